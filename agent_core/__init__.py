@@ -1,0 +1,1 @@
+"""The engine. It speaks only in events and draws nothing."""

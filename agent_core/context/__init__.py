@@ -1,0 +1,1 @@
+"""What the model sees: the prompt, the history and their size."""

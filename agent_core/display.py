@@ -1,0 +1,39 @@
+"""What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
+
+from typing import Literal
+
+from jace.agent_core.data import Data
+
+Effect = Literal["read", "write", "shell", "commit", "network"]
+Risk = Literal["safe", "medium", "high"]
+
+
+class Display(Data, frozen=True, kw_only=True):
+    """A tool call as the user sees it, before it runs or after."""
+
+    verb: str
+    """`Read`, `Edit`, `Run`."""
+    subject: str = ""
+    """The path, pattern or command."""
+    note: str = ""
+    """A few words on the outcome: `+2 −1`, `40 lines`, `exit 1`."""
+    kind: Literal["text", "code", "diff", "command", "markdown"] = "text"
+    body: str = ""
+    """A unified diff (hunks only) or other detail. When empty, a screen shows the result's own text."""
+    path: str = ""
+    """The file concerned, relative to the project. It also chooses the syntax colours."""
+    added: int = 0
+    removed: int = 0
+    log: str = ""
+    """The blob that holds a command's whole output, where the result has only its head and tail."""
+
+
+class Report(Data, frozen=True, kw_only=True):
+    """What a slash command returns: some text, a table, or both."""
+
+    title: str = ""
+    text: str = ""
+    columns: tuple[str, ...] = ()
+    """Headings; empty for a table without any."""
+    rows: tuple[tuple[str, ...], ...] = ()
+    failed: bool = False

@@ -1,0 +1,21 @@
+"""Errors whose message is written for a person or a model: what happened, to what, and what to do next."""
+
+
+class JaceError(Exception):
+    """An expected failure. Front ends print the message and no traceback."""
+
+
+class SettingsError(JaceError):
+    """A bad setting or flag. The message names the file, the key and the fix."""
+
+
+class NoModel(SettingsError):
+    """Nothing says which model to use."""
+
+
+class SessionError(JaceError):
+    """A session cannot be found, opened or written."""
+
+
+class ToolError(JaceError):
+    """A tool cannot do what was asked. The message goes back to the model."""

@@ -1,0 +1,244 @@
+"""Everything that the core says. The session log is these events, a line each, so fields are only ever added."""
+
+from typing import ClassVar, Literal
+
+import msgspec
+
+from jace.agent_core.data import Data
+from jace.agent_core.display import Display, Effect, Report
+from jace.agent_core.messages import Image, Reply, ToolSchema, Usage
+from jace.agent_core.questions import Answer, Question
+
+MAIN = "main"
+
+Status = Literal["success", "failed", "cancelled"]
+ToolStatus = Literal["ok", "error", "denied", "skipped", "cancelled", "interrupted"]
+
+
+def _tag(class_name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in class_name).lstrip("_")
+
+
+class Event(Data, frozen=True, kw_only=True, tag_field="type", tag=_tag):
+    """The bus fills in these fields when it publishes."""
+
+    durable: ClassVar[bool] = True
+
+    seq: int = 0
+    parent: int = 0
+    """The same agent's previous durable event."""
+    turn: int = 0
+    agent_id: str = MAIN
+    time: float = 0.0
+
+
+class Live(Event, frozen=True, kw_only=True):
+    """Of use only while it happens: a later durable event holds the outcome, and a resumed session omits it."""
+
+    durable: ClassVar[bool] = False
+
+
+# The session
+
+
+class SessionStarted(Event, frozen=True, kw_only=True):
+    """The first event of every session. A screen that sees it starts afresh."""
+
+    version: int
+    session_id: str
+    project: str
+
+
+class PromptSet(Event, frozen=True, kw_only=True):
+    """The system prompt and tools, kept so that a resumed request is the same to the byte."""
+
+    system: str
+    tools: tuple[ToolSchema, ...]
+
+
+class Cleared(Event, frozen=True, kw_only=True):
+    """The conversation starts over. The log keeps what came before."""
+
+
+class StatusChanged(Live, frozen=True, kw_only=True):
+    model: str
+    """Empty while none is set."""
+    platform: str
+    mode: str
+    permissions: str
+    folder: str
+
+
+class Notice(Event, frozen=True, kw_only=True):
+    """For the user's eyes only."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class CommandRan(Event, frozen=True, kw_only=True):
+    line: str
+    report: Report
+
+
+# A turn
+
+
+class TurnStarted(Event, frozen=True, kw_only=True):
+    mode: str = "react"
+
+
+class Attachment(Data, frozen=True, kw_only=True):
+    """Text that goes to the model with a message, such as a mentioned file."""
+
+    source: str
+    text: str
+
+
+class UserMessage(Event, frozen=True, kw_only=True):
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    images: tuple[Image, ...] = ()
+    steering: bool = False
+    """It arrived in the middle of a turn."""
+
+
+class Reminder(Event, frozen=True, kw_only=True):
+    """Text that Jace adds to the conversation for the model."""
+
+    topic: str
+    text: str
+
+
+class Waiting(Data, frozen=True, kw_only=True):
+    id: int
+    text: str
+    when: Literal["step", "turn"]
+    """At the agent's next step, or after this turn."""
+
+
+class InboxChanged(Live, frozen=True, kw_only=True):
+    """The messages that the user sent while the agent worked, and that it has not read yet."""
+
+    waiting: tuple[Waiting, ...]
+
+
+class Summary(Data, frozen=True, kw_only=True):
+    status: Status
+    answer: str = ""
+    session_id: str = ""
+    steps: int = 0
+    tool_calls: int = 0
+    sub_agents: int = 0
+    usage: Usage = msgspec.field(default_factory=Usage)
+    cost: dict[str, float] | None = None
+    """By currency; `None` where no price is known."""
+    reason: str = ""
+    """Why it did not succeed."""
+    seconds: float = 0.0
+
+
+class TurnEnded(Event, frozen=True, kw_only=True):
+    summary: Summary
+
+
+# A request to the model
+
+
+class RequestStarted(Live, frozen=True, kw_only=True):
+    step: int
+    model: str
+
+
+class ReasoningDelta(Live, frozen=True, kw_only=True):
+    text: str
+
+
+class TextDelta(Live, frozen=True, kw_only=True):
+    text: str
+
+
+class CallDelta(Live, frozen=True, kw_only=True):
+    """The model is writing a tool call."""
+
+    name: str
+    characters: int
+
+
+class Retrying(Event, frozen=True, kw_only=True):
+    """The request failed and is sent again. What streamed from the failed attempt is void."""
+
+    reason: str
+    attempt: int
+    attempts: int
+    delay: float
+
+
+class Spent(Event, frozen=True, kw_only=True):
+    """One billed request: a line of the ledger."""
+
+    model: str
+    platform: str
+    usage: Usage
+    cost: dict[str, float] | None
+    purpose: str = "turn"
+
+
+class AssistantMessage(Event, frozen=True, kw_only=True):
+    """A whole reply. It replaces the deltas that led to it."""
+
+    reply: Reply
+    thinking_seconds: float = 0.0
+
+
+class ContextMeasured(Live, frozen=True, kw_only=True):
+    used: int
+    window: int | None
+    estimated: bool
+
+
+# Tool calls. Every call gets one `ToolFinished`; one that never ran gets no `ToolStarted`.
+
+
+class ToolStarted(Event, frozen=True, kw_only=True):
+    call_id: str
+    tool: str
+    effect: Effect
+    display: Display
+
+
+class ToolOutput(Live, frozen=True, kw_only=True):
+    """More output of a running call. A flood is thinned to its newest part."""
+
+    call_id: str
+    text: str
+
+
+class ToolFinished(Event, frozen=True, kw_only=True):
+    call_id: str
+    tool: str
+    effect: Effect
+    status: ToolStatus
+    text: str
+    """What the model gets. When `blob` is set, an event read back from the log has it there instead."""
+    display: Display
+    blob: str = ""
+    images: tuple[Image, ...] = ()
+    seconds: float = 0.0
+    seen: dict[str, str] = msgspec.field(default_factory=dict)
+    """By real path, the digests of the files whose content the model now knows."""
+
+
+# Questions
+
+
+class QuestionAsked(Event, frozen=True, kw_only=True):
+    """Open until its `QuestionAnswered`. Answer it with `Agent.answer`."""
+
+    id: str
+    question: Question
+
+
+class QuestionAnswered(Event, frozen=True, kw_only=True):
+    id: str
+    answer: Answer

@@ -1,0 +1,1 @@
+"""Talking to models: the provider table, wire adapters and retries."""

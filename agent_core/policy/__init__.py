@@ -1,0 +1,1 @@
+"""What a tool call may do: the path fence, guards and rules."""

@@ -1,0 +1,30 @@
+"""What the gate is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jace.agent_core.display import Effect, Risk
+
+
+@dataclass(frozen=True)
+class Action:
+    """A tool call, reduced to what policy cares about."""
+
+    tool: str
+    effect: Effect
+    paths: tuple[str, ...] = ()
+    """As the model wrote them: absolute, or relative to the project."""
+    command: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["allow", "ask", "deny"]
+    risk: Risk
+    reason: str = ""
+    """For the user and the model: what decided it, and for a refusal what to do instead."""
+    by: Literal["policy", "rule", "mode"] = "policy"
+    rules: tuple[str, ...] = ()
+    """With `ask`, the narrowest useful rules that would allow this kind of call."""

@@ -1,0 +1,48 @@
+"""Everything that Jace can ask its user, and the one shape of an answer."""
+
+from typing import Any, Literal
+
+from jace.agent_core.data import Data
+from jace.agent_core.display import Display, Risk
+
+
+class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"):
+    """May this tool call run? The choices are `yes`, `always`, `no`, `skip` and `modify`."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    risk: Risk
+    display: Display
+    reason: str = ""
+    """Why it needs approval."""
+    rules: tuple[str, ...] = ()
+    """The rules that `always` would add. When empty, `always` is not on offer."""
+
+
+class Confirm(Data, frozen=True, kw_only=True, tag_field="kind", tag="confirm"):
+    """A question with the choices `yes` and `no`."""
+
+    topic: str
+    """What it is about, for programs: `trust`, `undo`, `spending`."""
+    title: str
+    text: str = ""
+    displays: tuple[Display, ...] = ()
+    personal: bool = False
+    """Only a person may agree: `--yes` does not."""
+
+
+Question = Approval | Confirm
+Scope = Literal["session", "project", "user"]
+
+
+class Answer(Data, frozen=True, kw_only=True):
+    choice: str
+    text: str = ""
+    """With `no`, the reason, which the model is told."""
+    data: dict[str, Any] | None = None
+    """With `modify`, the new arguments."""
+    scope: Scope = "session"
+    """With `always`, how far the rules reach."""
+    by: Literal["user", "flag", "nobody"] = "user"
+    """`flag` is `--yes`; `nobody` means that there was no one to ask, or that the question was withdrawn."""

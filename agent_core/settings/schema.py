@@ -1,0 +1,32 @@
+"""Every setting, with its default."""
+
+from pydantic import Field
+from pydantic_settings import BaseSettings
+
+from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.settings.sections.models import Model, Platform, Requests
+from jace.agent_core.settings.sections.permissions import Permissions
+from jace.agent_core.settings.sections.state import Folders, Log
+from jace.agent_core.settings.sections.tools import Tools
+from jace.agent_core.settings.sections.ui import Ui
+
+
+class Settings(BaseSettings):
+    model: str = Field(
+        default="", description="A table under [models], a series such as glm, platform/model, or a model id."
+    )
+    base_url: str = Field(
+        default="", description="With `model`, a whole configuration for any OpenAI-compatible server."
+    )
+    api_key: str = Field(default="", repr=False, description="The key for base_url.")
+    context_window: int | None = Field(default=None, gt=0, description="The model's window in tokens.")
+
+    platforms: dict[str, Platform] = Field(default_factory=dict)
+    models: dict[str, Model] = Field(default_factory=dict)
+    requests: Requests = Field(default_factory=Requests)
+    limits: Limits = Field(default_factory=Limits)
+    tools: Tools = Field(default_factory=Tools)
+    permissions: Permissions = Field(default_factory=Permissions)
+    ui: Ui = Field(default_factory=Ui)
+    folders: Folders = Field(default_factory=Folders)
+    log: Log = Field(default_factory=Log)

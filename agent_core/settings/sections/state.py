@@ -1,0 +1,23 @@
+"""Where state is kept, and the debug log."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from jace.agent_core.settings.sections.base import Section
+
+
+class Folders(Section):
+    """Where state is kept. A relative path starts at JACE_HOME."""
+
+    sessions: str = Field(default="sessions", description="Session logs.")
+    logs: str = Field(default="logs", description="The debug log.")
+    state: str = Field(default="state", description="Trust, saved rules and prompt history.")
+
+
+class Log(Section):
+    """The debug log. Keys are removed from it."""
+
+    level: Literal["debug", "info", "warning", "error", "off"] = Field(
+        default="info", description="debug, info, warning, error or off."
+    )

@@ -1,0 +1,61 @@
+"""Making outside text safe and short enough to show."""
+
+import re
+
+_ESCAPES = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours, cursor moves, screen switches
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links, clipboard writes
+    r"|\x1b[()*+][0-~]"  # character sets
+)
+# Direction overrides are here because they can make a command read as something that it is not.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Drop terminal escapes and control characters, keeping line feeds and tabs."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def revealed(text: str) -> str:
+    """Spell out control characters, for text that the user approves and so must see whole."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Printable text on a single line of at most `limit` characters."""
+    line = " ".join(printable(text[: limit * 8]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """`1 step`, `3 steps`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def tokens(number: int) -> str:
+    """`950`, `8.2K`, `38K`, `1.0M`."""
+    if number >= 999_500:
+        return f"{number / 1e6:.1f}M"
+    if number >= 9_950:
+        return f"{number / 1e3:.0f}K"
+    return f"{number / 1e3:.1f}K" if number >= 1000 else str(number)
+
+
+def duration(seconds: float) -> str:
+    """`0.4 s`, `12 s`, `3 min 5 s`."""
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def money(cost: dict[str, float] | None) -> str:
+    """`¥0.21`, `$0.0042 + ¥1.30`, or `unknown` where no price is known."""
+    if cost is None:
+        return "unknown"
+    signs = {"USD": "$", "CNY": "¥", "EUR": "€"}
+    parts = [
+        f"{signs.get(currency, currency + ' ')}{amount:.{4 if 0 < amount < 0.01 else 2}f}"
+        for currency, amount in cost.items()
+    ]
+    return " + ".join(parts) or "0"

@@ -1,0 +1,1 @@
+"""Tools, their registry, and the executor that gates and runs them."""

@@ -1,0 +1,108 @@
+"""What a tool is, what it is given and what it returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from jace.agent_core.asking import Asker
+from jace.agent_core.bus import Emit
+from jace.agent_core.display import Display, Effect
+from jace.agent_core.messages import Image, ToolSchema
+from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.policy import Policy
+from jace.agent_core.session.blobs import Blobs
+from jace.agent_core.settings.config import Config
+from jace.agent_core.workspace.workspace import Workspace
+
+
+@dataclass
+class RunContext:
+    """All that one run of the loop may touch. Runs share a process, so there is no `chdir` and there are no globals."""
+
+    agent_id: str
+    config: Config
+    workspace: Workspace
+    policy: Policy
+    blobs: Blobs
+    asker: Asker
+    emit: Emit
+    seen: dict[Path, str] = field(default_factory=dict)
+    """By real path, the digest of each file as this run last read or wrote it."""
+    call_id: str = ""
+    """The executor gives each call a copy of the context with this set."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    """For the model."""
+    display: Display | None = None
+    """For the screen. Without one, the preview stays."""
+    failed: bool = False
+    images: tuple[Image, ...] = ()
+    ends_run: bool = False
+    seen: dict[Path, str] = field(default_factory=dict)
+    """Files whose content the model now knows, with their digests. Logged, so it holds after a resume."""
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="ignore")
+
+
+A = TypeVar("A", bound=BaseModel)
+
+
+class Tool(ABC, Generic[A]):
+    """A tool only does its job. The executor validates the arguments, passes the gate and reports.
+
+    `preview` and `run` raise `ToolError` with a message that lets the model's next try succeed.
+    A cancel arrives as `CancelledError` in `run`.
+    """
+
+    name: str
+    description: str
+    arguments: type[A]
+    effect: Effect
+    on_demand = False
+    """Listed in the prompt by name only, and reached through `find_tools` and `use_tool`."""
+    repeatable = False
+    """The same call with the same result is no sign of a loop, as when waiting for a job."""
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        """Override it to bring raw JSON Schema."""
+        parameters = _compact(self.arguments.model_json_schema())
+        parameters.pop("description", None)
+        return ToolSchema(name=self.name, description=self.description, parameters=parameters)
+
+    def action(self, arguments: A) -> Action:
+        """What the gate judges. Override it to name other paths or a command, or to work out the effect."""
+        path = getattr(arguments, "path", None)
+        return Action(self.name, self.effect, paths=(path,) if isinstance(path, str) else ())
+
+    async def preview(self, arguments: A, context: RunContext) -> Display:
+        """What the call would do, changing nothing. It runs only once policy has not refused the call."""
+        return Display(verb=self.name, subject=arguments.model_dump_json(exclude_defaults=True))
+
+    @abstractmethod
+    async def run(self, arguments: A, context: RunContext) -> ToolResult: ...
+
+
+def _compact(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop what pydantic adds and no model needs: titles, defaults and `null` alternatives."""
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    if len(options) == 1:
+        schema = {**options[0], **{key: value for key, value in schema.items() if key != "anyOf"}}
+    compact: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key in ("properties", "$defs"):
+            compact[key] = {name: _compact(inner) for name, inner in value.items()}
+        elif key == "items" and isinstance(value, dict):
+            compact[key] = _compact(value)
+        elif key not in ("title", "default"):
+            compact[key] = value
+    return compact

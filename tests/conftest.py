@@ -1,0 +1,78 @@
+"""Fixtures for every test: a throwaway home and project, and no settings from the machine."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from jace.agent_core.settings.config import Origin
+from jace.agent_core.settings.load import load
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+KEPT = ("PATH", "TMPDIR", "PYTEST_", "SYSTEMROOT", "LD_LIBRARY_PATH")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """The user's home folder. JACE_HOME is its `.jace`."""
+    for name in list(os.environ):
+        if not name.startswith(KEPT):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    return folder.resolve()
+
+
+@pytest.fixture
+def make_config(project):
+    """`make_config({"limits.max_steps": 3}, JACE_MODEL="m")` loads settings as a run in `project` would."""
+
+    def make(flags=None, **variables):
+        return load(Origin(project, {**os.environ, **variables}, flags or {}))
+
+    return make
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A scripted model on loopback, which the environment names as the model to use."""
+    from support.model_server import ModelServer
+
+    with ModelServer() as running:
+        monkeypatch.setenv("JACE_BASE_URL", running.url)
+        monkeypatch.setenv("JACE_MODEL", "scripted")
+        monkeypatch.setenv("JACE_API_KEY", "sk-test-0123456789abcdef")
+        monkeypatch.setenv("JACE_CONTEXT_WINDOW", "200000")
+        monkeypatch.setenv("JACE_REQUESTS__BACKOFF", "0.01")
+        yield running
+    assert not running.refused, "a strict provider would have refused a request"
+
+
+@pytest.fixture
+async def make_agent(server, make_config):
+    """`await make_agent({"limits.max_steps": 3}, answers="yes")` starts a real agent on the scripted model."""
+    from jace.agent_core.agent import Agent
+
+    agents = []
+
+    async def make(flags=None, **options):
+        agents.append(Agent(make_config(flags), **options))
+        await agents[-1].start()
+        return agents[-1]
+
+    yield make
+    for agent in agents:
+        await agent.close()

@@ -1,0 +1,1 @@
+"""Textual widgets. They learn of the core only through events."""
