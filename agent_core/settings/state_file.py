@@ -1,0 +1,56 @@
+"""A small versioned JSON file that several processes read and change."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.atomic import locked, replace
+from jace.agent_core.settings.typed_file import read_typed
+
+
+@dataclass(frozen=True)
+class StateFile:
+    """One JSON object. Its `version` key is this class's own: callers neither see nor set it."""
+
+    path: Path
+    version: int = 1
+
+    def read(self) -> dict[str, Any]:
+        """Empty if there is no file yet. A damaged or newer file raises `SettingsError`."""
+        text = read_typed(self.path, missing_ok=True)
+        if not text.strip():
+            return {}
+        try:
+            data = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise self.damaged(f"{error.msg} at line {error.lineno}") from None
+        if not isinstance(data, dict) or not isinstance(version := data.pop("version", None), int):
+            raise self.damaged('it is not a JSON object with a "version" number')
+        if version > self.version:
+            raise newer_version(self.path, version, self.version)
+        return data
+
+    @contextmanager
+    def edit(self) -> Iterator[dict[str, Any]]:
+        """Read under a lock, and write back when the block ends without an error."""
+        with locked(self.path):
+            data = self.read()
+            yield data
+            text = json.dumps({"version": self.version, **data}, indent=2, ensure_ascii=False) + "\n"
+            # The lone surrogates of an undecodable path come out as JSON's own escapes.
+            replace(self.path, text.encode(errors="backslashreplace"))
+
+    def damaged(self, reason: str) -> SettingsError:
+        """Also for callers who find that the content has the wrong shape."""
+        return SettingsError(f"{self.path} is damaged: {reason}. Mend it, or delete it to start afresh.")
+
+
+def newer_version(path: Path, found: int, known: int) -> SettingsError:
+    return SettingsError(
+        f"{path} is of version {found}, and this Jace reads up to version {known}. "
+        "Upgrade Jace. The file was not changed."
+    )
