@@ -1,1 +1,1 @@
-"""Palettes and style sheets."""
+"""Colours and styles."""

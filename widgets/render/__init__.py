@@ -1,0 +1,1 @@
+"""Pure functions from outside text to lines of Rich segments at a width. None needs a running app."""

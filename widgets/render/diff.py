@@ -1,0 +1,112 @@
+"""Unified diffs with line numbers, syntax colours and the changed words marked."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import accumulate, groupby
+
+from rich.segment import Segment
+
+from jace.themes.palette import Palette
+from jace.widgets.render.code import highlight
+from jace.widgets.render.lines import Line, fill, fold, hang, ink, text_of
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+_TOKENS = re.compile(r"[A-Za-z0-9_]+| +|.")
+_MOST_TOKENS_COMPARED = 300
+_MOST_PAIRS_COMPARED = 100
+
+
+@dataclass
+class _Row:
+    sign: str
+    """`+`, `-`, a space, or empty for a remark that is no line of the file."""
+    number: int
+    line: Line
+
+
+def diff_lines(diff: str, language: str, width: int, palette: Palette) -> list[Line]:
+    """`diff` must already be free of tabs and control characters."""
+    rows = list(_parse(diff, palette))
+    for in_file, hunk in groupby(rows, key=lambda row: bool(row.sign)):
+        if in_file:
+            _colour(list(hunk), language, palette)
+    digits = len(str(max((row.number for row in rows), default=0)))
+    return [line for row in rows for line in _draw(row, digits, width, palette)]
+
+
+def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
+    old = new = 1
+    for index, text in enumerate(diff.removesuffix("\n").split("\n")):
+        sign = text[:1] or " "
+        if hunk := _HUNK.match(text):
+            old, new = int(hunk[1]), int(hunk[2])
+            if index:
+                yield _Row("", 0, [Segment("⋮", ink(palette.muted))])
+        elif sign in "+- ":
+            yield _Row(sign, old if sign == "-" else new, [Segment(text[1:])])
+            old += sign != "+"
+            new += sign != "-"
+        else:
+            yield _Row("\\" if sign == "\\" else "", 0, [Segment(text, ink(palette.muted))])
+
+
+def _colour(hunk: list[_Row], language: str, palette: Palette) -> None:
+    # Each side is lexed as a whole, so that a string or comment of several lines keeps its colour.
+    for signs in ("- ", "+ "):
+        side = [row for row in hunk if row.sign in signs]
+        coloured = highlight("\n".join(text_of(row.line) for row in side), language, palette)
+        for row, line in zip(side, coloured, strict=False):
+            row.line = line
+    for changed, run in groupby(hunk, key=lambda row: row.sign != " "):
+        if changed:
+            rows = list(run)
+            _mark_words([row for row in rows if row.sign == "-"], [row for row in rows if row.sign == "+"], palette)
+
+
+def _mark_words(removed: list[_Row], added: list[_Row], palette: Palette) -> None:
+    """Pair each removed line with the most similar added line near it, if there is one."""
+    start = 0
+    for old in removed[:_MOST_PAIRS_COMPARED]:
+        before = _TOKENS.findall(text_of(old.line).lstrip())
+        best: tuple[float, int, list[str], SequenceMatcher[str]] | None = None
+        for index in range(start, min(start + 4, len(added))):
+            after = _TOKENS.findall(text_of(added[index].line).lstrip())
+            if not before or max(len(before), len(after)) > _MOST_TOKENS_COMPARED:
+                continue
+            matcher = SequenceMatcher(None, before, after, autojunk=False)
+            shared = sum(len("".join(before[at : at + size])) for at, _, size in matcher.get_matching_blocks())
+            likeness = 2 * shared / len("".join(before + after))
+            if likeness > (best[0] if best else 0.5):
+                best = likeness, index, after, matcher
+        if best:
+            _, index, after, matcher = best
+            changes = [change for change in matcher.get_opcodes() if change[0] != "equal"]
+            _mark(old, before, [change[1:3] for change in changes], palette.removed_word)
+            _mark(added[index], after, [change[3:5] for change in changes], palette.added_word)
+            start = index + 1
+
+
+def _mark(row: _Row, tokens: list[str], spans: list[tuple[int, int]], background: str) -> None:
+    plain = text_of(row.line)
+    offsets = list(accumulate(map(len, tokens), initial=len(plain) - len(plain.lstrip())))
+    changed = {at for first, last in spans for at in range(offsets[first], offsets[last])}
+    marked = []
+    offset = 0
+    for text, style, _ in row.line:
+        for inside, run in groupby(enumerate(text, offset), key=lambda pair: pair[0] in changed):
+            part = "".join(character for _, character in run)
+            marked.append(Segment(part, ink(on=background) + style if inside else style))
+        offset += len(text)
+    row.line = marked
+
+
+def _draw(row: _Row, digits: int, width: int, palette: Palette) -> list[Line]:
+    colour, background = {"+": (palette.success, palette.added), "-": (palette.error, palette.removed)}.get(
+        row.sign, (palette.muted, "")
+    )
+    sign = row.sign if background else " "
+    gutter = [Segment(f" {row.number or '':>{digits}} ", ink(palette.muted)), Segment(f"{sign} ", ink(colour))]
+    lines = hang(fold(row.line, width - digits - 4), gutter)
+    return [fill(line, width, background) for line in lines] if background else lines

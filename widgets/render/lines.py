@@ -1,0 +1,131 @@
+"""Lines of styled text: measuring, wrapping and cutting by terminal cells."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+from jace.agent_core.text import printable
+
+Line = list[Segment]
+
+_CJK = "\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+_OPENING = "（「『《〈【“‘"
+_CLOSING = "，。、；：？！）」』》〉】”’…"
+# Chinese may break between any two characters, except that punctuation stays with the one it belongs to.
+_WORDS = re.compile(f" +|[{_OPENING}]*(?:[{_CJK}]|[^ {_CJK}]+)[{_CLOSING}]*")
+_LINE_BREAKS = str.maketrans("\u2028\u2029", "  ")
+
+
+@lru_cache(maxsize=1024)
+def ink(colour: str | None = None, on: str | None = None, *, bold: bool = False, italic: bool = False) -> Style:
+    return Style(color=colour, bgcolor=on, bold=bold or None, italic=italic or None)
+
+
+def clean(text: str) -> str:
+    """Outside text in which every character but the line feed has a known width."""
+    text = printable(text).expandtabs(4)
+    return text if text.isascii() else text.translate(_LINE_BREAKS)
+
+
+def width_of(line: Iterable[Segment]) -> int:
+    return sum(cell_len(segment.text) for segment in line)
+
+
+def text_of(line: Iterable[Segment]) -> str:
+    return "".join(segment.text for segment in line)
+
+
+def clip(line: Line, width: int) -> Line:
+    """At most `width` cells, ending in `…` where something was cut."""
+    if width_of(line) <= width:
+        return line
+    kept: Line = []
+    room = width - 1
+    for text, style, _ in line:
+        if cell_len(text) > room:
+            return [*kept, Segment(set_cell_size(text, room) + "…", style)] if room >= 0 else []
+        kept.append(Segment(text, style))
+        room -= cell_len(text)
+    return kept
+
+
+def fill(line: Line, width: int, background: str) -> Line:
+    """The line as a band of colour, `width` cells wide. A segment's own background wins."""
+    band = ink(on=background)
+    return [*Segment.apply_style(line, band), Segment(" " * max(0, width - width_of(line)), band)]
+
+
+def hang(lines: Iterable[Line], first: Line, rest: Line | None = None) -> list[Line]:
+    """Put `first` before the first line, and `rest` (by default as many spaces) before the others."""
+    rest = [Segment(" " * width_of(first))] if rest is None else rest
+    return [(rest if index else first) + line for index, line in enumerate(lines)]
+
+
+def fold(line: Line, width: int) -> list[Line]:
+    """Break at the edge and keep every space, as code needs."""
+    if width_of(line) <= width:
+        return [line]
+    plain = text_of(line)
+    spans = []
+    start = 0
+    for piece in chop_cells(plain, max(2, width)):
+        spans.append((start, start + len(piece)))
+        start += len(piece)
+    return _slices(line, spans)
+
+
+def wrap(line: Line, width: int) -> list[Line]:
+    """Break between words, as prose needs."""
+    if width_of(line) <= width:
+        return [line]
+    return _slices(line, _word_spans(text_of(line), max(2, width)))
+
+
+def wrap_text(text: str, width: int, style: Style | None) -> list[Line]:
+    """Outside text as prose, keeping its own line breaks."""
+    return [row for line in clean(text).split("\n") for row in wrap([Segment(line, style)], width)]
+
+
+def _word_spans(plain: str, width: int) -> Iterator[tuple[int, int]]:
+    start = end = used = 0
+    for match in _WORDS.finditer(plain):
+        word = match[0]
+        if word[0] == " ":
+            used += len(word)
+            continue
+        size = cell_len(word)
+        if used + size > width:
+            if end > start:
+                yield start, end
+            start, used = match.start(), 0
+            if size > width:
+                *whole, last = chop_cells(word, width)
+                for piece in whole:
+                    yield start, start + len(piece)
+                    start += len(piece)
+                size = cell_len(last)
+        used += size
+        end = match.end()
+    yield start, end
+
+
+def _slices(line: Line, spans: Iterable[tuple[int, int]]) -> list[Line]:
+    """The parts of the line between rising character offsets, in one pass."""
+    rows = []
+    index = offset = 0
+    for start, end in spans:
+        row = []
+        while index < len(line) and offset < end:
+            text, style, _ = line[index]
+            if part := text[max(0, start - offset) : end - offset]:
+                row.append(Segment(part, style))
+            if offset + len(text) > end:
+                break
+            offset += len(text)
+            index += 1
+        rows.append(row)
+    return rows

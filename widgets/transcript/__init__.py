@@ -1,0 +1,5 @@
+"""The conversation on screen."""
+
+from jace.widgets.transcript.view import Transcript
+
+__all__ = ["Transcript"]
