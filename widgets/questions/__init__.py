@@ -1,0 +1,1 @@
+"""The modals that ask the user, and their queue."""

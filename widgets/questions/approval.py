@@ -1,0 +1,126 @@
+"""May this tool call run?"""
+
+from typing import ClassVar
+
+from msgspec.structs import replace
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup, VerticalGroup
+from textual.content import Content
+from textual.widgets import Button, Static
+
+from jace.agent_core.events import QuestionAsked
+from jace.agent_core.questions import Answer, Approval
+from jace.agent_core.text import revealed
+from jace.themes.palette import Palette
+from jace.widgets.editor import Editor
+from jace.widgets.key_button import KeyButton
+from jace.widgets.questions import arguments
+from jace.widgets.questions.modal import Details, QuestionModal
+from jace.widgets.questions.preview import Preview
+
+_CHOICES = {"y": "yes", "a": "always", "n": "no", "s": "skip", "m": "modify"}
+_LABELS = {"y": "Approve", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}
+_RISKS = {"safe": ("safe", "$success"), "medium": ("medium risk", "$warning"), "high": ("high risk", "bold $error")}
+_PATH_IN_TITLE = 40
+
+
+class ApprovalModal(QuestionModal):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
+
+    def __init__(self, asked: QuestionAsked, approval: Approval, palette: Palette) -> None:
+        shown = approval.display
+        self._command = arguments.command_of(approval)
+        subject = revealed(shown.subject)
+        # A title is cut to fit, and what the user approves must not be.
+        self._subject = "" if len(subject) <= _PATH_IN_TITLE and "\n" not in subject else subject
+        name = "a command" if self._command is not None else "" if self._subject else subject
+        choices = {key: choice for key, choice in _CHOICES.items() if choice != "always" or approval.rules}
+        super().__init__(asked, f"{shown.verb} {name}".strip() + "?", {**choices, "enter": "yes"})
+        self._approval = approval
+        self._palette = palette
+        self._modifying = False
+        self._editor = Editor()
+        self.add_class(f"-{approval.risk}")
+
+    def compose(self) -> ComposeResult:
+        approval = self._approval
+        facts = [Content.styled(*_RISKS[approval.risk]), *map(Content, (approval.display.note, approval.reason))]
+        line = Content(" · ").join(fact for fact in facts if fact)
+        yield Static(Content(revealed(line.plain), line.spans[:1]), classes="facts")
+        yield Details(*self._details())
+        with VerticalGroup(id="choosing"):
+            if approval.rules:
+                rules = (revealed(", ".join(approval.rules)), "$foreground")
+                yield Static(Content.assemble("Approve all allows ", rules, " for this session"), classes="rules")
+            with HorizontalGroup(classes="buttons"):
+                for key, label in _LABELS.items():
+                    if key in self.choices:
+                        yield KeyButton(key, label, main=key == "y")
+        with VerticalGroup(id="editing"):
+            yield self._editor
+            yield Static(classes="problem")
+            with HorizontalGroup(classes="buttons"):
+                yield KeyButton("enter", "Send", main=True)
+                yield KeyButton("esc", "Back")
+
+    def choose(self, choice: str) -> None:
+        if choice == "no":
+            self._edit("Tell the model why, or what to do instead (optional)", "", "Reject", modifying=False)
+        elif choice == "modify":
+            title = "Arguments, as JSON" if self._command is None else "Command"
+            self._edit(f"{title} (ctrl+j for a new line)", arguments.as_text(self._approval), "Run", modifying=True)
+        else:
+            super().choose(choice)
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self._editor if self.editing else self)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "back" or self.editing
+
+    def action_back(self) -> None:
+        self.editing = False
+        self.remove_class("-editing", "-modifying")
+        self.take_focus()
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        if isinstance(event.button, KeyButton) and self.editing:
+            event.prevent_default()
+            if event.button.key == "enter":
+                self._editor.submit()
+            elif event.button.key == "esc":
+                self.action_back()
+
+    def on_editor_submitted(self, event: Editor.Submitted) -> None:
+        if not self._modifying:
+            self.answer(Answer(choice="no", text=event.text.strip()))
+            return
+        try:
+            self.answer(Answer(choice="modify", data=arguments.from_text(self._approval, event.text)))
+        except ValueError as error:
+            self._complain(str(error))
+
+    def _details(self) -> ComposeResult:
+        shown = self._approval.display
+        if self._command is not None:
+            yield Preview(replace(shown, body=self._command), self._palette)
+            return
+        if self._subject:
+            yield Static(Content.styled(self._subject, "bold"))
+        yield Preview(shown, self._palette) if shown.body else Static(Content(arguments.as_text(self._approval)))
+
+    def _edit(self, title: str, text: str, verb: str, *, modifying: bool) -> None:
+        self.editing, self._modifying = True, modifying
+        self.add_class("-editing").set_class(modifying, "-modifying")
+        self._editor.border_title = Content(title)
+        self._editor.load_text(text)
+        self._editor.move_cursor(self._editor.document.end)
+        self.query_one("#editing .-main", Button).label = Content.assemble(("enter", "bold"), " ", verb)
+        self._complain("")
+        self.take_focus()
+
+    def _complain(self, problem: str) -> None:
+        line = self.query_one(".problem", Static)
+        line.update(Content(problem))
+        line.display = bool(problem)

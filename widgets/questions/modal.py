@@ -1,0 +1,68 @@
+"""What the modals of all kinds of question share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalGroup, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Button
+
+from jace.agent_core.events import MAIN, QuestionAsked
+from jace.agent_core.questions import Answer
+from jace.agent_core.text import one_line
+from jace.widgets.key_button import KeyButton
+
+
+class Details(VerticalScroll, can_focus=False):
+    """The part of a question that may be longer than the screen."""
+
+
+class QuestionModal(VerticalGroup, can_focus=True):
+    """Takes the prompt's place and the keyboard. A kind composes `Details` and buttons, and fills in `choose`."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "scroll_details(-1)"),
+        Binding("down", "scroll_details(1)"),
+        Binding("home", "scroll_details(-1000000)"),
+        Binding("end", "scroll_details(1000000)"),
+    ]
+
+    @dataclass
+    class Answered(Message):
+        question_id: str
+        answer: Answer
+
+    def __init__(self, asked: QuestionAsked, title: str, choices: Mapping[str, str]) -> None:
+        """`choices` maps each key to the choice that it makes."""
+        super().__init__()
+        self.question_id = asked.id
+        self.choices = choices
+        self.editing = False
+        """A field of the modal has the keyboard, so letters are text."""
+        asker = "" if asked.agent_id == MAIN else f"{asked.agent_id} asks: "
+        self.border_title = Content(one_line(asker + title))
+
+    def choose(self, choice: str) -> None:
+        self.answer(Answer(choice=choice))
+
+    def answer(self, answer: Answer) -> None:
+        self.post_message(self.Answered(self.question_id, answer))
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self)
+
+    def page(self, direction: int) -> bool:
+        """Scroll the details by a page. False when they are all in view."""
+        details = self.query_one(Details)
+        self.action_scroll_details(direction * max(1, details.size.height - 1))
+        return details.display and details.max_scroll_y > 0
+
+    def action_scroll_details(self, lines: int) -> None:
+        self.query_one(Details).scroll_relative(y=lines, animate=False, immediate=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        if isinstance(event.button, KeyButton) and not self.editing:
+            self.choose(self.choices[event.button.key])

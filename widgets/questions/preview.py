@@ -1,0 +1,33 @@
+"""A diff or other display inside a question, drawn whole."""
+
+from textual.geometry import Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from jace.agent_core.display import Display
+from jace.themes.palette import Palette
+from jace.widgets.render.display import display_lines
+
+
+class Preview(Widget):
+    def __init__(self, shown: Display, palette: Palette) -> None:
+        super().__init__()
+        self._shown = shown
+        self._palette = palette
+        self._by_width: dict[int, list[Strip]] = {}
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        lines = self._lines(width)
+        line = lines[y] if y < len(lines) else Strip([])
+        return line.adjust_cell_length(width).apply_style(self.rich_style)
+
+    def _lines(self, width: int) -> list[Strip]:
+        if width not in self._by_width:
+            # Layout asks for two widths in turn: with the scroll bar and without.
+            self._by_width = dict(list(self._by_width.items())[-1:])
+            self._by_width[width] = [Strip(line) for line in display_lines(self._shown, max(width, 20), self._palette)]
+        return self._by_width[width]

@@ -1,0 +1,142 @@
+"""Shows open questions one at a time, and decides whether a key is an answer or was typed for the prompt."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from textual import work
+from textual.containers import VerticalGroup
+from textual.content import Content
+from textual.events import Key, Paste
+from textual.timer import Timer
+
+from jace.agent_core.events import Event, QuestionAsked
+from jace.themes.palette import Palette
+from jace.widgets.prompt.prompt import Prompt
+
+if TYPE_CHECKING:
+    from jace.widgets.questions.modal import QuestionModal
+
+# A letter answers only when no other follows it this soon: "also…" must not approve all.
+_LONE_LETTER = 0.2
+
+
+class QuestionQueue(VerticalGroup):
+    def __init__(
+        self, prompt: Prompt, palette: Palette, is_open: Callable[[str], bool], typing_pause: float, answer_delay: float
+    ) -> None:
+        super().__init__()
+        self.palette = palette
+        self.modal: QuestionModal | None = None
+        self._prompt = prompt
+        self._is_open = is_open
+        self._typing_pause = typing_pause
+        self._answer_delay = answer_delay
+        self._waiting: list[QuestionAsked] = []
+        self._quiet_at = 0.0
+        self._held: tuple[str, Timer] | None = None
+
+    @property
+    def armed(self) -> bool:
+        """Keys answer the question. Until then they go to the prompt."""
+        return self.modal is not None and self.modal.has_class("-armed")
+
+    def apply(self, events: Sequence[Event]) -> None:
+        first = self._waiting[:1]
+        asked = [event for event in events if isinstance(event, QuestionAsked)]
+        self._waiting = [question for question in self._waiting + asked if self._is_open(question.id)]
+        if self._waiting[:1] != first:
+            self._close()
+            if self._waiting:
+                self._show()
+        self._count()
+
+    def intercept(self, event: Key | Paste) -> bool:
+        """Sees each key before any widget does. True means that the key is used up."""
+        modal = self.modal
+        if modal is None or not self.armed:
+            self._note_typing(event)
+            return False
+        if modal.editing:
+            return False
+        if isinstance(event, Key):
+            key = event.key.lower()
+            if self._held and key in (self._held[0].lower(), "enter"):
+                self._choose_held()
+                return True
+            if not self._held and key in modal.choices and not (key == "enter" and self._prompt.text):
+                self._press(modal, event.key)
+                return True
+            if not event.is_printable and key not in ("enter", "backspace"):
+                self._release()
+                return False
+        self._prompt.insert(self._release())
+        self._note_typing(event)
+        modal.remove_class("-armed")
+        self.screen.set_focus(self._prompt)
+        self._arm()
+        return False
+
+    def _press(self, modal: "QuestionModal", key: str) -> None:
+        drafting = bool(self._prompt.text)
+        # Enter starts no word, and what follows a rejection is its reason.
+        if key == "enter" or (modal.choices[key.lower()] == "no" and not drafting):
+            modal.choose(modal.choices[key.lower()])
+        else:
+            wait = max(_LONE_LETTER, self._typing_pause / 2 if drafting else 0)
+            self._held = key, self.set_timer(wait, self._choose_held)
+
+    def _choose_held(self) -> None:
+        if (key := self._release()) and self.modal:
+            self.modal.choose(self.modal.choices[key.lower()])
+
+    def _release(self) -> str:
+        if self._held is None:
+            return ""
+        (key, timer), self._held = self._held, None
+        timer.stop()
+        return key
+
+    def _note_typing(self, event: Key | Paste) -> None:
+        sent = isinstance(event, Key) and event.key == "enter"
+        self._quiet_at = monotonic() + (self._answer_delay if sent else self._typing_pause)
+
+    @work(group="question", exclusive=True)
+    async def _show(self) -> None:
+        from jace.widgets.questions.kinds import modal_for
+
+        await self._pause_in_typing()
+        self.modal = modal_for(self._waiting[0], self.palette)
+        self._count()
+        self._prompt.add_class("-aside")
+        await self.mount(self.modal)
+        await asyncio.sleep(self._answer_delay)
+        self._arm()
+
+    @work(group="question")
+    async def _arm(self) -> None:
+        await self._pause_in_typing()
+        if self.modal:
+            self.modal.add_class("-armed")
+            self.modal.take_focus()
+
+    async def _pause_in_typing(self) -> None:
+        while (left := self._quiet_at - monotonic()) > 0:
+            await asyncio.sleep(left)
+
+    def _close(self) -> None:
+        self.workers.cancel_group(self, "question")
+        self._release()
+        if self.modal:
+            self.screen.set_focus(self._prompt)
+            self.modal.remove()
+            self.modal = None
+            self._prompt.remove_class("-aside")
+
+    def _count(self) -> None:
+        if self.modal:
+            more = len(self._waiting) - 1
+            subtitle = f"{more} more waiting" if more else ""
+            if (self.modal.border_subtitle or "") != subtitle:
+                self.modal.border_subtitle = Content(subtitle) if more else None
