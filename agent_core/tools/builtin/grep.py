@@ -1,0 +1,77 @@
+"""grep_code."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from jace.agent_core.display import Display
+from jace.agent_core.errors import ToolError
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import Arguments, RunContext, ToolResult
+from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.globs import matcher
+from jace.agent_core.workspace.search import Findings, Query, find_ripgrep, search
+from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.stopping import stop_on_exit
+from jace.agent_core.workspace.walk import walk
+
+_FOOTER_ROOM = 100
+_MOST = 1_000_000
+
+
+class GrepArguments(Arguments):
+    pattern: str
+    path: str | None = None
+    glob: str | None = Field(default=None, description="Such as *.py")
+    context: int | None = Field(default=None, description="Lines around each match")
+    max_results: int | None = None
+
+
+class GrepCode(FolderTool[GrepArguments]):
+    name = "grep_code"
+    description = "Search files line by line for a regex; (?i) ignores case. Gives path:line:text. Obeys .gitignore."
+    arguments = GrepArguments
+
+    async def preview(self, arguments: GrepArguments, context: RunContext) -> Display:
+        return Display(verb="Search", subject=within(arguments.pattern, locate(arguments.path, context)[1]))
+
+    async def run(self, arguments: GrepArguments, context: RunContext) -> ToolResult:
+        workspace, settings = context.workspace, context.config.settings.tools
+        around, most = arguments.context or 0, arguments.max_results or settings.search_results
+        if not (0 <= around <= _MOST and 0 < most <= _MOST):
+            raise ToolError(f"context and max_results must be between 0 and {_MOST:,}.")
+        if not arguments.pattern or {"\n", "\0"} & set(arguments.pattern):
+            raise ToolError("The pattern must be one line, not empty, and without NUL. Search for a single line.")
+        path, name = locate(arguments.path, context)
+
+        def paths() -> Iterator[str]:
+            if path.is_dir():
+                wanted = matcher(arguments.glob or "*")
+                above = () if name == "." else tuple(name.split("/"))
+                for parts in walk(workspace.root, path, stop):
+                    # Models write the glob from the folder searched or from the project.
+                    votes = (wanted(parts), wanted(above + parts)) if arguments.glob else (True,)
+                    if all(votes) if (arguments.glob or "").startswith("!") else any(votes):
+                        yield "/".join(above + parts)
+            elif not path.exists():
+                raise files.missing(path, name)
+            elif not context.policy.may_read(str(path)):
+                raise ToolError(f"Searches leave out {name}, because reading it needs approval. Use read_file.")
+            else:
+                files.open_regular(path, name).close()
+                yield name
+
+        query = Query(arguments.pattern, around, most, settings.output_characters - _FOOTER_ROOM)
+        findings = Findings(query, workspace.root, lambda found: context.policy.may_read(str(workspace.root / found)))
+        environ = environment(context.config)
+        with stop_on_exit() as stop:
+            await search(workspace, paths(), findings, find_ripgrep(environ) if settings.ripgrep else None, environ)
+        note = count(findings.matches, "match", "matches")
+        if findings.more:
+            findings.rows.append(f"[Stopped after {note}. Narrow the search, or raise max_results.]")
+            note = f"first {note}"
+        elif findings.matches:
+            note += f" in {count(len(findings.files), 'file')}"
+        text = "\n".join(findings.rows) or "No matches. Ignored, binary and protected files are left out."
+        return ToolResult(text, Display(verb="Search", subject=within(arguments.pattern, name), note=note))

@@ -1,0 +1,86 @@
+"""read_file."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from pydantic import Field
+
+from jace.agent_core.display import Display
+from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.action import Action
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.paging import Page, read_page
+from jace.agent_core.workspace.stopping import stop_on_exit
+
+_BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
+_FOOTER_ROOM = 250
+
+
+def blob_path(blob: str) -> str:
+    """The path under which read_file pages through one of the session's blobs, which lie outside the fence."""
+    return f"log:{blob}"
+
+
+class ReadArguments(Arguments):
+    path: str
+    offset: int | None = Field(default=None, description="First line, from 1")
+    limit: int | None = Field(default=None, description="Lines")
+
+
+class ReadFile(Tool[ReadArguments]):
+    name = "read_file"
+    description = "Read a text file, paged if long. The N│ before each line is its number, not part of the file."
+    arguments = ReadArguments
+    effect = "read"
+
+    def action(self, arguments: ReadArguments) -> Action:
+        return Action(self.name, self.effect, paths=() if _BLOB.fullmatch(arguments.path) else (arguments.path,))
+
+    async def preview(self, arguments: ReadArguments, context: RunContext) -> Display:
+        _, name = _locate(arguments.path, context)
+        return Display(verb="Read", subject=name, path=name)
+
+    async def run(self, arguments: ReadArguments, context: RunContext) -> ToolResult:
+        if (arguments.offset or 0) < 0 or (arguments.limit or 0) < 0:
+            raise ToolError("offset and limit cannot be negative. offset is a line number, from 1.")
+        path, name = _locate(arguments.path, context)
+        offset, room = arguments.offset or 1, context.config.settings.tools.read_characters - _FOOTER_ROOM
+
+        def read() -> tuple[Page, str]:
+            try:
+                page = read_page(path, name, offset, arguments.limit or None, room, stop)
+            except (FileNotFoundError, NotADirectoryError):
+                raise files.missing(path, name) from None
+            return page, files.digest(page.data or b"")
+
+        with stop_on_exit() as stop:
+            page, digest = await asyncio.to_thread(read)
+        if page.encoding is None:
+            text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
+            return ToolResult(text, Display(verb="Read", subject=name, path=name, note="binary"))
+        if not page.lines and offset > 1:
+            length = "fewer lines" if page.total is None else count(page.total, "line")
+            raise ToolError(f"offset {offset} is past the end: {name} has {length}. Give a smaller one.")
+        seen = {}
+        if page.data is not None and not _BLOB.fullmatch(arguments.path):
+            context.workspace.remember(digest, page.data)
+            seen[path] = digest
+        last = offset + len(page.lines) - 1
+        extent = f"lines {offset}-{last}" + (f" of {page.total}" if page.total else "")
+        rows = list(page.lines) or ["[The file is empty.]"]
+        if page.cut:
+            rows.append(f"[Line {last} is too long and was cut. Use a command such as cut -c for the rest of it.]")
+        if page.more:
+            rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
+        note = extent if page.more or offset > 1 else count(last, "line")
+        return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
+
+
+def _locate(path: str, context: RunContext) -> tuple[Path, str]:
+    if blob := _BLOB.fullmatch(path):
+        return context.blobs.path(blob[1]), path
+    real = context.workspace.resolve(path)
+    return real, context.workspace.name(real)

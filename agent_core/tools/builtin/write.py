@@ -1,0 +1,162 @@
+"""write_file and edit_file."""
+
+import asyncio
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from jace.agent_core.display import Display
+from jace.agent_core.errors import ToolError
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.workspace import edits, files
+from jace.agent_core.workspace.diffs import Diff, split_lines, unified
+from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, decode
+
+
+class FileArguments(Arguments):
+    path: str
+
+
+F = TypeVar("F", bound=FileArguments)
+
+
+@dataclass(frozen=True)
+class Plan:
+    before: bytes | None
+    after: bytes
+    diff: Diff
+    report: str
+    known: bool
+    """The model will know the whole of the new content."""
+
+
+class FileChange(Tool[F]):
+    """`run` plans afresh under the file's lock, because the file may have changed while the user looked at the diff."""
+
+    effect = "write"
+    verb: str
+
+    @abstractmethod
+    def plan(self, arguments: F, path: Path, name: str, context: RunContext) -> Plan: ...
+
+    async def preview(self, arguments: F, context: RunContext) -> Display:
+        path = context.workspace.resolve(arguments.path)
+        name = context.workspace.name(path)
+        return self._display(await asyncio.to_thread(self.plan, arguments, path, name, context), name)
+
+    async def run(self, arguments: F, context: RunContext) -> ToolResult:
+        workspace = context.workspace
+        path = workspace.resolve(arguments.path)
+        name = workspace.name(path)
+        async with workspace.lock(path):
+            plan = await asyncio.to_thread(self.plan, arguments, path, name, context)
+            if plan.after != plan.before:
+                await workspace.write(path, plan.before, plan.after)
+        seen = {}
+        if plan.known:
+            seen[path] = files.digest(plan.after)
+            workspace.remember(seen[path], plan.after)
+        return ToolResult(plan.report, self._display(plan, name), seen=seen)
+
+    def _display(self, plan: Plan, name: str) -> Display:
+        added, removed = plan.diff.added, plan.diff.removed
+        return Display(
+            verb=self.verb,
+            subject=name,
+            note=f"+{added} −{removed}",
+            kind="diff",
+            body=plan.diff.body,
+            path=name,
+            added=added,
+            removed=removed,
+        )
+
+
+def _utf8(text: str, argument: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise ToolError(f"{argument} holds half a character, {text[error.start]!a}. Send the whole one.") from None
+
+
+class WriteArguments(FileArguments):
+    content: str
+
+
+class WriteFile(FileChange[WriteArguments]):
+    name = "write_file"
+    description = "Create a file (and its folders), or replace all of one you have read. For changes prefer edit_file."
+    arguments = WriteArguments
+    verb = "Write"
+
+    def plan(self, arguments: WriteArguments, path: Path, name: str, context: RunContext) -> Plan:
+        limit = context.config.settings.tools.write_bytes
+        if (length := len(_utf8(arguments.content, "content"))) > limit:
+            raise ToolError(
+                f"content is {length:,} bytes, and write_file takes {limit:,} at most. "
+                "Split it into several files, or generate it with a command."
+            )
+        if arguments.path.endswith("/"):
+            raise ToolError(f"{arguments.path} names a folder. Give a file's path; its folders are made for it.")
+        before = files.load(path, name, SAMPLE_BYTES)
+        old, encoding = decode(before, name) if before else ("", Encoding())
+        new = edits.overwrite(old, arguments.content.removeprefix("\ufeff") if encoding.bom else arguments.content)
+        after = encoding.encode(new, name)
+        if before and before != after and context.seen.get(path) != files.digest(before):
+            raise ToolError(_refusal(path, name, old, context))
+        lines = count(len(split_lines(new)), "line")
+        report = f"{'Created' if before is None else 'Wrote'} {name} ({lines})."
+        if before == after:
+            report = f"{name} already has this content."
+        return Plan(before, after, unified(old, new), report, known=True)
+
+
+def _refusal(path: Path, name: str, now: str, context: RunContext) -> str:
+    if path not in context.seen:
+        return f"{name} exists and you have not read it, so it was not overwritten. Read it first, or use edit_file."
+    message = f"{name} has changed since you read it, so it was not overwritten. Read it again, or use edit_file."
+    earlier = context.workspace.recall(context.seen[path])
+    if earlier is None or not context.policy.may_read(str(path)):
+        return message
+    return f"{message} What changed:\n{unified(decode(earlier, name)[0], now, 6000).body}"
+
+
+class EditArguments(FileArguments):
+    old_string: str
+    new_string: str
+    replace_all: bool | None = None
+
+
+class EditFile(FileChange[EditArguments]):
+    name = "edit_file"
+    description = (
+        "Replace old_string, copied exactly from the file, with new_string. "
+        "It must match once (add nearby lines) unless replace_all."
+    )
+    arguments = EditArguments
+    verb = "Edit"
+
+    def plan(self, arguments: EditArguments, path: Path, name: str, context: RunContext) -> Plan:
+        limit = context.config.settings.tools.edit_bytes
+        growth = len(_utf8(arguments.new_string, "new_string"))
+        before = files.load(path, name, limit)
+        if before is None:
+            raise ToolError(f"{files.missing(path, name)} To create it, use write_file.")
+        old, encoding = decode(before, name)
+        if arguments.replace_all and arguments.old_string and old.count(arguments.old_string) * growth > limit:
+            raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
+        try:
+            edited = edits.edit(old, arguments.old_string, arguments.new_string, bool(arguments.replace_all), name)
+        except edits.NoMatch:
+            if context.policy.may_read(str(path)):
+                raise
+            raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None
+        diff = unified(old, edited.text)
+        where = f"in {edited.count:,} places" if edited.count > 1 else f"at line {diff.first_line}"
+        report = f"Edited {name} {where} (+{diff.added} -{diff.removed})."
+        if edited.ignored:
+            report += f" old_string matched only apart from {edited.ignored}; the file's own style was kept."
+        known = context.seen.get(path) == files.digest(before)
+        return Plan(before, encoding.encode(edited.text, name), diff, report, known)

@@ -1,0 +1,77 @@
+"""Glob patterns and .gitignore rules, matched one path segment at a time so that no pattern can stall."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+
+from jace.agent_core.errors import ToolError
+
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_ALTERNATIVES = 256
+
+
+def _translate(segment: str) -> str:
+    literal = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], segment)
+    return fnmatch.translate(literal.replace("[^", "[!"))
+
+
+class Glob:
+    """With a slash, it matches a whole relative path; without, a name at any depth."""
+
+    def __init__(self, pattern: str) -> None:
+        segments = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
+        if segments[-1] == "**":
+            segments.append("*")
+        self.last = _translate(segments[-1])
+        self._segments = [None if segment == "**" else re.compile(_translate(segment)) for segment in segments]
+
+    def matches(self, parts: Sequence[str]) -> bool:
+        if (last := self._segments[-1]) and not last.match(parts[-1]):
+            return False
+        reached = [0]
+        for segment in self._segments:
+            if segment is None:
+                reached = list(range(reached[0], len(parts)))
+            else:
+                reached = [k + 1 for k in reached if k < len(parts) and segment.match(parts[k])]
+            if not reached:
+                return False
+        return reached[-1] == len(parts)
+
+
+def matcher(pattern: str) -> Callable[[Sequence[str]], bool]:
+    """For a pattern that a model wrote, which may have `{a,b}` and a leading `!`."""
+    negated = pattern.startswith("!")
+    waiting, globs = [pattern.removeprefix("!")], []
+    while waiting:
+        one = waiting.pop()
+        if len(waiting) + len(globs) > _ALTERNATIVES:
+            raise ToolError(f"The pattern has over {_ALTERNATIVES} alternatives. Use * for some of them.")
+        if braces := _BRACES.search(one):
+            waiting += [one[: braces.start()] + option + one[braces.end() :] for option in braces[1].split(",")]
+        elif one.startswith(("/", "~/")) or ".." in one.split("/"):
+            raise ToolError(f"The pattern {pattern} must be relative and have no `..`. Give the folder as path.")
+        else:
+            globs.append(Glob(re.sub(r"^\./", "/", one) + "**" * one.endswith("/")))
+    return lambda parts: any(glob.matches(parts) for glob in globs) != negated
+
+
+class IgnoreRules:
+    """One .gitignore. A walk asks about every file, so one regex first rules out the names that no line could match."""
+
+    def __init__(self, text: str) -> None:
+        self._rules: list[tuple[Glob, bool, bool]] = []
+        for line in reversed(text.splitlines()):
+            rule = line.rstrip(" ") + " " * (line.endswith(" ") and line.rstrip(" ").endswith("\\"))
+            if rule and not rule.startswith("#"):
+                glob = Glob(rule.removeprefix("!").removesuffix("/"))
+                self._rules.append((glob, not rule.startswith("!"), rule.endswith("/")))
+        self._names = re.compile("|".join(glob.last for glob, _, _ in self._rules))
+
+    def ignores(self, parts: Sequence[str], folder: bool) -> bool | None:
+        """`None` where no line speaks of this path."""
+        if self._names.match(parts[-1]):
+            for glob, ignored, only_folders in self._rules:
+                if (folder or not only_folders) and glob.matches(parts):
+                    return ignored
+        return None
