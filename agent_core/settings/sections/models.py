@@ -1,6 +1,8 @@
 """Platforms, the models on them, and how requests are made."""
 
-from pydantic import Field
+from typing import Any, Self
+
+from pydantic import Field, model_validator
 
 from jace.agent_core.settings.sections.base import Section
 
@@ -10,7 +12,9 @@ class Platform(Section):
 
     series: str = Field(default="", description="Which provider's dialect it speaks. Default: the table's own name.")
     base_url: str = Field(default="", description="Default: the series' own address.")
-    api_key: str = Field(default="", repr=False, description="Default: the series' variable, such as GLM_API_KEY.")
+    api_key: str = Field(
+        default="", repr=False, description="Default, on the provider's own hosts: its variable, such as GLM_API_KEY."
+    )
 
 
 class Model(Section):
@@ -19,6 +23,21 @@ class Model(Section):
     platform: str = Field(description="A table under [platforms], or a series.")
     id: str = Field(default="", description="What the platform calls it. Default: the table's own name.")
     context_window: int | None = Field(default=None, gt=0, description="In tokens.")
+    max_output: int | None = Field(default=None, gt=0, description="Tokens in one reply. Default: the server's choice.")
+    vision: bool | None = Field(default=None, description="Whether it accepts images.")
+    input_price: float | None = Field(default=None, ge=0, description="For a million input tokens.")
+    output_price: float | None = Field(default=None, ge=0, description="For a million output tokens.")
+    cached_price: float | None = Field(default=None, ge=0, description="For cache reads. Default: input_price.")
+    cache_write_price: float | None = Field(default=None, ge=0, description="For cache writes. Default: input_price.")
+    currency: str = Field(default="USD", min_length=1, description="Of those prices.")
+    extra_body: dict[str, Any] = Field(default_factory=dict, description="Fields to add to every request.")
+
+    @model_validator(mode="after")
+    def _whole_price(self) -> Self:
+        needed = (self.input_price, self.output_price)
+        if None in needed and any(each is not None for each in (*needed, self.cached_price, self.cache_write_price)):
+            raise ValueError("a price needs both input_price and output_price")
+        return self
 
 
 class Requests(Section):
@@ -29,3 +48,6 @@ class Requests(Section):
     chunk_timeout: float = Field(default=300, gt=0, description="Seconds of silence before a request is given up.")
     retries: int = Field(default=5, ge=0, description="Further tries after throttling, a 5xx or a broken stream.")
     backoff: float = Field(default=1, ge=0, description="Seconds before the first retry; it doubles each time.")
+    max_wait: float = Field(
+        default=120, ge=0, description="The longest wait for a retry, in seconds. A longer Retry-After ends the turn."
+    )

@@ -1,0 +1,52 @@
+"""Base URLs: checking them, and telling whose they are."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.series import Series
+from jace.agent_core.settings.redact import redact
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def is_loopback(url: str) -> bool:
+    host = host_of(url)
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def provider_at(url: str) -> Series | None:
+    """The provider that owns the host."""
+    return next((row for row in SERIES.values() if row.currency_at(host_of(url))), None)
+
+
+def local_server_at(url: str) -> Series | None:
+    """The local server that has this port by default."""
+    if not is_loopback(url):
+        return None
+    port = urlsplit(url).port
+    return next((row for row in SERIES.values() if row.local and urlsplit(row.base_url).port == port), None)
+
+
+def checked_url(url: str, setting: str, series: Series | None = None) -> str:
+    """The base URL that was meant, also when a whole endpoint or a known server's bare host was given."""
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url or not url.isprintable():
+        raise SettingsError(f"{setting} is {redact(url)!r}, which is not a URL. Write it like https://example.com/v1.")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    known = provider_at(url) or (series if series and series.local else local_server_at(url))
+    if known and not path:
+        path = urlsplit(known.base_url).path
+    return parts._replace(path=path, fragment="").geturl()

@@ -1,0 +1,87 @@
+"""Jace's messages in the Chat Completions format. Each depends only on those before it, so prefixes stay stable."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from jace.agent_core.llm.series import Replay, Series
+from jace.agent_core.messages import Image, Message, ToolCall
+
+Json = dict[str, Any]
+
+_FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+@lru_cache(maxsize=8192)
+def _legal(text: str, pattern: str, limit: int) -> str:
+    if re.fullmatch(pattern, text):
+        return text
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:10]
+    return f"{re.sub('[^A-Za-z0-9_-]', '_', text)[: limit - 11]}_{digest}"
+
+
+def wire_name(name: str) -> str:
+    return _legal(name, "[A-Za-z0-9_-]{1,64}", 64)
+
+
+@dataclass(frozen=True)
+class Translation:
+    series: Series
+    replay: Replay
+    signed_calls: bool
+    picture: Callable[[Image], Json]
+
+    def of(self, messages: Iterable[Message]) -> Iterator[Json]:
+        shown: list[Image] = []
+        replay = self.replay
+        for message in messages:
+            if shown and message.role != "tool":
+                yield self._user("The images from those tool results:", shown)
+                shown = []
+            if message.role == "tool":
+                # Only a user message may hold images, and none may stand between the results of one batch.
+                shown += message.images
+                yield {"role": "tool", "tool_call_id": self._id(message.call_id), "content": message.text or "(empty)"}
+            elif message.role == "user":
+                yield self._user(message.text, message.images)
+            else:
+                if replay == "echo" and message.series == self.series.name and message.extra.get("reasoning_content"):
+                    replay = "always"
+                yield self._assistant(message, replay)
+        if shown:
+            yield self._user("The images from those tool results:", shown)
+
+    def _id(self, call_id: str) -> str:
+        return _legal(call_id, self.series.call_ids, 40)
+
+    def _user(self, text: str, images: Iterable[Image]) -> Json:
+        said = bool(text) and not text.isspace()
+        if parts := [self.picture(image) for image in images]:
+            return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if said else parts}
+        return {"role": "user", "content": text if said else "(empty)"}
+
+    def _assistant(self, message: Message, replay: Replay) -> Json:
+        own = message.series == self.series.name
+        entry: Json = {"role": "assistant"}
+        if message.text and not message.text.isspace():
+            entry["content"] = message.text
+        elif not message.tool_calls:
+            entry["content"] = "(no reply)"
+        if replay == "always":
+            entry["reasoning_content"] = message.reasoning
+        elif replay == "own" and own and message.reasoning:
+            entry[self.series.reasoning_field] = message.reasoning
+        if own and "reasoning_details" in message.extra:
+            entry["reasoning_details"] = message.extra["reasoning_details"]
+        if message.tool_calls:
+            calls = entry["tool_calls"] = [self._call(call, own) for call in message.tool_calls]
+            if self.signed_calls:
+                calls[0].setdefault("extra_content", _FOREIGN_SIGNATURE)
+        return entry
+
+    def _call(self, call: ToolCall, own: bool) -> Json:
+        function = {"name": wire_name(call.name), "arguments": call.arguments}
+        return {"id": self._id(call.id), "type": "function", "function": function, **(call.extra if own else {})}

@@ -1,0 +1,127 @@
+"""Reads a Chat Completions reply, streamed or whole."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from jace.agent_core.bus import Emit
+from jace.agent_core.events import CallDelta, ReasoningDelta, TextDelta
+from jace.agent_core.llm.chat_calls import Calls, Draft
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.failures import Failure
+from jace.agent_core.llm.fragments import Pieces, ThinkTags, mended
+from jace.agent_core.llm.series import Kind
+from jace.agent_core.messages import Reply, Usage
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_CALL_DELTA_SECONDS = 0.1
+_FAILED_FINISHES: dict[str, Kind] = {
+    "sensitive": "filtered",
+    "content_filter": "filtered",
+    "safety": "filtered",
+    "model_context_window_exceeded": "overflow",
+    "network_error": "broken",
+    "aborted": "broken",
+    "abort": "broken",
+    "insufficient_system_resource": "server",
+    "error": "server",
+}
+
+
+def _number(fields: Any, *names: str) -> int:
+    values = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
+    return next((int(value) for value in values if isinstance(value, int | float) and value > 0), 0)
+
+
+def _usage(fields: dict[str, Any]) -> Usage | None:
+    details = fields.get("prompt_tokens_details")
+    cached = _number(details, "cached_tokens") or _number(
+        fields, "prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens"
+    )
+    written = _number(details, "cache_write_tokens") or _number(fields, "cache_creation_input_tokens")
+    read = _number(fields, "prompt_tokens", "input_tokens")
+    # Anthropic's own format, which some gateways pass on, counts the cache apart from the input.
+    if read < cached + written or ("prompt_tokens" not in fields and "cache_read_input_tokens" in fields):
+        read += cached + written
+    # Gemini bills thinking, but counts it only in the total.
+    output = max(_number(fields, "completion_tokens", "output_tokens"), _number(fields, "total_tokens") - read)
+    return Usage(input=read, cached=cached, cache_write=written, output=output) if read else None
+
+
+class ChatReader:
+    def __init__(self, endpoint: Endpoint, names: Mapping[str, str], extra: dict[str, Any], emit: Emit) -> None:
+        self.usage: Usage | None = None
+        self._endpoint = endpoint
+        self._emit = emit
+        self._extra = extra
+        self._text, self._reasoning, self._tags = Pieces(), Pieces(), ThinkTags()
+        self._calls = Calls(names)
+        self._announced: tuple[Draft | None, float] = (None, 0.0)
+        self._finish = ""
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._finish)
+
+    def feed(self, event: Any) -> None:
+        try:
+            self._event(event)
+        except (AttributeError, TypeError, KeyError, OverflowError):
+            raise Failure("it sent JSON that is not a chat completion", kind="broken") from None
+
+    def reply(self) -> Reply:
+        return Reply(
+            text=str(self._text),
+            reasoning=str(self._reasoning),
+            tool_calls=self._calls.finished(),
+            finish="length" if self._finish in ("length", "max_tokens") else "stop",
+            model=self._endpoint.model,
+            series=self._endpoint.series,
+            extra=self._extra,
+        )
+
+    def _event(self, event: dict[str, Any]) -> None:
+        choice = (event.get("choices") or [{}])[0]
+        if usage := event.get("usage") or choice.get("usage"):
+            self.usage = _usage(usage) or self.usage
+        if event.get("error") or choice.get("error"):
+            raise Failure(event if event.get("error") else choice)
+        if not choice and (event.get("code") not in (None, 0, "0", 200) or event.get("object") == "error"):
+            raise Failure(event)
+        whole = "delta" not in choice and bool(choice.get("message"))
+        self._delta(choice.get("message" if whole else "delta") or {}, whole)
+        if finish := str(choice.get("finish_reason") or ("stop" if whole else "")).lower():
+            self._show(*self._tags.flush())
+            if finish in _FAILED_FINISHES:
+                raise Failure(f"the reply ended with {finish}", kind=_FAILED_FINISHES[finish])
+            self._finish = self._finish or finish
+
+    def _delta(self, delta: dict[str, Any], whole: bool) -> None:
+        if isinstance(delta.get("reasoning_content"), str):
+            self._extra["reasoning_content"] = True
+        reasoning = next((text for name in _REASONING_FIELDS if (text := delta.get(name)) and type(text) is str), "")
+        for detail in delta.get("reasoning_details") or ():
+            self._extra.setdefault("reasoning_details", []).append(detail)
+            if not reasoning:
+                self._show(detail.get("text") or detail.get("summary") or "", "")
+        self._show(reasoning, "")
+        content = delta.get("content") or delta.get("refusal")
+        if isinstance(content, list):
+            content = "".join(part.get("text") or "" for part in content)
+        if content:
+            self._show(*self._tags.add(content))
+        for fragment in delta.get("tool_calls") or ():
+            self._announce(self._calls.add(fragment, whole))
+
+    def _show(self, reasoning: str, text: str) -> None:
+        if reasoning and (shown := self._reasoning.add(reasoning)):
+            self._emit(ReasoningDelta(text=shown))
+        if text and (shown := self._text.add(text)):
+            self._emit(TextDelta(text=shown))
+
+    def _announce(self, draft: Draft) -> None:
+        last, when = self._announced
+        now = time.monotonic()
+        if draft.name and (draft is not last or now - when >= _CALL_DELTA_SECONDS):
+            self._announced = (draft, now)
+            self._emit(CallDelta(name=mended(draft.name), characters=draft.size))

@@ -1,0 +1,132 @@
+"""HTTP to one server, through the `openai` SDK. Slow to import, so `client.connect` does that in a thread."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import parse_qsl
+
+import httpx2
+import openai
+
+from jace.agent_core.llm.addresses import host_of, is_loopback
+from jace.agent_core.llm.event_stream import EventStream
+from jace.agent_core.llm.failures import Failure
+from jace.agent_core.llm.wire import Reader
+from jace.agent_core.settings.sections.models import Requests
+
+# How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
+_USAGE_SECONDS = 5
+_DRAIN_SECONDS = 0.25
+# The default of five seconds would cost a new handshake after nearly every tool call.
+_LIMITS = httpx2.Limits(max_connections=100, keepalive_expiry=90)
+
+
+class _OtherHost(openai.AsyncOpenAI):
+    """Sends none of the headers that the SDK takes from `OPENAI_*` variables."""
+
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "jace"}
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        value = headers.get(name, "")
+        try:
+            seconds = float(value) * unit
+        except ValueError:
+            try:
+                seconds = parsedate_to_datetime(value).timestamp() - time.time()
+            except ValueError:
+                continue
+        if math.isfinite(seconds):
+            return max(0.0, seconds)
+    return None
+
+
+class Connection:
+    def __init__(self, base_url: str, api_key: str, settings: Requests) -> None:
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise Failure("it holds a line break or a character that no key has, so it was not sent", kind="auth")
+        self._settings = settings
+        url, _, query = base_url.partition("?")
+        sdk = openai.AsyncOpenAI if host_of(url) == "api.openai.com" else _OtherHost
+        try:
+            # A client that is given its transport takes no proxy from the environment.
+            transport = httpx2.AsyncHTTPTransport(limits=_LIMITS) if is_loopback(url) else None
+            self._sdk = sdk(
+                api_key=api_key or "none",
+                admin_api_key="",
+                base_url=url,
+                default_query=dict(parse_qsl(query)),
+                max_retries=0,
+                timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
+                http_client=httpx2.AsyncClient(transport=transport, limits=_LIMITS),
+            )
+        except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
+            raise Failure(f"the URL, proxy or certificate settings are unusable: {error}", kind="unreachable") from None
+        authorization: str | openai.Omit = f"Bearer {api_key}" if api_key else openai.Omit()
+        self._options: openai.RequestOptions = {"headers": {"Authorization": authorization}}
+
+    async def get(self, path: str) -> Any:
+        with self._failures():
+            return await self._sdk.get(path, cast_to=object, options=self._options)
+
+    async def post(self, path: str, body: bytes, reader: Reader) -> None:
+        """Feed the reply to `reader`, reading to the very end so that the connection can be used again."""
+        with self._failures():
+            stream = await self._sdk.post(
+                path,
+                content=body,
+                cast_to=object,
+                options=self._options,
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            )
+            try:
+                await self._read(stream.response, reader)
+            except (httpx2.RequestError, OSError):
+                if not reader.finished:
+                    raise
+            finally:
+                await stream.close()
+        if not reader.finished:
+            raise Failure("the stream ended early", kind="broken")
+
+    async def close(self) -> None:
+        await self._sdk.close()
+
+    async def _read(self, response: httpx2.Response, reader: Reader) -> None:
+        events, loop = EventStream(), asyncio.get_running_loop()
+        async with asyncio.timeout(None) as patience:
+            async for chunk in response.aiter_bytes():
+                if events.done:
+                    continue
+                for event in events.add(chunk):
+                    reader.feed(event)
+                if (events.done or reader.finished) and not patience.expired():
+                    patience.reschedule(loop.time() + (_DRAIN_SECONDS if events.done else _USAGE_SECONDS))
+        for event in events.end():
+            reader.feed(event)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            headers = error.response.headers
+            body = f"it redirects to {headers.get('location')}" if error.response.is_redirect else error.body
+            raise Failure(body, status=error.status_code, wait=_retry_after(headers)) from None
+        except (openai.APIError, httpx2.RequestError, OSError) as error:
+            cause = error.__cause__ if isinstance(error, openai.APIError) and error.__cause__ else error
+            if isinstance(cause, httpx2.ConnectTimeout):
+                raise Failure(f"no connection in {self._settings.connect_timeout:g} s", kind="unreachable") from None
+            if isinstance(cause, httpx2.TimeoutException):
+                silence = f"nothing came for {self._settings.chunk_timeout:g} s (requests.chunk_timeout)"
+                raise Failure(silence, kind="broken") from None
+            reached = not isinstance(cause, httpx2.ConnectError | httpx2.ProxyError | httpx2.UnsupportedProtocol)
+            raise Failure(str(cause) or "the connection closed", kind="broken" if reached else "unreachable") from None

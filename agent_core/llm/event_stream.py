@@ -1,0 +1,63 @@
+"""Cuts a response's bytes into JSON events.
+
+The SDK's own reader fails on an empty keep-alive event, and drops a plain JSON answer without a word.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from jace.agent_core.llm.failures import Failure
+
+_FIELDS = (b":", b"event:", b"id:", b"retry:")
+
+
+class EventStream:
+    def __init__(self) -> None:
+        self.done = False
+        self._streamed = False
+        self._line = bytearray()
+        self._data = b""
+        self._plain: list[bytes] = []
+
+    def add(self, chunk: bytes) -> Iterator[Any]:
+        self._line += chunk
+        if b"\n" in chunk:
+            *lines, self._line = self._line.split(b"\n")
+            for line in lines:
+                yield from self._read(bytes(line).removeprefix(b"\xef\xbb\xbf").strip())
+
+    def end(self) -> Iterator[Any]:
+        """What is left: a last event with no line end, or a body that was no stream at all."""
+        yield from self.add(b"\n\n")
+        if self._plain and not self.done:
+            text = b"\n".join(self._plain).decode(errors="replace")
+            try:
+                event = json.loads(text)
+            except ValueError:
+                if self._streamed or text.startswith(("{", "[")):
+                    raise Failure(text, kind="broken") from None
+                raise Failure(f"the answer is not from a model API: {text}", kind="missing") from None
+            yield event[0] if isinstance(event, list) and event else event
+
+    def _read(self, line: bytes) -> Iterator[Any]:
+        if self.done:
+            return
+        if line.startswith((b"data:", b"error:")):
+            self._streamed = True
+            name, _, data = line.partition(b":")
+            self._data += data.strip()
+            if self._data == b"[DONE]":
+                self.done = True
+                return
+            try:
+                event = json.loads(self._data.decode(errors="replace"), strict=False)
+            except ValueError:
+                return  # An event may go on over several lines.
+            self._data = b""
+            if event:
+                yield {"error": event} if name == b"error" else event
+        elif not line and self._data:
+            raise Failure(f"it sent an event that is not JSON: {self._data.decode(errors='replace')}", kind="broken")
+        elif line and not line.startswith(_FIELDS):
+            self._plain.append(line)

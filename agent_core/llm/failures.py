@@ -1,0 +1,144 @@
+"""Sorts what providers say when they fail into a few kinds, each with advice."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.series import ErrorRule, Kind
+from jace.agent_core.settings.redact import redact
+from jace.agent_core.text import one_line
+
+
+class ModelError(JaceError):
+    """A request that failed for good."""
+
+    def __init__(self, kind: Kind, message: str, limit: int | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.limit = limit
+        """After an overflow, the window that the server named."""
+
+
+class Failure(Exception):
+    """One attempt's failure, in the server's own words. They may hold a key, so only `explain` shows them."""
+
+    def __init__(self, body: Any, *, status: int = 0, kind: Kind | None = None, wait: float | None = None) -> None:
+        super().__init__(status)
+        self.fields = _innermost(body)
+        self.text = _wording(self.fields)
+        self.status = status
+        self.kind = kind
+        self.wait = wait
+
+
+_OVERFLOW = (
+    r"context[ _](?:length|window|size)|(?:prompt|input)(?: is| token length)? too long|prompt exceeds max length"
+    r"|exceeded model token limit|exceeds the model specification|max_tokens must be at least 1, got -"
+    r"|range of input length|input tokens exceed|input token count .* exceeds|maximum (?:prompt|model) length"
+)
+_RULES = (
+    ErrorRule("balance", code="insufficient_quota|exceeded_current_quota_error|Arrearage|1113"),
+    ErrorRule("balance", text="insufficient (?:balance|credits)|balance is too low|today's quota|余额不足|欠费"),
+    ErrorRule("overflow", code="context_length_exceeded|exceed_context_size_error|model_context_window_exceeded|1261"),
+    ErrorRule("throttled", code=r"rate_limit\w*|\w*overloaded_error|RESOURCE_EXHAUSTED"),
+    ErrorRule("auth", code="invalid_api_key|authentication_error"),
+    ErrorRule("auth", text="api key not valid|pass a valid api key"),
+    ErrorRule("missing", code="model_not_found"),
+    ErrorRule("filtered", code="content_filter|data_inspection_failed"),
+)
+_BY_STATUS: dict[int, Kind] = {
+    401: "auth",
+    402: "balance",
+    403: "auth",
+    404: "missing",
+    408: "server",
+    409: "server",
+    413: "overflow",
+    429: "throttled",
+    501: "refused",
+}
+_LIMIT = re.compile(
+    r"(?:context (?:length|window|size)(?: is| of)?(?: only)?|token limit:|configured limit of|should be \[1,"
+    r"|tokens >|tokens allowed|maximum (?:prompt|model) length (?:is|of)) \(?(\d[\d,]{2,12})",
+    re.IGNORECASE,
+)
+_WORDS: dict[Kind, tuple[str, str]] = {
+    "auth": ("did not accept the key", "Check {key}, and that the key is for {url}."),
+    "balance": ("says that the balance or quota is used up", "Top up the account, or switch with /model."),
+    "overflow": ("found the conversation too long", "Start afresh with /clear, or pick a larger model with /model."),
+    "throttled": ("is limiting requests", "Wait and try again, or switch with /model."),
+    "server": ("had an error", "Try again later, or switch with /model."),
+    "broken": ("did not finish its reply", "Try again; if it keeps happening, check the network and the server."),
+    "unreachable": ("cannot be reached", "Check that {url} is right, that the server runs, and any proxy."),
+    "missing": ("has no such model or address", "Check the model id {model}, and the URL {url} (most end in /v1)."),
+    "filtered": ("blocked the content", "Rephrase the request, or switch with /model."),
+    "refused": ("refused the request", "Check the settings for {model} at {url}, or switch with /model."),
+}
+
+
+def _innermost(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        return _innermost(body[0])
+    if not isinstance(body, dict):
+        return {"message": str(body or "")}
+    return {**body, **_innermost(body["error"])} if body.get("error") else body
+
+
+def _wording(fields: dict[str, Any]) -> str:
+    said = fields.get("message") or fields.get("msg") or fields.get("detail") or fields.get("code") or ""
+    if isinstance(said, dict):
+        return _wording(said)
+    if isinstance(said, list):
+        # A validation report also quotes the whole request, which would match any pattern.
+        return "; ".join(
+            f"{each.get('loc')} {each.get('msg')}" if isinstance(each, dict) else str(each) for each in said
+        )
+    upstream = fields["metadata"].get("raw") if isinstance(fields.get("metadata"), dict) else None
+    return f"{said}: {upstream}" if upstream else str(said)
+
+
+def _kind(failure: Failure, series: str) -> Kind:
+    codes = [str(failure.fields.get(name)) for name in ("code", "type", "status")]
+    for rule in (*SERIES.get(series, GENERIC).errors, *_RULES):
+        coded = not rule.code or any(re.fullmatch(rule.code, code) for code in codes)
+        if coded and re.search(rule.text, failure.text, re.IGNORECASE):
+            return rule.kind
+    # An error inside a stream has no status of its own, but often carries one as its code.
+    status = failure.status or (int(codes[0]) if re.fullmatch("[45][0-9][0-9]", codes[0]) else 0)
+    if status != 429 and re.search(_OVERFLOW, failure.text, re.IGNORECASE):
+        return "overflow"
+    if not status:
+        return "refused" if "invalid_request_error" in codes else "server"
+    return _BY_STATUS.get(status, "server" if status >= 500 else "refused")
+
+
+def _limit(failure: Failure) -> int | None:
+    if isinstance(window := failure.fields.get("n_ctx"), int):
+        return window
+    match = _LIMIT.search(failure.text)
+    return int(match[1].replace(",", "")) if match else None
+
+
+def describe(failure: Failure, endpoint: Endpoint, secrets: Iterable[str]) -> tuple[Kind, str]:
+    """Its kind, and what happened."""
+    kind = failure.kind or _kind(failure, endpoint.series)
+    what = "needs a key" if kind == "auth" and not endpoint.api_key else _WORDS[kind][0]
+    status = f" (HTTP {failure.status})" if failure.status else ""
+    # Keys go before the text is cut short, or half of one could stay.
+    said = one_line(redact(failure.text[:20_000], [endpoint.api_key, *secrets]), 400).rstrip(".")
+    return kind, f"{endpoint.platform} {what}{status}" + (f": {said}" if said else "")
+
+
+def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), note: str = "") -> ModelError:
+    """What happened and what to do, without keys."""
+    kind, what = describe(failure, endpoint, secrets)
+    advice = _WORDS[kind][1].format(
+        key=endpoint.key_setting or "the key",
+        url=redact(endpoint.base_url.partition("?")[0], [endpoint.api_key]),
+        model=endpoint.model or "you gave",
+    )
+    message = " ".join(filter(None, (what + ".", note, advice)))
+    return ModelError(kind, message, _limit(failure) if kind == "overflow" else None)

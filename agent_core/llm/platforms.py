@@ -1,0 +1,129 @@
+"""Finds a platform's address and key, and keeps each key to the host that it is for."""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at, provider_at
+from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.series import Series
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.sections.models import Platform
+
+
+@dataclass(frozen=True)
+class Place:
+    """A platform with its blanks filled in."""
+
+    name: str
+    series: Series | None
+    """`None` when neither the settings nor the host say."""
+    base_url: str
+    api_key: str = field(repr=False)
+    key_setting: str
+    default_model: str = ""
+
+    @property
+    def lacks_key(self) -> bool:
+        return not self.api_key and provider_at(self.base_url) is not None
+
+
+def variable(config: Config, series: Series, suffix: str) -> tuple[str, str]:
+    """The first of the series' variables that is set, and its value; else the usual one, and nothing."""
+    names = series.variables(suffix)
+    return next(((name, value) for name in names if (value := config.variables.get(name, "").strip())), (names[0], ""))
+
+
+def _own_key(config: Config, series: Series | None, url: str) -> tuple[str, str] | None:
+    """The series' key variable, if `url` is a place where that key belongs."""
+    if series is None:
+        return None
+    named = variable(config, series, "BASE_URL")
+    if (
+        (url.startswith("https:") and series.currency_at(host_of(url)))
+        or url == series.base_url
+        or (named[1] and url == checked_url(named[1], named[0], series))
+    ):
+        return variable(config, series, "API_KEY")
+    return None
+
+
+def _place(config: Config, name: str, series: Series | None, url: str, key: str, key_setting: str) -> Place:
+    if not key.strip():
+        key_setting, key = _own_key(config, series, url) or (key_setting, "")
+    model = (variable(config, series, "MODEL")[1] or series.default_model) if series else ""
+    return Place(name, series, url, key.strip(), key_setting, model)
+
+
+def direct(config: Config) -> Place:
+    """The server that the top-level `base_url` names."""
+    url = checked_url(config.settings.base_url, "base_url (JACE_BASE_URL)")
+    series = provider_at(url)
+    name = series.name if series else host_of(url)
+    return _place(config, name, series, url, config.settings.api_key, "api_key (JACE_API_KEY)")
+
+
+def exists(config: Config, name: str) -> bool:
+    return name in config.settings.platforms or name in SERIES
+
+
+def _unknown(setting: str, value: str, known: list[str]) -> SettingsError:
+    near = get_close_matches(value.lower(), known, 1)
+    fix = f"Did you mean {near[0]}?" if near else f"Use one of: {', '.join(known)}."
+    return SettingsError(f"{setting} is {value!r}, which Jace does not know. {fix}")
+
+
+def platform(config: Config, name: str, setting: str = "The platform") -> Place:
+    """A table under [platforms], or a series."""
+    if not exists(config, name):
+        raise _unknown(setting, name, [*config.settings.platforms, *SERIES])
+    table = config.settings.platforms.get(name) or Platform()
+    if table.series and table.series not in SERIES:
+        raise _unknown(f"platforms.{name}.series", table.series, list(SERIES))
+    series = SERIES.get(table.series or name)
+    url_setting, url = f"platforms.{name}.base_url", table.base_url
+    if series and not url:
+        url_setting, url = variable(config, series, "BASE_URL")
+        url = url or series.base_url
+    if not url:
+        raise SettingsError(f"The platform {name} has no address. Set {url_setting}.")
+    url = checked_url(url, url_setting, series)
+    return _place(config, name, series or provider_at(url), url, table.api_key, f"platforms.{name}.api_key")
+
+
+def mentioned(config: Config) -> list[str]:
+    """The platforms that the user's settings or variables speak of, the most deliberate first."""
+    by_variable = [
+        row.name
+        for suffix in ("MODEL", "API_KEY", "BASE_URL")
+        for row in SERIES.values()
+        if variable(config, row, suffix)[1]
+    ]
+    return list(dict.fromkeys([*config.settings.platforms, *by_variable]))
+
+
+def usable(config: Config) -> dict[str, Place]:
+    """Those of them that have an address and, where one is needed, a key."""
+    places = {}
+    for name in mentioned(config):
+        try:
+            place = platform(config, name)
+        except SettingsError:
+            continue
+        if not place.lacks_key:
+            places[name] = place
+    return places
+
+
+def maker_of(model: str) -> Series | None:
+    """The provider whose model ids look like this one."""
+    return next((row for row in SERIES.values() if model.lower().startswith(row.prefixes)), None)
+
+
+def dialect(place: Place, model: str) -> Series:
+    if place.series:
+        return place.series
+    maker = maker_of(model)
+    if maker and model in maker.models:
+        return maker
+    return local_server_at(place.base_url) or maker or GENERIC

@@ -1,0 +1,181 @@
+"""Turns the name of a model into an endpoint."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.llm import platforms
+from jace.agent_core.llm.addresses import host_of
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.platforms import Place
+from jace.agent_core.llm.prices import Price
+from jace.agent_core.llm.series import KnownModel
+from jace.agent_core.settings.config import Config
+
+_HOW = (
+    "Run jace-tui to connect one, or set a provider's key such as GLM_API_KEY or DEEPSEEK_API_KEY, "
+    "or set JACE_BASE_URL and JACE_MODEL for any OpenAI-compatible server."
+)
+
+
+def resolve(config: Config, name: str = "") -> Endpoint:
+    """`name` is a [models] table, a platform or series, `platform/model`, or a model id. Default: the settings'."""
+    name = name.strip()
+    endpoint = _named(config, name) if name else _configured(config)
+    if config.settings.context_window:
+        with suppress(SettingsError):
+            if _identity(endpoint) == _identity(_configured(config)):
+                return replace(endpoint, context_window=config.settings.context_window)
+    return endpoint
+
+
+def choices(config: Config) -> list[Endpoint]:
+    """The models that can be used as things stand, the configured one first."""
+    names = ["", *config.settings.models]
+    for place in platforms.usable(config).values():
+        models = [place.default_model, *(place.series.models if place.series else ())]
+        names += [f"{place.name}/{model}" for model in models if model]
+    found: dict[tuple[str, str], Endpoint] = {}
+    for name in names:
+        with suppress(SettingsError):
+            endpoint = resolve(config, name)
+            # A table of the user's is listed even beside another for the same model: their settings may differ.
+            if name in config.settings.models or _identity(endpoint) not in map(_identity, found.values()):
+                found.setdefault((endpoint.name, endpoint.platform), endpoint)
+    return list(found.values())
+
+
+def _identity(endpoint: Endpoint) -> tuple[str, str]:
+    return endpoint.base_url, endpoint.model
+
+
+def _configured(config: Config) -> Endpoint:
+    settings = config.settings
+    if settings.model.strip():
+        return _named(config, settings.model.strip())
+    if settings.base_url:
+        place = platforms.direct(config)
+        if not place.default_model:
+            raise NoModel("base_url is set, but no model is. Set JACE_MODEL, or `model` in config.toml.")
+        return _endpoint(config, place, place.default_model, place.default_model)
+    if settings.models:
+        return _table(config, next(iter(settings.models)))
+    for place in platforms.usable(config).values():
+        if place.default_model:
+            return _on(config, place, place.default_model)
+    for name in platforms.mentioned(config):
+        try:
+            return _on(config, platforms.platform(config, name), "")
+        except SettingsError as error:
+            raise NoModel(f"No model is set. {error}") from None
+    raise NoModel(f"No model is set. {_HOW}")
+
+
+def _named(config: Config, name: str) -> Endpoint:
+    if name in config.settings.models:
+        return _table(config, name)
+    head, _, model = name.partition("/")
+    head = head if head in config.settings.platforms else head.lower()
+    if config.settings.base_url and not _leaves_base_url(config, name, head, model):
+        place = platforms.direct(config)
+        model = (name == place.name and place.default_model) or name
+        return _endpoint(config, place, model, model)
+    if platforms.exists(config, head):
+        place = platforms.platform(config, head)
+    else:
+        place, model = _home_of(config, name), name
+    if place.lacks_key and not config.settings.base_url and name == config.variables.get("JACE_MODEL"):
+        # JACE_API_KEY was set beside this very name, so it is this platform's key.
+        place = replace(place, api_key=config.settings.api_key.strip())
+        return replace(_on(config, place, model), name=name, key_setting="JACE_API_KEY")
+    return _on(config, place, model)
+
+
+def _leaves_base_url(config: Config, name: str, head: str, model: str) -> bool:
+    """Whether the name means another platform. It may not: `openai/gpt-oss-20b` is an id on many servers."""
+    if head in config.settings.platforms:
+        return True
+    if name == config.variables.get("JACE_MODEL") and config.variables.get("JACE_BASE_URL"):
+        return False
+    configured = name == config.settings.model
+    server = platforms.direct(config)
+    if not model:
+        return platforms.exists(config, head) and head != server.name
+    place = platforms.usable(config).get(head)
+    if place is None or not configured:
+        return place is not None
+    listed = model == place.default_model or (place.series is not None and model in place.series.models)
+    return listed and not platforms.dialect(server, name).slashed_ids
+
+
+def _home_of(config: Config, model: str) -> Place:
+    """The platform for a bare model id."""
+    places = platforms.usable(config)
+    for place in places.values():
+        if model == place.default_model or (place.series and model in place.series.models):
+            return place
+    current = next(iter(places.values())) if len(places) == 1 else None
+    if model != config.settings.model.strip():
+        with suppress(SettingsError):
+            current = platforms.platform(config, _configured(config).platform)
+    maker = platforms.maker_of(model)
+    serves_any = current is not None and not (current.series and current.series.prefixes)
+    if maker and (model in maker.models or not serves_any):
+        return platforms.platform(config, maker.name)
+    if current is None:
+        raise SettingsError(
+            f"Jace does not know where the model {model!r} is served. "
+            f"Name its platform, as in ollama/{model}, or set JACE_BASE_URL."
+        )
+    return current
+
+
+def _on(config: Config, place: Place, model: str) -> Endpoint:
+    model = model or place.default_model
+    if not model:
+        variable = f", or set {place.series.variables('MODEL')[0]}" if place.series else ""
+        raise SettingsError(f"{place.name} has no default model. Name one, as in {place.name}/MODEL{variable}.")
+    return _endpoint(config, place, model, f"{place.name}/{model}")
+
+
+def _table(config: Config, name: str) -> Endpoint:
+    table = config.settings.models[name]
+    place = platforms.platform(config, table.platform, f"models.{name}.platform")
+    endpoint = _endpoint(config, place, table.id or name, name)
+    price = endpoint.price
+    if table.input_price is not None and table.output_price is not None:
+        cached = table.input_price if table.cached_price is None else table.cached_price
+        price = Price(table.input_price, cached, table.output_price, table.currency.upper(), table.cache_write_price)
+    return replace(
+        endpoint,
+        context_window=table.context_window or endpoint.context_window,
+        output_cap=table.max_output,
+        vision=endpoint.vision if table.vision is None else table.vision,
+        price=price,
+        extra={**endpoint.extra, **table.extra_body},
+    )
+
+
+def _endpoint(config: Config, place: Place, model: str, name: str) -> Endpoint:
+    if place.lacks_key:
+        raise SettingsError(f"{place.name} needs a key. Set {place.key_setting}, or run jace-tui to connect it.")
+    series = platforms.dialect(place, model)
+    known = series.models.get(model) or KnownModel()
+    currency = series.currency_at(host_of(place.base_url))
+    price = next((each for each in known.prices if each.currency == currency), next(iter(known.prices), None))
+    # A dialect guessed from the look of an id is no ground for sending one vendor's own fields.
+    sure = place.series is not None or model in series.models
+    return Endpoint(
+        name=name,
+        model=model,
+        platform=place.name,
+        series=series.name,
+        base_url=place.base_url,
+        api_key=place.api_key,
+        context_window=known.window,
+        key_setting=place.key_setting,
+        max_output=known.max_output,
+        vision=known.vision,
+        price=price,
+        extra={**series.extra, **known.extra} if sure else {},
+    )

@@ -1,0 +1,75 @@
+"""The shape of a row in the provider table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jace.agent_core.llm.prices import Price
+
+Kind = Literal[
+    "auth", "balance", "overflow", "throttled", "server", "broken", "unreachable", "missing", "filtered", "refused"
+]
+
+Replay = Literal["never", "echo", "own", "always"]
+"""When past reasoning goes back: once the server has used the field; where the series wrote some; on every reply."""
+
+
+@dataclass(frozen=True)
+class KnownModel:
+    window: int | None = None
+    max_output: int | None = None
+    vision: bool | None = None
+    prices: tuple[Price, ...] = ()
+    """One for each currency; the first serves where the host's own is not listed."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ErrorRule:
+    kind: Kind
+    code: str = ""
+    """A pattern for the whole of the error's code or type."""
+    text: str = ""
+    """A pattern to find in its message."""
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    title: str
+    base_url: str = ""
+    key_variables: tuple[str, ...] = ()
+    """Jace's own name comes first. Each one's stem also takes `_MODEL` and `_BASE_URL`."""
+    default_model: str = ""
+    local: bool = False
+    hosts: Mapping[str, str] = field(default_factory=dict)
+    """The provider's own hosts, each with the currency that it bills in. A leading dot stands for any subdomain."""
+    prefixes: tuple[str, ...] = ()
+    """How its model ids begin."""
+    slashed_ids: bool = False
+    """Its model ids look like `maker/model`."""
+    models: Mapping[str, KnownModel] = field(default_factory=dict)
+
+    wire: str = "chat"
+    replay: Replay = "echo"
+    reasoning_field: str = "reasoning_content"
+    signed_calls: bool = False
+    call_ids: str = r"[A-Za-z0-9_-]{1,40}"
+    output_field: str = "max_tokens"
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Added to every request, until the server refuses one by name."""
+    bare_images: bool = False
+    """Images go as base64 with no `data:` prefix."""
+    errors: tuple[ErrorRule, ...] = ()
+    """Tried before the rules that hold everywhere."""
+
+    def variables(self, suffix: str) -> tuple[str, ...]:
+        """Its variables that end in `API_KEY`, `MODEL` or `BASE_URL`."""
+        return tuple(name.removesuffix("API_KEY") + suffix for name in self.key_variables)
+
+    def currency_at(self, host: str) -> str | None:
+        """`None` for a host that is not the provider's."""
+        for own, currency in self.hosts.items():
+            if host == own or (own.startswith(".") and host.endswith(own)):
+                return currency
+        return None

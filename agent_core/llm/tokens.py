@@ -1,0 +1,26 @@
+"""Token counts without a tokenizer, for use until the server reports its own."""
+
+from jace.agent_core.data import encode
+from jace.agent_core.messages import Message, Request
+
+_FRAME = 4
+_IMAGE = 1200
+
+
+def estimate(text: str) -> int:
+    """A token for four ASCII characters, for two of Cyrillic and the like, or for one of CJK."""
+    if text.isascii():
+        return (len(text) + 3) // 4
+    plain = len(text.encode("ascii", "ignore"))
+    further_bytes = len(text.encode(errors="surrogatepass")) - len(text)
+    return (plain + 2 * further_bytes + 3) // 4
+
+
+def estimate_message(message: Message) -> int:
+    calls = sum(_FRAME + estimate(call.name) + estimate(call.arguments) for call in message.tool_calls)
+    return _FRAME + estimate(message.text) + estimate(message.reasoning) + calls + _IMAGE * len(message.images)
+
+
+def estimate_request(request: Request) -> int:
+    tools = estimate(encode(request.tools).decode()) if request.tools else 0
+    return estimate(request.system) + tools + sum(map(estimate_message, request.messages))
