@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.schema import Settings
 
 
@@ -18,6 +19,15 @@ class Origin:
     """Values by dotted key, such as `limits.max_steps`. Rules and folders add to those of the files."""
     config_file: Path | None = None
     trust: bool = False
+
+    @property
+    def user_home(self) -> Path:
+        return Path(self.environ.get("HOME") or self.environ.get("USERPROFILE") or Path.home())
+
+    def expand_user(self, path: str) -> Path:
+        """With a leading `~` read from this run's environment, not the process's."""
+        parts = Path(path).parts
+        return self.user_home.joinpath(*parts[1:]) if parts[:1] == ("~",) else Path(path)
 
 
 @dataclass(frozen=True)
@@ -45,11 +55,23 @@ class Config:
     pending: tuple[Consent, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """The values of all keys that Jace was given."""
+    unresolved: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    """Keys of platforms that need a variable which is not set, each with its error."""
 
     @property
     def root(self) -> Path:
         return self.origin.root
 
+    @property
+    def file(self) -> Path:
+        """The user's config.toml. It may not exist yet."""
+        return self.origin.config_file or self.home / "config.toml"
+
+    def check_platform(self, name: str) -> None:
+        """Call before using a platform: a variable that it lacks is an error only then."""
+        if problems := [problem for key, problem in self.unresolved.items() if key[1] == name]:
+            raise SettingsError("\n".join(problems))
+
     def folder(self, name: str) -> Path:
         """One of the state folders under `[folders]`. It may not exist yet."""
-        return self.home / Path(getattr(self.settings.folders, name)).expanduser()
+        return self.home / self.origin.expand_user(getattr(self.settings.folders, name))

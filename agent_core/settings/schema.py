@@ -1,7 +1,7 @@
 """Every setting, with its default."""
 
 from pydantic import Field
-from pydantic_settings import BaseSettings
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.settings.sections.models import Model, Platform, Requests
@@ -10,8 +10,13 @@ from jace.agent_core.settings.sections.state import Folders, Log
 from jace.agent_core.settings.sections.tools import Tools
 from jace.agent_core.settings.sections.ui import Ui
 
+VERSION = 1
+
 
 class Settings(BaseSettings):
+    model_config = SettingsConfigDict(frozen=True, case_sensitive=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+    version: int = Field(default=VERSION, ge=1, le=VERSION, description="The version of this file's format.")
     model: str = Field(
         default="", description="A table under [models], a series such as glm, platform/model, or a model id."
     )
@@ -30,3 +35,15 @@ class Settings(BaseSettings):
     ui: Ui = Field(default_factory=Ui)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only what `load` passes in. Agents that share a process do not share an environment."""
+        return (init_settings,)

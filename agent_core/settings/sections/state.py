@@ -21,3 +21,6 @@ class Log(Section):
     level: Literal["debug", "info", "warning", "error", "off"] = Field(
         default="info", description="debug, info, warning, error or off."
     )
+    megabytes: float = Field(default=5, gt=0, description="The size at which a new file is begun.")
+    keep_files: int = Field(default=3, ge=0, description="Full files that are kept.")
+    keep_days: float = Field(default=14, gt=0, description="A file not written to for this long is deleted.")

@@ -1,0 +1,70 @@
+"""Reads a `.env` file without exporting it, and says which variables are Jace's business."""
+
+import io
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.expand import MissingVariable, expand
+from jace.agent_core.settings.typed_file import read_typed
+
+PROVIDER_PREFIXES = (
+    *("GLM", "ZAI", "ZHIPUAI", "DEEPSEEK", "KIMI", "MOONSHOT", "STEP", "STEPFUN", "XFYUN", "IFLYTEK", "DASHSCOPE"),
+    *("MODELSCOPE", "NVIDIA", "OPENAI", "AZURE", "AZURE_OPENAI", "OPENROUTER", "ANTHROPIC", "GEMINI"),
+    *("OLLAMA", "VLLM", "LLAMACPP", "LMSTUDIO", "FREELLMAPI", "EMBEDDING"),
+)
+_PROVIDER_VARIABLES = frozenset(
+    f"{prefix}_{ending}" for prefix in PROVIDER_PREFIXES for ending in ("API_KEY", "MODEL", "BASE_URL")
+)
+
+
+def is_relevant(name: str) -> bool:
+    return name.startswith("JACE_") or name in _PROVIDER_VARIABLES
+
+
+@dataclass
+class EnvFile:
+    path: Path
+    values: dict[str, str] = field(default_factory=dict, repr=False)
+    written: dict[str, str] = field(default_factory=dict, repr=False)
+    """The same, but references to variables from outside the file are left as they stand."""
+    lines: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    """Only with `JACE_` lines: the rest of the file may be another program's, in another dialect."""
+
+
+def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
+    """Empty where `path` is missing, unreadable or a folder, as a virtualenv is."""
+    file = EnvFile(path)
+    try:
+        text = read_typed(path, missing_ok=True)
+    except SettingsError:
+        return file
+    if not text:
+        return file
+    from dotenv.parser import parse_stream
+
+    text = re.sub(r"(?im)^[ \t]*(?:set[ \t]+|\$env:)(?=\w+[ \t]*=)", "", text)
+    text = re.sub(r"(?m)^([^=\n]+=)[ \t]+#.*", r"\1", text)
+    text = re.sub(r"(?m)^([^=\n]+=[ \t]*)[“‘]([^\"\n]*?)[”’]", r'\1"\2"', text)
+    for name, value, (source, line), _ in parse_stream(io.StringIO(text)):
+        line += source[: len(source) - len(source.lstrip())].count("\n")
+        if name is None or value is None:
+            if start := re.match(r"\s*(?:export\s+)?(JACE_\w+)", source, re.ASCII):
+                file.problems.append(f"{path}, line {line}: cannot read {start[1]}. Write {start[1]}=value.")
+            continue
+        name = name.upper() if is_relevant(name.upper()) else name
+        written = value = value.strip()
+        if "${" in value and not source.partition("=")[2].lstrip().startswith("'"):
+            written = expand(value, file.written, partly=True)
+            try:
+                value = expand(value, {**environ, **file.values})
+            except MissingVariable as error:
+                value = ""
+                if name.startswith("JACE_"):
+                    file.problems.append(f"{path}, line {line}: {name} {error}")
+        file.values[name], file.written[name], file.lines[name] = value, written, line
+    file.values = {name: value for name, value in file.values.items() if value}
+    return file

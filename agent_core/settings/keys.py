@@ -1,0 +1,113 @@
+"""What the schema says about a key: whether it exists, what it holds and whether it is secret."""
+
+import json
+import re
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+
+from jace.agent_core.settings.schema import Settings
+
+Key = tuple[str, ...]
+
+_SECRET = re.compile(
+    r"(?:(?:api|access|secret|subscription)[-_]?key|token|secret|password|authorization|cookie)$", re.IGNORECASE
+)
+
+
+def as_key(name: str | Key) -> Key:
+    return tuple(name.split(".")) if isinstance(name, str) else name
+
+
+def dotted(key: Key) -> str:
+    """As TOML writes it: `models."glm-5.3".id`."""
+    return ".".join(
+        part if re.fullmatch(r"[\w-]+", part, re.ASCII) else json.dumps(part, ensure_ascii=False) for part in key
+    )
+
+
+def variable_name(key: Key) -> str:
+    return "JACE_" + "__".join(re.sub(r"\W", "_", part).upper() for part in key)
+
+
+def is_secret(name: str) -> bool:
+    """For the last part of a key, or for a variable."""
+    return bool(_SECRET.search(name))
+
+
+def bare(kind: Any) -> Any:
+    """The type without `| None` and without constraints."""
+    if get_origin(kind) is Annotated:
+        return bare(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        members = [member for member in get_args(kind) if member is not NoneType]
+        if len(members) == 1:
+            return bare(members[0])
+    return kind
+
+
+def is_section(kind: Any) -> bool:
+    """A table with fixed keys."""
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
+
+
+def is_named(kind: Any) -> bool:
+    """A table whose keys the user chooses."""
+    origin = get_origin(kind)
+    return isinstance(origin, type) and hasattr(origin, "items")
+
+
+def is_list(kind: Any) -> bool:
+    return get_origin(kind) in (tuple, list, frozenset, set)
+
+
+def choices(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) is Literal else ()
+
+
+def kind_of(key: Key) -> Any:
+    """The type at `key`, or None if there is no such setting."""
+    kind: Any = Settings
+    for name in key:
+        if is_section(kind):
+            if name not in kind.model_fields:
+                return None
+            kind = bare(kind.model_fields[name].annotation)
+        elif is_named(kind):
+            kind = bare(get_args(kind)[1])
+        elif kind is not Any:
+            return None
+    return kind
+
+
+def all_keys(table: Key = ()) -> Iterator[Key]:
+    """Every setting that is not itself a table. `NAME` stands for a name of the user's choice."""
+    kind = kind_of(table)
+    if is_section(kind):
+        for name in kind.model_fields:
+            yield from all_keys((*table, name))
+    elif is_named(kind) and is_section(kind_of((*table, "NAME"))):
+        yield from all_keys((*table, "NAME"))
+    else:
+        yield table
+
+
+def nearest(key: Key, cutoff: float = 0.6) -> Key | None:
+    """The setting that was probably meant by one that does not exist: misspelt, or in the wrong table."""
+    from difflib import get_close_matches
+
+    depth = next(n for n in range(len(key)) if kind_of(key[: n + 1]) is None)
+    table, name = key[:depth], key[depth].lower().replace("-", "_")
+    siblings = list(kind_of(table).model_fields) if is_section(kind_of(table)) else []
+    elsewhere = {"_".join(known): known for known in all_keys()}
+    for known in all_keys():
+        elsewhere.setdefault(known[-1], known)
+    if name not in siblings and name in elsewhere:
+        return elsewhere[name]
+    if close := get_close_matches(name, siblings, 1, cutoff):
+        mended = (*table, close[0], *key[depth + 1 :])
+        return mended if kind_of(mended) is not None else (*table, close[0])
+    close = get_close_matches(name, elsewhere, 1, max(cutoff, 0.8))
+    return elsewhere[close[0]] if close else None

@@ -1,0 +1,70 @@
+"""A config.toml: its values, and the line that each stands on."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.keys import Key
+from jace.agent_core.settings.schema import VERSION
+from jace.agent_core.settings.state_file import newer_version
+
+_FIXES = (
+    ("[“”‘’＝，【】［］]", "Use plain quotes and punctuation, not typographic or full-width ones."),
+    (r'=\s*\[?\s*"[^"]*\\', "Put text with backslashes in 'single quotes'."),
+    (r",\s*(#.*)?$", "Look for a stray comma."),
+    (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in small letters."),
+    (r"=\s*[^\s\"'\[{\d]", 'Text needs quotes, as in key = "value".'),
+)
+
+
+@dataclass(frozen=True)
+class TomlFile:
+    path: Path
+    text: str = field(repr=False)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """A syntax error or a newer version raises `SettingsError`."""
+        try:
+            values = tomllib.loads(self.text)
+        except tomllib.TOMLDecodeError as error:
+            raise self._syntax_error(str(error)) from None
+        except (RecursionError, ValueError):
+            raise SettingsError(f"{self.path}: a value is too long or too deeply nested. Shorten it.") from None
+        if isinstance(version := values.get("version"), int) and version > VERSION:
+            raise newer_version(self.path, version, VERSION)
+        return values
+
+    def place(self, key: Key) -> str:
+        """The file and line of `key`. tomllib keeps no positions, so this parses ever longer beginnings."""
+        lines = self.text.split("\n")
+        start = None
+        for number, line in enumerate(lines, 1):
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            start = start or number
+            try:
+                found: Any = tomllib.loads("\n".join(lines[:number]))
+            except tomllib.TOMLDecodeError:
+                continue
+            for name in key:
+                found = found.get(name) if isinstance(found, dict) else None
+            if found is not None:
+                return f"{self.path}, line {start}"
+            start = None
+        return str(self.path)
+
+    def _syntax_error(self, message: str) -> SettingsError:
+        lines = self.text.rstrip().split("\n")
+        reason, _, position = message.rpartition(" (at ")
+        number = min(int(found[0]), len(lines)) if (found := re.search(r"\d+", position)) else len(lines)
+        if reason.startswith("Cannot "):
+            fix = "A key or table may appear only once: merge the two."
+        else:
+            fixes = (fix for sign, fix in _FIXES if re.search(sign, lines[number - 1]))
+            fix = next(fixes, 'Write key = "value" or [table], and close each quote and bracket.')
+        return SettingsError(f"{self.path}, line {number}: not valid TOML ({reason}). {fix}")

@@ -1,0 +1,73 @@
+"""A project's own files do nothing until the user agrees to what they say.
+
+To guard another file, describe it with `consent_for` and use it only if `Trust.allows` says so.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.settings.config import Config, Consent
+from jace.agent_core.settings.keys import Key, dotted, is_secret
+from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.text import revealed
+
+
+def consent_for(path: Path, title: str, content: Mapping[str, Any]) -> Consent:
+    """Tied to what the file means, so a new comment or line ending does not ask again."""
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+    return Consent(path, title, revealed("\n".join(_lines(content, ()))), digest)
+
+
+def _lines(value: Any, key: Key) -> Iterator[str]:
+    if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
+        value = {str(number): item for number, item in enumerate(value, 1)}
+    if isinstance(value, Mapping) and value:
+        for name, item in value.items():
+            yield from _lines(item, (*key, name))
+    # A reference is shown, because it would hand one of the user's own keys to the project's server.
+    elif key and is_secret(key[-1]) and not str(value).startswith("${"):
+        yield f"{dotted(key)} = (hidden)"
+    else:
+        yield f"{dotted(key)} = {json.dumps(value, ensure_ascii=False, default=str)}"
+
+
+@dataclass
+class Trust:
+    folder: Path
+    """The state folder."""
+    everything: bool = False
+    pending: list[Consent] = field(default_factory=list)
+
+    def allows(self, consent: Consent) -> bool:
+        """If not, the file is added to `pending`."""
+        if self.everything:
+            return True
+        store = _store(self.folder)
+        answer = _answers(store, store.read()).get(str(consent.path), {})
+        answered = answer.get("digest") == consent.digest
+        if answered and answer.get("agreed") is True:
+            return True
+        self.pending.append(replace(consent, declined=answered))
+        return False
+
+
+def decide(config: Config, consent: Consent, agreed: bool) -> None:
+    """Remember the answer for this content. It takes effect at the next `load`."""
+    store = _store(config.folder("state"))
+    with store.edit() as data:
+        _answers(store, data)[str(consent.path)] = {"digest": consent.digest, "agreed": agreed}
+
+
+def _store(folder: Path) -> StateFile:
+    return StateFile(folder / "trust.json")
+
+
+def _answers(store: StateFile, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    answers = data.setdefault("files", {})
+    if not isinstance(answers, dict) or not all(isinstance(answer, dict) for answer in answers.values()):
+        raise store.damaged('"files" is not a table of answers')
+    return answers
