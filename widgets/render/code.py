@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, ink
+from jace.widgets.render.lines import Line, fold, ink
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -21,6 +21,10 @@ def language_of(path: str) -> str:
     """A name for `highlight`: the file's extension, or a whole name such as `Dockerfile`."""
     file = PurePath(path)
     return (file.suffix[1:] or file.name).lower()
+
+
+def code_lines(code: str, language: str, width: int, palette: Palette) -> list[Line]:
+    return [row for line in highlight(code.removesuffix("\n"), language, palette) for row in fold(line, width)]
 
 
 def highlight(code: str, language: str, palette: Palette) -> list[Line]:

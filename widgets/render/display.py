@@ -5,9 +5,9 @@ from rich.segment import Segment
 from jace.agent_core.display import Display
 from jace.agent_core.text import revealed
 from jace.themes.palette import Palette
-from jace.widgets.render.code import highlight, language_of
+from jace.widgets.render.code import code_lines, language_of
 from jace.widgets.render.diff import diff_lines
-from jace.widgets.render.lines import Line, clean, fold, hang, ink
+from jace.widgets.render.lines import Line, clean, hang, ink
 
 
 def display_lines(display: Display, width: int, palette: Palette) -> list[Line]:
@@ -24,7 +24,3 @@ def display_lines(display: Display, width: int, palette: Palette) -> list[Line]:
 
 def command_lines(command: str, width: int, palette: Palette) -> list[Line]:
     return hang(code_lines(command, "bash", width - 2, palette), [Segment("$ ", ink(palette.muted))])
-
-
-def code_lines(code: str, language: str, width: int, palette: Palette) -> list[Line]:
-    return [row for line in highlight(code.removesuffix("\n"), language, palette) for row in fold(line, width)]

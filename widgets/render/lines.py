@@ -31,6 +31,11 @@ def clean(text: str) -> str:
     return text if text.isascii() else text.translate(_LINE_BREAKS)
 
 
+def styled(text: str, style: Style | None) -> list[Line]:
+    """Outside text in one style, a line for each of its own."""
+    return [[Segment(line, style)] for line in clean(text).split("\n")]
+
+
 def width_of(line: Iterable[Segment]) -> int:
     return sum(cell_len(segment.text) for segment in line)
 
@@ -87,7 +92,7 @@ def wrap(line: Line, width: int) -> list[Line]:
 
 def wrap_text(text: str, width: int, style: Style | None) -> list[Line]:
     """Outside text as prose, keeping its own line breaks."""
-    return [row for line in clean(text).split("\n") for row in wrap([Segment(line, style)], width)]
+    return [row for line in styled(text, style) for row in wrap(line, width)]
 
 
 def _word_spans(plain: str, width: int) -> Iterator[tuple[int, int]]:

@@ -1,0 +1,102 @@
+"""What every entry of the transcript can do, and the parts that entries are drawn from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.segment import Segment
+
+from jace.agent_core.display import Display
+from jace.agent_core.text import count
+from jace.themes.palette import Palette
+from jace.widgets.render.lines import Line, clip, ink
+from jace.widgets.render.stream import MarkdownStream
+
+SPINNER_SECONDS = 0.2
+OPEN_LINES = 40
+"""An opened entry shows this many lines, and leaves the rest to the pager."""
+INDENT = [Segment("  ")]
+
+
+@dataclass(frozen=True)
+class Pen:
+    """All that drawing depends on, apart from the entry and the clock."""
+
+    width: int
+    palette: Palette
+    read_blob: Callable[[str], str]
+
+
+@dataclass
+class Drawing:
+    lines: list[Line]
+    more: int | None = None
+    """The line that opens the pager."""
+    stream: MarkdownStream | None = None
+    """Work that the entry's next drawing can reuse."""
+
+
+class Entry(ABC):
+    """Holds source text only. Its lines are drawn when it comes into view."""
+
+    spaced: ClassVar[bool] = True
+    """A blank line sets it off from its neighbours."""
+    introduces: ClassVar[bool] = False
+    """While folded, it sits right on top of whatever follows."""
+    foldable: ClassVar[bool] = False
+
+    index = -1
+    running = False
+    withdrawn = False
+    chosen: bool | None = None
+    """Whether the user opened or folded it."""
+
+    @property
+    def hidden(self) -> bool:
+        return self.withdrawn
+
+    @property
+    def open(self) -> bool:
+        return self.opens_itself() if self.chosen is None else self.chosen
+
+    def opens_itself(self) -> bool:
+        return False
+
+    def toggle(self) -> "list[Entry]":
+        """Open or fold, and return the entries that this changes."""
+        self.chosen = not self.open
+        return [self]
+
+    def estimate(self, width: int) -> int:
+        """A cheap guess at the number of lines, which only the scrollbar relies on."""
+        return 8 if self.open else 1
+
+    def display(self) -> Display:
+        """How a pager should title and colour the source."""
+        return Display(verb="Message")
+
+    @abstractmethod
+    def source(self, read_blob: Callable[[str], str]) -> str:
+        """The whole text, unwrapped and undecorated."""
+
+    @abstractmethod
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        """`previous` is this entry's last drawing with the same pen, if that is still cached."""
+
+
+def prose_height(text: str, width: int) -> int:
+    return 1 + text.count("\n") + len(text) // width
+
+
+def arrow(is_open: bool, palette: Palette) -> Segment:
+    return Segment("▾ " if is_open else "▸ ", ink(palette.muted))
+
+
+def spinner(now: float, palette: Palette) -> Segment:
+    return Segment("◐◓◑◒"[int(now / SPINNER_SECONDS) % 4] + " ", ink(palette.accent))
+
+
+def more_line(lines: int, width: int, palette: Palette) -> Line:
+    label = Segment(f"… {count(lines, 'more line')}", ink(palette.accent))
+    return clip([label, Segment("  click or o to read", ink(palette.muted))], width)

@@ -1,0 +1,150 @@
+"""Entries for what the user and the model say."""
+
+import time
+from collections.abc import Callable
+
+from rich.segment import Segment
+
+from jace.agent_core.display import Display
+from jace.agent_core.events import UserMessage
+from jace.agent_core.messages import Finish
+from jace.agent_core.text import duration, one_line, tokens
+from jace.widgets.render.lines import clip, fill, hang, ink, wrap_text
+from jace.widgets.render.stream import MarkdownStream
+from jace.widgets.transcript.entry import (
+    INDENT,
+    OPEN_LINES,
+    Drawing,
+    Entry,
+    Pen,
+    arrow,
+    more_line,
+    prose_height,
+    spinner,
+)
+
+_THINKING_LINES = 4
+_ENDINGS = {"interrupted": "⊘ Interrupted", "length": "! Cut off at the model's output limit"}
+
+
+class Said(Entry):
+    """A message of the user."""
+
+    def __init__(self, message: UserMessage) -> None:
+        self._text = message.text
+        self._attached = [attachment.source for attachment in message.attachments]
+        self._attached += [image.source or "image" for image in message.images]
+
+    def estimate(self, width: int) -> int:
+        return min(OPEN_LINES, prose_height(self._text, width)) + len(self._attached)
+
+    def source(self, read_blob: Callable[[str], str]) -> str:
+        return self._text
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        palette, width = pen.palette, pen.width - 3
+        lines = wrap_text(self._text.strip("\n"), width, ink(palette.text, bold=True))
+        more = OPEN_LINES if len(lines) > OPEN_LINES + 1 else None
+        if more:
+            lines[more:] = [more_line(len(lines) - more, width, palette)]
+        lines += [clip([Segment(f"+ {one_line(name)}", ink(palette.muted))], width) for name in self._attached]
+        lines = hang(lines, [Segment("› ", ink(palette.accent, bold=True))])
+        return Drawing([fill(line, pen.width, palette.surface) for line in lines], more)
+
+
+class Answer(Entry):
+    """The model's reply."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.finish: Finish | None = None
+
+    def estimate(self, width: int) -> int:
+        return prose_height(self.text, width)
+
+    def display(self) -> Display:
+        return Display(verb="Answer", kind="markdown")
+
+    def source(self, read_blob: Callable[[str], str]) -> str:
+        return self.text
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        stream = (previous and previous.stream) or MarkdownStream(pen.width - 2, pen.palette)
+        lines = stream.lines(self.text, final=self.finish is not None)
+        if self.finish in _ENDINGS:
+            lines += wrap_text(_ENDINGS[self.finish], pen.width - 2, ink(pen.palette.warning))
+        return Drawing(hang(lines, INDENT, INDENT), stream=None if self.finish else stream)
+
+
+class Thought(Entry):
+    """The model's reasoning: its newest lines while it thinks, and one line afterwards."""
+
+    spaced = False
+    introduces = True
+    foldable = True
+
+    def __init__(self, started: float) -> None:
+        self.text = ""
+        self.running = True
+        self.started = started
+        self.seconds = 0.0
+
+    def opens_itself(self) -> bool:
+        return self.running
+
+    def display(self) -> Display:
+        return Display(verb="Thinking")
+
+    def source(self, read_blob: Callable[[str], str]) -> str:
+        return self.text
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        palette, width = pen.palette, pen.width - 4
+        head = [arrow(self.open, palette)]
+        if self.running:
+            now = time.time()
+            head += [spinner(now, palette), Segment(f"Thinking{elapsed(now - self.started)}", ink(palette.muted))]
+        else:
+            seconds = max(1, round(self.seconds))
+            length = f" for {duration(seconds).replace('.0', '')}" if self.seconds else ""
+            head.append(Segment(f"Thought{length}", ink(palette.muted)))
+        if not self.open:
+            return Drawing([clip(head, pen.width)])
+        style = ink(palette.muted, italic=True)
+        more = None
+        if self.running:
+            shown = OPEN_LINES if self.chosen else _THINKING_LINES
+            # Moving the start in whole strides keeps the lines from re-wrapping with every word.
+            stride = 2 * shown * max(1, width)
+            newest = self.text[max(0, len(self.text) // stride - 1) * stride :].strip()
+            lines = [line for line in wrap_text(newest, width, style) if line and line[0].text][-shown:]
+        else:
+            lines = wrap_text(self.text.strip(), width, style)
+            if len(lines) > OPEN_LINES + 1:
+                lines[OPEN_LINES:] = [more_line(len(lines) - OPEN_LINES, width, palette)]
+                more = OPEN_LINES + 1
+        bar = [Segment("  │ ", ink(palette.border))]
+        return Drawing([clip(head, pen.width), *hang(lines, bar, bar)], more)
+
+
+class Writing(Entry):
+    """A tool call that the model has not finished writing."""
+
+    spaced = False
+    running = True
+
+    def __init__(self) -> None:
+        self.name = ""
+        self.characters = 0
+
+    def source(self, read_blob: Callable[[str], str]) -> str:
+        return f"writing {one_line(self.name) or 'a call'}, {tokens(self.characters)}"
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        label = Segment(self.source(pen.read_blob), ink(pen.palette.muted))
+        return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
+
+
+def elapsed(seconds: float) -> str:
+    """A running clock in whole seconds, with its gap; nothing in the first second."""
+    return f"  {duration(int(seconds)).replace('.0', '')}" if seconds >= 1 else ""
