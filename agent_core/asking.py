@@ -8,8 +8,8 @@ from jace.agent_core.bus import Emit
 from jace.agent_core.events import QuestionAnswered, QuestionAsked
 from jace.agent_core.questions import Answer, Confirm, Question
 
-Answers = Literal["ask", "yes", "no"]
-"""Who answers: a subscriber, `--yes`, or nobody."""
+Answers = Literal["ask", "yes", "yes-or-ask", "no"]
+"""Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
 
 
 class Asker:
@@ -18,27 +18,27 @@ class Asker:
         self._open: dict[str, asyncio.Future[Answer]] = {}
 
     async def ask(self, question: Question, emit: Emit) -> Answer:
-        if self.answers != "ask" and self.answers_yes(question):
+        personal = isinstance(question, Confirm) and question.personal
+        if self.answers in ("yes", "yes-or-ask") and not personal:
             return Answer(choice="yes", by="flag")
         question_id = secrets.token_hex(4)
         answer = Answer(choice="no", by="nobody")
         future = self._open[question_id] = asyncio.get_running_loop().create_future()
         emit(QuestionAsked(id=question_id, question=question))
         try:
-            if self.answers == "ask":
+            if self.answers in ("ask", "yes-or-ask"):
                 answer = await future
         finally:
             del self._open[question_id]
             emit(QuestionAnswered(id=question_id, answer=answer))
         return answer
 
-    def answers_yes(self, question: Question) -> bool:
-        return self.answers == "yes" and not (isinstance(question, Confirm) and question.personal)
+    def is_open(self, question_id: str) -> bool:
+        return question_id in self._open and not self._open[question_id].done()
 
     def answer(self, question_id: str, answer: Answer) -> bool:
         """Returns False when the question is no longer open."""
-        future = self._open.get(question_id)
-        if future is None or future.done():
+        if not self.is_open(question_id):
             return False
-        future.set_result(answer)
+        self._open[question_id].set_result(answer)
         return True

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from jace.agent_core.events import Event
 
-Emit = Callable[[Event], object]
+Emit = Callable[[Event], Event]
+"""Publishes an event and returns it, stamped."""
 
 
 class Journal(Protocol):
@@ -20,7 +21,9 @@ class Journal(Protocol):
     heads: dict[str, int]
     """Each agent's newest durable event."""
 
-    def append(self, event: Event) -> None: ...
+    def append(self, event: Event) -> Event:
+        """Keep the event, and return it as it was kept."""
+        ...
 
     def since(self, seq: int) -> Iterator[Event]:
         """The events after `seq` that exist now, in order."""
@@ -100,7 +103,7 @@ class Bus:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._subscriptions: set[Subscription] = set()
-        self._listeners: list[Emit] = []
+        self._listeners: list[Callable[[Event], object]] = []
 
     def publish(self, event: Event, agent_id: str = "", turn: int | None = None) -> Event:
         """Stamp the event, log it and offer it to everyone. Returns the stamped event."""
@@ -114,7 +117,7 @@ class Bus:
             agent_id=agent_id,
             time=round(time.time(), 3),
         )
-        journal.append(event)
+        event = journal.append(event)
         for subscription in self._subscriptions:
             subscription._offer(event)
         for listener in self._listeners:
@@ -127,7 +130,7 @@ class Bus:
         self._subscriptions.add(subscription)
         return subscription
 
-    def listen(self, listener: Emit) -> None:
+    def listen(self, listener: Callable[[Event], object]) -> None:
         """For the core's own state, which must be up to date the moment `publish` returns."""
         self._listeners.append(listener)
 

@@ -19,3 +19,7 @@ class SessionError(JaceError):
 
 class ToolError(JaceError):
     """A tool cannot do what was asked. The message goes back to the model."""
+
+
+class SessionBusy(SessionError):
+    """Another process has the session."""

@@ -7,12 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.entries import Entry, from_file, split
 from jace.agent_core.settings.expand import escape, map_strings
-from jace.agent_core.settings.keys import Key, as_key, dotted, is_secret
+from jace.agent_core.settings.keys import Key, as_key, dotted, is_secret, kind_of
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.merge import resolve
 from jace.agent_core.settings.project import same_place
@@ -76,7 +78,7 @@ def _changed(before: TomlFile, changes: list[Entry]) -> TomlFile:
     with suppress(TOMLKitError, UnicodeError):
         document = tomlkit.parse(before.text)
         for entry in changes:
-            value = None if entry.value is None else map_strings(resolve(entry, {}), escape)
+            value = None if entry.value is None else _as_written(entry)
             _put(expected, entry.key, value, lambda parent, is_last: {})
             _put(document, entry.key, value, new_table)
         after = TomlFile(before.path, tomlkit.dumps(document).encode().decode())
@@ -86,6 +88,15 @@ def _changed(before: TomlFile, changes: list[Entry]) -> TomlFile:
                 return after
     names = ", ".join(dotted(entry.key) for entry in changes)
     raise SettingsError(f"Not saved: Jace cannot safely write {names} into {before.path}. Edit the file yourself.")
+
+
+def _as_written(entry: Entry) -> Any:
+    """A number that the user typed arrives as text, and should not be saved in quotes."""
+    value, kind = resolve(entry, {}), kind_of(entry.key)
+    if kind in (int, float, bool) and isinstance(value, str):
+        with suppress(ValidationError):
+            return TypeAdapter(kind).validate_python(value)
+    return map_strings(value, escape)
 
 
 def _put(table: Any, key: Key, value: Any, new_table: Callable[[Any, bool], Any]) -> None:

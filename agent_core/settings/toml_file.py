@@ -13,6 +13,7 @@ from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.state_file import newer_version
 
 _FIXES = (
+    (r"^\s*```", "Remove the ``` lines, which belong to Markdown."),
     ("[“”‘’＝，【】［］]", "Use plain quotes and punctuation, not typographic or full-width ones."),
     (r'=\s*\[?\s*"[^"]*\\', "Put text with backslashes in 'single quotes'."),
     (r",\s*(#.*)?$", "Look for a stray comma."),

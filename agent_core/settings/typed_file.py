@@ -15,7 +15,8 @@ _MARKS = (
 )
 # Western text often decodes as GBK too, with each accent swallowing the letter after it.
 _LONE_HIGH_BYTE = re.compile(rb"(?<![\x80-\xff])[\x80-\xff](?![\x80-\xff])")
-_ODD_INDENT = re.compile("^[ \t\ufeff\u200b\xa0\u3000]+|[ \t\ufeff\u200b\xa0\u3000]+$", re.MULTILINE)
+_SPACES = "[ \t\ufeff\u200b\xa0\u3000]"
+_AROUND_VALUES = re.compile(rf"^{_SPACES}*[\w.-]+{_SPACES}*={_SPACES}*|^{_SPACES}+|{_SPACES}+$", re.MULTILINE)
 _AS_SPACE = str.maketrans({"\ufeff": "", "\u200b": "", "\xa0": " ", "\u3000": " "})
 
 
@@ -34,7 +35,7 @@ def read_typed(path: Path, *, missing_ok: bool = False) -> str:
         raise SettingsError(f"Cannot read {path}: its encoding is broken. Save it as UTF-8.") from None
     text = re.sub(r"\r+\n?(?<=\n)|\r", "\n", text).rstrip("\x1a")
     # Text pasted from a web page or typed through an input method has spaces that only look like spaces.
-    return text if text.isascii() else _ODD_INDENT.sub(lambda match: match[0].translate(_AS_SPACE), text)
+    return text if text.isascii() else _AROUND_VALUES.sub(lambda match: match[0].translate(_AS_SPACE), text)
 
 
 def _decode(raw: bytes) -> str:

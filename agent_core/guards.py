@@ -1,0 +1,79 @@
+"""Stops a run that is going nowhere or has used up its budget, and says why."""
+
+from collections import Counter
+
+from jace.agent_core.bus import Emit
+from jace.agent_core.events import Notice, Reminder
+from jace.agent_core.run import Hook, Run, Stop
+from jace.agent_core.session.tally import Tally
+from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.text import count, money, one_line
+from jace.agent_core.tools.executor import Attempt
+
+
+class Progress:
+    """Watches the results of each reply. A call or result not seen before is progress, and resets the count."""
+
+    def __init__(self, limits: Limits, emit: Emit) -> None:
+        self._limits = limits
+        self._emit = emit
+        self._malformed = 0
+        self._known: set[int] = set()
+        self._repeats: Counter[int] = Counter()
+
+    def check(self, attempts: list[Attempt]) -> None:
+        self._malformed = 0 if any(attempt.call for attempt in attempts) else self._malformed + 1
+        if self._malformed >= self._limits.malformed:
+            problem = one_line(attempts[-1].result.text.partition("\n")[0] if attempts[-1].result else "", 160)
+            raise Stop(
+                f"The model sent malformed tool calls in {count(self._malformed, 'reply', 'replies')} in a row. "
+                f"Try a smaller task or another model. The last one got: {problem}"
+            )
+        names = {
+            hash((call.tool.name, repr(call.arguments), attempt.result.text)): call.tool.name
+            for attempt in attempts
+            if (call := attempt.call) and attempt.result and not call.tool.repeatable
+        }
+        if not self._known.issuperset(names):
+            self._known.update(names)
+            self._repeats.clear()
+        self._repeats.update(names.keys())
+        if names:
+            worst = max(names, key=self._repeats.__getitem__)
+            self._judge(names[worst], self._repeats[worst])
+
+    def _judge(self, tool: str, times: int) -> None:
+        fact = f"the same {tool} call with the same result {times} times"
+        if times > self._limits.repeats:
+            raise Stop(f"The model repeated {fact}, even after a warning. Tell it what to try instead.")
+        if times == self._limits.repeats:
+            self._emit(Notice(level="warning", text=f"The model repeated {fact}, and was warned."))
+            self._emit(
+                Reminder(
+                    topic="repeat",
+                    text=f"Warning: you have repeated {fact}. Do something different, or answer with what you know. "
+                    "One more repeat ends the turn.",
+                )
+            )
+
+
+class Budget(Hook):
+    """Steps count for each run; tokens and cost for the whole turn, over all its agents."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self._warned = False
+
+    async def before_request(self, run: Run) -> None:
+        limits, tally = run.spec.limits, self._tally
+        if limits.max_steps and run.steps >= limits.max_steps:
+            raise Stop(f"Reached the limit of {count(limits.max_steps, 'step')}. Raise it with --max-steps, or go on.")
+        used = tally.usage.input + tally.usage.output
+        if limits.max_tokens and used >= limits.max_tokens:
+            raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).")
+        if limits.max_cost and tally.cost and max(tally.cost.values()) >= limits.max_cost:
+            raise Stop(f"Spent {money(tally.cost)}, and the cost budget is {limits.max_cost:g} (--max-cost).")
+        if limits.max_cost and tally.unpriced and not self._warned:
+            self._warned = True
+            text = f"No price is known for {', '.join(sorted(tally.unpriced))}, so the cost budget cannot stop it."
+            run.context.emit(Notice(level="warning", text=f"{text} Set its prices under [models]."))

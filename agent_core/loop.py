@@ -1,0 +1,90 @@
+"""The only model-and-tools loop. Every mode, worker and sub-agent runs it."""
+
+from jace.agent_core.context.history import History
+from jace.agent_core.context.size import measure
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Event, Notice, PromptSet, Reminder, RequestStarted
+from jace.agent_core.guards import Progress
+from jace.agent_core.messages import Reply
+from jace.agent_core.run import Ending, Run, Spec, Stop
+from jace.agent_core.session.recovery import Streamed
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.executor import Executor
+
+GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
+
+
+async def run_loop(spec: Spec, history: History, context: RunContext) -> Ending:
+    """Ask the model and run its calls until it makes none. `history` must be listening to `context.emit`."""
+    run = Run(spec, history, context)
+    if history.prompt is None:
+        context.emit(PromptSet(system=spec.prompt, tools=spec.tools.schemas()))
+    try:
+        await _steps(run)
+    except (Stop, JaceError) as stop:
+        return Ending("failed", run.answer, str(stop))
+    return Ending("success", run.answer)
+
+
+async def _steps(run: Run) -> None:
+    spec, emit = run.spec, run.context.emit
+    executor = Executor(spec.tools, run.context, spec.hooks)
+    progress = Progress(spec.limits, emit)
+    continued = 0
+    while True:
+        for hook in spec.hooks:
+            await hook.before_request(run)
+        reply = await _ask(run)
+        run.answer = (run.answer if continued else "") + reply.text
+
+        if reply.tool_calls:
+            continued = 0
+            attempts = await executor.execute(reply)
+            if any(attempt.result and attempt.result.ends_run for attempt in attempts):
+                return
+            progress.check(attempts)
+        elif reply.finish == "length":
+            if continued == spec.limits.continuations:
+                raise Stop(
+                    f"The reply was still cut off at the model's output limit after {count(continued, 'continuation')}."
+                    " Ask for less at a time."
+                )
+            continued += 1
+            emit(Reminder(topic="continue", text=GO_ON))
+        else:
+            continued = 0
+            if not await _goes_on(run):
+                return
+
+
+async def _ask(run: Run) -> Reply:
+    emit, endpoint = run.context.emit, run.spec.model.endpoint
+    streamed = Streamed()
+
+    def relay(event: Event) -> Event:
+        streamed.apply(stamped := emit(event))
+        return stamped
+
+    run.steps += 1
+    emit(RequestStarted(step=run.steps, model=endpoint.name))
+    try:
+        reply = run.history.with_new_ids(await run.spec.model.complete(run.history.request(), relay))
+    except BaseException:
+        if partial := streamed.interrupted():
+            emit(partial)
+        raise
+    emit(streamed.message(reply))
+    emit(measure(run.history, endpoint.context_window))
+    return reply
+
+
+async def _goes_on(run: Run) -> bool:
+    for hook in run.spec.hooks:
+        if await hook.at_stop(run):
+            return True
+    if not run.answer.strip():
+        if run.steps == 1:
+            raise Stop("The model sent an empty reply. Try again, or try another model.")
+        run.context.emit(Notice(level="warning", text="The model ended the turn without an answer."))
+    return False

@@ -1,0 +1,98 @@
+"""The path guard: where tools may work, and which files are too sensitive to touch unasked."""
+
+import errno
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.config import Config
+
+_SECRET = re.compile(
+    r"\.env(\..+|rc)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.+\.(pem|key|p12|pfx|jks|keystore|ppk)"
+    r"|\.(netrc|pgpass|pypirc|git-credentials)|credentials\.json"
+)
+_PUBLIC = re.compile(r".*\.(example|sample|template|dist|pub)(\.\w+)?|(cacert|cert|fullchain|public)\.pem")
+_SECRET_FOLDERS = {".ssh", ".aws", ".gnupg"}
+
+
+class BadPath(JaceError):
+    """Text that names no file."""
+
+
+@dataclass(frozen=True)
+class Place:
+    named: Path
+    """Absolute, with its links unresolved."""
+    real: Path
+
+
+def locate(text: str, folder: Path) -> Place:
+    if "\0" in text:
+        raise BadPath(f"The path {text!r} has a NUL character. Give it without one.")
+    try:
+        path = folder / Path(text).expanduser()
+    except (RuntimeError, ValueError):
+        raise BadPath(f"The path {text!r} starts with the home of an unknown user. Put ./ before a name with ~.") from None
+    try:
+        real = Path(os.path.realpath(path))
+        # At a loop, realpath stops resolving, so what it returns may still lead through a link.
+        if real != path and Path(os.path.realpath(real)) != real:
+            raise OSError(errno.ELOOP, "")
+        real.stat()
+    except ValueError:
+        raise BadPath(f"The path {text!r} is not valid text. Give it again.") from None
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise BadPath(f"The path {text!r} leads into a loop of symbolic links. Use the real file.") from None
+        if error.errno == errno.ENAMETOOLONG:
+            raise BadPath(f"The path {text[:60]!r}… is too long. Use a shorter name.") from None
+    return Place(Path(os.path.normpath(path)), real)
+
+
+def is_secret_name(name: str) -> bool:
+    name = name.lower()
+    return bool(_SECRET.fullmatch(name)) and not _PUBLIC.fullmatch(name)
+
+
+class Fence:
+    def __init__(self, config: Config, root: Path, added: list[Path]) -> None:
+        self.root = root.resolve()
+        self.added = added
+        self._home = config.home.resolve()
+        self._sessions = config.folder("sessions").resolve()
+        own = (config.home, config.folder("state"), config.origin.config_file)
+        # A worktree may itself lie under Jace's home.
+        self._own = [path.resolve() for path in own if path and path.resolve() not in self.root.parents]
+
+    def folder_of(self, place: Place) -> Path | None:
+        """The project or added folder that holds it."""
+        return next((folder for folder in (self.root, *self.added) if place.real.is_relative_to(folder)), None)
+
+    def readable(self, place: Place) -> bool:
+        if self.folder_of(place):
+            return True
+        # Results point the model to full logs, which are kept beside the session.
+        return place.real.is_relative_to(self._sessions) and "blobs" in place.real.relative_to(self._sessions).parts[1:3]
+
+    def is_secret(self, place: Place) -> bool:
+        real = place.real
+        if is_secret_name(place.named.name) or is_secret_name(real.name):
+            # A virtual environment is often called `.env`.
+            return not real.is_dir()
+        if real.parent == self._home and self._home != self.root:
+            return real.is_file()
+        return not _SECRET_FOLDERS.isdisjoint(real.parts) and real.suffix != ".pub"
+
+    def is_protected(self, place: Place) -> bool:
+        """Whether it is part of `.git` or of Jace's settings, where a write could run code or lift a rule."""
+        for path in (place.named, place.real):
+            parts = path.relative_to(self.root).parts if path.is_relative_to(self.root) else path.parts
+            if any(part.lower().rstrip(". ") in (".git", ".jace") for part in parts):
+                return True
+        linked = ((self.root / name).resolve() for name in (".git", ".jace") if (self.root / name).is_dir())
+        return any(place.real.is_relative_to(path) for path in (*self._own, *linked))
+
+    def show(self, path: Path) -> str:
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()

@@ -1,0 +1,100 @@
+"""A command line once it is parsed: the commands that would run, with their words and redirects."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+
+# Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
+_HARMLESS = re.compile(
+    r"(CI|TZ|TERM|LANG|LC_[A-Z]+|COLUMNS|(NO|FORCE)_COLOR|NODE_ENV|RUST_(LOG|BACKTRACE)"
+    r"|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|HASHSEED))=[\w.,:+-]*"
+)
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    """Without its quotes. Expansions stay as written, except for a leading `~`."""
+    known: bool = True
+    """False if only the shell can work out its value."""
+    glob: bool = False
+
+
+@dataclass(frozen=True)
+class Redirect:
+    target: Word
+    writes: bool
+
+
+@dataclass(frozen=True)
+class Command:
+    words: tuple[Word, ...]
+    folders: frozenset[str | None]
+    """Everywhere it may run, given the `cd`s before it. `None` is a folder that cannot be worked out."""
+    variables: tuple[Word, ...] = ()
+    """The `NAME=value` words in front."""
+    redirects: tuple[Redirect, ...] = ()
+    script: str | None = None
+    """A here-document or here-string."""
+    piped: frozenset[str] = frozenset()
+    """The programs whose output is its input."""
+    substituted: frozenset[str] = frozenset()
+    """The programs whose output is one of its words."""
+    transparent: bool = False
+    """It only starts another command of the line, as `timeout` does, so needs no approval of its own."""
+
+    @property
+    def name(self) -> str:
+        return self.words[0].text if self.words else ""
+
+    @property
+    def program(self) -> str:
+        return self.name.rpartition("/")[2].lower().removesuffix(".exe")
+
+    @property
+    def arguments(self) -> list[str]:
+        return [word.text for word in self.words[1:]]
+
+    @property
+    def operands(self) -> list[Word]:
+        return [word for word in self.words[1:] if not word.text.startswith("-")]
+
+    @property
+    def known(self) -> bool:
+        targets = (redirect.target for redirect in self.redirects)
+        return None not in self.folders and all(word.known for word in (*self.variables, *self.words, *targets))
+
+    @property
+    def environment(self) -> list[str]:
+        """The variables that may change what the program does."""
+        return [word.text for word in self.variables if not _HARMLESS.fullmatch(word.text)]
+
+    @property
+    def text(self) -> str:
+        """What an allow rule must match."""
+        return spell([*self.environment, *(word.text for word in self.words)])
+
+    def has(self, letters: str, *names: str) -> bool:
+        """Whether one of these options is given: a letter in a cluster, or a long name, perhaps cut short."""
+        for argument in self.arguments:
+            if argument.startswith("--"):
+                given = argument[2:].partition("=")[0]
+                if given and any(name.startswith(given) for name in names):
+                    return True
+            elif argument.startswith("-") and not set(letters).isdisjoint(argument):
+                return True
+        return False
+
+
+@dataclass
+class Line:
+    commands: list[Command] = field(default_factory=list)
+    """Those behind `env`, `bash -c`, `xargs` and the like too."""
+    doubt: str = ""
+    """Why it may run something that is not in `commands`."""
+    fork_bomb: bool = False
+
+
+def spell(words: list[str]) -> str:
+    """One spelling for all the ways to quote the same words."""
+    return " ".join(shlex.quote(word) if not word or re.search(r"""[\s'";&|\\]""", word) else word for word in words)

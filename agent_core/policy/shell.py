@@ -1,0 +1,306 @@
+"""Parses a command line with tree-sitter, and notes wherever bash might read it differently."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jace.agent_core.policy.line import Command, Line, Redirect, Word
+from jace.agent_core.policy.wrappers import unwrap
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+Folders = frozenset[str | None]
+Programs = frozenset[str]
+
+_MAX_FOLDERS = 16
+_MAX_NESTING = 12
+_REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
+_SUBSTITUTIONS = {"command_substitution", "process_substitution"}
+_CHAINS = {"list", "pipeline", "negated_command"}
+_LOOPS = {"for_statement", "while_statement"}
+_BLOCKS = {"program", "subshell", "compound_statement", "do_group", "if_statement", "elif_clause", "else_clause"}
+_STATEMENTS = {"command", "redirected_statement", *_CHAINS, *_LOOPS, *_BLOCKS}
+_ODD_CHARACTER = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f\ufeff]")
+_VARIABLE = re.compile(r"\$(\w+|[@*#?$!-]|\{\w+(:?-[\w./-]*)?\})")
+# The usual way to write a message of several lines. It runs nothing but `cat`.
+_QUOTED_TEXT = re.compile(r"\$\(cat <<\s?'(\w+)'\n((?:(?!\1).*\n)*)\1\n\s*\)")
+_PIECE = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)"|(.)""", re.DOTALL)
+
+
+@cache
+def _bash() -> Language:
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+def parse(text: str, folder: Path) -> Line:
+    """Never fails: what cannot be understood is the line's `doubt`."""
+    reader = _Reader(str(folder))
+    try:
+        reader.read(text, reader.visited, frozenset())
+    except RecursionError:
+        reader.doubt("it is nested too deeply")
+    if os.name == "nt":
+        reader.doubt("only POSIX shell syntax is understood")
+    return reader.line
+
+
+class _Reader:
+    def __init__(self, folder: str) -> None:
+        self.line = Line()
+        self.visited: Folders = frozenset({folder})
+        self.source = b""
+        self.nesting = 0
+
+    def doubt(self, reason: str) -> None:
+        self.line.doubt = self.line.doubt or reason
+
+    def read(self, text: str, here: Folders, piped: Programs) -> None:
+        from tree_sitter import Parser
+
+        outer, self.source = self.source, text.encode(errors="replace")
+        tree = Parser(_bash()).parse(self.source)
+        if tree.root_node.has_error:
+            self.doubt("it could not be parsed")
+        if _ODD_CHARACTER.search(text):
+            self.doubt("it has a control character or an unusual space")
+        self.walk(tree.root_node, here, piped)
+        self.source = outer
+
+    def text(self, node: Node) -> str:
+        return self.between(node.start_byte, node.end_byte)
+
+    def between(self, start: int, end: int) -> str:
+        return self.source[start:end].decode(errors="replace")
+
+    def programs_since(self, start: int) -> Programs:
+        return frozenset(command.program for command in self.line.commands[start:])
+
+    def walk(self, node: Node, here: Folders, piped: Programs, redirects: tuple[Node, ...] = ()) -> Folders:
+        """Collect a statement's commands. Returns where the shell may be if it succeeds."""
+        parts = [child for child in node.named_children if child.type != "comment"]
+        start = len(self.line.commands)
+        if node.type == "command":
+            return self.simple([*node.children, *redirects], here, piped)
+        if node.type == "test_command" and (plain := re.fullmatch(r"\[ ([\w ./=!-]*) \]", self.text(node))):
+            self.add(Command(tuple(map(Word, ["test", *plain[1].split()])), here))
+        elif node.type == "redirected_statement" and parts:
+            if parts[0].type in _REDIRECTS:
+                return self.simple([*parts, *redirects], here, piped)
+            return self.walk(parts[0], here, piped, (*parts[1:], *redirects))
+        elif node.type in _CHAINS and parts:
+            # The grammar hangs a redirect on a whole chain, where bash gives it to the last command.
+            certain = any(child.type == "&&" for child in node.children)
+            for part in parts:
+                after = self.walk(part, here, piped, redirects if part is parts[-1] else ())
+                if node.type == "pipeline":
+                    piped |= self.programs_since(start)
+                    here |= after
+                else:
+                    here = after if certain else self.visited
+            return here if certain else self.visited
+        else:
+            self.block(node, parts, here, piped)
+        if redirects:
+            self.simple(list(redirects), here, piped)
+        return self.visited
+
+    def block(self, node: Node, parts: list[Node], here: Folders, piped: Programs) -> None:
+        start, before = len(self.line.commands), self.visited
+        if node.type not in _STATEMENTS | _SUBSTITUTIONS or self.text(node).startswith("(("):
+            self.doubt(f"it has a {node.type.replace('_', ' ')}")
+        for part in parts:
+            if part.type in _REDIRECTS:
+                self.simple([part], here, piped)
+            elif part.type == "variable_name" and node.type == "for_statement":
+                self.add(Command((), here, variables=(Word(f"{self.text(part)}=", known=False),)))
+            elif part.type == "variable_assignment":
+                self.simple([part], here, piped)
+            elif node.type == "for_statement" and part.type != "do_group":
+                self.inspect(part, here)
+            elif node.type == "declaration_command" and self.text(node).startswith("export "):
+                self.inspect(part, here)
+            else:
+                self.walk(part, here, piped)
+            here = self.visited
+        if node.type in _LOOPS and self.visited != before:
+            self.doubt("it changes folder in a loop")
+        if node.type == "function_definition" and parts:
+            name = self.text(parts[0])
+            calls = [command for command in self.line.commands[start:] if command.name == name]
+            forks = re.search(r"(?<![&>])&(?![&>])", self.text(node))
+            self.line.fork_bomb |= any(name in call.piped for call in calls) or (len(calls) > 1 and bool(forks))
+
+    def simple(self, nodes: list[Node], here: Folders, piped: Programs) -> Folders:
+        """One command, from its words and redirects."""
+        start = len(self.line.commands)
+        command = Command((), here, piped=piped)
+        spans: list[tuple[int, int]] = []
+        later: list[Node] = []
+        queue = nodes[::-1]
+        end = nodes[0].start_byte if nodes else 0
+        while queue:
+            node = queue.pop()
+            raw = self.text(node)
+            gap = self.between(end, node.start_byte) + raw[: len(raw) - len(raw.lstrip())]
+            gap = gap.replace("\\\n", "")
+            if "\n" in gap:
+                # After a long pipeline, or before a backslash, the grammar runs two lines into one command.
+                self.finish(command, spans, start)
+                here, spans, start = self.visited, [], len(self.line.commands)
+                command = Command((), here)
+            if gap.strip():
+                self.doubt("it could not be parsed")
+            end = node.end_byte
+            if node.type == "heredoc_redirect":
+                command = replace(command, script=self.heredoc(node, here))
+                end = next((part.end_byte for part in node.children if part.type == "heredoc_start"), end)
+                rest = [part for part in node.named_children if not part.type.startswith(("heredoc_", "file_desc"))]
+                later += [part for part in rest if part.type in _STATEMENTS]
+                queue += [part for part in rest[::-1] if part.type not in _STATEMENTS]
+            elif node.type in _REDIRECTS:
+                # Words after the target belong to the command.
+                targets = [part for part in node.named_children if part.type != "file_descriptor"]
+                if targets:
+                    command = self.redirect(command, node, targets[0])
+                    end = targets[0].end_byte
+                    queue += targets[:0:-1]
+            elif node.type in _STATEMENTS:
+                self.doubt("it could not be parsed")
+                later.append(node)
+            else:
+                self.inspect(node, here)
+                joined = spans and not gap and spans[-1][1] >= node.start_byte - 2 and self.touches(spans[-1][1], node)
+                spans.append((spans.pop()[0] if joined else node.start_byte, node.end_byte))
+        after = self.finish(command, spans, start)
+        for node in later:
+            self.walk(node, self.visited, piped | self.programs_since(start) if node.type == "pipeline" else piped)
+        return self.visited if later else after
+
+    def touches(self, end: int, node: Node) -> bool:
+        return self.between(end, node.start_byte) in ("", "\\\n")
+
+    def redirect(self, command: Command, node: Node, target: Node) -> Command:
+        self.inspect(target, command.folders)
+        operator = self.between(node.start_byte, target.start_byte).strip().lstrip("0123456789")
+        word = self.word(self.text(target))
+        if "\n" in operator or operator.endswith("-"):
+            self.doubt("it could not be parsed")
+        if operator == "<<<":
+            return replace(command, script=word.text if word.known else self.text(target).strip('"'))
+        if operator.endswith("&") and word.text.isdigit():
+            return command
+        return replace(command, redirects=(*command.redirects, Redirect(word, writes=">" in operator)))
+
+    def heredoc(self, node: Node, here: Folders) -> str:
+        parts = {part.type: self.text(part) for part in node.children}
+        body, opening = parts.get("heredoc_body", ""), parts.get("heredoc_start", "")
+        mark = opening.strip("'\"\\")
+        lines = self.text(node).split("\n")[1:]
+        if "<<-" in parts:
+            lines = [line.lstrip("\t") for line in lines]
+        ends = self.between(node.end_byte, node.end_byte + 1) in ("", "\n")
+        if not (mark.isidentifier() and ends and lines[-1:] == [mark] and lines.count(mark) == 1):
+            self.doubt("the end of its here-document is unclear")
+        if mark == opening and re.search(r"[$`\\]", "\n".join(lines)):
+            self.doubt("its here-document has expansions")
+            self.missed("\n".join(lines), here)
+        return body
+
+    def inspect(self, node: Node, here: Folders) -> None:
+        """Collect the commands inside a word."""
+        raw = self.text(node)
+        if node.type in _SUBSTITUTIONS:
+            if not _QUOTED_TEXT.fullmatch(raw):
+                if raw.startswith("`") and re.search(r"[`\\]", raw[1:-1]):
+                    self.doubt("it has nested backticks")
+                self.walk(node, here, frozenset())
+        elif node.type in ("expansion", "arithmetic_expansion", "subscript"):
+            if not _VARIABLE.fullmatch(raw.strip()):
+                self.doubt("it has an expansion that can run commands")
+                self.missed(raw, here)
+        elif node.children:
+            for child in node.named_children:
+                self.inspect(child, here)
+        elif node.type not in ("raw_string", "ansi_c_string") and re.search(r"`|\$[(\[]", re.sub(r"\\.", "", raw)):
+            self.doubt("it has an expansion that can run commands")
+            self.missed(raw, here)
+
+    def missed(self, text: str, here: Folders) -> None:
+        """Substitutions that the grammar takes for plain text."""
+        for ticks, brackets in re.findall(r"(?<!\\)(?:`([^`]*)`|\$\(([^()]*)\))", text):
+            self.read(ticks or brackets, here, frozenset())
+
+    def word(self, raw: str) -> Word:
+        raw = raw.lstrip()
+        if raw[:1] + raw[-1:] == '""' and (quoted := _QUOTED_TEXT.fullmatch(raw[1:-1])):
+            return Word(quoted[2].rstrip("\n"))
+        text, bare, expands = [], [], False
+        for escaped, single, double, plain in _PIECE.findall(raw):
+            unquoted = re.sub(r'\\([$`"\\])|\\\n', lambda match: match[1] or "", double) if double else ""
+            text.append(escaped.strip("\n") + single + unquoted + plain)
+            bare.append(plain or "_")
+            expands |= bool(double and re.search(r"`|\$[\w({\[@*#$!-]", re.sub(r"\\\n|\\(.)", "", double)))
+        value, exposed = "".join(text), "".join(bare).replace("$?", "")
+        if re.search(r"[\s;&|'\"]", exposed) and not re.search(r"[`(]|\$[{']", raw):
+            self.doubt("it could not be parsed")
+        if exposed.startswith("~"):
+            value = os.path.expanduser(value) if "\0" not in value else value  # noqa: PTH111
+            expands |= value.startswith("~")
+        glob = bool(re.search(r"[*?[]", exposed))
+        # Python's globs differ from the shell's in brackets, in `**`, and in whether `.*` matches `..`.
+        expands |= glob and bool(re.search(r"\[|\*\*|(^|/)\.[*?.]", value))
+        expands |= bool(re.search(r"[$`(<>]|\{.*(,|\.\.).*\}", exposed))
+        return Word(value, known=not expands, glob=glob)
+
+    def finish(self, command: Command, spans: list[tuple[int, int]], start: int) -> Folders:
+        raws = [self.between(*span).lstrip() for span in spans]
+        first = next((index for index, raw in enumerate(raws) if not re.match(r"[A-Za-z_]\w*\+?=", raw)), len(raws))
+        words = tuple(map(self.word, raws))
+        inner = self.programs_since(start)
+        return self.add(replace(command, variables=words[:first], words=words[first:], substituted=inner))
+
+    def add(self, command: Command) -> Folders:
+        if command.words and (not command.words[0].known or command.words[0].glob):
+            self.doubt("the name of a program is worked out as it runs")
+        wrapped = unwrap(command)
+        self.line.commands.append(replace(command, transparent=wrapped.transparent))
+        if wrapped.doubt:
+            self.doubt(wrapped.doubt)
+        if self.nesting >= _MAX_NESTING:
+            self.doubt("it is nested too deeply")
+            return self.visited
+        self.nesting += 1
+        for inner in wrapped.commands:
+            self.add(inner)
+        if wrapped.script:
+            self.read(wrapped.script, command.folders, command.piped)
+        self.nesting -= 1
+        if command.name in ("cd", "pushd", "popd"):
+            after = frozenset(_entered(folder, command) for folder in command.folders)
+            self.visited |= after
+            if len(self.visited) > _MAX_FOLDERS:
+                self.visited = after = frozenset({None})
+            return after
+        return self.visited if wrapped.commands or wrapped.script else command.folders
+
+
+def _entered(folder: str | None, command: Command) -> str | None:
+    if command.name == "cd" and not command.arguments:
+        return str(Path.home())
+    if len(command.operands) != 1 or len(command.words) != 2 or command.words[1].glob:
+        return None
+    target = command.words[1]
+    if re.fullmatch(r"\$HOME/?|\$\{HOME\}/?", target.text):
+        return str(Path.home())
+    if not target.known or (folder is None and not target.text.startswith("/")):
+        return None
+    return os.path.normpath(Path(folder or "/", target.text))

@@ -1,0 +1,45 @@
+"""Adds up what a turn did and spent, over all its agents."""
+
+from jace.agent_core.events import MAIN, AssistantMessage, Event, Spent, Status, Summary
+from jace.agent_core.messages import Usage
+
+
+class Tally:
+    def __init__(self, started: float = 0.0) -> None:
+        self.started = self.latest = started
+        self.steps = 0
+        self.tool_calls = 0
+        self.agents: set[str] = set()
+        self.usage = Usage()
+        self.cost: dict[str, float] | None = None
+        self.unpriced: set[str] = set()
+        """Models that were used and have no price."""
+
+    def apply(self, event: Event) -> None:
+        self.latest = event.time
+        if isinstance(event, AssistantMessage):
+            self.steps += 1
+            self.tool_calls += len(event.reply.tool_calls)
+            self.agents.add(event.agent_id)
+        elif isinstance(event, Spent):
+            self.usage += event.usage
+            if event.cost is None:
+                self.unpriced.add(event.model)
+            else:
+                self.cost = self.cost or {}
+                for currency, amount in event.cost.items():
+                    self.cost[currency] = round(self.cost.get(currency, 0.0) + amount, 10)
+
+    def summary(self, status: Status, session_id: str, answer: str = "", reason: str = "") -> Summary:
+        return Summary(
+            status=status,
+            answer=answer,
+            reason=reason,
+            session_id=session_id,
+            steps=self.steps,
+            tool_calls=self.tool_calls,
+            sub_agents=len(self.agents - {MAIN}),
+            usage=self.usage,
+            cost=self.cost and dict(self.cost),
+            seconds=round(self.latest - self.started, 3),
+        )

@@ -1,0 +1,176 @@
+"""Runs the calls of one reply: reads together, everything else in order. Each gets exactly one result."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+from jace.agent_core.display import Display
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Event, ToolFinished, ToolOutput, ToolStarted, ToolStatus
+from jace.agent_core.messages import Reply, ToolCall
+from jace.agent_core.text import one_line
+from jace.agent_core.tools import gate
+from jace.agent_core.tools.base import RunContext, ToolResult
+from jace.agent_core.tools.calls import Call, read_call
+from jace.agent_core.tools.registry import Registry
+
+log = logging.getLogger(__name__)
+PARTIAL_CHARACTERS = 8_000
+
+
+class ToolHook:
+    async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
+        """Return a reason to veto the call, or other arguments, which then pass the gate."""
+        return None
+
+    async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
+        return result
+
+
+@dataclass
+class Attempt:
+    """A call on its way to its result."""
+
+    written: ToolCall
+    display: Display
+    call: Call | None = None
+    """`None` when it is malformed."""
+    decision: gate.Decision | None = None
+    started: float | None = None
+    output: str = ""
+    result: ToolResult | None = field(default=None, repr=False)
+
+    @property
+    def reads(self) -> bool:
+        return self.call is not None and self.call.action.effect == "read"
+
+
+class Executor:
+    def __init__(self, registry: Registry, context: RunContext, hooks: Sequence[ToolHook] = ()) -> None:
+        self._registry = registry
+        self._context = context
+        self._hooks = hooks
+
+    async def execute(self, reply: Reply) -> list[Attempt]:
+        attempts = [Attempt(call, Display(verb=one_line(call.name, 64) or "call")) for call in reply.tool_calls]
+        try:
+            for attempt in attempts:
+                self._read(attempt, cut_short=reply.finish == "length" and attempt is attempts[-1])
+            for reads, group in groupby([a for a in attempts if a.result is None], key=lambda a: a.reads):
+                if reads:
+                    await self._together([attempt for attempt in group if await self._admit(attempt)])
+                else:
+                    for attempt in group:
+                        if await self._admit(attempt):
+                            await self._run(attempt)
+        finally:
+            for attempt in attempts:
+                self._abandon(attempt, "cancelled", "Cancelled by the user")
+        return attempts
+
+    def _read(self, attempt: Attempt, cut_short: bool) -> None:
+        try:
+            attempt.call = read_call(attempt.written, self._registry, cut_short)
+            attempt.display = gate.outline(attempt.call)
+        except Exception as error:
+            self._fail(attempt, error)
+
+    async def _admit(self, attempt: Attempt) -> bool:
+        call = attempt.call
+        assert call is not None
+        context = replace(self._context, call_id=call.id)
+        try:
+            for hook in self._hooks:
+                change = await hook.before_tool(call, context)
+                if isinstance(change, str):
+                    attempt.decision = gate.Decision(call, attempt.display, "medium", "hook", "denied", change)
+                    break
+                if change is not None:
+                    call = call.with_values(change)
+            decision = attempt.decision = attempt.decision or await gate.decide(call, context)
+        except Exception as error:
+            self._fail(attempt, error)
+            return False
+        attempt.call, attempt.display = decision.call, decision.display
+        if decision.refusal:
+            self._finish(attempt, decision.refusal, ToolResult(""))
+        return not decision.refusal
+
+    async def _together(self, attempts: list[Attempt]) -> None:
+        settings = self._context.config.settings.tools
+        places = asyncio.Semaphore(settings.parallel_reads)
+
+        async def run(attempt: Attempt) -> None:
+            async with places:
+                await self._run(attempt)
+
+        try:
+            async with asyncio.timeout(settings.read_timeout), asyncio.TaskGroup() as group:
+                for attempt in attempts:
+                    group.create_task(run(attempt))
+        except TimeoutError:
+            for attempt in attempts:
+                self._abandon(attempt, "error", f"Timed out: the reads of one reply get {settings.read_timeout:g} s")
+
+    async def _run(self, attempt: Attempt) -> None:
+        call = attempt.call
+        assert call is not None
+
+        def emit(event: Event) -> Event:
+            if isinstance(event, ToolOutput):
+                attempt.output = (attempt.output + event.text)[-PARTIAL_CHARACTERS:]
+            return self._context.emit(event)
+
+        context = replace(self._context, call_id=call.id, emit=emit)
+        attempt.started = time.monotonic()
+        emit(ToolStarted(call_id=call.id, tool=call.tool.name, effect=call.action.effect, display=attempt.display))
+        try:
+            result = await call.tool.run(call.arguments, context)
+            for hook in self._hooks:
+                result = await hook.after_tool(call, result, context)
+        except Exception as error:
+            self._fail(attempt, error)
+        else:
+            self._finish(attempt, "error" if result.failed else "ok", result)
+
+    def _fail(self, attempt: Attempt, error: Exception) -> None:
+        if isinstance(error, JaceError):
+            text = str(error)
+        elif isinstance(error, OSError) and error.strerror:
+            text = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        else:
+            log.error("The tool %s failed", attempt.written.name, exc_info=error)
+            text = f"{attempt.written.name} failed with {type(error).__name__}: {error}"
+        self._finish(attempt, "error", ToolResult(f"Error: {text}", failed=True))
+
+    def _abandon(self, attempt: Attempt, status: ToolStatus, why: str) -> None:
+        if attempt.result is not None:
+            return
+        text = f"{why}. This call was not run."
+        if attempt.started is not None:
+            text = f"{why}. This call was stopped while it ran" + ("." if attempt.reads else ", and may have had effects.")
+        if attempt.output:
+            text += f" Its last output:\n{attempt.output}"
+        self._finish(attempt, status, ToolResult(text, failed=True))
+
+    def _finish(self, attempt: Attempt, status: ToolStatus, result: ToolResult) -> None:
+        call = attempt.call
+        text = (attempt.decision.text if attempt.decision else "") + result.text
+        attempt.result = result = replace(result, text=text or "(no output)")
+        self._context.emit(
+            ToolFinished(
+                call_id=attempt.written.id,
+                tool=call.tool.name if call else attempt.written.name,
+                effect=call.action.effect if call else "read",
+                status=status,
+                text=result.text,
+                display=result.display or attempt.display,
+                images=result.images,
+                seconds=0.0 if attempt.started is None else round(time.monotonic() - attempt.started, 3),
+                seen={str(path): digest for path, digest in result.seen.items()},
+            )
+        )

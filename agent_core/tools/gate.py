@@ -1,0 +1,90 @@
+"""The one gate that every tool call passes: policy, then rules, then the user."""
+
+from dataclasses import dataclass
+
+from jace.agent_core.data import encode
+from jace.agent_core.display import Display, Risk
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import Notice, ToolStatus
+from jace.agent_core.policy.action import Verdict
+from jace.agent_core.questions import Answer, Approval
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.calls import Call
+
+
+@dataclass(frozen=True)
+class Decision:
+    call: Call
+    """With the user's changes, if any."""
+    display: Display
+    risk: Risk
+    by: str
+    """`policy`, `rule`, `mode`, `hook`, `user`, `flag` or `nobody`."""
+    refusal: ToolStatus | None = None
+    text: str = ""
+    """For the model: why it was refused, or what the user changed."""
+
+
+def outline(call: Call) -> Display:
+    """A display that needs no preview, which could read what policy forbids."""
+    action = call.action
+    return Display(verb=call.tool.name, subject=action.command or ", ".join(action.paths))
+
+
+async def decide(call: Call, context: RunContext) -> Decision:
+    """Raises what the tool's preview raises, so that nobody is asked about a call that must fail."""
+    verdict = context.policy.judge(call.action)
+    if verdict.outcome == "deny":
+        return _refused(call, verdict)
+    display = await call.tool.preview(call.arguments, context)
+    if verdict.outcome == "allow":
+        return Decision(call, display, verdict.risk, verdict.by)
+    reason = verdict.reason
+    while True:
+        question = Approval(
+            call_id=call.id,
+            tool=call.tool.name,
+            arguments=call.values,
+            risk=verdict.risk,
+            display=display,
+            reason=reason,
+            rules=verdict.rules,
+        )
+        answer = await context.asker.ask(question, context.emit)
+        if answer.choice != "modify":
+            return _answered(call, display, verdict, answer, context)
+        try:
+            return await _modified(call.with_values(answer.data or {}), context)
+        except ToolError as error:
+            reason = f"Your change cannot run. {error}"
+
+
+def _refused(call: Call, verdict: Verdict, prefix: str = "") -> Decision:
+    return Decision(call, outline(call), verdict.risk, verdict.by, "denied", f"{prefix}Refused: {verdict.reason}")
+
+
+async def _modified(call: Call, context: RunContext) -> Decision:
+    changed = f"The user changed the arguments to {encode(call.values).decode()[:4000]}\n"
+    verdict = context.policy.judge(call.action)
+    if verdict.outcome == "deny":
+        return _refused(call, verdict, changed)
+    return Decision(call, await call.tool.preview(call.arguments, context), verdict.risk, "user", text=changed)
+
+
+def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
+    if answer.choice == "always":
+        try:
+            context.policy.allow(verdict.rules, answer.scope)
+        except (JaceError, OSError) as error:
+            context.emit(Notice(level="warning", text=f"The call runs, but its rule was not saved. {error}"))
+    if answer.choice in ("yes", "always"):
+        return Decision(call, display, verdict.risk, answer.by)
+    if answer.choice == "skip":
+        return Decision(call, display, verdict.risk, answer.by, "skipped", "The user skipped this call. Go on without it.")
+    if answer.by == "nobody":
+        text = "Denied: this call needs approval, and there is nobody to ask. Do not retry it; say what you would do."
+    elif answer.text:
+        text = f"The user rejected this call: {answer.text}"
+    else:
+        text = "The user rejected this call. Do not try it again unless they ask."
+    return Decision(call, display, verdict.risk, answer.by, "denied", text)

@@ -1,0 +1,82 @@
+"""The tools of a run, and the two that reach those which are offered on demand."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import Field
+
+from jace.agent_core.data import encode
+from jace.agent_core.display import Display
+from jace.agent_core.errors import ToolError
+from jace.agent_core.messages import ToolSchema
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+
+USE_TOOL = ToolSchema(
+    name="use_tool",
+    description="Call a tool from find_tools.",
+    parameters={
+        "type": "object",
+        "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+        "required": ["name"],
+    },
+)
+
+
+class Registry:
+    def __init__(self, tools: Iterable[Tool[Any]] = ()) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+        self._finder = FindTools(self)
+
+    def __iter__(self) -> Iterator[Tool[Any]]:
+        return iter(self._tools.values())
+
+    def add(self, tool: Tool[Any]) -> None:
+        self._tools[tool.name] = tool
+
+    def get(self, name: str) -> Tool[Any]:
+        if name == self._finder.name:
+            return self._finder
+        if tool := self._tools.get(name):
+            return tool
+        near = difflib.get_close_matches(name[:100], self._tools, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"The tools are: {', '.join(list(self._tools)[:40])}."
+        raise ToolError(f"There is no tool named {name[:100]!r}. {hint}")
+
+    def schemas(self) -> tuple[ToolSchema, ...]:
+        """What goes into every request."""
+        direct = tuple(tool.schema for tool in self if not tool.on_demand)
+        return direct if len(direct) == len(self._tools) else (*direct, self._finder.schema, USE_TOOL)
+
+    def prompt(self) -> str:
+        names = ", ".join(tool.name for tool in self if tool.on_demand)
+        return names and f"## More tools\nGet their arguments with find_tools, then call use_tool: {names}"
+
+
+class FindToolsArguments(Arguments):
+    query: str = Field(description="Names or keywords")
+
+
+class FindTools(Tool[FindToolsArguments]):
+    name = "find_tools"
+    description = "Get the schemas of more tools."
+    arguments = FindToolsArguments
+    effect = "read"
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    async def preview(self, arguments: FindToolsArguments, context: RunContext) -> Display:
+        return Display(verb="Find tools", subject=arguments.query)
+
+    async def run(self, arguments: FindToolsArguments, context: RunContext) -> ToolResult:
+        words = arguments.query.lower().replace(",", " ").split()
+
+        def score(tool: Tool[Any]) -> int:
+            return sum(3 * (word in tool.name.lower()) + (word in tool.description.lower()) for word in words)
+
+        named = [tool for tool in self._registry if tool.name.lower() in words]
+        found = named or sorted(filter(score, self._registry), key=score, reverse=True)[:5]
+        if not found:
+            raise ToolError(f"No tool fits that. There are: {', '.join(tool.name for tool in self._registry)}.")
+        return ToolResult("\n".join(encode(tool.schema).decode() for tool in found))

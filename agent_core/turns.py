@@ -1,0 +1,121 @@
+"""Runs turns one at a time: starts each, steers it, cancels it, and always ends it with a summary."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from jace.agent_core.bus import Bus
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Event, Summary, TurnEnded, TurnStarted, UserMessage
+from jace.agent_core.inbox import Inbox
+from jace.agent_core.run import Ending, Hook, Run
+from jace.agent_core.session.tally import Tally
+
+log = logging.getLogger(__name__)
+
+Deliver = Callable[[UserMessage], Awaitable[None]]
+
+
+class Turns(Hook):
+    """As a hook, it hands the running turn what the user sent meanwhile."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        deliver: Deliver,
+        work: Callable[[], Awaitable[Ending]],
+        session_id: Callable[[], str],
+    ) -> None:
+        self.inbox = Inbox(bus.publish)
+        self.tally = Tally()
+        self._bus = bus
+        self._deliver = deliver
+        self._work = work
+        self._session_id = session_id
+        self._one_at_a_time = asyncio.Lock()
+        self._running: asyncio.Task[Ending] | None = None
+        self._background: asyncio.Task[None] | None = None
+        bus.listen(self._count)
+
+    @property
+    def busy(self) -> bool:
+        return self._one_at_a_time.locked() or (self._background is not None and not self._background.done())
+
+    async def send(self, message: UserMessage) -> Summary:
+        async with self._one_at_a_time:
+            started = self._bus.publish(TurnStarted(), turn=self._bus.journal.last_turn + 1)
+            self.tally = Tally(started.time)
+            task = self._running = asyncio.create_task(self._run(message))
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError:
+                self._stop(task)
+                await asyncio.wait([task])
+                raise
+            finally:
+                self._running = None
+                summary = self._end(task)
+            return summary
+
+    def submit(self, text: str, when: Literal["step", "turn"]) -> None:
+        if self.busy:
+            self.inbox.add(text, when)
+        else:
+            self._background = asyncio.create_task(self._drain(text))
+
+    def cancel(self) -> bool:
+        """Returns whether there was anything to cancel. Waiting messages stay in the inbox."""
+        if task := self._running:
+            self._stop(task)
+        elif self.busy:
+            # A turn was submitted and has not begun. It must begin, or its message would be lost.
+            asyncio.get_running_loop().call_soon(self.cancel)
+        return self.busy
+
+    async def finish(self) -> None:
+        """Cancel, and wait until the last event of the turn is out."""
+        while self.cancel():
+            async with self._one_at_a_time:
+                await asyncio.sleep(0)
+
+    async def before_request(self, run: Run) -> None:
+        for item in self.inbox.steering():
+            if self.inbox.take(item.id):
+                await self._deliver(UserMessage(text=item.text, steering=True))
+
+    async def at_stop(self, run: Run) -> bool:
+        return bool(self.inbox.steering())
+
+    async def _drain(self, text: str) -> None:
+        while (await self.send(UserMessage(text=text))).status == "success" and self.inbox.waiting:
+            item = self.inbox.waiting[0]
+            self.inbox.take(item.id)
+            text = item.text
+
+    async def _run(self, message: UserMessage) -> Ending:
+        await self._deliver(message)
+        return await self._work()
+
+    def _stop(self, task: "asyncio.Task[Ending]") -> None:
+        # A second cancel would interrupt the clean-up of the first. The delay lets a new task log its message.
+        asyncio.get_running_loop().call_soon(lambda: task.cancelling() or task.cancel())
+
+    def _end(self, task: "asyncio.Task[Ending]") -> Summary:
+        if not task.done() or task.cancelled():
+            ending = Ending("cancelled", reason="Cancelled.")
+        elif isinstance(error := task.exception(), JaceError):
+            ending = Ending("failed", reason=str(error))
+        elif error:
+            log.error("A turn failed", exc_info=error)
+            reason = f"Jace hit a fault of its own ({type(error).__name__}: {error}). The debug log has the details."
+            ending = Ending("failed", reason=reason)
+        else:
+            ending = task.result()
+        summary = self.tally.summary(ending.status, self._session_id(), ending.answer, ending.reason)
+        ended = self._bus.publish(TurnEnded(summary=summary))
+        assert isinstance(ended, TurnEnded)
+        return ended.summary
+
+    def _count(self, event: Event) -> None:
+        self.tally.apply(event)

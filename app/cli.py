@@ -1,0 +1,99 @@
+"""`jace` and `jace-tui`: from the command line to an agent and a front end."""
+
+import argparse
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jace.agent_core.errors import JaceError, SessionBusy, SettingsError
+from jace.agent_core.text import printable
+from jace.app import flags
+
+if TYPE_CHECKING:
+    from jace.agent_core.settings.config import Config
+
+
+def main() -> int:
+    return _main("jace")
+
+
+def main_tui() -> int:
+    return _main("jace-tui")
+
+
+def _main(program: str) -> int:
+    parser = flags.parser(program)
+    options = parser.parse_args()
+    if options.folder and options.working_dir:
+        parser.error("give the project once: as DIR or with -C")
+    if options.output and options.prompt is None:
+        parser.error("--output goes with -p PROMPT")
+    if options.resume == "":
+        parser.error("--resume needs a session's id")
+    try:
+        return _run(options)
+    except JaceError as error:
+        print(f"jace: {printable(str(error))}", file=sys.stderr)
+        return 1 if isinstance(error, SessionBusy) else 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(options: argparse.Namespace) -> int:
+    from jace.agent_core.agent import Agent
+    from jace.agent_core.settings.debug_log import start_debug_log
+
+    config = _load(options)
+    start_debug_log(config)
+    if options.prompt is not None:
+        from jace.app.headless import read_prompt, run_headless
+
+        prompt = read_prompt(options.prompt)
+        agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
+        return run_headless(agent, prompt, options.output or "text")
+
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise SettingsError("The screen needs a terminal. In a script or a pipe, use: jace -p PROMPT")
+    from jace.app.tui.run import run_tui
+
+    return run_tui(Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume))
+
+
+def _load(options: argparse.Namespace) -> "Config":
+    from jace.agent_core.settings.config import Origin
+    from jace.agent_core.settings.load import load
+
+    given = {
+        "model": options.model,
+        "limits.max_steps": options.max_steps,
+        "limits.max_cost": options.max_cost,
+        "permissions.allow": options.allow,
+        "permissions.deny": options.deny,
+        "permissions.add_dirs": options.add_dir and [str(_folder(name, "--add-dir")) for name in options.add_dir],
+    }
+    origin = Origin(
+        root=_folder(options.folder or options.working_dir or ".", "The project"),
+        environ=dict(os.environ),
+        flags={key: value for key, value in given.items() if value is not None},
+        config_file=Path(options.config).expanduser().absolute() if options.config else None,
+        trust=options.trust,
+    )
+    config = load(origin)
+    limits = config.settings.limits
+    if options.prompt is not None and limits.max_steps is None:
+        limits = limits.model_copy(update={"max_steps": limits.headless_max_steps})
+        config = replace(config, settings=config.settings.model_copy(update={"limits": limits}))
+    return config
+
+
+def _folder(name: str, what: str) -> Path:
+    try:
+        path = Path(name).expanduser().resolve()
+        if path.is_dir():
+            return path
+    except (OSError, RuntimeError, ValueError):
+        pass
+    hint = " To run a prompt, use: jace -p PROMPT" if what == "The project" else ""
+    raise SettingsError(f"{what} must be a folder, and {name!r} is not one.{hint}")

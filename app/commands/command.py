@@ -1,0 +1,36 @@
+"""What a slash command is and what it returns."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.display import Report
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report | None = None
+    action: str = ""
+    """Something that only a front end can do, such as `exit` or `setup`."""
+
+    @property
+    def failed(self) -> bool:
+        return self.report is not None and self.report.failed
+
+
+@dataclass(frozen=True)
+class Command:
+    """`run` gets the text after the name. It raises `JaceError` for bad input."""
+
+    name: str
+    summary: str
+    run: Callable[[Agent, str], Awaitable[Outcome]]
+    usage: str = ""
+    """Its arguments. A command without any refuses them."""
+    aliases: tuple[str, ...] = ()
+    choices: Callable[[Agent], Sequence[str]] = lambda _: ()
+    """Values of its first argument, for completion."""
+
+
+def said(text: str) -> Outcome:
+    return Outcome(Report(text=text))

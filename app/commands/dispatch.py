@@ -1,0 +1,69 @@
+"""The table of commands, and the one way to run a line."""
+
+import difflib
+import logging
+import re
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.display import Report
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import CommandRan
+from jace.app.commands import conversation, model, permissions
+from jace.app.commands.command import Command, Outcome
+
+log = logging.getLogger(__name__)
+
+
+async def show_help(agent: Agent, name: str) -> Outcome:
+    shown = [find(name.removeprefix("/"))] if name else COMMANDS
+    rows = tuple(
+        (
+            f"/{command.name} {command.usage}".rstrip(),
+            command.summary + "".join(f" (also /{alias})" for alias in command.aliases),
+        )
+        for command in shown
+    )
+    return Outcome(Report(title="Commands", rows=rows))
+
+
+COMMANDS: tuple[Command, ...] = (
+    Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),
+    *model.COMMANDS,
+    *permissions.COMMANDS,
+    *conversation.COMMANDS,
+)
+
+
+def is_command(line: str) -> bool:
+    """A line that starts with `/`, unless its first word is a path such as `/usr/bin/env`."""
+    return re.match(r"\s*/[^\s/]*(\s|$)", line) is not None
+
+
+def find(name: str) -> Command:
+    known = {alias: command for command in COMMANDS for alias in (command.name, *command.aliases)}
+    if command := known.get(name.lower()):
+        return command
+    near = [alias for alias in known if name and alias.startswith(name.lower())]
+    near += difflib.get_close_matches(name.lower()[:40], known, n=1, cutoff=0.5)
+    hint = f" Did you mean /{near[0]}?" if near else ""
+    raise JaceError(f"Unknown command /{name[:40]}.{hint} /help lists them all.")
+
+
+async def run_command(agent: Agent, line: str) -> Outcome:
+    """Run a line and publish its report. It never raises, and never reaches the model by mistake."""
+    first, *rest = line.split(maxsplit=1)
+    arguments = "".join(rest).strip()
+    try:
+        command = find(first[1:] or "help")
+        if arguments and not command.usage:
+            raise JaceError(f"/{command.name} takes no arguments.")
+        outcome = await command.run(agent, arguments)
+    except (JaceError, OSError) as error:
+        outcome = Outcome(Report(text=str(error), failed=True))
+    except Exception as error:
+        log.exception("The command %s failed", first)
+        text = f"{first} hit a fault in Jace ({type(error).__name__}: {error}). The debug log has the details."
+        outcome = Outcome(Report(text=text, failed=True))
+    if outcome.report:
+        agent.emit(CommandRan(line=line.strip(), report=outcome.report))
+    return outcome

@@ -1,0 +1,132 @@
+"""`jace -p`: one turn or one command, with no screen."""
+
+import asyncio
+import contextlib
+import os
+import select
+import signal
+import sys
+from typing import TextIO
+
+from msgspec.structs import replace
+
+from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
+from jace.agent_core.bus import Subscription
+from jace.agent_core.data import encode
+from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.questions import Approval
+from jace.agent_core.text import printable
+from jace.app.commands.dispatch import is_command, run_command
+from jace.app.plain_text import allowing_flags, progress_line, report_text, summary_line
+
+EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
+
+
+def read_prompt(prompt: str) -> str:
+    """The prompt, with piped input appended. A command takes none."""
+    if sys.stdin and not sys.stdin.isatty() and not is_command(prompt):
+        if os.name == "posix" and not select.select([sys.stdin], [], [], 3)[0]:
+            _say(sys.stderr, "jace: waiting for piped input to end. If there is none, add </dev/null")
+        if piped := _decode(sys.stdin.buffer.read()).rstrip():
+            prompt = f"{prompt}\n\n{piped}" if prompt.strip() else piped
+    if not prompt.strip():
+        raise SettingsError("The prompt is empty. Give it after -p, or pipe it in.")
+    return prompt
+
+
+def run_headless(agent: Agent, prompt: str, output: str) -> int:
+    return asyncio.run(_run(agent, prompt, output))
+
+
+async def _run(agent: Agent, prompt: str, output: str) -> int:
+    events = agent.events()
+    watcher = asyncio.create_task(_watch(agent, events, output))
+    async with agent:
+        for consent in agent.config.pending:
+            _say(sys.stderr, f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it for one run.")
+        work = asyncio.create_task(_command(agent, prompt) if is_command(prompt) else _turn(agent, prompt))
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            with contextlib.suppress(AttributeError, NotImplementedError):
+                asyncio.get_running_loop().add_signal_handler(
+                    getattr(signal, name), lambda: agent.cancel() or work.cancel()
+                )
+        try:
+            summary = await work
+        except asyncio.CancelledError:
+            summary = ev.Summary(status="cancelled", session_id=agent.session_id)
+        finally:
+            events.close()
+            await watcher
+    _conclude(summary, output, is_command(prompt))
+    return EXIT_CODES[summary.status]
+
+
+async def _turn(agent: Agent, prompt: str) -> ev.Summary:
+    if agent.endpoint is None:
+        raise NoModel(agent.model_problem)
+    return await agent.send(prompt)
+
+
+async def _command(agent: Agent, line: str) -> ev.Summary:
+    outcome = await run_command(agent, line)
+    if outcome.action not in ("", "exit") and not outcome.report:
+        return ev.Summary(status="failed", reason=f"{line} needs the screen. Run it in jace-tui.")
+    text = report_text(outcome.report) if outcome.report else ""
+    if outcome.failed:
+        return ev.Summary(status="failed", reason=text, session_id=agent.session_id)
+    return ev.Summary(status="success", answer=text, session_id=agent.session_id)
+
+
+async def _watch(agent: Agent, events: Subscription, output: str) -> None:
+    unanswered: dict[str, Approval] = {}
+    async for event in events:
+        if isinstance(event, ev.ToolFinished) and not event.text:
+            event = replace(event, text=agent.read_blob(event.blob))
+        if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
+            agent.cancel()
+        if line := progress_line(event):
+            _say(sys.stderr, line)
+        if isinstance(event, ev.QuestionAsked) and isinstance(event.question, Approval):
+            unanswered[event.question.call_id] = event.question
+        elif isinstance(event, ev.ToolFinished) and event.call_id in unanswered:
+            _say(sys.stderr, f"  {allowing_flags(unanswered.pop(event.call_id))}")
+
+
+def _conclude(summary: ev.Summary, output: str, command: bool) -> None:
+    if output == "json":
+        usage = summary.usage
+        fields = {
+            "status": summary.status,
+            "answer": summary.answer,
+            "session_id": summary.session_id,
+            "steps": summary.steps,
+            "tool_calls": summary.tool_calls,
+            "sub_agents": summary.sub_agents,
+            "usage": {"input": usage.input, "cached": usage.cached, "output": usage.output},
+            "cost": summary.cost,
+        }
+        _say(sys.stdout, encode(fields | ({"reason": summary.reason} if summary.reason else {})).decode())
+    elif output == "text" and summary.answer.strip():
+        _say(sys.stdout, printable(summary.answer).rstrip("\n"))
+    if summary.reason:
+        _say(sys.stderr, f"jace: {printable(summary.reason)}")
+    if output == "text" and not command:
+        _say(sys.stderr, summary_line(summary))
+
+
+def _say(stream: TextIO, line: str) -> bool:
+    """Write UTF-8 whatever the locale. Returns False when the reader has gone."""
+    try:
+        stream.buffer.write(line.encode(errors="replace") + b"\n")
+        stream.buffer.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def _decode(data: bytes) -> str:
+    from jace.agent_core.settings.typed_file import decode_typed
+
+    return decode_typed(data)

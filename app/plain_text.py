@@ -1,0 +1,62 @@
+"""Events and reports as lines of plain text, with no control codes."""
+
+import shlex
+from unicodedata import east_asian_width
+
+from jace.agent_core import events as ev
+from jace.agent_core.display import Display, Report
+from jace.agent_core.questions import Approval
+from jace.agent_core.text import count, duration, money, one_line, printable, tokens
+
+
+def report_text(report: Report) -> str:
+    rows = [[one_line(cell, 2000) for cell in row] for row in (report.columns, *report.rows) if row]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=False)]
+    table = [
+        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
+        for row in rows
+    ]
+    return printable("\n".join(part for part in (report.title, *table, report.text) if part))
+
+
+def progress_line(event: ev.Event) -> str:
+    """What someone who watches a run needs to know of an event; empty for most."""
+    match event:
+        case ev.ToolStarted() if event.effect == "shell":
+            return f"{_title(event.display)} ..."
+        case ev.ToolFinished():
+            if event.status == "ok" or event.display.note:
+                return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
+            return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
+        case ev.Retrying():
+            return f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."
+        case ev.Notice():
+            return printable(event.text if event.level == "info" else f"{event.level}: {event.text}")
+    return ""
+
+
+def allowing_flags(approval: Approval) -> str:
+    rules = " ".join(f"--allow {shlex.quote(rule)}" for rule in approval.rules)
+    return printable(f"To allow it, add {f'{rules}, or ' if rules else ''}--yes")
+
+
+def summary_line(summary: ev.Summary) -> str:
+    usage = summary.usage
+    about = "~" if usage.estimated else ""
+    return " · ".join(
+        (
+            summary.status,
+            count(summary.steps, "step"),
+            count(summary.tool_calls, "tool call"),
+            f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached), {about}{tokens(usage.output)} out",
+            f"cost {money(summary.cost)}",
+        )
+    )
+
+
+def _title(display: Display) -> str:
+    return one_line(f"{display.verb} {display.subject}")
+
+
+def _width(text: str) -> int:
+    return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)

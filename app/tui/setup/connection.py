@@ -1,0 +1,122 @@
+"""What the user gives on the setup screen, as an endpoint to try and as settings to save."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm import platforms
+from jace.agent_core.llm.addresses import checked_url, host_of
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.llm.series import Series
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.save import save
+from jace.agent_core.settings.sections.models import Model, Platform
+
+_SMALLEST_WINDOW = 1000
+
+
+def address_of(config: Config, series: Series) -> str:
+    """Where the settings or the provider table say that it is; empty when neither does."""
+    with suppress(SettingsError):
+        return platforms.platform(config, series.name).base_url
+    return series.base_url
+
+
+def local_addresses(config: Config) -> dict[str, str]:
+    return {row.name: address_of(config, row) for row in SERIES.values() if row.local}
+
+
+def parse_window(text: str) -> int | None:
+    """`32768`, `32,768`, `128k` or `1M`; `None` for no text."""
+    if not text:
+        return None
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([km]?)", re.sub(r"[,_\s]", "", text.lower()))
+    window = int(float(match[1]) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]]) if match else 0
+    if window < _SMALLEST_WINDOW:
+        raise SettingsError(f"{text!r} is not a context window. Give 1,000 tokens or more, such as 32768 or 128k.")
+    return window
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A platform that is not saved yet."""
+
+    config: Config
+    series: Series
+    name: str
+    table: Platform
+    typed_key: str = field(repr=False)
+
+    @classmethod
+    def to(cls, config: Config, series: Series, base_url: str, api_key: str = "") -> "Connection":
+        """With no key given, one that is already set for this address serves."""
+        if not base_url:
+            raise SettingsError("Give the server's base URL, such as https://example.com/v1.")
+        if not (api_key.isascii() and api_key.isprintable()) or " " in api_key:
+            raise SettingsError("The key holds a space or a character that no key has. Paste it again.")
+        url = checked_url(base_url, "The base URL", series)
+        name = _free_name(config, host_of(url) if series is GENERIC else series.name, url)
+        known = config.settings.platforms.get(name) or Platform()
+        # An unnamed dialect is worked out from the host and the model.
+        dialect = known.series or ("" if series is GENERIC or name == series.name else series.name)
+        table = Platform(series=dialect, base_url=url, api_key=api_key or known.api_key)
+        connection = cls(config, series, name, table, api_key)
+        if connection.place.lacks_key:
+            raise SettingsError(f"{series.title} needs an API key. Paste it above.")
+        return connection
+
+    @property
+    def place(self) -> platforms.Place:
+        return platforms.platform(self._draft({}), self.name)
+
+    def endpoint(self, model: str, window: int | None) -> Endpoint:
+        name = self._model_name(model)
+        known = self.config.settings.models.get(name) or Model(platform=self.name, id=model)
+        table = known.model_copy(update={"context_window": window or known.context_window})
+        return resolve(self._draft({name: table}), name)
+
+    def save(self, endpoint: Endpoint) -> Config:
+        """Makes it the model of later runs too."""
+        platform, model = ("platforms", self.name), ("models", endpoint.name)
+        values: dict[tuple[str, ...], Any] = {
+            (*platform, "series"): self.table.series,
+            (*platform, "base_url"): self.table.base_url,
+            (*platform, "api_key"): self.typed_key,
+            (*model, "platform"): self.name,
+            (*model, "id"): endpoint.model,
+            (*model, "context_window"): endpoint.context_window,
+            ("model",): endpoint.name,
+        }
+        # The top-level window describes the model that this one replaces.
+        return save(self.config, {key: value for key, value in values.items() if value} | {("context_window",): None})
+
+    def _model_name(self, model: str) -> str:
+        taken = self.config.settings.models.get(model)
+        same = taken is None or (taken.platform == self.name and taken.id in ("", model))
+        return model if same else f"{self.name}/{model}"
+
+    def _draft(self, models: dict[str, Model]) -> Config:
+        settings = self.config.settings
+        update = {
+            "platforms": {**settings.platforms, self.name: self.table},
+            "models": {**settings.models, **models},
+            "context_window": None,
+        }
+        unresolved = {key: why for key, why in self.config.unresolved.items() if key[1] != self.name}
+        return replace(self.config, settings=settings.model_copy(update=update), unresolved=unresolved)
+
+
+def _free_name(config: Config, wanted: str, url: str) -> str:
+    """A saved platform keeps its address, so that its key never goes to another one."""
+
+    def is_free(name: str) -> bool:
+        with suppress(SettingsError):
+            return name not in config.settings.platforms or platforms.platform(config, name).base_url == url
+        return False
+
+    return wanted if is_free(wanted) else next(filter(is_free, (f"{wanted}-{number}" for number in count(2))))

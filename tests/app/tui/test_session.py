@@ -1,0 +1,91 @@
+"""The prompt, the status bar and the App's keys, on the real core."""
+
+import threading
+
+import pytest
+
+from jace.agent_core.errors import SettingsError
+from jace.app.tui.app import JaceApp
+from support.model_server import Say
+from support.screen import QUICK, using
+
+
+def last_message(server):
+    return server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_prompt_of_several_lines_is_sent_and_answered(server, make_agent):
+    server.script("All [/x] done")
+    async with using(await make_agent(QUICK)) as user:
+        await user.sees("scripted", "project", " ask ─")
+        user.type("onx\be\ntwo")
+        user.press("shift+enter")
+        await user.submit("three [b")
+        await user.sees("All [/x] done", "/200K")
+        assert "one\ntwo\nthree [b" in last_message(server)
+
+
+async def test_pasted_text_is_never_sent_by_itself(server, make_agent):
+    async with using(await make_agent(QUICK)) as user:
+        user.paste("a\r\nb\x1b[31m\r\n")
+        user.type("c\r\nd\r\te\r")
+        await user.until(lambda: user.app.prompt.text == "a\nb\nc\nd\n\te\n")
+        user.paste("line\n" * 40)
+        await user.until(lambda: user.app.prompt.size.height == 8)
+        assert not server.requests
+
+
+async def test_a_message_sent_while_busy_waits_in_view_and_escape_cancels(server, make_agent):
+    server.script(Say("Working on it", hold=threading.Event()))
+    agent = await make_agent(QUICK)
+    async with using(agent) as user:
+        await user.submit("go")
+        await user.sees("running", "esc stop")
+        await user.submit("use tabs")
+        await user.sees("↳ next step  use tabs")
+        user.press("escape")
+        await user.until(lambda: not agent.busy and "running" not in user.text)
+
+
+async def test_ctrl_c_clears_then_cancels_then_quits(server, make_agent):
+    server.script(Say("Working on it", hold=threading.Event()))
+    agent = await make_agent(QUICK)
+    async with using(agent) as user:
+        await user.submit("go")
+        user.type("draft")
+        await user.sees("running", "draft")
+        user.press("ctrl+c")
+        await user.until(lambda: not user.app.prompt.text)
+        assert agent.busy
+        user.press("ctrl+c")
+        await user.sees("ctrl+c again to quit")
+        user.press("ctrl+c")
+        await user.until(lambda: user.app.return_code == 0 and not agent.busy)
+
+
+async def test_commands_are_never_sent_to_the_model(server, make_agent):
+    async with using(await make_agent(QUICK)) as user:
+        await user.submit("/hlep")
+        await user.sees("/hlep")
+        await user.submit("/hitl off")
+        await user.sees(" auto ─")
+        await user.submit("/exit")
+        await user.until(lambda: user.app.return_code == 0)
+    assert not server.requests
+
+
+async def test_page_keys_scroll_the_transcript_and_typing_survives_a_click(server, make_agent):
+    server.script("\n\n".join(f"Paragraph {number}." for number in range(40)))
+    async with using(await make_agent(QUICK)) as user:
+        await user.submit("go")
+        await user.sees("Paragraph 39.")
+        user.press("pageup")
+        await user.until(lambda: "Paragraph 39." not in user.text)
+        await user.pilot.click(offset=(5, 5))
+        user.type("still here")
+        await user.until(lambda: user.app.prompt.text == "still here")
+
+
+async def test_an_unknown_theme_names_the_known_ones(make_agent):
+    with pytest.raises(SettingsError, match=r"ui\.theme.*dark, light"):
+        JaceApp(await make_agent({"ui.theme": "drak"}))

@@ -1,0 +1,45 @@
+"""The installed `jace-tui` in a real pseudo-terminal."""
+
+import shlex
+import signal
+import sys
+
+from support.model_server import Say, call
+from support.terminal import CTRL_D, ENTER, Terminal, installed
+
+
+def test_a_bug_is_fixed_and_the_session_carried_on(server, project):
+    (project / "calc.py").write_text("def add(a, b):\n    return a - b\n")
+    (project / "check.py").write_text("from calc import add\nassert add(2, 3) == 5\nprint('check', 'passed')\n")
+    server.script(
+        Say(reasoning="Look first.", calls=[call("read_file", path="calc.py")]),
+        Say(calls=[call("edit_file", path="calc.py", old_string="a - b", new_string="a + b")]),
+        Say(calls=[call("execute_command", command=f"{shlex.quote(sys.executable)} check.py")]),
+        "The sign was **wrong**.",
+        "You are welcome.",
+    )
+    with Terminal([installed("jace-tui")], project) as terminal:
+        terminal.wait_for("scripted")
+        terminal.submit("Fix add")
+        terminal.wait_for("Edit calc.py?", "return a + b", "Approve")
+        terminal.send("y")
+        terminal.wait_for("Run a command?", "check.py", "Approve")
+        terminal.send(ENTER)
+        terminal.wait_for("The sign was wrong.")
+        terminal.send(CTRL_D)
+        assert terminal.wait_for_exit() == 0
+        assert terminal.restored
+        assert "jace-tui --continue" in terminal.text
+    assert "a + b" in (project / "calc.py").read_text()
+    assert "check passed" in server.requests[3]["messages"][-1]["content"]
+
+    with Terminal([installed("jace-tui"), "--continue"], project) as terminal:
+        terminal.wait_for("Fix add", "The sign was wrong.")
+        terminal.send("\x1b[32;;26377:24456:22823:24046:21035u")
+        terminal.wait_for("有很大差别")
+        terminal.send(ENTER)
+        terminal.wait_for("You are welcome.")
+        terminal.process.send_signal(signal.SIGTERM)
+        assert terminal.wait_for_exit() == 128 + signal.SIGTERM
+        assert terminal.restored
+    assert server.requests[4]["messages"][: len(server.requests[3]["messages"])] == server.requests[3]["messages"]

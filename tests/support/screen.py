@@ -1,0 +1,61 @@
+"""The real App on a real agent under Pilot, driven by keys and read as text."""
+
+import asyncio
+import contextlib
+import time
+
+from textual import events
+from textual.keys import _character_to_key
+
+from jace.app.tui.app import JaceApp
+
+QUICK = {"ui.typing_pause": 0, "ui.answer_delay": 0}
+"""Flags under which questions can be answered at once."""
+
+
+class User:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    @property
+    def text(self):
+        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+
+    def type(self, text):
+        """All in one burst, which is far quicker than Pilot's key by key."""
+        for character in text:
+            key = {"\r": "enter", "\n": "ctrl+j", "\t": "tab", "\b": "backspace"}.get(character)
+            self.app.post_message(events.Key(key or _character_to_key(character), character))
+
+    def press(self, *keys):
+        for key in keys:
+            self.app.post_message(events.Key(key, None))
+
+    def paste(self, text):
+        self.app.post_message(events.Paste(text))
+
+    async def submit(self, line):
+        self.type(line)
+        await self.until(lambda: self.app.prompt.text.endswith(line))
+        self.press("enter")
+        await self.until(lambda: not self.app.prompt.text or len(self.app.screen_stack) > 1)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.text for text in texts))
+
+    async def is_asked(self, *texts):
+        await self.until(lambda: self.app.questions.armed and self.app.questions.modal.has_focus)
+        await self.sees(*texts)
+
+    async def until(self, condition, timeout=6):
+        deadline = time.monotonic() + timeout
+        while not condition():
+            assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
+            await asyncio.sleep(0.02)
+
+
+@contextlib.asynccontextmanager
+async def using(agent, size=(80, 24)):
+    app = JaceApp(agent)
+    async with app.run_test(size=size) as pilot:
+        yield User(app, pilot)

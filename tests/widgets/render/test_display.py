@@ -1,0 +1,53 @@
+from jace.agent_core.display import Display
+from jace.themes.palette import PALETTES
+from jace.widgets.render.display import display_lines
+from jace.widgets.render.excerpt import excerpt
+from jace.widgets.render.lines import text_of, width_of
+
+DARK = PALETTES["dark"]
+
+
+def diff(body, width=40):
+    return display_lines(Display(verb="Edit", kind="diff", body=body, path="a.py"), width, DARK)
+
+
+def test_a_diff_numbers_the_lines_of_each_hunk():
+    lines = diff("@@ -9,2 +9,2 @@\n keep\n--- old\n+++ new\n@@ -40 +41 @@\n+last\n\\ No newline at end of file\n")
+    assert [text_of(line).rstrip() for line in lines] == [
+        "  9   keep",
+        " 10 - -- old",
+        " 10 + ++ new",
+        "      ⋮",
+        " 41 + last",
+        "      \\ No newline at end of file",
+    ]
+
+
+def test_a_diff_marks_only_the_changed_words_and_keeps_syntax_colour():
+    old, _, new = diff("@@ -1 +1,2 @@\n-return price * 2\n+log()\n+return cost * 2\n")
+    assert [part.text for part in old if part.style.bgcolor.name == DARK.removed_word] == ["price"]
+    assert [part.text for part in new if part.style.bgcolor.name == DARK.added_word] == ["cost"]
+    assert next(part for part in new if "return" in part.text).style.color.name == DARK.keyword
+
+
+def test_a_command_to_approve_is_whole_with_its_control_characters_spelled_out():
+    command = "echo " + "长" * 40 + "\x1b[2K\r; \u202eok"
+    lines = display_lines(Display(verb="Run", subject=command, kind="command"), 30, DARK)
+    assert max(map(width_of, lines)) <= 30
+    assert "".join(text_of(line)[2:] for line in lines) == "echo " + "长" * 40 + "\\x1b[2K\\r; \\u202eok"
+
+
+def test_a_long_diff_line_wraps_and_loses_nothing():
+    lines = diff("@@ -0,0 +1 @@\n+" + "z" * 5000)
+    assert {width_of(line) for line in lines} == {40}
+    assert "".join(map(text_of, lines)).count("z") == 5000
+
+
+def test_an_excerpt_of_one_huge_line_is_capped_and_counts_the_rest():
+    lines, left_out = excerpt("x" * 100_000, "text", "", 50, DARK, 10)
+    assert (len(lines), left_out) == (10, 1990)
+
+
+def test_a_progress_bar_shows_its_last_state():
+    lines, _ = excerpt("10%\r50%\r100%\r\ndone\r\n", "text", "", 50, DARK, 10)
+    assert list(map(text_of, lines)) == ["100%", "done"]
