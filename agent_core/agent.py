@@ -2,9 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from jace.agent_core import events as ev
 from jace.agent_core.asking import Answers, Asker
@@ -13,12 +15,14 @@ from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import system_prompt
 from jace.agent_core.context.size import measure
 from jace.agent_core.current_model import CurrentModel
+from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.bearings import Bearings
+from jace.agent_core.features.audit import Audit
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.guards import Budget
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.loop import run_loop
+from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.questions import Answer, Confirm, Question
 from jace.agent_core.run import Ending, Spec
@@ -27,11 +31,15 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
-from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.standard import standard_features
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin import builtin_tools
+from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.turns import Turns
 from jace.agent_core.workspace.workspace import Workspace
+
+F = TypeVar("F", bound=Feature)
 
 
 class Agent:
@@ -55,13 +63,13 @@ class Agent:
         self.model = CurrentModel(lambda name: self._log.blobs.read(name))
         self.model.choose(self.config)
         self.workspace = Workspace(self.config.root)
-        self.features = [Bearings(), *features]
+        self.features = [*standard_features(), *features]
         self.tools = Registry([*builtin_tools(), *tools, *(tool for f in self.features for tool in f.tools())])
         self.history = History()
         self._asker = Asker(answers)
-        self._log, self._first_events = open_session(self.config, resume, self.history.apply)
+        self._log, self._first_events = open_session(self.config, resume, self._apply)
         self._bus = Bus(self._log)
-        self._bus.listen(lambda event: self.history.apply(event))
+        self._bus.listen(self._apply)
         self._turns = Turns(self._bus, self._deliver, self._react, lambda: self.session_id)
         self._state: Literal["new", "started", "closed"] = "new"
 
@@ -72,7 +80,7 @@ class Agent:
         report_failures(self._log, self._bus)
         for event in self._first_events:
             self.emit(event)
-        self.history.fill(self.read_blob)
+        self.history.settle(self._log)
         self._announce()
         await asyncio.gather(*(feature.start(self.context()) for feature in self.features))
 
@@ -127,6 +135,24 @@ class Agent:
         self.emit(ev.Cleared())
         self._announce()
 
+    async def rewind(self, turn: int) -> None:
+        """Take the conversation back to before a turn, cancelling any that is running. Files stay as they are."""
+        await self._turns.finish()
+        self.emit(ev.Rewound(to_turn=turn))
+        self.history.settle(self._log)
+        self._announce()
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
+        context = replace(self.context(), asker=Asker("yes", by="user"))
+        written = ToolCall(id=f"user_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
+        (attempt,) = await Executor(self.tools, context, [self.feature(Audit)]).execute(Reply(tool_calls=(written,)))
+        assert attempt.result is not None
+        return attempt.result
+
+    def feature(self, kind: type[F]) -> F:
+        return next(feature for feature in self.features if isinstance(feature, kind))
+
     # Events and questions
 
     def events(self, after: int | None = None) -> Subscription:
@@ -143,6 +169,11 @@ class Agent:
         """Returns False when the question is no longer open."""
         return self._asker.answer(question_id, answer)
 
+    @property
+    def attended(self) -> bool:
+        """Whether a person answers questions."""
+        return self._asker.attended
+
     def is_open(self, question_id: str) -> bool:
         return self._asker.is_open(question_id)
 
@@ -156,13 +187,24 @@ class Agent:
     def has_turns(self) -> bool:
         return self._log.last_turn > 0
 
+    def stored(self) -> Iterator[ev.Event]:
+        """The session's durable events so far, read from its log."""
+        return (event for event in self._log.since(0) if event.durable)
+
     def read_blob(self, name: str) -> str:
         return self._log.blobs.text(name)
 
     def context(self) -> RunContext:
         """What the main agent's tools and hooks work with."""
         return RunContext(
-            ev.MAIN, self.config, self.workspace, self.policy, self._log.blobs, self._asker, self.emit, self.history.seen
+            ev.MAIN,
+            self.config,
+            self.workspace,
+            self.policy,
+            self._log.blobs,
+            self._asker,
+            self.emit,
+            self.history.seen,
         )
 
     # Settings
@@ -215,9 +257,16 @@ class Agent:
                 mode="react",
                 permissions=self.policy.mode,
                 folder=str(self.config.root),
+                counts={"tools": len(list(self.tools))} | {k: v for f in self.features for k, v in f.counts().items()},
             )
         )
         self.emit(measure(self.history, endpoint.context_window if endpoint else None))
+
+    def _apply(self, event: ev.Event) -> None:
+        if event.durable:
+            self.history.apply(event)
+            for feature in self.features:
+                feature.apply(event)
 
     async def _deliver(self, message: ev.UserMessage) -> None:
         try:
@@ -233,4 +282,6 @@ class Agent:
         try:
             return await run_loop(spec, self.history, self.context())
         finally:
+            for feature in self.features:
+                await feature.after_turn(self.context())
             asyncio.get_running_loop().run_in_executor(None, self._log.sync)

@@ -6,27 +6,34 @@ from typing import Literal
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.events import QuestionAnswered, QuestionAsked
-from jace.agent_core.questions import Answer, Confirm, Question
+from jace.agent_core.questions import Answer, Choice, Confirm, Question
 
 Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 """Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
 
 
 class Asker:
-    def __init__(self, answers: Answers) -> None:
+    def __init__(self, answers: Answers, by: Literal["user", "flag"] = "flag") -> None:
+        """`by` is who is on record for a standing yes."""
         self.answers = answers
+        self._by = by
         self._open: dict[str, asyncio.Future[Answer]] = {}
 
+    @property
+    def attended(self) -> bool:
+        """Whether a person can be asked."""
+        return self.answers in ("ask", "yes-or-ask")
+
     async def ask(self, question: Question, emit: Emit) -> Answer:
-        personal = isinstance(question, Confirm) and question.personal
+        personal = isinstance(question, Choice) or (isinstance(question, Confirm) and question.personal)
         if self.answers in ("yes", "yes-or-ask") and not personal:
-            return Answer(choice="yes", by="flag")
+            return Answer(choice="yes", by=self._by)
         question_id = secrets.token_hex(4)
         answer = Answer(choice="no", by="nobody")
         future = self._open[question_id] = asyncio.get_running_loop().create_future()
         emit(QuestionAsked(id=question_id, question=question))
         try:
-            if self.answers in ("ask", "yes-or-ask"):
+            if self.attended:
                 answer = await future
         finally:
             del self._open[question_id]

@@ -31,7 +31,7 @@ class CurrentModel:
         if self._client:
             self._retired.append(self._client)
         self._endpoint = endpoint
-        self._client = endpoint and ModelClient(endpoint, config, self._read_blob)
+        self._client = ModelClient(endpoint, config, self._read_blob) if endpoint else None
 
     @property
     def chosen(self) -> Endpoint | None:

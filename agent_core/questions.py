@@ -32,7 +32,27 @@ class Confirm(Data, frozen=True, kw_only=True, tag_field="kind", tag="confirm"):
     """Only a person may agree: `--yes` does not."""
 
 
-Question = Approval | Confirm
+class Option(Data, frozen=True, kw_only=True):
+    value: str
+    label: str
+    note: str = ""
+    """A few words beside the label."""
+    group: str = ""
+    preview: str = ""
+    """Longer text, shown while the option is highlighted."""
+
+
+class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
+    """Pick one: `yes` with the option's value as the answer's text, or `no`. `--yes` picks nothing."""
+
+    topic: str
+    title: str
+    options: tuple[Option, ...]
+    current: str = ""
+    """The value to start on."""
+
+
+Question = Approval | Confirm | Choice
 Scope = Literal["session", "project", "user"]
 
 

@@ -69,6 +69,8 @@ def _load(options: argparse.Namespace) -> "Config":
         "model": options.model,
         "limits.max_steps": options.max_steps,
         "limits.max_cost": options.max_cost,
+        "ui.front_end": options.ui,
+        "commands.sandbox": options.sandbox,
         "permissions.allow": options.allow,
         "permissions.deny": options.deny,
         "permissions.add_dirs": options.add_dir and [str(_folder(name, "--add-dir")) for name in options.add_dir],

@@ -24,6 +24,7 @@ def parser(program: str) -> argparse.ArgumentParser:
     add("-C", "--working-dir", metavar="DIR", help="the same as DIR")
     add("--config", metavar="FILE", help="read this in place of config.toml in JACE_HOME")
     add("--model", metavar="NAME", help="a configured model, a provider such as glm, or a model id")
+    add("--ui", choices=("full", "inline", "plain"), help="the whole screen, the scrollback, or no control codes")
     add("--version", action=_Version, nargs=0, help="print the version")
 
     add = parser.add_argument_group("one turn with no screen").add_argument
@@ -39,6 +40,7 @@ def parser(program: str) -> argparse.ArgumentParser:
     add("--allow", action="append", metavar="RULE", help="such as 'execute_command(git *)' or 'edit_file(src/**)'")
     add("--deny", action="append", metavar="RULE", help="refuse these calls, whatever allows them")
     add("--trust", action="store_true", help="use this project's own settings for this run")
+    add("--sandbox", action="store_const", const=True, help="confine commands to the project, with no network")
     add("--add-dir", action="append", metavar="DIR", help="let tools use this folder too")
 
     add = parser.add_argument_group("budgets for a turn").add_argument

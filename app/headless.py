@@ -16,6 +16,7 @@ from jace.agent_core.bus import Subscription
 from jace.agent_core.data import encode
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.questions import Approval
+from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
 from jace.app.commands.dispatch import is_command, run_command
 from jace.app.plain_text import allowing_flags, progress_line, report_text, summary_line
@@ -28,7 +29,7 @@ def read_prompt(prompt: str) -> str:
     if sys.stdin and not sys.stdin.isatty() and not is_command(prompt):
         if os.name == "posix" and not select.select([sys.stdin], [], [], 3)[0]:
             _say(sys.stderr, "jace: waiting for piped input to end. If there is none, add </dev/null")
-        if piped := _decode(sys.stdin.buffer.read()).rstrip():
+        if piped := decode_typed(sys.stdin.buffer.read()).rstrip():
             prompt = f"{prompt}\n\n{piped}" if prompt.strip() else piped
     if not prompt.strip():
         raise SettingsError("The prompt is empty. Give it after -p, or pipe it in.")
@@ -124,9 +125,3 @@ def _say(stream: TextIO, line: str) -> bool:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return False
     return True
-
-
-def _decode(data: bytes) -> str:
-    from jace.agent_core.settings.typed_file import decode_typed
-
-    return decode_typed(data)

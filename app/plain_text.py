@@ -29,7 +29,9 @@ def progress_line(event: ev.Event) -> str:
                 return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
             return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
         case ev.Retrying():
-            return f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."
+            return (
+                f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."
+            )
         case ev.Notice():
             return printable(event.text if event.level == "info" else f"{event.level}: {event.text}")
     return ""

@@ -47,7 +47,9 @@ def main() -> None:
             install(extras)
             STAMP.write_text(f"{digest}{extras}\n{ROOT}")
     # Explicit, because PYTHONDONTWRITEBYTECODE may be set, and launch is twice as slow without bytecode.
-    subprocess.run([PYTHON, "-I", "-m", "compileall", "-qq", "agent_core", "app", "widgets", "themes"], cwd=ROOT, check=False)
+    subprocess.run(
+        [PYTHON, "-I", "-m", "compileall", "-qq", "agent_core", "app", "widgets", "themes"], cwd=ROOT, check=False
+    )
 
 
 main()

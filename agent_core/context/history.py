@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.call_arguments import replayable
 from jace.agent_core.messages import Message, Reply, Request
+from jace.agent_core.session.log import SessionLog
 from jace.agent_core.session.recovery import OUTCOME_UNKNOWN
+from jace.agent_core.session.rewinds import standing
 
 
 class History:
@@ -25,6 +27,7 @@ class History:
         self.last_status: ev.Status = "success"
         self.reported: tuple[int, int] | None = None
         """The input tokens that the server counted for the last request, and how many messages that held."""
+        self._stale = False
         self._call_ids: set[str] = set()
         self._awaited: dict[str, int] = {}
 
@@ -35,7 +38,9 @@ class History:
             case ev.PromptSet():
                 self.prompt = event
             case ev.UserMessage():
-                self.messages.append(Message(role="user", text=_with_attachments(event), images=event.images, seq=event.seq))
+                self.messages.append(
+                    Message(role="user", text=_with_attachments(event), images=event.images, seq=event.seq)
+                )
             case ev.Reminder():
                 self.reminded[event.topic] = event.text
                 text = f"<system-reminder>\n{event.text}\n</system-reminder>"
@@ -56,13 +61,25 @@ class History:
                 self.reported = (event.usage.input, len(self.messages))
             case ev.TurnEnded():
                 self.last_status = event.summary.status
-            case ev.Cleared():
-                self.prompt, self.reported, self.last_status = None, None, "success"
-                for state in (self.messages, self.seen, self.reminded, self._awaited):
-                    state.clear()
+            case ev.Cleared() | ev.SessionStarted():
+                self._reset()
+            case ev.Rewound():
+                self._stale = True
 
-    def fill(self, read_blob: Callable[[str], str]) -> None:
-        """Fetch the large results that the log keeps in blobs; only those still in the conversation are read."""
+    def settle(self, log: SessionLog) -> None:
+        """Call after a resume or a rewind: it folds again without what was taken back, and fetches large results."""
+        if self._stale:
+            self._reset()
+            for event in standing(lambda: log.since(0)):
+                self.apply(event)
+        self._fill(log.blobs.text)
+
+    def _reset(self) -> None:
+        self.prompt, self.reported, self.last_status, self._stale = None, None, "success", False
+        for state in (self.messages, self.seen, self.reminded, self._awaited):
+            state.clear()
+
+    def _fill(self, read_blob: Callable[[str], str]) -> None:
         for index, message in enumerate(self.messages):
             if message.blob and not message.text:
                 self.messages[index] = replace(message, text=read_blob(message.blob))

@@ -4,18 +4,30 @@ from collections.abc import Sequence
 from typing import Any
 
 from jace.agent_core.context.history import History
-from jace.agent_core.events import UserMessage
+from jace.agent_core.events import Event, UserMessage
 from jace.agent_core.run import Hook
 from jace.agent_core.tools.base import RunContext, Tool
 
 
 class Feature(Hook):
+    """Made for each agent, at launch, so it imports its libraries only when first used."""
+
     def tools(self) -> Sequence[Tool[Any]]:
         return ()
 
     def prompt(self) -> str:
         """A section of the system prompt. It is read once a session; what changes belongs in a reminder."""
         return ""
+
+    def counts(self) -> dict[str, int]:
+        """What it brings, for the welcome and the status bar."""
+        return {}
+
+    def apply(self, event: Event) -> None:
+        """Sees every durable event: first the stored ones of a resumed session, before `start`, then each new one.
+
+        It must not emit. `SessionStarted` means that another session begins.
+        """
 
     async def start(self, context: RunContext) -> None:
         """Must return quickly: slow work goes into a task of the feature's own."""
@@ -25,3 +37,6 @@ class Feature(Hook):
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
         """The user's message is about to join the conversation. Emit reminders, or return it with attachments."""
         return message
+
+    async def after_turn(self, context: RunContext) -> None:
+        """The turn's work is over, also by a cancel or a failure. `TurnEnded` waits for this, so be quick."""

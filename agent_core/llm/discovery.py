@@ -92,7 +92,7 @@ async def try_model(endpoint: Endpoint, config: Config) -> str:
     client = ModelClient(endpoint, config, blobs=lambda _: b"")
     try:
         request = Request(system="", messages=(Message(role="user", text="Reply with the one word: ready"),))
-        reply = await client.complete(request, lambda _: None)
+        reply = await client.complete(request, lambda event: event)
     finally:
         await client.close()
     return reply.text.strip() or reply.reasoning.strip()

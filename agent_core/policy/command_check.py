@@ -218,7 +218,9 @@ def _could_match(rule: Rule, command: Command) -> bool:
 
 def _reached(folder: Path, command: Command) -> Iterator[os.DirEntry[str] | None]:
     """Each file below a folder that the command would open, and `None` for each other entry."""
-    skips_hidden = command.program == "rg" and not command.has("u.gt", "hidden", "unrestricted", "glob", "iglob", "type")
+    skips_hidden = command.program == "rg" and not command.has(
+        "u.gt", "hidden", "unrestricted", "glob", "iglob", "type"
+    )
     options = [argument.partition("=") for argument in command.arguments] if "grep" in command.program else []
     included = [value for name, _, value in options if name == "--include"]
     if "" in included or command.has("", "exclude", "exclude-from") or "--" in command.arguments:

@@ -34,7 +34,9 @@ def locate(text: str, folder: Path) -> Place:
     try:
         path = folder / Path(text).expanduser()
     except (RuntimeError, ValueError):
-        raise BadPath(f"The path {text!r} starts with the home of an unknown user. Put ./ before a name with ~.") from None
+        raise BadPath(
+            f"The path {text!r} starts with the home of an unknown user. Put ./ before a name with ~."
+        ) from None
     try:
         real = Path(os.path.realpath(path))
         # At a loop, realpath stops resolving, so what it returns may still lead through a link.
@@ -74,7 +76,9 @@ class Fence:
         if self.folder_of(place):
             return True
         # Results point the model to full logs, which are kept beside the session.
-        return place.real.is_relative_to(self._sessions) and "blobs" in place.real.relative_to(self._sessions).parts[1:3]
+        return (
+            place.real.is_relative_to(self._sessions) and "blobs" in place.real.relative_to(self._sessions).parts[1:3]
+        )
 
     def is_secret(self, place: Place) -> bool:
         real = place.real

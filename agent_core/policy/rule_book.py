@@ -19,7 +19,9 @@ class RuleBook:
         for kind in get_args(Kind):
             key = f"permissions.{kind}"
             source = config.sources.get(key, key)
-            self._unsaved += [parse_rule(t, kind, "settings", source) for t in getattr(config.settings.permissions, kind)]
+            self._unsaved += [
+                parse_rule(t, kind, "settings", source) for t in getattr(config.settings.permissions, kind)
+            ]
         self._saved = self._parse(self._file.read())
 
     def all(self) -> list[Rule]:
@@ -61,6 +63,8 @@ class RuleBook:
             for kind in get_args(Kind):
                 texts = table.get(kind, []) if isinstance(table, dict) else None
                 if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
-                    raise SettingsError(f"In {self._path}, {kind} under {key!r} is not a list of rules. Mend or delete it.")
+                    raise SettingsError(
+                        f"In {self._path}, {kind} under {key!r} is not a list of rules. Mend or delete it."
+                    )
                 rules += [parse_rule(text, kind, scope, str(self._path)) for text in texts]
         return rules

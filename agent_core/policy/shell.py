@@ -124,9 +124,9 @@ class _Reader:
                 self.add(Command((), here, variables=(Word(f"{self.text(part)}=", known=False),)))
             elif part.type == "variable_assignment":
                 self.simple([part], here, piped)
-            elif node.type == "for_statement" and part.type != "do_group":
-                self.inspect(part, here)
-            elif node.type == "declaration_command" and self.text(node).startswith("export "):
+            elif (node.type == "for_statement" and part.type != "do_group") or (
+                node.type == "declaration_command" and self.text(node).startswith("export ")
+            ):
                 self.inspect(part, here)
             else:
                 self.walk(part, here, piped)

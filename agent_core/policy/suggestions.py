@@ -49,7 +49,9 @@ def _prefix(command: Command) -> int:
             return 4 if arguments[1] == "pip" and len(arguments) > 2 else 3
         return 2 if arguments and not arguments[0].startswith("-") else 0
     if _SUBCOMMANDS.fullmatch(program):
-        grouped = program in ("gh", "aws", "gcloud", "az") or (program not in ("cargo", "go") and _GROUPS & {*arguments[:1]})
+        grouped = program in ("gh", "aws", "gcloud", "az") or (
+            program not in ("cargo", "go") and _GROUPS & {*arguments[:1]}
+        )
         names = arguments[: 2 if grouped else 1]
         if len(names) < (2 if grouped else 1) or not all(map(_NAME.fullmatch, names)) or _DESTRUCTIVE & {*names}:
             return 0

@@ -1,5 +1,7 @@
 """Events as lines of JSON."""
 
+import importlib
+import pkgutil
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Union
 
 import msgspec
 
+from jace.agent_core import events
 from jace.agent_core.events import Event
 
 VERSION = 1
@@ -22,6 +25,8 @@ def _kinds(base: type[Event]) -> Iterator[type[Event]]:
 
 @cache
 def _decoder() -> "msgspec.json.Decoder[Event]":
+    for module in pkgutil.iter_modules(events.__path__, f"{events.__name__}."):
+        importlib.import_module(module.name)
     return msgspec.json.Decoder(Union[*_kinds(Event)])
 
 

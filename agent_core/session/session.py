@@ -15,7 +15,9 @@ from jace.agent_core.text import count
 LATEST = "latest"
 
 
-def open_session(config: Config, resume: str | None, replay: Callable[[Event], object]) -> tuple[SessionLog, list[Event]]:
+def open_session(
+    config: Config, resume: str | None, replay: Callable[[Event], object]
+) -> tuple[SessionLog, list[Event]]:
     """Returns the log and the events to publish first. `replay` is shown each stored event.
 
     `resume` is an id, `LATEST`, or `None` for a new session.
@@ -28,7 +30,9 @@ def open_session(config: Config, resume: str | None, replay: Callable[[Event], o
     log = SessionLog(folder or store.new_session(sessions))
     log.secrets = config.secrets
     if folder is None:
-        first: list[Event] = [SessionStarted(version=VERSION, session_id=log.id, project=store.project_name(config.root))]
+        first: list[Event] = [
+            SessionStarted(version=VERSION, session_id=log.id, project=store.project_name(config.root))
+        ]
         if resume:
             first.append(Notice(text="This project has no earlier session, so this is a new one."))
         return log, first
@@ -50,6 +54,7 @@ def open_session(config: Config, resume: str | None, replay: Callable[[Event], o
 
 def report_failures(log: SessionLog, bus: Bus) -> None:
     """Tell the user when the log cannot be written."""
+
     def report(error: OSError) -> None:
         text = (
             f"This session is not being saved to {log.folder}: {error.strerror}. It is kept in memory and written "

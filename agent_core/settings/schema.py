@@ -3,9 +3,12 @@
 from pydantic import Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from jace.agent_core.settings.sections.commands import Commands
 from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.settings.sections.models import Model, Platform, Requests
 from jace.agent_core.settings.sections.permissions import Permissions
+from jace.agent_core.settings.sections.prompt import Prompt
+from jace.agent_core.settings.sections.snapshots import Snapshots
 from jace.agent_core.settings.sections.state import Folders, Log
 from jace.agent_core.settings.sections.tools import Tools
 from jace.agent_core.settings.sections.ui import Ui
@@ -32,6 +35,9 @@ class Settings(BaseSettings):
     limits: Limits = Field(default_factory=Limits)
     tools: Tools = Field(default_factory=Tools)
     permissions: Permissions = Field(default_factory=Permissions)
+    commands: Commands = Field(default_factory=Commands)
+    snapshots: Snapshots = Field(default_factory=Snapshots)
+    prompt: Prompt = Field(default_factory=Prompt)
     ui: Ui = Field(default_factory=Ui)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)

@@ -26,7 +26,7 @@ def read_typed(path: Path, *, missing_ok: bool = False) -> str:
         # Reading a pipe or a device, which a cloned project can link to, might never end.
         if path.exists() and not path.is_file():
             raise SettingsError(f"Cannot read {path}: it is not a file. Move it away, or name a file.")
-        text = _decode(path.read_bytes())
+        text = decode_typed(path.read_bytes())
     except OSError as error:
         if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError):
             return ""
@@ -38,7 +38,7 @@ def read_typed(path: Path, *, missing_ok: bool = False) -> str:
     return text if text.isascii() else _AROUND_VALUES.sub(lambda match: match[0].translate(_AS_SPACE), text)
 
 
-def _decode(raw: bytes) -> str:
+def decode_typed(raw: bytes) -> str:
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
             return raw.decode(encoding)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -27,8 +28,15 @@ class ToolHook:
         """Return a reason to veto the call, or other arguments, which then pass the gate."""
         return None
 
+    def around_tool(self, call: Call, context: RunContext) -> AbstractAsyncContextManager[object]:
+        """Entered once the call has passed the gate, and left after `after_tool`, also on a failure or a cancel."""
+        return nullcontext()
+
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
         return result
+
+    def tool_finished(self, attempt: "Attempt", finished: ToolFinished, context: RunContext) -> None:
+        """Told of every call's end, whether it ran or not."""
 
 
 @dataclass
@@ -129,9 +137,12 @@ class Executor:
         attempt.started = time.monotonic()
         emit(ToolStarted(call_id=call.id, tool=call.tool.name, effect=call.action.effect, display=attempt.display))
         try:
-            result = await call.tool.run(call.arguments, context)
-            for hook in self._hooks:
-                result = await hook.after_tool(call, result, context)
+            async with AsyncExitStack() as stack:
+                for hook in self._hooks:
+                    await stack.enter_async_context(hook.around_tool(call, context))
+                result = await call.tool.run(call.arguments, context)
+                for hook in self._hooks:
+                    result = await hook.after_tool(call, result, context)
         except Exception as error:
             self._fail(attempt, error)
         else:
@@ -152,7 +163,9 @@ class Executor:
             return
         text = f"{why}. This call was not run."
         if attempt.started is not None:
-            text = f"{why}. This call was stopped while it ran" + ("." if attempt.reads else ", and may have had effects.")
+            text = f"{why}. This call was stopped while it ran" + (
+                "." if attempt.reads else ", and may have had effects."
+            )
         if attempt.output:
             text += f" Its last output:\n{attempt.output}"
         self._finish(attempt, status, ToolResult(text, failed=True))
@@ -161,16 +174,17 @@ class Executor:
         call = attempt.call
         text = (attempt.decision.text if attempt.decision else "") + result.text
         attempt.result = result = replace(result, text=text or "(no output)")
-        self._context.emit(
-            ToolFinished(
-                call_id=attempt.written.id,
-                tool=call.tool.name if call else attempt.written.name,
-                effect=call.action.effect if call else "read",
-                status=status,
-                text=result.text,
-                display=result.display or attempt.display,
-                images=result.images,
-                seconds=0.0 if attempt.started is None else round(time.monotonic() - attempt.started, 3),
-                seen={str(path): digest for path, digest in result.seen.items()},
-            )
+        finished = ToolFinished(
+            call_id=attempt.written.id,
+            tool=call.tool.name if call else attempt.written.name,
+            effect=call.action.effect if call else "read",
+            status=status,
+            text=result.text,
+            display=result.display or attempt.display,
+            images=result.images,
+            seconds=0.0 if attempt.started is None else round(time.monotonic() - attempt.started, 3),
+            seen={str(path): digest for path, digest in result.seen.items()},
         )
+        self._context.emit(finished)
+        for hook in self._hooks:
+            hook.tool_finished(attempt, finished, self._context)

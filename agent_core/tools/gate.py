@@ -80,7 +80,9 @@ def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, co
     if answer.choice in ("yes", "always"):
         return Decision(call, display, verdict.risk, answer.by)
     if answer.choice == "skip":
-        return Decision(call, display, verdict.risk, answer.by, "skipped", "The user skipped this call. Go on without it.")
+        return Decision(
+            call, display, verdict.risk, answer.by, "skipped", "The user skipped this call. Go on without it."
+        )
     if answer.by == "nobody":
         text = "Denied: this call needs approval, and there is nobody to ask. Do not retry it; say what you would do."
     elif answer.text:

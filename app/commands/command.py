@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
@@ -11,7 +12,14 @@ from jace.agent_core.display import Report
 class Outcome:
     report: Report | None = None
     action: str = ""
-    """Something that only a front end can do, such as `exit` or `setup`."""
+    """Something that only a front end can do: `exit`, or the name of a panel in `app/tui/panels`.
+
+    A front end that cannot do it has the report instead.
+    """
+    data: Any = None
+    """For the action."""
+    prompt: str = ""
+    """A message for the front end to send to the agent."""
 
     @property
     def failed(self) -> bool:

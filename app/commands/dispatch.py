@@ -1,21 +1,24 @@
 """The table of commands, and the one way to run a line."""
 
 import difflib
+import importlib
 import logging
+import pkgutil
 import re
+from functools import cache
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
-from jace.app.commands import conversation, model, permissions
+from jace.app import commands
 from jace.app.commands.command import Command, Outcome
 
 log = logging.getLogger(__name__)
 
 
 async def show_help(agent: Agent, name: str) -> Outcome:
-    shown = [find(name.removeprefix("/"))] if name else COMMANDS
+    shown = [find(agent, name.removeprefix("/"))] if name else all_commands(agent)
     rows = tuple(
         (
             f"/{command.name} {command.usage}".rstrip(),
@@ -26,21 +29,29 @@ async def show_help(agent: Agent, name: str) -> Outcome:
     return Outcome(Report(title="Commands", rows=rows))
 
 
-COMMANDS: tuple[Command, ...] = (
-    Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),
-    *model.COMMANDS,
-    *permissions.COMMANDS,
-    *conversation.COMMANDS,
-)
+@cache
+def _built_in() -> tuple[Command, ...]:
+    """Each module of this package lists its own in `COMMANDS`. They load on first use, not at launch."""
+    modules = [
+        importlib.import_module(m.name) for m in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")
+    ]
+    return tuple(command for module in modules for command in getattr(module, "COMMANDS", ()))
+
+
+def all_commands(agent: Agent) -> list[Command]:
+    return sorted(_built_in(), key=lambda command: command.name)
+
+
+COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),)
 
 
 def is_command(line: str) -> bool:
-    """A line that starts with `/`, unless its first word is a path such as `/usr/bin/env`."""
-    return re.match(r"\s*/[^\s/]*(\s|$)", line) is not None
+    """A line that starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
+    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None
 
 
-def find(name: str) -> Command:
-    known = {alias: command for command in COMMANDS for alias in (command.name, *command.aliases)}
+def find(agent: Agent, name: str) -> Command:
+    known = {alias: command for command in all_commands(agent) for alias in (command.name, *command.aliases)}
     if command := known.get(name.lower()):
         return command
     near = [alias for alias in known if name and alias.startswith(name.lower())]
@@ -51,10 +62,10 @@ def find(name: str) -> Command:
 
 async def run_command(agent: Agent, line: str) -> Outcome:
     """Run a line and publish its report. It never raises, and never reaches the model by mistake."""
-    first, *rest = line.split(maxsplit=1)
+    first, *rest = re.sub(r"^\s*!", "/shell ", line).split(maxsplit=1)
     arguments = "".join(rest).strip()
     try:
-        command = find(first[1:] or "help")
+        command = find(agent, first[1:] or "help")
         if arguments and not command.usage:
             raise JaceError(f"/{command.name} takes no arguments.")
         outcome = await command.run(agent, arguments)

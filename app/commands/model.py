@@ -16,7 +16,9 @@ async def model(agent: Agent, name: str) -> Outcome:
     current = agent.endpoint
     if current is None:
         return Outcome(Report(text=agent.model_problem), action="setup")
-    endpoints = {current.name: current} | {other.name: other for other in choices(agent.config) if other.name != current.name}
+    endpoints = {current.name: current} | {
+        other.name: other for other in choices(agent.config) if other.name != current.name
+    }
     rows = tuple(
         (
             "●" if endpoint is current else "",

@@ -12,6 +12,9 @@ class Folders(Section):
 
     sessions: str = Field(default="sessions", description="Session logs.")
     logs: str = Field(default="logs", description="The debug log.")
+    audit: str = Field(default="audit", description="The record of risky calls.")
+    snapshots: str = Field(default="snapshots", description="What undo restores from.")
+    themes: str = Field(default="themes", description="Your own themes.")
     state: str = Field(default="state", description="Trust, saved rules and prompt history.")
 
 

@@ -1,4 +1,7 @@
-"""Everything that the core says. The session log is these events, a line each, so fields are only ever added."""
+"""Everything that the core says. The session log is these events, a line each, so fields are only ever added.
+
+A feature's own events go in a module of this package, where the log's reader finds them.
+"""
 
 from typing import ClassVar, Literal
 
@@ -60,6 +63,12 @@ class Cleared(Event, frozen=True, kw_only=True):
     """The conversation starts over. The log keeps what came before."""
 
 
+class Rewound(Event, frozen=True, kw_only=True):
+    """The conversation goes back to before a turn. The log keeps what is taken back."""
+
+    to_turn: int
+
+
 class StatusChanged(Live, frozen=True, kw_only=True):
     model: str
     """Empty while none is set."""
@@ -67,6 +76,8 @@ class StatusChanged(Live, frozen=True, kw_only=True):
     mode: str
     permissions: str
     folder: str
+    counts: dict[str, int] = msgspec.field(default_factory=dict)
+    """What the agent has, such as `tools`, `servers` and `skills`."""
 
 
 class Notice(Event, frozen=True, kw_only=True):

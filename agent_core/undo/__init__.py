@@ -1,0 +1,1 @@
+"""Snapshots of the project, and taking changes back."""
