@@ -205,6 +205,7 @@ class Agent:
             self._asker,
             self.emit,
             self.history.seen,
+            window=self.endpoint.context_window if self.endpoint else None,
         )
 
     # Settings

@@ -12,6 +12,9 @@ from jace.agent_core.text import printable
 from jace.app import flags
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from jace.agent_core.agent import Agent
     from jace.agent_core.settings.config import Config
 
 
@@ -54,11 +57,23 @@ def _run(options: argparse.Namespace) -> int:
         agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
         return run_headless(agent, prompt, options.output or "text")
 
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        raise SettingsError("The screen needs a terminal. In a script or a pipe, use: jace -p PROMPT")
+    run = _front_end(config.settings.ui.front_end)
+    return run(Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume))
+
+
+def _front_end(name: str) -> "Callable[[Agent], int]":
+    terminal = sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    if name == "plain" or not terminal:
+        from jace.app.plain.run import run_plain
+
+        return run_plain
+    if name == "inline":
+        from jace.app.inline.run import run_inline
+
+        return run_inline
     from jace.app.tui.run import run_tui
 
-    return run_tui(Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume))
+    return run_tui
 
 
 def _load(options: argparse.Namespace) -> "Config":

@@ -4,6 +4,7 @@ from pydantic import Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from jace.agent_core.settings.sections.commands import Commands
+from jace.agent_core.settings.sections.console import Console
 from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.settings.sections.models import Model, Platform, Requests
 from jace.agent_core.settings.sections.permissions import Permissions
@@ -39,6 +40,7 @@ class Settings(BaseSettings):
     snapshots: Snapshots = Field(default_factory=Snapshots)
     prompt: Prompt = Field(default_factory=Prompt)
     ui: Ui = Field(default_factory=Ui)
+    console: Console = Field(default_factory=Console)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)
 

@@ -34,6 +34,12 @@ class RunContext:
     """By real path, the digest of each file as this run last read or wrote it."""
     call_id: str = ""
     """The executor gives each call a copy of the context with this set."""
+    window: int | None = None
+    """The model's, in tokens."""
+
+    def room(self, characters: int) -> int:
+        """A limit on one result, lowered so that the result takes about an eighth of a small window."""
+        return min(characters, max(1000, self.window // 2)) if self.window else characters
 
 
 @dataclass(frozen=True)
