@@ -1,13 +1,15 @@
-"""The semantic colours of a theme, and the Textual theme made from them."""
+"""The semantic colours of a theme, and the themes that come with Jace."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from textual.theme import Theme
+if TYPE_CHECKING:
+    from textual.theme import Theme
 
 
 @dataclass(frozen=True, kw_only=True)
 class Palette:
-    """Every colour is `#rrggbb`."""
+    """Every colour is `#rrggbb`, or one of the terminal's own by Rich's name: `default`, `blue`, `bright_black`."""
 
     name: str
     dark: bool
@@ -84,35 +86,99 @@ PALETTES = {
         type="#0b6f70",
         comment="#676d78",
     ),
+    "high-contrast": Palette(
+        name="high-contrast",
+        dark=True,
+        background="#000000",
+        surface="#1a1a1a",
+        border="#b0b0b0",
+        text="#ffffff",
+        muted="#d0d0d0",
+        accent="#5fd7ff",
+        success="#5fff87",
+        warning="#ffe14d",
+        error="#ff9d9d",
+        selection="#00336b",
+        added="#00260f",
+        added_word="#00451c",
+        removed="#330006",
+        removed_word="#6b0010",
+        keyword="#f0b8ff",
+        string="#b8ff9e",
+        number="#ffc88f",
+        function="#9edcff",
+        type="#7ffff0",
+        comment="#c8c8c8",
+    ),
+    "terminal": Palette(
+        name="terminal",
+        dark=True,
+        background="default",
+        surface="default",
+        border="bright_black",
+        text="default",
+        muted="bright_black",
+        accent="cyan",
+        success="green",
+        warning="yellow",
+        error="red",
+        selection="blue",
+        added="default",
+        added_word="default",
+        removed="default",
+        removed_word="default",
+        keyword="magenta",
+        string="green",
+        number="yellow",
+        function="blue",
+        type="cyan",
+        comment="bright_black",
+    ),
 }
 
 
-def textual_theme(palette: Palette) -> Theme:
+def textual_theme(palette: Palette) -> "Theme":
     """The theme `jace-<name>`, so that stock widgets match the transcript."""
+    # The inline front end uses palettes too, and should not pay for Textual.
+    from textual.theme import Theme
+
+    colours = {role: str(value) for role, value in vars(palette).items() if role not in ("name", "dark")}
+    css = {role: value if value.startswith("#") else f"ansi_{value}" for role, value in colours.items()}
+    ground, text, accent = css["background"], css["text"], css["accent"]
+    native = any(value.startswith("ansi_") for value in css.values())
     return Theme(
         name=f"jace-{palette.name}",
         dark=palette.dark,
-        primary=palette.accent,
-        secondary=palette.accent,
-        accent=palette.accent,
-        foreground=palette.text,
-        background=palette.background,
-        surface=palette.surface,
-        panel=palette.surface,
-        success=palette.success,
-        warning=palette.warning,
-        error=palette.error,
+        ansi=native,
+        primary=accent,
+        secondary=accent,
+        accent=accent,
+        foreground=text,
+        background=ground,
+        surface=css["surface"],
+        panel=css["surface"],
+        success=css["success"],
+        warning=css["warning"],
+        error=css["error"],
         variables={
-            "text-muted": palette.muted,
-            "border": palette.accent,
-            "border-blurred": palette.border,
-            "input-selection-background": palette.selection,
-            "screen-selection-background": palette.selection,
-            "scrollbar": palette.border,
-            "scrollbar-hover": palette.muted,
-            "scrollbar-active": palette.accent,
-            "scrollbar-background": palette.background,
-            "scrollbar-background-hover": palette.background,
-            "scrollbar-background-active": palette.background,
+            "background": ground,
+            "foreground": text,
+            "surface": css["surface"],
+            "ansi-background": ground,
+            "ansi-foreground": text,
+            "text-muted": css["muted"],
+            "border": accent,
+            "border-blurred": css["border"],
+            "input-cursor-background": ground,
+            "input-cursor-foreground": text,
+            "input-cursor-text-style": "reverse",
+            "input-selection-background": css["selection"],
+            "screen-selection-background": css["selection"],
+            "scrollbar": css["border"],
+            "scrollbar-hover": css["muted"],
+            "scrollbar-active": accent,
+            "scrollbar-background": ground,
+            "scrollbar-background-hover": ground,
+            "scrollbar-background-active": ground,
         },
     )

@@ -13,7 +13,17 @@ class Ui(Section):
     front_end: Literal["full", "inline", "plain"] = Field(
         default="full", description="full, inline (in the terminal's scrollback) or plain (no control codes)."
     )
-    theme: str = Field(default="dark", description="The name of a theme: dark or light.")
+    theme: str = Field(default="dark", description="dark, light, high-contrast, terminal, or the name of your own.")
+    sidebar: bool = Field(default=True, description="Show the sidebar.")
+    sidebar_from: int = Field(default=110, ge=0, description="In fewer columns than this, the sidebar folds away.")
+    status_bar: bool = Field(default=True, description="Show the status bar.")
+    mouse: bool = Field(default=True, description="Take the mouse. When false, the terminal selects text itself.")
+    notify: Literal["desktop", "bell", "off"] = Field(
+        default="desktop", description="How an unfocused Jace calls you: desktop (with the bell), bell or off."
+    )
     prompt_lines: int = Field(default=8, gt=0, description="Lines that the prompt grows to before it scrolls.")
     typing_pause: float = Field(default=1, ge=0, description="Seconds without typing before a question is shown.")
     answer_delay: float = Field(default=0.3, ge=0, description="Seconds that a question shows before keys answer it.")
+    keys: dict[str, str] = Field(
+        default_factory=dict, description='Other keys, by the ids that /keys lists: "app.sidebar" = "f3".'
+    )

@@ -1,0 +1,79 @@
+"""Finds a theme by name: one that comes with Jace, or a TOML file in the user's folder of themes."""
+
+import difflib
+import re
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import newer_version
+from jace.agent_core.settings.toml_file import TomlFile
+from jace.agent_core.settings.typed_file import read_typed
+from jace.themes.palette import PALETTES, Palette
+
+VERSION = 1
+_ROLES = [field.name for field in fields(Palette) if field.name not in ("name", "dark")]
+_HUES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+_TERMINAL_COLOURS = ("default", *_HUES, *(f"bright_{hue}" for hue in _HUES))
+
+
+def theme_files(config: Config) -> dict[str, Path]:
+    paths = sorted(config.folder("themes").glob("[!.]*"))
+    return {path.stem: path for path in paths if path.suffix.lower() == ".toml"}
+
+
+def theme_names(config: Config) -> list[str]:
+    return list(dict.fromkeys([*PALETTES, *theme_files(config)]))
+
+
+def load_theme(config: Config, name: str) -> Palette:
+    """A file wins over a built-in theme of its name. Raises `SettingsError` for a bad name or file."""
+    names = theme_names(config)
+    found = name if name in names else next((known for known in names if known.lower() == name.lower()), None)
+    if found is None:
+        raise SettingsError(f"There is no theme {name!r}. The themes are: {', '.join(names)}.")
+    path = theme_files(config).get(found)
+    return _read(path) if path else PALETTES[found]
+
+
+def starting_theme(config: Config) -> tuple[Palette, str]:
+    """The theme of the settings; or, since colours should keep nobody from work, the default and the reason."""
+    try:
+        return load_theme(config, config.settings.ui.theme), ""
+    except SettingsError as error:
+        return PALETTES["dark"], f"{error} Using dark until you mend ui.theme or choose one with /theme."
+
+
+def _read(path: Path) -> Palette:
+    file = TomlFile(path, read_typed(path))
+    values = dict(file.values)
+    if isinstance(version := values.pop("version", VERSION), int) and version > VERSION:
+        raise newer_version(path, version, VERSION)
+    base = values.pop("base", path.stem if path.stem in PALETTES else "dark")
+    if not isinstance(base, str) or base.strip().lower() not in PALETTES:
+        raise SettingsError(f"{file.place(('base',))}: base must be one of {', '.join(PALETTES)}, not {base!r}.")
+    colours: dict[str, Any] = {role: _colour(file, role, value) for role, value in values.items()}
+    palette = replace(PALETTES[base.strip().lower()], name=path.stem, **colours)
+    if palette.background.startswith("#"):
+        palette = replace(palette, dark=sum(bytes.fromhex(palette.background[1:])) < 3 * 128)
+    if palette.text == palette.background != "default":
+        raise SettingsError(f"{path}: text and background are both {palette.text}. Change one of them.")
+    return palette
+
+
+def _colour(file: TomlFile, role: str, value: object) -> str:
+    if role not in _ROLES:
+        near = difflib.get_close_matches(role.lower(), ["base", *_ROLES], n=1)
+        fix = f"Did you mean {near[0]}?" if near else f"The keys are base, {', '.join(_ROLES)}; there are no tables."
+        raise SettingsError(f"{file.place((role,))}: a theme has no key {role!r}. {fix}")
+    text = re.sub("[ -]", "_", value.strip().lower()) if isinstance(value, str) else ""
+    if re.fullmatch("#[0-9a-f]{3}", text):
+        return "#" + "".join(digit * 2 for digit in text[1:])
+    if re.fullmatch("#[0-9a-f]{6}", text) or text in _TERMINAL_COLOURS:
+        return text
+    raise SettingsError(
+        f"{file.place((role,))}: {role} is {value!r}, which is not a colour. "
+        'Write "#rrggbb", or a terminal colour such as "blue", "bright_black" or "default".'
+    )
