@@ -22,6 +22,8 @@ _LINE_BREAKS = str.maketrans("\u2028\u2029", "  ")
 
 @lru_cache(maxsize=1024)
 def ink(colour: str | None = None, on: str | None = None, *, bold: bool = False, italic: bool = False) -> Style:
+    """A style from a palette's colours. Rich names the terminal's own without Textual's `ansi_`."""
+    colour, on = (name.removeprefix("ansi_") if name else None for name in (colour, on))
     return Style(color=colour, bgcolor=on, bold=bold or None, italic=italic or None)
 
 

@@ -59,7 +59,7 @@ class Transcript(ScrollView, can_focus=True):
             self.text = text
             self.display = display
 
-    def __init__(self, palette: Palette, read_blob: Callable[[str], str], *, id: str | None = None) -> None:
+    def __init__(self, palette: Palette, read_blob: Callable[[str], str], *, id: str | None = None, **later: Any) -> None:
         super().__init__(id=id)
         self._sheet = Sheet(Pen(78, palette, read_blob))
         self._story = Story(self._sheet)
@@ -103,6 +103,19 @@ class Transcript(ScrollView, can_focus=True):
         """Open every block; the next call folds them again."""
         self._sheet.toggle_all()
         self._draw()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._sheet.entries
+
+    def browse(self) -> None:
+        self.focus()
+
+    def open_search(self) -> None:
+        self.browse()
+
+    def copy_selection(self) -> bool:
+        return False
 
     def entry_at(self, y: int) -> tuple[Entry, int] | None:
         """The entry on a row of the widget, and which of its lines that is. `Entry.source` gives its text."""
