@@ -1,0 +1,116 @@
+"""Changes to files, by tool call and agent, and the fold that gives a session's changed files."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from jace.agent_core.data import Data
+from jace.agent_core.events import Event, SessionStarted
+
+Cause = Literal["call", "undo", "redo", "restore", "review"]
+
+
+class Version(Data, frozen=True, kw_only=True):
+    """A file, link or folder as it once was."""
+
+    mode: int
+    """All of `st_mode`: the kind and the permissions."""
+    blob: str = ""
+    """The git id of its bytes, or of a link's target, in the snapshot store."""
+    shared: bool = False
+    """It had other hard links."""
+
+
+class FileChange(Data, frozen=True, kw_only=True):
+    path: str
+    """Relative to the project, or absolute outside it."""
+    added: int = 0
+    removed: int = 0
+    before: Version | None = None
+    """`None` where there was nothing."""
+    after: Version | None = None
+    raw_path: bytes = b""
+    """Set where the name is not UTF-8, so that `path` only resembles it."""
+
+    @property
+    def exact_path(self) -> str:
+        return os.fsdecode(self.raw_path) if self.raw_path else self.path
+
+
+class FilesChanged(Event, frozen=True, kw_only=True):
+    """What one call, or one revert, did to the files. A call may have several."""
+
+    call_id: str = ""
+    """Empty for a revert that the user made."""
+    files: tuple[FileChange, ...] = ()
+    folders: tuple[FileChange, ...] = ()
+    unsaved: tuple[str, ...] = ()
+    """What also changed and cannot be restored, each with the reason."""
+    of_turn: int = 0
+    """The turn that made it. A background job's change is noticed in a later one."""
+    unclear: str = ""
+    """Why someone else, such as the user, may be the author."""
+    suspects: tuple[str, ...] = ()
+    """With `unclear`, the other agents whose commands were running."""
+    cause: Cause = "call"
+    reverts: tuple[int, ...] = ()
+    """The sequence numbers of the events that this one takes back."""
+
+
+def in_force(records: Sequence[FilesChanged]) -> list[FilesChanged]:
+    """Those that are not taken back, oldest first. Taking back a revert brings back what it reverted."""
+    reverted: set[int] = set()
+    found = []
+    for record in reversed(records):
+        if record.seq not in reverted:
+            reverted.update(record.reverts)
+            found.append(record)
+    return found[::-1]
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    added: int
+    removed: int
+    state: Literal["created", "changed", "deleted"]
+    unclear: bool
+    """None of its changes is known to be an agent's."""
+
+
+class ChangedFiles:
+    """Show it every event; `files` is what the session has changed and not taken back."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self._records: list[FilesChanged] = []
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: Event) -> bool:
+        """Returns whether `files` may be different now."""
+        if isinstance(event, SessionStarted):
+            self._records.clear()
+        elif isinstance(event, FilesChanged):
+            self._records.append(event)
+        return isinstance(event, SessionStarted | FilesChanged)
+
+    @property
+    def files(self) -> list[ChangedFile]:
+        """In name order. Line counts are sums over the calls."""
+        steps: dict[str, list[tuple[FilesChanged, FileChange]]] = {}
+        for record in in_force(self._records):
+            for change in () if record.reverts else record.files:
+                steps.setdefault(change.exact_path, []).append((record, change))
+        return [file for path in sorted(steps) if (file := _net(path, steps[path]))]
+
+
+def _net(path: str, steps: list[tuple[FilesChanged, FileChange]]) -> ChangedFile | None:
+    before, after = steps[0][1].before, steps[-1][1].after
+    if before == after or all(record.cause == "review" for record, _ in steps):
+        return None
+    added = sum(-change.removed if record.cause == "review" else change.added for record, change in steps)
+    removed = sum(-change.added if record.cause == "review" else change.removed for record, change in steps)
+    unclear = all(record.unclear for record, _ in steps if record.cause == "call")
+    state: Literal["created", "changed", "deleted"] = "deleted" if not after else "changed" if before else "created"
+    return ChangedFile(path, max(0, added), max(0, removed), state, unclear)
