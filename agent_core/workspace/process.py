@@ -1,137 +1,132 @@
-"""A program with no terminal and no input, which can be stopped with all that it started and dies with Jace."""
+"""A program with no terminal, which can be stopped with all that it started and dies with Jace."""
 
 import asyncio
 import contextlib
-import os
-import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import IO
 
-_GRACE = 0.4
-# Only Jace holds the other end of this script's input, so `read` returns when Jace dies, however it dies.
-_WATCHDOG = 'read _; kill -TERM -"$1"; pkill -TERM -s "$1"; sleep 1; kill -KILL -"$1"; pkill -KILL -s "$1"'
+from jace.agent_core.workspace.family import Family, KeptFamily
+
+Sink = Callable[[bytes], None]
+_STOP_SECONDS = 0.8
 
 
 class Process:
-    """Output and errors go to `sink`, in order, on a thread of their own. A slow sink slows the program."""
+    """Output goes to `sink` on a thread of its own, and errors with it unless `errors` takes them.
+
+    A slow sink slows the program. `argv` starts with a full path; only Windows takes it as one string.
+    """
 
     def __init__(
-        self, argv: Sequence[str] | str, folder: Path, environ: Mapping[str, str], sink: Callable[[bytes], None]
+        self,
+        argv: Sequence[str] | str,
+        folder: Path,
+        environ: Mapping[str, str],
+        sink: Sink,
+        errors: Sink | None = None,
+        stdin: bytes = b"",
     ) -> None:
         self.code: int | None = None
-        self.left_children = False
-        """The program ended, but something that it started was still running."""
-        self.gone = False
-        self._sink: Callable[[bytes], None] | None = sink
-        self._feeding = threading.Lock()
         self._loop = asyncio.get_running_loop()
-        self._ended = self._loop.create_future()
-        self._child = subprocess.Popen(
-            argv,
+        self._ended, self._gone = asyncio.Event(), asyncio.Event()
+        self._feeding = threading.Lock()
+        self._listening = True
+        spawn = partial(
+            subprocess.Popen,
             cwd=folder,
             env=environ,
             bufsize=0,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            stderr=subprocess.PIPE if errors else subprocess.STDOUT,
         )
-        self._watchdog = _start_watchdog(self._child.pid)
-        threading.Thread(target=self._supervise, daemon=True).start()
+        self._family: Family
+        if sys.platform == "win32":
+            from jace.agent_core.workspace.windows import WindowsFamily
+
+            self._family = WindowsFamily(argv, spawn)
+        else:
+            self._family = KeptFamily(argv, environ, spawn)
+        child = self._family.child
+        pipes = [(child.stdout, sink), (child.stderr, errors)]
+        self._readers = [_in_thread(self._read, pipe, to) for pipe, to in pipes if pipe]
+        if child.stdin:
+            _in_thread(_write, child.stdin, stdin)
+        _in_thread(self._supervise)
+
+    @property
+    def gone(self) -> bool:
+        """The program and all that it started have ended."""
+        return self._gone.is_set()
 
     async def wait(self, seconds: float | None = None) -> bool:
-        """Whether it has ended and the sink has had all its output. A timeout or cancel leaves it running."""
-        await asyncio.wait([self._ended], timeout=seconds)
-        return self._ended.done()
+        """Whether the program has ended and the sink has had its output. A timeout or cancel leaves it running."""
+        return await _reached(self._ended, seconds)
+
+    async def wait_until_gone(self, seconds: float | None = None) -> bool:
+        return await _reached(self._gone, seconds)
 
     async def stop(self) -> None:
-        """TERM, then KILL what is left. A thread does it, so that a second cancel cannot skip the KILL."""
-        if not self.gone:
-            killer = threading.Thread(target=self._kill)
-            killer.start()
-            while killer.is_alive():
-                await asyncio.sleep(0.005)
-        await self.wait(0.4)
+        """TERM, then KILL what is left. A second cancel cannot skip the KILL."""
+        self._family.end()
+        await self.wait_until_gone(_STOP_SECONDS)
 
-    def _kill(self) -> None:
-        pid = self._child.pid
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
-            return
-        for number, seconds in ((signal.SIGTERM, _GRACE), (signal.SIGKILL, 0.1)):
-            for group in _groups(pid):
-                with contextlib.suppress(OSError):
-                    os.killpg(group, number)
-            deadline = time.monotonic() + seconds
-            while time.monotonic() < deadline:
-                if not _groups(pid):
-                    return
-                time.sleep(0.01)
-
-    def _read(self) -> None:
-        assert self._child.stdout
-        with self._child.stdout as pipe:
+    def _read(self, pipe: IO[bytes], sink: Sink) -> None:
+        with pipe:
             while data := pipe.read(1 << 16):
                 with self._feeding:
-                    if self._sink:
-                        self._sink(data)
+                    if self._listening:
+                        sink(data)
 
     def _supervise(self) -> None:
-        reader = threading.Thread(target=self._read, daemon=True)
-        reader.start()
-        code = self._child.wait()
-        # A child may hold the pipe open for ever. Each round lets the sink finish one read, which empties the pipe.
-        for _ in range(3):
+        code, left = self._family.wait()
+        if left:
+            self._drain(0.03)
+            self._report(code, gone=False)
+        self._family.wait_for_all()
+        self._drain(0.5)
+        with self._feeding:
+            self._listening = False
+        self._report(code, gone=True)
+
+    def _drain(self, seconds: float) -> None:
+        """Someone may hold a pipe open for ever. Each round lets the sink finish one read, which empties the pipe."""
+        for reader in self._readers * 3:
             with self._feeding:
                 pass
-            reader.join(0.07)
-        with self._feeding:
-            self._sink = None
-        self.code, self.left_children = code, bool(_groups(self._child.pid))
-        self.gone = not self.left_children
-        with contextlib.suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._ended.set_result, None)
-        # Once the last child has ended, the id may be given to a stranger, who must never be signalled.
-        while not self.gone:
-            time.sleep(0.5)
-            self.gone = not _groups(self._child.pid)
-        if self._watchdog:
-            self._watchdog.kill()
-            self._watchdog.communicate()
+            reader.join(seconds)
+
+    def _report(self, code: int, gone: bool) -> None:
+        def note() -> None:
+            self.code = code
+            self._ended.set()
+            if gone:
+                self._gone.set()
+
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(note)
 
 
-def _start_watchdog(leader: int) -> subprocess.Popen[bytes] | None:
-    try:
-        return subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "jace-watchdog", str(leader)],
-            cwd="/",
-            env={"PATH": os.environ.get("PATH", os.defpath)},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except OSError:
-        return None
+async def _reached(event: asyncio.Event, seconds: float | None) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
-def _groups(leader: int) -> set[int]:
-    """The live process groups of a session. `timeout` and job control make more than one; only Linux can list them."""
-    groups: set[int] = set()
-    if sys.platform == "linux":
-        for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
-            with contextlib.suppress(OSError, ValueError):
-                if os.getsid(int(name)) == leader:
-                    state, _, group = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[:3]
-                    if state != b"Z":
-                        groups.add(int(group))
-    elif sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(leader, 0)
-            groups.add(leader)
-    return groups
+def _in_thread(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _write(pipe: IO[bytes], data: bytes) -> None:
+    rest = memoryview(data)
+    with contextlib.suppress(OSError), pipe:
+        while rest:
+            rest = rest[pipe.write(rest) :]

@@ -36,7 +36,7 @@ def environment(config: Config) -> dict[str, str]:
 
     kept = {name: value for name, value in config.origin.environ.items() if not secret(name, value)}
     known = {**config.variables, **config.origin.environ}
-    return kept | _UNATTENDED | {name: known[name] for name in config.settings.tools.pass_env if name in known}
+    return kept | _UNATTENDED | {name: known[name] for name in config.settings.commands.pass_env if name in known}
 
 
 def shell_command(command: str, environ: Mapping[str, str]) -> list[str] | str:

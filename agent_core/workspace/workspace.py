@@ -2,21 +2,40 @@
 
 import asyncio
 import contextlib
+import errno
+import shutil
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import one_line
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.process import Process
+from jace.agent_core.workspace.process import Process, Sink
+from jace.agent_core.workspace.sandbox import Sandbox, unavailable
 
 _REMEMBERED_BYTES = 8_000_000
+_KEPT_BYTES = 32_000_000
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int | None
+    """`None` if it ran out of time."""
+    output: bytes
+    errors: bytes
+    cut: bool
+    """There was more output than is kept."""
 
 
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
+        self.sandbox: Sandbox | None = None
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._processes: set[Process] = set()
         self._versions: OrderedDict[str, bytes] = OrderedDict()
@@ -58,13 +77,64 @@ class Workspace:
     def recall(self, digest: str) -> bytes | None:
         return self._versions.get(digest)
 
-    def start(self, argv: Sequence[str] | str, environ: Mapping[str, str], sink: Callable[[bytes], None]) -> Process:
-        """Run a program in the project. It belongs to the workspace, so it can outlive the call that started it."""
+    def start(
+        self,
+        argv: Sequence[str] | str,
+        environ: Mapping[str, str],
+        sink: Sink,
+        errors: Sink | None = None,
+        stdin: bytes = b"",
+    ) -> Process:
+        """Run a program in the project. It belongs to the workspace, so it can outlive the call that started it.
+
+        Raises `FileNotFoundError` if there is no such program.
+        """
+        if not isinstance(argv, str):
+            argv = [self._program(argv[0], environ), *argv[1:]]
+            if any("\0" in word for word in argv):
+                raise ToolError("An argument holds a NUL character, which no program can be given. Leave it out.")
+            if self.sandbox:
+                argv = self.sandbox.wrap(argv, self.root)
         self._processes = {process for process in self._processes if not process.gone}
-        process = Process(argv, self.root, environ, sink)
+        process = Process(argv, self.root, environ, sink, errors, stdin)
         self._processes.add(process)
         return process
+
+    async def run(
+        self, argv: Sequence[str], environ: Mapping[str, str], *, stdin: bytes = b"", seconds: float | None = 60
+    ) -> Finished:
+        """Run a short program to its end. It is stopped after `seconds`, or on a cancel."""
+        output, errors = bytearray(), bytearray()
+
+        def keep(kept: bytearray, data: bytes) -> None:
+            kept += data[: _KEPT_BYTES - len(kept)]
+
+        process = self.start(argv, environ, partial(keep, output), partial(keep, errors), stdin)
+        ended = False
+        try:
+            ended = await process.wait(seconds)
+        finally:
+            if not ended:
+                await process.stop()
+        return Finished(process.code if ended else None, bytes(output), bytes(errors), len(output) == _KEPT_BYTES)
+
+    async def confine(self, config: Config) -> Sandbox:
+        """Put every later program in a sandbox. Raises `SettingsError` where that cannot work."""
+        self.sandbox = sandbox = Sandbox(config)
+        trial = await self.run(["/bin/sh", "-c", ":"], {})
+        if trial.code != 0:
+            said = one_line(trial.errors.decode(errors="replace")) or "it did not answer"
+            raise unavailable(f"bubblewrap failed ({said}). It needs user namespaces, which this system may forbid.")
+        return sandbox
 
     async def close(self) -> None:
         """Stop every process that was started here."""
         await asyncio.gather(*(process.stop() for process in self._processes))
+        if self.sandbox:
+            await asyncio.to_thread(self.sandbox.close)
+
+    def _program(self, name: str, environ: Mapping[str, str]) -> str:
+        found = shutil.which(name if Path(name).name == name else self.root / name, path=environ.get("PATH"))
+        if not found:
+            raise FileNotFoundError(errno.ENOENT, "No such program", name)
+        return str(Path(found).absolute())

@@ -76,7 +76,7 @@ class ExecuteCommand(Tool[CommandArguments]):
             outcome = _outcome(process.code or 0)
             if process.code or not output.text().strip():
                 notes.append(f"{outcome.capitalize()}{'' if output.text().strip() else ', no output'}.")
-            if process.left_children:
+            if not process.gone:
                 notes.append("It left processes running, which stop when Jace exits. Their output is not captured.")
         kept = log.exists()
         if output.shortened and kept:

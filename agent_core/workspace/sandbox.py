@@ -1,0 +1,76 @@
+"""Confines programs with bubblewrap: they write only in the project, reach no network and see none of Jace's keys."""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import Config
+
+_TMP, _RUN = Path("/tmp"), Path("/run")
+# Without --die-with-parent, what a command leaves running goes on as a job. The keeper still ends it.
+_ISOLATION = ("--unshare-all", "--new-session", "--cap-drop", "ALL", "--setenv", "TMPDIR", str(_TMP))
+_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+
+
+def unavailable(why: str) -> SettingsError:
+    return SettingsError(f"The sandbox cannot work here: {why} Jace runs nothing without it while --sandbox is on.")
+
+
+class Sandbox:
+    def __init__(self, config: Config) -> None:
+        """Raises `SettingsError` where there is no bubblewrap."""
+        if sys.platform != "linux":
+            raise unavailable("it needs Linux and bubblewrap.")
+        program = shutil.which("bwrap", path=config.origin.environ.get("PATH", os.defpath))
+        if not program:
+            raise unavailable("bubblewrap (bwrap) is not on the PATH. Install it, as with: apt install bubblewrap.")
+        self.added: Sequence[Path] = ()
+        """Folders that are writable besides the project."""
+        self._program = str(Path(program).absolute())
+        home = config.origin.user_home
+        self._hidden = [config.home, config.folder("state"), config.file, home / ".env"]
+        # These stay readable even when they lie under /tmp or /run. NixOS keeps its programs in the last.
+        self._needed = [home, Path(sys.prefix), Path(sys.base_prefix), _RUN / "current-system"]
+        self._tmp = tempfile.TemporaryDirectory(prefix="jace-sandbox-", ignore_cleanup_errors=True)
+
+    def wrap(self, argv: Sequence[str], root: Path) -> list[str]:
+        writable = [root, *self.added]
+        mounts: dict[Path, tuple[str, ...]] = {_TMP: ("--bind", self._tmp.name), _RUN: ("--tmpfs",)}
+        for path in self._needed:
+            if path.exists() and _replaced(path) and not _inside(path, writable):
+                mounts.setdefault(path, ("--ro-bind", str(path)))
+        # A read-only mount does not stop a connection to a socket, behind which a daemon would act unconfined.
+        sockets = [path for path in _listening_sockets() if not _replaced(path) and not _inside(path, writable)]
+        for path in map(Path, map(os.path.realpath, [*self._hidden, *sockets])):
+            if os.path.exists(path):  # noqa: PTH110  (Path.exists raises where a folder cannot be searched)
+                mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
+        mounts |= {path: ("--bind-try", str(path)) for path in writable}
+        # Outer folders first, so that the rule for an inner one wins.
+        options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]
+        options += [word for path, how in mounts.items() if how == ("--tmpfs",) for word in ("--remount-ro", str(path))]
+        return [self._program, *_ISOLATION, *_SYSTEM, *options, "--chdir", str(root), "--", *argv]
+
+    def close(self) -> None:
+        self._tmp.cleanup()
+
+
+def _inside(path: Path, folders: Sequence[Path]) -> bool:
+    return any(map(path.is_relative_to, folders))
+
+
+def _replaced(path: Path) -> bool:
+    return _inside(path, (_TMP, _RUN, Path("/dev")))
+
+
+def _listening_sockets() -> Iterator[Path]:
+    with contextlib.suppress(OSError):
+        table = os.fsdecode(Path("/proc/net/unix").read_bytes())
+        for name in {line[line.index(" /") + 1 :] for line in table.splitlines() if " /" in line}:
+            with contextlib.suppress(OSError):
+                if Path(name).is_socket():
+                    yield Path(name).resolve()
