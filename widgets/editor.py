@@ -5,7 +5,10 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
+from textual.geometry import Region
 from textual.message import Message
+from textual.strip import Strip
 from textual.timer import Timer
 from textual.widgets import TextArea
 
@@ -14,10 +17,26 @@ from jace.agent_core.text import printable
 # Without bracketed paste, a paste is only keys that come faster than fingers can press them.
 _PASTE_STARTS = 0.015
 _PASTE_ENDS = 0.15
+_SPACING = {"enter": "\r", "ctrl+j": "\n", "tab": "\t"}
+
+
+class Burst(events.Paste):
+    """A piece of a paste that the terminal did not mark, so more of it may follow."""
+
+
+Burst.handler_name = events.Paste.handler_name
+
+
+def clean(text: str) -> str:
+    """Text from outside, as an editor can hold it."""
+    return printable(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 class Editor(TextArea):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+j,shift+enter,alt+enter,shift+\r", "break_line")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+j,shift+enter", "break_line", "New line", id="prompt.newline"),
+        Binding("alt+enter", "break_line", show=False),
+    ]
 
     @dataclass
     class Submitted(Message):
@@ -27,30 +46,47 @@ class Editor(TextArea):
         super().__init__(text, highlight_cursor_line=False, placeholder=placeholder)
         self.cursor_blink = False
         self.match_cursor_bracket = False
-        self._pending_enter: Timer | None = None
-        self._last_key = ""
+        self.key_owners: list[DOMNode] = [self]
+        """Whose bindings run the moment that a key arrives, in this order."""
         self._last_time = 0.0
+        self._quick_keys = ""
+        self._pending_enter: Timer | None = None
         self._pasting = False
+        self._gathered: list[str] = []
+        self._gathering: Timer | None = None
 
     def action_break_line(self) -> None:
-        self._type("\n")
+        self.type("\n")
 
     def submit(self) -> None:
         self.post_message(self.Submitted(self.text))
 
+    def type(self, text: str) -> None:
+        self.replace(text, *self.selection, maintain_selection_offset=False)
+
+    def paste(self, text: str) -> None:
+        self.type(text)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # An input method opens its window at the terminal's cursor, which Textual leaves behind when the box moves.
+        if self.has_focus:
+            self.app.cursor_position = self.cursor_screen_offset
+        return super().render_lines(crop)
+
     async def _on_key(self, event: events.Key) -> None:
-        gap, previous = event.time - self._last_time, self._last_key
-        self._last_key, self._last_time = event.key, event.time
-        self._pasting = self._pasting and gap < _PASTE_ENDS
-        is_text = event.is_printable or event.key in ("enter", "ctrl+j", "tab")
-        self._settle_enter(pasted=is_text and gap < _PASTE_STARTS)
-        if self._pasting and event.key == "ctrl+j" and previous == "enter":
-            pass  # the second half of CRLF
-        elif self._pasting and event.key in ("enter", "tab"):
-            self._type("\n" if event.key == "enter" else "\t")
+        # Unlike `is_printable`, this lets through the ideographic space and the joiners of emoji.
+        text = _SPACING.get(event.key) or printable(event.character or "")
+        self._note_arrival(event.time, is_text=bool(text))
+        if self._pasting and text:
+            self._gather(text)
         elif event.key == "enter":
             self._pending_enter = self.set_timer(_PASTE_STARTS, lambda: self.call_later(self._settle_enter))
-        elif not await self._run_binding(event.key):
+        elif await self._run_binding(event.key):
+            self._quick_keys = ""
+        elif text and event.key not in _SPACING:
+            self._quick_keys += text
+            self.type(text)
+        else:
             return
         event.stop()
         event.prevent_default()
@@ -58,13 +94,33 @@ class Editor(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self._settle_enter()
-        self._type(printable(event.text.replace("\r\n", "\n").replace("\r", "\n")))
+        self._note_arrival(event.time, is_text=isinstance(event, Burst))
+        if isinstance(event, Burst):
+            self._gather(event.text)
+        else:
+            self.paste(clean(event.text))
 
     async def _run_binding(self, key: str) -> bool:
         # Textual runs a binding only once its key has bubbled to the App, by when later letters are already in.
-        bindings = self._bindings.key_to_bindings.get(key)
-        return bool(bindings and await self.app.run_action(bindings[0].action, self))
+        for owner in self.key_owners:
+            bindings = owner._bindings
+            if keymap := self.app._keymap:
+                bindings = bindings.copy()
+                bindings.apply_keymap(keymap)
+            for binding in bindings.key_to_bindings.get(key, ()):
+                if await self.app.run_action(binding.action, owner):
+                    return True
+        return False
+
+    def _note_arrival(self, time: float, is_text: bool) -> None:
+        gap, self._last_time = time - self._last_time, time
+        quick = is_text and gap < _PASTE_STARTS
+        self._settle_enter(pasted=quick)
+        self._pasting = self._pasting and gap < _PASTE_ENDS
+        if not quick:
+            self._quick_keys = ""
+        if not (self._pasting and is_text):
+            self._flush()
 
     def _settle_enter(self, pasted: bool = False) -> None:
         if self._pending_enter is None:
@@ -72,10 +128,25 @@ class Editor(TextArea):
         self._pending_enter.stop()
         self._pending_enter = None
         if pasted:
-            self._pasting = True
-            self._type("\n")
+            self._gather("\r")
         else:
+            self._quick_keys = ""
             self.submit()
 
-    def _type(self, text: str) -> None:
-        self.replace(text, *self.selection, maintain_selection_offset=False)
+    def _gather(self, text: str) -> None:
+        # The first line of a paste was typed in before anything showed that it was one.
+        (row, column), start = self.cursor_location, self._quick_keys
+        if start and self.document[row][:column].endswith(start):
+            self.delete((row, column - len(start)), (row, column))
+            self._gathered.append(start)
+        self._gathered.append(text)
+        self._pasting, self._quick_keys = True, ""
+        if self._gathering is None:
+            self._gathering = self.set_interval(_PASTE_ENDS, lambda: self.call_later(self._flush))
+        self._gathering.reset()
+
+    def _flush(self) -> None:
+        if self._gathering:
+            self._gathering.stop()
+            text, self._gathered, self._gathering = "".join(self._gathered), [], None
+            self.paste(clean(text))

@@ -1,0 +1,51 @@
+"""Lets the user change a text in their own editor."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.typed_file import decode_typed
+
+_FALLBACKS = ("editor", "nano", "vim", "vi", "notepad")
+
+
+def editor_command(environ: Mapping[str, str]) -> list[str]:
+    """`$VISUAL`, `$EDITOR` or a common editor, with its arguments. Raises `JaceError` if there is none to run."""
+    path = environ.get("PATH", os.defpath)
+    variable = next((name for name in ("VISUAL", "EDITOR") if environ.get(name, "").strip()), None)
+    if variable is None:
+        if found := next(filter(None, (shutil.which(name, path=path) for name in _FALLBACKS)), None):
+            return [found]
+        raise JaceError("No editor was found. Set $VISUAL or $EDITOR, for example to nano or to `code --wait`.")
+    line = environ[variable].strip()
+    try:
+        program, *arguments = [line] if shutil.which(line, path=path) else shlex.split(line, posix=os.name != "nt")
+    except ValueError as error:
+        raise JaceError(f"${variable} is not a command line ({error}): {line}") from None
+    if found := shutil.which(os.path.expanduser(program.strip('"')), path=path):  # noqa: PTH111
+        return [found, *arguments]
+    raise JaceError(f"${variable} names {program}, which is not a program on the PATH.")
+
+
+async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str:
+    """The editor gets the terminal, so the caller must have let go of it. Raises `JaceError` if it fails."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="jace-") as folder:
+            file = Path(folder, "prompt.md")
+            file.write_text(text, "utf-8")
+            process = await asyncio.create_subprocess_exec(*command, file, env=environ)
+            try:
+                code = await process.wait()
+            finally:
+                if process.returncode is None:
+                    process.terminate()
+            if code:
+                raise JaceError(f"{Path(command[0]).name} ended with status {code}, so the prompt is as it was.")
+            return decode_typed(file.read_bytes()).rstrip("\r\n")
+    except OSError as error:
+        raise JaceError(f"The prompt could not be edited with {command[0]}: {error.strerror or error}.") from None

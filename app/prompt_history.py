@@ -1,0 +1,56 @@
+"""What the user has sent in a project, kept across restarts and shared by every Jace that runs there."""
+
+import hashlib
+import os
+from itertools import accumulate
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.redact import redact_known
+from jace.agent_core.settings.state_file import StateFile
+
+
+class PromptHistory:
+    """Its methods touch the disk and never raise: with an unusable file, it goes on in memory and sets `problem`."""
+
+    def __init__(self, config: Config) -> None:
+        self.problem = ""
+        self._config = config
+        project = hashlib.sha256(os.fsencode(config.root)).hexdigest()[:16]
+        self._file = StateFile(config.folder("state") / "history" / f"{project}.json")
+        self._unsaved: list[str] = []
+
+    def load(self) -> list[str]:
+        """Oldest first, each text once."""
+        saved = []
+        try:
+            saved = self._prompts(self._file.read())
+        except SettingsError as error:
+            self.problem = str(error)
+        return [text for text in saved if text not in self._unsaved] + self._unsaved
+
+    def add(self, text: str) -> None:
+        if text.strip() and not self._save(redact_known(text, self._config.secrets)):
+            self._unsaved = [*(old for old in self._unsaved if old != text), text]
+
+    def _save(self, text: str) -> bool:
+        settings = self._config.settings.prompt
+        if not settings.history_entries or len(text) > settings.history_characters:
+            return False
+        try:
+            with self._file.edit() as data:
+                newest = [text, *(old for old in reversed(self._prompts(data)) if old != text)]
+                fitting = sum(total <= settings.history_characters for total in accumulate(map(len, newest)))
+                data["project"] = str(self._config.root)
+                data["prompts"] = newest[: min(fitting, settings.history_entries)][::-1]
+        except SettingsError as error:
+            self.problem = str(error)
+            return False
+        return True
+
+    def _prompts(self, data: dict[str, Any]) -> list[str]:
+        prompts = data.get("prompts", [])
+        if not isinstance(prompts, list) or not all(isinstance(text, str) for text in prompts):
+            raise self._file.damaged('"prompts" is not a list of texts')
+        return prompts

@@ -1,0 +1,278 @@
+"""The prompt with its popup and the waiting messages, wired to the agent."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from textual.actions import SkipAction
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalGroup
+from textual.message import Message
+from textual.worker import Worker
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import MAIN, Event, Notice, TurnEnded, Waiting
+from jace.app.commands.dispatch import is_command
+from jace.app.prompt_history import PromptHistory
+from jace.app.tui.offers import Offers
+from jace.app.tui.recall import Recall
+from jace.themes.palette import Palette
+from jace.widgets.editor import Editor, clean
+from jace.widgets.prompt.folds import Folds
+from jace.widgets.prompt.inbox import Inbox
+from jace.widgets.prompt.popup import Popup
+from jace.widgets.prompt.prompt import Prompt
+
+
+class Composer(VerticalGroup):
+    """An action that does not fit the moment raises `SkipAction`, which leaves its key to the prompt or the App."""
+
+    DEFAULT_CSS = "Composer { height: auto; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "complete", "Complete; while the agent works, queue for after the turn", id="prompt.complete"),
+        Binding("alt+enter", "queue", "Queue for after the turn", id="prompt.queue"),
+        Binding("up", "previous", "Take back a waiting message, or recall an older prompt", id="prompt.previous"),
+        Binding("down", "next", "Recall a newer prompt", id="prompt.next"),
+        Binding("ctrl+r", "search", "Search the history", id="prompt.search"),
+        Binding("ctrl+g", "edit", "Write in $EDITOR", id="prompt.editor"),
+        Binding("escape", "close", "Close the popup or the search", id="prompt.close"),
+        Binding("question_mark", "keys", "Show the keys, on an empty prompt", id="prompt.keys"),
+    ]
+
+    @dataclass
+    class Command(Message):
+        line: str
+
+    class NeedsModel(Message):
+        """A message stays in the prompt, because no model is set."""
+
+    class Sent(Message):
+        """A message or a command has left the prompt."""
+
+    class KeysWanted(Message):
+        pass
+
+    class HintsChanged(Message):
+        pass
+
+    def __init__(self, agent: Agent, palette: Palette) -> None:
+        super().__init__()
+        self._agent = agent
+        settings = agent.config.settings
+        folds = Folds(settings.prompt.fold_lines, settings.prompt.fold_characters)
+        self.prompt = Prompt(settings.ui.prompt_lines, folds)
+        self.prompt.key_owners.insert(0, self)
+        self.prompt.enter_pressed = self._enter
+        self.inbox = Inbox()
+        self.popup = Popup()
+        self._offers = Offers(agent, self.prompt, self.popup)
+        self._recall = Recall(PromptHistory(agent.config), self.prompt, self.popup, self._warn)
+        self._completing: Worker[None] | None = None
+        self._hints: list[tuple[str, str]] = []
+
+    def compose(self) -> ComposeResult:
+        yield from (self.inbox, self.popup, self.prompt)
+
+    def apply(self, events: Sequence[Event]) -> None:
+        self.prompt.apply(events)
+        for event in events:
+            self.inbox.apply([event])
+            ended = isinstance(event, TurnEnded) and event.agent_id == MAIN and event.summary.status
+            if ended and (ended != "success" or not self._agent.busy):
+                self._take_back(self.inbox.waiting)
+        self._announce_hints()
+
+    def set_palette(self, palette: Palette) -> None:
+        """The colours here are the theme's variables, so it only has to be drawn again."""
+        self.prompt.notify_style_update()
+
+    def insert(self, text: str) -> None:
+        self.prompt.paste(clean(text))
+
+    def hints(self) -> list[tuple[str, str]]:
+        """The keys that matter at this moment, each with what it does."""
+        key = self._key
+        if self._recall.searching:
+            return [("enter", "use"), (key("search"), "older"), (key("close"), "back")]
+        if self.popup.rows:
+            return [(key("complete"), "complete"), ("↑↓", "choose"), (key("close"), "close")]
+        if not self.prompt.text:
+            if self.inbox.waiting:
+                return [(key("previous"), "take back")]
+            return [] if self._agent.busy else [("/", "commands"), (key("keys"), "keys")]
+        unfold = [(key("unfold"), "unfold")] if self.prompt.has_folds else []
+        if is_command(self.prompt.text):
+            return [("enter", "run"), *unfold]
+        if self._agent.busy:
+            return [("enter", "steer"), (key("complete"), "queue"), *unfold]
+        return [("enter", "send"), *unfold, (key("newline"), "new line")]
+
+    async def action_complete(self) -> None:
+        if self._recall.searching:
+            self._end_search(accept=True)
+            return
+        await self._offers.update()
+        if not self._offers.accept() and self._agent.busy and not is_command(self.prompt.text):
+            self._send("turn")
+
+    def action_queue(self) -> None:
+        # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.
+        if not self._agent.busy or self._recall.searching:
+            raise SkipAction
+        self._send("turn")
+
+    async def action_previous(self) -> None:
+        if self.popup.rows or self._recall.searching:
+            self.popup.move(-1)
+        elif not self.prompt.navigator.is_first_wrapped_line(self.prompt.cursor_location):
+            raise SkipAction
+        elif self.prompt.text or not self._take_back(self.inbox.waiting[-1:]):
+            await self._step(1)
+
+    async def action_next(self) -> None:
+        if self.popup.rows or self._recall.searching:
+            self.popup.move(1)
+        elif self.prompt.navigator.is_last_wrapped_line(self.prompt.cursor_location):
+            await self._step(-1)
+        else:
+            raise SkipAction
+
+    async def action_search(self) -> None:
+        if self._recall.searching:
+            self._recall.filter()
+            self.popup.move(1)
+        else:
+            self._stop_completing()
+            await self._recall.start_search()
+            self._announce_hints()
+
+    def action_close(self) -> None:
+        if self._recall.searching:
+            self._end_search(accept=False)
+        elif self.popup.rows:
+            self._stop_completing()
+        else:
+            raise SkipAction
+
+    def action_keys(self) -> None:
+        if self.prompt.text or self._recall.searching:
+            raise SkipAction
+        self.post_message(self.KeysWanted())
+
+    async def action_edit(self) -> None:
+        from jace.app.external_editor import edit, editor_command
+
+        self._end_search(accept=False)
+        environ = self._agent.config.origin.environ
+        try:
+            command = editor_command(environ)
+            # The agent works on meanwhile, and the batch keeps its output off the editor's screen.
+            with self.app.batch_update(), self.app.suspend():
+                try:
+                    self.prompt.show(await edit(self.prompt.message, command, environ))
+                except JaceError as error:  # `suspend` gives the terminal back only if its block ends well
+                    self._warn(str(error))
+        except (JaceError, SuspendNotSupported) as error:
+            self._warn(str(error))
+        self._stop_completing()
+
+    def on_text_area_selection_changed(self) -> None:
+        self.on_text_area_changed()
+
+    def on_text_area_changed(self) -> None:
+        if self._recall.searching:
+            self._recall.filter()
+        elif self._offers.stale and (self._completing is None or self._completing.is_finished):
+            self._completing = self.run_worker(self._complete, exit_on_error=False)
+        self._announce_hints()
+
+    def on_popup_clicked(self) -> None:
+        if self._recall.searching:
+            self._end_search(accept=True)
+        else:
+            self._offers.accept()
+        self.prompt.focus()
+
+    def on_inbox_clicked(self, message: Inbox.Clicked) -> None:
+        self._take_back([message.item])
+        self.prompt.focus()
+
+    async def _complete(self) -> None:
+        await self._offers.follow()
+        self._announce_hints()
+
+    def _stop_completing(self) -> None:
+        if self._completing:
+            self._completing.cancel()
+        self._completing = None
+        self._offers.close()
+        self._announce_hints()
+
+    def _enter(self) -> None:
+        if self._recall.searching:
+            self._end_search(accept=True)
+        elif not self._offers.takes_enter:
+            self._send("step")
+        else:
+            chosen = self.popup.moved
+            self._offers.accept()
+            # A command or argument that the user picked runs, unless it waits for more.
+            if chosen and is_command(self.prompt.text) and not self.prompt.text.endswith((" ", "/", '/"')):
+                self._send("step")
+
+    def _send(self, when: Literal["step", "turn"]) -> None:
+        message = self.prompt.message.rstrip().lstrip("\n")
+        if not message:
+            return
+        # By what shows: a folded paste that happens to start with `!` is no command.
+        if is_command(self.prompt.text):
+            self.post_message(self.Command(message))
+        elif self._agent.endpoint is None:
+            self.post_message(self.NeedsModel())
+            return
+        else:
+            try:
+                self._agent.submit(message, when)
+            except JaceError as error:
+                self._warn(str(error))
+                return
+        self._recall.remember(message)
+        self.prompt.clear()
+        self._stop_completing()
+        self.post_message(self.Sent())
+
+    def _take_back(self, waiting: Iterable[Waiting]) -> bool:
+        """Return to the prompt those that the agent has not read. Returns whether there were any."""
+        texts = [text for item in waiting if (text := self._agent.take_back(item.id))]
+        if texts:
+            self._end_search(accept=False)
+            self.prompt.restore("\n".join(texts))
+            self._stop_completing()
+        return bool(texts)
+
+    async def _step(self, back: int) -> None:
+        if not await self._recall.step(back):
+            raise SkipAction
+        self._stop_completing()
+
+    def _end_search(self, accept: bool) -> None:
+        if self._recall.searching:
+            self._recall.end_search(accept)
+            self._stop_completing()
+
+    def _key(self, name: str) -> str:
+        """The first key of one of the prompt's bindings, as the user may have rebound it."""
+        bindings = [one for one in (*self.BINDINGS, *Prompt.BINDINGS, *Editor.BINDINGS) if isinstance(one, Binding)]
+        default = next(binding.key for binding in bindings if binding.id == f"prompt.{name}")
+        key = self.app._keymap.get(f"prompt.{name}", default).split(",")[0].strip()
+        return {"escape": "esc", "question_mark": "?", "up": "↑"}.get(key, key)
+
+    def _announce_hints(self) -> None:
+        if (hints := self.hints()) != self._hints:
+            self._hints = hints
+            self.post_message(self.HintsChanged())
+
+    def _warn(self, text: str) -> None:
+        self._agent.emit(Notice(level="warning", text=text))

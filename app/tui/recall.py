@@ -1,0 +1,92 @@
+"""Brings earlier prompts back: one by one, or by a search in which the prompt is the query."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from jace.agent_core.text import count
+from jace.app.prompt_history import PromptHistory
+from jace.widgets.prompt.popup import Popup
+from jace.widgets.prompt.prompt import Prompt
+
+_LEAD = 30
+
+
+class Recall:
+    def __init__(self, history: PromptHistory, prompt: Prompt, popup: Popup, warn: Callable[[str], None]) -> None:
+        self.searching = False
+        self._history = history
+        self._prompt = prompt
+        self._popup = popup
+        self._warn = warn
+        self._warned = False
+        # One thread keeps reads and writes in order, and finishes its writes when Jace exits.
+        self._disk = ThreadPoolExecutor(1, "history")
+        self._entries: list[str] = []
+        """While the user looks back: the draft, then the history from newest to oldest. Edits to them are kept."""
+        self._at = 0
+        self._matches: list[int] = []
+        self._query: str | None = None
+        self._placeholder = prompt.placeholder
+
+    def remember(self, message: str) -> None:
+        self._entries, self._at = [], 0
+        adding = asyncio.wrap_future(self._disk.submit(self._history.add, message))
+        adding.add_done_callback(lambda _: self._report())
+
+    async def step(self, back: int) -> bool:
+        """Show the next older prompt, or with -1 the next newer. Returns whether there was one."""
+        if self._at == 0 and back > 0:
+            await self._load()
+        if not 0 <= self._at + back < len(self._entries):
+            return False
+        self._entries[self._at] = self._prompt.message or self._entries[self._at]
+        self._go(self._at + back)
+        return True
+
+    async def start_search(self) -> None:
+        await self._load()
+        self.searching, self._query = True, None
+        self._prompt.clear()
+        self._prompt.placeholder = "Type to search what you sent before"
+        self.filter()
+
+    def filter(self) -> None:
+        """List the prompts that hold every word of the query."""
+        if self._query == self._prompt.text:
+            return
+        self._query = self._prompt.text
+        words = self._query.lower().split()
+        texts = [entry.lower() for entry in self._entries]
+        self._matches = [at for at in range(1, len(texts)) if all(word in texts[at] for word in words)]
+        starts = [texts[at].find(words[0]) if words else 0 for at in self._matches]
+        self._popup.offer([_row(self._entries[at], start) for at, start in zip(self._matches, starts, strict=True)])
+        self._prompt.border_subtitle = f"history: {count(len(self._matches), 'match', 'matches')}"
+
+    def end_search(self, accept: bool) -> None:
+        """With the marked match in the prompt, or the draft again."""
+        self.filter()
+        self._go(self._matches[self._popup.index] if accept and self._matches else 0)
+        self.searching = False
+        self._prompt.placeholder, self._prompt.border_subtitle = self._placeholder, None
+        self._popup.offer(())
+
+    async def _load(self) -> None:
+        saved = await asyncio.wrap_future(self._disk.submit(self._history.load))
+        self._entries, self._at = [self._prompt.message, *reversed(saved)], 0
+        self._report()
+
+    def _go(self, at: int) -> None:
+        self._at = at
+        self._prompt.show(self._entries[at])
+
+    def _report(self) -> None:
+        if self._history.problem and not self._warned:
+            self._warned = True
+            self._warn(f"Prompt history is not being saved. {self._history.problem}")
+
+
+def _row(entry: str, match: int) -> tuple[str, str]:
+    """A long entry is shown from just before its match."""
+    start = match - _LEAD if match > 2 * _LEAD else 0
+    return "…" * bool(start) + entry[start : start + 300], ""
