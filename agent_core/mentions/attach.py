@@ -1,0 +1,90 @@
+"""Turns the mention of a path into an attachment, or says why it cannot be one."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Attachment
+from jace.agent_core.mentions.syntax import Mention, Reading, readings
+from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.rules import READ
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.paging import read_page
+from jace.agent_core.workspace.stopping import stop_on_exit
+
+_SMALLEST_PAGE = 200
+# Not `@alice`, `@types/node`, `@example.com` or `@pytest.fixture`.
+_FILE_NAME = re.compile(r"(?:[.~]*/.*|(?:.*/.*|[^.]*)\.(?!(?:com|org|net|cn|io|edu)$)[A-Za-z][A-Za-z0-9]{0,3})")
+
+
+@dataclass(frozen=True)
+class Attached:
+    attachment: Attachment
+    shortfall: str = ""
+    """For the user, when it is only a part of what was asked for."""
+
+
+def meant(mention: Mention, root: Path) -> Reading | None:
+    """The reading that names something, or else one that was clearly meant to. `None` if it is just a word."""
+    ways = list(readings(mention))
+    existing = (way for way in ways if os.path.lexists(root / os.path.expanduser(way.path)))  # noqa: PTH111
+    missing = (way for way in reversed(ways) if mention.quoted or _FILE_NAME.fullmatch(way.path))
+    return next(existing, None) or next(missing, None)
+
+
+async def attach(reading: Reading, context: RunContext, room: int) -> Attached:
+    """At most `room` characters. Raises `JaceError` or `OSError`, with a reason that is meant for the user."""
+    path = context.workspace.resolve(reading.path)
+    if not context.policy.may_read(reading.path):
+        raise JaceError(_refusal(reading.path, path, context))
+    if not path.exists():
+        raise JaceError("There is no such file or folder.")
+    if room < _SMALLEST_PAGE:
+        raise JaceError("The message is full (prompt.attach_characters, or a quarter of the model's window).")
+    name = context.workspace.name(path)
+    if path.is_dir():
+        listing = (await ListDir().run(ListArguments(path=reading.path), context)).text
+        if len(listing) > room:
+            listing = listing[:room].rpartition("\n")[0] + "\n[Cut here. Use list_dir for the rest.]"
+        return Attached(Attachment(source=f"{name}/", text=listing))
+    if not path.is_file():
+        raise JaceError("It is not a regular file.")
+    return await _lines(path, name, reading, context, min(room, context.config.settings.prompt.attach_file_characters))
+
+
+async def _lines(path: Path, name: str, reading: Reading, context: RunContext, room: int) -> Attached:
+    first = 1 if reading.first is None else reading.first
+    wanted = None if reading.last is None else reading.last - first + 1
+    if first < 1 or (wanted is not None and wanted < 1):
+        raise JaceError("A range goes from a line to a later one, counted from 1, as in :10-20.")
+    with stop_on_exit() as stop:
+        page = await asyncio.to_thread(read_page, path, name, first, wanted, room, stop)
+    if page.encoding is None:
+        raise JaceError(f"It is a binary file of {files.size(page.size)}.")
+    if not page.lines and first > 1:
+        raise JaceError(f"It has {'fewer lines' if page.total is None else count(page.total, 'line')}.")
+    if page.data is not None:
+        # As after read_file, the model may now change the file without reading it first.
+        context.seen[path] = digest = await asyncio.to_thread(files.digest, page.data)
+        context.workspace.remember(digest, page.data)
+    last = first + len(page.lines) - 1
+    text = "\n".join(page.lines) or "[The file is empty.]"
+    cut = bool(page.cut_at) or (page.more and len(page.lines) != wanted)
+    source = f"{name}:{first}-{last}" if cut or reading.first else name
+    if not cut:
+        return Attached(Attachment(source=source, text=text))
+    text += f"\n[Cut here. For the rest, read_file with offset={last + (not page.cut_at)}.]"
+    shortfall = f"Only the first {count(room, 'character')} of {name} ({files.size(page.size)}) were attached."
+    return Attached(Attachment(source=source, text=text), f"{shortfall} The model can read the rest itself.")
+
+
+def _refusal(written: str, path: Path, context: RunContext) -> str:
+    if not any(path.is_relative_to(folder) for folder in context.policy.folders):
+        return "It is outside the project. --add-dir lets Jace into another folder."
+    return context.policy.judge(Action(READ, "read", (written,))).reason.partition(" Do not ")[0]
