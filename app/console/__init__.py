@@ -1,0 +1,1 @@
+"""What the inline and plain front ends do alike."""

@@ -1,0 +1,65 @@
+"""The few ways in which a question talks to the user. Each front end does them in its own manner."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from jace.agent_core.display import Display
+from jace.agent_core.questions import Option
+
+_CHINESE = {"是": "y", "好": "y", "同意": "y", "否": "n", "不": "n", "拒绝": "n", "跳过": "s"}
+
+
+class Dismissed(Exception):
+    """The user left the question without an answer, or input ended."""
+
+
+@dataclass(frozen=True)
+class Key:
+    letter: str
+    choice: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Menu:
+    title: str
+    keys: tuple[Key, ...]
+    enter: str = ""
+    """The letter that a bare Enter stands for."""
+    unforeseen: bool = False
+    """A script may not expect this question, so a piped line that does not answer it is kept for the prompt."""
+    cancels: bool = False
+    """Esc stops the turn, and does not just dismiss the question."""
+
+    def find(self, word: str) -> Key | None:
+        """The key that a letter or a word names, also as an input method writes it."""
+        word = unicodedata.normalize("NFKC", word).casefold().rstrip(",:")
+        word = _CHINESE.get(word, word)
+        return next((key for key in self.keys if word in (key.letter, key.choice, key.label)), None)
+
+
+class Dialogue(Protocol):
+    """Whatever waits for the user may raise `Dismissed`."""
+
+    one_key: bool
+    """A reply is a single key, so a reason cannot come with it."""
+
+    def tell(self, text: str, *, heading: bool = False) -> None: ...
+
+    def preview(self, display: Display) -> None:
+        """Show all of it, with control characters spelled out."""
+        ...
+
+    async def choose(self, menu: Menu) -> str:
+        """The reply as it was given, which may be invalid."""
+        ...
+
+    async def read(self, label: str, text: str = "", *, secret: bool = False) -> str | None:
+        """Free text, starting from `text`. `None` goes back."""
+        ...
+
+    async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str:
+        """The value of an option."""
+        ...

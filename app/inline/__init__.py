@@ -1,0 +1,1 @@
+"""`--ui inline`: the conversation in the terminal's own scrollback."""

@@ -1,0 +1,49 @@
+"""The prompt's buffer, with the history and the completion that the full screen has."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+
+from prompt_toolkit import completion
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import History
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.text import one_line, printable
+from jace.app.completion import Completer
+from jace.app.prompt_history import PromptHistory
+
+
+def prompt_buffer(agent: Agent) -> Buffer:
+    history = _History(PromptHistory(agent.config))
+    return Buffer(completer=_Completer(Completer(agent)), history=history, complete_while_typing=True)
+
+
+class _History(History):
+    def __init__(self, saved: PromptHistory) -> None:
+        super().__init__()
+        self._saved = saved
+
+    def load_history_strings(self) -> Iterable[str]:
+        return map(printable, reversed(self._saved.load()))
+
+    def store_string(self, string: str) -> None:
+        asyncio.get_running_loop().run_in_executor(None, self._saved.add, string)
+
+
+class _Completer(completion.Completer):
+    def __init__(self, completer: Completer) -> None:
+        self._completer = completer
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        """Required by the base class, though a buffer asks only asynchronously."""
+        return ()
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion, None]:
+        cursor = document.cursor_position
+        found = await self._completer.complete(document.text, cursor)
+        for item in found.items:
+            yield Completion(item.text, found.start - cursor, one_line(item.text), one_line(item.note, 60))

@@ -1,0 +1,1 @@
+"""`--ui plain`: lines in, lines out, and no control codes."""
