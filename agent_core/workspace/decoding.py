@@ -16,7 +16,9 @@ _HELD = 4096
 class OutputDecoder:
     """A character, escape or line end that is split between two reads waits for its other half."""
 
-    def __init__(self) -> None:
+    def __init__(self, code_page: str = "oem" if os.name == "nt" else "") -> None:
+        """`code_page` is for what is not UTF-8. Without one, it is guessed."""
+        self._code_page = code_page
         self._bytes = b""
         self._text = ""
         self._binary = 0
@@ -59,6 +61,6 @@ class OutputDecoder:
             data, self._bytes = data[:end], data[end:]
         lines = data.splitlines(keepends=True)
         foreign = [line for line in lines if line.decode(errors="ignore").encode() != line]
-        encoding = "oem" if os.name == "nt" else guess(b"".join(foreign[:50]) + b"\n")
+        encoding = self._code_page or guess(b"".join(foreign[:50]) + b"\n")
         decoded = {line: line.decode(encoding, "replace") for line in foreign}
         return "".join(decoded.get(line) or line.decode() for line in lines)

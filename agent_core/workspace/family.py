@@ -2,6 +2,8 @@
 
 import contextlib
 import marshal
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -32,6 +34,7 @@ class KeptFamily:
 
     def __init__(self, argv: Sequence[str], environ: Mapping[str, str], spawn: Spawn) -> None:
         self._orders = marshal.dumps((list(argv), dict(environ)))
+        self._leader = 0
         self._channel, theirs = socket.socketpair()
         keeper = [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py"), str(theirs.fileno())]
         with theirs:
@@ -44,13 +47,18 @@ class KeptFamily:
     def wait(self) -> tuple[int, bool]:
         try:
             self._channel.sendall(self._orders)
-            code, left = map(int, self._channel.recv(64).split())
+            with self._channel.makefile("rb") as answers:
+                self._leader = int(answers.readline())
+                code, left = map(int, answers.readline().split())
         except (OSError, ValueError):
             return self.child.wait(), False
         return code, bool(left)
 
     def wait_for_all(self) -> None:
-        self.child.wait()
+        keeper_was_killed = self.child.wait() < 0
+        if keeper_was_killed and self._leader:
+            with contextlib.suppress(OSError):
+                os.killpg(self._leader, signal.SIGKILL)
         self._channel.close()
 
     def end(self) -> None:

@@ -1,8 +1,8 @@
 """A script that stands between Jace and one program, and ends all that the program started when Jace hangs up.
 
 Its argument is a socket whose other end only Jace holds, so Jace hangs up by dying too, however it dies. Jace sends
-the program and its environment. The keeper answers with the exit code, and leaves when no descendant is left.
-It runs for every program, so it imports little.
+the program and its environment. The keeper answers with the program's id and later its exit code, and leaves when no
+descendant is left. It runs for every program, so it imports little.
 """
 
 # ruff: noqa: PTH123, PTH208, SIM105
@@ -16,7 +16,7 @@ from _thread import start_new_thread
 
 _GRACE = 0.4
 _STRAGGLERS = 0.2
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
 
 def main(channel: int) -> None:
@@ -26,8 +26,11 @@ def main(channel: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
+        prctl = ctypes.CDLL(None).prctl
         # Orphans now become the keeper's children, so neither setsid nor a double fork gets away.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        # A command that kills every `python` should not hit the keepers.
+        prctl(_PR_SET_NAME, b"keeper", 0, 0, 0)
     ignored = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
     for number in ignored:
         signal.signal(number, signal.SIG_IGN)
@@ -35,20 +38,21 @@ def main(channel: int) -> None:
     try:
         leader = os.posix_spawn(argv[0], argv, environ, setpgroup=0, setsigdef=ignored)
     except OSError as error:
-        print(f"Cannot run {argv[0]}: {error.strerror}", file=sys.stderr, flush=True)
-        os.write(channel, b"126 0\n")
-        return
+        print(f"Cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
+        sys.exit(126)
     os.closerange(0, 3)
     start_new_thread(_end_on_hang_up, (channel, leader))
 
-    while (ended := os.wait())[0] != leader:
-        pass
-    left = not _all_end(leader, _STRAGGLERS)
     try:
+        os.write(channel, b"%d\n" % leader)
+        while (ended := os.wait())[0] != leader:
+            pass
+        left = not _all_end(leader, _STRAGGLERS)
         os.write(channel, b"%d %d\n" % (os.waitstatus_to_exitcode(ended[1]), left))
     finally:
         while _any_left(leader, wait=True):
             time.sleep(0.05)
+    os._exit(0)
 
 
 def _any_left(leader: int, wait: bool = False) -> bool:

@@ -1,41 +1,96 @@
-"""A command's output: its head and tail in memory, and a capped log on disk."""
+"""A command's output, without keys: its head and tail in memory, and a capped log on disk."""
 
 import contextlib
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
+from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.workspace.decoding import OutputDecoder
 
-_LIVE_CHARACTERS = 4000
+LATEST_CHARACTERS = 4000
+
+
+class Excerpt:
+    """The head and tail of a stretch of output, and how much lies between. Sizes are in bytes of UTF-8."""
+
+    def __init__(self, size: int, first_line: int = 1) -> None:
+        self.last_line = self._first_line = first_line
+        self._size = size
+        self._head = self._tail = b""
+        self._length = 0
+
+    @property
+    def shortened(self) -> bool:
+        return self._length > self._size
+
+    def add(self, data: bytes) -> None:
+        self._length += len(data)
+        self.last_line += data.count(b"\n")
+        self._head += data[: self._size - len(self._head)]
+        self._tail = (self._tail + data[-self._size :])[-self._size :]
+
+    def text(self) -> str:
+        if not self.shortened:
+            return self._head.decode()
+        head, tail = self._head[: self._size // 3], self._tail[self._size // 3 :]
+        if (end := head.rfind(b"\n") + 1) > len(head) // 2:
+            head = head[:end]
+        if (start := tail.find(b"\n") + 1) < len(tail) // 2:
+            tail = tail[start:]
+        before, after = head.decode(errors="ignore"), tail.decode(errors="ignore")
+        left_out = self._length - len((before + after).encode())
+        first = self._first_line + before.count("\n")
+        last = max(first, self.last_line - after.count("\n") - 1)
+        return "\n".join([before.removesuffix("\n"), f"[{left_out:,} bytes left out, lines {first}-{last}]", after])
 
 
 class Output:
     """Fed on one thread and read on another."""
 
-    def __init__(self, log: Path, characters: int, log_bytes: int) -> None:
+    def __init__(self, log: Path, excerpt_bytes: int, log_bytes: int, secrets: Iterable[str] = ()) -> None:
         self.log_complete = True
+        self.latest = ""
         self._log = log
         self._log_room = log_bytes
-        self._limit = characters
+        self._excerpt_bytes = excerpt_bytes
         self._decoder = OutputDecoder()
+        self._secrets = [secret for secret in secrets if redact_known(secret, [secret]) != secret]
         self._lock = threading.Lock()
-        self._head = self._tail = self._fresh = ""
-        self._characters = self._lines = 0
-
-    @property
-    def shortened(self) -> bool:
-        return self._characters > self._limit
+        self._unread = Excerpt(excerpt_bytes)
+        self._fresh = self._held = ""
 
     def feed(self, data: bytes, final: bool = False) -> None:
-        text = self._decoder.decode(data, final)
+        if not (text := self._redacted(self._decoder.decode(data, final), final)):
+            return
+        clean = text.encode()
+        if self.log_complete:
+            self._append(clean)
         with self._lock:
-            self._characters += len(text)
-            self._lines += text.count("\n")
-            self._head += text[: self._limit - len(self._head)]
-            self._tail = (self._tail + text)[-self._limit :]
-            self._fresh = (self._fresh + text)[-_LIVE_CHARACTERS:]
-        if text and self.log_complete:
-            self._append(text.encode())
+            self._unread.add(clean)
+            self._fresh = (self._fresh + text[-LATEST_CHARACTERS:])[-LATEST_CHARACTERS:]
+            self.latest = (self.latest + text[-LATEST_CHARACTERS:])[-LATEST_CHARACTERS:]
+
+    def take_fresh(self) -> str:
+        """For the screen: what has arrived since the last call; of a flood, the newest part."""
+        with self._lock:
+            fresh, self._fresh = self._fresh, ""
+        return fresh
+
+    def take_unread(self) -> Excerpt:
+        """For the model: what has arrived since the last call."""
+        with self._lock:
+            unread, self._unread = self._unread, Excerpt(self._excerpt_bytes, self._unread.last_line)
+            self._fresh = ""
+        return unread
+
+    def _redacted(self, text: str, final: bool) -> str:
+        """An end that may be the start of a key waits for the next read."""
+        text = redact_known(self._held + text, self._secrets)
+        starts = [n for key in self._secrets for n in range(1, len(key)) if text.endswith(key[:n])]
+        cut = len(text) - (0 if final else max(starts, default=0))
+        self._held = text[cut:]
+        return text[:cut]
 
     def _append(self, data: bytes) -> None:
         # A full disk costs the log, not the command.
@@ -46,24 +101,3 @@ class Output:
             written = True
         self._log_room -= len(data)
         self.log_complete = written and self._log_room >= 0
-
-    def take_fresh(self) -> str:
-        """What has arrived since the last call; of a flood, the newest part."""
-        with self._lock:
-            fresh, self._fresh = self._fresh, ""
-        return fresh
-
-    def text(self) -> str:
-        """All of it, or its head and tail around a true count of the rest."""
-        with self._lock:
-            if not self.shortened:
-                return self._head
-            head, tail = self._head[: self._limit // 3], self._tail[self._limit // 3 :]
-            if (end := head.rfind("\n") + 1) > len(head) // 2:
-                head = head[:end]
-            if (start := tail.find("\n") + 1) < len(tail) // 2:
-                tail = tail[start:]
-            first, last = head.count("\n") + 1, self._lines - tail.count("\n")
-            left_out = self._characters - len(head) - len(tail)
-        gap = f"[{left_out:,} characters left out, lines {first}-{max(first, last)}]"
-        return "\n".join([head.removesuffix("\n"), gap, tail])

@@ -71,9 +71,12 @@ class Process:
     async def wait_until_gone(self, seconds: float | None = None) -> bool:
         return await _reached(self._gone, seconds)
 
-    async def stop(self) -> None:
-        """TERM, then KILL what is left. A second cancel cannot skip the KILL."""
+    def end(self) -> None:
+        """TERM, then KILL what is left. It goes on by itself, so a second cancel cannot skip the KILL."""
         self._family.end()
+
+    async def stop(self) -> None:
+        self.end()
         await self.wait_until_gone(_STOP_SECONDS)
 
     def _read(self, pipe: IO[bytes], sink: Sink) -> None:

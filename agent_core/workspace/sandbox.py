@@ -31,6 +31,8 @@ class Sandbox:
             raise unavailable("bubblewrap (bwrap) is not on the PATH. Install it, as with: apt install bubblewrap.")
         self.added: Sequence[Path] = ()
         """Folders that are writable besides the project."""
+        self.proven = False
+        """A trial has shown that it works on this system."""
         self._program = str(Path(program).absolute())
         home = config.origin.user_home
         self._hidden = [config.home, config.folder("state"), config.file, home / ".env"]

@@ -6,6 +6,9 @@ import shutil
 from collections.abc import Mapping
 
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.env_file import read_env
+from jace.agent_core.settings.keys import is_secret
+from jace.agent_core.settings.redact import redact_known
 
 _UNATTENDED = {
     "TERM": "dumb",
@@ -19,32 +22,50 @@ _UNATTENDED = {
     "GIT_EDITOR": "true",
     "GIT_SEQUENCE_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
     "PYTHONUNBUFFERED": "1",
 }
-# A local server's key is often a placeholder such as `x`, which many other values contain by chance.
-_REAL_KEY_LENGTH = 12
+# With GPG_TTY, gpg would draw its passphrase box over Jace's screen.
+_WITHHELD = ("JACE_API_KEY", "GPG_TTY")
+# Left alone, PowerShell prints progress as XML and turns every failing program's exit code into 1.
+_POWERSHELL = """$ProgressPreference = 'SilentlyContinue'
+{}
+if (-not $?) {{ if ($LASTEXITCODE) {{ exit $LASTEXITCODE }}; exit 1 }}"""
 
 
 def environment(config: Config) -> dict[str, str]:
     """What Jace was started with, less its own keys. Nothing comes from a `.env` unless `pass_env` names it."""
 
-    def secret(name: str, value: str) -> bool:
-        if name == "JACE_API_KEY" or value.strip() in config.secrets - {""}:
-            return True
-        return any(key in value for key in config.secrets if len(key) >= _REAL_KEY_LENGTH)
+    def withheld(name: str, value: str) -> bool:
+        # A local server's key is often a word such as `ollama`, which an innocent variable may hold too.
+        is_key = is_secret(name) and value.strip() in config.secrets
+        return name in _WITHHELD or is_key or redact_known(value, config.secrets) != value
 
-    kept = {name: value for name, value in config.origin.environ.items() if not secret(name, value)}
-    known = {**config.variables, **config.origin.environ}
-    return kept | _UNATTENDED | {name: known[name] for name in config.settings.commands.pass_env if name in known}
+    started_with = config.origin.environ
+    environ = {name: value for name, value in started_with.items() if not withheld(name, value)}
+    environ |= _UNATTENDED
+    if names := config.settings.commands.pass_env:
+        known = {**config.variables, **read_env(config.root / ".env", started_with).values, **started_with}
+        environ |= {name: known[name] for name in names if name in known}
+    return environ
 
 
-def shell_command(command: str, environ: Mapping[str, str]) -> list[str] | str:
-    path = environ.get("PATH", os.defpath)
-    if os.name != "nt":
-        return [shutil.which("bash", path=path) or "/bin/sh", "-c", command]
-    if powershell := shutil.which("pwsh", path=path) or shutil.which("powershell", path=path):
-        script = base64.b64encode(command.encode("utf-16-le")).decode()
-        return [powershell, "-NoProfile", "-NonInteractive", "-OutputFormat", "Text", "-EncodedCommand", script]
-    # cmd has its own quoting, which a list of arguments would get wrong.
-    return f'"{environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{command}"'
+def find_shell(environ: Mapping[str, str], windows: bool = os.name == "nt") -> tuple[str, str]:
+    """Its name, as the model knows it, and its path."""
+    choices = {"pwsh": "PowerShell", "powershell": "PowerShell 5"} if windows else {"bash": "bash"}
+    for program, name in choices.items():
+        if path := shutil.which(program, path=environ.get("PATH", os.defpath)):
+            return name, path
+    return ("cmd", environ.get("COMSPEC", "cmd.exe")) if windows else ("sh", "/bin/sh")
+
+
+def shell_command(command: str, environ: Mapping[str, str], windows: bool = os.name == "nt") -> list[str] | str:
+    name, path = find_shell(environ, windows)
+    if not windows:
+        return [path, "-c", command]
+    if name == "cmd":
+        # cmd has its own quoting, which a list of arguments would get wrong.
+        return f'"{path}" /d /s /c "{command}"'
+    script = base64.b64encode(_POWERSHELL.format(command).encode("utf-16-le")).decode()
+    return [path, "-NoProfile", "-NonInteractive", "-OutputFormat", "Text", "-EncodedCommand", script]

@@ -17,6 +17,7 @@ from jace.agent_core.text import one_line
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.process import Process, Sink
 from jace.agent_core.workspace.sandbox import Sandbox, unavailable
+from jace.agent_core.workspace.shell import environment
 
 _REMEMBERED_BYTES = 8_000_000
 _KEPT_BYTES = 32_000_000
@@ -118,14 +119,16 @@ class Workspace:
                 await process.stop()
         return Finished(process.code if ended else None, bytes(output), bytes(errors), len(output) == _KEPT_BYTES)
 
-    async def confine(self, config: Config) -> Sandbox:
+    async def confine(self, config: Config) -> None:
         """Put every later program in a sandbox. Raises `SettingsError` where that cannot work."""
-        self.sandbox = sandbox = Sandbox(config)
-        trial = await self.run(["/bin/sh", "-c", ":"], {})
+        sandbox = self.sandbox = self.sandbox or Sandbox(config)
+        if sandbox.proven:
+            return
+        trial = await self.run(["/bin/sh", "-c", ":"], environment(config))
         if trial.code != 0:
-            said = one_line(trial.errors.decode(errors="replace")) or "it did not answer"
+            said = one_line(trial.errors.decode(errors="replace")) or "it gave no reason"
             raise unavailable(f"bubblewrap failed ({said}). It needs user namespaces, which this system may forbid.")
-        return sandbox
+        sandbox.proven = True
 
     async def close(self) -> None:
         """Stop every process that was started here."""

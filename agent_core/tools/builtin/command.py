@@ -1,9 +1,6 @@
 """execute_command."""
 
-import asyncio
 import os
-import signal
-import time
 
 from pydantic import Field
 
@@ -13,86 +10,90 @@ from jace.agent_core.events import ToolOutput
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
-from jace.agent_core.tools.builtin.read import blob_path
-from jace.agent_core.workspace.output import Output
-from jace.agent_core.workspace.shell import environment, shell_command
+from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, unread_output, wait_seconds
+from jace.agent_core.workspace.jobs import JobBoard
+from jace.agent_core.workspace.shell import find_shell
+from jace.agent_core.workspace.shell_run import ShellRun
 
-_LIVE_SECONDS = 0.1
-_FOOTER_ROOM = 400
+_NOTES_ROOM = 600
+_SMALLEST_EXCERPT = 300
+# Linux takes no longer argument.
+_COMMAND_BYTES = 131_000
 
 
 class CommandArguments(Arguments):
     command: str
-    timeout: float | None = Field(default=None, description="Seconds")
+    timeout: float | None = Field(default=None, description="Seconds until it becomes a background job")
+    background: bool | None = Field(default=None, description="Start it as a job, as for a server")
 
 
 class ExecuteCommand(Tool[CommandArguments]):
     name = "execute_command"
-    description = (
-        f"Run a {'PowerShell' if os.name == 'nt' else 'bash'} command in the project folder. "
-        "Each call is a new shell, with no stdin or terminal. Long output is cut to head and tail."
-    )
     arguments = CommandArguments
     effect = "shell"
+
+    def __init__(self, jobs: JobBoard | None = None) -> None:
+        self._jobs = jobs or JobBoard()
+        self.description = (
+            f"Run a {find_shell(os.environ)[0]} command in the project folder. "
+            "Each call is a new shell, with no stdin or terminal. Long output is cut to head and tail."
+        )
 
     def action(self, arguments: CommandArguments) -> Action:
         return Action(self.name, self.effect, command=arguments.command)
 
     async def preview(self, arguments: CommandArguments, context: RunContext) -> Display:
-        _check(arguments)
-        return Display(verb="Run", subject=arguments.command, kind="command")
+        if not arguments.command.strip() or "\0" in arguments.command:
+            raise ToolError("The command is empty or holds a NUL character. Give a command line.")
+        if len(arguments.command.encode(errors="replace")) > _COMMAND_BYTES:
+            raise ToolError("The command is too long for the system. Put it in a file with write_file, and run that.")
+        check_timeout(arguments.timeout)
+        note = "in the background" if arguments.background else ""
+        return Display(verb="Run", subject=arguments.command, kind="command", note=note)
 
     async def run(self, arguments: CommandArguments, context: RunContext) -> ToolResult:
-        _check(arguments)
-        settings = context.config.settings.tools
-        seconds = arguments.timeout or settings.command_timeout
-        blob = context.blobs.reserve()
-        log = context.blobs.path(blob)
-        output = Output(log, settings.output_characters - _FOOTER_ROOM, settings.log_bytes)
+        await keep_confined(context)
+        size = max(context.room(context.config.settings.tools.output_characters) - _NOTES_ROOM, _SMALLEST_EXCERPT)
+        log = context.blobs.path(context.blobs.reserve())
+        run = ShellRun(arguments.command, context.workspace, context.config, log, size)
+        seconds = wait_seconds(arguments.timeout, context)
+        if not arguments.background:
+            await _follow(run, seconds, context)
 
-        def show() -> None:
-            if fresh := output.take_fresh():
-                context.emit(ToolOutput(call_id=context.call_id, text=fresh))
-
-        environ = environment(context.config) | {"PWD": str(context.workspace.root)}
-        process = context.workspace.start(shell_command(arguments.command, environ), environ, output.feed)
-        deadline = time.monotonic() + seconds
-        ended = False
-        try:
-            while not ended and (left := deadline - time.monotonic()) > 0:
-                ended = await process.wait(min(left, _LIVE_SECONDS))
-                show()
-        finally:
-            if not ended:
-                await process.stop()
-            await asyncio.to_thread(output.feed, b"", final=True)
-            show()
-
-        notes = []
-        if not ended:
-            outcome = "timed out"
-            notes.append(f"Stopped after {duration(seconds)}. If it needs longer, give a larger timeout.")
-        else:
-            outcome = _outcome(process.code or 0)
-            if process.code or not output.text().strip():
-                notes.append(f"{outcome.capitalize()}{'' if output.text().strip() else ', no output'}.")
-            if not process.gone:
-                notes.append("It left processes running, which stop when Jace exits. Their output is not captured.")
-        kept = log.exists()
-        if output.shortened and kept:
-            part = "whole" if output.log_complete else "first part of the"
-            notes.append(f"For the {part} output, read_file {blob_path(blob)}")
-        text = "\n".join(filter(None, [output.text().rstrip("\n"), *(f"[{note}]" for note in notes)]))
-        display = Display(verb="Run", subject=arguments.command, kind="command", note=outcome, log=blob if kept else "")
-        return ToolResult(text, display, failed=not ended or process.code != 0)
+        lines, outcome = unread_output(run), run.outcome
+        if run.process.code or (run.over.done() and not lines):
+            lines.append(f"[{outcome[0].upper()}{outcome[1:]}{'' if lines else ', no output'}.]")
+        if not run.over.done():
+            job = self._jobs.adopt(run, context.call_id, context.emit)
+            if arguments.background:
+                why = "Started"
+            elif run.process.code is None:
+                why = f"Still running after {duration(seconds)}, so it goes on"
+            else:
+                why = "The shell has ended, but what it started goes on"
+            lines.append(f"[{why} as background job {job.id}. {how_to_follow(job)}]")
+            outcome = f"job {job.id}"
+        blob = log.name if log.exists() else ""
+        display = Display(verb="Run", subject=arguments.command, kind="command", note=outcome, log=blob)
+        return ToolResult("\n".join(lines), display, failed=bool(run.process.code))
 
 
-def _check(arguments: CommandArguments) -> None:
-    if not arguments.command.strip() or "\0" in arguments.command:
-        raise ToolError("The command is empty or holds a NUL character. Give a command line.")
-    if not 0 <= (arguments.timeout or 0) < float("inf"):
-        raise ToolError("timeout must be a positive number of seconds.")
+async def keep_confined(context: RunContext) -> None:
+    """Bring the sandbox up to date with the settings and the fence. Once it is on, it stays on."""
+    workspace = context.workspace
+    if context.config.settings.commands.sandbox:
+        await workspace.confine(context.config)
+    if workspace.sandbox:
+        workspace.sandbox.added = context.policy.folders[1:]
 
 
-def _outcome(code: int) -> str:
-    return f"exit {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
+async def _follow(run: ShellRun, seconds: float, context: RunContext) -> None:
+    def show(text: str) -> None:
+        context.emit(ToolOutput(call_id=context.call_id, text=text))
+
+    try:
+        await run.follow(seconds, show)
+    except BaseException:
+        await run.stop()
+        run.show(show)
+        raise
