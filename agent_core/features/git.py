@@ -1,7 +1,50 @@
-"""Offers the git tools."""
+"""Offers the git tools, and knows which files this session has changed and not yet committed."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from jace.agent_core.events import Event, SessionStarted, ToolFinished
+from jace.agent_core.events.changes import ChangedFiles, FilesChanged
+from jace.agent_core.events.git import Committed
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.tools.base import Tool
+from jace.agent_core.tools.builtin.git import GitCommit, GitDiff, GitStatus
+from jace.agent_core.tools.builtin.write import UNCHANGED
+from jace.agent_core.workspace.encoding import legible
 
 
 class GitTools(Feature):
-    pass
+    def __init__(self) -> None:
+        self._root = Path()
+        self._records: list[FilesChanged] = []
+        self._written: set[str] = set()
+        """All that is known while snapshots are off."""
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [GitStatus(), GitDiff(), GitCommit(self._uncommitted)]
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case SessionStarted():
+                self._root, self._records, self._written = Path(event.project), [], set()
+            case FilesChanged():
+                self._records.append(event)
+            case ToolFinished(effect="write", status="ok", display=display) if display.note != UNCHANGED:
+                made = (Path(path) for path in event.seen if Path(path).is_relative_to(self._root))
+                self._written |= {display.path, *(path.relative_to(self._root).as_posix() for path in made)}
+            case Committed():
+                # What the user does to these files from now on is not the session's.
+                gone = set(event.paths)
+                self._written -= gone
+                self._records = [
+                    structs.replace(record, files=tuple(f for f in record.files if legible(f.exact_path) not in gone))
+                    for record in self._records
+                ]
+
+    def _uncommitted(self) -> dict[str, bool]:
+        recorded = {file.path for record in self._records for file in record.files}
+        changed = {legible(file.path): not file.unclear for file in ChangedFiles(self._records).files}
+        return dict.fromkeys(self._written - recorded, True) | changed

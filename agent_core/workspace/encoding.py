@@ -46,9 +46,22 @@ def detect(data: bytes) -> Encoding | None:
     for bom, name in _BOMS:
         if data.startswith(bom):
             return Encoding(name, bom)
-    if b"\0" in data[:8192] or (has_controls(data[:8192], 0.1) and not data[:8192].isascii()):
+    head = data[:8192]
+    if b"\0" in head:
+        return _unmarked_utf16(head)
+    if has_controls(head, 0.1) and not head.isascii():
         return None
     return Encoding(guess(data[:SAMPLE_BYTES]))
+
+
+def _unmarked_utf16(head: bytes) -> Encoding | None:
+    """Without a BOM, it is known by being mostly ASCII, with a NUL on the same side of each character."""
+    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        if len(head) % 2 == 0 and high_bytes.count(0) > max(len(high_bytes) // 2, 3):
+            text = head.decode(name, "replace")
+            if "\ufffd" not in text[:-1] and re.sub(r"[\t\r\n]", "", text).isprintable():
+                return Encoding(name)
+    return None
 
 
 def has_controls(data: bytes, share: float) -> bool:
@@ -66,19 +79,29 @@ def guess(data: bytes) -> str:
     high = len(sample.translate(None, _ASCII))
     if len(_SURROGATES.findall(sample.decode(errors="surrogateescape"))) * 3 <= high:
         return "utf-8"
+    name = _code_page(sample, high)
+    # GB18030 can hold any character, but what reads a GBK file could not read the ones that it adds.
+    return "gbk" if name == "gb18030" and _fits(data, "gbk") else name
+
+
+def _fits(data: bytes, name: str) -> bool:
+    try:
+        codecs.getincrementaldecoder(name)().decode(data)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _code_page(sample: bytes, high: int) -> str:
     # Statistics say nothing about a few characters.
     if high >= 40:
         from charset_normalizer import from_bytes
 
         if best := from_bytes(sample.rpartition(b"\n")[0] or sample, cp_isolation=_LEGACY).best():
             return best.encoding
-    for probe, name in (("gb2312", "gb18030"), ("cp1252", "cp1252")):
-        try:
-            sample.decode(probe)
-        except UnicodeDecodeError:
-            continue
-        return name
-    return "latin-1"
+    if _fits(sample + b"\n", "gb2312"):
+        return "gb18030"
+    return "cp1252" if _fits(sample, "cp1252") else "latin-1"
 
 
 def decode(data: bytes, file: str) -> tuple[str, Encoding]:
@@ -94,10 +117,15 @@ def decode(data: bytes, file: str) -> tuple[str, Encoding]:
         if text.encode(encoding.name, encoding.errors) == body:
             return text, encoding
     except UnicodeError:
-        if encoding.bom:
+        if encoding.name.startswith("utf"):
             raise ToolError(f"{file} is damaged {encoding.name} text. Repair it with a command first.") from None
     # Some code pages have two spellings of one character. As ASCII, every other byte is carried over unread.
     return body.decode("ascii", "surrogateescape"), Encoding("ascii")
+
+
+def readable(data: bytes) -> str:
+    """A piece of a file, or a program's output, only to be shown."""
+    return data.decode(guess(data + b"\n"), "replace")
 
 
 def legible(text: str) -> str:

@@ -45,10 +45,11 @@ def load(path: Path, name: str, limit: int) -> bytes | None:
     """All of a file that is to be changed, or `None` if there is none."""
     try:
         with open_regular(path, name) as file:
-            length = os.fstat(file.fileno()).st_size
-            if length > limit:
+            status = os.fstat(file.fileno())
+            if (length := status.st_size) > limit:
                 raise ToolError(f"{name} is {size(length)}, over the limit of {size(limit)}. Change it with a command.")
-            if not os.access(path, os.W_OK):
+            # Root may write to anything, so the mode is asked too.
+            if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
                 raise ToolError(f"{name} is read-only. Ask the user whether it may be made writable.")
             return file.read()
     except FileNotFoundError:

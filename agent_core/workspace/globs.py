@@ -61,7 +61,7 @@ class IgnoreRules:
 
     def __init__(self, text: str) -> None:
         self._rules: list[tuple[Glob, bool, bool]] = []
-        for line in reversed(text.splitlines()):
+        for line in reversed(text.split("\n")):
             rule = line.rstrip(" ") + " " * (line.endswith(" ") and line.rstrip(" ").endswith("\\"))
             if rule and not rule.startswith("#"):
                 glob = Glob(rule.removeprefix("!").removesuffix("/"))

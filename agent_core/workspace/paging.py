@@ -21,8 +21,8 @@ class Page:
     """`None` for a binary file, which has no lines."""
     lines: tuple[str, ...] = ()
     more: bool = False
-    cut: bool = False
-    """The page is one line, and even that did not fit."""
+    cut_at: int = 0
+    """The page is one line, and from this column on even that did not fit."""
     total: int | None = None
     """Lines in the file. A huge one is not read to its end to count them."""
     data: bytes | None = None
@@ -34,7 +34,10 @@ def numbered(number: int, line: str) -> str:
     return f"{number}│{legible(line)}"
 
 
-def read_page(path: Path, name: str, offset: int, limit: int | None, characters: int, stop: Event) -> Page:
+def read_page(
+    path: Path, name: str, offset: int, limit: int | None, characters: int, stop: Event, column: int = 1
+) -> Page:
+    """`column` is where in its first line the page starts."""
     with files.open_regular(path, name) as file:
         size = os.fstat(file.fileno()).st_size
         head = file.read(min(size or SAMPLE_BYTES, SAMPLE_BYTES))
@@ -48,17 +51,18 @@ def read_page(path: Path, name: str, offset: int, limit: int | None, characters:
             total = text.count("\n") + (bool(text) and not text.endswith("\n"))
         chunks = iter([text]) if whole else _chunks(head, file, encoding, stop)
         lines: list[str] = []
-        more = cut = False
-        room = characters
-        for number, line in enumerate(_lines(chunks, offset - 1, characters), offset):
+        more, cut_at, room = False, 0, characters
+        for number, line in enumerate(_lines(_from(chunks, offset - 1, column - 1), characters), offset):
             shown = numbered(number, line)
-            if lines and (cut or len(lines) == limit or len(shown) > room):
+            if lines and (len(lines) == limit or len(shown) > room):
                 more = True
                 break
-            cut = len(shown) > room
             lines.append(shown[:room])
+            if len(shown) > room:
+                cut_at = column + room - len(numbered(number, ""))
+                break
             room -= len(shown) + 1
-        return Page(size, encoding, tuple(lines), more, cut, total, head if whole else None)
+        return Page(size, encoding, tuple(lines), more, cut_at, total, head if whole else None)
 
 
 def _chunks(head: bytes, rest: BinaryIO | None, encoding: Encoding, stop: Event) -> Iterator[str]:
@@ -71,21 +75,25 @@ def _chunks(head: bytes, rest: BinaryIO | None, encoding: Encoding, stop: Event)
     yield decoder.decode(b"", final=True)
 
 
-def _lines(chunks: Iterator[str], skip: int, width: int) -> Iterator[str]:
-    """The lines after the first `skip`, without their ends. Of a long one only `width` characters are kept."""
+def _from(chunks: Iterator[str], lines: int, columns: int) -> Iterator[str]:
+    """The text after so many lines, and then after so many characters of the next."""
+    for chunk in chunks:
+        if lines and (ends := chunk.count("\n")) < lines:
+            lines -= ends
+            continue
+        rest, lines = chunk.split("\n", lines)[-1], 0
+        end = rest.find("\n", 0, columns)
+        yield rest[columns if end < 0 else end :]
+        columns = max(0, columns - len(rest)) if end < 0 else 0
+
+
+def _lines(chunks: Iterator[str], width: int) -> Iterator[str]:
+    """Lines without their ends. One that runs on past `width` is the last, so that nobody waits for its end."""
     line = ""
     for chunk in chunks:
-        if skip and (ends := chunk.count("\n")) < skip:
-            skip -= ends
-            continue
-        start = 0
-        while (end := chunk.find("\n", start)) >= 0:
-            if skip:
-                skip -= 1
-            else:
-                yield (line + chunk[start : min(end, start + width)]).removesuffix("\r")
-                line = ""
-            start = end + 1
-        line = (line + chunk[start : start + width])[:width]
+        *ended, line = (line + chunk).split("\n")
+        yield from (each.removesuffix("\r") for each in ended)
+        if len(line) > width + 1:
+            break
     if line:
         yield line

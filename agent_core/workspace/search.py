@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.workspace.encoding import detect, guess
+from jace.agent_core.workspace.encoding import Encoding, detect, readable
 from jace.agent_core.workspace.workspace import Workspace
 
 _WIDTH = 300
+_SNIFFED_BYTES = 200_000
 _BATCH_CHARACTERS = 24_000 if os.name == "nt" else 100_000
 _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
@@ -50,21 +51,13 @@ class Findings:
             at = row.end()
             path = os.fsdecode(row[1])
             if path not in self._shown:
-                self._shown[path] = self.may_read(path) and self._is_text(path)
+                self._shown[path] = self.may_read(path) and _encoding(self.root / path, 8192) is not None
             if self._shown[path]:
                 self._add(path, int(row[2]), row[3].decode(), row[4].removesuffix(b"\r"))
         self.unparsed = data[at:]
 
-    def _is_text(self, path: str) -> bool:
-        try:
-            with (self.root / path).open("rb") as file:
-                return detect(file.read(8192)) is not None
-        except OSError:
-            return False
-
     def _add(self, path: str, number: int, mark: str, raw: bytes) -> None:
-        raw = raw[: _WIDTH * 4 + 4]
-        line = raw.decode(guess(raw + b"\n"), "replace")
+        line = readable(raw[: _WIDTH * 4 + 4])
         row = f"{os.fsencode(path).decode(errors='replace')}{mark}{number}{mark}{line[:_WIDTH]}"
         row += "…" * (len(line) > _WIDTH)
         adjacent = self._last == (path, number - 1)
@@ -89,51 +82,62 @@ def find_ripgrep(environ: Mapping[str, str]) -> str | None:
 async def search(
     workspace: Workspace, paths: Iterator[str], findings: Findings, ripgrep: str | None, environ: Mapping[str, str]
 ) -> None:
-    program = _program(findings.query, ripgrep)
-    while not findings.more and (batch := await asyncio.to_thread(_batch, paths)):
-        process = workspace.start([*program, *batch], environ, findings.feed)
-        try:
-            while not await process.wait(0.02) and not findings.more:
-                pass
-        finally:
-            await process.stop()
-        if findings.more:
-            return
-        if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
-            raise ToolError(
-                f"The pattern cannot be used: {complaint[:600]}\nPut a backslash before ( [ {{ and such to match them."
-            )
-        # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
-        if process.code not in ((0, 1, 2) if ripgrep else (0,)):
-            raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
+    query = findings.query
+    while not findings.more and (batch := await asyncio.to_thread(_batch, paths, workspace.root, query)):
+        for encoding, names in batch.items():
+            program = _ripgrep(ripgrep, query) if ripgrep and not encoding else _scan(encoding, query)
+            process = workspace.start([*program, *names], environ, findings.feed)
+            try:
+                while not await process.wait(0.02) and not findings.more:
+                    pass
+            finally:
+                await process.stop()
+            if findings.more:
+                return
+            if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
+                advice = "Put a backslash before ( [ { and such to match them."
+                raise ToolError(f"The pattern cannot be used: {complaint[:600]}\n{advice}")
+            # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
+            if process.code not in ((0, 1, 2) if program[0] == ripgrep else (0,)):
+                raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
 
 
-def _program(query: Query, ripgrep: str | None) -> list[str]:
-    context, most, width = str(query.context), str(query.max_results + 1), str(_WIDTH * 4 + 4)
-    if ripgrep is None:
-        return [
-            sys.executable,
-            "-I",
-            "-S",
-            str(Path(__file__).with_name("scan.py")),
-            query.pattern,
-            context,
-            most,
-            width,
-        ]
+def _limits(query: Query) -> tuple[str, str, str]:
+    return str(query.context), str(query.max_results + 1), str(_WIDTH * 4 + 4)
+
+
+def _scan(encoding: str, query: Query) -> list[str]:
+    script = str(Path(__file__).with_name("scan.py"))
+    return [sys.executable, "-I", "-S", script, query.pattern, *_limits(query), encoding]
+
+
+def _ripgrep(program: str, query: Query) -> list[str]:
+    context, most, width = _limits(query)
     fixed = (
         "--no-config --no-messages --threads=1 --engine=auto --crlf --text --null --line-number --with-filename "
         "--no-heading --no-context-separator --color=never --max-columns-preview"
     )
-    return [ripgrep, *fixed.split(), "-C", context, "-m", most, "-M", width, "-e", query.pattern, "--"]
+    return [program, *fixed.split(), "-C", context, "-m", most, "-M", width, "-e", query.pattern, "--"]
 
 
-def _batch(paths: Iterator[str]) -> list[str]:
-    """As many as fit on a command line."""
-    batch, room = [], _BATCH_CHARACTERS
+def _batch(paths: Iterator[str], root: Path, query: Query) -> dict[str, list[str]]:
+    """As many as fit on a command line, by the encoding that they must be read in, where that matters."""
+    batch: dict[str, list[str]] = {}
+    room = _BATCH_CHARACTERS
     for path in paths:
-        batch.append("./-" if path == "-" else path)
+        # A code page spells ASCII as UTF-8 does, so only a search for other text pays for a look at each file.
+        found = None if query.pattern.isascii() else _encoding(root / path, _SNIFFED_BYTES)
+        encoding = "" if found is None or found.bom or found.name == "utf-8" else found.name
+        batch.setdefault(encoding, []).append("./-" if path == "-" else path)
         room -= len(path) + 9
         if room < 0:
             break
     return batch
+
+
+def _encoding(path: Path, length: int) -> Encoding | None:
+    try:
+        with path.open("rb") as file:
+            return detect(file.read(length))
+    except OSError:
+        return None

@@ -16,7 +16,8 @@ _HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 
 def walk(root: Path, start: Path, stop: Event) -> Iterator[Parts]:
     """Paths relative to `start`. Links to folders are not followed, nor links to files outside the project."""
-    top = root if start.is_relative_to(root) else start
+    fence = root if start.is_relative_to(root) else start
+    top = next((folder for folder in (fence, *fence.parents) if os.path.lexists(folder / ".git")), fence)
     base = start.relative_to(top).parts
     rules = _with_rules((), top / ".git/info/exclude", 0)
     for depth in range(len(base)):
@@ -30,7 +31,7 @@ def walk(root: Path, start: Path, stop: Event) -> Iterator[Parts]:
             if entry.is_dir(follow_symlinks=False):
                 stack.append(_entries(entry.path, parts, inherited))
                 break
-            if _leads_to_file(entry, top):
+            if _leads_to_file(entry, fence):
                 yield parts[len(base) :]
         else:
             stack.pop()
@@ -50,9 +51,9 @@ def _entries(folder: str, above: Parts, rules: Rules) -> Iterator[tuple[os.DirEn
             yield entries[name], parts, rules
 
 
-def _leads_to_file(entry: os.DirEntry[str], top: Path) -> bool:
+def _leads_to_file(entry: os.DirEntry[str], fence: Path) -> bool:
     try:
-        return entry.is_file() and (not entry.is_symlink() or Path(entry.path).resolve().is_relative_to(top))
+        return entry.is_file() and (not entry.is_symlink() or Path(entry.path).resolve().is_relative_to(fence))
     except OSError:
         return False
 

@@ -62,7 +62,7 @@ class GrepCode(FolderTool[GrepArguments]):
                 files.open_regular(path, name).close()
                 yield name
 
-        query = Query(arguments.pattern, around, most, settings.output_characters - _FOOTER_ROOM)
+        query = Query(arguments.pattern, around, most, context.room(settings.output_characters) - _FOOTER_ROOM)
         findings = Findings(query, workspace.root, lambda found: context.policy.may_read(str(workspace.root / found)))
         environ = environment(context.config)
         with stop_on_exit() as stop:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 from pathlib import Path
 
 from pydantic import Field
@@ -28,6 +29,7 @@ class ReadArguments(Arguments):
     path: str
     offset: int | None = Field(default=None, description="First line, from 1")
     limit: int | None = Field(default=None, description="Lines")
+    column: int | None = None
 
 
 class ReadFile(Tool[ReadArguments]):
@@ -44,14 +46,15 @@ class ReadFile(Tool[ReadArguments]):
         return Display(verb="Read", subject=name, path=name)
 
     async def run(self, arguments: ReadArguments, context: RunContext) -> ToolResult:
-        if (arguments.offset or 0) < 0 or (arguments.limit or 0) < 0:
-            raise ToolError("offset and limit cannot be negative. offset is a line number, from 1.")
+        if min(arguments.offset or 0, arguments.limit or 0, arguments.column or 0) < 0:
+            raise ToolError("offset, limit and column cannot be negative. offset is a line number, from 1.")
         path, name = _locate(arguments.path, context)
-        offset, room = arguments.offset or 1, context.config.settings.tools.read_characters - _FOOTER_ROOM
+        offset, column = arguments.offset or 1, min(arguments.column or 1, sys.maxsize)
+        room = context.room(context.config.settings.tools.read_characters) - _FOOTER_ROOM
 
         def read() -> tuple[Page, str]:
             try:
-                page = read_page(path, name, offset, arguments.limit or None, room, stop)
+                page = read_page(path, name, offset, arguments.limit or None, room, stop, column)
             except (FileNotFoundError, NotADirectoryError):
                 raise files.missing(path, name) from None
             return page, files.digest(page.data or b"")
@@ -61,6 +64,8 @@ class ReadFile(Tool[ReadArguments]):
         if page.encoding is None:
             text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
             return ToolResult(text, Display(verb="Read", subject=name, path=name, note="binary"))
+        if not page.lines and column > 1:
+            raise ToolError(f"{name} ends before line {offset}, column {column}. Give a smaller offset or column.")
         if not page.lines and offset > 1:
             length = "fewer lines" if page.total is None else count(page.total, "line")
             raise ToolError(f"offset {offset} is past the end: {name} has {length}. Give a smaller one.")
@@ -71,11 +76,11 @@ class ReadFile(Tool[ReadArguments]):
         last = offset + len(page.lines) - 1
         extent = f"lines {offset}-{last}" + (f" of {page.total}" if page.total else "")
         rows = list(page.lines) or ["[The file is empty.]"]
-        if page.cut:
-            rows.append(f"[Line {last} is too long and was cut. Use a command such as cut -c for the rest of it.]")
+        if page.cut_at:
+            rows.append(f"[Line {last} is too long and was cut. Go on with offset={last}, column={page.cut_at}.]")
         if page.more:
             rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
-        note = extent if page.more or offset > 1 else count(last, "line")
+        note = extent if page.more or page.cut_at or offset > 1 else count(last, "line")
         return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
 
 

@@ -21,6 +21,9 @@ class FileArguments(Arguments):
 
 F = TypeVar("F", bound=FileArguments)
 
+UNCHANGED = "unchanged"
+_EMPTY = files.digest(b"")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -30,6 +33,15 @@ class Plan:
     report: str
     known: bool
     """The model will know the whole of the new content."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written(ToolResult):
+    """The result of a call that changed a file, for the hooks that check it."""
+
+    path: Path
+    before: bytes | None
+    after: bytes
 
 
 class FileChange(Tool[F]):
@@ -44,7 +56,8 @@ class FileChange(Tool[F]):
     async def preview(self, arguments: F, context: RunContext) -> Display:
         path = context.workspace.resolve(arguments.path)
         name = context.workspace.name(path)
-        return self._display(await asyncio.to_thread(self.plan, arguments, path, name, context), name)
+        plan = await asyncio.to_thread(self.plan, arguments, path, name, context)
+        return diff_display(self.verb, name, plan.diff)
 
     async def run(self, arguments: F, context: RunContext) -> ToolResult:
         workspace = context.workspace
@@ -58,20 +71,23 @@ class FileChange(Tool[F]):
         if plan.known:
             seen[path] = files.digest(plan.after)
             workspace.remember(seen[path], plan.after)
-        return ToolResult(plan.report, self._display(plan, name), seen=seen)
+        if plan.after == plan.before:
+            return ToolResult(plan.report, Display(verb=self.verb, subject=name, path=name, note=UNCHANGED), seen=seen)
+        display = diff_display(self.verb, name, plan.diff)
+        return Written(plan.report, display, seen=seen, path=path, before=plan.before, after=plan.after)
 
-    def _display(self, plan: Plan, name: str) -> Display:
-        added, removed = plan.diff.added, plan.diff.removed
-        return Display(
-            verb=self.verb,
-            subject=name,
-            note=f"+{added} −{removed}",
-            kind="diff",
-            body=plan.diff.body,
-            path=name,
-            added=added,
-            removed=removed,
-        )
+
+def diff_display(verb: str, name: str, diff: Diff) -> Display:
+    return Display(
+        verb=verb,
+        subject=name,
+        note=f"+{diff.added} −{diff.removed}",
+        kind="diff",
+        body=diff.body,
+        path=name,
+        added=diff.added,
+        removed=diff.removed,
+    )
 
 
 def _utf8(text: str, argument: str) -> bytes:
@@ -104,7 +120,8 @@ class WriteFile(FileChange[WriteArguments]):
         old, encoding = decode(before, name) if before else ("", Encoding())
         new = edits.overwrite(old, arguments.content.removeprefix("\ufeff") if encoding.bom else arguments.content)
         after = encoding.encode(new, name)
-        if before and before != after and context.seen.get(path) != files.digest(before):
+        # An empty file holds nothing to lose, unless somebody has emptied it since it was read.
+        if before is not None and before != after and context.seen.get(path, _EMPTY) != files.digest(before):
             raise ToolError(_refusal(path, name, old, context))
         lines = count(len(split_lines(new)), "line")
         report = f"{'Created' if before is None else 'Wrote'} {name} ({lines})."

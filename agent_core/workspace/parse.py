@@ -1,0 +1,122 @@
+"""Finds syntax errors: reads `[language, [after, before]]` as JSON and prints each text's `[line, message]` pairs.
+
+It is a program of its own, because a native parser can overflow its stack or run for minutes on odd input.
+"""
+
+import ast
+import importlib
+import json
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+
+Errors = list[tuple[int, str]]
+
+_GRAMMAR_FUNCTIONS = {"typescript": "language_typescript", "tsx": "language_tsx"}
+_MOST = 1000
+
+
+def _python(text: str) -> Errors:
+    """libcst has the last word, as it knows syntax newer than this interpreter's. `ast` is quicker and more exact."""
+    try:
+        ast.parse(text)
+        return []
+    except (SyntaxError, ValueError) as error:
+        line, message = getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))
+    import libcst
+
+    try:
+        libcst.parse_module(text)
+    except libcst.ParserSyntaxError as error:
+        # Where libcst gets well past the line that `ast` stopped at, that line was only too new.
+        if "\n".join(text.split("\n")[line : error.raw_line - 1]).strip() and _may_be_new(message):
+            return [(error.raw_line, "invalid syntax, on this line or just before it")]
+    except (libcst.CSTValidationError, libcst.CSTLogicError, SyntaxError):
+        pass
+    else:
+        return []
+    return [(line, message)]
+
+
+def _may_be_new(message: str) -> bool:
+    return message in ("invalid syntax", "expected '('") or message.startswith(("f-string", "multiple exception"))
+
+
+def _json(text: str) -> Errors:
+    def refuse(name: str) -> None:
+        place = re.search(rf"(?:^|[:,\[])\s*({name})", text)
+        raise json.JSONDecodeError(f"{name} is not JSON", text, place.start(1) if place else 0)
+
+    try:
+        json.loads(text, parse_constant=refuse, parse_int=str)
+    except json.JSONDecodeError as error:
+        return [(error.lineno, f"{error.msg.removesuffix(' at')} at column {error.colno}")]
+    return []
+
+
+def _toml(text: str) -> Errors:
+    import tomllib
+
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        message, _, place = str(error).rpartition(" (at ")
+        line = re.match(r"line (\d+)", place)
+        return [(int(line[1]) if line else text.count("\n") + 1, message)]
+    return []
+
+
+def _yaml(text: str) -> Errors:
+    import yaml
+
+    try:
+        # Composing builds no objects, so an application's own tags pass.
+        list(yaml.compose_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        return [(mark.line + 1 if mark else 1, ", ".join(filter(None, [error.context, error.problem])))]
+    except yaml.YAMLError as error:
+        return [(1, str(error).split("\n")[0])]
+    return []
+
+
+def _tree(grammar: str, text: str) -> Iterator[tuple[int, str]]:
+    from tree_sitter import Language, Parser
+
+    module = importlib.import_module(f"tree_sitter_{'typescript' if grammar == 'tsx' else grammar}")
+    language = Language(getattr(module, _GRAMMAR_FUNCTIONS.get(grammar, "language"))())
+    # Some grammars need the last line to be ended.
+    root = Parser(language).parse(text.encode() + b"\n").root_node
+    waiting = [root] if root.has_error else []
+    while waiting:
+        node = waiting.pop()
+        inner = [child for child in node.children if child.has_error]
+        waiting += reversed(inner)
+        if node.is_missing:
+            yield node.start_point[0] + 1, f"missing {node.type}"
+        elif not inner:
+            first, last = node.start_point[0] + 1, node.end_point[0] + 1
+            yield first, "invalid syntax" + (f", somewhere from here to line {last}" if last > first else "")
+
+
+_PARSERS: dict[str, Callable[[str], Errors]] = {"python": _python, "json": _json, "toml": _toml, "yaml": _yaml}
+
+
+def _errors(language: str, text: str) -> Errors:
+    if language in _PARSERS:
+        return _PARSERS[language](text)
+    # A header may be C or C++, and gets the benefit of the doubt.
+    grammars = ("c", "cpp") if language == "header" else (language,)
+    return min((list(dict.fromkeys(_tree(grammar, text))) for grammar in grammars), key=len)[:_MOST]
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    language, (after, before) = json.load(sys.stdin)
+    found = _errors(language, after)
+    print(json.dumps([found, _errors(language, before) if found and before.strip() else []]))
+
+
+if __name__ == "__main__":
+    main()

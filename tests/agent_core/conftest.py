@@ -1,0 +1,8 @@
+import pytest
+
+from support.tool_calls import Hands
+
+
+@pytest.fixture
+async def hands(make_agent, server):
+    return Hands(await make_agent({"snapshots.enabled": False}, answers="yes"), server)

@@ -1,0 +1,69 @@
+import os
+import re
+import tracemalloc
+
+import pytest
+
+from support.tool_calls import lay_out
+
+
+async def test_following_the_footers_gives_the_whole_file(hands, project):
+    lines = [f"line {n} " + "长" * (70_000 if n == 900 else n % 50) for n in range(1, 2001)]
+    lay_out(project, {"f": "\r\n".join(lines)})
+    found, place = {}, {}
+    while True:
+        text = (await hands.agent.call("read_file", {"path": "f", **place})).text
+        assert len(text) <= 30_000
+        for number, piece in re.findall(r"(?m)^(\d+)│(.*)", text):
+            found[number] = found.get(number, "") + piece
+        if not (place := dict(re.findall(r"(offset|column)=(\d+)", text))):
+            break
+    assert list(found.values()) == lines
+
+
+@pytest.mark.parametrize(
+    ("unit", "place", "start"),
+    [(b"123456789\n", {"offset": 3_999_999}, "3999999│123456789\n"), (b"0123456789", {"column": 39_999_998}, "1│789")],
+)
+async def test_a_huge_file_or_line_is_never_held_whole(hands, project, unit, place, start):
+    lay_out(project, {"f": unit * 4_000_000})
+    tracemalloc.start()
+    try:
+        result = await hands.agent.call("read_file", {"path": "f", **place})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert result.text.startswith(start)
+    assert peak < 20_000_000
+
+
+async def test_what_is_not_text_is_described(hands, project):
+    lay_out(project, {"image": b"\x89PNG\r\n\x1a\n" + bytes(2000), "zeros": bytes(64), "empty": "", "main.py": "a\n"})
+    os.mkfifo(project / "pipe")
+    expected = {
+        "image": "binary file of 2.0 KB",
+        "zeros": "binary file",
+        "pipe": "named pipe",
+        ".": "list_dir",
+        "empty": "empty",
+        "mian.py": "Its folder has main.py",
+    }
+    for path, said in expected.items():
+        assert said in (await hands.read_file(path=path)).text
+    hands.agent.policy.add_dir("/dev")
+    assert "a device" in (await hands.read_file(path="/dev/zero")).text
+
+
+async def test_offset_and_limit_choose_lines_and_bad_ones_are_explained(hands, project):
+    lay_out(project, {"f": "a\n\tb\x0cc\n\nd\n"})
+    assert (await hands.read_file(path="f", offset=2, limit=2)).text.startswith(
+        "2│\tb\x0cc\n3│\n[Shown: lines 2-3 of 4"
+    )
+    assert "has 4 lines" in (await hands.read_file(path="f", offset=5)).text
+    assert "negative" in (await hands.read_file(path="f", offset=-1)).text
+
+
+async def test_a_small_window_gets_small_pages(make_agent, project):
+    lay_out(project, {"f": "some words\n" * 5000})
+    agent = await make_agent({"context_window": 8000})
+    assert 3000 < len((await agent.call("read_file", {"path": "f"})).text) <= 4000
