@@ -33,7 +33,8 @@ class KeptFamily:
     """On POSIX, the keeper script is the parent of them all."""
 
     def __init__(self, argv: Sequence[str], environ: Mapping[str, str], spawn: Spawn) -> None:
-        self._orders = marshal.dumps((list(argv), dict(environ)))
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in environ.items()}
+        self._orders = marshal.dumps((list(map(os.fsencode, argv)), variables))
         self._leader = 0
         self._channel, theirs = socket.socketpair()
         keeper = [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py"), str(theirs.fileno())]

@@ -38,7 +38,7 @@ def main(channel: int) -> None:
     try:
         leader = os.posix_spawn(argv[0], argv, environ, setpgroup=0, setsigdef=ignored)
     except OSError as error:
-        print(f"Cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
+        print(f"Cannot run {os.fsdecode(argv[0])}: {error.strerror}", file=sys.stderr)
         sys.exit(126)
     os.closerange(0, 3)
     start_new_thread(_end_on_hang_up, (channel, leader))

@@ -37,7 +37,7 @@ class Process:
         self._feeding = threading.Lock()
         self._listening = True
         spawn = partial(
-            subprocess.Popen,
+            subprocess.Popen[bytes],
             cwd=folder,
             env=environ,
             bufsize=0,

@@ -14,7 +14,7 @@ from jace.agent_core.settings.config import Config
 _TMP, _RUN = Path("/tmp"), Path("/run")
 # Without --die-with-parent, what a command leaves running goes on as a job. The keeper still ends it.
 _ISOLATION = ("--unshare-all", "--new-session", "--cap-drop", "ALL", "--setenv", "TMPDIR", str(_TMP))
-_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+_SYSTEM = {Path("/"): ("--ro-bind", "/"), Path("/dev"): ("--dev",), Path("/proc"): ("--proc",), _RUN: ("--tmpfs",)}
 
 
 def unavailable(why: str) -> SettingsError:
@@ -37,12 +37,14 @@ class Sandbox:
         home = config.origin.user_home
         self._hidden = [config.home, config.folder("state"), config.file, home / ".env"]
         # These stay readable even when they lie under /tmp or /run. NixOS keeps its programs in the last.
-        self._needed = [home, Path(sys.prefix), Path(sys.base_prefix), _RUN / "current-system"]
+        own = (sys.prefix, sys.base_prefix, Path(__file__).parent, Path(__file__).resolve().parent)
+        self._needed = [home, *map(Path, own), _RUN / "current-system"]
         self._tmp = tempfile.TemporaryDirectory(prefix="jace-sandbox-", ignore_cleanup_errors=True)
 
     def wrap(self, argv: Sequence[str], root: Path) -> list[str]:
-        writable = [root, *self.added]
-        mounts: dict[Path, tuple[str, ...]] = {_TMP: ("--bind", self._tmp.name), _RUN: ("--tmpfs",)}
+        # A command could swap an added folder for a link to somewhere else.
+        writable = [root, *(path for path in self.added if os.path.realpath(path) == str(path))]
+        mounts: dict[Path, tuple[str, ...]] = {**_SYSTEM, _TMP: ("--bind", self._tmp.name)}
         for path in self._needed:
             if path.exists() and _replaced(path) and not _inside(path, writable):
                 mounts.setdefault(path, ("--ro-bind", str(path)))
@@ -55,7 +57,7 @@ class Sandbox:
         # Outer folders first, so that the rule for an inner one wins.
         options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]
         options += [word for path, how in mounts.items() if how == ("--tmpfs",) for word in ("--remount-ro", str(path))]
-        return [self._program, *_ISOLATION, *_SYSTEM, *options, "--chdir", str(root), "--", *argv]
+        return [self._program, *_ISOLATION, *options, "--chdir", str(root), "--", *argv]
 
     def close(self) -> None:
         self._tmp.cleanup()

@@ -52,7 +52,7 @@ async def _log(agent: Agent, job: Job) -> Outcome:
         return Outcome(Report(title=job.news, text="No output."))
     text = job.run.output.latest if job.run else await asyncio.to_thread(_tail, path)
     if len(text.encode()) < path.stat().st_size:
-        text = f"[This is the end of {path}]\n{text}"
+        text = f"[Only the end is shown. The log is {path}]\n{text}"
     return Outcome(Report(title=job.news, text=text.rstrip("\n")))
 
 

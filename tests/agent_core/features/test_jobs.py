@@ -121,6 +121,7 @@ async def test_an_unknown_job_is_explained(agent, server):
     assert "Give the id" in await result_of(agent, server, job(action="stop"))
 
 
+@pytest.mark.installed
 @pytest.mark.parametrize("how", [None, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=str)
 async def test_nothing_outlives_jace_and_a_resumed_session_knows(make_agent, server, project, how):
     sleepers = Sleepers()

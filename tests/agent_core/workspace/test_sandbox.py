@@ -58,6 +58,13 @@ async def test_a_folder_added_later_is_writable(agent, server, outside):
     assert (outside / "made").exists()
 
 
+@pytest.mark.parametrize("ripgrep", [True, False])
+async def test_searching_still_works(bubblewrap, make_agent, project, ripgrep):
+    (project / "a.txt").write_text("needle\n")
+    agent = await make_agent(SANDBOX | {"tools.ripgrep": ripgrep})
+    assert "a.txt" in (await agent.call("grep_code", {"pattern": "needle"})).text
+
+
 async def test_tmp_is_private_and_lasts_between_commands(agent, outside):
     path = Path("/tmp", outside.name)
     await shell(agent, f"echo kept > {path}")
