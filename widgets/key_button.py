@@ -1,10 +1,26 @@
 """A one-line button that shows the key which does the same."""
 
+from dataclasses import dataclass
+
 from textual.content import Content
-from textual.widgets import Button
+from textual.message import Message
+from textual.widgets import Static
 
 
-class KeyButton(Button, can_focus=False):
+class KeyButton(Static):
+    ALLOW_SELECT = False
+
+    @dataclass
+    class Pressed(Message):
+        key: str
+
     def __init__(self, key: str, label: str, *, main: bool = False) -> None:
-        super().__init__(Content.assemble((key, "bold"), " ", label), compact=True, classes="-main" if main else "")
+        super().__init__(classes="-main" if main else "")
         self.key = key
+        self.set_label(label)
+
+    def set_label(self, label: str) -> None:
+        self.update(Content.assemble((self.key, "bold" if self.has_class("-main") else "bold $primary"), " ", label))
+
+    def on_click(self) -> None:
+        self.post_message(self.Pressed(self.key))

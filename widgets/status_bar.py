@@ -1,4 +1,4 @@
-"""One line: the model, mode, running state, context use, folder and the keys that fit the moment."""
+"""One line: the model, mode, running state, context use, cost, folder and the keys that fit the moment."""
 
 import time
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from textual.widget import Widget
 
 from jace.agent_core.events import (
     MAIN,
-    Cleared,
     ContextMeasured,
     Event,
     QuestionAnswered,
@@ -20,13 +19,15 @@ from jace.agent_core.events import (
     TurnEnded,
     TurnStarted,
 )
-from jace.agent_core.text import one_line, tokens
+from jace.agent_core.text import one_line
+from jace.widgets.sidebar.context import context_use
+from jace.widgets.sidebar.cost import Bill
+from jace.widgets.sidebar.panel import spread
+from jace.widgets.welcome import short_folder
 
-_IDLE_KEYS = (("/help", "commands"), ("ctrl+j", "new line"), ("ctrl+o", "open all"), ("ctrl+d", "quit"))
-_RUNNING_KEYS = (("esc", "stop"), ("enter", "steer"), ("ctrl+o", "open all"))
-_ASKING_KEYS = (("esc", "stop"), ("ctrl+o", "open all"))
-_NEARLY_FULL = 0.8
-_GAP = 2
+_GAP = Content("   ")
+_DOT = Content(" · ")
+_FLASH_SECONDS = 3
 
 
 class StatusBar(Widget):
@@ -36,14 +37,17 @@ class StatusBar(Widget):
         super().__init__()
         self._status: StatusChanged | None = None
         self._measured: ContextMeasured | None = None
+        self._bill = Bill()
         self._started: float | None = None
         self._questions: set[str] = set()
         self._clock: Timer | None = None
-        self._flash = ""
+        self._hints: Sequence[tuple[str, str]] = ()
+        self._flash: tuple[str, Timer] | None = None
 
     def apply(self, events: Sequence[Event]) -> None:
         before = self._shown()
         for event in events:
+            self._bill = self._bill.plus(event)
             match event:
                 case StatusChanged():
                     self._status = event
@@ -61,29 +65,36 @@ class StatusBar(Widget):
                 case SessionStarted():
                     self._measured = self._started = None
                     self._questions.clear()
-                case Cleared():
-                    self._measured = None
         if self._shown() != before:
             self._wind_clock()
             self.refresh()
 
+    def hint(self, hints: Sequence[tuple[str, str]]) -> None:
+        """Keys and what they do, the most useful first."""
+        if hints != self._hints:
+            self._hints = hints
+            self.refresh()
+
     def flash(self, text: str) -> None:
-        """Show `text` in place of the key hints; empty text brings them back."""
-        self._flash = text
+        """Show `text` for a moment in place of the key hints."""
+        if self._flash:
+            self._flash[1].stop()
+        self._flash = (one_line(text), self.set_timer(_FLASH_SECONDS, lambda: self.flash(""))) if text else None
         self.refresh()
 
     def render(self) -> Content:
         width = self.size.width
-        hints = self._hints()
-        facts = self._facts(width - hints[0].cell_length - _GAP)
-        room = width - facts.cell_length - _GAP
-        while len(hints) > 1 and Content("   ").join(hints).cell_length > room:
+        if self._flash:
+            hints = [Content.styled(self._flash[0], "$primary").truncate(width - 2, ellipsis=True)]
+        else:
+            hints = [Content.assemble((key, "$foreground"), " ", action) for key, action in self._hints] or [Content()]
+        facts = self._facts(width - hints[0].cell_length - _GAP.cell_length)
+        while len(hints) > 1 and _GAP.join([facts, *hints]).cell_length > width:
             hints.pop()
-        keys = Content("   ").join(hints)
-        return Content.assemble(facts, " " * (width - facts.cell_length - keys.cell_length), keys)
+        return spread(facts, _GAP.join(hints), width)
 
     def _shown(self) -> tuple[object, ...]:
-        return self._status, self._measured, self._started, bool(self._questions)
+        return self._status, self._measured, self._bill, self._started, bool(self._questions)
 
     def _wind_clock(self) -> None:
         ticking = self._started is not None and not self._questions
@@ -98,16 +109,16 @@ class StatusBar(Widget):
         if (status := self._status) is None:
             return Content()
         model = Content.styled(one_line(status.model) or "no model", "$foreground" if status.model else "$warning")
-        middle = [part for part in (Content(one_line(status.mode)), self._state(), self._context_use()) if part]
-        folder = Path(status.folder)
-        whole = Path("~", folder.relative_to(Path.home())) if folder.is_relative_to(Path.home()) else folder
-        dot = Content(" · ")
-        facts = dot.join([model, *middle, Content(one_line(str(whole)))])
-        if facts.cell_length <= width and len(str(whole)) <= self.size.width // 4:
+        context = context_use(self._measured) if self._measured and status.model else Content()
+        middle = [
+            part for part in (Content(one_line(status.mode)), self._state(), context, Content(self._bill.total)) if part
+        ]
+        folder = short_folder(status.folder)
+        facts = _DOT.join([model, *middle, Content(folder)])
+        if facts.cell_length <= width and len(folder) <= self.size.width // 4:
             return facts
-        rest = dot.join([Content(), *middle, Content(one_line(folder.name or str(folder), 20))])
-        model = model.truncate(max(12, width - rest.cell_length), ellipsis=True)
-        return (model + rest).truncate(max(1, width), ellipsis=True)
+        rest = _DOT.join([Content(), *middle, Content(one_line(Path(folder).name or folder, 20))])
+        return model.truncate(max(12, width - rest.cell_length), ellipsis=True) + rest
 
     def _state(self) -> Content:
         if self._questions:
@@ -116,18 +127,3 @@ class StatusBar(Widget):
             return Content()
         minutes, seconds = divmod(max(0, int(time.time() - self._started)), 60)
         return Content.styled(f"running {f'{minutes} min ' if minutes else ''}{seconds} s", "$primary")
-
-    def _context_use(self) -> Content:
-        if (measured := self._measured) is None:
-            return Content()
-        used = ("~" if measured.estimated else "") + tokens(measured.used)
-        if not measured.window:
-            return Content(f"{used} tokens")
-        text = f"{used}/{tokens(measured.window)}"
-        return Content.styled(text, "$warning") if measured.used > measured.window * _NEARLY_FULL else Content(text)
-
-    def _hints(self) -> list[Content]:
-        if self._flash:
-            return [Content.styled(self._flash, "$warning")]
-        keys = _ASKING_KEYS if self._questions else _IDLE_KEYS if self._started is None else _RUNNING_KEYS
-        return [Content.assemble((key, "$foreground"), " ", action) for key, action in keys]

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
-from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import Input, Static
 
-from jace.agent_core.text import one_line, printable
+from jace.agent_core.questions import Option
+from jace.agent_core.text import printable
+from jace.widgets.picker import Picker
 
 T = TypeVar("T")
-_LABEL_WIDTH = 48
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,6 @@ class Step(Vertical):
 class PickStep(Step, Generic[T]):
     """Typing filters the rows. With `typed`, text that names no row can be picked too."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move('cursor_up')"),
-        Binding("down", "move('cursor_down')"),
-        Binding("pageup", "move('page_up')"),
-        Binding("pagedown", "move('page_down')"),
-    ]
-
     def __init__(
         self,
         lead: str,
@@ -59,51 +52,22 @@ class PickStep(Step, Generic[T]):
         picked: Callable[[T], object],
         *,
         note: str = "",
-        placeholder: str = "Type to filter",
-        typed: Callable[[str], Row[T]] | None = None,
+        placeholder: str = "Type to search",
+        typed: Callable[[str], T] | None = None,
     ) -> None:
         super().__init__(lead, "↑↓ move · enter choose", note)
         self._rows, self._picked, self._typed = rows, picked, typed
-        self._shown: list[Row[T]] = []
-        self._filter = _input(Field("", placeholder=placeholder))
-        self._list = OptionList()
-        self._list.can_focus = False
+        options = [Option(value=str(index), label=row.label, note=row.note) for index, row in enumerate(rows)]
+        self._picker = Picker(options, placeholder=placeholder, typed=_as_typed if typed else None)
 
     def compose(self) -> ComposeResult:
-        yield from (Static(self._lead, classes="lead"), self._filter, self._list)
+        yield from (Static(self._lead, classes="lead"), self._picker)
 
-    def on_mount(self) -> None:
-        self._show("")
-
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self._show(event.value.strip())
-
-    def on_input_submitted(self) -> None:
-        if self._list.highlighted is not None:
-            self._picked(self._shown[self._list.highlighted].value)
-
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._picked(self._shown[event.option_index].value)
-
-    async def action_move(self, how: str) -> None:
-        await self._list.run_action(how)
-
-    def _show(self, text: str) -> None:
-        words = text.casefold().split()
-        found = [row for row in self._rows if all(word in f"{row.label} {row.note}".casefold() for word in words)]
-        self._shown = sorted(found, key=lambda row: row.label != text)
-        if text and self._typed and all(row.label != text for row in found):
-            self._shown.append(self._typed(text))
-        width = min(_LABEL_WIDTH, max((cell_len(row.label) for row in self._shown), default=0))
-        self._list.set_options(
-            Content.assemble(
-                one_line(row.label),
-                " " * (max(0, width - cell_len(row.label)) + 3),
-                (one_line(row.note), "$text-muted"),
-            )
-            for row in self._shown
-        )
-        self._list.highlighted = 0 if self._shown else None
+    def on_picker_picked(self, message: Picker.Picked) -> None:
+        if message.option.value:
+            self._picked(self._rows[int(message.option.value)].value)
+        elif self._typed:
+            self._picked(self._typed(message.option.label))
 
 
 class FormStep(Step):
@@ -125,6 +89,10 @@ class FormStep(Step):
 
     def on_input_submitted(self) -> None:
         self._filled(*(field.value.strip() for field in self._inputs))
+
+
+def _as_typed(text: str) -> Option:
+    return Option(value="", label=text, note="use it as typed")
 
 
 def _input(field: Field) -> Input:

@@ -1,139 +1,239 @@
 """The full-screen session: composes the panes, feeds them the bus, and passes on what the user does."""
 
 import asyncio
+import os
+import time
 from collections.abc import Sequence
+from importlib.metadata import version
 from importlib.resources import files
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol, get_args
 
-from textual import events, work
-from textual.app import App, ComposeResult
+from textual import events, on, work
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.timer import Timer
+from textual.containers import Horizontal, Vertical
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
-from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events import Event
 from jace.agent_core.llm.client import preload
-from jace.app.commands.dispatch import is_command, run_command
+from jace.agent_core.settings.sections.permissions import PermissionMode
+from jace.app.commands.command import Outcome
+from jace.app.commands.dispatch import run_command
+from jace.app.notifications import notification
+from jace.app.theme_files import starting_theme
+from jace.app.tui import keys, panels
+from jace.app.tui.arrangement import Arrangement
+from jace.app.tui.composer import Composer
+from jace.app.tui.faults import SturdyApp
+from jace.app.tui.hints import hints, tips
 from jace.themes.palette import PALETTES, Palette, textual_theme
-from jace.widgets.prompt.inbox import Inbox
-from jace.widgets.prompt.prompt import Prompt
 from jace.widgets.questions.queue import QuestionQueue
+from jace.widgets.sidebar.panel import Panel
+from jace.widgets.sidebar.sidebar import Sidebar
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.transcript import Transcript
+from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal
 
 _FRAME = 1 / 30
-_SECOND_PRESS = 2.0
+_SECOND_PRESS = 3.0
 
 
 class Pane(Protocol):
     def apply(self, events: Sequence[Event]) -> None: ...
 
 
-class JaceApp(App[None], inherit_bindings=False):
+class JaceApp(SturdyApp):
     CSS_PATH = str(files("jace.themes") / "jace.tcss")
     TITLE = "Jace"
     AUTO_FOCUS = "Prompt"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "cancel"),
-        Binding("ctrl+c", "interrupt", priority=True),
-        Binding("ctrl+o", "toggle_blocks"),
-        Binding("pageup", "page(-1)", priority=True),
-        Binding("pagedown", "page(1)", priority=True),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
     def __init__(self, agent: Agent) -> None:
         """The agent must be started."""
         super().__init__()
         self.agent = agent
         ui = agent.config.settings.ui
-        palette = _palette(ui.theme)
-        theme = textual_theme(palette)
-        self.register_theme(theme)
-        self.theme = theme.name
-        self.transcript = Transcript(palette, agent.read_blob)
-        self.prompt = Prompt(ui.prompt_lines)
+        self.keymap = keys.Keymap(ui.keys)
+        self._keymap = self.keymap.changes
+        if "escape" not in self._keymap.get("app.cancel", "escape"):
+            # Only Esc is shared with the prompt. Another key must get here before the prompt's editing keys do.
+            self._bindings.key_to_bindings["escape"] = [Binding("escape", "cancel", id="app.cancel", priority=True)]
+        palette, self._theme_problem = starting_theme(agent.config)
+        self.palette = palette = self._use_theme(palette)
+        self.welcome = Welcome(version("jace"), tips(self.keymap))
+        self.welcome.display = not agent.has_turns
+        self.transcript = Transcript(
+            palette,
+            agent.read_blob,
+            blob_path=lambda name: agent.context().blobs.path(name),
+            copy_on_select=ui.copy_on_select,
+        )
+        self.composer = Composer(agent, palette)
+        self.prompt = self.composer.prompt
         self.questions = QuestionQueue(self.prompt, palette, agent.is_open, ui.typing_pause, ui.answer_delay)
-        self.inbox = Inbox()
+        self.sidebar = Sidebar(self.keymap.label)
         self.status_bar = StatusBar()
-        self._panes: tuple[Pane, ...] = (self.transcript, self.inbox, self.questions, self.prompt, self.status_bar)
-        self._quit_offer: Timer | None = None
+        self.arrangement = Arrangement(self)
+        self._quit_offered_until = 0.0
 
     def compose(self) -> ComposeResult:
-        yield from (self.transcript, self.inbox, self.questions, self.prompt, self.status_bar)
+        yield Horizontal(Vertical(self.welcome, self.transcript, self.questions, self.composer), self.sidebar)
+        yield self.status_bar
 
     def on_mount(self) -> None:
+        self.arrangement.follow_settings()
         self._follow_bus()
         self._get_ready()
 
+    def on_ready(self) -> None:
+        self.run_worker(preload, thread=True, exit_on_error=False)
+        # After the session's own events, the first of which clears the transcript.
+        for problem in filter(None, (self._theme_problem, *self.keymap.problems)):
+            self.call_after_refresh(self.show_fault, problem)
+
+    def on_resize(self) -> None:
+        self.call_later(self.arrangement.follow_settings)
+
+    # What panels may use
+
+    def set_palette(self, palette: Palette) -> None:
+        self.palette = self._use_theme(palette)
+        for pane in (self.transcript, self.questions, self.composer):
+            pane.set_palette(self.palette)
+
+    def flash(self, text: str) -> None:
+        """Say something that needs no record."""
+        if self.status_bar.display:
+            self.status_bar.flash(text)
+        else:
+            self.notify(text, markup=False)
+
+    def show_fault(self, text: str) -> None:
+        self.transcript.show(Report(text=text, failed=True))
+
+    # The bus
+
     @work
     async def _follow_bus(self) -> None:
+        panes: list[Pane] = [
+            self.welcome,
+            self.transcript,
+            self.questions,
+            self.composer,
+            self.sidebar,
+            self.status_bar,
+        ]
         with self.agent.events(after=0) as subscription:
             while batch := await subscription.batch():
-                for pane in self._panes:
-                    pane.apply(batch)
+                for pane in panes:
+                    try:
+                        pane.apply(batch)
+                    except Exception as error:
+                        self.survive(error)
+                self._show_hints()
+                if not self.app_focus:
+                    self._call_user(batch)
                 await asyncio.sleep(_FRAME)
+
+    def _call_user(self, batch: Sequence[Event]) -> None:
+        method = self.agent.config.settings.ui.notify
+        # A resumed session's old events are no news.
+        calls = [call for e in batch if time.time() - e.time < 60 and (call := notification(e, method, os.environ))]
+        if calls and self._driver:
+            self._driver.write(calls[-1])
 
     @work
     async def _get_ready(self) -> None:
-        try:
-            await self.agent.ask_trust()
-        except JaceError as error:
-            self._complain(error)
+        await self.agent.ask_trust()
         if self.agent.endpoint is None:
-            self._open_setup()
+            self.action_panel("setup")
 
-    def on_ready(self) -> None:
-        self.run_worker(preload, thread=True, exit_on_error=False)
+    # What the user does
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._at_home:
-            if self.questions.intercept(event):
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if not self._at_home or self.transcript.has_focus:
+                self.questions.typed_elsewhere(event)
+            elif self.questions.intercept(event):
                 return
-            self._focus_input()
+            elif self.questions.modal and self.questions.armed:
+                self.questions.modal.take_focus()
+            elif not self.composer.has_focus_within:
+                self.screen.set_focus(self.prompt)
         await super().on_event(event)
 
-    def on_prompt_sent(self, message: Prompt.Sent) -> None:
-        if is_command(message.text):
-            self._run_command(message.text)
-        elif self.agent.endpoint is None:
-            self.prompt.restore(message.text)
-            self._open_setup()
-        else:
-            try:
-                self.agent.submit(message.text)
-            except JaceError as error:
-                self.prompt.restore(message.text)
-                self._complain(error)
+    def on_composer_command(self, message: Composer.Command) -> None:
+        self.action_command(message.line)
+
+    def on_composer_sent(self) -> None:
         self.transcript.scroll_end(animate=False)
+
+    def on_composer_needs_model(self) -> None:
+        self.action_panel("setup")
+
+    def on_composer_keys_wanted(self) -> None:
+        self.action_command("/keys")
+
+    def on_panel_opened(self, message: Panel.Opened) -> None:
+        self.action_command(message.command)
 
     def on_question_modal_answered(self, message: "QuestionModal.Answered") -> None:
         self.agent.answer(message.question_id, message.answer)
 
+    @on(Composer.HintsChanged)
+    @on(QuestionQueue.Changed)
+    @on(events.DescendantFocus)
+    def _show_hints(self) -> None:
+        self.status_bar.hint(hints(self))
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._at_home or action not in ("cancel", "toggle_blocks", "page")
+        """Over another screen, the session's keys are that screen's to use."""
+        return self._at_home or action in ("interrupt", "quit", "flip", "focus_next", "focus_previous")
+
+    def action_command(self, line: str) -> None:
+        self.run_worker(self._run_command(line), group="commands")
+
+    def action_panel(self, name: str) -> None:
+        if self._at_home:
+            self.run_worker(panels.show(self, Outcome(action=name)), group="commands")
+
+    def action_flip(self, setting: str) -> None:
+        self.run_worker(self.arrangement.switch(setting, None))
+
+    def action_next_mode(self) -> None:
+        modes = get_args(PermissionMode)
+        self.agent.set_permissions(modes[(modes.index(self.agent.policy.mode) + 1) % len(modes)])
 
     def action_cancel(self) -> None:
         self.workers.cancel_group(self, "commands")
         self.agent.cancel()
 
     def action_interrupt(self) -> None:
+        if self._at_home and self.transcript.copy_selection():
+            return
         if self._at_home and self.prompt.text:
             self.prompt.clear()
-        elif self._quit_offer:
+        elif time.monotonic() < self._quit_offered_until:
             self.exit()
         else:
-            self.action_cancel()
-            self.status_bar.flash("ctrl+c again to quit")
-            self._quit_offer = self.set_timer(_SECOND_PRESS, self._withdraw_quit_offer)
+            if self._at_home:
+                self.action_cancel()
+            self.flash(f"{self.keymap.label('app.interrupt')} again to quit")
+            self._quit_offered_until = time.monotonic() + _SECOND_PRESS
 
     def action_toggle_blocks(self) -> None:
         self.transcript.toggle_all()
+
+    def action_search(self) -> None:
+        self.transcript.open_search()
+
+    def action_browse(self) -> None:
+        self.transcript.browse()
 
     def action_page(self, direction: int) -> None:
         if not (self.questions.modal and self.questions.armed and self.questions.modal.page(direction)):
@@ -143,36 +243,27 @@ class JaceApp(App[None], inherit_bindings=False):
     def _at_home(self) -> bool:
         return len(self.screen_stack) == 1 and self.prompt.is_mounted
 
-    def _focus_input(self) -> None:
-        """A click on the transcript must not leave typing with nowhere to go."""
-        if self.questions.modal and self.questions.armed:
-            self.questions.modal.take_focus()
-        elif self.focused is not self.prompt:
-            self.screen.set_focus(self.prompt)
-
-    def _withdraw_quit_offer(self) -> None:
-        self._quit_offer = None
-        self.status_bar.flash("")
-
-    @work(group="commands")
     async def _run_command(self, line: str) -> None:
-        outcome = await run_command(self.agent, line)
+        outcome = await run_command(self.agent, line, can_do=panels.exists)
         if outcome.action == "exit":
             self.exit()
-        elif outcome.action == "setup":
-            self._open_setup()
+        elif panels.exists(outcome.action):
+            await panels.show(self, outcome)
+        if outcome.prompt:
+            self._submit(outcome.prompt)
 
-    def _open_setup(self) -> None:
-        from jace.app.tui.setup.screen import SetupScreen
+    def _submit(self, text: str) -> None:
+        if self.agent.endpoint is None:
+            self.prompt.restore(text)
+            self.action_panel("setup")
+        else:
+            self.agent.submit(text)
 
-        if len(self.screen_stack) == 1:
-            self.push_screen(SetupScreen(self.agent))
-
-    def _complain(self, error: JaceError) -> None:
-        self.transcript.show(Report(text=str(error), failed=True))
-
-
-def _palette(name: str) -> Palette:
-    if name not in PALETTES:
-        raise SettingsError(f"There is no theme {name!r}. Set ui.theme to one of: {', '.join(PALETTES)}.")
-    return PALETTES[name]
+    def _use_theme(self, palette: Palette) -> Palette:
+        palette = PALETTES["terminal"] if self.no_color else palette
+        theme = textual_theme(palette)
+        self.register_theme(theme)
+        self.theme = theme.name
+        # A file that was edited keeps its theme's name.
+        self.mutate_reactive(JaceApp.theme)
+        return palette

@@ -2,33 +2,37 @@
 
 import asyncio
 import contextlib
+import os
 import shlex
 import signal
 import sys
 from pathlib import Path
 
-from textual import _xterm_parser
-
 from jace.agent_core.agent import Agent
 from jace.agent_core.text import printable
-from jace.app.tui.app import JaceApp
+from jace.app.tui import input_methods
 
 
 def run_tui(agent: Agent) -> int:
     """Start the agent, show it and close it. Returns the exit code; raises `JaceError` when it cannot start."""
-    # An input method commits a whole phrase as one key sequence, far longer than Textual waits for.
-    _xterm_parser._MAX_SEQUENCE_SEARCH_THRESHOLD = 4096
+    input_methods.before_import()
+    input_methods.prepare()
+    # By its convention an empty NO_COLOR is not set, but Textual takes it to be.
+    if os.environ.get("NO_COLOR") == "":
+        del os.environ["NO_COLOR"]
     return asyncio.run(_run(agent))
 
 
 async def _run(agent: Agent) -> int:
+    from jace.app.tui.app import JaceApp
+
     try:
         await agent.start()
         app = JaceApp(agent)
         if sys.platform != "win32":
-            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
                 asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
-        await app.run_async()
+        await app.run_async(mouse=agent.config.settings.ui.mouse)
     finally:
         await agent.close()
     if agent.has_turns:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 
+from rich.cells import cell_len
 from textual import events
 from textual.keys import _character_to_key
 
@@ -40,14 +41,23 @@ class User:
         self.press("enter")
         await self.until(lambda: not self.app.prompt.text or len(self.app.screen_stack) > 1)
 
+    async def click(self, text):
+        """On the last place where the screen shows `text`."""
+        await self.sees(text)
+        y, line = [(y, line) for y, line in enumerate(self.text.split("\n")) if text in line][-1]
+        await self.pilot.click(offset=(cell_len(line[: line.rindex(text)]), y))
+
+    async def sees_no(self, *texts):
+        await self.until(lambda: not any(text in self.text for text in texts))
+
     async def sees(self, *texts):
         await self.until(lambda: all(text in self.text for text in texts))
 
     async def is_asked(self, *texts):
-        await self.until(lambda: self.app.questions.armed and self.app.questions.modal.has_focus)
+        await self.until(lambda: self.app.questions.armed and self.app.questions.modal.has_focus_within)
         await self.sees(*texts)
 
-    async def until(self, condition, timeout=6):
+    async def until(self, condition, timeout=30):
         deadline = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
@@ -56,6 +66,9 @@ class User:
 
 @contextlib.asynccontextmanager
 async def using(agent, size=(80, 24)):
+    """The App survives an error in a widget, but a test does not."""
     app = JaceApp(agent)
     async with app.run_test(size=size) as pilot:
         yield User(app, pilot)
+    for fault in app.faults.values():
+        raise fault

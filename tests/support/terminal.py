@@ -17,10 +17,12 @@ import pyte
 ENTER, ESCAPE, CTRL_C, CTRL_D = "\r", "\x1b", "\x03", "\x04"
 # pyte would print the tail of the kitty keyboard requests as text.
 _UNKNOWN_TO_PYTE = (b"\x1b[<u", b"\x1b[>25u", b"\x1b[>1u")
+# Read at import, because each test runs with a cleared environment.
+_PROGRAMS = Path(os.environ.get("JACE_TEST_BIN") or Path(sys.executable).parent).absolute()
 
 
 def installed(program):
-    return str(Path(sys.executable).with_name(program))
+    return str(_PROGRAMS / program)
 
 
 class Terminal:

@@ -3,37 +3,39 @@
 from typing import ClassVar
 
 from msgspec.structs import replace
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
-from textual.widgets import Button, Static
+from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer, Approval
+from jace.agent_core.questions import Answer, Approval, Scope
 from jace.agent_core.text import revealed
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.key_button import KeyButton
 from jace.widgets.questions import arguments
-from jace.widgets.questions.modal import Details, QuestionModal
+from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.questions.preview import Preview
 
 _CHOICES = {"y": "yes", "a": "always", "n": "no", "s": "skip", "m": "modify"}
 _LABELS = {"y": "Approve", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}
 _RISKS = {"safe": ("safe", "$success"), "medium": ("medium risk", "$warning"), "high": ("high risk", "bold $error")}
+_SCOPES: dict[Scope, str] = {"session": "this session", "project": "this project", "user": "all your projects"}
 _PATH_IN_TITLE = 40
 
 
 class ApprovalModal(QuestionModal):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back"), Binding("tab", "next_scope")]
 
     def __init__(self, asked: QuestionAsked, approval: Approval, palette: Palette) -> None:
         shown = approval.display
         self._command = arguments.command_of(approval)
         subject = revealed(shown.subject)
         # A title is cut to fit, and what the user approves must not be.
-        self._subject = "" if len(subject) <= _PATH_IN_TITLE and "\n" not in subject else subject
+        self._subject = "" if cell_len(subject) <= _PATH_IN_TITLE and "\n" not in subject else subject
         name = "a command" if self._command is not None else "" if self._subject else subject
         choices = {key: choice for key, choice in _CHOICES.items() if choice != "always" or approval.rules}
         super().__init__(asked, f"{shown.verb} {name}".strip() + "?", {**choices, "enter": "yes"})
@@ -41,6 +43,8 @@ class ApprovalModal(QuestionModal):
         self._palette = palette
         self._modifying = False
         self._editor = Editor()
+        self._scope: Scope = "session"
+        self._rules = Static(self._rules_text(), classes="rules")
         self.add_class(f"-{approval.risk}")
 
     def compose(self) -> ComposeResult:
@@ -51,8 +55,7 @@ class ApprovalModal(QuestionModal):
         yield Details(*self._details())
         with VerticalGroup(id="choosing"):
             if approval.rules:
-                rules = (revealed(", ".join(approval.rules)), "$foreground")
-                yield Static(Content.assemble("Approve all allows ", rules, " for this session"), classes="rules")
+                yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"))
             with HorizontalGroup(classes="buttons"):
                 for key, label in _LABELS.items():
                     if key in self.choices:
@@ -70,8 +73,13 @@ class ApprovalModal(QuestionModal):
         elif choice == "modify":
             title = "Arguments, as JSON" if self._command is None else "Command"
             self._edit(f"{title} (ctrl+j for a new line)", arguments.as_text(self._approval), "Run", modifying=True)
+        elif choice == "always":
+            self.answer(Answer(choice=choice, scope=self._scope))
         else:
             super().choose(choice)
+
+    def hints(self) -> Hints:
+        return [("esc", "stop"), ("↑↓", "scroll")]
 
     def take_focus(self) -> None:
         self.screen.set_focus(self._editor if self.editing else self)
@@ -79,18 +87,22 @@ class ApprovalModal(QuestionModal):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "back" or self.editing
 
+    def action_next_scope(self) -> None:
+        if not self.editing:
+            scopes = list(_SCOPES)
+            self._scope = scopes[(scopes.index(self._scope) + 1) % len(scopes)]
+            self._rules.update(self._rules_text())
+
     def action_back(self) -> None:
         self.editing = False
         self.remove_class("-editing", "-modifying")
         self.take_focus()
 
-    def on_button_pressed(self, event: Button.Pressed) -> None:
-        if isinstance(event.button, KeyButton) and self.editing:
+    def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
+        actions = {"enter": self._editor.submit, "esc": self.action_back, "tab": self.action_next_scope}
+        if event.key in actions:
             event.prevent_default()
-            if event.button.key == "enter":
-                self._editor.submit()
-            elif event.button.key == "esc":
-                self.action_back()
+            actions[event.key]()
 
     def on_editor_submitted(self, event: Editor.Submitted) -> None:
         if not self._modifying:
@@ -100,6 +112,12 @@ class ApprovalModal(QuestionModal):
             self.answer(Answer(choice="modify", data=arguments.from_text(self._approval, event.text)))
         except ValueError as error:
             self._complain(str(error))
+
+    def _rules_text(self) -> Content:
+        rules = revealed(", ".join(self._approval.rules))
+        return Content.assemble(
+            "Approve all allows ", (rules, "$foreground"), " in ", (_SCOPES[self._scope], "$primary")
+        )
 
     def _details(self) -> ComposeResult:
         shown = self._approval.display
@@ -116,7 +134,7 @@ class ApprovalModal(QuestionModal):
         self._editor.border_title = Content(title)
         self._editor.load_text(text)
         self._editor.move_cursor(self._editor.document.end)
-        self.query_one("#editing .-main", Button).label = Content.assemble(("enter", "bold"), " ", verb)
+        self.query_one("#editing .-main", KeyButton).set_label(verb)
         self._complain("")
         self.take_focus()
 

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup
@@ -9,14 +10,14 @@ from textual.content import Content
 from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer, Confirm
+from jace.agent_core.questions import Confirm
 from jace.agent_core.text import revealed
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.questions.modal import Details, QuestionModal
 from jace.widgets.questions.preview import Preview
 
-_TITLE_FITS = 70
+_TITLE_FITS = 64
 
 
 class ConfirmModal(QuestionModal):
@@ -25,7 +26,7 @@ class ConfirmModal(QuestionModal):
     def __init__(self, asked: QuestionAsked, confirm: Confirm, palette: Palette) -> None:
         # Trust is not given by a habitual Enter.
         enter = {} if confirm.personal else {"enter": "yes"}
-        fits = len(confirm.title) <= _TITLE_FITS
+        fits = cell_len(confirm.title) <= _TITLE_FITS
         super().__init__(asked, confirm.title if fits else "Confirm", {"y": "yes", "n": "no", **enter})
         self._text = confirm.text if fits else f"{confirm.title}\n{confirm.text}"
         self._confirm = confirm
@@ -33,13 +34,16 @@ class ConfirmModal(QuestionModal):
 
     def compose(self) -> ComposeResult:
         with Details():
-            yield Static(Content(revealed(self._text)))
+            if self._text:
+                yield Static(Content(revealed(self._text)))
             for shown in self._confirm.displays:
-                yield Static(Content.styled(revealed(f"{shown.verb} {shown.subject}  {shown.note}"), "bold"))
-                yield Preview(shown, self._palette)
+                heading = (
+                    (revealed(f"{shown.verb} {shown.subject}"), "bold"),
+                    (f"  {revealed(shown.note)}", "$text-muted"),
+                )
+                yield Static(Content.assemble(*heading), classes="heading")
+                if shown.body:
+                    yield Preview(shown, self._palette)
         with HorizontalGroup(id="choosing", classes="buttons"):
             yield KeyButton("y", "Yes", main=not self._confirm.personal)
             yield KeyButton("n", "No")
-
-    def action_dismiss(self) -> None:
-        self.answer(Answer(choice="no", by="nobody"))

@@ -1,20 +1,18 @@
 """The modal for each kind of question."""
 
-from typing import assert_never
+from collections.abc import Callable
+from typing import Any
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Approval, Confirm
+from jace.agent_core.questions import Approval, Choice, Confirm, Question
 from jace.themes.palette import Palette
 from jace.widgets.questions.approval import ApprovalModal
+from jace.widgets.questions.choice import ChoiceModal
 from jace.widgets.questions.confirm import ConfirmModal
 from jace.widgets.questions.modal import QuestionModal
 
-
-def modal_for(asked: QuestionAsked, palette: Palette) -> QuestionModal:
-    match asked.question:
-        case Approval():
-            return ApprovalModal(asked, asked.question, palette)
-        case Confirm():
-            return ConfirmModal(asked, asked.question, palette)
-        case _:
-            assert_never(asked.question)
+MODALS: dict[type[Question], Callable[[QuestionAsked, Any, Palette], QuestionModal]] = {
+    Approval: ApprovalModal,
+    Choice: ChoiceModal,
+    Confirm: ConfirmModal,
+}

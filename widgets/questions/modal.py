@@ -8,16 +8,30 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup, VerticalScroll
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Button
 
 from jace.agent_core.events import MAIN, QuestionAsked
 from jace.agent_core.questions import Answer
-from jace.agent_core.text import one_line
+from jace.agent_core.text import count, one_line
+from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
+from jace.widgets.questions.preview import Preview
+
+Hints = list[tuple[str, str]]
 
 
 class Details(VerticalScroll, can_focus=False):
-    """The part of a question that may be longer than the screen."""
+    """The part of a question that may be longer than the screen. It says how much is still below."""
+
+    def on_mount(self) -> None:
+        for measure in ("scroll_y", "virtual_size"):
+            self.watch(self, measure, self._say_what_is_below, init=False)
+
+    def on_resize(self) -> None:
+        self._say_what_is_below()
+
+    def _say_what_is_below(self) -> None:
+        below = round(self.max_scroll_y - self.scroll_y)
+        self.border_subtitle = f"↓ {count(below, 'more line')}" if below > 0 else None
 
 
 class QuestionModal(VerticalGroup, can_focus=True):
@@ -29,6 +43,8 @@ class QuestionModal(VerticalGroup, can_focus=True):
         Binding("home", "scroll_details(-1000000)"),
         Binding("end", "scroll_details(1000000)"),
     ]
+    ANSWERS_BY_LETTER: ClassVar[bool] = True
+    """One stray key could answer it, so it takes none for a moment after it opens."""
 
     @dataclass
     class Answered(Message):
@@ -49,7 +65,16 @@ class QuestionModal(VerticalGroup, can_focus=True):
         self.answer(Answer(choice=choice))
 
     def answer(self, answer: Answer) -> None:
-        self.post_message(self.Answered(self.question_id, answer))
+        # A message stops bubbling at its sender, which from the queue's timer would be the queue.
+        self.post_message(self.Answered(self.question_id, answer).set_sender(self))
+
+    def hints(self) -> Hints:
+        """The keys that have no button."""
+        return [("esc", "close"), ("↑↓", "scroll")]
+
+    def set_palette(self, palette: Palette) -> None:
+        for preview in self.query(Preview):
+            preview.set_palette(palette)
 
     def take_focus(self) -> None:
         self.screen.set_focus(self)
@@ -61,8 +86,12 @@ class QuestionModal(VerticalGroup, can_focus=True):
         return details.display and details.max_scroll_y > 0
 
     def action_scroll_details(self, lines: int) -> None:
-        self.query_one(Details).scroll_relative(y=lines, animate=False, immediate=True)
+        for details in self.query(Details):
+            details.scroll_relative(y=lines, animate=False, immediate=True)
 
-    def on_button_pressed(self, event: Button.Pressed) -> None:
-        if isinstance(event.button, KeyButton) and not self.editing:
-            self.choose(self.choices[event.button.key])
+    def action_dismiss(self) -> None:
+        self.answer(Answer(choice="no", by="nobody"))
+
+    def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
+        if event.key in self.choices and not self.editing:
+            self.choose(self.choices[event.key])

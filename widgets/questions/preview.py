@@ -16,6 +16,10 @@ class Preview(Widget):
         self._palette = palette
         self._by_width: dict[int, list[Strip]] = {}
 
+    def set_palette(self, palette: Palette) -> None:
+        self._palette, self._by_width = palette, {}
+        self.refresh()
+
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width))
 

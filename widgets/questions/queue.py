@@ -9,6 +9,7 @@ from textual import work
 from textual.containers import VerticalGroup
 from textual.content import Content
 from textual.events import Key, Paste
+from textual.message import Message
 from textual.timer import Timer
 
 from jace.agent_core.events import Event, QuestionAsked
@@ -23,6 +24,9 @@ _LONE_LETTER = 0.2
 
 
 class QuestionQueue(VerticalGroup):
+    class Changed(Message):
+        """A question opened or closed, or began or ceased to take answers."""
+
     def __init__(
         self, prompt: Prompt, palette: Palette, is_open: Callable[[str], bool], typing_pause: float, answer_delay: float
     ) -> None:
@@ -35,6 +39,7 @@ class QuestionQueue(VerticalGroup):
         self._answer_delay = answer_delay
         self._waiting: list[QuestionAsked] = []
         self._quiet_at = 0.0
+        self._typing_until = 0.0
         self._held: tuple[str, Timer] | None = None
 
     @property
@@ -51,6 +56,19 @@ class QuestionQueue(VerticalGroup):
             if self._waiting:
                 self._show()
         self._count()
+
+    def set_palette(self, palette: Palette) -> None:
+        self.palette = palette
+        if self.modal:
+            self.modal.set_palette(palette)
+
+    def typed_elsewhere(self, event: Key | Paste) -> None:
+        """A key went to another field, and those that follow it may be meant for that field too."""
+        self._note_typing(event)
+        if self.modal and self.armed and not self.modal.editing:
+            self.modal.remove_class("-armed")
+            self.post_message(self.Changed())
+            self._arm()
 
     def intercept(self, event: Key | Paste) -> bool:
         """Sees each key before any widget does. True means that the key is used up."""
@@ -72,10 +90,8 @@ class QuestionQueue(VerticalGroup):
                 self._release()
                 return False
         self._prompt.insert(self._release())
-        self._note_typing(event)
-        modal.remove_class("-armed")
         self.screen.set_focus(self._prompt)
-        self._arm()
+        self.typed_elsewhere(event)
         return False
 
     def _press(self, modal: "QuestionModal", key: str) -> None:
@@ -100,36 +116,45 @@ class QuestionQueue(VerticalGroup):
 
     def _note_typing(self, event: Key | Paste) -> None:
         sent = isinstance(event, Key) and event.key == "enter"
-        self._quiet_at = monotonic() + (self._answer_delay if sent else self._typing_pause)
+        self._typing_until = monotonic() + (0 if sent else self._typing_pause)
+        self._quiet_at = max(self._typing_until, monotonic() + self._answer_delay)
 
     @work(group="question", exclusive=True)
     async def _show(self) -> None:
-        from jace.widgets.questions.kinds import modal_for
+        from jace.widgets.questions.kinds import MODALS
 
-        await self._pause_in_typing()
-        self.modal = modal_for(self._waiting[0], self.palette)
+        await _wait_until(lambda: self._typing_until)
+        asked = self._waiting[0]
+        modal = self.modal = MODALS[type(asked.question)](asked, asked.question, self.palette)
         self._count()
         self._prompt.add_class("-aside")
-        await self.mount(self.modal)
-        await asyncio.sleep(self._answer_delay)
-        self._arm()
+        await self.mount(modal)
+        if modal.ANSWERS_BY_LETTER:
+            await asyncio.sleep(self._answer_delay)
+            self._arm()
+        else:
+            self._take_answers(modal)
 
     @work(group="question")
     async def _arm(self) -> None:
-        await self._pause_in_typing()
+        await _wait_until(lambda: self._quiet_at)
         if self.modal:
-            self.modal.add_class("-armed")
-            self.modal.take_focus()
+            self._take_answers(self.modal)
 
-    async def _pause_in_typing(self) -> None:
-        while (left := self._quiet_at - monotonic()) > 0:
-            await asyncio.sleep(left)
+    def _take_answers(self, modal: "QuestionModal") -> None:
+        modal.add_class("-armed")
+        # Whoever is searching or reading the transcript keeps the keyboard.
+        if self.screen.focused in (None, self._prompt):
+            modal.take_focus()
+        self.post_message(self.Changed())
 
     def _close(self) -> None:
         self.workers.cancel_group(self, "question")
         self._release()
         if self.modal:
-            self.screen.set_focus(self._prompt)
+            if self.screen.focused is None or self.modal in self.screen.focused.ancestors_with_self:
+                self.screen.set_focus(self._prompt)
+            self.post_message(self.Changed())
             self.modal.remove()
             self.modal = None
             self._prompt.remove_class("-aside")
@@ -140,3 +165,9 @@ class QuestionQueue(VerticalGroup):
             subtitle = f"{more} more waiting" if more else ""
             if (self.modal.border_subtitle or "") != subtitle:
                 self.modal.border_subtitle = Content(subtitle) if more else None
+
+
+async def _wait_until(moment: Callable[[], float]) -> None:
+    """The moment may move meanwhile."""
+    while (left := moment() - monotonic()) > 0:
+        await asyncio.sleep(left)

@@ -114,7 +114,7 @@ class SetupScreen(Screen[None]):
             [_row(connection, model) for model in models],
             self._then(self._check_window),
             placeholder="Type to filter, or type a model id",
-            typed=lambda text: Row(text, "use this id as typed", (connection, ListedModel(text))),
+            typed=lambda text: (connection, ListedModel(text)),
         )
         await self._push(step)
 

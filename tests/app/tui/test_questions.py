@@ -18,14 +18,14 @@ def write(path, content="hello\n"):
 
 async def test_each_key_gives_its_answer(server, make_agent, project):
     server.script(*map(write, ("y.txt", "enter.txt", "s.txt", "n.txt", "a.txt", "free.txt")), "Finished")
-    async with using(await make_agent(QUICK)) as user:
+    async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
         await user.is_asked("y.txt?", "hello", "medium risk", "waiting for you")
         user.type("y")
         await user.is_asked("enter.txt?")
         user.press("enter")
         await user.is_asked("s.txt?")
-        await user.pilot.click(next(button for button in user.app.query("KeyButton") if button.key == "s"))
+        await user.click("Skip")
         await user.is_asked("n.txt?")
         user.type("nwrong name\r")
         await user.is_asked("a.txt?", "Approve all allows")
@@ -37,7 +37,7 @@ async def test_each_key_gives_its_answer(server, make_agent, project):
 
 async def test_a_command_is_modified_as_bare_text_and_other_arguments_as_json(server, make_agent, project):
     server.script(run("touch one"), write("a.txt"), "Finished")
-    async with using(await make_agent(QUICK)) as user:
+    async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
         await user.is_asked("$ touch one")
         user.type("m")
@@ -55,7 +55,7 @@ async def test_a_command_is_modified_as_bare_text_and_other_arguments_as_json(se
 
 async def test_a_long_diff_scrolls_and_escape_cancels_the_turn(server, make_agent, project):
     server.script(write("[b]long.txt", "".join(f"[/x] row {number}\n" for number in range(60))))
-    agent = await make_agent(QUICK)
+    agent = await make_agent(QUICK, answers="ask")
     async with using(agent) as user:
         await user.submit("my request")
         await user.is_asked("[b]long.txt?", "[/x] row 0", "Approve", "my request")
@@ -74,7 +74,7 @@ async def test_a_long_diff_scrolls_and_escape_cancels_the_turn(server, make_agen
 async def test_keys_typed_for_the_prompt_never_answer(server, make_agent, project):
     release = threading.Event()
     server.script(Say("Well", calls=write("a.txt").calls, hold=release), "Finished")
-    async with using(await make_agent({**QUICK, "ui.typing_pause": 0.3})) as user:
+    async with using(await make_agent({**QUICK, "ui.typing_pause": 0.3}, answers="ask")) as user:
         await user.submit("go")
         release.set()
         typed = ""
@@ -94,21 +94,21 @@ async def test_keys_typed_for_the_prompt_never_answer(server, make_agent, projec
 
 async def test_a_question_of_an_earlier_run_never_opens(server, make_agent):
     server.script(write("a.txt"))
-    first = await make_agent(QUICK)
+    first = await make_agent(QUICK, answers="ask")
     first.submit("my request")
     async for event in first.events():
         if isinstance(event, QuestionAsked):
             break
     await first.close()
-    async with using(await make_agent(QUICK, resume="latest")) as user:
-        await user.sees("my request", "/help")
+    async with using(await make_agent(QUICK, answers="ask", resume="latest")) as user:
+        await user.sees("my request", "? keys")
         await user.pilot.pause()
         assert user.app.questions.modal is None
 
 
 async def test_a_key_in_the_projects_env_is_asked_about(make_agent, project):
     (project / ".env").write_text("GLM_API_KEY=the-applications-own\n")
-    agent = await make_agent(QUICK)
+    agent = await make_agent(QUICK, answers="ask")
     async with using(agent) as user:
         await user.is_asked("GLM_API_KEY")
         assert "the-applications-own" not in user.text

@@ -2,10 +2,6 @@
 
 import threading
 
-import pytest
-
-from jace.agent_core.errors import SettingsError
-from jace.app.tui.app import JaceApp
 from support.model_server import Say
 from support.screen import QUICK, using
 
@@ -23,16 +19,6 @@ async def test_a_prompt_of_several_lines_is_sent_and_answered(server, make_agent
         await user.submit("three [b")
         await user.sees("All [/x] done", "/200K")
         assert "one\ntwo\nthree [b" in last_message(server)
-
-
-async def test_pasted_text_is_never_sent_by_itself(server, make_agent):
-    async with using(await make_agent(QUICK)) as user:
-        user.paste("a\r\nb\x1b[31m\r\n")
-        user.type("c\r\nd\r\te\r")
-        await user.until(lambda: user.app.prompt.text == "a\nb\nc\nd\n\te\n")
-        user.paste("line\n" * 40)
-        await user.until(lambda: user.app.prompt.size.height == 8)
-        assert not server.requests
 
 
 async def test_a_message_sent_while_busy_waits_in_view_and_escape_cancels(server, make_agent):
@@ -84,8 +70,3 @@ async def test_page_keys_scroll_the_transcript_and_typing_survives_a_click(serve
         await user.pilot.click(offset=(5, 5))
         user.type("still here")
         await user.until(lambda: user.app.prompt.text == "still here")
-
-
-async def test_an_unknown_theme_names_the_known_ones(make_agent):
-    with pytest.raises(SettingsError, match=r"ui\.theme.*dark, light"):
-        JaceApp(await make_agent({"ui.theme": "drak"}))

@@ -4,10 +4,13 @@ import shlex
 import signal
 import sys
 
+import pytest
+
 from support.model_server import Say, call
 from support.terminal import CTRL_D, ENTER, Terminal, installed
 
 
+@pytest.mark.installed
 def test_a_bug_is_fixed_and_the_session_carried_on(server, project):
     (project / "calc.py").write_text("def add(a, b):\n    return a - b\n")
     (project / "check.py").write_text("from calc import add\nassert add(2, 3) == 5\nprint('check', 'passed')\n")

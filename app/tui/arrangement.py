@@ -1,0 +1,55 @@
+"""Which parts of the screen are switched on: the sidebar, the status bar and the mouse."""
+
+from typing import TYPE_CHECKING
+
+from jace.agent_core.display import Report
+from jace.app.preferences import prefer
+
+if TYPE_CHECKING:
+    from jace.app.tui.app import JaceApp
+
+
+class Arrangement:
+    def __init__(self, app: "JaceApp") -> None:
+        self._app = app
+        self._peeking = False
+        """The user asked for the sidebar although the terminal is narrow."""
+        self._mouse = app.agent.config.settings.ui.mouse
+
+    def follow_settings(self) -> None:
+        app, ui = self._app, self._app.agent.config.settings.ui
+        self._peeking &= self._narrow
+        app.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
+        app.status_bar.display = ui.status_bar
+        if ui.mouse != self._mouse:
+            self._mouse = ui.mouse
+            self._switch_mouse()
+
+    async def switch(self, setting: str, wanted: bool | None) -> None:
+        """`None` flips it."""
+        app = self._app
+        if setting == "sidebar" and self._narrow:
+            self._peeking = not self._peeking if wanted is None else wanted
+        elif wanted is None:
+            saving = prefer(app.agent, setting, not getattr(app.agent.config.settings.ui, setting))
+            self.follow_settings()
+            if caveat := await saving:
+                app.transcript.show(Report(text=caveat))
+        self.follow_settings()
+        if setting == "mouse":
+            key = app.keymap.label("app.mouse")
+            app.flash("Jace has the mouse" if self._mouse else f"The terminal has the mouse; {key} takes it back")
+        elif setting == "sidebar" and app.sidebar.is_blank:
+            app.flash("The sidebar has nothing to show yet")
+
+    @property
+    def _narrow(self) -> bool:
+        return self._app.size.width < self._app.agent.config.settings.ui.sidebar_from
+
+    def _switch_mouse(self) -> None:
+        driver = self._app._driver
+        # Only drivers of real terminals have these, and they do nothing while `_mouse` is false.
+        if switch := getattr(driver, "_enable_mouse_support" if self._mouse else "_disable_mouse_support", None):
+            vars(driver)["_mouse"] = True
+            switch()
+            vars(driver)["_mouse"] = self._mouse

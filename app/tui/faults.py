@@ -1,0 +1,93 @@
+"""An App that outlives its widgets' errors. Textual would end on the first, and take the running turn with it."""
+
+import functools
+import logging
+import traceback
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from textual.app import App
+from textual.box_model import BoxModel
+from textual.geometry import Region, Spacing
+from textual.message import Message
+from textual.message_pump import MessagePump
+from textual.strip import Strip
+from textual.widget import Widget
+from textual.worker import WorkerFailed
+
+log = logging.getLogger(__name__)
+
+
+class SturdyApp(App[None], inherit_bindings=False):
+    def __init__(self) -> None:
+        super().__init__()
+        self.faults: dict[str, BaseException] = {}
+        """The first error from each line of code. One in `render` comes again with every frame."""
+        self._drawn = False
+
+    def show_fault(self, text: str) -> None:
+        raise NotImplementedError
+
+    def on_ready(self) -> None:
+        self._drawn = True
+
+    def survive(self, error: BaseException) -> None:
+        error = error.error if isinstance(error, WorkerFailed) else error
+        frames = traceback.extract_tb(error.__traceback__)
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else repr(error)
+        if place not in self.faults:
+            self.faults[place] = error
+            log.error("A part of the screen failed", exc_info=error)
+            what = f"{type(error).__name__}: {error}"[:300]
+            self.call_later(self.show_fault, f"A part of the screen failed ({what}). The session goes on.")
+
+    def _handle_exception(self, error: Exception) -> None:
+        if self._drawn:
+            self.survive(error)
+        else:
+            # With no screen yet there is nowhere to show it, and nothing to go on with.
+            log.error("The screen could not start", exc_info=error)
+            super()._handle_exception(error)
+
+
+def _survived(pump: MessagePump, error: Exception) -> bool:
+    if isinstance(app := pump.app, SturdyApp) and pump is not app:
+        app.survive(error)
+    elif isinstance(app, SturdyApp):
+        app._handle_exception(error)
+    return isinstance(app, SturdyApp)
+
+
+def _guard(name: str, fallback: Callable[..., object]) -> None:
+    method = getattr(Widget, name)
+
+    @functools.wraps(method)
+    def guarded(widget: Widget, *arguments: Any, **options: Any) -> object:
+        try:
+            return method(widget, *arguments, **options)
+        except Exception as error:
+            if not _survived(widget, error):
+                raise
+            return fallback(*arguments, **options)
+
+    setattr(Widget, name, guarded)
+
+
+def _blank(crop: Region) -> list[Strip]:
+    return [Strip.blank(crop.width)] * crop.height
+
+
+async def _dispatch_guarded(pump: MessagePump, message: Message) -> None:
+    try:
+        await _dispatch(pump, message)
+    except Exception as error:
+        if not _survived(pump, error):
+            raise
+
+
+# Textual has no hook here: an error that leaves these stops a widget's messages, or every later frame, for good.
+_dispatch = MessagePump._dispatch_message
+MessagePump._dispatch_message = _dispatch_guarded  # type: ignore[assignment]
+_guard("render_lines", _blank)
+_guard("_get_box_model", lambda *_, **__: BoxModel(Fraction(1), Fraction(1), Spacing()))

@@ -1,0 +1,134 @@
+"""The App's own keys, the list of every key that can be rebound, and the check of `[ui.keys]`."""
+
+import difflib
+import importlib
+import re
+from collections.abc import Iterator, Mapping
+
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
+from textual.keys import _character_to_key, key_to_character
+
+from jace.widgets.sidebar.sidebar import PANELS
+
+BINDINGS: list[BindingType] = [
+    Binding("escape", "cancel", "Stop the turn", id="app.cancel"),
+    Binding("ctrl+c", "interrupt", "Copy, clear, stop or quit", id="app.interrupt", priority=True),
+    Binding("shift+tab", "next_mode", "Next permission mode", id="app.permissions", priority=True),
+    Binding("ctrl+p", "panel('palette')", "Command palette", id="app.palette", priority=True),
+    Binding("f1", "command('/keys')", "Key sheet", id="app.keys", priority=True),
+    Binding("ctrl+o", "toggle_blocks", "Open or fold all blocks", id="app.blocks", priority=True),
+    Binding("ctrl+f", "search", "Search the transcript", id="app.search", priority=True),
+    Binding("ctrl+up", "browse", "Browse the blocks", id="app.browse", priority=True),
+    Binding("pageup", "page(-1)", "Scroll up", id="app.page_up", priority=True),
+    Binding("pagedown", "page(1)", "Scroll down", id="app.page_down", priority=True),
+    Binding("ctrl+b", "flip('sidebar')", "Show or hide the sidebar", id="app.sidebar", priority=True),
+    Binding("f8", "flip('status_bar')", "Show or hide the status bar", id="app.status_bar", priority=True),
+    Binding("f9", "flip('mouse')", "Release or take the mouse", id="app.mouse", priority=True),
+    *(
+        Binding(kind.KEY, f"command({kind.COMMAND!r})", f"{kind.NAME} in detail", id=key_id, priority=True)
+        for key_id, kind in PANELS.items()
+    ),
+]
+
+_MODULES_WITH_KEYS = ("jace.app.tui.composer", "jace.widgets.transcript")
+_EVERYWHERE = {"app", "sidebar"}
+_WHILE_TYPING = {*_EVERYWHERE, "prompt"}
+_EDITING = ("enter", "backspace", "delete", "left", "right")
+_MODIFIERS = ("alt", "ctrl", "shift", "super")
+_NAMED = "escape|enter|tab|space|backspace|delete|insert|home|end|pageup|pagedown|up|down|left|right|f[1-9]|f1[0-9]"
+_SPELLINGS = {"esc": "escape", "return": "enter", "del": "delete", "pgup": "pageup", "pgdn": "pagedown"}
+_SPELLINGS |= {"control": "ctrl", "option": "alt", "meta": "alt", "cmd": "super"}
+
+
+def catalogue() -> dict[str, Binding]:
+    """By id, with their default keys. An id starts with the part of the screen in which its key works."""
+    for module in _MODULES_WITH_KEYS:
+        importlib.import_module(module)
+    bindings = [*BINDINGS, *(binding for kind in _our_nodes(DOMNode) for binding in vars(kind).get("BINDINGS", ()))]
+    return {binding.id: binding for binding in bindings if isinstance(binding, Binding) and binding.id}
+
+
+def _our_nodes(base: type[DOMNode]) -> Iterator[type[DOMNode]]:
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith("jace."):
+            yield kind
+        yield from _our_nodes(kind)
+
+
+class Keymap:
+    """`[ui.keys]`, checked. A bad line is left out, and `problems` says why."""
+
+    def __init__(self, table: Mapping[str, str]) -> None:
+        self.changes: dict[str, str] = {}
+        self.problems: list[str] = []
+        self._known = catalogue() if table else {b.id: b for b in BINDINGS if isinstance(b, Binding) and b.id}
+        for key_id, keys in table.items():
+            try:
+                self.changes[key_id] = self._checked(key_id, keys)
+            except ValueError as error:
+                self.problems.append(f'ui.keys."{key_id}" is ignored: {error}')
+        # Dropping one change brings back its default key, which another change may have taken.
+        while clash := next(self._clashes(), None):
+            key_id, key, other = clash
+            del self.changes[key_id]
+            self.problems.append(f'ui.keys."{key_id}" is ignored: {key} is the key of {other}. Rebind that one too.')
+
+    def keys(self, binding: Binding) -> list[str]:
+        return self.changes.get(binding.id or "", binding.key).split(",")
+
+    def label(self, key_id: str) -> str:
+        """The first key of one of the App's bindings, as a hint shows it."""
+        return key_label(self.keys(self._known[key_id])[0])
+
+    def labels(self, binding: Binding) -> str:
+        """Its first two keys. Any further ones are other terminals' spellings of them."""
+        return ", ".join(map(key_label, self.keys(binding)[:2]))
+
+    def _checked(self, key_id: str, text: str) -> str:
+        if key_id not in self._known:
+            near = difflib.get_close_matches(key_id.lower(), self._known, n=1, cutoff=0.5)
+            raise ValueError(f"no key has this id.{f' Did you mean {near[0]}?' if near else ''} /keys ids lists them.")
+        keys = [_parsed(part) for part in text.split(",")]
+        for key in keys:
+            typed = key not in self._known[key_id].key.split(",") and _types_text(key)
+            if typed and _part(key_id) in _WHILE_TYPING:
+                raise ValueError(f"{key_label(key)} is needed for typing. Add ctrl+ or alt+.")
+        return ",".join(keys)
+
+    def _clashes(self) -> Iterator[tuple[str, str, str]]:
+        for key_id in self.changes:
+            taken = set(self.keys(self._known[key_id])) - set(self._known[key_id].key.split(","))
+            for other, binding in self._known.items():
+                parts = {_part(key_id), _part(other)}
+                if other != key_id and (len(parts) == 1 or (parts & _EVERYWHERE and parts <= _WHILE_TYPING)):
+                    yield from ((key_id, key_label(key), other) for key in self.keys(binding) if key in taken)
+
+
+def key_label(key: str) -> str:
+    *modifiers, name = key.split("+")
+    if not re.fullmatch(_NAMED, name):
+        name = key_to_character(name) or name
+    return "+".join([*modifiers, "esc" if name == "escape" else name])
+
+
+def _part(key_id: str) -> str:
+    return key_id.partition(".")[0]
+
+
+def _types_text(key: str) -> bool:
+    name = key.removeprefix("shift+")
+    return name == "space" or key in _EDITING or not ("+" in name or re.fullmatch(_NAMED, name))
+
+
+def _parsed(text: str) -> str:
+    """`Ctrl-B` as Textual's `ctrl+b`."""
+    text = text.strip()
+    *modifiers, name = (_SPELLINGS.get(word, word) for word in re.split(r"\s*[+-]\s*(?=.)", text.lower()))
+    if len(name) == 1:
+        name = _character_to_key(name if modifiers else text)
+    elif not re.fullmatch(_NAMED, name):
+        name = ""
+    if not name or not set(modifiers) <= set(_MODIFIERS):
+        raise ValueError(f'{text!r} is not a key. Write it like "ctrl+t", "alt+enter" or "f5".')
+    return "+".join([*sorted(set(modifiers)), name])

@@ -1,0 +1,61 @@
+"""The files that the session has changed."""
+
+from functools import cached_property
+
+from rich.cells import cell_len
+from textual.content import Content
+
+from jace.agent_core.events import Event
+from jace.agent_core.events.changes import ChangedFile, ChangedFiles
+from jace.agent_core.text import count, one_line
+from jace.widgets.sidebar.panel import Panel, spread
+
+_LISTED = 10
+_MARKS = {"created": ("A", "$success"), "changed": ("M", "$text-muted"), "deleted": ("D", "$error")}
+
+
+class ChangesPanel(Panel):
+    NAME, COMMAND, KEY = "Changes", "/diff", "f4"
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._changes = ChangedFiles()
+
+    def take(self, event: Event) -> bool:
+        if changed := self._changes.apply(event):
+            vars(self).pop("_files", None)
+        return changed
+
+    @cached_property
+    def _files(self) -> list[ChangedFile]:
+        return self._changes.files
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self._files)
+
+    def summary(self) -> Content:
+        added, removed = sum(file.added for file in self._files), sum(file.removed for file in self._files)
+        return Content.assemble(count(len(self._files), "file"), " ", _counts(added, removed))
+
+    def lines(self, width: int) -> list[Content]:
+        lines = []
+        for file in self._files[:_LISTED]:
+            counts = _counts(file.added, file.removed)
+            path = _tail(one_line(file.path, 4000), width - counts.cell_length - 3)
+            lines.append(spread(Content.assemble(_MARKS[file.state], " ", path), counts, width))
+        if len(self._files) > _LISTED:
+            lines.append(Content.styled(f"  and {len(self._files) - _LISTED:,} more", "$text-muted"))
+        return lines
+
+
+def _counts(added: int, removed: int) -> Content:
+    parts = ((added, "+", "$success"), (removed, "−", "$error"))
+    return Content(" ").join(Content.styled(f"{sign}{lines}", colour) for lines, sign, colour in parts if lines)
+
+
+def _tail(path: str, width: int) -> str:
+    """A file's name says more than its folders, so a long path loses its start."""
+    if cell_len(path) <= width:
+        return path
+    return "…" + next((path[start:] for start in range(len(path)) if cell_len(path[start:]) < width), "")

@@ -1,0 +1,61 @@
+"""What every panel of the sidebar shares."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+
+from jace.agent_core.events import Event
+
+
+class Panel(Widget):
+    """A heading and a few lines. It shows only while it has data, and a click or its key runs its command."""
+
+    ALLOW_SELECT = False
+    NAME: ClassVar[str]
+    """Its heading. In small letters it is also in the id of its key: `sidebar.cost`."""
+    COMMAND: ClassVar[str]
+    KEY: ClassVar[str]
+
+    @dataclass
+    class Opened(Message):
+        command: str
+
+    def __init__(self, key: str) -> None:
+        super().__init__()
+        self._key = key
+        self.display = False
+
+    def take(self, event: Event) -> bool:
+        """Returns whether the event changed what the panel shows."""
+        raise NotImplementedError
+
+    @property
+    def has_data(self) -> bool:
+        raise NotImplementedError
+
+    def summary(self) -> Content:
+        """What follows the heading."""
+        raise NotImplementedError
+
+    def lines(self, width: int) -> list[Content]:
+        raise NotImplementedError
+
+    def render(self) -> Content:
+        if not self.has_data:
+            return Content()
+        width = self.size.width or 30
+        heading = Content.assemble((self.NAME, "bold"), "  ", self.summary())
+        return Content("\n").join(
+            [spread(heading, Content.styled(self._key, "$text-muted"), width), *self.lines(width)]
+        )
+
+    def on_click(self) -> None:
+        self.post_message(self.Opened(self.COMMAND))
+
+
+def spread(left: Content, right: Content, width: int) -> Content:
+    """One line with a text at each end. The left one gives way."""
+    return Content.assemble(left.truncate(max(1, width - right.cell_length - 1), ellipsis=True, pad=True), " ", right)

@@ -1,0 +1,34 @@
+"""The column of panels beside the transcript."""
+
+from collections.abc import Callable, Sequence
+
+from textual.containers import VerticalScroll
+
+from jace.agent_core.events import Event
+from jace.widgets.sidebar.changes import ChangesPanel
+from jace.widgets.sidebar.context import ContextPanel
+from jace.widgets.sidebar.cost import CostPanel
+from jace.widgets.sidebar.panel import Panel
+
+PANELS: dict[str, type[Panel]] = {
+    f"sidebar.{kind.NAME.lower()}": kind for kind in (ContextPanel, CostPanel, ChangesPanel)
+}
+"""From the top down, by the id of the key that opens each."""
+
+
+class Sidebar(VerticalScroll, can_focus=False):
+    def __init__(self, key_of: Callable[[str], str]) -> None:
+        self._panels = [kind(key_of(key_id)) for key_id, kind in PANELS.items()]
+        super().__init__(*self._panels, classes="-empty")
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(panel.display for panel in self._panels)
+
+    def apply(self, events: Sequence[Event]) -> None:
+        changed = {panel for event in events for panel in self._panels if panel.take(event)}
+        for panel in changed:
+            panel.display = panel.has_data
+            panel.refresh(layout=True)
+        if changed:
+            self.set_class(self.is_blank, "-empty")

@@ -1,0 +1,50 @@
+"""What a new session shows until its conversation begins."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from textual.content import Content
+from textual.widget import Widget
+
+from jace.agent_core.events import CommandRan, Event, SessionStarted, StatusChanged, ToolStarted, UserMessage
+from jace.agent_core.text import count, one_line
+
+_LOGO = ("  ╷ ╭─╮ ╭─╴ ╭─╮", "  │ ╭─┤ │   ├─╯", "╰─╯ ╰─┘ ╰─╴ ╰─╴")
+
+
+def short_folder(folder: str) -> str:
+    path, home = Path(folder), Path.home()
+    return one_line(str(Path("~", path.relative_to(home)) if path.is_relative_to(home) else path))
+
+
+class Welcome(Widget):
+    def __init__(self, version: str, tips: Sequence[tuple[str, str]]) -> None:
+        super().__init__()
+        self._version, self._tips = version, tips
+        self._status = StatusChanged(model="", platform="", mode="", permissions="", folder="")
+
+    def apply(self, events: Sequence[Event]) -> None:
+        shown = self.display
+        for event in events:
+            if isinstance(event, StatusChanged):
+                self._status = event
+                self.refresh()
+            elif isinstance(event, SessionStarted | UserMessage | ToolStarted | CommandRan):
+                shown = isinstance(event, SessionStarted)
+        if shown != self.display:
+            self.display = shown
+
+    def render(self) -> Content:
+        status = self._status
+        model = (one_line(status.model), "") if status.model else ("no model yet", "$warning")
+        counts = " · ".join(count(status.counts.get(f"{noun}s", 0), noun) for noun in ("server", "tool", "skill"))
+        facts = (
+            Content.assemble(("Jace", "bold"), (f" {self._version}", "$text-muted")),
+            Content.assemble(model, (f" · {short_folder(status.folder)}", "$text-muted")),
+            Content.styled(counts, "$text-muted"),
+        )
+        lines = [
+            Content.assemble((logo, "bold $primary"), "   ", fact) for logo, fact in zip(_LOGO, facts, strict=True)
+        ]
+        tips = [Content.assemble(f"{key:>{len(_LOGO[0])}}   ", (tip, "$text-muted")) for key, tip in self._tips]
+        return Content("\n").join([*lines, Content(), *tips])
