@@ -1,5 +1,6 @@
 """Unified diffs with line numbers, syntax colours and the changed words marked."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,10 +8,11 @@ from difflib import SequenceMatcher
 from itertools import accumulate, groupby
 
 from rich.segment import Segment
+from rich.style import Style
 
 from jace.themes.palette import Palette
 from jace.widgets.render.code import highlight
-from jace.widgets.render.lines import Line, fill, fold, hang, ink, text_of
+from jace.widgets.render.lines import Line, Trim, fill, fold, hang, ink, paint, text_of
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _TOKENS = re.compile(r"[A-Za-z0-9_]+| +|.")
@@ -43,7 +45,7 @@ def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
         if hunk := _HUNK.match(text):
             old, new = int(hunk[1]), int(hunk[2])
             if index:
-                yield _Row("", 0, [Segment("⋮", ink(palette.muted))])
+                yield _Row("", 0, [Trim("⋮", ink(palette.muted))])
         elif sign in "+- ":
             yield _Row(sign, old if sign == "-" else new, [Segment(text[1:])])
             old += sign != "+"
@@ -91,15 +93,11 @@ def _mark_words(removed: list[_Row], added: list[_Row], palette: Palette) -> Non
 def _mark(row: _Row, tokens: list[str], spans: list[tuple[int, int]], background: str) -> None:
     plain = text_of(row.line)
     offsets = list(accumulate(map(len, tokens), initial=len(plain) - len(plain.lstrip())))
-    changed = {at for first, last in spans for at in range(offsets[first], offsets[last])}
-    marked = []
-    offset = 0
-    for text, style, _ in row.line:
-        for inside, run in groupby(enumerate(text, offset), key=lambda pair: pair[0] in changed):
-            part = "".join(character for _, character in run)
-            marked.append(Segment(part, ink(on=background) + style if inside else style))
-        offset += len(text)
-    row.line = marked
+    # The terminal's own sixteen colours have no tint that every syntax colour can be read on.
+    tinted = background.startswith("#") and "NO_COLOR" not in os.environ
+    style = ink(on=background) if tinted else Style(bold=True, underline=True)
+    for first, last in spans:
+        row.line = paint(row.line, offsets[first], offsets[last], style)
 
 
 def _draw(row: _Row, digits: int, width: int, palette: Palette) -> list[Line]:

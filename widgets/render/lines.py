@@ -20,6 +20,12 @@ _WORDS = re.compile(f" +|[{_OPENING}]*(?:[{_CJK}]|[^ {_CJK}]+)[{_CLOSING}]*")
 _LINE_BREAKS = str.maketrans("\u2028\u2029", "  ")
 
 
+class Trim(Segment):
+    """Decoration, such as a bullet or a line number, which is no part of the text that was drawn."""
+
+    __slots__ = ()
+
+
 @lru_cache(maxsize=1024)
 def ink(colour: str | None = None, on: str | None = None, *, bold: bool = False, italic: bool = False) -> Style:
     """A style from a palette's colours. Rich names the terminal's own without Textual's `ansi_`."""
@@ -52,23 +58,34 @@ def clip(line: Line, width: int) -> Line:
         return line
     kept: Line = []
     room = width - 1
-    for text, style, _ in line:
-        if cell_len(text) > room:
-            return [*kept, Segment(set_cell_size(text, room) + "…", style)] if room >= 0 else []
-        kept.append(Segment(text, style))
-        room -= cell_len(text)
+    for segment in line:
+        if cell_len(segment.text) > room:
+            return [*kept, segment._replace(text=set_cell_size(segment.text, room) + "…")] if room >= 0 else []
+        kept.append(segment)
+        room -= cell_len(segment.text)
     return kept
 
 
 def fill(line: Line, width: int, background: str) -> Line:
     """The line as a band of colour, `width` cells wide. A segment's own background wins."""
     band = ink(on=background)
-    return [*Segment.apply_style(line, band), Segment(" " * max(0, width - width_of(line)), band)]
+    padding = Trim(" " * max(0, width - width_of(line)), band)
+    return [*(segment._replace(style=band + segment.style) for segment in line), padding]
+
+
+def paint(line: Line, start: int, end: int, style: Style) -> Line:
+    """The line with a style laid over some of its characters."""
+    before, inside, after = _slices(line, [(0, start), (start, end), (end, len(text_of(line)))])
+    return [*before, *(part._replace(style=part.style + style if part.style else style) for part in inside), *after]
+
+
+def as_trim(line: Line) -> Line:
+    return [Trim(*segment) for segment in line]
 
 
 def hang(lines: Iterable[Line], first: Line, rest: Line | None = None) -> list[Line]:
     """Put `first` before the first line, and `rest` (by default as many spaces) before the others."""
-    rest = [Segment(" " * width_of(first))] if rest is None else rest
+    first, rest = as_trim(first), [Trim(" " * width_of(first))] if rest is None else as_trim(rest)
     return [(rest if index else first) + line for index, line in enumerate(lines)]
 
 
@@ -127,9 +144,9 @@ def _slices(line: Line, spans: Iterable[tuple[int, int]]) -> list[Line]:
     for start, end in spans:
         row = []
         while index < len(line) and offset < end:
-            text, style, _ = line[index]
+            text = line[index].text
             if part := text[max(0, start - offset) : end - offset]:
-                row.append(Segment(part, style))
+                row.append(line[index]._replace(text=part))
             if offset + len(text) > end:
                 break
             offset += len(text)

@@ -9,7 +9,7 @@ from rich.style import Style
 
 from jace.themes.palette import Palette
 from jace.widgets.render.code import code_lines
-from jace.widgets.render.lines import Line, clean, fill, hang, ink, text_of, wrap
+from jace.widgets.render.lines import Line, Trim, clean, fill, hang, ink, text_of, wrap
 from jace.widgets.render.table import Cell, table_lines
 
 if TYPE_CHECKING:
@@ -70,12 +70,12 @@ class _Page:
             case "fence" | "code_block":
                 language = re.split(r"[\s:,{]", node.info.strip())[0]
                 code = code_lines(node.content, language, width - 2, palette)
-                return [fill([Segment(" "), *line], width, palette.surface) for line in code]
+                return [fill([Trim(" "), *line], width, palette.surface) for line in code]
             case "blockquote":
                 bar = [Segment("▎ ", ink(palette.border))]
                 return self._indented(node, bar, bar, width, style + ink(palette.muted))
             case "hr":
-                return [[Segment("─" * width, ink(palette.border))]]
+                return [[Trim("─" * width, ink(palette.border))]]
             case "table":
                 return self._table(node, width, style)
             case kind if kind in _LISTS:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from rich.segment import Segment
 
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, hang, ink, text_of, width_of, wrap
+from jace.widgets.render.lines import Line, Trim, as_trim, hang, ink, text_of, width_of, wrap
 
 Cell = list[Line]
 
@@ -27,7 +27,7 @@ def table_lines(
     widths = _share(natural, room)
     drawn = [_row(row, widths, align) for row in rows]
     if head:
-        drawn.insert(1, [[Segment((" " * _GAP).join("─" * size for size in widths), ink(palette.border))]])
+        drawn.insert(1, [[Trim((" " * _GAP).join("─" * size for size in widths), ink(palette.border))]])
     return [line for row in drawn for line in row]
 
 
@@ -52,7 +52,8 @@ def _row(cells: Sequence[Cell], widths: list[int], align: Sequence[str]) -> list
                 line += [Segment(" " * (owed + before)), *part]
                 owed = -before
             owed += spare + _GAP
-        lines.append(line)
+        # The rest of wrapped cells is not in the order of the source.
+        lines.append(as_trim(line) if lines and len(wrapped) > 1 else line)
     return lines
 
 
@@ -63,7 +64,7 @@ def _records(head: Sequence[Cell], body: Sequence[Sequence[Cell]], width: int, p
             lines.append([])
         for heading, cell in zip_longest(head, row):
             first, *others = cell or [[]]
-            label = [Segment(" ".join(map(text_of, heading)) + ": ", ink(palette.muted))] if heading else []
+            label = [Trim(" ".join(map(text_of, heading)) + ": ", ink(palette.muted))] if heading else []
             wrapped = [part for line in (label + first, *others) for part in wrap(line, width - 2)]
             lines += hang(wrapped, [], [Segment("  ")])
     return lines

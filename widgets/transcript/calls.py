@@ -1,19 +1,29 @@
-"""Entries for tool calls, and for runs of reads."""
+"""The block of a tool call."""
 
 import time
-from collections.abc import Callable
 
+from msgspec.structs import replace
 from rich.segment import Segment
 
 from jace.agent_core.display import Display
-from jace.agent_core.events import ToolFinished, ToolStatus
-from jace.agent_core.text import duration, one_line
+from jace.agent_core.events import ToolFinished, ToolStarted, ToolStatus
+from jace.agent_core.text import count, duration, one_line, printable
 from jace.themes.palette import Palette
 from jace.widgets.render.display import command_lines
-from jace.widgets.render.excerpt import excerpt
-from jace.widgets.render.lines import Line, clean, clip, hang, ink, text_of, width_of
-from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, Entry, Pen, arrow, more_line, spinner
-from jace.widgets.transcript.talk import elapsed
+from jace.widgets.render.excerpt import excerpt, settled
+from jace.widgets.render.lines import Line, Trim, clean, clip, hang, ink, text_of, width_of, wrap_text
+from jace.widgets.transcript.entry import (
+    INDENT,
+    OPEN_LINES,
+    Drawing,
+    Entry,
+    Pen,
+    arrow,
+    elapsed,
+    more_line,
+    spinner,
+)
+from jace.widgets.transcript.shelf import Shelf
 
 _LIVE_LINES = 6
 _LIVE_CHARACTERS = 16_000
@@ -23,170 +33,157 @@ _SIGNS = {"ok": "✓", "error": "✗"}
 
 
 class Call(Entry):
+    """Open while it runs and when it went wrong. One that the user ran stays open."""
+
     spaced = False
     foldable = True
 
-    def __init__(self, display: Display, started: float) -> None:
+    status: ToolStatus | None = None
+    group: Entry | None = None
+    """The line that it folds into."""
+    depth = 0
+    """For a step, how many agents lie between it and the block that shows it."""
+    _seconds = 0.0
+    _live = ""
+    _short_diff = False
+
+    def __init__(self, event: ToolStarted | ToolFinished, shelf: Shelf) -> None:
         self.running = True
-        self.status: ToolStatus | None = None
-        self.reads: Reads | None = None
-        self._display = display
-        self._started = started
-        self._seconds = 0.0
-        self._text = ""
-        self._blob = ""
+        self.by_user = event.call_id.startswith("user_")
+        self.steps: list[Call] = []
+        """The calls of the sub-agent that this call runs."""
+        self.display = replace(event.display, body="")
+        self._kind = event.display.kind
+        self._kept = shelf.keep(
+            event.display.body if isinstance(event, ToolStarted) and self._kind != "command" else ""
+        )
+        self._started = event.time or time.time()
 
     def add_output(self, text: str) -> None:
-        self._text = (self._text + text)[-_LIVE_CHARACTERS:]
+        self._live = (self._live + text)[-_LIVE_CHARACTERS:]
 
-    def finish(self, event: ToolFinished) -> None:
-        self.running = False
-        self.status, self._display, self._seconds = event.status, event.display, event.seconds
-        self._text, self._blob = "" if event.blob else event.text, event.blob
+    def finish(self, event: ToolFinished, shelf: Shelf) -> None:
+        self.running, self.status, self._seconds, self._live = False, event.status, event.seconds, ""
+        kind, body = event.display.kind, event.display.body
+        self.display, self._kind = replace(event.display, body=""), kind
+        if event.status == "ok" and body and kind != "command":
+            self._kept = shelf.keep(body)
+            self._short_diff = kind == "diff" and body.count("\n") <= _UNASKED_LINES
+        else:
+            # A call that went wrong shows why, not the change that it would have made.
+            self._kept = shelf.keep(event.text, event.blob)
+            if kind == "diff" or (event.status != "ok" and kind != "command"):
+                self._kind = "text"
 
     def abandon(self) -> None:
         self.running, self.status = False, "interrupted"
 
     @property
+    def title(self) -> str:
+        return printable(f"{self.display.verb} {self.display.subject}")
+
+    @property
     def hidden(self) -> bool:
-        return self._grouped() and self.reads is not None and not self.reads.open
+        return self.peek is None and self.group is not None and not self.group.hidden and not self.group.open
 
     def opens_itself(self) -> bool:
         if self.running:
-            return bool(self._text)
-        if self.status == "ok":
-            body = self._display.body
-            return self._display.kind == "diff" and bool(body) and body.count("\n") <= _UNASKED_LINES
-        return self.status in ("error", "denied", "interrupted")
+            return bool(self._live or self.steps)
+        return self.by_user or self._short_diff or self.status in ("error", "denied", "interrupted")
 
-    def display(self) -> Display:
-        return self._display
+    def in_full(self) -> Display:
+        return replace(self.display, kind=self._kind, body=self._detail())
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        return read_blob(self._display.log) if self._display.log else self._detail(read_blob)[0]
+    def source(self) -> str:
+        return self._lead() + self._detail()
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
-        margin = INDENT if self._grouped() else []
+        margin = INDENT if self.group is not None and not self.group.hidden else []
         width = pen.width - width_of(margin)
-        head = self._head(width, pen.palette)
-        if not self.open:
-            return Drawing([margin + head])
-        lines, more = self._body(width - 4, pen, cut_subject="…" in text_of(head))
-        inset = [*margin, *INDENT, *INDENT]
-        return Drawing([margin + head, *hang(lines, inset, inset)], None if more is None else more + 1)
+        head = [arrow(self.open, pen.palette), *self._summary(width - 2, pen.palette)]
+        drawing = Drawing([head])
+        if self.open:
+            self._draw_subject(drawing, width - 4, pen.palette)
+            self._draw_steps(drawing, width - 4, pen.palette)
+            self._draw_detail(drawing, width - 4, pen.palette)
+        drawing.lines = hang(drawing.lines, margin, margin + INDENT + INDENT)
+        return drawing
 
-    def _grouped(self) -> bool:
-        return self.reads is not None and not self.reads.hidden
+    @property
+    def _asked(self) -> bool:
+        return bool(self.chosen) or self.peek is not None
 
-    def _detail(self, read_blob: Callable[[str], str]) -> tuple[str, str]:
-        """The text to show, and its kind."""
-        display = self._display
-        if display.kind != "command" and display.body and self.status in ("ok", None) and not self._is_live():
-            return display.body, display.kind
-        # A call that went wrong shows why, not the change that it would have made.
-        text = read_blob(self._blob) if self._blob else self._text
-        return text, display.kind if self.status == "ok" and display.kind in ("code", "markdown") else "text"
+    def _lead(self) -> str:
+        return "".join(f"{call.title}\n" for call in (self, *self.steps))
 
-    def _is_live(self) -> bool:
-        return self.running and bool(self._text)
+    def _detail(self) -> str:
+        return settled(self._live or self._kept()).strip("\n")
 
-    def _head(self, width: int, palette: Palette) -> Line:
-        display, muted = self._display, ink(palette.muted)
+    def _summary(self, width: int, palette: Palette) -> Line:
+        display, muted = self.display, ink(palette.muted)
         facts = _note(display, palette)
         if self.status is None:
             now = time.time()
             sign = spinner(now, palette)
-            facts.append(Segment(elapsed(now - self._started), muted))
+            facts.append(Trim(elapsed(now - self._started), muted))
         else:
             colour = ink({"ok": palette.success, "error": palette.error}.get(self.status, palette.warning))
-            sign = Segment(_SIGNS.get(self.status, "⊘") + " ", colour)
+            sign = Trim(_SIGNS.get(self.status, "⊘") + " ", colour)
             if self.status not in _SIGNS:
-                facts = [Segment(f"  {self.status}", colour)]
+                facts = [Trim(f"  {self.status}", colour)]
             if self._seconds >= 0.05:
-                facts.append(Segment(f"  {duration(self._seconds)}", muted))
+                facts.append(Trim(f"  {duration(self._seconds)}", muted))
         title = [
-            arrow(self.open, palette),
             sign,
             Segment(one_line(display.verb), ink(palette.text, bold=True)),
             Segment(f" {one_line(display.subject, 400)}".rstrip(), ink(palette.text)),
         ]
         return clip(clip(title, max(width // 2, width - width_of(facts))) + facts, width)
 
-    def _body(self, width: int, pen: Pen, cut_subject: bool) -> tuple[list[Line], int | None]:
-        display, palette = self._display, pen.palette
-        is_command = display.kind == "command"
-        lines: list[Line] = []
-        if self.chosen and is_command and (cut_subject or "\n" in display.subject.strip()):
-            lines = command_lines(clean(display.subject), width, palette)
-        elif self.chosen and cut_subject:
-            lines = excerpt(display.subject, "text", "", width, palette, _UNASKED_LINES)[0]
-        limit = OPEN_LINES if self.chosen else _LIVE_LINES if self.running else _UNASKED_LINES
-        text, kind = self._detail(pen.read_blob)
+    def _draw_subject(self, drawing: Drawing, width: int, palette: Palette) -> None:
+        """The whole command or path, where the head has no room for it."""
+        subject = clean(self.display.subject).strip()
+        if self._asked and ("\n" in subject or "…" in text_of(drawing.lines[0])):
+            drawing.anchors[1] = len(self.display.verb)
+            if self.display.kind == "command":
+                drawing.lines += command_lines(subject, width, palette)
+            else:
+                drawing.lines += wrap_text(subject, width, ink(palette.text))
+
+    def _draw_steps(self, drawing: Drawing, width: int, palette: Palette) -> None:
+        earlier = 0 if self._asked else max(0, len(self.steps) - _LIVE_LINES)
+        if earlier:
+            drawing.lines.append(clip([Trim(f"… {count(earlier, 'earlier step')}", ink(palette.muted))], width))
+        offset = len(self.title) + 1
+        for number, step in enumerate(self.steps):
+            if number >= earlier:
+                drawing.anchors[len(drawing.lines)] = offset
+                drawing.lines.append(INDENT * step.depth + step._summary(max(4, width - 2 * step.depth), palette))
+            offset += len(step.title) + 1
+
+    def _draw_detail(self, drawing: Drawing, width: int, palette: Palette) -> None:
+        text, lead = self._detail(), len(self._lead())
         if not text.strip():
-            return lines or ([] if self.running else [[Segment("No output", ink(palette.muted, italic=True))]]), None
+            if not self.running:
+                drawing.lines.append([Trim("No output", ink(palette.muted, italic=True))])
+            return
+        limit = OPEN_LINES if self._asked or self.by_user else _LIVE_LINES if self.running else _UNASKED_LINES
         # A command's verdict is at the end of its output.
-        from_end = is_command or self._is_live()
-        shown, left_out = excerpt(text, kind, display.path, width, palette, limit, from_end=from_end)
-        if not left_out or self.running:
-            return lines + shown, None
-        more = more_line(left_out, width, palette)
-        if from_end:
-            return [*lines, more, *shown], len(lines)
-        return [*lines, *shown, more], len(lines) + len(shown)
-
-
-class Reads(Entry):
-    """One line for the reads that follow it. It shows once there are two, and a read that fails leaves it."""
-
-    spaced = False
-    foldable = True
-
-    def __init__(self) -> None:
-        self.calls: list[Call] = []
-
-    @property
-    def hidden(self) -> bool:
-        return len(self.calls) < 2
-
-    def opens_itself(self) -> bool:
-        # A read that the user is looking at must not vanish when the next one arrives.
-        return bool(self.calls and self.calls[0].chosen)
-
-    def toggle(self) -> list[Entry]:
-        return [*super().toggle(), *self.calls]
-
-    def estimate(self, width: int) -> int:
-        return 1
-
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        return "\n".join(f"{call.display().verb} {call.display().subject}" for call in self.calls)
-
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
-        palette = pen.palette
-        self.running = any(call.running for call in self.calls)
-        sign = spinner(time.time(), palette) if self.running else Segment("✓ ", ink(palette.success))
-        line = [arrow(self.open, palette), sign]
-        verb = ""
-        for named, call in enumerate(self.calls):
-            display = call.display()
-            part = [Segment(", ", ink(palette.muted))] if named else []
-            if display.verb != verb:
-                verb = display.verb
-                part.append(Segment(f"{one_line(verb)} ", ink(palette.text, bold=True)))
-            part.append(Segment(one_line(display.subject), ink(palette.text)))
-            rest = Segment(f", {len(self.calls) - named} more", ink(palette.muted))
-            room = pen.width - len(rest.text)
-            if named and (named == 4 or width_of(line + part) > room):
-                line = [*clip(line, room), rest]
-                break
-            line += part
-        return Drawing([clip(line, pen.width)])
+        from_end = self.peek is None and (self._kind == "command" or bool(self._live))
+        around = len(text) if from_end else max(0, (self.peek or 0) - lead)
+        part = excerpt(text, "text" if self._live else self._kind, self.display.path, width, palette, limit, around)
+        more = [more_line(part.left_out, width, palette)] if part.left_out and not self.running else []
+        top = len(drawing.lines)
+        drawing.lines += more + part.lines if from_end else part.lines + more
+        drawing.anchors[top] = lead + part.start
+        if more:
+            drawing.more = top if from_end else len(drawing.lines) - 1
 
 
 def _note(display: Display, palette: Palette) -> Line:
     note = one_line(display.note, 60)
     if not (display.added or display.removed):
-        return [Segment(f"  {note}", ink(palette.muted))] if note else []
+        return [Trim(f"  {note}", ink(palette.muted))] if note else []
     colours = {"+": palette.success, "−": palette.error}
     words = (note or f"+{display.added} −{display.removed}").split()
-    return [Segment(" "), *(Segment(f" {word}", ink(colours.get(word[0], palette.muted))) for word in words)]
+    return [Trim(" "), *(Trim(f" {word}", ink(colours.get(word[0], palette.muted))) for word in words)]

@@ -1,22 +1,21 @@
 """What every entry of the transcript can do, and the parts that entries are drawn from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from rich.segment import Segment
 
 from jace.agent_core.display import Display
-from jace.agent_core.text import count
+from jace.agent_core.text import count, duration
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, clip, ink
+from jace.widgets.render.lines import Line, Trim, clip, ink
 from jace.widgets.render.stream import MarkdownStream
 
 SPINNER_SECONDS = 0.2
 OPEN_LINES = 40
 """An opened entry shows this many lines, and leaves the rest to the pager."""
-INDENT = [Segment("  ")]
+INDENT: Line = [Trim("  ")]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,6 @@ class Pen:
 
     width: int
     palette: Palette
-    read_blob: Callable[[str], str]
 
 
 @dataclass
@@ -35,6 +33,8 @@ class Drawing:
     """The line that opens the pager."""
     stream: MarkdownStream | None = None
     """Work that the entry's next drawing can reuse."""
+    anchors: dict[int, int] = field(default_factory=dict)
+    """The offset in the entry's source of each line where the drawing jumps."""
 
 
 class Entry(ABC):
@@ -45,12 +45,17 @@ class Entry(ABC):
     introduces: ClassVar[bool] = False
     """While folded, it sits right on top of whatever follows."""
     foldable: ClassVar[bool] = False
+    searched: ClassVar[bool] = True
+    """False where it only repeats other entries."""
 
     index = -1
+    turn = 0
     running = False
     withdrawn = False
     chosen: bool | None = None
     """Whether the user opened or folded it."""
+    peek: int | None = None
+    """An offset in the source that a search wants shown."""
 
     @property
     def hidden(self) -> bool:
@@ -58,27 +63,27 @@ class Entry(ABC):
 
     @property
     def open(self) -> bool:
-        return self.opens_itself() if self.chosen is None else self.chosen
+        return self.peek is not None or (self.opens_itself() if self.chosen is None else self.chosen)
 
     def opens_itself(self) -> bool:
         return False
 
     def toggle(self) -> "list[Entry]":
         """Open or fold, and return the entries that this changes."""
-        self.chosen = not self.open
+        self.chosen, self.peek = not self.open, None
         return [self]
 
     def estimate(self, width: int) -> int:
         """A cheap guess at the number of lines, which only the scrollbar relies on."""
         return 8 if self.open else 1
 
-    def display(self) -> Display:
-        """How a pager should title and colour the source."""
-        return Display(verb="Message")
+    def in_full(self) -> Display:
+        """What the pager shows: the `log` if there is one, or else the `body`."""
+        return Display(verb="Message", body=self.source())
 
     @abstractmethod
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        """The whole text, unwrapped and undecorated."""
+    def source(self) -> str:
+        """The whole text, printable, unwrapped and undecorated: what is searched and copied."""
 
     @abstractmethod
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
@@ -90,13 +95,18 @@ def prose_height(text: str, width: int) -> int:
 
 
 def arrow(is_open: bool, palette: Palette) -> Segment:
-    return Segment("▾ " if is_open else "▸ ", ink(palette.muted))
+    return Trim("▾ " if is_open else "▸ ", ink(palette.muted))
 
 
 def spinner(now: float, palette: Palette) -> Segment:
-    return Segment("◐◓◑◒"[int(now / SPINNER_SECONDS) % 4] + " ", ink(palette.accent))
+    return Trim("◐◓◑◒"[int(now / SPINNER_SECONDS) % 4] + " ", ink(palette.accent))
+
+
+def elapsed(seconds: float) -> str:
+    """A running clock in whole seconds, with its gap; nothing in the first second."""
+    return f"  {duration(int(seconds)).replace('.0', '')}" if seconds >= 1 else ""
 
 
 def more_line(lines: int, width: int, palette: Palette) -> Line:
-    label = Segment(f"… {count(lines, 'more line')}", ink(palette.accent))
-    return clip([label, Segment("  click or o to read", ink(palette.muted))], width)
+    label = Trim(f"… {count(lines, 'more line')}", ink(palette.accent))
+    return clip([label, Trim("  click to read", ink(palette.muted))], width)

@@ -1,14 +1,13 @@
 """Entries for what Jace itself says: notices, commands' reports and the end of a turn."""
 
-from collections.abc import Callable
 from typing import Literal
 
 from rich.segment import Segment
 
 from jace.agent_core.display import Report
-from jace.agent_core.events import Notice, Retrying, Summary
-from jace.agent_core.text import count, duration, money, one_line, tokens
-from jace.widgets.render.lines import clip, hang, ink, wrap_text
+from jace.agent_core.events import ContextMeasured, Notice, Retrying, Summary
+from jace.agent_core.text import count, duration, money, one_line, printable, tokens
+from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.render.report import report_lines
 from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, prose_height
 
@@ -24,8 +23,8 @@ class Note(Entry):
     def estimate(self, width: int) -> int:
         return prose_height(self._text, width)
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        return f"{self._text}\n{self._footer}".strip()
+    def source(self) -> str:
+        return printable(f"{self._text}\n{self._footer}").strip()
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         style = ink(getattr(pen.palette, self._tone))
@@ -44,17 +43,17 @@ class Reported(Entry):
     def estimate(self, width: int) -> int:
         return prose_height(self._report.text, width) + len(self._report.rows)
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
+    def source(self) -> str:
         report = self._report
         rows = ("\t".join(row) for row in (report.columns, *report.rows))
-        return "\n".join(filter(None, (self._line, report.title, report.text, *rows)))
+        return printable("\n".join(filter(None, (self._line, report.title, report.text, *rows))))
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         palette = pen.palette
         sign = [Segment("✗ ", ink(palette.error))] if self._report.failed else INDENT
         lines = hang(report_lines(self._report, pen.width - 2, palette), sign)
         if self._line:
-            command = [Segment("› ", ink(palette.accent, bold=True)), Segment(one_line(self._line), ink(palette.muted))]
+            command = [Trim("› ", ink(palette.accent, bold=True)), Segment(one_line(self._line), ink(palette.muted))]
             lines.insert(0, clip(command, pen.width))
         return Drawing(lines)
 
@@ -70,16 +69,18 @@ def retry_note(retry: Retrying) -> Note:
     return Note("↻", retry.reason, "warning", plan) if retry.reason else Note("↻", plan, "warning")
 
 
-def ending_note(summary: Summary) -> Note:
+def ending_note(summary: Summary, context: ContextMeasured | None) -> Note:
     usage = summary.usage
-    about = "~" if usage.estimated else ""
-    figures = [
-        count(summary.steps, "step") if summary.steps else "",
-        f"{about}{tokens(usage.input)} in, {about}{tokens(usage.output)} out" if usage.input or usage.output else "",
-        money(summary.cost) if summary.cost else "",
-        duration(summary.seconds),
-    ]
-    footer = " · ".join(filter(None, figures))
+    figures = [count(summary.steps, "step")] if summary.steps else []
+    if usage.input or usage.output:
+        about = "~" if usage.estimated else ""
+        figures.append(f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached)")
+        figures.append(f"{about}{tokens(usage.output)} out")
+        if context:
+            share = f"{context.used / context.window:.0%}" if context.window else tokens(context.used)
+            figures.append(f"context {share}")
+        figures.append("no price" if summary.cost is None else money(summary.cost))
+    footer = " · ".join([*figures, duration(summary.seconds)])
     if summary.status == "success":
         return Note(" ", "", "muted", footer)
     if summary.status == "cancelled":

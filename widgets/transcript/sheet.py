@@ -2,9 +2,11 @@
 
 import logging
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import TypeVar
 
-from jace.widgets.render.lines import ink, wrap_text
+from jace.widgets.render.lines import as_trim, ink, wrap_text
+from jace.widgets.render.source_map import SourceMap
 from jace.widgets.transcript.entry import Drawing, Entry, Pen
 
 E = TypeVar("E", bound=Entry)
@@ -17,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 class Sheet:
-    """Entries are only ever appended, so an index names one for good. A hidden entry has no height."""
+    """An index names an entry until the sheet is reset. A hidden entry has no height."""
 
     def __init__(self, pen: Pen) -> None:
         self.pen = pen
@@ -28,7 +30,7 @@ class Sheet:
         self.changes = 0
         """Rises whenever an entry is added or changed."""
         self.generation = 0
-        """Rises whenever the sheet is emptied."""
+        """Rises whenever the sheet is reset."""
         self._cache: OrderedDict[int, Drawing] = OrderedDict()
         self._cached_lines = 0
         self._stale: set[int] = set()
@@ -57,11 +59,13 @@ class Sheet:
         if entry.index in self._cache:
             self._stale.add(entry.index)
 
-    def clear(self) -> None:
-        self.entries.clear()
-        self.heights.clear()
+    def reset(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries, self.heights = [], []
+        self.changes += 1
         self.generation += 1
         self.set_pen(self.pen)
+        for entry in entries:
+            self.add(entry)
 
     def set_pen(self, pen: Pen) -> None:
         """The old heights stay as estimates, so a resize costs the same however many entries there are."""
@@ -75,7 +79,7 @@ class Sheet:
         self.all_open = not self.all_open
         foldable = [entry for entry in self.entries if entry.foldable]
         for entry in foldable:
-            entry.chosen = self.all_open or None
+            entry.chosen, entry.peek = self.all_open or None, None
         self.touch(*foldable)
 
     def neighbour(self, index: int, step: int) -> int | None:
@@ -103,7 +107,11 @@ class Sheet:
         self._cache.move_to_end(index)
         return drawing
 
-    def trim(self, in_view: int) -> None:
+    def source_map(self, index: int) -> SourceMap:
+        drawing = self.drawing(index)
+        return SourceMap(drawing.lines, self.entries[index].source(), drawing.anchors)
+
+    def shrink(self, in_view: int) -> None:
         """Forget the drawings that were used longest ago, beyond the `in_view` newest."""
         while self._cached_lines > _CACHED_LINES and len(self._cache) > in_view + _CACHED_AT_LEAST:
             index, drawing = self._cache.popitem(last=False)
@@ -117,7 +125,7 @@ class Sheet:
             # The entry is in the log, so a crash here would come back with every resume.
             _log.exception("Could not draw a transcript entry")
             message = f"✗ This entry could not be shown: {error}. The session log still has it."
-            return Drawing(wrap_text(message, self.pen.width, ink(self.pen.palette.error)))
+            return Drawing([as_trim(line) for line in wrap_text(message, self.pen.width, ink(self.pen.palette.error))])
         drawing.lines = drawing.lines or [[]]
         return drawing
 

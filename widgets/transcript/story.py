@@ -1,14 +1,17 @@
-"""Turning the core's events into entries."""
+"""Turning one agent's events into entries."""
 
 import time
 from typing import TypeVar
 
 from jace.agent_core import events as ev
-from jace.widgets.transcript.calls import Call, Reads
+from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.entry import Entry
-from jace.widgets.transcript.notes import Reported, ending_note, notice_note, retry_note
+from jace.widgets.transcript.kinds import ENTRY_FOR
+from jace.widgets.transcript.notes import ending_note
+from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import Sheet
-from jace.widgets.transcript.talk import Answer, Said, Thought, Writing
+from jace.widgets.transcript.shelf import Shelf
+from jace.widgets.transcript.talk import Answer, Thought, Writing
 
 E = TypeVar("E", bound=Entry)
 
@@ -16,11 +19,31 @@ E = TypeVar("E", bound=Entry)
 class Story:
     """Adds and changes the entries of a sheet. It draws nothing, so an event costs microseconds."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
-        self._start()
+    def __init__(self, sheet: Sheet, shelf: Shelf, agent_id: str) -> None:
+        self._sheet, self._shelf, self._agent_id = sheet, shelf, agent_id
+        self._turn = 0
+        self._begun = False
+        self._context: ev.ContextMeasured | None = None
+        self._cleared: list[tuple[int, list[Entry]]] = []
+        """What each clearing took away, with its turn: a rewind to before it brings that back."""
+        self._forget_unfinished()
 
     def apply(self, event: ev.Event) -> None:
+        if event.agent_id != self._agent_id:
+            self._nest(event)
+            return
+        self._turn = event.turn
+        self._follow(event)
+        if make := ENTRY_FOR.get(type(event)):
+            self.add(make(event))
+        self._begun = True
+
+    def add(self, entry: E) -> E:
+        self._reads = None
+        return self._place(entry)
+
+    def _follow(self, event: ev.Event) -> None:
+        """The events that change entries, or that take several to make one."""
         match event:
             case ev.TextDelta():
                 self._add_text(event)
@@ -31,7 +54,7 @@ class Story:
             case ev.CallDelta():
                 self._stop_thinking(event)
                 # The line is gone before the call shows, so it does not end a run of reads.
-                self._writing = self._writing or self._sheet.add(Writing())
+                self._writing = self._writing or self._place(Writing())
                 self._writing.name, self._writing.characters = event.name, event.characters
                 self._sheet.touch(self._writing)
             case ev.AssistantMessage():
@@ -43,33 +66,45 @@ class Story:
                 self._sheet.touch(call)
             case ev.ToolFinished():
                 call = self._calls.pop(event.call_id, None) or self._add_call(event)
-                call.finish(event)
+                call.finish(event, self._shelf)
                 self._settle_call(call)
-            case ev.UserMessage():
-                self.add(Said(event))
             case ev.Retrying():
                 self._withdraw(self._thought, self._answer)
                 self._end_reply()
-                self.add(retry_note(event))
-            case ev.Notice():
-                self.add(notice_note(event))
-            case ev.CommandRan():
-                self.add(Reported(event.report, event.line))
+            case ev.ContextMeasured():
+                self._context = event
+            case ev.Spent(purpose="turn", usage=usage):
+                # A stored session has no measurements, only its bills.
+                window = self._context.window if self._context else None
+                self._context = ev.ContextMeasured(used=usage.input + usage.output, window=window, estimated=False)
             case ev.TurnStarted():
                 self._abandon(event)
             case ev.TurnEnded():
                 self._abandon(event)
-                self.add(ending_note(event.summary))
-            case ev.SessionStarted() | ev.Cleared():
-                self._sheet.clear()
-                self._start()
+                self.add(ending_note(event.summary, self._context))
+            case ev.Cleared():
+                self._cleared.append((event.turn, self._sheet.entries))
+                self._reset([])
+            case ev.Rewound():
+                entries = self._sheet.entries
+                while self._cleared and self._cleared[-1][0] >= event.to_turn:
+                    entries = self._cleared.pop()[1]
+                self._reset([entry for entry in entries if entry.turn < event.to_turn])
+            case ev.SessionStarted() if self._begun:
+                self._cleared.clear()
+                self._reset([])
 
-    def add(self, entry: E) -> E:
-        self._reads = None
+    def _place(self, entry: E) -> E:
+        entry.turn = self._turn
         return self._sheet.add(entry)
 
-    def _start(self) -> None:
+    def _reset(self, entries: list[Entry]) -> None:
+        self._sheet.reset(entries)
+        self._forget_unfinished()
+
+    def _forget_unfinished(self) -> None:
         self._calls: dict[str, Call] = {}
+        self._steps: dict[tuple[str, str], Call] = {}
         self._reads: Reads | None = None
         self._thought: Thought | None = None
         self._answer: Answer | None = None
@@ -119,36 +154,59 @@ class Story:
             self._sheet.touch(entry)
 
     def _add_call(self, event: ev.ToolStarted | ev.ToolFinished) -> Call:
-        call = Call(event.display, _when(event))
-        if event.effect != "read":
+        call = Call(event, self._shelf)
+        if event.effect != "read" or call.by_user:
             return self.add(call)
-        call.reads = self._reads = self._reads or self._sheet.add(Reads())
-        call.reads.calls.append(call)
-        self._sheet.add(call)
-        self._sheet.touch(call.reads, call.reads.calls[0])
+        call.group = self._reads = self._reads or self._place(Reads())
+        self._reads.calls.append(call)
+        self._place(call)
+        self._sheet.touch(self._reads, self._reads.calls[0])
         return call
 
     def _settle_call(self, call: Call) -> None:
-        self._sheet.touch(call)
-        if reads := call.reads:
+        for step in call.steps:
+            if step.running and not call.running:
+                step.abandon()
+        if isinstance(reads := call.group, Reads):
             if call.status != "ok":
                 reads.calls.remove(call)
-                call.reads = None
+                call.group = None
                 if reads is self._reads:
                     self._reads = None
             self._sheet.touch(reads, *reads.calls[:1])
+        self._sheet.touch(call)
+
+    def _nest(self, event: ev.Event) -> None:
+        """A sub-agent's id is `<its parent's id>/<call id>`. Its calls are steps of that call's block."""
+        if not isinstance(event, ev.ToolStarted | ev.ToolFinished):
+            return
+        for call_id, call in self._calls.items():
+            before, found, below = f"{event.agent_id}/".partition(f"{self._agent_id}/{call_id}/")
+            if found and not before:
+                key = event.agent_id, event.call_id
+                if (step := self._steps.pop(key, None)) is None:
+                    step = Call(event, self._shelf)
+                    step.depth = below.count("/")
+                    call.steps.append(step)
+                if isinstance(event, ev.ToolFinished):
+                    step.finish(event, self._shelf)
+                else:
+                    self._steps[key] = step
+                self._settle_call(call)
 
     def _abandon(self, event: ev.Event) -> None:
-        """Stop whatever a turn left unfinished, as after a crash."""
+        """Stop whatever a turn left unfinished, as after a crash. The user's own commands outlive turns."""
         self._stop_thinking(event)
         if self._answer:
             self._answer.finish = "interrupted"
             self._sheet.touch(self._answer)
         self._end_reply()
-        for call in self._calls.values():
-            call.abandon()
-            self._settle_call(call)
-        self._calls.clear()
+        self._steps.clear()
+        for call_id, call in list(self._calls.items()):
+            if not call.by_user:
+                del self._calls[call_id]
+                call.abandon()
+                self._settle_call(call)
 
 
 def _when(event: ev.Event) -> float:

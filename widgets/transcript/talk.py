@@ -1,15 +1,14 @@
 """Entries for what the user and the model say."""
 
 import time
-from collections.abc import Callable
 
 from rich.segment import Segment
 
 from jace.agent_core.display import Display
 from jace.agent_core.events import UserMessage
 from jace.agent_core.messages import Finish
-from jace.agent_core.text import duration, one_line, tokens
-from jace.widgets.render.lines import clip, fill, hang, ink, wrap_text
+from jace.agent_core.text import duration, one_line, printable, tokens
+from jace.widgets.render.lines import Trim, as_trim, clip, fill, hang, ink, wrap_text
 from jace.widgets.render.stream import MarkdownStream
 from jace.widgets.transcript.entry import (
     INDENT,
@@ -18,6 +17,7 @@ from jace.widgets.transcript.entry import (
     Entry,
     Pen,
     arrow,
+    elapsed,
     more_line,
     prose_height,
     spinner,
@@ -38,16 +38,16 @@ class Said(Entry):
     def estimate(self, width: int) -> int:
         return min(OPEN_LINES, prose_height(self._text, width)) + len(self._attached)
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        return self._text
+    def source(self) -> str:
+        return "\n".join([printable(self._text), *map(one_line, self._attached)])
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
-        palette, width = pen.palette, pen.width - 3
+        palette, width, muted = pen.palette, pen.width - 3, ink(pen.palette.muted)
         lines = wrap_text(self._text.strip("\n"), width, ink(palette.text, bold=True))
-        more = OPEN_LINES if len(lines) > OPEN_LINES + 1 else None
+        more = OPEN_LINES if len(lines) > OPEN_LINES + 1 and self.peek is None else None
         if more:
             lines[more:] = [more_line(len(lines) - more, width, palette)]
-        lines += [clip([Segment(f"+ {one_line(name)}", ink(palette.muted))], width) for name in self._attached]
+        lines += [clip([Trim("+ ", muted), Segment(one_line(name), muted)], width) for name in self._attached]
         lines = hang(lines, [Segment("› ", ink(palette.accent, bold=True))])
         return Drawing([fill(line, pen.width, palette.surface) for line in lines], more)
 
@@ -62,17 +62,17 @@ class Answer(Entry):
     def estimate(self, width: int) -> int:
         return prose_height(self.text, width)
 
-    def display(self) -> Display:
-        return Display(verb="Answer", kind="markdown")
+    def in_full(self) -> Display:
+        return Display(verb="Answer", kind="markdown", body=self.text)
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        return self.text
+    def source(self) -> str:
+        return printable(self.text)
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         stream = (previous and previous.stream) or MarkdownStream(pen.width - 2, pen.palette)
         lines = stream.lines(self.text, final=self.finish is not None)
         if self.finish in _ENDINGS:
-            lines += wrap_text(_ENDINGS[self.finish], pen.width - 2, ink(pen.palette.warning))
+            lines += map(as_trim, wrap_text(_ENDINGS[self.finish], pen.width - 2, ink(pen.palette.warning)))
         return Drawing(hang(lines, INDENT, INDENT), stream=None if self.finish else stream)
 
 
@@ -92,27 +92,27 @@ class Thought(Entry):
     def opens_itself(self) -> bool:
         return self.running
 
-    def display(self) -> Display:
-        return Display(verb="Thinking")
+    def in_full(self) -> Display:
+        return Display(verb="Thinking", body=self.text)
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
-        return self.text
+    def source(self) -> str:
+        return printable(self.text)
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         palette, width = pen.palette, pen.width - 4
         head = [arrow(self.open, palette)]
         if self.running:
             now = time.time()
-            head += [spinner(now, palette), Segment(f"Thinking{elapsed(now - self.started)}", ink(palette.muted))]
+            head += [spinner(now, palette), Trim(f"Thinking{elapsed(now - self.started)}", ink(palette.muted))]
         else:
             seconds = max(1, round(self.seconds))
             length = f" for {duration(seconds).replace('.0', '')}" if self.seconds else ""
-            head.append(Segment(f"Thought{length}", ink(palette.muted)))
+            head.append(Trim(f"Thought{length}", ink(palette.muted)))
         if not self.open:
             return Drawing([clip(head, pen.width)])
         style = ink(palette.muted, italic=True)
         more = None
-        if self.running:
+        if self.running and self.peek is None:
             shown = OPEN_LINES if self.chosen else _THINKING_LINES
             # Moving the start in whole strides keeps the lines from re-wrapping with every word.
             stride = 2 * shown * max(1, width)
@@ -120,7 +120,7 @@ class Thought(Entry):
             lines = [line for line in wrap_text(newest, width, style) if line and line[0].text][-shown:]
         else:
             lines = wrap_text(self.text.strip(), width, style)
-            if len(lines) > OPEN_LINES + 1:
+            if len(lines) > OPEN_LINES + 1 and self.peek is None:
                 lines[OPEN_LINES:] = [more_line(len(lines) - OPEN_LINES, width, palette)]
                 more = OPEN_LINES + 1
         bar = [Segment("  │ ", ink(palette.border))]
@@ -137,14 +137,9 @@ class Writing(Entry):
         self.name = ""
         self.characters = 0
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
+    def source(self) -> str:
         return f"writing {one_line(self.name) or 'a call'}, {tokens(self.characters)}"
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
-        label = Segment(self.source(pen.read_blob), ink(pen.palette.muted))
+        label = Segment(self.source(), ink(pen.palette.muted))
         return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
-
-
-def elapsed(seconds: float) -> str:
-    """A running clock in whole seconds, with its gap; nothing in the first second."""
-    return f"  {duration(int(seconds)).replace('.0', '')}" if seconds >= 1 else ""

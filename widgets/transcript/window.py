@@ -62,6 +62,10 @@ class Window:
         lowest_top = list(islice(self._walk(last, -1), self.height))[-1]
         self._move(min(first, max(self._top, lowest_top)))
 
+    def centre(self, place: Place) -> None:
+        self._move(place)
+        self.scroll(-(self.height // 2))
+
     def set_pen(self, pen: Pen) -> None:
         index, line = self._top
         if self.following or line <= 0 or pen.width == self._sheet.pen.width:

@@ -1,7 +1,7 @@
 from jace.agent_core.display import Display
 from jace.themes.palette import PALETTES
 from jace.widgets.render.display import display_lines
-from jace.widgets.render.excerpt import excerpt
+from jace.widgets.render.excerpt import excerpt, settled
 from jace.widgets.render.lines import text_of, width_of
 
 DARK = PALETTES["dark"]
@@ -44,10 +44,21 @@ def test_a_long_diff_line_wraps_and_loses_nothing():
 
 
 def test_an_excerpt_of_one_huge_line_is_capped_and_counts_the_rest():
-    lines, left_out = excerpt("x" * 100_000, "text", "", 50, DARK, 10)
+    lines, _, left_out = excerpt("x" * 100_000, "text", "", 50, DARK, 10)
     assert (len(lines), left_out) == (10, 1990)
 
 
 def test_a_progress_bar_shows_its_last_state():
-    lines, _ = excerpt("10%\r50%\r100%\r\ndone\r\n", "text", "", 50, DARK, 10)
-    assert list(map(text_of, lines)) == ["100%", "done"]
+    assert settled("10%\r50%\r100%\r\ndone\r\n") == "100%\ndone\n"
+
+
+def test_an_excerpt_from_the_middle_of_a_diff_keeps_its_line_numbers():
+    body = "@@ -1,0 +7,200 @@\n" + "".join(f"+line {number}\n" for number in range(7, 207))
+    lines = excerpt(body, "diff", "", 50, DARK, 10, around=body.index("line 150")).lines
+    assert " 150 + line 150" in [text_of(line).rstrip() for line in lines]
+
+
+def test_changed_words_are_underlined_without_colour(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    _, new = diff("@@ -1 +1 @@\n-return price * 2\n+return cost * 2\n")
+    assert [part.text for part in new if part.style.underline] == ["cost"]

@@ -68,8 +68,8 @@ def test_a_table_wraps_its_widest_column_to_fit():
 def test_a_table_with_no_room_for_columns_becomes_records():
     assert shown("|first|second|third|\n|-|-|-|\n|alphabet|betamax|gammaray|", 20) == [
         "first: alphabet",
-        "  second: betamax",
-        "  third: gammaray",
+        "second: betamax",
+        "third: gammaray",
     ]
 
 

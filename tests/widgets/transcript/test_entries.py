@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 
 from jace.agent_core import events as ev
 from jace.agent_core.display import Report
@@ -28,17 +29,21 @@ async def test_a_retry_voids_the_partial_reply_and_says_why_and_when():
 
 
 async def test_endings_say_what_happened():
-    good = ev.Summary(status="success", steps=2, usage=Usage(input=8200, output=50), cost={"USD": 0.2}, seconds=12)
+    good = ev.Summary(
+        status="success", steps=2, usage=Usage(input=8200, cached=4000, output=50), cost={"USD": 0.2}, seconds=12
+    )
     async with (app := Host()).run_test():
         await app.feed(
             answer("a", finish="length"),
             answer("b", finish="interrupted"),
+            ev.ContextMeasured(used=25, window=100, estimated=False),
             ev.TurnEnded(summary=good),
             started("1", "Run", "sleep"),
             ev.TurnEnded(summary=ev.Summary(status="failed", reason="The key was refused.")),
             see="✗ The key was refused.",
         )
-        for text in ("Cut off", "Interrupted", "2 steps · 8.2K in, 50 out · $0.20 · 12 s", "⊘ Run sleep  interrupted"):
+        assert "2 steps · 8.2K in (4.0K cached) · 50 out · context 25% · $0.20 · 12 s" in app.text
+        for text in ("Cut off", "Interrupted", "⊘ Run sleep  interrupted"):
             assert text in app.text
 
 
@@ -93,8 +98,9 @@ async def test_a_big_result_is_read_only_when_opened_and_the_rest_goes_to_the_pa
         await pilot.click(offset=(8, 0))
         await app.until(lambda: "960 more lines" in app.text)
         await pilot.click(offset=(8, app.row_of("more lines")))
-        await app.until(lambda: app.pagers)
-        assert (app.pagers[0].title, app.pagers[0].text) == ("Fetch page", text)
+        await app.sees("Fetch page", "esc close")
+        await pilot.press("G")
+        await app.sees("row 999")
 
 
 async def test_outside_text_is_never_markup_or_an_escape():
@@ -124,6 +130,68 @@ async def test_clearing_empties_it_and_other_agents_are_left_out():
         await app.feed(answer("before"), see="before")
         await app.feed(ev.Cleared(), ev.Notice(text="aside", agent_id="sub"), answer("after"), see="after")
         assert app.text.strip() == "after"
+
+
+async def test_a_rewind_takes_back_later_turns_and_a_clearing_among_them():
+    async with (app := Host()).run_test():
+        one, two, three = (ev.UserMessage(text=f"message {turn}", turn=turn) for turn in (1, 2, 3))
+        await app.feed(one, two, ev.Cleared(turn=2), three, see="message 3")
+        await app.feed(ev.Rewound(to_turn=2, turn=3), see="message 1")
+        assert app.text.strip() == "› message 1"
+        app.transcript.apply([ev.SessionStarted(version=1, session_id="other", project="")])
+        assert app.transcript.is_empty
+
+
+async def test_the_users_own_command_outlives_a_turn_and_stays_open():
+    async with (app := Host()).run_test():
+        await app.feed(started("user_1", "Run", "ls"), ev.TurnEnded(summary=ev.Summary(status="success")), see="ls")
+        await app.feed(finished("user_1", "Run", "ls", "a.py", kind="command"), see="a.py")
+        assert app.text.count("Run ls") == 1
+
+
+SUB_AGENT = (
+    started("c1", "Agent", "survey"),
+    answer("private words", agent_id="main/c1"),
+    finished("c1", "Read", "a.py", agent_id="main/c1"),
+    started("c2", "Agent", "deeper", agent_id="main/c1"),
+    started("c1", "Run", "make", agent_id="main/c1/c2"),
+    finished("c1", "Run", "stranger", agent_id="main/c10"),
+)
+
+
+async def test_a_sub_agents_steps_nest_in_its_call_and_stop_with_it():
+    async with (app := Host()).run_test():
+        await app.feed(*SUB_AGENT, see="make")
+        await app.feed(finished("c1", "Agent", "survey", "Gave up", status="error"), see="Gave up")
+        assert app.text.rstrip().split("\n") == [
+            " ▾ ✗ Agent survey",
+            "     ✓ Read a.py",
+            "     ⊘ Agent deeper  interrupted",
+            "       ⊘ Run make  interrupted",
+            "     Gave up",
+        ]
+
+
+async def test_a_transcript_of_one_agent_shows_only_that_agent():
+    async with (app := Host(agent_id="main/c1")).run_test():
+        await app.feed(*SUB_AGENT, see="make")
+        assert "private words" in app.text
+        assert "survey" not in app.text
+
+
+async def test_memory_does_not_grow_with_the_output_of_calls():
+    async with (app := Host()).run_test():
+        tracemalloc.start()
+        for number in range(200):
+            body = f"+{number}\n" * 20_000
+            app.transcript.apply(
+                [finished("1", "Write", "a", body, kind="diff", body=body), finished("2", "Run", "b", body)]
+            )
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert held < 2_000_000
+        app.transcript.toggle_all()
+        await app.sees("+199")
 
 
 def test_importing_it_loads_no_markdown_parser():

@@ -34,13 +34,13 @@ async def test_the_reader_keeps_their_place_through_resize_theme_and_opening_eve
         app.transcript.toggle_all()
         await pilot.pause()
         assert app.rows == before
-        assert app.get_style_at(0, 0).bgcolor.name == PALETTES["light"].background
+        assert app.screen.get_style_at(0, 0).bgcolor.name == PALETTES["light"].background
 
 
 async def test_the_keyboard_moves_between_blocks_opens_them_and_scrolls():
     async with (app := Host()).run_test() as pilot:
         await app.feed(*commands(60), see="job59")
-        app.transcript.focus()
+        app.transcript.browse()
         await pilot.press("up", "enter")
         await app.until(lambda: "output of 58" in app.text)
         await pilot.press("space", "home")
@@ -50,8 +50,20 @@ async def test_the_keyboard_moves_between_blocks_opens_them_and_scrolls():
         await pilot.press("end")
         await app.until(lambda: "job59" in app.rows[-1])
         assert "output of" not in app.text
-        await pilot.press("o")
-        assert app.pagers[0].text == "output of 59"
+        await pilot.press("right")
+        await app.sees("output of 59", "esc close")
+
+
+async def test_typing_or_escape_gives_the_keyboard_back_and_loses_no_key():
+    async with (app := Host()).run_test() as pilot:
+        await app.feed(*commands(3), see="job2")
+        app.transcript.browse()
+        await app.sees("▎")
+        app.type("ok go 中文")
+        await app.until(lambda: app.prompt.value == "ok go 中文" and "▎" not in app.text)
+        app.transcript.browse()
+        await pilot.press("escape")
+        assert app.focused is app.prompt
 
 
 async def test_one_call_opens_every_block_and_the_next_folds_them():
@@ -85,10 +97,3 @@ async def test_a_spinner_and_streaming_lay_nothing_out_and_no_timer_outlives_the
         await app.feed(finished("2", "Run", "slow"), see="✓ Run slow")
         await app.until(lambda: all(timer._task.done() for timer in app.transcript._timers))
         assert layouts == []
-
-
-async def test_a_row_leads_back_to_the_source_of_its_entry():
-    async with (app := Host()).run_test():
-        await app.feed(ev.UserMessage(text="hi"), answer("**bold**\n\nsecond"), see="second")
-        entry, line = app.transcript.entry_at(app.row_of("second"))
-        assert (entry.source(str), line) == ("**bold**\n\nsecond", 2)

@@ -1,0 +1,81 @@
+"""Copying to the clipboard, and telling truthfully whether it worked."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from jace.agent_core.text import count, printable
+
+_PATIENCE_SECONDS = 3
+
+
+class Copied(NamedTuple):
+    sure: bool
+    """A clipboard program took the text. A terminal never says whether it did."""
+    sent: bool
+    """It went anywhere at all."""
+    message: str
+
+
+async def copy(text: str, ask_terminal: Callable[[str], object] | None) -> Copied:
+    """Try the system's clipboard programs, tmux, and the terminal if there is a way to ask it."""
+    text = printable(text)
+    size = count(len(text), "character")
+    if ask_terminal:
+        ask_terminal(text)
+    in_tmux = "TMUX" in os.environ and await asyncio.to_thread(_feed, ["tmux", "load-buffer", "-w", "-"], text)
+    failed = []
+    for command in _programs():
+        if await asyncio.to_thread(_feed, command, text):
+            return Copied(True, True, f"Copied {size}.")
+        failed.append(command[0])
+    why = f"{' and '.join(failed)} failed" if failed else "no clipboard program (wl-copy, xclip, xsel) is within reach"
+    if in_tmux:
+        message = f"Put {size} in tmux's paste buffer. They reach the clipboard only if the terminal allows OSC 52"
+    elif ask_terminal:
+        message = f"Sent {size} to the terminal. They reach the clipboard only if it allows OSC 52"
+    else:
+        return Copied(False, False, f"Nothing was copied: {why}. /export writes the session to a file.")
+    return Copied(False, True, f"{message}: {why}.")
+
+
+def write_osc52(text: str) -> None:
+    """Ask the terminal to copy. One write to the stream that the screen uses, so it splits no other sequence."""
+    if sys.__stderr__:
+        sys.__stderr__.write(f"\x1b]52;c;{b64encode(text.encode()).decode()}\a")
+        sys.__stderr__.flush()
+
+
+def _programs() -> Iterator[list[str]]:
+    # Over SSH this machine's own clipboard is not the user's, but a forwarded display is.
+    local = "SSH_CONNECTION" not in os.environ
+    for usable, command in (
+        (local, ["pbcopy"]),
+        (local, ["clip.exe"]),
+        (local, ["termux-clipboard-set"]),
+        (os.environ.get("WAYLAND_DISPLAY"), ["wl-copy"]),
+        (os.environ.get("DISPLAY"), ["xclip", "-selection", "clipboard"]),
+        (os.environ.get("DISPLAY"), ["xsel", "--clipboard", "--input"]),
+    ):
+        if usable and shutil.which(command[0]):
+            yield command
+
+
+def _feed(command: list[str], text: str) -> bool:
+    # Without these, Windows reads the text in its code page and macOS as Mac Roman.
+    data = text.encode("utf-16" if command[0] == "clip.exe" else "utf-8")
+    environ = {**os.environ, "LC_ALL": "en_US.UTF-8"} if command[0] == "pbcopy" else None
+    try:
+        # xclip stays behind to serve the text, and would hold a pipe open.
+        quiet = subprocess.DEVNULL
+        subprocess.run(
+            command, input=data, stdout=quiet, stderr=quiet, env=environ, timeout=_PATIENCE_SECONDS, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True
