@@ -1,7 +1,100 @@
-"""Records every risky call."""
+"""Records every risky call: each that is not a plain read, and each read that was asked about or refused."""
 
+import re
+from datetime import datetime
+from typing import Any, Literal
+
+from jace.agent_core.events import Event, Notice, SessionStarted, ToolFinished
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.policy import audit_log
+from jace.agent_core.policy.fence import is_secret_name
+from jace.agent_core.settings.redact import MASK, redact
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.calls import Call
+from jace.agent_core.tools.executor import Attempt
+
+_LABEL = r"(?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[-_]?key|authorization|cookie)"
+_SECRET_ARGUMENT = re.compile(rf".*{_LABEL}", re.IGNORECASE)
+_LABELLED_VALUE = re.compile(
+    rf"""({_LABEL}["']?[ \t]*[=:][ \t]*|--[\w-]{{0,20}}{_LABEL}[ \t]+|\s(?:-u|--user)[ \t]+["']?[^\s:]+:)"""
+    r"""(?!bearer |basic )("[^"\n]*"|'[^'\n]*'|[^\s"'&;,]+)|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*""",
+    re.IGNORECASE,
+)
+# Read past the cut, so that a key which straddles it is still recognised.
+_OVERLAP = 1_000
 
 
 class Audit(Feature):
-    pass
+    def __init__(self) -> None:
+        self._session = ""
+        self._warned = False
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, SessionStarted):
+            self._session = event.session_id
+
+    def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
+        call, decision = attempt.call, attempt.decision
+        if call is None or not _is_risky(attempt):
+            return
+        outcome, reason = _outcome(attempt, finished)
+        record = audit_log.Record(
+            version=audit_log.VERSION,
+            time=datetime.now().astimezone().isoformat(timespec="milliseconds"),
+            tool=call.tool.name,
+            arguments=_arguments(call, context),
+            outcome=outcome,
+            reason=one_line(_redacted(reason, context), 500),
+            approver=decision.by if decision else "nobody",
+            duration_ms=round(finished.seconds * 1000),
+            risk=decision.risk if decision else "",
+            project=str(context.config.root),
+            session=self._session,
+            agent=context.agent_id,
+        )
+        folder = context.config.folder("audit")
+        try:
+            audit_log.append(folder, record)
+        except OSError as error:
+            if not self._warned:
+                self._warned = True
+                text = f"The audit is not being written to {folder}: {error.strerror}. folders.audit moves it."
+                context.emit(Notice(level="error", text=text))
+
+
+def _is_risky(attempt: Attempt) -> bool:
+    if attempt.call and attempt.call.action.effect != "read":
+        return True
+    return attempt.decision is not None and (attempt.decision.risk != "safe" or attempt.decision.refusal is not None)
+
+
+def _outcome(attempt: Attempt, finished: ToolFinished) -> tuple[Literal["allow", "deny", "error"], str]:
+    decision = attempt.decision
+    if decision and (decision.refusal or finished.status == "ok"):
+        return ("deny" if decision.refusal else "allow"), decision.reason or decision.text
+    # Later lines hold a command's output or a file's content.
+    problem = finished.text.removeprefix(decision.text if decision else "").partition("\n")[0]
+    if finished.status == "cancelled":
+        return ("deny" if attempt.started is None else "error"), problem
+    return "error", finished.display.note or problem
+
+
+def _arguments(call: Call, context: RunContext) -> dict[str, Any]:
+    paths = call.action.paths
+    if call.action.effect == "write" and any(is_secret_name(re.split(r"[/\\]", path)[-1]) for path in paths):
+        return {name: value if value in paths else MASK for name, value in call.values.items()}
+    return dict(_redacted(call.values, context))
+
+
+def _redacted(value: Any, context: RunContext) -> Any:
+    if isinstance(value, dict):
+        return {k: MASK if _SECRET_ARGUMENT.fullmatch(k) else _redacted(v, context) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, context) for item in value]
+    if not isinstance(value, str):
+        return value
+    limit = context.config.settings.permissions.audit_characters
+    text = redact(value[: limit + _OVERLAP], context.config.secrets)
+    text = _LABELLED_VALUE.sub(lambda match: (match[1] or "") + MASK, text)
+    return text if len(value) <= limit else f"{text[:limit]}… ({len(value):,} characters)"

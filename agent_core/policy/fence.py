@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,15 +11,15 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.config import Config
 
 _SECRET = re.compile(
-    r"\.env(\..+|rc)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.+\.(pem|key|p12|pfx|jks|keystore|ppk)"
-    r"|\.(netrc|pgpass|pypirc|git-credentials)|credentials\.json"
+    r"\.env([._-].+|rc)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.+\.(pem|key|p12|pfx|jks|keystore|ppk)"
+    r"|\.(netrc|pgpass|pypirc|npmrc|git-credentials)|credentials\.json"
 )
 _PUBLIC = re.compile(r".*\.(example|sample|template|dist|pub)(\.\w+)?|(cacert|cert|fullchain|public)\.pem")
 _SECRET_FOLDERS = {".ssh", ".aws", ".gnupg"}
 
 
 class BadPath(JaceError):
-    """Text that names no file."""
+    """Text that names no file that may be used."""
 
 
 @dataclass(frozen=True)
@@ -59,18 +60,31 @@ def is_secret_name(name: str) -> bool:
 
 
 class Fence:
-    def __init__(self, config: Config, root: Path, added: list[Path]) -> None:
+    def __init__(self, config: Config, root: Path, added: Callable[[], list[Path]]) -> None:
         self.root = root.resolve()
-        self.added = added
-        self._home = config.home.resolve()
+        self.home = config.home.resolve()
+        self._added = added
+        self._settings = config.file.resolve()
         self._sessions = config.folder("sessions").resolve()
-        own = (config.home, config.folder("state"), config.origin.config_file)
+        own = [self.home, self._settings, self._sessions, config.origin.user_home / ".env"]
+        own += [config.folder("state"), config.folder("audit")]
         # A worktree may itself lie under Jace's home.
-        self._own = [path.resolve() for path in own if path and path.resolve() not in self.root.parents]
+        self._own = [path.resolve() for path in own if path.resolve() not in self.root.parents]
+
+    def admit(self, path: str, *, writes: bool) -> Place:
+        """Raises `BadPath` unless the path is inside."""
+        place = locate(path, self.root)
+        if self.folder_of(place) if writes else self.readable(place):
+            return place
+        leads = "" if path == str(place.real) else f" (it leads to {place.real})"
+        raise BadPath(
+            f"{path} is outside the project {self.root}{leads}. Use a path inside it, "
+            "or ask the user to add the folder with /add-dir or --add-dir."
+        )
 
     def folder_of(self, place: Place) -> Path | None:
         """The project or added folder that holds it."""
-        return next((folder for folder in (self.root, *self.added) if place.real.is_relative_to(folder)), None)
+        return next((folder for folder in (self.root, *self._added()) if place.real.is_relative_to(folder)), None)
 
     def readable(self, place: Place) -> bool:
         if self.folder_of(place):
@@ -85,7 +99,7 @@ class Fence:
         if is_secret_name(place.named.name) or is_secret_name(real.name):
             # A virtual environment is often called `.env`.
             return not real.is_dir()
-        if real.parent == self._home and self._home != self.root:
+        if real == self._settings or real.parent == self.home != self.root:
             return real.is_file()
         return not _SECRET_FOLDERS.isdisjoint(real.parts) and real.suffix != ".pub"
 

@@ -1,40 +1,70 @@
-"""What the checks found out about one call, before the mode has its say."""
+"""What the checks find out about one call, before the mode has its say."""
 
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
-from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.fence import Fence, Place
 from jace.agent_core.policy.rule_book import RuleBook
 from jace.agent_core.policy.rules import READ, WRITES, Rule
 
+COMMIT_REASON = "Committing is a permission of its own, which no mode grants."
+
 
 @dataclass
 class Findings:
+    fence: Fence
+    book: RuleBook
     refusal: str = ""
     denied_by: Rule | None = None
     must_ask: str = ""
     """Why the user is asked, whatever the mode and the allow rules."""
-    only_reads: bool = False
-    """It changes nothing, so may be considered in read-only mode."""
+    reserved: dict[str, str] = field(default_factory=dict)
+    """The allow rules that it lacks and that no mode stands in for, each with the reason."""
     needs: list[str] = field(default_factory=list)
-    """The allow rules that it lacks."""
+    """The other allow rules that it lacks."""
     why: str = ""
     """Why it lacks them, where that is not obvious."""
+    unclear: bool = False
+    """No rule for a part of it could allow it."""
+    only_reads: bool = False
+    """It changes nothing, so may be considered in read-only mode."""
     allowed_by: Rule | None = None
 
-    def note_place(self, place: Place, fence: Fence, *, reads: bool, writes: bool) -> None:
-        if writes and fence.is_protected(place):
-            self.must_ask = f"{fence.show(place.named)} belongs to git or to Jace's settings, so a change always asks."
-        elif reads and fence.is_secret(place):
-            self.must_ask = f"{fence.show(place.named)} may hold secrets, so using it always asks."
+    def explain(self, why: str) -> None:
+        self.why = self.why or why
 
+    def unsure(self, why: str) -> None:
+        self.unclear, self.only_reads = True, False
+        self.explain(why)
 
-def file_denials(book: RuleBook, *, writes: bool) -> list[Rule]:
-    """A file that may not be read may not be changed either."""
-    return book.of("deny", READ, *(WRITES if writes else ()))
+    def file_denials(self, *, writes: bool) -> list[Rule]:
+        """A file that may not be read may not be changed either."""
+        return self.book.of("deny", READ, *(WRITES if writes else ()))
 
+    def first_match(self, rules: list[Rule], place: Place) -> Rule | None:
+        return next((rule for rule in rules if rule.matches_path(place, self.fence.root)), None)
 
-def subject(action: Action) -> str:
-    """What a pattern is matched against for a tool that has neither paths nor a command."""
-    values = (action.arguments.get("url"), *action.arguments.values())
-    return next((value for value in values if isinstance(value, str)), "")
+    def use(self, place: Place, *, writes: bool, denials: list[Rule] | None = None) -> None:
+        """Note that the call reads or writes a file."""
+        denials = self.file_denials(writes=writes) if denials is None else denials
+        self.denied_by = self.denied_by or self.first_match(denials, place)
+        if writes:
+            self.protect(place)
+        # An edit shows lines of the file; making a new one shows nothing.
+        if self.fence.is_secret(place) and (not writes or place.real.exists()):
+            self._use_secret(place, self.book.of("allow", READ, *(WRITES if writes else ())))
+
+    def protect(self, place: Place, *, itself: bool = True) -> None:
+        if self.fence.is_protected(place if itself else Place(place.named.parent, place.real.parent)):
+            name = self.fence.show(place.named)
+            self.must_ask = f"{name} belongs to git or to Jace's settings, so a change always asks."
+
+    def _use_secret(self, place: Place, allows: list[Rule]) -> None:
+        """Only a rule that spells out the file's name counts: `src/**` was not written with it in mind."""
+        names = {rule: (rule.pattern or "").rpartition("/")[2] for rule in allows}
+        naming = [rule for rule, name in names.items() if name.strip("*?") and fnmatchcase(place.real.name, name)]
+        if rule := self.first_match(naming, place):
+            self.allowed_by = rule
+        else:
+            why = f"{self.fence.show(place.named)} may hold secrets, which the model would see."
+            self.reserved[f"{READ}({self.fence.show(place.real)})"] = why

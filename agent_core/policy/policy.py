@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jace.agent_core.display import Risk
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events import Event, SessionStarted
+from jace.agent_core.events.permissions import SessionGrants
 from jace.agent_core.policy.action import Action, Verdict
-from jace.agent_core.policy.command_check import check_command
 from jace.agent_core.policy.fence import BadPath, Fence, locate
 from jace.agent_core.policy.findings import Findings
 from jace.agent_core.policy.rule_book import RuleBook
-from jace.agent_core.policy.rules import READ, SHELL, Rule
+from jace.agent_core.policy.rules import READ, SHELL, Kind, Rule
 from jace.agent_core.policy.tool_check import check_tool
 from jace.agent_core.questions import Scope
 from jace.agent_core.settings.config import Config
@@ -22,44 +23,54 @@ _REVERT = "revert_turn"
 
 
 @dataclass
-class _Switch:
-    """Shared with the policies of other roots, so that a change of mode reaches them."""
+class _Shared:
+    """What the policies of all roots have in common, so that a change reaches each of them."""
 
-    mode: PermissionMode
+    config: Config
+    book: RuleBook
+    configured_folders: list[Path]
+    session_folders: list[Path] = field(default_factory=list)
+    chosen_mode: PermissionMode | None = None
 
 
 class Policy:
     def __init__(self, config: Config) -> None:
         """Raises `SettingsError` for a rule or folder that makes no sense."""
-        self._config = config
-        self._switch = _Switch(config.settings.permissions.mode)
-        self._book = RuleBook(config)
-        self._fence = Fence(config, config.root, [])
-        for folder in config.settings.permissions.add_dirs:
-            self._add_dir(folder, f" from {config.sources.get('permissions.add_dirs', 'permissions.add_dirs')}")
+        self._shared = _Shared(config, RuleBook(config), _configured_folders(config))
+        self._fence = Fence(config, config.root, self._added)
 
-    @property
-    def mode(self) -> PermissionMode:
-        return self._switch.mode
-
-    @mode.setter
-    def mode(self, mode: PermissionMode) -> None:
-        self._switch.mode = mode
-
-    @property
-    def folders(self) -> tuple[Path, ...]:
-        """The fence: the root, then the added folders."""
-        return (self._fence.root, *self._fence.added)
+    def reconfigure(self, config: Config) -> None:
+        """Go on with other settings. The session's rules and folders stay, and so does a mode that the user chose."""
+        shared = self._shared
+        book, folders = RuleBook(config, shared.book.session), _configured_folders(config)
+        shared.config, shared.book, shared.configured_folders = config, book, folders
+        self._fence = Fence(config, self._fence.root, self._added)
 
     def for_root(self, root: Path) -> "Policy":
         """The policy for another root, such as a worktree. Rules, mode and added folders stay shared."""
         other = copy(self)
-        other._fence = Fence(self._config, root, self._fence.added)
+        other._fence = Fence(self._shared.config, root, self._added)
         return other
 
+    # Judging
+
     def judge(self, action: Action) -> Verdict:
-        check = check_command if action.command or action.tool == SHELL else check_tool
-        found = check(action, self._fence, self._book)
+        """Quick for files. A command line may have folders walked, so judge it off the event loop."""
+        self._shared.book.refresh()
+        found = Findings(self._fence, self._shared.book)
+        if action.command or action.tool == SHELL:
+            from jace.agent_core.policy.shell.check import check_line
+
+            check_line(action, found)
+        else:
+            check_tool(action, found)
+        return self._verdict(action, found)
+
+    def may_read(self, path: str) -> bool:
+        """Whether `read_file` would run on this path unasked. Searches leave out the content of other files."""
+        return self.judge(Action(READ, "read", (path,))).outcome == "allow"
+
+    def _verdict(self, action: Action, found: Findings) -> Verdict:
         risk = _risk(action, found)
         if found.refusal:
             return Verdict("deny", "high", found.refusal)
@@ -71,54 +82,100 @@ class Policy:
             return Verdict("deny", risk, f"{found.why} {reason}".strip(), by="mode")
         if found.must_ask:
             return Verdict("ask", "high", found.must_ask)
-        if not found.needs:
-            if found.allowed_by:
-                return Verdict("allow", risk, f"The rule {found.allowed_by.text} allows it.", by="rule")
-            return Verdict("allow", risk, "It only reads inside the project.")
-        if self.mode == "auto" or (self.mode == "edits" and _is_edit(action)):
+        by_mode = self.mode == "auto" or (self.mode == "edits" and self._is_undoable(action))
+        if missing := tuple(dict.fromkeys([*found.reserved, *(() if by_mode else found.needs)])):
+            return Verdict("ask", risk, next(iter(found.reserved.values()), found.why), by="mode", rules=missing)
+        if found.needs:
             return Verdict("allow", risk, f"The mode is {self.mode}.", by="mode")
-        return Verdict("ask", risk, found.why, by="mode", rules=tuple(dict.fromkeys(found.needs)))
+        if found.allowed_by:
+            return Verdict("allow", risk, f"The rule {found.allowed_by.text} allows it.", by="rule")
+        if not found.only_reads:
+            return Verdict("allow", risk, "A rule allows each file that it writes.", by="rule")
+        return Verdict("allow", risk, "It only reads inside the project.")
 
-    def may_read(self, path: str) -> bool:
-        """Whether `read_file` would run on this path unasked. Searches leave out the content of other files."""
-        return self.judge(Action(READ, "read", (path,))).outcome == "allow"
+    def _is_undoable(self, action: Action) -> bool:
+        """Whether it only changes files that a snapshot can bring back."""
+        if action.effect != "write" or not action.paths or action.tool == _REVERT:
+            return False
+        root = self._fence.root
+        inside = all(locate(path, root).real.is_relative_to(root) for path in action.paths)
+        return inside and self._shared.config.settings.snapshots.enabled
 
-    def allow(self, rules: Iterable[str], scope: Scope) -> None:
-        """Add allow rules, as `always` does. Raises `SettingsError`, and adds none, if one is not valid."""
-        self._book.add(rules, "allow", scope)
+    # The mode, rules and folders
 
-    def deny(self, rules: Iterable[str], scope: Scope) -> None:
-        self._book.add(rules, "deny", scope)
+    @property
+    def mode(self) -> PermissionMode:
+        return self._shared.chosen_mode or self._shared.config.settings.permissions.mode
 
-    def forget(self, rule: Rule | str) -> bool:
-        """Drop one rule, or all with this text; returns whether there was any. One from the settings is back next run."""
-        return self._book.forget(rule)
+    @mode.setter
+    def mode(self, mode: PermissionMode) -> None:
+        self._shared.chosen_mode = mode
 
     def rules(self) -> list[Rule]:
-        return self._book.all()
+        self._shared.book.refresh()
+        return self._shared.book.all()
 
-    def add_dir(self, path: str | Path) -> Path:
+    def add_rules(self, kind: Kind, rules: Iterable[str], scope: Scope) -> None:
+        """Raises `SettingsError`, and adds none, if one is not valid."""
+        self._shared.book.add(rules, kind, scope)
+
+    def forget(self, rule: Rule) -> None:
+        if rule.scope == "settings":
+            raise SettingsError(f"The rule {rule.text} comes from {rule.source}. Remove it there.")
+        self._shared.book.forget(rule)
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """The fence: the root, then the added folders."""
+        return tuple(dict.fromkeys([self._fence.root, *self._added()]))
+
+    def add_dir(self, path: str) -> Path:
         """Widen the fence for this session. Raises `SettingsError` unless it is a folder."""
-        return self._add_dir(str(path), "")
-
-    def _add_dir(self, path: str, source: str) -> Path:
-        try:
-            folder = locate(path, self._fence.root).real
-            if not folder.is_dir():
-                raise BadPath(f"{folder} is not a folder. Create it, or correct the path.")
-        except (BadPath, OSError) as error:
-            raise SettingsError(f"Cannot add the folder {path!r}{source}. {error}") from None
+        folder = _folder(path, self._fence.root)
         if folder not in self.folders:
-            self._fence.added.append(folder)
+            self._shared.session_folders.append(folder)
         return folder
 
+    def _added(self) -> list[Path]:
+        return self._shared.configured_folders + self._shared.session_folders
 
-def _is_edit(action: Action) -> bool:
-    """Whether it only changes files that a snapshot can bring back."""
-    return action.effect == "write" and bool(action.paths) and action.tool != _REVERT
+    # What lasts as long as the session
+
+    def grants(self) -> SessionGrants:
+        """Emit this after a change for the session, so that a resumed one has it too."""
+        rules = self._shared.book.session
+        return SessionGrants(
+            allow=tuple(rule.text for rule in rules if rule.kind == "allow"),
+            deny=tuple(rule.text for rule in rules if rule.kind == "deny"),
+            folders=tuple(map(str, self._shared.session_folders)),
+        )
+
+    def apply(self, event: Event) -> None:
+        grants = SessionGrants() if isinstance(event, SessionStarted) else event
+        if isinstance(grants, SessionGrants):
+            self._shared.session_folders = [Path(folder) for folder in grants.folders]
+            self._shared.book.session = []
+            self.add_rules("allow", grants.allow, "session")
+            self.add_rules("deny", grants.deny, "session")
+
+
+def _configured_folders(config: Config) -> list[Path]:
+    source = f" from {config.sources.get('permissions.add_dirs', 'permissions.add_dirs')}"
+    return [_folder(path, config.root, source) for path in config.settings.permissions.add_dirs]
+
+
+def _folder(path: str, root: Path, source: str = "") -> Path:
+    try:
+        folder = locate(path, root).real
+        if folder.is_dir():
+            return folder
+        problem = f"{folder} is not a folder. Create it, or correct the path."
+    except (BadPath, OSError) as error:
+        problem = str(error)
+    raise SettingsError(f"Cannot add the folder {path!r}{source}. {problem}")
 
 
 def _risk(action: Action, found: Findings) -> Risk:
     if found.only_reads:
-        return "medium" if found.needs or found.allowed_by else "safe"
-    return "high" if action.effect == "shell" or action.command or action.tool == _REVERT else "medium"
+        return "high" if found.reserved else "medium" if found.needs or found.allowed_by else "safe"
+    return "high" if action.effect in ("shell", "commit") or action.command or action.tool == _REVERT else "medium"

@@ -13,12 +13,14 @@ from typing import Literal
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.fence import Place
-from jace.agent_core.policy.line import spell
+from jace.agent_core.policy.shell.line import spell
 
 Kind = Literal["allow", "deny"]
 RuleScope = Literal["settings", "session", "project", "user"]
 
+KINDS: tuple[Kind, ...] = ("allow", "deny")
 SHELL = "execute_command"
+COMMIT = "git_commit"
 READ = "read_file"
 WRITES = ("edit_file", "write_file")
 
@@ -76,7 +78,7 @@ def parse_rule(text: str, kind: Kind, scope: RuleScope, source: str) -> Rule:
     if pattern == "":
         raise bad(f"Put a pattern in the brackets, or write {tool} alone for every call.")
     # Features bring tools of their own, so only a near miss is known to be a mistake.
-    known = (SHELL, READ, *WRITES, "git_commit", "web_fetch")
+    known = (SHELL, READ, *WRITES, COMMIT, "web_fetch")
     if tool not in known and "*" not in tool:
         near = _OTHER_NAMES.get(tool.lower()) or "".join(get_close_matches(tool.lower(), known, 1, 0.82))
         if near:

@@ -53,6 +53,7 @@ class Config:
     sources: Mapping[str, str] = field(default_factory=dict)
     """By dotted key, the flag, variable or file that set it."""
     pending: tuple[Consent, ...] = ()
+    trusted: tuple[Consent, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """The values of all keys that Jace was given."""
     unresolved: Mapping[tuple[str, ...], str] = field(default_factory=dict)

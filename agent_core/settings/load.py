@@ -54,6 +54,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         variables=variables,
         sources=merged.sources,
         pending=tuple(trust.pending),
+        trusted=tuple(trust.trusted),
         secrets=frozenset(secrets),
         unresolved=merged.unresolved,
     )

@@ -1,6 +1,7 @@
 """A project's own files do nothing until the user agrees to what they say.
 
-To guard another file, describe it with `consent_for` and use it only if `Trust.allows` says so.
+To guard another file, read it in `load`, describe it with `consent_for`, and keep it only if `Trust.allows` says so.
+The question at the start, the headless warning and `/trust` then cover it.
 """
 
 import hashlib
@@ -41,18 +42,21 @@ class Trust:
     """The state folder."""
     everything: bool = False
     pending: list[Consent] = field(default_factory=list)
+    trusted: list[Consent] = field(default_factory=list)
 
     def allows(self, consent: Consent) -> bool:
-        """If not, the file is added to `pending`."""
-        if self.everything:
-            return True
+        """The file is added to `trusted` or to `pending`."""
+        agreed = self.everything or self._answer(consent)
+        if agreed:
+            self.trusted.append(consent)
+        else:
+            self.pending.append(replace(consent, declined=agreed is False))
+        return bool(agreed)
+
+    def _answer(self, consent: Consent) -> bool | None:
         store = _store(self.folder)
         answer = _answers(store, store.read()).get(str(consent.path), {})
-        answered = answer.get("digest") == consent.digest
-        if answered and answer.get("agreed") is True:
-            return True
-        self.pending.append(replace(consent, declined=answered))
-        return False
+        return answer.get("agreed") is True if answer.get("digest") == consent.digest else None
 
 
 def decide(config: Config, consent: Consent, agreed: bool) -> None:

@@ -1,5 +1,6 @@
 """The one gate that every tool call passes: policy, then rules, then the user."""
 
+import asyncio
 from dataclasses import dataclass
 
 from jace.agent_core.data import encode
@@ -7,7 +8,7 @@ from jace.agent_core.display import Display, Risk
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice, ToolStatus
 from jace.agent_core.policy.action import Verdict
-from jace.agent_core.questions import Answer, Approval
+from jace.agent_core.questions import Answer, Approval, Scope
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
@@ -23,6 +24,8 @@ class Decision:
     refusal: ToolStatus | None = None
     text: str = ""
     """For the model: why it was refused, or what the user changed."""
+    reason: str = ""
+    """For the audit: why it was decided so, where `text` does not say."""
 
 
 def outline(call: Call) -> Display:
@@ -33,12 +36,12 @@ def outline(call: Call) -> Display:
 
 async def decide(call: Call, context: RunContext) -> Decision:
     """Raises what the tool's preview raises, so that nobody is asked about a call that must fail."""
-    verdict = context.policy.judge(call.action)
+    verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, verdict)
     display = await call.tool.preview(call.arguments, context)
     if verdict.outcome == "allow":
-        return Decision(call, display, verdict.risk, verdict.by)
+        return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason)
     reason = verdict.reason
     while True:
         question = Approval(
@@ -59,34 +62,52 @@ async def decide(call: Call, context: RunContext) -> Decision:
             reason = f"Your change cannot run. {error}"
 
 
+async def _judge(call: Call, context: RunContext) -> Verdict:
+    if call.action.command:
+        return await asyncio.to_thread(context.policy.judge, call.action)
+    return context.policy.judge(call.action)
+
+
 def _refused(call: Call, verdict: Verdict, prefix: str = "") -> Decision:
-    return Decision(call, outline(call), verdict.risk, verdict.by, "denied", f"{prefix}Refused: {verdict.reason}")
+    text = f"{prefix}Refused: {verdict.reason}"
+    return Decision(call, outline(call), verdict.risk, verdict.by, "denied", text, verdict.reason)
 
 
 async def _modified(call: Call, context: RunContext) -> Decision:
     changed = f"The user changed the arguments to {encode(call.values).decode()[:4000]}\n"
-    verdict = context.policy.judge(call.action)
+    verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, verdict, changed)
-    return Decision(call, await call.tool.preview(call.arguments, context), verdict.risk, "user", text=changed)
+    display = await call.tool.preview(call.arguments, context)
+    return Decision(call, display, verdict.risk, "user", text=changed, reason="The user changed the arguments.")
 
 
 def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
-    if answer.choice == "always":
-        try:
-            context.policy.allow(verdict.rules, answer.scope)
-        except (JaceError, OSError) as error:
-            context.emit(Notice(level="warning", text=f"The call runs, but its rule was not saved. {error}"))
     if answer.choice in ("yes", "always"):
-        return Decision(call, display, verdict.risk, answer.by)
+        reason = "Approved by --yes." if answer.by == "flag" else "The user approved it."
+        if answer.choice == "always" and verdict.rules and _remember(verdict.rules, answer.scope, context):
+            reason = f"The user approved it, and allowed {', '.join(verdict.rules)} for the {answer.scope}."
+        return Decision(call, display, verdict.risk, answer.by, reason=reason)
     if answer.choice == "skip":
         return Decision(
             call, display, verdict.risk, answer.by, "skipped", "The user skipped this call. Go on without it."
         )
     if answer.by == "nobody":
         text = "Denied: this call needs approval, and there is nobody to ask. Do not retry it; say what you would do."
+        text = f"{text} {verdict.reason}".rstrip()
     elif answer.text:
         text = f"The user rejected this call: {answer.text}"
     else:
         text = "The user rejected this call. Do not try it again unless they ask."
     return Decision(call, display, verdict.risk, answer.by, "denied", text)
+
+
+def _remember(rules: tuple[str, ...], scope: Scope, context: RunContext) -> bool:
+    try:
+        context.policy.add_rules("allow", rules, scope)
+    except (JaceError, OSError) as error:
+        context.emit(Notice(level="warning", text=f"The call runs, but its rule was not saved. {error}"))
+        return False
+    if scope == "session":
+        context.emit(context.policy.grants())
+    return True

@@ -22,3 +22,5 @@ class Permissions(Section):
     add_dirs: tuple[str, ...] = Field(
         default=(), description="Folders outside the project that tools may use.", examples=[["~/notes"]]
     )
+    audit_shown: int = Field(default=10, ge=1, description="The calls that /audit shows.")
+    audit_characters: int = Field(default=2_000, ge=20, description="The most of one argument that the audit keeps.")

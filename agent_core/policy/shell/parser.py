@@ -6,11 +6,13 @@ import os
 import re
 from dataclasses import replace
 from functools import cache
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jace.agent_core.policy.line import Command, Line, Redirect, Word
-from jace.agent_core.policy.wrappers import unwrap
+from jace.agent_core.policy.shell.line import Command, Line, Redirect, Word
+from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word
+from jace.agent_core.policy.shell.wrappers import SHELLS, unwrap
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -20,6 +22,7 @@ Programs = frozenset[str]
 
 _MAX_FOLDERS = 16
 _MAX_NESTING = 12
+_MAX_ROUGH = 200
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _CHAINS = {"list", "pipeline", "negated_command"}
@@ -28,9 +31,7 @@ _BLOCKS = {"program", "subshell", "compound_statement", "do_group", "if_statemen
 _STATEMENTS = {"command", "redirected_statement", *_CHAINS, *_LOOPS, *_BLOCKS}
 _ODD_CHARACTER = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f\ufeff]")
 _VARIABLE = re.compile(r"\$(\w+|[@*#?$!-]|\{\w+(:?-[\w./-]*)?\})")
-# The usual way to write a message of several lines. It runs nothing but `cat`.
-_QUOTED_TEXT = re.compile(r"\$\(cat <<\s?'(\w+)'\n((?:(?!\1).*\n)*)\1\n\s*\)")
-_PIECE = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)"|(.)""", re.DOTALL)
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 
 
 @cache
@@ -41,9 +42,9 @@ def _bash() -> Language:
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def parse(text: str, folder: Path) -> Line:
+def parse(text: str, folder: Path, values: Values) -> Line:
     """Never fails: what cannot be understood is the line's `doubt`."""
-    reader = _Reader(str(folder))
+    reader = _Reader(str(folder), values)
     try:
         reader.read(text, reader.visited, frozenset())
     except RecursionError:
@@ -54,8 +55,9 @@ def parse(text: str, folder: Path) -> Line:
 
 
 class _Reader:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, values: Values) -> None:
         self.line = Line()
+        self.values = {"HOME": [str(Path.home())], "PWD": ["."], "IFS": [" "], **values}
         self.visited: Folders = frozenset({folder})
         self.source = b""
         self.nesting = 0
@@ -74,6 +76,10 @@ class _Reader:
             self.doubt("it has a control character or an unusual space")
         self.walk(tree.root_node, here, piped)
         self.source = outer
+        if tree.root_node.has_error and "<<" not in text and len(text) < _MAX_ROUGH:
+            # The grammar may have dropped commands that bash would run, so give the guard a rough reading too.
+            for piece in re.split(r"[;&|\n]", text):
+                self.add(Command(self.words(*piece.split()), here))
 
     def text(self, node: Node) -> str:
         return self.between(node.start_byte, node.end_byte)
@@ -122,6 +128,7 @@ class _Reader:
                 self.simple([part], here, piped)
             elif part.type == "variable_name" and node.type == "for_statement":
                 self.add(Command((), here, variables=(Word(f"{self.text(part)}=", known=False),)))
+                self.assign(self.text(part), [self.text(value) for value in node.children_by_field_name("value")])
             elif part.type == "variable_assignment":
                 self.simple([part], here, piped)
             elif (node.type == "for_statement" and part.type != "do_group") or (
@@ -191,7 +198,7 @@ class _Reader:
     def redirect(self, command: Command, node: Node, target: Node) -> Command:
         self.inspect(target, command.folders)
         operator = self.between(node.start_byte, target.start_byte).strip().lstrip("0123456789")
-        word = self.word(self.text(target))
+        word = self.words(self.text(target).lstrip())[0]
         if "\n" in operator or operator.endswith("-"):
             self.doubt("it could not be parsed")
         if operator == "<<<":
@@ -219,7 +226,7 @@ class _Reader:
         """Collect the commands inside a word."""
         raw = self.text(node)
         if node.type in _SUBSTITUTIONS:
-            if not _QUOTED_TEXT.fullmatch(raw):
+            if not QUOTED_TEXT.fullmatch(raw):
                 if raw.startswith("`") and re.search(r"[`\\]", raw[1:-1]):
                     self.doubt("it has nested backticks")
                 self.walk(node, here, frozenset())
@@ -239,34 +246,29 @@ class _Reader:
         for ticks, brackets in re.findall(r"(?<!\\)(?:`([^`]*)`|\$\(([^()]*)\))", text):
             self.read(ticks or brackets, here, frozenset())
 
-    def word(self, raw: str) -> Word:
-        raw = raw.lstrip()
-        if raw[:1] + raw[-1:] == '""' and (quoted := _QUOTED_TEXT.fullmatch(raw[1:-1])):
-            return Word(quoted[2].rstrip("\n"))
-        text, bare, expands = [], [], False
-        for escaped, single, double, plain in _PIECE.findall(raw):
-            unquoted = re.sub(r'\\([$`"\\])|\\\n', lambda match: match[1] or "", double) if double else ""
-            text.append(escaped.strip("\n") + single + unquoted + plain)
-            bare.append(plain or "_")
-            expands |= bool(double and re.search(r"`|\$[\w({\[@*#$!-]", re.sub(r"\\\n|\\(.)", "", double)))
-        value, exposed = "".join(text), "".join(bare).replace("$?", "")
-        if re.search(r"[\s;&|'\"]", exposed) and not re.search(r"[`(]|\$[{']", raw):
+    def words(self, *raws: str) -> tuple[Word, ...]:
+        if not all(map(is_one_word, raws)):
             self.doubt("it could not be parsed")
-        if exposed.startswith("~"):
-            value = os.path.expanduser(value) if "\0" not in value else value  # noqa: PTH111
-            expands |= value.startswith("~")
-        glob = bool(re.search(r"[*?[]", exposed))
-        # Python's globs differ from the shell's in brackets, in `**`, and in whether `.*` matches `..`.
-        expands |= glob and bool(re.search(r"\[|\*\*|(^|/)\.[*?.]", value))
-        expands |= bool(re.search(r"[$`(<>]|\{.*(,|\.\.).*\}", exposed))
-        return Word(value, known=not expands, glob=glob)
+        return tuple(word for raw in raws for word in guesses(raw, self.values))
+
+    def assign(self, name: str, raws: list[str]) -> None:
+        texts = [word.text for word in self.words(*raws)]
+        # An assignment may be skipped or in a subshell, and the real home folder is too much to lose.
+        self.values[name] = [*self.values[name], *texts] if name == "HOME" else texts
 
     def finish(self, command: Command, spans: list[tuple[int, int]], start: int) -> Folders:
         raws = [self.between(*span).lstrip() for span in spans]
-        first = next((index for index, raw in enumerate(raws) if not re.match(r"[A-Za-z_]\w*\+?=", raw)), len(raws))
-        words = tuple(map(self.word, raws))
+        assignments = list(takewhile(bool, map(_ASSIGNMENT.fullmatch, raws)))
+        variables, words = raws[: len(assignments)], self.words(*raws[len(assignments) :])
+        if not all(map(is_one_word, variables)):
+            self.doubt("it could not be parsed")
+        for match in filter(None, () if words else assignments):
+            self.assign(match[1], [match[2]])
         inner = self.programs_since(start)
-        return self.add(replace(command, variables=words[:first], words=words[first:], substituted=inner))
+        command = replace(command, variables=tuple(map(read_word, variables)), words=words, substituted=inner)
+        if command.program in SHELLS and command.piped and command.script is None:
+            command = replace(command, script=_printed(self.line.commands[start - 1]))
+        return self.add(command)
 
     def add(self, command: Command) -> Folders:
         if command.words and (not command.words[0].known or command.words[0].glob):
@@ -293,14 +295,19 @@ class _Reader:
         return self.visited if wrapped.commands or wrapped.script else command.folders
 
 
+def _printed(command: Command) -> str | None:
+    """What it sends down a pipe, where that stands in the line."""
+    if command.name in ("echo", "printf"):
+        return " ".join(dropwhile(lambda text: text.startswith(("-", "%")), command.arguments)).replace("\\n", "\n")
+    return command.script
+
+
 def _entered(folder: str | None, command: Command) -> str | None:
     if command.name == "cd" and not command.arguments:
         return str(Path.home())
-    if len(command.operands) != 1 or len(command.words) != 2 or command.words[1].glob:
+    if len(command.operands) != 1 or "-" in command.arguments or command.operands[0].glob:
         return None
-    target = command.words[1]
-    if re.fullmatch(r"\$HOME/?|\$\{HOME\}/?", target.text):
-        return str(Path.home())
-    if not target.known or (folder is None and not target.text.startswith("/")):
+    target = command.operands[0]
+    if (not target.known and re.search(r"[$`]", target.text)) or (folder is None and not target.text.startswith("/")):
         return None
     return os.path.normpath(Path(folder or "/", target.text))

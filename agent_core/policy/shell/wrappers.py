@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from jace.agent_core.policy.line import Command, Word
+from jace.agent_core.policy.shell.line import Command, Word
+from jace.agent_core.policy.shell.programs import git_call
 
-SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish"}
+SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh"}
+INTERPRETER = re.compile(r"python[\d.]*|node|perl|ruby|php|pwsh|powershell")
 
 # By program: the options that take a value, and how many operands come before the command.
 _LAUNCHERS = {
@@ -22,11 +25,14 @@ _LAUNCHERS = {
     "taskset": ("", 1),
     "chroot": ("", 1),
     "strace": ("-e -o -p -s", 0),
-    **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox", "coproc", "npx", "bunx", "uvx"), ("", 0)),
+    **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox", "coproc"), ("", 0)),
 }
-_RUNNERS = {("uv", "run"), ("poetry", "run"), ("pipenv", "run"), ("pdm", "run"), ("bundle", "exec"), ("pnpm", "exec")}
+_RUNNER = re.compile(r"(uv|poetry|pipenv|pdm) run|(bundle|pnpm) exec|npx|bunx|uvx")
+_RUNNER_OPTIONS = "--with --python -p --project --group --extra --directory --from"
 _TRANSPARENT = {"env", "timeout", "time", "nice", "command"}
 _KEYWORDS = {"if", "then", "elif", "else", "do", "while", "until", "!", "{"}
+# Most other settings of git can name a program for it to run.
+_PLAIN_GIT_SETTING = re.compile(r"(user|color|advice|init)\..*|core\.(quotepath|autocrlf)=.*|commit\.gpgsign=.*", re.I)
 _UNKNOWN = Word("{}", known=False)
 
 
@@ -48,15 +54,40 @@ def unwrap(command: Command) -> Wrapped:
         return Wrapped(script=script, doubt=f"{program} runs text as a command")
     if program == "find":
         return Wrapped(tuple(replace(inner, words=words) for words in _find_actions(rest)))
+    if program == "git":
+        return _git(command)
     if command.name in _KEYWORDS:
         return Wrapped((replace(inner, words=rest),), doubt="it could not be parsed")
     if program == "command" and command.arguments[:1] in (["-v"], ["-V"]):
         return Wrapped()
-    if (program, *command.arguments[:1]) in _RUNNERS:
-        return _launched(inner, rest[1:], "--with --python -p --project --group --extra --directory", 0)
+    for length in (0, 1):
+        if _RUNNER.fullmatch(" ".join([program, *command.arguments[:length]])):
+            return _launched(replace(inner, by_runner=True), rest[length:], _RUNNER_OPTIONS, 0)
     if program in _LAUNCHERS:
         return _launched(inner, rest, *_LAUNCHERS[program])
     return Wrapped()
+
+
+def script_operand(command: Command) -> Word | None:
+    """The file or text that a shell or interpreter runs, or `None` if it runs its input."""
+    shell = command.program in SHELLS
+    for before, word in pairwise(command.words):
+        if word.text in ("-", "/dev/stdin", "/dev/fd/0") or (shell and re.fullmatch(r"-[a-z]*s[a-z]*", word.text)):
+            return None
+        if re.fullmatch(r"-[mc]\S+|--(version|help)", word.text) and not shell:
+            return word
+        if not word.text.startswith(("-", "+")) and not (shell and re.fullmatch(r"[-+]\w*[oO]", before.text)):
+            return word
+    return None
+
+
+def _git(command: Command) -> Wrapped:
+    own = replace(command, words=command.words[: len(command.words) - len(git_call(command))])
+    settings = [text for text in own.values("-c", "--config-env") if not _PLAIN_GIT_SETTING.fullmatch(text)]
+    if not settings and not own.has_argument("--exec-path=.*"):
+        return Wrapped()
+    script = "\n".join(text.partition("=")[2].removeprefix("!") for text in settings)
+    return Wrapped(script=script, doubt="git is given a setting that can run a program")
 
 
 def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: int) -> Wrapped:
@@ -87,13 +118,11 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
 
 
 def _shell(command: Command) -> Wrapped:
-    words = command.words[1:]
-    flag = next((index for index, word in enumerate(words) if re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word.text)), None)
-    if flag is not None and (script := next((w for w in words[flag:] if not w.text.startswith("-")), None)):
+    if command.has_argument(r"-[a-zA-Z]*c[a-zA-Z]*") and (script := script_operand(command)):
         plain = command.name in ("sh", "bash") and command.arguments == ["-c", script.text] and not command.environment
         clear = script.known and not script.glob
         return Wrapped(script=script.text, transparent=plain, doubt="" if clear else "its script has expansions")
-    if command.operands and not command.has("s") and not command.operands[0].text.startswith("/dev/"):
+    if (file := script_operand(command)) and not file.text.startswith("/dev/"):
         return Wrapped()
     if command.arguments in (["--version"], ["--help"]):
         return Wrapped()

@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 # Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
 _HARMLESS = re.compile(
@@ -14,7 +15,7 @@ _HARMLESS = re.compile(
 @dataclass(frozen=True)
 class Word:
     text: str
-    """Without its quotes. Expansions stay as written, except for a leading `~`."""
+    """Without its quotes. Unless it is `known`, only a guess."""
     known: bool = True
     """False if only the shell can work out its value."""
     glob: bool = False
@@ -42,6 +43,8 @@ class Command:
     """The programs whose output is one of its words."""
     transparent: bool = False
     """It only starts another command of the line, as `timeout` does, so needs no approval of its own."""
+    by_runner: bool = False
+    """A project's runner, such as `uv run`, starts it, and the rule for that covers it."""
 
     @property
     def name(self) -> str:
@@ -84,6 +87,19 @@ class Command:
             elif argument.startswith("-") and not set(letters).isdisjoint(argument):
                 return True
         return False
+
+    def has_argument(self, pattern: str) -> bool:
+        return any(re.fullmatch(pattern, argument) for argument in self.arguments)
+
+    def values(self, *options: str) -> list[str]:
+        """What these options are given: as the next word, after `=`, or straight after a letter."""
+        found = []
+        for argument, following in pairwise([*self.arguments, ""]):
+            for option in options:
+                joined = f"{option}=" if option.startswith("--") else option
+                if argument == option or argument.startswith(joined):
+                    found.append(argument[len(joined) :] or following)
+        return found
 
 
 @dataclass

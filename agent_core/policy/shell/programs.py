@@ -3,7 +3,7 @@
 import re
 from itertools import takewhile
 
-from jace.agent_core.policy.line import Command, Word
+from jace.agent_core.policy.shell.line import Command, Word
 
 _NO_FILES = {"echo", "printf", "pwd", "true", "false", ":", "basename", "dirname", "seq", "sleep", "tr", "uname"}
 _NO_FILES |= {"whoami", "id", "nproc", "which", "type"}
@@ -79,6 +79,10 @@ def git_call(command: Command) -> list[str]:
     return words
 
 
+def commits(command: Command) -> bool:
+    return command.program == "git" and git_call(command)[:1] in (["commit"], ["commit-tree"])
+
+
 def _git_reads(command: Command) -> bool:
     words = command.arguments[1:] if command.arguments[:1] == ["--no-pager"] else command.arguments
     if _GIT_LISTS.fullmatch(" ".join(words)):
@@ -88,6 +92,12 @@ def _git_reads(command: Command) -> bool:
     if words[0] == "grep" and command.has("O", "open-files-in-pager", "untracked", "no-exclude-standard"):
         return False
     return not command.has("", "output", "ext-diff", "textconv", "filters", "no-index", "show-signature", "help")
+
+
+def may_write_anywhere(command: Command) -> bool:
+    """Whether nothing is known of which of its files it changes."""
+    known = command.program in _NO_FILES | _NAMES_ONLY | _SEARCHES | _READERS | _WRITERS | {"cp", "git"}
+    return not known and not only_reads(command)
 
 
 def shows_content(command: Command) -> bool:
@@ -150,6 +160,10 @@ def written_files(command: Command) -> list[Word]:
         return [Word(word.text[3:], word.known) for word in command.operands if word.text.startswith("of=")]
     if program == "git" and git_call(command)[:1] in (["rm"], ["mv"], ["restore"], ["checkout"]):
         return command.operands[1:]
+    if program == "find" and command.has_argument("-delete|-fprint.*|-fls"):
+        return named_files(command)
+    if program == "git" and command.has("", "output"):
+        return [Word(text) for text in command.values("--output")]
     if program == "sort" and command.has("o", "output"):
         return named_files(command)
     return []

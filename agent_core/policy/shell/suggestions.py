@@ -2,11 +2,10 @@
 
 import re
 
-from jace.agent_core.policy.command_guard import INTERPRETER
-from jace.agent_core.policy.line import Command, spell
-from jace.agent_core.policy.programs import only_reads, written_files
 from jace.agent_core.policy.rules import SHELL, literal
-from jace.agent_core.policy.wrappers import SHELLS, unwrap
+from jace.agent_core.policy.shell.line import Command, spell
+from jace.agent_core.policy.shell.programs import only_reads, written_files
+from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, unwrap
 
 # With other arguments these could destroy, send or run anything.
 _EXACT = re.compile(
@@ -24,7 +23,7 @@ _NAME = re.compile(r"\w[\w:.@/-]*")
 
 
 def exact_rule(text: str) -> str:
-    return f"{SHELL}({literal(text.strip())})"
+    return f"{SHELL}({literal(text.strip())})" if text.strip() else SHELL
 
 
 def command_rule(command: Command) -> str:
@@ -42,7 +41,7 @@ def _prefix(command: Command) -> int:
         return kept and len(command.words) - len(inner[0].words) + kept
     if _EXACT.fullmatch(program) or (written_files(command) and program not in ("mkdir", "touch")):
         return 0
-    if only_reads(command) and program not in ("echo", "git"):
+    if only_reads(command):
         return 0
     if program in SHELLS or INTERPRETER.fullmatch(program):
         if arguments[:1] == ["-m"] and len(arguments) > 1:

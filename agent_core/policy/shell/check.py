@@ -1,0 +1,103 @@
+"""Checks each command of a line against the guard, the fence and the rules."""
+
+from fnmatch import fnmatchcase
+
+from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.findings import COMMIT_REASON, Findings
+from jace.agent_core.policy.rules import COMMIT, SHELL, Rule
+from jace.agent_core.policy.shell import programs
+from jace.agent_core.policy.shell.files import FileCheck
+from jace.agent_core.policy.shell.guard import refusal
+from jace.agent_core.policy.shell.line import Command, spell
+from jace.agent_core.policy.shell.parser import parse
+from jace.agent_core.policy.shell.suggestions import command_rule, exact_rule
+
+
+def check_line(action: Action, found: Findings) -> None:
+    if "\0" in action.command:
+        found.refusal = "The command has a NUL character. Give it without one."
+        return
+    line = parse(action.command, found.fence.root, {"JACE_HOME": [str(found.fence.home)]})
+    if reason := refusal(line):
+        found.refusal = (
+            f"The command guard refuses this in every mode: {reason}. "
+            "Find another way, or ask the user to run it themselves."
+        )
+        return
+    text = action.command.strip()
+    allows, denials = (found.book.of(kind, action.tool, SHELL) for kind in ("allow", "deny"))
+    found.only_reads = True
+    found.denied_by = next((rule for rule in denials if rule.matches_text(text)), None)
+    for command in line.commands:
+        _check_denials(command, denials, found)
+        _check_command(command, allows, found)
+    if line.doubt:
+        found.unsure(f"The command line is not fully understood: {line.doubt}.")
+        if denials or found.file_denials(writes=True):
+            found.must_ask = f"The command line cannot be checked against the deny rules: {line.doubt}."
+    _check_whole(text, allows, found)
+
+
+def _check_denials(command: Command, denials: list[Rule], found: Findings) -> None:
+    words = [command.program, *command.arguments]
+    spellings = {command.text, spell([command.name, *command.arguments]), spell(words), " ".join(words)}
+    if command.program == "git":
+        spellings.add(spell(["git", *programs.git_call(command)]))
+    if programs.commits(command):
+        denials = denials + [rule for rule in found.book.of("deny", COMMIT) if not rule.pattern]
+    for rule in denials:
+        if any(map(rule.matches_text, spellings)):
+            found.denied_by = rule
+        elif not all(word.known and not word.glob for word in command.words) and _could_match(rule, command):
+            found.must_ask = f"Once the shell has expanded it, the command may fall under {rule.text}."
+
+
+def _could_match(rule: Rule, command: Command) -> bool:
+    """Whether the rule agrees with the command as far as its words are known."""
+    texts = [command.program, *command.arguments]
+    for expected, word, text in zip((rule.pattern or "").split(), command.words, texts, strict=False):
+        if not word.known or word.glob or expected.startswith("*") or text.startswith("-"):
+            return True
+        if not fnmatchcase(text, expected):
+            return False
+    return False
+
+
+def _check_command(command: Command, allows: list[Rule], found: Findings) -> None:
+    if not command.known:
+        found.unsure("The command line has words that only the shell can work out.")
+    elif command.environment and not command.words:
+        found.unsure("The command line sets a variable for the commands after it.")
+    files = FileCheck(command, found)
+    contained, writes = command.transparent or files.operands(), files.redirects()
+    found.only_reads &= not writes
+    if not command.words or command.transparent:
+        return
+    reads = programs.only_reads(command)
+    found.only_reads &= reads
+    if reads and contained:
+        return
+    matching = [rule for rule in allows if rule.matches_text(command.text)]
+    if matching:
+        found.allowed_by = matching[0]
+    elif command.script is not None and not reads:
+        found.unsure("The command takes its input from a here-document.")
+    elif not command.by_runner:
+        found.needs.append(command_rule(command))
+    if programs.commits(command):
+        granted = any("git" in (rule.pattern or "") for rule in matching) or found.book.of("allow", COMMIT)
+        if not granted:
+            found.reserved[command_rule(command)] = COMMIT_REASON
+
+
+def _check_whole(text: str, allows: list[Rule], found: Findings) -> None:
+    """A rule for every command, or for this very line, stands in for those that its parts lack."""
+    if not (found.needs or found.reserved or found.unclear):
+        return
+    if rule := next((rule for rule in allows if rule.is_exactly(text)), None):
+        found.allowed_by, found.needs, found.reserved = rule, [], {}
+    elif rule := next((rule for rule in allows if rule.pattern in (None, "*")), None):
+        found.allowed_by, found.needs = rule, []
+    elif found.unclear:
+        found.needs = [exact_rule(text)]
+        found.reserved = {exact_rule(text): why for why in found.reserved.values()}

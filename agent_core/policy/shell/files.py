@@ -1,0 +1,121 @@
+"""Checks the files that a command names, searches and redirects to."""
+
+import glob
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from jace.agent_core.policy.fence import BadPath, Place, is_secret_name, locate
+from jace.agent_core.policy.findings import Findings
+from jace.agent_core.policy.rules import WRITES, Rule
+from jace.agent_core.policy.shell import programs
+from jace.agent_core.policy.shell.line import Command, Word
+from jace.agent_core.policy.shell.reach import reached
+
+# Past these sizes it is quicker to ask than to go on looking.
+_MAX_MATCHES = 1_000
+_MAX_FILES = 20_000
+_STREAMS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
+_CHANGES_TREES = ("rm", "mv", "chmod", "chown", "git")
+
+
+class FileCheck:
+    def __init__(self, command: Command, found: Findings) -> None:
+        self._command, self._found, self._fence = command, found, found.fence
+
+    def operands(self) -> bool:
+        """Returns whether all that it names is plainly inside the fence, with no secret in its reach."""
+        command, found = self._command, self._found
+        shows, read_denials = programs.shows_content(command), found.file_denials(writes=False)
+        named = self._places(programs.named_files(command), read_denials if shows else [])
+        for place in named if shows else ():
+            found.use(place, writes=False)
+        if programs.may_write_anywhere(command):
+            # The folder itself is mostly named in order to leave it out.
+            for place in named:
+                found.protect(place, itself=False)
+        write_denials = found.file_denials(writes=True)
+        for place in self._places(programs.written_files(command), write_denials):
+            found.use(place, writes=True)
+            if write_denials and command.program in _CHANGES_TREES:
+                self._is_clean(place, write_denials)
+        here = self._places([Word(".")], [])
+        if not all(map(self._fence.readable, named + here)):
+            found.explain("The command reaches outside the project.")
+            return False
+        if not programs.searches_folders(command):
+            return True
+        searched = {*named, *(here if self._searches_here() else ())}
+        results = [self._is_clean(place, read_denials) for place in searched]
+        return all(results)
+
+    def redirects(self) -> bool:
+        """Returns whether it writes a file."""
+        found = self._found
+        redirects = [redirect for redirect in self._command.redirects if redirect.target.text not in _STREAMS]
+        for redirect in redirects:
+            for place in self._places([redirect.target], found.file_denials(writes=redirect.writes), sure=True):
+                found.use(place, writes=redirect.writes)
+                name = self._fence.show(place.real)
+                if not (self._fence.folder_of(place) if redirect.writes else self._fence.readable(place)):
+                    found.unsure(f"The command redirects to or from {name}, outside the project.")
+                elif redirect.writes and not found.first_match(found.book.of("allow", *WRITES), place):
+                    found.explain(f"The command writes to {name}.")
+                    found.needs.append(f"{WRITES[1]}({name})")
+                    if name != name.strip() or name.startswith("~") or not set(name).isdisjoint("\\*?"):
+                        found.unsure("No rule can name this file.")
+        return any(redirect.writes for redirect in redirects)
+
+    def _searches_here(self) -> bool:
+        command = self._command
+        if command.piped and command.program == "rg":
+            return False
+        if command.program == "git" or len(command.operands) < 2 or command.has("ef", "regexp", "file"):
+            return True
+        # An option's value looks like an operand, so only a last word that exists shows that it has a path.
+        before, last = command.words[-2:]
+        return before.text.startswith("-") or not any(place.real.exists() for place in self._places([last], []))
+
+    def _places(self, words: Iterable[Word], denials: list[Rule], *, sure: bool = False) -> list[Place]:
+        """Where the words lead from each folder that the command may run in. `sure` says that they are paths."""
+        command, found = self._command, self._found
+        places = []
+        for word in words:
+            if denials and (not word.known or None in command.folders):
+                found.must_ask = f"Once the shell has expanded it, {word.text} may fall under {denials[0].text}."
+            for folder in () if word.text in _STREAMS else command.folders:
+                try:
+                    places += self._matches(word, Path(folder or self._fence.root))
+                except (BadPath, OSError, ValueError):
+                    # A long message is no path, but a loop of links hides where a path leads.
+                    if sure or programs.only_reads(command):
+                        found.unsure(f"It is unclear where {word.text[:60]} leads.")
+        return places
+
+    def _matches(self, word: Word, folder: Path) -> list[Place]:
+        names = list(islice(glob.iglob(word.text, root_dir=folder), _MAX_MATCHES)) if word.glob else []  # noqa: PTH207
+        if len(names) == _MAX_MATCHES or any(name.startswith("-") for name in names):
+            self._found.unsure(f"{word.text} matches very many files, or one whose name looks like an option.")
+        # The shell's own `~` is expanded by now, so any other is part of a name.
+        return [locate(f"./{name}" if name.startswith("~") else name, folder) for name in names or [word.text]]
+
+    def _is_clean(self, folder: Place, denials: list[Rule]) -> bool:
+        """Whether a folder is known to hold nothing denied or secret that the command would reach."""
+        command, found, show = self._command, self._found, self._fence.show
+        if command.program == "git" and not denials:
+            return True
+        clean = True
+        for number, file in enumerate(reached(folder.real, command, self._fence.root)):
+            if number == _MAX_FILES:
+                found.explain(why := f"{show(folder.real)} has too many files to check what the command would reach.")
+                found.must_ask = why if denials else found.must_ask
+                return False
+            if rule := found.first_match(denials, Place(file, file)):
+                found.must_ask = f"The command may reach {show(file)}, which falls under the deny rule {rule.text}."
+                return False
+            if command.program != "git" and (
+                is_secret_name(file.name) or (command.program == "diff" and file.is_symlink())
+            ):
+                found.explain(f"The command may read {show(file)}, which may hold secrets.")
+                clean = False
+        return clean

@@ -1,0 +1,44 @@
+"""`/policy`: all that decides whether a call runs, on one page."""
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.display import Report
+from jace.agent_core.policy.shell.guard import SUMMARY
+from jace.agent_core.settings.schema import Settings
+from jace.agent_core.text import duration
+from jace.app.commands.command import Command, Outcome
+from jace.app.commands.permissions import MODES, reach
+
+
+async def policy(agent: Agent, _: str) -> Outcome:
+    config, mode = agent.config, agent.policy.mode
+    topics = {
+        "Mode": [f"{mode}. {MODES[mode]}"],
+        "Fence": [str(folder) for folder in agent.policy.folders],
+        "Refused": [SUMMARY],
+        "Always asks": ["writing to .git or to Jace's settings"],
+        "Needs its own rule": ["committing; reading .env and key files"],
+        "Rules": [f"{rule.kind} {rule.text} ({reach(rule)})" for rule in agent.policy.rules()] or ["none"],
+        "Not trusted": [str(consent.path) for consent in config.pending],
+        "Limits": _limits(config.settings),
+        "Sandbox": ["on" if config.settings.commands.sandbox else "off. The guards alone are no sandbox."],
+        "Audit folder": [str(config.folder("audit"))],
+    }
+    rows = tuple(
+        ("" if number else topic, line) for topic, lines in topics.items() for number, line in enumerate(lines)
+    )
+    return Outcome(Report(title="Policy", rows=rows))
+
+
+def _limits(settings: Settings) -> list[str]:
+    tools, limits = settings.tools, settings.limits
+    budgets = {"steps": limits.max_steps, "tokens": limits.max_tokens, "in cost": limits.max_cost}
+    return [
+        f"a write: {tools.write_bytes / 1e6:g} MB",
+        f"a read: {tools.read_characters:,} characters",
+        f"a command: {duration(settings.commands.timeout)}, then it becomes a job; "
+        f"{tools.output_characters:,} characters of output",
+        "a turn: " + (", ".join(f"{most:,} {unit}" for unit, most in budgets.items() if most) or "no budget"),
+    ]
+
+
+COMMANDS = (Command("policy", "Show the fence, refusals, rules and limits", policy),)

@@ -1,0 +1,59 @@
+"""Ways to try the gate without letting a command near a shell."""
+
+from jace.agent_core import events as ev
+from jace.agent_core.display import Display
+from jace.agent_core.policy.action import Action
+from jace.agent_core.tools.base import Arguments, Tool, ToolResult
+from support.model_server import Say
+
+
+def shell(line):
+    return Action("execute_command", "shell", command=line)
+
+
+def read(path):
+    return Action("read_file", "read", (str(path),))
+
+
+def write(path, tool="write_file"):
+    return Action(tool, "write", (str(path),))
+
+
+class Line(Arguments):
+    command: str
+
+
+class Pretend(Tool[Line]):
+    """Judged as a command line is, but it only notes the line."""
+
+    name, description, arguments, effect = "pretend", "Note a command line.", Line, "shell"
+
+    def __init__(self):
+        self.ran = []
+
+    def action(self, arguments):
+        return Action(self.name, self.effect, command=arguments.command)
+
+    async def run(self, arguments, context):
+        self.ran.append(arguments.command)
+        failed = arguments.command.startswith("fail")
+        return ToolResult("noted", Display(verb="Run", note="exit 1" if failed else ""), failed=failed)
+
+
+async def turn(agent, server, *calls, answers=()):
+    """Have the model make these calls, and give the answers in turn. Returns the questions and the results."""
+    server.script(*(Say(calls=[each]) for each in calls), "Done.")
+    answers, questions, results = iter(answers), [], []
+    events = agent.events()
+    agent.submit("Go.")
+    async for event in events:
+        if isinstance(event, ev.QuestionAsked):
+            questions.append(event.question)
+            if agent.attended:
+                agent.answer(event.id, next(answers))
+        elif isinstance(event, ev.ToolFinished):
+            results.append(event)
+        elif isinstance(event, ev.TurnEnded):
+            break
+    events.close()
+    return questions, results
