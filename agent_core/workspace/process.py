@@ -6,9 +6,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from jace.agent_core.workspace.family import Family, KeptFamily
 
@@ -36,15 +35,19 @@ class Process:
         self._ended, self._gone = asyncio.Event(), asyncio.Event()
         self._feeding = threading.Lock()
         self._listening = True
-        spawn = partial(
-            subprocess.Popen[bytes],
-            cwd=folder,
-            env=environ,
-            bufsize=0,
-            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if errors else subprocess.STDOUT,
-        )
+
+        def spawn(program: Sequence[str] | str, **options: Any) -> "subprocess.Popen[bytes]":
+            return subprocess.Popen(
+                program,
+                cwd=folder,
+                env=environ,
+                bufsize=0,
+                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if errors else subprocess.STDOUT,
+                **options,
+            )
+
         self._family: Family
         if sys.platform == "win32":
             from jace.agent_core.workspace.windows import WindowsFamily
