@@ -37,8 +37,8 @@ class Sandbox:
         home = config.origin.user_home
         self._hidden = [config.home, config.folder("state"), config.file, home / ".env"]
         # These stay readable even when they lie under /tmp or /run. NixOS keeps its programs in the last.
-        own = (sys.prefix, sys.base_prefix, Path(__file__).parent, Path(__file__).resolve().parent)
-        self._needed = [home, *map(Path, own), _RUN / "current-system"]
+        own = (Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent, Path(__file__).resolve().parent)
+        self._needed = [home, *own, _RUN / "current-system"]
         self._tmp = tempfile.TemporaryDirectory(prefix="jace-sandbox-", ignore_cleanup_errors=True)
 
     def wrap(self, argv: Sequence[str], root: Path) -> list[str]:

@@ -32,8 +32,8 @@ class ExecuteCommand(Tool[CommandArguments]):
     arguments = CommandArguments
     effect = "shell"
 
-    def __init__(self, jobs: JobBoard | None = None) -> None:
-        self._jobs = jobs or JobBoard()
+    def __init__(self, jobs: JobBoard) -> None:
+        self._jobs = jobs
         self.description = (
             f"Run a {find_shell(os.environ)[0]} command in the project folder. "
             "Each call is a new shell, with no stdin or terminal. Long output is cut to head and tail."
