@@ -4,8 +4,10 @@ import asyncio
 import os
 import shlex
 import shutil
+import signal
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
@@ -40,7 +42,8 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
             file.write_text(text, "utf-8")
             process = await asyncio.create_subprocess_exec(*command, file, env=environ)
             try:
-                code = await process.wait()
+                with _interrupts_ignored():
+                    code = await process.wait()
             finally:
                 if process.returncode is None:
                     process.terminate()
@@ -49,3 +52,13 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
             return decode_typed(file.read_bytes()).rstrip("\r\n")
     except OSError as error:
         raise JaceError(f"The prompt could not be edited with {command[0]}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Ctrl+C at a waiting editor reaches Jace too, and must end only the editor."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

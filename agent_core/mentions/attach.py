@@ -35,7 +35,7 @@ def meant(mention: Mention, root: Path) -> Reading | None:
     ways = list(readings(mention))
     existing = (way for way in ways if os.path.lexists(root / os.path.expanduser(way.path)))  # noqa: PTH111
     missing = (way for way in reversed(ways) if mention.quoted or _FILE_NAME.fullmatch(way.path))
-    return next(existing, None) or next(missing, None)
+    return next(existing, None) or (None if mention.doubtful else next(missing, None))
 
 
 async def attach(reading: Reading, context: RunContext, room: int) -> Attached:

@@ -20,11 +20,12 @@ _TYPING = re.compile(
 )
 _CODE = re.compile(r"^[ \t]*(?P<fence>```|~~~)[^`\n]*$(?s:.*?)(?:^[ \t]*(?P=fence)|\Z)|`[^`\n]+`", re.MULTILINE)
 _DECORATOR = re.compile(
-    r"@[A-Za-z_][\w.]*(?:\(|\s*\n(?:[ \t]*@.*\n){0,9}[ \t]*(?:def|class|async|public|private|protected|fun|export) )",
+    r"@(?P<name>[A-Za-z_][\w.]*)"
+    r"(?:\(|\s*\n(?:[ \t]*@.*\n){0,9}[ \t]*(?:def|class|async|public|private|protected|fun|export) )",
     re.ASCII,
 )
 # Where a sentence may go on with no space: at punctuation, or where Chinese follows a Latin name.
-_PROSE = re.compile(r"[,;:!?'*)\]}]|\.(?![A-Za-z0-9/])|(?<=[A-Za-z0-9/])[^\x00-\x7f]")
+_PROSE = re.compile(r"[,;:!?'*()\]}]|\.(?![A-Za-z0-9/])|(?<=[A-Za-z0-9/])[^\x00-\x7f]")
 _PATH_AND_LINES = re.compile(rf"(?P<path>.+?){_LINES}")
 
 
@@ -37,6 +38,8 @@ class Mention:
     start: int
     end: int
     quoted: bool = False
+    doubtful: bool = False
+    """It stands where a decorator would, as in `@app.get(`, so it counts only if there is such a file."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,16 @@ class Reading:
 
 
 def find_mentions(text: str) -> Iterator[Mention]:
-    """E-mail addresses, decorators and anything in backticks or a code fence are not mentions."""
-    prose = _CODE.sub(lambda code: " " * len(code[0]), text)
+    """E-mail addresses, plain decorators and anything in backticks or a code fence are not mentions."""
+    prose = _CODE.sub(lambda code: " " * len(code[0]), text.replace("\0", " "))
     for match in _MENTION.finditer(prose):
-        if _DECORATOR.match(prose, match.start()):
+        decorator = _DECORATOR.match(prose, match.start())
+        if decorator and "." not in decorator["name"]:
             continue
         quoted = match["quoted"]
         target = quoted[1:-1] + prose[match.end("quoted") : match.end()] if quoted else match["bare"]
-        yield Mention("image" if match["image"] else _kind(target, bool(quoted)), target, *match.span(), bool(quoted))
+        kind = "image" if match["image"] else _kind(target, bool(quoted))
+        yield Mention(kind, target, *match.span(), quoted=bool(quoted), doubtful=bool(decorator))
 
 
 def readings(mention: Mention) -> Iterator[Reading]:

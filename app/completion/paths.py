@@ -24,7 +24,7 @@ class PathIndex:
         self._listed: Candidates | None = None
         self._folders: set[str] = set()
         self._so_far: list[str] = []
-        self._fresh_until = 0.0
+        self._seconds = self._fresh_until = 0.0
         self._starting = threading.Lock()
         self._idle = threading.Event()
         self._idle.set()
@@ -46,7 +46,8 @@ class PathIndex:
             if self._idle.is_set() and time.monotonic() >= self._fresh_until:
                 self._idle.clear()
                 threading.Thread(target=self._list, name="path index", daemon=True).start()
-                self._idle.wait(_PATIENCE)
+                if self._seconds < _PATIENCE:
+                    self._idle.wait(_PATIENCE)
 
     def _list(self) -> None:
         started = time.monotonic()
@@ -61,7 +62,8 @@ class PathIndex:
                     paths.append(folder)
             self._listed, self._folders = Candidates(sorted(paths, key=_nearness)), folders
         finally:
-            self._fresh_until = time.monotonic() + (time.monotonic() - started) * _LIFETIME
+            self._seconds = time.monotonic() - started
+            self._fresh_until = time.monotonic() + self._seconds * _LIFETIME
             self._idle.set()
 
     def _entries(self, folder: str) -> list[str]:

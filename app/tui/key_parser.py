@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
-from textual.events import Key
+from textual.events import Key, Paste
 from textual.message import Message
 
 from jace.widgets.editor import Burst
@@ -19,26 +19,38 @@ _ENTERS = {
 }
 _COMMITTED_TEXT = re.compile(r"\x1b\[[\d:]*;[\d:]*;(\d+(?::\d+)+|\d{4,})u")
 _UNFINISHED = re.compile(r"\x1b\[[\d:;]+")
-_CONTROL_KEYS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-# Nobody types on past an Enter, or ten lines, or a thousand characters, between two reads of the terminal.
-_PASTED = re.compile(r"\r[^\r]|\A(?:.*\n){10}|\A(?s:.){1000}")
+_CONTROL_KEYS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f]|\x1b(?!\[[\d;]*m)")
+# Between two reads of the terminal nobody types on past Enter or Tab, or ten lines, or a thousand characters.
+_PASTED = re.compile(r"\r[^\r]|\t[^\t\r]|\A(?:.*\n){10}|\A(?s:.){1000}")
 
 
 class KeyParser(XTermParser):
-    _bracketed = False
+    """Pastes skip Textual's parser, which is slow over a long one and takes what follows an escape in it for keys."""
+
+    _paste: list[str] | None = None
+    """The pieces so far, inside a bracketed paste."""
     _tail = ""
+    """The end of the last read, where a paste's marker may have begun."""
 
     def feed(self, data: str) -> Iterable[Message]:
-        """An unmarked paste skips the parser: as one event for each key, a long one would take minutes."""
-        recent = self._tail + data
-        self._tail = recent[-len(BRACKETED_PASTE_START) :]
-        opened, closed = recent.rfind(BRACKETED_PASTE_START), recent.rfind(BRACKETED_PASTE_END)
-        within_sequence = self._bracketed or self._timeout_time is not None
-        if opened != closed:
-            self._bracketed = opened > closed
-        if not within_sequence and _PASTED.search(data) and not _CONTROL_KEYS.search(data):
-            return [Burst(data)]
-        return super().feed(data)
+        marker = BRACKETED_PASTE_START if self._paste is None else BRACKETED_PASTE_END
+        _, marked, rest = (self._tail + data).partition(marker)
+        piece = data[: len(data) - len(rest)]
+        self._tail = "" if marked else (self._tail + data)[-len(marker) :]
+        if self._paste is None:
+            yield from [Burst(piece)] if self._is_paste(piece) else super().feed(piece)
+            self._paste = [] if marked else None
+        else:
+            self._paste.append(piece)
+            if marked:
+                text, self._paste = "".join(self._paste).removesuffix(marker), None
+                yield from (Paste(text) for _ in super().feed(marker))
+        if rest:
+            yield from self.feed(rest)
+
+    def _is_paste(self, data: str) -> bool:
+        within_sequence = self._timeout_time is not None
+        return not within_sequence and bool(_PASTED.search(data)) and not _CONTROL_KEYS.search(data)
 
     def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[Key]:
         if sequence in _ENTERS:

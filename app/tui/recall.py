@@ -36,7 +36,7 @@ class Recall:
 
     async def step(self, back: int) -> bool:
         """Show the next older prompt, or with -1 the next newer. Returns whether there was one."""
-        if self._at == 0 and back > 0:
+        if back > 0 and not (self._at and self._prompt.text):
             await self._load()
         if not 0 <= self._at + back < len(self._entries):
             return False
@@ -73,7 +73,8 @@ class Recall:
 
     async def _load(self) -> None:
         saved = await asyncio.wrap_future(self._disk.submit(self._history.load))
-        self._entries, self._at = [self._prompt.message, *reversed(saved)], 0
+        draft = self._prompt.message or (self._entries[0] if self._at else "")
+        self._entries, self._at = [draft, *reversed(saved)], 0
         self._report()
 
     def _go(self, at: int) -> None:

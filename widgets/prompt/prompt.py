@@ -34,14 +34,11 @@ class Prompt(Editor):
         Binding("ctrl+d", "delete_or_quit", "Quit, on an empty prompt", id="prompt.quit"),
     ]
 
-    class Sent(Editor.Submitted):
-        pass
-
     def __init__(self, max_lines: int, folds: Folds | None = None) -> None:
         self._folds = folds or Folds(max_lines, 1000)
         super().__init__(placeholder="Ask for a change.  / commands  @ files  ! shell")
         self.styles.max_height = max_lines + _BORDER_LINES
-        self.enter_pressed = lambda: (self.post_message(self.Sent(self.message)), self.clear())
+        self.enter_pressed = super().submit
         """Called at once, not posted, so that keys typed ahead find the prompt as Enter left it."""
 
     @property

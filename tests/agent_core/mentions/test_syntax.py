@@ -20,7 +20,7 @@ def found(text):
         ('@"my notes.md" @<other notes.md>:3-4 @“第 一.md”', ["my notes.md", "other notes.md:3-4", "第 一.md"]),
         ("@node_modules/@types/x.ts @logo@2x.svg", ["node_modules/@types/x.ts", "logo@2x.svg"]),
         ("mail bob@example.com or git@github.com:a/b.git, see https://x.org/@bob", []),
-        ("@app.route('/')\n@cache\n@property\ndef f(): ...", []),
+        ("@wraps(g)\n@cache\n@property\ndef f(): ...", []),
         ("`@a.py` \\@a.py\n```\n@a.py\n```\n@b.py", ["b.py"]),
         ("@@ -1 +1 @@ and @ alone", []),
     ],
