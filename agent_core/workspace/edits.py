@@ -108,7 +108,7 @@ def _find(view: str, old: str, overlapping: bool) -> tuple[list[Span], str]:
     plain_view, plain_old = _straight(view), _straight(old)
     if spans := list(islice(_occurrences(plain_view, plain_old, True), 1000)):
         return spans, "quote style"
-    if old.strip():
+    if old.strip() and max(plain_old.split(), key=len) in plain_view:
         first, *rest = plain_old.split("\n")
         lines = [re.escape(first.lstrip(" \t"))] + [
             "[ \t]*+" * bool(line or k < len(rest)) + re.escape(line.lstrip(" \t")) for k, line in enumerate(rest, 1)

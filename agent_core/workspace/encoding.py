@@ -16,7 +16,15 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_LEGACY = ["gb18030", "big5", "cp932", "euc_jp", "cp949", "cp1252", "cp1251"]
+# Punctuation and first-level characters. A tie goes to the earlier one.
+_EVERYDAY = {
+    "gb18030": rb"(?:[\xa1-\xa3\xb0-\xd7][\xa1-\xfe])+",
+    "cp949": rb"(?:[\xa1\xb0-\xc8][\xa1-\xfe])+",
+    "big5": rb"(?:[\xa1-\xc6][\x40-\x7e\xa1-\xfe]){2,}",
+    "euc_jp": rb"(?:[\xa1\xa4\xa5\xb0-\xcf][\xa1-\xfe]){2,}",
+    "cp932": rb"(?:[\x81-\x83\x88-\x98][\x40-\x7e\x80-\xfc]){2,}",
+    "cp1251": rb"[\xc0-\xff][\xe0-\xff]{2,}",
+}
 _ASCII = bytes(range(128))
 _CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
 _SURROGATES = re.compile("[\ud800-\udfff]")
@@ -81,7 +89,7 @@ def guess(data: bytes) -> str:
         return "utf-8"
     name = _code_page(sample, high)
     # GB18030 can hold any character, but what reads a GBK file could not read the ones that it adds.
-    return "gbk" if name == "gb18030" and _fits(data, "gbk") else name
+    return "gbk" if name == "gb18030" and (_fits(data, "gbk") or not _fits(data, name)) else name
 
 
 def _fits(data: bytes, name: str) -> bool:
@@ -93,15 +101,21 @@ def _fits(data: bytes, name: str) -> bool:
 
 
 def _code_page(sample: bytes, high: int) -> str:
-    # Statistics say nothing about a few characters.
-    if high >= 40:
+    """The one in which most of the text is everyday characters. Statistics need more text than a short comment."""
+    shares = {}
+    for name, everyday in _EVERYDAY.items():
+        runs = re.findall(b"(" + everyday + rb")|[\x80-\xff].?", sample)
+        shares[name] = len(b"".join(runs).translate(None, _ASCII)) / high
+    best = max(shares.values())
+    if best < 0.5:
+        return "cp1252" if _fits(sample, "cp1252") else "latin-1"
+    likeliest = [name for name, share in shares.items() if share == best]
+    if len(likeliest) > 1 and high >= 40:
         from charset_normalizer import from_bytes
 
-        if best := from_bytes(sample.rpartition(b"\n")[0] or sample, cp_isolation=_LEGACY).best():
-            return best.encoding
-    if _fits(sample + b"\n", "gb2312"):
-        return "gb18030"
-    return "cp1252" if _fits(sample, "cp1252") else "latin-1"
+        if found := from_bytes(sample, cp_isolation=likeliest).best():
+            return found.encoding
+    return likeliest[0]
 
 
 def decode(data: bytes, file: str) -> tuple[str, Encoding]:

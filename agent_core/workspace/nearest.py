@@ -3,13 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from jace.agent_core.workspace.paging import numbered
 
 _LISTED = 50
 _SHOWN_LINES = 40
-_COMPARED_LINES = 5000
 
 
 def line_list(text: str, positions: Iterable[int]) -> str:
@@ -51,18 +49,26 @@ def _squash(line: str) -> str:
     return "".join(line[:300].split())
 
 
+def _closest(text: str, lines: list[str]) -> list[str]:
+    """The text may be a whole line, or a part of a longer one."""
+    from rapidfuzz import fuzz
+
+    def likeness(line: str) -> float:
+        part = fuzz.partial_ratio(text, line, score_cutoff=70) if len(line) > len(text) else 0
+        return max(fuzz.ratio(text, line), part * 0.9)
+
+    best = max(lines, key=likeness)
+    return [best] if likeness(best) >= 50 else []
+
+
 def _likeliest(lines: list[str], wanted: list[str]) -> list[int]:
     """Each line that the file shares with the wanted text votes for where that text would start."""
     places = {line: k for k, line in enumerate(wanted) if line}
     if not any(len(line) > 2 and line in places for line in lines):
         longest = max(wanted, key=len)
-        words = set(re.findall(r"\w+", longest))
         candidates = list(dict.fromkeys(lines))
-        if len(candidates) > _COMPARED_LINES:
-            candidates.sort(key=lambda line: -len(words.intersection(re.findall(r"\w+", line))))
-            del candidates[_COMPARED_LINES // 10 :]
         holding = [line for line in candidates if longest and longest in line]
-        close = holding[:_LISTED] or get_close_matches(longest, candidates, n=1, cutoff=0.5)
+        close = holding[:_LISTED] or _closest(longest, candidates)
         places |= dict.fromkeys(filter(None, close), wanted.index(longest))
     votes: Counter[int] = Counter()
     for number, line in enumerate(lines):

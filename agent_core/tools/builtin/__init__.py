@@ -3,7 +3,6 @@
 from typing import Any
 
 from jace.agent_core.tools.base import Tool
-from jace.agent_core.tools.builtin.command import ExecuteCommand
 from jace.agent_core.tools.builtin.grep import GrepCode
 from jace.agent_core.tools.builtin.listing import GlobFiles, ListDir
 from jace.agent_core.tools.builtin.project import CreateProject
@@ -12,4 +11,4 @@ from jace.agent_core.tools.builtin.write import EditFile, WriteFile
 
 
 def builtin_tools() -> list[Tool[Any]]:
-    return [ReadFile(), WriteFile(), EditFile(), ListDir(), GlobFiles(), GrepCode(), ExecuteCommand(), CreateProject()]
+    return [ReadFile(), WriteFile(), EditFile(), ListDir(), GlobFiles(), GrepCode(), CreateProject()]

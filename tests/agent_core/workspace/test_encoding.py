@@ -1,0 +1,21 @@
+import pytest
+
+from jace.agent_core.workspace.encoding import decode
+
+SAMPLES = {
+    "gbk": ["中", "变量", "這是繁體", "用户登录模块，负责校验密码并且生成会话令牌。"],
+    "gb18030": ["用户登录模块😀"],
+    "big5": ["訂單總價", "這是一個用來計算訂單總價的函數，其中包括稅費和運費。"],
+    "cp932": ["日本語のコメント", "これは注文の合計金額を計算する関数です。"],
+    "euc_jp": ["これは注文の合計金額を計算する関数です。"],
+    "cp949": ["안녕하세요 주문 합계를 계산하는 함수입니다 세금 포함"],
+    "cp1251": ["Привет", "Это функция для расчёта цены с налогом и доставкой"],
+    "cp1252": ["Größe", "don’t, 20 °C", "informação", "créée à l’été " * 20],
+}
+
+
+@pytest.mark.parametrize(("name", "text"), [(name, text) for name, texts in SAMPLES.items() for text in texts])
+def test_one_comment_is_enough_to_read_a_file_in_its_code_page(name, text):
+    source = f"x = 1\n# {text}\n"
+    found, encoding = decode(source.encode(name), "f")
+    assert (found, encoding.name) == (source, name)
