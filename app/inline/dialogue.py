@@ -15,7 +15,6 @@ from jace.app.console.dialogue import Dismissed, Menu
 from jace.app.inline.keypress import Keypress
 from jace.app.inline.scrollback import Scrollback
 from jace.themes.palette import Palette
-from jace.widgets.render.display import display_lines
 from jace.widgets.render.lines import Line, clip, hang, ink, wrap, wrap_text
 from jace.widgets.transcript.entry import INDENT
 
@@ -59,8 +58,7 @@ class InlineDialogue:
         self._scrollback.say(draw)
 
     def preview(self, display: Display) -> None:
-        self._scrollback.previewed.add(display.body)
-        self._scrollback.say(lambda width, palette: hang(display_lines(display, width - 2, palette), INDENT))
+        self._scrollback.preview(display)
         self._refresh()
 
     async def choose(self, menu: Menu) -> str:

@@ -45,7 +45,7 @@ class Keypress:
             await asyncio.sleep(left)
 
     def press(self, key: str) -> None:
-        """A printable character, or a line feed for Enter."""
+        """A printable character, a line feed for Enter, or a backspace."""
         self._pressed.put_nowait(key)
 
     async def reply(self, menu: Menu) -> str:
@@ -66,19 +66,20 @@ class Keypress:
             async with asyncio.timeout(max(_LONE_LETTER, self._ui.typing_pause / 2 if doubtful else 0)):
                 following = await self._pressed.get()
         except TimeoutError:
-            following = "\n"
+            following = "\n" if self.armed else ""
         except asyncio.CancelledError:
             self._prompt.insert_text(key)
             raise
         finally:
             self.deciding = False
         rest = following + "".join(self._pressed.get_nowait() for _ in range(self._pressed.qsize()))
-        if set(rest) <= {key, "\n"}:
+        if rest and set(rest) <= {key, "\n"}:
             if not valid:
                 self._strays, self._stray_at = self._strays + key, monotonic()
                 for again in rest.removeprefix("\n").replace("\n", ""):
                     self.press(again)
             return True
-        self._prompt.insert_text((self._strays + key + rest).rstrip("\n"))
+        for typed in (self._strays + key + rest).rstrip("\n"):
+            self._prompt.delete_before_cursor() if typed == "\b" else self._prompt.insert_text(typed)
         self._strays = ""
         return False

@@ -38,6 +38,7 @@ class KeyMap:
         # Of the rows that fit a key, the last one wins.
         table: list[tuple[str, Filter, Callable[[KeyPressEvent], object]]] = [
             ("<any>", armed, self._answer),
+            ("backspace", Condition(lambda: dialogue.keypress.deciding), lambda _: dialogue.keypress.press("\b")),
             ("enter", editing, self._enter),
             ("c-j", editing, lambda event: event.current_buffer.insert_text("\n")),
             ("escape enter", editing, self._queue),

@@ -55,7 +55,7 @@ class Inline:
         self._tick: asyncio.TimerHandle | None = None
         self._status = Status()
         self.palette, self._theme_problem = starting_theme(agent.config)
-        self._scrollback = Scrollback(self._pen(80))
+        self._scrollback = Scrollback(Pen(0, self.palette), agent.read_blob)
         self.prompt = prompt_buffer(agent)
         self.dialogue = InlineDialogue(self._scrollback, Keypress(self.prompt, ui), self._refresh)
         self.session = Session(agent, self)
@@ -130,10 +130,10 @@ class Inline:
     # What the screen calls
 
     def finished(self, width: int) -> list[Line]:
-        return self._scrollback.finished(self._pen(width))
+        return self._scrollback.finished(Pen(width, self.palette))
 
     def live(self, width: int, rows: int) -> list[Line]:
-        lines = self._scrollback.live(self._pen(width))
+        lines = self._scrollback.live(Pen(width, self.palette))
         for item in self.session.waiting:
             when = "at the next step" if item.when == "step" else "after this turn"
             text = f"  ↳ {when} (↑ takes it back): {one_line(item.text)}"
@@ -150,9 +150,6 @@ class Inline:
             wait = SPINNER_SECONDS - time.time() % SPINNER_SECONDS
             self._tick = asyncio.get_running_loop().call_later(wait, self._screen.invalidate)
         return self._status.line(width, self.palette, busy=busy, asking=asking)
-
-    def _pen(self, width: int) -> Pen:
-        return Pen(width, self.palette, self._agent.read_blob)
 
     def _say(self, *texts: str) -> None:
         if text := "\n".join(filter(None, texts)):

@@ -9,7 +9,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, has_completions
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.key_binding import KeyBindingsBase
-from prompt_toolkit.layout import ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
+from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor, TabsProcessor
@@ -67,7 +67,7 @@ class Screen(Application[None]):
         self._field = self._editor(
             BufferControl(dialogue.buffer, [tabs, ConditionalProcessor(PasswordProcessor(), secret)]), "»"
         )
-        rows = [
+        rows: list[AnyContainer] = [
             self._text(lambda: self._above),
             ConditionalContainer(self._field, filling),
             ConditionalContainer(self._prompt, ~filling),
@@ -118,16 +118,18 @@ class Screen(Application[None]):
             self.layout.focus(self._field if self._dialogue.field else self._prompt)
 
     def _prepare(self) -> None:
-        if lines := self._content.finished(self.width):
-            self._printing = True
-            self.output.write_raw(_ONE_FRAME[0])
-            self.renderer.erase()
-            self.print(lines)
+        lines, before = self._content.finished(self.width), self._above
         self.focus_input()
         question = self._dialogue.lines(self.width, self._content.palette)
         typed = min(self._prompt_rows, self.current_buffer.document.line_count)
         room = max(0, self.output.get_size().rows - len(question) - typed - _MENU_ROWS - 2)
         self._above = [*self._content.live(self.width, room), [], *question]
+        # A row that is only overwritten keeps its old length when the terminal wraps it.
+        if lines or any(width_of(new) < width_of(old) for new, old in zip(self._above, before, strict=False)):
+            self._printing = True
+            self.output.write_raw(_ONE_FRAME[0])
+            self.renderer.erase()
+            self.print(lines)
 
     def _end_frame(self) -> None:
         if self._printing:

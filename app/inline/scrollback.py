@@ -7,12 +7,17 @@ from markdown_it.token import Token
 from rich.segment import Segment
 
 from jace.agent_core import events as ev
+from jace.agent_core.display import Display
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, clean, ink, wrap_text
+from jace.widgets.render.display import display_lines
+from jace.widgets.render.excerpt import settled
+from jace.widgets.render.lines import Line, clean, hang, ink, wrap_text
 from jace.widgets.render.markdown import parser
-from jace.widgets.transcript.calls import Call, Reads
+from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, arrow
+from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import E, Sheet
+from jace.widgets.transcript.shelf import Shelf
 from jace.widgets.transcript.story import Story
 from jace.widgets.transcript.talk import Answer, Writing
 
@@ -29,7 +34,7 @@ class _Aside(Entry):
     def __init__(self, draw: Draw) -> None:
         self._draw = draw
 
-    def source(self, read_blob: Callable[[str], str]) -> str:
+    def source(self) -> str:
         return ""
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
@@ -45,15 +50,17 @@ class _Unprinted(Sheet):
 
     def touch(self, *entries: Entry) -> None: ...
 
-    def clear(self) -> None: ...
+    def reset(self, entries: Iterable[Entry] = ()) -> None:
+        """What is printed cannot be taken back, and what still runs will not be heard of again."""
+        self.entries = [entry for entry in self.entries if not entry.running]
 
 
 class Scrollback:
-    def __init__(self, pen: Pen) -> None:
-        self.previewed: set[str] = set()
+    def __init__(self, pen: Pen, read_blob: Callable[[str], str]) -> None:
+        self._previewed: set[str] = set()
         """Diffs that a question has printed, so that their calls do not print them again."""
         self._sheet = _Unprinted(pen)
-        self._story = Story(self._sheet)
+        self._story = Story(self._sheet, Shelf(read_blob), ev.MAIN)
         self._last: Entry | None = None
         self._answered = ""
         """The part of the streaming answer that is printed."""
@@ -64,11 +71,15 @@ class Scrollback:
             if isinstance(event, ev.Retrying):
                 self._answered = ""
             elif isinstance(event, ev.TurnStarted):
-                self.previewed.clear()
+                self._previewed.clear()
             self._story.apply(event)
 
     def say(self, draw: Draw) -> None:
         self._story.add(_Aside(draw))
+
+    def preview(self, display: Display) -> None:
+        self._previewed.add(settled(display.body).strip("\n"))
+        self.say(lambda width, palette: hang(display_lines(display, width - 2, palette), INDENT))
 
     def finished(self, pen: Pen) -> list[Line]:
         """The lines that will not change any more. Each is returned once."""
@@ -114,11 +125,14 @@ class Scrollback:
         return rest
 
     def _print(self, entry: Entry, pen: Pen) -> list[Line]:
-        # Nothing can be opened later, so a change or a command's output that was not seen yet is shown now.
-        if isinstance(entry, Call) and entry.status == "ok" and (shown := entry.display()).kind in ("diff", "command"):
-            entry.chosen = shown.kind == "command" or shown.body not in self.previewed
         above, self._last = self._last, entry
-        return _gap(above, entry) + _drawn(entry, pen)
+        output: list[Line] = []
+        # Nothing can be opened later, so what the user would want to open is shown now.
+        if isinstance(entry, Call) and entry.by_user and (text := entry.in_full().body):
+            entry.chosen, output = False, hang(wrap_text(text, pen.width - 4, None), INDENT * 2)
+        elif isinstance(entry, Call) and entry.status == "ok" and entry.display.kind in ("diff", "command"):
+            entry.chosen = entry.in_full().body not in self._previewed
+        return _gap(above, entry) + _drawn(entry, pen) + output
 
 
 def _growing_reads(entries: list[Entry]) -> list[Entry]:

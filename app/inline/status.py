@@ -10,8 +10,7 @@ from jace.agent_core.session.tally import Tally
 from jace.agent_core.text import money, one_line, tokens
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, clip, ink, width_of
-from jace.widgets.transcript.entry import spinner
-from jace.widgets.transcript.talk import elapsed
+from jace.widgets.transcript.entry import elapsed, spinner
 
 _IDLE_KEYS = ("/help", "shift+tab mode", "ctrl+j new line")
 _RUNNING_KEYS = ("esc stop", "enter steer", "tab queue")

@@ -25,7 +25,7 @@ class PlainDialogue:
         self._printer.line(text)
 
     def preview(self, display: Display) -> None:
-        self._printer.seen = display.body
+        self._printer.previewed = display.body
         self.tell(revealed(f"$ {display.body}" if display.kind == "command" else display.body))
 
     async def choose(self, menu: Menu) -> str:

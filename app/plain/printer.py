@@ -12,8 +12,8 @@ from jace.app.plain_text import progress_line, report_text, summary_line
 
 class Printer:
     def __init__(self, agent: Agent, reader_gone: Callable[[], object]) -> None:
-        self.seen = ""
-        """The message or diff that the user has just seen, and need not see again."""
+        self.sent = self.previewed = ""
+        """The line and the diff that the user has just seen, and need not see again."""
         self._agent = agent
         self._reader_gone = reader_gone
         self._mid_line = self._thinking = False
@@ -39,6 +39,11 @@ class Printer:
         self._mid_line = False
 
     def show(self, event: ev.Event) -> None:
+        said = (
+            event.text if isinstance(event, ev.UserMessage) else event.line if isinstance(event, ev.CommandRan) else ""
+        )
+        if said.strip() not in ("", self.sent.strip()):
+            self.line(f"> {said}")
         if line := progress_line(event):
             self.line(line if event.agent_id == ev.MAIN else f"{event.agent_id}: {line}")
         if event.agent_id != ev.MAIN:
@@ -55,8 +60,6 @@ class Printer:
                 self._end_reply()
             case ev.Retrying():
                 self._end_reply()
-            case ev.UserMessage() if event.text != self.seen and not event.steering:
-                self.line(f"> {event.text}")
             case ev.ToolFinished():
                 self._detail(event)
             case ev.CommandRan():
@@ -87,11 +90,12 @@ class Printer:
 
     def _detail(self, event: ev.ToolFinished) -> None:
         display = event.display
-        if display.kind == "diff" and event.status == "ok" and display.body != self.seen:
+        if display.kind == "diff" and event.status == "ok" and display.body != self.previewed:
             self.line(display.body)
         elif display.kind == "command" and display.note and event.status in ("ok", "error"):
             lines = (self._agent.read_blob(event.blob) if event.blob else event.text).splitlines()
-            shown = lines[-self._agent.config.settings.console.output_lines :]
+            by_user = event.call_id.startswith("user_")
+            shown = lines if by_user else lines[-self._agent.config.settings.console.output_lines :]
             if left_out := len(lines) - len(shown):
                 shown.insert(0, f"({count(left_out, 'earlier line')} not shown)")
             self.line("\n".join(f"  {line}" for line in shown))

@@ -65,7 +65,7 @@ class Plain:
             self._leaving = False
             if self._session.agent.busy and line.strip() and not is_command(line):
                 self._printer.line("The agent will read that at its next step.")
-            self._printer.seen = line
+            self._printer.sent = line
             self._session.take(line)
         await self._session.settle()
         self._session.leave()
