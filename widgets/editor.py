@@ -73,6 +73,10 @@ class Editor(TextArea):
             self.app.cursor_position = self.cursor_screen_offset
         return super().render_lines(crop)
 
+    def _recompute_cursor_offset(self) -> None:
+        # An undo that takes the scrollbar away gets here while the cursor is still on a line that is gone.
+        self._cursor_offset = self.wrapped_document.location_to_offset(self.clamp_visitable(self.cursor_location))
+
     async def _on_key(self, event: events.Key) -> None:
         # Unlike `is_printable`, this lets through the ideographic space and the joiners of emoji.
         text = _SPACING.get(event.key) or printable(event.character or "")

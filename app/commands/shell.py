@@ -14,11 +14,12 @@ async def shell(agent: Agent, command: str) -> Outcome:
         raise JaceError("Give a command after the !, such as !git status.")
     timeout = agent.config.settings.prompt.shell_timeout
     result = await agent.call("execute_command", {"command": command, "timeout": timeout})
-    if result.display is None:  # It never ran, so the model need not hear of it.
-        raise JaceError(result.text)
-    text = SHARED.format(command=command, output=result.text)
-    agent.emit(Reminder(topic="shell", text=text.replace("</system-reminder", "<\\/system-reminder")))
-    return Outcome(Report(text=result.text, failed=result.failed))
+    if result.display is not None:  # A refused command has none, and the model need not hear of it.
+        text = SHARED.format(command=command, output=result.text)
+        agent.emit(Reminder(topic="shell", text=text.replace("</system-reminder", "<\\/system-reminder")))
+    if agent.attended:  # The screen has shown the call with its output.
+        return Outcome()
+    return Outcome(Report(text=result.text, failed=result.failed or result.display is None))
 
 
 COMMANDS = (Command("shell", "Run a shell command and share its output (also !COMMAND)", shell, "COMMAND"),)

@@ -43,7 +43,7 @@ async def test_a_range_attaches_only_its_lines(send):
 
 async def test_words_and_other_features_mentions_pass_in_silence(send):
     text = "@alice: 张三@example.com wants @types/node and @pytest.fixture. @image:a.png @clipboard @docs:file:///a.py"
-    assert (await send(text + "\n@~\0\n@app.get('/')\n@app.task\ndef f(): ..."))[:2] == ([], "")
+    assert (await send(text + "\n@~x\0\n@app.get('/')\n@app.task\ndef f(): ..."))[:2] == ([], "")
 
 
 @pytest.mark.parametrize("text", ["@a.py(第3行)", "@a.py\ndef f(): is wrong", "**@a.py**", "is it @a.py's fault?"])

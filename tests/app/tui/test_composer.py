@@ -116,6 +116,8 @@ async def test_a_fold_is_deleted_whole_and_unfolds_for_editing(make_agent):
         user.press("ctrl+z", "ctrl+t")
         await holds(user, f"a\u3000{LOG}")
         await user.sees("row 39")
+        user.press("ctrl+z")
+        await user.sees("[Paste 1: 40 lines]")
 
 
 async def test_keys_that_come_as_fast_as_a_paste_are_one(server, make_agent):
