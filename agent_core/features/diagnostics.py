@@ -91,6 +91,8 @@ class _Check:
                 f"{self._name}:{fault.line}: {one_line(fault.message)}\n    {one_line(fault.source, 160)}"
                 for fault in faults[:_LISTED]
             ]
+            if language in ("c", "cpp", "header"):
+                rows.append("Macros are not expanded. If one is the cause, leave the code as it is.")
             errors = count(len(faults), "new syntax error")
             self._note(f"The file was written, but has {errors}.", "\n".join(rows), errors)
 

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jace.agent_core.errors import ToolError
 
@@ -34,12 +34,19 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 class Encoding:
     name: str = "utf-8"
     bom: bytes = b""
+    bare_returns: bool = False
+    """Every line ends with a carriage return alone, which decoding turns into a line feed."""
 
     @property
     def errors(self) -> str:
         return "surrogatepass" if self.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
+    def as_decoded(self, text: str) -> str:
+        return text.replace("\r\n", "\n").replace("\r", "\n") if self.bare_returns else text
+
     def encode(self, text: str, file: str) -> bytes:
+        if self.bare_returns:
+            text = self.as_decoded(text).replace("\n", "\r")
         try:
             return self.bom + text.encode(self.name, self.errors)
         except UnicodeEncodeError as error:
@@ -118,6 +125,10 @@ def _code_page(sample: bytes, high: int) -> str:
     return likeliest[0]
 
 
+def with_line_ends(encoding: Encoding, text: str) -> Encoding:
+    return replace(encoding, bare_returns="\r" in text and "\n" not in text)
+
+
 def decode(data: bytes, file: str) -> tuple[str, Encoding]:
     """Text without its BOM, and the encoding that turns it back into exactly `data`."""
     encoding = detect(data)
@@ -129,7 +140,8 @@ def decode(data: bytes, file: str) -> tuple[str, Encoding]:
     try:
         text = body.decode(encoding.name, encoding.errors)
         if text.encode(encoding.name, encoding.errors) == body:
-            return text, encoding
+            encoding = with_line_ends(encoding, text)
+            return encoding.as_decoded(text), encoding
     except UnicodeError:
         if encoding.name.startswith("utf"):
             raise ToolError(f"{file} is damaged {encoding.name} text. Repair it with a command first.") from None

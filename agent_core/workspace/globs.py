@@ -42,7 +42,8 @@ class Glob:
 def matcher(pattern: str) -> Callable[[Sequence[str]], bool]:
     """For a pattern that a model wrote, which may have `{a,b}` and a leading `!`."""
     negated = pattern.startswith("!")
-    waiting, globs = [pattern.removeprefix("!")], []
+    waiting = [pattern.removeprefix("!")]
+    globs: list[Glob] = []
     while waiting:
         one = waiting.pop()
         if len(waiting) + len(globs) > _ALTERNATIVES:

@@ -9,7 +9,7 @@ from threading import Event
 from typing import BinaryIO
 
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, detect, legible
+from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, detect, legible, with_line_ends
 
 _CHUNK = 1 << 18
 
@@ -48,6 +48,7 @@ def read_page(
         total = None
         if whole:
             text = "".join(_chunks(head, None, encoding, stop))
+            text = with_line_ends(encoding, text).as_decoded(text)
             total = text.count("\n") + (bool(text) and not text.endswith("\n"))
         chunks = iter([text]) if whole else _chunks(head, file, encoding, stop)
         lines: list[str] = []

@@ -15,6 +15,8 @@ Errors = list[tuple[int, str]]
 
 _GRAMMAR_FUNCTIONS = {"typescript": "language_typescript", "tsx": "language_tsx"}
 _MOST = 1000
+# The usual `extern "C"` guard opens a brace in one #if and closes it in another, which no grammar follows.
+_LINKAGE = re.compile(r'# *if.*__cplusplus.*\n\s*(?:extern\s*"C"\s*\{|\}).*\n\s*# *endif')
 
 
 def _python(text: str) -> Errors:
@@ -106,6 +108,8 @@ _PARSERS: dict[str, Callable[[str], Errors]] = {"python": _python, "json": _json
 def _errors(language: str, text: str) -> Errors:
     if language in _PARSERS:
         return _PARSERS[language](text)
+    if language in ("c", "cpp", "header"):
+        text = _LINKAGE.sub(lambda match: "\n" * match[0].count("\n"), text)
     # A header may be C or C++, and gets the benefit of the doubt.
     grammars = ("c", "cpp") if language == "header" else (language,)
     return min((list(dict.fromkeys(_tree(grammar, text))) for grammar in grammars), key=len)[:_MOST]

@@ -164,8 +164,9 @@ class EditFile(FileChange[EditArguments]):
         old, encoding = decode(before, name)
         if arguments.replace_all and arguments.old_string and old.count(arguments.old_string) * growth > limit:
             raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
+        sought, wanted = map(encoding.as_decoded, (arguments.old_string, arguments.new_string))
         try:
-            edited = edits.edit(old, arguments.old_string, arguments.new_string, bool(arguments.replace_all), name)
+            edited = edits.edit(old, sought, wanted, bool(arguments.replace_all), name)
         except edits.NoMatch:
             if context.policy.may_read(str(path)):
                 raise

@@ -49,9 +49,11 @@ async def test_only_the_new_one_of_two_errors_is_reported(hands, project):
     assert "1 new syntax error.\na.c:2: missing ;" in done.text
 
 
-async def test_files_that_only_look_like_json_or_yaml_are_left_alone(hands):
+async def test_sound_files_that_a_plain_parser_would_refuse_pass(hands):
     comment, template = "// why\n{}", "{{- if .Values.on }}\na: 1\n{{- end }}\n"
-    for name, text in {"tsconfig.app.json": comment, ".vscode/tasks.json": comment, "chart.yaml": template}.items():
+    guard = '#ifdef __cplusplus\nextern "C" {\n#endif\nint f(void);\n#ifdef __cplusplus\n}\n#endif\n'
+    sound = {"tsconfig.app.json": comment, ".vscode/tasks.json": comment, "chart.yaml": template, "a.h": guard}
+    for name, text in sound.items():
         assert "syntax" not in (await hands.write_file(path=name, content=text)).text
 
 

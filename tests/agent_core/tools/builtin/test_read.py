@@ -59,6 +59,8 @@ async def test_offset_and_limit_choose_lines_and_bad_ones_are_explained(hands, p
     assert (await hands.read_file(path="f", offset=2, limit=2)).text.startswith(
         "2│\tb\x0cc\n3│\n[Shown: lines 2-3 of 4"
     )
+    lay_out(project, {"old mac": "a\rb\r"})
+    assert (await hands.read_file(path="old mac")).text == "1│a\n2│b"
     assert "has 4 lines" in (await hands.read_file(path="f", offset=5)).text
     assert "negative" in (await hands.read_file(path="f", offset=-1)).text
 
