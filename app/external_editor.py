@@ -48,7 +48,8 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
                 if process.returncode is None:
                     process.terminate()
             if code:
-                raise JaceError(f"{Path(command[0]).name} ended with status {code}, so the prompt is as it was.")
+                ending = f"ended with status {code}" if code > 0 else "was interrupted"
+                raise JaceError(f"{Path(command[0]).name} {ending}, so the prompt is as it was.")
             return decode_typed(file.read_bytes()).rstrip("\r\n")
     except OSError as error:
         raise JaceError(f"The prompt could not be edited with {command[0]}: {error.strerror or error}.") from None
