@@ -1,6 +1,5 @@
 """`Agent`: wires the core's parts together, and is all that a front end holds."""
 
-import asyncio
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,20 +11,17 @@ from jace.agent_core import events as ev
 from jace.agent_core.asking import Answers, Asker
 from jace.agent_core.bus import Bus, Subscription
 from jace.agent_core.context.history import History
-from jace.agent_core.context.prompt import system_prompt
 from jace.agent_core.context.size import measure
 from jace.agent_core.current_model import CurrentModel
 from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.audit import Audit
 from jace.agent_core.features.feature import Feature
-from jace.agent_core.guards import Budget
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.loop import run_loop
 from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.questions import Answer, Confirm, Question
-from jace.agent_core.run import Ending, Spec
+from jace.agent_core.runner import Runner
 from jace.agent_core.session.session import open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
@@ -58,31 +54,22 @@ class Agent:
         tools: Iterable[Tool[Any]] = (),
         features: Sequence[Feature] = (),
     ) -> None:
-        self.config = config if isinstance(config, Config) else load(Origin(Path(config).resolve(), dict(os.environ)))
-        self.policy = Policy(self.config)
-        self.model = CurrentModel(lambda name: self._log.blobs.read(name))
-        self.model.choose(self.config)
-        self.workspace = Workspace(self.config.root)
-        self.features = [*standard_features(), *features]
-        self.tools = Registry([*builtin_tools(), *tools, *(tool for f in self.features for tool in f.tools())])
-        self.history = History()
+        config = config if isinstance(config, Config) else load(Origin(Path(config).resolve(), dict(os.environ)))
+        self.policy = Policy(config)
+        self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name))
+        self.model.choose(config)
         self._asker = Asker(answers)
-        self._log, self._first_events = open_session(self.config, resume, self._apply)
-        self._bus = Bus(self._log)
-        self._bus.listen(self._apply)
-        self._turns = Turns(self._bus, self._deliver, self._react, lambda: self.session_id)
+        self._own_tools, self._own_features = list(tools), features
+        self.runner, self._first_events = self._open(config, resume)
+        self._bus = self.runner.bus = Bus(self.runner.log)
+        self._bus.listen(lambda event: self.runner.apply(event))
+        self._turns = Turns(self.runner)
         self._state: Literal["new", "started", "closed"] = "new"
 
     async def start(self) -> None:
-        if self._state != "new":
-            return
-        self._state = "started"
-        report_failures(self._log, self._bus)
-        for event in self._first_events:
-            self.emit(event)
-        self.history.settle(self._log)
-        self._announce()
-        await asyncio.gather(*(feature.start(self.context()) for feature in self.features))
+        if self._state == "new":
+            self._state = "started"
+            await self._begin()
 
     async def close(self) -> None:
         """Cancel the turn, stop every process, and let go of the session."""
@@ -91,12 +78,11 @@ class Agent:
         self._state = "closed"
         try:
             await self._turns.finish()
-            await asyncio.gather(*(feature.stop() for feature in self.features), return_exceptions=True)
-            await self.workspace.close()
+            await self.runner.stop()
             await self.model.close()
         finally:
             self._bus.close()
-            self._log.close()
+            self.runner.log.close()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -133,14 +119,14 @@ class Agent:
         """Start the conversation over, cancelling any turn."""
         await self._turns.finish()
         self.emit(ev.Cleared())
-        self._announce()
+        self.announce()
 
     async def rewind(self, turn: int) -> None:
         """Take the conversation back to before a turn, cancelling any that is running. Files stay as they are."""
         await self._turns.finish()
         self.emit(ev.Rewound(to_turn=turn))
-        self.history.settle(self._log)
-        self._announce()
+        self.history.settle(self.runner.log)
+        self.announce()
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
@@ -149,9 +135,6 @@ class Agent:
         (attempt,) = await Executor(self.tools, context, [self.feature(Audit)]).execute(Reply(tool_calls=(written,)))
         assert attempt.result is not None
         return attempt.result
-
-    def feature(self, kind: type[F]) -> F:
-        return next(feature for feature in self.features if isinstance(feature, kind))
 
     # Events and questions
 
@@ -181,32 +164,54 @@ class Agent:
 
     @property
     def session_id(self) -> str:
-        return self._log.id
+        return self.runner.log.id
 
     @property
     def has_turns(self) -> bool:
-        return self._log.last_turn > 0
+        return self.runner.log.last_turn > 0
 
     def stored(self) -> Iterator[ev.Event]:
         """The session's durable events so far, read from its log."""
-        return (event for event in self._log.since(0) if event.durable)
+        return self.runner.log.stored()
 
     def read_blob(self, name: str) -> str:
-        return self._log.blobs.text(name)
+        return self.runner.log.blobs.text(name)
+
+    async def switch(self, resume: str | None) -> None:
+        """Go on in a stored session or, with `None`, a new one. Raises `SessionError`, and stays, if it cannot."""
+        await self._turns.finish()
+        runner, self._first_events = self._open(self.config, resume)
+        await self.runner.stop()
+        self.runner.log.close()
+        self.runner, runner.bus = runner, self._bus
+        self._bus.switch(runner.log)
+        self._turns = Turns(runner)
+        await self._begin()
+
+    # Its parts
+
+    @property
+    def config(self) -> Config:
+        return self.runner.config
+
+    @property
+    def history(self) -> History:
+        return self.runner.history()
+
+    @property
+    def tools(self) -> Registry:
+        return self.runner.tools
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.runner.workspace()
 
     def context(self) -> RunContext:
         """What the main agent's tools and hooks work with."""
-        return RunContext(
-            ev.MAIN,
-            self.config,
-            self.workspace,
-            self.policy,
-            self._log.blobs,
-            self._asker,
-            self.emit,
-            self.history.seen,
-            window=self.endpoint.context_window if self.endpoint else None,
-        )
+        return self.runner.context()
+
+    def feature(self, kind: type[F]) -> F:
+        return next(feature for feature in self.runner.features if isinstance(feature, kind))
 
     # Settings
 
@@ -220,15 +225,15 @@ class Agent:
 
     def configure(self, config: Config, model: str = "") -> None:
         """Go on with other settings, or another model. Raises `SettingsError` if that model cannot be used."""
-        policy = self.policy if config.settings.permissions == self.config.settings.permissions else Policy(config)
         self.model.choose(config, model)
-        self.config, self.policy = config, policy
-        self._log.secrets |= config.secrets
-        self._announce()
+        self.policy.reconfigure(config)
+        self.runner.config = config
+        self.runner.log.secrets |= config.secrets
+        self.announce()
 
     def set_permissions(self, mode: PermissionMode) -> None:
         self.policy.mode = mode
-        self._announce()
+        self.announce()
 
     async def ask_trust(self) -> None:
         """Ask once about each file of the project that waits for the user's consent."""
@@ -249,7 +254,8 @@ class Agent:
             raise JaceError("The message is empty.")
         return text
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
+        """Publish the status and the size of the context afresh."""
         endpoint = self.endpoint
         self.emit(
             ev.StatusChanged(
@@ -258,31 +264,23 @@ class Agent:
                 mode="react",
                 permissions=self.policy.mode,
                 folder=str(self.config.root),
-                counts={"tools": len(list(self.tools))} | {k: v for f in self.features for k, v in f.counts().items()},
+                counts={"tools": len(list(self.tools))}
+                | {k: v for f in self.runner.features for k, v in f.counts().items()},
             )
         )
-        self.emit(measure(self.history, endpoint.context_window if endpoint else None))
+        self.emit(measure(self.history, endpoint, self.config.settings.context))
 
-    def _apply(self, event: ev.Event) -> None:
-        if event.durable:
-            self.history.apply(event)
-            for feature in self.features:
-                feature.apply(event)
+    def _open(self, config: Config, resume: str | None) -> tuple[Runner, list[ev.Event]]:
+        runner = Runner(config, self.policy, self.model, self._asker)
+        runner.features = standard_features(runner, self._own_features)
+        brought = [tool for feature in runner.features for tool in feature.tools()]
+        runner.tools = Registry([*builtin_tools(), *brought, *self._own_tools])
+        runner.log, first_events = open_session(config, resume, runner.apply)
+        return runner, first_events
 
-    async def _deliver(self, message: ev.UserMessage) -> None:
-        try:
-            for feature in self.features:
-                message = await feature.before_message(message, self.history, self.context())
-        finally:
-            self.emit(message)
-
-    async def _react(self) -> Ending:
-        prompt = system_prompt(self.config.root, [self.tools.prompt(), *(f.prompt() for f in self.features)])
-        hooks = [Budget(self._turns.tally), self._turns, *self.features]
-        spec = Spec(prompt, self.tools, self.model, self.config.settings.limits, hooks)
-        try:
-            return await run_loop(spec, self.history, self.context())
-        finally:
-            for feature in self.features:
-                await feature.after_turn(self.context())
-            asyncio.get_running_loop().run_in_executor(None, self._log.sync)
+    async def _begin(self) -> None:
+        report_failures(self.runner.log, self._bus)
+        for event in self._first_events:
+            self.emit(event)
+        await self.runner.start()
+        self.announce()

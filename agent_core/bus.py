@@ -9,7 +9,7 @@ from typing import Protocol, Self
 
 from msgspec.structs import replace
 
-from jace.agent_core.events import Event
+from jace.agent_core.events import MAIN, Event
 
 Emit = Callable[[Event], Event]
 """Publishes an event and returns it, stamped."""
@@ -105,16 +105,14 @@ class Bus:
         self._subscriptions: set[Subscription] = set()
         self._listeners: list[Callable[[Event], object]] = []
 
-    def publish(self, event: Event, agent_id: str = "", turn: int | None = None) -> Event:
+    def publish(self, event: Event, turn: int | None = None) -> Event:
         """Stamp the event, log it and offer it to everyone. Returns the stamped event."""
         journal = self.journal
-        agent_id = agent_id or event.agent_id
         event = replace(
             event,
             seq=journal.last_seq + 1,
-            parent=journal.heads.get(agent_id, 0),
+            parent=journal.heads.get(event.agent_id, 0),
             turn=journal.last_turn if turn is None else turn,
-            agent_id=agent_id,
             time=round(time.time(), 3),
         )
         event = journal.append(event)
@@ -123,6 +121,10 @@ class Bus:
         for listener in self._listeners:
             listener(event)
         return event
+
+    def publish_as(self, agent_id: str, event: Event) -> Event:
+        """For an agent, unless the event already names another than the main one."""
+        return self.publish(replace(event, agent_id=agent_id) if event.agent_id == MAIN else event)
 
     def subscribe(self, after: int | None = None, capacity: int = 2000) -> Subscription:
         """Events from now on, or from after a sequence number: 0 replays the whole session."""

@@ -1,6 +1,7 @@
 """The model that an agent talks to. It can be changed between any two requests."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.errors import NoModel
@@ -47,6 +48,15 @@ class CurrentModel:
         if self._client is None:
             raise NoModel(self.problem)
         return await self._client.complete(request, emit)
+
+    async def prepare(self, emit: Emit) -> None:
+        pass
+
+    def for_role(self, role: str) -> "CurrentModel":
+        return self
+
+    def learn_window(self, tokens: int) -> None:
+        self._endpoint = replace(self.endpoint, context_window=tokens)
 
     async def close(self) -> None:
         for client in filter(None, (*self._retired, self._client)):

@@ -10,6 +10,8 @@ from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.text import count, money, one_line
 from jace.agent_core.tools.executor import Attempt
 
+CHANGE_COURSE = "Do something different, or answer with what you know. One more repeat ends the turn."
+
 
 class Progress:
     """Watches the results of each reply. A call or result not seen before is progress, and resets the count."""
@@ -18,6 +20,7 @@ class Progress:
         self._limits = limits
         self._emit = emit
         self._malformed = 0
+        self._warned = False
         self._known: set[int] = set()
         self._repeats: Counter[int] = Counter()
 
@@ -37,6 +40,7 @@ class Progress:
         if not self._known.issuperset(names):
             self._known.update(names)
             self._repeats.clear()
+            self._warned = False
         self._repeats.update(names.keys())
         if names:
             worst = max(names, key=self._repeats.__getitem__)
@@ -44,17 +48,13 @@ class Progress:
 
     def _judge(self, tool: str, times: int) -> None:
         fact = f"the same {tool} call with the same result {times} times"
-        if times > self._limits.repeats:
+        if times < self._limits.repeats:
+            return
+        if self._warned:
             raise Stop(f"The model repeated {fact}, even after a warning. Tell it what to try instead.")
-        if times == self._limits.repeats:
-            self._emit(Notice(level="warning", text=f"The model repeated {fact}, and was warned."))
-            self._emit(
-                Reminder(
-                    topic="repeat",
-                    text=f"Warning: you have repeated {fact}. Do something different, or answer with what you know. "
-                    "One more repeat ends the turn.",
-                )
-            )
+        self._warned = True
+        self._emit(Notice(level="warning", text=f"The model repeated {fact}, and was warned."))
+        self._emit(Reminder(topic="repeat", text=f"Warning: you have repeated {fact}. {CHANGE_COURSE}"))
 
 
 class Budget(Hook):

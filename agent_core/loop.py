@@ -1,26 +1,25 @@
 """The only model-and-tools loop. Every mode, worker and sub-agent runs it."""
 
-from jace.agent_core.context.history import History
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, Notice, PromptSet, Reminder, RequestStarted
+from jace.agent_core.events import Event, Notice, Reminder, RequestStarted
 from jace.agent_core.guards import Progress
+from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.messages import Reply
-from jace.agent_core.run import Ending, Run, Spec, Stop
+from jace.agent_core.run import Ending, Run, Stop
 from jace.agent_core.session.recovery import Streamed
 from jace.agent_core.text import count
-from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
 
 GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
 
 
-async def run_loop(spec: Spec, history: History, context: RunContext) -> Ending:
-    """Ask the model and run its calls until it makes none. `history` must be listening to `context.emit`."""
-    run = Run(spec, history, context)
-    if history.prompt is None:
-        context.emit(PromptSet(system=spec.prompt, tools=spec.tools.schemas()))
+async def run_loop(run: Run) -> Ending:
+    """Ask the model and run its calls until it makes none. The run's history must be listening to its `emit`."""
+    if run.history.prompt is None:
+        run.context.emit(run.spec.fresh_prompt())
     try:
+        await run.spec.model.prepare(run.context.emit)
         await _steps(run)
     except (Stop, JaceError) as stop:
         return Ending("failed", run.answer, str(stop))
@@ -35,7 +34,8 @@ async def _steps(run: Run) -> None:
     while True:
         for hook in spec.hooks:
             await hook.before_request(run)
-        reply = await _ask(run)
+        reply = await _reply(run)
+        run.context.window = spec.model.endpoint.context_window
         run.answer = (run.answer if continued else "") + reply.text
 
         if reply.tool_calls:
@@ -58,24 +58,34 @@ async def _steps(run: Run) -> None:
                 return
 
 
+async def _reply(run: Run) -> Reply:
+    run.steps += 1
+    while True:
+        try:
+            return await _ask(run)
+        except ModelError as error:
+            if not any([await hook.on_model_error(run, error) for hook in run.spec.hooks]):
+                raise
+
+
 async def _ask(run: Run) -> Reply:
-    emit, endpoint = run.context.emit, run.spec.model.endpoint
+    emit, model, settings = run.context.emit, run.spec.model, run.context.config.settings.context
     streamed = Streamed()
 
     def relay(event: Event) -> Event:
         streamed.apply(stamped := emit(event))
         return stamped
 
-    run.steps += 1
-    emit(RequestStarted(step=run.steps, model=endpoint.name))
+    emit(measure(run.history, model.endpoint, settings))
+    emit(RequestStarted(step=run.steps, model=model.endpoint.name))
     try:
-        reply = run.history.with_new_ids(await run.spec.model.complete(run.history.request(), relay))
+        reply = run.history.with_new_ids(await model.complete(run.history.request(), relay))
     except BaseException:
         if partial := streamed.interrupted():
             emit(partial)
         raise
     emit(streamed.message(reply))
-    emit(measure(run.history, endpoint.context_window))
+    emit(measure(run.history, model.endpoint, settings))
     return reply
 
 

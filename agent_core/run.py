@@ -6,8 +6,9 @@ from typing import Protocol
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.context.history import History
-from jace.agent_core.events import Status
+from jace.agent_core.events import PromptSet, Status
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.messages import Reply, Request
 from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.tools.base import RunContext
@@ -17,9 +18,23 @@ from jace.agent_core.tools.registry import Registry
 
 class Model(Protocol):
     @property
+    def chosen(self) -> Endpoint | None:
+        """`None` while no model is set, when `endpoint` raises `NoModel`."""
+
+    @property
     def endpoint(self) -> Endpoint: ...
 
     async def complete(self, request: Request, emit: Emit) -> Reply: ...
+
+    async def prepare(self, emit: Emit) -> None:
+        """Called before each run, so that `endpoint` has all that its server can tell."""
+
+    def for_role(self, role: str) -> "Model":
+        """The model of the `planner`, `reviewer` or `summariser`; this one unless the settings name another."""
+        ...
+
+    def learn_window(self, tokens: int) -> None:
+        """The server has shown what its window really is."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,9 @@ class Spec:
     model: Model
     limits: Limits
     hooks: Sequence["Hook"] = ()
+
+    def fresh_prompt(self) -> PromptSet:
+        return PromptSet(system=self.prompt, tools=self.tools.schemas())
 
 
 @dataclass
@@ -57,6 +75,10 @@ class Hook(ToolHook):
 
     async def before_request(self, run: Run) -> None:
         """Raise `Stop` to end the run."""
+
+    async def on_model_error(self, run: Run, error: ModelError) -> bool:
+        """Return True, having mended the cause, to send the request again."""
+        return False
 
     async def at_stop(self, run: Run) -> bool:
         """The model is done. Return True, having given it something to answer, to go on."""

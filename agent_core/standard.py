@@ -1,5 +1,8 @@
 """The features that every agent has. Hooks run in this order."""
 
+from collections.abc import Sequence
+
+from jace.agent_core.compression.feature import Compression
 from jace.agent_core.features.audit import Audit
 from jace.agent_core.features.bearings import Bearings
 from jace.agent_core.features.diagnostics import Diagnostics
@@ -7,8 +10,10 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.git import GitTools
 from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
+from jace.agent_core.runner import Runner
 from jace.agent_core.undo.feature import Undo
 
 
-def standard_features() -> list[Feature]:
-    return [Bearings(), Mentions(), Jobs(), Diagnostics(), GitTools(), Undo(), Audit()]
+def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]:
+    features = [Bearings(), Mentions(), Jobs(), Diagnostics(), GitTools(), Undo(), Audit(), *added]
+    return [*features, Compression(features)]

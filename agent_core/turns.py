@@ -2,41 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from jace.agent_core.bus import Bus
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, Summary, TurnEnded, TurnStarted, UserMessage
+from jace.agent_core.events import Summary, TurnEnded, TurnStarted, UserMessage
 from jace.agent_core.inbox import Inbox
 from jace.agent_core.run import Ending, Hook, Run
-from jace.agent_core.session.tally import Tally
+from jace.agent_core.runner import Assignment, Runner
 
 log = logging.getLogger(__name__)
-
-Deliver = Callable[[UserMessage], Awaitable[None]]
 
 
 class Turns(Hook):
     """As a hook, it hands the running turn what the user sent meanwhile."""
 
-    def __init__(
-        self,
-        bus: Bus,
-        deliver: Deliver,
-        work: Callable[[], Awaitable[Ending]],
-        session_id: Callable[[], str],
-    ) -> None:
-        self.inbox = Inbox(bus.publish)
-        self.tally = Tally()
-        self._bus = bus
-        self._deliver = deliver
-        self._work = work
-        self._session_id = session_id
+    def __init__(self, runner: Runner) -> None:
+        self.inbox = Inbox(runner.bus.publish)
+        self._runner = runner
         self._one_at_a_time = asyncio.Lock()
         self._running: asyncio.Task[Ending] | None = None
         self._background: asyncio.Task[None] | None = None
-        bus.listen(self._count)
 
     @property
     def busy(self) -> bool:
@@ -44,8 +29,7 @@ class Turns(Hook):
 
     async def send(self, message: UserMessage) -> Summary:
         async with self._one_at_a_time:
-            started = self._bus.publish(TurnStarted(), turn=self._bus.journal.last_turn + 1)
-            self.tally = Tally(started.time)
+            self._runner.bus.publish(TurnStarted(), turn=self._runner.log.last_turn + 1)
             task = self._running = asyncio.create_task(self._run(message))
             try:
                 await asyncio.wait([task])
@@ -82,7 +66,7 @@ class Turns(Hook):
     async def before_request(self, run: Run) -> None:
         for item in self.inbox.steering():
             if self.inbox.take(item.id):
-                await self._deliver(UserMessage(text=item.text, steering=True))
+                await self._runner.deliver(UserMessage(text=item.text, steering=True))
 
     async def at_stop(self, run: Run) -> bool:
         return bool(self.inbox.steering())
@@ -94,8 +78,11 @@ class Turns(Hook):
             text = item.text
 
     async def _run(self, message: UserMessage) -> Ending:
-        await self._deliver(message)
-        return await self._work()
+        try:
+            await self._runner.deliver(message)
+            return await self._runner.run(Assignment(hooks=[self]))
+        finally:
+            await self._runner.after_turn()
 
     def _stop(self, task: "asyncio.Task[Ending]") -> None:
         # A second cancel would interrupt the clean-up of the first. The delay lets a new task log its message.
@@ -112,10 +99,7 @@ class Turns(Hook):
             ending = Ending("failed", reason=reason)
         else:
             ending = task.result()
-        summary = self.tally.summary(ending.status, self._session_id(), ending.answer, ending.reason)
-        ended = self._bus.publish(TurnEnded(summary=summary))
+        summary = self._runner.tally.summary(ending.status, self._runner.log.id, ending.answer, ending.reason)
+        ended = self._runner.bus.publish(TurnEnded(summary=summary))
         assert isinstance(ended, TurnEnded)
         return ended.summary
-
-    def _count(self, event: Event) -> None:
-        self.tally.apply(event)

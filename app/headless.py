@@ -59,7 +59,7 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
         finally:
             events.close()
             await watcher
-    _conclude(summary, output, is_command(prompt))
+    _conclude(summary, output, is_command(prompt) and not summary.steps)
     return EXIT_CODES[summary.status]
 
 
@@ -71,6 +71,8 @@ async def _turn(agent: Agent, prompt: str) -> ev.Summary:
 
 async def _command(agent: Agent, line: str) -> ev.Summary:
     outcome = await run_command(agent, line)
+    if outcome.prompt:
+        return await _turn(agent, outcome.prompt)
     if outcome.action not in ("", "exit") and not outcome.report:
         return ev.Summary(status="failed", reason=f"{line} needs the screen. Run it in jace-tui.")
     text = report_text(outcome.report) if outcome.report else ""

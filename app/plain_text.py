@@ -28,6 +28,8 @@ def progress_line(event: ev.Event) -> str:
             if event.status == "ok" or event.display.note:
                 return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
             return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
+        case ev.UserMessage():
+            return "\n".join(f"Attached {one_line(item.source)}" for item in event.attachments)
         case ev.Retrying():
             return (
                 f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."

@@ -1,16 +1,31 @@
 """One agent's conversation, folded from its events. The same fold serves a running session and a resumed one."""
 
-from collections.abc import Callable
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.call_arguments import replayable
+from jace.agent_core.context.record import Record
+from jace.agent_core.data import encode
+from jace.agent_core.events.context import Compacted, Masked, Replacement
+from jace.agent_core.llm.tokens import estimate, estimate_message
 from jace.agent_core.messages import Message, Reply, Request
 from jace.agent_core.session.log import SessionLog
 from jace.agent_core.session.recovery import OUTCOME_UNKNOWN
 from jace.agent_core.session.rewinds import standing
+
+
+@dataclass(frozen=True)
+class Count:
+    """The tokens of the prompt and the first `messages` messages."""
+
+    tokens: int
+    messages: int
+    reported: bool
+    """The server counted them. Otherwise a compression scaled them from such a count."""
 
 
 class History:
@@ -18,49 +33,54 @@ class History:
 
     def __init__(self, agent_id: str = ev.MAIN) -> None:
         self.agent_id = agent_id
-        self.prompt: ev.PromptSet | None = None
-        self.messages: list[Message] = []
         self.seen: dict[Path, str] = {}
         """By real path, the digest of each file as the model knows it."""
-        self.reminded: dict[str, str] = {}
-        """The newest reminder on each topic."""
-        self.last_status: ev.Status = "success"
-        self.reported: tuple[int, int] | None = None
-        """The input tokens that the server counted for the last request, and how many messages that held."""
-        self._stale = False
+        self.epoch = 0
+        """Goes up whenever messages leave the conversation."""
         self._call_ids: set[str] = set()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.prompt: ev.PromptSet | None = None
+        self.messages: list[Message] = []
+        self.sizes: Counter[str] = Counter()
+        """Estimated tokens by category."""
+        self.count: Count | None = None
+        self.record = Record()
+        self.reminded: dict[str, str] = {}
+        """The newest reminder on each topic, since the last compaction."""
+        self.last_status: ev.Status = "success"
+        self.seen.clear()
+        self.epoch += 1
+        self._stale = False
         self._awaited: dict[str, int] = {}
 
     def apply(self, event: ev.Event) -> None:
         if not event.durable or event.agent_id != self.agent_id:
             return
+        self.record.apply(event)
         match event:
-            case ev.PromptSet():
-                self.prompt = event
-            case ev.UserMessage():
-                self.messages.append(
-                    Message(role="user", text=_with_attachments(event), images=event.images, seq=event.seq)
-                )
-            case ev.Reminder():
-                self.reminded[event.topic] = event.text
-                text = f"<system-reminder>\n{event.text}\n</system-reminder>"
-                self.messages.append(Message(role="user", text=text, injected=True, seq=event.seq))
+            case ev.ToolFinished() if event.call_id in self._awaited:
+                self._add_result(event)
             case ev.AssistantMessage():
                 self._add_reply(event.reply, event.seq)
-            case ev.ToolFinished() if event.call_id in self._awaited:
-                self.messages[self._awaited.pop(event.call_id)] = Message(
-                    role="tool",
-                    call_id=event.call_id,
-                    text=event.text,
-                    blob=event.blob,
-                    images=event.images,
-                    seq=event.seq,
-                )
-                self.seen.update((Path(path), digest) for path, digest in event.seen.items())
-            case ev.Spent() if event.purpose == "turn" and not event.usage.estimated:
-                self.reported = (event.usage.input, len(self.messages))
+            case ev.Spent(purpose="turn") if not event.usage.estimated:
+                self.count = Count(event.usage.input, len(self.messages), reported=True)
+            case ev.UserMessage():
+                self._add(Message(role="user", text=with_attachments(event), images=event.images, seq=event.seq))
+            case ev.Reminder():
+                self.reminded[event.topic] = event.text
+                self._add(Message(role="user", text=from_jace(event.text), injected=True, seq=event.seq))
             case ev.TurnEnded():
                 self.last_status = event.summary.status
+            case ev.PromptSet():
+                self.prompt = event
+                self.sizes["system"] = estimate(event.system)
+                self.sizes["tools"] = estimate(encode(event.tools).decode()) if event.tools else 0
+            case Masked():
+                self._mask(event)
+            case Compacted():
+                self._compact(event)
             case ev.Cleared() | ev.SessionStarted():
                 self._reset()
             case ev.Rewound():
@@ -70,19 +90,11 @@ class History:
         """Call after a resume or a rewind: it folds again without what was taken back, and fetches large results."""
         if self._stale:
             self._reset()
-            for event in standing(lambda: log.since(0)):
+            for event in standing(log.stored):
                 self.apply(event)
-        self._fill(log.blobs.text)
-
-    def _reset(self) -> None:
-        self.prompt, self.reported, self.last_status, self._stale = None, None, "success", False
-        for state in (self.messages, self.seen, self.reminded, self._awaited):
-            state.clear()
-
-    def _fill(self, read_blob: Callable[[str], str]) -> None:
         for index, message in enumerate(self.messages):
             if message.blob and not message.text:
-                self.messages[index] = replace(message, text=read_blob(message.blob))
+                self._put(index, replace(message, text=log.blobs.text(message.blob)))
 
     def request(self) -> Request:
         prompt = self.prompt or ev.PromptSet(system="", tools=())
@@ -101,6 +113,14 @@ class History:
             calls.append(call)
         return replace(reply, tool_calls=tuple(calls))
 
+    def _add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.sizes[category(message)] += estimate_message(message)
+
+    def _put(self, index: int, message: Message) -> None:
+        self.sizes[category(message)] += estimate_message(message) - estimate_message(self.messages[index])
+        self.messages[index] = message
+
     def _add_reply(self, reply: Reply, seq: int) -> None:
         text = reply.text
         if not (text.strip() or reply.tool_calls):
@@ -108,7 +128,7 @@ class History:
                 return
             text = "(cut off while thinking)"
         calls = tuple(replace(call, arguments=replayable(call.arguments)) for call in reply.tool_calls)
-        self.messages.append(
+        self._add(
             Message(
                 role="assistant",
                 text=text,
@@ -122,9 +142,52 @@ class History:
         for call in calls:
             self._call_ids.add(call.id)
             self._awaited[call.id] = len(self.messages)
-            self.messages.append(Message(role="tool", call_id=call.id, text=OUTCOME_UNKNOWN, seq=seq))
+            self._add(Message(role="tool", call_id=call.id, text=OUTCOME_UNKNOWN))
+
+    def _add_result(self, event: ev.ToolFinished) -> None:
+        result = Message(
+            role="tool", call_id=event.call_id, text=event.text, blob=event.blob, images=event.images, seq=event.seq
+        )
+        self._put(self._awaited.pop(event.call_id), result)
+        self.seen.update((Path(path), digest) for path, digest in event.seen.items())
+
+    def _mask(self, event: Masked) -> None:
+        replacements = {replacement.item: replacement for replacement in event.replacements}
+        for index, message in enumerate(self.messages):
+            if replacement := replacements.get(message.seq):
+                self._put(index, replaced(message, replacement))
+        self.count = Count(event.after, len(self.messages), reported=False)
+
+    def _compact(self, event: Compacted) -> None:
+        starts = (i for i, message in enumerate(self.messages) if message.role != "tool" and message.seq == event.until)
+        if (cut := next(starts, None)) is None:
+            return  # The log has lost the line. Too long a conversation is compressed again; a wrong cut is not mended.
+        for message in self.messages[:cut]:
+            self.sizes[category(message)] -= estimate_message(message)
+        kept, self.messages = self.messages[cut:], []
+        self._add(Message(role="user", text=event.text, injected=True, seq=event.seq))
+        self.messages += kept
+        self._awaited = {call: index - cut + 1 for call, index in self._awaited.items() if index >= cut}
+        self.reminded.clear()
+        self.epoch += 1
+        self.count = Count(event.after, len(self.messages), reported=False)
 
 
-def _with_attachments(event: ev.UserMessage) -> str:
+def category(message: Message) -> str:
+    return "injected" if message.injected else "results" if message.role == "tool" else message.role
+
+
+def replaced(message: Message, replacement: Replacement) -> Message:
+    if replacement.text is not None:
+        message = replace(message, text=replacement.text, blob="")
+    calls = (replace(call, arguments=new) for call, new in zip(message.tool_calls, replacement.arguments, strict=False))
+    return replace(message, images=(), reasoning="", tool_calls=tuple(calls) or message.tool_calls)
+
+
+def from_jace(text: str) -> str:
+    return f"<system-reminder>\n{text}\n</system-reminder>"
+
+
+def with_attachments(event: ev.UserMessage) -> str:
     blocks = [f"<attachment source={item.source!r}>\n{item.text}\n</attachment>" for item in event.attachments]
     return "\n\n".join([event.text, *blocks])

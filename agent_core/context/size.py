@@ -1,17 +1,62 @@
-"""How much of the window a conversation fills."""
+"""How much of the window a conversation fills: the one number behind the gauge and the trigger."""
 
+from dataclasses import dataclass
+
+from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import History
-from jace.agent_core.data import encode
 from jace.agent_core.events import ContextMeasured
-from jace.agent_core.llm.tokens import estimate, estimate_message
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.tokens import estimate_message
+from jace.agent_core.settings.sections.context import Context
+
+CATEGORIES = ("system", "injected", "tools", "user", "assistant", "results")
+# No tokenizer is further from the estimate than this. A lower count is of a history that the server cut short.
+_LOWEST, _HIGHEST = 0.5, 3.0
 
 
-def measure(history: History, window: int | None) -> ContextMeasured:
-    """The server's count for the last request, plus an estimate of what came since."""
-    if history.reported:
-        used, counted = history.reported
-    else:
-        request = history.request()
-        used, counted = estimate(request.system) + estimate(encode(request.tools).decode()), 0
-    used += sum(map(estimate_message, history.messages[counted:]))
-    return ContextMeasured(used=used, window=window, estimated=history.reported is None)
+@dataclass(frozen=True)
+class Size:
+    used: int
+    scale: float
+    """Real tokens for each estimated one."""
+    reported: bool
+
+
+def size(history: History) -> Size:
+    """The server's count for the last request, plus a corrected estimate of what came since."""
+    total, count = history.sizes.total(), history.count
+    if count is None:
+        return Size(total, 1.0, reported=False)
+    since = sum(map(estimate_message, history.messages[count.messages :]))
+    scale = count.tokens / max(1, total - since)
+    if scale < _LOWEST and count.tokens < _LOWEST * (total - since - _reasoning(history)):
+        return Size(total, 1.0, reported=False)
+    scale = min(max(scale, _LOWEST), _HIGHEST)
+    return Size(count.tokens + round(since * max(scale, 1.0)), scale, count.reported)
+
+
+def _reasoning(history: History) -> int:
+    """Most providers are not sent it, so their counts rightly leave it out."""
+    return sum(len(message.reasoning) for message in history.messages) // 2
+
+
+def marks_for(endpoint: Endpoint | None, settings: Context) -> Marks | None:
+    if endpoint is None or not endpoint.context_window:
+        return None
+    return Marks.of(endpoint.context_window, settings, endpoint.output_cap or endpoint.max_output)
+
+
+def measure(history: History, endpoint: Endpoint | None, settings: Context) -> ContextMeasured:
+    now, marks = size(history), marks_for(endpoint, settings)
+    parts = {name: history.sizes[name] * now.used // max(1, history.sizes.total()) for name in CATEGORIES}
+    parts[max(parts, key=parts.__getitem__)] += now.used - sum(parts.values())
+    return ContextMeasured(
+        used=now.used,
+        estimated=not now.reported,
+        parts=parts,
+        window=marks.window if marks else None,
+        limit=marks.limit if marks else None,
+        warn_at=marks.warn_at if marks else None,
+        compact_at=marks.compact_at if marks else None,
+        stop_at=marks.stop_at if marks else None,
+    )

@@ -203,9 +203,18 @@ class AssistantMessage(Event, frozen=True, kw_only=True):
 
 
 class ContextMeasured(Live, frozen=True, kw_only=True):
+    """`used` is the very number that triggers compression. The marks are `None` while the window is unknown."""
+
     used: int
     window: int | None
     estimated: bool
+    parts: dict[str, int] = msgspec.field(default_factory=dict)
+    """`system`, `injected`, `tools`, `user`, `assistant` and `results`, which add up to `used`."""
+    limit: int | None = None
+    """The window less the room kept for the reply."""
+    warn_at: int | None = None
+    compact_at: int | None = None
+    stop_at: int | None = None
 
 
 # Tool calls. Every call gets one `ToolFinished`; one that never ran gets no `ToolStarted`.

@@ -23,6 +23,10 @@ class Feature(Hook):
         """What it brings, for the welcome and the status bar."""
         return {}
 
+    def carry(self, agent_id: str) -> str:
+        """What that agent must still know after a compaction, such as its open tasks."""
+        return ""
+
     def apply(self, event: Event) -> None:
         """Sees every durable event: first the stored ones of a resumed session, before `start`, then each new one.
 

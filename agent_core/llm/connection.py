@@ -74,7 +74,10 @@ class Connection:
 
     async def get(self, path: str) -> Any:
         with self._failures():
-            return await self._sdk.get(path, cast_to=object, options=self._options)
+            try:
+                return await self._sdk.get(path, cast_to=object, options=self._options)
+            except ValueError:
+                raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None
 
     async def post(self, path: str, body: bytes, reader: Reader) -> None:
         """Feed the reply to `reader`, reading to the very end so that the connection can be used again."""

@@ -24,3 +24,13 @@ def estimate_message(message: Message) -> int:
 def estimate_request(request: Request) -> int:
     tools = estimate(encode(request.tools).decode()) if request.tools else 0
     return estimate(request.system) + tools + sum(map(estimate_message, request.messages))
+
+
+def shorten(text: str, tokens: int, gap: str = "…") -> str:
+    """The start and the end of a text, in about `tokens` tokens, with `gap` between them."""
+    if (whole := estimate(text)) <= tokens:
+        return text
+    keep = len(text) * max(0, tokens - estimate(gap)) // whole
+    while keep and estimate(text[: keep * 2 // 3] + gap + text[len(text) - keep // 3 :]) > tokens:
+        keep = keep * 9 // 10
+    return text[: keep * 2 // 3] + gap + text[len(text) - keep // 3 :]

@@ -5,6 +5,7 @@ import heapq
 import os
 from collections.abc import Callable, Iterator
 from io import FileIO
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -144,6 +145,11 @@ class SessionLog:
             [event for event, _ in self._unwritten if event.seq > seq],
             key=lambda event: event.seq,
         )
+
+    def stored(self) -> Iterator[Event]:
+        """The durable events so far."""
+        unwritten = [event for event, _ in self._unwritten if event.durable]
+        return chain(codec.read_events(self._log.path, 0, self._log.size), unwritten)
 
     def sync(self) -> None:
         """Make the log survive a power cut too. Each event already survives a crash of Jace."""

@@ -5,6 +5,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from jace.agent_core.settings.sections.commands import Commands
 from jace.agent_core.settings.sections.console import Console
+from jace.agent_core.settings.sections.context import Context
 from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.settings.sections.models import Model, Platform, Requests
 from jace.agent_core.settings.sections.permissions import Permissions
@@ -34,6 +35,7 @@ class Settings(BaseSettings):
     models: dict[str, Model] = Field(default_factory=dict)
     requests: Requests = Field(default_factory=Requests)
     limits: Limits = Field(default_factory=Limits)
+    context: Context = Field(default_factory=Context)
     tools: Tools = Field(default_factory=Tools)
     permissions: Permissions = Field(default_factory=Permissions)
     commands: Commands = Field(default_factory=Commands)

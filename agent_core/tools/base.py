@@ -1,6 +1,7 @@
 """What a tool is, what it is given and what it returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from jace.agent_core.asking import Asker
 from jace.agent_core.bus import Emit
 from jace.agent_core.display import Display, Effect
+from jace.agent_core.events import Event
 from jace.agent_core.messages import Image, ToolSchema
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
@@ -36,10 +38,14 @@ class RunContext:
     """The executor gives each call a copy of the context with this set."""
     window: int | None = None
     """The model's, in tokens."""
+    stored: Callable[[], Iterable[Event]] = tuple
+    """Reads the session's durable events from its log."""
 
     def room(self, characters: int) -> int:
-        """A limit on one result, lowered so that the result takes about an eighth of a small window."""
-        return min(characters, max(1000, self.window // 2)) if self.window else characters
+        """A limit on one result, lowered in a small window so that the result takes about an eighth of it."""
+        if self.window is None or self.window >= self.config.settings.context.large_window:
+            return characters
+        return min(characters * 2 // 3, max(min(characters, 1000), self.window // 2))
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,8 @@ class Tool(ABC, Generic[A]):
     """Listed in the prompt by name only, and reached through `find_tools` and `use_tool`."""
     repeatable = False
     """The same call with the same result is no sign of a loop, as when waiting for a job."""
+    waits = False
+    """It keeps its own time, so it runs in order and outside the timeout for reads."""
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -54,7 +54,7 @@ class Attempt:
 
     @property
     def reads(self) -> bool:
-        return self.call is not None and self.call.action.effect == "read"
+        return self.call is not None and self.call.action.effect == "read" and not self.call.tool.waits
 
 
 class Executor:

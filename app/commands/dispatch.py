@@ -5,6 +5,7 @@ import importlib
 import logging
 import pkgutil
 import re
+from collections.abc import Callable
 from functools import cache
 
 from jace.agent_core.agent import Agent
@@ -60,8 +61,11 @@ def find(agent: Agent, name: str) -> Command:
     raise JaceError(f"Unknown command /{name[:40]}.{hint} /help lists them all.")
 
 
-async def run_command(agent: Agent, line: str) -> Outcome:
-    """Run a line and publish its report. It never raises, and never reaches the model by mistake."""
+async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = lambda _: False) -> Outcome:
+    """Run a line and publish its report, unless the front end `can_do` its action instead.
+
+    It never raises, and never reaches the model by mistake.
+    """
     first, *rest = re.sub(r"^\s*!", "/shell ", line).split(maxsplit=1)
     arguments = "".join(rest).strip()
     try:
@@ -75,6 +79,6 @@ async def run_command(agent: Agent, line: str) -> Outcome:
         log.exception("The command %s failed", first)
         text = f"{first} hit a fault in Jace ({type(error).__name__}: {error}). The debug log has the details."
         outcome = Outcome(Report(text=text, failed=True))
-    if outcome.report:
+    if outcome.report and (outcome.failed or not (outcome.action and can_do(outcome.action))):
         agent.emit(CommandRan(line=line.strip(), report=outcome.report))
     return outcome

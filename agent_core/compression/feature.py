@@ -1,0 +1,137 @@
+"""Joins compression to every run of an agent. It must be the last hook, so that it sees what the others add."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+from jace.agent_core.compression.compressor import Compressor, marks_of
+from jace.agent_core.compression.recall import Recall
+from jace.agent_core.context.budget import Marks
+from jace.agent_core.context.history import Count, History
+from jace.agent_core.context.size import size
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Notice
+from jace.agent_core.features.feature import Feature
+from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.tokens import estimate, estimate_message
+from jace.agent_core.run import Run, Stop
+from jace.agent_core.text import count, tokens
+from jace.agent_core.tools.base import Tool
+
+_OVERFLOWS = 4
+"""In a row, before Jace gives up."""
+_SMALLEST_WINDOW = 1_000
+
+
+@dataclass
+class _Watch:
+    """What is known of one conversation."""
+
+    compressor: Compressor
+    calls: set[int] = field(default_factory=set)
+    stalls: int = 0
+    overflows: int = 0
+    counted: tuple[Count, int] | None = None
+    """The server's count before the last, with its epoch."""
+    warned_of_loss: bool = False
+
+
+class Compression(Feature):
+    def __init__(self, others: Sequence[Feature]) -> None:
+        self._others = others
+        self._watches: WeakKeyDictionary[History, _Watch] = WeakKeyDictionary()
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [Recall()]
+
+    def compressor(self, history: History) -> Compressor:
+        return self._watch(history).compressor
+
+    async def stop(self) -> None:
+        tasks = [watch.compressor.summaries.cancel() for watch in list(self._watches.values())]
+        await asyncio.gather(*filter(None, tasks), return_exceptions=True)
+
+    async def before_request(self, run: Run) -> None:
+        watch = self._watch(run.history)
+        if run.steps == 0:
+            watch.calls.clear()
+            watch.stalls = 0
+        watch.overflows = 0
+        _check_for_loss(run, watch)
+        async with watch.compressor.busy:
+            if marks := marks_of(run):
+                made = _calls(run.history) if size(run.history).used >= marks.compact_at else set()
+                if await watch.compressor.fit(run, marks):
+                    _check_progress(run, watch, made, marks)
+
+    async def on_model_error(self, run: Run, error: ModelError) -> bool:
+        watch = self._watch(run.history)
+        if error.kind != "overflow" or watch.overflows == _OVERFLOWS:
+            return False
+        watch.overflows += 1
+        before, known = size(run.history).used, run.spec.model.endpoint.context_window
+        # A server that refuses what should fit the limit it names counts more than Jace does, or counts the reply.
+        window = error.limit if error.limit and error.limit != known else min(before, known or before) * 9 // 10
+        if window < _SMALLEST_WINDOW:
+            return False
+        run.spec.model.learn_window(window)
+        text = f"The server refused the request as too long. Jace now takes its window to be {tokens(window)} tokens."
+        run.context.emit(Notice(level="warning", text=text))
+        marks = Marks.of(window, run.context.config.settings.context)
+        watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
+        watch.compressor.clip(run, marks)
+        return size(run.history).used < before or window != known
+
+    async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
+        """As the user asked. Returns whether there was anything to compress."""
+        compressor, used = self.compressor(run.history), size(run.history).used
+        settings = run.context.config.settings.context
+        marks = marks_of(run) or Marks.of(max(2 * used, settings.large_window), settings)
+        if compressor.busy.locked():
+            raise JaceError("The conversation is being compressed already.")
+        async with compressor.busy:
+            if level == "micro":
+                return compressor.micro(run, marks, recent=min(marks.recent, used / 8))
+            if level == "full":
+                compressor.summaries.failures = 0
+            return await compressor.summarise_now(run, marks, level, focus)
+
+    def _watch(self, history: History) -> _Watch:
+        if history not in self._watches:
+            self._watches[history] = _Watch(Compressor(lambda agent: [other.carry(agent) for other in self._others]))
+        return self._watches[history]
+
+
+def _calls(history: History) -> set[int]:
+    return {hash((call.name, call.arguments)) for message in history.messages for call in message.tool_calls}
+
+
+def _check_progress(run: Run, watch: _Watch, made: set[int], marks: Marks) -> None:
+    watch.stalls = watch.stalls + 1 if made and made <= watch.calls else 0
+    watch.calls |= made
+    if watch.stalls >= run.context.config.settings.context.stalls:
+        raise Stop(
+            f"The context was compressed {count(watch.stalls, 'time')} in a row, and the model only read the same "
+            f"things again: what it wants does not fit a window of {tokens(marks.window)}. "
+            "Split the task, or use a larger model."
+        )
+
+
+def _check_for_loss(run: Run, watch: _Watch) -> None:
+    """Ollama and others cut a long history without a word. Their count then stops growing with it."""
+    history, now = run.history, run.history.count
+    earlier, watch.counted = watch.counted, (now, history.epoch) if now and now.reported else None
+    if watch.warned_of_loss or not (now and watch.counted and earlier and earlier[1] == history.epoch):
+        return
+    added = history.messages[earlier[0].messages : now.messages]
+    grown = sum(estimate_message(message) - estimate(message.reasoning) for message in added)
+    if grown > 500 and now.tokens - earlier[0].tokens < grown // 5 and now.tokens < history.sizes.total() * 0.8:
+        watch.warned_of_loss = True
+        text = (
+            f"The server seems to drop history silently: it counted {tokens(now.tokens)} tokens of about "
+            f"{tokens(history.sizes.total())}. Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set "
+            "context_window to the real one, so that Jace compresses in time."
+        )
+        run.context.emit(Notice(level="warning", text=text))

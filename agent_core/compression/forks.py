@@ -1,0 +1,39 @@
+"""Side requests that start with their parent's exact prefix, so that the provider's cache pays for most of them."""
+
+import asyncio
+import secrets
+
+from msgspec.structs import replace
+
+from jace.agent_core.bus import Emit
+from jace.agent_core.context.history import from_jace
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Event, Spent
+from jace.agent_core.events.context import ForkEnded, ForkStarted
+from jace.agent_core.messages import Message, Request
+from jace.agent_core.run import Model
+
+
+async def fork(prefix: Request, instruction: str, purpose: str, model: Model, emit: Emit) -> str:
+    """The model's answer, which joins no conversation. Raises `JaceError` when there is none."""
+    fork_id = f"fork-{secrets.token_hex(3)}"
+
+    def relay(event: Event) -> Event:
+        if isinstance(event, Spent):
+            event = replace(event, purpose=purpose)
+        return emit(replace(event, agent_id=fork_id)) if event.durable else event
+
+    request = replace(prefix, messages=(*prefix.messages, Message(role="user", text=from_jace(instruction))))
+    emit(ForkStarted(id=fork_id, purpose=purpose, messages=len(prefix.messages)))
+    try:
+        reply = await model.complete(request, relay)
+        if not reply.text.strip():
+            raise JaceError("The model called a tool instead." if reply.tool_calls else "The model wrote nothing.")
+    except asyncio.CancelledError:
+        emit(ForkEnded(id=fork_id, outcome="cancelled"))
+        raise
+    except Exception as error:
+        emit(ForkEnded(id=fork_id, outcome="failed", reason=str(error)))
+        raise
+    emit(ForkEnded(id=fork_id, outcome="done"))
+    return reply.text.strip()

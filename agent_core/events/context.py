@@ -1,0 +1,71 @@
+"""How a conversation is made smaller. The log keeps everything that these take out of it."""
+
+from typing import Literal
+
+from jace.agent_core.data import Data
+from jace.agent_core.events import Event, Live
+
+Level = Literal["summary", "full", "reactive"]
+"""A summary made ahead of need; one made on the spot; or none, because exchanges were dropped with no model call."""
+
+
+class Replacement(Data, frozen=True, kw_only=True):
+    """What stays of one message. Its images and its reasoning go."""
+
+    item: int
+    """The sequence number of the event that it came from."""
+    text: str | None = None
+    """`None` leaves the text as it is."""
+    arguments: tuple[str, ...] = ()
+    """For each of its calls."""
+
+
+class Masked(Event, frozen=True, kw_only=True):
+    cause: Literal["micro", "clipped", "dropped"]
+    """Old results were masked; what would not fit was cut short; or the user dropped an item."""
+    replacements: tuple[Replacement, ...]
+    before: int
+    after: int
+    """Tokens in use."""
+
+
+class Compacting(Live, frozen=True, kw_only=True):
+    """The agent waits for a summary."""
+
+    active: bool
+
+
+class Compacted(Event, frozen=True, kw_only=True):
+    """The messages from sequence number `since` to before `until` give way to one."""
+
+    level: Level
+    since: int
+    until: int
+    summary: str
+    """As the model wrote it."""
+    text: str
+    """What the conversation now starts with: the summary, and what Jace carries over itself."""
+    before: int
+    after: int
+
+
+class Pinned(Event, frozen=True, kw_only=True):
+    """An item stays word for word through every compression."""
+
+    item: int
+    text: str
+    """Empty when the pin is taken off."""
+
+
+class ForkStarted(Event, frozen=True, kw_only=True):
+    """A side request with its parent's exact prefix. Its own events have `id` as their agent."""
+
+    id: str
+    purpose: str
+    messages: int
+
+
+class ForkEnded(Event, frozen=True, kw_only=True):
+    id: str
+    outcome: Literal["done", "failed", "cancelled"]
+    reason: str = ""

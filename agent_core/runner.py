@@ -1,0 +1,144 @@
+"""Runs the loop for every agent of one session, on the same gate, log, features and ledger."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from jace.agent_core import events as ev
+from jace.agent_core.asking import Asker
+from jace.agent_core.bus import Bus
+from jace.agent_core.context.history import History
+from jace.agent_core.context.prompt import system_prompt
+from jace.agent_core.features.feature import Feature
+from jace.agent_core.guards import Budget
+from jace.agent_core.loop import run_loop
+from jace.agent_core.policy.policy import Policy
+from jace.agent_core.run import Ending, Hook, Model, Run, Spec
+from jace.agent_core.session.log import SessionLog
+from jace.agent_core.session.rewinds import standing
+from jace.agent_core.session.tally import Tally
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.registry import Registry
+from jace.agent_core.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Who runs, and how that differs from the main agent."""
+
+    agent_id: str = ev.MAIN
+    prompt: str = ""
+    """A last section for its system prompt."""
+    tools: Registry | None = None
+    role: str = ""
+    """Chooses its model."""
+    limits: Limits | None = None
+    hooks: Sequence[Hook] = ()
+    root: Path | None = None
+    """Another folder to work in, such as a worktree."""
+
+
+class Runner:
+    bus: Bus
+    log: SessionLog
+    """Both are set once the stored events have been through `apply`."""
+
+    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker) -> None:
+        self.config = config
+        self.policy = policy
+        self.model = model
+        self.asker = asker
+        self.features: list[Feature] = []
+        self.tools = Registry()
+        self.tally = Tally()
+        """Of the running turn, or the last."""
+        self._histories = {ev.MAIN: History()}
+        self._workspaces: dict[Path, Workspace] = {}
+
+    def apply(self, event: ev.Event) -> None:
+        if not event.durable:
+            return
+        if isinstance(event, ev.TurnStarted):
+            self.tally = Tally(event.time)
+        self.tally.apply(event)
+        if history := self._histories.get(event.agent_id):
+            history.apply(event)
+        self.policy.apply(event)
+        for feature in self.features:
+            feature.apply(event)
+
+    def history(self, agent_id: str = ev.MAIN) -> History:
+        """An agent that has run before, also before a restart, goes on where it was."""
+        if agent_id not in self._histories:
+            history = self._histories[agent_id] = History(agent_id)
+            if agent_id in self.log.heads:
+                for event in standing(self.log.stored):
+                    history.apply(event)
+                history.settle(self.log)
+        return self._histories[agent_id]
+
+    def release(self, agent_id: str) -> None:
+        """Free the memory of an agent that is done. The log has its conversation."""
+        self._histories.pop(agent_id, None)
+
+    def workspace(self, root: Path | None = None) -> Workspace:
+        root = root or self.config.root
+        if root not in self._workspaces:
+            self._workspaces[root] = Workspace(root)
+        return self._workspaces[root]
+
+    def context(self, agent_id: str = ev.MAIN, root: Path | None = None) -> RunContext:
+        return RunContext(
+            agent_id,
+            self.config,
+            self.workspace(root),
+            self.policy.for_root(root) if root else self.policy,
+            self.log.blobs,
+            self.asker,
+            self.bus.publish if agent_id == ev.MAIN else partial(self.bus.publish_as, agent_id),
+            self.history(agent_id).seen,
+            window=self.model.chosen.context_window if self.model.chosen else None,
+            stored=self.log.stored,
+        )
+
+    def prepare(self, assignment: Assignment) -> Run:
+        tools, context = assignment.tools or self.tools, self.context(assignment.agent_id, assignment.root)
+        sections = [tools.prompt(), *(feature.prompt() for feature in self.features), assignment.prompt]
+        spec = Spec(
+            system_prompt(context.workspace.root, sections),
+            tools,
+            self.model.for_role(assignment.role) if assignment.role else self.model,
+            assignment.limits or self.config.settings.limits,
+            [Budget(self.tally), *assignment.hooks, *self.features],
+        )
+        return Run(spec, self.history(assignment.agent_id), context)
+
+    async def deliver(self, message: ev.UserMessage, agent_id: str = ev.MAIN, root: Path | None = None) -> None:
+        """Add a message to an agent's conversation, with all that the features add to it."""
+        context = self.context(agent_id, root)
+        try:
+            for feature in self.features:
+                message = await feature.before_message(message, self.history(agent_id), context)
+        finally:
+            context.emit(message)
+
+    async def run(self, assignment: Assignment) -> Ending:
+        """Have an agent answer what was delivered to it."""
+        return await run_loop(self.prepare(assignment))
+
+    async def start(self) -> None:
+        self.history().settle(self.log)
+        await asyncio.gather(*(feature.start(self.context()) for feature in self.features))
+
+    async def after_turn(self) -> None:
+        for feature in self.features:
+            await feature.after_turn(self.context())
+        asyncio.get_running_loop().run_in_executor(None, self.log.sync)
+
+    async def stop(self) -> None:
+        await asyncio.gather(*(feature.stop() for feature in self.features), return_exceptions=True)
+        await asyncio.gather(*(workspace.close() for workspace in self._workspaces.values()))
