@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
+from unicodedata import normalize
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -101,7 +102,7 @@ def _tidy(value: Any, kind: Any, entry: Entry) -> Any:
 
 
 def _loose(choice: str) -> str:
-    return choice.casefold().replace("_", "").replace("-", "").replace(" ", "")
+    return normalize("NFKC", choice).casefold().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def _secret(entry: Entry, variables: Mapping[str, str]) -> str:

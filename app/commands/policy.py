@@ -4,7 +4,6 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.policy.shell.guard import SUMMARY
 from jace.agent_core.settings.schema import Settings
-from jace.agent_core.text import duration
 from jace.app.commands.command import Command, Outcome
 from jace.app.commands.permissions import MODES, reach
 
@@ -35,7 +34,7 @@ def _limits(settings: Settings) -> list[str]:
     return [
         f"a write: {tools.write_bytes / 1e6:g} MB",
         f"a read: {tools.read_characters:,} characters",
-        f"a command: {duration(settings.commands.timeout)}, then it becomes a job; "
+        f"a command: {settings.commands.timeout:g} s, then it becomes a job; "
         f"{tools.output_characters:,} characters of output",
         "a turn: " + (", ".join(f"{most:,} {unit}" for unit, most in budgets.items() if most) or "no budget"),
     ]

@@ -1,6 +1,8 @@
 """Checks the files that a command names, searches and redirects to."""
 
 import glob
+import os
+import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -10,7 +12,8 @@ from jace.agent_core.policy.findings import Findings
 from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
-from jace.agent_core.policy.shell.reach import reached
+from jace.agent_core.policy.shell.reach import may_print_from, reached
+from jace.agent_core.policy.shell.wrappers import INTERPRETER
 
 # Past these sizes it is quicker to ask than to go on looking.
 _MAX_MATCHES = 1_000
@@ -24,12 +27,17 @@ class FileCheck:
         self._command, self._found, self._fence = command, found, found.fence
 
     def operands(self) -> bool:
-        """Returns whether all that it names is plainly inside the fence, with no secret in its reach."""
+        """Returns whether all that it names is plainly inside the fence."""
         command, found = self._command, self._found
         shows, read_denials = programs.shows_content(command), found.file_denials(writes=False)
         named = self._places(programs.named_files(command), read_denials if shows else [])
         for place in named if shows else ():
-            found.use(place, writes=False)
+            # What another program is given may only look like a secret's name, or be a file that it will make.
+            if programs.only_reads(command) or os.path.lexists(place.real) or not self._fence.is_secret(place):
+                found.use(place, writes=False)
+        for place in self._places(self._mentioned_secrets(), []):
+            if place.real.exists():
+                found.use(place, writes=False)
         if programs.may_write_anywhere(command):
             # The folder itself is mostly named in order to leave it out.
             for place in named:
@@ -37,8 +45,10 @@ class FileCheck:
         write_denials = found.file_denials(writes=True)
         for place in self._places(programs.written_files(command), write_denials):
             found.use(place, writes=True)
+            if command.program == "rm" and self._fence.root.is_relative_to(place.real):
+                found.must_ask = "The command would delete the whole project, with any .git in it."
             if write_denials and command.program in _CHANGES_TREES:
-                self._is_clean(place, write_denials)
+                self._search(place, write_denials, prints=False)
         here = self._places([Word(".")], [])
         if not all(map(self._fence.readable, named + here)):
             found.explain("The command reaches outside the project.")
@@ -46,7 +56,7 @@ class FileCheck:
         if not programs.searches_folders(command):
             return True
         searched = {*named, *(here if self._searches_here() else ())}
-        results = [self._is_clean(place, read_denials) for place in searched]
+        results = [self._search(place, read_denials, prints=command.program != "git") for place in searched]
         return all(results)
 
     def redirects(self) -> bool:
@@ -65,6 +75,15 @@ class FileCheck:
                     if name != name.strip() or name.startswith("~") or not set(name).isdisjoint("\\*?"):
                         found.unsure("No rule can name this file.")
         return any(redirect.writes for redirect in redirects)
+
+    def _mentioned_secrets(self) -> list[Word]:
+        """Names inside a script that is part of the line, or that `find` hands to a program."""
+        command = self._command
+        runs_text = INTERPRETER.fullmatch(command.program) or command.program.endswith("awk")
+        if not (runs_text or (command.program == "find" and not programs.only_reads(command))):
+            return []
+        names = re.findall(r"[\w./-]+", " ".join([*command.arguments, command.script or ""]))
+        return [Word(name) for name in set(names) if is_secret_name(name.rpartition("/")[2])]
 
     def _searches_here(self) -> bool:
         command = self._command
@@ -99,13 +118,10 @@ class FileCheck:
         # The shell's own `~` is expanded by now, so any other is part of a name.
         return [locate(f"./{name}" if name.startswith("~") else name, folder) for name in names or [word.text]]
 
-    def _is_clean(self, folder: Place, denials: list[Rule]) -> bool:
-        """Whether a folder is known to hold nothing denied or secret that the command would reach."""
+    def _search(self, folder: Place, denials: list[Rule], *, prints: bool) -> bool:
+        """Look for denied and secret files in a folder. Returns whether all that it would reach has been seen."""
         command, found, show = self._command, self._found, self._fence.show
-        if command.program == "git" and not denials:
-            return True
-        clean = True
-        for number, file in enumerate(reached(folder.real, command, self._fence.root)):
+        for number, file in enumerate(reached(folder.real, command, self._fence.root) if prints or denials else ()):
             if number == _MAX_FILES:
                 found.explain(why := f"{show(folder.real)} has too many files to check what the command would reach.")
                 found.must_ask = why if denials else found.must_ask
@@ -113,9 +129,9 @@ class FileCheck:
             if rule := found.first_match(denials, Place(file, file)):
                 found.must_ask = f"The command may reach {show(file)}, which falls under the deny rule {rule.text}."
                 return False
-            if command.program != "git" and (
-                is_secret_name(file.name) or (command.program == "diff" and file.is_symlink())
-            ):
-                found.explain(f"The command may read {show(file)}, which may hold secrets.")
-                clean = False
-        return clean
+            if command.program == "diff" and file.is_symlink():
+                found.explain(f"The command would follow the link {show(file)}.")
+                return False
+            if prints and is_secret_name(file.name) and may_print_from(file, command):
+                found.use(Place(file, file), writes=False)
+        return True

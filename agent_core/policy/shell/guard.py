@@ -62,7 +62,7 @@ def _deleted_trees(command: Command) -> list[Word]:
         return command.operands
     if command.program in ("rd", "rmdir", "del") and "/s" in map(str.lower, command.arguments):
         return command.operands
-    if command.program == "find" and "-delete" in command.arguments:
+    if command.program == "find" and command.has_argument("-delete|(.*/)?rm"):
         has_test = command.has_argument(r"-i?(name|path|regex|wholename)|-[acm](time|min)|-empty|-size|-newer")
         return [] if has_test else _find_starts(command)
     return []
@@ -80,6 +80,8 @@ def _deletes_below_unset(command: Command) -> bool:
 
 def _opens_system(command: Command) -> bool:
     paths = _paths(command, command.operands) if command.program in ("chmod", "chown", "chgrp") else []
+    if command.has_argument("0?777|a[+=]rwx"):
+        return any(map(_is_vital, paths))
     return "/" in paths or (command.has("R", "recursive") and any(map(_SYSTEM.fullmatch, paths)))
 
 
@@ -92,7 +94,7 @@ def _paths(command: Command, words: Iterable[Word]) -> list[str]:
     """The absolute paths that the words name. All that is in a folder counts as the folder."""
     paths = []
     for word in words:
-        text = re.sub(r"(^|/)(\.?\*+/?)+$", r"\1.", word.text) if word.glob else word.text
+        text = re.sub(r"(^|/)(\.?(\?|\[[^]/]*\])*\*/?)+$", r"\1.", word.text) if word.glob else word.text
         for folder in command.folders if text else ():
             if folder or text.startswith("/"):
                 path = Path(folder or "/", text)
@@ -118,7 +120,7 @@ _GUARDS: tuple[tuple[Callable[[Command], bool], str], ...] = (
         lambda command: command.program == "find" and "/" in _paths(command, _find_starts(command)),
         "find / searches the whole machine (name a folder)",
     ),
-    (_opens_system, "it would change the permissions of the whole system"),
+    (_opens_system, "it would change the permissions of the root, a system folder or the home folder"),
     (_powers_off, "it would shut down or restart the machine"),
 )
 SUMMARY = "sudo, rm -rf of the root or home, mkfs, dd to a device, fork bombs, curl | sh, find /, chmod 777 /, shutdown"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.policy.shell.line import Command, Line, Redirect, Word
-from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word
+from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word, rough_commands
 from jace.agent_core.policy.shell.wrappers import SHELLS, unwrap
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Programs = frozenset[str]
 
 _MAX_FOLDERS = 16
 _MAX_NESTING = 12
-_MAX_ROUGH = 200
+_MAX_ROUGH = 10_000
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _CHAINS = {"list", "pipeline", "negated_command"}
@@ -57,7 +57,9 @@ def parse(text: str, folder: Path, values: Values) -> Line:
 class _Reader:
     def __init__(self, folder: str, values: Values) -> None:
         self.line = Line()
-        self.values = {"HOME": [str(Path.home())], "PWD": ["."], "IFS": [" "], **values}
+        self.values = {name: [os.environ[name]] for name in ("USER", "SHELL") if name in os.environ}
+        self.values |= {"HOME": [str(Path.home())], "PWD": ["."], "IFS": [" "]}
+        self.values |= {name: list(texts) for name, texts in values.items()}
         self.visited: Folders = frozenset({folder})
         self.source = b""
         self.nesting = 0
@@ -76,10 +78,10 @@ class _Reader:
             self.doubt("it has a control character or an unusual space")
         self.walk(tree.root_node, here, piped)
         self.source = outer
-        if tree.root_node.has_error and "<<" not in text and len(text) < _MAX_ROUGH:
+        if tree.root_node.has_error and len(text) < _MAX_ROUGH:
             # The grammar may have dropped commands that bash would run, so give the guard a rough reading too.
-            for piece in re.split(r"[;&|\n]", text):
-                self.add(Command(self.words(*piece.split()), here))
+            for raws in rough_commands(text):
+                self.add(Command(self.words(*raws), here))
 
     def text(self, node: Node) -> str:
         return self.between(node.start_byte, node.end_byte)
@@ -266,7 +268,7 @@ class _Reader:
             self.assign(match[1], [match[2]])
         inner = self.programs_since(start)
         command = replace(command, variables=tuple(map(read_word, variables)), words=words, substituted=inner)
-        if command.program in SHELLS and command.piped and command.script is None:
+        if command.program in (*SHELLS, "xargs") and command.piped and command.script is None:
             command = replace(command, script=_printed(self.line.commands[start - 1]))
         return self.add(command)
 

@@ -35,7 +35,7 @@ _GIT_NAMES = {"status", "ls-files", "ls-tree", "rev-parse", "rev-list", "describ
 _GIT_NAMES |= {"check-ignore", "show-ref"}
 _GIT_LISTS = re.compile(
     r"(branch|tag)( (-[arvl]+|--(all|list|remotes|verbose|show-current|merged|no-merged|sort=\S+)))*"
-    r"|remote( -v)?|(stash|worktree) list|reflog|--version"
+    r"|remote( -v)?|(stash|worktree) list|reflog|--version|config( --get)? user\.(name|email)"
 )
 _VERSIONED = {"python", "python3", "node", "npm", "ruby", "java", "gcc", "make", "pip", "uv", "bash"}
 
@@ -85,6 +85,11 @@ def commits(command: Command) -> bool:
 
 def _git_reads(command: Command) -> bool:
     words = command.arguments[1:] if command.arguments[:1] == ["--no-pager"] else command.arguments
+    if words[:1] == ["-C"]:
+        words = words[2:]
+        # These can open any file, and the paths are checked as if there were no -C.
+        if words[:1] in (["grep"], ["blame"]) or (words[:1] == ["diff"] and len(command.operands) > 3):
+            return False
     if _GIT_LISTS.fullmatch(" ".join(words)):
         return True
     if not words or words[0] not in _GIT_CONTENT | _GIT_NAMES:

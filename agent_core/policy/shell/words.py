@@ -16,10 +16,12 @@ QUOTED_TEXT = re.compile(r"\$\(cat <<\s?'(\w+)'\n((?:(?!\1).*\n)*)\1\n\s*\)")
 _MAX_GUESSES = 32
 _MAX_GUESSED_LENGTH = 4096
 _PIECE = re.compile(r"""\\(.)|\$'((?:[^'\\]|\\.)*)'|'([^']*)'|\$?"((?:[^"\\]|\\.)*)"|([\w./-]+|.)""", re.DOTALL)
+_TOKEN = re.compile(r"""#.*|([;&|\n])|((?:'[^']*'?|"(?:[^"\\]|\\.)*"?|\\.|[^\s;&|])+)""")
+_HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w+)['"]?(.*)\n(?:.*\n)*?\t*\1$""", re.MULTILINE)
 _GUESSABLE = re.compile(
     r"\$(?P<name>\w+)|\$\{(?P<braced>\w+)(?::?\?[^}]*|:?[-=](?P<default>[^}]*))?\}"
     r"|(?:\$\(|`)(?:echo|which|command -v) (?P<printed>[^()`$]*)[)`]"
-    r"|\{(?P<choices>[^{}]*,[^{}]*)\}"
+    r"|(?P<here>\$\(pwd\)|`pwd`)|\{(?P<choices>[^{}]*,[^{}]*)\}"
 )
 
 
@@ -59,8 +61,8 @@ def guesses(raw: str, values: Values) -> list[Word]:
     for match in _GUESSABLE.finditer(word.text):
         if match["choices"]:
             options: Sequence[str] = match["choices"].split(",") if "{" in exposed else ()
-        elif match["printed"]:
-            options = [match["printed"]]
+        elif match["printed"] or match["here"]:
+            options = [match["printed"] or "."]
         else:
             options = values.get(match["name"] or match["braced"], [match["default"]] if match["default"] else ())
         parts += [[word.text[end : match.start()]], options or [match[0]]]
@@ -72,6 +74,17 @@ def guesses(raw: str, values: Values) -> list[Word]:
         texts = [part for text in texts for part in text.split()]
     words = [Word(_with_home(text), known=False, glob=word.glob or "*" in text) for text in texts]
     return words or [word]
+
+
+def rough_commands(text: str) -> list[list[str]]:
+    """The words of each command, going only by quotes and separators."""
+    commands: list[list[str]] = [[]]
+    for separator, word in _TOKEN.findall(_HERE_DOCUMENT.sub(r"\2", text)):
+        if separator:
+            commands.append([])
+        elif word:
+            commands[-1].append(word)
+    return [words for words in commands if words]
 
 
 def _exposed(raw: str) -> str:

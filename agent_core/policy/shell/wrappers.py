@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.programs import git_call
@@ -29,6 +29,8 @@ _LAUNCHERS = {
 }
 _RUNNER = re.compile(r"(uv|poetry|pipenv|pdm) run|(bundle|pnpm) exec|npx|bunx|uvx")
 _RUNNER_OPTIONS = "--with --python -p --project --group --extra --directory --from"
+# By program, the option after which its script follows.
+_TEXT_RUNNERS = {"cmd": "/[ck]", "powershell": "-c(ommand)?", "pwsh": "-c(ommand)?", "script": r"-\w*c|--command"}
 _TRANSPARENT = {"env", "timeout", "time", "nice", "command"}
 _KEYWORDS = {"if", "then", "elif", "else", "do", "while", "until", "!", "{"}
 # Most other settings of git can name a program for it to run.
@@ -52,6 +54,9 @@ def unwrap(command: Command) -> Wrapped:
     if program in ("eval", "trap", "alias"):
         script = " ".join(command.arguments if program == "eval" else command.arguments[:1])
         return Wrapped(script=script, doubt=f"{program} runs text as a command")
+    if flag := _TEXT_RUNNERS.get(program):
+        rest_texts = list(dropwhile(lambda text: not re.fullmatch(flag, text, re.IGNORECASE), command.arguments))[1:]
+        return Wrapped(script=" ".join(rest_texts), doubt=f"{program} runs text as a command" if rest_texts else "")
     if program == "find":
         return Wrapped(tuple(replace(inner, words=words) for words in _find_actions(rest)))
     if program == "git":
@@ -72,7 +77,7 @@ def script_operand(command: Command) -> Word | None:
     """The file or text that a shell or interpreter runs, or `None` if it runs its input."""
     shell = command.program in SHELLS
     for before, word in pairwise(command.words):
-        if word.text in ("-", "/dev/stdin", "/dev/fd/0") or (shell and re.fullmatch(r"-[a-z]*s[a-z]*", word.text)):
+        if word.text in ("-", "/dev/stdin", "/dev/fd/0") or (shell and re.fullmatch(r"-[abd-z]*s[abd-z]*", word.text)):
             return None
         if re.fullmatch(r"-[mc]\S+|--(version|help)", word.text) and not shell:
             return word
@@ -109,8 +114,9 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
         return Wrapped(script=script, doubt=f"{program} runs text as a command")
     if program == "xargs":
         marks = [option.removeprefix("-I") for option in options] if command.has("Ii", "replace") else []
+        given = [Word(text, known=False) for text in (command.script or "").split()]
         filled = (any(mark and mark in word.text for mark in (*marks, "{}")) for word in rest)
-        rest = (*(replace(w, known=w.known and not hit) for w, hit in zip(rest, filled, strict=True)), _UNKNOWN)
+        rest = (*(replace(w, known=w.known and not hit) for w, hit in zip(rest, filled, strict=True)), *given, _UNKNOWN)
     started = replace(command, words=rest, variables=(*command.variables, *variables))
     plain = command.name in _TRANSPARENT and (not options or program in ("timeout", "nice"))
     unclear = any(not word.known or word.glob for word in own)

@@ -30,6 +30,7 @@ READS = r"""
     git diff HEAD~1 -- src
     git show HEAD:src/a.py
     git branch -a
+    git -C sub log -3
     echo "你好" && echo done
     ls missing 2>/dev/null || echo none
     ls 2>&1 | head
@@ -106,6 +107,7 @@ OUTSIDE = r"""
     grep --file=/etc/hostname notes.txt
     grep -R text sub
     git -C .. status
+    git -C sub diff out/data.txt b.txt
     git diff --no-index notes.txt /etc/hostname
 """
 # Each of these would run `touch m`.

@@ -68,20 +68,44 @@ def test_a_command_that_reads_a_secret_asks(make_policy, expect, project, mode):
         cat .{env,x}
         echo $(<.env)
         bash -c 'cat .env'
+        python -c "print(open('.env').read())"
+        python <<EOF⏎open("./.env")⏎EOF
+        find . -name .env -exec cat {} +
     """
     expect(policy, "ask", lines)
     expect(policy, "allow", "ls -l .env\ngrep .env notes.txt\necho .env\ncat .env.example")
+    expect(make_policy(mode="auto"), "allow", "cp .env.example sub/.env\nnode -e 'process.env'\npytest -k a.key")
 
 
-def test_a_search_asks_only_when_it_would_reach_a_secret(make_policy, expect, project):
-    (project / ".env").write_text("A=1")
-    (project / "sub/site.key").write_text("key")
+@pytest.mark.parametrize("mode", ["ask", "auto"])
+def test_a_search_asks_only_when_it_may_print_from_a_secret(make_policy, expect, project, mode):
+    (project / ".env").write_text("TOKEN=1")
+    (project / "sub/site.key").write_text("token")
     (project / ".gitignore").write_text("*.key")
-    policy = make_policy()
-    expect(
-        policy, "ask", "grep -r A .\ngrep -rn A\ngrep -r -m 1 A\nrg --hidden A\nrg -u A\nrg -g '*.key' A\ndiff . src"
-    )
-    expect(policy, "allow", "grep -r A src\ngrep -r --include='*.py' A .\nrg A\nrg -g '*.py' A\nls | grep A")
+    prints = """
+        grep -r TOKEN .
+        grep -rni token
+        grep -r -m 1 TOKEN
+        grep -r '' .
+        grep -r 'x*' .
+        grep -rE 'cart|T.K' .
+        grep -rv cart .
+        grep -r cart -e TOKEN .
+        rg --hidden TOKEN
+        rg -u token
+        rg -g '*.key' token
+        diff -N . src
+    """
+    silent = """
+        grep -r TOKEN src
+        grep -rn -A 1 'cart\\|price(' .
+        grep -r --include='*.py' TOKEN .
+        rg token
+        rg -g '*.py' token
+        ls | grep TOKEN
+    """
+    expect(make_policy(mode=mode), "ask", prints)
+    expect(make_policy(mode=mode), "allow", silent)
 
 
 def test_only_a_rule_that_names_the_secret_lifts_the_question(make_policy, project):
@@ -104,6 +128,8 @@ def test_writing_to_git_or_to_jaces_settings_always_asks(make_policy, expect, pr
         echo x > .git/config
         cd .git && touch x
         rm -rf .git
+        rm -rf .
+        rm -r "$(pwd)"
         cp notes.txt .git/hooks/pre-commit
         sed -i s/a/b/ .jace/config.toml
         tee -a ~/.jace/config.toml

@@ -144,7 +144,7 @@ def test_a_named_file_replaces_the_users_and_must_exist(make_config, user_file, 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_files_read_the_same_however_they_are_saved(make_config, user_file, home, encoding, line_end):
-    text = '# 设置\nmodel = " 模型 "\n[permissions]\n\u3000mode =\u3000"Read_Only"\n'
+    text = '# 设置\nmodel = " 模型 "\n[permissions]\n\u3000mode =\u3000"Ｒead_Only"\n'
     user_file.write_text(text, encoding=encoding, newline=line_end)
     text = f"# 密钥\n export JACE_API_KEY = {KEY} \nJACE_BASE_URL= # none\nset JACE_LOG__LEVEL=“DEBUG”\n"
     (home / ".env").write_text(text, encoding=encoding, newline=line_end)

@@ -35,10 +35,12 @@ async def test_always_saves_the_rule_that_was_shown_and_the_line_does_not_ask_ag
 
 async def test_a_rule_for_the_session_comes_back_with_it_and_with_no_other(make_agent, server):
     first = await make_agent(answers="ask", tools=[Pretend()])
-    await turn(first, server, pretend("make"), answers=[Answer(choice="always")])
+    await turn(first, server, pretend("pytest"), answers=[Answer(choice="always")])
     await first.close()
     assert (await make_agent()).policy.rules() == []
-    questions, (result,) = await turn(await make_agent(resume="latest", tools=[Pretend()]), server, pretend("make b"))
+    questions, (result,) = await turn(
+        await make_agent(resume="latest", tools=[Pretend()]), server, pretend("pytest -q")
+    )
     assert (questions, result.status) == ([], "ok")
 
 

@@ -53,7 +53,12 @@ async def test_the_sessions_folders_and_rules_come_back_when_it_is_continued(mak
     (home / "我的 notes").mkdir()
     first = await make_agent()
     assert "not a folder" in await say(first, "/add-dir ~/missing", fails=True)
-    for line in ('/add-dir "~/我的 notes"', "/rules deny write_file", "/rules allow git_commit", "/rules forget 2"):
+    for line in (
+        '/add-dir "~/我的 notes"',
+        "/rules deny write_file",
+        "/rules allow git_commit",
+        "/rules forget git_commit",
+    ):
         await say(first, line)
     await turn(first, server)
     await first.close()
