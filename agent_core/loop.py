@@ -35,7 +35,7 @@ async def _steps(run: Run) -> None:
         for hook in spec.hooks:
             await hook.before_request(run)
         reply = await _reply(run)
-        run.context.window = spec.model.endpoint.context_window
+        run.context.endpoint = spec.model.endpoint
         run.answer = (run.answer if continued else "") + reply.text
 
         if reply.tool_calls:

@@ -101,7 +101,7 @@ class Runner:
             self.asker,
             self.bus.publish if agent_id == ev.MAIN else partial(self.bus.publish_as, agent_id),
             self.history(agent_id).seen,
-            window=self.model.chosen.context_window if self.model.chosen else None,
+            endpoint=self.model.chosen,
             stored=self.log.stored,
         )
 

@@ -10,10 +10,23 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.git import GitTools
 from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
+from jace.agent_core.images.feature import Images
+from jace.agent_core.ledger.feature import Ledger
 from jace.agent_core.runner import Runner
 from jace.agent_core.undo.feature import Undo
 
 
 def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]:
-    features = [Bearings(), Mentions(), Jobs(), Diagnostics(), GitTools(), Undo(), Audit(), *added]
+    features = [
+        Bearings(),
+        Mentions(),
+        Jobs(),
+        Diagnostics(),
+        GitTools(),
+        Images(),
+        Ledger(runner),
+        Undo(),
+        Audit(),
+        *added,
+    ]
     return [*features, Compression(features)]

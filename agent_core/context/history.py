@@ -68,6 +68,7 @@ class History:
                 self.count = Count(event.usage.input, len(self.messages), reported=True)
             case ev.UserMessage():
                 self._add(Message(role="user", text=with_attachments(event), images=event.images, seq=event.seq))
+                self._see(event.seen)
             case ev.Reminder():
                 self.reminded[event.topic] = event.text
                 self._add(Message(role="user", text=from_jace(event.text), injected=True, seq=event.seq))
@@ -149,7 +150,10 @@ class History:
             role="tool", call_id=event.call_id, text=event.text, blob=event.blob, images=event.images, seq=event.seq
         )
         self._put(self._awaited.pop(event.call_id), result)
-        self.seen.update((Path(path), digest) for path, digest in event.seen.items())
+        self._see(event.seen)
+
+    def _see(self, digests: dict[str, str]) -> None:
+        self.seen.update((Path(path), digest) for path, digest in digests.items())
 
     def _mask(self, event: Masked) -> None:
         replacements = {replacement.item: replacement for replacement in event.replacements}

@@ -112,6 +112,8 @@ class UserMessage(Event, frozen=True, kw_only=True):
     images: tuple[Image, ...] = ()
     steering: bool = False
     """It arrived in the middle of a turn."""
+    seen: dict[str, str] = msgspec.field(default_factory=dict)
+    """By real path, the digests of the files that are attached whole."""
 
 
 class Reminder(Event, frozen=True, kw_only=True):

@@ -6,10 +6,12 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from jace.agent_core.settings.sections.commands import Commands
 from jace.agent_core.settings.sections.console import Console
 from jace.agent_core.settings.sections.context import Context
+from jace.agent_core.settings.sections.images import Images
 from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.settings.sections.models import Model, Platform, Requests
 from jace.agent_core.settings.sections.permissions import Permissions
 from jace.agent_core.settings.sections.prompt import Prompt
+from jace.agent_core.settings.sections.sessions import Sessions
 from jace.agent_core.settings.sections.snapshots import Snapshots
 from jace.agent_core.settings.sections.state import Folders, Log
 from jace.agent_core.settings.sections.tools import Tools
@@ -43,6 +45,8 @@ class Settings(BaseSettings):
     prompt: Prompt = Field(default_factory=Prompt)
     ui: Ui = Field(default_factory=Ui)
     console: Console = Field(default_factory=Console)
+    sessions: Sessions = Field(default_factory=Sessions)
+    images: Images = Field(default_factory=Images)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)
 

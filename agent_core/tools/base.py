@@ -13,6 +13,7 @@ from jace.agent_core.asking import Asker
 from jace.agent_core.bus import Emit
 from jace.agent_core.display import Display, Effect
 from jace.agent_core.events import Event
+from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.messages import Image, ToolSchema
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
@@ -36,10 +37,14 @@ class RunContext:
     """By real path, the digest of each file as this run last read or wrote it."""
     call_id: str = ""
     """The executor gives each call a copy of the context with this set."""
-    window: int | None = None
-    """The model's, in tokens."""
+    endpoint: Endpoint | None = None
+    """The model that will read the results."""
     stored: Callable[[], Iterable[Event]] = tuple
     """Reads the session's durable events from its log."""
+
+    @property
+    def window(self) -> int | None:
+        return self.endpoint.context_window if self.endpoint else None
 
     def room(self, characters: int) -> int:
         """A limit on one result, lowered in a small window so that the result takes about an eighth of it."""

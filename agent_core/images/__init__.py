@@ -1,0 +1,1 @@
+"""Images for the model: from files and the clipboard, fitted to the provider."""

@@ -1,0 +1,1 @@
+"""What every request cost, and the cap on it."""
