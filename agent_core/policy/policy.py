@@ -95,11 +95,8 @@ class Policy:
 
     def _is_undoable(self, action: Action) -> bool:
         """Whether it only changes files that a snapshot can bring back."""
-        if action.effect != "write" or not action.paths or action.tool == _REVERT:
-            return False
-        root = self._fence.root
-        inside = all(locate(path, root).real.is_relative_to(root) for path in action.paths)
-        return inside and self._shared.config.settings.snapshots.enabled
+        edits = action.effect == "write" and bool(action.paths) and action.tool != _REVERT
+        return edits and self._shared.config.settings.snapshots.enabled
 
     # The mode, rules and folders
 

@@ -94,8 +94,9 @@ def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, co
         )
     if answer.by == "nobody":
         text = "Denied: this call needs approval, and there is nobody to ask. Do not retry it; say what you would do."
-        text = f"{text} {verdict.reason}".rstrip()
-    elif answer.text:
+        reason = f"It needs approval, and there is nobody to ask. {verdict.reason}".rstrip()
+        return Decision(call, display, verdict.risk, answer.by, "denied", f"{text} {verdict.reason}".rstrip(), reason)
+    if answer.text:
         text = f"The user rejected this call: {answer.text}"
     else:
         text = "The user rejected this call. Do not try it again unless they ask."

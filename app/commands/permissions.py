@@ -38,10 +38,9 @@ async def permissions(agent: Agent, arguments: str) -> Outcome:
         return Outcome(Report(title="Permission modes", rows=rows, text=text))
     words = arguments.lower().split()
     saving = words[-1].lstrip("-") == "save"
-    name = re.sub(r"^read\W?only$", "read-only", " ".join(words[:-1] if saving else words)) or agent.policy.mode
-    if name not in MODES:
-        raise JaceError(f"There is no mode {name!r}. Choose one of {', '.join(MODES)}.")
-    mode = cast(PermissionMode, name)
+    mode = re.sub(r"^read\W?only$", "read-only", " ".join(words[:-1] if saving else words)) or agent.policy.mode
+    if mode not in MODES:
+        raise JaceError(f"There is no mode {mode!r}. Choose one of {', '.join(MODES)}.")
     lines = [MODES[mode]]
     if saving:
         agent.configure(await asyncio.to_thread(save, agent.config, {"permissions.mode": mode}))

@@ -45,7 +45,11 @@ class FileCheck:
         write_denials = found.file_denials(writes=True)
         for place in self._places(programs.written_files(command), write_denials):
             found.use(place, writes=True)
-            if command.program == "rm" and self._fence.root.is_relative_to(place.real):
+            if (
+                command.program == "rm"
+                and command.has("rR", "recursive")
+                and self._fence.root.is_relative_to(place.real)
+            ):
                 found.must_ask = "The command would delete the whole project, with any .git in it."
             if write_denials and command.program in _CHANGES_TREES:
                 self._search(place, write_denials, prints=False)

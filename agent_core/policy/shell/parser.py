@@ -42,9 +42,9 @@ def _bash() -> Language:
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def parse(text: str, folder: Path, values: Values) -> Line:
+def parse(text: str, folder: Path, values: Values | None = None) -> Line:
     """Never fails: what cannot be understood is the line's `doubt`."""
-    reader = _Reader(str(folder), values)
+    reader = _Reader(str(folder), values or {})
     try:
         reader.read(text, reader.visited, frozenset())
     except RecursionError:

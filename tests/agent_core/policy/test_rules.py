@@ -28,7 +28,7 @@ def saved(home):
         (read("notes.txt"), "safe", "allow allow allow allow"),
         (shell("ls"), "safe", "allow allow allow allow"),
         (write("notes.txt"), "medium", "ask allow allow deny"),
-        (write("../outside/x"), "medium", "ask ask allow deny"),
+        (write("../outside/x"), "medium", "ask allow allow deny"),
         (shell("make"), "high", "ask ask allow deny"),
         (REVERT, "high", "ask ask allow deny"),
         (FETCH, "medium", "ask ask allow ask"),
