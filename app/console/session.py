@@ -32,7 +32,7 @@ class FrontEnd(Protocol):
         ...
 
     def interrupt(self) -> None:
-        """Ctrl+C."""
+        """SIGINT."""
         ...
 
     async def converse(self) -> None:

@@ -21,6 +21,11 @@ _SEQUENCES = {"\x1b[I": _FOCUS_IN, "\x1b[O": _FOCUS_OUT, "\x1b[13;2u": Keys.Cont
 _PASTE_ENDS = 0.15
 
 
+def _text_follows(event: KeyPressEvent) -> bool:
+    following = event.key_processor.input_queue
+    return bool(following) and (following[0].data.isprintable() or following[0].data in "\r\n\t")
+
+
 class KeyMap:
     def __init__(self, inline: "Inline") -> None:
         ANSI_SEQUENCES.update(_SEQUENCES)
@@ -45,10 +50,10 @@ class KeyMap:
             ("tab", prompting, self._tab),
             ("s-tab", prompting, lambda _: inline.cycle_permissions()),
             ("escape", editing, self._escape),
-            ("c-c", editing, lambda _: inline.interrupt()),
+            ("c-c", editing, lambda _: inline.back_out()),
             ("c-d", empty, lambda _: session.leave()),
             ("c-g", prompting, lambda event: event.app.create_background_task(inline.edit_outside())),
-            ("c-z", editing, lambda event: event.app.suspend_to_background()),
+            ("c-z", editing, lambda event: event.app.create_background_task(inline.suspend())),
             ("up", empty & Condition(lambda: bool(session.waiting)), lambda _: session.take_back(session.waiting[-1:])),
             ("up", picking, lambda _: dialogue.move(-1)),
             ("down", picking, lambda _: dialogue.move(1)),
@@ -71,13 +76,14 @@ class KeyMap:
 
     def _enter(self, event: KeyPressEvent) -> None:
         buffer, keypress = event.current_buffer, self._dialogue.keypress
-        following = event.key_processor.input_queue
         if keypress.armed and (keypress.deciding or not buffer.text):
             keypress.press("\n")
-        elif (following and len(following[0].data) == 1) or monotonic() - self._pasted_at < _PASTE_ENDS:
+        elif _text_follows(event):
             self._pasted_at = monotonic()
-            if following and following[0].key == Keys.ControlJ:
+            if (following := event.key_processor.input_queue)[0].key == Keys.ControlJ:
                 following.popleft()
+            buffer.insert_text("\n")
+        elif monotonic() - self._pasted_at < _PASTE_ENDS:
             buffer.insert_text("\n")
         elif self._dialogue.field:
             self._dialogue.submit()
@@ -95,7 +101,7 @@ class KeyMap:
 
     def _tab(self, event: KeyPressEvent) -> None:
         buffer = event.current_buffer
-        if monotonic() - self._pasted_at < _PASTE_ENDS:
+        if _text_follows(event):
             buffer.insert_text("\t")
         elif (state := buffer.complete_state) and state.completions:
             buffer.apply_completion(state.current_completion or state.completions[0])

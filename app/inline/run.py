@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from prompt_toolkit.application import in_terminal
 from prompt_toolkit.document import Document
 from rich.segment import Segment
 
@@ -95,6 +94,12 @@ class Inline:
         self.prompt.document = Document("\n".join(filter(None, (text, self.prompt.text))))
 
     def interrupt(self) -> None:
+        """Ctrl+C arrives as a key, so the signal is another program's."""
+        self.session.leave(128 + signal.SIGINT)
+
+    # What keys call
+
+    def back_out(self) -> None:
         if self.prompt.text and not self.dialogue.field:
             self.prompt.reset(append_to_history=True)
         elif self._status.flash:
@@ -103,8 +108,6 @@ class Inline:
             self.session.cancel()
             self._flash("ctrl+c again to quit")
             asyncio.get_running_loop().call_later(_SECOND_PRESS, self._flash, "")
-
-    # What keys call
 
     def send(self, when: Literal["step", "turn"]) -> None:
         if (text := self.prompt.text).strip():
@@ -119,10 +122,15 @@ class Inline:
     def focus(self, focused: bool) -> None:
         self._focused = focused
 
+    async def suspend(self) -> None:
+        if stop := getattr(signal, "SIGTSTP", 0):
+            async with self._screen.aside():
+                os.kill(0, stop)
+
     async def edit_outside(self) -> None:
         try:
             command = external_editor.editor_command(os.environ)
-            async with in_terminal():
+            async with self._screen.aside():
                 self.prompt.document = Document(await external_editor.edit(self.prompt.text, command, os.environ))
         except JaceError as error:
             self._agent.emit(ev.Notice(level="error", text=str(error)))

@@ -1,10 +1,11 @@
 """The few rows at the bottom that are redrawn, and printing above them."""
 
 import contextlib
-from collections.abc import Callable
+import os
+from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 
-from prompt_toolkit.application import Application
+from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, has_completions
 from prompt_toolkit.formatted_text import ANSI
@@ -103,11 +104,23 @@ class Screen(Application[None]):
         finally:
             self.write(_FOCUS_REPORTS[1])
 
+    @contextlib.asynccontextmanager
+    async def aside(self) -> AsyncIterator[None]:
+        """Lends the terminal to another program."""
+        async with in_terminal():
+            self.write(_FOCUS_REPORTS[1])
+            try:
+                yield
+            finally:
+                self.write(_FOCUS_REPORTS[0])
+
     def write(self, codes: str) -> None:
-        # After a hang-up there is no terminal to write to.
-        with contextlib.suppress(OSError):
+        try:
             self.output.write_raw(codes)
             self.output.flush()
+        except OSError:
+            # After a hang-up there is no terminal, and Python would fail to flush to it at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.output.fileno())
 
     def print(self, lines: list[Line]) -> None:
         if lines:

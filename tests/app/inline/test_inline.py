@@ -116,7 +116,10 @@ def test_the_editor_pastes_and_completes_without_colour(inline, server, project,
         terminal.send(TAB)
         terminal.wait_until(lambda: terminal.text.count("@pric") == 1)
         assert not server.requests
-        terminal.submit("please")
+        terminal.send("please")
+        terminal.wait_for("please")
+        # An Enter right after a paste still counts as a part of it.
+        terminal.wait_until(lambda: server.requests or terminal.send(ENTER))
         terminal.wait_for("Safe text")
         terminal.submit("/exit")
         assert terminal.wait_for_exit() == 0
@@ -146,3 +149,16 @@ def test_trust_and_setup_come_first(inline, server, project, monkeypatch):
         terminal.wait_for("Connected to scripted", "/64K")
         assert b"sk-typed" not in terminal.output
     assert server.headers[0]["authorization"] == "Bearer sk-typed-0123456789"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_during_a_question_restores_the_terminal(inline, server, project, number):
+    server.script(write("a"))
+    with inline() as terminal:
+        terminal.wait_for("scripted ·")
+        terminal.submit("go")
+        terminal.wait_for(KEYS)
+        terminal.process.send_signal(number)
+        assert terminal.wait_for_exit() == 128 + number
+        assert terminal.restored
+    assert not (project / "a").exists()
