@@ -18,6 +18,8 @@ from textual.widgets import Input, Static
 from jace.agent_core.questions import Option
 from jace.agent_core.text import one_line, printable
 
+_PREVIEW_COLUMNS = 70
+
 
 def matching(options: Sequence[Option], text: str) -> list[Option]:
     """The options that hold every word, best first and still together by group. Failing that, by letters in order."""
@@ -60,7 +62,7 @@ class Rows(Widget):
         self._lines: list[int | str] = []
         """An option's index, or the name of a group."""
         self._top = 0
-        self._label_width = 0
+        self._label_widths: dict[str, int] = {}
 
     @property
     def highlighted(self) -> Option | None:
@@ -68,12 +70,12 @@ class Rows(Widget):
 
     def show(self, options: list[Option], start: str | None) -> int:
         """Returns how many lines they take."""
-        self.options, self._lines, self._top = options, [], 0
+        self.options, self._lines, self._top, self._label_widths = options, [], 0, {}
         for index, option in enumerate(options):
             if option.group and (not index or option.group != options[index - 1].group):
                 self._lines.append(option.group)
             self._lines.append(index)
-        self._label_width = max((cell_len(one_line(option.label)) for option in options), default=0)
+            self._label_widths[option.group] = max(self._label_widths.get(option.group, 0), cell_len(option.label))
         self.move_to(next((index for index, option in enumerate(options) if option.value == start), 0))
         return len(self._lines)
 
@@ -116,7 +118,7 @@ class Rows(Widget):
             return Content.styled(one_line(line), "bold $text-muted")
         option, here, width = self.options[line], line == self.cursor, self.size.width
         note = " · ".join(filter(None, ("current" if option.value == self._current else "", one_line(option.note))))
-        room = min(self._label_width, max(width // 2, width - 5 - cell_len(note)))
+        room = min(self._label_widths[option.group], max(width // 2, width - 5 - cell_len(note)))
         label = Content.styled(one_line(option.label), "bold $primary" if here else "")
         row = Content.assemble(
             ("› " if here else "  ", "bold $primary"),
@@ -129,12 +131,11 @@ class Rows(Widget):
 class Picker(VerticalGroup):
     DEFAULT_CSS = """
     Picker {
-        .sign { width: 2; color: $text-muted; }
         .count { width: auto; color: $text-muted; }
-        Input, Input:focus { width: 1fr; background: transparent; background-tint: transparent; }
+        Input, Input:focus { width: 1fr; margin-left: 2; background: transparent; background-tint: transparent; }
         Input > .input--placeholder { color: $text-muted; }
         Rows { height: auto; max-height: 35vh; text-wrap: nowrap; }
-        .preview { height: 25vh; max-height: 9; border-top: solid $border-blurred; color: $text-muted; }
+        .preview { max-height: 27vh; border-top: solid $border-blurred; color: $text-muted; }
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -169,10 +170,12 @@ class Picker(VerticalGroup):
         self._preview = Static()
 
     def compose(self) -> ComposeResult:
-        yield HorizontalGroup(Static("? ", classes="sign"), self._search, self._count)
+        yield HorizontalGroup(self._search, self._count)
         yield self._rows
-        if any(option.preview for option in self._options):
-            yield VerticalScroll(self._preview, classes="preview", can_focus=False)
+        if previews := [option.preview for option in self._options if option.preview]:
+            box = VerticalScroll(self._preview, classes="preview", can_focus=False)
+            box.styles.height = 2 + max(text.count("\n") + len(text) // _PREVIEW_COLUMNS for text in previews)
+            yield box
 
     def on_mount(self) -> None:
         # The height stays as the search narrows the list, so that nothing jumps.

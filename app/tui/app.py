@@ -55,7 +55,8 @@ class JaceApp(SturdyApp):
 
     def __init__(self, agent: Agent) -> None:
         """The agent must be started."""
-        super().__init__()
+        # Told this late, Textual would meet NO_COLOR by painting the terminal's own colours black on black.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.agent = agent
         ui = agent.config.settings.ui
         self.keymap = keys.Keymap(ui.keys)
@@ -82,7 +83,8 @@ class JaceApp(SturdyApp):
         self._quit_offered_until = 0.0
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(Vertical(self.welcome, self.transcript, self.questions, self.composer), self.sidebar)
+        story = Vertical(self.welcome, self.transcript)
+        yield Horizontal(Vertical(story, self.questions, self.composer), self.sidebar)
         yield self.status_bar
 
     def on_mount(self) -> None:
@@ -193,6 +195,8 @@ class JaceApp(SturdyApp):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Over another screen, the session's keys are that screen's to use."""
+        if action == "browse" and self.transcript.has_focus:
+            return False
         return self._at_home or action in ("interrupt", "quit", "flip", "focus_next", "focus_previous")
 
     def action_command(self, line: str) -> None:

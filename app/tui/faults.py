@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class SturdyApp(App[None], inherit_bindings=False):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, ansi_color: bool | None = None) -> None:
+        super().__init__(ansi_color=ansi_color)
         self.faults: dict[str, BaseException] = {}
         """The first error from each line of code. One in `render` comes again with every frame."""
         self._drawn = False
@@ -52,11 +52,10 @@ class SturdyApp(App[None], inherit_bindings=False):
 
 
 def _survived(pump: MessagePump, error: Exception) -> bool:
-    if isinstance(app := pump.app, SturdyApp) and pump is not app:
-        app.survive(error)
-    elif isinstance(app, SturdyApp):
-        app._handle_exception(error)
-    return isinstance(app, SturdyApp)
+    if not isinstance(app := pump.app, SturdyApp) or (pump is app and not app._drawn):
+        return False
+    app.survive(error)
+    return True
 
 
 def _guard(name: str, fallback: Callable[..., object]) -> None:

@@ -31,9 +31,10 @@ BINDINGS: list[BindingType] = [
     ),
 ]
 
-_MODULES_WITH_KEYS = ("jace.app.tui.composer", "jace.widgets.transcript")
+_MODULES_WITH_KEYS = ("jace.app.tui.composer", "jace.widgets.transcript.search", "jace.widgets.pager")
 _EVERYWHERE = {"app", "sidebar"}
 _WHILE_TYPING = {*_EVERYWHERE, "prompt"}
+_AT_HOME = {*_WHILE_TYPING, "transcript"}
 _EDITING = ("enter", "backspace", "delete", "left", "right")
 _MODIFIERS = ("alt", "ctrl", "shift", "super")
 _NAMED = "escape|enter|tab|space|backspace|delete|insert|home|end|pageup|pagedown|up|down|left|right|f[1-9]|f1[0-9]"
@@ -101,7 +102,7 @@ class Keymap:
             taken = set(self.keys(self._known[key_id])) - set(self._known[key_id].key.split(","))
             for other, binding in self._known.items():
                 parts = {_part(key_id), _part(other)}
-                if other != key_id and (len(parts) == 1 or (parts & _EVERYWHERE and parts <= _WHILE_TYPING)):
+                if other != key_id and (len(parts) == 1 or (parts & _EVERYWHERE and parts <= _AT_HOME)):
                     yield from ((key_id, key_label(key), other) for key in self.keys(binding) if key in taken)
 
 

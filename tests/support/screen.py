@@ -47,6 +47,9 @@ class User:
         y, line = [(y, line) for y, line in enumerate(self.text.split("\n")) if text in line][-1]
         await self.pilot.click(offset=(cell_len(line[: line.rindex(text)]), y))
 
+    async def presses_until(self, key, *texts):
+        await self.until(lambda: all(text in self.text for text in texts) or self.press(key))
+
     async def sees_no(self, *texts):
         await self.until(lambda: not any(text in self.text for text in texts))
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import re
 import select
 import signal
 import struct
@@ -59,6 +60,11 @@ class Terminal:
         """Echo and line editing are as they were, and the alternate screen was left."""
         left = self.output.rfind(b"\x1b[?1049l") >= self.output.rfind(b"\x1b[?1049h")
         return left and termios.tcgetattr(self._master)[3] == self._modes[3]
+
+    @property
+    def bells(self):
+        """Not counting those that only end an escape sequence."""
+        return re.sub(rb"\x1b\][^\a\x1b]*\a", b"", self.output).count(b"\a")
 
     def send(self, keys):
         os.write(self._master, keys.encode())

@@ -15,6 +15,7 @@ from jace.widgets.questions.modal import Hints, QuestionModal
 class ChoiceModal(QuestionModal, can_focus=False):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
     ANSWERS_BY_LETTER = False
+    KEYS = "↑↓ move · enter choose · esc close"
 
     def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
         super().__init__(asked, choice.title, {})
@@ -25,7 +26,7 @@ class ChoiceModal(QuestionModal, can_focus=False):
         yield self._picker
 
     def hints(self) -> Hints:
-        return [("enter", "choose"), ("esc", "close"), ("↑↓", "move")]
+        return []
 
     def take_focus(self) -> None:
         self._picker.take_focus()

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup, VerticalScroll
 from textual.content import Content
 from textual.message import Message
+from textual.screen import Screen
 
 from jace.agent_core.events import MAIN, QuestionAsked
 from jace.agent_core.questions import Answer
@@ -17,6 +18,8 @@ from jace.widgets.key_button import KeyButton
 from jace.widgets.questions.preview import Preview
 
 Hints = list[tuple[str, str]]
+# The status bar, a draft in the prompt and a little of the transcript.
+_LINES_AROUND = 6
 
 
 class Details(VerticalScroll, can_focus=False):
@@ -45,6 +48,8 @@ class QuestionModal(VerticalGroup, can_focus=True):
     ]
     ANSWERS_BY_LETTER: ClassVar[bool] = True
     """One stray key could answer it, so it takes none for a moment after it opens."""
+    KEYS: ClassVar[str] = ""
+    """For its lower border, where it has no buttons."""
 
     @dataclass
     class Answered(Message):
@@ -58,8 +63,20 @@ class QuestionModal(VerticalGroup, can_focus=True):
         self.choices = choices
         self.editing = False
         """A field of the modal has the keyboard, so letters are text."""
+        self._limit = 0
         asker = "" if asked.agent_id == MAIN else f"{asked.agent_id} asks: "
         self.border_title = Content(one_line(asker + title))
+
+    def on_mount(self) -> None:
+        self.screen.screen_layout_refresh_signal.subscribe(self, self._fit)
+
+    def _fit(self, screen: Screen[object]) -> None:
+        """The details give way to the rest, so that the rules and buttons are always in view."""
+        for details in self.query(Details):
+            room = screen.size.height - (self.outer_size.height - details.outer_size.height) - _LINES_AROUND
+            limit = max(3, min(room, screen.size.height * 2 // 3))
+            if self.outer_size.height and limit != self._limit:
+                self._limit = details.styles.max_height = limit
 
     def choose(self, choice: str) -> None:
         self.answer(Answer(choice=choice))

@@ -162,9 +162,9 @@ class QuestionQueue(VerticalGroup):
     def _count(self) -> None:
         if self.modal:
             more = len(self._waiting) - 1
-            subtitle = f"{more} more waiting" if more else ""
+            subtitle = f"{more} more waiting" if more else self.modal.KEYS
             if (self.modal.border_subtitle or "") != subtitle:
-                self.modal.border_subtitle = Content(subtitle) if more else None
+                self.modal.border_subtitle = Content(subtitle) if subtitle else None
 
 
 async def _wait_until(moment: Callable[[], float]) -> None:

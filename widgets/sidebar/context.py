@@ -1,4 +1,6 @@
-"""How full the model's window is."""
+"""How full the model's window is, and where compression starts."""
+
+import math
 
 from textual.content import Content
 
@@ -6,7 +8,9 @@ from jace.agent_core.events import MAIN, ContextMeasured, Event, SessionStarted
 from jace.agent_core.text import tokens
 from jace.widgets.sidebar.panel import Panel
 
-_NEARLY_FULL = 0.8
+
+def _nearly_full(measured: ContextMeasured) -> bool:
+    return measured.warn_at is not None and measured.used >= measured.warn_at
 
 
 def context_use(measured: ContextMeasured) -> Content:
@@ -15,7 +19,7 @@ def context_use(measured: ContextMeasured) -> Content:
     if not measured.window:
         return Content(f"{used} tokens")
     text = f"{used}/{tokens(measured.window)}"
-    return Content.styled(f"{text}!", "$warning") if measured.used > measured.window * _NEARLY_FULL else Content(text)
+    return Content.styled(f"{text}!", "$warning") if _nearly_full(measured) else Content(text)
 
 
 class ContextPanel(Panel):
@@ -39,11 +43,20 @@ class ContextPanel(Panel):
         return context_use(self._measured)
 
     def lines(self, width: int) -> list[Content]:
-        used, window = self._measured.used, self._measured.window
-        if not window:
+        measured = self._measured
+        if not (window := measured.window):
             return [Content.styled("The window's size is not known", "$text-muted")]
         cells = width - len(" 100%")
-        full = min(cells, -(-used * cells // window))
-        colour = "$warning" if used > window * _NEARLY_FULL else "$primary"
-        bar = ("━" * full, colour), ("─" * (cells - full), "$border-blurred")
-        return [Content.assemble(*bar, (f"{used / window:5.0%}", "$text-muted"))]
+        full = min(cells, math.ceil(measured.used * cells / window))
+        bar = "━" * full + "─" * (cells - full)
+        if measured.compact_at:
+            mark = min(cells - 1, measured.compact_at * cells // window)
+            bar = f"{bar[:mark]}┊{bar[mark + 1 :]}"
+        gauge = Content.assemble(
+            (bar[:full], "$warning" if _nearly_full(measured) else "$primary"),
+            (bar[full:], "$border-blurred"),
+            (f"{measured.used / window:5.0%}", "$text-muted"),
+        )
+        largest = sorted(measured.parts.items(), key=lambda part: -part[1])[:2]
+        parts = " · ".join(f"{name} {tokens(size)}" for name, size in largest if size)
+        return [gauge, Content.styled(parts, "$text-muted")] if parts else [gauge]

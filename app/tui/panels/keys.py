@@ -1,10 +1,14 @@
 """The key sheet."""
 
+import textwrap
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
+from textual.geometry import Size
 from textual.widget import Widget
 
 from jace.app.commands.command import Outcome
@@ -16,29 +20,22 @@ _HEADINGS = {"app": "Anywhere", "sidebar": "Anywhere"}
 _APPROVALS = [
     ("y, enter", "Approve"),
     ("a", "Approve all of this kind"),
-    ("tab", "Choose how far a reaches"),
+    ("tab", "Choose where that holds"),
     ("n", "Reject, with a reason"),
     ("s", "Skip this call"),
     ("m", "Modify and run"),
 ]
-_COLUMN = 48
+_COLUMN = 56
 
 
 class Columns(Widget):
     """Sections of keys, in as many columns as fit."""
 
-    def __init__(self, sections: dict[str, list[tuple[str, str]]]) -> None:
+    def __init__(self, sections: Mapping[str, Sequence[tuple[str, str]]]) -> None:
         super().__init__()
-        pad = max(len(key) for rows in sections.values() for key, _ in rows) + 2
-        self._sections = [
-            [
-                Content.styled(heading, "bold"),
-                *(Content.assemble((key.ljust(pad), "$primary"), what) for key, what in rows),
-            ]
-            for heading, rows in sections.items()
-        ]
+        self._sections = sections
 
-    def get_content_height(self, container: object, viewport: object, width: int) -> int:
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width))
 
     def render(self) -> Content:
@@ -46,16 +43,16 @@ class Columns(Widget):
 
     def _lines(self, width: int) -> list[Content]:
         columns: list[list[Content]] = [[] for _ in range(max(1, width // _COLUMN))]
-        for section in self._sections:
-            shortest = min(columns, key=len)
-            shortest += [Content(), *section] if shortest else section
         each = width // len(columns)
-        return [
-            Content.assemble(
-                *((c[y] if y < len(c) else Content()).truncate(each, ellipsis=True, pad=True) for c in columns)
-            )
-            for y in range(max(map(len, columns)))
-        ]
+        pad = max(len(key) for rows in self._sections.values() for key, _ in rows) + 2
+        for heading, rows in self._sections.items():
+            column = min(columns, key=len)
+            column += [Content()] * bool(column) + [Content.styled(heading, "bold")]
+            for key, what in rows:
+                lines = textwrap.wrap(what, max(10, each - pad - 2))
+                column += [Content.assemble((f"{'' if y else key:{pad}}", "$primary"), t) for y, t in enumerate(lines)]
+        across = zip_longest(*columns, fillvalue=Content())
+        return [Content.assemble(*(cell.truncate(each, pad=True) for cell in row)) for row in across]
 
 
 class KeySheet(Overlay):
@@ -63,7 +60,11 @@ class KeySheet(Overlay):
 
 
 async def show(app: JaceApp, outcome: Outcome) -> None:
-    sections: dict[str, list[tuple[str, str]]] = {"Anywhere": [], "Prompt": [], "Approvals": _APPROVALS}
+    sections: dict[str, list[tuple[str, str]]] = {
+        "Anywhere": [],
+        "Prompt": [("enter", "Send; while the agent works, steer it")],
+        "Approvals": _APPROVALS,
+    }
     for key_id, binding in catalogue().items():
         part = key_id.partition(".")[0]
         rows = sections.setdefault(_HEADINGS.get(part, part.capitalize()), [])

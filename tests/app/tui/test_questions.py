@@ -1,9 +1,12 @@
 """Approvals and confirmations, on the real core."""
 
+import asyncio
 import json
 import threading
 
+from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
+from jace.agent_core.questions import Approval, Choice, Confirm, Option
 from support.model_server import Say, call
 from support.screen import QUICK, using
 
@@ -59,8 +62,7 @@ async def test_a_long_diff_scrolls_and_escape_cancels_the_turn(server, make_agen
     async with using(agent) as user:
         await user.submit("my request")
         await user.is_asked("[b]long.txt?", "[/x] row 0", "Approve", "my request")
-        user.press("end")
-        await user.sees("row 59")
+        await user.presses_until("end", "row 59")
         user.type("n")
         await user.sees("Tell the model why")
         user.press("escape")
@@ -114,3 +116,99 @@ async def test_a_key_in_the_projects_env_is_asked_about(make_agent, project):
         assert "the-applications-own" not in user.text
         user.type("y")
         await user.until(lambda: "GLM_API_KEY" in agent.config.variables)
+
+
+async def test_approve_all_saves_the_rule_that_it_shows_in_the_chosen_scope(server, make_agent, project):
+    server.script(run("touch one"), "Finished", run("touch two"), "Finished again")
+    async with using(await make_agent(QUICK, answers="ask")) as user:
+        await user.submit("go")
+        await user.is_asked("execute_command(touch *) in this session")
+        user.press("tab")
+        await user.sees("in this project")
+        for scope in ("all your projects", "this session", "this project"):
+            await user.click("Scope")
+            await user.sees(f"in {scope}")
+        await user.click("a Approve all")
+        await user.sees("Finished")
+    await (await make_agent()).send("again, with nobody to ask")
+    assert (project / "two").exists()
+
+
+async def test_many_rules_and_a_long_command_leave_the_buttons_in_view(make_agent):
+    rules = tuple(f"execute_command(program-{number} *)" for number in range(14))
+    shown = Display(verb="Run", subject="\n".join(f"line {number}" for number in range(50)), kind="command")
+    agent = await make_agent(QUICK, answers="ask")
+    async with using(agent) as user:
+        question = Approval(
+            call_id="1", tool="t", arguments={"command": shown.subject}, risk="high", display=shown, rules=rules
+        )
+        asking = asyncio.create_task(agent.ask(question))
+        await user.is_asked("program-0", "program-13", "more lines", "m Modify")
+        await user.presses_until("end", "line 49", "m Modify")
+        user.type("s")
+        assert (await asking).choice == "skip"
+
+
+async def test_a_preview_of_several_diffs_scrolls_to_its_last_line(make_agent):
+    body = "@@ -0,0 +1,20 @@\n" + "".join(f"+row {number} of {{0}}\n" for number in range(20))
+    diffs = tuple(Display(verb="Revert", subject=name, kind="diff", body=body.format(name)) for name in ("[a]", "[/b]"))
+    agent = await make_agent(QUICK, answers="ask")
+    async with using(agent) as user:
+        asking = asyncio.create_task(agent.ask(Confirm(topic="undo", title="Undo the turn?", displays=diffs)))
+        await user.is_asked("Revert [a]", "row 0 of [a]", "more lines")
+        await user.presses_until("pagedown", "row 19 of [/b]")
+        await user.sees_no("more line")
+        await user.click("Yes")
+        assert (await asking).choice == "yes"
+
+
+async def test_a_choice_is_searched_previewed_and_picked_by_key_or_mouse(make_agent):
+    options = tuple(
+        Option(value=f"id{n}", label=f"[/x]会话 {n}", group="Today" if n < 2 else "Earlier", preview=f"about {n}.")
+        for n in range(500)
+    )
+    agent = await make_agent(QUICK, answers="ask")
+    async with using(agent) as user:
+
+        async def ask():
+            await user.sees_no("Which one?")
+            asking = asyncio.create_task(
+                agent.ask(Choice(topic="t", title="Which one?", options=options, current="id1"))
+            )
+            await user.is_asked("Today", "Earlier", "› [/x]会话 1", "about 1.")
+            return asking
+
+        asking = await ask()
+        user.type("yyy")
+        await user.sees("Nothing matches")
+        user.press("enter", "ctrl+u")
+        await user.sees("about 1.")
+        user.type("49")
+        await user.sees("about 49.")
+        user.press("down")
+        await user.sees("about 149.")
+        user.press("enter")
+        assert (await asking).text == "id149"
+        asking = await ask()
+        await user.click("会话 3")
+        assert (await asking).text == "id3"
+        asking = await ask()
+        user.press("escape")
+        assert (await asking).choice == "no"
+        assert not user.app.prompt.text
+
+
+async def test_an_enter_meant_for_the_palette_does_not_approve(server, make_agent, project):
+    server.script(write("a.txt"))
+    async with using(await make_agent(QUICK, answers="ask")) as user:
+        await user.submit("go")
+        await user.is_asked("a.txt?")
+        user.press("ctrl+p")
+        await user.sees("Commands and actions")
+        user.app.questions._answer_delay = 600
+        user.type("cost\r")
+        await user.sees_no("Commands and actions")
+        user.press("enter")
+        user.type("y")
+        await user.until(lambda: user.app.prompt.text.endswith("y"))
+    assert not list(project.iterdir())

@@ -1,5 +1,6 @@
 """The installed `jace-tui` in a real pseudo-terminal."""
 
+import os
 import shlex
 import signal
 import sys
@@ -8,6 +9,8 @@ import pytest
 
 from support.model_server import Say, call
 from support.terminal import CTRL_D, ENTER, Terminal, installed
+
+FOCUS_LOST, F9 = "\x1b[O", "\x1b[20~"
 
 
 @pytest.mark.installed
@@ -46,3 +49,26 @@ def test_a_bug_is_fixed_and_the_session_carried_on(server, project):
         assert terminal.wait_for_exit() == 128 + signal.SIGTERM
         assert terminal.restored
     assert server.requests[4]["messages"][: len(server.requests[3]["messages"])] == server.requests[3]["messages"]
+
+
+def test_an_unfocused_session_rings_and_the_mouse_is_released_without_any_colour(server, project):
+    server.script("First answer.", "```python\nimport second\n```")
+    with Terminal([installed("jace-tui")], project, env={**os.environ, "NO_COLOR": "1"}) as terminal:
+        terminal.wait_for("scripted")
+        terminal.submit("one")
+        terminal.wait_for("First answer.", "1 step")
+        assert not terminal.bells
+        terminal.send("two")
+        terminal.wait_for("two")
+        terminal.send(ENTER + FOCUS_LOST)
+        terminal.wait_until(lambda: terminal.bells)
+        terminal.send(F9)
+        terminal.wait_until(lambda: terminal.output.rfind(b"\x1b[?1000l") > terminal.output.rfind(b"\x1b[?1000h"))
+        terminal.send(F9)
+        terminal.wait_until(lambda: terminal.output.rfind(b"\x1b[?1000l") < terminal.output.rfind(b"\x1b[?1000h"))
+        cells = [cell for line in terminal.screen.buffer.values() for cell in line.values()]
+        assert {(cell.fg, cell.bg) for cell in cells} == {("default", "default")}
+        terminal.process.send_signal(signal.SIGQUIT)
+        assert terminal.wait_for_exit() == 128 + signal.SIGQUIT
+        assert terminal.restored
+        assert terminal.output.rfind(b"\x1b[?1000l") > terminal.output.rfind(b"\x1b[?1000h")

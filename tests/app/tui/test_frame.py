@@ -1,0 +1,131 @@
+"""The welcome, the sidebar, the palette and the switches, on the real core."""
+
+import threading
+
+from jace.agent_core.events import ContextMeasured, Spent
+from jace.agent_core.events.changes import FileChange, FilesChanged, Version
+from jace.agent_core.messages import Usage
+from jace.app.commands.dispatch import run_command
+from support.model_server import Say
+from support.screen import QUICK, using
+
+WIDE = (140, 30)
+
+
+def spent(model, cost):
+    return Spent(model=model, platform="p", usage=Usage(input=1000, cached=900, output=50), cost=cost)
+
+
+async def test_the_welcome_gives_way_to_the_conversation_and_is_not_shown_on_resume(server, make_agent):
+    server.script("Hello there")
+    agent = await make_agent(QUICK)
+    async with using(agent) as user:
+        await user.sees("Jace 0.", "scripted", f"0 servers · {len(list(agent.tools))} tools · 0 skills", "shift+tab")
+        await user.submit("hi")
+        await user.sees("Hello there")
+        assert "0 servers" not in user.text
+    await agent.close()
+    async with using(await make_agent(QUICK, resume="latest")) as user:
+        await user.sees("Hello there")
+        assert "0 servers" not in user.text
+
+
+async def test_a_panel_shows_once_it_has_data_and_opens_its_details_by_click_or_key(server, make_agent):
+    agent = await make_agent(QUICK)
+    async with using(agent, WIDE) as user:
+        await user.sees("Context")
+        assert "Cost" not in user.text and "Changes" not in user.text
+        agent.emit(spent("priced", {"CNY": 0.21}))
+        await user.sees("Cost  ¥0.21", "cache 90%")
+        agent.emit(spent("[/x]other", None))
+        agent.emit(ContextMeasured(used=180_000, window=200_000, estimated=False, warn_at=150_000))
+        path = "很长的文件夹/" * 9 + "[b]cart.py"
+        agent.emit(FilesChanged(files=(FileChange(path=path, added=4, removed=1, after=Version(mode=0o100644)),)))
+        await user.sees("Cost  ≥¥0.21", "180K/200K!", "90%", "Changes  1 file +4 −1", "[b]cart.py")
+        await user.click("Cost  ")
+        await user.sees("No price is known for [/x]other")
+        user.press("f2")
+        await user.sees("The context is empty")
+
+
+async def test_the_sidebar_folds_away_when_narrow_and_can_still_be_called_up(make_agent, make_config):
+    async with using(await make_agent(QUICK), WIDE) as user:
+        await user.sees("Context")
+        await user.pilot.resize_terminal(80, 24)
+        await user.sees_no("Context")
+        user.press("ctrl+b")
+        await user.sees("Context")
+        await user.submit("/sidebar")
+        await user.sees_no("Context")
+        await user.pilot.resize_terminal(*WIDE)
+        await user.sees("Context")
+    assert make_config().settings.ui.sidebar
+
+
+async def test_a_hidden_sidebar_and_status_bar_stay_hidden_on_the_next_run(make_agent, make_config):
+    async with using(await make_agent(QUICK), WIDE) as user:
+        await user.sees("Context", "react")
+        user.press("ctrl+b")
+        await user.submit("/statusbar off")
+        await user.sees_no("Context", "react")
+    async with using(await make_agent(QUICK), WIDE) as user:
+        await user.sees("0 servers", "scripted")
+        assert "Context" not in user.text and "react" not in user.text
+
+
+async def test_a_switch_that_cannot_be_saved_holds_for_the_run_and_says_so(make_agent):
+    agent = await make_agent(QUICK)
+    agent.config.home.mkdir(exist_ok=True)
+    agent.config.file.write_text("broken = ,\n")
+    assert "this run only" in (await run_command(agent, "/mouse off")).report.text
+    assert not agent.config.settings.ui.mouse
+    assert (await run_command(agent, "/mouse perhaps")).failed
+
+
+async def test_shift_tab_cycles_the_permission_modes(make_agent):
+    agent = await make_agent(QUICK)
+    async with using(agent) as user:
+        for mode in ("edits", "auto", "read-only", "ask"):
+            user.press("shift+tab")
+            await user.sees(f" {mode} ─")
+            assert agent.policy.mode == mode
+
+
+async def test_the_palette_runs_commands_and_actions_and_keeps_the_draft(make_agent):
+    async with using(await make_agent(QUICK)) as user:
+        user.type("my draft")
+        for words, result in (("cost", "made no request"), ("next permission", " edits ─")):
+            user.press("ctrl+p")
+            await user.sees("Commands and actions")
+            user.type(words + "\r")
+            await user.sees(result)
+            await user.sees_no("Commands and actions")
+        assert user.app.prompt.text == "my draft"
+
+
+async def test_context_and_cost_account_for_a_turn(server, make_agent):
+    server.script("Hello there")
+    agent = await make_agent()
+    await agent.send("hi")
+    context, cost = [(await run_command(agent, line)).report for line in ("/context", "/cost")]
+    assert {"System prompt", "Tools", "Your messages", "Replies"} <= {row[0] for row in context.rows}
+    assert "of 200,000" in context.text
+    assert [(row[0], row[1], row[-1]) for row in cost.rows] == [("scripted", "1", "unknown")]
+
+
+async def test_no_timer_runs_once_a_turn_is_over(server, make_agent):
+    release = threading.Event()
+    server.script(Say("Working", hold=release))
+    async with using(await make_agent(QUICK), WIDE) as user:
+
+        def ticking():
+            timers = (
+                timer for node in (user.app, *user.app.screen.walk_children(with_self=True)) for timer in node._timers
+            )
+            return [timer for timer in timers if timer._task and not timer._task.done() and timer._active.is_set()]
+
+        await user.submit("go")
+        await user.sees("running")
+        assert ticking()
+        release.set()
+        await user.until(lambda: not ticking())
