@@ -22,10 +22,17 @@ class MarkdownStream:
     once more when it ends.
     """
 
+    _text: str
+
     def __init__(self, width: int, palette: Palette) -> None:
         self._width = width
         self._palette = palette
         self._restart()
+
+    @property
+    def drafted(self) -> bool:
+        """Whether the last block is a draft, which takes a while to draw for real."""
+        return bool(self._draft)
 
     def lines(self, text: str, *, final: bool = False) -> list[Line]:
         """The lines for all the text so far. With `final`, they equal those of `markdown_lines`."""

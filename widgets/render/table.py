@@ -41,7 +41,7 @@ def _share(natural: list[int], room: int) -> list[int]:
 
 def _row(cells: Sequence[Cell], widths: list[int], align: Sequence[str]) -> list[Line]:
     wrapped = [[row for line in cell for row in wrap(line, size)] for cell, size in zip(cells, widths, strict=False)]
-    lines = []
+    lines: list[Line] = []
     for parts in zip_longest(*wrapped):
         line: Line = []
         owed = 0

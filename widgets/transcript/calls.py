@@ -46,6 +46,8 @@ class Call(Entry):
     _seconds = 0.0
     _live = ""
     _short_diff = False
+    _abridged = False
+    """The command's log may hold more than its result."""
 
     def __init__(self, event: ToolStarted | ToolFinished, shelf: Shelf) -> None:
         self.running = True
@@ -64,6 +66,7 @@ class Call(Entry):
 
     def finish(self, event: ToolFinished, shelf: Shelf) -> None:
         self.running, self.status, self._seconds, self._live = False, event.status, event.seconds, ""
+        self._abridged = bool(event.blob and event.display.log)
         kind, body = event.display.kind, event.display.body
         self.display, self._kind = replace(event.display, body=""), kind
         if event.status == "ok" and body and kind != "command":
@@ -172,7 +175,8 @@ class Call(Entry):
         from_end = self.peek is None and (self._kind == "command" or bool(self._live))
         around = len(text) if from_end else max(0, (self.peek or 0) - lead)
         part = excerpt(text, "text" if self._live else self._kind, self.display.path, width, palette, limit, around)
-        more = [more_line(part.left_out, width, palette)] if part.left_out and not self.running else []
+        has_more = part.left_out and not self.running
+        more = [more_line(part.left_out, width, palette, at_least=self._abridged)] if has_more else []
         top = len(drawing.lines)
         drawing.lines += more + part.lines if from_end else part.lines + more
         drawing.anchors[top] = lead + part.start

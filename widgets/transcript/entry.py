@@ -33,6 +33,8 @@ class Drawing:
     """The line that opens the pager."""
     stream: MarkdownStream | None = None
     """Work that the entry's next drawing can reuse."""
+    draft: bool = False
+    """Made in a hurry, and to be drawn again in a moment."""
     anchors: dict[int, int] = field(default_factory=dict)
     """The offset in the entry's source of each line where the drawing jumps."""
 
@@ -107,6 +109,6 @@ def elapsed(seconds: float) -> str:
     return f"  {duration(int(seconds)).replace('.0', '')}" if seconds >= 1 else ""
 
 
-def more_line(lines: int, width: int, palette: Palette) -> Line:
-    label = Trim(f"… {count(lines, 'more line')}", ink(palette.accent))
+def more_line(lines: int, width: int, palette: Palette, *, at_least: bool = False) -> Line:
+    label = Trim(f"… {'at least ' * at_least}{count(lines, 'more line')}", ink(palette.accent))
     return clip([label, Trim("  click to read", ink(palette.muted))], width)

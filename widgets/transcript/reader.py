@@ -3,7 +3,7 @@
 import re
 
 from rich.style import Style
-from textual import events
+from textual import events, work
 
 from jace.themes.palette import Palette
 from jace.widgets.clipboard import copy
@@ -44,12 +44,10 @@ class Reader(SheetView):
             self.copy(text)
         return bool(text)
 
-    def copy(self, text: str) -> None:
-        async def copy_and_tell() -> None:
-            outcome = await copy(text, self.app.copy_to_clipboard)
-            self.notify(outcome.message, severity="information" if outcome.sure else "warning", markup=False)
-
-        self.run_worker(copy_and_tell, group="copy", exclusive=True)
+    @work(group="copy", exclusive=True)
+    async def copy(self, text: str) -> None:
+        outcome = await copy(text, self.app.copy_to_clipboard)
+        self.notify(outcome.message, severity="information" if outcome.sure else "warning", markup=False)
 
     def select(self, stretch: Stretch | None) -> None:
         self.selection = stretch

@@ -5,7 +5,7 @@ import time
 from rich.segment import Segment
 
 from jace.agent_core.text import one_line
-from jace.widgets.render.lines import Trim, clip, ink, width_of
+from jace.widgets.render.lines import Line, Trim, clip, ink, width_of
 from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.entry import Drawing, Entry, Pen, arrow, spinner
 
@@ -43,11 +43,11 @@ class Reads(Entry):
         palette = pen.palette
         self.running = any(call.running for call in self.calls)
         sign = spinner(time.time(), palette) if self.running else Trim("✓ ", ink(palette.success))
-        line = [arrow(self.open, palette), sign]
+        line: Line = [arrow(self.open, palette), sign]
         verb = ""
         for named, call in enumerate(self.calls):
             display = call.display
-            part = [Trim(", ", ink(palette.muted))] if named else []
+            part: Line = [Trim(", ", ink(palette.muted))] if named else []
             if display.verb != verb:
                 verb = display.verb
                 part.append(Segment(f"{one_line(verb)} ", ink(palette.text, bold=True)))

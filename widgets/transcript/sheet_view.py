@@ -15,7 +15,7 @@ from jace.widgets.transcript.entry import SPINNER_SECONDS, Entry, Pen
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.window import Place, Window
 
-_FRAME_SECONDS = 1 / 25
+_FRAME_SECONDS = 1 / 20
 _NARROWEST = 12
 
 
@@ -38,7 +38,8 @@ class SheetView(ScrollView):
         self.sheet = Sheet(Pen(78, palette))
         self.window = Window(self.sheet)
         self.places: list[Place] = []
-        self._rows: list[Line] = []
+        self._strips: list[Strip] = []
+        self._known: dict[tuple[Segment, ...], Strip] = {}
         self._moving_scrollbar = False
         self._frame_due = False
         self._spin_due = False
@@ -46,8 +47,8 @@ class SheetView(ScrollView):
 
     def set_palette(self, palette: Palette) -> None:
         self.window.set_pen(replace(self.sheet.pen, palette=palette))
+        self._known = {}
         self.draw()
-        self.refresh()
 
     def row(self, place: Place) -> Line:
         """What a place shows, after its margin of one cell."""
@@ -79,22 +80,27 @@ class SheetView(ScrollView):
             self.rewrapped()
         self.window.height = height
         self.places = self.window.places()
-        rows = self.rows()
-        before, self._rows = self._rows, rows + [[]] * (height - len(rows))
-        if changed := [y for y, row in enumerate(self._rows) if y >= len(before) or row != before[y]]:
-            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+        self._paint([*map(tuple, self.rows()), *[()] * (height - len(self.places))])
         self._move_scrollbar()
-        in_view = self._in_view()
-        self.sheet.shrink(len(in_view))
-        if not self._spin_due and any(entry.running for entry in in_view):
+        self.sheet.shrink(len({place.entry for place in self.places}))
+        if not self._spin_due and self._restless():
             self._spin_due = True
             self.set_timer(SPINNER_SECONDS, self._spin)
 
     def render_line(self, y: int) -> Strip:
-        palette = self.sheet.pen.palette
-        base = ink(palette.text, palette.background)
-        strip = Strip(Segment.apply_style(self._rows[y] if y < len(self._rows) else [], base))
-        return strip.adjust_cell_length(self.size.width, base)
+        width = self.size.width
+        return self._strips[y].adjust_cell_length(width) if y < len(self._strips) else self._strip((), width)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual would style every row anew when the text scrolls by one. A strip that is kept remembers that work.
+        width = self.size.width
+        if any(self.styles.gutter) or crop.bottom > len(self._strips) or self._strips[0].cell_length != width:
+            return super().render_lines(crop)
+        strips = self._strips[crop.y : crop.bottom]
+        background = self.background_colors[1]
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, background) for strip in strips]
+        return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def scroll_to(self, x: float | None = None, y: float | None = None, **options: Any) -> None:
         # An animation would aim at a row number, and those shift as estimated heights become exact.
@@ -117,27 +123,45 @@ class SheetView(ScrollView):
     def on_resize(self) -> None:
         self.draw()
 
+    def _paint(self, rows: list[tuple[Segment, ...]]) -> None:
+        before, width = self._strips, self.size.width
+        known = self._known if before and before[0].cell_length == width else {}
+        self._strips = [known.get(row) or known.setdefault(row, self._strip(row, width)) for row in rows]
+        self._known = dict(zip(rows, self._strips, strict=True))
+        if changed := [y for y, strip in enumerate(self._strips) if y >= len(before) or strip is not before[y]]:
+            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+
+    def _strip(self, row: tuple[Segment, ...], width: int) -> Strip:
+        palette = self.sheet.pen.palette
+        base = ink(palette.text, palette.background)
+        return Strip(Segment.apply_style(row, base)).adjust_cell_length(width, base).simplify()
+
     def _frame(self) -> None:
         self._frame_due = False
         self.draw()
 
     def _spin(self) -> None:
         self._spin_due = False
-        for entry in self._in_view():
-            if entry.running:
-                self.sheet.redraw(entry)
+        for entry in self._restless():
+            self.sheet.redraw(entry)
         self.draw_soon()
 
-    def _in_view(self) -> list[Entry]:
-        return [self.sheet.entries[index] for index in {place.entry for place in self.places}]
+    def _restless(self) -> list[Entry]:
+        """The entries in view that will look different in a moment, even if nothing happens."""
+        in_view = (self.sheet.entries[index] for index in {place.entry for place in self.places})
+        return [entry for entry in in_view if entry.running or self.sheet.drawing(entry.index).draft]
 
     def _move_scrollbar(self) -> None:
         row = self.window.row()
         size = Size(0, sum(self.sheet.heights))
+        # While text streams in, the thumb stays at the bottom and shrinks too slowly to be worth each frame.
+        slight = abs(size.height - self.virtual_size.height) < size.height // 10
+        if slight and self.window.following and 0 < self.max_scroll_y == self.scroll_y:
+            return
         self._moving_scrollbar = True
         if size != self.virtual_size:
             # Assigning `virtual_size` would lay out the whole screen for every line that streams in.
-            self.set_reactive(ScrollView.virtual_size, size)  # type: ignore[arg-type]
+            self.set_reactive(ScrollView.virtual_size, size)
             self._scroll_update(size)
         self.scroll_target_y = self.scroll_y = row
         self._moving_scrollbar = False

@@ -28,6 +28,14 @@ class Story:
         """What each clearing took away, with its turn: a rewind to before it brings that back."""
         self._forget_unfinished()
 
+    def _forget_unfinished(self) -> None:
+        self._calls: dict[str, Call] = {}
+        self._steps: dict[tuple[str, str], Call] = {}
+        self._reads: Reads | None = None
+        self._thought: Thought | None = None
+        self._answer: Answer | None = None
+        self._writing: Writing | None = None
+
     def apply(self, event: ev.Event) -> None:
         if event.agent_id != self._agent_id:
             self._nest(event)
@@ -101,14 +109,6 @@ class Story:
     def _reset(self, entries: list[Entry]) -> None:
         self._sheet.reset(entries)
         self._forget_unfinished()
-
-    def _forget_unfinished(self) -> None:
-        self._calls: dict[str, Call] = {}
-        self._steps: dict[tuple[str, str], Call] = {}
-        self._reads: Reads | None = None
-        self._thought: Thought | None = None
-        self._answer: Answer | None = None
-        self._writing: Writing | None = None
 
     def _add_text(self, event: ev.TextDelta) -> None:
         # Some models send a few line feeds before their calls.

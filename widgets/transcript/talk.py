@@ -70,10 +70,13 @@ class Answer(Entry):
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         stream = (previous and previous.stream) or MarkdownStream(pen.width - 2, pen.palette)
-        lines = stream.lines(self.text, final=self.finish is not None)
+        # The last words of a long block show first, and its exact form follows.
+        draft = self.finish is not None and stream.drafted and not (previous and previous.draft)
+        final = self.finish is not None and not draft
+        lines = stream.lines(self.text, final=final)
         if self.finish in _ENDINGS:
             lines += map(as_trim, wrap_text(_ENDINGS[self.finish], pen.width - 2, ink(pen.palette.warning)))
-        return Drawing(hang(lines, INDENT, INDENT), stream=None if self.finish else stream)
+        return Drawing(hang(lines, INDENT, INDENT), stream=None if final else stream, draft=draft)
 
 
 class Thought(Entry):

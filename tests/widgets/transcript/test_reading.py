@@ -6,7 +6,9 @@ from support.transcript import Host, answer, finished
 
 def selected(app):
     strips = app.screen_stack[0]._compositor.render_strips()
-    return "".join(part.text for strip in strips for part in strip if part.style and part.style.reverse).strip(" ▁▂▃▄▅▆▇")
+    return "".join(part.text for strip in strips for part in strip if part.style and part.style.reverse).strip(
+        " ▁▂▃▄▅▆▇"
+    )
 
 
 async def test_dragging_copies_the_source_of_several_entries_without_wrapping_or_decoration():
