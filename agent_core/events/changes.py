@@ -1,6 +1,7 @@
 """Changes to files, by tool call and agent, and the fold that gives a session's changed files."""
 
 import os
+import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -36,6 +37,10 @@ class FileChange(Data, frozen=True, kw_only=True):
     @property
     def exact_path(self) -> str:
         return os.fsdecode(self.raw_path) if self.raw_path else self.path
+
+    @property
+    def is_folder(self) -> bool:
+        return all(stat.S_ISDIR(version.mode) for version in (self.before, self.after) if version)
 
 
 class FilesChanged(Event, frozen=True, kw_only=True):

@@ -1,0 +1,141 @@
+"""Works out who changed a file while commands ran. The file system does not say, so this errs towards asking."""
+
+# `os.path` says no to a word that cannot be a path, where `Path` raises.
+# ruff: noqa: PTH113, PTH114
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from jace.agent_core.policy.shell.line import Command, Word
+from jace.agent_core.policy.shell.parser import parse
+from jace.agent_core.text import duration, one_line
+from jace.agent_core.undo.tree import Entry, Listing, within
+
+_WRITERS = frozenset({"chmod", "cp", "ln", "mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "unlink"})
+"""They change nothing but what they name."""
+_READERS = frozenset(
+    {"", ":", "[", "cat", "cd", "date", "echo", "exit", "false", "grep", "head", "ls", "printf", "pwd", "seq"}
+    | {"sleep", "tail", "test", "tr", "true", "wait", "wc", "yes"}
+)
+_MOST_MATCHES = 200
+
+
+@dataclass
+class Watch:
+    """A call that may be changing files now."""
+
+    call_id: str
+    agent_id: str
+    turn: int
+    title: str
+    paths: list[str] = field(default_factory=list)
+    """Saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
+    edit: bool = False
+    """It changes `paths` and nothing else."""
+    before: Listing = field(default_factory=dict)
+    """Of an edit, its paths as they were."""
+    written: list[str] = field(default_factory=list)
+    """The files and folders that a command plainly writes."""
+    plain: bool = False
+    """The command changes only those."""
+    started: float = 0.0
+    background: bool = False
+    crashed: bool = False
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What a command line says that it will do, by real path."""
+
+    written: list[Path]
+    mentioned: list[Path]
+    """Files that it hands to programs which may change them."""
+    plain: bool
+
+
+def reach(text: str, root: Path) -> Reach:
+    line = parse(text, root)
+    written: list[Path] = []
+    mentioned: list[Path] = []
+    plain = not line.doubt
+    for command in line.commands:
+        targets = [redirect.target for redirect in command.redirects if redirect.writes]
+        if command.program in _WRITERS or (command.program == "sed" and _edits_in_place(command)):
+            targets += _operands(command)
+            plain &= not (command.piped and command.program != "tee")
+        elif not (command.transparent or command.program in _READERS):
+            plain = False
+            mentioned += [path for word in command.operands for path in _places(word, command) if os.path.isfile(path)]
+        for word in targets:
+            found = [path for path in _places(word, command) if not root.is_relative_to(path)] if word.known else []
+            plain &= 0 < len(found) < _MOST_MATCHES and None not in command.folders
+            written += found
+    return Reach(written, mentioned, plain)
+
+
+def _edits_in_place(sed: Command) -> bool:
+    """With no suffix, which would make a file that is not named."""
+    return any(re.fullmatch(r"-[Enrsz]*i|--in-place", argument) for argument in sed.arguments)
+
+
+def _operands(command: Command) -> list[Word]:
+    """What a writer changes. A folder stands for all that is in it, so one that is only a destination is left out."""
+    words = command.operands
+    folders = [word for word in words if any(map(os.path.isdir, _places(word, command)))]
+    if command.program in ("cp", "ln", "mv") and words:
+        *sources, last = words
+        names = [(source, source.text.rstrip("/").rpartition("/")[2]) for source in sources]
+        inside = [Word(f"{last.text}/{name}", source.known and not source.glob) for source, name in names]
+        return (sources if command.program == "mv" else []) + (inside if last in folders else [last])
+    return words if command.program == "rm" or command.has("R", "recursive") else [w for w in words if w not in folders]
+
+
+def _places(word: Word, command: Command) -> Iterator[Path]:
+    """Each path as it is written and, for a link, where it leads."""
+    for folder in filter(None, command.folders) if "\0" not in word.text else ():
+        matches = glob.iglob(word.text, root_dir=folder) if word.glob else [word.text]  # noqa: PTH207
+        for match in islice(matches, _MOST_MATCHES):
+            path = Path(folder, match)
+            yield Path(os.path.realpath(path))
+            if os.path.islink(path):
+                yield Path(os.path.realpath(path.parent), path.name)
+
+
+@dataclass(frozen=True)
+class Blame:
+    call_id: str
+    agent_id: str
+    unclear: str = ""
+    suspects: tuple[str, ...] = ()
+
+
+def blame(path: str, now: Entry | None, watches: Sequence[Watch], clock: float, sure_seconds: float) -> Blame | None:
+    """`None` where no call can have done it. `watches` are oldest first."""
+    naming = [watch for watch in watches if watch.edit or within(path, watch.written)]
+    in_front = [watch for watch in watches if not watch.background]
+    able = [watch for watch in naming if not watch.background] or naming
+    able = able or [watch for watch in watches if not watch.plain]
+    if not (able or in_front):
+        return None
+    watch = (able or in_front)[-1]
+    title = f"`{one_line(watch.title, 60)}`"
+    if not able:
+        doubt = f"{title} was running, but does not name it"
+    elif len(able) > 1:
+        doubt = f"{title} and other commands were running at once"
+    elif watch.background:
+        doubt = f"{title} was running in the background"
+    elif watch.crashed:
+        in_time = now.touched / 1e9 <= watch.started + sure_seconds if now else bool(naming)
+        doubt = "" if in_time else f"Jace was killed during {title}"
+    elif not naming and clock - watch.started > sure_seconds:
+        doubt = f"{title} ran for {duration(clock - watch.started)}, and you may have saved it meanwhile"
+    else:
+        doubt = ""
+    others = {other.agent_id for other in able} - {watch.agent_id}
+    return Blame(watch.call_id, watch.agent_id, doubt, tuple(sorted(others)))

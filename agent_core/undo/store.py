@@ -1,0 +1,172 @@
+"""One project's saved versions: snapshots in the side repository, and single files in a folder for each turn."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.atomic import locked, make_private_folder
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.undo.side_git import File, SideGit
+from jace.agent_core.undo.tree import Budget, Entry, Listing, blob_id, content_of
+
+LATEST = "latest"
+MARKER = "store.json"
+
+
+def store_folder(config: Config) -> Path:
+    return config.folder("snapshots") / hashlib.sha256(os.fsencode(config.root)).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """The next snapshot reads only the files that differ from these."""
+
+    branch: str = LATEST
+    commit: str = ""
+    tree: str = ""
+    began: int = 0
+    files: Listing = field(default_factory=dict)
+
+    def holds(self, path: str, entry: Entry) -> bool:
+        # A file written again within one tick of the file system's clock keeps its stamp.
+        tick = 50_000_000 if entry.touched % 1_000_000_000 else 2_000_000_000
+        return path in self.files and self.files[path].stamp == entry.stamp and entry.touched + tick < self.began
+
+
+class Store:
+    """Several processes may share it; one object belongs to one thread. A turn's name is its branch's too."""
+
+    def __init__(self, folder: Path, root: Path) -> None:
+        self.folder = folder
+        self.root = root
+        self.git = SideGit(folder / "side.git")
+        self._last = _Snapshot()
+
+    def check(self) -> None:
+        """Raises `SettingsError` for a store that a newer Jace made."""
+        StateFile(self.folder / MARKER).read()
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        self._open()
+        with locked(self.folder / "side.git"):
+            yield
+
+    def turns(self) -> list[Path]:
+        """Oldest first."""
+        found = {}
+        for folder in self.folder.glob("turns/*"):
+            with contextlib.suppress(FileNotFoundError):
+                found[folder] = folder.stat().st_mtime_ns
+        return sorted(found, key=found.__getitem__)
+
+    def keep(self, turn: str, data: bytes) -> str:
+        """Save one version of a file, with no need of git. Returns its id."""
+        path = self._turn_folder(turn) / blob_id(data)
+        _write(path, data)
+        return path.name
+
+    def read(self, blob: str) -> bytes | None:
+        """`None` if it is gone or damaged."""
+        with contextlib.suppress(JaceError, OSError):
+            if (data := self.git.read(blob)) is not None and blob_id(data) == blob:
+                return data
+        for path in self.folder.glob(f"turns/*/{blob}") if blob.isalnum() else ():
+            with contextlib.suppress(OSError):
+                if blob_id(data := path.read_bytes()) == blob:
+                    return data
+        return None
+
+    def snapshot(self, turn: str, message: str, listing: Listing, began: int, budget: Budget) -> None:
+        """Save the listed files and fill in their ids. `began` is when the listing did. A failure leaves no commit."""
+        with self.lock():
+            self.git.sweep()
+            last = self._trusted()
+            onto = ""
+            if turn != LATEST:
+                os.utime(self._turn_folder(turn))
+                onto = self.git.head(turn)
+            commit, tree = self.git.commit(turn, message, last.tree, self._changed(last, listing, budget), onto)
+            files = {path: entry for path, entry in listing.items() if entry.blob}
+            self._last = _Snapshot(turn, commit, tree, began, files)
+
+    def share(self) -> None:
+        """Let the next process start from the newest snapshot."""
+        with self.lock():
+            if (last := self._last).commit and self.git.head(last.branch) == last.commit:
+                self.git.point(LATEST, last.commit)
+                self.write_note(LATEST, {**vars(last), "branch": LATEST})
+
+    def write_note(self, name: str, note: dict[str, Any] | None) -> None:
+        """`None` removes it."""
+        if note is None:
+            (self.folder / f"{name}.note").unlink(missing_ok=True)
+        else:
+            self._open()
+            _write(self.folder / f"{name}.note", json.dumps(note, default=vars).encode())
+
+    def read_note(self, name: str) -> dict[str, Any]:
+        self.check()
+        try:
+            return dict(json.loads((self.folder / f"{name}.note").read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    def _open(self) -> None:
+        marker = StateFile(self.folder / MARKER)
+        if not marker.read():
+            with marker.edit() as data:
+                data["project"] = str(self.root)
+
+    def _turn_folder(self, turn: str) -> Path:
+        self._open()
+        make_private_folder(folder := self.folder / "turns" / turn)
+        return folder
+
+    def _trusted(self) -> _Snapshot:
+        """Another process may have pruned what this one remembers. Only what a branch holds is sure to be whole."""
+        if self._last.commit and self.git.head(self._last.branch) == self._last.commit:
+            return self._last
+        note = self.read_note(LATEST)
+        if note and self.git.head(LATEST) == note["commit"]:
+            return _Snapshot(**{**note, "files": listing_from(note["files"])})
+        return _Snapshot()
+
+    def _changed(self, last: _Snapshot, listing: Listing, budget: Budget) -> Iterator[File]:
+        wanted = {path: entry for path, entry in listing.items() if not (entry.skipped or entry.is_folder)}
+        yield from ((path, 0, None) for path in last.files.keys() - wanted.keys())
+        for path, entry in wanted.items():
+            if last.holds(path, entry):
+                listing[path] = last.files[path]
+                continue
+            budget.check()
+            data = None
+            try:
+                data = content_of(self.root / path, entry.mode)
+                listing[path] = entry._replace(blob=blob_id(data))
+            except FileNotFoundError:
+                del listing[path]
+            except OSError as error:
+                listing[path] = entry._replace(skipped=f"it cannot be read ({error.strerror})")
+            yield path, entry.mode, data
+
+
+def listing_from(stored: dict[str, list[Any]]) -> Listing:
+    return {path: Entry(*fields) for path, fields in stored.items()}
+
+
+def _write(path: Path, data: bytes) -> None:
+    draft = path.with_name(f"{secrets.token_hex(6)}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,100 @@
+"""A session's changes in order, and which of them each command takes back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import MAIN, Event, Rewound, UserMessage
+from jace.agent_core.events.changes import Cause, FileChange, FilesChanged, in_force
+from jace.agent_core.text import count, one_line
+
+_REVERTS = {"undo": "the last undo", "restore": "the last restore", "review": "the last revert in the review"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Changes to take back."""
+
+    cause: Cause
+    what: str
+    """In words: `turn 3 (“Fix the cart”)`."""
+    records: Sequence[FilesChanged]
+
+
+def changes_in(records: Sequence[FilesChanged]) -> list[FileChange]:
+    return [change for record in records for change in (*record.folders, *record.files)]
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.turn = 0
+        self.records: list[FilesChanged] = []
+        self.messages: dict[int, str] = {}
+        """By turn, what the user asked, for the turns that are not rewound."""
+        self._titles: dict[int, str] = {}
+
+    def apply(self, event: Event) -> None:
+        self.turn = max(self.turn, event.turn)
+        match event:
+            case FilesChanged():
+                self.records.append(event)
+            case UserMessage() if event.agent_id == MAIN and event.turn not in self._titles:
+                self.messages[event.turn] = event.text
+                self._titles[event.turn] = one_line(event.text, 40)
+            case Rewound():
+                self.messages = {turn: text for turn, text in self.messages.items() if turn < event.to_turn}
+
+    def name(self, turn: int) -> str:
+        return f"turn {turn} (“{self._titles[turn]}”)" if turn in self._titles else f"turn {turn}"
+
+    def by_calls(self) -> list[FilesChanged]:
+        """What calls changed that is still in force."""
+        return [record for record in in_force(self.records) if record.cause == "call"]
+
+    def turns(self) -> list[int]:
+        """Those with changes in force, newest first."""
+        return sorted({record.of_turn for record in self.by_calls()}, reverse=True)
+
+    def undo(self) -> Selection:
+        """The newest turn, or a restore or a revert in the review that the user made after it."""
+        turn_of = {record.seq: record.of_turn for record in self.records}
+        steps = [
+            record
+            for record in in_force(self.records)
+            if record.cause not in ("undo", "redo")
+            and not (record.call_id and {turn_of.get(seq) for seq in record.reverts} == {record.of_turn})
+        ]
+        if not steps:
+            raise JaceError("There is nothing to undo: no turn of this session has changes left.")
+        last = max(steps, key=lambda record: (record.of_turn, not record.call_id, record.seq))
+        if not last.call_id:
+            return Selection("undo", _REVERTS[last.cause], [last])
+        of_turn = [record for record in steps if record.call_id and record.of_turn == last.of_turn]
+        return Selection("undo", self.name(last.of_turn), of_turn)
+
+    def redo(self) -> Selection:
+        for record in reversed(in_force(self.records)):
+            if record.cause in _REVERTS:
+                return Selection("redo", _REVERTS[record.cause], [record])
+        raise JaceError("There is nothing to redo: nothing has been undone.")
+
+    def last(self, number: int) -> Selection:
+        """The newest `number` turns that changed files."""
+        turns = self.turns()
+        if not turns:
+            raise JaceError("There is nothing to take back: no turn of this session has changes left.")
+        if not 1 <= number <= len(turns):
+            raise JaceError(f"This session has {count(len(turns), 'turn')} with changes. Give 1 to {len(turns)}.")
+        return self.since(turns[number - 1])
+
+    def since(self, turn: int) -> Selection:
+        records = [record for record in self.by_calls() if record.of_turn >= turn]
+        later = len({record.of_turn for record in records} - {turn})
+        return Selection("restore", self.name(turn) + f" and {count(later, 'later turn')}" * bool(later), records)
+
+    def of_agent(self, agent_id: str) -> Selection:
+        """One agent's changes among those of others, with those that may be its."""
+        records = [record for record in self.by_calls() if agent_id in (record.agent_id, *record.suspects)]
+        if not records:
+            raise JaceError(f"{agent_id} has no changes to take back.")
+        return Selection("restore", f"the changes of {agent_id}", records)

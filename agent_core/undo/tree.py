@@ -1,0 +1,180 @@
+"""Lists a tree as it is on disk, and compares two such listings."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from jace.agent_core.events.changes import Version
+from jace.agent_core.workspace.globs import IgnoreRules
+
+HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
+REPOSITORY = "Jace never touches a repository's own files"
+IGNORED = "it is ignored, so it was not saved"
+EXCLUDED = "snapshots.exclude leaves it out"
+_GENERATED = "node_modules/\n.venv/\n__pycache__/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n.tox/\n.gradle/"
+
+
+class Entry(NamedTuple):
+    mode: int
+    size: int = 0
+    touched: int = 0
+    """When it last changed in any way, in nanoseconds."""
+    stamp: int = 0
+    """Differs when the file does."""
+    shared: bool = False
+    blob: str = ""
+    skipped: str = ""
+    """Why its content is not saved. Of a skipped folder, what it holds is unknown."""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def version(self) -> Version:
+        return Version(mode=self.mode, blob=self.blob, shared=self.shared)
+
+
+Listing = dict[str, Entry]
+"""By path, with `/`, relative to the project. The project itself is the empty path."""
+
+
+class TooLarge(Exception):
+    """The message says which cap the tree is over."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    files: int
+    file_bytes: int
+    seconds: float = float("inf")
+    started: float = 0.0
+    stop: Event | None = None
+
+    def check(self, listed: int = 0) -> None:
+        if listed > self.files:
+            raise TooLarge(f"it has over {self.files:,} files (snapshots.max_files)")
+        if time.monotonic() - self.started > self.seconds or (self.stop and self.stop.is_set()):
+            raise TooLarge(f"a snapshot takes over {self.seconds:g} s (snapshots.max_seconds)")
+
+
+def entry_of(status: os.stat_result, file_bytes: int, skipped: str = "") -> Entry:
+    mode, size = status.st_mode, status.st_size
+    if stat.S_ISDIR(mode):
+        return Entry(mode, skipped=skipped)
+    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+        return Entry(mode, skipped="it is not a regular file")
+    if size > file_bytes:
+        skipped = skipped or "it is larger than snapshots.max_file_bytes"
+    stamp = hash((mode, size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+    return Entry(mode, size, max(status.st_mtime_ns, status.st_ctime_ns), stamp, status.st_nlink > 1, "", skipped)
+
+
+def content_of(path: Path, mode: int) -> bytes:
+    """A file's bytes, or a link's target exactly as it is spelled."""
+    return os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else path.read_bytes()  # noqa: PTH115
+
+
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+
+
+def parents(path: str) -> Iterator[str]:
+    """Innermost first, without the project itself."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def within(path: str, others: Collection[str]) -> bool:
+    return path in others or any(parent in others for parent in parents(path))
+
+
+class Scanner:
+    """Nested repositories are folders like any other, and no git setting of the user's has a say."""
+
+    def __init__(self, root: Path, exclude: Collection[str], own: Collection[Path]) -> None:
+        """`own` are the folders that Jace itself writes to."""
+        self._root = root
+        self._exclude = IgnoreRules("\n".join(exclude))
+        self._own = {str(folder) for folder in own}
+
+    def excludes(self, path: str) -> bool:
+        parts = path.split("/")
+        depths = range(1, len(parts) + 1)
+        folder = os.path.isdir(self._root / path)  # noqa: PTH112
+        return any(self._exclude.ignores(parts[:depth], folder or depth < len(parts)) for depth in depths)
+
+    def scan(self, budget: Budget, start: str = "") -> Listing:
+        """What is below `start`. Whoever names a folder means what is ignored in it too."""
+        listing: Listing = {}
+        base = () if start else (*self._rules(".git/info/exclude", 0), (0, IgnoreRules(_GENERATED)))
+        waiting = [(start, base)]
+        while waiting:
+            folder, rules = waiting.pop()
+            prefix, above = (f"{folder}/", folder.split("/")) if folder else ("", [])
+            if not start:
+                rules = (*self._rules(f"{prefix}.gitignore", len(above)), *rules)
+            try:
+                for item, status in _items(self._root / folder):
+                    if item.path not in self._own:
+                        is_folder = stat.S_ISDIR(status.st_mode)
+                        skipped = self._skips([*above, item.name], is_folder, rules)
+                        listing[prefix + item.name] = entry_of(status, budget.file_bytes, skipped)
+                        if is_folder and not skipped:
+                            waiting.append((prefix + item.name, rules))
+                    budget.check(len(listing))
+            except OSError as error:
+                listing[folder] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
+        return listing
+
+    def _rules(self, path: str, depth: int) -> tuple[tuple[int, IgnoreRules], ...]:
+        try:
+            file = self._root / path
+            return ((depth, IgnoreRules(file.read_text("utf-8-sig", "surrogateescape"))),) if file.is_file() else ()
+        except OSError:
+            return ()
+
+    def _skips(self, parts: list[str], folder: bool, rules: tuple[tuple[int, IgnoreRules], ...]) -> str:
+        if parts[-1].lower() in HISTORY:
+            return REPOSITORY
+        if self._exclude.ignores(parts, folder):
+            return EXCLUDED
+        for depth, file in rules:
+            if (ignored := file.ignores(parts[depth:], folder)) is not None:
+                return IGNORED if ignored else ""
+        return ""
+
+
+def _items(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+    with os.scandir(folder) as items:
+        for item in items:
+            try:
+                yield item, item.stat(follow_symlinks=False)
+            except FileNotFoundError:
+                continue
+
+
+def differences(old: Listing, new: Listing, looked_at: Callable[[str], bool]) -> list[str]:
+    """The paths that changed. One that only came into view or left it, as by a new .gitignore, did not."""
+
+    def hidden(path: str, listing: Listing) -> bool:
+        above = [listing[parent] for parent in (*parents(path), "") if parent in listing]
+        unknown = Path(path).is_absolute() or any(entry.skipped and entry.is_folder for entry in above)
+        return unknown and not looked_at(path)
+
+    def changed(path: str) -> bool:
+        before, after = old.get(path), new.get(path)
+        if before is None or after is None:
+            return not hidden(path, new if before else old)
+        if before.skipped or after.skipped:
+            return before.stamp != after.stamp or before.is_folder != after.is_folder
+        return (before.mode, before.blob) != (after.mode, after.blob)
+
+    candidates = [path for path, entry in new.items() if old.get(path) != entry] + list(old.keys() - new.keys())
+    return sorted(path for path in candidates if path and changed(path))

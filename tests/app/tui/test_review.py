@@ -1,0 +1,74 @@
+"""The review that /diff opens, by keys alone and by mouse alone."""
+
+import pytest
+
+from jace.widgets.key_button import KeyButton
+from support.changes import edit, turn, write
+from support.screen import QUICK, using
+
+OLD = "".join(f"行 {number}\r\n" for number in range(1, 41))
+
+
+def text_of(path):
+    return path.read_bytes().decode("gbk")
+
+
+@pytest.fixture
+async def agent(make_agent, server, project):
+    (project / "a.txt").write_bytes(OLD.encode("gbk"))
+    agent = await make_agent(QUICK, answers="yes")
+    await turn(agent, server, edit("a.txt", "2\r\n行 3\r", "top\r\n行 3\r"), edit("a.txt", " 39", " bottom"))
+    await turn(agent, server, write("new/[b].txt", "[/fresh]\n"))
+    return agent
+
+
+async def test_keys_revert_a_hunk_and_a_file_and_put_them_back(agent, project):
+    a = project / "a.txt"
+    async with using(agent) as user:
+        await user.submit("/diff")
+        await user.sees("Changes in this session", "Hunk 1 of 2", "new/[b].txt")
+        a.write_bytes(b"mine\r\n" + a.read_bytes())
+        user.press("down", "r")
+        await user.sees("Reverted a hunk", "Hunk 1 of 1")
+        assert text_of(a) == "mine\r\n" + OLD.replace("行 2\r", "行 top\r")
+
+        user.press("right")
+        await user.sees("[/fresh]")
+        user.press("f")
+        await user.sees("1 file ")
+        assert not (project / "new").exists()
+
+        user.press("u", "u", "t")
+        await user.sees("Changes in turn 2")
+        assert "bottom" in text_of(a) and (project / "new/[b].txt").exists()
+        user.press("escape")
+        await user.until(lambda: len(user.app.screen_stack) == 1)
+
+
+async def test_the_mouse_reverts_a_hunk_and_a_file(agent, project):
+    async def click(text):
+        y, row = next((y, row) for y, row in enumerate(user.text.split("\n")) if text in row)
+        await user.pilot.click(offset=(row.index(text) + 1, y))
+
+    async with using(agent, (160, 48)) as user:
+        await user.submit("/diff")
+        await user.sees("Hunk 2 of 2")
+        await click(" revert")
+        await user.sees("Hunk 1 of 1")
+        assert text_of(project / "a.txt") == OLD.replace(" 39", " bottom")
+
+        await click("new/[b].txt")
+        await user.sees("[/fresh]")
+        await user.pilot.click(next(button for button in user.app.screen.query(KeyButton) if button.key == "f"))
+        await user.until(lambda: not (project / "new").exists())
+
+
+async def test_a_hunk_that_the_user_has_changed_meanwhile_is_left_alone(agent, project):
+    a = project / "a.txt"
+    async with using(agent) as user:
+        await user.submit("/diff a.txt")
+        await user.sees("Hunk 1 of 2")
+        a.write_bytes(a.read_bytes().replace(b"top", b"mine"))
+        user.press("r")
+        await user.sees("conflict")
+        assert "mine" in text_of(a)

@@ -1,0 +1,1 @@
+"""The review of changes: a list of files beside one file's hunks."""

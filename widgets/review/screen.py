@@ -1,0 +1,181 @@
+"""The review's screen. It shows what it is given, and posts what the user wants done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, HorizontalGroup, Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.screen import ModalScreen
+from textual.widgets import Button, OptionList, Static
+
+from jace.agent_core.display import Display
+from jace.agent_core.text import count, one_line
+from jace.themes.palette import Palette
+from jace.widgets.key_button import KeyButton
+from jace.widgets.review.hunks import Hunks
+
+_WIDE = 110
+_MARKS = {"Create": ("A", "$success"), "Delete": ("D", "$error"), "Change": ("M", "$warning")}
+_BUTTONS = {
+    "r": ("Revert hunk", "revert_hunk"),
+    "f": ("Revert file", "revert_file"),
+    "u": ("Put back", "put_back"),
+    "t": ("Turn/session", "next_scope"),
+    "esc": ("Close", "dismiss"),
+}
+
+
+class _Files(OptionList, can_focus=False):
+    pass
+
+
+class ReviewScreen(ModalScreen[None]):
+    DEFAULT_CSS = """
+    ReviewScreen {
+        background: $background;
+        Static { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
+        #title { background: $surface; text-style: bold; }
+        #body { height: 1fr; }
+        _Files {
+            height: auto;
+            max-height: 5;
+            padding: 0;
+            border: none;
+            border-bottom: solid $border-blurred;
+            background: $background;
+            text-wrap: nowrap;
+            text-overflow: ellipsis;
+        }
+        _Files > .option-list--option-highlighted { background: $primary 25%; color: $foreground; text-style: bold; }
+        #body.-wide { layout: horizontal; }
+        #body.-wide _Files {
+            width: 44;
+            height: 100%;
+            max-height: 100%;
+            border: none;
+            border-right: solid $border-blurred;
+        }
+        #file { height: auto; text-wrap: wrap; }
+        #status { height: auto; max-height: 4; text-wrap: wrap; color: $text-muted; }
+        #status.-failed { color: $error; }
+        .buttons { height: 1; padding: 0 1; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "hunk(1)", "Next hunk", id="review.next_hunk"),
+        Binding("up,k", "hunk(-1)", "Previous hunk", id="review.previous_hunk"),
+        Binding("right,tab,n", "file(1)", "Next file", id="review.next_file"),
+        Binding("left,shift+tab,p", "file(-1)", "Previous file", id="review.previous_file"),
+        Binding("pagedown,space", "page(1)", "Next page", id="review.page_down"),
+        Binding("pageup,b", "page(-1)", "Previous page", id="review.page_up"),
+        Binding("r", "revert_hunk", "Revert the hunk", id="review.revert_hunk"),
+        Binding("f", "revert_file", "Revert the file", id="review.revert_file"),
+        Binding("u", "put_back", "Put back the last revert", id="review.put_back"),
+        Binding("t", "next_scope", "Show each turn, then the session", id="review.scope"),
+        Binding("escape,q", "dismiss", "Close", id="review.close"),
+    ]
+
+    @dataclass
+    class Revert(Message):
+        files: Sequence[Display]
+        """What was on the screen, so that a request which comes late is not applied to something else."""
+        file: int
+        hunk: int | None
+
+    class PutBack(Message):
+        pass
+
+    class NextScope(Message):
+        pass
+
+    def __init__(self, palette: Palette) -> None:
+        super().__init__()
+        self.files: Sequence[Display] = ()
+        self._list = _Files()
+        self._hunks = Hunks(palette)
+        self._file = 0
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="title")
+        with Container(id="body"):
+            yield self._list
+            with Vertical():
+                yield Static(id="file")
+                yield self._hunks
+        yield Static(id="status")
+        with HorizontalGroup(classes="buttons"):
+            yield from (KeyButton(key, label) for key, (label, _) in _BUTTONS.items())
+
+    def show(self, scope: str, files: Sequence[Display], path: str = "") -> None:
+        """Start at `path`, or stay as near as can be to where the cursor was."""
+        path = path or (self.files[self._file].path if self.files else "")
+        same = next((index for index, shown in enumerate(files) if shown.path == path), None)
+        self.files = files
+        added, removed = sum(shown.added for shown in files), sum(shown.removed for shown in files)
+        title = f"Changes in {scope} · {count(len(files), 'file')} +{added} −{removed}"
+        self.query_one("#title", Static).update(Content(one_line(title)))
+        self._list.set_options(map(_label, files))
+        self._open(self._file if same is None else same, 0 if same is None else self._hunks.cursor)
+
+    def say(self, text: str = "", failed: bool = False) -> None:
+        status = self.query_one("#status", Static)
+        status.update(Content(one_line(text, 400) or "↑↓ hunk · ←→ file · space, b page"))
+        status.set_class(failed, "-failed")
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.query_one("#body").set_class(event.size.width >= _WIDE, "-wide")
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._open(event.option_index)
+
+    def on_hunks_revert(self) -> None:
+        self.action_revert_hunk()
+
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        if isinstance(event.button, KeyButton):
+            await self.run_action(_BUTTONS[event.button.key][1])
+
+    def action_hunk(self, step: int) -> None:
+        if 0 <= self._hunks.cursor + step < self._hunks.count:
+            self._hunks.select(self._hunks.cursor + step)
+        elif 0 <= self._file + step < len(self.files):
+            self._open(self._file + step, 0 if step > 0 else len(self.files[self._file + step].body))
+
+    def action_file(self, step: int) -> None:
+        self._open((self._file + step) % max(1, len(self.files)))
+
+    def action_page(self, direction: int) -> None:
+        self._hunks.page(direction)
+
+    def action_revert_hunk(self) -> None:
+        if self.files:
+            self.post_message(self.Revert(self.files, self._file, self._hunks.cursor))
+
+    def action_revert_file(self) -> None:
+        if self.files:
+            self.post_message(self.Revert(self.files, self._file, None))
+
+    def action_put_back(self) -> None:
+        self.post_message(self.PutBack())
+
+    def action_next_scope(self) -> None:
+        self.post_message(self.NextScope())
+
+    def _open(self, file: int, hunk: int = 0) -> None:
+        self._file = max(0, min(file, len(self.files) - 1))
+        shown = self.files[self._file] if self.files else Display(verb="", subject="No changes are left.")
+        self._list.highlighted = self._file if self.files else None
+        heading = Content.assemble((one_line(shown.subject), "bold"), "  ", (one_line(shown.note), "$text-muted"))
+        self.query_one("#file", Static).update(heading)
+        self._hunks.show(shown, hunk)
+
+
+def _label(shown: Display) -> Content:
+    path = one_line(shown.path, 1000)
+    counts = (f"+{shown.added}", "$success"), " ", (f"−{shown.removed}", "$error")
+    return Content.assemble(" ", _MARKS[shown.verb], " ", path if len(path) <= 28 else f"…{path[-27:]}", "  ", *counts)
