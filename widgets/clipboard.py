@@ -34,14 +34,14 @@ async def copy(text: str, ask_terminal: Callable[[str], object] | None) -> Copie
         if await asyncio.to_thread(_feed, command, text):
             return Copied(True, True, f"Copied {size}.")
         failed.append(command[0])
-    why = f"{' and '.join(failed)} failed" if failed else "no clipboard program (wl-copy, xclip, xsel) is within reach"
+    why = f"{' and '.join(failed)} failed" if failed else "found no wl-copy, xclip or xsel"
     if in_tmux:
-        message = f"Put {size} in tmux's paste buffer. They reach the clipboard only if the terminal allows OSC 52"
+        message = f"Put {size} in tmux's buffer. The clipboard has them only if the terminal allows OSC 52"
     elif ask_terminal:
-        message = f"Sent {size} to the terminal. They reach the clipboard only if it allows OSC 52"
+        message = f"Sent {size} to the terminal. The clipboard has them only if it allows OSC 52"
     else:
         return Copied(False, False, f"Nothing was copied: {why}. /export writes the session to a file.")
-    return Copied(False, True, f"{message}: {why}.")
+    return Copied(False, True, f"{message} ({why}).")
 
 
 def write_osc52(text: str) -> None:

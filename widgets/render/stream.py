@@ -63,9 +63,9 @@ class MarkdownStream:
 
     def _advance(self) -> None:
         tail = self._tail()
-        if boundary := _last_start(tail, level=0):
+        if boundary := last_start(tail, level=0):
             block = self._text[self._start :]
-            if end := _last_start(block, level=0) if self._drafted > self._start else boundary:
+            if end := last_start(block, level=0) if self._drafted > self._start else boundary:
                 self._finished = _joined(self._finished, self._render(block[:end]))
                 self._open_block(self._start + end)
             else:
@@ -84,7 +84,7 @@ class MarkdownStream:
         if kind != "fence" and len(tail) <= _LONG_BLOCK:
             return
         if kind.endswith("list_open"):
-            cut = _last_start(tail, level=1) or cut
+            cut = last_start(tail, level=1) or cut
         if cut > len(lead):
             self._keep(self._render(tail[:cut]), cut, lead)
         elif kind == "paragraph_open":
@@ -110,7 +110,7 @@ def _blocks(text: str) -> "list[Token]":
     return tokens
 
 
-def _last_start(text: str, level: int) -> int:
+def last_start(text: str, level: int) -> int:
     """Where the last block at this level of nesting starts, or 0 if it is the first.
 
     An unfinished line does not count: `2` is a paragraph until it becomes the list item `2. Test`.

@@ -52,7 +52,9 @@ class SheetView(ScrollView):
 
     def row(self, place: Place) -> Line:
         """What a place shows, after its margin of one cell."""
-        return self.sheet.drawing(place.entry).lines[place.line] if place.line >= 0 else []
+        # The mouse may ask between two frames, when the entry has already shrunk.
+        lines = self.sheet.drawing(place.entry).lines
+        return lines[place.line] if 0 <= place.line < len(lines) else []
 
     def rows(self) -> list[Line]:
         return [[Segment(" "), *self.row(place)] for place in self.places]
@@ -105,6 +107,14 @@ class SheetView(ScrollView):
     def scroll_to(self, x: float | None = None, y: float | None = None, **options: Any) -> None:
         # An animation would aim at a row number, and those shift as estimated heights become exact.
         super().scroll_to(x, y, **{**options, "animate": False})
+
+    def action_scroll_home(self) -> None:
+        self.window.jump(0)
+        self.draw()
+
+    def action_scroll_end(self) -> None:
+        self.window.following = True
+        self.draw()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         self.vertical_scrollbar.position = new_value

@@ -3,12 +3,14 @@
 import time
 
 from rich.segment import Segment
+from rich.style import Style
 
 from jace.agent_core.display import Display
 from jace.agent_core.events import UserMessage
 from jace.agent_core.messages import Finish
 from jace.agent_core.text import duration, one_line, printable, tokens
-from jace.widgets.render.lines import Trim, as_trim, clip, fill, hang, ink, wrap_text
+from jace.themes.palette import Palette
+from jace.widgets.render.lines import Line, Trim, as_trim, clip, fill, hang, ink, wrap_text
 from jace.widgets.render.stream import MarkdownStream
 from jace.widgets.transcript.entry import (
     INDENT,
@@ -43,10 +45,7 @@ class Said(Entry):
 
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         palette, width, muted = pen.palette, pen.width - 3, ink(pen.palette.muted)
-        lines = wrap_text(self._text.strip("\n"), width, ink(palette.text, bold=True))
-        more = OPEN_LINES if len(lines) > OPEN_LINES + 1 and self.peek is None else None
-        if more:
-            lines[more:] = [more_line(len(lines) - more, width, palette)]
+        lines, more = _opening(self, self._text.strip("\n"), width, ink(palette.text, bold=True), palette)
         lines += [clip([Trim("+ ", muted), Segment(one_line(name), muted)], width) for name in self._attached]
         lines = hang(lines, [Segment("› ", ink(palette.accent, bold=True))])
         return Drawing([fill(line, pen.width, palette.surface) for line in lines], more)
@@ -122,12 +121,9 @@ class Thought(Entry):
             newest = self.text[max(0, len(self.text) // stride - 1) * stride :].strip()
             lines = [line for line in wrap_text(newest, width, style) if line and line[0].text][-shown:]
         else:
-            lines = wrap_text(self.text.strip(), width, style)
-            if len(lines) > OPEN_LINES + 1 and self.peek is None:
-                lines[OPEN_LINES:] = [more_line(len(lines) - OPEN_LINES, width, palette)]
-                more = OPEN_LINES + 1
+            lines, more = _opening(self, self.text.strip(), width, style, palette)
         bar = [Segment("  │ ", ink(palette.border))]
-        return Drawing([clip(head, pen.width), *hang(lines, bar, bar)], more)
+        return Drawing([clip(head, pen.width), *hang(lines, bar, bar)], more and more + 1)
 
 
 class Writing(Entry):
@@ -146,3 +142,15 @@ class Writing(Entry):
     def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
         label = Segment(self.source(), ink(pen.palette.muted))
         return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
+
+
+def _opening(entry: Entry, text: str, width: int, style: Style, palette: Palette) -> tuple[list[Line], int | None]:
+    """The start of a long text, and the line that leads to the rest. A search sees all of it."""
+    if entry.peek is not None:
+        return wrap_text(text, width, style), None
+    room = 4 * OPEN_LINES * width
+    lines = wrap_text(text[:room], width, style)
+    if len(lines) <= OPEN_LINES + 1 and len(text) <= room:
+        return lines, None
+    left_out = len(lines[OPEN_LINES:]) + max(text.count("\n", room), len(text[room:]) // width)
+    return [*lines[:OPEN_LINES], more_line(left_out, width, palette)], min(len(lines), OPEN_LINES)

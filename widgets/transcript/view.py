@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from jace.agent_core.display import Report
-from jace.agent_core.events import MAIN, AssistantMessage, Event, UserMessage
+from jace.agent_core.events import MAIN, AssistantMessage, Event
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, fill, ink, width_of
 from jace.widgets.transcript.notes import Reported
@@ -52,7 +52,6 @@ class Transcript(Reader, can_focus=True):
     ) -> None:
         super().__init__(palette, copy_on_select=copy_on_select, id=id)
         self._story = Story(self.sheet, Shelf(read_blob), agent_id)
-        self._agent_id = agent_id
         self._blob_path = blob_path
         self._cursor: int | None = None
         self._unseen = False
@@ -65,19 +64,14 @@ class Transcript(Reader, can_focus=True):
     def apply(self, events: Sequence[Event]) -> None:
         """Take in events. Drawing waits for the next frame, except for the end of a reply."""
         changes, generation = self.sheet.changes, self.sheet.generation
-        replied = False
         for event in events:
             self._story.apply(event)
-            if event.agent_id == self._agent_id:
-                replied |= isinstance(event, AssistantMessage)
-                # Whoever sends a message wants to see it and its answer.
-                self.window.following |= isinstance(event, UserMessage)
         if self.sheet.generation != generation:
             self.window.following, self._cursor, self.places = True, None, []
             self.rewrapped()
         if self.sheet.changes != changes:
             self._unseen = True
-            if replied and self.is_attached:
+            if self.is_attached and any(isinstance(event, AssistantMessage) for event in events):
                 self.call_later(self.draw)
             else:
                 self.draw_soon()
@@ -150,8 +144,8 @@ class Transcript(Reader, can_focus=True):
         return action != "leave" or self._came_from is not None
 
     def action_scroll_end(self) -> None:
-        self.window.following, self._cursor = True, None
-        self.draw()
+        self._cursor = None
+        super().action_scroll_end()
 
     def action_move(self, step: int) -> None:
         if self._cursor is None or not self.places:

@@ -103,6 +103,11 @@ async def test_a_big_result_is_read_only_when_opened_and_the_rest_goes_to_the_pa
         await app.sees("row 999")
 
 
+async def test_a_huge_message_shows_its_start_and_counts_the_rest():
+    async with (app := Host()).run_test():
+        await app.feed(ev.UserMessage(text="pasted line\n" * 100_000), see="99,960 more lines")
+
+
 async def test_outside_text_is_never_markup_or_an_escape():
     visible = "[/x] [a=1,b=2] [b"
     text = f"\x1b]0;title\x07\x1b[2J{visible}\x00"

@@ -66,6 +66,24 @@ async def test_typing_or_escape_gives_the_keyboard_back_and_loses_no_key():
         assert app.focused is app.prompt
 
 
+async def test_a_queued_message_does_not_pull_the_reader_down():
+    async with (app := Host()).run_test():
+        await app.feed(*commands(60), see="job59")
+        app.transcript.scroll_home(animate=False)
+        await app.sees("job0")
+        await app.feed(ev.UserMessage(text="queued long ago"), see="new output")
+        assert "job0" in app.rows[0]
+
+
+async def test_a_long_fence_gets_its_exact_colours_after_it_has_streamed():
+    text = '```python\n"""\n' + "import this\n" * 200
+    async with (app := Host()).run_test():
+        await app.feed(ev.TextDelta(text=text), see="import")
+        await app.feed(ev.TextDelta(text='import last\n"""'), see="last")
+        app.transcript.apply([answer(text + 'import last\n"""')])
+        await app.until(lambda: app.screen.get_style_at(5, app.row_of("last")).color.name == PALETTES["dark"].string)
+
+
 async def test_one_call_opens_every_block_and_the_next_folds_them():
     async with (app := Host()).run_test():
         await app.feed(*commands(3), see="job2")
