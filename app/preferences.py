@@ -15,7 +15,8 @@ def prefer(agent: Agent, name: str, value: str | bool) -> "asyncio.Future[str]":
     """`ui.<name>` changes at once. The result says why later runs will not have it, or is empty."""
     config, settings = agent.config, agent.config.settings
     ui = settings.ui.model_copy(update={name: value})
-    agent.config = replace(config, settings=settings.model_copy(update={"ui": ui}))
+    model = agent.endpoint.name if agent.endpoint else ""
+    agent.configure(replace(config, settings=settings.model_copy(update={"ui": ui})), model)
 
     def write() -> str:
         from jace.agent_core.settings.save import save

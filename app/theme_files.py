@@ -51,13 +51,16 @@ def _read(path: Path) -> Palette:
     values = dict(file.values)
     if isinstance(version := values.pop("version", VERSION), int) and version > VERSION:
         raise newer_version(path, version, VERSION)
-    base = values.pop("base", path.stem if path.stem in PALETTES else "dark")
+    base = values.pop("base", None)
+    colours: dict[str, Any] = {role: _colour(file, role, value) for role, value in values.items()}
+    ground = colours.get("background", "")
+    if ground.startswith("#"):
+        colours["dark"] = sum(bytes.fromhex(ground[1:])) < 3 * 128
+    if base is None:
+        base = path.stem if path.stem in PALETTES else "dark" if colours.get("dark", True) else "light"
     if not isinstance(base, str) or base.strip().lower() not in PALETTES:
         raise SettingsError(f"{file.place(('base',))}: base must be one of {', '.join(PALETTES)}, not {base!r}.")
-    colours: dict[str, Any] = {role: _colour(file, role, value) for role, value in values.items()}
     palette = replace(PALETTES[base.strip().lower()], name=path.stem, **colours)
-    if palette.background.startswith("#"):
-        palette = replace(palette, dark=sum(bytes.fromhex(palette.background[1:])) < 3 * 128)
     if palette.text == palette.background != "default":
         raise SettingsError(f"{path}: text and background are both {palette.text}. Change one of them.")
     return palette

@@ -19,6 +19,8 @@ from jace.agent_core.questions import Option
 from jace.agent_core.text import one_line, printable
 
 _PREVIEW_COLUMNS = 70
+# Groups whose labels differ in width by no more than this share one column of notes.
+_ALIGN_WITHIN = 10
 
 
 def matching(options: Sequence[Option], text: str) -> list[Option]:
@@ -118,7 +120,9 @@ class Rows(Widget):
             return Content.styled(one_line(line), "bold $text-muted")
         option, here, width = self.options[line], line == self.cursor, self.size.width
         note = " · ".join(filter(None, ("current" if option.value == self._current else "", one_line(option.note))))
-        room = min(self._label_widths[option.group], max(width // 2, width - 5 - cell_len(note)))
+        own = self._label_widths[option.group]
+        column = max(other for other in self._label_widths.values() if other <= own + _ALIGN_WITHIN)
+        room = min(column, max(width // 2, width - 5 - cell_len(note)))
         label = Content.styled(one_line(option.label), "bold $primary" if here else "")
         row = Content.assemble(
             ("› " if here else "  ", "bold $primary"),

@@ -3,10 +3,10 @@
 import asyncio
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from importlib.resources import files
-from typing import TYPE_CHECKING, ClassVar, Protocol, get_args
+from typing import TYPE_CHECKING, ClassVar, get_args
 
 from textual import events, on, work
 from textual.app import ComposeResult
@@ -41,9 +41,7 @@ if TYPE_CHECKING:
 _FRAME = 1 / 30
 _SECOND_PRESS = 3.0
 
-
-class Pane(Protocol):
-    def apply(self, events: Sequence[Event]) -> None: ...
+Reader = Callable[[Sequence[Event]], None]
 
 
 class JaceApp(SturdyApp):
@@ -96,7 +94,7 @@ class JaceApp(SturdyApp):
         self.run_worker(preload, thread=True, exit_on_error=False)
         # After the session's own events, the first of which clears the transcript.
         for problem in filter(None, (self._theme_problem, *self.keymap.problems)):
-            self.call_after_refresh(self.show_fault, problem)
+            self.call_after_refresh(self.show_error, problem)
 
     def on_resize(self) -> None:
         self.call_later(self.arrangement.follow_settings)
@@ -104,6 +102,8 @@ class JaceApp(SturdyApp):
     # What panels may use
 
     def set_palette(self, palette: Palette) -> None:
+        if palette == self.palette:
+            return
         self.palette = self._use_theme(palette)
         for pane in (self.transcript, self.questions, self.composer):
             pane.set_palette(self.palette)
@@ -115,35 +115,31 @@ class JaceApp(SturdyApp):
         else:
             self.notify(text, markup=False)
 
-    def show_fault(self, text: str) -> None:
+    def show_error(self, text: str) -> None:
         self.transcript.show(Report(text=text, failed=True))
+
+    def announce_fault(self, text: str) -> None:
+        self.show_error(text)
+        # The part that failed may be the transcript.
+        self.flash("Something failed; see the debug log")
 
     # The bus
 
     @work
     async def _follow_bus(self) -> None:
-        panes: list[Pane] = [
-            self.welcome,
-            self.transcript,
-            self.questions,
-            self.composer,
-            self.sidebar,
-            self.status_bar,
-        ]
+        panes = (self.welcome, self.transcript, self.questions, self.composer, self.sidebar, self.status_bar)
+        readers: list[Reader] = [*(pane.apply for pane in panes), self._call_user, lambda _: self._show_hints()]
         with self.agent.events(after=0) as subscription:
             while batch := await subscription.batch():
-                for pane in panes:
+                for read in readers:
                     try:
-                        pane.apply(batch)
+                        read(batch)
                     except Exception as error:
                         self.survive(error)
-                self._show_hints()
-                if not self.app_focus:
-                    self._call_user(batch)
                 await asyncio.sleep(_FRAME)
 
     def _call_user(self, batch: Sequence[Event]) -> None:
-        method = self.agent.config.settings.ui.notify
+        method = "off" if self.app_focus else self.agent.config.settings.ui.notify
         # A resumed session's old events are no news.
         calls = [call for e in batch if time.time() - e.time < 60 and (call := notification(e, method, os.environ))]
         if calls and self._driver:
@@ -267,7 +263,8 @@ class JaceApp(SturdyApp):
         palette = PALETTES["terminal"] if self.no_color else palette
         theme = textual_theme(palette)
         self.register_theme(theme)
+        if self.theme == theme.name:
+            # A file that was edited keeps its theme's name.
+            self.mutate_reactive(JaceApp.theme)
         self.theme = theme.name
-        # A file that was edited keeps its theme's name.
-        self.mutate_reactive(JaceApp.theme)
         return palette

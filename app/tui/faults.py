@@ -14,6 +14,7 @@ from textual.message import Message
 from textual.message_pump import MessagePump
 from textual.strip import Strip
 from textual.widget import Widget
+from textual.widgets import TextArea
 from textual.worker import WorkerFailed
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class SturdyApp(App[None], inherit_bindings=False):
         """The first error from each line of code. One in `render` comes again with every frame."""
         self._drawn = False
 
-    def show_fault(self, text: str) -> None:
+    def announce_fault(self, text: str) -> None:
         raise NotImplementedError
 
     def on_ready(self) -> None:
@@ -40,7 +41,7 @@ class SturdyApp(App[None], inherit_bindings=False):
             self.faults[place] = error
             log.error("A part of the screen failed", exc_info=error)
             what = f"{type(error).__name__}: {error}"[:300]
-            self.call_later(self.show_fault, f"A part of the screen failed ({what}). The session goes on.")
+            self.call_later(self.announce_fault, f"A part of the screen failed ({what}). The session goes on.")
 
     def _handle_exception(self, error: Exception) -> None:
         if self._drawn:
@@ -58,8 +59,8 @@ def _survived(pump: MessagePump, error: Exception) -> bool:
     return True
 
 
-def _guard(name: str, fallback: Callable[..., object]) -> None:
-    method = getattr(Widget, name)
+def _guard(kind: type[Widget], name: str, fallback: Callable[..., object]) -> None:
+    method = getattr(kind, name)
 
     @functools.wraps(method)
     def guarded(widget: Widget, *arguments: Any, **options: Any) -> object:
@@ -70,7 +71,7 @@ def _guard(name: str, fallback: Callable[..., object]) -> None:
                 raise
             return fallback(*arguments, **options)
 
-    setattr(Widget, name, guarded)
+    setattr(kind, name, guarded)
 
 
 def _blank(crop: Region) -> list[Strip]:
@@ -88,5 +89,6 @@ async def _dispatch_guarded(pump: MessagePump, message: Message) -> None:
 # Textual has no hook here: an error that leaves these stops a widget's messages, or every later frame, for good.
 _dispatch = MessagePump._dispatch_message
 MessagePump._dispatch_message = _dispatch_guarded  # type: ignore[assignment]
-_guard("render_lines", _blank)
-_guard("_get_box_model", lambda *_, **__: BoxModel(Fraction(1), Fraction(1), Spacing()))
+_guard(Widget, "render_lines", _blank)
+_guard(TextArea, "render_lines", _blank)
+_guard(Widget, "_get_box_model", lambda *_, **__: BoxModel(Fraction(1), Fraction(1), Spacing()))

@@ -2,21 +2,28 @@
 
 from typing import TYPE_CHECKING
 
+from textual.binding import Binding
+
 from jace.app.tui.keys import Keymap, key_label
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
 Hints = list[tuple[str, str]]
+_BROWSING = {
+    "transcript.leave": "back",
+    "transcript.fold": "open",
+    "transcript.read": "read",
+    "transcript.copy": "copy",
+}
 
 
 def hints(app: "JaceApp") -> Hints:
     """The most useful first: a narrow status bar drops the last."""
     key = app.keymap.label
     if app.transcript.has_focus:
-        shown = [active for active in app.screen.active_bindings.values() if active.node is app.transcript]
-        by_action = {a.binding.description.lower(): key_label(a.binding.key) for a in reversed(shown) if a.binding.show}
-        return [("esc", "back"), *((key, what) for what, key in reversed(by_action.items()) if key != "esc")]
+        bindings = {binding.id: binding for binding in app.transcript.BINDINGS if isinstance(binding, Binding)}
+        return [(key_label(app.keymap.keys(bindings[name])[0]), what) for name, what in _BROWSING.items()]
     if app.questions.modal:
         return app.questions.modal.hints() if app.questions.armed else []
     stop = [(key("app.cancel"), "stop")] if app.agent.busy else []

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
-from textual.keys import _character_to_key, key_to_character
+from textual.keys import _character_to_key, format_key
 
 from jace.widgets.sidebar.sidebar import PANELS
 
@@ -43,7 +43,7 @@ _SPELLINGS |= {"control": "ctrl", "option": "alt", "meta": "alt", "cmd": "super"
 
 
 def catalogue() -> dict[str, Binding]:
-    """By id, with their default keys. An id starts with the part of the screen in which its key works."""
+    """By id, with their default keys."""
     for module in _MODULES_WITH_KEYS:
         importlib.import_module(module)
     bindings = [*BINDINGS, *(binding for kind in _our_nodes(DOMNode) for binding in vars(kind).get("BINDINGS", ()))]
@@ -93,7 +93,7 @@ class Keymap:
         keys = [_parsed(part) for part in text.split(",")]
         for key in keys:
             typed = key not in self._known[key_id].key.split(",") and _types_text(key)
-            if typed and _part(key_id) in _WHILE_TYPING:
+            if typed and part_of(key_id) in _WHILE_TYPING:
                 raise ValueError(f"{key_label(key)} is needed for typing. Add ctrl+ or alt+.")
         return ",".join(keys)
 
@@ -101,7 +101,7 @@ class Keymap:
         for key_id in self.changes:
             taken = set(self.keys(self._known[key_id])) - set(self._known[key_id].key.split(","))
             for other, binding in self._known.items():
-                parts = {_part(key_id), _part(other)}
+                parts = {part_of(key_id), part_of(other)}
                 if other != key_id and (len(parts) == 1 or (parts & _EVERYWHERE and parts <= _AT_HOME)):
                     yield from ((key_id, key_label(key), other) for key in self.keys(binding) if key in taken)
 
@@ -109,12 +109,14 @@ class Keymap:
 def key_label(key: str) -> str:
     *modifiers, name = key.split("+")
     if not re.fullmatch(_NAMED, name):
-        name = key_to_character(name) or name
+        name = format_key(name)
     return "+".join([*modifiers, "esc" if name == "escape" else name])
 
 
-def _part(key_id: str) -> str:
-    return key_id.partition(".")[0]
+def part_of(key_id: str) -> str:
+    """The part of the screen in which a key works. The transcript's pager and search bar are parts of their own."""
+    inner = re.match(r"transcript\.(pager|search)_", key_id)
+    return inner[1] if inner else key_id.partition(".")[0]
 
 
 def _types_text(key: str) -> bool:

@@ -20,7 +20,11 @@ class User:
 
     @property
     def text(self):
-        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+        screen = self.app.screen
+        # Between frames the layout may still hold a widget that has been removed, and that one cannot be drawn.
+        if not all(widget.is_attached for widget in screen._compositor.visible_widgets):
+            screen._refresh_layout()
+        return "\n".join(strip.text.rstrip() for strip in screen._compositor.render_strips())
 
     def type(self, text):
         """All in one burst, which is far quicker than Pilot's key by key."""
@@ -71,7 +75,7 @@ class User:
 async def using(agent, size=(80, 24)):
     """The App survives an error in a widget, but a test does not."""
     app = JaceApp(agent)
-    async with app.run_test(size=size) as pilot:
+    async with app.run_test(size=size, notifications=True) as pilot:
         yield User(app, pilot)
     for fault in app.faults.values():
         raise fault

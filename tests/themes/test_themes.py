@@ -43,6 +43,8 @@ def test_a_file_changes_only_the_colours_that_it_names(themes, make_config):
     palette = load_theme(make_config(), "海 SEA")
     assert (palette.accent, palette.error, palette.dark) == ("#00aaff", "bright_red", False)
     assert palette.text == PALETTES["light"].text
+    (themes / "paper.toml").write_text('background = "#fffff0"')
+    assert load_theme(make_config(), "paper").text == PALETTES["light"].text
 
 
 @pytest.mark.parametrize(

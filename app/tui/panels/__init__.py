@@ -21,4 +21,4 @@ async def show(app: "JaceApp", outcome: Outcome) -> None:
     try:
         await import_module(f"{__name__}.{outcome.action}").show(app, outcome)
     except (JaceError, OSError) as error:
-        app.show_fault(str(error))
+        app.show_error(str(error))

@@ -13,10 +13,10 @@ from textual.widget import Widget
 
 from jace.app.commands.command import Outcome
 from jace.app.tui.app import JaceApp
-from jace.app.tui.keys import catalogue
+from jace.app.tui.keys import catalogue, part_of
 from jace.widgets.overlay import Overlay
 
-_HEADINGS = {"app": "Anywhere", "sidebar": "Anywhere"}
+_HEADINGS = {"app": "Anywhere", "sidebar": "Anywhere", "transcript": "Browsing the transcript"}
 _APPROVALS = [
     ("y, enter", "Approve"),
     ("a", "Approve all of this kind"),
@@ -66,7 +66,7 @@ async def show(app: JaceApp, outcome: Outcome) -> None:
         "Approvals": _APPROVALS,
     }
     for key_id, binding in catalogue().items():
-        part = key_id.partition(".")[0]
+        part = part_of(key_id)
         rows = sections.setdefault(_HEADINGS.get(part, part.capitalize()), [])
         rows.append((app.keymap.labels(binding), binding.description))
     await app.push_screen(KeySheet("Keys", "↑↓ scroll · /keys ids to rebind", VerticalScroll(Columns(sections))))

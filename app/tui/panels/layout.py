@@ -8,4 +8,4 @@ async def show(app: JaceApp, outcome: Outcome) -> None:
     setting, wanted, caveat = outcome.data
     await app.arrangement.switch(setting, wanted)
     if caveat:
-        app.show_fault(caveat)
+        app.show_error(caveat)
