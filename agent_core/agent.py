@@ -93,14 +93,14 @@ class Agent:
 
     # Turns
 
-    async def send(self, text: str) -> ev.Summary:
+    async def send(self, text: str, mode: str = "") -> ev.Summary:
         """Run one turn, after any that is running. A failure or a cancel is in the summary, not raised."""
         await self.start()
-        return await self._turns.send(ev.UserMessage(text=self._checked(text)))
+        return await self._turns.send(ev.UserMessage(text=self._checked(text, mode)), mode)
 
-    def submit(self, text: str, when: Literal["step", "turn"] = "step") -> None:
+    def submit(self, text: str, when: Literal["step", "turn"] = "step", mode: str = "") -> None:
         """Start a turn in the background. During one, the text waits for its next step, or for its end."""
-        self._turns.submit(self._checked(text), when)
+        self._turns.submit(self._checked(text, mode), when, mode)
 
     def take_back(self, waiting_id: int) -> str | None:
         """The text of a waiting message, or `None` if the agent has read it."""
@@ -180,7 +180,13 @@ class Agent:
     async def switch(self, resume: str | None) -> None:
         """Go on in a stored session or, with `None`, a new one. Raises `SessionError`, and stays, if it cannot."""
         await self._turns.finish()
-        runner, self._first_events = self._open(self.config, resume)
+        grants = self.policy.grants()
+        try:
+            runner, self._first_events = self._open(self.config, resume)
+        except JaceError:
+            self.policy.apply(grants)
+            raise
+        runner.mode = self.runner.mode
         await self.runner.stop()
         self.runner.log.close()
         self.runner, runner.bus = runner, self._bus
@@ -231,6 +237,12 @@ class Agent:
         self.runner.log.secrets |= config.secrets
         self.announce()
 
+    def set_mode(self, mode: str) -> None:
+        """How turns run from now on: `react`, `plan` or `team`."""
+        self._check_mode(mode)
+        self.runner.mode = mode
+        self.announce()
+
     def set_permissions(self, mode: PermissionMode) -> None:
         self.policy.mode = mode
         self.announce()
@@ -247,9 +259,15 @@ class Agent:
             except (JaceError, OSError) as error:
                 self.emit(ev.Notice(level="error", text=str(error)))
 
-    def _checked(self, text: str) -> str:
+    def _check_mode(self, mode: str) -> None:
+        if mode not in self.runner.modes():
+            raise JaceError(f"There is no mode {mode!r}. The modes are: {', '.join(self.runner.modes())}.")
+
+    def _checked(self, text: str, mode: str) -> str:
         if self._state == "closed":
             raise JaceError("This agent is closed. Make a new one, with `resume` to go on with its session.")
+        if mode:
+            self._check_mode(mode)
         if not text.strip():
             raise JaceError("The message is empty.")
         return text
@@ -261,7 +279,7 @@ class Agent:
             ev.StatusChanged(
                 model=endpoint.name if endpoint else "",
                 platform=endpoint.platform if endpoint else "",
-                mode="react",
+                mode=self.runner.mode,
                 permissions=self.policy.mode,
                 folder=str(self.config.root),
                 counts={"tools": len(list(self.tools))}

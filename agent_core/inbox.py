@@ -13,8 +13,8 @@ class Inbox:
         self._emit = emit
         self._ids = count(1)
 
-    def add(self, text: str, when: Literal["step", "turn"]) -> None:
-        self._set((*self.waiting, Waiting(id=next(self._ids), text=text, when=when)))
+    def add(self, text: str, when: Literal["step", "turn"], mode: str = "") -> None:
+        self._set((*self.waiting, Waiting(id=next(self._ids), text=text, when=when, mode=mode)))
 
     def take(self, item_id: int) -> Waiting | None:
         """`None` if the agent has read it already."""

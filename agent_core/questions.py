@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from jace.agent_core.data import Data
 from jace.agent_core.display import Display, Risk
+from jace.agent_core.tasks import Task
 
 
 class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"):
@@ -52,7 +53,21 @@ class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
     """The value to start on."""
 
 
-Question = Approval | Confirm | Choice
+class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):
+    """May this plan run? `yes`, `no`, or `revise` with instructions as the answer's text.
+
+    With `yes` and `revise`, the answer's data may be `{"tasks": [...]}`: the plan as the user edited it.
+    """
+
+    goal: str
+    tasks: tuple[Task, ...]
+    finished: tuple[str, ...] = ()
+    """In a replan, the tasks that are done, and cannot be edited."""
+    reason: str = ""
+    """Why it is asked again: what failed, or what is wrong with an edit."""
+
+
+Question = Approval | Confirm | Choice | PlanReview
 Scope = Literal["session", "project", "user"]
 
 

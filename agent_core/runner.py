@@ -1,7 +1,7 @@
 """Runs the loop for every agent of one session, on the same gate, log, features and ledger."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from jace.agent_core.asking import Asker
 from jace.agent_core.bus import Bus
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import system_prompt
-from jace.agent_core.features.feature import Feature
+from jace.agent_core.features.feature import Feature, Mode
 from jace.agent_core.guards import Budget
 from jace.agent_core.loop import run_loop
 from jace.agent_core.policy.policy import Policy
@@ -54,6 +54,8 @@ class Runner:
         self.asker = asker
         self.features: list[Feature] = []
         self.tools = Registry()
+        self.mode: str = config.settings.plans.mode
+        """Of a turn that names none."""
         self.tally = Tally()
         """Of the running turn, or the last."""
         self._histories = {ev.MAIN: History()}
@@ -117,7 +119,15 @@ class Runner:
         )
         return Run(spec, self.history(assignment.agent_id), context)
 
-    async def deliver(self, message: ev.UserMessage, agent_id: str = ev.MAIN, root: Path | None = None) -> None:
+    def modes(self) -> dict[str, Mode]:
+        def react(_: ev.UserMessage, steering: Hook) -> Awaitable[Ending]:
+            return self.run(Assignment(hooks=[steering]))
+
+        return {"react": react} | {name: mode for feature in self.features for name, mode in feature.modes().items()}
+
+    async def deliver(
+        self, message: ev.UserMessage, agent_id: str = ev.MAIN, root: Path | None = None
+    ) -> ev.UserMessage:
         """Add a message to an agent's conversation, with all that the features add to it."""
         context = self.context(agent_id, root)
         try:
@@ -125,6 +135,7 @@ class Runner:
                 message = await feature.before_message(message, self.history(agent_id), context)
         finally:
             context.emit(message)
+        return message
 
     async def run(self, assignment: Assignment) -> Ending:
         """Have an agent answer what was delivered to it."""

@@ -12,7 +12,10 @@ from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
 from jace.agent_core.images.feature import Images
 from jace.agent_core.ledger.feature import Ledger
+from jace.agent_core.plans.feature import Plans
+from jace.agent_core.rag.feature import CodeSearch
 from jace.agent_core.runner import Runner
+from jace.agent_core.teams.feature import Teams
 from jace.agent_core.undo.feature import Undo
 
 
@@ -25,6 +28,9 @@ def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]
         GitTools(),
         Images(),
         Ledger(runner),
+        Plans(runner),
+        Teams(runner),
+        CodeSearch(runner),
         Undo(),
         Audit(),
         *added,

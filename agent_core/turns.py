@@ -8,7 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Summary, TurnEnded, TurnStarted, UserMessage
 from jace.agent_core.inbox import Inbox
 from jace.agent_core.run import Ending, Hook, Run
-from jace.agent_core.runner import Assignment, Runner
+from jace.agent_core.runner import Runner
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +27,11 @@ class Turns(Hook):
     def busy(self) -> bool:
         return self._one_at_a_time.locked() or (self._background is not None and not self._background.done())
 
-    async def send(self, message: UserMessage) -> Summary:
+    async def send(self, message: UserMessage, mode: str = "") -> Summary:
         async with self._one_at_a_time:
-            self._runner.bus.publish(TurnStarted(), turn=self._runner.log.last_turn + 1)
-            task = self._running = asyncio.create_task(self._run(message))
+            mode = mode or self._runner.mode
+            self._runner.bus.publish(TurnStarted(mode=mode), turn=self._runner.log.last_turn + 1)
+            task = self._running = asyncio.create_task(self._run(message, mode))
             try:
                 await asyncio.wait([task])
             except asyncio.CancelledError:
@@ -42,11 +43,11 @@ class Turns(Hook):
                 summary = self._end(task)
             return summary
 
-    def submit(self, text: str, when: Literal["step", "turn"]) -> None:
+    def submit(self, text: str, when: Literal["step", "turn"], mode: str = "") -> None:
         if self.busy:
-            self.inbox.add(text, when)
+            self.inbox.add(text, "turn" if mode else when, mode)
         else:
-            self._background = asyncio.create_task(self._drain(text))
+            self._background = asyncio.create_task(self._drain(text, mode))
 
     def cancel(self) -> bool:
         """Returns whether there was anything to cancel. Waiting messages stay in the inbox."""
@@ -71,16 +72,15 @@ class Turns(Hook):
     async def at_stop(self, run: Run) -> bool:
         return bool(self.inbox.steering())
 
-    async def _drain(self, text: str) -> None:
-        while (await self.send(UserMessage(text=text))).status == "success" and self.inbox.waiting:
+    async def _drain(self, text: str, mode: str) -> None:
+        while (await self.send(UserMessage(text=text), mode)).status == "success" and self.inbox.waiting:
             item = self.inbox.waiting[0]
             self.inbox.take(item.id)
-            text = item.text
+            text, mode = item.text, item.mode
 
-    async def _run(self, message: UserMessage) -> Ending:
+    async def _run(self, message: UserMessage, mode: str) -> Ending:
         try:
-            await self._runner.deliver(message)
-            return await self._runner.run(Assignment(hooks=[self]))
+            return await self._runner.modes()[mode](await self._runner.deliver(message), self)
         finally:
             await self._runner.after_turn()
 

@@ -63,16 +63,16 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
     return EXIT_CODES[summary.status]
 
 
-async def _turn(agent: Agent, prompt: str) -> ev.Summary:
+async def _turn(agent: Agent, prompt: str, mode: str = "") -> ev.Summary:
     if agent.endpoint is None:
         raise NoModel(agent.model_problem)
-    return await agent.send(prompt)
+    return await agent.send(prompt, mode)
 
 
 async def _command(agent: Agent, line: str) -> ev.Summary:
     outcome = await run_command(agent, line)
     if outcome.prompt:
-        return await _turn(agent, outcome.prompt)
+        return await _turn(agent, outcome.prompt, outcome.mode)
     if outcome.action not in ("", "exit") and not outcome.report:
         return ev.Summary(status="failed", reason=f"{line} needs the screen. Run it in jace-tui.")
     text = report_text(outcome.report) if outcome.report else ""

@@ -128,6 +128,8 @@ class Waiting(Data, frozen=True, kw_only=True):
     text: str
     when: Literal["step", "turn"]
     """At the agent's next step, or after this turn."""
+    mode: str = ""
+    """For the turn that it starts; empty for the agent's own."""
 
 
 class InboxChanged(Live, frozen=True, kw_only=True):

@@ -1,12 +1,15 @@
 """The one interface through which a feature joins an agent."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Event, UserMessage
-from jace.agent_core.run import Hook
+from jace.agent_core.run import Ending, Hook
 from jace.agent_core.tools.base import RunContext, Tool
+
+Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
+"""Gets the message, which the main conversation has already, and the hook that steers a run of the main agent."""
 
 
 class Feature(Hook):
@@ -18,6 +21,10 @@ class Feature(Hook):
     def prompt(self) -> str:
         """A section of the system prompt. It is read once a session; what changes belongs in a reminder."""
         return ""
+
+    def modes(self) -> Mapping[str, Mode]:
+        """Other ways than ReAct to run a turn, by name."""
+        return {}
 
     def counts(self) -> dict[str, int]:
         """What it brings, for the welcome and the status bar."""

@@ -8,12 +8,15 @@ from jace.agent_core.settings.sections.console import Console
 from jace.agent_core.settings.sections.context import Context
 from jace.agent_core.settings.sections.images import Images
 from jace.agent_core.settings.sections.limits import Limits
-from jace.agent_core.settings.sections.models import Model, Platform, Requests
+from jace.agent_core.settings.sections.models import Effort, Model, Platform, Requests, Roles, Wire
 from jace.agent_core.settings.sections.permissions import Permissions
+from jace.agent_core.settings.sections.plans import Plans
 from jace.agent_core.settings.sections.prompt import Prompt
+from jace.agent_core.settings.sections.search import Search
 from jace.agent_core.settings.sections.sessions import Sessions
 from jace.agent_core.settings.sections.snapshots import Snapshots
 from jace.agent_core.settings.sections.state import Folders, Log
+from jace.agent_core.settings.sections.teams import Teams
 from jace.agent_core.settings.sections.tools import Tools
 from jace.agent_core.settings.sections.ui import Ui
 
@@ -32,9 +35,13 @@ class Settings(BaseSettings):
     )
     api_key: str = Field(default="", repr=False, description="The key for base_url.")
     context_window: int | None = Field(default=None, gt=0, description="The model's window in tokens.")
+    wire: Wire = Field(default="auto", description="What base_url speaks: Chat Completions or the Responses API.")
+    thinking: Effort = Field(default="auto", description="How hard models think; auto leaves it to the provider.")
+    fallbacks: tuple[str, ...] = Field(default=(), description="For models that list no fallbacks of their own.")
 
     platforms: dict[str, Platform] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)
+    roles: Roles = Field(default_factory=Roles)
     requests: Requests = Field(default_factory=Requests)
     limits: Limits = Field(default_factory=Limits)
     context: Context = Field(default_factory=Context)
@@ -47,6 +54,9 @@ class Settings(BaseSettings):
     console: Console = Field(default_factory=Console)
     sessions: Sessions = Field(default_factory=Sessions)
     images: Images = Field(default_factory=Images)
+    plans: Plans = Field(default_factory=Plans)
+    teams: Teams = Field(default_factory=Teams)
+    search: Search = Field(default_factory=Search)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)
 

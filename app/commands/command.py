@@ -20,6 +20,8 @@ class Outcome:
     """For the action."""
     prompt: str = ""
     """A message for the front end to send to the agent."""
+    mode: str = ""
+    """For the turn that `prompt` starts; empty for the agent's own."""
 
     @property
     def failed(self) -> bool:

@@ -174,9 +174,9 @@ class Session:
         elif outcome.action and not outcome.report:
             self.agent.emit(ev.Notice(level="warning", text=f"{line.strip()} needs the full screen: --ui full."))
         if outcome.prompt:
-            self._send(outcome.prompt, "turn")
+            self._send(outcome.prompt, "turn", outcome.mode)
 
-    def _send(self, text: str, when: Literal["step", "turn"]) -> None:
+    def _send(self, text: str, when: Literal["step", "turn"], mode: str = "") -> None:
         if self.agent.endpoint is None:
             if not self._front_end.interactive:
                 raise NoModel(self.agent.model_problem)
@@ -184,7 +184,7 @@ class Session:
             self._start_job(self._set_up())
             return
         try:
-            self.agent.submit(text, when)
+            self.agent.submit(text, when, mode)
         except JaceError as error:
             self._front_end.give_back(text)
             self.agent.emit(ev.Notice(level="error", text=str(error)))

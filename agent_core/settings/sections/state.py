@@ -15,6 +15,8 @@ class Folders(Section):
     audit: str = Field(default="audit", description="The record of risky calls.")
     snapshots: str = Field(default="snapshots", description="What undo restores from.")
     themes: str = Field(default="themes", description="Your own themes.")
+    index: str = Field(default="index", description="Code indexes and embedding models.")
+    worktrees: str = Field(default="worktrees", description="Git worktrees of tasks and teammates.")
     state: str = Field(default="state", description="Trust, saved rules and prompt history.")
 
 

@@ -1,0 +1,1 @@
+"""Plans: a graph of tasks, reviewed and then run side by side."""

@@ -1,0 +1,1 @@
+"""Code understanding: the index, search and the code graph."""
