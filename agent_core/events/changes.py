@@ -112,10 +112,12 @@ class ChangedFiles:
 
 def _net(path: str, steps: list[tuple[FilesChanged, FileChange]]) -> ChangedFile | None:
     before, after = steps[0][1].before, steps[-1][1].after
-    if before == after or all(record.cause == "review" for record, _ in steps):
+    if before == after:
         return None
     added = sum(-change.removed if record.cause == "review" else change.added for record, change in steps)
     removed = sum(-change.added if record.cause == "review" else change.removed for record, change in steps)
+    if steps[-1][0].cause == "review" and added <= 0 and removed <= 0:
+        return None
     unclear = all(record.unclear for record, _ in steps if record.cause == "call")
     state: Literal["created", "changed", "deleted"] = "deleted" if not after else "changed" if before else "created"
     return ChangedFile(path, max(0, added), max(0, removed), state, unclear)

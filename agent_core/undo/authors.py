@@ -13,15 +13,14 @@ from pathlib import Path
 
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.parser import parse
+from jace.agent_core.policy.shell.programs import only_reads
 from jace.agent_core.text import duration, one_line
 from jace.agent_core.undo.tree import Entry, Listing, within
 
 _WRITERS = frozenset({"chmod", "cp", "ln", "mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "unlink"})
 """They change nothing but what they name."""
-_READERS = frozenset(
-    {"", ":", "[", "cat", "cd", "date", "echo", "exit", "false", "grep", "head", "ls", "printf", "pwd", "seq"}
-    | {"sleep", "tail", "test", "tr", "true", "wait", "wc", "yes"}
-)
+_SILENT = frozenset({"", "[", "cat", "cd", "echo", "exit", "printf", "sleep", "test", "wait"})
+"""They change nothing, even with words that only the shell can work out."""
 _MOST_MATCHES = 200
 
 
@@ -35,6 +34,8 @@ class Watch:
     title: str
     paths: list[str] = field(default_factory=list)
     """Saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
+    unsaved: dict[str, str] = field(default_factory=dict)
+    """By path, why something that a command writes must not be saved."""
     edit: bool = False
     """It changes `paths` and nothing else."""
     before: Listing = field(default_factory=dict)
@@ -65,10 +66,11 @@ def reach(text: str, root: Path) -> Reach:
     plain = not line.doubt
     for command in line.commands:
         targets = [redirect.target for redirect in command.redirects if redirect.writes]
+        targets = [word for word in targets if not word.text.startswith("/dev/")]
         if command.program in _WRITERS or (command.program == "sed" and _edits_in_place(command)):
             targets += _operands(command)
             plain &= not (command.piped and command.program != "tee")
-        elif not (command.transparent or command.program in _READERS):
+        elif not (command.transparent or command.program in _SILENT or only_reads(command)):
             plain = False
             mentioned += [path for word in command.operands for path in _places(word, command) if os.path.isfile(path)]
         for word in targets:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.errors import JaceError
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from jace.agent_core.undo.revert import Reverted
 
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
+
+
+class Options(TypedDict, total=False):
+    """As the fields of `Revert`."""
+
+    preview: bool
+    everything: bool
+    skip_conflicts: bool
 
 
 class Undo(Feature):
@@ -78,9 +86,9 @@ class Undo(Feature):
         return self.timeline
 
     async def revert(
-        self, context: RunContext, selection: Selection | None = None, *, agent_id: str = "", **options: bool
+        self, context: RunContext, selection: Selection | None = None, *, agent_id: str = "", **options: Unpack[Options]
     ) -> "Reverted":
-        """Take back a selection from `settled`, or all that one agent changed. The options are those of `Revert`."""
+        """Take back a selection from `settled`, or all that one agent changed."""
         from jace.agent_core.undo.revert import Revert
 
         selection = selection or (await self.settled(context)).of_agent(agent_id)
@@ -91,12 +99,11 @@ class Undo(Feature):
         useful = context.asker.attended and context.policy.mode != "read-only"
         if useful and not self._warmed and context.config.settings.snapshots.enabled:
             self._warmed = True
-            worker = self.worker(context)
-            worker.post(lambda tracker: tracker.warm(worker.closing))
+            self.worker(context).post(lambda tracker: tracker.warm())
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
-        if not (context.config.settings.snapshots.enabled and _may_change_files(call, context)):
+        if not (context.config.settings.snapshots.enabled and await _may_change_files(call, context)):
             yield
             return
         from jace.agent_core.undo.authors import Watch
@@ -124,8 +131,8 @@ class Undo(Feature):
             self.worker(context).post(lambda tracker: tracker.end_turn())
 
 
-def _may_change_files(call: Call, context: RunContext) -> bool:
+async def _may_change_files(call: Call, context: RunContext) -> bool:
     action = call.action
     if action.command:
-        return context.policy.judge(action).risk != "safe"
+        return (await asyncio.to_thread(context.policy.judge, action)).risk != "safe"
     return action.effect in ("write", "shell", "commit") and not isinstance(call.tool, RevertTurn)

@@ -52,7 +52,7 @@ def histories(changes: Iterable[FileChange]) -> dict[str, list[Step]]:
 
 
 def taken_back(now: Version | None, steps: Sequence[Step], contents: Contents) -> Version | None:
-    """`now` without these steps, and with all else that happened to it. Raises `JaceError` if there is no such thing."""
+    """`now` without these steps, and with all else that happened to it. Raises `JaceError` where that cannot be."""
     for before, after in reversed(steps):
         if _same(before, after) or _same(now, before):
             continue

@@ -23,6 +23,7 @@ class Reverted:
     done: bool
     """False if the user said no."""
     text: str
+    changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,11 @@ class Revert:
                 return Reverted(False, "Nothing was changed.")
         await self.carry_out(reversal)
         if not reversal.changes:
-            return Reverted(True, _joined(f"No file had to be or could be changed for {self.selection.what}.", notes))
+            return Reverted(
+                True, _joined(f"No file was changed: {self.selection.what} left nothing that can be taken back.", notes)
+            )
         lines = [f"{_done(change)} {change.path}" for change in reversal.files or reversal.changes]
-        return Reverted(True, _joined(_listed(f"Took back {self.selection.what}:", lines), notes))
+        return Reverted(True, _joined(_listed(f"Took back {self.selection.what}:", lines), notes), changed=True)
 
     async def plan(self, changes: Sequence[FileChange], known: dict[str, bytes] | None = None) -> Reversal:
         reversal = await self.worker.run(lambda tracker: plan(tracker.store, changes, known))

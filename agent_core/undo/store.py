@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ class Store:
         self.root = root
         self.git = SideGit(folder / "side.git")
         self._last = _Snapshot()
+        self._kept: dict[str, Path] = {}
 
     def check(self) -> None:
         """Raises `SettingsError` for a store that a newer Jace made."""
@@ -72,16 +73,14 @@ class Store:
         """Save one version of a file, with no need of git. Returns its id."""
         path = self._turn_folder(turn) / blob_id(data)
         _write(path, data)
+        self._kept[path.name] = path
         return path.name
 
     def read(self, blob: str) -> bytes | None:
         """`None` if it is gone or damaged."""
-        with contextlib.suppress(JaceError, OSError):
-            if (data := self.git.read(blob)) is not None and blob_id(data) == blob:
-                return data
-        for path in self.folder.glob(f"turns/*/{blob}") if blob.isalnum() else ():
-            with contextlib.suppress(OSError):
-                if blob_id(data := path.read_bytes()) == blob:
+        for read in self._sources(blob) if blob.isalnum() else ():
+            with contextlib.suppress(JaceError, OSError):
+                if (data := read()) is not None and blob_id(data) == blob:
                     return data
         return None
 
@@ -119,6 +118,13 @@ class Store:
             return dict(json.loads((self.folder / f"{name}.note").read_bytes()))
         except (OSError, ValueError):
             return {}
+
+    def _sources(self, blob: str) -> Iterator[Callable[[], bytes | None]]:
+        """The cheapest first."""
+        if blob in self._kept:
+            yield self._kept[blob].read_bytes
+        yield lambda: self.git.read(blob)
+        yield from (path.read_bytes for path in self.folder.glob(f"turns/*/{blob}"))
 
     def _open(self) -> None:
         marker = StateFile(self.folder / MARKER)

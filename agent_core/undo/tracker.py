@@ -8,7 +8,7 @@ from threading import Event as Flag
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
-from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.undo.authors import Blame, Watch, blame, reach
@@ -16,7 +16,7 @@ from jace.agent_core.undo.camera import Camera
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.pruning import prune
 from jace.agent_core.undo.store import LATEST, Store, listing_from, store_folder
-from jace.agent_core.undo.tree import Listing, differences, parents, within
+from jace.agent_core.undo.tree import EXCLUDED, OUTSIDE, Listing, differences, parents, within
 
 _MOST_COUNTED = 500
 _MOST_NAMED = 100
@@ -28,7 +28,9 @@ class Tracker:
     What changed while none ran is the user's, and is not recorded.
     """
 
-    def __init__(self, config: Config, session: str, emit: Callable[[Event], object]) -> None:
+    def __init__(self, config: Config, session: str, emit: Callable[[Event], object], closing: Flag) -> None:
+        """`closing` is set when no call will run any more, so that none waits for its snapshot."""
+        self._closing = closing
         self.store = Store(store_folder(config), config.root)
         self.camera = Camera(config, self.store, emit)
         self.turn = 0
@@ -44,8 +46,8 @@ class Tracker:
         """The name under which the store keeps what is saved now."""
         return f"{self._session}-{self.turn}"
 
-    def warm(self, stop: Flag) -> None:
-        self.camera.whole(LATEST, "The project", stop)
+    def warm(self) -> None:
+        self.camera.whole(LATEST, "The project", self._closing)
         with contextlib.suppress(JaceError, OSError):
             self.store.share()
 
@@ -53,17 +55,16 @@ class Tracker:
         """`places` are what the call says it writes. `folders` is the fence, starting where a command runs."""
         watch.paths = [self._name(path) for path in places] if watch.edit else []
         if command:
-            scanner, told = self.camera.scanner, reach(command, folders[0])
-            watch.written, watch.plain = [self._name(path) for path in told.written], told.plain
-            fenced = [path for path in told.written + told.mentioned if set(path.parents) & set(folders)]
-            watch.paths = [path for path in map(self._name, fenced) if not scanner.excludes(path)]
+            self._read_command(watch, command, folders)
         if not watch.edit or self._commands or not self._turn_begun:
-            self._look(f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}")
+            self._look(f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}", self._closing)
+        if self._closing.is_set():
+            return
         self._turn_begun = True
         if watch.edit:
             watch.before = self._edited_state(watch)
         else:
-            self._known |= self._lacking(self._known, watch.paths)
+            self._known |= self._lacking(self._known, [watch])
         watch.started = time.time()
         self._watches[watch.agent_id, watch.call_id] = watch
         self._write_journal()
@@ -140,33 +141,38 @@ class Tracker:
         root = self.store.root
         return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
-    def _lacking(self, listing: Listing, paths: Sequence[str]) -> Listing:
-        """Save those that a snapshot leaves out: the files that agents have edited, and these."""
-        wanted = [path for path in {*paths, *self._edited} if path not in listing or listing[path].skipped]
-        wanted = [path for path in wanted if path in paths or not (path in listing and listing[path].is_folder)]
-        return self.camera.only(self.shelf, wanted, self.camera.config.settings.snapshots.max_file_bytes)
+    def _read_command(self, watch: Watch, command: str, folders: Sequence[Path]) -> None:
+        scanner, told = self.camera.scanner, reach(command, folders[0])
+        watch.written, watch.plain = [self._name(path) for path in told.written], told.plain
+        for path in {*told.written, *told.mentioned}:
+            name = self._name(path)
+            why_not = OUTSIDE if set(folders).isdisjoint(path.parents) else EXCLUDED * scanner.excludes(name)
+            if not why_not:
+                watch.paths.append(name)
+            elif name in watch.written:
+                watch.unsaved[name] = why_not
 
-    def _look(self, message: str) -> None:
+    def _lacking(self, listing: Listing, commands: list[Watch]) -> Listing:
+        """What a snapshot leaves out, of the files that agents have edited and those that these commands name."""
+        found: Listing = {}
+        for watch in commands:
+            for path, reason in watch.unsaved.items():
+                if path not in listing and (entry := self.camera.peek(path)):
+                    found[path] = entry._replace(skipped=reason)
+        wanted = self._edited.union(*(watch.paths for watch in commands))
+        lacking = [path for path in wanted if path not in listing or listing[path].skipped]
+        return found | self.camera.only(self.shelf, lacking, self.camera.config.settings.snapshots.max_file_bytes)
+
+    def _look(self, message: str, stop: Flag | None = None) -> None:
         clock, commands = time.time(), self._commands
-        old, new = self._known, self.camera.whole(self.shelf, one_line(message))
+        old, new = self._known, self.camera.whole(self.shelf, one_line(message), stop)
         self._known = new
         if commands:
-            named = [path for watch in commands for path in watch.paths]
-            new |= self._lacking(new, named)
-            looked_at = {*named, *self._edited}
+            new |= self._lacking(new, commands)
+            looked_at = self._edited.union(*([*watch.paths, *watch.unsaved] for watch in commands))
             being_edited = {path for watch in self._watches.values() if watch.edit for path in watch.paths}
-            paths = differences(old, new, lambda path: self._is_in_view(path, looked_at, old, new))
+            paths = differences(old, new, looked_at)
             self._record([path for path in paths if not within(path, being_edited)], old, new, commands, clock)
-
-    @staticmethod
-    def _is_in_view(path: str, looked_at: set[str], old: Listing, new: Listing) -> bool:
-        """Whether it lies in something that was saved by name, with no skipped folder in between."""
-        for parent in () if path in looked_at else parents(path):
-            if any(parent in listing and listing[parent].skipped for listing in (old, new)):
-                return False
-            if parent in looked_at:
-                return True
-        return path in looked_at
 
     def _edited_state(self, watch: Watch) -> Listing:
         above = {parent: self.camera.peek(parent) for path in watch.paths for parent in parents(path)}
@@ -175,7 +181,7 @@ class Tracker:
 
     def _end_edit(self, watch: Watch) -> None:
         old, new = watch.before, self._edited_state(watch)
-        paths = differences(old, new, lambda path: Path(path).is_absolute())
+        paths = differences(old, new, {name for path in watch.paths for name in (path, *parents(path))})
         self._record(paths, old, new, [watch], time.time())
         for path in paths:
             self._known.pop(path, None)
@@ -193,14 +199,19 @@ class Tracker:
                 self._emit(event)
 
     def _event(self, found: Blame, paths: list[str], old: Listing, new: Listing) -> FilesChanged | None:
-        changes, lost, left = [], [], []
+        changes: list[FileChange] = []
+        lost: list[str] = []
+        left: list[str] = []
         with Contents(self.store) as contents:
             for path in paths:
                 before, after = old.get(path), new.get(path)
                 if before and before.skipped:
                     lost.append(f"{path}: {before.skipped}")
                 elif after and after.skipped:
-                    (lost if before or not after.is_folder else left).append(f"{path}: {after.skipped}")
+                    new_folder = not before and after.is_folder
+                    (left if new_folder else lost).append(
+                        f"{path}{' (new, left in place)' * (not before)}: {after.skipped}"
+                    )
                 else:
                     versions = (before.version if before else None, after.version if after else None)
                     changes.append(contents.change(path, *versions, counted=len(changes) < _MOST_COUNTED))

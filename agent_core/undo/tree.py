@@ -1,11 +1,13 @@
 """Lists a tree as it is on disk, and compares two such listings."""
 
+import contextlib
 import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -17,7 +19,9 @@ HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 REPOSITORY = "Jace never touches a repository's own files"
 IGNORED = "it is ignored, so it was not saved"
 EXCLUDED = "snapshots.exclude leaves it out"
-_GENERATED = "node_modules/\n.venv/\n__pycache__/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n.tox/\n.gradle/"
+OUTSIDE = "it is outside the project"
+_GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
+_MOST_GLANCED = 100
 
 
 class Entry(NamedTuple):
@@ -113,7 +117,7 @@ class Scanner:
     def scan(self, budget: Budget, start: str = "") -> Listing:
         """What is below `start`. Whoever names a folder means what is ignored in it too."""
         listing: Listing = {}
-        base = () if start else (*self._rules(".git/info/exclude", 0), (0, IgnoreRules(_GENERATED)))
+        base = () if start else (*self._rules(".git/info/exclude", 0), (0, IgnoreRules("/\n".join(_GENERATED) + "/")))
         waiting = [(start, base)]
         while waiting:
             folder, rules = waiting.pop()
@@ -123,11 +127,13 @@ class Scanner:
             try:
                 for item, status in _items(self._root / folder):
                     if item.path not in self._own:
-                        is_folder = stat.S_ISDIR(status.st_mode)
+                        path, is_folder = prefix + item.name, stat.S_ISDIR(status.st_mode)
                         skipped = self._skips([*above, item.name], is_folder, rules)
-                        listing[prefix + item.name] = entry_of(status, budget.file_bytes, skipped)
+                        listing[path] = entry_of(status, budget.file_bytes, skipped)
                         if is_folder and not skipped:
-                            waiting.append((prefix + item.name, rules))
+                            waiting.append((path, rules))
+                        elif is_folder and skipped != REPOSITORY and item.name not in _GENERATED:
+                            listing[path] = listing[path]._replace(stamp=_glance(item.path))
                     budget.check(len(listing))
             except OSError as error:
                 listing[folder] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
@@ -151,7 +157,7 @@ class Scanner:
         return ""
 
 
-def _items(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+def _items(folder: Path | str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
     with os.scandir(folder) as items:
         for item in items:
             try:
@@ -160,21 +166,43 @@ def _items(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
                 continue
 
 
-def differences(old: Listing, new: Listing, looked_at: Callable[[str], bool]) -> list[str]:
-    """The paths that changed. One that only came into view or left it, as by a new .gitignore, did not."""
+def _glance(folder: str) -> int:
+    """A stamp for a folder that is not saved, from the first things in it. It tells that undo will miss a change."""
+    stamps: list[tuple[int, int]] = []
+    waiting = [folder]
+    with contextlib.suppress(OSError):
+        while waiting and len(stamps) < _MOST_GLANCED:
+            for item, status in islice(_items(waiting.pop()), _MOST_GLANCED):
+                stamps.append((status.st_ino, status.st_ctime_ns))
+                waiting += [item.path] * stat.S_ISDIR(status.st_mode)
+    return hash(tuple(stamps))
 
-    def hidden(path: str, listing: Listing) -> bool:
-        above = [listing[parent] for parent in (*parents(path), "") if parent in listing]
-        unknown = Path(path).is_absolute() or any(entry.skipped and entry.is_folder for entry in above)
-        return unknown and not looked_at(path)
+
+def differences(old: Listing, new: Listing, looked_at: Collection[str]) -> list[str]:
+    """The paths that changed. One that only came into view or left it, as by a new .gitignore, did not.
+
+    `looked_at` were listed by name, with what they hold, whatever folder they are in.
+    """
+
+    def in_view(path: str, listing: Listing) -> bool:
+        for name in (path, *parents(path), ""):
+            if name != path and name in listing and listing[name].skipped and listing[name].is_folder:
+                return False
+            if name in looked_at:
+                return True
+        return not Path(path).is_absolute()
 
     def changed(path: str) -> bool:
         before, after = old.get(path), new.get(path)
         if before is None or after is None:
-            return not hidden(path, new if before else old)
-        if before.skipped or after.skipped:
-            return before.stamp != after.stamp or before.is_folder != after.is_folder
-        return (before.mode, before.blob) != (after.mode, after.blob)
+            return in_view(path, new if before else old)
+        if not (before.skipped or after.skipped):
+            return (before.mode, before.blob) != (after.mode, after.blob)
+        if before.is_folder and after.is_folder:
+            return bool(before.stamp and after.stamp) and before.stamp != after.stamp
+        return before.stamp != after.stamp
 
     candidates = [path for path, entry in new.items() if old.get(path) != entry] + list(old.keys() - new.keys())
-    return sorted(path for path in candidates if path and changed(path))
+    paths = sorted(path for path in candidates if path and changed(path))
+    explained = {parent for path in paths for parent in parents(path)}
+    return [path for path in paths if not (path in explained and path in old and path in new and new[path].skipped)]

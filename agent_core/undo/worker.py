@@ -24,7 +24,7 @@ class Worker:
         self.config = config
         self.turn = 0
         self.closing = Flag()
-        """Set when nobody will need the first snapshot any more."""
+        """Set when no call will run any more."""
         self._session = session
         self._emit: Emit | None = emit
         self._loop = asyncio.get_running_loop()
@@ -71,7 +71,7 @@ class Worker:
         def job() -> T:
             from jace.agent_core.undo.tracker import Tracker
 
-            tracker = self._tracker = self._tracker or Tracker(config, self._session, self.emit)
+            tracker = self._tracker = self._tracker or Tracker(config, self._session, self.emit, self.closing)
             tracker.camera.config, tracker.turn = config, turn
             return work(tracker)
 

@@ -47,7 +47,7 @@ async def rewind(agent: Agent, text: str) -> Outcome:
         reverted = await feature.revert(context, selection, **options)
         if not reverted.done:
             return said(reverted.text)
-        report.append(f"{reverted.text}\n/redo brings the files back.")
+        report.append(reverted.text + "\n/redo brings the files back." * reverted.changed)
     elif part == "files":
         report.append(f"No changes to files are left from {timeline.name(turn)} on.")
     if part != "files":
@@ -55,7 +55,8 @@ async def rewind(agent: Agent, text: str) -> Outcome:
         if paths := _changed_since(timeline, turn):
             named = ", ".join(paths[:_MOST_NAMED]) + ", and more" * (len(paths) > _MOST_NAMED)
             agent.emit(Reminder(topic="undo", text=f"These files have changed since you last saw them: {named}."))
-        report.append(f"The conversation is back to before this message:\n{message}")
+        report.append(f"The conversation is back to before {timeline.name(turn)}.")
+        return Outcome(Report(text="\n".join(report)), action="rewound", data=message)
     return said("\n".join(report))
 
 

@@ -7,18 +7,19 @@ from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.questions import Choice, Option
 from jace.agent_core.text import count
-from jace.agent_core.undo.feature import Undo
+from jace.agent_core.undo.feature import Options, Undo
 from jace.agent_core.undo.timeline import Selection, Timeline
 from jace.app.commands.command import Command, Outcome, said
 
-FLAGS = {"--all": "everything", "--skip-conflicts": "skip_conflicts"}
+FLAGS = ("--all", "--skip-conflicts")
 FLAGS_USAGE = " ".join(f"[{flag}]" for flag in FLAGS)
 
 
-def read_flags(text: str) -> tuple[list[str], dict[str, bool]]:
+def read_flags(text: str) -> tuple[list[str], Options]:
     """The other words, and the options of a revert."""
     words = text.split()
-    return [word for word in words if word not in FLAGS], {FLAGS[word]: True for word in words if word in FLAGS}
+    options = Options(everything="--all" in words, skip_conflicts="--skip-conflicts" in words)
+    return [word for word in words if word not in FLAGS], options
 
 
 def read_number(word: str, usage: str) -> int:
@@ -40,16 +41,16 @@ def turn_rows(timeline: Timeline) -> tuple[tuple[str, str, str], ...]:
     return tuple((str(n), timeline.name(turn), count(len(paths[turn]), "file")) for n, turn in enumerate(paths, 1))
 
 
-async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], options: dict[str, bool]) -> Outcome:
+async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], options: Options) -> Outcome:
     require_idle(agent)
     feature = agent.feature(Undo)
     selection = select(await feature.settled(agent.context()))
     reverted = await feature.revert(agent.context(), selection, **options)
     way_back = "/undo" if selection.cause == "redo" else "/redo"
-    return said(reverted.text + f"\n{way_back} takes this back." * reverted.done)
+    return said(reverted.text + f"\n{way_back} takes this back." * reverted.changed)
 
 
-def _only_flags(name: str, text: str) -> dict[str, bool]:
+def _only_flags(name: str, text: str) -> Options:
     words, options = read_flags(text)
     if words:
         raise JaceError(f"/{name} takes only {' and '.join(FLAGS)}. /restore N takes back several turns.")

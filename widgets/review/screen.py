@@ -11,7 +11,7 @@ from textual.containers import Container, HorizontalGroup, Vertical
 from textual.content import Content
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Button, OptionList, Static
+from textual.widgets import OptionList, Static
 
 from jace.agent_core.display import Display
 from jace.agent_core.text import count, one_line
@@ -38,7 +38,7 @@ class ReviewScreen(ModalScreen[None]):
     DEFAULT_CSS = """
     ReviewScreen {
         background: $background;
-        Static { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
+        #title, #file, #status { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
         #title { background: $surface; text-style: bold; }
         #body { height: 1fr; }
         _Files {
@@ -136,9 +136,8 @@ class ReviewScreen(ModalScreen[None]):
     def on_hunks_revert(self) -> None:
         self.action_revert_hunk()
 
-    async def on_button_pressed(self, event: Button.Pressed) -> None:
-        if isinstance(event.button, KeyButton):
-            await self.run_action(_BUTTONS[event.button.key][1])
+    async def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
+        await self.run_action(_BUTTONS[event.key][1])
 
     def action_hunk(self, step: int) -> None:
         if 0 <= self._hunks.cursor + step < self._hunks.count:

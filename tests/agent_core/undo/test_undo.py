@@ -1,11 +1,14 @@
 """/undo, /redo, /restore, /rewind and revert_turn take back the agent's changes, and only those."""
 
+import asyncio
 import json
 import os
 
 import pytest
 
+from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.changes import ChangedFiles
+from jace.agent_core.questions import Answer
 from support.changes import TEN, edit, on_disk, says, shell, turn, write
 from support.model_server import call
 
@@ -178,3 +181,27 @@ async def test_diff_shows_the_agents_changes_and_not_the_users(agent, server, pr
     assert "+new" in last and "two" not in last
     assert "+new" not in await says(agent, "/diff 2") + await says(agent, "/diff a")
     assert "has not changed c" in await says(agent, "/diff c", failed=True)
+
+
+async def test_what_a_command_changed_out_of_reach_is_named(agent, server, project, tmp_path):
+    (project / ".gitignore").write_text("build/\ncache/\n")
+    for name in ("build/deep/out", "cache/named"):
+        (project / name).parent.mkdir(parents=True)
+        (project / name).write_text("old")
+    (project / "make.sh").write_text("echo new > build/deep/out")
+    await turn(agent, server, shell(f"sh make.sh >/dev/null; echo new > cache/named; touch {tmp_path}/far"))
+    named = (await says(agent, "/undo")).partition("Cannot be restored:")[2]
+    assert "build: it is ignored" in named and "outside the project" in named and "cache" not in named
+    assert (project / "cache/named").read_text() == "old" and (tmp_path / "far").exists()
+
+
+async def test_a_file_saved_while_the_preview_is_open_stops_the_undo(start, server, project):
+    agent = await start({"permissions.mode": "edits"}, answers="ask")
+    await turn(agent, server, write("a", "a"), write("b", "b"))
+    with agent.events() as events:
+        undoing = asyncio.create_task(says(agent, "/undo", failed=True))
+        asked = await anext(event async for event in events if isinstance(event, QuestionAsked))
+    (project / "b").write_text("mine")
+    agent.answer(asked.id, Answer(choice="yes"))
+    assert "b changed after the preview" in await undoing
+    assert [(project / name).read_text() for name in "ab"] == ["a", "mine"]

@@ -17,7 +17,7 @@ def text_of(path):
 async def agent(make_agent, server, project):
     (project / "a.txt").write_bytes(OLD.encode("gbk"))
     agent = await make_agent(QUICK, answers="yes")
-    await turn(agent, server, edit("a.txt", "2\r\n行 3\r", "top\r\n行 3\r"), edit("a.txt", " 39", " bottom"))
+    await turn(agent, server, edit("a.txt", "行 2\n", "行 top\n"), edit("a.txt", " 39", " bottom"))
     await turn(agent, server, write("new/[b].txt", "[/fresh]\n"))
     return agent
 
@@ -72,3 +72,17 @@ async def test_a_hunk_that_the_user_has_changed_meanwhile_is_left_alone(agent, p
         user.press("r")
         await user.sees("conflict")
         assert "mine" in text_of(a)
+
+
+async def test_rewind_asks_where_to_and_hands_the_message_back(make_agent, server, project):
+    agent = await make_agent({**QUICK, "permissions.mode": "edits"}, answers="ask")
+    await turn(agent, server, write("a", "made\n"), text="Make a file")
+    async with using(agent) as user:
+        await user.submit("/rewind")
+        for question in ("Go back to before", "Only the conversation", "Delete a"):
+            await user.sees(question)
+            await user.until(lambda: user.app.questions.armed)
+            user.press("enter")
+        await user.sees("Removed a", "The conversation is back")
+        await user.until(lambda: user.app.prompt.text == "Make a file")
+    assert not (project / "a").exists()
