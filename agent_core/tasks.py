@@ -7,6 +7,10 @@ from jace.agent_core.data import Data
 TaskType = Literal["read", "write", "command", "analysis", "verification"]
 TaskState = Literal["pending", "running", "reviewing", "done", "failed", "blocked", "skipped", "cancelled", "reverted"]
 
+ACTIVE: tuple[TaskState, ...] = ("running", "reviewing")
+FINISHED: tuple[TaskState, ...] = ("done", "skipped")
+"""The states that let a task's dependants start."""
+
 
 class Task(Data, frozen=True, kw_only=True):
     id: str

@@ -1,0 +1,140 @@
+"""The boards of a session as they stand now, folded from its events. The core and the screens share this fold."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jace.agent_core import events as ev
+from jace.agent_core.events.board import AgentStarted, BoardEnded, BoardSet, TaskChanged
+from jace.agent_core.tasks import ACTIVE, FINISHED, Task, TaskState
+
+
+@dataclass
+class Node:
+    task: Task
+    state: TaskState = "pending"
+    note: str = ""
+    """Its result, or why it is not done."""
+    attempt: int = 0
+    """0 until it first starts."""
+    worker: str = ""
+    """The agent that has it, or had it last."""
+    agents: list[str] = field(default_factory=list)
+    """All that have worked on it or reviewed it, oldest first."""
+    started: float = 0.0
+    ended: float = 0.0
+    cost: dict[str, float] | None = None
+
+    def elapsed(self, now: float) -> float:
+        """Seconds of its last attempt."""
+        return max((now if self.state in ACTIVE else self.ended) - self.started, 0.0) if self.started else 0.0
+
+    def changed(self, board: str, state: TaskState, note: str = "") -> TaskChanged:
+        """The event that moves it to another state within the same attempt."""
+        return TaskChanged(
+            board=board, task=self.task.id, state=state, worker=self.worker, attempt=self.attempt, note=note
+        )
+
+
+@dataclass
+class Board:
+    id: str
+    kind: Literal["plan", "team", "todo"]
+    goal: str
+    turn: int
+    """In which it was first set."""
+    nodes: dict[str, Node] = field(default_factory=dict)
+    status: ev.Status | None = None
+    """`None` while it runs, and for a to-do list."""
+    interrupted: bool = False
+    """Its turn ended and it did not: Jace was killed."""
+
+    @property
+    def finished(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.state in FINISHED]
+
+    @property
+    def open(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.state not in FINISHED]
+
+    def ready(self) -> list[Node]:
+        """The pending tasks whose dependencies are all finished."""
+        return [
+            node
+            for node in self.nodes.values()
+            if node.state == "pending" and all(self.nodes[other].state in FINISHED for other in node.task.depends_on)
+        ]
+
+
+class Boards:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Board] = {}
+        """The one that was set last comes last."""
+        self._work: dict[str, Node] = {}
+
+    @property
+    def current(self) -> Board | None:
+        """The one to show."""
+        return next(reversed(self.by_id.values()), None)
+
+    @property
+    def plan(self) -> Board | None:
+        """The newest that is no to-do list."""
+        return next((board for board in reversed(self.by_id.values()) if board.kind != "todo"), None)
+
+    def node_of(self, agent_id: str) -> Node | None:
+        """The task that an agent, or the parent of a sub-agent, last took up."""
+        return self._work.get(agent_id) or self._work.get(agent_id.partition("/")[0])
+
+    def apply(self, event: ev.Event) -> bool:
+        """Returns whether a board may have changed."""
+        match event:
+            case BoardSet():
+                self._set(event)
+            case TaskChanged() if node := self._node(event.board, event.task):
+                self._change(node, event)
+            case AgentStarted() if node := self._node(event.board, event.task):
+                self._assign(event.agent_id, node)
+            case ev.Spent() if event.cost is not None and (node := self.node_of(event.agent_id)):
+                cost = node.cost or {}
+                node.cost = cost | {name: cost.get(name, 0.0) + amount for name, amount in event.cost.items()}
+            case BoardEnded() if board := self.by_id.get(event.board):
+                board.status, board.interrupted = event.status, False
+            case ev.TurnEnded() if (board := self.plan) and board.status is None and not board.interrupted:
+                board.interrupted = True
+                for node in board.nodes.values():
+                    if node.state in ACTIVE:
+                        node.state, node.note = "pending", "Jace was stopped while it ran."
+            case ev.Rewound():
+                self.by_id = {name: board for name, board in self.by_id.items() if board.turn < event.to_turn}
+            case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
+                self.by_id, self._work = {}, {}
+            case _:
+                return False
+        return True
+
+    def _node(self, board: str, task: str) -> Node | None:
+        return self.by_id[board].nodes.get(task) if board in self.by_id else None
+
+    def _set(self, event: BoardSet) -> None:
+        board = self.by_id.pop(event.board, None) or Board(event.board, event.kind, event.goal, event.turn)
+        board.nodes = {task.id: board.nodes.get(task.id) or Node(task) for task in event.tasks}
+        for task in event.tasks:
+            board.nodes[task.id].task = task
+        board.goal, board.status, board.interrupted = event.goal, None, False
+        self.by_id[board.id] = board
+
+    def _change(self, node: Node, event: TaskChanged) -> None:
+        if event.state in ACTIVE and node.state not in ACTIVE:
+            node.started = event.time
+        elif node.state in ACTIVE:
+            node.ended = event.time
+        node.state, node.note, node.attempt = event.state, event.note, event.attempt
+        if event.worker:
+            node.worker = event.worker
+            if event.state in ACTIVE:
+                self._assign(event.worker, node)
+
+    def _assign(self, agent_id: str, node: Node) -> None:
+        self._work[agent_id] = node
+        if agent_id not in node.agents:
+            node.agents.append(agent_id)
