@@ -9,6 +9,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.settings.state_file import StateFile
+from jace.app.commands.typed_keys import masked
 
 
 class PromptHistory:
@@ -31,6 +32,9 @@ class PromptHistory:
         return [text for text in saved if text not in self._unsaved] + self._unsaved
 
     def add(self, text: str) -> None:
+        """A command that holds a key is left out: masked, it would set a wrong one when it is recalled."""
+        if masked(text) != text:
+            return
         if text.strip() and not self._save(redact_known(text, self._config.secrets)):
             self._unsaved = [*(old for old in self._unsaved if old != text), text]
 

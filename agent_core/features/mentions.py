@@ -22,16 +22,18 @@ class Mentions(Feature):
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
         if "@" not in message.text:
             return message
-        from jace.agent_core.mentions.attach import attach, meant
+        from jace.agent_core.mentions.attach import attach, meant, names_image
         from jace.agent_core.mentions.syntax import find_mentions
 
         mentions = (mention for mention in find_mentions(message.text) if mention.kind == "path")
-        named = await asyncio.to_thread(dict.fromkeys, (meant(one, context.workspace.root) for one in mentions))
+        root = context.workspace.root
+        readings = filter(None, (meant(mention, root) for mention in mentions))
+        named = await asyncio.to_thread(dict.fromkeys, (one for one in readings if not names_image(one, root)))
         # At four characters to a token, this leaves three quarters of the window free.
         limit = context.config.settings.prompt.attach_characters
         room = min(limit, context.window or limit)
-        attachments = list(message.attachments)
-        for reading in filter(None, named):
+        attachments, seen = list(message.attachments), dict(message.seen)
+        for reading in named:
             try:
                 attached = await attach(reading, context, room)
             except (JaceError, OSError) as error:
@@ -40,9 +42,10 @@ class Mentions(Feature):
                 continue
             if attached.attachment not in attachments:
                 attachments.append(attached.attachment)
+                seen |= attached.seen
                 room -= len(attached.attachment.text)
                 self._warnings += filter(None, [attached.shortfall])
-        return replace(message, attachments=tuple(attachments))
+        return replace(message, attachments=tuple(attachments), seen=seen)
 
     async def before_request(self, run: Run) -> None:
         self._warn(run.context)

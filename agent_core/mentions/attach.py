@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
@@ -21,6 +21,7 @@ from jace.agent_core.workspace.stopping import stop_on_exit
 _SMALLEST_PAGE = 200
 # Not `@alice`, `@types/node`, `@example.com` or `@pytest.fixture`.
 _FILE_NAME = re.compile(r"(?:[.~]*/.*|(?:.*/.*|[^.]*)\.(?!(?:com|org|net|cn|io|edu)$)[A-Za-z][A-Za-z0-9]{0,3})")
+_IMAGE_NAME = re.compile(r".*\.(?:png|jpe?g|gif|webp|bmp|tiff?|avif|heic|ico)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Attached:
     attachment: Attachment
     shortfall: str = ""
     """For the user, when it is only a part of what was asked for."""
+    seen: dict[str, str] = field(default_factory=dict)
+    """As after read_file, the model may now change this file without reading it first."""
 
 
 def meant(mention: Mention, root: Path) -> Reading | None:
@@ -38,11 +41,24 @@ def meant(mention: Mention, root: Path) -> Reading | None:
     return next(existing, None) or (None if mention.doubtful else next(missing, None))
 
 
+def names_image(reading: Reading, root: Path) -> bool:
+    """Those are for the `Images` feature."""
+    return bool(_IMAGE_NAME.fullmatch(reading.path)) and not os.path.isdir(root / reading.path)  # noqa: PTH112
+
+
+def check_readable(written: str, context: RunContext) -> None:
+    """Raises `JaceError` unless `read_file` could open it unasked."""
+    if context.policy.may_read(written):
+        return
+    if not any(context.workspace.resolve(written).is_relative_to(folder) for folder in context.policy.folders):
+        raise JaceError("It is outside the project. --add-dir lets Jace into another folder.")
+    raise JaceError(context.policy.judge(Action(READ, "read", (written,))).reason.partition(" Do not ")[0])
+
+
 async def attach(reading: Reading, context: RunContext, room: int) -> Attached:
     """At most `room` characters. Raises `JaceError` or `OSError`, with a reason that is meant for the user."""
     path = context.workspace.resolve(reading.path)
-    if not context.policy.may_read(reading.path):
-        raise JaceError(_refusal(reading.path, path, context))
+    check_readable(reading.path, context)
     if not path.exists():
         raise JaceError("There is no such file or folder.")
     if room < _SMALLEST_PAGE:
@@ -69,22 +85,16 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
         raise JaceError(f"It is a binary file of {files.size(page.size)}.")
     if not page.lines and first > 1:
         raise JaceError(f"It has {'fewer lines' if page.total is None else count(page.total, 'line')}.")
+    seen = {}
     if page.data is not None:
-        # As after read_file, the model may now change the file without reading it first.
-        context.seen[path] = digest = await asyncio.to_thread(files.digest, page.data)
+        seen[str(path)] = digest = await asyncio.to_thread(files.digest, page.data)
         context.workspace.remember(digest, page.data)
     last = first + len(page.lines) - 1
     text = "\n".join(page.lines) or "[The file is empty.]"
     cut = bool(page.cut_at) or (page.more and len(page.lines) != wanted)
     source = f"{name}:{first}-{last}" if cut or reading.first else name
     if not cut:
-        return Attached(Attachment(source=source, text=text))
+        return Attached(Attachment(source=source, text=text), seen=seen)
     text += f"\n[Cut here. For the rest, read_file with offset={last + (not page.cut_at)}.]"
     shortfall = f"Only the first {count(room, 'character')} of {name} ({files.size(page.size)}) were attached."
-    return Attached(Attachment(source=source, text=text), f"{shortfall} The model can read the rest itself.")
-
-
-def _refusal(written: str, path: Path, context: RunContext) -> str:
-    if not any(path.is_relative_to(folder) for folder in context.policy.folders):
-        return "It is outside the project. --add-dir lets Jace into another folder."
-    return context.policy.judge(Action(READ, "read", (written,))).reason.partition(" Do not ")[0]
+    return Attached(Attachment(source=source, text=text), f"{shortfall} The model can read the rest itself.", seen)

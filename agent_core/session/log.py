@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from jace.agent_core.data import encode
 from jace.agent_core.errors import SessionBusy, SessionError
-from jace.agent_core.events import Event, ToolFinished, TurnStarted, UserMessage
+from jace.agent_core.events import Event, QuestionAsked, ToolFinished, TurnStarted, UserMessage
+from jace.agent_core.questions import Choice
 from jace.agent_core.session import codec
 from jace.agent_core.session.blobs import Blobs
 from jace.agent_core.settings.redact import redact_known
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 LOG_FILE = "log.jsonl"
+BLOBS = "blobs"
 INLINE_CHARACTERS = 8_000
 LIVE_BYTES = 4_000_000
 
@@ -75,7 +77,7 @@ class SessionLog:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.blobs = Blobs(folder / "blobs")
+        self.blobs = Blobs(folder / BLOBS)
         self.last_seq = 0
         self.last_turn = 0
         self.heads: dict[str, int] = {}
@@ -148,7 +150,7 @@ class SessionLog:
 
     def stored(self) -> Iterator[Event]:
         """The durable events so far."""
-        unwritten = [event for event, _ in self._unwritten if event.durable]
+        unwritten = [event for event, _ in self._unwritten if _lasts(event)]
         return chain(codec.read_events(self._log.path, 0, self._log.size), unwritten)
 
     def sync(self) -> None:
@@ -168,16 +170,16 @@ class SessionLog:
     def _note(self, event: Event) -> None:
         self.last_seq = max(self.last_seq, event.seq)
         self.last_turn = max(self.last_turn, event.turn)
-        if event.durable:
+        if _lasts(event):
             self.heads[event.agent_id] = event.seq
 
     def _flush(self) -> None:
         try:
             self._acquire()
             # One write, so that a log is never seen with its header and without its first message.
-            if durable := b"".join(line for event, line in self._unwritten if event.durable):
+            if durable := b"".join(line for event, line in self._unwritten if _lasts(event)):
                 self._log.write(durable)
-            live = b"".join(line for event, line in self._unwritten if not event.durable)
+            live = b"".join(line for event, line in self._unwritten if not _lasts(event))
             self._unwritten.clear()
             self._failing = False
             if live:
@@ -189,16 +191,26 @@ class SessionLog:
                 self.on_failure(error)
 
     def _acquire(self) -> None:
-        if self._lock:
-            return
-        from filelock import FileLock, Timeout
+        if not self._lock:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = lock_session(self.folder)
 
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = FileLock(self.folder / "lock", thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise SessionBusy(
-                f"Session {self.id} is open in another Jace. Close that one, or start a new session here."
-            ) from None
-        self._lock = lock
+
+def lock_session(folder: Path) -> "BaseFileLock":
+    """The right to write or delete a session. Raises `SessionBusy`."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / "lock", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise SessionBusy(
+            f"Session {folder.name} is open in another Jace. Close that one first, "
+            f"or work on a copy with /session fork {folder.name}"
+        ) from None
+    return lock
+
+
+def _lasts(event: Event) -> bool:
+    """A picker's options do not: they can be thousands, and excerpts of sessions that are deleted later."""
+    return event.durable and not (isinstance(event, QuestionAsked) and isinstance(event.question, Choice))

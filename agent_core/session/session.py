@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Callable
 
 from jace.agent_core.bus import Bus
-from jace.agent_core.events import Event, Notice, SessionStarted
-from jace.agent_core.session import store
-from jace.agent_core.session.codec import VERSION
+from jace.agent_core.events import Event, Notice
 from jace.agent_core.session.log import SessionLog
+from jace.agent_core.session.names import LATEST
 from jace.agent_core.session.recovery import Recovery
+from jace.agent_core.session.store import Store
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import count
-
-LATEST = "latest"
 
 
 def open_session(
@@ -20,19 +18,14 @@ def open_session(
 ) -> tuple[SessionLog, list[Event]]:
     """Returns the log and the events to publish first. `replay` is shown each stored event.
 
-    `resume` is an id, `LATEST`, or `None` for a new session.
+    `resume` is an id, a name, `LATEST`, or `None` for a new session.
     """
-    sessions = config.folder("sessions")
-    if resume == LATEST:
-        folder = store.latest_session(sessions, config.root)
-    else:
-        folder = None if resume is None else store.named_session(sessions, config.root, resume)
-    log = SessionLog(folder or store.new_session(sessions))
+    store = Store(config)
+    stored = None if resume is None else store.latest() if resume == LATEST else store.find(resume)
+    log = SessionLog(stored.usable() if stored else store.new())
     log.secrets = config.secrets
-    if folder is None:
-        first: list[Event] = [
-            SessionStarted(version=VERSION, session_id=log.id, project=store.project_name(config.root))
-        ]
+    if stored is None:
+        first: list[Event] = [store.header(log.folder)]
         if resume:
             first.append(Notice(text="This project has no earlier session, so this is a new one."))
         return log, first

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"\s*(?P<word>/(?P<name>[^\s/]*))(?: +(?P<argument>(?!@)\S*))?")
 _REST_OF_WORD = re.compile(r"[\w./-]*", re.ASCII)
+_IMAGE = "image:"
+_SPECIAL = (Item(f"@{_IMAGE}", "An image file"), Item("@clipboard ", "The image in the clipboard"))
 
 
 class Completer:
@@ -61,10 +63,16 @@ class Completer:
         return Completions(start, end, tuple(map(Item, best)), settled=True)
 
     def _mentions(self, typed: str, start: int, end: int) -> Completions:
+        prefix = _IMAGE if typed.startswith(_IMAGE) else ""
+        typed = typed.removeprefix(prefix)
         paths, partial = self._paths.search(typed, self._agent.config.settings.prompt.completions)
         # The folder that is typed in full would only complete to itself.
         paths = [path for path in paths if printable(path) == path and not (path == typed and path.endswith("/"))]
         paths.sort(key=lambda path: path != typed)
-        items = tuple(Item(written(path) + " " * (not path.endswith("/"))) for path in paths)
-        settled = not typed or os.path.lexists(self._agent.config.root / typed)
-        return Completions(start, end, items, settled, partial)
+        items = [Item(f"@{prefix}{written(path)[1:]}" + " " * (not path.endswith("/"))) for path in paths]
+        if len(typed) > 1 and not prefix:
+            special = [item for item in _SPECIAL if item.text.startswith(f"@{typed}")]
+            items = special + items if typed == "clipboard" else items + special
+        # An image may lie outside the project or be a pasted one, so Enter must not swap it for a look-alike.
+        settled = bool(prefix) or typed in ("", "clipboard") or os.path.lexists(self._agent.config.root / typed)
+        return Completions(start, end, tuple(items), settled, partial)

@@ -37,6 +37,7 @@ class Composer(VerticalGroup):
         Binding("down", "next", "Recall a newer prompt", id="prompt.next"),
         Binding("ctrl+r", "search", "Search the history", id="prompt.search"),
         Binding("ctrl+g", "edit", "Write in $EDITOR", id="prompt.editor"),
+        Binding("ctrl+v,alt+v", "paste", "Paste an image, or text, from the clipboard", id="prompt.paste"),
         Binding("escape", "close", "Close the popup or the search", id="prompt.close"),
         Binding("question_mark", "keys", "Show the keys, on an empty prompt", id="prompt.keys"),
     ]
@@ -160,6 +161,18 @@ class Composer(VerticalGroup):
         if self.prompt.text or self._recall.searching:
             raise SkipAction
         self.post_message(self.KeysWanted())
+
+    async def action_paste(self) -> None:
+        from jace.agent_core.images.pasting import paste
+
+        try:
+            self.insert(await paste(self._agent.config, self.prompt.text[: self.prompt.cursor]))
+        except JaceError as error:
+            # What was copied inside Jace can be pasted even where the system's clipboard is out of reach.
+            if self.app.clipboard:
+                self.insert(self.app.clipboard)
+            else:
+                self._warn(str(error))
 
     async def action_edit(self) -> None:
         from jace.app.external_editor import edit, editor_command

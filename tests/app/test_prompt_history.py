@@ -56,3 +56,17 @@ def test_an_unusable_file_is_left_alone_and_history_goes_on_in_memory(make_confi
     assert history.load() == ["new"]
     assert problem in history.problem
     assert file.read_text() == content
+
+
+def test_a_command_that_sets_a_key_is_never_kept(make_config, home):
+    history = PromptHistory(make_config())
+    for line in (
+        "/config set platforms.glm.api_key hunter2",
+        "/config set platforms.x.base_url=http://x platforms.x.api_key=hunter2",
+        " /confg set API_KEY 'hunter2'",
+        "/config set ui.theme dark",
+    ):
+        history.add(line)
+
+    assert history.load() == ["/config set ui.theme dark"]
+    assert not [path for path in home.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]

@@ -1,7 +1,12 @@
 """How long sessions are kept."""
 
+from pydantic import Field
+
 from jace.agent_core.settings.sections.base import Section
 
 
 class Sessions(Section):
-    """How long sessions are kept."""
+    """With no limit, no session is ever deleted. Limits count for each project, and spare named and open sessions."""
+
+    keep_count: int | None = Field(default=None, ge=1, description="Only so many of the newest stay.", examples=[200])
+    keep_days: float | None = Field(default=None, gt=0, description="One unused for this long goes.", examples=[90])

@@ -42,7 +42,7 @@ async def test_a_range_attaches_only_its_lines(send):
 
 
 async def test_words_and_other_features_mentions_pass_in_silence(send):
-    text = "@alice: 张三@example.com wants @types/node and @pytest.fixture. @image:a.png @clipboard @docs:file:///a.py"
+    text = "@alice: 张三@example.com wants @types/node and @pytest.fixture. @docs:file:///a.py"
     assert (await send(text + "\n@~x\0\n@app.get('/')\n@app.task\ndef f(): ..."))[:2] == ([], "")
 
 
@@ -93,4 +93,15 @@ async def test_an_attached_file_can_be_rewritten_without_a_read(server, make_age
     (project / "a.py").write_text("old\n")
     server.script(Say(calls=[call("write_file", path="a.py", content="new\n")]), "Done.")
     await (await make_agent(answers="yes")).send("Rewrite @a.py")
+    assert (project / "a.py").read_text() == "new\n"
+
+
+async def test_an_attached_file_still_counts_as_read_after_a_resume(server, make_agent, project):
+    (project / "a.py").write_text("old\n")
+    server.script("Seen.", Say(calls=[call("write_file", path="a.py", content="new\n")]), "Done.")
+    agent = await make_agent()
+    await agent.send("look at @a.py")
+    await agent.close()
+    await (await make_agent(resume="latest", answers="yes")).send("rewrite it")
+
     assert (project / "a.py").read_text() == "new\n"
