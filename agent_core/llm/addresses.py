@@ -45,7 +45,7 @@ def checked_url(url: str, setting: str, series: Series | None = None) -> str:
         valid = False
     if not valid or " " in url or not url.isprintable():
         raise SettingsError(f"{setting} is {redact(url)!r}, which is not a URL. Write it like https://example.com/v1.")
-    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
     known = provider_at(url) or (series if series and series.local else local_server_at(url))
     if known and not path:
         path = urlsplit(known.base_url).path

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from jace.agent_core.llm.series import Replay, Series
-from jace.agent_core.messages import Image, Message, ToolCall
+from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
 
 Json = dict[str, Any]
 
@@ -25,6 +25,18 @@ def _legal(text: str, pattern: str, limit: int) -> str:
 
 def wire_name(name: str) -> str:
     return _legal(name, "[A-Za-z0-9_-]{1,64}", 64)
+
+
+def wire_id(call_id: str, series: Series) -> str:
+    return _legal(call_id, series.call_ids, 40)
+
+
+def own_names(tools: Iterable[ToolSchema]) -> dict[str, str]:
+    return {wire_name(tool.name): tool.name for tool in tools}
+
+
+def tool_of(tool: ToolSchema) -> Json:
+    return {"name": wire_name(tool.name), "description": tool.description, "parameters": tool.parameters}
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Translation:
             yield self._user("The images from those tool results:", shown)
 
     def _id(self, call_id: str) -> str:
-        return _legal(call_id, self.series.call_ids, 40)
+        return wire_id(call_id, self.series)
 
     def _user(self, text: str, images: Iterable[Image]) -> Json:
         said = bool(text) and not text.isspace()

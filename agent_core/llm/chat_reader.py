@@ -33,8 +33,8 @@ def _number(fields: Any, *names: str) -> int:
     return next((int(value) for value in values if isinstance(value, int | float) and value > 0), 0)
 
 
-def _usage(fields: dict[str, Any]) -> Usage | None:
-    details = fields.get("prompt_tokens_details")
+def usage_of(fields: dict[str, Any]) -> Usage | None:
+    details = fields.get("prompt_tokens_details") or fields.get("input_tokens_details")
     cached = _number(details, "cached_tokens") or _number(
         fields, "prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens"
     )
@@ -83,7 +83,7 @@ class ChatReader:
     def _event(self, event: dict[str, Any]) -> None:
         choice = (event.get("choices") or [{}])[0]
         if usage := event.get("usage") or choice.get("usage"):
-            self.usage = _usage(usage) or self.usage
+            self.usage = usage_of(usage) or self.usage
         if event.get("error") or choice.get("error"):
             raise Failure(event if event.get("error") else choice)
         if not choice and (event.get("code") not in (None, 0, "0", 200) or event.get("object") == "error"):
@@ -91,10 +91,13 @@ class ChatReader:
         whole = "delta" not in choice and bool(choice.get("message"))
         self._delta(choice.get("message" if whole else "delta") or {}, whole)
         if finish := str(choice.get("finish_reason") or ("stop" if whole else "")).lower():
-            self._show(*self._tags.flush())
-            if finish in _FAILED_FINISHES:
-                raise Failure(f"the reply ended with {finish}", kind=_FAILED_FINISHES[finish])
-            self._finish = self._finish or finish
+            self._finished_by(finish)
+
+    def _finished_by(self, finish: str) -> None:
+        self._show(*self._tags.flush())
+        if finish in _FAILED_FINISHES:
+            raise Failure(f"the reply ended with {finish}", kind=_FAILED_FINISHES[finish])
+        self._finish = self._finish or finish
 
     def _delta(self, delta: dict[str, Any], whole: bool) -> None:
         if isinstance(delta.get("reasoning_content"), str):

@@ -5,21 +5,25 @@ import importlib
 import logging
 import random
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from jace.agent_core.bus import Emit
-from jace.agent_core.events import Retrying, Spent
+from jace.agent_core.events import Notice, Retrying, Spent
+from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.chat_wire import ChatWire
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure, describe, explain
-from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import Kind
+from jace.agent_core.llm.responses_wire import ResponsesWire
+from jace.agent_core.llm.series import Kind, KnownModel
 from jace.agent_core.llm.tokens import estimate, estimate_request
-from jace.agent_core.llm.wire import Reader, Wire
+from jace.agent_core.llm.windows import Served, served_window
+from jace.agent_core.llm.wire import Lesson, Reader, Wire
 from jace.agent_core.messages import Reply, Request, Usage
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.models import Requests
+from jace.agent_core.settings.sections.models import Requests, WireName
 from jace.agent_core.text import count, duration
 
 if TYPE_CHECKING:
@@ -27,14 +31,16 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WIRES: dict[str, Callable[[Endpoint, Callable[[str], bytes], bool], Wire]] = {"chat": ChatWire}
+_WIRES: dict[WireName, type[ChatWire | ResponsesWire]] = {"chat": ChatWire, "responses": ResponsesWire}
 _PASSING: tuple[Kind, ...] = ("throttled", "server", "broken", "unreachable")
 # A server that has never answered is more likely off or misspelt than busy.
 _FIRST_CONTACT_RETRIES = 2
+_SHORT_WAIT = 5
+_LESSONS = 12
 
 
 def preload() -> None:
-    """Do the slow imports, about a second's worth. Call it in a thread before the first request is due."""
+    """Do the slow imports. Call it in a thread before the first request is due."""
     for name in ("jace.agent_core.llm.connection", "httpcore2", "anyio._backends._asyncio"):
         importlib.import_module(name)
 
@@ -54,68 +60,109 @@ async def connect(base_url: str, api_key: str, settings: Requests) -> "Connectio
 class ModelClient:
     def __init__(self, endpoint: Endpoint, config: Config, blobs: Callable[[str], bytes]) -> None:
         self.endpoint = endpoint
-        self._settings = config.settings.requests
-        self._secrets = config.secrets
-        self._wire = _WIRES[SERIES.get(endpoint.series, GENERIC).wire](endpoint, blobs, self._settings.stream)
+        self.settings = config.settings.requests
+        self.secrets = config.secrets
+        self._wires = {name: kind(endpoint, blobs, self.settings.stream) for name, kind in _WIRES.items()}
+        self._wire = self._wires[endpoint.wire]
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
+        self._listed: KnownModel | None = None if catalogue.may_list(endpoint) else KnownModel()
         self._answered = False
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
-        """Raises `ModelError`. Cancelling it closes the connection, which stops the model."""
-        retries = 0
-        refused: set[bytes] = set()
+    async def complete(self, request: Request, emit: Emit, retries: int | None = None) -> Reply:
+        """Raises `ModelError`. Cancelling it closes the connection, which stops the model.
+
+        `retries` lowers the settings' number, and rules out long waits, when another model stands by.
+        """
+        retried = 0
+        refusals = 0
         while True:
-            body = self._wire.encode(request)
+            wire = self._wire
+            body = wire.encode(request)
             try:
-                return await self._attempt(request, body, emit)
+                return await self._attempt(request, wire, body, emit)
             except Failure as failure:
-                kind, reason = describe(failure, self.endpoint, self._secrets)
+                kind, reason = describe(failure, self.endpoint, self.secrets)
                 log.info("%s", reason)
-                if failure.status and kind in ("refused", "server") and body not in refused:
-                    refused.add(body)
-                    if change := self._wire.adapt(failure):
-                        log.info("From now on, for %s: %s", self.endpoint.platform, change)
-                    # Also true when a request running beside this one has already learned the lesson.
-                    if self._wire.encode(request) != body:
+                if failure.status and kind in ("refused", "server", "missing") and refusals < _LESSONS:
+                    refusals += 1
+                    if self._learned(failure, request, body, emit):
                         continue
-                delay = self._delay(failure, kind, retries)
-            retries += 1
-            emit(Retrying(reason=reason, attempt=retries, attempts=self._retries(kind), delay=delay))
+                allowed = self._retries(kind, retries)
+                delay = self._delay(failure, retried, allowed, patient=retries is None)
+            retried += 1
+            emit(Retrying(reason=reason, attempt=retried, attempts=allowed, delay=delay))
             await asyncio.sleep(delay)
+
+    async def served_window(self) -> Served:
+        with suppress(Failure, TimeoutError):
+            connection = await self._connected()
+            async with asyncio.timeout(self.settings.window_timeout):
+                return await served_window(connection.get, self.endpoint)
+        return Served()
+
+    async def listed(self) -> KnownModel:
+        """What genai-prices has on the model. Its price is adopted where none is known."""
+        if self._listed is None:
+            self._listed = await asyncio.to_thread(catalogue.look_up, self.endpoint)
+            if self._listed.prices and not self.endpoint.price:
+                self.endpoint = replace(self.endpoint, price=self._listed.prices[0])
+        return self._listed
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             await connection.close()
 
-    def _retries(self, kind: Kind) -> int:
-        if kind == "unreachable" and not self._answered:
-            return min(self._settings.retries, _FIRST_CONTACT_RETRIES)
-        return self._settings.retries if kind in _PASSING else 0
+    def _learned(self, failure: Failure, request: Request, body: bytes, emit: Emit) -> bool:
+        """Whether the request will now be another. A request running beside this one may have seen to that."""
+        while self._wire.encode(request) == body:
+            if failure.status in (404, 405, 501) and self._wire is not self._wires[self.endpoint.wire]:
+                lesson: Lesson | None = Lesson("has no Responses API after all", wire=self.endpoint.wire)
+            else:
+                lesson = self._wire.adapt(failure)
+            if lesson is None:
+                return False
+            log.info("%s %s", self.endpoint.name, lesson.change)
+            if lesson.tell:
+                emit(Notice(level="warning", text=f"{self.endpoint.name} {lesson.change}."))
+            if lesson.wire:
+                self._wire = self._wires[lesson.wire]
+        return True
 
-    def _delay(self, failure: Failure, kind: Kind, retries: int) -> float:
+    def _retries(self, kind: Kind, most: int | None) -> int:
+        allowed = self.settings.retries if most is None else min(most, self.settings.retries)
+        if kind == "unreachable" and not self._answered:
+            return min(allowed, _FIRST_CONTACT_RETRIES)
+        return allowed if kind in _PASSING else 0
+
+    def _delay(self, failure: Failure, retried: int, allowed: int, patient: bool) -> float:
         """Seconds until the next try. Raises if there is to be none."""
-        if retries >= self._retries(kind):
-            note = f"Gave up after {count(retries + 1, 'try', 'tries')}." if retries and kind in _PASSING else ""
-        elif failure.wait is not None and failure.wait > self._settings.max_wait:
+        if retried >= allowed or (not patient and (failure.wait or 0) > _SHORT_WAIT):
+            note = f"Gave up after {count(retried + 1, 'try', 'tries')}." if retried and allowed else ""
+        elif failure.wait is not None and failure.wait > self.settings.max_wait:
             note = f"It asks for a wait of {duration(failure.wait)}, which is over requests.max_wait."
         elif failure.wait:
             return failure.wait
         else:
             # The spread keeps agents that were throttled together from coming back together.
-            backoff = self._settings.backoff * 2.0 ** min(retries, 30) * random.uniform(1, 1.25)
-            return min(backoff, self._settings.max_wait)
-        raise explain(failure, self.endpoint, self._secrets, note) from None
+            backoff = self.settings.backoff * 2.0 ** min(retried, 30) * random.uniform(1, 1.25)
+            return min(backoff, self.settings.max_wait)
+        raise explain(failure, self.endpoint, self.secrets, note) from None
 
-    async def _attempt(self, request: Request, body: bytes, emit: Emit) -> Reply:
+    async def _connected(self) -> "Connection":
         async with self._connecting:
             if self._connection is None:
-                self._connection = await connect(self.endpoint.base_url, self.endpoint.api_key, self._settings)
-        reader = self._wire.reader(request, emit)
+                self._connection = await connect(self.endpoint.base_url, self.endpoint.api_key, self.settings)
+            return self._connection
+
+    async def _attempt(self, request: Request, wire: Wire, body: bytes, emit: Emit) -> Reply:
+        connection, reader = await self._connected(), wire.reader(request, emit)
         failed = False
         try:
-            await self._connection.post(self._wire.path, body, reader)
+            await connection.post(wire.path, body, reader)
+            if self.endpoint.price is None:
+                await self.listed()
         except Failure:
             failed = True
             raise

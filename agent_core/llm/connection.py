@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +11,11 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
-import openai
 
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure
+from jace.agent_core.llm.sdk import openai
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.sections.models import Requests
 
@@ -56,8 +57,10 @@ class Connection:
         url, _, query = base_url.partition("?")
         sdk = openai.AsyncOpenAI if host_of(url) == "api.openai.com" else _OtherHost
         try:
+            # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
+            verify = True if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             # A client that is given its transport takes no proxy from the environment.
-            transport = httpx2.AsyncHTTPTransport(limits=_LIMITS) if is_loopback(url) else None
+            transport = httpx2.AsyncHTTPTransport(verify=verify, limits=_LIMITS) if is_loopback(url) else None
             self._sdk = sdk(
                 api_key=api_key or "none",
                 admin_api_key="",
@@ -65,7 +68,7 @@ class Connection:
                 default_query=dict(parse_qsl(query)),
                 max_retries=0,
                 timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
-                http_client=httpx2.AsyncClient(transport=transport, limits=_LIMITS),
+                http_client=httpx2.AsyncClient(transport=transport, verify=verify, limits=_LIMITS),
             )
         except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
             raise Failure(f"the URL, proxy or certificate settings are unusable: {error}", kind="unreachable") from None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jace.agent_core.llm.prices import Price
+from jace.agent_core.llm.series import Images
+from jace.agent_core.settings.sections.models import Effort, WireName
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,24 @@ class Endpoint:
     output_cap: int | None = None
     """The limit to ask for. None by default, since several providers count it against the window."""
     vision: bool | None = None
+    image_bytes: int = Images.size
+    """The most that one image file may weigh."""
+    image_pixels: int = Images.pixels
+    """The longest side of an image."""
+    image_types: tuple[str, ...] = Images.types
+    tools: bool = True
     price: Price | None = None
+    catalogue: str = ""
+    """Its provider's name in genai-prices."""
+    wire: WireName = "chat"
+    effort: Effort = "auto"
+    thinking: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The fields that ask its series for that effort."""
+    fallbacks: tuple[str, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Fields added to each request."""
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """The same for every name of one model on one server."""
+        return self.base_url, self.model

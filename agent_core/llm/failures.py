@@ -8,6 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import ErrorRule, Kind
+from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line
 
@@ -15,8 +16,10 @@ from jace.agent_core.text import one_line
 class ModelError(JaceError):
     """A request that failed for good."""
 
-    def __init__(self, kind: Kind, message: str, limit: int | None = None) -> None:
+    def __init__(self, kind: Kind, message: str, limit: int | None = None, what: str = "") -> None:
         super().__init__(message)
+        self.what = what or message
+        """Without the advice."""
         self.kind = kind
         self.limit = limit
         """After an overflow, the window that the server named."""
@@ -64,6 +67,9 @@ _LIMIT = re.compile(
     r"(?:context (?:length|window|size)(?: is| of)?(?: only)?|token limit:|configured limit of|should be \[1,"
     r"|tokens >|tokens allowed|maximum (?:prompt|model) length (?:is|of)) \(?(\d[\d,]{2,12})",
     re.IGNORECASE,
+)
+_NO_TOOLS = re.compile(
+    r"support tool|tool choice requires|tools param requires|(?:tools?|calling) (?:is |are )?not supp"
 )
 _WORDS: dict[Kind, tuple[str, str]] = {
     "auth": ("did not accept the key", "Check {key}, and that the key is for {url}."),
@@ -140,5 +146,8 @@ def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), n
         url=redact(endpoint.base_url.partition("?")[0], [endpoint.api_key]),
         model=endpoint.model or "you gave",
     )
+    if _NO_TOOLS.search(failure.text):
+        setting = dotted(("models", endpoint.name, "tools"))
+        advice = f"Jace works through tools: switch with /model, or chat without them by /config set {setting} false."
     message = " ".join(filter(None, (what + ".", note, advice)))
-    return ModelError(kind, message, _limit(failure) if kind == "overflow" else None)
+    return ModelError(kind, message, _limit(failure) if kind == "overflow" else None, what + ".")

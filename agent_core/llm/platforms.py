@@ -8,7 +8,7 @@ from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at,
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import Series
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.models import Platform
+from jace.agent_core.settings.sections.models import Platform, Wire
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Place:
     api_key: str = field(repr=False)
     key_setting: str
     default_model: str = ""
+    wire: Wire = "auto"
 
     @property
     def lacks_key(self) -> bool:
@@ -48,11 +49,11 @@ def _own_key(config: Config, series: Series | None, url: str) -> tuple[str, str]
     return None
 
 
-def _place(config: Config, name: str, series: Series | None, url: str, key: str, key_setting: str) -> Place:
+def _place(config: Config, name: str, series: Series | None, url: str, key: str, key_setting: str, wire: Wire) -> Place:
     if not key.strip():
         key_setting, key = _own_key(config, series, url) or (key_setting, "")
     model = (variable(config, series, "MODEL")[1] or series.default_model) if series else ""
-    return Place(name, series, url, key.strip(), key_setting, model)
+    return Place(name, series, url, key.strip(), key_setting, model, wire)
 
 
 def direct(config: Config) -> Place:
@@ -60,7 +61,7 @@ def direct(config: Config) -> Place:
     url = checked_url(config.settings.base_url, "base_url (JACE_BASE_URL)")
     series = provider_at(url)
     name = series.name if series else host_of(url)
-    return _place(config, name, series, url, config.settings.api_key, "api_key (JACE_API_KEY)")
+    return _place(config, name, series, url, config.settings.api_key, "api_key (JACE_API_KEY)", config.settings.wire)
 
 
 def exists(config: Config, name: str) -> bool:
@@ -77,6 +78,7 @@ def platform(config: Config, name: str, setting: str = "The platform") -> Place:
     """A table under [platforms], or a series."""
     if not exists(config, name):
         raise _unknown(setting, name, [*config.settings.platforms, *SERIES])
+    config.check_platform(name)
     table = config.settings.platforms.get(name) or Platform()
     if table.series and table.series not in SERIES:
         raise _unknown(f"platforms.{name}.series", table.series, list(SERIES))
@@ -88,7 +90,7 @@ def platform(config: Config, name: str, setting: str = "The platform") -> Place:
     if not url:
         raise SettingsError(f"The platform {name} has no address. Set {url_setting}.")
     url = checked_url(url, url_setting, series)
-    return _place(config, name, series or provider_at(url), url, table.api_key, f"platforms.{name}.api_key")
+    return _place(config, name, series or provider_at(url), url, table.api_key, f"platforms.{name}.api_key", table.wire)
 
 
 def mentioned(config: Config) -> list[str]:

@@ -1,7 +1,10 @@
 """The provider table. A new provider is one row; of several with a key, the first is the default."""
 
-from jace.agent_core.llm import known_models
-from jace.agent_core.llm.series import ErrorRule, KnownModel, Series
+from jace.agent_core.llm import known_models, thinking
+from jace.agent_core.llm.series import ErrorRule, Images, KnownModel, Series
+
+_GLM_THINKING = {"thinking": {"type": "enabled", "clear_thinking": False}}
+_WEB_IMAGES = Images(types=("image/png", "image/jpeg", "image/webp"))
 
 _ROWS = (
     Series(
@@ -14,8 +17,10 @@ _ROWS = (
         prefixes=("glm-",),
         models=known_models.GLM,
         replay="own",
-        extra={"thinking": {"type": "enabled", "clear_thinking": False}, "tool_stream": True},
-        bare_images=True,
+        catalogue={"CNY": "zhipuai", "USD": "zai"},
+        thinking=thinking.toggle(_GLM_THINKING, {"thinking": {"type": "disabled"}}),
+        extra={**_GLM_THINKING, "tool_stream": True},
+        images=Images(pixels=6000, bare=True),
         errors=(
             ErrorRule("overflow", code="1261"),
             ErrorRule("balance", code="1113|130[89]|131[0-9]|132[01]"),
@@ -31,6 +36,8 @@ _ROWS = (
         hosts={"api.deepseek.com": "CNY"},
         prefixes=("deepseek-",),
         models=known_models.DEEPSEEK,
+        catalogue={"CNY": "deepseek"},
+        thinking=thinking.deepseek,
         replay="always",
     ),
     Series(
@@ -42,6 +49,8 @@ _ROWS = (
         hosts={"api.moonshot.cn": "CNY", "api.moonshot.ai": "USD", "api.kimi.com": "USD"},
         prefixes=("kimi-",),
         models=known_models.KIMI,
+        catalogue={"USD": "moonshotai"},
+        thinking=thinking.THINKING_TYPE,
         replay="always",
         call_ids=r"[A-Za-z0-9_.:-]{1,40}",
         output_field="max_completion_tokens",
@@ -56,6 +65,7 @@ _ROWS = (
         hosts={"api.stepfun.com": "CNY", "api.stepfun.ai": "USD"},
         prefixes=("step-",),
         models=known_models.STEP,
+        thinking=thinking.LOW_TO_HIGH,
         replay="never",
     ),
     Series(
@@ -75,6 +85,7 @@ _ROWS = (
         hosts={"dashscope.aliyuncs.com": "CNY", "dashscope-intl.aliyuncs.com": "USD"},
         prefixes=("qwen",),
         models=known_models.QWEN,
+        thinking=thinking.ENABLE_THINKING,
         errors=(ErrorRule("balance", text="free.*quota"), ErrorRule("throttled", code="insufficient_quota")),
     ),
     Series(
@@ -103,6 +114,11 @@ _ROWS = (
         hosts={"api.openai.com": "USD"},
         prefixes=("gpt-",),
         models=known_models.GPT,
+        catalogue={"USD": "openai"},
+        wire="responses",
+        thinking=thinking.NONE_TO_MAX,
+        replay="never",
+        images=_WEB_IMAGES,
         output_field="max_completion_tokens",
     ),
     Series(
@@ -110,6 +126,10 @@ _ROWS = (
         "Azure OpenAI",
         key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
         hosts={".openai.azure.com": "USD"},
+        catalogue={"USD": "azure"},
+        thinking=thinking.NONE_TO_MAX,
+        replay="never",
+        images=_WEB_IMAGES,
         output_field="max_completion_tokens",
     ),
     Series(
@@ -119,6 +139,8 @@ _ROWS = (
         ("OPENROUTER_API_KEY",),
         "openrouter/auto",
         hosts={"openrouter.ai": "USD"},
+        catalogue={"USD": "openrouter"},
+        thinking=thinking.openrouter,
         slashed_ids=True,
     ),
     Series(
@@ -130,6 +152,9 @@ _ROWS = (
         hosts={"api.anthropic.com": "USD"},
         prefixes=("claude-",),
         models=known_models.CLAUDE,
+        catalogue={"USD": "anthropic"},
+        thinking=thinking.anthropic,
+        images=_WEB_IMAGES,
     ),
     Series(
         "gemini",
@@ -140,6 +165,9 @@ _ROWS = (
         hosts={"generativelanguage.googleapis.com": "USD"},
         prefixes=("gemini-",),
         models=known_models.GEMINI,
+        catalogue={"USD": "google"},
+        thinking=thinking.LOW_TO_HIGH,
+        images=_WEB_IMAGES,
         signed_calls=True,
     ),
     Series(
@@ -150,10 +178,33 @@ _ROWS = (
         local=True,
         replay="own",
         reasoning_field="reasoning",
+        thinking=thinking.NONE_TO_HIGH,
     ),
-    Series("vllm", "vLLM", "http://localhost:8000/v1", ("VLLM_API_KEY",), local=True, slashed_ids=True),
-    Series("llamacpp", "llama.cpp", "http://localhost:8080/v1", ("LLAMACPP_API_KEY",), local=True),
-    Series("lmstudio", "LM Studio", "http://localhost:1234/v1", ("LMSTUDIO_API_KEY",), local=True, slashed_ids=True),
+    Series(
+        "vllm",
+        "vLLM",
+        "http://localhost:8000/v1",
+        ("VLLM_API_KEY",),
+        local=True,
+        slashed_ids=True,
+        thinking=thinking.TEMPLATE,
+    ),
+    Series(
+        "llamacpp",
+        "llama.cpp",
+        "http://localhost:8080/v1",
+        ("LLAMACPP_API_KEY", "LLAMA_CPP_API_KEY"),
+        local=True,
+        thinking=thinking.TEMPLATE,
+    ),
+    Series(
+        "lmstudio",
+        "LM Studio",
+        "http://localhost:1234/v1",
+        ("LMSTUDIO_API_KEY", "LM_STUDIO_API_KEY"),
+        local=True,
+        slashed_ids=True,
+    ),
     Series(
         "freellmapi",
         "FreeLLMAPI",
@@ -162,8 +213,11 @@ _ROWS = (
         "auto",
         local=True,
         models={"auto": KnownModel(128_000)},
+        thinking=thinking.NONE_TO_HIGH,
     ),
-    Series("generic", "Any OpenAI-compatible server", key_variables=("GENERIC_API_KEY",)),
+    Series(
+        "generic", "Any OpenAI-compatible server", key_variables=("GENERIC_API_KEY",), thinking=thinking.NONE_TO_HIGH
+    ),
 )
 
 SERIES: dict[str, Series] = {row.name: row for row in _ROWS}

@@ -9,8 +9,10 @@ from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.platforms import Place
 from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.series import KnownModel
+from jace.agent_core.llm.providers import GENERIC
+from jace.agent_core.llm.series import KnownModel, Series
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.sections.models import Model
 
 _HOW = (
     "Run jace-tui to connect one, or set a provider's key such as GLM_API_KEY or DEEPSEEK_API_KEY, "
@@ -24,7 +26,7 @@ def resolve(config: Config, name: str = "") -> Endpoint:
     endpoint = _named(config, name) if name else _configured(config)
     if config.settings.context_window:
         with suppress(SettingsError):
-            if _identity(endpoint) == _identity(_configured(config)):
+            if endpoint.identity == _configured(config).identity:
                 return replace(endpoint, context_window=config.settings.context_window)
     return endpoint
 
@@ -40,13 +42,14 @@ def choices(config: Config) -> list[Endpoint]:
         with suppress(SettingsError):
             endpoint = resolve(config, name)
             # A table of the user's is listed even beside another for the same model: their settings may differ.
-            if name in config.settings.models or _identity(endpoint) not in map(_identity, found.values()):
+            if name in _tables(config) or all(endpoint.identity != other.identity for other in found.values()):
                 found.setdefault((endpoint.name, endpoint.platform), endpoint)
     return list(found.values())
 
 
-def _identity(endpoint: Endpoint) -> tuple[str, str]:
-    return endpoint.base_url, endpoint.model
+def _tables(config: Config) -> list[str]:
+    """The names that the user has given to models. A table without a platform only adjusts one."""
+    return [name for name, table in config.settings.models.items() if table.platform]
 
 
 def _configured(config: Config) -> Endpoint:
@@ -58,8 +61,8 @@ def _configured(config: Config) -> Endpoint:
         if not place.default_model:
             raise NoModel("base_url is set, but no model is. Set JACE_MODEL, or `model` in config.toml.")
         return _endpoint(config, place, place.default_model, place.default_model)
-    if settings.models:
-        return _table(config, next(iter(settings.models)))
+    if tables := _tables(config):
+        return _table(config, tables[0])
     for place in platforms.usable(config).values():
         if place.default_model:
             return _on(config, place, place.default_model)
@@ -72,7 +75,7 @@ def _configured(config: Config) -> Endpoint:
 
 
 def _named(config: Config, name: str) -> Endpoint:
-    if name in config.settings.models:
+    if name in _tables(config):
         return _table(config, name)
     head, _, model = name.partition("/")
     head = head if head in config.settings.platforms else head.lower()
@@ -141,30 +144,38 @@ def _on(config: Config, place: Place, model: str) -> Endpoint:
 def _table(config: Config, name: str) -> Endpoint:
     table = config.settings.models[name]
     place = platforms.platform(config, table.platform, f"models.{name}.platform")
-    endpoint = _endpoint(config, place, table.id or name, name)
-    price = endpoint.price
+    return _endpoint(config, place, table.id or name, name, table)
+
+
+def _adjustment(config: Config, place: Place, model: str, name: str) -> Model:
+    tables = (config.settings.models.get(each) for each in (name, model, place.name))
+    return next((table for table in tables if table and not table.platform), Model())
+
+
+def _price(table: Model, known: KnownModel, currency: str | None) -> Price | None:
     if table.input_price is not None and table.output_price is not None:
         cached = table.input_price if table.cached_price is None else table.cached_price
-        price = Price(table.input_price, cached, table.output_price, table.currency.upper(), table.cache_write_price)
-    return replace(
-        endpoint,
-        context_window=table.context_window or endpoint.context_window,
-        output_cap=table.max_output,
-        vision=endpoint.vision if table.vision is None else table.vision,
-        price=price,
-        extra={**endpoint.extra, **table.extra_body},
-    )
+        return Price(table.input_price, cached, table.output_price, table.currency.upper(), table.cache_write_price)
+    return next((each for each in known.prices if each.currency == currency), next(iter(known.prices), None))
 
 
-def _endpoint(config: Config, place: Place, model: str, name: str) -> Endpoint:
+def _catalogue(series: Series | None, currency: str | None) -> str:
+    names = series.catalogue if series else {}
+    return names.get(currency or "") or next(iter(names.values()), "")
+
+
+def _endpoint(config: Config, place: Place, model: str, name: str, table: Model | None = None) -> Endpoint:
     if place.lacks_key:
         raise SettingsError(f"{place.name} needs a key. Set {place.key_setting}, or run jace-tui to connect it.")
+    table = table or _adjustment(config, place, model, name)
     series = platforms.dialect(place, model)
     known = series.models.get(model) or KnownModel()
     currency = series.currency_at(host_of(place.base_url))
-    price = next((each for each in known.prices if each.currency == currency), next(iter(known.prices), None))
     # A dialect guessed from the look of an id is no ground for sending one vendor's own fields.
-    sure = place.series is not None or model in series.models
+    vendor = series if place.series or series.local or model in series.models else GENERIC
+    effort = config.settings.thinking if table.thinking == "auto" else table.thinking
+    thinking = {} if effort == "auto" else (known.thinking or vendor.thinking)(effort)
+    wire = place.wire if table.wire == "auto" else table.wire
     return Endpoint(
         name=name,
         model=model,
@@ -172,10 +183,20 @@ def _endpoint(config: Config, place: Place, model: str, name: str) -> Endpoint:
         series=series.name,
         base_url=place.base_url,
         api_key=place.api_key,
-        context_window=known.window,
+        context_window=table.context_window or known.window,
         key_setting=place.key_setting,
         max_output=known.max_output,
-        vision=known.vision,
-        price=price,
-        extra={**series.extra, **known.extra} if sure else {},
+        output_cap=table.max_output,
+        vision=known.vision if table.vision is None else table.vision,
+        image_bytes=series.images.size,
+        image_pixels=series.images.pixels,
+        image_types=series.images.types,
+        tools=known.tools if table.tools is None else table.tools,
+        price=_price(table, known, currency),
+        catalogue=_catalogue(place.series, currency),
+        wire=(known.wire or (series.wire if currency else "chat")) if wire == "auto" else wire,
+        effort=effort,
+        thinking={field: value for field, value in thinking.items() if field not in table.extra_body},
+        fallbacks=table.fallbacks or config.settings.fallbacks,
+        extra={**vendor.extra, **known.extra, **table.extra_body},
     )

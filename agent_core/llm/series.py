@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jace.agent_core.llm.prices import Price
+from jace.agent_core.llm.thinking import NO_SWITCH, Switch
+from jace.agent_core.settings.sections.models import WireName
 
 Kind = Literal[
     "auth", "balance", "overflow", "throttled", "server", "broken", "unreachable", "missing", "filtered", "refused"
@@ -22,6 +24,23 @@ class KnownModel:
     prices: tuple[Price, ...] = ()
     """One for each currency; the first serves where the host's own is not listed."""
     extra: Mapping[str, Any] = field(default_factory=dict)
+    thinking: Switch | None = None
+    """Where it differs from the series'."""
+    wire: WireName | None = None
+    """The only one on which it takes tools."""
+    tools: bool = True
+
+
+@dataclass(frozen=True)
+class Images:
+    """The defaults suit every provider that publishes no limits."""
+
+    size: int = 3_750_000
+    """In bytes; as base64, that is 5 MB."""
+    pixels: int = 2048
+    types: tuple[str, ...] = ("image/png", "image/jpeg")
+    bare: bool = False
+    """They go as base64 with no `data:` prefix."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +69,12 @@ class Series:
     """Its model ids look like `maker/model`."""
     models: Mapping[str, KnownModel] = field(default_factory=dict)
 
-    wire: str = "chat"
+    catalogue: Mapping[str, str] = field(default_factory=dict)
+    """Its name in genai-prices, by the currency of the host. The first serves for other hosts."""
+
+    wire: WireName = "chat"
+    """On its own hosts. A gateway is more likely to speak Chat Completions."""
+    thinking: Switch = NO_SWITCH
     replay: Replay = "echo"
     reasoning_field: str = "reasoning_content"
     signed_calls: bool = False
@@ -58,8 +82,7 @@ class Series:
     output_field: str = "max_tokens"
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Added to every request, until the server refuses one by name."""
-    bare_images: bool = False
-    """Images go as base64 with no `data:` prefix."""
+    images: Images = field(default_factory=Images)
     errors: tuple[ErrorRule, ...] = ()
     """Tried before the rules that hold everywhere."""
 

@@ -1,10 +1,26 @@
-"""The seam between Jace's messages and one wire protocol."""
+"""What the adapters of all wire protocols share: their seam, and learning from a server's refusals."""
 
-from typing import Any, Protocol
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 from jace.agent_core.bus import Emit
+from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
+from jace.agent_core.llm.pictures import Pictures
+from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.messages import Reply, Request, Usage
+from jace.agent_core.settings.sections.models import WireName
+
+UNWANTED = re.compile(
+    r"not (?:\w+ )?(?:support|allow|permit|implement|available|accept)|n't support|unsupported|unknown|unrecogni[sz]ed"
+    r"|unexpected|extra|invalid|cannot|disabled|false|不支持"
+)
+_BLIND = re.compile(
+    r"(?:not support(?:ed)?|n't support|unsupported|no endpoints found|unknown variant|不支持)[^.]*(?:image|vision|图)"
+    r"|(?:image|vision)\w*(?: \w+){0,3} (?:not|only) supported|not a (?:multi-?modal|vision)"
+)
 
 
 class Reader(Protocol):
@@ -22,12 +38,52 @@ class Reader(Protocol):
         """What has come so far."""
 
 
-class Wire(Protocol):
+class Lesson(NamedTuple):
+    """How requests to one server change from now on."""
+
+    change: str
+    tell: bool = False
+    """The user loses something that they asked for."""
+    wire: WireName | None = None
+
+
+class Wire(ABC):
     path: str
 
+    def __init__(self, endpoint: Endpoint, blobs: Callable[[str], bytes], stream: bool) -> None:
+        self._endpoint = endpoint
+        self._series = SERIES.get(endpoint.series, GENERIC)
+        self._stream = stream
+        self._pictures = Pictures(blobs, endpoint.vision is not False, self._series.images.bare)
+        self._optional = self._fields()
+
+    @abstractmethod
+    def _fields(self) -> dict[str, Any]:
+        """Those that a request can do without, should the server refuse them."""
+
+    @abstractmethod
     def encode(self, request: Request) -> bytes: ...
 
+    @abstractmethod
     def reader(self, request: Request, emit: Emit) -> Reader: ...
 
-    def adapt(self, failure: Failure) -> str:
-        """Learn from a refusal how this server wants its requests. Says what changed, if anything did."""
+    def adapt(self, failure: Failure) -> Lesson | None:
+        """Learn from a refusal how this server wants its requests."""
+        text = failure.text.lower()
+        if self._pictures.sent and _BLIND.search(text):
+            self._pictures.vision = False
+            return Lesson("cannot see images, so they are left out. /model switches to one that can", tell=True)
+        if not UNWANTED.search(text):
+            return None
+        words = set(re.findall("[a-z_]+", text))
+        if "include_usage" in words:
+            words.add("stream_options")
+        if refused := sorted(words & self._optional.keys()):
+            self._optional = {name: value for name, value in self._optional.items() if name not in refused}
+            if self._endpoint.effort != "auto" and re.search("think|reason|template", " ".join(refused)):
+                return Lesson(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
+            return Lesson(f"takes no {', '.join(refused)}")
+        if self._stream and words & {"stream", "streaming"}:
+            self._stream = False
+            return Lesson("cannot stream")
+        return None
