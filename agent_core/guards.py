@@ -7,7 +7,7 @@ from jace.agent_core.events import Notice, Reminder
 from jace.agent_core.run import Hook, Run, Stop
 from jace.agent_core.session.tally import Tally
 from jace.agent_core.settings.sections.limits import Limits
-from jace.agent_core.text import count, money, one_line
+from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.executor import Attempt
 
 CHANGE_COURSE = "Do something different, or answer with what you know. One more repeat ends the turn."
@@ -58,11 +58,10 @@ class Progress:
 
 
 class Budget(Hook):
-    """Steps count for each run; tokens and cost for the whole turn, over all its agents."""
+    """Steps count for each run; tokens for the whole turn, over all its agents. The ledger caps cost."""
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
-        self._warned = False
 
     async def before_request(self, run: Run) -> None:
         limits, tally = run.spec.limits, self._tally
@@ -71,9 +70,3 @@ class Budget(Hook):
         used = tally.usage.input + tally.usage.output
         if limits.max_tokens and used >= limits.max_tokens:
             raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).")
-        if limits.max_cost and tally.cost and max(tally.cost.values()) >= limits.max_cost:
-            raise Stop(f"Spent {money(tally.cost)}, and the cost budget is {limits.max_cost:g} (--max-cost).")
-        if limits.max_cost and tally.unpriced and not self._warned:
-            self._warned = True
-            text = f"No price is known for {', '.join(sorted(tally.unpriced))}, so the cost budget cannot stop it."
-            run.context.emit(Notice(level="warning", text=f"{text} Set its prices under [models]."))

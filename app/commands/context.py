@@ -1,35 +1,50 @@
 """`/context`."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.context.size import measure
 from jace.agent_core.display import Report
-from jace.agent_core.text import tokens
+from jace.agent_core.errors import JaceError
+from jace.agent_core.questions import Confirm
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.context_edits import EDITS, make
+from jace.app.reports.context import CATEGORIES, category, find, in_use, measured, overview, thresholds
 
-_PARTS = {
-    "system": "System prompt",
-    "injected": "Reminders",
-    "tools": "Tools",
-    "user": "Your messages",
-    "assistant": "Replies",
-    "results": "Tool results",
-}
+_VERBS = ("show", *EDITS)
+_DONE = {"pin": "pinned", "unpin": "unpinned", "drop": "dropped"}
+_ON_ITEMS = f"/context {'|'.join(_VERBS)} ID acts on an item."
 
 
-async def context(agent: Agent, _: str) -> Outcome:
-    if not agent.history.messages:
-        return said("The context is empty: this conversation has sent nothing to the model yet.")
-    measured = measure(agent.history, agent.endpoint, agent.config.settings.context)
-    used, window = measured.used, measured.window
-    room = f"of {window:,} ({used / window:.0%})" if window else "in a window of unknown size"
-    source = "by estimate" if measured.estimated else "by the server's last count"
-    text = f"{used:,} tokens {room}, {source}. The parts are estimates."
-    if measured.compact_at:
-        text += f" Compression starts at {measured.compact_at:,}."
-    rows = tuple(
-        (_PARTS.get(part, part), tokens(size), f"{size / used:.0%}") for part, size in measured.parts.items() if size
-    )
-    return Outcome(Report(title="Context", text=text, columns=("Part", "Tokens", "Share"), rows=rows))
+async def context(agent: Agent, arguments: str) -> Outcome:
+    first, *rest = arguments.split() or [""]
+    first = first.lower()
+    if not first:
+        now = measured(agent)
+        more = f"/context {'|'.join(CATEGORIES)} lists the items."
+        return Outcome(overview(agent).report(in_use(now), thresholds(now), more), action="context", data="")
+    if first in CATEGORIES and not rest:
+        return Outcome(category(agent, first).report(_ON_ITEMS), action="context", data=first)
+    if first not in _VERBS or len(rest) != 1:
+        raise JaceError(f"/context takes one of {', '.join(CATEGORIES)}. {_ON_ITEMS}")
+    item = find(agent, rest[0])
+    if first == "show":
+        return Outcome(Report(title=f"Item {item.id}, ~{item.tokens:,} tokens", text=item.text))
+    edit = EDITS[first](agent, item)
+    if first != "unpin":
+        answer = await agent.ask(Confirm(topic="context", title=edit.title, text=edit.cost))
+        if answer.choice != "yes" and not agent.attended:
+            raise JaceError(f"{edit.cost} Nothing was changed: add --yes to {first} it.")
+        if answer.choice != "yes":
+            return said("Nothing was changed.")
+    make(agent, first, item.id)
+    return said(f"Item {item.id} is {_DONE[first]}. {edit.cost}")
 
 
-COMMANDS = (Command("context", "Show what fills the model's window", context),)
+COMMANDS = (
+    Command(
+        "context",
+        "Show what fills the model's window; pin or drop an item",
+        context,
+        "[CATEGORY | show|pin|unpin|drop ID]",
+        aliases=("ctx",),
+        choices=lambda _: (*CATEGORIES, *_VERBS),
+    ),
+)

@@ -1,40 +1,91 @@
 """`/cost`."""
 
 import asyncio
-from collections import Counter, defaultdict
+import math
+from dataclasses import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
-from jace.agent_core.events import Spent
-from jace.agent_core.session.tally import Tally
-from jace.agent_core.text import money, tokens
+from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.events.ledger import added
+from jace.agent_core.ledger.feature import Ledger
+from jace.agent_core.settings.save import save
+from jace.agent_core.text import count
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.reports.cost import HOW_TO_PRICE, VIEWS, chart, figures, page, standing
+from jace.app.reports.page import Page, Row
 
-_COLUMNS = ("Model", "Requests", "Input", "Cached", "Output", "Cost")
-
-
-async def cost(agent: Agent, _: str) -> Outcome:
-    events = agent.stored()
-    ledger = await asyncio.to_thread(lambda: [event for event in events if isinstance(event, Spent)])
-    if not ledger:
-        return said("This session has made no request yet, so it has cost nothing.")
-    total = Tally()
-    by_model: dict[str, Tally] = defaultdict(Tally)
-    for spent in ledger:
-        total.apply(spent)
-        by_model[spent.model].apply(spent)
-    requests = Counter(spent.model for spent in ledger)
-    rows = tuple((model, str(requests[model]), *_figures(tally)) for model, tally in by_model.items())
-    text = f"This session: {money(total.cost)}."
-    if total.unpriced:
-        text += f" No price is known for {', '.join(sorted(total.unpriced))}."
-    return Outcome(Report(title="Cost", text=text, columns=_COLUMNS, rows=rows))
+_PRICES = ("input_price", "output_price", "cached_price", "cache_write_price")
+_RECENT_TURNS = 10
+_BAR = 10
 
 
-def _figures(tally: Tally) -> tuple[str, ...]:
-    usage = tally.usage
-    counts = ("~" * usage.estimated + tokens(number) for number in (usage.input, usage.cached, usage.output))
-    return *counts, money(tally.cost)
+async def cost(agent: Agent, arguments: str) -> Outcome:
+    first, *rest = arguments.lower().split() or [""]
+    if first in ("price", "prices"):
+        return await _set_price(agent, rest)
+    if not first:
+        report = await _overview(agent)
+    else:
+        shown = await _charted_turns(agent) if arguments.lower() == "turns" else await page(agent, arguments)
+        report = shown.report()
+    return Outcome(report, action="cost", data=arguments)
 
 
-COMMANDS = (Command("cost", "Show the session's tokens and cost, by model", cost),)
+async def _overview(agent: Agent) -> Report:
+    ledger = agent.feature(Ledger)
+    whole, turns = added(ledger.by_model().values()), await _charted_turns(agent)
+    sessions, problems = await ledger.project()
+    project = added(bill for bills in sessions.values() for bill in bills.values())
+    sections = {
+        "Session": [Row(("", *figures(whole)))],
+        "Model": (await page(agent, "models")).rows,
+        "Agent": (await page(agent, "agents")).rows,
+        "Turn": turns.rows[-_RECENT_TURNS:],
+        "Project": [Row((count(len(sessions), "session"), *figures(project)))],
+    }
+    columns = ("", "", *turns.columns[1:])
+    rows = [
+        Row(("" if number else title, *row.cells, "")[: len(columns)], note=row.note if title == "Turn" else "")
+        for title, section in sections.items()
+        for number, row in enumerate(section)
+    ]
+    more = f"More: /cost {'|'.join(VIEWS)}, or turn N, model NAME, agent NAME, session ID."
+    return Page("Cost", columns, rows).report(*standing(agent), *(f"Left out: {each}" for each in problems), more)
+
+
+async def _charted_turns(agent: Agent) -> Page:
+    turns, values = await page(agent, "turns"), chart(agent.feature(Ledger).account).values
+    bars = ("█" * math.ceil(value * _BAR / (max(values) or 1)) for value in values)
+    rows = [replace(row, cells=(*row.cells, bar)) for row, bar in zip(turns.rows, bars, strict=True)]
+    return replace(turns, columns=(*turns.columns, ""), rows=rows)
+
+
+async def _set_price(agent: Agent, words: list[str]) -> Outcome:
+    if (endpoint := agent.endpoint) is None:
+        raise NoModel(agent.model_problem)
+    currency = endpoint.price.currency if endpoint.price else "USD"
+    if words and words[-1].isalpha():
+        currency = words.pop().upper()
+    try:
+        amounts = [float(word) for word in words]
+    except ValueError:
+        amounts = []
+    if not 2 <= len(amounts) <= len(_PRICES):
+        raise JaceError(f"Give two to four prices, as in /cost price 2 8 0.5 CNY. {HOW_TO_PRICE}")
+    table = endpoint.name if endpoint.name in agent.config.settings.models else endpoint.model
+    values = {**dict.fromkeys(_PRICES), **dict(zip(_PRICES, amounts, strict=False)), "currency": currency}
+    changes = {("models", table, key): value for key, value in values.items()}
+    agent.configure(await asyncio.to_thread(save, agent.config, changes), endpoint.name)
+    return said(f"The prices of {endpoint.name} are saved in {agent.config.file}. They hold from the next request.")
+
+
+COMMANDS = (
+    Command(
+        "cost",
+        "Show what was spent, and on what",
+        cost,
+        "[VIEW | turn N | price IN OUT]",
+        choices=lambda _: (*VIEWS, "price"),
+    ),
+)

@@ -1,12 +1,11 @@
-"""How full the model's window is, and where compression starts."""
-
-import math
+"""What fills the model's window, and where compression starts."""
 
 from textual.content import Content
 
 from jace.agent_core.events import MAIN, ContextMeasured, Event, SessionStarted
 from jace.agent_core.text import tokens
-from jace.widgets.sidebar.panel import Panel
+from jace.widgets.gauge.bar import bar, legend, swatch
+from jace.widgets.sidebar.panel import Panel, spread
 
 
 def _nearly_full(measured: ContextMeasured) -> bool:
@@ -43,20 +42,16 @@ class ContextPanel(Panel):
         return context_use(self._measured)
 
     def lines(self, width: int) -> list[Content]:
-        measured = self._measured
+        measured, half = self._measured, (width - 2) // 2
+        parts = [_part(name, size, "~", half) for name, size in measured.parts.items()] if measured.used else []
+        pairs = [Content("  ").join(parts[at : at + 2]) for at in range(0, len(parts), 2)]
         if not (window := measured.window):
-            return [Content.styled("The window's size is not known", "$text-muted")]
-        cells = width - len(" 100%")
-        full = min(cells, math.ceil(measured.used * cells / window))
-        bar = "━" * full + "─" * (cells - full)
-        if measured.compact_at:
-            mark = min(cells - 1, measured.compact_at * cells // window)
-            bar = f"{bar[:mark]}┊{bar[mark + 1 :]}"
-        gauge = Content.assemble(
-            (bar[:full], "$warning" if _nearly_full(measured) else "$primary"),
-            (bar[full:], "$border-blurred"),
-            (f"{measured.used / window:5.0%}", "$text-muted"),
-        )
-        largest = sorted(measured.parts.items(), key=lambda part: -part[1])[:2]
-        parts = " · ".join(f"{name} {tokens(size)}" for name, size in largest if size)
-        return [gauge, Content.styled(parts, "$text-muted")] if parts else [gauge]
+            return [*pairs, Content.styled("The window's size is not known", "$text-muted")]
+        share = Content.styled(f"{measured.used / window:5.0%}", "$text-muted")
+        free = _part("free", max(0, window - measured.used), "~" * measured.estimated, half)
+        return [bar(measured, width - share.cell_length) + share, *pairs, free, legend(measured, 2)]
+
+
+def _part(name: str, size: int, about: str, width: int) -> Content:
+    label = Content.assemble(swatch(name), (f" {name}", "$text-muted"))
+    return spread(label, Content(about * bool(size) + tokens(size)), width)

@@ -1,0 +1,54 @@
+"""The sum of some requests. Amounts in different currencies are kept apart."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from jace.agent_core.data import Data
+from jace.agent_core.events import Event, SessionStarted, Spent
+from jace.agent_core.events.sessions import SessionForked
+from jace.agent_core.messages import Usage
+from jace.agent_core.text import money
+
+
+class Bill(Data, frozen=True, kw_only=True):
+    requests: int = 0
+    usage: Usage = msgspec.field(default_factory=Usage)
+    cost: dict[str, float] = msgspec.field(default_factory=dict)
+    unpriced: int = 0
+    """How many of the requests had no price."""
+
+    @classmethod
+    def of(cls, spent: Spent) -> "Bill":
+        return cls(requests=1, usage=spent.usage, cost=spent.cost or {}, unpriced=int(spent.cost is None))
+
+    def __add__(self, other: "Bill") -> "Bill":
+        currencies = self.cost | other.cost
+        return Bill(
+            requests=self.requests + other.requests,
+            usage=self.usage + other.usage,
+            cost={name: round(self.cost.get(name, 0) + other.cost.get(name, 0), 10) for name in currencies},
+            unpriced=self.unpriced + other.unpriced,
+        )
+
+    def plus(self, event: Event) -> "Bill":
+        """A session's bill after one more of its events. The same object where the event changes nothing."""
+        if isinstance(event, Spent):
+            return self + Bill.of(event)
+        return Bill() if isinstance(event, SessionStarted | SessionForked) else self
+
+    @property
+    def amount(self) -> str:
+        """`$0.21`, `unknown`, or `$0.21 + unknown`."""
+        if not self.unpriced:
+            return money(self.cost)
+        return f"{money(self.cost)} + unknown" if self.cost else "unknown"
+
+    @property
+    def total(self) -> str:
+        """The amount, or nothing where no price is known."""
+        return self.amount if self.cost else ""
+
+
+def added(bills: Iterable[Bill]) -> Bill:
+    return sum(bills, Bill())

@@ -1,0 +1,132 @@
+"""One session's requests, folded from its events, each with the reason why it missed the cache."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from jace.agent_core import events as ev
+from jace.agent_core.events.context import Compacted, ForkStarted, Masked
+from jace.agent_core.events.ledger import Bill
+from jace.agent_core.events.sessions import SessionForked
+from jace.agent_core.text import one_line
+
+K = TypeVar("K")
+
+_MASKED = {"micro": "Old results were masked", "clipped": "Messages were cut short", "dropped": "You dropped an item"}
+_CACHE_SECONDS = 300
+"""The shortest time for which providers keep a prefix."""
+_CACHE_BLOCK = 1024
+"""Providers cache in blocks of up to this many tokens, so a smaller shortfall is no miss of theirs."""
+
+
+@dataclass(frozen=True)
+class Miss:
+    cause: str
+    by_jace: bool
+    tokens: int
+    """At most this many were paid in full that an unbroken cache would have held."""
+
+
+@dataclass
+class Line:
+    """One billed request."""
+
+    spent: ev.Spent
+    miss: Miss | None
+    failed: bool = False
+    """It broke off and was sent again."""
+
+    @property
+    def model(self) -> str:
+        return f"{self.spent.platform}/{self.spent.model}"
+
+    @property
+    def agent(self) -> str:
+        """Forks count together, by what they were for."""
+        return f"{self.spent.purpose} forks" if self.spent.agent_id.startswith("fork-") else self.spent.agent_id
+
+
+@dataclass(frozen=True)
+class _Prefix:
+    """An agent's last request, and what has happened to its conversation since."""
+
+    last: Line
+    changes: tuple[str, ...] = ()
+
+
+class Account:
+    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
+        self.lines: list[Line] = []
+        self.prompts: dict[int, str] = {}
+        """By turn, how its first message begins."""
+        self.rewound: set[int] = set()
+        """Turns that were taken back. They were paid for all the same."""
+        self._prefixes: dict[str, _Prefix] = {}
+        self._caching: set[str] = set()
+        self._unanswered: dict[str, Line] = {}
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.Spent():
+                self._add(event)
+            case ev.Retrying() if line := self._unanswered.pop(event.agent_id, None):
+                line.failed = True
+            case ev.AssistantMessage():
+                self._unanswered.pop(event.agent_id, None)
+            case ev.UserMessage(agent_id=ev.MAIN):
+                self.prompts.setdefault(event.turn, one_line(event.text, 80))
+            case ForkStarted() if event.agent_id in self._prefixes:
+                self._prefixes[event.id] = self._prefixes[event.agent_id]
+            case Compacted():
+                dropped = event.level == "reactive"
+                self._change(event, "Old exchanges were dropped" if dropped else "The conversation was compressed")
+            case Masked():
+                self._change(event, _MASKED[event.cause])
+            case ev.Cleared():
+                self._change(event, "The conversation was cleared")
+            case ev.Rewound():
+                self.rewound.update(range(event.to_turn, event.turn + 1))
+                self._change(event, "The conversation was rewound")
+            case SessionForked():
+                self.lines.clear()
+
+    def _change(self, event: ev.Event, cause: str) -> None:
+        if (prefix := self._prefixes.get(event.agent_id)) and cause not in prefix.changes:
+            self._prefixes[event.agent_id] = _Prefix(prefix.last, (*prefix.changes, cause))
+
+    def _add(self, spent: ev.Spent) -> None:
+        line = Line(spent, None)
+        if spent.usage.cached or spent.usage.cache_write:
+            self._caching.add(line.model)
+        if prefix := self._prefixes.get(spent.agent_id):
+            line.miss = self._miss(line, prefix)
+        self.lines.append(line)
+        self._prefixes[spent.agent_id] = _Prefix(line)
+        self._unanswered[spent.agent_id] = line
+
+    def _miss(self, line: Line, prefix: _Prefix) -> Miss | None:
+        spent, last = line.spent, prefix.last.spent
+        shared = min(spent.usage.input, last.usage.input)
+        lost = shared - spent.usage.cached
+        if lost <= shared // 10:
+            return None
+        if line.model != prefix.last.model:
+            return Miss(f"The model changed to {line.model}", by_jace=True, tokens=lost)
+        if prefix.changes:
+            return Miss("; ".join(prefix.changes), by_jace=True, tokens=lost)
+        if lost < _CACHE_BLOCK:
+            return None
+        if spent.usage.estimated or line.model not in self._caching:
+            return Miss("The provider reported no cache", by_jace=False, tokens=lost)
+        idle = spent.time - last.time > _CACHE_SECONDS
+        return Miss("The cache expired in a pause" if idle else "The provider lost it", by_jace=False, tokens=lost)
+
+
+def bills_by(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, Bill]:
+    """In the order of each key's first request."""
+    bills: dict[K, Bill] = {}
+    for line in lines:
+        bills[key(line)] = bills.get(key(line), Bill()).plus(line.spent)
+    return bills

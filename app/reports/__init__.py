@@ -1,0 +1,1 @@
+"""What `/context` and `/cost` show, as pages that any front end can print or browse."""

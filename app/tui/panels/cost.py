@@ -1,0 +1,80 @@
+"""The ledger in full: a chart of the turns, and views that open down to single requests."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup
+from textual.content import Content
+from textual.widgets import Static
+
+from jace.agent_core.events import Spent
+from jace.agent_core.events.ledger import added
+from jace.agent_core.ledger.feature import Ledger
+from jace.app.commands.command import Outcome
+from jace.app.reports.cost import VIEWS, chart, in_words, page, standing
+from jace.app.reports.page import Page, Row
+from jace.app.tui.app import JaceApp
+from jace.app.tui.browser import Browser
+from jace.widgets.cost.chart import TurnChart
+from jace.widgets.key_button import KeyButton
+
+
+class CostBrowser(Browser):
+    DEFAULT_CSS = """
+    CostBrowser .views { margin: 1 0; }
+    CostBrowser .views KeyButton { margin-right: 0; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(str(index + 1), f"view({index})") for index in range(len(VIEWS))),
+        Binding("right,tab", "next_view(1)"),
+        Binding("left,shift+tab", "next_view(-1)"),
+    ]
+    FOLLOWS = (Spent,)
+
+    def __init__(self, session: JaceApp, start: str) -> None:
+        self._total, self._chart = Static(), TurnChart()
+        self._tabs = [KeyButton(str(number), view.capitalize()) for number, view in enumerate(VIEWS, 1)]
+        word, _, name = start.partition(" ")
+        view = next((view for view in VIEWS if view.startswith(word.lower())), "project")
+        trail = [view, start] if name else [view]
+        super().__init__(session, trail, self._total, HorizontalGroup(*self._tabs, classes="views"), self._chart)
+
+    async def load(self, arguments: str) -> Page:
+        ledger, shown = self.agent.feature(Ledger), await page(self.agent, arguments)
+        whole, turns = added(ledger.by_model().values()), chart(ledger.account)
+        self._total.update(
+            Content.assemble((f"Session {whole.amount}", "bold"), (f"  {in_words(whole)}", "$text-muted"))
+        )
+        self._chart.show(turns.values, turns.missed, turns.caption)
+        self._chart.display = arguments == "turns" and bool(turns.values)
+        return replace(shown, text=shown.text or "\n".join(standing(self.agent)))
+
+    def sign(self, row: Row) -> Content:
+        if "Cache miss" in row.note:
+            return (
+                Content.styled("○", "$text-muted") if "by the provider" in row.note else Content.styled("!", "$warning")
+            )
+        return Content("↻" if "sent again" in row.note else " ")
+
+    async def describe(self) -> None:
+        self._chart.point_at(self.table.cursor)
+        for view, tab in zip(VIEWS, self._tabs, strict=True):
+            tab.set_class(view == self.trail[0], "-main")
+            tab.set_label(view.capitalize())
+        await super().describe()
+
+    def on_turn_chart_picked(self, message: TurnChart.Picked) -> None:
+        if message.index == self.table.cursor:
+            self.table.action_open()
+        self.table.move_to(message.index)
+
+    async def action_view(self, index: int) -> None:
+        await self.turn_to([VIEWS[index]])
+
+    async def action_next_view(self, step: int) -> None:
+        await self.action_view((VIEWS.index(self.trail[0]) + step) % len(VIEWS))
+
+
+async def show(app: JaceApp, outcome: Outcome) -> None:
+    await app.push_screen_wait(CostBrowser(app, outcome.data or ""))

@@ -1,0 +1,1 @@
+"""What the turns have cost."""

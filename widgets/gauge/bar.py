@@ -1,0 +1,54 @@
+"""The window as one bar. Each category has a texture of its own and each threshold a sign, so none needs colour."""
+
+from textual.content import Content
+
+from jace.agent_core.events import ContextMeasured
+from jace.agent_core.text import tokens
+
+_FILLS = {
+    "system": ("▓", "$text-muted"),
+    "injected": ("▀", "$text-muted"),
+    "tools": ("░", "$text-muted"),
+    "user": ("▄", "$success"),
+    "assistant": ("▒", "$primary"),
+    "results": ("█", "$primary"),
+    "free": ("·", "$text-muted"),
+}
+
+
+def swatch(category: str) -> Content:
+    return Content.styled(*_FILLS.get(category, (" ", "")))
+
+
+def marks(measured: ContextMeasured) -> list[tuple[Content, str, int]]:
+    """The sign, name and place of each threshold."""
+    signs = (
+        ("┆", "$text-muted", "warn", measured.warn_at),
+        ("┃", "$warning", "compress", measured.compact_at),
+        ("×", "$error", "stop", measured.stop_at),
+    )
+    return [(Content.styled(sign, colour), name, at) for sign, colour, name, at in signs if at]
+
+
+def legend(measured: ContextMeasured, most: int | None = None) -> Content:
+    named = (Content.assemble(sign, (f" {name} {tokens(at)}", "$text-muted")) for sign, name, at in marks(measured))
+    return Content("  ").join(list(named)[:most])
+
+
+def bar(measured: ContextMeasured, width: int) -> Content:
+    """Where the window is unknown, what is in use fills it."""
+    whole = max(measured.window or 0, measured.used, 1)
+    cells: list[Content] = []
+    filled = 0
+    for name, size in (measured.parts or {"results": measured.used}).items():
+        filled += size
+        cells += [swatch(name)] * (round(filled * width / whole) - len(cells))
+    if measured.used and not cells:
+        cells.append(swatch(max(measured.parts, key=measured.parts.__getitem__, default="results")))
+    cells += [swatch("free")] * (width - len(cells))
+    # From the right, so that marks which share a cell stand side by side.
+    place = width
+    for sign, _, at in reversed(marks(measured)):
+        if (place := min(place - 1, at * width // whole)) >= 0:
+            cells[place] = sign
+    return Content("").join(cells)
