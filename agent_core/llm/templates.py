@@ -11,7 +11,7 @@ def alternating(messages: Iterable[Json]) -> list[Json]:
     shaped: list[Json] = []
     for message in messages:
         role, last = message["role"], shaped[-1]["role"] if shaped else "system"
-        if role == last != "tool":
+        if role == last and role in ("user", "assistant"):
             shaped[-1] = {**message, "content": _joined(shaped[-1].get("content"), message.get("content"))}
             continue
         if (last, role) in (("tool", "user"), ("system", "assistant")):

@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support import responses_api
 from support.model_replies import Fail, Raw, Say, call, chunk, tokens_in
 from support.strict_provider import faults
 
@@ -31,6 +32,10 @@ class ModelServer:
         """When set, a request of more tokens (bytes / 4) gets an overflow error."""
         self.pages = {"/v1/models": {"object": "list", "data": [{"id": "scripted", "object": "model"}]}}
         """What GET answers, by path: JSON or a `Fail`."""
+        self.fetched = []
+        """The paths of the GET requests."""
+        self.speaks_responses = False
+        """Serve `/v1/responses` too."""
         self.connections = []
         self.hung_up = threading.Event()
         """Set when a client leaves in the middle of a reply."""
@@ -92,7 +97,7 @@ class ModelServer:
         return body, Say(step) if isinstance(step, str) else step
 
     def _refusal(self, body):
-        reasons = list(faults(body))
+        reasons = list(responses_api.faults(body) if "input" in body else faults(body))
         past = [message for message in body.get("messages", ()) if message.get("role") == "assistant"]
         if self.needs_reasoning and any("reasoning_content" not in message for message in past):
             reasons.append(PASS_BACK)
@@ -127,6 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
         return {name.lower(): value for name, value in self.headers.items()}
 
     def do_GET(self):
+        self.model.fetched.append(self.path)
         page = self.model.check_key(self._headers()) or self.model.pages.get(self.path, Fail(404, "Not found"))
         self._send(page if isinstance(page, Fail) else Fail(200, page))
 
@@ -135,11 +141,14 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(length)
         if len(raw) < length:
             raise ConnectionResetError
-        if not self.path.partition("?")[0].endswith("/v1/chat/completions"):
+        responses = self.model.speaks_responses and self.path == "/v1/responses"
+        if not (responses or self.path.partition("?")[0].endswith("/v1/chat/completions")):
             self._send(Fail(404, "Not found"))
             return
         body, step = self.model.answer(raw, self._headers())
-        if isinstance(step, Say) and body.get("stream"):
+        if isinstance(step, Say) and responses:
+            step = responses_api.answer(step, body, raw)
+        elif isinstance(step, Say) and body.get("stream"):
             step = step.streamed(raw)
         elif isinstance(step, Say):
             if step.hold:
