@@ -47,6 +47,8 @@ class Watch:
     started: float = 0.0
     background: bool = False
     crashed: bool = False
+    crowded: bool = False
+    """Another session has changed files in the project since it started."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ def reach(text: str, root: Path) -> Reach:
         targets = [word for word in targets if not word.text.startswith("/dev/")]
         if command.program in _WRITERS or (command.program == "sed" and _edits_in_place(command)):
             targets += _operands(command)
-            plain &= not (command.piped and command.program != "tee")
+            # A pipe may bring more names, and a new link changes what later names mean.
+            plain &= command.program == "tee" or not (command.piped or command.program == "ln")
         elif not (command.transparent or command.program in _SILENT or only_reads(command)):
             plain = False
             mentioned += [path for word in command.operands for path in _places(word, command) if os.path.isfile(path)]
@@ -135,6 +138,8 @@ def blame(path: str, now: Entry | None, watches: Sequence[Watch], clock: float, 
     elif watch.crashed:
         in_time = now.touched / 1e9 <= watch.started + sure_seconds if now else bool(naming)
         doubt = "" if in_time else f"Jace was killed during {title}"
+    elif not naming and watch.crowded:
+        doubt = f"{title} ran while another session was at work here"
     elif not naming and clock - watch.started > sure_seconds:
         doubt = f"{title} ran for {duration(clock - watch.started)}, and you may have saved it meanwhile"
     else:

@@ -40,7 +40,13 @@ class Camera:
     def scanner(self) -> Scanner:
         config = self.config
         own = [config.home, *map(config.folder, type(config.settings.folders).model_fields)]
-        return Scanner(config.root, config.settings.snapshots.exclude, [folder.resolve() for folder in own])
+        return Scanner(self._store.root, config.settings.snapshots.exclude, [folder.resolve() for folder in own])
+
+    @property
+    def trouble(self) -> str:
+        if self.fallback:
+            return f"only edited files are saved, because {self.fallback}"
+        return self.failure and f"a snapshot failed: {self.failure}"
 
     def whole(self, turn: str, message: str, stop: Event | None = None) -> Listing:
         """Where there is no snapshot, the project itself is a skipped folder, so nothing in it counts as changed."""
@@ -52,16 +58,17 @@ class Camera:
             if not (stop and stop.is_set()):
                 self.fallback = str(reason)
                 text = (
-                    f"This folder gets no snapshots, because {reason}. Jace saves only the files that it edits, "
+                    f"There are no snapshots, because {reason}. Jace saves only the files that it edits, "
                     "or that a command names, so other changes by commands cannot be undone."
                 )
                 self._tell(Notice(level="warning", text=text))
         except (JaceError, OSError) as error:
             if not self.failure:
                 text = f"A snapshot failed, so changes by commands may not be undoable. {error}"
+                text += "\nIf the store is damaged, /snapshot clean starts it afresh."
                 self._tell(Notice(level="error", text=text))
             self.failure = str(error)
-        return {"": Entry(stat.S_IFDIR, skipped=self.fallback or "a snapshot failed")}
+        return {"": Entry(stat.S_IFDIR, skipped=self.trouble)}
 
     def only(self, turn: str, paths: Iterable[str], file_bytes: int) -> Listing:
         """These paths, ignored or not, and what is in those that are small folders."""
@@ -74,7 +81,7 @@ class Camera:
         for path, entry in listing.items():
             if not (entry.skipped or entry.is_folder):
                 try:
-                    data = content_of(self.config.root / path, entry.mode)
+                    data = content_of(self._store.root / path, entry.mode)
                     listing[path] = entry._replace(blob=self._store.keep(turn, data))
                 except (JaceError, OSError) as error:
                     listing[path] = entry._replace(skipped=f"saving it failed ({error})")
@@ -84,7 +91,7 @@ class Camera:
         """One path, with nothing saved."""
         in_history = not HISTORY.isdisjoint(path.lower().split("/"))
         try:
-            return entry_of(os.lstat(self.config.root / path), file_bytes, REPOSITORY if in_history else "")
+            return entry_of(os.lstat(self._store.root / path), file_bytes, REPOSITORY if in_history else "")
         except (OSError, ValueError):
             return None
 
@@ -98,14 +105,14 @@ class Camera:
         return {path: folder._replace(skipped="it holds too much to save")}
 
     def _snapshot(self, turn: str, message: str, stop: Event | None) -> Listing:
-        root, settings = self.config.root, self.config.settings.snapshots
+        root, settings = self._store.root, self.config.settings.snapshots
         if self.config.origin.user_home.resolve().is_relative_to(root):
-            raise TooLarge("it is or holds your home folder")
+            raise TooLarge("the folder is or holds your home folder")
         began = time.time_ns()
         budget = Budget(settings.max_files, settings.max_file_bytes, settings.max_seconds, time.monotonic(), stop)
         listing = self.scanner.scan(budget)
         if _size(listing) > settings.max_bytes:
-            raise TooLarge("its files take more than snapshots.max_bytes")
+            raise TooLarge("the files take more than snapshots.max_bytes")
         self._store.snapshot(turn, message, listing, began, budget)
         return listing
 

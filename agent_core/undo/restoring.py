@@ -55,6 +55,8 @@ def _put_all(contents: Contents, wanted: dict[str, Version | None]) -> None:
 
 
 def _put(path: Path, now: Version | None, then: Version, contents: Contents) -> None:
+    if Path(os.path.realpath(path.parent)) != path.parent:
+        raise JaceError(f"{path.parent} has become a link")
     path.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISDIR(then.mode):
         path.mkdir(exist_ok=True)

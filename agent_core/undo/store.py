@@ -69,6 +69,14 @@ class Store:
                 found[folder] = folder.stat().st_mtime_ns
         return sorted(found, key=found.__getitem__)
 
+    def used_since(self, moment: float, own: str) -> bool:
+        """Whether something was saved since then for a session other than this one."""
+        for folder in reversed(self.turns()):
+            with contextlib.suppress(FileNotFoundError):
+                if not folder.name.startswith(f"{own}-"):
+                    return folder.stat().st_mtime >= moment
+        return False
+
     def keep(self, turn: str, data: bytes) -> str:
         """Save one version of a file, with no need of git. Returns its id."""
         path = self._turn_folder(turn) / blob_id(data)

@@ -18,6 +18,7 @@ from jace.agent_core.undo.pruning import prune
 from jace.agent_core.undo.store import LATEST, Store, listing_from, store_folder
 from jace.agent_core.undo.tree import EXCLUDED, OUTSIDE, Listing, differences, parents, within
 
+_STATE = "state"
 _MOST_COUNTED = 500
 _MOST_NAMED = 100
 
@@ -31,7 +32,7 @@ class Tracker:
     def __init__(self, config: Config, session: str, emit: Callable[[Event], object], closing: Flag) -> None:
         """`closing` is set when no call will run any more, so that none waits for its snapshot."""
         self._closing = closing
-        self.store = Store(store_folder(config), config.root)
+        self.store = Store(store_folder(config), config.root.resolve())
         self.camera = Camera(config, self.store, emit)
         self.turn = 0
         self._session = session
@@ -45,6 +46,11 @@ class Tracker:
     def shelf(self) -> str:
         """The name under which the store keeps what is saved now."""
         return f"{self._session}-{self.turn}"
+
+    def trouble(self) -> str:
+        """Why the project has no snapshots, as this session or else the last one found. Empty if all is well."""
+        stored = self.store.read_note(_STATE).get("trouble", "")
+        return self.camera.trouble if self._known or self.camera.trouble else str(stored)
 
     def warm(self) -> None:
         self.camera.whole(LATEST, "The project", self._closing)
@@ -94,6 +100,7 @@ class Tracker:
             self._look(f"After turn {self.turn}")
             self._write_journal()
             try:
+                self.store.write_note(_STATE, {"trouble": self.camera.trouble})
                 self.store.share()
                 prune(self.store, self.camera.config.settings.snapshots)
             except (JaceError, OSError) as error:
@@ -168,6 +175,8 @@ class Tracker:
         old, new = self._known, self.camera.whole(self.shelf, one_line(message), stop)
         self._known = new
         if commands:
+            for watch in commands:
+                watch.crowded = self.store.used_since(watch.started, self._session)
             new |= self._lacking(new, commands)
             looked_at = self._edited.union(*([*watch.paths, *watch.unsaved] for watch in commands))
             being_edited = {path for watch in self._watches.values() if watch.edit for path in watch.paths}

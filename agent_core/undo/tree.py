@@ -63,7 +63,7 @@ class Budget:
 
     def check(self, listed: int = 0) -> None:
         if listed > self.files:
-            raise TooLarge(f"it has over {self.files:,} files (snapshots.max_files)")
+            raise TooLarge(f"the folder has over {self.files:,} files (snapshots.max_files)")
         if time.monotonic() - self.started > self.seconds or (self.stop and self.stop.is_set()):
             raise TooLarge(f"a snapshot takes over {self.seconds:g} s (snapshots.max_seconds)")
 

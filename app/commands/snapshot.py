@@ -25,15 +25,9 @@ async def _status(agent: Agent) -> Outcome:
     from jace.agent_core.undo.pruning import bytes_in
 
     feature, settings = agent.feature(Undo), agent.config.settings.snapshots
-    store, camera = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.camera))
-    store.check()
+    store, trouble = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.trouble()))
     here, everywhere = await asyncio.to_thread(lambda: (bytes_in(store.folder), bytes_in(store.folder.parent)))
-    if not settings.enabled:
-        state = "off (snapshots.enabled)"
-    elif camera.fallback:
-        state = f"only edited files are saved, because {camera.fallback}"
-    else:
-        state = f"the last snapshot failed: {camera.failure}" if camera.failure else "on"
+    state = (trouble or "on") if settings.enabled else "off (snapshots.enabled)"
     rows = [
         ("State", state),
         ("Kept", f"{count(len(store.turns()), 'turn')}, of {settings.max_count:,} at most"),

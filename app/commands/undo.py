@@ -47,7 +47,8 @@ async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], opti
     selection = select(await feature.settled(agent.context()))
     reverted = await feature.revert(agent.context(), selection, **options)
     way_back = "/undo" if selection.cause == "redo" else "/redo"
-    return said(reverted.text + f"\n{way_back} takes this back." * reverted.changed)
+    advice = f"\n{way_back} takes this back." if reverted.changed else "\nRun it again to go further." * reverted.done
+    return said(reverted.text + advice)
 
 
 def _only_flags(name: str, text: str) -> Options:

@@ -163,3 +163,15 @@ async def test_two_sessions_in_one_project_each_undo_their_own(start, server, pr
     await says(second, "/undo")
     assert (project / "a").read_text() == TEN and not (project / "b").exists()
     assert [event.cause for event in first.stored() if isinstance(event, FilesChanged)] == ["call", "undo"]
+
+
+async def test_another_sessions_edit_during_a_quick_command_is_kept(start, server, project, pause):
+    first, second = await start(), await start()
+    (project / "wait.sh").write_text(pause.command)
+    running = asyncio.create_task(turn(first, server, shell("sh wait.sh; touch own")))
+    await pause.reached()
+    await run_as(second, "main", write("theirs", "theirs"))
+    await pause.release()
+    await running
+    await says(first, "/undo")
+    assert set(on_disk(project)) == {"wait.sh", "theirs"}

@@ -117,6 +117,8 @@ async def test_without_snapshots_edited_files_are_still_saved(server, project, h
         await turn(agent, server, write("new", "new"), shell("rm b"))
         assert cap in notices(agent) and notices(agent).count("saves only the files that it edits") == 1
         await says(agent, "/undo")
+    async with Agent(agent.config) as later:
+        assert "only edited files are saved" in await says(later, "/snapshot status")
     assert (root / "b").read_text() == "old" * 1000 and not (root / "new").exists()
 
 
@@ -171,3 +173,15 @@ async def test_a_newer_store_is_refused_and_left_untouched(agent, server):
     await turn(agent, server, write("a", "a"))
     assert "Upgrade Jace" in notices(agent) and "Upgrade Jace" in await says(agent, "/snapshot clean", failed=True)
     assert on_disk(folder) == before
+
+
+async def test_what_a_killed_snapshot_left_behind_blocks_nothing_and_is_removed(agent, server, project):
+    await turn(agent, server, write("a", "a"))
+    await says(agent, "/snapshot")
+    side = store_folder(agent.config) / "side.git"
+    leftovers = [side / "objects/pack/tmp_pack_1", side / f"refs/heads/{agent.session_id}-2.lock"]
+    for leftover in leftovers:
+        leftover.touch()
+    await turn(agent, server, shell("find . -name a -delete"))
+    await says(agent, "/undo")
+    assert (project / "a").exists() and not any(leftover.exists() for leftover in leftovers)

@@ -205,3 +205,19 @@ async def test_a_file_saved_while_the_preview_is_open_stops_the_undo(start, serv
     agent.answer(asked.id, Answer(choice="yes"))
     assert "b changed after the preview" in await undoing
     assert [(project / name).read_text() for name in "ab"] == ["a", "mine"]
+
+
+async def test_a_restore_that_fails_midway_is_rolled_back(start, server, project, tmp_path):
+    agent = await start({"permissions.mode": "auto"}, answers="ask")
+    (project / "z").mkdir()
+    (project / "z/last").write_text("old")
+    await turn(agent, server, write("a", "a"), shell("rm z/last"))
+    with agent.events() as events:
+        undoing = asyncio.create_task(says(agent, "/undo", failed=True))
+        asked = await anext(event async for event in events if isinstance(event, QuestionAsked))
+    (project / "z").rename(tmp_path / "outside")
+    (project / "z").symlink_to(tmp_path / "outside")
+    before = on_disk(project)
+    agent.answer(asked.id, Answer(choice="yes"))
+    assert "nothing was changed" in await undoing
+    assert on_disk(project) == before and on_disk(tmp_path / "outside") == {}
