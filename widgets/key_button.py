@@ -20,7 +20,9 @@ class KeyButton(Static):
         self.set_label(label)
 
     def set_label(self, label: str) -> None:
-        self.update(Content.assemble((self.key, "bold" if self.has_class("-main") else "bold $primary"), " ", label))
+        key = self.key, "bold" if self.has_class("-main") else "bold $primary"
+        # Spaces, because padding is not drawn in reverse.
+        self.update(Content.assemble(" ", key, f" {label} "))
 
     def on_click(self) -> None:
         self.post_message(self.Pressed(self.key))

@@ -169,7 +169,7 @@ class JaceApp(SturdyApp):
         self.action_command(message.line)
 
     def on_composer_sent(self) -> None:
-        self.transcript.scroll_end(animate=False)
+        self.transcript.action_scroll_end()
 
     def on_composer_needs_model(self) -> None:
         self.action_panel("setup")

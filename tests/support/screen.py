@@ -6,6 +6,7 @@ import time
 
 from rich.cells import cell_len
 from textual import events
+from textual._context import visible_screen_stack
 from textual.keys import _character_to_key
 
 from jace.app.tui.app import JaceApp
@@ -24,6 +25,7 @@ class User:
         # Between frames the layout may still hold a widget that has been removed, and that one cannot be drawn.
         if not all(widget.is_attached for widget in screen._compositor.visible_widgets):
             screen._refresh_layout()
+        visible_screen_stack.set(self.app._background_screens)
         return "\n".join(strip.text.rstrip() for strip in screen._compositor.render_strips())
 
     def type(self, text):

@@ -49,9 +49,8 @@ class ApprovalModal(QuestionModal):
 
     def compose(self) -> ComposeResult:
         approval = self._approval
-        facts = [Content.styled(*_RISKS[approval.risk]), *map(Content, (approval.display.note, approval.reason))]
-        line = Content(" · ").join(fact for fact in facts if fact)
-        yield Static(Content(revealed(line.plain), line.spans[:1]), classes="facts")
+        facts = "".join(f" · {revealed(fact)}" for fact in (approval.display.note, approval.reason) if fact)
+        yield Static(Content.assemble(_RISKS[approval.risk], facts), classes="facts")
         yield Details(*self._details())
         with VerticalGroup(id="choosing"):
             if approval.rules:

@@ -12,10 +12,6 @@ from support.screen import QUICK, using
 WIDE = (140, 30)
 
 
-def spent(model, cost):
-    return Spent(model=model, platform="p", usage=Usage(input=1000, cached=900, output=50), cost=cost)
-
-
 async def test_the_welcome_gives_way_to_the_conversation_and_is_not_shown_on_resume(server, make_agent):
     server.script("Hello there")
     agent = await make_agent(QUICK)
@@ -23,7 +19,7 @@ async def test_the_welcome_gives_way_to_the_conversation_and_is_not_shown_on_res
         await user.sees("Jace 0.", "scripted", f"0 servers · {len(list(agent.tools))} tools · 0 skills", "shift+tab")
         await user.submit("hi")
         await user.sees("Hello there")
-        assert "0 servers" not in user.text
+        await user.sees_no("0 servers")
     await agent.close()
     async with using(await make_agent(QUICK, resume="latest")) as user:
         await user.sees("Hello there")
@@ -35,17 +31,17 @@ async def test_a_panel_shows_once_it_has_data_and_opens_its_details_by_click_or_
     async with using(agent, WIDE) as user:
         await user.sees("Context")
         assert "Cost" not in user.text and "Changes" not in user.text
-        agent.emit(spent("priced", {"CNY": 0.21}))
+        agent.emit(Spent(model="m", platform="p", usage=Usage(input=1000, cached=900), cost={"CNY": 0.21}))
         await user.sees("Cost  ¥0.21", "cache 90%")
-        agent.emit(spent("[/x]other", None))
         agent.emit(ContextMeasured(used=180_000, window=200_000, estimated=False, warn_at=150_000))
         path = "很长的文件夹/" * 9 + "[b]cart.py"
         agent.emit(FilesChanged(files=(FileChange(path=path, added=4, removed=1, after=Version(mode=0o100644)),)))
-        await user.sees("Cost  ≥¥0.21", "180K/200K!", "90%", "Changes  1 file +4 −1", "[b]cart.py")
-        await user.click("Cost  ")
-        await user.sees("No price is known for [/x]other")
-        user.press("f2")
-        await user.sees("The context is empty")
+        await user.sees("180K/200K!", "90%", "Changes  1 file +4 −1", "[b]cart.py")
+        for opening in (lambda: user.click("Cost  "), lambda: user.pilot.press("f3")):
+            await opening()
+            await user.sees("Cost by turn")
+            user.press("escape")
+            await user.sees_no("Cost by turn")
 
 
 async def test_the_sidebar_folds_away_when_narrow_and_can_still_be_called_up(make_agent, make_config):
@@ -96,23 +92,13 @@ async def test_shift_tab_cycles_the_permission_modes(make_agent):
 async def test_the_palette_runs_commands_and_actions_and_keeps_the_draft(make_agent):
     async with using(await make_agent(QUICK)) as user:
         user.type("my draft")
-        for words, result in (("cost", "made no request"), ("next permission", " edits ─")):
+        for words, result in (("cancel", "Nothing is running"), ("next permission", " edits ─")):
             user.press("ctrl+p")
             await user.sees("Commands and actions")
             user.type(words + "\r")
             await user.sees(result)
             await user.sees_no("Commands and actions")
         assert user.app.prompt.text == "my draft"
-
-
-async def test_context_and_cost_account_for_a_turn(server, make_agent):
-    server.script("Hello there")
-    agent = await make_agent()
-    await agent.send("hi")
-    context, cost = [(await run_command(agent, line)).report for line in ("/context", "/cost")]
-    assert {"System prompt", "Tools", "Your messages", "Replies"} <= {row[0] for row in context.rows}
-    assert "of 200,000" in context.text
-    assert [(row[0], row[1], row[-1]) for row in cost.rows] == [("scripted", "1", "unknown")]
 
 
 async def test_no_timer_runs_once_a_turn_is_over(server, make_agent):
@@ -131,3 +117,12 @@ async def test_no_timer_runs_once_a_turn_is_over(server, make_agent):
         assert ticking()
         release.set()
         await user.until(lambda: not ticking())
+
+
+async def test_every_screen_opens_in_a_tiny_terminal(make_agent):
+    async with using(await make_agent(QUICK), (20, 5)) as user:
+        for line in ("/keys", "/theme", "/model setup"):
+            await user.submit(line)
+            await user.until(lambda: len(user.app.screen_stack) == 2 and user.app.focused and user.text)
+            user.press("escape")
+            await user.until(lambda: len(user.app.screen_stack) == 1)

@@ -206,7 +206,7 @@ async def test_an_enter_meant_for_the_palette_does_not_approve(server, make_agen
         user.press("ctrl+p")
         await user.sees("Commands and actions")
         user.app.questions._answer_delay = 600
-        user.type("cost\r")
+        user.type("hitl\r")
         await user.sees_no("Commands and actions")
         user.press("enter")
         user.type("y")

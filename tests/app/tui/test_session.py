@@ -65,8 +65,7 @@ async def test_page_keys_scroll_the_transcript_and_typing_survives_a_click(serve
     async with using(await make_agent(QUICK)) as user:
         await user.submit("go")
         await user.sees("Paragraph 39.")
-        user.press("pageup")
-        await user.until(lambda: "Paragraph 39." not in user.text)
+        await user.presses_until("pageup", "Paragraph 0.")
         await user.pilot.click(offset=(5, 5))
         user.type("still here")
         await user.until(lambda: user.app.prompt.text == "still here")
