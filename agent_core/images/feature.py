@@ -1,7 +1,6 @@
 """Gives the model the images that a message names or that `read_file` opens."""
 
 import asyncio
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,13 +34,12 @@ class _Doubt:
 
 class Images(Feature):
     def __init__(self) -> None:
-        self._doubts: dict[str, list[_Doubt]] = defaultdict(list)
+        self._doubts: list[_Doubt] = []
         self._of_turn: list[Image] = []
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TurnStarted) and event.agent_id == MAIN:
-            self._of_turn = []
-            self._doubts.clear()
+            self._of_turn, self._doubts = [], []
         elif isinstance(event, UserMessage) and event.agent_id == MAIN:
             self._of_turn += event.images
 
@@ -56,7 +54,7 @@ class Images(Feature):
 
     async def before_request(self, run: Run) -> None:
         """Not earlier, since only now is it known which model answers, and a notice shows below the message."""
-        doubts, endpoint = self._doubts.pop(run.context.agent_id, []), run.spec.model.endpoint
+        doubts, self._doubts, endpoint = self._doubts, [], run.spec.model.endpoint
         blind = f"{endpoint.name} cannot see images. Pick a model that can with /model, or leave the image out."
         problems = [doubt for doubt in doubts if doubt.text or endpoint.vision is False]
         text = "\n".join(list(dict.fromkeys(doubt.text or blind for doubt in problems))[:_PROBLEMS_SHOWN])
@@ -75,9 +73,11 @@ class Images(Feature):
         from jace.agent_core.images.sources import fetch, wanted_in
 
         images: list[Image] = []
-        doubts, most = self._doubts[context.agent_id], context.config.settings.images.per_message
+        most = context.config.settings.images.per_message
+        # Only the user's own words are worth a warning. Other agents are told theirs by a model.
+        doubts = self._doubts if context.agent_id == MAIN else []
         for wanted in await asyncio.to_thread(wanted_in, message.text, context):
-            stops = wanted.explicit and context.agent_id == MAIN and not message.steering
+            stops = wanted.explicit and not message.steering
             try:
                 if len(images) == most:
                     raise JaceError(f"A message holds at most {most} (images.per_message).")

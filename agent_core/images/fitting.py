@@ -1,13 +1,17 @@
 """Makes an image upright, opaque, and small enough for a provider."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.images.formats import FORMATS
+
+# They would be printed over the screen, and what matters of them is checked here.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 _QUALITIES = (85, 60)
 _SHRINK = 0.7
@@ -66,7 +70,7 @@ def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
         raise
     except Image.DecompressionBombError:
         raise too_large from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise JaceError(f"It is not an image that Jace can read ({', '.join(FORMATS)}).") from None
     except Exception as error:  # pillow's decoders raise all kinds on bad data
         raise JaceError(f"The image is damaged: {error}.") from None

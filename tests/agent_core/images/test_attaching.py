@@ -10,7 +10,7 @@ from jace.agent_core.events import Notice, UserMessage
 from jace.agent_core.runner import Assignment
 from support.model_server import Say, call
 from support.pictures import picture, sent_images, stand_in
-from support.runs import results, said, stored
+from support.runs import results, said, stored, tool
 
 RED = picture()
 BLIND = {"models.scripted.vision": False}
@@ -162,3 +162,16 @@ async def test_compression_replaces_old_images_first_and_names_them(server, make
     assert "[Image s0.png was removed" in said(server.requests[-1])
     assert "a fact worth keeping" in said(server.requests[-1])
     assert sent_images(server.requests[-1])[-1] == picture((number, 0, 0))
+
+
+async def test_a_missing_image_in_a_steering_message_does_not_end_the_turn(server, make_agent):
+    agent = await make_agent(tools=[tool("pause", lambda _: steer())])
+
+    async def steer():
+        agent.submit("also @image:nope.png and @image:shot.png")
+        return "Paused."
+
+    server.script(Say(calls=[call("pause")]))
+    assert (await agent.send("go")).status == "success"
+    assert sent_images(server.requests[1]) == [RED]
+    assert "nope.png was not attached" in stored(agent, Notice)[0].text
