@@ -92,6 +92,7 @@ def test_an_animation_gives_its_first_frame(kind):
     assert image.getpixel((1, 1))[0] > 200
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [9_000, 12_000, 60_000])
 def test_a_bomb_is_refused_before_it_is_unpacked(side):
     small = picture()
