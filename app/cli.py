@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jace.agent_core.errors import JaceError, SessionBusy, SettingsError
+from jace.agent_core.errors import JaceError, SessionBusy, SessionError, SettingsError
 from jace.agent_core.text import printable
 from jace.app import flags
 
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
     from jace.agent_core.agent import Agent
     from jace.agent_core.settings.config import Config
+
+_SETTINGS = {
+    "model": "model",
+    "limits.max_steps": "max_steps",
+    "limits.max_cost": "max_cost",
+    "ui.front_end": "ui",
+    "commands.sandbox": "sandbox",
+    "permissions.allow": "allow",
+    "permissions.deny": "deny",
+}
+"""The settings that flags give."""
 
 
 def main() -> int:
@@ -27,29 +38,26 @@ def main_tui() -> int:
 
 
 def _main(program: str) -> int:
-    parser = flags.parser(program)
-    options = parser.parse_args()
-    if options.folder and options.working_dir:
-        parser.error("give the project once: as DIR or with -C")
-    if options.output and options.prompt is None:
-        parser.error("--output goes with -p PROMPT")
-    if options.resume == "":
-        parser.error("--resume needs a session's id")
+    options = flags.parse(program, sys.argv[1:])
     try:
         return _run(options)
     except JaceError as error:
         print(f"jace: {printable(str(error))}", file=sys.stderr)
-        return 1 if isinstance(error, SessionBusy) else 2
+        return 2 if isinstance(error, SettingsError | SessionError) and not isinstance(error, SessionBusy) else 1
     except KeyboardInterrupt:
         return 130
 
 
 def _run(options: argparse.Namespace) -> int:
-    from jace.agent_core.agent import Agent
     from jace.agent_core.settings.debug_log import start_debug_log
 
     config = _load(options)
     start_debug_log(config)
+    if options.subcommand:
+        return int(options.subcommand.run(options, config))
+
+    from jace.agent_core.agent import Agent
+
     if options.prompt is not None:
         from jace.app.headless import read_prompt, run_headless
 
@@ -80,18 +88,11 @@ def _load(options: argparse.Namespace) -> "Config":
     from jace.agent_core.settings.config import Origin
     from jace.agent_core.settings.load import load
 
-    given = {
-        "model": options.model,
-        "limits.max_steps": options.max_steps,
-        "limits.max_cost": options.max_cost,
-        "ui.front_end": options.ui,
-        "commands.sandbox": options.sandbox,
-        "permissions.allow": options.allow,
-        "permissions.deny": options.deny,
-        "permissions.add_dirs": options.add_dir and [str(_folder(name, "--add-dir")) for name in options.add_dir],
-    }
+    flag = vars(options).get
+    given = {key: flag(name) for key, name in _SETTINGS.items()}
+    given["permissions.add_dirs"] = [str(_folder(name, "--add-dir")) for name in flag("add_dir") or ()] or None
     origin = Origin(
-        root=_folder(options.folder or options.working_dir or ".", "The project"),
+        root=_folder(options.working_dir or ".", "The project"),
         environ=dict(os.environ),
         flags={key: value for key, value in given.items() if value is not None},
         config_file=Path(options.config).expanduser().absolute() if options.config else None,
@@ -99,7 +100,7 @@ def _load(options: argparse.Namespace) -> "Config":
     )
     config = load(origin)
     limits = config.settings.limits
-    if options.prompt is not None and limits.max_steps is None:
+    if (options.subcommand or options.prompt is not None) and limits.max_steps is None:
         limits = limits.model_copy(update={"max_steps": limits.headless_max_steps})
         config = replace(config, settings=config.settings.model_copy(update={"limits": limits}))
     return config

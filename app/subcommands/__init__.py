@@ -1,0 +1,3 @@
+"""`jace NAME ...`. Each module is named after a row of `flags.SUBCOMMANDS`, and has
+`arguments(parser) -> None` and `run(options, config) -> int`.
+"""
