@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal
 
 _FRAME = 1 / 30
+# A batch this long is part of a resumed session, and the rest of it is ready now.
+_BACKLOG = 1000
 _SECOND_PRESS = 3.0
 
 Reader = Callable[[Sequence[Event]], None]
@@ -136,7 +138,7 @@ class JaceApp(SturdyApp):
                         read(batch)
                     except Exception as error:
                         self.survive(error)
-                await asyncio.sleep(_FRAME)
+                await asyncio.sleep(0 if len(batch) >= _BACKLOG else _FRAME)
 
     def _call_user(self, batch: Sequence[Event]) -> None:
         method = "off" if self.app_focus else self.agent.config.settings.ui.notify
