@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from jace.agent_core.browser.feature import Browser
 from jace.agent_core.compression.feature import Compression
 from jace.agent_core.features.audit import Audit
 from jace.agent_core.features.bearings import Bearings
@@ -10,13 +11,20 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.git import GitTools
 from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
+from jace.agent_core.hooks.feature import Hooks
 from jace.agent_core.images.feature import Images
+from jace.agent_core.instructions.feature import Instructions
 from jace.agent_core.ledger.feature import Ledger
+from jace.agent_core.mcp.feature import McpServers
+from jace.agent_core.memory.feature import Memory
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.rag.feature import CodeSearch
+from jace.agent_core.rag.graph.feature import CodeGraph
 from jace.agent_core.runner import Runner
+from jace.agent_core.skills.feature import Skills
 from jace.agent_core.teams.feature import Teams
 from jace.agent_core.undo.feature import Undo
+from jace.agent_core.web.feature import Web
 
 
 def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]:
@@ -31,6 +39,14 @@ def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]
         Plans(runner),
         Teams(runner),
         CodeSearch(runner),
+        CodeGraph(runner),
+        McpServers(runner),
+        Web(runner),
+        Browser(runner),
+        Memory(runner),
+        Instructions(runner),
+        Skills(runner),
+        Hooks(runner),
         Undo(),
         Audit(),
         *added,

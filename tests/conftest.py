@@ -14,6 +14,15 @@ settings.load_profile("seeded")
 KEPT = ("PATH", "TMPDIR", "PYTEST_", "SYSTEMROOT", "LD_LIBRARY_PATH")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--outside", action="store_true", help="also run the tests that need other people's programs")
+
+
+def pytest_runtest_setup(item):
+    if (marker := item.get_closest_marker("outside")) and not item.config.getoption("--outside"):
+        pytest.skip(f"needs {' and '.join(marker.args)}; scripts/test --all installs and runs it")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """The user's home folder. JACE_HOME is its `.jace`."""

@@ -3,22 +3,30 @@
 from pydantic import Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from jace.agent_core.settings.sections.browser import Browser
 from jace.agent_core.settings.sections.commands import Commands
 from jace.agent_core.settings.sections.console import Console
 from jace.agent_core.settings.sections.context import Context
+from jace.agent_core.settings.sections.graph import Graph
+from jace.agent_core.settings.sections.hooks import Hooks
 from jace.agent_core.settings.sections.images import Images
+from jace.agent_core.settings.sections.instructions import Instructions
 from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.settings.sections.mcp import Mcp
+from jace.agent_core.settings.sections.memory import Memory
 from jace.agent_core.settings.sections.models import Effort, Model, Platform, Requests, Roles, Wire
 from jace.agent_core.settings.sections.permissions import Permissions
 from jace.agent_core.settings.sections.plans import Plans
 from jace.agent_core.settings.sections.prompt import Prompt
 from jace.agent_core.settings.sections.search import Search
 from jace.agent_core.settings.sections.sessions import Sessions
+from jace.agent_core.settings.sections.skills import Skills
 from jace.agent_core.settings.sections.snapshots import Snapshots
 from jace.agent_core.settings.sections.state import Folders, Log
 from jace.agent_core.settings.sections.teams import Teams
 from jace.agent_core.settings.sections.tools import Tools
 from jace.agent_core.settings.sections.ui import Ui
+from jace.agent_core.settings.sections.web import Web
 
 VERSION = 1
 
@@ -57,6 +65,14 @@ class Settings(BaseSettings):
     plans: Plans = Field(default_factory=Plans)
     teams: Teams = Field(default_factory=Teams)
     search: Search = Field(default_factory=Search)
+    mcp: Mcp = Field(default_factory=Mcp)
+    web: Web = Field(default_factory=Web)
+    browser: Browser = Field(default_factory=Browser)
+    memory: Memory = Field(default_factory=Memory)
+    instructions: Instructions = Field(default_factory=Instructions)
+    skills: Skills = Field(default_factory=Skills)
+    hooks: Hooks = Field(default_factory=Hooks)
+    graph: Graph = Field(default_factory=Graph)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)
 

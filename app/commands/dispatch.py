@@ -7,6 +7,7 @@ import pkgutil
 import re
 from collections.abc import Callable
 from functools import cache
+from types import ModuleType
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
@@ -31,16 +32,22 @@ async def show_help(agent: Agent, name: str) -> Outcome:
 
 
 @cache
-def _built_in() -> tuple[Command, ...]:
-    """Each module of this package lists its own in `COMMANDS`. They load on first use, not at launch."""
-    modules = [
-        importlib.import_module(m.name) for m in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")
-    ]
-    return tuple(command for module in modules for command in getattr(module, "COMMANDS", ()))
+def _modules() -> list[ModuleType]:
+    """They load on first use, not at launch."""
+    names = [found.name for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")]
+    return list(map(importlib.import_module, names))
 
 
 def all_commands(agent: Agent) -> list[Command]:
-    return sorted(_built_in(), key=lambda command: command.name)
+    """Each module of this package lists its own in `COMMANDS`, or works them out in `found_commands(agent)`.
+
+    One that was found, in a file or on a server, never takes the name of a built-in one.
+    """
+    built_in: list[Command] = [command for module in _modules() for command in getattr(module, "COMMANDS", ())]
+    taken = {name for command in built_in for name in (command.name, *command.aliases)}
+    finders = [module.found_commands for module in _modules() if hasattr(module, "found_commands")]
+    found = {command.name: command for finder in finders for command in finder(agent) if command.name not in taken}
+    return sorted([*built_in, *found.values()], key=lambda command: command.name)
 
 
 COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),)
@@ -52,7 +59,7 @@ def is_command(line: str) -> bool:
 
 
 def find(agent: Agent, name: str) -> Command:
-    known = {alias: command for command in all_commands(agent) for alias in (command.name, *command.aliases)}
+    known = {alias.lower(): command for command in all_commands(agent) for alias in (command.name, *command.aliases)}
     if command := known.get(name.lower()):
         return command
     near = [alias for alias in known if name and alias.startswith(name.lower())]

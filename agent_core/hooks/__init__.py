@@ -1,0 +1,1 @@
+"""The user's own commands, run at points of the agent's work."""

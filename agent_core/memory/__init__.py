@@ -1,0 +1,1 @@
+"""What Jace remembers between sessions: facts, notes, the checkpoint and the goal."""

@@ -1,0 +1,1 @@
+"""Skills and custom commands, from Markdown files."""
