@@ -1,7 +1,6 @@
 """A table of a label and some figures a row, to move through and open by key or mouse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -28,15 +27,13 @@ class Figures(Widget, can_focus=True):
         Binding("pagedown", "page(1)"),
         Binding("home", "end(-1)"),
         Binding("end", "end(1)"),
-        Binding("enter", "open"),
     ]
 
     class Moved(Message):
         pass
 
-    @dataclass
     class Opened(Message):
-        index: int
+        pass
 
     def __init__(self) -> None:
         super().__init__()
@@ -77,16 +74,12 @@ class Figures(Widget, can_focus=True):
     def action_end(self, direction: int) -> None:
         self.action_move(direction * len(self._rows))
 
-    def action_open(self) -> None:
-        if self._rows:
-            self.post_message(self.Opened(self.cursor))
-
     def on_click(self, event: events.Click) -> None:
         if event.y and (index := self._top + event.y - 1) < len(self._rows):
             opens = self.opens_at_once or index == self.cursor
             self.move_to(index)
             if opens:
-                self.action_open()
+                self.post_message(self.Opened())
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)

@@ -57,6 +57,7 @@ class _Prefix:
 class Account:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.lines: list[Line] = []
+        self.by_model: dict[str, Bill] = {}
         self.prompts: dict[int, str] = {}
         """By turn, how its first message begins."""
         self.rewound: set[int] = set()
@@ -91,6 +92,7 @@ class Account:
                 self._change(event, "The conversation was rewound")
             case SessionForked():
                 self.lines.clear()
+                self.by_model = {}
 
     def _change(self, event: ev.Event, cause: str) -> None:
         if (prefix := self._prefixes.get(event.agent_id)) and cause not in prefix.changes:
@@ -103,6 +105,8 @@ class Account:
         if prefix := self._prefixes.get(spent.agent_id):
             line.miss = self._miss(line, prefix)
         self.lines.append(line)
+        # A new dict each time, because another thread may be saving the old one.
+        self.by_model = self.by_model | {line.model: self.by_model.get(line.model, Bill()).plus(spent)}
         self._prefixes[spent.agent_id] = _Prefix(line)
         self._unanswered[spent.agent_id] = line
 

@@ -10,7 +10,7 @@ from jace.agent_core.asking import Asker
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
 from jace.agent_core.features.feature import Feature
-from jace.agent_core.ledger.account import Account, bills_by
+from jace.agent_core.ledger.account import Account
 from jace.agent_core.ledger.books import Books, ByModel
 from jace.agent_core.ledger.cap import Cap, Capped
 from jace.agent_core.run import Run
@@ -43,7 +43,7 @@ class Ledger(Feature):
         else:
             # A fork that is cancelled as Jace closes is billed last of all, when no task would be waited for.
             with suppress(JaceError):
-                self._books.write(self._runner.log.id, self.by_model())
+                self._books.write(self._runner.log.id, self.account.by_model)
 
     async def start(self, context: RunContext) -> None:
         self._state = "running"
@@ -60,13 +60,10 @@ class Ledger(Feature):
         """Ahead of compression, which would take a refusal for a failed summary."""
         await self.cap.check(self._runner, run.spec.model.endpoint)
 
-    def by_model(self) -> ByModel:
-        return bills_by(self.account.lines, lambda line: line.model)
-
     async def project(self) -> tuple[dict[str, ByModel], list[str]]:
         """As `Books.read`, with this session up to the moment."""
         sessions, problems = await asyncio.to_thread(self._books.read)
-        return sessions | ({self._runner.log.id: self.by_model()} if self.account.lines else {}), problems
+        return sessions | ({self._runner.log.id: self.account.by_model} if self.account.lines else {}), problems
 
     def _save_soon(self) -> None:
         self._unsaved = True
@@ -77,7 +74,7 @@ class Ledger(Feature):
         while self._unsaved:
             self._unsaved = False
             try:
-                await asyncio.to_thread(self._books.write, self._runner.log.id, self.by_model())
+                await asyncio.to_thread(self._books.write, self._runner.log.id, self.account.by_model)
             except JaceError as error:
                 if not self._warned:
                     self._warned = True

@@ -33,30 +33,28 @@ async def cost(agent: Agent, arguments: str) -> Outcome:
 
 
 async def _overview(agent: Agent) -> Report:
-    ledger = agent.feature(Ledger)
-    whole, turns = added(ledger.by_model().values()), await _charted_turns(agent)
+    ledger, turns = agent.feature(Ledger), await _charted_turns(agent)
     sessions, problems = await ledger.project()
     project = added(bill for bills in sessions.values() for bill in bills.values())
-    sections = {
-        "Session": [Row(("", *figures(whole)))],
-        "Model": (await page(agent, "models")).rows,
-        "Agent": (await page(agent, "agents")).rows,
-        "Turn": turns.rows[-_RECENT_TURNS:],
-        "Project": [Row((count(len(sessions), "session"), *figures(project)))],
-    }
-    columns = ("", "", *turns.columns[1:])
+    recent = turns.rows[-_RECENT_TURNS:]
+    parts = [*(await page(agent, "models")).rows, *(await page(agent, "agents")).rows, *recent]
     rows = [
-        Row(("" if number else title, *row.cells, "")[: len(columns)], note=row.note if title == "Turn" else "")
-        for title, section in sections.items()
-        for number, row in enumerate(section)
+        Row(("This session", *figures(added(ledger.account.by_model.values())), "")),
+        *(Row((f"· {row.opens}", *row.cells[1:], "")[: len(turns.columns)]) for row in parts),
+        Row((f"Project, {count(len(sessions), 'session')}", *figures(project), "")),
     ]
-    more = f"More: /cost {'|'.join(VIEWS)}, or turn N, model NAME, agent NAME, session ID."
-    return Page("Cost", columns, rows).report(*standing(agent), *(f"Left out: {each}" for each in problems), more)
+    return Page("Cost", ("", *turns.columns[1:]), rows).report(
+        *(f"{row.opens.capitalize()}. {row.note}." for row in recent if row.note),
+        *standing(agent),
+        *(f"Left out: {problem}" for problem in problems),
+        f"More: /cost {'|'.join(VIEWS)}, turn N, model NAME, agent NAME or session ID.",
+    )
 
 
 async def _charted_turns(agent: Agent) -> Page:
     turns, values = await page(agent, "turns"), chart(agent.feature(Ledger).account).values
-    bars = ("█" * math.ceil(value * _BAR / (max(values) or 1)) for value in values)
+    highest = max(values, default=0) or 1
+    bars = ("█" * math.ceil(value / highest * _BAR) for value in values)
     rows = [replace(row, cells=(*row.cells, bar)) for row, bar in zip(turns.rows, bars, strict=True)]
     return replace(turns, columns=(*turns.columns, ""), rows=rows)
 

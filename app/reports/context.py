@@ -1,6 +1,7 @@
 """The gauge's pages: the window by category, and a category by item."""
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.compression.masking import dropped, way_back
 from jace.agent_core.context.history import History
 from jace.agent_core.context.items import Item, items
 from jace.agent_core.context.size import measure
@@ -62,13 +63,15 @@ def overview(agent: Agent) -> Page:
 
     def row(name: str, size: int) -> Row:
         number = sum(_is_in(item, name) for item in found)
-        return Row((CATEGORIES[name], f"{number:,}", f"~{size:,}" if size else "0", _share(size, now)), name)
+        return Row((CATEGORIES[name], f"{number:,}", f"~{size:,}" if size else "0", _share(size, now)), name, sign=name)
 
     rows = [row(name, size) for name, size in now.parts.items()]
     if now.window:
         free = max(0, now.window - now.used)
         note = f"{max(0, (now.compact_at or 0) - now.used):,} until compression."
-        rows.append(Row(("Free space", "", "~" * now.estimated + f"{free:,}", _share(free, now)), note=note))
+        rows.append(
+            Row(("Free space", "", "~" * now.estimated + f"{free:,}", _share(free, now)), note=note, sign="free")
+        )
     if pinned := [item.tokens for item in found if item.pinned]:
         rows.append(Row(row("pinned", sum(pinned)).cells, "pinned", "Counted above too."))
     text = "~ marks an estimate." if agent.history.prompt else "Nothing was sent yet: the first request will hold this."
@@ -93,7 +96,11 @@ def _is_in(item: Item, name: str) -> bool:
 
 
 def _state(item: Item) -> str:
-    return "(pinned, carried over) " if item.category == "pinned" else "(pinned) " * item.pinned
+    if item.pinned:
+        return "(pinned) " if item.message else "(pinned, carried over) "
+    if item.message and item.message.text == dropped(item.message).text:
+        return "(dropped) "
+    return "(cut down) " if item.message and way_back(item.message) in item.text else ""
 
 
 def _share(size: int, now: ContextMeasured) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
@@ -49,11 +49,11 @@ def figures(bill: Bill) -> tuple[str, ...]:
     return f"{bill.requests:,}", *counts, bill.amount
 
 
-def in_words(bill: Bill) -> str:
+def in_words(bill: Bill, number: Callable[[int], str] = "{:,}".format) -> str:
     usage, about = bill.usage, "~" * bill.usage.estimated
     return (
-        f"{count(bill.requests, 'request')}: {about}{usage.input:,} in ({usage.cached:,} cached, "
-        f"{usage.cache_write:,} written), {about}{usage.output:,} out"
+        f"{count(bill.requests, 'request')}: {about}{number(usage.input)} in ({number(usage.cached)} cached, "
+        f"{number(usage.cache_write)} written), {about}{number(usage.output)} out"
     )
 
 
@@ -63,7 +63,7 @@ def standing(agent: Agent) -> list[str]:
     if step := agent.config.settings.limits.max_cost:
         cap = money(ledger.cap.limits(step)) if ledger.cap.spent.cost else f"{step:g}"
         lines.append(f"The spending cap is {cap}, and this run of Jace has spent {ledger.cap.spent.amount}.")
-    if unpriced := [model for model, bill in ledger.by_model().items() if bill.unpriced]:
+    if unpriced := [model for model, bill in ledger.account.by_model.items() if bill.unpriced]:
         lines.append(f"Price unknown: {one_line(', '.join(unpriced))}. {HOW_TO_PRICE}")
     return lines
 
@@ -101,13 +101,13 @@ def _of_session(account: Account, arguments: str, prefix: str = "") -> Page:
         return _requests(f"{view.capitalize()} {name}", lines, _NOTHING)
     if (kind := view.removesuffix("s")) in _KEYS and not name:
         rows = [
-            Row((_label(account, kind, key), *figures(bill)), f"{prefix}{kind} {key}", note)
+            Row((_label(account, kind, key), *figures(bill)), f"{prefix}{kind} {key}", note, "jace" * bool(note))
             for key, bill, note in _grouped(account.lines, _KEYS[kind])
         ]
-        return Page(f"Cost by {kind}", (kind.capitalize(), *_FIGURES), rows, "" if rows else _NOTHING)
+        return Page(f"Cost by {kind}", (kind.capitalize(), *_FIGURES), rows, "" if rows else _NOTHING, kind == "turn")
     if view == "misses" and not name:
         missed = [line for line in account.lines if line.miss]
-        return _requests("Cache misses", missed, "No request has missed the cache, first ones apart.")
+        return _requests("Cache misses", missed, "No request has missed the cache, first ones apart.", by_cause=True)
     if view == "requests" and not name:
         return _requests("Requests", account.lines, _NOTHING)
     raise JaceError(f"/cost takes {', '.join(VIEWS)}, turn N, model NAME, agent NAME, session ID or price.")
@@ -132,18 +132,21 @@ def _label(account: Account, kind: str, key: str) -> str:
     return one_line(f"{key} {'(rewound) ' * (int(key) in account.rewound)}{account.prompts.get(int(key), '')}", 48)
 
 
-def _requests(title: str, lines: Sequence[Line], if_none: str) -> Page:
+def _requests(title: str, lines: Sequence[Line], if_none: str, by_cause: bool = False) -> Page:
     rows = []
     for line in lines:
-        notes = ["It failed and was sent again."] * line.failed
-        if miss := line.miss:
-            blame = "Jace" if miss.by_jace else "the provider"
-            notes.append(f"Cache miss by {blame}, up to {tokens(miss.tokens)} tokens: {miss.cause}.")
+        notes, sign = ["It failed and was sent again."] * line.failed, "failed" * line.failed
         label = f"{line.spent.turn} {line.agent} · {line.spent.model}"
-        rows.append(Row((label, *figures(Bill.of(line.spent))[1:]), note=" ".join(notes)))
+        if miss := line.miss:
+            sign, blame = ("jace", "Jace") if miss.by_jace else ("provider", "the provider")
+            notes.append(f"Cache miss by {blame}, up to {tokens(miss.tokens)} tokens: {miss.cause}.")
+            label = f"{line.spent.turn} {line.agent} · {miss.cause}" if by_cause else label
+        rows.append(Row((label, *figures(Bill.of(line.spent))[1:]), note=" ".join(notes), sign=sign))
     whole = added(Bill.of(line.spent) for line in lines)
     text = f"{whole.amount} for {in_words(whole)}." if rows else if_none
-    return Page(title, ("Turn, agent, model", *_FIGURES[1:]), rows, text)
+    return Page(
+        title, (f"Turn, agent, {'cause' if by_cause else 'model'}", *_FIGURES[1:]), rows, text, newest_last=True
+    )
 
 
 async def _project(agent: Agent) -> Page:
@@ -175,6 +178,6 @@ async def _other_session(agent: Agent, name: str, arguments: str) -> Page:
     account = await asyncio.to_thread(Account, read_events(log))
     if account.lines:
         shown = _of_session(account, arguments or "turns", f"session {found[0]} ")
-        return Page(f"Session {found[0]}: {shown.title.lower()}", shown.columns, shown.rows, shown.text)
+        return replace(shown, title=f"Session {found[0]}: {shown.title.lower()}")
     rows = [Row((model, *figures(bill))) for model, bill in sessions[found[0]].items()]
     return Page(f"Session {found[0]}", ("Model", *_FIGURES), rows, "It was deleted, and only its totals are kept.")

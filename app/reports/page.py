@@ -11,6 +11,8 @@ class Row:
     opens: str = ""
     """The arguments of the same command that show more of it."""
     note: str = ""
+    sign: str = ""
+    """What a screen marks it with: a category of the context, or what befell a request."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Page:
     columns: tuple[str, ...]
     rows: list[Row]
     text: str = ""
+    newest_last: bool = False
 
     def report(self, *more: str) -> Report:
         """With the notes as a last column, and `more` lines after the text."""

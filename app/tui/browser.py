@@ -3,7 +3,7 @@
 import asyncio
 from typing import ClassVar
 
-from textual import work
+from textual import events, work
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup
 from textual.content import Content
@@ -24,12 +24,17 @@ _REFRESH_SECONDS = 0.3
 
 class Browser(Overlay):
     DEFAULT_CSS = """
-    Browser > .card { max-width: 110; height: 100%; max-height: 34; }
+    Browser > .card { max-width: 100; height: 100%; max-height: 30; }
     Browser .remark { height: auto; min-height: 2; max-height: 5; color: $text-muted; }
     Browser .remark.-loud { color: $foreground; border-left: outer $warning; padding-left: 1; }
     """
     AUTO_FOCUS = "Figures"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,backspace", "back"), Binding("q", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open"),
+        Binding("escape,backspace", "back"),
+        Binding("q", "close"),
+    ]
+    ARROWS: ClassVar[str]
     FOLLOWS: ClassVar[tuple[type[Event], ...]]
     """The events after which the page is made again."""
 
@@ -44,12 +49,13 @@ class Browser(Overlay):
         self._buttons = HorizontalGroup(classes="buttons")
         self._offered: dict[str, str] = {}
         super().__init__("", "", *head, self.table, self._remark, self._buttons)
+        self._card.border_subtitle = Content(self.ARROWS)
 
     async def load(self, arguments: str) -> Page:
         """Make the page, and bring what stands above the table up to date."""
         raise NotImplementedError
 
-    def sign(self, row: Row) -> Content:
+    def draw_sign(self, sign: str) -> Content:
         raise NotImplementedError
 
     def offers(self) -> dict[str, str]:
@@ -64,7 +70,7 @@ class Browser(Overlay):
         await self.turn_to(self.trail)
         self._follow()
 
-    async def turn_to(self, trail: list[str], at: int | None = None) -> None:
+    async def turn_to(self, trail: list[str]) -> None:
         if self.page.rows:
             self._cursors[self.trail[-1]] = self.table.cursor
         try:
@@ -73,10 +79,9 @@ class Browser(Overlay):
             self.say(str(error))
             return
         rows = self.page.rows
-        at = self._cursors.get(trail[-1], 0) if at is None else at
-        self.table.show(self.page.columns, [row.cells for row in rows], list(map(self.sign, rows)), at)
+        at = self._cursors.get(trail[-1], len(rows) if self.page.newest_last else 0)
+        self.table.show(self.page.columns, [row.cells for row in rows], [self.draw_sign(row.sign) for row in rows], at)
         self._card.border_title = Content(one_line(self.page.title))
-        self._card.border_subtitle = Content("↑↓ move · esc " + ("back" if trail[1:] else "close"))
 
     def say(self, text: str, loud: bool = True) -> None:
         self._remark.update(Content(printable(text)))
@@ -96,14 +101,18 @@ class Browser(Overlay):
         await self.describe()
 
     async def on_figures_opened(self) -> None:
-        await self.open_row()
+        await self.action_open()
 
-    async def open_row(self) -> None:
+    async def action_open(self) -> None:
         if self.row and self.row.opens:
             await self.turn_to([*self.trail, self.row.opens])
 
-    def on_key_button_pressed(self, message: KeyButton.Pressed) -> None:
-        self.app.simulate_key({"esc": "escape"}.get(message.key, message.key))
+    def on_click(self, event: events.Click) -> None:
+        if event.screen_offset in self._card.region:
+            event.prevent_default()
+
+    async def on_key_button_pressed(self, message: KeyButton.Pressed) -> None:
+        await self.run_action(self.active_bindings[message.key.replace("esc", "escape")].binding.action)
 
     async def action_back(self) -> None:
         if self.trail[1:]:

@@ -3,7 +3,6 @@
 from textual.content import Content
 
 from jace.agent_core.events import ContextMeasured
-from jace.agent_core.text import tokens
 
 _FILLS = {
     "system": ("▓", "$text-muted"),
@@ -28,11 +27,6 @@ def marks(measured: ContextMeasured) -> list[tuple[Content, str, int]]:
         ("×", "$error", "stop", measured.stop_at),
     )
     return [(Content.styled(sign, colour), name, at) for sign, colour, name, at in signs if at]
-
-
-def legend(measured: ContextMeasured, most: int | None = None) -> Content:
-    named = (Content.assemble(sign, (f" {name} {tokens(at)}", "$text-muted")) for sign, name, at in marks(measured))
-    return Content("  ").join(list(named)[:most])
 
 
 def bar(measured: ContextMeasured, width: int) -> Content:

@@ -4,7 +4,8 @@ from textual.content import Content
 from textual.widget import Widget
 
 from jace.agent_core.events import ContextMeasured
-from jace.widgets.gauge.bar import bar, legend
+from jace.agent_core.text import tokens
+from jace.widgets.gauge.bar import bar, marks
 
 
 class Gauge(Widget):
@@ -17,5 +18,8 @@ class Gauge(Widget):
         self.refresh()
 
     def render(self) -> Content:
-        width, names = self.size.width, legend(self._measured)
+        named = (
+            sign + Content.styled(f" {name} {tokens(at)}", "$text-muted") for sign, name, at in marks(self._measured)
+        )
+        width, names = self.size.width, Content("  ").join(named)
         return Content.assemble(bar(self._measured, width), "\n", names.pad_left(max(0, width - names.cell_length)))

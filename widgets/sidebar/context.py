@@ -4,7 +4,7 @@ from textual.content import Content
 
 from jace.agent_core.events import MAIN, ContextMeasured, Event, SessionStarted
 from jace.agent_core.text import tokens
-from jace.widgets.gauge.bar import bar, legend, swatch
+from jace.widgets.gauge.bar import bar, marks, swatch
 from jace.widgets.sidebar.panel import Panel, spread
 
 
@@ -42,16 +42,19 @@ class ContextPanel(Panel):
         return context_use(self._measured)
 
     def lines(self, width: int) -> list[Content]:
-        measured, half = self._measured, (width - 2) // 2
-        parts = [_part(name, size, "~", half) for name, size in measured.parts.items()] if measured.used else []
-        pairs = [Content("  ").join(parts[at : at + 2]) for at in range(0, len(parts), 2)]
-        if not (window := measured.window):
-            return [*pairs, Content.styled("The window's size is not known", "$text-muted")]
-        share = Content.styled(f"{measured.used / window:5.0%}", "$text-muted")
-        free = _part("free", max(0, window - measured.used), "~" * measured.estimated, half)
-        return [bar(measured, width - share.cell_length) + share, *pairs, free, legend(measured, 2)]
-
-
-def _part(name: str, size: int, about: str, width: int) -> Content:
-    label = Content.assemble(swatch(name), (f" {name}", "$text-muted"))
-    return spread(label, Content(about * bool(size) + tokens(size)), width)
+        measured, window = self._measured, self._measured.window
+        parts = [(swatch(name), name, size) for name, size in measured.parts.items()] if measured.used else []
+        remarks = ["The parts are estimates"] if parts else []
+        if window:
+            share = Content.styled(f"{measured.used / window:5.0%}", "$text-muted")
+            gauge = [bar(measured, width - share.cell_length) + share]
+            parts += [(swatch("free"), "free", max(0, window - measured.used)), *marks(measured)]
+        else:
+            gauge = []
+            remarks.append("The window's size is not known")
+        cells = [
+            spread(sign + Content.styled(f" {name}", "$text-muted"), Content(tokens(size)), (width - 1 - at % 2) // 2)
+            for at, (sign, name, size) in enumerate(parts)
+        ]
+        pairs = [Content("  ").join(cells[at : at + 2]) for at in range(0, len(cells), 2)]
+        return [*gauge, *pairs, *(Content.styled(remark, "$text-muted") for remark in remarks)]

@@ -30,6 +30,7 @@ class ContextBrowser(Browser):
         Binding("right", "open"),
         Binding("left", "up"),
     ]
+    ARROWS = "↑↓ move · → in · ← out"
     FOLLOWS = (ContextMeasured,)
 
     def __init__(self, session: JaceApp, start: str) -> None:
@@ -45,8 +46,8 @@ class ContextBrowser(Browser):
         self.table.opens_at_once = not arguments
         return category(self.agent, arguments) if arguments else overview(self.agent)
 
-    def sign(self, row: Row) -> Content:
-        return swatch(self.trail[-1] or row.opens or "free")
+    def draw_sign(self, sign: str) -> Content:
+        return swatch(sign)
 
     def offers(self) -> dict[str, str]:
         if not (self.trail[-1] and self.row):
@@ -60,9 +61,9 @@ class ContextBrowser(Browser):
             self._proposed = None
             await super().describe()
 
-    async def open_row(self) -> None:
+    async def action_open(self) -> None:
         if not (self.trail[-1] and self.row):
-            await super().open_row()
+            await super().action_open()
             return
         try:
             item = find(self.agent, self.row.opens)
@@ -71,9 +72,6 @@ class ContextBrowser(Browser):
         else:
             text = Display(verb=f"Item {item.id}:", subject=item.label, body=item.text)
             self.app.push_screen(Pager(text, self.session.palette))
-
-    async def action_open(self) -> None:
-        await self.open_row()
 
     async def action_up(self) -> None:
         await self.turn_to([""])

@@ -11,13 +11,16 @@ from textual.widgets import Static
 from jace.agent_core.events import Spent
 from jace.agent_core.events.ledger import added
 from jace.agent_core.ledger.feature import Ledger
+from jace.agent_core.text import tokens
 from jace.app.commands.command import Outcome
 from jace.app.reports.cost import VIEWS, chart, in_words, page, standing
-from jace.app.reports.page import Page, Row
+from jace.app.reports.page import Page
 from jace.app.tui.app import JaceApp
 from jace.app.tui.browser import Browser
 from jace.widgets.cost.chart import TurnChart
 from jace.widgets.key_button import KeyButton
+
+_SIGNS = {"jace": ("!", "$warning"), "provider": ("○", "$text-muted"), "failed": ("↻", "$warning")}
 
 
 class CostBrowser(Browser):
@@ -30,6 +33,7 @@ class CostBrowser(Browser):
         Binding("right,tab", "next_view(1)"),
         Binding("left,shift+tab", "next_view(-1)"),
     ]
+    ARROWS = "↑↓ move · ←→ views"
     FOLLOWS = (Spent,)
 
     def __init__(self, session: JaceApp, start: str) -> None:
@@ -42,20 +46,16 @@ class CostBrowser(Browser):
 
     async def load(self, arguments: str) -> Page:
         ledger, shown = self.agent.feature(Ledger), await page(self.agent, arguments)
-        whole, turns = added(ledger.by_model().values()), chart(ledger.account)
+        whole, turns = added(ledger.account.by_model.values()), chart(ledger.account)
         self._total.update(
-            Content.assemble((f"Session {whole.amount}", "bold"), (f"  {in_words(whole)}", "$text-muted"))
+            Content.assemble((f"Session {whole.amount}", "bold"), (f"  {in_words(whole, tokens)}", "$text-muted"))
         )
         self._chart.show(turns.values, turns.missed, turns.caption)
         self._chart.display = arguments == "turns" and bool(turns.values)
         return replace(shown, text=shown.text or "\n".join(standing(self.agent)))
 
-    def sign(self, row: Row) -> Content:
-        if "Cache miss" in row.note:
-            return (
-                Content.styled("○", "$text-muted") if "by the provider" in row.note else Content.styled("!", "$warning")
-            )
-        return Content("↻" if "sent again" in row.note else " ")
+    def draw_sign(self, sign: str) -> Content:
+        return Content.styled(*_SIGNS.get(sign, (" ", "")))
 
     async def describe(self) -> None:
         self._chart.point_at(self.table.cursor)
@@ -64,10 +64,11 @@ class CostBrowser(Browser):
             tab.set_label(view.capitalize())
         await super().describe()
 
-    def on_turn_chart_picked(self, message: TurnChart.Picked) -> None:
+    async def on_turn_chart_picked(self, message: TurnChart.Picked) -> None:
         if message.index == self.table.cursor:
-            self.table.action_open()
-        self.table.move_to(message.index)
+            await self.action_open()
+        else:
+            self.table.move_to(message.index)
 
     async def action_view(self, index: int) -> None:
         await self.turn_to([VIEWS[index]])

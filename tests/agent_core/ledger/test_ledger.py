@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.ledger.account import Account
 from jace.agent_core.runner import Assignment
 from support.bills import PRICED, billed, printed, rows
@@ -124,13 +123,14 @@ async def test_inherited_requests_are_not_counted_again_and_rewound_ones_still_a
     server.default = billed()
     agent = await make_agent(PRICED)
     await agent.send("inherited")
-    agent.emit(SessionForked(source="parent"))
+    await printed(agent, "/session fork")
     await agent.send("taken back")
     await agent.rewind(2)
 
     assert [(row["Turn"], row["Cost"]) for row in await rows(agent, "/cost turns")] == [
         ("2 (rewound) taken back", "$1.00")
     ]
+    assert [row["Cost"] for row in await rows(agent, "/cost project")] == ["$2.00", "$2.00", "$1.00", "$1.00"]
 
 
 @pytest.mark.parametrize(
