@@ -39,6 +39,7 @@ class Lineup:
         self._in_use: ModelClient | None = None
         self._unusable: list[str] = []
         self._back_at = 0.0
+        self._capped = False
 
     @property
     def chosen(self) -> Endpoint | None:
@@ -60,6 +61,9 @@ class Lineup:
             self._clients.warn_once(problem)
         self._try_back()
         await self._clients.prepare(self._client)
+        if self._capped and self.endpoint.price is None:
+            # Otherwise the slow catalogue is read after the first reply. A cap has to know before.
+            await self._client.listed()
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         self._try_back(request)
@@ -72,9 +76,10 @@ class Lineup:
                 # If the user has switched meanwhile, these are no longer the fallbacks.
                 if error.kind in _NO_FAILOVER or following not in self._lineup:
                     raise
-                emit(Retrying(reason=error.what, attempt=attempt, attempts=len(lineup) - 1, delay=0))
+                if error.midway:
+                    emit(Retrying(reason=error.what, attempt=attempt, attempts=len(lineup) - 1, delay=0))
                 self._back_at = time.monotonic() + settings.failover_seconds
-                text = f"{client.endpoint.name} failed, so {following.endpoint.name} takes over."
+                text = f"{error.what} {following.endpoint.name} takes over."
                 if following is not self._lineup[0]:
                     text += f" {self._lineup[0].endpoint.name} is tried again in {duration(settings.failover_seconds)}."
                 self._use(following, "failover", Notice(level="warning", text=text))
@@ -101,6 +106,7 @@ class Lineup:
             self._use(first, "return", Notice(text=f"Trying {first.endpoint.name} again."))
 
     def _line_up(self, endpoint: Endpoint | None, config: Config) -> None:
+        self._capped = bool(config.settings.limits.max_cost)
         endpoints, self._unusable = [endpoint] if endpoint else [], []
         for name in endpoint.fallbacks if endpoint else ():
             try:

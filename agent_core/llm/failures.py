@@ -16,10 +16,14 @@ from jace.agent_core.text import one_line
 class ModelError(JaceError):
     """A request that failed for good."""
 
-    def __init__(self, kind: Kind, message: str, limit: int | None = None, what: str = "") -> None:
+    def __init__(
+        self, kind: Kind, message: str, limit: int | None = None, what: str = "", midway: bool = False
+    ) -> None:
         super().__init__(message)
         self.what = what or message
         """Without the advice."""
+        self.midway = midway
+        """Part of a reply may have been shown."""
         self.kind = kind
         self.limit = limit
         """After an overflow, the window that the server named."""
@@ -150,4 +154,5 @@ def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), n
         setting = dotted(("models", endpoint.name, "tools"))
         advice = f"Jace works through tools: switch with /model, or chat without them by /config set {setting} false."
     message = " ".join(filter(None, (what + ".", note, advice)))
-    return ModelError(kind, message, _limit(failure) if kind == "overflow" else None, what + ".")
+    limit = _limit(failure) if kind == "overflow" else None
+    return ModelError(kind, message, limit, what + ".", midway=not failure.status and kind != "unreachable")

@@ -63,7 +63,7 @@ class ResponsesWire(Wire):
 
     def _items(self, message: Message) -> Iterator[Json]:
         if message.role == "user":
-            yield {"role": "user", "content": self._content(message)}
+            yield {"type": "message", "role": "user", "content": self._content(message)}
         elif message.role == "tool":
             call_id = wire_id(message.call_id, self._series)
             yield {"type": "function_call_output", "call_id": call_id, "output": self._content(message)}
@@ -73,7 +73,8 @@ class ResponsesWire(Wire):
                 yield from own.get("reasoning_items", ())
             if message.text.strip() or not message.tool_calls:
                 phase = {"phase": own["phase"]} if "phase" in own else {}
-                yield {"role": "assistant", "content": message.text if message.text.strip() else "(no reply)", **phase}
+                text = message.text if message.text.strip() else "(no reply)"
+                yield {"type": "message", "role": "assistant", "content": text, **phase}
             for call in message.tool_calls:
                 call_id, name = wire_id(call.id, self._series), wire_name(call.name)
                 yield {"type": "function_call", "call_id": call_id, "name": name, "arguments": call.arguments}

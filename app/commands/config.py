@@ -29,13 +29,20 @@ _VARIABLES = [
 
 async def config(agent: Agent, arguments: str) -> Outcome:
     verb, _, rest = re.sub(r"\s+", " ", arguments, count=1).partition(" ")
-    if verb.lower() == "unset":
-        return said(await _unset(agent, [_key(name) for name in rest.split()]))
     if verb.lower() in ("set", "get", "show", "list"):
         arguments = rest
-    if verb.lower() == "set" or re.search(r"[\s=]", arguments):
-        return said(await _set(agent, _assignments(arguments)))
-    return Outcome(_report(agent.config, arguments))
+    before = agent.endpoint
+    if verb.lower() == "unset":
+        text = await _unset(agent, [_key(name) for name in rest.split()])
+    elif verb.lower() == "set" or re.search(r"[\s=]", arguments):
+        if list(values := _assignments(arguments)) == [("model",)]:
+            return said(await switch(agent, values["model",]))
+        text = await _set(agent, values)
+    else:
+        return Outcome(_report(agent.config, arguments))
+    if (now := agent.endpoint) and (before is None or before.name != now.name):
+        text += f"\nThe model is now {now.name}. /model picks another."
+    return said(text)
 
 
 def _key(name: str) -> Key:
@@ -77,8 +84,6 @@ async def _set(agent: Agent, values: dict[Key, Any]) -> str:
     typed = {value for key, value in values.items() if keys.is_secret(key[-1]) and isinstance(value, str)}
     # First of all, so that not even an error can carry a key into the log.
     agent.configure(replace(agent.config, secrets=agent.config.secrets | typed))
-    if list(values) == [("model",)]:
-        return await switch(agent, values["model",])
     for key, value in values.items():
         if value and (key[0] == "roles" or key[-1] == "fallbacks"):
             for name in value if isinstance(value, list) else [value]:

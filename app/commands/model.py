@@ -84,8 +84,8 @@ async def _offered(config: Config, current: Endpoint) -> list[Endpoint]:
         with suppress(JaceError):
             for listed in await list_models(current.base_url, current.api_key, config.settings.requests.window_timeout):
                 other = resolve(config, prefix + listed.id)
-                if all(other.identity != each.identity for each in found.values()):
-                    found[other.name] = replace(other, context_window=other.context_window or listed.context_window)
+                other = next((each for each in found.values() if each.identity == other.identity), other)
+                found[other.name] = replace(other, context_window=other.context_window or listed.context_window)
     order = list(dict.fromkeys(each.series for each in found.values()))
     return sorted(found.values(), key=lambda each: order.index(each.series))
 
@@ -106,7 +106,7 @@ def _table(endpoints: list[Endpoint], current: Endpoint) -> Report:
         title="Models",
         text="Prices are for a million tokens. /model NAME switches. /model setup connects another provider.",
         columns=("", "Model", "Series", "Platform", "Window", "In / out"),
-        rows=tuple(("●" if e is current else "", e.name, e.series, e.platform, *_facts(e)) for e in endpoints),
+        rows=tuple(("●" * (e.name == current.name), e.name, e.series, e.platform, *_facts(e)) for e in endpoints),
     )
 
 

@@ -14,6 +14,8 @@ def faults(body):
         yield "the conversation would be stored"
     if any("name" not in tool or "strict" not in tool for tool in body.get("tools", ())):
         yield "a tool lacks a required field"
+    if any("type" not in item for item in body["input"]):
+        yield "Cannot determine type of 'item'"
     ids = [
         [item["call_id"] for item in body["input"] if item.get("type") == kind]
         for kind in ("function_call", "function_call_output")

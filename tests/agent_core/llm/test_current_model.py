@@ -147,3 +147,11 @@ async def test_a_learned_window_stays_with_its_model_until_the_user_sets_another
         agent.configure(make_config({**two, **flags}), name)
         windows.append(agent.endpoint.context_window)
     assert windows == [32_000, 32_000, 9000, 7000]
+
+
+async def test_a_spending_cap_knows_a_catalogue_price_from_the_start(server, make_agent, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.script("ok")
+    agent = await make_agent({"model": "it", "models.it": {"platform": "openai", "id": "gpt-4o"}, "limits.max_cost": 1})
+    assert (await agent.send("Hello")).cost["USD"] > 0
+    assert not any("unknown" in notice.text for notice in seen(agent, Notice))

@@ -44,7 +44,7 @@ async def test_reasoning_is_replayed_and_each_request_extends_the_last_through_a
     for earlier, later in ((0, 1), (1, 2)):
         assert server.raw[later].startswith(server.raw[earlier].removesuffix(b"]}"))
     items = [item for item in server.requests[1]["input"] if item.get("role") != "user"]
-    assert [item.get("type") or item["phase"] for item in items] == [
+    assert [item.get("phase") or item["type"] for item in items] == [
         "reasoning",
         "commentary",
         "function_call",

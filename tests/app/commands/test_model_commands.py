@@ -154,3 +154,9 @@ async def test_a_provider_is_added_and_its_key_reaches_only_the_config(server, m
     await agent.close()
     holders = [path.name for path in home.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
     assert holders == ["config.toml"]
+
+
+async def test_a_setting_that_changes_the_model_says_so(make_agent, monkeypatch):
+    for name in ("BASE_URL", "MODEL"):
+        monkeypatch.delenv(f"JACE_{name}")
+    assert "The model is now kimi/" in await run(await make_agent(), "/config set kimi.api_key k")
