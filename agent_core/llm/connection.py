@@ -22,6 +22,11 @@ from jace.agent_core.settings.sections.models import Requests
 # How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
 _USAGE_SECONDS = 5
 _DRAIN_SECONDS = 0.25
+# Waking for each delta of a fast stream costs more than drawing it, so they are left to gather for about a frame.
+# A short reply never waits, nor does a backlog.
+_GATHER_SECONDS = 0.015
+_SHORT_REPLY_CHUNKS = 200
+_BACKLOG_SECONDS, _FAST_SECONDS = 0.0003, 0.01
 # The default of five seconds would cost a new handshake after nearly every tool call.
 _LIMITS = httpx2.Limits(max_connections=100, keepalive_expiry=90)
 
@@ -108,14 +113,19 @@ class Connection:
 
     async def _read(self, response: httpx2.Response, reader: Reader) -> None:
         events, loop = EventStream(), asyncio.get_running_loop()
+        chunks, asked = 0, loop.time()
         async with asyncio.timeout(None) as patience:
             async for chunk in response.aiter_bytes():
+                waited, chunks = loop.time() - asked, chunks + 1
                 if events.done:
                     continue
                 for event in events.add(chunk):
                     reader.feed(event)
                 if (events.done or reader.finished) and not patience.expired():
                     patience.reschedule(loop.time() + (_DRAIN_SECONDS if events.done else _USAGE_SECONDS))
+                elif chunks > _SHORT_REPLY_CHUNKS and _BACKLOG_SECONDS < waited < _FAST_SECONDS:
+                    await asyncio.sleep(_GATHER_SECONDS)
+                asked = loop.time()
         for event in events.end():
             reader.feed(event)
 

@@ -184,3 +184,9 @@ async def test_a_finished_reply_is_kept_however_the_stream_ends(server, talk, re
     model = talk()
     assert (await model.ask()).text == "ok"
     assert not model.of(Retrying)
+
+
+async def test_a_long_fast_stream_arrives_whole(server, talk):
+    text = "0123456789" * 40
+    server.script(Say(text, piece=1, delay=0.001))
+    assert (await talk().ask()).text == text
