@@ -15,6 +15,7 @@ from jace.agent_core.context.size import measure
 from jace.agent_core.current_model import CurrentModel
 from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.features.audit import Audit
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.endpoint import Endpoint
@@ -56,7 +57,7 @@ class Agent:
     ) -> None:
         config = config if isinstance(config, Config) else load(Origin(Path(config).resolve(), dict(os.environ)))
         self.policy = Policy(config)
-        self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name))
+        self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._tell)
         self.model.choose(config)
         self._asker = Asker(answers)
         self._own_tools, self._own_features = list(tools), features
@@ -287,6 +288,12 @@ class Agent:
             )
         )
         self.emit(measure(self.history, endpoint, self.config.settings.context))
+
+    def _tell(self, event: ev.Event) -> None:
+        """The status bar and the gauge follow a failover."""
+        self.emit(event)
+        if isinstance(event, ModelChanged):
+            self.announce()
 
     def _open(self, config: Config, resume: str | None) -> tuple[Runner, list[ev.Event]]:
         runner = Runner(config, self.policy, self.model, self._asker)

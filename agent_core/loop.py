@@ -22,7 +22,7 @@ async def run_loop(run: Run) -> Ending:
         await run.spec.model.prepare(run.context.emit)
         await _steps(run)
     except (Stop, JaceError) as stop:
-        return Ending("failed", run.answer, str(stop))
+        return Ending("failed", run.answer, str(stop), stop)
     return Ending("success", run.answer)
 
 

@@ -64,6 +64,8 @@ class Ending:
     status: Status
     answer: str = ""
     reason: str = ""
+    cause: Exception | None = None
+    """What ended a failed run."""
 
 
 class Stop(Exception):

@@ -49,13 +49,13 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-def money(cost: dict[str, float] | None) -> str:
-    """`¥0.21`, `$0.0042 + ¥1.30`, or `unknown` where no price is known."""
+def money(cost: dict[str, float] | None, partial: bool = False) -> str:
+    """`¥0.21`, `$0.0042 + ¥1.30`, or `unknown` where no price is known. A `partial` cost ends in `+ unknown`."""
     if cost is None:
         return "unknown"
     signs = {"USD": "$", "CNY": "¥", "EUR": "€"}
     parts = [
-        f"{signs.get(currency, currency + ' ')}{amount:.{4 if 0 < amount < 0.01 else 2}f}"
+        f"{signs.get(currency, currency + ' ')}{amount:.{2 if amount >= 0.01 or not amount else 4 if amount >= 0.0001 else 6}f}"
         for currency, amount in cost.items()
     ]
-    return " + ".join(parts) or "0"
+    return " + ".join([*parts, "unknown"] if partial else parts) or "0"

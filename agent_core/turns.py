@@ -4,6 +4,9 @@ import asyncio
 import logging
 from typing import Literal
 
+from msgspec.structs import replace
+
+from jace.agent_core.context.size import size
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Summary, TurnEnded, TurnStarted, UserMessage
 from jace.agent_core.inbox import Inbox
@@ -85,8 +88,15 @@ class Turns(Hook):
             await self._runner.after_turn()
 
     def _stop(self, task: "asyncio.Task[Ending]") -> None:
-        # A second cancel would interrupt the clean-up of the first. The delay lets a new task log its message.
-        asyncio.get_running_loop().call_soon(lambda: task.cancelling() or task.cancel())
+        # The delay lets a new task log its message.
+        asyncio.get_running_loop().call_soon(self._insist, task)
+
+    def _insist(self, task: "asyncio.Task[Ending]") -> None:
+        """A second cancel would interrupt the clean-up of the first, but a library's own scope can swallow one."""
+        if not task.done():
+            if not task.cancelling():
+                task.cancel()
+            asyncio.get_running_loop().call_later(0.05, self._insist, task)
 
     def _end(self, task: "asyncio.Task[Ending]") -> Summary:
         if not task.done() or task.cancelled():
@@ -100,6 +110,8 @@ class Turns(Hook):
         else:
             ending = task.result()
         summary = self._runner.tally.summary(ending.status, self._runner.log.id, ending.answer, ending.reason)
+        window = self._runner.context().window
+        summary = replace(summary, context=size(self._runner.history()).used, window=window)
         ended = self._runner.bus.publish(TurnEnded(summary=summary))
         assert isinstance(ended, TurnEnded)
         return ended.summary

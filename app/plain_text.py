@@ -6,7 +6,7 @@ from unicodedata import east_asian_width
 from jace.agent_core import events as ev
 from jace.agent_core.display import Display, Report
 from jace.agent_core.questions import Approval
-from jace.agent_core.text import count, duration, money, one_line, printable, tokens
+from jace.agent_core.text import count, duration, one_line, printable
 
 
 def report_text(report: Report) -> str:
@@ -45,17 +45,8 @@ def allowing_flags(approval: Approval) -> str:
 
 
 def summary_line(summary: ev.Summary) -> str:
-    usage = summary.usage
-    about = "~" if usage.estimated else ""
-    return " · ".join(
-        (
-            summary.status,
-            count(summary.steps, "step"),
-            count(summary.tool_calls, "tool call"),
-            f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached), {about}{tokens(usage.output)} out",
-            f"cost {money(summary.cost)}",
-        )
-    )
+    counts = [count(summary.steps, "step"), count(summary.tool_calls, "tool call")]
+    return " · ".join([summary.status, *counts, *summary.figures()])
 
 
 def _title(display: Display) -> str:

@@ -11,6 +11,7 @@ from jace.agent_core.data import Data
 from jace.agent_core.display import Display, Effect, Report
 from jace.agent_core.messages import Image, Reply, ToolSchema, Usage
 from jace.agent_core.questions import Answer, Question
+from jace.agent_core.text import money, tokens
 
 MAIN = "main"
 
@@ -151,6 +152,21 @@ class Summary(Data, frozen=True, kw_only=True):
     reason: str = ""
     """Why it did not succeed."""
     seconds: float = 0.0
+    unpriced: tuple[str, ...] = ()
+    """Models without a price, whose requests `cost` leaves out."""
+    context: int = 0
+    """Tokens in use at the end."""
+    window: int | None = None
+
+    def figures(self) -> list[str]:
+        """What the turn used and cost, for the line that every front end shows after it."""
+        usage, about = self.usage, "~" if self.usage.estimated else ""
+        return [
+            f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached)",
+            f"{about}{tokens(usage.output)} out",
+            f"context {self.context / self.window:.0%}" if self.window else f"context {tokens(self.context)}",
+            f"cost {money(self.cost, bool(self.unpriced))}",
+        ]
 
 
 class TurnEnded(Event, frozen=True, kw_only=True):
@@ -204,6 +220,8 @@ class AssistantMessage(Event, frozen=True, kw_only=True):
 
     reply: Reply
     thinking_seconds: float = 0.0
+    composed: bool = False
+    """Jace wrote it, as with a plan's outcome; it is no step."""
 
 
 class ContextMeasured(Live, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ class Tally:
 
     def apply(self, event: Event) -> None:
         self.latest = event.time
-        if isinstance(event, AssistantMessage):
+        if isinstance(event, AssistantMessage) and not event.composed:
             self.steps += 1
             self.tool_calls += len(event.reply.tool_calls)
             self.agents.add(event.agent_id)
@@ -41,5 +41,6 @@ class Tally:
             sub_agents=len(self.agents - {MAIN}),
             usage=self.usage,
             cost=self.cost and dict(self.cost),
+            unpriced=tuple(sorted(self.unpriced)),
             seconds=round(self.latest - self.started, 3),
         )

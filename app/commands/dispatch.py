@@ -15,6 +15,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
 from jace.app import commands
 from jace.app.commands.command import Command, Outcome
+from jace.app.commands.typed_keys import masked
 
 log = logging.getLogger(__name__)
 
@@ -87,5 +88,5 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
         text = f"{first} hit a fault in Jace ({type(error).__name__}: {error}). The debug log has the details."
         outcome = Outcome(Report(text=text, failed=True))
     if outcome.report and (outcome.failed or not (outcome.action and can_do(outcome.action))):
-        agent.emit(CommandRan(line=line.strip(), report=outcome.report))
+        agent.emit(CommandRan(line=masked(line.strip()), report=outcome.report))
     return outcome

@@ -58,7 +58,7 @@ class Status:
             (status.permissions, palette.muted if status.permissions == "ask" else palette.warning),
             ("waiting for you", palette.warning) if asking else (running if busy else "", palette.accent),
             (self._context, palette.muted),
-            (money(self._tally.cost) if self._tally.cost else "", palette.muted),
+            (money(self._tally.cost, bool(self._tally.unpriced)) if self._tally.cost else "", palette.muted),
         )
         parts = [part for text, colour in facts if text for part in (Segment(" · ", muted), Segment(text, ink(colour)))]
         line = [spinner(now, palette) if busy and not asking else Segment("  "), *parts[1:]]

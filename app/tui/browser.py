@@ -94,7 +94,7 @@ class Browser(Overlay):
             await self._buttons.mount_all(KeyButton(key, label) for key, label in buttons.items())
 
     async def describe(self) -> None:
-        self.say("\n".join(filter(None, (self.row and self.row.note, self.page.text))), loud=False)
+        self.say("\n".join(filter(None, (self.row.note if self.row else "", self.page.text))), loud=False)
         await self.offer(self.offers() | {"esc": "Back" if self.trail[1:] else "Close"})
 
     async def on_figures_moved(self) -> None:
@@ -108,7 +108,7 @@ class Browser(Overlay):
             await self.turn_to([*self.trail, self.row.opens])
 
     def on_click(self, event: events.Click) -> None:
-        if event.screen_offset in self._card.region:
+        if self._card.region.contains_point(event.screen_offset):
             event.prevent_default()
 
     async def on_key_button_pressed(self, message: KeyButton.Pressed) -> None:

@@ -5,8 +5,8 @@ from typing import Literal
 from rich.segment import Segment
 
 from jace.agent_core.display import Report
-from jace.agent_core.events import ContextMeasured, Notice, Retrying, Summary
-from jace.agent_core.text import count, duration, money, one_line, printable, tokens
+from jace.agent_core.events import Notice, Retrying, Summary
+from jace.agent_core.text import count, duration, one_line, printable
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.render.report import report_lines
 from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, prose_height
@@ -69,17 +69,11 @@ def retry_note(retry: Retrying) -> Note:
     return Note("↻", retry.reason, "warning", plan) if retry.reason else Note("↻", plan, "warning")
 
 
-def ending_note(summary: Summary, context: ContextMeasured | None) -> Note:
+def ending_note(summary: Summary) -> Note:
     usage = summary.usage
     figures = [count(summary.steps, "step")] if summary.steps else []
     if usage.input or usage.output:
-        about = "~" if usage.estimated else ""
-        figures.append(f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached)")
-        figures.append(f"{about}{tokens(usage.output)} out")
-        if context:
-            share = f"{context.used / context.window:.0%}" if context.window else tokens(context.used)
-            figures.append(f"context {share}")
-        figures.append("no price" if summary.cost is None else money(summary.cost))
+        figures += summary.figures()
     footer = " · ".join([*figures, duration(summary.seconds)])
     if summary.status == "success":
         return Note(" ", "", "muted", footer)

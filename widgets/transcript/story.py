@@ -23,7 +23,6 @@ class Story:
         self._sheet, self._shelf, self._agent_id = sheet, shelf, agent_id
         self._turn = 0
         self._begun = False
-        self._context: ev.ContextMeasured | None = None
         self._cleared: list[tuple[int, list[Entry]]] = []
         """What each clearing took away, with its turn: a rewind to before it brings that back."""
         self._forget_unfinished()
@@ -79,17 +78,11 @@ class Story:
             case ev.Retrying():
                 self._withdraw(self._thought, self._answer)
                 self._end_reply()
-            case ev.ContextMeasured():
-                self._context = event
-            case ev.Spent(purpose="turn", usage=usage):
-                # A stored session has no measurements, only its bills.
-                window = self._context.window if self._context else None
-                self._context = ev.ContextMeasured(used=usage.input + usage.output, window=window, estimated=False)
             case ev.TurnStarted():
                 self._abandon(event)
             case ev.TurnEnded():
                 self._abandon(event)
-                self.add(ending_note(event.summary, self._context))
+                self.add(ending_note(event.summary))
             case ev.Cleared():
                 self._cleared.append((event.turn, self._sheet.entries))
                 self._reset([])
