@@ -3,7 +3,7 @@
 import asyncio
 from typing import ClassVar
 
-from textual import events, work
+from textual import work
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup
 from textual.content import Content
@@ -106,10 +106,6 @@ class Browser(Overlay):
     async def action_open(self) -> None:
         if self.row and self.row.opens:
             await self.turn_to([*self.trail, self.row.opens])
-
-    def on_click(self, event: events.Click) -> None:
-        if self._card.region.contains_point(event.screen_offset):
-            event.prevent_default()
 
     async def on_key_button_pressed(self, message: KeyButton.Pressed) -> None:
         await self.run_action(self.active_bindings[message.key.replace("esc", "escape")].binding.action)

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.ledger.account import Account
+from jace.agent_core.messages import Usage
 from jace.agent_core.runner import Assignment
+from jace.app.plain_text import summary_line
 from support.bills import PRICED, billed, printed, rows
 from support.model_server import Raw, Say, call, chunk
-from support.runs import stored
+from support.runs import stored, until
 
 
 @pytest.mark.parametrize(
@@ -174,3 +176,15 @@ async def test_the_providers_own_misses_are_told_apart(make_agent, server):
         ("The provider lost it", False),
         ("The cache expired in a pause", False),
     ]
+
+
+async def test_the_line_after_a_turn_has_every_figure_and_owns_up_to_an_unknown_part(make_agent, server):
+    agent = await make_agent(PRICED)
+    server.script(billed("", calls=[call("list_dir")]), billed(read=20_000, cached=1000, wrote=5))
+    events = agent.events()
+    turn = asyncio.create_task(agent.send("look"))
+    await until(events, ev.Spent)
+    agent.emit(ev.Spent(model="unpriced", platform="p", usage=Usage(), cost=None, agent_id="scout"))
+
+    line = summary_line(await turn)
+    assert all(part in line for part in ("21K in (1.0K cached)", "5 out", "context 10%", "$20.11 + unknown")), line
