@@ -1,0 +1,1 @@
+"""Source files as syntax trees: their languages, definitions and chunks."""
