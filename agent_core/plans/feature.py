@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 RESUME = "Resume the plan."
 RETRY = "Retry task {} of the plan."
 """In a plan's mode, these messages go on with the newest plan instead of making one."""
+_TOLD_TOKENS = 1000
 _AFTER_RESUMING = "Jace has now finished the plan. Do what the user's last message asks beyond that, if anything."
 
 
@@ -54,13 +55,10 @@ class Plans(Feature):
     def carry(self, agent_id: str) -> str:
         if agent_id != ev.MAIN:
             return ""
-        board = self.boards.plan
-        plan = (
-            f"## The user's last plan is unfinished\n{wording.results(board.nodes.values(), 0)}"
-            if board and board.open
-            else ""
-        )
-        return f"{self._todo.open_list()}\n\n{plan}".strip()
+        parts = [self._todo.open_list()]
+        if (board := self.boards.plan) and board.open:
+            parts.append(f"## The last plan is unfinished\n{wording.results(board.nodes.values(), _TOLD_TOKENS)}")
+        return "\n\n".join(filter(None, parts))
 
     def apply(self, event: ev.Event) -> None:
         self.boards.apply(event)
@@ -126,9 +124,7 @@ class Plans(Feature):
 
     def _leave(self, board: Board, for_good: bool = True) -> None:
         """Tell the model how far it came, since the turn that was killed could not."""
-        text = (
-            f"Jace was stopped during the last plan, and the user has not resumed it.\n{wording.outcome(board, 1000)}"
-        )
+        text = f"Jace was killed during a plan, which was not resumed.\n{wording.outcome(board, _TOLD_TOKENS)}"
         if self._runner.history().reminded.get("plan") != text:
             self._runner.bus.publish(ev.Reminder(topic="plan", text=text))
         if for_good:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -133,10 +132,9 @@ class Planner:
         while True:
             question = PlanReview(goal=self._goal, tasks=tasks, finished=ids, reason=reason)
             answer = await runner.asker.ask(question, runner.bus.publish)
-            edited: Any = msgspec.to_builtins(answer.data)
             try:
-                if edited and answer.choice in ("yes", "revise"):
-                    tasks = read_tasks(edited)
+                if answer.data and answer.choice in ("yes", "revise"):
+                    tasks = read_tasks(msgspec.to_builtins(answer.data))
                 if answer.choice == "yes":
                     tasks = await asyncio.to_thread(whole_plan, tasks, finished)
             except BadPlan as fault:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from importlib import import_module
 from itertools import count
 from typing import Literal
 
@@ -43,6 +44,7 @@ class PlanTurn:
 
     async def begin(self, goal: str) -> Ending:
         planner = Planner(self.crew, goal, self._withheld)
+        asyncio.get_running_loop().run_in_executor(None, import_module, "networkx")  # while the planner thinks
         try:
             tasks = await planner.agree(f"# The goal\n{goal}")
             return await self._see_through(self._set(goal, tasks), planner)

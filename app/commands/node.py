@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from typing import Unpack
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
@@ -13,7 +14,7 @@ from jace.agent_core.plans import wording
 from jace.agent_core.plans.feature import RETRY, Plans
 from jace.agent_core.tasks import ACTIVE, FINISHED, TaskState
 from jace.agent_core.text import count, duration, money, one_line
-from jace.agent_core.undo.feature import Undo
+from jace.agent_core.undo.feature import Options, Undo
 from jace.agent_core.undo.timeline import Selection
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.diff import _patch
@@ -97,7 +98,7 @@ async def retry(agent: Agent, board: Board, node: Node) -> Outcome:
     return _move(agent, board, node, "pending", f"Task {node.task.id} will run again.")
 
 
-async def revert(agent: Agent, board: Board, node: Node, **options: bool) -> Outcome:
+async def revert(agent: Agent, board: Board, node: Node, **options: Unpack[Options]) -> Outcome:
     name, attempt = node.task.id, node.attempt
     if node.state in ACTIVE:
         raise JaceError(f"Task {name} is running. Cancel it first: /node cancel {name}")
@@ -113,7 +114,12 @@ async def revert(agent: Agent, board: Board, node: Node, **options: bool) -> Out
 
 
 ACTIONS: dict[str, Callable[[Agent, Board, Node], Awaitable[Outcome]]] = {
-    action.__name__: action for action in (show, diff, cancel, skip, retry, revert)
+    "show": show,
+    "diff": diff,
+    "cancel": cancel,
+    "skip": skip,
+    "retry": retry,
+    "revert": revert,
 }
 
 
@@ -125,12 +131,12 @@ async def run(agent: Agent, text: str) -> Outcome:
         return _overview(board)
     named = words[0].lower() in ACTIONS and " ".join(words) not in board.nodes
     action, name = words[0].lower() if named else "show", " ".join(words[named:])
-    if options and action != "revert":
+    if any(options.values()) and action != "revert":
         raise JaceError(f"Only /node revert takes {' and '.join(FLAGS)}.")
     if not (node := board.nodes.get(name)):
         problem = f"The plan has no task {one_line(name, 64)!r}." if name else "Say which task."
         raise JaceError(f"{problem} Use /node {USAGE}. The ids are: {one_line(', '.join(board.nodes), 300)}")
-    return await (revert(agent, board, node, **options) if options else ACTIONS[action](agent, board, node))
+    return await (revert(agent, board, node, **options) if action == "revert" else ACTIONS[action](agent, board, node))
 
 
 COMMANDS = (Command("node", "List the plan's tasks, or act on one", run, USAGE, choices=lambda _: list(ACTIONS)),)
