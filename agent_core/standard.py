@@ -11,6 +11,7 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.git import GitTools
 from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
+from jace.agent_core.features.retention import Retention
 from jace.agent_core.hooks.feature import Hooks
 from jace.agent_core.images.feature import Images
 from jace.agent_core.instructions.feature import Instructions
@@ -48,6 +49,7 @@ def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]
         Skills(runner),
         Hooks(runner),
         Undo(),
+        Retention(),
         Audit(),
         *added,
     ]

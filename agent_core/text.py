@@ -54,8 +54,9 @@ def money(cost: dict[str, float] | None, partial: bool = False) -> str:
     if cost is None:
         return "unknown"
     signs = {"USD": "$", "CNY": "¥", "EUR": "€"}
-    parts = [
-        f"{signs.get(currency, currency + ' ')}{amount:.{2 if amount >= 0.01 or not amount else 4 if amount >= 0.0001 else 6}f}"
-        for currency, amount in cost.items()
-    ]
+    parts = [f"{signs.get(unit, unit + ' ')}{amount:.{_decimals(amount)}f}" for unit, amount in cost.items()]
     return " + ".join([*parts, "unknown"] if partial else parts) or "0"
+
+
+def _decimals(amount: float) -> int:
+    return 2 if amount >= 0.01 or not amount else 4 if amount >= 0.0001 else 6

@@ -60,7 +60,7 @@ def parser(program: str) -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("sessions").add_mutually_exclusive_group().add_argument
     add("--continue", dest="resume", action="store_const", const="latest", help="go on with this project's newest")
-    add("--resume", metavar="ID", help="go on with a named one")
+    add("--resume", metavar="ID", help="go on with the one that has this id or saved name")
     agent_flags(parser)
     return parser
 

@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import sys
+import time
 from typing import TextIO
 
 from msgspec.structs import replace
@@ -42,7 +43,7 @@ def run_headless(agent: Agent, prompt: str, output: str) -> int:
 
 async def _run(agent: Agent, prompt: str, output: str) -> int:
     events = agent.events()
-    watcher = asyncio.create_task(_watch(agent, events, output))
+    watcher = asyncio.create_task(_watch(agent, events, output, since=time.time() - 0.001))
     async with agent:
         for consent in agent.config.pending:
             _say(sys.stderr, f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it for one run.")
@@ -81,9 +82,11 @@ async def _command(agent: Agent, line: str) -> ev.Summary:
     return ev.Summary(status="success", answer=text, session_id=agent.session_id)
 
 
-async def _watch(agent: Agent, events: Subscription, output: str) -> None:
+async def _watch(agent: Agent, events: Subscription, output: str, since: float) -> None:
     unanswered: dict[str, Approval] = {}
     async for event in events:
+        if event.time < since:
+            continue  # A command has opened another session, whose past is no progress of this run.
         if isinstance(event, ev.ToolFinished) and not event.text:
             event = replace(event, text=agent.read_blob(event.blob))
         if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):

@@ -19,9 +19,9 @@ from jace.agent_core.events import (
     TurnEnded,
     TurnStarted,
 )
+from jace.agent_core.events.ledger import Bill
 from jace.agent_core.text import one_line
 from jace.widgets.sidebar.context import context_use
-from jace.widgets.sidebar.cost import Bill
 from jace.widgets.sidebar.panel import spread
 from jace.widgets.welcome import short_folder
 

@@ -30,13 +30,14 @@ async def policy(agent: Agent, _: str) -> Outcome:
 
 def _limits(settings: Settings) -> list[str]:
     tools, limits = settings.tools, settings.limits
-    budgets = {"steps": limits.max_steps, "tokens": limits.max_tokens, "in cost": limits.max_cost}
+    budgets = {"steps": limits.max_steps, "tokens": limits.max_tokens}
     return [
         f"a write: {tools.write_bytes / 1e6:g} MB",
         f"a read: {tools.read_characters:,} characters",
         f"a command: {settings.commands.timeout:g} s, then it becomes a job; "
         f"{tools.output_characters:,} characters of output",
         "a turn: " + (", ".join(f"{most:,} {unit}" for unit, most in budgets.items() if most) or "no budget"),
+        "spending in this run: " + (f"{limits.max_cost:g}" if limits.max_cost else "no cap"),
     ]
 
 

@@ -9,6 +9,8 @@ from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Notice
 from jace.agent_core.text import printable
 from jace.app.commands.dispatch import is_command
 
@@ -53,8 +55,12 @@ class KeyMap:
             ("c-c", editing, lambda _: inline.back_out()),
             ("c-d", empty, lambda _: session.leave()),
             ("c-g", prompting, lambda event: event.app.create_background_task(inline.edit_outside())),
+            ("c-v", prompting, lambda event: event.app.create_background_task(self._from_clipboard(event))),
             ("c-z", editing, lambda event: event.app.create_background_task(inline.suspend())),
             ("up", empty & Condition(lambda: bool(session.waiting)), lambda _: session.take_back(session.waiting[-1:])),
+            ("c-o", armed, self._control),
+            # The recalled line would be sent by the Enter that was meant for the question.
+            ("up", armed & empty, lambda _: None),
             ("up", picking, lambda _: dialogue.move(-1)),
             ("down", picking, lambda _: dialogue.move(1)),
             (Keys.BracketedPaste, editing | is_searching, self._paste),
@@ -74,6 +80,11 @@ class KeyMap:
         if event.data.isprintable():
             self._dialogue.keypress.press(event.data)
 
+    def _control(self, event: KeyPressEvent) -> None:
+        keypress, letter = self._dialogue.keypress, chr(ord(event.data) + 0x60)
+        if keypress.menu and (key := keypress.menu.find(letter)) and key.control:
+            keypress.press(letter)
+
     def _enter(self, event: KeyPressEvent) -> None:
         buffer, keypress = event.current_buffer, self._dialogue.keypress
         if keypress.armed and (keypress.deciding or not buffer.text):
@@ -91,6 +102,15 @@ class KeyMap:
             buffer.complete_state = None
         else:
             self._inline.send("step")
+
+    async def _from_clipboard(self, event: KeyPressEvent) -> None:
+        from jace.agent_core.images.pasting import paste
+
+        agent = self._inline.session.agent
+        try:
+            event.current_buffer.insert_text(await paste(agent.config))
+        except JaceError as error:
+            agent.emit(Notice(level="warning", text=str(error)))
 
     def _queue(self, event: KeyPressEvent) -> None:
         # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.

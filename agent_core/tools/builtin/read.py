@@ -34,7 +34,7 @@ class ReadArguments(Arguments):
 
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
-    description = "Read a text file, paged if long. The N│ before each line is its number, not part of the file."
+    description = "Read a text file, paged if long, or view an image. The N│ before each line is its number, not part of the file."
     arguments = ReadArguments
     effect = "read"
 
