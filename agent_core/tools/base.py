@@ -103,6 +103,10 @@ class Tool(ABC, Generic[A]):
         path = getattr(arguments, "path", None)
         return Action(self.name, self.effect, paths=(path,) if isinstance(path, str) else ())
 
+    def overlaps(self, arguments: A) -> bool:
+        """Whether a call of a tool that `waits` may run at the same time as such calls next to it."""
+        return False
+
     async def preview(self, arguments: A, context: RunContext) -> Display:
         """What the call would do, changing nothing. It runs only once policy has not refused the call."""
         return Display(verb=self.name, subject=arguments.model_dump_json(exclude_defaults=True))

@@ -56,6 +56,10 @@ class Attempt:
     def reads(self) -> bool:
         return self.call is not None and self.call.action.effect == "read" and not self.call.tool.waits
 
+    @property
+    def overlaps(self) -> bool:
+        return self.call is not None and self.call.tool.overlaps(self.call.arguments)
+
 
 class Executor:
     def __init__(self, registry: Registry, context: RunContext, hooks: Sequence[ToolHook] = ()) -> None:
@@ -68,9 +72,12 @@ class Executor:
         try:
             for attempt in attempts:
                 self._read(attempt, cut_short=reply.finish == "length" and attempt is attempts[-1])
-            for reads, group in groupby([a for a in attempts if a.result is None], key=lambda a: a.reads):
+            sound = [attempt for attempt in attempts if attempt.result is None]
+            for (reads, overlaps), group in groupby(sound, key=lambda a: (a.reads, a.overlaps)):
                 if reads:
                     await self._together([attempt for attempt in group if await self._admit(attempt)])
+                elif overlaps:
+                    await self._untimed([attempt for attempt in group if await self._admit(attempt)])
                 else:
                     for attempt in group:
                         if await self._admit(attempt):
@@ -123,6 +130,11 @@ class Executor:
         except TimeoutError:
             for attempt in attempts:
                 self._abandon(attempt, "error", f"Timed out: the reads of one reply get {settings.read_timeout:g} s")
+
+    async def _untimed(self, attempts: list[Attempt]) -> None:
+        async with asyncio.TaskGroup() as group:
+            for attempt in attempts:
+                group.create_task(self._run(attempt))
 
     async def _run(self, attempt: Attempt) -> None:
         call = attempt.call

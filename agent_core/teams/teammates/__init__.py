@@ -1,0 +1,1 @@
+"""Named teammates, who claim tasks from a board and exchange mail."""

@@ -1,0 +1,1 @@
+"""Git worktrees that start from the user's uncommitted state, and are merged back into it."""

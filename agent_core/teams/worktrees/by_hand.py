@@ -1,0 +1,45 @@
+"""A merge that the user asks for. It is a turn of its own, so that it can be cancelled and undone like any other."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from jace.agent_core.events import MAIN, AssistantMessage, UserMessage
+from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.messages import Reply
+from jace.agent_core.run import Ending
+from jace.agent_core.runner import Assignment, Runner
+from jace.agent_core.teams.shift import limits_for, prompt_of, shift
+from jace.agent_core.teams.worktrees.grove import Grove
+from jace.agent_core.teams.worktrees.merging import Merger
+from jace.agent_core.text import count, one_line
+from jace.agent_core.tools.registry import Registry
+
+
+async def merge_by_hand(runner: Runner, merger: Merger, lead_only: Collection[str], name: str) -> str:
+    """Returns what to tell the user. Raises `JaceError` if it is not merged."""
+    grove = await Grove.open(runner.config)
+    tree, worker = await grove.get(name), f"merge{runner.log.last_seq}"
+    if not (paths := await grove.changed(tree)) and not tree.conflicts:
+        return f"{name} has nothing to merge."
+
+    async def resolve(instructions: str, root: Path) -> Ending:
+        async def work() -> Ending:
+            await runner.deliver(UserMessage(text=instructions), worker, root)
+            tools, limits = Registry(t for t in runner.tools if t.name not in lead_only), limits_for(runner.config)
+            return await runner.run(Assignment(worker, prompt_of("sub_agent"), tools, limits=limits, root=root))
+
+        return await shift(runner.context(worker, root).emit, AgentStarted(name=f"worker {name}", role="worker"), work)
+
+    try:
+        await merger.merge(grove, name, MAIN, resolve, by_user=True)
+    finally:
+        runner.release(worker)
+    merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})"
+    return f"Merged {name} into your files: {merged}. /undo takes it back, and /worktree remove {name} tidies up."
+
+
+async def merge_turn(runner: Runner, merger: Merger, lead_only: Collection[str], message: UserMessage) -> Ending:
+    """The message ends with the worktree's name."""
+    answer = await merge_by_hand(runner, merger, lead_only, message.text.split()[-1])
+    runner.bus.publish(AssistantMessage(reply=Reply(text=answer), composed=True))
+    return Ending("success", answer)

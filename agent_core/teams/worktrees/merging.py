@@ -1,0 +1,158 @@
+"""Brings work back from a worktree. A conflict goes to a worker, then to the user, and no work is discarded."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from jace.agent_core.asking import Asker
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import Notice
+from jace.agent_core.messages import Reply, ToolCall
+from jace.agent_core.questions import Choice, Option
+from jace.agent_core.run import Ending
+from jace.agent_core.runner import Runner
+from jace.agent_core.teams.worktrees.conflicts import catch_up, take_side
+from jace.agent_core.teams.worktrees.grove import Grove, Worktree
+from jace.agent_core.teams.worktrees.landing import Landing
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.executor import Executor
+from jace.agent_core.tools.registry import Registry
+
+Resolver = Callable[[str, Path], Awaitable[Ending]]
+"""Has a worker follow these instructions in this folder."""
+
+RESOLVE = (
+    "The project changed while this worktree was worked in, and merging the two gave conflicts in: {paths}\n"
+    "Read each file and edit it so that it keeps the intent of both sides and has no conflict markers. Above ======= "
+    "is the worktree's side, below it the project's. If you cannot tell what is right, leave the file and say why. "
+    "Do not commit."
+)
+_TRIES = 3
+
+
+class Merger:
+    """Git's work is done for one worktree at a time. The others go on while a worker or the user has a conflict."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._lock = asyncio.Lock()
+        self.in_use: set[str] = set()
+
+    async def wanted(self, asked: bool) -> bool:
+        """Without git, a worktree that was asked for is an error. One that only the settings give is done without."""
+        if not (asked or self._runner.config.settings.teams.worktrees):
+            return False
+        try:
+            await Grove.open(self._runner.config)
+        except ToolError as error:
+            if asked:
+                raise
+            self._runner.bus.publish(Notice(level="warning", text=f"{error} The work is done in your own files."))
+            return False
+        return True
+
+    async def work_in(
+        self, name: str, agent_id: str, work: Callable[[Path], Awaitable[Ending]], resolve: Resolver
+    ) -> Ending:
+        """Do work in a worktree, and merge it if it succeeds. One that an earlier attempt left is used again."""
+        grove = await Grove.open(self._runner.config)
+        async with self._lock:
+            tree = (await grove.all()).get(name) or await grove.new(name)
+        self.in_use.add(name)
+        try:
+            ending = await work(grove.root(name))
+            if ending.status == "success":
+                chose = await self.merge(grove, name, agent_id, resolve)
+            elif await grove.changed(tree):
+                return replace(ending, reason=f"{ending.reason} {_kept(grove, tree)}")
+            else:
+                chose = False
+            await self._tidy(grove, await grove.get(name), keep_branch=chose)
+        except asyncio.CancelledError:
+            self._runner.bus.publish(Notice(text=_kept(grove, tree)))
+            raise
+        except ToolError as error:
+            return Ending("failed", reason=str(error))
+        finally:
+            self.in_use.discard(name)
+        return ending
+
+    async def merge(self, grove: Grove, name: str, agent_id: str, resolve: Resolver, by_user: bool = False) -> bool:
+        """Returns whether the user chose a side. Raises `ToolError`, saying where the work is, if it is not merged."""
+        tried: set[str] = set()
+        chose = False
+        while (tree := await self._land(grove, name, agent_id, by_user)).conflicts:
+            if tree.base not in tried and len(tried) < _TRIES:
+                tried.add(tree.base)
+                paths = ", ".join(path.removeprefix(grove.prefix) for path in tree.conflicts)
+                self._runner.bus.publish(Notice(text=f"{name} conflicts in {one_line(paths)}. A worker takes it on."))
+                ending = await resolve(RESOLVE.format(paths=paths), grove.root(name))
+                if ending.status == "success":
+                    continue
+            await self._ask(grove, tree, agent_id)
+            chose = True
+        return chose
+
+    async def remove(self, grove: Grove, tree: Worktree, keep_branch: bool = False) -> bool:
+        """As `Grove.remove`, once what runs there is stopped."""
+        workspace = self._runner.workspace(grove.root(tree.name))
+        await workspace.close()
+        workspace.sandbox = None
+        async with self._lock:
+            return await grove.remove(tree, keep_branch)
+
+    async def _land(self, grove: Grove, name: str, agent_id: str, by_user: bool) -> Worktree:
+        context = self._runner.context(agent_id)
+        if by_user:
+            context.asker = Asker("yes", by="user")
+        async with self._lock:
+            for _ in range(_TRIES):
+                tree = await catch_up(grove, await grove.get(name))
+                if tree.conflicts:
+                    return tree
+                landing = await Landing.of(grove, tree)
+                if landing.changes:
+                    call = ToolCall(id=f"merge_{secrets.token_hex(4)}", name=landing.name, arguments="{}")
+                    executor = Executor(Registry([landing]), context, self._runner.features)
+                    (attempt,) = await executor.execute(Reply(tool_calls=(call,)))
+                    assert attempt.result is not None
+                    if landing.overtaken:
+                        continue
+                    if not landing.written:
+                        raise ToolError(f"{name} was not merged. {attempt.result.text} {_kept(grove, tree)}")
+                return await grove.save(structs.replace(tree, base=landing.tip))
+        raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
+
+    async def _ask(self, grove: Grove, tree: Worktree, agent_id: str) -> None:
+        paths = one_line(", ".join(tree.conflicts), 300)
+        options = (
+            Option(value="later", label="Leave it in the worktree", note="your files stay as they are"),
+            Option(value="user", label="Keep my lines", note="where the two conflict"),
+            Option(value="worktree", label="Take the worktree's lines", note="where the two conflict"),
+        )
+        question = Choice(topic="conflict", title=f"{tree.name} conflicts with your files in {paths}", options=options)
+        answer = await self._runner.asker.ask(question, self._runner.context(agent_id).emit)
+        if answer.choice != "yes" or answer.text not in ("user", "worktree"):
+            raise ToolError(f"A merge conflict in {paths} is left for you to settle. {_kept(grove, tree)}")
+        await take_side(grove, await grove.get(tree.name), "user" if answer.text == "user" else "worktree")
+
+    async def _tidy(self, grove: Grove, tree: Worktree, keep_branch: bool) -> None:
+        try:
+            if loose := await grove.loose(tree):
+                text = f"{grove.root(tree.name)} stays, since git cannot merge {one_line(', '.join(loose))}."
+            elif await self.remove(grove, tree, keep_branch):
+                text = f"The branch {tree.branch} stays, since it holds work that was not merged."
+            else:
+                return
+        except JaceError as error:
+            text = f"The worktree {tree.name} could not be removed. {error}"
+        self._runner.bus.publish(Notice(text=text))
+
+
+def _kept(grove: Grove, tree: Worktree) -> str:
+    where = f"{grove.root(tree.name)} (branch {tree.branch})"
+    return f"The work is kept in {where}. /worktree merge {tree.name} brings it in."
