@@ -19,7 +19,7 @@ from support.commands import until
 from support.model_server import ModelServer
 from support.plans import Cast, held, submit, task
 
-# By id, seconds and dependencies. Run level by level it would take 6 s, and one by one 11.5 s.
+# By id, seconds and dependencies. Run level by level it would take 7 s, and one by one 11.5 s.
 GRAPH = {
     "slow": (3.0, ""),
     "a": (1.0, ""),

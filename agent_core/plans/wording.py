@@ -1,6 +1,7 @@
 """Plans and their outcomes in words, for the user and for models."""
 
 from collections.abc import Iterable
+from textwrap import indent
 
 from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.llm.tokens import estimate, shorten
@@ -45,6 +46,8 @@ def outcome(board: Board, tokens: int) -> str:
 
 
 def _item(heading: str, *paragraphs: str) -> str:
-    """Of a Markdown list."""
-    lines = "\n\n".join([heading, *filter(None, map(str.strip, paragraphs))]).split("\n")
-    return "- " + "\n".join([lines[0], *(line and f"  {line}" for line in lines[1:])])
+    """Of a Markdown list. It takes a single line where it can."""
+    texts = list(filter(None, map(str.strip, paragraphs)))
+    if not any("\n" in text for text in texts):
+        return " · ".join([f"- {heading}", *texts])
+    return f"- {heading}\n\n" + indent("\n\n".join(texts), "  ")

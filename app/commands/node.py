@@ -108,7 +108,7 @@ async def revert(agent: Agent, board: Board, node: Node, **options: Unpack[Optio
     reverted = await agent.feature(Undo).revert(agent.context(), selection, **options)
     if not reverted.done or node.attempt != attempt:
         return said(reverted.text)
-    built = [key for key, other in board.nodes.items() if name in other.task.depends_on and other.attempt]
+    built = [key for key, other in board.nodes.items() if name in other.task.depends_on and other.state == "done"]
     warning = f"\nBuilt on it, and left as they are: {', '.join(built)}." * bool(built)
     return _move(agent, board, node, "reverted", reverted.text + warning)
 

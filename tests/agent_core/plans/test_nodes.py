@@ -47,7 +47,8 @@ async def test_a_task_has_its_own_diff_and_is_reverted_alone(make_agent, cast, p
 
     changes = await node(agent, "diff a")
     assert ("+a new" in changes, "a.txt" in changes, "b new" in changes) == (True, True, False)
-    assert all(words in await node(agent, "a") for words in ("Title a", "Brief a.", "Edit all.txt", "Result a."))
+    shown = await node(agent, "a")
+    assert all(words in shown for words in ("Title a", "Brief a.", "Edit all.txt", "Result a."))
     assert "left as they are: b" in await node(agent, "revert a")
     assert shared.read_text().split() == ["a", "old", "b", "new"]
     assert sorted(path.name for path in project.iterdir()) == ["all.txt", "b.txt"]
