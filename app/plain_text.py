@@ -5,8 +5,9 @@ from unicodedata import east_asian_width
 
 from jace.agent_core import events as ev
 from jace.agent_core.display import Display, Report
-from jace.agent_core.questions import Approval
+from jace.agent_core.questions import Approval, PlanReview
 from jace.agent_core.text import count, duration, one_line, printable
+from jace.widgets.plan.telling import Beat, Teller, heading, plan_text
 
 
 def report_text(report: Report) -> str:
@@ -37,6 +38,33 @@ def progress_line(event: ev.Event) -> str:
         case ev.Notice():
             return printable(event.text if event.level == "info" else f"{event.level}: {event.text}")
     return ""
+
+
+class Narration:
+    """`progress_line` for a whole session. It adds a plan's story, and leaves out its workers' ordinary steps."""
+
+    def __init__(self, *, unattended: bool = False) -> None:
+        """When `unattended`, no dialogue shows a plan that is up for review."""
+        self._teller = Teller()
+        self._unattended = unattended
+
+    def line(self, event: ev.Event) -> str:
+        told = self._teller.tell(event)
+        if isinstance(told, Beat):
+            note = f": {one_line(told.note, 300)}" if told.troubled and told.note else ""
+            return f"[{told.word}] {told.subject}  {told.facts}".rstrip() + note
+        if told:
+            return f"{heading(told)}\n{plan_text(told.tasks)}"
+        if self._unattended and isinstance(event, ev.QuestionAsked) and isinstance(event.question, PlanReview):
+            plan = plan_text(event.question.tasks, event.question.finished, expanded=True)
+            return f"Proposed plan:\n{plan}\nTo run it, add --yes"
+        if event.agent_id == ev.MAIN or not (line := progress_line(event)):
+            return progress_line(event)
+        member = self._teller.roster.members.get(event.agent_id)
+        ordinary = isinstance(event, ev.ToolStarted | ev.ToolFinished) and getattr(event, "status", "") != "denied"
+        if member and member.role != "sub-agent" and ordinary:
+            return ""
+        return f"{self._teller.roster.name(event.agent_id)}: {line}"
 
 
 def allowing_flags(approval: Approval) -> str:

@@ -13,7 +13,7 @@ async def keys(agent: Agent, what: str) -> Outcome:
         raise JaceError(f"/keys takes nothing or ids, not {what!r}.")
     keymap = Keymap(agent.config.settings.ui.keys)
     rows = tuple((keymap.labels(binding), binding.description, key_id) for key_id, binding in catalogue().items())
-    how = f'To rebind one, add a line such as "app.sidebar" = "f5" under [ui.keys] in {agent.config.file}.'
+    how = f'To rebind one, add a line such as "app.sidebar" = "f7" under [ui.keys] in {agent.config.file}.'
     text = "\n".join([how, *keymap.problems])
     report = Report(title="Keys of the full screen", text=text, columns=("Key", "Action", "Id"), rows=rows)
     return Outcome(report, action="" if what else "keys")

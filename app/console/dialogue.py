@@ -20,6 +20,10 @@ class Key:
     letter: str
     choice: str
     label: str
+    takes: str = ""
+    """What may follow it on a typed line."""
+    control: bool = False
+    """Ctrl with its letter does the same."""
 
 
 @dataclass(frozen=True)

@@ -1,51 +1,25 @@
 """Each kind of question as a short dialogue."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
-from jace.agent_core.questions import Answer, Approval, Choice, Confirm, Question
-from jace.agent_core.text import count, one_line, revealed
+from jace.agent_core.questions import Answer, Approval, Choice, Confirm, PlanReview, Question
+from jace.agent_core.text import revealed
 from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
+from jace.app.console.interview import Interview
+from jace.app.console.plan_review import review_plan
 from jace.widgets.questions import arguments
 
 _APPROVAL_KEYS = (
     Key("y", "yes", "approve"),
     Key("a", "always", "always"),
-    Key("n", "no", "reject"),
+    Key("n", "no", "reject", takes="reason"),
     Key("s", "skip", "skip"),
     Key("m", "modify", "modify"),
 )
 _CONFIRM_KEYS = (Key("y", "yes", "yes"), Key("n", "no", "no"))
-
-
-@dataclass
-class Interview:
-    """One question's talk with the user."""
-
-    dialogue: Dialogue
-    patience: int
-    """The number of invalid answers that ends it."""
-    invalid: int = 0
-
-    async def choose(self, menu: Menu) -> Answer:
-        """Ask until a reply is valid. Only a refusal may have words after it, which are its reason."""
-        while True:
-            reply = await self.dialogue.choose(menu)
-            word, *rest = reply.split(maxsplit=1) or [""]
-            if (key := menu.find(word)) and (key.choice == "no" or not rest):
-                return Answer(choice=key.choice, text="".join(rest).strip())
-            letters = ", ".join(key.letter for key in menu.keys)
-            self.complain(f'"{one_line(reply, 30)}" is not one of {letters}.')
-
-    def complain(self, problem: str) -> None:
-        self.invalid += 1
-        if self.invalid >= self.patience:
-            self.dialogue.tell(f"Rejected after {count(self.invalid, 'invalid answer')}.")
-            raise Dismissed
-        self.dialogue.tell(f"{problem} Invalid answer {self.invalid} of {self.patience}.")
 
 
 async def put(question: Question, dialogue: Dialogue, patience: int) -> Answer:
@@ -53,7 +27,7 @@ async def put(question: Question, dialogue: Dialogue, patience: int) -> Answer:
     try:
         return await KINDS[type(question)](question, interview)
     except Dismissed:
-        if isinstance(question, Approval) and interview.invalid >= patience:
+        if isinstance(question, Approval) and interview.exhausted:
             return Answer(choice="no", text="they gave no valid answer. Do not try it again unless they ask.")
         return Answer(choice="no", by="nobody")
 
@@ -121,4 +95,5 @@ KINDS: dict[type, Callable[[Any, Interview], Awaitable[Answer]]] = {
     Approval: _approve,
     Confirm: _confirm,
     Choice: _pick,
+    PlanReview: review_plan,
 }

@@ -14,6 +14,7 @@ from jace.app.commands.dispatch import is_command, run_command
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.console.recap import recap
+from jace.widgets.agents.roster import Roster
 
 _FRAME = 1 / 30
 
@@ -48,6 +49,7 @@ class Session:
         self._front_end = front_end
         self._events = agent.events(after=0)
         self._recapped = 0
+        self._roster = Roster()
         self._questions: asyncio.Queue[ev.QuestionAsked] = asyncio.Queue()
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._floor = asyncio.Lock()
@@ -108,6 +110,7 @@ class Session:
     def _show(self, events: Sequence[ev.Event]) -> None:
         shown: list[ev.Event] = []
         for event in events:
+            self._roster.apply(event)
             if isinstance(event, ev.SessionStarted):
                 shown += [event, *recap(self.agent)]
                 self._recapped = max((stored.seq for stored in self.agent.stored()), default=0)
@@ -148,7 +151,7 @@ class Session:
     async def _put(self, asked: ev.QuestionAsked) -> None:
         dialogue = self._front_end.dialogue
         if asked.agent_id != ev.MAIN:
-            dialogue.tell(f"{asked.agent_id} asks:")
+            dialogue.tell(f"{self._roster.name(asked.agent_id)} asks:")
         self.agent.answer(
             asked.id, await put(asked.question, dialogue, self.agent.config.settings.console.invalid_answers)
         )

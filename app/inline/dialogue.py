@@ -110,7 +110,7 @@ class InlineDialogue:
                 return [clip([Segment(f"  {one_line(menu.title)} Keys answer once typing pauses.", muted)], width)]
             line: Line = []
             for key in menu.keys:
-                name = key.letter + ("/enter" if key.letter == menu.enter else "")
+                name = "ctrl+" * key.control + key.letter + ("/enter" if key.letter == menu.enter else "")
                 line += [Segment(name, ink(palette.accent, bold=True)), Segment(f" {key.label}   ")]
             line.append(Segment(f"esc {'stop' if menu.cancels else 'close'}", muted))
             return hang(wrap(line, width - 2), INDENT)

@@ -29,7 +29,7 @@ class PlainDialogue:
         self.tell(revealed(f"$ {display.body}" if display.kind == "command" else display.body))
 
     async def choose(self, menu: Menu) -> str:
-        keys = ", ".join(f"{key.letter}{' [reason]' if key.label == 'reject' else ''} {key.label}" for key in menu.keys)
+        keys = ", ".join(f"{key.letter}{key.takes and f' [{key.takes}]'} {key.label}" for key in menu.keys)
         shown = time.monotonic()
         reply = await self._answer(f"Answer {keys}: ", lambda line: not menu.unforeseen or bool(menu.find(line)))
         # A blank line in a pipe, or an Enter that was on its way before the question, is nobody's consent.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.text import count, printable
-from jace.app.plain_text import progress_line, report_text, summary_line
+from jace.app.plain_text import Narration, report_text, summary_line
 
 
 class Printer:
@@ -16,6 +16,7 @@ class Printer:
         """The line and the diff that the user has just seen, and need not see again."""
         self._agent = agent
         self._reader_gone = reader_gone
+        self._narration = Narration()
         self._mid_line = self._thinking = False
         self._streamed = self._held = ""
 
@@ -44,8 +45,8 @@ class Printer:
         )
         if said.strip() not in ("", self.sent.strip()):
             self.line(f"> {said}")
-        if line := progress_line(event):
-            self.line(line if event.agent_id == ev.MAIN else f"{event.agent_id}: {line}")
+        if line := self._narration.line(event):
+            self.line(line)
         if event.agent_id != ev.MAIN:
             return
         match event:

@@ -15,7 +15,7 @@ from textual.containers import Horizontal, Vertical
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
-from jace.agent_core.events import Event
+from jace.agent_core.events import MAIN, Event
 from jace.agent_core.llm.client import preload
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.app.commands.command import Outcome
@@ -28,6 +28,7 @@ from jace.app.tui.composer import Composer
 from jace.app.tui.faults import SturdyApp
 from jace.app.tui.hints import hints, tips
 from jace.themes.palette import PALETTES, Palette, textual_theme
+from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.sidebar.panel import Panel
 from jace.widgets.sidebar.sidebar import Sidebar
@@ -68,15 +69,12 @@ class JaceApp(SturdyApp):
         self.palette = palette = self._use_theme(palette)
         self.welcome = Welcome(version("jace"), tips(self.keymap))
         self.welcome.display = not agent.has_turns
-        self.transcript = Transcript(
-            palette,
-            agent.read_blob,
-            blob_path=lambda name: agent.context().blobs.path(name),
-            copy_on_select=ui.copy_on_select,
-        )
+        self.transcript = self.transcript_of(MAIN)
+        self.agents = AgentStrip(self.keymap.label("sidebar.plan"), self.keymap.label("app.agents"))
         self.composer = Composer(agent, palette)
         self.prompt = self.composer.prompt
-        self.questions = QuestionQueue(self.prompt, palette, agent.is_open, ui.typing_pause, ui.answer_delay)
+        names = self.agents.progress.roster.name
+        self.questions = QuestionQueue(self.prompt, palette, agent.is_open, names, ui.typing_pause, ui.answer_delay)
         self.sidebar = Sidebar(self.keymap.label)
         self.status_bar = StatusBar()
         self.arrangement = Arrangement(self)
@@ -84,7 +82,7 @@ class JaceApp(SturdyApp):
 
     def compose(self) -> ComposeResult:
         story = Vertical(self.welcome, self.transcript)
-        yield Horizontal(Vertical(story, self.questions, self.composer), self.sidebar)
+        yield Horizontal(Vertical(story, self.agents, self.questions, self.composer), self.sidebar)
         yield self.status_bar
 
     def on_mount(self) -> None:
@@ -110,6 +108,25 @@ class JaceApp(SturdyApp):
         for pane in (self.transcript, self.questions, self.composer):
             pane.set_palette(self.palette)
 
+    def transcript_of(self, agent_id: str) -> Transcript:
+        """An empty one, to be given the events."""
+        agent = self.agent
+        return Transcript(
+            self.palette,
+            agent.read_blob,
+            blob_path=lambda name: agent.context().blobs.path(name),
+            agent_id=agent_id,
+            copy_on_select=agent.config.settings.ui.copy_on_select,
+        )
+
+    def submit(self, outcome: Outcome) -> None:
+        """Send a command's prompt."""
+        if self.agent.endpoint is None:
+            self.prompt.restore(outcome.prompt)
+            self.action_panel("setup")
+        else:
+            self.agent.submit(outcome.prompt, "turn", outcome.mode)
+
     def flash(self, text: str) -> None:
         """Say something that needs no record."""
         if self.status_bar.display:
@@ -129,7 +146,8 @@ class JaceApp(SturdyApp):
 
     @work
     async def _follow_bus(self) -> None:
-        panes = (self.welcome, self.transcript, self.questions, self.composer, self.sidebar, self.status_bar)
+        above = (self.welcome, self.transcript, self.agents, self.questions)
+        panes = (*above, self.composer, self.sidebar, self.status_bar)
         readers: list[Reader] = [*(pane.apply for pane in panes), self._call_user, lambda _: self._show_hints()]
         with self.agent.events(after=0) as subscription:
             while batch := await subscription.batch():
@@ -179,7 +197,9 @@ class JaceApp(SturdyApp):
     def on_composer_keys_wanted(self) -> None:
         self.action_command("/keys")
 
-    def on_panel_opened(self, message: Panel.Opened) -> None:
+    @on(Panel.Opened)
+    @on(AgentStrip.Opened)
+    def _open(self, message: Panel.Opened | AgentStrip.Opened) -> None:
         self.action_command(message.command)
 
     def on_question_modal_answered(self, message: "QuestionModal.Answered") -> None:
@@ -194,6 +214,8 @@ class JaceApp(SturdyApp):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Over another screen, the session's keys are that screen's to use."""
         if action == "browse" and self.transcript.has_focus:
+            return False
+        if action == "next_mode" and self.questions.modal and self.questions.modal.editing:
             return False
         return self._at_home or action in ("interrupt", "quit", "flip", "focus_next", "focus_previous")
 
@@ -252,14 +274,7 @@ class JaceApp(SturdyApp):
         elif panels.exists(outcome.action):
             await panels.show(self, outcome)
         if outcome.prompt:
-            self._submit(outcome.prompt)
-
-    def _submit(self, text: str) -> None:
-        if self.agent.endpoint is None:
-            self.prompt.restore(text)
-            self.action_panel("setup")
-        else:
-            self.agent.submit(text)
+            self.submit(outcome)
 
     def _use_theme(self, palette: Palette) -> Palette:
         palette = PALETTES["terminal"] if self.no_color else palette

@@ -23,6 +23,7 @@ BINDINGS: list[BindingType] = [
     Binding("pageup", "page(-1)", "Scroll up", id="app.page_up", priority=True),
     Binding("pagedown", "page(1)", "Scroll down", id="app.page_down", priority=True),
     Binding("ctrl+b", "flip('sidebar')", "Show or hide the sidebar", id="app.sidebar", priority=True),
+    Binding("f6", "command('/agents')", "Agents' transcripts", id="app.agents", priority=True),
     Binding("f8", "flip('status_bar')", "Show or hide the status bar", id="app.status_bar", priority=True),
     Binding("f9", "flip('mouse')", "Release or take the mouse", id="app.mouse", priority=True),
     *(
@@ -133,5 +134,5 @@ def _parsed(text: str) -> str:
     elif not re.fullmatch(_NAMED, name):
         name = ""
     if not name or not set(modifiers) <= set(_MODIFIERS):
-        raise ValueError(f'{text!r} is not a key. Write it like "ctrl+t", "alt+enter" or "f5".')
+        raise ValueError(f'{text!r} is not a key. Write it like "ctrl+t", "alt+enter" or "f7".')
     return "+".join([*sorted(set(modifiers)), name])

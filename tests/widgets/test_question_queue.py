@@ -19,7 +19,7 @@ class Host(App):
         self.asker = Asker("ask")
         self.open = set()
         self.prompt = Prompt(8)
-        self.questions = QuestionQueue(self.prompt, PALETTES["dark"], self.open.__contains__, 0, answer_delay)
+        self.questions = QuestionQueue(self.prompt, PALETTES["dark"], self.open.__contains__, str, 0, answer_delay)
 
     def compose(self):
         yield from (self.questions, self.prompt)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Approval, Choice, Confirm, Question
+from jace.agent_core.questions import Approval, Choice, Confirm, PlanReview, Question
 from jace.themes.palette import Palette
+from jace.widgets.plan.review import PlanModal
 from jace.widgets.questions.approval import ApprovalModal
 from jace.widgets.questions.choice import ChoiceModal
 from jace.widgets.questions.confirm import ConfirmModal
@@ -15,4 +16,5 @@ MODALS: dict[type[Question], Callable[[QuestionAsked, Any, Palette], QuestionMod
     Approval: ApprovalModal,
     Choice: ChoiceModal,
     Confirm: ConfirmModal,
+    PlanReview: PlanModal,
 }

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.screen import Screen
 
-from jace.agent_core.events import MAIN, QuestionAsked
+from jace.agent_core.events import QuestionAsked
 from jace.agent_core.questions import Answer
 from jace.agent_core.text import count, one_line
 from jace.themes.palette import Palette
@@ -64,8 +64,11 @@ class QuestionModal(VerticalGroup, can_focus=True):
         self.editing = False
         """A field of the modal has the keyboard, so letters are text."""
         self._limit = 0
-        asker = "" if asked.agent_id == MAIN else f"{asked.agent_id} asks: "
-        self.border_title = Content(one_line(asker + title))
+        self._title = title
+        self.border_title = Content(one_line(title))
+
+    def name_asker(self, name: str) -> None:
+        self.border_title = Content(one_line(f"{name} asks: {self._title}"))
 
     def on_mount(self) -> None:
         self.screen.screen_layout_refresh_signal.subscribe(self, self._fit)

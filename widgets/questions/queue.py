@@ -12,7 +12,7 @@ from textual.events import Key, Paste
 from textual.message import Message
 from textual.timer import Timer
 
-from jace.agent_core.events import Event, QuestionAsked
+from jace.agent_core.events import MAIN, Event, QuestionAsked
 from jace.themes.palette import Palette
 from jace.widgets.prompt.prompt import Prompt
 
@@ -28,13 +28,20 @@ class QuestionQueue(VerticalGroup):
         """A question opened or closed, or began or ceased to take answers."""
 
     def __init__(
-        self, prompt: Prompt, palette: Palette, is_open: Callable[[str], bool], typing_pause: float, answer_delay: float
+        self,
+        prompt: Prompt,
+        palette: Palette,
+        is_open: Callable[[str], bool],
+        name_of: Callable[[str], str],
+        typing_pause: float,
+        answer_delay: float,
     ) -> None:
         super().__init__()
         self.palette = palette
         self.modal: QuestionModal | None = None
         self._prompt = prompt
         self._is_open = is_open
+        self._name_of = name_of
         self._typing_pause = typing_pause
         self._answer_delay = answer_delay
         self._waiting: list[QuestionAsked] = []
@@ -96,8 +103,8 @@ class QuestionQueue(VerticalGroup):
 
     def _press(self, modal: "QuestionModal", key: str) -> None:
         drafting = bool(self._prompt.text)
-        # Enter starts no word, and what follows a rejection is its reason.
-        if key == "enter" or (modal.choices[key.lower()] == "no" and not drafting):
+        # A named key starts no word, and what follows a rejection is its reason.
+        if len(key) > 1 or (modal.choices[key.lower()] == "no" and not drafting):
             modal.choose(modal.choices[key.lower()])
         else:
             wait = max(_LONE_LETTER, self._typing_pause / 2 if drafting else 0)
@@ -126,6 +133,8 @@ class QuestionQueue(VerticalGroup):
         await _wait_until(lambda: self._typing_until)
         asked = self._waiting[0]
         modal = self.modal = MODALS[type(asked.question)](asked, asked.question, self.palette)
+        if asked.agent_id != MAIN:
+            modal.name_asker(self._name_of(asked.agent_id))
         self._count()
         self._prompt.add_class("-aside")
         await self.mount(modal)

@@ -36,6 +36,10 @@ class Panel(Widget):
     def has_data(self) -> bool:
         raise NotImplementedError
 
+    @property
+    def heading(self) -> str:
+        return self.NAME
+
     def summary(self) -> Content:
         """What follows the heading."""
         raise NotImplementedError
@@ -47,7 +51,7 @@ class Panel(Widget):
         if not self.has_data:
             return Content()
         width = self.size.width or 30
-        heading = Content.assemble((self.NAME, "bold"), "  ", self.summary())
+        heading = Content.assemble((self.heading, "bold"), "  ", self.summary())
         return Content("\n").join(
             [spread(heading, Content.styled(self._key, "$text-muted"), width), *self.lines(width)]
         )

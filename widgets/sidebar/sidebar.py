@@ -9,9 +9,10 @@ from jace.widgets.sidebar.changes import ChangesPanel
 from jace.widgets.sidebar.context import ContextPanel
 from jace.widgets.sidebar.cost import CostPanel
 from jace.widgets.sidebar.panel import Panel
+from jace.widgets.sidebar.plan import PlanPanel
 
 PANELS: dict[str, type[Panel]] = {
-    f"sidebar.{kind.NAME.lower()}": kind for kind in (ContextPanel, CostPanel, ChangesPanel)
+    f"sidebar.{kind.NAME.lower()}": kind for kind in (PlanPanel, ContextPanel, CostPanel, ChangesPanel)
 }
 """From the top down, by the id of the key that opens each."""
 

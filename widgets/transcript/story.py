@@ -4,10 +4,13 @@ import time
 from typing import TypeVar
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.board import AgentEnded, AgentStarted
+from jace.widgets.plan.telling import Beat, Teller
 from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.entry import Entry
 from jace.widgets.transcript.kinds import ENTRY_FOR
 from jace.widgets.transcript.notes import ending_note
+from jace.widgets.transcript.plan import PlanSet, Step
 from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.shelf import Shelf
@@ -21,8 +24,9 @@ class Story:
 
     def __init__(self, sheet: Sheet, shelf: Shelf, agent_id: str) -> None:
         self._sheet, self._shelf, self._agent_id = sheet, shelf, agent_id
+        self._teller = Teller() if agent_id == ev.MAIN else None
         self._turn = 0
-        self._begun = False
+        self._begun = self._ends_with_turn = False
         self._cleared: list[tuple[int, list[Entry]]] = []
         """What each clearing took away, with its turn: a rewind to before it brings that back."""
         self._forget_unfinished()
@@ -36,8 +40,13 @@ class Story:
         self._writing: Writing | None = None
 
     def apply(self, event: ev.Event) -> None:
+        if self._teller and (told := self._teller.tell(event)):
+            self._turn = event.turn
+            self.add(Step(told) if isinstance(told, Beat) else PlanSet(told))
         if event.agent_id != self._agent_id:
             self._nest(event)
+            if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN and self._ends_with_turn:
+                self._abandon(event)
             return
         self._turn = event.turn
         self._follow(event)
@@ -78,7 +87,9 @@ class Story:
             case ev.Retrying():
                 self._withdraw(self._thought, self._answer)
                 self._end_reply()
-            case ev.TurnStarted():
+            case AgentStarted():
+                self._ends_with_turn = event.role != "teammate"
+            case ev.TurnStarted() | AgentEnded():
                 self._abandon(event)
             case ev.TurnEnded():
                 self._abandon(event)

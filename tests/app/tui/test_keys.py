@@ -23,8 +23,8 @@ from support.screen import QUICK, using
     ],
 )
 def test_a_bad_rebinding_is_left_out_with_its_reason(table, problem):
-    keymap = Keymap({**table, "app.keys": "f6"})
-    assert keymap.changes == {"app.keys": "f6"}
+    keymap = Keymap({**table, "app.keys": "f7"})
+    assert keymap.changes == {"app.keys": "f7"}
     assert len(keymap.problems) == 1 and problem in keymap.problems[0]
 
 
@@ -44,21 +44,21 @@ def test_every_key_has_a_description_and_the_apps_keys_take_none_from_the_prompt
 async def test_rebound_keys_work_and_show_in_the_hints_and_the_sheet(server, make_agent, home):
     (home / ".jace").mkdir()
     (home / ".jace" / "config.toml").write_text(
-        '[ui.keys]\napp.keys = ["f6", "f7"]\n"app.cancel" = "ctrl+x"\n"app.nothing" = "f5"\n'
+        '[ui.keys]\napp.keys = ["f7", "f10"]\n"app.cancel" = "ctrl+x"\n"app.nothing" = "f5"\n'
     )
     server.script(Say("Working", hold=threading.Event()))
     agent = await make_agent(QUICK)
     async with using(agent, (120, 40)) as user:
-        await user.sees("f6 shows the keys", '"app.nothing" is ignored')
-        user.press("f7")
-        await user.sees("f6, f7", "New line", "Approve all")
+        await user.sees("f7 shows the keys", '"app.nothing" is ignored')
+        user.press("f10")
+        await user.sees("f7, f10", "New line", "Approve all")
         user.press("escape")
         await user.sees_no("Approve all")
         await user.submit("go")
         await user.sees("running", "ctrl+x stop")
         user.press("ctrl+x")
         await user.until(lambda: not agent.busy)
-    assert ("f6, f7", "Key sheet", "app.keys") in (await run_command(agent, "/keys")).report.rows
+    assert ("f7, f10", "Key sheet", "app.keys") in (await run_command(agent, "/keys")).report.rows
 
 
 async def test_a_question_mark_opens_the_sheet_only_on_an_empty_prompt(make_agent):

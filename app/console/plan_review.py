@@ -1,0 +1,136 @@
+"""The review of a plan as a dialogue, with the same edits as on the full screen."""
+
+import contextlib
+import re
+from typing import get_args
+
+from msgspec.structs import replace
+
+from jace.agent_core.questions import Answer, Option, PlanReview
+from jace.agent_core.tasks import Task, TaskType
+from jace.agent_core.text import count, one_line, revealed
+from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
+from jace.app.console.interview import Interview
+from jace.widgets.plan.draft import Draft
+from jace.widgets.plan.outline import listed
+from jace.widgets.plan.telling import plan_text
+
+_TYPES: tuple[TaskType, ...] = get_args(TaskType)
+_NONE = "-"
+
+
+class _Back(Exception):
+    """The user left a field, and with it the edit."""
+
+
+async def review_plan(review: PlanReview, interview: Interview) -> Answer:
+    draft, dialogue = Draft(review), interview.dialogue
+    title = "Run the rest of this plan?" if review.finished else "Run this plan?"
+    dialogue.tell(f"{title} {one_line(review.goal)}", heading=True)
+    if review.reason:
+        dialogue.tell(revealed(review.reason))
+    expanded, shown = False, ""
+    while True:
+        if (text := plan_text(draft.tasks, review.finished, expanded=expanded)) != shown:
+            dialogue.tell(f"{count(len(draft.tasks), 'task')}:\n{text}")
+            shown = text
+        try:
+            answer = await interview.choose(_menu(title, expanded))
+        except Dismissed:
+            # With one key to a reply, that was Esc, which folds before it cancels.
+            if not dialogue.one_key or interview.exhausted:
+                raise
+            answer = Answer(choice="fold" if expanded else "no")
+        if answer.choice in ("yes", "no"):
+            return draft.answer("yes") if answer.choice == "yes" else answer
+        try:
+            if answer.choice == "fold":
+                expanded = not expanded
+            elif answer.choice != "revise":
+                await _change(draft, dialogue, answer.choice, answer.text)
+            elif text := answer.text or await _read(dialogue, "What should the planner do differently?"):
+                return draft.answer("revise", text)
+        except ValueError as error:
+            dialogue.tell(one_line(str(error), 400))
+        except _Back:
+            pass
+
+
+def _menu(title: str, expanded: bool) -> Menu:
+    keys = (
+        Key("y", "yes", "run"),
+        Key("i", "revise", "instruct", takes="text"),
+        Key("o", "fold", "fold" if expanded else "expand", control=True),
+        Key("e", "edit", "edit", takes="id"),
+        Key("a", "add", "add"),
+        Key("d", "delete", "delete", takes="id"),
+        Key("l", "link", "link", takes="id"),
+        Key("u", "undo", "undo"),
+        Key("n", "no", "cancel"),
+    )
+    return Menu(title, keys, enter="y")
+
+
+async def _change(draft: Draft, dialogue: Dialogue, change: str, task_id: str) -> None:
+    if change == "undo":
+        draft.undo()
+    elif change == "add":
+        draft.put(await _edited(dialogue, draft.blank()))
+        await _link(draft, dialogue, draft.tasks[-1])
+    else:
+        task = draft.editable(task_id or await _which(draft, dialogue, change))
+        if change == "delete":
+            draft.delete(task.id)
+        elif change == "link":
+            await _link(draft, dialogue, task)
+        else:
+            draft.put(await _edited(dialogue, task))
+
+
+async def _which(draft: Draft, dialogue: Dialogue, change: str) -> str:
+    label = f"{change.capitalize()} which task?"
+    if dialogue.one_key:
+        options = [Option(value=task.id, label=f"{task.id}. {task.title}") for task in draft.tasks]
+        with contextlib.suppress(Dismissed):
+            return await dialogue.pick(label, options)
+    # A numbered list would put its own numbers beside the ids.
+    elif task_id := await _read(dialogue, f"{label} Its id"):
+        return task_id
+    raise _Back
+
+
+async def _edited(dialogue: Dialogue, task: Task) -> Task:
+    if not (title := " ".join((await _read(dialogue, "Title", task.title)).split())):
+        raise ValueError("A task needs a title.")
+    description = await _read(dialogue, "Description", task.description)
+    kind = _TYPES[await _one_of(dialogue, "Type", _TYPES, task.type)]
+    check = await _read(dialogue, f"Check command ({_NONE} for none)", task.check)
+    worktree = await _one_of(dialogue, "Own worktree", ("no", "yes"), "yes" if task.worktree else "no")
+    return replace(task, title=title, description=description, type=kind, check=check, worktree=bool(worktree))
+
+
+async def _link(draft: Draft, dialogue: Dialogue, task: Task) -> None:
+    text = await _read(dialogue, f"Ids that must finish before {task.id} ({_NONE} for none)", listed(task.depends_on))
+    known = {each.id for each in draft.tasks}
+    parts = [part.strip() for part in re.split("[,，、]", text)]
+    names = (name for part in parts for name in ([part] if part in known else part.split()))
+    draft.put(replace(task, depends_on=tuple(dict.fromkeys(names))))
+
+
+async def _one_of(dialogue: Dialogue, label: str, words: tuple[str, ...], current: str) -> int:
+    """The start of a word will do."""
+    while True:
+        if dialogue.one_key:
+            with contextlib.suppress(Dismissed):
+                return words.index(await dialogue.pick(label, [Option(value=w, label=w) for w in words], current))
+            raise _Back
+        typed = (await _read(dialogue, f"{label} ({', '.join(words)})", current)).casefold()
+        if found := [at for at, word in enumerate(words) if typed and word.startswith(typed)]:
+            return found[0]
+        dialogue.tell(f'"{one_line(typed, 30)}" is not one of {", ".join(words)}.')
+
+
+async def _read(dialogue: Dialogue, label: str, text: str = "") -> str:
+    if (typed := await dialogue.read(label, revealed(text))) is None:
+        raise _Back
+    return "" if typed.strip() == _NONE else typed.strip()

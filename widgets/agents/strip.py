@@ -1,0 +1,89 @@
+"""Above the prompt: a line for each agent at work."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.signal import Signal
+from textual.timer import Timer
+from textual.widget import Widget
+
+from jace.agent_core.events import Event
+from jace.widgets.agents.roster import Member
+from jace.widgets.plan.progress import KINDS, Progress, clock, standing
+from jace.widgets.plan.rows import MUTED, sign
+from jace.widgets.sidebar.panel import spread
+
+_LISTED = 4
+
+
+class AgentStrip(Widget):
+    """Shows only while one works. Its `progress` also feeds the tree and the drawer, which follow `changed`."""
+
+    DEFAULT_CSS = "AgentStrip { height: auto; margin: 0 2; text-wrap: nowrap; pointer: pointer; }"
+    ALLOW_SELECT = False
+
+    @dataclass
+    class Opened(Message):
+        command: str
+
+    def __init__(self, tree_key: str, drawer_key: str) -> None:
+        super().__init__()
+        self.progress = Progress()
+        self.changed: Signal[None] = Signal(self, "changed")
+        self.display = False
+        self._tree_key, self._drawer_key = tree_key, drawer_key
+        self._shown: list[Member] = []
+        self._working = 0
+        self._tick: Timer | None = None
+
+    def apply(self, events: Sequence[Event]) -> None:
+        if not sum(map(self.progress.apply, events)):
+            return
+        working = sorted(self.progress.roster.working, key=lambda member: not member.questions)
+        resized = len(self._shown) != len(working[:_LISTED])
+        self._shown, self._working = working[:_LISTED], len(working)
+        self.display = bool(working)
+        self.refresh(layout=resized)
+        self.changed.publish(None)
+
+    def render(self) -> Content:
+        if not self._shown:
+            return Content()
+        if self._tick is None:
+            self._tick = self.set_timer(1, self._move_clocks)
+        width = self.size.width or 76
+        names = min(max(cell_len(member.name) for member in self._shown), width // 3)
+        return Content("\n").join([self._heading(width), *(_line(member, names, width) for member in self._shown)])
+
+    def on_click(self, event: events.Click) -> None:
+        if 0 < event.y <= len(self._shown):
+            self.post_message(self.Opened(f"/agents {self._shown[event.y - 1].id}"))
+        else:
+            on_plan = self._plan() and event.x < self.size.width - len(f"{self._drawer_key} agents")
+            self.post_message(self.Opened("/tree" if on_plan else "/agents"))
+
+    def _plan(self) -> str:
+        board = self.progress.boards.plan
+        running = board and board.status is None and not board.interrupted
+        return f"{KINDS[board.kind]} {standing(board)} · " if board and running else ""
+
+    def _heading(self, width: int) -> Content:
+        plan = self._plan()
+        keys = f"{self._tree_key} tree  " * bool(plan) + f"{self._drawer_key} agents"
+        return spread(Content(f"{plan}{self._working} at work"), Content(keys), width).stylize(MUTED)
+
+    def _move_clocks(self) -> None:
+        self._tick = None
+        self.refresh()
+
+
+def _line(member: Member, names: int, width: int) -> Content:
+    name = Content(member.name).truncate(names, ellipsis=True, pad=True)
+    mark = Content.styled("?", "bold $warning") if member.questions else sign("running")
+    line = Content.assemble(mark, " ", name, (f"  {member.doing}", "$warning" if member.questions else MUTED))
+    return spread(line, Content.styled(clock(max(0, time.time() - member.started)), MUTED), width)

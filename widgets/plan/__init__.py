@@ -1,0 +1,1 @@
+"""Plans on screen: their review, their live tree, and their story."""

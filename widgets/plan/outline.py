@@ -1,0 +1,71 @@
+"""Lays a graph of tasks out as a tree, without hiding a dependency."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jace.agent_core.tasks import Task
+from jace.agent_core.text import one_line
+
+
+@dataclass(frozen=True)
+class Branch:
+    task: Task
+    stem: str
+    """The tree's lines before the task."""
+    under: str
+    """The tree's lines before anything that follows it."""
+    after: str
+    """Such as `after 2, 3`, unless the task depends on just the one that it hangs under."""
+
+
+def outline(tasks: Sequence[Task], levels: int = 4) -> list[Branch]:
+    """Each task comes below all that it depends on, and hangs under the nearest task that they all descend from."""
+    paths: dict[str, tuple[str, ...]] = {}
+    children: dict[tuple[str, ...], list[Task]] = defaultdict(list)
+    for task in _in_order(tasks):
+        steps = zip(*(paths.get(other, ()) for other in task.depends_on), strict=False)
+        above = tuple(step[0] for step in steps if len(set(step)) == 1)[:levels]
+        paths[task.id] = (*above, task.id)
+        children[above].append(task)
+
+    def grow(above: tuple[str, ...], margin: str) -> list[Branch]:
+        branches = []
+        for task in children[above]:
+            last, path = task is children[above][-1], paths[task.id]
+            stem, rail = ("", "") if not above else ("└─", "  ") if last else ("├─", "│ ")
+            after = "" if task.depends_on == above[-1:] else f"after {listed(task.depends_on)}"
+            branches.append(Branch(task, margin + stem, margin + rail + ("│ " if children[path] else "  "), after))
+            branches += grow(path, margin + rail)
+        return branches
+
+    return grow((), "")
+
+
+def listed(ids: Sequence[str]) -> str:
+    return ", ".join(map(one_line, ids))
+
+
+def dependants(tasks: Sequence[Task]) -> dict[str, list[str]]:
+    """By id, the tasks that name each one."""
+    found: dict[str, list[str]] = {task.id: [] for task in tasks}
+    for task in tasks:
+        for other in found.keys() & task.depends_on:
+            found[other].append(task.id)
+    return found
+
+
+def _in_order(tasks: Sequence[Task]) -> list[Task]:
+    """As near to the given order as dependencies allow. Tasks on a cycle come last."""
+    tasks = list({task.id: task for task in tasks}.values())
+    places, following = {task.id: place for place, task in enumerate(tasks)}, dependants(tasks)
+    waiting = {task.id: len(places.keys() & task.depends_on) for task in tasks}
+    ready, ordered = [places[name] for name, left in waiting.items() if not left], []
+    while ready:
+        ordered.append(tasks[heapq.heappop(ready)])
+        for name in following[ordered[-1].id]:
+            waiting[name] -= 1
+            if not waiting[name]:
+                heapq.heappush(ready, places[name])
+    return ordered + [task for task in tasks if waiting[task.id]]

@@ -1,0 +1,160 @@
+"""The plan tree at full size. It shows the board, and posts what the user wants done with a task."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.timer import Timer
+from textual.widgets import Static
+
+from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.tasks import ACTIVE, FINISHED
+from jace.agent_core.text import money, one_line, revealed
+from jace.widgets.agents.live_screen import LiveScreen
+from jace.widgets.agents.strip import AgentStrip
+from jace.widgets.key_button import KeyButton
+from jace.widgets.plan.outline import listed
+from jace.widgets.plan.progress import KINDS, has_clock, standing
+from jace.widgets.plan.rows import MUTED, TaskRows, colour, sign
+from jace.widgets.plan.telling import traits
+from jace.widgets.plan.tree import TreeRows
+
+_ACTIONS = {"enter": "show", "d": "diff", "c": "cancel", "s": "skip", "r": "retry", "v": "revert"}
+_LABELS = {"show": "Open"}
+
+
+class _Scroll(VerticalScroll, can_focus=False):
+    pass
+
+
+class TreeScreen(LiveScreen):
+    DEFAULT_CSS = """
+    TreeScreen {
+        background: $background;
+        #title { height: 1; margin-bottom: 1; padding: 0 1; background: $surface; text-wrap: nowrap; }
+        #tasks { height: 1fr; padding: 0 1; }
+        #details { height: 30%; max-height: 12; padding: 0 1; border-top: solid $border-blurred; }
+        #said { display: none; height: auto; max-height: 3; padding: 0 1; color: $primary; }
+        #said.-failed { color: $error; }
+        KeyButton { margin-right: 0; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)"),
+        Binding("down,j", "move(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+        Binding("home", "move(-1000000)"),
+        Binding("end", "move(1000000)"),
+        Binding("tab", "next_board"),
+        *(Binding(key, f"ask({action!r})") for key, action in _ACTIONS.items()),
+    ]
+
+    @dataclass
+    class Asked(Message):
+        action: str
+        """A word of `/node`."""
+        task: str
+
+    def __init__(self, strip: AgentStrip, board: Board, start: str = "") -> None:
+        super().__init__(strip)
+        self.board = board
+        self._rows = TreeRows(self.progress)
+        nodes = board.nodes.items()
+        unfinished = next((name for name, node in nodes if node.state not in FINISHED), "")
+        self._rows.cursor = start or next((name for name, node in nodes if node.state in ACTIVE), unfinished)
+        self._title, self._details, self._said = Static(id="title"), Static(), Static(id="said")
+        self._actions = [KeyButton(key, _LABELS.get(word, word.capitalize())) for key, word in _ACTIONS.items()]
+        self._switch = KeyButton("tab", "Next")
+        self._tick: Timer | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self._title
+        yield _Scroll(self._rows, id="tasks")
+        yield _Scroll(self._details, id="details")
+        yield from (self._said, self.waiting)
+        yield HorizontalGroup(*self._actions, self._switch, KeyButton("esc", "Close"), classes="buttons")
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(self._rows.reveal)
+
+    def follow(self) -> None:
+        board, boards = self.board, self.progress.boards
+        self._rows.show(board)
+        self._title.update(_title(board), layout=False)
+        self._switch.display = len(boards.by_id) > 1
+        for button in self._actions:
+            button.display = board is boards.plan
+        self._describe()
+        if self._tick is None and has_clock(board):
+            self._tick = self.set_timer(1, self._move_clocks)
+
+    def say(self, text: str, failed: bool = False) -> None:
+        self._said.update(Content(one_line(text, 400)))
+        self._said.set_class(failed, "-failed").display = bool(text)
+
+    def action_move(self, step: int) -> None:
+        self._rows.move(step)
+        self._describe()
+        self.say("")
+
+    def action_page(self, direction: int) -> None:
+        self.action_move(direction * max(1, self.query_one("#tasks").size.height - 1))
+
+    def action_next_board(self) -> None:
+        if boards := list(self.progress.boards.by_id.values()):
+            at = next((at for at, board in enumerate(boards) if board is self.board), 0)
+            self.board = boards[at - 1]
+            self.follow()
+
+    def action_ask(self, action: str) -> None:
+        if self.board is self.progress.boards.plan and self._rows.cursor in self.board.nodes:
+            self.post_message(self.Asked(action, self._rows.cursor))
+        else:
+            self.say("Only the tasks of the newest plan can be opened and changed.", failed=True)
+
+    def on_task_rows_clicked(self, event: TaskRows.Clicked) -> None:
+        self._describe()
+        if event.again:
+            self.action_ask("show")
+
+    def _describe(self) -> None:
+        node = self.board.nodes.get(self._rows.cursor)
+        text = _details(self.board, node) if node else Content()
+        if not text.is_same(self._details.content if isinstance(self._details.content, Content) else Content(" ")):
+            self._details.update(text)
+
+    def _move_clocks(self) -> None:
+        self._tick = None
+        self.follow()
+
+
+def _title(board: Board) -> Content:
+    cost: dict[str, float] = {}
+    for node in board.nodes.values():
+        for currency, amount in (node.cost or {}).items():
+            cost[currency] = cost.get(currency, 0.0) + amount
+    spent = f" · {money(cost)}" if cost else ""
+    return Content.assemble((KINDS[board.kind], "bold"), f"  {standing(board)}{spent}  ", (one_line(board.goal), MUTED))
+
+
+def _details(board: Board, node: Node) -> Content:
+    task = node.task
+    facts = traits(task) * (board.kind != "todo") + f" · attempt {node.attempt}" * (node.attempt > 1)
+    head = Content.assemble(sign(node.state), (one_line(f"{task.id} {task.title}", 400).join("  "), "bold"))
+    parents = (Content.assemble(sign(board.nodes[name].state), f" {one_line(name)}") for name in task.depends_on)
+    lines = {
+        "After": Content(", ").join(parents),
+        "Before": Content(listed([name for name, other in board.nodes.items() if task.id in other.task.depends_on])),
+        "Check": Content(revealed(task.check)),
+        "Result" if node.state == "done" else "Why": Content.styled(
+            one_line(node.note, 2000), colour(node.state) if node.state == "failed" else ""
+        ),
+        "Brief": Content(one_line(task.description, 2000)),
+    }
+    rows = [Content.assemble((f"{name:<7}", MUTED), text) for name, text in lines.items() if text]
+    return Content("\n").join([head + Content.styled(f" {facts}", MUTED), *rows])

@@ -1,0 +1,86 @@
+"""Entries that tell a plan's story: its tasks, and a line as each starts and ends."""
+
+from rich.segment import Segment
+
+from jace.agent_core.display import Display
+from jace.agent_core.events.board import BoardSet
+from jace.agent_core.text import one_line, printable
+from jace.widgets.plan.outline import outline
+from jace.widgets.plan.progress import SIGNS
+from jace.widgets.plan.telling import Beat, heading, plan_text
+from jace.widgets.render.lines import Line, Trim, clip, hang, ink, width_of, wrap_text
+from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, Entry, Pen, arrow, more_line
+
+_UNASKED_TASKS = 12
+_UNASKED_LINES = 4
+
+
+class PlanSet(Entry):
+    """The tree of its first tasks; opened, all of them with their descriptions and checks."""
+
+    foldable = True
+
+    def __init__(self, plan: BoardSet) -> None:
+        self._plan = plan
+
+    def estimate(self, width: int) -> int:
+        return 1 + min(len(self._plan.tasks), _UNASKED_TASKS)
+
+    def source(self) -> str:
+        return f"{heading(self._plan)}\n{plan_text(self._plan.tasks, expanded=True)}"
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        palette, muted, branches = pen.palette, ink(pen.palette.muted), outline(self._plan.tasks)
+        shown = branches if self.open else branches[:_UNASKED_TASKS]
+        lines: list[Line] = [[arrow(self.open, palette), Segment(heading(self._plan), ink(palette.text, bold=True))]]
+        for branch in shown:
+            task, after = branch.task, [Segment(f"  {branch.after}".rstrip(), muted)]
+            title = [Trim(f"  {branch.stem}", muted), Segment(f"{one_line(task.id)} ", muted)]
+            title.append(Segment(one_line(task.title, 400)))
+            lines.append(clip(clip(title, max(pen.width // 2, pen.width - width_of(after))) + after, pen.width))
+            margin: Line = [Trim(f"  {branch.under}", muted)]
+            if self.open and (text := f"{task.description.strip()}\n{task.check and '$ '}{task.check}".strip()):
+                lines += hang(wrap_text(text, pen.width - width_of(margin), muted), margin, margin)
+        if left_out := len(branches) - len(shown):
+            lines.append([Trim(f"  and {left_out:,} more", muted)])
+        return Drawing(lines)
+
+
+class Step(Entry):
+    """One line. It opens to a task's result, and by itself to what went wrong."""
+
+    spaced = False
+    foldable = True
+
+    def __init__(self, beat: Beat) -> None:
+        self._beat = beat
+
+    def opens_itself(self) -> bool:
+        return self._beat.troubled
+
+    def estimate(self, width: int) -> int:
+        return 1 + (_UNASKED_LINES if self.open and self._beat.note else 0)
+
+    def in_full(self) -> Display:
+        return Display(verb=self._beat.subject, subject=self._beat.word, body=self._beat.note)
+
+    def source(self) -> str:
+        return printable(f"{self._beat.subject}  {self._beat.word}\n{self._beat.note}").strip()
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        beat, palette, muted = self._beat, pen.palette, ink(pen.palette.muted)
+        sign, tone = SIGNS[beat.state]
+        if beat.state == "running":
+            # The line stays after the work has ended, so it must not look like a spinner.
+            sign, tone = ("↩", "warning") if beat.troubled else ("→", "muted")
+        facts = [Segment(f"  {beat.word}", muted), Trim(f" · {beat.facts}" if beat.facts else "", muted)]
+        head = [arrow(self.open, palette)] if beat.note else [*INDENT]
+        head += [Trim(f"{sign} ", ink(getattr(palette, tone))), Segment(beat.subject, muted if sign == "→" else None)]
+        drawing = Drawing([clip(clip(head, max(pen.width // 2, pen.width - width_of(facts))) + facts, pen.width)])
+        if self.open and beat.note:
+            lines = wrap_text(beat.note, pen.width - 4, ink(palette.text))
+            limit = len(lines) if self.peek is not None else OPEN_LINES if self.chosen else _UNASKED_LINES
+            if len(lines) > limit + 1:
+                lines, drawing.more = [*lines[:limit], more_line(len(lines) - limit, pen.width - 4, palette)], limit + 1
+            drawing.lines += hang(lines, INDENT * 2)
+        return drawing
