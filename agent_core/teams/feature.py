@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core import events as ev
 from jace.agent_core.events.teams import LEAD, MailRead
 from jace.agent_core.features.feature import Feature, Mode
-from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.job import Method
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Runner
+from jace.agent_core.teams.shift import plans_of
 from jace.agent_core.teams.sub_agent import SubAgent
 from jace.agent_core.teams.teammates.roster import Roster, worded
 from jace.agent_core.teams.teammates.squad import Squad
@@ -28,10 +28,8 @@ class Teams(Feature):
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.roster = Roster()
-
-    @cached_property
-    def squad(self) -> Squad:
-        return Squad(self._runner, self._plans, self.roster, lambda: self.merger)
+        self.squad = Squad(runner, self.roster, lambda: self.merger)
+        self._sub_agent = SubAgent(runner)
 
     @cached_property
     def merger(self) -> "Merger":
@@ -40,24 +38,16 @@ class Teams(Feature):
         return Merger(self._runner)
 
     @cached_property
-    def _plans(self) -> Plans:
-        return next(feature for feature in self._runner.features if isinstance(feature, Plans))
-
-    @cached_property
-    def _sub_agent(self) -> SubAgent:
-        return SubAgent(self._runner, self._plans.lead_only)
-
-    @cached_property
     def _method(self) -> "TeamMethod":
         from jace.agent_core.teams.method import TeamMethod
 
-        return TeamMethod(self.merger, self._plans.lead_only)
+        return TeamMethod(self.merger)
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [self._sub_agent, *team_tools(self.squad)]
 
     def modes(self) -> Mapping[str, Mode]:
-        return {"team": partial(self._plans.take_turn, "team"), "merge": self._merge}
+        return {"team": partial(plans_of(self._runner).take_turn, "team"), "merge": self._merge}
 
     def carry(self, agent_id: str) -> str:
         from jace.agent_core.teams.work_tasks import WorkFile
@@ -73,7 +63,7 @@ class Teams(Feature):
             self._sub_agent.new_turn()
 
     async def start(self, context: RunContext) -> None:
-        plans = self._plans
+        plans = plans_of(self._runner)
         plans.lead_only.update(tool.name for tool in self.tools())
         plans.in_worktree = lambda job: self._method.in_worktree(job)
         plans.methods["team"] = Method(
@@ -112,4 +102,4 @@ class Teams(Feature):
     async def _merge(self, message: ev.UserMessage, steering: Hook) -> Ending:
         from jace.agent_core.teams.worktrees.by_hand import merge_turn
 
-        return await merge_turn(self._runner, self.merger, self._plans.lead_only, message)
+        return await merge_turn(self._runner, self.merger, message)

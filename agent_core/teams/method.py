@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,6 @@ _REJECTED = (
 @dataclass(frozen=True)
 class TeamMethod:
     merger: Merger
-    lead_only: Collection[str]
 
     async def carry_out(self, job: Job) -> Ending:
         task = job.task
@@ -39,7 +38,7 @@ class TeamMethod:
         return await self.merger.work_in(_worktree_name(job), job.agent_id, work or partial(job.work, ""), resolve)
 
     async def _reviewed(self, job: Job, root: Path | None = None) -> Ending:
-        reviewer, feedback, rejections = Reviewer(job, self.lead_only), "", 0
+        reviewer, feedback, rejections = Reviewer(job), "", 0
         try:
             while (ending := await job.work(feedback, root)).status == "success":
                 job.mark("reviewing")

@@ -1,6 +1,5 @@
 """A reviewer judges a worker's real changes. Only a readable yes is an approval."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from jace.agent_core.plans import read_only
 from jace.agent_core.plans.job import Job
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Assignment
-from jace.agent_core.teams.shift import limits_for, prompt_of
+from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.undo.feature import Undo
@@ -67,7 +66,6 @@ class Reviewer:
     """One for each task, so that it remembers what it asked for."""
 
     job: Job
-    lead_only: Collection[str]
 
     @property
     def agent_id(self) -> str:
@@ -86,7 +84,7 @@ class Reviewer:
             f"# What the worker changed, in all its attempts\n{shorten(diff, room) or 'No file was changed.'}",
             f"# The check `{task.check}` passed, with this output\n{job.check_output}" * bool(task.check),
         ]
-        tools = Registry([*read_only.tools_of(runner.tools, self.lead_only), submit])
+        tools = Registry([*read_only.tools_of(runner.tools, plans_of(runner).lead_only), submit])
         limits, hooks = limits_for(runner.config), [read_only.ReadOnly(), submit]
         assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
         ending = await job.crew.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)

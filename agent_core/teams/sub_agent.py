@@ -1,7 +1,7 @@
 """The `sub_agent` tool: a child with a fresh context and some of its parent's tools."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -14,7 +14,7 @@ from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.plans.read_only import ReadOnly
 from jace.agent_core.run import Ending, Hook
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.teams.shift import limits_for, prompt_of, shift
+from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of, shift
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
@@ -60,10 +60,10 @@ class SubAgent(Tool[SubAgentArguments]):
     """The child's own calls pass the gate."""
     on_demand = waits = True
 
-    def __init__(self, runner: Runner, lead_only: Collection[str]) -> None:
+    def __init__(self, runner: Runner) -> None:
         self.parents: dict[str, Registry] = {}
         """The tools of each agent that has run in this turn."""
-        self._runner, self._lead_only = runner, lead_only
+        self._runner = runner
         self._children: dict[str, list[asyncio.Event]] = {}
         """By parent, for each child of this turn, whether it has ended."""
 
@@ -109,9 +109,10 @@ class SubAgent(Tool[SubAgentArguments]):
         return ToolResult(answer or "The sub-agent ended without an answer.", display, failed)
 
     def _tools(self, names: list[str] | None, parent: str) -> Registry:
-        offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in self._lead_only}
+        lead_only = plans_of(self._runner).lead_only
+        offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in lead_only}
         # Asking for a tool that no child gets, such as this one, is not worth a failure.
-        wanted = [name for name in names or offered if name not in (*self._lead_only, *_ALWAYS_THERE)]
+        wanted = [name for name in names or offered if name not in (*lead_only, *_ALWAYS_THERE)]
         if unknown := [name for name in wanted if name not in offered]:
             raise ToolError(f"You have no tool {one_line(', '.join(unknown))}. Choose among: {', '.join(offered)}.")
         return Registry(offered[name] for name in wanted)

@@ -3,7 +3,6 @@
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
-from jace.agent_core.plans.feature import Plans
 from jace.agent_core.questions import Confirm
 from jace.agent_core.teams.feature import Teams
 from jace.agent_core.teams.worktrees.by_hand import merge_by_hand
@@ -36,7 +35,7 @@ async def merge(agent: Agent, name: str) -> Outcome:
     await _idle(agent, name)
     if agent.endpoint:
         return Outcome(prompt=f"Merge the worktree {name}", mode="merge")
-    return said(await merge_by_hand(agent.runner, agent.feature(Teams).merger, agent.feature(Plans).lead_only, name))
+    return said(await merge_by_hand(agent.runner, agent.feature(Teams).merger, name))
 
 
 async def remove(agent: Agent, name: str) -> Outcome:

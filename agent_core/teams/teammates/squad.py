@@ -13,14 +13,13 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.events.teams import LEAD, MailKind, MailRead, MailSent, TeammateJoined
 from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.read_only import ReadOnly
 from jace.agent_core.plans.scheduler import claim
 from jace.agent_core.plans.wording import results
 from jace.agent_core.run import Ending, Run
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.tasks import ACTIVE
-from jace.agent_core.teams.shift import limits_for, prompt_of, shift
+from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of, shift
 from jace.agent_core.teams.teammates.roster import BOARD, Roster, worded
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -40,18 +39,17 @@ _RESULT_TOKENS = 4000
 class Squad(ReadOnly):
     """As a teammate's hook, it hands over mail at each step, and holds back one whose plan is not approved."""
 
-    def __init__(self, runner: Runner, plans: Plans, roster: Roster, merger: Callable[[], "Merger"]) -> None:
+    def __init__(self, runner: Runner, roster: Roster, merger: Callable[[], "Merger"]) -> None:
         self.runner, self.roster, self.merger = runner, roster, merger
         self.working: dict[str, asyncio.Task[None]] = {}
         self.sent = 0
         """Messages that models have sent in this turn."""
-        self._plans = plans
         self._on_duty: set[str] = set()
         """Those who were written to in this turn, and have not failed since. Nobody else wakes, or spends."""
 
     @property
     def board(self) -> Board | None:
-        return self._plans.boards.by_id.get(BOARD)
+        return plans_of(self.runner).boards.by_id.get(BOARD)
 
     def claimed(self, mate: TeammateJoined) -> Node | None:
         nodes = self.board.nodes.values() if self.board else ()
@@ -161,7 +159,7 @@ class Squad(ReadOnly):
         if instructions:
             runner.bus.publish_as(agent_id, ev.UserMessage(text=instructions))
         tools = Registry(
-            tool for tool in runner.tools if tool.name in _SHARED or tool.name not in self._plans.lead_only
+            tool for tool in runner.tools if tool.name in _SHARED or tool.name not in plans_of(self.runner).lead_only
         )
         limits = limits_for(runner.config)
         ending = await runner.run(Assignment(agent_id, prompt_of("teammate"), tools, "", limits, [self], root))

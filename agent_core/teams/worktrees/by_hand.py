@@ -1,6 +1,5 @@
 """A merge that the user asks for. It is a turn of its own, so that it can be cancelled and undone like any other."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from jace.agent_core.events import MAIN, AssistantMessage, UserMessage
@@ -8,14 +7,14 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.messages import Reply
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.teams.shift import limits_for, prompt_of, shift
+from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of, shift
 from jace.agent_core.teams.worktrees.grove import Grove
 from jace.agent_core.teams.worktrees.merging import Merger
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.registry import Registry
 
 
-async def merge_by_hand(runner: Runner, merger: Merger, lead_only: Collection[str], name: str) -> str:
+async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
     """Returns what to tell the user. Raises `JaceError` if it is not merged."""
     grove = await Grove.open(runner.config)
     tree, worker = await grove.get(name), f"merge{runner.log.last_seq}"
@@ -25,7 +24,8 @@ async def merge_by_hand(runner: Runner, merger: Merger, lead_only: Collection[st
     async def resolve(instructions: str, root: Path) -> Ending:
         async def work() -> Ending:
             await runner.deliver(UserMessage(text=instructions), worker, root)
-            tools, limits = Registry(t for t in runner.tools if t.name not in lead_only), limits_for(runner.config)
+            tools = Registry(tool for tool in runner.tools if tool.name not in plans_of(runner).lead_only)
+            limits = limits_for(runner.config)
             return await runner.run(Assignment(worker, prompt_of("sub_agent"), tools, limits=limits, root=root))
 
         return await shift(runner.context(worker, root).emit, AgentStarted(name=f"worker {name}", role="worker"), work)
@@ -38,8 +38,8 @@ async def merge_by_hand(runner: Runner, merger: Merger, lead_only: Collection[st
     return f"Merged {name} into your files: {merged}. /undo takes it back, and /worktree remove {name} tidies up."
 
 
-async def merge_turn(runner: Runner, merger: Merger, lead_only: Collection[str], message: UserMessage) -> Ending:
+async def merge_turn(runner: Runner, merger: Merger, message: UserMessage) -> Ending:
     """The message ends with the worktree's name."""
-    answer = await merge_by_hand(runner, merger, lead_only, message.text.split()[-1])
+    answer = await merge_by_hand(runner, merger, message.text.split()[-1])
     runner.bus.publish(AssistantMessage(reply=Reply(text=answer), composed=True))
     return Ending("success", answer)
