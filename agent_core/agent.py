@@ -16,7 +16,6 @@ from jace.agent_core.current_model import CurrentModel
 from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.models import ModelChanged
-from jace.agent_core.features.audit import Audit
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.messages import Reply, ToolCall
@@ -28,9 +27,7 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
-from jace.agent_core.standard import standard_features
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
-from jace.agent_core.tools.builtin import builtin_tools
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.turns import Turns
@@ -65,12 +62,24 @@ class Agent:
         self._bus = self.runner.bus = Bus(self.runner.log)
         self._bus.listen(lambda event: self.runner.apply(event))
         self._turns = Turns(self.runner)
-        self._state: Literal["new", "started", "closed"] = "new"
+        self._state: Literal["new", "greeted", "started", "closed"] = "new"
+
+    def greet(self) -> None:
+        """The quick part of `start`: publishes all that a screen needs for its first frame."""
+        if self._state == "new":
+            self._state = "greeted"
+            report_failures(self.runner.log, self._bus)
+            for event in self._first_events:
+                self.emit(event)
+            self.announce()
 
     async def start(self) -> None:
-        if self._state == "new":
+        self.greet()
+        if self._state == "greeted":
+            await self.runner.start()
+        if self._state == "greeted":
             self._state = "started"
-            await self._begin()
+            self.announce()
 
     async def close(self) -> None:
         """Cancel the turn, stop every process, and let go of the session."""
@@ -101,6 +110,7 @@ class Agent:
 
     def submit(self, text: str, when: Literal["step", "turn"] = "step", mode: str = "") -> None:
         """Start a turn in the background. During one, the text waits for its next step, or for its end."""
+        self.greet()
         self._turns.submit(self._checked(text, mode), when, mode)
 
     def take_back(self, waiting_id: int) -> str | None:
@@ -131,6 +141,8 @@ class Agent:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
+        from jace.agent_core.features.audit import Audit
+
         context = replace(self.context(), asker=Asker("yes", by="user"))
         written = ToolCall(id=f"user_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
         (attempt,) = await Executor(self.tools, context, [self.feature(Audit)]).execute(Reply(tool_calls=(written,)))
@@ -193,7 +205,8 @@ class Agent:
         self.runner, runner.bus = runner, self._bus
         self._bus.switch(runner.log)
         self._turns = Turns(runner)
-        await self._begin()
+        self._state = "new"
+        await self.start()
 
     # Its parts
 
@@ -207,6 +220,7 @@ class Agent:
 
     @property
     def tools(self) -> Registry:
+        self.runner.equip()
         return self.runner.tools
 
     @property
@@ -218,6 +232,7 @@ class Agent:
         return self.runner.context()
 
     def feature(self, kind: type[F]) -> F:
+        self.runner.equip()
         return next(feature for feature in self.runner.features if isinstance(feature, kind))
 
     # Settings
@@ -261,6 +276,7 @@ class Agent:
                 self.emit(ev.Notice(level="error", text=str(error)))
 
     def _check_mode(self, mode: str) -> None:
+        self.runner.equip()
         if mode not in self.runner.modes():
             raise JaceError(f"There is no mode {mode!r}. The modes are: {', '.join(self.runner.modes())}.")
 
@@ -283,7 +299,7 @@ class Agent:
                 mode=self.runner.mode,
                 permissions=self.policy.mode,
                 folder=str(self.config.root),
-                counts={"tools": len(list(self.tools))}
+                counts={"tools": len(list(self.runner.tools))}
                 | {k: v for f in self.runner.features for k, v in f.counts().items()},
             )
         )
@@ -296,16 +312,13 @@ class Agent:
             self.announce()
 
     def _open(self, config: Config, resume: str | None) -> tuple[Runner, list[ev.Event]]:
-        runner = Runner(config, self.policy, self.model, self._asker)
-        runner.features = standard_features(runner, self._own_features)
-        brought = [tool for feature in runner.features for tool in feature.tools()]
-        runner.tools = Registry([*builtin_tools(), *brought, *self._own_tools])
+        runner = Runner(config, self.policy, self.model, self._asker, self._equip)
+        if resume:
+            runner.equip()
         runner.log, first_events = open_session(config, resume, runner.apply)
         return runner, first_events
 
-    async def _begin(self) -> None:
-        report_failures(self.runner.log, self._bus)
-        for event in self._first_events:
-            self.emit(event)
-        await self.runner.start()
-        self.announce()
+    def _equip(self, runner: Runner) -> tuple[list[Feature], Registry]:
+        from jace.agent_core.standard import equip
+
+        return equip(runner, self._own_features, self._own_tools)

@@ -1,7 +1,7 @@
 """Runs the loop for every agent of one session, on the same gate, log, features and ledger."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -42,24 +42,42 @@ class Assignment:
     """Another folder to work in, such as a worktree."""
 
 
+Equip = Callable[["Runner"], tuple[list[Feature], Registry]]
+
+
 class Runner:
     bus: Bus
     log: SessionLog
     """Both are set once the stored events have been through `apply`."""
 
-    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker) -> None:
+    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, equip: Equip) -> None:
         self.config = config
         self.policy = policy
         self.model = model
         self.asker = asker
         self.features: list[Feature] = []
         self.tools = Registry()
+        """Both are empty until `equip`."""
         self.mode: str = config.settings.plans.mode
         """Of a turn that names none."""
         self.tally = Tally()
         """Of the running turn, or the last."""
+        self._equip: Equip | None = equip
+        self._early: list[ev.Event] = []
+        """What came before the features did."""
+        self._starting: asyncio.Future[list[None]] | None = None
         self._histories = {ev.MAIN: History()}
         self._workspaces: dict[Path, Workspace] = {}
+
+    def equip(self) -> None:
+        """Make the features and tools. Importing them is slow, so a screen draws its first frame before."""
+        equip, self._equip = self._equip, None
+        if equip:
+            self.features, self.tools = equip(self)
+            for event in self._early:
+                for feature in self.features:
+                    feature.apply(event)
+            self._early.clear()
 
     def apply(self, event: ev.Event) -> None:
         if not event.durable:
@@ -70,6 +88,8 @@ class Runner:
         if history := self._histories.get(event.agent_id):
             history.apply(event)
         self.policy.apply(event)
+        if self._equip:
+            self._early.append(event)
         for feature in self.features:
             feature.apply(event)
 
@@ -142,8 +162,12 @@ class Runner:
         return await run_loop(self.prepare(assignment))
 
     async def start(self) -> None:
-        self.history().settle(self.log)
-        await asyncio.gather(*(feature.start(self.context()) for feature in self.features))
+        """Anyone may wait for this; the features start once."""
+        if self._starting is None:
+            self.equip()
+            self.history().settle(self.log)
+            self._starting = asyncio.gather(*(feature.start(self.context()) for feature in self.features))
+        await asyncio.shield(self._starting)
 
     async def after_turn(self) -> None:
         for feature in self.features:

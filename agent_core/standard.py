@@ -1,6 +1,7 @@
-"""The features that every agent has. Hooks run in this order."""
+"""The features and tools that every agent has. Hooks run in this order."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from jace.agent_core.browser.feature import Browser
 from jace.agent_core.compression.feature import Compression
@@ -24,11 +25,14 @@ from jace.agent_core.rag.graph.feature import CodeGraph
 from jace.agent_core.runner import Runner
 from jace.agent_core.skills.feature import Skills
 from jace.agent_core.teams.feature import Teams
+from jace.agent_core.tools.base import Tool
+from jace.agent_core.tools.builtin import builtin_tools
+from jace.agent_core.tools.registry import Registry
 from jace.agent_core.undo.feature import Undo
 from jace.agent_core.web.feature import Web
 
 
-def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]:
+def equip(runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]) -> tuple[list[Feature], Registry]:
     features = [
         Bearings(),
         Mentions(),
@@ -53,4 +57,6 @@ def standard_features(runner: Runner, added: Sequence[Feature]) -> list[Feature]
         Audit(),
         *added,
     ]
-    return [*features, Compression(features)]
+    features = [*features, Compression(features)]
+    brought = [tool for feature in features for tool in feature.tools()]
+    return features, Registry([*builtin_tools(), *brought, *tools])

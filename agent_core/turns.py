@@ -83,6 +83,7 @@ class Turns(Hook):
 
     async def _run(self, message: UserMessage, mode: str) -> Ending:
         try:
+            await self._runner.start()
             return await self._runner.modes()[mode](await self._runner.deliver(message), self)
         finally:
             await self._runner.after_turn()

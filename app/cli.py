@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError, SettingsError
 from jace.agent_core.text import printable
-from jace.app import flags
+from jace.app import flags, launch
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -38,6 +38,7 @@ def main_tui() -> int:
 
 
 def _main(program: str) -> int:
+    launch.begin()
     options = flags.parse(program, sys.argv[1:])
     try:
         return _run(options)
@@ -54,6 +55,7 @@ def _run(options: argparse.Namespace) -> int:
     config = _load(options)
     start_debug_log(config)
     if options.subcommand:
+        launch.settle()
         return int(options.subcommand.run(options, config))
 
     from jace.agent_core.agent import Agent
@@ -63,6 +65,8 @@ def _run(options: argparse.Namespace) -> int:
 
         prompt = read_prompt(options.prompt)
         agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
+        agent.runner.equip()
+        launch.settle()
         return run_headless(agent, prompt, options.output or "text")
 
     run = _front_end(config.settings.ui.front_end)
@@ -74,10 +78,12 @@ def _front_end(name: str) -> "Callable[[Agent], int]":
     if name == "plain" or not terminal:
         from jace.app.plain.run import run_plain
 
+        launch.settle()
         return run_plain
     if name == "inline":
         from jace.app.inline.run import run_inline
 
+        launch.settle()
         return run_inline
     from jace.app.tui.run import run_tui
 

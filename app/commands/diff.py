@@ -60,11 +60,11 @@ async def diff(agent: Agent, text: str) -> Outcome:
         return said("\n".join([f"No changes to {path or 'files'} in {scope_name(agent, turn)}.", *unsaved]))
     added, removed = sum(each.added for each in shown), sum(each.removed for each in shown)
     title = f"Changes in {scope_name(agent, turn)}: {count(len(shown), 'file')}, +{added} −{removed}"
-    report = Report(title=title, text="\n".join([*map(_patch, shown), *unsaved]))
+    report = Report(title=title, text="\n".join([*map(patch, shown), *unsaved]))
     return Outcome(report, action="review", data=Opened(review, turn, path))
 
 
-def _patch(shown: Display) -> str:
+def patch(shown: Display) -> str:
     old = "/dev/null" if shown.verb == "Create" else f"a/{shown.path}"
     new = "/dev/null" if shown.verb == "Delete" else f"b/{shown.path}"
     return f"{shown.verb} {shown.path}  ({shown.note})" + f"\n--- {old}\n+++ {new}\n{shown.body}" * bool(shown.body)

@@ -77,6 +77,7 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     first, *rest = re.sub(r"^\s*!", "/shell ", line).split(maxsplit=1)
     arguments = "".join(rest).strip()
     try:
+        await agent.start()
         command = find(agent, first[1:] or "help")
         if arguments and not command.usage:
             raise JaceError(f"/{command.name} takes no arguments.")

@@ -17,7 +17,7 @@ from jace.agent_core.text import count, duration, money, one_line
 from jace.agent_core.undo.feature import Options, Undo
 from jace.agent_core.undo.timeline import Selection
 from jace.app.commands.command import Command, Outcome, said
-from jace.app.commands.diff import _patch
+from jace.app.commands.diff import patch
 from jace.app.commands.undo import FLAGS, read_flags
 from jace.app.plain_text import progress_line
 
@@ -65,7 +65,7 @@ async def diff(agent: Agent, board: Board, node: Node) -> Outcome:
         return said(f"Task {node.task.id} has no changes to files.")
     shown = (await agent.feature(Undo).worker(agent.context()).run(lambda at: review(at.store, records))).displays
     title = f"Changes of task {node.task.id}: {count(len(shown), 'file')}"
-    return Outcome(Report(title=title, text="\n".join(map(_patch, shown))), "node_diff", (node, tuple(shown)))
+    return Outcome(Report(title=title, text="\n".join(map(patch, shown))), "node_diff", (node, tuple(shown)))
 
 
 def _move(agent: Agent, board: Board, node: Node, state: TaskState, news: str) -> Outcome:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.text import printable
+from jace.app import launch
 from jace.app.tui import input_methods
 
 
@@ -28,6 +29,7 @@ async def _run(agent: Agent) -> int:
 
     try:
         await agent.start()
+        launch.settle()
         app = JaceApp(agent)
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):

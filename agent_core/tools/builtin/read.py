@@ -13,7 +13,7 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.paging import Page, read_page
+from jace.agent_core.workspace.paging import Page, read_page, seen_after
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
@@ -34,7 +34,7 @@ class ReadArguments(Arguments):
 
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
-    description = "Read a text file, paged if long, or view an image. The N│ before each line is its number, not part of the file."
+    description = "Read a text file, paged if long, or view an image. The N│ before a line is its number, not content."
     arguments = ReadArguments
     effect = "read"
 
@@ -72,7 +72,7 @@ class ReadFile(Tool[ReadArguments]):
         seen = {}
         if page.data is not None and not _BLOB.fullmatch(arguments.path):
             context.workspace.remember(digest, page.data)
-            seen[path] = digest
+            seen[path] = seen_after(context.seen.get(path, ""), digest, page, offset, column)
         last = offset + len(page.lines) - 1
         extent = f"lines {offset}-{last}" + (f" of {page.total}" if page.total else "")
         rows = list(page.lines) or ["[The file is empty.]"]

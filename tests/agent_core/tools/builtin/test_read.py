@@ -38,10 +38,10 @@ async def test_a_huge_file_or_line_is_never_held_whole(hands, project, unit, pla
 
 
 async def test_what_is_not_text_is_described(hands, project):
-    lay_out(project, {"image": b"\x89PNG\r\n\x1a\n" + bytes(2000), "zeros": bytes(64), "empty": "", "main.py": "a\n"})
+    lay_out(project, {"program": b"\x7fELF\2\1\1\0" + bytes(2000), "zeros": bytes(64), "empty": "", "main.py": "a\n"})
     os.mkfifo(project / "pipe")
     expected = {
-        "image": "binary file of 2.0 KB",
+        "program": "binary file of 2.0 KB",
         "zeros": "binary file",
         "pipe": "named pipe",
         ".": "list_dir",
