@@ -19,6 +19,7 @@ from jace.agent_core.undo.feature import Undo
 from jace.agent_core.undo.review import review
 
 _NO_VERDICT = "You have given no verdict. Call submit_review now, with `approved` true or false."
+_CUT = "\n[The middle of this long diff is left out. Read the files for it.]\n"
 _DIFF_TOKENS = 24_000
 
 
@@ -81,7 +82,7 @@ class Reviewer:
             f"# The goal of the whole plan\n{job.board.goal}",
             f"# The task under review\n[{task.id}] {task.title} ({task.type})\n{task.description}".rstrip(),
             f"# What the worker says\n{shorten(result, room // 4)}",
-            f"# What the worker changed, in all its attempts\n{shorten(diff, room) or 'No file was changed.'}",
+            f"# What the worker changed, in all its attempts\n{shorten(diff, room, _CUT) or 'No file was changed.'}",
             f"# The check `{task.check}` passed, with this output\n{job.check_output}" * bool(task.check),
         ]
         tools = Registry([*read_only.tools_of(runner.tools, plans_of(runner).lead_only), submit])

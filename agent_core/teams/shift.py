@@ -12,6 +12,8 @@ from jace.agent_core.runner import Runner
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.limits import Limits
 
+CUT = "\n[The middle of this long answer is left out.]\n"
+
 
 async def shift(emit: Emit, started: AgentStarted, work: Callable[[], Awaitable[Ending]]) -> Ending:
     emit(started)

@@ -14,7 +14,7 @@ from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.plans.read_only import ReadOnly
 from jace.agent_core.run import Ending, Hook
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of, shift
+from jace.agent_core.teams.shift import CUT, limits_for, plans_of, prompt_of, shift
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
@@ -101,8 +101,8 @@ class SubAgent(Tool[SubAgentArguments]):
         finally:
             ended.set()
             runner.release(child)
-        failed, answer = ending.status != "success", shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4)
-        if failed:
+        answer = shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4, CUT)
+        if failed := ending.status != "success":
             answer = f"The sub-agent failed: {ending.reason}" + (answer and f"\nIts last words:\n{answer}")
         note = "failed" if failed else count(steps, "step")
         display = Display(verb="Sub-agent", subject=one_line(arguments.task), note=note, kind="markdown")

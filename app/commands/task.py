@@ -66,7 +66,8 @@ async def _change(agent: Agent, change: Callable[["Work"], list["WorkTask"]]) ->
     lines = []
     for task in await asyncio.to_thread(save):
         agent.emit(WorkTaskChanged(id=task.id, text=task.text, state=task.state, note=task.note))
-        facts = [task.state, task.parent and f"part of {task.parent}", task.after and f"after {', '.join(task.after)}"]
+        earlier = ", ".join(task.after)
+        facts = [task.state, task.parent and f"part of {task.parent}", earlier and f"after {earlier}"]
         note = task.note and f" ({one_line(task.note)})"
         lines.append(f"Task {task.id} is {', '.join(filter(None, facts))}: {one_line(task.text)}{note}")
     return said("\n".join(lines))

@@ -18,8 +18,8 @@ from jace.agent_core.plans.scheduler import claim
 from jace.agent_core.plans.wording import results
 from jace.agent_core.run import Ending, Run
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.tasks import ACTIVE
-from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of, shift
+from jace.agent_core.tasks import ACTIVE, TaskState
+from jace.agent_core.teams.shift import CUT, limits_for, plans_of, prompt_of, shift
 from jace.agent_core.teams.teammates.roster import BOARD, Roster, worded
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -169,7 +169,7 @@ class Squad(ReadOnly):
 
     def _report(self, mate: TeammateJoined, ending: Ending) -> None:
         name, roster, failed = mate.name, self.roster, ending.status != "success"
-        text = shorten(ending.reason if failed else ending.answer, _RESULT_TOKENS)
+        text = shorten(ending.reason if failed else ending.answer, _RESULT_TOKENS, CUT)
         for request in roster.open_requests(name):
             if request.kind == "shutdown" and (failed or roster.is_read(request)):
                 self.send(name, LEAD, "", reply_to=request.id, approve=True)
@@ -177,8 +177,9 @@ class Squad(ReadOnly):
             self._on_duty.discard(name)
         elif name in roster.present and roster.awaits_approval(mate):
             return
-        if node := self.claimed(mate):
-            state = "failed" if failed else "done" if name in roster.present else "pending"
+        waits = name in roster.present and not failed and text.lstrip().startswith("WAITING")
+        if (node := self.claimed(mate)) and not waits:
+            state: TaskState = "failed" if failed else "done" if name in roster.present else "pending"
             self.runner.bus.publish(node.changed(BOARD, state, text))
             self.send(name, LEAD, f"Task [{node.task.id}] {node.task.title} is {state}.\n{text}")
         elif text.strip() or name in roster.present:

@@ -165,7 +165,7 @@ class SendMessage(TeamTool[Mail]):
         self._spend_message(context)
         name = squad.send(sender, to, arguments.text, kind)
         text = "Sent." if kind == "message" else f"Sent as request {name}."
-        return ToolResult(f"{text} {_WAIT}", ends_run=kind == "plan")
+        return ToolResult(f"{text} {_WAIT}" if sender == LEAD else text, ends_run=kind == "plan")
 
     def _answer(self, sender: str, mail: Mail) -> ToolResult:
         requests = {r.id: r for r in self._squad.roster.open_requests(sender) if (r.sender, r.to) == (mail.to, sender)}

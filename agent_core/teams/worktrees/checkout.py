@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,9 +11,12 @@ from pathlib import Path
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
+from jace.agent_core.workspace.encoding import readable
 from jace.agent_core.workspace.workspace import Workspace
 
 _SECONDS = 600
+_HEADERS = re.compile(r"(?m)^(?:index .*\n)?--- .*\n\+\+\+ .*\n(?=@@)")
+"""A screen would take these lines for a removed and an added one."""
 _AUTHOR = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -66,6 +70,7 @@ class Checkout:
             # The copy knows which files are unchanged, and which are tracked although they are ignored.
             if (self.git_dir / "index").exists():
                 await asyncio.to_thread(shutil.copy2, self.git_dir / "index", index)
+                await self._unhide(index)
             # What git cannot add, such as a nested repository with no commit, must not stop the rest.
             await self.git("add", "-A", "--ignore-errors", "--", ".", *left_out, fine=(0, 1), GIT_INDEX_FILE=str(index))
             tree = await self.git("write-tree", GIT_INDEX_FILE=str(index))
@@ -88,11 +93,23 @@ class Checkout:
         drivers = await self.git("config", "--name-only", "--get-regexp", r"^merge\..*\.driver$", fine=(0, 1))
         plain = [f"{key}=git merge-file %A %O %B" for key in drivers.splitlines()]
         options = "--no-commit --no-ff --no-squash --no-verify-signatures --no-stat"
-        await self.git("merge", *options.split(), commit, settings=plain, fine=(0, 1))
+        try:
+            await self.git("merge", *options.split(), commit, settings=plain)
+        except ToolError:
+            if not await self.unmerged():
+                raise
         return await self.unmerged()
 
     async def unmerged(self) -> list[str]:
         return list(dict.fromkeys(row.partition("\t")[2] for row in await self.names("ls-files", "-u")))
 
     async def patch(self, old: str, new: str) -> str:
-        return await self.git("diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new)
+        patch = await self.git("diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new)
+        return _HEADERS.sub("", readable(os.fsencode(patch)))
+
+    async def _unhide(self, index: Path) -> None:
+        """Edits that the user has told git to overlook are theirs all the same."""
+        rows = [row for row in await self.names("ls-files", "-v") if row[0] in "hsS"]
+        paths = await asyncio.to_thread(lambda: [row[2:] for row in rows if os.path.lexists(self.top / row[2:])])
+        for flag in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
+            await self.git("update-index", flag, "--", *paths, GIT_INDEX_FILE=str(index))

@@ -35,6 +35,8 @@ async def take_side(grove: Grove, tree: Worktree, side: Side) -> None:
     source = tree.base if side == "user" else "HEAD"
     for path in tree.conflicts:
         file, literal = checkout.top / path, f":(literal){path}"
+        # A worker's failed attempt may have removed the markers. This fails for a conflict that never had any.
+        await checkout.git("checkout", "--merge", "--", literal, fine=(0, 1))
         settled, found = _CONFLICT.subn(lambda match: match[side], await asyncio.to_thread(_content, file))
         if found and not _MARKER.search(settled):
             await asyncio.to_thread(file.write_bytes, settled)

@@ -12,6 +12,7 @@ import msgspec
 
 from jace.agent_core.data import Data
 from jace.agent_core.errors import ToolError
+from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.teams.worktrees.checkout import Checkout
@@ -51,7 +52,9 @@ class Grove:
             cause = str(error).partition(". ")[0]
             raise ToolError(f"Worktrees need git and a repository (git init). {cause}.") from None
         top = config.root.joinpath(*[".."] * found.prefix.count("/")).resolve()
-        return cls(config, Checkout(top, found.git_dir, found.inert), found.prefix)
+        # In a git hook, this variable names the user's index, which every worktree would then write to.
+        environ = {name: value for name, value in found.inert.items() if name != "GIT_INDEX_FILE"}
+        return cls(config, Checkout(top, found.git_dir, environ), found.prefix)
 
     @property
     def _folder(self) -> Path:
@@ -87,14 +90,13 @@ class Grove:
         stem = "jace-" if "jace" in taken else "jace/"
         branch = next(free for n in count(1) if (free := f"{stem}{name}" + f"-{n}" * (n > 1)) not in taken)
         base = await self.picture(await self.main.find("HEAD"))
-        await self._record(name, None)  # Makes the folder, closed to other users.
-        top = self._folder / name
-        await self.main.git("worktree", "add", "-q", "--no-checkout", "-b", branch, str(top), base)
-        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
-        tree = Worktree(name=name, branch=branch, git_dir=str(git_dir), base=base)
-        await self.checkout(tree).git("reset", "-q", "--hard")
-        self.root(name).mkdir(parents=True, exist_ok=True)
-        return await self.save(tree)
+        make_private_folder(self._folder)
+        making = asyncio.create_task(self._make(name, branch, base))
+        try:
+            return await asyncio.shield(making)
+        finally:
+            # A cancel must not leave a folder that is half checked out.
+            await asyncio.wait([making])
 
     async def picture(self, parent: str) -> str:
         """A commit of the user's files as they are now."""
@@ -145,6 +147,16 @@ class Grove:
             return True
         await self.main.git("update-ref", "-d", f"refs/heads/{tree.branch}")
         return False
+
+    async def _make(self, name: str, branch: str, base: str) -> Worktree:
+        if (top := self._folder / name).exists():
+            raise ToolError(
+                f"{top} is in the way, perhaps from a crash. Look at it, then run git worktree remove on it."
+            )
+        await self.main.git("worktree", "add", "-q", "-b", branch, str(top), base)
+        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        self.root(name).mkdir(parents=True, exist_ok=True)
+        return await self.save(Worktree(name=name, branch=branch, git_dir=str(git_dir), base=base))
 
     async def _now(self, tree: Worktree) -> str:
         checkout = self.checkout(tree)

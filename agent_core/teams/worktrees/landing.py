@@ -54,10 +54,9 @@ class Landing(Tool[Arguments]):
         return Action(WRITES[0], self.effect, paths=tuple(paths))
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        patch = await self.grove.main.patch(self.tree.base, self.tip)
-        body = os.fsencode(patch[:_SHOWN_CHARACTERS]).decode(errors="replace")
+        body = (await self.grove.main.patch(self.tree.base, self.tip))[:_SHOWN_CHARACTERS]
         note = count(len(self.changes), "file")
-        return Display(verb="Merge", subject=self.tree.branch, note=note, kind="code", body=body, path="merge.diff")
+        return Display(verb="Merge", subject=self.tree.branch, note=note, kind="diff", body=body)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
         now = await self.grove.picture(self.tree.base)
