@@ -5,8 +5,9 @@ from unicodedata import east_asian_width
 
 from jace.agent_core import events as ev
 from jace.agent_core.display import Display, Report
+from jace.agent_core.events.context import Compacted
 from jace.agent_core.questions import Approval, PlanReview
-from jace.agent_core.text import count, duration, one_line, printable
+from jace.agent_core.text import count, duration, one_line, printable, tokens
 from jace.widgets.plan.telling import Beat, Teller, heading, plan_text
 
 
@@ -35,6 +36,8 @@ def progress_line(event: ev.Event) -> str:
             return (
                 f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."
             )
+        case Compacted():
+            return f"Compressed the conversation from {tokens(event.before)} to {tokens(event.after)} tokens."
         case ev.Notice():
             return printable(event.text if event.level == "info" else f"{event.level}: {event.text}")
     return ""

@@ -115,6 +115,7 @@ class JaceApp(SturdyApp):
             self.palette,
             agent.read_blob,
             blob_path=lambda name: agent.context().blobs.path(name),
+            stored=agent.stored,
             agent_id=agent_id,
             copy_on_select=agent.config.settings.ui.copy_on_select,
         )

@@ -26,7 +26,7 @@ class Member:
     @property
     def doing(self) -> str:
         if self.state != "running":
-            return self.state
+            return "idle" if (self.role, self.state) == ("teammate", "done") else self.state
         return "waiting for you" if self.questions else next(reversed(self.calls.values()), self.step)
 
 
@@ -35,6 +35,7 @@ class Roster:
         self.members: dict[str, Member] = {}
         self.askers: dict[str, str] = {}
         """By the id of each open question, the agent that asks it."""
+        self._replaying = False
 
     @property
     def working(self) -> list[Member]:
@@ -55,20 +56,26 @@ class Roster:
                 self.members[event.agent_id] = Member(event.agent_id, name, event.role, event.turn, event.time)
             case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
                 self.members, self.askers = {}, {}
+                self._replaying = isinstance(event, ev.SessionStarted)
+            case ev.StatusChanged() if self._replaying:
+                # The first live event ends a resumed session's stored ones. Who worked then was killed with Jace.
+                self._replaying = False
+                self._stop(self.working)
             case ev.Rewound():
                 self.members = {name: each for name, each in self.members.items() if each.turn < event.to_turn}
             case ev.TurnEnded(agent_id=ev.MAIN):
-                # Only teammates outlive a turn. Any other that has not ended was killed with Jace.
-                for each in self.working:
-                    if each.role != "teammate":
-                        each.state = "cancelled"
-                working = {each.id for each in self.working}
-                self.askers = {question: asker for question, asker in self.askers.items() if asker in working}
+                self._stop([each for each in self.working if each.role != "teammate"])
             case _ if event.agent_id in self.members:
                 return _follow(self.members[event.agent_id], event)
             case _:
                 return isinstance(event, ev.QuestionAsked | ev.QuestionAnswered)
         return True
+
+    def _stop(self, members: list[Member]) -> None:
+        for member in members:
+            member.state = "cancelled"
+        working = {member.id for member in self.working}
+        self.askers = {question: asker for question, asker in self.askers.items() if asker in working}
 
 
 def _follow(member: Member, event: ev.Event) -> bool:

@@ -75,7 +75,9 @@ class AgentStrip(Widget):
     def _heading(self, width: int) -> Content:
         plan = self._plan()
         keys = f"{self._tree_key} tree  " * bool(plan) + f"{self._drawer_key} agents"
-        return spread(Content(f"{plan}{self._working} at work"), Content(keys), width).stylize(MUTED)
+        counts = f"{plan}{self._working} at work"
+        rule = "─" * (width - cell_len(counts + keys) - 2), "$border-blurred"
+        return spread(Content.assemble(counts, " ", rule), Content(keys), width).stylize_before(MUTED)
 
     def _move_clocks(self) -> None:
         self._tick = None

@@ -70,6 +70,7 @@ class TreeScreen(LiveScreen):
         self._title, self._details, self._said = Static(id="title"), Static(), Static(id="said")
         self._actions = [KeyButton(key, _LABELS.get(word, word.capitalize())) for key, word in _ACTIONS.items()]
         self._switch = KeyButton("tab", "Next")
+        self._described = Content()
         self._tick: Timer | None = None
 
     def compose(self) -> ComposeResult:
@@ -125,7 +126,9 @@ class TreeScreen(LiveScreen):
     def _describe(self) -> None:
         node = self.board.nodes.get(self._rows.cursor)
         text = _details(self.board, node) if node else Content()
-        if not text.is_same(self._details.content if isinstance(self._details.content, Content) else Content(" ")):
+        # An update lays the screen out, and most events concern other tasks.
+        if not text.is_same(self._described):
+            self._described = text
             self._details.update(text)
 
     def _move_clocks(self) -> None:
@@ -145,11 +148,11 @@ def _title(board: Board) -> Content:
 def _details(board: Board, node: Node) -> Content:
     task = node.task
     facts = traits(task) * (board.kind != "todo") + f" · attempt {node.attempt}" * (node.attempt > 1)
-    head = Content.assemble(sign(node.state), (one_line(f"{task.id} {task.title}", 400).join("  "), "bold"))
+    head = Content.assemble(sign(node.state), " ", (one_line(f"{task.id} {task.title}", 400), "bold"))
     parents = (Content.assemble(sign(board.nodes[name].state), f" {one_line(name)}") for name in task.depends_on)
     lines = {
         "After": Content(", ").join(parents),
-        "Before": Content(listed([name for name, other in board.nodes.items() if task.id in other.task.depends_on])),
+        "Then": Content(listed([name for name, other in board.nodes.items() if task.id in other.task.depends_on])),
         "Check": Content(revealed(task.check)),
         "Result" if node.state == "done" else "Why": Content.styled(
             one_line(node.note, 2000), colour(node.state) if node.state == "failed" else ""
@@ -157,4 +160,4 @@ def _details(board: Board, node: Node) -> Content:
         "Brief": Content(one_line(task.description, 2000)),
     }
     rows = [Content.assemble((f"{name:<7}", MUTED), text) for name, text in lines.items() if text]
-    return Content("\n").join([head + Content.styled(f" {facts}", MUTED), *rows])
+    return Content("\n").join([head + Content.styled(f"  {facts}", MUTED), *rows])

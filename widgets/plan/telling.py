@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted, BoardSet, TaskChanged
 from jace.agent_core.events.board_state import Node
+from jace.agent_core.events.teams import MailSent
 from jace.agent_core.tasks import ACTIVE, Task, TaskState
 from jace.agent_core.text import count, duration, money, one_line, revealed
 from jace.widgets.plan.outline import outline
@@ -27,7 +28,7 @@ class Beat:
     @property
     def troubled(self) -> bool:
         """Its note should be read."""
-        return self.state == "failed" or self.word in ("sent back", "warning")
+        return self.state == "failed" or self.word in ("sent back", "goes on", "warning")
 
 
 class Teller(Progress):
@@ -43,13 +44,15 @@ class Teller(Progress):
             case TaskChanged() if node and (event.state != before or event.note):
                 return _task_beat(node, before, event)
             case AgentStarted() if member and member.role in ("planner", "teammate"):
-                return Beat("running", member.name, "is planning" if member.role == "planner" else "is at work")
+                return Beat("running", member.name, "started")
             case ev.Notice(level="warning" | "error") if member:
                 return Beat(
                     "failed" if event.level == "error" else "blocked", member.name, event.level, note=event.text
                 )
             case AgentEnded() if member and member.role == "teammate":
-                return Beat(member.state, member.name, member.state, note=event.note)
+                return Beat(member.state, member.name, member.doing, note=event.note)
+            case MailSent():
+                return Beat("running", one_line(event.sender), f"wrote to {one_line(event.to)}", note=event.text)
         return None
 
     def _node(self, event: ev.Event) -> Node | None:

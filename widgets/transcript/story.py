@@ -5,8 +5,10 @@ from typing import TypeVar
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted
+from jace.agent_core.events.context import Compacting
 from jace.widgets.plan.telling import Beat, Teller
 from jace.widgets.transcript.calls import Call
+from jace.widgets.transcript.compaction import Summarising
 from jace.widgets.transcript.entry import Entry
 from jace.widgets.transcript.kinds import ENTRY_FOR
 from jace.widgets.transcript.notes import ending_note
@@ -38,6 +40,7 @@ class Story:
         self._thought: Thought | None = None
         self._answer: Answer | None = None
         self._writing: Writing | None = None
+        self._summarising: Summarising | None = None
 
     def apply(self, event: ev.Event) -> None:
         if self._teller and (told := self._teller.tell(event)):
@@ -87,6 +90,9 @@ class Story:
             case ev.Retrying():
                 self._withdraw(self._thought, self._answer)
                 self._end_reply()
+            case Compacting():
+                self._withdraw(self._summarising)
+                self._summarising = self.add(Summarising()) if event.active else None
             case AgentStarted():
                 self._ends_with_turn = event.role != "teammate"
             case ev.TurnStarted() | AgentEnded():

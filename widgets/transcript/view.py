@@ -1,19 +1,23 @@
 """The transcript widget: takes in events, and lets the keyboard and the mouse open blocks."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
-from textual import events
+from textual import events, work
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from jace.agent_core.display import Report
 from jace.agent_core.events import MAIN, AssistantMessage, Event
+from jace.agent_core.events.context import Compacted
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, fill, ink, width_of
+from jace.widgets.transcript.compaction import Card, Stored, replaced
+from jace.widgets.transcript.earlier import Earlier
 from jace.widgets.transcript.notes import Reported
 from jace.widgets.transcript.reader import Reader
 from jace.widgets.transcript.shelf import Shelf
@@ -46,13 +50,14 @@ class Transcript(Reader, can_focus=True):
         read_blob: Callable[[str], str],
         *,
         blob_path: Callable[[str], Path] | None = None,
+        stored: Stored = tuple,
         agent_id: str = MAIN,
         copy_on_select: bool = True,
         id: str | None = None,
     ) -> None:
         super().__init__(palette, copy_on_select=copy_on_select, id=id)
         self._story = Story(self.sheet, Shelf(read_blob), agent_id)
-        self._blob_path = blob_path
+        self._read_blob, self._blob_path, self._stored = read_blob, blob_path, stored
         self._cursor: int | None = None
         self._unseen = False
         self._came_from: Widget | None = None
@@ -173,8 +178,12 @@ class Transcript(Reader, can_focus=True):
     def action_read(self) -> None:
         from jace.widgets.pager import Pager
 
-        if self._cursor is not None:
-            display = self.sheet.entries[self._cursor].in_full()
+        if self._cursor is None:
+            return
+        if isinstance(entry := self.sheet.entries[self._cursor], Card):
+            self._read_replaced(entry.event)
+        else:
+            display = entry.in_full()
             log = self._blob_path(display.log) if display.log and self._blob_path else None
             self.app.push_screen(Pager(display, self.sheet.pen.palette, log, copy_on_select=self.copy_on_select))
 
@@ -182,6 +191,20 @@ class Transcript(Reader, can_focus=True):
         if self._cursor is not None:
             entry = self.sheet.entries[self._cursor]
             self.copy(entry.in_full().body or entry.source())
+
+    @work(group="replaced", exclusive=True)
+    async def _read_replaced(self, card: Compacted) -> None:
+        earlier = Transcript(
+            self.sheet.pen.palette,
+            self._read_blob,
+            blob_path=self._blob_path,
+            stored=self._stored,
+            agent_id=card.agent_id,
+            copy_on_select=self.copy_on_select,
+        )
+        earlier.apply(await asyncio.to_thread(replaced, card, self._stored))
+        earlier.window.following = earlier._unseen = False
+        await self.app.push_screen(Earlier(earlier))
 
     def _hand_over(self, event: events.Event, again: events.Event) -> None:
         if self._came_from:

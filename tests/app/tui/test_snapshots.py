@@ -1,10 +1,6 @@
 """The main screens, as text. `UPDATE_SNAPSHOTS=1 scripts/test tests/app/tui/test_snapshots.py` rewrites them."""
 
 import asyncio
-import contextlib
-import os
-import re
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +10,8 @@ from jace.agent_core.events.changes import FileChange, FilesChanged, Version
 from jace.agent_core.messages import Reply, Usage
 from jace.agent_core.questions import Approval, Choice, Option
 from support.screen import QUICK, using
+from support.snapshots import matches
 
-# Read at import, because each test runs with a cleared environment.
-UPDATE = bool(os.environ.get("UPDATE_SNAPSHOTS"))
 DIFF = (
     "@@ -41,1 +41,2 @@\n-    return subtotal\n+    discount = coupon.apply(subtotal)\n+    return subtotal - discount\n"
 )
@@ -43,21 +38,6 @@ QUESTIONS = {
     ),
     "choice": Choice(topic="model", title="Switch the model", options=MODELS, current="glm-5.3-air"),
 }
-
-
-async def matches(user, name):
-    def text():
-        return re.sub(r"Jace \d\S*( *)", lambda found: "Jace VERSION".ljust(len(found[0])), user.text) + "\n"
-
-    size = user.app.size
-    path = Path(__file__).with_name("snapshots") / f"{name}-{size.width}x{size.height}.txt"
-    if UPDATE:
-        await asyncio.sleep(1)
-        path.write_text(text(), encoding="utf-8")
-    expected = path.read_text(encoding="utf-8")
-    with contextlib.suppress(AssertionError):
-        await user.until(lambda: text() == expected)
-    assert text() == expected
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])

@@ -1,0 +1,70 @@
+"""Entries for a conversation that was made smaller, and the way back to what it held."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from rich.segment import Segment
+
+from jace.agent_core.display import Display
+from jace.agent_core.events import Event
+from jace.agent_core.events.context import Compacted, Masked
+from jace.agent_core.text import count, printable, tokens
+from jace.widgets.render.lines import Line, Trim, clip, hang, ink, wrap_text
+from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, arrow, spinner
+from jace.widgets.transcript.notes import Note
+
+Stored = Callable[[], Iterable[Event]]
+"""Reads the session's durable events."""
+
+_LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}
+_CAUSES = {"micro": "Masked", "clipped": "Cut short", "dropped": "Dropped"}
+
+
+class Card(Entry):
+    """Opens to the summary. Its last line leads to what the summary replaced."""
+
+    foldable = True
+
+    def __init__(self, event: Compacted) -> None:
+        self.event = event
+        self.title = f"{_LEVELS[event.level]}: {tokens(event.before)} → {tokens(event.after)} tokens"
+
+    def in_full(self) -> Display:
+        return Display(verb=self.title, body=self.event.summary or self.event.text)
+
+    def source(self) -> str:
+        return printable(f"{self.title}\n{self.in_full().body}")
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        palette = pen.palette
+        head = clip([arrow(self.open, palette), Trim("≡ ", ink(palette.accent)), Segment(self.title)], pen.width)
+        if not self.open:
+            return Drawing([head])
+        lines = wrap_text(self.in_full().body.strip(), pen.width - 4, ink(palette.muted))
+        link: Line = [Trim("… what it replaced", ink(palette.accent)), Trim("  click to read", ink(palette.muted))]
+        return Drawing([head, *hang([*lines, clip(link, pen.width - 4)], INDENT * 2)], more=len(lines) + 1)
+
+
+class Summarising(Entry):
+    spaced = False
+    running = True
+
+    def source(self) -> str:
+        return "Compressing the conversation"
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        label = Segment(self.source(), ink(pen.palette.muted))
+        return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
+
+
+def masked_note(event: Masked) -> Note:
+    what = count(len(event.replacements), "old result" if event.cause == "micro" else "item")
+    return Note("·", f"{_CAUSES[event.cause]} {what}: {tokens(event.before)} → {tokens(event.after)} tokens", "muted")
+
+
+def replaced(card: Compacted, stored: Stored) -> list[Event]:
+    """It starts with the card before this one, where that was replaced too."""
+    earlier = next((event for event in stored() if event.seq == card.since and isinstance(event, Compacted)), None)
+    span = range(earlier.until if earlier else card.since, card.until)
+    own = (event for event in stored() if event.seq in span and f"{event.agent_id}/".startswith(f"{card.agent_id}/"))
+    return [*([earlier] if earlier else []), *(event for event in own if not isinstance(event, Compacted))]
