@@ -66,6 +66,24 @@ def read_page(
         return Page(size, encoding, tuple(lines), more, cut_at, total, head if whole else None)
 
 
+def seen_after(earlier: str, digest: str, page: Page, offset: int, column: int = 1) -> str:
+    """What is known of a file once this page is read too: its digest, and for only a part, where to read on."""
+    if earlier == digest:
+        return digest
+    reached = unread_from(earlier, digest) or (1, 1)
+    if (offset, column) <= reached:
+        if not (page.more or page.cut_at):
+            return digest
+        reached = max(reached, (offset, page.cut_at) if page.cut_at else (offset + len(page.lines), 1))
+    return f"{digest}:{reached[0]}:{reached[1]}"
+
+
+def unread_from(seen: str, digest: str) -> tuple[int, int] | None:
+    """The line and column, if it is only a part of this version that was seen."""
+    known, *place = seen.split(":")
+    return (int(place[0]), int(place[1])) if place and known == digest else None
+
+
 def _chunks(head: bytes, rest: BinaryIO | None, encoding: Encoding, stop: Event) -> Iterator[str]:
     errors = "surrogateescape" if encoding.name == "utf-8" else "replace"
     decoder = codecs.getincrementaldecoder(encoding.name)(errors)

@@ -13,6 +13,7 @@ from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import edits, files
 from jace.agent_core.workspace.diffs import Diff, split_lines, unified
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, decode
+from jace.agent_core.workspace.paging import unread_from
 
 
 class FileArguments(Arguments):
@@ -122,7 +123,7 @@ class WriteFile(FileChange[WriteArguments]):
         after = encoding.encode(new, name)
         # An empty file holds nothing to lose, unless somebody has emptied it since it was read.
         if before is not None and before != after and context.seen.get(path, _EMPTY) != files.digest(before):
-            raise ToolError(_refusal(path, name, old, context))
+            raise ToolError(_refusal(path, name, files.digest(before), old, context))
         lines = count(len(split_lines(new)), "line")
         report = f"{'Created' if before is None else 'Wrote'} {name} ({lines})."
         if before == after:
@@ -130,11 +131,14 @@ class WriteFile(FileChange[WriteArguments]):
         return Plan(before, after, unified(old, new), report, known=True)
 
 
-def _refusal(path: Path, name: str, now: str, context: RunContext) -> str:
+def _refusal(path: Path, name: str, digest: str, now: str, context: RunContext) -> str:
     if path not in context.seen:
         return f"{name} exists and you have not read it, so it was not overwritten. Read it first, or use edit_file."
+    if place := unread_from(context.seen[path], digest):
+        rest = f"offset={place[0]}" + f", column={place[1]}" * (place[1] > 1)
+        return f"You have read only a part of {name}, so it was not overwritten. Read on from {rest}, or use edit_file."
     message = f"{name} has changed since you read it, so it was not overwritten. Read it again, or use edit_file."
-    earlier = context.workspace.recall(context.seen[path])
+    earlier = context.workspace.recall(context.seen[path].partition(":")[0])
     if earlier is None or not context.policy.may_read(str(path)):
         return message
     return f"{message} What changed:\n{unified(decode(earlier, name)[0], now, 6000).body}"

@@ -83,6 +83,18 @@ async def test_a_blind_or_stale_overwrite_is_refused(hands, project):
     assert "-new" in (await hands.write_file(path="f", content="newer\n")).text
 
 
+async def test_a_file_is_overwritten_only_once_every_page_of_it_was_read(hands, project):
+    lay_out(project, {"f": "1\n2\n3\n" + "x" * 40_000 + "\n"})
+    steps = [({"limit": 1}, "offset=2,"), ({"offset": 3, "limit": 1}, "offset=2,"), ({"offset": 2}, "offset=4,")]
+    for page, rest in [*steps, ({"offset": 4}, "offset=4, column=")]:
+        await hands.read_file(path="f", **page)
+        refusal = (await hands.write_file(path="f", content="new")).text
+        assert f"only a part of f, so it was not overwritten. Read on from {rest}" in refusal
+    await hands.read_file(path="f", offset=4, column=int(refusal.partition("column=")[2].partition(",")[0]))
+    await hands.read_file(path="f", limit=1)
+    assert (await hands.write_file(path="f", content="new")).status == "ok"
+
+
 async def test_an_overwrite_keeps_the_bom_the_encoding_and_the_line_ends(hands, project):
     lay_out(project, {"f": "a\r\nb\r\n".encode("utf-16")})
     assert (await hands.read_file(path="f")).text == "1│a\n2│b"
