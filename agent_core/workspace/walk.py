@@ -1,7 +1,8 @@
 """The files under a folder, in name order, as .gitignore files leave them. No git repository is needed."""
 
 import os
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from threading import Event
 
@@ -11,30 +12,44 @@ Parts = tuple[str, ...]
 Rules = tuple[tuple[int, IgnoreRules], ...]
 """Innermost first, each with the depth of its folder."""
 
-_HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
+HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 
 
-def walk(root: Path, start: Path, stop: Event) -> Iterator[Parts]:
-    """Paths relative to `start`. Links to folders are not followed, nor links to files outside the project."""
+def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = lambda _: True) -> Iterator[Parts]:
+    """Paths relative to `start`. Links to folders are not followed, nor links to files outside the project.
+
+    `enter` is asked before each folder below `start` is read.
+    """
     fence = root if start.is_relative_to(root) else start
     top = next((folder for folder in (fence, *fence.parents) if os.path.lexists(folder / ".git")), fence)
     base = start.relative_to(top).parts
-    rules = _with_rules((), top / ".git/info/exclude", 0)
+    rules = with_rules((), _global_ignore_file(), 0) if os.path.lexists(top / ".git") else ()
+    rules = with_rules(rules, top / ".git/info/exclude", 0)
     for depth in range(len(base)):
-        rules = _with_rules(rules, top.joinpath(*base[:depth], ".gitignore"), depth)
-        if _ignored(rules, base[: depth + 1], True):
+        rules = with_rules(rules, top.joinpath(*base[:depth], ".gitignore"), depth)
+        if is_ignored(rules, base[: depth + 1], True):
             # Whoever names an ignored folder wants to see inside it.
             rules = ()
     stack = [_entries(str(start), base, rules)]
     while stack and not stop.is_set():
         for entry, parts, inherited in stack[-1]:
             if entry.is_dir(follow_symlinks=False):
-                stack.append(_entries(entry.path, parts, inherited))
-                break
-            if _leads_to_file(entry, fence):
+                if enter(entry.path):
+                    stack.append(_entries(entry.path, parts, inherited))
+                    break
+            elif _leads_to_file(entry, fence):
                 yield parts[len(base) :]
         else:
             stack.pop()
+
+
+def _global_ignore_file() -> Path:
+    try:
+        asked = ["git", "config", "--global", "--path", "core.excludesFile"]
+        named = subprocess.check_output(asked, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5)
+        return Path(os.fsdecode(named).rstrip("\r\n"))
+    except (OSError, subprocess.SubprocessError):
+        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
 
 
 def _entries(folder: str, above: Parts, rules: Rules) -> Iterator[tuple[os.DirEntry[str], Parts, Rules]]:
@@ -44,10 +59,10 @@ def _entries(folder: str, above: Parts, rules: Rules) -> Iterator[tuple[os.DirEn
     except OSError:
         return
     if ".gitignore" in entries:
-        rules = _with_rules(rules, Path(folder, ".gitignore"), len(above))
-    for name in sorted(entries.keys() - _HISTORY):
+        rules = with_rules(rules, Path(folder, ".gitignore"), len(above))
+    for name in sorted(entries.keys() - HISTORY):
         parts = (*above, name)
-        if not _ignored(rules, parts, entries[name].is_dir(follow_symlinks=False)):
+        if not is_ignored(rules, parts, entries[name].is_dir(follow_symlinks=False)):
             yield entries[name], parts, rules
 
 
@@ -58,7 +73,7 @@ def _leads_to_file(entry: os.DirEntry[str], fence: Path) -> bool:
         return False
 
 
-def _with_rules(rules: Rules, file: Path, depth: int) -> Rules:
+def with_rules(rules: Rules, file: Path, depth: int) -> Rules:
     try:
         if file.is_file():
             return ((depth, IgnoreRules(file.read_text("utf-8-sig", "surrogateescape"))), *rules)
@@ -67,7 +82,7 @@ def _with_rules(rules: Rules, file: Path, depth: int) -> Rules:
     return rules
 
 
-def _ignored(rules: Rules, parts: Parts, folder: bool) -> bool:
+def is_ignored(rules: Rules, parts: Parts, folder: bool) -> bool:
     for depth, file in rules:
         if (verdict := file.ignores(parts[depth:], folder)) is not None:
             return verdict

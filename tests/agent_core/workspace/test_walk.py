@@ -1,6 +1,7 @@
 import subprocess
 from threading import Event
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -26,3 +27,16 @@ def test_the_walk_ignores_what_git_ignores(project, outer, inner):
     lay_out(project, {".gitignore": outer, "d/.gitignore": inner})
     listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], cwd=project, text=True)
     assert {"/".join(parts) for parts in walk(project, project, Event())} == set(listed.split())
+
+
+@pytest.mark.parametrize(
+    "settings", [{".config/git/ignore": "*.log"}, {".gitconfig": "[core]\nexcludesFile = ~/mine", "mine": "*.log"}]
+)
+def test_the_users_global_ignore_file_counts_inside_a_repository(project, home, monkeypatch, settings):
+    for name in ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"):
+        monkeypatch.delenv(name, raising=False)
+    lay_out(home, settings)
+    lay_out(project, {"a.log": "", "kept.log": "", ".gitignore": "!kept.log"})
+    assert ("a.log",) in walk(project, project, Event())
+    (project / ".git").mkdir()
+    assert list(walk(project, project, Event())) == [(".gitignore",), ("kept.log",)]
