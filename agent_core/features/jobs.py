@@ -16,7 +16,7 @@ from jace.agent_core.workspace.jobs import Job, JobBoard
 
 CONFINED = (
     "Commands run in a sandbox. They can write only in the project, folders that the user added and a private /tmp. "
-    "They have no network, and one command cannot connect to another's port. "
+    "Git's hooks and config are read-only. They have no network, and one command cannot connect to another's port. "
     "Do not try to get round this; tell the user if it blocks the task."
 )
 FREE = "Commands no longer run in a sandbox."

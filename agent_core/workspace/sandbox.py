@@ -54,6 +54,8 @@ class Sandbox:
             if os.path.exists(path):  # noqa: PTH110  (Path.exists raises where a folder cannot be searched)
                 mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
         mounts |= {path: ("--bind-try", str(path)) for path in writable}
+        for folder in writable:
+            mounts |= _git_mounts(folder / ".git", writable)
         # Outer folders first, so that the rule for an inner one wins.
         options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]
         options += [word for path, how in mounts.items() if how == ("--tmpfs",) for word in ("--remount-ro", str(path))]
@@ -61,6 +63,14 @@ class Sandbox:
 
     def close(self) -> None:
         self._tmp.cleanup()
+
+
+def _git_mounts(git: Path, writable: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
+    """What names programs for git to run later, unconfined, is read-only. A mount point cannot be renamed either."""
+    kept = [git / "hooks", git / "config", *git.glob("modules/*/hooks"), *git.glob("modules/*/config")]
+    ways = {git: "--bind" if git.is_dir() else "--ro-bind"} | dict.fromkeys(kept, "--ro-bind")
+    real = {path.resolve(): way for path, way in ways.items() if path.exists()}
+    return {path: (way, str(path)) for path, way in real.items() if _inside(path, writable)}
 
 
 def _inside(path: Path, folders: Sequence[Path]) -> bool:

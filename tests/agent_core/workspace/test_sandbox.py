@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from jace.agent_core.errors import SettingsError
+from support.changes import git, on_disk
 from support.commands import Sleepers, execute, result_of, until
 from support.terminal import installed
 
@@ -50,6 +51,16 @@ async def test_commands_write_in_the_project_and_nowhere_else(agent, server, pro
     assert (project / "made").exists()
     assert not [*outside.iterdir(), *home.glob("c")]
     assert "Commands run in a sandbox" in json.dumps(server.requests[0])
+
+
+async def test_git_commits_but_its_hooks_and_config_cannot_be_changed(agent, project):
+    git(project, "init", "-q")
+    config = (project / ".git/config").read_text()
+    await shell(agent, "touch .git/hooks/new; git config user.name Other; mv .git/hooks .git/old; mv .git old")
+    assert (project / ".git/config").read_text() == config
+    assert {".git/hooks/new", ".git/old", "old"}.isdisjoint(on_disk(project))
+    await shell(agent, "touch a; git add a; git -c user.name=U -c user.email=u@example.com commit -m Inside")
+    assert git(project, "log", "--format=%s") == "Inside\n"
 
 
 async def test_a_folder_added_later_is_writable(agent, server, outside):
