@@ -12,7 +12,6 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.undo.side_git import NoGit
 from jace.agent_core.undo.store import Store
 from jace.agent_core.undo.tree import (
-    HISTORY,
     REPOSITORY,
     Budget,
     Entry,
@@ -21,6 +20,7 @@ from jace.agent_core.undo.tree import (
     TooLarge,
     content_of,
     entry_of,
+    in_history,
 )
 
 _MOST_IN_FOLDER = 500
@@ -89,9 +89,8 @@ class Camera:
 
     def peek(self, path: str, file_bytes: int = 0) -> Entry | None:
         """One path, with nothing saved."""
-        in_history = not HISTORY.isdisjoint(path.lower().split("/"))
         try:
-            return entry_of(os.lstat(self._store.root / path), file_bytes, REPOSITORY if in_history else "")
+            return entry_of(os.lstat(self._store.root / path), file_bytes, REPOSITORY if in_history(path) else "")
         except (OSError, ValueError):
             return None
 

@@ -11,6 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, SessionStarted
 from jace.agent_core.events.jobs import JobEnded, JobStarted
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.run import Run
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.undo.timeline import Selection, Timeline
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from jace.agent_core.undo.revert import Reverted
 
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
+# By then the first request is on its way, and does not have to share the processor with a snapshot.
+_WARM_AFTER_SECONDS = 1
 
 
 class Options(TypedDict, total=False):
@@ -37,7 +40,7 @@ class Undo(Feature):
         self._session = ""
         self._emit: Emit | None = None
         self._worker: Worker | None = None
-        self._warmed = False
+        self._warming: asyncio.TimerHandle | None = None
         self._jobs: dict[str, str] = {}
         """By call, the agent whose command goes on in the background."""
         self._editing = asyncio.Lock()
@@ -48,10 +51,12 @@ class Undo(Feature):
     def apply(self, event: Event) -> None:
         match event:
             case SessionStarted():
+                if self._warming:
+                    self._warming.cancel()
                 if self._worker:
                     self._worker.abandon()
                 self.timeline, self._session = Timeline(), event.session_id
-                self._worker, self._warmed, self._jobs = None, False, {}
+                self._worker, self._warming, self._jobs = None, None, {}
             case JobStarted():
                 self._jobs[event.call_id] = event.agent_id
             case JobEnded() if (agent_id := self._jobs.pop(event.call_id, None)) and self._worker:
@@ -65,6 +70,8 @@ class Undo(Feature):
             self.worker(context)
 
     async def stop(self) -> None:
+        if self._warming:
+            self._warming.cancel()
         if self._worker:
             await self._worker.close()
 
@@ -94,12 +101,13 @@ class Undo(Feature):
         selection = selection or (await self.settled(context)).of_agent(agent_id)
         return await Revert(self.worker(context), context, selection, **options).run()
 
-    async def before_tool(self, call: Call, context: RunContext) -> None:
-        """The first snapshot starts while the model reads, or the user looks at an approval."""
-        useful = context.asker.attended and context.policy.mode != "read-only"
-        if useful and not self._warmed and context.config.settings.snapshots.enabled:
-            self._warmed = True
-            self.worker(context).post(lambda tracker: tracker.warm())
+    async def before_request(self, run: Run) -> None:
+        """The first snapshot is taken while the model's first reply is awaited."""
+        context = run.context
+        if not self._warming and context.config.settings.snapshots.enabled and _may_be_allowed_changes(context):
+            self._warming = asyncio.get_running_loop().call_later(
+                _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm())
+            )
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
@@ -129,6 +137,13 @@ class Undo(Feature):
     async def after_turn(self, context: RunContext) -> None:
         if self._worker:
             self.worker(context).post(lambda tracker: tracker.end_turn())
+
+
+def _may_be_allowed_changes(context: RunContext) -> bool:
+    policy = context.policy
+    if policy.mode == "ask" and context.asker.answers == "no":
+        return any(rule.kind == "allow" for rule in policy.rules())
+    return policy.mode != "read-only"
 
 
 async def _may_change_files(call: Call, context: RunContext) -> bool:

@@ -12,7 +12,7 @@ from jace.agent_core.events.changes import FileChange, Version
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.merge import merge
 from jace.agent_core.undo.store import Store
-from jace.agent_core.undo.tree import HISTORY, REPOSITORY, parents
+from jace.agent_core.undo.tree import REPOSITORY, in_history, parents
 
 Step = tuple[Version | None, Version | None]
 """From one version to another."""
@@ -84,7 +84,7 @@ def plan(store: Store, changes: Iterable[FileChange], known: dict[str, bytes] | 
         contents.added |= known or {}
         for path, steps in histories(changes).items():
             try:
-                if not HISTORY.isdisjoint(path.lower().split("/")):
+                if in_history(path):
                     raise Conflict(REPOSITORY)
                 now = contents.current(path)
                 if not _same(now, then := taken_back(now, steps, contents)):

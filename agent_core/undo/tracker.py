@@ -11,7 +11,7 @@ from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
-from jace.agent_core.undo.authors import Blame, Watch, blame, reach
+from jace.agent_core.undo.authors import Blame, Changes, Watch, blame, reach
 from jace.agent_core.undo.camera import Camera
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.pruning import prune
@@ -53,6 +53,8 @@ class Tracker:
         return self.camera.trouble if self._known or self.camera.trouble else str(stored)
 
     def warm(self) -> None:
+        if self._known:
+            return
         self.camera.whole(LATEST, "The project", self._closing)
         with contextlib.suppress(JaceError, OSError):
             self.store.share()
@@ -150,7 +152,8 @@ class Tracker:
 
     def _read_command(self, watch: Watch, command: str, folders: Sequence[Path]) -> None:
         scanner, told = self.camera.scanner, reach(command, folders[0])
-        watch.written, watch.plain = [self._name(path) for path in told.written], told.plain
+        watch.written = [self._name(path) for path in told.written]
+        watch.plain, watch.scripted = told.plain, told.scripted
         for path in {*told.written, *told.mentioned}:
             name = self._name(path)
             why_not = OUTSIDE if set(folders).isdisjoint(path.parents) else EXCLUDED * scanner.excludes(name)
@@ -199,9 +202,9 @@ class Tracker:
 
     def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[Watch], clock: float) -> None:
         groups: dict[Blame, list[str]] = {}
+        changes = Changes(paths, new, clock, self.camera.config.settings.snapshots.sure_seconds)
         for path in paths:
-            now = new.get(path)
-            if found := blame(path, now, watches, clock, self.camera.config.settings.snapshots.sure_seconds):
+            if found := blame(path, changes, watches):
                 groups.setdefault(found, []).append(path)
         for found, group in groups.items():
             if event := self._event(found, group, old, new):

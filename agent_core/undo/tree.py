@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from jace.agent_core.events.changes import Version
 from jace.agent_core.workspace.globs import IgnoreRules
+from jace.agent_core.workspace.walk import HISTORY, Parts, Rules, is_ignored, with_rules
 
-HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 REPOSITORY = "Jace never touches a repository's own files"
 IGNORED = "it is ignored, so it was not saved"
 EXCLUDED = "snapshots.exclude leaves it out"
@@ -95,6 +95,10 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
+def in_history(path: str) -> bool:
+    return not HISTORY.isdisjoint(path.lower().split("/"))
+
+
 def within(path: str, others: Collection[str]) -> bool:
     return path in others or any(parent in others for parent in parents(path))
 
@@ -117,18 +121,19 @@ class Scanner:
     def scan(self, budget: Budget, start: str = "") -> Listing:
         """What is below `start`. Whoever names a folder means what is ignored in it too."""
         listing: Listing = {}
-        base = () if start else (*self._rules(".git/info/exclude", 0), (0, IgnoreRules("/\n".join(_GENERATED) + "/")))
+        generated = ((0, IgnoreRules("/\n".join(_GENERATED) + "/")),)
+        base = () if start else with_rules(generated, self._root / ".git/info/exclude", 0)
         waiting = [(start, base)]
         while waiting:
             folder, rules = waiting.pop()
             prefix, above = (f"{folder}/", folder.split("/")) if folder else ("", [])
             if not start:
-                rules = (*self._rules(f"{prefix}.gitignore", len(above)), *rules)
+                rules = with_rules(rules, self._root / folder / ".gitignore", len(above))
             try:
                 for item, status in _items(self._root / folder):
                     if item.path not in self._own:
                         path, is_folder = prefix + item.name, stat.S_ISDIR(status.st_mode)
-                        skipped = self._skips([*above, item.name], is_folder, rules)
+                        skipped = self._skips((*above, item.name), is_folder, rules)
                         listing[path] = entry_of(status, budget.file_bytes, skipped)
                         if is_folder and not skipped:
                             waiting.append((path, rules))
@@ -139,22 +144,12 @@ class Scanner:
                 listing[folder] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
         return listing
 
-    def _rules(self, path: str, depth: int) -> tuple[tuple[int, IgnoreRules], ...]:
-        try:
-            file = self._root / path
-            return ((depth, IgnoreRules(file.read_text("utf-8-sig", "surrogateescape"))),) if file.is_file() else ()
-        except OSError:
-            return ()
-
-    def _skips(self, parts: list[str], folder: bool, rules: tuple[tuple[int, IgnoreRules], ...]) -> str:
+    def _skips(self, parts: Parts, folder: bool, rules: Rules) -> str:
         if parts[-1].lower() in HISTORY:
             return REPOSITORY
         if self._exclude.ignores(parts, folder):
             return EXCLUDED
-        for depth, file in rules:
-            if (ignored := file.ignores(parts[depth:], folder)) is not None:
-                return IGNORED if ignored else ""
-        return ""
+        return IGNORED if is_ignored(rules, parts, folder) else ""
 
 
 def _items(folder: Path | str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:

@@ -23,7 +23,7 @@ class Snapshots(Section):
         default=(), description="Left out of snapshots, written as in .gitignore.", examples=[["data/", "*.sqlite"]]
     )
     sure_seconds: float = Field(
-        default=3,
+        default=1,
         ge=0,
-        description="You may have saved a file during a command that ran longer, so undo asks whose change it was.",
+        description="A file that changes this close to a command's end counts as the command's, not as your own save.",
     )

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -81,7 +82,7 @@ async def test_a_file_saved_during_a_command_that_does_not_name_it_is_kept(agent
 
 async def test_after_a_long_command_the_user_says_which_changes_are_theirs(start, server, project, pause):
     agent = await start({"snapshots.sure_seconds": 0, "permissions.mode": "auto"}, answers="ask")
-    (project / "make.sh").write_text(f"echo made > made; {pause.command}")
+    (project / "make.sh").write_text(f"name=made; echo $name > $name; {pause.command}")
     running = asyncio.create_task(turn(agent, server, shell("sh make.sh")))
     await pause.reached()
     (project / "mine").write_text("mine")
@@ -92,6 +93,32 @@ async def test_after_a_long_command_the_user_says_which_changes_are_theirs(start
     assert "unclear who changed mine" in asked[2].text
     assert [(shown.verb, shown.path, shown.body[-5:]) for shown in asked[3].displays] == [("Delete", "made", "-made")]
     assert set(on_disk(project)) == {"make.sh", "mine"}
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "code"),
+    [
+        ("sh run", "run", "cat mine; echo new > old; echo new > 新; rm gone"),
+        ("./run", "run", "#!/bin/sh\nfor n in 1 2 3 4 5 6; do : > part$n; done"),
+        (f"{sys.executable} -S run", "run", "open('mine').read()\nopen('old', 'w').write('new')"),
+        (f"{sys.executable} -Sc \"open('old', 'a').write('new')\"", "unused", ""),
+    ],
+)
+async def test_what_a_long_program_evidently_did_is_undone_unasked_and_a_save_meanwhile_is_kept(
+    start, server, project, pause, command, script, code
+):
+    agent = await start({"snapshots.sure_seconds": 0})
+    for name, text in {"old": "old", "gone": "gone", "mine": "old", script: code}.items():
+        (project / name).write_text(text)
+    (project / script).chmod(0o755)
+    before = on_disk(project)
+    running = asyncio.create_task(turn(agent, server, shell(f"{pause.command}; sleep 0.15; {command}")))
+    await pause.reached()
+    (project / "mine").write_text("mine")
+    await pause.release()
+    await running
+    assert "Took back" in await says(agent, "/undo")
+    assert on_disk(project) == before | {"mine": (before["mine"][0], b"mine")}
 
 
 async def test_a_background_jobs_change_belongs_to_its_turn_and_is_in_doubt(agent, server, project, pause):

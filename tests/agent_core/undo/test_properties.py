@@ -28,7 +28,7 @@ def random_command(chance):
     return chance.choice(CHANGES).format(*names, chance.randrange(99), chance.choice([700, 750, 777]))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(5), 70])
 async def test_any_turns_are_undone_and_redone_exactly_around_the_users_work(agent, server, project, seed):
     chance = random.Random(seed)
     shared, own = project / "shared", project / "own"

@@ -1,10 +1,12 @@
 """Snapshots leave git alone, stay within their caps, and say what they do not cover."""
 
+import asyncio
 import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -15,6 +17,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.undo.pruning import bytes_in
 from jace.agent_core.undo.store import store_folder
 from support.changes import edit, git, on_disk, says, shell, turn, write
+from support.commands import until
 from support.model_server import Say, call
 
 
@@ -32,6 +35,16 @@ def repository(folder):
     (folder / "a").write_text("one\n")
     git(folder, "add", "a")
     git(folder, "commit", "-qm", "First")
+
+
+async def test_the_first_snapshot_is_taken_while_the_model_is_awaited(agent, server, project):
+    (project / "a").write_text("old")
+    server.script(Say("Done.", hold=(reply := threading.Event())))
+    running = asyncio.create_task(agent.send("Go"))
+    await until((store_folder(agent.config) / "latest.note").exists)
+    assert side_git(agent, "show", "latest:a") == "old"
+    reply.set()
+    await running
 
 
 async def test_a_turn_has_a_commit_before_and_after_it(agent, server, project):
