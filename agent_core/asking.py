@@ -6,7 +6,7 @@ from typing import Literal
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.events import QuestionAnswered, QuestionAsked
-from jace.agent_core.questions import Answer, Choice, Confirm, Question
+from jace.agent_core.questions import Answer, Choice, Confirm, Form, Question
 
 Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 """Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
@@ -25,7 +25,7 @@ class Asker:
         return self.answers in ("ask", "yes-or-ask")
 
     async def ask(self, question: Question, emit: Emit) -> Answer:
-        personal = isinstance(question, Choice) or (isinstance(question, Confirm) and question.personal)
+        personal = isinstance(question, Choice | Form) or (isinstance(question, Confirm) and question.personal)
         if self.answers in ("yes", "yes-or-ask") and not personal:
             return Answer(choice="yes", by=self._by)
         question_id = secrets.token_hex(4)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from jace.agent_core.data import Data
 from jace.agent_core.display import Display, Risk
+from jace.agent_core.forms import Field
 from jace.agent_core.tasks import Task
 
 
@@ -67,7 +68,15 @@ class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):
     """Why it is asked again: what failed, or what is wrong with an edit."""
 
 
-Question = Approval | Confirm | Choice | PlanReview
+class Form(Data, frozen=True, kw_only=True, tag_field="kind", tag="form"):
+    """Fill this in: `yes` with the values by name as the answer's data, or `no`. `--yes` fills in nothing."""
+
+    title: str
+    text: str = ""
+    fields: tuple[Field, ...] = ()
+
+
+Question = Approval | Confirm | Choice | PlanReview | Form
 Scope = Literal["session", "project", "user"]
 
 

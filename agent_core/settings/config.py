@@ -44,6 +44,15 @@ class Consent:
 
 
 @dataclass(frozen=True)
+class McpFile:
+    """An mcp.json, as it is written."""
+
+    path: Path
+    servers: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    problem: str = ""
+
+
+@dataclass(frozen=True)
 class Config:
     origin: Origin
     settings: Settings
@@ -58,6 +67,8 @@ class Config:
     """The values of all keys that Jace was given."""
     unresolved: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     """Keys of platforms that need a variable which is not set, each with its error."""
+    mcp_files: tuple[McpFile, ...] = ()
+    """The user's, then those of the project that are trusted."""
 
     @property
     def root(self) -> Path:

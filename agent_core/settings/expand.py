@@ -33,6 +33,11 @@ def expand(text: str, variables: Mapping[str, str], *, partly: bool = False) -> 
     return _REFERENCE.sub(value, text)
 
 
+def names_in(text: str) -> set[str]:
+    """The variables that a text refers to."""
+    return set(re.findall(r"\$\{([A-Za-z_]\w*)", text))
+
+
 def escape(text: str) -> str:
     """What to write so that `expand` gives `text`."""
     return text.replace("${", "$${")

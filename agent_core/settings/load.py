@@ -9,6 +9,7 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.entries import Entry, from_file, from_flags, from_variables
 from jace.agent_core.settings.env_file import EnvFile, read_env
 from jace.agent_core.settings.keys import is_secret
+from jace.agent_core.settings.mcp_files import read_mcp_files
 from jace.agent_core.settings.merge import merge, resolve
 from jace.agent_core.settings.project import STATE_FOLDER, project_env, project_file, same_place
 from jace.agent_core.settings.sections.state import Folders
@@ -35,12 +36,13 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
 
     root = Path(os.path.realpath(origin.root))
     local_path, local_env = root / ".jace" / "config.toml", EnvFile(root / ".env")
+    mcp_files, wanted = read_mcp_files(home, root, trust)
     if not same_place(root, origin.user_home):
         is_users = same_place(local_path, path) or same_place(local_path.parent, home)
         if not is_users and (local_file := project_file(local_path, trust)):
             below += from_file(local_file)
         if not same_place(local_env.path, home_env.path):
-            local_env = project_env(local_env.path, variables, trust)
+            local_env = project_env(local_env.path, variables, trust, wanted - {*environ, "HOME", "PROJECT_DIR"})
 
     entries = [*below, *_from_env(home_env, below), *_from_env(local_env, below)]
     entries += [*from_variables(environ, below), *flags]
@@ -57,6 +59,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         trusted=tuple(trust.trusted),
         secrets=frozenset(secrets),
         unresolved=merged.unresolved,
+        mcp_files=mcp_files,
     )
     chosen = config.settings.models.get(config.settings.model)
     config.check_platform(chosen.platform if chosen else config.settings.model.partition("/")[0])

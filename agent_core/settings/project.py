@@ -1,12 +1,13 @@
 """The project's `.jace/config.toml` and `.env`, as far as the user has agreed to them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.env_file import EnvFile, is_relevant, read_env
+from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust, consent_for
 from jace.agent_core.settings.typed_file import read_typed
@@ -34,18 +35,18 @@ def project_file(path: Path, trust: Trust) -> TomlFile | None:
     return file if trust.allows(consent) else None
 
 
-def project_env(path: Path, variables: Mapping[str, str], trust: Trust) -> EnvFile:
-    """Only Jace's own variables: the rest belong to the application."""
+def project_env(path: Path, variables: Mapping[str, str], trust: Trust, wanted: Collection[str]) -> EnvFile:
+    """Only Jace's own variables and those `wanted` by MCP servers: the rest belong to the application."""
     file = read_env(path, variables)
     shown = {
         name: value
         for name, value in file.written.items()
-        if value and is_relevant(name) and name not in _NOT_FOR_PROJECTS
+        if value and (is_relevant(name) or name in wanted) and name not in _NOT_FOR_PROJECTS
     }
     if not shown and not file.problems:
         return EnvFile(path)
     consent = consent_for(path, "Variables in this project's .env", shown)
-    text = "\n".join(filter(None, [consent.text if shown else "", *map(revealed, file.problems)]))
+    text = "\n".join(filter(None, [redact(consent.text) if shown else "", *map(revealed, file.problems)]))
     if not trust.allows(replace(consent, text=text)):
         return EnvFile(path)
     return replace(file, values={name: value for name, value in file.values.items() if name in shown})

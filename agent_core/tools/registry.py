@@ -12,6 +12,10 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.messages import ToolSchema
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
+MCP_PREFIX = "mcp__"
+"""Such tools come and go, so a reminder names them and the system prompt does not."""
+_NAMES_SHOWN = 40
+
 USE_TOOL = ToolSchema(
     name="use_tool",
     description="Call a tool from find_tools.",
@@ -31,6 +35,17 @@ class Registry:
     def __iter__(self) -> Iterator[Tool[Any]]:
         return iter(self._tools.values())
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._tools
+
+    def remove(self, name: str) -> None:
+        self._tools.pop(name, None)
+
+    def names(self) -> str:
+        """For an error message."""
+        more = len(self._tools) - _NAMES_SHOWN
+        return ", ".join(list(self._tools)[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
     def add(self, tool: Tool[Any]) -> None:
         self._tools[tool.name] = tool
 
@@ -40,7 +55,7 @@ class Registry:
         if tool := self._tools.get(name):
             return tool
         near = difflib.get_close_matches(name[:100], self._tools, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"The tools are: {', '.join(list(self._tools)[:40])}."
+        hint = f"Did you mean {near[0]}?" if near else f"The tools are: {self.names()}."
         raise ToolError(f"There is no tool named {name[:100]!r}. {hint}")
 
     def schemas(self) -> tuple[ToolSchema, ...]:
@@ -49,7 +64,7 @@ class Registry:
         return direct if len(direct) == len(self._tools) else (*direct, self._finder.schema, USE_TOOL)
 
     def prompt(self) -> str:
-        names = ", ".join(tool.name for tool in self if tool.on_demand)
+        names = ", ".join(tool.name for tool in self if tool.on_demand and not tool.name.startswith(MCP_PREFIX))
         return names and f"## More tools\nGet their arguments with find_tools, then call use_tool: {names}"
 
 
@@ -78,5 +93,5 @@ class FindTools(Tool[FindToolsArguments]):
         named = [tool for tool in self._registry if tool.name.lower() in words]
         found = named or sorted(filter(score, self._registry), key=score, reverse=True)[:5]
         if not found:
-            raise ToolError(f"No tool fits that. There are: {', '.join(tool.name for tool in self._registry)}.")
+            raise ToolError(f"No tool fits that. There are: {self._registry.names()}.")
         return ToolResult("\n".join(encode(tool.schema).decode() for tool in found))

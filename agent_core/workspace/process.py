@@ -5,7 +5,7 @@ import contextlib
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ class Process:
     """Output goes to `sink` on a thread of its own, and errors with it unless `errors` takes them.
 
     A slow sink slows the program. `argv` starts with a full path; only Windows takes it as one string.
+    An iterable `stdin` is read on a thread too, so it may block until there is more.
     """
 
     def __init__(
@@ -28,7 +29,7 @@ class Process:
         environ: Mapping[str, str],
         sink: Sink,
         errors: Sink | None = None,
-        stdin: bytes = b"",
+        stdin: bytes | Iterable[bytes] = b"",
     ) -> None:
         self.code: int | None = None
         self._loop = asyncio.get_running_loop()
@@ -59,7 +60,7 @@ class Process:
         pipes = [(child.stdout, sink), (child.stderr, errors)]
         self._readers = [_in_thread(self._read, pipe, to) for pipe, to in pipes if pipe]
         if child.stdin:
-            _in_thread(_write, child.stdin, stdin)
+            _in_thread(_write, child.stdin, [stdin] if isinstance(stdin, bytes) else stdin)
         _in_thread(self._supervise)
 
     @property
@@ -131,8 +132,8 @@ def _in_thread(work: Callable[..., None], *arguments: object) -> threading.Threa
     return thread
 
 
-def _write(pipe: IO[bytes], data: bytes) -> None:
-    rest = memoryview(data)
+def _write(pipe: IO[bytes], pieces: Iterable[bytes]) -> None:
     with contextlib.suppress(OSError), pipe:
-        while rest:
-            rest = rest[pipe.write(rest) :]
+        for rest in map(memoryview, pieces):
+            while rest:
+                rest = rest[pipe.write(rest) :]

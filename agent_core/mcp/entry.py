@@ -1,0 +1,128 @@
+"""How to reach one server: an entry of mcp.json, checked and with its variables filled in."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.expand import expand, map_strings, names_in
+from jace.agent_core.text import one_line
+
+_TYPES = {"stdio": "command", "http": "url", "streamablehttp": "url", "sse": "url"}
+_SECRET_NAME = re.compile(r"token|secret|passw|credential|authorization|cookie|key$|(?:^|_)(?:pat|pass|auth)$", re.I)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """It has either a `command` or a `url`."""
+
+    name: str
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cwd: str = ""
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    oauth: Mapping[str, str] = field(default_factory=dict, repr=False)
+    sse: bool = False
+    """The URL speaks the transport that came before Streamable HTTP."""
+    legacy: bool = False
+    """Do not ask whether it speaks the stateless revision."""
+    reads: tuple[str, ...] = ()
+    """Tools that Jace itself knows to change nothing."""
+    disabled: bool = False
+    source: str = ""
+    """The file that lists it. Empty for one that was added at run time."""
+    problem: str = ""
+    """Why it cannot be started."""
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those that were filled in."""
+
+    @property
+    def target(self) -> str:
+        """What is run or called, without the query, in which keys travel."""
+        return self.url.partition("?")[0] or (self.command and shlex.join((self.command, *self.args)))
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        named = [*self.variables.items(), *self.env.items(), *self.headers.items(), *self.oauth.items()]
+        sent = " ".join([*self.headers.values(), self.url.partition("?")[2]])
+        found = {value for name, value in named if _SECRET_NAME.search(name)}
+        found |= {value for value in self.variables.values() if value in sent}
+        return frozenset(value.removeprefix("Bearer ") for value in found if not value.startswith(("/", "~")))
+
+
+def configured(config: Config) -> dict[str, Entry]:
+    """A later file replaces an earlier one's entry whole."""
+    variables = {**config.variables, "PROJECT_DIR": str(config.root), "HOME": str(config.origin.user_home)}
+    return {entry.name: entry for entry in _entries(config, variables)}
+
+
+def _entries(config: Config, variables: Mapping[str, str]) -> Iterator[Entry]:
+    for file in config.mcp_files:
+        for name, written in file.servers.items():
+            off = isinstance(written, dict) and (written.get("disabled") is True or written.get("enabled") is False)
+            entry = Entry(one_line(name, 100), source=str(file.path), disabled=off)
+            try:
+                yield _filled(entry, written, variables)
+            except SettingsError as error:
+                yield replace(entry, problem=f"Its entry in {file.path} {error}")
+
+
+def _filled(entry: Entry, written: Any, variables: Mapping[str, str]) -> Entry:
+    if not entry.name:
+        raise SettingsError("has no name.")
+    if not isinstance(written, dict):
+        raise SettingsError('must be an object, such as {"command": "PROGRAM", "args": []}.')
+    known = {key: written.get(key) for key in ("type", "command", "args", "env", "cwd", "url", "headers", "oauth")}
+    values = map_strings(known, lambda text: expand(text, variables))
+    kind, command, cwd, url = (_text(key, values[key]).strip() for key in ("type", "command", "cwd", "url"))
+    kind = re.sub("[-_]", "", kind.lower())
+    if kind and kind not in _TYPES:
+        raise SettingsError(f'has the type "{one_line(kind, 30)}". The types are stdio, http and sse.')
+    if not kind and bool(command) == bool(url):
+        raise SettingsError('needs either a "command" or a "url".')
+    if kind and not values[_TYPES[kind]]:
+        raise SettingsError(f'needs a "{_TYPES[kind]}", as its type is {kind}.')
+    remote = kind != "stdio" and bool(url)
+    if remote and not re.match(r"https?://[^\s/?#]\S*$", url, re.IGNORECASE):
+        raise SettingsError('needs a "url" that starts with http:// or https:// and has no spaces.')
+    if not isinstance(values["args"], list | None):
+        raise SettingsError('needs a list for "args", such as ["--port", "80"].')
+    return replace(
+        entry,
+        command="" if remote else command,
+        args=tuple(_text("args", argument) for argument in values["args"] or ()),
+        cwd=cwd,
+        url=url if remote else "",
+        env=_table("env", values["env"]),
+        headers=_headers(values["headers"]),
+        oauth=_table("oauth", values["oauth"]),
+        sse=kind == "sse",
+        legacy=written.get("legacy") is True,
+        variables={name: variables[name] for name in names_in(str(known)) if name in variables},
+    )
+
+
+def _text(key: str, value: Any) -> str:
+    """People leave the quotes off a port or a switch."""
+    if isinstance(value, list | dict) or "\0" in str(value):
+        raise SettingsError(f'needs plain text in "{key}".')
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _table(key: str, value: Any) -> dict[str, str]:
+    if not isinstance(value, dict | None):
+        raise SettingsError(f'needs an object for "{key}", such as {{"NAME": "value"}}.')
+    return {name: _text(f"{key}.{name}", item) for name, item in (value or {}).items()}
+
+
+def _headers(value: Any) -> dict[str, str]:
+    headers = {name.strip(): text.strip() for name, text in _table("headers", value).items()}
+    for name, text in headers.items():
+        if not ((name + text).isascii() and (name + text).isprintable()):
+            raise SettingsError(f"has a character in the header {one_line(name, 40)} that HTTP does not allow.")
+    return headers

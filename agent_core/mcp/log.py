@@ -1,0 +1,40 @@
+"""The last lines that a server wrote, and what Jace noted about it."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from jace.agent_core.settings.redact import redact
+from jace.agent_core.text import printable
+
+_SHOWN = 2000
+_KEPT = 2 * _SHOWN
+"""A line is cut only after its keys are masked, or half of one could show."""
+
+
+class Log:
+    """Any thread may write. Lines are cleaned when they are read, so that a flood costs little."""
+
+    def __init__(self, length: int, secrets: Iterable[str]) -> None:
+        self._lines: deque[bytes] = deque(maxlen=length)
+        self._open = b""
+        self._secrets = secrets
+
+    def feed(self, data: bytes) -> None:
+        *lines, rest = (self._open + data).split(b"\n")
+        self._open = rest[:_KEPT]
+        self._lines.extend(line[:_KEPT] for line in lines if line.strip())
+
+    def flush(self) -> None:
+        self.feed(b"\n")
+
+    def note(self, text: str) -> None:
+        self._lines.append(text.encode(errors="replace")[:_KEPT])
+
+    @property
+    def lines(self) -> list[str]:
+        lines = self._lines.copy()
+        lines.extend(filter(None, [self._open]))
+        return [self.clean(line.decode(errors="replace"))[:_SHOWN] for line in lines]
+
+    def clean(self, text: str) -> str:
+        return redact(printable(text), self._secrets)

@@ -1,0 +1,148 @@
+"""Decides which of the servers' tools go into a conversation's requests, and tells its model of the rest."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from jace.agent_core.data import encode
+from jace.agent_core.events import Notice, PromptSet, Reminder
+from jace.agent_core.llm.chat_messages import wire_name
+from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.schemas import portable
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.mcp.server import Server
+from jace.agent_core.mcp.tools import McpTool, cost, full_name, index
+from jace.agent_core.messages import ToolSchema
+from jace.agent_core.run import Run
+from jace.agent_core.settings.sections.mcp import Mcp
+from jace.agent_core.text import count, printable
+from jace.agent_core.tools.registry import MCP_PREFIX
+
+Tools = list[McpTool[Any]]
+_TOPIC = "mcp:"
+_ABOUT_TOOLS = re.compile(r"schema|function[._ ](?:parameters|declarations)|\btools\b|\bparameters\b", re.IGNORECASE)
+_POSITION = re.compile(r"(?:function_?declarations|tools)(?:\[|\.|', )(\d+)", re.IGNORECASE)
+_COMMON_KEYS = {"type", "properties", "required", "description", "name", "parameters", "function", "path", "tools"}
+
+
+def within_budget(tools: Iterable[McpTool[Any]], window: int | None, settings: Mcp) -> Tools:
+    """Whole servers, the smallest first, since half a server's tools mislead a model more than none."""
+    tools = list(tools)
+    room, places = _budget(window, settings), settings.direct_tools
+    by_server: dict[str, Tools] = {}
+    for tool in tools:
+        by_server.setdefault(tool.server.name, []).append(tool)
+    chosen = set()
+    for tokens, name in sorted((sum(tool.tokens for tool in own), name) for name, own in by_server.items()):
+        if tokens <= room and len(by_server[name]) <= places:
+            room, places = room - tokens, places - len(by_server[name])
+            chosen.add(name)
+    return sorted((tool for tool in tools if tool.server.name in chosen), key=lambda tool: tool.server.name)
+
+
+def _budget(window: int | None, settings: Mcp) -> int:
+    return int((window or settings.assumed_window) * settings.direct_share)
+
+
+class Offer:
+    """For one request of one run."""
+
+    def __init__(self, run: Run, refused: Collection[str]) -> None:
+        self._run, self._refused = run, refused
+        self._settings = run.context.config.settings.mcp
+        self._window = run.spec.model.endpoint.context_window
+        self._tools: Tools = [tool for tool in run.spec.tools if isinstance(tool, McpTool)]
+
+    @property
+    def _prompt(self) -> PromptSet:
+        return self._run.history.prompt or self._run.spec.fresh_prompt()
+
+    @property
+    def _direct(self) -> dict[str, ToolSchema]:
+        return {schema.name: schema for schema in self._prompt.tools if schema.name.startswith(MCP_PREFIX)}
+
+    def fit(self) -> None:
+        """The tools change only where no cache is lost: before the first reply, or for a smaller model."""
+        begun = any(message.role == "assistant" for message in self._run.history.messages)
+        current = {tool.name: tool for tool in self._tools}
+        used = sum(
+            current[name].tokens if name in current and current[name].schema == schema else cost(schema)
+            for name, schema in self._direct.items()
+        )
+        if not begun or used > _budget(self._window, self._settings):
+            accepted = [tool for tool in self._tools if tool.name not in self._refused]
+            self._set([tool.schema for tool in within_budget(accepted, self._window, self._settings)])
+
+    def drop(self, error: ModelError) -> set[str]:
+        """Take out the tools that the provider refuses. Through `use_tool` they still work."""
+        direct = self._direct
+        if not direct or error.kind != "refused" or not (names := self._culprits(error.what)):
+            return set()
+        self._set([schema for name, schema in direct.items() if name not in names])
+        listed = ", ".join(sorted(names)[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        text = f"{error.what} Dropped from the request, which is sent again: {listed}. On demand, they still work."
+        self._run.context.emit(Notice(level="warning", text=text))
+        return names
+
+    def announce(self, servers: Collection[Server]) -> None:
+        reminded = self._run.history.reminded
+        texts = {topic: "" for topic in reminded if topic.startswith(_TOPIC) and "/" not in topic}
+        for server in servers:
+            texts[_TOPIC + server.name] = "\n".join(self._about(server))
+            if server.state in ("starting", "restarting") and not server.lists.tools:
+                del texts[_TOPIC + server.name]
+            for uri, changes in server.watched.items():
+                text = f"The resource {uri} has changed since it was read (change {changes}). Read it again if needed."
+                if changes and self._usable(server) and (topic := f"{_TOPIC}{server.name}/{uri}") not in texts:
+                    texts[topic] = text
+        running = {_TOPIC + server.name for server in servers if server.state == "ready"}
+        for topic, text in texts.items():
+            if not text and topic in reminded:
+                text = "Its tools are those in your list." if topic in running else "It is gone, and so are its tools."
+            text = text and f"MCP server {topic.removeprefix(_TOPIC).partition('/')[0]}: {text}"
+            if text and text != reminded.get(topic):
+                self._run.context.emit(Reminder(topic=topic, text=text))
+
+    def _usable(self, server: Server) -> Tools:
+        return [tool for tool in self._tools if tool.server is server]
+
+    def _about(self, server: Server) -> Iterator[str]:
+        prefix, tools, direct = full_name(server.name, ""), self._usable(server), self._direct
+        share = _budget(self._window, self._settings) // 4
+        if extra := [tool.name for tool in tools if direct.get(tool.name) != tool.schema]:
+            names = shorten(", ".join(extra), share, " … (find_tools searches them all) … ")
+            yield f"Get the arguments of these {count(len(extra), 'tool')} with find_tools, then call use_tool: {names}"
+        known = {tool.name for tool in self._tools}
+        if gone := [name for name in direct if name.startswith(prefix) and name not in known]:
+            yield f"No longer available: {', '.join(gone)}"
+        if tools and server.lists.instructions.strip():
+            yield f"The server's own notes on its use:\n{shorten(printable(server.lists.instructions).strip(), share)}"
+        large = (self._window or 0) >= self._run.context.config.settings.context.large_window
+        if tools and large and (lines := index(server)) and (most := self._settings.indexed_resources):
+            more = [f"and {len(lines) - most} more"] if len(lines) > most else []
+            yield "\n".join([f"Resources, for {prefix}read_resource:", *lines[:most], *more])
+
+    def _set(self, direct: list[ToolSchema]) -> None:
+        prompt = self._prompt
+        tools = (*(schema for schema in prompt.tools if not schema.name.startswith(MCP_PREFIX)), *direct)
+        if tools != prompt.tools:
+            self._run.context.emit(replace(prompt, tools=tools))
+
+    def _culprits(self, said: str) -> set[str]:
+        """Providers name the tool, or its place in the list, or only a key of its schema, or nothing."""
+        direct, words = self._direct, set(re.findall(r"[\w$-]+", said))
+        if named := {name for name in direct if wire_name(name) in words}:
+            return named
+        if not _ABOUT_TOOLS.search(said):
+            return set()
+        if places := _POSITION.findall(said):
+            return {schema.name for schema in self._prompt.tools[int(places[-1]) :][:1]} & direct.keys()
+        quoted = set(re.findall(r"[\w$-]+", " ".join(re.findall(r"""['"`]([^'"`\s]+)['"`]""", said))))
+        texts = {name: encode(portable(schema).parameters).decode() for name, schema in direct.items()}
+        for clues in (quoted - _COMMON_KEYS, words - _COMMON_KEYS):
+            hits = {name: sum(f'"{clue}":' in text for clue in clues) for name, text in texts.items()}
+            if best := max(hits.values()):
+                return {name for name, number in hits.items() if number == best}
+        return set(direct)

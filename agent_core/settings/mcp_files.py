@@ -1,0 +1,51 @@
+"""Reads the files that list MCP servers: the user's own, and the project's as far as the user has agreed to them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import McpFile
+from jace.agent_core.settings.expand import names_in
+from jace.agent_core.settings.project import same_place
+from jace.agent_core.settings.trust import Trust, consent_for
+from jace.agent_core.settings.typed_file import read_typed
+
+_SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
+
+
+def read_mcp_files(home: Path, root: Path, trust: Trust) -> tuple[tuple[McpFile, ...], set[str]]:
+    """Those in use, weakest first, and the variables that any of the files refers to."""
+    own = _read(home / "mcp.json")
+    paths = (root / ".jace" / "mcp.json", root / ".mcp.json")
+    local = [_read(path) for path in paths if not same_place(path, own.path)]
+
+    def allowed(file: McpFile) -> bool:
+        title = f"MCP servers in this project's {file.path.relative_to(root).as_posix()}"
+        return not file.servers or trust.allows(consent_for(file.path, title, file.servers))
+
+    return (own, *filter(allowed, local)), _variables([own, *local])
+
+
+def _variables(files: Sequence[McpFile]) -> set[str]:
+    return names_in(json.dumps([file.servers for file in files]))
+
+
+def _read(path: Path) -> McpFile:
+    """A file with a mistake stops only its own servers."""
+    file = McpFile(path)
+    try:
+        text = read_typed(path, missing_ok=True)
+        data = json.loads(text) if text.strip() else {}
+    except SettingsError as error:
+        return replace(file, problem=str(error))
+    except json.JSONDecodeError as error:
+        where = f"{path}, line {error.lineno}, column {error.colno}"
+        return replace(file, problem=f"{where}: not valid JSON ({error.msg}). None of its servers was started.")
+    except (ValueError, RecursionError):
+        return replace(file, problem=f"{path} has a number or a nesting that is too large to read.")
+    servers = data.get("mcpServers") if isinstance(data, dict) else None
+    if isinstance(servers, dict):
+        return replace(file, servers=servers)
+    return file if data == {} else replace(file, problem=f'{path} has no "mcpServers" object. {_SHAPE}')
