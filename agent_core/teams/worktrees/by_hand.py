@@ -35,7 +35,7 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
     finally:
         runner.release(worker)
     merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})"
-    return f"Merged {name} into your files: {merged}. /undo takes it back, and /worktree remove {name} tidies up."
+    return f"Merged {name} into your files: {merged}. /worktree remove {name} tidies up."
 
 
 async def merge_turn(runner: Runner, merger: Merger, message: UserMessage) -> Ending:

@@ -1,5 +1,7 @@
 import asyncio
 
+from PIL import Image
+
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from support.commands import until
@@ -90,3 +92,13 @@ async def test_a_cancel_stops_parent_and_children(make_agent, cast):
     agent.cancel()
     assert (await turn).status == "cancelled"
     assert [event.status for event in stored(agent, AgentEnded | ev.ToolFinished)] == ["cancelled"] * 4
+
+
+async def test_a_child_works_in_its_parents_folder_and_sees_the_users_image(make_agent, cast, repo):
+    Image.new("RGB", (8, 8)).save(repo / "shot.png")
+    cast.script("main", does("spawn_teammate", name="ann", role="coder", task="Delegate.", worktree=True))
+    cast.script("ann", children("a"))
+    cast.script("a", does("execute_command", command="pwd"))
+    await (await make_agent(answers="yes")).send("Match @shot.png")
+    assert "/worktrees/" in results(cast.requests["a"][-1])[0]
+    assert "data:image/png" in said(cast.requests["a"][0])
