@@ -251,6 +251,8 @@ class Agent:
         self.policy.reconfigure(config)
         self.runner.config = config
         self.runner.log.secrets |= config.secrets
+        for feature in self.runner.features:
+            feature.reconfigured()
         self.announce()
 
     def set_mode(self, mode: str) -> None:

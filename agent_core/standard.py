@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from jace.agent_core.background.feature import BackgroundTasks
 from jace.agent_core.browser.feature import Browser
 from jace.agent_core.compression.feature import Compression
 from jace.agent_core.features.audit import Audit
@@ -52,6 +53,7 @@ def equip(runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]) 
         Instructions(runner),
         Skills(runner),
         Hooks(runner),
+        BackgroundTasks(runner),
         Undo(),
         Retention(),
         Audit(),

@@ -20,7 +20,7 @@ from jace.agent_core.questions import Approval
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
 from jace.app.commands.dispatch import is_command, run_command
-from jace.app.plain_text import allowing_flags, progress_line, report_text, summary_line
+from jace.app.plain_text import Narration, allowing_flags, report_text, summary_line
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
 
@@ -84,6 +84,7 @@ async def _command(agent: Agent, line: str) -> ev.Summary:
 
 async def _watch(agent: Agent, events: Subscription, output: str, since: float) -> None:
     unanswered: dict[str, Approval] = {}
+    narration = Narration(unattended=True)
     async for event in events:
         if event.time < since:
             continue  # A command has opened another session, whose past is no progress of this run.
@@ -91,7 +92,7 @@ async def _watch(agent: Agent, events: Subscription, output: str, since: float) 
             event = replace(event, text=agent.read_blob(event.blob))
         if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
             agent.cancel()
-        if line := progress_line(event):
+        if line := narration.line(event):
             _say(sys.stderr, line)
         if isinstance(event, ev.QuestionAsked) and isinstance(event.question, Approval):
             unanswered[event.question.call_id] = event.question

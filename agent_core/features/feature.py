@@ -43,6 +43,9 @@ class Feature(Hook):
     async def start(self, context: RunContext) -> None:
         """Must return quickly: slow work goes into a task of the feature's own."""
 
+    def reconfigured(self) -> None:
+        """The settings have changed, as when the user trusts a file of the project."""
+
     async def stop(self) -> None: ...
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:

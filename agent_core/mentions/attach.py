@@ -15,7 +15,7 @@ from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.paging import read_page
+from jace.agent_core.workspace.paging import read_page, seen_after
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _SMALLEST_PAGE = 200
@@ -87,7 +87,8 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
         raise JaceError(f"It has {'fewer lines' if page.total is None else count(page.total, 'line')}.")
     seen = {}
     if page.data is not None:
-        seen[str(path)] = digest = await asyncio.to_thread(files.digest, page.data)
+        digest = await asyncio.to_thread(files.digest, page.data)
+        seen[str(path)] = seen_after(context.seen.get(path, ""), digest, page, first)
         context.workspace.remember(digest, page.data)
     last = first + len(page.lines) - 1
     text = "\n".join(page.lines) or "[The file is empty.]"

@@ -3,6 +3,7 @@
 from pydantic import Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from jace.agent_core.settings.sections.background import Background
 from jace.agent_core.settings.sections.browser import Browser
 from jace.agent_core.settings.sections.commands import Commands
 from jace.agent_core.settings.sections.console import Console
@@ -19,6 +20,7 @@ from jace.agent_core.settings.sections.permissions import Permissions
 from jace.agent_core.settings.sections.plans import Plans
 from jace.agent_core.settings.sections.prompt import Prompt
 from jace.agent_core.settings.sections.search import Search
+from jace.agent_core.settings.sections.server import Server
 from jace.agent_core.settings.sections.sessions import Sessions
 from jace.agent_core.settings.sections.skills import Skills
 from jace.agent_core.settings.sections.snapshots import Snapshots
@@ -27,6 +29,7 @@ from jace.agent_core.settings.sections.teams import Teams
 from jace.agent_core.settings.sections.tools import Tools
 from jace.agent_core.settings.sections.ui import Ui
 from jace.agent_core.settings.sections.web import Web
+from jace.agent_core.settings.sections.wechat import Wechat
 
 VERSION = 1
 
@@ -73,6 +76,9 @@ class Settings(BaseSettings):
     skills: Skills = Field(default_factory=Skills)
     hooks: Hooks = Field(default_factory=Hooks)
     graph: Graph = Field(default_factory=Graph)
+    server: Server = Field(default_factory=Server)
+    background: Background = Field(default_factory=Background)
+    wechat: Wechat = Field(default_factory=Wechat)
     folders: Folders = Field(default_factory=Folders)
     log: Log = Field(default_factory=Log)
 

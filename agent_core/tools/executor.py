@@ -35,6 +35,9 @@ class ToolHook:
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
         return result
 
+    def tool_started(self, attempt: "Attempt", context: RunContext) -> None:
+        """Told of each call that has passed the gate, as it starts."""
+
     def tool_finished(self, attempt: "Attempt", finished: ToolFinished, context: RunContext) -> None:
         """Told of every call's end, whether it ran or not."""
 
@@ -149,6 +152,8 @@ class Executor:
         attempt.started = time.monotonic()
         emit(ToolStarted(call_id=call.id, tool=call.tool.name, effect=call.action.effect, display=attempt.display))
         try:
+            for hook in self._hooks:
+                hook.tool_started(attempt, context)
             async with AsyncExitStack() as stack:
                 for hook in self._hooks:
                     await stack.enter_async_context(hook.around_tool(call, context))

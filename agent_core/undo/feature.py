@@ -147,7 +147,10 @@ def _may_be_allowed_changes(context: RunContext) -> bool:
 
 
 async def _may_change_files(call: Call, context: RunContext) -> bool:
-    action = call.action
+    action, workspace = call.action, context.workspace
+    in_worktree = workspace.root != context.config.root.resolve()
+    if in_worktree and all(workspace.resolve(path).is_relative_to(workspace.root) for path in action.paths):
+        return False  # Git holds the work in a worktree, and its merge is recorded.
     if action.command:
         return (await asyncio.to_thread(context.policy.judge, action)).risk != "safe"
     return action.effect in ("write", "shell", "commit") and not isinstance(call.tool, RevertTurn)

@@ -1,5 +1,6 @@
 """The table of commands, and the one way to run a line."""
 
+import asyncio
 import difflib
 import importlib
 import logging
@@ -78,6 +79,8 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     arguments = "".join(rest).strip()
     try:
         await agent.start()
+        # A module may know that this name is about to be found, as on a server that is still starting.
+        await asyncio.gather(*(each.awaited(agent, first[1:]) for each in _modules() if hasattr(each, "awaited")))
         command = find(agent, first[1:] or "help")
         if arguments and not command.usage:
             raise JaceError(f"/{command.name} takes no arguments.")

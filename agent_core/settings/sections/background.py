@@ -1,0 +1,7 @@
+"""Background tasks."""
+
+from jace.agent_core.settings.sections.base import Section
+
+
+class Background(Section):
+    """Background tasks."""
