@@ -1,17 +1,22 @@
 """The audit's files: one of JSON lines for each day, shared by every Jace that is running."""
 
+import contextlib
 import os
+import secrets
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from jace.agent_core.data import Data, encode
+from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.state_file import newer_version
 
 VERSION = 1
+Outcome = Literal["allow", "deny", "error"]
 
 
 class Record(Data, frozen=True, kw_only=True):
@@ -20,7 +25,7 @@ class Record(Data, frozen=True, kw_only=True):
     """ISO 8601, in local time with its offset."""
     tool: str
     arguments: dict[str, Any]
-    outcome: Literal["allow", "deny", "error"]
+    outcome: Outcome
     reason: str
     approver: str
     duration_ms: int
@@ -43,6 +48,38 @@ def append(folder: Path, record: Record) -> None:
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"
         # One write in append mode, so that the lines of two processes never mix.
         file.write(start + encode(record) + b"\n")
+
+
+@contextlib.contextmanager
+def in_case_of_kill(notes: Path, record: Record) -> Iterator[None]:
+    """If the process dies inside this, its lock goes, and `append_orphans` finds the record."""
+    from filelock import FileLock
+
+    make_private_folder(notes)
+    note = notes / f"{secrets.token_hex(8)}.json"
+    try:
+        with FileLock(note.with_suffix(".lock")):
+            try:
+                note.write_bytes(encode(record))
+                yield
+            finally:
+                note.unlink(missing_ok=True)
+    finally:
+        note.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def append_orphans(folder: Path, notes: Path) -> None:
+    for note in notes.glob("*.json"):
+        from filelock import FileLock, Timeout
+
+        lock = note.with_suffix(".lock")
+        # A note that a newer Jace wrote is left for that one.
+        with contextlib.suppress(Timeout, JaceError):
+            with FileLock(lock, blocking=False):
+                with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+                    append(folder, _read(note.read_bytes(), note))
+                note.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
 
 
 def latest(folder: Path, wanted: int) -> tuple[list[Record], int]:

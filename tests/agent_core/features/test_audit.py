@@ -1,12 +1,15 @@
 import json
+import subprocess
 from datetime import datetime
 
 import pytest
 
 from jace.agent_core.questions import Answer
 from jace.app.commands.dispatch import run_command
+from support.commands import until
 from support.gate import Pretend, turn
-from support.model_server import call
+from support.model_server import Say, call
+from support.terminal import installed
 
 VERSION_1 = (
     '{"version":1,"time":"2020-01-02T03:04:05.000+08:00","tool":"execute_command","arguments":{"command":"make %d"},'
@@ -83,6 +86,21 @@ async def test_audit_shows_the_last_ten_across_days_and_survives_half_a_line(mak
     assert "1 damaged line" in report.text
     assert [len((await run_command(agent, f"/audit {n}")).report.rows) for n in (1, 99)] == [1, 14]
     assert [(await run_command(agent, f"/audit {n}")).failed for n in (0, -1, "x", "²")] == [True] * 4
+
+
+async def test_a_call_cut_short_by_a_kill_is_recorded_once_at_the_next_start(make_agent, server, folder, project):
+    server.script(Say(calls=[call("execute_command", command="touch begun; sleep 600")]))
+    with subprocess.Popen([installed("jace"), "-p", "Go", "--yes"], cwd=project, stdin=subprocess.DEVNULL) as jace:
+        try:
+            await until((project / "begun").exists)
+            await make_agent()
+            assert not folder.exists()
+        finally:
+            jace.kill()
+    await make_agent()
+    await make_agent()
+    (record,) = records(folder)
+    assert (record["outcome"], record["approver"], "killed" in record["reason"]) == ("error", "flag", True)
 
 
 async def test_a_newer_audit_is_refused(make_agent, folder):

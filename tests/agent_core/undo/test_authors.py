@@ -112,6 +112,7 @@ async def test_what_a_long_program_evidently_did_is_undone_unasked_and_a_save_me
         (project / name).write_text(text)
     (project / script).chmod(0o755)
     before = on_disk(project)
+    # The sleep keeps the save apart from the burst of files that a program makes.
     running = asyncio.create_task(turn(agent, server, shell(f"{pause.command}; sleep 0.15; {command}")))
     await pause.reached()
     (project / "mine").write_text("mine")
