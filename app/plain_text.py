@@ -61,13 +61,17 @@ class Narration:
         if self._unattended and isinstance(event, ev.QuestionAsked) and isinstance(event.question, PlanReview):
             plan = plan_text(event.question.tasks, event.question.finished, expanded=True)
             return f"Proposed plan:\n{plan}\nTo run it, add --yes"
-        if event.agent_id == ev.MAIN or not (line := progress_line(event)):
-            return progress_line(event)
-        member = self._teller.roster.members.get(event.agent_id)
-        ordinary = isinstance(event, ev.ToolStarted | ev.ToolFinished) and getattr(event, "status", "") != "denied"
-        if member and member.role != "sub-agent" and ordinary:
-            return ""
-        return f"{self._teller.roster.name(event.agent_id)}: {line}"
+        line, roster = progress_line(event), self._teller.roster
+        if not line or event.agent_id == ev.MAIN:
+            return line
+        member = roster.members.get(event.agent_id)
+        quiet = member.role != "sub-agent" if member else event.agent_id.startswith("fork-")
+        refused = isinstance(event, ev.ToolFinished) and event.status == "denied"
+        return (
+            ""
+            if quiet and not (refused or isinstance(event, ev.Retrying))
+            else f"{roster.name(event.agent_id)}: {line}"
+        )
 
 
 def allowing_flags(approval: Approval) -> str:

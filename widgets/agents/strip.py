@@ -57,7 +57,7 @@ class AgentStrip(Widget):
         if self._tick is None:
             self._tick = self.set_timer(1, self._move_clocks)
         width = self.size.width or 76
-        names = min(max(cell_len(member.name) for member in self._shown), width // 3)
+        names = min(max(cell_len(member.name) for member in self._shown), width // 2)
         return Content("\n").join([self._heading(width), *(_line(member, names, width) for member in self._shown)])
 
     def on_click(self, event: events.Click) -> None:

@@ -8,10 +8,14 @@ from dataclasses import dataclass
 from jace.agent_core.tasks import Task
 from jace.agent_core.text import one_line
 
+_SHORT_ID = 5
+
 
 @dataclass(frozen=True)
 class Branch:
     task: Task
+    name: str
+    """What the tree calls it."""
     stem: str
     """The tree's lines before the task."""
     under: str
@@ -20,8 +24,13 @@ class Branch:
     """Such as `after 2, 3`, unless the task depends on just the one that it hangs under."""
 
 
-def outline(tasks: Sequence[Task], levels: int = 4) -> list[Branch]:
-    """Each task comes below all that it depends on, and hangs under the nearest task that they all descend from."""
+def outline(tasks: Sequence[Task], levels: int = 4, *, short: bool = False) -> list[Branch]:
+    """Each task comes below all that it depends on, and hangs under the nearest task that they all descend from.
+
+    With `short`, long ids give way to the tasks' places in the plan: `#3`.
+    """
+    numbered = short and any(len(task.id) > _SHORT_ID for task in tasks)
+    names = {task.id: f"#{place}" if numbered else one_line(task.id) for place, task in enumerate(tasks, 1)}
     paths: dict[str, tuple[str, ...]] = {}
     children: dict[tuple[str, ...], list[Task]] = defaultdict(list)
     for task in _in_order(tasks):
@@ -35,8 +44,10 @@ def outline(tasks: Sequence[Task], levels: int = 4) -> list[Branch]:
         for task in children[above]:
             last, path = task is children[above][-1], paths[task.id]
             stem, rail = ("", "") if not above else ("└─", "  ") if last else ("├─", "│ ")
-            after = "" if task.depends_on == above[-1:] else f"after {listed(task.depends_on)}"
-            branches.append(Branch(task, margin + stem, margin + rail + ("│ " if children[path] else "  "), after))
+            parents = listed([names.get(other, other) for other in task.depends_on])
+            after = "" if task.depends_on == above[-1:] else f"after {parents}"
+            under = margin + rail + ("│ " if children[path] else "  ")
+            branches.append(Branch(task, names[task.id], margin + stem, under, after))
             branches += grow(path, margin + rail)
         return branches
 

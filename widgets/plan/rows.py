@@ -17,7 +17,7 @@ from jace.widgets.plan.progress import SIGNS
 
 MUTED = "$text-muted"
 _COLOURS = {"muted": MUTED, "accent": "$primary"}
-_LONGEST_ID = 16
+_LONGEST_ID = 24
 
 
 def colour(state: TaskState) -> str:
@@ -32,7 +32,7 @@ def sign(state: TaskState) -> Content:
 def label(branch: Branch, mark: Content) -> Content:
     """`├─◐ 2 Coupon model`."""
     task = branch.task
-    name = f" {one_line(task.id, _LONGEST_ID)} "
+    name = f" {one_line(branch.name, _LONGEST_ID)} "
     return Content.assemble((branch.stem, MUTED), mark, (name, MUTED), one_line(task.title, 400))
 
 

@@ -25,7 +25,7 @@ class Layout:
         """Returns whether it changed."""
         tasks = [node.task for node in board.nodes.values()]
         if changed := tasks != self._tasks:
-            self._tasks, self.branches = tasks, outline(tasks, self._levels)
+            self._tasks, self.branches = tasks, outline(tasks, self._levels, short=True)
         return changed
 
 

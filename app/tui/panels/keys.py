@@ -25,6 +25,12 @@ _APPROVALS = [
     ("s", "Skip this call"),
     ("m", "Modify and run"),
 ]
+_PLANS = [
+    ("enter, esc", "Run; fold, then cancel"),
+    ("ctrl+o", "Expand"),
+    ("i", "Add instructions and replan"),
+    ("e, a, d, l, u", "Edit, add, delete, link, undo"),
+]
 _COLUMN = 56
 
 
@@ -64,6 +70,7 @@ async def show(app: JaceApp, outcome: Outcome) -> None:
         "Anywhere": [],
         "Prompt": [("enter", "Send; while the agent works, steer it")],
         "Approvals": _APPROVALS,
+        "Plan review": _PLANS,
     }
     for key_id, binding in catalogue().items():
         part = part_of(key_id)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jace.agent_core.events.board import AgentStarted
 from support.model_server import Fail, Say, call
 from support.plans import Cast, held, states, submit, task, write
 from support.screen import QUICK, using
@@ -65,7 +66,7 @@ async def test_an_approval_names_its_agent_and_the_drawer_follows_each(make_agen
         await user.submit("/plan Go")
         await user.is_asked("Run this plan?")
         user.press("enter")
-        await user.sees("Plan  0/2", "worker a", "worker b")
+        await user.sees("Plan  0/2", "worker a  writing", "worker b  writing", "Ask for a change")
         await user.click("worker b")
         await user.sees("✓ planner", "Words of b.")
         user.press("left")
@@ -109,3 +110,16 @@ async def test_a_to_do_list_shows_in_the_same_tree(make_agent, server):
         await user.click("1 [b]One")
         await user.sees("› ✓ 1 [b]One", "running")
         assert "Retry" not in user.text
+
+
+async def test_a_teammate_that_was_killed_is_not_shown_at_work(make_agent, server):
+    server.script("Hello.")
+    agent = await make_agent()
+    async with using(agent) as user:
+        agent.emit(AgentStarted(name="艾达", role="teammate", agent_id="mate1-ada"))
+        await agent.send("Go")
+        await user.sees("Hello.", "1 at work", "艾达  thinking")
+    await agent.close()
+    async with using(await make_agent(resume="latest")) as user:
+        await user.sees("艾达  started", "scripted")
+        await user.sees_no("at work")

@@ -30,19 +30,24 @@ async def test_a_retry_voids_the_partial_reply_and_says_why_and_when():
 
 async def test_endings_say_what_happened():
     good = ev.Summary(
-        status="success", steps=2, usage=Usage(input=8200, cached=4000, output=50), cost={"USD": 0.2}, seconds=12
+        status="success",
+        steps=2,
+        usage=Usage(input=8200, cached=4000, output=50),
+        cost={"USD": 0.2},
+        seconds=12,
+        context=25,
+        window=100,
     )
     async with (app := Host()).run_test():
         await app.feed(
             answer("a", finish="length"),
             answer("b", finish="interrupted"),
-            ev.ContextMeasured(used=25, window=100, estimated=False),
             ev.TurnEnded(summary=good),
             started("1", "Run", "sleep"),
             ev.TurnEnded(summary=ev.Summary(status="failed", reason="The key was refused.")),
             see="✗ The key was refused.",
         )
-        assert "2 steps · 8.2K in (4.0K cached) · 50 out · context 25% · $0.20 · 12 s" in app.text
+        assert "2 steps · 8.2K in (4.0K cached) · 50 out · context 25% · cost $0.20 · 12 s" in app.text
         for text in ("Cut off", "Interrupted", "⊘ Run sleep  interrupted"):
             assert text in app.text
 
