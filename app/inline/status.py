@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rich.segment import Segment
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.session.tally import Tally
 from jace.agent_core.text import money, one_line, tokens
 from jace.themes.palette import Palette
@@ -37,6 +38,8 @@ class Status:
         match event:
             case ev.Spent() if event.seq > self._counted:
                 self._tally.apply(event)
+            case IndexProgress():
+                self.flash = event.text
             case ev.StatusChanged():
                 self._status = event
             case ev.ContextMeasured(agent_id=ev.MAIN):
