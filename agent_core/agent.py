@@ -2,10 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
+
+import msgspec
 
 from jace.agent_core import events as ev
 from jace.agent_core.asking import Answers, Asker
@@ -14,7 +16,7 @@ from jace.agent_core.context.history import History
 from jace.agent_core.context.size import measure
 from jace.agent_core.current_model import CurrentModel
 from jace.agent_core.data import encode
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.endpoint import Endpoint
@@ -27,8 +29,9 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
-from jace.agent_core.tools.base import RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.executor import Executor
+from jace.agent_core.tools.function import ToolLike, as_tool
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.turns import Turns
 from jace.agent_core.workspace.workspace import Workspace
@@ -39,25 +42,32 @@ F = TypeVar("F", bound=Feature)
 class Agent:
     """One conversation in one project.
 
-    `config` is loaded settings, or a project folder to load them for. `answers` says who answers questions:
-    a subscriber (`ask`), `--yes`, or nobody. `resume` is a session's id, or `latest`.
+    `project` is a folder, whose settings are loaded with `settings` (by dotted key) on top, or a loaded `Config`.
+    `answers` says who answers questions: the caller (`ask`), a standing `yes`, or nobody (`no`).
+    `resume` is a session's id, or `latest`.
     """
 
     def __init__(
         self,
-        config: Config | Path | str = ".",
+        project: Config | Path | str = ".",
         *,
         answers: Answers = "no",
         resume: str | None = None,
-        tools: Iterable[Tool[Any]] = (),
+        tools: Iterable[ToolLike] = (),
+        settings: Mapping[str, Any] | None = None,
         features: Sequence[Feature] = (),
     ) -> None:
-        config = config if isinstance(config, Config) else load(Origin(Path(config).resolve(), dict(os.environ)))
+        if not isinstance(project, Config) and not Path(project).expanduser().is_dir():
+            raise SettingsError(f"The project must be a folder, and {str(project)!r} is not one.")
+        if isinstance(project, Config):
+            config = project
+        else:
+            config = load(Origin(Path(project).expanduser().resolve(), dict(os.environ), dict(settings or {})))
         self.policy = Policy(config)
         self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._tell)
         self.model.choose(config)
         self._asker = Asker(answers)
-        self._own_tools, self._own_features = list(tools), features
+        self._own_tools, self._own_features = list(map(as_tool, tools)), features
         self.runner, self._first_events = self._open(config, resume)
         self._bus = self.runner.bus = Bus(self.runner.log)
         self._bus.listen(lambda event: self.runner.apply(event))
@@ -107,6 +117,19 @@ class Agent:
         """Run one turn, after any that is running. A failure or a cancel is in the summary, not raised."""
         await self.start()
         return await self._turns.send(ev.UserMessage(text=self._checked(text, mode)), mode)
+
+    async def stream(self, text: str, mode: str = "") -> AsyncIterator[ev.Event]:
+        """Run one turn and yield its events. The last is `TurnEnded`. Leaving early cancels the turn."""
+        await self.start()
+        with self.events() as events:
+            turn = asyncio.create_task(self.send(text, mode))
+            turn.add_done_callback(lambda _: events.close())
+            try:
+                async for event in events:
+                    yield self.whole(event)
+                await turn
+            finally:
+                turn.cancel()
 
     def submit(self, text: str, when: Literal["step", "turn"] = "step", mode: str = "") -> None:
         """Start a turn in the background. During one, the text waits for its next step, or for its end."""
@@ -186,6 +209,12 @@ class Agent:
     def stored(self) -> Iterator[ev.Event]:
         """The session's durable events so far, read from its log."""
         return self.runner.log.stored()
+
+    def whole(self, event: ev.Event) -> ev.Event:
+        """An event that was read back from the log, with the large result that the log keeps apart."""
+        if isinstance(event, ev.ToolFinished) and event.blob and not event.text:
+            return msgspec.structs.replace(event, text=self.read_blob(event.blob))
+        return event
 
     def read_blob(self, name: str) -> str:
         return self.runner.log.blobs.text(name)

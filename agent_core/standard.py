@@ -13,6 +13,7 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.git import GitTools
 from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
+from jace.agent_core.features.plugins import Plugins
 from jace.agent_core.features.retention import Retention
 from jace.agent_core.hooks.feature import Hooks
 from jace.agent_core.images.feature import Images
@@ -60,5 +61,6 @@ def equip(runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]) 
         *added,
     ]
     features = [*features, Compression(features)]
-    brought = [tool for feature in features for tool in feature.tools()]
-    return features, Registry([*builtin_tools(), *brought, *tools])
+    own = [*builtin_tools(), *(tool for feature in features for tool in feature.tools())]
+    plugins = Plugins(taken={tool.name for tool in own})
+    return [plugins, *features], Registry([*own, *plugins.tools(), *tools])

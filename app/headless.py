@@ -9,8 +9,6 @@ import sys
 import time
 from typing import TextIO
 
-from msgspec.structs import replace
-
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.bus import Subscription
@@ -88,8 +86,7 @@ async def _watch(agent: Agent, events: Subscription, output: str, since: float) 
     async for event in events:
         if event.time < since:
             continue  # A command has opened another session, whose past is no progress of this run.
-        if isinstance(event, ev.ToolFinished) and not event.text:
-            event = replace(event, text=agent.read_blob(event.blob))
+        event = agent.whole(event)
         if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
             agent.cancel()
         if line := narration.line(event):

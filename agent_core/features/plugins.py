@@ -1,0 +1,37 @@
+"""Tools that installed packages bring through the `jace.tools` entry point."""
+
+from collections.abc import Container, Sequence
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from jace.agent_core.events import Notice
+from jace.agent_core.features.feature import Feature
+from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.function import as_tool
+
+
+class Plugins(Feature):
+    """One that fails to load is named, and stops nothing."""
+
+    def __init__(self, taken: Container[str]) -> None:
+        self._tools: list[Tool[Any]] = []
+        self._problems: list[str] = []
+        for entry in entry_points(group="jace.tools"):
+            try:
+                self._load(entry, taken)
+            except Exception as error:
+                self._problems.append(f"The tool {entry.name} ({entry.value}) is left out: {error!r}")
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return self._tools
+
+    async def start(self, context: RunContext) -> None:
+        for problem in self._problems:
+            context.emit(Notice(level="warning", text=problem))
+
+    def _load(self, entry: EntryPoint, taken: Container[str]) -> None:
+        found = entry.load()
+        for made in map(as_tool, found if isinstance(found, list | tuple) else [found]):
+            if made.name in taken:
+                raise ValueError(f"Jace has a tool named {made.name} already")
+            self._tools.append(made)

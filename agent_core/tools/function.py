@@ -1,0 +1,67 @@
+"""Makes a tool of a plain function."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, get_args
+
+from pydantic import BaseModel, Field, PydanticUserError, create_model
+from pydantic_core import to_json
+
+from jace.agent_core.display import Display, Effect
+from jace.agent_core.errors import JaceError
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+
+ToolLike = Tool[Any] | Callable[..., Any]
+
+
+class FunctionTool(Tool[BaseModel]):
+    def __init__(self, function: Callable[..., Any], name: str, effect: Effect) -> None:
+        if not re.fullmatch(r"[\w-]{1,64}", name):
+            raise JaceError(f"{name!r} cannot name a tool. Give `name` 1 to 64 letters, digits, _ or -.")
+        if effect not in get_args(Effect):
+            raise JaceError(f"The effect of {name} must be one of {', '.join(get_args(Effect))}, not {effect!r}.")
+        self.name, self.effect, self._function = name, effect, function
+        self.description = inspect.getdoc(function) or name.replace("_", " ")
+        try:
+            self._parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+            # The fields are numbered, since a parameter's own name could be one that pydantic uses.
+            fields: dict[str, Any] = {f"p{at}": _field(name, each) for at, each in enumerate(self._parameters)}
+            self.arguments = create_model(name, __base__=Arguments, **fields)
+            self.arguments.model_json_schema()
+        except (NameError, TypeError, ValueError, PydanticUserError) as error:
+            raise JaceError(f"The parameters of {name} cannot be described to a model: {error}") from error
+
+    async def preview(self, arguments: BaseModel, context: RunContext) -> Display:
+        return Display(verb=self.name, subject=arguments.model_dump_json(by_alias=True, exclude_unset=True))
+
+    async def run(self, arguments: BaseModel, context: RunContext) -> ToolResult:
+        values = {each.name: value for each, (_, value) in zip(self._parameters, arguments, strict=True)}
+        if inspect.iscoroutinefunction(self._function):
+            result = self._function(**values)
+        else:
+            result = await asyncio.to_thread(self._function, **values)
+        result = await result if inspect.isawaitable(result) else result
+        text = result if isinstance(result, str) else "" if result is None else to_json(result, fallback=str).decode()
+        room = context.room(context.config.settings.tools.output_characters)
+        return ToolResult(text if len(text) <= room else f"{text[:room]}\n[{len(text) - room:,} more characters cut]")
+
+
+def tool(function: Callable[..., Any], *, name: str = "", effect: Effect = "write") -> Tool[Any]:
+    """A tool whose description is the docstring, and whose arguments are the typed parameters.
+
+    Only the effect `read` runs unasked. What the function returns or raises goes to the model.
+    """
+    return FunctionTool(function, name or getattr(function, "__name__", ""), effect)
+
+
+def as_tool(given: ToolLike) -> Tool[Any]:
+    return given if isinstance(given, Tool) else tool(given)
+
+
+def _field(tool_name: str, parameter: inspect.Parameter) -> tuple[Any, Any]:
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise JaceError(f"{tool_name} takes {parameter}, which a model cannot give by name. Use named parameters.")
+    kind = str if parameter.annotation is parameter.empty else parameter.annotation
+    return kind, Field(default=... if parameter.default is parameter.empty else parameter.default, alias=parameter.name)
