@@ -39,11 +39,15 @@ class Worker:
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
 
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
     async def call(self, method: str, *arguments: object, listen: Tell = lambda _: None) -> Any:
         """Runs `method(tell, *arguments)`. What that passes to `tell` goes to `listen`. A cancel ends the process."""
         async with self._turn:
             try:
-                process = await self._running()
+                process = await self._started()
                 assert process.stdin and process.stdout
                 process.stdin.write(_framed((method, arguments)))
                 while True:
@@ -77,8 +81,8 @@ class Worker:
                 process.kill()
             await process.wait()
 
-    async def _running(self) -> asyncio.subprocess.Process:
-        if not self._process or self._process.returncode is not None:
+    async def _started(self) -> asyncio.subprocess.Process:
+        if not (self._process and self.running):
             # -P keeps the project's own modules from standing in for libraries. In its own session, Ctrl+C misses it.
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", __name__),

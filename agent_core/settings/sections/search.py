@@ -22,6 +22,7 @@ class Search(Section):
     max_file_bytes: int = Field(default=1_000_000, ge=1, description="A larger file is not indexed.")
     max_files: int = Field(default=100_000, ge=1, description="A folder with more files is not indexed.")
     chunk_lines: int = Field(default=60, ge=5, description="A longer definition or section is cut into pieces.")
+    parse_seconds: float = Field(default=20, gt=0, description="A file that takes longer to parse is cut by lines.")
     keep_days: float = Field(default=30, gt=0, description="A project unused for this long loses its index.")
     results: int = Field(default=10, ge=1, description="Hits that /search and jace search print.")
     small_window_hits: int = Field(default=5, ge=1, description="The most hits a model gets in a small window.")

@@ -1,0 +1,168 @@
+"""Turns texts into vectors: with a static model in this process, or through Ollama or an OpenAI-compatible server."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.llm.addresses import checked_url, is_loopback
+from jace.agent_core.settings.atomic import make_private_folder
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.redact import redact
+from jace.agent_core.text import one_line
+
+Matrix = NDArray[np.float32]
+OnDownload = Callable[[str, bool], None]
+"""Is told the model, and whether an earlier try came to nothing."""
+
+_MODELS = {"local": "minishlab/potion-code-16M-v2", "ollama": "nomic-embed-text", "openai": "text-embedding-3-small"}
+_URLS = {"ollama": "http://localhost:11434", "openai": "https://api.openai.com/v1"}
+_OTHER_NAMES = {"model2vec": "local", "openai-compatible": "openai", "openai_compatible": "openai", "none": "off"}
+_LONGEST_TEXT = 4000
+_QUERY_SECONDS = 10
+
+
+class Embedder(Protocol):
+    name: str
+    identity: str
+    """Vectors made under another identity cannot be compared with this one's."""
+    batch: int
+
+    def passages(self, texts: Sequence[str]) -> Matrix: ...
+
+    def query(self, text: str) -> Matrix: ...
+
+
+def open_embedder(config: Config, on_download: OnDownload) -> Embedder | None:
+    """`None` if embeddings are off. It may take as long as a download."""
+    named = _setting(config, "provider").lower()
+    provider = _OTHER_NAMES.get(named, named)
+    if provider == "off":
+        return None
+    if provider not in _MODELS:
+        raise SettingsError(f"EMBEDDING_PROVIDER is {named!r}. Set it to local, ollama, openai or off.")
+    model = _setting(config, "model") or _MODELS[provider]
+    return _Static(config, model, on_download) if provider == "local" else _Server(config, provider, model)
+
+
+def _setting(config: Config, name: str) -> str:
+    """Other programs use these variables too, so a bad one is an error only here, and not at launch."""
+    own = f"JACE_SEARCH__EMBEDDING_{name.upper()}" in config.variables
+    variable = "" if own else config.variables.get(f"EMBEDDING_{name.upper()}", "").strip()
+    return variable or str(getattr(config.settings.search, f"embedding_{name}"))
+
+
+class _Static:
+    batch = 512
+
+    def __init__(self, config: Config, model: str, on_download: OnDownload) -> None:
+        self.name = model
+        folder = config.root / config.origin.expand_user(model)
+        if not folder.is_dir():
+            if model.startswith((".", "~")) or Path(model).is_absolute():
+                raise SettingsError(f"The embedding model's folder {folder} does not exist.")
+            folder = _fetch(model, config.folder("index") / "models", on_download)
+        from model2vec import StaticModel
+
+        try:
+            self._model = StaticModel.from_pretrained(folder)
+        except Exception as error:  # Its readers raise bare exceptions.
+            raise JaceError(f"{folder} holds no usable model2vec model: {one_line(str(error))}") from None
+        self.identity = f"{folder} {[file.stat().st_mtime_ns for file in sorted(folder.rglob('*.safetensors'))]}"
+
+    def passages(self, texts: Sequence[str]) -> Matrix:
+        return _unit(self._model.encode([text[:_LONGEST_TEXT] for text in texts]))
+
+    def query(self, text: str) -> Matrix:
+        return self.passages([text])
+
+
+def _fetch(model: str, cache: Path, on_download: OnDownload) -> Path:
+    """Once it is whole, the hub is never asked again."""
+    folder = cache / re.sub(r"[^\w.-]", "--", model)
+    if not (whole := folder / ".whole").exists():
+        on_download(model, folder.exists())
+        make_private_folder(folder)
+        from huggingface_hub import snapshot_download
+
+        try:
+            snapshot_download(model, local_dir=folder, allow_patterns=["*.json", "*.safetensors"])
+            next(folder.rglob("*.safetensors"))
+        except Exception as error:  # The hub's client has many kinds of its own, and passes on those of HTTP.
+            raise JaceError(
+                f"{model} could not be downloaded ({type(error).__name__}). "
+                "Check the network, set HF_ENDPOINT to a mirror, or set EMBEDDING_MODEL to a folder."
+            ) from None
+        whole.touch()
+    return folder
+
+
+class _Server:
+    def __init__(self, config: Config, provider: str, model: str) -> None:
+        import httpx2
+
+        self._secrets, self._settings = config.secrets, config.settings.search
+        self._ollama = provider == "ollama"
+        key, given = _setting(config, "api_key"), _setting(config, "base_url")
+        if not (self._ollama or key or given):
+            raise SettingsError("OpenAI's embeddings need EMBEDDING_API_KEY, or EMBEDDING_BASE_URL for another server.")
+        if not (key.isascii() and key.isprintable()):
+            raise SettingsError("EMBEDDING_API_KEY holds a character that no key has.")
+        base, mark, query = checked_url(given or _URLS[provider], "EMBEDDING_BASE_URL").partition("?")
+        if self._ollama:
+            url = base.removesuffix("/embed").removesuffix("/api").removesuffix("/v1") + "/api/embed"
+        else:
+            url = base.removesuffix("/embeddings") + "/embeddings"
+        self._url = url + mark + query
+        self.name, self.identity, self.batch = model, f"{url} {model}", self._settings.embedding_batch
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._client = httpx2.Client(headers=headers, trust_env=not is_loopback(url))
+
+    def passages(self, texts: Sequence[str]) -> Matrix:
+        return self._embed(texts, "search_document: ", self._settings.embedding_seconds)
+
+    def query(self, text: str) -> Matrix:
+        return self._embed([text], "search_query: ", _QUERY_SECONDS)
+
+    def _embed(self, texts: Sequence[str], task: str, seconds: float) -> Matrix:
+        import httpx2
+
+        # Nomic's models are trained to be told which side a text is on.
+        prefix = task if "nomic-embed-text" in self.name else ""
+        inputs = [prefix + redact(text, self._secrets)[:_LONGEST_TEXT] for text in texts]
+        body = {"model": self.name, "input": inputs} | ({} if self._ollama else {"encoding_format": "float"})
+        try:
+            response = self._client.post(self._url, json=body, timeout=seconds)
+        except httpx2.HTTPError as error:
+            raise self._failure(f"cannot be reached ({error or type(error).__name__})") from None
+        if response.status_code in (400, 413, 422) and len(texts) > 1:
+            # Servers differ in how many inputs they take, and none says so beforehand.
+            half = self.batch = len(texts) // 2
+            return np.concatenate([self._embed(part, task, seconds) for part in (texts[:half], texts[half:])])
+        if not response.is_success:
+            raise self._failure(f"answered {response.status_code}: {response.text}")
+        try:
+            vectors = _unit(self._vectors(response.json()))
+            if len(vectors) == len(texts) and vectors.size:
+                return vectors
+        except (ValueError, LookupError, TypeError):
+            pass
+        raise self._failure("did not answer with a vector for each text")
+
+    def _vectors(self, reply: Any) -> Any:
+        if self._ollama:
+            return reply["embeddings"]
+        return [item["embedding"] for item in sorted(reply["data"], key=lambda item: item["index"])]
+
+    def _failure(self, what: str) -> JaceError:
+        return JaceError(one_line(redact(f"The embedding server {self._url} {what}", self._secrets), 300) + ".")
+
+
+def _unit(vectors: Any) -> Matrix:
+    matrix = np.nan_to_num(np.asarray(vectors, np.float32))
+    unit: Matrix = matrix / np.linalg.norm(matrix, axis=1, keepdims=True).clip(min=1e-12)
+    return unit

@@ -1,0 +1,58 @@
+"""Turns text into terms: identifiers whole and split, stemmed; CJK by characters and pairs."""
+
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, pairwise
+
+from Stemmer import Stemmer
+
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
+WORD = re.compile(rf"[{_CJK}]+|[^\W{_CJK}]+")
+is_cjk = re.compile(rf"[{_CJK}]").match
+_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_stemmer = Stemmer("english", 0)
+
+
+@lru_cache(maxsize=200_000)
+def stem(word: str) -> str:
+    return str(_stemmer.stemWord(word))
+
+
+def term(text: str) -> int:
+    """Terms are kept as numbers, so the index holds none of the project's text but paths and names."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def parts(word: str) -> list[str]:
+    """`parseHTTPDate` has parse, http and date. Chinese has no spaces, so any two neighbours may be a word."""
+    if is_cjk(word):
+        return ["".join(pair) for pair in pairwise(word)] or [word]
+    return [part.casefold() for part in _PART.findall(unicodedata.normalize("NFKC", word))]
+
+
+def parts_in(text: str) -> list[str]:
+    return [piece for word in WORD.findall(text) for piece in parts(word)]
+
+
+@lru_cache(maxsize=200_000)
+def terms_of(word: str) -> tuple[int, ...]:
+    pieces = parts(word)
+    if is_cjk(word):
+        return tuple(map(term, {*pieces, *word}))
+    return tuple(term(stem(piece)) for piece in ([*pieces, "".join(pieces)] if len(pieces) > 1 else pieces))
+
+
+def terms_in(text: str) -> Iterator[int]:
+    return chain.from_iterable(map(terms_of, WORD.findall(text)))
+
+
+def name_term(name: str) -> int:
+    """For a name as it is defined, which no word of the text can equal."""
+    return term(f"={name}")
+
+
+def import_term(name: str) -> int:
+    return term(f"/{name}")

@@ -1,0 +1,30 @@
+"""`jace index [PATH]`."""
+
+import argparse
+import asyncio
+
+from jace.agent_core.display import Report
+from jace.agent_core.rag.client import SearchClient
+from jace.agent_core.rag.graph.client import GraphClient
+from jace.agent_core.rag.sources import Project
+from jace.agent_core.settings.config import Config
+from jace.app.code_search import build, progress_on_stderr, warn_of_untrusted
+from jace.app.plain_text import report_text
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", default="", metavar="PATH", help="a part of the project, or another project")
+
+
+def run(options: argparse.Namespace, config: Config) -> int:
+    warn_of_untrusted(config)
+    print(report_text(asyncio.run(_index(config, options.path))))
+    return 0
+
+
+async def _index(config: Config, path: str) -> Report:
+    search, graph = SearchClient(), GraphClient()
+    try:
+        return await build(Project(config, config.root), path, search, graph, progress_on_stderr, wait=True)
+    finally:
+        await asyncio.gather(search.close(), graph.close())

@@ -1,0 +1,46 @@
+"""`jace search QUERY [-k N] [--json]`."""
+
+import argparse
+import asyncio
+import contextlib
+import sys
+
+from jace.agent_core.data import encode
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.search import Found
+from jace.agent_core.rag.client import SearchClient
+from jace.agent_core.rag.sources import Project
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import printable
+from jace.app.code_search import hits_text, progress_on_stderr, warn_of_untrusted
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("query", nargs="+", metavar="QUERY", help="plain words, or a symbol's name")
+    parser.add_argument("-k", "--top-k", type=int, metavar="N", help="how many hits (default: 10)")
+    parser.add_argument("--json", action="store_true", help="print a list of hits, with their whole text")
+
+
+def run(options: argparse.Namespace, config: Config) -> int:
+    warn_of_untrusted(config)
+    query = " ".join(options.query)
+    if not query.strip():
+        raise SettingsError("QUERY is empty. Give some words or a name to search for.")
+    if options.top_k is not None and options.top_k < 1:
+        raise SettingsError(f"-k must be 1 or more, not {options.top_k}.")
+    found = asyncio.run(_search(config, query, options.top_k or config.settings.search.results))
+    if found.note:
+        advice = " Run jace index to finish it." if found.pending else ""
+        print(f"jace: {printable(found.note)}{advice}", file=sys.stderr)
+    output = encode(found.hits) if options.json else printable(hits_text(found)).encode()
+    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+        stdout.write(output + b"\n")
+    return 0
+
+
+async def _search(config: Config, query: str, most: int) -> Found:
+    client = SearchClient()
+    try:
+        return await client.search(Project(config, config.root), query, most, progress_on_stderr)
+    finally:
+        await client.close()

@@ -1,0 +1,94 @@
+"""Each test here starts a real worker, which costs seconds, so each follows one user through several steps."""
+
+import asyncio
+import json
+import re
+import sys
+
+import pytest
+
+from jace.agent_core.events.search import IndexProgress
+from jace.app.commands.dispatch import run_command
+from support.commands import result_of
+from support.embeddings import EmbeddingServer
+from support.model_replies import Say, call
+from support.runs import jace, until
+from support.screen import using
+from support.tool_calls import lay_out
+
+CART = "import os\n\ndef apply_coupon(cart):\n    return '[bold]cheaper[/]'\n"
+
+
+@pytest.fixture(autouse=True)
+def shop(project, monkeypatch):
+    monkeypatch.setenv("EMBEDDING_PROVIDER", "off")
+    lay_out(project, {"my shop/cart.py": CART, "tax.py": "def add_tax():\n    pass\n"})
+
+
+def test_jace_search_builds_the_index_and_answers_by_text_when_the_model_cannot_be_had(project, monkeypatch):
+    lay_out(project, {"lancedb.py": "raise SystemExit('the project stood in for a library')\n"})
+    monkeypatch.delenv("EMBEDDING_PROVIDER")
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setenv("JACE_SEARCH__EMBEDDING_WAIT", "60")
+    with EmbeddingServer() as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        done = jace(project, "search", "applying", "coupons", "-k", "1", "--json")
+    (hit,) = json.loads(done.stdout)
+    assert hit.pop("score") > 0
+    place = {"path": "my shop/cart.py", "start_line": 3, "end_line": 4}
+    assert hit == {**place, "symbol": "apply_coupon", "text": CART[11:-1]}
+    assert "Text search only. minishlab/potion-code-16M-v2 could not be downloaded" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [(("search", "x", "-k", "0"), "-k must be"), (("index", "missing"), "no such file")]
+)
+def test_bad_usage_is_named(project, arguments, cause):
+    done = jace(project, *arguments)
+    assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+async def test_a_session_indexes_searches_and_attaches(make_agent, server, project):
+    lay_out(project, {f"more/{number}.py": "def coupon():\n    pass\n" for number in range(25)})
+    agent = await make_agent({"search.results": 30}, answers="yes")
+    assert not agent.config.folder("index").exists()
+
+    events = agent.events()
+    cancelled = asyncio.create_task(run_command(agent, "/index"))
+    await until(events, IndexProgress)
+    cancelled.cancel()
+    await until(events, IndexProgress, lambda progress: not progress.doing)
+    assert "27 files in 28 chunks" in (await run_command(agent, "/index")).report.text
+
+    search = Say(calls=[call("search_code", query="coupon", top_k=50)])
+    assert (await result_of(agent, server, search)).count("\tdef ") == 20
+    await result_of(agent, server, Say(calls=[call("write_file", path="new.py", content="def refund():\n    pass\n")]))
+    search = Say(calls=[call("search_code", query="refund")])
+    assert "new.py:1-2 refund\n1\tdef refund():" in await result_of(agent, server, search)
+
+    async with using(agent) as user:
+        await user.submit("/search tax")
+        await user.sees("tax.py:1-2", "1  def add_tax():", "Text search only")
+        user.type("\b\b\bcheaper")
+        await user.sees("my shop/cart.py:3-4", "'[bold]cheaper[/]'")
+        user.press("enter")
+        await user.until(lambda: user.app.prompt.text == '@"my shop/cart.py":3-4 ')
+
+
+async def test_a_file_that_ends_its_parser_is_cut_by_lines_and_a_small_window_gets_five_hits(
+    make_agent, server, project
+):
+    (project / "tax.py").unlink()
+    lay_out(project, {"my shop/cart.py": "def coupon():\n    pass\n" * 20_000})
+    agent = await make_agent({"context_window": 16_000, "search.parse_seconds": 0.001})
+    result = await result_of(agent, server, Say(calls=[call("search_code", query="coupon", top_k=20)]))
+    assert re.findall(r"cart.py:\d+-\d+(.*)", result) == [""] * 5
+
+
+async def test_without_lancedb_it_says_what_is_left(make_agent, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lancedb", None)
+    agent = await make_agent()
+    outcome = await run_command(agent, "/search coupon")
+    assert outcome.failed
+    assert "Only grep (grep_code) and the graph" in outcome.report.text
+    assert "Graph: " in (await run_command(agent, "/index")).report.text

@@ -1,0 +1,1 @@
+"""The hits of a code search."""

@@ -1,0 +1,91 @@
+"""A query, its hits and a preview of the one under the cursor."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Input, Static
+
+from jace.agent_core.events.search import Found, Hit
+from jace.agent_core.questions import Option
+from jace.agent_core.text import one_line
+from jace.themes.palette import Palette
+from jace.widgets.overlay import Overlay
+from jace.widgets.picker import Rows
+from jace.widgets.search.preview import Preview
+
+
+class SearchScreen(Overlay):
+    DEFAULT_CSS = """
+    SearchScreen > .card { max-width: 130; height: 100%; max-height: 44; }
+    SearchScreen Input, SearchScreen Input:focus { background: transparent; background-tint: transparent; }
+    SearchScreen Rows { height: auto; max-height: 35%; text-wrap: nowrap; border-top: solid $border-blurred; }
+    SearchScreen Preview { height: 1fr; border-top: solid $border-blurred; }
+    SearchScreen .note { max-height: 3; color: $text-muted; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,ctrl+p,shift+tab", "move(-1)"),
+        Binding("down,ctrl+n,tab", "move(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+    ]
+
+    @dataclass
+    class Asked(Message):
+        query: str
+
+    @dataclass
+    class Picked(Message):
+        hit: Hit
+
+    def __init__(self, palette: Palette, found: Found) -> None:
+        self._found = found
+        self._input = Input(found.query, "Words, or a symbol's name", compact=True, select_on_focus=False)
+        self._input.cursor_blink = False
+        self._rows = Rows(None, self._follow_cursor, self._pick)
+        self._preview = Preview(palette)
+        self._note = Static(classes="note")
+        keys = "↑↓ move · pgup pgdn scroll · enter attach"
+        super().__init__("Search", keys, self._input, self._rows, self._preview, self._note)
+
+    def on_mount(self) -> None:
+        self.show(self._found)
+
+    def show(self, found: Found) -> None:
+        self._found = found
+        options = [Option(value=hit.place, label=hit.place, note=hit.symbol) for hit in found.hits]
+        self._rows.tallest = max(self._rows.tallest, self._rows.show(options, None) + 1)
+        self._rows.visible = bool(found.query)
+        self._rows.refresh(layout=True)
+        self.say(found.note)
+
+    def say(self, text: str) -> None:
+        self._note.update(Content(one_line(text, 400)))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.post_message(self.Asked(event.value.strip()))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        # The hits of an earlier query may still be showing.
+        if event.value.strip() == self._found.query:
+            self._pick()
+
+    def action_move(self, step: int) -> None:
+        self._rows.move_to((self._rows.cursor + step) % max(1, len(self._found.hits)))
+
+    def action_page(self, direction: int) -> None:
+        self._preview.move(direction * max(1, self._preview.size.height - 1))
+
+    @property
+    def _hit(self) -> Hit | None:
+        return self._found.hits[self._rows.cursor] if self._found.hits else None
+
+    def _follow_cursor(self) -> None:
+        self._preview.show(self._hit, self._found.words)
+
+    def _pick(self) -> None:
+        if self._hit:
+            self.post_message(self.Picked(self._hit))
