@@ -1,5 +1,6 @@
 """`Agent`: wires the core's parts together, and is all that a front end holds."""
 
+import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
