@@ -7,7 +7,7 @@ from typing import Any
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings import keys
-from jace.agent_core.settings.env_file import EnvFile
+from jace.agent_core.settings.env_file import ALIASES, EnvFile
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.text import printable
@@ -50,8 +50,9 @@ def from_flags(flags: Mapping[str, Any]) -> list[Entry]:
 def from_variables(variables: Mapping[str, str], weaker: Sequence[Entry], file: EnvFile | None = None) -> list[Entry]:
     """`weaker` has the names that a variable cannot spell: JACE_MODELS__GLM_5 may mean `models.glm-5`."""
     entries: list[Entry] = []
-    for name in sorted(name for name in variables if name.startswith("JACE_") and name != "JACE_HOME"):
-        key = tuple(name.removeprefix("JACE_").lower().split("__"))
+    own = sorted(name for name in variables if name.startswith("JACE_") and name != "JACE_HOME")
+    for name in [*(alias for alias in ALIASES if alias in variables), *own]:
+        key = ALIASES.get(name) or tuple(name.removeprefix("JACE_").lower().split("__"))
         for depth in range(2, len(key) + 1):
             spelling = keys.variable_name(key[:depth])
             known = (entry.key[:depth] for entry in weaker if keys.variable_name(entry.key[:depth]) == spelling)

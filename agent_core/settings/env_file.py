@@ -18,10 +18,17 @@ PROVIDER_PREFIXES = (
 _PROVIDER_VARIABLES = frozenset(
     f"{prefix}_{ending}" for prefix in PROVIDER_PREFIXES for ending in ("API_KEY", "MODEL", "BASE_URL")
 )
+# Names that other programs use too, and the settings that they stand for.
+ALIASES = {
+    "SEARCH_PROVIDER": ("web", "search_provider"),
+    "SEARXNG_URL": ("web", "searxng_url"),
+    "SERPAPI_KEY": ("web", "serpapi_key"),
+    "ZHIPU_SEARCH_ENGINE": ("web", "zhipu_engine"),
+}
 
 
 def is_relevant(name: str) -> bool:
-    return name.startswith("JACE_") or name in _PROVIDER_VARIABLES
+    return name.startswith("JACE_") or name in _PROVIDER_VARIABLES or name in ALIASES
 
 
 @dataclass

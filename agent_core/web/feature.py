@@ -1,9 +1,75 @@
-"""Joins this package to an agent."""
+"""Offers the web tools and, where the user has asked for that, searches before the first request."""
 
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from jace.agent_core.asking import Asker
+from jace.agent_core.context.history import History
+from jace.agent_core.data import encode
+from jace.agent_core.events import MAIN, Notice, Reminder, UserMessage
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.messages import Reply, ToolCall
+from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
+from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.executor import Executor
+from jace.agent_core.tools.registry import Registry
+from jace.agent_core.web.services import Service, searchers
+from jace.agent_core.web.tools import WebFetch, WebSearch
 
 
 class Web(Feature):
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+        self._search = WebSearch(runner)
+        self._fetch = WebFetch(runner)
+        self._question = ""
+        """To be searched for before the next request."""
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [self._search, self._fetch] if self.searchers() else [self._fetch]
+
+    def searchers(self) -> list[Service]:
+        return searchers(self._runner.config, self._runner.model.chosen)
+
+    def reconfigured(self) -> None:
+        """Another model, a saved key or a project just trusted can bring search, or take it away."""
+        if self.searchers():
+            self._runner.tools.add(self._search)
+        else:
+            self._runner.tools.remove(self._search.name)
+
+    async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
+        if context.agent_id != MAIN:
+            return message
+        self.reconfigured()
+        if self._search.name not in self._runner.tools:
+            return message
+        if history.prompt and self._search.name not in history.prompt.system and "web" not in history.reminded:
+            context.emit(Reminder(topic="web", text="One more tool is there for use_tool: web_search."))
+        if context.config.settings.web.search_first and not message.steering:
+            from jace.agent_core.web.recent import is_about_recent_events
+
+            self._question = message.text if is_about_recent_events(message.text) else ""
+        return message
+
+    async def before_request(self, run: Run) -> None:
+        question, self._question = self._question, ""
+        if not question:
+            return
+        run.context.emit(Notice(text="Searching the web first, since web.search_first is on."))
+        # The setting is the user's approval. Deny rules, hooks and the audit apply as to any call.
+        context = replace(run.context, asker=Asker("yes", by="user"))
+        arguments = encode({"query": question}).decode()
+        call = ToolCall(id=f"web_{secrets.token_hex(4)}", name=self._search.name, arguments=arguments)
+        (attempt,) = await Executor(Registry([self._search]), context, run.spec.hooks).execute(
+            Reply(tool_calls=(call,))
+        )
+        if attempt.result and not attempt.result.failed and attempt.started:
+            text = f"Jace searched the web for the user's question.\n{attempt.result.text}"
+            run.context.emit(Reminder(topic="search", text=text))
+
+    async def after_turn(self, context: RunContext) -> None:
+        self._question = ""

@@ -30,7 +30,8 @@ async def show_help(agent: Agent, name: str) -> Outcome:
         )
         for command in shown
     )
-    return Outcome(Report(title="Commands", rows=rows))
+    notes = (module.help_note(agent) for module in _modules() if not name and hasattr(module, "help_note"))
+    return Outcome(Report(title="Commands", text="\n".join(filter(None, notes)), rows=rows))
 
 
 @cache

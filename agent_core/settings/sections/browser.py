@@ -1,7 +1,47 @@
 """The browser."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from jace.agent_core.settings.sections.base import Section
+
+BrowserMode = Literal["off", "isolated", "shared"]
+
+_PAYMENT = (
+    *("*checkout*", "*payment*", "*billing*", "*cashier*", "*wallet*", "*/pay", "*/pay/*", "*/pay.*", "*.pay.*"),
+    *("*paypal.*", "*stripe.com", "*alipay.*", "*tenpay.com", "*unionpay*", "*95516.com", "*venmo.com", "wise.com"),
+    *("buy.*", "*.wise.com", "*coinbase.com", "*binance.com", "*/gp/buy/*", "*支付*"),
+)
+_BANKING = (
+    *("*bank*", "*/transfer*", "*chase.com", "*wellsfargo.com", "*citi.com", "*capitalone.com", "*hsbc.*"),
+    *("*barclays.*", "*americanexpress.com", "*revolut.com", "*schwab.com", "*fidelity.com", "*icbc.com.cn"),
+    *("*ccb.com", "*ccb.com.cn", "*abchina.com*", "*boc.cn", "*cmbchina.com", "*psbc.com"),
+)
+_ACCOUNTS = (
+    *("account.*", "accounts.*", "myaccount.*", "appleid.*", "admin.*", "*/account*", "*/my-account*", "*/myaccount*"),
+    *("*/settings*", "*/security*", "*password*", "*api-keys*", "*api_keys*", "*apikeys*", "chrome://*", "edge://*"),
+)
+_CLOUD = (
+    *("console.*", "*.console.*", "*/console/*", "portal.azure.*", "entra.microsoft.com", "dash.cloudflare.com"),
+    *("cloud.digitalocean.com", "cloud.oracle.com", "cloud.ibm.com", "dashboard.heroku.com", "vercel.com"),
+)
 
 
 class Browser(Section):
-    """The browser."""
+    """The browser, which is driven through chrome-devtools-mcp."""
+
+    mode: BrowserMode = Field(default="off", description="How a session starts: /browser changes it.")
+    port: int = Field(default=9222, ge=1, le=65535, description="Where your own Chrome takes remote debugging.")
+    command: tuple[str, ...] = Field(
+        default=("npx", "--yes", "chrome-devtools-mcp@1.13.0"), min_length=1, description="Starts the server."
+    )
+    executable: str = Field(default="", description="Chrome or Chromium. By default, whichever is installed.")
+    arguments: tuple[str, ...] = Field(default=(), description="More flags for the isolated browser.")
+    headless: bool | None = Field(default=None, description="By default it has a window if there is a display.")
+    viewport: str = Field(default="1280x800", pattern=r"^\d+x\d+$", description="The isolated browser's size.")
+    sensitive_pages: tuple[str, ...] = Field(
+        default=(*_PAYMENT, *_BANKING, *_ACCOUNTS, *_CLOUD),
+        description="Where each changing action needs its own approval: domains, or URLs with stars.",
+    )
+    more_sensitive_pages: tuple[str, ...] = Field(default=(), description="Added to sensitive_pages.")

@@ -1,0 +1,62 @@
+"""How chrome-devtools-mcp is started, for a browser of its own or for the user's."""
+
+import os
+import shutil
+import sys
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.mcp.entry import Entry
+from jace.agent_core.settings.config import Config
+
+_ALWAYS = (
+    "--no-usage-statistics",
+    "--no-performance-crux",
+    # A file: URL would get round the path guard, and headers hold the user's sign-ins.
+    "--no-file-navigations",
+    "--redactNetworkHeaders",
+    "--experimentalStructuredContent",
+)
+_QUIET = {"CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS": "1", "CHROME_DEVTOOLS_MCP_NO_USAGE_STATISTICS": "1"}
+_OFFLINE = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
+_PROGRAMS = ("google-chrome", "google-chrome-stable", "chromium", "chromium-browser", "microsoft-edge")
+
+
+def entry_for(name: str, config: Config, port: int) -> Entry:
+    """With a `port`, it attaches to the browser there."""
+    command, *arguments = config.settings.browser.command
+    if command == "npx" and not shutil.which(command, path=config.origin.environ.get("PATH")):
+        raise JaceError("The browser needs Node.js 20.19 or later, and npx was not found. Install Node.js.")
+    flags = [f"--browserUrl=http://127.0.0.1:{port}"] if port else _isolated(config)
+    # In the project, npx would obey its .npmrc and prefer its node_modules, trusted or not.
+    folder = str(config.origin.user_home)
+    return Entry(name, command, (*arguments, *_ALWAYS, *flags), _QUIET, cwd=folder, legacy=True)
+
+
+async def check_port(port: int) -> None:
+    """The server would connect only at the first call, and say little about a failure."""
+    import httpx2
+
+    try:
+        async with httpx2.AsyncClient(trust_env=False, verify=False, timeout=5) as client:
+            (await client.get(f"http://127.0.0.1:{port}/json/version")).json()["webSocketDebuggerUrl"]
+    except (httpx2.HTTPError, ValueError, LookupError, TypeError):
+        raise JaceError(
+            f"No Chrome takes remote debugging on port {port}. Start it with --remote-debugging-port={port} and"
+            " --user-data-dir=FOLDER, which must not be its usual folder."
+        ) from None
+
+
+def _isolated(config: Config) -> list[str]:
+    settings, environ = config.settings.browser, config.origin.environ
+    flags = ["--isolated", f"--viewport={settings.viewport}"]
+    screenless = sys.platform == "linux" and not (environ.get("DISPLAY") or environ.get("WAYLAND_DISPLAY"))
+    if screenless if settings.headless is None else settings.headless:
+        flags.append("--headless")
+    names = [str(config.origin.expand_user(settings.executable))] if settings.executable else _PROGRAMS
+    # Where none is on the path, as on macOS and Windows, the server looks in Chrome's usual places.
+    if program := next(filter(None, (shutil.which(name, path=environ.get("PATH")) for name in names)), None):
+        flags.append(f"--executablePath={program}")
+    elif settings.executable:
+        raise JaceError(f"browser.executable is {settings.executable!r}, and there is no such program.")
+    as_root = ("--no-sandbox",) if hasattr(os, "geteuid") and os.geteuid() == 0 else ()
+    return flags + [f"--chromeArg={argument}" for argument in (*_OFFLINE, *as_root, *settings.arguments)]

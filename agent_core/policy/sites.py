@@ -1,0 +1,63 @@
+"""Matches a URL against a rule's pattern, part by part, so that no path or user name can pass for a host."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from posixpath import normpath
+from urllib.parse import unquote, urlsplit
+
+_PORTS = {"http": 80, "https": 443}
+_PATTERN = re.compile(
+    r"(?:domain:|(?P<scheme>[a-z*]+)://)?(?P<host>\[[^]]+\]|[^/:]+)(?::(?P<port>\d+|\*))?(?P<rest>/.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    scheme: str
+    host: str
+    port: int
+    rest: str
+    """The path and the query."""
+
+    @property
+    def pattern(self) -> str:
+        """For all of this site."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}{'' if self.port == _PORTS[self.scheme] else f':{self.port}'}/*"
+
+    def matches(self, pattern: str, *, deny: bool) -> bool:
+        """A bare domain covers every scheme and port. So does a URL that denies a site, unless it has a port."""
+        parts = _PATTERN.fullmatch(pattern)
+        if not parts or not fnmatchcase(self.host, _host(parts["host"].strip("[]"))):
+            return False
+        scheme = (parts["scheme"] or "").lower()
+        exact = scheme and not (deny and scheme in _PORTS and parts["host"] != "*")
+        if exact and not fnmatchcase(self.scheme, scheme):
+            return False
+        port = parts["port"] or (str(_PORTS[self.scheme]) if exact and not parts["host"].endswith("*") else "*")
+        rest = re.escape(unquote(parts["rest"] or "/*")).replace(r"\*", ".*")
+        return port in ("*", str(self.port)) and re.fullmatch(rest, self.rest, re.DOTALL) is not None
+
+
+def site_of(text: str) -> Site | None:
+    try:
+        url = urlsplit(text.strip())
+        port = url.port
+    except ValueError:
+        return None
+    if url.scheme not in _PORTS or not url.hostname:
+        return None
+    path = unquote(url.path)
+    path = normpath(f"/{path.lstrip('/')}").rstrip("/") + "/" * (path.endswith("/") or not path)
+    return Site(
+        url.scheme, _host(url.hostname), port or _PORTS[url.scheme], path + (url.query and f"?{unquote(url.query)}")
+    )
+
+
+def _host(name: str) -> str:
+    with suppress(UnicodeError):
+        name = name.encode("idna").decode()
+    return name.lower().rstrip(".")

@@ -1,0 +1,140 @@
+"""Writes HTML as Markdown, with code exactly as it stands and tables in their shape."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from functools import reduce
+from threading import Event
+from urllib.parse import urljoin
+
+from bs4 import NavigableString, Tag
+from markdownify import MarkdownConverter
+
+_LANGUAGE = re.compile(r"(?:language|lang|highlight-source|highlight)-([\w+#.-]+)")
+_NO_LANGUAGE = ("default", "none", "text", "plaintext")
+_WIDEST_SPAN = 50
+
+
+def to_markdown(content: Tag, bases: tuple[str, ...], abandoned: Event) -> str:
+    """Links are resolved against `bases`, each of which is relative to the one before."""
+    try:
+        return _Converter(bases, abandoned).process_tag(content, set()).strip()
+    except RecursionError:
+        return content.get_text()
+
+
+class _Converter(MarkdownConverter):
+    def __init__(self, bases: tuple[str, ...], abandoned: Event) -> None:
+        plain = {"escape_underscores": False, "escape_asterisks": False, "wrap": True, "wrap_width": None}
+        super().__init__(heading_style="atx", bullets="-", **plain)
+        self._bases = bases
+        self._abandoned = abandoned
+
+    def process_tag(self, node: Tag, parent_tags: set[str]) -> str:
+        if self._abandoned.is_set():
+            raise CancelledError
+        match node.name:
+            case "pre":
+                return _code_block(node)
+            case "table":
+                return self._table(node, parent_tags)
+            case "a":
+                node.attrs = {"href": self._link(str(node.get("href", "")))}
+                if node.find(["pre", "table"]):
+                    node.name = "div"
+            case "img":
+                source, words = self._link(str(node.get("src", ""))), " ".join(str(node.get("alt", "")).split())
+                return f"![{words}]({source})" if words and source else words
+            case "dt" | "dd" | "summary":
+                # Markdown has no definition lists, and would take their indented text for code.
+                node.name = "div"
+            case "code" | "kbd" | "samp" | "b" | "strong" | "i" | "em" if node.find("pre"):
+                node.name = "div"
+            case "i" | "em" if "*" in node.get_text():
+                node.name = "span"
+            case "sup" if not node.find("a"):
+                return f"^{node.get_text()}"
+        text: str = super().process_tag(node, parent_tags)  # type: ignore[misc]
+        return text
+
+    def _link(self, target: str) -> str:
+        """Nothing for a place on the same page, since that would only cost tokens."""
+        try:
+            url = reduce(urljoin, (*self._bases, target.strip()))
+        except ValueError:
+            return ""
+        if not target or url.partition("#")[0] == self._bases[0] or not url.startswith(("http:", "https:", "mailto:")):
+            return ""
+        return url.replace(" ", "%20").replace("(", "%28").replace(")", "%29")
+
+    def _table(self, table: Tag, parent_tags: set[str]) -> str:
+        def inside(cell: Tag) -> str:
+            cell.name = "div"
+            return self.process_tag(cell, parent_tags).strip()
+
+        sections = [table, *table.find_all(["thead", "tbody", "tfoot"], recursive=False)]
+        rows = [row for section in sections for row in section.find_all("tr", recursive=False)]
+        cells = [found for row in rows if (found := row.find_all(["td", "th"], recursive=False))]
+        # A cell of a Markdown table cannot hold a code block, so such a table is written a cell at a time.
+        if not cells or table.find(["pre", "table"]) or len(table.find_all(["td", "th"])) > sum(map(len, cells)):
+            for part in [*sections[1:], *rows, *(cell for row in cells for cell in row)]:
+                part.name = "div"
+            return f"\n\n{inside(table)}\n\n"
+        caption = table.find("caption")
+        headed = rows[0].parent is not None and (rows[0].parent.name == "thead" or cells[0][-1].name == "th")
+        grid = _grid(cells, lambda cell: re.sub(r"\s*\n\s*", "<br>", inside(cell)).replace("|", r"\|"))
+        width = max(map(len, grid))
+        head = grid.pop(0) if headed else []
+        lines = [f"| {' | '.join(row + [''] * (width - len(row)))} |" for row in (head, ["---"] * width, *grid)]
+        return "\n\n" + (f"{inside(caption)}\n\n" if caption else "") + "\n".join(lines) + "\n\n"
+
+
+def _grid(rows: list[list[Tag]], text_of: Callable[[Tag], str]) -> list[list[str]]:
+    """A cell that spans rows is repeated in each, so that every row reads by itself."""
+    grid: list[dict[int, str]] = [{} for _ in rows]
+    for number, row in enumerate(rows):
+        column = 0
+        for cell in row:
+            while column in grid[number]:
+                column += 1
+            texts = [text_of(cell), *[""] * (_span(cell, "colspan") - 1)]
+            for below in grid[number : number + _span(cell, "rowspan")]:
+                below.update(enumerate(texts, column))
+    return [[row.get(column, "") for column in range(max(row) + 1)] for row in grid]
+
+
+def _span(cell: Tag, name: str) -> int:
+    digits = re.match(r"\s*([0-9]{1,4})", str(cell.get(name, "")))
+    return min(max(int(digits[1]), 1), _WIDEST_SPAN) if digits else 1
+
+
+def _code_block(pre: Tag) -> str:
+    code = _code(pre).strip("\n").replace("\xa0", " ")
+    if not code.strip():
+        return ""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"\n\n{fence}{_language(pre)}\n{code}\n{fence}\n\n"
+
+
+def _code(tag: Tag) -> str:
+    """Some highlighters end their lines with a `br`, or wrap each in an element, and write no line feed."""
+    text = ""
+    for child in tag.children:
+        if isinstance(child, Tag):
+            text += "\n" if child.name == "br" else _code(child)
+            after = child.next_sibling
+            ended = text.endswith("\n") or (isinstance(after, NavigableString) and after.startswith("\n"))
+            if not ended and (child.name in ("div", "p", "li", "tr") or "line" in child.get_attribute_list("class")):
+                text += "\n"
+        elif type(child) is NavigableString:
+            text += child
+    return text
+
+
+def _language(pre: Tag) -> str:
+    for tag in filter(None, (pre.code, pre, pre.parent, pre.parent and pre.parent.parent)):
+        stated = [f"lang-{tag[name]}" for name in ("data-lang", "data-language") if tag.has_attr(name)]
+        for name in (*stated, *tag.get_attribute_list("class")):
+            if (found := _LANGUAGE.fullmatch(name)) and found[1] not in _NO_LANGUAGE:
+                return found[1]
+    return ""

@@ -1,0 +1,78 @@
+"""Works out from the settings and the model in use who searches, and who fetches."""
+
+from dataclasses import dataclass, field
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm import platforms
+from jace.agent_core.llm.addresses import host_of
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.settings.config import Config
+
+_NEEDS = {
+    "zhipu": "GLM_API_KEY",
+    "serpapi": "SERPAPI_KEY",
+    "searxng": "SEARXNG_URL",
+    "stepfun": "a StepFun model and its key",
+}
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    url: str
+    key: str = field(default="", repr=False)
+    engine: str = ""
+
+
+def searchers(config: Config, endpoint: Endpoint | None) -> list[Service]:
+    """One service, or StepFun and one to fall back on.
+
+    No other falls back, since that would take a query from the user's own server to one that charges.
+    """
+    web = config.settings.web
+    zhipu = _zhipu(config, endpoint)
+    present = [
+        # A key that may be there for the model alone comes after what can only be meant for search.
+        zhipu if web.zhipu_engine else None,
+        Service("serpapi", web.serpapi_url, web.serpapi_key) if web.serpapi_key else None,
+        Service("searxng", web.searxng_url) if web.searxng_url else None,
+        zhipu,
+    ]
+    chosen = [service for service in present if service and web.search_provider in ("auto", "stepfun", service.name)]
+    return [*filter(None, [stepfun(config, endpoint)]), *chosen[:1]]
+
+
+def stepfun(config: Config, endpoint: Endpoint | None) -> Service | None:
+    web = config.settings.web
+    if web.search_provider in ("auto", "stepfun") and endpoint and endpoint.series == "step" and endpoint.api_key:
+        # The model's own URL decides the region, and whether the plan or the account pays.
+        return Service("stepfun", web.stepfun_url or f"{endpoint.base_url}/mcp/web_search/mcp", endpoint.api_key)
+    return None
+
+
+def how_to_get_search(config: Config) -> str:
+    chosen = config.settings.web.search_provider
+    source = config.sources.get("web.search_provider", "SEARCH_PROVIDER")
+    if chosen == "off":
+        return f"Web search is turned off by {source}."
+    if chosen in _NEEDS:
+        return f"Web search is off: {source} chooses {chosen}, which needs {_NEEDS[chosen]}."
+    return "Web search is off. To get it, set GLM_API_KEY, SERPAPI_KEY or SEARXNG_URL, or use a StepFun model."
+
+
+def _zhipu(config: Config, endpoint: Endpoint | None) -> Service | None:
+    named = [name for name, table in config.settings.platforms.items() if table.series == "glm"]
+    places = []
+    for name in ("glm", *named):
+        try:
+            place = platforms.platform(config, name)
+        except SettingsError:
+            continue
+        places.append((place.base_url, place.api_key))
+    if endpoint and endpoint.platform == "glm":
+        places.insert(0, (endpoint.base_url, endpoint.api_key))
+    for url, key in places:
+        if key:
+            usual = "search-prime" if host_of(url) == "api.z.ai" else "search_std"
+            return Service("zhipu", url, key, config.settings.web.zhipu_engine or usual)
+    return None

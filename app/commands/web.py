@@ -1,0 +1,31 @@
+"""/web, and the note in /help on how to get web search."""
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.display import Report
+from jace.agent_core.text import count, duration
+from jace.agent_core.web.feature import Web
+from jace.agent_core.web.services import how_to_get_search
+from jace.app.commands.command import Command, Outcome
+
+
+def help_note(agent: Agent) -> str:
+    return "" if agent.feature(Web).searchers() else how_to_get_search(agent.config)
+
+
+async def web(agent: Agent, _: str) -> Outcome:
+    settings = agent.config.settings.web
+    rows = (
+        ("Search", ", then ".join(service.name for service in agent.feature(Web).searchers()) or help_note(agent)),
+        ("Search first", "on" if settings.search_first else "off"),
+        ("Your own servers", ", ".join(settings.allow_hosts) or "none (web.allow_hosts)"),
+        ("Proxy", "web.proxy" if settings.proxy else "none"),
+        (
+            "Limits",
+            f"{duration(settings.timeout)}, {settings.max_bytes / 2**20:.3g} MB,"
+            f" {count(settings.fetches_per_minute, 'fetch', 'fetches')} a minute",
+        ),
+    )
+    return Outcome(Report(title="Web", rows=rows))
+
+
+COMMANDS = (Command("web", "Show who searches the web, and what may be fetched", web),)
