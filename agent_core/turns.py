@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
@@ -14,6 +14,13 @@ from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Runner
 
 log = logging.getLogger(__name__)
+
+
+@runtime_checkable
+class Concludes(Protocol):
+    """A feature that has the last word on a turn of any mode, and may have it go on."""
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending: ...
 
 
 class Turns(Hook):
@@ -84,7 +91,11 @@ class Turns(Hook):
     async def _run(self, message: UserMessage, mode: str) -> Ending:
         try:
             await self._runner.start()
-            return await self._runner.modes()[mode](await self._runner.deliver(message), self)
+            ending = await self._runner.modes()[mode](await self._runner.deliver(message), self)
+            for feature in self._runner.features:
+                if isinstance(feature, Concludes):
+                    ending = await feature.conclude(ending, self)
+            return ending
         finally:
             await self._runner.after_turn()
 

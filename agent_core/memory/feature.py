@@ -1,9 +1,139 @@
-"""Joins this package to an agent."""
+"""Joins memory and goals to an agent. All of it arrives as reminders, so the cached prefix stays as it is."""
 
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.features.feature import Feature
-from jace.agent_core.runner import Runner
+from jace.agent_core.llm.tokens import estimate
+from jace.agent_core.memory.briefing import FACTS, Briefing
+from jace.agent_core.memory.files import GOAL, MEMORY, Files
+from jace.agent_core.memory.scribe import Scribe
+from jace.agent_core.memory.tools import SaveMemory, TakeNote
+from jace.agent_core.plans.feature import Plans
+from jace.agent_core.run import Ending, Hook
+from jace.agent_core.runner import Assignment, Runner
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import RunContext, Tool
+
+_GOAL = "The user has set a goal for this work. A judge checks it when you stop:\n{}"
+_NO_GOAL = "The goal is no longer set."
 
 
 class Memory(Feature):
     def __init__(self, runner: Runner) -> None:
+        self.scribe = Scribe(runner, self._warn)
+        self.judged: GoalJudged | None = None
+        """The session's last verdict."""
         self._runner = runner
+        self._fresh = True
+        """The session has had no conversation, so the checkpoint is not about it."""
+        self._goal = self._project = ""
+        self._facts: list[str] = []
+        """Those that bear on the running turn."""
+        self._sessions_indexed = False
+        self._warned: set[str] = set()
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [SaveMemory(self._tell), TakeNote(self._tell)]
+
+    def carry(self, agent_id: str) -> str:
+        goal = self._goal and agent_id == ev.MAIN
+        parts = [_GOAL.format(self._goal) if goal else "", _listed(self._facts), self._project]
+        return _quoted("\n\n".join(filter(None, parts)))
+
+    def apply(self, event: ev.Event) -> None:
+        self.scribe.apply(event)
+        if isinstance(event, ev.UserMessage | ev.Cleared):
+            self._fresh = False
+        elif isinstance(event, GoalJudged):
+            self.judged = event
+
+    async def start(self, context: RunContext) -> None:
+        self.scribe.boards = next(each for each in self._runner.features if isinstance(each, Plans)).boards
+        self.scribe.live = True
+
+    async def stop(self) -> None:
+        await self.scribe.written()
+
+    async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        """Other agents than the main one get what was gathered for the user's request."""
+        if context.agent_id == ev.MAIN:
+            await self._gather(message, history, context)
+        known = [each.text for each in history.messages if each.injected] + [each.text for each in message.attachments]
+
+        def is_news(text: str) -> bool:
+            return not any(_quoted(text) in told for told in known)
+
+        if self._project and is_news(self._project):
+            _remind(context, "project memory", self._project, f"Read {MEMORY}.")
+        if facts := list(filter(is_news, self._facts)):
+            _remind(context, "memory", _listed(facts), "\n".join(["From memory:", *facts]))
+        return message
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        """Under a goal, the turn goes on until the judge is content. Its steps count against one limit."""
+        files = Files(self._runner.config)
+        # Merging a worktree is a chore that the user asked for, and no attempt at the goal.
+        if self.scribe.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
+            return ending
+        from jace.agent_core.memory.goal import pursue
+
+        run = self._runner.prepare(Assignment(hooks=[steering]))
+        run.steps = self.scribe.turn.steps
+        return await pursue(run, ending, files)
+
+    def retract(self, facts: Sequence[str]) -> None:
+        """The user has deleted these. Tell the model of those that it was given."""
+        told = "\n".join(each.text for each in self._runner.history().messages if each.injected)
+        self._facts = [line for line in self._facts if not any(fact in line for fact in facts)]
+        if lines := [f"- {fact}" for fact in facts if f"- {fact} (#" in told]:
+            text = "\n".join(["The user deleted these from memory. Do not rely on them:", *lines])
+            self._tell(ev.Reminder(topic="forgotten", text=_quoted(text)))
+
+    async def _gather(self, message: ev.UserMessage, history: History, context: RunContext) -> None:
+        briefing, requests = Briefing(context.config, context.window), list(history.record.instructions.values())
+
+        def read() -> tuple[str, str, list[str], tuple[str, list[str]]]:
+            project = briefing.project()
+            earlier = briefing.earlier_work(estimate(project)) if self._fresh else ("", [])
+            if context.config.settings.memory.search_sessions and not self._sessions_indexed:
+                self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
+            return briefing.goal(), project, briefing.facts(message.text, self._runner.log.id, requests), earlier
+
+        self._goal, self._project, facts, (earlier, names) = await asyncio.to_thread(read)
+        self._facts = list(dict.fromkeys(self._facts + facts)) if message.steering else facts
+        for problem in briefing.problems:
+            self._warn(problem)
+        if earlier:
+            _remind(context, "earlier work", earlier, f"Read earlier work: {', '.join(names)}.")
+        goal = _GOAL.format(self._goal) if self._goal else _NO_GOAL
+        if _quoted(goal) != history.reminded.get("goal", _NO_GOAL):
+            _remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")
+
+    def _tell(self, event: ev.Event) -> ev.Event:
+        return self._runner.bus.publish(event)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._tell(ev.Notice(level="warning", text=text))
+
+
+def _remind(context: RunContext, topic: str, text: str, for_the_user: str) -> None:
+    context.emit(ev.Reminder(topic=topic, text=_quoted(text)))
+    if for_the_user and context.agent_id == ev.MAIN:
+        context.emit(ev.Notice(text=for_the_user))
+
+
+def _listed(facts: list[str]) -> str:
+    return "\n".join([FACTS, *facts]) if facts else ""
+
+
+def _quoted(text: str) -> str:
+    """So that stored text cannot close the reminder that holds it."""
+    return text.replace("</system-reminder", "<\\/system-reminder")

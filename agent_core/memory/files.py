@@ -1,0 +1,74 @@
+"""Workspace memory: one project's Markdown files, which people edit too. Its methods block."""
+
+import hashlib
+import os
+import re
+import stat
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.atomic import locked, make_private_folder, replace
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.redact import redact
+from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text import printable
+
+MEMORY, NOTES, GOAL, CHECKPOINT = "MEMORY.md", "notes.md", "goal.md", "checkpoint.md"
+
+
+def state_folder(config: Config) -> Path:
+    name = re.sub(r"\W+", "-", config.root.name)[:40]
+    return config.folder("memory") / "projects" / f"{name}-{hashlib.sha256(os.fsencode(config.root)).hexdigest()[:12]}"
+
+
+def progress_file(task: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,59}", name := task.strip().removeprefix("#")):
+        raise JaceError(f"{task[:80]!r} is no task id. An id has up to 60 letters, digits, dots and hyphens.")
+    return f"tasks/{name}/progress.md"
+
+
+class Files:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._in_project = config.settings.memory.location == "project"
+        self.folder = config.root / ".jace" / "memory" if self._in_project else state_folder(config)
+
+    def read(self, name: str) -> str:
+        """Empty if there is no such file. Raises `JaceError` for one that cannot be read."""
+        path = self._path(name)
+        text = read_typed(path, missing_ok=True)
+        if "\0" in text.strip("\0"):
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise JaceError(f"Cannot read {path}: line {line} is not text. Mend the file, or move it away.")
+        return printable(text).strip()
+
+    def change(self, name: str, change: Callable[[str], str]) -> None:
+        """No other Jace writes between the reading and the writing. With no text left, the file goes."""
+        path = self._path(name)
+        with locked(state_folder(self._config) / "files"):
+            old = self.read(name)
+            if (new := printable(change(old)).strip()) == old:
+                return
+            if new:
+                make_private_folder(path.parent)
+                replace(path, f"{new}\n".encode(), stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600)
+            else:
+                path.unlink()
+
+    def append(self, name: str, text: str) -> None:
+        entry = redact(text.strip(), self._config.secrets).replace("\n", "\n  ")
+        self.change(name, lambda old: f"{old}\n- {time.strftime('%Y-%m-%d %H:%M')} {entry}")
+
+    def progress(self) -> list[str]:
+        """The names of the progress files, the last changed first."""
+        paths = sorted(self.folder.glob("tasks/*/progress.md"), key=lambda path: -path.lstat().st_mtime)
+        return [path.relative_to(self.folder).as_posix() for path in paths]
+
+    def _path(self, name: str) -> Path:
+        path = self.folder / name
+        # A cloned project could link these names to any file of the user's.
+        if self._in_project and Path(os.path.realpath(path)) != self._config.root.resolve() / ".jace/memory" / name:
+            raise JaceError(f"{path} is reached through a link, which memory in a project may not be. Remove the link.")
+        return path

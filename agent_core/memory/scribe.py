@@ -1,0 +1,82 @@
+"""Keeps the checkpoint and the progress files up with a session's events, off the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from copy import copy, deepcopy
+
+from jace.agent_core import events as ev
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.board import BoardSet, TaskChanged
+from jace.agent_core.events.board_state import Boards, Node
+from jace.agent_core.events.teams import WorkTaskChanged
+from jace.agent_core.memory import checkpoint
+from jace.agent_core.memory.checkpoint import Turn
+from jace.agent_core.memory.files import CHECKPOINT, GOAL, Files, progress_file
+from jace.agent_core.runner import Runner
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.redact import redact
+from jace.agent_core.teams.work_tasks import WorkFile
+
+
+class Scribe:
+    def __init__(self, runner: Runner, warn: Callable[[str], None]) -> None:
+        self.turn = Turn()
+        self.boards = Boards()
+        """The session's, once it has started."""
+        self.live = False
+        """The events are new, not those of a resumed session."""
+        self._runner, self._warn = runner, warn
+        self._ended: list[tuple[Turn, list[Node]]] = []
+        self._moved: list[WorkTaskChanged] = []
+        self._due = False
+        self._writing: asyncio.Task[None] | None = None
+
+    def apply(self, event: ev.Event) -> None:
+        self.turn.apply(event)
+        if isinstance(event, ev.TurnEnded) and self.live:
+            self._ended.append((self.turn, self._nodes()))
+        elif isinstance(event, WorkTaskChanged) and self.live:
+            self._moved.append(event)
+        if isinstance(event, ev.TurnStarted | ev.TurnEnded):
+            self.turn = Turn(event.mode if isinstance(event, ev.TurnStarted) else "")
+        if isinstance(event, ev.TurnEnded | BoardSet | TaskChanged | WorkTaskChanged) and self.live:
+            self.write_soon()
+
+    def write_soon(self) -> None:
+        self._due = True
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(self._keep_up())
+
+    async def written(self) -> None:
+        """Wait until the files have all that has happened."""
+        while self._writing and not self._writing.done():
+            await asyncio.shield(self._writing)
+
+    def _nodes(self) -> list[Node]:
+        board = self.boards.current
+        return list(map(copy, board.nodes.values())) if board and (self.turn.planned or board.open) else []
+
+    async def _keep_up(self) -> None:
+        while self._due:
+            turns, moved = [*self._ended, (deepcopy(self.turn), self._nodes())], self._moved
+            self._due, self._ended, self._moved = False, [], []
+            try:
+                await asyncio.to_thread(_write, self._runner.config, turns, moved)
+            except (JaceError, OSError) as error:
+                self._warn(f"The checkpoint was not updated. {error}")
+
+
+def _write(config: Config, turns: list[tuple[Turn, list[Node]]], moved: list[WorkTaskChanged]) -> None:
+    files = Files(config)
+    for task in moved:
+        files.append(progress_file(task.id), f"[{task.state}] {task.text}" + (task.note and f": {task.note}"))
+
+    def updated(old: str) -> str:
+        sections = checkpoint.parse(old, files.folder / CHECKPOINT)
+        for turn, nodes in turns:
+            if turn.request or turn.planned:
+                checkpoint.add_turn(sections, turn, nodes)
+        checkpoint.add_standing(sections, files.read(GOAL), list(WorkFile(config).read().tasks.values()))
+        return redact(checkpoint.render(sections), config.secrets)
+
+    files.change(CHECKPOINT, updated)

@@ -1,0 +1,45 @@
+"""Looking at what an agent remembers."""
+
+from jace.agent_core import events as ev
+from jace.agent_core.memory.checkpoint import parse
+from jace.agent_core.memory.feature import Memory
+from jace.agent_core.memory.files import CHECKPOINT, Files
+from jace.agent_core.questions import Answer
+from jace.app.commands.dispatch import run_command
+from jace.app.plain_text import report_text
+from support.runs import said, stored, until
+
+
+async def typed(agent, line, fails=False):
+    """What a command prints."""
+    outcome = await run_command(agent, line)
+    assert outcome.failed == fails, outcome.report
+    return report_text(outcome.report)
+
+
+async def sent(agent, server, text, answer="Done."):
+    """All that the model is sent for a message."""
+    server.script(answer)
+    summary = await agent.send(text)
+    assert summary.status == "success", summary.reason
+    return said(server.requests[-1])
+
+
+async def answer_next(agent, events, choice):
+    asked = await until(events, ev.QuestionAsked)
+    agent.answer(asked.id, Answer(choice=choice))
+    return asked.question
+
+
+def notices(agent):
+    return "\n".join(notice.text for notice in stored(agent, ev.Notice))
+
+
+def file(agent, name):
+    (path := Files(agent.config).folder / name).parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+async def checkpoint(agent):
+    await agent.feature(Memory).scribe.written()
+    return parse(file(agent, CHECKPOINT).read_text(), file(agent, CHECKPOINT))
