@@ -39,10 +39,13 @@ async def build(
         except NoLanceDb as absent:
             lines = [str(absent)]
         try:
-            lines.insert(1, f"Graph: {await graphing}")
+            if not graphing.done():
+                listen(IndexProgress(doing="Building the graph", begins=True))
+            lines.insert(1, str(await graphing))
         except JaceError as error:
             lines.insert(1, f"The graph could not be built. {error}")
     finally:
+        listen(IndexProgress(doing=""))
         graphing.cancel()
         await asyncio.gather(graphing, return_exceptions=True)
     return Report(title=f"Index of {target}", text="\n".join(lines))

@@ -49,8 +49,7 @@ class Project:
 
     def outdates(self, other: "Project") -> bool:
         mine, theirs = (
-            (one.grants, one.config.settings.search, one.config.settings.permissions.deny, one.config.variables)
-            for one in (self, other)
+            (one.grants, one.config.settings.search, one.config.settings.permissions.deny) for one in (self, other)
         )
         return mine != theirs
 

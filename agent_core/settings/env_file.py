@@ -13,7 +13,7 @@ from jace.agent_core.settings.typed_file import read_typed
 PROVIDER_PREFIXES = (
     *("GLM", "ZAI", "ZHIPUAI", "DEEPSEEK", "KIMI", "MOONSHOT", "STEP", "STEPFUN", "XFYUN", "IFLYTEK", "DASHSCOPE"),
     *("MODELSCOPE", "NVIDIA", "OPENAI", "AZURE", "AZURE_OPENAI", "OPENROUTER", "ANTHROPIC", "GEMINI"),
-    *("OLLAMA", "VLLM", "LLAMACPP", "LMSTUDIO", "FREELLMAPI", "EMBEDDING"),
+    *("OLLAMA", "VLLM", "LLAMACPP", "LMSTUDIO", "FREELLMAPI"),
 )
 _PROVIDER_VARIABLES = frozenset(
     f"{prefix}_{ending}" for prefix in PROVIDER_PREFIXES for ending in ("API_KEY", "MODEL", "BASE_URL")
@@ -24,6 +24,10 @@ ALIASES = {
     "SEARXNG_URL": ("web", "searxng_url"),
     "SERPAPI_KEY": ("web", "serpapi_key"),
     "ZHIPU_SEARCH_ENGINE": ("web", "zhipu_engine"),
+    "EMBEDDING_PROVIDER": ("search", "embedding_provider"),
+    "EMBEDDING_MODEL": ("search", "embedding_model"),
+    "EMBEDDING_BASE_URL": ("search", "embedding_base_url"),
+    "EMBEDDING_API_KEY": ("search", "embedding_api_key"),
 }
 
 

@@ -15,7 +15,7 @@ from jace.widgets.render.lines import Line, clean, clip, ink, paint, text_of
 _LONGEST_LINE = 500
 
 
-class Preview(Widget):
+class HitPreview(Widget):
     def __init__(self, palette: Palette) -> None:
         super().__init__()
         self._palette = palette

@@ -14,15 +14,15 @@ from jace.agent_core.text import one_line
 from jace.themes.palette import Palette
 from jace.widgets.overlay import Overlay
 from jace.widgets.picker import Rows
-from jace.widgets.search.preview import Preview
+from jace.widgets.search.preview import HitPreview
 
 
 class SearchScreen(Overlay):
     DEFAULT_CSS = """
     SearchScreen > .card { max-width: 130; height: 100%; max-height: 44; }
     SearchScreen Input, SearchScreen Input:focus { background: transparent; background-tint: transparent; }
-    SearchScreen Rows { height: auto; max-height: 35%; text-wrap: nowrap; border-top: solid $border-blurred; }
-    SearchScreen Preview { height: 1fr; border-top: solid $border-blurred; }
+    SearchScreen Rows { height: auto; max-height: 40%; text-wrap: nowrap; border-top: solid $border-blurred; }
+    SearchScreen HitPreview { height: 1fr; border-top: solid $border-blurred; }
     SearchScreen .note { max-height: 3; color: $text-muted; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -45,7 +45,7 @@ class SearchScreen(Overlay):
         self._input = Input(found.query, "Words, or a symbol's name", compact=True, select_on_focus=False)
         self._input.cursor_blink = False
         self._rows = Rows(None, self._follow_cursor, self._pick)
-        self._preview = Preview(palette)
+        self._preview = HitPreview(palette)
         self._note = Static(classes="note")
         keys = "↑↓ move · pgup pgdn scroll · enter attach"
         super().__init__("Search", keys, self._input, self._rows, self._preview, self._note)

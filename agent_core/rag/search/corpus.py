@@ -26,7 +26,7 @@ class Corpus:
         self.file_of = np.repeat(np.arange(len(counts)), counts)
         self.keys = np.fromiter(chain.from_iterable(entry.keys for entry in self.entries), np.int64)
         self.sizes = np.fromiter(chain.from_iterable(entry.sizes for entry in self.entries), np.float64)
-        self.file_sizes = np.bincount(self.file_of, self.sizes)
+        self.file_sizes = np.bincount(self.file_of, self.sizes).astype(np.float64)
         shifted = (
             np.frombuffer(entry.postings, np.uint64) + (first << CHUNK_SHIFT)
             for entry, first in zip(self.entries, self.first_chunk.tolist(), strict=True)

@@ -39,21 +39,14 @@ class Embedder(Protocol):
 
 def open_embedder(config: Config, on_download: OnDownload) -> Embedder | None:
     """`None` if embeddings are off. It may take as long as a download."""
-    named = _setting(config, "provider").lower()
+    named = config.settings.search.embedding_provider.lower()
     provider = _OTHER_NAMES.get(named, named)
     if provider == "off":
         return None
     if provider not in _MODELS:
         raise SettingsError(f"EMBEDDING_PROVIDER is {named!r}. Set it to local, ollama, openai or off.")
-    model = _setting(config, "model") or _MODELS[provider]
+    model = config.settings.search.embedding_model or _MODELS[provider]
     return _Static(config, model, on_download) if provider == "local" else _Server(config, provider, model)
-
-
-def _setting(config: Config, name: str) -> str:
-    """Other programs use these variables too, so a bad one is an error only here, and not at launch."""
-    own = f"JACE_SEARCH__EMBEDDING_{name.upper()}" in config.variables
-    variable = "" if own else config.variables.get(f"EMBEDDING_{name.upper()}", "").strip()
-    return variable or str(getattr(config.settings.search, f"embedding_{name}"))
 
 
 class _Static:
@@ -107,7 +100,7 @@ class _Server:
 
         self._secrets, self._settings = config.secrets, config.settings.search
         self._ollama = provider == "ollama"
-        key, given = _setting(config, "api_key"), _setting(config, "base_url")
+        key, given = self._settings.embedding_api_key, self._settings.embedding_base_url
         if not (self._ollama or key or given):
             raise SettingsError("OpenAI's embeddings need EMBEDDING_API_KEY, or EMBEDDING_BASE_URL for another server.")
         if not (key.isascii() and key.isprintable()):

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import lru_cache
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from jace.agent_core.rag.search.terms import WORD, import_term, name_term, parts_in, stem, term, terms_in
+from jace.agent_core.rag.search.terms import WORD, import_term, name_term, terms_in
 from jace.agent_core.rag.sources import Source, digest
 from jace.agent_core.rag.syntax.chunks import Chunk, chunks
 from jace.agent_core.rag.syntax.parsing import Parsed, text_of
@@ -22,9 +21,7 @@ class Field(IntEnum):
     SCOPE = 3
     FILE = 4
     FOLDER = 5
-    SHARE = 6
-    """How much of the chunk's name the term is, in parts of `WHOLE`."""
-    EXACT = 7
+    EXACT = 6
     """For the terms of `name_term` and `import_term`."""
 
 
@@ -32,6 +29,7 @@ class Field(IntEnum):
 TERM_SHIFT, CHUNK_SHIFT, FIELD_SHIFT = 32, 9, 6
 MOST_COUNT = (1 << FIELD_SHIFT) - 1
 WHOLE = 12
+"""The count of a name that is defined in the way that matters most."""
 
 _NAMED_BY_FOLDER = ("__init__", "mod", "index", "main", "lib")
 _CONSTANT = re.compile(
@@ -46,7 +44,12 @@ _KEYWORD = re.compile(
 )
 _WEIGHT_OF_KIND = {
     **dict.fromkeys(("class", "interface", "type"), WHOLE),
-    "function": 10, "method": 8, "variable": 7, "export": 5, "module": 4, "impl": 4,
+    "function": 10,
+    "method": 8,
+    "variable": 7,
+    "export": 5,
+    "module": 4,
+    "impl": 4,
 }
 
 
@@ -107,8 +110,6 @@ def make_entry(path: str, stamp: int, source: Source, parsed: Parsed | None, mos
         add(number, Field.PROSE, terms_in(" ".join(remarks)))
         add(number, Field.NAME if chunk.defines or not parsed else Field.SCOPE, terms_in(name))
         add(number, Field.SCOPE, terms_in(scope))
-        if chunk.defines:
-            add(number, Field.SHARE, _shares(name))
         add(number, Field.EXACT, _defined(chunk, text))
     if found:
         name, folders = file_name(path)
@@ -128,15 +129,9 @@ def file_name(path: str) -> tuple[str, str]:
     return file.stem, str(file.parent)
 
 
-@lru_cache(maxsize=50_000)
-def _shares(name: str) -> list[int]:
-    pieces = parts_in(name)
-    return [term(stem(piece)) for piece in pieces] * (WHOLE // max(1, len(pieces)))
-
-
 def _defined(chunk: Chunk, text: str) -> Iterator[int]:
     """The names that it defines. Each is repeated, so that its count tells how much such a definition matters."""
-    names = {}
+    names: dict[str, str] = {}
     if not chunk.symbol or chunk.defines not in ("", "function"):
         names |= {name: "export" for line in _EXPORT.findall(text) for name in WORD.findall(line)}
         names |= {assigned or macro: "variable" for assigned, macro in _CONSTANT.findall(text)}

@@ -19,11 +19,11 @@ class Weights:
     """Tuned together. benchmarks/search_quality.py shows what a change does."""
 
     # What one occurrence counts for, where one in the body is 1. A comment's is added to that.
-    prose: float = 0.5
+    prose: float = 0.4
     name: float = 2.5
     scope: float = 1.0
     file: float = 3.0
-    folder: float = 1.5
+    folder: float = 2.0
     # What another spelling of a query's word counts for.
     related: float = 0.2
     shortened: float = 0.12
@@ -37,14 +37,13 @@ class Weights:
     # What is added to a chunk's own score, which is at most 1.
     whole_file: float = 0.85
     file_name: float = 0.3
-    file_name_share: float = 0.2
-    name_share: float = 0.1
+    file_name_share: float = 0.25
     asked_name: float = 3.0
     mentioned_name: float = 0.12
-    meaning: float = 0.5
+    meaning: float = 0.33
     # What the sum is multiplied by: powers of the file's size and importers, its role, and each earlier hit in it.
     size: float = 0.03
-    importers: float = 0.015
+    importers: float = 0.02
     aside: float = 0.5
     document: float = 0.75
     repeat: float = 0.6
@@ -97,8 +96,7 @@ def _by_words(corpus: Corpus, query: Query, weights: Weights) -> Scores:
             continue
         in_names = found.by_chunk({Field.NAME: weights.name, Field.SCOPE: weights.scope})
         in_chunk = found.by_chunk(text) / lengths + in_names + in_path[file_of]
-        name_share = found.by_chunk({Field.SHARE: weights.name_share / WHOLE})
-        by_chunk += rarity * (_saturated(in_chunk, weights.saturation) + name_share)
+        by_chunk += rarity * _saturated(in_chunk, weights.saturation)
         in_file_name = np.minimum(found.by_file({Field.FILE: 1}), 1)
         by_file += rarity * in_file_name * (weights.file_name + weights.file_name_share / corpus.name_lengths)
         by_file += rarity * weights.whole_file * _saturated(in_file / file_lengths + in_path, weights.file_saturation)
@@ -149,5 +147,6 @@ def _standing(corpus: Corpus, query: Query, weights: Weights) -> Scores:
     roles = np.full(len(Role), weights.aside)
     roles[[Role.DOCUMENT, Role.DATA]] = weights.document
     roles[[Role.CODE, *roles_asked_for(query.text)]] = 1
-    weight: Scores = (corpus.file_sizes + 1) ** weights.size * (corpus.importers + 1) ** weights.importers
-    return roles[corpus.roles] * weight
+    weight = (corpus.file_sizes + 1) ** weights.size * (corpus.importers + 1) ** weights.importers
+    standing: Scores = roles[corpus.roles] * weight
+    return standing

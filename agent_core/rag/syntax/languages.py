@@ -29,8 +29,8 @@ class Language:
 
     @cached_property
     def query(self) -> tree_sitter.Query:
-        patterns = {**self.definitions, "prose": self.prose}
-        return tree_sitter.Query(self.grammar, " ".join(f"[{nodes}] @{kind}" for kind, nodes in patterns.items()))
+        patterns = [*self.definitions.items(), ("prose", self.prose)]
+        return tree_sitter.Query(self.grammar, " ".join(f"[{nodes}] @{kind}" for kind, nodes in patterns))
 
 
 _LAMBDA = "[(arrow_function) (function_expression) (generator_function)]"

@@ -1,7 +1,5 @@
 """The code index, search and the code graph."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from jace.agent_core.settings.sections.base import Section
@@ -28,9 +26,10 @@ class Search(Section):
     small_window_hits: int = Field(default=5, ge=1, description="The most hits a model gets in a small window.")
     large_window_hits: int = Field(default=20, ge=1, description="The most hits a model gets in a large window.")
 
-    embedding_provider: Literal["local", "ollama", "openai", "off"] = Field(
+    # Plain text, as another program's EMBEDDING_PROVIDER must not keep Jace from starting.
+    embedding_provider: str = Field(
         default="local",
-        description="local runs a static model in process; openai is any compatible server. Also EMBEDDING_PROVIDER.",
+        description="local (a static model), ollama, openai (any compatible server) or off. Also EMBEDDING_PROVIDER.",
     )
     embedding_model: str = Field(
         default="",
