@@ -10,7 +10,6 @@ from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.memory import checkpoint
 from jace.agent_core.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files, progress_file, state_folder
 from jace.agent_core.settings.config import Config
-from jace.agent_core.teams.work_tasks import WorkFile
 from jace.agent_core.text import one_line
 
 FACTS = "From long-term memory, not from this conversation. It may be out of date; what the user says now comes first."
@@ -45,9 +44,11 @@ class Briefing:
 
     def work(self, progress_files: int, closed_too: bool = False) -> dict[str, str]:
         """By name: the checkpoint, the notes and the newest progress files, where they say anything."""
+        from jace.agent_core.teams.work_tasks import WorkFile
+
         files, texts, closed = Files(self.config), dict[str, str](), set[str]()
         with self._reporting():
-            if any(checkpoint.parse(text := files.read(CHECKPOINT), files.folder / CHECKPOINT).values()):
+            if checkpoint.has_work(checkpoint.parse(text := files.read(CHECKPOINT), files.folder / CHECKPOINT)):
                 texts[CHECKPOINT] = text
         with self._reporting():
             closed = {progress_file(task.id) for task in WorkFile(self.config).read().tasks.values() if task.closed}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import BoardSet, TaskChanged
@@ -12,8 +13,10 @@ from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.tasks import ACTIVE, FINISHED
-from jace.agent_core.teams.work_tasks import WorkTask
 from jace.agent_core.text import one_line
+
+if TYPE_CHECKING:
+    from jace.agent_core.teams.work_tasks import WorkTask
 
 VERSION = 1
 HEADINGS = (
@@ -97,6 +100,11 @@ def parse(text: str, path: Path) -> Sections:
     return sections
 
 
+def has_work(sections: Sections) -> bool:
+    """Whether it says more than goal.md does."""
+    return any(not line.startswith(_GOAL) for lines in sections.values() for line in lines)
+
+
 def render(sections: Sections) -> str:
     parts = [
         f"## {heading}\n" + ("\n".join(f"- {one_line(line, 600)}" for line in sections[heading]) or _NONE)
@@ -128,7 +136,7 @@ def add_turn(sections: Sections, turn: Turn, nodes: Sequence[Node]) -> None:
         _add_ending(sections, turn, turn.summary)
 
 
-def add_standing(sections: Sections, goal: str, tasks: Sequence[WorkTask]) -> None:
+def add_standing(sections: Sections, goal: str, tasks: Sequence["WorkTask"]) -> None:
     """What has a file of its own, and is taken from there afresh."""
     _drop(sections, (_GOAL, _WORK_TASK))
     if goal:

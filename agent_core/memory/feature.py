@@ -15,7 +15,7 @@ from jace.agent_core.memory.files import GOAL, MEMORY, Files
 from jace.agent_core.memory.scribe import Scribe
 from jace.agent_core.memory.tools import SaveMemory, TakeNote
 from jace.agent_core.plans.feature import Plans
-from jace.agent_core.run import Ending, Hook
+from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
@@ -36,6 +36,8 @@ class Memory(Feature):
         self._facts: list[str] = []
         """Those that bear on the running turn."""
         self._sessions_indexed = False
+        self._to_show: list[str] = []
+        """What the model was given. It waits, so that the transcript has it below the user's message."""
         self._warned: set[str] = set()
 
     def tools(self) -> Sequence[Tool[Any]]:
@@ -70,10 +72,16 @@ class Memory(Feature):
             return not any(_quoted(text) in told for told in known)
 
         if self._project and is_news(self._project):
-            _remind(context, "project memory", self._project, f"Read {MEMORY}.")
+            self._remind(context, "project memory", self._project, f"Read {MEMORY}.")
         if facts := list(filter(is_news, self._facts)):
-            _remind(context, "memory", _listed(facts), "\n".join(["From memory:", *facts]))
+            self._remind(context, "memory", _listed(facts), "\n".join(["From memory:", *facts]))
         return message
+
+    async def before_request(self, run: Run) -> None:
+        self._show()
+
+    async def after_turn(self, context: RunContext) -> None:
+        self._show()
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
         """Under a goal, the turn goes on until the judge is content. Its steps count against one limit."""
@@ -110,10 +118,19 @@ class Memory(Feature):
         for problem in briefing.problems:
             self._warn(problem)
         if earlier:
-            _remind(context, "earlier work", earlier, f"Read earlier work: {', '.join(names)}.")
+            self._remind(context, "earlier work", earlier, f"Read earlier work: {', '.join(names)}.")
         goal = _GOAL.format(self._goal) if self._goal else _NO_GOAL
         if _quoted(goal) != history.reminded.get("goal", _NO_GOAL):
-            _remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")
+            self._remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")
+
+    def _remind(self, context: RunContext, topic: str, text: str, for_the_user: str) -> None:
+        context.emit(ev.Reminder(topic=topic, text=_quoted(text)))
+        if for_the_user and context.agent_id == ev.MAIN:
+            self._to_show.append(for_the_user)
+
+    def _show(self) -> None:
+        while self._to_show:
+            self._tell(ev.Notice(text=self._to_show.pop(0)))
 
     def _tell(self, event: ev.Event) -> ev.Event:
         return self._runner.bus.publish(event)
@@ -122,12 +139,6 @@ class Memory(Feature):
         if text not in self._warned:
             self._warned.add(text)
             self._tell(ev.Notice(level="warning", text=text))
-
-
-def _remind(context: RunContext, topic: str, text: str, for_the_user: str) -> None:
-    context.emit(ev.Reminder(topic=topic, text=_quoted(text)))
-    if for_the_user and context.agent_id == ev.MAIN:
-        context.emit(ev.Notice(text=for_the_user))
 
 
 def _listed(facts: list[str]) -> str:

@@ -15,7 +15,6 @@ from jace.agent_core.memory.files import CHECKPOINT, GOAL, Files, progress_file
 from jace.agent_core.runner import Runner
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.teams.work_tasks import WorkFile
 
 
 class Scribe:
@@ -67,6 +66,8 @@ class Scribe:
 
 
 def _write(config: Config, turns: list[tuple[Turn, list[Node]]], moved: list[WorkTaskChanged]) -> None:
+    from jace.agent_core.teams.work_tasks import WorkFile
+
     files = Files(config)
     for task in moved:
         files.append(progress_file(task.id), f"[{task.state}] {task.text}" + (task.note and f": {task.note}"))

@@ -68,6 +68,17 @@ async def test_a_fact_is_told_once_and_again_after_clear(make_agent, server):
     assert PORT in await sent(agent, server, "Which port has staging?")
 
 
+async def test_a_fact_comes_back_after_a_compression(make_agent, server):
+    agent = await make_agent()
+    await typed(agent, f"/save {PORT}")
+    await sent(agent, server, "Which port has staging?", "Let me think. " * 9000)
+    await sent(agent, server, "Hello")
+    server.script("A summary.")
+    assert "Compressed" in await typed(agent, "/compress")
+    assert PORT not in await sent(agent, server, "Hello")
+    assert (await sent(agent, server, "Which port has staging?")).count(PORT) == 1
+
+
 async def test_another_project_has_only_the_global_facts(make_agent, server, tmp_path):
     first = await make_agent()
     await typed(first, f"/save {PORT}")

@@ -31,6 +31,7 @@ async def test_the_agent_goes_on_until_the_goal_is_complete(under_goal, server):
     first, judge, second, _ = server.requests
     assert (summary.status, summary.answer) == ("success", "All.")
     assert GOAL in said(first)
+    assert "Earlier work" not in said(first)
     assert "Mend test_b." in said(second)
     assert judge["messages"][: len(first["messages"])] == first["messages"]
     assert judge["tools"] == first["tools"]

@@ -144,6 +144,14 @@ async def test_dream_writes_only_what_is_accepted(make_agent, server, choice, af
     assert [spent.purpose for spent in stored(agent, ev.Spent)] == ["dream"]
 
 
+async def test_with_nobody_to_ask_dream_only_prints_its_diff(make_agent, server):
+    agent = await make_agent()
+    file(agent, "notes.md").write_text("A note")
+    server.script("- Proposed")
+    assert "+- Proposed" in await typed(agent, "/dream")
+    assert not file(agent, "MEMORY.md").exists()
+
+
 async def test_dream_keeps_an_edit_made_meanwhile(make_agent, server):
     agent = await make_agent(answers="yes")
     file(agent, "notes.md").write_text("A note")
