@@ -38,6 +38,7 @@ class Welcome(Widget):
         status = self._status
         model = (one_line(status.model), "") if status.model else ("no model yet", "$warning")
         counts = " · ".join(count(status.counts.get(f"{noun}s", 0), noun) for noun in ("server", "tool", "skill"))
+        counts = counts if status.counts.get("tools") else ""
         facts = (
             Content.assemble(("Jace", "bold"), (f" {self._version}", "$text-muted")),
             Content.assemble(model, (f" · {short_folder(status.folder)}", "$text-muted")),

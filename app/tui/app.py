@@ -16,8 +16,8 @@ from textual.containers import Horizontal, Vertical
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.events import MAIN, Event
-from jace.agent_core.llm.client import preload
 from jace.agent_core.settings.sections.permissions import PermissionMode
+from jace.app import launch
 from jace.app.commands.command import Outcome
 from jace.app.commands.dispatch import run_command
 from jace.app.notifications import notification
@@ -55,7 +55,7 @@ class JaceApp(SturdyApp):
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
     def __init__(self, agent: Agent) -> None:
-        """The agent must be started."""
+        """The agent must have greeted. It is started after the first frame."""
         # Told this late, Textual would meet NO_COLOR by painting the terminal's own colours black on black.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.agent = agent
@@ -88,10 +88,9 @@ class JaceApp(SturdyApp):
     def on_mount(self) -> None:
         self.arrangement.follow_settings()
         self._follow_bus()
-        self._get_ready()
 
     def on_ready(self) -> None:
-        self.run_worker(preload, thread=True, exit_on_error=False)
+        self._get_ready()
         # After the session's own events, the first of which clears the transcript.
         for problem in filter(None, (self._theme_problem, *self.keymap.problems)):
             self.call_after_refresh(self.show_error, problem)
@@ -168,6 +167,7 @@ class JaceApp(SturdyApp):
 
     @work
     async def _get_ready(self) -> None:
+        await launch.finish(self.agent)
         await self.agent.ask_trust()
         if self.agent.endpoint is None:
             self.action_panel("setup")

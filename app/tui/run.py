@@ -10,7 +10,6 @@ from pathlib import Path
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.text import printable
-from jace.app import launch
 from jace.app.tui import input_methods
 
 
@@ -28,8 +27,10 @@ async def _run(agent: Agent) -> int:
     from jace.app.tui.app import JaceApp
 
     try:
-        await agent.start()
-        launch.settle()
+        # A resumed session needs its features to be read, and a sandbox that cannot work must stop the launch.
+        if agent.has_turns or agent.config.settings.commands.sandbox:
+            await agent.start()
+        agent.greet()
         app = JaceApp(agent)
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
