@@ -1,0 +1,99 @@
+"""What one file says by itself: its scopes, the names that they bind, and the names that it uses."""
+
+from msgspec import Struct
+
+Ref = tuple[str, ...]
+"""An expression as steps: a name or a head below, then members and operations. `a.b()` is `("a", "b", CALL)`."""
+
+# Heads.
+MODULE = ">"
+"""Followed by a module as the import writes it."""
+SCOPE = "@"
+"""Followed by the index of a scope in the same file."""
+UNKNOWN: Ref = ("?",)
+OUTSIDE: Ref = ("!",)
+"""Known to be nothing that the project defines, such as a literal."""
+
+# Operations.
+CALL = "()"
+INSTANCE = "{}"
+SUPER = "^"
+MAYBE = "~"
+HELD = "="
+"""In a variable whose later assignments are not followed: its type is certain, but not which function it holds."""
+
+TYPES = ("class", "interface", "type")
+ANY_NUMBER = 999
+
+
+class Binding(Struct, array_like=True, gc=False):
+    ref: Ref
+    scope: int
+    """Where the names of `ref` are looked up."""
+    at: int = 0
+    """The byte from which it holds, or 0 for all of its scope."""
+
+
+class Scope(Struct, array_like=True, gc=False):
+    kind: str
+    """`file`, `block`, or the kind of a definition."""
+    parent: int
+    symbol: str = ""
+    line: int = 1
+    first_line: int = 1
+    """Takes in its decorators and the comment above."""
+    last_line: int = 1
+    signature: str = ""
+    names: dict[str, list[Binding]] = {}
+    stars: list[Ref] = []
+    """Modules all of whose names are in scope."""
+    space: str = ""
+    """A package or namespace, whose names it shares with other files."""
+    private: set[str] = set()
+    bases: list[Ref] = []
+    owner: Ref = ()
+    """The type that it adds to from outside, as does a Go method or a Rust `impl`."""
+    returns: Ref = UNKNOWN
+    arity: tuple[int, int] = (0, ANY_NUMBER)
+    shape: str = ""
+    """The types of its parameters, which tell an overload from an override."""
+    declared: bool = False
+    """It has no body here."""
+
+    @property
+    def name(self) -> str:
+        return self.symbol.rpartition(".")[2]
+
+
+class Use(Struct, array_like=True, gc=False, frozen=True):
+    relation: str
+    ref: Ref
+    scope: int
+    """Where the names of `ref` are looked up."""
+    source: int
+    line: int
+    column: int
+    """In bytes, of the end of the name."""
+    at: int
+    arguments: int = -1
+
+
+class Facts(Struct, array_like=True, gc=False):
+    language: str = ""
+    """Empty for a file that is skipped, or is a manifest."""
+    prefix: str = ""
+    """What qualifies its symbols."""
+    scopes: list[Scope] = []
+    uses: dict[str, list[Use]] = {}
+    """By `word`."""
+    renames: dict[str, set[str]] = {}
+    """By `word`, the other names that it goes by here."""
+    offered: set[str] | None = None
+    """Python's `__all__`, or what a C file declares without defining it."""
+    manifest: str = ""
+
+
+def word(ref: Ref) -> str:
+    """The last name, bare of the marks that keep methods, macros and exports apart from other names."""
+    last = next((step for step in reversed(ref) if step not in (MAYBE, HELD)), "")
+    return "default" if last.startswith(MODULE) else last.rpartition(" ")[2].rstrip("()!")

@@ -1,0 +1,35 @@
+"""/graph."""
+
+from typing import TYPE_CHECKING
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.display import Report
+from jace.agent_core.errors import JaceError
+from jace.agent_core.rag.graph.feature import CodeGraph
+from jace.app.commands.command import Command, Outcome
+
+if TYPE_CHECKING:
+    from jace.agent_core.events.graph import Answer
+
+_USAGE = "SYMBOL [RELATION] [DEPTH]"
+
+
+async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> "Answer":
+    from jace.agent_core.rag.sources import Project
+
+    return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth)
+
+
+async def graph(agent: Agent, text: str) -> Outcome:
+    from jace.agent_core.rag.graph.relations import RELATIONS
+    from jace.agent_core.rag.graph.wording import answer_text
+
+    if not (words := text.split()):
+        raise JaceError(f"Use: /graph {_USAGE}, as in /graph Cart.total callers 2.")
+    depth = int(words.pop()[:9]) if words[1:] and words[-1].isdecimal() else 1
+    relation = words.pop() if words[1:] and words[-1].lower() in RELATIONS else ""
+    answer = await ask_graph(agent, " ".join(words), relation, depth)
+    return Outcome(Report(text=answer_text(answer)), action="graph", data=answer)
+
+
+COMMANDS = (Command("graph", "Walk a symbol's callers, calls, bases and imports", graph, _USAGE),)

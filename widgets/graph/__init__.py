@@ -1,0 +1,1 @@
+"""The code graph, as a tree to walk."""

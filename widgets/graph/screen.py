@@ -1,0 +1,174 @@
+"""A tree of symbols and their relations. A symbol's own relations are asked for when it is opened."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static, Tree
+from textual.widgets.tree import TreeNode
+
+from jace.agent_core.events.graph import Answer, Branch, Neighbours, Symbol
+from jace.agent_core.text import one_line
+from jace.widgets.key_button import KeyButton
+from jace.widgets.overlay import Overlay
+
+_BUTTONS = {"g": ("Start here", "start"), "b": ("Back", "back"), "a": ("Attach", "attach"), "esc": ("Close", "close")}
+_OPEN_AT_FIRST = 12
+"""A longer list starts folded, so that every heading is in sight."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    symbol: Symbol
+    branch: Branch | None = None
+    """How it was reached."""
+
+
+Node = TreeNode[Stop | None]
+
+
+class _Tree(Tree[Stop | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right,l", "inward"),
+        Binding("left,h", "outward"),
+        Binding("j", "cursor_down"),
+        Binding("k", "cursor_up"),
+    ]
+
+    def action_inward(self) -> None:
+        if (node := self.cursor_node) and node.is_expanded and node.children:
+            self.action_cursor_down()
+        elif node and node.allow_expand:
+            node.expand()
+
+    def action_outward(self) -> None:
+        if (node := self.cursor_node) and node.is_expanded:
+            node.collapse()
+        elif node and node.parent is not self.root:
+            self.action_cursor_parent()
+
+
+class GraphScreen(Overlay):
+    DEFAULT_CSS = """
+    GraphScreen > .card { max-width: 120; height: 100%; max-height: 44; }
+    GraphScreen _Tree {
+        height: 1fr;
+        background: $background;
+        overflow-x: hidden;
+        scrollbar-size-vertical: 1;
+        &:focus { background-tint: transparent; }
+        &:focus > .tree--cursor { background: $primary 25%; color: $foreground; text-style: bold; }
+        & .tree--guides, & .tree--guides-hover, &:focus .tree--guides-selected { color: $border-blurred; }
+    }
+    GraphScreen .remark { height: 3; color: $text-muted; border-top: solid $border-blurred; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("g", "start"),
+        Binding("b,backspace", "back"),
+        Binding("a", "attach"),
+        Binding("q", "close"),
+    ]
+
+    @dataclass
+    class Wanted(Message):
+        symbol: Symbol
+        node: Node | None
+        """Where its relations go; `None` to start a new tree with them."""
+
+    @dataclass
+    class Attached(Message):
+        symbol: Symbol
+
+    def __init__(self, answer: Answer) -> None:
+        self._trail = [answer]
+        self._tree, self._remark = _Tree(""), Static(classes="remark")
+        self._tree.show_root, self._tree.guide_depth = False, 3
+        buttons = HorizontalGroup(*(KeyButton(key, label) for key, (label, _) in _BUTTONS.items()), classes="buttons")
+        super().__init__("", "↑↓ move · ←→ or click fold", self._tree, self._remark, buttons)
+
+    def on_mount(self) -> None:
+        self._draw()
+
+    def grow(self, node: Node | None, answer: Answer) -> None:
+        if not node:
+            self._trail.append(answer)
+            self._draw()
+        elif not node.children:
+            _add_relations(node, answer.found[0])
+
+    def say(self, *lines: str) -> None:
+        self._remark.update(Content("\n".join(one_line(line, 400) for line in lines)))
+
+    def on_tree_node_expanded(self, event: Tree.NodeExpanded[Stop | None]) -> None:
+        if event.node.data and not event.node.children:
+            self.post_message(self.Wanted(event.node.data.symbol, event.node))
+
+    def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Stop | None]) -> None:
+        if symbol := self._symbol():
+            self.say(f"{symbol.name} · {symbol.place}", symbol.signature)
+
+    async def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
+        await self.run_action(_BUTTONS[event.key][1])
+
+    def action_start(self) -> None:
+        if symbol := self._symbol():
+            self.post_message(self.Wanted(symbol, None))
+
+    def action_back(self) -> None:
+        if self._trail[1:]:
+            self._trail.pop()
+            self._draw()
+
+    def action_attach(self) -> None:
+        if (symbol := self._symbol()) and symbol.path:
+            self.post_message(self.Attached(symbol))
+
+    def _symbol(self) -> Symbol | None:
+        """On a heading, the symbol that it belongs to."""
+        node = self._tree.cursor_node
+        while node and not node.data:
+            node = node.parent
+        return node.data.symbol if node and node.data else None
+
+    def _draw(self) -> None:
+        answer, root = self._trail[-1], self._tree.clear().root
+        names = " › ".join(each.found[0].symbol.short for each in self._trail[-4:])
+        matches = len(answer.found) + len(answer.others)
+        self._card.border_title = Content(one_line(f"Graph: {names}" + f" · {matches} of that name" * (matches > 1)))
+        for each in answer.found:
+            _add_relations(root.add(_label(Stop(each.symbol)), Stop(each.symbol), expand=matches <= 2), each)
+        for symbol in answer.others:
+            root.add(_label(Stop(symbol)), Stop(symbol))
+        _add_notes(root, answer.notes)
+        self._tree.cursor_line = 0
+        self.say(f"{answer.found[0].symbol.name} · {answer.found[0].symbol.place}", answer.found[0].symbol.signature)
+
+
+def _add_relations(node: Node, neighbours: Neighbours) -> None:
+    for heading, branches in neighbours.groups.items():
+        label = Text.assemble((heading, "italic"), (f"  {len(branches):,}", "dim"))
+        _add_branches(node.add(label, expand=len(branches) <= _OPEN_AT_FIRST), branches)
+    _add_notes(node, neighbours.notes or ["No edges."] * (not neighbours.groups))
+
+
+def _add_branches(node: Node, branches: Sequence[Branch]) -> None:
+    for branch in branches:
+        stop = Stop(branch.symbol, branch)
+        _add_branches(node.add(_label(stop), stop, expand=bool(branch.further)), branch.further)
+
+
+def _add_notes(node: Node, notes: Sequence[str]) -> None:
+    for note in notes:
+        node.add_leaf(Text(one_line(note), "dim"))
+
+
+def _label(stop: Stop) -> Text:
+    guessed = "  guessed" if stop.branch and stop.branch.guessed else ""
+    place = (stop.branch or stop.symbol).place
+    name = one_line(stop.symbol.short), "" if stop.branch else "bold"
+    return Text.assemble(name, (guessed, "italic"), (f"  {one_line(place)}", "dim"))
