@@ -20,6 +20,7 @@ from jace.agent_core.events import (
     TurnStarted,
 )
 from jace.agent_core.events.ledger import Bill
+from jace.agent_core.events.mcp import ServersChanged, ServerState
 from jace.agent_core.text import one_line
 from jace.widgets.sidebar.context import context_use
 from jace.widgets.sidebar.panel import spread
@@ -36,6 +37,7 @@ class StatusBar(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._status: StatusChanged | None = None
+        self._servers: list[ServerState] = []
         self._measured: ContextMeasured | None = None
         self._bill = Bill()
         self._started: float | None = None
@@ -51,6 +53,8 @@ class StatusBar(Widget):
             match event:
                 case StatusChanged():
                     self._status = event
+                case ServersChanged():
+                    self._servers = [state for state in event.states.values() if state != "disabled"]
                 case ContextMeasured() if event.agent_id == MAIN:
                     self._measured = event
                 case TurnStarted() if event.agent_id == MAIN:
@@ -64,6 +68,7 @@ class StatusBar(Widget):
                     self._questions.discard(event.id)
                 case SessionStarted():
                     self._measured = self._started = None
+                    self._servers = []
                     self._questions.clear()
         if self._shown() != before:
             self._wind_clock()
@@ -94,7 +99,7 @@ class StatusBar(Widget):
         return spread(facts, _GAP.join(hints), width)
 
     def _shown(self) -> tuple[object, ...]:
-        return self._status, self._measured, self._bill, self._started, bool(self._questions)
+        return self._status, self._servers, self._measured, self._bill, self._started, bool(self._questions)
 
     def _wind_clock(self) -> None:
         ticking = self._started is not None and not self._questions
@@ -110,15 +115,20 @@ class StatusBar(Widget):
             return Content()
         model = Content.styled(one_line(status.model) or "no model", "$foreground" if status.model else "$warning")
         context = context_use(self._measured) if self._measured and status.model else Content()
-        middle = [
-            part for part in (Content(one_line(status.mode)), self._state(), context, Content(self._bill.total)) if part
-        ]
+        parts = (Content(one_line(status.mode)), self._state(), context, Content(self._bill.total), self._mcp())
+        middle = [part for part in parts if part]
         folder = short_folder(status.folder)
         facts = _DOT.join([model, *middle, Content(folder)])
         if facts.cell_length <= width and len(folder) <= self.size.width // 4:
             return facts
         rest = _DOT.join([Content(), *middle, Content(one_line(Path(folder).name or folder, 20))])
         return model.truncate(max(12, width - rest.cell_length), ellipsis=True) + rest
+
+    def _mcp(self) -> Content:
+        if not (states := self._servers):
+            return Content()
+        troubled = "failed" in states or "restarting" in states
+        return Content.styled(f"MCP {states.count('ready')}/{len(states)}", "$warning" if troubled else "")
 
     def _state(self) -> Content:
         if self._questions:

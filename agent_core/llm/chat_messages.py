@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.series import Replay, Series
 from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
 
@@ -35,7 +36,8 @@ def own_names(tools: Iterable[ToolSchema]) -> dict[str, str]:
     return {wire_name(tool.name): tool.name for tool in tools}
 
 
-def tool_of(tool: ToolSchema) -> Json:
+def tool_of(tool: ToolSchema, series: Series) -> Json:
+    tool = portable(tool, series.unions)
     return {"name": wire_name(tool.name), "description": tool.description, "parameters": tool.parameters}
 
 

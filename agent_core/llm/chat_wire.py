@@ -42,7 +42,7 @@ class ChatWire(Wire):
         if self._endpoint.output_cap:
             body[self._series.output_field] = self._endpoint.output_cap
         if tools:
-            body["tools"] = [{"type": "function", "function": tool_of(tool)} for tool in tools]
+            body["tools"] = [{"type": "function", "function": tool_of(tool, self._series)} for tool in tools]
         self._pictures.load(request)
         signed = self._series.signed_calls or self._learned_signing
         translation = Translation(self._series, self._replay(request), signed, self._picture)

@@ -120,6 +120,7 @@ _ROWS = (
         replay="never",
         images=_WEB_IMAGES,
         output_field="max_completion_tokens",
+        unions=True,
     ),
     Series(
         "azure",
@@ -155,6 +156,7 @@ _ROWS = (
         catalogue={"USD": "anthropic"},
         thinking=thinking.anthropic,
         images=_WEB_IMAGES,
+        unions=True,
     ),
     Series(
         "gemini",

@@ -33,7 +33,7 @@ class ResponsesWire(Wire):
             body["instructions"] = request.system
         if request.tools and self._endpoint.tools:
             # Strict is the default here, and it would make every optional argument required.
-            body["tools"] = [{"type": "function", **tool_of(tool), "strict": False} for tool in request.tools]
+            body["tools"] = [{"type": "function", **tool_of(tool, self._series), "strict": False} for tool in request.tools]
         self._pictures.load(request)
         body["input"] = [item for message in request.messages for item in self._items(message)]
         return encode(body)

@@ -132,7 +132,7 @@ def _either(options: list[Schema]) -> Schema:
         first.pop("enum", None)
     if others := [_gist(option) for option in options if option not in alike]:
         first = _noted(first, f"May also be: {', '.join(others)}.")
-    return first
+    return _tidy(first)
 
 
 def _both(one: Schema, other: Schema) -> Schema:

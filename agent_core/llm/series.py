@@ -79,6 +79,8 @@ class Series:
     reasoning_field: str = "reasoning_content"
     signed_calls: bool = False
     call_ids: str = r"[A-Za-z0-9_-]{1,40}"
+    unions: bool = False
+    """It takes a value of several types, or of none, in a tool's schema."""
     output_field: str = "max_tokens"
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Added to every request, until the server refuses one by name."""

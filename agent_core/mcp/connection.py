@@ -46,6 +46,8 @@ class Connection:
         self.refreshing: asyncio.Task[None] | None = None
         self._server = server
         self._remote = Remote(server) if server.entry.url else None
+        self._requests = Requests(server)
+        self._in_flight = 0
         self._over = asyncio.Event()
         self._opened = False
         self._stale: set[str] = set()
@@ -98,6 +100,7 @@ class Connection:
 
     @asynccontextmanager
     async def _request(self) -> AsyncIterator[Callable[[], None]]:
+        self._in_flight += 1
         try:
             async with self._server.patience.limit(self._server.settings.call_timeout) as more_time:
                 yield more_time
@@ -105,6 +108,12 @@ class Connection:
             if isinstance(error, ConnectionClosedError) or self.session_expired:
                 self._lose(in_words(error))
             raise
+        except asyncio.CancelledError:
+            if self._in_flight == 1:
+                self._requests.withdraw()
+            raise
+        finally:
+            self._in_flight -= 1
 
     def _lose(self, why: str) -> None:
         self.lost = self.lost or why
@@ -112,7 +121,7 @@ class Connection:
         self._over.set()
 
     async def _open(self, stack: AsyncExitStack) -> None:
-        server, requests = self._server, Requests(self._server)
+        server, requests = self._server, self._requests
         client = Client(
             self._remote.transport()
             if self._remote
@@ -210,8 +219,9 @@ class Connection:
         if self.protocol in MODERN_PROTOCOL_VERSIONS:
             await self._listen(resource_subscriptions=[uri])
         else:
+            request = types.SubscribeRequest(params=types.SubscribeRequestParams(uri=uri))
             with suppress(MCPError):
-                await self._client.subscribe_resource(uri)
+                await self._client.session.send_request(request, types.EmptyResult)
 
     async def _listen(self, **wanted: Any) -> None:
         """A stateless server tells only those who listen. What it tells reaches `_notified`."""

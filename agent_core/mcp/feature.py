@@ -5,11 +5,14 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Event, Notice, TurnStarted, UserMessage
 from jace.agent_core.events.mcp import ServersChanged
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.messages import Image
 from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
 from jace.agent_core.tools.base import RunContext
@@ -27,6 +30,8 @@ _REFRESH_SECONDS = 2
 class McpServers(Feature):
     def __init__(self, runner: Runner) -> None:
         self.servers: dict[str, Server] = {}
+        self.prompt_images: list[Image] = []
+        """Those of a server's prompt, whose text is about to be sent as a message."""
         self._runner = runner
         self._tools: dict[str, list[McpTool[Any]]] = {}
         self._leaving: list[Server] = []
@@ -117,7 +122,8 @@ class McpServers(Feature):
 
             message, warnings = await attach_resources(message, servers, context)
             self._warnings += warnings
-        return message
+        images, self.prompt_images = self.prompt_images, []
+        return replace(message, images=(*message.images, *images))
 
     async def before_request(self, run: Run) -> None:
         while self._warnings:

@@ -15,7 +15,8 @@ from urllib.parse import urlsplit
 import jwt
 from mcp.client import oauth
 
-from jace.agent_core.mcp.errors import CannotStart
+from jace.agent_core.errors import JaceError
+from jace.agent_core.mcp.errors import CannotStart, in_words
 from jace.agent_core.mcp.server import Server
 from jace.agent_core.questions import Confirm
 
@@ -50,10 +51,12 @@ async def authorisation(server: Server) -> oauth.UserAuth | None:
     return app.auth(entry.url, user_id=_USER)
 
 
-async def sign_out(server: Server) -> bool:
-    """Whether there were tokens to forget."""
-    auth = await authorisation(server) if server.entry.url else None
-    return auth is not None and await auth.delete_tokens()
+async def sign_out(server: Server) -> None:
+    try:
+        if auth := await authorisation(server):
+            await auth.delete_tokens()
+    except oauth.OAuthError as error:
+        raise JaceError(server.log.clean(f"Signing out of {server.name} failed: {in_words(error)}")) from None
 
 
 async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSettings:

@@ -21,7 +21,8 @@ from jace.agent_core.text import count, printable
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 Tools = list[McpTool[Any]]
-_TOPIC = "mcp:"
+_SERVER, _GONE = "mcp:", "mcp-gone"
+_PLAIN = "Its tools are those in your list."
 _ABOUT_TOOLS = re.compile(r"schema|function[._ ](?:parameters|declarations)|\btools\b|\bparameters\b", re.IGNORECASE)
 _POSITION = re.compile(r"(?:function_?declarations|tools)(?:\[|\.|', )(\d+)", re.IGNORECASE)
 _COMMON_KEYS = {"type", "properties", "required", "description", "name", "parameters", "function", "path", "tools"}
@@ -87,23 +88,30 @@ class Offer:
         return names
 
     def announce(self, servers: Collection[Server]) -> None:
-        reminded = self._run.history.reminded
-        texts = {topic: "" for topic in reminded if topic.startswith(_TOPIC) and "/" not in topic}
-        for server in servers:
-            texts[_TOPIC + server.name] = "\n".join(self._about(server))
-            if server.state in ("starting", "restarting") and not server.lists.tools:
-                del texts[_TOPIC + server.name]
-            for uri, changes in server.watched.items():
-                text = f"The resource {uri} has changed since it was read (change {changes}). Read it again if needed."
-                if changes and self._usable(server) and (topic := f"{_TOPIC}{server.name}/{uri}") not in texts:
-                    texts[topic] = text
-        running = {_TOPIC + server.name for server in servers if server.state == "ready"}
-        for topic, text in texts.items():
-            if not text and topic in reminded:
-                text = "Its tools are those in your list." if topic in running else "It is gone, and so are its tools."
-            text = text and f"MCP server {topic.removeprefix(_TOPIC).partition('/')[0]}: {text}"
-            if text and text != reminded.get(topic):
+        for topic, text in self._news(servers):
+            if text != self._run.history.reminded.get(topic):
                 self._run.context.emit(Reminder(topic=topic, text=text))
+
+    def _news(self, servers: Collection[Server]) -> Iterator[tuple[str, str]]:
+        """By topic, what the model should know beyond its list of tools."""
+        reminded = self._run.history.reminded
+        told = {topic.removeprefix(_SERVER) for topic in reminded if topic.startswith(_SERVER)}
+        awaited = [server for server in servers if server.state in ("starting", "restarting")]
+        for server in servers:
+            if self._usable(server) and (text := "\n".join(self._about(server)) or _PLAIN * (server.name in told)):
+                yield _SERVER + server.name, f"MCP server {server.name}: {text}"
+            for uri, changes in server.watched.items():
+                if changes and self._usable(server):
+                    text = f"The resource {uri} of the MCP server {server.name} has changed (change {changes})."
+                    yield f"mcp-resource:{server.name}:{uri}", f"{text} Read it again if you need it."
+        for name in sorted(told - {server.name for server in servers if self._usable(server) or server in awaited}):
+            yield _SERVER + name, f"MCP server {name}: It is not running, so its tools are gone."
+        prefixes = tuple(full_name(server.name, "") for server in awaited)
+        gone = [name for name in self._direct if name not in self._run.spec.tools and not name.startswith(prefixes)]
+        if gone:
+            yield _GONE, f"These tools are no longer available: {', '.join(gone)}"
+        elif _GONE in reminded:
+            yield _GONE, "All the tools in your list are available again."
 
     def _usable(self, server: Server) -> Tools:
         return [tool for tool in self._tools if tool.server is server]
@@ -114,9 +122,6 @@ class Offer:
         if extra := [tool.name for tool in tools if direct.get(tool.name) != tool.schema]:
             names = shorten(", ".join(extra), share, " … (find_tools searches them all) … ")
             yield f"Get the arguments of these {count(len(extra), 'tool')} with find_tools, then call use_tool: {names}"
-        known = {tool.name for tool in self._tools}
-        if gone := [name for name in direct if name.startswith(prefix) and name not in known]:
-            yield f"No longer available: {', '.join(gone)}"
         if tools and server.lists.instructions.strip():
             yield f"The server's own notes on its use:\n{shorten(printable(server.lists.instructions).strip(), share)}"
         large = (self._window or 0) >= self._run.context.config.settings.context.large_window

@@ -1,6 +1,8 @@
 """Answers what a server asks of Jace: the project's folders, a form, or a reply from the model."""
 
-from typing import Any
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 
 import mcp_types as types
 from msgspec.structs import replace
@@ -14,12 +16,19 @@ from jace.agent_core.mcp.server import Server
 from jace.agent_core.messages import Message, Request
 from jace.agent_core.questions import Answer, Confirm, Form, Question
 
+T = TypeVar("T")
 _USER_REJECTED = -1
 
 
 class Requests:
     def __init__(self, server: Server) -> None:
         self._server, self._runner = server, server.runner
+        self._open: set[asyncio.Future[Any]] = set()
+
+    def withdraw(self) -> None:
+        """The call that they served is cancelled, so nobody need answer a question or pay for a reply."""
+        for work in self._open:
+            work.cancel()
 
     async def roots(self, context: object) -> types.ListRootsResult:
         roots = [{"uri": folder.as_uri(), "name": folder.name} for folder in self._runner.policy.folders]
@@ -63,10 +72,11 @@ class Requests:
         if (await self._ask(Confirm(topic="sampling", title=title, text="\n".join(lines)))).choice != "yes":
             return types.ErrorData(code=_USER_REJECTED, message="The user did not approve the sampling request.")
         try:
-            with self._server.patience.paused():
-                reply = await runner.model.complete(request, self._bill)
+            reply = await self._unless_withdrawn(runner.model.complete(request, self._bill))
         except JaceError as error:
             self._server.tell(f"The request of the MCP server {name} to the model failed. {error}", warning=True)
+            reply = None
+        if reply is None:
             return types.ErrorData(code=types.INTERNAL_ERROR, message="The model gave no reply.")
         return types.CreateMessageResult(
             role="assistant",
@@ -77,11 +87,23 @@ class Requests:
 
     def _bill(self, event: Event) -> Event:
         """The reply streams to nobody."""
-        return self._runner.bus.publish(replace(event, purpose="sampling")) if isinstance(event, Spent) else event
+        if not isinstance(event, Spent):
+            return event
+        return self._runner.bus.publish(replace(event, purpose="sampling", agent_id=f"mcp:{self._server.name}"))
 
     async def _ask(self, question: Question) -> Answer:
-        with self._server.patience.paused():
-            return await self._runner.asker.ask(question, self._runner.bus.publish)
+        answer = await self._unless_withdrawn(self._runner.asker.ask(question, self._runner.bus.publish))
+        return answer or Answer(choice="no", by="nobody")
+
+    async def _unless_withdrawn(self, work: Awaitable[T]) -> T | None:
+        self._open.add(task := asyncio.ensure_future(work))
+        try:
+            with self._server.patience.paused():
+                await asyncio.wait([task])
+            return None if task.cancelled() else task.result()
+        finally:
+            self._open.remove(task)
+            task.cancel()
 
 
 def _field(name: str, schema: dict[str, Any], required: bool) -> Field:

@@ -115,6 +115,11 @@ class Server:
     async def prompt(self, name: str, arguments: dict[str, str]) -> "types.GetPromptResult":
         return await self._request(lambda link: link.prompt(name, arguments))
 
+    async def sign_out(self) -> None:
+        """Forget its OAuth tokens."""
+        oauth = await asyncio.to_thread(import_module, f"{__package__}.oauth")
+        await oauth.sign_out(self)
+
     def update(self, lists: Lists) -> None:
         self.lists = lists
         self._changed(self)

@@ -13,6 +13,7 @@ from jace.app.commands.dispatch import all_commands, find
 from jace.app.completion.fuzzy import Candidates
 from jace.app.completion.items import Completions, Item
 from jace.app.completion.paths import PathIndex
+from jace.app.completion.resources import resources_for, servers_for
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,9 @@ class Completer:
         return Completions(start, end, tuple(map(Item, best)), settled=True)
 
     def _mentions(self, typed: str, start: int, end: int) -> Completions:
+        if (resources := resources_for(self._agent, typed)) is not None:
+            # A template's address is in no list, so Enter must not swap it for one that is.
+            return Completions(start, end, tuple(resources), settled="://" in typed)
         prefix = _IMAGE if typed.startswith(_IMAGE) else ""
         typed = typed.removeprefix(prefix)
         paths, partial = self._paths.search(typed, self._agent.config.settings.prompt.completions)
@@ -73,6 +77,8 @@ class Completer:
         if len(typed) > 1 and not prefix:
             special = [item for item in _SPECIAL if item.text.startswith(f"@{typed}")]
             items = special + items if typed == "clipboard" else items + special
+        if not prefix:
+            items += servers_for(self._agent, typed)
         # An image may lie outside the project or be a pasted one, so Enter must not swap it for a look-alike.
         settled = bool(prefix) or typed in ("", "clipboard") or os.path.lexists(self._agent.config.root / typed)
         return Completions(start, end, tuple(items), settled, partial)

@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jace.agent_core.questions import Answer, Approval, Choice, Confirm, PlanReview, Question
+from jace.agent_core.questions import Answer, Approval, Choice, Confirm, Form, PlanReview, Question
 from jace.agent_core.text import revealed
 from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
+from jace.app.console.form import fill_in
 from jace.app.console.interview import Interview
 from jace.app.console.plan_review import review_plan
 from jace.widgets.questions import arguments
@@ -95,5 +96,6 @@ KINDS: dict[type, Callable[[Any, Interview], Awaitable[Answer]]] = {
     Approval: _approve,
     Confirm: _confirm,
     Choice: _pick,
+    Form: fill_in,
     PlanReview: review_plan,
 }
