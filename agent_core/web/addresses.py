@@ -27,7 +27,7 @@ def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
         raise ToolError(f"{shown} is not a valid URL: {error}") from None
     if url.scheme not in ("http", "https"):
         raise ToolError(f"Only http and https URLs can be fetched, such as https://example.com/, and not {shown}.")
-    if not host or not 0 < port_of(url) < 65536:
+    if not host or ("%" in host and ":" not in host) or not 0 < port_of(url) < 65536:
         raise ToolError(f"{shown} is not a valid URL: its host or port is missing or wrong.")
     return url.copy_with(fragment=None)
 

@@ -12,6 +12,8 @@ _LINE_NUMBERS = {"linenos", "lineno", "linenodiv", "gutter", "rouge-gutter", "li
 _FRAME_ROLES = ("banner", "contentinfo", "complementary")
 _FRAME_NAME = re.compile(r"((site|page|main|top)[-_])?(sidebar|footer|nav(bar|igation)?|menu|ads?|cookie.*)")
 _SHARE_TO_KEEP = 0.9
+_SOME_PROSE = 100
+_TOO_LONG_FOR_AN_ARTICLE = 60_000
 
 
 def parse(html: str) -> BeautifulSoup:
@@ -34,7 +36,7 @@ def main_content(soup: BeautifulSoup) -> Tag:
     article = max(body.find_all("article"), key=_prose, default=None)
     if article and _keeps(article, body):
         return article
-    picked = _readable(body)
+    picked = _readable(body) if _SOME_PROSE < _letters(body) < _TOO_LONG_FOR_AN_ARTICLE else None
     return picked if picked and _keeps(picked, body) else body
 
 

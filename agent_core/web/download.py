@@ -53,7 +53,9 @@ async def download(url: httpx2.URL, settings: Web, redirected: Redirected) -> Do
         except TimeoutError:
             raise Unreachable(f"{url.host} timed out: no whole answer came within {settings.timeout:g} s.") from None
         except (httpx2.HTTPError, OSError) as error:
-            raise Unreachable(f"Cannot fetch from {url.host}: {str(error).rstrip('.') or repr(error)}.") from None
+            raise Unreachable(
+                f"Cannot fetch from {url.netloc.decode()}: {str(error).rstrip('.') or repr(error)}."
+            ) from None
         if got.status not in (301, 302, 303, 307, 308) or "location" not in got.headers:
             return got
         # The clock stops here, since the user may be asked.

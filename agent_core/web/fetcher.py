@@ -1,11 +1,9 @@
 """Gets documents for one session: within the rate limit and the rules, and kept a while for reading on."""
 
-import asyncio
 import math
 import time
 from collections import deque
 from functools import partial
-from threading import Event
 
 import httpx2
 
@@ -75,11 +73,7 @@ async def _directly(url: httpx2.URL, context: RunContext) -> Document:
         if not proxies or context.config.settings.web.proxy:
             raise
         raise ToolError(f'{error} To use {proxies[0]}, the user can set web.proxy to "${{{proxies[0]}}}".') from None
-    abandoned = Event()
-    try:
-        return await asyncio.to_thread(read, got, abandoned)
-    finally:
-        abandoned.set()
+    return await read(got, context.config.settings.web.timeout)
 
 
 async def _check_redirect(context: RunContext, source: httpx2.URL, target: httpx2.URL) -> None:

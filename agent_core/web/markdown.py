@@ -1,13 +1,12 @@
 """Writes HTML as Markdown, with code exactly as it stands and tables in their shape."""
 
 import re
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Sequence
 from functools import reduce
-from threading import Event
+from typing import Any
 from urllib.parse import urljoin
 
-from bs4 import NavigableString, Tag
+from bs4.element import NavigableString, Tag
 from markdownify import MarkdownConverter
 
 _LANGUAGE = re.compile(r"(?:language|lang|highlight-source|highlight)-([\w+#.-]+)")
@@ -15,24 +14,26 @@ _NO_LANGUAGE = ("default", "none", "text", "plaintext")
 _WIDEST_SPAN = 50
 
 
-def to_markdown(content: Tag, bases: tuple[str, ...], abandoned: Event) -> str:
+def to_markdown(content: Tag, bases: tuple[str, ...]) -> str:
     """Links are resolved against `bases`, each of which is relative to the one before."""
     try:
-        return _Converter(bases, abandoned).process_tag(content, set()).strip()
+        return _Converter(bases).process_tag(content, set()).strip()
     except RecursionError:
         return content.get_text()
 
 
 class _Converter(MarkdownConverter):
-    def __init__(self, bases: tuple[str, ...], abandoned: Event) -> None:
-        plain = {"escape_underscores": False, "escape_asterisks": False, "wrap": True, "wrap_width": None}
+    def __init__(self, bases: tuple[str, ...]) -> None:
+        plain: dict[str, Any] = {
+            "escape_underscores": False,
+            "escape_asterisks": False,
+            "wrap": True,
+            "wrap_width": None,
+        }
         super().__init__(heading_style="atx", bullets="-", **plain)
         self._bases = bases
-        self._abandoned = abandoned
 
     def process_tag(self, node: Tag, parent_tags: set[str]) -> str:
-        if self._abandoned.is_set():
-            raise CancelledError
         match node.name:
             case "pre":
                 return _code_block(node)
@@ -89,7 +90,7 @@ class _Converter(MarkdownConverter):
         return "\n\n" + (f"{inside(caption)}\n\n" if caption else "") + "\n".join(lines) + "\n\n"
 
 
-def _grid(rows: list[list[Tag]], text_of: Callable[[Tag], str]) -> list[list[str]]:
+def _grid(rows: Sequence[Sequence[Tag]], text_of: Callable[[Tag], str]) -> list[list[str]]:
     """A cell that spans rows is repeated in each, so that every row reads by itself."""
     grid: list[dict[int, str]] = [{} for _ in rows]
     for number, row in enumerate(rows):

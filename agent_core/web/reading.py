@@ -1,18 +1,17 @@
 """Makes a download into text for the model, or says why it has none."""
 
+import asyncio
 import codecs
 import re
 from dataclasses import dataclass
 from http.client import responses
-from threading import Event
 
 from bs4.dammit import EncodingDetector
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line, printable
-from jace.agent_core.web.content import main_content, parse
+from jace.agent_core.web.conversion import Converted, convert
 from jace.agent_core.web.download import Download
-from jace.agent_core.web.markdown import to_markdown
 from jace.agent_core.workspace.encoding import guess, has_controls
 
 USE_BROWSER = "Do not fetch it again. Open it in the browser, which the user can turn on with /browser on."
@@ -42,31 +41,23 @@ class Document:
     cut: bool = False
 
 
-def read(got: Download, abandoned: Event) -> Document:
-    """Takes seconds for a large page, so call it in a thread. It gives up once `abandoned` is set."""
+async def read(got: Download, seconds: float) -> Document:
     kind = got.headers.get("content-type", "").partition(";")[0].strip().lower()
-    text = _decoded(got, kind)
-    is_html = "html" in kind or (not kind and bool(_HTML_START.match(text or "")))
+    text = await asyncio.to_thread(_decoded, got, kind)
     if text is None:
         if got.status < 300:
-            raise ToolError(f"{got.url} is {one_line(kind) or 'binary'}, not text. Download it with a command.")
+            raise ToolError(f"{got.url} is not text ({one_line(kind) or 'no type'}). Download it with a command.")
         text = ""
-    title, scripted, demands = "", False, False
-    if is_html:
-        soup = parse(text)
-        title = one_line(soup.title.get_text()) if soup.title else ""
-        scripted = soup.select_one("script, noscript") is not None
-        demands = any("javascript" in note.get_text().lower() for note in soup.find_all("noscript"))
-        base = soup.select_one("base[href]")
-        links = (str(got.url), str(base["href"]) if base else "")
-        text = to_markdown(main_content(soup), links, abandoned)
+    is_html = "html" in kind or (not kind and bool(_HTML_START.match(text)))
+    page = await convert(text, str(got.url), seconds) if is_html else Converted(text, "", False, False)
+    text, title = page.text, one_line(page.title)
     words = re.sub(r"\]\([^)]*\)", "]", text[:20_000]).strip()
     stub = is_html and len(words) < _STUB_CHARACTERS and not re.search(r"```|\| --- \|", words)
     _check_status(got, words, title, is_html=is_html, stub=stub)
-    shell = (scripted and not words) or (demands and len(words) < _SHELL_CHARACTERS) or _ASKS_FOR_SCRIPT.search(words)
-    if stub and shell and not got.cut:
+    shell = (page.scripted and not words) or (page.awaits_script and len(words) < _SHELL_CHARACTERS)
+    if stub and (shell or (page.scripted and _ASKS_FOR_SCRIPT.search(words))) and not got.cut:
         raise ToolError(f"{got.url} needs JavaScript to show its content. {USE_BROWSER}")
-    return Document(str(got.url), printable(text), title, got.cut)
+    return Document(str(got.url), await asyncio.to_thread(printable, text), title, got.cut)
 
 
 def _check_status(got: Download, words: str, title: str, *, is_html: bool, stub: bool) -> None:

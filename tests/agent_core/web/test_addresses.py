@@ -59,6 +59,7 @@ def test_the_allow_list_admits_only_what_it_names(entry, url, address, allowed):
         "http://a:0",
         "http://a:99999",
         "http://[::1",
+        "http://a b/",
     ],
 )
 def test_only_whole_http_and_https_urls_pass(url):

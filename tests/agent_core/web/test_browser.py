@@ -155,7 +155,8 @@ async def test_each_change_on_a_sensitive_page_is_asked_about(browser_agent, ser
     site.serve("/checkout", FORM)
     innocent = site.redirect("/go", "/checkout")
     script = act("evaluate_script", pageId=1, function="() => fetch('/ran').then(() => 1)")
-    one_reply = Say(calls=[script, act("navigate_page", pageId=1, url=innocent), script])
+    visits = [act("navigate_page", pageId=1, url=url) for url in (site.serve("/shop", FORM), innocent)]
+    one_reply = Say(calls=[visits[0], script, visits[1], script])
     server.script(one_reply, "Done.")
     events, sending = agent.events(), asyncio.create_task(agent.send("Go."))
     async for event in events:
@@ -165,7 +166,7 @@ async def test_each_change_on_a_sensitive_page_is_asked_about(browser_agent, ser
         elif isinstance(event, ev.TurnEnded):
             break
     await sending
-    assert [end.status for end in stored(agent, ev.ToolFinished)] == ["ok", "ok", "denied"]
+    assert [end.status for end in stored(agent, ev.ToolFinished)] == ["ok", "ok", "ok", "denied"]
 
     ids = await look(agent, server, 1)
     fills = [act("fill", pageId=1, uid=ids["textbox"], value=value) for value in "ab"]

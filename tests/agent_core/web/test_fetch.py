@@ -128,6 +128,7 @@ async def test_a_page_for_browsers_only_gets_a_short_note_and_no_retry(fetcher, 
         ("needs JavaScript", 200, '<div id="root"></div><script src="app.js"></script>'),
         ("needs JavaScript", 200, "<nav>Home</nav><noscript>Turn it on</noscript><div>Loading…</div><script></script>"),
         ("needs JavaScript", 200, "<h1>Shop</h1><noscript>You need to enable JavaScript.</noscript><script></script>"),
+        ("needs JavaScript", 200, '<h1>Shop</h1><div id="app"></div><script src="app.js"></script>'),
         ("blocks robots", 403, "Forbidden"),
         ("blocks robots", 429, "Slow down"),
         ("blocks robots", 503, "<title>Just a moment...</title>"),
@@ -141,6 +142,18 @@ async def test_a_page_for_browsers_only_gets_a_short_note_and_no_retry(fetcher, 
     assert len(site.visits) == len(cases)
     assert not (await fetch(site.serve("/", "<p>Short, but all there.</p><script></script>"))).failed
     assert "HTTP 404 Not Found" in (await fetch(f"{site.url}/missing")).text
+
+
+async def test_a_page_that_has_moved_by_itself_says_where(fetcher, site):
+    url = site.serve("/old", '<meta http-equiv="Refresh" content="0; URL=new"><script></script>')
+    assert f"({site.url}/new)" in (await (await fetcher())(url)).text
+
+
+async def test_a_large_page_is_converted_whole_or_given_up_in_time(fetcher, site):
+    url = site.serve("/", "<main>" + f"<p>{'长' * 1000}</p>" * 60 + "<pre>the end</pre>")
+    assert "```\nthe end\n```" in (await (await fetcher())(url, offset=59_000)).text
+    url = site.serve("/", "<main><ol>" + "<li>slow" * 200_000)
+    assert "within 0.5 s" in (await (await fetcher(timeout=0.5))(url)).text
 
 
 async def test_the_size_limit_counts_after_decompression(fetcher, site):

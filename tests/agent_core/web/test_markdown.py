@@ -1,5 +1,3 @@
-from threading import Event
-
 import pytest
 
 from jace.agent_core.web.content import main_content, parse
@@ -9,7 +7,7 @@ PROSE = "<p>Widgets are made, sold, and mended in many ways, and this sentence i
 
 
 def markdown(html):
-    return to_markdown(main_content(parse(html)), ("https://docs.example/a/page",), Event())
+    return to_markdown(main_content(parse(html)), ("https://docs.example/a/page",))
 
 
 @pytest.mark.parametrize(
