@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from jace.agent_core.data import encode
@@ -119,9 +120,12 @@ class SessionLog:
 
     def append(self, event: Event) -> Event:
         # What is published is what a resume will read, so that both lead to the same request.
-        line = encode(event)
+        try:
+            line, altered = msgspec.json.encode(event), False
+        except UnicodeEncodeError:
+            line, altered = encode(event), True
         text = line.decode()
-        if (clean := redact_known(text, self.secrets)) != text or event.durable:
+        if (clean := redact_known(text, self.secrets)) != text or altered:
             line = clean.encode()
             event = codec.decode(line) or event
         stored = event

@@ -67,6 +67,8 @@ class JaceApp(SturdyApp):
             self._bindings.key_to_bindings["escape"] = [Binding("escape", "cancel", id="app.cancel", priority=True)]
         palette, self._theme_problem = starting_theme(agent.config)
         self.palette = palette = self._use_theme(palette)
+        self._styled_with = self.get_css_variables()
+        self.stylesheet.set_variables(self._styled_with)
         self.welcome = Welcome(version("jace"), tips(self.keymap))
         self.welcome.display = not agent.has_turns
         self.transcript = self.transcript_of(MAIN)
@@ -97,6 +99,12 @@ class JaceApp(SturdyApp):
 
     def on_resize(self) -> None:
         self.call_later(self.arrangement.follow_settings)
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual would parse and apply every style a second time at launch, for the theme that they have already."""
+        if (variables := self.get_css_variables()) != self._styled_with:
+            self._styled_with = variables
+            super().refresh_css(animate)
 
     # What panels may use
 

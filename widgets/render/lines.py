@@ -16,7 +16,8 @@ _CJK = "\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef\U00020000-\U0003fff
 _OPENING = "（「『《〈【“‘"
 _CLOSING = "，。、；：？！）」』》〉】”’…"
 # Chinese may break between any two characters, except that punctuation stays with the one it belongs to.
-_WORDS = re.compile(f" +|[{_OPENING}]*(?:[{_CJK}]|[^ {_CJK}]+)[{_CLOSING}]*")
+# Compiled on first use, since ranges this wide take milliseconds.
+_WORDS = f" +|[{_OPENING}]*(?:[{_CJK}]|[^ {_CJK}]+)[{_CLOSING}]*"
 _LINE_BREAKS = str.maketrans("\u2028\u2029", "  ")
 
 
@@ -116,7 +117,7 @@ def wrap_text(text: str, width: int, style: Style | None) -> list[Line]:
 
 def _word_spans(plain: str, width: int) -> Iterator[tuple[int, int]]:
     start = end = used = 0
-    for match in _WORDS.finditer(plain):
+    for match in re.finditer(_WORDS, plain):
         word = match[0]
         if word[0] == " ":
             used += len(word)
