@@ -69,7 +69,9 @@ async def test_a_session_indexes_searches_and_attaches(make_agent, server, proje
     async with using(agent) as user:
         await user.submit("/search tax")
         await user.sees("tax.py:1-2", "1  def add_tax():", "Text search only")
-        user.type("\b\b\bcheaper")
+        user.press("ctrl+u")
+        await user.sees_no("tax.py")
+        user.type("cheaper")
         await user.sees("my shop/cart.py:3-4", "'[bold]cheaper[/]'")
         user.press("enter")
         await user.until(lambda: user.app.prompt.text == '@"my shop/cart.py":3-4 ')

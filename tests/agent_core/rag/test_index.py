@@ -15,7 +15,7 @@ def searcher(make_config):
 
 def test_only_the_projects_own_text_is_indexed(project, searcher, home):
     hidden = ["ignored/a.py", ".env", "deploy/server.pem", "node_modules/x/i.js", "env/lib/a.py", "private/a.py"]
-    lay_out(project, dict.fromkeys([*hidden, "kept.py", "package-lock.json"], "needle = 1\n"))
+    lay_out(project, dict.fromkeys([*hidden, "kept.py", "secrets.yaml", "package-lock.json"], "needle = 1\n"))
     key = "needle: |\n  -----BEGIN RSA PRIVATE KEY-----\n  " + "A" * 64
     lay_out(
         project, {".gitignore": "ignored/\n", "env/pyvenv.cfg": "", "values.yaml": key, "big.txt": "needle\n" * 900}
