@@ -18,6 +18,8 @@ class Tabs:
         self.own: set[int] = set()
         self.judged: dict[str, str] = {}
         """By call, the URL that the gate was shown."""
+        self.elements: dict[str, str] = {}
+        """What the ids in the last snapshot stand for, such as `button "Pay"`."""
         self._selected = 0
         self._connection: object = None
         self._opening = asyncio.Lock()

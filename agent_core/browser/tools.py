@@ -26,6 +26,7 @@ _NAVIGATING = ("new_page", "navigate_page")
 _SOURCES = ("filePaths", "sourcePath")
 _TARGETS = ("filePath", "requestFilePath", "responseFilePath", "outputDirPath")
 _PLAIN_URL = re.compile(r"https?://|about:blank$|$", re.IGNORECASE)
+_ELEMENT = re.compile(r'^ *uid=(\S+) (\w+(?: "[^"\n]*")?)', re.MULTILINE)
 _CLOSES_ITS_WINDOW = re.compile(r"(?:\b(?:window|self|top|globalThis)\.|(?<![\w.]))close\s*\(")
 
 
@@ -62,8 +63,11 @@ class BrowserTool(ServerTool):
     async def preview(self, arguments: Values, context: RunContext) -> Display:
         self._check(arguments.root, context)
         display = await super().preview(arguments, context)
-        note = one_line(self.page_url(arguments.root), 60) if self.changes_page(arguments.root) else ""
-        return structs.replace(display, note=note)
+        if not self.changes_page(arguments.root):
+            return display
+        # An id alone would not tell the user what they approve.
+        element = self.tabs.elements.get(str(arguments.root.get("uid")), "")
+        return structs.replace(display, note=one_line(element or self.page_url(arguments.root), 60))
 
     async def run(self, arguments: Values, context: RunContext) -> ToolResult:
         values = dict(arguments.root)
@@ -77,6 +81,7 @@ class BrowserTool(ServerTool):
                 values[name] = whole if isinstance(values[name], list) else whole[0]
         async with self.tabs.opening() if self.own_name == "new_page" else nullcontext():
             result = await super().run(Values(values), context)
+        self.tabs.elements = dict(_ELEMENT.findall(result.text)) or self.tabs.elements
         return result if result.failed else replace(result, text=as_data(result.text, "browser"))
 
     def _sensitive_url(self, values: dict[str, Any]) -> str:

@@ -17,6 +17,8 @@ class Action:
     """As the model wrote them: absolute, or relative to the project."""
     command: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    must_ask: str = ""
+    """Why the user is asked, whatever the mode and the allow rules."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,6 @@ class Verdict:
     risk: Risk
     reason: str = ""
     """For the user and the model: what decided it, and for a refusal what to do instead."""
-    by: Literal["policy", "rule", "mode"] = "policy"
+    by: Literal["policy", "rule", "mode", "hook"] = "policy"
     rules: tuple[str, ...] = ()
     """With `ask`, the narrowest useful rules that would allow this kind of call."""

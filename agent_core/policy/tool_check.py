@@ -1,16 +1,14 @@
 """Checks a call that has no command line against the fence and the rules."""
 
-import re
-
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.fence import BadPath, Fence, Place, locate
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
 from jace.agent_core.policy.rules import WRITES, Rule
-
-_SITE = re.compile(r"https?://[\w.:-]+(?=[/?#]|$)", re.IGNORECASE)
+from jace.agent_core.policy.sites import site_of
 
 
 def check_tool(action: Action, found: Findings) -> None:
+    found.must_ask = action.must_ask
     try:
         places = [found.fence.admit(path, writes=action.effect != "read") for path in action.paths]
     except BadPath as error:
@@ -47,8 +45,9 @@ def _covers(rule: Rule, action: Action, place: Place | None, fence: Fence) -> bo
     if place:
         return rule.matches_path(place, fence.root)
     text = _subject(action)
-    if site := _SITE.match(text):
-        return rule.matches_text(text) or rule.matches_text(f"{site[0].lower()}/{text[site.end() :].lstrip('/')}")
+    if rule.pattern and (site := site_of(text)):
+        deny = rule.kind == "deny"
+        return site.matches(rule.pattern, deny=deny) or (deny and rule.matches_text(text))
     on_root = action.effect in ("read", "write") and rule.matches_path(locate(".", fence.root), fence.root)
     return on_root or rule.matches_text(text)
 
@@ -63,6 +62,6 @@ def _rule_for(action: Action, place: Place | None, fence: Fence) -> str:
     if place and action.tool in WRITES:
         folder = fence.folder_of(place) or fence.root
         return f"{WRITES[0]}({fence.show(folder / '**')})"
-    if not place and action.effect == "network" and (site := _SITE.match(_subject(action))):
-        return f"{action.tool}({site[0].lower()}/*)"
+    if not place and action.effect == "network" and (site := site_of(_subject(action))):
+        return f"{action.tool}({site.pattern})"
     return action.tool

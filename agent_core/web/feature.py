@@ -42,10 +42,7 @@ class Web(Feature):
             self._runner.tools.remove(self._search.name)
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
-        if context.agent_id != MAIN:
-            return message
-        self.reconfigured()
-        if self._search.name not in self._runner.tools:
+        if context.agent_id != MAIN or self._search.name not in self._runner.tools:
             return message
         if history.prompt and self._search.name not in history.prompt.system and "web" not in history.reminded:
             context.emit(Reminder(topic="web", text="One more tool is there for use_tool: web_search."))

@@ -173,7 +173,7 @@ async def test_each_change_on_a_sensitive_page_is_asked_about(browser_agent, ser
     injected = act("navigate_page", pageId=1, url=f"{site.url}/checkout", initScript="fetch('/ran')")
     answers = [Answer(choice="always"), Answer(choice="yes"), Answer(choice="no")]
     questions, ends = await turn(agent, server, *fills, injected, act("take_screenshot", pageId=1), answers=answers)
-    assert len(questions) == 3
+    assert [question.display.note for question in questions] == ['textbox "Name"'] * 2 + [f"{site.url}/checkout"]
     assert [end.status for end in ends] == ["ok", "ok", "denied", "ok"]
     assert [visit.target for visit in site.visits].count("/ran") == 1
 

@@ -28,7 +28,7 @@ def markdown(html):
         ("<div hidden><pre>other tab</pre></div><p hidden>unseen</p>", "```\nother tab\n```"),
         ("<table><tr><td>a|b</td><td><p>c</p><p>d</p></td></tr></table>", "|  |  |\n| --- | --- |\n| a\\|b | c<br>d |"),
         (
-            '<table><tr><th colspan="2">h</th></tr><tr><td rowspan="2">a</td><td>1</td></tr><tr><td>2</td></tr></table>',
+            '<table><tr><th colspan="2">h<tr><td rowspan="2">a<td>1<tr><td>2</table>',
             "| h |  |\n| --- | --- |\n| a | 1 |\n| a | 2 |",
         ),
         (
