@@ -347,7 +347,12 @@ class Agent:
         runner = Runner(config, self.policy, self.model, self._asker, self._equip)
         if resume:
             runner.equip()
-        runner.log, first_events = open_session(config, resume, runner.apply)
+
+        def replay(event: ev.Event) -> None:
+            self.model.apply(event)
+            runner.apply(event)
+
+        runner.log, first_events = open_session(config, resume, replay)
         return runner, first_events
 
     def _equip(self, runner: Runner) -> tuple[list[Feature], Registry]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.errors import NoModel, SettingsError
-from jace.agent_core.events import Notice, Retrying
+from jace.agent_core.events import Event, Notice, Retrying
 from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.clients import Clients, Tell
@@ -162,6 +162,10 @@ class CurrentModel(Lineup):
             self._use(self._lineup[0], "chosen")
         for role in Roles.model_fields:
             self._cast(role, config)
+
+    def apply(self, event: Event) -> None:
+        """Take up what a stored session had learned."""
+        self._clients.apply(event)
 
     async def close(self) -> None:
         await self._clients.close()

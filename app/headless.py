@@ -7,7 +7,9 @@ import select
 import signal
 import sys
 import time
-from typing import TextIO
+from typing import Any, TextIO
+
+from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
@@ -15,8 +17,10 @@ from jace.agent_core.bus import Subscription
 from jace.agent_core.data import encode
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.questions import Approval
+from jace.agent_core.session.tally import Tally
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
+from jace.app.commands.command import Outcome
 from jace.app.commands.dispatch import is_command, run_command
 from jace.app.plain_text import Narration, allowing_flags, report_text, summary_line
 
@@ -41,7 +45,8 @@ def run_headless(agent: Agent, prompt: str, output: str) -> int:
 
 async def _run(agent: Agent, prompt: str, output: str) -> int:
     events = agent.events()
-    watcher = asyncio.create_task(_watch(agent, events, output, since=time.time() - 0.001))
+    tally = Tally(time.time() - 0.001)
+    watcher = asyncio.create_task(_watch(agent, events, output, tally))
     async with agent:
         for consent in agent.config.pending:
             _say(sys.stderr, f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it for one run.")
@@ -58,6 +63,9 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
         finally:
             events.close()
             await watcher
+    if not summary.usage.input:
+        # A command, such as /compress, spends outside any turn.
+        summary = replace(summary, usage=tally.usage, cost=tally.cost, unpriced=tuple(sorted(tally.unpriced)))
     _conclude(summary, output, is_command(prompt) and not summary.steps)
     return EXIT_CODES[summary.status]
 
@@ -72,6 +80,11 @@ async def _command(agent: Agent, line: str) -> ev.Summary:
     outcome = await run_command(agent, line)
     if outcome.prompt:
         return await _turn(agent, outcome.prompt, outcome.mode)
+    return command_summary(agent, line, outcome)
+
+
+def command_summary(agent: Agent, line: str, outcome: Outcome) -> ev.Summary:
+    """Of a command that started no turn."""
     if outcome.action not in ("", "exit") and not outcome.report:
         return ev.Summary(status="failed", reason=f"{line} needs the screen. Run it in jace-tui.")
     text = report_text(outcome.report) if outcome.report else ""
@@ -80,13 +93,13 @@ async def _command(agent: Agent, line: str) -> ev.Summary:
     return ev.Summary(status="success", answer=text, session_id=agent.session_id)
 
 
-async def _watch(agent: Agent, events: Subscription, output: str, since: float) -> None:
+async def _watch(agent: Agent, events: Subscription, output: str, tally: Tally) -> None:
     unanswered: dict[str, Approval] = {}
     narration = Narration(unattended=True)
     async for event in events:
-        if event.time < since:
+        if event.time < tally.started:
             continue  # A command has opened another session, whose past is no progress of this run.
-        event = agent.whole(event)
+        tally.apply(event := agent.whole(event))
         if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
             agent.cancel()
         if line := narration.line(event):
@@ -97,20 +110,24 @@ async def _watch(agent: Agent, events: Subscription, output: str, since: float) 
             _say(sys.stderr, f"  {allowing_flags(unanswered.pop(event.call_id))}")
 
 
+def summary_fields(summary: ev.Summary) -> dict[str, Any]:
+    """The `json` summary, which scripts rely on."""
+    usage, notes = summary.usage, {"reason": summary.reason, "unpriced": summary.cost and summary.unpriced}
+    return {
+        "status": summary.status,
+        "answer": summary.answer,
+        "session_id": summary.session_id,
+        "steps": summary.steps,
+        "tool_calls": summary.tool_calls,
+        "sub_agents": summary.sub_agents,
+        "usage": {"input": usage.input, "cached": usage.cached, "output": usage.output},
+        "cost": summary.cost,
+    } | {name: note for name, note in notes.items() if note}
+
+
 def _conclude(summary: ev.Summary, output: str, command: bool) -> None:
     if output == "json":
-        usage = summary.usage
-        fields = {
-            "status": summary.status,
-            "answer": summary.answer,
-            "session_id": summary.session_id,
-            "steps": summary.steps,
-            "tool_calls": summary.tool_calls,
-            "sub_agents": summary.sub_agents,
-            "usage": {"input": usage.input, "cached": usage.cached, "output": usage.output},
-            "cost": summary.cost,
-        }
-        _say(sys.stdout, encode(fields | ({"reason": summary.reason} if summary.reason else {})).decode())
+        _say(sys.stdout, encode(summary_fields(summary)).decode())
     elif output == "text" and summary.answer.strip():
         _say(sys.stdout, printable(summary.answer).rstrip("\n"))
     if summary.reason:

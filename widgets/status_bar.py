@@ -41,6 +41,7 @@ class StatusBar(Widget):
         self._measured: ContextMeasured | None = None
         self._bill = Bill()
         self._started: float | None = None
+        self._turn_mode = ""
         self._questions: set[str] = set()
         self._clock: Timer | None = None
         self._hints: Sequence[tuple[str, str]] = ()
@@ -58,7 +59,7 @@ class StatusBar(Widget):
                 case ContextMeasured() if event.agent_id == MAIN:
                     self._measured = event
                 case TurnStarted() if event.agent_id == MAIN:
-                    self._started = event.time
+                    self._started, self._turn_mode = event.time, event.mode
                 case TurnEnded() if event.agent_id == MAIN:
                     self._started = None
                     self._questions.clear()
@@ -115,7 +116,8 @@ class StatusBar(Widget):
             return Content()
         model = Content.styled(one_line(status.model) or "no model", "$foreground" if status.model else "$warning")
         context = context_use(self._measured) if self._measured and status.model else Content()
-        parts = (Content(one_line(status.mode)), self._state(), context, Content(self._bill.total), self._mcp())
+        mode = status.mode if self._started is None else self._turn_mode
+        parts = (Content(one_line(mode)), self._state(), context, Content(self._bill.total), self._mcp())
         middle = [part for part in parts if part]
         folder = short_folder(status.folder)
         facts = _DOT.join([model, *middle, Content(folder)])

@@ -1,12 +1,11 @@
 """Decides how one conversation is made to fit: the cheapest level that frees enough, and in the end one that must."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 
 from jace.agent_core.compression import masking, steps
 from jace.agent_core.compression.handover import cut_for
-from jace.agent_core.compression.summaries import Summaries, Summary
+from jace.agent_core.compression.summaries import Summaries
 from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.size import marks_for, size
 from jace.agent_core.errors import JaceError
@@ -51,15 +50,18 @@ class Compressor:
 
     async def summarise_now(self, run: Run, marks: Marks, level: Level, focus: str) -> bool:
         """As the user asked, past the breaker. Returns False when there is nothing to summarise."""
-        summary = await self.summaries.take_ahead(run) if level == "summary" and not focus else None
-        recent = min(marks.recent, _conversation(run) / 4)
-        if summary is None:
-            if not (cut := _cut(run, marks, recent)):
-                return False
-            summary = await self._write(run, cut, marks, focus)
-        if summary is None:
-            raise JaceError(f"Nothing was compressed. {self.summaries.problem}")
-        return self._compact(run, marks, summary, level, always=True)
+        record = run.history.record
+        if level == "summary" and not focus:
+            await self._wait_for_ahead(run)
+            if self._compact(run, marks, level, always=True):
+                return True
+        if not (cut := _cut(run, marks, min(marks.recent, _conversation(run) / 4))):
+            return False
+        older = record.ready
+        await _wait(run, self.summaries.begin(run, cut, marks, focus))
+        if record.ready is older:
+            raise JaceError("Nothing was compressed, because the summary failed.")
+        return self._compact(run, marks, level, always=True)
 
     def drop(self, run: Run, marks: Marks, goal: int | None = None) -> None:
         """Whole old exchanges go, as few as will do, with no model call. The last summary stays."""
@@ -72,6 +74,7 @@ class Compressor:
                 break
             recent = max(0, min(recent - (event.after - goal), recent * 3 // 4))
         if event and event.after < event.before:
+            self.summaries.cancel()
             run.context.emit(event)
 
     def clip(self, run: Run, marks: Marks) -> None:
@@ -100,12 +103,12 @@ class Compressor:
         # In a small window the mark is passed every few steps, so the warning is given once in a run.
         self._warned = near or (self._warned and run.steps > 0)
         summaries = self.summaries
-        if not (summaries.allowed(run) and run.context.config.settings.context.summary_ahead):
+        if summaries.under_way or not (summaries.allowed(run) and run.context.config.settings.context.summary_ahead):
             return
         # A summary that masking will make needless would be money wasted.
-        wanted = summaries.is_due(run) or (near and not summaries.has_ahead(run) and not self._mask_will_do(run, marks))
-        if wanted and (cut := _cut(run, marks, 0)) and summaries.fits(run, cut, marks):
-            summaries.begin_ahead(run, cut, marks)
+        needed = near and not run.history.record.ready and not self._mask_will_do(run, marks)
+        if (needed or summaries.is_due(run)) and (cut := _cut(run, marks, 0)):
+            summaries.begin(run, cut, marks)
 
     def _mask_will_do(self, run: Run, marks: Marks) -> bool:
         savings = masking.mask_old(run.history.messages, run.history.record.pinned)
@@ -120,33 +123,28 @@ class Compressor:
         return None
 
     async def _summarise(self, run: Run, marks: Marks) -> bool:
-        failures = self.summaries.failures
-        with _waiting(run):
-            ahead = await self.summaries.take_ahead(run)
-        if ahead and self._compact(run, marks, ahead, "summary"):
+        failures = run.history.record.failures
+        await self._wait_for_ahead(run)
+        if self._compact(run, marks, "summary"):
             return True
         cut = _cut(run, marks)
         # Where the newest exchange is what overflows, a summary of the little before it buys nothing.
-        if self.summaries.failures > failures or _conversation(run, cut) < 2 * marks.summary:
+        if run.history.record.failures > failures or _conversation(run, cut) < 2 * marks.summary:
             return False
-        summary = await self._write(run, cut, marks)
-        return summary is not None and self._compact(run, marks, summary, "full")
+        await _wait(run, self.summaries.begin(run, cut, marks))
+        return self._compact(run, marks, "full")
 
-    async def _write(self, run: Run, cut: int, marks: Marks, focus: str = "") -> Summary | None:
-        if not self.summaries.fits(run, cut, marks):
-            self.micro(run, marks)
-        if not self.summaries.fits(run, cut, marks):
-            self.summaries.problem = "The conversation is too long for the summariser's window."
-            return None
-        with _waiting(run):
-            return await self.summaries.write(run, cut, marks, focus)
+    async def _wait_for_ahead(self, run: Run) -> None:
+        """A cancel leaves it to finish, since it is paid for."""
+        if (writing := self.summaries.writing) and not writing.done():
+            await _wait(run, asyncio.wait([writing]))
 
-    def _compact(self, run: Run, marks: Marks, summary: Summary, level: Level, always: bool = False) -> bool:
-        history = run.history
-        cuts = [index for index, message in enumerate(history.messages) if message.seq == summary.until]
-        if summary.epoch != history.epoch or not cuts:
+    def _compact(self, run: Run, marks: Marks, level: Level, always: bool = False) -> bool:
+        """With the summary that is ready, if there is one."""
+        history, summary = run.history, run.history.record.ready
+        if not (summary and (cut := history.index_of(summary.until))):
             return False
-        event = steps.compaction(history, cuts[0], level, summary.text, marks, self._notes(run))
+        event = steps.compaction(history, cut, level, summary.text, marks, self._notes(run))
         if worthwhile := always or event.after < event.before:
             run.context.emit(event)
         return worthwhile
@@ -173,10 +171,9 @@ def _goal(run: Run, marks: Marks) -> int:
     return round(marks.compact_at - max(0, marks.compact_at - prompt) * _ENOUGH)
 
 
-@contextmanager
-def _waiting(run: Run) -> Iterator[None]:
+async def _wait(run: Run, summary: Awaitable[object]) -> None:
     run.context.emit(Compacting(active=True))
     try:
-        yield
+        await summary
     finally:
         run.context.emit(Compacting(active=False))

@@ -3,16 +3,19 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, runtime_checkable
 from weakref import WeakKeyDictionary
 
 from jace.agent_core.compression.compressor import Compressor, marks_of
 from jace.agent_core.compression.recall import Recall
+from jace.agent_core.compression.summaries import breaker_is_open
 from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import Count, History
 from jace.agent_core.context.size import size
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Notice
+from jace.agent_core.events import Cleared, Event, Notice, Rewound
+from jace.agent_core.events.board import AgentEnded
+from jace.agent_core.events.context import BreakerClosed
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.tokens import estimate, estimate_message
@@ -23,6 +26,14 @@ from jace.agent_core.tools.base import Tool
 _OVERFLOWS = 4
 """In a row, before Jace gives up."""
 _SMALLEST_WINDOW = 1_000
+
+
+@runtime_checkable
+class Forewarned(Protocol):
+    """A feature that hears of a compression before it begins."""
+
+    async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
+        """Only a `manual` one may be stopped, by raising `JaceError`."""
 
 
 @dataclass
@@ -46,12 +57,16 @@ class Compression(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [Recall()]
 
-    def compressor(self, history: History) -> Compressor:
-        return self._watch(history).compressor
+    def apply(self, event: Event) -> None:
+        """A summary of a conversation that is over would only cost money."""
+        if isinstance(event, Cleared | Rewound | AgentEnded):
+            for history, watch in list(self._watches.items()):
+                if history.agent_id == event.agent_id:
+                    watch.compressor.summaries.cancel()
 
     async def stop(self) -> None:
-        tasks = [watch.compressor.summaries.cancel() for watch in list(self._watches.values())]
-        await asyncio.gather(*filter(None, tasks), return_exceptions=True)
+        tasks = [watch.compressor.summaries.writing for watch in list(self._watches.values())]
+        await asyncio.gather(*(task for task in tasks if task and task.cancel()), return_exceptions=True)
 
     async def before_request(self, run: Run) -> None:
         watch = self._watch(run.history)
@@ -62,15 +77,19 @@ class Compression(Feature):
         _check_for_loss(run, watch)
         async with watch.compressor.busy:
             if marks := marks_of(run):
-                made = _calls(run.history) if size(run.history).used >= marks.compact_at else set()
+                made = set()
+                if size(run.history).used >= marks.compact_at:
+                    await self._forewarn(run)
+                    made = _calls(run.history)
                 if await watch.compressor.fit(run, marks):
+                    watch.counted = None
                     _check_progress(run, watch, made, marks)
 
     async def on_model_error(self, run: Run, error: ModelError) -> bool:
         watch = self._watch(run.history)
         if error.kind != "overflow" or watch.overflows == _OVERFLOWS:
             return False
-        watch.overflows += 1
+        watch.overflows, watch.counted = watch.overflows + 1, None
         before, known = size(run.history).used, run.spec.model.endpoint.context_window
         # A server that refuses what should fit the limit it names counts more than Jace does, or counts the reply.
         window = error.limit if error.limit and error.limit != known else min(before, known or before) * 9 // 10
@@ -80,23 +99,30 @@ class Compression(Feature):
         text = f"The server refused the request as too long. Jace now takes its window to be {tokens(window)} tokens."
         run.context.emit(Notice(level="warning", text=text))
         marks = Marks.of(window, run.context.config.settings.context)
+        await self._forewarn(run)
         watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
         watch.compressor.clip(run, marks)
         return size(run.history).used < before or window != known
 
     async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
         """As the user asked. Returns whether there was anything to compress."""
-        compressor, used = self.compressor(run.history), size(run.history).used
+        compressor, used = self._watch(run.history).compressor, size(run.history).used
         settings = run.context.config.settings.context
         marks = marks_of(run) or Marks.of(max(2 * used, settings.large_window), settings)
         if compressor.busy.locked():
             raise JaceError("The conversation is being compressed already.")
         async with compressor.busy:
+            await self._forewarn(run, manual=True, focus=focus)
             if level == "micro":
                 return compressor.micro(run, marks, recent=min(marks.recent, used / 8))
-            if level == "full":
-                compressor.summaries.failures = 0
+            if level == "full" and breaker_is_open(run.history, settings):
+                run.context.emit(BreakerClosed())
             return await compressor.summarise_now(run, marks, level, focus)
+
+    async def _forewarn(self, run: Run, manual: bool = False, focus: str = "") -> None:
+        for other in self._others:
+            if isinstance(other, Forewarned):
+                await other.before_compaction(run, manual, focus)
 
     def _watch(self, history: History) -> _Watch:
         if history not in self._watches:

@@ -45,8 +45,7 @@ class Recall(Tool[RecallArguments]):
 
 def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, str, str]]:
     """The id, the source and the text of each part of this agent's conversation."""
-    events = [event for event in standing(context.stored) if isinstance(event, ev.Cleared)]
-    start = events[-1].seq if events else 0
+    start = max((event.seq for event in standing(context.stored) if isinstance(event, ev.Cleared)), default=0)
     for event in standing(context.stored):
         if event.agent_id != context.agent_id or event.seq <= start or only not in (None, event.seq):
             continue

@@ -2,47 +2,42 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jace.agent_core.compression.forks import fork
 from jace.agent_core.context.budget import Marks
+from jace.agent_core.context.history import History
+from jace.agent_core.context.retelling import retold
 from jace.agent_core.context.size import marks_for, size
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
-from jace.agent_core.llm.tokens import estimate_request, shorten
+from jace.agent_core.events.context import SummaryWritten
+from jace.agent_core.llm.tokens import estimate, estimate_request, shorten
+from jace.agent_core.messages import Message, Request
 from jace.agent_core.run import Run
+from jace.agent_core.settings.sections.context import Context
 
 _PROMPT = Path(__file__).with_name("summary.md")
-_PROMPT_TOKENS = 200
+_ROLE = "You summarise a conversation between a user and a coding agent. You were that agent."
 
 
-@dataclass(frozen=True)
-class Summary:
-    text: str
-    until: int
-    """The first message that it does not cover."""
-    epoch: int
+def breaker_is_open(history: History, settings: Context) -> bool:
+    return history.record.failures >= settings.failures
 
 
 class Summaries:
+    """A finished summary is an event, so it outlives the process: `Record.ready` has it."""
+
     def __init__(self) -> None:
-        self.failures = 0
-        self.problem = ""
-        """Why the last one failed."""
-        self._ahead: asyncio.Task[Summary | None] | None = None
-        self._epoch = 0
+        self.writing: asyncio.Task[None] | None = None
         self._last = (time.monotonic(), 0)
         """When the last one was begun, and after how many messages of the user."""
 
     def allowed(self, run: Run) -> bool:
         settings = run.context.config.settings.context
-        return settings.summaries and self.failures < settings.failures
-
-    def has_ahead(self, run: Run) -> bool:
-        return self._ahead is not None and self._epoch == run.history.epoch
+        return settings.summaries and not breaker_is_open(run.history, settings)
 
     def is_due(self, run: Run) -> bool:
         """By the optional timer or turn count."""
@@ -52,60 +47,47 @@ class Summaries:
             or (settings.summary_turns and len(run.history.record.instructions) - turns >= settings.summary_turns)
         )
 
-    def begin_ahead(self, run: Run, cut: int, marks: Marks) -> None:
-        self.cancel()
-        self._epoch = run.history.epoch
-        self._last = (time.monotonic(), len(run.history.record.instructions))
-        self._ahead = self.write(run, cut, marks)
+    @property
+    def under_way(self) -> bool:
+        return self.writing is not None and not self.writing.done()
 
-    async def take_ahead(self, run: Run) -> Summary | None:
-        """The one made ahead, if it still fits the conversation. Waits for one that is being written."""
-        if not (self._ahead and self.has_ahead(run)):
-            return None
-        summary = await asyncio.shield(self._ahead)
-        self._ahead = None
-        return summary
-
-    def fits(self, run: Run, cut: int, marks: Marks) -> bool:
-        """Whether the request for a summary of the first `cut` messages is itself short enough."""
-        marks = marks_for(run.spec.model.for_role("summariser").endpoint, run.context.config.settings.context) or marks
-        prefix = replace(run.history.request(), messages=tuple(run.history.messages[:cut]))
-        return (estimate_request(prefix) + _PROMPT_TOKENS) * size(run.history).scale <= marks.limit
-
-    def write(self, run: Run, cut: int, marks: Marks, focus: str = "") -> "asyncio.Task[Summary | None]":
-        """Of the conversation as it is now. `None` is a failure, of which the user is told."""
-        history = run.history
-        prefix = replace(history.request(), messages=tuple(history.messages[:cut]))
-        until, epoch = history.messages[cut].seq, history.epoch
+    def begin(self, run: Run, cut: int, marks: Marks, focus: str = "") -> "asyncio.Task[None]":
+        """Of the first `cut` messages as they are now. The user is told of a failure."""
+        history, model, emit = run.history, run.spec.model.for_role("summariser"), run.context.emit
+        settings, until = run.context.config.settings.context, history.messages[cut].seq
         instruction = _PROMPT.read_text(encoding="utf-8").format(words=marks.summary * 6 // 10)
         instruction += f"\nThe user wants it to dwell on: {focus}" if focus else ""
+        limit = (marks_for(model.endpoint, settings) or marks).limit
+        prefix = _prefix(history, cut, int(limit / size(history).scale) - estimate(instruction))
 
-        async def ask() -> Summary | None:
+        async def write() -> None:
             try:
-                text = await fork(
-                    prefix, instruction, "summary", run.spec.model.for_role("summariser"), run.context.emit
-                )
+                text = await fork(prefix, instruction, "summary", model, emit)
             except JaceError as error:
-                self._fail(run, str(error))
-                return None
-            self.failures = 0
-            return Summary(shorten(text, marks.summary), until, epoch)
+                text = f"A summary of the conversation failed. {error}"
+                if history.record.failures == settings.failures:
+                    text += (
+                        f" That is {settings.failures} in a row, so the breaker is open: old exchanges now go without"
+                        " a summary (recall still finds them). /compress full closes it."
+                    )
+                emit(Notice(level="warning", text=text))
+            else:
+                emit(SummaryWritten(text=shorten(text, marks.summary), until=until))
 
-        return asyncio.create_task(ask())
+        self.cancel()
+        self._last = (time.monotonic(), len(history.record.instructions))
+        self.writing = asyncio.create_task(write())
+        return self.writing
 
-    def cancel(self) -> "asyncio.Task[Summary | None] | None":
-        task, self._ahead = self._ahead, None
-        if task:
-            task.cancel()
-        return task
+    def cancel(self) -> None:
+        if self.writing:
+            self.writing.cancel()
 
-    def _fail(self, run: Run, problem: str) -> None:
-        self.failures += 1
-        self.problem = problem
-        text = f"A summary of the conversation failed. {problem}"
-        if self.failures == run.context.config.settings.context.failures:
-            text += (
-                f" That is {self.failures} in a row, so the breaker is open: old exchanges now go without a summary"
-                " (recall still finds them). /compress full closes it."
-            )
-        run.context.emit(Notice(level="warning", text=text))
+
+def _prefix(history: History, cut: int, room: int) -> Request:
+    """The conversation's own, which is cached. A window that cannot hold it gets a retelling."""
+    prefix = replace(history.request(), messages=tuple(history.messages[:cut]))
+    if estimate_request(prefix) <= room:
+        return prefix
+    told = Message(role="user", text=retold(prefix.messages, room * 3 // 4))
+    return Request(system=_ROLE, tools=(), messages=(told,))

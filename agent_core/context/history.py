@@ -48,7 +48,7 @@ class History:
         self.count: Count | None = None
         self.record = Record()
         self.reminded: dict[str, str] = {}
-        """The newest reminder on each topic, since the last compaction."""
+        """The newest reminder on each topic, while it is in the conversation."""
         self.last_status: ev.Status = "success"
         self.seen.clear()
         self.epoch += 1
@@ -100,6 +100,10 @@ class History:
     def request(self) -> Request:
         prompt = self.prompt or ev.PromptSet(system="", tools=())
         return Request(system=prompt.system, tools=prompt.tools, messages=tuple(self.messages))
+
+    def index_of(self, seq: int) -> int | None:
+        """Of the message that begins an exchange."""
+        return next((at for at, each in enumerate(self.messages) if each.seq == seq and each.role != "tool"), None)
 
     def with_new_ids(self, reply: Reply) -> Reply:
         """Some servers number calls from zero in every reply, and others refuse an id that they have seen."""
@@ -163,8 +167,7 @@ class History:
         self.count = Count(event.after, len(self.messages), reported=False)
 
     def _compact(self, event: Compacted) -> None:
-        starts = (i for i, message in enumerate(self.messages) if message.role != "tool" and message.seq == event.until)
-        if (cut := next(starts, None)) is None:
+        if (cut := self.index_of(event.until)) is None:
             return  # The log has lost the line. Too long a conversation is compressed again; a wrong cut is not mended.
         for message in self.messages[:cut]:
             self.sizes[category(message)] -= estimate_message(message)
@@ -172,7 +175,8 @@ class History:
         self._add(Message(role="user", text=event.text, injected=True, seq=event.seq))
         self.messages += kept
         self._awaited = {call: index - cut + 1 for call, index in self._awaited.items() if index >= cut}
-        self.reminded.clear()
+        staying = {message.text for message in kept if message.injected}
+        self.reminded = {topic: text for topic, text in self.reminded.items() if from_jace(text) in staying}
         self.epoch += 1
         self.count = Count(event.after, len(self.messages), reported=False)
 

@@ -4,7 +4,7 @@ import re
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.changes import FilesChanged
-from jace.agent_core.events.context import Compacted, Masked, Pinned
+from jace.agent_core.events.context import BreakerClosed, Compacted, ForkEnded, Masked, Pinned, SummaryWritten
 
 _TESTS = re.compile(r"test|jest|spec\b|\b(?:tox|nox|check|verify|mocha)\b", re.IGNORECASE)
 _RESULT_CHARACTERS = 1200
@@ -16,6 +16,10 @@ class Record:
         """By sequence number, what the user wrote."""
         self.summary = ""
         """The newest that a model wrote."""
+        self.ready: SummaryWritten | None = None
+        """A newer one, which no compaction has used yet."""
+        self.failures = 0
+        """Of summaries, in a row."""
         self.pinned: dict[int, str] = {}
         self.changed: dict[str, None] = {}
         """Files, the last changed last."""
@@ -28,12 +32,19 @@ class Record:
             case ev.UserMessage():
                 self.instructions[event.seq] = event.text
             case Compacted():
-                self.summary = event.summary
+                self.summary, self.ready = event.summary, None
+            case SummaryWritten():
+                self.ready, self.failures = event, 0
+            case ForkEnded(outcome="failed"):
+                self.failures += 1
+            case BreakerClosed():
+                self.failures = 0
             case Pinned() if event.text:
                 self.pinned[event.item] = event.text
             case Pinned():
                 self.pinned.pop(event.item, None)
             case Masked(cause="dropped"):
+                self.ready = None
                 for replacement in event.replacements:
                     self.instructions.pop(replacement.item, None)
                     self.pinned.pop(replacement.item, None)

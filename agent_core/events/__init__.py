@@ -161,6 +161,8 @@ class Summary(Data, frozen=True, kw_only=True):
     def figures(self) -> list[str]:
         """What the turn used and cost, for the line that every front end shows after it."""
         usage, about = self.usage, "~" if self.usage.estimated else ""
+        if not (usage.input or usage.output):
+            return []
         return [
             f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached)",
             f"{about}{tokens(usage.output)} out",

@@ -35,6 +35,17 @@ class Compacting(Live, frozen=True, kw_only=True):
     active: bool
 
 
+class SummaryWritten(Event, frozen=True, kw_only=True):
+    """It covers the messages before sequence number `until`, and waits for the next compaction."""
+
+    text: str
+    until: int
+
+
+class BreakerClosed(Event, frozen=True, kw_only=True):
+    """The user has had summaries tried again."""
+
+
 class Compacted(Event, frozen=True, kw_only=True):
     """The messages from sequence number `since` to before `until` give way to one."""
 

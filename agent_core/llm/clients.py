@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from zlib import crc32
 
 from jace.agent_core.events import Event, Notice
+from jace.agent_core.events.models import WindowLearned
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
@@ -20,9 +22,9 @@ class Clients:
         self.tell = tell
         self._read_blob = read_blob
         self._clients: list[tuple[object, ModelClient]] = []
-        self._windows: dict[object, int] = {}
-        self._asked: set[object] = set()
-        self._loading: set[object] = set()
+        self._windows: dict[str, int] = {}
+        self._asked: set[str] = set()
+        self._loading: set[str] = set()
         self._asking = asyncio.Lock()
         self._said: set[str] = set()
 
@@ -40,7 +42,12 @@ class Clients:
         return replace(client.endpoint, context_window=window) if window else client.endpoint
 
     def learn_window(self, client: ModelClient, window: int) -> None:
-        self._windows[_key(client)] = window
+        self.apply(learned := WindowLearned(endpoint=_key(client), window=window))
+        self.tell(learned)
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, WindowLearned):
+            self._windows[event.endpoint] = event.window
 
     def warn_once(self, text: str) -> None:
         if text not in self._said:
@@ -82,6 +89,6 @@ class Clients:
             await client.close()
 
 
-def _key(client: ModelClient) -> object:
+def _key(client: ModelClient) -> str:
     """With the window of the settings, so that a new setting counts for more than what was learned."""
-    return client.endpoint.identity, client.endpoint.context_window
+    return f"{crc32(ascii((client.endpoint.identity, client.endpoint.context_window)).encode()):08x}"

@@ -1,14 +1,12 @@
 """Retells the main conversation for the agents of a plan, which each have their own."""
 
 from jace.agent_core.context.history import History, from_jace
+from jace.agent_core.context.retelling import retold
 from jace.agent_core.events import Attachment, UserMessage
-from jace.agent_core.llm.tokens import estimate, shorten
-from jace.agent_core.messages import Message
 
 OPENING = "You are one of the agents that work on a request from the user. Any background to it is attached."
 _TOLD_TO_ALL = ("date", "permissions", "cancelled")
 _EARLIER_IMAGES = 4
-_LEAST_TOKENS = 20
 
 
 def opening(history: History, request: UserMessage | None, tokens: int) -> UserMessage:
@@ -22,7 +20,7 @@ def opening(history: History, request: UserMessage | None, tokens: int) -> UserM
         newest = next((each for each in reversed(earlier) if each.role == "user" and not each.injected), None)
         earlier = [message for message in earlier if message is not newest]
     request = request or UserMessage(text="")
-    told = _retold(earlier, tokens)
+    told = retold(earlier, tokens)
     images = [image for message in earlier if message.role == "user" for image in message.images]
     return UserMessage(
         text=OPENING,
@@ -30,25 +28,3 @@ def opening(history: History, request: UserMessage | None, tokens: int) -> UserM
         images=(*images[-_EARLIER_IMAGES:], *request.images),
         seen=request.seen,
     )
-
-
-def _retold(messages: list[Message], room: int) -> str:
-    """What fits: the user's words and any summary first, then replies, then tools' results; of each the newest."""
-
-    def rank(index: int) -> int:
-        message = messages[index]
-        if message.role == "user" and not (message.injected and index):
-            return 0
-        return 2 if message.role == "tool" else 1
-
-    shares = (room // 2, room // 3, room // 16)
-    kept: dict[int, str] = {}
-    for index in sorted(range(len(messages)), key=lambda index: (rank(index), -index)):
-        if room < _LEAST_TOKENS:
-            break
-        message = messages[index]
-        calls = [f"{call.name}({shorten(call.arguments, 40)})" for call in message.tool_calls]
-        text = shorten("\n".join(filter(None, [message.text, *calls])), min(shares[rank(index)], room * 2 // 3))
-        kept[index] = text if message.injected else f"<{message.role}>\n{text}\n</{message.role}>"
-        room -= estimate(kept[index])
-    return "\n".join(kept[index] for index in sorted(kept))

@@ -94,10 +94,14 @@ class Planner:
         self.agent_id = f"{crew.board_id}-planner"
         self._crew, self._goal, self._withheld = crew, goal, withheld
 
-    async def agree(self, text: str, finished: Sequence[Task] = (), reason: str = "") -> tuple[Task, ...]:
-        """The tasks that the user agreed to, the finished ones first. Raises `NoPlan`."""
+    async def agree(
+        self, text: str, finished: Sequence[Task] = (), reason: str = "", futile: Sequence[Task] = ()
+    ) -> tuple[Task, ...]:
+        """The tasks that the user agreed to, the finished ones first. Raises `NoPlan`, also for a `futile` plan."""
         while True:
             proposed = await self._propose(text, finished)
+            if futile and set(proposed[len(finished) :]) == set(futile):
+                raise NoPlan(Ending("failed", reason="The planner proposed the same tasks again."))
             tasks, answer = await self._review(proposed, finished, reason)
             if answer.choice == "yes":
                 return tasks

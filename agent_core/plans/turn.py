@@ -115,7 +115,9 @@ class PlanTurn:
             f"# The tasks that are not finished\n{wording.plan_text(node.task for node in board.open)}",
             REPLAN,
         ]
-        tasks = await planner.agree("\n\n".join(parts), [node.task for node in board.finished], reason)
+        # Otherwise a planner that repeats itself would multiply the limit on a reviewer's rejections.
+        futile = [node.task for node in board.open if self._kind == "team"]
+        tasks = await planner.agree("\n\n".join(parts), [node.task for node in board.finished], reason, futile)
         self._reopen(board, self._set(board.goal, tasks).open)
 
     def _name_worker(self, node: Node) -> str:

@@ -1,6 +1,7 @@
 """Adds up what a turn did and spent, over all its agents."""
 
-from jace.agent_core.events import MAIN, AssistantMessage, Event, Spent, Status, Summary
+from jace.agent_core.events import AssistantMessage, Event, Spent, Status, Summary
+from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.messages import Usage
 
 
@@ -9,7 +10,7 @@ class Tally:
         self.started = self.latest = started
         self.steps = 0
         self.tool_calls = 0
-        self.agents: set[str] = set()
+        self.sub_agents = 0
         self.usage = Usage()
         self.cost: dict[str, float] | None = None
         self.unpriced: set[str] = set()
@@ -20,7 +21,8 @@ class Tally:
         if isinstance(event, AssistantMessage) and not event.composed:
             self.steps += 1
             self.tool_calls += len(event.reply.tool_calls)
-            self.agents.add(event.agent_id)
+        elif isinstance(event, AgentStarted):
+            self.sub_agents += event.role == "sub-agent"
         elif isinstance(event, Spent):
             self.usage += event.usage
             if event.cost is None:
@@ -38,7 +40,7 @@ class Tally:
             session_id=session_id,
             steps=self.steps,
             tool_calls=self.tool_calls,
-            sub_agents=len(self.agents - {MAIN}),
+            sub_agents=self.sub_agents,
             usage=self.usage,
             cost=self.cost and dict(self.cost),
             unpriced=tuple(sorted(self.unpriced)),

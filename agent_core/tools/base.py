@@ -14,6 +14,7 @@ from jace.agent_core.bus import Emit
 from jace.agent_core.display import Display, Effect
 from jace.agent_core.events import Event
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.messages import Image, ToolSchema
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
@@ -48,9 +49,23 @@ class RunContext:
 
     def room(self, characters: int) -> int:
         """A limit on one result, lowered in a small window so that the result takes about an eighth of it."""
-        if self.window is None or self.window >= self.config.settings.context.large_window:
+        if not (window := self._small_window):
             return characters
-        return min(characters * 2 // 3, max(min(characters, 1000), self.window // 2))
+        return min(characters * 2 // 3, max(min(characters, 1000), window // 2))
+
+    def hits(self, most: int) -> int:
+        """A limit on the hits of one search, halved in a small window."""
+        return (most + 1) // 2 if self._small_window else most
+
+    def room_for(self, text: str, room: int) -> int:
+        """`room`, or less for text like this. A CJK character takes four times the tokens of an ASCII one."""
+        if self.window is None or text.isascii():
+            return room
+        return min(room, max(self.window // 8, 250) * len(text) // estimate(text))
+
+    @property
+    def _small_window(self) -> int | None:
+        return self.window if self.window and self.window < self.config.settings.context.large_window else None
 
 
 @dataclass(frozen=True)

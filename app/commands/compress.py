@@ -4,6 +4,7 @@ from typing import Literal
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.compression.feature import Compression
+from jace.agent_core.compression.summaries import breaker_is_open
 from jace.agent_core.context.size import size
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
@@ -44,8 +45,7 @@ async def forks(agent: Agent, arguments: str) -> Outcome:
             ended[event.id] = event
         elif isinstance(event, Spent):
             spent[event.agent_id] = event
-    failures = agent.feature(Compression).compressor(agent.history).summaries.failures
-    is_open = failures >= agent.config.settings.context.failures
+    is_open = breaker_is_open(agent.history, agent.config.settings.context)
     breaker = "The breaker is open; /compress full closes it." if is_open else "The breaker is closed."
     if not started:
         return said(f"This session has had no forks. {breaker}")

@@ -86,3 +86,17 @@ def test_a_command_runs_without_a_model(project):
     done = jace(project, "-p", "/help")
 
     assert (done.returncode, "/clear" in done.stdout) == (0, True)
+
+
+def test_the_summary_counts_what_a_command_spends_and_names_what_has_no_price(server, project, home):
+    (home / ".jace").mkdir()
+    (home / ".jace/config.toml").write_text("[models.scripted]\ninput_price = 1\noutput_price = 1\n")
+    server.script("Hello.", "A summary.", Say(calls=[call("submit_plan", tasks=[{"id": "a", "title": "A"}])]), "Done.")
+    jace(project, "-p", "go")
+    compressed = json.loads(jace(project, "-p", "/compress", "--continue", "--output", "json").stdout)
+    with (home / ".jace/config.toml").open("a") as settings:
+        settings.write("[roles]\nplanner = 'other'\n")
+    planned = json.loads(jace(project, "-p", "/plan go", "--yes", "--output", "json").stdout)
+
+    assert compressed["usage"]["input"] == len(server.raw[1]) // 4
+    assert (list(planned["cost"]), planned["unpriced"]) == (["USD"], ["other"])

@@ -70,11 +70,8 @@ def retry_note(retry: Retrying) -> Note:
 
 
 def ending_note(summary: Summary) -> Note:
-    usage = summary.usage
     figures = [count(summary.steps, "step")] if summary.steps else []
-    if usage.input or usage.output:
-        figures += summary.figures()
-    footer = " · ".join([*figures, duration(summary.seconds)])
+    footer = " · ".join([*figures, *summary.figures(), duration(summary.seconds)])
     if summary.status == "success":
         return Note(" ", "", "muted", footer)
     if summary.status == "cancelled":

@@ -38,7 +38,7 @@ class GrepCode(FolderTool[GrepArguments]):
 
     async def run(self, arguments: GrepArguments, context: RunContext) -> ToolResult:
         workspace, settings = context.workspace, context.config.settings.tools
-        around, most = arguments.context or 0, arguments.max_results or settings.search_results
+        around, most = arguments.context or 0, arguments.max_results or context.hits(settings.search_results)
         if not (0 <= around <= _MOST and 0 < most <= _MOST):
             raise ToolError(f"context and max_results must be between 0 and {_MOST:,}.")
         if not arguments.pattern or {"\n", "\0"} & set(arguments.pattern):

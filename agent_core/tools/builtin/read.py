@@ -55,6 +55,9 @@ class ReadFile(Tool[ReadArguments]):
         def read() -> tuple[Page, str]:
             try:
                 page = read_page(path, name, offset, arguments.limit or None, room, stop, column)
+                text = "\n".join(page.lines)
+                if (less := context.room_for(text, room)) < min(room, len(text)):
+                    page = read_page(path, name, offset, arguments.limit or None, less, stop, column)
             except (FileNotFoundError, NotADirectoryError):
                 raise files.missing(path, name) from None
             return page, files.digest(page.data or b"")

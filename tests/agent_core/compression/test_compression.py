@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.context import Compacted, ForkStarted, Masked, Pinned
+from jace.agent_core.events.context import Compacted, ForkEnded, ForkStarted, Masked, Pinned, SummaryWritten
 from jace.app.commands.dispatch import run_command
 from support.model_server import Fail, Say, call
 from support.runs import results, said, stored, tool, until
@@ -222,3 +222,89 @@ async def test_a_window_too_small_for_the_prompt_is_explained(small, server):
 
     assert (summary.status, server.requests) == ("failed", [])
     assert "window is 600" in summary.reason
+
+
+async def test_masking_is_not_taken_for_a_server_that_drops_history(small, server):
+    server.default = worker(40, lambda step: Say(calls=[call("page", name=str(step))]))
+    agent = await small(8_000, tools=page(3_800))
+    await agent.send(RULE)
+
+    assert stored(agent, Masked)
+    assert not any("drop history" in notice.text for notice in stored(agent, ev.Notice))
+
+
+async def test_chinese_files_in_a_small_window_do_not_need_a_summary_at_every_step(small, server, project):
+    (project / "文.txt").write_text("这一行全是中文，每个字大约占一个词元。\n" * 2_000)
+    server.default = worker(
+        20, lambda step: Say(calls=[call("read_file", path="文.txt", offset=step * 50 + 1)], usage=None)
+    )
+
+    assert (await (await small(8_000)).send(RULE)).steps == 21
+    assert sum(map(is_fork, server.requests)) <= 3
+
+
+async def test_a_much_smaller_window_still_gets_a_summary(small, server):
+    server.default = worker(60, talk, "Sixty pages were read.")
+    agent = await small(200_000, tools=page(100))
+    await agent.send(RULE)
+    await agent.close()
+    await (await small(8_000, tools=page(100), resume="latest")).send("Go on")
+
+    assert "Step 55" in said(next(filter(is_fork, server.requests)))
+    assert "Sixty pages were read." in said(server.requests[-1])
+    assert server.overflows == []
+
+
+async def test_the_breaker_and_a_learned_window_survive_a_restart(small, server):
+    server.script("word " * 6_000, "word " * 6_000, "Ok.")
+    server.default = Fail(400, "No.")
+    agent = await small(12_000, known=False)
+    for text in ("One", "Two", "Three"):
+        await agent.send(text)
+    for _ in range(3):
+        assert (await run_command(agent, "/compress")).failed
+    await agent.close()
+    agent = await small(12_000, known=False, resume="latest")
+
+    assert agent.endpoint.context_window == 12_000
+    assert "breaker is open" in (await run_command(agent, "/fork status")).report.text
+
+
+async def test_a_summary_made_ahead_serves_after_a_restart(small, server):
+    server.default = worker(0, talk, "Made ahead.")
+    agent = await small(flags={"context.summary_turns": 2})
+    events = agent.events()
+    await agent.send("One")
+    await agent.send("Two")
+    await until(events, SummaryWritten)
+    await agent.close()
+    agent = await small(resume="latest")
+    await run_command(agent, "/compress summary")
+
+    assert [event.summary for event in stored(agent, Compacted)] == ["Made ahead."]
+    assert sum(map(is_fork, server.requests)) == 1
+
+
+async def test_clearing_stops_a_summary_that_is_being_written(small, server):
+    server.default = worker(0, talk, Say("Never done", hold=threading.Event()))
+    agent = await small(flags={"context.summary_turns": 2})
+    events = agent.events()
+    await agent.send("One")
+    await agent.send("Two")
+    await agent.clear()
+
+    assert (await until(events, ForkEnded)).outcome == "cancelled"
+
+
+async def test_a_cancel_during_a_summary_leaves_the_conversation_whole(small, server):
+    server.default = worker(40, talk, Say("Never done", hold=threading.Event()))
+    agent = await small(tools=page(100), flags={"context.summary_ahead": False})
+    events = agent.events()
+    agent.submit(RULE)
+    await until(events, ForkStarted)
+    agent.cancel()
+
+    assert (await until(events, ev.TurnEnded)).summary.status == "cancelled"
+    assert stored(agent, Compacted) == []
+    server.default = "Fine."
+    assert (await agent.send("Go on")).status == "success"

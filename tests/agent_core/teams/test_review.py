@@ -49,6 +49,14 @@ async def test_a_rejection_goes_back_twice_at_most(make_agent, cast, rejections,
     assert all(words in cast.requests["a"][-1]["messages"][-1]["content"] for words in ("Try 1.", "Fault 1."))
 
 
+async def test_a_planner_that_repeats_itself_buys_no_further_attempts(make_agent, cast):
+    cast.script("planner", submit(task("a")), submit(task("a")))
+    cast.script("review a", *[verdict(False)] * 3)
+    summary = await (await make_agent(answers="yes")).send("Go.", "team")
+    assert (summary.status, summary.sub_agents, len(cast.requests["a"])) == ("failed", 0, 3)
+    assert "the same tasks again" in summary.reason
+
+
 @pytest.mark.parametrize(
     "steps",
     [
