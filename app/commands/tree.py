@@ -12,7 +12,7 @@ from jace.app.commands.command import Command, Outcome, said
 from jace.app.plain_text import progress_line
 from jace.widgets.agents.roster import Roster
 from jace.widgets.plan.outline import listed, outline
-from jace.widgets.plan.progress import KINDS, figures, standing
+from jace.widgets.plan.progress import figures, kind_of, standing
 
 
 async def tree(agent: Agent, task_id: str) -> Outcome:
@@ -23,7 +23,7 @@ async def tree(agent: Agent, task_id: str) -> Outcome:
         raise JaceError(f"There is no task {one_line(task_id, 64)!r}. The ids are: {one_line(listed([*board.nodes]))}")
     nodes = [board.nodes[branch.task.id] for branch in outline([node.task for node in board.nodes.values()])]
     rows = tuple((n.task.id, n.task.title, listed(n.task.depends_on), n.state, *figures(board, n)) for n in nodes)
-    title = f"{KINDS[board.kind]} {standing(board)}  {one_line(board.goal, 60)}".rstrip()
+    title = f"{kind_of(board)} {standing(board)}  {one_line(board.goal, 60)}".rstrip()
     return Outcome(
         Report(title=title, columns=("ID", "Task", "After", "State", "Time", "Cost"), rows=rows), "tree", task_id
     )

@@ -14,7 +14,7 @@ from textual.widget import Widget
 
 from jace.agent_core.events import Event
 from jace.widgets.agents.roster import Member
-from jace.widgets.plan.progress import KINDS, Progress, clock, standing
+from jace.widgets.plan.progress import Progress, clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, sign
 from jace.widgets.sidebar.panel import spread
 
@@ -70,7 +70,7 @@ class AgentStrip(Widget):
     def _plan(self) -> str:
         board = self.progress.boards.plan
         running = board and board.status is None and not board.interrupted
-        return f"{KINDS[board.kind]} {standing(board)} · " if board and running else ""
+        return f"{kind_of(board)} {standing(board)} · " if board and running else ""
 
     def _heading(self, width: int) -> Content:
         plan = self._plan()

@@ -40,6 +40,11 @@ class Progress:
         return next((member.doing for member in members if member and member.state == "running"), "")
 
 
+def kind_of(board: Board) -> str:
+    """The teammates' board works like a to-do list, and is the only one of that kind with a goal."""
+    return "Teammates" if board.kind == "todo" and board.goal else KINDS[board.kind]
+
+
 def has_clock(board: Board | None) -> bool:
     """Whether a time on it is running. An item of a to-do list stays in progress between turns, so it has none."""
     return board is not None and board.kind != "todo" and any(node.state in ACTIVE for node in board.nodes.values())

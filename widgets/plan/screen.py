@@ -18,7 +18,7 @@ from jace.widgets.agents.live_screen import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
 from jace.widgets.plan.outline import listed
-from jace.widgets.plan.progress import KINDS, has_clock, standing
+from jace.widgets.plan.progress import has_clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, TaskRows, colour, sign
 from jace.widgets.plan.telling import traits
 from jace.widgets.plan.tree import TreeRows
@@ -142,7 +142,7 @@ def _title(board: Board) -> Content:
         for currency, amount in (node.cost or {}).items():
             cost[currency] = cost.get(currency, 0.0) + amount
     spent = f" · {money(cost)}" if cost else ""
-    return Content.assemble((KINDS[board.kind], "bold"), f"  {standing(board)}{spent}  ", (one_line(board.goal), MUTED))
+    return Content.assemble((kind_of(board), "bold"), f"  {standing(board)}{spent}  ", (one_line(board.goal), MUTED))
 
 
 def _details(board: Board, node: Node) -> Content:

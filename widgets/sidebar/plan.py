@@ -8,7 +8,7 @@ from jace.agent_core.events import Event
 from jace.agent_core.events.board_state import Board
 from jace.agent_core.tasks import ACTIVE, FINISHED
 from jace.widgets.plan.outline import Branch
-from jace.widgets.plan.progress import KINDS, Progress, figures, has_clock, standing
+from jace.widgets.plan.progress import Progress, figures, has_clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, label, sign
 from jace.widgets.plan.tree import Layout
 from jace.widgets.sidebar.panel import Panel, spread
@@ -37,7 +37,7 @@ class PlanPanel(Panel):
 
     @property
     def heading(self) -> str:
-        return KINDS[self._board.kind]
+        return kind_of(self._board)
 
     def summary(self) -> Content:
         return Content(standing(self._board))
