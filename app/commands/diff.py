@@ -9,6 +9,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.text import count
 from jace.agent_core.undo.feature import Undo
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.commands.graph import callers_and_tests
 from jace.app.commands.undo import read_number
 
 if TYPE_CHECKING:
@@ -60,7 +61,11 @@ async def diff(agent: Agent, text: str) -> Outcome:
         return said("\n".join([f"No changes to {path or 'files'} in {scope_name(agent, turn)}.", *unsaved]))
     added, removed = sum(each.added for each in shown), sum(each.removed for each in shown)
     title = f"Changes in {scope_name(agent, turn)}: {count(len(shown), 'file')}, +{added} −{removed}"
-    report = Report(title=title, text="\n".join([*map(patch, shown), *unsaved]))
+    # The panel asks the graph once it is open, so as not to wait for a first build.
+    opens_panel = agent.attended and agent.config.settings.ui.front_end == "full"
+    impacts = {} if opens_panel else await callers_and_tests(agent, shown)
+    notes = [f"Callers and tests for {file}:\n{impact}" for file, impact in impacts.items()]
+    report = Report(title=title, text="\n".join([*map(patch, shown), *notes, *unsaved]))
     return Outcome(report, action="review", data=Opened(review, turn, path))
 
 

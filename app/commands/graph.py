@@ -1,9 +1,10 @@
 """/graph."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.display import Report
+from jace.agent_core.display import Display, Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.rag.graph.feature import CodeGraph
 from jace.app.commands.command import Command, Outcome
@@ -18,6 +19,20 @@ async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 
     from jace.agent_core.rag.sources import Project
 
     return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth)
+
+
+async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[str, str]:
+    """By path, those of each symbol that is changed there."""
+    from jace.agent_core.rag.graph.wording import impact_text
+    from jace.agent_core.rag.sources import Project
+    from jace.agent_core.rag.syntax.languages import language_of
+
+    diffs = {change.path: change.body for change in changes if change.body and language_of(change.path)}
+    try:
+        impacts = await agent.feature(CodeGraph).client.impact(Project.of(agent.context()), diffs) if diffs else {}
+    except JaceError as error:
+        return dict.fromkeys(diffs, f"Not known. {error}")
+    return {path: impact_text(each) for path, each in impacts.items() if each}
 
 
 async def graph(agent: Agent, text: str) -> Outcome:

@@ -1,20 +1,20 @@
 """The review's screen. It shows what it is given, and posts what the user wants done."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, HorizontalGroup, Vertical
+from textual.containers import Container, HorizontalGroup, Vertical, VerticalScroll
 from textual.content import Content
 from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
 from jace.agent_core.display import Display
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import count, one_line, printable
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.review.hunks import Hunks
@@ -60,6 +60,8 @@ class ReviewScreen(ModalScreen[None]):
             border: none;
             border-right: solid $border-blurred;
         }
+        #impact { height: auto; max-height: 40%; padding: 0 1; border-top: solid $border-blurred; color: $text-muted; }
+        #impact { border-title-color: $foreground; scrollbar-size-vertical: 1; }
         #file { height: auto; text-wrap: wrap; }
         #status { height: auto; max-height: 4; text-wrap: wrap; color: $text-muted; }
         #status.-failed { color: $error; }
@@ -73,6 +75,7 @@ class ReviewScreen(ModalScreen[None]):
         Binding("left,shift+tab,p", "file(-1)", "Previous file", id="review.previous_file"),
         Binding("pagedown,space", "page(1)", "Next page", id="review.page_down"),
         Binding("pageup,b", "page(-1)", "Previous page", id="review.page_up"),
+        Binding("c", "more_impact", "Scroll the callers and tests", id="review.callers"),
         Binding("r", "revert_hunk", "Revert the hunk", id="review.revert_hunk"),
         Binding("f", "revert_file", "Revert the file", id="review.revert_file"),
         Binding("u", "put_back", "Put back the last revert", id="review.put_back"),
@@ -99,6 +102,9 @@ class ReviewScreen(ModalScreen[None]):
         self._list = _Files()
         self._hunks = Hunks(palette)
         self._file = 0
+        self._impacts: Mapping[str, str] = {}
+        self._impact = VerticalScroll(Static(), id="impact", can_focus=False)
+        self._impact.border_title = "Callers and tests · c scrolls"
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
@@ -107,6 +113,7 @@ class ReviewScreen(ModalScreen[None]):
             with Vertical():
                 yield Static(id="file")
                 yield self._hunks
+                yield self._impact
         yield Static(id="status")
         with HorizontalGroup(classes="buttons"):
             yield from (KeyButton(key, label) for key, (label, _) in _BUTTONS.items())
@@ -121,6 +128,14 @@ class ReviewScreen(ModalScreen[None]):
         self.query_one("#title", Static).update(Content(one_line(title)))
         self._list.set_options(map(_label, files))
         self._open(self._file if same is None else same, 0 if same is None else self._hunks.cursor)
+
+    def show_impacts(self, impacts: Mapping[str, str]) -> None:
+        """By path, the callers and tests of the changed symbols."""
+        self._impacts = impacts
+        text = impacts.get(self.files[self._file].path, "") if self.files else ""
+        self._impact.display = bool(text)
+        self._impact.query_one(Static).update(Content(printable(text)))
+        self._impact.scroll_home(animate=False)
 
     def say(self, text: str = "", failed: bool = False) -> None:
         status = self.query_one("#status", Static)
@@ -151,6 +166,10 @@ class ReviewScreen(ModalScreen[None]):
     def action_page(self, direction: int) -> None:
         self._hunks.page(direction)
 
+    def action_more_impact(self) -> None:
+        at_end = self._impact.scroll_y >= self._impact.max_scroll_y
+        (self._impact.scroll_home if at_end else self._impact.scroll_page_down)(animate=False)
+
     def action_revert_hunk(self) -> None:
         if self.files:
             self.post_message(self.Revert(self.files, self._file, self._hunks.cursor))
@@ -172,6 +191,7 @@ class ReviewScreen(ModalScreen[None]):
         heading = Content.assemble((one_line(shown.subject), "bold"), "  ", (one_line(shown.note), "$text-muted"))
         self.query_one("#file", Static).update(heading)
         self._hunks.show(shown, hunk)
+        self.show_impacts(self._impacts)
 
 
 def _label(shown: Display) -> Content:

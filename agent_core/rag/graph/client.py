@@ -35,8 +35,8 @@ class GraphClient:
     async def outline(self, project: Project, within: str, tokens: int) -> str:
         return cast(str, await self._call(project, "outline", within, tokens))
 
-    async def impact(self, project: Project, diffs: Mapping[str, str]) -> list[Impact]:
-        return cast(list[Impact], await self._call(project, "impact", diffs))
+    async def impact(self, project: Project, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
+        return cast(dict[str, list[Impact]], await self._call(project, "impact", diffs))
 
     async def close(self) -> None:
         await self._workers.close()

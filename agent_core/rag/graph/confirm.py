@@ -62,6 +62,8 @@ class Confirmer:
                 targets.append(self._links.symbols.at(inside, definition.line))
                 if targets[-1].line != definition.line or not targets[-1].local.endswith(definition.name):
                     return None  # It is a variable, which may hold anything.
+            elif definition.module_name.partition(".")[0] not in sys.stdlib_module_names:
+                return None  # jedi brings stubs of some libraries, and the project may be one of them.
         if not found or 0 < len(targets) < len(found):
             return None
         return list(dict.fromkeys(targets))

@@ -65,15 +65,15 @@ class GraphService:
             raise JaceError(f"There is no source file at {one_line(within)}. {_LANGUAGES}, but no ignored file.")
         return outline(self._links, paths, tokens)
 
-    def impact(self, tell: Tell, settings: Graph, diffs: Mapping[str, str]) -> list[Impact]:
+    def impact(self, tell: Tell, settings: Graph, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
         """Of the symbols that these diffs touch, by path."""
         walk = self._catch_up(tell, settings)
-        impacts = []
+        impacts = {}
         for path, diff in diffs.items():
             exists = (self._root / path).exists()
             if language_of(path) and (not exists or self._files.get(path, Facts()).scopes):
                 lines = self._sources.read(path).lines if exists else []
-                impacts += [walk.impact(*each) for each in changed_symbols(self._links.symbols, path, lines, diff)]
+                impacts[path] = [walk.impact(*each) for each in changed_symbols(self._links.symbols, path, lines, diff)]
         return impacts
 
     def _catch_up(self, tell: Tell, settings: Graph) -> Walk:

@@ -3,11 +3,14 @@
 from collections.abc import Awaitable
 from dataclasses import replace
 
+from textual import work
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.undo.feature import Undo
 from jace.app.commands.command import Outcome
 from jace.app.commands.diff import Opened, load_review, scope_name
+from jace.app.commands.graph import callers_and_tests
 from jace.app.commands.undo import require_idle
 from jace.app.tui.app import JaceApp
 from jace.themes.palette import Palette
@@ -23,7 +26,15 @@ class ReviewPanel(ReviewScreen):
 
     def on_mount(self) -> None:
         self.show(scope_name(self._agent, self._turn), self._review.displays, self._path)
+        self._find_impacts()
         self.say("Not shown: " + "; ".join(self._review.unsaved) if self._review.unsaved else "")
+
+    @work
+    async def _find_impacts(self) -> None:
+        displays = self._review.displays
+        impacts = await callers_and_tests(self._agent, displays)
+        if displays is self._review.displays:
+            self.show_impacts(impacts)
 
     async def on_review_screen_revert(self, message: ReviewScreen.Revert) -> None:
         if message.files is self._review.displays:
@@ -40,6 +51,7 @@ class ReviewPanel(ReviewScreen):
             self.say(await work)
             self._review = await load_review(self._agent, self._turn)
             self.show(scope_name(self._agent, self._turn), self._review.displays)
+            self._find_impacts()
         except (JaceError, OSError) as error:
             self.say(str(error), failed=True)
 

@@ -127,6 +127,12 @@ class GoModules(Modules):
                 return [value.doubted() for value in found]
         return [FOREIGN]
 
+    def unbound(self, path: str, name: str) -> list[Value]:
+        """A package need not be named as its folder is."""
+        imports = self.files[path].uses.get("default", ())
+        packages = (value for use in imports for value in self.module(path, use.ref[0].removeprefix(MODULE)))
+        return [package for package in packages if package.path.endswith(f":{name}")] or [FOREIGN]
+
     @cached_property
     def _modules(self) -> list[tuple[str, str]]:
         """Their names and folders, the longest name first."""

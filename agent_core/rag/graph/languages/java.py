@@ -70,12 +70,12 @@ class JavaReader(Reader):
         self.bind(text(child(node, "name")), (*here(self.scope), INSTANCE))
 
     def on_method_declaration(self, node: Node) -> None:
-        self._parameters(node, scope := self.define(node))
-        if node.type == "method_declaration":
+        self._parameters(node, scope := self.define(node, "function", text(child(node, "name"))))
+        if node.type != "constructor_declaration":
             generic = child(node, "type_parameters")
             self.declare(scope, _METHOD).returns = UNKNOWN if generic else self.instance(child(node, "type"))
 
-    on_constructor_declaration = on_method_declaration
+    on_constructor_declaration = on_annotation_type_element_declaration = on_method_declaration
 
     def on_lambda_expression(self, node: Node) -> None:
         scope, parameters = self.block(node), child(node, "parameters")

@@ -111,6 +111,25 @@ def test_a_name_that_is_bound_twice_is_a_guess_until_it_is_confirmed(graph):
     assert graph(files, confirm=True)("m.py") == {"a.f"}
 
 
+def test_a_definition_replaces_an_import_and_the_first_base_wins(graph):
+    code = "from a import f\ndef f(): ...\ndef g(): f()\n"
+    code += "class A:\n def m(self): ...\nclass B(A): ...\nclass C(A):\n def m(self): ...\n"
+    ask = graph({"a.py": "def f(): ...", "m.py": code + "class D(B, C):\n def n(self): self.m()"}, confirm=True)
+    assert ask("g") == {"m.f"}
+    assert ask("D.n") == {"m.C.m"}
+
+
+def test_the_stubs_that_jedi_brings_do_not_refute_a_caller(graph):
+    files = {
+        "django/__init__.py": "",
+        "django/db/__init__.py": "",
+        "django/db/models/__init__.py": "",
+        "django/db/models/expressions.py": "class Func:\n def copy(self): ...",
+        "m.py": "from django.db.models.expressions import Func\ndef use(): [Func()][0].copy()",
+    }
+    assert graph(files, confirm=True)("Func.copy", "callers") in ({"m.use"}, {"m.use?"})
+
+
 def test_cycles_of_imports_and_bases_end(graph):
     ask = graph(
         {
@@ -266,7 +285,7 @@ def test_cpp(graph):
         {
             "shape.h": "namespace geo { class LIB_EXPORT Shape { public: virtual int area() = 0; void draw(); };\n"
             "class Disc : public Shape { public: Disc(int); int area(); Shape* next; }; int unit(); }",
-            "shape.cc": '#include "shape.h"\nnamespace geo { void Shape::draw() { area(); } int unit() { return 1; } }\n'
+            "shape.cc": '#include "shape.h"\nnamespace geo { void Shape::draw() { area(); } int unit() {} }\n'
             "int geo::Disc::area() { draw(); return next->area(); }\nnamespace other { int unit() { return 2; } }",
             "main.cc": '#include "shape.h"\nnamespace g = geo;\nusing namespace geo;\n'
             "int main() { Disc disc(1); disc.area(); return g::unit(); }",
