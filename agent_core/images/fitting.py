@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
     """Its first frame, upright, and whether the file could be sent as it is."""
     too_large = JaceError(f"It unpacks to more than {most_pixels / 1e6:g} megapixels (images.source_megapixels).")
     try:
-        picture = Image.open(io.BytesIO(data), formats=FORMATS)
+        picture = Image.open(io.BytesIO(sound := _without_bad_chunks(data)), formats=FORMATS)
         if picture.width * picture.height > most_pixels:
             raise too_large
         picture.load()
@@ -74,7 +75,20 @@ def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
         raise JaceError(f"It is not an image that Jace can read ({', '.join(FORMATS)}).") from None
     except Exception as error:  # pillow's decoders raise all kinds on bad data
         raise JaceError(f"The image is damaged: {error}.") from None
-    return picture, not unusual and picture.mode in ("RGB", "L")
+    return picture, not unusual and len(sound) == len(data) and picture.mode in ("RGB", "L")
+
+
+def _without_bad_chunks(data: bytes) -> bytes:
+    """Viewers skip an optional PNG chunk with a wrong checksum, such as a colour profile. Pillow refuses the file."""
+    if not data.startswith(b"\x89PNG"):
+        return data
+    kept, at = [data[:8]], 8
+    while at < len(data):
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        at += len(chunk)
+    return b"".join(kept)
 
 
 def _on_white(picture: Image.Image) -> Image.Image:

@@ -64,7 +64,7 @@ class _Rewrite:
     def _part(self, schema: Any, trail: tuple[str, ...], depth: int) -> Schema:
         """One of several schemas for the same value, which need not say its type."""
         resolved, trail = self._resolved(schema, trail)
-        if resolved.keys() <= {"required", "description", "title"}:
+        if resolved.keys() <= {"required", "description", "title", "type"} and resolved.get("type") in (None, "object"):
             return {key: value for key, value in resolved.items() if key != "title"}
         return self.of(resolved, trail, depth + bool(depth and not self._unions))
 

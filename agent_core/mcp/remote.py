@@ -67,7 +67,7 @@ class Remote:
             auth=auth,
             timeout=httpx2.Timeout(30, read=None),
             trust_env=not is_loopback(entry.url),
-            event_hooks={"response": [self._answered]},
+            event_hooks={"request": [_limit_goodbye], "response": [self._answered]},
         )
 
     async def _answered(self, response: httpx2.Response) -> None:
@@ -75,3 +75,9 @@ class Remote:
             self._status = response.status_code
             # The specification says 404, and servers made from the TypeScript examples say 400.
             self.session_expired |= self._status in (400, 404) and "mcp-session-id" in response.request.headers
+
+
+async def _limit_goodbye(request: httpx2.Request) -> None:
+    """Other requests have the limits of the settings."""
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(2).as_dict()

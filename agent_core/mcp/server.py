@@ -27,6 +27,7 @@ T = TypeVar("T")
 _STEADY_SECONDS = 60
 """After so long, a crash is the first of a new row."""
 _LONGEST_BACKOFF = 60
+_SECONDS_TO_END = 1.5
 
 
 @dataclass(frozen=True)
@@ -150,19 +151,23 @@ class Server:
     async def _live(self, earlier: set[asyncio.Task[None]]) -> None:
         if earlier:
             await asyncio.wait(earlier)
-        await asyncio.to_thread(import_module, f"{__package__}.connection")
+        try:
+            await asyncio.to_thread(import_module, f"{__package__}.connection")
+            self._fail(await self._keep_running())
+        except Exception as error:
+            self._fail(in_words(error))
+
+    async def _keep_running(self) -> str:
+        """Returns why it was given up."""
         crashes = 0
         while True:
             began = time.monotonic()
-            try:
-                problem = await self._connect()
-            except CannotStart as error:
-                return self._fail(str(error))
+            problem = await self._connect()
             crashes = 1 if time.monotonic() - began > _STEADY_SECONDS else crashes + 1
             if self.entry.command and (lines := self.log.lines) and not lines[-1].startswith("[jace]"):
                 problem += f" Its last line: {one_line(lines[-1])}"
             if crashes > self.settings.restarts:
-                return self._fail(f"{problem} (Given up after {count(crashes - 1, 'restart')}.)")
+                return f"{problem} (Given up after {count(crashes - 1, 'restart')}.)"
             delay = min(self.settings.backoff * 2 ** min(crashes - 1, 20), _LONGEST_BACKOFF)
             self._set("restarting", problem)
             self.log.note(f"[jace] {problem.partition(' Its last line')[0]} Starting it again in {delay:g} s.")
@@ -198,7 +203,7 @@ class Server:
             self._life = None
             self._ending.add(life)
             life.add_done_callback(self._ending.discard)
-            life.cancel()
+            _insist(life)
 
     def _fail(self, problem: str) -> None:
         self._set("failed", problem)
@@ -212,3 +217,9 @@ class Server:
         else:
             self._settled.set()
         self.update(Lists() if state in ("failed", "disabled") else self.lists)
+
+
+def _insist(life: "asyncio.Task[None]") -> None:
+    """The SDK's scopes can swallow a cancel, and a server need not answer the goodbye."""
+    if life.cancel():
+        life.get_loop().call_later(_SECONDS_TO_END, _insist, life)

@@ -112,7 +112,8 @@ class ListResources(McpTool[ListArguments]):
 
     async def run(self, arguments: ListArguments, context: RunContext) -> ToolResult:
         await self.server.ready()
-        lines, shown, left = index(self.server), [], room(context)
+        lines, left = index(self.server), room(context)
+        shown: list[str] = []
         for line in lines[arguments.offset :]:
             if (left := left - len(line) - 1) < 0 and shown:
                 shown.append(f"[{len(lines)} in all. For more, use offset={arguments.offset + len(shown)}.]")

@@ -134,6 +134,7 @@ def _in_thread(work: Callable[..., None], *arguments: object) -> threading.Threa
 
 def _write(pipe: IO[bytes], pieces: Iterable[bytes]) -> None:
     with contextlib.suppress(OSError), pipe:
-        for rest in map(memoryview, pieces):
+        for piece in pieces:
+            rest = memoryview(piece)
             while rest:
                 rest = rest[pipe.write(rest) :]

@@ -29,7 +29,7 @@ def entry(url):
     if "client-credentials" in scenario:
         oauth["grant"] = "client_credentials"
     if "cimd" in scenario:
-        oauth["clientMetadataUrl"] = "https://conformance-test.local/client-metadata.json"
+        oauth |= {"clientMetadataUrl": "https://conformance-test.local/client-metadata.json", "callbackPort": 0}
     return {"url": url, "oauth": oauth}
 
 

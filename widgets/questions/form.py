@@ -80,7 +80,8 @@ class FormModal(QuestionModal):
         return [("esc", "close"), ("enter", "next")]
 
     def take_focus(self) -> None:
-        self.screen.set_focus(self._lines[0] if self._lines else self, scroll_visible=False)
+        if self.screen.focused not in self._lines:
+            self.screen.set_focus(self._lines[0] if self._lines else self, scroll_visible=False)
 
     def action_move(self, step: int) -> None:
         if (focused := self.screen.focused) in self._lines and isinstance(focused, FieldLine):

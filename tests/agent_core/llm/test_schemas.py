@@ -59,6 +59,11 @@ def test_a_union_at_the_top_is_merged_for_every_provider():
         assert (merged["properties"], merged["required"]) == ({"id": WHOLE, "a": TEXT, "b": TEXT}, ["id"])
 
 
+def test_alternative_requirements_are_described():
+    schema = {"type": "object", "properties": {"a": TEXT, "b": TEXT}, "anyOf": [{"required": [name]} for name in "ab"]}
+    assert rewritten(schema)["description"] == "Give one of these sets: a; b."
+
+
 def test_a_provider_that_takes_unions_keeps_them():
     assert value({"anyOf": [{"$ref": "#/$defs/A"}, WHOLE]}, True, A=TEXT) == {"anyOf": [TEXT, WHOLE]}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from support.mcp import PATIENT, write_servers
+from support.mcp_setup import PATIENT, write_servers
 
 
 @pytest.fixture

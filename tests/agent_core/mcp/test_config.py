@@ -6,7 +6,7 @@ from jace.agent_core.mcp.entry import configured
 from jace.agent_core.settings.trust import decide
 from jace.app.commands.dispatch import run_command
 from support.commands import until
-from support.mcp import PATIENT, called, notes, notices, offered, scripted, servers, write_servers
+from support.mcp_setup import PATIENT, called, notes, notices, offered, scripted, servers, write_servers
 from support.runs import jace, said
 
 

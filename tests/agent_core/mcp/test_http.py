@@ -10,7 +10,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from starlette.responses import Response
 
 from support.commands import until
-from support.mcp import called, notices, servers
+from support.mcp_setup import called, notices, servers
 from support.runs import said
 
 TOKEN = "shop-81vv02kfj3Zq"

@@ -11,7 +11,7 @@ import pytest
 
 from jace.app.commands.dispatch import run_command
 from support.commands import until
-from support.mcp import called, offered, servers
+from support.mcp_setup import called, offered, servers
 from support.model_server import Say, call
 from support.runs import results, said
 
@@ -34,7 +34,7 @@ async def test_the_git_server_stages_a_file(with_servers, server, project):
     agent = await with_servers({"permissions.allow": ["mcp__git__*"]}, answers="no", git=git)
     await called(agent, server, "mcp__git__git_add", repo_path=str(project), files=["a.txt"])
     assert "new file:   a.txt" in await called(agent, server, "mcp__git__git_status", repo_path=str(project))
-    assert (len(offered(server.requests[0])), servers(agent)["git"].protocol) == (12, "2026-07-28")
+    assert (len(offered(server.requests[0])), servers(agent)["git"].protocol) == (14, "2026-07-28")
 
 
 @pytest.fixture(params=["stdio", "streamableHttp", "sse"])

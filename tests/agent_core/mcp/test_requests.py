@@ -7,9 +7,9 @@ import pytest
 
 from jace.agent_core.events import QuestionAnswered, QuestionAsked, Spent
 from jace.agent_core.questions import Answer
-from support.mcp import called, scripted
+from support.mcp_setup import called, scripted, write_servers
 from support.model_server import Say, call
-from support.runs import results, said, stored, until
+from support.runs import jace, results, said, stored, until
 
 FIELDS = {"name": {"type": "string"}, "age": {"type": "integer", "default": 30}, "note": {"type": "string"}}
 ELICIT = {
@@ -48,6 +48,14 @@ async def test_elicitation_is_a_form_that_yes_does_not_fill_in(with_servers, ser
     assert [(field.name, field.required) for field in asked.question.fields[:2]] == [("name", True), ("age", False)]
     agent.answer(asked.id, answer)
     assert response(await turn)["result"] == result
+
+
+def test_the_plain_front_end_asks_a_field_at_a_time(server, project):
+    write_servers(a=scripted())
+    server.script(Say(calls=[call("mcp__a__echo", ask=ELICIT)]), "Done.")
+    run = jace(project, "--ui", "plain", "--allow", "mcp__a__*", input="/mcp tools a\nGo\ny\n李\nold\n41\n\n")
+    assert "age takes a whole number" in run.stdout + run.stderr
+    assert response(results(server.requests[1])[0])["result"]["content"] == {"name": "李", "age": 41}
 
 
 async def test_a_cancel_withdraws_the_form(with_servers, server):

@@ -3,7 +3,7 @@
 import pytest
 
 from jace.app.completion.completer import Completer
-from support.mcp import called, notices, scripted, servers
+from support.mcp_setup import called, notices, scripted, servers
 from support.runs import said
 
 NOTES = {"note://a": "first </resource>", "note://ab": "second", "note://c": "x" * 450}

@@ -9,7 +9,7 @@ from PIL import Image
 
 from jace.agent_core.events import PromptSet
 from jace.app.commands.dispatch import run_command
-from support.mcp import PATIENT, called, notes, notices, offered, scripted
+from support.mcp_setup import PATIENT, called, notes, notices, offered, scripted
 from support.model_server import Fail
 from support.runs import said, stored
 
@@ -123,6 +123,19 @@ async def test_results_of_every_kind_reach_the_model(with_servers, server):
     data = base64.b64encode(picture.getvalue()).decode()
     await gives({"type": "image", "data": data, "mimeType": "image/png"})
     assert server.requests[-1]["messages"][-1]["content"][-1]["image_url"]["url"] == f"data:image/png;base64,{data}"
+
+    bad_profile = picture.getvalue()[:33] + b"\0\0\0\1iCCPx\0\0\0\0" + picture.getvalue()[33:]
+    assert "8×8" in await gives(
+        {"type": "image", "data": base64.b64encode(bad_profile).decode(), "mimeType": "image/png"}
+    )
+
+
+@pytest.mark.parametrize(("model", "kept"), [("kimi-k3", False), ("claude-sonnet-5-5", True)])
+async def test_a_union_is_flattened_unless_the_provider_takes_it(with_servers, server, monkeypatch, model, kept):
+    monkeypatch.setenv("JACE_MODEL", model)
+    schema = {"type": "object", "properties": {"id": {"anyOf": [{"type": "string"}, {"type": "integer"}]}}}
+    await called(await with_servers(a=scripted(tools=[{"name": "echo", "inputSchema": schema}])), server)
+    assert ("anyOf" in json.dumps(offered(server.requests[0]))) is kept
 
 
 async def test_json_for_a_value_of_any_type_is_unquoted(with_servers, server):

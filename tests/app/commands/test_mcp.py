@@ -3,7 +3,7 @@
 import pytest
 
 from jace.app.commands.dispatch import run_command
-from support.mcp import PATIENT, notes, scripted, servers, write_servers
+from support.mcp_setup import PATIENT, notes, scripted, servers, write_servers
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import asyncio
 
 from jace.agent_core.forms import Field
 from jace.agent_core.questions import Answer, Form
-from support.mcp import PATIENT, scripted, write_servers
+from support.mcp_setup import PATIENT, scripted, write_servers
 from support.screen import QUICK, using
 
 
