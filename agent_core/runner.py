@@ -10,7 +10,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.asking import Asker
 from jace.agent_core.bus import Bus
 from jace.agent_core.context.history import History
-from jace.agent_core.context.prompt import system_prompt
+from jace.agent_core.context.prompt import layer_of, system_prompt
 from jace.agent_core.features.feature import Feature, Mode
 from jace.agent_core.guards import Budget
 from jace.agent_core.loop import run_loop
@@ -127,17 +127,28 @@ class Runner:
             stored=self.log.stored,
         )
 
+    def sections(self, tools: Registry) -> list[tuple[str, str]]:
+        """What the tools and features add to the system prompt, each with its layer."""
+        return [("mode", tools.prompt()), *((layer_of(feature), feature.prompt()) for feature in self.features)]
+
     def prepare(self, assignment: Assignment) -> Run:
         tools, context = assignment.tools or self.tools, self.context(assignment.agent_id, assignment.root)
-        sections = [tools.prompt(), *(feature.prompt() for feature in self.features), assignment.prompt]
         spec = Spec(
-            system_prompt(context.workspace.root, sections),
+            system_prompt(self.config, context.workspace.root, self.sections(tools), assignment.prompt),
             tools,
             self.model.for_role(assignment.role) if assignment.role else self.model,
             assignment.limits or self.config.settings.limits,
             [Budget(self.tally), *assignment.hooks, *self.features],
         )
         return Run(spec, self.history(assignment.agent_id), context)
+
+    def upcoming(self) -> History:
+        """The main conversation or, before its first turn, what the first request will hold."""
+        if self.history().prompt:
+            return self.history()
+        history = History()
+        history.apply(self.prepare(Assignment()).spec.fresh_prompt())
+        return history
 
     def modes(self) -> dict[str, Mode]:
         def react(_: ev.UserMessage, steering: Hook) -> Awaitable[Ending]:

@@ -11,7 +11,7 @@ from jace.agent_core.compression.recall import Recall
 from jace.agent_core.compression.summaries import breaker_is_open
 from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import Count, History
-from jace.agent_core.context.size import size
+from jace.agent_core.context.size import prompt_size, size
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Cleared, Event, Notice, Rewound
 from jace.agent_core.events.board import AgentEnded
@@ -25,7 +25,6 @@ from jace.agent_core.tools.base import Tool
 
 _OVERFLOWS = 4
 """In a row, before Jace gives up."""
-_SMALLEST_WINDOW = 1_000
 
 
 @runtime_checkable
@@ -91,18 +90,25 @@ class Compression(Feature):
             return False
         watch.overflows, watch.counted = watch.overflows + 1, None
         before, known = size(run.history).used, run.spec.model.endpoint.context_window
+        named = error.limit if error.limit != known else None
         # A server that refuses what should fit the limit it names counts more than Jace does, or counts the reply.
-        window = error.limit if error.limit and error.limit != known else min(before, known or before) * 9 // 10
-        if window < _SMALLEST_WINDOW:
-            return False
-        run.spec.model.learn_window(window)
-        text = f"The server refused the request as too long. Jace now takes its window to be {tokens(window)} tokens."
-        run.context.emit(Notice(level="warning", text=text))
+        window = named or min(before, known or before) * 9 // 10
+        # A guess that leaves no room to work would end every later turn of the session, so it is not kept.
+        if named or window >= 2 * prompt_size(run.history):
+            run.spec.model.learn_window(window)
+            text = (
+                f"The server refused the request as too long. Jace now takes its window to be {tokens(window)} tokens."
+            )
+            run.context.emit(Notice(level="warning", text=text))
+        else:
+            window = 2 * prompt_size(run.history)
         marks = Marks.of(window, run.context.config.settings.context)
         await self._forewarn(run)
         watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
         watch.compressor.clip(run, marks)
-        return size(run.history).used < before or window != known
+        return (
+            size(run.history).used < before or run.spec.model.endpoint.context_window != known or watch.overflows == 1
+        )
 
     async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
         """As the user asked. Returns whether there was anything to compress."""

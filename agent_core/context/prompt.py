@@ -1,13 +1,87 @@
-"""Renders the system prompt. It is frozen for the session, so nothing that changes belongs in it."""
+"""Renders the system prompt from its layers. It is frozen for the session, so nothing that changes belongs in it."""
 
 import platform
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from jace.agent_core.settings.config import Config, PromptFile
+
 PROMPTS = Path(__file__).parent / "prompts"
+LAYERS = ("base", "personality", "mode", "approval", "runtime", "project", "skills", "context-management", "hand-off")
+_HEADINGS = ("project", "skills")
+"""Their built-in text only introduces what a feature adds."""
+_SPELLINGS = {layer.replace("-", ""): layer for layer in LAYERS} | {"context": "context-management"}
+_LANGUAGE = re.compile(r"^#+.*(\blanguage\b|语言|語言)", re.IGNORECASE | re.MULTILINE)
 
 
-def system_prompt(root: Path, sections: Iterable[str]) -> str:
-    base = (PROMPTS / "base.md").read_text(encoding="utf-8")
-    runtime = f"## Runtime\nProject folder: {root}\nSystem: {platform.system()}"
-    return "\n\n".join(section.strip() for section in (base, runtime, *sections) if section.strip())
+class InLayer:
+    """A feature whose section of the prompt belongs to another layer than `mode`."""
+
+    layer: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    text: str
+    override: Path | None
+
+
+def layer_of(feature: object) -> str:
+    return feature.layer if isinstance(feature, InLayer) else "mode"
+
+
+def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> Iterator[Layer]:
+    """Each is its file's text, then the `sections` that name it. An override replaces only the file's text."""
+    sections = [("runtime", f"Project folder: {root}\nSystem: {platform.system()}"), *sections]
+    overrides = _overrides(config)
+    for name in LAYERS:
+        added = _joined(text for layer, text in sections if layer == name)
+        if override := overrides.get(name):
+            own = override.text
+        else:
+            own = _built_in(name) if added or name not in _HEADINGS else ""
+        yield Layer(
+            name,
+            (own + ("\n\n" if added.startswith("#") else "\n") + added).strip(),
+            override.path if override else None,
+        )
+
+
+def system_prompt(config: Config, root: Path, sections: Iterable[tuple[str, str]], last: str = "") -> str:
+    """`last` is what only this agent is told; all before it is a prefix that agents share."""
+    return _joined([*(layer.text for layer in layers(config, root, sections)), last])
+
+
+def override_problems(config: Config) -> Iterator[str]:
+    for file in config.prompt_files:
+        if file.problem:
+            yield file.problem
+        elif not _layer_named(file.path) and file.path.stem.lower() != "readme":
+            yield f"{file.path} is not used: a file there must be named after a layer ({', '.join(LAYERS)})."
+    overrides = _overrides(config)
+    if "base" in overrides and not any(_LANGUAGE.search(file.text) for file in overrides.values()):
+        yield (
+            f"{overrides['base'].path} drops the language section, so the model is not told to answer in your "
+            "language. Add a section headed ## Language."
+        )
+
+
+def _overrides(config: Config) -> dict[str, PromptFile]:
+    return {name: file for file in config.prompt_files if not file.problem and (name := _layer_named(file.path))}
+
+
+def _layer_named(path: Path) -> str:
+    return _SPELLINGS.get(re.sub(r"[-_ ]", "", path.stem.lower()), "")
+
+
+@cache
+def _built_in(name: str) -> str:
+    return (PROMPTS / f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def _joined(texts: Iterable[str]) -> str:
+    return "\n\n".join(text.strip() for text in texts if text.strip())

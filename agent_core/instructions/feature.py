@@ -1,9 +1,118 @@
-"""Joins this package to an agent."""
+"""Gives every agent the rules: those from the top in its prompt, a subfolder's and any change as reminders."""
 
+import asyncio
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.context.prompt import InLayer, override_problems
+from jace.agent_core.context.standing import Standing
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.features.warnings import Warnings
+from jace.agent_core.instructions.blocks import GONE, block, fitted, versions_in
+from jace.agent_core.instructions.rules import Reading, Rule
+from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
+from jace.agent_core.text import tokens
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.executor import Attempt
+
+_TOPIC = "rules:"
+_CHANGED = "These rules are new or have changed. They replace any earlier version of the file."
+_NEARER = "These rules hold for the files in their folder, and there outrank the others."
+_PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w.-]*/[\w./-]*""")
+_COMMAND_CHARACTERS = 2000
 
 
-class Instructions(Feature):
+class Instructions(Feature, InLayer):
+    layer = "project"
+
     def __init__(self, runner: Runner) -> None:
+        self.rules: list[Rule] = []
+        """Those from the top, as last read."""
         self._runner = runner
+        self._standing = Standing(_TOPIC)
+        self._warnings = Warnings()
+        self._reached: defaultdict[str, set[str]] = defaultdict(set)
+        """By agent, the paths that it has touched since its last request."""
+
+    def prompt(self) -> str:
+        return "\n".join(fitted(self.rules, _room(self._runner.context()))[0].values())
+
+    def carry(self, agent_id: str) -> str:
+        return self._standing.text(agent_id)
+
+    def apply(self, event: ev.Event) -> None:
+        self._standing.apply(event)
+
+    async def start(self, context: RunContext) -> None:
+        await self.refresh(context)
+
+    async def refresh(self, context: RunContext) -> list[str]:
+        """Read the files again. Returns what is wrong with them, or with the prompt's overrides."""
+        reading = Reading(context.config, self._runner.policy)
+        self.rules = await asyncio.to_thread(reading.from_the_top)
+        problems = [*reading.problems, *_cuts(self.rules, context), *override_problems(context.config)]
+        self._warnings.say(problems, context)
+        return problems
+
+    async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        if context.agent_id == ev.MAIN:
+            await self.refresh(context)
+        if history.prompt:
+            self._tell(self.rules, _CHANGED, history, context)
+            self._withdraw(history, context)
+        self._reached[context.agent_id].update(message.seen)
+        return message
+
+    def tool_finished(self, attempt: Attempt, finished: ev.ToolFinished, context: RunContext) -> None:
+        if attempt.call and attempt.started is not None:
+            action = attempt.call.action
+            named = _PATHS_IN_COMMAND.findall(action.command[:_COMMAND_CHARACTERS])
+            self._reached[context.agent_id].update(action.paths, named)
+
+    async def before_request(self, run: Run) -> None:
+        context = run.context
+        if not (paths := self._reached.pop(context.agent_id, None)):
+            return
+        reading = Reading(context.config, self._runner.policy)
+        rules = await asyncio.to_thread(lambda: reading.on_the_way_to(_inside(paths, context.workspace.root)))
+        self._warnings.say([*reading.problems, *_cuts(rules, context)], context)
+        self._tell(rules, _NEARER, run.history, context)
+
+    def _known(self, history: History) -> dict[str, str]:
+        return versions_in(f"{history.request().system}\n{self._standing.text(history.agent_id)}")
+
+    def _tell(self, rules: Sequence[Rule], why: str, history: History, context: RunContext) -> None:
+        known, (blocks, _) = self._known(history), fitted(rules, _room(context))
+        for rule in rules:
+            if known.get(rule.name) != rule.version:
+                context.emit(ev.Reminder(topic=_TOPIC + rule.name, text=f"{why}\n{blocks[rule.name]}"))
+                context.emit(ev.Notice(text=f"Read the rules in {rule.name}."))
+
+    def _withdraw(self, history: History, context: RunContext) -> None:
+        current, told = {rule.name for rule in self.rules}, self._standing.told(history.agent_id)
+        for name, version in self._known(history).items():
+            from_the_top = not told.get(_TOPIC + name, "").startswith(_NEARER)
+            if from_the_top and version != GONE and name not in current:
+                context.emit(ev.Reminder(topic=_TOPIC + name, text=block(name, GONE, "These rules no longer hold.")))
+
+
+def _room(context: RunContext) -> int:
+    most = context.config.settings.instructions.rule_tokens
+    return min(most, context.window // 8) if context.window else most
+
+
+def _cuts(rules: Sequence[Rule], context: RunContext) -> list[str]:
+    room = _room(context)
+    why = f"rules get {tokens(room)} tokens (instructions.rule_tokens, and at most an eighth of the window)"
+    return [f"The middle of {name} is left out, since {why}." for name in fitted(rules, room)[1]]
+
+
+def _inside(paths: Iterable[str], root: Path) -> list[Path]:
+    real = (Path(os.path.realpath(root / path)) for path in paths)
+    return [path.relative_to(root) for path in real if path.is_relative_to(root)]

@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,14 +60,17 @@ def is_secret_name(name: str) -> bool:
 
 
 class Fence:
-    def __init__(self, config: Config, root: Path, added: Callable[[], list[Path]]) -> None:
+    def __init__(
+        self, config: Config, root: Path, added: Callable[[], list[Path]], lent: Collection[Path] = ()
+    ) -> None:
+        """`lent` are folders that may only be read."""
         self.root = root.resolve()
         self.home = config.home.resolve()
-        self._added = added
+        self._added, self._lent = added, lent
         self._settings = config.file.resolve()
         self._sessions = config.folder("sessions").resolve()
         own = [self.home, self._settings, self._sessions, config.origin.user_home / ".env"]
-        own += [config.folder("state"), config.folder("audit")]
+        own += [config.folder("state"), config.folder("audit"), config.origin.user_home / ".claude" / "settings.json"]
         # A worktree may itself lie under Jace's home.
         self._own = [path.resolve() for path in own if path.resolve() not in self.root.parents]
 
@@ -87,7 +90,7 @@ class Fence:
         return next((folder for folder in (self.root, *self._added()) if place.real.is_relative_to(folder)), None)
 
     def readable(self, place: Place) -> bool:
-        if self.folder_of(place):
+        if self.folder_of(place) or any(map(place.real.is_relative_to, self._lent)):
             return True
         # Results point the model to full logs, which are kept beside the session.
         return (

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from jace.agent_core.display import Risk
 from jace.agent_core.errors import SettingsError
@@ -37,19 +38,28 @@ class Policy:
     def __init__(self, config: Config) -> None:
         """Raises `SettingsError` for a rule or folder that makes no sense."""
         self._shared = _Shared(config, RuleBook(config), _configured_folders(config))
-        self._fence = Fence(config, config.root, self._added)
+        self.lent: list[Path] = []
+        """Folders outside the fence that may be read: those of loaded skills. Change it in place."""
+        self._advice: tuple[Literal["allow", "ask"], str] | None = None
+        self._fence = Fence(config, config.root, self._added, self.lent)
 
     def reconfigure(self, config: Config) -> None:
         """Go on with other settings. The session's rules and folders stay, and so does a mode that the user chose."""
         shared = self._shared
         book, folders = RuleBook(config, shared.book.session), _configured_folders(config)
         shared.config, shared.book, shared.configured_folders = config, book, folders
-        self._fence = Fence(config, self._fence.root, self._added)
+        self._fence = Fence(config, self._fence.root, self._added, self.lent)
 
     def for_root(self, root: Path) -> "Policy":
         """The policy for another root, such as a worktree. Rules, mode and added folders stay shared."""
         other = copy(self)
-        other._fence = Fence(self._shared.config, root, self._added)
+        other._fence = Fence(self._shared.config, root, self._added, self.lent)
+        return other
+
+    def advised(self, outcome: Literal["allow", "ask"], reason: str) -> "Policy":
+        """For one call that a hook has spoken on. It lifts no refusal, and only a question that a mode could."""
+        other = copy(self)
+        other._advice = (outcome, reason)
         return other
 
     # Judging
@@ -64,7 +74,10 @@ class Policy:
             check_line(action, found)
         else:
             check_tool(action, found)
-        return self._verdict(action, found)
+        verdict = self._verdict(action, found)
+        if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.reserved):
+            return replace(verdict, outcome=self._advice[0], reason=self._advice[1], by="hook", rules=())
+        return verdict
 
     def may_read(self, path: str) -> bool:
         """Whether `read_file` would run on this path unasked. Searches leave out the content of other files."""

@@ -53,6 +53,25 @@ class McpFile:
 
 
 @dataclass(frozen=True)
+class HookFile:
+    """A file that lists hooks, as it is written."""
+
+    path: Path
+    events: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    text: str = field(default="", repr=False)
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class PromptFile:
+    """It overrides the layer of the system prompt that it is named after."""
+
+    path: Path
+    text: str = ""
+    problem: str = ""
+
+
+@dataclass(frozen=True)
 class Config:
     origin: Origin
     settings: Settings
@@ -68,7 +87,9 @@ class Config:
     unresolved: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     """Keys of platforms that need a variable which is not set, each with its error."""
     mcp_files: tuple[McpFile, ...] = ()
-    """The user's, then those of the project that are trusted."""
+    hook_files: tuple[HookFile, ...] = ()
+    prompt_files: tuple[PromptFile, ...] = ()
+    """Of each kind, the user's, then those of the project that are trusted."""
 
     @property
     def root(self) -> Path:

@@ -8,10 +8,12 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.entries import Entry, from_file, from_flags, from_variables
 from jace.agent_core.settings.env_file import EnvFile, read_env
+from jace.agent_core.settings.hook_files import read_hook_files
 from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.mcp_files import read_mcp_files
 from jace.agent_core.settings.merge import merge, resolve
 from jace.agent_core.settings.project import STATE_FOLDER, project_env, project_file, same_place
+from jace.agent_core.settings.prompt_files import read_prompt_files
 from jace.agent_core.settings.sections.state import Folders
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust
@@ -43,6 +45,8 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
             below += from_file(local_file)
         if not same_place(local_env.path, home_env.path):
             local_env = project_env(local_env.path, variables, trust, wanted - {*environ, "HOME", "PROJECT_DIR"})
+    hook_files = read_hook_files(home, origin.user_home, root, trust)
+    prompt_files = read_prompt_files(home, root, trust)
 
     entries = [*below, *_from_env(home_env, below), *_from_env(local_env, below)]
     entries += [*from_variables(environ, below), *flags]
@@ -60,6 +64,8 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         secrets=frozenset(secrets),
         unresolved=merged.unresolved,
         mcp_files=mcp_files,
+        hook_files=hook_files,
+        prompt_files=prompt_files,
     )
     chosen = config.settings.models.get(config.settings.model)
     config.check_platform(chosen.platform if chosen else config.settings.model.partition("/")[0])

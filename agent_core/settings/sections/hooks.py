@@ -1,7 +1,16 @@
 """Commands that run at points of the agent's work."""
 
+from pydantic import Field
+
 from jace.agent_core.settings.sections.base import Section
 
 
 class Hooks(Section):
-    """Commands that run at points of the agent's work."""
+    """Commands that run at points of the agent's work. They are listed in hooks.json, or in Claude Code's settings."""
+
+    enabled: bool = Field(default=True, description="Off, no hook runs.")
+    other_agents: bool = Field(default=True, description="Also run the hooks in ~/.claude/settings.json.")
+    timeout: float = Field(default=60, gt=0, description="Seconds, for a hook that names no timeout of its own.")
+    end_timeout: float = Field(default=5, gt=0, description="The longest that a SessionEnd hook may delay leaving.")
+    stop_rounds: int = Field(default=5, ge=0, description="How often in a turn Stop hooks may have an agent go on.")
+    output_characters: int = Field(default=10_000, ge=100, description="Of one hook's words, for the model.")

@@ -1,0 +1,69 @@
+"""Reads hand-written files for the prompt. Those of a project need no trust, so they may not lead anywhere else."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.policy.fence import BadPath, Fence, locate
+from jace.agent_core.policy.policy import Policy
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.redact import redact_known
+from jace.agent_core.settings.typed_file import read_typed
+
+_LARGEST = 2_000_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """Whose files these are."""
+
+    config: Config
+    policy: Policy
+    within: Path | None
+    """The folder that they must stay in, besides the fence; `None` for the user's own."""
+
+    def read(self, path: Path) -> str:
+        self.admit(path)
+        return redact_known(read_typed(path), self.config.secrets)
+
+    def admit(self, path: Path) -> None:
+        """Raises `SettingsError`, which names the file or folder and says why it is not used."""
+        try:
+            why = self._refusal(path)
+        except (BadPath, OSError) as error:
+            raise SettingsError(f"{path} is not used. {error}") from None
+        if why:
+            raise SettingsError(f"{path} is not used: {why}.")
+
+    def _refusal(self, path: Path) -> str:
+        place, folders = locate(str(path), self.config.root), self.policy.folders
+        fence = Fence(self.config, self.within or self.config.root, lambda: list(folders))
+        if self.within and not fence.folder_of(place):
+            return f"it leads out of the project, to {place.real}"
+        if place.real.is_dir():
+            return ""
+        # Markdown is what belongs in Jace's own folders, where any other file may be a setting.
+        is_markdown = place.real.suffix.lower() == ".md"
+        is_secret = fence.is_secret(place) and (self.within or not is_markdown)
+        if is_secret or (fence.is_protected(place) and not is_markdown):
+            return "it may hold secrets"
+        if self.within and any(map(place.real.is_relative_to, folders)) and not self.policy.may_read(str(place.real)):
+            return "a rule forbids reading it"
+        return "it is larger than 2 MB" if place.real.exists() and place.real.stat().st_size > _LARGEST else ""
+
+
+def project_folders(config: Config) -> list[Path]:
+    """From the repository's root down to the project. A repository of dotfiles in the home folder does not count."""
+    root, home = config.root.resolve(), config.origin.user_home.resolve()
+    upwards = [root, *(folder for folder in root.parents if not home.is_relative_to(folder))]
+    top = next((index for index, folder in enumerate(upwards) if os.path.lexists(folder / ".git")), 0)
+    return upwards[top::-1]
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in order; nothing if it cannot be listed."""
+    try:
+        return sorted(folder.iterdir())
+    except (OSError, ValueError):
+        return []

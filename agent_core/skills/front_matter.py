@@ -1,0 +1,74 @@
+"""Splits a Markdown file into its front matter and its body, forgiving what people write where YAML is strict."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+
+_FENCE = re.compile(r"(-{3,}|\.{3})\s*")
+_ENTRY = re.compile(r"""["']?(\w[\w .-]*?)["']?\s*[:：]\s*(.*)""")
+_CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
+
+
+@dataclass(frozen=True)
+class Document:
+    fields: dict[str, str]
+    """Each value as text, lists and tables too."""
+    body: str
+
+    def says(self, key: str, *words: str) -> bool:
+        return self.fields.get(key, "").lower() in words
+
+
+def parse(text: str, path: Path) -> Document:
+    """Raises `SettingsError`, which names the line."""
+    lines = text.split("\n")
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
+    if not (lines[first].strip().startswith("---") and _FENCE.fullmatch(lines[first].strip())):
+        return Document({}, text.strip())
+    last = next((index for index in range(first + 1, len(lines)) if _FENCE.fullmatch(lines[index])), None)
+    if last is None:
+        raise broken(path, first + 1, "the front matter is never closed. End it with a line of ---")
+    entries: list[tuple[int, str, list[str]]] = []
+    for number, line in enumerate(lines[first + 1 : last], first + 2):
+        if entry := _ENTRY.fullmatch(line.rstrip() if entries else line.strip()):
+            entries.append((number, entry[1].lower().replace("_", "-"), [entry[2]]))
+        elif entries and (not line or line[0] in " \t-]}"):
+            entries[-1][2].append(line.expandtabs(2))
+        elif line.strip() and not line.lstrip().startswith("#"):
+            raise broken(path, number, "expected `key: value`. Indent a line that continues a value")
+    fields = {key: _value(key, written, path, number) for number, key, written in entries}
+    return Document(fields, "\n".join(lines[last + 1 :]).strip())
+
+
+def broken(path: Path, line: int, why: str) -> SettingsError:
+    return SettingsError(f"{path}, line {line}: {why}. The file is skipped.")
+
+
+def _value(key: str, lines: list[str], path: Path, number: int) -> str:
+    """Each is read by itself, so one that YAML refuses, as for an unquoted colon, is taken as it is written."""
+    written = " ".join(" ".join(lines).split())
+    if lines[0] and lines[0][0] not in (*_CLOSERS, "|", ">"):
+        return written if key == "description" else written.partition(" #")[0]
+    if key == "argument-hint" and written.startswith("["):
+        return written
+    import yaml
+
+    try:
+        # This loader makes nothing but text, lists and tables, so that version 1.10 stays 1.10.
+        return _as_text(yaml.load("key: " + "\n ".join(lines), yaml.BaseLoader)["key"])
+    except (yaml.YAMLError, RecursionError):
+        if (closer := _CLOSERS.get(written[:1])) and closer not in written[1:]:
+            raise broken(path, number, f"this value opens with {written[0]} and is never closed") from None
+        return written
+
+
+def _as_text(value: Any, depth: int = 3) -> str:
+    """`depth` also stops a value that refers to itself."""
+    if isinstance(value, str) or not depth:
+        return " ".join(value.split()) if isinstance(value, str) else "…"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_as_text(item, depth - 1)}" for key, item in value.items())
+    return ", ".join(_as_text(item, depth - 1) for item in value)

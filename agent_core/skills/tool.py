@@ -1,0 +1,26 @@
+"""load_skill."""
+
+from collections.abc import Awaitable, Callable
+
+from jace.agent_core.display import Display
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+
+
+class SkillArguments(Arguments):
+    name: str
+
+
+class LoadSkill(Tool[SkillArguments]):
+    name = "load_skill"
+    description = "Get a skill's instructions, and access to its files."
+    arguments = SkillArguments
+    effect = "read"
+
+    def __init__(self, load: Callable[[str, RunContext], Awaitable[str]]) -> None:
+        self._load = load
+
+    async def preview(self, arguments: SkillArguments, context: RunContext) -> Display:
+        return Display(verb="Skill", subject=arguments.name, kind="markdown")
+
+    async def run(self, arguments: SkillArguments, context: RunContext) -> ToolResult:
+        return ToolResult(await self._load(arguments.name, context))

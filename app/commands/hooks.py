@@ -1,0 +1,39 @@
+"""`/hooks`: the hooks in use, read afresh from their files."""
+
+import asyncio
+from dataclasses import replace
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.display import Report
+from jace.agent_core.hooks.feature import Hooks
+from jace.agent_core.settings.load import load
+from jace.agent_core.text import revealed
+from jace.app.commands.command import Command, Outcome
+
+
+async def hooks(agent: Agent, _: str) -> Outcome:
+    fresh = await asyncio.to_thread(load, agent.config.origin)
+    agent.configure(replace(agent.config, hook_files=fresh.hook_files))
+    table = agent.feature(Hooks).firing.table
+    waiting = [consent.path for consent in fresh.pending if consent.title.startswith("Hooks")]
+    notes = [*table.problems, *(f"The hooks in {path} do not run until you trust them: /trust." for path in waiting)]
+    if not fresh.settings.hooks.enabled:
+        notes.append("Hooks are off (hooks.enabled).")
+    if not table.entries:
+        places = f"{fresh.home / 'hooks.json'}, .jace/hooks.json or .claude/settings.json"
+        return Outcome(Report(text="\n".join(notes) or f"There are no hooks. Jace reads them from {places}."))
+    rows = tuple(
+        (
+            each.event,
+            each.matcher or "*",
+            revealed(each.command),
+            f"{each.timeout:g} s",
+            agent.workspace.name(each.file),
+        )
+        for each in table.entries
+    )
+    columns = ("Event", "Matches", "Command", "Timeout", "File")
+    return Outcome(Report(title="Hooks", columns=columns, rows=rows, text="\n".join(notes)))
+
+
+COMMANDS = (Command("hooks", "Read the hooks again, and list them", hooks),)
