@@ -335,7 +335,8 @@ class Agent:
                 | {k: v for f in self.runner.features for k, v in f.counts().items()},
             )
         )
-        self.emit(measure(self.history, endpoint, self.config.settings.context))
+        history = self.runner.upcoming() if self._state == "started" else self.history
+        self.emit(measure(history, endpoint, self.config.settings.context))
 
     def _tell(self, event: ev.Event) -> None:
         """The status bar and the gauge follow a failover."""

@@ -7,7 +7,7 @@ from jace.agent_core.compression import masking, steps
 from jace.agent_core.compression.handover import cut_for
 from jace.agent_core.compression.summaries import Summaries
 from jace.agent_core.context.budget import Marks
-from jace.agent_core.context.size import marks_for, size
+from jace.agent_core.context.size import marks_for, prompt_size, size
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.context import Compacting, Level
@@ -167,8 +167,7 @@ def _conversation(run: Run, messages: int | None = None) -> int:
 
 
 def _goal(run: Run, marks: Marks) -> int:
-    prompt = (run.history.sizes["system"] + run.history.sizes["tools"]) * size(run.history).scale
-    return round(marks.compact_at - max(0, marks.compact_at - prompt) * _ENOUGH)
+    return round(marks.compact_at - max(0, marks.compact_at - prompt_size(run.history)) * _ENOUGH)
 
 
 async def _wait(run: Run, summary: Awaitable[object]) -> None:

@@ -35,6 +35,11 @@ def size(history: History) -> Size:
     return Size(count.tokens + round(since * max(scale, 1.0)), scale, count.reported)
 
 
+def prompt_size(history: History) -> int:
+    """The system prompt and the tools, which no compression makes smaller."""
+    return round((history.sizes["system"] + history.sizes["tools"]) * size(history).scale)
+
+
 def _reasoning(history: History) -> int:
     """Most providers are not sent it, so their counts rightly leave it out."""
     return sum(len(message.reasoning) for message in history.messages) // 2

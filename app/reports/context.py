@@ -2,12 +2,10 @@
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.compression.masking import dropped, way_back
-from jace.agent_core.context.history import History
 from jace.agent_core.context.items import Item, items
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
-from jace.agent_core.runner import Assignment
 from jace.agent_core.text import count, one_line
 from jace.app.reports.page import Page, Row
 
@@ -22,21 +20,12 @@ CATEGORIES = {
 }
 
 
-def upcoming(agent: Agent) -> History:
-    """The conversation or, before its first turn, what the first request will hold."""
-    if agent.history.prompt:
-        return agent.history
-    history = History()
-    history.apply(agent.runner.prepare(Assignment()).spec.fresh_prompt())
-    return history
-
-
 def measured(agent: Agent) -> ContextMeasured:
-    return measure(upcoming(agent), agent.endpoint, agent.config.settings.context)
+    return measure(agent.runner.upcoming(), agent.endpoint, agent.config.settings.context)
 
 
 def find(agent: Agent, item_id: str) -> Item:
-    for item in items(upcoming(agent)):
+    for item in items(agent.runner.upcoming()):
         if item.id == item_id.removeprefix("#"):
             return item
     raise JaceError(f"The context has no item {one_line(item_id, 40)!r}. /context results, for one, lists ids.")
@@ -59,7 +48,7 @@ def thresholds(now: ContextMeasured) -> str:
 
 
 def overview(agent: Agent) -> Page:
-    now, found = measured(agent), items(upcoming(agent))
+    now, found = measured(agent), items(agent.runner.upcoming())
 
     def row(name: str, size: int) -> Row:
         number = sum(_is_in(item, name) for item in found)
@@ -79,7 +68,7 @@ def overview(agent: Agent) -> Page:
 
 
 def category(agent: Agent, name: str) -> Page:
-    now, found = measured(agent), [item for item in items(upcoming(agent)) if _is_in(item, name)]
+    now, found = measured(agent), [item for item in items(agent.runner.upcoming()) if _is_in(item, name)]
     rows = [
         Row(
             (one_line(f"{_state(item)}{item.label}", 90), item.id, f"~{item.tokens:,}", _share(item.tokens, now)),

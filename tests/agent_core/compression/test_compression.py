@@ -308,3 +308,29 @@ async def test_a_cancel_during_a_summary_leaves_the_conversation_whole(small, se
     assert stored(agent, Compacted) == []
     server.default = "Fine."
     assert (await agent.send("Go on")).status == "success"
+
+
+@pytest.mark.parametrize(("refusals", "status"), [(1, "success"), (2, "failed")])
+async def test_refusing_a_short_request_does_not_shrink_the_window_to_nothing(small, server, refusals, status):
+    server.script(*[Fail(400, {"error": {"code": "1261", "message": "Prompt too long"}})] * refusals)
+    server.default = "Fine."
+    agent = await small(128_000)
+
+    assert (await agent.send("Hello")).status == status
+    assert ((await agent.send("Again")).status, agent.endpoint.context_window) == ("success", 128_000)
+
+
+@pytest.mark.parametrize(("window", "hits"), [(99_000, 50), (100_000, 100)])
+async def test_a_large_window_gets_more_search_hits(small, server, project, window, hits):
+    (project / "a.txt").write_text("needle\n" * 300)
+    server.script(Say(calls=[call("grep_code", pattern="needle")]), "Ok.")
+    await (await small(window)).send("Find it")
+
+    assert results(server.requests[-1])[0].count("needle") == hits
+
+
+async def test_the_gauge_counts_the_prompt_before_the_first_turn(small):
+    agent = await small()
+    *_, gauge = (event for event in agent.events(0).ready() if isinstance(event, ev.ContextMeasured))
+
+    assert gauge.parts["system"] > 0 < gauge.parts["tools"]
