@@ -14,6 +14,7 @@ from statistics import median
 from jace.agent_core.rag.client import SearchClient
 from jace.agent_core.rag.graph.client import GraphClient
 from jace.agent_core.rag.sources import Project
+from jace.agent_core.settings.atomic import replace
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 
@@ -47,8 +48,8 @@ async def use(project: Project) -> None:
     print(f"warm query: {spread(queries)}")
     files, updates, sizes = sorted(project.root.rglob("*.py")), [], []
     for turn in range(ROUNDS):
-        with files[turn * len(files) // ROUNDS].open("a") as file:
-            file.write(f"\n\ndef added_{turn}():\n    pass\n")
+        file = files[turn * len(files) // ROUNDS]
+        replace(file, file.read_bytes() + f"\n\ndef added_{turn}():\n    pass\n".encode())
         updates.append(await timed(client.search(project, f"added_{turn}", 10)))
         sizes.append(sum(file.stat().st_size for file in project.folder.rglob("*") if file.is_file()) / 1e6)
     print(f"an edit, then a query: {spread(updates)}")

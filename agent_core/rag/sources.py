@@ -4,21 +4,20 @@ import hashlib
 import os
 import re
 import stat
-import time
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from threading import Event
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.permissions import SessionGrants
 from jace.agent_core.policy.fence import is_secret_name
 from jace.agent_core.policy.policy import Policy
+from jace.agent_core.rag.listing import Listing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.encoding import detect, legible, with_line_ends
 from jace.agent_core.workspace.globs import IgnoreRules
-from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.walk import Parts
 
 if TYPE_CHECKING:
     from jace.agent_core.tools.base import RunContext
@@ -36,7 +35,6 @@ _LIKELY_SECRET = re.compile(
 )
 _MINIFIED_LINE = 500
 _PROSE = (".md", ".txt", ".rst", ".adoc", ".tex")
-_CLOCK_TICK_NS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -92,17 +90,13 @@ class Sources:
         self._excluded = IgnoreRules("\n".join([*self._settings.generated, *self._settings.exclude]))
         self._policy = Policy(project.config).for_root(project.root)
         self._policy.apply(project.grants)
-        self._wanted = cache(self._judge)
-        self._paths: list[str] = []
-        self._guards: dict[str, int | None] = {}
-        """The stamps of the folders and ignore files that decided `_paths`."""
+        self._wants_file = cache(self._judge)
+        self._listing = Listing(project.root, self._wants, self._settings.max_files)
 
     def scan(self) -> dict[str, int]:
         """The files by relative path, each with a stamp that changes when it does."""
-        if not self._guards or any(_stamp(path, files_only=False) != was for path, was in self._guards.items()):
-            self._list()
-        prefix = os.path.join(self._root, "")  # noqa: PTH118 (pathlib would triple the time of every search)
-        return {path: stamp for path in self._paths if (stamp := _stamp(prefix + path)) is not None}
+        prefix = str(self._root) + os.sep
+        return {path: stamp for path in self._listing.paths() if (stamp := _stamp(prefix + path)) is not None}
 
     def read(self, path: str) -> Source:
         """Raises `Skipped`."""
@@ -124,46 +118,25 @@ class Sources:
             raise Skipped("secret")
         return Source(text, digest(data))
 
-    def _list(self) -> None:
-        began = time.time_ns()
-        paths, guards = [], [str(self._root), str(self._root / ".git/info/exclude")]
-        for parts in walk(self._root, self._root, Event(), lambda folder: self._enter(folder, guards)):
-            if parts[-1] == ".gitignore":
-                guards.append(str(self._root.joinpath(*parts)))
-            if self._wanted(parts):
-                paths.append("/".join(parts))
-            if len(paths) > self._settings.max_files:
-                raise JaceError(
-                    f"{self._root} has over {self._settings.max_files:,} files to index. Start Jace in a project's "
-                    "own folder, leave some out with search.exclude, or raise search.max_files."
-                )
-        guards += [str(folder / ".gitignore") for folder in self._root.parents]
-        self._paths = paths
-        # A folder that changed during the walk, or within a tick of the clock, may change again unseen.
-        self._guards = {path: _stamp(path, files_only=False, before=began - _CLOCK_TICK_NS) for path in guards}
-
-    def _enter(self, folder: str, guards: list[str]) -> bool:
-        path = Path(folder)
-        excluded = self._excluded.ignores(path.relative_to(self._root).parts, True)
-        if excluded or path == self._home or os.path.lexists(path / "pyvenv.cfg"):
+    def _wants(self, parts: Parts, folder: bool) -> bool:
+        if self._excluded.ignores(parts, folder):
             return False
-        guards.append(folder)
-        return True
+        if not folder:
+            return self._wants_file(parts)
+        path = self._root.joinpath(*parts)
+        return path != self._home and not os.path.lexists(path / "pyvenv.cfg")
 
-    def _judge(self, parts: tuple[str, ...]) -> bool:
+    def _judge(self, parts: Parts) -> bool:
         path = "/".join(parts)
         secret = is_secret_name(parts[-1]) or _LIKELY_SECRET.fullmatch(parts[-1])
-        if secret or legible(path) != path or self._excluded.ignores(parts, False):
-            return False
-        return self._policy.may_read(str(self._root / path))
+        return not secret and legible(path) == path and self._policy.may_read(str(self._root / path))
 
 
-def _stamp(path: str, files_only: bool = True, before: int | None = None) -> int | None:
-    """`None` for what is missing, and with `files_only` for a link, whose target is indexed under its own name."""
+def _stamp(path: str) -> int | None:
+    """`None` for what is missing, and for a link, whose target is indexed under its own name."""
     try:
         found = os.lstat(path)
     except OSError:
         return None
-    if (files_only and not stat.S_ISREG(found.st_mode)) or (before and found.st_ctime_ns > before):
-        return None
-    return hash((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
+    regular = stat.S_ISREG(found.st_mode)
+    return hash((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)) if regular else None

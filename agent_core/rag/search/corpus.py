@@ -27,11 +27,9 @@ class Corpus:
         self.keys = np.fromiter(chain.from_iterable(entry.keys for entry in self.entries), np.int64)
         self.sizes = np.fromiter(chain.from_iterable(entry.sizes for entry in self.entries), np.float64)
         self.file_sizes = np.bincount(self.file_of, self.sizes).astype(np.float64)
-        shifted = (
-            np.frombuffer(entry.postings, np.uint64) + (first << CHUNK_SHIFT)
-            for entry, first in zip(self.entries, self.first_chunk.tolist(), strict=True)
-        )
-        self._postings = np.concatenate([np.zeros(0, np.uint64), *shifted])
+        lengths = np.array([len(entry.postings) // 8 for entry in self.entries], np.int64)
+        self._postings = np.repeat(self.first_chunk.astype(np.uint64) << CHUNK_SHIFT, lengths)
+        self._postings += np.frombuffer(b"".join(entry.postings for entry in self.entries), np.uint64)
         self._postings.sort()
         facts = np.array([_facts(entry.path) for entry in self.entries], np.int64).reshape(-1, 3)
         self.roles, self.name_lengths, imported = facts.T

@@ -1,6 +1,7 @@
 """Keeps the stored entries of a project in step with its files."""
 
-import faulthandler
+import signal
+import sys
 import zlib
 from collections.abc import Collection
 from dataclasses import fields
@@ -109,19 +110,24 @@ class TextIndex:
         return self._parsed_entry(path, stamp, source)
 
     def _parsed_entry(self, path: str, stamp: int, source: Source) -> Entry:
-        # Nothing else can interrupt a grammar. The process ends, and the next is told to pass over this file.
-        faulthandler.dump_traceback_later(self._settings.parse_seconds, exit=True)
+        _end_after(self._settings.parse_seconds)
         try:
             parsed = parse(path, source.text)
             line = parsed.error_line if parsed else None
             problem = f"syntax not understood at line {min(line, len(source.lines))}" if line else ""
             return make_entry(path, stamp, source, parsed, self._settings.chunk_lines, problem)
         finally:
-            faulthandler.cancel_dump_traceback_later()
+            _end_after(0)
 
 
 def is_under(path: str, folder: str) -> bool:
     return not folder or f"{path}/".startswith(f"{folder}/")
+
+
+def _end_after(cpu_seconds: float) -> None:
+    """Nothing else can interrupt a grammar. The next worker is told to pass over the file. 0 lifts the limit."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
 
 
 def _checksum(entry: Entry) -> int:

@@ -20,7 +20,9 @@ class Chunk:
     symbol: str = ""
     """The definition or heading that it is part of."""
     defines: str = ""
-    """The kind of definition that begins in it, if one does."""
+    """The kind of definition that is declared in it, if one is."""
+    declared: int = 0
+    """The line of that declaration, which a long comment may come before."""
 
 
 def chunks(path: str, lines: Sequence[str], parsed: Parsed | None, most_lines: int) -> Iterator[Chunk]:
@@ -50,8 +52,8 @@ def _by_definitions(parsed: Parsed, length: int, most_lines: int) -> Iterator[Ch
     line = 1
     for owner, run in groupby(owners):
         size = len(list(run))
-        defines = owner.kind if owner and owner.start_line == line else ""
-        yield Chunk(line, line + size - 1, owner.symbol if owner else "", defines)
+        whose = (owner.symbol, owner.kind, owner.node.start_point[0] + 1) if owner else ("", "", 0)
+        yield Chunk(line, line + size - 1, *whose)
         line += size
 
 
@@ -69,7 +71,7 @@ def _by_headings(lines: Sequence[str]) -> Iterator[Chunk]:
 
 def _cut(part: Chunk, lines: Sequence[str], most_lines: int) -> Iterator[Chunk]:
     """Into pieces of at most `most_lines`, at a blank line where there is one, and without blank edges."""
-    start, defines = part.start_line, part.defines
+    start = part.start_line
     while start <= part.end_line:
         if not lines[start - 1].strip():
             start += 1
@@ -80,6 +82,6 @@ def _cut(part: Chunk, lines: Sequence[str], most_lines: int) -> Iterator[Chunk]:
         while not lines[end - 1].strip():
             end -= 1
         if any(map(_WORD.search, lines[start - 1 : end])):
-            yield Chunk(start, end, part.symbol, defines)
-            defines = ""
+            declared = (part.defines, part.declared) if start <= part.declared <= end else ("", 0)
+            yield Chunk(start, end, part.symbol, *declared)
         start = end + 1

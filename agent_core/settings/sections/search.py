@@ -7,7 +7,7 @@ from jace.agent_core.settings.sections.base import Section
 _GENERATED = (
     *("node_modules/", "__pycache__/", ".*_cache/", ".tox/", ".next/", "*.egg-info/", "*.pyc", "*.min.js", "*.min.css"),
     *("*.map", "*.lock", "*-lock.json", "*-lock.yaml", "go.sum", "*_pb2.py", "*.pb.go", "*.po", "*.mo", "*.svg"),
-    *("*.generated.*", "*.bundle.js"),
+    *("*.generated.*", "*.bundle.js", "LC_MESSAGES/"),
 )
 
 

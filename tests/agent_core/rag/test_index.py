@@ -148,3 +148,8 @@ def test_a_query_that_matches_nothing_finds_nothing(project, searcher, query):
     assert searcher().paths(query) == []
     lay_out(project, SHOP)
     assert searcher().paths(query) == []
+
+
+def test_a_name_finds_its_declaration_and_not_the_long_comment_above(project, searcher):
+    lay_out(project, {"Cart.java": "/**\n" + " * A Cart holds things.\n" * 100 + " */\nclass Cart {}\n"})
+    assert searcher().search("Cart").hits[0].text.endswith("class Cart {}")
