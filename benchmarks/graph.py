@@ -50,7 +50,8 @@ def timed(repository: Path, symbol: str, copies: int) -> dict[str, float]:
                 file.write("\n")
             updates.append(seconds(lambda: service.query(lambda _: None, settings, found.address, ways(""), 1)))
         figures["edit_and_query_seconds"] = statistics.median(updates)
-        figures["outline_seconds"] = seconds(lambda: service.outline(lambda _: None, settings, ".", 1500))
+        if copies == 1:
+            figures["outline_seconds"] = seconds(lambda: service.outline(lambda _: None, settings, ".", 1500))
         return figures
 
 

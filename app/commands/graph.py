@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Display, Report
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.rag.graph.feature import CodeGraph
 from jace.app.commands.command import Command, Outcome
 
@@ -18,7 +19,13 @@ _USAGE = "SYMBOL [RELATION] [DEPTH]"
 async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> "Answer":
     from jace.agent_core.rag.sources import Project
 
-    return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth)
+    def tell(read: tuple[int, int]) -> None:
+        agent.emit(IndexProgress(doing="Building the graph", done=read[0], total=read[1], begins=not read[0]))
+
+    try:
+        return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth, tell)
+    finally:
+        agent.emit(IndexProgress(doing=""))
 
 
 async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[str, str]:

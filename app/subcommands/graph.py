@@ -29,7 +29,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
         print(printable(answer_text(answer)))
         return 0
     print(json.dumps([edge.row() for edge in answer.edges()], ensure_ascii=False, indent=2))
-    notes = [note for each in (*answer.found, answer) for note in each.notes]
+    notes = [*(note for each in answer.found for note in each.notes), *answer.notes]
     for note in notes + [f"Not followed:\n{listed(answer.others)}"] * bool(answer.others):
         print(printable(note), file=sys.stderr)
     return 0

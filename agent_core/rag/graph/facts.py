@@ -95,5 +95,9 @@ class Facts(Struct, array_like=True, gc=False):
 
 def word(ref: Ref) -> str:
     """The last name, bare of the marks that keep methods, macros and exports apart from other names."""
-    last = next((step for step in reversed(ref) if step not in (MAYBE, HELD)), "")
+    last = ref[-1] if ref else ""
+    if last.isidentifier():
+        return last
+    if last in (MAYBE, HELD):
+        return word(ref[:-1])
     return "default" if last.startswith(MODULE) else last.rpartition(" ")[2].rstrip("()!")

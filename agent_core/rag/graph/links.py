@@ -33,10 +33,12 @@ class Links:
     def edges(self, symbol: Symbol, way: Way) -> list[Edge]:
         relation, outward = way
         self._reach(symbol, way)
-        if symbol not in self.graph:
-            return []
-        found = self.graph.out_edges(symbol, data="edge") if outward else self.graph.in_edges(symbol, data="edge")
-        return [edge for _, _, edge in found if edge.relation == relation]
+        return [edge for edge in self.linked(symbol, outward) if edge.relation == relation]
+
+    def linked(self, symbol: Symbol, outward: bool) -> list[Edge]:
+        """Those of its edges that have been worked out so far."""
+        others = (self.graph.succ if outward else self.graph.pred).get(symbol, {})
+        return [data["edge"] for parallel in others.values() for data in parallel.values()]
 
     def doubtful(self, symbol: Symbol, way: Way) -> list[Site]:
         self._reach(symbol, way)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
+from itertools import pairwise
 
 from jace.agent_core.rag.graph import facts as step
 from jace.agent_core.rag.graph.facts import TYPES, Binding, Facts, Ref, Scope, word
@@ -39,11 +40,13 @@ class Names:
             values = [ANYTHING if (head,) == step.UNKNOWN else FOREIGN]
         else:
             values = self._look_up(path, scope, head, at)
-        for name in ref[1:]:
+        for before, name in pairwise(ref):
             if len(values) > 1:
                 values = self._fitting(values, name)
             values = _distinct(
-                result.doubted(not value.sure) for value in values for result in self._apply(path, value, name)
+                result.doubted(not value.sure)
+                for value in values
+                for result in self._apply(path, value, name, before == step.SUPER)
             )
         return values
 
@@ -185,7 +188,7 @@ class Names:
         unfit = ("file", "module") if following == step.CALL else ("function",)
         return [value for value in values if value.scope < 0 or self.scope(value).kind not in unfit] or values
 
-    def _apply(self, path: str, value: Value, name: str) -> list[Value]:
+    def _apply(self, path: str, value: Value, name: str, in_bases: bool) -> list[Value]:
         if value.scope < PACKAGE:
             return [FOREIGN if value == FOREIGN and name != step.CALL else ANYTHING]
         match name:
@@ -194,8 +197,9 @@ class Names:
             case step.CALL | step.INSTANCE:
                 return [each for called in self.callable(value) for each in self._result(called, name)]
             case step.SUPER:
-                return [base._replace(instance=base.scope >= 0) for base in self.bases(value)] or [FOREIGN]
-        found = [_UNSEEN.get(each, each) for each in self._inside(path, value, name)]
+                return [value]
+        members = self._inherited(value, name, []) if in_bases and value.scope > 0 else self._inside(path, value, name)
+        found = [_UNSEEN.get(each, each) for each in members]
         return found or [FOREIGN if value.scope == PACKAGE else ANYTHING]
 
     def callable(self, value: Value) -> list[Value]:
@@ -242,8 +246,10 @@ class Names:
             own = [*own, *(each.doubted(len(owners) > 1 or not all(o.sure for o in owners)) for each in found)]
         own = [each for each in own if each.scope < 0 or not self.scope(each).declared] or own
         overloads = self.rules(value.path).inherits_overloads and name.endswith(step.CALL)
-        if own and not overloads:
-            return own
+        return own if own and not overloads else self._inherited(value, name, own)
+
+    def _inherited(self, value: Value, name: str, own: list[Value]) -> list[Value]:
+        overloads = self.rules(value.path).inherits_overloads and name.endswith(step.CALL)
         for base in self.bases(value):
             if base.scope <= 0:
                 own = own or [(FOREIGN if base == FOREIGN else ANYTHING)._replace(sure=False)]
@@ -255,7 +261,19 @@ class Names:
                 if (self.scope(each).shape not in overridden if each.scope >= 0 else not own)
             ]
             own = [*own, *inherited]
-        return _distinct(own)
+        own = _distinct(own)
+        if len(own) > 1 and self.rules(value.path).orders_bases and all(map(self._is_method, own)):
+            classes = [Value(each.path, self.scope(each).parent) for each in own]
+            overridden_in = {ancestor[:2] for each in classes for ancestor in self._ancestors(each)}
+            winners = [each for each, kind in zip(own, classes, strict=True) if kind[:2] not in overridden_in]
+            return winners[:1] or own
+        return own
+
+    def _ancestors(self, value: Value) -> list[Value]:
+        bases = [base for base in self.bases(value) if base.scope > 0]
+        return self._once(
+            ("ancestors", *value[:2]), lambda: _distinct(a for b in bases for a in (b, *self._ancestors(b)))
+        )
 
     @cached_property
     def _attached(self) -> dict[str, list[Value]]:

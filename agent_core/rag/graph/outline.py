@@ -15,7 +15,6 @@ _GUESS, _OWN_FILE, _TEST = 0.05, 0.2, 0.2
 
 
 def outline(links: Links, paths: Sequence[str], tokens: int) -> str:
-    links.link_all()
     symbols, names = links.symbols, links.names
     holders: dict[Symbol, Symbol | None] = {}
     for path in paths:
@@ -23,6 +22,8 @@ def outline(links: Links, paths: Sequence[str], tokens: int) -> str:
             symbol, holder = symbols.of(value), symbols.holder(value)
             if names.scope(value).kind != "impl" and holder.kind != "function" and not names.scope(value).space:
                 holders[symbol] = holder if holder.kind in TYPES and holder.path == path else None
+    if sum(estimate(f"{symbol.path}{_line(symbol, holders)}\n") for symbol in holders) > tokens:
+        links.link_all()
     ranks = {symbol: _rank(links, symbol) for symbol in holders}
     shown: set[Symbol] = set()
     opened: Counter[str] = Counter()
@@ -49,12 +50,12 @@ def outline(links: Links, paths: Sequence[str], tokens: int) -> str:
 def _rank(links: Links, symbol: Symbol) -> float:
     """Each file that uses it has one vote."""
     votes: dict[str, float] = {}
-    for source, _, edge in links.graph.in_edges(symbol, data="edge") if symbol in links.graph else ():
+    for edge in links.linked(symbol, outward=False):
         if edge.relation != "contains":
             factors = (
                 (edge.confidence == "guessed", _GUESS),
                 (edge.path == symbol.path, _OWN_FILE),
-                (is_test(source), _TEST),
+                (is_test(edge.source), _TEST),
             )
             vote = min((factor for applies, factor in factors if applies), default=1)
             votes[edge.path] = max(vote, votes.get(edge.path, 0))

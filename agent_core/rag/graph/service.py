@@ -100,7 +100,8 @@ class GraphService:
             self._cache.keep_only(stamps)
         stale = [path for path in stamps if path not in files]
         for start in range(0, len(stale), _BATCH):
-            tell((start, len(stale)))
+            if len(stale) > _BATCH:
+                tell((start, len(stale)))
             read = [(path, stamps[path], self._facts(path)) for path in stale[start : start + _BATCH]]
             self._cache.save(read)
             files.update((path, facts) for path, _, facts in read)

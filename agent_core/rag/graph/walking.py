@@ -41,7 +41,8 @@ class Walk:
             users = _branches(self._links.dangling(symbol), outward=False)
         else:
             users = [branch for each in (symbol, *self._overridden(symbol)) for branch in self._step(each, _CALLERS)]
-        level, seen, tests = users, {symbol}, {}
+        level, seen = users, {symbol}
+        tests: dict[Symbol, Branch] = {}
         for remaining in reversed(range(self._settings.test_depth)):
             tests = {each.symbol: each for each in level if is_test(each.symbol)} | tests
             through = [each.symbol for each in level if not each.guessed and each.symbol not in seen and remaining]

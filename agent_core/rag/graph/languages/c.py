@@ -14,6 +14,7 @@ from jace.agent_core.rag.syntax.parsing import Parsed, parse
 
 _GLOBAL = "c:"
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++")
+_TEMPLATES = ("template_function", "template_method")
 _PARAMETERS = ("parameter_declaration", "optional_parameter_declaration", "variadic_parameter_declaration")
 _ANNOTATIONS = re.compile(
     r"(^[ \t]*#.*)"
@@ -37,10 +38,8 @@ def parse_c(path: str, source: str) -> Parsed | None:
 class CReader(Reader):
     language = "c"
     blocks = ("compound_statement", "for_statement", "if_statement", "lambda_expression", "catch_clause")
-    names = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
-    names += ("destructor_name", "operator_name")
-    wrappers = ("parenthesized_expression", "pointer_expression", "template_function", "template_method")
-    wrappers += ("type_descriptor",)
+    names = (*Reader.names, "namespace_identifier", "field_identifier", "this", "destructor_name", "operator_name")
+    wrappers = ("parenthesized_expression", "pointer_expression", "type_descriptor", *_TEMPLATES)
 
     def other_ref(self, node: Node) -> Ref:
         match node.type:

@@ -11,13 +11,13 @@ from jace.agent_core.rag.graph.facts import CALL, HELD, MODULE, OUTSIDE, UNKNOWN
 from jace.agent_core.rag.graph.languages.modules import FOREIGN, PACKAGE, Modules, Value, joined
 from jace.agent_core.rag.graph.languages.reader import Reader, child, children, first, text
 
+_CASES = ("expression_case", "type_case", "default_case", "communication_case")
 _QUALIFIER = re.compile(r"\w+\.(?=\w)")
 
 
 class GoReader(Reader):
     language = "go"
-    blocks = ("block", "if_statement", "for_statement", "expression_switch_statement")
-    blocks += ("expression_case", "type_case", "default_case", "communication_case")
+    blocks = ("block", "if_statement", "for_statement", "expression_switch_statement", *_CASES)
     names = ("identifier", "type_identifier", "package_identifier")
     members: ClassVar = {"selector_expression": ("operand", "field"), "qualified_type": ("package", "name")}
     wrappers = ("parenthesized_expression", "pointer_type", "generic_type", "unary_expression", "type_elem")

@@ -134,7 +134,8 @@ class JavaModules(Modules):
     def module(self, path: str, written: str) -> list[Value]:
         return [Value(key, PACKAGE) if (key := f"java:{written}") in self._packages else FOREIGN]
 
-    unbound = module
+    def unbound(self, path: str, name: str) -> list[Value]:
+        return self.module(path, name)
 
     def inside(self, module: Value, name: str) -> list[Value]:
         return [Value(key, PACKAGE)] if (key := f"{module.path}.{name}") in self._packages else []

@@ -42,6 +42,8 @@ class Modules:
     """A method names the members of its class without `this`, and may be overloaded."""
     class_body_runs: ClassVar[bool] = False
     """It sees the class's names, although the methods do not."""
+    orders_bases: ClassVar[bool] = False
+    """Of several bases' methods, the first that no other overrides is meant."""
     inherits_overloads: ClassVar[bool] = False
     nested_modules_see_out: ClassVar[bool] = True
     imports_symbols: ClassVar[bool] = False

@@ -151,7 +151,7 @@ _VAGUE = ("Any", "object", "Union", "Self", "Type", "type", "Annotated", "Final"
 
 
 class PythonModules(Modules):
-    class_body_runs = True
+    class_body_runs = orders_bases = True
 
     def module(self, path: str, written: str) -> list[Value]:
         parts = written.lstrip(".").split(".")

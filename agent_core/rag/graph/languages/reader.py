@@ -64,7 +64,7 @@ class Reader:
         self._open = [(0, parsed.root.end_byte + 1, 0)]
 
     def read(self) -> Facts:
-        query, handlers = _handlers(type(self), self._parsed.language)
+        query, handlers = self._handlers(self._parsed.language)
         nodes = QueryCursor(query).captures(self._parsed.root).get("node", [])
         for start, _, _, node in sorted((n.start_byte, -n.end_byte, -n.descendant_count, n) for n in nodes):
             while self._open[-1][1] <= start:
@@ -172,9 +172,9 @@ class Reader:
         self._open.append((start, end, len(self.scopes) - 1))
         return len(self.scopes) - 1
 
-
-@cache
-def _handlers(reader: type[Reader], language: Language) -> tuple[Query, dict[str, str]]:
-    handlers = dict.fromkeys(reader.blocks, "block") | {name[3:]: name for name in dir(reader) if name[:3] == "on_"}
-    patterns = " ".join(f"({kind})" for kind in handlers if language.grammar.id_for_node_kind(kind, True))
-    return Query(language.grammar, f"[{patterns}] @node"), handlers
+    @classmethod
+    @cache
+    def _handlers(cls, language: Language) -> tuple[Query, dict[str, str]]:
+        handlers = dict.fromkeys(cls.blocks, "block") | {name[3:]: name for name in dir(cls) if name[:3] == "on_"}
+        patterns = " ".join(f"({kind})" for kind in handlers if language.grammar.id_for_node_kind(kind, True))
+        return Query(language.grammar, f"[{patterns}] @node"), handlers

@@ -172,8 +172,8 @@ class ScriptReader(Reader):
         if module := self._required(node):
             self.use("imports", module, node)
         elif called := child(node, "function", "constructor"):
-            ref = self.ref(called)
-            self.use("calls", (*ref, "constructor") if called.type == "super" else ref, called)
+            bases = self.scopes[self.holder(self.scope, ("class",))].bases if called.type == "super" else []
+            self.use("calls", bases[0] if bases else self.ref(called), called)
 
     on_new_expression = on_call_expression
 

@@ -114,7 +114,9 @@ def test_a_name_that_is_bound_twice_is_a_guess_until_it_is_confirmed(graph):
 def test_a_definition_replaces_an_import_and_the_first_base_wins(graph):
     code = "from a import f\ndef f(): ...\ndef g(): f()\n"
     code += "class A:\n def m(self): ...\nclass B(A): ...\nclass C(A):\n def m(self): ...\n"
-    ask = graph({"a.py": "def f(): ...", "m.py": code + "class D(B, C):\n def n(self): self.m()"}, confirm=True)
+    ask = graph(
+        {"a.py": "def f(): ...", "m.py": code + "class D(B, C):\n def n(self): self.m(); super().m()"}, confirm=True
+    )
     assert ask("g") == {"m.f"}
     assert ask("D.n") == {"m.C.m"}
 
