@@ -187,6 +187,12 @@ class McpServers(Feature):
             while tool.name in registry:  # `a.b` and `a_b` come to the same name
                 tool.name += "_"
             registry.add(tool)
+        if tools := [tool for own in self._tools.values() for tool in own]:
+            from jace.agent_core.mcp.offer import within_budget
+
+            direct = set(within_budget(tools, self._runner.context().window, server.settings))
+            for tool in tools:
+                tool.on_demand = tool not in direct
 
     def _publish(self) -> None:
         if self._running:

@@ -48,7 +48,6 @@ def cost(schema: ToolSchema) -> int:
 
 
 class McpTool(Tool[A]):
-    # Each conversation decides which of them it has room for, and adds those to its own prompt.
     on_demand = waits = True
     own_name: str
 

@@ -3,7 +3,6 @@
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.mcp.feature import McpServers
-from jace.agent_core.mcp.offer import within_budget
 from jace.agent_core.mcp.server import Server
 from jace.agent_core.mcp.tools import full_name
 from jace.agent_core.mentions.syntax import find_mentions
@@ -101,8 +100,5 @@ def _offered(direct: bool) -> str:
 
 def _direct(agent: Agent) -> set[str]:
     """The tools that are in each request, or will be in the first."""
-    if prompt := agent.history.prompt:
-        return {schema.name for schema in prompt.tools}
-    feature = agent.feature(McpServers)
-    tools = [tool for server in feature.offered.values() for tool in feature.tools_of(server)]
-    return {tool.name for tool in within_budget(tools, agent.context().window, agent.config.settings.mcp)}
+    prompt = agent.history.prompt
+    return {schema.name for schema in (prompt.tools if prompt else agent.tools.schemas())}

@@ -9,7 +9,8 @@ from PIL import Image
 
 from jace.agent_core.events import PromptSet
 from jace.app.commands.dispatch import run_command
-from support.mcp_setup import PATIENT, called, notes, notices, offered, scripted
+from jace.app.reports.context import measured
+from support.mcp_setup import PATIENT, called, notes, notices, offered, scripted, servers
 from support.model_server import Fail
 from support.runs import said, stored
 
@@ -62,6 +63,13 @@ async def test_past_a_twentieth_of_the_window_tools_are_on_demand(with_servers, 
     big, small = (await run_command(agent, "/mcp")).report.rows
     assert (big[:4], small[:4]) == (("big", "ready", "200", "on demand"), ("a", "ready", "1", "directly"))
     assert big[4].endswith("K")
+
+
+async def test_the_context_counts_the_tools_before_the_first_request(with_servers):
+    agent = await with_servers(a=scripted(tools=MANY[:50]))
+    before = measured(agent).parts["tools"]
+    await servers(agent)["a"].ready()
+    assert measured(agent).parts["tools"] > before + 2000
 
 
 async def test_a_smaller_model_gets_fewer_tools(with_servers, server, make_config):
