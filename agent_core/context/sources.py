@@ -10,6 +10,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text import printable
 
 _LARGEST = 2_000_000
 
@@ -25,7 +26,7 @@ class Source:
 
     def read(self, path: Path) -> str:
         self.admit(path)
-        return redact_known(read_typed(path), self.config.secrets)
+        return redact_known(printable(read_typed(path)), self.config.secrets)
 
     def admit(self, path: Path) -> None:
         """Raises `SettingsError`, which names the file or folder and says why it is not used."""

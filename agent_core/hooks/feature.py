@@ -168,8 +168,7 @@ class Hooks(Feature):
         """`context` is this call's own copy, so advice that is put on its policy reaches no other call."""
         responses = await self._fire_for("PreToolUse", call, context)
         if blocker := next((each for each in responses if each.block or each.halt), None):
-            _warn(why := f"{blocker.who} blocked {call.tool.name}: {blocker.block or blocker.halt}", context)
-            return why
+            return f"{blocker.who} blocked this call: {blocker.block or blocker.halt}"
         self._notes[context.agent_id] += [each.context for each in responses if each.context]
         for outcome in ("allow", "ask"):
             for response in (each for each in responses if each.permission == outcome):

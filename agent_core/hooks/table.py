@@ -80,7 +80,7 @@ class Table:
             for written in _listed(group.get("hooks", group)):
                 written = written if isinstance(written, dict) else {"command": written}
                 matcher = "" if group.get("matcher") in (None, "*") else group["matcher"]
-                seconds = written.get("timeout", timeout)
+                seconds = _seconds(written.get("timeout") or timeout)
                 if mistake := _mistake(matcher, written, seconds):
                     self._skip(file, mistake[0] or name, f"A {name} hook {mistake[1]}")
                 else:
@@ -96,13 +96,21 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _mistake(matcher: Any, hook: dict[str, Any], seconds: Any) -> tuple[Any, str] | None:
+def _seconds(written: Any) -> float:
+    """0 for what is no number."""
+    try:
+        return float(str(written))
+    except ValueError:
+        return 0
+
+
+def _mistake(matcher: Any, hook: dict[str, Any], seconds: float) -> tuple[Any, str] | None:
     """A value by which to find its line, and what is wrong."""
-    if (kind := hook.get("type", "command")) != "command":
+    if str(kind := hook.get("type", "command")).strip().lower() != "command":
         return kind, f"has the type {kind}, and Jace runs only commands."
     if not isinstance(command := hook.get("command"), str) or not command.strip() or "\0" in command:
         return None, f"has no command. {SHAPE}"
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < 1e9:
+    if not 0 < seconds < 1e9:
         return command, "has a timeout that is not a number of seconds above 0."
     try:
         re.compile(matcher)

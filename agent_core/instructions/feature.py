@@ -84,11 +84,10 @@ class Instructions(Feature, InLayer):
         self._warnings.say([*reading.problems, *_cuts(rules, context)], context)
         self._tell(rules, _NEARER, run.history, context)
 
-    def _known(self, history: History) -> dict[str, str]:
-        return versions_in(f"{history.request().system}\n{self._standing.text(history.agent_id)}")
-
     def _tell(self, rules: Sequence[Rule], why: str, history: History, context: RunContext) -> None:
-        known, (blocks, _) = self._known(history), fitted(rules, _room(context))
+        if not rules:
+            return
+        known, (blocks, _) = _known(history), fitted(rules, _room(context))
         for rule in rules:
             if known.get(rule.name) != rule.version:
                 context.emit(ev.Reminder(topic=_TOPIC + rule.name, text=f"{why}\n{blocks[rule.name]}"))
@@ -96,10 +95,16 @@ class Instructions(Feature, InLayer):
 
     def _withdraw(self, history: History, context: RunContext) -> None:
         current, told = {rule.name for rule in self.rules}, self._standing.told(history.agent_id)
-        for name, version in self._known(history).items():
+        for name, version in _known(history).items():
             from_the_top = not told.get(_TOPIC + name, "").startswith(_NEARER)
             if from_the_top and version != GONE and name not in current:
                 context.emit(ev.Reminder(topic=_TOPIC + name, text=block(name, GONE, "These rules no longer hold.")))
+
+
+def _known(history: History) -> dict[str, str]:
+    """From the conversation itself, so that rules which a compression had no room for are told again."""
+    told = (message.text for message in history.messages if message.injected)
+    return versions_in("\n".join([history.prompt.system if history.prompt else "", *told]))
 
 
 def _room(context: RunContext) -> int:

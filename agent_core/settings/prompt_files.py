@@ -9,7 +9,7 @@ from jace.agent_core.settings.config import PromptFile
 from jace.agent_core.settings.project import same_place
 from jace.agent_core.settings.trust import Trust, consent_for
 from jace.agent_core.settings.typed_file import read_typed
-from jace.agent_core.text import revealed
+from jace.agent_core.text import printable, revealed
 
 
 def read_prompt_files(home: Path, root: Path, trust: Trust) -> tuple[PromptFile, ...]:
@@ -32,6 +32,6 @@ def _read(path: Path, within: Path | None) -> PromptFile:
     try:
         if within and path.exists() and not path.resolve().is_relative_to(within):
             return PromptFile(path, problem=f"{path} leads out of the project, so it is not used.")
-        return PromptFile(path, read_typed(path).strip())
+        return PromptFile(path, printable(read_typed(path)).strip())
     except SettingsError as error:
         return PromptFile(path, problem=str(error))

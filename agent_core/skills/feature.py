@@ -18,7 +18,7 @@ from jace.agent_core.features.warnings import Warnings
 from jace.agent_core.runner import Runner
 from jace.agent_core.skills import loaded
 from jace.agent_core.skills.index import index
-from jace.agent_core.skills.library import Item, Library
+from jace.agent_core.skills.library import Item, Library, one_word
 from jace.agent_core.skills.tool import LoadSkill
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
@@ -110,7 +110,7 @@ class Skills(Feature, InLayer):
 
     def find(self, name: str, among: dict[str, Item]) -> Item:
         """Raises `ToolError`, which names those that may be meant."""
-        if skill := among.get(name := name.strip().removeprefix("/").lower()):
+        if skill := among.get(name := one_word(name).lower()):
             return skill
         if name in self.library.skills:
             why = "is only for the user to call" if name in self.enabled else f"is off. /skill on {name} turns it on"

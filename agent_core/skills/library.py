@@ -37,6 +37,11 @@ class Item:
     def folder(self) -> Path:
         return Path(os.path.realpath(self.path.parent))
 
+    @property
+    def first_argument(self) -> int:
+        """Codex counts a prompt's arguments from $1, and Claude Code from $0."""
+        return int(self.path.parent.parts[-2:] == (".codex", "prompts"))
+
     def body(self) -> str:
         """As the file is now. Raises `SettingsError`."""
         return parse(self.source.read(self.path), self.path).body
@@ -67,11 +72,12 @@ class Library:
 
     def _add_all(self, base: Path, origin: str, source: Source) -> None:
         self._add_skills(base / "skills", origin, source)
-        for path in _command_files(base / "commands"):
+        folder = base / ("prompts" if base.name == ".codex" else "commands")
+        for path in _command_files(folder):
             if document := self._read(path, source):
                 description = document.fields.get("description") or document.body.lstrip("# ").partition("\n")[0]
                 # A command in a subfolder is `folder:name`.
-                full = _name(":".join(path.relative_to(base / "commands").with_suffix("").parts))
+                full = one_word(":".join(path.relative_to(folder).with_suffix("").parts))
                 self.commands[full.lower()] = Item(full, one_line(description, 100), origin, path, document, source)
 
     def _add_skills(self, folder: Path, origin: str, source: Source) -> None:
@@ -79,7 +85,7 @@ class Library:
             if not (document := self._read(path, source)):
                 continue
             if description := one_line(document.fields.get("description", ""), _DESCRIPTION_CHARACTERS):
-                name = _name(document.fields.get("name", "")) or _name(path.parent.name)
+                name = one_word(document.fields.get("name", "")) or one_word(path.parent.name)
                 self.skills[name.lower()] = Item(name, description, origin, path, document, source)
             else:
                 why = "a skill needs front matter with a `description:` that says when to use it"
@@ -96,8 +102,8 @@ class Library:
             return None
 
 
-def _name(written: str) -> str:
-    """One word, since it is typed after a slash."""
+def one_word(written: str) -> str:
+    """A name is typed after a slash."""
     return re.sub(r"[^\w.:+]+", "-", written).strip("-")[:_NAME_CHARACTERS]
 
 

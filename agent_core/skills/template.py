@@ -10,7 +10,7 @@ _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|“([^”]*)”|(\S+)""")
 _CLOSED = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*""")
 
 
-async def fill(template: str, arguments: str, shell: Callable[[str], Awaitable[str]]) -> str:
+async def fill(template: str, arguments: str, shell: Callable[[str], Awaitable[str]], first: int = 0) -> str:
     """In one pass, so that nothing in an argument or an output is taken for a placeholder or a command.
 
     Arguments that the text has no place for are appended.
@@ -22,10 +22,11 @@ async def fill(template: str, arguments: str, shell: Callable[[str], Awaitable[s
         """`None` for what is no placeholder after all, such as the price $5."""
         nonlocal placed
         number = match["index"] or match["short"]
-        if match[0].startswith("\\") or (match["short"] and int(number) >= len(words)):
+        position = int(number or first) - first
+        if match[0].startswith("\\") or (match["short"] and not 0 <= position < len(words)):
             return None
         placed = True
-        return words[int(number) :][:1] if number else words
+        return words[position : position + 1] if number else words
 
     def in_text(match: re.Match[str]) -> str:
         if (values := meant(match)) is None:

@@ -49,7 +49,8 @@ async def _run_skill(item: Item, agent: Agent, arguments: str) -> Outcome:
 
 
 async def _filled(item: Item, agent: Agent, arguments: str) -> str:
-    return (await fill(await asyncio.to_thread(item.body), arguments, partial(_shell, agent, item))).strip()
+    template = await asyncio.to_thread(item.body)
+    return (await fill(template, arguments, partial(_shell, agent, item), item.first_argument)).strip()
 
 
 async def _shell(agent: Agent, item: Item, line: str) -> str:

@@ -63,7 +63,7 @@ async def test_every_event_is_heard_as_claude_code_sends_it(hooked, server, proj
 async def test_exit_2_blocks_a_call_and_is_shown(hooked, server, project, matcher, name):
     agent = await hooked(file=".jace/hooks.json", before_tool=(matcher, f"{RECORD}; echo 不行 >&2; exit 2"))
     result = await Hands(agent, server).write_file(path="a", content="x")
-    assert result.status == "denied" and "不行" in result.text and "不行" in notices(agent)
+    assert result.status == "denied" and "不行" in result.text and "hook" in result.text
     assert not (project / "a").exists() and heard(project)[0]["tool_name"] == name
 
 

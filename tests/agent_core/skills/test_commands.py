@@ -27,11 +27,12 @@ async def test_arguments_stay_text(template, arguments, filled):
 
 async def test_files_become_commands_and_never_replace_a_built_in_one(make_agent, home, project):
     lay_out(home, {".jace/commands/fix.md": "USER", ".claude/commands/git/pr.md": "Open $0"})
+    lay_out(home, {".codex/prompts/draft.md": "Open $1"})
     lay_out(project, {".claude/commands/fix.md": "---\ndescription: Mend: it\n---\nFix $ARGUMENTS"})
     lay_out(project, {".jace/commands/help.md": "NO", ".jace/commands/empty.md": ""})
     agent = await make_agent()
     assert (await run_command(agent, "/fix 登录 bug")).prompt == "Fix 登录 bug"
-    assert [(await run_command(agent, f"/{name} 7")).prompt for name in ("git:pr", "pr")] == ["Open 7"] * 2
+    assert [(await run_command(agent, f"/{name} 7")).prompt for name in ("git:pr", "pr", "draft")] == ["Open 7"] * 3
     assert ("/fix [TEXT]", "Mend: it (project)") in (await run_command(agent, "/help")).report.rows
     assert "empty.md is empty" in (await run_command(agent, "/empty")).report.text
 
