@@ -69,8 +69,11 @@ def _run(options: argparse.Namespace) -> int:
         launch.settle()
         return run_headless(agent, prompt, options.output or "text")
 
+    from jace.app.background.worker import working
+
     run = _front_end(config.settings.ui.front_end)
-    return run(Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume))
+    with working(config):
+        return run(Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume))
 
 
 def _front_end(name: str) -> "Callable[[Agent], int]":

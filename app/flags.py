@@ -54,7 +54,7 @@ def parser(program: str) -> argparse.ArgumentParser:
     parser.set_defaults(subcommand=None)
     add = parser.add_argument
     add("folder", nargs="?", metavar="DIR", help="the project (default: this folder)")
-    _project_flags(parser)
+    project_flags(parser)
     add("--ui", choices=("full", "inline", "plain"), help="the whole screen, the scrollback, or no control codes")
     add("--version", action=_Version, nargs=0, help="print the version")
 
@@ -73,7 +73,7 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
     module = importlib.import_module(f"jace.app.subcommands.{name}")
     parser = argparse.ArgumentParser(prog=f"jace {name}", description=f"{SUBCOMMANDS[name]}.", allow_abbrev=False)
     parser.set_defaults(subcommand=module)
-    _project_flags(parser)
+    project_flags(parser)
     module.arguments(parser)
     return parser
 
@@ -93,7 +93,7 @@ def agent_flags(parser: argparse.ArgumentParser) -> None:
     add("--add-dir", action="append", metavar="DIR", help="let tools use this folder too")
 
 
-def _project_flags(parser: argparse.ArgumentParser) -> None:
+def project_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-C", "--working-dir", metavar="DIR", help="the project")
     add("--config", metavar="FILE", help="read this in place of config.toml in JACE_HOME")

@@ -1,4 +1,4 @@
-"""/task and /tasks: the user's own work tasks."""
+"""/task and /tasks: the user's own work tasks, and the background tasks that Jace works on."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.background import BackgroundQueued
 from jace.agent_core.events.teams import WorkState, WorkTaskChanged
 from jace.agent_core.text import one_line
 from jace.app.commands.command import Command, Outcome, said
@@ -15,6 +16,7 @@ from jace.app.commands.subcommands import first_word, with_subcommands
 
 if TYPE_CHECKING:
     from jace.agent_core.teams.work_tasks import Work, WorkFile, WorkTask
+    from jace.app.background.desk import Desk
 
 
 async def new(agent: Agent, text: str) -> Outcome:
@@ -50,6 +52,31 @@ async def gate(agent: Agent, _: str) -> Outcome:
     work = await asyncio.to_thread(_file(agent).read)
     clear = "The gate is clear: no task is open or in progress."
     return _table(work, lambda task: task.state in ("open", "in-progress"), "Still to do", clear)
+
+
+async def enqueue(again: bool, agent: Agent, text: str) -> Outcome:
+    desk = _desk(agent)
+    task = await asyncio.to_thread(desk.resume if again else desk.add, text)
+    agent.emit(BackgroundQueued(task=task.id))
+    return Outcome(await asyncio.to_thread(desk.receipt, task))
+
+
+async def listed(agent: Agent, _: str) -> Outcome:
+    return Outcome(await asyncio.to_thread(_desk(agent).listed))
+
+
+async def log(agent: Agent, name: str) -> Outcome:
+    return Outcome(await asyncio.to_thread(_desk(agent).log, name))
+
+
+async def cancel(agent: Agent, name: str) -> Outcome:
+    return Outcome(await asyncio.to_thread(_desk(agent).cancel, name))
+
+
+def _desk(agent: Agent) -> "Desk":
+    from jace.app.background.desk import Desk
+
+    return Desk(agent.config, agent.session_id if agent.attended else "")
 
 
 def _file(agent: Agent) -> "WorkFile":
@@ -93,9 +120,14 @@ SUBCOMMANDS = (
     Command("abandon", "Give it up, with its parts", partial(move, "abandoned"), "ID [NOTE]"),
     Command("after", "Set the tasks that it comes after", after, "ID [OTHERS]"),
     Command("gate", "List what is open or in progress", gate),
+    Command("add", "Have Jace do this in the background", partial(enqueue, False), "PROMPT"),
+    Command("list", "List the background tasks", listed),
+    Command("log", "Show what a background task has done", log, "ID"),
+    Command("cancel", "Stop a background task, keeping its work", cancel, "ID"),
+    Command("resume", "Go on with a background task that was stopped", partial(enqueue, True), "ID"),
 )
 
 COMMANDS = (
-    with_subcommands("task", "Keep your own work tasks for this project", SUBCOMMANDS),
+    with_subcommands("task", "Keep your own work tasks, or run tasks in the background", SUBCOMMANDS),
     Command("tasks", "List your work tasks", board, "[--all]", choices=lambda _: ("--all",)),
 )

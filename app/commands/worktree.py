@@ -1,5 +1,7 @@
 """/worktree: list, make, merge and remove git worktrees."""
 
+import asyncio
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
@@ -52,12 +54,21 @@ async def remove(agent: Agent, name: str) -> Outcome:
 async def _idle(agent: Agent, name: str) -> tuple[Grove, Worktree]:
     if name in agent.feature(Teams).merger.in_use:
         raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
+    if task := await _running_in(agent, name):
+        raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
     grove = await Grove.open(agent.config)
     return grove, await grove.get(name)
 
 
+async def _running_in(agent: Agent, name: str) -> str:
+    from jace.agent_core.background.queue import Queue
+
+    tasks = await asyncio.to_thread(Queue(agent.config).listed) if name.startswith("task-") else ()
+    return next((task.id for task in tasks if task.worktree == name and not task.over), "")
+
+
 async def _state(agent: Agent, grove: Grove, tree: Worktree) -> str:
-    if tree.name in agent.feature(Teams).merger.in_use:
+    if tree.name in agent.feature(Teams).merger.in_use or await _running_in(agent, tree.name):
         return "in use"
     if not grove.root(tree.name).is_dir():
         return "its folder is gone"

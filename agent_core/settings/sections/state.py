@@ -17,6 +17,7 @@ class Folders(Section):
     themes: str = Field(default="themes", description="Your own themes.")
     index: str = Field(default="index", description="Code indexes and embedding models.")
     worktrees: str = Field(default="worktrees", description="Git worktrees of tasks and teammates.")
+    queue: str = Field(default="queue", description="Background tasks and their logs.")
     memory: str = Field(default="memory", description="Saved facts, and each project's notes and checkpoint.")
     state: str = Field(default="state", description="Trust, saved rules and prompt history.")
 

@@ -1,0 +1,91 @@
+"""Takes tasks off the queue, one at a time, for `jace task work` or behind an open Jace."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.settings.config import Config
+
+if TYPE_CHECKING:
+    from jace.agent_core.background.task import QueuedTask
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """It is imported at launch, so it loads the rest only once there is a queue."""
+
+    def __init__(self, config: Config, tell: Callable[["QueuedTask"], None] = lambda _: None) -> None:
+        """`tell` gets each task as it starts, and as it has ended."""
+        self._config = config
+        self._tell = tell
+        self.leaving = threading.Event()
+        """Set it from any thread. The running task is then marked as interrupted."""
+
+    def drain(self) -> None:
+        """Work until nothing is queued. Raises `NoModel` if tasks had to be left to a worker that has one."""
+        from jace.agent_core.background.queue import Queue
+
+        queue, left = Queue(self._config), dict[str, str]()
+        while not self.leaving.is_set() and (task := next((t for t in queue.waiting() if t.id not in left), None)):
+            if problem := self._model_problem(task):
+                left[task.id] = problem
+            elif lock := queue.claim(task):
+                try:
+                    from jace.app.background.attempt import Attempt
+
+                    self._tell(task := queue.get(task.id))
+                    asyncio.run(Attempt(queue, task, self._config, self.leaving.is_set).run())
+                finally:
+                    lock.release()
+                self._tell(queue.get(task.id))
+            else:
+                self.leaving.wait(0.05)
+        if left:
+            raise NoModel(f"Left {', '.join(left)} in the queue. {next(iter(left.values()))}")
+
+    def watch(self, complain: Callable[[str], None]) -> None:
+        """Work until `leaving` is set. A problem that lasts is complained of once."""
+        last = ""
+        while not self.leaving.wait(self._config.settings.background.poll_seconds):
+            try:
+                if os.path.lexists(self._config.folder("queue")):
+                    self.drain()
+            except JaceError as error:
+                if last != (last := str(error)):
+                    complain(last)
+
+    def _model_problem(self, task: "QueuedTask") -> str:
+        from jace.agent_core.agent import Agent
+        from jace.app.background.terms import config_for
+
+        try:
+            return Agent(config_for(task, self._config)).model_problem
+        except JaceError:
+            return ""  # Any worker would meet this, so the task is taken and fails with it.
+
+
+@contextmanager
+def working(config: Config) -> Iterator[None]:
+    """Work the queue while the block runs. On a thread of its own, a task outlasts a change of session."""
+    worker = Worker(config)
+
+    def watch() -> None:
+        try:
+            if config.settings.background.work:
+                worker.watch(lambda problem: log.warning("Background tasks: %s", problem))
+        except Exception:
+            log.exception("The background worker failed")
+
+    thread = threading.Thread(target=watch, name="background-tasks", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        worker.leaving.set()
+        thread.join()

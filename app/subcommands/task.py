@@ -1,0 +1,98 @@
+"""`jace task add|list|log|cancel|resume|work`."""
+
+import argparse
+import contextlib
+import signal
+import sys
+
+from jace.agent_core.background.task import QueuedTask
+from jace.agent_core.display import Report
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.typed_file import decode_typed
+from jace.agent_core.text import printable
+from jace.app import flags
+from jace.app.background.desk import Desk
+from jace.app.background.worker import Worker
+from jace.app.plain_text import report_text
+
+_ACTIONS = {
+    "add": "queue a task",
+    "list": "list this project's tasks",
+    "log": "show what a task has done",
+    "cancel": "stop a task, keeping its work",
+    "resume": "queue a task again that was interrupted, has failed or was cancelled",
+    "work": "work until the queue is empty",
+}
+_IGNORED = {"yes": "--yes", "allow": "--allow", "add_dir": "--add-dir", "trust": "--trust"}
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    flags.agent_flags(parser)
+    choices = parser.add_subparsers(dest="action", metavar="ACTION")
+    for name, summary in _ACTIONS.items():
+        # Without defaults of their own, these leave the flags alone that came before the action.
+        action = choices.add_parser(name, help=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False)
+        if name == "add":
+            action.add_argument("words", nargs="*", default=[], metavar="PROMPT", help="or pipe it in")
+        elif name == "work":
+            action.add_argument("--watch", action="store_true", default=False, help="then wait for more")
+        elif name != "list":
+            action.add_argument("id", metavar="ID", help="such as b1")
+        flags.project_flags(action)
+        if name in ("add", "resume", "work"):
+            flags.agent_flags(action)
+
+
+def run(options: argparse.Namespace, config: Config) -> int:
+    if ignored := [flag for name, flag in _IGNORED.items() if getattr(options, name)]:
+        _complain(f"ignoring {', '.join(ignored)}: a background task runs under saved rules only.")
+    desk = Desk(config)
+    match options.action:
+        case "work":
+            return _work(config, options.watch)
+        case "add":
+            _show(desk.receipt(desk.add(" ".join(options.words) or _piped())))
+        case "resume":
+            _show(desk.receipt(desk.resume(options.id)))
+        case "log":
+            _show(desk.log(options.id))
+        case "cancel":
+            _show(desk.cancel(options.id))
+        case _:
+            _show(desk.listed())
+    return 0
+
+
+def _work(config: Config, watch: bool) -> int:
+    told: list[str] = []
+
+    def tell(task: QueuedTask) -> None:
+        told.append(task.id)
+        _show(Report(text=task.news(config.settings.background.answer_characters)))
+
+    worker = Worker(config, tell)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: worker.leaving.set())
+    worker.drain()
+    if watch:
+        worker.watch(_complain)
+    elif not told:
+        _show(Report(text="No task is queued."))
+    return 130 if worker.leaving.is_set() else 0
+
+
+def _piped() -> str:
+    if sys.stdin and not sys.stdin.isatty() and (text := decode_typed(sys.stdin.buffer.read()).strip()):
+        return text
+    raise SettingsError("The prompt is empty. Use: jace task add PROMPT")
+
+
+def _show(report: Report) -> None:
+    with contextlib.suppress(OSError):  # A reader that has gone must not stop the work.
+        print(report_text(report), flush=True)
+
+
+def _complain(problem: str) -> None:
+    print(f"jace: {printable(problem)}", file=sys.stderr)
