@@ -2,9 +2,10 @@
 
 import argparse
 import asyncio
-import json
+import contextlib
 import sys
 
+from jace.agent_core.data import encode
 from jace.agent_core.events.graph import Answer
 from jace.agent_core.rag.graph.client import GraphClient
 from jace.agent_core.rag.graph.relations import RELATIONS
@@ -25,13 +26,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, config: Config) -> int:
     warn_of_untrusted(config)
     answer = asyncio.run(_ask(options, Project(config, config.root)))
-    if not options.json:
-        print(printable(answer_text(answer)))
-        return 0
-    print(json.dumps([edge.row() for edge in answer.edges()], ensure_ascii=False, indent=2))
-    notes = [*(note for each in answer.found for note in each.notes), *answer.notes]
-    for note in notes + [f"Not followed:\n{listed(answer.others)}"] * bool(answer.others):
-        print(printable(note), file=sys.stderr)
+    if options.json:
+        notes = [*(note for each in answer.found for note in each.notes), *answer.notes]
+        for note in notes + [f"Not followed:\n{listed(answer.others)}"] * bool(answer.others):
+            print(f"jace: {printable(note)}", file=sys.stderr)
+    output = (
+        encode([edge.row() for edge in answer.edges()]) if options.json else printable(answer_text(answer)).encode()
+    )
+    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+        stdout.write(output + b"\n")
     return 0
 
 

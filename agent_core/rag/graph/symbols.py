@@ -73,6 +73,9 @@ class Symbols:
 
     def find(self, query: str) -> list[Symbol]:
         """By a path, `PATH:NAME`, `PATH:LINE`, or the end of a qualified name. The project's own code comes first."""
+        path, _, local = query.partition(":")
+        if path in self._files and local in self.in_file(path):
+            return [self.of(self.in_file(path)[local][0])]
         query = re.sub(r"\(.*\)$", "", query.strip("`'\" ")).removeprefix("./")
         path, _, rest = query.partition(":")
         files = [path] if path in self._files else [each for each in self._files if each.endswith(f"/{path}")]
@@ -81,8 +84,6 @@ class Symbols:
             return [self.of(Value(each)) for each in files]
         if files and rest.isdecimal():
             return [self.at(each, int(rest)) for each in files]
-        if files and (rest := rest.lstrip(":")) in self.in_file(files[0]) and len(files) == 1:
-            return [self.of(self.in_file(files[0])[rest][0])]
         wanted = _parts(rest if files else re.sub(r"(?<=\w)#", ".", query))
         named = self._named(wanted[-1]) if wanted else []
         named = [symbol for symbol in named if symbol.path in files or not files]

@@ -41,6 +41,11 @@ class CReader(Reader):
     names = (*Reader.names, "namespace_identifier", "field_identifier", "this", "destructor_name", "operator_name")
     wrappers = ("parenthesized_expression", "pointer_expression", "type_descriptor", *_TEMPLATES)
 
+    def __init__(self, path: str, parsed: Parsed) -> None:
+        super().__init__(path, parsed)
+        self._offered: set[str] = set()
+        self.scopes[0].space, self.facts.offered = _GLOBAL, self._offered
+
     def other_ref(self, node: Node) -> Ref:
         match node.type:
             case "qualified_identifier":
@@ -59,9 +64,6 @@ class CReader(Reader):
             case "template_type" | "struct_specifier" | "class_specifier":
                 return self.ref(child(node, "name"))
         return OUTSIDE if node.type == "primitive_type" else UNKNOWN
-
-    def on_translation_unit(self, node: Node) -> None:
-        self.scopes[0].space, self.facts.offered = _GLOBAL, set()
 
     def on_preproc_include(self, node: Node) -> None:
         if path := child(node, "path"):
@@ -112,8 +114,8 @@ class CReader(Reader):
             self.type_parameters(child(node.parent, "parameters"), scope)
             bases = children(first(node, "base_class_clause"))
             self.inherit(scope, "extends", (base for base in bases if base.type != "access_specifier"))
-        elif self.facts.offered is not None:
-            self.facts.offered.add(text(child(node, "name")))
+        else:
+            self._offered.add(text(child(node, "name")))
 
     on_struct_specifier = on_union_specifier = on_enum_specifier = on_class_specifier
 
@@ -138,8 +140,8 @@ class CReader(Reader):
             if parameters and kind == "class" and node.parent and node.parent.type != "friend_declaration":
                 self._function(node, scope := self.define(node, "function", text(name)), name, parameters)
                 self.scopes[scope].declared = True
-            elif parameters and not local and self.facts.offered is not None:
-                self.facts.offered.add(text(name))
+            elif parameters and not local:
+                self._offered.add(text(name))
             elif name and name.type == "structured_binding_declarator":
                 self.hide(name, at=declarator.end_byte)
             elif name and not (parameters and written and written.type == "primitive_type"):

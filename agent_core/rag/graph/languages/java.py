@@ -8,6 +8,7 @@ from tree_sitter import Node
 from jace.agent_core.rag.graph.facts import CALL, INSTANCE, MODULE, OUTSIDE, SUPER, TYPES, UNKNOWN, Ref
 from jace.agent_core.rag.graph.languages.modules import FOREIGN, PACKAGE, Modules, Value
 from jace.agent_core.rag.graph.languages.reader import Reader, child, children, first, here, text
+from jace.agent_core.rag.syntax.parsing import Parsed
 
 _METHOD = "()"
 """Methods have names of their own, apart from fields and classes."""
@@ -18,6 +19,11 @@ class JavaReader(Reader):
     blocks = ("block", "for_statement", "catch_clause", "try_with_resources_statement", "switch_block")
     members: ClassVar = {"field_access": ("object", "field"), "scoped_identifier": ("scope", "name")}
     wrappers = ("parenthesized_expression", "generic_type", "catch_type")
+
+    def __init__(self, path: str, parsed: Parsed) -> None:
+        super().__init__(path, parsed)
+        self.facts.prefix = text(first(first(parsed.root, "package_declaration"), "identifier", "scoped_identifier"))
+        self.scopes[0].space = f"java:{self.facts.prefix}"
 
     def ref(self, node: Node | None) -> Ref:
         *path, last = ref = super().ref(node)
@@ -34,10 +40,6 @@ class JavaReader(Reader):
             case "object_creation_expression" | "cast_expression" if not first(node, "class_body"):
                 return self.instance(child(node, "type"))
         return OUTSIDE if node.type in ("string_literal", "class_literal", "array_type") else UNKNOWN
-
-    def on_program(self, node: Node) -> None:
-        self.facts.prefix = text(first(first(node, "package_declaration"), "identifier", "scoped_identifier"))
-        self.scopes[0].space = f"java:{self.facts.prefix}"
 
     def on_import_declaration(self, node: Node) -> None:
         top, *rest = text(first(node)).split(".")
