@@ -2,9 +2,10 @@
 
 import asyncio
 import secrets
-from typing import Literal
+from typing import Literal, get_args
 
 from jace.agent_core.bus import Emit
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events import QuestionAnswered, QuestionAsked
 from jace.agent_core.questions import Answer, Choice, Confirm, Form, Question
 
@@ -15,6 +16,8 @@ Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 class Asker:
     def __init__(self, answers: Answers, by: Literal["user", "flag"] = "flag") -> None:
         """`by` is who is on record for a standing yes."""
+        if answers not in get_args(Answers):
+            raise JaceError(f"answers must be one of {', '.join(get_args(Answers))}, not {answers!r}.")
         self.answers = answers
         self._by = by
         self._open: dict[str, asyncio.Future[Answer]] = {}

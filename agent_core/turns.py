@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -14,13 +14,6 @@ from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Runner
 
 log = logging.getLogger(__name__)
-
-
-@runtime_checkable
-class Concludes(Protocol):
-    """A feature that has the last word on a turn of any mode, and may have it go on."""
-
-    async def conclude(self, ending: Ending, steering: Hook) -> Ending: ...
 
 
 class Turns(Hook):
@@ -93,8 +86,7 @@ class Turns(Hook):
             await self._runner.start()
             ending = await self._runner.modes()[mode](await self._runner.deliver(message), self)
             for feature in self._runner.features:
-                if isinstance(feature, Concludes):
-                    ending = await feature.conclude(ending, self)
+                ending = await feature.conclude(ending, self)
             return ending
         finally:
             await self._runner.after_turn()

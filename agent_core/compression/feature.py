@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from jace.agent_core.compression.compressor import Compressor, marks_of
@@ -25,14 +25,6 @@ from jace.agent_core.tools.base import Tool
 
 _OVERFLOWS = 4
 """In a row, before Jace gives up."""
-
-
-@runtime_checkable
-class Forewarned(Protocol):
-    """A feature that hears of a compression before it begins."""
-
-    async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
-        """Only a `manual` one may be stopped, by raising `JaceError`."""
 
 
 @dataclass
@@ -127,8 +119,7 @@ class Compression(Feature):
 
     async def _forewarn(self, run: Run, manual: bool = False, focus: str = "") -> None:
         for other in self._others:
-            if isinstance(other, Forewarned):
-                await other.before_compaction(run, manual, focus)
+            await other.before_compaction(run, manual, focus)
 
     def _watch(self, history: History) -> _Watch:
         if history not in self._watches:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Event, UserMessage
-from jace.agent_core.run import Ending, Hook
+from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.tools.base import RunContext, Tool
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
@@ -51,6 +51,13 @@ class Feature(Hook):
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
         """The user's message is about to join the conversation. Emit reminders, or return it with attachments."""
         return message
+
+    async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
+        """Only a `manual` one may be stopped, by raising `JaceError`."""
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        """The last word on a turn of any mode. It may have the turn go on."""
+        return ending
 
     async def after_turn(self, context: RunContext) -> None:
         """The turn's work is over, also by a cancel or a failure. `TurnEnded` waits for this, so be quick."""

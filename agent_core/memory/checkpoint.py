@@ -10,6 +10,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.board import BoardSet, TaskChanged
 from jace.agent_core.events.board_state import Node
 from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.context import Masked
 from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.tasks import ACTIVE, FINISHED
@@ -46,6 +47,7 @@ class Turn:
 
     mode: str = ""
     request: str = ""
+    request_seq: int = 0
     steps: int = 0
     """Of the main agent."""
     worked: bool = False
@@ -65,7 +67,9 @@ class Turn:
     def apply(self, event: ev.Event) -> None:
         match event:
             case ev.UserMessage(agent_id=ev.MAIN, steering=False):
-                self.request = one_line(event.text, 300)
+                self.request, self.request_seq = one_line(event.text, 300), event.seq
+            case Masked(cause="dropped") if any(each.item == self.request_seq for each in event.replacements):
+                self.request = ""  # A hook blocked it, perhaps for holding a password.
             case ev.AssistantMessage(agent_id=ev.MAIN, composed=False):
                 self.steps += 1
             case BoardSet() | TaskChanged():

@@ -109,7 +109,9 @@ async def test_a_blocked_prompt_never_reaches_the_model(hooked, make_agent, serv
     summary = await agent.send("It is hunter2")
     assert summary.status == "failed" and "A password" in summary.reason and not server.requests
     assert (await agent.send("Hello.")).status == "success"
-    assert "hunter2" not in said(server.requests[0])
+    await agent.close()
+    await (await make_agent()).send("A new session.")
+    assert ["hunter2" in said(request) for request in server.requests] == [False, False]
 
 
 async def test_continue_false_ends_the_turn(hooked, server):
