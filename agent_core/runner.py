@@ -85,8 +85,8 @@ class Runner:
         if isinstance(event, ev.TurnStarted):
             self.tally = Tally(event.time)
         self.tally.apply(event)
-        if history := self._histories.get(event.agent_id):
-            history.apply(event)
+        for agent_id in {ev.MAIN, event.agent_id} & self._histories.keys():
+            self._histories[agent_id].apply(event)
         self.policy.apply(event)
         if self._equip:
             self._early.append(event)

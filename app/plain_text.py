@@ -10,10 +10,14 @@ from jace.agent_core.questions import Approval, PlanReview
 from jace.agent_core.text import count, duration, one_line, printable, tokens
 from jace.widgets.plan.telling import Beat, Teller, heading, plan_text
 
+_WIDEST_COLUMN = 72
+
 
 def report_text(report: Report) -> str:
     rows = [[one_line(cell, 2000) for cell in row] for row in (report.columns, *report.rows) if row]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=False)]
+    sizes = [list(map(_width, column)) for column in zip(*rows, strict=False)]
+    # One very long cell sticks out of its own row, so that it does not widen all the others.
+    widths = [max((size for size in column if size <= _WIDEST_COLUMN), default=0) for column in sizes]
     table = [
         "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
         for row in rows

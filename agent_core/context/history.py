@@ -56,7 +56,11 @@ class History:
         self._awaited: dict[str, int] = {}
 
     def apply(self, event: ev.Event) -> None:
-        if not event.durable or event.agent_id != self.agent_id:
+        if not event.durable:
+            return
+        if event.agent_id != self.agent_id:
+            if self.agent_id == ev.MAIN:
+                self.record.note_work(event)
             return
         self.record.apply(event)
         match event:

@@ -48,6 +48,12 @@ class Record:
                 for replacement in event.replacements:
                     self.instructions.pop(replacement.item, None)
                     self.pinned.pop(replacement.item, None)
+            case _:
+                self.note_work(event)
+
+    def note_work(self, event: ev.Event) -> None:
+        """Changes and test runs, also those of other agents who work for this one."""
+        match event:
             case FilesChanged():
                 for file in event.files:
                     self._change(file.path)
@@ -58,7 +64,7 @@ class Record:
                 if test or not self._tested:
                     self._tested = test
                     tail = event.text[-_RESULT_CHARACTERS:]
-                    self.last_test = f"$ {event.display.subject[:300]}\n{tail}\n({event.display.note}; id {event.seq})"
+                    self.last_test = f"$ {event.display.subject[:300]}\n{tail}\n({event.display.note})"
 
     def _change(self, path: str) -> None:
         self.changed.pop(path, None)

@@ -6,6 +6,7 @@ from importlib import import_module
 from itertools import count
 from typing import Literal
 
+from jace.agent_core.context.size import measure
 from jace.agent_core.events import MAIN, AssistantMessage, Event, Status, UserMessage
 from jace.agent_core.events.board import BoardEnded, BoardSet, TaskChanged
 from jace.agent_core.events.board_state import Board, Boards, Node
@@ -16,6 +17,7 @@ from jace.agent_core.plans.job import Job, Method
 from jace.agent_core.plans.planner import NoPlan, Planner
 from jace.agent_core.plans.scheduler import Halt, Scheduler
 from jace.agent_core.run import Ending
+from jace.agent_core.runner import Assignment
 from jace.agent_core.tasks import Task
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.registry import Registry
@@ -135,5 +137,10 @@ class PlanTurn:
             self._runner.release(job.agent_id)
 
     def _say(self, text: str) -> None:
+        """In the main agent's place, which may not have run yet and then has no prompt."""
+        runner, history = self._runner, self._runner.history()
+        if history.prompt is None:
+            self._emit(runner.prepare(Assignment()).spec.fresh_prompt())
         if text.strip():
             self._emit(AssistantMessage(reply=Reply(text=text), composed=True))
+        self._emit(measure(history, runner.model.chosen, runner.config.settings.context))

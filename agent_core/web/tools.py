@@ -131,7 +131,8 @@ class WebFetch(Tool[FetchArguments]):
         total = len(document.text)
         if start and start >= total:
             raise ToolError(f"The offset {start} is past the end: the page has {count(total, 'character')}.")
-        page = await asyncio.to_thread(page_of, document.text, start, _room(context))
+        room = context.room_for(document.text[start : start + _room(context)], _room(context))
+        page = await asyncio.to_thread(page_of, document.text, start, room)
         title = f"Title: {document.title}\n\n" if document.title and not start else ""
         lines = [as_data(title + page.text, document.url) if total else f"{document.url} has no text."]
         if page.end < total:

@@ -100,3 +100,9 @@ def test_the_summary_counts_what_a_command_spends_and_names_what_has_no_price(se
 
     assert compressed["usage"]["input"] == len(server.raw[1]) // 4
     assert (list(planned["cost"]), planned["unpriced"]) == (["USD"], ["other"])
+
+
+def test_one_long_cell_does_not_widen_a_whole_table(server, project):
+    rows = jace(project, "-p", "/config").stdout.splitlines()
+
+    assert len(next(row for row in rows if row.startswith("version"))) < 160

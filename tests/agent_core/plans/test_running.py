@@ -182,3 +182,14 @@ async def test_a_task_that_wants_a_worktree_goes_through_the_hook(make_agent, ca
     agent.feature(Plans).in_worktree = elsewhere
     await agent.send("Go.", "plan")
     assert "a was done elsewhere." in said(cast.requests["b"][0])
+
+
+async def test_after_a_first_turn_that_was_a_plan_the_gauge_and_a_summary_know_its_work(make_agent, cast):
+    cast.script("planner", submit(task("a", check="echo 3 tests pass")))
+    cast.script("a", write("made.txt", "a"))
+    agent = await make_agent(answers="yes")
+    await agent.send("Build the shop.", "plan")
+    assert "Build the shop." in str((await run_command(agent, "/context user")).report)
+
+    await run_command(agent, "/compress")
+    assert all(words in agent.history.messages[0].text for words in ("made.txt", "3 tests pass"))
