@@ -10,7 +10,7 @@ import pytest
 from jace.agent_core.events.search import IndexProgress
 from jace.app.commands.dispatch import run_command
 from support.commands import result_of
-from support.embeddings import EmbeddingServer
+from support.embeddings import EmbeddingServer, save_static_model
 from support.model_replies import Say, call
 from support.runs import jace, until
 from support.screen import using
@@ -25,7 +25,7 @@ def shop(project, monkeypatch):
     lay_out(project, {"my shop/cart.py": CART, "tax.py": "def add_tax():\n    pass\n"})
 
 
-def test_jace_search_builds_the_index_and_answers_by_text_when_the_model_cannot_be_had(project, monkeypatch):
+def test_jace_search_answers_by_text_until_the_model_can_be_had_and_jace_index_fetches_it(project, monkeypatch, home):
     lay_out(project, {"lancedb.py": "raise SystemExit('the project stood in for a library')\n"})
     monkeypatch.delenv("EMBEDDING_PROVIDER")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
@@ -33,6 +33,8 @@ def test_jace_search_builds_the_index_and_answers_by_text_when_the_model_cannot_
     with EmbeddingServer() as hub:
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         done = jace(project, "search", "applying", "coupons", "-k", "1", "--json")
+        hub.model = save_static_model(home / "model")
+        assert "4 embedded with minishlab/potion-code-16M-v2" in jace(project, "index").stdout
     (hit,) = json.loads(done.stdout)
     assert hit.pop("score") > 0
     place = {"path": "my shop/cart.py", "start_line": 3, "end_line": 4}

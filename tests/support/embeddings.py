@@ -1,9 +1,11 @@
 """A static model small enough to make in a test, and a loopback server for Ollama, OpenAI's API and the model hub."""
 
+import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+COMMIT = "0" * 40
 MEANINGS = (("automobile", "car"), ("feline", "cat"), ("def",))
 
 
@@ -31,6 +33,8 @@ class EmbeddingServer(ThreadingHTTPServer):
         """Each is its path, its Authorization header and its body."""
         self.most_inputs = 1000
         self.padding = []
+        self.model = None
+        """The folder that it serves as the hub."""
         self.answer = None
         """A status and a body to give in place of vectors."""
         self.open = threading.Event()
@@ -61,14 +65,29 @@ class _Handler(BaseHTTPRequestHandler):
         return self._reply(200, {"embeddings": vectors} if self.path == "/api/embed" else {"data": data})
 
     def do_GET(self):
-        self._reply(404, {"error": "no such model"})
+        if not (model := self.server.model):
+            return self._reply(404, {"error": "no such model"})
+        sizes = {file.name: file.stat().st_size for file in model.iterdir()}
+        name = self.path.partition("?")[0].rpartition("/")[2]
+        if name in sizes:
+            data = (model / name).read_bytes()
+            return self._reply(200, data, {"ETag": hashlib.sha1(data).hexdigest(), "X-Repo-Commit": COMMIT})
+        if "/tree/" in self.path:
+            return self._reply(
+                200, [{"type": "file", "path": name, "size": sizes[name], "oid": name} for name in sizes]
+            )
+        return self._reply(200, {"id": "a/b", "sha": COMMIT, "siblings": [{"rfilename": name} for name in sizes]})
 
-    def _reply(self, status, body):
-        data = json.dumps(body).encode()
+    do_HEAD = do_GET
+
+    def _reply(self, status, body, headers=None):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
+        for header in (headers or {}).items():
+            self.send_header(*header)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
-        self.wfile.write(data)
+        self.wfile.write(b"" if self.command == "HEAD" else data)
 
     def log_message(self, *_):
         pass

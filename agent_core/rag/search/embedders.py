@@ -1,5 +1,6 @@
 """Turns texts into vectors: with a static model in this process, or through Ollama or an OpenAI-compatible server."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -80,6 +81,7 @@ def _fetch(model: str, cache: Path, on_download: OnDownload) -> Path:
     if not (whole := folder / ".whole").exists():
         on_download(model, folder.exists())
         make_private_folder(folder)
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         from huggingface_hub import snapshot_download
 
         try:
