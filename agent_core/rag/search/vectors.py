@@ -127,6 +127,7 @@ class Vectors:
                 self._catch_up()
             except Exception as error:
                 self._fail(str(error) if isinstance(error, JaceError) else f"Embedding failed: {error!r}.")
+                self._wanted.clear()
             with self._switch:
                 self._downloading = ""
                 if not self._wanted.is_set():
