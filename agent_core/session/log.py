@@ -27,6 +27,8 @@ LOG_FILE = "log.jsonl"
 BLOBS = "blobs"
 INLINE_CHARACTERS = 8_000
 LIVE_BYTES = 4_000_000
+_LAST_SEQ = "last-seq"
+"""Outlasts the live events, so that a number which a client has seen is never given to another event."""
 
 
 class _Lines:
@@ -115,6 +117,8 @@ class SessionLog:
                 self._note(event)
                 yield event
             self._live.remove()
+            with contextlib.suppress(OSError, ValueError):
+                self.last_seq = max(self.last_seq, int((self.folder / _LAST_SEQ).read_bytes()))
         except OSError as error:
             raise SessionError(f"Cannot open the session in {self.folder}: {error.strerror}.") from error
 
@@ -167,6 +171,9 @@ class SessionLog:
         self.saved = False
         self._log.close()
         if self._lock:
+            with contextlib.suppress(OSError):
+                (self.folder / _LAST_SEQ).touch(mode=0o600)
+                (self.folder / _LAST_SEQ).write_text(str(self.last_seq))
             self._live.remove()
             self._lock.release()
             self._lock = None

@@ -18,8 +18,9 @@ PROVIDER_PREFIXES = (
 _PROVIDER_VARIABLES = frozenset(
     f"{prefix}_{ending}" for prefix in PROVIDER_PREFIXES for ending in ("API_KEY", "MODEL", "BASE_URL")
 )
-# Names that other programs use too, and the settings that they stand for.
+# Short names, and those that other programs use too, with the settings that they stand for.
 ALIASES = {
+    "JACE_SERVER_KEY": ("server", "api_key"),
     "SEARCH_PROVIDER": ("web", "search_provider"),
     "SEARXNG_URL": ("web", "searxng_url"),
     "SERPAPI_KEY": ("web", "serpapi_key"),

@@ -13,7 +13,7 @@ from jace.agent_core.settings.schema import Settings
 Key = tuple[str, ...]
 
 _SECRET = re.compile(
-    r"(?:(?:api|access|secret|subscription)[-_]?key|token|secret|password|authorization|cookie)$", re.IGNORECASE
+    r"(?:(?:api|access|secret|server|subscription)[-_]?key|token|secret|password|authorization|cookie)$", re.IGNORECASE
 )
 
 

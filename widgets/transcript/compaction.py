@@ -1,20 +1,15 @@
-"""Entries for a conversation that was made smaller, and the way back to what it held."""
+"""Entries for a conversation that was made smaller."""
 
 import time
-from collections.abc import Callable, Iterable
 
 from rich.segment import Segment
 
 from jace.agent_core.display import Display
-from jace.agent_core.events import Event
 from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.text import count, printable, tokens
 from jace.widgets.render.lines import Line, Trim, clip, hang, ink, wrap_text
 from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, arrow, spinner
 from jace.widgets.transcript.notes import Note
-
-Stored = Callable[[], Iterable[Event]]
-"""Reads the session's durable events."""
 
 _LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}
 _CAUSES = {"micro": "Masked", "clipped": "Cut short", "dropped": "Dropped"}
@@ -60,11 +55,3 @@ class Summarising(Entry):
 def masked_note(event: Masked) -> Note:
     what = count(len(event.replacements), "old result" if event.cause == "micro" else "item")
     return Note("·", f"{_CAUSES[event.cause]} {what}: {tokens(event.before)} → {tokens(event.after)} tokens", "muted")
-
-
-def replaced(card: Compacted, stored: Stored) -> list[Event]:
-    """It starts with the card before this one, where that was replaced too."""
-    earlier = next((event for event in stored() if event.seq == card.since and isinstance(event, Compacted)), None)
-    span = range(earlier.until if earlier else card.since, card.until)
-    own = (event for event in stored() if event.seq in span and f"{event.agent_id}/".startswith(f"{card.agent_id}/"))
-    return [*([earlier] if earlier else []), *(event for event in own if not isinstance(event, Compacted))]

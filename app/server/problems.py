@@ -1,0 +1,51 @@
+"""Every refusal as a status and `{"error": "what happened, and what to do"}`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from jace.agent_core.data import encode
+from jace.agent_core.errors import JaceError, NoModel, SessionError
+
+
+class Json(Response):
+    """Takes events and other plain data as they are, and survives text that is not valid Unicode."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return encode(content)
+
+
+def problem(status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
+    return Json({"error": text}, status, headers)
+
+
+async def explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException(status_code=404, detail="Not Found"):
+            return problem(404, "There is no such route. /openapi.json lists them.")
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            return problem(400, " ".join(map(_fault, error.errors()[:8])))
+        case SessionError() | NoModel():
+            return problem(409, str(error))
+        case JaceError():
+            return problem(400, str(error))
+    return problem(500, f"Jace hit a fault of its own ({type(error).__name__}). The debug log has the details.")
+
+
+EXPLAINED = (HTTPException, RequestValidationError, JaceError, Exception)
+
+
+def _fault(fault: Mapping[str, Any]) -> str:
+    """Without the value, which may be a key."""
+    if fault["type"] == "json_invalid":
+        return f"The body is not valid JSON: {fault['ctx']['error']}."
+    if name := ".".join(map(str, fault["loc"][1:])):
+        return f"{name}: {fault['msg']}."
+    return "The body must be a JSON object."

@@ -1,0 +1,106 @@
+"""Binds the port, says where the server is, and stops cleanly on a signal."""
+
+import asyncio
+import errno
+import logging
+import os
+import secrets
+import signal
+import socket
+from dataclasses import replace
+from types import FrameType
+
+import uvicorn
+
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.llm.client import preload
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.debug_log import start_debug_log
+from jace.agent_core.settings.load import load
+from jace.app.code_search import warn_of_untrusted
+from jace.app.server.api import build
+from jace.app.server.threads import Threads
+
+HOST = "127.0.0.1"
+_GRACE_SECONDS = 2
+
+
+class Server(uvicorn.Server):
+    def __init__(self, config: Config, yes: bool) -> None:
+        self.threads = Threads(config, yes)
+        super().__init__(
+            uvicorn.Config(
+                build(self.threads),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                timeout_graceful_shutdown=_GRACE_SECONDS,
+            )
+        )
+
+    async def main_loop(self) -> None:
+        asyncio.get_running_loop().run_in_executor(None, preload)
+        sweeping = asyncio.create_task(self.threads.sweep())
+        try:
+            await super().main_loop()
+        finally:
+            sweeping.cancel()
+            # Before uvicorn waits for its connections: this cancels the turns, and so ends the streams.
+            await self.threads.close()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """uvicorn's own raises the signal again, which would make an orderly stop look like a kill."""
+        self.force_exit, self.should_exit = self.should_exit, True
+
+
+def serve(config: Config, port: str | None, yes: bool) -> int:
+    made = "" if config.settings.server.api_key else secrets.token_hex(24)
+    config = _for_serving(config, port, made)
+    start_debug_log(config)
+    _log_faults()
+    warn_of_untrusted(config)
+    server = Server(config, yes)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, server.handle_exit)
+    with listen(config.settings.server.port) as listener:
+        url = f"http://{HOST}:{listener.getsockname()[1]}"
+        lines = [f"Key: {made}", f"Playground: {url}/#key={made}"] if made else [f"Playground: {url}/"]
+        # uvicorn puts in the same handlers only once it runs, and a script may signal as soon as it has read this.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+        print(f"Jace serves {config.root} at {url}", *lines, "Ctrl+C stops it.", sep="\n", flush=True)
+        server.run([listener])
+    return 0
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        cause = "it is already in use" if error.errno == errno.EADDRINUSE else os.strerror(error.errno or 0)
+        raise JaceError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
+    # Connections inherit it. Without it, a small event waits for the last one's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _for_serving(config: Config, port: str | None, key: str) -> Config:
+    """Each thread loads the settings afresh, so all that this run decided has to be among the flags."""
+    decided = {"server.port": port, "server.api_key": key or None}
+    if "limits.max_steps" not in config.sources:
+        decided["limits.max_steps"] = str(config.settings.limits.headless_max_steps)
+    config = load(replace(config.origin, flags={**config.origin.flags, **decided}))
+    key = config.settings.server.api_key
+    if not (key.isascii() and key.isprintable() and key.strip()):
+        raise SettingsError("JACE_SERVER_KEY must be printable ASCII, because it travels in a header.")
+    return config
+
+
+def _log_faults() -> None:
+    """uvicorn's go to the debug log, where keys are masked."""
+    logger = logging.getLogger("uvicorn")
+    logger.parent = logging.getLogger("jace")
+    logger.setLevel(logging.WARNING)

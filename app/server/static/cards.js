@@ -1,0 +1,92 @@
+// The transcript's folding cards. One is open while it runs and folds when done, unless the reader has chosen.
+
+import { displayBody } from "./display.js";
+import { button, el } from "./dom.js";
+import { showMarkdown } from "./markdown.js";
+import { duration, printable, tokens } from "./text.js";
+
+const LIVE_CHARACTERS = 8000;
+
+class Card {
+  constructor(kind) {
+    this.head = el("summary", { onclick: () => (this.chosen = true) });
+    this.body = el("div.body");
+    this.node = el(`details.card.${kind}`, { open: true, ontoggle: () => this.fill() }, this.head, this.body);
+    this.node.dataset.state = "running";
+  }
+
+  title(verb, subject = "", note = "") {
+    const about = el("span.subject", { title: printable(subject) }, printable(subject));
+    this.head.replaceChildren(el("span.mark"), el("b", verb), about, el("span.aside", note));
+  }
+
+  /** `make` gives the body once it is looked at, so a long session opens quickly. */
+  finish(state, make) {
+    this.node.dataset.state = state;
+    if (!this.chosen) this.node.open = false;
+    this.body.replaceChildren();
+    this.make = make;
+    this.fill();
+  }
+
+  fill() {
+    if (!this.node.open || !this.make) return;
+    this.body.append(...this.make().filter(Boolean));
+    this.make = null;
+  }
+}
+
+export class Thinking extends Card {
+  constructor(started) {
+    super("thinking");
+    this.started = started;
+    this.title("Thinking");
+  }
+
+  add(text) {
+    this.body.append(text);
+  }
+
+  end(seconds, whole = this.body.textContent) {
+    this.title(seconds ? `Thought for ${duration(seconds)}` : "Thought");
+    this.finish("ok", () => [whole]);
+  }
+}
+
+export class ToolCall extends Card {
+  constructor({ display }) {
+    super("tool");
+    this.display = display;
+    this.live = el("pre.output");
+    this.title(display.verb, display.subject);
+    this.body.append(displayBody(display) ?? "", this.live);
+  }
+
+  add(text) {
+    this.live.textContent = (this.live.textContent + printable(text)).slice(-LIVE_CHARACTERS);
+  }
+
+  end({ status, display = this.display, text = "", seconds = 0 }) {
+    const notes = [status !== "ok" && status, display.note, seconds >= 1 && duration(seconds)];
+    this.title(display.verb, display.subject, notes.filter(Boolean).join(" · "));
+    // The head cuts a long subject short, and a refused edit has both a diff and a reason.
+    const reason = status !== "ok" && display.kind === "diff" && display.body;
+    this.finish(status, () => [
+      display.subject.length > 40 && el("pre.output.command", printable(display.subject)),
+      displayBody(display, text),
+      reason && el("pre.output", printable(text)),
+    ]);
+  }
+}
+
+export class Compaction extends Card {
+  constructor(event, showEarlier) {
+    super("compaction");
+    this.title("Compacted", "", `${tokens(event.before)} → ${tokens(event.after)} tokens`);
+    this.finish("compacted", () => {
+      const summary = el("div.markdown");
+      showMarkdown(summary, event.summary || event.text);
+      return [summary, button("Show what it replaced", () => showEarlier(event))];
+    });
+  }
+}

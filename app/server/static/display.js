@@ -1,0 +1,31 @@
+// The body of a tool call or a preview: a diff with line numbers, or plain text.
+
+import { el } from "./dom.js";
+import { printable } from "./text.js";
+
+const KINDS = { "+": ".added", "-": ".removed" };
+
+/** `fallback` is the result's own text. */
+export function displayBody(display, fallback = "", clean = printable) {
+  const text = clean(display.body || fallback);
+  if (!text.trim()) return null;
+  return display.kind === "diff" && display.body ? diff(text) : el("pre.output", text);
+}
+
+function diff(text) {
+  let before = 0;
+  let after = 0;
+  const row = (kind, number, line) => el(`div${kind}`, el("span.number", number), el("span", line));
+  const rows = text
+    .replace(/\n$/, "")
+    .split("\n")
+    .map((line) => {
+      const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/);
+      if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
+      if (hunk || !/^[-+ ]/.test(line)) return row(".hunk", "", line);
+      if (line[0] !== "+") before++;
+      if (line[0] !== "-") after++;
+      return row(KINDS[line[0]] ?? "", String((line[0] === "-" ? before : after) - 1), line);
+    });
+  return el("div.diff", rows);
+}

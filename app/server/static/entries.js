@@ -1,0 +1,30 @@
+// The transcript's entries that never change.
+
+import { el } from "./dom.js";
+import { count, duration, money, printable, tokens } from "./text.js";
+
+export const note = (text, level = "info") => el(`p.note.${level}`, printable(text));
+
+export function said({ text, attachments, images }) {
+  const sources = [...attachments, ...images].map(({ source }) => el("span.chip", source || "image"));
+  return el("div.said", text, sources.length > 0 && el("div", sources));
+}
+
+export function reported({ line, report }) {
+  const row = (cell, cells) => el("tr", cells.map((text) => el(cell, printable(text))));
+  const table = el("table", row("th", report.columns), report.rows.map((cells) => row("td", cells)));
+  return el(
+    `section.report${report.failed ? ".error" : ""}`,
+    el("code", line),
+    report.title && el("h3", report.title),
+    report.rows.length > 0 && el("div.wide", table),
+    report.text && el("pre", printable(report.text)),
+  );
+}
+
+export function ending({ status, reason, steps, usage, cost, unpriced, seconds }) {
+  const price = [money(cost), (!cost || unpriced.length > 0) && "unknown"].filter(Boolean).join(" + ");
+  const used = [`${tokens(usage.input)} in (${tokens(usage.cached)} cached)`, `${tokens(usage.output)} out`];
+  const figures = [count(steps, "step"), duration(seconds), ...used, `cost ${price || 0}`].join(" · ");
+  return el("div.ending", reason && note(reason, status === "failed" ? "error" : "warning"), figures);
+}

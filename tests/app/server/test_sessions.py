@@ -1,0 +1,50 @@
+from support.model_server import Say, call
+from support.plans import held
+from support.serving import frames, named
+
+
+async def test_a_session_that_is_open_elsewhere_can_only_be_read(api, server, make_agent, project):
+    (project / "big.txt").write_text("A long line of text\n" * 600)
+    server.script(Say(calls=[call("read_file", path="big.txt")]), "Long.")
+    agent = await make_agent()
+    await agent.send("读一下")
+    assert [(each["id"], each["title"]) for each in await api.data("GET", "/api/sessions")] == [
+        (agent.session_id, "读一下")
+    ]
+    messages = await api.data("GET", f"/api/sessions/{agent.session_id}/messages")
+    assert [each["role"] for each in messages] == ["user", "assistant", "tool", "assistant"]
+    assert messages[1]["toolCalls"][0]["input"] == {"path": "big.txt"}
+    assert messages[2]["content"].count("A long line") == 600
+    assert (await api.delete(f"/api/sessions/{agent.session_id}")).status_code == 409
+    assert (await api.post("/api/chat", json={"message": "Hi", "sessionId": agent.session_id})).status_code == 409
+
+
+async def test_deleting_stops_the_turn_and_ends_its_streams(api, server, home):
+    server.script(held())
+    thread = await api.thread("Go")
+    await api.read(thread, until="text_delta")
+    session = thread.replace("/v1/threads", "/api/sessions")
+    async with api.stream("GET", f"{thread}/events") as response:
+        await api.data("DELETE", session)
+        assert named([frame async for frame in frames(response)], "turn_ended")[0]["summary"]["status"] == "cancelled"
+    assert not list((home / ".jace" / "sessions").iterdir())
+    for response in (await api.get(thread), await api.delete(session)):
+        assert response.status_code == 404
+
+
+async def test_transcripts_lead_back_through_each_compaction(api, server):
+    session, done = None, []
+    for word in ("first", "second"):
+        server.default = f"The {word} answer. " * 300
+        for _ in range(2):
+            session = (await api.chat(f"The {word} question", sessionId=session))["sessionId"]
+        server.default = f"The {word} summary."
+        done += named(await api.chat_stream("/compact", sessionId=session), "compact_done")
+    assert [each["summary"] for each in done] == ["The first summary.", "The second summary."]
+    earlier, *rest = await api.data("GET", f"/api/transcripts/{done[1]['transcriptFile']}")
+    assert (earlier["role"], earlier["transcriptFile"]) == ("compaction", done[0]["transcriptFile"])
+    assert "The second question" in [each["content"] for each in rest]
+    oldest = await api.data("GET", f"/api/transcripts/{earlier['transcriptFile']}")
+    assert oldest[0]["content"] == "The first question"
+    assert await api.data("GET", f"/api/transcripts/{session}") == [earlier, *rest]
+    assert (await api.get(f"/api/transcripts/{session}.1")).status_code == 404
