@@ -1,0 +1,135 @@
+"""Puts Jace's questions to the editor. All but a form go as requests for permission, which every editor can show."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import acp
+from acp import schema
+
+from jace.agent_core.events import QuestionAsked
+from jace.agent_core.forms import Field
+from jace.agent_core.questions import Answer, Approval, Choice, Confirm, Form, PlanReview
+from jace.agent_core.text import one_line, revealed
+from jace.app.acp.calls import Calls
+from jace.app.acp.content import Content, displayed, shown
+from jace.app.acp.updates import aside
+from jace.widgets.plan.telling import plan_text
+
+YES, NO, NOBODY = Answer(choice="yes"), Answer(choice="no"), Answer(choice="no", by="nobody")
+_MOST_BUTTONS = 12
+_BOUNDS = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
+
+
+@dataclass(frozen=True)
+class Button:
+    id: str
+    label: str
+    kind: Literal["allow_once", "allow_always", "reject_once"]
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Questions:
+    editor: acp.Client
+    session_id: str
+    root: Path
+    calls: Calls
+    has_forms: bool
+
+    async def ask(self, asked: QuestionAsked) -> Answer | None:
+        """`None` means that the user has cancelled the turn."""
+        match question := asked.question:
+            case Approval():
+                return await self._press(await self.calls.asked(asked.agent_id, question), _approving(question))
+            case Confirm():
+                content = shown(question.text) + [
+                    part for one in question.displays for part in displayed(one, self.root)
+                ]
+                return await self._card(asked.id, question.title, content, _yes_or_no("Yes", "No"))
+            case PlanReview():
+                content = shown(question.reason) + shown(plan_text(question.tasks, question.finished, expanded=True))
+                return await self._card(asked.id, f"Plan: {question.goal}", content, _yes_or_no("Run it", "Decline"))
+            case Choice() if len(question.options) <= _MOST_BUTTONS:
+                return await self._card(asked.id, question.title, [], _picking(question))
+            case Choice():
+                values = "\n".join(f"{one.value}  {one.note}".rstrip() for one in question.options[:200])
+                return await self._decline(f"{question.title}: give one of these with the command.\n{values}")
+            case Form() if self.has_forms:
+                return await self._fill(question)
+        return await self._decline(f"{question.title}: this editor cannot show a form, so it was declined.")
+
+    async def _press(self, call: dict[str, Any], buttons: list[Button]) -> Answer | None:
+        options = [schema.PermissionOption(option_id=one.id, name=one.label, kind=one.kind) for one in buttons]
+        reply = await self.editor.request_permission(
+            session_id=self.session_id, tool_call=schema.ToolCallUpdate(**call), options=options
+        )
+        if not isinstance(reply.outcome, schema.AllowedOutcome):
+            return None
+        return next((one.answer for one in buttons if one.id == reply.outcome.option_id), NOBODY)
+
+    async def _card(self, name: str, title: str, content: list[Content], buttons: list[Button]) -> Answer | None:
+        """A request for permission is about a tool call, so the question is shown as one."""
+        call: dict[str, Any] = {"tool_call_id": name, "title": one_line(title), "kind": "other", "content": content}
+        await self.editor.session_update(self.session_id, schema.ToolCallStart(**call, status="pending"))
+        answer = None
+        try:
+            return (answer := await self._press(call, buttons))
+        finally:
+            agreed = answer is not None and answer.choice == "yes"
+            ended = schema.ToolCallProgress(tool_call_id=name, status="completed" if agreed else "failed")
+            await self.editor.session_update(self.session_id, ended)
+
+    async def _fill(self, form: Form) -> Answer:
+        wanted = schema.ElicitationSchema.model_validate(
+            {
+                "properties": {field.name: _property(field) for field in form.fields},
+                "required": [field.name for field in form.fields if field.required],
+            }
+        )
+        mode = schema.ElicitationFormSessionMode(session_id=self.session_id, requested_schema=wanted)
+        reply = await self.editor.create_elicitation(message=f"{form.title}\n{form.text}".strip(), mode=mode)
+        accepted = isinstance(reply, schema.AcceptElicitationResponse)
+        return Answer(choice="yes", data=dict(reply.content or {})) if accepted else NO
+
+    async def _decline(self, why: str) -> Answer:
+        await self.editor.session_update(self.session_id, aside(why))
+        return NOBODY
+
+
+def _yes_or_no(yes: str, no: str) -> list[Button]:
+    return [Button("allow_once", yes, "allow_once", YES), Button("reject_once", no, "reject_once", NO)]
+
+
+def _approving(question: Approval) -> list[Button]:
+    once, reject = _yes_or_no("Allow once", "Reject")
+    allow = f"Allow {revealed(', '.join(question.rules))}"
+    always = [
+        Button("allow_always", f"{allow} in this session", "allow_always", Answer(choice="always")),
+        Button("allow_project", f"{allow} in this project", "allow_always", Answer(choice="always", scope="project")),
+    ]
+    return [once, *(always if question.rules else ()), reject]
+
+
+def _picking(question: Choice) -> list[Button]:
+    buttons = [
+        Button(f"pick_{at}", one_line(f"{one.label}  {one.note}"), "allow_once", Answer(choice="yes", text=one.value))
+        for at, one in enumerate(question.options)
+    ]
+    return [*buttons, Button("reject_once", "None of these", "reject_once", NO)]
+
+
+def _property(field: Field) -> dict[str, Any]:
+    options = [{"const": value, "title": label} for value, label in field.options.items()]
+    least, most = _BOUNDS.get(field.kind, ("minimum", "maximum"))
+    described = {
+        "type": field.kind,
+        "title": field.label,
+        "description": field.description or None,
+        "default": field.default,
+        "format": field.format or None,
+        least: field.least,
+        most: field.most,
+        **({"items": {"anyOf": options}} if field.kind == "array" else {"oneOf": options or None}),
+    }
+    return {key: value for key, value in described.items() if value is not None}

@@ -1,0 +1,190 @@
+"""The protocol's methods, for any number of conversations in any folders."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import RequestError, schema
+
+from jace.agent_core.asking import Answers
+from jace.agent_core.errors import JaceError, SessionBusy, SessionError
+from jace.agent_core.mcp.entry import Entry
+from jace.agent_core.session.store import Store
+from jace.agent_core.settings.config import Config, Origin
+from jace.agent_core.settings.load import load
+from jace.app.acp.conversation import Conversation
+from jace.app.acp.modes import modes_of, select_mode
+from jace.app.acp.prompts import Block
+from jace.app.acp.stdio import Stdio
+from jace.app.session_list import list_sessions
+
+INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
+
+McpServer = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
+
+
+async def serve(origin: Origin, answers: Answers) -> None:
+    """Until the input ends or a signal comes."""
+    server = Server(origin, answers)
+    stdio = Stdio(server.cancel_all)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        with contextlib.suppress(AttributeError, NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stdio.end)
+    try:
+        # The SDK answers the methods that `Server` lacks with "method not found".
+        await acp.run_agent(cast(acp.Agent, server), stdio)
+    finally:
+        await server.close_all()
+
+
+class Server:
+    _editor: acp.Client
+
+    def __init__(self, origin: Origin, answers: Answers) -> None:
+        self._origin = origin
+        self._answers = answers
+        self._has_forms = False
+        self._open: dict[str, Conversation] = {}
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._editor = conn
+
+    async def initialize(
+        self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        asking = client_capabilities.elicitation if client_capabilities else None
+        self._has_forms = bool(asking and asking.form)
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="jace", title="Jace", version=version("jace")),
+            auth_methods=[],
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities(),
+                    close=schema.SessionCloseCapabilities(),
+                    additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
+                ),
+            ),
+        )
+
+    async def new_session(self, cwd: str, **options: Any) -> schema.NewSessionResponse:
+        conversation = await self._start(cwd, None, **options)
+        return schema.NewSessionResponse(session_id=conversation.id, modes=modes_of(conversation.agent))
+
+    async def load_session(self, cwd: str, session_id: str, **options: Any) -> schema.LoadSessionResponse:
+        earlier = self._open.get(session_id)
+        if earlier and not earlier.agent.has_turns:
+            return schema.LoadSessionResponse(modes=modes_of(earlier.agent))  # It is not on disk yet.
+        if earlier and earlier.agent.config.root == _folder(cwd):
+            await self.close_session(session_id)
+        conversation = await self._start(cwd, session_id, **options)
+        return schema.LoadSessionResponse(modes=modes_of(conversation.agent))
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        with _as_protocol_errors():
+            config = await self._config(cwd or str(self._origin.root))
+            listed, _problem = await asyncio.to_thread(list_sessions, Store(config))
+        sessions = [
+            schema.SessionInfo(
+                session_id=one.stored.id,
+                cwd=str(config.root),
+                title=one.label,
+                updated_at=datetime.fromtimestamp(one.stored.used, UTC).isoformat(),
+            )
+            for one in listed
+        ]
+        return schema.ListSessionsResponse(sessions=sessions)
+
+    async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
+        conversation = self._find(session_id)
+        del self._open[session_id]
+        await conversation.close()
+        return schema.CloseSessionResponse()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
+        with _as_protocol_errors(INVALID_PARAMS):
+            select_mode(self._find(session_id).agent, mode_id)
+        return schema.SetSessionModeResponse()
+
+    async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
+        with _as_protocol_errors():
+            return schema.PromptResponse(stop_reason=await self._find(session_id).prompt(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if conversation := self._open.get(session_id):
+            conversation.cancel()
+
+    def cancel_all(self) -> None:
+        for conversation in self._open.values():
+            conversation.cancel()
+
+    async def close_all(self) -> None:
+        await asyncio.gather(*map(self.close_session, list(self._open)), return_exceptions=True)
+
+    def _find(self, session_id: str) -> Conversation:
+        if session_id not in self._open:
+            raise RequestError(NOT_FOUND, f"The session {session_id!r} is not open. Load it, or start a new one.")
+        return self._open[session_id]
+
+    async def _config(self, cwd: str, others: Sequence[str] = ()) -> Config:
+        flags = self._origin.flags
+        if others:
+            flags = {**flags, "permissions.add_dirs": [*flags.get("permissions.add_dirs", ()), *others]}
+        return await asyncio.to_thread(load, replace(self._origin, root=_folder(cwd), flags=flags))
+
+    async def _start(
+        self,
+        cwd: str,
+        resume: str | None,
+        mcp_servers: list[McpServer] | None = None,
+        additional_directories: list[str] | None = None,
+        **_: Any,
+    ) -> Conversation:
+        with _as_protocol_errors():
+            config = await self._config(cwd, additional_directories or ())
+            conversation = await asyncio.to_thread(
+                Conversation, self._editor, config, self._answers, resume, self._has_forms
+            )
+            try:
+                await conversation.start(list(map(_entry, mcp_servers or ())))
+            except BaseException:
+                await conversation.close()
+                raise
+        self._open[conversation.id] = conversation
+        return conversation
+
+
+def _folder(cwd: str) -> Path:
+    with contextlib.suppress(OSError, ValueError):
+        if Path(cwd).is_absolute() and Path(cwd).is_dir():
+            return Path(cwd).resolve()
+    raise RequestError(INVALID_PARAMS, f"cwd must be the absolute path of a folder, and {cwd!r} is not one.")
+
+
+def _entry(server: McpServer) -> Entry:
+    if isinstance(server, schema.McpServerStdio):
+        return Entry(server.name, server.command, tuple(server.args), {one.name: one.value for one in server.env})
+    if isinstance(server, schema.AcpMcpServer):
+        return Entry(server.name, problem="Jace reaches MCP servers by stdio, HTTP or SSE, and not through ACP.")
+    headers = {one.name: one.value for one in server.headers}
+    return Entry(server.name, url=server.url, headers=headers, sse=isinstance(server, schema.SseMcpServer))
+
+
+@contextlib.contextmanager
+def _as_protocol_errors(code: int = INTERNAL_ERROR) -> Iterator[None]:
+    """The cause goes in the error's message, which is what editors show."""
+    try:
+        yield
+    except JaceError as error:
+        missing = isinstance(error, SessionError) and not isinstance(error, SessionBusy)
+        raise RequestError(NOT_FOUND if missing else code, str(error)) from None

@@ -1,0 +1,107 @@
+"""Tells a conversation's events as the protocol's updates, all but those of tool calls."""
+
+import base64
+import contextlib
+from collections.abc import Iterator
+from typing import Literal
+
+from acp import schema
+
+from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
+from jace.agent_core.events.board_state import Boards, Node
+from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.ledger import Bill
+from jace.agent_core.ledger.feature import Ledger
+from jace.agent_core.tasks import ACTIVE, FINISHED
+from jace.app.acp.content import block, fenced
+from jace.app.acp.modes import current_mode
+from jace.app.plain_text import progress_line, report_text
+
+Update = (
+    schema.UserMessageChunk
+    | schema.AgentMessageChunk
+    | schema.AgentThoughtChunk
+    | schema.AgentPlanUpdate
+    | schema.CurrentModeUpdate
+    | schema.UsageUpdate
+)
+
+
+class Updates:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._boards = Boards()
+        self._entries: list[schema.PlanEntry] = []
+        self._mode = current_mode(agent)
+        self._streamed = False
+
+    def live(self, event: ev.Event) -> Iterator[Update]:
+        if self._boards.apply(event):
+            board = self._boards.current
+            if (entries := list(map(_entry, board.nodes.values() if board else ()))) != self._entries:
+                self._entries = entries
+                yield schema.AgentPlanUpdate(entries=entries)
+        if isinstance(event, ev.Notice | ev.Retrying) or (isinstance(event, Compacted) and event.agent_id == ev.MAIN):
+            yield aside(progress_line(event))
+        if event.agent_id == ev.MAIN:
+            yield from self._of_main(event)
+
+    def replayed(self, event: ev.Event) -> Iterator[Update]:
+        """What the user typed is told too, since the editor did not send it this time."""
+        if isinstance(event, ev.CommandRan):
+            yield schema.UserMessageChunk(content=block(event.line))
+        elif isinstance(event, ev.UserMessage) and event.agent_id == ev.MAIN:
+            yield schema.UserMessageChunk(content=block(event.text))
+            for image in event.images:
+                with contextlib.suppress(OSError):
+                    data = base64.b64encode(self._agent.runner.log.blobs.read(image.blob)).decode()
+                    yield schema.UserMessageChunk(
+                        content=schema.ImageContentBlock(data=data, mime_type=image.media_type)
+                    )
+        elif isinstance(event, ev.TurnEnded) and event.summary.status == "failed":
+            yield aside(event.summary.reason)
+        yield from self.live(event)
+
+    def _of_main(self, event: ev.Event) -> Iterator[Update]:
+        match event:
+            case ev.TextDelta():
+                self._streamed = True
+                yield schema.AgentMessageChunk(content=block(event.text))
+            case ev.ReasoningDelta():
+                self._streamed = True
+                yield schema.AgentThoughtChunk(content=block(event.text))
+            case ev.Retrying() | ev.TurnStarted():
+                self._streamed = False
+            case ev.AssistantMessage(reply=reply):
+                if reply.reasoning and not self._streamed:
+                    yield schema.AgentThoughtChunk(content=block(reply.reasoning))
+                if reply.text and not self._streamed:
+                    yield schema.AgentMessageChunk(content=block(reply.text))
+                self._streamed = False
+            case ev.CommandRan():
+                yield aside(report_text(event.report))
+            case ev.StatusChanged() if self._mode != current_mode(self._agent):
+                self._mode = current_mode(self._agent)
+                yield schema.CurrentModeUpdate(current_mode_id=self._mode)
+            case ev.ContextMeasured() if event.window and self._agent.has_turns:
+                yield schema.UsageUpdate(used=event.used, size=event.window, cost=self._cost())
+
+    def _cost(self) -> schema.Cost | None:
+        """The protocol has room for one currency, and none for a part that is unknown."""
+        bill = sum(self._agent.feature(Ledger).account.by_model.values(), Bill())
+        costs = [schema.Cost(amount=amount, currency=currency) for currency, amount in bill.cost.items()]
+        return costs[0] if len(costs) == 1 and not bill.unpriced else None
+
+
+def aside(text: str) -> schema.AgentMessageChunk:
+    """Jace's own words, set off from the model's."""
+    return schema.AgentMessageChunk(content=block(f"\n\n{fenced(text)}\n\n"))
+
+
+def _entry(node: Node) -> schema.PlanEntry:
+    """The protocol knows three states, so the others are spelt out."""
+    status: Literal["pending", "in_progress", "completed"]
+    status = "completed" if node.state in FINISHED else "in_progress" if node.state in ACTIVE else "pending"
+    mark = "" if node.state in ("pending", "running", "done") else f" ({node.state})"
+    return schema.PlanEntry(content=node.task.title + mark, priority="medium", status=status)
