@@ -6,6 +6,7 @@ from unicodedata import east_asian_width
 from jace.agent_core import events as ev
 from jace.agent_core.display import Display, Report
 from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.questions import Approval, PlanReview
 from jace.agent_core.text import count, duration, one_line, printable, tokens
 from jace.widgets.plan.telling import Beat, Teller, heading, plan_text
@@ -36,6 +37,8 @@ def progress_line(event: ev.Event) -> str:
             return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
         case ev.UserMessage():
             return "\n".join(f"Attached {one_line(item.source)}" for item in event.attachments)
+        case IndexProgress(begins=True):
+            return one_line(event.text)
         case ev.Retrying():
             return (
                 f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."
