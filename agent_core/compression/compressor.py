@@ -60,7 +60,7 @@ class Compressor:
         older = record.ready
         await _wait(run, self.summaries.begin(run, cut, marks, focus))
         if record.ready is older:
-            raise JaceError("Nothing was compressed, because the summary failed.")
+            raise JaceError(f"Nothing was compressed. {self.summaries.problem}")
         return self._compact(run, marks, level, always=True)
 
     def drop(self, run: Run, marks: Marks, goal: int | None = None) -> None:

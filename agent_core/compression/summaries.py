@@ -32,6 +32,8 @@ class Summaries:
 
     def __init__(self) -> None:
         self.writing: asyncio.Task[None] | None = None
+        self.problem = ""
+        """Why the last one failed."""
         self._last = (time.monotonic(), 0)
         """When the last one was begun, and after how many messages of the user."""
 
@@ -64,6 +66,7 @@ class Summaries:
             try:
                 text = await fork(prefix, instruction, "summary", model, emit)
             except JaceError as error:
+                self.problem = str(error)
                 text = f"A summary of the conversation failed. {error}"
                 if history.record.failures == settings.failures:
                     text += (
