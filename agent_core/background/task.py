@@ -47,7 +47,7 @@ class QueuedTask(Data, frozen=True, kw_only=True):
 
     @property
     def next_steps(self) -> list[str]:
-        merge = f"Its work is on the branch {self.branch}. /worktree merge {self.worktree} brings it in."
+        merge = f"Its work is kept (branch {self.branch}). /worktree merge {self.worktree} brings it in."
         resume = f"/task resume {self.id} goes on with it."
         return [merge] * bool(self.worktree) + [resume] * (self.state != "done") if self.over else []
 

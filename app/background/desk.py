@@ -57,8 +57,9 @@ class Desk:
 
     def log(self, name: str) -> Report:
         task = self._queue.get(name)
-        lines = [*self._story(task)] or [f"> {task.prompt}"]
-        return Report(title=task.headline, text=printable("\n".join([*lines, task.remarks, *task.next_steps]).strip()))
+        lines = [*self._story(task)] or [f"> {task.prompt}", task.answer]
+        text = "\n".join(filter(None, [*lines, task.remarks, *task.next_steps]))
+        return Report(title=task.headline, text=printable(text))
 
     def cancel(self, name: str) -> Report:
         self._queue.cancel(self._queue.get(name))

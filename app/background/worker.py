@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, NoModel
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from jace.agent_core.background.task import QueuedTask
 
 log = logging.getLogger(__name__)
+
+_AFTER_A_PROBLEM_SECONDS = 10
 
 
 class Worker:
@@ -59,6 +62,7 @@ class Worker:
             except JaceError as error:
                 if last != (last := str(error)):
                     complain(last)
+                self.leaving.wait(_AFTER_A_PROBLEM_SECONDS)
 
     def _model_problem(self, task: "QueuedTask") -> str:
         from jace.agent_core.agent import Agent
@@ -73,7 +77,13 @@ class Worker:
 @contextmanager
 def working(config: Config) -> Iterator[None]:
     """Work the queue while the block runs. On a thread of its own, a task outlasts a change of session."""
-    worker = Worker(config)
+
+    def tell(task: "QueuedTask") -> None:
+        if worker.leaving.is_set() and task.over:
+            with suppress(OSError):
+                print(task.headline, *task.next_steps, sep="\n", file=sys.stderr)
+
+    worker = Worker(config, tell)
 
     def watch() -> None:
         try:
