@@ -1,7 +1,8 @@
 """One project's graph, in a worker process. Every question first catches up with the files."""
 
+import contextlib
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.graph import Answer, Impact, Size
@@ -79,7 +80,8 @@ class GraphService:
     def _catch_up(self, tell: Tell, settings: Graph) -> Walk:
         stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._is_source(path)}
         if stamps != self._stamps or settings != self._settings:
-            self._read(tell, stamps)
+            with _uncollected() if self._stamps is None else contextlib.nullcontext():
+                self._read(tell, stamps)
             self._links = Links(Names(self._files, self._root.name), settings.max_guesses)
             self._confirmer = Confirmer(self._links, self._sources, self._root, self._folder)
             self._stamps, self._settings = stamps, settings
@@ -105,8 +107,6 @@ class GraphService:
             read = [(path, stamps[path], self._facts(path)) for path in stale[start : start + _BATCH]]
             self._cache.save(read)
             files.update((path, facts) for path, _, facts in read)
-            if before is None:
-                gc.freeze()  # Or each collection would walk all the facts so far.
         self._files = {path: files[path] for path in stamps}
 
     def _facts(self, path: str) -> Facts:
@@ -114,3 +114,14 @@ class GraphService:
             return read_facts(path, self._sources.read(path).text)
         except Skipped:
             return Facts()
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Facts have no cycles, and each collection of garbage would walk all of them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
