@@ -46,7 +46,7 @@ class Policy:
     def reconfigure(self, config: Config) -> None:
         """Go on with other settings. The session's rules and folders stay, and so does a mode that the user chose."""
         shared = self._shared
-        book, folders = RuleBook(config, shared.book.session), _configured_folders(config)
+        book, folders = RuleBook(config, shared.book.session, shared.book.only), _configured_folders(config)
         shared.config, shared.book, shared.configured_folders = config, book, folders
         self._fence = Fence(config, self._fence.root, self._added, self.lent)
 
@@ -59,8 +59,16 @@ class Policy:
     def advised(self, outcome: Literal["allow", "ask"], reason: str) -> "Policy":
         """For one call that a hook has spoken on. It lifts no refusal, and only a question that a mode could."""
         other = copy(self)
-        other._advice = (outcome, reason)
+        other._advice = None if outcome == "allow" and self._confined else (outcome, reason)
         return other
+
+    def confine(self, allow: Iterable[Rule]) -> None:
+        """From now on only these rules allow: no other rule, mode, hook or added folder does. Refusals still hold."""
+        self._shared.book.only = list(allow)
+
+    @property
+    def _confined(self) -> bool:
+        return self._shared.book.only is not None
 
     # Judging
 
@@ -115,7 +123,10 @@ class Policy:
 
     @property
     def mode(self) -> PermissionMode:
-        return self._shared.chosen_mode or self._shared.config.settings.permissions.mode
+        mode = self._shared.chosen_mode or self._shared.config.settings.permissions.mode
+        if self._confined and mode != "read-only":
+            return "ask" if self._shared.book.only else "read-only"
+        return mode
 
     @mode.setter
     def mode(self, mode: PermissionMode) -> None:
@@ -147,7 +158,7 @@ class Policy:
         return folder
 
     def _added(self) -> list[Path]:
-        return self._shared.configured_folders + self._shared.session_folders
+        return [] if self._confined else self._shared.configured_folders + self._shared.session_folders
 
     # What lasts as long as the session
 

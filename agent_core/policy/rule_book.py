@@ -10,8 +10,10 @@ from jace.agent_core.settings.state_file import StateFile
 
 
 class RuleBook:
-    def __init__(self, config: Config, session: Iterable[Rule] = ()) -> None:
+    def __init__(self, config: Config, session: Iterable[Rule] = (), only: list[Rule] | None = None) -> None:
         self.session = list(session)
+        self.only = only
+        """When set, these stand in for every allow rule."""
         self._file = StateFile(config.folder("state") / "permissions.json", version=1)
         self._tables: dict[RuleScope, str] = {"project": f"project:{config.root.resolve()}", "user": "user"}
         self._settings = [
@@ -35,7 +37,8 @@ class RuleBook:
             self._stamp = stamp
 
     def all(self) -> list[Rule]:
-        return self._settings + self.session + self._saved
+        rules = self._settings + self.session + self._saved
+        return rules if self.only is None else self.only + [rule for rule in rules if rule.kind == "deny"]
 
     def of(self, kind: Kind, *tools: str) -> list[Rule]:
         return [rule for rule in self.all() if rule.kind == kind and rule.names(*tools)]

@@ -1,0 +1,1 @@
+"""`jace wechat`: one WeChat account drives the agent through the iLink gateway."""

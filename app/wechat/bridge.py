@@ -1,0 +1,119 @@
+"""Carries messages from the gateway to the agent, and answers back. Its loops meet only in the journal."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.text import one_line
+from jace.app.plain_text import Narration
+from jace.app.wechat.answers import answer
+from jace.app.wechat.commands import is_cancel
+from jace.app.wechat.gateway import Gateway, Refused, Say, Trouble
+from jace.app.wechat.journal import Begun, Journal, State
+from jace.app.wechat.parts import next_reply
+
+_TICKET_SECONDS = 86_400
+
+
+class Bridge:
+    def __init__(self, agent: Agent, gateway: Gateway, journal: Journal, say: Say) -> None:
+        self._agent = agent
+        self._gateway = gateway
+        self._journal = journal
+        self._say = say
+        self._settings = agent.config.settings.wechat
+        self._user = journal.state.user
+
+    async def run(self) -> None:
+        """Until it is cancelled, or one of its loops fails."""
+        try:
+            async with asyncio.TaskGroup() as loops:
+                for loop in (self._narrate, self._receive, self._work, self._deliver, self._show_typing):
+                    loops.create_task(loop())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _narrate(self) -> None:
+        narration = Narration()
+        with self._agent.events() as events:
+            async for event in events:
+                if line := narration.line(event):
+                    self._say(line)
+
+    async def _receive(self) -> None:
+        with suppress(Trouble):
+            await self._gateway.announce(running=True)
+        while True:
+            cursor = self._journal.state.cursor
+            updates = await self._gateway.patiently(partial(self._gateway.updates, cursor), self._say)
+            messages, latest = updates.written_by(self._user), updates.get_updates_buf
+            heard = self._journal.state.heard
+            if messages or latest not in ("", cursor):
+                step = partial(State.received, cursor=latest, messages=messages, replies=self._settings.replies)
+                await self._journal.note(step)
+            if heard == self._journal.state.heard:
+                await asyncio.sleep(self._settings.pause_seconds)
+
+    async def _work(self) -> None:
+        agent = self._agent
+        while True:
+            message = (await self._journal.until(lambda state: state.inbox)).inbox[0]
+            self._say(f"> {one_line(message)}")
+            begun = Begun(session=agent.session_id, after=agent.runner.log.last_seq)
+            await self._journal.note(partial(State.beginning, project=str(agent.config.root), begun=begun))
+            async with asyncio.TaskGroup() as race:
+                working = race.create_task(answer(agent, message))
+                cancelling = race.create_task(self._journal.until(_cancel_at))
+                await asyncio.wait([working, cancelling], return_when=asyncio.FIRST_COMPLETED)
+                working.cancel()
+                cancelling.cancel()
+            if working.cancelled():
+                await self._journal.note(lambda state: state.answered("Cancelled.", also=_cancel_at(state)))
+            else:
+                await self._journal.note(partial(State.answered, text=working.result()))
+
+    async def _deliver(self) -> None:
+        while True:
+            await self._journal.until(lambda state: state.outbox and state.replies_left > 0)
+            await self._gateway.patiently(self._send_to_the_end, self._say)
+            if self._journal.state.outbox and self._journal.state.replies_left <= 0:
+                self._say("WeChat takes no more replies for now. The rest waits for the next message.")
+
+    async def _send_to_the_end(self) -> None:
+        """Even if Jace is stopped meanwhile, or the next start could not know whether the reply arrived."""
+        sending = asyncio.create_task(self._send())
+        try:
+            await asyncio.shield(sending)
+        finally:
+            await asyncio.gather(sending, return_exceptions=True)
+
+    async def _send(self) -> None:
+        state = self._journal.state
+        text, used = next_reply(state, self._settings.reply_characters)
+        try:
+            await self._gateway.send(self._user, state.context, state.outbox[0].client_id, text)
+        except Refused:
+            await self._journal.note(partial(State.refused, heard=state.heard))
+        else:
+            await self._journal.note(partial(State.delivered, characters=used))
+            self._say(f"< {one_line(text)}")
+
+    async def _show_typing(self) -> None:
+        ticket, fetched = "", 0.0
+        while seconds := self._settings.typing_seconds:
+            state = await self._journal.until(lambda state: state.begun)
+            with suppress(Trouble):
+                if not ticket or time.time() - fetched > _TICKET_SECONDS:
+                    ticket, fetched = await self._gateway.typing_ticket(self._user, state.context), time.time()
+                await self._gateway.show_typing(self._user, ticket, typing=True)
+            with suppress(Trouble, TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._journal.until(lambda state: not state.begun)
+                await self._gateway.show_typing(self._user, ticket, typing=False)
+
+
+def _cancel_at(state: State) -> int:
+    """Where a /cancel waits behind the message in hand; 0 if none does."""
+    return next((at for at, message in enumerate(state.inbox) if at and is_cancel(message)), 0)

@@ -1,0 +1,182 @@
+"""The requests of the iLink gateway, and how they fail."""
+
+import asyncio
+import base64
+import json
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+import httpx2
+import msgspec
+
+from jace.agent_core.data import Data, encode
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.llm.addresses import is_loopback
+from jace.agent_core.settings.redact import MASK
+from jace.agent_core.settings.sections.wechat import Wechat
+from jace.agent_core.text import duration, one_line
+from jace.app.wechat.wire import Code, Scan, Ticket, Updates
+
+T = TypeVar("T")
+
+Say = Callable[[str], None]
+"""Shows a line in the terminal."""
+
+_CLIENT = {"iLink-App-Id": "bot", "iLink-App-ClientVersion": "132105"}
+_BASE_INFO = {"channel_version": "2.4.9", "bot_agent": "Jace/1.0"}
+_EXPIRED, _REFUSED = -14, -2
+_TEXT, _FROM_BOT, _FINISHED = 1, 2, 2
+
+
+class Trouble(JaceError):
+    """A failure that may pass."""
+
+
+class Silence(Trouble):
+    """The request went out, and no answer came in time."""
+
+
+class Refused(Trouble):
+    """The gateway takes no reply until the user writes again."""
+
+
+class Expired(JaceError):
+    """The token no longer counts."""
+
+
+class Gateway:
+    def __init__(self, address: str, settings: Wechat, token: str = "") -> None:
+        self.address = address
+        self._settings = settings
+        self._token = token
+        self._poll_seconds = settings.poll_seconds
+        try:
+            self._http = httpx2.AsyncClient(headers=_CLIENT, trust_env=not is_loopback(address))
+        except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
+            raise SettingsError(f"The proxy or certificate settings are unusable: {error}") from None
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def new_code(self, tokens: Sequence[str]) -> Code:
+        return await self._request(Code, "get_bot_qrcode", {"local_token_list": tokens}, query={"bot_type": "3"})
+
+    async def scan(self, code: Code, digits: str) -> Scan:
+        query = {"qrcode": code.qrcode} | ({"verify_code": digits} if digits else {})
+        try:
+            return await self._request(Scan, "get_qrcode_status", None, query=query, seconds=self._poll_seconds)
+        except Silence:
+            return Scan()
+
+    async def updates(self, cursor: str) -> Updates:
+        try:
+            updates = await self._request(
+                Updates, "getupdates", {"get_updates_buf": cursor}, seconds=self._poll_seconds
+            )
+        except Silence:
+            return Updates()
+        if updates.longpolling_timeout_ms > 0:
+            self._poll_seconds = updates.longpolling_timeout_ms / 1000
+        return updates
+
+    async def send(self, user: str, context: str, client_id: str, text: str) -> None:
+        message = {
+            "from_user_id": "",
+            "to_user_id": user,
+            "client_id": client_id,
+            "message_type": _FROM_BOT,
+            "message_state": _FINISHED,
+            "context_token": context,
+            "item_list": [{"type": _TEXT, "text_item": {"text": text}}],
+        }
+        await self._request(Data, "sendmessage", {"msg": message})
+
+    async def typing_ticket(self, user: str, context: str) -> str:
+        ticket = await self._request(Ticket, "getconfig", {"ilink_user_id": user, "context_token": context})
+        return ticket.typing_ticket
+
+    async def show_typing(self, user: str, ticket: str, typing: bool) -> None:
+        body = {"ilink_user_id": user, "typing_ticket": ticket, "status": 1 if typing else 2}
+        await self._request(Data, "sendtyping", body)
+
+    async def announce(self, running: bool) -> None:
+        await self._request(Data, "msg/notifystart" if running else "msg/notifystop", {})
+
+    async def patiently(self, request: Callable[[], Awaitable[T]], say: Say) -> T:
+        """Make a request until it gets through, waiting longer after each failure."""
+        wait = self._settings.backoff_seconds
+        while True:
+            try:
+                return await request()
+            except Trouble as trouble:
+                wait = min(wait, self._settings.max_backoff_seconds)
+                say(f"{trouble} Trying again in {duration(wait)}.")
+                await asyncio.sleep(wait)
+                wait *= 2
+
+    async def _request(
+        self,
+        shape: type[T],
+        path: str,
+        body: dict[str, Any] | None,
+        *,
+        query: dict[str, str] | None = None,
+        seconds: float = 0,
+    ) -> T:
+        """A GET if there is no body. No redirect is followed."""
+        failed = f"{path} at {self.address} failed"
+        try:
+            response = await self._http.request(
+                "GET" if body is None else "POST",
+                f"{self.address}/ilink/bot/{path}",
+                params=query,
+                headers=None if body is None else self._headers(),
+                content=None if body is None else encode(body | ({"base_info": _BASE_INFO} if self._token else {})),
+                timeout=httpx2.Timeout(self._settings.send_seconds, read=seconds or self._settings.send_seconds),
+            )
+        except httpx2.ReadTimeout:
+            raise Silence(f"{failed}: no answer came.") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+            raise Trouble(f"{failed}: {self._quoted(error) or type(error).__name__}.") from None
+        if not response.is_success:
+            raise Trouble(f"{failed}: HTTP {response.status_code}.")
+        try:
+            answer = json.loads(response.content or b"{}", object_hook=_without_nulls)
+            self._check(msgspec.convert(answer, _Result, strict=False), failed)
+            return msgspec.convert(answer, shape, strict=False)
+        except ValueError as error:
+            raise Trouble(f"{failed}: its answer is not an iLink gateway's ({self._quoted(error)}).") from None
+
+    def _check(self, result: "_Result", failed: str) -> None:
+        codes = (result.ret, result.errcode)
+        if _EXPIRED in codes:
+            raise Expired(
+                "The WeChat login has expired. Run `jace wechat setup` and scan again, then `jace wechat start`. "
+                "Waiting messages and answers are kept."
+            )
+        if any(codes):
+            reason = f"{failed}: code {result.ret or result.errcode} {self._quoted(result.errmsg)}".rstrip(". ")
+            raise (Refused if _REFUSED in codes else Trouble)(f"{reason}.")
+
+    def _headers(self) -> dict[str, str]:
+        return {
+            "Content-Type": "application/json",
+            "AuthorizationType": "ilink_bot_token",
+            "X-WECHAT-UIN": base64.b64encode(b"%d" % secrets.randbits(32)).decode(),
+        } | ({"Authorization": f"Bearer {self._token}"} if self._token else {})
+
+    def _quoted(self, words: object) -> str:
+        return one_line(str(words).replace(self._token, MASK) if self._token else str(words)).rstrip(".")
+
+
+class _Result(Data, frozen=True, kw_only=True):
+    """Failures arrive as HTTP 200."""
+
+    ret: int = 0
+    errcode: int = 0
+    errmsg: str = ""
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,105 @@
+"""`jace wechat setup`: shows a QR code, and binds the account that scans it."""
+
+import asyncio
+import io
+import signal
+import sys
+import unicodedata
+from contextlib import aclosing
+from functools import partial
+
+import msgspec
+import qrcode
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.sections.wechat import Wechat
+from jace.agent_core.text import count, duration, one_line
+from jace.app.wechat.addresses import admitted, configured
+from jace.app.wechat.binding import Binding, read_binding, save_binding
+from jace.app.wechat.gateway import Gateway, Say
+from jace.app.wechat.wire import Code, Scan
+
+# A theme's own colours could invert the code or leave it too faint to scan.
+_WHITE_ON_BLACK = "\x1b[38;5;231;48;5;16m{}\x1b[0m"
+_AGAIN = "Run `jace wechat setup` again."
+
+
+async def set_up(config: Config, say: Say) -> None:
+    settings, earlier = config.settings.wechat, read_binding(config)
+    address = configured(settings)
+    # Shown a token that it knows, the gateway answers "already bound" and issues no other.
+    kept = earlier if earlier and earlier.gateway == address and not earlier.expired else None
+    try:
+        async with asyncio.timeout(settings.login_seconds):
+            scan = await _log_in(settings, [kept.token] if kept else [], say)
+    except TimeoutError:
+        raise JaceError(f"No scan was confirmed in {duration(settings.login_seconds)}. {_AGAIN}") from None
+    if scan.status == "confirmed":
+        kept = _binding(scan, settings)
+        save_binding(config, kept)
+    elif not kept:
+        raise JaceError(f"That account is bound already, but Jace has no valid token. Unbind it in WeChat. {_AGAIN}")
+    say(f"Bound to {one_line(kept.user)}. Run `jace wechat start` in a project, and write to the bot.")
+
+
+def drawn(link: str, coloured: bool) -> str:
+    """The QR code, two rows to a line. Its light parts are the ink."""
+    code, text = qrcode.QRCode(error_correction=qrcode.ERROR_CORRECT_L), io.StringIO()
+    code.add_data(link)
+    code.print_ascii(text, invert=True)
+    return "\n".join(_WHITE_ON_BLACK.format(line) if coloured else line for line in text.getvalue().splitlines())
+
+
+async def _log_in(settings: Wechat, tokens: list[str], say: Say) -> Scan:
+    for _ in range(settings.login_codes):
+        async with aclosing(Gateway(configured(settings), settings)) as gateway:
+            code = await gateway.new_code(tokens)
+            say(drawn(code.qrcode_img_content, sys.stdout.isatty()))
+            say(f"Scan this with WeChat, or open {one_line(code.qrcode_img_content, 2000)}")
+            if scan := await _follow(gateway, code, settings, say):
+                return scan
+    raise JaceError(f"Gave up after {count(settings.login_codes, 'QR code')}. {_AGAIN}")
+
+
+async def _follow(gateway: Gateway, code: Code, settings: Wechat, say: Say) -> Scan | None:
+    """`None` if it takes a new code."""
+    digits = last = ""
+    while True:
+        scan = await gateway.patiently(partial(gateway.scan, code, digits), say)
+        match scan.status:
+            case "confirmed" | "binded_redirect":
+                return scan
+            case "expired" | "verify_code_blocked":
+                say("That code has expired." if scan.status == "expired" else "Too many wrong digits.")
+                return None
+            case "scaned" if last != scan.status:
+                digits = ""
+                say("Scanned. Confirm on your phone.")
+            case "scaned_but_redirect" if scan.redirect_host:
+                gateway.address = admitted(f"{gateway.address.partition(':')[0]}://{scan.redirect_host}", settings)
+            case "need_verifycode":
+                say("Those were wrong. Type the digits again:" if digits else "Type the digits shown on your phone:")
+                digits = _typed_digits()
+        last = scan.status
+        await asyncio.sleep(settings.pause_seconds)
+
+
+def _typed_digits() -> str:
+    # The event loop has nothing else to do meanwhile, but its own handler would keep Ctrl+C waiting for Enter.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return "".join(unicodedata.normalize("NFKC", input()).split())
+    except EOFError:
+        raise JaceError("WeChat wants the digits shown on your phone. Run `jace wechat setup` in a terminal.") from None
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _binding(scan: Scan, settings: Wechat) -> Binding:
+    gateway = configured(settings)
+    fields = {"token": scan.bot_token, "user": scan.ilink_user_id, "bot": scan.ilink_bot_id, "gateway": gateway}
+    try:
+        return msgspec.convert(fields | {"address": admitted(scan.baseurl or gateway, settings)}, Binding)
+    except msgspec.ValidationError:
+        raise JaceError(f"The gateway confirmed the scan without a usable token and account. {_AGAIN}") from None

@@ -1,0 +1,97 @@
+"""`jace wechat start`: takes up where the last run stopped, with an agent that is confined to the allow-list."""
+
+import asyncio
+import signal
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.errors import JaceError, NoModel, SessionBusy, SessionError, SettingsError
+from jace.agent_core.policy.rules import Rule, parse_rule
+from jace.agent_core.session.log import LOG_FILE
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.debug_log import start_debug_log
+from jace.agent_core.text import one_line
+from jace.app.wechat.addresses import admitted, configured
+from jace.app.wechat.answers import recovered
+from jace.app.wechat.binding import Binding, read_binding, save_binding
+from jace.app.wechat.bridge import Bridge
+from jace.app.wechat.gateway import Expired, Gateway, Say
+from jace.app.wechat.journal import Journal, State
+
+_FAREWELL_SECONDS = 2
+
+
+async def start(config: Config, say: Say) -> None:
+    """Runs until it is cancelled."""
+    settings, binding, rules = config.settings.wechat, _binding(config), _allow_list(config)
+    config = replace(config, secrets=config.secrets | {binding.token})
+    start_debug_log(config)
+    journal = await _journal(config, binding)
+    agent = _agent(config, journal.state.sessions.get(str(config.root)), say)
+    agent.policy.confine(rules)
+    # A teammate's worktree and branch are made without passing the gate.
+    agent.tools.remove("spawn_teammate")
+    async with agent, aclosing(Gateway(admitted(binding.address, settings), settings, binding.token)) as gateway:
+        if agent.endpoint is None:
+            raise NoModel(agent.model_problem)
+        allowed = "read-only" if agent.policy.mode == "read-only" else "allowed: " + ", ".join(r.text for r in rules)
+        say(f"Listening to {one_line(binding.user)} in {config.root} ({allowed}). Ctrl+C stops.")
+        try:
+            await Bridge(agent, gateway, journal, say).run()
+        except Expired:
+            save_binding(config, msgspec.structs.replace(binding, expired=True))
+            raise
+        except asyncio.CancelledError:
+            with suppress(JaceError, TimeoutError):
+                await asyncio.wait_for(gateway.announce(running=False), _FAREWELL_SECONDS)
+            raise
+
+
+async def until_signalled(config: Config, say: Say) -> None:
+    running = asyncio.create_task(start(config, say))
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            with suppress(NotImplementedError):
+                asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    with suppress(asyncio.CancelledError):
+        await running
+
+
+def _binding(config: Config) -> Binding:
+    if not (binding := read_binding(config)):
+        raise SettingsError("No WeChat account is bound. Run `jace wechat setup` first.")
+    if binding.gateway != (gateway := configured(config.settings.wechat)):
+        raise SettingsError(
+            f"The account was bound at {binding.gateway}, and wechat.gateway is now {gateway}. "
+            "Change it back, or run `jace wechat setup`."
+        )
+    return binding
+
+
+def _allow_list(config: Config) -> list[Rule]:
+    given = {"wechat.allow": config.settings.wechat.allow, "--allow": config.origin.flags.get("permissions.allow", ())}
+    return [parse_rule(text, "allow", "settings", source) for source, texts in given.items() for text in texts]
+
+
+async def _journal(config: Config, binding: Binding) -> Journal:
+    journal = Journal(config)
+    await journal.note(partial(State.bound, binding=binding))
+    state = journal.state
+    if state.begun and (text := recovered(config.folder("sessions"), state.begun, state.inbox[0])):
+        await journal.note(partial(State.answered, text=text))
+    return journal
+
+
+def _agent(config: Config, session: str | None, say: Say) -> Agent:
+    if session and (config.folder("sessions") / session / LOG_FILE).exists():
+        try:
+            return Agent(config, resume=session)
+        except SessionBusy:
+            raise
+        except SessionError as error:
+            say(f"Starting a new session. {error}")
+    return Agent(config)
