@@ -1,14 +1,14 @@
-"""Replacing a small file so that neither a crash nor another process can damage it."""
+"""Replacing a file so that neither a crash nor another process can damage it."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 
 LOCK_SECONDS = 30
+_DESCRIPTORS = Path("/proc/self/fd")
 
 
 @contextmanager
@@ -39,14 +39,42 @@ def make_private_folder(folder: Path) -> None:
 def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
     """Readers see the old content or the new. A symlink stays, and its target changes."""
     target = Path(os.path.realpath(path))
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
+    with closing(Draft(target)) as draft:
+        draft.write(content).chmod(mode)
+        draft.publish()
+
+
+class Draft:
+    """A file's next content. On Linux it has no name until it is published, so a kill leaves nothing behind."""
+
+    def __init__(self, target: Path) -> None:
+        self._target = target
+        self._name = target.with_name(f".jace-{os.urandom(6).hex()}.tmp")
+        self._nameless: int | None = None
+
+    def write(self, content: bytes, mode: int = 0o600) -> Path:
+        """Returns a path by which to set its owner and attributes."""
+        if _DESCRIPTORS.is_dir():
+            with suppress(AttributeError, OSError):  # Not every file system can.
+                self._nameless = os.open(self._target.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+        with (
+            open(self._name, "xb", opener=lambda name, flags: os.open(name, flags, mode))
+            if self._nameless is None
+            else open(self._nameless, "wb", closefd=False)
+        ) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+        return self._name if self._nameless is None else _DESCRIPTORS / str(self._nameless)
+
+    def publish(self) -> None:
+        if self._nameless is not None:
+            # Only with a descriptor beside it does Python follow the link in /proc.
+            os.link(_DESCRIPTORS / str(self._nameless), self._name, src_dir_fd=self._nameless)
+        self._name.replace(self._target)
+
+    def close(self) -> None:
+        if self._nameless is not None:
+            os.close(self._nameless)
+        with suppress(OSError):
+            self._name.unlink()

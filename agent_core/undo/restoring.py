@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import Version
+from jace.agent_core.settings.atomic import Draft
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.reversal import Reversal
 from jace.agent_core.undo.store import Store
@@ -75,15 +76,15 @@ def _put(path: Path, now: Version | None, then: Version, contents: Contents) -> 
 
 
 def _create(path: Path, version: Version, data: bytes) -> None:
-    draft = path.with_name(f".jace-{secrets.token_hex(6)}.tmp")
-    try:
-        if stat.S_ISLNK(version.mode):
-            draft.symlink_to(os.fsdecode(data))
-        else:
-            draft.touch(0o600, exist_ok=False)
-            draft.write_bytes(data)
-            draft.chmod(stat.S_IMODE(version.mode))
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    if stat.S_ISLNK(version.mode):
+        link = path.with_name(f".jace-{secrets.token_hex(6)}.tmp")
+        try:
+            link.symlink_to(os.fsdecode(data))
+            link.replace(path)
+        finally:
+            with contextlib.suppress(OSError):
+                link.unlink()
+        return
+    with contextlib.closing(Draft(path)) as draft:
+        draft.write(data).chmod(stat.S_IMODE(version.mode))
+        draft.publish()

@@ -3,13 +3,13 @@
 import contextlib
 import hashlib
 import os
-import secrets
 import shutil
 import stat
 from pathlib import Path
 from typing import BinaryIO
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.settings.atomic import Draft
 
 _KINDS = {
     stat.S_IFDIR: "a folder",
@@ -73,36 +73,29 @@ def replace(path: Path, before: bytes | None, after: bytes) -> None:
     """Write beside the file and rename, so that a crash leaves the old bytes or the new."""
     if before is None:
         path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".jace-{secrets.token_hex(6)}.tmp")
-    try:
+    with contextlib.closing(Draft(path)) as draft:
         renamable = _write_draft(draft, None if before is None else path, after)
         if load(path, path.name, len(before or b"") + 2**20) != before:
             raise ToolError(f"{path.name} changed while it was being written, and was left alone. Read it again.")
         if renamable:
-            draft.replace(path)
+            draft.publish()
         else:
             _overwrite(path, before or b"", after)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
-def _write_draft(draft: Path, original: Path | None, data: bytes) -> bool:
+def _write_draft(draft: Draft, original: Path | None, data: bytes) -> bool:
     """False where a new file cannot stand in for the original: hard links, another owner, a closed folder."""
     old = original.stat() if original else None
     if old and old.st_nlink > 1:
         return False
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        written = draft.write(data, 0o600 if old else 0o666)
         if original and old:
-            new = draft.stat()
+            new = written.stat()
             if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
-                shutil.chown(draft, old.st_uid, old.st_gid)
-            shutil.copystat(original, draft)
-            os.utime(draft)
+                shutil.chown(written, old.st_uid, old.st_gid)
+            shutil.copystat(original, written)
+            os.utime(written)
     except PermissionError:
         if not old:
             raise

@@ -1,0 +1,141 @@
+"""A provider that fails at random in every known way, and a user who goes on regardless."""
+
+import asyncio
+import json
+import logging
+import threading
+from collections import Counter
+
+from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
+from support.model_server import Fail, Raw, Say, call, chunk
+
+SETTINGS = {
+    "requests.backoff": 0.001,
+    "requests.retries": 2,
+    "requests.chunk_timeout": 2,
+    "limits.max_steps": 8,
+    "snapshots.enabled": False,
+}
+READ = '{"path": "a.txt"}'
+
+
+def error(status, message="no", **fields):
+    return Fail(status, {"error": {"message": message, **fields}})
+
+
+def piece(name="read_file", arguments=READ, **fields):
+    return {"function": {"name": name, "arguments": arguments}, **fields}
+
+
+def calls(*chunks, finish="tool_calls"):
+    return Raw([*(chunk(tool_calls=each if isinstance(each, list) else [each]) for each in chunks), chunk(finish)])
+
+
+OVERFLOWS = [
+    error(400, "Prompt too long", code=1261),
+    error(400, "This model's maximum context length is 150000 tokens. However, you requested 160000 tokens"),
+    error(400, "Invalid request: Your request exceeded model token limit: 150000 (requested: 160000)"),
+    error(400, "max_tokens must be at least 1, got -5"),
+    error(400, "Range of input length should be [1, 150000]"),
+    error(400, "Input tokens exceed the configured limit of 150000 tokens", code="context_length_exceeded"),
+    error(413, "prompt is too long: 160000 tokens > 150000 maximum"),
+    error(400, type="exceed_context_size_error", n_ctx=150000),
+    Fail(400, [{"error": {"message": "The input token count (9) exceeds the maximum number of tokens allowed"}}]),
+    Fail(200, {"error": "tokens to keep is greater than the context length"}),
+    Raw([{"code": 10012, "message": "model_context_window_exceeded"}]),
+]
+REFUSALS = [
+    *(error(status) for status in (400, 401, 402, 403, 404, 408, 409, 429, 500, 502, 503, 529)),
+    *(error(429, code=code) for code in (1113, "1302", 1305, "1310", "insufficient_quota", "RESOURCE_EXHAUSTED")),
+    *(error(429, type=kind) for kind in ("exceeded_current_quota_error", "engine_overloaded_error")),
+    *(Fail(429, headers={"Retry-After": wait}) for wait in ("0.01", "86400", "soon")),
+    error(429, "exceeded today's quota for model"),
+    error(400, code="Arrearage"),
+    error(400, "Unrecognized request argument supplied: stream_options"),
+    Fail(502, b"<html>Bad gateway</html>"),
+    Fail(200, b"<html>Sign in to the network</html>"),
+    Fail(200, b""),
+]
+_FINISHES = "sensitive network_error model_context_window_exceeded insufficient_system_resource aborted error length"
+_BEGUN = [chunk(reasoning_content="Hm"), chunk(content="Half"), chunk(tool_calls=[piece(arguments='{"pa', index=0)])]
+BROKEN_STREAMS = [
+    *(Raw([*_BEGUN, chunk(finish)]) for finish in _FINISHES.split()),
+    *(Raw([*_BEGUN, event]) for event in ({"error": {"code": 502}}, {"error": "died"}, {"code": 10110}, "{oops")),
+    *(Raw(_BEGUN[:length], **how) for length in range(4) for how in ({"cut": True}, {"done": False})),
+    Raw([*_BEGUN, threading.Event()]),
+]
+ODD_REPLIES = [
+    Say(""),
+    Say(" \n", usage=None),
+    Say(reasoning="Only thought."),
+    Say("Cut sho", finish="length"),
+    Say("<think>Hm</think>A line\u2028separator, and half an emoji \ud83d", piece=3),
+    Raw([b": keep-alive\n\n", b"data:\n\n", chunk(reasoning="Hm", content="Fine."), chunk("stop")]),
+    Fail(200, Say("Not streamed.").whole(b"1234")),
+    Say(calls=[call("read_file", raw=text) for text in ("", "[]", '{"path": ', "{'path': 1}", '{"path": NaN}')]),
+    Say(" ", calls=[call(name, id="same") for name in ("no such.tool", "", "x" * 99)]),
+    Say(calls=[call("read_file", id="x" * 99, path="a.txt"), call("read_file", id="", path="\ud83d\0")]),
+    calls(piece(id="g"), {"extra_content": {"google": {"thought_signature": "s"}}}, finish="stop"),
+    calls(piece(arguments="", index=0, id="s"), piece("", index=0, id="")),
+    calls(piece(arguments=READ[:5], index=0), piece(arguments=READ[5:], index=0)),
+    calls(piece("read_", "", index=0, id="l1"), piece("file", "", index=0), piece("", index=0, id="l2")),
+    calls(piece(index=0, id="o1"), piece(index=0, id="o2")),
+    calls([piece(arguments="", index=0, id="t"), piece("", index=0)]),
+    calls(piece(arguments=json.loads(READ), index=0)),
+    calls(),
+]
+FAULTS = [*OVERFLOWS, *REFUSALS, *BROKEN_STREAMS, *ODD_REPLIES]
+
+
+class Chaos(logging.Handler):
+    """Hears the tracebacks that Jace logs for faults of its own."""
+
+    def __init__(self, server, random):
+        super().__init__()
+        self.outcomes, self.faults, self.dealt, self.requests = Counter(), [], 0, 0
+        self._server, self._random, self._deck = server, random, []
+        server.default = self._answer
+
+    def emit(self, record):
+        if record.exc_info:
+            self.faults.append(self.format(record))
+
+    def _answer(self, _):
+        self.requests += 1
+        if self._random.random() < 0.6:
+            # Dealt like cards, so that even a short run meets them all.
+            self._deck = self._deck or self._random.sample(FAULTS, len(FAULTS))
+            self.dealt += 1
+            return self._deck.pop()
+        looks = [call("read_file", path="a.txt"), call("list_dir", path=".")]
+        return self._random.choice([Say("Done. 好了。", reasoning="Easy."), Say("Looking.", calls=looks)])
+
+    async def run(self, config, turns):
+        """The session is closed and resumed every 20 turns, and one turn in ten is cancelled."""
+        (config.root / "a.txt").write_text("A line.\n" * 50)
+        logging.getLogger().addHandler(self)
+        logging.getLogger("jace").addHandler(self)
+        try:
+            for first in range(0, turns, 20):
+                async with Agent(config, answers="yes", resume="latest") as agent:
+                    for turn in range(first, min(first + 20, turns)):
+                        await self._turn(agent, turn)
+                    ended = sum(isinstance(event, ev.TurnEnded) for event in agent.stored())
+                    assert ended == self.outcomes.total(), "a turn has no end in the log"
+        finally:
+            logging.getLogger().removeHandler(self)
+            logging.getLogger("jace").removeHandler(self)
+
+    async def _turn(self, agent, turn):
+        soon = self._random.uniform(0, 0.05) if turn % 10 == 9 else 3600
+        cancel = asyncio.get_running_loop().call_later(soon, agent.cancel)
+        async with asyncio.timeout(60):
+            summary = await agent.send(f"Question {turn}.")
+        cancel.cancel()
+        self.outcomes[summary.status] += 1
+        if summary.status == "failed" and not summary.reason:
+            self.faults.append(f"turn {turn} failed without a reason")
+        self.faults += self._server.refused
+        for kept in (self._server.refused, self._server.requests, self._server.raw):
+            kept.clear()

@@ -1,0 +1,91 @@
+"""Runs `jace` many times cheaply: one process does the imports, and forks for each run."""
+
+import importlib
+import json
+import os
+import pkgutil
+import resource
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+NOBODY = 65534
+
+
+class Warm:
+    """One run at a time, in this process's environment of the moment."""
+
+    def __enter__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self.out, self.err = (Path(self._folder.name, name) for name in ("out", "err"))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._parent = subprocess.Popen([sys.executable, "-P", __file__], text=True, **pipes)
+        return self
+
+    def __exit__(self, *_):
+        self._parent.communicate()
+        self._folder.cleanup()
+
+    def start(self, project, *arguments, unprivileged=False, file_bytes=None, **variables):
+        """Returns the process id. `file_bytes` is the size past which no file can grow, as on a full disk."""
+        self.out.write_bytes(b"")
+        order = [str(project), arguments, os.environ | variables, str(self.out), str(self.err), unprivileged, file_bytes]
+        print(json.dumps(order), file=self._parent.stdin, flush=True)
+        return int(self._parent.stdout.readline())
+
+    def wait(self):
+        code = int(self._parent.stdout.readline())
+        texts = (path.read_text(errors="replace") for path in (self.out, self.err))
+        return subprocess.CompletedProcess("jace", code, *texts)
+
+    def run(self, project, *arguments, **options):
+        self.start(project, *arguments, **options)
+        return self.wait()
+
+
+def _child(project, arguments, environ, out, err, unprivileged, file_bytes):
+    from jace.app.cli import main
+
+    for number, path in enumerate((os.devnull, out, err)):
+        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC), number)
+    os.chdir(project)
+    os.environ.clear()
+    os.environ.update(environ)
+    sys.argv = ["jace", *arguments]
+    if file_bytes is not None:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+    if unprivileged and os.getuid() == 0:
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
+    return main()
+
+
+def _serve():
+    for name in ("llm.connection", "agent", "standard"):
+        importlib.import_module(f"jace.agent_core.{name}")
+    for package in map(importlib.import_module, ("jace.app.commands", "jace.agent_core.events")):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+    for name in ("jace.app.cli", "jace.app.headless", "httpcore2", "anyio._backends._asyncio", "filelock"):
+        importlib.import_module(name)
+    for line in sys.stdin:
+        if not (pid := os.fork()):
+            code = 70
+            try:
+                code = _child(*json.loads(line))
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(code)
+        print(pid, flush=True)
+        # The child is left unreaped, so that a late kill cannot reach another process with its id.
+        ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        print(ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status, flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
