@@ -20,6 +20,12 @@ from support.screen import QUICK, using
 PRICED = {"models.scripted.input_price": 100, "models.scripted.output_price": 100}
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_work(home, monkeypatch):
+    """A new session would otherwise be told of the last one's checkpoint."""
+    monkeypatch.setenv("JACE_MEMORY__WORKSPACE_TOKENS", "0")
+
+
 @pytest.fixture
 def sessions(home):
     return home / ".jace" / "sessions"
