@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +15,10 @@ from jace.agent_core.bus import Bus, Subscription
 from jace.agent_core.context.history import History
 from jace.agent_core.context.size import measure
 from jace.agent_core.current_model import CurrentModel
-from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.questions import Answer, Confirm, Question
 from jace.agent_core.runner import Runner
@@ -168,10 +165,8 @@ class Agent:
         from jace.agent_core.features.audit import Audit
 
         context = replace(self.context(), asker=Asker("yes", by="user"))
-        written = ToolCall(id=f"user_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
-        (attempt,) = await Executor(self.tools, context, [self.feature(Audit)]).execute(Reply(tool_calls=(written,)))
-        assert attempt.result is not None
-        return attempt.result
+        _, result = await Executor(self.tools, context, [self.feature(Audit)]).call("user", tool, arguments)
+        return result
 
     # Events and questions
 

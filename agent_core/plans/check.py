@@ -1,11 +1,8 @@
 """Runs a task's check through the gate, as a call of its worker."""
 
-import secrets
 from dataclasses import dataclass
 
-from jace.agent_core.data import encode
 from jace.agent_core.features.jobs import Jobs
-from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.runner import Runner
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
@@ -21,16 +18,14 @@ class Checked:
 
 async def run_check(command: str, runner: Runner, context: RunContext) -> Checked:
     seconds = context.config.settings.plans.check_timeout
-    arguments = encode({"command": command, "timeout": seconds}).decode()
-    call = ToolCall(id=f"check_{secrets.token_hex(4)}", name="execute_command", arguments=arguments)
-    (attempt,) = await Executor(runner.tools, context, runner.features).execute(Reply(tool_calls=(call,)))
-    assert attempt.result is not None
-    output, ran = attempt.result.text, attempt.started is not None
-    passed = ran and not attempt.result.failed
+    executor = Executor(runner.tools, context, runner.features)
+    attempt, result = await executor.call("check", "execute_command", {"command": command, "timeout": seconds})
+    output, ran = result.text, attempt.started is not None
+    passed = ran and not result.failed
     # A command that outlasts its time goes on as a job, and is no failure for the tool. For a check it is one.
     jobs = next(feature for feature in runner.features if isinstance(feature, Jobs))
     for job in jobs.board:
-        if job.started.call_id == call.id and job.run:
+        if job.started.call_id == attempt.written.id and job.run:
             if job.run.process.code is None:
                 passed, output = False, f"{output}\n[It took too long, and was stopped.]"
             await job.stop()

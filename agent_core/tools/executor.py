@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
+from jace.agent_core.data import encode
 from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, ToolFinished, ToolOutput, ToolStarted, ToolStatus
@@ -89,6 +91,13 @@ class Executor:
             for attempt in attempts:
                 self._abandon(attempt, "cancelled", "Cancelled by the user")
         return attempts
+
+    async def call(self, caller: str, tool: str, arguments: dict[str, Any]) -> tuple[Attempt, ToolResult]:
+        """One call that no model wrote. Its id starts with `caller`."""
+        written = ToolCall(id=f"{caller}_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
+        (attempt,) = await self.execute(Reply(tool_calls=(written,)))
+        assert attempt.result is not None
+        return attempt, attempt.result
 
     def _read(self, attempt: Attempt, cut_short: bool) -> None:
         try:

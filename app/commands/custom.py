@@ -1,16 +1,13 @@
 """The slash commands that Markdown files make: those in `commands/`, and one for each skill."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.audit import Audit
 from jace.agent_core.hooks.feature import Hooks
-from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.skills.feature import Skills
 from jace.agent_core.skills.library import Item
 from jace.agent_core.skills.template import fill
@@ -55,12 +52,9 @@ async def _filled(item: Item, agent: Agent, arguments: str) -> str:
 
 async def _shell(agent: Agent, item: Item, line: str) -> str:
     """The user did not type it, so it passes the gate as a call of the model's does."""
-    arguments = encode({"command": line}).decode()
-    call = ToolCall(id=f"command_{secrets.token_hex(4)}", name="execute_command", arguments=arguments)
     executor = Executor(agent.tools, agent.context(), [agent.feature(Hooks), agent.feature(Audit)])
-    (attempt,) = await executor.execute(Reply(tool_calls=(call,)))
-    assert attempt.result is not None
+    attempt, result = await executor.call("command", "execute_command", {"command": line})
     if attempt.started is None:
-        why = (attempt.decision and attempt.decision.reason) or attempt.result.text
+        why = (attempt.decision and attempt.decision.reason) or result.text
         raise JaceError(f"/{item.name} was not sent, since its command `{one_line(line)}` did not run. {why}")
-    return attempt.result.text.rstrip()
+    return result.text.rstrip()

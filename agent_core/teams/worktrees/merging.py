@@ -1,7 +1,6 @@
 """Brings work back from a worktree. A conflict goes to a worker, then to the user, and no work is discarded."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,6 @@ from msgspec import structs
 from jace.agent_core.asking import Asker
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice
-from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.questions import Choice, Option
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Runner
@@ -116,14 +114,12 @@ class Merger:
                     return tree
                 landing = await Landing.of(grove, tree)
                 if landing.changes:
-                    call = ToolCall(id=f"merge_{secrets.token_hex(4)}", name=landing.name, arguments="{}")
                     executor = Executor(Registry([landing]), context, self._runner.features)
-                    (attempt,) = await executor.execute(Reply(tool_calls=(call,)))
-                    assert attempt.result is not None
+                    _, result = await executor.call("merge", landing.name, {})
                     if landing.overtaken:
                         continue
                     if not landing.written:
-                        raise ToolError(f"{name} was not merged. {attempt.result.text} {_kept(grove, tree)}")
+                        raise ToolError(f"{name} was not merged. {result.text} {_kept(grove, tree)}")
                 return await grove.save(structs.replace(tree, base=landing.tip))
         raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
 
