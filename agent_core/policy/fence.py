@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.config import Config
+from jace.agent_core.workspace.files import name_in
 
 _SECRET = re.compile(
     r"\.env([._-].+|rc)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.+\.(pem|key|p12|pfx|jks|keystore|ppk)"
@@ -116,4 +117,4 @@ class Fence:
         return any(place.real.is_relative_to(path) for path in (*self._own, *linked))
 
     def show(self, path: Path) -> str:
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        return name_in(self.root, path)

@@ -17,6 +17,7 @@ from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.pruning import prune
 from jace.agent_core.undo.store import LATEST, Store, listing_from, store_folder
 from jace.agent_core.undo.tree import EXCLUDED, OUTSIDE, Listing, differences, parents, within
+from jace.agent_core.workspace.files import name_in
 
 _STATE = "state"
 _MOST_COUNTED = 500
@@ -147,8 +148,7 @@ class Tracker:
         return max(settings.snapshots.max_file_bytes, settings.tools.edit_bytes)
 
     def _name(self, path: Path) -> str:
-        root = self.store.root
-        return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+        return name_in(self.store.root, path)
 
     def _read_command(self, watch: Watch, command: str, folders: Sequence[Path]) -> None:
         scanner, told = self.camera.scanner, reach(command, folders[0])

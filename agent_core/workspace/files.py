@@ -32,6 +32,11 @@ def size(number: int) -> str:
     return f"{number} B"
 
 
+def name_in(root: Path, path: Path) -> str:
+    """A real path as it is shown: relative to the project, if it is inside."""
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
 def open_regular(path: Path, name: str) -> BinaryIO:
     """Look before opening: opening a pipe blocks, and opening a device can act on it."""
     mode = path.stat().st_mode

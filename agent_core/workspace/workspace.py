@@ -50,8 +50,12 @@ class Workspace:
             raise ToolError(f"{path!r} is not a usable path: {error}. Give one relative to the project.") from error
 
     def name(self, path: Path) -> str:
-        """A real path as it is shown: relative to the project, if it is inside."""
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        return files.name_in(self.root, path)
+
+    def locate(self, path: str) -> tuple[Path, str]:
+        """The real path, and its name."""
+        real = self.resolve(path)
+        return real, self.name(real)
 
     def lock(self, path: Path) -> asyncio.Lock:
         """Hold it from reading a file to writing it."""

@@ -27,8 +27,7 @@ class FolderTool(Tool[A]):
 
 
 def locate(path: str | None, context: RunContext) -> tuple[Path, str]:
-    real = context.workspace.resolve(path or ".")
-    return real, context.workspace.name(real)
+    return context.workspace.locate(path or ".")
 
 
 def within(pattern: str, folder: str) -> str:

@@ -90,5 +90,4 @@ class ReadFile(Tool[ReadArguments]):
 def _locate(path: str, context: RunContext) -> tuple[Path, str]:
     if blob := _BLOB.fullmatch(path):
         return context.blobs.path(blob[1]), path
-    real = context.workspace.resolve(path)
-    return real, context.workspace.name(real)
+    return context.workspace.locate(path)

@@ -55,15 +55,13 @@ class FileChange(Tool[F]):
     def plan(self, arguments: F, path: Path, name: str, context: RunContext) -> Plan: ...
 
     async def preview(self, arguments: F, context: RunContext) -> Display:
-        path = context.workspace.resolve(arguments.path)
-        name = context.workspace.name(path)
+        path, name = context.workspace.locate(arguments.path)
         plan = await asyncio.to_thread(self.plan, arguments, path, name, context)
         return diff_display(self.verb, name, plan.diff)
 
     async def run(self, arguments: F, context: RunContext) -> ToolResult:
         workspace = context.workspace
-        path = workspace.resolve(arguments.path)
-        name = workspace.name(path)
+        path, name = workspace.locate(arguments.path)
         async with workspace.lock(path):
             plan = await asyncio.to_thread(self.plan, arguments, path, name, context)
             if plan.after != plan.before:
