@@ -1,7 +1,5 @@
 """What the user has sent in a project, kept across restarts and shared by every Jace that runs there."""
 
-import hashlib
-import os
 from itertools import accumulate
 from typing import Any
 
@@ -18,8 +16,7 @@ class PromptHistory:
     def __init__(self, config: Config) -> None:
         self.problem = ""
         self._config = config
-        project = hashlib.sha256(os.fsencode(config.root)).hexdigest()[:16]
-        self._file = StateFile(config.folder("state") / "history" / f"{project}.json")
+        self._file = StateFile(config.folder("state") / "history" / f"{config.project_key}.json")
         self._unsaved: list[str] = []
 
     def load(self) -> list[str]:

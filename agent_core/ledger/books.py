@@ -1,8 +1,5 @@
 """What each session of a project has cost, kept apart from the sessions so that deleting one changes no total."""
 
-import hashlib
-import os
-
 import msgspec
 
 from jace.agent_core.errors import SettingsError
@@ -19,7 +16,7 @@ class Books:
 
     def __init__(self, config: Config) -> None:
         self._project = project_name(config.root)
-        self._folder = config.folder("state") / "ledger" / hashlib.sha256(os.fsencode(config.root)).hexdigest()[:16]
+        self._folder = config.folder("state") / "ledger" / config.project_key
 
     def write(self, session_id: str, bills: ByModel) -> None:
         with StateFile(self._folder / f"{session_id}.json").edit() as page:

@@ -1,5 +1,7 @@
 """The settings of one run, with where each came from."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,6 +96,11 @@ class Config:
     @property
     def root(self) -> Path:
         return self.origin.root
+
+    @property
+    def project_key(self) -> str:
+        """Names what is kept of this project in a state folder."""
+        return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
 
     @property
     def file(self) -> Path:

@@ -1,7 +1,6 @@
 """One project's saved versions: snapshots in the side repository, and single files in a folder for each turn."""
 
 import contextlib
-import hashlib
 import json
 import os
 import secrets
@@ -22,7 +21,7 @@ MARKER = "store.json"
 
 
 def store_folder(config: Config) -> Path:
-    return config.folder("snapshots") / hashlib.sha256(os.fsencode(config.root)).hexdigest()[:16]
+    return config.folder("snapshots") / config.project_key
 
 
 @dataclass(frozen=True)
