@@ -15,6 +15,7 @@ from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
 from jace.app import commands
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome
 from jace.app.commands.typed_keys import masked
 
@@ -76,8 +77,7 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
 
     It never raises, and never reaches the model by mistake.
     """
-    first, *rest = re.sub(r"^\s*!", "/shell ", line).split(maxsplit=1)
-    arguments = "".join(rest).strip()
+    first, arguments = first_word(re.sub(r"^\s*!", "/shell ", line).strip())
     try:
         await agent.start()
         # A module may know that this name is about to be found, as on a server that is still starting.

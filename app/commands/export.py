@@ -13,6 +13,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.questions import Confirm
 from jace.agent_core.settings.atomic import replace
 from jace.agent_core.text import one_line, printable
+from jace.app.commands.arguments import unquoted
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.plain_text import report_text, summary_line
 
@@ -43,8 +44,7 @@ def session_markdown(agent: Agent) -> str:
 
 
 def _target(agent: Agent, typed: str) -> Path:
-    if len(typed) > 1 and typed[0] == typed[-1] in "\"'":
-        typed = typed[1:-1]
+    typed = unquoted(typed)
     path = agent.config.root / os.path.expanduser(typed)  # noqa: PTH111 - Path raises for an unknown ~name
     if not (path.is_dir() or typed.endswith(("/", os.sep))):
         return path

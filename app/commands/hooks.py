@@ -8,7 +8,7 @@ from jace.agent_core.display import Report
 from jace.agent_core.hooks.feature import Hooks
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import revealed
-from jace.app.commands.command import Command, Outcome
+from jace.app.commands.command import Command, Outcome, said
 
 
 async def hooks(agent: Agent, _: str) -> Outcome:
@@ -21,7 +21,7 @@ async def hooks(agent: Agent, _: str) -> Outcome:
         notes.append("Hooks are off (hooks.enabled).")
     if not table.entries:
         places = f"{fresh.home / 'hooks.json'}, .jace/hooks.json or .claude/settings.json"
-        return Outcome(Report(text="\n".join(notes) or f"There are no hooks. Jace reads them from {places}."))
+        return said("\n".join(notes) or f"There are no hooks. Jace reads them from {places}.")
     rows = tuple(
         (
             each.event,

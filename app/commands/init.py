@@ -7,7 +7,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.instructions import personal
-from jace.app.commands.command import Command, Outcome
+from jace.app.commands.command import Command, Outcome, said
 
 _TASK = Path(personal.__file__).parent / "init.md"
 _AFRESH = "AGENTS.md exists. Read it, keep the rules that still hold, and write it anew."
@@ -22,9 +22,7 @@ async def init(agent: Agent, arguments: str) -> Outcome:
     note = added and f"Added {', '.join(added)} to .gitignore, for rules of your own."
     exists = (agent.config.root / "AGENTS.md").exists()
     if exists and not arguments:
-        return Outcome(
-            Report(text=f"AGENTS.md exists, and stays as it is. /init --force rewrites it. {note or ''}".strip())
-        )
+        return said(f"AGENTS.md exists, and stays as it is. /init --force rewrites it. {note or ''}".strip())
     task = await asyncio.to_thread(_TASK.read_text, encoding="utf-8")
     return Outcome(Report(text=note) if note else None, prompt=f"{task}{_AFRESH * exists}".strip(), mode="react")
 

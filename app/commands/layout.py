@@ -4,16 +4,14 @@ from functools import partial
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
-from jace.agent_core.errors import JaceError
+from jace.app.commands.arguments import on_or_off
 from jace.app.commands.command import Command, Outcome
 from jace.app.preferences import prefer
 
 
 async def switch(name: str, setting: str, agent: Agent, state: str) -> Outcome:
     """With no state, the full screen flips what it shows, and other front ends only say how it is set."""
-    if state.lower() not in ("", "on", "off"):
-        raise JaceError(f"/{name} takes on or off, not {state!r}.")
-    wanted = state.lower() == "on" if state else None
+    wanted = on_or_off(name, state)
     caveat = "" if wanted is None else await prefer(agent, setting, wanted)
     now = "on" if getattr(agent.config.settings.ui, setting) else "off"
     report = Report(text=f"ui.{setting} is {now}. {caveat}".strip())

@@ -13,6 +13,7 @@ from jace.agent_core.mcp.feature import McpServers
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.registry import MCP_PREFIX
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.saving import overridden, save_and_apply
 
@@ -30,7 +31,7 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
     from jace.app.reports.mcp import VIEWS, find_server, page
 
     feature = agent.feature(McpServers)
-    word, name = [*arguments.split(maxsplit=1), "", ""][:2]
+    word, name = first_word(arguments)
     verb = word.lower()
     if verb in ("", "list", "status") and not name:
         # The panel follows the servers as they start. What is printed cannot.

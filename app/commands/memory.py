@@ -13,8 +13,9 @@ from jace.agent_core.memory.feature import Memory
 from jace.agent_core.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files
 from jace.agent_core.questions import Confirm
 from jace.agent_core.text import count, one_line
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
-from jace.app.commands.subcommands import first_word, with_subcommands
+from jace.app.commands.subcommands import with_subcommands
 
 if TYPE_CHECKING:
     from jace.agent_core.memory.facts import Facts, Scope

@@ -11,6 +11,7 @@ from jace.agent_core.policy.rules import Kind, Rule
 from jace.agent_core.questions import Scope
 from jace.agent_core.settings.save import save
 from jace.agent_core.settings.sections.permissions import PermissionMode
+from jace.app.commands.arguments import first_word, on_or_off, unquoted
 from jace.app.commands.command import Command, Outcome, said
 
 MODES: dict[PermissionMode, str] = {
@@ -24,10 +25,8 @@ _REACH = {"session": "this session", "project": "this project", "user": "all you
 
 
 async def hitl(agent: Agent, switch: str) -> Outcome:
-    if switch.lower() not in ("", "on", "off"):
-        raise JaceError(f"/hitl takes on or off, not {switch!r}.")
-    if switch:
-        agent.set_permissions("ask" if switch.lower() == "on" else "auto")
+    if (on := on_or_off("hitl", switch)) is not None:
+        agent.set_permissions("ask" if on else "auto")
     return said(MODES[agent.policy.mode])
 
 
@@ -54,11 +53,11 @@ async def permissions(agent: Agent, arguments: str) -> Outcome:
 async def rules(agent: Agent, arguments: str) -> Outcome:
     if not arguments:
         return Outcome(_rule_table(agent.policy.rules()))
-    verb, *rest = arguments.split(maxsplit=1)
+    verb, rest = first_word(arguments)
     if verb.lower() in ("allow", "deny") and rest:
-        return await _add(agent, cast(Kind, verb.lower()), rest[0])
+        return await _add(agent, cast(Kind, verb.lower()), rest)
     if verb.lower() == "forget" and rest:
-        return await _forget(agent, _unquoted(rest[0]))
+        return await _forget(agent, _unquoted(rest))
     raise JaceError(
         "Write /rules allow RULE or /rules deny RULE, with session, project or user before the rule to say how far "
         "it reaches; or /rules forget NUMBER."
@@ -116,7 +115,7 @@ def _keep_for_session(agent: Agent, advice: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`" else text
+    return unquoted(text, "'\"`")
 
 
 COMMANDS = (

@@ -15,6 +15,7 @@ from jace.agent_core.session.names import LATEST, tidy
 from jace.agent_core.session.outline import outline_of
 from jace.agent_core.session.store import Store, Stored
 from jace.agent_core.text import count, one_line
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.session_list import COLUMNS, Listed, list_sessions
 
@@ -122,9 +123,9 @@ _ACTIONS: dict[str, Callable[[Agent, str], Awaitable[Outcome]]] = {
 
 
 async def session(agent: Agent, arguments: str) -> Outcome:
-    word, *rest = arguments.split(maxsplit=1) or ["list"]
+    word, rest = first_word(arguments or "list")
     if action := _ACTIONS.get(word.lower()):
-        return await action(agent, "".join(rest))
+        return await action(agent, rest)
     raise JaceError(f"/session has no {one_line(word, 40)!r}. Use /session {_USAGE}.")
 
 

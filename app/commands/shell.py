@@ -1,6 +1,7 @@
 """`/shell`, which `!command` stands for."""
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.context.standing import quoted
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Reminder
@@ -16,7 +17,7 @@ async def shell(agent: Agent, command: str) -> Outcome:
     result = await agent.call("execute_command", {"command": command, "timeout": timeout})
     if result.display is not None:  # A refused command has none, and the model need not hear of it.
         text = SHARED.format(command=command, output=result.text)
-        agent.emit(Reminder(topic="shell", text=text.replace("</system-reminder", "<\\/system-reminder")))
+        agent.emit(Reminder(topic="shell", text=quoted(text)))
     if agent.attended:  # The screen has shown the call with its output.
         return Outcome()
     return Outcome(Report(text=result.text, failed=result.failed or result.display is None))

@@ -8,9 +8,9 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.skills.feature import Skills
 from jace.agent_core.skills.library import Item
 from jace.agent_core.text import count, one_line
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.saving import overridden, save_and_apply
-from jace.app.commands.subcommands import first_word
 
 _KEY = ("skills", "disabled")
 

@@ -4,13 +4,8 @@ from collections.abc import Sequence
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome
-
-
-def first_word(text: str) -> tuple[str, str]:
-    """It, and the rest as it was typed."""
-    first, rest, *_ = [*text.split(maxsplit=1), "", ""]
-    return first, rest
 
 
 def with_subcommands(name: str, summary: str, table: Sequence[Command]) -> Command:

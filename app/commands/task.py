@@ -11,8 +11,9 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.background import BackgroundQueued
 from jace.agent_core.events.teams import WorkState, WorkTaskChanged
 from jace.agent_core.text import one_line
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
-from jace.app.commands.subcommands import first_word, with_subcommands
+from jace.app.commands.subcommands import with_subcommands
 
 if TYPE_CHECKING:
     from jace.agent_core.teams.work_tasks import Work, WorkFile, WorkTask
