@@ -13,11 +13,12 @@ from jace.agent_core.llm.discovery import list_models
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.resolve import choices, resolve
-from jace.agent_core.questions import Choice, Option
+from jace.agent_core.questions import Option
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.text import money, tokens
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.commands.picking import picked
 from jace.app.commands.saving import overridden, save_and_apply
 
 _SETUP = "setup"
@@ -30,10 +31,8 @@ async def model(agent: Agent, name: str) -> Outcome:
             return Outcome(_table(endpoints, current))
         options = [Option(value=e.name, label=e.name, note=_note(e), group=SERIES[e.series].title) for e in endpoints]
         options.append(Option(value=_SETUP, label="Connect another provider…", group="More"))
-        answer = await agent.ask(Choice(topic="model", title="Model", options=tuple(options), current=current.name))
-        if answer.choice != "yes":
+        if not (name := await picked(agent, "model", "Model", options, current.name)):
             return Outcome()
-        name = answer.text
     if not name:
         return Outcome(Report(text=agent.model_problem), action=_SETUP)
     if name == _SETUP:

@@ -4,11 +4,12 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Reminder
-from jace.agent_core.questions import Choice, Option
+from jace.agent_core.questions import Option
 from jace.agent_core.text import count, one_line
 from jace.agent_core.undo.feature import Undo
 from jace.agent_core.undo.timeline import Timeline
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.commands.picking import picked
 from jace.app.commands.undo import read_flags, read_number, require_idle
 
 _PARTS = {"both": "The conversation and the files", "conversation": "Only the conversation", "files": "Only the files"}
@@ -33,13 +34,13 @@ async def rewind(agent: Agent, text: str) -> Outcome:
         if not agent.attended:
             rows = tuple((choice.value, choice.label) for choice in choices)
             return Outcome(Report(columns=("N", "Message"), rows=rows, text=f"/rewind {_USAGE} takes back N turns."))
-        if not (number := int(await _pick(agent, "Go back to before", choices) or 0)):
+        if not (number := int(await picked(agent, "rewind", "Go back to before", choices) or 0)):
             return Outcome()
     turn, message = turns[number - 1]
     selection = timeline.since(turn)
     if not part and selection.records and agent.attended:
         parts = [Option(value=value, label=label) for value, label in _PARTS.items()]
-        if not (part := await _pick(agent, "Take back", parts)):
+        if not (part := await picked(agent, "rewind", "Take back", parts)):
             return Outcome()
 
     report = []
@@ -58,11 +59,6 @@ async def rewind(agent: Agent, text: str) -> Outcome:
         report.append(f"The conversation is back to before {timeline.name(turn)}.")
         return Outcome(Report(text="\n".join(report)), action="rewound", data=message)
     return said("\n".join(report))
-
-
-async def _pick(agent: Agent, title: str, options: list[Option]) -> str:
-    answer = await agent.ask(Choice(topic="rewind", title=title, options=tuple(options)))
-    return answer.text if answer.choice == "yes" else ""
 
 
 def _changed_since(timeline: Timeline, turn: int) -> list[str]:

@@ -9,7 +9,7 @@ from itertools import islice
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.questions import Choice, Confirm
+from jace.agent_core.questions import Confirm
 from jace.agent_core.session.log import lock_session
 from jace.agent_core.session.names import LATEST, tidy
 from jace.agent_core.session.outline import outline_of
@@ -17,6 +17,7 @@ from jace.agent_core.session.store import Store, Stored
 from jace.agent_core.text import count, one_line
 from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.commands.picking import picked
 from jace.app.session_list import COLUMNS, Listed, list_sessions
 
 _OFFERED = 20
@@ -32,8 +33,8 @@ async def pick(agent: Agent, words: str) -> Outcome:
         return _nothing(words)
     title = f"Resume a session. {problem}" if problem else "Resume a session"
     options = await asyncio.to_thread(lambda: tuple(one.option() for one in listed))
-    answer = await agent.ask(Choice(topic="sessions", title=title, options=options, current=agent.session_id))
-    return await resume(agent, answer.text) if answer.choice == "yes" else Outcome()
+    chosen = await picked(agent, "sessions", title, options, agent.session_id)
+    return await resume(agent, chosen) if chosen else Outcome()
 
 
 async def table(agent: Agent, words: str) -> Outcome:

@@ -7,10 +7,11 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.questions import Choice, Option
+from jace.agent_core.questions import Option
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.sections.models import Effort
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.commands.picking import picked
 from jace.app.commands.saving import overridden, save_and_apply
 
 LEVELS: tuple[str, ...] = get_args(Effort)
@@ -24,10 +25,8 @@ async def thinking(agent: Agent, level: str) -> Outcome:
         options = tuple(
             Option(value=each, label=each, note="the provider's choice" * (each == "auto")) for each in LEVELS
         )
-        answer = await agent.ask(Choice(topic="thinking", title="Thinking", options=options, current=_effort(agent)))
-        if answer.choice != "yes":
+        if not (level := await picked(agent, "thinking", "Thinking", options, _effort(agent))):
             return Outcome()
-        level = answer.text
     level = _SYNONYMS.get(level.lower(), level.lower())
     if level not in LEVELS:
         raise JaceError(f"There is no thinking level {level[:40]!r}. Use one of: {', '.join(LEVELS)}.")

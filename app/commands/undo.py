@@ -5,11 +5,12 @@ from collections.abc import Callable
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
-from jace.agent_core.questions import Choice, Option
+from jace.agent_core.questions import Option
 from jace.agent_core.text import count
 from jace.agent_core.undo.feature import Options, Undo
 from jace.agent_core.undo.timeline import Selection, Timeline
 from jace.app.commands.command import Command, Outcome, said
+from jace.app.commands.picking import picked
 
 FLAGS = ("--all", "--skip-conflicts")
 FLAGS_USAGE = " ".join(f"[{flag}]" for flag in FLAGS)
@@ -73,10 +74,9 @@ async def restore(agent: Agent, text: str) -> Outcome:
             advice = "/restore N takes back the last N of these turns."
             return Outcome(Report(columns=("N", "Turn", "Changed"), rows=rows, text=advice))
         choices = tuple(Option(value=n, label=name, note=size) for n, name, size in rows)
-        answer = await agent.ask(Choice(topic="undo", title="Put the files back to before", options=choices))
-        if answer.choice != "yes":
+        if not (turns := await picked(agent, "undo", "Put the files back to before", choices)):
             return Outcome()
-        words = [answer.text]
+        words = [turns]
     number = read_number(" ".join(words) or "1", "/restore N")
     return await _take_back(agent, lambda timeline: timeline.last(number), options)
 
