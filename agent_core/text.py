@@ -1,6 +1,8 @@
 """Making outside text safe and short enough to show."""
 
 import re
+import time
+from collections.abc import Sequence
 
 _ESCAPES = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours, cursor moves, screen switches
@@ -14,6 +16,11 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 def printable(text: str) -> str:
     """Drop terminal escapes and control characters, keeping line feeds and tabs."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def with_line_feeds(text: str) -> str:
+    """Whichever line ends it had."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def revealed(text: str) -> str:
@@ -30,6 +37,16 @@ def one_line(text: str, limit: int = 200) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """`1 step`, `3 steps`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], most: int) -> str:
+    """`a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def local_time(moment: float) -> str:
+    """`2030-01-31 09:00`."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def tokens(number: int) -> str:

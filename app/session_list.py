@@ -1,6 +1,5 @@
 """A project's sessions as a picker's options and a table's rows."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.questions import Option
 from jace.agent_core.session.outline import Outline, outline_of
 from jace.agent_core.session.store import Store, Stored
-from jace.agent_core.text import count, money, one_line
+from jace.agent_core.text import count, local_time, money, one_line
 
 COLUMNS = ("Id", "Session", "Used", "Turns", "Cost")
 
@@ -33,12 +32,12 @@ class Listed:
 
     @property
     def used(self) -> str:
-        return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.stored.used))
+        return local_time(self.stored.used)
 
     @property
     def cost(self) -> str:
         cost, unpriced = self.outline.cost, self.outline.unpriced
-        return f"{money(cost)} + unknown" if cost and unpriced else money(None if unpriced else cost)
+        return money(cost, partial=True) if cost and unpriced else money(None if unpriced else cost)
 
     @property
     def facts(self) -> str:

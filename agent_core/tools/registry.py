@@ -10,6 +10,7 @@ from jace.agent_core.data import encode
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.messages import ToolSchema
+from jace.agent_core.text import some
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 MCP_PREFIX = "mcp__"
@@ -43,8 +44,7 @@ class Registry:
 
     def names(self) -> str:
         """For an error message."""
-        more = len(self._tools) - _NAMES_SHOWN
-        return ", ".join(list(self._tools)[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        return some(list(self._tools), _NAMES_SHOWN)
 
     def add(self, tool: Tool[Any]) -> None:
         self._tools[tool.name] = tool

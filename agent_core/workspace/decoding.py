@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 
-from jace.agent_core.text import count, printable
+from jace.agent_core.text import count, printable, with_line_feeds
 from jace.agent_core.workspace.encoding import guess, has_controls
 
 _PLAIN = bytes([9, 10, *range(32, 127)])
@@ -31,7 +31,7 @@ class OutputDecoder:
             text += self._describe_binary()
         elif unfinished := _UNFINISHED.search(text, max(0, len(text) - _HELD)):
             text, self._text = text[: unfinished.start()], unfinished[0]
-        return printable(text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\n"))
+        return printable(with_line_feeds(text).replace("\0", "\n"))
 
     def _characters(self, data: bytes, final: bool) -> str:
         self._bytes = b""

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.text import with_line_feeds
 
 SAMPLE_BYTES = 5_000_000
 """Only this much decides a file's encoding, so that a paged read and an edit agree on it."""
@@ -42,7 +43,7 @@ class Encoding:
         return "surrogatepass" if self.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
     def as_decoded(self, text: str) -> str:
-        return text.replace("\r\n", "\n").replace("\r", "\n") if self.bare_returns else text
+        return with_line_feeds(text) if self.bare_returns else text
 
     def encode(self, text: str, file: str) -> bytes:
         if self.bare_returns:

@@ -11,7 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.session.codec import read_events
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import one_line, printable
+from jace.agent_core.text import local_time, one_line, printable
 from jace.app.background.terms import kept_flags, strictest
 from jace.app.plain_text import Narration
 
@@ -48,7 +48,7 @@ class Desk:
 
     def listed(self) -> Report:
         rows = tuple(
-            (task.id, task.state, _when(task.added), one_line(task.prompt, 60), task.worktree)
+            (task.id, task.state, local_time(task.added), one_line(task.prompt, 60), task.worktree)
             for task in self._queue.listed()
         )
         if not rows:
@@ -79,7 +79,3 @@ class Desk:
                 yield event.reply.text.strip()
             if line := narration.line(event):
                 yield line
-
-
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -11,7 +11,7 @@ from prompt_toolkit.keys import Keys
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
-from jace.agent_core.text import printable
+from jace.agent_core.text import printable, with_line_feeds
 from jace.app.commands.dispatch import is_command
 
 if TYPE_CHECKING:
@@ -140,4 +140,4 @@ class KeyMap:
             self._inline.session.cancel()
 
     def _paste(self, event: KeyPressEvent) -> None:
-        event.current_buffer.insert_text(printable(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+        event.current_buffer.insert_text(printable(with_line_feeds(event.data)))

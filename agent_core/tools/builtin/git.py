@@ -12,7 +12,7 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.git import Committed
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import count, one_line, some
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.encoding import legible, readable
 from jace.agent_core.workspace.git import Entry, Repository
@@ -47,8 +47,7 @@ def _shown(path: str) -> str:
 
 
 def _some(paths: Iterable[str]) -> str:
-    names = sorted(set(map(_shown, paths)))
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+    return some(sorted(set(map(_shown, paths))), _NAMED)
 
 
 def _protected(entries: list[Entry], named: list[str], context: RunContext) -> list[str]:
