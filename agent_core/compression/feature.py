@@ -83,24 +83,25 @@ class Compression(Feature):
         watch.overflows, watch.counted = watch.overflows + 1, None
         before, known = size(run.history).used, run.spec.model.endpoint.context_window
         named = error.limit if error.limit != known else None
+        if not named and (marks := marks_of(run)) and before > marks.stop_at:
+            # A fallback with a smaller window took over the request, so there is nothing to learn.
+            await self._forewarn(run)
+            return await watch.compressor.fit(run, marks)
         # A server that refuses what should fit the limit it names counts more than Jace does, or counts the reply.
         window = named or min(before, known or before) * 9 // 10
         # A guess that leaves no room to work would end every later turn of the session, so it is not kept.
         if named or window >= 2 * prompt_size(run.history):
             run.spec.model.learn_window(window)
-            text = (
-                f"The server refused the request as too long. Jace now takes its window to be {tokens(window)} tokens."
-            )
-            run.context.emit(Notice(level="warning", text=text))
+            text = f"The server refused the request as too long. Jace now takes its window to be {tokens(window)}"
+            run.context.emit(Notice(level="warning", text=f"{text} tokens."))
         else:
             window = 2 * prompt_size(run.history)
         marks = Marks.of(window, run.context.config.settings.context)
         await self._forewarn(run)
         watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
         watch.compressor.clip(run, marks)
-        return (
-            size(run.history).used < before or run.spec.model.endpoint.context_window != known or watch.overflows == 1
-        )
+        changed = size(run.history).used < before or run.spec.model.endpoint.context_window != known
+        return changed or watch.overflows == 1
 
     async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
         """As the user asked. Returns whether there was anything to compress."""

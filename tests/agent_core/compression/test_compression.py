@@ -38,7 +38,7 @@ def page(characters, filler="lorem ipsum "):
 
 def talk(step):
     """Words that masking cannot take away."""
-    return Say(f"Step {step}. " + "I am thinking aloud. " * 80, calls=[call("page", name=str(step))])
+    return Say(f"Step {step}. " + "I am thinking aloud. " * 80, calls=[call("page", name=str(step))], piece=2_000)
 
 
 @pytest.fixture
@@ -334,3 +334,29 @@ async def test_the_gauge_counts_the_prompt_before_the_first_turn(small):
     *_, gauge = (event for event in agent.events(0).ready() if isinstance(event, ev.ContextMeasured))
 
     assert gauge.parts["system"] > 0 < gauge.parts["tools"]
+
+
+async def test_a_fallback_with_a_smaller_window_gets_a_summary_and_keeps_its_window(small, server):
+    server.default = worker(60, talk, "Sixty pages were read.")
+    flags = {"fallbacks": ["little"], "models.little.context_window": 8_000, "requests.failover_retries": 0}
+    agent = await small(200_000, flags, tools=page(100))
+    await agent.send(RULE)
+
+    def go_down(_):
+        server.window = 8_000
+        return Fail(503)
+
+    server.script(go_down)
+    assert (await agent.send("Go on")).status == "success"
+    assert (agent.endpoint.name, agent.endpoint.context_window) == ("little", 8_000)
+    assert "Sixty pages were read." in said(server.requests[-1])
+
+
+async def test_the_first_instruction_and_the_newest_outlast_a_hundred_turns(small, server):
+    server.default = worker(0, talk)
+    agent = await small(8_000)
+    for text in (RULE, *(f"Wish {number}: " + "and so on " * 40 for number in range(100))):
+        await agent.send(text)
+
+    assert all(words in said(server.requests[-1]) for words in (RULE, "Wish 98:", "more did not fit"))
+    assert server.overflows == []
