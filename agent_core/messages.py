@@ -86,3 +86,8 @@ class Request(Data, frozen=True, kw_only=True):
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSchema, ...] = ()
+    output_cap: int | None = None
+    """The most tokens that the reply may have, if that is fewer than the model's own cap."""
+
+    def cap_under(self, most: int | None) -> int | None:
+        return min(filter(None, (self.output_cap, most)), default=None)

@@ -39,8 +39,8 @@ class ChatWire(Wire):
             body.pop("stream_options", None)
         if not (self._stream and tools):
             body.pop("tool_stream", None)
-        if self._endpoint.output_cap:
-            body[self._series.output_field] = self._endpoint.output_cap
+        if cap := request.cap_under(self._endpoint.output_cap):
+            body[self._series.output_field] = cap
         if tools:
             body["tools"] = [{"type": "function", "function": tool_of(tool, self._series)} for tool in tools]
         self._pictures.load(request)

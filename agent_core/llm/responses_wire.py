@@ -27,13 +27,15 @@ class ResponsesWire(Wire):
 
     def encode(self, request: Request) -> bytes:
         body: Json = {"model": self._endpoint.model, **self._optional, "stream": self._stream}
-        if self._endpoint.output_cap:
-            body["max_output_tokens"] = self._endpoint.output_cap
+        if cap := request.cap_under(self._endpoint.output_cap):
+            body["max_output_tokens"] = max(cap, 16)  # The API refuses a lower one.
         if request.system.strip():
             body["instructions"] = request.system
         if request.tools and self._endpoint.tools:
             # Strict is the default here, and it would make every optional argument required.
-            body["tools"] = [{"type": "function", **tool_of(tool, self._series), "strict": False} for tool in request.tools]
+            body["tools"] = [
+                {"type": "function", **tool_of(tool, self._series), "strict": False} for tool in request.tools
+            ]
         self._pictures.load(request)
         body["input"] = [item for message in request.messages for item in self._items(message)]
         return encode(body)

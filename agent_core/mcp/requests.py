@@ -66,7 +66,8 @@ class Requests:
             blocks = message.content if isinstance(message.content, list) else [message.content]
             content = await read_content(blocks, name, runner.context())
             messages.append(Message(role=message.role, text=content.text, images=content.images))
-        request = Request(system=params.system_prompt or "", messages=tuple(messages))
+        cap = min(params.max_tokens, runner.model.endpoint.max_output or params.max_tokens)
+        request = Request(system=params.system_prompt or "", messages=tuple(messages), output_cap=max(cap, 1))
         lines = [f"system: {request.system}"] * bool(request.system) + [f"{m.role}: {m.text}" for m in messages]
         title = f"Let the MCP server {name} use the model, at your cost?"
         if (await self._ask(Confirm(topic="sampling", title=title, text="\n".join(lines)))).choice != "yes":

@@ -74,6 +74,7 @@ async def test_approved_sampling_sees_no_conversation_and_is_in_the_ledger(with_
     server.script(Say(calls=[call("mcp__a__echo", ask=SAMPLE)]), "Roses", "Done.")
     summary = await agent.send("Private")
     assert said(server.requests[1]) == "A poem"
+    assert [request.get("max_tokens") for request in server.requests] == [None, 9, None]
     assert response(results(server.requests[2])[0])["result"]["content"]["text"] == "Roses"
     spent = stored(agent, Spent)
     assert [line.purpose for line in spent] == ["turn", "sampling", "turn"]
