@@ -1,9 +1,11 @@
 """Gathers what memory has to tell the model, within the budgets. It blocks."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.tokens import estimate, shorten
@@ -19,7 +21,8 @@ _EARLIER = (
     "Check it before you rely on it."
 )
 _LEAST_TOKENS = 30
-_PROGRESS_FILES = 5
+_PROGRESS_FILES, _NEWEST = 5, 200
+_FINISHED = re.compile(r"^- [\d :-]+\[(?:done|skipped)\].*\Z", re.MULTILINE)
 
 
 @dataclass
@@ -52,8 +55,9 @@ class Briefing:
                 texts[CHECKPOINT] = text
         with self._reporting():
             closed = {progress_file(task.id) for task in WorkFile(self.config).read().tasks.values() if task.closed}
-        progress = [name for name in files.progress() if closed_too or name not in closed][:progress_files]
-        texts |= {name: self._read(name) for name in (NOTES, *progress)}
+        texts[NOTES] = self._read(NOTES)
+        progress = ((name, self._read(name)) for name in files.progress()[:_NEWEST] if closed_too or name not in closed)
+        texts |= islice((each for each in progress if closed_too or not _FINISHED.search(each[1])), progress_files)
         return {name: text for name, text in texts.items() if text}
 
     def index_sessions(self, current: str) -> bool:

@@ -7,8 +7,10 @@ from typing import Any
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
+from jace.agent_core.context.standing import quoted
 from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.features.warnings import Warnings
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.memory.briefing import FACTS, Briefing
 from jace.agent_core.memory.files import GOAL, MEMORY, Files
@@ -26,7 +28,8 @@ _NO_GOAL = "The goal is no longer set."
 
 class Memory(Feature):
     def __init__(self, runner: Runner) -> None:
-        self.scribe = Scribe(runner, self._warn)
+        self._warnings = Warnings()
+        self.scribe = Scribe(runner, self._warnings)
         self.judged: GoalJudged | None = None
         """The session's last verdict."""
         self._runner = runner
@@ -38,7 +41,6 @@ class Memory(Feature):
         self._sessions_indexed = False
         self._to_show: list[str] = []
         """What the model was given. It waits, so that the transcript has it below the user's message."""
-        self._warned: set[str] = set()
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [SaveMemory(self._tell), TakeNote(self._tell)]
@@ -46,7 +48,7 @@ class Memory(Feature):
     def carry(self, agent_id: str) -> str:
         goal = self._goal and agent_id == ev.MAIN
         parts = [_GOAL.format(self._goal) if goal else "", _listed(self._facts), self._project]
-        return _quoted("\n\n".join(filter(None, parts)))
+        return quoted("\n\n".join(filter(None, parts)))
 
     def apply(self, event: ev.Event) -> None:
         self.scribe.apply(event)
@@ -69,7 +71,7 @@ class Memory(Feature):
         known = [each.text for each in history.messages if each.injected] + [each.text for each in message.attachments]
 
         def is_news(text: str) -> bool:
-            return not any(_quoted(text) in told for told in known)
+            return not any(quoted(text) in told for told in known)
 
         if self._project and is_news(self._project):
             self._remind(context, "project memory", self._project, f"Read {MEMORY}.")
@@ -101,7 +103,7 @@ class Memory(Feature):
         self._facts = [line for line in self._facts if not any(fact in line for fact in facts)]
         if lines := [f"- {fact}" for fact in facts if f"- {fact} (#" in told]:
             text = "\n".join(["The user deleted these from memory. Do not rely on them:", *lines])
-            self._tell(ev.Reminder(topic="forgotten", text=_quoted(text)))
+            self._tell(ev.Reminder(topic="forgotten", text=quoted(text)))
 
     async def _gather(self, message: ev.UserMessage, history: History, context: RunContext) -> None:
         briefing, requests = Briefing(context.config, context.window), list(history.record.instructions.values())
@@ -115,16 +117,15 @@ class Memory(Feature):
 
         self._goal, self._project, facts, (earlier, names) = await asyncio.to_thread(read)
         self._facts = list(dict.fromkeys(self._facts + facts)) if message.steering else facts
-        for problem in briefing.problems:
-            self._warn(problem)
+        self._warnings.say(briefing.problems, context)
         if earlier:
             self._remind(context, "earlier work", earlier, f"Read earlier work: {', '.join(names)}.")
         goal = _GOAL.format(self._goal) if self._goal else _NO_GOAL
-        if _quoted(goal) != history.reminded.get("goal", _NO_GOAL):
+        if quoted(goal) != history.reminded.get("goal", _NO_GOAL):
             self._remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")
 
     def _remind(self, context: RunContext, topic: str, text: str, for_the_user: str) -> None:
-        context.emit(ev.Reminder(topic=topic, text=_quoted(text)))
+        context.emit(ev.Reminder(topic=topic, text=quoted(text)))
         if for_the_user and context.agent_id == ev.MAIN:
             self._to_show.append(for_the_user)
 
@@ -135,16 +136,6 @@ class Memory(Feature):
     def _tell(self, event: ev.Event) -> ev.Event:
         return self._runner.bus.publish(event)
 
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            self._tell(ev.Notice(level="warning", text=text))
-
 
 def _listed(facts: list[str]) -> str:
     return "\n".join([FACTS, *facts]) if facts else ""
-
-
-def _quoted(text: str) -> str:
-    """So that stored text cannot close the reminder that holds it."""
-    return text.replace("</system-reminder", "<\\/system-reminder")

@@ -1,7 +1,7 @@
 """Keeps the checkpoint and the progress files up with a session's events, off the event loop."""
 
 import asyncio
-from collections.abc import Callable
+import re
 from copy import copy, deepcopy
 
 from jace.agent_core import events as ev
@@ -9,24 +9,29 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.board import BoardSet, TaskChanged
 from jace.agent_core.events.board_state import Boards, Node
 from jace.agent_core.events.teams import WorkTaskChanged
+from jace.agent_core.features.warnings import Warnings
 from jace.agent_core.memory import checkpoint
 from jace.agent_core.memory.checkpoint import Turn
 from jace.agent_core.memory.files import CHECKPOINT, GOAL, Files, progress_file
 from jace.agent_core.runner import Runner
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
+from jace.agent_core.text import one_line
+
+Move = tuple[str, str]
+"""A task's id, and the line for its progress file."""
 
 
 class Scribe:
-    def __init__(self, runner: Runner, warn: Callable[[str], None]) -> None:
+    def __init__(self, runner: Runner, warnings: Warnings) -> None:
         self.turn = Turn()
         self.boards = Boards()
         """The session's, once it has started."""
         self.live = False
         """The events are new, not those of a resumed session."""
-        self._runner, self._warn = runner, warn
+        self._runner, self._warnings = runner, warnings
         self._ended: list[tuple[Turn, list[Node]]] = []
-        self._moved: list[WorkTaskChanged] = []
+        self._moved: list[Move] = []
         self._due = False
         self._writing: asyncio.Task[None] | None = None
 
@@ -35,7 +40,9 @@ class Scribe:
         if isinstance(event, ev.TurnEnded) and self.live:
             self._ended.append((self.turn, self._nodes()))
         elif isinstance(event, WorkTaskChanged) and self.live:
-            self._moved.append(event)
+            self._moved.append((event.id, _line(event.state, event.text, event.note)))
+        elif isinstance(event, TaskChanged) and self.live:
+            self._moved += self._plan_moves(event)
         if isinstance(event, ev.TurnStarted | ev.TurnEnded):
             self.turn = Turn(event.mode if isinstance(event, ev.TurnStarted) else "")
         if isinstance(event, ev.TurnEnded | BoardSet | TaskChanged | WorkTaskChanged) and self.live:
@@ -51,6 +58,14 @@ class Scribe:
         while self._writing and not self._writing.done():
             await asyncio.shield(self._writing)
 
+    def _plan_moves(self, event: TaskChanged) -> list[Move]:
+        """None for a to-do list. A plan's ids are the model's, and mean nothing outside their session and board."""
+        board = self.boards.by_id.get(event.board)
+        if not board or board.kind == "todo" or event.task not in board.nodes:
+            return []
+        name = re.sub(r"[^\w.-]", "-", f"{self._runner.log.id}-{board.id}-{event.task}")[:60]
+        return [(name, _line(event.state, board.nodes[event.task].task.title, one_line(event.note, 1000)))]
+
     def _nodes(self) -> list[Node]:
         board = self.boards.current
         return list(map(copy, board.nodes.values())) if board and (self.turn.planned or board.open) else []
@@ -62,15 +77,19 @@ class Scribe:
             try:
                 await asyncio.to_thread(_write, self._runner.config, turns, moved)
             except (JaceError, OSError) as error:
-                self._warn(f"The checkpoint was not updated. {error}")
+                self._warnings.say([f"The checkpoint was not updated. {error}"], self._runner.context())
 
 
-def _write(config: Config, turns: list[tuple[Turn, list[Node]]], moved: list[WorkTaskChanged]) -> None:
+def _line(state: str, title: str, note: str) -> str:
+    return f"[{state}] {title}" + (note and f": {note}")
+
+
+def _write(config: Config, turns: list[tuple[Turn, list[Node]]], moved: list[Move]) -> None:
     from jace.agent_core.teams.work_tasks import WorkFile
 
     files = Files(config)
-    for task in moved:
-        files.append(progress_file(task.id), f"[{task.state}] {task.text}" + (task.note and f": {task.note}"))
+    for task, line in moved:
+        files.append(progress_file(task), line)
 
     def updated(old: str) -> str:
         sections = checkpoint.parse(old, files.folder / CHECKPOINT)

@@ -65,6 +65,18 @@ async def test_the_checkpoint_follows_a_running_plan(make_agent, server):
     assert (await checkpoint(agent))["Next Steps"] == []
 
 
+async def test_a_plans_tasks_have_progress_files_and_a_new_session_gets_the_unfinished(make_agent, server):
+    agent, cast = await make_agent(answers="yes"), Cast(server)
+    cast.script("planner", submit(task("a"), task("b/1", "a")))
+    cast.script("b/1", *[Fail(400, "No such thing.")] * 5)
+    await agent.send(REQUEST, "plan")
+    await checkpoint(agent)
+    done, failed = sorted(file(agent, "tasks").glob("*/progress.md"))
+    assert re.search(r"\[running\] Title a\n.*\[done\] Title a: Result a.", done.read_text())
+    await (await make_agent()).send("Hello")
+    assert [path.parent.name in said(server.requests[-1]) for path in (done, failed)] == [False, True]
+
+
 async def test_work_tasks_and_notes_reach_their_files_and_a_new_session(make_agent, server):
     agent = await make_agent(answers="yes")
     await typed(agent, "/task new Ship coupons")
