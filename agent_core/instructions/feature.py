@@ -23,7 +23,10 @@ from jace.agent_core.tools.executor import Attempt
 
 _TOPIC = "rules:"
 _CHANGED = "These rules are new or have changed. They replace any earlier version of the file."
-_NEARER = "These rules hold for the files in their folder, and there outrank the others."
+_NEARER = (
+    "These rules hold for the files in their folder, and there outrank the others. "
+    "If you have just written a file there, check it against them."
+)
 _PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w.-]*/[\w./-]*""")
 _COMMAND_CHARACTERS = 2000
 
