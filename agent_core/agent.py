@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -21,7 +21,7 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.questions import Answer, Confirm, Question
-from jace.agent_core.runner import Runner
+from jace.agent_core.runner import F, Runner
 from jace.agent_core.session.session import open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
@@ -33,8 +33,6 @@ from jace.agent_core.tools.function import ToolLike, as_tool
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.turns import Turns
 from jace.agent_core.workspace.workspace import Workspace
-
-F = TypeVar("F", bound=Feature)
 
 
 class Agent:
@@ -257,8 +255,7 @@ class Agent:
         return self.runner.context()
 
     def feature(self, kind: type[F]) -> F:
-        self.runner.equip()
-        return next(feature for feature in self.runner.features if isinstance(feature, kind))
+        return self.runner.feature(kind)
 
     # Settings
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from jace.agent_core import events as ev
 from jace.agent_core.asking import Asker
@@ -42,6 +43,7 @@ class Assignment:
     """Another folder to work in, such as a worktree."""
 
 
+F = TypeVar("F", bound=Feature)
 Equip = Callable[["Runner"], tuple[list[Feature], Registry]]
 
 
@@ -78,6 +80,10 @@ class Runner:
                 for feature in self.features:
                     feature.apply(event)
             self._early.clear()
+
+    def feature(self, kind: type[F]) -> F:
+        self.equip()
+        return next(feature for feature in self.features if isinstance(feature, kind))
 
     def apply(self, event: ev.Event) -> None:
         if not event.durable:

@@ -23,8 +23,7 @@ async def run_check(command: str, runner: Runner, context: RunContext) -> Checke
     output, ran = result.text, attempt.started is not None
     passed = ran and not result.failed
     # A command that outlasts its time goes on as a job, and is no failure for the tool. For a check it is one.
-    jobs = next(feature for feature in runner.features if isinstance(feature, Jobs))
-    for job in jobs.board:
+    for job in runner.feature(Jobs).board:
         if job.started.call_id == attempt.written.id and job.run:
             if job.run.process.code is None:
                 passed, output = False, f"{output}\n[It took too long, and was stopped.]"

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core import events as ev
 from jace.agent_core.events.teams import LEAD, MailRead
 from jace.agent_core.features.feature import Feature, Mode
+from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.job import Method
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Runner
-from jace.agent_core.teams.shift import plans_of
 from jace.agent_core.teams.sub_agent import SubAgent
 from jace.agent_core.teams.teammates.roster import Roster, worded
 from jace.agent_core.teams.teammates.squad import Squad
@@ -47,7 +47,7 @@ class Teams(Feature):
         return [self._sub_agent, *team_tools(self.squad)]
 
     def modes(self) -> Mapping[str, Mode]:
-        return {"team": partial(plans_of(self._runner).take_turn, "team"), "merge": self._merge}
+        return {"team": partial(self._runner.feature(Plans).take_turn, "team"), "merge": self._merge}
 
     def carry(self, agent_id: str) -> str:
         from jace.agent_core.teams.work_tasks import WorkFile
@@ -63,7 +63,7 @@ class Teams(Feature):
             self._sub_agent.new_turn()
 
     async def start(self, context: RunContext) -> None:
-        plans = plans_of(self._runner)
+        plans = self._runner.feature(Plans)
         plans.lead_only.update(tool.name for tool in self.tools())
         plans.in_worktree = lambda job: self._method.in_worktree(job)
         plans.methods["team"] = Method(

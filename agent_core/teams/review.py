@@ -9,10 +9,11 @@ from jace.agent_core.display import Display
 from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.plans import read_only
+from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.job import Job
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Assignment
-from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of
+from jace.agent_core.teams.shift import limits_for, prompt_of
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.undo.feature import Undo
@@ -85,7 +86,7 @@ class Reviewer:
             f"# What the worker changed, in all its attempts\n{shorten(diff, room, _CUT) or 'No file was changed.'}",
             f"# The check `{task.check}` passed, with this output\n{job.check_output}" * bool(task.check),
         ]
-        tools = Registry([*read_only.tools_of(runner.tools, plans_of(runner).lead_only), submit])
+        tools = Registry([*read_only.tools_of(runner.tools, runner.feature(Plans).lead_only), submit])
         limits, hooks = limits_for(runner.config), [read_only.ReadOnly(), submit]
         assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
         ending = await job.crew.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
@@ -98,7 +99,7 @@ async def changes_of(job: Job) -> str:
     runner, agents = job.runner, job.board.nodes[job.task.id].agents
     context, notes = runner.context(), []
     if context.config.settings.snapshots.enabled:
-        undo = next(feature for feature in runner.features if isinstance(feature, Undo))
+        undo = runner.feature(Undo)
         timeline = await undo.settled(context)
         records = [record for record in timeline.by_calls() if {record.agent_id, *record.suspects}.intersection(agents)]
         found = await undo.worker(context).run(lambda tracker: review(tracker.store, records)) if records else None

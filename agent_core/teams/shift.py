@@ -6,9 +6,7 @@ from pathlib import Path
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.events.board import AgentEnded, AgentStarted
-from jace.agent_core.plans.feature import Plans
 from jace.agent_core.run import Ending
-from jace.agent_core.runner import Runner
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.limits import Limits
 
@@ -32,11 +30,6 @@ def limits_for(config: Config, steps: int | None = None) -> Limits:
     """Nobody watches these agents step by step, so they always have a limit, and never more than the user's."""
     limits, steps = config.settings.limits, steps or config.settings.teams.steps
     return limits.model_copy(update={"max_steps": min(steps, limits.max_steps or steps)})
-
-
-def plans_of(runner: Runner) -> Plans:
-    """It has the boards, and the names of the tools that only the lead gets."""
-    return next(feature for feature in runner.features if isinstance(feature, Plans))
 
 
 def prompt_of(role: str) -> str:

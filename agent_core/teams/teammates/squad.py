@@ -13,13 +13,14 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.events.teams import LEAD, MailKind, MailRead, MailSent, TeammateJoined
 from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.read_only import ReadOnly
 from jace.agent_core.plans.scheduler import claim
 from jace.agent_core.plans.wording import results
 from jace.agent_core.run import Ending, Run
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.tasks import ACTIVE, TaskState
-from jace.agent_core.teams.shift import CUT, limits_for, plans_of, prompt_of, shift
+from jace.agent_core.teams.shift import CUT, limits_for, prompt_of, shift
 from jace.agent_core.teams.teammates.roster import BOARD, Roster, worded
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -49,7 +50,7 @@ class Squad(ReadOnly):
 
     @property
     def board(self) -> Board | None:
-        return plans_of(self.runner).boards.by_id.get(BOARD)
+        return self.runner.feature(Plans).boards.by_id.get(BOARD)
 
     def claimed(self, mate: TeammateJoined) -> Node | None:
         nodes = self.board.nodes.values() if self.board else ()
@@ -159,7 +160,9 @@ class Squad(ReadOnly):
         if instructions:
             runner.bus.publish_as(agent_id, ev.UserMessage(text=instructions))
         tools = Registry(
-            tool for tool in runner.tools if tool.name in _SHARED or tool.name not in plans_of(self.runner).lead_only
+            tool
+            for tool in runner.tools
+            if tool.name in _SHARED or tool.name not in self.runner.feature(Plans).lead_only
         )
         limits = limits_for(runner.config)
         ending = await runner.run(Assignment(agent_id, prompt_of("teammate"), tools, "", limits, [self], root))

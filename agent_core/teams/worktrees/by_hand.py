@@ -5,9 +5,10 @@ from pathlib import Path
 from jace.agent_core.events import MAIN, AssistantMessage, UserMessage
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.messages import Reply
+from jace.agent_core.plans.feature import Plans
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.teams.shift import limits_for, plans_of, prompt_of, shift
+from jace.agent_core.teams.shift import limits_for, prompt_of, shift
 from jace.agent_core.teams.worktrees.grove import Grove
 from jace.agent_core.teams.worktrees.merging import Merger
 from jace.agent_core.text import count, one_line
@@ -24,7 +25,7 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
     async def resolve(instructions: str, root: Path) -> Ending:
         async def work() -> Ending:
             await runner.deliver(UserMessage(text=instructions), worker, root)
-            tools = Registry(tool for tool in runner.tools if tool.name not in plans_of(runner).lead_only)
+            tools = Registry(tool for tool in runner.tools if tool.name not in runner.feature(Plans).lead_only)
             limits = limits_for(runner.config)
             return await runner.run(Assignment(worker, prompt_of("sub_agent"), tools, limits=limits, root=root))
 
