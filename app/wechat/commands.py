@@ -5,9 +5,9 @@ import re
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.app.commands import custom
+from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.dispatch import all_commands, find, run_command
-from jace.app.commands.subcommands import first_word
 
 _ANY, _BARE = r".*", r""
 _OPEN = {
@@ -18,9 +18,7 @@ _OPEN = {
     "context": _ANY,
     "cost": r"(?!price).*",  # A price of nothing would lift the spending cap.
     "diff": _ANY,
-    "permissions": _BARE,
     "policy": _BARE,
-    "rules": _BARE,
     "search": _ANY,
     "tasks": _ANY,
     "tree": _ANY,
@@ -62,8 +60,6 @@ def _identity(command: Command) -> tuple[str, str]:
 
 
 def _help(agent: Agent) -> str:
-    patterns, lines = _open(agent), ["/more: Get the replies that wait"]
-    for command in all_commands(agent):
-        if (pattern := patterns.get(_identity(command))) is not None:
-            lines.append(f"/{command.name}: {command.summary}" + " (shows only)" * bool(command.usage and not pattern))
-    return "\n".join(["Write to ask about the project, or send:", *lines])
+    available = _open(agent)
+    lines = (f"/{each.name}: {each.summary}" for each in all_commands(agent) if _identity(each) in available)
+    return "\n".join(["Write to ask about the project, or send:", "/more: Get the replies that wait", *lines])
