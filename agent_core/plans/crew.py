@@ -1,9 +1,11 @@
 """Runs the agents of one plan: gives each the background, and passes on what the user sends meanwhile."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal
 
+from jace.agent_core.bus import Emit
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import UserMessage
 from jace.agent_core.events.board import AgentEnded, AgentStarted
@@ -38,19 +40,16 @@ class Crew(Hook):
         """Have an agent answer `text`. Raises `Halt` where no other agent would fare better."""
         agent_id = assignment.agent_id
         emit = self.runner.context(agent_id, assignment.root).emit
-        emit(AgentStarted(name=f"{role} {task}".strip(), role=role, board=self.board_id, task=task))
-        ending = Ending("failed")
-        try:
+
+        async def work() -> Ending:
             if not self.runner.history(agent_id).messages:
                 await self.runner.deliver(self._opening, agent_id, assignment.root)
             # Not delivered, because models wrote much of it, and only the user's own words may attach files.
             emit(UserMessage(text=text))
-            ending = await self.runner.run(replace(assignment, hooks=[self, *assignment.hooks]))
-        except asyncio.CancelledError:
-            ending = Ending("cancelled")
-            raise
-        finally:
-            emit(AgentEnded(status=ending.status, note=ending.reason))
+            return await self.runner.run(replace(assignment, hooks=[self, *assignment.hooks]))
+
+        started = AgentStarted(name=f"{role} {task}".strip(), role=role, board=self.board_id, task=task)
+        ending = await shift(emit, started, work)
         if ending.status == "failed" and self._is_hopeless(ending.cause):
             self._halt = self._halt or Halt(ending.reason)
             raise self._halt
@@ -79,3 +78,17 @@ class Crew(Hook):
             return cause.kind in _HOPELESS
         budget, usage = self.runner.config.settings.limits.max_tokens, self.runner.tally.usage
         return isinstance(cause, JaceError) or (budget is not None and usage.input + usage.output >= budget)
+
+
+async def shift(emit: Emit, started: AgentStarted, work: Callable[[], Awaitable[Ending]]) -> Ending:
+    """One stretch of an agent's work, between the events of its start and its end."""
+    emit(started)
+    ending = Ending("failed")
+    try:
+        ending = await work()
+    except asyncio.CancelledError:
+        ending = Ending("cancelled")
+        raise
+    finally:
+        emit(AgentEnded(status=ending.status, note=ending.reason))
+    return ending

@@ -13,7 +13,7 @@ from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.job import Job
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Assignment
-from jace.agent_core.teams.shift import limits_for, prompt_of
+from jace.agent_core.teams.terms import limits_for, prompt_of
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.undo.feature import Undo

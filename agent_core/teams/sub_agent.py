@@ -11,11 +11,12 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.plans.crew import shift
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.read_only import ReadOnly
 from jace.agent_core.run import Ending, Hook
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.teams.shift import CUT, limits_for, prompt_of, shift
+from jace.agent_core.teams.terms import CUT, limits_for, prompt_of
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call

@@ -13,6 +13,7 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.events.teams import LEAD, MailKind, MailRead, MailSent, TeammateJoined
 from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.plans.crew import shift
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.read_only import ReadOnly
 from jace.agent_core.plans.scheduler import claim
@@ -20,8 +21,8 @@ from jace.agent_core.plans.wording import results
 from jace.agent_core.run import Ending, Run
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.tasks import ACTIVE, TaskState
-from jace.agent_core.teams.shift import CUT, limits_for, prompt_of, shift
 from jace.agent_core.teams.teammates.roster import BOARD, Roster, worded
+from jace.agent_core.teams.terms import CUT, limits_for, prompt_of
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry

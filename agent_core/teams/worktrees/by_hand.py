@@ -5,10 +5,11 @@ from pathlib import Path
 from jace.agent_core.events import MAIN, AssistantMessage, UserMessage
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.messages import Reply
+from jace.agent_core.plans.crew import shift
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Assignment, Runner
-from jace.agent_core.teams.shift import limits_for, prompt_of, shift
+from jace.agent_core.teams.terms import limits_for, prompt_of
 from jace.agent_core.teams.worktrees.grove import Grove
 from jace.agent_core.teams.worktrees.merging import Merger
 from jace.agent_core.text import count, one_line
