@@ -17,7 +17,6 @@ from jace.agent_core.teams.terms import limits_for, prompt_of
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.undo.feature import Undo
-from jace.agent_core.undo.review import review
 
 _NO_VERDICT = "You have given no verdict. Call submit_review now, with `approved` true or false."
 _CUT = "\n[The middle of this long diff is left out. Read the files for it.]\n"
@@ -100,9 +99,8 @@ async def changes_of(job: Job) -> str:
     context, notes = runner.context(), []
     if context.config.settings.snapshots.enabled:
         undo = runner.feature(Undo)
-        timeline = await undo.settled(context)
-        records = [record for record in timeline.by_calls() if {record.agent_id, *record.suspects}.intersection(agents)]
-        found = await undo.worker(context).run(lambda tracker: review(tracker.store, records)) if records else None
+        records = (await undo.settled(context)).by_agents(agents)
+        found = await undo.review(context, records) if records else None
         displays = list(found.displays) if found else []
         notes += [f"Not shown: {note}" for note in (found.unsaved if found else ())]
         notes += [f"Perhaps not the worker's: {file.path}" for one in records if one.unclear for file in one.files]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from jace.agent_core.bus import Emit
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, SessionStarted
+from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.jobs import JobEnded, JobStarted
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.run import Run
@@ -20,6 +21,7 @@ from jace.agent_core.undo.worker import Worker
 
 if TYPE_CHECKING:
     from jace.agent_core.undo.revert import Reverted
+    from jace.agent_core.undo.review import Review
 
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
@@ -91,6 +93,12 @@ class Undo(Feature):
         if self.timeline.turn:
             await self.worker(context).post(lambda tracker: tracker.catch_up())
         return self.timeline
+
+    async def review(self, context: RunContext, records: Sequence[FilesChanged]) -> "Review":
+        """What records from `settled` amount to now."""
+        from jace.agent_core.undo.review import review
+
+        return await self.worker(context).run(lambda tracker: review(tracker.store, records))
 
     async def revert(
         self, context: RunContext, selection: Selection | None = None, *, agent_id: str = "", **options: Unpack[Options]

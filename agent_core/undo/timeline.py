@@ -1,6 +1,6 @@
 """A session's changes in order, and which of them each command takes back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from jace.agent_core.errors import JaceError
@@ -51,6 +51,10 @@ class Timeline:
         """What calls changed that is still in force."""
         return [record for record in in_force(self.records) if record.cause == "call"]
 
+    def by_agents(self, agents: Collection[str]) -> list[FilesChanged]:
+        """Of those, what these agents changed or may have."""
+        return [record for record in self.by_calls() if {record.agent_id, *record.suspects}.intersection(agents)]
+
     def turns(self) -> list[int]:
         """Those with changes in force, newest first."""
         return sorted({record.of_turn for record in self.by_calls()}, reverse=True)
@@ -94,7 +98,7 @@ class Timeline:
 
     def of_agent(self, agent_id: str) -> Selection:
         """One agent's changes among those of others, with those that may be its."""
-        records = [record for record in self.by_calls() if agent_id in (record.agent_id, *record.suspects)]
+        records = self.by_agents([agent_id])
         if not records:
             raise JaceError(f"{agent_id} has no changes to take back.")
         return Selection("restore", f"the changes of {agent_id}", records)

@@ -29,12 +29,10 @@ class Opened:
 
 async def load_review(agent: Agent, turn: int | None) -> "Review":
     """Of one turn, or of the session."""
-    from jace.agent_core.undo.review import review
-
     feature = agent.feature(Undo)
     timeline = await feature.settled(agent.context())
     records = [record for record in timeline.by_calls() if turn in (None, record.of_turn)]
-    return await feature.worker(agent.context()).run(lambda tracker: review(tracker.store, records))
+    return await feature.review(agent.context(), records)
 
 
 def scope_name(agent: Agent, turn: int | None) -> str:

@@ -55,15 +55,13 @@ async def show(agent: Agent, board: Board, node: Node) -> Outcome:
 async def _changes(agent: Agent, node: Node) -> list[FilesChanged]:
     """Of all its attempts, with those that may be its."""
     timeline = await agent.feature(Undo).settled(agent.context())
-    return [record for record in timeline.by_calls() if {record.agent_id, *record.suspects}.intersection(node.agents)]
+    return timeline.by_agents(node.agents)
 
 
 async def diff(agent: Agent, board: Board, node: Node) -> Outcome:
-    from jace.agent_core.undo.review import review
-
     if not (records := await _changes(agent, node)):
         return said(f"Task {node.task.id} has no changes to files.")
-    shown = (await agent.feature(Undo).worker(agent.context()).run(lambda at: review(at.store, records))).displays
+    shown = (await agent.feature(Undo).review(agent.context(), records)).displays
     title = f"Changes of task {node.task.id}: {count(len(shown), 'file')}"
     return Outcome(Report(title=title, text="\n".join(map(patch, shown))), "node_diff", (node, tuple(shown)))
 
