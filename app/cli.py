@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from jace.agent_core.agent import Agent
-    from jace.agent_core.settings.config import Config
+    from jace.agent_core.settings.config import Config, Origin
 
 _SETTINGS = {
     "model": "model",
@@ -52,6 +53,15 @@ def _main(program: str) -> int:
 def _run(options: argparse.Namespace) -> int:
     from jace.agent_core.settings.debug_log import start_debug_log
 
+    if hasattr(options.subcommand, "run_unloaded"):
+        launch.settle()
+        return int(options.subcommand.run_unloaded(options, _origin(options)))
+    if not options.subcommand and options.demo:
+        from jace.app.demo.run import demo_agent
+
+        with demo_agent("yes-or-ask" if options.yes else "ask") as agent:
+            return _front_end(_usable(options.ui or "full"))(agent)
+
     config = _load(options)
     start_debug_log(config)
     if options.subcommand:
@@ -71,14 +81,26 @@ def _run(options: argparse.Namespace) -> int:
 
     from jace.app.background.worker import working
 
-    run = _front_end(config.settings.ui.front_end)
+    name = _usable(config.settings.ui.front_end)
+    run = _front_end(name)
     with working(config):
-        return run(Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume))
+        agent = Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
+        code = run(agent)
+    if agent.has_turns:
+        from jace.app.console.words import carry_on
+
+        with suppress(OSError):  # After a hang-up there is no terminal to print to.
+            print(carry_on(agent, name), flush=True)
+    return code
+
+
+def _usable(front_end: str) -> str:
+    terminal = sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return front_end if terminal else "plain"
 
 
 def _front_end(name: str) -> "Callable[[Agent], int]":
-    terminal = sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    if name == "plain" or not terminal:
+    if name == "plain":
         from jace.app.plain.run import run_plain
 
         launch.settle()
@@ -93,21 +115,25 @@ def _front_end(name: str) -> "Callable[[Agent], int]":
     return run_tui
 
 
-def _load(options: argparse.Namespace) -> "Config":
+def _origin(options: argparse.Namespace) -> "Origin":
     from jace.agent_core.settings.config import Origin
-    from jace.agent_core.settings.load import load
 
     flag = vars(options).get
     given = {key: flag(name) for key, name in _SETTINGS.items()}
     given["permissions.add_dirs"] = [str(_folder(name, "--add-dir")) for name in flag("add_dir") or ()] or None
-    origin = Origin(
+    return Origin(
         root=_folder(options.working_dir or ".", "The project"),
         environ=dict(os.environ),
         flags={key: value for key, value in given.items() if value is not None},
         config_file=Path(options.config).expanduser().absolute() if options.config else None,
         trust=options.trust,
     )
-    config = load(origin)
+
+
+def _load(options: argparse.Namespace) -> "Config":
+    from jace.agent_core.settings.load import load
+
+    config = load(_origin(options))
     limits = config.settings.limits
     if (options.subcommand or options.prompt is not None) and limits.max_steps is None:
         limits = limits.model_copy(update={"max_steps": limits.headless_max_steps})

@@ -13,6 +13,8 @@ SUBCOMMANDS = {
     "acp": "Speak the Agent Client Protocol to an editor",
     "task": "Queue, work and read background tasks",
     "wechat": "Let one WeChat account drive the agent",
+    "doctor": "Check the setup, and say how to mend it",
+    "completion": "Print the shell's completion script",
 }
 
 
@@ -31,6 +33,9 @@ def parse(program: str, words: Sequence[str]) -> argparse.Namespace:
         return chosen.parse_args([*words[:at], *words[at + 1 :]])
     chosen = parser(program)
     options = chosen.parse_args(words)
+    given = {name for name, value in vars(options).items() if value not in (None, False)}
+    if options.demo and given - {"demo", "ui", "yes"}:
+        chosen.error("--demo has its own project, model and settings, so it goes with --ui and --yes only")
     if options.folder and options.working_dir:
         chosen.error("give the project once: as DIR or with -C")
     if options.output and options.prompt is None:
@@ -41,8 +46,8 @@ def parse(program: str, words: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def parser(program: str) -> argparse.ArgumentParser:
-    listed = "".join(f"  jace {name:<11}{summary}\n" for name, summary in SUBCOMMANDS.items())
+def parser(program: str, folder: bool = True) -> argparse.ArgumentParser:
+    listed = "".join(f"  jace {name:<12}{summary}\n" for name, summary in SUBCOMMANDS.items())
     parser = argparse.ArgumentParser(
         prog=program,
         usage="%(prog)s [DIR] [options]",
@@ -53,9 +58,11 @@ def parser(program: str) -> argparse.ArgumentParser:
     )
     parser.set_defaults(subcommand=None)
     add = parser.add_argument
-    add("folder", nargs="?", metavar="DIR", help="the project (default: this folder)")
+    if folder:
+        add("folder", nargs="?", metavar="DIR", help="the project (default: this folder)")
     project_flags(parser)
     add("--ui", choices=("full", "inline", "plain"), help="the whole screen, the scrollback, or no control codes")
+    add("--demo", action="store_true", help="take a tour with a scripted model; it needs no key")
     add("--version", action=_Version, nargs=0, help="print the version")
 
     add = parser.add_argument_group("one turn with no screen").add_argument

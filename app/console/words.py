@@ -14,7 +14,7 @@ def greeting(agent: Agent) -> str:
 
 
 def carry_on(agent: Agent, front_end: str) -> str:
-    """Empty when there is nothing to carry on."""
     root = agent.config.root
     folder = "" if root == Path.cwd() else f" {shlex.quote(printable(str(root)))}"
-    return f"Carry on with: jace --ui {front_end} --continue{folder}" if agent.has_turns else ""
+    program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
+    return f"Carry on with: {program} --continue{folder}"

@@ -18,7 +18,7 @@ from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.text import one_line
 from jace.app import external_editor
 from jace.app.console.session import Session
-from jace.app.console.words import carry_on, greeting
+from jace.app.console.words import greeting
 from jace.app.inline.dialogue import InlineDialogue
 from jace.app.inline.editor import prompt_buffer
 from jace.app.inline.keypress import Keypress
@@ -67,7 +67,6 @@ class Inline:
         finally:
             # A draft, or a message that the agent never read, can be recalled next time.
             self.prompt.append_to_history()
-            self._say(carry_on(self._agent, "inline"))
             self._screen.print(self.finished(self._screen.width))
 
     # What the session calls

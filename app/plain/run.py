@@ -7,7 +7,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.app.commands.dispatch import is_command
 from jace.app.console.session import Session
-from jace.app.console.words import carry_on, greeting
+from jace.app.console.words import greeting
 from jace.app.headless import EXIT_CODES
 from jace.app.plain.dialogue import PlainDialogue
 from jace.app.plain.lines import Lines
@@ -40,7 +40,7 @@ class Plain:
         try:
             code = await session.run()
         finally:
-            self._printer.line(carry_on(session.agent, "plain"))
+            self._printer.line()
         return code if code or self.interactive else EXIT_CODES[session.last_status]
 
     def apply(self, events: Sequence[ev.Event]) -> None:

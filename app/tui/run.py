@@ -1,15 +1,11 @@
 """Runs the full-screen session, and leaves the terminal and the agent in order however it ends."""
 
 import asyncio
-import contextlib
 import os
-import shlex
 import signal
 import sys
-from pathlib import Path
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.text import printable
 from jace.app.tui import input_methods
 
 
@@ -38,10 +34,4 @@ async def _run(agent: Agent) -> int:
         await app.run_async(mouse=agent.config.settings.ui.mouse)
     finally:
         await agent.close()
-    if agent.has_turns:
-        root = agent.config.root
-        folder = "" if root == Path.cwd() else f" {shlex.quote(printable(str(root)))}"
-        # After a hang-up there is no terminal to print to.
-        with contextlib.suppress(OSError):
-            print(f"Carry on with: jace-tui --continue{folder}", flush=True)
     return app.return_code or 0

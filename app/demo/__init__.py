@@ -1,0 +1,1 @@
+"""`jace-tui --demo`: a scripted model drives the real core on a sample project."""

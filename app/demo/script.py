@@ -1,0 +1,79 @@
+"""What the scripted model says. A reply follows from the request and the files, so any order of events is met."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from jace.app.demo import sample
+
+Json = dict[str, Any]
+
+GOAL = "Add coupon codes to the cart"
+_TEST = f"{Path(sys.executable).name} -B -m unittest"
+_TASKS = [
+    {"id": "1", "title": "Coupon table", "description": "Write coupons.py, with discount().", "depends_on": []},
+    {"id": "2", "title": "Discount the total", "description": "Use it in cart.total().", "depends_on": ["1"]},
+    {"id": "3", "title": "Run the tests", "description": "All must pass.", "depends_on": ["2"], "type": "command"},
+]
+_OFF_SCRIPT = (
+    f"I am a script, so I cannot read your words. `/plan {GOAL}` plays the tour. "
+    "For a real model, leave with `/exit` and run `jace-tui` in a project of yours."
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One reply: some text, and perhaps a tool call."""
+
+    text: str = ""
+    tool: str = ""
+    arguments: Json = field(default_factory=dict)
+
+
+def next_line(request: Json, root: Path) -> Line:
+    tools = {tool["function"]["name"] for tool in request.get("tools", ())}
+    messages = request["messages"]
+    calls = [call["function"]["name"] for message in messages for call in message.get("tool_calls", ())]
+    if "submit_plan" in tools:
+        return _plan(calls)
+    if "submit_review" in tools:
+        return Line("A script approves of everything.", "submit_review", {"approved": True})
+    brief = "".join(str(m["content"]) for m in takewhile(lambda m: m["role"] != "assistant", messages))
+    if tasks := re.findall(r"# Your task\n\[(.*?)\]", brief):
+        result = next((message["content"] for message in reversed(messages) if message["role"] == "tool"), "")
+        return _work(tasks[-1], calls, result, root)
+    return Line(_OFF_SCRIPT)
+
+
+def _plan(calls: list[str]) -> Line:
+    if not calls:
+        return Line("First, a look at the cart.", "read_file", {"path": "cart.py"})
+    return Line("", "submit_plan", {"tasks": _TASKS})
+
+
+def _work(task: str, calls: list[str], result: str, root: Path) -> Line:
+    match task:
+        case "1":
+            steps = [Line("", "write_file", {"path": "coupons.py", "content": sample.COUPONS})]
+            done, outcome = _holds(root / "coupons.py", "def discount"), "`coupons.py` has the codes."
+        case "2":
+            edit = {"path": "cart.py", "old_string": sample.OLD_TOTAL, "new_string": sample.NEW_TOTAL}
+            steps = [Line("", "read_file", {"path": "cart.py"}), Line("", "edit_file", edit)]
+            done, outcome = _holds(root / "cart.py", "coupon"), "`total()` takes a coupon."
+        case "3":
+            steps = [Line("", "execute_command", {"command": _TEST})]
+            done, outcome = bool(re.search(r"^OK\b", result, re.MULTILINE)), "The tests pass."
+        case _:
+            return Line("This task is not in my script, so I did nothing.")
+    if done:
+        return Line(outcome)
+    if len(calls) < len(steps):
+        return steps[len(calls)]
+    return Line("FAILED: the step was refused or did not work, and a script has no second idea.")
+
+
+def _holds(file: Path, text: str) -> bool:
+    return file.is_file() and text.encode() in file.read_bytes()

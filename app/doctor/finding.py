@@ -1,0 +1,13 @@
+"""What a check found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "warn", "fail", "skip"]
+    """With `warn` Jace works, but less well. `skip` is a check that another's failure prevents."""
+    topic: str
+    text: str
+    fix: str = ""

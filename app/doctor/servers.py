@@ -1,0 +1,52 @@
+"""Checks the MCP servers by starting them. Those of an untrusted project never reach the settings."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import replace
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.errors import JaceError
+from jace.agent_core.mcp.feature import McpServers
+from jace.agent_core.mcp.server import Server
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import count
+from jace.app.doctor.finding import Finding
+
+
+async def servers(config: Config, seconds: float) -> AsyncIterator[Finding]:
+    for file in config.mcp_files:
+        if file.problem:
+            yield Finding("fail", "MCP", file.problem)
+    if not any(file.servers for file in config.mcp_files):
+        yield Finding("ok", "MCP", "No server is in use.")
+        return
+    no_restarts = config.settings.mcp.model_copy(update={"restarts": 0})
+    try:
+        agent = Agent(replace(config, settings=config.settings.model_copy(update={"mcp": no_restarts})))
+    except JaceError:
+        yield Finding("skip", "MCP", "Mend the model's settings first.")
+        return
+    # This feature alone starts, so no hook runs.
+    feature = agent.feature(McpServers)
+    try:
+        await feature.start(agent.context())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for server in feature.servers.values():
+                    await server.settled()
+        findings = [_finding(server, seconds) for server in feature.servers.values()]
+    finally:
+        await feature.stop()
+    for finding in findings:
+        yield finding
+
+
+def _finding(server: Server, seconds: float) -> Finding:
+    if server.state == "ready":
+        return Finding("ok", "MCP", f"{server.name}: {count(len(server.lists.tools), 'tool')}")
+    if server.state == "disabled":
+        return Finding("ok", "MCP", f"{server.name}: disabled")
+    problem = server.problem or f"It was not ready in {seconds:g} s."
+    fix = f"Mend its entry in {server.entry.source}. In jace-tui, /mcp shows its log and can disable it."
+    return Finding("fail", "MCP", f"{server.name}: {problem}", fix)
