@@ -18,6 +18,7 @@ from jace.agent_core.events import Event, QuestionAsked, ToolFinished, TurnStart
 from jace.agent_core.questions import Choice
 from jace.agent_core.session import codec
 from jace.agent_core.session.blobs import Blobs
+from jace.agent_core.settings.atomic import privately
 from jace.agent_core.settings.redact import redact_known
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class _Lines:
 
     def write(self, data: bytes) -> None:
         if self._file is None:
-            self._file = FileIO(self.path, "a", opener=lambda path, flags: os.open(path, flags, 0o600))
+            self._file = FileIO(self.path, "a", opener=privately)
             self.size = self._file.seek(0, os.SEEK_END)
         try:
             rest = memoryview(data)

@@ -36,6 +36,11 @@ def make_private_folder(folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
+def privately(name: str | Path, flags: int) -> int:
+    """An `opener` for a file that only its owner may read."""
+    return os.open(name, flags, 0o600)
+
+
 def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
     """Readers see the old content or the new. A symlink stays, and its target changes."""
     target = Path(os.path.realpath(path))
@@ -44,12 +49,28 @@ def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
         draft.publish()
 
 
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A free name at which to make a file or a link. If the block succeeds, that takes the place of `target`."""
+    draft = _beside(target)
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".jace-{os.urandom(6).hex()}.tmp")
+
+
 class Draft:
     """A file's next content. On Linux it has no name until it is published, so a kill leaves nothing behind."""
 
     def __init__(self, target: Path) -> None:
         self._target = target
-        self._name = target.with_name(f".jace-{os.urandom(6).hex()}.tmp")
+        self._name = _beside(target)
         self._nameless: int | None = None
 
     def write(self, content: bytes, mode: int = 0o600) -> Path:

@@ -1,13 +1,12 @@
 """The debug log: rotating, redacted, and shared by every Jace that is running."""
 
 import logging
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.atomic import locked, make_private_folder
+from jace.agent_core.settings.atomic import locked, make_private_folder, privately
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.sections.state import Log
@@ -52,7 +51,7 @@ class _SharedFile(logging.Handler):
                 self._forget_old()
             if self._is_full():
                 self._rotate()
-            with open(self.path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(self.path, "ab", buffering=0, opener=privately) as file:
                 file.write(f"{redact(printable(text), self.secrets)}\n".encode())
 
     def _is_full(self) -> bool:

@@ -14,7 +14,6 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.tasks import Task
 from jace.agent_core.text import one_line
-from jace.agent_core.undo.store import store_folder
 
 
 class WorkTask(Data, frozen=True, kw_only=True):
@@ -94,7 +93,7 @@ class WorkFile:
     """Several processes may use it at once. Its methods block."""
 
     def __init__(self, config: Config) -> None:
-        self._file = StateFile(config.folder("state") / "tasks" / f"{store_folder(config).name}.json")
+        self._file = StateFile(config.folder("state") / "tasks" / f"{config.project_key}.json")
 
     def read(self) -> Work:
         return self._parsed(self._file.read())

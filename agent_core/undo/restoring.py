@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import secrets
 import stat
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import Version
-from jace.agent_core.settings.atomic import Draft
+from jace.agent_core.settings.atomic import Draft, replacing
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.reversal import Reversal
 from jace.agent_core.undo.store import Store
@@ -77,13 +76,8 @@ def _put(path: Path, now: Version | None, then: Version, contents: Contents) -> 
 
 def _create(path: Path, version: Version, data: bytes) -> None:
     if stat.S_ISLNK(version.mode):
-        link = path.with_name(f".jace-{secrets.token_hex(6)}.tmp")
-        try:
+        with replacing(path) as link:
             link.symlink_to(os.fsdecode(data))
-            link.replace(path)
-        finally:
-            with contextlib.suppress(OSError):
-                link.unlink()
         return
     with contextlib.closing(Draft(path)) as draft:
         draft.write(data).chmod(stat.S_IMODE(version.mode))

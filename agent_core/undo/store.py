@@ -3,14 +3,13 @@
 import contextlib
 import json
 import os
-import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.settings.atomic import locked, make_private_folder
+from jace.agent_core.settings.atomic import locked, make_private_folder, replacing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.undo.side_git import File, SideGit
@@ -177,9 +176,5 @@ def listing_from(stored: dict[str, list[Any]]) -> Listing:
 
 
 def _write(path: Path, data: bytes) -> None:
-    draft = path.with_name(f"{secrets.token_hex(6)}.tmp")
-    try:
+    with replacing(path) as draft:
         draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -17,7 +17,6 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.teams.worktrees.checkout import Checkout
 from jace.agent_core.text import one_line
-from jace.agent_core.undo.store import store_folder
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace
@@ -58,7 +57,7 @@ class Grove:
 
     @property
     def _folder(self) -> Path:
-        return self.config.folder("worktrees").resolve() / store_folder(self.config).name
+        return self.config.folder("worktrees").resolve() / self.config.project_key
 
     @property
     def _file(self) -> StateFile:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import secrets
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import WRITES
+from jace.agent_core.settings.atomic import replacing
 from jace.agent_core.teams.worktrees.grove import Grove, Worktree
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
@@ -93,12 +93,8 @@ class Landing(Tool[Arguments]):
 def _copy(source: Path, target: Path) -> None:
     """A file that was there keeps its permissions, but for the one that git tracks."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".jace-{secrets.token_hex(6)}.tmp")
-    try:
+    with replacing(target) as draft:
         shutil.copy(source, draft, follow_symlinks=False)
         if target.is_file() and not (target.is_symlink() or source.is_symlink()):
             old, runnable = target.stat().st_mode, source.stat().st_mode & 0o100
             draft.chmod(old | (old & 0o444) >> 2 if runnable else old & ~0o111)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
