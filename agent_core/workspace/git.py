@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -133,6 +134,11 @@ class Repository:
     async def _write(self, environ: Mapping[str, str], *arguments: str, paths: Sequence[str] = ()) -> None:
         stdin = b"".join(os.fsencode(path) + b"\0" for path in paths)
         _checked(await self.workspace.run(["git", *arguments], environ, stdin=stdin), arguments[0])
+
+
+def without_headers(patch: str) -> str:
+    """A screen would take the lines that name each file for a removed and an added one."""
+    return re.sub(r"(?m)^(?:index .*\n)?--- .*\n\+\+\+ .*\n(?=@@)", "", patch)
 
 
 async def _without_filters(workspace: Workspace, environ: Mapping[str, str]) -> dict[str, str]:

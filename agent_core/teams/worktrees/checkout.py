@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -12,11 +11,10 @@ from pathlib import Path
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace.encoding import readable
+from jace.agent_core.workspace.git import without_headers
 from jace.agent_core.workspace.workspace import Workspace
 
 _SECONDS = 600
-_HEADERS = re.compile(r"(?m)^(?:index .*\n)?--- .*\n\+\+\+ .*\n(?=@@)")
-"""A screen would take these lines for a removed and an added one."""
 _AUTHOR = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -105,7 +103,7 @@ class Checkout:
 
     async def patch(self, old: str, new: str) -> str:
         patch = await self.git("diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new)
-        return _HEADERS.sub("", readable(os.fsencode(patch)))
+        return without_headers(readable(os.fsencode(patch)))
 
     async def _unhide(self, index: Path) -> None:
         """Edits that the user has told git to overlook are theirs all the same."""

@@ -15,7 +15,7 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count, one_line, some
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.encoding import legible, readable
-from jace.agent_core.workspace.git import Entry, Repository
+from jace.agent_core.workspace.git import Entry, Repository, without_headers
 from jace.agent_core.workspace.shell import environment
 
 _NAMED = 20
@@ -118,8 +118,7 @@ class GitDiff(Tool[DiffArguments]):
         if not staged and not shown and any(entry.code[0] not in " ?" for entry in entries):
             rows.append("[There are staged ones: set staged.]")
         subject = (await self.preview(arguments, context)).subject
-        # A screen would take these header lines for a removed and an added one.
-        body = re.sub(r"(?m)^(?:index .*\n)?--- .*\n\+\+\+ .*\n(?=@@)", "", "\n".join(rows))
+        body = without_headers("\n".join(rows))
         display = Display(verb="Git diff", subject=subject, note=count(len(changed), "file"), kind="diff", body=body)
         return ToolResult("\n".join(rows), display)
 
