@@ -3,6 +3,8 @@
 import json
 from typing import Any, NoReturn
 
+from jace.agent_core.data import parse_json
+
 
 class BadArguments(ValueError):
     def __init__(self, problem: str, cut: bool = False) -> None:
@@ -14,12 +16,10 @@ class BadArguments(ValueError):
 def parse_arguments(raw: str) -> dict[str, Any]:
     try:
         # Local models write real line breaks inside strings, and there is only one way to read those.
-        value = json.loads(raw.strip() or "{}", strict=False, parse_constant=_refuse)
+        value = parse_json(raw.strip() or "{}", strict=False, parse_constant=_refuse)
     except json.JSONDecodeError as error:
         cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc)
         raise BadArguments(str(error), cut) from None
-    except (ValueError, RecursionError) as error:
-        raise BadArguments(str(error)) from None
     if not isinstance(value, dict):
         raise BadArguments("they must be one JSON object")
     return value
@@ -28,9 +28,9 @@ def parse_arguments(raw: str) -> dict[str, Any]:
 def replayable(raw: str) -> str:
     """Arguments that every provider accepts in a history. The result of a bad call quotes what was written."""
     try:
-        if isinstance(json.loads(raw, parse_constant=_refuse), dict):
+        if isinstance(parse_json(raw, parse_constant=_refuse), dict):
             return raw
-    except (ValueError, RecursionError):
+    except ValueError:
         pass
     try:
         return json.dumps(parse_arguments(raw), ensure_ascii=False)

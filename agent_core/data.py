@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+MAX_DEPTH = 100
+
 
 class Data(msgspec.Struct, frozen=True, kw_only=True):
     """Frozen and serialisable. msgspec, not pydantic, so that a long log opens at once and launch stays quick."""
@@ -17,3 +19,26 @@ def encode(value: Any) -> bytes:
     except UnicodeEncodeError:
         text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="replace")
+
+
+def parse_json(text: str, **options: Any) -> Any:
+    """JSON from outside. It raises only `JSONDecodeError`, also for nesting that later code could not walk."""
+    try:
+        value = json.loads(text, **options)
+        if text.count("[") + text.count("{") <= MAX_DEPTH or not too_deep(value):
+            return value
+    except json.JSONDecodeError:
+        raise
+    except ValueError as error:
+        raise json.JSONDecodeError(str(error).partition(":")[0], text, 0) from None
+    except RecursionError:
+        pass
+    raise json.JSONDecodeError(f"Nested more than {MAX_DEPTH} levels deep", text, 0)
+
+
+def too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        level = [item for items in inner for item in items]
+    return any(isinstance(item, dict | list) for item in level)

@@ -12,6 +12,7 @@ from jace.agent_core.text import count
 from jace.agent_core.tools.executor import Executor
 
 GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
+AGAIN = "Your reply was cut off by an error. Give it again, whole."
 
 
 async def run_loop(run: Run) -> Ending:
@@ -66,6 +67,9 @@ async def _reply(run: Run) -> Reply:
         except ModelError as error:
             if not any([await hook.on_model_error(run, error) for hook in run.spec.hooks]):
                 raise
+            # Strict providers refuse a request that ends with the model's own words.
+            if run.history.messages[-1].role == "assistant":
+                run.context.emit(Reminder(topic="continue", text=AGAIN))
 
 
 async def _ask(run: Run) -> Reply:

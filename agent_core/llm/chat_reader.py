@@ -30,7 +30,7 @@ _FAILED_FINISHES: dict[str, Kind] = {
 
 def _number(fields: Any, *names: str) -> int:
     values = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
-    return next((int(value) for value in values if isinstance(value, int | float) and value > 0), 0)
+    return next((int(value) for value in values if isinstance(value, int | float) and 0 < value < 1e12), 0)
 
 
 def usage_of(fields: dict[str, Any]) -> Usage | None:

@@ -3,10 +3,10 @@
 The SDK's own reader fails on an empty keep-alive event, and drops a plain JSON answer without a word.
 """
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.llm.failures import Failure
 
 _FIELDS = (b":", b"event:", b"id:", b"retry:")
@@ -33,7 +33,7 @@ class EventStream:
         if self._plain and not self.done:
             text = b"\n".join(self._plain).decode(errors="replace")
             try:
-                event = json.loads(text)
+                event = parse_json(text)
             except ValueError:
                 if self._streamed or text.startswith(("{", "[")):
                     raise Failure(text, kind="broken") from None
@@ -51,7 +51,7 @@ class EventStream:
                 self.done = True
                 return
             try:
-                event = json.loads(self._data.decode(errors="replace"), strict=False)
+                event = parse_json(self._data.decode(errors="replace"), strict=False)
             except ValueError:
                 return  # An event may go on over several lines.
             self._data = b""

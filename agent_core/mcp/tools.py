@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, Field, RootModel
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.display import Display
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.llm.schemas import portable
@@ -95,7 +96,7 @@ class ServerTool(McpTool[Values]):
         untyped = schema is True or (isinstance(schema, dict) and not _SAYS_TYPE & schema.keys())
         if untyped and isinstance(value, str) and value.startswith(("{", "[")):
             with suppress(ValueError):
-                return json.loads(value)
+                return parse_json(value)
         return value
 
 

@@ -12,9 +12,8 @@ _CHINESE_PUNCTUATION = "，。、；：！？（）【】《》〈〉「」『�
 _AT = r"(?<![A-Za-z0-9_.+/\\@-])@"
 _BARE = rf'(?:[^\s@"<>`{_CHINESE_PUNCTUATION}]|(?<=[A-Za-z0-9/])@)'
 _LINES = r"(?::|#L?)(?P<first>\d{1,9})(?:(?P<dash>-)L?(?P<last>\d{1,9})?|:\d+)?"
-_MENTION = re.compile(
-    rf'{_AT}(?P<image>image:)?(?:(?P<quoted>"[^"\n]+"|<[^<>\n]+>|“[^”\n]+”)(?:{_LINES})?|(?P<bare>{_BARE}{{1,1000}}))'
-)
+_QUOTED = r'"[^"\n]+"|<[^<>\n]+>|“[^“”\n]+”'
+_MENTION = re.compile(rf"{_AT}(?P<image>image:)?(?:(?P<quoted>{_QUOTED})(?:{_LINES})?|(?P<bare>{_BARE}{{1,1000}}))")
 _TYPING = re.compile(
     rf'{_AT}(?:(?:"(?P<folder>[^"\n]+/)")?(?P<bare>{_BARE}*)|"(?P<quoted>[^"\n]*)|<(?P<angled>[^<>\n]*))\Z'
 )

@@ -8,6 +8,7 @@ from typing import Annotated, Any, get_args
 from msgspec.structs import replace
 from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.errors import ToolError
 from jace.agent_core.plans import graph
 from jace.agent_core.tasks import Task, TaskType
@@ -40,7 +41,7 @@ def _as_type(value: Any) -> Any:
 
 def from_json_text(value: Any) -> Any:
     """Some models send a list as the text of its JSON."""
-    return json.loads(value) if isinstance(value, str) else value
+    return parse_json(value) if isinstance(value, str) else value
 
 
 Id = Annotated[str, BeforeValidator(_as_id)]

@@ -1,10 +1,10 @@
 """Turns a file, variables or flags into single values that remember where they were set."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings import keys
 from jace.agent_core.settings.env_file import ALIASES, EnvFile
@@ -70,7 +70,7 @@ def from_variables(variables: Mapping[str, str], weaker: Sequence[Entry], file: 
             continue
         if kind is not str and entry.value.startswith(("[", "{")):
             try:
-                entry = replace(entry, value=json.loads(entry.value))
+                entry = replace(entry, value=parse_json(entry.value))
             except ValueError:
                 raise entry.error('is not valid JSON. Write a list as ["one", "two"].') from None
         entries += split(entry)

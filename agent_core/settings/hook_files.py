@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import HookFile
 from jace.agent_core.settings.project import same_place
@@ -29,13 +30,11 @@ def _read(path: Path) -> HookFile:
     """A file with a mistake stops only its own hooks."""
     try:
         text = read_typed(path, missing_ok=True)
-        data = json.loads(text) if text.strip() else {}
+        data = parse_json(text) if text.strip() else {}
     except SettingsError as error:
         return HookFile(path, problem=str(error))
     except json.JSONDecodeError as error:
         return HookFile(path, problem=f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Its hooks are off.")
-    except (ValueError, RecursionError):
-        return HookFile(path, problem=f"{path} has a number or a nesting that is too large. Its hooks are off.")
     # Jace's own file holds nothing but hooks, so it may leave out the wrapper.
     events = data.get("hooks", data if path.name == _OWN else {}) if isinstance(data, dict) else None
     if not isinstance(events, dict):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import McpFile
 from jace.agent_core.settings.expand import names_in
@@ -37,14 +38,12 @@ def _read(path: Path) -> McpFile:
     file = McpFile(path)
     try:
         text = read_typed(path, missing_ok=True)
-        data = json.loads(text) if text.strip() else {}
+        data = parse_json(text) if text.strip() else {}
     except SettingsError as error:
         return replace(file, problem=str(error))
     except json.JSONDecodeError as error:
         where = f"{path}, line {error.lineno}, column {error.colno}"
         return replace(file, problem=f"{where}: not valid JSON ({error.msg}). None of its servers was started.")
-    except (ValueError, RecursionError):
-        return replace(file, problem=f"{path} has a number or a nesting that is too large to read.")
     servers = data.get("mcpServers") if isinstance(data, dict) else None
     if isinstance(servers, dict):
         return replace(file, servers=servers)

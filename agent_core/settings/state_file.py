@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.typed_file import read_typed
@@ -21,11 +22,11 @@ class StateFile:
 
     def read(self) -> dict[str, Any]:
         """Empty if there is no file yet. A damaged or newer file raises `SettingsError`."""
-        text = read_typed(self.path, missing_ok=True)
+        text = read_typed(self.path, missing_ok=True, any_size=True)
         if not text.strip():
             return {}
         try:
-            data = json.loads(text)
+            data = parse_json(text)
         except json.JSONDecodeError as error:
             raise self.damaged(f"{error.msg} at line {error.lineno}") from None
         if not isinstance(data, dict) or not isinstance(version := data.pop("version", None), int):

@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from jace.agent_core.data import too_deep
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.state_file import newer_version
 
+_MAY_CLOSE = re.compile(r"""[]}]|'{3}|"{3}""")
 _FIXES = (
     (r"^\s*```", "Remove the ``` lines, which belong to Markdown."),
     ("[“”‘’＝，【】［］]", "Use plain quotes and punctuation, not typographic or full-width ones."),
@@ -31,7 +33,8 @@ class TomlFile:
     def values(self) -> dict[str, Any]:
         """A syntax error or a newer version raises `SettingsError`."""
         try:
-            values = tomllib.loads(self.text)
+            if too_deep(values := tomllib.loads(self.text)):
+                raise ValueError
         except tomllib.TOMLDecodeError as error:
             raise self._syntax_error(str(error)) from None
         except (RecursionError, ValueError):
@@ -41,15 +44,18 @@ class TomlFile:
         return values
 
     def place(self, key: Key) -> str:
-        """The file and line of `key`. tomllib keeps no positions, so this parses ever longer beginnings."""
+        """The file and line of `key`. tomllib keeps no positions, so this parses each statement by itself."""
         lines = self.text.split("\n")
-        start = None
+        header, start = "", None
         for number, line in enumerate(lines, 1):
-            if not line.strip() or line.lstrip().startswith("#"):
+            if (not _MAY_CLOSE.search(line)) if start else line.strip()[:1] in ("", "#"):
                 continue
             start = start or number
+            statement = "\n".join(lines[start - 1 : number])
+            if statement.lstrip().startswith("["):
+                header, statement = statement, ""
             try:
-                found: Any = tomllib.loads("\n".join(lines[:number]))
+                found: Any = tomllib.loads(f"{header}\n{statement}")
             except tomllib.TOMLDecodeError:
                 continue
             for name in key:

@@ -8,7 +8,8 @@ from typing import Any
 from jace.agent_core.errors import SettingsError
 
 _FENCE = re.compile(r"(-{3,}|\.{3})\s*")
-_ENTRY = re.compile(r"""["']?(\w[\w .-]*?)["']?\s*[:：]\s*(.*)""")
+_ENTRY = re.compile(r"""["']?(\w[\w .-]{0,200}?)["']?\s*[:：]\s*(.*)""")
+_MAX_MARKS = 100
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
 
 
@@ -57,9 +58,12 @@ def _value(key: str, lines: list[str], path: Path, number: int) -> str:
     import yaml
 
     try:
+        # YAML is slow to refuse deep brackets, and aliases multiply a value's size.
+        if written[:1] not in "\"'|>" and sum(map(written.count, "[{*")) > _MAX_MARKS:
+            raise ValueError
         # This loader makes nothing but text, lists and tables, so that version 1.10 stays 1.10.
         return _as_text(yaml.load("key: " + "\n ".join(lines), yaml.BaseLoader)["key"])
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         if (closer := _CLOSERS.get(written[:1])) and closer not in written[1:]:
             raise broken(path, number, f"this value opens with {written[0]} and is never closed") from None
         return written

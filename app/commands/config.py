@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.data import parse_json
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.providers import SERIES
@@ -73,7 +74,7 @@ def _value(key: Key, text: str) -> Any:
         return text[1:-1]
     if kind is Any or (kind is not str and text.startswith(("[", "{"))):
         try:
-            return json.loads(text)
+            return parse_json(text)
         except ValueError:
             if kind is not Any:
                 raise JaceError(f'The value of {keys.dotted(key)} is not JSON. Write a list as ["a", "b"].') from None

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.questions import Approval
 from jace.agent_core.text import revealed
 
@@ -25,7 +26,7 @@ def from_text(approval: Approval, text: str) -> dict[str, Any]:
             raise ValueError("The command is empty. Type one, or press Esc to go back.")
         return {**approval.arguments, "command": text}
     try:
-        arguments = json.loads(text)
+        arguments = parse_json(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.") from error
     if not isinstance(arguments, dict):

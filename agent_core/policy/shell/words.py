@@ -41,7 +41,8 @@ def read_word(raw: str) -> Word:
     glob = bool(re.search(r"[*?[]", exposed))
     # Python's globs differ from the shell's in brackets, in `**`, and in whether `.*` matches `..`.
     expands |= glob and bool(re.search(r"\[|\*\*|(^|/)\.[*?.]", text))
-    expands |= bool(re.search(r"[$`(<>]|\{.*(,|\.\.).*\}|=~", exposed))
+    braced = exposed.partition("{")[2].rpartition("}")[0]
+    expands |= bool(re.search(r"[$`(<>]|=~", exposed)) or "," in braced or ".." in braced
     return Word(text, known=not expands, glob=glob)
 
 
