@@ -14,8 +14,10 @@ from jace.agent_core.background.queue import Queue
 from jace.agent_core.background.task import CUT_OFF, QueuedTask, State
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.features.feature import Feature, Mode
+from jace.agent_core.memory.feature import Memory
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.questions import Approval
+from jace.agent_core.run import Run, Stop
 from jace.agent_core.runner import Assignment
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
@@ -65,6 +67,10 @@ class Attempt(Feature):
         elif isinstance(event, ev.QuestionAsked) and isinstance(asked := event.question, Approval):
             self._denied += asked.rules or [f"{asked.tool} {asked.display.subject}"]
 
+    async def before_request(self, run: Run) -> None:
+        if self._root and run.context.workspace.root.resolve() != self._root.resolve():
+            raise Stop("A Stop hook asked it to go on, which it would have done outside its worktree.")
+
     async def run(self) -> None:
         summary = ev.Summary(status="failed")
         try:
@@ -106,6 +112,9 @@ class Attempt(Feature):
         agent = self._agent = await asyncio.to_thread(Agent, config, resume=resume, features=[self])
         try:
             await self._note(session=agent.session_id)
+            # The goal and the checkpoint are about the user's own work.
+            memory = agent.feature(Memory)
+            agent.runner.features.remove(memory)
             await agent.start()
             for name in agent.feature(Plans).lead_only - _STAYING:
                 agent.tools.remove(name)

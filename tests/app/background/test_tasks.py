@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import shutil
 import signal
 import sqlite3
@@ -12,6 +13,7 @@ import pytest
 from jace.agent_core.background.queue import Queue
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events import Notice
+from jace.agent_core.memory.files import CHECKPOINT, GOAL, Files
 from jace.agent_core.session.store import Store
 from jace.app.background.desk import Desk
 from jace.app.background.worker import Worker, working
@@ -106,6 +108,20 @@ async def test_only_saved_rules_count(make_agent, make_config, server, repo, que
     assert outcomes[4] not in ("Denied", "Refused", "Error")
     assert "execute_command(touch" in queue.get("b1").remarks
     assert "task-b1" not in git(repo, "branch")
+
+
+async def test_neither_a_stop_hook_nor_a_goal_leads_a_task_into_the_users_files(make_agent, server, repo, home):
+    agent = await make_agent()
+    Files(agent.config).change(GOAL, lambda _: "Ship the shop")
+    hook = {"type": "command", "command": "test -e a || { echo 'Write a' >&2; exit 2; }"}
+    (home / ".jace/hooks.json").write_text(json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
+    Desk(agent.config).add("Go")
+    server.script("Nothing to do.", write("a"), "Done.")
+    await asyncio.to_thread(Worker(agent.config).drain)
+
+    assert not (repo / "a").exists()
+    assert "Ship the shop" not in said(server.requests[-1])
+    assert not Files(agent.config).read(CHECKPOINT)
 
 
 def test_without_git_a_task_edits_only_what_a_saved_rule_allows(make_config, server, project, home):
