@@ -12,7 +12,7 @@ from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.session.store import Store
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from jace.app.session_list import list_sessions
+from jace.app.reports.sessions import list_sessions
 
 READ = ev.ToolFinished(
     call_id="1", tool="read_file", effect="read", status="ok", text="x" * 4000, display=Display(verb="Read")

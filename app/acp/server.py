@@ -23,7 +23,7 @@ from jace.app.acp.conversation import Conversation
 from jace.app.acp.modes import modes_of, select_mode
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
-from jace.app.session_list import list_sessions
+from jace.app.reports.sessions import list_sessions
 
 INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
 

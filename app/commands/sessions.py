@@ -18,7 +18,7 @@ from jace.agent_core.text import count, one_line
 from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.picking import picked
-from jace.app.session_list import COLUMNS, Listed, list_sessions
+from jace.app.reports.sessions import COLUMNS, Listed, list_sessions
 
 _OFFERED = 20
 _USAGE = "[list|save [NAME]|load NAME|new|fork [ID]|delete [ID]]"

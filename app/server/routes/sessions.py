@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query
 
 from jace.agent_core.events import MAIN
+from jace.app.reports.sessions import list_sessions
 from jace.app.server.problems import Json
 from jace.app.server.records import Record
 from jace.app.server.shapes import Message, Session, Teammate
 from jace.app.server.threads import AllThreads
-from jace.app.session_list import list_sessions
 
 router = APIRouter(prefix="/api", tags=["sessions"])
 
