@@ -42,7 +42,8 @@ class Merger:
 
     async def wanted(self, asked: bool) -> bool:
         """Without git, a worktree that was asked for is an error. One that only the settings give is done without."""
-        if not (asked or self._runner.config.settings.teams.worktrees):
+        read_only = self._runner.policy.mode == "read-only"  # Making one writes a branch into the user's repository.
+        if read_only or not (asked or self._runner.config.settings.teams.worktrees):
             return False
         try:
             await Grove.open(self._runner.config)

@@ -247,3 +247,10 @@ async def test_a_file_saved_during_the_approval_is_not_overwritten(make_agent, c
     assert (await reply(agent, events, "yes")).tool == "merge_worktree"
     await turn
     assert (repo / "shop.txt").read_text() == SHOP.format("A", "mine")
+
+
+async def test_read_only_mode_makes_no_branch(make_agent, cast, repo):
+    cast.script("main", does("spawn_teammate", name="ann", role="reader", task="Look.", worktree=True))
+    before = sorted((repo / ".git").rglob("*"))
+    await (await make_agent({"permissions.mode": "read-only"})).send("Go.")
+    assert sorted((repo / ".git").rglob("*")) == before
