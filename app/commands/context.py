@@ -5,7 +5,7 @@ from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
 from jace.agent_core.questions import Confirm
 from jace.app.commands.command import Command, Outcome, said
-from jace.app.context_edits import EDITS, make
+from jace.app.commands.context_edits import EDITS, make
 from jace.app.reports.context import CATEGORIES, category, find, in_use, measured, overview, thresholds
 
 _VERBS = ("show", *EDITS)

@@ -10,7 +10,7 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
 from jace.app.commands.command import Outcome
-from jace.app.context_edits import EDITS, make
+from jace.app.commands.context_edits import EDITS, make
 from jace.app.reports.context import category, find, in_use, measured, overview, thresholds
 from jace.app.reports.page import Page, Row
 from jace.app.tui.app import JaceApp
