@@ -9,7 +9,7 @@ from jace.app.commands.command import Command, Outcome
 
 async def index(agent: Agent, path: str) -> Outcome:
     from jace.agent_core.rag.sources import Project
-    from jace.app.code_search import build
+    from jace.app.reports.search import build
 
     path = unquoted(path)
     search, graph = agent.feature(CodeSearch).client, agent.feature(CodeGraph).client

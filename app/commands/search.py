@@ -17,7 +17,7 @@ async def find_code(agent: Agent, query: str, listen: Callable[[IndexProgress], 
 
 
 async def search(agent: Agent, query: str) -> Outcome:
-    from jace.app.code_search import hits_text
+    from jace.app.reports.search import hits_text
 
     if not query:
         return Outcome(Report(text="Say what to look for: /search QUERY"), action="search", data=Found(query=""))

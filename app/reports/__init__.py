@@ -1,1 +1,1 @@
-"""What `/context` and `/cost` show, as pages that any front end can print or browse."""
+"""What commands show, in forms that any front end can print or browse."""

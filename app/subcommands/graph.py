@@ -13,7 +13,7 @@ from jace.agent_core.rag.graph.wording import answer_text, listed
 from jace.agent_core.rag.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
-from jace.app.code_search import warn_of_untrusted
+from jace.app.subcommands.stderr import warn_of_untrusted
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

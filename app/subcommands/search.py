@@ -12,7 +12,8 @@ from jace.agent_core.rag.client import SearchClient
 from jace.agent_core.rag.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
-from jace.app.code_search import hits_text, progress_on_stderr, warn_of_untrusted
+from jace.app.reports.search import hits_text
+from jace.app.subcommands.stderr import progress_on_stderr, warn_of_untrusted
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,6 @@ from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.search import Found, Indexed, IndexProgress
 from jace.agent_core.rag.client import Listener, NoLanceDb, SearchClient
 from jace.agent_core.rag.sources import Project
-from jace.agent_core.settings.config import Config
 from jace.agent_core.text import count, one_line
 
 if TYPE_CHECKING:
@@ -76,16 +74,3 @@ def hits_text(found: Found) -> str:
         preview = [f"{number:>6}  {line.expandtabs(4)[:160]}".rstrip() for number, line in lines]
         blocks.append("\n".join([f"{hit.place}  {hit.symbol}".rstrip(), *preview]))
     return "\n\n".join(blocks) or f"No matches for {one_line(found.query, 60)}."
-
-
-def warn_of_untrusted(config: Config) -> None:
-    for consent in config.pending:
-        print(f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it.", file=sys.stderr)
-
-
-def progress_on_stderr(progress: IndexProgress) -> None:
-    """A terminal gets one line that is rewritten; a log gets a line for each stage that has a count."""
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{one_line(progress.text, 76)}", end="", file=sys.stderr, flush=True)
-    elif progress.begins and progress.total:
-        print(one_line(progress.text), file=sys.stderr, flush=True)

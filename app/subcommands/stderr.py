@@ -1,0 +1,20 @@
+"""What a subcommand says on standard error while it works."""
+
+import sys
+
+from jace.agent_core.events.search import IndexProgress
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import one_line
+
+
+def warn_of_untrusted(config: Config) -> None:
+    for consent in config.pending:
+        print(f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it.", file=sys.stderr)
+
+
+def progress_on_stderr(progress: IndexProgress) -> None:
+    """A terminal gets one line that is rewritten; a log gets a line for each stage that has a count."""
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{one_line(progress.text, 76)}", end="", file=sys.stderr, flush=True)
+    elif progress.begins and progress.total:
+        print(one_line(progress.text), file=sys.stderr, flush=True)
