@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from jace.agent_core.events import Notice
 from jace.agent_core.tools.base import Arguments, Tool, ToolResult
 
 BIN = Path(os.environ.get("JACE_TEST_BIN") or Path(sys.executable).parent)
@@ -14,6 +15,10 @@ BIN = Path(os.environ.get("JACE_TEST_BIN") or Path(sys.executable).parent)
 
 def stored(agent, kind):
     return [event for event in agent.stored() if isinstance(event, kind)]
+
+
+def notices(agent):
+    return "\n".join(notice.text for notice in stored(agent, Notice))
 
 
 async def until(events, kind, test=lambda _: True):

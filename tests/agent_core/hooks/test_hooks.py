@@ -3,11 +3,10 @@ import shlex
 
 import pytest
 
-from jace.agent_core.events import Notice
 from jace.app.commands.dispatch import run_command
 from support.commands import Sleepers, needs_proc, until
 from support.plans import Cast, submit, task
-from support.runs import said, stored
+from support.runs import notices, said
 from support.tool_calls import Hands, lay_out
 
 RECORD = "cat >> heard"
@@ -26,10 +25,6 @@ def answers(**fields):
 
 def heard(project):
     return [json.loads(line) for line in (project / "heard").read_text().splitlines()]
-
-
-def notices(agent):
-    return "\n".join(notice.text for notice in stored(agent, Notice))
 
 
 @pytest.fixture

@@ -3,20 +3,15 @@ import json
 import pytest
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.events import Notice
 from jace.app.commands.dispatch import run_command
 from support.model_server import Say, call
 from support.plans import Cast, submit, task
-from support.runs import said, stored
+from support.runs import notices, said
 from support.tool_calls import lay_out
 
 
 def system(server):
     return server.requests[-1]["messages"][0]["content"]
-
-
-def notices(agent):
-    return "\n".join(notice.text for notice in stored(agent, Notice))
 
 
 def read(path):

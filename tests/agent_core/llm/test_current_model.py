@@ -5,6 +5,7 @@ import pytest
 from jace.agent_core.events import AssistantMessage, Notice, Spent, StatusChanged
 from jace.agent_core.events.models import ModelChanged
 from support.model_server import Fail, ModelServer, Raw, Say, call, chunk
+from support.runs import stored
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 0}
 
@@ -26,10 +27,6 @@ def two(spare):
     }
 
 
-def seen(agent, kind):
-    return [event for event in agent.stored() if isinstance(event, kind)]
-
-
 @pytest.mark.parametrize(
     "failure",
     [Fail(503), Fail(401), Fail(402), Fail(429, headers={"Retry-After": 60}), Raw([chunk(content="Hal")], cut=True)],
@@ -41,12 +38,12 @@ async def test_a_fallback_takes_over_in_sight_and_at_its_own_price(server, spare
     assert (await agent.send("Hello")).answer == "From the spare."
     assert len(server.requests) <= 2
     assert spare.headers[0]["authorization"] == "Bearer key-of-the-spare-1"
-    assert [(each.platform, each.cost) for each in seen(agent, Spent)][-1] == ("other", {"CNY": 0.005})
-    assert [(each.previous, each.model, each.cause) for each in seen(agent, ModelChanged)] == [
+    assert [(each.platform, each.cost) for each in stored(agent, Spent)][-1] == ("other", {"CNY": 0.005})
+    assert [(each.previous, each.model, each.cause) for each in stored(agent, ModelChanged)] == [
         ("scripted", "spare", "failover")
     ]
-    assert any("spare takes over" in notice.text for notice in seen(agent, Notice))
-    assert len(seen(agent, AssistantMessage)) == 1
+    assert any("spare takes over" in notice.text for notice in stored(agent, Notice))
+    assert len(stored(agent, AssistantMessage)) == 1
     assert agent.endpoint.context_window == 32_000
     events.close()
     assert [event.model async for event in events if isinstance(event, StatusChanged)][-1] == "spare"
@@ -59,7 +56,7 @@ async def test_the_first_choice_is_tried_again_when_its_time_has_come(server, tw
     await agent.send("One")
     agent.configure(agent.config)
     assert (await agent.send("Two")).answer == answer
-    assert seen(agent, ModelChanged)[-1].cause == ("failover" if seconds else "return")
+    assert stored(agent, ModelChanged)[-1].cause == ("failover" if seconds else "return")
 
 
 async def test_when_all_fail_the_turn_ends_and_the_next_one_tries_all_again(server, spare, two, make_agent):
@@ -74,7 +71,7 @@ async def test_a_bad_request_is_not_passed_on_and_a_bad_fallback_is_named_once(s
     agent = await make_agent({**two, "fallbacks": ["kimi", "spare"]})
     assert [(await agent.send("Hello")).status for _ in range(2)] == ["failed"] * 2
     assert not spare.requests
-    assert sum("KIMI_API_KEY" in notice.text for notice in seen(agent, Notice)) == 1
+    assert sum("KIMI_API_KEY" in notice.text for notice in stored(agent, Notice)) == 1
 
 
 async def test_a_role_has_its_own_model_or_else_the_main_one(two, make_agent):
@@ -126,7 +123,7 @@ async def test_ollama_is_asked_again_once_it_has_loaded_the_model(server, make_a
     agent = await make_agent()
     await agent.send("Hello")
     assert agent.endpoint.context_window == 24_000
-    assert not any("unknown" in notice.text for notice in seen(agent, Notice))
+    assert not any("unknown" in notice.text for notice in stored(agent, Notice))
 
 
 async def test_a_window_that_nobody_tells_is_not_guessed(server, make_agent, monkeypatch):
@@ -136,7 +133,7 @@ async def test_a_window_that_nobody_tells_is_not_guessed(server, make_agent, mon
     await agent.send("One")
     await agent.send("Two")
     assert agent.endpoint.context_window is None
-    assert sum("JACE_CONTEXT_WINDOW" in notice.text for notice in seen(agent, Notice)) == 1
+    assert sum("JACE_CONTEXT_WINDOW" in notice.text for notice in stored(agent, Notice)) == 1
 
 
 async def test_a_learned_window_stays_with_its_model_until_the_user_sets_another(two, make_agent, make_config):
@@ -154,4 +151,4 @@ async def test_a_spending_cap_knows_a_catalogue_price_from_the_start(server, mak
     server.script("ok")
     agent = await make_agent({"model": "it", "models.it": {"platform": "openai", "id": "gpt-4o"}, "limits.max_cost": 1})
     assert (await agent.send("Hello")).cost["USD"] > 0
-    assert not any("unknown" in notice.text for notice in seen(agent, Notice))
+    assert not any("unknown" in notice.text for notice in stored(agent, Notice))

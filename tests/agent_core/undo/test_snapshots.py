@@ -11,7 +11,6 @@ import threading
 import pytest
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.events import Notice
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.undo.pruning import bytes_in
@@ -19,10 +18,7 @@ from jace.agent_core.undo.store import store_folder
 from support.changes import edit, git, on_disk, says, shell, turn, write
 from support.commands import until
 from support.model_server import Say, call
-
-
-def notices(agent):
-    return "\n".join(event.text for event in agent.stored() if isinstance(event, Notice))
+from support.runs import notices
 
 
 def side_git(agent, *arguments):

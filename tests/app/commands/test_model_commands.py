@@ -8,13 +8,9 @@ from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.questions import Answer
 from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
 from jace.app.prompt_history import PromptHistory
+from support.bills import printed
 from support.model_server import ModelServer, Say, call
-
-
-async def run(agent, line):
-    return report_text((await run_command(agent, line)).report)
 
 
 @pytest.fixture
@@ -41,8 +37,8 @@ async def test_a_switch_keeps_the_conversation_and_says_what_will_override_it(se
     server.script(Say(calls=[call("list_dir")]), "First.")
     agent = await make_agent()
     await agent.send("Remember 42")
-    assert "JACE_MODEL overrides" in await run(agent, "/model deepseek")
-    await run(agent, "/config set limits.max_steps 9")
+    assert "JACE_MODEL overrides" in await printed(agent, "/model deepseek")
+    await printed(agent, "/config set limits.max_steps 9")
     assert (await agent.send("Go on")).answer == "From DeepSeek."
     assert b"Remember 42" in deepseek.raw[0]
     assert [event.model for event in agent.stored() if isinstance(event, ModelChanged)] == ["deepseek/deepseek-flash"]
@@ -51,10 +47,10 @@ async def test_a_switch_keeps_the_conversation_and_says_what_will_override_it(se
 @pytest.mark.parametrize(("name", "window"), [("deepseek", 10**6), ("deepseek/unlisted", None), ("other", None)])
 async def test_a_switch_is_remembered_and_a_window_stays_with_its_model(saved, deepseek, make_agent, name, window):
     first = await make_agent()
-    assert "overrides" not in await run(first, f"/model {name}")
+    assert "overrides" not in await printed(first, f"/model {name}")
     agent = await make_agent()
     assert (agent.endpoint.identity, agent.endpoint.context_window) == (first.endpoint.identity, window)
-    await run(agent, "/model scripted")
+    await printed(agent, "/model scripted")
     assert (agent.endpoint.model, agent.endpoint.context_window) == ("scripted", 50_000)
     assert "# Mine" in saved.read_text()
 
@@ -64,7 +60,7 @@ async def test_a_smaller_window_is_compressed_to(server, make_agent):
     agent = await make_agent({"models.small.context_window": 8000})
     for _ in range(4):
         await agent.send("Go on")
-    assert "will be compressed" in await run(agent, "/model small")
+    assert "will be compressed" in await printed(agent, "/model small")
     server.default = "Short."
     assert (await agent.send("And now?")).status == "success"
     assert len(server.raw[-1]) // 4 < 8000
@@ -74,26 +70,26 @@ async def test_the_picker_groups_by_series_and_has_the_servers_own_models(server
     server.pages["/v1/models"] = {"data": [{"id": "scripted"}, {"id": "served"}]}
     agent = await make_agent(answers="ask")
     events = agent.events()
-    picking = asyncio.create_task(run(agent, "/model"))
+    picking = asyncio.create_task(printed(agent, "/model"))
     asked = await anext(event async for event in events if isinstance(event, QuestionAsked))
     options = asked.question.options
     assert [option.value for option in options[:3]] == ["scripted", "served", "deepseek/deepseek-flash"]
     assert options[0].group == options[1].group != options[2].group == "DeepSeek"
     agent.answer(asked.id, Answer(choice="yes", text="served"))
     assert "Now using served" in await picking
-    assert "deepseek-v4-pro" in await run(await make_agent(), "/model")
+    assert "deepseek-v4-pro" in await printed(await make_agent(), "/model")
 
 
 async def test_thinking_changes_the_next_request_and_later_runs(server, make_agent, monkeypatch):
     server.default = "ok"
     agent = await make_agent()
-    await run(agent, "/effort HIGH")
+    await printed(agent, "/effort HIGH")
     await agent.send("Hello")
     assert server.requests[0]["reasoning_effort"] == "high"
-    assert "Thinking is high" in await run(await make_agent(), "/thinking")
+    assert "Thinking is high" in await printed(await make_agent(), "/thinking")
     monkeypatch.setenv("JACE_THINKING", "low")
     agent = await make_agent()
-    assert "JACE_THINKING overrides" in await run(agent, "/thinking off")
+    assert "JACE_THINKING overrides" in await printed(agent, "/thinking off")
     assert agent.endpoint.effort == "off"
 
 
@@ -109,11 +105,11 @@ async def test_config_shows_values_and_sources_but_no_key(saved, make_agent, mon
 
 async def test_config_sets_and_unsets_at_once(make_agent):
     agent = await make_agent()
-    await run(agent, "/config requests.retries = 2")
-    await run(agent, "/config set models.glm-5.3.input_price=1 models.glm-5.3.output_price=2")
+    await printed(agent, "/config requests.retries = 2")
+    await printed(agent, "/config set models.glm-5.3.input_price=1 models.glm-5.3.output_price=2")
     assert (agent.config.settings.requests.retries, agent.config.settings.models["glm-5.3"].output_price) == (2, 2)
-    assert await run(agent, "/config unset requests.retries") == "requests.retries is now 5 (default)."
-    assert "JACE_CONTEXT_WINDOW overrides" in await run(agent, "/config set context_window 9000")
+    assert await printed(agent, "/config unset requests.retries") == "requests.retries is now 5 (default)."
+    assert "JACE_CONTEXT_WINDOW overrides" in await printed(agent, "/config set context_window 9000")
 
 
 @pytest.mark.parametrize(
@@ -147,7 +143,7 @@ async def test_a_provider_is_added_and_its_key_reaches_only_the_config(server, m
     lines += [f"/config GLM_API_KEY {key}", f"/confg set api_key {key}", f"/config set platfoms.x.api_key {key}"]
     for line in [*lines, "/config", "/model mine/m"]:
         PromptHistory(agent.config).add(line)
-        await run(agent, line)
+        await printed(agent, line)
     server.script("ok")
     await agent.send("Hello")
     assert server.headers[0]["authorization"] == f"Bearer {key}"
@@ -159,4 +155,4 @@ async def test_a_provider_is_added_and_its_key_reaches_only_the_config(server, m
 async def test_a_setting_that_changes_the_model_says_so(make_agent, monkeypatch):
     for name in ("BASE_URL", "MODEL"):
         monkeypatch.delenv(f"JACE_{name}")
-    assert "The model is now kimi/" in await run(await make_agent(), "/config set kimi.api_key k")
+    assert "The model is now kimi/" in await printed(await make_agent(), "/config set kimi.api_key k")

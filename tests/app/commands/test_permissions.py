@@ -1,14 +1,8 @@
 import pytest
 
 from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
+from support.changes import says
 from support.gate import read, shell, turn
-
-
-async def say(agent, line, fails=False):
-    outcome = await run_command(agent, line)
-    assert outcome.failed == fails, outcome.report
-    return report_text(outcome.report)
 
 
 @pytest.fixture
@@ -21,45 +15,45 @@ def project_file(project):
 async def test_a_mode_lasts_for_the_run_unless_it_is_saved(make_agent):
     agent = await make_agent()
     for line, mode in {"/hitl OFF": "auto", "/hitl on": "ask", "/permissions Read only": "read-only"}.items():
-        await say(agent, line)
+        await says(agent, line)
         assert agent.policy.mode == mode
-    assert "●  read-only" in await say(agent, "/permissions")
-    assert "ask, edits, auto, read-only" in await say(agent, "/permissions yolo", fails=True)
+    assert "●  read-only" in await says(agent, "/permissions")
+    assert "ask, edits, auto, read-only" in await says(agent, "/permissions yolo", failed=True)
     assert (await make_agent()).policy.mode == "ask"
-    await say(agent, "/rules deny write_file")
-    await say(agent, "/permissions edits save")
+    await says(agent, "/rules deny write_file")
+    await says(agent, "/permissions edits save")
     assert (agent.policy.mode, len(agent.policy.rules()), (await make_agent()).policy.mode) == ("edits", 1, "edits")
 
 
 async def test_rules_are_added_listed_and_forgotten(make_agent):
     agent = await make_agent({"permissions.deny": ["git_commit"]})
-    await say(agent, "/rules allow project 'execute_command(make *)'")
-    await say(agent, "/rules deny --user execute_command(make clean)")
+    await says(agent, "/rules allow project 'execute_command(make *)'")
+    await says(agent, "/rules deny --user execute_command(make clean)")
     assert [agent.policy.judge(shell(line)).outcome for line in ("make", "make clean")] == ["allow", "deny"]
     assert (await run_command(agent, "/rules")).report.rows == (
         ("1", "deny", "git_commit", "--deny"),
         ("2", "allow", "execute_command(make *)", "this project"),
         ("3", "deny", "execute_command(make clean)", "all your projects"),
     )
-    await say(agent, "/rules forget 3")
-    await say(agent, "/rules forget execute_command(make *)")
+    await says(agent, "/rules forget 3")
+    await says(agent, "/rules forget execute_command(make *)")
     assert (await make_agent()).policy.rules() == []
-    assert "comes from --deny" in await say(agent, "/rules forget 1", fails=True)
+    assert "comes from --deny" in await says(agent, "/rules forget 1", failed=True)
     for line in ("/rules forget 9", "/rules allow", "/rules allow user", "/rules allow make *", "/rules x y"):
-        await say(agent, line, fails=True)
+        await says(agent, line, failed=True)
 
 
 async def test_the_sessions_folders_and_rules_come_back_when_it_is_continued(make_agent, server, home):
     (home / "我的 notes").mkdir()
     first = await make_agent()
-    assert "not a folder" in await say(first, "/add-dir ~/missing", fails=True)
+    assert "not a folder" in await says(first, "/add-dir ~/missing", failed=True)
     for line in (
         '/add-dir "~/我的 notes"',
         "/rules deny write_file",
         "/rules allow git_commit",
         "/rules forget git_commit",
     ):
-        await say(first, line)
+        await says(first, line)
     await turn(first, server)
     await first.close()
     resumed, fresh = await make_agent(resume="latest"), await make_agent()
@@ -69,36 +63,36 @@ async def test_the_sessions_folders_and_rules_come_back_when_it_is_continued(mak
 
 async def test_policy_shows_the_fence_refusals_rules_limits_and_audit_folder(make_agent, project, home):
     flags = {"permissions.add_dirs": [str(home)], "permissions.deny": ["git_commit"], "commands.timeout": 45}
-    text = await say(await make_agent(flags), "/policy")
+    text = await says(await make_agent(flags), "/policy")
     for expected in (f"{project}\n", f"{home}\n", "sudo", "deny git_commit (--deny)", "45 s", f"{home}/.jace/audit"):
         assert expected in text
 
 
 async def test_a_projects_rules_count_only_between_grant_and_revoke(make_agent, project_file):
     agent = await make_agent()
-    await say(agent, "/permissions edits")
-    assert 'not trusted\n  permissions.allow = ["execute_command(make *)"]' in await say(agent, "/trust")
+    await says(agent, "/permissions edits")
+    assert 'not trusted\n  permissions.allow = ["execute_command(make *)"]' in await says(agent, "/trust")
     for line, outcome in {"/trust": "ask", "/trust grant": "allow", "/trust revoke config.toml": "ask"}.items():
-        await say(agent, line)
+        await says(agent, line)
         assert [each.policy.judge(shell("make")).outcome for each in (agent, await make_agent())] == [outcome] * 2
     assert agent.policy.mode == "edits"
-    await say(agent, "/trust grant .env", fails=True)
+    await says(agent, "/trust grant .env", failed=True)
 
 
 async def test_a_file_that_changed_unseen_is_shown_before_it_can_be_trusted(make_agent, project_file):
     agent = await make_agent()
-    await say(agent, "/trust grant")
+    await says(agent, "/trust grant")
     project_file.write_text('[permissions]\nmode = "auto"')
-    assert 'mode = "auto"' in await say(agent, "/trust grant", fails=True)
+    assert 'mode = "auto"' in await says(agent, "/trust grant", failed=True)
     assert (await make_agent()).policy.mode == "ask"
-    await say(agent, "/trust grant")
+    await says(agent, "/trust grant")
     assert agent.policy.mode == "auto"
 
 
 @pytest.mark.parametrize("text", ["mode = = 1", '[permissions]\nallow = ["Bash(ls)"]'])
 async def test_a_file_with_a_mistake_stays_untrusted_so_that_jace_still_starts(make_agent, project_file, text):
     project_file.write_text(text)
-    assert str(project_file) in await say(await make_agent(), "/trust grant", fails=True)
+    assert str(project_file) in await says(await make_agent(), "/trust grant", failed=True)
     assert (await make_agent()).config.trusted == ()
 
 

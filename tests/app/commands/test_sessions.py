@@ -11,7 +11,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.events import Notice, RequestStarted, Spent
 from jace.agent_core.events.sessions import SessionForked
 from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
+from support.changes import says
 from support.model_server import Say, call
 from support.pictures import picture, sent_images
 from support.runs import jace, said, stored, until
@@ -49,12 +49,6 @@ def past(make_agent, server, sessions):
     return make
 
 
-async def say(agent, line, fails=False):
-    outcome = await run_command(agent, line)
-    assert outcome.failed == fails, outcome.report
-    return report_text(outcome.report)
-
-
 async def rows(agent, words=""):
     return (await run_command(agent, f"/sessions {words}")).report.rows
 
@@ -72,8 +66,8 @@ async def test_the_list_has_this_projects_sessions_newest_first_and_follows_thei
 
     assert [(row[0], row[1], row[3]) for row in listed] == [(newer, "write docs", "1"), (older, "修复 the cart", "1")]
     assert listed[0][4].startswith("$0.")
-    assert "belongs to" in await say(agent, f"/resume {elsewhere.session_id}", fails=True)
-    await say(agent, f"/resume {older[-6:]}")
+    assert "belongs to" in await says(agent, f"/resume {elsewhere.session_id}", failed=True)
+    await says(agent, f"/resume {older[-6:]}")
     await agent.send("now the Coupons")
     ((_, label, _, turns, cost),) = await rows(agent, "coupons")
     assert (label, turns, cost) == ("(current) 修复 the cart", "2", f"{listed[1][4]} + unknown")
@@ -82,15 +76,15 @@ async def test_the_list_has_this_projects_sessions_newest_first_and_follows_thei
 async def test_continue_new_and_resume_move_between_conversations(past, make_agent, server):
     older, newer = await past("about apples", "about pears")
     agent = await make_agent()
-    await say(agent, "/continue")
+    await says(agent, "/continue")
     assert agent.session_id == newer
-    assert "already in" in await say(agent, f"/resume {newer}")
-    assert "several" in await say(agent, f"/resume {newer[:4]}", fails=True)
-    assert "no session" in await say(agent, "/resume ../x", fails=True)
+    assert "already in" in await says(agent, f"/resume {newer}")
+    assert "several" in await says(agent, f"/resume {newer[:4]}", failed=True)
+    assert "no session" in await says(agent, "/resume ../x", failed=True)
 
-    await say(agent, "/session new")
+    await says(agent, "/session new")
     await agent.send("about plums")
-    await say(agent, f"/resume {older[:-1]}")
+    await says(agent, f"/resume {older[:-1]}")
     await agent.send("more")
     heard = [[fruit for fruit in ("apples", "pears", "plums") if fruit in said(one)] for one in server.requests[-2:]]
     assert heard == [["plums"], ["apples"]]
@@ -99,16 +93,16 @@ async def test_continue_new_and_resume_move_between_conversations(past, make_age
 async def test_a_name_leads_back_and_a_clash_loses_nothing(past, make_agent):
     first, second = await past("one", "two")
     agent = await make_agent(resume=first)
-    await say(agent, '/session save "购物 Cart"')
-    await say(agent, f"/resume {second}")
-    assert "购物 Cart.1" in await say(agent, "/session save 购物 Cart")
-    assert "“购物 Cart”" in await say(agent, "/session save")
+    await says(agent, '/session save "购物 Cart"')
+    await says(agent, f"/resume {second}")
+    assert "购物 Cart.1" in await says(agent, "/session save 购物 Cart")
+    assert "“购物 Cart”" in await says(agent, "/session save")
 
     for name, session in (("购物 Cart.1", first), ("购物 cart", second)):
-        await say(agent, f"/session load {name}")
+        await says(agent, f"/session load {name}")
         assert agent.session_id == session
     for name in ("latest", first, "--yes", "a\x1b[2Jb", "x" * 81, '""'):
-        await say(agent, f"/session save {name}", fails=True)
+        await says(agent, f"/session save {name}", failed=True)
 
 
 async def test_a_name_saved_without_a_screen_is_found_by_resume(past, project, server):
@@ -127,9 +121,9 @@ async def test_a_fork_extends_its_parents_request_and_outlives_it(make_agent, se
     agent = await make_agent(PRICED, answers="yes")
     await agent.send("make a file like @shot.png")
     parent = agent.session_id
-    await say(agent, "/session fork")
+    await says(agent, "/session fork")
     assert [row[4] for row in await rows(agent, "(fork)")] == ["0"]
-    await say(agent, f"/session delete {parent}")
+    await says(agent, f"/session delete {parent}")
     await agent.send("go on")
 
     before, after = server.requests[-2:]
@@ -138,23 +132,23 @@ async def test_a_fork_extends_its_parents_request_and_outlives_it(make_agent, se
     (forked,) = stored(agent, SessionForked)
     assert [spent.seq > forked.seq for spent in stored(agent, Spent)] == [False, False, True]
     assert not (sessions / parent).exists()
-    await say(agent, "/undo")
+    await says(agent, "/undo")
     assert not (project / "a.txt").exists()
 
 
 async def test_delete_asks_first_and_spares_a_session_that_is_open_elsewhere(past, make_agent, sessions):
     (session,) = await past("one")
-    assert "--yes" in await say(await make_agent(), f"/session delete {session}", fails=True)
+    assert "--yes" in await says(await make_agent(), f"/session delete {session}", failed=True)
     holder = await make_agent(resume=session, answers="yes")
     other = await make_agent(answers="yes")
-    assert "open in another Jace" in await say(other, f"/session delete {session}", fails=True)
-    assert "open in another Jace" in await say(other, "/continue", fails=True)
+    assert "open in another Jace" in await says(other, f"/session delete {session}", failed=True)
+    assert "open in another Jace" in await says(other, "/continue", failed=True)
 
-    await say(holder, "/session save x")
-    await say(holder, "/session delete")
+    await says(holder, "/session save x")
+    await says(holder, "/session delete")
     assert not (sessions / session).exists()
     assert not holder.has_turns
-    assert "no session" in await say(holder, "/session load x", fails=True)
+    assert "no session" in await says(holder, "/session load x", failed=True)
 
 
 async def test_a_running_turn_is_not_thrown_away(make_agent, server):
@@ -164,7 +158,7 @@ async def test_a_running_turn_is_not_thrown_away(make_agent, server):
     agent.submit("go")
     await until(events, RequestStarted)
     for action in ("new", "fork", "delete"):
-        assert "turn is running" in await say(agent, f"/session {action}", fails=True)
+        assert "turn is running" in await says(agent, f"/session {action}", failed=True)
 
 
 async def test_damaged_and_newer_sessions_are_marked_and_left_untouched(past, make_agent, server, sessions):
@@ -182,11 +176,11 @@ async def test_damaged_and_newer_sessions_are_marked_and_left_untouched(past, ma
     labels = {row[0]: row[1] for row in await rows(agent)}
     assert labels == {newer: "(from a newer Jace)", headless: "(damaged) precious words", holed: "(damaged) holed"}
     for action in ("load", "fork", "delete"):
-        assert "newer Jace" in await say(agent, f"/session {action} {newer}", fails=True)
-    assert "/session fork" in await say(agent, f"/resume {headless}", fails=True)
+        assert "newer Jace" in await says(agent, f"/session {action} {newer}", failed=True)
+    assert "/session fork" in await says(agent, f"/resume {headless}", failed=True)
     assert contents(sessions) == before
 
-    await say(agent, f"/session fork {headless}")
+    await says(agent, f"/session fork {headless}")
     await agent.send("go on")
     assert "precious words" in said(server.requests[-1])
 

@@ -7,12 +7,9 @@ import threading
 from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.questions import Approval, Choice, Confirm, Option
+from support.commands import execute
 from support.model_server import Say, call
 from support.screen import QUICK, using
-
-
-def run(command):
-    return Say(calls=[call("execute_command", command=command)])
 
 
 def write(path, content="hello\n"):
@@ -39,7 +36,7 @@ async def test_each_key_gives_its_answer(server, make_agent, project):
 
 
 async def test_a_command_is_modified_as_bare_text_and_other_arguments_as_json(server, make_agent, project):
-    server.script(run("touch one"), write("a.txt"), "Finished")
+    server.script(execute("touch one"), write("a.txt"), "Finished")
     async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
         await user.is_asked("$ touch one")
@@ -119,7 +116,7 @@ async def test_a_key_in_the_projects_env_is_asked_about(make_agent, project):
 
 
 async def test_approve_all_saves_the_rule_that_it_shows_in_the_chosen_scope(server, make_agent, project):
-    server.script(run("touch one"), "Finished", run("touch two"), "Finished again")
+    server.script(execute("touch one"), "Finished", execute("touch two"), "Finished again")
     async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
         await user.is_asked("execute_command(touch *) in this session")
