@@ -26,6 +26,7 @@ class Thread:
         self._work: set[Work] = set()
         self._queued: dict[Work, str] = {}
         self._turning: Work | None = None
+        self._steering: tuple[ev.Waiting, ...] = ()
         self._watchers = 0
         agent.runner.bus.listen(self._note)
 
@@ -57,8 +58,8 @@ class Thread:
         return work
 
     def cancel(self) -> list[str]:
-        """Stop all its work. Returns the messages whose turns had not begun."""
-        unsent = list(self._queued.values())
+        """Stop all its work. Returns the messages that the agent had not read."""
+        unsent = [*self._unread(), *self._queued.values()]
         # A turn that has begun is stopped by the agent, and so ends with its summary.
         for work in self._work - {self._turning}:
             work.cancel()
@@ -125,10 +126,17 @@ class Thread:
             del self._queued[work]
         self._turning = work
         try:
-            return await self.agent.send(text, mode)
+            summary = await self.agent.send(text, mode)
         finally:
             self._turning = None
             self._floor.release()
+        # Steering that came too late for this turn.
+        for late in self._unread():
+            self.take(late)
+        return summary
+
+    def _unread(self) -> list[str]:
+        return [text for item in self._steering if (text := self.agent.take_back(item.id))]
 
     def _note(self, event: ev.Event) -> None:
         self.used = time.monotonic()
@@ -136,3 +144,5 @@ class Thread:
             self.questions[event.id] = event
         elif isinstance(event, ev.QuestionAnswered):
             self.questions.pop(event.id, None)
+        elif isinstance(event, ev.InboxChanged):
+            self._steering = event.waiting

@@ -14,6 +14,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
+    from jace.app.background.worker import working
     from jace.app.server.run import serve
 
-    return serve(config, options.port, options.yes)
+    with working(config):
+        return serve(config, options.port, options.yes)

@@ -15,6 +15,7 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".
 router = APIRouter()
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health", openapi_extra={"security": []})
 @router.get("/actuator/health", openapi_extra={"security": []})
 async def health() -> dict[str, str]:

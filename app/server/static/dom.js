@@ -14,7 +14,7 @@ export function el(spec, ...rest) {
 
 export const button = (label, onclick, kind = "") => el(`button${kind}`, { type: "button", onclick }, label);
 
-/** Has a scroller follow its growing content, until the reader scrolls up. Returns a way to follow again. */
+/** Has a scroller follow its content until the reader scrolls up. Returns a way to start over at either end. */
 export function followEnd(scroller, content) {
   let following = true;
   let top = 0;
@@ -31,8 +31,9 @@ export function followEnd(scroller, content) {
   content.addEventListener("click", ({ target }) => (following &&= !target.closest("details:not([open]) > summary")));
   const observer = new ResizeObserver(toEnd);
   [scroller, content].forEach((node) => observer.observe(node));
-  return () => {
-    following = true;
+  return (atEnd = true) => {
+    following = atEnd;
+    scroller.scrollTop = 0;
     toEnd();
   };
 }

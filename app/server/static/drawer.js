@@ -3,23 +3,25 @@
 import { $, button, el, followEnd } from "./dom.js";
 
 const content = $("#pane").appendChild(el("div.transcript"));
-const toEnd = followEnd($("#pane"), content);
+const startOver = followEnd($("#pane"), content);
 const tabs = new Map();
 
-export function addTab(id, label, node) {
+export function addTab(id, label, node, live = true) {
   if (tabs.has(id)) return;
   const tab = button(label, () => showTab(id));
   tab.setAttribute("role", "tab");
-  tabs.set(id, { tab, node });
+  tabs.set(id, { tab, node, live });
   $("#tabs").append(tab);
 }
 
 export function showTab(id) {
   for (const [other, { tab }] of tabs) tab.setAttribute("aria-selected", other === id);
-  content.replaceChildren(tabs.get(id).node);
+  const { tab, node, live } = tabs.get(id);
+  content.replaceChildren(node);
   $("#drawer").hidden = false;
-  tabs.get(id).tab.focus();
-  toEnd();
+  tab.focus();
+  tab.scrollIntoView({ block: "nearest", inline: "nearest" });
+  startOver(live);
 }
 
 export function removeTab(id) {

@@ -24,7 +24,7 @@ function open(wanted) {
   watching.abort();
   watching = new AbortController();
   opening = wanted ? Promise.resolve(wanted) : emptyThread();
-  watch(opening, watching.signal).catch((error) => (wanted && error.status === 404 ? open("") : complain(error.message)));
+  watch(opening, watching.signal).catch((error) => (error.status === 404 ? open("") : complain(error.message)));
   return opening;
 }
 

@@ -54,6 +54,7 @@ async function save(event, path, entries) {
     dialog.close();
   } catch (error) {
     problem.textContent = error.message;
+    problem.scrollIntoView({ block: "nearest" });
   }
   submit.disabled = false;
 }

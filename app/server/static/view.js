@@ -72,7 +72,7 @@ export class View {
     } catch (error) {
       return this.#onProblem(error.message);
     }
-    addTab(id, `Before ${new Date(time * 1000).toLocaleTimeString()}`, earlier.node);
+    addTab(id, `Before ${new Date(time * 1000).toLocaleTimeString()}`, earlier.node, false);
     showTab(id);
   }
 }

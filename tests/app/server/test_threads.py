@@ -40,13 +40,24 @@ async def test_steering_reaches_the_running_turn(api, server):
     assert "Use French" in said(server.requests[1])
 
 
+async def test_steering_that_a_turn_never_read_gets_a_turn_of_its_own(serve, server):
+    api = await serve({"limits.max_steps": 1})
+    server.script(first := held(), "In French.")
+    thread = await api.thread("Write")
+    await api.read(thread, until="text_delta")
+    await api.data("POST", f"{thread}/turns", message="Use French", steer=True)
+    first.hold.set()
+    assert "In French." in (await api.get(f"{thread}/events?follow=false")).text
+
+
 async def test_cancel_ends_the_turn_and_hands_back_the_queue(api, server):
     server.script(held())
     thread = await api.thread("First")
     await api.data("POST", f"{thread}/turns", message="Second")
     await api.read(thread, until="text_delta")
+    await api.data("POST", f"{thread}/turns", message="Also", steer=True)
     state = await api.data("POST", f"{thread}/cancel")
-    assert (state["cancelled"], state["unsent"], state["status"]) == (True, ["Second"], "idle")
+    assert (state["cancelled"], state["unsent"], state["status"]) == (True, ["Also", "Second"], "idle")
     assert (await api.read(thread))[-1].data["summary"]["status"] == "cancelled"
     assert not (await api.data("POST", f"{thread}/cancel"))["cancelled"]
     assert len(server.requests) == 1
