@@ -6,9 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.workspace.walk import Parts, walk
+
+if TYPE_CHECKING:
+    from jace.agent_core.rag.watch import Watch
 
 Stamp = tuple[int, int] | None
 _UNSURE = (0, 0)
@@ -19,6 +23,7 @@ _CLOCK_TICK_NS = 50_000_000
 class _Folder:
     stamp: Stamp
     files: list[str] = field(default_factory=list)
+    watched: bool = False
 
 
 class Listing:
@@ -30,9 +35,19 @@ class Listing:
         """The ignore files that the listing depends on."""
         self._paths: list[str] = []
 
+    def untouched(self, watch: "Watch") -> bool:
+        """Whether no folder, and no file in one, has changed since the last call. If one may have, call `paths`."""
+        new = {path: folder for path, folder in self._folders.items() if not folder.watched}
+        watch.add(new)
+        for folder in new.values():
+            folder.watched = True
+        # A folder above the project can be replaced with no event.
+        top = self._folders.get(str(self._root))
+        return watch.quiet() and not new and bool(top and top.stamp == _stamp(str(self._root))) and self._rules_hold()
+
     def paths(self) -> list[str]:
         """Relative to the project, in order."""
-        if not self._folders or any(_stamp(path) != was for path, was in self._rules.items()):
+        if not (self._folders and self._rules_hold()):
             outer = [name for folder in (self._root, *self._root.parents) for name in _rule_files(folder)]
             self._rules = {path: _settled_stamp(path) for path in outer}
             self._folders = {}
@@ -49,6 +64,9 @@ class Listing:
             return self._paths
         self._paths = sorted(file for folder in self._folders.values() for file in folder.files)
         return self._paths
+
+    def _rules_hold(self) -> bool:
+        return all(_stamp(path) == was for path, was in self._rules.items())
 
     def _read(self, top: Path) -> None:
         """One folder, and all the folders below it that are new."""

@@ -20,6 +20,7 @@ from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.walk import Parts
 
 if TYPE_CHECKING:
+    from jace.agent_core.rag.watch import Watch
     from jace.agent_core.tools.base import RunContext
 
 _GENERATED = re.compile(
@@ -83,7 +84,9 @@ def digest(data: bytes) -> str:
 
 
 class Sources:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, watch: "Watch | None" = None) -> None:
+        self._watch = watch
+        self._stamps: dict[str, int] = {}
         self._root = project.root
         self._home = project.config.home.resolve()
         self._settings = project.config.settings.search
@@ -95,8 +98,11 @@ class Sources:
 
     def scan(self) -> dict[str, int]:
         """The files by relative path, each with a stamp that changes when it does."""
-        prefix = str(self._root) + os.sep
-        return {path: stamp for path in self._listing.paths() if (stamp := _stamp(prefix + path)) is not None}
+        large = len(self._stamps) >= self._settings.watch_from
+        if not (self._watch and large and self._listing.untouched(self._watch)):
+            prefix, paths = str(self._root) + os.sep, self._listing.paths()
+            self._stamps = {path: stamp for path in paths if (stamp := _stamp(prefix + path)) is not None}
+        return self._stamps
 
     def read(self, path: str) -> Source:
         """Raises `Skipped`."""

@@ -5,6 +5,7 @@ The process ends when its input closes, so it cannot outlive Jace.
 
 import asyncio
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 Tell = Callable[[Any], None]
 _HEADER = 8
+_OBJECTS_PER_COLLECTION = 200_000
+"""Imports and indexing make many objects and little garbage. Python's own 700 would spend seconds looking for it."""
 
 
 class WorkerDied(JaceError):
@@ -131,6 +134,7 @@ def _receive(pipe: BinaryIO, requests: SimpleQueue[bytes]) -> None:
 
 
 def _serve() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library that prints must not garble the replies.
     requests: SimpleQueue[bytes] = SimpleQueue()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import socket
 import sys
 
 import pytest
@@ -31,8 +32,11 @@ def test_jace_search_answers_by_text_until_the_model_can_be_had_and_jace_index_f
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setenv("JACE_SEARCH__EMBEDDING_WAIT", "60")
     with EmbeddingServer() as hub:
+        with socket.create_server(("127.0.0.1", 0)) as silent, monkeypatch.context() as blocked:
+            blocked.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+            blocked.setenv("JACE_SEARCH__HUB_SECONDS", "0.2")
+            done = jace(project, "search", "applying", "coupons", "-k", "1", "--json")
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
-        done = jace(project, "search", "applying", "coupons", "-k", "1", "--json")
         hub.model = save_static_model(home / "model")
         assert "4 embedded with minishlab/potion-code-16M-v2" in jace(project, "index").stdout
     (hit,) = json.loads(done.stdout)

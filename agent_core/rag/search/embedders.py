@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -59,7 +60,7 @@ class _Static:
         if not folder.is_dir():
             if model.startswith((".", "~")) or Path(model).is_absolute():
                 raise SettingsError(f"The embedding model's folder {folder} does not exist.")
-            folder = _fetch(model, config.folder("index") / "models", on_download)
+            folder = _fetch(model, config, on_download)
         from model2vec import StaticModel
 
         try:
@@ -75,16 +76,21 @@ class _Static:
         return self.passages([text])
 
 
-def _fetch(model: str, cache: Path, on_download: OnDownload) -> Path:
+def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
     """Once it is whole, the hub is never asked again."""
-    folder = cache / re.sub(r"[^\w.-]", "--", model)
+    folder = config.folder("index") / "models" / re.sub(r"[^\w.-]", "--", model)
     if not (whole := folder / ".whole").exists():
+        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes"):
+            raise JaceError(f"{model} is not downloaded, and HF_HUB_OFFLINE is set.")
         on_download(model, folder.exists())
         make_private_folder(folder)
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import model_info, snapshot_download
 
+        seconds = config.settings.search.hub_seconds
         try:
+            # The download would wait for ever on a silent hub, and a request's own timeout is for each address.
+            ThreadPoolExecutor(1).submit(model_info, model, timeout=seconds).result(seconds)
             snapshot_download(model, local_dir=folder, allow_patterns=["*.json", "*.safetensors"])
             next(folder.rglob("*.safetensors"))
         except Exception as error:  # The hub's client has many kinds of its own, and passes on those of HTTP.

@@ -16,6 +16,7 @@ from jace.agent_core.rag.search.ranking import rank
 from jace.agent_core.rag.search.text_index import FOLDER, TextIndex, is_under
 from jace.agent_core.rag.search.vectors import Vectors
 from jace.agent_core.rag.sources import Project, Skipped, Sources
+from jace.agent_core.rag.watch import Watch
 from jace.agent_core.rag.worker import Tell
 
 _ATTEMPTS = 3
@@ -23,7 +24,7 @@ _ATTEMPTS = 3
 
 class Service:
     def __init__(self, project: Project) -> None:
-        self._sources = Sources(project)
+        self._sources = Sources(project, Watch(project.root))
         self._text = TextIndex(project, self._sources)
         self._vectors = Vectors(project, self._sources)
         _prune(project.folder, project.config.settings.search.keep_days)

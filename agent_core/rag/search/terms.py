@@ -11,12 +11,13 @@ from Stemmer import Stemmer
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
 WORD = re.compile(rf"[{_CJK}]+|[^\W{_CJK}]+")
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)
+"""The same for text that is all ASCII, and far quicker."""
 is_cjk = re.compile(rf"[{_CJK}]").match
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _stemmer = Stemmer("english", 0)
 
 
-@lru_cache(maxsize=200_000)
 def stem(word: str) -> str:
     return str(_stemmer.stemWord(word))
 
@@ -38,15 +39,20 @@ def parts_in(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=200_000)
+def _stem_term(word: str) -> int:
+    return term(stem(word))
+
+
+@lru_cache(maxsize=200_000)
 def terms_of(word: str) -> tuple[int, ...]:
     pieces = parts(word)
     if is_cjk(word):
         return tuple(map(term, {*pieces, *word}))
-    return tuple(term(stem(piece)) for piece in ([*pieces, "".join(pieces)] if len(pieces) > 1 else pieces))
+    return tuple(map(_stem_term, [*pieces, "".join(pieces)] if len(pieces) > 1 else pieces))
 
 
 def terms_in(text: str) -> Iterator[int]:
-    return chain.from_iterable(map(terms_of, WORD.findall(text)))
+    return chain.from_iterable(map(terms_of, (_ASCII_WORD if text.isascii() else WORD).findall(text)))
 
 
 def name_term(name: str) -> int:

@@ -75,6 +75,8 @@ class Vectors:
             return ""
         if self._idle.is_set() and (self._failure or not self._embedder):
             return self._failure or "Embeddings are off."
+        if self._downloading and self._hopeless:
+            return f"{self._downloading} is not downloaded yet: the last try failed or was cut short."
         return f"{doing} is under way" + (f" ({done:,} of {total:,} chunks)." if total else ".")
 
     def summary(self) -> str:

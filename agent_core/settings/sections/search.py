@@ -20,6 +20,9 @@ class Search(Section):
     generated: tuple[str, ...] = Field(default=_GENERATED, description="Left out too, as made by programs.")
     max_file_bytes: int = Field(default=1_000_000, ge=1, description="A larger file is not indexed.")
     max_files: int = Field(default=100_000, ge=1, description="A folder with more files is not indexed.")
+    watch_from: int = Field(
+        default=2000, ge=0, description="With this many files, Linux is asked what has changed. Else each is checked."
+    )
     chunk_lines: int = Field(default=60, ge=5, description="A longer definition or section is cut into pieces.")
     parse_seconds: float = Field(default=20, gt=0, description="A file that takes longer to parse is cut by lines.")
     keep_days: float = Field(default=30, gt=0, description="A project unused for this long loses its index.")
@@ -41,6 +44,7 @@ class Search(Section):
     embedding_api_key: str = Field(default="", repr=False, description="Also EMBEDDING_API_KEY.")
     embedding_batch: int = Field(default=64, ge=1, description="Chunks in one request; fewer if the server refuses.")
     embedding_seconds: float = Field(default=120, gt=0, description="How long one such request may take.")
+    hub_seconds: float = Field(default=10, gt=0, description="How long the model hub has to answer before a download.")
     embedding_wait: float = Field(
         default=3, ge=0, description="Seconds that a search waits for vectors before it answers by text alone."
     )

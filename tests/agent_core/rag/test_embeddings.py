@@ -35,6 +35,12 @@ def test_a_static_model_finds_what_shares_no_word_with_the_query(searcher, home)
     assert (found.hits[0].symbol, found.note) == ("drive", "")
 
 
+def test_offline_text_search_answers_and_says_why(searcher):
+    found = searcher("local").search("wash")
+    assert (found.hits[0].symbol, found.pending) == ("wash", False)
+    assert "is not downloaded, and HF_HUB_OFFLINE is set" in found.note
+
+
 def test_ollama_embeds_only_what_an_edit_changed_and_all_for_another_model(searcher, endpoint, project):
     assert searcher().paths("feline")[0] == "b.py"
     assert {(path, body["model"]) for path, _, body in endpoint.requests} == {("/api/embed", "nomic-embed-text")}
