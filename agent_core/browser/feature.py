@@ -46,6 +46,10 @@ class Browser(Feature):
         choices = (BrowserChosen(mode="off"), self._default(), *self._choices)
         return BrowserChosen(mode=next(one.mode for one in reversed(choices) if one.mode != "shared"))
 
+    @property
+    def offered(self) -> "list[BrowserTool]":
+        return list(self._tools.values())
+
     async def switch(self, choice: BrowserChosen) -> None:
         """Raises `JaceError`, and leaves the present browser as it is, if the other cannot be had."""
         if self._starting:

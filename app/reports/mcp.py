@@ -1,6 +1,7 @@
 """The MCP servers and what each has, as pages."""
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.browser.feature import Browser
 from jace.agent_core.errors import JaceError
 from jace.agent_core.mcp.feature import McpServers
 from jace.agent_core.mcp.server import Server
@@ -86,6 +87,9 @@ def _overview(agent: Agent) -> Page:
         if consent.path.name.endswith("mcp.json")
     ]
     notes = [*filter(None, (file.problem for file in agent.config.mcp_files)), *untrusted]
+    if browsing := agent.feature(Browser).offered:
+        size = f"{count(len(browsing), 'tool')} of {tokens(sum(tool.tokens for tool in browsing))} tokens"
+        notes.append(f"The browser's server has {size}, on demand. /browser controls it.")
     text = "\n".join([cost, *notes] if rows else notes or [_none(agent)])
     return Page("MCP servers", ("Server", "State", "Tools", "Offered", "Tokens"), rows, text)
 

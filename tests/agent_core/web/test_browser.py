@@ -120,6 +120,7 @@ async def test_it_is_off_until_asked_for_and_stays_off_after_a_failure(make_agen
 async def test_chromium_fills_a_form_and_returns_a_screenshot(browser_agent, server, site, project, home):
     agent = await browser_agent(answers="yes")
     assert "isolated" in (await command(agent, "/browser on")).text
+    assert re.search(r"browser's server has \d+ tools", (await command(agent, "/mcp")).text)
     site.serve("/sent", "Thanks")
     await turn(agent, server, act("new_page", url=site.serve("/form", FORM)))
     assert "mcp__browser__fill_form" in said(server.requests[0])
