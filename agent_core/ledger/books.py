@@ -28,9 +28,7 @@ class Books:
         for path in self._folder.glob("*.json"):
             file = StateFile(path)
             try:
-                sessions[path.stem] = msgspec.convert(file.read().get("models"), ByModel)
-            except msgspec.ValidationError as error:
-                problems.append(str(file.damaged(str(error))))
+                sessions[path.stem] = file.shaped(file.read().get("models"), ByModel)
             except SettingsError as error:
                 problems.append(str(error))
         return sessions, problems

@@ -5,8 +5,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from jace.agent_core.errors import SessionError
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.state_file import StateFile
@@ -56,8 +54,5 @@ class Names:
 
     def _ours(self, data: dict[str, Any]) -> dict[str, str]:
         """The name of a session that is gone is free again."""
-        try:
-            names = msgspec.convert(data.get("projects", {}), dict[str, dict[str, str]]).get(self._project, {})
-        except msgspec.ValidationError as error:
-            raise self._file.damaged(str(error)) from None
+        names = self._file.shaped(data.get("projects", {}), dict[str, dict[str, str]]).get(self._project, {})
         return {name: session for name, session in names.items() if (self._sessions / session / LOG_FILE).is_file()}

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.typed_file import read_typed
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,13 @@ class StateFile:
             text = json.dumps({"version": self.version, **data}, indent=2, ensure_ascii=False) + "\n"
             # The lone surrogates of an undecodable path come out as JSON's own escapes.
             replace(self.path, text.encode(errors="backslashreplace"))
+
+    def shaped(self, value: object, kind: type[T]) -> T:
+        """A part of its content as typed data. Another shape raises `SettingsError`."""
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError as error:
+            raise self.damaged(str(error)) from None
 
     def damaged(self, reason: str) -> SettingsError:
         """Also for callers who find that the content has the wrong shape."""

@@ -117,7 +117,4 @@ class WorkFile:
         return "\n".join(["The user's open work tasks:", *lines]) if lines else ""
 
     def _parsed(self, data: dict[str, Any]) -> Work:
-        try:
-            return Work(msgspec.convert(data.get("tasks", []), list[WorkTask]))
-        except msgspec.ValidationError as error:
-            raise self._file.damaged(str(error)) from None
+        return Work(self._file.shaped(data.get("tasks", []), list[WorkTask]))

@@ -170,7 +170,4 @@ class Grove:
         await asyncio.to_thread(write)
 
     def _parsed(self, data: dict[str, Any]) -> dict[str, Worktree]:
-        try:
-            return {tree.name: tree for tree in msgspec.convert(data.get("worktrees", []), list[Worktree])}
-        except msgspec.ValidationError as error:
-            raise self._file.damaged(str(error)) from None
+        return {tree.name: tree for tree in self._file.shaped(data.get("worktrees", []), list[Worktree])}
