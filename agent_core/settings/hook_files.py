@@ -7,7 +7,7 @@ from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import HookFile
 from jace.agent_core.settings.project import same_place
-from jace.agent_core.settings.trust import Trust, consent_for
+from jace.agent_core.settings.trust import Trust
 from jace.agent_core.settings.typed_file import read_typed
 
 SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
@@ -18,12 +18,8 @@ _IN_PROJECT = (f".jace/{_OWN}", ".claude/settings.json", ".claude/settings.local
 def read_hook_files(home: Path, user_home: Path, root: Path, trust: Trust) -> tuple[HookFile, ...]:
     own = [_read(home / _OWN), _read(user_home / ".claude" / "settings.json")]
     local = [_read(root / name) for name in _IN_PROJECT if not any(same_place(root / name, it.path) for it in own)]
-
-    def allowed(file: HookFile) -> bool:
-        title = f"Hooks in this project's {file.path.relative_to(root).as_posix()}"
-        return not file.events or trust.allows(consent_for(file.path, title, file.events))
-
-    return tuple(file for file in (*own, *filter(allowed, local)) if file.events or file.problem)
+    allowed = [file for file in local if trust.allows_file("Hooks", root, file.path, file.events)]
+    return tuple(file for file in (*own, *allowed) if file.events or file.problem)
 
 
 def _read(path: Path) -> HookFile:

@@ -10,7 +10,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import McpFile
 from jace.agent_core.settings.expand import names_in
 from jace.agent_core.settings.project import same_place
-from jace.agent_core.settings.trust import Trust, consent_for
+from jace.agent_core.settings.trust import Trust
 from jace.agent_core.settings.typed_file import read_typed
 
 _SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
@@ -21,12 +21,8 @@ def read_mcp_files(home: Path, root: Path, trust: Trust) -> tuple[tuple[McpFile,
     own = _read(home / "mcp.json")
     paths = (root / ".jace" / "mcp.json", root / ".mcp.json")
     local = [_read(path) for path in paths if not same_place(path, own.path)]
-
-    def allowed(file: McpFile) -> bool:
-        title = f"MCP servers in this project's {file.path.relative_to(root).as_posix()}"
-        return not file.servers or trust.allows(consent_for(file.path, title, file.servers))
-
-    return (own, *filter(allowed, local)), _variables([own, *local])
+    allowed = [file for file in local if trust.allows_file("MCP servers", root, file.path, file.servers)]
+    return (own, *allowed), _variables([own, *local])
 
 
 def _variables(files: Sequence[McpFile]) -> set[str]:

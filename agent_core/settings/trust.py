@@ -53,6 +53,11 @@ class Trust:
             self.pending.append(replace(consent, declined=agreed is False))
         return bool(agreed)
 
+    def allows_file(self, what: str, root: Path, path: Path, content: Mapping[str, Any]) -> bool:
+        """For a file of the project that lists `what`. One that lists nothing needs no consent."""
+        title = f"{what} in this project's {path.relative_to(root).as_posix()}"
+        return not content or self.allows(consent_for(path, title, content))
+
     def _answer(self, consent: Consent) -> bool | None:
         store = _store(self.folder)
         answer = _answers(store, store.read()).get(str(consent.path), {})
