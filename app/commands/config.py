@@ -16,6 +16,7 @@ from jace.agent_core.settings import keys
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.redact import MASK, redact
+from jace.app.commands.arguments import unquoted
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.model import switch
 from jace.app.commands.saving import overridden, save_and_apply
@@ -70,8 +71,8 @@ def _assignments(text: str) -> dict[Key, Any]:
 
 def _value(key: Key, text: str) -> Any:
     kind = keys.kind_of(key)
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
-        return text[1:-1]
+    if (inner := unquoted(text)) != text:
+        return inner
     if kind is Any or (kind is not str and text.startswith(("[", "{"))):
         try:
             return parse_json(text)
