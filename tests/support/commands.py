@@ -58,7 +58,3 @@ async def result_of(agent, server, step):
     return next(
         message["content"] for message in reversed(server.requests[-1]["messages"]) if message["role"] == "tool"
     )
-
-
-def stored(agent, kind):
-    return [event for event in agent.stored() if isinstance(event, kind)]

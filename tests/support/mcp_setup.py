@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jace.agent_core.events import Notice
 from jace.agent_core.mcp.feature import McpServers
-from support.commands import result_of, stored
+from support.commands import result_of
 from support.model_server import Say, call
+from support.runs import stored
 
 PATIENT = {"mcp.first_wait": 60, "mcp.backoff": 0.01}
 """Flags under which a loaded machine makes no server late."""

@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from jace.agent_core import events as ev
-from support.commands import Sleepers, execute, needs_proc, result_of, stored, until, when_exists
+from support.commands import Sleepers, execute, needs_proc, result_of, until, when_exists
 from support.model_server import Say, call
+from support.runs import stored
 
 KEY = "sk-test-0123456789abcdef"
 

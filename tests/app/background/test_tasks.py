@@ -20,9 +20,9 @@ from jace.app.background.worker import Worker, working
 from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import report_text
 from support.changes import git, says
-from support.commands import execute, stored, until
+from support.commands import execute, until
 from support.model_server import Fail, Say
-from support.runs import jace, results, said, start_jace, wait_until
+from support.runs import jace, results, said, start_jace, stored, wait_until
 from support.teams import does
 
 QUICK = {"background.poll_seconds": 0.02}

@@ -2,7 +2,8 @@ import pytest
 
 from jace.agent_core.events.jobs import JobEnded
 from jace.app.commands.dispatch import run_command
-from support.commands import Sleepers, execute, needs_proc, result_of, stored, until
+from support.commands import Sleepers, execute, needs_proc, result_of, until
+from support.runs import stored
 
 
 @needs_proc
