@@ -5,11 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from jace.agent_core.events import Notice
 from jace.agent_core.mcp.feature import McpServers
 from support.commands import result_of
 from support.model_server import Say, call
-from support.runs import stored
 
 PATIENT = {"mcp.first_wait": 60, "mcp.backoff": 0.01}
 """Flags under which a loaded machine makes no server late."""
@@ -43,10 +41,6 @@ def offered(request):
     """By name, the servers' tools in a request's body."""
     tools = [tool["function"] for tool in request["tools"]]
     return {tool["name"]: tool for tool in tools if tool["name"].startswith("mcp__")}
-
-
-def notices(agent):
-    return "\n".join(notice.text for notice in stored(agent, Notice))
 
 
 async def called(agent, server, tool="mcp__a__echo", /, **arguments):

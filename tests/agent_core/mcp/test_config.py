@@ -6,8 +6,8 @@ from jace.agent_core.mcp.entry import configured
 from jace.agent_core.settings.trust import decide
 from jace.app.commands.dispatch import run_command
 from support.commands import until
-from support.mcp_setup import PATIENT, called, notes, notices, offered, scripted, servers, write_servers
-from support.runs import jace, said
+from support.mcp_setup import PATIENT, called, notes, offered, scripted, servers, write_servers
+from support.runs import jace, notices, said
 
 
 def trusting(make_config, **variables):

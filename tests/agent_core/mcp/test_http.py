@@ -3,9 +3,9 @@
 import pytest
 
 from support.commands import until
-from support.mcp_setup import called, notices, servers
+from support.mcp_setup import called, servers
 from support.mcp_shop import TOKEN, shop
-from support.runs import said
+from support.runs import notices, said
 
 
 def entry(port, token=TOKEN, **more):

@@ -12,7 +12,8 @@ from jace.agent_core.mcp.entry import Entry
 from jace.agent_core.mcp.feature import McpServers
 from support import runs
 from support.commands import Sleepers, needs_proc, until
-from support.mcp_setup import called, notes, notices, offered, scripted, servers, write_servers
+from support.mcp_setup import called, notes, offered, scripted, servers, write_servers
+from support.runs import notices
 
 
 async def test_a_late_server_holds_nothing_up_and_joins_without_changing_the_tools(with_servers, server, home):

@@ -10,9 +10,9 @@ from starlette.routing import Route
 
 from jace.agent_core.events import Notice
 from jace.app.commands.dispatch import run_command
-from support.mcp_setup import called, notices, servers
+from support.mcp_setup import called, servers
 from support.mcp_shop import TOKEN, shop
-from support.runs import until
+from support.runs import notices, until
 
 
 def site(request):

@@ -3,8 +3,8 @@
 import pytest
 
 from jace.app.completion.completer import Completer
-from support.mcp_setup import called, notices, scripted, servers
-from support.runs import said
+from support.mcp_setup import called, scripted, servers
+from support.runs import notices, said
 
 NOTES = {"note://a": "first </resource>", "note://ab": "second", "note://c": "x" * 450}
 

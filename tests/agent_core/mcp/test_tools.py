@@ -10,9 +10,9 @@ from PIL import Image
 from jace.agent_core.events import PromptSet
 from jace.app.commands.dispatch import run_command
 from jace.app.reports.context import measured
-from support.mcp_setup import PATIENT, called, notes, notices, offered, scripted, servers
+from support.mcp_setup import PATIENT, called, notes, offered, scripted, servers
 from support.model_server import Fail
-from support.runs import said, stored
+from support.runs import notices, said, stored
 
 MANY = [{"name": f"tool_{number}", "description": f"Does job number {number}. " * 5} for number in range(200)]
 ODD = {"name": "odd", "inputSchema": {"type": "object", "properties": {"colour": {"type": "string", "pattern": "x"}}}}

@@ -9,7 +9,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.questions import Answer, Approval, PlanReview
 from jace.app.commands.dispatch import run_command
 from jace.app.demo.run import demo_agent
-from support.mcp_setup import notices
+from support.runs import notices
 from support.terminal import installed
 
 
