@@ -7,7 +7,7 @@ from jace.agent_core.memory.files import CHECKPOINT, Files
 from jace.agent_core.questions import Answer
 from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import report_text
-from support.runs import said, stored, until
+from support.runs import said, until
 
 
 async def typed(agent, line, fails=False):
@@ -29,10 +29,6 @@ async def answer_next(agent, events, choice):
     asked = await until(events, ev.QuestionAsked)
     agent.answer(asked.id, Answer(choice=choice))
     return asked.question
-
-
-def notices(agent):
-    return "\n".join(notice.text for notice in stored(agent, ev.Notice))
 
 
 def file(agent, name):

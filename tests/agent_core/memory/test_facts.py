@@ -14,10 +14,10 @@ from jace.agent_core.memory.facts import Facts, relevant
 from jace.agent_core.memory.store import Store
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from support.memory import answer_next, notices, sent, typed
+from support.memory import answer_next, sent, typed
 from support.model_server import Say, call
 from support.plans import Cast, submit, task
-from support.runs import jace, results, said
+from support.runs import jace, notices, results, said
 
 PORT = "The staging database listens on port 5433"
 FACTS = [

@@ -6,10 +6,10 @@ from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
 from jace.agent_core.memory.goal import read_verdict
 from support.bills import PRICED, billed
-from support.memory import checkpoint, notices, sent, typed
+from support.memory import checkpoint, sent, typed
 from support.model_server import Fail, Say, call
 from support.plans import Cast, submit, task
-from support.runs import said, stored
+from support.runs import notices, said, stored
 
 GOAL = "All {tests} pass"
 

@@ -9,10 +9,10 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.board import TaskChanged
 from jace.agent_core.llm.tokens import estimate
 from support.commands import execute
-from support.memory import answer_next, checkpoint, file, notices, sent, typed
+from support.memory import answer_next, checkpoint, file, sent, typed
 from support.model_server import Fail, Say, call
 from support.plans import Cast, held, submit, task, write
-from support.runs import said, stored, until
+from support.runs import notices, said, stored, until
 
 REQUEST = "Add coupon codes"
 
