@@ -5,16 +5,7 @@ from jace.agent_core.memory.checkpoint import parse
 from jace.agent_core.memory.feature import Memory
 from jace.agent_core.memory.files import CHECKPOINT, Files
 from jace.agent_core.questions import Answer
-from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
 from support.runs import said, until
-
-
-async def typed(agent, line, fails=False):
-    """What a command prints."""
-    outcome = await run_command(agent, line)
-    assert outcome.failed == fails, outcome.report
-    return report_text(outcome.report)
 
 
 async def sent(agent, server, text, answer="Done."):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.memory import typed
+from support.changes import says
 from support.plans import submit, task, write
 from support.runs import said
 from support.teams import Troupe, does
@@ -24,7 +24,7 @@ async def test_what_jace_knows_of_the_project_reaches_whoever_does_the_work(make
     lay_out(project, FILES)
     lay_out(home, {".jace/hooks.json": json.dumps(HOOKS)})
     agent, troupe = await make_agent(answers="yes"), Troupe(server)
-    await typed(agent, "/save The database listens on 5433")
+    await says(agent, "/save The database listens on 5433")
     troupe.script("planner", submit(task("a")))
     troupe.script("main", does("sub_agent", task="Job: a"))
     troupe.script("a", does("read_file", path="sub/a.txt"), does("load_skill", name="ship"), write("b.txt", ""))

@@ -14,7 +14,8 @@ from jace.agent_core.memory.facts import Facts, relevant
 from jace.agent_core.memory.store import Store
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from support.memory import answer_next, sent, typed
+from support.changes import says
+from support.memory import answer_next, sent
 from support.model_server import Say, call
 from support.plans import Cast, submit, task
 from support.runs import jace, notices, results, said
@@ -57,32 +58,32 @@ def test_only_relevant_facts_are_found(make_config, request_text, expected):
 
 async def test_a_fact_is_told_once_and_again_after_clear(make_agent, server):
     agent = await make_agent()
-    await typed(agent, f"/save {PORT}")
+    await says(agent, f"/save {PORT}")
     assert PORT not in await sent(agent, server, "Say hello")
     assert PORT in await sent(agent, server, "Which port has staging?")
     assert (await sent(agent, server, "And the staging database?")).count(PORT) == 1
     assert notices(agent).count(PORT) == 1
     before, after = (request["messages"] for request in server.requests[-2:])
     assert after[: len(before)] == before
-    await typed(agent, "/clear")
+    await says(agent, "/clear")
     assert PORT in await sent(agent, server, "Which port has staging?")
 
 
 async def test_a_fact_comes_back_after_a_compression(make_agent, server):
     agent = await make_agent()
-    await typed(agent, f"/save {PORT}")
+    await says(agent, f"/save {PORT}")
     await sent(agent, server, "Which port has staging?", "Let me think. " * 9000)
     await sent(agent, server, "Hello")
     server.script("A summary.")
-    assert "Compressed" in await typed(agent, "/compress")
+    assert "Compressed" in await says(agent, "/compress")
     assert PORT not in await sent(agent, server, "Hello")
     assert (await sent(agent, server, "Which port has staging?")).count(PORT) == 1
 
 
 async def test_another_project_has_only_the_global_facts(make_agent, server, tmp_path):
     first = await make_agent()
-    await typed(first, f"/save {PORT}")
-    await typed(first, "/save --global Every port needs a firewall rule")
+    await says(first, f"/save {PORT}")
+    await says(first, "/save --global Every port needs a firewall rule")
     (tmp_path / "other").mkdir()
     async with Agent(load(Origin(tmp_path / "other", first.config.origin.environ))) as other:
         text = await sent(other, server, "Which port has staging?")
@@ -100,7 +101,7 @@ async def test_facts_keep_to_their_budget(make_agent, server):
 
 async def test_planner_and_workers_get_the_facts_once(make_agent, server):
     agent, cast = await make_agent(answers="yes"), Cast(server)
-    await typed(agent, f"/save {PORT}")
+    await says(agent, f"/save {PORT}")
     cast.script("planner", submit(task("a")))
     await agent.send("Connect to the staging database", "plan")
     assert [said(cast.requests[who][0]).count(PORT) for who in ("planner", "a")] == [1, 1]
@@ -111,7 +112,7 @@ async def test_the_model_saves_only_with_approval_and_in_sight(make_agent, serve
     agent = await make_agent({"permissions.mode": "edits"}, answers=answers)
     server.script(Say(calls=[call("save_memory", fact=PORT, scope="global")]), "Done.")
     await agent.send("Remember it")
-    assert (PORT in await typed(agent, "/mem list --global")) == saved
+    assert (PORT in await says(agent, "/mem list --global")) == saved
     assert (PORT in notices(agent)) == saved
 
 
@@ -120,7 +121,7 @@ async def test_the_model_saves_only_with_approval_and_in_sight(make_agent, serve
 )
 async def test_secrets_and_non_facts_are_refused(make_agent, server, fact):
     agent = await make_agent(answers="yes")
-    refusal = await typed(agent, f"/save {fact}", fails=True)
+    refusal = await says(agent, f"/save {fact}", failed=True)
     server.script(Say(calls=[call("save_memory", fact=fact)]), "Done.")
     await agent.send("Remember it")
     assert refusal in results(server.requests[-1])[0]
@@ -130,15 +131,15 @@ async def test_secrets_and_non_facts_are_refused(make_agent, server, fact):
 async def test_list_search_and_delete(make_agent, server):
     agent = await make_agent()
     for fact in (PORT, "我的猫叫小花", "--global The password is kept in the vault"):
-        await typed(agent, f"/save {fact}")
-    assert "Already saved for this project as #1" in await typed(agent, f"/save {PORT.upper()}.")
-    assert "2 in " in await typed(agent, "/memory")
-    assert "小花" in await typed(agent, "/memory search 猫")
-    assert "5433" in await typed(agent, "/memory search databases")
-    assert "no fact #9" in await typed(agent, "/memory delete 1 9", fails=True)
-    assert "2 facts hold" in await typed(agent, "/memory delete the", fails=True)
+        await says(agent, f"/save {fact}")
+    assert "Already saved for this project as #1" in await says(agent, f"/save {PORT.upper()}.")
+    assert "2 in " in await says(agent, "/memory")
+    assert "小花" in await says(agent, "/memory search 猫")
+    assert "5433" in await says(agent, "/memory search databases")
+    assert "no fact #9" in await says(agent, "/memory delete 1 9", failed=True)
+    assert "2 facts hold" in await says(agent, "/memory delete the", failed=True)
     await sent(agent, server, "Which port has staging?")
-    await typed(agent, "/memory delete #1 g1")
+    await says(agent, "/memory delete #1 g1")
     assert PORT in agent.history.reminded["forgotten"]
     assert [fact.text for _, fact in Facts(agent.config).all()] == ["我的猫叫小花"]
     assert b"5433" not in Facts(agent.config).stores["project"].path.read_bytes()
@@ -147,17 +148,17 @@ async def test_list_search_and_delete(make_agent, server):
 @pytest.mark.parametrize(("choice", "left"), [("no", ["1", "g1"]), ("yes", ["g1"])])
 async def test_clear_asks_first(make_agent, choice, left):
     agent = await make_agent(answers="ask")
-    await typed(agent, f"/save {PORT}")
-    await typed(agent, "/save --global Tabs")
-    await asyncio.gather(answer_next(agent, agent.events(), choice), typed(agent, "/memory clear"))
+    await says(agent, f"/save {PORT}")
+    await says(agent, "/save --global Tabs")
+    await asyncio.gather(answer_next(agent, agent.events(), choice), says(agent, "/memory clear"))
     assert [fact.id for _, fact in Facts(agent.config).all()] == left
 
 
 @pytest.mark.parametrize("fault", ["damaged", "of version 99"])
 async def test_a_bad_store_is_named_and_kept(make_agent, server, fault):
     agent = await make_agent()
-    await typed(agent, "/save Tabs")
-    await typed(agent, f"/save --global {PORT}")
+    await says(agent, "/save Tabs")
+    await says(agent, f"/save --global {PORT}")
     path = Facts(agent.config).stores["project"].path
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 99")
@@ -166,7 +167,7 @@ async def test_a_bad_store_is_named_and_kept(make_agent, server, fault):
     content = path.read_bytes()
     assert PORT in await sent(agent, server, "Which port has staging?")
     assert f"{path} is {fault}" in notices(agent)
-    assert f"{path} is {fault}" in await typed(agent, "/save Spaces", fails=True)
+    assert f"{path} is {fault}" in await says(agent, "/save Spaces", failed=True)
     assert path.read_bytes() == content
 
 

@@ -6,7 +6,8 @@ from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
 from jace.agent_core.memory.goal import read_verdict
 from support.bills import PRICED, billed
-from support.memory import checkpoint, sent, typed
+from support.changes import says
+from support.memory import checkpoint, sent
 from support.model_server import Fail, Say, call
 from support.plans import Cast, submit, task
 from support.runs import notices, said, stored
@@ -18,7 +19,7 @@ GOAL = "All {tests} pass"
 def under_goal(make_agent):
     async def make(flags=None):
         agent = await make_agent(flags, answers="yes")
-        await typed(agent, f"/goal set {GOAL}")
+        await says(agent, f"/goal set {GOAL}")
         return agent
 
     return make
@@ -37,7 +38,7 @@ async def test_the_agent_goes_on_until_the_goal_is_complete(under_goal, server):
     assert judge["tools"] == first["tools"]
     assert [spent.purpose for spent in stored(agent, ev.Spent)] == ["turn", "judge"] * 2
     assert f"Met the goal: {GOAL}" in (await checkpoint(agent))["Completed"]
-    assert "No goal is set" in await typed(agent, "/goal")
+    assert "No goal is set" in await says(agent, "/goal")
     assert "no longer set" in await sent(agent, server, "Thanks")
 
 
@@ -56,7 +57,7 @@ async def test_a_blocked_or_failed_judge_hides_no_answer(under_goal, server, jud
     summary = await agent.send("Begin")
     assert (summary.status, summary.answer, len(server.requests)) == ("success", "The answer.", 2)
     assert notice in notices(agent)
-    assert GOAL in await typed(agent, "/goal")
+    assert GOAL in await says(agent, "/goal")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,7 @@ async def test_a_cleared_goal_and_a_failed_turn_are_not_judged(under_goal, serve
     agent = await under_goal()
     server.script(Fail(400))
     await agent.send("Begin")
-    await typed(agent, "/goal clear")
+    await says(agent, "/goal clear")
     await sent(agent, server, "Hello")
     assert len(server.requests) == 2
     assert GOAL not in str(await checkpoint(agent))

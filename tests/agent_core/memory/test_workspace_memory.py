@@ -8,8 +8,9 @@ import pytest
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import TaskChanged
 from jace.agent_core.llm.tokens import estimate
+from support.changes import says
 from support.commands import execute
-from support.memory import answer_next, checkpoint, file, sent, typed
+from support.memory import answer_next, checkpoint, file, sent
 from support.model_server import Fail, Say, call
 from support.plans import Cast, held, submit, task, write
 from support.runs import notices, said, stored, until
@@ -79,8 +80,8 @@ async def test_a_plans_tasks_have_progress_files_and_a_new_session_gets_the_unfi
 
 async def test_work_tasks_and_notes_reach_their_files_and_a_new_session(make_agent, server):
     agent = await make_agent(answers="yes")
-    await typed(agent, "/task new Ship coupons")
-    await typed(agent, "/task block 1 needs a tax rate")
+    await says(agent, "/task new Ship coupons")
+    await says(agent, "/task block 1 needs a tax rate")
     assert (await checkpoint(agent))["Work Tasks"] == ["1 [blocked] Ship coupons (needs a tax rate)"]
     notes = [call("take_note", text="Prices are in cents"), call("take_note", text="Asked finance", task="1")]
     server.script(Say(calls=[*notes, call("take_note", text="Astray", task="../..")]), "Done.")
@@ -99,7 +100,7 @@ async def test_the_current_conversation_is_not_passed_off_as_earlier_work(make_a
     resumed = await make_agent(resume="latest")
     text = await sent(resumed, server, "Go on")
     assert (text.count(REQUEST), text.count("in cents")) == (1, 1)
-    await typed(resumed, "/clear")
+    await says(resumed, "/clear")
     text = await sent(resumed, server, "Hello")
     assert (text.count(REQUEST), text.count("in cents")) == (0, 1)
 
@@ -145,11 +146,11 @@ async def test_in_the_project_no_link_is_followed(make_agent, server, project, h
 async def test_dream_writes_only_what_is_accepted(make_agent, server, choice, after):
     agent = await make_agent(answers="ask")
     file(agent, "MEMORY.md").write_text("- Old\n")
-    assert "nothing to dream" in await typed(agent, "/dream", fails=True)
+    assert "nothing to dream" in await says(agent, "/dream", failed=True)
     for name in ("notes.md", "checkpoint.md", "tasks/1/progress.md"):
         file(agent, name).write_text(f"Text of {name}")
     server.script("Here it is:\n```markdown\n- Old\n- Cents\n```")
-    question, _ = await asyncio.gather(answer_next(agent, agent.events(), choice), typed(agent, "/dream"))
+    question, _ = await asyncio.gather(answer_next(agent, agent.events(), choice), says(agent, "/dream"))
     assert said(server.requests[0]).count("Text of") == 3
     assert " - Old\n+- Cents" in question.displays[0].body
     assert file(agent, "MEMORY.md").read_text() == after
@@ -160,7 +161,7 @@ async def test_with_nobody_to_ask_dream_only_prints_its_diff(make_agent, server)
     agent = await make_agent()
     file(agent, "notes.md").write_text("A note")
     server.script("- Proposed")
-    assert "+- Proposed" in await typed(agent, "/dream")
+    assert "+- Proposed" in await says(agent, "/dream")
     assert not file(agent, "MEMORY.md").exists()
 
 
@@ -168,5 +169,5 @@ async def test_dream_keeps_an_edit_made_meanwhile(make_agent, server):
     agent = await make_agent(answers="yes")
     file(agent, "notes.md").write_text("A note")
     server.script(lambda _: file(agent, "MEMORY.md").write_text("Mine") and "- Proposed")
-    assert "edited meanwhile" in await typed(agent, "/dream", fails=True)
+    assert "edited meanwhile" in await says(agent, "/dream", failed=True)
     assert file(agent, "MEMORY.md").read_text() == "Mine"
