@@ -19,7 +19,7 @@ from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
 from jace.app.server.api import build
 from jace.app.server.threads import Threads
-from jace.app.subcommands.stderr import warn_of_untrusted
+from jace.app.subcommands.output import warn_of_untrusted
 
 HOST = "127.0.0.1"
 _GRACE_SECONDS = 2

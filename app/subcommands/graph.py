@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
 import sys
 
 from jace.agent_core.data import encode
@@ -13,7 +12,7 @@ from jace.agent_core.rag.graph.wording import answer_text, listed
 from jace.agent_core.rag.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
-from jace.app.subcommands.stderr import warn_of_untrusted
+from jace.app.subcommands.output import print_bytes, warn_of_untrusted
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +32,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
     output = (
         encode([edge.row() for edge in answer.edges()]) if options.json else printable(answer_text(answer)).encode()
     )
-    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-        stdout.write(output + b"\n")
+    print_bytes(output)
     return 0
 
 

@@ -10,7 +10,7 @@ from jace.agent_core.rag.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.app.plain_text import report_text
 from jace.app.reports.search import build
-from jace.app.subcommands.stderr import progress_on_stderr, warn_of_untrusted
+from jace.app.subcommands.output import progress_on_stderr, warn_of_untrusted
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
 import sys
 
 from jace.agent_core.data import encode
@@ -13,7 +12,7 @@ from jace.agent_core.rag.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
 from jace.app.reports.search import hits_text
-from jace.app.subcommands.stderr import progress_on_stderr, warn_of_untrusted
+from jace.app.subcommands.output import print_bytes, progress_on_stderr, warn_of_untrusted
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +33,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
         advice = " Run jace index to finish it." if found.pending else ""
         print(f"jace: {printable(found.note)}{advice}", file=sys.stderr)
     output = encode(found.hits) if options.json else printable(hits_text(found)).encode()
-    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-        stdout.write(output + b"\n")
+    print_bytes(output)
     return 0
 
 

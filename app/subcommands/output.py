@@ -1,10 +1,17 @@
-"""What a subcommand says on standard error while it works."""
+"""What subcommands print: their result, and warnings and progress on standard error."""
 
+import contextlib
 import sys
 
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+
+
+def print_bytes(result: bytes) -> None:
+    """Whatever the locale, and to a reader that may leave early, as `head` does."""
+    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+        stdout.write(result + b"\n")
 
 
 def warn_of_untrusted(config: Config) -> None:
