@@ -9,6 +9,10 @@ class SettingsError(JaceError):
     """A bad setting or flag. The message names the file, the key and the fix."""
 
 
+class DamagedFile(SettingsError):
+    """A file that Jace wrote no longer has its shape."""
+
+
 class NoModel(SettingsError):
     """Nothing says which model to use."""
 

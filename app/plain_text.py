@@ -1,6 +1,7 @@
 """Events and reports as lines of plain text, with no control codes."""
 
 import shlex
+from itertools import zip_longest
 from unicodedata import east_asian_width
 
 from jace.agent_core import events as ev
@@ -16,11 +17,12 @@ _WIDEST_COLUMN = 72
 
 def report_text(report: Report) -> str:
     rows = [[one_line(cell, 2000) for cell in row] for row in (report.columns, *report.rows) if row]
-    sizes = [list(map(_width, column)) for column in zip(*rows, strict=False)]
+    sizes = [list(map(_width, column)) for column in zip_longest(*rows, fillvalue="")]
     # One very long cell sticks out of its own row, so that it does not widen all the others.
     widths = [max((size for size in column if size <= _WIDEST_COLUMN), default=0) for column in sizes]
     table = [
-        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
+        "\n" * (len(row) == 1 < len(widths))
+        + "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
         for row in rows
     ]
     return printable("\n".join(part for part in (report.title, *table, report.text) if part))
@@ -32,7 +34,8 @@ def progress_line(event: ev.Event) -> str:
         case ev.ToolStarted() if event.effect == "shell":
             return f"{_title(event.display)} ..."
         case ev.ToolFinished():
-            if event.status == "ok" or event.display.note:
+            unmade = event.status == "error" and event.display.kind == "diff"
+            if event.status == "ok" or (event.display.note and not unmade):
                 return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
             return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
         case ev.UserMessage():

@@ -1,5 +1,6 @@
 """Large results, images and command logs, kept as files beside the session log."""
 
+import contextlib
 import hashlib
 import secrets
 from pathlib import Path
@@ -22,8 +23,9 @@ class Blobs:
         return name
 
     def reserve(self, suffix: str = ".log") -> str:
-        """A new name for a file that the caller writes bit by bit."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        """A new name for a file that the caller writes bit by bit, or does without."""
+        with contextlib.suppress(OSError):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return secrets.token_hex(6) + suffix
 
     def read(self, name: str) -> bytes:

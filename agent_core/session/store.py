@@ -158,7 +158,9 @@ class Store:
         dated = []
         for folder in self.folder.glob("*"):
             with contextlib.suppress(OSError):
-                dated.append((folder, (folder / LOG_FILE).stat().st_mtime))
+                # A full disk or a kill can leave a log that never got its first line.
+                if (status := (folder / LOG_FILE).stat()).st_size:
+                    dated.append((folder, status.st_mtime))
         return sorted(dated, key=lambda pair: (pair[1], pair[0].name), reverse=True)
 
 

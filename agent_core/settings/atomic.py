@@ -1,8 +1,10 @@
 """Replacing a file so that neither a crash nor another process can damage it."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
@@ -23,8 +25,9 @@ def locked(path: Path) -> Iterator[None]:
     except Timeout:
         raise SettingsError(f"Another Jace has held {path} for {LOCK_SECONDS} s. Close it, or try again.") from None
     except OSError as error:
+        fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Make it writable"
         raise SettingsError(
-            f"Cannot write {path}: {error.strerror or error}. Make it writable, or set JACE_HOME to another folder."
+            f"Cannot write {path}: {error.strerror or error}. {fix}, or set JACE_HOME to another folder."
         ) from None
 
 
@@ -91,7 +94,11 @@ class Draft:
     def publish(self) -> None:
         if self._nameless is not None:
             # Only with a descriptor beside it does Python follow the link in /proc.
-            os.link(_DESCRIPTORS / str(self._nameless), self._name, src_dir_fd=self._nameless)
+            link = partial(os.link, _DESCRIPTORS / str(self._nameless), src_dir_fd=self._nameless)
+            with suppress(FileExistsError):
+                link(self._target)
+                return
+            link(self._name)
         self._name.replace(self._target)
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from jace.agent_core.data import parse_json
-from jace.agent_core.errors import SettingsError
+from jace.agent_core.errors import DamagedFile, SettingsError
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.typed_file import read_typed
 
@@ -56,9 +56,9 @@ class StateFile:
         except msgspec.ValidationError as error:
             raise self.damaged(str(error)) from None
 
-    def damaged(self, reason: str) -> SettingsError:
+    def damaged(self, reason: str) -> DamagedFile:
         """Also for callers who find that the content has the wrong shape."""
-        return SettingsError(f"{self.path} is damaged: {reason}. Mend it, or delete it to start afresh.")
+        return DamagedFile(f"{self.path} is damaged: {reason}. Mend it, or delete it to start afresh.")
 
 
 def newer_version(path: Path, found: int, known: int) -> SettingsError:

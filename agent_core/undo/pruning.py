@@ -6,7 +6,7 @@ import stat
 import time
 from pathlib import Path
 
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import DamagedFile, JaceError
 from jace.agent_core.settings.sections.snapshots import Snapshots
 from jace.agent_core.undo.store import LATEST, MARKER, Store
 
@@ -48,6 +48,10 @@ def clean(store: Store) -> int:
     """Remove all that is saved. Returns the bytes freed."""
     if not store.folder.exists():
         return 0
+    try:
+        store.check()
+    except DamagedFile:
+        (store.folder / MARKER).unlink()
     with store.lock():
         before = bytes_in(store.folder)
         for path in store.folder.iterdir():

@@ -34,7 +34,7 @@ class SideGit:
     def head(self, name: str) -> str:
         """The commit of a branch, or empty. Branches are never packed."""
         try:
-            return self._branch(name).read_text().strip()
+            return self._branch(name).read_text(errors="replace").strip()
         except FileNotFoundError:
             return ""
 

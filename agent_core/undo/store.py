@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.settings.atomic import locked, make_private_folder, replacing
+from jace.agent_core.settings.atomic import locked, make_private_folder, replace
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.undo.side_git import File, SideGit
@@ -78,7 +78,7 @@ class Store:
     def keep(self, turn: str, data: bytes) -> str:
         """Save one version of a file, with no need of git. Returns its id."""
         path = self._turn_folder(turn) / blob_id(data)
-        _write(path, data)
+        replace(path, data)
         self._kept[path.name] = path
         return path.name
 
@@ -116,7 +116,7 @@ class Store:
             (self.folder / f"{name}.note").unlink(missing_ok=True)
         else:
             self._open()
-            _write(self.folder / f"{name}.note", json.dumps(note, default=vars).encode())
+            replace(self.folder / f"{name}.note", json.dumps(note, default=vars).encode())
 
     def read_note(self, name: str) -> dict[str, Any]:
         self.check()
@@ -148,8 +148,9 @@ class Store:
         if self._last.commit and self.git.head(self._last.branch) == self._last.commit:
             return self._last
         note = self.read_note(LATEST)
-        if note and self.git.head(LATEST) == note["commit"]:
-            return _Snapshot(**{**note, "files": listing_from(note["files"])})
+        with contextlib.suppress(AttributeError, KeyError, TypeError):  # There is none, or it is damaged.
+            if self.git.head(LATEST) == note["commit"]:
+                return _Snapshot(**{**note, "files": listing_from(note["files"])})
         return _Snapshot()
 
     def _changed(self, last: _Snapshot, listing: Listing, budget: Budget) -> Iterator[File]:
@@ -173,8 +174,3 @@ class Store:
 
 def listing_from(stored: dict[str, list[Any]]) -> Listing:
     return {path: Entry(*fields) for path, fields in stored.items()}
-
-
-def _write(path: Path, data: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(data)

@@ -1,5 +1,6 @@
 """Runs `jace` many times cheaply: one process does the imports, and forks for each run."""
 
+import ctypes
 import importlib
 import json
 import os
@@ -10,8 +11,6 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
-
-NOBODY = 65534
 
 
 class Warm:
@@ -31,7 +30,15 @@ class Warm:
     def start(self, project, *arguments, unprivileged=False, file_bytes=None, **variables):
         """Returns the process id. `file_bytes` is the size past which no file can grow, as on a full disk."""
         self.out.write_bytes(b"")
-        order = [str(project), arguments, os.environ | variables, str(self.out), str(self.err), unprivileged, file_bytes]
+        order = [
+            str(project),
+            arguments,
+            os.environ | variables,
+            str(self.out),
+            str(self.err),
+            unprivileged,
+            file_bytes,
+        ]
         print(json.dumps(order), file=self._parent.stdin, flush=True)
         return int(self._parent.stdout.readline())
 
@@ -57,9 +64,15 @@ def _child(project, arguments, environ, out, err, unprivileged, file_bytes):
     if file_bytes is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     if unprivileged and os.getuid() == 0:
-        os.setgid(NOBODY)
-        os.setuid(NOBODY)
+        _drop_capabilities()
     return main()
+
+
+def _drop_capabilities():
+    """Root then obeys file modes as any user does, and can still read a Python that is installed in its home."""
+    libc, secure_bits, no_root, version = ctypes.CDLL(None), 28, 1, 0x20080522
+    assert libc.prctl(secure_bits, no_root, 0, 0, 0) == 0
+    assert libc.capset((ctypes.c_uint32 * 2)(version, 0), (ctypes.c_uint32 * 6)()) == 0
 
 
 def _serve():

@@ -12,15 +12,16 @@ from jace.agent_core.policy.shell.line import Command, spell
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.suggestions import command_rule, exact_rule
 
-MAX_CHARACTERS = 100_000
+_MAX_BYTES = 131_000
+"""Linux takes no longer argument."""
 
 
 def check_line(action: Action, found: Findings) -> None:
     if "\0" in action.command:
         found.refusal = "The command has a NUL character. Give it without one."
         return
-    if len(action.command) > MAX_CHARACTERS:
-        found.refusal = f"The command is over {MAX_CHARACTERS:,} characters. Write a script or data file, and use that."
+    if len(action.command.encode(errors="replace")) > _MAX_BYTES:
+        found.refusal = "The command is too long for the system. Put it in a file with write_file, and run that."
         return
     line = parse(action.command, found.fence.root, {"JACE_HOME": [str(found.fence.home)]})
     if reason := refusal(line):

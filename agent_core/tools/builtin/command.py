@@ -18,7 +18,6 @@ from jace.agent_core.workspace.shell_run import ShellRun
 _NOTES_ROOM = 600
 _SMALLEST_EXCERPT = 300
 # Linux takes no longer argument.
-_COMMAND_BYTES = 131_000
 
 
 class CommandArguments(Arguments):
@@ -45,8 +44,6 @@ class ExecuteCommand(Tool[CommandArguments]):
     async def preview(self, arguments: CommandArguments, context: RunContext) -> Display:
         if not arguments.command.strip() or "\0" in arguments.command:
             raise ToolError("The command is empty or holds a NUL character. Give a command line.")
-        if len(arguments.command.encode(errors="replace")) > _COMMAND_BYTES:
-            raise ToolError("The command is too long for the system. Put it in a file with write_file, and run that.")
         check_timeout(arguments.timeout)
         note = "in the background" if arguments.background else ""
         return Display(verb="Run", subject=arguments.command, kind="command", note=note)

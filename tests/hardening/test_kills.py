@@ -1,0 +1,24 @@
+"""A few of the kills that benchmarks/kills.py makes by the hundred."""
+
+import sys
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from jace.agent_core.settings.atomic import Draft
+from support.kills import PROMPTS, Kills
+
+
+@pytest.mark.parametrize("mode", PROMPTS)
+def test_a_run_that_is_killed_at_any_moment_loses_nothing_and_resumes(warm, server, tmp_path, mode):
+    assert Kills(warm, server, Random(mode)).once(mode, tmp_path) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without a name")
+def test_a_write_that_is_under_way_has_no_file_to_leave_behind(project):
+    with closing(Draft(project / "a.txt")) as draft:
+        draft.write(b"whole")
+        assert list(project.iterdir()) == []
+        draft.publish()
+    assert {path.name: path.read_bytes() for path in project.iterdir()} == {"a.txt": b"whole"}
