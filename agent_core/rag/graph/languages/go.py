@@ -101,7 +101,15 @@ class GoReader(Reader):
         self.hide(child(node, "alias"), self.block(node), (child(node, "value") or node).end_byte)
 
     def on_call_expression(self, node: Node) -> None:
-        if called := child(node, "function"):
+        called = child(node, "function")
+        if called and called.type == "index_expression":
+            called = child(called, "operand")
+        if called:
+            self.use("calls", self.ref(called), called)
+
+    def on_type_conversion_expression(self, node: Node) -> None:
+        """The grammar reads `Map[int](x)` as a conversion, and `Make[int]()` as the call of an element."""
+        if called := child(first(node, "generic_type"), "type"):
             self.use("calls", self.ref(called), called)
 
 

@@ -17,7 +17,18 @@ _EXPORT = "export "
 _SUFFIXES = (".ts", ".tsx", ".d.ts", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts")
 _LITERALS = ("string", "template_string", "array", "number", "regex", "array_type")
 _GLOBALS = ("console", "Math", "JSON", "Object", "Array", "Promise", "Map", "Set", "Date", "Error", "process")
+_WRAPPERS = ("memo", "forwardRef", "useCallback", "observer", "debounce", "throttle")
+"""Each returns a function that stands for the one it is given."""
 _NOT_JSON = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
+
+
+def _wrapped_function(node: Node | None) -> Node | None:
+    """The function in `React.memo(forwardRef(() => ...))`."""
+    while node and text(child(node, "function")).rpartition(".")[2] in _WRAPPERS:
+        node = first(child(node, "arguments"))
+        if node and node.type in ("arrow_function", "function_expression"):
+            return node
+    return None
 
 
 class ScriptReader(Reader):
@@ -114,8 +125,10 @@ class ScriptReader(Reader):
     on_method_signature = on_abstract_method_signature = on_method_definition
 
     def on_field_definition(self, node: Node) -> None:
-        self.bind(text(child(node, "name", "property")), self._value(node, child(node, "value")))
-        self.bind("this", self._this(node), self.block(node))
+        this, owner = self._this(node), self.scope
+        self.scope = self.block(node)
+        self.bind("this", this)
+        self.bind(text(child(node, "name", "property")), self._value(node, child(node, "value")), owner)
 
     on_public_field_definition = on_field_definition
 
@@ -216,6 +229,9 @@ class ScriptReader(Reader):
         if written and node.id in self.definitions:
             self._named[written.id] = self.define(node, start=written)
             return here(self._named[written.id])
+        if (inner := _wrapped_function(written)) and (name := child(node, "name")) and name.type == "identifier":
+            self._named[inner.id] = self.define(node, "function", text(name), start=inner)
+            return here(self._named[inner.id])
         return self.instance(annotation) if (annotation := child(node, "type")) else self.ref(written)
 
     def _function(self, node: Node, scope: int, this: Ref | None) -> None:

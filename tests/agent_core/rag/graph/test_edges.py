@@ -157,10 +157,13 @@ import * as twin from './src/twin'
 class Disc<T> extends Root implements Shape {
   constructor(private other: Shape) { super() }
   area() { [1].map(() => this.draw()); return cut() }
+  onClick = (cut) => { cut(); this.compare() }
   compare() { this.other.area() }
   loose() { return function () { this.draw() } }
 }
 function hides(cut) { cut(); { const twin = 1 } twin.round() }
+const Row = React.memo(forwardRef<A, B>((props) => <View />))
+const Table = () => <Row />
 const View = () => <Page />
 function Page() { const disc = new Disc(); disc.area() }
 """,
@@ -171,6 +174,9 @@ function Page() { const disc = new Disc(); disc.area() }
     assert ask("Disc.area") == {"src.base.Base.draw", "src.base.round"}
     assert ask("base.round", "callers") == {"app.Disc.area"}
     assert ask("compare") == {"src.base.Shape.area"}
+    assert ask("Disc.onClick") == {"app.Disc.compare"}
+    assert "app.Disc.onClick" in ask("Disc", "members")
+    assert ask("Row", "calls") == {"app.Table", "app.View"}
     assert ask("loose") == {"src.base.Base.draw?"}
     assert ask("hides") == {"src.twin.round"}
     assert ask("Page", "calls") == {"app.View", "app.Disc", "app.Disc.area"}
@@ -228,7 +234,9 @@ def test_go(graph):
             "db/db.go": "package db\ntype Saver interface { Save(name string) error }\ntype Base struct{}\n"
             "func (b Base) Close() {}\ntype Disk struct { Base }\nfunc Open() (*Disk, error) { return nil, nil }",
             "db/more.go": "package db\nfunc (d *Disk) Save(s string) error { d.Close(); return nil }\n"
-            "type Odd struct{}\nfunc (Odd) Save(n int) error { return nil }",
+            "type Odd struct{}\nfunc (Odd) Save(n int) error { return nil }\n"
+            "func Make[T any]() {}\nfunc Keep[T any](t T) {}",
+            "typed.go": 'package main\nimport "example.com/shop/db"\nfunc typed() { db.Make[int](); db.Keep[int](x) }',
             "main.go": 'package main\nimport (store "example.com/shop/db"; "os")\nfunc Open() {}\n'
             'func main() { d, _ := store.Open(); d.Save(""); os.Open("") }\n'
             "func hides() { Open(); Open := func() {}; _ = Open }\nfunc hidden(Open func()) { Open() }",
@@ -236,6 +244,7 @@ def test_go(graph):
     )
     assert ask("main.main") == {"db.db.Open", "db.more.Disk.Save"}
     assert ask("main.Open", "callers") == {"main.hides"}
+    assert ask("typed.typed") == {"db.more.Make", "db.more.Keep"}
     assert ask("Disk.Save") == {"db.db.Base.Close"}
     assert ask("Saver", "implementers") == {"db.db.Disk"}
     assert ask("Disk", "bases") == {"db.db.Base"}
