@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 Tell = Callable[[Any], None]
 _HEADER = 8
 _OBJECTS_PER_COLLECTION = 200_000
-"""Imports and indexing make many objects and little garbage. Python's own 700 would spend seconds looking for it."""
+"""Imports and indexing make many objects and little garbage. Python would look for some after every 700."""
 
 
 class WorkerDied(JaceError):

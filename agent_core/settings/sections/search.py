@@ -21,7 +21,7 @@ class Search(Section):
     max_file_bytes: int = Field(default=1_000_000, ge=1, description="A larger file is not indexed.")
     max_files: int = Field(default=100_000, ge=1, description="A folder with more files is not indexed.")
     watch_from: int = Field(
-        default=2000, ge=0, description="With this many files, Linux is asked what has changed. Else each is checked."
+        default=500, ge=0, description="With this many files, Linux is asked what has changed. Else each is checked."
     )
     chunk_lines: int = Field(default=60, ge=5, description="A longer definition or section is cut into pieces.")
     parse_seconds: float = Field(default=20, gt=0, description="A file that takes longer to parse is cut by lines.")
