@@ -36,4 +36,5 @@ class Report(Data, frozen=True, kw_only=True):
     columns: tuple[str, ...] = ()
     """Headings; empty for a table without any."""
     rows: tuple[tuple[str, ...], ...] = ()
+    """In a table of several columns, a row of one cell heads a group."""
     failed: bool = False

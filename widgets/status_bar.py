@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textual.content import Content
+from textual.reactive import reactive
 from textual.timer import Timer
 from textual.widget import Widget
 
@@ -33,6 +34,9 @@ _FLASH_SECONDS = 3
 
 class StatusBar(Widget):
     ALLOW_SELECT = False
+
+    alarm = reactive("")
+    """While there is one, it takes the whole line."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -89,6 +93,8 @@ class StatusBar(Widget):
         self.refresh()
 
     def render(self) -> Content:
+        if self.alarm:
+            return Content.styled(self.alarm, "bold $warning")
         width = self.size.width
         if self._flash:
             hints = [Content.styled(self._flash[0], "$primary").truncate(width - 2, ellipsis=True)]

@@ -1,5 +1,6 @@
 """The pages of a step-by-step screen: a list to pick from, and a form to fill in."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
@@ -8,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
+from textual.events import Paste
 from textual.widgets import Input, Static
 
 from jace.agent_core.questions import Option
@@ -71,9 +73,13 @@ class PickStep(Step, Generic[T]):
 
 
 class FormStep(Step):
-    """Enter in any field calls `filled` with the text of each."""
+    """Enter goes on to a later field that is empty, or else calls `filled` with the text of each."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "app.focus_previous"), Binding("down", "app.focus_next")]
+    # With priority the focus moves at once, so that the very next key reaches the new field.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,shift+tab", "app.focus_previous", priority=True),
+        Binding("down,tab", "app.focus_next", priority=True),
+    ]
 
     def __init__(self, lead: str, fields: Sequence[Field], filled: Callable[..., object], note: str = "") -> None:
         super().__init__(lead, "tab next field · enter go on" if len(fields) > 1 else "enter go on", note)
@@ -87,8 +93,22 @@ class FormStep(Step):
     def take_focus(self) -> None:
         next((field for field in self._inputs if not field.value), self._inputs[-1]).focus()
 
-    def on_input_submitted(self) -> None:
-        self._filled(*(field.value.strip() for field in self._inputs))
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if empty := [field for field in self._inputs[self._inputs.index(event.input) + 1 :] if not field.value]:
+            self.screen.set_focus(empty[0])
+        else:
+            self._filled(*(field.value.strip() for field in self._inputs))
+
+
+class _Box(Input):
+    def _on_paste(self, event: Paste) -> None:
+        """Text after a tab or a line break is for the next field, as when a password manager types it."""
+        event.stop()
+        event.prevent_default()
+        boxes = list(self.parent.query(_Box)) if self.parent else [self]
+        for box, part in zip(boxes[boxes.index(self) :], re.split(r"[\t\r\n]+", event.text.strip()), strict=False):
+            box.replace(part, *box.selection)
+            self.screen.set_focus(box)
 
 
 def _as_typed(text: str) -> Option:
@@ -96,7 +116,7 @@ def _as_typed(text: str) -> Option:
 
 
 def _input(field: Field) -> Input:
-    box = Input(field.value, field.placeholder, password=field.secret)
+    box = _Box(field.value, field.placeholder, password=field.secret)
     box.cursor_blink = False
     if field.title:
         box.border_title = Content(field.title)

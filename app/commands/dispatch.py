@@ -17,22 +17,34 @@ from jace.agent_core.events import CommandRan
 from jace.app import commands
 from jace.app.commands.arguments import first_word
 from jace.app.commands.command import Command, Outcome
+from jace.app.commands.topics import by_topic
 from jace.app.commands.typed_keys import masked
 
 log = logging.getLogger(__name__)
 
+_USAGE_WIDTH = 20
+
 
 async def show_help(agent: Agent, name: str) -> Outcome:
-    shown = [find(agent, name.removeprefix("/"))] if name else all_commands(agent)
-    rows = tuple(
-        (
-            f"/{command.name} {command.usage}".rstrip(),
-            command.summary + "".join(f" (also /{alias})" for alias in command.aliases),
-        )
-        for command in shown
-    )
-    notes = (module.help_note(agent) for module in _modules() if not name and hasattr(module, "help_note"))
-    return Outcome(Report(title="Commands", text="\n".join(filter(None, notes)), rows=rows))
+    if name:
+        command = find(agent, name.removeprefix("/"))
+        usage = re.sub(r" ?\| ?", " | ", command.usage)  # so that it wraps between words
+        return Outcome(Report(title=f"/{command.name} {usage}".rstrip(), text=_described(command)))
+    rows: list[tuple[str, ...]] = []
+    for topic, group in by_topic(all_commands(agent)).items():
+        rows += [(topic,), *((_short_usage(command), _described(command)) for command in group)]
+    notes = (module.help_note(agent) for module in _modules() if hasattr(module, "help_note"))
+    text = "\n".join(filter(None, ("/help COMMAND shows all of a command's arguments.", *notes)))
+    return Outcome(Report(title="Commands", text=text, rows=tuple(rows)), action="help")
+
+
+def _short_usage(command: Command) -> str:
+    whole = f"/{command.name} {command.usage}".rstrip()
+    return whole if len(whole) <= _USAGE_WIDTH else f"/{command.name} …"
+
+
+def _described(command: Command) -> str:
+    return command.summary + "".join(f" (also /{alias})" for alias in command.aliases)
 
 
 @cache

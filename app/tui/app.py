@@ -1,9 +1,7 @@
 """The full-screen session: composes the panes, feeds them the bus, and passes on what the user does."""
 
-import asyncio
 import os
-import time
-from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from typing import TYPE_CHECKING, ClassVar, get_args
@@ -15,18 +13,19 @@ from textual.containers import Horizontal, Vertical
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
-from jace.agent_core.events import MAIN, Event
+from jace.agent_core.events import MAIN
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.app import launch
 from jace.app.commands.command import Outcome
 from jace.app.commands.dispatch import run_command
-from jace.app.notifications import notification
 from jace.app.theme_files import starting_theme
 from jace.app.tui import keys, panels
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
 from jace.app.tui.faults import SturdyApp
+from jace.app.tui.feed import Reader, follow_bus
 from jace.app.tui.hints import hints, tips
+from jace.app.tui.keyboard import Keyboard
 from jace.themes.palette import PALETTES, Palette, textual_theme
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
@@ -38,13 +37,6 @@ from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal
-
-_FRAME = 1 / 30
-# A batch this long is part of a resumed session, and the rest of it is ready now.
-_BACKLOG = 1000
-_SECOND_PRESS = 3.0
-
-Reader = Callable[[Sequence[Event]], None]
 
 
 class JaceApp(SturdyApp):
@@ -80,7 +72,10 @@ class JaceApp(SturdyApp):
         self.sidebar = Sidebar(self.keymap.label)
         self.status_bar = StatusBar()
         self.arrangement = Arrangement(self)
-        self._quit_offered_until = 0.0
+        self._keyboard = Keyboard(self)
+        panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.sidebar)
+        self._readers: list[Reader] = [pane.apply for pane in (*panes, self.status_bar)]
+        self._readers.append(lambda _: self._show_hints())
 
     def compose(self) -> ComposeResult:
         story = Vertical(self.welcome, self.transcript)
@@ -89,7 +84,7 @@ class JaceApp(SturdyApp):
 
     def on_mount(self) -> None:
         self.arrangement.follow_settings()
-        self._follow_bus()
+        self.run_worker(follow_bus(self, self._readers))
 
     def on_ready(self) -> None:
         self._get_ready()
@@ -150,32 +145,12 @@ class JaceApp(SturdyApp):
         # The part that failed may be the transcript.
         self.flash("Something failed; see the debug log")
 
-    # The bus
-
-    @work
-    async def _follow_bus(self) -> None:
-        above = (self.welcome, self.transcript, self.agents, self.questions)
-        panes = (*above, self.composer, self.sidebar, self.status_bar)
-        readers: list[Reader] = [*(pane.apply for pane in panes), self._call_user, lambda _: self._show_hints()]
-        with self.agent.events(after=0) as subscription:
-            while batch := await subscription.batch():
-                for read in readers:
-                    try:
-                        read(batch)
-                    except Exception as error:
-                        self.survive(error)
-                await asyncio.sleep(0 if len(batch) >= _BACKLOG else _FRAME)
-
-    def _call_user(self, batch: Sequence[Event]) -> None:
-        method = "off" if self.app_focus else self.agent.config.settings.ui.notify
-        # A resumed session's old events are no news.
-        calls = [call for e in batch if time.time() - e.time < 60 and (call := notification(e, method, os.environ))]
-        if calls and self._driver:
-            self._driver.write(calls[-1])
-
     @work
     async def _get_ready(self) -> None:
         await launch.finish(self.agent)
+        from jace.app.tui.indexing import show_progress
+
+        self._readers.append(partial(show_progress, self))
         await self.agent.ask_trust()
         if self.agent.endpoint is None:
             self.action_panel("setup")
@@ -183,15 +158,8 @@ class JaceApp(SturdyApp):
     # What the user does
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            if not self._at_home or self.transcript.has_focus:
-                self.questions.typed_elsewhere(event)
-            elif self.questions.intercept(event):
-                return
-            elif self.questions.modal and self.questions.armed:
-                self.questions.modal.take_focus()
-            elif not self.composer.has_focus_within:
-                self.screen.set_focus(self.prompt)
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._keyboard.route(event):
+            return
         await super().on_event(event)
 
     def on_composer_command(self, message: Composer.Command) -> None:
@@ -221,18 +189,13 @@ class JaceApp(SturdyApp):
         self.status_bar.hint(hints(self))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Over another screen, the session's keys are that screen's to use."""
-        if action == "browse" and self.transcript.has_focus:
-            return False
-        if action == "next_mode" and self.questions.modal and self.questions.modal.editing:
-            return False
-        return self._at_home or action in ("interrupt", "quit", "flip", "focus_next", "focus_previous")
+        return self._keyboard.allows(action)
 
     def action_command(self, line: str) -> None:
         self.run_worker(self._run_command(line), group="commands")
 
     def action_panel(self, name: str) -> None:
-        if self._at_home:
+        if self.at_home:
             self.run_worker(panels.show(self, Outcome(action=name)), group="commands")
 
     def action_flip(self, setting: str) -> None:
@@ -247,17 +210,7 @@ class JaceApp(SturdyApp):
         self.agent.cancel()
 
     def action_interrupt(self) -> None:
-        if self._at_home and self.transcript.copy_selection():
-            return
-        if self._at_home and self.prompt.text:
-            self.prompt.clear()
-        elif time.monotonic() < self._quit_offered_until:
-            self.exit()
-        else:
-            if self._at_home:
-                self.action_cancel()
-            self.flash(f"{self.keymap.label('app.interrupt')} again to quit")
-            self._quit_offered_until = time.monotonic() + _SECOND_PRESS
+        self._keyboard.interrupt()
 
     def action_toggle_blocks(self) -> None:
         self.transcript.toggle_all()
@@ -273,7 +226,7 @@ class JaceApp(SturdyApp):
             self.transcript.scroll_relative(y=direction * max(1, self.transcript.size.height - 2), animate=False)
 
     @property
-    def _at_home(self) -> bool:
+    def at_home(self) -> bool:
         return len(self.screen_stack) == 1 and self.prompt.is_mounted
 
     async def _run_command(self, line: str) -> None:

@@ -8,6 +8,8 @@ from jace.app.preferences import prefer
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
+_FEWEST_COLUMNS, _FEWEST_ROWS = 30, 8
+
 
 class Arrangement:
     def __init__(self, app: "JaceApp") -> None:
@@ -20,7 +22,9 @@ class Arrangement:
         app, ui = self._app, self._app.agent.config.settings.ui
         self._peeking &= self._narrow
         app.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
-        app.status_bar.display = ui.status_bar
+        too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
+        app.status_bar.display = ui.status_bar or too_small
+        app.status_bar.alarm = "Too small: enlarge" if too_small else ""
         if ui.mouse != self._mouse:
             self._mouse = ui.mouse
             self._switch_mouse()

@@ -15,7 +15,7 @@ def prepare() -> None:
     """Call before the App runs."""
     from textual import _xterm_parser
 
-    from jace.app.tui.key_parser import KeyParser
+    from jace.app.tui.key_parser import KeyParser, PosixKeyParser
 
     # An input method commits a whole phrase as one key sequence, far longer than Textual waits for.
     _xterm_parser._MAX_SEQUENCE_SEARCH_THRESHOLD = 16_384
@@ -27,4 +27,4 @@ def prepare() -> None:
         from textual.drivers import linux_driver
 
         # Without these two flags text arrives as plain UTF-8, and Shift+Enter can still be told from Enter.
-        vars(linux_driver).update(XTermParser=KeyParser, KITTY_REPORT_ALL_KEYS=0, KITTY_REPORT_ASSOCIATED_TEXT=0)
+        vars(linux_driver).update(XTermParser=PosixKeyParser, KITTY_REPORT_ALL_KEYS=0, KITTY_REPORT_ASSOCIATED_TEXT=0)

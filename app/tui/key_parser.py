@@ -1,6 +1,7 @@
 """Textual's reader of terminal input, taught what it gets wrong."""
 
 import re
+import select
 import sys
 from collections.abc import Iterable
 
@@ -62,3 +63,16 @@ class KeyParser(XTermParser):
                     yield from super()._sequence_to_key_events(chr(int(code)))
         elif not _UNFINISHED.fullmatch(sequence):  # Textual's pattern takes cubic time to turn these down.
             yield from super()._sequence_to_key_events(sequence, alt)
+
+
+class PosixKeyParser(KeyParser):
+    """Until the App takes the terminal over, the terminal turns Enter into the line feed that Ctrl+J sends."""
+
+    def __init__(self, debug: bool = False) -> None:
+        super().__init__(debug)
+        self._typed_ahead = bool(select.select([0], [], [], 0)[0])
+
+    def feed(self, data: str) -> Iterable[Message]:
+        if self._typed_ahead:
+            self._typed_ahead, data = False, data.replace("\n", "\r")
+        return super().feed(data)

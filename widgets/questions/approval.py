@@ -25,6 +25,7 @@ _LABELS = {"y": "Approve", "a": "Approve all", "n": "Reject", "s": "Skip", "m": 
 _RISKS = {"safe": ("safe", "$success"), "medium": ("medium risk", "$warning"), "high": ("high risk", "bold $error")}
 _SCOPES: dict[Scope, str] = {"session": "this session", "project": "this project", "user": "all your projects"}
 _PATH_IN_TITLE = 40
+_ROW_OF_BUTTONS = 60
 
 
 class ApprovalModal(QuestionModal):
@@ -55,7 +56,7 @@ class ApprovalModal(QuestionModal):
         with VerticalGroup(id="choosing"):
             if approval.rules:
                 yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"))
-            with HorizontalGroup(classes="buttons"):
+            with HorizontalGroup(id="answers", classes="buttons"):
                 for key, label in _LABELS.items():
                     if key in self.choices:
                         yield KeyButton(key, label, main=key == "y")
@@ -76,6 +77,9 @@ class ApprovalModal(QuestionModal):
             self.answer(Answer(choice=choice, scope=self._scope))
         else:
             super().choose(choice)
+
+    def on_resize(self) -> None:
+        self.query_one("#answers").set_class(self.size.width < _ROW_OF_BUTTONS, "-stacked")
 
     def hints(self) -> Hints:
         return [("esc", "stop"), ("↑↓", "scroll")]

@@ -52,8 +52,8 @@ class FormModal(QuestionModal):
         Binding("escape", "dismiss"),
         Binding("enter,ctrl+s", "send"),
         Binding("ctrl+n", "decline"),
-        Binding("down,tab", "move(1)"),
-        Binding("up,shift+tab", "move(-1)"),
+        Binding("down,tab", "move(1)", priority=True),
+        Binding("up,shift+tab", "move(-1)", priority=True),
     ]
 
     def __init__(self, asked: QuestionAsked, form: Form, palette: Palette) -> None:

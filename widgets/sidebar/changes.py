@@ -1,12 +1,14 @@
 """The files that the session has changed."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from rich.cells import cell_len
 from textual.content import Content
 
-from jace.agent_core.events import Event
-from jace.agent_core.events.changes import ChangedFile, ChangedFiles
+from jace.agent_core.display import Display
+from jace.agent_core.events import Event, SessionStarted, ToolFinished
+from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
 from jace.agent_core.text import count, one_line
 from jace.widgets.sidebar.panel import Panel, spread
 
@@ -20,15 +22,31 @@ class ChangesPanel(Panel):
     def __init__(self, key: str) -> None:
         super().__init__(key)
         self._changes = ChangedFiles()
+        self._edits: dict[str, ChangedFile] | None = {}
+        """What the file tools report. It stands in until a snapshot does, and for good where none is taken."""
 
     def take(self, event: Event) -> bool:
-        if changed := self._changes.apply(event):
+        if changed := self._changes.apply(event) | self._count_edit(event):
             vars(self).pop("_files", None)
         return changed
 
+    def _count_edit(self, event: Event) -> bool:
+        match event:
+            case SessionStarted():
+                self._edits = {}
+            case FilesChanged() if event.files:
+                self._edits = None
+            case ToolFinished(effect="write", status="ok", display=Display(kind="diff") as edit) if edit.path:
+                if self._edits is not None:
+                    old = self._edits.get(edit.path) or ChangedFile(edit.path, 0, 0, "changed", unclear=False)
+                    added, removed = old.added + edit.added, old.removed + edit.removed
+                    self._edits[edit.path] = replace(old, added=added, removed=removed)
+                    return True
+        return False
+
     @cached_property
     def _files(self) -> list[ChangedFile]:
-        return self._changes.files
+        return [self._edits[path] for path in sorted(self._edits)] if self._edits else self._changes.files
 
     @property
     def has_data(self) -> bool:

@@ -5,6 +5,7 @@ from textual.binding import Binding
 from jace.agent_core.questions import Option
 from jace.app.commands.command import Outcome
 from jace.app.commands.dispatch import all_commands
+from jace.app.commands.topics import by_topic
 from jace.app.tui.app import JaceApp
 from jace.app.tui.keys import BINDINGS
 from jace.widgets.overlay import Overlay
@@ -20,7 +21,11 @@ class CommandPalette(Overlay):
 
 async def show(app: JaceApp, outcome: Outcome) -> None:
     commands = {f"/{command.name}": command for command in all_commands(app.agent)}
-    options = [Option(value=name, label=name, note=c.summary, group="Commands") for name, c in commands.items()]
+    options = [
+        Option(value=f"/{command.name}", label=f"/{command.name}", note=command.summary, group=topic)
+        for topic, group in by_topic(commands.values()).items()
+        for command in group
+    ]
     options += [
         Option(value=binding.action, label=binding.description, note=app.keymap.label(binding.id), group="Actions")
         for binding in BINDINGS

@@ -122,7 +122,7 @@ def test_the_editor_pastes_and_completes_without_colour(inline, server, project,
         terminal.wait_until(lambda: server.requests or terminal.send(ENTER))
         terminal.wait_for("Safe text")
         # Spare Enters that arrived together are a paste too, and stand in the prompt.
-        terminal.send("\x7f" * 500 + CTRL_D)
+        terminal.wait_until(lambda: terminal.process.poll() is not None or terminal.send("\x7f" * 20 + CTRL_D))
         assert terminal.wait_for_exit() == 0
     assert "第一行\nsecond\nthird\nfourth\n@pricing.py please" in said(server.requests[0])
     assert not re.search(rb"\x1b\[[\d;]*\b(3[0-8]|4[0-8]|9[0-7])\b[\d;]*m|\x1b\]0|1049h", terminal.output)

@@ -4,9 +4,10 @@ import threading
 
 from jace.agent_core.events import ContextMeasured, Spent
 from jace.agent_core.events.changes import FileChange, FilesChanged, Version
+from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.messages import Usage
-from jace.app.commands.dispatch import run_command
-from support.model_server import Say
+from jace.app.commands.dispatch import all_commands, run_command
+from support.model_server import Say, call
 from support.screen import QUICK, using
 
 WIDE = (140, 30)
@@ -16,7 +17,7 @@ async def test_the_welcome_gives_way_to_the_conversation_and_is_not_shown_on_res
     server.script("Hello there")
     agent = await make_agent(QUICK)
     async with using(agent) as user:
-        await user.sees("Jace 0.", "scripted", f"0 servers · {len(list(agent.tools))} tools · 0 skills", "shift+tab")
+        await user.sees("Jace 0.", "scripted", f"0 servers · {len(list(agent.tools))} tools · 3 skills", "shift+tab")
         await user.submit("hi")
         await user.sees("Hello there")
         await user.sees_no("0 servers")
@@ -126,3 +127,39 @@ async def test_every_screen_opens_in_a_tiny_terminal(make_agent):
             await user.until(lambda: len(user.app.screen_stack) == 2 and user.app.focused and user.text)
             user.press("escape")
             await user.until(lambda: len(user.app.screen_stack) == 1)
+
+
+async def test_help_ends_with_every_name_in_view_at_80x24(make_agent):
+    agent = await make_agent(QUICK)
+    async with using(agent) as user:
+        await user.submit("/help")
+        await user.sees("Basics", *(f"/{command.name}" for command in all_commands(agent)))
+        await user.presses_until("pageup", "Commands", "Stop the running turn")
+
+
+async def test_the_sidebar_lists_edits_when_snapshots_are_off(server, make_agent):
+    server.script(Say(calls=[call("write_file", path="new.py", content="a\nb\n")]), "Done.")
+    async with using(await make_agent({**QUICK, "snapshots.enabled": False}, answers="yes"), WIDE) as user:
+        await user.submit("write")
+        await user.sees("Changes  1 file +2")
+
+
+async def test_the_status_bar_shows_how_far_the_index_is(make_agent):
+    agent = await make_agent(QUICK)
+    async with using(agent) as user:
+        progress = IndexProgress(doing="Parsing", done=3, total=1200)
+        await user.until(lambda: agent.emit(progress) and "Parsing 3/1,200 · esc stops" in user.text)
+        agent.emit(IndexProgress(doing=""))
+        await user.sees_no("Parsing")
+
+
+async def test_a_tiny_window_says_so_until_it_grows_and_a_narrow_one_shows_every_answer(server, make_agent, project):
+    server.script(Say(calls=[call("write_file", path="new.py", content="a")]), "Done.")
+    async with using(await make_agent(QUICK, answers="ask"), (20, 5)) as user:
+        await user.submit("write")
+        await user.is_asked("Too small")
+        await user.pilot.resize_terminal(40, 20)
+        await user.sees("y Approve", "a Approve all", "n Reject", "s Skip", "m Modify")
+        await user.sees_no("Too small")
+        await user.click("y Approve")
+        await user.until((project / "new.py").exists)

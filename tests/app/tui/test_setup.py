@@ -90,12 +90,27 @@ async def test_a_model_id_is_typed_when_the_server_lists_none(newcomer, server):
         user.type("compatible\r")
         await user.sees("Base URL")
         user.type(server.url + "\r")
+        await user.until(lambda: user.app.focused.password)
+        user.press("enter")
         await user.sees("did not list its models")
         user.type("my/model-1.5\r")
         await user.sees("Context window")
         user.press("enter")
         await user.sees("Connected to my/model-1.5")
     assert server.requests[0]["model"] == "my/model-1.5"
+
+
+@pytest.mark.parametrize("enter", ["type", "paste"])
+async def test_a_key_that_follows_the_address_at_once_lands_in_its_own_field(newcomer, server, enter):
+    server.key = "sk-right-0123456789"
+    async with newcomer() as user:
+        user.type("compatible\r")
+        await user.until(lambda: getattr(user.app.focused, "border_title", "") == "Base URL")
+        getattr(user, enter)(f"{server.url}\t{server.key}")
+        await user.until(lambda: user.app.focused.value == server.key)
+        assert server.key not in user.text
+        user.press("enter")
+        await user.sees("Which model?", "scripted")
 
 
 def test_a_saved_key_serves_its_own_address_only(make_config):

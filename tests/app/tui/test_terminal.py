@@ -72,3 +72,11 @@ def test_an_unfocused_session_rings_and_the_mouse_is_released_without_any_colour
         assert terminal.wait_for_exit() == 128 + signal.SIGQUIT
         assert terminal.restored
         assert terminal.output.rfind(b"\x1b[?1000l") > terminal.output.rfind(b"\x1b[?1000h")
+
+
+@pytest.mark.parametrize(("line", "outcome"), [("/help", "At a glance"), ("hello", "Hello to you.")])
+def test_a_line_that_is_sent_before_the_first_frame_runs(server, project, line, outcome):
+    server.script("Hello to you.")
+    with Terminal([installed("jace-tui")], project, size=(80, 30)) as terminal:
+        terminal.send(line + ENTER)
+        terminal.wait_for(outcome)

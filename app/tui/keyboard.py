@@ -1,0 +1,54 @@
+"""Decides which pane a key is for, and what Ctrl+C does at this moment."""
+
+import time
+from typing import TYPE_CHECKING
+
+from textual.events import Key, Paste
+
+if TYPE_CHECKING:
+    from jace.app.tui.app import JaceApp
+
+_SECOND_PRESS = 3.0
+_ON_EVERY_SCREEN = ("interrupt", "quit", "flip", "focus_next", "focus_previous")
+
+
+class Keyboard:
+    def __init__(self, app: "JaceApp") -> None:
+        self._app = app
+        self._quit_offered_until = 0.0
+
+    def route(self, event: Key | Paste) -> bool:
+        """Gives the focus to the pane that the key is for. True means that the key is used up."""
+        app, questions = self._app, self._app.questions
+        if not app.at_home or app.transcript.has_focus:
+            questions.typed_elsewhere(event)
+        elif questions.intercept(event):
+            return True
+        elif questions.modal and questions.armed:
+            questions.modal.take_focus()
+        elif not app.composer.has_focus_within:
+            app.screen.set_focus(app.prompt)
+        return False
+
+    def allows(self, action: str) -> bool:
+        """Over another screen, the session's keys are that screen's to use."""
+        app = self._app
+        if action == "browse" and app.transcript.has_focus:
+            return False
+        if action == "next_mode" and app.questions.modal and app.questions.modal.editing:
+            return False
+        return app.at_home or action in _ON_EVERY_SCREEN
+
+    def interrupt(self) -> None:
+        app = self._app
+        if app.at_home and app.transcript.copy_selection():
+            return
+        if app.at_home and app.prompt.text:
+            app.prompt.clear()
+        elif time.monotonic() < self._quit_offered_until:
+            app.exit()
+        else:
+            if app.at_home:
+                app.action_cancel()
+            app.flash(f"{app.keymap.label('app.interrupt')} again to quit")
+            self._quit_offered_until = time.monotonic() + _SECOND_PRESS
