@@ -26,6 +26,7 @@ WRITES = ("edit_file", "write_file")
 
 _SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
+_IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _OTHER_NAMES = {"bash": SHELL, "shell": SHELL, "read": READ, "edit": WRITES[0], "write": WRITES[1]}
 
 
@@ -83,8 +84,8 @@ def parse_rule(text: str, kind: Kind, scope: RuleScope, source: str) -> Rule:
         near = _OTHER_NAMES.get(tool.lower()) or "".join(get_close_matches(tool.lower(), known, 1, 0.82))
         if near:
             raise bad(f"There is no tool {tool}. Did you mean {near}?")
-    if pattern and "\0" in pattern:
-        raise bad("Take out the NUL character.")
+    if pattern and _IN_NO_NAME.search(pattern):
+        raise bad("Take out the NUL or the broken character.")
     if tool == SHELL and pattern and _STAR.search(pattern):
         if re.fullmatch(r"[\w ./-]+:\*", pattern) and " run " not in pattern:
             raise bad(f"Write {SHELL}({pattern[:-2]} *), with a space before the star.")

@@ -1,5 +1,6 @@
 """A full disk, a read-only home, damaged stores, no git, no network and a tiny terminal."""
 
+import os
 import socket
 from functools import partial
 
@@ -89,12 +90,13 @@ def test_without_a_network_the_address_is_named_and_the_message_is_kept(jace, se
 
 def test_a_tiny_terminal_says_so_and_keeps_what_was_typed(server, project):
     server.script("Heard.")
-    with Terminal([installed("jace-tui")], project) as terminal:
+    # A copy, since readline has put LINES and COLUMNS into the real environment.
+    with Terminal([installed("jace-tui")], project, env=dict(os.environ)) as terminal:
         terminal.wait_for("scripted", timeout=60)
         terminal.send("a draft")
         terminal.wait_for("a draft")
         terminal.resize(20, 5)
-        terminal.wait_for("small")
+        terminal.wait_until(lambda: b"Too small" in terminal.output)
         terminal.resize(80, 24)
         terminal.wait_for("a draft")
         terminal.send(ENTER)

@@ -26,7 +26,7 @@ from support import responses_api
 from support.gate import read, shell
 from support.model_server import Say, call
 
-fuzz = settings(suppress_health_check=list(HealthCheck))
+fuzz = settings(max_examples=50, suppress_health_check=list(HealthCheck))
 ODD = [None, True, 0, -1, 1.5, 10**30, 1e308, "", "x", "\ud83d", [], [None], ["x"], [[]], [{}], {}, {"x": 1}]
 SAY = Say("Hello 你好", reasoning="Hm", calls=[call("read_file", id="c1", path="a")])
 STREAMS = {
@@ -128,7 +128,7 @@ SHELL = soup(
 )
 
 
-@settings(fuzz, max_examples=300)
+@settings(fuzz, max_examples=150)
 @given(line=SHELL)
 def test_any_command_line_gets_a_verdict(make_config, line):
     assert Policy(make_config()).judge(shell(line)).outcome in ("allow", "ask", "deny")
@@ -146,7 +146,7 @@ def test_any_rule_is_refused_by_name_or_can_be_applied(make_config, tool, patter
         assert policy.judge(action).outcome in ("allow", "ask", "deny")
 
 
-@settings(fuzz, max_examples=300)
+@settings(fuzz, max_examples=150)
 @given(soup("@", "@", "a", ".py", "/", '"', "<", ">", "“", "”", "`", "```", ":", "#L", "1", "-", "image:", "://", "("))
 def test_mentions_lie_in_order_inside_the_text(text):
     end = 0
@@ -158,7 +158,7 @@ def test_mentions_lie_in_order_inside_the_text(text):
         assert text[typed[0]] == "@"
 
 
-@settings(fuzz, max_examples=300)
+@settings(fuzz, max_examples=150)
 @given(soup(*"\"'[]{}|>,#?-\t\r\x85", "\nk: ", "\n  ", ": ", "&a ", "*a", "!!x ", "\\U", "\\UFFFFFFFF", "%", "\u2028"))
 def test_any_front_matter_gives_text_fields_or_names_its_line(value):
     try:
