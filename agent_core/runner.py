@@ -62,6 +62,8 @@ class Runner:
         """Both are empty until `equip`."""
         self.mode: str = config.settings.plans.mode
         """Of a turn that names none."""
+        self.root: Path | None = None
+        """Where an agent that is given no folder works, if not in the project. Set it before `start`."""
         self.tally = Tally()
         """Of the running turn, or the last."""
         self._equip: Equip | None = equip
@@ -114,12 +116,13 @@ class Runner:
         self._histories.pop(agent_id, None)
 
     def workspace(self, root: Path | None = None) -> Workspace:
-        root = root or self.config.root
+        root = root or self.root or self.config.root
         if root not in self._workspaces:
             self._workspaces[root] = Workspace(root)
         return self._workspaces[root]
 
     def context(self, agent_id: str = ev.MAIN, root: Path | None = None) -> RunContext:
+        root = root or self.root
         return RunContext(
             agent_id,
             self.config,

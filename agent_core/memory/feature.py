@@ -32,6 +32,8 @@ class Memory(Feature):
         self.scribe = Scribe(runner, self._warnings)
         self.judged: GoalJudged | None = None
         """The session's last verdict."""
+        self.aside = False
+        """For a background task: it gets what is remembered, but has no part in the user's goal and checkpoint."""
         self._runner = runner
         self._fresh = True
         """The session has had no conversation, so the checkpoint is not about it."""
@@ -59,7 +61,7 @@ class Memory(Feature):
 
     async def start(self, context: RunContext) -> None:
         self.scribe.boards = next(each for each in self._runner.features if isinstance(each, Plans)).boards
-        self.scribe.live = True
+        self.scribe.live = not self.aside
 
     async def stop(self) -> None:
         await self.scribe.written()
@@ -89,7 +91,7 @@ class Memory(Feature):
         """Under a goal, the turn goes on until the judge is content. Its steps count against one limit."""
         files = Files(self._runner.config)
         # Merging a worktree is a chore that the user asked for, and no attempt at the goal.
-        if self.scribe.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
+        if self.aside or self.scribe.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
             return ending
         from jace.agent_core.memory.goal import pursue
 
@@ -110,10 +112,11 @@ class Memory(Feature):
 
         def read() -> tuple[str, str, list[str], tuple[str, list[str]]]:
             project = briefing.project()
-            earlier = briefing.earlier_work(estimate(project)) if self._fresh else ("", [])
+            earlier = briefing.earlier_work(estimate(project)) if self._fresh and not self.aside else ("", [])
             if context.config.settings.memory.search_sessions and not self._sessions_indexed:
                 self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
-            return briefing.goal(), project, briefing.facts(message.text, self._runner.log.id, requests), earlier
+            goal = "" if self.aside else briefing.goal()
+            return goal, project, briefing.facts(message.text, self._runner.log.id, requests), earlier
 
         self._goal, self._project, facts, (earlier, names) = await asyncio.to_thread(read)
         self._facts = list(dict.fromkeys(self._facts + facts)) if message.steering else facts

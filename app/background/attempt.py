@@ -17,7 +17,6 @@ from jace.agent_core.features.feature import Feature, Mode
 from jace.agent_core.memory.feature import Memory
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.questions import Approval
-from jace.agent_core.run import Run, Stop
 from jace.agent_core.runner import Assignment
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
@@ -43,7 +42,7 @@ _CHECK_SECONDS = 0.2
 
 
 class Attempt(Feature):
-    """As a feature, it gives its agent the mode that runs in the worktree."""
+    """As a feature, it gives its agent the mode that says where and how it works."""
 
     _agent: Agent
 
@@ -59,17 +58,13 @@ class Attempt(Feature):
 
     def modes(self) -> Mapping[str, Mode]:
         prompt = UNATTENDED + IN_WORKTREE * bool(self._root)
-        return {_MODE: lambda _, hook: self._agent.runner.run(Assignment(prompt=prompt, hooks=[hook], root=self._root))}
+        return {_MODE: lambda _, hook: self._agent.runner.run(Assignment(prompt=prompt, hooks=[hook]))}
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.TurnStarted):
             self._denied.clear()
         elif isinstance(event, ev.QuestionAsked) and isinstance(asked := event.question, Approval):
             self._denied += asked.rules or [f"{asked.tool} {asked.display.subject}"]
-
-    async def before_request(self, run: Run) -> None:
-        if self._root and run.context.workspace.root.resolve() != self._root.resolve():
-            raise Stop("A Stop hook asked it to go on, which it would have done outside its worktree.")
 
     async def run(self) -> None:
         summary = ev.Summary(status="failed")
@@ -112,9 +107,8 @@ class Attempt(Feature):
         agent = self._agent = await asyncio.to_thread(Agent, config, resume=resume, features=[self])
         try:
             await self._note(session=agent.session_id)
-            # The goal and the checkpoint are about the user's own work.
-            memory = agent.feature(Memory)
-            agent.runner.features.remove(memory)
+            agent.runner.root = self._root
+            agent.feature(Memory).aside = True
             await agent.start()
             for name in agent.feature(Plans).lead_only - _STAYING:
                 agent.tools.remove(name)

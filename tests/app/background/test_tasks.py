@@ -13,7 +13,7 @@ import pytest
 from jace.agent_core.background.queue import Queue
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events import Notice
-from jace.agent_core.memory.files import CHECKPOINT, GOAL, Files
+from jace.agent_core.memory.files import CHECKPOINT, GOAL, MEMORY, Files
 from jace.agent_core.session.store import Store
 from jace.app.background.desk import Desk
 from jace.app.background.worker import Worker, working
@@ -113,6 +113,7 @@ async def test_only_saved_rules_count(make_agent, make_config, server, repo, que
 async def test_neither_a_stop_hook_nor_a_goal_leads_a_task_into_the_users_files(make_agent, server, repo, home):
     agent = await make_agent()
     Files(agent.config).change(GOAL, lambda _: "Ship the shop")
+    Files(agent.config).change(MEMORY, lambda _: "Prices are in yuan")
     hook = {"type": "command", "command": "test -e a || { echo 'Write a' >&2; exit 2; }"}
     (home / ".jace/hooks.json").write_text(json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
     Desk(agent.config).add("Go")
@@ -120,6 +121,8 @@ async def test_neither_a_stop_hook_nor_a_goal_leads_a_task_into_the_users_files(
     await asyncio.to_thread(Worker(agent.config).drain)
 
     assert not (repo / "a").exists()
+    assert (Queue(agent.config).get("b1").state, git(repo, "show", "jace/task-b1:a")) == ("done", "new\n")
+    assert "Prices are in yuan" in said(server.requests[0])
     assert "Ship the shop" not in said(server.requests[-1])
     assert not Files(agent.config).read(CHECKPOINT)
 
