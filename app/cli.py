@@ -148,5 +148,10 @@ def _folder(name: str, what: str) -> Path:
             return path
     except (OSError, RuntimeError, ValueError):
         pass
-    hint = " To run a prompt, use: jace -p PROMPT" if what == "The project" else ""
+    hint = ""
+    if what == "The project":
+        from difflib import get_close_matches
+
+        near = get_close_matches(name.lower(), flags.SUBCOMMANDS, 1, 0.75)
+        hint = f" Did you mean: jace {near[0]}" if near else " To run a prompt, use: jace -p PROMPT"
     raise SettingsError(f"{what} must be a folder, and {name!r} is not one.{hint}")

@@ -44,7 +44,7 @@ class Overlay(ModalScreen[str | None]):
         yield self._card
 
     def on_click(self, event: events.Click) -> None:
-        if event.screen_offset not in self._card.region:
+        if not self._card.region.contains(event.screen_x, event.screen_y):
             self.action_close()
 
     def action_close(self, result: str | None = None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm import platforms
-from jace.agent_core.llm.addresses import host_of
+from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.resolve import resolve
@@ -51,7 +51,11 @@ async def model(config: Config, seconds: float) -> AsyncIterator[Finding]:
 
 
 def _keys(config: Config, endpoint: Endpoint) -> Iterator[Finding]:
-    held = f"{endpoint.key_setting} is set" if endpoint.api_key else "none is set, and a local server needs none"
+    held = (
+        f"{endpoint.key_setting} is set"
+        if endpoint.api_key
+        else f"no key is set. If it needs one, set {endpoint.key_setting}"
+    )
     yield Finding("ok", "keys", f"{endpoint.platform}: {held}")
     for name, place in platforms.usable(config).items():
         if name != endpoint.platform and place.api_key:
@@ -74,7 +78,10 @@ async def _tool_call(client: ModelClient) -> Finding:
 
 
 async def _window(client: ModelClient) -> Finding:
-    if window := client.endpoint.context_window or (await client.served_window()).window:
+    window = client.endpoint.context_window or (await client.served_window()).window
+    if not window and not is_loopback(client.endpoint.base_url):
+        window = (await client.listed()).window
+    if window:
         return Finding("ok", "window", f"{tokens(window)} tokens")
     text = "Neither the settings nor the server say how much context the model takes."
     return Finding("warn", "window", text, "Set JACE_CONTEXT_WINDOW, or context_window in config.toml.")

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.events import Event
@@ -21,9 +22,10 @@ Reader = Callable[[Sequence[Event]], None]
 
 async def follow_bus(app: "JaceApp", readers: Sequence[Reader]) -> None:
     """A reader that fails stops no other. More may join meanwhile."""
+    call_user: Reader = partial(_call_user, app)
     with app.agent.events(after=0) as subscription:
         while batch := await subscription.batch():
-            for read in (*readers, lambda events: _call_user(app, events)):
+            for read in (*readers, call_user):
                 try:
                     read(batch)
                 except Exception as error:

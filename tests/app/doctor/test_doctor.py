@@ -81,3 +81,10 @@ def test_no_model_a_state_folder_that_is_a_file_and_a_small_terminal(project, ho
         assert terminal.wait_for_exit() == 1
         said = " ".join(terminal.text.split())
     assert "FAIL state" in said and "No model is set" in said and "warn terminal It is 70x60" in said
+
+
+@pytest.mark.parametrize("words", [("jace", "doctr"), ("jace-tui", "doctor")])
+def test_a_subcommand_that_is_taken_for_a_folder_is_pointed_out(project, words):
+    ran = subprocess.run([installed(words[0]), words[1]], cwd=project, text=True, capture_output=True)
+    assert ran.returncode == 2
+    assert "Did you mean: jace doctor" in ran.stderr
