@@ -60,7 +60,7 @@ class Memory(Feature):
             self.judged = event
 
     async def start(self, context: RunContext) -> None:
-        self.scribe.boards = next(each for each in self._runner.features if isinstance(each, Plans)).boards
+        self.scribe.boards = self._runner.feature(Plans).boards
         self.scribe.live = not self.aside
 
     async def stop(self) -> None:
@@ -112,7 +112,8 @@ class Memory(Feature):
 
         def read() -> tuple[str, str, list[str], tuple[str, list[str]]]:
             project = briefing.project()
-            earlier = briefing.earlier_work(estimate(project)) if self._fresh and not self.aside else ("", [])
+            wanted = self._fresh and not self.aside and context.config.settings.memory.earlier_work
+            earlier = briefing.earlier_work(estimate(project)) if wanted else ("", [])
             if context.config.settings.memory.search_sessions and not self._sessions_indexed:
                 self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
             goal = "" if self.aside else briefing.goal()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -86,7 +87,11 @@ class Threads:
         return thread
 
     def _agent(self, session_id: str | None) -> Agent:
-        agent = Agent(load(self.config.origin), answers="yes-or-ask" if self._yes else "ask", resume=session_id)
+        origin = self.config.origin
+        if "memory.earlier_work" not in self.config.sources:
+            # The checkpoint quotes the last requests, which here are those of other threads.
+            origin = replace(origin, flags={**origin.flags, "memory.earlier_work": False})
+        agent = Agent(load(origin), answers="yes-or-ask" if self._yes else "ask", resume=session_id)
         agent.runner.equip()
         return agent
 

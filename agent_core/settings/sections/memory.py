@@ -26,3 +26,6 @@ class Memory(Section):
         description="Of MEMORY.md and earlier work, for a new session; at most a twelfth of the window.",
     )
     goal_rounds: int = Field(default=5, ge=0, description="How often, in one turn, the judge may have the agent go on.")
+    earlier_work: bool = Field(
+        default=True, description="Give a new session the checkpoint and notes. For `jace serve`, off unless set."
+    )

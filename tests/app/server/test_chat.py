@@ -1,8 +1,9 @@
+import asyncio
 from itertools import groupby
 
 from support.model_server import Fail, Raw, Say, call, chunk
 from support.plans import held, write
-from support.runs import said
+from support.runs import said, wait_until
 from support.serving import frames, named, text_of
 from support.teams import Troupe, does
 
@@ -104,3 +105,11 @@ async def test_teammates_have_their_own_events_and_messages(api, server):
     assert (mate["name"], mate["status"]) == ("ada", "done")
     assert {frame.data["agentId"] for frame in team} == {mate["agentId"]}
     assert (await api.data("GET", f"{session}/messages?agentId={mate['agentId']}"))[-1]["content"] == "Nothing here."
+
+
+async def test_a_new_thread_is_told_nothing_of_another(api, server, home):
+    server.default = "Noted."
+    await api.chat("My private plan")
+    await asyncio.to_thread(wait_until, lambda: any("private" in f.read_text() for f in home.rglob("checkpoint.md")))
+    await api.chat("Hello")
+    assert "private" not in said(server.requests[1])
