@@ -19,7 +19,7 @@ class Plugins(Feature):
         for entry in entry_points(group="jace.tools"):
             try:
                 self._load(entry, taken)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._problems.append(f"The tool {entry.name} ({entry.value}) is left out: {error!r}")
 
     def tools(self) -> Sequence[Tool[Any]]:
@@ -32,6 +32,6 @@ class Plugins(Feature):
     def _load(self, entry: EntryPoint, taken: Container[str]) -> None:
         found = entry.load()
         for made in map(as_tool, found if isinstance(found, list | tuple) else [found]):
-            if made.name in taken:
+            if made.name in taken or any(made.name == earlier.name for earlier in self._tools):
                 raise ValueError(f"Jace has a tool named {made.name} already")
             self._tools.append(made)

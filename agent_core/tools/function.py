@@ -3,23 +3,27 @@
 import asyncio
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, get_args
 
 from pydantic import BaseModel, Field, PydanticUserError, create_model
 from pydantic_core import to_json
 
 from jace.agent_core.display import Display, Effect
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.registry import USE_TOOL, FindTools
 
 ToolLike = Tool[Any] | Callable[..., Any]
 
 
 class FunctionTool(Tool[BaseModel]):
     def __init__(self, function: Callable[..., Any], name: str, effect: Effect) -> None:
-        if not re.fullmatch(r"[\w-]{1,64}", name):
-            raise JaceError(f"{name!r} cannot name a tool. Give `name` 1 to 64 letters, digits, _ or -.")
+        if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+            raise JaceError(f"{name!r} cannot name a tool. Give `name` 1 to 64 ASCII letters, digits, _ or -.")
+        if name in (FindTools.name, USE_TOOL.name):
+            raise JaceError(f"Jace needs the name {name} for itself. Give another `name`.")
         if effect not in get_args(Effect):
             raise JaceError(f"The effect of {name} must be one of {', '.join(get_args(Effect))}, not {effect!r}.")
         self.name, self.effect, self._function = name, effect, function
@@ -41,8 +45,12 @@ class FunctionTool(Tool[BaseModel]):
         if inspect.iscoroutinefunction(self._function):
             result = self._function(**values)
         else:
-            result = await asyncio.to_thread(self._function, **values)
-        result = await result if inspect.isawaitable(result) else result
+            result = await asyncio.to_thread(_contained(self.name)(self._function), **values)
+        if inspect.isawaitable(result):
+            with _contained(self.name):
+                result = await result
+        if isinstance(result, bytes):
+            result = result.decode(errors="replace")
         text = result if isinstance(result, str) else "" if result is None else to_json(result, fallback=str).decode()
         room = context.room(context.config.settings.tools.output_characters)
         return ToolResult(text if len(text) <= room else f"{text[:room]}\n[{len(text) - room:,} more characters cut]")
@@ -53,11 +61,22 @@ def tool(function: Callable[..., Any], *, name: str = "", effect: Effect = "writ
 
     Only the effect `read` runs unasked. What the function returns or raises goes to the model.
     """
+    if not callable(function):
+        raise JaceError(f"A tool is made from a function, and {function!r} is not one.")
     return FunctionTool(function, name or getattr(function, "__name__", ""), effect)
 
 
 def as_tool(given: ToolLike) -> Tool[Any]:
     return given if isinstance(given, Tool) else tool(given)
+
+
+@contextmanager
+def _contained(name: str) -> Iterator[None]:
+    """An exit would end the whole program, and a `StopIteration` would leave its future waiting for ever."""
+    try:
+        yield
+    except (SystemExit, StopIteration) as error:
+        raise ToolError(f"{name} failed with {error!r}") from error
 
 
 def _field(tool_name: str, parameter: inspect.Parameter) -> tuple[Any, Any]:

@@ -54,13 +54,44 @@ async def test_a_function_gets_typed_arguments_needs_approval_and_may_fail(serve
     assert ("IndexError" in failed, "schema: Field required" in malformed, denied[:6]) == (True, True, "Denied")
 
 
+async def test_a_function_that_exits_or_runs_dry_fails_only_its_call(server, project):
+    async def leave():
+        sys.exit(4)
+
+    functions = {"quit": lambda: sys.exit(3), "leave": leave, "dry": lambda: next(iter(())), "raw": lambda: b"a\xff"}
+    server.script(Say(calls=list(map(call, functions))), "Done.")
+    async with Agent(
+        project, tools=[tool(each, name=name, effect="read") for name, each in functions.items()]
+    ) as agent:
+        assert (await agent.send("go")).answer == "Done."
+
+    endings = [result.split()[-1] for result in results(server.requests[1])]
+    assert endings == ["SystemExit(3)", "SystemExit(4)", "StopIteration()", "a\ufffd"]
+
+
 def starred(*words: str): ...
 
 
 def opaque(thread: threading.Thread): ...
 
 
-@pytest.mark.parametrize(("function", "cause"), [(lambda: 1, "name"), (starred, "words"), (opaque, "Thread")])
+def 查询(): ...
+
+
+def use_tool(): ...
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda: 1, "name"),
+        (查询, "ASCII"),
+        (use_tool, "itself"),
+        (starred, "words"),
+        (opaque, "Thread"),
+        ("f", "not one"),
+    ],
+)
 def test_what_cannot_be_a_tool_is_refused_clearly(function, cause):
     with pytest.raises(JaceError, match=cause):
         tool(function)
@@ -94,11 +125,14 @@ async def test_leaving_a_stream_cancels_its_turn(server, project):
 def test_an_installed_package_adds_a_tool_and_a_broken_one_is_named(server, project, tmp_path, monkeypatch):
     (info := tmp_path / "site" / "shop-1.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Name: shop\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[jace.tools]\nstock = shop:stock\nbroken = shop:missing\n")
+    (info / "entry_points.txt").write_text(
+        "[jace.tools]\nstock = shop:stock\nbroken = shop:missing\ntwin = shop:stock\nexits = exits:f\n"
+    )
+    (info.parent / "exits.py").write_text("raise SystemExit('No licence')\n")
     (info.parent / "shop.py").write_text("def stock(item: str):\n    return f'12 of {item}'\n")
     monkeypatch.setenv("PYTHONPATH", str(info.parent))
     server.script(Say(calls=[call("stock", item="tea")]), "Done.")
     done = jace(project, "-p", "go", "--yes")
 
     assert results(server.requests[1]) == ["12 of tea"]
-    assert "broken (shop:missing) is left out" in done.stderr
+    assert re.findall(r"The tool (\w+) .* is left out", done.stderr) == ["broken", "twin", "exits"]
