@@ -58,7 +58,9 @@ class Guard:
             return problem(403, "That Host is refused. Use 127.0.0.1 or localhost, or add it to server.allowed_hosts.")
         if (origin := headers.get("origin")) is not None:
             source = origin.lower().partition("://")[2]
-            if source != host and _name(source) not in self._own_hosts:
+            # Each name of loopback with this port is this server.
+            own = [host, *(name + host.removeprefix(_name(host)) for name in _LOOPBACK if _name(host) in _LOOPBACK)]
+            if source not in own and _name(source) not in self._own_hosts:
                 return problem(403, "That Origin is refused: only this server's own page may call it from a browser.")
         scheme, _, key = headers.get("authorization", "").partition(" ")
         known = hmac.compare_digest(key.strip().encode(), self._settings.api_key.strip().encode())

@@ -28,6 +28,10 @@ async def explain(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=404, detail="Not Found"):
             return problem(404, "There is no such route. /openapi.json lists them.")
+        case HTTPException(status_code=405):
+            return problem(405, f"This route takes no {request.method}. /openapi.json lists the routes.", error.headers)
+        case HTTPException(status_code=400, __cause__=ValueError() | RecursionError()):
+            return problem(400, "The body is not valid JSON: it is not UTF-8, or a number or a nesting is too large.")
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
         case RequestValidationError():

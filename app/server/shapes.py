@@ -9,6 +9,8 @@ from pydantic_core import PydanticCustomError
 from jace.agent_core.events import Status
 from jace.agent_core.questions import Scope
 
+MESSAGE_NAMES = ("message", "prompt", "input", "text")
+
 
 class Shape(BaseModel):
     """camelCase on the wire. A request may use snake_case too."""
@@ -28,7 +30,7 @@ class Problem(Shape):
 
 class Sent(Shape):
     message: Annotated[str, AfterValidator(_sendable)] = Field(
-        validation_alias=AliasChoices("message", "prompt", "input", "text"),
+        validation_alias=AliasChoices(*MESSAGE_NAMES),
         description="For the model, or a /command. Also called `prompt`, `input` or `text`.",
     )
     mode: Literal["", "react", "plan", "team"] = Field(default="", description="Default: the thread's own.")

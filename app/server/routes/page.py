@@ -16,12 +16,14 @@ router = APIRouter()
 
 
 @router.head("/health", include_in_schema=False)
+@router.head("/actuator/health", include_in_schema=False)
 @router.get("/health", openapi_extra={"security": []})
 @router.get("/actuator/health", openapi_extra={"security": []})
 async def health() -> dict[str, str]:
     return {"status": "UP"}
 
 
+@router.head("/", include_in_schema=False)
 @router.get("/", include_in_schema=False)
 async def index() -> FileResponse:
     return await static("index.html")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Header, HTTPException, Query
@@ -12,7 +12,7 @@ from jace.agent_core.events import Event
 from jace.app.commands.dispatch import is_command
 from jace.app.server import sse
 from jace.app.server.answers import checked
-from jace.app.server.shapes import Answered, Cancelled, ThreadState, Turn
+from jace.app.server.shapes import MESSAGE_NAMES, Answered, Cancelled, ThreadState, Turn
 from jace.app.server.thread import Thread
 from jace.app.server.threads import AllThreads, ThisThread
 
@@ -20,8 +20,10 @@ router = APIRouter(prefix="/v1/threads", tags=["threads"])
 
 
 @router.post("", status_code=201)
-async def create_thread(threads: AllThreads) -> ThreadState:
+async def create_thread(threads: AllThreads, body: dict[str, Any] | None = None) -> ThreadState:
     """Its id is its session's. It is stored from its first message on."""
+    if body and body.keys() & MESSAGE_NAMES:
+        raise HTTPException(400, "A thread starts empty. Make it, then POST the message to /v1/threads/{id}/turns.")
     return _state(await threads.get(None))
 
 

@@ -17,6 +17,7 @@ async def test_every_route_but_health_and_the_page_needs_the_key(api, server):
     assert KEY not in page.text
     assert (await api.get("/static/main.js")).headers["Content-Type"].startswith("text/javascript")
     assert (await api.get("/health")).json() == {"status": "UP"}
+    assert [(await api.head(path)).status_code for path in ("/", "/health", "/actuator/health")] == [200] * 3
     assert not server.requests
 
 
@@ -29,6 +30,8 @@ async def test_other_hosts_and_origins_are_refused(serve):
         ("Host", "other.example", 403),
         ("Host", "127.0.0.1.other.example", 403),
         ("Origin", own, 200),
+        ("Origin", own.replace("127.0.0.1", "localhost"), 200),
+        ("Origin", "http://localhost", 403),
         ("Origin", "https://desk.example", 200),
         ("Origin", "http://other.example", 403),
         ("Origin", "http://127.0.0.1:1", 403),
@@ -54,8 +57,8 @@ async def test_bad_bodies_are_explained_and_start_nothing(api, server):
         (b"", "JSON object"),
         (b"[1]", "JSON object"),
         (b"{message", "not valid JSON"),
-        (b"\xff\xfe\xfd", "body"),
-        (b"[" * 100_000, "body"),
+        (b"\xff\xfe\xfd", "not UTF-8"),
+        (b"[" * 100_000, "nesting"),
         (b"{}", "message: Field required"),
         (b'{"message": " \\n"}', "message: It is empty"),
         (b'{"message": 3}', "message: Input should be a valid string"),
@@ -65,6 +68,10 @@ async def test_bad_bodies_are_explained_and_start_nothing(api, server):
         for path in ("/api/chat", "/api/chat/stream"):
             response = await api.post(path, content=body)
             assert (response.status_code, words in response.json()["error"]) == (400, True), response.text
+    for body, words in [(b"{message", "not valid JSON"), (b"[1]", "JSON object"), (b'{"input": "Hi"}', "/turns")]:
+        response = await api.post("/v1/threads", content=body)
+        assert (response.status_code, words in response.json()["error"]) == (400, True), response.text
+    assert "takes no GET" in (await api.get("/api/chat")).json()["error"]
     assert not server.requests
 
 
