@@ -2,6 +2,7 @@
 
 import errno
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -95,6 +96,9 @@ class Draft:
         if self._nameless is not None:
             # Only with a descriptor beside it does Python follow the link in /proc.
             link = partial(os.link, _DESCRIPTORS / str(self._nameless), src_dir_fd=self._nameless)
+            # To replace a file takes a name for an instant. It is always the same, so the next write clears a stray.
+            self._name = self._target.with_name(f".jace-{zlib.crc32(os.fsencode(self._target.name)):08x}.tmp")
+            self._name.unlink(missing_ok=True)
             with suppress(FileExistsError):
                 link(self._target)
                 return
