@@ -37,6 +37,8 @@ class StatusBar(Widget):
 
     alarm = reactive("")
     """While there is one, it takes the whole line."""
+    progress = reactive("")
+    """While there is any, it stands in place of the key hints."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,8 +98,8 @@ class StatusBar(Widget):
         if self.alarm:
             return Content.styled(self.alarm, "bold $warning")
         width = self.size.width
-        if self._flash:
-            hints = [Content.styled(self._flash[0], "$primary").truncate(width - 2, ellipsis=True)]
+        if news := self._flash[0] if self._flash else self.progress:
+            hints = [Content.styled(news, "$primary").truncate(width - 2, ellipsis=True)]
         else:
             hints = [Content.assemble((key, "$foreground"), " ", action) for key, action in self._hints] or [Content()]
         facts = self._facts(width - hints[0].cell_length - _GAP.cell_length)

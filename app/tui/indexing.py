@@ -12,4 +12,4 @@ if TYPE_CHECKING:
 
 def show_progress(app: "JaceApp", batch: Sequence[Event]) -> None:
     if texts := [event.text for event in batch if isinstance(event, IndexProgress)]:
-        app.status_bar.flash(texts[-1] and f"{texts[-1]} · {app.keymap.label('app.cancel')} stops")
+        app.status_bar.progress = texts[-1] and f"{texts[-1]} · {app.keymap.label('app.cancel')} stops"
