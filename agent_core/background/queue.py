@@ -79,10 +79,8 @@ class Queue:
     # Any task
 
     def get(self, name: str) -> QueuedTask:
-        match = re.fullmatch(r"#?(b?)([0-9]{1,15})", unicodedata.normalize("NFKC", name).strip().lower())
-        if match and not match[1]:
-            raise JaceError(f"{match[2]} is the id of a work task. A background task's starts with b: b{match[2]}.")
-        if found := match and self._current("number = ?", int(match[2])):
+        match = re.fullmatch(r"#?b?([0-9]{1,15})", unicodedata.normalize("NFKC", name).strip().lower())
+        if found := match and self._current("number = ?", int(match[1])):
             return found[0]
         raise JaceError(f"There is no background task {one_line(name, 40)!r}. /task list shows them.")
 

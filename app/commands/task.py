@@ -71,6 +71,8 @@ async def log(agent: Agent, name: str) -> Outcome:
 
 
 async def cancel(agent: Agent, name: str) -> Outcome:
+    if (number := name.strip("# ")).isdecimal() and (await asyncio.to_thread(_file(agent).read)).tasks:
+        raise JaceError(f"{number} may mean a work task. A background task's id starts with b: b{number}.")
     return Outcome(await asyncio.to_thread(_desk(agent).cancel, name))
 
 

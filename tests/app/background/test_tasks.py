@@ -246,6 +246,8 @@ async def test_ids_are_not_mixed_up_with_work_tasks(make_agent, queue):
     }.items():
         assert words in await says(agent, line, failed=True)
     assert queue.get("ｂ１").state == "queued"
+    assert "Theirs" in await says(agent, "/task log 1")
+    assert "cancelled" in Desk(agent.config).cancel("1").text
 
 
 def test_a_newer_or_damaged_queue_is_refused_and_left_alone(queue):
