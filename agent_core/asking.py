@@ -11,6 +11,7 @@ from jace.agent_core.questions import Answer, Choice, Confirm, Form, Question
 
 Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 """Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
+_CHOICES = ("yes", "always", "no", "skip", "modify", "revise")
 
 
 class Asker:
@@ -48,6 +49,8 @@ class Asker:
 
     def answer(self, question_id: str, answer: Answer) -> bool:
         """Returns False when the question is no longer open."""
+        if answer.choice not in _CHOICES:
+            raise JaceError(f"choice must be one of {', '.join(_CHOICES)}, not {answer.choice!r}.")
         if not self.is_open(question_id):
             return False
         self._open[question_id].set_result(answer)

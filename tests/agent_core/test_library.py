@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jace.agent_core import Agent, JaceError, events, tool
+from jace.agent_core import Agent, Answer, JaceError, events, tool
 from support.model_server import Say, call
 from support.runs import jace, results, said
 
@@ -108,6 +108,18 @@ async def test_agents_in_one_process_share_nothing(server, tmp_path):
     assert [(tmp_path / name / "f").exists() for name in "ab"] == [True, False]
     for body in server.requests:
         assert ("from a" in said(body)) == ('"own"' in str(body["tools"]).replace("'", '"')) != ("from b" in said(body))
+
+
+async def test_a_misspelt_answer_is_an_error_and_leaves_the_question_open(server, project):
+    server.script(Say(calls=[call("write_file", path="f", content="x")]), "Done.")
+    async with Agent(project, answers="ask") as agent:
+        async for event in agent.stream("go"):
+            if isinstance(event, events.QuestionAsked):
+                with pytest.raises(JaceError, match="yes, always, no"):
+                    agent.answer(event.id, Answer(choice="approve"))
+                agent.answer(event.id, Answer(choice="yes"))
+
+    assert (project / "f").exists()
 
 
 async def test_leaving_a_stream_cancels_its_turn(server, project):
