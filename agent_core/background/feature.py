@@ -37,6 +37,11 @@ class BackgroundTasks(Feature):
         self._looking = asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
 
+    @property
+    def listens(self) -> bool:
+        """Whether this conversation stays open for news, even if nobody attends its present turn."""
+        return self._watching is not None
+
     def apply(self, event: Event) -> None:
         match event:
             case BackgroundQueued():

@@ -77,9 +77,10 @@ async def cancel(agent: Agent, name: str) -> Outcome:
 
 
 def _desk(agent: Agent) -> "Desk":
+    from jace.agent_core.background.feature import BackgroundTasks
     from jace.app.background.desk import Desk
 
-    return Desk(agent.config, agent.session_id if agent.attended else "")
+    return Desk(agent.config, agent.session_id if agent.attended or agent.feature(BackgroundTasks).listens else "")
 
 
 def _file(agent: Agent) -> "WorkFile":

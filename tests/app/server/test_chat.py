@@ -1,6 +1,7 @@
 import asyncio
 from itertools import groupby
 
+from jace.agent_core.background.queue import Queue
 from support.model_server import Fail, Raw, Say, call, chunk
 from support.plans import held, write
 from support.runs import said, wait_until
@@ -18,6 +19,11 @@ async def test_chat_returns_the_summary_and_goes_on_by_session_id(api, server):
     assert (first["status"], first["answer"], first["steps"]) == ("success", "One.", 1)
     assert (await api.chat("Second", sessionId=first["sessionId"]))["sessionId"] == first["sessionId"]
     assert "One." in said(server.requests[1])
+
+
+async def test_a_background_task_belongs_to_the_chat_that_added_it(api):
+    added = await api.chat("/task add Count the tea")
+    assert Queue(api.threads.config).get("b1").listener == added["sessionId"]
 
 
 async def test_the_stream_has_the_fixed_names_and_fields(api, server, project):
