@@ -27,6 +27,8 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
     emit(ForkStarted(id=fork_id, purpose=purpose, messages=len(prefix.messages)))
     try:
         reply = await model.complete(request, relay)
+        if reply.tool_calls and not reply.text.strip():
+            reply = await model.complete(_retold(request), relay)
         if not reply.text.strip():
             raise JaceError("The model called a tool instead." if reply.tool_calls else "The model wrote nothing.")
     except asyncio.CancelledError:
@@ -37,3 +39,12 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
         raise
     emit(ForkEnded(id=fork_id, outcome="done"))
     return reply.text.strip()
+
+
+def _retold(request: Request) -> Request:
+    """As plain text with no tools. It misses the cache, but a small model calls any tool that it is shown."""
+    parts = [
+        "\n".join([f"[{message.role}] {message.text}", *(f"{c.name} {c.arguments}" for c in message.tool_calls)])
+        for message in request.messages
+    ]
+    return Request(system="", messages=(Message(role="user", text="\n\n".join(parts)),))

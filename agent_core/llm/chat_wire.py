@@ -28,6 +28,8 @@ class ChatWire(Wire):
     _learned_signing = False
     _reshaping = 0
     _offered_responses = False
+    _tools: tuple[object, list[Json]] = (None, [])
+    """The last tools and their wire form, which would otherwise be a fifth of a step's work."""
 
     def _fields(self) -> Json:
         return {"stream_options": {"include_usage": True}, **self._endpoint.extra, **self._endpoint.thinking}
@@ -42,7 +44,9 @@ class ChatWire(Wire):
         if cap := request.cap_under(self._endpoint.output_cap):
             body[self._series.output_field] = cap
         if tools:
-            body["tools"] = [{"type": "function", "function": tool_of(tool, self._series)} for tool in tools]
+            if tools is not self._tools[0]:
+                self._tools = tools, [{"type": "function", "function": tool_of(tool, self._series)} for tool in tools]
+            body["tools"] = self._tools[1]
         self._pictures.load(request)
         signed = self._series.signed_calls or self._learned_signing
         translation = Translation(self._series, self._replay(request), signed, self._picture)

@@ -8,6 +8,7 @@ from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at,
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import Series
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.sections.models import Platform, Wire
 
 
@@ -90,7 +91,8 @@ def platform(config: Config, name: str, setting: str = "The platform") -> Place:
     if not url:
         raise SettingsError(f"The platform {name} has no address. Set {url_setting}.")
     url = checked_url(url, url_setting, series)
-    return _place(config, name, series or provider_at(url), url, table.api_key, f"platforms.{name}.api_key", table.wire)
+    key_setting = dotted(("platforms", name, "api_key"))
+    return _place(config, name, series or provider_at(url), url, table.api_key, key_setting, table.wire)
 
 
 def mentioned(config: Config) -> list[str]:

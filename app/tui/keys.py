@@ -32,7 +32,12 @@ BINDINGS: list[BindingType] = [
     ),
 ]
 
-_MODULES_WITH_KEYS = ("jace.app.tui.composer", "jace.widgets.transcript.search", "jace.widgets.pager")
+_MODULES_WITH_KEYS = (
+    "jace.app.tui.composer",
+    "jace.widgets.transcript.search",
+    "jace.widgets.pager",
+    "jace.widgets.review.screen",
+)
 _EVERYWHERE = {"app", "sidebar"}
 _WHILE_TYPING = {*_EVERYWHERE, "prompt"}
 _AT_HOME = {*_WHILE_TYPING, "transcript"}
@@ -47,7 +52,9 @@ def catalogue() -> dict[str, Binding]:
     """By id, with their default keys."""
     for module in _MODULES_WITH_KEYS:
         importlib.import_module(module)
-    bindings = [*BINDINGS, *(binding for kind in _our_nodes(DOMNode) for binding in vars(kind).get("BINDINGS", ()))]
+    # Sorted, since the order in which classes were imported depends on what the user has opened.
+    kinds = sorted(_our_nodes(DOMNode), key=lambda kind: (kind.__module__, kind.__name__), reverse=True)
+    bindings = [*BINDINGS, *(binding for kind in kinds for binding in vars(kind).get("BINDINGS", ()))]
     return {binding.id: binding for binding in bindings if isinstance(binding, Binding) and binding.id}
 
 

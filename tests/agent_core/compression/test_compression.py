@@ -360,3 +360,15 @@ async def test_the_first_instruction_and_the_newest_outlast_a_hundred_turns(smal
 
     assert all(words in said(server.requests[-1]) for words in (RULE, "Wish 98:", "more did not fit"))
     assert server.overflows == []
+
+
+async def test_a_model_that_answers_a_fork_with_a_call_is_asked_again_without_tools(small, server):
+    server.script(Say(calls=[call("list_dir")]), "Listed.", "Second.")
+    server.default = lambda body: Say(calls=[call("list_dir")]) if "tools" in body else "A real summary."
+    agent = await small()
+    await agent.send(RULE)
+    await agent.send("And again")
+
+    assert not (await run_command(agent, "/compress full")).failed
+    assert stored(agent, Compacted)[0].summary == "A real summary."
+    assert RULE in said(server.requests[-1])

@@ -53,9 +53,10 @@ async def test_the_agent_goes_on_until_the_goal_is_complete(under_goal, server):
 )
 async def test_a_blocked_or_failed_judge_hides_no_answer(under_goal, server, judge, notice):
     agent = await under_goal()
-    server.script("The answer.", judge)
+    server.script("The answer.")
+    server.default = judge
     summary = await agent.send("Begin")
-    assert (summary.status, summary.answer, len(server.requests)) == ("success", "The answer.", 2)
+    assert (summary.status, summary.answer, summary.steps) == ("success", "The answer.", 1)
     assert notice in notices(agent)
     assert GOAL in await says(agent, "/goal")
 

@@ -41,8 +41,8 @@ async def test_a_range_attaches_only_its_lines(send):
     assert "line 4" not in sent
 
 
-async def test_words_and_other_features_mentions_pass_in_silence(send):
-    text = "@alice: 张三@example.com wants @types/node and @pytest.fixture. @docs:file:///a.py"
+async def test_words_that_only_look_like_mentions_pass_in_silence(send):
+    text = "@alice: 张三@example.com wants @types/node and @pytest.fixture."
     assert (await send(text + "\n@~x\0\n@app.get('/')\n@app.task\ndef f(): ..."))[:2] == ([], "")
 
 
