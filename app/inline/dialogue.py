@@ -38,6 +38,8 @@ class InlineDialogue:
     def __init__(self, scrollback: Scrollback, keypress: Keypress, refresh: Callable[[], object]) -> None:
         self.keypress = keypress
         self.field: Field | None = None
+        self.drawn_waiting = False
+        """The last frame said that keys do not answer yet. They may by now, so another frame must follow."""
         self.buffer = Buffer(multiline=True, on_text_changed=lambda _: self.move(None))
         self._scrollback, self._refresh = scrollback, refresh
         self._reply: asyncio.Future[str | None] | None = None
@@ -105,8 +107,9 @@ class InlineDialogue:
 
     def lines(self, width: int, palette: Palette) -> list[Line]:
         muted, strong = ink(palette.muted), ink(palette.text, bold=True)
+        self.drawn_waiting = bool(self.keypress.menu) and not self.keypress.armed
         if menu := self.keypress.menu:
-            if not self.keypress.armed:
+            if self.drawn_waiting:
                 return [clip([Segment(f"  {one_line(menu.title)} Keys answer once typing pauses.", muted)], width)]
             line: Line = []
             for key in menu.keys:

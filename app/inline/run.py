@@ -150,7 +150,7 @@ class Inline:
     def status(self, width: int) -> Line:
         asking, busy = self.dialogue.open, self.session.busy
         # A clock runs only while something on screen changes with time.
-        moving = not self.dialogue.keypress.armed if self.dialogue.keypress.menu else busy and not asking
+        moving = self.dialogue.drawn_waiting or (busy and not asking)
         if self._tick:
             self._tick.cancel()
         if moving:

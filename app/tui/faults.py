@@ -34,6 +34,10 @@ class SturdyApp(App[None], inherit_bindings=False):
         self._drawn = True
 
     def survive(self, error: BaseException) -> None:
+        if self._exit or self._closing or not self._running:
+            # On the way out Textual mounts no more children, so a screen that was opening finds its parts missing.
+            log.debug("A part of the screen failed while it closed", exc_info=error)
+            return
         error = error.error if isinstance(error, WorkerFailed) else error
         frames = traceback.extract_tb(error.__traceback__)
         place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else repr(error)

@@ -56,4 +56,4 @@ async def test_the_review_lists_the_callers_and_tests_of_what_changed(make_agent
     assert old in text
     async with using(agent, (80, 30)) as user:
         await user.submit("/diff")
-        await user.sees(*rate.split("\n"), *old.split("\n"))
+        await user.sees("Callers and tests · c scrolls", *rate.split("\n"), *old.split("\n"))
