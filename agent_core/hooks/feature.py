@@ -63,7 +63,7 @@ class Hooks(Feature):
         self._begin(context)
 
     async def stop(self) -> None:
-        await self.firing.stop()
+        await self.firing.background.stop()
         await self.firing.fire("SessionEnd", self._runner.context(), "other", reason="other")
 
     def _begin(self, context: RunContext) -> None:
@@ -72,7 +72,7 @@ class Hooks(Feature):
         if new := [each for each in self.firing.entries("SessionStart", self._source) if each not in self._begun]:
             self._begun.update(new)
             running = self.firing.run({entry: {"source": self._source} for entry in new}, context)
-            self._starting.append(self.firing.in_background(running))
+            self._starting.append(self.firing.background.start(running))
 
     async def _hear_start(self, context: RunContext) -> None:
         self._begin(context)

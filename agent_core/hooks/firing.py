@@ -1,9 +1,10 @@
 """Runs the hooks of one event together, and shows the user what they have to say."""
 
 import asyncio
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from jace.agent_core.chores import Chores
 from jace.agent_core.events import MAIN, Notice
 from jace.agent_core.hooks.table import Entry, Table
 from jace.agent_core.runner import Runner
@@ -21,7 +22,7 @@ class Firing:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._read: tuple[Config, Table] | None = None
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self.background = Chores()
 
     @property
     def table(self) -> Table:
@@ -46,21 +47,10 @@ class Firing:
         for entry in {entry.command: entry for entry in hooks}.values():
             running = self._one(entry, hooks[entry], context)
             if entry.background and entry.event != "SessionEnd":
-                self.in_background(running)
+                self.background.start(running)
             else:
                 waited.append(running)
         return await asyncio.gather(*waited)
-
-    def in_background(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _one(self, entry: Entry, fields: dict[str, Any], context: RunContext) -> "Response":
         from jace.agent_core.hooks.response import respond

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -16,6 +16,7 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from jace.agent_core.chores import Chores
 from jace.agent_core.mcp.errors import CannotStart, in_words
 from jace.agent_core.mcp.remote import Remote
 from jace.agent_core.mcp.requests import Requests
@@ -52,7 +53,7 @@ class Connection:
         self._opened = False
         self._stale: set[str] = set()
         self._subscribed: set[str] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._chores = Chores()
 
     @property
     def session_expired(self) -> bool:
@@ -136,7 +137,7 @@ class Connection:
             validate_tool_results=False,
         )
         self._client = await stack.enter_async_context(client)
-        stack.callback(self._cancel_tasks)
+        stack.callback(self._chores.cancel)
         self.protocol = client.protocol_version
         has = client.server_capabilities
         changing = [name for name in _ALL_LISTS if getattr(getattr(has, name), "list_changed", False)]
@@ -187,7 +188,7 @@ class Connection:
     def _refresh_soon(self, *names: str) -> None:
         self._stale.update(names)
         if self._opened and self._stale and (self.refreshing is None or self.refreshing.done()):
-            self.refreshing = self._spawn(self._refresh())
+            self.refreshing = self._chores.start(self._refresh())
 
     async def _refresh(self) -> None:
         with suppress(Exception):  # The old list stays. A lost connection is noted by the request.
@@ -239,15 +240,6 @@ class Connection:
                 listening.set()
                 await asyncio.sleep(_LISTEN_AGAIN_SECONDS * 2 ** min(attempt, 6))
 
-        self._spawn(listen())
+        self._chores.start(listen())
         with suppress(TimeoutError):
             await asyncio.wait_for(listening.wait(), _LISTEN_AGAIN_SECONDS)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    def _cancel_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()

@@ -1,12 +1,13 @@
 """Answers what a server asks of Jace: the project's folders, a form, or a reply from the model."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import mcp_types as types
 from msgspec.structs import replace
 
+from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Spent
 from jace.agent_core.forms import Field
@@ -23,12 +24,11 @@ _USER_REJECTED = -1
 class Requests:
     def __init__(self, server: Server) -> None:
         self._server, self._runner = server, server.runner
-        self._open: set[asyncio.Future[Any]] = set()
+        self._open = Chores()
 
     def withdraw(self) -> None:
         """The call that they served is cancelled, so nobody need answer a question or pay for a reply."""
-        for work in self._open:
-            work.cancel()
+        self._open.cancel()
 
     async def roots(self, context: object) -> types.ListRootsResult:
         roots = [{"uri": folder.as_uri(), "name": folder.name} for folder in self._runner.policy.folders]
@@ -96,14 +96,13 @@ class Requests:
         answer = await self._unless_withdrawn(self._runner.asker.ask(question, self._runner.bus.publish))
         return answer or Answer(choice="no", by="nobody")
 
-    async def _unless_withdrawn(self, work: Awaitable[T]) -> T | None:
-        self._open.add(task := asyncio.ensure_future(work))
+    async def _unless_withdrawn(self, work: Coroutine[Any, Any, T]) -> T | None:
+        task = self._open.start(work)
         try:
             with self._server.patience.paused():
                 await asyncio.wait([task])
             return None if task.cancelled() else task.result()
         finally:
-            self._open.remove(task)
             task.cancel()
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from jace.agent_core.chores import Chores
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.mcp import ServerState
@@ -63,7 +64,7 @@ class Server:
         self._changed = changed
         self._settled = asyncio.Event()
         self._life: asyncio.Task[None] | None = None
-        self._ending: set[asyncio.Task[None]] = set()
+        self._ending = Chores()
         self._settled.set()
 
     @property
@@ -87,8 +88,7 @@ class Server:
 
     async def stop(self) -> None:
         self.halt()
-        if self._ending:
-            await asyncio.wait(self._ending)
+        await self._ending.settle()
 
     async def settled(self) -> None:
         """Wait while it starts or restarts."""
@@ -201,9 +201,7 @@ class Server:
     def _end(self) -> None:
         if life := self._life:
             self._life = None
-            self._ending.add(life)
-            life.add_done_callback(self._ending.discard)
-            _insist(life)
+            _insist(self._ending.keep(life))
 
     def _fail(self, problem: str) -> None:
         self._set("failed", problem)

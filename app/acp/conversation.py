@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Any, Literal
+from typing import Literal
 
 import acp
 from acp import schema
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.asking import Answers
+from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.mcp.entry import Entry
 from jace.agent_core.mcp.feature import McpServers
@@ -58,9 +59,8 @@ class Conversation:
         self._commands: list[schema.AvailableCommand] = []
         self._trust_asked = False
         self._one_turn, self._in_order = asyncio.Lock(), asyncio.Lock()
-        self._prompts: set[asyncio.Task[StopReason]] = set()
+        self._prompts, self._chores = Chores(), Chores()
         self._asking: dict[str, asyncio.Task[None]] = {}
-        self._chores: set[asyncio.Task[None]] = set()
 
     async def start(self, servers: Sequence[Entry]) -> None:
         if self._resumed:
@@ -70,25 +70,21 @@ class Conversation:
             self.agent.feature(McpServers).add(entry)
         if self._resumed:
             await self._flush()
-        self._spawn(self._follow())
+        self._chores.start(self._follow())
 
     async def close(self) -> None:
         self.cancel()
         await self.agent.close()
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        await self._chores.stop()
 
     async def prompt(self, blocks: Sequence[Block]) -> StopReason:
         """Returns once every update of the turn has been sent."""
-        work = asyncio.create_task(self._respond(blocks))
-        self._prompts.add(work)
+        work = self._prompts.start(self._respond(blocks))
         try:
             await asyncio.wait([work])
             await self._flush()
             await self._offer_commands()
         finally:
-            self._prompts.discard(work)
             work.cancel()
         return "cancelled" if work.cancelled() else work.result()
 
@@ -155,7 +151,7 @@ class Conversation:
                 except Exception:
                     log.exception("The editor was not told of %s", type(event).__name__)
                 if isinstance(event, ev.QuestionAsked) and self.agent.is_open(event.id):
-                    self._asking[event.id] = self._spawn(self._ask(event))
+                    self._asking[event.id] = self._chores.start(self._ask(event))
                 elif isinstance(event, ev.QuestionAnswered) and (asking := self._asking.pop(event.id, None)):
                     asking.cancel()
                     await asyncio.wait([asking])
@@ -187,12 +183,6 @@ class Conversation:
     async def _send(self, *updates: Update | CallUpdate | schema.AvailableCommandsUpdate | None) -> None:
         for update in filter(None, updates):
             await self._editor.session_update(self.id, update)
-
-    def _spawn(self, chore: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
-        task = asyncio.create_task(chore)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
-        return task
 
 
 def _joined(events: list[ev.Event]) -> Iterable[ev.Event]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
+from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.llm.client import preload
 from jace.app.commands.dispatch import is_command, run_command
@@ -53,25 +54,23 @@ class Session:
         self._questions: asyncio.Queue[ev.QuestionAsked] = asyncio.Queue()
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._floor = asyncio.Lock()
-        self._jobs: set[asyncio.Task[None]] = set()
+        self._tasks, self._jobs = Chores(), Chores()
+        """All that it has started, and of those the ones that make it busy."""
         self._changed = asyncio.Event()
         self._ending: asyncio.Future[int] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> int:
         """Start the agent, converse and close it. Returns the exit code."""
         self._catch_signals()
-        tasks: list[asyncio.Task[None]] = []
         try:
             await self.agent.start()
             self.flush()
             self._start_job(self._get_ready())
-            tasks = [self._spawn(work) for work in (self._front_end.converse(), self._follow(), self._put_questions())]
+            for work in (self._front_end.converse(), self._follow(), self._put_questions()):
+                self._spawn(work)
             return await self._ending
         finally:
-            tasks += [*self._jobs, *self._asking.values()]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._tasks.stop()
             self.cancel()
             await self.settle()
             await self.agent.close()
@@ -89,7 +88,7 @@ class Session:
 
     def cancel(self) -> bool:
         """Stop the turn and every command. Returns whether there was any."""
-        return any([self.agent.cancel(), *(job.cancel() for job in self._jobs)])
+        return any([self.agent.cancel(), self._jobs.cancel()])
 
     def leave(self, code: int = 0) -> None:
         if not self._ending.done():
@@ -193,9 +192,7 @@ class Session:
             self.agent.emit(ev.Notice(level="error", text=str(error)))
 
     def _start_job(self, work: Coroutine[Any, Any, None]) -> None:
-        job = self._spawn(work)
-        self._jobs.add(job)
-        job.add_done_callback(self._jobs.discard)
+        self._jobs.keep(self._spawn(work))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task whose failure ends the session, which would else hang."""
@@ -205,7 +202,7 @@ class Session:
             if not task.cancelled() and (error := task.exception()) and not self._ending.done():
                 self._ending.set_exception(error)
 
-        task = asyncio.create_task(work)
+        task = self._tasks.start(work)
         task.add_done_callback(done)
         return task
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.bus import Subscription
+from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.features.jobs import Jobs
 from jace.app.commands.dispatch import is_command, run_command
@@ -23,7 +24,7 @@ class Thread:
         """Those that wait for an answer."""
         self.used = time.monotonic()
         self._floor = asyncio.Lock()
-        self._work: set[Work] = set()
+        self._work = Chores()
         self._queued: dict[Work, str] = {}
         self._turning: Work | None = None
         self._steering: tuple[ev.Waiting, ...] = ()
@@ -52,10 +53,7 @@ class Thread:
         """Run a command at once, or a turn after those before it. Unless `attended`, nobody answers its questions."""
         if self.agent.endpoint is None and not is_command(line):
             raise NoModel(self.agent.model_problem)
-        work = asyncio.create_task(self._run(line, mode, attended))
-        self._work.add(work)
-        work.add_done_callback(self._work.discard)
-        return work
+        return self._work.start(self._run(line, mode, attended))
 
     def cancel(self) -> list[str]:
         """Stop all its work. Returns the messages that the agent had not read."""
@@ -75,8 +73,7 @@ class Thread:
 
     async def settle(self) -> None:
         """Wait until it has no work."""
-        while self._work:
-            await asyncio.wait(set(self._work))
+        await self._work.settle()
 
     async def close(self) -> None:
         self.cancel()
