@@ -10,6 +10,8 @@ from jace.agent_core.data import parse_json
 from jace.agent_core.llm.failures import Failure
 
 _FIELDS = (b":", b"event:", b"id:", b"retry:")
+# Some servers send no blank line after an event, so a short one is taken as soon as it parses.
+_EAGER_LINES = 20
 
 
 class EventStream:
@@ -17,7 +19,8 @@ class EventStream:
         self.done = False
         self._streamed = False
         self._line = bytearray()
-        self._data = b""
+        self._data: list[bytes] = []
+        self._is_error = False
         self._plain: list[bytes] = []
 
     def add(self, chunk: bytes) -> Iterator[Any]:
@@ -46,18 +49,25 @@ class EventStream:
         if line.startswith((b"data:", b"error:")):
             self._streamed = True
             name, _, data = line.partition(b":")
-            self._data += data.strip()
-            if self._data == b"[DONE]":
-                self.done = True
-                return
-            try:
-                event = parse_json(self._data.decode(errors="replace"), strict=False)
-            except ValueError:
-                return  # An event may go on over several lines.
-            self._data = b""
-            if event:
-                yield {"error": event} if name == b"error" else event
+            if data := data.strip():
+                self._data.append(data)
+                self._is_error = name == b"error"
+                self.done = self._data == [b"[DONE]"]
+                if len(self._data) <= _EAGER_LINES and not self.done:
+                    yield from self._take(whole=False)
         elif not line and self._data:
-            raise Failure(f"it sent an event that is not JSON: {self._data.decode(errors='replace')}", kind="broken")
+            yield from self._take(whole=True)
         elif line and not line.startswith(_FIELDS):
             self._plain.append(line)
+
+    def _take(self, *, whole: bool) -> Iterator[Any]:
+        text = b"".join(self._data).decode(errors="replace")
+        try:
+            event = parse_json(text, strict=False)
+        except ValueError:
+            if whole:
+                raise Failure(f"it sent an event that is not JSON: {text}", kind="broken") from None
+            return
+        self._data = []
+        if event:
+            yield {"error": event} if self._is_error else event

@@ -27,6 +27,8 @@ WRITES = ("edit_file", "write_file")
 _SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
 _IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_NAME_END, _PATH_END = "\0", "\ud800"  # No name holds these.
+_MARKS = {"?": "[^/]", _NAME_END: r"(?=/|\Z)", _PATH_END: r"\Z"}
 _OTHER_NAMES = {"bash": SHELL, "shell": SHELL, "read": READ, "edit": WRITES[0], "write": WRITES[1]}
 
 
@@ -117,11 +119,22 @@ def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
     paths = {os.path.normpath(root / pattern)}
     if kind == "deny" or Path(pattern).is_absolute():
         paths.add(os.path.realpath(root / pattern))
-    wildcards = {"/**": "(/.*)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    regex = "|".join(
-        "".join(wildcards.get(piece) or re.escape(piece) for piece in re.split(r"(/\*\*(?=/|$)|\*\*|\*|\?)", text))
-        for text in (Path(path).as_posix() for path in paths)
-    )
-    below = "(/.*)?" if kind == "deny" or "*" not in pattern else ""
+    below = "/**" if kind == "deny" or "*" not in pattern else ""
+    regex = "|".join(_translate(Path(path).as_posix() + below) for path in paths)
     # A deny rule ignores case, as the file systems of macOS and Windows do.
-    return re.compile(f"({regex}){below}", re.DOTALL | (re.IGNORECASE if kind == "deny" else 0))
+    return re.compile(regex, re.DOTALL | (re.IGNORECASE if kind == "deny" else 0))
+
+
+def _translate(glob: str) -> str:
+    """Each star takes as little as it can and never gives it back, so that many stars cannot stall a match."""
+
+    def starred(first: str, *rest: str, star: str) -> str:
+        return first + "".join(f"(?>{star}*?{piece})" for piece in rest)
+
+    def fixed(text: str) -> str:
+        return "".join(_MARKS.get(letter) or re.escape(letter) for letter in text)
+
+    # `a/**` also matches `a`, so its slash only has to be where a name ends.
+    marked = re.sub(r"/\*\*(?=/|\Z)", f"{_NAME_END}**", glob) + _PATH_END
+    runs = (starred(*map(fixed, run.split("*")), star="[^/]") for run in marked.split("**"))
+    return starred(*runs, star=".")

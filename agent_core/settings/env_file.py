@@ -2,13 +2,14 @@
 
 import io
 import re
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.expand import MissingVariable, expand
-from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.settings.expand import MissingVariable, TooLong, expand
+from jace.agent_core.settings.typed_file import MAX_BYTES, read_typed
 
 PROVIDER_PREFIXES = (
     *("GLM", "ZAI", "ZHIPUAI", "DEEPSEEK", "KIMI", "MOONSHOT", "STEP", "STEPFUN", "XFYUN", "IFLYTEK", "DASHSCOPE"),
@@ -48,7 +49,7 @@ class EnvFile:
 
 
 def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
-    """Empty where `path` is missing, unreadable or a folder, as a virtualenv is."""
+    """Empty where `path` is missing, unreadable, too large or a folder, as a virtualenv is."""
     file = EnvFile(path)
     try:
         text = read_typed(path, missing_ok=True)
@@ -61,6 +62,7 @@ def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
     text = re.sub(r"(?im)^[ \t]*(?:set[ \t]+|\$env:)(?=\w+[ \t]*=)", "", text)
     text = re.sub(r"(?m)^([^=\n]+=)[ \t]+#.*", r"\1", text)
     text = re.sub(r"(?m)^([^=\n]+=[ \t]*)[“‘]([^\"\n]*?)[”’]", r'\1"\2"', text)
+    variables, room = ChainMap(file.values, dict(environ)), MAX_BYTES
     for name, value, (source, line), _ in parse_stream(io.StringIO(text)):
         line += source[: len(source) - len(source.lstrip())].count("\n")
         if name is None or value is None:
@@ -70,13 +72,18 @@ def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
         name = name.upper() if is_relevant(name.upper()) else name
         written = value = value.strip()
         if "${" in value and not source.partition("=")[2].lstrip().startswith("'"):
-            written = expand(value, file.written, partly=True)
             try:
-                value = expand(value, {**environ, **file.values})
+                written = expand(value, file.written, partly=True)
+                value = expand(value, variables)
+            except TooLong:
+                return EnvFile(path)
             except MissingVariable as error:
                 value = ""
                 if name.startswith("JACE_"):
                     file.problems.append(f"{path}, line {line}: {name} {error}")
+        # Lines that each double the one before would fill the memory.
+        if (room := room - max(len(value), len(written))) < 0:
+            return EnvFile(path)
         file.values[name], file.written[name], file.lines[name] = value, written, line
     file.values = {name: value for name, value in file.values.items() if value}
     return file

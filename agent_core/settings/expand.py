@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.typed_file import MAX_BYTES
 
-_REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-((?:\$\{[^{}]*\}|[^}])*))?\}")
+_MARK = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*+)(?:\}|(?P<default>:-)))?|\}")
 
 
 class MissingVariable(SettingsError):
@@ -15,22 +16,45 @@ class MissingVariable(SettingsError):
         self.name = name
 
 
+class TooLong(SettingsError):
+    def __init__(self) -> None:
+        super().__init__(f"is over {MAX_BYTES // 10**6} MB once its variables are filled in. Shorten it.")
+
+
 def expand(text: str, variables: Mapping[str, str], *, partly: bool = False) -> str:
     """An empty variable counts as unset, and `$${` is a literal `${`. `partly` leaves unset ones as written."""
-
-    def value(match: re.Match[str]) -> str:
-        name, default = match.groups()
-        if name and variables.get(name):
-            return variables[name]
-        if partly:
-            return match[0]
-        if name is None:
-            return "${"
-        if default is None:
+    ends, parts, at = _ends(text), [], 0
+    spent: set[int] = set()  # the closing braces of defaults that are in use
+    for mark in _MARK.finditer(text):
+        if mark.start() < at:
+            continue
+        parts.append(text[at : mark.start()])
+        at, name = mark.end(), mark["name"]
+        end = ends.get(mark.start()) if mark["default"] else at
+        if not (name and end):
+            if mark.start() not in spent:
+                parts.append("${" if mark[0] == "$${" and not partly else mark[0])
+        elif variables.get(name) or partly:
+            parts.append(variables.get(name) or text[mark.start() : end])
+            at = end
+        elif mark["default"]:
+            spent.add(end - 1)
+        else:
             raise MissingVariable(name)
-        return expand(default, variables)
+    if sum(map(len, parts)) > MAX_BYTES:
+        raise TooLong
+    return "".join(parts) + text[at:]
 
-    return _REFERENCE.sub(value, text)
+
+def _ends(text: str) -> dict[int, int]:
+    """By where a `${` starts, where its closing brace ends."""
+    ends, opened = {}, []
+    for mark in _MARK.finditer(text):
+        if not mark[0].endswith("}"):
+            opened.append(mark.start())
+        elif mark[0] == "}" and opened:
+            ends[opened.pop()] = mark.end()
+    return ends
 
 
 def names_in(text: str) -> set[str]:

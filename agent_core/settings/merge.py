@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings import keys
 from jace.agent_core.settings.entries import Entry
-from jace.agent_core.settings.expand import MissingVariable, expand, map_strings
+from jace.agent_core.settings.expand import MissingVariable, TooLong, expand, map_strings
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.schema import Settings
@@ -26,6 +26,9 @@ _EXPECTED = {
     "tuple": 'a list, such as ["one", "two"]',
     "list": 'a list, such as ["one", "two"]',
 }
+
+_PROBLEMS = 20
+"""The most to report: finding the line of each one reads the file again."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,9 @@ def merge(entries: Sequence[Entry], variables: Mapping[str, str]) -> Merged:
         return Merged(Settings.model_validate(tree), sources, unresolved, secrets)
     except ValidationError as error:
         # A list whose item is bad may be reported as too short as well, and a union once for each member.
-        problems = {_culprit(details, entries): details for details in reversed(error.errors())}
+        problems = {_culprit(details, entries): details for details in reversed(error.errors()[:_PROBLEMS])}
         lines = [_explain(details, key, entries) for key, details in reversed(problems.items())]
+        lines += ["There may be more. Mend these first."] * (error.error_count() > _PROBLEMS)
         raise SettingsError(redact("\n".join(lines), secrets)) from None
 
 
@@ -82,6 +86,8 @@ def resolve(entry: Entry, variables: Mapping[str, str]) -> Any:
         value = map_strings(entry.value, lambda text: expand(text, variables)) if entry.file else entry.value
     except MissingVariable as error:
         raise _Unresolved(str(entry.error(str(error)))) from None
+    except TooLong as error:
+        raise entry.error(str(error)) from None
     return _tidy(value, keys.kind_of(entry.key), entry)
 
 

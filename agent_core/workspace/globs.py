@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 
 from jace.agent_core.errors import ToolError
 
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _ALTERNATIVES = 256
+_LONGEST_NAME = 255
 
 
 def _translate(segment: str) -> str:
+    if segment.count("[") > _LONGEST_NAME:
+        return "(?!)"  # No name is that long, and fnmatch would search ahead from each bracket.
     literal = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], segment)
     return fnmatch.translate(literal.replace("[^", "[!"))
 

@@ -13,6 +13,7 @@ from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.reach import may_print_from, reached
+from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
 
 # Past these sizes it is quicker to ask than to go on looking.
@@ -116,7 +117,8 @@ class FileCheck:
         return places
 
     def _matches(self, word: Word, folder: Path) -> list[Place]:
-        names = list(islice(glob.iglob(word.text, root_dir=folder), _MAX_MATCHES)) if word.glob else []  # noqa: PTH207
+        expands = word.glob and len(word.text) <= MAX_PATTERN
+        names = list(islice(glob.iglob(word.text, root_dir=folder), _MAX_MATCHES)) if expands else []  # noqa: PTH207
         if len(names) == _MAX_MATCHES or any(name.startswith("-") for name in names):
             self._found.unsure(f"{word.text} matches very many files, or one whose name looks like an option.")
         # The shell's own `~` is expanded by now, so any other is part of a name.

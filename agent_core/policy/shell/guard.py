@@ -17,6 +17,7 @@ _EVALUATORS = {*SHELLS, "eval", "source", ".", "iex", "invoke-expression"}
 _SUBSTITUTION = ("$(", "<(", "`")
 _SYSTEM = re.compile(r"/(bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|usr|var|Users|System|Library)?")
 _DEVICE = re.compile(r"/dev/(?!(null|zero|full|u?random|tty|std(in|out|err)|(fd|shm|pts|tcp|udp)(/.*)?)$).+")
+_ANY_NAME = re.compile(r"(\.?(\?|\[[^]/]*\])*\*)+")
 _DRIVE = re.compile(r"[a-z]:[\\/]?\*?", re.IGNORECASE)
 
 
@@ -94,7 +95,7 @@ def _paths(command: Command, words: Iterable[Word]) -> list[str]:
     """The absolute paths that the words name. All that is in a folder counts as the folder."""
     paths = []
     for word in words:
-        text = re.sub(r"(^|/)(\.?(\?|\[[^]/]*\])*\*/?)+$", r"\1.", word.text) if word.glob else word.text
+        text = _without_stars(word.text) if word.glob else word.text
         for folder in command.folders if text else ():
             if folder or text.startswith("/"):
                 path = Path(folder or "/", text)
@@ -103,6 +104,13 @@ def _paths(command: Command, words: Iterable[Word]) -> list[str]:
                 if text.endswith(("/", "/.")) and os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` can raise
                     paths.append(os.path.realpath(path))
     return paths
+
+
+def _without_stars(pattern: str) -> str:
+    """`a/*/*` becomes `a/.`."""
+    names = pattern.removesuffix("/").split("/")
+    kept = list(dropwhile(_ANY_NAME.fullmatch, reversed(names)))[::-1]
+    return pattern if kept == names else "/".join([*kept, "."])
 
 
 def _is_vital(path: str) -> bool:

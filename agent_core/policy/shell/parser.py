@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from itertools import dropwhile, takewhile
@@ -110,7 +111,7 @@ class _Reader:
             for part in parts:
                 after = self.walk(part, here, piped, redirects if part is parts[-1] else ())
                 if node.type == "pipeline":
-                    piped |= self.programs_since(start)
+                    piped, start = piped | self.programs_since(start), len(self.line.commands)
                     here |= after
                 else:
                     here = after if certain else self.visited
@@ -248,9 +249,12 @@ class _Reader:
         for ticks, brackets in re.findall(r"(?<!\\)(?:`([^`]*)`|\$\(([^()]*)\))", text):
             self.read(ticks or brackets, here, frozenset())
 
-    def words(self, *raws: str) -> tuple[Word, ...]:
+    def check_split(self, raws: Iterable[str]) -> None:
         if not all(map(is_one_word, raws)):
             self.doubt("it could not be parsed")
+
+    def words(self, *raws: str) -> tuple[Word, ...]:
+        self.check_split(raws)
         return tuple(word for raw in raws for word in guesses(raw, self.values))
 
     def assign(self, name: str, raws: list[str]) -> None:
@@ -262,8 +266,7 @@ class _Reader:
         raws = [self.between(*span).lstrip() for span in spans]
         assignments = list(takewhile(bool, map(_ASSIGNMENT.fullmatch, raws)))
         variables, words = raws[: len(assignments)], self.words(*raws[len(assignments) :])
-        if not all(map(is_one_word, variables)):
-            self.doubt("it could not be parsed")
+        self.check_split(variables)
         for match in filter(None, () if words else assignments):
             self.assign(match[1], [match[2]])
         inner = self.programs_since(start)

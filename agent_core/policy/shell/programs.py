@@ -11,6 +11,7 @@ _NAMES_ONLY = {"cd", "ls", "tree", "find", "stat", "du", "df", "test", "realpath
 _SEARCHES = {"grep", "egrep", "fgrep", "rg"}
 _READERS = {"cat", "head", "tail", "nl", "tac", "rev", "cut", "paste", "comm", "cmp", "column", "fold", "od", "wc"}
 _READERS |= {"md5sum", "sha1sum", "sha256sum", "sort", "diff", "file", "jq"}
+_HARMLESS = _NO_FILES | _NAMES_ONLY | _SEARCHES | _READERS
 _WRITERS = {"rm", "rmdir", "unlink", "mv", "tee", "touch", "truncate", "shred", "mkdir", "chmod", "chown", "ln"}
 
 # Options that write, run a program, follow links, or take the names of files from elsewhere.
@@ -68,15 +69,15 @@ def only_reads(command: Command) -> bool:
         return False
     if name in _VERSIONED:
         return arguments == ["--version"]
-    return name in _NO_FILES | _NAMES_ONLY | _SEARCHES | _READERS and not command.has(*_UNSAFE.get(name, ("",)))
+    return name in _HARMLESS and not command.has(*_UNSAFE.get(name, ("",)))
 
 
 def git_call(command: Command) -> list[str]:
     """The subcommand and what follows it, without git's own options."""
-    words = command.arguments
-    while words and words[0].startswith("-"):
-        words = words[2 if words[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1 :]
-    return words
+    words, at = command.arguments, 0
+    while at < len(words) and words[at].startswith("-"):
+        at += 2 if words[at] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1
+    return words[at:]
 
 
 def commits(command: Command) -> bool:
@@ -101,7 +102,7 @@ def _git_reads(command: Command) -> bool:
 
 def may_write_anywhere(command: Command) -> bool:
     """Whether nothing is known of which of its files it changes."""
-    known = command.program in _NO_FILES | _NAMES_ONLY | _SEARCHES | _READERS | _WRITERS | {"cp", "git"}
+    known = command.program in _HARMLESS | _WRITERS | {"cp", "git"}
     return not known and not only_reads(command)
 
 
@@ -135,7 +136,7 @@ def named_files(command: Command) -> list[Word]:
         if pattern.known and not pattern.glob and not any(re.match("--.*(from|file)", text) for text in before):
             words.remove(pattern)
     if command.program == "find":
-        tests = [index + 1 for index, word in enumerate(words) if re.fullmatch("-i?(name|path|regex)", word.text)]
+        tests = {index + 1 for index, word in enumerate(words) if re.fullmatch("-i?(name|path|regex)", word.text)}
         words = [word for index, word in enumerate(words) if index not in tests or word.glob]
     found = []
     for word in words:

@@ -13,6 +13,9 @@ Values = Mapping[str, Sequence[str]]
 # The usual way to write a message of several lines. It runs nothing but `cat`.
 QUOTED_TEXT = re.compile(r"\$\(cat <<\s?'(\w+)'\n((?:(?!\1).*\n)*)\1\n\s*\)")
 
+MAX_PATTERN = 500
+"""Python's globs recurse for each folder of a pattern, and search ahead for each bracket."""
+
 _MAX_GUESSES = 32
 _MAX_GUESSED_LENGTH = 4096
 _PIECE = re.compile(r"""\\(.)|\$'((?:[^'\\]|\\.)*)'|'([^']*)'|\$?"((?:[^"\\]|\\.)*)"|([\w./-]+|.)""", re.DOTALL)
@@ -21,7 +24,7 @@ _HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w+)['"]?(.*)\n(?:.*\n)*?\t*\1$""", 
 _GUESSABLE = re.compile(
     r"\$(?P<name>\w+)|\$\{(?P<braced>\w+)(?::?\?[^}]*|:?[-=](?P<default>[^}]*))?\}"
     r"|(?:\$\(|`)(?:echo|which|command -v) (?P<printed>[^()`$]*)[)`]"
-    r"|(?P<here>\$\(pwd\)|`pwd`)|\{(?P<choices>[^{}]*,[^{}]*)\}"
+    r"|(?P<here>\$\(pwd\)|`pwd`)|\{(?P<choices>[^{},]*+,[^{}]*+)\}"
 )
 
 
@@ -40,7 +43,7 @@ def read_word(raw: str) -> Word:
         expands |= text.startswith("~")
     glob = bool(re.search(r"[*?[]", exposed))
     # Python's globs differ from the shell's in brackets, in `**`, and in whether `.*` matches `..`.
-    expands |= glob and bool(re.search(r"\[|\*\*|(^|/)\.[*?.]", text))
+    expands |= glob and bool(len(text) > MAX_PATTERN or re.search(r"\[|\*\*|(^|/)\.[*?.]", text))
     braced = exposed.partition("{")[2].rpartition("}")[0]
     expands |= bool(re.search(r"[$`(<>]|=~", exposed)) or "," in braced or ".." in braced
     return Word(text, known=not expands, glob=glob)

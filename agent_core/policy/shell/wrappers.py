@@ -77,7 +77,7 @@ def script_operand(command: Command) -> Word | None:
     """The file or text that a shell or interpreter runs, or `None` if it runs its input."""
     shell = command.program in SHELLS
     for before, word in pairwise(command.words):
-        if word.text in ("-", "/dev/stdin", "/dev/fd/0") or (shell and re.fullmatch(r"-[abd-z]*s[abd-z]*", word.text)):
+        if word.text in ("-", "/dev/stdin", "/dev/fd/0") or (shell and re.fullmatch(r"-(?=.*s)[abd-z]+", word.text)):
             return None
         if re.fullmatch(r"-[mc]\S+|--(version|help)", word.text) and not shell:
             return word
@@ -113,7 +113,7 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
         script = " ".join(word.text for word in rest if word is not rest[0] or program == "watch")
         return Wrapped(script=script, doubt=f"{program} runs text as a command")
     if program == "xargs":
-        marks = [option.removeprefix("-I") for option in options] if command.has("Ii", "replace") else []
+        marks = {option.removeprefix("-I") for option in options} if command.has("Ii", "replace") else set()
         given = [Word(text, known=False) for text in (command.script or "").split()]
         filled = (any(mark and mark in word.text for mark in (*marks, "{}")) for word in rest)
         rest = (*(replace(w, known=w.known and not hit) for w, hit in zip(rest, filled, strict=True)), *given, _UNKNOWN)
@@ -124,7 +124,7 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
 
 
 def _shell(command: Command) -> Wrapped:
-    if command.has_argument(r"-[a-zA-Z]*c[a-zA-Z]*") and (script := script_operand(command)):
+    if command.has_argument(r"-(?=.*c)[a-zA-Z]+") and (script := script_operand(command)):
         plain = command.name in ("sh", "bash") and command.arguments == ["-c", script.text] and not command.environment
         clear = script.known and not script.glob
         return Wrapped(script=script.text, transparent=plain, doubt="" if clear else "its script has expansions")
