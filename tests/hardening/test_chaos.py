@@ -2,15 +2,26 @@
 
 from random import Random
 
-from support.chaos import SETTINGS, Chaos
+import pytest
+
+from support.chaos import SETTINGS, WIRES, Chaos
 from support.model_server import Raw, chunk
 
 
-async def test_a_provider_that_fails_at_random_gets_no_invalid_request(server, make_config):
-    chaos = Chaos(server, Random(1))
-    await chaos.run(make_config(SETTINGS), 50)
-    assert (chaos.faults, chaos.outcomes.total()) == ([], 50)
+@pytest.mark.parametrize("wire", WIRES)
+async def test_a_provider_that_fails_at_random_gets_no_invalid_request(server, make_config, wire):
+    chaos = Chaos(server, Random(1), wire, "react")
+    await chaos.run(make_config(SETTINGS | {"wire": wire}), 30)
+    assert (chaos.faults, chaos.outcomes.total()) == ([], 30)
     assert chaos.outcomes["success"] and chaos.outcomes["failed"]
+
+
+@pytest.mark.parametrize(("wire", "mode"), [("responses", "plan"), ("chat", "team")])
+async def test_plans_and_teams_end_every_task_and_agent_on_such_a_provider(server, make_config, wire, mode):
+    chaos = Chaos(server, Random(1), wire, mode)
+    await chaos.run(make_config(SETTINGS | {"wire": wire}), 5)
+    assert (chaos.faults, chaos.outcomes.total()) == ([], 5)
+    assert "worker" in chaos.roles
 
 
 async def test_an_overflow_in_the_middle_of_a_reply_is_compressed_and_asked_again(server, make_agent):

@@ -8,7 +8,13 @@ from collections import Counter
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
+from jace.agent_core.events.board import AgentEnded, AgentStarted
+from jace.agent_core.plans.feature import Plans
+from jace.agent_core.tasks import ACTIVE
+from support import responses_api
 from support.model_server import Fail, Raw, Say, call, chunk
+from support.plans import submit, task
+from support.teams import does, offered, verdict
 
 SETTINGS = {
     "requests.backoff": 0.001,
@@ -17,6 +23,7 @@ SETTINGS = {
     "limits.max_steps": 8,
     "snapshots.enabled": False,
 }
+WIRES, MODES = ("chat", "responses"), ("react", "plan", "team")
 READ = '{"path": "a.txt"}'
 
 
@@ -71,11 +78,13 @@ ODD_REPLIES = [
     Say(reasoning="Only thought."),
     Say("Cut sho", finish="length"),
     Say("<think>Hm</think>A line\u2028separator, and half an emoji \ud83d", piece=3),
-    Raw([b": keep-alive\n\n", b"data:\n\n", chunk(reasoning="Hm", content="Fine."), chunk("stop")]),
-    Fail(200, Say("Not streamed.").whole(b"1234")),
     Say(calls=[call("read_file", raw=text) for text in ("", "[]", '{"path": ', "{'path': 1}", '{"path": NaN}')]),
     Say(" ", calls=[call(name, id="same") for name in ("no such.tool", "", "x" * 99)]),
     Say(calls=[call("read_file", id="x" * 99, path="a.txt"), call("read_file", id="", path="\ud83d\0")]),
+]
+ODD_CHUNKS = [
+    Raw([b": keep-alive\n\n", b"data:\n\n", chunk(reasoning="Hm", content="Fine."), chunk("stop")]),
+    Fail(200, Say("Not streamed.").whole(b"1234")),
     calls(piece(id="g"), {"extra_content": {"google": {"thought_signature": "s"}}}, finish="stop"),
     calls(piece(arguments="", index=0, id="s"), piece("", index=0, id="")),
     calls(piece(arguments=READ[:5], index=0), piece(arguments=READ[5:], index=0)),
@@ -85,31 +94,77 @@ ODD_REPLIES = [
     calls(piece(arguments=json.loads(READ), index=0)),
     calls(),
 ]
-FAULTS = [*OVERFLOWS, *REFUSALS, *BROKEN_STREAMS, *ODD_REPLIES]
+
+
+def ended(status, **response):
+    return {"type": f"response.{status}", "response": {"status": status, **response}}
+
+
+_LOOK = Say("Half", "Hm", [call("read_file", id="r", path="a.txt")])
+_EVENTS = responses_api.answer(_LOOK, {"stream": True}, b"1234").chunks
+_ENDS = [
+    *(ended("incomplete", incomplete_details={"reason": why}) for why in ("max_output_tokens", "content_filter")),
+    *(ended("failed", error={"code": code}) for code in ("server_error", "context_length_exceeded")),
+    ended("failed"),
+    ended("completed", output=[]),
+    {"type": "error", "code": "rate_limit_exceeded", "message": "Slow down."},
+    "{oops",
+    threading.Event(),
+]
+ODD_RESPONSES = [
+    # Each ends in the middle of the call's arguments.
+    *(Raw([*_EVENTS[:-4], end], done=False) for end in _ENDS),
+    *(Raw(_EVENTS[:length], done=False, cut=cut) for length in (0, 1, 4, 6, -4, -1) for cut in (True, False)),
+    *(Raw([e for e in _EVENTS if not e["type"].endswith(lost)]) for lost in ("added", "delta", "done")),
+    Raw(_EVENTS[-1:]),
+    Raw([event for event in _EVENTS for _ in range(2)]),
+    Raw([{"type": "response.refusal.delta", "delta": "I cannot."}, ended("completed")]),
+    responses_api.answer(_LOOK, {}, b"1234"),
+    error(400, "The encrypted content for item rs_1 could not be verified.", code="invalid_encrypted_content"),
+    error(400, "Your organization must be verified to generate reasoning summaries.", param="reasoning.summary"),
+]
+_ANYWHERE = [*OVERFLOWS, *REFUSALS, *ODD_REPLIES]
+FAULTS = {"chat": [*_ANYWHERE, *BROKEN_STREAMS, *ODD_CHUNKS], "responses": [*_ANYWHERE, *ODD_RESPONSES]}
+PLANS = [
+    *[submit(task("a"), task("b"), task("c", "a", "b"))] * 4,
+    submit(task("a", "b"), task("b", "a")),
+    submit(task("a", "missing")),
+]
+
+
+def _sound_replies(tools):
+    if "submit_plan" in tools:
+        return PLANS
+    if "submit_review" in tools:
+        return [verdict(True), verdict(True), verdict(False, "Once more."), "No verdict."]
+    looks = Say("Looking.", calls=[call("read_file", path="a.txt"), call("list_dir", path=".")])
+    return [*[Say("Done. 好了。", reasoning="Easy."), looks] * 2, does("write_file", path="b.txt", content="b")]
 
 
 class Chaos(logging.Handler):
     """Hears the tracebacks that Jace logs for faults of its own."""
 
-    def __init__(self, server, random):
+    def __init__(self, server, random, wire, mode):
         super().__init__()
-        self.outcomes, self.faults, self.dealt, self.requests = Counter(), [], 0, 0
-        self._server, self._random, self._deck = server, random, []
-        server.default = self._answer
+        self.outcomes, self.roles, self.faults, self.dealt, self.requests = Counter(), set(), [], 0, 0
+        self._server, self._random, self._wire, self._mode = server, random, wire, mode
+        self._deck, self._dealing = [], threading.Lock()
+        server.default, server.speaks_responses = self._answer, wire == "responses"
 
     def emit(self, record):
         if record.exc_info:
             self.faults.append(self.format(record))
 
-    def _answer(self, _):
-        self.requests += 1
-        if self._random.random() < 0.6:
+    def _answer(self, body):
+        with self._dealing:
+            self.requests += 1
+            # A plan takes many requests, and would never get far at the rate of a single agent.
+            if self._random.random() >= (0.6 if self._mode == "react" else 0.25):
+                return self._random.choice(_sound_replies(offered(body)))
             # Dealt like cards, so that even a short run meets them all.
-            self._deck = self._deck or self._random.sample(FAULTS, len(FAULTS))
+            self._deck = self._deck or self._random.sample(FAULTS[self._wire], len(FAULTS[self._wire]))
             self.dealt += 1
             return self._deck.pop()
-        looks = [call("read_file", path="a.txt"), call("list_dir", path=".")]
-        return self._random.choice([Say("Done. 好了。", reasoning="Easy."), Say("Looking.", calls=looks)])
 
     async def run(self, config, turns):
         """The session is closed and resumed every 20 turns, and one turn in ten is cancelled."""
@@ -121,21 +176,28 @@ class Chaos(logging.Handler):
                 async with Agent(config, answers="yes", resume="latest") as agent:
                     for turn in range(first, min(first + 20, turns)):
                         await self._turn(agent, turn)
-                    ended = sum(isinstance(event, ev.TurnEnded) for event in agent.stored())
-                    assert ended == self.outcomes.total(), "a turn has no end in the log"
+                    self._check_log(list(agent.stored()))
         finally:
             logging.getLogger().removeHandler(self)
             logging.getLogger("jace").removeHandler(self)
 
+    def _check_log(self, events):
+        kinds = Counter(map(type, events))
+        assert kinds[ev.TurnEnded] == self.outcomes.total(), "a turn has no end in the log"
+        assert kinds[AgentStarted] == kinds[AgentEnded], "an agent has no end in the log"
+        self.roles |= {event.role for event in events if isinstance(event, AgentStarted)}
+
     async def _turn(self, agent, turn):
-        soon = self._random.uniform(0, 0.05) if turn % 10 == 9 else 3600
+        soon = self._random.uniform(0, 0.05 if self._mode == "react" else 0.5) if turn % 10 == 9 else 3600
         cancel = asyncio.get_running_loop().call_later(soon, agent.cancel)
         async with asyncio.timeout(60):
-            summary = await agent.send(f"Question {turn}.")
+            summary = await agent.send(f"Question {turn}.", self._mode)
         cancel.cancel()
         self.outcomes[summary.status] += 1
         if summary.status == "failed" and not summary.reason:
             self.faults.append(f"turn {turn} failed without a reason")
+        if (board := agent.feature(Plans).boards.plan) and any(node.state in ACTIVE for node in board.open):
+            self.faults.append(f"turn {turn} left a task running")
         self.faults += self._server.refused
         for kept in (self._server.refused, self._server.requests, self._server.raw):
             kept.clear()

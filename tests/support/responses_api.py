@@ -3,6 +3,7 @@
 import itertools
 
 from support.model_replies import Fail, Raw, tokens_in
+from support.strict_provider import faults as chat_faults
 
 _ids = itertools.count(1)
 _FIELDS = {"model", "input", "instructions", "tools", "stream", "store", "include", "reasoning", "max_output_tokens"}
@@ -16,14 +17,25 @@ def faults(body):
         yield "a tool lacks a required field"
     if any("type" not in item for item in body["input"]):
         yield "Cannot determine type of 'item'"
-    ids = [
-        [item["call_id"] for item in body["input"] if item.get("type") == kind]
-        for kind in ("function_call", "function_call_output")
-    ]
-    if ids[0] != ids[1]:
-        yield "calls and outputs do not pair up"
+    else:
+        yield from chat_faults({"messages": _as_chat(body["input"])})
     if any(item.get("type") == "reasoning" and not item.get("encrypted_content") for item in body["input"]):
         yield "Items are not persisted when `store` is set to false"
+
+
+def _as_chat(items):
+    """So that ids, names, arguments and order are held to the same rules."""
+    messages = []
+    for item in items:
+        if item["type"] == "function_call":
+            if not messages or messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant"})
+            messages[-1].setdefault("tool_calls", []).append({"id": item["call_id"], "function": item})
+        elif item["type"] == "function_call_output":
+            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": str(item["output"])})
+        elif item["type"] == "message":
+            messages.append({"role": item["role"], "content": str(item["content"])})
+    return messages
 
 
 def _items(say):

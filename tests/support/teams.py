@@ -16,7 +16,7 @@ def verdict(approved, feedback=""):
 
 
 def offered(request):
-    return {tool["function"]["name"] for tool in request.get("tools", ())}
+    return {tool.get("function", tool)["name"] for tool in request.get("tools", ())}
 
 
 class Troupe(Cast):
