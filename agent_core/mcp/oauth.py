@@ -16,15 +16,14 @@ import jwt
 from mcp.client import oauth
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.mcp.errors import CannotStart, in_words
 from jace.agent_core.mcp.server import Server
+from jace.agent_core.mcp.sign_ins import SignIns
 from jace.agent_core.questions import Confirm
 
-_USER = "local"
-
-
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+USER = "local"
+"""Stored tokens are found by it."""
 
 
 def open_browser(url: str) -> None:
@@ -35,12 +34,12 @@ def open_browser(url: str) -> None:
 
 async def authorisation(server: Server) -> oauth.UserAuth | None:
     """`None` for a server that has a token of its own, or to which one would travel unencrypted."""
-    entry = server.entry
-    if "authorization" in map(str.lower, entry.headers):
+    entry, store = server.entry, SignIns(server.runner.config)
+    local = is_loopback(entry.url) and host_of(entry.url) not in ("0.0.0.0", "::")  # The SDK refuses those two.
+    if "authorization" in map(str.lower, entry.headers) or not (local or urlsplit(entry.url).scheme == "https"):
         return None
-    if urlsplit(entry.url).scheme != "https" and not is_loopback(entry.url):
-        return None
-    store = oauth.FileOAuthStore(server.runner.config.folder("state") / "mcp", encryption_key=None)
+    # The SDK would take a damaged or newer file for an outage, and keep trying.
+    await asyncio.to_thread(store.read)
     app = oauth.OAuthApp(
         "Jace",
         store=store,
@@ -48,14 +47,14 @@ async def authorisation(server: Server) -> oauth.UserAuth | None:
         client_metadata_url=entry.oauth.get("clientMetadataUrl"),
         server_settings={entry.url: await _settings(entry.url, entry.oauth)},
     )
-    return app.auth(entry.url, user_id=_USER)
+    return app.auth(entry.url, user_id=USER)
 
 
 async def sign_out(server: Server) -> None:
     try:
         if auth := await authorisation(server):
             await auth.delete_tokens()
-    except oauth.OAuthError as error:
+    except (oauth.OAuthError, ValueError) as error:
         raise JaceError(server.log.clean(f"Signing out of {server.name} failed: {in_words(error)}")) from None
 
 
@@ -64,7 +63,7 @@ async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSetting
     if port := written.get("callbackPort"):
         settings |= {"redirect_uri": f"http://localhost:{port}/callback", "allow_fixed_redirect_uri": True}
     if client_id := written.get("clientId"):
-        finder = oauth.OAuthApp("Jace", store=oauth.InMemoryOAuthStore()).auth(url, user_id=_USER)
+        finder = oauth.OAuthApp("Jace", store=oauth.InMemoryOAuthStore()).auth(url, user_id=USER)
         key = written.get("privateKey")
         settings["client"] = oauth.RegisteredClient(
             issuer=written.get("issuer") or (await finder.discover()).authorization_server.issuer,

@@ -10,8 +10,10 @@ from mcp.client.oauth import OAuthError, OAuthUnavailableError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.mcp.errors import CannotStart, cause, in_words
-from jace.agent_core.mcp.oauth import authorisation, is_loopback
+from jace.agent_core.mcp.oauth import authorisation
 from jace.agent_core.mcp.server import Server
 
 _LARGEST_EVENT = 256 << 20
@@ -34,7 +36,7 @@ class Remote:
         entry = self._server.entry
         try:
             http = await asyncio.to_thread(self._client, await authorisation(self._server))
-        except (ValueError, ImportError, httpx2.InvalidURL) as error:
+        except (SettingsError, ValueError, ImportError, httpx2.InvalidURL) as error:
             raise CannotStart(in_words(error)) from None
         if entry.sse:
             streams = sse_client(

@@ -1,5 +1,6 @@
 """What a release has written still opens, and what a newer one has written is refused and left alone."""
 
+import inspect
 import json
 import re
 import sqlite3
@@ -7,10 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from jace.agent_core.agent import Agent
 from jace.agent_core.background.queue import Queue
 from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError
 from jace.agent_core.ledger.books import Books
+from jace.agent_core.mcp.oauth import authorisation
+from jace.agent_core.mcp.server import Server
 from jace.agent_core.session import codec
 from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import report_text
@@ -19,8 +23,9 @@ from jace.app.theme_files import load_theme
 from jace.app.wechat.binding import read_binding
 from jace.app.wechat.journal import Journal
 from support.changes import git
+from support.mcp_shop import TOKEN
 from support.runs import said
-from support.stored_home import FIXTURES, PROJECT, durable_kinds, lay_out_project, move
+from support.stored_home import FIXTURES, PROJECT, SHOP, durable_kinds, lay_out_project, move
 
 LOGS = sorted(FIXTURES.glob("*/sessions/*/log.jsonl"))
 
@@ -44,6 +49,12 @@ def history(config):
     return prompts.problem or loaded
 
 
+async def token(config):
+    async with Agent(config) as agent:
+        auth = await authorisation(Server(SHOP, agent.runner, lambda _: None, offered=False))
+        return (await auth.get_tokens()).access_token
+
+
 # By format: its file, a command or a function of the settings that opens it, and what that must then show.
 FORMATS = {
     "session log": ("sessions/*/log.jsonl", "/context user", "Raise the price."),
@@ -61,6 +72,7 @@ FORMATS = {
     "worktrees": ("worktrees/*/worktrees.json", "/worktree list", "jace/try"),
     "prompt history": ("state/history/*.json", history, "Raise the price."),
     "theme": ("themes/*.toml", lambda config: load_theme(config, "plum").background, "#201020"),
+    "MCP sign-ins": ("state/mcp/credentials.json", token, TOKEN),
     "WeChat binding": ("state/wechat/credentials.json", read_binding, "made-up"),
     "WeChat journal": ("state/wechat/journal.json", lambda config: Journal(config).state, "你好"),
 }
@@ -73,7 +85,8 @@ def opened(stored, project, make_config, make_agent):
     async def open_with(way):
         try:
             if callable(way):
-                return str(way(make_config()))
+                shown = way(make_config())
+                return str(await shown if inspect.isawaitable(shown) else shown)
             git(project, "init")
             outcome = await run_command(await make_agent(resume="first", answers="yes"), way)
             return report_text(outcome.report)

@@ -16,6 +16,8 @@ from msgspec import inspect
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.background.queue import Queue
+from jace.agent_core.mcp.entry import Entry
+from jace.agent_core.mcp.feature import McpServers
 from jace.agent_core.session import codec
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.trust import decide
@@ -25,10 +27,14 @@ from jace.app.prompt_history import PromptHistory
 from jace.app.wechat.binding import Binding, save_binding
 from jace.app.wechat.journal import Journal, State
 from support.changes import edit, says, shell, turn
+from support.mcp_shop import shop
+from support.mcp_sign_in import SIGN_IN, log_in
 from support.model_server import ModelServer
 
 FIXTURES = Path(__file__).parent.parent / "formats" / "homes"
 PROJECT = Path("/home/ada/shop")
+SHOP_PORT = 28613
+SHOP = Entry("shop", url=f"http://127.0.0.1:{SHOP_PORT}/mcp")
 PROJECT_SETTINGS = "[limits]\nrepeats = 4\n"
 COMMANDS = (
     "/config set limits.max_steps 42",
@@ -88,6 +94,13 @@ def _sample(kind):
     return plain.get(type(kind), "x")
 
 
+async def _sign_in(agent):
+    async with shop(SHOP_PORT, for_strangers=SIGN_IN):
+        agent.feature(McpServers).add(SHOP)
+        await log_in(agent, SHOP.name)
+        await agent.feature(McpServers).servers[SHOP.name].stop()
+
+
 async def _use(project, server):
     async with Agent(project, answers="yes") as agent:
         config = agent.config
@@ -95,6 +108,7 @@ async def _use(project, server):
         await turn(agent, server, edit("price.txt", "3", "4"), shell("echo 5 > price.txt"), text="Raise the price.")
         for line in COMMANDS:
             await says(agent, line)
+        await _sign_in(agent)
     async with Agent(project) as agent:
         agent.emit(ev.UserMessage(text="One event of each kind follows."))
         for kind in durable_kinds():

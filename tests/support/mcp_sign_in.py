@@ -1,0 +1,64 @@
+"""An authorisation server for support/mcp_shop.py, and a user who signs in there."""
+
+import asyncio
+import urllib.request
+from urllib.parse import urlencode
+
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from jace.agent_core.events import Notice
+from jace.app.commands.dispatch import run_command
+from support.mcp_shop import TOKEN
+from support.runs import until
+
+
+def site(request):
+    return str(request.base_url).rstrip("/")
+
+
+def resource(request):
+    return JSONResponse({"resource": f"{site(request)}/mcp", "authorization_servers": [site(request)]})
+
+
+def issuer(request):
+    endpoints = {f"{name}_endpoint": f"{site(request)}/{name}" for name in ("authorization", "token", "registration")}
+    offers = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
+    return JSONResponse(
+        {"issuer": site(request), "token_endpoint_auth_methods_supported": ["none"], **endpoints, **offers}
+    )
+
+
+async def register(request):
+    return JSONResponse({**await request.json(), "client_id": "jace-1"}, 201)
+
+
+def authorize(request):
+    asked = request.query_params
+    return RedirectResponse(f"{asked['redirect_uri']}?{urlencode({'code': 'c0de', 'state': asked['state']})}")
+
+
+async def token(request):
+    assert b"code=c0de" in await request.body()
+    return JSONResponse({"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600})
+
+
+SIGN_IN = Starlette(
+    routes=[
+        Route("/.well-known/oauth-protected-resource{rest:path}", resource),
+        Route("/.well-known/oauth-authorization-server", issuer),
+        Route("/registration", register, methods=["POST"]),
+        Route("/authorization", authorize),
+        Route("/token", token, methods=["POST"]),
+        Route("/mcp", lambda _: Response(None, 401, {"WWW-Authenticate": "Bearer"}), methods=["GET", "POST"]),
+    ]
+)
+
+
+async def log_in(agent, name):
+    """Returns the command's report."""
+    events, login = agent.events(), asyncio.create_task(run_command(agent, f"/mcp login {name}"))
+    link = (await until(events, Notice, lambda notice: notice.text.startswith("Sign in"))).text.split()[-1]
+    await asyncio.to_thread(lambda: urllib.request.urlopen(link).close())
+    return (await login).report.text
