@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -24,6 +23,7 @@ from jace.app.acp.modes import modes_of, select_mode
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
 from jace.app.reports.sessions import list_sessions
+from jace.app.signals import on_signals
 
 INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
 
@@ -34,9 +34,7 @@ async def serve(origin: Origin, answers: Answers) -> None:
     """Until the input ends or a signal comes."""
     server = Server(origin, answers)
     stdio = Stdio(server.cancel_all)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        with contextlib.suppress(AttributeError, NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stdio.end)
+    on_signals(lambda _: stdio.end(), "SIGINT", "SIGTERM", "SIGHUP")
     try:
         # The SDK answers the methods that `Server` lacks with "method not found".
         await acp.run_agent(cast(acp.Agent, server), stdio)

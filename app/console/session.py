@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-import signal
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Sequence
 from typing import Any, Literal, Protocol
 
 from jace.agent_core import events as ev
@@ -15,6 +14,7 @@ from jace.app.commands.dispatch import is_command, run_command
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.console.recap import recap
+from jace.app.signals import on_signals
 from jace.widgets.agents.roster import Roster
 
 _FRAME = 1 / 30
@@ -61,7 +61,8 @@ class Session:
 
     async def run(self) -> int:
         """Start the agent, converse and close it. Returns the exit code."""
-        self._catch_signals()
+        on_signals(lambda _: self._front_end.interrupt(), "SIGINT")
+        on_signals(lambda number: self.leave(128 + number), "SIGTERM", "SIGHUP", "SIGQUIT")
         try:
             await self.agent.start()
             self.flush()
@@ -205,16 +206,3 @@ class Session:
         task = self._tasks.start(work)
         task.add_done_callback(done)
         return task
-
-    def _catch_signals(self) -> None:
-        def catch(number: int, action: Callable[..., object], *values: int) -> None:
-            try:
-                loop.add_signal_handler(number, action, *values)
-            except NotImplementedError:
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(action, *values))
-
-        loop = asyncio.get_running_loop()
-        catch(signal.SIGINT, self._front_end.interrupt)
-        for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
-            if number := getattr(signal, name, 0):
-                catch(number, self.leave, 128 + number)

@@ -1,7 +1,6 @@
 """`jace wechat start`: takes up where the last run stopped, with an agent that is confined to the allow-list."""
 
 import asyncio
-import signal
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.text import one_line
+from jace.app.signals import on_signals
 from jace.app.wechat.addresses import admitted, configured
 from jace.app.wechat.answers import recovered
 from jace.app.wechat.binding import Binding, read_binding, save_binding
@@ -53,10 +53,7 @@ async def start(config: Config, say: Say) -> None:
 
 async def until_signalled(config: Config, say: Say) -> None:
     running = asyncio.create_task(start(config, say))
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-            with suppress(NotImplementedError):
-                asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    on_signals(lambda _: running.cancel(), "SIGINT", "SIGTERM", "SIGHUP")
     with suppress(asyncio.CancelledError):
         await running
 
