@@ -80,7 +80,11 @@ class Threads:
         await self._make_room()
         thread = Thread(await asyncio.to_thread(self._agent, session_id))
         self._open.append(thread)
-        await thread.agent.start()
+        try:
+            await thread.agent.start()
+        except Exception:
+            await self._close(thread)
+            raise
         if self.model:
             with suppress(SettingsError):
                 thread.agent.configure(thread.agent.config, self.model)

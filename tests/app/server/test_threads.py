@@ -134,3 +134,13 @@ async def test_threads_stream_side_by_side(api, server):
     threads = [await api.thread(f"Echo {number}的字。") for number in range(6)]
     streams = await asyncio.gather(*map(api.read, threads))
     assert list(map(text_of, streams)) == [f"{number}的字。" * 50 for number in range(6)]
+
+
+async def test_a_thread_that_cannot_start_is_refused_each_time(api, serve, server, monkeypatch, tmp_path):
+    server.script("Hello.")
+    session = (await api.data("POST", "/api/chat", message="Hi"))["sessionId"]
+    await api.data("POST", "/api/chat", message="/session new", sessionId=session)  # Lets go of it.
+    monkeypatch.setenv("PATH", str(tmp_path))
+    confined = await serve({"commands.sandbox": True})
+    for _ in range(2):
+        assert "bubblewrap" in (await confined.get(f"/v1/threads/{session}")).json().get("error", "")
