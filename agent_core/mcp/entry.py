@@ -31,8 +31,6 @@ class Entry:
     """The URL speaks the transport that came before Streamable HTTP."""
     legacy: bool = False
     """Do not ask whether it speaks the stateless revision."""
-    reads: tuple[str, ...] = ()
-    """Tools that Jace itself knows to change nothing."""
     disabled: bool = False
     source: str = ""
     """The file that lists it. Empty for one that was added at run time."""

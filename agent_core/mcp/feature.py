@@ -43,20 +43,14 @@ class McpServers(Feature):
         self._running = self._used = False
         self._mode = "react"
 
-    def add(self, entry: "Entry", offered: bool = True) -> "Server":
-        """Start a server, in place of any of that name. One that is not `offered` is for Jace's own calls."""
-        server = self._enter(entry, offered)
-        server.start()
-        return server
-
-    async def remove(self, name: str) -> None:
-        if server := self.servers.get(name):
-            self._dismiss(name)
-            await server.stop()
+    def add(self, entry: "Entry") -> None:
+        """Start a server, in place of any of that name."""
+        self._enter(entry).start()
 
     @property
     def offered(self) -> "dict[str, Server]":
-        return {name: server for name, server in self.servers.items() if server.offered}
+        """The servers as they are now, for one who waits while some come and go."""
+        return dict(self.servers)
 
     def tools_of(self, server: "Server") -> "list[McpTool[Any]]":
         return self._tools.get(server.name, [])
@@ -73,7 +67,7 @@ class McpServers(Feature):
     # As a feature
 
     def counts(self) -> dict[str, int]:
-        return {"servers": sum(server.state != "disabled" for server in self.offered.values())}
+        return {"servers": sum(server.state != "disabled" for server in self.servers.values())}
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TurnStarted):
@@ -103,7 +97,7 @@ class McpServers(Feature):
                 self._dismiss(name)
         for name, entry in entries.items():
             if name not in self.servers or (name in off) != (name in self._switched_off):
-                server = self.servers.get(name) or self._enter(entry, offered=True)
+                server = self.servers.get(name) or self._enter(entry)
                 (server.halt if name in off else server.start)()
             else:
                 self._register(self.servers[name])
@@ -130,19 +124,19 @@ class McpServers(Feature):
             run.context.emit(Notice(level="warning", text=self._warnings.pop(0)))
         if not self._used:
             return
-        await self.arrival(self.offered.values())
-        for name, server in self.offered.items():
+        await self.arrival(self.servers.values())
+        for name, server in self.servers.items():
             if server.state == "starting":
                 self._warn_once(f"The MCP server {name} is still starting. It joins when it is ready.")
         offer = self._offer(run)
         offer.fit()
-        offer.announce(self.offered.values())
+        offer.announce(self.servers.values())
 
     async def on_model_error(self, run: Run, error: ModelError) -> bool:
         offer = self._offer(run)
         if dropped := offer.drop(error):
             self._refused[run.spec.model.endpoint.identity] |= dropped
-            offer.announce(self.offered.values())
+            offer.announce(self.servers.values())
         return bool(dropped)
 
     def _offer(self, run: Run) -> "Offer":
@@ -155,13 +149,13 @@ class McpServers(Feature):
             self._told.add(text)
             self._runner.bus.publish(Notice(level="warning", text=text))
 
-    def _enter(self, entry: "Entry", offered: bool) -> "Server":
+    def _enter(self, entry: "Entry") -> "Server":
         from jace.agent_core.mcp.server import Server
 
         self._dismiss(entry.name)
-        self._used |= offered
+        self._used = True
         self._runner.log.secrets |= entry.secrets
-        server = self.servers[entry.name] = Server(entry, self._runner, self._changed, offered)
+        server = self.servers[entry.name] = Server(entry, self._runner, self._changed, offered=True)
         return server
 
     def _dismiss(self, name: str) -> None:
@@ -171,7 +165,7 @@ class McpServers(Feature):
             self._publish()
 
     def _changed(self, server: "Server") -> None:
-        if server.offered and self.servers.get(server.name) is server:
+        if self.servers.get(server.name) is server:
             self._register(server)
             self._publish()
 
@@ -196,4 +190,4 @@ class McpServers(Feature):
 
     def _publish(self) -> None:
         if self._running:
-            self._runner.bus.publish(ServersChanged(states={name: one.state for name, one in self.offered.items()}))
+            self._runner.bus.publish(ServersChanged(states={name: one.state for name, one in self.servers.items()}))

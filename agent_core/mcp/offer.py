@@ -17,7 +17,7 @@ from jace.agent_core.mcp.tools import McpTool, cost, full_name, index
 from jace.agent_core.messages import ToolSchema
 from jace.agent_core.run import Run
 from jace.agent_core.settings.sections.mcp import Mcp
-from jace.agent_core.text import count, printable
+from jace.agent_core.text import count, printable, some
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 Tools = list[McpTool[Any]]
@@ -82,7 +82,7 @@ class Offer:
         if not direct or error.kind != "refused" or not (names := self._culprits(error.what)):
             return set()
         self._set([schema for name, schema in direct.items() if name not in names])
-        listed = ", ".join(sorted(names)[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        listed = some(sorted(names), 8)
         text = f"{error.what} Dropped from the request, which is sent again: {listed}. On demand, they still work."
         self._run.context.emit(Notice(level="warning", text=text))
         return names

@@ -77,7 +77,7 @@ class ServerTool(McpTool[Values]):
         believed = (
             server.name in server.settings.trust_read_only and tool.annotations and tool.annotations.read_only_hint
         )
-        self.effect = "read" if believed or tool.name in server.entry.reads else "write"
+        self.effect = "read" if believed else "write"
 
     @cached_property
     def schema(self) -> ToolSchema:

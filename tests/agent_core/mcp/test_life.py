@@ -8,11 +8,9 @@ import pytest
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.mcp import ServersChanged
-from jace.agent_core.mcp.entry import Entry
-from jace.agent_core.mcp.feature import McpServers
 from support import runs
 from support.commands import Sleepers, needs_proc, until
-from support.mcp_setup import called, notes, offered, scripted, servers, write_servers
+from support.mcp_setup import called, notes, scripted, servers, write_servers
 from support.runs import notices
 
 
@@ -91,19 +89,6 @@ async def test_no_server_outlives_a_killed_jace(server, project):
         await until(lambda: len(sleepers) == 1, timeout=90)
         process.kill()
     await until(lambda: len(sleepers) == 0)
-
-
-async def test_a_hidden_server_is_added_called_and_removed_at_run_time(make_agent, server):
-    agent, written = await make_agent(), scripted()
-    feature = agent.feature(McpServers)
-    hidden = feature.add(Entry("a", written["command"], tuple(written["args"])), offered=False)
-    assert (await hidden.call("echo", {})).content[0].text == "echo: {}"
-    server.script("Hello.")
-    await agent.send("Hi")
-    assert not offered(server.requests[0])
-    await feature.remove("a")
-    with pytest.raises(ToolError):
-        await hidden.call("echo", {})
 
 
 async def test_without_servers_the_sdk_is_not_loaded(server, project):
