@@ -1,10 +1,9 @@
 """Runs one hook, and reads its answer by Claude Code's convention."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from jace.agent_core.data import encode
+from jace.agent_core.data import encode, parse_json
 from jace.agent_core.errors import JaceError
 from jace.agent_core.hooks.table import Entry
 from jace.agent_core.settings.redact import redact_known
@@ -62,8 +61,8 @@ async def respond(entry: Entry, payload: dict[str, Any], context: RunContext, se
     if ended.code:
         return Response(entry, warning=f"{who} failed with exit code {ended.code}. {one_line(errors, 400)}".strip())
     try:
-        answer = json.loads(output)
-    except (ValueError, RecursionError):
+        answer = parse_json(output)
+    except ValueError:
         if output.startswith("{") and entry.event not in _PRINTS_CONTEXT:
             return Response(entry, warning=f"{who} printed broken JSON, which is ignored: {one_line(output)}")
         answer = None

@@ -79,13 +79,13 @@ class Table:
             group = group if isinstance(group, dict) else {"command": group}
             for written in _listed(group.get("hooks", group)):
                 written = written if isinstance(written, dict) else {"command": written}
-                matcher = "" if group.get("matcher") in (None, "*") else group["matcher"]
+                matcher = _matcher(group.get("matcher"))
                 seconds = _seconds(written.get("timeout") or timeout)
                 if mistake := _mistake(matcher, written, seconds):
                     self._skip(file, mistake[0] or name, f"A {name} hook {mistake[1]}")
                 else:
                     later = written.get("async") is True
-                    self.entries.append(Entry(event, matcher.strip(), written["command"], seconds, later, file.path))
+                    self.entries.append(Entry(event, matcher, written["command"], seconds, later, file.path))
 
     def _skip(self, file: HookFile, near: Any, why: str) -> None:
         position = max(0, file.text.find(json.dumps(near, ensure_ascii=False)))
@@ -94,6 +94,12 @@ class Table:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _matcher(written: Any) -> Any:
+    """Empty for one that takes every name."""
+    matcher = written.strip() if isinstance(written, str) else written
+    return "" if matcher in (None, "*") else matcher
 
 
 def _seconds(written: Any) -> float:
@@ -114,6 +120,6 @@ def _mistake(matcher: Any, hook: dict[str, Any], seconds: float) -> tuple[Any, s
         return command, "has a timeout that is not a number of seconds above 0."
     try:
         re.compile(matcher)
-    except (re.error, TypeError) as error:
+    except (re.error, TypeError, OverflowError) as error:
         return matcher, f"has a matcher that is neither names nor a regular expression ({error})."
     return None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jace.agent_core.display import Display
-from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.events.search import Found, Hit, IndexProgress
 from jace.agent_core.text import count, one_line
@@ -48,10 +48,7 @@ class SearchCode(Tool[SearchArguments]):
                 context.emit(ToolOutput(call_id=context.call_id, text=f"{progress.text}\n"))
 
         most = min(arguments.top_k or settings.search.results, allowed)
-        try:
-            found = await self._client().search(Project.of(context), arguments.query, most, show)
-        except JaceError as error:
-            raise ToolError(str(error)) from None
+        found = await self._client().search(Project.of(context), arguments.query, most, show)
         display = Display(verb="Search code", subject=one_line(arguments.query), note=count(len(found.hits), "hit"))
         return ToolResult(_text(found, context.room(settings.tools.output_characters)), display)
 

@@ -1,7 +1,6 @@
 """Gets the bytes at a URL. Each hop connects to the very address that was judged, so DNS cannot change its answer."""
 
 import asyncio
-import json
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
@@ -12,6 +11,7 @@ from typing import Any
 
 import httpx2
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.sections.web import Web
 from jace.agent_core.web.addresses import admitted, kind_of, parse_url, port_of, refusal
@@ -143,7 +143,7 @@ async def read_up_to(response: httpx2.Response, limit: int) -> bytes:
 def json_object(text: str | bytes) -> dict[str, Any]:
     """Empty for anything else."""
     try:
-        value = json.loads(text)
+        value = parse_json(text if isinstance(text, str) else text.decode("utf-8-sig"))
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}

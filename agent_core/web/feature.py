@@ -1,16 +1,13 @@
 """Offers the web tools and, where the user has asked for that, searches before the first request."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from jace.agent_core.asking import Asker
 from jace.agent_core.context.history import History
-from jace.agent_core.data import encode
 from jace.agent_core.events import MAIN, Notice, Reminder, UserMessage
 from jace.agent_core.features.feature import Feature
-from jace.agent_core.messages import Reply, ToolCall
 from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
 from jace.agent_core.tools.base import RunContext, Tool
@@ -59,13 +56,10 @@ class Web(Feature):
         run.context.emit(Notice(text="Searching the web first, since web.search_first is on."))
         # The setting is the user's approval. Deny rules, hooks and the audit apply as to any call.
         context = replace(run.context, asker=Asker("yes", by="user"))
-        arguments = encode({"query": question}).decode()
-        call = ToolCall(id=f"web_{secrets.token_hex(4)}", name=self._search.name, arguments=arguments)
-        (attempt,) = await Executor(Registry([self._search]), context, run.spec.hooks).execute(
-            Reply(tool_calls=(call,))
-        )
-        if attempt.result and not attempt.result.failed and attempt.started:
-            text = f"Jace searched the web for the user's question.\n{attempt.result.text}"
+        executor = Executor(Registry([self._search]), context, run.spec.hooks)
+        attempt, result = await executor.call("web", self._search.name, {"query": question})
+        if attempt.started and not result.failed:
+            text = f"Jace searched the web for the user's question.\n{result.text}"
             run.context.emit(Reminder(topic="search", text=text))
 
     async def after_turn(self, context: RunContext) -> None:

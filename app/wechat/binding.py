@@ -33,10 +33,7 @@ def folder(config: Config) -> Path:
 
 def read_binding(config: Config) -> Binding | None:
     file = _file(config)
-    try:
-        return msgspec.convert(data, Binding) if (data := file.read()) else None
-    except msgspec.ValidationError as error:
-        raise file.damaged(str(error)) from None
+    return file.shaped(data, Binding) if (data := file.read()) else None
 
 
 def save_binding(config: Config, binding: Binding) -> None:
@@ -63,4 +60,4 @@ def sole_use(config: Config) -> Iterator[None]:
 
 def _file(config: Config) -> StateFile:
     # The path guard takes a file of this name for a secret, should a project hold JACE_HOME.
-    return StateFile(folder(config) / "credentials.json", version=1)
+    return StateFile(folder(config) / "credentials.json")

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 import httpx2
 import msgspec
 
-from jace.agent_core.data import Data, encode
+from jace.agent_core.data import Data, encode, parse_json
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.settings.redact import MASK
@@ -142,7 +141,7 @@ class Gateway:
         if not response.is_success:
             raise Trouble(f"{failed}: HTTP {response.status_code}.")
         try:
-            answer = json.loads(response.content or b"{}", object_hook=_without_nulls)
+            answer = parse_json(response.content.decode("utf-8-sig") or "{}", object_hook=_without_nulls)
             self._check(msgspec.convert(answer, _Result, strict=False), failed)
             return msgspec.convert(answer, shape, strict=False)
         except ValueError as error:

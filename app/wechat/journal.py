@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 from msgspec.structs import replace
@@ -94,9 +94,9 @@ class State(Data, frozen=True, kw_only=True):
 
 class Journal:
     def __init__(self, config: Config) -> None:
-        self._file = StateFile(folder(config) / "journal.json", version=1)
+        self._file = StateFile(folder(config) / "journal.json")
         self._changed = asyncio.Condition()
-        self.state = self._parse(self._file.read())
+        self.state = self._file.shaped(self._file.read(), State)
 
     async def note(self, step: Callable[[State], State]) -> None:
         """Nobody sees the new state before it is on disk."""
@@ -111,12 +111,6 @@ class Journal:
 
     def _write(self, step: Callable[[State], State]) -> State:
         with self._file.edit() as data:
-            state = step(self._parse(data))
+            state = step(self._file.shaped(data, State))
             data.update(msgspec.to_builtins(state))
         return state
-
-    def _parse(self, data: dict[str, Any]) -> State:
-        try:
-            return msgspec.convert(data, State)
-        except msgspec.ValidationError as error:
-            raise self._file.damaged(str(error)) from None

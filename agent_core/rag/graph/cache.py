@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from jace.agent_core.rag.graph.facts import Facts
+from jace.agent_core.settings.atomic import make_private_folder
 
 VERSION = 1
 """Raise it when a reader finds anything new. Each version has its own file, so it leaves the others alone."""
@@ -42,7 +43,7 @@ class Cache:
     def _run(self, statement: str, rows: Sequence[Sequence[object]] | None = None) -> list[Any]:
         """A damaged file is removed. One that is busy, or on a full disk, is done without."""
         try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self._file.parent)
             with contextlib.closing(sqlite3.connect(self._file, timeout=_WAIT_SECONDS)) as database, database:
                 database.execute("PRAGMA synchronous = OFF")
                 database.execute("CREATE TABLE IF NOT EXISTS facts (path TEXT PRIMARY KEY, packed BLOB)")

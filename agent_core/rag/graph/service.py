@@ -3,6 +3,7 @@
 import contextlib
 import gc
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.graph import Answer, Impact, Size
@@ -34,7 +35,7 @@ class GraphService:
         self._sources, self._cache = Sources(project), Cache(self._folder)
         self._stamps: dict[str, int] | None = None
         self._files: dict[str, Facts] = {}
-        self._matters: dict[str, bool] = {}
+        self._matters = cache(matters)
         self._settings: Graph | None = None
 
     def build(self, tell: Tell, settings: Graph) -> Size:
@@ -78,7 +79,7 @@ class GraphService:
         return impacts
 
     def _catch_up(self, tell: Tell, settings: Graph) -> Walk:
-        stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._is_source(path)}
+        stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._matters(path)}
         if stamps != self._stamps or settings != self._settings:
             with _uncollected() if self._stamps is None else contextlib.nullcontext():
                 self._read(tell, stamps)
@@ -86,11 +87,6 @@ class GraphService:
             self._confirmer = Confirmer(self._links, self._sources, self._root, self._folder)
             self._stamps, self._settings = stamps, settings
         return Walk(self._links, self._confirmer, settings)
-
-    def _is_source(self, path: str) -> bool:
-        if path not in self._matters:
-            self._matters[path] = matters(path)
-        return self._matters[path]
 
     def _read(self, tell: Tell, stamps: dict[str, int]) -> None:
         before = self._stamps

@@ -139,7 +139,7 @@ class _Server:
         try:
             response = self._client.post(self._url, json=body, timeout=seconds)
         except httpx2.HTTPError as error:
-            raise self._failure(f"cannot be reached ({error or type(error).__name__})") from None
+            raise self._failure(f"cannot be reached ({str(error) or type(error).__name__})") from None
         if response.status_code in (400, 413, 422) and len(texts) > 1:
             # Servers differ in how many inputs they take, and none says so beforehand.
             half = self.batch = len(texts) // 2

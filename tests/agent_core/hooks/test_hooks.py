@@ -53,7 +53,7 @@ async def test_every_event_is_heard_as_claude_code_sends_it(hooked, server, proj
 
 @pytest.mark.parametrize(
     ("matcher", "name"),
-    [("Edit|Write", "Write"), ("write_file", "write_file"), ("*", "write_file"), ("^Wr.*", "Write")],
+    [("Edit|Write", "Write"), ("write_file", "write_file"), (" * ", "write_file"), ("^Wr.*", "Write")],
 )
 async def test_exit_2_blocks_a_call_and_is_shown(hooked, server, project, matcher, name):
     agent = await hooked(file=".jace/hooks.json", before_tool=(matcher, f"{RECORD}; echo 不行 >&2; exit 2"))

@@ -122,6 +122,7 @@ async def test_searxng_failures_say_what_to_do(searcher, site):
     for body, status, expected in [
         ("Forbidden", 403, "search.formats"),
         ("<html>", 200, "not the JSON"),
+        ("[" * 5000, 200, "not the JSON"),
         ({"results": [], "unresponsive_engines": [["bing", "timeout"]]}, 200, "did not answer"),
     ]:
         site.serve("/search", body, status=status)

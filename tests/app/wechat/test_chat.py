@@ -101,14 +101,14 @@ def test_replies_fit_and_add_up_to_the_answer(text, limit, left):
 
 
 async def test_failures_back_off_and_lose_nothing(chat, server, gateway):
-    gateway.mishaps["getupdates"] += [502, b"<html>", {"ret": -1, "errmsg": f"bad {TOKEN}"}, [], 302]
+    gateway.mishaps["getupdates"] += [502, b"<html>", {"ret": -1, "errmsg": f"bad {TOKEN}"}, [], 302, b"[" * 5000]
     gateway.mishaps["sendmessage"] += [500, lambda accepted: 504]
     server.script("once")
     chat.start({"wechat.backoff_seconds": 0.06, "wechat.max_backoff_seconds": 0.2})
     await chat.ask("hi")
     await chat.until(lambda: "< once" in chat.lines)
     waits = [line.split()[-2] for line in chat.lines if "Trying again" in line]
-    assert waits == ["0.1", "0.1", "0.2", "0.2", "0.2", "0.1", "0.1"]
+    assert waits == ["0.1", "0.1", "0.2", "0.2", "0.2", "0.2", "0.1", "0.1"]
     assert gateway.replies == ["once"] and TOKEN not in "".join(chat.lines)
 
 

@@ -1,6 +1,5 @@
 """JavaScript and TypeScript, with ES modules and CommonJS."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any, ClassVar
 
 from tree_sitter import Node
 
+from jace.agent_core.data import parse_json
 from jace.agent_core.rag.graph.facts import CALL, INSTANCE, MODULE, OUTSIDE, SUPER, UNKNOWN, Facts, Ref
 from jace.agent_core.rag.graph.languages.modules import FOREIGN, UNBOUND, Modules, Value, folders_above, joined
 from jace.agent_core.rag.graph.languages.reader import Reader, child, children, first, here, text
@@ -332,7 +332,7 @@ class ScriptModules(Modules):
 
 def _json(text: str) -> dict[str, Any]:
     try:
-        return _table(json.loads(_NOT_JSON.sub(r"\1", _NOT_JSON.sub(r"\1", text))))
+        return _table(parse_json(_NOT_JSON.sub(r"\1", _NOT_JSON.sub(r"\1", text))))
     except ValueError:
         return {}
 

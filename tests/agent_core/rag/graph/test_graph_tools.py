@@ -95,3 +95,10 @@ def test_a_second_run_reads_no_file_and_a_damaged_cache_mends(make_config, proje
     cache.write_bytes({"cut": data[:5000], "junk": chance.randbytes(9000), "bytes": scrambled}[damage])
     build()
     assert not build()
+
+
+async def test_the_cache_is_private_and_a_deeply_nested_manifest_is_passed_over(hands, project, home):
+    lay_out(project, {"package.json": "[\n" * 5000, "a.js": "import { b } from 'b';\nexport function a() { b(); }\n"})
+    assert "a.a  (function" in (await hands.code_graph(symbol="a.js:a")).text
+    (cache,) = home.glob(".jace/index/projects/*/graph")
+    assert cache.stat().st_mode & 0o077 == 0
