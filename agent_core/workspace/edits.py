@@ -1,7 +1,7 @@
 """Replacing text. Matching may be loose, but whatever the edit does not change keeps its own characters."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +15,7 @@ from jace.agent_core.workspace.nearest import explain_miss, line_list
 Span = tuple[int, int]
 
 _QUOTES = {"'": "‘’‚‛", '"': "“”„‟"}
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 _TOKENS = re.compile(r"\w+|.", re.DOTALL)
 
 
@@ -108,16 +109,24 @@ def _find(view: str, old: str, overlapping: bool) -> tuple[list[Span], str]:
     plain_view, plain_old = _straight(view), _straight(old)
     if spans := list(islice(_occurrences(plain_view, plain_old, True), 1000)):
         return spans, "quote style"
-    if old.strip() and max(plain_old.split(), key=len) in plain_view:
-        first, *rest = plain_old.split("\n")
-        lines = [re.escape(first.lstrip(" \t"))] + [
-            "[ \t]*+" * bool(line or k < len(rest)) + re.escape(line.lstrip(" \t")) for k, line in enumerate(rest, 1)
-        ]
-        pattern = "(?m)(?=(" + "^[ \t]*+" * bool(indent_of(first)) + "\n".join(lines) + "))"
-        if spans := [match.span(1) for match in islice(re.finditer(pattern, plain_view), 1000)]:
-            same_quotes = view[slice(*spans[0])].split() == old.split()
-            return spans, "indentation" if same_quotes else "indentation and quote style"
+    if old.strip() and (spans := list(islice(_at_any_indentation(plain_view, plain_old), 1000))):
+        same_quotes = view[slice(*spans[0])].split() == old.split()
+        return spans, "indentation" if same_quotes else "indentation and quote style"
     return [], ""
+
+
+def _at_any_indentation(text: str, part: str) -> Iterator[Span]:
+    """A plain search with both unindented, since a regex would start over at each of many equal lines."""
+    cuts, removed = [], [0]
+    for indent in _INDENT.finditer(text):
+        cuts.append(indent.start() - removed[-1])
+        removed.append(removed[-1] + len(indent[0]))
+    # An indented first line matches only a whole line's start.
+    lead = "\n" * bool(indent_of(part))
+    first, last = (bisect_left if before_indent else bisect_right for before_indent in (lead, part.endswith("\n")))
+    for start, end in _occurrences(lead + _INDENT.sub("", text), lead + _INDENT.sub("", part), True):
+        stop = end - len(lead)
+        yield start + removed[first(cuts, start)], stop + removed[last(cuts, stop)]
 
 
 def _occurrences(text: str, part: str, overlapping: bool) -> Iterator[Span]:
@@ -145,7 +154,7 @@ def _rewrite(found: str, old: str, new: str, ending: str, reindent: Callable[[st
 
 def _keep_spelling(found: str, old: str, new: str) -> str:
     """Within changed lines, give quotes and undecodable bytes that were left alone the file's characters back."""
-    found, old = (re.sub(r"(?m)^[ \t]+", "", text) for text in (found, old))
+    found, old = (_INDENT.sub("", text) for text in (found, old))
     if found == old:
         return new
     ours, sent, wanted = _TOKENS.findall(found), _TOKENS.findall(old), _TOKENS.findall(new)

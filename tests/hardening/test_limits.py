@@ -16,6 +16,7 @@ from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.expand import expand
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.skills.front_matter import parse
+from jace.agent_core.workspace.edits import edit
 from jace.agent_core.workspace.globs import IgnoreRules, matcher
 from support.gate import read, shell
 from support.model_server import Say, call
@@ -135,6 +136,11 @@ def test_front_matter_that_yaml_would_choke_on_is_taken_as_written(kind):
         "escape": r'"\UFFFFFFFF"',
     }[kind]
     assert parse(f"---\nname: {value}\n---", Path("SKILL.md")).fields == {"name": value}
+
+
+def test_a_long_edit_is_placed_among_very_many_equal_lines():
+    old = "a\n" * 10_000
+    assert edit("  a\n" * 200_000 + "  b", f"{old}b", f"{old}c", False, "f").text.endswith("  a\n  c")
 
 
 def test_a_flood_of_open_quotes_holds_no_mention():
