@@ -23,11 +23,10 @@ class Bill(Data, frozen=True, kw_only=True):
         return cls(requests=1, usage=spent.usage, cost=spent.cost or {}, unpriced=int(spent.cost is None))
 
     def __add__(self, other: "Bill") -> "Bill":
-        currencies = self.cost | other.cost
         return Bill(
             requests=self.requests + other.requests,
             usage=self.usage + other.usage,
-            cost={name: round(self.cost.get(name, 0) + other.cost.get(name, 0), 10) for name in currencies},
+            cost=summed(self.cost, other.cost),
             unpriced=self.unpriced + other.unpriced,
         )
 
@@ -40,14 +39,16 @@ class Bill(Data, frozen=True, kw_only=True):
     @property
     def amount(self) -> str:
         """`$0.21`, `unknown`, or `$0.21 + unknown`."""
-        if not self.unpriced:
-            return money(self.cost)
-        return f"{money(self.cost)} + unknown" if self.cost else "unknown"
+        return money(self.cost, bool(self.unpriced))
 
     @property
     def total(self) -> str:
         """The amount, or nothing where no price is known."""
         return self.amount if self.cost else ""
+
+
+def summed(cost: dict[str, float], more: dict[str, float]) -> dict[str, float]:
+    return {currency: round(cost.get(currency, 0) + more.get(currency, 0), 10) for currency in cost | more}
 
 
 def added(bills: Iterable[Bill]) -> Bill:

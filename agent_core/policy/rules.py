@@ -51,7 +51,7 @@ class Rule:
     def matches_text(self, text: str) -> bool:
         if self.pattern is None:
             return True
-        return any(_wildcard(pieces, text) for pieces in _spellings(self.pattern))
+        return any(fnmatchcase(text, spelling) for spelling in _spellings(self.pattern))
 
     def is_exactly(self, line: str) -> bool:
         return self.pattern == literal(line.strip())
@@ -97,18 +97,15 @@ def parse_rule(text: str, kind: Kind, scope: RuleScope, source: str) -> Rule:
 
 
 @lru_cache(maxsize=1024)
-def _spellings(pattern: str) -> list[list[str]]:
-    """Each way to read a pattern, as the pieces between its stars."""
+def _spellings(pattern: str) -> list[str]:
+    """Each way to read a pattern, for fnmatch, with only its stars as wildcards."""
     patterns = {pattern}
     if r"\*" not in pattern:
         with suppress(ValueError):
             patterns.add(spell(shlex.split(pattern)))
     patterns |= {text[:-2] for text in patterns if text.endswith(" *")}
-    return [[piece.replace(r"\*", "*") for piece in _STAR.split(text)] for text in patterns]
-
-
-def _wildcard(pieces: list[str], text: str) -> bool:
-    return fnmatchcase(text, "*".join(re.sub(r"([*?[])", r"[\1]", piece) for piece in pieces))
+    readings = ([piece.replace(r"\*", "*") for piece in _STAR.split(text)] for text in patterns)
+    return ["*".join(re.sub(r"([*?[])", r"[\1]", piece) for piece in pieces) for pieces in readings]
 
 
 @lru_cache(maxsize=1024)
@@ -125,7 +122,7 @@ def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
     return re.compile(regex, re.DOTALL | (re.IGNORECASE if kind == "deny" else 0))
 
 
-def _translate(glob: str) -> str:
+def _translate(pattern: str) -> str:
     """Each star takes as little as it can and never gives it back, so that many stars cannot stall a match."""
 
     def starred(first: str, *rest: str, star: str) -> str:
@@ -135,6 +132,6 @@ def _translate(glob: str) -> str:
         return "".join(_MARKS.get(letter) or re.escape(letter) for letter in text)
 
     # `a/**` also matches `a`, so its slash only has to be where a name ends.
-    marked = re.sub(r"/\*\*(?=/|\Z)", f"{_NAME_END}**", glob) + _PATH_END
+    marked = re.sub(r"/\*\*(?=/|\Z)", f"{_NAME_END}**", pattern) + _PATH_END
     runs = (starred(*map(fixed, run.split("*")), star="[^/]") for run in marked.split("**"))
     return starred(*runs, star=".")

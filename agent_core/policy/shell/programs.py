@@ -80,8 +80,12 @@ def git_call(command: Command) -> list[str]:
     return words[at:]
 
 
+def _git_subcommand(command: Command) -> str:
+    return "".join(git_call(command)[:1]) if command.program == "git" else ""
+
+
 def commits(command: Command) -> bool:
-    return command.program == "git" and git_call(command)[:1] in (["commit"], ["commit-tree"])
+    return _git_subcommand(command) in ("commit", "commit-tree")
 
 
 def _git_reads(command: Command) -> bool:
@@ -109,14 +113,14 @@ def may_write_anywhere(command: Command) -> bool:
 def shows_content(command: Command) -> bool:
     """Whether what is in the files that it names may reach the model."""
     if command.program == "git":
-        return _GIT_NAMES.isdisjoint(git_call(command)[:1])
+        return _git_subcommand(command) not in _GIT_NAMES
     return command.program not in _NO_FILES | _NAMES_ONLY | {"touch", "mkdir", "chmod", "rm"}
 
 
 def searches_folders(command: Command) -> bool:
     """Whether it prints from files that it does not name."""
     if command.program == "git":
-        subcommand = "".join(git_call(command)[:1])
+        subcommand = _git_subcommand(command)
         return command.has("pucU", "patch", "cc") if subcommand == "log" else subcommand in _GIT_CONTENT
     if command.program in ("rg", "diff"):
         return True
@@ -164,7 +168,7 @@ def written_files(command: Command) -> list[Word]:
         return [target, *copies]
     if program == "dd":
         return [Word(word.text[3:], word.known) for word in command.operands if word.text.startswith("of=")]
-    if program == "git" and git_call(command)[:1] in (["rm"], ["mv"], ["restore"], ["checkout"]):
+    if _git_subcommand(command) in ("rm", "mv", "restore", "checkout"):
         return command.operands[1:]
     if program == "find" and command.has_argument("-delete|-fprint.*|-fls"):
         return named_files(command)
