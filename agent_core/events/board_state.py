@@ -5,6 +5,8 @@ from typing import Literal
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentStarted, BoardEnded, BoardSet, TaskChanged
+from jace.agent_core.events.changes import FilesChanged, in_force
+from jace.agent_core.events.ledger import summed
 from jace.agent_core.tasks import ACTIVE, FINISHED, Task, TaskState
 
 
@@ -23,6 +25,10 @@ class Node:
     started: float = 0.0
     ended: float = 0.0
     cost: dict[str, float] | None = None
+    changes: set[int] = field(default_factory=set)
+    """The sequence numbers of its changes to files."""
+    undone: tuple[int, str] | None = None
+    """The attempt and the result that it was done with, before its changes were taken back."""
 
     def elapsed(self, now: float) -> float:
         """Seconds of its last attempt."""
@@ -70,6 +76,7 @@ class Boards:
         self.by_id: dict[str, Board] = {}
         """The one that was set last comes last."""
         self._work: dict[str, Node] = {}
+        self._changes: list[FilesChanged] = []
 
     @property
     def current(self) -> Board | None:
@@ -95,8 +102,9 @@ class Boards:
             case AgentStarted() if node := self._node(event.board, event.task):
                 self._assign(event.agent_id, node)
             case ev.Spent() if event.cost is not None and (node := self.node_of(event.agent_id)):
-                cost = node.cost or {}
-                node.cost = cost | {name: cost.get(name, 0.0) + amount for name, amount in event.cost.items()}
+                node.cost = summed(node.cost or {}, event.cost)
+            case FilesChanged() if self.plan:
+                self._follow_files(event)
             case BoardEnded() if board := self.by_id.get(event.board):
                 board.status, board.interrupted = event.status, False
             case ev.TurnEnded() if (board := self.plan) and board.status is None and not board.interrupted:
@@ -107,7 +115,7 @@ class Boards:
             case ev.Rewound():
                 self.by_id = {name: board for name, board in self.by_id.items() if board.turn < event.to_turn}
             case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
-                self.by_id, self._work = {}, {}
+                self.by_id, self._work, self._changes = {}, {}, []
             case _:
                 return False
         return True
@@ -133,6 +141,23 @@ class Boards:
             node.worker = event.worker
             if event.state in ACTIVE:
                 self._assign(event.worker, node)
+
+    def _follow_files(self, event: FilesChanged) -> None:
+        """A task is done only while some of its changes stand, or a resumed plan would build on what is gone."""
+        self._changes.append(event)
+        if not event.reverts:
+            if node := self.node_of(event.agent_id):
+                node.changes.add(event.seq)
+            return
+        standing = {record.seq for record in in_force(self._changes)}
+        for node in (node for board in self.by_id.values() for node in board.nodes.values() if node.changes):
+            if node.state == "done" and not node.changes & standing:
+                node.undone = node.attempt, node.note
+                node.state, node.note = "reverted", "Its changes were taken back."
+            elif (
+                node.state == "reverted" and node.changes & standing and node.undone and node.undone[0] == node.attempt
+            ):
+                node.state, node.note = "done", node.undone[1]
 
     def _assign(self, agent_id: str, node: Node) -> None:
         self._work[agent_id] = node

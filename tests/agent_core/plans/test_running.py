@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.plans.feature import Plans
+from jace.agent_core.plans.feature import RESUME, Plans
 from jace.agent_core.run import Ending
 from jace.app.commands.dispatch import run_command
 from support.commands import Sleepers, execute, needs_proc, until
@@ -187,9 +187,29 @@ async def test_a_task_that_wants_a_worktree_goes_through_the_hook(make_agent, ca
 async def test_after_a_first_turn_that_was_a_plan_the_gauge_and_a_summary_know_its_work(make_agent, cast):
     cast.script("planner", submit(task("a", check="echo 3 tests pass")))
     cast.script("a", write("made.txt", "a"))
+    cast.script("main", "A long answer. " * 300, "Yes.", "A summary.")
     agent = await make_agent(answers="yes")
     await agent.send("Build the shop.", "plan")
     assert "Build the shop." in str((await run_command(agent, "/context user")).report)
 
+    await agent.send("Explain it.")
+    await agent.send("Sure?")
     await run_command(agent, "/compress")
     assert all(words in agent.history.messages[0].text for words in ("made.txt", "3 tests pass"))
+
+
+async def test_a_task_is_done_only_while_its_changes_stand(make_agent, cast, project):
+    cast.script("planner", submit(task("a"), task("b", "a")))
+    cast.script("b", write("made.txt", "b"), "Made it.", write("made.txt", "again"))
+    agent = await make_agent(answers="yes")
+    await agent.send("Go.", "plan")
+    for line, state in [("/undo", "reverted"), ("/redo", "done"), ("/node revert b", "reverted"), ("/undo", "done")]:
+        await run_command(agent, line)
+        assert states(agent) == {"a": "done", "b": state}
+    assert board(agent).nodes["b"].note == "Made it."
+
+    await run_command(agent, "/undo")
+    await agent.close()
+    agent = await make_agent(answers="yes", resume="latest")
+    await agent.send(RESUME, "plan")
+    assert (project / "made.txt").read_text() == "again"
