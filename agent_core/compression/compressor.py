@@ -49,11 +49,11 @@ class Compressor:
         return bool(savings.replacements)
 
     async def summarise_now(self, run: Run, marks: Marks, level: Level, focus: str) -> bool:
-        """As the user asked, past the breaker. Returns False when there is nothing to summarise."""
+        """As the user asked, past the breaker. Returns False when a summary would free nothing."""
         record = run.history.record
         if level == "summary" and not focus:
             await self._wait_for_ahead(run)
-            if self._compact(run, marks, level, always=True):
+            if self._compact(run, marks, level):
                 return True
         if not (cut := _cut(run, marks, min(marks.recent, _conversation(run) / 4))):
             return False
@@ -61,7 +61,7 @@ class Compressor:
         await _wait(run, self.summaries.begin(run, cut, marks, focus))
         if record.ready is older:
             raise JaceError(f"Nothing was compressed. {self.summaries.problem}")
-        return self._compact(run, marks, level, always=True)
+        return self._compact(run, marks, level)
 
     def drop(self, run: Run, marks: Marks, goal: int | None = None) -> None:
         """Whole old exchanges go, as few as will do, with no model call. The last summary stays."""
@@ -139,13 +139,13 @@ class Compressor:
         if (writing := self.summaries.writing) and not writing.done():
             await _wait(run, asyncio.wait([writing]))
 
-    def _compact(self, run: Run, marks: Marks, level: Level, always: bool = False) -> bool:
+    def _compact(self, run: Run, marks: Marks, level: Level) -> bool:
         """With the summary that is ready, if there is one."""
         history, summary = run.history, run.history.record.ready
         if not (summary and (cut := history.index_of(summary.until))):
             return False
         event = steps.compaction(history, cut, level, summary.text, marks, self._notes(run))
-        if worthwhile := always or event.after < event.before:
+        if worthwhile := event.after < event.before:
             run.context.emit(event)
         return worthwhile
 

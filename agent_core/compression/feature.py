@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
+
 from jace.agent_core.compression.compressor import Compressor, marks_of
 from jace.agent_core.compression.recall import Recall
 from jace.agent_core.compression.summaries import breaker_is_open
@@ -18,7 +20,7 @@ from jace.agent_core.events.board import AgentEnded
 from jace.agent_core.events.context import BreakerClosed
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.llm.failures import ModelError
-from jace.agent_core.llm.tokens import estimate, estimate_message
+from jace.agent_core.llm.tokens import estimate_message
 from jace.agent_core.run import Run, Stop
 from jace.agent_core.text import count, tokens
 from jace.agent_core.tools.base import Tool
@@ -104,7 +106,7 @@ class Compression(Feature):
         return changed or watch.overflows == 1
 
     async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
-        """As the user asked. Returns whether there was anything to compress."""
+        """As the user asked. Returns whether the conversation became smaller."""
         compressor, used = self._watch(run.history).compressor, size(run.history).used
         settings = run.context.config.settings.context
         marks = marks_of(run) or Marks.of(max(2 * used, settings.large_window), settings)
@@ -150,7 +152,8 @@ def _check_for_loss(run: Run, watch: _Watch) -> None:
     if watch.warned_of_loss or not (now and watch.counted and earlier and earlier[1] == history.epoch):
         return
     added = history.messages[earlier[0].messages : now.messages]
-    grown = sum(estimate_message(message) - estimate(message.reasoning) for message in added)
+    # Servers count images and past thinking in their own ways, or not at all.
+    grown = sum(estimate_message(replace(message, reasoning="", images=())) for message in added)
     if grown > 500 and now.tokens - earlier[0].tokens < grown // 5 and now.tokens < history.sizes.total() * 0.8:
         watch.warned_of_loss = True
         text = (

@@ -30,7 +30,8 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
         if reply.tool_calls and not reply.text.strip():
             reply = await model.complete(_retold(request), relay)
         if not reply.text.strip():
-            raise JaceError("The model called a tool instead." if reply.tool_calls else "The model wrote nothing.")
+            given = "a tool call" if reply.tool_calls else "nothing"
+            raise JaceError(f"The model was asked for text, and gave {given}. Try again, or with another model.")
     except asyncio.CancelledError:
         emit(ForkEnded(id=fork_id, outcome="cancelled"))
         raise

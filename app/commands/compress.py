@@ -26,7 +26,7 @@ async def compress(agent: Agent, arguments: str) -> Outcome:
         raise JaceError("A turn is running, and compresses by itself when it must. Wait for it, or cancel it first.")
     before = size(agent.history).used
     if not await agent.feature(Compression).compress(agent.runner.prepare(Assignment()), level, focus):
-        return said("There is nothing to compress yet.")
+        return said("There is nothing to gain by compressing yet, so the conversation stays as it is.")
     agent.announce()
     after = size(agent.history).used
     return said(f"Compressed from {tokens(before)} to {tokens(after)} tokens. The log keeps all that was replaced.")
@@ -46,9 +46,9 @@ async def forks(agent: Agent, arguments: str) -> Outcome:
         elif isinstance(event, Spent):
             spent[event.agent_id] = event
     is_open = breaker_is_open(agent.history, agent.config.settings.context)
-    breaker = "The breaker is open; /compress full closes it." if is_open else "The breaker is closed."
+    breaker = "Summaries kept failing, so the breaker is open. /compress full closes it." * is_open
     if not started:
-        return said(f"This session has had no forks. {breaker}")
+        return said(f"This session has had no forks. {breaker}".strip())
     rows = tuple(_row(fork, ended.get(fork.id), spent.get(fork.id)) for fork in started[-20:])
     columns = ("Fork", "Of", "For", "State", "Time", "In (cached)", "Cost")
     return Outcome(Report(title="Forks", columns=columns, rows=rows, text=breaker))
@@ -59,7 +59,7 @@ def _row(fork: ForkStarted, end: ForkEnded | None, spent: Spent | None) -> tuple
         fork.id,
         fork.agent_id,
         fork.purpose,
-        one_line(f"{end.outcome} {end.reason}", 60) if end else "unfinished",
+        one_line(": ".join(filter(None, (end.outcome, end.reason))), 60) if end else "unfinished",
         duration(end.time - fork.time) if end else "",
         f"{tokens(spent.usage.input)} ({tokens(spent.usage.cached)})" if spent else "",
         money(spent.cost) if spent else "",
@@ -75,5 +75,5 @@ COMMANDS = (
         aliases=("compact",),
         choices=lambda _: LEVELS,
     ),
-    Command("fork", "List the side requests that write summaries", forks, "[status]", choices=lambda _: ("status",)),
+    Command("fork", "List the side requests, such as for summaries", forks, "[status]", choices=lambda _: ("status",)),
 )

@@ -7,6 +7,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted, ForkEnded, ForkStarted, Masked, Pinned, SummaryWritten
 from jace.app.commands.dispatch import run_command
 from support.model_server import Fail, Say, call
+from support.pictures import picture
 from support.runs import results, said, stored, tool, until
 
 RULE = "Never touch b.py. 不要修改 b.py。"
@@ -141,7 +142,7 @@ async def test_three_failed_summaries_open_the_breaker_and_a_full_compression_cl
     server.default = "A good summary."
     assert not (await run_command(agent, "/compact full the parser")).failed
     assert "the parser" in said(server.requests[-1])
-    assert "breaker is closed" in (await run_command(agent, "/fork")).report.text
+    assert "breaker is open" not in (await run_command(agent, "/fork")).report.text
 
 
 async def test_one_batch_larger_than_the_window_is_clipped_and_stays_paired(small, server):
@@ -217,6 +218,27 @@ async def test_a_server_that_drops_history_silently_is_noticed(small, server):
     assert ["drop history silently" in notice.text for notice in stored(agent, ev.Notice)] == [True]
 
 
+async def test_an_image_that_the_server_counts_cheaply_is_no_sign_of_lost_history(small, server, project):
+    (project / "shot.png").write_bytes(picture())
+    server.default = "Ok."
+    agent = await small(64_000)
+    for text in ("One", "See @shot.png", "Three"):
+        await agent.send(text)
+
+    assert "image_url" in str(server.requests[-1])
+    assert stored(agent, ev.Notice) == []
+
+
+async def test_compressing_by_hand_never_makes_a_conversation_larger(small, server):
+    server.default = "Ok."
+    agent = await small()
+    await agent.send("One")
+    await agent.send("Two")
+
+    assert "stays as it is" in (await run_command(agent, "/compress")).report.text
+    assert stored(agent, Compacted) == []
+
+
 async def test_a_window_too_small_for_the_prompt_is_explained(small, server):
     summary = await (await small(600)).send(RULE)
 
@@ -271,6 +293,7 @@ async def test_the_breaker_and_a_learned_window_survive_a_restart(small, server)
 
 
 async def test_a_summary_made_ahead_serves_after_a_restart(small, server):
+    server.script("word " * 500)
     server.default = worker(0, talk, "Made ahead.")
     agent = await small(flags={"context.summary_turns": 2})
     events = agent.events()
@@ -363,7 +386,7 @@ async def test_the_first_instruction_and_the_newest_outlast_a_hundred_turns(smal
 
 
 async def test_a_model_that_answers_a_fork_with_a_call_is_asked_again_without_tools(small, server):
-    server.script(Say(calls=[call("list_dir")]), "Listed.", "Second.")
+    server.script(Say(calls=[call("list_dir")]), "Listed. " * 500, "Second.")
     server.default = lambda body: Say(calls=[call("list_dir")]) if "tools" in body else "A real summary."
     agent = await small()
     await agent.send(RULE)

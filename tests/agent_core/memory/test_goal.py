@@ -48,7 +48,7 @@ async def test_the_agent_goes_on_until_the_goal_is_complete(under_goal, server):
         ("blocked: it needs a key", "Goal blocked. it needs a key"),
         (Fail(400, "Broken."), "could not be judged"),
         ("Hard to say.", "no clear verdict"),
-        (Say(calls=[call("list_dir")]), "called a tool"),
+        (Say(calls=[call("list_dir")]), "gave a tool call"),
     ],
 )
 async def test_a_blocked_or_failed_judge_hides_no_answer(under_goal, server, judge, notice):
