@@ -13,8 +13,9 @@ from typing import Any
 from jace.agent_core.data import encode
 from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, ToolFinished, ToolOutput, ToolStarted, ToolStatus
+from jace.agent_core.events import Event, QuestionAsked, ToolFinished, ToolOutput, ToolStarted, ToolStatus
 from jace.agent_core.messages import Reply, ToolCall
+from jace.agent_core.questions import Approval
 from jace.agent_core.text import one_line
 from jace.agent_core.tools import gate
 from jace.agent_core.tools.base import RunContext, ToolResult
@@ -109,7 +110,14 @@ class Executor:
     async def _admit(self, attempt: Attempt) -> bool:
         call = attempt.call
         assert call is not None
-        context = replace(self._context, call_id=call.id)
+
+        def emit(event: Event) -> Event:
+            # A cancel may come before the answer, and the call is then shown as the user saw it.
+            if isinstance(event, QuestionAsked) and isinstance(event.question, Approval):
+                attempt.display = event.question.display
+            return self._context.emit(event)
+
+        context = replace(self._context, call_id=call.id, emit=emit)
         try:
             for hook in self._hooks:
                 change = await hook.before_tool(call, context)

@@ -53,6 +53,18 @@ async def test_a_failure_or_timeout_harms_no_other_call(make_agent, server):
     assert "ZeroDivisionError" in failed
 
 
+async def test_a_call_cancelled_during_its_approval_is_shown_as_it_was_asked(make_agent, server):
+    server.script(Say(calls=[call("execute_command", command="touch never")]))
+    agent = await make_agent(answers="ask")
+    events = agent.events()
+    turn = asyncio.create_task(agent.send("go"))
+    await until(events, ev.QuestionAsked)
+    agent.cancel()
+    await turn
+
+    assert [(event.status, event.display.verb) for event in stored(agent, ev.ToolFinished)] == [("cancelled", "Run")]
+
+
 async def test_a_cancel_in_mid_batch_gives_every_call_a_result(make_agent, server, project):
     commands = ("echo one", "echo two; sleep 300", "touch never")
     server.script(Say(calls=[call("execute_command", command=command) for command in commands]), "Ok.")
