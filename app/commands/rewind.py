@@ -27,7 +27,9 @@ async def rewind(agent: Agent, text: str) -> Outcome:
     saving = agent.config.settings.snapshots.enabled
     timeline = await feature.settled(context) if saving or part in ("both", "files") else feature.timeline
     turns = list(reversed(timeline.messages.items()))
-    if number > len(turns) or not turns:
+    if not turns:
+        raise JaceError("There is nothing to rewind: this conversation has no turn yet.")
+    if number > len(turns):
         raise JaceError(f"This conversation has {count(len(turns), 'turn')}, so there is no more to take back.")
     if not number:
         choices = [Option(value=str(n), label=one_line(sent), preview=sent) for n, (_, sent) in enumerate(turns, 1)]

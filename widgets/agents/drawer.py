@@ -110,7 +110,7 @@ class Drawer(LiveScreen):
         keys = {"←": "Previous", "→": "Next", "o": "Open all", "r": "Read", "/": "Search", "esc": "Close"}
         buttons = HorizontalGroup(*(KeyButton(*key) for key in keys.items()), classes="buttons")
         self._card = Vertical(self._tabs, self._page, self.waiting, buttons)
-        self._card.border_title = Content(one_line(title))
+        self._card.border_title = Content(f" {one_line(title)} ")
 
     def compose(self) -> ComposeResult:
         yield self._card

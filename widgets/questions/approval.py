@@ -55,11 +55,11 @@ class ApprovalModal(QuestionModal):
         yield Details(*self._details())
         with VerticalGroup(id="choosing"):
             if approval.rules:
-                yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"))
+                yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"), classes="extra")
             with HorizontalGroup(id="answers", classes="buttons"):
                 for key, label in _LABELS.items():
                     if key in self.choices:
-                        yield KeyButton(key, label, main=key == "y")
+                        yield KeyButton(key, label, main=key == "y").set_class(key not in "yn", "extra")
         with VerticalGroup(id="editing"):
             yield self._editor
             yield Static(classes="problem")
@@ -73,10 +73,12 @@ class ApprovalModal(QuestionModal):
         elif choice == "modify":
             title = "Arguments, as JSON" if self._command is None else "Command"
             self._edit(f"{title} (ctrl+j for a new line)", arguments.as_text(self._approval), "Run", modifying=True)
-        elif choice == "always":
-            self.answer(Answer(choice=choice, scope=self._scope))
-        else:
+        elif choice != "always":
             super().choose(choice)
+        elif self.cramped:
+            self.notify("Enlarge the window to see the rules.")
+        else:
+            self.answer(Answer(choice=choice, scope=self._scope))
 
     def on_resize(self) -> None:
         self.query_one("#answers").set_class(self.size.width < _ROW_OF_BUTTONS, "-stacked")

@@ -7,6 +7,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup, VerticalScroll
 from textual.content import Content
+from textual.geometry import Size
 from textual.message import Message
 from textual.screen import Screen
 
@@ -20,6 +21,7 @@ from jace.widgets.questions.preview import Preview
 Hints = list[tuple[str, str]]
 # The status bar, a draft in the prompt and a little of the transcript.
 _LINES_AROUND = 6
+_FEWEST_DETAILS = 3
 
 
 class Details(VerticalScroll, can_focus=False):
@@ -63,7 +65,10 @@ class QuestionModal(VerticalGroup, can_focus=True):
         self.choices = choices
         self.editing = False
         """A field of the modal has the keyboard, so letters are text."""
+        self.cramped = False
+        """The window is too low for all of it, so it covers the transcript and shows only the main answers."""
         self._limit = 0
+        self._window = Size()
         self._title = title
         self.border_title = Content(one_line(title))
 
@@ -75,11 +80,26 @@ class QuestionModal(VerticalGroup, can_focus=True):
 
     def _fit(self, screen: Screen[object]) -> None:
         """The details give way to the rest, so that the rules and buttons are always in view."""
-        for details in self.query(Details):
-            room = screen.size.height - (self.outer_size.height - details.outer_size.height) - _LINES_AROUND
-            limit = max(3, min(room, screen.size.height * 2 // 3))
-            if self.outer_size.height and limit != self._limit:
+        if screen.size != self._window:
+            self._window = screen.size
+            self._cramp(False)
+            return
+        for details in self.query(Details) if self.outer_size.height else ():
+            room = screen.size.height - (self.outer_size.height - details.outer_size.height)
+            limit = max(_FEWEST_DETAILS, min(room - _LINES_AROUND, screen.size.height * 2 // 3))
+            if self.cramped:
+                limit = max(2, room - 1)
+            elif room < _FEWEST_DETAILS + 2 and not self.editing:
+                self._cramp(True)
+            if limit != self._limit:
                 self._limit = details.styles.max_height = limit
+
+    def _cramp(self, cramped: bool) -> None:
+        self.cramped = cramped
+        self.set_class(self._window.height < _LINES_AROUND, "-tiny")
+        if self.parent:
+            self.parent.set_class(cramped, "-cramped")
+        self.refresh(layout=True)
 
     def choose(self, choice: str) -> None:
         self.answer(Answer(choice=choice))

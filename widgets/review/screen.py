@@ -52,6 +52,7 @@ class ReviewScreen(ModalScreen[None]):
             text-overflow: ellipsis;
         }
         _Files > .option-list--option-highlighted { background: $primary 25%; color: $foreground; text-style: bold; }
+        _Files:ansi > .option-list--option-highlighted { background: transparent; text-style: bold underline; }
         #body.-wide { layout: horizontal; }
         #body.-wide _Files {
             width: 44;
@@ -104,7 +105,7 @@ class ReviewScreen(ModalScreen[None]):
         self._file = 0
         self._impacts: Mapping[str, str] = {}
         self._impact = VerticalScroll(Static(), id="impact", can_focus=False)
-        self._impact.border_title = "Callers and tests · c scrolls"
+        self._impact.border_title = " Callers and tests · c scrolls "
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")

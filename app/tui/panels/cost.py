@@ -48,7 +48,7 @@ class CostBrowser(Browser):
         ledger, shown = self.agent.feature(Ledger), await page(self.agent, arguments)
         whole, turns = added(ledger.account.by_model.values()), chart(ledger.account)
         self._total.update(
-            Content.assemble((f"Session {whole.amount}", "bold"), (f"  {in_words(whole, tokens)}", "$text-muted"))
+            Content.assemble((f"Session cost {whole.amount}", "bold"), (f"  {in_words(whole, tokens)}", "$text-muted"))
         )
         self._chart.show(turns.values, turns.missed, turns.caption)
         self._chart.display = arguments == "turns" and bool(turns.values)

@@ -1,5 +1,6 @@
 """The key sheet."""
 
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -76,4 +77,5 @@ async def show(app: JaceApp, outcome: Outcome) -> None:
         part = part_of(key_id)
         rows = sections.setdefault(_HEADINGS.get(part, part.capitalize()), [])
         rows.append((app.keymap.labels(binding), binding.description))
+    sections["Anywhere"].sort(key=lambda row: int(row[0][1:]) if re.fullmatch(r"f\d+", row[0]) else 0)
     await app.push_screen(KeySheet("Keys", "↑↓ scroll · /keys ids to rebind", VerticalScroll(Columns(sections))))

@@ -157,7 +157,11 @@ async def test_a_tiny_window_says_so_until_it_grows_and_a_narrow_one_shows_every
     server.script(Say(calls=[call("write_file", path="new.py", content="a")]), "Done.")
     async with using(await make_agent(QUICK, answers="ask"), (20, 5)) as user:
         await user.submit("write")
-        await user.is_asked("Too small")
+        await user.is_asked("Too small", "Write new.py?", "y Approve", "n Reject")
+        await user.pilot.resize_terminal(30, 8)
+        await user.sees("medium risk", "y Approve", "n Reject")
+        user.press("a")
+        await user.until(lambda: any("see the rules" in note.message for note in user.app._notifications))
         await user.pilot.resize_terminal(40, 20)
         await user.sees("y Approve", "a Approve all", "n Reject", "s Skip", "m Modify")
         await user.sees_no("Too small")

@@ -56,10 +56,10 @@ async def test_the_sidebar_leads_to_a_drop_by_mouse_and_follows_it(agent):
 async def test_the_cost_panel_charts_drills_down_and_follows_new_requests(agent):
     async with using(agent) as user:
         user.press("f3")
-        await user.sees("Session $3.20", "Cost by turn, up to $3.20", "1 read [/it]")
+        await user.sees("Session cost $3.20", "Cost by turn, up to $3.20", "1 read [/it]")
         await agent.clear()
         await agent.send("afresh")
-        await user.sees("Session $4.40", "Jace broke the cache")
+        await user.sees("Session cost $4.40", "Jace broke the cache")
         await user.click("2 afresh")
         await user.sees("Turn 2", "The conversation was cleared")
         await user.click("Project")
