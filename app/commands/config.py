@@ -116,14 +116,18 @@ async def _unset(agent: Agent, names: list[Key]) -> str:
 
 def _report(config: Config, wanted: str) -> Report:
     rows = sorted(_rows(config), key=lambda row: row[2] == "default")
-    exact = keys.dotted(_key(wanted))
-    rows = [row for row in rows if row[0] == exact] or [row for row in rows if wanted.lower() in row[0].lower()]
-    if not rows:
+    text = f"{_HOW} They are saved in {config.file}."
+    if not wanted:
+        rows = [row for row in rows if row[2] != "default"]
+        text = f"The rest have their defaults: /config WORD finds some, and /config all lists them.\n{text}"
+    elif wanted.lower() != "all":
+        exact = keys.dotted(_key(wanted))
+        rows = [row for row in rows if row[0] == exact] or [row for row in rows if wanted.lower() in row[0].lower()]
+    if wanted and not rows:
         # What was typed is not repeated: it may be a key, pasted in the wrong place.
         meant = keys.nearest(key) if (key := _key(wanted)) and keys.kind_of(key) is None else None
-        hint = f"Did you mean {keys.dotted(meant)}?" if meant else "/config lists them all."
+        hint = f"Did you mean {keys.dotted(meant)}?" if meant else "/config all lists them."
         raise JaceError(f"No setting in use has that name. {hint}")
-    text = f"{_HOW} They are saved in {config.file}."
     return Report(title="Settings", text=text, columns=("Setting", "Value", "Source"), rows=tuple(rows))
 
 
@@ -158,7 +162,7 @@ COMMANDS = (
         "config",
         "Show the settings and where each comes from, or change them",
         config,
-        "[KEY | set KEY VALUE | unset KEY]",
-        choices=lambda agent: ["set", "unset", *(row[0] for row in _rows(agent.config))],
+        "[KEY | all | set KEY VALUE | unset KEY]",
+        choices=lambda agent: ["all", "set", "unset", *(row[0] for row in _rows(agent.config))],
     ),
 )

@@ -103,6 +103,6 @@ def test_the_summary_counts_what_a_command_spends_and_names_what_has_no_price(se
 
 
 def test_one_long_cell_does_not_widen_a_whole_table(server, project):
-    rows = jace(project, "-p", "/config").stdout.splitlines()
+    rows = jace(project, "-p", "/config all").stdout.splitlines()
 
     assert len(next(row for row in rows if row.startswith("version"))) < 160

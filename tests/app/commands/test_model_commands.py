@@ -96,7 +96,9 @@ async def test_thinking_changes_the_next_request_and_later_runs(server, make_age
 async def test_config_shows_values_and_sources_but_no_key(saved, make_agent, monkeypatch):
     monkeypatch.setenv("GLM_API_KEY", "short")
     agent = await make_agent({"limits.max_steps": 7})
-    rows = {name: rest for name, *rest in (await run_command(agent, "/config")).report.rows}
+    rows = {name: rest for name, *rest in (await run_command(agent, "/config all")).report.rows}
+    changed = [row[0] for row in (await run_command(agent, "/config")).report.rows]
+    assert changed == [name for name, (_, source) in rows.items() if source != "default"]
     assert rows["model"] == ["scripted", str(saved)]
     assert rows["limits.max_steps"] == ["7", "--max-steps"]
     assert rows["requests.retries"] == ["5", "default"]
@@ -141,7 +143,7 @@ async def test_a_provider_is_added_and_its_key_reaches_only_the_config(server, m
     agent = await make_agent()
     lines = [f"/config set platforms.mine.base_url={server.url} platforms.mine.api_key={key}"]
     lines += [f"/config GLM_API_KEY {key}", f"/confg set api_key {key}", f"/config set platfoms.x.api_key {key}"]
-    for line in [*lines, "/config", "/model mine/m"]:
+    for line in [*lines, "/config all", "/model mine/m"]:
         PromptHistory(agent.config).add(line)
         await printed(agent, line)
     server.script("ok")

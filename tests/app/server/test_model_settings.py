@@ -10,7 +10,7 @@ async def test_a_stored_key_never_comes_back_or_follows_a_new_address(api, serve
         answers = [
             await api.data("PUT", f"{thread}/model", baseUrl=first.url, apiKey=stored, model="one"),
             await api.data("PUT", f"{thread}/model", baseUrl=second.url, model="two", thinking="high"),
-            await api.chat("/config"),
+            await api.chat("/config all"),
             await api.chat("Hi"),
         ]
         assert stored in first.headers[0]["authorization"]
