@@ -123,3 +123,14 @@ async def test_a_teammate_that_was_killed_is_not_shown_at_work(make_agent, serve
     async with using(await make_agent(resume="latest")) as user:
         await user.sees("艾达  started", "scripted")
         await user.sees_no("at work")
+
+
+async def test_the_tree_covers_the_session_in_the_terminals_own_colours(make_agent, cast):
+    cast.script("planner", submit(task("a")))
+    agent = await make_agent({"ui.theme": "terminal"}, answers="yes")
+    async with using(agent) as user:
+        await agent.send("Go", "plan")
+        await user.sees("Plan finished")
+        user.press("f5")
+        await user.sees("v Revert")
+        assert user.app.screen.styles.background.a == 1
