@@ -130,7 +130,7 @@ async def test_the_tree_covers_the_session_in_the_terminals_own_colours(make_age
     agent = await make_agent({"ui.theme": "terminal"}, answers="yes")
     async with using(agent) as user:
         await agent.send("Go", "plan")
-        await user.sees("Plan finished")
+        await user.sees("Result a.")
         user.press("f5")
         await user.sees("v Revert")
         assert user.app.screen.styles.background.a == 1
