@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 
@@ -286,6 +286,10 @@ class Agent:
     def set_permissions(self, mode: PermissionMode) -> None:
         self.policy.mode = mode
         self.announce()
+
+    def next_permissions(self) -> None:
+        modes = get_args(PermissionMode)
+        self.set_permissions(modes[(modes.index(self.policy.mode) + 1) % len(modes)])
 
     async def ask_trust(self) -> None:
         """Ask once about each file of the project that waits for the user's consent."""

@@ -3,8 +3,9 @@
 import argparse
 import os
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,8 +52,6 @@ def _main(program: str) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from jace.agent_core.settings.debug_log import start_debug_log
-
     if hasattr(options.subcommand, "run_unloaded"):
         launch.settle()
         return int(options.subcommand.run_unloaded(options, _origin(options)))
@@ -62,35 +61,56 @@ def _run(options: argparse.Namespace) -> int:
         with demo_agent("yes-or-ask" if options.yes else "ask") as agent:
             return _front_end(_usable(options.ui or "full"))(agent)
 
-    config = _load(options)
-    start_debug_log(config)
     if options.subcommand:
+        config = _load(options)
         launch.settle()
         return int(options.subcommand.run(options, config))
+    return _converse(options) if options.prompt is None else _run_once(options)
+
+
+def _run_once(options: argparse.Namespace) -> int:
+    config = _load(options)
 
     from jace.agent_core.agent import Agent
+    from jace.agent_core.llm.client import preload
+    from jace.app.commands.command import is_command
+    from jace.app.headless import read_prompt, run_headless
 
-    if options.prompt is not None:
-        from jace.app.headless import read_prompt, run_headless
+    prompt = read_prompt(options.prompt)
+    agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
+    agent.runner.equip()
+    if not is_command(prompt):
+        preload()
+    launch.settle()
+    return run_headless(agent, prompt, options.output or "text")
 
-        prompt = read_prompt(options.prompt)
-        agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
-        agent.runner.equip()
-        launch.settle()
-        return run_headless(agent, prompt, options.output or "text")
 
-    from jace.app.background.worker import working
+def _converse(options: argparse.Namespace) -> int:
+    from jace.app.tui.opening import recall
 
-    name = _usable(config.settings.ui.front_end)
-    run = _front_end(name)
-    with working(config):
-        agent = Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
-        code = run(agent)
-    if agent.has_turns:
+    @cache
+    def make_agent() -> "Agent":
+        config = _load(options)
+
+        from jace.agent_core.agent import Agent
+        from jace.app.background.worker import working
+
+        background.enter_context(working(config))
+        return Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
+
+    with ExitStack() as background:
+        if _usable("full") == "full" and not options.resume and (opening := recall(_origin(options))):
+            from jace.app.tui.run import run_tui_early
+
+            name, code = "full", run_tui_early(opening, make_agent)
+        else:
+            name = _usable(make_agent().config.settings.ui.front_end)
+            code = _front_end(name)(make_agent())
+    if make_agent.cache_info().currsize and make_agent().has_turns:
         from jace.app.console.words import carry_on
 
         with suppress(OSError):  # After a hang-up there is no terminal to print to.
-            print(carry_on(agent, name), flush=True)
+            print(carry_on(make_agent(), name), flush=True)
     return code
 
 
@@ -131,9 +151,13 @@ def _origin(options: argparse.Namespace) -> "Origin":
 
 
 def _load(options: argparse.Namespace) -> "Config":
+    launch.skip_pydantic_plugins()
+
+    from jace.agent_core.settings.debug_log import start_debug_log
     from jace.agent_core.settings.load import load
 
     config = load(_origin(options))
+    start_debug_log(config)
     limits = config.settings.limits
     if (options.subcommand or options.prompt is not None) and limits.max_steps is None:
         limits = limits.model_copy(update={"max_steps": limits.headless_max_steps})

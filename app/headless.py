@@ -20,8 +20,8 @@ from jace.agent_core.questions import Approval
 from jace.agent_core.session.tally import Tally
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
-from jace.app.commands.command import Outcome
-from jace.app.commands.dispatch import is_command, run_command
+from jace.app.commands.command import Outcome, is_command
+from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import Narration, allowing_flags, report_text, summary_line
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}

@@ -2,24 +2,44 @@
 
 import gc
 import importlib
+import sys
 from typing import TYPE_CHECKING
+
+from jace.app import late_methods
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
 
 _FIRST_KEYS = 0.1
 """Seconds in which the screen has the processor to itself, for keys typed during the launch."""
+_USUAL_TURNS, _QUICK_TURNS = sys.getswitchinterval(), 0.0005
+"""How long a thread that loads may keep the screen waiting, each of the many times that an echo lets it run."""
 
 
 def begin() -> None:
     gc.disable()
+    late_methods.switch(on=True)
+    sys.setswitchinterval(_QUICK_TURNS)
 
 
 def settle() -> None:
     """Call once the imports are done. What exists by then lives as long as the process, so is never scanned."""
     if not gc.isenabled():
+        sys.setswitchinterval(_USUAL_TURNS)
+        late_methods.switch(on=False)
         gc.freeze()
         gc.enable()
+
+
+def skip_pydantic_plugins() -> None:
+    """To look for them, pydantic would read the metadata of every installed package."""
+    vars(importlib.import_module("pydantic.plugin._loader")).update(_plugins={})
+
+
+async def first_keys() -> None:
+    import asyncio
+
+    await asyncio.sleep(0 if gc.isenabled() else _FIRST_KEYS)
 
 
 async def finish(agent: "Agent") -> None:
@@ -29,7 +49,6 @@ async def finish(agent: "Agent") -> None:
     from jace.agent_core.llm.client import preload
 
     try:
-        await asyncio.sleep(0 if gc.isenabled() else _FIRST_KEYS)
         await asyncio.to_thread(importlib.import_module, "jace.agent_core.standard")
         await agent.start()
         asyncio.get_running_loop().run_in_executor(None, preload)

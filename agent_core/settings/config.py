@@ -5,10 +5,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from jace.agent_core.settings.schema import Settings
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Origin:
     @property
     def user_home(self) -> Path:
         return Path(self.environ.get("HOME") or self.environ.get("USERPROFILE") or Path.home())
+
+    @property
+    def project_key(self) -> str:
+        """Names what is kept of this project in a state folder."""
+        return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
 
     def expand_user(self, path: str) -> Path:
         """With a leading `~` read from this run's environment, not the process's."""
@@ -76,7 +83,7 @@ class PromptFile:
 @dataclass(frozen=True)
 class Config:
     origin: Origin
-    settings: Settings
+    settings: "Settings"
     home: Path
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The environment, over the project's `.env` if agreed to, over `~/.env`. Never given to a command."""
@@ -99,8 +106,7 @@ class Config:
 
     @property
     def project_key(self) -> str:
-        """Names what is kept of this project in a state folder."""
-        return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+        return self.origin.project_key
 
     @property
     def file(self) -> Path:

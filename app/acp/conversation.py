@@ -23,7 +23,8 @@ from jace.app.acp.calls import Calls, CallUpdate
 from jace.app.acp.prompts import Block, Enclosures, read_prompt
 from jace.app.acp.questions import NOBODY, Questions
 from jace.app.acp.updates import Update, Updates, aside
-from jace.app.commands.dispatch import all_commands, is_command, run_command
+from jace.app.commands.command import is_command
+from jace.app.commands.dispatch import all_commands, run_command
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,14 @@
 """What a slash command is and what it returns."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
+
+if TYPE_CHECKING:
+    from jace.agent_core.agent import Agent
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,17 @@ class Command:
 
     name: str
     summary: str
-    run: Callable[[Agent, str], Awaitable[Outcome]]
+    run: Callable[["Agent", str], Awaitable[Outcome]]
     usage: str = ""
     """Its arguments. A command without any refuses them."""
     aliases: tuple[str, ...] = ()
-    choices: Callable[[Agent], Sequence[str]] = lambda _: ()
+    choices: Callable[["Agent"], Sequence[str]] = lambda _: ()
     """Values of its first argument, for completion."""
+
+
+def is_command(line: str) -> bool:
+    """A line that starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
+    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None
 
 
 def said(text: str) -> Outcome:

@@ -69,11 +69,6 @@ def all_commands(agent: Agent) -> list[Command]:
 COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),)
 
 
-def is_command(line: str) -> bool:
-    """A line that starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
-    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None
-
-
 def find(agent: Agent, name: str) -> Command:
     known = {alias.lower(): command for command in all_commands(agent) for alias in (command.name, *command.aliases)}
     if command := known.get(name.lower()):

@@ -10,7 +10,8 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.llm.client import preload
-from jace.app.commands.dispatch import is_command, run_command
+from jace.app.commands.command import is_command
+from jace.app.commands.dispatch import run_command
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.console.recap import recap

@@ -12,7 +12,7 @@ from prompt_toolkit.keys import Keys
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.text import printable, with_line_feeds
-from jace.app.commands.dispatch import is_command
+from jace.app.commands.command import is_command
 
 if TYPE_CHECKING:
     from jace.app.inline.run import Inline

@@ -6,7 +6,7 @@ import os
 import signal
 import time
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Literal
 
 from prompt_toolkit.document import Document
 from rich.segment import Segment
@@ -14,7 +14,6 @@ from rich.segment import Segment
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
-from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.text import one_line
 from jace.app import external_editor
 from jace.app.console.session import Session
@@ -115,8 +114,7 @@ class Inline:
             self.session.take(text, when)
 
     def cycle_permissions(self) -> None:
-        modes = get_args(PermissionMode)
-        self._agent.set_permissions(modes[(modes.index(self._agent.policy.mode) + 1) % len(modes)])
+        self._agent.next_permissions()
 
     def focus(self, focused: bool) -> None:
         self._focused = focused

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from jace.agent_core.display import Display
 from jace.agent_core.questions import Option
 from jace.agent_core.text import one_line, revealed
-from jace.app.commands.dispatch import is_command
+from jace.app.commands.command import is_command
 from jace.app.console.dialogue import Dismissed, Menu
 from jace.app.console.session import Session
 from jace.app.plain.lines import Lines

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.app.commands.dispatch import is_command
+from jace.app.commands.command import is_command
 from jace.app.console.session import Session
 from jace.app.console.words import greeting
 from jace.app.headless import EXIT_CODES

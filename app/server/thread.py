@@ -11,7 +11,8 @@ from jace.agent_core.bus import Subscription
 from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.features.jobs import Jobs
-from jace.app.commands.dispatch import is_command, run_command
+from jace.app.commands.command import is_command
+from jace.app.commands.dispatch import run_command
 from jace.app.headless import command_summary
 
 Work = asyncio.Task[ev.Summary]

@@ -2,30 +2,28 @@
 
 import os
 from functools import partial
-from importlib.metadata import version
-from importlib.resources import files
-from typing import TYPE_CHECKING, ClassVar, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events, on, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
-from jace.agent_core.agent import Agent
+from jace import themes
 from jace.agent_core.display import Report
 from jace.agent_core.events import MAIN
-from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.app import launch
 from jace.app.commands.command import Outcome
-from jace.app.commands.dispatch import run_command
-from jace.app.theme_files import starting_theme
 from jace.app.tui import keys, panels
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
 from jace.app.tui.faults import SturdyApp
-from jace.app.tui.feed import Reader, follow_bus
+from jace.app.tui.feed import Reader, feed, follow_bus
 from jace.app.tui.hints import hints, tips
 from jace.app.tui.keyboard import Keyboard
+from jace.app.tui.look import look_of
+from jace.app.tui.opening import Opening
 from jace.themes.palette import PALETTES, Palette, textual_theme
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
@@ -36,39 +34,44 @@ from jace.widgets.transcript import Transcript
 from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
+    from jace.agent_core.agent import Agent
     from jace.widgets.questions.modal import QuestionModal
 
 
 class JaceApp(SturdyApp):
-    CSS_PATH = str(files("jace.themes") / "jace.tcss")
+    CSS_PATH = Path(themes.__file__).with_name("jace.tcss")
     TITLE = "Jace"
     AUTO_FOCUS = "Prompt"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
-    def __init__(self, agent: Agent) -> None:
-        """The agent must have greeted. It is started after the first frame."""
+    agent: "Agent"
+
+    def __init__(self, start: "Agent | Opening") -> None:
+        """An agent must have greeted, and is started after the first frame. An opening stands until `connect`."""
         # Told this late, Textual would meet NO_COLOR by painting the terminal's own colours black on black.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self.agent = agent
-        ui = agent.config.settings.ui
-        self.keymap = keys.Keymap(ui.keys)
+        self._start = start
+        self.connected = False
+        self.look = look = start.look if isinstance(start, Opening) else look_of(start.config)
+        self.keymap = keys.Keymap(look.keys)
         self._keymap = self.keymap.changes
         if "escape" not in self._keymap.get("app.cancel", "escape"):
             # Only Esc is shared with the prompt. Another key must get here before the prompt's editing keys do.
             self._bindings.key_to_bindings["escape"] = [Binding("escape", "cancel", id="app.cancel", priority=True)]
-        palette, self._theme_problem = starting_theme(agent.config)
-        self.palette = palette = self._use_theme(palette)
+        self.palette = palette = self._use_theme(look.palette)
         self._styled_with = self.get_css_variables()
         self.stylesheet.set_variables(self._styled_with)
-        self.welcome = Welcome(version("jace"), tips(self.keymap))
-        self.welcome.display = not agent.has_turns
+        self.welcome = Welcome(look.version, tips(self.keymap))
+        self.welcome.display = isinstance(start, Opening) or not start.has_turns
         self.transcript = self.transcript_of(MAIN)
         self.agents = AgentStrip(self.keymap.label("sidebar.plan"), self.keymap.label("app.agents"))
-        self.composer = Composer(agent, palette)
+        self.composer = Composer(look)
         self.prompt = self.composer.prompt
         names = self.agents.progress.roster.name
-        self.questions = QuestionQueue(self.prompt, palette, agent.is_open, names, ui.typing_pause, ui.answer_delay)
+        self.questions = QuestionQueue(
+            self.prompt, palette, lambda asked: self.agent.is_open(asked), names, look.typing_pause, look.answer_delay
+        )
         self.sidebar = Sidebar(self.keymap.label)
         self.status_bar = StatusBar()
         self.arrangement = Arrangement(self)
@@ -82,15 +85,20 @@ class JaceApp(SturdyApp):
         yield Horizontal(Vertical(story, self.agents, self.questions, self.composer), self.sidebar)
         yield self.status_bar
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
+        if isinstance(self._start, Opening):
+            self.arrangement.follow_settings()
+            feed(self, self._readers, self._start.events)
+        else:
+            await self.connect(self._start)
+
+    async def connect(self, agent: "Agent") -> None:
+        self.agent, self.connected = agent, True
+        self.composer.connect(agent)
         self.arrangement.follow_settings()
         self.run_worker(follow_bus(self, self._readers))
-
-    def on_ready(self) -> None:
         self._get_ready()
-        # After the session's own events, the first of which clears the transcript.
-        for problem in filter(None, (self._theme_problem, *self.keymap.problems)):
-            self.call_after_refresh(self.show_error, problem)
+        await self._keyboard.release()
 
     def on_resize(self) -> None:
         self.call_later(self.arrangement.follow_settings)
@@ -112,14 +120,13 @@ class JaceApp(SturdyApp):
 
     def transcript_of(self, agent_id: str) -> Transcript:
         """An empty one, to be given the events."""
-        agent = self.agent
         return Transcript(
             self.palette,
-            agent.read_blob,
-            blob_path=lambda name: agent.context().blobs.path(name),
-            stored=agent.stored,
+            lambda name: self.agent.read_blob(name),
+            blob_path=lambda name: self.agent.context().blobs.path(name),
+            stored=lambda: self.agent.stored(),
             agent_id=agent_id,
-            copy_on_select=agent.config.settings.ui.copy_on_select,
+            copy_on_select=self.look.copy_on_select,
         )
 
     def submit(self, outcome: Outcome) -> None:
@@ -147,6 +154,12 @@ class JaceApp(SturdyApp):
 
     @work
     async def _get_ready(self) -> None:
+        await self.drawn.wait()
+        # After the session's own events, the first of which clears the transcript.
+        for problem in filter(None, (self.look.theme_problem, *self.keymap.problems)):
+            self.call_after_refresh(self.show_error, problem)
+        if not isinstance(self._start, Opening):
+            await launch.first_keys()
         await launch.finish(self.agent)
         from jace.app.tui.indexing import show_progress
 
@@ -158,6 +171,8 @@ class JaceApp(SturdyApp):
     # What the user does
 
     async def on_event(self, event: events.Event) -> None:
+        if not self.connected and not event.is_forwarded and self._keyboard.hold(event):
+            return
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._keyboard.route(event):
             return
         await super().on_event(event)
@@ -202,8 +217,7 @@ class JaceApp(SturdyApp):
         self.run_worker(self.arrangement.switch(setting, None))
 
     def action_next_mode(self) -> None:
-        modes = get_args(PermissionMode)
-        self.agent.set_permissions(modes[(modes.index(self.agent.policy.mode) + 1) % len(modes)])
+        self.agent.next_permissions()
 
     def action_cancel(self) -> None:
         self.workers.cancel_group(self, "commands")
@@ -230,6 +244,8 @@ class JaceApp(SturdyApp):
         return len(self.screen_stack) == 1 and self.prompt.is_mounted
 
     async def _run_command(self, line: str) -> None:
+        from jace.app.commands.dispatch import run_command
+
         outcome = await run_command(self.agent, line, can_do=panels.exists)
         if outcome.action == "exit":
             self.exit()

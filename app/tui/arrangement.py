@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING
 
 from jace.agent_core.display import Report
-from jace.app.preferences import prefer
 
 if TYPE_CHECKING:
+    from jace.agent_core.settings.sections.ui import Ui
     from jace.app.tui.app import JaceApp
+    from jace.app.tui.look import Look
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 30, 8
 
@@ -16,10 +17,10 @@ class Arrangement:
         self._app = app
         self._peeking = False
         """The user asked for the sidebar although the terminal is narrow."""
-        self._mouse = app.agent.config.settings.ui.mouse
+        self._mouse = app.look.mouse
 
     def follow_settings(self) -> None:
-        app, ui = self._app, self._app.agent.config.settings.ui
+        app, ui = self._app, self._settings
         self._peeking &= self._narrow
         app.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
@@ -31,11 +32,13 @@ class Arrangement:
 
     async def switch(self, setting: str, wanted: bool | None) -> None:
         """`None` flips it."""
+        from jace.app.preferences import prefer
+
         app = self._app
         if setting == "sidebar" and self._narrow:
             self._peeking = not self._peeking if wanted is None else wanted
         elif wanted is None:
-            saving = prefer(app.agent, setting, not getattr(app.agent.config.settings.ui, setting))
+            saving = prefer(app.agent, setting, not getattr(self._settings, setting))
             self.follow_settings()
             if caveat := await saving:
                 app.transcript.show(Report(text=caveat))
@@ -48,7 +51,11 @@ class Arrangement:
 
     @property
     def _narrow(self) -> bool:
-        return self._app.size.width < self._app.agent.config.settings.ui.sidebar_from
+        return self._app.size.width < self._settings.sidebar_from
+
+    @property
+    def _settings(self) -> "Ui | Look":
+        return self._app.agent.config.settings.ui if self._app.connected else self._app.look
 
     def _switch_mouse(self) -> None:
         driver = self._app._driver

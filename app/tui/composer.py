@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from textual.actions import SkipAction
 from textual.app import ComposeResult, SuspendNotSupported
@@ -11,19 +11,19 @@ from textual.containers import VerticalGroup
 from textual.message import Message
 from textual.worker import Worker
 
-from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, TurnEnded, Waiting
-from jace.app.commands.dispatch import is_command
-from jace.app.prompt_history import PromptHistory
-from jace.app.tui.offers import Offers
-from jace.app.tui.recall import Recall
+from jace.app.commands.command import is_command
+from jace.app.tui.look import Look
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
 from jace.widgets.prompt.folds import Folds
 from jace.widgets.prompt.inbox import Inbox
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
+
+if TYPE_CHECKING:
+    from jace.agent_core.agent import Agent
 
 
 class Composer(VerticalGroup):
@@ -58,20 +58,32 @@ class Composer(VerticalGroup):
     class HintsChanged(Message):
         pass
 
-    def __init__(self, agent: Agent, palette: Palette) -> None:
+    def __init__(self, look: Look) -> None:
+        """Until `connect` it takes plain typing, and no other key."""
         super().__init__()
-        self._agent = agent
-        settings = agent.config.settings
-        folds = Folds(settings.prompt.fold_lines, settings.prompt.fold_characters)
-        self.prompt = Prompt(settings.ui.prompt_lines, folds)
+        self.prompt = Prompt(look.prompt_lines, Folds(look.fold_lines, look.fold_characters))
         self.prompt.key_owners.insert(0, self)
         self.prompt.enter_pressed = self._enter
         self.inbox = Inbox()
         self.popup = Popup()
-        self._offers = Offers(agent, self.prompt, self.popup)
-        self._recall = Recall(PromptHistory(agent.config), self.prompt, self.popup, self._warn)
+        self._connected = False
         self._completing: Worker[None] | None = None
         self._hints: list[tuple[str, str]] = []
+
+    def connect(self, agent: "Agent") -> None:
+        from jace.app.prompt_history import PromptHistory
+        from jace.app.tui.offers import Offers
+        from jace.app.tui.recall import Recall
+
+        self._agent, self._connected = agent, True
+        self._offers = Offers(agent, self.prompt, self.popup)
+        self._recall = Recall(PromptHistory(agent.config), self.prompt, self.popup, self._warn)
+        if self.is_mounted:
+            self.on_text_area_changed()
+
+    @property
+    def busy(self) -> bool:
+        return self._connected and self._agent.busy
 
     def compose(self) -> ComposeResult:
         yield from (self.inbox, self.popup, self.prompt)
@@ -95,18 +107,18 @@ class Composer(VerticalGroup):
     def hints(self) -> list[tuple[str, str]]:
         """The keys that matter at this moment, each with what it does."""
         key = self._key
-        if self._recall.searching:
+        if self._connected and self._recall.searching:
             return [("enter", "use"), (key("search"), "older"), (key("close"), "back")]
         if self.popup.rows:
             return [(key("complete"), "complete"), ("↑↓", "choose"), (key("close"), "close")]
         if not self.prompt.text:
             if self.inbox.waiting:
                 return [(key("previous"), "take back")]
-            return [] if self._agent.busy else [("/", "commands"), (key("keys"), "keys")]
+            return [] if self.busy else [("/", "commands"), (key("keys"), "keys")]
         unfold = [(key("unfold"), "unfold")] if self.prompt.has_folds else []
         if is_command(self.prompt.text):
             return [("enter", "run"), *unfold]
-        if self._agent.busy:
+        if self.busy:
             return [("enter", "steer"), (key("complete"), "queue"), *unfold]
         return [("enter", "send"), *unfold, (key("newline"), "new line")]
 
@@ -195,9 +207,9 @@ class Composer(VerticalGroup):
         self.on_text_area_changed()
 
     def on_text_area_changed(self) -> None:
-        if self._recall.searching:
+        if self._connected and self._recall.searching:
             self._recall.filter()
-        elif self._offers.stale and (self._completing is None or self._completing.is_finished):
+        elif self._connected and self._offers.stale and (self._completing is None or self._completing.is_finished):
             self._completing = self.run_worker(self._complete, exit_on_error=False)
         self._announce_hints()
 

@@ -1,5 +1,6 @@
 """An App that outlives its widgets' errors. Textual would end on the first, and take the running turn with it."""
 
+import asyncio
 import functools
 import logging
 import traceback
@@ -25,13 +26,13 @@ class SturdyApp(App[None], inherit_bindings=False):
         super().__init__(ansi_color=ansi_color)
         self.faults: dict[str, BaseException] = {}
         """The first error from each line of code. One in `render` comes again with every frame."""
-        self._drawn = False
+        self.drawn = asyncio.Event()
 
     def announce_fault(self, text: str) -> None:
         raise NotImplementedError
 
     def on_ready(self) -> None:
-        self._drawn = True
+        self.drawn.set()
 
     def survive(self, error: BaseException) -> None:
         if self._exit or self._closing or not self._running:
@@ -48,7 +49,7 @@ class SturdyApp(App[None], inherit_bindings=False):
             self.call_later(self.announce_fault, f"A part of the screen failed ({what}). The session goes on.")
 
     def _handle_exception(self, error: Exception) -> None:
-        if self._drawn:
+        if self.drawn.is_set():
             self.survive(error)
         else:
             # With no screen yet there is nowhere to show it, and nothing to go on with.
@@ -57,7 +58,7 @@ class SturdyApp(App[None], inherit_bindings=False):
 
 
 def _survived(pump: MessagePump, error: Exception) -> bool:
-    if not isinstance(app := pump.app, SturdyApp) or (pump is app and not app._drawn):
+    if not isinstance(app := pump.app, SturdyApp) or (pump is app and not app.drawn.is_set()):
         return False
     app.survive(error)
     return True

@@ -20,16 +20,21 @@ _BACKLOG = 1000
 Reader = Callable[[Sequence[Event]], None]
 
 
+def feed(app: "JaceApp", readers: Sequence[Reader], batch: Sequence[Event]) -> None:
+    """A reader that fails stops no other."""
+    for read in readers:
+        try:
+            read(batch)
+        except Exception as error:
+            app.survive(error)
+
+
 async def follow_bus(app: "JaceApp", readers: Sequence[Reader]) -> None:
-    """A reader that fails stops no other. More may join meanwhile."""
+    """More readers may join meanwhile."""
     call_user: Reader = partial(_call_user, app)
     with app.agent.events(after=0) as subscription:
         while batch := await subscription.batch():
-            for read in (*readers, call_user):
-                try:
-                    read(batch)
-                except Exception as error:
-                    app.survive(error)
+            feed(app, (*readers, call_user), batch)
             await asyncio.sleep(0 if len(batch) >= _BACKLOG else _FRAME)
 
 

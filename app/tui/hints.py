@@ -26,7 +26,7 @@ def hints(app: "JaceApp") -> Hints:
         return [(key_label(app.keymap.keys(bindings[name])[0]), what) for name, what in _BROWSING.items()]
     if app.questions.modal:
         return app.questions.modal.hints() if app.questions.armed else []
-    stop = [(key("app.cancel"), "stop")] if app.agent.busy else []
+    stop = [(key("app.cancel"), "stop")] if app.composer.busy else []
     general = [(key("app.palette"), "palette"), (key("app.keys"), "keys")]
     # Each key and each action once, by its first mention.
     found: dict[str, str] = {}

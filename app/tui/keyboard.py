@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from textual.events import Key, Paste
+from textual.events import Event, Key, MouseEvent, Paste
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
@@ -16,6 +16,21 @@ class Keyboard:
     def __init__(self, app: "JaceApp") -> None:
         self._app = app
         self._quit_offered_until = 0.0
+        self._held: list[Event] = []
+
+    def hold(self, event: Event) -> bool:
+        """Before there is an agent, the first key that does more than type waits for it, with all that follow."""
+        if isinstance(event, MouseEvent):
+            return True
+        typing = isinstance(event, Key) and event.key != "question_mark" and event.is_printable
+        if isinstance(event, Key | Paste) and (self._held or not typing):
+            self._held.append(event)
+            return True
+        return False
+
+    async def release(self) -> None:
+        while self._held:
+            await self._app.on_event(self._held.pop(0))
 
     def route(self, event: Key | Paste) -> bool:
         """Gives the focus to the pane that the key is for. True means that the key is used up."""

@@ -10,7 +10,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.session.codec import read_events
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.text import one_line, printable
-from jace.app.commands.dispatch import is_command
+from jace.app.commands.command import is_command
 from jace.app.plain_text import report_text
 from jace.app.wechat.commands import run_remotely
 from jace.app.wechat.journal import Begun

@@ -1,17 +1,94 @@
+import os
 import re
+from pathlib import Path
 
-from support.terminal import Terminal, installed
+import pytest
+
+from jace.agent_core.settings.config import Origin
+from jace.agent_core.settings.load import load
+from jace.app.tui.opening import recall, remember
+from support.terminal import ENTER, Terminal, installed
 
 HEAVY = {"openai", "httpx2", "mcp", "lancedb", "networkx", "libcst", "jedi", "git", "fastapi", "PIL", "numpy"}
 
 
-def test_nothing_heavy_is_imported_before_the_first_frame(server, project, monkeypatch):
+def imported_before_the_first_frame(project):
     # Python then names each import on the terminal, in order with what the screen draws.
-    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    with Terminal([installed("jace-tui")], project) as terminal:
-        terminal.wait_until(lambda: b"scripted" in terminal.output)
+    with Terminal([installed("jace-tui")], project, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}) as terminal:
+        terminal.wait_until(lambda: b"scripted" in terminal.output and recall(origin(project)))
     before = terminal.output.partition(b"scripted")[0].decode(errors="replace")
-    imported = set(re.findall(r"import time:[ \d]+\|[ \d]+\| +(\w+)", before))
+    return set(re.findall(r"import time:[ \d]+\|[ \d]+\| +(\w+)", before))
 
-    assert "textual" in imported
-    assert imported & HEAVY == set()
+
+def origin(project, **variables):
+    return Origin(project, {**os.environ, **variables})
+
+
+def settings(home, text):
+    (home / ".jace").mkdir(exist_ok=True)
+    (home / ".jace/config.toml").write_text(text)
+
+
+def test_nothing_heavy_is_imported_before_the_first_frame_and_the_next_time_not_even_the_settings(server, project):
+    first, second = imported_before_the_first_frame(project), imported_before_the_first_frame(project)
+    assert {"textual", "pydantic"} <= first
+    assert first & HEAVY == set()
+    assert "textual" in second
+    assert second & {*HEAVY, "pydantic"} == set()
+
+
+def test_keys_that_come_before_the_agent_does_all_count_and_keep_their_order(server, project):
+    remember(load(origin(project)), [])
+    server.script("Hello to you.")
+    with Terminal([installed("jace-tui")], project) as terminal:
+        terminal.send(f"你好 therex\x7f?{ENTER}")
+        terminal.wait_for("Hello to you.")
+    assert "你好 there?" in str(server.requests[0]["messages"][-1]["content"])
+
+
+def test_an_agent_that_cannot_be_made_behind_the_first_frame_ends_it_with_the_cause(server, project, home):
+    (home / "gone").mkdir()
+    settings(home, '[permissions]\nadd_dirs = ["~/gone"]')
+    remember(load(origin(project)), [])
+    (home / "gone").rmdir()
+    with Terminal([installed("jace-tui")], project) as terminal:
+        assert terminal.wait_for_exit() == 2
+        assert terminal.restored
+    screen, _, after = terminal.output.rpartition(b"\x1b[?1049l")
+    assert screen
+    assert b"gone" in after
+    assert b"Traceback" not in after
+
+
+@pytest.mark.parametrize(
+    "name", [".jace/config.toml", ".env", ".jace/themes/dark.toml", "../project/.jace/config.toml", "../project/.env"]
+)
+def test_an_opening_is_passed_over_once_a_file_of_settings_changes(project, home, name):
+    remember(load(origin(project)), [])
+    assert recall(origin(project))
+    (home / name).parent.mkdir(exist_ok=True)
+    (home / name).write_text("\n")
+    assert recall(origin(project)) is None
+
+
+def test_an_opening_is_passed_over_with_other_flags_or_variables_that_count(project, home):
+    settings(home, '[ui]\ntheme = "${SHADE:-light}"')
+    remember(load(origin(project)), [])
+    assert recall(origin(project, TMUX_PANE="%3")).look.palette.name == "light"
+    for name in ("SHADE", "JACE_MODEL", "GLM_API_KEY"):
+        assert recall(origin(project, **{name: "dark"})) is None
+    assert recall(Origin(project, dict(os.environ), {"ui.front_end": "inline"})) is None
+
+
+@pytest.mark.parametrize("damage", [b"", b"{}", b"\xff\xfe", b"[" * 100_000], ids=range(4))
+def test_a_damaged_opening_is_passed_over(project, home, damage):
+    remember(load(origin(project)), [])
+    (path,) = Path(home, ".jace/state/openings").iterdir()
+    path.write_bytes(damage)
+    assert recall(origin(project)) is None
+
+
+def test_no_opening_is_kept_outside_a_state_folder_that_was_moved(project, home):
+    settings(home, '[folders]\nstate = "~/elsewhere"')
+    remember(load(origin(project)), [])
+    assert not (home / ".jace/state").exists()
