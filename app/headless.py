@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 import time
+from collections.abc import AsyncIterator
 from typing import Any, TextIO
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import Narration, allowing_flags, report_text, summary_line
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
+_FRAME = 1 / 30
 
 
 def read_prompt(prompt: str) -> str:
@@ -96,7 +98,7 @@ def command_summary(agent: Agent, line: str, outcome: Outcome) -> ev.Summary:
 async def _watch(agent: Agent, events: Subscription, output: str, tally: Tally) -> None:
     unanswered: dict[str, Approval] = {}
     narration = Narration(unattended=True)
-    async for event in events:
+    async for event in _by_frame(events):
         if event.time < tally.started:
             continue  # A command has opened another session, whose past is no progress of this run.
         tally.apply(event := agent.whole(event))
@@ -108,6 +110,15 @@ async def _watch(agent: Agent, events: Subscription, output: str, tally: Tally) 
             unanswered[event.question.call_id] = event.question
         elif isinstance(event, ev.ToolFinished) and event.call_id in unanswered:
             _say(sys.stderr, f"  {allowing_flags(unanswered.pop(event.call_id))}")
+
+
+async def _by_frame(events: Subscription) -> AsyncIterator[ev.Event]:
+    """Waking for each event would hold up the next request."""
+    while batch := await events.batch():
+        for event in batch:
+            yield event
+        if not any(isinstance(event, ev.TurnEnded | ev.CommandRan) for event in batch):
+            await asyncio.sleep(_FRAME)
 
 
 def summary_fields(summary: ev.Summary) -> dict[str, Any]:

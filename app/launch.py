@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 _FIRST_KEYS = 0.1
 """Seconds in which the screen has the processor to itself, for keys typed during the launch."""
+_YOUNG_OBJECTS = 10_000
+"""With Python's 700, the collector would run in nearly every frame and step."""
 _USUAL_TURNS, _QUICK_TURNS = sys.getswitchinterval(), 0.0005
 """How long a thread that loads may keep the screen waiting, each of the many times that an echo lets it run."""
 
@@ -28,6 +30,7 @@ def settle() -> None:
         sys.setswitchinterval(_USUAL_TURNS)
         late_methods.switch(on=False)
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
 
 

@@ -14,12 +14,13 @@ from jace.agent_core.context.standing import Standing
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.warnings import Warnings
 from jace.agent_core.instructions.blocks import GONE, block, fitted, versions_in
-from jace.agent_core.instructions.rules import Reading, Rule
+from jace.agent_core.instructions.rules import Reading, Rule, may_have_rules
 from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
 from jace.agent_core.text import tokens
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Attempt
+from jace.agent_core.workspace.files import is_inside, name_in
 
 _TOPIC = "rules:"
 _CHANGED = "These rules are new or have changed. They replace any earlier version of the file."
@@ -29,6 +30,8 @@ _NEARER = (
 )
 _PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w.-]*/[\w./-]*""")
 _COMMAND_CHARACTERS = 2000
+_FEW_PATHS = 8
+"""Looking at these takes less time than handing them to a thread."""
 
 
 class Instructions(Feature, InLayer):
@@ -82,8 +85,11 @@ class Instructions(Feature, InLayer):
         context = run.context
         if not (paths := self._reached.pop(context.agent_id, None)):
             return
+        root = context.workspace.root
+        if len(paths) <= _FEW_PATHS and not may_have_rules(context.config.root, _inside(paths, root)):
+            return
         reading = Reading(context.config, self._runner.policy)
-        rules = await asyncio.to_thread(lambda: reading.on_the_way_to(_inside(paths, context.workspace.root)))
+        rules = await asyncio.to_thread(lambda: reading.on_the_way_to(_inside(paths, root)))
         self._warnings.say([*reading.problems, *_cuts(rules, context)], context)
         self._tell(rules, _NEARER, run.history, context)
 
@@ -123,4 +129,4 @@ def _cuts(rules: Sequence[Rule], context: RunContext) -> list[str]:
 
 def _inside(paths: Iterable[str], root: Path) -> list[Path]:
     real = (Path(os.path.realpath(root / path)) for path in paths)
-    return [path.relative_to(root) for path in real if path.is_relative_to(root)]
+    return [Path(name_in(root, path)) for path in real if is_inside(path, root)]

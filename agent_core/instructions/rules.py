@@ -38,6 +38,19 @@ class Rule:
         return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:6]
 
 
+def may_have_rules(root: Path, paths: Iterable[Path]) -> bool:
+    """Whether `Reading.on_the_way_to` could find any. It reads no file and lists no folder."""
+    folders = {os.sep.join(path.parts[:end]) for path in paths for end in range(1, len(path.parts) + 1)}
+    places = (f"{root}{os.sep}{folder}{os.sep}" for folder in folders)
+    return any(
+        os.access(place + name, os.F_OK)
+        for place in places
+        if os.access(place, os.F_OK)
+        for row in NAMES
+        for name in row
+    )
+
+
 class Reading:
     """One pass over the files. A file that two others link to or import is read once."""
 

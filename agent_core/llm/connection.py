@@ -60,6 +60,7 @@ class Connection:
             raise Failure("it holds a line break or a character that no key has, so it was not sent", kind="auth")
         self._settings = settings
         url, _, query = base_url.partition("?")
+        self._url = url.rstrip("/")
         sdk = openai.AsyncOpenAI if host_of(url) == "api.openai.com" else _OtherHost
         try:
             # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
@@ -91,7 +92,7 @@ class Connection:
         """Feed the reply to `reader`, reading to the very end so that the connection can be used again."""
         with self._failures():
             stream = await self._sdk.post(
-                path,
+                f"{self._url}/{path.lstrip('/')}",  # The SDK would parse three addresses to join these.
                 content=body,
                 cast_to=object,
                 options=self._options,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.config import Config
-from jace.agent_core.workspace.files import name_in
+from jace.agent_core.workspace.files import is_inside, name_in
 
 _SECRET = re.compile(
     r"\.env([._-].+|rc)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.+\.(pem|key|p12|pfx|jks|keystore|ppk)"
@@ -88,7 +88,7 @@ class Fence:
 
     def folder_of(self, place: Place) -> Path | None:
         """The project or added folder that holds it."""
-        return next((folder for folder in (self.root, *self._added()) if place.real.is_relative_to(folder)), None)
+        return next((folder for folder in (self.root, *self._added()) if is_inside(place.real, folder)), None)
 
     def readable(self, place: Place) -> bool:
         if self.folder_of(place) or any(map(place.real.is_relative_to, self._lent)):

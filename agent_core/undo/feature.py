@@ -156,6 +156,8 @@ def _may_be_allowed_changes(context: RunContext) -> bool:
 
 async def _may_change_files(call: Call, context: RunContext) -> bool:
     action, workspace = call.action, context.workspace
+    if action.effect == "read" and not action.command:
+        return False
     in_worktree = workspace.root != context.config.root.resolve()
     if in_worktree and all(workspace.resolve(path).is_relative_to(workspace.root) for path in action.paths):
         return False  # Git holds the work in a worktree, and its merge is recorded.

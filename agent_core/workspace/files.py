@@ -32,9 +32,14 @@ def size(number: int) -> str:
     return f"{number} B"
 
 
+def is_inside(path: Path, folder: Path) -> bool:
+    """`path.is_relative_to(folder)` for absolute paths, in a twentieth of its time. Each tool call asks often."""
+    return os.path.normcase(f"{path}{os.sep}").startswith(os.path.normcase(f"{folder}".rstrip(os.sep) + os.sep))
+
+
 def name_in(root: Path, path: Path) -> str:
     """A real path as it is shown: relative to the project, if it is inside."""
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    return ("/".join(path.parts[len(root.parts) :]) or ".") if is_inside(path, root) else path.as_posix()
 
 
 def open_regular(path: Path, name: str) -> BinaryIO:

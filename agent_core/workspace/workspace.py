@@ -45,7 +45,7 @@ class Workspace:
     def resolve(self, path: str) -> Path:
         """The real path. The fence and the tools both use this, so that they mean the same file."""
         try:
-            return (self.root / Path(path).expanduser()).resolve()
+            return (self.root / (Path(path).expanduser() if "~" in path else path)).resolve()
         except (RuntimeError, ValueError) as error:
             raise ToolError(f"{path!r} is not a usable path: {error}. Give one relative to the project.") from error
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import stat
 import sys
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from jace.agent_core.workspace.stopping import stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
 _FOOTER_ROOM = 250
+_QUICK_BYTES = 32_000
 
 
 def blob_path(blob: str) -> str:
@@ -63,7 +65,7 @@ class ReadFile(Tool[ReadArguments]):
             return page, files.digest(page.data or b"")
 
         with stop_on_exit() as stop:
-            page, digest = await asyncio.to_thread(read)
+            page, digest = read() if _is_quick(path) else await asyncio.to_thread(read)
         if page.encoding is None:
             text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
             return ToolResult(text, Display(verb="Read", subject=name, path=name, note="binary"))
@@ -85,6 +87,15 @@ class ReadFile(Tool[ReadArguments]):
             rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
         note = extent if page.more or page.cut_at or offset > 1 else count(last, "line")
         return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
+
+
+def _is_quick(path: Path) -> bool:
+    """Whether to read it takes less time than to hand it to a thread. Guessing an encoding does not."""
+    try:
+        status = path.stat()
+        return stat.S_ISREG(status.st_mode) and 0 < status.st_size < _QUICK_BYTES and bool(path.read_bytes().decode())
+    except (OSError, ValueError):
+        return False
 
 
 def _locate(path: str, context: RunContext) -> tuple[Path, str]:
