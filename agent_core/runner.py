@@ -67,6 +67,7 @@ class Runner:
         self.tally = Tally()
         """Of the running turn, or the last."""
         self._equip: Equip | None = equip
+        self._heeding: dict[type[ev.Event], list[Feature]] = {}
         self._early: list[ev.Event] = []
         """What came before the features did."""
         self._starting: asyncio.Future[list[None]] | None = None
@@ -79,8 +80,7 @@ class Runner:
         if equip:
             self.features, self.tools = equip(self)
             for event in self._early:
-                for feature in self.features:
-                    feature.apply(event)
+                self._show_features(event)
             self._early.clear()
 
     def feature(self, kind: type[F]) -> F:
@@ -93,12 +93,19 @@ class Runner:
         if isinstance(event, ev.TurnStarted):
             self.tally = Tally(event.time)
         self.tally.apply(event)
-        for agent_id in {ev.MAIN, event.agent_id} & self._histories.keys():
-            self._histories[agent_id].apply(event)
+        self._histories[ev.MAIN].apply(event)
+        if event.agent_id != ev.MAIN and (history := self._histories.get(event.agent_id)):
+            history.apply(event)
         self.policy.apply(event)
         if self._equip:
             self._early.append(event)
-        for feature in self.features:
+        else:
+            self._show_features(event)
+
+    def _show_features(self, event: ev.Event) -> None:
+        if (kind := type(event)) not in self._heeding:
+            self._heeding[kind] = [feature for feature in self.features if feature.heeds(kind)]
+        for feature in self._heeding[kind]:
             feature.apply(event)
 
     def history(self, agent_id: str = ev.MAIN) -> History:

@@ -30,6 +30,8 @@ def queue_file(config: Config) -> Path:
 
 
 class BackgroundTasks(Feature):
+    routine = ()
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._awaited: set[str] = set()

@@ -26,6 +26,8 @@ _ABOUT = {
 
 
 class Browser(Feature):
+    routine = ()
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.tabs: Tabs | None = None

@@ -43,6 +43,8 @@ class _Watch:
 
 
 class Compression(Feature):
+    routine = ()
+
     def __init__(self, others: Sequence[Feature]) -> None:
         self._others = others
         self._watches: WeakKeyDictionary[History, _Watch] = WeakKeyDictionary()

@@ -33,6 +33,8 @@ _KILLED = "Jace was killed while this call ran, so how it ended is unknown."
 
 
 class Audit(Feature):
+    routine = ()
+
     def __init__(self) -> None:
         self._session = ""
         self._warned = False

@@ -1,19 +1,36 @@
 """The one interface through which a feature joins an agent."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from jace.agent_core.context.history import History
-from jace.agent_core.events import Event, UserMessage
+from jace.agent_core.events import (
+    AssistantMessage,
+    Event,
+    Spent,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+    TurnStarted,
+    UserMessage,
+)
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.tools.base import RunContext, Tool
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
 """Gets the message, which the main conversation has already, and the hook that steers a run of the main agent."""
+ROUTINE = (TurnStarted, UserMessage, AssistantMessage, Spent, ToolStarted, ToolFinished, TurnEnded)
+"""The kinds of event that make up nearly all of a log."""
 
 
 class Feature(Hook):
     """Made for each agent, at launch, so it imports its libraries only when first used."""
+
+    routine: ClassVar[tuple[type[Event], ...]] = ROUTINE
+    """Those of `ROUTINE` that `apply` needs. A long session opens sooner for each that is left out."""
+
+    def heeds(self, kind: type[Event]) -> bool:
+        return type(self).apply is not Feature.apply and (kind in self.routine or kind not in ROUTINE)
 
     def tools(self) -> Sequence[Tool[Any]]:
         return ()
@@ -35,7 +52,7 @@ class Feature(Hook):
         return ""
 
     def apply(self, event: Event) -> None:
-        """Sees every durable event: first the stored ones of a resumed session, before `start`, then each new one.
+        """Sees the durable events: first the stored ones of a resumed session, before `start`, then each new one.
 
         It must not emit. `SessionStarted` means that another session begins.
         """

@@ -17,6 +17,8 @@ from jace.agent_core.workspace.encoding import legible
 
 
 class GitTools(Feature):
+    routine = (ToolFinished,)
+
     def __init__(self) -> None:
         self._root = Path()
         self._records: list[FilesChanged] = []

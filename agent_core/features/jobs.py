@@ -24,6 +24,8 @@ _LAST_LINES, _LAST_CHARACTERS = 10, 600
 
 
 class Jobs(Feature):
+    routine = ()
+
     def __init__(self) -> None:
         self.board = JobBoard()
 

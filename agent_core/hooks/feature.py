@@ -33,6 +33,8 @@ _BLOCKED = "[A hook blocked this message of the user's.]"
 
 
 class Hooks(Feature):
+    routine = ()
+
     def __init__(self, runner: Runner) -> None:
         self.firing = Firing(runner)
         self._runner = runner

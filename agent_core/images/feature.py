@@ -33,6 +33,8 @@ class _Doubt:
 
 
 class Images(Feature):
+    routine = (TurnStarted, UserMessage)
+
     def __init__(self) -> None:
         self._doubts: list[_Doubt] = []
         self._of_turn: list[Image] = []

@@ -35,6 +35,7 @@ _FEW_PATHS = 8
 
 
 class Instructions(Feature, InLayer):
+    routine = ()
     layer = "project"
 
     def __init__(self, runner: Runner) -> None:

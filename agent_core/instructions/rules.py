@@ -40,8 +40,8 @@ class Rule:
 
 def may_have_rules(root: Path, paths: Iterable[Path]) -> bool:
     """Whether `Reading.on_the_way_to` could find any. It reads no file and lists no folder."""
-    folders = {os.sep.join(path.parts[:end]) for path in paths for end in range(1, len(path.parts) + 1)}
-    places = (f"{root}{os.sep}{folder}{os.sep}" for folder in folders)
+    folders = {"/".join(path.parts[:end]) for path in paths for end in range(1, len(path.parts) + 1)}
+    places = (f"{root}/{folder}/" for folder in folders)
     return any(
         os.access(place + name, os.F_OK)
         for place in places

@@ -28,6 +28,8 @@ _REFRESH_SECONDS = 2
 
 
 class McpServers(Feature):
+    routine = (TurnStarted,)
+
     def __init__(self, runner: Runner) -> None:
         self.servers: dict[str, Server] = {}
         self.prompt_images: list[Image] = []

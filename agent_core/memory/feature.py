@@ -60,8 +60,7 @@ class Memory(Feature):
             self.judged = event
 
     async def start(self, context: RunContext) -> None:
-        self.scribe.boards = self._runner.feature(Plans).boards
-        self.scribe.live = not self.aside
+        self.scribe.start(self._runner.feature(Plans).boards, live=not self.aside)
 
     async def stop(self) -> None:
         await self.scribe.written()

@@ -33,9 +33,22 @@ class Scribe:
         self._ended: list[tuple[Turn, list[Node]]] = []
         self._moved: list[Move] = []
         self._due = False
+        self._before: list[ev.Event] | None = []
+        """Until `start`: the events of the last turn, the only stored one that matters."""
         self._writing: asyncio.Task[None] | None = None
 
+    def start(self, boards: Boards, live: bool) -> None:
+        before, self._before = self._before or [], None
+        for event in before:
+            self.apply(event)
+        self.boards, self.live = boards, live
+
     def apply(self, event: ev.Event) -> None:
+        if self._before is not None:
+            if type(event) is ev.TurnStarted:
+                self._before.clear()
+            self._before.append(event)
+            return
         self.turn.apply(event)
         if isinstance(event, ev.TurnEnded) and self.live:
             self._ended.append((self.turn, self._nodes()))

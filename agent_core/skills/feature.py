@@ -32,6 +32,7 @@ _NAMES_SHOWN = 20
 
 
 class Skills(Feature, InLayer):
+    routine = ()
     layer = "skills"
 
     def __init__(self, runner: Runner) -> None:

@@ -25,6 +25,8 @@ _ASLEEP = "They sleep between turns, and wake when you mail them or post tasks."
 
 
 class Teams(Feature):
+    routine = (ev.TurnStarted,)
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.roster = Roster()

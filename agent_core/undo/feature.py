@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, SessionStarted
+from jace.agent_core.events import Event, SessionStarted, TurnStarted, UserMessage
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.jobs import JobEnded, JobStarted
 from jace.agent_core.features.feature import Feature
@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
 
 
 class Undo(Feature):
+    routine = (TurnStarted, UserMessage)
+
     def __init__(self) -> None:
         self.timeline = Timeline()
         self._session = ""

@@ -3,7 +3,16 @@
 import time
 from typing import Literal
 
-from jace.agent_core.events import Event
+from jace.agent_core.events import (
+    MAIN,
+    AssistantMessage,
+    Event,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+    TurnStarted,
+    UserMessage,
+)
 from jace.agent_core.events.board_state import Board, Boards, Node
 from jace.agent_core.tasks import ACTIVE, TaskState
 from jace.agent_core.text import money
@@ -24,6 +33,7 @@ SIGNS: dict[TaskState, tuple[str, Tone]] = {
 }
 """No two share a sign, so none is told by its colour alone."""
 KINDS = {"plan": "Plan", "team": "Team plan", "todo": "To-do"}
+_TALK = frozenset({TurnStarted, UserMessage, AssistantMessage, ToolStarted, ToolFinished})
 
 
 class Progress:
@@ -32,7 +42,16 @@ class Progress:
 
     def apply(self, event: Event) -> bool:
         """Returns whether anything that is shown may have changed."""
-        return self.boards.apply(event) | self.roster.apply(event)
+        return not self.unmoved_by(event) and self.boards.apply(event) | self.roster.apply(event)
+
+    def unmoved_by(self, event: Event) -> bool:
+        """A quick answer for most of a long session's events: the main agent's talk, with nobody else at work."""
+        kind = type(event)
+        return event.agent_id == MAIN and (kind in _TALK or (kind is TurnEnded and not self._begun))
+
+    @property
+    def _begun(self) -> bool:
+        return bool(self.boards.by_id or self.roster.members or self.roster.askers)
 
     def doing(self, node: Node) -> str:
         """What the newest agent on a task is doing."""

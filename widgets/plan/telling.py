@@ -34,6 +34,8 @@ class Beat:
 class Teller(Progress):
     def tell(self, event: ev.Event) -> Beat | BoardSet | None:
         """Takes every event. A to-do list is left to its tool's own block."""
+        if self.unmoved_by(event):
+            return None
         node = self._node(event)
         before = node.state if node else None
         self.apply(event)

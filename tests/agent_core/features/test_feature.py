@@ -1,0 +1,36 @@
+from collections.abc import Mapping
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.features.feature import ROUTINE
+from jace.agent_core.runner import Runner
+from jace.agent_core.session.codec import read_events
+from support.stored_home import FIXTURES
+
+
+def state(value, seen):
+    """All that Jace's own objects hold, short of the runner that they share."""
+    if isinstance(value, Mapping):
+        return [(key, state(item, seen)) for key, item in value.items()]
+    if isinstance(value, list | tuple | set):
+        return [state(item, seen) for item in value]
+    if not type(value).__module__.startswith("jace.") or not hasattr(value, "__dict__"):
+        return repr(value)
+    if id(value) in seen or isinstance(value, Runner):
+        return None
+    seen.add(id(value))
+    return state(vars(value), seen)
+
+
+async def test_no_feature_would_have_been_changed_by_an_event_that_it_is_spared(make_config):
+    spared = set()
+    for log in FIXTURES.glob("*/sessions/*/log.jsonl"):
+        runner = Agent(make_config()).runner
+        runner.equip()
+        for event in read_events(log):
+            for feature in runner.features:
+                before = feature.heeds(type(event)) or state(feature, set())
+                feature.apply(event)
+                if not feature.heeds(type(event)):
+                    spared.add(type(event))
+                    assert state(feature, set()) == before, (feature, event)
+    assert spared >= set(ROUTINE)
