@@ -24,6 +24,7 @@ from jace.agent_core.questions import Answer, Confirm, Question
 from jace.agent_core.runner import F, Runner
 from jace.agent_core.session.session import open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
+from jace.agent_core.settings.debug_log import mask_in_debug_log
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
@@ -273,6 +274,7 @@ class Agent:
         self.policy.reconfigure(config)
         self.runner.config = config
         self.runner.log.secrets |= config.secrets
+        mask_in_debug_log(config.secrets)
         for feature in self.runner.features:
             feature.reconfigured()
         self.announce()

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Protocol, Self
 
 from msgspec.structs import replace
 
-from jace.agent_core.events import MAIN, Event
+from jace.agent_core.events import MAIN, AssistantMessage, Event
 
 Emit = Callable[[Event], Event]
 """Publishes an event and returns it, stamped."""
@@ -38,6 +39,7 @@ class Subscription:
         self._capacity = capacity
         self._queue: deque[Event] = deque()
         self._wake = asyncio.Event()
+        self._urgent = asyncio.Event()
         self._closed = False
         self._behind = False
         self._rewind(after)
@@ -49,8 +51,16 @@ class Subscription:
             await self._wake.wait()
         return events
 
+    async def linger(self, seconds: float) -> None:
+        """Let events gather for a frame. The end of an answer, which the user waits for, ends this at once."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._urgent.wait()
+
     def ready(self) -> list[Event]:
         """The events that are ready now, if any."""
+        if not self._closed:
+            self._urgent.clear()
         events = self._catch_up() if self._behind else []
         if not events:
             events = list(self._queue)
@@ -68,6 +78,7 @@ class Subscription:
         """Take no new events. Those already published can still be read."""
         self._closed = True
         self._bus._subscriptions.discard(self)
+        self._urgent.set()
         self._wake.set()
 
     def __enter__(self) -> Self:
@@ -88,6 +99,8 @@ class Subscription:
             self._rewind(self._seen)
         elif not self._behind:
             self._queue.append(event)
+        if isinstance(event, AssistantMessage) and event.agent_id == MAIN and not event.reply.tool_calls:
+            self._urgent.set()
         self._wake.set()
 
     def _catch_up(self) -> list[Event]:

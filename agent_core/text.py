@@ -34,6 +34,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def backticks(text: str, least: int = 3) -> str:
+    """A Markdown fence that nothing in the text can close."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     """`1 step`, `3 steps`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,10 +1,8 @@
 """`jace -p`: one turn or one command, with no screen."""
 
 import asyncio
-import contextlib
 import os
 import select
-import signal
 import sys
 import time
 from collections.abc import AsyncIterator
@@ -24,6 +22,7 @@ from jace.agent_core.text import printable
 from jace.app.commands.command import Outcome, is_command
 from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import Narration, allowing_flags, report_text, summary_line
+from jace.app.signals import on_signals
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
 _FRAME = 1 / 30
@@ -53,11 +52,7 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
         for consent in agent.config.pending:
             _say(sys.stderr, f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it for one run.")
         work = asyncio.create_task(_command(agent, prompt) if is_command(prompt) else _turn(agent, prompt))
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            with contextlib.suppress(AttributeError, NotImplementedError):
-                asyncio.get_running_loop().add_signal_handler(
-                    getattr(signal, name), lambda: agent.cancel() or work.cancel()
-                )
+        on_signals(lambda _: agent.cancel() or work.cancel(), "SIGINT", "SIGTERM", "SIGHUP")
         try:
             summary = await work
         except asyncio.CancelledError:
@@ -117,8 +112,7 @@ async def _by_frame(events: Subscription) -> AsyncIterator[ev.Event]:
     while batch := await events.batch():
         for event in batch:
             yield event
-        if not any(isinstance(event, ev.TurnEnded | ev.CommandRan) for event in batch):
-            await asyncio.sleep(_FRAME)
+        await events.linger(_FRAME)
 
 
 def summary_fields(summary: ev.Summary) -> dict[str, Any]:

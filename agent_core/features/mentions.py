@@ -30,8 +30,7 @@ class Mentions(Feature):
         readings = filter(None, (meant(mention, root) for mention in mentions))
         named = await asyncio.to_thread(dict.fromkeys, (one for one in readings if not names_image(one, root)))
         # At four characters to a token, this leaves three quarters of the window free.
-        limit = context.config.settings.prompt.attach_characters
-        room = min(limit, context.window or limit)
+        room = context.room_to_attach()
         attachments, seen = list(message.attachments), dict(message.seen)
         for reading in named:
             try:

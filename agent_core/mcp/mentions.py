@@ -21,8 +21,7 @@ async def attach_resources(
     message: UserMessage, servers: Mapping[str, Server], context: RunContext
 ) -> tuple[UserMessage, list[str]]:
     """Also returns a warning for each that could not be attached."""
-    limit = context.config.settings.prompt.attach_characters
-    left = min(limit, context.window or limit) - sum(len(one.text) for one in message.attachments)
+    left = context.room_to_attach(message.attachments)
     warnings = []
     for mention in find_mentions(message.text):
         name, _, rest = mention.target.partition(":")

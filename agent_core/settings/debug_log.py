@@ -28,6 +28,12 @@ def start_debug_log(config: Config) -> Path:
     return path
 
 
+def mask_in_debug_log(secrets: frozenset[str]) -> None:
+    for handler in logging.getLogger("jace").handlers:
+        if isinstance(handler, _SharedFile):
+            handler.secrets |= secrets
+
+
 class _SharedFile(logging.Handler):
     """Opens the file for each record. The standard handler would go on writing to one that another process rotated."""
 

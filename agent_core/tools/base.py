@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from jace.agent_core.asking import Asker
 from jace.agent_core.bus import Emit
 from jace.agent_core.display import Display, Effect
-from jace.agent_core.events import Event
+from jace.agent_core.events import Attachment, Event
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.messages import Image, ToolSchema
@@ -52,6 +52,11 @@ class RunContext:
         if not (window := self._small_window):
             return characters
         return min(characters * 2 // 3, max(min(characters, 1000), window // 2))
+
+    def room_to_attach(self, attachments: Iterable[Attachment] = ()) -> int:
+        """The characters that a message may still take beside those."""
+        limit = self.config.settings.prompt.attach_characters
+        return max(0, min(limit, self.window or limit) - sum(len(each.text) for each in attachments))
 
     def hits(self, most: int) -> int:
         """A limit on the hits of one search, halved in a small window."""

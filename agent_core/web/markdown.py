@@ -9,6 +9,8 @@ from urllib.parse import urljoin
 from bs4.element import NavigableString, Tag
 from markdownify import MarkdownConverter
 
+from jace.agent_core.text import backticks
+
 _LANGUAGE = re.compile(r"(?:language|lang|highlight-source|highlight)-([\w+#.-]+)")
 _NO_LANGUAGE = ("default", "none", "text", "plaintext")
 _WIDEST_SPAN = 50
@@ -113,7 +115,7 @@ def _code_block(pre: Tag) -> str:
     code = _code(pre).strip("\n").replace("\xa0", " ")
     if not code.strip():
         return ""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    fence = backticks(code)
     return f"\n\n{fence}{_language(pre)}\n{code}\n{fence}\n\n"
 
 

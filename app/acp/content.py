@@ -6,7 +6,7 @@ from pathlib import Path
 from acp import schema
 
 from jace.agent_core.display import Display
-from jace.agent_core.text import printable
+from jace.agent_core.text import backticks, printable
 
 Content = (
     schema.ContentToolCallContent
@@ -19,7 +19,7 @@ _HUNK = re.compile(r"^@@ -(\d+,\d+) .*\n", re.MULTILINE)
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = backticks(text)
     return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
 
 

@@ -98,8 +98,7 @@ def _place(uri: str, root: Path) -> tuple[str, str]:
 
 
 def _attach(text: str, name: str, prompt: Prompt, context: RunContext) -> str:
-    limit = context.config.settings.prompt.attach_characters
-    room = max(min(limit, context.window or limit) - sum(len(each.text) for each in prompt.attachments), 0)
+    room = context.room_to_attach(prompt.attachments)
     if len(text) > room:
         text = f"{text[:room]}\n[Cut here, {len(text) - room:,} characters before its end.]"
     prompt.attachments.append(Attachment(source=name, text=text))

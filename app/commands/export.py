@@ -12,7 +12,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.questions import Confirm
 from jace.agent_core.settings.atomic import replace
-from jace.agent_core.text import one_line, printable
+from jace.agent_core.text import backticks, one_line, printable
 from jace.app.commands.arguments import unquoted
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.plain_text import report_text, summary_line
@@ -96,19 +96,15 @@ def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
             yield f"---\n\n> The conversation was rewound here, to before turn {event.to_turn}."
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _fenced(text: str, language: str = "") -> str:
     text = printable(text).strip("\n")
-    fence = _ticks(text, 3)
+    fence = backticks(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _code(text: str) -> str:
     text = one_line(text)
-    ticks, gap = _ticks(text, 1), " " * ("`" in text)
+    ticks, gap = backticks(text, 1), " " * ("`" in text)
     return f"{ticks}{gap}{text}{gap}{ticks}" if text else ""
 
 

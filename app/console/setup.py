@@ -12,7 +12,6 @@ from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import Series
 from jace.agent_core.questions import Option
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.debug_log import start_debug_log
 from jace.app.console.dialogue import Dialogue, Dismissed
 from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
 
@@ -46,7 +45,6 @@ async def _connect(agent: Agent, dialogue: Dialogue) -> None:
     dialogue.tell(f"Testing {model.id}...")
     await try_model(endpoint, config)
     saved = connection.save(endpoint)
-    start_debug_log(saved)
     agent.configure(saved, endpoint.name)
     agent.emit(Notice(text=f"Connected to {model.id}. Saved in {config.file}."))
 

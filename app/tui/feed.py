@@ -35,7 +35,7 @@ async def follow_bus(app: "JaceApp", readers: Sequence[Reader]) -> None:
     with app.agent.events(after=0) as subscription:
         while batch := await subscription.batch():
             feed(app, (*readers, call_user), batch)
-            await asyncio.sleep(0 if len(batch) >= _BACKLOG else _FRAME)
+            await (asyncio.sleep(0) if len(batch) >= _BACKLOG else subscription.linger(_FRAME))
 
 
 def _call_user(app: "JaceApp", batch: Sequence[Event]) -> None:

@@ -2,12 +2,11 @@
 
 import asyncio
 import os
-import signal
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jace.app import launch
+from jace.app.signals import on_signals
 from jace.app.tui import input_methods
 from jace.app.tui.opening import Opening, remember
 
@@ -85,8 +84,6 @@ async def _greet(agent: "Agent") -> None:
 
 
 async def _show(app: "JaceApp") -> int:
-    if sys.platform != "win32":
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
-            asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
+    on_signals(lambda number: app.exit(None, 128 + number), "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT")
     await app.run_async(mouse=app.look.mouse)
     return app.return_code or 0

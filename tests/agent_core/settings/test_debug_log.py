@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from jace.agent_core.agent import Agent
 from jace.agent_core.settings.debug_log import start_debug_log
 
 log = logging.getLogger("jace.example")
@@ -26,6 +27,13 @@ def test_the_log_is_lazy_private_and_without_keys(make_config):
     log.error("sent %s", "earlier-12345", exc_info=ValueError("bad current-12345"))
     assert path.read_text().split("jace.example: ")[1:] == ["sent [redacted]\nValueError: bad [redacted]\n"]
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_key_that_an_agent_is_given_later_is_masked_too(make_config):
+    path = start_debug_log(make_config())
+    Agent(make_config()).configure(make_config(GLM_API_KEY="later-123456"))
+    log.error("sent later-123456")
+    assert path.read_text().endswith("sent [redacted]\n")
 
 
 def test_surplus_and_old_files_are_deleted(make_config):
