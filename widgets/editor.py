@@ -10,6 +10,7 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
+from textual.widget import Widget
 from textual.widgets import TextArea
 
 from jace.agent_core.text import printable
@@ -37,6 +38,8 @@ class Editor(TextArea):
         Binding("ctrl+j,shift+enter", "break_line", "New line", id="prompt.newline"),
         Binding("alt+enter", "break_line", show=False),
     ]
+
+    _coloured: tuple[object, object] | None = None
 
     @dataclass
     class Submitted(Message):
@@ -71,7 +74,16 @@ class Editor(TextArea):
         # An input method opens its window at the terminal's cursor, which Textual leaves behind when the box moves.
         if self.has_focus:
             self.app.cursor_position = self.cursor_screen_offset
+        # TextArea would work its colours out anew for every key, which is a quarter of an echo.
+        colours = self._theme, self.rich_style
+        if self._coloured and self._coloured[0] is colours[0] and self._coloured[1] == colours[1]:
+            return Widget.render_lines(self, crop)
+        self._coloured = colours
         return super().render_lines(crop)
+
+    def notify_style_update(self) -> None:
+        self._coloured = None
+        super().notify_style_update()
 
     def _recompute_cursor_offset(self) -> None:
         # An undo that takes the scrollbar away gets here while the cursor is still on a line that is gone.
