@@ -61,7 +61,7 @@ def remember(config: Config, events: Sequence[Event]) -> None:
 def _path(origin: Origin) -> Path:
     """Where the state folder is unless a file moves it, since no file of settings has been read yet."""
     home = origin.expand_user(origin.environ.get("JACE_HOME", "").strip() or "~/.jace").absolute()
-    return home / "state" / "openings" / f"{origin.project_key}.json"
+    return home / "state" / "openings" / f"{origin.project_key}-1.json"
 
 
 def _fingerprint(origin: Origin, files: Iterable[str], variables: Sequence[str]) -> str:
