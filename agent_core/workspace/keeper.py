@@ -9,10 +9,15 @@ descendant is left. It runs for every program, so it imports little.
 
 import marshal
 import os
-import signal
 import sys
 import time
 from _thread import start_new_thread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` adds only enums, which would be a third of this script's time.
 
 _GRACE = 0.4
 _STRAGGLERS = 0.2
