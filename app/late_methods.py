@@ -5,17 +5,22 @@ libraries, and calls few of their methods. Only Jace's own programs do this, nev
 """
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 _COMPILE = vars(dataclasses).get("_create_fn")
+_NO_SIGNATURES = SimpleNamespace(**vars(inspect) | {"signature": lambda _: ""})
+"""A dataclass with no docstring would get the signature of a stand-in as one."""
 
 
 def switch(on: bool) -> None:
     """Affects the classes that are defined from now on."""
     if _COMPILE:
         vars(dataclasses)["_create_fn"] = partial(_stand_in, _COMPILE) if on else _COMPILE
+        vars(dataclasses)["inspect"] = _NO_SIGNATURES if on else inspect
 
 
 def _stand_in(build: Callable[..., Any], name: str, *source: Any, **scope: Any) -> Callable[..., Any]:

@@ -3,6 +3,8 @@
 import gc
 import importlib
 import sys
+import typing
+from functools import cache
 from typing import TYPE_CHECKING
 
 from jace.app import late_methods
@@ -21,6 +23,8 @@ _USUAL_TURNS, _QUICK_TURNS = sys.getswitchinterval(), 0.0005
 def begin() -> None:
     gc.disable()
     late_methods.switch(on=True)
+    # `typing` compiles each annotation that is a string, and libraries repeat the same few by the thousand.
+    vars(typing)["compile"] = cache(compile)
     sys.setswitchinterval(_QUICK_TURNS)
 
 
@@ -29,6 +33,7 @@ def settle() -> None:
     if not gc.isenabled():
         sys.setswitchinterval(_USUAL_TURNS)
         late_methods.switch(on=False)
+        vars(typing).pop("compile", None)
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()

@@ -13,6 +13,8 @@ from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import printable
 
 _LARGEST = 2_000_000
+_JACE = Path(__file__).parents[1]
+"""What comes with Jace needs no check."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Source:
             raise SettingsError(f"{path} is not used: {why}.")
 
     def _refusal(self, path: Path) -> str:
+        if self.within is None and path.is_relative_to(_JACE):
+            return ""
         place, folders = locate(str(path), self.config.root), self.policy.folders
         fence = Fence(self.config, self.within or self.config.root, lambda: list(folders))
         if self.within and not fence.folder_of(place):

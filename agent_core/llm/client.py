@@ -41,7 +41,7 @@ _LESSONS = 12
 
 def preload() -> None:
     """Do the slow imports. Call it in a thread before the first request is due."""
-    for name in ("jace.agent_core.llm.connection", "httpcore2", "anyio._backends._asyncio"):
+    for name in ("jace.agent_core.llm.connection", "anyio._backends._asyncio", "filelock"):
         importlib.import_module(name)
 
 

@@ -15,6 +15,7 @@ import httpx2
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure
+from jace.agent_core.llm.one_write import in_one_write
 from jace.agent_core.llm.sdk import openai
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.sections.models import Requests
@@ -66,7 +67,8 @@ class Connection:
             # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
             verify = True if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             # A client that is given its transport takes no proxy from the environment.
-            transport = httpx2.AsyncHTTPTransport(verify=verify, limits=_LIMITS) if is_loopback(url) else None
+            local = is_loopback(url)
+            transport = in_one_write(httpx2.AsyncHTTPTransport(verify=verify, limits=_LIMITS)) if local else None
             self._sdk = sdk(
                 api_key=api_key or "none",
                 admin_api_key="",

@@ -1,9 +1,13 @@
 """Every setting, with its default."""
 
+from typing import Annotated, Any
+
 from pydantic import Field
+from pydantic_core import core_schema
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from jace.agent_core.settings.sections.background import Background
+from jace.agent_core.settings.sections.base import Section
 from jace.agent_core.settings.sections.browser import Browser
 from jace.agent_core.settings.sections.commands import Commands
 from jace.agent_core.settings.sections.console import Console
@@ -34,8 +38,26 @@ from jace.agent_core.settings.sections.wechat import Wechat
 VERSION = 1
 
 
+class _WhenSet:
+    """Spares the launch the building of a validator for each table that nobody sets."""
+
+    def __get_pydantic_core_schema__(self, section: type[Section], _: object) -> core_schema.CoreSchema:
+        dump = core_schema.plain_serializer_function_ser_schema(
+            lambda table, info: table.model_dump(mode=info.mode), info_arg=True
+        )
+        return core_schema.no_info_plain_validator_function(section.model_validate, serialization=dump)
+
+
+def _table(section: type[Section]) -> Any:
+    field: Any = Field(default_factory=section.model_construct)
+    field.metadata.append(_WhenSet())
+    return field
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(frozen=True, case_sensitive=True, allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = SettingsConfigDict(
+        frozen=True, case_sensitive=True, allow_inf_nan=False, hide_input_in_errors=True, validate_default=False
+    )
 
     version: int = Field(default=VERSION, ge=1, le=VERSION, description="The version of this file's format.")
     model: str = Field(
@@ -50,38 +72,37 @@ class Settings(BaseSettings):
     thinking: Effort = Field(default="auto", description="How hard models think; auto leaves it to the provider.")
     fallbacks: tuple[str, ...] = Field(default=(), description="For models that list no fallbacks of their own.")
 
-    platforms: dict[str, Platform] = Field(default_factory=dict)
-    models: dict[str, Model] = Field(default_factory=dict)
-    # `model_construct` spares the launch a validator for each table that nobody sets.
-    roles: Roles = Field(default_factory=Roles.model_construct)
-    requests: Requests = Field(default_factory=Requests.model_construct)
-    limits: Limits = Field(default_factory=Limits.model_construct)
-    context: Context = Field(default_factory=Context.model_construct)
-    tools: Tools = Field(default_factory=Tools.model_construct)
-    permissions: Permissions = Field(default_factory=Permissions.model_construct)
-    commands: Commands = Field(default_factory=Commands.model_construct)
-    snapshots: Snapshots = Field(default_factory=Snapshots.model_construct)
-    prompt: Prompt = Field(default_factory=Prompt.model_construct)
-    ui: Ui = Field(default_factory=Ui.model_construct)
-    console: Console = Field(default_factory=Console.model_construct)
-    sessions: Sessions = Field(default_factory=Sessions.model_construct)
-    images: Images = Field(default_factory=Images.model_construct)
-    plans: Plans = Field(default_factory=Plans.model_construct)
-    teams: Teams = Field(default_factory=Teams.model_construct)
-    search: Search = Field(default_factory=Search.model_construct)
-    mcp: Mcp = Field(default_factory=Mcp.model_construct)
-    web: Web = Field(default_factory=Web.model_construct)
-    browser: Browser = Field(default_factory=Browser.model_construct)
-    memory: Memory = Field(default_factory=Memory.model_construct)
-    instructions: Instructions = Field(default_factory=Instructions.model_construct)
-    skills: Skills = Field(default_factory=Skills.model_construct)
-    hooks: Hooks = Field(default_factory=Hooks.model_construct)
-    graph: Graph = Field(default_factory=Graph.model_construct)
-    server: Server = Field(default_factory=Server.model_construct)
-    background: Background = Field(default_factory=Background.model_construct)
-    wechat: Wechat = Field(default_factory=Wechat.model_construct)
-    folders: Folders = Field(default_factory=Folders.model_construct)
-    log: Log = Field(default_factory=Log.model_construct)
+    platforms: dict[str, Annotated[Platform, _WhenSet()]] = Field(default_factory=dict)
+    models: dict[str, Annotated[Model, _WhenSet()]] = Field(default_factory=dict)
+    roles: Roles = _table(Roles)
+    requests: Requests = _table(Requests)
+    limits: Limits = _table(Limits)
+    context: Context = _table(Context)
+    tools: Tools = _table(Tools)
+    permissions: Permissions = _table(Permissions)
+    commands: Commands = _table(Commands)
+    snapshots: Snapshots = _table(Snapshots)
+    prompt: Prompt = _table(Prompt)
+    ui: Ui = _table(Ui)
+    console: Console = _table(Console)
+    sessions: Sessions = _table(Sessions)
+    images: Images = _table(Images)
+    plans: Plans = _table(Plans)
+    teams: Teams = _table(Teams)
+    search: Search = _table(Search)
+    mcp: Mcp = _table(Mcp)
+    web: Web = _table(Web)
+    browser: Browser = _table(Browser)
+    memory: Memory = _table(Memory)
+    instructions: Instructions = _table(Instructions)
+    skills: Skills = _table(Skills)
+    hooks: Hooks = _table(Hooks)
+    graph: Graph = _table(Graph)
+    server: Server = _table(Server)
+    background: Background = _table(Background)
+    wechat: Wechat = _table(Wechat)
+    folders: Folders = _table(Folders)
+    log: Log = _table(Log)
 
     @classmethod
     def settings_customise_sources(
