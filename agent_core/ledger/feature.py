@@ -20,6 +20,9 @@ from jace.agent_core.tools.base import RunContext
 _CAPS: WeakKeyDictionary[Asker, Cap] = WeakKeyDictionary()
 """A cap outlasts a change of session, as the asker does and no feature does."""
 
+_SAVE_AFTER = 0.1
+"""Seconds, by which the next request is on its way. A thread that wrote sooner would hold it up."""
+
 
 class Ledger(Feature):
     def __init__(self, runner: Runner) -> None:
@@ -30,6 +33,7 @@ class Ledger(Feature):
         self._state: Literal["replaying", "running", "stopped"] = "replaying"
         self._unsaved = False
         self._warned = False
+        self._stopping = asyncio.Event()
         self._saving: asyncio.Task[None] | None = None
         runner.model = Capped(runner.model, partial(self.cap.check, runner))
 
@@ -52,6 +56,7 @@ class Ledger(Feature):
             self._save_soon()
 
     async def stop(self) -> None:
+        self._stopping.set()
         while self._saving and not self._saving.done():
             await self._saving
         self._state = "stopped"
@@ -72,6 +77,8 @@ class Ledger(Feature):
 
     async def _save(self) -> None:
         while self._unsaved:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), _SAVE_AFTER)
             self._unsaved = False
             try:
                 await asyncio.to_thread(self._books.write, self._runner.log.id, self.account.by_model)
