@@ -1,6 +1,7 @@
 """The base of all plain data, and its JSON form."""
 
 import json
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ def encode(value: Any) -> bytes:
 def parse_json(text: str, **options: Any) -> Any:
     """JSON from outside. It raises only `JSONDecodeError`, also for nesting that later code could not walk."""
     try:
-        value = json.loads(text, **options)
+        value = _decoder(**options).decode(text)
         if text.count("[") + text.count("{") <= MAX_DEPTH or not too_deep(value):
             return value
     except json.JSONDecodeError:
@@ -34,6 +35,12 @@ def parse_json(text: str, **options: Any) -> Any:
     except RecursionError:
         pass
     raise json.JSONDecodeError(f"Nested more than {MAX_DEPTH} levels deep", text, 0)
+
+
+@cache
+def _decoder(**options: Any) -> json.JSONDecoder:
+    """`json.loads` would make one for each event of a stream."""
+    return json.JSONDecoder(**options)
 
 
 def too_deep(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""What streaming and a long session cost the installed `jace-tui`, in a real pseudo-terminal of 120x40."""
+"""What the launch, streaming and a long session cost the installed `jace-tui`, in a real pseudo-terminal of 120x40."""
 
 import asyncio
 import os
@@ -103,13 +103,19 @@ async def _fill(project: Path, environ: dict[str, str], entries: int) -> None:
 
 
 @contextmanager
-def _session(entries: int) -> Iterator[tuple[Screen, ModelServer, float]]:
-    """A resumed session, and the seconds until its last entry showed."""
+def _place() -> Iterator[tuple[Path, dict[str, str], ModelServer]]:
     with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
         project = Path(folder, "project")
         project.mkdir()
         environ = {"PATH": os.environ["PATH"], "HOME": folder, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
         environ |= {"JACE_BASE_URL": server.url, "JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000"}
+        yield project, environ, server
+
+
+@contextmanager
+def _session(entries: int) -> Iterator[tuple[Screen, ModelServer, float]]:
+    """A resumed session, and the seconds until its last entry showed."""
+    with _place() as (project, environ, server):
         asyncio.run(_fill(project, environ, entries))
         start = time.monotonic()
         with Screen([installed("jace-tui"), "--continue"], project, (120, 40), environ) as screen:
@@ -132,26 +138,48 @@ def _stream(name: str) -> dict[str, float]:
         return {f"{name}_stream_cpu_s": screen.cpu() - before, f"{name}_last_byte_ms": 1000 * lag}
 
 
-def _long_session(entries: int) -> tuple[float, float, float]:
-    with _session(entries) as (screen, _, opened):
+def _launches() -> list[float]:
+    """Seconds until a key echoes: in a project's first launch, and in its next, which has a first frame to draw."""
+    times = []
+    with _place() as (project, environ, _):
+        for _launch in range(2):
+            start = time.monotonic()
+            with Screen([installed("jace-tui")], project, (120, 40), environ) as screen:
+                screen.seen("scripted")
+                screen.send("Ж")
+                times.append(screen.seen("Ж") - start)
+                screen.settle(2)
+    return times
+
+
+def _opened(entries: int) -> float:
+    with _session(entries) as (_, _, opened):
+        return opened
+
+
+def _long_session(entries: int) -> tuple[float, float]:
+    with _session(entries) as (screen, _, _):
         echoes, appends = [], []
         for number in range(25):
             echoes.append(screen.timed("Ж", "Ж"))
             screen.timed(f"\x7f/zz{number} ", f"zz{number}")
             appends.append(screen.timed("\r", f"command /zz{number}."))
-        return opened, median(echoes), median(appends)
+        return median(echoes), median(appends)
 
 
 def measure() -> dict[str, float]:
+    launches = [_launches() for _ in range(5)]
     short, long = _long_session(4), _long_session(10_000)
     return {
+        "launch_first_s": median(first for first, _ in launches),
+        "launch_later_s": median(later for _, later in launches),
         **_stream("markdown"),
         **_stream("fence"),
-        "open_10000_added_s": long[0] - short[0],
-        "key_echo_ms": short[1],
-        "key_echo_10000_ratio": long[1] / short[1],
-        "append_ms": short[2],
-        "append_10000_ratio": long[2] / short[2],
+        "open_10000_added_s": median(_opened(10_000) - _opened(4) for _ in range(5)),
+        "key_echo_ms": short[0],
+        "key_echo_10000_ratio": long[0] / short[0],
+        "append_ms": short[1],
+        "append_10000_ratio": long[1] / short[1],
     }
 
 

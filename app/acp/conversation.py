@@ -2,19 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Literal
 
 import acp
 from acp import schema
-from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.asking import Answers
 from jace.agent_core.chores import Chores
 from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.events.pieces import joined
 from jace.agent_core.mcp.entry import Entry
 from jace.agent_core.mcp.feature import McpServers
 from jace.agent_core.session.rewinds import standing
@@ -146,7 +145,7 @@ class Conversation:
 
     async def _tell(self, events: list[ev.Event]) -> bool:
         async with self._in_order:
-            for event in _joined(events):
+            for event in joined(events):
                 try:
                     await self._send(*self._updates.live(event), await self._calls.update(self.agent.whole(event)))
                 except Exception:
@@ -184,11 +183,3 @@ class Conversation:
     async def _send(self, *updates: Update | CallUpdate | schema.AvailableCommandsUpdate | None) -> None:
         for update in filter(None, updates):
             await self._editor.session_update(self.id, update)
-
-
-def _joined(events: list[ev.Event]) -> Iterable[ev.Event]:
-    """Pieces of text that have piled up go as one, so that a slow editor catches up."""
-    for _, group in groupby(events, lambda event: (type(event), event.agent_id, getattr(event, "call_id", ""))):
-        run = list(group)
-        pieces = [event.text for event in run if isinstance(event, ev.TextDelta | ev.ReasoningDelta | ev.ToolOutput)]
-        yield from [replace(run[0], text="".join(pieces))] if pieces else run

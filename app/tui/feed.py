@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.events import Event
+from jace.agent_core.events.pieces import joined
 from jace.app.notifications import notification
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ async def follow_bus(app: "JaceApp", readers: Sequence[Reader]) -> None:
     call_user: Reader = partial(_call_user, app)
     with app.agent.events(after=0) as subscription:
         while batch := await subscription.batch():
-            feed(app, (*readers, call_user), batch)
+            feed(app, (*readers, call_user), list(joined(batch)))
             await (asyncio.sleep(0) if len(batch) >= _BACKLOG else subscription.linger(_FRAME))
 
 
