@@ -22,6 +22,7 @@ from jace.agent_core.events import (
 )
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.mcp import ServersChanged, ServerState
+from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
 from jace.widgets.sidebar.context import context_use
 from jace.widgets.sidebar.panel import spread
@@ -56,6 +57,8 @@ class StatusBar(Widget):
     def apply(self, events: Sequence[Event]) -> None:
         before = self._shown()
         for event in events:
+            if type(event) in TALK:
+                continue
             self._bill = self._bill.plus(event)
             match event:
                 case StatusChanged():

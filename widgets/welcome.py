@@ -10,6 +10,12 @@ from jace.agent_core.events import CommandRan, Event, SessionStarted, StatusChan
 from jace.agent_core.text import count, one_line
 
 _LOGO = ("  ╷ ╭─╮ ╭─╴ ╭─╮", "  │ ╭─┤ │   ├─╯", "╰─╯ ╰─┘ ╰─╴ ╰─╴")
+_SHOWN_AFTER: dict[type[Event], bool] = {
+    SessionStarted: True,
+    UserMessage: False,
+    ToolStarted: False,
+    CommandRan: False,
+}
 
 
 def short_folder(folder: str) -> str:
@@ -29,8 +35,8 @@ class Welcome(Widget):
             if isinstance(event, StatusChanged):
                 self._status = event
                 self.refresh()
-            elif isinstance(event, SessionStarted | UserMessage | ToolStarted | CommandRan):
-                shown = isinstance(event, SessionStarted)
+            else:
+                shown = _SHOWN_AFTER.get(type(event), shown)
         if shown != self.display:
             self.display = shown
 

@@ -56,7 +56,7 @@ class History:
         self._awaited: dict[str, int] = {}
 
     def apply(self, event: ev.Event) -> None:
-        if not event.durable:
+        if not event.durable or type(event) in (ev.TurnStarted, ev.ToolStarted):
             return
         if event.agent_id != self.agent_id:
             if self.agent_id == ev.MAIN:

@@ -5,6 +5,7 @@ import re
 from jace.agent_core import events as ev
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.context import BreakerClosed, Compacted, ForkEnded, Masked, Pinned, SummaryWritten
+from jace.agent_core.events.talk import ROUTINE
 
 _TESTS = re.compile(r"test|jest|spec\b|\b(?:tox|nox|check|verify|mocha)\b", re.IGNORECASE)
 _RESULT_CHARACTERS = 1200
@@ -31,6 +32,8 @@ class Record:
         match event:
             case ev.UserMessage():
                 self.instructions[event.seq] = event.text
+            case _ if type(event) in ROUTINE:
+                self.note_work(event)
             case Compacted():
                 self.summary, self.ready = event.summary, None
             case SummaryWritten():

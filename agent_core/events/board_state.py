@@ -7,6 +7,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentStarted, BoardEnded, BoardSet, TaskChanged
 from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.talk import TALK
 from jace.agent_core.tasks import ACTIVE, FINISHED, Task, TaskState
 
 
@@ -94,6 +95,8 @@ class Boards:
 
     def apply(self, event: ev.Event) -> bool:
         """Returns whether a board may have changed."""
+        if type(event) in TALK or not (self.by_id or self._work or isinstance(event, BoardSet)):
+            return False
         match event:
             case BoardSet():
                 self._set(event)

@@ -1,32 +1,25 @@
 """The one interface through which a feature joins an agent."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from jace.agent_core.context.history import History
 from jace.agent_core.events import (
-    AssistantMessage,
     Event,
-    Spent,
-    ToolFinished,
-    ToolStarted,
-    TurnEnded,
-    TurnStarted,
     UserMessage,
 )
+from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.tools.base import RunContext, Tool
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
 """Gets the message, which the main conversation has already, and the hook that steers a run of the main agent."""
-ROUTINE = (TurnStarted, UserMessage, AssistantMessage, Spent, ToolStarted, ToolFinished, TurnEnded)
-"""The kinds of event that make up nearly all of a log."""
 
 
 class Feature(Hook):
     """Made for each agent, at launch, so it imports its libraries only when first used."""
 
-    routine: ClassVar[tuple[type[Event], ...]] = ROUTINE
+    routine: ClassVar[Collection[type[Event]]] = ROUTINE
     """Those of `ROUTINE` that `apply` needs. A long session opens sooner for each that is left out."""
 
     def heeds(self, kind: type[Event]) -> bool:

@@ -56,7 +56,8 @@ class Recovery:
     def apply(self, event: ev.Event) -> None:
         if self._tally:
             self._tally.apply(event)
-        self._streams[event.agent_id].apply(event)
+        if not event.durable or event.agent_id in self._streams:
+            self._streams[event.agent_id].apply(event)
         match event:
             case ev.TurnStarted():
                 self._tally = Tally(event.time)

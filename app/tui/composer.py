@@ -13,6 +13,7 @@ from textual.worker import Worker
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, TurnEnded, Waiting
+from jace.agent_core.events.talk import TALK
 from jace.app.commands.command import is_command
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette
@@ -91,6 +92,8 @@ class Composer(VerticalGroup):
     def apply(self, events: Sequence[Event]) -> None:
         self.prompt.apply(events)
         for event in events:
+            if type(event) in TALK:
+                continue
             self.inbox.apply([event])
             ended = isinstance(event, TurnEnded) and event.agent_id == MAIN and event.summary.status
             if ended and (ended != "success" or not self._agent.busy):

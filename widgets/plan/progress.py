@@ -5,15 +5,12 @@ from typing import Literal
 
 from jace.agent_core.events import (
     MAIN,
-    AssistantMessage,
     Event,
-    ToolFinished,
-    ToolStarted,
     TurnEnded,
     TurnStarted,
-    UserMessage,
 )
 from jace.agent_core.events.board_state import Board, Boards, Node
+from jace.agent_core.events.talk import TALK
 from jace.agent_core.tasks import ACTIVE, TaskState
 from jace.agent_core.text import money
 from jace.widgets.agents.roster import Roster
@@ -33,7 +30,6 @@ SIGNS: dict[TaskState, tuple[str, Tone]] = {
 }
 """No two share a sign, so none is told by its colour alone."""
 KINDS = {"plan": "Plan", "team": "Team plan", "todo": "To-do"}
-_TALK = frozenset({TurnStarted, UserMessage, AssistantMessage, ToolStarted, ToolFinished})
 
 
 class Progress:
@@ -47,7 +43,9 @@ class Progress:
     def unmoved_by(self, event: Event) -> bool:
         """A quick answer for most of a long session's events: the main agent's talk, with nobody else at work."""
         kind = type(event)
-        return event.agent_id == MAIN and (kind in _TALK or (kind is TurnEnded and not self._begun))
+        return event.agent_id == MAIN and (
+            kind in TALK or kind is TurnStarted or (kind is TurnEnded and not self._begun)
+        )
 
     @property
     def _begun(self) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from textual.containers import VerticalScroll
 
-from jace.agent_core.events import Event
+from jace.agent_core.events import MAIN, Event, ToolFinished
+from jace.agent_core.events.talk import TALK
 from jace.widgets.sidebar.changes import ChangesPanel
 from jace.widgets.sidebar.context import ContextPanel
 from jace.widgets.sidebar.cost import CostPanel
@@ -27,9 +28,17 @@ class Sidebar(VerticalScroll, can_focus=False):
         return not any(panel.display for panel in self._panels)
 
     def apply(self, events: Sequence[Event]) -> None:
-        changed = {panel for event in events for panel in self._panels if panel.take(event)}
+        telling = [event for event in events if _may_tell(event)]
+        changed = [panel for panel in self._panels if sum(map(panel.take, telling))]
         for panel in changed:
             panel.display = panel.has_data
             panel.refresh(layout=True)
         if changed:
             self.set_class(self.is_blank, "-empty")
+
+
+def _may_tell(event: Event) -> bool:
+    """Of the main agent's talk, which is most of a long session, the panels count only the edits."""
+    return (
+        type(event) not in TALK or event.agent_id != MAIN or (type(event) is ToolFinished and event.effect == "write")
+    )

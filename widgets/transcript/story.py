@@ -64,6 +64,24 @@ class Story:
     def _follow(self, event: ev.Event) -> None:
         """The events that change entries, or that take several to make one."""
         match event:
+            case ev.UserMessage() | ev.Spent():
+                pass  # The frequent kinds come first, for the sake of a long session.
+            case ev.AssistantMessage():
+                self._settle_reply(event)
+            case ev.ToolStarted():
+                self._calls[event.call_id] = self._add_call(event)
+            case ev.ToolOutput() if call := self._calls.get(event.call_id):
+                call.add_output(event.text)
+                self._sheet.touch(call)
+            case ev.ToolFinished():
+                call = self._calls.pop(event.call_id, None) or self._add_call(event)
+                call.finish(event, self._shelf)
+                self._settle_call(call)
+            case ev.TurnStarted() | AgentEnded():
+                self._abandon(event)
+            case ev.TurnEnded():
+                self._abandon(event)
+                self.add(ending_note(event.summary))
             case ev.TextDelta():
                 self._add_text(event)
             case ev.ReasoningDelta():
@@ -76,17 +94,6 @@ class Story:
                 self._writing = self._writing or self._place(Writing())
                 self._writing.name, self._writing.characters = event.name, event.characters
                 self._sheet.touch(self._writing)
-            case ev.AssistantMessage():
-                self._settle_reply(event)
-            case ev.ToolStarted():
-                self._calls[event.call_id] = self._add_call(event)
-            case ev.ToolOutput() if call := self._calls.get(event.call_id):
-                call.add_output(event.text)
-                self._sheet.touch(call)
-            case ev.ToolFinished():
-                call = self._calls.pop(event.call_id, None) or self._add_call(event)
-                call.finish(event, self._shelf)
-                self._settle_call(call)
             case ev.Retrying():
                 self._withdraw(self._thought, self._answer)
                 self._end_reply()
@@ -95,11 +102,6 @@ class Story:
                 self._summarising = self.add(Summarising()) if event.active else None
             case AgentStarted():
                 self._ends_with_turn = event.role != "teammate"
-            case ev.TurnStarted() | AgentEnded():
-                self._abandon(event)
-            case ev.TurnEnded():
-                self._abandon(event)
-                self.add(ending_note(event.summary))
             case ev.Cleared():
                 self._cleared.append((event.turn, self._sheet.entries))
                 self._reset([])
@@ -206,6 +208,8 @@ class Story:
 
     def _abandon(self, event: ev.Event) -> None:
         """Stop whatever a turn left unfinished, as after a crash. The user's own commands outlive turns."""
+        if not (self._thought or self._answer or self._writing or self._steps or self._calls):
+            return
         self._stop_thinking(event)
         if self._answer:
             self._answer.finish = "interrupted"

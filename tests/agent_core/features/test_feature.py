@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.features.feature import ROUTINE
+from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.runner import Runner
 from jace.agent_core.session.codec import read_events
 from support.stored_home import FIXTURES
@@ -33,4 +33,4 @@ async def test_no_feature_would_have_been_changed_by_an_event_that_it_is_spared(
                 if not feature.heeds(type(event)):
                     spared.add(type(event))
                     assert state(feature, set()) == before, (feature, event)
-    assert spared >= set(ROUTINE)
+    assert spared >= ROUTINE

@@ -1,0 +1,6 @@
+"""The kinds of event that make up nearly all of a log. A fold that passes over them at once opens it sooner."""
+
+from jace.agent_core import events as ev
+
+TALK: frozenset[type[ev.Event]] = frozenset({ev.UserMessage, ev.AssistantMessage, ev.ToolStarted, ev.ToolFinished})
+ROUTINE: frozenset[type[ev.Event]] = TALK | {ev.TurnStarted, ev.Spent, ev.TurnEnded}
