@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Awaitable, Callable
 from typing import Literal, get_args
 
 from jace.agent_core.bus import Emit
@@ -11,6 +12,8 @@ from jace.agent_core.questions import Answer, Choice, Confirm, Form, Question
 
 Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 """Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
+Settled = Callable[[], Awaitable[Answer | None]]
+"""The answer to a question, if it need no longer be asked."""
 _CHOICES = ("yes", "always", "no", "skip", "modify", "revise")
 
 
@@ -22,27 +25,37 @@ class Asker:
         self.answers = answers
         self._by = by
         self._open: dict[str, asyncio.Future[Answer]] = {}
+        self._settled_by: dict[str, Settled] = {}
 
     @property
     def attended(self) -> bool:
         """Whether a person can be asked."""
         return self.answers in ("ask", "yes-or-ask")
 
-    async def ask(self, question: Question, emit: Emit) -> Answer:
+    async def ask(self, question: Question, emit: Emit, settled: Settled | None = None) -> Answer:
         personal = isinstance(question, Choice | Form) or (isinstance(question, Confirm) and question.personal)
         if self.answers in ("yes", "yes-or-ask") and not personal:
             return Answer(choice="yes", by=self._by)
         question_id = secrets.token_hex(4)
         answer = Answer(choice="no", by="nobody")
         future = self._open[question_id] = asyncio.get_running_loop().create_future()
+        if settled:
+            self._settled_by[question_id] = settled
         emit(QuestionAsked(id=question_id, question=question))
         try:
             if self.attended:
                 answer = await future
         finally:
             del self._open[question_id]
+            self._settled_by.pop(question_id, None)
             emit(QuestionAnswered(id=question_id, answer=answer))
         return answer
+
+    async def review(self) -> None:
+        """Close the waiting questions that an answer to another has settled."""
+        for question_id, settled in list(self._settled_by.items()):
+            if answer := await settled():
+                self.answer(question_id, answer)
 
     def is_open(self, question_id: str) -> bool:
         return question_id in self._open and not self._open[question_id].done()

@@ -7,6 +7,7 @@ import msgspec
 
 from jace.agent_core import events as ev
 from jace.agent_core.data import encode
+from jace.agent_core.events.ledger import summed
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.session import codec
 from jace.agent_core.session.log import LOG_FILE
@@ -58,8 +59,7 @@ class Outline(msgspec.Struct):
                 self.answer = one_line(event.summary.answer or event.summary.reason, _EXCERPT)
             case ev.Spent():
                 self.unpriced |= event.cost is None
-                for currency, amount in (event.cost or {}).items():
-                    self.cost[currency] = self.cost.get(currency, 0.0) + amount
+                self.cost = summed(self.cost, event.cost or {})
             case SessionForked():
                 self.cost, self.unpriced, self.forked_from = {}, False, event.source
 

@@ -2,6 +2,7 @@
 
 from jace.agent_core.events import AssistantMessage, Event, Spent, Status, Summary
 from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.ledger import summed
 from jace.agent_core.messages import Usage
 
 
@@ -28,9 +29,7 @@ class Tally:
             if event.cost is None:
                 self.unpriced.add(event.model)
             else:
-                self.cost = self.cost or {}
-                for currency, amount in event.cost.items():
-                    self.cost[currency] = round(self.cost.get(currency, 0.0) + amount, 10)
+                self.cost = summed(self.cost or {}, event.cost)
 
     def summary(self, status: Status, session_id: str, answer: str = "", reason: str = "") -> Summary:
         return Summary(

@@ -104,6 +104,8 @@ class Tool(ABC, Generic[A]):
     description: str
     arguments: type[A]
     effect: Effect
+    verb = ""
+    """How a call is shown that got no preview, as when it is refused. Default: its name."""
     on_demand = False
     """Listed in the prompt by name only, and reached through `find_tools` and `use_tool`."""
     repeatable = False

@@ -1,6 +1,7 @@
 """The one gate that every tool call passes: policy, then rules, then the user."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from jace.agent_core.data import encode
@@ -11,6 +12,8 @@ from jace.agent_core.policy.action import Verdict
 from jace.agent_core.questions import Answer, Approval, Scope
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
+
+_COVERED = Answer(choice="yes")
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Decision:
 def outline(call: Call) -> Display:
     """A display that needs no preview, which could read what policy forbids."""
     action = call.action
-    return Display(verb=call.tool.name, subject=action.command or ", ".join(action.paths))
+    return Display(verb=call.tool.verb or call.tool.name, subject=action.command or ", ".join(action.paths))
 
 
 async def decide(call: Call, context: RunContext) -> Decision:
@@ -42,6 +45,12 @@ async def decide(call: Call, context: RunContext) -> Decision:
     display = await call.tool.preview(call.arguments, context)
     if verdict.outcome == "allow":
         return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason)
+
+    async def covered() -> Answer | None:
+        with suppress(JaceError):
+            return _COVERED if (await _judge(call, context)).outcome == "allow" else None
+        return None
+
     reason = verdict.reason
     while True:
         question = Approval(
@@ -53,9 +62,14 @@ async def decide(call: Call, context: RunContext) -> Decision:
             reason=reason,
             rules=verdict.rules,
         )
-        answer = await context.asker.ask(question, context.emit)
+        answer = await context.asker.ask(question, context.emit, covered)
+        if answer is _COVERED:
+            return Decision(call, display, verdict.risk, "rule", reason="The user allowed it with another call.")
         if answer.choice != "modify":
-            return _answered(call, display, verdict, answer, context)
+            decision = _answered(call, display, verdict, answer, context)
+            if answer.choice == "always":
+                await context.asker.review()
+            return decision
         try:
             return await _modified(call.with_values(answer.data or {}), context)
         except ToolError as error:

@@ -54,6 +54,12 @@ class Registry:
             return self._finder
         if tool := self._tools.get(name):
             return tool
+        server = name.removeprefix(MCP_PREFIX).partition("__")[0]
+        if name.startswith(MCP_PREFIX) and not any(each.startswith(f"{MCP_PREFIX}{server}__") for each in self._tools):
+            raise ToolError(
+                f"There is no tool named {name[:100]!r}: no MCP server {server[:100]!r} offers tools now. "
+                "Go on without it; /mcp shows the user each server's state."
+            )
         near = difflib.get_close_matches(name[:100], self._tools, n=1)
         hint = f"Did you mean {near[0]}?" if near else f"The tools are: {self.names()}."
         raise ToolError(f"There is no tool named {name[:100]!r}. {hint}")

@@ -41,6 +41,7 @@ class SearchArguments(Arguments):
 
 class WebSearch(Tool[SearchArguments]):
     name = "web_search"
+    verb = "Search the web"
     description = "Search the web. Returns titles, URLs and snippets; read a page with web_fetch."
     arguments = SearchArguments
     effect = "network"
@@ -102,6 +103,7 @@ class FetchArguments(Arguments):
 
 class WebFetch(Tool[FetchArguments]):
     name = "web_fetch"
+    verb = "Fetch"
     description = "Read a web page as Markdown, a part at a time. Text and JSON come as they are."
     arguments = FetchArguments
     effect = "network"

@@ -52,7 +52,8 @@ class Desk:
             for task in self._queue.listed()
         )
         if not rows:
-            return Report(text="This project has no background tasks. Add one: /task add PROMPT")
+            command = "/task" if self._listener else "jace task"
+            return Report(text=f"This project has no background tasks. Add one: {command} add PROMPT")
         return Report(title="Background tasks", columns=("ID", "State", "Added", "Task", "Worktree"), rows=rows)
 
     def log(self, name: str) -> Report:

@@ -22,6 +22,7 @@ async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 
     def tell(read: tuple[int, int]) -> None:
         agent.emit(IndexProgress(doing="Building the graph", done=read[0], total=read[1], begins=not read[0]))
 
+    agent.emit(IndexProgress(doing="Reading the graph"))
     try:
         return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth, tell)
     finally:

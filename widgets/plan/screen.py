@@ -12,6 +12,7 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.ledger import summed
 from jace.agent_core.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import money, one_line, revealed
 from jace.widgets.agents.live_screen import LiveScreen
@@ -139,8 +140,7 @@ class TreeScreen(LiveScreen):
 def _title(board: Board) -> Content:
     cost: dict[str, float] = {}
     for node in board.nodes.values():
-        for currency, amount in (node.cost or {}).items():
-            cost[currency] = cost.get(currency, 0.0) + amount
+        cost = summed(cost, node.cost or {})
     spent = f" · {money(cost)}" if cost else ""
     return Content.assemble((kind_of(board), "bold"), f"  {standing(board)}{spent}  ", (one_line(board.goal), MUTED))
 

@@ -28,6 +28,7 @@ class CommandArguments(Arguments):
 
 class ExecuteCommand(Tool[CommandArguments]):
     name = "execute_command"
+    verb = "Run"
     arguments = CommandArguments
     effect = "shell"
 

@@ -58,6 +58,7 @@ def _protected(entries: list[Entry], named: list[str], context: RunContext) -> l
 
 class GitStatus(Tool[Arguments]):
     name = "git_status"
+    verb = "Git status"
     description = "The branch, and the staged, unstaged and untracked files."
     arguments = Arguments
     effect = "read"
@@ -85,6 +86,7 @@ class DiffArguments(Arguments):
 
 class GitDiff(Tool[DiffArguments]):
     name = "git_diff"
+    verb = "Git diff"
     description = "The unstaged changes, or the staged ones, of a path or the whole project."
     arguments = DiffArguments
     effect = "read"
@@ -130,6 +132,7 @@ class CommitArguments(Arguments):
 
 class GitCommit(Tool[CommitArguments]):
     name = "git_commit"
+    verb = "Commit"
     description = "Commit files, staged or not. Whatever else the user has staged stays staged. Hooks run."
     arguments = CommitArguments
     effect = "commit"

@@ -30,6 +30,7 @@ class GrepArguments(Arguments):
 
 class GrepCode(FolderTool[GrepArguments]):
     name = "grep_code"
+    verb = "Search"
     description = "Search files line by line for a regex; (?i) ignores case. Gives path:line:text. Obeys .gitignore."
     arguments = GrepArguments
 

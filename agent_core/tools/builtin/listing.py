@@ -47,6 +47,7 @@ class ListArguments(Arguments):
 
 class ListDir(FolderTool[ListArguments]):
     name = "list_dir"
+    verb = "List"
     description = "List one folder (default: the project)."
     arguments = ListArguments
 
@@ -87,6 +88,7 @@ class GlobArguments(Arguments):
 
 class GlobFiles(FolderTool[GlobArguments]):
     name = "glob_files"
+    verb = "Find"
     description = "Find files by glob, such as src/**/*.{ts,tsx}. One without / matches at any depth. Obeys .gitignore."
     arguments = GlobArguments
 

@@ -39,6 +39,7 @@ class Project:
 
 class CreateProject(Tool[ProjectArguments]):
     name = "create_project"
+    verb = "Create project"
     description = "Start a project that has one passing test. Overwrites nothing."
     arguments = ProjectArguments
     effect = "write"

@@ -36,6 +36,7 @@ class ReadArguments(Arguments):
 
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
+    verb = "Read"
     description = "Read a text file, paged if long, or view an image. The N│ before a line is its number, not content."
     arguments = ReadArguments
     effect = "read"

@@ -49,7 +49,6 @@ class FileChange(Tool[F]):
     """`run` plans afresh under the file's lock, because the file may have changed while the user looked at the diff."""
 
     effect = "write"
-    verb: str
 
     @abstractmethod
     def plan(self, arguments: F, path: Path, name: str, context: RunContext) -> Plan: ...

@@ -1,8 +1,13 @@
+import asyncio
+
 import pytest
 
+from jace.agent_core.events import QuestionAsked
 from jace.agent_core.questions import Answer
+from jace.agent_core.tools.executor import Executor
 from support.gate import Pretend, turn
 from support.model_server import call
+from support.runs import until
 
 YES, NO = Answer(choice="yes"), Answer(choice="no")
 
@@ -87,3 +92,25 @@ async def test_a_rule_that_cannot_be_saved_is_reported_and_the_call_still_runs(m
     _, (result,) = await turn(agent, server, pretend("make"), answers=[Answer(choice="always", scope="user")])
     assert result.status == "ok"
     assert any("rule was not saved" in getattr(event, "text", "") for event in agent.stored())
+
+
+async def test_always_lets_the_waiting_calls_that_its_rule_covers_run_and_no_other(make_agent):
+    tool = Pretend()
+    agent = await make_agent(answers="ask", tools=[tool])
+    with agent.events() as events:
+        executor, calls, asked = Executor(agent.tools, agent.context()), [], []
+        for line in ("pytest a", "pytest b", "make"):
+            calls.append(asyncio.create_task(executor.call("test", "pretend", {"command": line})))
+            asked.append((await until(events, QuestionAsked)).id)
+    agent.answer(asked[0], Answer(choice="always"))
+    (first, _), (second, _) = await asyncio.gather(*calls[:2])
+    assert (first.decision.by, second.decision.by) == ("user", "rule")
+    assert agent.answer(asked[2], NO)
+    await calls[2]
+    assert sorted(tool.ran) == ["pytest a", "pytest b"]
+
+
+async def test_a_refused_call_is_shown_by_its_verb_and_a_missing_server_is_named(make_agent, server):
+    _, (refused, missing) = await turn(await make_agent(), server, run("sudo ls"), call("mcp__gone__search"))
+    assert (refused.display.verb, refused.display.subject) == ("Run", "sudo ls")
+    assert "no MCP server 'gone' offers tools now" in missing.text
