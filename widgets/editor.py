@@ -1,5 +1,6 @@
 """A text box in which Enter submits, and pasted text never does."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -31,6 +32,11 @@ Burst.handler_name = events.Paste.handler_name
 def clean(text: str) -> str:
     """Text from outside, as an editor can hold it."""
     return printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def text_of_key(key: events.Key) -> str:
+    """Unlike `is_printable`, this lets through the ideographic space and the joiners of emoji."""
+    return _SPACING.get(key.key) or printable(key.character or "")
 
 
 class Editor(TextArea):
@@ -70,6 +76,12 @@ class Editor(TextArea):
     def paste(self, text: str) -> None:
         self.type(text)
 
+    async def catch_up(self) -> None:
+        """Returns once every key and paste that it was sent has had its effect."""
+        done = asyncio.Event()
+        if all(map(self.call_later, (self._settle_enter, self._flush, done.set))):
+            await done.wait()
+
     def render_lines(self, crop: Region) -> list[Strip]:
         # An input method opens its window at the terminal's cursor, which Textual leaves behind when the box moves.
         if self.has_focus:
@@ -90,8 +102,7 @@ class Editor(TextArea):
         self._cursor_offset = self.wrapped_document.location_to_offset(self.clamp_visitable(self.cursor_location))
 
     async def _on_key(self, event: events.Key) -> None:
-        # Unlike `is_printable`, this lets through the ideographic space and the joiners of emoji.
-        text = _SPACING.get(event.key) or printable(event.character or "")
+        text = text_of_key(event)
         self._note_arrival(event.time, is_text=bool(text))
         if self._pasting and text:
             self._gather(text)

@@ -96,7 +96,7 @@ class JaceApp(SturdyApp):
         self.agent, self.connected = agent, True
         self.composer.connect(agent)
         self.arrangement.follow_settings()
-        self.run_worker(follow_bus(self, self._readers))
+        self._follow_bus()
         self._get_ready()
         await self._keyboard.release()
 
@@ -151,6 +151,11 @@ class JaceApp(SturdyApp):
         self.show_error(text)
         # The part that failed may be the transcript.
         self.flash("Something failed; see the debug log")
+
+    # `run_worker` with a coroutine would leave Python's warning on the terminal when a quit overtakes it.
+    @work
+    async def _follow_bus(self) -> None:
+        await follow_bus(self, self._readers)
 
     @work
     async def _get_ready(self) -> None:
@@ -207,14 +212,15 @@ class JaceApp(SturdyApp):
         return self._keyboard.allows(action)
 
     def action_command(self, line: str) -> None:
-        self.run_worker(self._run_command(line), group="commands")
+        self._run_command(line)
 
     def action_panel(self, name: str) -> None:
         if self.at_home:
-            self.run_worker(panels.show(self, Outcome(action=name)), group="commands")
+            self._show_panel(name)
 
-    def action_flip(self, setting: str) -> None:
-        self.run_worker(self.arrangement.switch(setting, None))
+    @work
+    async def action_flip(self, setting: str) -> None:
+        await self.arrangement.switch(setting, None)
 
     def action_next_mode(self) -> None:
         self.agent.next_permissions()
@@ -243,6 +249,11 @@ class JaceApp(SturdyApp):
     def at_home(self) -> bool:
         return len(self.screen_stack) == 1 and self.prompt.is_mounted
 
+    @work(group="commands")
+    async def _show_panel(self, name: str) -> None:
+        await panels.show(self, Outcome(action=name))
+
+    @work(group="commands")
     async def _run_command(self, line: str) -> None:
         from jace.app.commands.dispatch import run_command
 

@@ -23,6 +23,9 @@ _UNFINISHED = re.compile(r"\x1b\[[\d:;]+")
 _CONTROL_KEYS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f]|\x1b(?!\[[\d;]*m)")
 # Between two reads of the terminal nobody types on past Enter or Tab, or ten lines, or a thousand characters.
 _PASTED = re.compile(r"\r[^\r]|\t[^\t\r]|\A(?:.*\n){10}|\A(?s:.){1000}")
+_MOST_TYPED_AHEAD = 32
+"""Characters. The terminal keeps no times, but nobody types more while Jace starts."""
+_KEY_SECONDS = 0.05
 
 
 class KeyParser(XTermParser):
@@ -73,6 +76,13 @@ class PosixKeyParser(KeyParser):
         self._typed_ahead = bool(select.select([0], [], [], 0)[0])
 
     def feed(self, data: str) -> Iterable[Message]:
-        if self._typed_ahead:
-            self._typed_ahead, data = False, data.replace("\n", "\r")
-        return super().feed(data)
+        if not self._typed_ahead:
+            return super().feed(data)
+        self._typed_ahead, data = False, data.replace("\n", "\r")
+        if len(data) > _MOST_TYPED_AHEAD:
+            return super().feed(data)
+        # The keys come all at once, which the prompt would take for a paste.
+        messages = [message for character in data for message in KeyParser.feed(self, character)]
+        for earlier, message in enumerate(reversed(messages)):
+            message.time -= earlier * _KEY_SECONDS
+        return messages

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from textual.events import Event, Key, MouseEvent, Paste
 
+from jace.widgets.editor import text_of_key
+
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
@@ -30,7 +32,11 @@ class Keyboard:
 
     async def release(self) -> None:
         while self._held:
-            await self._app.on_event(self._held.pop(0))
+            event = self._held.pop(0)
+            # The App acts on its own keys at once, while earlier ones may still wait in the prompt's queue.
+            if isinstance(event, Key) and not text_of_key(event):
+                await self._app.prompt.catch_up()
+            await self._app.on_event(event)
 
     def route(self, event: Key | Paste) -> bool:
         """Gives the focus to the pane that the key is for. True means that the key is used up."""

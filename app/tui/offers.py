@@ -84,6 +84,9 @@ class Offers:
 
     @cached_property
     def _completer(self) -> "Completer":
+        # Or the search's thread would make the features during the launch, while others find none.
+        self._agent.runner.equip()
+
         from jace.app.completion import Completer
 
         return Completer(self._agent)

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 
 import msgspec
@@ -37,8 +38,8 @@ def recall(origin: Origin) -> Opening | None:
         return None
 
 
-def remember(config: Config, events: Sequence[Event]) -> None:
-    """`events` are those of a new session's first frame. It touches the disk, and never raises."""
+def remember(config: Config, events: Sequence[Event], loaded: float = inf) -> None:
+    """`events` are those of a new session's first frame, and `loaded` is the time of `config`. It never raises."""
     from jace.agent_core.settings.atomic import make_private_folder, replace
     from jace.agent_core.settings.typed_file import read_typed
     from jace.app.theme_files import theme_files
@@ -54,8 +55,10 @@ def remember(config: Config, events: Sequence[Event]) -> None:
         variables = sorted({name for text in texts for name in re.findall(r"\$\{(\w+)", text)})
         shown = [event for event in events if isinstance(event, StatusChanged | ContextMeasured)]
         opening = Opening(look_of(config), shown, files, variables, _fingerprint(origin, files, variables))
-        make_private_folder(path.parent)
-        replace(path, msgspec.json.encode(opening))
+        # A file that has changed since, as by an early /theme, no longer says what `config` does.
+        if all(stamp[-1] / 1e9 < loaded for stamp in map(_stamp, files) if stamp):
+            make_private_folder(path.parent)
+            replace(path, msgspec.json.encode(opening))
 
 
 def _path(origin: Origin) -> Path:

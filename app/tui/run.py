@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.app import launch
@@ -79,8 +81,9 @@ async def _greet(agent: "Agent") -> None:
     agent.greet()
     if not agent.has_turns:
         with agent.events(after=0) as events:
-            loop = asyncio.get_running_loop()
-            loop.call_later(_REMEMBER_AFTER, loop.run_in_executor, None, remember, agent.config, events.ready())
+            keep = partial(remember, agent.config, events.ready(), time.time())
+        loop = asyncio.get_running_loop()
+        loop.call_later(_REMEMBER_AFTER, loop.run_in_executor, None, keep)
 
 
 async def _show(app: "JaceApp") -> int:

@@ -1,12 +1,18 @@
 import os
 import re
+import threading
 from pathlib import Path
 
 import pytest
 
+from jace.agent_core.agent import Agent
+from jace.agent_core.features.feature import Feature
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
+from jace.app.tui.app import JaceApp
+from jace.app.tui.offers import Offers
 from jace.app.tui.opening import recall, remember
+from support.screen import User
 from support.terminal import ENTER, Terminal, installed
 
 HEAVY = {"openai", "httpx2", "mcp", "lancedb", "networkx", "libcst", "jedi", "git", "fastapi", "PIL", "numpy"}
@@ -44,6 +50,44 @@ def test_keys_that_come_before_the_agent_does_all_count_and_keep_their_order(ser
         terminal.send(f"你好 therex\x7f?{ENTER}")
         terminal.wait_for("Hello to you.")
     assert "你好 there?" in str(server.requests[0]["messages"][-1]["content"])
+
+
+def test_an_enter_that_was_typed_ahead_sends_and_what_follows_is_the_next_draft(server, project):
+    server.script("Hello to you.")
+    with Terminal([installed("jace-tui")], project) as terminal:
+        terminal.send(f"hi{ENTER}and more")
+        terminal.wait_for("Hello to you.", "│ and more")
+    assert server.requests[0]["messages"][-1]["content"] == "hi"
+
+
+async def test_a_key_of_the_app_does_not_overtake_those_that_waited_with_it(server, project, make_agent):
+    remember(load(origin(project)), [])
+    agent, app = await make_agent(), JaceApp(recall(origin(project)))
+    async with app.run_test() as pilot:
+        user = User(app, pilot)
+        user.type("ab\bcd")
+        user.press("ctrl+c")
+        user.type("ef")
+        app.call_later(app.connect, agent)
+        await user.until(lambda: app.prompt.text.endswith("ef"))
+        assert app.prompt.text == "ef"
+
+
+async def test_completing_before_the_features_exist_makes_them_on_the_screens_thread(server, project):
+    threads = []
+
+    class Watcher(Feature):
+        def tools(self):
+            threads.append(threading.current_thread())
+            return []
+
+    remember(load(origin(project)), [])
+    agent, app = Agent(project, features=[Watcher()]), JaceApp(recall(origin(project)))
+    async with app.run_test():
+        app.prompt.type("@")
+        await Offers(agent, app.prompt, app.composer.popup).update()
+    await agent.close()
+    assert threads == [threading.current_thread()]
 
 
 def test_an_agent_that_cannot_be_made_behind_the_first_frame_ends_it_with_the_cause(server, project, home):
@@ -85,6 +129,13 @@ def test_a_damaged_opening_is_passed_over(project, home, damage):
     remember(load(origin(project)), [])
     (path,) = Path(home, ".jace/state/openings").iterdir()
     path.write_bytes(damage)
+    assert recall(origin(project)) is None
+
+
+def test_no_opening_is_kept_of_settings_that_have_changed_since_they_were_loaded(project, home):
+    config = load(origin(project))
+    settings(home, '[ui]\ntheme = "light"')
+    remember(config, [], loaded=0)
     assert recall(origin(project)) is None
 
 
