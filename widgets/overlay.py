@@ -7,13 +7,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
+from jace.widgets.cover import Cover
 
 
-class Overlay(ModalScreen[str | None]):
+class Overlay(Cover):
     DEFAULT_CSS = """
     Overlay {
         align: center middle;
@@ -46,8 +46,3 @@ class Overlay(ModalScreen[str | None]):
     def on_click(self, event: events.Click) -> None:
         if not self._card.region.contains(event.screen_x, event.screen_y):
             self.action_close()
-
-    def action_close(self, result: str | None = None) -> None:
-        # A second Enter or click can arrive before the screen has gone.
-        if self.is_active:
-            self.dismiss(result)

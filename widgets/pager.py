@@ -7,12 +7,12 @@ from typing import BinaryIO, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from jace.agent_core.display import Display
 from jace.agent_core.text import one_line
 from jace.themes.palette import Palette
+from jace.widgets.cover import Cover
 from jace.widgets.render.excerpt import body_lines, settled
 from jace.widgets.render.lines import ink, wrap_text
 from jace.widgets.transcript.entry import Drawing, Entry, Pen
@@ -68,7 +68,7 @@ class _Text(Reader, can_focus=True):
     ]
 
 
-class Pager(ModalScreen[None]):
+class Pager(Cover):
     """Shows the file `log` if it can be read, and otherwise the display's body."""
 
     DEFAULT_CSS = """
@@ -83,7 +83,7 @@ class Pager(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash,ctrl+f", "search", "Search", id="transcript.pager_search"),
         Binding("c", "copy", "Copy", id="transcript.pager_copy"),
-        Binding("escape,q", "dismiss", "Close", id="transcript.pager_close"),
+        Binding("escape,q", "close", "Close", id="transcript.pager_close"),
     ]
 
     def __init__(

@@ -24,8 +24,8 @@ from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.mcp import ServersChanged, ServerState
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
+from jace.widgets.fitting import spread
 from jace.widgets.sidebar.context import context_use
-from jace.widgets.sidebar.panel import spread
 from jace.widgets.welcome import short_folder
 
 _GAP = Content("   ")

@@ -4,17 +4,17 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from jace.agent_core.events import MAIN
 from jace.widgets.agents.strip import AgentStrip
+from jace.widgets.cover import Cover
 from jace.widgets.key_button import KeyButton
 
 _KEY_NAMES = {"esc": "escape", "←": "left", "→": "right", "/": "slash"}
 
 
-class LiveScreen(ModalScreen[str | None]):
+class LiveScreen(Cover):
     """A kind composes `waiting` and its buttons, and fills in `follow`. A button does what its key does."""
 
     DEFAULT_CSS = """
@@ -38,11 +38,6 @@ class LiveScreen(ModalScreen[str | None]):
 
     def follow(self) -> None:
         raise NotImplementedError
-
-    def action_close(self, result: str | None = None) -> None:
-        # A second key or click can arrive before the screen has gone.
-        if self.is_active:
-            self.dismiss(result)
 
     async def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
         await self.run_action(self._bindings.key_to_bindings[_KEY_NAMES.get(event.key, event.key)][0].action)

@@ -1,16 +1,17 @@
 """The tasks of a plan under review."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from textual.content import Content
 
 from jace.agent_core.text import revealed
+from jace.widgets.fitting import spread
 from jace.widgets.plan.draft import Draft
 from jace.widgets.plan.outline import Branch, outline
 from jace.widgets.plan.rows import MUTED, TaskRows, label, sign
 from jace.widgets.plan.telling import traits
 from jace.widgets.render.lines import text_of, wrap_text
-from jace.widgets.sidebar.panel import spread
 
 
 class DraftRows(TaskRows):
@@ -23,7 +24,8 @@ class DraftRows(TaskRows):
         """The task whose dependencies are being ticked."""
         self._draft = draft
         self._branches = outline(draft.tasks)
-        self._by_width: dict[int, tuple[list[str], list[Content]]] = {}
+        # Layout asks for two widths in turn: with the scroll bar and without.
+        self._laid_out = lru_cache(maxsize=2)(self._lay_out)
         ids = [branch.task.id for branch in self._branches]
         self.cursor = next((name for name in ids if name not in draft.review.finished), "")
 
@@ -34,7 +36,7 @@ class DraftRows(TaskRows):
             self._branches = [flat[branch.task.id] for branch in self._branches]
         else:
             self._branches = outline(self._draft.tasks)
-        self._by_width = {}
+        self._laid_out.cache_clear()
         self.move(0)
         self.refresh(layout=True)
         self.call_after_refresh(self.reveal)
@@ -45,13 +47,9 @@ class DraftRows(TaskRows):
     def line(self, y: int, width: int) -> Content:
         return self._laid_out(width)[1][y]
 
-    def _laid_out(self, width: int) -> tuple[list[str], list[Content]]:
-        if width not in self._by_width:
-            lines = [(each.task.id, line) for each in self._branches for line in self._block(each, max(width, 24))]
-            # Layout asks for two widths in turn: with the scroll bar and without.
-            self._by_width = dict(list(self._by_width.items())[-1:])
-            self._by_width[width] = [owner for owner, _ in lines], [line for _, line in lines]
-        return self._by_width[width]
+    def _lay_out(self, width: int) -> tuple[list[str], list[Content]]:
+        lines = [(each.task.id, line) for each in self._branches for line in self._block(each, max(width, 24))]
+        return [owner for owner, _ in lines], [line for _, line in lines]
 
     def _block(self, branch: Branch, width: int) -> list[Content]:
         task = branch.task

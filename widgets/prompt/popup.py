@@ -9,6 +9,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
+from jace.widgets.fitting import path_end
 
 _ROWS = 8
 
@@ -81,10 +82,5 @@ class Popup(Widget):
 
 
 def _fitted(label: str, width: int) -> str:
-    """A path that is too long loses its start, since its end is what tells it from the others."""
     label = one_line(label, 1000)
-    if label.startswith("@") and cell_len(label) > width:
-        while label and cell_len(label) >= width:
-            label = label[1:]
-        return f"…{label}"
-    return label
+    return path_end(label, width) if label.startswith("@") else label

@@ -1,5 +1,7 @@
 """A diff or other display inside a question, drawn whole."""
 
+from functools import lru_cache
+
 from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -14,10 +16,12 @@ class Preview(Widget):
         super().__init__()
         self._shown = shown
         self._palette = palette
-        self._by_width: dict[int, list[Strip]] = {}
+        # Layout asks for two widths in turn: with the scroll bar and without.
+        self._lines = lru_cache(maxsize=2)(self._draw)
 
     def set_palette(self, palette: Palette) -> None:
-        self._palette, self._by_width = palette, {}
+        self._palette = palette
+        self._lines.cache_clear()
         self.refresh()
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
@@ -29,9 +33,5 @@ class Preview(Widget):
         line = lines[y] if y < len(lines) else Strip([])
         return line.adjust_cell_length(width).apply_style(self.rich_style)
 
-    def _lines(self, width: int) -> list[Strip]:
-        if width not in self._by_width:
-            # Layout asks for two widths in turn: with the scroll bar and without.
-            self._by_width = dict(list(self._by_width.items())[-1:])
-            self._by_width[width] = [Strip(line) for line in display_lines(self._shown, max(width, 20), self._palette)]
-        return self._by_width[width]
+    def _draw(self, width: int) -> list[Strip]:
+        return [Strip(line) for line in display_lines(self._shown, max(width, 20), self._palette)]

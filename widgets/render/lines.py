@@ -67,6 +67,11 @@ def clip(line: Line, width: int) -> Line:
     return kept
 
 
+def beside(title: Line, facts: Line, width: int) -> Line:
+    """A title and what follows it. The title gives way, but keeps half of the width."""
+    return clip(clip(title, max(width // 2, width - width_of(facts))) + facts, width)
+
+
 def fill(line: Line, width: int, background: str) -> Line:
     """The line as a band of colour, `width` cells wide. A segment's own background wins."""
     band = ink(on=background)

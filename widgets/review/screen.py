@@ -10,23 +10,25 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, HorizontalGroup, Vertical, VerticalScroll
 from textual.content import Content
 from textual.message import Message
-from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
 from jace.agent_core.display import Display
 from jace.agent_core.text import count, one_line, printable
 from jace.themes.palette import Palette
+from jace.widgets.cover import Cover
+from jace.widgets.fitting import path_end
 from jace.widgets.key_button import KeyButton
 from jace.widgets.review.hunks import Hunks
 
 _WIDE = 110
+_PATH_WIDTH = 28
 _MARKS = {"Create": ("A", "$success"), "Delete": ("D", "$error"), "Change": ("M", "$warning")}
 _BUTTONS = {
     "r": ("Revert hunk", "revert_hunk"),
     "f": ("Revert file", "revert_file"),
     "u": ("Put back", "put_back"),
     "t": ("Turn/session", "next_scope"),
-    "esc": ("Close", "dismiss"),
+    "esc": ("Close", "close"),
 }
 
 
@@ -34,7 +36,7 @@ class _Files(OptionList, can_focus=False):
     pass
 
 
-class ReviewScreen(ModalScreen[None]):
+class ReviewScreen(Cover):
     DEFAULT_CSS = """
     ReviewScreen {
         background: $background;
@@ -81,7 +83,7 @@ class ReviewScreen(ModalScreen[None]):
         Binding("f", "revert_file", "Revert the file", id="review.revert_file"),
         Binding("u", "put_back", "Put back the last revert", id="review.put_back"),
         Binding("t", "next_scope", "Show each turn, then the session", id="review.scope"),
-        Binding("escape,q", "dismiss", "Close", id="review.close"),
+        Binding("escape,q", "close", "Close", id="review.close"),
     ]
 
     @dataclass
@@ -196,6 +198,6 @@ class ReviewScreen(ModalScreen[None]):
 
 
 def _label(shown: Display) -> Content:
-    path = one_line(shown.path, 1000)
+    path = path_end(one_line(shown.path, 1000), _PATH_WIDTH)
     counts = (f"+{shown.added}", "$success"), " ", (f"−{shown.removed}", "$error")
-    return Content.assemble(" ", _MARKS[shown.verb], " ", path if len(path) <= 28 else f"…{path[-27:]}", "  ", *counts)
+    return Content.assemble(" ", _MARKS[shown.verb], " ", path, "  ", *counts)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import cached_property
 
-from rich.cells import cell_len
 from textual.content import Content
 
 from jace.agent_core.display import Display
 from jace.agent_core.events import Event, SessionStarted, ToolFinished
 from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
 from jace.agent_core.text import count, one_line
-from jace.widgets.sidebar.panel import Panel, spread
+from jace.widgets.fitting import path_end, spread
+from jace.widgets.sidebar.panel import Panel
 
 _LISTED = 10
 _MARKS = {"created": ("A", "$success"), "changed": ("M", "$text-muted"), "deleted": ("D", "$error")}
@@ -60,7 +60,7 @@ class ChangesPanel(Panel):
         lines = []
         for file in self._files[:_LISTED]:
             counts = _counts(file.added, file.removed)
-            path = _tail(one_line(file.path, 4000), width - counts.cell_length - 3)
+            path = path_end(one_line(file.path, 4000), width - counts.cell_length - 3)
             lines.append(spread(Content.assemble(_MARKS[file.state], " ", path), counts, width))
         if len(self._files) > _LISTED:
             lines.append(Content.styled(f"  and {len(self._files) - _LISTED:,} more", "$text-muted"))
@@ -70,10 +70,3 @@ class ChangesPanel(Panel):
 def _counts(added: int, removed: int) -> Content:
     parts = ((added, "+", "$success"), (removed, "−", "$error"))
     return Content(" ").join(Content.styled(f"{sign}{lines}", colour) for lines, sign, colour in parts if lines)
-
-
-def _tail(path: str, width: int) -> str:
-    """A file's name says more than its folders, so a long path loses its start."""
-    if cell_len(path) <= width:
-        return path
-    return "…" + next((path[start:] for start in range(len(path)) if cell_len(path[start:]) < width), "")

@@ -4,8 +4,9 @@ from textual.content import Content
 
 from jace.agent_core.events import MAIN, ContextMeasured, Event, SessionStarted
 from jace.agent_core.text import tokens
+from jace.widgets.fitting import spread
 from jace.widgets.gauge.bar import bar, marks, swatch
-from jace.widgets.sidebar.panel import Panel, spread
+from jace.widgets.sidebar.panel import Panel
 
 
 def _nearly_full(measured: ContextMeasured) -> bool:

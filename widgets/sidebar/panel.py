@@ -8,6 +8,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from jace.agent_core.events import Event
+from jace.widgets.fitting import spread
 
 
 class Panel(Widget):
@@ -58,8 +59,3 @@ class Panel(Widget):
 
     def on_click(self) -> None:
         self.post_message(self.Opened(self.COMMAND))
-
-
-def spread(left: Content, right: Content, width: int) -> Content:
-    """One line with a text at each end. The left one gives way."""
-    return Content.assemble(left.truncate(max(1, width - right.cell_length - 1), ellipsis=True, pad=True), " ", right)

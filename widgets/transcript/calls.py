@@ -11,7 +11,7 @@ from jace.agent_core.text import count, duration, one_line, printable
 from jace.themes.palette import Palette
 from jace.widgets.render.display import command_lines
 from jace.widgets.render.excerpt import excerpt, settled
-from jace.widgets.render.lines import Line, Trim, clean, clip, hang, ink, text_of, width_of, wrap_text
+from jace.widgets.render.lines import Line, Trim, beside, clean, clip, hang, ink, text_of, width_of, wrap_text
 from jace.widgets.transcript.entry import (
     INDENT,
     OPEN_LINES,
@@ -141,7 +141,7 @@ class Call(Entry):
             Segment(one_line(display.verb), ink(palette.text, bold=True)),
             Segment(f" {one_line(display.subject, 400)}".rstrip(), ink(palette.text)),
         ]
-        return clip(clip(title, max(width // 2, width - width_of(facts))) + facts, width)
+        return beside(title, facts, width)
 
     def _draw_subject(self, drawing: Drawing, width: int, palette: Palette) -> None:
         """The whole command or path, where the head has no room for it."""

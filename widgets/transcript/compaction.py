@@ -1,14 +1,12 @@
 """Entries for a conversation that was made smaller."""
 
-import time
-
 from rich.segment import Segment
 
 from jace.agent_core.display import Display
 from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.text import count, printable, tokens
-from jace.widgets.render.lines import Line, Trim, clip, hang, ink, wrap_text
-from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, arrow, spinner
+from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
+from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, Working, arrow, link_line
 from jace.widgets.transcript.notes import Note
 
 _LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}
@@ -36,20 +34,13 @@ class Card(Entry):
         if not self.open:
             return Drawing([head])
         lines = wrap_text(self.in_full().body.strip(), pen.width - 4, ink(palette.muted))
-        link: Line = [Trim("… what it replaced", ink(palette.accent)), Trim("  click to read", ink(palette.muted))]
-        return Drawing([head, *hang([*lines, clip(link, pen.width - 4)], INDENT * 2)], more=len(lines) + 1)
+        link = link_line("what it replaced", pen.width - 4, palette)
+        return Drawing([head, *hang([*lines, link], INDENT * 2)], more=len(lines) + 1)
 
 
-class Summarising(Entry):
-    spaced = False
-    running = True
-
+class Summarising(Working):
     def source(self) -> str:
         return "Compressing the conversation"
-
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
-        label = Segment(self.source(), ink(pen.palette.muted))
-        return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
 
 
 def masked_note(event: Masked) -> Note:

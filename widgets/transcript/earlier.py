@@ -4,12 +4,13 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
+from jace.widgets.cover import Cover
 
-class Earlier(ModalScreen[None]):
+
+class Earlier(Cover):
     DEFAULT_CSS = """
     Earlier {
         background: $background;
@@ -17,7 +18,7 @@ class Earlier(ModalScreen[None]):
     }
     """
     AUTO_FOCUS = "Transcript"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close")]
 
     def __init__(self, transcript: Widget) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """What every entry of the transcript can do, and the parts that entries are drawn from."""
 
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -92,6 +93,17 @@ class Entry(ABC):
         """`previous` is this entry's last drawing with the same pen, if that is still cached."""
 
 
+class Working(Entry):
+    """A spinner and its `source`, for work that leaves no entry of its own."""
+
+    spaced = False
+    running = True
+
+    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+        label = Segment(self.source(), ink(pen.palette.muted))
+        return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
+
+
 def prose_height(text: str, width: int) -> int:
     return 1 + text.count("\n") + len(text) // width
 
@@ -104,11 +116,18 @@ def spinner(now: float, palette: Palette) -> Segment:
     return Trim("◐◓◑◒"[int(now / SPINNER_SECONDS) % 4] + " ", ink(palette.accent))
 
 
+def whole_seconds(seconds: int) -> str:
+    return duration(seconds).replace(".0", "")
+
+
 def elapsed(seconds: float) -> str:
     """A running clock in whole seconds, with its gap; nothing in the first second."""
-    return f"  {duration(int(seconds)).replace('.0', '')}" if seconds >= 1 else ""
+    return f"  {whole_seconds(int(seconds))}" if seconds >= 1 else ""
 
 
 def more_line(lines: int, width: int, palette: Palette, *, at_least: bool = False) -> Line:
-    label = Trim(f"… {'at least ' * at_least}{count(lines, 'more line')}", ink(palette.accent))
-    return clip([label, Trim("  click to read", ink(palette.muted))], width)
+    return link_line(f"{'at least ' * at_least}{count(lines, 'more line')}", width, palette)
+
+
+def link_line(label: str, width: int, palette: Palette) -> Line:
+    return clip([Trim(f"… {label}", ink(palette.accent)), Trim("  click to read", ink(palette.muted))], width)

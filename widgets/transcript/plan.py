@@ -8,7 +8,7 @@ from jace.agent_core.text import one_line, printable
 from jace.widgets.plan.outline import outline
 from jace.widgets.plan.progress import SIGNS
 from jace.widgets.plan.telling import Beat, heading, plan_text
-from jace.widgets.render.lines import Line, Trim, clip, hang, ink, width_of, wrap_text
+from jace.widgets.render.lines import Line, Trim, beside, hang, ink, width_of, wrap_text
 from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, Entry, Pen, arrow, more_line
 
 _UNASKED_TASKS = 12
@@ -37,7 +37,7 @@ class PlanSet(Entry):
             task, after = branch.task, [Segment(f"  {branch.after}".rstrip(), muted)]
             title = [Trim(f"  {branch.stem}", muted), Segment(f"{one_line(task.id)} ", muted)]
             title.append(Segment(one_line(task.title, 400)))
-            lines.append(clip(clip(title, max(pen.width // 2, pen.width - width_of(after))) + after, pen.width))
+            lines.append(beside(title, after, pen.width))
             margin: Line = [Trim(f"  {branch.under}", muted)]
             if self.open and (text := f"{task.description.strip()}\n{task.check and '$ '}{task.check}".strip()):
                 lines += hang(wrap_text(text, pen.width - width_of(margin), muted), margin, margin)
@@ -76,7 +76,7 @@ class Step(Entry):
         facts = [Segment(f"  {beat.word}", muted), Trim(f" · {beat.facts}" if beat.facts else "", muted)]
         head = [arrow(self.open, palette)] if beat.note else [*INDENT]
         head += [Trim(f"{sign} ", ink(getattr(palette, tone))), Segment(beat.subject, muted if sign == "→" else None)]
-        drawing = Drawing([clip(clip(head, max(pen.width // 2, pen.width - width_of(facts))) + facts, pen.width)])
+        drawing = Drawing([beside(head, facts, pen.width)])
         if self.open and beat.note:
             lines = wrap_text(beat.note, pen.width - 4, ink(palette.text))
             limit = len(lines) if self.peek is not None else OPEN_LINES if self.chosen else _UNASKED_LINES

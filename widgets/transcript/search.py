@@ -10,9 +10,9 @@ from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
+from jace.widgets.cover import Cover
 from jace.widgets.transcript.entry import Entry
 from jace.widgets.transcript.reader import Reader
 
@@ -26,7 +26,7 @@ class Hit(NamedTuple):
     end: int
 
 
-class SearchBar(ModalScreen[None]):
+class SearchBar(Cover):
     DEFAULT_CSS = """
     SearchBar, SearchBar:ansi {
         background: transparent;
@@ -41,7 +41,7 @@ class SearchBar(ModalScreen[None]):
         Binding("enter,ctrl+f", "next", "Next match", id="transcript.search_next", priority=True),
         Binding("up", "move(-1)", "Match above", id="transcript.search_up"),
         Binding("down", "move(1)", "Match below", id="transcript.search_down"),
-        Binding("escape", "dismiss", "Close the search", id="transcript.search_close"),
+        Binding("escape", "close", "Close the search", id="transcript.search_close"),
     ]
 
     def __init__(self, reader: Reader) -> None:

@@ -8,7 +8,7 @@ from rich.style import Style
 from jace.agent_core.display import Display
 from jace.agent_core.events import UserMessage
 from jace.agent_core.messages import Finish
-from jace.agent_core.text import duration, one_line, printable, tokens
+from jace.agent_core.text import one_line, printable, tokens
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, as_trim, clip, fill, hang, ink, wrap_text
 from jace.widgets.render.stream import MarkdownStream
@@ -18,11 +18,13 @@ from jace.widgets.transcript.entry import (
     Drawing,
     Entry,
     Pen,
+    Working,
     arrow,
     elapsed,
     more_line,
     prose_height,
     spinner,
+    whole_seconds,
 )
 
 _THINKING_LINES = 4
@@ -107,8 +109,7 @@ class Thought(Entry):
             now = time.time()
             head += [spinner(now, palette), Trim(f"Thinking{elapsed(now - self.started)}", ink(palette.muted))]
         else:
-            seconds = max(1, round(self.seconds))
-            length = f" for {duration(seconds).replace('.0', '')}" if self.seconds else ""
+            length = f" for {whole_seconds(max(1, round(self.seconds)))}" if self.seconds else ""
             head.append(Trim(f"Thought{length}", ink(palette.muted)))
         if not self.open:
             return Drawing([clip(head, pen.width)])
@@ -126,11 +127,8 @@ class Thought(Entry):
         return Drawing([clip(head, pen.width), *hang(lines, bar, bar)], more and more + 1)
 
 
-class Writing(Entry):
+class Writing(Working):
     """A tool call that the model has not finished writing."""
-
-    spaced = False
-    running = True
 
     def __init__(self) -> None:
         self.name = ""
@@ -138,10 +136,6 @@ class Writing(Entry):
 
     def source(self) -> str:
         return f"writing {one_line(self.name) or 'a call'}, {tokens(self.characters)}"
-
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
-        label = Segment(self.source(), ink(pen.palette.muted))
-        return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
 
 
 def _opening(entry: Entry, text: str, width: int, style: Style, palette: Palette) -> tuple[list[Line], int | None]:
