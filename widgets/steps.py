@@ -41,7 +41,7 @@ class Step(Vertical):
         self._lead = Content.assemble(printable(lead), (f"\n{printable(note)}" if note else "", "$text-muted"))
 
     def take_focus(self) -> None:
-        self.query_one(Input).focus()
+        self.screen.set_focus(self.query_one(Input))
 
 
 class PickStep(Step, Generic[T]):
@@ -91,7 +91,7 @@ class FormStep(Step):
         yield from self._inputs
 
     def take_focus(self) -> None:
-        next((field for field in self._inputs if not field.value), self._inputs[-1]).focus()
+        self.screen.set_focus(next((field for field in self._inputs if not field.value), self._inputs[-1]))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if empty := [field for field in self._inputs[self._inputs.index(event.input) + 1 :] if not field.value]:

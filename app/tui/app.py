@@ -178,8 +178,11 @@ class JaceApp(SturdyApp):
     async def on_event(self, event: events.Event) -> None:
         if not self.connected and not event.is_forwarded and self._keyboard.hold(event):
             return
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._keyboard.route(event):
-            return
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            # A screen that is still opening has no box to take the key.
+            await self.screen._mounted_event.wait()
+            if self._keyboard.route(event):
+                return
         await super().on_event(event)
 
     def on_composer_command(self, message: Composer.Command) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from jace.app.commands.dispatch import run_command
 from jace.app.tui.keys import Keymap, catalogue
+from jace.app.tui.setup.screen import SetupScreen
 from support.model_server import Say
 from support.screen import QUICK, using
 
@@ -72,3 +73,15 @@ async def test_a_question_mark_opens_the_sheet_only_on_an_empty_prompt(make_agen
         await user.until(lambda: len(user.app.screen_stack) == 1)
         user.type("why?")
         await user.until(lambda: user.app.prompt.text == "why?")
+
+
+async def test_what_is_typed_while_a_screen_opens_reaches_its_box(make_agent):
+    async with using(await make_agent(QUICK)) as user:
+        app = user.app
+
+        def show():  # Returns nothing, or Textual would wait for the screen.
+            app.push_screen(SetupScreen(app.agent))
+
+        app.call_later(show)
+        user.type("quick words")
+        await user.sees("quick words")
