@@ -20,7 +20,7 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
     """Returns what to tell the user. Raises `JaceError` if it is not merged."""
     grove = await Grove.open(runner.config)
     tree, worker = await grove.get(name), f"merge{runner.log.last_seq}"
-    if not (paths := await grove.changed(tree)) and not tree.conflicts:
+    if not await grove.changed(tree) and not tree.conflicts:
         return f"{name} has nothing to merge."
 
     async def resolve(instructions: str, root: Path) -> Ending:
@@ -33,10 +33,10 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
         return await shift(runner.context(worker, root).emit, AgentStarted(name=f"worker {name}", role="worker"), work)
 
     try:
-        await merger.merge(grove, name, MAIN, resolve, by_user=True)
+        paths = (await merger.merge(grove, name, MAIN, resolve, by_user=True)).paths
     finally:
         runner.release(worker)
-    merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})"
+    merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})" if paths else "none had to change"
     return f"Merged {name} into your files: {merged}. /worktree remove {name} tidies up."
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
@@ -30,6 +30,14 @@ RESOLVE = (
     "Do not commit."
 )
 _TRIES = 3
+
+
+@dataclass(frozen=True)
+class Merged:
+    paths: tuple[str, ...]
+    """The user's files that were written."""
+    chose: bool
+    """The user chose a side in a conflict."""
 
 
 class Merger:
@@ -65,7 +73,7 @@ class Merger:
         try:
             ending = await work(grove.root(name))
             if ending.status == "success":
-                chose = await self.merge(grove, name, agent_id, resolve)
+                chose = (await self.merge(grove, name, agent_id, resolve)).chose
             elif await grove.changed(tree):
                 return replace(ending, reason=f"{ending.reason} {_kept(grove, tree)}")
             else:
@@ -80,11 +88,14 @@ class Merger:
             self.in_use.discard(name)
         return ending
 
-    async def merge(self, grove: Grove, name: str, agent_id: str, resolve: Resolver, by_user: bool = False) -> bool:
-        """Returns whether the user chose a side. Raises `ToolError`, saying where the work is, if it is not merged."""
+    async def merge(self, grove: Grove, name: str, agent_id: str, resolve: Resolver, by_user: bool = False) -> Merged:
+        """Raises `ToolError`, saying where the work is, if it is not merged."""
         tried: set[str] = set()
         chose = False
-        while (tree := await self._land(grove, name, agent_id, by_user)).conflicts:
+        while True:
+            tree, written = await self._land(grove, name, agent_id, by_user)
+            if not tree.conflicts:
+                return Merged(written, chose)
             if tree.base not in tried and len(tried) < _TRIES:
                 tried.add(tree.base)
                 paths = ", ".join(path.removeprefix(grove.prefix) for path in tree.conflicts)
@@ -94,7 +105,6 @@ class Merger:
                     continue
             await self._ask(grove, tree, agent_id)
             chose = True
-        return chose
 
     async def remove(self, grove: Grove, tree: Worktree, keep_branch: bool = False) -> bool:
         """As `Grove.remove`, once what runs there is stopped."""
@@ -104,7 +114,7 @@ class Merger:
         async with self._lock:
             return await grove.remove(tree, keep_branch)
 
-    async def _land(self, grove: Grove, name: str, agent_id: str, by_user: bool) -> Worktree:
+    async def _land(self, grove: Grove, name: str, agent_id: str, by_user: bool) -> tuple[Worktree, tuple[str, ...]]:
         context = self._runner.context(agent_id)
         if by_user:
             context.asker = Asker("yes", by="user")
@@ -112,7 +122,7 @@ class Merger:
             for _ in range(_TRIES):
                 tree = await catch_up(grove, await grove.get(name))
                 if tree.conflicts:
-                    return tree
+                    return tree, ()
                 landing = await Landing.of(grove, tree)
                 if landing.changes:
                     executor = Executor(Registry([landing]), context, self._runner.features)
@@ -121,7 +131,7 @@ class Merger:
                         continue
                     if not landing.written:
                         raise ToolError(f"{name} was not merged. {result.text} {_kept(grove, tree)}")
-                return await grove.save(structs.replace(tree, base=landing.tip))
+                return await grove.save(structs.replace(tree, base=landing.tip)), tuple(landing.changes)
         raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
 
     async def _ask(self, grove: Grove, tree: Worktree, agent_id: str) -> None:

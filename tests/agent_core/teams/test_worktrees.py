@@ -140,6 +140,18 @@ async def test_a_conflict_that_the_worker_leaves_goes_to_the_user(make_agent, ca
         assert (repo / "shop.txt").read_text() == "settled\n"
 
 
+async def test_a_merge_names_only_the_files_that_it_wrote(make_agent, cast, repo):
+    agent = await make_agent()
+    tree = await new(agent)
+    for folder, name in ((tree, "both.txt"), (repo, "both.txt"), (tree, "new.txt")):
+        (folder / name).write_text("same\n")
+    summary = await merge(agent)
+    assert "1 file (new.txt)" in summary.answer
+    for folder in (tree, repo):
+        (folder / "both.txt").write_text("still the same\n")
+    assert "none had to change" in (await merge(agent)).answer
+
+
 @pytest.mark.parametrize("theirs", [None, b"\0binary"])
 async def test_a_conflict_without_markers_is_not_taken_for_settled(make_agent, cast, repo, theirs):
     agent = await make_agent(answers="yes")
