@@ -94,6 +94,7 @@ async def _sign_in(server: Server, auth: oauth.UserAuth, challenge: oauth.Challe
         text=f"{server.log.clean(server.entry.target)} asks for it. Your browser will open.",
         personal=True,
     )
+    server.wants_sign_in = True
     with server.patience.paused():
         if not server.may_sign_in:
             asks = server.offered and runner.asker.attended
@@ -102,3 +103,5 @@ async def _sign_in(server: Server, auth: oauth.UserAuth, challenge: oauth.Challe
                     f'It wants you to sign in: run /mcp login {server.name}, or put a token in "headers".'
                 )
         await oauth.authorize_in_browser(auth, challenge, open_url=show)
+    server.wants_sign_in = False
+    server.tell(f"Signed in to the MCP server {server.name}.")

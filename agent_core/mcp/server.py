@@ -60,6 +60,8 @@ class Server:
         self.began = 0.0
         self.may_sign_in = False
         """The user has asked to sign in, so needs no question."""
+        self.wants_sign_in = False
+        """It has asked for a sign-in since its start, and has not had one."""
         self.connection: Connection | None = None
         self._changed = changed
         self._settled = asyncio.Event()
@@ -74,7 +76,7 @@ class Server:
     def start(self) -> None:
         """Returns at once. A running server is ended first."""
         self._end()
-        self.began = time.monotonic()
+        self.began, self.wants_sign_in = time.monotonic(), False
         if self.entry.problem:
             self._fail(self.entry.problem)
         else:

@@ -91,6 +91,8 @@ async def _started(agent: Agent, server: "Server", note: str) -> Outcome:
     await (server.settled() if server.may_sign_in and not agent.attended else feature.arrival([server]))
     tools = f", with {count(len(feature.tools_of(server)), 'tool')}" * (server.state == "ready")
     state = "has failed" if server.state == "failed" else f"is {server.state}{tools}"
+    if server.state == "starting" and server.wants_sign_in:
+        state = "waits for you to sign in"
     text = " ".join(filter(None, (f"{server.name} {state}.", server.problem, note)))
     return Outcome(Report(text=text, failed=True)) if server.problem else said(text)
 

@@ -1,6 +1,7 @@
 """Checks the MCP servers by starting them. Those of an untrusted project never reach the settings."""
 
 import asyncio
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
@@ -47,6 +48,9 @@ def _finding(server: Server, seconds: float) -> Finding:
         return Finding("ok", "MCP", f"{server.name}: {count(len(server.lists.tools), 'tool')}")
     if server.state == "disabled":
         return Finding("ok", "MCP", f"{server.name}: disabled")
+    if server.wants_sign_in:
+        fix = f"Run jace -p {shlex.quote(f'/mcp login {server.name}')}, or add a token to its headers"
+        return Finding("fail", "MCP", f"{server.name}: It wants you to sign in.", f"{fix} in {server.entry.source}.")
     problem = server.problem or f"It was not ready in {seconds:g} s."
     fix = f"Mend its entry in {server.entry.source}. In jace-tui, /mcp shows its log and can disable it."
     return Finding("fail", "MCP", f"{server.name}: {problem}", fix)

@@ -1,6 +1,7 @@
 """Signing in to a server with OAuth, from the command to the next session."""
 
 from jace.app.commands.dispatch import run_command
+from jace.app.doctor.servers import servers as check_servers
 from support.mcp_setup import called, servers
 from support.mcp_shop import TOKEN, shop
 from support.mcp_sign_in import SIGN_IN, log_in
@@ -26,6 +27,18 @@ async def test_a_login_lasts_for_later_sessions_until_the_logout(with_servers, s
         assert TOKEN not in (home / FILE).read_text()
         assert "/mcp login a" in (await run_command(later, "/mcp restart a")).report.text
         await later.close()
+
+
+async def test_a_sign_in_is_named_by_the_doctor_and_confirmed_when_done(with_servers):
+    async with shop(for_strangers=SIGN_IN) as port:
+        agent = await with_servers(a={"url": f"http://127.0.0.1:{port}/mcp"})
+        await servers(agent)["a"].settled()
+        (finding,) = [finding async for finding in check_servers(agent.config, 60)]
+        assert "jace -p '/mcp login a'" in finding.fix
+        await log_in(agent, "a")
+        assert "Signed in to the MCP server a." in notices(agent)
+        assert not servers(agent)["a"].wants_sign_in
+        await agent.close()
 
 
 async def test_sign_ins_of_a_newer_jace_stop_the_server_at_once_and_stay(with_servers, home):
