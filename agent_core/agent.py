@@ -300,8 +300,10 @@ class Agent:
             if answer.by != "user":
                 continue
             try:
-                decide(self.config, consent, answer.choice == "yes")
-                self.configure(load(self.config.origin))
+                decide(before := self.config, consent, answer.choice == "yes")
+                self.configure(load(before.origin))
+                if delayed := self.config.delayed_since(before):
+                    self.emit(ev.Notice(text=delayed))
             except (JaceError, OSError) as error:
                 self.emit(ev.Notice(level="error", text=str(error)))
 

@@ -12,6 +12,8 @@ from jace.agent_core.errors import SettingsError
 if TYPE_CHECKING:
     from jace.agent_core.settings.schema import Settings
 
+READ_AT_LAUNCH = ("ui", "console", "prompt", "folders")
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -107,6 +109,12 @@ class Config:
     @property
     def project_key(self) -> str:
         return self.origin.project_key
+
+    def delayed_since(self, before: "Config") -> str:
+        """A sentence on the changes that a running Jace does not follow, if there are any."""
+        names = [name for name in READ_AT_LAUNCH if getattr(self.settings, name) != getattr(before.settings, name)]
+        tables = ", ".join(f"[{name}]" for name in names)
+        return tables and f"The changes to {tables} take full effect at the next start."
 
     @property
     def file(self) -> Path:

@@ -13,7 +13,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings import keys
-from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.config import READ_AT_LAUNCH, Config
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.redact import MASK, redact
 from jace.app.commands.arguments import unquoted
@@ -23,7 +23,6 @@ from jace.app.commands.saving import overridden, save_and_apply
 
 _HOW = "/config set KEY VALUE saves one, and /config unset KEY takes it back. A provider: /config set glm.api_key KEY."
 _PAIR = r"""([^\s=]+)=("[^"]*"|'[^']*'|\S+)"""
-_READ_AT_LAUNCH = ("ui", "console", "prompt", "folders")
 _VARIABLES = [
     name for row in SERIES.values() for end in ("API_KEY", "MODEL", "BASE_URL") for name in row.variables(end)
 ]
@@ -94,7 +93,7 @@ async def _set(agent: Agent, values: dict[Key, Any]) -> str:
     lines = []
     for key, value in values.items():
         caveat = overridden(agent.config, key, "For now")
-        if not caveat and key[0] in _READ_AT_LAUNCH:
+        if not caveat and key[0] in READ_AT_LAUNCH:
             caveat = "It takes full effect at the next start."
         lines.append(f"Saved {keys.dotted(key)} = {_shown(key, value, agent.config)}. {caveat}".strip())
     return "\n".join(lines)
@@ -103,6 +102,7 @@ async def _set(agent: Agent, values: dict[Key, Any]) -> str:
 async def _unset(agent: Agent, names: list[Key]) -> str:
     if not names or not all(names):
         raise JaceError(f"Name the setting to unset. {_HOW}")
+    before = agent.config
     await save_and_apply(agent, dict.fromkeys(names))
     rows = list(_rows(agent.config))
     lines = []
@@ -111,7 +111,7 @@ async def _unset(agent: Agent, names: list[Key]) -> str:
             (f"is now {value} ({source})" for key, value, source in rows if key == name), "is not saved any more"
         )
         lines.append(f"{name} {now}.")
-    return "\n".join(lines)
+    return "\n".join(filter(None, (*lines, agent.config.delayed_since(before))))
 
 
 def _report(config: Config, wanted: str) -> Report:

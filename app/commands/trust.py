@@ -32,6 +32,7 @@ async def trust(agent: Agent, arguments: str) -> Outcome:
         agent.configure(config)
         shown = "\n\n".join(_describe(consent, config) for consent in changed)
         raise JaceError(f"This has changed since Jace read it. Look it over, then repeat the command.\n\n{shown}")
+    before = agent.config
     await asyncio.to_thread(_decide, config, chosen, agreed)
     try:
         agent.configure(await asyncio.to_thread(load, config.origin))
@@ -39,7 +40,8 @@ async def trust(agent: Agent, arguments: str) -> Outcome:
         # A trusted file with a mistake in it would stop every later start.
         await asyncio.to_thread(_decide, config, chosen, False)
         raise
-    return said("\n\n".join(_describe(consent, agent.config) for consent in chosen))
+    parts = [*(_describe(consent, agent.config) for consent in chosen), agent.config.delayed_since(before)]
+    return said("\n\n".join(filter(None, parts)))
 
 
 def _named(files: list[Consent], name: str, config: Config) -> list[Consent]:

@@ -1,8 +1,12 @@
+import asyncio
+
 import pytest
 
 from jace.app.commands.dispatch import run_command
 from support.changes import says
 from support.gate import read, shell, turn
+from support.plans import reply
+from support.runs import notices
 
 
 @pytest.fixture
@@ -77,6 +81,19 @@ async def test_a_projects_rules_count_only_between_grant_and_revoke(make_agent, 
         assert [each.policy.judge(shell("make")).outcome for each in (agent, await make_agent())] == [outcome] * 2
     assert agent.policy.mode == "edits"
     await says(agent, "/trust grant .env", failed=True)
+
+
+async def test_a_setting_that_is_read_at_launch_says_so_however_it_changes(make_agent, project_file):
+    project_file.write_text("[ui]\nmouse = false")
+    agent, delayed = await make_agent(answers="ask"), "[ui] take full effect at the next start"
+    events, asking = agent.events(), asyncio.create_task(agent.ask_trust())
+    await reply(agent, events, "yes")
+    await asking
+    assert delayed in notices(agent)
+    assert delayed not in await says(agent, "/trust grant")
+    assert delayed in await says(agent, "/trust revoke")
+    await says(agent, "/config set ui.sidebar false")
+    assert delayed in await says(agent, "/config unset ui.sidebar")
 
 
 async def test_a_file_that_changed_unseen_is_shown_before_it_can_be_trusted(make_agent, project_file):
