@@ -1,6 +1,7 @@
 """Runs the loop for every agent of one session, on the same gate, log, features and ledger."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -67,6 +68,8 @@ class Runner:
         self.tally = Tally()
         """Of the running turn, or the last."""
         self._equip: Equip | None = equip
+        self._equipping = threading.RLock()
+        """Any thread may be the first to want a feature."""
         self._heeding: dict[type[ev.Event], list[Feature]] = {}
         self._early: list[ev.Event] = []
         """What came before the features did."""
@@ -76,12 +79,13 @@ class Runner:
 
     def equip(self) -> None:
         """Make the features and tools. Importing them is slow, so a screen draws its first frame before."""
-        equip, self._equip = self._equip, None
-        if equip:
-            self.features, self.tools = equip(self)
-            for event in self._early:
-                self._show_features(event)
-            self._early.clear()
+        with self._equipping:
+            if self._equip:
+                self.features, self.tools = self._equip(self)
+                for event in self._early:
+                    self._show_features(event)
+                self._early.clear()
+                self._equip = None
 
     def feature(self, kind: type[F]) -> F:
         self.equip()
@@ -98,9 +102,11 @@ class Runner:
             history.apply(event)
         self.policy.apply(event)
         if self._equip:
-            self._early.append(event)
-        else:
-            self._show_features(event)
+            with self._equipping:
+                if self._equip:
+                    self._early.append(event)
+                    return
+        self._show_features(event)
 
     def _show_features(self, event: ev.Event) -> None:
         if (kind := type(event)) not in self._heeding:

@@ -37,7 +37,8 @@ class ApprovalModal(QuestionModal):
         subject = revealed(shown.subject)
         # A title is cut to fit, and what the user approves must not be.
         self._subject = "" if cell_len(subject) <= _PATH_IN_TITLE and "\n" not in subject else subject
-        name = "a command" if self._command is not None else "" if self._subject else subject
+        short = _start_of(subject) if shown.verb == "Call" else ""
+        name = "a command" if self._command is not None else short if self._subject else subject
         choices = {key: choice for key, choice in _CHOICES.items() if choice != "always" or approval.rules}
         super().__init__(asked, f"{shown.verb} {name}".strip() + "?", {**choices, "enter": "yes"})
         self._approval = approval
@@ -147,3 +148,9 @@ class ApprovalModal(QuestionModal):
         line = self.query_one(".problem", Static)
         line.update(Content(problem))
         line.display = bool(problem)
+
+
+def _start_of(subject: str) -> str:
+    """Of a call, the tool's name without its arguments."""
+    name, called, _ = subject.partition("(")
+    return name if called and cell_len(name) <= _PATH_IN_TITLE and "\n" not in name else ""

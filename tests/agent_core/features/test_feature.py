@@ -1,9 +1,11 @@
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.runner import Runner
 from jace.agent_core.session.codec import read_events
+from jace.agent_core.undo.feature import Undo
 from support.stored_home import FIXTURES
 
 
@@ -34,3 +36,9 @@ async def test_no_feature_would_have_been_changed_by_an_event_that_it_is_spared(
                     spared.add(type(event))
                     assert state(feature, set()) == before, (feature, event)
     assert spared >= ROUTINE
+
+
+def test_threads_that_want_a_feature_at_once_get_the_same(make_config):
+    agent = Agent(make_config())
+    with ThreadPoolExecutor(8) as threads:
+        assert len(set(threads.map(agent.feature, [Undo] * 8))) == 1

@@ -209,3 +209,13 @@ async def test_an_enter_meant_for_the_palette_does_not_approve(server, make_agen
         user.type("y")
         await user.until(lambda: user.app.prompt.text.endswith("y"))
     assert not list(project.iterdir())
+
+
+async def test_the_title_of_a_long_call_names_its_tool(make_agent):
+    agent = await make_agent(QUICK, answers="ask")
+    shown = Display(verb="Call", subject=f"browser: new_page(url={'x' * 60})")
+    async with using(agent) as user:
+        question = Approval(call_id="c", tool="mcp__browser__new_page", arguments={}, risk="medium", display=shown)
+        asking = asyncio.create_task(agent.ask(question))
+        await user.is_asked("Call browser: new_page?", "(url=xxx")
+        asking.cancel()
