@@ -103,7 +103,7 @@ class Runner:
         self.policy.apply(event)
         if self._equip:
             with self._equipping:
-                if self._equip:
+                if self._equip is not None:
                     self._early.append(event)
                     return
         self._show_features(event)
