@@ -48,10 +48,14 @@ class User:
         await self.until(lambda: not self.app.prompt.text or len(self.app.screen_stack) > 1)
 
     async def click(self, text):
-        """On the last place where the screen shows `text`."""
-        await self.sees(text)
-        y, line = [(y, line) for y, line in enumerate(self.text.split("\n")) if text in line][-1]
-        await self.pilot.click(offset=(cell_len(line[: line.rindex(text)]), y))
+        """On the last place where the screen shows `text`, once no pending layout moves it."""
+        before = place = None
+        while place is None or place != before:
+            await self.pilot.pause(0.01)
+            await self.sees(text)
+            y, line = [(y, line) for y, line in enumerate(self.text.split("\n")) if text in line][-1]
+            before, place = place, (cell_len(line[: line.rindex(text)]), y)
+        await self.pilot.click(offset=place)
 
     async def presses_until(self, key, *texts):
         await self.until(lambda: all(text in self.text for text in texts) or self.press(key))

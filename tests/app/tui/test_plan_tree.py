@@ -67,6 +67,7 @@ async def test_an_approval_names_its_agent_and_the_drawer_follows_each(make_agen
         await user.is_asked("Run this plan?")
         user.press("enter")
         await user.sees("Plan  0/2", "worker a  writing", "worker b  writing", "Ask for a change")
+        await user.sees_no("Run this plan?")
         await user.click("worker b")
         await user.sees("✓ planner", "Words of b.")
         user.press("left")
