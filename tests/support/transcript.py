@@ -3,6 +3,7 @@
 import asyncio
 
 from textual import events
+from textual._context import visible_screen_stack
 from textual.app import App
 from textual.widgets import Input
 
@@ -41,6 +42,8 @@ class Host(App):
     @property
     def rows(self):
         """What the terminal shows, without the scrollbar."""
+        # Without this, a see-through screen that is drawn here first would keep a blank background.
+        visible_screen_stack.set(self._background_screens)
         return [strip.text[:-1].rstrip() for strip in self.screen._compositor.render_strips()]
 
     @property

@@ -47,7 +47,9 @@ async def test_search_finds_chinese_deep_inside_folded_blocks_newest_first():
         await app.feed(*reads, answer("padding\n\n" * 40 + "第二个**优惠券**"), see="第二个")
         app.transcript.open_search()
         app.type("优惠券")
-        await app.until(lambda: app.screen is not app.screen_stack[0] and "1 of 2" in app.text)
+        # The start of the query has two matches as well.
+        await app.until(lambda: app.transcript.sought and app.transcript.sought.pattern == "优惠券")
+        await app.sees("1 of 2")
         await pilot.press("enter")
         await app.sees("2 of 2", "第一个优惠券")
         assert selected(app) == "优惠券"
