@@ -15,6 +15,7 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 
 from jace.agent_core.text import printable
+from jace.widgets.timers import after
 
 # Without bracketed paste, a paste is only keys that come faster than fingers can press them.
 _PASTE_STARTS = 0.015
@@ -107,7 +108,7 @@ class Editor(TextArea):
         if self._pasting and text:
             self._gather(text)
         elif event.key == "enter":
-            self._pending_enter = self.set_timer(_PASTE_STARTS, lambda: self.call_later(self._settle_enter))
+            self._pending_enter = after(self, _PASTE_STARTS, lambda: self.call_later(self._settle_enter))
         elif await self._run_binding(event.key):
             self._quick_keys = ""
         elif text and event.key not in _SPACING:

@@ -26,6 +26,7 @@ from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
 from jace.widgets.fitting import spread
 from jace.widgets.sidebar.context import context_use
+from jace.widgets.timers import after
 from jace.widgets.welcome import short_folder
 
 _GAP = Content("   ")
@@ -94,7 +95,7 @@ class StatusBar(Widget):
         """Show `text` for a moment in place of the key hints."""
         if self._flash:
             self._flash[1].stop()
-        self._flash = (one_line(text), self.set_timer(_FLASH_SECONDS, lambda: self.flash(""))) if text else None
+        self._flash = (one_line(text), after(self, _FLASH_SECONDS, lambda: self.flash(""))) if text else None
         self.refresh()
 
     def render(self) -> Content:

@@ -67,8 +67,11 @@ class User:
         await self.until(lambda: all(text in self.text for text in texts))
 
     async def is_asked(self, *texts):
-        await self.until(lambda: self.app.questions.armed and self.app.questions.modal.has_focus_within)
-        await self.sees(*texts)
+        """All at one moment, or the question before could be the one that is armed."""
+        questions = self.app.questions
+        await self.until(
+            lambda: questions.armed and questions.modal.has_focus_within and all(text in self.text for text in texts)
+        )
 
     async def until(self, condition, timeout=30):
         deadline = time.monotonic() + timeout

@@ -17,6 +17,7 @@ from jace.widgets.agents.roster import Member
 from jace.widgets.fitting import spread
 from jace.widgets.plan.progress import Progress, clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, sign
+from jace.widgets.timers import after
 
 _LISTED = 4
 
@@ -55,7 +56,7 @@ class AgentStrip(Widget):
         if not self._shown:
             return Content()
         if self._tick is None:
-            self._tick = self.set_timer(1, self._move_clocks)
+            self._tick = after(self, 1, self._move_clocks)
         width = self.size.width or 76
         names = min(max(cell_len(member.name) for member in self._shown), width // 2)
         return Content("\n").join([self._heading(width), *(_line(member, names, width) for member in self._shown)])

@@ -23,6 +23,7 @@ from jace.widgets.plan.progress import has_clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, TaskRows, colour, sign
 from jace.widgets.plan.telling import traits
 from jace.widgets.plan.tree import TreeRows
+from jace.widgets.timers import after
 
 _ACTIONS = {"enter": "show", "d": "diff", "c": "cancel", "s": "skip", "r": "retry", "v": "revert"}
 _LABELS = {"show": "Open"}
@@ -93,7 +94,7 @@ class TreeScreen(LiveScreen):
             button.display = board is boards.plan
         self._describe()
         if self._tick is None and has_clock(board):
-            self._tick = self.set_timer(1, self._move_clocks)
+            self._tick = after(self, 1, self._move_clocks)
 
     def say(self, text: str, failed: bool = False) -> None:
         self._said.update(Content(one_line(text, 400)))

@@ -15,6 +15,7 @@ from textual.timer import Timer
 from jace.agent_core.events import MAIN, Event, QuestionAsked
 from jace.themes.palette import Palette
 from jace.widgets.prompt.prompt import Prompt
+from jace.widgets.timers import after
 
 if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal
@@ -108,7 +109,7 @@ class QuestionQueue(VerticalGroup):
             modal.choose(modal.choices[key.lower()])
         else:
             wait = max(_LONE_LETTER, self._typing_pause / 2 if drafting else 0)
-            self._held = key, self.set_timer(wait, self._choose_held)
+            self._held = key, after(self, wait, self._choose_held)
 
     def _choose_held(self) -> None:
         if (key := self._release()) and self.modal:

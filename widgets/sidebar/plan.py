@@ -13,6 +13,7 @@ from jace.widgets.plan.progress import Progress, figures, has_clock, kind_of, st
 from jace.widgets.plan.rows import MUTED, label, sign
 from jace.widgets.plan.tree import Layout
 from jace.widgets.sidebar.panel import Panel
+from jace.widgets.timers import after
 
 _FEWEST_TASKS = 5
 
@@ -53,7 +54,7 @@ class PlanPanel(Panel):
         self._owners = ["", *(owner for owner, _ in rows)]
         # Asked for only by a drawing, so a panel that is folded away has no timer either.
         if self._tick is None and has_clock(board):
-            self._tick = self.set_timer(1, self._move_clocks)
+            self._tick = after(self, 1, self._move_clocks)
         return [line for _, line in rows]
 
     def on_click(self, event: events.Click | None = None) -> None:

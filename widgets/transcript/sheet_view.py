@@ -11,6 +11,7 @@ from textual.strip import Strip
 
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, ink
+from jace.widgets.timers import after
 from jace.widgets.transcript.entry import SPINNER_SECONDS, Entry, Pen
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.window import Place, Window
@@ -67,7 +68,7 @@ class SheetView(ScrollView):
             return
         self._frame_due = True
         if (wait := self._drawn_at + _FRAME_SECONDS - time.monotonic()) > 0:
-            self.set_timer(wait, self._frame)
+            after(self, wait, self._frame)
         else:
             self.call_later(self._frame)
 
@@ -87,7 +88,7 @@ class SheetView(ScrollView):
         self.sheet.shrink(len({place.entry for place in self.places}))
         if not self._spin_due and self._restless():
             self._spin_due = True
-            self.set_timer(SPINNER_SECONDS, self._spin)
+            after(self, SPINNER_SECONDS, self._spin)
 
     def render_line(self, y: int) -> Strip:
         width = self.size.width
