@@ -31,6 +31,10 @@ class ToolHook:
         """Return a reason to veto the call, or other arguments, which then pass the gate."""
         return None
 
+    async def must_ask(self, call: Call, context: RunContext) -> str:
+        """Why the user is asked about a call that policy has not refused, whatever the mode and the allow rules."""
+        return ""
+
     def around_tool(self, call: Call, context: RunContext) -> AbstractAsyncContextManager[object]:
         """Entered once the call has passed the gate, and left after `after_tool`, also on a failure or a cancel."""
         return nullcontext()
@@ -126,7 +130,7 @@ class Executor:
                     break
                 if change is not None:
                     call = call.with_values(change)
-            decision = attempt.decision = attempt.decision or await gate.decide(call, context)
+            decision = attempt.decision = attempt.decision or await gate.decide(call, context, self._must_ask)
         except Exception as error:
             self._fail(attempt, error)
             return False
@@ -134,6 +138,9 @@ class Executor:
         if decision.refusal:
             self._finish(attempt, decision.refusal, ToolResult(""))
         return not decision.refusal
+
+    async def _must_ask(self, call: Call, context: RunContext) -> str:
+        return " ".join(filter(None, [await hook.must_ask(call, context) for hook in self._hooks]))
 
     async def _together(self, attempts: list[Attempt]) -> None:
         settings = self._context.config.settings.tools

@@ -1,6 +1,7 @@
 """The one gate that every tool call passes: policy, then rules, then the user."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
 _COVERED = Answer(choice="yes")
+MustAsk = Callable[[Call, RunContext], Awaitable[str]]
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,14 @@ def outline(call: Call) -> Display:
     return Display(verb=call.tool.verb or call.tool.name, subject=action.command or ", ".join(action.paths))
 
 
-async def decide(call: Call, context: RunContext) -> Decision:
+async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision:
     """Raises what the tool's preview raises, so that nobody is asked about a call that must fail."""
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, verdict)
     display = await call.tool.preview(call.arguments, context)
+    if why := await must_ask(call, context):
+        verdict = Verdict("ask", "high", f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why)
     if verdict.outcome == "allow":
         return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason)
 
@@ -62,7 +66,7 @@ async def decide(call: Call, context: RunContext) -> Decision:
             reason=reason,
             rules=verdict.rules,
         )
-        answer = await context.asker.ask(question, context.emit, covered)
+        answer = await context.asker.ask(question, context.emit, None if why else covered)
         if answer is _COVERED:
             return Decision(call, display, verdict.risk, "rule", reason="The user allowed it with another call.")
         if answer.choice != "modify":
