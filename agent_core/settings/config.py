@@ -4,10 +4,12 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.project_top import project_folders, top_of
 
 if TYPE_CHECKING:
     from jace.agent_core.settings.schema import Settings
@@ -20,6 +22,7 @@ class Origin:
     """All that `load` reads from, so that it can be done again."""
 
     root: Path
+    """The working folder."""
     environ: Mapping[str, str] = field(repr=False)
     flags: Mapping[str, Any] = field(default_factory=dict)
     """Values by dotted key, such as `limits.max_steps`. Rules and folders add to those of the files."""
@@ -34,6 +37,21 @@ class Origin:
     def project_key(self) -> str:
         """Names what is kept of this project in a state folder."""
         return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+
+    @cached_property
+    def project_folders(self) -> tuple[Path, ...]:
+        """The folders whose settings and guards apply: from the outermost enclosing project down to `root`."""
+        return project_folders(self.root, self.user_home, self.default_home)
+
+    @cached_property
+    def project(self) -> Path:
+        """The project's top folder, which is `root` or lies above it."""
+        return top_of(self.project_folders, self.default_home)
+
+    @property
+    def default_home(self) -> Path:
+        """Jace's own folder, unless `~/.env` names another."""
+        return self.expand_user(self.environ.get("JACE_HOME", "").strip() or "~/.jace").absolute()
 
     def expand_user(self, path: str) -> Path:
         """With a leading `~` read from this run's environment, not the process's."""
@@ -101,10 +119,33 @@ class Config:
     hook_files: tuple[HookFile, ...] = ()
     prompt_files: tuple[PromptFile, ...] = ()
     """Of each kind, the user's, then those of the project that are trusted."""
+    rule_folders: Mapping[tuple[str, str], tuple[Path, ...]] = field(default_factory=dict)
+    """By `allow` or `deny` and a rule's text, the folders that its relative paths start from."""
 
     @property
     def root(self) -> Path:
+        """The working folder: where relative paths start, commands run and files may be changed."""
         return self.origin.root
+
+    @property
+    def project(self) -> Path:
+        return self.origin.project
+
+    @property
+    def project_folders(self) -> tuple[Path, ...]:
+        return self.origin.project_folders
+
+    def stored_as(self, folder: Path) -> Path:
+        """The name of one of `project_folders` in Jace's stores. It stays the same when the project moves."""
+        return folder
+
+    def trusted_as(self, folder: Path) -> Path:
+        """The same for what the user has allowed, which another folder that takes its place must not inherit."""
+        return folder
+
+    def folders_of_rule(self, verdict: str, text: str) -> tuple[Path, ...]:
+        """Where the relative paths of a rule in `permissions.allow` or `permissions.deny` start."""
+        return self.rule_folders.get((verdict, text), (self.root,))
 
     @property
     def project_key(self) -> str:
