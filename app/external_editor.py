@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shlex
-import shutil
 import signal
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.typed_file import decode_typed
 
 _FALLBACKS = ("editor", "nano", "vim", "vi", "notepad")
@@ -18,18 +18,17 @@ _FALLBACKS = ("editor", "nano", "vim", "vi", "notepad")
 
 def editor_command(environ: Mapping[str, str]) -> list[str]:
     """`$VISUAL`, `$EDITOR` or a common editor, with its arguments. Raises `JaceError` if there is none to run."""
-    path = environ.get("PATH", os.defpath)
     variable = next((name for name in ("VISUAL", "EDITOR") if environ.get(name, "").strip()), None)
     if variable is None:
-        if found := next(filter(None, (shutil.which(name, path=path) for name in _FALLBACKS)), None):
+        if found := next(filter(None, (find_program(name, environ) for name in _FALLBACKS)), None):
             return [found]
         raise JaceError("No editor was found. Set $VISUAL or $EDITOR, for example to nano or to `code --wait`.")
     line = environ[variable].strip()
     try:
-        program, *arguments = [line] if shutil.which(line, path=path) else shlex.split(line, posix=os.name != "nt")
+        program, *arguments = [line] if find_program(line, environ) else shlex.split(line, posix=os.name != "nt")
     except ValueError as error:
         raise JaceError(f"${variable} is not a command line ({error}): {line}") from None
-    if found := shutil.which(os.path.expanduser(program.strip('"')), path=path):  # noqa: PTH111
+    if found := find_program(os.path.expanduser(program.strip('"')), environ):  # noqa: PTH111
         return [found, *arguments]
     raise JaceError(f"${variable} names {program}, which is not a program on the PATH.")
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-import shutil
 import subprocess
 import sys
 from base64 import b64encode
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from jace.agent_core.programs import find_program
 from jace.agent_core.text import count, printable
 
 _PATIENCE_SECONDS = 3
@@ -33,7 +34,7 @@ async def copy(text: str, ask_terminal: Callable[[str], object] | None) -> Copie
     for command in _programs():
         if await asyncio.to_thread(_feed, command, text):
             return Copied(True, True, f"Copied {size}.")
-        failed.append(command[0])
+        failed.append(Path(command[0]).name)
     why = f"{' and '.join(failed)} failed" if failed else "found no wl-copy, xclip or xsel"
     if in_tmux:
         message = f"Put {size} in tmux's buffer. The clipboard has them only if the terminal allows OSC 52"
@@ -62,14 +63,15 @@ def _programs() -> Iterator[list[str]]:
         (os.environ.get("DISPLAY"), ["xclip", "-selection", "clipboard"]),
         (os.environ.get("DISPLAY"), ["xsel", "--clipboard", "--input"]),
     ):
-        if usable and shutil.which(command[0]):
-            yield command
+        if usable and (program := find_program(command[0], os.environ)):
+            yield [program, *command[1:]]
 
 
 def _feed(command: list[str], text: str) -> bool:
     # Without these, Windows reads the text in its code page and macOS as Mac Roman.
-    data = text.encode("utf-16" if command[0] == "clip.exe" else "utf-8")
-    environ = {**os.environ, "LC_ALL": "en_US.UTF-8"} if command[0] == "pbcopy" else None
+    name = Path(command[0]).name
+    data = text.encode("utf-16" if name == "clip.exe" else "utf-8")
+    environ = {**os.environ, "LC_ALL": "en_US.UTF-8"} if name == "pbcopy" else None
     try:
         # xclip stays behind to serve the text, and would hold a pipe open.
         quiet = subprocess.DEVNULL

@@ -1,11 +1,11 @@
 """How chrome-devtools-mcp is started, for a browser of its own or for the user's."""
 
 import os
-import shutil
 import sys
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.mcp.entry import Entry
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 
 _ALWAYS = (
@@ -24,7 +24,7 @@ _PROGRAMS = ("google-chrome", "google-chrome-stable", "chromium", "chromium-brow
 def entry_for(name: str, config: Config, port: int) -> Entry:
     """With a `port`, it attaches to the browser there."""
     command, *arguments = config.settings.browser.command
-    if command == "npx" and not shutil.which(command, path=config.origin.environ.get("PATH")):
+    if command == "npx" and not find_program(command, config.origin.environ):
         raise JaceError("The browser needs Node.js 20.19 or later, and npx was not found. Install Node.js.")
     flags = [f"--browserUrl=http://127.0.0.1:{port}"] if port else _isolated(config)
     # In the project, npx would obey its .npmrc and prefer its node_modules, trusted or not.
@@ -54,7 +54,7 @@ def _isolated(config: Config) -> list[str]:
         flags.append("--headless")
     names = [str(config.origin.expand_user(settings.executable))] if settings.executable else _PROGRAMS
     # Where none is on the path, as on macOS and Windows, the server looks in Chrome's usual places.
-    if program := next(filter(None, (shutil.which(name, path=environ.get("PATH")) for name in names)), None):
+    if program := next(filter(None, (find_program(name, environ) for name in names)), None):
         flags.append(f"--executablePath={program}")
     elif settings.executable:
         raise JaceError(f"browser.executable is {settings.executable!r}, and there is no such program.")

@@ -1,12 +1,12 @@
 """Reads the system's clipboard through whichever program is there. Both readers block."""
 
 import base64
-import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.images.formats import is_image
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 
 _TYPES = [f"image/{kind}" for kind in ("png", "jpeg", "bmp", "webp", "gif", "tiff")]
@@ -59,7 +59,7 @@ def lacking(what: str, config: Config) -> JaceError:
     advice = "Save the image and name it with @image:PATH."
     if "SSH_CONNECTION" in environ and "DISPLAY" not in environ:
         return JaceError(f"Over SSH, Jace cannot reach your clipboard. {advice}")
-    if not any(shutil.which(command[0], path=environ.get("PATH")) for command, _ in _IMAGE_READERS):
+    if not any(find_program(command[0], environ, outside=config.root) for command, _ in _IMAGE_READERS):
         return JaceError(f"No program to read the clipboard is installed (wl-clipboard or xclip). {advice}")
     return JaceError(f"The clipboard holds no {what}.")
 
@@ -67,7 +67,7 @@ def lacking(what: str, config: Config) -> JaceError:
 def _outputs(readers: list[Reader], config: Config) -> Iterator[bytes]:
     seconds, environ = config.settings.images.clipboard_timeout, config.origin.environ
     for (name, *arguments), unpack in readers:
-        if not (program := shutil.which(name, path=environ.get("PATH"))):
+        if not (program := find_program(name, environ, outside=config.root)):
             continue
         try:
             done = subprocess.run(

@@ -3,8 +3,7 @@
 import asyncio
 import json
 import math
-import shutil
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -17,6 +16,7 @@ from mcp_types import jsonrpc_message_adapter
 from jace.agent_core.mcp.entry import Entry
 from jace.agent_core.mcp.errors import CannotStart
 from jace.agent_core.mcp.log import Log
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.process import Process
 from jace.agent_core.workspace.shell import environment
@@ -65,12 +65,13 @@ async def stdio(entry: Entry, config: Config, log: Log, lost: Callable[[str], No
             await process.stop()
 
 
-def _program(entry: Entry, folder: Path, path: str | None, config: Config) -> str:
+def _program(entry: Entry, folder: Path, environ: Mapping[str, str], config: Config) -> str:
     if not folder.is_dir():
         raise CannotStart(f'Its "cwd", {folder}, is not a folder.')
     named = Path(entry.command).name != entry.command
-    if found := shutil.which(folder / config.origin.expand_user(entry.command) if named else entry.command, path=path):
-        return str(Path(found).absolute())
+    name = str(folder / config.origin.expand_user(entry.command)) if named else entry.command
+    if found := find_program(name, environ):
+        return found
     advice = 'Put its arguments in "args".' if " " in entry.command else "Install it, or give its full path."
     raise CannotStart(f"The program {entry.command} was not found, or is not executable. {advice}")
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 
 _TMP, _RUN = Path("/tmp"), Path("/run")
@@ -26,14 +26,14 @@ class Sandbox:
         """Raises `SettingsError` where there is no bubblewrap."""
         if sys.platform != "linux":
             raise unavailable("it needs Linux and bubblewrap.")
-        program = shutil.which("bwrap", path=config.origin.environ.get("PATH", os.defpath))
+        program = find_program("bwrap", config.origin.environ, outside=config.root)
         if not program:
             raise unavailable("bubblewrap (bwrap) is not on the PATH. Install it, as with: apt install bubblewrap.")
         self.added: Sequence[Path] = ()
         """Folders that are writable besides the project."""
         self.proven = False
         """A trial has shown that it works on this system."""
-        self._program = str(Path(program).absolute())
+        self._program = program
         home = config.origin.user_home
         self._hidden = [config.home, config.folder("state"), config.file, home / ".env"]
         # These stay readable even when they lie under /tmp or /run. NixOS keeps its programs in the last.

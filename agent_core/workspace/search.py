@@ -3,13 +3,13 @@
 import asyncio
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.programs import find_program
 from jace.agent_core.workspace.encoding import Encoding, detect, readable
 from jace.agent_core.workspace.workspace import Workspace
 
@@ -75,8 +75,10 @@ class Findings:
             self.files.add(path)
 
 
-def find_ripgrep(environ: Mapping[str, str]) -> str | None:
-    return shutil.which("rg", path=Path(sys.executable).parent) or shutil.which("rg", path=environ.get("PATH", ""))
+def find_ripgrep(environ: Mapping[str, str], project: Path | None = None) -> str | None:
+    """The one that was installed with Jace, or else the one on the PATH."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), environ.get("PATH", "")])
+    return find_program("rg", {**environ, "PATH": path}, outside=project)
 
 
 async def search(

@@ -2,9 +2,10 @@
 
 import base64
 import os
-import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.env_file import read_env
 from jace.agent_core.settings.keys import is_secret
@@ -26,8 +27,8 @@ _UNATTENDED = {
     "DEBIAN_FRONTEND": "noninteractive",
     "PYTHONUNBUFFERED": "1",
 }
-# With GPG_TTY, gpg would draw its passphrase box over Jace's screen.
-_WITHHELD = ("JACE_API_KEY", "GPG_TTY")
+# With GPG_TTY, gpg would draw its passphrase box over Jace's screen. With CDPATH, `cd` would go elsewhere than judged.
+_WITHHELD = ("JACE_API_KEY", "GPG_TTY", "CDPATH")
 # Left alone, PowerShell prints progress as XML and turns every failing program's exit code into 1.
 _POWERSHELL = """$ProgressPreference = 'SilentlyContinue'
 {}
@@ -51,17 +52,21 @@ def environment(config: Config) -> dict[str, str]:
     return environ
 
 
-def find_shell(environ: Mapping[str, str], windows: bool = os.name == "nt") -> tuple[str, str]:
+def find_shell(
+    environ: Mapping[str, str], windows: bool = os.name == "nt", project: Path | None = None
+) -> tuple[str, str]:
     """Its name, as the model knows it, and its path."""
     choices = {"pwsh": "PowerShell", "powershell": "PowerShell 5"} if windows else {"bash": "bash"}
     for program, name in choices.items():
-        if path := shutil.which(program, path=environ.get("PATH", os.defpath)):
+        if path := find_program(program, environ, outside=project):
             return name, path
-    return ("cmd", environ.get("COMSPEC", "cmd.exe")) if windows else ("sh", "/bin/sh")
+    return ("cmd", environ.get("COMSPEC", r"C:\Windows\System32\cmd.exe")) if windows else ("sh", "/bin/sh")
 
 
-def shell_command(command: str, environ: Mapping[str, str], windows: bool = os.name == "nt") -> list[str] | str:
-    name, path = find_shell(environ, windows)
+def shell_command(
+    command: str, environ: Mapping[str, str], windows: bool = os.name == "nt", project: Path | None = None
+) -> list[str] | str:
+    name, path = find_shell(environ, windows, project)
     if not windows:
         return [path, "-c", command]
     if name == "cmd":

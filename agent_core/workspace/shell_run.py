@@ -21,7 +21,8 @@ class ShellRun:
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, config.secrets)
         self.stopped = False
         environ = environment(config) | {"PWD": str(workspace.root)}
-        self.process = workspace.start(shell_command(command, environ), environ, self.output.feed)
+        argv = shell_command(command, environ, project=workspace.root)
+        self.process = workspace.start(argv, environ, self.output.feed)
         self._started = time.monotonic()
         self.over = asyncio.create_task(self._finish())
         """Done when every process has ended and the output is whole."""

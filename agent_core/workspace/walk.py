@@ -3,9 +3,11 @@
 import os
 import subprocess
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
+from jace.agent_core.programs import find_program
 from jace.agent_core.workspace.globs import IgnoreRules
 
 Parts = tuple[str, ...]
@@ -23,7 +25,7 @@ def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = la
     fence = root if start.is_relative_to(root) else start
     top = next((folder for folder in (fence, *fence.parents) if os.path.lexists(folder / ".git")), fence)
     base = start.relative_to(top).parts
-    rules = with_rules((), _global_ignore_file(), 0) if os.path.lexists(top / ".git") else ()
+    rules = with_rules((), _global_ignore_file(root), 0) if os.path.lexists(top / ".git") else ()
     rules = with_rules(rules, top / ".git/info/exclude", 0)
     for depth in range(len(base)):
         rules = with_rules(rules, top.joinpath(*base[:depth], ".gitignore"), depth)
@@ -43,13 +45,13 @@ def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = la
             stack.pop()
 
 
-def _global_ignore_file() -> Path:
-    try:
-        asked = ["git", "config", "--global", "--path", "core.excludesFile"]
-        named = subprocess.check_output(asked, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5)
-        return Path(os.fsdecode(named).rstrip("\r\n"))
-    except (OSError, subprocess.SubprocessError):
-        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+def _global_ignore_file(root: Path) -> Path:
+    if git := find_program("git", os.environ, outside=root):
+        with suppress(OSError, subprocess.SubprocessError):
+            asked = [git, "config", "--global", "--path", "core.excludesFile"]
+            named = subprocess.check_output(asked, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5)
+            return Path(os.fsdecode(named).rstrip("\r\n"))
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
 
 
 def _entries(folder: str, above: Parts, rules: Rules) -> Iterator[tuple[os.DirEntry[str], Parts, Rules]]:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import shutil
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace import files
@@ -141,7 +141,9 @@ class Workspace:
             await asyncio.to_thread(self.sandbox.close)
 
     def _program(self, name: str, environ: Mapping[str, str]) -> str:
-        found = shutil.which(name if Path(name).name == name else self.root / name, path=environ.get("PATH"))
+        # A formatter often lies in the project's own environment. The git that Jace runs unasked never may.
+        outside = self.root if name == "git" else None
+        found = find_program(name if Path(name).name == name else str(self.root / name), environ, outside=outside)
         if not found:
             raise FileNotFoundError(errno.ENOENT, "No such program", name)
-        return str(Path(found).absolute())
+        return found

@@ -1,11 +1,12 @@
 """Checks what needs no settings: git, ripgrep and the terminal."""
 
 import codecs
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
+from jace.agent_core.programs import find_program
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace.search import find_ripgrep
 from jace.app.doctor.finding import Finding
@@ -15,14 +16,14 @@ _COLUMNS, _LINES = 80, 24
 
 
 def git(environ: Mapping[str, str]) -> Finding:
-    if version := _version(shutil.which("git", path=environ.get("PATH"))):
+    if version := _version(find_program("git", environ, outside=Path.cwd())):
         return Finding("ok", "git", version)
     fix = "Install git with your package manager or from git-scm.com, and put it on the PATH."
     return Finding("fail", "git", "It is missing or does not run, so there is no undo and no git tool.", fix)
 
 
 def ripgrep(environ: Mapping[str, str]) -> Finding:
-    if version := _version(find_ripgrep(environ)):
+    if version := _version(find_ripgrep(environ, Path.cwd())):
         return Finding("ok", "ripgrep", version)
     fix = "Install ripgrep with your package manager, and put rg on the PATH."
     return Finding("warn", "ripgrep", "It is missing or does not run, so searching is slower.", fix)

@@ -66,8 +66,9 @@ class GrepCode(FolderTool[GrepArguments]):
         query = Query(arguments.pattern, around, most, context.room(settings.output_characters) - _FOOTER_ROOM)
         findings = Findings(query, workspace.root, lambda found: context.policy.may_read(str(workspace.root / found)))
         environ = environment(context.config)
+        ripgrep = find_ripgrep(environ, workspace.root) if settings.ripgrep else None
         with stop_on_exit() as stop:
-            await search(workspace, paths(), findings, find_ripgrep(environ) if settings.ripgrep else None, environ)
+            await search(workspace, paths(), findings, ripgrep, environ)
         note = count(findings.matches, "match", "matches")
         if findings.more:
             findings.rows.append(f"[Stopped after {note}. Narrow the search, or raise max_results.]")
