@@ -48,7 +48,7 @@ async def stdio(entry: Entry, config: Config, log: Log, lost: Callable[[str], No
 
     environ = environment(config) | dict(entry.env)
     folder = config.root / config.origin.expand_user(entry.cwd)
-    argv = [await asyncio.to_thread(_program, entry, folder, environ.get("PATH"), config), *entry.args]
+    argv = [await asyncio.to_thread(_program, entry, folder, environ, config), *entry.args]
     reader = _Reader(lambda message: loop.call_soon_threadsafe(deliver, message), log)
     process = Process(argv, folder, environ, reader.feed, log.feed, iter(stdin.get, b""))
     tasks = [asyncio.create_task(write()), asyncio.create_task(watch())]

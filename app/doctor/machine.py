@@ -1,6 +1,7 @@
 """Checks what needs no settings: git, ripgrep and the terminal."""
 
 import codecs
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
