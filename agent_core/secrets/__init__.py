@@ -1,0 +1,1 @@
+"""Keeps secrets out of the conversation, the logs and commits."""

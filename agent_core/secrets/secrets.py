@@ -1,0 +1,192 @@
+"""The secrets that one agent knows of, and the masking of them in text."""
+
+import json
+import os
+import re
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from jace.agent_core.secrets import files
+from jace.agent_core.secrets.files import Secret
+from jace.agent_core.secrets.masks import label_before, refusal, restored
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.redact import MASK, Span, is_key, is_secret_label, masked, merged, places, shapes
+
+DIFF_HEADER = "diff --git "
+_REMEMBERED_TEXTS = 500
+_PART_OF_A_WORD = 12
+"""A value this long is masked even inside a longer word."""
+_SEARCH_HIT = r"(?m)^(?:[\w@{}^~./-]+:)?([^\s:]*(?:env|secret|credential|\.vars|rc)[^\s:]*):(?:\d+:)?(.+)"
+
+
+class Secrets:
+    """Knows values from Jace's settings, variables and secret files, and finds others by their shape.
+
+    A value is never forgotten, since an old one may still work. Any thread may use it.
+    """
+
+    def __init__(self, config: Config, is_allowed: Callable[[Path], bool] = lambda _: False) -> None:
+        """`is_allowed` says whether a rule lets the model see a file's secrets."""
+        self.masked_any = False
+        self._config = config
+        self._is_allowed = is_allowed
+        self._keys = frozenset(filter(is_key, config.secrets))
+        """Jace's own, which nothing unmasks."""
+        self._known: frozenset[Secret] = frozenset()
+        self._sources: dict[str, frozenset[Path]] = {}
+        """By value, the files that hold it."""
+        self._stamps: dict[Path, tuple[int, int, int]] = {}
+        self._approved: set[Path] = set()
+        self._finder = files.Finder()
+        self._written: deque[str] = deque(maxlen=_REMEMBERED_TEXTS)
+        self._labels: set[str] = set()
+        self._loaded = False
+        self._lock = threading.RLock()
+
+    # Learning
+
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
+        self._keys |= frozenset(filter(is_key, config.secrets))
+
+    def refresh(self, folders: Iterable[Path] = (), named: Iterable[Path] = ()) -> None:
+        """Read what has changed: the secret files found so far, those right inside `folders`, and those `named`."""
+        config = self._config
+        with self._lock:
+            paths = list(self._stamps)
+            if not self._loaded:
+                self._loaded = True
+                self._add(files.in_variables(config.origin.environ))
+                paths += [*files.in_the_home(home := config.origin.user_home), *self._finder.inside(home / ".ssh")]
+            for folder in {config.root, config.project, *folders}:
+                paths += self._finder.inside(folder)
+            for path in dict.fromkeys(paths):
+                self._read(path)
+            for path in named:
+                self._add(files.in_file(path, any_kind=self._is_allowed(path)), path)
+
+    def search(self, folders: Iterable[Path]) -> None:
+        """Read the secret files at any depth of the project and these folders. It blocks."""
+        tops = {self._config.project, *folders}
+        for top in (top for top in tops if tops.isdisjoint(top.parents)):
+            for path in self._finder.below(top):
+                with self._lock:
+                    self._read(path)
+
+    def approve(self, paths: Iterable[Path]) -> None:
+        """The user has agreed that the model sees these files."""
+        self.refresh(named=(paths := list(paths)))
+        self._approved.update(paths)
+
+    def note_written(self, text: str) -> None:
+        """The user or the model wrote this, so what only looks like a secret in it need not be hidden from them."""
+        self._written.append(text)
+
+    # Masking
+
+    def spans(self, text: str, by_shape: bool = True) -> list[Span]:
+        """Where the text has secrets that the model may not see, in order."""
+        if not self._loaded:
+            self.refresh()
+        own = [span for key in self._keys if key in text for span in places(text, key)]
+        found: list[Span] = []
+        if by_shape:
+            self._learn_from(text)
+            found += [span for span in shapes(text) if not self._was_written(text[slice(*span)])]
+        found += [span for secret in self._known if secret.value in text for span in _places(text, secret)]
+        shown = {value: self._is_shown(value) for value in {text[start:end] for start, end in found}}
+        return merged([*own, *(span for span in found if not shown[text[slice(*span)]])])
+
+    def mask(self, text: str, by_shape: bool = True) -> str:
+        return self.masked(text, spans) if (spans := self.spans(text, by_shape)) else text
+
+    def masked(self, text: str, spans: list[Span]) -> str:
+        self.masked_any = self.masked_any or bool(spans)
+        self._labels.update(label_before(text, start) for start, _ in spans[:1000])
+        return masked(text, spans)
+
+    def unfinished(self, text: str) -> int:
+        """How many characters at the end may be the start of a known secret."""
+        values = (*self._keys, *(secret.value for secret in self._known if not secret.label))
+        return max((_overlap(text, value) for value in values), default=0)
+
+    # Masks that come back
+
+    def restore(self, new: str, old: str) -> str:
+        """`new`, with the secrets of `old` in place of their masks. Raises `ToolError` where one cannot be told."""
+        return restored(new, old, self.spans(old), self._stands_for_secret) if MASK in new else new
+
+    def refuse_masks(self, text: str) -> None:
+        """Raises `ToolError` if a mask in the text stands for a secret, and is not just the word."""
+        for line in text.split("\n") if MASK in text else ():
+            if any(self._stands_for_secret(line, start) for start, _ in places(line, MASK)):
+                raise refusal(line)
+
+    def _stands_for_secret(self, line: str, at: int) -> bool:
+        label = label_before(line, at)
+        # What a resumed session masked before is not known, so a plain assignment counts too.
+        assigned = re.fullmatch(rf"""\W*(?:export )?[\w.-]+["']?\s*[:=]\s*["']?{re.escape(MASK)}\W*""", line)
+        return label in self._labels or (bool(assigned) and is_secret_label(label, any_key=True))
+
+    def _is_shown(self, value: str) -> bool:
+        return any(path in self._approved or self._is_allowed(path) for path in self._sources.get(value, ()))
+
+    def _was_written(self, value: str) -> bool:
+        return any(value in text for text in list(self._written))
+
+    def _learn_from(self, text: str) -> None:
+        """A diff or a search of the history shows values that a secret file no longer has."""
+        for part in text.split(DIFF_HEADER)[1:]:
+            header, _, hunks = part.partition("\n")
+            if files.may_hold_secrets(path := Path(header.rpartition(" ")[2].strip('"'))):
+                lines = [line[1:] for line in hunks.split("\n@@", 1)[-1].split("\n") if line[:1] in ("+", "-", " ")]
+                self._add_shown("\n".join(lines), path.name)
+        if any(sign in text for sign in (".env", "secrets.", "credentials", ".vars", "rc:")):
+            for hit in re.finditer(_SEARCH_HIT, text):
+                if files.may_hold_secrets(path := Path(hit[1])):
+                    self._add_shown(hit[2], path.name)
+
+    def _add_shown(self, text: str, name: str) -> None:
+        if re.search(r"[:=]", text):
+            found = files.in_text(text, name, self._config.root.parts)
+            self._add({secret for secret in found if MASK not in secret.value})
+
+    def _read(self, path: Path) -> None:
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except OSError:
+            return
+        if self._stamps.get(path) != (stamp := (status.st_mtime_ns, status.st_size, status.st_ino)):
+            self._stamps[path] = stamp
+            self._add(files.in_file(path), Path(os.path.realpath(path)))
+
+    def _add(self, found: set[Secret], source: Path | None = None) -> None:
+        spellings = {secret._replace(value=value) for secret in found for value in _spellings(secret.value)}
+        with self._lock:
+            if source:
+                self._sources |= {
+                    each.value: self._sources.get(each.value, frozenset()) | {source} for each in spellings
+                }
+            self._known |= spellings
+
+
+def _spellings(value: str) -> set[str]:
+    """As it is, and as it stands in JSON and in a URL."""
+    return {value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
+
+
+def _places(text: str, secret: Secret) -> Iterator[Span]:
+    if len(secret.value) >= _PART_OF_A_WORD and not secret.label:
+        return places(text, secret.value)
+    before = rf"""{re.escape(secret.label)}["']?[ \t]*[:= ][ \t]*["']?""" if secret.label else r"(?<![A-Za-z0-9])"
+    return (match.span(1) for match in re.finditer(rf"{before}({re.escape(secret.value)})(?![A-Za-z0-9])", text))
+
+
+def _overlap(text: str, value: str) -> int:
+    start = text.find(value[0], max(len(text) - len(value) + 1, 0))
+    while start >= 0 and not value.startswith(text[start:]):
+        start = text.find(value[0], start + 1)
+    return len(text) - start if start >= 0 else 0
