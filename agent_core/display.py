@@ -1,6 +1,6 @@
 """What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from jace.agent_core.data import Data
 
@@ -26,6 +26,8 @@ class Display(Data, frozen=True, kw_only=True):
     removed: int = 0
     log: str = ""
     """The blob that holds a command's whole output, where the result has only its head and tail."""
+    take_all: dict[str, Any] | None = None
+    """The arguments with which the call also takes what `body` lists apart. An approval offers them as `modify`."""
 
 
 class Report(Data, frozen=True, kw_only=True):

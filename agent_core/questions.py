@@ -22,6 +22,14 @@ class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"
     """The rules that `always` would add. When empty, `always` is not on offer."""
 
 
+class Extra(Data, frozen=True, kw_only=True):
+    """Changes that a question lists apart. A plain `yes` leaves them, and `yes` with the text `all` takes them too."""
+
+    title: str
+    text: str = ""
+    displays: tuple[Display, ...] = ()
+
+
 class Confirm(Data, frozen=True, kw_only=True, tag_field="kind", tag="confirm"):
     """A question with the choices `yes` and `no`."""
 
@@ -32,6 +40,7 @@ class Confirm(Data, frozen=True, kw_only=True, tag_field="kind", tag="confirm"):
     displays: tuple[Display, ...] = ()
     personal: bool = False
     """Only a person may agree: `--yes` does not."""
+    extra: Extra | None = None
 
 
 class Option(Data, frozen=True, kw_only=True):
@@ -90,3 +99,7 @@ class Answer(Data, frozen=True, kw_only=True):
     """With `always`, how far the rules reach."""
     by: Literal["user", "flag", "nobody"] = "user"
     """`flag` is `--yes`; `nobody` means that there was no one to ask, or that the question was withdrawn."""
+
+
+TAKE_ALL = Answer(choice="yes", text="all")
+"""Yes to a `Confirm` and to its `extra`."""

@@ -7,9 +7,10 @@ from typing import Any, Literal
 import acp
 from acp import schema
 
+from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.forms import Field
-from jace.agent_core.questions import Answer, Approval, Choice, Confirm, Form, PlanReview
+from jace.agent_core.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview
 from jace.agent_core.text import one_line, revealed
 from jace.app.acp.calls import Calls
 from jace.app.acp.content import Content, displayed, shown
@@ -43,10 +44,11 @@ class Questions:
             case Approval():
                 return await self._press(await self.calls.asked(asked.agent_id, question), _approving(question))
             case Confirm():
-                content = shown(question.text) + [
-                    part for one in question.displays for part in displayed(one, self.root)
-                ]
-                return await self._card(asked.id, question.title, content, _yes_or_no("Yes", "No"))
+                content, buttons = self._content(question.text, question.displays), _yes_or_no("Yes", "No")
+                if extra := question.extra:
+                    content += self._content(f"{extra.title}\n{extra.text}", extra.displays)
+                    buttons.insert(1, Button("take_all", "Take all", "allow_once", TAKE_ALL))
+                return await self._card(asked.id, question.title, content, buttons)
             case PlanReview():
                 content = shown(question.reason) + shown(plan_text(question.tasks, question.finished, expanded=True))
                 return await self._card(asked.id, f"Plan: {question.goal}", content, _yes_or_no("Run it", "Decline"))
@@ -58,6 +60,9 @@ class Questions:
             case Form() if self.has_forms:
                 return await self._fill(question)
         return await self._decline(f"{question.title}: this editor cannot show a form, so it was declined.")
+
+    def _content(self, text: str, displays: tuple[Display, ...]) -> list[Content]:
+        return shown(text) + [part for one in displays for part in displayed(one, self.root)]
 
     async def _press(self, call: dict[str, Any], buttons: list[Button]) -> Answer | None:
         options = [schema.PermissionOption(option_id=one.id, name=one.label, kind=one.kind) for one in buttons]
@@ -108,7 +113,9 @@ def _approving(question: Approval) -> list[Button]:
         Button("allow_always", f"{allow} in this session", "allow_always", Answer(choice="always")),
         Button("allow_project", f"{allow} in this project", "allow_always", Answer(choice="always", scope="project")),
     ]
-    return [once, *(always if question.rules else ()), reject]
+    wider = Answer(choice="modify", data=question.display.take_all)
+    take_all = [Button("take_all", "Take all", "allow_once", wider)] if wider.data else []
+    return [once, *take_all, *(always if question.rules else ()), reject]
 
 
 def _picking(question: Choice) -> list[Button]:
