@@ -10,25 +10,7 @@ from jace.agent_core.secrets.secrets import Secrets
 
 # Fields that name things. They are looked up again, as by an undo, and a mask would break that.
 _NAMES = frozenset(
-    [
-        "agent_id",
-        "id",
-        "call_id",
-        "session_id",
-        "blob",
-        "log",
-        "path",
-        "paths",
-        "seen",
-        "project",
-        "folder",
-        "folders",
-        "allow",
-        "deny",
-        "rules",
-        "tool",
-        "model",
-    ]
+    "agent_id id call_id session_id blob log path paths seen project folder folders allow deny rules tool model".split()
 )
 _NO_TEXT = (ev.SessionStarted, ev.StatusChanged, ev.ContextMeasured, ev.RequestStarted, ev.Spent, ev.TurnStarted)
 _SHORTEST = 4

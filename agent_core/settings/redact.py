@@ -43,84 +43,17 @@ _LAST_WORDS = {"auth", "authorization", "credentials"}
 _KINDS_OF_KEY = {"api", "access", "private", "signing", "encryption", "master", "license", "app", "client", "account"}
 _KINDS_OF_KEY |= {"server", "subscription", "service", "auth"}
 _ABOUT_A_SECRET = set(
-    [
-        "file",
-        "path",
-        "dir",
-        "url",
-        "uri",
-        "endpoint",
-        "name",
-        "id",
-        "type",
-        "length",
-        "len",
-        "ttl",
-        "expiry",
-        "expires",
-        "expiration",
-        "lifetime",
-        "timeout",
-        "limit",
-        "header",
-        "prefix",
-        "field",
-        "env",
-        "var",
-        "algorithm",
-        "arn",
-        "user",
-        "username",
-        "host",
-        "rounds",
-        "count",
-        "size",
-        "regex",
-        "pattern",
-        "label",
-    ]
+    "file path dir url uri endpoint name id type length len ttl expiry expires expiration lifetime timeout limit "
+    "header prefix field env var algorithm arn user username host rounds count size regex pattern label".split()
 )
 _STAND_IN = (
     r"(?i)|\$(?-i:[A-Z_][A-Z_0-9]*|[a-z_]+|\d)|\$[({].*|\{.*\}|<.*>|%.*[%s]|\[redacted\].*|\*+|x{3,}|\.{3}|true|false|null|none|nil"
     r"|(?:.*[-_ ])?(?:your|placeholder|changeme|change[-_ ]?(?:me|this)|replace[-_ ]?me|todo|x{4,})(?:[-_ ].*)?"
 )
 _DEFAULTS = set(
-    [
-        "password",
-        "pass",
-        "passwd",
-        "secret",
-        "token",
-        "admin",
-        "root",
-        "user",
-        "guest",
-        "test",
-        "testing",
-        "example",
-        "default",
-        "postgres",
-        "postgresql",
-        "mysql",
-        "mariadb",
-        "mongodb",
-        "rabbitmq",
-        "redis",
-        "minioadmin",
-        "localhost",
-        "development",
-        "production",
-        "required",
-        "optional",
-        "disabled",
-        "enabled",
-        "undefined",
-        "not-needed",
-        "lm-studio",
-        "no-key-required",
-        "sk-no-key-required",
-        "ollama",
-    ]
+    "password pass passwd secret token admin root user guest test testing example default postgres postgresql mysql "
+    "mariadb mongodb rabbitmq redis minioadmin localhost development production required optional disabled enabled "
+    "undefined not-needed lm-studio no-key-required sk-no-key-required ollama".split()
 )
 
 
