@@ -22,7 +22,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.questions import Answer, Confirm, Question
 from jace.agent_core.runner import F, Runner
-from jace.agent_core.session.session import open_session, report_failures
+from jace.agent_core.session.session import Found, find_session, open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.debug_log import mask_in_debug_log
 from jace.agent_core.settings.load import load
@@ -60,15 +60,20 @@ class Agent:
             config = project
         else:
             config = load(Origin(Path(project).expanduser().resolve(), dict(os.environ), dict(settings or {})))
-        self.policy = Policy(config)
+        found = find_session(config, resume)
+        self.policy = Policy(found.config)
         self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._tell)
-        self.model.choose(config)
+        self.model.choose(found.config)
         self._asker = Asker(answers)
         self._own_tools, self._own_features = list(map(as_tool, tools)), features
-        self.runner, self._first_events = self._open(config, resume)
+        self.runner, self._first_events, stored = self._open(found, self.policy)
+        self._restore(stored, self.runner)
         self._bus = self.runner.bus = Bus(self.runner.log)
-        self._bus.listen(lambda event: self.runner.apply(event))
+        self._bus.listen(self._apply)
         self._turns = Turns(self.runner)
+        self._switching = asyncio.Lock()
+        self._held: list[tuple[str, Literal["step", "turn"], str]] = []
+        """What was submitted during a switch, for the session that it leads to."""
         self._state: Literal["new", "greeted", "started", "closed"] = "new"
 
     def greet(self) -> None:
@@ -94,6 +99,7 @@ class Agent:
             return
         self._state = "closed"
         try:
+            await self._switched()
             await self._turns.finish()
             await self.runner.stop()
             await self.model.close()
@@ -112,11 +118,13 @@ class Agent:
 
     async def send(self, text: str, mode: str = "") -> ev.Summary:
         """Run one turn, after any that is running. A failure or a cancel is in the summary, not raised."""
+        await self._switched()
         await self.start()
         return await self._turns.send(ev.UserMessage(text=self._checked(text, mode)), mode)
 
     async def stream(self, text: str, mode: str = "") -> AsyncIterator[ev.Event]:
         """Run one turn and yield its events. The last is `TurnEnded`. Leaving early cancels the turn."""
+        await self._switched()
         await self.start()
         with self.events() as events:
             turn = asyncio.create_task(self.send(text, mode))
@@ -130,6 +138,9 @@ class Agent:
 
     def submit(self, text: str, when: Literal["step", "turn"] = "step", mode: str = "") -> None:
         """Start a turn in the background. During one, the text waits for its next step, or for its end."""
+        if self._switching.locked():
+            self._held.append((self._checked(text, mode), when, mode))
+            return
         self.greet()
         self._turns.submit(self._checked(text, mode), when, mode)
 
@@ -216,21 +227,47 @@ class Agent:
 
     async def switch(self, resume: str | None) -> None:
         """Go on in a stored session or, with `None`, a new one. Raises `SessionError`, and stays, if it cannot."""
-        await self._turns.finish()
-        grants = self.policy.grants()
-        try:
-            runner, self._first_events = self._open(self.config, resume)
-        except JaceError:
-            self.policy.apply(grants)
-            raise
-        runner.mode = self.runner.mode
-        await self.runner.stop()
-        self.runner.log.close()
-        self.runner, runner.bus = runner, self._bus
-        self._bus.switch(runner.log)
-        self._turns = Turns(runner)
-        self._state = "new"
+        # A cancel must not leave the agent between two sessions.
+        await asyncio.shield(self._switch(resume))
         await self.start()
+
+    async def _switch(self, resume: str | None) -> None:
+        try:
+            async with self._switching:
+                await self._turns.finish()
+                found = await asyncio.to_thread(find_session, self.config, resume)
+                elsewhere = found.config.root != self.config.root
+                policy = self.policy.for_root(found.config.root) if elsewhere else self.policy
+                runner, first_events, stored = await asyncio.to_thread(self._open, found, policy)
+                grants = self.policy.grants()
+                try:
+                    self._restore(stored, runner)
+                    if elsewhere:
+                        policy.reconfigure(found.config)
+                        self.model.choose(found.config)
+                        mask_in_debug_log(found.config.secrets)
+                except JaceError:
+                    runner.log.close()
+                    self.policy.reconfigure(self.config)
+                    self.policy.apply(grants)
+                    raise
+                await self.runner.stop()
+                self.runner.log.close()
+                runner.mode, runner.bus = self.runner.mode, self._bus
+                runner.config = found.config if elsewhere else self.config
+                self.runner, self.policy, self._first_events = runner, policy, first_events
+                self._bus.switch(runner.log)
+                self._turns = Turns(runner)
+                self._state = "closed" if self._state == "closed" else "new"
+        finally:
+            held, self._held = self._held, []
+            for message in held if self._state != "closed" else ():
+                self.submit(*message)
+
+    async def _switched(self) -> None:
+        """Wait for a switch that is under way."""
+        async with self._switching:
+            pass
 
     # Its parts
 
@@ -300,8 +337,8 @@ class Agent:
             if answer.by != "user":
                 continue
             try:
-                decide(before := self.config, consent, answer.choice == "yes")
-                self.configure(load(before.origin))
+                await asyncio.to_thread(decide, before := self.config, consent, answer.choice == "yes")
+                self.configure(await asyncio.to_thread(load, before.origin))
                 if delayed := self.config.delayed_since(before):
                     self.emit(ev.Notice(text=delayed))
             except (JaceError, OSError) as error:
@@ -344,17 +381,34 @@ class Agent:
         if isinstance(event, ModelChanged):
             self.announce()
 
-    def _open(self, config: Config, resume: str | None) -> tuple[Runner, list[ev.Event]]:
-        runner = Runner(config, self.policy, self.model, self._asker, self._equip)
-        if resume:
+    def _open(self, found: Found, policy: Policy) -> tuple[Runner, list[ev.Event], list[ev.Event]]:
+        """A runner, the events to publish first, and the stored ones. It changes nothing shared, so suits a thread."""
+        runner = Runner(found.config, policy, self.model, self._asker, self._equip)
+        stored: list[ev.Event] = []
+        if found.stored:
             runner.equip()
 
         def replay(event: ev.Event) -> None:
-            self.model.apply(event)
+            stored.append(event)
             runner.apply(event)
 
-        runner.log, first_events = open_session(config, resume, replay)
-        return runner, first_events
+        runner.log, first_events = open_session(found, replay)
+        return runner, first_events, stored
+
+    def _restore(self, stored: Iterable[ev.Event], runner: Runner) -> None:
+        """Show the stored events to the parts that outlast a session."""
+        try:
+            for event in stored:
+                self.model.apply(event)
+                self.policy.apply(event)
+        except JaceError:
+            runner.log.close()
+            raise
+
+    def _apply(self, event: ev.Event) -> None:
+        if event.durable:
+            self.policy.apply(event)
+        self.runner.apply(event)
 
     def _equip(self, runner: Runner) -> tuple[list[Feature], Registry]:
         from jace.agent_core.standard import equip

@@ -1,6 +1,7 @@
 """Runs the loop for every agent of one session, on the same gate, log, features and ledger."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -65,6 +66,8 @@ class Runner:
         """Of a turn that names none."""
         self.root: Path | None = None
         """Where an agent that is given no folder works, if not in the project. Set it before `start`."""
+        self.wake: Callable[[str], None] = lambda text: None
+        """Starts a turn with this message, or steers the running one."""
         self.tally = Tally()
         """Of the running turn, or the last."""
         self._equip: Equip | None = equip
@@ -100,7 +103,6 @@ class Runner:
         self._histories[ev.MAIN].apply(event)
         if event.agent_id != ev.MAIN and (history := self._histories.get(event.agent_id)):
             history.apply(event)
-        self.policy.apply(event)
         if self._equip:
             with self._equipping:
                 if self._equip is not None:
@@ -208,5 +210,11 @@ class Runner:
         asyncio.get_running_loop().run_in_executor(None, self.log.sync)
 
     async def stop(self) -> None:
-        await asyncio.gather(*(feature.stop() for feature in self.features), return_exceptions=True)
+        """One feature that fails to stop must not keep the others, or the processes, running."""
+        results = await asyncio.gather(*(feature.stop() for feature in self.features), return_exceptions=True)
+        for feature, result in zip(self.features, results, strict=True):
+            if isinstance(result, Exception):
+                name = type(feature).__name__
+                logging.getLogger(__name__).error("%s failed to stop", name, exc_info=result)
+                self.bus.publish(ev.Notice(level="warning", text=f"{name} did not stop cleanly: {result}"))
         await asyncio.gather(*(workspace.close() for workspace in self._workspaces.values()))

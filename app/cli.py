@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -147,6 +146,7 @@ def _origin(options: argparse.Namespace) -> "Origin":
         flags={key: value for key, value in given.items() if value is not None},
         config_file=Path(options.config).expanduser().absolute() if options.config else None,
         trust=options.trust,
+        headless=bool(options.subcommand) or options.prompt is not None,
     )
 
 
@@ -158,10 +158,6 @@ def _load(options: argparse.Namespace) -> "Config":
 
     config = load(_origin(options))
     start_debug_log(config)
-    limits = config.settings.limits
-    if (options.subcommand or options.prompt is not None) and limits.max_steps is None:
-        limits = limits.model_copy(update={"max_steps": limits.headless_max_steps})
-        config = replace(config, settings=config.settings.model_copy(update={"limits": limits}))
     return config
 
 

@@ -1,6 +1,5 @@
 """Reads hand-written files for the prompt. Those of a project need no trust, so they may not lead anywhere else."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,14 +55,6 @@ class Source:
         if self.within and any(map(place.real.is_relative_to, folders)) and not self.policy.may_read(str(place.real)):
             return "a rule forbids reading it"
         return "it is larger than 2 MB" if place.real.exists() and place.real.stat().st_size > _LARGEST else ""
-
-
-def project_folders(config: Config) -> list[Path]:
-    """From the repository's root down to the project. A repository of dotfiles in the home folder does not count."""
-    root, home = config.root.resolve(), config.origin.user_home.resolve()
-    upwards = [root, *(folder for folder in root.parents if not home.is_relative_to(folder))]
-    top = next((index for index, folder in enumerate(upwards) if os.path.lexists(folder / ".git")), 0)
-    return upwards[top::-1]
 
 
 def entries(folder: Path) -> list[Path]:

@@ -51,6 +51,9 @@ class SessionStarted(Event, frozen=True, kw_only=True):
     version: int
     session_id: str
     project: str
+    """The working folder."""
+    stored_as: str = ""
+    """That folder's lasting name, where it is not its path."""
 
 
 class PromptSet(Event, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""Deletes a project's old sessions, where the user has set a limit."""
+"""Deletes the working folder's old sessions, where the user has set a limit."""
 
 import asyncio
 import contextlib
@@ -43,7 +43,7 @@ async def _prune_and_tell(context: RunContext) -> None:
 def _prune(config: Config) -> int:
     store, limits = Store(config), config.settings.sessions
     named = set(store.names.read().values())
-    unnamed = [one for one in store.newest_first() if one.header and not one.newer and one.id not in named]
+    unnamed = [one for one in store.newest_first() if store.began_here(one) and not one.newer and one.id not in named]
     deleted = 0
     for place, stored in enumerate(unnamed):
         surplus = limits.keep_count is not None and place >= limits.keep_count

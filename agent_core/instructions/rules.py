@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jace.agent_core.context.sources import Source, entries, project_folders
+from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
@@ -66,7 +66,7 @@ class Reading:
         others = [config.origin.user_home / name for name in (".codex", ".claude")]
         homes = [config.home, *(others if config.settings.instructions.other_agents else ())]
         own = next(filter(None, (list(self._folder(home, None)) for home in homes)), [])
-        return own + [rule for folder in project_folders(config) for rule in self._folder(folder, folder)]
+        return own + [rule for folder in config.project_folders for rule in self._folder(folder, folder)]
 
     def on_the_way_to(self, paths: Iterable[Path]) -> list[Rule]:
         """Those of the subfolders that hold these paths, which are relative to the project."""

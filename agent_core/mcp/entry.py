@@ -55,17 +55,20 @@ class Entry:
 
 def configured(config: Config) -> dict[str, Entry]:
     """A later file replaces an earlier one's entry whole."""
-    variables = {**config.variables, "PROJECT_DIR": str(config.root), "HOME": str(config.origin.user_home)}
-    return {entry.name: entry for entry in _entries(config, variables)}
+    return {entry.name: entry for entry in _entries(config)}
 
 
-def _entries(config: Config, variables: Mapping[str, str]) -> Iterator[Entry]:
+def _entries(config: Config) -> Iterator[Entry]:
+    """A server of a folder above the working folder starts there, as it does when Jace starts there."""
     for file in config.mcp_files:
+        above = file.folder if file.folder != config.project_folders[-1] else None
+        variables = {**config.variables, "PROJECT_DIR": str(above or config.root), "HOME": str(config.origin.user_home)}
         for name, written in file.servers.items():
             off = isinstance(written, dict) and (written.get("disabled") is True or written.get("enabled") is False)
             entry = Entry(one_line(name, 100), source=str(file.path), disabled=off)
             try:
-                yield _filled(entry, written, variables)
+                entry = _filled(entry, written, variables)
+                yield replace(entry, cwd=str(above / config.origin.expand_user(entry.cwd))) if above else entry
             except SettingsError as error:
                 yield replace(entry, problem=f"Its entry in {file.path} {error}")
 

@@ -1,6 +1,7 @@
 """The names under which a project's sessions are saved."""
 
 import unicodedata
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,10 @@ def tidy(name: str) -> str:
 class Names:
     """A session may have several. A damaged or newer file raises `SettingsError`."""
 
-    def __init__(self, sessions: Path, project: str) -> None:
+    def __init__(self, sessions: Path, folder: str, is_in_project: Callable[[str], bool]) -> None:
+        """`folder` is the lasting name of the working folder."""
         self._sessions = sessions
-        self._project = project
+        self._folder, self._is_in_project = folder, is_in_project
         self._file = StateFile(sessions / "names.json")
 
     def read(self) -> dict[str, str]:
@@ -44,15 +46,23 @@ class Names:
         if name == LATEST or name.startswith("-") or name in {folder.name for folder in self._sessions.glob("*/")}:
             raise SessionError(f"--resume would take {name!r} for something else. Choose another name.")
         with self._file.edit() as data:
-            names = self._ours(data)
-            moved = None
-            if names.get(name, session_id) != session_id:
-                moved = next(free for number in count(1) if (free := f"{name}.{number}") not in names)
-                names[moved] = names[name]
-            data.setdefault("projects", {})[self._project] = {**names, name: session_id}
+            tables, taken, moved = self._tables(data), set(self._ours(data)), None
+            for names in tables.values():
+                if (holder := names.pop(name, session_id)) != session_id:
+                    moved = next(free for number in count(1) if (free := f"{name}.{number}") not in taken)
+                    names[moved] = holder
+                    taken.add(moved)
+            tables.setdefault(self._folder, {})[name] = session_id
+            data.setdefault("projects", {}).update(tables)
         return moved
 
     def _ours(self, data: dict[str, Any]) -> dict[str, str]:
-        """The name of a session that is gone is free again."""
-        names = self._file.shaped(data.get("projects", {}), dict[str, dict[str, str]]).get(self._project, {})
-        return {name: session for name, session in names.items() if (self._sessions / session / LOG_FILE).is_file()}
+        return {name: session for names in self._tables(data).values() for name, session in names.items()}
+
+    def _tables(self, data: dict[str, Any]) -> dict[str, dict[str, str]]:
+        """One for each folder of the project, the working folder's last. The name of a deleted session is free."""
+        tables = self._file.shaped(data.get("projects", {}), dict[str, dict[str, str]])
+        return {
+            folder: {name: it for name, it in tables[folder].items() if (self._sessions / it / LOG_FILE).is_file()}
+            for folder in sorted(filter(self._is_in_project, tables), key=lambda folder: folder == self._folder)
+        }

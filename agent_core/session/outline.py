@@ -11,10 +11,9 @@ from jace.agent_core.events.ledger import summed
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.session import codec
 from jace.agent_core.session.log import LOG_FILE
-from jace.agent_core.session.store import Stored
+from jace.agent_core.session.store import OUTLINE_FILE, Stored
 from jace.agent_core.text import one_line
 
-_CACHE = "outline-1.json"
 _EXCERPT = 160
 _RECENT = 2
 _WHOLE = b'{"type":"'
@@ -68,7 +67,7 @@ def outline_of(stored: Stored) -> Outline:
     """Empty for a newer session. Nothing is written beside a damaged one."""
     if stored.newer:
         return Outline()
-    cache = stored.folder / _CACHE
+    cache = stored.folder / OUTLINE_FILE
     try:
         outline = msgspec.json.decode(cache.read_bytes(), type=Outline)
     except (OSError, ValueError, msgspec.DecodeError):

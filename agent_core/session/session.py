@@ -2,34 +2,60 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from jace.agent_core.bus import Bus
 from jace.agent_core.events import Event, Notice
 from jace.agent_core.session.log import SessionLog
-from jace.agent_core.session.names import LATEST
 from jace.agent_core.session.recovery import Recovery
-from jace.agent_core.session.store import Store
+from jace.agent_core.session.store import Store, Stored
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.load import load
 from jace.agent_core.text import count
 
 
-def open_session(
-    config: Config, resume: str | None, replay: Callable[[Event], object]
-) -> tuple[SessionLog, list[Event]]:
-    """Returns the log and the events to publish first. `replay` is shown each stored event.
+@dataclass(frozen=True)
+class Found:
+    """A session that is about to be opened."""
 
-    `resume` is an id, a name, `LATEST`, or `None` for a new session.
+    config: Config
+    """For the working folder in which it goes on."""
+    stored: Stored | None = None
+    """`None` for a new one."""
+    remark: str = ""
+
+
+def find_session(config: Config, resume: str | None) -> Found:
+    """`resume` is an id, a name, `LATEST`, or `None` for a new session.
+
+    A stored session goes on in the working folder where it began, since its paths and undo steps start there.
     """
+    if resume is None:
+        return Found(config)
     store = Store(config)
-    stored = None if resume is None else store.latest() if resume == LATEST else store.find(resume)
-    log = SessionLog(stored.usable() if stored else store.new())
+    if (stored := store.to_resume(resume)) is None:
+        return Found(config, remark="This project has no earlier session, so this is a new one.")
+    stored.usable()
+    began, remark = store.working_folder(stored), ""
+    if began and not store.began_here(stored):
+        if began.is_dir():
+            config = load(replace(config.origin, root=began))
+            remark = f"This session began in {began}, so it goes on there."
+        else:
+            remark = f"This session began in {began}, which is gone, so it goes on in {config.root}."
+    return Found(config, stored, remark)
+
+
+def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[SessionLog, list[Event]]:
+    """Returns the log and the events to publish first. `replay` is shown each stored event."""
+    config, stored, store = found.config, found.stored, Store(found.config)
+    remarks = [Notice(text=found.remark)] if found.remark else []
+    log = SessionLog(stored.folder if stored else store.new())
     log.secrets = config.secrets
     if stored is None:
-        first: list[Event] = [store.header(log.folder)]
-        if resume:
-            first.append(Notice(text="This project has no earlier session, so this is a new one."))
-        return log, first
+        return log, [store.header(log.folder), *remarks]
 
+    store.follow(stored)
     recovery = Recovery()
     try:
         for event in log.reopen():
@@ -38,7 +64,7 @@ def open_session(
     except BaseException:
         log.close()
         raise
-    first = list(recovery.missing(log.id))
+    first: list[Event] = [*recovery.missing(log.id), *remarks]
     if log.damaged_lines:
         text = f"Skipped {count(log.damaged_lines, 'damaged line')} of this session's log. The rest is whole."
         first.append(Notice(level="warning", text=text))

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.project_top import project_folders, top_of
+from jace.agent_core.settings.project_top import main_checkout, project_folders, top_of
 
 if TYPE_CHECKING:
+    from jace.agent_core.settings.project_names import ProjectNames
     from jace.agent_core.settings.schema import Settings
 
 READ_AT_LAUNCH = ("ui", "console", "prompt", "folders")
@@ -28,15 +29,14 @@ class Origin:
     """Values by dotted key, such as `limits.max_steps`. Rules and folders add to those of the files."""
     config_file: Path | None = None
     trust: bool = False
+    headless: bool = False
+    """Nobody watches the run, so it has `limits.headless_max_steps` unless `limits.max_steps` is set."""
+    run_id: str = field(default_factory=lambda: os.urandom(8).hex(), compare=False)
+    """Names one run of Jace. All agents whose settings come from this origin, or a copy of it, share a spending cap."""
 
     @property
     def user_home(self) -> Path:
         return Path(self.environ.get("HOME") or self.environ.get("USERPROFILE") or Path.home())
-
-    @property
-    def project_key(self) -> str:
-        """Names what is kept of this project in a state folder."""
-        return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
 
     @cached_property
     def project_folders(self) -> tuple[Path, ...]:
@@ -79,6 +79,8 @@ class McpFile:
     path: Path
     servers: Mapping[str, Any] = field(default_factory=dict, repr=False)
     problem: str = ""
+    folder: Path | None = None
+    """The folder of the project that has it, where its servers start. `None` for the user's own."""
 
 
 @dataclass(frozen=True)
@@ -101,10 +103,22 @@ class PromptFile:
 
 
 @dataclass(frozen=True)
+class RuleTable:
+    """A set of saved rules that applies in the working folder."""
+
+    name: Path
+    folder: Path
+    """Where its relative paths start."""
+    allows: bool
+    """If not, it is another project's, and only its refusals count."""
+
+
+@dataclass(frozen=True)
 class Config:
     origin: Origin
     settings: "Settings"
     home: Path
+    names: "ProjectNames" = field(repr=False, compare=False)
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The environment, over the project's `.env` if agreed to, over `~/.env`. Never given to a command."""
     sources: Mapping[str, str] = field(default_factory=dict)
@@ -137,19 +151,48 @@ class Config:
 
     def stored_as(self, folder: Path) -> Path:
         """The name of one of `project_folders` in Jace's stores. It stays the same when the project moves."""
-        return folder
+        return self.names.of(Path(os.path.realpath(folder)))[-1]
 
     def trusted_as(self, folder: Path) -> Path:
         """The same for what the user has allowed, which another folder that takes its place must not inherit."""
-        return folder
+        return self.names.of(Path(os.path.realpath(folder)))[0]
+
+    def folder_named(self, name: Path) -> Path | None:
+        """Where the folder that is stored under this name is today, if that is known. It reads a file."""
+        return self.names.read(self.folder("state")).folder_named(name)
+
+    def relocated(self, text: str) -> str:
+        """A path or a pattern that names a place where the project was, for the place where it is."""
+        from jace.agent_core.settings.project_names import with_new_path
+
+        if with_new_path(text, self.project, "") == text:
+            for path in sorted(self.names.earlier_paths(self.project), reverse=True):
+                if (moved := with_new_path(text, path, self.project)) != text:
+                    return moved
+        return text
+
+    @cached_property
+    def rule_tables(self) -> tuple[RuleTable, ...]:
+        """Those of the project's folders, of the projects around and before it, and of a worktree's main checkout."""
+        tables: dict[tuple[Path, Path], RuleTable] = {}
+        main = main_checkout(self.project)
+        for folder in self.project_folders:
+            own, *others = self.names.of(folder)
+            tables[own, folder] = RuleTable(own, folder, allows=folder.is_relative_to(self.project))
+            if main and folder.is_relative_to(self.project):
+                others += self.names.of(main / folder.relative_to(self.project))
+            for name in others:
+                tables.setdefault((name, folder), RuleTable(name, folder, allows=False))
+        return tuple(tables.values())
 
     def folders_of_rule(self, verdict: str, text: str) -> tuple[Path, ...]:
         """Where the relative paths of a rule in `permissions.allow` or `permissions.deny` start."""
         return self.rule_folders.get((verdict, text), (self.root,))
 
-    @property
+    @cached_property
     def project_key(self) -> str:
-        return self.origin.project_key
+        """Names what is kept for the working folder in a state folder."""
+        return hashlib.sha256(os.fsencode(self.stored_as(self.root))).hexdigest()[:16]
 
     def delayed_since(self, before: "Config") -> str:
         """A sentence on the changes that a running Jace does not follow, if there are any."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from jace.agent_core.data import parse_json
@@ -23,6 +24,8 @@ class Entry:
     file: TomlFile | None = None
     line: str = ""
     """Where a variable stands in its `.env` file."""
+    folder: Path | None = None
+    """The folder of the project whose file set it."""
 
     def error(self, problem: str, key: Key = ()) -> SettingsError:
         key = key or self.key

@@ -1,7 +1,7 @@
-"""Reads the layers of settings: flags, environment, the project's file, the user's file."""
+"""Reads the layers of settings: flags, environment, the project's files, the user's file."""
 
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
@@ -11,9 +11,12 @@ from jace.agent_core.settings.env_file import EnvFile, read_env
 from jace.agent_core.settings.hook_files import read_hook_files
 from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.mcp_files import read_mcp_files
-from jace.agent_core.settings.merge import merge, resolve
+from jace.agent_core.settings.merge import ADDING_UP, merge, resolve
 from jace.agent_core.settings.project import STATE_FOLDER, project_env, project_file, same_place
+from jace.agent_core.settings.project_names import ProjectNames
+from jace.agent_core.settings.project_top import top_of
 from jace.agent_core.settings.prompt_files import read_prompt_files
+from jace.agent_core.settings.schema import Settings
 from jace.agent_core.settings.sections.state import Folders
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust
@@ -34,29 +37,37 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
     own = [*below, *_from_env(home_env, below), *from_variables(environ, below), *flags]
     state = [Entry(e.key, resolve(e, variables), e.source) for e in own if e.key == STATE_FOLDER][-1:]
     folder = state[0].value if state else Folders.model_fields["state"].default
-    trust = Trust(home / origin.expand_user(str(folder)), origin.trust)
+    state_folder, folders = home / origin.expand_user(str(folder)), origin.project_folders
+    tops = {top_of(folders[:end], origin.default_home) for end in range(1, len(folders) + 1)}
+    names = ProjectNames.updated(state_folder, folders[-1], tops)
+    trust = Trust(state_folder, names, folders[-1], origin.trust)
 
-    root = Path(os.path.realpath(origin.root))
-    local_path, local_env = root / ".jace" / "config.toml", EnvFile(root / ".env")
-    mcp_files, wanted = read_mcp_files(home, root, trust)
-    if not same_place(root, origin.user_home):
+    mcp_files, wanted = read_mcp_files(home, folders, trust)
+    local_envs = []
+    for local in (local for local in folders if not same_place(local, origin.user_home)):
+        local_path = local / ".jace" / "config.toml"
         is_users = same_place(local_path, path) or same_place(local_path.parent, home)
         if not is_users and (local_file := project_file(local_path, trust)):
-            below += from_file(local_file)
-        if not same_place(local_env.path, home_env.path):
-            local_env = project_env(local_env.path, variables, trust, wanted - {*environ, "HOME", "PROJECT_DIR"})
-    hook_files = read_hook_files(home, origin.user_home, root, trust)
-    prompt_files = read_prompt_files(home, root, trust)
+            below += [replace(entry, folder=local) for entry in from_file(local_file)]
+        if not same_place(local / ".env", home_env.path):
+            local_envs.append(project_env(local / ".env", variables, trust, wanted - {*environ, "HOME", "PROJECT_DIR"}))
+    hook_files = read_hook_files(home, origin.user_home, folders[-1], trust)
+    prompt_files = read_prompt_files(home, folders, trust)
 
-    entries = [*below, *_from_env(home_env, below), *_from_env(local_env, below)]
+    entries, variables = [*below, *_from_env(home_env, below)], dict(home_env.values)
+    for local_env in local_envs:
+        entries += [replace(entry, folder=local_env.path.parent) for entry in _from_env(local_env, below)]
+        variables |= local_env.values
     entries += [*from_variables(environ, below), *flags]
-    variables = {**home_env.values, **local_env.values, **environ}
-    merged = merge([entry for entry in entries if entry.key != STATE_FOLDER] + state, variables)
-    secrets = merged.secrets.union(*map(_keys_in, (home_env.values, local_env.values, environ)))
+    variables |= environ
+    entries = [_with_whole_paths(entry, origin, variables) for entry in entries if entry.key != STATE_FOLDER]
+    merged = merge(entries + state, variables)
+    secrets = merged.secrets.union(_keys_in(environ), *(_keys_in(file.values) for file in (home_env, *local_envs)))
     config = Config(
         origin,
-        merged.settings,
+        _for_headless(merged.settings) if origin.headless else merged.settings,
         home,
+        names,
         variables=variables,
         sources=merged.sources,
         pending=tuple(trust.pending),
@@ -66,6 +77,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         mcp_files=mcp_files,
         hook_files=hook_files,
         prompt_files=prompt_files,
+        rule_folders=_rule_folders(entries, origin, variables),
     )
     chosen = config.settings.models.get(config.settings.model)
     config.check_platform(chosen.platform if chosen else config.settings.model.partition("/")[0])
@@ -76,6 +88,36 @@ def _from_env(file: EnvFile, weaker: Sequence[Entry]) -> list[Entry]:
     if file.problems:
         raise SettingsError("\n".join(file.problems))
     return from_variables(file.values, weaker, file)
+
+
+def _with_whole_paths(entry: Entry, origin: Origin, variables: Mapping[str, str]) -> Entry:
+    """A folder that a file above the working folder adds is the same one wherever Jace starts."""
+    if entry.key != ("permissions", "add_dirs") or entry.folder in (None, origin.project_folders[-1]):
+        return entry
+    given, start = resolve(entry, variables), entry.folder or origin.root
+    if not all(isinstance(path, str) for path in given):
+        return entry
+    return replace(entry, value=[str(start / origin.expand_user(path)) for path in given], file=None)
+
+
+def _rule_folders(
+    entries: Sequence[Entry], origin: Origin, variables: Mapping[str, str]
+) -> dict[tuple[str, str], tuple[Path, ...]]:
+    """A refusal that no folder of the project gave may have been written for any of them."""
+    found: dict[tuple[str, str], tuple[Path, ...]] = {}
+    for entry in entries:
+        if entry.key[0] == "permissions" and entry.key in ADDING_UP and (kind := entry.key[1]) != "add_dirs":
+            unplaced = origin.project_folders[-1:] if kind == "allow" else origin.project_folders
+            for text in resolve(entry, variables):
+                starts = (*found.get((kind, text), ()), *([entry.folder] if entry.folder else unplaced))
+                found[kind, text] = tuple(dict.fromkeys(starts))
+    return found
+
+
+def _for_headless(settings: Settings) -> Settings:
+    if (limits := settings.limits).max_steps is not None:
+        return settings
+    return settings.model_copy(update={"limits": limits.model_copy(update={"max_steps": limits.headless_max_steps})})
 
 
 def _keys_in(variables: Mapping[str, str]) -> set[str]:

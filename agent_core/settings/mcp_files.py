@@ -16,12 +16,16 @@ from jace.agent_core.settings.typed_file import read_typed
 _SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
 
 
-def read_mcp_files(home: Path, root: Path, trust: Trust) -> tuple[tuple[McpFile, ...], set[str]]:
+def read_mcp_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[tuple[McpFile, ...], set[str]]:
     """Those in use, weakest first, and the variables that any of the files refers to."""
     own = _read(home / "mcp.json")
-    paths = (root / ".jace" / "mcp.json", root / ".mcp.json")
-    local = [_read(path) for path in paths if not same_place(path, own.path)]
-    allowed = [file for file in local if trust.allows_file("MCP servers", root, file.path, file.servers)]
+    local, allowed = [], []
+    for folder in folders:
+        for path in (folder / ".jace" / "mcp.json", folder / ".mcp.json"):
+            if not same_place(path, own.path):
+                local.append(file := replace(_read(path), folder=folder))
+                if trust.allows_file("MCP servers", folder, path, file.servers):
+                    allowed.append(file)
     return (own, *allowed), _variables([own, *local])
 
 

@@ -19,7 +19,7 @@ _NOT_FOR_PROJECTS = ("JACE_HOME", "JACE_FOLDERS__STATE")
 
 
 def project_file(path: Path, trust: Trust) -> TomlFile | None:
-    title, text = "This project's settings", ""
+    title, text = f"This project's settings{trust.where(path.parents[1])}", ""
     try:
         text = read_typed(path, missing_ok=True)
         file = TomlFile(path, text)
@@ -45,7 +45,7 @@ def project_env(path: Path, variables: Mapping[str, str], trust: Trust, wanted: 
     }
     if not shown and not file.problems:
         return EnvFile(path)
-    consent = consent_for(path, "Variables in this project's .env", shown)
+    consent = consent_for(path, f"Variables in this project's .env{trust.where(path.parent)}", shown)
     text = "\n".join(filter(None, [redact(consent.text) if shown else "", *map(revealed, file.problems)]))
     if not trust.allows(replace(consent, text=text)):
         return EnvFile(path)

@@ -33,6 +33,18 @@ def is_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 
 
+def main_checkout(folder: Path) -> Path | None:
+    """For the top of a linked git worktree, the top of the checkout that it was made from."""
+    try:
+        if not (folder / ".git").is_file():
+            return None
+        with (folder / ".git").open("rb") as file:
+            git_dir = Path(os.path.realpath(folder / os.fsdecode(file.read(8192)).removeprefix("gitdir:").strip()))
+    except (OSError, ValueError):
+        return None
+    return git_dir.parents[2] if git_dir.parts[-3:-1] == (".git", "worktrees") else None
+
+
 def _has_settings(folder: Path, jace_home: Path) -> bool:
     """A `.jace` that holds Jace's state is somebody's home folder, and marks no project."""
     own = os.path.realpath(folder / ".jace")

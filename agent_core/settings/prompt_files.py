@@ -1,5 +1,6 @@
 """Reads the files that override layers of the system prompt: the user's, then those of a trusted project."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +13,18 @@ from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import printable, revealed
 
 
-def read_prompt_files(home: Path, root: Path, trust: Trust) -> tuple[PromptFile, ...]:
-    own, folder = _read_all(home / "prompts"), root / ".jace" / "prompts"
+def read_prompt_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[PromptFile, ...]:
+    return (*_read_all(home / "prompts"), *(file for folder in folders for file in _trusted(home, folder, trust)))
+
+
+def _trusted(home: Path, root: Path, trust: Trust) -> tuple[PromptFile, ...]:
+    folder = root / ".jace" / "prompts"
     if same_place(folder, home / "prompts") or not (local := _read_all(folder, root)):
-        return own
+        return ()
     texts = {file.path.name: file.problem or file.text for file in local}
     shown = revealed("\n\n".join(f"{name}:\n{text}" for name, text in texts.items()))
-    consent = replace(consent_for(folder, "This project's changes to the system prompt", texts), text=shown)
-    return own + local if trust.allows(consent) else own
+    title = f"This project's changes to the system prompt{trust.where(root)}"
+    return local if trust.allows(replace(consent_for(folder, title, texts), text=shown)) else ()
 
 
 def _read_all(folder: Path, within: Path | None = None) -> tuple[PromptFile, ...]:

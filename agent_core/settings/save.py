@@ -61,7 +61,7 @@ def _is_key(entry: Entry) -> bool:
 
 
 def _in_project(config: Config) -> bool:
-    file, root = Path(os.path.realpath(config.file)), config.root.resolve()
+    file, root = Path(os.path.realpath(config.file)), config.project
     named = config.origin.config_file is not None and not file.is_relative_to(config.home.resolve())
     return named and file.is_relative_to(root) and not config.origin.user_home.resolve().is_relative_to(root)
 

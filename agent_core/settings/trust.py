@@ -13,6 +13,7 @@ from typing import Any
 
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.keys import Key, dotted, is_secret
+from jace.agent_core.settings.project_names import ProjectNames
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import revealed
 
@@ -40,6 +41,9 @@ def _lines(value: Any, key: Key) -> Iterator[str]:
 class Trust:
     folder: Path
     """The state folder."""
+    names: ProjectNames
+    root: Path
+    """The working folder."""
     everything: bool = False
     pending: list[Consent] = field(default_factory=list)
     trusted: list[Consent] = field(default_factory=list)
@@ -53,14 +57,25 @@ class Trust:
             self.pending.append(replace(consent, declined=agreed is False))
         return bool(agreed)
 
-    def allows_file(self, what: str, root: Path, path: Path, content: Mapping[str, Any]) -> bool:
+    def allows_file(self, what: str, folder: Path, path: Path, content: Mapping[str, Any]) -> bool:
         """For a file of the project that lists `what`. One that lists nothing needs no consent."""
-        title = f"{what} in this project's {path.relative_to(root).as_posix()}"
+        title = f"{what} in this project's {path.relative_to(folder).as_posix()}{self.where(folder)}"
         return not content or self.allows(consent_for(path, title, content))
 
-    def _answer(self, consent: Consent) -> bool | None:
+    def where(self, folder: Path) -> str:
+        """The end of a title, for a file that is not the working folder's own."""
+        return "" if folder == self.root else f", in {revealed(str(folder))}"
+
+    def agreed_before(self, path: Path) -> bool:
+        """Whether the last answer about this file was a yes, whatever it held then."""
+        return self._stored(path).get("agreed") is True
+
+    def _stored(self, path: Path) -> dict[str, Any]:
         store = _store(self.folder)
-        answer = _answers(store, store.read()).get(str(consent.path), {})
+        return _answers(store, store.read()).get(str(self.names.of(path)[0]), {})
+
+    def _answer(self, consent: Consent) -> bool | None:
+        answer = self._stored(consent.path)
         return answer.get("agreed") is True if answer.get("digest") == consent.digest else None
 
 
@@ -68,7 +83,7 @@ def decide(config: Config, consent: Consent, agreed: bool) -> None:
     """Remember the answer for this content. It takes effect at the next `load`."""
     store = _store(config.folder("state"))
     with store.edit() as data:
-        _answers(store, data)[str(consent.path)] = {"digest": consent.digest, "agreed": agreed}
+        _answers(store, data)[str(config.names.of(consent.path)[0])] = {"digest": consent.digest, "agreed": agreed}
 
 
 def _store(folder: Path) -> StateFile:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from jace.agent_core.context.sources import Source, entries, project_folders
+from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
@@ -62,7 +62,7 @@ class Library:
         library._add_skills(BUILT_IN, "built-in", own)
         for base in (*others, home / ".agents", config.home):
             library._add_all(base, "user", own)
-        for folder in project_folders(config):
+        for folder in config.project_folders:
             source = Source(config, policy, folder)
             library._add_skills(folder / "skills", "project", source)
             if folder != home.resolve():

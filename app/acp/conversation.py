@@ -54,7 +54,7 @@ class Conversation:
         self.id = resume or self.agent.session_id
         self._resumed = resume is not None
         self._updates = Updates(self.agent)
-        self._questions = Questions(editor, self.id, config.root, self._calls, forms)
+        self._questions = Questions(editor, self.id, self.agent.config.root, self._calls, forms)
         self._events = self.agent.events()
         self._commands: list[schema.AvailableCommand] = []
         self._trust_asked = False

@@ -83,7 +83,7 @@ class Server:
         earlier = self._open.get(session_id)
         if earlier and not earlier.agent.has_turns:
             return schema.LoadSessionResponse(modes=modes_of(earlier.agent))  # It is not on disk yet.
-        if earlier and earlier.agent.config.root == _folder(cwd):
+        if earlier and earlier.agent.config.project == replace(self._origin, root=_folder(cwd)).project:
             await self.close_session(session_id)
         conversation = await self._start(cwd, session_id, **options)
         return schema.LoadSessionResponse(modes=modes_of(conversation.agent))
@@ -91,11 +91,11 @@ class Server:
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _as_protocol_errors():
             config = await self._config(cwd or str(self._origin.root))
-            listed, _problem = await asyncio.to_thread(list_sessions, Store(config))
+            listed, _problem = await asyncio.to_thread(list_sessions, store := Store(config))
         sessions = [
             schema.SessionInfo(
                 session_id=one.stored.id,
-                cwd=str(config.root),
+                cwd=str(store.working_folder(one.stored) or config.root),
                 title=one.label,
                 updated_at=datetime.fromtimestamp(one.stored.used, UTC).isoformat(),
             )

@@ -147,7 +147,10 @@ async def _open(agent: Agent, stored: Stored) -> Outcome:
 
 async def _switch(agent: Agent, session_id: str | None) -> None:
     _need_idle(agent)
+    root = agent.config.root
     await agent.switch(session_id)
+    if agent.config.root != root:
+        await agent.ask_trust()
 
 
 def _need_idle(agent: Agent) -> None:

@@ -26,7 +26,8 @@ _SPECIAL = (Item(f"@{_IMAGE}", "An image file"), Item("@clipboard ", "The image 
 class Completer:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self._paths = PathIndex(agent.config.root, agent.config.settings.prompt.indexed_files)
+        self._root = agent.config.root
+        self._paths = PathIndex(self._root, agent.config.settings.prompt.indexed_files)
 
     async def complete(self, text: str, cursor: int) -> Completions:
         """Plain prose costs two regexes. All else happens in a thread."""
@@ -69,6 +70,8 @@ class Completer:
             return Completions(start, end, tuple(resources), settled="://" in typed)
         prefix = _IMAGE if typed.startswith(_IMAGE) else ""
         typed = typed.removeprefix(prefix)
+        if (config := self._agent.config).root != self._root:
+            self._root, self._paths = config.root, PathIndex(config.root, config.settings.prompt.indexed_files)
         paths, partial = self._paths.search(typed, self._agent.config.settings.prompt.completions)
         # The folder that is typed in full would only complete to itself.
         paths = [path for path in paths if printable(path) == path and not (path == typed and path.endswith("/"))]

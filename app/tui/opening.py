@@ -4,6 +4,7 @@ It is a cache: one that is damaged, or made from other flags, variables or files
 """
 
 import hashlib
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -47,7 +48,8 @@ def remember(config: Config, events: Sequence[Event], loaded: float = inf) -> No
     origin, state = config.origin, config.folder("state")
     if state not in (path := _path(origin)).parents:
         return
-    settings = [config.file, origin.user_home / ".env", config.root / ".jace" / "config.toml", config.root / ".env"]
+    local = (folder / name for folder in origin.project_folders for name in (".jace/config.toml", ".env"))
+    settings = [config.file, origin.user_home / ".env", *local]
     others = [Path(__file__), state / "trust.json", config.folder("themes"), *theme_files(config).values()]
     files = list(map(str, settings + others))
     with suppress(JaceError, OSError, ValueError):
@@ -63,8 +65,8 @@ def remember(config: Config, events: Sequence[Event], loaded: float = inf) -> No
 
 def _path(origin: Origin) -> Path:
     """Where the state folder is unless a file moves it, since no file of settings has been read yet."""
-    home = origin.expand_user(origin.environ.get("JACE_HOME", "").strip() or "~/.jace").absolute()
-    return home / "state" / "openings" / f"{origin.project_key}-1.json"
+    key = hashlib.sha256(os.fsencode(origin.root)).hexdigest()[:16]
+    return origin.default_home / "state" / "openings" / f"{key}-1.json"
 
 
 def _fingerprint(origin: Origin, files: Iterable[str], variables: Sequence[str]) -> str:
@@ -73,7 +75,8 @@ def _fingerprint(origin: Origin, files: Iterable[str], variables: Sequence[str])
         for name, value in sorted(origin.environ.items())
         if name.startswith("JACE_") or name.endswith(_SETTINGS_ENDINGS) or name in variables
     ]
-    made_from = sys.prefix, origin.flags, origin.config_file, origin.trust, environ, list(map(_stamp, files))
+    given = origin.flags, origin.config_file, origin.trust, origin.project_folders
+    made_from = sys.prefix, given, environ, list(map(_stamp, files))
     return hashlib.sha256(ascii(made_from).encode()).hexdigest()
 
 

@@ -1,5 +1,6 @@
 """The setup screen: provider, key, model, window; then a test, and the settings are saved."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -135,7 +136,7 @@ class SetupScreen(Screen[None]):
         self._say(f"Testing {model}…")
         endpoint = connection.endpoint(model, window)
         await try_model(endpoint, self._config)
-        config = connection.save(endpoint)
+        config = await asyncio.to_thread(connection.save, endpoint)
         self._agent.configure(config, endpoint.name)
         text = f"Connected to {model}. Saved in {config.file}."
         if config.settings.model != endpoint.name:

@@ -41,7 +41,7 @@ def test_the_environment_of_the_process_is_neither_read_nor_changed(home, projec
     assert config.settings.model == ""
     assert config.variables == {"HOME": str(home), "GLM_API_KEY": KEY}
     assert dict(os.environ) == before
-    assert not list(home.iterdir())
+    assert {path.name for path in home.rglob("*.json")} == {"projects.json"}
 
 
 def test_a_variable_reaches_a_name_that_it_cannot_spell(make_config, user_file):
