@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -22,6 +23,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.questions import Answer, Confirm, Question
 from jace.agent_core.runner import F, Runner
+from jace.agent_core.secrets.events import mask_event
 from jace.agent_core.session.session import Found, find_session, open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.debug_log import mask_in_debug_log
@@ -310,7 +312,7 @@ class Agent:
         self.model.choose(config, model)
         self.policy.reconfigure(config)
         self.runner.config = config
-        self.runner.log.secrets |= config.secrets
+        self.runner.secrets.reconfigure(config)
         mask_in_debug_log(config.secrets)
         for feature in self.runner.features:
             feature.reconfigured()
@@ -393,6 +395,7 @@ class Agent:
             runner.apply(event)
 
         runner.log, first_events = open_session(found, replay)
+        runner.log.mask = partial(mask_event, secrets=runner.secrets)
         return runner, first_events, stored
 
     def _restore(self, stored: Iterable[ev.Event], runner: Runner) -> None:

@@ -19,6 +19,7 @@ from jace.agent_core.guards import Budget
 from jace.agent_core.loop import run_loop
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.run import Ending, Hook, Model, Run, Spec
+from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.session.log import SessionLog
 from jace.agent_core.session.rewinds import standing
 from jace.agent_core.session.tally import Tally
@@ -57,6 +58,7 @@ class Runner:
     def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, equip: Equip) -> None:
         self.config = config
         self.policy = policy
+        self.secrets = Secrets(config, policy.named_by_rule)
         self.model = model
         self.asker = asker
         self.features: list[Feature] = []
@@ -146,9 +148,11 @@ class Runner:
             self.log.blobs,
             self.asker,
             self.bus.publish if agent_id == ev.MAIN else partial(self.bus.publish_as, agent_id),
+            self.secrets,
             self.history(agent_id).seen,
             endpoint=self.model.chosen,
             stored=self.log.stored,
+            logged=self.log.written,
         )
 
     def sections(self, tools: Registry) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from jace.agent_core.features.jobs import Jobs
 from jace.agent_core.features.mentions import Mentions
 from jace.agent_core.features.plugins import Plugins
 from jace.agent_core.features.retention import Retention
+from jace.agent_core.features.secrets import SecretGuard
 from jace.agent_core.hooks.feature import Hooks
 from jace.agent_core.images.feature import Images
 from jace.agent_core.instructions.feature import Instructions
@@ -57,6 +58,7 @@ def equip(runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]) 
         BackgroundTasks(runner),
         Undo(),
         Retention(),
+        SecretGuard(),
         Audit(),
         *added,
     ]

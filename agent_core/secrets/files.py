@@ -138,9 +138,9 @@ def _sorted_out(folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str]
         name = entry.name.lower()
         if entry.is_dir(follow_symlinks=False):
             folders += [] if name in _SKIPPED_FOLDERS else [entry.path]
-        elif all_secret or is_secret_name(name) or _MAY_HOLD_SECRETS.fullmatch(name):
-            files.append(Path(entry.path))
-        elif ("." not in name or "key" in name) and _is_private_key(Path(entry.path)):
+            continue
+        by_name = all_secret or is_secret_name(name) or _MAY_HOLD_SECRETS.fullmatch(name)
+        if by_name or (("." not in name or "key" in name) and _is_private_key(Path(entry.path))):
             files.append(Path(entry.path))
     return folders, files
 

@@ -61,7 +61,7 @@ class Secrets:
                 self._loaded = True
                 self._add(files.in_variables(config.origin.environ))
                 paths += [*files.in_the_home(home := config.origin.user_home), *self._finder.inside(home / ".ssh")]
-            for folder in {config.root, config.project, *folders}:
+            for folder in {*config.project_folders, *folders}:
                 paths += self._finder.inside(folder)
             for path in dict.fromkeys(paths):
                 self._read(path)
@@ -89,16 +89,13 @@ class Secrets:
 
     def spans(self, text: str, by_shape: bool = True) -> list[Span]:
         """Where the text has secrets that the model may not see, in order."""
-        if not self._loaded:
-            self.refresh()
-        own = [span for key in self._keys if key in text for span in places(text, key)]
-        found: list[Span] = []
-        if by_shape:
-            self._learn_from(text)
-            found += [span for span in shapes(text) if not self._was_written(text[slice(*span)])]
-        found += [span for secret in self._known if secret.value in text for span in _places(text, secret)]
-        shown = {value: self._is_shown(value) for value in {text[start:end] for start, end in found}}
-        return merged([*own, *(span for span in found if not shown[text[slice(*span)]])])
+        found = self._find(text, by_shape)
+        shown = {value for value in {text[start:end] for start, end in found} if self._is_shown(value)}
+        return merged(span for span in found if text[slice(*span)] not in shown)
+
+    def held_in(self, text: str) -> bool:
+        """Whether it has any secret, also one that the model may see."""
+        return bool(self._find(text, by_shape=True))
 
     def mask(self, text: str, by_shape: bool = True) -> str:
         return self.masked(text, spans) if (spans := self.spans(text, by_shape)) else text
@@ -131,8 +128,18 @@ class Secrets:
         assigned = re.fullmatch(rf"""\W*(?:export )?[\w.-]+["']?\s*[:=]\s*["']?{re.escape(MASK)}\W*""", line)
         return label in self._labels or (bool(assigned) and is_secret_label(label, any_key=True))
 
+    def _find(self, text: str, by_shape: bool) -> list[Span]:
+        if not self._loaded:
+            self.refresh()
+        found = [span for key in self._keys if key in text for span in places(text, key)]
+        if by_shape:
+            self._learn_from(text)
+            found += [span for span in shapes(text) if not self._was_written(text[slice(*span)])]
+        return found + [span for secret in self._known if secret.value in text for span in _places(text, secret)]
+
     def _is_shown(self, value: str) -> bool:
-        return any(path in self._approved or self._is_allowed(path) for path in self._sources.get(value, ()))
+        sources = () if value in self._keys else self._sources.get(value, ())
+        return any(path in self._approved or self._is_allowed(path) for path in sources)
 
     def _was_written(self, value: str) -> bool:
         return any(value in text for text in list(self._written))

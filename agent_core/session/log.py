@@ -19,7 +19,6 @@ from jace.agent_core.questions import Choice
 from jace.agent_core.session import codec
 from jace.agent_core.session.blobs import Blobs
 from jace.agent_core.settings.atomic import privately
-from jace.agent_core.settings.redact import redact_known
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -85,7 +84,8 @@ class SessionLog:
         self.last_seq = 0
         self.last_turn = 0
         self.heads: dict[str, int] = {}
-        self.secrets: frozenset[str] = frozenset()
+        self.mask: Callable[[Event], Event] = lambda event: event
+        """Takes the secrets out of each new event."""
         self.damaged_lines = 0
         self.on_failure: Callable[[OSError], object] = lambda _: None
         self.saved = False
@@ -125,13 +125,11 @@ class SessionLog:
 
     def append(self, event: Event) -> Event:
         # What is published is what a resume will read, so that both lead to the same request.
+        event = self.mask(event)
         try:
-            line, altered = msgspec.json.encode(event), False
+            line = msgspec.json.encode(event)
         except UnicodeEncodeError:
-            line, altered = encode(event), True
-        text = line.decode()
-        if (clean := redact_known(text, self.secrets)) != text or altered:
-            line = clean.encode()
+            line = encode(event)
             event = codec.decode(line) or event
         stored = event
         if isinstance(event, ToolFinished) and len(event.text) > INLINE_CHARACTERS:
@@ -161,6 +159,9 @@ class SessionLog:
         """The durable events so far."""
         unwritten = [event for event, _ in self._unwritten if _lasts(event)]
         return chain(codec.read_events(self._log.path, 0, self._log.size), unwritten)
+
+    def written(self) -> bool:
+        return not self._failing
 
     def sync(self) -> None:
         """Make the log survive a power cut too. Each event already survives a crash of Jace."""

@@ -51,7 +51,6 @@ def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[Sessi
     config, stored, store = found.config, found.stored, Store(found.config)
     remarks = [Notice(text=found.remark)] if found.remark else []
     log = SessionLog(stored.folder if stored else store.new())
-    log.secrets = config.secrets
     if stored is None:
         return log, [store.header(log.folder), *remarks]
 

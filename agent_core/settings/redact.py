@@ -32,8 +32,8 @@ _KEY_LINE = r"(?:\\r)?(?:\\n|\r?\n)([^\n\\]*)"
 _KEY_LINES = 200
 # On lower-case ASCII, since a search that ignores case is slow.
 _LABEL = (
-    rb"(?:pass|pwd|secret|token|key|credential|salt|auth)[\w.-]{0,30}\\?[\"'\]]{0,2}[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}"
-    rb"|bearer "
+    rb"(?:pass|pwd|secret|token|key|credential|salt|auth)[\w.-]{0,30}\\?[\"'\]]{0,2}"
+    rb"[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}|bearer "
 )
 _VALUE = r"""(?i)\\?(["']?)(?:(?:bearer|basic|token) )?([^\s"'\\]{6,2000})"""
 
@@ -164,7 +164,7 @@ def _url_secrets(text: str) -> Iterator[Span]:
 
 
 def _key_lines(text: str, start: int) -> Iterator[Span]:
-    """Each line of a key is masked alone, after any prefix from a read, a search or a diff, so that lines still count."""
+    """Each line of a key is masked alone, after any prefix from a read, a search or a diff, so lines keep count."""
     if on_one_line := re.compile(r" ?((?:[A-Za-z0-9+/=]{16,} ?)+)").match(text, start):
         yield on_one_line.span(1)
     begun = False

@@ -18,6 +18,7 @@ from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.messages import Image, ToolSchema
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
+from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.session.blobs import Blobs
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.workspace import Workspace
@@ -34,6 +35,7 @@ class RunContext:
     blobs: Blobs
     asker: Asker
     emit: Emit
+    secrets: Secrets
     seen: dict[Path, str] = field(default_factory=dict)
     """By real path, the digest of each file as this run last read or wrote it."""
     call_id: str = ""
@@ -42,6 +44,8 @@ class RunContext:
     """The model that will read the results."""
     stored: Callable[[], Iterable[Event]] = tuple
     """Reads the session's durable events from its log."""
+    logged: Callable[[], bool] = field(default=lambda: True)
+    """Whether the session's events so far have reached the disk."""
 
     @property
     def window(self) -> int | None:

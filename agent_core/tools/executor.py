@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -123,14 +123,7 @@ class Executor:
 
         context = replace(self._context, call_id=call.id, emit=emit)
         try:
-            for hook in self._hooks:
-                change = await hook.before_tool(call, context)
-                if isinstance(change, str):
-                    attempt.decision = gate.Decision(call, attempt.display, "medium", "hook", "denied", change)
-                    break
-                if change is not None:
-                    call = call.with_values(change)
-            decision = attempt.decision = attempt.decision or await gate.decide(call, context, self._must_ask)
+            decision = attempt.decision = await self._decide(call, context)
         except Exception as error:
             self._fail(attempt, error)
             return False
@@ -138,6 +131,26 @@ class Executor:
         if decision.refusal:
             self._finish(attempt, decision.refusal, ToolResult(""))
         return not decision.refusal
+
+    async def _decide(self, call: Call, context: RunContext) -> gate.Decision:
+        """Hooks, then the gate. A call that the user changed goes back to the hooks."""
+        edited: gate.Decision | None = None
+        while True:
+            own = replace(context)  # Hooks put their advice on its policy, and it holds for these arguments only.
+            for hook in self._hooks:
+                change = await hook.before_tool(call, own)
+                if isinstance(change, str):
+                    text = (edited.text if edited else "") + change
+                    return gate.Decision(call, gate.outline(call), "medium", "hook", "denied", text)
+                if change is not None:
+                    call = call.with_values(change)
+            if edited and call is edited.call:
+                return edited
+            _learn_secrets(call, context)
+            decision = await gate.decide(call, own, self._must_ask)
+            if decision.refusal or decision.call is call:
+                return decision
+            edited, call = decision, decision.call
 
     async def _must_ask(self, call: Call, context: RunContext) -> str:
         return " ".join(filter(None, [await hook.must_ask(call, context) for hook in self._hooks]))
@@ -182,6 +195,8 @@ class Executor:
                 for hook in self._hooks:
                     await stack.enter_async_context(hook.around_tool(call, context))
                 result = await call.tool.run(call.arguments, context)
+                if not attempt.reads:
+                    _learn_secrets(call, context)
                 for hook in self._hooks:
                     result = await hook.after_tool(call, result, context)
         except Exception as error:
@@ -229,3 +244,12 @@ class Executor:
         self._context.emit(finished)
         for hook in self._hooks:
             hook.tool_finished(attempt, finished, self._context)
+
+
+def _learn_secrets(call: Call, context: RunContext) -> None:
+    """A secret file may be new or changed, and what the call shows of it must be masked."""
+    named = []
+    for path in call.action.paths:
+        with suppress(JaceError):
+            named.append(context.workspace.resolve(path))
+    context.secrets.refresh([context.workspace.root], named)

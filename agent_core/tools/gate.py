@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jace.agent_core.data import encode
 from jace.agent_core.display import Display, Risk
@@ -46,7 +46,8 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision
         return _refused(call, verdict)
     display = await call.tool.preview(call.arguments, context)
     if why := await must_ask(call, context):
-        verdict = Verdict("ask", "high", f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why)
+        why = f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why
+        verdict = replace(verdict, outcome="ask", risk="high", reason=why, rules=())
     if verdict.outcome == "allow":
         return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason)
 
@@ -70,7 +71,7 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision
         if answer is _COVERED:
             return Decision(call, display, verdict.risk, "rule", reason="The user allowed it with another call.")
         if answer.choice != "modify":
-            decision = _answered(call, display, verdict, answer, context)
+            decision = await _answered(call, display, verdict, answer, context)
             if answer.choice == "always":
                 await context.asker.review()
             return decision
@@ -100,10 +101,12 @@ async def _modified(call: Call, context: RunContext) -> Decision:
     return Decision(call, display, verdict.risk, "user", text=changed, reason="The user changed the arguments.")
 
 
-def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
+async def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
     if answer.choice in ("yes", "always"):
         reason = "Approved by --yes." if answer.by == "flag" else "The user approved it."
-        if answer.choice == "always" and verdict.rules and _remember(verdict.rules, answer.scope, context):
+        if answer.by == "user" and context.asker.attended:
+            context.secrets.approve(verdict.secret_files)
+        if answer.choice == "always" and verdict.rules and await _remember(verdict.rules, answer.scope, context):
             reason = f"The user approved it, and allowed {', '.join(verdict.rules)} for the {answer.scope}."
         return Decision(call, display, verdict.risk, answer.by, reason=reason)
     if answer.choice == "skip":
@@ -121,9 +124,9 @@ def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, co
     return Decision(call, display, verdict.risk, answer.by, "denied", text)
 
 
-def _remember(rules: tuple[str, ...], scope: Scope, context: RunContext) -> bool:
+async def _remember(rules: tuple[str, ...], scope: Scope, context: RunContext) -> bool:
     try:
-        context.policy.add_rules("allow", rules, scope)
+        await asyncio.to_thread(context.policy.add_rules, "allow", rules, scope)
     except (JaceError, OSError) as error:
         context.emit(Notice(level="warning", text=f"The call runs, but its rule was not saved. {error}"))
         return False

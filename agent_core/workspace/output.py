@@ -1,14 +1,15 @@
-"""A command's output, without keys: its head and tail in memory, and a capped log on disk."""
+"""A command's output, without secrets: its head and tail in memory, and a capped log on disk."""
 
 import contextlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
-from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.workspace.decoding import OutputDecoder
 
 LATEST_CHARACTERS = 4000
+Mask = Callable[[str, bool], str]
+"""Given each piece of the output, and whether it is the last, it returns what may be passed on."""
 
 
 class Excerpt:
@@ -48,20 +49,20 @@ class Excerpt:
 class Output:
     """Fed on one thread and read on another."""
 
-    def __init__(self, log: Path, excerpt_bytes: int, log_bytes: int, secrets: Iterable[str] = ()) -> None:
+    def __init__(self, log: Path, excerpt_bytes: int, log_bytes: int, mask: Mask = lambda text, _: text) -> None:
         self.log_complete = True
         self.latest = ""
         self._log = log
         self._log_room = log_bytes
         self._excerpt_bytes = excerpt_bytes
         self._decoder = OutputDecoder()
-        self._secrets = [secret for secret in secrets if redact_known(secret, [secret]) != secret]
+        self._mask = mask
         self._lock = threading.Lock()
         self._unread = Excerpt(excerpt_bytes)
-        self._fresh = self._held = ""
+        self._fresh = ""
 
     def feed(self, data: bytes, final: bool = False) -> None:
-        if not (text := self._redacted(self._decoder.decode(data, final), final)):
+        if not (text := self._mask(self._decoder.decode(data, final), final)):
             return
         clean = text.encode()
         if self.log_complete:
@@ -83,14 +84,6 @@ class Output:
             unread, self._unread = self._unread, Excerpt(self._excerpt_bytes, self._unread.last_line)
             self._fresh = ""
         return unread
-
-    def _redacted(self, text: str, final: bool) -> str:
-        """An end that may be the start of a key waits for the next read."""
-        text = redact_known(self._held + text, self._secrets)
-        starts = [n for key in self._secrets for n in range(1, len(key)) if text.endswith(key[:n])]
-        cut = len(text) - (0 if final else max(starts, default=0))
-        self._held = text[cut:]
-        return text[:cut]
 
     def _append(self, data: bytes) -> None:
         # A full disk costs the log, not the command.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jace.agent_core.settings.config import Config
-from jace.agent_core.workspace.output import Output
+from jace.agent_core.workspace.output import Mask, Output
 from jace.agent_core.workspace.shell import environment, shell_command
 from jace.agent_core.workspace.workspace import Workspace
 
@@ -15,10 +15,10 @@ _LIVE_SECONDS = 0.1
 
 
 class ShellRun:
-    def __init__(self, command: str, workspace: Workspace, config: Config, log: Path, excerpt_bytes: int) -> None:
+    def __init__(self, command: str, workspace: Workspace, config: Config, log: Path, excerpt_bytes: int, mask: Mask) -> None:
         self.command = command
         self.log = log
-        self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, config.secrets)
+        self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)
         self.stopped = False
         environ = environment(config) | {"PWD": str(workspace.root)}
         argv = shell_command(command, environ, project=workspace.root)

@@ -8,6 +8,7 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.policy.action import Action
+from jace.agent_core.secrets.stream import MaskedStream
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, unread_output, wait_seconds
@@ -53,7 +54,7 @@ class ExecuteCommand(Tool[CommandArguments]):
         await keep_confined(context)
         size = max(context.room(context.config.settings.tools.output_characters) - _NOTES_ROOM, _SMALLEST_EXCERPT)
         log = context.blobs.path(context.blobs.reserve())
-        run = ShellRun(arguments.command, context.workspace, context.config, log, size)
+        run = ShellRun(arguments.command, context.workspace, context.config, log, size, MaskedStream(context.secrets))
         seconds = wait_seconds(arguments.timeout, context)
         if not arguments.background:
             await _follow(run, seconds, context)

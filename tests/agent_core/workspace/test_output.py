@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from jace.agent_core.workspace.decoding import OutputDecoder
 from jace.agent_core.workspace.output import Excerpt, Output
 
-KEY = "sk-test-0123456789abcdef"
 
 
 def decoded(*reads, **options):
@@ -60,15 +59,6 @@ def test_an_excerpt_counts_exactly_what_it_leaves_out(pieces):
     assert whole.endswith(tail)
     line_end = len(whole.encode()) - len((head + tail).encode()) - int(note.split()[0])
     assert line_end == 0 or (line_end == 1 and whole[len(head)] == "\n")
-
-
-def test_a_key_is_hidden_wherever_a_read_splits_it(tmp_path):
-    data = f"a {KEY} b sk-te".encode()
-    for cut in range(len(data)):
-        output = Output(tmp_path / f"{cut}.log", 1000, 1000, [KEY, "ollama"])
-        output.feed(data[:cut])
-        output.feed(data[cut:], final=True)
-        assert output.take_unread().text() == (tmp_path / f"{cut}.log").read_text() == "a [redacted] b sk-te"
 
 
 def test_one_endless_line_takes_no_more_memory(tmp_path):

@@ -1,0 +1,75 @@
+"""Refuses a command line whose `git commit` would take a secret: one staged already, or one that the line stages."""
+
+import asyncio
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+from threading import Event
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.shell.line import Command
+from jace.agent_core.policy.shell.parser import parse
+from jace.agent_core.policy.shell.programs import git_call
+from jace.agent_core.secrets.commits import ADVICE, file_leaks, leaking
+from jace.agent_core.text import some
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.git import Entry, Repository
+from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.workspace import Workspace
+
+_STAGING = ("add", "stage", "commit")
+
+
+async def check_commits(line: str, context: RunContext) -> None:
+    """Raises `ToolError` for a line that would commit a secret."""
+    commands = (await asyncio.to_thread(parse, line, context.workspace.root)).commands
+    calls = [(command, git_call(command)) for command in commands if command.program == "git"]
+    if not any(words[:1] == ["commit"] for _, words in calls):
+        return
+    for command, words in calls:
+        for folder in command.folders if words and words[0] in _STAGING else ():
+            own = Command(command.words[: len(command.words) - len(words)], command.folders)
+            place = Path(folder or context.workspace.root).joinpath(*own.values("-C")).resolve()
+            if place.is_dir() and (found := await _leaks(command, words, place, context)):
+                raise ToolError(
+                    f"This would commit a secret, in {some(found, 10)}. "
+                    f"Unstage or ignore that first, or name the other files. {ADVICE}"
+                )
+
+
+async def _leaks(command: Command, words: list[str], place: Path, context: RunContext) -> list[str]:
+    top = next((folder for folder in (place, *place.parents) if os.path.lexists(folder / ".git")), None)
+    base, adds = top or place, words[0] != "commit"
+    # A message may be taken for a path, which then matches no file.
+    named = [os.path.relpath(place / word, base) for word in words[1:] if not word.startswith("-") and word]
+    takes_all = adds and (not named or not command.known or any(word.startswith(":") for word in words))
+    takes_tracked = command.has("u", "update") if adds else command.has_argument("--all|-[a-z]*a[a-z]*")
+
+    def is_named(path: str) -> bool:
+        return takes_all or any(name in (".", path) or fnmatchcase(f"{path}/", f"{name}/*") for name in named)
+
+    def untracked(paths: list[str]) -> list[str]:
+        return [path for path in paths if is_named(path) and file_leaks(base / path, context.secrets)]
+
+    def ignored_too() -> list[str]:
+        files = (path for name in named for path in (base / name, *(base / name).rglob("*")))
+        return untracked([os.path.relpath(path, base) for path in files if ".git" not in path.parts])
+
+    if top is None:  # The line itself runs `git init`.
+        return await asyncio.to_thread(lambda: untracked(["/".join(parts) for parts in walk(base, base, Event())]))
+    if adds and command.has("f", "force") and (found := await asyncio.to_thread(ignored_too)):
+        return found
+
+    def is_taken(entry: Entry) -> bool:
+        if entry.code == "??":
+            return adds and not takes_tracked and is_named(entry.path)
+        return is_named(entry.path) or (not adds and (takes_tracked or entry.code[0] != " "))
+
+    workspace = Workspace(top)
+    try:
+        repository = await Repository.open(workspace, environment(context.config))
+        entries = (await repository.status(every_file=True))[1]
+        return await leaking(repository, list(filter(is_taken, entries)), context.secrets)
+    finally:
+        await workspace.close()
