@@ -22,6 +22,7 @@ from jace.agent_core.instructions.feature import Instructions
 from jace.agent_core.ledger.feature import Ledger
 from jace.agent_core.mcp.feature import McpServers
 from jace.agent_core.memory.feature import Memory
+from jace.agent_core.memory.scribe import forget_session
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.rag.feature import CodeSearch
 from jace.agent_core.rag.graph.feature import CodeGraph
@@ -57,7 +58,7 @@ def equip(runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]) 
         Hooks(runner),
         BackgroundTasks(runner),
         Undo(),
-        Retention(),
+        Retention(forget_session),
         SecretGuard(),
         Audit(),
         *added,

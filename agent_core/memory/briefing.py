@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.tokens import estimate, shorten
@@ -40,10 +41,18 @@ class Briefing:
         text = fitted({MEMORY: self._read(MEMORY)}, self._workspace_room // 2).get(MEMORY)
         return f"{_PROJECT}\n{text}" if text else ""
 
-    def earlier_work(self, taken: int) -> tuple[str, list[str]]:
-        """The text, and the files that it is from. `taken` tokens of the budget are gone."""
-        texts = fitted(self.work(_PROGRESS_FILES), self._workspace_room - taken - estimate(_EARLIER))
-        return "\n\n".join([_EARLIER, labelled(texts)]) if texts else "", list(texts)
+    def earlier_work(self, taken: int) -> tuple[str, str]:
+        """The text for the model, and a line on it for the user. `taken` tokens of the budget are gone."""
+        texts = self.work(_PROGRESS_FILES)
+        left = checkpoint.unfinished(checkpoint.parse(texts.get(CHECKPOINT, ""), Path(CHECKPOINT)))
+        texts = {name: text for name, text in texts.items() if left or name == NOTES}
+        if not (texts := fitted(texts, self._workspace_room - taken - estimate(_EARLIER))):
+            return "", ""
+        told = f"Read earlier work: {', '.join(texts)}."
+        if left:
+            more = f" (and {len(left) - 1} more)" if left[1:] else ""
+            told += f"\nUnfinished: {one_line(left[0], 100)}{more}\n/memory clear --checkpoint drops it."
+        return "\n\n".join([_EARLIER, labelled(texts)]), told
 
     def work(self, progress_files: int, closed_too: bool = False) -> dict[str, str]:
         """By name: the checkpoint, the notes and the newest progress files, where they say anything."""
@@ -52,7 +61,7 @@ class Briefing:
         files, texts, closed = Files(self.config), dict[str, str](), set[str]()
         with self._reporting():
             if checkpoint.has_work(checkpoint.parse(text := files.read(CHECKPOINT), files.folder / CHECKPOINT)):
-                texts[CHECKPOINT] = text
+                texts[CHECKPOINT] = checkpoint.without_comments(text)
         with self._reporting():
             closed = {progress_file(task.id) for task in WorkFile(self.config).read().tasks.values() if task.closed}
         texts[NOTES] = self._read(NOTES)

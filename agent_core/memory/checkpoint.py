@@ -1,10 +1,11 @@
 """checkpoint.md: where the work stands. Each version is the last one, with what has happened since."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import BoardSet, TaskChanged
@@ -32,8 +33,21 @@ HEADINGS = (
 )
 Sections = dict[str, list[str]]
 
+
+class Source(NamedTuple):
+    """The turn that a line came from."""
+
+    session: str
+    turn: int
+
+
+Sources = dict[str, Source]
+"""By the digest of a line. One that the user wrote or edited has none."""
+
+_SOURCE = re.compile(r"^<!-- from session (\S+), turn (\d+): ([0-9a-f ]+) -->$", re.MULTILINE)
 _NONE = "None."
 _MOST, _MOST_ANSWERS = 15, 3
+_LINE = 600
 _CHECKS = r"(?i)test|jest|spec\b|lint|\b(?:tox|nox|check|verify|mocha|mypy|ruff|tsc|make|build|vet|clippy)\b"
 _GO_ON = r"(?i)(?:\W|please|ok|yes|go on|go ahead|do it|continue|resume|retry task \S+ of|the plan|请|好的?|继续|吧)*"
 # These openings say where a line came from, and so when it is out of date.
@@ -46,6 +60,7 @@ class Turn:
     """What one turn has done so far, over all its agents."""
 
     mode: str = ""
+    number: int = 0
     request: str = ""
     request_seq: int = 0
     steps: int = 0
@@ -109,12 +124,46 @@ def has_work(sections: Sections) -> bool:
     return any(not line.startswith(_GOAL) for lines in sections.values() for line in lines)
 
 
-def render(sections: Sections) -> str:
+def unfinished(sections: Sections) -> list[str]:
+    """What is left to do. A request that failed before any work began is not."""
+    lines = [line for heading in ("In Progress", "Blockers", "Next Steps") for line in sections[heading]]
+    lines += [line for line in sections["Work Tasks"] if re.match(r"\S+ \[open\]", line)]
+    return [line.removeprefix(_UNFINISHED) for line in lines if not line.startswith(_FAILED)]
+
+
+def sources_in(text: str) -> Sources:
+    found = _SOURCE.findall(text)
+    return {digest: Source(session, int(turn)) for session, turn, digests in found for digest in digests.split()}
+
+
+def digests(sections: Sections) -> set[str]:
+    return {_digest(heading, line) for heading, lines in sections.items() for line in lines}
+
+
+def forget(sections: Sections, sources: Sources, is_gone: Callable[[Source], bool]) -> None:
+    """Drop the lines of the turns that are gone."""
+    gone = {digest for digest, source in sources.items() if is_gone(source)}
+    for heading, lines in sections.items():
+        sections[heading] = [line for line in lines if _digest(heading, line) not in gone]
+
+
+def without_comments(text: str) -> str:
+    return re.sub(r"(?m)^<!--.*-->$", "", text).strip()
+
+
+def render(sections: Sections, sources: Sources) -> str:
     parts = [
-        f"## {heading}\n" + ("\n".join(f"- {one_line(line, 600)}" for line in sections[heading]) or _NONE)
+        f"## {heading}\n" + ("\n".join(f"- {one_line(line, _LINE)}" for line in sections[heading]) or _NONE)
         for heading in HEADINGS
     ]
-    return "\n\n".join([f"<!-- Jace checkpoint {VERSION}. Rewritten after each turn. -->", *parts])
+    by_source: dict[Source, list[str]] = {}
+    for digest in sorted(digests(sections) & sources.keys()):
+        by_source.setdefault(sources[digest], []).append(digest)
+    comments = "\n".join(
+        f"<!-- from session {session}, turn {turn}: {' '.join(lines)} -->"
+        for (session, turn), lines in sorted(by_source.items())
+    )
+    return "\n\n".join([f"<!-- Jace checkpoint {VERSION}. Rewritten after each turn. -->", *parts, comments])
 
 
 def add_turn(sections: Sections, turn: Turn, nodes: Sequence[Node]) -> None:
@@ -185,6 +234,10 @@ def _add(sections: Sections, heading: str, lines: Iterable[str], by_start: bool 
 def _drop(sections: Sections, openings: tuple[str, ...]) -> None:
     for heading, lines in sections.items():
         sections[heading] = [line for line in lines if not line.startswith(openings)]
+
+
+def _digest(heading: str, line: str) -> str:
+    return hashlib.sha256(f"{heading} {one_line(line, _LINE)}".encode(errors="replace")).hexdigest()[:8]
 
 
 def _noted(node: Node) -> str:

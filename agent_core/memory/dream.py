@@ -11,7 +11,6 @@ from jace.agent_core.memory.briefing import Briefing, fitted, labelled
 from jace.agent_core.memory.files import MEMORY
 from jace.agent_core.messages import Request
 from jace.agent_core.runner import Runner
-from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import printable
 
 _PROMPT = Path(__file__).with_name("dream.md")
@@ -32,9 +31,10 @@ async def propose(runner: Runner, memory: str) -> str:
     window = model.endpoint.context_window
     # MEMORY.md goes whole, or the model would drop what it did not see.
     material = labelled({MEMORY: memory} | fitted(records, min(_RECORD_TOKENS, window // 3) if window else 4000))
+    material = runner.secrets.mask(material)
     prefix = Request(system=_PROMPT.read_text(encoding="utf-8"), tools=(), messages=())
     answer = printable(await fork(prefix, material, "dream", model, emit))
     if re.fullmatch(r"(?i)\W*no changes?\W*", answer):
         return memory
     wrapped = re.fullmatch(r"(?s)(?:[^\n]*:\s*)?(`{3,})(?:markdown|md)?\n(.*)\n\1|<file[^\n]*>\n(.*)\n</file>", answer)
-    return redact((wrapped[2] or wrapped[3] or "") if wrapped else answer, runner.config.secrets).strip()
+    return runner.secrets.restore((wrapped[2] or wrapped[3] or "") if wrapped else answer, memory).strip()

@@ -109,20 +109,20 @@ class Memory(Feature):
     async def _gather(self, message: ev.UserMessage, history: History, context: RunContext) -> None:
         briefing, requests = Briefing(context.config, context.window), list(history.record.instructions.values())
 
-        def read() -> tuple[str, str, list[str], tuple[str, list[str]]]:
+        def read() -> tuple[str, str, list[str], tuple[str, str]]:
             project = briefing.project()
             wanted = self._fresh and not self.aside and context.config.settings.memory.earlier_work
-            earlier = briefing.earlier_work(estimate(project)) if wanted else ("", [])
+            earlier = briefing.earlier_work(estimate(project)) if wanted else ("", "")
             if context.config.settings.memory.search_sessions and not self._sessions_indexed:
                 self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
             goal = "" if self.aside else briefing.goal()
             return goal, project, briefing.facts(message.text, self._runner.log.id, requests), earlier
 
-        self._goal, self._project, facts, (earlier, names) = await asyncio.to_thread(read)
+        self._goal, self._project, facts, (earlier, told) = await asyncio.to_thread(read)
         self._facts = list(dict.fromkeys(self._facts + facts)) if message.steering else facts
         self._warnings.say(briefing.problems, context)
         if earlier:
-            self._remind(context, "earlier work", earlier, f"Read earlier work: {', '.join(names)}.")
+            self._remind(context, "earlier work", earlier, told)
         goal = _GOAL.format(self._goal) if self._goal else _NO_GOAL
         if quoted(goal) != history.reminded.get("goal", _NO_GOAL):
             self._remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")

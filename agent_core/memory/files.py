@@ -6,6 +6,7 @@ import re
 import stat
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
@@ -19,8 +20,15 @@ MEMORY, NOTES, GOAL, CHECKPOINT = "MEMORY.md", "notes.md", "goal.md", "checkpoin
 
 
 def state_folder(config: Config) -> Path:
-    name = re.sub(r"\W+", "-", config.root.name)[:40]
-    return config.folder("memory") / "projects" / f"{name}-{hashlib.sha256(os.fsencode(config.root)).hexdigest()[:12]}"
+    """The project's, unless the working folder has memory of its own."""
+    own = _folder_of(config.root, config)
+    return own if config.root == config.project or own.is_dir() else _folder_of(config.project, config)
+
+
+def _folder_of(folder: Path, config: Config) -> Path:
+    stored = config.stored_as(folder)
+    name = re.sub(r"\W+", "-", stored.name)[:40]
+    return config.folder("memory") / "projects" / f"{name}-{hashlib.sha256(os.fsencode(stored)).hexdigest()[:12]}"
 
 
 def progress_file(task: str) -> str:
@@ -65,6 +73,14 @@ class Files:
         """The names of the progress files, the last changed first."""
         paths = sorted(self.folder.glob("tasks/*/progress.md"), key=lambda path: -path.lstat().st_mtime)
         return [path.relative_to(self.folder).as_posix() for path in paths]
+
+    def drop_progress(self, prefix: str) -> None:
+        """Delete the progress files of the tasks whose ids start so."""
+        for name in self.progress():
+            if name.startswith(f"tasks/{prefix}"):
+                self.change(name, lambda _: "")
+                with suppress(OSError):
+                    self._path(name).parent.rmdir()
 
     def _path(self, name: str) -> Path:
         path = self.folder / name

@@ -11,11 +11,10 @@ from jace.agent_core.events.board_state import Boards, Node
 from jace.agent_core.events.teams import WorkTaskChanged
 from jace.agent_core.features.warnings import Warnings
 from jace.agent_core.memory import checkpoint
-from jace.agent_core.memory.checkpoint import Turn
+from jace.agent_core.memory.checkpoint import Source, Turn
 from jace.agent_core.memory.files import CHECKPOINT, GOAL, Files, progress_file
 from jace.agent_core.runner import Runner
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line
 
 Move = tuple[str, str]
@@ -32,6 +31,8 @@ class Scribe:
         self._runner, self._warnings = runner, warnings
         self._ended: list[tuple[Turn, list[Node]]] = []
         self._moved: list[Move] = []
+        self._rewound: set[int] = set()
+        """The session's turns that were taken back."""
         self._due = False
         self._before: list[ev.Event] | None = []
         """Until `start`: the events of the last turn, the only stored one that matters."""
@@ -44,6 +45,8 @@ class Scribe:
         self.boards, self.live = boards, live
 
     def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Rewound):
+            self._rewound.update(range(event.to_turn, event.turn + 1))
         if self._before is not None:
             if type(event) is ev.TurnStarted:
                 self._before.clear()
@@ -56,9 +59,9 @@ class Scribe:
             self._moved.append((event.id, _line(event.state, event.text, event.note)))
         elif isinstance(event, TaskChanged) and self.live:
             self._moved += self._plan_moves(event)
-        if isinstance(event, ev.TurnStarted | ev.TurnEnded):
-            self.turn = Turn(event.mode if isinstance(event, ev.TurnStarted) else "")
-        if isinstance(event, ev.TurnEnded | BoardSet | TaskChanged | WorkTaskChanged) and self.live:
+        if isinstance(event, ev.TurnStarted | ev.TurnEnded | ev.Rewound):
+            self.turn = Turn(event.mode if isinstance(event, ev.TurnStarted) else "", event.turn)
+        if isinstance(event, ev.TurnEnded | ev.Rewound | BoardSet | TaskChanged | WorkTaskChanged) and self.live:
             self.write_soon()
 
     def write_soon(self) -> None:
@@ -76,40 +79,69 @@ class Scribe:
         board = self.boards.by_id.get(event.board)
         if not board or board.kind == "todo" or event.task not in board.nodes:
             return []
-        name = re.sub(r"[^\w.-]", "-", f"{self._runner.log.id}-{board.id}-{event.task}")[:60]
+        name = _task_name(self._runner.log.id, board.id, event.task)
         return [(name, _line(event.state, board.nodes[event.task].task.title, one_line(event.note, 1000)))]
 
     def _nodes(self) -> list[Node]:
         board = self.boards.current
-        return list(map(copy, board.nodes.values())) if board and (self.turn.planned or board.open) else []
+        if board and (self.turn.planned or (board.open and board.turn not in self._rewound)):
+            return list(map(copy, board.nodes.values()))
+        return []
 
     async def _keep_up(self) -> None:
         while self._due:
             turns, moved = [*self._ended, (deepcopy(self.turn), self._nodes())], self._moved
             self._due, self._ended, self._moved = False, [], []
+            boards = [board.id for board in self.boards.by_id.values() if board.turn in self._rewound]
             try:
-                await asyncio.to_thread(_write, self._runner.config, turns, moved)
+                await asyncio.to_thread(self._write, turns, moved, set(self._rewound), boards)
             except (JaceError, OSError) as error:
                 self._warnings.say([f"The checkpoint was not updated. {error}"], self._runner.context())
+
+    def _write(
+        self, turns: list[tuple[Turn, list[Node]]], moved: list[Move], rewound: set[int], rewound_boards: list[str]
+    ) -> None:
+        from jace.agent_core.teams.work_tasks import WorkFile
+
+        config, session = self._runner.config, self._runner.log.id
+        files = Files(config)
+        for task, line in moved:
+            files.append(progress_file(task), line)
+        for board in rewound_boards:
+            files.drop_progress(_task_name(session, board, ""))
+
+        def updated(old: str) -> str:
+            sections, sources = checkpoint.parse(old, files.folder / CHECKPOINT), checkpoint.sources_in(old)
+            for turn, nodes in turns:
+                if turn.request or turn.planned:
+                    before = checkpoint.digests(sections)
+                    checkpoint.add_turn(sections, turn, nodes)
+                    sources |= dict.fromkeys(checkpoint.digests(sections) - before, Source(session, turn.number))
+            checkpoint.forget(sections, sources, lambda source: source.session == session and source.turn in rewound)
+            checkpoint.add_standing(sections, files.read(GOAL), list(WorkFile(config).read().tasks.values()))
+            return checkpoint.render(sections, sources)
+
+        files.change(CHECKPOINT, updated)
+
+
+def forget_session(config: Config, session: str) -> None:
+    """Take all that a deleted session left out of the checkpoint and the progress files. It blocks."""
+    files = Files(config)
+
+    def without(old: str) -> str:
+        if session not in old:
+            return old
+        sections, sources = checkpoint.parse(old, files.folder / CHECKPOINT), checkpoint.sources_in(old)
+        checkpoint.forget(sections, sources, lambda source: source.session == session)
+        return checkpoint.render(sections, sources)
+
+    files.drop_progress(f"{session}-")
+    files.change(CHECKPOINT, without)
+
+
+def _task_name(session: str, board: str, task: str) -> str:
+    return re.sub(r"[^\w.-]", "-", f"{session}-{board}-{task}")[:60]
 
 
 def _line(state: str, title: str, note: str) -> str:
     return f"[{state}] {title}" + (note and f": {note}")
-
-
-def _write(config: Config, turns: list[tuple[Turn, list[Node]]], moved: list[Move]) -> None:
-    from jace.agent_core.teams.work_tasks import WorkFile
-
-    files = Files(config)
-    for task, line in moved:
-        files.append(progress_file(task), line)
-
-    def updated(old: str) -> str:
-        sections = checkpoint.parse(old, files.folder / CHECKPOINT)
-        for turn, nodes in turns:
-            if turn.request or turn.planned:
-                checkpoint.add_turn(sections, turn, nodes)
-        checkpoint.add_standing(sections, files.read(GOAL), list(WorkFile(config).read().tasks.values()))
-        return redact(checkpoint.render(sections), config.secrets)
-
-    files.change(CHECKPOINT, updated)

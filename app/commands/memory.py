@@ -71,6 +71,10 @@ async def delete(agent: Agent, text: str) -> Outcome:
 
 async def clear(agent: Agent, flag: str) -> Outcome:
     scope = f"--{flag.lower().lstrip('-') or 'project'}"
+    if scope == "--checkpoint":
+        await agent.feature(Memory).scribe.written()
+        await asyncio.to_thread(Files(agent.config).change, CHECKPOINT, lambda _: "")
+        return said("The checkpoint is empty. Open work tasks stay; /task lists them.")
     chosen = await _in_scopes(agent, scope)
     what = count(len(chosen), "fact" if scope == "--all" else f"{scope[2:]} fact")
     stays = " Global facts stay; /memory clear --global deletes those." if scope == "--project" else ""
@@ -139,7 +143,7 @@ SUBCOMMANDS = (
     Command("list", "List the facts, the newest first", list_facts, "[--project|--global]"),
     Command("search", "Find facts", search, "WORDS"),
     Command("delete", "Delete facts by id, or one by its words", delete, "ID"),
-    Command("clear", "Delete this project's facts, after asking", clear, "[--global|--all]"),
+    Command("clear", "Delete this project's facts, or its checkpoint", clear, "[--global|--all|--checkpoint]"),
 )
 
 COMMANDS = (

@@ -9,6 +9,7 @@ from itertools import islice
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.memory.scribe import forget_session
 from jace.agent_core.questions import Confirm
 from jace.agent_core.session.log import lock_session
 from jace.agent_core.session.names import LATEST, tidy
@@ -110,6 +111,7 @@ async def delete(agent: Agent, wanted: str) -> Outcome:
     if current := stored.id == agent.session_id:
         await _switch(agent, None)
     await asyncio.to_thread(Store(agent.config).delete, stored)
+    await asyncio.to_thread(forget_session, agent.config, stored.id)
     return said(f"Deleted session {stored.id}." + " This is a new one." * current)
 
 

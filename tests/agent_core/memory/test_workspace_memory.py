@@ -105,10 +105,57 @@ async def test_the_current_conversation_is_not_passed_off_as_earlier_work(make_a
     assert (text.count(REQUEST), text.count("in cents")) == (0, 1)
 
 
+async def unfinished(agent, server, request=REQUEST):
+    server.script(write("coupon.py", "x = 1\n"), Fail(400, "No such thing."))
+    await agent.send(request)
+    await checkpoint(agent)
+
+
+async def test_a_new_session_gets_the_checkpoint_only_while_work_is_unfinished(make_agent, server):
+    await work(first := await make_agent(answers="yes"), server)
+    server.script(Fail(400, "No such thing."))
+    await first.send("Hello?")
+    await checkpoint(first)
+    assert REQUEST not in await sent(await make_agent(), server, "Hello")
+    await unfinished(first, server, "Add gift cards")
+    assert "Add gift cards" in await sent(later := await make_agent(), server, "Hello")
+    assert "Unfinished: Add gift cards" in notices(later)
+    await says(later, "/memory clear --checkpoint")
+    assert "gift cards" not in await sent(await make_agent(), server, "Hello")
+
+
+@pytest.mark.parametrize("command", ["/session delete", "/rewind 1 conversation"])
+async def test_a_deleted_or_rewound_turn_leaves_nothing_and_other_lines_stay(make_agent, server, command):
+    await work(other := await make_agent(answers="yes"), server)
+    await checkpoint(other)
+    path = file(other, "checkpoint.md")
+    path.write_text(path.read_text().replace("## Next Steps\nNone.", "## Next Steps\n- My own line"))
+    agent = await make_agent(answers="yes")
+    server.script(execute("test -f walrus"), Fail(400, "No walrus."))
+    await agent.send("Feed the walrus")
+    assert "walrus" in str(await checkpoint(agent))
+    await says(agent, command)
+    await checkpoint(agent)
+    text = await sent(await make_agent(), server, "Hello") + path.read_text()
+    assert ["walrus" in text, "Coupons work" in text, "My own line" in text] == [False, True, True]
+
+
+@pytest.mark.parametrize("command", ["/session delete", "/rewind 1 conversation"])
+async def test_a_deleted_or_rewound_plan_leaves_no_task_behind(make_agent, server, command):
+    agent, cast = await make_agent(answers="yes"), Cast(server)
+    cast.script("planner", submit(task("a"), task("b", "a")))
+    cast.script("b", *[Fail(400, "No such thing.")] * 5)
+    await agent.send(REQUEST, "plan")
+    await says(agent, command)
+    await agent.send("Hello")
+    await checkpoint(agent)
+    assert not [path for path in file(agent, "").rglob("*.md") if "Title" in path.read_text()]
+
+
 async def test_earlier_work_keeps_to_its_budget(make_agent, server):
     agent = await make_agent({"memory.workspace_tokens": 500})
     for name in ("MEMORY.md", "notes.md", "checkpoint.md", "tasks/a/progress.md"):
-        file(agent, name).write_text("- 一条很长的记录 a long record\n" * 2000 + f"The end of {name}")
+        file(agent, name).write_text("## Next Steps\n" + "- 一条很长的记录 a long record\n" * 2000 + f"The end of {name}")
     assert (await sent(agent, server, "Hello")).count("The end of") == 4
     assert sum(estimate(agent.history.reminded[topic]) for topic in ("project memory", "earlier work")) <= 500
 
