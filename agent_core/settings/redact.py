@@ -193,7 +193,7 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     span = found.start(2), found.start(2) + len(value)
     if name.lower() == "bearer":
         return span if looks_random(value, 12) else None
-    if not quoted and re.search(r"[(\[{]", value):
+    if not quoted and re.search(r"[(\[{`]|,\w+:|Key|Auth|Token$", value):
         return None
     # A whole line of an environment or a .env, perhaps as a diff or a search shows it.
     is_variable = name.isupper() and text.endswith(f"{name}=", 0, end)

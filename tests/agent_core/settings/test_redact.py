@@ -35,6 +35,7 @@ def test_unknown_secrets_go_by_their_shape(around, secret):
     "text",
     [
         "task-0123456789abcdefgh, the bearer of news, api_key = settings.api_key, http://localhost:80/a@b",
+        "def sign(private_key: Ed25519PrivateKey, auth: OAuth2AuthSetting)",
         "token = base64.b64encode(raw_sha256_digest)",
         'login(password="testpassword123", token=tokens[0])',
         "postgres://user:password@localhost postgres://shop:${DB_PASSWORD}@db git+ssh://git@example.com",
