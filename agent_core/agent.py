@@ -26,7 +26,6 @@ from jace.agent_core.runner import F, Runner
 from jace.agent_core.secrets.events import mask_event
 from jace.agent_core.session.session import Found, find_session, open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
-from jace.agent_core.settings.debug_log import mask_in_debug_log
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
@@ -247,7 +246,6 @@ class Agent:
                     if elsewhere:
                         policy.reconfigure(found.config)
                         self.model.choose(found.config)
-                        mask_in_debug_log(found.config.secrets)
                 except JaceError:
                     runner.log.close()
                     self.policy.reconfigure(self.config)
@@ -257,6 +255,7 @@ class Agent:
                 self.runner.log.close()
                 runner.mode, runner.bus = self.runner.mode, self._bus
                 runner.config = found.config if elsewhere else self.config
+                runner.secrets.reconfigure(runner.config)
                 self.runner, self.policy, self._first_events = runner, policy, first_events
                 self._bus.switch(runner.log)
                 self._turns = Turns(runner)
@@ -313,7 +312,6 @@ class Agent:
         self.policy.reconfigure(config)
         self.runner.config = config
         self.runner.secrets.reconfigure(config)
-        mask_in_debug_log(config.secrets)
         for feature in self.runner.features:
             feature.reconfigured()
         self.announce()

@@ -4,8 +4,8 @@ from itertools import accumulate
 from typing import Any
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.settings.state_file import StateFile
 from jace.app.commands.typed_keys import masked
 
@@ -32,7 +32,7 @@ class PromptHistory:
         """A command that holds a key is left out: masked, it would set a wrong one when it is recalled."""
         if masked(text) != text:
             return
-        if text.strip() and not self._save(redact_known(text, self._config.secrets)):
+        if text.strip() and not self._save(Secrets(self._config).mask(text, by_shape=False)):
             self._unsaved = [*(old for old in self._unsaved if old != text), text]
 
     def _save(self, text: str) -> bool:

@@ -12,7 +12,7 @@ from jace.agent_core.events import Event, Notice, SessionStarted, ToolFinished
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.policy import audit_log
 from jace.agent_core.policy.audit_log import Outcome
-from jace.agent_core.policy.fence import is_secret_name
+from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.redact import MASK, redact
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext
@@ -20,11 +20,13 @@ from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.tools.gate import Decision
 
+# The audit is kept for good and nobody edits from it, so it also drops values that only have a secret's label.
 _LABEL = r"(?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[-_]?key|authorization|cookie)"
 _SECRET_ARGUMENT = re.compile(rf".*{_LABEL}", re.IGNORECASE)
 _LABELLED_VALUE = re.compile(
-    rf"""({_LABEL}["']?[ \t]*[=:][ \t]*|--[\w-]{{0,20}}{_LABEL}[ \t]+|\s(?:-u|--user)[ \t]+["']?[^\s:]+:)"""
-    r"""(?!bearer |basic )("[^"\n]*"|'[^'\n]*'|[^\s"'&;,]+)|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*""",
+    rf"""({_LABEL}["']?[ \t]*[=:][ \t]*(?:bearer |basic )?"""
+    rf"""|--[\w-]{{0,20}}{_LABEL}[ \t]+|\s(?:-u|--user)[ \t]+["']?[^\s:]+:)"""
+    r"""("[^"\n]*"|'[^'\n]*'|[^\s"'&;,]+)""",
     re.IGNORECASE,
 )
 # Read past the cut, so that a key which straddles it is still recognised.
@@ -130,6 +132,6 @@ def _redacted(value: Any, context: RunContext) -> Any:
     if not isinstance(value, str):
         return value
     limit = context.config.settings.permissions.audit_characters
-    text = redact(value[: limit + _OVERLAP], context.config.secrets)
-    text = _LABELLED_VALUE.sub(lambda match: (match[1] or "") + MASK, text)
+    text = redact(context.secrets.mask(value[: limit + _OVERLAP]))
+    text = _LABELLED_VALUE.sub(lambda match: match[1] + MASK, text)
     return text if len(value) <= limit else f"{text[:limit]}… ({len(value):,} characters)"

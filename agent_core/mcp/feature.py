@@ -156,7 +156,7 @@ class McpServers(Feature):
 
         self._dismiss(entry.name)
         self._used = True
-        self._runner.log.secrets |= entry.secrets
+        self._runner.secrets.add_keys(entry.secrets)
         server = self.servers[entry.name] = Server(entry, self._runner, self._changed, offered=True)
         return server
 

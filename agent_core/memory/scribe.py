@@ -31,6 +31,9 @@ class Scribe:
         self._runner, self._warnings = runner, warnings
         self._ended: list[tuple[Turn, list[Node]]] = []
         self._moved: list[Move] = []
+        self._board_turns: dict[str, int] = {}
+        self._gone_boards: list[str] = []
+        """Those of rewound turns, whose progress files are still there."""
         self._rewound: set[int] = set()
         """The session's turns that were taken back."""
         self._due = False
@@ -45,8 +48,13 @@ class Scribe:
         self.boards, self.live = boards, live
 
     def apply(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Rewound):
+        if isinstance(event, BoardSet):
+            self._board_turns.setdefault(event.board, event.turn)
+        elif isinstance(event, ev.Rewound):
             self._rewound.update(range(event.to_turn, event.turn + 1))
+            gone = [board for board, turn in self._board_turns.items() if turn >= event.to_turn]
+            self._board_turns = {board: turn for board, turn in self._board_turns.items() if board not in gone}
+            self._gone_boards += gone if self.live else []
         if self._before is not None:
             if type(event) is ev.TurnStarted:
                 self._before.clear()
@@ -84,15 +92,13 @@ class Scribe:
 
     def _nodes(self) -> list[Node]:
         board = self.boards.current
-        if board and (self.turn.planned or (board.open and board.turn not in self._rewound)):
-            return list(map(copy, board.nodes.values()))
-        return []
+        return list(map(copy, board.nodes.values())) if board and (self.turn.planned or board.open) else []
 
     async def _keep_up(self) -> None:
         while self._due:
             turns, moved = [*self._ended, (deepcopy(self.turn), self._nodes())], self._moved
             self._due, self._ended, self._moved = False, [], []
-            boards = [board.id for board in self.boards.by_id.values() if board.turn in self._rewound]
+            boards, self._gone_boards = self._gone_boards, []
             try:
                 await asyncio.to_thread(self._write, turns, moved, set(self._rewound), boards)
             except (JaceError, OSError) as error:

@@ -13,6 +13,7 @@ from jace.agent_core.secrets import files
 from jace.agent_core.secrets.files import Secret
 from jace.agent_core.secrets.masks import label_before, refusal, restored
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.debug_log import mask_in_debug_log
 from jace.agent_core.settings.redact import MASK, Span, is_key, is_secret_label, masked, merged, places, shapes
 
 DIFF_HEADER = "diff --git "
@@ -50,7 +51,11 @@ class Secrets:
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
-        self._keys |= frozenset(filter(is_key, config.secrets))
+        self.add_keys(config.secrets)
+
+    def add_keys(self, keys: Iterable[str]) -> None:
+        self._keys |= frozenset(filter(is_key, keys))
+        mask_in_debug_log(self._keys)
 
     def refresh(self, folders: Iterable[Path] = (), named: Iterable[Path] = ()) -> None:
         """Read what has changed: the secret files found so far, those right inside `folders`, and those `named`."""
@@ -61,6 +66,7 @@ class Secrets:
                 self._loaded = True
                 self._add(files.in_variables(config.origin.environ))
                 paths += [*files.in_the_home(home := config.origin.user_home), *self._finder.inside(home / ".ssh")]
+                paths += [config.folder("state") / kind / "credentials.json" for kind in ("mcp", "wechat")]
             for folder in {*config.project_folders, *folders}:
                 paths += self._finder.inside(folder)
             for path in dict.fromkeys(paths):
@@ -178,6 +184,7 @@ class Secrets:
                     each.value: self._sources.get(each.value, frozenset()) | {source} for each in spellings
                 }
             self._known |= spellings
+        mask_in_debug_log(frozenset(secret.value for secret in spellings if not secret.label))
 
 
 def _spellings(value: str) -> set[str]:

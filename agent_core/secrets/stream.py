@@ -20,10 +20,11 @@ class MaskedStream:
         """What can be passed on now. An end that may be the start of a secret waits for the next piece."""
         before = self._diff_header + self._before
         text = before + self._held + piece
-        end = len(text) if final else len(text) - self._secrets.unfinished(text)
+        whole = len(text)
         if not final and len(piece) >= _FULL_READ and len(text) - (line := text.rfind("\n") + 1) < _LONGEST_LINE:
-            end = min(end, line)
-        spans = self._secrets.spans(text)
+            whole = line
+        end = whole if final else min(whole, len(text) - self._secrets.unfinished(text))
+        spans = self._secrets.spans(text[:whole])
         end = max(len(before), min([end, *(start for start, stop in spans if start < end < stop)]))
         self._held = text[end:]
         self._remember(text[len(self._diff_header) : end])

@@ -48,7 +48,7 @@ def find_session(config: Config, resume: str | None) -> Found:
 
 def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[SessionLog, list[Event]]:
     """Returns the log and the events to publish first. `replay` is shown each stored event."""
-    config, stored, store = found.config, found.stored, Store(found.config)
+    stored, store = found.stored, Store(found.config)
     remarks = [Notice(text=found.remark)] if found.remark else []
     log = SessionLog(stored.folder if stored else store.new())
     if stored is None:

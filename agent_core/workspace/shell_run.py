@@ -15,7 +15,9 @@ _LIVE_SECONDS = 0.1
 
 
 class ShellRun:
-    def __init__(self, command: str, workspace: Workspace, config: Config, log: Path, excerpt_bytes: int, mask: Mask) -> None:
+    def __init__(
+        self, command: str, workspace: Workspace, config: Config, log: Path, excerpt_bytes: int, mask: Mask
+    ) -> None:
         self.command = command
         self.log = log
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm.addresses import checked_url, is_loopback
+from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line
 
 Matrix = NDArray[np.float32]
@@ -106,7 +106,8 @@ class _Server:
     def __init__(self, config: Config, provider: str, model: str) -> None:
         import httpx2
 
-        self._secrets, self._settings = config.secrets, config.settings.search
+        self._secrets, self._settings = Secrets(config), config.settings.search
+        self._secrets.search([config.root])
         self._ollama = provider == "ollama"
         key, given = self._settings.embedding_api_key, self._settings.embedding_base_url
         if not (self._ollama or key or given):
@@ -134,7 +135,7 @@ class _Server:
 
         # Nomic's models are trained to be told which side a text is on.
         prefix = task if "nomic-embed-text" in self.name else ""
-        inputs = [prefix + redact(text, self._secrets)[:_LONGEST_TEXT] for text in texts]
+        inputs = [prefix + self._secrets.mask(text)[:_LONGEST_TEXT] for text in texts]
         body = {"model": self.name, "input": inputs} | ({} if self._ollama else {"encoding_format": "float"})
         try:
             response = self._client.post(self._url, json=body, timeout=seconds)
@@ -160,7 +161,7 @@ class _Server:
         return [item["embedding"] for item in sorted(reply["data"], key=lambda item: item["index"])]
 
     def _failure(self, what: str) -> JaceError:
-        return JaceError(one_line(redact(f"The embedding server {self._url} {what}", self._secrets), 300) + ".")
+        return JaceError(one_line(self._secrets.mask(f"The embedding server {self._url} {what}"), 300) + ".")
 
 
 def _unit(vectors: Any) -> Matrix:

@@ -118,7 +118,8 @@ async def test_a_new_session_gets_the_checkpoint_only_while_work_is_unfinished(m
     await checkpoint(first)
     assert REQUEST not in await sent(await make_agent(), server, "Hello")
     await unfinished(first, server, "Add gift cards")
-    assert "Add gift cards" in await sent(later := await make_agent(), server, "Hello")
+    later = await make_agent()
+    assert "Add gift cards" in await sent(later, server, "Hello")
     assert "Unfinished: Add gift cards" in notices(later)
     await says(later, "/memory clear --checkpoint")
     assert "gift cards" not in await sent(await make_agent(), server, "Hello")
@@ -155,7 +156,9 @@ async def test_a_deleted_or_rewound_plan_leaves_no_task_behind(make_agent, serve
 async def test_earlier_work_keeps_to_its_budget(make_agent, server):
     agent = await make_agent({"memory.workspace_tokens": 500})
     for name in ("MEMORY.md", "notes.md", "checkpoint.md", "tasks/a/progress.md"):
-        file(agent, name).write_text("## Next Steps\n" + "- 一条很长的记录 a long record\n" * 2000 + f"The end of {name}")
+        file(agent, name).write_text(
+            "## Next Steps\n" + "- 一条很长的记录 a long record\n" * 2000 + f"The end of {name}"
+        )
     assert (await sent(agent, server, "Hello")).count("The end of") == 4
     assert sum(estimate(agent.history.reminded[topic]) for topic in ("project memory", "earlier work")) <= 500
 

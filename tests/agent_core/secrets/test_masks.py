@@ -35,7 +35,9 @@ def test_a_stream_masks_what_the_whole_text_would(make_config):
     @given(st.integers(1024, 3000))
     def split_by(size):
         stream = MaskedStream(Secrets(config))
-        assert "".join(stream(text[at : at + size], False) for at in range(0, len(text), size)) + stream("", True) == whole
+        assert (
+            "".join(stream(text[at : at + size], False) for at in range(0, len(text), size)) + stream("", True) == whole
+        )
 
     split_by()
 

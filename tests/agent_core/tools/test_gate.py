@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 
 import pytest
 
@@ -87,7 +88,7 @@ async def test_a_secret_reaches_the_model_only_after_a_yes(make_agent, server, p
 
 async def test_a_rule_that_cannot_be_saved_is_reported_and_the_call_still_runs(make_agent, server, home):
     agent = await make_agent(answers="ask", tools=[Pretend()])
-    (home / ".jace").mkdir(exist_ok=True)
+    shutil.rmtree(home / ".jace/state")
     (home / ".jace/state").write_text("in the way")
     _, (result,) = await turn(agent, server, pretend("make"), answers=[Answer(choice="always", scope="user")])
     assert result.status == "ok"

@@ -9,7 +9,6 @@ from jace.agent_core.workspace.decoding import OutputDecoder
 from jace.agent_core.workspace.output import Excerpt, Output
 
 
-
 def decoded(*reads, **options):
     decoder = OutputDecoder(**options)
     return "".join(map(decoder.decode, reads)) + decoder.decode(b"", final=True)
