@@ -163,4 +163,9 @@ def _check_for_loss(run: Run, watch: _Watch) -> None:
             f"{tokens(history.sizes.total())}. Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set "
             "context_window to the real one, so that Jace compresses in time."
         )
+        window = max(now.tokens, earlier[0].tokens)
+        # A known window outranks this sign: some servers leave what they have cached out of their count.
+        if not run.spec.model.endpoint.context_window and window >= 2 * prompt_size(history):
+            run.spec.model.learn_window(window)
+            text += f" Until then, Jace takes it to be {tokens(window)} tokens."
         run.context.emit(Notice(level="warning", text=text))

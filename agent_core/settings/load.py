@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.entries import Entry, from_file, from_flags, from_variables
 from jace.agent_core.settings.env_file import EnvFile, read_env
+from jace.agent_core.settings.from_above import for_working_folder, rule_folders
 from jace.agent_core.settings.hook_files import read_hook_files
 from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.mcp_files import read_mcp_files
-from jace.agent_core.settings.merge import ADDING_UP, merge, resolve
+from jace.agent_core.settings.merge import merge, resolve
 from jace.agent_core.settings.project import STATE_FOLDER, project_env, project_file, same_place
 from jace.agent_core.settings.project_names import ProjectNames
 from jace.agent_core.settings.project_top import top_of
@@ -47,10 +47,11 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
     for local in (local for local in folders if not same_place(local, origin.user_home)):
         local_path = local / ".jace" / "config.toml"
         is_users = same_place(local_path, path) or same_place(local_path.parent, home)
-        if not is_users and (local_file := project_file(local_path, trust)):
-            below += [replace(entry, folder=local) for entry in from_file(local_file)]
+        if not is_users:
+            below += [replace(entry, folder=local) for entry in project_file(local_path, trust, below)]
         if not same_place(local / ".env", home_env.path):
-            local_envs.append(project_env(local / ".env", variables, trust, wanted - {*environ, "HOME", "PROJECT_DIR"}))
+            needed = wanted - {*environ, "HOME", "PROJECT_DIR"}
+            local_envs.append(project_env(local / ".env", variables, trust, needed, below))
     hook_files = read_hook_files(home, origin.user_home, folders[-1], trust)
     prompt_files = read_prompt_files(home, folders, trust)
 
@@ -60,7 +61,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         variables |= local_env.values
     entries += [*from_variables(environ, below), *flags]
     variables |= environ
-    entries = [_with_whole_paths(entry, origin, variables) for entry in entries if entry.key != STATE_FOLDER]
+    entries = [entry for entry in for_working_folder(entries, origin, variables) if entry.key != STATE_FOLDER]
     merged = merge(entries + state, variables)
     secrets = merged.secrets.union(_keys_in(environ), *(_keys_in(file.values) for file in (home_env, *local_envs)))
     config = Config(
@@ -77,7 +78,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         mcp_files=mcp_files,
         hook_files=hook_files,
         prompt_files=prompt_files,
-        rule_folders=_rule_folders(entries, origin, variables),
+        rule_folders=rule_folders(entries, origin, variables),
     )
     chosen = config.settings.models.get(config.settings.model)
     config.check_platform(chosen.platform if chosen else config.settings.model.partition("/")[0])
@@ -88,30 +89,6 @@ def _from_env(file: EnvFile, weaker: Sequence[Entry]) -> list[Entry]:
     if file.problems:
         raise SettingsError("\n".join(file.problems))
     return from_variables(file.values, weaker, file)
-
-
-def _with_whole_paths(entry: Entry, origin: Origin, variables: Mapping[str, str]) -> Entry:
-    """A folder that a file above the working folder adds is the same one wherever Jace starts."""
-    if entry.key != ("permissions", "add_dirs") or entry.folder in (None, origin.project_folders[-1]):
-        return entry
-    given, start = resolve(entry, variables), entry.folder or origin.root
-    if not all(isinstance(path, str) for path in given):
-        return entry
-    return replace(entry, value=[str(start / origin.expand_user(path)) for path in given], file=None)
-
-
-def _rule_folders(
-    entries: Sequence[Entry], origin: Origin, variables: Mapping[str, str]
-) -> dict[tuple[str, str], tuple[Path, ...]]:
-    """A refusal that no folder of the project gave may have been written for any of them."""
-    found: dict[tuple[str, str], tuple[Path, ...]] = {}
-    for entry in entries:
-        if entry.key[0] == "permissions" and entry.key in ADDING_UP and (kind := entry.key[1]) != "add_dirs":
-            unplaced = origin.project_folders[-1:] if kind == "allow" else origin.project_folders
-            for text in resolve(entry, variables):
-                starts = (*found.get((kind, text), ()), *([entry.folder] if entry.folder else unplaced))
-                found[kind, text] = tuple(dict.fromkeys(starts))
-    return found
 
 
 def _for_headless(settings: Settings) -> Settings:

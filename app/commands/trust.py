@@ -1,6 +1,8 @@
 """`/trust`: review, grant or revoke the use of a project's own settings."""
 
 import asyncio
+import os
+from pathlib import Path
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
@@ -45,7 +47,8 @@ async def trust(agent: Agent, arguments: str) -> Outcome:
 
 
 def _named(files: list[Consent], name: str, config: Config) -> list[Consent]:
-    chosen = [file for file in files if name in ("", file.path.name) or config.root / name == file.path]
+    path = Path(os.path.normpath(config.root / name))
+    chosen = [file for file in files if name in ("", file.path.name) or path == file.path]
     if not chosen:
         raise JaceError(f"This project has no {name or 'file'} that needs trust. /trust lists them.")
     return chosen

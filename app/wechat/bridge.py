@@ -62,7 +62,8 @@ class Bridge:
             message = (await self._journal.until(lambda state: state.inbox)).inbox[0]
             self._say(f"> {one_line(message)}")
             begun = Begun(session=agent.session_id, after=agent.runner.log.last_seq)
-            await self._journal.note(partial(State.beginning, project=str(agent.config.root), begun=begun))
+            project = str(agent.config.stored_as(agent.config.root))
+            await self._journal.note(partial(State.beginning, project=project, begun=begun))
             async with asyncio.TaskGroup() as race:
                 working = race.create_task(answer(agent, message))
                 cancelling = race.create_task(self._journal.until(_cancel_at))

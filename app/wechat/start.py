@@ -31,7 +31,7 @@ async def start(config: Config, say: Say) -> None:
     config = replace(config, secrets=config.secrets | {binding.token})
     start_debug_log(config)
     journal = await _journal(config, binding)
-    agent = _agent(config, journal.state.sessions.get(str(config.root)), say)
+    agent = _agent(config, journal.state.sessions.get(str(config.stored_as(config.root))), say)
     agent.policy.confine(rules)
     # A teammate's worktree and branch are made without passing the gate.
     agent.tools.remove("spawn_teammate")
