@@ -152,7 +152,7 @@ class Runner:
             self.history(agent_id).seen,
             endpoint=self.model.chosen,
             stored=self.log.stored,
-            logged=self.log.written,
+            log_failure=lambda: self.log.failure,
         )
 
     def sections(self, tools: Registry) -> list[tuple[str, str]]:

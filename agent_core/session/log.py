@@ -88,12 +88,13 @@ class SessionLog:
         """Takes the secrets out of each new event."""
         self.damaged_lines = 0
         self.on_failure: Callable[[OSError], object] = lambda _: None
+        self.failure = ""
+        """Why it cannot be written, while it cannot."""
         self.saved = False
         """Whether the session is meant to be on disk."""
         self._log = _Lines(folder / LOG_FILE)
         self._live = _Lines(folder / "live.jsonl")
         self._unwritten: list[tuple[Event, bytes]] = []
-        self._failing = False
         self._lock: BaseFileLock | None = None
 
     @property
@@ -141,7 +142,7 @@ class SessionLog:
             self._live.remove()
         self._note(event)
         self.saved = self.saved or isinstance(event, UserMessage)
-        if event.durable or not self._failing:
+        if event.durable or not self.failure:
             self._unwritten.append((stored, line + b"\n"))
         if self.saved and self._unwritten:
             self._flush()
@@ -159,9 +160,6 @@ class SessionLog:
         """The durable events so far."""
         unwritten = [event for event, _ in self._unwritten if _lasts(event)]
         return chain(codec.read_events(self._log.path, 0, self._log.size), unwritten)
-
-    def written(self) -> bool:
-        return not self._failing
 
     def sync(self) -> None:
         """Make the log survive a power cut too. Each event already survives a crash of Jace."""
@@ -194,13 +192,13 @@ class SessionLog:
                 self._log.write(durable)
             live = b"".join(line for event, line in self._unwritten if not _lasts(event))
             self._unwritten.clear()
-            self._failing = False
+            self.failure = ""
             if live:
                 with contextlib.suppress(OSError):
                     self._live.write(live)
         except OSError as error:
-            if not self._failing:
-                self._failing = True
+            if not self.failure:
+                self.failure = error.strerror or str(error)
                 self.on_failure(error)
 
     def _acquire(self) -> None:

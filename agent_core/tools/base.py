@@ -44,8 +44,8 @@ class RunContext:
     """The model that will read the results."""
     stored: Callable[[], Iterable[Event]] = tuple
     """Reads the session's durable events from its log."""
-    logged: Callable[[], bool] = field(default=lambda: True)
-    """Whether the session's events so far have reached the disk."""
+    log_failure: Callable[[], str] = str
+    """Why the session's events are not reaching the disk, or empty."""
 
     @property
     def window(self) -> int | None:

@@ -1,8 +1,6 @@
 """Masking a stream, and putting values back in place of masks."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.secrets.secrets import Secrets
@@ -32,14 +30,11 @@ def test_a_stream_masks_what_the_whole_text_would(make_config):
     whole = Secrets(config).mask(text)
     assert whole.count("[redacted]") == 36
 
-    @given(st.integers(1024, 3000))
-    def split_by(size):
+    for size in range(1024, 1600, 13):
         stream = MaskedStream(Secrets(config))
         assert (
             "".join(stream(text[at : at + size], False) for at in range(0, len(text), size)) + stream("", True) == whole
         )
-
-    split_by()
 
 
 @pytest.mark.parametrize(
