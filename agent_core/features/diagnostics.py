@@ -52,7 +52,7 @@ class _Check:
             return
         written = self.result.after
         try:
-            async with workspace.lock(self._path):
+            async with workspace.lock(self._path), files.locked(self._path):
                 # Someone else's change must not pass for the formatter's, which the model may overwrite.
                 if await asyncio.to_thread(files.load, self._path, self._name, settings.edit_bytes) != written:
                     return

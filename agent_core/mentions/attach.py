@@ -15,6 +15,7 @@ from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files
+from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import read_page, seen_after
 from jace.agent_core.workspace.stopping import stop_on_exit
 
@@ -79,8 +80,9 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
     wanted = None if reading.last is None else reading.last - first + 1
     if first < 1 or (wanted is not None and wanted < 1):
         raise JaceError("A range goes from a line to a later one, counted from 1, as in :10-20.")
+    hints = await asyncio.to_thread(hints_for, path, context.config)
     with stop_on_exit() as stop:
-        page = await asyncio.to_thread(read_page, path, name, first, wanted, room, stop)
+        page = await asyncio.to_thread(read_page, path, name, hints, first, wanted, room, stop)
     if page.encoding is None:
         raise JaceError(f"It is a binary file of {files.size(page.size)}.")
     if not page.lines and first > 1:
@@ -92,6 +94,8 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
         context.workspace.remember(digest, page.data)
     last = first + len(page.lines) - 1
     text = "\n".join(page.lines) or "[The file is empty.]"
+    if page.encoding_note:
+        text += f"\n{page.encoding_note}"
     cut = bool(page.cut_at) or (page.more and len(page.lines) != wanted)
     source = f"{name}:{first}-{last}" if cut or reading.first else name
     if not cut:

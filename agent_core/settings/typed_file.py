@@ -1,21 +1,12 @@
 """Reads a file that a person typed, however their editor saved it."""
 
-import codecs
 import re
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.charset import by_bom, decode_mixed, guess_wide
 
 MAX_BYTES = 5_000_000
-# UTF-32 comes first because its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Western text often decodes as GBK too, with each accent swallowing the letter after it.
-_LONE_HIGH_BYTE = re.compile(rb"(?<![\x80-\xff])[\x80-\xff](?![\x80-\xff])")
 _SPACES = "[ \t\ufeff\u200b\xa0\u3000]"
 _TRAILING = f"(?<!{_SPACES}){_SPACES}++$"
 _AROUND_VALUES = re.compile(rf"^{_SPACES}*+[\w.-]++{_SPACES}*={_SPACES}*|^{_SPACES}+|{_TRAILING}", re.MULTILINE)
@@ -43,22 +34,12 @@ def read_typed(path: Path, *, missing_ok: bool = False, any_size: bool = False) 
 
 
 def decode_typed(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return raw.decode(encoding)
-    if raw.count(0) * 8 > len(raw):
-        return raw.decode("utf-16-be" if raw[::2].count(0) > raw[1::2].count(0) else "utf-16-le")
+    if marked := by_bom(raw):
+        raw = raw.removeprefix(marked[0])
+    name = marked[1] if marked else guess_wide(raw) if b"\0" in raw else None
+    if name and name != "utf-8":
+        return raw.decode(name)
     try:
-        return raw.decode("utf-8-sig")
+        return raw.decode()
     except UnicodeDecodeError:
-        return "".join(map(_decode_line, raw.splitlines(keepends=True)))
-
-
-def _decode_line(line: bytes) -> str:
-    """Line by line, because a file that two editors have touched may mix encodings."""
-    for encoding in ("utf-8", "cp1252" if _LONE_HIGH_BYTE.search(line) else "gb18030"):
-        try:
-            return line.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return line.decode("latin-1")
+        return decode_mixed(raw)

@@ -4,8 +4,9 @@ import codecs
 import os
 import re
 
+from jace.agent_core.settings.charset import decode_mixed
 from jace.agent_core.text import count, printable, with_line_feeds
-from jace.agent_core.workspace.encoding import guess, has_controls
+from jace.agent_core.workspace.encoding import has_controls
 
 _PLAIN = bytes([9, 10, *range(32, 127)])
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[()*+])?)\Z")
@@ -55,12 +56,7 @@ class OutputDecoder:
         return f"[{count(length, 'byte')} of binary output]\n" if length else ""
 
     def _legacy(self, data: bytes, final: bool) -> str:
-        """Line by line, because two programs in one command may use different encodings."""
         end = data.rfind(b"\n") + 1
         if not final and len(data) - end < _HELD:
             data, self._bytes = data[:end], data[end:]
-        lines = data.splitlines(keepends=True)
-        foreign = [line for line in lines if line.decode(errors="ignore").encode() != line]
-        encoding = self._code_page or guess(b"".join(foreign[:50]) + b"\n")
-        decoded = {line: line.decode(encoding, "replace") for line in foreign}
-        return "".join(decoded.get(line) or line.decode() for line in lines)
+        return decode_mixed(data, self._code_page)

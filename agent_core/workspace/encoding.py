@@ -1,34 +1,19 @@
 """Telling text from binary, and decoding it so that encoding gives back the same bytes."""
 
-import codecs
 import re
 from dataclasses import dataclass, replace
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.settings.charset import Guess, by_bom, fits, guess_legacy, guess_wide
 from jace.agent_core.text import with_line_feeds
+from jace.agent_core.workspace.declarations import BOMS, Declared, declared_in, is_wide, needs_declaration
 
 SAMPLE_BYTES = 5_000_000
-"""Only this much decides a file's encoding, so that a paged read and an edit agree on it."""
+"""A paged read looks at this much of a file to find its encoding."""
 
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-# Punctuation and first-level characters. A tie goes to the earlier one.
-_EVERYDAY = {
-    "gb18030": rb"(?:[\xa1-\xa3\xb0-\xd7][\xa1-\xfe])+",
-    "cp949": rb"(?:[\xa1\xb0-\xc8][\xa1-\xfe])+",
-    "big5": rb"(?:[\xa1-\xc6][\x40-\x7e\xa1-\xfe]){2,}",
-    "euc_jp": rb"(?:[\xa1\xa4\xa5\xb0-\xcf][\xa1-\xfe]){2,}",
-    "cp932": rb"(?:[\x81-\x83\x88-\x98][\x40-\x7e\x80-\xfc]){2,}",
-    "cp1251": rb"[\xc0-\xff][\xe0-\xff]{2,}",
-}
-_ASCII = bytes(range(128))
 _CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
 _SURROGATES = re.compile("[\ud800-\udfff]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 @dataclass(frozen=True)
@@ -37,10 +22,12 @@ class Encoding:
     bom: bytes = b""
     bare_returns: bool = False
     """Every line ends with a carriage return alone, which decoding turns into a line feed."""
+    guess: Guess | None = None
+    """Set if nothing declares the encoding and the user has not confirmed it."""
 
     @property
     def errors(self) -> str:
-        return "surrogatepass" if self.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        return "surrogatepass" if is_wide(self.name) else "surrogateescape"
 
     def as_decoded(self, text: str) -> str:
         return with_line_feeds(text) if self.bare_returns else text
@@ -48,36 +35,71 @@ class Encoding:
     def encode(self, text: str, file: str) -> bytes:
         if self.bare_returns:
             text = self.as_decoded(text).replace("\n", "\r")
-        try:
-            return self.bom + text.encode(self.name, self.errors)
-        except UnicodeEncodeError as error:
-            raise ToolError(
-                f"{file} is encoded as {self.name}, which cannot hold {text[error.start]!r}. Nothing was changed. "
-                "Use an escape or other characters, or ask the user about converting the file."
-            ) from None
+        if not (text.isascii() or self.name.startswith("utf")):
+            # Some codecs put down a look-alike without an error: Shift JIS turns a yen sign into a backslash.
+            for character in sorted(set(_SURROGATES.sub("", text))):
+                if character.encode(self.name, "replace").decode(self.name, "replace") != character:
+                    raise ToolError(
+                        f"{file} is encoded as {self.name}, which cannot hold {character!r}. Nothing was changed. "
+                        "Use an escape or other characters, or ask the user about converting the file."
+                    )
+        return self.bom + text.encode(self.name, self.errors)
 
 
-def detect(data: bytes) -> Encoding | None:
-    """The encoding of a file that starts with these bytes, or `None` for a binary file."""
-    for bom, name in _BOMS:
-        if data.startswith(bom):
-            return Encoding(name, bom)
-    head = data[:8192]
+@dataclass(frozen=True)
+class Confirmed:
+    """The user's answer about a guess. It holds for the files of the project that get the same guess."""
+
+    guess: str
+    clear: bool
+    """The guess had no rival. To correct a doubtful guess says nothing about files where it is clear."""
+    encoding: str
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a file's encoding apart from its own bytes."""
+
+    declared: Declared | None = None
+    """By `.gitattributes` or `.editorconfig`."""
+    confirmed: tuple[Confirmed, ...] = ()
+    problem: str = ""
+    """Why a file that may declare it could not be read."""
+
+
+NO_HINTS = Hints()
+
+
+def detect(data: bytes, file: str = "", hints: Hints = NO_HINTS, cut: bool = True) -> Encoding | None:
+    """The encoding of a file that starts with these bytes, or `None` for a binary file.
+
+    A declaration wins, unless the bytes are not valid in the encoding that it names. With `cut`, they may end in the
+    middle of a character.
+    """
+    if marked := by_bom(data):
+        return Encoding(marked[1], marked[0])
+    head, outer = data[:8192], hints.declared
+    if not data and outer:
+        return Encoding(outer.name, outer.bom)
     if b"\0" in head:
-        return _unmarked_utf16(head)
+        wide = guess_wide(head) or (
+            outer.name if outer and is_wide(outer.name) and fits(data, outer.name, cut) else None
+        )
+        return Encoding(wide) if wide else None
     if has_controls(head, 0.1) and not head.isascii():
         return None
-    return Encoding(guess(data[:SAMPLE_BYTES]))
-
-
-def _unmarked_utf16(head: bytes) -> Encoding | None:
-    """Without a BOM, it is known by being mostly ASCII, with a NUL on the same side of each character."""
-    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if len(head) % 2 == 0 and high_bytes.count(0) > max(len(high_bytes) // 2, 3):
-            text = head.decode(name, "replace")
-            if "\ufffd" not in text[:-1] and re.sub(r"[\t\r\n]", "", text).isprintable():
-                return Encoding(name)
-    return None
+    ends = data if len(data) <= 16384 else head + b"\n" + data[-8192:]
+    for declared in (declared_in(ends.decode("latin-1"), file), outer):
+        if declared and not is_wide(declared.name) and fits(data, declared.name, cut):
+            return Encoding(declared.name)
+    if data.isascii() or fits(data, "utf-8", cut):
+        return Encoding()
+    found = guess_legacy(data)
+    answers = [each.encoding for each in hints.confirmed if (each.guess, each.clear) == (found.name, not found.rivals)]
+    answers += [each.encoding for each in hints.confirmed if each.encoding == found.name]
+    if name := next((name for name in answers if name == found.name or fits(data, name, cut)), None):
+        return Encoding(name)
+    return Encoding(found.name, guess=found)
 
 
 def has_controls(data: bytes, share: float) -> bool:
@@ -85,69 +107,75 @@ def has_controls(data: bytes, share: float) -> bool:
 
 
 def guess(data: bytes) -> str:
-    """UTF-8 where most of it is, else the likeliest legacy code page."""
-    try:
-        codecs.utf_8_decode(data, "strict", False)
-    except UnicodeDecodeError:
-        sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())[:32_000]
-    else:
-        return "utf-8"
-    high = len(sample.translate(None, _ASCII))
-    if len(_SURROGATES.findall(sample.decode(errors="surrogateescape"))) * 3 <= high:
-        return "utf-8"
-    name = _code_page(sample, high)
-    # GB18030 can hold any character, but what reads a GBK file could not read the ones that it adds.
-    return "gbk" if name == "gb18030" and (_fits(data, "gbk") or not _fits(data, name)) else name
-
-
-def _fits(data: bytes, name: str) -> bool:
-    try:
-        codecs.getincrementaldecoder(name)().decode(data)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _code_page(sample: bytes, high: int) -> str:
-    """The one in which most of the text is everyday characters. Statistics need more text than a short comment."""
-    shares = {}
-    for name, everyday in _EVERYDAY.items():
-        runs = re.findall(b"(" + everyday + rb")|[\x80-\xff].?", sample)
-        shares[name] = len(b"".join(runs).translate(None, _ASCII)) / high
-    best = max(shares.values())
-    if best < 0.5:
-        return "cp1252" if _fits(sample, "cp1252") else "latin-1"
-    likeliest = [name for name, share in shares.items() if share == best]
-    if len(likeliest) > 1 and high >= 40:
-        from charset_normalizer import from_bytes
-
-        if found := from_bytes(sample, cp_isolation=likeliest).best():
-            return found.encoding
-    return likeliest[0]
+    """UTF-8 if the data is valid in it, else the likeliest code page."""
+    return "utf-8" if fits(data, "utf-8", cut=True) else guess_legacy(data).name
 
 
 def with_line_ends(encoding: Encoding, text: str) -> Encoding:
     return replace(encoding, bare_returns="\r" in text and "\n" not in text)
 
 
-def decode(data: bytes, file: str) -> tuple[str, Encoding]:
+def decode(data: bytes, file: str, hints: Hints = NO_HINTS) -> tuple[str, Encoding]:
     """Text without its BOM, and the encoding that turns it back into exactly `data`."""
-    encoding = detect(data)
+    encoding = detect(data, file, hints, cut=False)
     if encoding is None:
         raise ToolError(
             f"{file} is a binary file, so it cannot be changed as text. Use a command that knows its format."
         )
     body = data[len(encoding.bom) :]
-    try:
-        text = body.decode(encoding.name, encoding.errors)
-        if text.encode(encoding.name, encoding.errors) == body:
-            encoding = with_line_ends(encoding, text)
-            return encoding.as_decoded(text), encoding
-    except UnicodeError:
+    if (text := _reversibly(body, encoding)) is None:
         if encoding.name.startswith("utf"):
-            raise ToolError(f"{file} is damaged {encoding.name} text. Repair it with a command first.") from None
-    # Some code pages have two spellings of one character. As ASCII, every other byte is carried over unread.
-    return body.decode("ascii", "surrogateescape"), Encoding("ascii")
+            raise ToolError(f"{file} is damaged {encoding.name} text. Repair it with a command first.")
+        # Some code pages have two spellings of one character. A line with the rarer one is carried over unread.
+        lines = body.splitlines(keepends=True)
+        text = "".join(_reversibly(line, encoding) or line.decode("ascii", "surrogateescape") for line in lines)
+    encoding = with_line_ends(encoding, text)
+    return encoding.as_decoded(text), encoding
+
+
+def _reversibly(data: bytes, encoding: Encoding) -> str | None:
+    try:
+        text = data.decode(encoding.name, encoding.errors)
+        return text if text.encode(encoding.name, encoding.errors) == data else None
+    except UnicodeError:
+        return None
+
+
+def added_text(old: str, new: str) -> str:
+    """The runs of non-ASCII characters that `new` has and `old` does not. Only their bytes depend on the encoding."""
+    if new.isascii():
+        return ""
+    had = set(_NOT_ASCII.findall(old))
+    return " ".join(dict.fromkeys(run for run in _NOT_ASCII.findall(new) if run not in had))
+
+
+def encoding_after(old: str, new: str, encoding: Encoding, file: str, hints: Hints) -> tuple[Encoding, bool]:
+    """The encoding of a file whose text goes from `old` to `new`, and whether the text must be converted to it."""
+    was, now = declared_in(old, file), declared_in(new, file)
+    if was == now:
+        return encoding, False
+    if now is None:
+        if encoding.bom or not needs_declaration(old, file):
+            return encoding, False
+        now = hints.declared or Declared("utf-8")
+    if now.name == encoding.name or (is_wide(now.name) and now.name[:6] == encoding.name[:6]):
+        return encoding, False
+    target = Encoding(now.name, BOMS[now.name] if is_wide(now.name) else b"", encoding.bare_returns)
+    # A declaration that names what the bytes already are corrects the label. To convert them would garble them.
+    mislabelled = (encoding.guess or now.name == "utf-8") and not (encoding.bom or is_wide(now.name))
+    if (
+        mislabelled
+        and not is_wide(encoding.name)
+        and not added_text(old, new)
+        and fits(encoding.encode(new, file), now.name)
+    ):
+        return target, False
+    if _SURROGATES.search(new):
+        raise ToolError(
+            f"{file} has bytes that are not valid {encoding.name}, so it cannot be converted to {now.name}. "
+            "Nothing was changed. Repair them first, or keep the declaration."
+        )
+    return target, True
 
 
 def readable(data: bytes) -> str:

@@ -1,16 +1,23 @@
 """Opening only what is safe to read, and replacing a file's bytes and nothing else about it."""
 
+import asyncio
 import contextlib
+import errno
 import hashlib
 import os
 import shutil
 import stat
+import sys
+import time
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.atomic import Draft
 
+_LOCK_SECONDS = 60
+_LOCK_POLL_SECONDS = 0.005
 _KINDS = {
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a named pipe",
@@ -18,6 +25,10 @@ _KINDS = {
     stat.S_IFCHR: "a device",
     stat.S_IFBLK: "a device",
 }
+
+
+class Changed(ToolError):
+    """Somebody else changed the file between the reading and the writing of it."""
 
 
 def digest(data: bytes) -> str:
@@ -80,24 +91,87 @@ def missing(path: Path, name: str) -> ToolError:
 
 
 def replace(path: Path, before: bytes | None, after: bytes) -> None:
-    """Write beside the file and rename, so that a crash leaves the old bytes or the new."""
+    """Write beside the file and rename, so that a crash leaves the old bytes or the new.
+
+    Raises `Changed` unless the file still holds `before`. Other hard links to it keep the old bytes.
+    """
     if before is None:
         path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.closing(Draft(path)) as draft:
-        renamable = _write_draft(draft, None if before is None else path, after)
+    with contextlib.closing(Draft(path)) as draft, contextlib.ExitStack() as held:
+        try:
+            renamable = _write_draft(draft, None if before is None else path, after)
+        except FileNotFoundError:
+            raise Changed(f"{path.name} was removed while it was being written. Look for it again.") from None
+        for seconds in _waits_for_lock(path, held):
+            time.sleep(seconds)
         if load(path, path.name, len(before or b"") + 2**20) != before:
-            raise ToolError(f"{path.name} changed while it was being written, and was left alone. Read it again.")
+            raise Changed(f"{path.name} changed while it was being written, and was left alone. Read it again.")
         if renamable:
-            draft.publish()
-        else:
-            _overwrite(path, before or b"", after)
+            try:
+                draft.publish()
+                return
+            except OSError as error:
+                # A file that is mounted by itself, as into a container, cannot be renamed over.
+                if error.errno != errno.EBUSY or before is None:
+                    raise
+        if path.stat().st_nlink > 1:
+            raise ToolError(
+                f"{path.name} is a hard link that cannot be replaced by a file of its own, so a write would change "
+                "its other names too. Nothing was changed. Ask the user about its owner and its folder's permissions."
+            )
+        _overwrite(path, before or b"", after)
+
+
+@contextlib.asynccontextmanager
+async def locked(path: Path) -> AsyncIterator[None]:
+    """Keep every Jace process from writing the file, while a program such as a formatter rewrites it."""
+    with contextlib.ExitStack() as held:
+        for seconds in _waits_for_lock(path, held):
+            await asyncio.sleep(seconds)
+        yield
+
+
+def _waits_for_lock(path: Path, held: contextlib.ExitStack) -> Iterator[float]:
+    """Yields the seconds to sleep between tries, and ends once `held` holds the lock."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while not _try_lock(path.parent, held):
+        if time.monotonic() > deadline:
+            raise ToolError(f"Another program has locked the folder of {path.name} for {_LOCK_SECONDS} s. Try again.")
+        yield _LOCK_POLL_SECONDS
+
+
+def _try_lock(folder: Path, held: contextlib.ExitStack) -> bool:
+    """The lock is on the folder itself: it outlasts a rename, needs no file, and is one for every user and home."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError), contextlib.ExitStack() as trial:
+            descriptor = os.open(folder, os.O_RDONLY)
+            trial.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            # A child that is being started shares the descriptor for a moment, so closing it may not unlock.
+            trial.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+            held.push(trial.pop_all())
+            return True
+    # Windows and NFS cannot lock a folder.
+    import tempfile
+
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(Path(tempfile.gettempdir(), f"jace-{digest(os.fsencode(folder))}.lock"), blocking=False)
+    try:
+        held.enter_context(lock)
+    except Timeout:
+        return False
+    return True
 
 
 def _write_draft(draft: Draft, original: Path | None, data: bytes) -> bool:
-    """False where a new file cannot stand in for the original: hard links, another owner, a closed folder."""
+    """False where a new file cannot stand in for the original: it has another owner, or its folder is closed."""
     old = original.stat() if original else None
-    if old and old.st_nlink > 1:
-        return False
     try:
         written = draft.write(data, 0o600 if old else 0o666)
         if original and old:

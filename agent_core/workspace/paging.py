@@ -9,7 +9,7 @@ from threading import Event
 from typing import BinaryIO
 
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, detect, legible, with_line_ends
+from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, legible, with_line_ends
 
 _CHUNK = 1 << 18
 
@@ -28,6 +28,13 @@ class Page:
     data: bytes | None = None
     """The whole file, unless it is huge."""
 
+    @property
+    def encoding_note(self) -> str:
+        """A line for the model if the encoding is a guess, and else empty."""
+        if not (self.encoding and self.encoding.guess):
+            return ""
+        return f"[Read as {self.encoding.name}, which is a guess: the file is not valid UTF-8.]"
+
 
 def numbered(number: int, line: str) -> str:
     """The gutter is no tab or space, which a model would take for indentation."""
@@ -35,16 +42,16 @@ def numbered(number: int, line: str) -> str:
 
 
 def read_page(
-    path: Path, name: str, offset: int, limit: int | None, characters: int, stop: Event, column: int = 1
+    path: Path, name: str, hints: Hints, offset: int, limit: int | None, characters: int, stop: Event, column: int = 1
 ) -> Page:
     """`column` is where in its first line the page starts."""
     with files.open_regular(path, name) as file:
         size = os.fstat(file.fileno()).st_size
         head = file.read(min(size or SAMPLE_BYTES, SAMPLE_BYTES))
-        encoding = detect(head)
+        whole = size <= SAMPLE_BYTES
+        encoding = detect(head, name, hints, cut=not whole)
         if encoding is None:
             return Page(size, None)
-        whole = size <= SAMPLE_BYTES
         total = None
         if whole:
             text = "".join(_chunks(head, None, encoding, stop))

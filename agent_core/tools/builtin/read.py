@@ -14,11 +14,12 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files
+from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import Page, read_page, seen_after
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
-_FOOTER_ROOM = 250
+_FOOTER_ROOM = 300
 _QUICK_BYTES = 32_000
 
 
@@ -56,11 +57,12 @@ class ReadFile(Tool[ReadArguments]):
         room = context.room(context.config.settings.tools.read_characters) - _FOOTER_ROOM
 
         def read() -> tuple[Page, str]:
+            hints = hints_for(path, context.config)
             try:
-                page = read_page(path, name, offset, arguments.limit or None, room, stop, column)
+                page = read_page(path, name, hints, offset, arguments.limit or None, room, stop, column)
                 text = "\n".join(page.lines)
                 if (less := context.room_for(text, room)) < min(room, len(text)):
-                    page = read_page(path, name, offset, arguments.limit or None, less, stop, column)
+                    page = read_page(path, name, hints, offset, arguments.limit or None, less, stop, column)
             except (FileNotFoundError, NotADirectoryError):
                 raise files.missing(path, name) from None
             return page, files.digest(page.data or b"")
@@ -87,6 +89,9 @@ class ReadFile(Tool[ReadArguments]):
         if page.more:
             rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
         note = extent if page.more or page.cut_at or offset > 1 else count(last, "line")
+        if page.encoding_note:
+            rows.append(page.encoding_note)
+            note += f" · {page.encoding.name}, guessed"
         return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
 
 

@@ -1,6 +1,7 @@
 """write_file and edit_file."""
 
 import asyncio
+import errno
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,13 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer
 from jace.agent_core.workspace import edits, files
 from jace.agent_core.workspace.diffs import Diff, split_lines, unified
-from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, decode
+from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, added_text, decode, encoding_after
+from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import unread_from
+from jace.agent_core.workspace.placeholders import refuse_placeholders
 
 
 class FileArguments(Arguments):
@@ -24,6 +28,8 @@ F = TypeVar("F", bound=FileArguments)
 
 UNCHANGED = "unchanged"
 _EMPTY = files.digest(b"")
+_TRIES = 100
+"""Each try that fails means that another process wrote the file meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -55,16 +61,36 @@ class FileChange(Tool[F]):
 
     async def preview(self, arguments: F, context: RunContext) -> Display:
         path, name = context.workspace.locate(arguments.path)
-        plan = await asyncio.to_thread(self.plan, arguments, path, name, context)
-        return diff_display(self.verb, name, plan.diff)
+        return diff_display(self.verb, name, (await self._confirmed_plan(arguments, path, name, context)).diff)
+
+    async def _confirmed_plan(self, arguments: F, path: Path, name: str, context: RunContext) -> Plan:
+        """The plan, once the user has been asked about an encoding that it depends on."""
+        try:
+            return await asyncio.to_thread(self.plan, arguments, path, name, context)
+        except Unconfirmed as doubt:
+            await confirm(doubt, str(arguments.model_dump()), context)
+        return await asyncio.to_thread(self.plan, arguments, path, name, context)
+
+    async def _write(self, arguments: F, path: Path, name: str, context: RunContext) -> Plan:
+        for _ in range(_TRIES):
+            plan = await self._confirmed_plan(arguments, path, name, context)
+            try:
+                if plan.after != plan.before:
+                    await context.workspace.write(path, plan.before, plan.after)
+            except files.Changed:
+                continue
+            except OSError as error:
+                full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                advice = "Ask the user to free some space." if full else "Tell the user."
+                raise ToolError(f"{name} was not written: {error.strerror or error}. {advice}") from None
+            return plan
+        raise ToolError(f"Another program keeps changing {name}, so it was left alone. Try again once that has ended.")
 
     async def run(self, arguments: F, context: RunContext) -> ToolResult:
         workspace = context.workspace
         path, name = workspace.locate(arguments.path)
         async with workspace.lock(path):
-            plan = await asyncio.to_thread(self.plan, arguments, path, name, context)
-            if plan.after != plan.before:
-                await workspace.write(path, plan.before, plan.after)
+            plan = await self._write(arguments, path, name, context)
         seen = {}
         if plan.known:
             seen[path] = files.digest(plan.after)
@@ -86,6 +112,41 @@ def diff_display(verb: str, name: str, diff: Diff) -> Display:
         added=diff.added,
         removed=diff.removed,
     )
+
+
+@dataclass(frozen=True)
+class _File:
+    """A file as a change finds it. One that does not exist has no `data` and an empty `text`."""
+
+    path: Path
+    name: str
+    data: bytes | None
+    text: str
+    encoding: Encoding
+    hints: Hints
+
+    @staticmethod
+    def load(path: Path, name: str, limit: int, context: RunContext) -> "_File":
+        data, hints = files.load(path, name, limit), hints_for(path, context.config)
+        return _File(path, name, data, *decode(data or b"", name, hints), hints)
+
+    def encode(self, new: str, context: RunContext) -> tuple[bytes, str]:
+        """The bytes that hold `new`, and what else the model should know of the write. Raises if it is not safe."""
+        old, name, encoding = self.text, self.name, self.encoding
+        refuse_placeholders(old, new, name)
+        target, converts = encoding_after(old, new, encoding, name, self.hints)
+        notes = (
+            [f" Its encoding is {target.name} now, as its declaration asks."] if target is not encoding and old else []
+        )
+        if (encoding.guess or self.hints.problem) and (added := added_text("" if converts else old, new)):
+            if self.hints.problem:
+                raise ToolError(f"{name} was not changed, because its encoding is not known. {self.hints.problem}")
+            if encoding.guess and needs_answer(encoding.guess, added, context):
+                raise Unconfirmed(name, self.data or b"", encoding.guess, added)
+            notes.append(f" Its encoding was taken to be {encoding.name}, which is a guess.")
+        if self.data is not None and self.path.stat().st_nlink > 1:
+            notes.append(" It was a hard link, and is a file of its own now: its other names keep the old content.")
+        return (target if converts else encoding).encode(new, name), "".join(notes)
 
 
 def _utf8(text: str, argument: str) -> bytes:
@@ -114,31 +175,32 @@ class WriteFile(FileChange[WriteArguments]):
             )
         if arguments.path.endswith("/"):
             raise ToolError(f"{arguments.path} names a folder. Give a file's path; its folders are made for it.")
-        before = files.load(path, name, SAMPLE_BYTES)
-        old, encoding = decode(before, name) if before else ("", Encoding())
-        new = edits.overwrite(old, arguments.content.removeprefix("\ufeff") if encoding.bom else arguments.content)
-        after = encoding.encode(new, name)
+        file = _File.load(path, name, SAMPLE_BYTES, context)
+        before, old = file.data, file.text
+        content = arguments.content.removeprefix("\ufeff") if file.encoding.bom else arguments.content
+        new = edits.overwrite(old, content)
+        if before is not None and file.encoding.as_decoded(new) == old:
+            return Plan(before, before, unified("", ""), f"{name} already has this content.", known=True)
         # An empty file holds nothing to lose, unless somebody has emptied it since it was read.
-        if before is not None and before != after and context.seen.get(path, _EMPTY) != files.digest(before):
-            raise ToolError(_refusal(path, name, files.digest(before), old, context))
-        lines = count(len(split_lines(new)), "line")
-        report = f"{'Created' if before is None else 'Wrote'} {name} ({lines})."
-        if before == after:
-            report = f"{name} already has this content."
+        if before is not None and context.seen.get(path, _EMPTY) != files.digest(before):
+            raise ToolError(_refusal(file, files.digest(before), context))
+        after, notes = file.encode(new, context)
+        report = f"{'Created' if before is None else 'Wrote'} {name} ({count(len(split_lines(new)), 'line')}).{notes}"
         return Plan(before, after, unified(old, new), report, known=True)
 
 
-def _refusal(path: Path, name: str, digest: str, now: str, context: RunContext) -> str:
+def _refusal(file: _File, digest: str, context: RunContext) -> str:
+    path, name = file.path, file.name
     if path not in context.seen:
         return f"{name} exists and you have not read it, so it was not overwritten. Read it first, or use edit_file."
     if place := unread_from(context.seen[path], digest):
-        rest = f"offset={place[0]}" + f", column={place[1]}" * (place[1] > 1)
+        rest = f"offset={place[0]}" + (f", column={place[1]}" if place[1] > 1 else "")
         return f"You have read only a part of {name}, so it was not overwritten. Read on from {rest}, or use edit_file."
     message = f"{name} has changed since you read it, so it was not overwritten. Read it again, or use edit_file."
     earlier = context.workspace.recall(context.seen[path].partition(":")[0])
     if earlier is None or not context.policy.may_read(str(path)):
         return message
-    return f"{message} What changed:\n{unified(decode(earlier, name)[0], now, 6000).body}"
+    return f"{message} What changed:\n{unified(decode(earlier, name, file.hints)[0], file.text, 6000).body}"
 
 
 class EditArguments(FileArguments):
@@ -159,10 +221,10 @@ class EditFile(FileChange[EditArguments]):
     def plan(self, arguments: EditArguments, path: Path, name: str, context: RunContext) -> Plan:
         limit = context.config.settings.tools.edit_bytes
         growth = len(_utf8(arguments.new_string, "new_string"))
-        before = files.load(path, name, limit)
+        file = _File.load(path, name, limit, context)
+        before, old, encoding = file.data, file.text, file.encoding
         if before is None:
             raise ToolError(f"{files.missing(path, name)} To create it, use write_file.")
-        old, encoding = decode(before, name)
         if arguments.replace_all and arguments.old_string and old.count(arguments.old_string) * growth > limit:
             raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
         sought, wanted = map(encoding.as_decoded, (arguments.old_string, arguments.new_string))
@@ -172,10 +234,11 @@ class EditFile(FileChange[EditArguments]):
             if context.policy.may_read(str(path)):
                 raise
             raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None
+        after, notes = file.encode(edited.text, context)
         diff = unified(old, edited.text)
         where = f"in {edited.count:,} places" if edited.count > 1 else f"at line {diff.first_line}"
         report = f"Edited {name} {where} (+{diff.added} -{diff.removed})."
         if edited.ignored:
             report += f" old_string matched only apart from {edited.ignored}; the file's own style was kept."
         known = context.seen.get(path) == files.digest(before)
-        return Plan(before, encoding.encode(edited.text, name), diff, report, known)
+        return Plan(before, after, diff, report + notes, known)

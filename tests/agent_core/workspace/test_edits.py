@@ -101,7 +101,7 @@ def test_a_diff_turns_the_old_into_the_new(old, new):
 
 
 @given(st.binary(), st.binary(), st.integers(0, 0o777), st.booleans())
-def test_a_write_keeps_the_mode_and_the_hard_links(before, after, mode, linked):
+def test_a_write_keeps_the_mode_and_leaves_other_hard_links_alone(before, after, mode, linked):
     with tempfile.TemporaryDirectory() as folder:
         path, twin = Path(folder, "f"), Path(folder, "twin")
         path.write_bytes(before)
@@ -110,6 +110,6 @@ def test_a_write_keeps_the_mode_and_the_hard_links(before, after, mode, linked):
             twin.hardlink_to(path)
         with path.open("rb") as reader:
             files.replace(path, before, after)
-            assert reader.read() == (after if linked else before), "a reader sees one whole version"
+            assert reader.read() == before, "a reader sees one whole version"
         assert stat.S_IMODE(path.stat().st_mode) == mode | 0o600
-        assert [each.read_bytes() for each in Path(folder).iterdir()] == [after] * (1 + linked)
+        assert [each.read_bytes() for each in sorted(Path(folder).iterdir())] == [after, before][: 1 + linked]

@@ -54,8 +54,9 @@ REFUSALS = {
     "near a part": (b"a\nreturn compute(total, tax) or default_price(item)\n", "compute(totl,", "x", "2│return"),
     "gutter": (b"total\n", "1│total", "x", "line numbers"),
     "empty": (b"a", "", "b", "empty"),
-    "chinese in latin-1": (b"x=1 # \xe9\n", "1", "中", "cannot hold"),
+    "chinese in latin-1": (b"# coding: latin-1\nx=2 # \xe9\n", "2", "中", "cannot hold"),
     "emoji in gbk": (b"x=1 # \xd6\xd0\xce\xc4\n", "1", "😀", "cannot hold"),
+    "yen sign as a backslash": (b"# coding: shift_jis\nx=1\n", "1", "'¥'", "cannot hold"),
     "binary": (b"a\0\1\2", "a", "b", "binary"),
 }
 
@@ -111,7 +112,7 @@ async def test_edits_of_one_reply_and_of_parallel_workers_all_land(hands, projec
     assert (project / "f").read_text().count("x") == 12
 
 
-async def test_modes_and_links_survive(hands, project):
+async def test_modes_and_symlinks_survive(hands, project):
     lay_out(project, {"run": "a", "target": "a", "twin": "a"})
     (project / "run").chmod(0o755)
     (project / "soft").symlink_to("target")
@@ -125,7 +126,7 @@ async def test_modes_and_links_survive(hands, project):
     finally:
         os.umask(umask)
     assert [stat.S_IMODE((project / name).stat().st_mode) for name in ("run", "deep/er/new")] == [0o755, 0o644]
-    assert [(project / name).read_text() for name in ("run", "target", "twin")] == ["b"] * 3
+    assert [(project / name).read_text() for name in ("run", "target", "hard", "twin")] == ["b", "b", "b", "a"]
     assert (project / "soft").is_symlink()
     assert not list(project.rglob(".jace*"))
 

@@ -1,0 +1,94 @@
+"""Names the encoding of bytes that declare none: by their byte order mark, as UTF-8, or by chardet's guess."""
+
+import codecs
+from dataclasses import dataclass
+
+# UTF-32 comes before UTF-16 because its little-endian mark starts with that of UTF-16.
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_CODE_PAGES = (
+    *("gb18030", "big5", "cp932", "euc_jp", "cp949", "koi8-r", "iso8859-2", "cp874"),
+    *(f"cp{number}" for number in range(1250, 1258)),
+)
+_WEIGHTS = {"gb18030": 4, "cp1252": 2}
+"""A word or two fits several code pages about equally well, so below `_CONFIDENT` the most common count more."""
+_CONFIDENT = 0.2
+_NARROWER = {"gb18030": "gbk", "big5hkscs": "big5", "euc_jis_2004": "euc_jp"}
+"""chardet names the widest of a family, but what reads a GBK file could not read the characters that GB18030 adds."""
+_ASCII = bytes(range(128))
+_SAMPLE_BYTES = 32_000
+
+
+@dataclass(frozen=True)
+class Guess:
+    name: str
+    rivals: tuple[str, ...] = ()
+    """The encodings that are not far less likely, best first."""
+
+
+def by_bom(data: bytes) -> tuple[bytes, str] | None:
+    """The byte order mark that the data starts with, and the encoding that it stands for."""
+    return next(((bom, name) for bom, name in _BOMS if data.startswith(bom)), None)
+
+
+def fits(data: bytes, name: str, cut: bool = False) -> bool:
+    """Whether the data decodes. With `cut`, it may end in the middle of a character."""
+    try:
+        codecs.getincrementaldecoder(name)().decode(data, final=not cut)
+    except UnicodeError:
+        return False
+    return True
+
+
+def guess_wide(data: bytes) -> str | None:
+    """For data with NULs and no byte order mark: the UTF-16 or UTF-32 that it is in, or `None` if it is no text."""
+    return next((name for name, _ in _ranked(data, _WIDE) if name in _WIDE), None)
+
+
+def guess_legacy(data: bytes) -> Guess:
+    """The likeliest encoding of text that is not valid UTF-8."""
+    sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    start = max(0, len(sample) - len(sample.lstrip(_ASCII)) - 100)
+    sample = sample[start : start + _SAMPLE_BYTES] + (b"\n" if len(sample) - start < _SAMPLE_BYTES else b"")
+    # chardet never takes UTF-8 with a few damaged bytes for UTF-8.
+    damaged = len(sample) - len(sample.decode(errors="ignore").encode())
+    if damaged * 5 <= len(sample.translate(None, _ASCII)):
+        return Guess("utf-8")
+    scores = dict(_ranked(sample, _CODE_PAGES))
+    if not scores:
+        return Guess("iso8859-1", ("gbk", "cp1251"))
+    weights = _WEIGHTS if max(scores.values()) < _CONFIDENT else {}
+    best = max(scores, key=lambda name: scores[name] * weights.get(name, 1))
+    rivals = [name for name, score in scores.items() if name != best and score * 4 + 0.06 > scores[best]]
+    return Guess(_narrowest(best, data), tuple(_narrowest(name, data) for name in rivals))
+
+
+def decode_mixed(data: bytes, code_page: str = "") -> str:
+    """Decode line by line, since two editors or programs may each have used their own encoding.
+
+    Lines that are not UTF-8 are read in `code_page`, or else in the one that is guessed.
+    """
+    lines = data.splitlines(keepends=True)
+    foreign = [line for line in lines if line.decode(errors="ignore").encode() != line]
+    name = code_page or guess_legacy(b"".join(foreign)).name
+    decoded = {line: line.decode(name, "replace") for line in foreign}
+    return "".join(decoded.get(line) or line.decode() for line in lines)
+
+
+def _narrowest(name: str, data: bytes) -> str:
+    return _NARROWER[name] if name in _NARROWER and fits(data, _NARROWER[name], cut=True) else name
+
+
+def _ranked(data: bytes, candidates: tuple[str, ...]) -> list[tuple[str, float]]:
+    import chardet
+
+    found = chardet.detect_all(
+        data, ignore_threshold=True, include_encodings=candidates, compat_names=False, no_match_encoding=None
+    )
+    return [(codecs.lookup(each["encoding"]).name, each["confidence"]) for each in found if each["encoding"]]
