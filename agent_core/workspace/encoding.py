@@ -1,6 +1,7 @@
 """Telling text from binary, and decoding it so that encoding gives back the same bytes."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from jace.agent_core.errors import ToolError
@@ -48,8 +49,9 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Confirmed:
-    """The user's answer about a guess. It holds for the files of the project that get the same guess."""
+    """The user's answer about a guess. It holds for that file, and for others that get the same guess."""
 
+    file: str
     guess: str
     clear: bool
     """The guess had no rival. To correct a doubtful guess says nothing about files where it is clear."""
@@ -95,11 +97,19 @@ def detect(data: bytes, file: str = "", hints: Hints = NO_HINTS, cut: bool = Tru
     if data.isascii() or fits(data, "utf-8", cut):
         return Encoding()
     found = guess_legacy(data)
-    answers = [each.encoding for each in hints.confirmed if (each.guess, each.clear) == (found.name, not found.rivals)]
-    answers += [each.encoding for each in hints.confirmed if each.encoding == found.name]
-    if name := next((name for name in answers if name == found.name or fits(data, name, cut)), None):
-        return Encoding(name)
+    for name in _answers(hints.confirmed, file, found, data):
+        if name == found.name or fits(data, name, cut):
+            return Encoding(name)
     return Encoding(found.name, guess=found)
+
+
+def _answers(confirmed: tuple[Confirmed, ...], file: str, found: Guess, data: bytes) -> Iterator[str]:
+    """The encodings that the user has named and that apply to this file, the most fitting first."""
+    yield from (each.encoding for each in confirmed if each.file == file)
+    yield from (each.encoding for each in confirmed if (each.guess, each.clear) == (found.name, not found.rivals))
+    for name in dict.fromkeys(each.encoding for each in confirmed):
+        if data.decode(name, "replace") == data.decode(found.name, "replace"):
+            yield name
 
 
 def has_controls(data: bytes, share: float) -> bool:

@@ -21,7 +21,8 @@ def hints_for(path: Path, config: Config) -> Hints:
     try:
         declared = _by_git(path) or _by_editorconfig(path)
         stored = _answers(config)
-        return Hints(declared, tuple(stored.shaped(stored.read().get("answers", []), list[Confirmed])))
+        answers = stored.read().get("answers") if os.access(stored.path, os.F_OK) else None
+        return Hints(declared, tuple(stored.shaped(answers, list[Confirmed])) if answers else ())
     except SettingsError as error:
         return Hints(problem=str(error))
 
@@ -29,7 +30,8 @@ def hints_for(path: Path, config: Config) -> Hints:
 def remember(answer: Confirmed, config: Config) -> None:
     stored = _answers(config)
     with stored.edit() as data:
-        data["answers"] = [asdict(each) for each in (answer, *stored.shaped(data.get("answers", []), list[Confirmed]))]
+        earlier = stored.shaped(data.get("answers", []), list[Confirmed])
+        data["answers"] = [asdict(each) for each in (answer, *earlier)]
 
 
 def _answers(config: Config) -> StateFile:

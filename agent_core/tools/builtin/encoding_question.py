@@ -43,7 +43,7 @@ async def confirm(doubt: Unconfirmed, sent: str, context: RunContext) -> None:
     if not context.asker.attended:
         raise doubt
     chosen = await _ask(doubt, context)
-    await asyncio.to_thread(remember, Confirmed(guess.name, not guess.rivals, chosen), context.config)
+    await asyncio.to_thread(remember, Confirmed(doubt.file, guess.name, not guess.rivals, chosen), context.config)
     misread = set(doubt.data.decode(guess.name, "replace")) - set(doubt.data.decode(chosen, "replace"))
     if any(not character.isascii() for character in misread.intersection(sent)):
         raise ToolError(
