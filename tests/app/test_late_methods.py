@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 from dataclasses import FrozenInstanceError, dataclass, field, replace
 
@@ -36,3 +37,20 @@ def test_dataclasses_behave_as_ever(_call):
         Tagged(1).x = 2
     with pytest.raises(TypeError, match=r"Point.__init__\(\) missing 1 required"):
         Point()
+
+
+@pytest.mark.skipif(not hasattr(dataclasses, "_create_fn"), reason="This Python compiles a class's methods together")
+@pytest.mark.parametrize("on", [True, False])
+def test_a_method_is_compiled_at_its_first_call_only_while_the_switch_is_on(on):
+    late_methods.switch(on=on)
+    try:
+        kind = dataclasses.make_dataclass("Kind", ["x"])
+    finally:
+        late_methods.switch(on=False)
+
+    def compiled():
+        return [name for name in ("__init__", "__eq__") if getattr(kind, name).__code__.co_name == name]
+
+    assert compiled() == ([] if on else ["__init__", "__eq__"])
+    assert kind(1).x == 1
+    assert compiled() == (["__init__"] if on else ["__init__", "__eq__"])

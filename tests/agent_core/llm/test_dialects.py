@@ -138,7 +138,11 @@ from jace.agent_core.agent import Agent
 
 async def main():
     async with Agent() as agent:
-        print((await agent.send("Hello")).answer, {"openai", "genai_prices"} & {*sys.modules})
+        answer = (await agent.send("Hello")).answer
+        # Jace loads the SDK's files under a name of its own, so a module is known by where it lies.
+        files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
+        types = [file for file in files if os.path.join("", "openai", "types", "") in file]
+        print(answer, len(types) < 10, {"openai", "genai_prices"} & {*sys.modules})
         import openai
         own = openai.OpenAI(base_url=os.environ["JACE_BASE_URL"], api_key="k")
         reply = own.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hello"}])
@@ -147,4 +151,4 @@ async def main():
 asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=project)
-    assert done.stdout == "ready set()\nTrue ready\n", done.stderr
+    assert done.stdout == "ready True set()\nTrue ready\n", done.stderr

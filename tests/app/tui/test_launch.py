@@ -15,7 +15,8 @@ from jace.app.tui.opening import recall, remember
 from support.screen import User
 from support.terminal import ENTER, Terminal, installed
 
-HEAVY = {"openai", "httpx2", "mcp", "lancedb", "networkx", "libcst", "jedi", "git", "fastapi", "PIL", "numpy"}
+HEAVY = {"openai", "_jace_openai", "httpx2", "mcp", "git", "fastapi"}
+HEAVY |= {"lancedb", "networkx", "libcst", "jedi", "PIL", "numpy"}
 
 
 def imported_before_the_first_frame(project):
