@@ -1,5 +1,6 @@
 """Connecting a model in a few lines of text: provider, key, model; then a test, and the settings are saved."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -44,7 +45,7 @@ async def _connect(agent: Agent, dialogue: Dialogue) -> None:
         endpoint = connection.endpoint(model.id, parse_window(window))
     dialogue.tell(f"Testing {model.id}...")
     await try_model(endpoint, config)
-    saved = connection.save(endpoint)
+    saved = await asyncio.to_thread(connection.save, endpoint)
     agent.configure(saved, endpoint.name)
     agent.emit(Notice(text=f"Connected to {model.id}. Saved in {config.file}."))
 
