@@ -6,7 +6,7 @@ from pathlib import Path
 from acp import schema
 
 from jace.agent_core.display import Display
-from jace.agent_core.text import backticks, printable
+from jace.agent_core.text import backticks, printable, revealed
 
 Content = (
     schema.ContentToolCallContent
@@ -40,7 +40,9 @@ def displayed(display: Display, root: Path) -> list[Content]:
     """The log keeps only the hunks of a change, so each is given with the old and new text of its own lines."""
     _, *parts = _HUNK.split(display.body)
     if not (display.kind == "diff" and display.path and parts):
-        return shown(display.body, "diff" * (display.kind == "diff"))
+        # A title is cut to one line, so the whole subject is here.
+        heading = shown(revealed(f"{display.verb} {display.subject}  {display.note}"))
+        return heading + shown(revealed(display.body), "diff" if display.kind == "diff" else "")
     return [
         schema.FileEditToolCallContent(
             path=str(root / display.path),

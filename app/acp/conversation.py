@@ -89,6 +89,8 @@ class Conversation:
         return "cancelled" if work.cancelled() else work.result()
 
     def cancel(self) -> None:
+        if not self._prompts:
+            self.agent.cancel()  # A hook can start a turn between prompts.
         for work in self._prompts:
             if not work.cancelling():
                 work.cancel()
@@ -163,7 +165,7 @@ class Conversation:
         except Exception:
             log.warning("The editor did not answer a question", exc_info=True)
             answer = NOBODY
-        if answer is None and self._prompts:
+        if answer is None and (self._prompts or self.agent.busy):
             self.cancel()
         else:
             self.agent.answer(asked.id, answer or NOBODY)

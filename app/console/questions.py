@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jace.agent_core.questions import Answer, Approval, Choice, Confirm, Form, PlanReview, Question
+from jace.agent_core.display import Display
+from jace.agent_core.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview, Question
 from jace.agent_core.text import revealed
 from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
 from jace.app.console.form import fill_in
@@ -13,14 +14,16 @@ from jace.app.console.interview import Interview
 from jace.app.console.plan_review import review_plan
 from jace.widgets.questions import arguments
 
+_TAKE_ALL = Key("t", "all", "take all")
 _APPROVAL_KEYS = (
     Key("y", "yes", "approve"),
+    _TAKE_ALL,
     Key("a", "always", "always"),
     Key("n", "no", "reject", takes="reason"),
     Key("s", "skip", "skip"),
     Key("m", "modify", "modify"),
 )
-_CONFIRM_KEYS = (Key("y", "yes", "yes"), Key("n", "no", "no"))
+_CONFIRM_KEYS = (Key("y", "yes", "yes"), _TAKE_ALL, Key("n", "no", "no"))
 
 
 async def put(question: Question, dialogue: Dialogue, patience: int) -> Answer:
@@ -35,26 +38,37 @@ async def put(question: Question, dialogue: Dialogue, patience: int) -> Answer:
 
 async def _approve(approval: Approval, interview: Interview) -> Answer:
     dialogue = interview.dialogue
+    offered = {"always": approval.rules, "all": approval.display.take_all}
     menu = Menu(
         _present(approval, dialogue),
-        tuple(key for key in _APPROVAL_KEYS if key.choice != "always" or approval.rules),
+        tuple(key for key in _APPROVAL_KEYS if offered.get(key.choice, True)),
         enter="y",
         cancels=True,
     )
     while True:
         answer = await interview.choose(menu)
+        if answer.choice == "all":
+            return Answer(choice="modify", data=approval.display.take_all)
         if answer.choice == "modify":
-            label = "Arguments, as JSON" if arguments.command_of(approval) is None else "Command"
-            if (text := await dialogue.read(label, arguments.as_text(approval))) is not None:
-                try:
-                    return replace(answer, data=arguments.from_text(approval, text))
-                except ValueError as error:
-                    interview.complain(str(error))
+            if (data := await _edited(approval, interview)) is not None:
+                return replace(answer, data=data)
         elif answer.choice == "no" and dialogue.one_key:
             if (text := await dialogue.read("Tell the model why, or what to do instead (optional)")) is not None:
                 return replace(answer, text=text.strip())
         else:
             return answer
+
+
+async def _edited(approval: Approval, interview: Interview) -> dict[str, Any] | None:
+    """`None` goes back. A mistake keeps the edit open, or the next Enter would approve the call without it."""
+    label = "Arguments, as JSON" if arguments.command_of(approval) is None else "Command"
+    text = arguments.as_text(approval)
+    while (typed := await interview.dialogue.read(label, text)) is not None:
+        try:
+            return arguments.from_text(approval, text := typed)
+        except ValueError as error:
+            interview.complain(str(error))
+    return None
 
 
 def _present(approval: Approval, dialogue: Dialogue) -> str:
@@ -77,15 +91,23 @@ def _present(approval: Approval, dialogue: Dialogue) -> str:
 async def _confirm(confirm: Confirm, interview: Interview) -> Answer:
     dialogue = interview.dialogue
     dialogue.tell(revealed(confirm.title), heading=True)
-    if confirm.text:
-        dialogue.tell(revealed(confirm.text))
-    for shown in confirm.displays:
+    _list(confirm.text, confirm.displays, dialogue)
+    if extra := confirm.extra:
+        _list(f"{extra.title}\n{extra.text}".strip(), extra.displays, dialogue)
+    # Trust is not given by a habitual Enter, nor by a `y` that a script meant for something else.
+    enter = "" if confirm.personal else "y"
+    keys = tuple(key for key in _CONFIRM_KEYS if extra or key is not _TAKE_ALL)
+    answer = await interview.choose(Menu(confirm.title, keys, enter, unforeseen=confirm.topic in ("trust", "hook")))
+    return TAKE_ALL if answer.choice == "all" else answer
+
+
+def _list(text: str, displays: tuple[Display, ...], dialogue: Dialogue) -> None:
+    if text:
+        dialogue.tell(revealed(text))
+    for shown in displays:
         dialogue.tell(revealed(f"{shown.verb} {shown.subject}  {shown.note}".strip()))
         if shown.body:
             dialogue.preview(shown)
-    # Trust is not given by a habitual Enter, nor by a `y` that a script meant for something else.
-    enter = "" if confirm.personal else "y"
-    return await interview.choose(Menu(confirm.title, _CONFIRM_KEYS, enter, unforeseen=confirm.topic == "trust"))
 
 
 async def _pick(choice: Choice, interview: Interview) -> Answer:

@@ -114,7 +114,9 @@ class Inline:
             self.session.take(text, when)
 
     def cycle_permissions(self) -> None:
-        self._agent.next_permissions()
+        """In a question the key is meant for its answers, so it changes nothing."""
+        if not self.dialogue.open:
+            self._agent.next_permissions()
 
     def focus(self, focused: bool) -> None:
         self._focused = focused

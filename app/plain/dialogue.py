@@ -30,11 +30,14 @@ class PlainDialogue:
 
     async def choose(self, menu: Menu) -> str:
         keys = ", ".join(f"{key.letter}{key.takes and f' [{key.takes}]'} {key.label}" for key in menu.keys)
-        shown = time.monotonic()
-        reply = await self._answer(f"Answer {keys}: ", lambda line: not menu.unforeseen or bool(menu.find(line)))
-        # A blank line in a pipe, or an Enter that was on its way before the question, is nobody's consent.
-        meant = self._lines.typed and time.monotonic() - shown >= self._session.agent.config.settings.ui.answer_delay
-        return reply or (menu.enter if meant else "")
+        ready_at = time.monotonic() + self._session.agent.config.settings.ui.answer_delay
+        while True:
+            reply = await self._answer(f"Answer {keys}: ", lambda line: not menu.unforeseen or bool(menu.find(line)))
+            if not self._lines.typed:
+                return reply  # A blank line in a pipe is nobody's consent.
+            if time.monotonic() >= ready_at:
+                return reply or menu.enter
+            self.tell("That line came before the question could be read, so it does not count.")
 
     async def read(self, label: str, text: str = "", *, secret: bool = False) -> str | None:
         if text:

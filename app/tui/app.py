@@ -178,6 +178,8 @@ class JaceApp(SturdyApp):
     async def on_event(self, event: events.Event) -> None:
         if not self.connected and not event.is_forwarded and self._keyboard.hold(event):
             return
+        if isinstance(event, events.MouseDown | events.MouseUp) and self.at_home and self.questions.too_new_to_click:
+            return
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             # A screen that is still opening has no box to take the key.
             await self.screen._mounted_event.wait()
@@ -226,7 +228,11 @@ class JaceApp(SturdyApp):
         await self.arrangement.switch(setting, None)
 
     def action_next_mode(self) -> None:
-        self.agent.next_permissions()
+        # In a question the key is meant for its buttons, and the prompt that shows the mode is hidden.
+        if self.questions.modal:
+            self.flash("Answer first, then change the mode")
+        else:
+            self.agent.next_permissions()
 
     def action_cancel(self) -> None:
         self.workers.cancel_group(self, "commands")

@@ -20,8 +20,8 @@ from jace.widgets.questions import arguments
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.questions.preview import Preview
 
-_CHOICES = {"y": "yes", "a": "always", "n": "no", "s": "skip", "m": "modify"}
-_LABELS = {"y": "Approve", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}
+_CHOICES = {"y": "yes", "t": "all", "a": "always", "n": "no", "s": "skip", "m": "modify"}
+_LABELS = {"y": "Approve", "t": "Take all", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}
 _RISKS = {"safe": ("safe", "$success"), "medium": ("medium risk", "$warning"), "high": ("high risk", "bold $error")}
 _SCOPES: dict[Scope, str] = {"session": "this session", "project": "this project", "user": "all your projects"}
 _PATH_IN_TITLE = 40
@@ -39,7 +39,8 @@ class ApprovalModal(QuestionModal):
         self._subject = "" if cell_len(subject) <= _PATH_IN_TITLE and "\n" not in subject else subject
         short = _start_of(subject) if shown.verb == "Call" else ""
         name = "a command" if self._command is not None else short if self._subject else subject
-        choices = {key: choice for key, choice in _CHOICES.items() if choice != "always" or approval.rules}
+        offered = {"always": approval.rules, "all": shown.take_all}
+        choices = {key: choice for key, choice in _CHOICES.items() if offered.get(choice, True)}
         super().__init__(asked, f"{shown.verb} {name}".strip() + "?", {**choices, "enter": "yes"})
         self._approval = approval
         self._palette = palette
@@ -74,6 +75,8 @@ class ApprovalModal(QuestionModal):
         elif choice == "modify":
             title = "Arguments, as JSON" if self._command is None else "Command"
             self._edit(f"{title} (ctrl+j for a new line)", arguments.as_text(self._approval), "Run", modifying=True)
+        elif choice == "all":
+            self.answer(Answer(choice="modify", data=self._approval.display.take_all))
         elif choice != "always":
             super().choose(choice)
         elif self.cramped:
@@ -82,7 +85,8 @@ class ApprovalModal(QuestionModal):
             self.answer(Answer(choice=choice, scope=self._scope))
 
     def on_resize(self) -> None:
-        self.query_one("#answers").set_class(self.size.width < _ROW_OF_BUTTONS, "-stacked")
+        row = _ROW_OF_BUTTONS + (len(" t Take all  ") if "t" in self.choices else 0)
+        self.query_one("#answers").set_class(self.size.width < row, "-stacked")
 
     def hints(self) -> Hints:
         return [("esc", "stop"), ("↑↓", "scroll")]

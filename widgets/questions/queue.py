@@ -48,12 +48,18 @@ class QuestionQueue(VerticalGroup):
         self._waiting: list[QuestionAsked] = []
         self._quiet_at = 0.0
         self._typing_until = 0.0
+        self._clickable_at = 0.0
         self._held: tuple[str, Timer] | None = None
 
     @property
     def armed(self) -> bool:
         """Keys answer the question. Until then they go to the prompt."""
         return self.modal is not None and self.modal.has_class("-armed")
+
+    @property
+    def too_new_to_click(self) -> bool:
+        """A click now was meant for what was there before, as the second of a double click is."""
+        return self.modal is not None and monotonic() < self._clickable_at
 
     def apply(self, events: Sequence[Event]) -> None:
         first = self._waiting[:1]
@@ -138,6 +144,8 @@ class QuestionQueue(VerticalGroup):
             modal.name_asker(self._name_of(asked.agent_id))
         self._count()
         self._prompt.add_class("-aside")
+        # A slow double click takes longer than the delay for keys.
+        self._clickable_at = monotonic() + 2 * self._answer_delay
         await self.mount(modal)
         if modal.ANSWERS_BY_LETTER:
             await asyncio.sleep(self._answer_delay)

@@ -18,34 +18,78 @@ export function questionPanel(question, asker, send) {
     }
   };
   const { title, body, actions } = KINDS[question.kind](question, reply);
-  const controls = el("fieldset.actions", { disabled: true }, actions);
-  setTimeout(() => (controls.disabled = false), UNARMED_MS);
   const heading = el("h3", asker && el("span.chip", asker), title);
-  return el("section.question", heading, el("div.detail", body), problem, controls);
+  const detail = el("div.detail", body);
+  const parts = [heading, detail, signOfMore(detail), problem, el("div.actions", actions)];
+  return armedInView(el("fieldset.question", { disabled: true }, parts));
+}
+
+/** A question that waits behind another is hidden, so its time starts when it shows. */
+function armedInView(panel) {
+  let timer;
+  const observer = new IntersectionObserver((changes) => {
+    clearTimeout(timer);
+    if (!changes.at(-1).isIntersecting) return;
+    timer = setTimeout(() => {
+      panel.disabled = false;
+      observer.disconnect();
+    }, UNARMED_MS);
+  });
+  observer.observe(panel);
+  // However slow a double click is, its second click answers nothing.
+  panel.addEventListener("click", (click) => click.detail > 1 && click.stopPropagation(), true);
+  return panel;
+}
+
+/** Many systems draw no scroll bar, and blank lines can push the rest of a command out of sight. */
+function signOfMore(detail) {
+  const sign = el("p.more", { hidden: true }, "↓ There is more below");
+  const update = () => (sign.hidden = detail.scrollHeight - detail.scrollTop - detail.clientHeight < 12);
+  detail.addEventListener("scroll", update);
+  const observer = new ResizeObserver(update);
+  [detail, ...detail.children].forEach((node) => observer.observe(node));
+  return sign;
 }
 
 const field = (placeholder) => el("input", { placeholder, ariaLabel: placeholder });
 const remark = (text) => text && el("p.note", revealed(text));
 
 function preview(display) {
-  return [display.subject && el("pre.output.command", revealed(display.subject)), displayBody(display, "", revealed)];
+  const subject = display.subject && el("pre.output.command", revealed(display.subject));
+  return [subject, remark(display.note), displayBody(display, "", revealed)];
 }
+
+const listed = (displays) => displays.flatMap((each) => [el("b", each.verb), ...preview(each)]);
 
 function approval({ display, reason, risk, rules, arguments: values }, reply) {
   const why = field("Why not? (optional)");
-  const edited = el("textarea", { value: JSON.stringify(values, null, 2), rows: 6, ariaLabel: "Arguments" });
-  const modify = button("Run with these", () => reply("modify", () => ({ data: JSON.parse(edited.value) })));
+  const original = JSON.stringify(values, null, 2);
+  const edited = el("textarea", { value: original, rows: 6, ariaLabel: "Arguments" });
+  const modify = () => reply("modify", () => ({ data: JSON.parse(edited.value) }));
+  const changed = () => edited.value !== original;
+  const shown = el("div.shown", preview(display));
+  const instead = el("p.note", { hidden: true }, "Allow runs the arguments as you changed them.");
+  const takeAll = display.take_all && button("Take all", () => reply("modify", () => ({ data: display.take_all })));
+  const always = rules.length > 0 && button("Always", () => reply("always"));
+  // The preview and these two answers are about the call as the model wrote it.
+  edited.addEventListener("input", () => {
+    shown.classList.toggle("outdated", changed());
+    instead.hidden = !changed();
+    [takeAll, always].filter(Boolean).forEach((each) => (each.disabled = changed()));
+  });
+  const previewSaysAll = display.kind === "command" || Boolean(display.body);
   return {
     title: [`Approve: ${display.verb}`, el(`span.chip.${risk}`, `${risk} risk`)],
     body: [
-      ...preview(display),
+      shown,
       remark(reason),
       remark(rules.length > 0 && `Always allows ${rules.join(", ")} for this session.`),
-      el("details", el("summary", "Arguments"), edited, modify),
+      el("details", { open: !previewSaysAll }, el("summary", "Arguments"), edited, instead),
     ],
     actions: [
-      button("Allow", () => reply("yes"), ".primary"),
-      rules.length > 0 && button("Always", () => reply("always")),
+      button("Allow", () => (changed() ? modify() : reply("yes")), ".primary"),
+      takeAll,
+      always,
       button("Skip", () => reply("skip")),
       button("Deny", () => reply("no", () => ({ text: why.value }))),
       why,
@@ -55,6 +99,8 @@ function approval({ display, reason, risk, rules, arguments: values }, reply) {
 
 function plan({ goal, tasks, finished, reason }, reply) {
   const changes = field("What should change?");
+  const run = button("Run plan", () => reply("yes"), ".primary");
+  changes.addEventListener("input", () => (run.disabled = changes.value.trim() !== ""));
   const rows = tasks.map(({ id, title, description, depends_on, check }) => {
     const facts = [finished.includes(id) && "done", depends_on.length > 0 && `after ${depends_on.join(", ")}`];
     const head = el("div", el("span.chip", id), el("b", title), el("span.aside", facts.filter(Boolean).join(" · ")));
@@ -64,7 +110,7 @@ function plan({ goal, tasks, finished, reason }, reply) {
     title: "Review the plan",
     body: [el("p", goal), remark(reason), el("ul.tasks", rows)],
     actions: [
-      button("Run plan", () => reply("yes"), ".primary"),
+      run,
       button("Decline", () => reply("no")),
       changes,
       button("Revise", () => reply("revise", () => ({ text: changes.value }))),
@@ -72,11 +118,16 @@ function plan({ goal, tasks, finished, reason }, reply) {
   };
 }
 
-function confirm({ title, text, displays }, reply) {
+function confirm({ title, text, displays, extra }, reply) {
+  const apart = extra ? [el("p.apart", revealed(extra.title)), remark(extra.text), ...listed(extra.displays)] : [];
   return {
     title,
-    body: [remark(text), ...displays.flatMap(preview)],
-    actions: [button("Yes", () => reply("yes"), ".primary"), button("No", () => reply("no"))],
+    body: [remark(text), ...listed(displays), ...apart],
+    actions: [
+      button("Yes", () => reply("yes"), ".primary"),
+      extra && button("Take all", () => reply("yes", () => ({ text: "all" }))),
+      button("No", () => reply("no")),
+    ],
   };
 }
 

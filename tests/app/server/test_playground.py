@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from support.model_server import ModelServer, Say, call
-from support.plans import held, submit, task, write
+from support.plans import Cast, held, submit, task, write
 from support.runs import said
 from support.serving import KEY
 from support.teams import Troupe, does
@@ -224,3 +224,49 @@ async def test_the_page_asks_for_its_key_and_connects_a_model(page, picture):
         await page.locator(".option", has_text="high").click()
         await send(page, "Hi")
         await expect(page.locator(".answer")).to_have_text("From the other.")
+
+
+def running(command):
+    return Say(calls=[call("execute_command", command=command)])
+
+
+async def test_allow_runs_the_arguments_as_they_were_edited(page, picture, server, project):
+    server.script(running("touch old"), "Done.")
+    await send(page, "Go")
+    await page.locator(".question summary").click()
+    await page.get_by_label("Arguments").fill('{"command": "touch new"}')
+    await expect(page.get_by_role("button", name="Always")).to_be_disabled()
+    await picture("edited")
+    await press(page, "Allow")
+    await expect(page.locator("#transcript .ending")).to_have_count(1)
+    assert [path.name for path in project.iterdir()] == ["new"]
+
+
+async def test_a_double_click_answers_one_question(page, server, project):
+    cast = Cast(server)
+    cast.script("planner", submit(task("1"), task("2")))
+    for number in "12":
+        cast.script(number, running(f"touch file{number}"), "Done.")
+    await send(page, "/plan Two at once")
+    await press(page, "Run plan")
+    await expect(page.locator(".question")).to_have_count(2)
+    allow = page.get_by_role("button", name="Allow").first
+    await expect(allow).to_be_enabled()
+    await page.wait_for_timeout(500)  # Long enough for a guard that ran while its question was hidden.
+    assert await page.locator(".question").last.evaluate("node => node.disabled")
+    await allow.click()
+    await expect(page.locator(".question")).to_have_count(1)
+    await expect(allow).to_be_enabled()
+    await allow.dispatch_event("click", {"detail": 2})
+    await press(page, "Deny")
+    await expect(page.locator("#transcript .ending")).to_have_count(1)
+    assert len(list(project.iterdir())) == 1
+
+
+async def test_a_command_whose_end_is_out_of_sight_says_so(page, picture, server):
+    server.script(running("touch seen" + "\n" * 80 + "touch unseen"))
+    await send(page, "Go")
+    await expect(page.get_by_text("There is more below")).to_be_visible()
+    await picture("long")
+    await page.locator(".detail").evaluate("node => node.scrollTo(0, node.scrollHeight)")
+    await expect(page.get_by_text("There is more below")).to_be_hidden()
