@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import pairwise
 from typing import Literal
 
@@ -17,6 +17,7 @@ from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.llm.tokens import estimate_request
 from jace.agent_core.messages import Reply, Request
+from jace.agent_core.run import Admit
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.models import Roles
 from jace.agent_core.text import duration
@@ -39,7 +40,6 @@ class Lineup:
         self._in_use: ModelClient | None = None
         self._unusable: list[str] = []
         self._back_at = 0.0
-        self._capped = False
 
     @property
     def chosen(self) -> Endpoint | None:
@@ -61,17 +61,14 @@ class Lineup:
             self._clients.warn_once(problem)
         self._try_back()
         await self._clients.prepare(self._client)
-        if self._capped and self.endpoint.price is None:
-            # Otherwise the slow catalogue is read after the first reply. A cap has to know before.
-            await self._client.listed()
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply:
         self._try_back(request)
         at = self._lineup.index(self._client)
         lineup, settings = self._lineup[at:] + self._lineup[:at], self._client.settings
         for attempt, (client, following) in enumerate(pairwise(lineup), 1):
             try:
-                return await self._ask(client, request, emit, settings.failover_retries)
+                return await self._ask(client, request, emit, admit, settings.failover_retries)
             except ModelError as error:
                 # If the user has switched meanwhile, these are no longer the fallbacks.
                 if error.kind in _NO_FAILOVER or following not in self._lineup:
@@ -83,7 +80,7 @@ class Lineup:
                 if following is not self._lineup[0]:
                     text += f" {self._lineup[0].endpoint.name} is tried again in {duration(settings.failover_seconds)}."
                 self._use(following, "failover", Notice(level="warning", text=text))
-        return await self._ask(lineup[-1], request, emit)
+        return await self._ask(lineup[-1], request, emit, admit)
 
     @property
     def _client(self) -> ModelClient:
@@ -91,9 +88,12 @@ class Lineup:
             raise NoModel(self.problem)
         return self._in_use
 
-    async def _ask(self, client: ModelClient, request: Request, emit: Emit, retries: int | None = None) -> Reply:
+    async def _ask(
+        self, client: ModelClient, request: Request, emit: Emit, admit: Admit | None, retries: int | None = None
+    ) -> Reply:
         await self._clients.prepare(client)
-        reply = await client.complete(request, emit, retries)
+        async with admit(client) if admit else nullcontext():
+            reply = await client.complete(request, emit, retries)
         await self._clients.prepare(client, answered=True)
         return reply
 
@@ -106,7 +106,6 @@ class Lineup:
             self._use(first, "return", Notice(text=f"Trying {first.endpoint.name} again."))
 
     def _line_up(self, endpoint: Endpoint | None, config: Config) -> None:
-        self._capped = bool(config.settings.limits.max_cost)
         endpoints, self._unusable = [endpoint] if endpoint else [], []
         for name in endpoint.fallbacks if endpoint else ():
             try:

@@ -1,12 +1,14 @@
 """What one run of the loop is made of, and the points at which others may step in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.context.history import History
 from jace.agent_core.events import PromptSet, Status
+from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.messages import Reply, Request
@@ -14,6 +16,9 @@ from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import ToolHook
 from jace.agent_core.tools.registry import Registry
+
+Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
+"""Entered round the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
 
 class Model(Protocol):
@@ -24,7 +29,7 @@ class Model(Protocol):
     @property
     def endpoint(self) -> Endpoint: ...
 
-    async def complete(self, request: Request, emit: Emit) -> Reply: ...
+    async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply: ...
 
     async def prepare(self, emit: Emit) -> None:
         """Called before each run, so that `endpoint` has all that its server can tell."""

@@ -15,6 +15,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.bus import Subscription
 from jace.agent_core.data import encode
 from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.ledger.cap import require_prices
 from jace.agent_core.questions import Approval
 from jace.agent_core.session.tally import Tally
 from jace.agent_core.settings.typed_file import decode_typed
@@ -70,6 +71,7 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
 async def _turn(agent: Agent, prompt: str, mode: str = "") -> ev.Summary:
     if agent.endpoint is None:
         raise NoModel(agent.model_problem)
+    require_prices(agent.config)
     return await agent.send(prompt, mode)
 
 

@@ -14,10 +14,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
 from jace.agent_core.background.feature import queue_file
-from jace.agent_core.background.task import CUT_OFF, QueuedTask, State
+from jace.agent_core.background.task import CUT_OFF, Payer, QueuedTask, State
 from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.atomic import LOCK_SECONDS, make_private_folder
 from jace.agent_core.settings.config import Config
@@ -25,6 +26,8 @@ from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text import one_line
 
 VERSION = 1
+_PAYER = "payer"
+"""Its key in the column `flags`."""
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS tasks (
@@ -56,12 +59,13 @@ class Queue:
         self.path = queue_file(config)
         self.sessions = self.path.parent / "sessions"
         """Apart from the user's own, so that `--continue` never lands in a task."""
-        self._project = os.fsencode(config.root)
+        self._project = os.fsencode(config.stored_as(config.root))
+        self._config = config
 
     # One project's tasks
 
-    def add(self, prompt: str, flags: Mapping[str, Any], listener: str = "") -> QueuedTask:
-        values = (self._project, _storable(prompt), json.dumps(flags), listener, time.time())
+    def add(self, prompt: str, flags: Mapping[str, Any], listener: str = "", payer: Payer | None = None) -> QueuedTask:
+        values = (self._project, _storable(prompt), _terms(flags, payer), listener, time.time())
         with self._open() as base:
             sql = "INSERT INTO tasks (project, prompt, flags, listener, added) VALUES (?, ?, ?, ?, ?)"
             return self.get(f"b{base.execute(sql, values).lastrowid}")
@@ -93,10 +97,12 @@ class Queue:
         ):
             raise JaceError(f"{self.get(task.id).headline}\nThere is nothing to cancel.")
 
-    def resume(self, task: QueuedTask, flags: Mapping[str, Any], listener: str = "") -> None:
+    def resume(
+        self, task: QueuedTask, flags: Mapping[str, Any], listener: str = "", payer: Payer | None = None
+    ) -> None:
         fresh = {"state": "queued", "cancelling": False, "announced": False, "answer": "", "remarks": ""}
         stopped = "state IN ('interrupted', 'failed', 'cancelled')"
-        if not self._update(task, stopped, **fresh, flags=json.dumps(flags), listener=listener or task.listener):
+        if not self._update(task, stopped, **fresh, flags=_terms(flags, payer), listener=listener or task.listener):
             only = "Only one that was interrupted, has failed or was cancelled can be resumed."
             raise JaceError(f"{self.get(task.id).headline}\n{only}")
 
@@ -143,7 +149,13 @@ class Queue:
         if not os.path.lexists(self.path):
             return []
         with self._open() as base:
-            return list(map(_task, base.execute(f"SELECT * FROM tasks WHERE {condition} ORDER BY number", values)))
+            rows = base.execute(f"SELECT * FROM tasks WHERE {condition} ORDER BY number", values).fetchall()
+        names = {row["project"]: Path(os.fsdecode(row["project"])) for row in rows}
+        folders = {stored: self._config.folder_named(name) or name for stored, name in names.items()}
+        try:
+            return [_task(row, folders[row["project"]]) for row in rows]
+        except (ValueError, msgspec.ValidationError) as error:
+            raise self._unusable(error) from None
 
     def _update(self, task: QueuedTask, condition: str, **values: object) -> bool:
         """Checks and changes in one statement, which settles every race. Returns whether the condition held."""
@@ -164,16 +176,25 @@ class Queue:
                     self.path.chmod(0o600)
                     base.executescript(_SCHEMA)
                 yield base
-        except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
-            raise JaceError(
-                f"The task queue {self.path} cannot be used: {error}. If it is damaged, move it away to start afresh."
-            ) from None
+        except (sqlite3.Error, OSError) as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: Exception) -> JaceError:
+        return JaceError(
+            f"The task queue {self.path} cannot be used: {error}. If it is damaged, move it away to start afresh."
+        )
 
 
-def _task(row: sqlite3.Row) -> QueuedTask:
-    values = {name: row[name] for name in QueuedTask.__struct_fields__}
-    decoded = {"project": Path(os.fsdecode(row["project"])), "flags": json.loads(row["flags"])}
+def _task(row: sqlite3.Row, project: Path) -> QueuedTask:
+    values = {name: row[name] for name in QueuedTask.__struct_fields__ if name != "payer"}
+    flags = json.loads(row["flags"])
+    payer = msgspec.convert(flags.pop(_PAYER), Payer) if _PAYER in flags else None
+    decoded = {"project": project, "flags": flags, "payer": payer}
     return QueuedTask(**values | decoded)
+
+
+def _terms(flags: Mapping[str, Any], payer: Payer | None) -> str:
+    return json.dumps({**flags, _PAYER: msgspec.to_builtins(payer)} if payer else flags)
 
 
 def _storable(value: object) -> object:

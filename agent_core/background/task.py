@@ -11,12 +11,20 @@ State = Literal["queued", "running", "done", "failed", "cancelled", "interrupted
 CUT_OFF = "The Jace that worked on it was stopped."
 
 
+class Payer(Data, frozen=True, kw_only=True):
+    """The run that queued a task under a spending cap."""
+
+    run_id: str
+    cap: float
+
+
 class QueuedTask(Data, frozen=True, kw_only=True):
     number: int
     project: Path
     prompt: str
     flags: dict[str, Any]
     """The model and the restrictions of the run that added it, by dotted key."""
+    payer: Payer | None
     state: State
     added: float
     ended: float

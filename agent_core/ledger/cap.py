@@ -1,79 +1,148 @@
-"""The spending cap: counts what one run of Jace spends, and stands before every request to a model."""
+"""The spending cap, which stands before every request to a model."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 
 from jace.agent_core.bus import Emit
-from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Notice
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events import Event, Spent
 from jace.agent_core.events.ledger import Bill
+from jace.agent_core.ledger.spending import Spending
+from jace.agent_core.llm import catalogue
+from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.messages import Reply, Request
 from jace.agent_core.questions import Confirm
-from jace.agent_core.run import Model
+from jace.agent_core.run import Admit, Model
 from jace.agent_core.runner import Runner
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import money
 
+_WAIT_SECONDS = 0.05
 
-class Cap:
-    """Each currency is held against the cap by itself."""
 
-    def __init__(self) -> None:
-        self.spent = Bill()
-        self._step: float | None = None
-        self._raised: dict[str, float] = {}
-        self._refusals = 0
-        self._asking = asyncio.Lock()
-        self._warned: set[str] = set()
+@dataclass(frozen=True)
+class Allowance:
+    """One run's spending, and its cap if it has one."""
 
-    def limits(self, step: float) -> dict[str, float]:
-        """By currency, for a setting of `step`. Changing the setting forgets what the user allowed beyond it."""
-        raised = self._raised if step == self._step else {}
-        return {currency: raised.get(currency, step) for currency in self.spent.cost}
+    spending: Spending
+    cap: float | None
+    whose: str = "this run of Jace"
 
-    async def check(self, runner: Runner, endpoint: Endpoint) -> None:
-        """Returns when a request may be sent, and raises `JaceError` when it may not."""
-        if not (step := runner.config.settings.limits.max_cost):
-            return
-        if endpoint.price is None and endpoint.name not in self._warned:
-            self._warned.add(endpoint.name)
-            text = f"The price of {endpoint.name} is unknown, so the spending cap cannot count it. /cost tells how to"
-            runner.bus.publish(Notice(level="warning", text=f"{text} set one."))
-        refusals = self._refusals
-        async with self._asking:
-            limits = self.limits(step)
-            if not (reached := {name: most for name, most in limits.items() if self.spent.cost[name] >= most}):
-                return
-            # Those who waited here while the user said no have had their answer.
-            if refusals == self._refusals and runner.asker.attended and await self._ask(runner, reached, step):
-                return
-            self._refusals += 1
-        raise JaceError(
-            f"Stopped at the spending cap of {money(reached)}: this run of Jace has spent {self.spent.amount}. "
+    @classmethod
+    def of(cls, config: Config, whose: str = "this run of Jace") -> "Allowance":
+        return cls(Spending.of(config), config.settings.limits.max_cost, whose)
+
+    @property
+    def spent(self) -> float:
+        """There is one currency, unless the cap was set in the middle of the run."""
+        return sum(self.spending.bill.cost.values())
+
+    @property
+    def reached(self) -> bool:
+        return self.cap is not None and self.spent >= self.spending.limit(self.cap)
+
+    @property
+    def crowded(self) -> bool:
+        """The requests that are under way may use up what is left."""
+        spending = self.spending
+        if self.cap is None or not spending.under_way:
+            return False
+        if spending.dearest is None:
+            return True
+        return self.spent + spending.under_way * spending.dearest >= spending.limit(self.cap)
+
+    def worded(self, amount: float) -> str:
+        currency = next(iter(self.spending.bill.cost), "")
+        return money({currency: amount}) if currency else f"{amount:g}"
+
+    def refusal(self) -> JaceError:
+        limit = self.worded(self.spending.limit(self.cap or 0))
+        return JaceError(
+            f"Stopped at the spending cap of {limit}: {self.whose} has spent {self.spending.bill.amount}. "
             "Raise it with --max-cost or limits.max_cost."
         )
 
-    async def _ask(self, runner: Runner, reached: dict[str, float], step: float) -> bool:
-        further = {currency: round(self.spent.cost[currency] + step, 10) for currency in reached}
+
+class Cap:
+    """Holds one session's requests to the cap of its run, and to those of the other runs that it works for."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.others: list[Allowance] = []
+        """For a background task, the run that added it and the run that works it."""
+        self._runner = runner
+        self._refusals = 0
+        self._asking = asyncio.Lock()
+
+    @property
+    def own(self) -> Allowance:
+        return Allowance.of(self._runner.config)
+
+    async def check(self, endpoint: Endpoint) -> None:
+        """Returns when a request may be sent, and raises `JaceError` when it may not."""
+        if not (capped := self._capped()):
+            return
+        if endpoint.price is None:
+            endpoint = await asyncio.to_thread(_with_listed_price, endpoint)
+        for allowance in capped:
+            _require_price(endpoint, allowance.spending.bill.cost)
+        refusals = self._refusals
+        async with self._asking:
+            while reached := next((each for each in capped if each.reached), None):
+                # Those who waited here while the user said no have had their answer.
+                if not (refusals == self._refusals and self._runner.asker.attended and await self._ask(reached)):
+                    self._refusals += 1
+                    raise reached.refusal()
+
+    @asynccontextmanager
+    async def admit(self, client: ModelClient) -> AsyncIterator[None]:
+        """Surrounds one request. Near the cap they go one at a time, so that parallel agents do not all pass it."""
+        if client.endpoint.price is None and self._capped():
+            await client.listed()  # Otherwise a request that is cancelled or breaks off would have no price.
+        await self.check(client.endpoint)
+        while any(each.crowded or each.reached for each in self._capped()):
+            await asyncio.sleep(_WAIT_SECONDS)
+            await self.check(client.endpoint)
+        with ExitStack() as stack:
+            for spending in self._spendings():
+                stack.enter_context(spending.request())
+            yield
+
+    def count(self, spent: Spent) -> None:
+        for spending in self._spendings():
+            spending.add(Bill.of(spent))
+
+    def _capped(self) -> list[Allowance]:
+        return [each for each in (self.own, *self.others) if each.cap]
+
+    def _spendings(self) -> set[Spending]:
+        return {each.spending for each in (self.own, *self.others)}
+
+    async def _ask(self, reached: Allowance) -> bool:
+        cap, spending, worded = reached.cap or 0, reached.spending, reached.worded
+        further = round(reached.spent + cap, 10)
         question = Confirm(
             topic="spending",
-            title=f"Spend up to {money(dict.fromkeys(reached, step))} more?",
-            text=f"This run of Jace has spent {self.spent.amount}, and its cap is {money(reached)}. "
-            f"Yes goes on, and asks again at {money(further)}. No stops the turn; the work so far is kept.",
+            title=f"Spend up to {worded(cap)} more?",
+            text=f"This run of Jace has spent {spending.bill.amount}, and its cap is {worded(spending.limit(cap))}. "
+            f"Yes goes on, and asks again at {worded(further)}. No stops the turn; the work so far is kept.",
             personal=True,
         )
-        if agreed := (await runner.asker.ask(question, runner.bus.publish)).choice == "yes":
-            self._raised, self._step = self.limits(step) | further, step
+        if agreed := (await self._runner.asker.ask(question, self._runner.bus.publish)).choice == "yes":
+            spending.raise_limit(cap, further)
         return agreed
 
 
 @dataclass(frozen=True)
 class Capped:
-    """A model that awaits `check` before each request, which no hook could do for a fork."""
+    """A model whose every request passes the cap and is counted, which no hook could do for a fork or a fallback."""
 
     model: Model
-    check: Callable[[Endpoint], Awaitable[None]]
+    cap: Cap
 
     @property
     def chosen(self) -> Endpoint | None:
@@ -83,15 +152,62 @@ class Capped:
     def endpoint(self) -> Endpoint:
         return self.model.endpoint
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
-        await self.check(self.endpoint)
-        return await self.model.complete(request, emit)
+    async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply:
+        def counting(event: Event) -> Event:
+            if isinstance(event, Spent):
+                self.cap.count(event)
+            return emit(event)
+
+        return await self.model.complete(request, counting, admit or self.cap.admit)
 
     async def prepare(self, emit: Emit) -> None:
         await self.model.prepare(emit)
 
     def for_role(self, role: str) -> "Capped":
-        return Capped(self.model.for_role(role), self.check)
+        return Capped(self.model.for_role(role), self.cap)
 
     def learn_window(self, tokens: int) -> None:
         self.model.learn_window(tokens)
+
+
+def require_prices(config: Config) -> None:
+    """Under a cap, raises `SettingsError` unless it can count the model, those of the roles and their fallbacks."""
+    if not config.settings.limits.max_cost:
+        return
+    chosen = _usable(config, ["", *filter(None, config.settings.roles.model_dump().values())])
+    currencies: list[str] = []
+    for endpoint in (*chosen, *_usable(config, [name for each in chosen for name in each.fallbacks])):
+        currencies.append(_require_price(_with_listed_price(endpoint), currencies))
+
+
+def _usable(config: Config, names: Iterable[str]) -> list[Endpoint]:
+    """A model that cannot be used spends nothing."""
+    endpoints = []
+    for name in names:
+        with suppress(SettingsError):
+            endpoints.append(resolve(config, name))
+    return endpoints
+
+
+def _with_listed_price(endpoint: Endpoint) -> Endpoint:
+    if endpoint.price or not catalogue.may_list(endpoint):
+        return endpoint
+    return replace(endpoint, price=next(iter(catalogue.look_up(endpoint).prices), None))
+
+
+def _require_price(endpoint: Endpoint, currencies: Iterable[str]) -> str:
+    """Returns its currency, which must be among those that the cap counts in, if there are any yet."""
+    name, price, counted = endpoint.name, endpoint.price, list(currencies)
+    if price and (not counted or price.currency in counted):
+        return price.currency
+    if price:
+        problem = (
+            f"{name} is priced in {price.currency}, so the spending cap, which is in {counted[0]}, cannot count it."
+        )
+    else:
+        problem = f"The price of {name} is unknown, so the spending cap cannot count it."
+    command = " ".join(["/cost price INPUT OUTPUT", *counted[:1]])
+    raise SettingsError(
+        f'{problem} Set its price for a million tokens, 0 if it is free: jace --model {name} -p "{command}", or '
+        f"input_price and output_price under [{dotted(('models', name))}] in config.toml."
+    )

@@ -2,11 +2,8 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from typing import Literal
-from weakref import WeakKeyDictionary
 
-from jace.agent_core.asking import Asker
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
 from jace.agent_core.features.feature import Feature
@@ -17,9 +14,6 @@ from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
 from jace.agent_core.tools.base import RunContext
 
-_CAPS: WeakKeyDictionary[Asker, Cap] = WeakKeyDictionary()
-"""A cap outlasts a change of session, as the asker does and no feature does."""
-
 _SAVE_AFTER = 0.1
 """Seconds, by which the next request is on its way. A thread that wrote sooner would hold it up."""
 
@@ -27,7 +21,7 @@ _SAVE_AFTER = 0.1
 class Ledger(Feature):
     def __init__(self, runner: Runner) -> None:
         self.account = Account()
-        self.cap = _CAPS.setdefault(runner.asker, Cap())
+        self.cap = Cap(runner)
         self._runner = runner
         self._books = Books(runner.config)
         self._state: Literal["replaying", "running", "stopped"] = "replaying"
@@ -35,13 +29,12 @@ class Ledger(Feature):
         self._warned = False
         self._stopping = asyncio.Event()
         self._saving: asyncio.Task[None] | None = None
-        runner.model = Capped(runner.model, partial(self.cap.check, runner))
+        runner.model = Capped(runner.model, self.cap)
 
     def apply(self, event: Event) -> None:
         self.account.apply(event)
         if self._state == "replaying" or not isinstance(event, Spent):
             return
-        self.cap.spent = self.cap.spent.plus(event)
         if self._state == "running":
             self._save_soon()
         else:
@@ -63,7 +56,7 @@ class Ledger(Feature):
 
     async def before_request(self, run: Run) -> None:
         """Ahead of compression, which would take a refusal for a failed summary."""
-        await self.cap.check(self._runner, run.spec.model.endpoint)
+        await self.cap.check(run.spec.model.endpoint)
 
     async def project(self) -> tuple[dict[str, ByModel], list[str]]:
         """As `Books.read`, with this session up to the moment."""

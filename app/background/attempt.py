@@ -14,6 +14,7 @@ from jace.agent_core.background.queue import Queue
 from jace.agent_core.background.task import CUT_OFF, QueuedTask, State
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.features.feature import Feature, Mode
+from jace.agent_core.ledger.feature import Ledger
 from jace.agent_core.memory.feature import Memory
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.questions import Approval
@@ -22,7 +23,7 @@ from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
 from jace.agent_core.teams.worktrees.grove import Grove, Worktree
 from jace.agent_core.text import one_line
-from jace.app.background.terms import config_for
+from jace.app.background.terms import allowances, config_for
 from jace.app.plain_text import summary_line
 
 log = logging.getLogger(__name__)
@@ -108,6 +109,7 @@ class Attempt(Feature):
         try:
             await self._note(session=agent.session_id)
             agent.runner.root = self._root
+            agent.feature(Ledger).cap.others = allowances(self._task, self._worker)
             agent.feature(Memory).aside = True
             await agent.start()
             for name in agent.feature(Plans).lead_only - _STAYING:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from jace.agent_core import events as ev
 from jace.agent_core.background.queue import Queue
-from jace.agent_core.background.task import QueuedTask
+from jace.agent_core.background.task import Payer, QueuedTask
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
+from jace.agent_core.ledger.cap import require_prices
+from jace.agent_core.ledger.spending import Spending
 from jace.agent_core.session.codec import read_events
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
@@ -28,14 +30,14 @@ class Desk:
     def add(self, prompt: str) -> QueuedTask:
         if not prompt.strip():
             raise JaceError("The prompt is empty. Say what the task is to do.")
-        return self._queue.add(prompt.strip(), kept_flags(self._config), self._listener)
+        return self._queue.add(prompt.strip(), kept_flags(self._config), self._listener, self._payer())
 
     def resume(self, name: str) -> QueuedTask:
         """This run's flags replace the task's own, so that a limit which it ran into can be raised."""
         task = self._queue.get(name)
         own = kept_flags(self._config)
         denials = {key: value for key, value in task.flags.items() if isinstance(value, list)}
-        self._queue.resume(task, task.flags | strictest(own, denials), self._listener)
+        self._queue.resume(task, task.flags | strictest(own, denials), self._listener, self._payer())
         return task
 
     def receipt(self, task: QueuedTask) -> Report:
@@ -70,6 +72,13 @@ class Desk:
                 return Report(text=f"Background task {task.id} was told to stop, and has not stopped yet.")
             time.sleep(0.05)
         return Report(text="\n".join([task.headline, *task.next_steps]))
+
+    def _payer(self) -> Payer | None:
+        if not (cap := self._config.settings.limits.max_cost):
+            return None
+        require_prices(self._config)
+        Spending.of(self._config).share()
+        return Payer(run_id=self._config.origin.run_id, cap=cap)
 
     def _story(self, task: QueuedTask) -> Iterator[str]:
         narration = Narration()

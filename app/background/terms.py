@@ -1,5 +1,6 @@
 """The settings under which a background task runs: the saved ones, and of any run's flags only those that restrict."""
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from jace.agent_core.background.queue import Queue
 from jace.agent_core.background.task import QueuedTask
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.ledger.cap import Allowance
+from jace.agent_core.ledger.spending import Spending
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 
@@ -27,6 +30,18 @@ def strictest(own: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any
     return flags | ({_DENY: [*own[_DENY], *other[_DENY]]} if _DENY in both else {})
 
 
+def allowances(task: QueuedTask, worker: Config) -> list[Allowance]:
+    """A task spends for the run that queued it and for the run that works it."""
+    if not task.payer:
+        return [Allowance.of(worker, "the run that works it")]
+    spending = Spending.of(worker, task.payer.run_id)
+    spending.share()
+    payer = Allowance(spending, task.payer.cap, "the run that queued it")
+    return (
+        [payer] if task.payer.run_id == worker.origin.run_id else [payer, Allowance.of(worker, "the run that works it")]
+    )
+
+
 def config_for(task: QueuedTask, worker: Config) -> Config:
     """Loaded afresh, so that nothing that the worker's own session was allowed comes with it."""
     if not task.project.is_dir():
@@ -37,6 +52,7 @@ def config_for(task: QueuedTask, worker: Config) -> Config:
         environ={name: value for name, value in worker.origin.environ.items() if name.upper() not in _LOOSENING},
         flags=strictest(task.flags, kept_flags(worker)) | {"folders.sessions": str(Queue(worker).sessions)},
         trust=False,
+        run_id=secrets.token_hex(8),
     )
     config = load(origin)
     limits, permissions = config.settings.limits, config.settings.permissions

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.errors import JaceError, NoModel, SettingsError
 from jace.agent_core.settings.config import Config
 
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ class Worker:
         """Set it from any thread. The running task is then marked as interrupted."""
 
     def drain(self) -> None:
-        """Work until nothing is queued. Raises `NoModel` if tasks had to be left to a worker that has one."""
+        """Work until nothing is queued. Raises `JaceError` if tasks had to be left to another worker."""
         from jace.agent_core.background.queue import Queue
 
-        queue, left = Queue(self._config), dict[str, str]()
+        queue, left = Queue(self._config), dict[str, JaceError]()
         while not self.leaving.is_set() and (task := next((t for t in queue.waiting() if t.id not in left), None)):
-            if problem := self._model_problem(task):
+            if problem := self._obstacle(task):
                 left[task.id] = problem
             elif lock := queue.claim(task):
                 try:
@@ -50,7 +50,8 @@ class Worker:
             else:
                 self.leaving.wait(0.05)
         if left:
-            raise NoModel(f"Left {', '.join(left)} in the queue. {next(iter(left.values()))}")
+            first = next(iter(left.values()))
+            raise type(first)(f"Left {', '.join(left)} in the queue. {first}")
 
     def watch(self, complain: Callable[[str], None]) -> None:
         """Work until `leaving` is set. A problem that lasts is complained of once."""
@@ -64,14 +65,26 @@ class Worker:
                     complain(last)
                 self.leaving.wait(_AFTER_A_PROBLEM_SECONDS)
 
-    def _model_problem(self, task: "QueuedTask") -> str:
+    def _obstacle(self, task: "QueuedTask") -> JaceError | None:
+        """Why this worker cannot take a task that another might."""
         from jace.agent_core.agent import Agent
+        from jace.agent_core.ledger.cap import Allowance, require_prices
         from jace.app.background.terms import config_for
 
         try:
-            return Agent(config_for(task, self._config)).model_problem
+            config = config_for(task, self._config)
+            if problem := Agent(config).model_problem:
+                return NoModel(problem)
         except JaceError:
-            return ""  # Any worker would meet this, so the task is taken and fails with it.
+            return None  # Any worker would meet this, so the task is taken and fails with it.
+        own = Allowance.of(self._config)
+        if not own.cap or (task.payer and task.payer.run_id == self._config.origin.run_id):
+            return None
+        try:
+            require_prices(config)
+        except SettingsError as error:
+            return error
+        return own.refusal() if own.reached else None
 
 
 @contextmanager

@@ -61,8 +61,9 @@ def standing(agent: Agent) -> list[str]:
     """What to know beside any total: the cap, and the prices that are missing."""
     ledger, lines = agent.feature(Ledger), []
     if step := agent.config.settings.limits.max_cost:
-        cap = money(ledger.cap.limits(step)) if ledger.cap.spent.cost else f"{step:g}"
-        lines.append(f"The spending cap is {cap}, and this run of Jace has spent {ledger.cap.spent.amount}.")
+        own = ledger.cap.own
+        cap = own.worded(own.spending.limit(step))
+        lines.append(f"The spending cap is {cap}, and this run of Jace has spent {own.spending.bill.amount}.")
     if unpriced := [model for model, bill in ledger.account.by_model.items() if bill.unpriced]:
         lines.append(f"Price unknown: {one_line(', '.join(unpriced))}. {HOW_TO_PRICE}")
     return lines

@@ -12,9 +12,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
+    from jace.agent_core.ledger.cap import require_prices
     from jace.app.acp.server import serve
     from jace.app.background.worker import working
 
+    require_prices(config)
     with working(config):
         asyncio.run(serve(config.origin, "yes-or-ask" if options.yes else "ask"))
     return 0

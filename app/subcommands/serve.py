@@ -14,8 +14,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
+    from jace.agent_core.ledger.cap import require_prices
     from jace.app.background.worker import working
     from jace.app.server.run import serve
 
+    require_prices(config)
     with working(config):
         return serve(config, options.port, options.yes)

@@ -28,6 +28,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
+    from jace.agent_core.ledger.cap import require_prices
     from jace.app.background.worker import working
     from jace.app.wechat.binding import sole_use
     from jace.app.wechat.login import set_up
@@ -44,6 +45,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
         if options.action == "setup":
             asyncio.run(set_up(config, _say))
             return 0
+        require_prices(config)
         with working(config):
             asyncio.run(until_signalled(config, _say))
         return 130

@@ -63,12 +63,6 @@ async def test_it_holds_for_a_fork_and_a_new_session_and_starts_afresh_with_a_ne
     assert (await (await make_agent(CAPPED, resume=first)).send("three")).status == "success"
 
 
-async def test_a_model_without_a_price_is_warned_of_once(make_agent):
-    agent = await make_agent({"limits.max_cost": 0.01})
-    assert [(await agent.send("hi")).status for _ in range(2)] == ["success"] * 2
-    assert sum("cap cannot count" in notice.text for notice in stored(agent, ev.Notice)) == 1
-
-
 def test_headless_stops_and_says_why_even_with_yes(server, project):
     server.default = billed("", calls=[call("list_dir")])
     assert jace(project, "-p", "/cost price 1000 0").returncode == 0

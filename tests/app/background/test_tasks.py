@@ -128,7 +128,7 @@ async def test_neither_a_stop_hook_nor_a_goal_leads_a_task_into_the_users_files(
 
 
 def test_without_git_a_task_edits_only_what_a_saved_rule_allows(make_config, server, project, home):
-    (home / ".jace").mkdir()
+    (home / ".jace").mkdir(exist_ok=True)
     (home / ".jace/config.toml").write_text('[permissions]\nmode = "auto"\nallow = ["edit_file(b)"]\n')
     desk = Desk(make_config())
     assert "Without git" in desk.receipt(desk.add("Write")).text
@@ -159,7 +159,7 @@ def test_a_limit_fails_the_task_keeps_its_work_and_can_be_raised(make_config, se
 
 
 def test_the_spending_cap_stops_a_task(make_config, server, queue, home):
-    (home / ".jace").mkdir()
+    (home / ".jace").mkdir(exist_ok=True)
     (home / ".jace/config.toml").write_text("[models.scripted]\ninput_price = 1000\noutput_price = 1000\n")
     Desk(make_config()).add("Look")
     server.script(does("list_dir"))
