@@ -242,9 +242,10 @@ class Agent:
                 runner, first_events, stored = await asyncio.to_thread(self._open, found, policy)
                 grants = self.policy.grants()
                 try:
-                    self._restore(stored, runner)
                     if elsewhere:
                         policy.reconfigure(found.config)
+                    self._restore(stored, runner)
+                    if elsewhere:
                         self.model.choose(found.config)
                 except JaceError:
                     runner.log.close()

@@ -92,8 +92,10 @@ def _converse(options: argparse.Namespace) -> int:
         config = _load(options)
 
         from jace.agent_core.agent import Agent
+        from jace.agent_core.ledger.cap import require_prices
         from jace.app.background.worker import working
 
+        require_prices(config)
         background.enter_context(working(config))
         return Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
 

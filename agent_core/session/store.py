@@ -77,7 +77,9 @@ class Stored(NamedTuple):
 class Store:
     """One project's view of the sessions folder. Every method touches the disk."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, whole_project: bool = True) -> None:
+        """Without `whole_project`, it has only the sessions that began in the working folder."""
+        self._whole_project = whole_project
         self.folder = config.folder("sessions")
         self._config, self._root = config, config.project_folders[-1]
         self._name = project_name(config.trusted_as(self._root))
@@ -227,7 +229,9 @@ class Store:
         if name not in self._working_folders:
             config, path = self._config, _as_path(name)
             folder = config.names.folder_named(path) if str(path).startswith(self._name_starts) else None
-            ours = folder and replace(config.origin, root=folder).project == config.project
+            ours = folder == self._root or (
+                self._whole_project and folder and replace(config.origin, root=folder).project == config.project
+            )
             self._working_folders[name] = folder if ours else None
         return self._working_folders[name]
 
