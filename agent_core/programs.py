@@ -27,6 +27,11 @@ def find_program(
     return None
 
 
+def candidates(name: str, environ: Mapping[str, str], folder: Path) -> list[Path]:
+    """Where a shell in `folder` looks for a program, in order. Unlike Jace, it takes relative entries too."""
+    return [folder / name] if "/" in name else [folder / entry / name for entry in path_entries(environ)]
+
+
 def without_project(environ: Mapping[str, str], folder: Path) -> dict[str, str]:
     """The environment with a PATH on which the project has no entry, for a program that starts others by name."""
     project = project_around(folder, environ)
@@ -43,9 +48,9 @@ def project_around(folder: Path, environ: Mapping[str, str]) -> Path | None:
     return next((each for each in reversed(found) if not home.is_relative_to(each)), None)
 
 
-def path_entries(environ: Mapping[str, str], variable: str = "PATH") -> list[Path]:
+def path_entries(environ: Mapping[str, str]) -> list[Path]:
     """An empty entry is the current folder, as it is to a shell."""
-    return [Path(entry.strip('"')) for entry in environ.get(variable, os.defpath).split(os.pathsep)]
+    return [Path(entry.strip('"')) for entry in environ.get("PATH", os.defpath).split(os.pathsep)]
 
 
 def _spellings(path: Path, environ: Mapping[str, str], windows: bool) -> list[Path]:

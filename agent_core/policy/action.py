@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from jace.agent_core.display import Effect, Risk
+
+Fit = Literal["no", "maybe", "whole"]
+"""How much of a call a rule matches: surely none of it, some or it is not sure, or surely all."""
 
 
 @dataclass(frozen=True)
@@ -30,3 +34,5 @@ class Verdict:
     by: Literal["policy", "rule", "mode", "hook"] = "policy"
     rules: tuple[str, ...] = ()
     """With `ask`, the narrowest useful rules that would allow this kind of call."""
+    secret_files: tuple[Path, ...] = ()
+    """The real paths of the secret files that the call opens by name, and that no allow rule names."""

@@ -5,18 +5,18 @@ import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.programs import project_around, steps
+from jace.agent_core.secrets.files import is_secret_name, is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.files import is_inside, name_in
 
-_SECRET = re.compile(
-    r"\.env([._-].+|rc)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.+\.(pem|key|p12|pfx|jks|keystore|ppk)"
-    r"|\.(netrc|pgpass|pypirc|npmrc|git-credentials)|credentials\.json"
-)
-_PUBLIC = re.compile(r".*\.(example|sample|template|dist|pub)(\.\w+)?|(cacert|cert|fullchain|public)\.pem")
-_SECRET_FOLDERS = {".ssh", ".aws", ".gnupg"}
+_PROTECTED = re.compile(r"(^|/)(\.git|\.jace|\.claude/hooks)(/|$)|(^|/)(\.mcp\.json|\.claude(/settings[^/]*\.json)?)$")
+_PROTECTED_NAMES = (".git", ".jace", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+_SYSTEM_FOLDERS = (Path("/bin"), Path("/usr"), Path("/etc"))
 
 
 class BadPath(JaceError):
@@ -55,23 +55,24 @@ def locate(text: str, folder: Path) -> Place:
     return Place(Path(os.path.normpath(path)), real)
 
 
-def is_secret_name(name: str) -> bool:
-    name = name.lower()
-    return bool(_SECRET.fullmatch(name)) and not _PUBLIC.fullmatch(name)
-
-
 class Fence:
     def __init__(
         self, config: Config, root: Path, added: Callable[[], list[Path]], lent: Collection[Path] = ()
     ) -> None:
         """`lent` are folders that may only be read."""
         self.root = root.resolve()
+        self.main = config.root.resolve()
+        """The user's working folder. It differs from `root` in a worktree."""
+        self._config = config
         self.home = config.home.resolve()
         self._added, self._lent = added, lent
         self._settings = config.file.resolve()
         self._sessions = config.folder("sessions").resolve()
         own = [self.home, self._settings, self._sessions, config.origin.user_home / ".env"]
-        own += [config.folder("state"), config.folder("audit"), config.origin.user_home / ".claude" / "settings.json"]
+        own += [
+            config.folder("state"),
+            config.folder("audit"),
+        ]
         # A worktree may itself lie under Jace's home.
         self._own = [path.resolve() for path in own if path.resolve() not in self.root.parents]
 
@@ -105,16 +106,46 @@ class Fence:
             return not real.is_dir()
         if real == self._settings or real.parent == self.home != self.root:
             return real.is_file()
-        return not _SECRET_FOLDERS.isdisjoint(real.parts) and real.suffix != ".pub"
+        return is_secret_path(real)
 
     def is_protected(self, place: Place) -> bool:
-        """Whether it is part of `.git` or of Jace's settings, where a write could run code or lift a rule."""
+        """Whether it is part of `.git` or of an agent's settings, where a write could run code or lift a rule."""
         for path in (place.named, place.real):
             parts = path.relative_to(self.root).parts if path.is_relative_to(self.root) else path.parts
-            if any(part.lower().rstrip(". ") in (".git", ".jace") for part in parts):
+            if _PROTECTED.search("/".join(part.lower().rstrip(". ") for part in parts)):
                 return True
-        linked = ((self.root / name).resolve() for name in (".git", ".jace") if (self.root / name).is_dir())
-        return any(place.real.is_relative_to(path) for path in (*self._own, *linked))
+        folders = dict.fromkeys([self.root, *self._config.project_folders, self._config.origin.user_home])
+        named = (folder / name for folder in folders for name in _PROTECTED_NAMES)
+        linked = (Path(os.path.realpath(path)) for path in named if os.path.lexists(path))
+        own = (path for path in (*self._own, *linked) if path not in self.root.parents)
+        return any(is_inside(place.real, path) for path in own)
+
+    def could_write(self, path: Path) -> bool:
+        """Whether an agent, or whoever wrote the project, could have changed what this absolute path leads to."""
+        folders = (self.root, self.main, *self._added(), *self._project_folders)
+        for step in steps(path):
+            system = any(is_inside(step, folder) for folder in _SYSTEM_FOLDERS) and not os.access(step.parent, os.W_OK)
+            if not system and any(is_inside(step, folder) for folder in folders):
+                return True
+        return False
+
+    @cached_property
+    def _project_folders(self) -> list[Path]:
+        around = project_around(self.main, self._config.origin.environ)
+        return [self._config.folder("worktrees").resolve(), *([around] if around else [])]
+
+    def added(self) -> list[Path]:
+        return self._added()
+
+    def with_twin(self, place: Place) -> list[Place]:
+        """The place and, for one in a worktree, the same file in the user's folder, of which the rules speak."""
+        if self.root == self.main:
+            return [place]
+        named, real = (
+            self.main / path.relative_to(self.root) if is_inside(path, self.root) else path
+            for path in (place.named, place.real)
+        )
+        return [place, Place(named, real)]
 
     def show(self, path: Path) -> str:
         return name_in(self.root, path)

@@ -1,8 +1,11 @@
 """What the checks find out about one call, before the mode has its say."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from pathlib import Path
 
+from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.fence import Fence, Place
 from jace.agent_core.policy.rule_book import RuleBook
 from jace.agent_core.policy.rules import READ, WRITES, Rule
@@ -14,8 +17,13 @@ COMMIT_REASON = "Committing is a permission of its own, which no mode grants."
 class Findings:
     fence: Fence
     book: RuleBook
+    autorun: Callable[[], Autorun]
+    """Called only for a write, since it reads files."""
     refusal: str = ""
     denied_by: Rule | None = None
+    asked_by: Rule | None = None
+    advice: str = ""
+    """How the call comes to fall under the rule, where that is not obvious, and what to do instead."""
     must_ask: str = ""
     """Why the user is asked, whatever the mode and the allow rules."""
     reserved: dict[str, str] = field(default_factory=dict)
@@ -29,6 +37,17 @@ class Findings:
     only_reads: bool = False
     """It changes nothing, so may be considered in read-only mode."""
     allowed_by: Rule | None = None
+    secret_files: dict[Path, str] = field(default_factory=dict)
+    """Those that it opens and no rule names, each with the reason to ask."""
+    written: list[Path] = field(default_factory=list)
+    """The files and folders that the commands so far would put in place."""
+
+    def restrict(self, rule: Rule | None, advice: str = "") -> None:
+        """Note that the call falls under a deny or ask rule."""
+        if rule and rule.kind == "ask":
+            self.asked_by = self.asked_by or rule
+        elif rule and not self.denied_by:
+            self.denied_by, self.advice = rule, advice
 
     def explain(self, why: str) -> None:
         self.why = self.why or why
@@ -38,18 +57,19 @@ class Findings:
         self.explain(why)
 
     def file_denials(self, *, writes: bool) -> list[Rule]:
-        """A file that may not be read may not be changed either."""
-        return self.book.of("deny", READ, *(WRITES if writes else ()))
+        """Deny rules, then ask rules. A file that may not be read may not be changed either."""
+        return self.book.against(READ, *(WRITES if writes else ()))
 
     def first_match(self, rules: list[Rule], place: Place) -> Rule | None:
-        return next((rule for rule in rules if rule.matches_path(place, self.fence.root)), None)
+        return next((rule for rule in rules if rule.covers(place, self.fence)), None)
 
     def use(self, place: Place, *, writes: bool, denials: list[Rule] | None = None) -> None:
         """Note that the call reads or writes a file."""
         denials = self.file_denials(writes=writes) if denials is None else denials
-        self.denied_by = self.denied_by or self.first_match(denials, place)
+        self.restrict(self.first_match(denials, place))
         if writes:
             self.protect(place)
+            self.protect_autorun(place)
         # An edit shows lines of the file; making a new one shows nothing.
         if self.fence.is_secret(place) and (not writes or place.real.exists()):
             self._use_secret(place, self.book.of("allow", READ, *(WRITES if writes else ())))
@@ -59,12 +79,24 @@ class Findings:
             name = self.fence.show(place.named)
             self.must_ask = f"{name} belongs to git or to Jace's settings, so a change always asks."
 
-    def _use_secret(self, place: Place, allows: list[Rule]) -> None:
+    def protect_autorun(self, place: Place, *, below: bool = False) -> None:
+        autorun = self.autorun()
+        paths = (path for each in self.fence.with_twin(place) for path in (each.real, each.named))
+        if not self.must_ask and (
+            by := next(filter(None, (autorun.runner_of(path, below=below) for path in paths)), "")
+        ):
+            name = self.fence.show(place.named)
+            self.must_ask = f"{name} is part of what {by} runs without a question, so a change always asks."
+
+    def naming_rule(self, place: Place, allows: list[Rule]) -> Rule | None:
         """Only a rule that spells out the file's name counts: `src/**` was not written with it in mind."""
         names = {rule: (rule.pattern or "").rpartition("/")[2] for rule in allows}
         naming = [rule for rule, name in names.items() if name.strip("*?") and fnmatchcase(place.real.name, name)]
-        if rule := self.first_match(naming, place):
+        return self.first_match(naming, place)
+
+    def _use_secret(self, place: Place, allows: list[Rule]) -> None:
+        if rule := self.naming_rule(place, allows):
             self.allowed_by = rule
         else:
             why = f"{self.fence.show(place.named)} may hold secrets, which the model would see."
-            self.reserved[f"{READ}({self.fence.show(place.real)})"] = why
+            self.reserved[f"{READ}({self.fence.show(place.real)})"] = self.secret_files[place.real] = why

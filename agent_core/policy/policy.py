@@ -1,5 +1,6 @@
 """Judges a tool call: policy first, then rules, then the mode."""
 
+import os
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -10,15 +11,18 @@ from jace.agent_core.display import Risk
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Event, SessionStarted
 from jace.agent_core.events.permissions import SessionGrants
-from jace.agent_core.policy.action import Action, Verdict
-from jace.agent_core.policy.fence import BadPath, Fence, locate
+from jace.agent_core.policy.action import Action, Fit, Verdict
+from jace.agent_core.policy.autorun import Autorun
+from jace.agent_core.policy.fence import BadPath, Fence, Place, locate
 from jace.agent_core.policy.findings import Findings
 from jace.agent_core.policy.rule_book import RuleBook
-from jace.agent_core.policy.rules import READ, SHELL, Kind, Rule
-from jace.agent_core.policy.tool_check import check_tool
+from jace.agent_core.policy.rule_files import RuleFile
+from jace.agent_core.policy.rules import READ, SHELL, WRITES, Kind, Rule
+from jace.agent_core.policy.tool_check import check_tool, covers
 from jace.agent_core.questions import Scope
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.permissions import PermissionMode
+from jace.agent_core.workspace.shell import environment
 
 _REVERT = "revert_turn"
 
@@ -32,6 +36,8 @@ class _Shared:
     configured_folders: list[Path]
     session_folders: list[Path] = field(default_factory=list)
     chosen_mode: PermissionMode | None = None
+    environ: dict[str, str] | None = None
+    autorun: Autorun | None = None
 
 
 class Policy:
@@ -40,6 +46,8 @@ class Policy:
         self._shared = _Shared(config, RuleBook(config), _configured_folders(config))
         self.lent: list[Path] = []
         """Folders outside the fence that may be read: those of loaded skills. Change it in place."""
+        self.exports: dict[str, str] = {}
+        """Variables that a start hook has set for later commands. Change it in place."""
         self._advice: tuple[Literal["allow", "ask"], str] | None = None
         self._fence = Fence(config, config.root, self._added, self.lent)
 
@@ -47,7 +55,7 @@ class Policy:
         """Go on with other settings. The session's rules and folders stay, and so does a mode that the user chose."""
         shared = self._shared
         book, folders = RuleBook(config, shared.book.session, shared.book.only), _configured_folders(config)
-        shared.config, shared.book, shared.configured_folders = config, book, folders
+        shared.config, shared.book, shared.configured_folders, shared.environ = config, book, folders, None
         self._fence = Fence(config, self._fence.root, self._added, self.lent)
 
     def for_root(self, root: Path) -> "Policy":
@@ -75,15 +83,21 @@ class Policy:
     def judge(self, action: Action) -> Verdict:
         """Quick for files. A command line may have folders walked, so judge it off the event loop."""
         self._shared.book.refresh()
-        found = Findings(self._fence, self._shared.book)
+        if problem := self._shared.book.problem:
+            reason = f"{problem} Its deny rules are unknown, so no call runs. Ask the user to fix the file."
+            return Verdict("deny", "high", reason, by="rule")
+        found = self._findings()
         if action.command or action.tool == SHELL:
             from jace.agent_core.policy.shell.check import check_line
 
-            check_line(action, found)
+            check_line(action, found, self._environment())
         else:
             check_tool(action, found)
         verdict = self._verdict(action, found)
-        if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.reserved):
+        if verdict.outcome == "ask" and found.secret_files:
+            reasons = dict.fromkeys([verdict.reason, *found.secret_files.values()])
+            verdict = replace(verdict, reason=" ".join(reasons).strip(), secret_files=tuple(found.secret_files))
+        if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.reserved):
             return replace(verdict, outcome=self._advice[0], reason=self._advice[1], by="hook", rules=())
         return verdict
 
@@ -91,18 +105,67 @@ class Policy:
         """Whether `read_file` would run on this path unasked. Searches leave out the content of other files."""
         return self.judge(Action(READ, "read", (path,))).outcome == "allow"
 
+    def named_by_rule(self, path: Path) -> bool:
+        """Whether an allow rule spells out this file's name, and no deny or ask rule covers it."""
+        found, place = self._findings(), Place(path, Path(os.path.realpath(path)))
+        if self._shared.book.problem or found.first_match(found.file_denials(writes=False), place):
+            return False
+        return found.naming_rule(place, self._shared.book.of("allow", READ)) is not None
+
+    def fits(self, text: str, action: Action) -> Fit:
+        """How much of the call falls under one rule in Claude Code's syntax, such as `Bash(npm test *)`."""
+        config = self._shared.config
+        file = RuleFile(config.project, config.project, (config.root, config.project), config.origin.user_home)
+        wide, narrow = file.rule(text, "deny"), file.rule(text, "allow")
+        if not wide.names(
+            action.tool,
+            *([SHELL] if action.command else []),
+            *(WRITES if action.tool in WRITES and wide.pattern else ()),
+        ):
+            return "no"
+        if wide.unclear or not wide.pattern:
+            return "maybe" if wide.unclear else "whole"
+        if action.command:
+            from jace.agent_core.policy.shell.check import line_fits
+
+            return line_fits(narrow, action.command, self._fence.root)
+        try:
+            places: list[Place | None] = [locate(path, self._fence.root) for path in action.paths]
+        except BadPath:
+            return "maybe"
+        if all(covers(narrow, action, place, self._fence) for place in places or [None]):
+            return "whole"
+        return "maybe" if any(covers(wide, action, place, self._fence) for place in places or [None]) else "no"
+
+    def _environment(self) -> dict[str, str]:
+        """The variables that a command gets, as far as they decide which program runs."""
+        shared = self._shared
+        shared.environ = shared.environ or environment(shared.config)
+        return shared.environ | self.exports
+
+    def _findings(self) -> Findings:
+        return Findings(self._fence, self._shared.book, self._autorun)
+
+    def _autorun(self) -> Autorun:
+        shared, environ = self._shared, self._environment()
+        if not shared.autorun or shared.autorun.outdated(shared.config, environ):
+            shared.autorun = Autorun(shared.config, environ)
+        return shared.autorun
+
     def _verdict(self, action: Action, found: Findings) -> Verdict:
         risk = _risk(action, found)
         if found.refusal:
             return Verdict("deny", "high", found.refusal)
         if rule := found.denied_by:
-            reason = f"The deny rule {rule.text} from {rule.source} forbids this. Do not try to get round it."
+            reason = f"{_named(rule)} forbids this. {found.advice or 'Do not try to get round it.'}"
             return Verdict("deny", risk, reason, by="rule")
         if self.mode == "read-only" and not found.only_reads and action.effect != "network":
             reason = "Jace is in read-only mode, and this could change something. Describe the change instead."
             return Verdict("deny", risk, f"{found.why} {reason}".strip(), by="mode")
         if found.must_ask:
             return Verdict("ask", "high", found.must_ask)
+        if rule := found.asked_by:
+            return Verdict("ask", "high", f"{_named(rule)} has this call approved each time.", by="rule")
         by_mode = self.mode == "auto" or (self.mode == "edits" and self._is_undoable(action))
         if missing := tuple(dict.fromkeys([*found.reserved, *(() if by_mode else found.needs)])):
             return Verdict("ask", risk, next(iter(found.reserved.values()), found.why), by="mode", rules=missing)
@@ -178,6 +241,11 @@ class Policy:
             self._shared.book.session = []
             self.add_rules("allow", grants.allow, "session")
             self.add_rules("deny", grants.deny, "session")
+
+
+def _named(rule: Rule) -> str:
+    unclear = ", which cannot be made out and so covers every call of its tool," if rule.unclear else ""
+    return f"The {rule.kind} rule {rule.text} from {rule.source}{unclear}"
 
 
 def _configured_folders(config: Config) -> list[Path]:

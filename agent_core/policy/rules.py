@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -12,24 +13,41 @@ from pathlib import Path
 from typing import Literal
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.policy.fence import Place
+from jace.agent_core.policy.fence import Fence, Place
 from jace.agent_core.policy.shell.line import spell
 
-Kind = Literal["allow", "deny"]
+Kind = Literal["allow", "deny", "ask"]
 RuleScope = Literal["settings", "session", "project", "user"]
 
 KINDS: tuple[Kind, ...] = ("allow", "deny")
+"""Those that Jace's own files hold. Ask rules come from Claude Code's."""
 SHELL = "execute_command"
 COMMIT = "git_commit"
 READ = "read_file"
 WRITES = ("edit_file", "write_file")
+PATH_TOOLS = (READ, *WRITES, "grep_code", "glob_files", "list_dir")
+CLAUDE_TOOLS: dict[str, Sequence[str]] = {
+    **dict.fromkeys(("bash", "shell", "powershell"), (SHELL,)),
+    **dict.fromkeys(("edit", "multiedit"), WRITES),
+    **dict.fromkeys(("agent", "task"), ("sub_agent", "spawn_teammate")),
+    "read": (READ,),
+    "write": (WRITES[1],),
+    "grep": ("grep_code",),
+    "glob": ("glob_files",),
+    "ls": ("list_dir",),
+    "webfetch": ("web_fetch",),
+    "websearch": ("web_search",),
+    "skill": ("load_skill",),
+    "todowrite": ("todo",),
+}
+"""By the name of a tool of Claude Code's, in small letters, Jace's tools that do its work."""
 
 _SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
 _IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _NAME_END, _PATH_END = "\0", "\ud800"  # No name holds these.
 _MARKS = {"?": "[^/]", _NAME_END: r"(?=/|\Z)", _PATH_END: r"\Z"}
-_OTHER_NAMES = {"bash": SHELL, "shell": SHELL, "read": READ, "edit": WRITES[0], "write": WRITES[1]}
+_CLASS = r"\[[!^]?[\w.-]+\]"
 
 
 @dataclass(frozen=True)
@@ -40,13 +58,25 @@ class Rule:
     scope: RuleScope
     """`settings` is a flag, a variable or a settings file."""
     source: str
+    folders: tuple[Path, ...] = ()
+    """Where a relative path in its pattern starts. Default: the working folder."""
+    written: str = ""
+    """How its file spells it, where that differs."""
+    also: tuple[str, ...] = ()
+    """Further tools that it covers."""
+    exceptions: tuple["Rule", ...] = ()
+    unclear: bool = False
+    """Its pattern could not be made out, so it covers every call of its tool."""
 
     @property
     def text(self) -> str:
-        return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
+        return self.written or (self.tool if self.pattern is None else f"{self.tool}({self.pattern})")
 
     def names(self, *tools: str) -> bool:
-        return any(fnmatchcase(tool, self.tool) for tool in tools)
+        # A server's name alone stands for its tools, but never so as to allow more.
+        server = self.kind != "allow" and self.tool.startswith("mcp__") and self.tool.count("__") == 1
+        patterns = (self.tool, *self.also, *([f"{self.tool}__*"] if server else []))
+        return any(fnmatchcase(tool, pattern) for tool in tools for pattern in patterns)
 
     def matches_text(self, text: str) -> bool:
         if self.pattern is None:
@@ -56,12 +86,24 @@ class Rule:
     def is_exactly(self, line: str) -> bool:
         return self.pattern == literal(line.strip())
 
+    def covers(self, place: Place, fence: Fence) -> bool:
+        """Whether the file falls under it, in the project or in a worktree."""
+        folders = self.folders or (fence.main,)
+        if self.kind != "allow" and re.match(r"\*\*/|[^/]*/?$", self.pattern or ""):
+            folders = (*folders, *fence.added())
+        if not any(self.matches_path(each, folder) for each in fence.with_twin(place) for folder in folders):
+            return False
+        if not any(exception.covers(Place(place.real, place.real), fence) for exception in self.exceptions):
+            return True
+        # No exception reopens a file in a folder that is covered whole.
+        return replace(self, exceptions=()).covers(Place(place.named.parent, place.real.parent), fence)
+
     def matches_path(self, place: Place, root: Path) -> bool:
         if self.pattern is None:
             return True
-        regex = _path_regex(self.pattern, root, self.kind)
+        regex = _path_regex(self.pattern, root, "allow" if self.kind == "allow" else "deny")
         # A link must neither borrow an allow rule nor escape a deny rule.
-        paths = (place.real, place.named) if self.kind == "deny" else (place.real,)
+        paths = (place.real,) if self.kind == "allow" else (place.real, place.named)
         return any(regex.fullmatch(path.as_posix()) for path in paths)
 
 
@@ -83,9 +125,9 @@ def parse_rule(text: str, kind: Kind, scope: RuleScope, source: str) -> Rule:
     # Features bring tools of their own, so only a near miss is known to be a mistake.
     known = (SHELL, READ, *WRITES, COMMIT, "web_fetch")
     if tool not in known and "*" not in tool:
-        near = _OTHER_NAMES.get(tool.lower()) or "".join(get_close_matches(tool.lower(), known, 1, 0.82))
-        if near:
-            raise bad(f"There is no tool {tool}. Did you mean {near}?")
+        near = CLAUDE_TOOLS.get(tool.lower()) or get_close_matches(tool.lower(), known, 1, 0.82)
+        if near and (near[0] in known or not tool.islower()):
+            raise bad(f"There is no tool {tool}. Did you mean {near[0]}?")
     if pattern and _IN_NO_NAME.search(pattern):
         raise bad("Take out the NUL or the broken character.")
     if tool == SHELL and pattern and _STAR.search(pattern):
@@ -117,19 +159,28 @@ def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
     if kind == "deny" or Path(pattern).is_absolute():
         paths.add(os.path.realpath(root / pattern))
     below = "/**" if kind == "deny" or "*" not in pattern else ""
-    regex = "|".join(_translate(Path(path).as_posix() + below) for path in paths)
+    regex = "|".join(_translate(Path(path).as_posix() + below, classes=kind == "deny") for path in paths)
     # A deny rule ignores case, as the file systems of macOS and Windows do.
     return re.compile(regex, re.DOTALL | (re.IGNORECASE if kind == "deny" else 0))
 
 
-def _translate(pattern: str) -> str:
+def _translate(pattern: str, *, classes: bool) -> str:
     """Each star takes as little as it can and never gives it back, so that many stars cannot stall a match."""
 
     def starred(first: str, *rest: str, star: str) -> str:
         return first + "".join(f"(?>{star}*?{piece})" for piece in rest)
 
+    def piece(text: str) -> str:
+        if len(text) == 1:
+            return _MARKS.get(text) or re.escape(text)
+        # `[ch]` is a choice in a .gitignore, and `[id]` the name of a folder in many web projects.
+        choice = re.sub(r"^\[!", "[^", text)
+        with suppress(re.error):
+            return re.compile(f"(?:{re.escape(text)}|(?!/){choice})").pattern
+        return re.escape(text)
+
     def fixed(text: str) -> str:
-        return "".join(_MARKS.get(letter) or re.escape(letter) for letter in text)
+        return "".join(map(piece, re.findall(f"{_CLASS}|.", text, re.DOTALL) if classes else text))
 
     # `a/**` also matches `a`, so its slash only has to be where a name ends.
     marked = re.sub(r"/\*\*(?=/|\Z)", f"{_NAME_END}**", pattern) + _PATH_END

@@ -15,11 +15,12 @@ def check_tool(action: Action, found: Findings) -> None:
         found.refusal = str(error)
         return
     writes = action.effect == "write"
-    denials = found.book.of("deny", action.tool)
+    denials = found.book.against(action.tool)
     if not places:
-        found.denied_by = next((rule for rule in denials if _covers(rule, action, None, found.fence)), None)
+        found.restrict(next((rule for rule in denials if covers(rule, action, None, found.fence)), None))
     elif action.effect in ("read", "write"):
-        denials += [rule for rule in found.file_denials(writes=writes) if rule.pattern]
+        denials += [rule for rule in found.file_denials(writes=writes) if rule.pattern or rule.unclear]
+        denials.sort(key=lambda rule: rule.kind != "deny")
     for place in places:
         found.use(place, writes=writes, denials=denials)
     found.only_reads = action.effect == "read"
@@ -33,7 +34,7 @@ def _check_allows(action: Action, places: list[Place], found: Findings) -> None:
         allows += [rule for rule in found.book.of("allow", *WRITES) if rule.pattern]
     targets: list[Place | None] = [*places] or [None]
     for place in targets:
-        if rule := next((rule for rule in allows if _covers(rule, action, place, found.fence)), None):
+        if rule := next((rule for rule in allows if covers(rule, action, place, found.fence)), None):
             found.allowed_by = rule
         elif action.effect == "commit":
             found.reserved[action.tool] = COMMIT_REASON
@@ -41,14 +42,14 @@ def _check_allows(action: Action, places: list[Place], found: Findings) -> None:
             found.needs.append(_rule_for(action, place, found.fence))
 
 
-def _covers(rule: Rule, action: Action, place: Place | None, fence: Fence) -> bool:
+def covers(rule: Rule, action: Action, place: Place | None, fence: Fence) -> bool:
     if place:
-        return rule.matches_path(place, fence.root)
+        return rule.covers(place, fence)
     text = _subject(action)
     if rule.pattern and (site := site_of(text)):
-        deny = rule.kind == "deny"
+        deny = rule.kind != "allow"
         return site.matches(rule.pattern, deny=deny) or (deny and rule.matches_text(text))
-    on_root = action.effect in ("read", "write") and rule.matches_path(locate(".", fence.root), fence.root)
+    on_root = action.effect in ("read", "write") and rule.covers(locate(".", fence.root), fence)
     return on_root or rule.matches_text(text)
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.permissions import SessionGrants
-from jace.agent_core.policy.fence import is_secret_name
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.rag.listing import Listing
+from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.encoding import detect, legible, with_line_ends
 from jace.agent_core.workspace.globs import IgnoreRules

@@ -12,11 +12,9 @@ from pathlib import Path
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import printable
 from jace.agent_core.workspace.encoding import readable
+from jace.agent_core.workspace.git_settings import GitSettings
 from jace.agent_core.workspace.workspace import Finished, Workspace
 
-_INERT = {"core.fsmonitor": "", "core.hooksPath": os.devnull, "diff.autoRefreshIndex": "false"}
-# A partial clone fetches what it lacks, with a transport program that its settings name.
-_OFFLINE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _SAID_CHARACTERS = 8000
 
@@ -34,7 +32,7 @@ class Repository:
     workspace: Workspace
     environ: Mapping[str, str]
     inert: Mapping[str, str]
-    """The environment for reading."""
+    """The environment for reading. In it git starts nothing of the project's, in submodules either."""
     git_dir: Path
     prefix: str
     """From the repository's top to the project."""
@@ -49,8 +47,9 @@ class Repository:
         if b"not a git repository" in found.errors or found.output.startswith(b"false"):
             raise ToolError("The project is not in a git repository. If the user wants one, run git init.")
         _, git_dir, prefix = os.fsdecode(_checked(found, "rev-parse")).removesuffix("\n").split("\n", 2)
-        settings = _INERT | await _without_filters(workspace, environ)
-        return cls(workspace, environ, _configured(environ, settings) | _OFFLINE, Path(git_dir), prefix)
+        root = workspace.root
+        inert = await asyncio.to_thread(lambda: GitSettings.read(root, environ, root).inert_environment(root))
+        return cls(workspace, environ, inert, Path(git_dir), prefix)
 
     async def status(self, every_file: bool = False) -> tuple[str, list[Entry]]:
         """The branch and the project's changes. An untracked folder is one entry, unless `every_file`."""
@@ -139,27 +138,6 @@ class Repository:
 def without_headers(patch: str) -> str:
     """A screen would take the lines that name each file for a removed and an added one."""
     return re.sub(r"(?m)^(?:index .*\n)?--- .*\n\+\+\+ .*\n(?=@@)", "", patch)
-
-
-async def _without_filters(workspace: Workspace, environ: Mapping[str, str]) -> dict[str, str]:
-    """Even `git status` runs clean filters. Those of the user's own settings, such as Git LFS, are left on."""
-    found = await workspace.run(["git", "config", "-z", "--show-scope", "--name-only", "--list"], environ)
-    words = os.fsdecode(_checked(found, "config")).split("\0")
-    return {
-        f"{key.rpartition('.')[0]}.{part}": ""
-        for scope, key in zip(words[::2], words[1::2], strict=False)
-        if key.startswith("filter.") and scope not in ("system", "global")
-        for part in ("clean", "smudge", "process", "required")
-    }
-
-
-def _configured(environ: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
-    """Unlike `-c`, variables can name a setting that has `=` in it."""
-    first = int(environ.get("GIT_CONFIG_COUNT") or 0)
-    configured = {**environ, "GIT_CONFIG_COUNT": str(first + len(settings))}
-    for number, (key, value) in enumerate(settings.items(), first):
-        configured |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return configured
 
 
 def _checked(finished: Finished, command: str) -> bytes:

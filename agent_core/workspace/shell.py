@@ -47,7 +47,10 @@ def environment(config: Config) -> dict[str, str]:
     environ = {name: value for name, value in started_with.items() if not withheld(name, value)}
     environ |= _UNATTENDED
     if names := config.settings.commands.pass_env:
-        known = {**config.variables, **read_env(config.root / ".env", started_with).values, **started_with}
+        known = dict(config.variables)
+        for folder in config.project_folders:
+            known |= read_env(folder / ".env", started_with).values
+        known |= started_with
         environ |= {name: known[name] for name in names if name in known}
     return environ
 

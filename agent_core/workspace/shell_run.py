@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jace.agent_core.settings.config import Config
@@ -16,13 +16,20 @@ _LIVE_SECONDS = 0.1
 
 class ShellRun:
     def __init__(
-        self, command: str, workspace: Workspace, config: Config, log: Path, excerpt_bytes: int, mask: Mask
+        self,
+        command: str,
+        workspace: Workspace,
+        config: Config,
+        log: Path,
+        excerpt_bytes: int,
+        mask: Mask,
+        exports: Mapping[str, str],
     ) -> None:
         self.command = command
         self.log = log
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)
         self.stopped = False
-        environ = environment(config) | {"PWD": str(workspace.root)}
+        environ = environment(config) | dict(exports) | {"PWD": str(workspace.root)}
         argv = shell_command(command, environ, project=workspace.root)
         self.process = workspace.start(argv, environ, self.output.feed)
         self._started = time.monotonic()

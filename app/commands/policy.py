@@ -14,7 +14,7 @@ async def policy(agent: Agent, _: str) -> Outcome:
         "Mode": [f"{mode}. {MODES[mode]}"],
         "Fence": [str(folder) for folder in agent.policy.folders],
         "Refused": [SUMMARY],
-        "Always asks": ["writing to .git or to Jace's settings"],
+        "Always asks": ["writing to .git, to Jace's settings, or to what hooks, formatters and MCP servers run"],
         "Needs its own rule": ["committing; reading .env and key files"],
         "Rules": [f"{rule.kind} {rule.text} ({reach(rule)})" for rule in agent.policy.rules()] or ["none"],
         "Not trusted": [str(consent.path) for consent in config.pending],

@@ -1,8 +1,12 @@
 """Checks each command of a line against the guard, the fence and the rules."""
 
+import os
+from collections.abc import Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 
-from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.action import Action, Fit
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
 from jace.agent_core.policy.rules import COMMIT, SHELL, Rule
 from jace.agent_core.policy.shell import programs
@@ -10,13 +14,15 @@ from jace.agent_core.policy.shell.files import FileCheck
 from jace.agent_core.policy.shell.guard import refusal
 from jace.agent_core.policy.shell.line import Command, spell
 from jace.agent_core.policy.shell.parser import parse
+from jace.agent_core.policy.shell.proof import Proof
 from jace.agent_core.policy.shell.suggestions import command_rule, exact_rule
 
 _MAX_BYTES = 131_000
 """Linux takes no longer argument."""
 
 
-def check_line(action: Action, found: Findings) -> None:
+def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> None:
+    """`environ` is what the command will get."""
     if "\0" in action.command:
         found.refusal = "The command has a NUL character. Give it without one."
         return
@@ -31,35 +37,58 @@ def check_line(action: Action, found: Findings) -> None:
         )
         return
     text = action.command.strip()
-    allows, denials = (found.book.of(kind, action.tool, SHELL) for kind in ("allow", "deny"))
+    allows, denials = found.book.of("allow", action.tool, SHELL), found.book.against(action.tool, SHELL)
     found.only_reads = True
-    found.denied_by = next((rule for rule in denials if rule.matches_text(text)), None)
+    whole = [text, *(["run_in_background:true"] if action.arguments.get("background") else [])]
+    found.restrict(next((rule for rule in denials if any(map(rule.matches_text, whole))), None))
+    proof = Proof(found.fence, environ, found.written)
     for command in line.commands:
         _check_denials(command, denials, found)
-        _check_command(command, allows, found)
+        _check_command(command, allows, found, proof)
     if line.doubt:
         found.unsure(f"The command line is not fully understood: {line.doubt}.")
         if denials or found.file_denials(writes=True):
-            found.must_ask = f"The command line cannot be checked against the deny rules: {line.doubt}."
+            found.must_ask = f"The command line cannot be checked against the deny and ask rules: {line.doubt}."
     _check_whole(text, allows, found)
 
 
-def _check_denials(command: Command, denials: list[Rule], found: Findings) -> None:
+def line_fits(rule: Rule, text: str, folder: Path) -> Fit:
+    line = parse(text, folder)
+    commands = [command for command in line.commands if not command.transparent or command.redirects]
+    plain = all(
+        each.known and not any(to.writes and to.target.text != os.devnull for to in each.redirects)
+        for each in line.commands
+    )
+    if commands and plain and not line.doubt and all(rule.matches_text(command.text) for command in commands):
+        return "whole"
+    spellings = [text.strip(), *(each for command in line.commands for each in _spellings(command))]
+    unsure = line.doubt or any(_could_match(rule, command) for command in line.commands)
+    return "maybe" if unsure or any(map(rule.matches_text, spellings)) else "no"
+
+
+def _spellings(command: Command) -> set[str]:
     words = [command.program, *command.arguments]
     spellings = {command.text, spell([command.name, *command.arguments]), spell(words), " ".join(words)}
     if command.program == "git":
         spellings.add(spell(["git", *programs.git_call(command)]))
+    return spellings
+
+
+def _check_denials(command: Command, denials: list[Rule], found: Findings) -> None:
+    spellings = _spellings(command)
     if programs.commits(command):
-        denials = denials + [rule for rule in found.book.of("deny", COMMIT) if not rule.pattern]
+        denials = denials + [rule for rule in found.book.against(COMMIT) if not rule.pattern]
     for rule in denials:
         if any(map(rule.matches_text, spellings)):
-            found.denied_by = rule
-        elif not all(word.known and not word.glob for word in command.words) and _could_match(rule, command):
+            found.restrict(rule)
+        elif _could_match(rule, command):
             found.must_ask = f"Once the shell has expanded it, the command may fall under {rule.text}."
 
 
 def _could_match(rule: Rule, command: Command) -> bool:
-    """Whether the rule agrees with the command as far as its words are known."""
+    """Whether some words are not known, and the rule agrees with the command as far as they are."""
+    if all(word.known and not word.glob for word in command.words):
+        return False
     texts = [command.program, *command.arguments]
     for expected, word, text in zip((rule.pattern or "").split(), command.words, texts, strict=False):
         if not word.known or word.glob or expected.startswith("*") or text.startswith("-"):
@@ -69,17 +98,20 @@ def _could_match(rule: Rule, command: Command) -> bool:
     return False
 
 
-def _check_command(command: Command, allows: list[Rule], found: Findings) -> None:
+def _check_command(command: Command, allows: list[Rule], found: Findings, proof: Proof) -> None:
     if not command.known:
         found.unsure("The command line has words that only the shell can work out.")
     elif command.environment and not command.words:
         found.unsure("The command line sets a variable for the commands after it.")
-    files = FileCheck(command, found)
+    reads = command.transparent or programs.only_reads(command)
+    if reads and command.words and (doubt := proof.doubt(command, after_changes=not found.only_reads)):
+        found.explain(doubt)
+        reads, command = False, replace(command, transparent=False)
+    files = FileCheck(command, found, proof)
     contained, writes = command.transparent or files.operands(), files.redirects()
     found.only_reads &= not writes
     if not command.words or command.transparent:
         return
-    reads = programs.only_reads(command)
     found.only_reads &= reads
     if reads and contained:
         return

@@ -7,25 +7,29 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from jace.agent_core.policy.fence import BadPath, Place, is_secret_name, locate
+from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.fence import BadPath, Place, locate
 from jace.agent_core.policy.findings import Findings
 from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
-from jace.agent_core.policy.shell.reach import may_print_from, reached
+from jace.agent_core.policy.shell.proof import Proof
+from jace.agent_core.policy.shell.reach import reached, shown_by_git
 from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
+from jace.agent_core.secrets.files import is_secret_name
 
 # Past these sizes it is quicker to ask than to go on looking.
 _MAX_MATCHES = 1_000
 _MAX_FILES = 20_000
 _STREAMS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
+_NARROW = "Use grep_code, which leaves such files out, or search less, as with --include or --exclude-dir."
 _CHANGES_TREES = ("rm", "mv", "chmod", "chown", "git")
 
 
 class FileCheck:
-    def __init__(self, command: Command, found: Findings) -> None:
-        self._command, self._found, self._fence = command, found, found.fence
+    def __init__(self, command: Command, found: Findings, proof: Proof) -> None:
+        self._command, self._found, self._fence, self._proof = command, found, found.fence, proof
 
     def operands(self) -> bool:
         """Returns whether all that it names is plainly inside the fence."""
@@ -46,6 +50,8 @@ class FileCheck:
         write_denials = found.file_denials(writes=True)
         for place in self._places(programs.written_files(command), write_denials):
             found.use(place, writes=True)
+            if not place.real.is_dir() and command.program not in ("rm", "mkdir"):
+                found.written.append(place.real)
             if (
                 command.program == "rm"
                 and command.has("rR", "recursive")
@@ -54,15 +60,21 @@ class FileCheck:
                 found.must_ask = "The command would delete the whole project, with any .git in it."
             if write_denials and command.program in _CHANGES_TREES:
                 self._search(place, write_denials, prints=False)
+        for place in self._places(programs.replaced_folders(command), []):
+            found.protect_autorun(place, below=True)
+            if command.program != "rm":
+                found.written.append(place.real)
         here = self._places([Word(".")], [])
+        contained = True
+        if programs.searches_folders(command) and command.program == "git":
+            self._git_content(read_denials)
+        elif programs.searches_folders(command):
+            searched = {*named, *(here if self._searches_here() else ())}
+            contained = all([self._search(place, read_denials, prints=True) for place in searched])  # noqa: C419
         if not all(map(self._fence.readable, named + here)):
             found.explain("The command reaches outside the project.")
             return False
-        if not programs.searches_folders(command):
-            return True
-        searched = {*named, *(here if self._searches_here() else ())}
-        results = [self._search(place, read_denials, prints=command.program != "git") for place in searched]
-        return all(results)
+        return contained
 
     def redirects(self) -> bool:
         """Returns whether it writes a file."""
@@ -72,6 +84,10 @@ class FileCheck:
             for place in self._places([redirect.target], found.file_denials(writes=redirect.writes), sure=True):
                 found.use(place, writes=redirect.writes)
                 name = self._fence.show(place.real)
+                if redirect.writes:
+                    found.written.append(place.real)
+                    if os.path.isfile(place.real) and place.real.stat().st_nlink > 1:  # noqa: PTH113
+                        found.unsure(f"{name} is a hard link, so the command would change another file too.")
                 if not (self._fence.folder_of(place) if redirect.writes else self._fence.readable(place)):
                     found.unsure(f"The command redirects to or from {name}, outside the project.")
                 elif redirect.writes and not found.first_match(found.book.of("allow", *WRITES), place):
@@ -94,7 +110,7 @@ class FileCheck:
         command = self._command
         if command.piped and command.program == "rg":
             return False
-        if command.program == "git" or len(command.operands) < 2 or command.has("ef", "regexp", "file"):
+        if len(command.operands) < 2 or command.has("ef", "regexp", "file"):
             return True
         # An option's value looks like an operand, so only a last word that exists shows that it has a path.
         before, last = command.words[-2:]
@@ -125,19 +141,42 @@ class FileCheck:
         return [locate(f"./{name}" if name.startswith("~") else name, folder) for name in names or [word.text]]
 
     def _search(self, folder: Place, denials: list[Rule], *, prints: bool) -> bool:
-        """Look for denied and secret files in a folder. Returns whether all that it would reach has been seen."""
+        """Look for denied files in a folder. Returns whether all that it would reach is inside."""
         command, found, show = self._command, self._found, self._fence.show
-        for number, file in enumerate(reached(folder.real, command, self._fence.root) if prints or denials else ()):
+        follows_links = command.program == "diff" or (prints and command.has("RL", "dereference-recursive", "follow"))
+        wanted = denials or command.program == "diff"
+        for number, file in enumerate(reached(folder.real, command, self._fence.root) if wanted else ()):
             if number == _MAX_FILES:
-                found.explain(why := f"{show(folder.real)} has too many files to check what the command would reach.")
+                why = f"{show(folder.real)} has too many files to check what the command would reach."
+                found.explain(why)
+                if denials and prints:
+                    found.restrict(denials[0], f"{why} {_NARROW}")
                 found.must_ask = why if denials else found.must_ask
                 return False
-            if rule := found.first_match(denials, Place(file, file)):
-                found.must_ask = f"The command may reach {show(file)}, which falls under the deny rule {rule.text}."
-                return False
-            if command.program == "diff" and file.is_symlink():
+            linked = follows_links and file.is_symlink()
+            if rule := found.first_match(denials, Place(file, Path(os.path.realpath(file)) if linked else file)):
+                if prints:
+                    found.restrict(rule, f"The command would read {show(file)}. {_NARROW}")
+                found.must_ask = f"The command may reach {show(file)}, which falls under the rule {rule.text}."
+                if rule.kind == "deny":
+                    return False
+            if linked and command.program == "diff":
                 found.explain(f"The command would follow the link {show(file)}.")
                 return False
-            if prints and is_secret_name(file.name) and may_print_from(file, command):
-                found.use(Place(file, file), writes=False)
         return True
+
+    def _git_content(self, denials: list[Rule]) -> None:
+        command, found = self._command, self._found
+        for start in filter(None, command.folders if denials else ()):
+            if not (folder := programs.git_folder(command, Path(start))).is_dir():
+                continue
+            try:
+                files = shown_by_git(command, folder, self._proof.git_settings(folder), self._fence.root)
+            except ToolError as error:
+                found.must_ask = f"The command may print a file that falls under {denials[0].text}. {error}"
+                return
+            if files is None:
+                found.restrict(denials[0], "Content that is named by its hash cannot be checked. Write COMMIT:PATH.")
+            for file in files or ():
+                advice = f"git would print {self._fence.show(file)}. Name the other paths after --, or use git_diff."
+                found.restrict(found.first_match(denials, Place(file, file)), advice)

@@ -1,7 +1,9 @@
 """What well-known programs do: which only read, and which of their words name files."""
 
 import re
-from itertools import takewhile
+from dataclasses import replace
+from itertools import pairwise, takewhile
+from pathlib import Path
 
 from jace.agent_core.policy.shell.line import Command, Word
 
@@ -11,8 +13,8 @@ _NAMES_ONLY = {"cd", "ls", "tree", "find", "stat", "du", "df", "test", "realpath
 _SEARCHES = {"grep", "egrep", "fgrep", "rg"}
 _READERS = {"cat", "head", "tail", "nl", "tac", "rev", "cut", "paste", "comm", "cmp", "column", "fold", "od", "wc"}
 _READERS |= {"md5sum", "sha1sum", "sha256sum", "sort", "diff", "file", "jq"}
-_HARMLESS = _NO_FILES | _NAMES_ONLY | _SEARCHES | _READERS
-_WRITERS = {"rm", "rmdir", "unlink", "mv", "tee", "touch", "truncate", "shred", "mkdir", "chmod", "chown", "ln"}
+HARMLESS = _NO_FILES | _NAMES_ONLY | _SEARCHES | _READERS
+WRITERS = {"rm", "rmdir", "unlink", "mv", "tee", "touch", "truncate", "shred", "mkdir", "chmod", "chown", "ln"}
 
 # Options that write, run a program, follow links, or take the names of files from elsewhere.
 _UNSAFE: dict[str, tuple[str, ...]] = {
@@ -38,7 +40,16 @@ _GIT_LISTS = re.compile(
     r"(branch|tag)( (-[arvl]+|--(all|list|remotes|verbose|show-current|merged|no-merged|sort=\S+)))*"
     r"|remote( -v)?|(stash|worktree) list|reflog|--version|config( --get)? user\.(name|email)"
 )
-_VERSIONED = {"python", "python3", "node", "npm", "ruby", "java", "gcc", "make", "pip", "uv", "bash"}
+_GIT_HISTORY = {"log", "show", "cat-file", "ls-tree", "rev-parse", "rev-list", "merge-base", "shortlog", "show-ref"}
+_GIT_OTHER_CONTENT = {"whatchanged", "format-patch", "archive", "range-diff", "diff-tree", "diff-index", "diff-files"}
+_PATCH_OPTION = r"-[a-zA-Z]*[pucULW].*|--(patch.*|cc|dd|unified.*|binary|.*diff.*|color-words.*|check)"
+_PLAIN_LOG_OPTION = re.compile(
+    r"-(n?\d*|i|-)|--(oneline|graph|all|decorate|no-\w[\w-]*|reverse|first-parent|merges|abbrev[\w-]*|name-(only|status)"
+    r"|format|pretty|date|since|until|after|before|author|grep|max-count|skip|color|branches|tags|remotes)(=.*)?",
+    re.DOTALL,
+)
+# Not pip or npm: they are scripts, which load packages and settings before they print their version.
+VERSIONED = {"python", "python3", "node", "ruby", "java", "gcc", "make", "uv", "bash"}
 
 
 def only_reads(command: Command) -> bool:
@@ -63,13 +74,16 @@ def only_reads(command: Command) -> bool:
         return arguments[:1] in (["-v"], ["-V"])
     if name in ("printf", "test") and ("-v" in arguments or (name == "printf" and command.has("v"))):
         return False
+    # `%n` sets a variable too.
+    if name == "printf" and command.has_argument(r"(?s).*%[^a-zA-Z%]*[hjlLtz]*n.*"):
+        return False
     if name == "cd" and (len(arguments) != 1 or not command.operands):
         return False
     if name == "jq" and any(re.search(r"\b(env|ENV|import|include)\b", argument) for argument in arguments):
         return False
-    if name in _VERSIONED:
+    if name in VERSIONED:
         return arguments == ["--version"]
-    return name in _HARMLESS and not command.has(*_UNSAFE.get(name, ("",)))
+    return name in HARMLESS and not command.has(*_UNSAFE.get(name, ("",)))
 
 
 def git_call(command: Command) -> list[str]:
@@ -82,6 +96,28 @@ def git_call(command: Command) -> list[str]:
 
 def _git_subcommand(command: Command) -> str:
     return "".join(git_call(command)[:1]) if command.program == "git" else ""
+
+
+def git_folder(command: Command, folder: Path) -> Path:
+    """Where git runs, after its `-C`."""
+    own = command.arguments[: len(command.arguments) - len(git_call(command))]
+    return folder.joinpath(*(value for option, value in pairwise(own) if option == "-C"))
+
+
+def git_reads_files(command: Command) -> bool:
+    """Whether git may compare the working tree's files with the index, and so run filters and enter submodules."""
+    call = git_call(command)
+    return git_diffs(command) or not (_git_subcommand(command) in _GIT_HISTORY or _GIT_LISTS.fullmatch(" ".join(call)))
+
+
+def git_diffs(command: Command) -> bool:
+    """Whether git may compare the content of files, for which a repository can name programs."""
+    subcommand, words = _git_subcommand(command), git_call(command)[1:]
+    if subcommand == "status":
+        return command.has("v", "verbose")
+    if subcommand in ("log", "rev-list", "shortlog"):
+        return not all(_PLAIN_LOG_OPTION.fullmatch(word) for word in words if word.startswith("-"))
+    return subcommand in _GIT_CONTENT
 
 
 def commits(command: Command) -> bool:
@@ -106,7 +142,7 @@ def _git_reads(command: Command) -> bool:
 
 def may_write_anywhere(command: Command) -> bool:
     """Whether nothing is known of which of its files it changes."""
-    known = command.program in _HARMLESS | _WRITERS | {"cp", "git"}
+    known = command.program in HARMLESS | WRITERS | {"cp", "git"}
     return not known and not only_reads(command)
 
 
@@ -120,8 +156,13 @@ def shows_content(command: Command) -> bool:
 def searches_folders(command: Command) -> bool:
     """Whether it prints from files that it does not name."""
     if command.program == "git":
-        subcommand = _git_subcommand(command)
-        return command.has("pucU", "patch", "cc") if subcommand == "log" else subcommand in _GIT_CONTENT
+        subcommand, options = _git_subcommand(command), replace(command, words=tuple(map(Word, git_call(command))))
+        patch = options.has_argument(_PATCH_OPTION)
+        if subcommand in ("diff", "show") and options.has_argument(r"--(name-only|name-status|(short|num)?stat)"):
+            return patch or options.has_argument(r"[^-].*:.*|:.*|[0-9a-f]{4,}")
+        if subcommand in ("log", "stash", "reflog"):
+            return patch and "push" not in options.arguments
+        return git_diffs(command) or subcommand in _GIT_OTHER_CONTENT
     if command.program in ("rg", "diff"):
         return True
     return command.program in _SEARCHES and command.has("rRd", "recursive", "dereference-recursive", "directories")
@@ -158,14 +199,18 @@ def named_files(command: Command) -> list[Word]:
 def written_files(command: Command) -> list[Word]:
     """The files that a well-known program would change."""
     program = command.program
-    if program in _WRITERS or (program in ("sed", "perl") and command.has("i", "in-place")):
+    if program in ("mv", "ln"):
+        return command.operands + _copies(command)
+    if program in WRITERS or (program in ("sed", "perl") and command.has("i", "in-place")):
         return command.operands
     if program in ("cp", "install", "rsync"):
-        if command.has("t", "target-directory"):
-            return named_files(command)
-        *sources, target = command.operands or [Word("")]
-        copies = [Word(f"{target.text}/{word.text.rpartition('/')[2]}", target.known) for word in sources]
-        return [target, *copies]
+        given = named_files(command) if command.has("t", "target-directory") else command.operands[-1:]
+        return given + _copies(command)
+    if program in ("curl", "wget"):
+        options = ("-o", "--output") if program == "curl" else ("-O", "--output-document")
+        return [Word(text) for text in command.values(*options)]
+    if program == "patch":
+        return command.operands[:1]
     if program == "dd":
         return [Word(word.text[3:], word.known) for word in command.operands if word.text.startswith("of=")]
     if _git_subcommand(command) in ("rm", "mv", "restore", "checkout"):
@@ -177,3 +222,26 @@ def written_files(command: Command) -> list[Word]:
     if program == "sort" and command.has("o", "output"):
         return named_files(command)
     return []
+
+
+def replaced_folders(command: Command) -> list[Word]:
+    """The words that, if they are folders, a well-known program removes or fills with all that is below."""
+    if command.program == "rm":
+        return command.operands if command.has("rR", "recursive") else []
+    if command.program not in ("mv", "ln", "cp", "rsync"):
+        return []
+    merges = command.has("T", "no-target-directory") or (command.program == "rsync" and command.has_argument(".*/"))
+    sources = command.operands[:-1] if command.program == "mv" else []
+    return sources + _copies(command) + (command.operands[-1:] if merges else [])
+
+
+def _copies(command: Command) -> list[Word]:
+    """Where each source lands if the target is a folder."""
+    operands = command.operands
+    named = command.values("-t", "--target-directory")
+    targets, sources = ([Word(text) for text in named], operands) if named else (operands[-1:], operands[:-1])
+    return [
+        Word(f"{target.text}/{word.text.rstrip('/').rpartition('/')[2]}", target.known, word.glob)
+        for target in targets
+        for word in sources
+    ]

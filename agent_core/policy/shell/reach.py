@@ -1,23 +1,24 @@
-"""The files that a command opens without naming them, as `grep -r` does."""
+"""The files that a command opens without naming them, as `grep -r` and `git diff` do."""
 
 import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import takewhile
 from pathlib import Path
 from threading import Event
 
-from jace.agent_core.errors import SettingsError
+from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command
-from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.workspace.git_settings import GitSettings, run_git
 from jace.agent_core.workspace.walk import walk
 
 _RG_WIDENS = ("u.gt", "hidden", "unrestricted", "glob", "iglob", "type")
-_VALUED = re.compile(r"-[ABCmgt]|--(include|exclude|exclude-dir|glob|type)")
-_PLAIN_OPTION = re.compile(rf"-[rnHhIiwlcoEFPsSu]*([ABCm]\d+)?|({_VALUED.pattern}|--color)=.*|--(hidden|line-number)")
-_LEADING_WORD = re.compile(r"\^?(?:\\b)?(\w+)(?!\\?[?*{])")
-_MAX_SECRET_BYTES = 1_000_000
+_ONLY_NAMES = ("--name-status", "-z", "--no-ext-diff", "--no-textconv", "--no-color")
+_OTHER_FORMAT = re.compile(
+    r"-s|--(no-patch|quiet|exit-code|check|name-\w+|graph|oneline|(format|pretty|relative)(=.*)?)"
+)
 
 
 def reached(folder: Path, command: Command, root: Path) -> Iterator[Path]:
@@ -27,34 +28,65 @@ def reached(folder: Path, command: Command, root: Path) -> Iterator[Path]:
         ignores = (root / ".git").exists() and not command.has_argument("--(no-)?(ignore|require).*")
         files = walk(root, folder, Event()) if ignores else _below(folder, [".*"])
         return (folder.joinpath(*parts) for parts in files if not any(part.startswith(".") for part in parts))
-    skipped = [".git", *command.values("--exclude-dir")] if "grep" in command.program else [".git"]
+    greps = "grep" in command.program and "--" not in command.arguments
+    skipped = [".git", *command.values("--exclude-dir")] if greps else [".git"]
     wanted = _wanted_names(command)
+    unwanted = command.values("--exclude") if greps and not command.has("", "include") else []
     return (
         folder.joinpath(*parts)
         for parts in _below(folder, skipped)
         if any(fnmatchcase(parts[-1], pattern) for pattern in wanted)
+        and not any(fnmatchcase(parts[-1], pattern) for pattern in unwanted)
     )
 
 
-def may_print_from(file: Path, command: Command) -> bool:
-    """False only if the file lacks a word that each match of the search must hold."""
-    words = [_LEADING_WORD.match(branch) for branch in re.split(r"\\?\||\n", _search_pattern(command))]
-    try:
-        if not all(words) or not file.is_file() or file.stat().st_size > _MAX_SECRET_BYTES:
-            return True
-        content = read_typed(file).casefold()
-    except (OSError, SettingsError):
-        return True
-    return any(word[1].casefold() in content for word in words if word)
+def shown_by_git(command: Command, folder: Path, git: GitSettings, root: Path) -> list[Path] | None:
+    """The files whose content git would print, from any commit. `None` if it is given content by its hash.
 
+    Raises `ToolError` where git cannot be asked.
+    """
+    subcommand, *words = programs.git_call(command)
+    if not programs.only_reads(command) or command.has_argument("--(remerge|diff-merges|submodule|recurse|batch).*"):
+        raise ToolError("git cannot list the files for these options.")
+    if any(
+        "diff" in setting.value or setting.value[:1] == "r" for setting in git.named(r"\w+\.(submodule|diffmerges)")
+    ):
+        raise ToolError("git cannot list the files with its settings for submodules and merges.")
+    inert = git.inert_environment(root)
 
-def _search_pattern(command: Command) -> str:
-    """Empty unless all of its options are known to print only matches and the lines around them."""
-    words = [word for before, word in pairwise(command.words) if not _VALUED.fullmatch(before.text)]
-    options = [word.text for word in words if word.text.startswith("-") and not _VALUED.fullmatch(word.text)]
-    pattern = next((word for word in words if not word.text.startswith("-")), None)
-    plain = command.program != "diff" and command.known and all(map(_PLAIN_OPTION.fullmatch, options))
-    return pattern.text if plain and pattern and not pattern.glob else ""
+    def ask(*arguments: str, stdin: str = "") -> list[str]:
+        # A command that git rejects prints nothing either.
+        own = ["-c", "diff.relative=false", "-c", "log.showSignature=false", "-c", "format.pretty=tformat:"]
+        output = run_git(git.git, [*own, *arguments], folder, inert, stdin=os.fsencode(stdin), fine=(0, 1, 128, 129))
+        return re.split(r"[\0\n]", os.fsdecode(output))
+
+    before = list(takewhile(lambda word: word != "--", words))
+    operands = [word for word in before if not word.startswith("-") and "\n" not in word]
+    kinds = dict(zip(operands, ask("cat-file", "--batch-check=%(objecttype)", stdin="\n".join(operands)), strict=False))
+    objects = [word for word, kind in kinds.items() if kind in ("blob", "tree")]
+    if any(":" not in word and "^{tree}" not in word for word in objects):
+        return None
+    paths = [re.sub(r"^(:\d:|[^:{]*(\{.*?\}[^:{]*)*:)", "", word) for word in objects if ":" in word]
+    starts = [(folder if path.startswith(("./", "../")) else git.folder) / path for path in paths]
+    commits = [word for word, kind in kinds.items() if kind in ("commit", "tag")]
+    if subcommand == "grep":
+        # The first operand is the pattern, and one after an option may be its value.
+        limits = words[len(before) + 1 :] or [
+            word for word in operands[1:][-1:] if (folder / word).exists() and not words[-2].startswith("-")
+        ]
+        trees = [[f"--with-tree={word}"] for word in (*commits, *objects)] or [[]]
+        names = [name for tree in trees for name in ask("ls-files", "-z", "--full-name", *tree, "--", *limits)]
+    elif subcommand == "status":
+        names = ask("diff", *_ONLY_NAMES, "--cached") + ask("diff", *_ONLY_NAMES)
+    elif subcommand in ("blame", "cat-file") or (subcommand == "show" and operands and operands == objects):
+        names = []
+    elif command.has_argument("-L.*"):
+        names = [word.rpartition(":")[2] for word in words]
+        starts.append(folder)
+    else:
+        names = ask(subcommand, *_ONLY_NAMES, *(word for word in words if not _OTHER_FORMAT.fullmatch(word)))
+    found = [*starts, *(start / name for start in (git.folder, *starts) for name in set(names) if name)]
+    return [Path(os.path.normpath(path)) for path in found]
 
 
 def _wanted_names(command: Command) -> list[str]:

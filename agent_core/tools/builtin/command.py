@@ -54,7 +54,15 @@ class ExecuteCommand(Tool[CommandArguments]):
         await keep_confined(context)
         size = max(context.room(context.config.settings.tools.output_characters) - _NOTES_ROOM, _SMALLEST_EXCERPT)
         log = context.blobs.path(context.blobs.reserve())
-        run = ShellRun(arguments.command, context.workspace, context.config, log, size, MaskedStream(context.secrets))
+        run = ShellRun(
+            arguments.command,
+            context.workspace,
+            context.config,
+            log,
+            size,
+            MaskedStream(context.secrets),
+            context.policy.exports,
+        )
         seconds = wait_seconds(arguments.timeout, context)
         if not arguments.background:
             await _follow(run, seconds, context)

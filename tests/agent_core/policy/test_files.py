@@ -77,35 +77,22 @@ def test_a_command_that_reads_a_secret_asks(make_policy, expect, project, mode):
     expect(make_policy(mode="auto"), "allow", "cp .env.example sub/.env\nnode -e 'process.env'\npytest -k a.key")
 
 
-@pytest.mark.parametrize("mode", ["ask", "auto"])
-def test_a_search_asks_only_when_it_may_print_from_a_secret(make_policy, expect, project, mode):
+def test_a_search_needs_no_approval_for_the_secret_files_that_it_passes(make_policy, expect, project):
     (project / ".env").write_text("TOKEN=1")
-    (project / "sub/site.key").write_text("token")
-    (project / ".gitignore").write_text("*.key")
-    prints = """
-        grep -r TOKEN .
-        grep -rni token
-        grep -r -m 1 TOKEN
-        grep -r '' .
-        grep -r 'x*' .
-        grep -rE 'cart|T.K' .
-        grep -rv cart .
-        grep -r cart -e TOKEN .
-        rg --hidden TOKEN
-        rg -u token
-        rg -g '*.key' token
-        diff -N . src
-    """
-    silent = """
-        grep -r TOKEN src
-        grep -rn -A 1 'cart\\|price(' .
-        grep -r --include='*.py' TOKEN .
-        rg token
-        rg -g '*.py' token
-        ls | grep TOKEN
-    """
-    expect(make_policy(mode=mode), "ask", prints)
-    expect(make_policy(mode=mode), "allow", silent)
+    expect(make_policy(), "allow", "grep -r TOKEN .\nrg --hidden TOKEN\ngit grep TOKEN\ngit diff")
+
+
+def test_the_question_about_a_secret_names_its_files_beside_any_other_reason(make_policy, project):
+    (project / ".env").write_text("A=1")
+    verdict = make_policy().judge(shell("cat .env > .git/x"))
+    assert verdict.secret_files == (project / ".env",)
+    assert "belongs to git" in verdict.reason
+    assert "the model would see" in verdict.reason
+
+
+def test_a_file_is_named_by_a_rule_only_if_that_spells_out_its_name(make_policy, project):
+    policy = make_policy(allow=["read_file(.env)", "read_file(src/**)", "read_file(b.txt)"], deny=["read_file(b.*)"])
+    assert [name for name in (".env", "src/.env", "b.txt") if policy.named_by_rule(project / name)] == [".env"]
 
 
 def test_only_a_rule_that_names_the_secret_lifts_the_question(make_policy, project):
@@ -148,5 +135,6 @@ def test_a_denied_file_is_denied_to_every_tool_and_command(make_policy, expect, 
     paths = ["vendor/lib.js", "./src/../vendor/lib.js", "alias/lib.js", "VENDOR/lib.js", project / "vendor/a/b"]
     assert judged(policy, *map(read, paths), *map(write, paths)) == {"deny"}
     expect(policy, "deny", "cat vendor/lib.js\ncat v*/l*\ncd vendor && head lib.js\nwc < alias/lib.js")
-    expect(policy, "ask", "grep -r text .\nrm -rf .\ncat $FILE")
-    expect(policy, "allow", "grep -r text src\ncat notes.txt")
+    expect(policy, "deny", "grep -r text .\nrg text\ngrep -R text src alias/..")
+    expect(policy, "ask", "rm -rf .\ncat $FILE")
+    expect(policy, "allow", "grep -r text src\ncat notes.txt\ngrep -r --exclude=lib.js text vendor/..")

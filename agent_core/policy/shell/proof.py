@@ -1,0 +1,180 @@
+"""Proves that a command which looks read-only runs the program that it seems to, and that this starts no other."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.fence import Fence
+from jace.agent_core.policy.shell import programs
+from jace.agent_core.policy.shell.line import Command
+from jace.agent_core.policy.shell.wrappers import SHELLS
+from jace.agent_core.programs import candidates
+from jace.agent_core.workspace.git_settings import GitSettings, Setting
+
+_SCRIPT_BYTES = 65_536
+_MAX_DEPTH = 4
+# Variables that name a file which every program, or this one, loads by itself.
+_LOADED = {"": ("BASH_ENV", "LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"), "rg": ("RIPGREP_CONFIG_PATH",)}
+_VERSION_FILES = (".*-version", ".tool-versions", "mise*", ".mise*", ".config/mise*")
+_VERSIONS = re.compile(rb"(?:[\w\s+-]|\.(?!\.))*")
+
+_BOOLEAN = re.compile(r"true|false|yes|no|on|off|[01]|", re.IGNORECASE)
+_SIGNATURE = re.compile(r"%[-+ ]?G|signature")
+_SIGNERS = ("gpg", "gpgsm", "ssh-keygen")
+_DIFF_PROGRAMS = r"(?s)diff\.external|diff\..*\.(command|textconv)"
+_TRANSPORTS = (
+    r"(?s)core\.(sshcommand|gitproxy|askpass|alternaterefscommand)|credential\.(.*\.)?helper"
+    r"|remote\..*\.(uploadpack|vcs)|url\..*\.insteadof|protocol\..*"
+)
+_PLAIN_REMOTE = re.compile(r"(https?|ssh|git|file)://.*|[\w.@-]+:(?!:).*|/.*")
+
+
+class Proof:
+    """For one command line. It blocks, since it reads files and asks git."""
+
+    def __init__(self, fence: Fence, environ: Mapping[str, str], written: list[Path]) -> None:
+        """`written` holds what the line has changed so far, which is not on the disk yet."""
+        self._fence, self.environ, self._written = fence, environ, written
+        self._git: dict[Path, GitSettings] = {}
+
+    def doubt(self, command: Command, *, after_changes: bool) -> str:
+        """Why the command may run something that the project supplies. Empty if it cannot."""
+        for folder in (Path(each) for each in command.folders if each):
+            try:
+                doubts = self._doubts(command, folder, after_changes)
+                if why := next(doubts, ""):
+                    return why
+            except (ToolError, OSError) as error:
+                return f"It could not be checked what {command.name} would start. {error}"
+        return ""
+
+    def git_settings(self, folder: Path) -> GitSettings:
+        if folder not in self._git:
+            self._git[folder] = GitSettings.read(folder, self.environ, self._fence.root)
+        return self._git[folder]
+
+    def _doubts(self, command: Command, folder: Path, after_changes: bool) -> Iterator[str]:
+        for variable in (*_LOADED[""], *_LOADED.get(command.name, ())):
+            for name in filter(None, re.split(r"[: ]", self.environ.get(variable, ""))):
+                if self._supplies(folder / name):
+                    yield f"{variable} has {command.name} load {name}, which the agent could have written."
+        yield from self._program_doubts(command.name, folder)
+        if command.name in programs.VERSIONED and not command.transparent:
+            yield from self._shim_doubts(command.name, folder)
+        if command.name == "git":
+            folder = programs.git_folder(command, folder)
+            if (after_changes and not folder.is_dir()) or any(path.name == "HEAD" for path in self._written):
+                yield "The line may first make the repository that git then runs in."
+            if folder.is_dir():
+                yield from self._git_doubts(command, folder)
+
+    # The program itself
+
+    def _supplies(self, path: Path) -> bool:
+        """Whether the file is there, or will be, and the agent could have written it."""
+        coming = any(Path(os.path.realpath(path)).is_relative_to(written) for written in self._written if written.name)
+        return (os.path.isfile(path) or coming) and self._fence.could_write(path)  # noqa: PTH113
+
+    def _found(self, name: str, folder: Path) -> Path | None:
+        for path in candidates(name, self.environ, folder):
+            if (os.path.isfile(path) and os.access(path, os.X_OK)) or self._supplies(path):  # noqa: PTH113
+                return path
+        return None
+
+    def _program_doubts(self, name: str, folder: Path, depth: int = 0) -> Iterator[str]:
+        if not (path := self._found(name, folder)):
+            return
+        if self._fence.could_write(path):
+            yield f"{name} is {self._fence.show(path)} here, which the agent could have written."
+        if not (script := _script(path)):
+            return
+        launcher = [word for word in script.partition("\n")[0][2:].split() if not word.startswith("-")][:2]
+        if depth == _MAX_DEPTH or not any(Path(word).name in SHELLS for word in launcher):
+            yield f"{name} is a script, which may load code from the project."
+        # A wrapper such as egrep starts other programs by name.
+        words = re.findall(r"[\w./~+-]+", re.sub(r"(?m)^\s*#.*", "", script))
+        for word in dict.fromkeys([*launcher, *words]):
+            if word in launcher or (word != name and word in programs.HARMLESS):
+                yield from self._program_doubts(word, folder, depth + 1)
+            elif (started := self._found(os.path.expanduser(word), folder)) and self._fence.could_write(started):  # noqa: PTH111
+                yield f"{name} is a script that may start {self._fence.show(started)}."
+
+    def _shim_doubts(self, name: str, folder: Path) -> Iterator[str]:
+        """A version manager stands in for the program, and a file of the project tells it which to run."""
+        path = self._found(name, folder)
+        if not path or (name.rstrip("3") in path.resolve().name and not _script(path)):
+            return
+        for above in (folder, *folder.parents):
+            for file in (file for pattern in _VERSION_FILES for file in above.glob(pattern)):
+                plain = (
+                    file.is_file() and file.stat().st_size < _SCRIPT_BYTES and _VERSIONS.fullmatch(file.read_bytes())
+                )
+                if not plain and self._fence.could_write(file):
+                    yield f"{self._fence.show(file)} may tell a version manager to run a program of the project's."
+
+    # What git starts
+
+    def _git_doubts(self, command: Command, folder: Path) -> Iterator[str]:
+        top = self.git_settings(folder)
+        repositories = [*top.with_submodules()] if programs.git_reads_files(command) else [top]
+        if programs.git_diffs(command) and (command.has("", "submodule") or top.named(r"diff\.submodule")):
+            repositories += map(self.git_settings, _stored_submodules(top))
+        for each in repositories:
+            for setting in self._unsafe_settings(command, each):
+                where = self._fence.show(Path(os.path.normpath(setting.file))) if setting.file else "the environment"
+                yield f"git would obey {setting.key} in {where}, which can start a program or reach outside."
+            hook = each.hooks and each.hooks / "post-index-change"
+            if hook and programs.git_reads_files(command) and os.access(hook, os.X_OK):
+                yield f"git would run the hook {self._fence.show(hook)}."
+
+    def _unsafe_settings(self, command: Command, git: GitSettings) -> Iterator[Setting]:
+        def commands(pattern: str) -> list[Setting]:
+            return [setting for setting in git.named(pattern) if git.runs_project_code(setting, writable)]
+
+        def foreign(pattern: str) -> list[Setting]:
+            return [setting for setting in git.named(pattern) if git.is_foreign(setting, writable)]
+
+        def defaults(*names: str) -> list[Setting]:
+            settings = (Setting(name, self.environ.get(name, name), None, local=False) for name in names)
+            return [setting for setting in settings if git.runs_project_code(setting, writable)]
+
+        writable = self._fence.could_write
+        yield from (setting for setting in commands(r"core\.fsmonitor") if not _BOOLEAN.fullmatch(setting.value))
+        yield from commands(r"core\.alternaterefscommand")
+        if git.git_dir and ".git" not in git.git_dir.parts and writable(git.git_dir):
+            # A clone can hold the files of a repository under any name but .git.
+            yield from foreign(r"core\.worktree")
+        if programs.git_reads_files(command):
+            yield from git.unsafe_filters(writable)
+            yield from (setting for setting in git.named(r"(?s)hook\..*\.event") if "index" in setting.value)
+        formats = [setting.value for setting in git.named(r"format\.pretty|pretty\..*|\w+\.sort|log\.diffmerges")]
+        asked = " ".join([*command.arguments, *formats])
+        if programs.git_diffs(command):
+            yield from commands(_DIFF_PROGRAMS) + defaults("GIT_EXTERNAL_DIFF")
+            yield from (
+                commands(r"(?s)merge\..*\.driver") if re.search(r"remerge|merges[= ]r\b|(^| )r( |$)", asked) else ()
+            )
+        if _SIGNATURE.search(asked) or git.named(r"log\.showsignature"):
+            yield from commands(r"gpg\.(.*\.)?program") + defaults(*_SIGNERS)
+        if git.named(r"(?s)extensions\.partialclone|remote\..*\.(promisor|partialclonefilter)"):
+            # A partial clone fetches what it lacks.
+            yield from foreign(_TRANSPORTS) + commands(_TRANSPORTS) + defaults("ssh", "GIT_SSH", "GIT_SSH_COMMAND")
+            yield from (each for each in foreign(r"(?s)remote\..*\.url") if not _PLAIN_REMOTE.fullmatch(each.value))
+            if git.git_dir and ".git" not in git.git_dir.parts:
+                yield from foreign(r"(?s)extensions\.partialclone|remote\..*")
+
+
+def _script(path: Path) -> str:
+    """The text of a program that is a script, and nothing for any other."""
+    with path.open("rb") as file:
+        return "#!" + file.read(_SCRIPT_BYTES).decode(errors="replace") if file.read(2) == b"#!" else ""
+
+
+def _stored_submodules(git: GitSettings) -> Iterator[Path]:
+    """A diff of history also enters submodules that are not checked out."""
+    for parent, folders, files in os.walk(git.git_dir / "modules") if git.git_dir else ():
+        if "HEAD" in files:
+            folders[:] = [name for name in folders if name == "modules"]
+            yield Path(parent)
