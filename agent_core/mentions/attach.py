@@ -82,7 +82,7 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
         raise JaceError("A range goes from a line to a later one, counted from 1, as in :10-20.")
     hints = await asyncio.to_thread(hints_for, path, context.config)
     with stop_on_exit() as stop:
-        page = await asyncio.to_thread(read_page, path, name, hints, first, wanted, room, stop)
+        page = await asyncio.to_thread(read_page, path, name, hints, context.secrets.mask, first, wanted, room, stop)
     if page.encoding is None:
         raise JaceError(f"It is a binary file of {files.size(page.size)}.")
     if not page.lines and first > 1:

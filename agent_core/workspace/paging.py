@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -42,9 +42,17 @@ def numbered(number: int, line: str) -> str:
 
 
 def read_page(
-    path: Path, name: str, hints: Hints, offset: int, limit: int | None, characters: int, stop: Event, column: int = 1
+    path: Path,
+    name: str,
+    hints: Hints,
+    mask: Callable[[str], str],
+    offset: int,
+    limit: int | None,
+    characters: int,
+    stop: Event,
+    column: int = 1,
 ) -> Page:
-    """`column` is where in its first line the page starts."""
+    """`column` is where in its first line the page starts. `mask` hides secrets before a page's edge can split one."""
     with files.open_regular(path, name) as file:
         size = os.fstat(file.fileno()).st_size
         head = file.read(min(size or SAMPLE_BYTES, SAMPLE_BYTES))
@@ -55,7 +63,7 @@ def read_page(
         total = None
         if whole:
             text = "".join(_chunks(head, None, encoding, stop))
-            text = with_line_ends(encoding, text).as_decoded(text)
+            text = mask(with_line_ends(encoding, text).as_decoded(text))
             total = text.count("\n") + (bool(text) and not text.endswith("\n"))
         chunks = iter([text]) if whole else _chunks(head, file, encoding, stop)
         lines: list[str] = []

@@ -4,6 +4,7 @@ import asyncio
 import re
 import stat
 import sys
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
@@ -57,12 +58,12 @@ class ReadFile(Tool[ReadArguments]):
         room = context.room(context.config.settings.tools.read_characters) - _FOOTER_ROOM
 
         def read() -> tuple[Page, str]:
-            hints = hints_for(path, context.config)
+            page_at = partial(read_page, path, name, hints_for(path, context.config), context.secrets.mask, offset)
             try:
-                page = read_page(path, name, hints, offset, arguments.limit or None, room, stop, column)
+                page = page_at(arguments.limit or None, room, stop, column)
                 text = "\n".join(page.lines)
                 if (less := context.room_for(text, room)) < min(room, len(text)):
-                    page = read_page(path, name, hints, offset, arguments.limit or None, less, stop, column)
+                    page = page_at(arguments.limit or None, less, stop, column)
             except (FileNotFoundError, NotADirectoryError):
                 raise files.missing(path, name) from None
             return page, files.digest(page.data or b"")

@@ -2,13 +2,16 @@
 
 import asyncio
 import errno
+import re
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.secrets.secrets import Secrets
+from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer
@@ -28,6 +31,7 @@ F = TypeVar("F", bound=FileArguments)
 
 UNCHANGED = "unchanged"
 _EMPTY = files.digest(b"")
+_TOKEN = re.compile("[\U0010f000-\U0010fffd][\U000f0000-\U000fefff]")
 _TRIES = 100
 """Each try that fails means that another process wrote the file meanwhile."""
 
@@ -178,7 +182,7 @@ class WriteFile(FileChange[WriteArguments]):
         file = _File.load(path, name, SAMPLE_BYTES, context)
         before, old = file.data, file.text
         content = arguments.content.removeprefix("\ufeff") if file.encoding.bom else arguments.content
-        new = edits.overwrite(old, content)
+        new = edits.overwrite(old, context.secrets.restore(content, old.replace("\r\n", "\n")))
         if before is not None and file.encoding.as_decoded(new) == old:
             return Plan(before, before, unified("", ""), f"{name} already has this content.", known=True)
         # An empty file holds nothing to lose, unless somebody has emptied it since it was read.
@@ -201,6 +205,29 @@ def _refusal(file: _File, digest: str, context: RunContext) -> str:
     if earlier is None or not context.policy.may_read(str(path)):
         return message
     return f"{message} What changed:\n{unified(decode(earlier, name, file.hints)[0], file.text, 6000).body}"
+
+
+def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: Secrets) -> edits.Edited:
+    """Edit the text as the model saw it, with its secrets masked. They keep their values, and no search finds them."""
+    if MASK in old or MASK in new:
+        edited = edits.edit(secrets.mask(text), secrets.mask(old), new, replace_all, name)
+        return replace(edited, text=secrets.restore(edited.text, text))
+    # Each secret is stood in for by two private-use characters, because old_string could match a part of a mask.
+    tokens: dict[str, str] = {}
+    pieces, at = [], 0
+    for start, end in secrets.spans(text):
+        if (value := text[start:end]) not in old:
+            high, low = divmod(len(tokens), 0xF000)
+            pieces += [text[at:start], tokens.setdefault(value, chr(0x10F000 + high) + chr(0xF0000 + low))]
+            at = end
+    if not tokens:
+        return edits.edit(text, old, new, replace_all, name)
+    try:
+        edited = edits.edit("".join(pieces) + text[at:], old, new, replace_all, name)
+    except edits.NoMatch as error:
+        raise edits.NoMatch(_TOKEN.sub(MASK, str(error))) from None
+    values = {token: value for value, token in tokens.items()}
+    return replace(edited, text=_TOKEN.sub(lambda match: values.get(match[0], match[0]), edited.text))
 
 
 class EditArguments(FileArguments):
@@ -229,7 +256,7 @@ class EditFile(FileChange[EditArguments]):
             raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
         sought, wanted = map(encoding.as_decoded, (arguments.old_string, arguments.new_string))
         try:
-            edited = edits.edit(old, sought, wanted, bool(arguments.replace_all), name)
+            edited = _edit(old, sought, wanted, bool(arguments.replace_all), name, context.secrets)
         except edits.NoMatch:
             if context.policy.may_read(str(path)):
                 raise
