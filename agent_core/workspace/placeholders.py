@@ -156,6 +156,8 @@ def _stands_for_content(line: _Added, file: str) -> bool:
     if line.quoted and not lost:
         return False
     opener = _OPENER.search(text)
+    if not (opener or line.lost > 0 or _ELLIPSIS.match(text.lstrip())):
+        return False
     start = opener.start() if opener else 0
     if any(text.count(quote, 0, start) % 2 for quote in _QUOTES):
         return False
@@ -168,7 +170,7 @@ def _stands_for_content(line: _Added, file: str) -> bool:
     dotted = bool(_ELLIPSIS.search(comment))
     if not (opener or _ELLIPSIS.match(comment)):
         # This is code or prose, in which only a line that says nothing else counts.
-        return line.lost > 0 and not re.search(r"[=(_{`\"]", text) and bool(_CERTAIN.fullmatch(said))
+        return not re.search(r"[=(_{`\"]", text) and bool(_CERTAIN.fullmatch(said))
     if opener and comment[0] in "([<*!%" and re.search(r"[_=\"]|\.\.\.\w+[\]),]", comment):
         return False
     if _CERTAIN.fullmatch(said) or (dotted and " " in comment and _BESIDE_ELLIPSIS.fullmatch(said)):
