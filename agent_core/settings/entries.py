@@ -14,6 +14,8 @@ from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.text import printable
 
 _FLAGS = {"permissions.add_dirs": "--add-dir"}
+_RETIRED = {("snapshots", "sure_seconds")}
+"""Released settings that have no effect. A file or a variable may still set them."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def from_variables(variables: Mapping[str, str], weaker: Sequence[Entry], file: 
             entry = replace(entry, source=f"{name} in {file.path}", line=f"{file.path}, line {file.lines[name]}")
         kind = keys.kind_of(key)
         if kind is None:
+            if key in _RETIRED:
+                continue
             # Scripts and hooks have JACE_ variables of their own, so only a near miss is a mistake.
             meant = keys.nearest(key, 0.6 if len(key) > 1 else 0.8)
             if meant or len(key) > 1:
@@ -84,6 +88,8 @@ def split(entry: Entry) -> Iterator[Entry]:
     """The single values of a table. A key that the schema lacks raises `SettingsError`."""
     kind = keys.kind_of(entry.key)
     if kind is None:
+        if entry.key in _RETIRED:
+            return
         raise entry.error(f"is not a setting. {_advice(entry.key)}")
     is_table = keys.is_section(kind) or keys.is_named(kind)
     if isinstance(entry.value, Mapping) and entry.value and (is_table or kind is Any):
