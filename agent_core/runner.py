@@ -58,7 +58,7 @@ class Runner:
     def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, equip: Equip) -> None:
         self.config = config
         self.policy = policy
-        self.secrets = Secrets(config)
+        self.secrets = Secrets(config, policy.named_by_rule)
         self.model = model
         self.asker = asker
         self.features: list[Feature] = []

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
+from jace.agent_core.questions import Approval, Confirm, PlanReview
 from jace.agent_core.secrets.secrets import Secrets
 
 # Fields that name things. They are looked up again, as by an undo, and a mask would break that.
@@ -27,6 +28,19 @@ def mask_event(event: ev.Event, secrets: Secrets) -> ev.Event:
     by_shape = event.durable and not isinstance(event, ev.AssistantMessage)
     clean: ev.Event = _masked(event, secrets, by_shape)
     return clean
+
+
+def as_asked(given: ev.Event, masked: ev.Event) -> ev.Event:
+    """For the screen, a question keeps what would run as it is: a mask there could hide a part of it."""
+    if not (isinstance(given, ev.QuestionAsked) and isinstance(masked, ev.QuestionAsked)):
+        return masked
+    match given.question, masked.question:
+        case Approval() as whole, Approval() as shown:
+            display = replace(shown.display, subject=whole.display.subject)
+            return replace(masked, question=replace(shown, arguments=whole.arguments, display=display))
+        case (Confirm(topic="trust") | PlanReview(), _):
+            return replace(masked, question=given.question)
+    return masked
 
 
 def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:

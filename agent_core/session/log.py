@@ -16,6 +16,7 @@ from jace.agent_core.data import encode
 from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events import Event, QuestionAsked, ToolFinished, TurnStarted, UserMessage
 from jace.agent_core.questions import Choice
+from jace.agent_core.secrets.events import as_asked
 from jace.agent_core.session import codec
 from jace.agent_core.session.blobs import Blobs
 from jace.agent_core.settings.atomic import privately
@@ -126,7 +127,8 @@ class SessionLog:
 
     def append(self, event: Event) -> Event:
         # What is published is what a resume will read, so that both lead to the same request.
-        event = self.mask(event)
+        given, event = event, self.mask(event)
+        masked = event is not given
         try:
             line = msgspec.json.encode(event)
         except UnicodeEncodeError:
@@ -146,7 +148,7 @@ class SessionLog:
             self._unwritten.append((stored, line + b"\n"))
         if self.saved and self._unwritten:
             self._flush()
-        return event
+        return as_asked(given, event) if masked else event
 
     def since(self, seq: int) -> Iterator[Event]:
         return heapq.merge(

@@ -104,6 +104,8 @@ async def _modified(call: Call, context: RunContext) -> Decision:
 async def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
     if answer.choice in ("yes", "always"):
         reason = "Approved by --yes." if answer.by == "flag" else "The user approved it."
+        if answer.by == "user" and context.asker.attended:
+            context.secrets.approve(verdict.secret_files)
         if answer.choice == "always" and verdict.rules and await _remember(verdict.rules, answer.scope, context):
             reason = f"The user approved it, and allowed {', '.join(verdict.rules)} for the {answer.scope}."
         return Decision(call, display, verdict.risk, answer.by, reason=reason)
