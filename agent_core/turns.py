@@ -22,6 +22,7 @@ class Turns(Hook):
     def __init__(self, runner: Runner) -> None:
         self.inbox = Inbox(runner.bus.publish)
         self._runner = runner
+        runner.wake = lambda text: self.submit(text, "step")
         self._one_at_a_time = asyncio.Lock()
         self._running: asyncio.Task[Ending] | None = None
         self._background: asyncio.Task[None] | None = None

@@ -14,11 +14,12 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.context import Compacted, Masked, Replacement
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.warnings import Warnings
-from jace.agent_core.hooks import tool_names
+from jace.agent_core.hooks import around_tools
 from jace.agent_core.hooks.firing import Firing
 from jace.agent_core.hooks.table import Entry
 from jace.agent_core.llm.tokens import estimate_message, shorten
 from jace.agent_core.loop import run_loop
+from jace.agent_core.questions import Confirm
 from jace.agent_core.run import Ending, Hook, Run, Stop
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.text import count
@@ -36,7 +37,7 @@ class Hooks(Feature):
     routine = ()
 
     def __init__(self, runner: Runner) -> None:
-        self.firing = Firing(runner)
+        self.firing = Firing(runner, self._answered_late)
         self._runner = runner
         self._warnings = Warnings()
         self._standing = Standing(_AT_START)
@@ -49,6 +50,10 @@ class Hooks(Feature):
         """All three by agent: what it is told before its next request, why it must stop, and how often it went on."""
         self._steps = 0
         self._blocked = False
+        self._late: list[str] = []
+        """What background hooks have said, for the main agent's next request."""
+        self._wakes: list[str] = []
+        """The messages with which they have woken it since the user last wrote."""
 
     def carry(self, agent_id: str) -> str:
         return self._standing.text(agent_id)
@@ -62,6 +67,9 @@ class Hooks(Feature):
 
     async def start(self, context: RunContext) -> None:
         self._source = "resume" if self._runner.history().messages else "startup"
+        context.policy.exports.clear()
+        for fault in self.firing.table.faults:
+            _warn(fault, context)
         self._begin(context)
 
     async def stop(self) -> None:
@@ -73,8 +81,7 @@ class Hooks(Feature):
         self._warnings.say(self.firing.table.problems, context)
         if new := [each for each in self.firing.entries("SessionStart", self._source) if each not in self._begun]:
             self._begun.update(new)
-            running = self.firing.run({entry: {"source": self._source} for entry in new}, context)
-            self._starting.append(self.firing.background.start(running))
+            self._starting.append(self.firing.background.start(self.firing.start(new, self._source, context)))
 
     async def _hear_start(self, context: RunContext) -> None:
         self._begin(context)
@@ -83,36 +90,64 @@ class Hooks(Feature):
                 if response.block:
                     _warn(f"{response.who} cannot block, and says: {response.block}", context)
                 if response.context:
-                    context.emit(
-                        ev.Reminder(topic=_AT_START + response.entry.command, text=_for_model(response.context))
-                    )
+                    context.emit(ev.Reminder(topic=_AT_START + response.entry.line, text=_for_model(response.context)))
             del self._starting[0]
+
+    def _answered_late(self, response: "Response", context: RunContext) -> None:
+        if response.context:
+            self._late.append(response.context)
+        if not (response.block and response.entry.wakes):
+            return
+        # A turn that nobody asked for starts only where somebody watches, and not for ever.
+        if context.asker.attended and len(self._wakes) < context.config.settings.hooks.stop_rounds:
+            self._wakes.append(_for_model(response.block))
+            self._runner.wake(self._wakes[-1])
+        else:
+            _warn(f"{response.who} says: {response.block}", context)
+            self._late.append(response.block)
 
     # A turn
 
     async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
         if context.agent_id != ev.MAIN:
             return message
-        await self._hear_start(context)
-        responses = await self.firing.fire("UserPromptSubmit", context, prompt=message.text)
-        if blocker := next((each for each in responses if each.block or each.halt), None):
-            why = f"{blocker.who} blocked your message: {blocker.block or blocker.halt}"
+        if message.text not in self._wakes:
+            self._wakes.clear()
+        if why := await self._check_message(message, context):
             if not message.steering:
                 self._blocked = True
                 raise JaceError(why)
             _warn(why, context)
             return ev.UserMessage(text=_BLOCKED, steering=True)
+        return message
+
+    async def _check_message(self, message: ev.UserMessage, context: RunContext) -> str:
+        """Why the model must not get it, if that is so."""
+        if why := await self.firing.check_files(context):
+            return f"Your message was not sent. {why}"
+        if not message.steering:
+            self.firing.guards_of_turn = [each for each in self.firing.table.entries if each.guards]
+        await self._hear_start(context)
+        responses = await self.firing.fire("UserPromptSubmit", context, prompt=message.text)
+        if blocker := next((each for each in responses if each.block or each.halt), None):
+            return f"{blocker.who} blocked your message: {blocker.block or blocker.halt}"
+        if failure := _failures(responses):
+            question = Confirm(topic="hook", title="Send your message unchecked?", text=failure, personal=True)
+            if (await context.asker.ask(question, context.emit)).choice != "yes":
+                return f"Your message was not sent, because it could not be checked. {failure}"
         for response in (each for each in responses if each.context):
             context.emit(ev.Reminder(topic="hook", text=_for_model(response.context)))
-        return message
+        return ""
 
     async def before_request(self, run: Run) -> None:
         context = run.context
-        if why := self._halts.pop(context.agent_id, ""):
+        if why := self._halts.pop(context.agent_id, "") or await self.firing.check_files(context):
             raise Stop(why)
         if context.agent_id == ev.MAIN:
             self._steps = run.steps + 1
             await self._hear_start(context)
+            self._notes[ev.MAIN] += self._late
+            self._late.clear()
         for note in self._notes.pop(context.agent_id, ()):
             context.emit(ev.Reminder(topic="hook", text=_for_model(note)))
 
@@ -138,6 +173,7 @@ class Hooks(Feature):
         return ending
 
     async def after_turn(self, context: RunContext) -> None:
+        self.firing.guards_of_turn = []
         if self._blocked:  # The log and the screen keep the message, and no model ever sees it.
             history = self._runner.history()
             message = next(each for each in reversed(history.messages) if not each.injected)
@@ -168,47 +204,45 @@ class Hooks(Feature):
 
     async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
         """`context` is this call's own copy, so advice that is put on its policy reaches no other call."""
-        responses = await self._fire_for("PreToolUse", call, context)
+        if why := await self.firing.check_files(context):
+            return f"This call was not run. {why}"
+        changed, responses = await around_tools.before(self.firing, call, context)
+        self._note_halts(responses, context)
         if blocker := next((each for each in responses if each.block or each.halt), None):
             return f"{blocker.who} blocked this call: {blocker.block or blocker.halt}"
+        # Only a person can stand in for a guard. --yes was given in the belief that the guard works.
+        if (failure := _failures(responses)) and context.asker.answers != "ask":
+            return f"This call was not run, because it could not be checked. {failure} Tell the user."
         self._notes[context.agent_id] += [each.context for each in responses if each.context]
         for outcome in ("allow", "ask"):
             for response in (each for each in responses if each.permission == outcome):
                 context.policy = context.policy.advised(
                     outcome, f"{response.who} says {outcome}. {response.reason}".strip()
                 )
-        change = {key: value for response in responses for key, value in response.updated.items()}
-        if (values := tool_names.updated(call, context.workspace, change) if change else call.values) == call.values:
+        if failure:
+            context.policy = context.policy.advised("ask", f"This call is unchecked. {failure}")
+        if changed is call:
             return None
         self._notes[context.agent_id].append(
-            f"I changed the arguments of {call.tool.name} to {shorten(str(values), 500)}"
+            f"I changed the arguments of {call.tool.name} to {shorten(str(changed.values), 500)}"
         )
-        return values
+        return changed.values
 
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
-        if result.failed:
-            responses = await self._fire_for("PostToolUseFailure", call, context, error=result.text)
-        else:
-            answer = {"success": True, "output": result.text, "stdout": result.text, "stderr": ""}
-            responses = await self._fire_for("PostToolUse", call, context, tool_response=answer)
+        result, responses = await around_tools.after(self.firing, call, result, context)
+        self._note_halts(responses, context)
         for response in (each for each in responses if each.block):
             _warn(f"{response.who} objects to {call.tool.name}: {response.block}", context)
         said = [_for_model(text) for each in responses for text in (each.block, each.context) if text]
         return replace(result, text="\n\n".join([result.text, *said]))
 
-    async def _fire_for(self, event: str, call: Call, context: RunContext, **fields: Any) -> Sequence["Response"]:
-        names = {
-            each: name for each in self.firing.entries(event) if (name := tool_names.name_for(each, call.tool.name))
-        }
-        if not names:
-            return ()
-        fields |= {"tool_input": tool_names.tool_input(call, context.workspace), "tool_use_id": call.id}
-        responses = await self.firing.run(
-            {each: {"tool_name": name, **fields} for each, name in names.items()}, context
-        )
+    def _note_halts(self, responses: Sequence["Response"], context: RunContext) -> None:
         for response in (each for each in responses if each.halt):
             self._halts[context.agent_id] = f"{response.who} stopped the work: {response.halt}"
-        return responses
+
+
+def _failures(responses: Sequence["Response"]) -> str:
+    return " ".join(each.failure for each in responses if each.failure)
 
 
 def _for_model(text: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from jace.agent_core.settings.config import Config, HookFile
-from jace.agent_core.settings.hook_files import SHAPE
+from jace.agent_core.settings.hook_files import GUARD_EVENTS, SHAPE, line_of
 
 EVENTS = {
     "PreToolUse": "before_tool",
@@ -22,6 +22,18 @@ EVENTS = {
     "SessionEnd": "end",
 }
 """Claude Code's names, and Jace's."""
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+_ONLY_IN_CLAUDE = (
+    *("Setup", "UserPromptExpansion", "PermissionRequest", "PermissionDenied", "PostToolBatch", "Notification"),
+    *("MessageDisplay", "SubagentStart", "TaskCreated", "TaskCompleted", "StopFailure", "TeammateIdle", "PostCompact"),
+    *("InstructionsLoaded", "ConfigChange", "CwdChanged", "DirectoryAdded", "FileChanged", "WorktreeCreate"),
+    *("WorktreeRemove", "Elicitation", "ElicitationResult"),
+)
+_OTHER_TYPES = ("http", "mcp_tool", "prompt", "agent")
+_REMARKS = {"description", "comment", "_comment", "$comment", "//", "$schema"}
+_GROUP_FIELDS = {"matcher", "hooks", *_REMARKS}
+_FIELDS = {"type", "command", "args", "if", "timeout", "shell", "async", "asyncRewake", "statusMessage", "once"}
+_PROMPT_SECONDS = 30
 
 
 def _plain(name: str) -> str:
@@ -29,97 +41,194 @@ def _plain(name: str) -> str:
 
 
 _SPELLINGS = {_plain(spelling): event for event, own in EVENTS.items() for spelling in (event, own)}
+_ALL_SPELLINGS = _SPELLINGS | {_plain(event): event for event in _ONLY_IN_CLAUDE}
 _NAMES = re.compile(r"[\w|, -]+")
+_RULE = re.compile(r"\b(Bash|Read|Edit|Write|execute_command)\([^()]*\)(?![?*])")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One hook."""
+    """One hook. Two that would do the same are equal, whatever their files and matchers."""
 
     event: str
-    matcher: str
     command: str
-    timeout: float
+    args: tuple[str, ...] | None
+    """With these, `command` is a program and no shell runs."""
+    condition: str
+    """Its `if`: a permission rule that a call must fit."""
+    shell: str
     background: bool
-    file: Path
+    wakes: bool
+    folder: Path | None
+    """The project folder whose settings list it, unless it runs just as one of the user's own would."""
+    unknown: tuple[str, ...]
+    """Fields that Jace does not know. They might narrow it, so it never allows."""
+    kind: str
+    matcher: str = field(compare=False)
+    timeout: float = field(compare=False)
+    file: Path = field(compare=False)
 
     @property
     def from_claude(self) -> bool:
         return self.file.parent.name == ".claude"
 
+    @property
+    def guards(self) -> bool:
+        return self.event in GUARD_EVENTS and not self.background
+
+    @property
+    def line(self) -> str:
+        """What it runs, for the user to read."""
+        return " ".join((self.command, *(self.args or ())))
+
     def matches(self, name: str) -> bool:
         """A list of plain names must have this very one; anything else is a regular expression."""
         if _NAMES.fullmatch(self.matcher):
-            return name in re.split(r"[|, ]+", self.matcher)
+            return name.lower() in re.split(r"[|, ]+", self.matcher.lower())
         return re.search(self.matcher, name) is not None
+
+
+class _Mistake(Exception):
+    def __init__(self, near: Any, what: str) -> None:
+        """`near` is a value by which to find its line."""
+        super().__init__(what)
+        self.near = near
 
 
 @dataclass
 class Table:
     entries: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    """Mistakes that cost no guard. They are warnings."""
+    faults: list[str] = field(default_factory=list)
+    """Mistakes that may cost a guard. Nothing runs while there is one."""
 
     @classmethod
     def of(cls, config: Config) -> Self:
         table, settings = cls(), config.settings.hooks
         others = None if settings.other_agents else config.origin.user_home / ".claude"
         for file in (each for each in config.hook_files if settings.enabled and each.path.parent != others):
-            table.problems += filter(None, [file.problem])
+            own = cls()
             for name, groups in file.events.items():
-                table._add_event(file, name, groups, settings.timeout)
+                own._add_event(file, name, groups, config)
+            if not file.problem:
+                table.entries += own.entries
+                table.problems += own.problems
+                table.faults += own.faults
+            elif not file.events or own.faults or any(entry.guards for entry in own.entries):
+                table.faults.append(file.problem)
         return table
 
-    def _add_event(self, file: HookFile, name: str, groups: Any, timeout: float) -> None:
+    def _add_event(self, file: HookFile, name: str, groups: Any, config: Config) -> None:
         if not (event := _SPELLINGS.get(_plain(name))):
-            near = difflib.get_close_matches(name, EVENTS, n=1)
-            hint = f"Did you mean {near[0]}?" if near else f"It has {', '.join(EVENTS)}."
-            self._skip(file, name, f"Jace has no event {name}. {hint}")
+            self._add_unknown_event(file, name, groups)
             return
+        start = max(0, file.text.find(json.dumps(name, ensure_ascii=False)))
+
+        def say(near: Any, what: str) -> str:
+            return f"{file.path}, line {line_of(near or name, file.text, start)}: A {name} hook {what}"
+
         for group in _listed(groups):
             group = group if isinstance(group, dict) else {"command": group}
             for written in _listed(group.get("hooks", group)):
                 written = written if isinstance(written, dict) else {"command": written}
-                matcher = _matcher(group.get("matcher"))
-                seconds = _seconds(written.get("timeout") or timeout)
-                if mistake := _mistake(matcher, written, seconds):
-                    self._skip(file, mistake[0] or name, f"A {name} hook {mistake[1]}")
-                else:
-                    later = written.get("async") is True
-                    self.entries.append(Entry(event, matcher, written["command"], seconds, later, file.path))
+                try:
+                    entry = _entry(event, group, written, file, config)
+                except _Mistake as mistake:
+                    if event in GUARD_EVENTS and not _in_background(written):
+                        self.faults.append(say(mistake.near, str(mistake)))
+                    else:
+                        self.problems.append(say(mistake.near, f"{mistake} It is skipped."))
+                    continue
+                self.entries.append(entry)
+                if entry.unknown and event == "PreToolUse":
+                    what = f'has the field "{entry.unknown[0]}", which Jace does not know. It can block, but not allow.'
+                    self.problems.append(say(entry.unknown[0], what))
 
-    def _skip(self, file: HookFile, near: Any, why: str) -> None:
-        position = max(0, file.text.find(json.dumps(near, ensure_ascii=False)))
-        self.problems.append(f"{file.path}, line {file.text.count(chr(10), 0, position) + 1}: {why} It is skipped.")
+    def _add_unknown_event(self, file: HookFile, name: str, groups: Any) -> None:
+        if not groups or name in _REMARKS:
+            return
+        near = [_ALL_SPELLINGS[each] for each in difflib.get_close_matches(_plain(name), _ALL_SPELLINGS, n=1)]
+        hint = f"Did you mean {near[0]}?" if near and near[0] in EVENTS else f"It has {', '.join(EVENTS)}."
+        text = f"{file.path}, line {line_of(name, file.text)}: Jace has no event {name}. {hint}"
+        # Claude Code gains events, so in its files a new name is no sign of a mistyped guard.
+        if near[0] in GUARD_EVENTS if near else file.path.parent.name != ".claude":
+            self.faults.append(text)
+        else:
+            self.problems.append(f"{text} It is skipped.")
+
+
+def _entry(event: str, group: dict[str, Any], hook: dict[str, Any], file: HookFile, config: Config) -> Entry:
+    kind, background = str(hook.get("type", "command")).strip().lower(), _in_background(hook)
+    command, args, condition = hook.get("command"), hook.get("args"), hook.get("if", "")
+    if kind in _OTHER_TYPES and event in GUARD_EVENTS and not background:
+        # It is a sound guard that cannot run here, so it stays in the table, and what it matches is asked about.
+        command = f"type {kind}"
+    elif kind != "command":
+        raise _Mistake(hook["type"], f"has the type {kind}, and Jace runs only commands.")
+    if not isinstance(command, str) or not command.strip() or "\0" in command:
+        raise _Mistake(None, f"has no command. {SHAPE}")
+    if args is not None and not (isinstance(args, list) and all(isinstance(word, str) for word in args)):
+        raise _Mistake("args", 'has "args" that are not a list of strings.')
+    if not isinstance(condition, str):
+        raise _Mistake("if", 'has an "if" that is not one rule, such as "Bash(git *)".')
+    if condition and event not in _TOOL_EVENTS:
+        raise _Mistake(condition, 'has an "if", which only a tool call can fit. Remove it.')
+    if (shell := hook.get("shell", "bash")) not in ("bash", "powershell"):
+        raise _Mistake(shell, 'has a "shell" that is neither "bash" nor "powershell".')
+    known = _FIELDS | _REMARKS | ({"matcher"} if hook is group else set())
+    unknown = [key for key in hook if key not in known and kind == "command"]
+    unknown += [key for key in group if key not in _GROUP_FIELDS and hook is not group]
+    own = file.path.parent in (config.home, config.origin.user_home / ".claude")
+    folder = file.path.parents[1]
+    return Entry(
+        event=event,
+        command=command,
+        args=None if args is None else tuple(args),
+        condition=condition.strip(),
+        shell=shell,
+        background=background,
+        wakes=hook.get("asyncRewake") is True,
+        folder=None if own or folder == config.root == config.project else folder,
+        unknown=tuple(unknown),
+        kind=kind,
+        matcher=_matcher(group.get("matcher")),
+        timeout=_seconds(hook.get("timeout") or _default_seconds(event, config)),
+        file=file.path,
+    )
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _matcher(written: Any) -> Any:
+def _in_background(hook: dict[str, Any]) -> bool:
+    return hook.get("async") is True or hook.get("asyncRewake") is True
+
+
+def _matcher(written: Any) -> str:
     """Empty for one that takes every name."""
     matcher = written.strip() if isinstance(written, str) else written
-    return "" if matcher in (None, "*") else matcher
-
-
-def _seconds(written: Any) -> float:
-    """0 for what is no number."""
-    try:
-        return float(str(written))
-    except ValueError:
-        return 0
-
-
-def _mistake(matcher: Any, hook: dict[str, Any], seconds: float) -> tuple[Any, str] | None:
-    """A value by which to find its line, and what is wrong."""
-    if str(kind := hook.get("type", "command")).strip().lower() != "command":
-        return kind, f"has the type {kind}, and Jace runs only commands."
-    if not isinstance(command := hook.get("command"), str) or not command.strip() or "\0" in command:
-        return None, f"has no command. {SHAPE}"
-    if not 0 < seconds < 1e9:
-        return command, "has a timeout that is not a number of seconds above 0."
+    if matcher in (None, "*"):
+        return ""
     try:
         re.compile(matcher)
     except (re.error, TypeError, OverflowError) as error:
-        return matcher, f"has a matcher that is neither names nor a regular expression ({error})."
-    return None
+        raise _Mistake(written, f"has a matcher that is neither names nor a regular expression ({error}).") from None
+    if rule := _RULE.search(matcher):
+        raise _Mistake(written, f'has a rule for a matcher, which no tool would match. Put {rule[0]} in its "if".')
+    return str(matcher)
+
+
+def _default_seconds(event: str, config: Config) -> float:
+    seconds = config.settings.hooks.timeout
+    return _PROMPT_SECONDS if event == "UserPromptSubmit" and "hooks.timeout" not in config.sources else seconds
+
+
+def _seconds(written: Any) -> float:
+    try:
+        if 0 < (seconds := float(str(written))) < 1e9:
+            return seconds
+    except ValueError:
+        pass
+    raise _Mistake("timeout", "has a timeout that is not a number of seconds above 0.")

@@ -52,7 +52,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         if not same_place(local / ".env", home_env.path):
             needed = wanted - {*environ, "HOME", "PROJECT_DIR"}
             local_envs.append(project_env(local / ".env", variables, trust, needed, below))
-    hook_files = read_hook_files(home, origin.user_home, folders[-1], trust)
+    hook_files = read_hook_files(home, origin, trust)
     prompt_files = read_prompt_files(home, folders, trust)
 
     entries, variables = [*below, *_from_env(home_env, below)], dict(home_env.values)

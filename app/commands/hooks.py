@@ -1,22 +1,19 @@
 """`/hooks`: the hooks in use, read afresh from their files."""
 
-import asyncio
-from dataclasses import replace
-
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.hooks.feature import Hooks
-from jace.agent_core.settings.load import load
 from jace.agent_core.text import revealed
 from jace.app.commands.command import Command, Outcome, said
 
 
 async def hooks(agent: Agent, _: str) -> Outcome:
-    fresh = await asyncio.to_thread(load, agent.config.origin)
-    agent.configure(replace(agent.config, hook_files=fresh.hook_files))
-    table = agent.feature(Hooks).firing.table
+    firing = agent.feature(Hooks).firing
+    await firing.reload()
+    fresh, table = agent.config, firing.table
     waiting = [consent.path for consent in fresh.pending if consent.title.startswith("Hooks")]
-    notes = [*table.problems, *(f"The hooks in {path} do not run until you trust them: /trust." for path in waiting)]
+    notes = [*table.faults, *table.problems]
+    notes += [f"The hooks in {path} do not run until you trust them: /trust." for path in waiting]
     if not fresh.settings.hooks.enabled:
         notes.append("Hooks are off (hooks.enabled).")
     if not table.entries:
@@ -25,8 +22,8 @@ async def hooks(agent: Agent, _: str) -> Outcome:
     rows = tuple(
         (
             each.event,
-            each.matcher or "*",
-            revealed(each.command),
+            revealed(f"{each.matcher or '*'} if {each.condition}" if each.condition else each.matcher or "*"),
+            revealed(each.line),
             f"{each.timeout:g} s",
             agent.workspace.name(each.file),
         )

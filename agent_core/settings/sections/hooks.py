@@ -10,7 +10,9 @@ class Hooks(Section):
 
     enabled: bool = Field(default=True, description="Off, no hook runs.")
     other_agents: bool = Field(default=True, description="Also run the hooks in ~/.claude/settings.json.")
-    timeout: float = Field(default=60, gt=0, description="Seconds, for a hook that names no timeout of its own.")
+    timeout: float = Field(
+        default=600, gt=0, description="Seconds, for a hook that names none. Unset, one on a prompt gets 30."
+    )
     end_timeout: float = Field(default=5, gt=0, description="The longest that a SessionEnd hook may delay leaving.")
     stop_rounds: int = Field(default=5, ge=0, description="How often in a turn Stop hooks may have an agent go on.")
     output_characters: int = Field(default=10_000, ge=100, description="Of one hook's words, for the model.")

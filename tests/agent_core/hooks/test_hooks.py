@@ -143,7 +143,7 @@ async def test_only_a_compression_by_hand_can_be_blocked(hooked, project):
 async def test_no_hook_outlasts_its_timeout_a_cancel_or_jace(hooked, server):
     slow, left = Sleepers(), Sleepers()
     agent = await hooked({"hooks.timeout": 0.2}, PreToolUse=f"{slow} & {slow}")
-    assert (await Hands(agent, server).list_dir()).status == "ok" and "timed out" in notices(agent)
+    assert (await Hands(agent, server).list_dir()).status == "denied" and "timed out" in notices(agent)
     await until(lambda: not len(slow))
     agent = await hooked(SessionStart=f"{left} &", UserPromptSubmit=str(slow))
     agent.submit("Go.")
@@ -167,10 +167,9 @@ async def test_a_projects_hooks_wait_for_trust_and_lose_it_with_a_change(make_ag
     assert not (await run_command(agent, "/hooks")).report.rows
 
 
-async def test_mistakes_are_named_with_their_lines_and_the_rest_runs(hooked, home, project):
-    lay_out(home, {".jace/hooks.json": '{\n"hooks": {,\n}}'})
-    agent = await hooked(PreToolUs="true", PostToolUse=("(", "true"), Stop=RECORD)
+async def test_mistakes_that_cost_no_guard_are_named_with_their_lines_and_the_rest_runs(hooked, project):
+    agent = await hooked(PostToolUs="true", PostToolUse=("(", "true"), Stop=RECORD)
     await agent.send("Go.")
     text = notices(agent)
-    assert "hooks.json, line 2: not valid JSON" in text and "line 3: Jace has no event PreToolUs. Did you mean" in text
+    assert "line 3: Jace has no event PostToolUs. Did you mean PostToolUse?" in text
     assert "line 16: A PostToolUse hook has a matcher" in text and heard(project)
