@@ -44,7 +44,10 @@ async def _steps(run: Run) -> None:
             attempts = await executor.execute(reply)
             if any(attempt.result and attempt.result.ends_run for attempt in attempts):
                 return
-            progress.check(attempts)
+            if not any(hook.has_answered(run) for hook in spec.hooks):
+                progress.check(attempts)
+            elif not await _goes_on(run):
+                return
         elif reply.finish == "length":
             if continued == spec.limits.continuations:
                 raise Stop(

@@ -87,6 +87,10 @@ class Hook(ToolHook):
         """Return True, having mended the cause, to send the request again."""
         return False
 
+    def has_answered(self, run: Run) -> bool:
+        """The calls of a reply have run. Return True, having set `run.answer`, if they were the model's last word."""
+        return False
+
     async def at_stop(self, run: Run) -> bool:
         """The model is done. Return True, having given it something to answer, to go on."""
         return False

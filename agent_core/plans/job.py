@@ -1,6 +1,5 @@
 """One attempt at one task: its worker, then its check."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +8,13 @@ from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.plans.check import run_check
 from jace.agent_core.plans.crew import Crew
+from jace.agent_core.plans.result import SubmitResult
 from jace.agent_core.plans.wording import results
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Assignment
 from jace.agent_core.tasks import ACTIVE, TaskState
 from jace.agent_core.tools.registry import Registry
 
-_GAVE_UP = re.compile(r"[\s*`#]*FAILED[*`]*[:：][\s*`]*")
 _NOTE_TOKENS = 500
 
 
@@ -57,12 +56,11 @@ class Job:
     async def work(self, feedback: str = "", root: Path | None = None) -> Ending:
         """With `feedback`, the same worker goes on from its last answer."""
         prompt = Path(__file__).with_name("worker.md").read_text(encoding="utf-8")
-        assignment = Assignment(self.agent_id, prompt, self._tools, root=root)
         text, fixes = feedback or self.brief(), self.runner.config.settings.plans.check_fixes
         while True:
-            ending = await self.crew.run(assignment, text, "worker", self.task.id)
-            if ending.status == "success" and (words := _GAVE_UP.match(ending.answer)):
-                return Ending("failed", ending.answer, ending.answer[words.end() :] or "The worker gave up.")
+            submit = SubmitResult()
+            assignment = Assignment(self.agent_id, prompt, Registry([*self._tools, submit]), hooks=[submit], root=root)
+            ending = submit.ending(await self.crew.run(assignment, text, "worker", self.task.id))
             if ending.status != "success" or not self.task.check:
                 return ending
             checked = await run_check(self.task.check, self.runner, self.runner.context(self.agent_id, root))

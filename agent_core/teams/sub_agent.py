@@ -14,6 +14,7 @@ from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.plans.crew import shift
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.read_only import ReadOnly
+from jace.agent_core.plans.result import SubmitResult
 from jace.agent_core.run import Ending, Hook
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.teams.terms import CUT, limits_for, prompt_of
@@ -111,7 +112,7 @@ class SubAgent(Tool[SubAgentArguments]):
         return ToolResult(answer or "The sub-agent ended without an answer.", display, failed)
 
     def _tools(self, names: list[str] | None, parent: str) -> Registry:
-        lead_only = self._runner.feature(Plans).lead_only
+        lead_only = self._runner.feature(Plans).lead_only | {SubmitResult.name}
         offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in lead_only}
         # Asking for a tool that no child gets, such as this one, is not worth a failure.
         wanted = [name for name in names or offered if name not in (*lead_only, *_ALWAYS_THERE)]

@@ -18,6 +18,7 @@ _TASKS = [
     {"id": "2", "title": "Discount the total", "description": "Use it in cart.total().", "depends_on": ["1"]},
     {"id": "3", "title": "Run the tests", "description": "All must pass.", "depends_on": ["2"], "type": "command"},
 ]
+_STUCK = "The step was refused or did not work, and a script has no second idea."
 _OFF_SCRIPT = (
     f"I am a script, so I cannot read your words. `/plan {GOAL}` plays the tour. "
     "For a real model, leave with `/exit` and run `jace-tui` in a project of yours."
@@ -72,7 +73,7 @@ def _work(task: str, calls: list[str], result: str, root: Path) -> Line:
         return Line(outcome)
     if len(calls) < len(steps):
         return steps[len(calls)]
-    return Line("FAILED: the step was refused or did not work, and a script has no second idea.")
+    return Line("", "submit_result", {"status": "failed", "result": _STUCK})
 
 
 def _holds(file: Path, text: str) -> bool:

@@ -11,6 +11,7 @@ from fastapi import Depends, HTTPException, Request
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import SessionError, SettingsError
+from jace.agent_core.memory.scribe import forget_session
 from jace.agent_core.session.store import Store, Stored
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
@@ -57,6 +58,7 @@ class Threads:
                 if not thread.agent.has_turns:
                     return
             await asyncio.to_thread(self.store.delete, await self.stored(session_id))
+            await asyncio.to_thread(forget_session, self.config, session_id)
 
     async def sweep(self) -> None:
         """Runs until it is cancelled. A thread without a turn stays, since there is no session to open it from."""

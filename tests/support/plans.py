@@ -19,6 +19,10 @@ def submit(*tasks):
     return Say(calls=[call("submit_plan", tasks=list(tasks))])
 
 
+def result(status, text=""):
+    return Say(calls=[call("submit_result", status=status, result=text)])
+
+
 def write(path, content):
     return Say(calls=[call("write_file", path=path, content=content)])
 

@@ -16,6 +16,7 @@ from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.plans.crew import shift
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.plans.read_only import ReadOnly
+from jace.agent_core.plans.result import Outcome, SubmitResult
 from jace.agent_core.plans.scheduler import claim
 from jace.agent_core.plans.wording import results
 from jace.agent_core.run import Ending, Run
@@ -48,6 +49,8 @@ class Squad(ReadOnly):
         """Messages that models have sent in this turn."""
         self._on_duty: set[str] = set()
         """Those who were written to in this turn, and have not failed since. Nobody else wakes, or spends."""
+        self._outcomes: dict[str, Outcome | None] = {}
+        """By teammate, how its last run ended. `None` if that was with a request, or an answer to one."""
 
     @property
     def board(self) -> Board | None:
@@ -151,7 +154,9 @@ class Squad(ReadOnly):
             return await self._run(mate, "", None)
         run = partial(self._run, mate)
         name = f"{mate.name}-{self.runner.log.id[-4:]}"
-        return await self.merger().work_in(name, mate.agent_id, partial(run, ""), run)
+        return await self.merger().work_in(
+            name, mate.agent_id, partial(run, ""), run, finished=lambda: self._outcomes[mate.name] == "done"
+        )
 
     async def _run(self, mate: TeammateJoined, instructions: str, root: Path | None) -> Ending:
         runner, agent_id = self.runner, mate.agent_id
@@ -160,16 +165,12 @@ class Squad(ReadOnly):
             await runner.deliver(ev.UserMessage(text=text), agent_id, root)
         if instructions:
             runner.bus.publish_as(agent_id, ev.UserMessage(text=instructions))
-        tools = Registry(
-            tool
-            for tool in runner.tools
-            if tool.name in _SHARED or tool.name not in self.runner.feature(Plans).lead_only
-        )
+        withheld, submit = runner.feature(Plans).lead_only - set(_SHARED), SubmitResult(can_wait=True)
+        tools = Registry([*(tool for tool in runner.tools if tool.name not in withheld), submit])
         limits = limits_for(runner.config)
-        ending = await runner.run(Assignment(agent_id, prompt_of("teammate"), tools, "", limits, [self], root))
-        if ending.status == "success" and ending.answer.lstrip().startswith("FAILED"):
-            return Ending("failed", reason=ending.answer)
-        return ending
+        ending = await runner.run(Assignment(agent_id, prompt_of("teammate"), tools, "", limits, [self, submit], root))
+        self._outcomes[mate.name] = submit.outcome
+        return submit.ending(ending)
 
     def _report(self, mate: TeammateJoined, ending: Ending) -> None:
         name, roster, failed = mate.name, self.roster, ending.status != "success"
@@ -181,7 +182,7 @@ class Squad(ReadOnly):
             self._on_duty.discard(name)
         elif name in roster.present and roster.awaits_approval(mate):
             return
-        waits = name in roster.present and not failed and text.lstrip().startswith("WAITING")
+        waits = name in roster.present and not failed and self._outcomes[name] != "done"
         if (node := self.claimed(mate)) and not waits:
             state: TaskState = "failed" if failed else "done" if name in roster.present else "pending"
             self.runner.bus.publish(node.changed(BOARD, state, text))

@@ -63,7 +63,12 @@ class Merger:
         return True
 
     async def work_in(
-        self, name: str, agent_id: str, work: Callable[[Path], Awaitable[Ending]], resolve: Resolver
+        self,
+        name: str,
+        agent_id: str,
+        work: Callable[[Path], Awaitable[Ending]],
+        resolve: Resolver,
+        finished: Callable[[], bool] = lambda: True,
     ) -> Ending:
         """Do work in a worktree, and merge it if it succeeds. One that an earlier attempt left is used again."""
         grove = await Grove.open(self._runner.config)
@@ -72,9 +77,11 @@ class Merger:
         self.in_use.add(name)
         try:
             ending = await work(grove.root(name))
-            if ending.status == "success":
+            if ending.status == "success" and finished():
                 chose = (await self.merge(grove, name, agent_id, resolve)).chose
             elif await grove.changed(tree):
+                if ending.status == "success":
+                    return replace(ending, answer=f"{ending.answer}\n{_kept(grove, tree)}")
                 return replace(ending, reason=f"{ending.reason} {_kept(grove, tree)}")
             else:
                 chose = False

@@ -8,7 +8,7 @@ from jace.agent_core.run import Ending
 from jace.app.commands.dispatch import run_command
 from support.commands import Sleepers, execute, needs_proc, until
 from support.model_server import Fail, Say, call
-from support.plans import board, held, reply, states, submit, task, write
+from support.plans import board, held, reply, result, states, submit, task, write
 from support.runs import results, said, stored
 
 NO_REPLAN = {"plans.replans": 0}
@@ -85,7 +85,7 @@ async def test_a_check_that_hangs_fails_and_is_stopped(make_agent, cast):
 async def test_a_failure_leads_to_a_reviewed_replan_of_what_is_left(make_agent, cast):
     clash, mended = submit(task("a", title="Other work")), submit(task("a"), task("b", "a"), task("e", "b", "d"))
     cast.script("planner", submit(task("a"), task("b", "a"), task("c", "b"), task("d")), clash, mended)
-    cast.script("b", "**FAILED:** the schema is locked.")
+    cast.script("b", result("failed", "the schema is locked."))
     agent = await make_agent(answers="ask")
     events, turn = agent.events(), asyncio.create_task(agent.send("Go.", "plan"))
     await reply(agent, events, "yes")
@@ -109,7 +109,7 @@ async def test_replans_are_bounded(make_agent, cast):
 
 async def test_a_declined_replan_leaves_the_plan_failed(make_agent, cast):
     cast.script("planner", submit(task("a")), submit(task("b")))
-    cast.script("a", "FAILED: no.")
+    cast.script("a", result("failed", "no."))
     agent = await make_agent(answers="ask")
     events, turn = agent.events(), asyncio.create_task(agent.send("Go.", "plan"))
     await reply(agent, events, "yes")

@@ -124,7 +124,7 @@ def test_inboxes_and_transcripts_survive_a_kill(cast, project):
 
 async def test_a_teammate_that_waits_for_an_answer_keeps_its_task(make_agent, cast):
     cast.script("main", Say(calls=[spawn("ann"), call("post_tasks", tasks=[task("a")])]))
-    cast.script("ann", "WAITING: which colour?", "Painted it blue.")
+    cast.script("ann", does("submit_result", status="waiting", result="Which colour?"), "Painted it blue.")
     agent = await make_agent()
     await agent.send("Go.")
     assert [change.state for change in stored(agent, TaskChanged)] == ["running", "pending"]
