@@ -1,5 +1,6 @@
 """Changes to files, by tool call and agent, and the fold that gives a session's changed files."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,11 @@ from jace.agent_core.data import Data
 from jace.agent_core.events import Event, SessionStarted
 
 Cause = Literal["call", "undo", "redo", "restore", "review"]
+
+
+def blob_id(data: bytes) -> str:
+    """The id that git gives to a file with these bytes."""
+    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
 
 
 class Version(Data, frozen=True, kw_only=True):
@@ -43,6 +49,16 @@ class FileChange(Data, frozen=True, kw_only=True):
         return all(stat.S_ISDIR(version.mode) for version in (self.before, self.after) if version)
 
 
+class Checkout(Data, frozen=True, kw_only=True):
+    """Where a repository stood."""
+
+    folder: str
+    """Its top, relative to the project."""
+    branch: str = ""
+    """Empty with a detached HEAD."""
+    commit: str = ""
+
+
 class FilesChanged(Event, frozen=True, kw_only=True):
     """What one call, or one revert, did to the files. A call may have several."""
 
@@ -50,6 +66,7 @@ class FilesChanged(Event, frozen=True, kw_only=True):
     """Empty for a revert that the user made."""
     files: tuple[FileChange, ...] = ()
     folders: tuple[FileChange, ...] = ()
+    """With the files inside a `.git`, which no list shows."""
     unsaved: tuple[str, ...] = ()
     """What also changed and cannot be restored, each with the reason."""
     of_turn: int = 0
@@ -61,6 +78,14 @@ class FilesChanged(Event, frozen=True, kw_only=True):
     cause: Cause = "call"
     reverts: tuple[int, ...] = ()
     """The sequence numbers of the events that this one takes back."""
+    kept: tuple[FileChange, ...] = ()
+    """Of those events' changes, the ones left in place because their author is not known."""
+    checkouts: tuple[Checkout, ...] = ()
+    """Of the repositories that hold the files."""
+    left_branch: str = ""
+    """Set alone, when a command has carried the work from this branch to a new one, which `checkouts` names."""
+    token: str = ""
+    """Tells after a crash whether this event has reached the log."""
 
 
 def in_force(records: Sequence[FilesChanged]) -> list[FilesChanged]:

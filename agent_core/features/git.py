@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import structs
 
 from jace.agent_core.events import Event, SessionStarted, ToolFinished
-from jace.agent_core.events.changes import ChangedFiles, FilesChanged
+from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.git import Committed
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.tools.base import Tool
-from jace.agent_core.tools.builtin.git import GitCommit, GitDiff, GitStatus
+from jace.agent_core.tools.builtin.git import GitCommit, GitDiff, GitStatus, History
 from jace.agent_core.tools.builtin.write import UNCHANGED
 from jace.agent_core.workspace.encoding import legible
 
@@ -46,7 +46,10 @@ class GitTools(Feature):
                     for record in self._records
                 ]
 
-    def _uncommitted(self) -> dict[str, bool]:
+    def _uncommitted(self) -> dict[str, History]:
+        histories: dict[str, History] = {}
+        for record in in_force(self._records):
+            for change in () if record.reverts else record.files:
+                histories.setdefault(legible(change.exact_path), []).append((change, not record.unclear))
         recorded = {file.path for record in self._records for file in record.files}
-        changed = {legible(file.path): not file.unclear for file in ChangedFiles(self._records).files}
-        return dict.fromkeys(self._written - recorded, True) | changed
+        return {path: [] for path in self._written - recorded} | histories

@@ -39,7 +39,7 @@ class Move:
                 return replace(event, folder=self._path(event.folder))
             case FilesChanged():
                 files, folders = (tuple(map(self._change, changes)) for changes in (event.files, event.folders))
-                return replace(event, files=files, folders=folders)
+                return replace(event, files=files, folders=folders, kept=tuple(map(self._change, event.kept)))
             case SessionGrants():
                 allow, added = (event.allow, event.folders) if self.same_project else ((), ())
                 return replace(

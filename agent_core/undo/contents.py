@@ -7,9 +7,9 @@ from typing import Self
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.changes import FileChange, Version
+from jace.agent_core.events.changes import FileChange, Version, blob_id
 from jace.agent_core.undo.store import Store
-from jace.agent_core.undo.tree import blob_id, content_of, entry_of
+from jace.agent_core.undo.tree import Spellings, content_of, entry_of
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import decode
 
@@ -28,6 +28,7 @@ class Contents:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.added: dict[str, bytes] = {}
+        self.spellings = Spellings(store.root)
         self._on_disk: dict[str, Path] = {}
 
     def __enter__(self) -> Self:
@@ -41,13 +42,16 @@ class Contents:
         return blob
 
     def current(self, name: str) -> Version | None:
-        """What is at a path now. Behind a link to a folder there is nothing: that is another place."""
+        """What is at a path now. Behind a link to a folder there is nothing: that is another place.
+
+        Where case is ignored, `a.txt` is not there while the folder lists `A.txt`.
+        """
         path = self.store.root / name
         try:
             entry = entry_of(path.lstat(), _LARGEST_READ)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if Path(os.path.realpath(path.parent)) != path.parent:
+        if Path(os.path.realpath(path.parent)) != path.parent or self.spellings.of(name) != name:
             return None
         if not (entry.is_folder or entry.skipped):
             entry = entry._replace(blob=blob_id(content_of(path, entry.mode)))

@@ -4,24 +4,29 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from jace.agent_core.bus import Emit
-from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, SessionStarted, TurnStarted, UserMessage
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import Event, Notice, SessionStarted, TurnStarted, UserMessage
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.jobs import JobEnded, JobStarted
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.run import Run
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.calls import Call
+from jace.agent_core.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.undo.timeline import Selection, Timeline
 from jace.agent_core.undo.tool import RevertTurn
 from jace.agent_core.undo.worker import Worker
 
 if TYPE_CHECKING:
+    from jace.agent_core.undo.authors import Watch
+    from jace.agent_core.undo.reach import Reach
     from jace.agent_core.undo.revert import Reverted
     from jace.agent_core.undo.review import Review
+    from jace.agent_core.undo.tracker import Tracker
 
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
@@ -34,6 +39,7 @@ class Options(TypedDict, total=False):
     preview: bool
     everything: bool
     skip_conflicts: bool
+    any_branch: bool
 
 
 class Undo(Feature):
@@ -47,6 +53,10 @@ class Undo(Feature):
         self._warming: asyncio.TimerHandle | None = None
         self._jobs: dict[str, str] = {}
         """By call, the agent whose command goes on in the background."""
+        self._warned: set[str] = set()
+        """The calls about which the user was told that they cannot be undone."""
+        self._unsavable: dict[str, str] = {}
+        """By command line, why it was not run. The next try asks, since it may be what frees the disk."""
         self._editing = asyncio.Lock()
 
     def tools(self) -> Sequence[Tool[Any]]:
@@ -70,8 +80,21 @@ class Undo(Feature):
 
     async def start(self, context: RunContext) -> None:
         self._emit = context.emit
+        if (store_folder(context.config) / f"{RESTORING}.note").exists():
+            await self._recover(context)
         if self.timeline.turn:
             self.worker(context)
+
+    async def _recover(self, context: RunContext) -> None:
+        """Nothing may read the files while half an undo lies in them."""
+        from jace.agent_core.undo.restoring import recover
+
+        try:
+            text = await asyncio.to_thread(recover, Store(store_folder(context.config), context.config.root.resolve()))
+        except (JaceError, OSError) as error:
+            text = f"An undo was cut short, and its files could not be put back: {error}"
+        if text:
+            context.emit(Notice(level="warning", text=text))
 
     async def stop(self) -> None:
         if self._warming:
@@ -84,8 +107,11 @@ class Undo(Feature):
         fresh = self._worker is None
         worker = self._worker = self._worker or Worker(context.config, self._session, self._emit or context.emit)
         worker.config, worker.turn = context.config, self.timeline.turn
+        if not context.log_failure():
+            worker.logged = self.timeline.token
         if fresh and context.config.settings.snapshots.enabled:
-            worker.post(lambda tracker: tracker.recover())
+            records = list(self.timeline.records)
+            worker.post(lambda tracker: tracker.recover(records))
         return worker
 
     async def settled(self, context: RunContext) -> Timeline:
@@ -115,9 +141,31 @@ class Undo(Feature):
         """The first snapshot is taken while the model's first reply is awaited."""
         context = run.context
         if not self._warming and context.config.settings.snapshots.enabled and _may_be_allowed_changes(context):
+            folders = _fence(context)
             self._warming = asyncio.get_running_loop().call_later(
-                _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm())
+                _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm(folders))
             )
+
+    async def must_ask(self, call: Call, context: RunContext) -> str:
+        """Says what a call would destroy that cannot be saved first."""
+        action = call.action
+        self._warned.discard(call.id)
+        if not context.config.settings.snapshots.enabled or _in_worktree(call, context):
+            return ""
+        if not (action.command or (action.effect == "write" and action.paths)):
+            return ""
+        told = await _reach(call, context)
+        lost = [*told.beyond_files, self._unsavable.pop(action.command, "")]
+        if told.removes_unknown or not action.command or any(map(os.path.lexists, told.at_risk)):
+            folders = _fence(context)
+            if problem := Store(store_folder(context.config), folders[0]).problem():
+                lost.append(f"nothing can be saved. {problem.removesuffix('.')}")
+            elif action.command:
+                lost.append(await self.worker(context).run(lambda tracker: tracker.losses(told, folders)))
+        if not any(lost):
+            return ""
+        self._warned.add(call.id)
+        return f"This cannot be undone: {'; '.join(filter(None, lost))}."
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
@@ -126,16 +174,14 @@ class Undo(Feature):
             return
         from jace.agent_core.undo.authors import Watch
 
-        action, workspace, worker = call.action, context.workspace, self.worker(context)
-        places = [workspace.resolve(path) for path in action.paths] if action.effect == "write" else []
-        edit = bool(places) and not any(map(os.path.isdir, places))
-        folders = (workspace.root, *context.policy.folders)
+        action, worker, told = call.action, self.worker(context), await _reach(call, context)
+        edit = not action.command and bool(told.written) and not any(map(os.path.isdir, told.written))
         watch = Watch(call.id, context.agent_id, worker.turn, action.command or call.tool.name, edit=edit)
         # Two edits of one file at once would each be recorded with the other's change.
         async with self._editing if edit else contextlib.nullcontext():
             running = False
             try:
-                await worker.post(lambda tracker: tracker.begin(watch, action.command, places, folders))
+                await self._begin(watch, told, call, context)
                 running = True
                 yield
             finally:
@@ -143,6 +189,30 @@ class Undo(Feature):
                 ended = worker.post(lambda tracker: tracker.end(watch.agent_id, call.id, job))
                 if running:
                     await ended
+
+    async def _begin(self, watch: "Watch", told: "Reach", call: Call, context: RunContext) -> None:
+        """Raises `ToolError` if what the call would change could not be saved, unless the user has agreed to that."""
+        from jace.agent_core.undo.tracker import NotSaved
+
+        warned, folders = call.id in self._warned, _fence(context)
+        self._warned.discard(call.id)
+        refusals: list[NotSaved] = []
+
+        def begin(tracker: "Tracker") -> None:
+            try:
+                tracker.begin(watch, told, folders, warned)
+            except NotSaved as refusal:
+                refusals.append(refusal)
+
+        if watch.edit and not warned and (failure := context.log_failure()):
+            refusals.append(NotSaved(f"{', '.join(call.action.paths)}: the session is not being saved ({failure})"))
+        else:
+            await self.worker(context).post(begin)
+        if refusals:
+            if call.action.command:
+                self._unsavable[call.action.command] = str(refusals[0])
+            way = "Tell the user to free some disk space." if watch.edit else "Run it again, and the user is asked."
+            raise ToolError(f"Not run, because it could not be undone: {refusals[0]}. {way}")
 
     async def after_turn(self, context: RunContext) -> None:
         if self._worker:
@@ -156,13 +226,30 @@ def _may_be_allowed_changes(context: RunContext) -> bool:
     return policy.mode != "read-only"
 
 
+def _fence(context: RunContext) -> tuple[Path, ...]:
+    return (context.workspace.root, *context.policy.folders)
+
+
+def _in_worktree(call: Call, context: RunContext) -> bool:
+    """Git holds the work in a worktree, and its merge is recorded."""
+    workspace = context.workspace
+    elsewhere = workspace.root != context.config.root.resolve()
+    return elsewhere and all(workspace.resolve(path).is_relative_to(workspace.root) for path in call.action.paths)
+
+
+async def _reach(call: Call, context: RunContext) -> "Reach":
+    from jace.agent_core.undo.reach import Reach, reach
+
+    action = call.action
+    if action.command:
+        return await reach(action.command, context)
+    return Reach(set(map(context.workspace.resolve, action.paths if action.effect == "write" else ())))
+
+
 async def _may_change_files(call: Call, context: RunContext) -> bool:
-    action, workspace = call.action, context.workspace
-    if action.effect == "read" and not action.command:
+    action = call.action
+    if (action.effect == "read" and not action.command) or _in_worktree(call, context):
         return False
-    in_worktree = workspace.root != context.config.root.resolve()
-    if in_worktree and all(workspace.resolve(path).is_relative_to(workspace.root) for path in action.paths):
-        return False  # Git holds the work in a worktree, and its merge is recorded.
     if action.command:
         return (await asyncio.to_thread(context.policy.judge, action)).risk != "safe"
     return action.effect in ("write", "shell", "commit") and not isinstance(call.tool, RevertTurn)

@@ -1,8 +1,8 @@
 """Keeps the stores within their caps."""
 
 import contextlib
+import os
 import shutil
-import stat
 import time
 from pathlib import Path
 
@@ -13,22 +13,23 @@ from jace.agent_core.undo.store import LATEST, MARKER, Store
 _DAY = 86_400
 
 
-def bytes_in(folder: Path) -> int:
+def bytes_in(folder: Path | str) -> int:
     total = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(OSError):
-            status = path.lstat()
-            total += status.st_size if stat.S_ISREG(status.st_mode) else 0
+    with contextlib.suppress(OSError), os.scandir(folder) as items:
+        for item in items:
+            with contextlib.suppress(OSError):
+                is_folder = item.is_dir(follow_symlinks=False)
+                total += bytes_in(item.path) if is_folder else item.stat(follow_symlinks=False).st_size
     return total
 
 
 def prune(store: Store, settings: Snapshots) -> None:
-    """Drop the oldest turns until the count and the size fit. The newest always stays."""
+    """Drop what is past a session's count or age, then the oldest turns until the size fits. The newest stays."""
     with store.lock():
         turns = store.turns()
-        if len(turns) > settings.max_count:
-            _drop(store, turns[: -settings.max_count], repack=False)
-            turns = turns[-settings.max_count :]
+        if expired := _expired(turns, settings):
+            _drop(store, sorted(expired), repack=False)
+            turns = [turn for turn in turns if turn not in expired]
         if bytes_in(store.folder) > settings.max_bytes:
             _drop(store, [], repack=True)
             # Well below the cap, so that the next turn need not repack again.
@@ -60,6 +61,18 @@ def clean(store: Store) -> int:
             elif path.suffix in (".note", ".tmp"):
                 path.unlink()
         return before - bytes_in(store.folder)
+
+
+def _expired(turns: list[Path], settings: Snapshots) -> set[Path]:
+    """Each session is counted alone, so that the turns of one never push out those of another."""
+    sessions: dict[str, list[Path]] = {}
+    for turn in turns:
+        sessions.setdefault(turn.name.rpartition("-")[0], []).append(turn)
+    expired: set[Path] = set()
+    for own in sessions.values():
+        unused = own[-1] != turns[-1] and time.time() - own[-1].stat().st_mtime > settings.keep_days * _DAY
+        expired.update(own if unused else own[: -settings.max_count])
+    return expired
 
 
 def _drop(store: Store, turns: list[Path], repack: bool) -> None:

@@ -1,5 +1,6 @@
 """Works out what taking changes back would do to the files as they are now. It changes nothing."""
 
+import os
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from jace.agent_core.events.changes import FileChange, Version
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.merge import merge
 from jace.agent_core.undo.store import Store
-from jace.agent_core.undo.tree import REPOSITORY, in_history, parents
+from jace.agent_core.undo.tree import in_history, parents
 
 Step = tuple[Version | None, Version | None]
 """From one version to another."""
@@ -38,7 +39,16 @@ class Reversal:
 
     @property
     def files(self) -> list[FileChange]:
-        return [change for change in self.changes if not change.is_folder]
+        return [change for change in self.changes if is_shown(change)]
+
+    @property
+    def targets(self) -> dict[str, Version | None]:
+        return {change.exact_path: change.after for change in self.changes}
+
+
+def is_shown(change: FileChange) -> bool:
+    """Whether lists name it. Folders and the files inside a `.git` go without saying."""
+    return not (change.is_folder or in_history(change.exact_path))
 
 
 def histories(changes: Iterable[FileChange]) -> dict[str, list[Step]]:
@@ -84,14 +94,14 @@ def plan(store: Store, changes: Iterable[FileChange], known: dict[str, bytes] | 
         contents.added |= known or {}
         for path, steps in histories(changes).items():
             try:
-                if in_history(path):
-                    raise Conflict(REPOSITORY)
                 now = contents.current(path)
                 if not _same(now, then := taken_back(now, steps, contents)):
                     contents.read(then)
                     moves[path] = now, then
             except (JaceError, OSError) as error:
                 reversal.conflicts[path] = str(error)
+        _spare_histories(moves, reversal.conflicts)
+        _check_spellings(contents, moves, reversal.conflicts)
         _spare_folders(store, moves, reversal.conflicts)
         _check_parents(contents, moves, reversal.conflicts)
         for index, path in enumerate(sorted(moves)):
@@ -99,6 +109,20 @@ def plan(store: Store, changes: Iterable[FileChange], known: dict[str, bytes] | 
         reversal.displays = tuple(map(contents.display, reversal.files[:_MOST_SHOWN]))
         reversal.merged = contents.added
     return reversal
+
+
+def beyond(store: Store, first: Reversal, whole: Reversal) -> Reversal:
+    """What `whole` would change that `first` would not, to be shown."""
+    rest, done = Reversal(), first.targets
+    with Contents(store) as contents:
+        contents.added = first.merged | whole.merged
+        for change in whole.changes:
+            path = change.exact_path
+            contents.current(path)
+            if not _same(before := done.get(path, change.before), change.after):
+                rest.changes.append(contents.change(path, before, change.after, counted=False))
+        rest.displays = tuple(map(contents.display, rest.files[:_MOST_SHOWN]))
+    return rest
 
 
 def _blob(now: Version, before: Version, after: Version, contents: Contents) -> str:
@@ -110,6 +134,28 @@ def _blob(now: Version, before: Version, after: Version, contents: Contents) -> 
     if merged is None:
         raise Conflict("the same lines were changed since")
     return contents.add(merged)
+
+
+def _spare_histories(moves: dict[str, Step], conflicts: dict[str, str]) -> None:
+    """A `.git` is put back whole or not at all."""
+
+    def top(path: str) -> str:
+        return [name for name in (path, *parents(path)) if in_history(name)][-1]
+
+    spoiled = {top(path) for path in conflicts if in_history(path)}
+    for path in [path for path in (*moves, *conflicts) if in_history(path) and top(path) in spoiled]:
+        moves.pop(path, None)
+        conflicts.pop(path, None)
+    conflicts |= dict.fromkeys(spoiled, "the repository has changed since")
+
+
+def _check_spellings(contents: Contents, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
+    """Where case is ignored, to bring back `a.txt` would overwrite an `A.txt` that stays."""
+    for path in [path for path, (now, _) in moves.items() if now is None]:
+        other = contents.spellings.of(path)
+        if other != path and os.path.lexists(contents.store.root / other) and moves.get(other, (None, True))[1]:
+            conflicts[path] = f"{other} has taken its place"
+            del moves[path]
 
 
 def _spare_folders(store: Store, moves: dict[str, Step], conflicts: dict[str, str]) -> None:

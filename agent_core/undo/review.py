@@ -13,7 +13,7 @@ from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.merge import bytes_of, lines_of
-from jace.agent_core.undo.reversal import Step, histories, taken_back
+from jace.agent_core.undo.reversal import Step, histories, is_shown, taken_back
 from jace.agent_core.undo.revert import Revert
 from jace.agent_core.undo.store import Store
 from jace.agent_core.undo.timeline import Selection, changes_in
@@ -71,7 +71,7 @@ def review(store: Store, records: Sequence[FilesChanged]) -> Review:
         for path, steps in sorted(histories(changes_in(records)).items()):
             (before, after), note = _net(path, steps, contents)
             change = contents.change(path, before, after, counted=False)
-            if before != after and not change.is_folder:
+            if before != after and is_shown(change):
                 shown = contents.display(change)
                 notes = [shown.note, note, "author unclear" * (path in doubtful)]
                 changes.append(change)

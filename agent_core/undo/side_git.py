@@ -5,17 +5,20 @@ import os
 import shutil
 import stat
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.programs import find_program
 from jace.agent_core.settings.atomic import replace
 
 File = tuple[str, int, bytes | None]
 """A path, its mode and its bytes. Without bytes, the path is removed."""
 
+_EXECUTABLE = "GIT_PYTHON_GIT_EXECUTABLE"
 _OPTIONS = ("core.compression=1", "core.ignoreCase=false", "core.protectNTFS=false", "core.protectHFS=false")
 
 
@@ -26,8 +29,9 @@ class NoGit(JaceError):
 class SideGit:
     """Callers that write hold the store's lock."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, project: Path) -> None:
         self.folder = folder
+        self._project = project
         self._reader: subprocess.Popen[bytes] | None = None
         self._readers = contextlib.ExitStack()
 
@@ -100,7 +104,7 @@ class SideGit:
 
     def _create(self) -> None:
         if not self.folder.is_dir():
-            draft = SideGit(self.folder.with_suffix(".new"))
+            draft = SideGit(self.folder.with_suffix(".new"), self._project)
             shutil.rmtree(draft.folder, ignore_errors=True)
             draft._run("init", "--bare", "--quiet", "--template=")
             draft.folder.rename(self.folder)
@@ -118,12 +122,20 @@ class SideGit:
 
     @contextlib.contextmanager
     def _process(self, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
-        if not shutil.which(os.environ.get("GIT_PYTHON_GIT_EXECUTABLE", "git")):
+        name = os.environ.get(_EXECUTABLE, "git")
+        if not (program := find_program(name, os.environ, outside=self._project)):
             raise NoGit("git is not installed")
+        # As it is imported, GitPython runs the git that this variable names, or else the first on the PATH.
+        chosen = "git" not in sys.modules and name == "git"
         try:
+            if chosen:
+                os.environ[_EXECUTABLE] = program
             from git import Git
         except ImportError as error:
             raise NoGit("git does not run") from error
+        finally:
+            if chosen:
+                os.environ.pop(_EXECUTABLE, None)
 
         own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
         own |= {"HOME": str(self.folder), "XDG_CONFIG_HOME": str(self.folder)}
@@ -131,7 +143,7 @@ class SideGit:
         # GitPython cannot unset a variable, and GIT_DIR or its kin would lead into the user's repository.
         launcher = ["/usr/bin/env", *(f"-u{name}" for name in foreign)] if foreign and os.name == "posix" else []
         options = [word for option in _OPTIONS for word in ("-c", option)]
-        command = [*launcher, Git.GIT_PYTHON_GIT_EXECUTABLE, f"--git-dir={self.folder}", *options, *arguments]
+        command = [*launcher, program, f"--git-dir={self.folder}", *options, *arguments]
         git: Any = Git(self.folder.parent)
         # In a session of its own, so that Ctrl+C in the terminal does not cut a snapshot short.
         started = git.execute(
@@ -153,4 +165,6 @@ class SideGit:
 
 
 def _quoted(path: str) -> bytes:
+    if os.path.isabs(path):  # noqa: PTH117  (`Path` is slow, and this runs for each file)
+        path = f".added-folders/{path.lstrip('/')}"
     return b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")

@@ -8,15 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from jace.agent_core.data import Data
 from jace.agent_core.errors import JaceError
-from jace.agent_core.settings.atomic import locked, make_private_folder, replace
+from jace.agent_core.events.changes import blob_id
+from jace.agent_core.settings.atomic import locked, make_private_folder, privately, replace, replacing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.undo.side_git import File, SideGit
-from jace.agent_core.undo.tree import Budget, Entry, Listing, blob_id, content_of
+from jace.agent_core.undo.tree import Budget, Entry, Listing, content_of
 
 LATEST = "latest"
 MARKER = "store.json"
+RESTORING = "restoring"
+"""The note that lies in the store while several files are being replaced."""
 
 
 def store_folder(config: Config) -> Path:
@@ -45,7 +51,7 @@ class Store:
     def __init__(self, folder: Path, root: Path) -> None:
         self.folder = folder
         self.root = root
-        self.git = SideGit(folder / "side.git")
+        self.git = SideGit(folder / "side.git", root)
         self._last = _Snapshot()
         self._kept: dict[str, Path] = {}
 
@@ -67,20 +73,27 @@ class Store:
                 found[folder] = folder.stat().st_mtime_ns
         return sorted(found, key=found.__getitem__)
 
-    def used_since(self, moment: float, own: str) -> bool:
-        """Whether something was saved since then for a session other than this one."""
-        for folder in reversed(self.turns()):
-            with contextlib.suppress(FileNotFoundError):
-                if not folder.name.startswith(f"{own}-"):
-                    return folder.stat().st_mtime >= moment
-        return False
+    def problem(self) -> str:
+        """Why nothing can be saved here, or empty. It writes nothing."""
+        try:
+            self.check()
+        except JaceError as error:
+            return str(error)
+        nearest = next(folder for folder in (self.folder, *self.folder.parents) if os.path.lexists(folder))
+        return "" if os.access(nearest, os.W_OK) else f"{nearest} cannot be written to."
 
     def keep(self, turn: str, data: bytes) -> str:
         """Save one version of a file, with no need of git. Returns its id."""
-        path = self._turn_folder(turn) / blob_id(data)
-        replace(path, data)
-        self._kept[path.name] = path
-        return path.name
+        blob = blob_id(data)
+        path = self.folder / "turns" / turn / blob
+        if not (path.is_file() and path.read_bytes() == data):
+            if not path.parent.is_dir():
+                self._turn_folder(turn)
+            # Not synced, since a command may wait for thousands. What a power cut spoils fails its hash.
+            with replacing(path) as draft, open(draft, "xb", opener=privately) as file:
+                file.write(data)
+        self._kept[blob] = path
+        return blob
 
     def read(self, blob: str) -> bytes | None:
         """`None` if it is gone or damaged."""
@@ -116,7 +129,7 @@ class Store:
             (self.folder / f"{name}.note").unlink(missing_ok=True)
         else:
             self._open()
-            replace(self.folder / f"{name}.note", json.dumps(note, default=vars).encode())
+            replace(self.folder / f"{name}.note", json.dumps(note, default=_plain).encode())
 
     def read_note(self, name: str) -> dict[str, Any]:
         self.check()
@@ -130,7 +143,10 @@ class Store:
         if blob in self._kept:
             yield self._kept[blob].read_bytes
         yield lambda: self.git.read(blob)
-        yield from (path.read_bytes for path in self.folder.glob(f"turns/*/{blob}"))
+        for path in self.folder.glob(f"turns/*/{blob}"):
+            # What was saved beside it is likely to be asked for next.
+            self._kept |= {other.name: other for other in path.parent.iterdir()}
+            yield path.read_bytes
 
     def _open(self) -> None:
         marker = StateFile(self.folder / MARKER)
@@ -170,6 +186,12 @@ class Store:
             except OSError as error:
                 listing[path] = entry._replace(skipped=f"it cannot be read ({error.strerror})")
             yield path, entry.mode, data
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Data):
+        return msgspec.to_builtins(value)
+    return sorted(value) if isinstance(value, set) else vars(value)
 
 
 def listing_from(stored: dict[str, list[Any]]) -> Listing:

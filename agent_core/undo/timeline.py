@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Rewound, UserMessage
-from jace.agent_core.events.changes import Cause, FileChange, FilesChanged, in_force
+from jace.agent_core.events.changes import Cause, Checkout, FileChange, FilesChanged, in_force
 from jace.agent_core.text import count, one_line
 
 _REVERTS = {"undo": "the last undo", "restore": "the last restore", "review": "the last revert in the review"}
@@ -25,10 +27,17 @@ def changes_in(records: Sequence[FilesChanged]) -> list[FileChange]:
     return [change for record in records for change in (*record.folders, *record.files)]
 
 
+def _carried(record: FilesChanged, left: str, new: Checkout) -> FilesChanged:
+    checkouts = (new if (old.folder, old.branch) == (new.folder, left) else old for old in record.checkouts)
+    return replace(record, checkouts=tuple(checkouts))
+
+
 class Timeline:
     def __init__(self) -> None:
         self.turn = 0
         self.records: list[FilesChanged] = []
+        self.token = ""
+        """Of the newest record that has one."""
         self.messages: dict[int, str] = {}
         """By turn, what the user asked, for the turns that are not rewound."""
         self._titles: dict[int, str] = {}
@@ -36,8 +45,11 @@ class Timeline:
     def apply(self, event: Event) -> None:
         self.turn = max(self.turn, event.turn)
         match event:
+            case FilesChanged() if event.left_branch:
+                self.records = [_carried(record, event.left_branch, event.checkouts[0]) for record in self.records]
             case FilesChanged():
                 self.records.append(event)
+                self.token = event.token or self.token
             case UserMessage() if event.agent_id == MAIN and event.turn not in self._titles:
                 self.messages[event.turn] = event.text
                 self._titles[event.turn] = one_line(event.text, 40)
@@ -58,6 +70,14 @@ class Timeline:
     def turns(self) -> list[int]:
         """Those with changes in force, newest first."""
         return sorted({record.of_turn for record in self.by_calls()}, reverse=True)
+
+    def leftovers(self) -> Selection | None:
+        """What the last revert kept because its author is not known, if nothing has changed files since."""
+        if not (self.records and (last := self.records[-1]).kept):
+            return None
+        # It stands in for records that are taken back already, so it takes the number of one of them.
+        record = replace(last, seq=last.reverts[0], files=last.kept, folders=(), kept=())
+        return Selection("undo", "the changes that were kept", [record])
 
     def undo(self) -> Selection:
         """The newest turn, or a restore or a revert in the review that the user made after it."""

@@ -1,27 +1,51 @@
 """Attributes each change in the project to the call that made it. All of it runs on one worker thread."""
 
 import contextlib
-import time
-from collections.abc import Callable, Sequence
+import os
+import secrets
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import fields
 from pathlib import Path
 from threading import Event as Flag
+
+import msgspec
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import one_line
-from jace.agent_core.undo.authors import Blame, Changes, Watch, blame, reach
-from jace.agent_core.undo.camera import Camera
+from jace.agent_core.text import one_line, some
+from jace.agent_core.undo.authors import Blame, Watch, blame
+from jace.agent_core.undo.camera import NOT_SAVED, Camera
+from jace.agent_core.undo.checkouts import checkouts
 from jace.agent_core.undo.contents import Contents
 from jace.agent_core.undo.pruning import prune
+from jace.agent_core.undo.reach import Reach
+from jace.agent_core.undo.reversal import is_shown
 from jace.agent_core.undo.store import LATEST, Store, listing_from, store_folder
-from jace.agent_core.undo.tree import EXCLUDED, OUTSIDE, Listing, differences, parents, within
-from jace.agent_core.workspace.files import name_in
+from jace.agent_core.undo.tree import (
+    EXCLUDED,
+    GENERATED,
+    OUTSIDE,
+    REPOSITORY,
+    SPECIAL,
+    Listing,
+    Spellings,
+    differences,
+    in_history,
+    parents,
+    within,
+)
+from jace.agent_core.workspace.files import is_inside, name_in
 
 _STATE = "state"
 _MOST_COUNTED = 500
 _MOST_NAMED = 100
+_MOST_IN_QUESTION = 5
+
+
+class NotSaved(JaceError):
+    """Names what a call would change that could not be saved first, and why."""
 
 
 class Tracker:
@@ -42,6 +66,8 @@ class Tracker:
         self._watches: dict[tuple[str, str], Watch] = {}
         self._edited: set[str] = set()
         self._turn_begun = False
+        self._unlogged: list[FilesChanged] = []
+        """What is not known to have reached the session's log, and so stays in the journal."""
 
     @property
     def shelf(self) -> str:
@@ -53,30 +79,53 @@ class Tracker:
         stored = self.store.read_note(_STATE).get("trouble", "")
         return self.camera.trouble if self._known or self.camera.trouble else str(stored)
 
-    def warm(self) -> None:
+    def warm(self, folders: Sequence[Path]) -> None:
         if self._known:
             return
+        self._widen(folders)
         self.camera.whole(LATEST, "The project", self._closing)
         with contextlib.suppress(JaceError, OSError):
             self.store.share()
 
-    def begin(self, watch: Watch, command: str, places: Sequence[Path], folders: Sequence[Path]) -> None:
-        """`places` are what the call says it writes. `folders` is the fence, starting where a command runs."""
-        watch.paths = [self._name(path) for path in places] if watch.edit else []
-        if command:
-            self._read_command(watch, command, folders)
+    def losses(self, told: Reach, folders: Sequence[Path]) -> str:
+        """What a command would destroy that cannot be saved first, in words. It saves nothing but a snapshot."""
+        self._widen(folders)
+        watch = Watch("", "", self.turn, "")
+        self._read_command(watch, told, folders)
+        if not told.removes_unknown and not self._losses(watch, self.camera.survey(watch.at_risk, {})):
+            return ""
+        snapshot = self.camera.whole(self.shelf, "Before a command", self._closing)
+        if told.removes_unknown:
+            if "" in snapshot:
+                return f"whatever it removes, since {snapshot[''].skipped}"
+            watch.at_risk += self._left_out(snapshot)
+        lost = self._losses(watch, self.camera.survey(watch.at_risk, snapshot))
+        return f"perhaps {lost}" if lost and told.removes_unknown else lost
+
+    def begin(self, watch: Watch, told: Reach, folders: Sequence[Path], warned: bool) -> None:
+        """`folders` is the fence. Unless the user was `warned`, raises `NotSaved` if the call could not be undone."""
+        self._widen(folders)
+        if watch.edit:
+            watch.paths = self._names(told.written)
+        else:
+            self._read_command(watch, told, folders)
         if not watch.edit or self._commands or not self._turn_begun:
             self._look(f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}", self._closing)
         if self._closing.is_set():
             return
         self._turn_begun = True
         if watch.edit:
-            watch.before = self._edited_state(watch)
+            saved = watch.before = self._edited_state(watch)
         else:
-            self._known |= self._lacking(self._known, [watch])
-        watch.started = time.time()
+            watch.at_risk += self._left_out(self._known) if told.removes_unknown else []
+            self._known |= (saved := self._lacking(self._known, [watch]))
+        if not warned and (lost := self._losses(watch, saved)):
+            raise NotSaved(lost)
         self._watches[watch.agent_id, watch.call_id] = watch
-        self._write_journal()
+        if (failure := self._write_journal()) and not warned and (watch.edit or self.camera.peek(watch.at_risk)):
+            del self._watches[watch.agent_id, watch.call_id]
+            names = some(watch.paths or watch.at_risk, _MOST_IN_QUESTION)
+            raise NotSaved(f"{names}: {NOT_SAVED} ({failure})")
 
     def end(self, agent_id: str, call_id: str, goes_on: bool = False) -> None:
         """`goes_on` says that the command has become a background job."""
@@ -90,7 +139,9 @@ class Tracker:
                 self._look(f"After {watch.title}")
                 if (blind := blind or self._known.get("")) and not watch.plain:
                     note = f"Whatever else `{one_line(watch.title, 60)}` changed: {blind.skipped}"
-                    self._emit(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn, unsaved=(note,)))
+                    self._publish(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn, unsaved=(note,)))
+                if watch.leaves_branch and (now := checkouts(self.store.root, [".git"])):
+                    self._emit(FilesChanged(agent_id=agent_id, left_branch=watch.leaves_branch, checkouts=now))
         finally:
             watch.background = goes_on
             if not goes_on:
@@ -122,21 +173,36 @@ class Tracker:
 
     def overlook(self, paths: Sequence[str]) -> None:
         """Jace itself has changed these paths, so no running command is to be blamed."""
-        for path in paths if self._commands else ():
-            self._known.pop(path, None)
-            if (entry := self.camera.peek(path)) and entry.is_folder:
-                self._known[path] = entry
-            else:
-                self._known |= self.camera.only(self.shelf, [path], self._edit_bytes)
+        if self._commands:
+            for path in paths:
+                self._known.pop(path, None)
+            now = self.camera.peek(paths, self._edit_bytes)
+            self._known |= self.camera.save(self.shelf, now)
 
-    def recover(self) -> None:
-        """Record the calls during which this session was killed."""
+    def logged(self, token: str) -> None:
+        """The records up to the one with this token are in the session's log."""
+        tokens = [event.token for event in self._unlogged]
+        if token in tokens:
+            del self._unlogged[: tokens.index(token) + 1]
+
+    def recover(self, records: Sequence[FilesChanged]) -> None:
+        """Record what the log lacks: the calls during which this session was killed, or the disk was full."""
         if note := self.store.read_note(self._session):
+            unlogged = msgspec.convert(note.get("unlogged", ()), list[FilesChanged])
+            tokens, calls = {record.token for record in records}, {record.call_id for record in (*records, *unlogged)}
+            for event in unlogged:
+                if event.token not in tokens:
+                    self._publish(event)
             self._known, self._edited = listing_from(note["known"]), set(note["edited"])
-            for fields in note["watches"]:
-                watch = Watch(**{**fields, "before": listing_from(fields["before"]), "crashed": True})
-                self._watches[watch.agent_id, watch.call_id] = watch
+            self.camera.added = tuple(map(Path, note.get("added", ())))
+            for stored in note["watches"]:
+                watch = Watch(**{each.name: stored[each.name] for each in fields(Watch) if each.name in stored})
+                watch.before, watch.crashed = listing_from(stored["before"]), True
+                watch.written, watch.above = set(watch.written), set(watch.above)
+                if not (watch.edit and watch.call_id in calls):
+                    self._watches[watch.agent_id, watch.call_id] = watch
             self.end_all()
+            self._write_journal()
 
     @property
     def _commands(self) -> list[Watch]:
@@ -147,70 +213,118 @@ class Tracker:
         settings = self.camera.config.settings
         return max(settings.snapshots.max_file_bytes, settings.tools.edit_bytes)
 
-    def _name(self, path: Path) -> str:
-        return name_in(self.store.root, path)
+    def _widen(self, folders: Sequence[Path]) -> None:
+        root = self.store.root
+        self.camera.added = tuple(folder for folder in dict.fromkeys(folders[1:]) if not is_inside(folder, root))
 
-    def _read_command(self, watch: Watch, command: str, folders: Sequence[Path]) -> None:
-        scanner, told = self.camera.scanner, reach(command, folders[0])
-        watch.written = [self._name(path) for path in told.written]
-        watch.plain, watch.scripted = told.plain, told.scripted
-        for path in {*told.written, *told.mentioned}:
-            name = self._name(path)
-            why_not = OUTSIDE if set(folders).isdisjoint(path.parents) else EXCLUDED * scanner.excludes(name)
-            if not why_not:
+    def _names(self, paths: Collection[Path]) -> list[str]:
+        """Each as it is written and, where case is ignored, as it is spelled on disk."""
+        spellings = Spellings(self.store.root)
+        names = {name_in(self.store.root, path) for path in paths}
+        return sorted(names | set(map(spellings.of, names)))
+
+    def _read_command(self, watch: Watch, told: Reach, folders: Sequence[Path]) -> None:
+        scanner = self.camera.scanner()
+        watch.written = set(self._names(told.written)) - {"."}
+        watch.above = {parent for name in watch.written for parent in parents(name)}
+        watch.plain, watch.moves = told.plain, told.moves
+        if told.starts_branch and (now := checkouts(self.store.root, [".git"])):
+            watch.leaves_branch = now[0].branch
+        at_risk = set(self._names(told.at_risk))
+        for name in sorted({*watch.written, *self._names(told.mentioned)}):
+            path = self.store.root / name
+            outside = not any(is_inside(path, folder) for folder in folders)
+            if in_history(name) and name.endswith(".lock"):
+                continue  # To bring back a lock would only block git.
+            if not outside and scanner.excludes(name):
+                if name in watch.written:
+                    watch.unsaved[name] = EXCLUDED
+                    watch.excluded += [name] if name in at_risk else []
+            elif name in at_risk and (not outside or told.moves or os.path.lexists(path)):
+                watch.at_risk.append(name)
+            elif not outside:
                 watch.paths.append(name)
             elif name in watch.written:
-                watch.unsaved[name] = why_not
+                watch.unsaved[name] = OUTSIDE
+
+    def _left_out(self, snapshot: Listing) -> list[str]:
+        """What the snapshot lacks and no tool can make again."""
+        return [
+            path
+            for path, entry in snapshot.items()
+            if entry.skipped not in ("", REPOSITORY, EXCLUDED)
+            and path
+            and path.rpartition("/")[2] not in GENERATED
+            and not os.path.lexists(self.store.root / path / "CACHEDIR.TAG")
+        ]
+
+    def _losses(self, watch: Watch, saved: Listing) -> str:
+        wanted = set(watch.paths if watch.edit else watch.at_risk)
+        lost = {path: entry.skipped for path, entry in saved.items() if entry.skipped and within(path, wanted)}
+        lost |= dict.fromkeys(self.camera.peek(watch.excluded), EXCLUDED)
+        by_reason: dict[str, list[str]] = {}
+        for path, reason in sorted(lost.items()):
+            # An edit of a file that cannot be read fails by itself, and says more.
+            if reason.startswith(NOT_SAVED) if watch.edit else reason != SPECIAL:
+                by_reason.setdefault(reason, []).append(path)
+        return "; ".join(f"{some(paths, _MOST_IN_QUESTION)}: {reason}" for reason, paths in by_reason.items())
 
     def _lacking(self, listing: Listing, commands: list[Watch]) -> Listing:
         """What a snapshot leaves out, of the files that agents have edited and those that these commands name."""
-        found: Listing = {}
-        for watch in commands:
-            for path, reason in watch.unsaved.items():
-                if path not in listing and (entry := self.camera.peek(path)):
-                    found[path] = entry._replace(skipped=reason)
-        wanted = self._edited.union(*(watch.paths for watch in commands))
+        unsaved = {path: why for watch in commands for path, why in watch.unsaved.items() if path not in listing}
+        found = {path: entry._replace(skipped=unsaved[path]) for path, entry in self.camera.peek(unsaved).items()}
+        # A job's growing output is not copied in full at every look.
+        at_risk = {path for watch in commands if not watch.background for path in watch.at_risk}
+        wanted = self._edited.union(*([*watch.paths, *watch.at_risk] for watch in commands)) - at_risk
         lacking = [path for path in wanted if path not in listing or listing[path].skipped]
-        return found | self.camera.only(self.shelf, lacking, self.camera.config.settings.snapshots.max_file_bytes)
+        found |= self.camera.only(self.shelf, lacking, self.camera.config.settings.snapshots.max_file_bytes)
+        return found | (self.camera.save(self.shelf, self.camera.survey(at_risk, listing)) if at_risk else {})
 
     def _look(self, message: str, stop: Flag | None = None) -> None:
-        clock, commands = time.time(), self._commands
+        commands = self._commands
         old, new = self._known, self.camera.whole(self.shelf, one_line(message), stop)
         self._known = new
         if commands:
-            for watch in commands:
-                watch.crowded = self.store.used_since(watch.started, self._session)
+            looked_at = {name for name in map(Path.as_posix, self.camera.added) if name in old and name in new}
+            looked_at = {name for name in looked_at if not (old[name].skipped or new[name].skipped)}
             new |= self._lacking(new, commands)
-            looked_at = self._edited.union(*([*watch.paths, *watch.unsaved] for watch in commands))
+            looked_at.update(self._edited, *([*watch.paths, *watch.at_risk, *watch.unsaved] for watch in commands))
             being_edited = {path for watch in self._watches.values() if watch.edit for path in watch.paths}
             paths = differences(old, new, looked_at)
-            self._record([path for path in paths if not within(path, being_edited)], old, new, commands, clock)
+            self._record([path for path in paths if not within(path, being_edited)], old, new, commands)
 
     def _edited_state(self, watch: Watch) -> Listing:
-        above = {parent: self.camera.peek(parent) for path in watch.paths for parent in parents(path)}
-        folders = {parent: entry for parent, entry in above.items() if entry and entry.is_folder}
-        return folders | self.camera.only(self.shelf, watch.paths, self._edit_bytes)
+        above = self.camera.peek({parent for path in watch.paths for parent in parents(path)})
+        folders = {parent: entry for parent, entry in above.items() if entry.is_folder}
+        return folders | self.camera.save(self.shelf, self.camera.survey(watch.paths, {}))
 
     def _end_edit(self, watch: Watch) -> None:
         old, new = watch.before, self._edited_state(watch)
         paths = differences(old, new, {name for path in watch.paths for name in (path, *parents(path))})
-        self._record(paths, old, new, [watch], time.time())
+        self._record(paths, old, new, [watch])
         for path in paths:
             self._known.pop(path, None)
         self._known |= {path: new[path] for path in paths if path in new}
         self._edited |= {path for path in paths if path in new and not new[path].is_folder}
 
-    def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[Watch], clock: float) -> None:
+    def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[Watch]) -> None:
         groups: dict[Blame, list[str]] = {}
-        changes = Changes(paths, new, clock, self.camera.config.settings.snapshots.sure_seconds)
         for path in paths:
-            if found := blame(path, changes, watches):
+            if found := blame(path, path not in new, watches):
                 groups.setdefault(found, []).append(path)
         for found, group in groups.items():
             if event := self._event(found, group, old, new):
-                self._emit(event)
+                self._publish(event)
+
+    def _publish(self, event: FilesChanged) -> None:
+        event = msgspec.structs.replace(event, token=event.token or secrets.token_hex(4))
+        self._unlogged.append(event)
+        self._emit(event)
 
     def _event(self, found: Blame, paths: list[str], old: Listing, new: Listing) -> FilesChanged | None:
+        watch = self._watches[found.agent_id, found.call_id]
+        # Where a move took away what could not be saved, the files that it made are all that is left of that.
+        only_copies = watch.moves and any(path not in new and old[path].skipped for path in paths)
         changes: list[FileChange] = []
         lost: list[str] = []
         left: list[str] = []
@@ -219,14 +333,16 @@ class Tracker:
                 before, after = old.get(path), new.get(path)
                 if before and before.skipped:
                     lost.append(f"{path}: {before.skipped}")
-                elif after and after.skipped:
-                    new_folder = not before and after.is_folder
-                    (left if new_folder else lost).append(
-                        f"{path}{' (new, left in place)' * (not before)}: {after.skipped}"
-                    )
+                elif only_copies and not before:
+                    if (folder := path.rpartition("/")[0]) in old or folder not in new:
+                        left.append(f"{path} (new, left in place)")
+                elif after and after.skipped and not after.blob:  # To undo takes only the id of the new version.
+                    note = f"{path}{'' if before else ' (new, left in place)'}: {after.skipped}"
+                    (left if not before and after.is_folder else lost).append(note)
                 else:
                     versions = (before.version if before else None, after.version if after else None)
-                    changes.append(contents.change(path, *versions, counted=len(changes) < _MOST_COUNTED))
+                    counted = len(changes) < _MOST_COUNTED and not in_history(path)
+                    changes.append(contents.change(path, *versions, counted=counted))
         if not (changes or lost):
             return None
         unsaved = lost + left
@@ -235,17 +351,26 @@ class Tracker:
         return FilesChanged(
             agent_id=found.agent_id,
             call_id=found.call_id,
-            of_turn=self._watches[found.agent_id, found.call_id].turn,
-            files=tuple(change for change in changes if not change.is_folder),
-            folders=tuple(change for change in changes if change.is_folder),
+            of_turn=watch.turn,
+            files=tuple(filter(is_shown, changes)),
+            folders=tuple(change for change in changes if not is_shown(change)),
             unsaved=tuple(unsaved),
             unclear=found.unclear,
             suspects=found.suspects,
+            checkouts=checkouts(self.store.root, [change.exact_path for change in changes]),
         )
 
-    def _write_journal(self) -> None:
-        """Leave what `recover` needs, for as long as a call is open."""
-        note = {"known": self._known if self._commands else {}, "edited": list(self._edited)}
-        with contextlib.suppress(JaceError, OSError):
-            watches = list(self._watches.values())
-            self.store.write_note(self._session, {**note, "watches": watches} if watches else None)
+    def _write_journal(self) -> str:
+        """Leave what `recover` needs, while a call is open or a record is not logged. Returns why that failed."""
+        note = {
+            "known": self._known if self._commands else {},
+            "edited": self._edited,
+            "added": [str(folder) for folder in self.camera.added],
+            "watches": list(self._watches.values()),
+            "unlogged": self._unlogged,
+        }
+        try:
+            self.store.write_note(self._session, note if self._watches or self._unlogged else None)
+        except (JaceError, OSError) as error:
+            return str(error)
+        return ""

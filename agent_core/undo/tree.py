@@ -1,10 +1,10 @@
 """Lists a tree as it is on disk, and compares two such listings."""
 
 import contextlib
-import hashlib
 import os
 import stat
 import time
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,11 +16,12 @@ from jace.agent_core.events.changes import Version
 from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.walk import HISTORY, Parts, Rules, is_ignored, with_rules
 
-REPOSITORY = "Jace never touches a repository's own files"
+REPOSITORY = "a repository's own files are not saved"
 IGNORED = "it is ignored, so it was not saved"
 EXCLUDED = "snapshots.exclude leaves it out"
+SPECIAL = "it is not a regular file"
 OUTSIDE = "it is outside the project"
-_GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
+GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
 _MOST_GLANCED = 100
 
 
@@ -73,7 +74,7 @@ def entry_of(status: os.stat_result, file_bytes: int, skipped: str = "") -> Entr
     if stat.S_ISDIR(mode):
         return Entry(mode, skipped=skipped)
     if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-        return Entry(mode, skipped="it is not a regular file")
+        return Entry(mode, skipped=SPECIAL)
     if size > file_bytes:
         skipped = skipped or "it is larger than snapshots.max_file_bytes"
     stamp = hash((mode, size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
@@ -83,10 +84,6 @@ def entry_of(status: os.stat_result, file_bytes: int, skipped: str = "") -> Entr
 def content_of(path: Path, mode: int) -> bytes:
     """A file's bytes, or a link's target exactly as it is spelled."""
     return os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else path.read_bytes()  # noqa: PTH115
-
-
-def blob_id(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
 
 
 def parents(path: str) -> Iterator[str]:
@@ -101,6 +98,42 @@ def in_history(path: str) -> bool:
 
 def within(path: str, others: Collection[str]) -> bool:
     return path in others or any(parent in others for parent in parents(path))
+
+
+class Spellings:
+    """Finds how names are spelled on disk, where the file system ignores case. It reads each folder once."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._names: dict[Path, frozenset[str]] = {}
+
+    def of(self, path: str) -> str:
+        """The path with each name that exists as its folder lists it."""
+        parts = Path(path).parts
+        folder = self._root
+        spelled = []
+        for part in parts:
+            spelled.append(self._listed(folder, part))
+            folder /= part
+        return path if tuple(spelled) == parts else Path(*spelled).as_posix()
+
+    def _listed(self, folder: Path, name: str) -> str:
+        # Only where another spelling leads somewhere too is the folder worth reading.
+        others = {name.swapcase(), unicodedata.normalize("NFD", name)} - {name}
+        if not any(os.path.lexists(folder / other) for other in others) or not os.path.lexists(folder / name):
+            return name
+        if folder not in self._names:
+            try:
+                self._names[folder] = frozenset(child.name for child in folder.iterdir())
+            except OSError:
+                return name
+        if name in self._names[folder]:
+            return name
+        return next((other for other in self._names[folder] if _folded(other) == _folded(name)), name)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 class Scanner:
@@ -118,10 +151,10 @@ class Scanner:
         folder = os.path.isdir(self._root / path)  # noqa: PTH112
         return any(self._exclude.ignores(parts[:depth], folder or depth < len(parts)) for depth in depths)
 
-    def scan(self, budget: Budget, start: str = "") -> Listing:
-        """What is below `start`. Whoever names a folder means what is ignored in it too."""
+    def scan(self, budget: Budget, start: str = "", history: bool = False) -> Listing:
+        """What is below `start`, where what is ignored counts too. `history` takes in each `.git`."""
         listing: Listing = {}
-        generated = ((0, IgnoreRules("/\n".join(_GENERATED) + "/")),)
+        generated = ((0, IgnoreRules("/\n".join(GENERATED) + "/")),)
         base = () if start else with_rules(generated, self._root / ".git/info/exclude", 0)
         waiting = [(start, base)]
         while waiting:
@@ -133,19 +166,19 @@ class Scanner:
                 for item, status in _items(self._root / folder):
                     if item.path not in self._own:
                         path, is_folder = prefix + item.name, stat.S_ISDIR(status.st_mode)
-                        skipped = self._skips((*above, item.name), is_folder, rules)
+                        skipped = self._skips((*above, item.name), is_folder, rules, history)
                         listing[path] = entry_of(status, budget.file_bytes, skipped)
                         if is_folder and not skipped:
                             waiting.append((path, rules))
-                        elif is_folder and skipped != REPOSITORY and item.name not in _GENERATED:
+                        elif is_folder and skipped != REPOSITORY and item.name not in GENERATED:
                             listing[path] = listing[path]._replace(stamp=_glance(item.path))
                     budget.check(len(listing))
             except OSError as error:
                 listing[folder] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
         return listing
 
-    def _skips(self, parts: Parts, folder: bool, rules: Rules) -> str:
-        if parts[-1].lower() in HISTORY:
+    def _skips(self, parts: Parts, folder: bool, rules: Rules, history: bool) -> str:
+        if parts[-1].lower() in HISTORY and not history:
             return REPOSITORY
         if self._exclude.ignores(parts, folder):
             return EXCLUDED

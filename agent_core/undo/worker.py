@@ -23,6 +23,8 @@ class Worker:
     def __init__(self, config: Config, session: str, emit: Emit) -> None:
         self.config = config
         self.turn = 0
+        self.logged = ""
+        """The token of the newest record that is in the session's log."""
         self.closing = Flag()
         """Set when no call will run any more."""
         self._session = session
@@ -66,13 +68,14 @@ class Worker:
 
     def _job(self, work: Callable[["Tracker"], T]) -> Callable[[], T]:
         """The work, with the settings and the turn as they are now."""
-        config, turn = self.config, self.turn
+        config, turn, logged = self.config, self.turn, self.logged
 
         def job() -> T:
             from jace.agent_core.undo.tracker import Tracker
 
             tracker = self._tracker = self._tracker or Tracker(config, self._session, self.emit, self.closing)
             tracker.camera.config, tracker.turn = config, turn
+            tracker.logged(logged)
             return work(tracker)
 
         return job

@@ -30,7 +30,7 @@ async def _status(agent: Agent) -> Outcome:
     state = (trouble or "on") if settings.enabled else "off (snapshots.enabled)"
     rows = [
         ("State", state),
-        ("Kept", f"{count(len(store.turns()), 'turn')}, of {settings.max_count:,} at most"),
+        ("Kept", f"{count(len(store.turns()), 'turn')}, of {settings.max_count:,} at most for each session"),
         ("Size", f"{size(here)}, of {size(settings.max_bytes)} at most; {size(everywhere)} for all projects"),
         ("Caps", f"{size(settings.max_file_bytes)} a file, {settings.max_files:,} files, {settings.max_seconds:g} s"),
         ("Left out", ", ".join(["what .gitignore names", *settings.exclude])),

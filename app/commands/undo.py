@@ -12,14 +12,16 @@ from jace.agent_core.undo.timeline import Selection, Timeline
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.picking import picked
 
-FLAGS = ("--all", "--skip-conflicts")
+FLAGS = ("--all", "--skip-conflicts", "--any-branch")
 FLAGS_USAGE = " ".join(f"[{flag}]" for flag in FLAGS)
 
 
 def read_flags(text: str) -> tuple[list[str], Options]:
     """The other words, and the options of a revert."""
     words = text.split()
-    options = Options(everything="--all" in words, skip_conflicts="--skip-conflicts" in words)
+    options = Options(
+        everything="--all" in words, skip_conflicts="--skip-conflicts" in words, any_branch="--any-branch" in words
+    )
     return [word for word in words if word not in FLAGS], options
 
 
@@ -55,12 +57,17 @@ async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], opti
 def _only_flags(name: str, text: str) -> Options:
     words, options = read_flags(text)
     if words:
-        raise JaceError(f"/{name} takes only {' and '.join(FLAGS)}. /restore N takes back several turns.")
+        raise JaceError(f"/{name} takes only {', '.join(FLAGS)}. /restore N takes back several turns.")
     return options
 
 
 async def undo(agent: Agent, text: str) -> Outcome:
-    return await _take_back(agent, Timeline.undo, _only_flags("undo", text))
+    options = _only_flags("undo", text)
+
+    def select(timeline: Timeline) -> Selection:
+        return (timeline.leftovers() if options["everything"] else None) or timeline.undo()
+
+    return await _take_back(agent, select, options)
 
 
 async def redo(agent: Agent, text: str) -> Outcome:

@@ -38,6 +38,20 @@ def test_a_full_disk_is_named_and_leaves_files_and_the_session_whole(jace, serve
     assert all(words in said(server.requests[-1]) for words in ("First.", "Noted.", "Second."))
 
 
+def test_an_edit_whose_record_a_full_disk_kept_from_the_log_can_be_undone(warm, server, project, home):
+    (project / "a").write_text("old\n")
+    server.script(Say(calls=[edit("a", "old", "new")]), "Done.")
+    warm.run(project, "-p", "Measure", "--yes")
+    (log,) = home.glob(".jace/sessions/*/log.jsonl")
+    room = log.read_bytes().index(b'"of_turn"')
+    (project / "a").write_text("old\n")
+    server.script(Say(calls=[edit("a", "old", "new")]), "Done.")
+    assert "not being saved" in warm.run(project, "-p", "Measure", "--yes", file_bytes=room).stderr
+    assert (project / "a").read_text() == "new\n"
+    assert "Restored a" in warm.run(project, "-p", "/undo", "--continue", "--yes").stdout
+    assert (project / "a").read_text() == "old\n"
+
+
 def test_a_session_that_never_reached_the_disk_is_not_listed_as_damaged(jace):
     assert "not being saved" in jace("Hello. " * 999, "Hi.", file_bytes=2_000).stderr
     assert "no sessions yet" in jace("/sessions").stdout

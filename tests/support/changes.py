@@ -7,6 +7,7 @@ import subprocess
 from jace.app.commands.dispatch import run_command
 from jace.app.plain_text import report_text
 from support.model_server import Say, call
+from support.tool_calls import lay_out
 
 TEN = "".join(f"line {number}\n" for number in range(1, 11))
 
@@ -66,3 +67,12 @@ def on_disk(root):
 def git(folder, *arguments):
     identity = ("-c", "user.name=User", "-c", "user.email=user@example.com", "-c", "protocol.file.allow=always")
     return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def repository(folder, home, files):
+    """A repository on the branch main, with these files committed, and a user who can commit."""
+    (home / ".gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.com\n")
+    lay_out(folder, files)
+    git(folder, "init", "-q", "-b", "main")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "Start")

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -15,11 +14,12 @@ from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.jobs import JobEnded
 from jace.agent_core.messages import Reply, ToolCall
-from jace.agent_core.questions import Answer
+from jace.agent_core.questions import TAKE_ALL, Answer
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.undo.feature import Undo
-from support.changes import TEN, edit, on_disk, says, shell, turn, write
-from support.model_server import Say
+from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
+from support.model_server import Say, call
+from support.runs import results
 from support.terminal import installed
 
 
@@ -80,46 +80,95 @@ async def test_a_file_saved_during_a_command_that_does_not_name_it_is_kept(agent
     assert [(project / name).read_text() for name in "ab"] == ["old\n", "mine"]
 
 
-async def test_after_a_long_command_the_user_says_which_changes_are_theirs(start, server, project, pause):
-    agent = await start({"snapshots.sure_seconds": 0, "permissions.mode": "auto"}, answers="ask")
-    (project / "make.sh").write_text(f"name=made; echo $name > $name; {pause.command}")
-    running = asyncio.create_task(turn(agent, server, shell("sh make.sh")))
+async def job_and_saves(agent, server, project, pause, *saved, before=()):
+    """A program that names no file makes `made`, and in its last moment the user saves these files."""
+    (project / "job.sh").write_text(f"echo made > made; {pause.command}")
+    running = asyncio.create_task(turn(agent, server, *before, shell("sh job.sh")))
     await pause.reached()
-    (project / "mine").write_text("mine")
+    for name in saved:
+        (project / name).write_text((project / name).read_text().replace("line 9", "mine"))
     await pause.release()
     await running
-    yes, no = Answer(choice="yes"), Answer(choice="no")
-    asked = await answering(agent, "/undo", Answer(choice="yes", text="each"), yes, no, yes)
-    assert "unclear who changed mine" in asked[2].text
-    assert [(shown.verb, shown.path, shown.body[-5:]) for shown in asked[3].displays] == [("Delete", "made", "-made")]
-    assert set(on_disk(project)) == {"make.sh", "mine"}
 
 
-@pytest.mark.parametrize(
-    ("command", "script", "code"),
-    [
-        ("sh run", "run", "cat mine; echo new > old; echo new > 新; rm gone"),
-        ("./run", "run", "#!/bin/sh\nfor n in 1 2 3 4 5 6; do : > part$n; done"),
-        (f"{sys.executable} -S run", "run", "open('mine').read()\nopen('old', 'w').write('new')"),
-        (f"{sys.executable} -Sc \"open('old', 'a').write('new')\"", "unused", ""),
-    ],
-)
-async def test_what_a_long_program_evidently_did_is_undone_unasked_and_a_save_meanwhile_is_kept(
-    start, server, project, pause, command, script, code
-):
-    agent = await start({"snapshots.sure_seconds": 0})
-    for name, text in {"old": "old", "gone": "gone", "mine": "old", script: code}.items():
-        (project / name).write_text(text)
-    (project / script).chmod(0o755)
-    before = on_disk(project)
-    # The sleep keeps the save apart from the burst of files that a program makes.
-    running = asyncio.create_task(turn(agent, server, shell(f"{pause.command}; sleep 0.15; {command}")))
+@pytest.mark.parametrize("names", ["a", "abcdef"])
+async def test_saves_during_a_program_are_kept_and_named_until_all_is_asked_for(agent, server, project, pause, names):
+    for name in (*names, "own"):
+        (project / name).write_text(TEN)
+    await turn(agent, server, write("earlier", "earlier"))
+    await job_and_saves(agent, server, project, pause, *names, before=[edit("own", "line 2", "two")])
+    kept = (await says(agent, "/undo")).partition("--all takes these back too):")[2]
+    assert kept.split()[: len(names) + 1] == [*names, "made"]
+    assert (project / "own").read_text() == TEN and all("mine" in (project / name).read_text() for name in names)
+
+    await says(agent, "/undo --all")
+    assert set(on_disk(project)) == {*names, "own", "job.sh", "earlier"}
+    assert all((project / name).read_text() == TEN for name in names)
+    await says(agent, "/redo")
+    assert "mine" in (project / "a").read_text() and (project / "own").read_text() == TEN
+
+
+@pytest.mark.parametrize("take_all", [False, True])
+async def test_the_one_preview_lists_unknown_changes_apart(start, server, project, pause, take_all):
+    agent = await start({"permissions.mode": "auto"}, answers="ask")
+    (project / "both").write_text(TEN)
+    await job_and_saves(agent, server, project, pause, "both", before=[edit("both", "line 2", "two")])
+    (asked,) = await answering(agent, "/undo", TAKE_ALL if take_all else Answer(choice="yes"))
+    assert [(shown.path, "-two" in shown.body, "-mine" in shown.body) for shown in asked.displays] == [
+        ("both", True, False)
+    ]
+    assert [(shown.path, "-two" in shown.body, "-mine" in shown.body) for shown in asked.extra.displays] == [
+        ("both", False, True),
+        ("made", False, False),
+    ]
+    assert (project / "both").read_text() == (TEN if take_all else TEN.replace("line 9", "mine"))
+    assert (project / "made").exists() != take_all
+
+
+async def test_a_file_in_which_both_kinds_of_change_overlap_is_kept_whole(agent, server, project):
+    (project / "format.sh").write_text("echo formatted > new/a")
+    await turn(agent, server, write("new/a", "raw\n"), write("b", "b"), shell("sh format.sh"))
+    assert "too):\n  new/a" in await says(agent, "/undo")
+    assert (project / "new/a").read_text() == "formatted\n" and not (project / "b").exists()
+    await says(agent, "/undo --all")
+    assert set(on_disk(project)) == {"format.sh"}
+
+
+async def test_a_file_that_the_user_deletes_during_a_program_stays_deleted(agent, server, project, pause):
+    (project / "old").write_text("old")
+    running = asyncio.create_task(turn(agent, server, write("a", "a"), shell(f"{pause.command}; awk 1 a")))
     await pause.reached()
-    (project / "mine").write_text("mine")
+    (project / "old").unlink()
     await pause.release()
     await running
-    assert "Took back" in await says(agent, "/undo")
-    assert on_disk(project) == before | {"mine": (before["mine"][0], b"mine")}
+    await says(agent, "/undo")
+    assert on_disk(project) == {}
+
+
+@pytest.mark.parametrize("paths", [None, ["."]])
+async def test_a_commit_leaves_out_and_names_what_may_be_the_users(agent, server, project, home, pause, paths):
+    repository(project, home, dict.fromkeys(["own", "saved", "both"], TEN) | {".gitignore": "job.sh"})
+    edits = [edit(name, "line 2", "two") for name in ("own", "both")]
+    await job_and_saves(agent, server, project, pause, "saved", "both", before=edits)
+    await turn(agent, server, call("git_commit", message="Two", paths=paths))
+    assert "Left out: both, made" in results(server.requests[-1])[-1]
+    assert git(project, "show", "--format=", "--name-only") == "own\n"
+
+
+async def test_a_commits_approval_offers_to_take_all(start, server, project, home):
+    repository(project, home, {"own": TEN, "dirty": TEN, ".gitattributes": "* text eol=crlf"})
+    (project / "own").write_bytes(TEN.replace("\n", "\r\n").encode())
+    (project / "dirty").write_text(TEN + "mine\n")
+    agent = await start({"permissions.mode": "edits"}, answers="ask")
+    edits = [edit(name, "line 2", "two") for name in ("own", "dirty")]
+    with agent.events() as events:
+        running = asyncio.create_task(turn(agent, server, *edits, call("git_commit", message="Two")))
+        asked = await anext(event async for event in events if isinstance(event, QuestionAsked))
+    taken, _, apart = asked.question.display.body.partition("Left out unless you take all")
+    assert "own" in taken and "dirty" not in taken and "dirty" in apart
+    agent.answer(asked.id, Answer(choice="modify", data=asked.question.display.take_all))
+    await running
+    assert git(project, "show", "--format=", "--name-only") == "dirty\nown\n"
 
 
 async def test_a_background_jobs_change_belongs_to_its_turn_and_is_in_doubt(agent, server, project, pause):
@@ -163,8 +212,7 @@ async def test_a_cancelled_command_can_be_undone(agent, server, project, pause):
     assert on_disk(project) == {}
 
 
-async def test_a_command_cut_short_by_a_kill_can_be_undone_and_later_work_stays(server, project, pause, monkeypatch):
-    monkeypatch.setenv("JACE_SNAPSHOTS__SURE_SECONDS", "600")
+async def test_a_command_cut_short_by_a_kill_can_be_undone_and_later_work_stays(server, project, pause):
     for name in ("a", "b", "c"):
         (project / name).write_text("old\n")
     server.script(Say(calls=[shell(f"sed -i s/old/new/ a; rm b; {pause.command}")]))
@@ -178,7 +226,10 @@ async def test_a_command_cut_short_by_a_kill_can_be_undone_and_later_work_stays(
 
     undo = [installed("jace"), "-p", "/undo", "--continue", "--yes", "--output", "json"]
     assert "Brought back b" in json.loads(subprocess.check_output(undo, **quiet))["answer"]
-    assert [(project / name).read_text() for name in "abc"] == ["old\n", "old\n", "mine"]
+    # Jace did not see the command end, so `a` may have been changed at any time since.
+    assert [(project / name).read_text() for name in "abc"] == ["new\n", "old\n", "mine"]
+    subprocess.check_output([*undo[:2], "/undo --all", *undo[3:]], **quiet)
+    assert (project / "a").read_text() == "old\n"
 
 
 async def test_two_sessions_in_one_project_each_undo_their_own(start, server, project):
@@ -203,3 +254,9 @@ async def test_another_sessions_edit_during_a_quick_command_is_kept(start, serve
     await running
     await says(first, "/undo")
     assert set(on_disk(project)) == {"wait.sh", "theirs"}
+
+
+async def test_a_setting_for_the_old_guess_still_loads(start, home):
+    (home / ".jace").mkdir(exist_ok=True)
+    (home / ".jace/config.toml").write_text("[snapshots]\nsure_seconds = 5\nmax_count = 7\n")
+    assert (await start()).config.settings.snapshots.max_count == 7

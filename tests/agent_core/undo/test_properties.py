@@ -64,7 +64,7 @@ async def test_any_turns_are_undone_and_redone_exactly_around_the_users_work(age
     at = 3
     for _ in range(7):
         step = chance.choice([step for step in (-1, -1, 1) if 0 <= at + step <= 3])
-        await says(agent, "/undo" if step < 0 else "/redo")
+        await says(agent, "/undo --all" if step < 0 else "/redo")
         at += step
         assert on_disk(project) == with_my_edits(states[at])
     assert own.read_text() == str(mine)

@@ -135,10 +135,11 @@ async def test_large_and_excluded_files_are_named_and_left_alone(start, server, 
     agent = await start({"snapshots.max_file_bytes": 100, "snapshots.exclude": ["data/"]})
     (project / "data").mkdir()
     (project / "large").write_text("x" * 200)
-    await turn(agent, server, shell("echo more >> large; rmdir data; touch small"))
+    (project / "grow").write_text("echo more >> large")
+    await turn(agent, server, shell("sh grow; rmdir data; touch small"))
     text = await says(agent, "/undo")
     assert "large: it is larger than snapshots.max_file_bytes" in text and "data: snapshots.exclude" in text
-    assert set(on_disk(project)) == {"large"} and (project / "large").read_text().endswith("more\n")
+    assert set(on_disk(project)) == {"large", "grow"} and (project / "large").read_text().endswith("more\n")
 
 
 @pytest.mark.parametrize("cap", [{"snapshots.max_bytes": 250_000}, {"snapshots.max_count": 2}])
@@ -160,7 +161,7 @@ async def test_clean_frees_the_store_and_another_session_carries_on(start, serve
     first, second = await start(), await start()
     await turn(second, server, write("b", "b"))
     await says(second, "/undo")
-    assert "1 turn, of 50" in await says(first, "/snapshot status")
+    assert "1 turn, of 1,000" in await says(first, "/snapshot status")
     assert "freed 5" in await says(first, "/snapshot clean")
     assert "gone" in await says(second, "/redo", failed=True)
     await turn(second, server, shell("rm a"))

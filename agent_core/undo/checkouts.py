@@ -1,0 +1,64 @@
+"""Which branch the repositories that hold some files are on. It reads git's files, and so starts no program."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from jace.agent_core.events.changes import Checkout
+
+
+def checkouts(root: Path, paths: Iterable[str]) -> tuple[Checkout, ...]:
+    """One for the nearest repository above each path."""
+    tops: set[Path] = set()
+    seen: set[Path] = set()
+    for path in paths:
+        for folder in (root / path).parents:
+            if folder in seen:
+                break
+            seen.add(folder)
+            if os.path.lexists(folder / ".git"):
+                tops.add(folder)
+                break
+    found = (
+        checkout(root, os.path.relpath(top, root) if top.drive == root.drive else str(top)) for top in sorted(tops)
+    )
+    return tuple(filter(None, found))
+
+
+def checkout(root: Path, folder: str) -> Checkout | None:
+    """`None` where `folder` is not the top of a repository."""
+    git = root / folder / ".git"
+    if pointer := _text(git):  # A worktree or a submodule.
+        git = git.parent / pointer.removeprefix("gitdir: ")
+    if not (head := _text(git / "HEAD")):
+        return None
+    if not head.startswith("ref: "):
+        return Checkout(folder=folder, commit=head)
+    reference, common = head.removeprefix("ref: "), git / _text(git / "commondir")
+    commit = _text(common / reference)
+    if not commit and (packed := re.search(rf"(?m)^(\w+) {re.escape(reference)}$", _text(common / "packed-refs"))):
+        commit = packed[1]
+    commit = commit if re.fullmatch(r"[0-9a-f]{40,64}", commit) else ""
+    return Checkout(folder=folder, branch=reference.removeprefix("refs/heads/"), commit=commit)
+
+
+def moved_away(root: Path, then: Checkout) -> str:
+    """In words, how the repository has left the branch that it was on. Empty if it has not, or only for a twin."""
+    now = checkout(root, then.folder)
+    if now is None or now.commit == then.commit or (now.branch and now.branch == then.branch):
+        return ""
+    name = "the project" if set(Path(then.folder).parts) <= {".."} else then.folder
+    return f"the changes were made on {_place(then)}, and {name} is on {_place(now)} now"
+
+
+def _place(place: Checkout) -> str:
+    return f"the branch {place.branch}" if place.branch else f"the commit {place.commit[:7]}"
+
+
+def _text(path: Path) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file():
+            return path.read_text("utf-8", "replace").strip()
+    return ""
