@@ -1,18 +1,16 @@
-"""The deny and ask rules of files that need no trust, since such rules only narrow what runs.
-
-They are Claude Code's settings, and a project's own config.toml while it is not trusted.
-"""
+"""Reads the deny and ask rules of Claude Code's settings. They need no trust, since they only narrow what runs."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.policy.rules import CLAUDE_TOOLS, PATH_TOOLS, SHELL, Kind, Rule, parse_rule
+from jace.agent_core.policy.rules import CLAUDE_TOOLS, PATH_TOOLS, SHELL, Kind, Rule
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
@@ -34,14 +32,18 @@ class RuleFile:
         """Raises `SettingsError` if the file may hold rules that cannot be made out."""
         text = read_typed(self.path, missing_ok=True)
         try:
-            data = TomlFile(self.path, text).values if self.path.suffix == ".toml" else self._json(text)
+            if self.path.suffix == ".toml":
+                # The settings bring the rules of Jace's own file, but pass over a broken one that is not trusted.
+                _ = TomlFile(self.path, text).values
+                return []
+            data = self._json(text)
         except SettingsError:
             if re.search(r"\b(deny|ask)\b", text):
                 raise
             return []
         table = data.get("permissions") if isinstance(data, dict) else data
         if not isinstance(table, dict):
-            if re.search(r"\b(deny|ask)\b", json.dumps(table, default=str)):
+            if re.search(r"\b(deny|ask)\b", json.dumps(table)):
                 raise SettingsError(f'{self.path}: "permissions" must be an object with lists of rules.')
             return []
         kinds: tuple[Kind, ...] = ("deny", "ask")
@@ -74,15 +76,11 @@ class RuleFile:
 
     def rule(self, text: str, kind: Kind) -> Rule:
         """A rule whose pattern cannot be made out is `unclear`, and covers every call of its tool."""
-        if self.path.suffix == ".toml":
-            try:
-                return replace(parse_rule(text, kind, "settings", str(self.path)), folders=self.folders)
-            except SettingsError:
-                pass
         match = _RULE.fullmatch(text)
         name, rest = (match[1], match[2]) if match else ("*", text)
         near = get_close_matches(name.lower(), [*CLAUDE_TOOLS, SHELL, *PATH_TOOLS], 1, 0.82)
         tool, *also = CLAUDE_TOOLS.get(near[0], near) if near else (name,)
+        also += [each for other, tools in CLAUDE_TOOLS.items() if fnmatchcase(other, name.lower()) for each in tools]
         rule = Rule(tool, None, kind, "settings", str(self.path), also=tuple(also), written=text.strip())
         pattern = _FIELD.sub("", rest[1:-1].strip())
         if not rest or (rest[0] + rest[-1] == "()" and pattern in ("", "*")):

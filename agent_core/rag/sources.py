@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.permissions import SessionGrants
 from jace.agent_core.policy.policy import Policy
+from jace.agent_core.policy.rules import Rule
 from jace.agent_core.rag.listing import Listing
 from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.config import Config
@@ -45,16 +46,17 @@ class Project:
     config: Config
     root: Path
     grants: SessionGrants = field(default_factory=SessionGrants)
+    rules: tuple[Rule, ...] = ()
+    """The deny and ask rules from all sources. A worker starts anew when they change."""
 
     @classmethod
     def of(cls, context: "RunContext") -> "Project":
         """Of the session's rules, only those that deny bear on what is indexed."""
-        return cls(context.config, context.workspace.root, SessionGrants(deny=context.policy.grants().deny))
+        rules = tuple(rule for rule in context.policy.rules() if rule.kind != "allow")
+        return cls(context.config, context.workspace.root, SessionGrants(deny=context.policy.grants().deny), rules)
 
     def outdates(self, other: "Project") -> bool:
-        mine, theirs = (
-            (one.grants, one.config.settings.search, one.config.settings.permissions.deny) for one in (self, other)
-        )
+        mine, theirs = ((one.grants, one.config.settings.search, one.rules) for one in (self, other))
         return mine != theirs
 
     @property

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.proof import Proof
-from jace.agent_core.policy.shell.reach import reached, shown_by_git
+from jace.agent_core.policy.shell.reach import reached, shown_by_git, tracked
 from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
 from jace.agent_core.secrets.files import is_secret_name
@@ -145,7 +146,8 @@ class FileCheck:
         command, found, show = self._command, self._found, self._fence.show
         follows_links = command.program == "diff" or (prints and command.has("RL", "dereference-recursive", "follow"))
         wanted = denials or command.program == "diff"
-        for number, file in enumerate(reached(folder.real, command, self._fence.root) if wanted else ()):
+        files = reached(folder.real, command, self._fence.root, self._proof.environ) if wanted else iter(())
+        for number, file in enumerate(files):
             if number == _MAX_FILES:
                 why = f"{show(folder.real)} has too many files to check what the command would reach."
                 found.explain(why)
@@ -174,9 +176,12 @@ class FileCheck:
                 files = shown_by_git(command, folder, self._proof.git_settings(folder), self._fence.root)
             except ToolError as error:
                 found.must_ask = f"The command may print a file that falls under {denials[0].text}. {error}"
-                return
+                files = []
+                with suppress(ToolError):
+                    files = tracked(self._proof.git_settings(folder), self._fence.root)
             if files is None:
                 found.restrict(denials[0], "Content that is named by its hash cannot be checked. Write COMMIT:PATH.")
             for file in files or ():
-                advice = f"git would print {self._fence.show(file)}. Name the other paths after --, or use git_diff."
-                found.restrict(found.first_match(denials, Place(file, file)), advice)
+                advice = "Use git_diff, or a plain git command with the other paths after --."
+                if rule := found.first_match(denials, Place(file, file)):
+                    found.restrict(rule, f"git may print {self._fence.show(file)}. {advice}")

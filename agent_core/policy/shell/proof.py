@@ -28,7 +28,7 @@ _TRANSPORTS = (
     r"(?s)core\.(sshcommand|gitproxy|askpass|alternaterefscommand)|credential\.(.*\.)?helper"
     r"|remote\..*\.(uploadpack|vcs)|url\..*\.insteadof|protocol\..*"
 )
-_PLAIN_REMOTE = re.compile(r"(https?|ssh|git|file)://.*|[\w.@-]+:(?!:).*|/.*")
+_PLAIN_REMOTE = re.compile(r"(https?|ssh|git)://.*|[\w.@-]+:(?!:|//).*")
 
 
 class Proof:
@@ -143,8 +143,8 @@ class Proof:
         writable = self._fence.could_write
         yield from (setting for setting in commands(r"core\.fsmonitor") if not _BOOLEAN.fullmatch(setting.value))
         yield from commands(r"core\.alternaterefscommand")
-        if git.git_dir and ".git" not in git.git_dir.parts and writable(git.git_dir):
-            # A clone can hold the files of a repository under any name but .git.
+        # A clone can hold the files of a repository under any name but .git.
+        if embedded := git.git_dir and ".git" not in git.git_dir.parts and writable(git.git_dir):
             yield from foreign(r"core\.worktree")
         if programs.git_reads_files(command):
             yield from git.unsafe_filters(writable)
@@ -158,12 +158,14 @@ class Proof:
             )
         if _SIGNATURE.search(asked) or git.named(r"log\.showsignature"):
             yield from commands(r"gpg\.(.*\.)?program") + defaults(*_SIGNERS)
-        if git.named(r"(?s)extensions\.partialclone|remote\..*\.(promisor|partialclonefilter)"):
-            # A partial clone fetches what it lacks.
+        if promises := git.named(r"(?s)extensions\.partialclone|remote\..*\.(promisor|partialclonefilter)"):
+            # A partial clone fetches what it lacks, which is harmless from the server that the user cloned.
             yield from foreign(_TRANSPORTS) + commands(_TRANSPORTS) + defaults("ssh", "GIT_SSH", "GIT_SSH_COMMAND")
-            yield from (each for each in foreign(r"(?s)remote\..*\.url") if not _PLAIN_REMOTE.fullmatch(each.value))
-            if git.git_dir and ".git" not in git.git_dir.parts:
-                yield from foreign(r"(?s)extensions\.partialclone|remote\..*")
+            for promise in promises:
+                remote = promise.key.partition(".")[2].rpartition(".")[0] or promise.value
+                urls = [setting.value for setting in git.named(re.escape(f"remote.{remote}.url"))]
+                if embedded or not urls or not all(map(_PLAIN_REMOTE.fullmatch, urls)):
+                    yield promise
 
 
 def _script(path: Path) -> str:

@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
-from threading import Event
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.workspace.git_settings import GitSettings, run_git
-from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.search import find_ripgrep
 
+_SECONDS = 10
 _RG_WIDENS = ("u.gt", "hidden", "unrestricted", "glob", "iglob", "type")
 _ONLY_NAMES = ("--name-status", "-z", "--no-ext-diff", "--no-textconv", "--no-color")
 _OTHER_FORMAT = re.compile(
@@ -21,13 +23,16 @@ _OTHER_FORMAT = re.compile(
 )
 
 
-def reached(folder: Path, command: Command, root: Path) -> Iterator[Path]:
+def reached(folder: Path, command: Command, root: Path, environ: Mapping[str, str]) -> Iterator[Path]:
     """The files below a folder that the command may open. Where its options are unclear, all of them."""
-    if command.program == "rg" and not command.has(*_RG_WIDENS):
-        # Outside a repository, ripgrep does not read .gitignore.
-        ignores = (root / ".git").exists() and not command.has_argument("--(no-)?(ignore|require).*")
-        files = walk(root, folder, Event()) if ignores else _below(folder, [".*"])
-        return (folder.joinpath(*parts) for parts in files if not any(part.startswith(".") for part in parts))
+    plain = not (command.has(*_RG_WIDENS) or command.has_argument("--(no-)?(ignore|require)(?!-case).*"))
+    plain &= not (command.environment or environ.get("RIPGREP_CONFIG_PATH"))
+    if command.program == "rg" and plain and (ripgrep := find_ripgrep(environ, root)):
+        # Only ripgrep knows all of its ignore files, any of which can also bring a hidden file back.
+        with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+            asked = [ripgrep, "--files", "--null", "--", str(folder)]
+            listed = subprocess.run(asked, env=environ, capture_output=True, timeout=_SECONDS, check=False).stdout
+            return map(Path, os.fsdecode(listed).split("\0")[:-1])
     greps = "grep" in command.program and "--" not in command.arguments
     skipped = [".git", *command.values("--exclude-dir")] if greps else [".git"]
     wanted = _wanted_names(command)
@@ -87,6 +92,11 @@ def shown_by_git(command: Command, folder: Path, git: GitSettings, root: Path) -
         names = ask(subcommand, *_ONLY_NAMES, *(word for word in words if not _OTHER_FORMAT.fullmatch(word)))
     found = [*starts, *(start / name for start in (git.folder, *starts) for name in set(names) if name)]
     return [Path(os.path.normpath(path)) for path in found]
+
+
+def tracked(git: GitSettings, root: Path) -> list[Path]:
+    listed = run_git(git.git, ["ls-files", "-z"], git.folder, git.inert_environment(root), fine=(0, 128))
+    return [git.folder / name for name in os.fsdecode(listed).split("\0")[:-1]]
 
 
 def _wanted_names(command: Command) -> list[str]:
