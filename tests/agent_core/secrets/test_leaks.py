@@ -152,8 +152,8 @@ async def test_a_person_who_approves_the_read_shows_the_file(make_agent, server,
 
 
 async def test_a_mask_hides_nothing_of_a_command_that_is_to_be_approved(make_agent, server, project):
-    put(project, {".env": "API_TOKEN='; touch m1'\n"})
-    agent, command = await make_agent(answers="ask"), "make lint; touch m1"
+    put(project, {".env": "API_TOKEN='; touch marker1'\n"})
+    agent, command = await make_agent(answers="ask"), "make lint; touch marker1"
     (question,), _ = await gate.turn(agent, server, shell(command), answers=[Answer(choice="no")])
     assert (question.display.subject, question.arguments) == (command, {"command": command})
     assert stored(agent, ev.QuestionAsked)[0].question.display.subject == "make lint[redacted]"
