@@ -285,5 +285,5 @@ async def test_where_case_is_ignored_names_come_back_as_they_were_spelled(case_i
     assert on_disk(project) == after
 
     await turn(agent, server, shell("rm gone"))
-    (project / "GONE").write_text("mine")
-    assert "GONE has taken its place" in await says(agent, "/undo", failed=True)
+    (project / "Gone").write_text("mine")
+    assert "Gone has taken its place" in await says(agent, "/undo", failed=True)
