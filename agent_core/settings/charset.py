@@ -53,7 +53,9 @@ def guess_wide(data: bytes) -> str | None:
 
 def guess_legacy(data: bytes) -> Guess:
     """The likeliest encoding of text that is not valid UTF-8."""
-    sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    # A word that is repeated would make chardet sure, though it is no more evidence than the first.
+    lines = {line.translate(None, _ASCII): line for line in data.split(b"\n") if not line.isascii()}
+    sample = b"\n".join(lines.values())
     start = max(0, len(sample) - len(sample.lstrip(_ASCII)) - 100)
     sample = sample[start : start + _SAMPLE_BYTES] + (b"\n" if len(sample) - start < _SAMPLE_BYTES else b"")
     # chardet never takes UTF-8 with a few damaged bytes for UTF-8.
