@@ -23,6 +23,8 @@ _NARROWER = {"gb18030": "gbk", "big5hkscs": "big5", "euc_jis_2004": "euc_jp"}
 """chardet names the widest of a family, but what reads a GBK file could not read the characters that GB18030 adds."""
 _ASCII = bytes(range(128))
 _SAMPLE_BYTES = 32_000
+_FEW_BYTES = 40
+"""This little GBK can be nearly valid UTF-8 by chance."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ def guess_legacy(data: bytes) -> Guess:
     sample = sample[start : start + _SAMPLE_BYTES] + (b"\n" if len(sample) - start < _SAMPLE_BYTES else b"")
     # chardet never takes UTF-8 with a few damaged bytes for UTF-8.
     damaged = len(sample) - len(sample.decode(errors="ignore").encode())
-    if damaged * 5 <= len(sample.translate(None, _ASCII)):
-        return Guess("utf-8")
+    if damaged * 5 <= (high := len(sample.translate(None, _ASCII))):
+        return Guess("utf-8", ("gbk",) if high < _FEW_BYTES else ())
     scores = dict(_ranked(sample, _CODE_PAGES))
     if not scores:
         return Guess("iso8859-1", ("gbk", "cp1251"))
