@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -185,7 +186,7 @@ def _entry(event: str, group: dict[str, Any], hook: dict[str, Any], file: HookFi
         event=event,
         command=command,
         args=None if args is None else tuple(args),
-        condition=condition.strip(),
+        condition=re.sub(r"\s", " ", condition).strip(),
         shell=shell,
         background=background,
         wakes=hook.get("asyncRewake") is True,
@@ -208,7 +209,7 @@ def _in_background(hook: dict[str, Any]) -> bool:
 
 def _matcher(written: Any) -> str:
     """Empty for one that takes every name."""
-    matcher = written.strip() if isinstance(written, str) else written
+    matcher = unicodedata.normalize("NFKC", written).strip() if isinstance(written, str) else written
     if matcher in (None, "*"):
         return ""
     try:

@@ -51,7 +51,7 @@ class _Object(dict[str, Any]):
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
-        self.repeated = [key for key, value in pairs if value != self[key]]
+        self.repeated = [key for key, value in pairs if value is not self[key] and value != self[key]]
 
 
 def _repeated(value: Any) -> list[str]:
