@@ -70,6 +70,12 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision
         answer = await context.asker.ask(question, context.emit, None if why else covered)
         if answer is _COVERED:
             return Decision(call, display, verdict.risk, "rule", reason="The user allowed it with another call.")
+        if answer.choice in ("yes", "always") and answer.by == "user" and context.asker.attended:
+            # The files may have changed while the user read, and with them what the call would do.
+            seen, display = display, await call.tool.preview(call.arguments, context)
+            if _effect(display) != _effect(seen):
+                reason = f"This has changed since you saw it. {verdict.reason}".strip()
+                continue
         if answer.choice != "modify":
             decision = await _answered(call, display, verdict, answer, context)
             if answer.choice == "always":
@@ -79,6 +85,12 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision
             return await _modified(call.with_values(answer.data or {}), context)
         except ToolError as error:
             reason = f"Your change cannot run. {error}"
+
+
+def _effect(display: Display) -> tuple[str, list[str]]:
+    """What a preview says will happen. The lines around a change, and their numbers, are no part of that."""
+    lines = display.body.split("\n")
+    return display.subject, [line for line in lines if display.kind != "diff" or line.startswith(("+", "-"))]
 
 
 async def _judge(call: Call, context: RunContext) -> Verdict:
