@@ -19,6 +19,7 @@ from jace.agent_core.workspace.git_settings import GitSettings
 if TYPE_CHECKING:
     from jace.agent_core.policy.shell.line import Command
 
+_HOOK = "a hook"
 _MAX_SCRIPTS = 200
 _SCRIPT_BYTES = 100_000
 _OWN_PROGRAMS = ("git", "rg", "bash", "bwrap")
@@ -61,7 +62,7 @@ class Autorun:
         self._followed: set[Path] = set()
         here = tuple(dict.fromkeys([config.root, *config.project_folders]))
         for hooks in config.hook_files:
-            self._entries(hooks.events, here, "a hook")
+            self._entries(hooks.events, here, _HOOK)
         for servers in config.mcp_files:
             self._entries(servers.servers, here, "an MCP server")
         tools = config.settings.tools
@@ -104,23 +105,28 @@ class Autorun:
                 self._paths.setdefault(_lowered(step), by)
 
     def _entries(self, value: object, folders: tuple[Path, ...], by: str) -> None:
-        """Each `command`, with its `args`, at any depth of a hook or server file."""
+        """Each `command`, with its `args`, at any depth of a hook or server file. A hook may be a bare string."""
         if isinstance(value, Mapping) and isinstance(command := value.get("command"), str):
             if isinstance(cwd := value.get("cwd"), str):
                 folders += tuple(folder / self._config.origin.expand_user(_PROJECT.sub(".", cwd)) for folder in folders)
             if isinstance(arguments := value.get("args"), list):
                 command = shlex.join(_PROJECT.sub(".", str(word)) for word in (command, *arguments))
             self._line(command, folders, by)
-        elif isinstance(value, Mapping | list):
-            for item in value.values() if isinstance(value, Mapping) else value:
+        elif isinstance(value, Mapping):
+            self._entries([item for key, item in value.items() if key != "matcher"], folders, by)
+        elif isinstance(value, list):
+            for item in value:
                 self._entries(item, folders, by)
+        elif isinstance(value, str) and by == _HOOK:
+            self._line(value, folders, by)
 
     def _line(self, text: str, folders: tuple[Path, ...], by: str) -> None:
         from jace.agent_core.policy.shell.parser import parse
 
         for command in parse(_PROJECT.sub(".", text), folders[0]).commands:
             entered = (os.path.relpath(each, folders[0]) for each in command.folders if each)
-            starts = tuple(dict.fromkeys(folder / way for way in entered for folder in folders)) or folders
+            # After a `cd`, a path from $CLAUDE_PROJECT_DIR still starts at the top.
+            starts = tuple(dict.fromkeys(folder / way for way in (*entered, ".") for folder in folders))
             if command.words:
                 self._command(command, starts, by)
 

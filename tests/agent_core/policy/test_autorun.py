@@ -67,6 +67,12 @@ def test_what_a_hook_starts_and_loads_is_guarded(entry, files, guarded, free, pr
     assert asking(Policy(make_config(FREE)), f"{guarded} {free}") == guarded.split()
 
 
+def test_a_hook_that_is_written_as_a_bare_string_counts(home, make_config):
+    hooks = {"PreToolUse": "sh a.sh", "Stop": ["cd ci && $CLAUDE_PROJECT_DIR/b.sh", {"hooks": ["sh c.sh"]}]}
+    put(home, {".jace/hooks.json": hooks})
+    assert asking(Policy(make_config(FREE)), "a.sh b.sh c.sh d.sh") == ["a.sh", "b.sh", "c.sh"]
+
+
 def test_what_formatters_and_servers_run_is_guarded(project, home, make_config):
     put(home, {".jace/mcp.json": {"mcpServers": {"a": {"command": "node", "args": ["main.js", "."], "cwd": "mcp"}}}})
     put(project, {".venv/pyvenv.cfg": "", ".venv/bin/black": ""})

@@ -254,7 +254,7 @@ async def test_jace_never_starts_the_projects_git_ripgrep_or_shell(project, make
         run("cat a.txt"),
         call("write_file", path="b", content=""),
     )
-    _, results = await turn(await make_agent({"permissions.mode": "edits", "snapshots.enabled": False}), server, *calls)
+    _, results = await turn(await make_agent({"permissions.mode": "edits"}), server, *calls)
     assert ["two" in result.text for result in results] == [True, True, True, False]
     assert not (project / "m").exists()
 
