@@ -28,6 +28,8 @@ class Crew(Hook):
         """Tokens for the background, and as many for the results that one task is given."""
         self.notes: list[UserMessage] = []
         """What the user has sent since the plan began."""
+        self.passed: list[str] = []
+        """The checks that tasks have passed, in order."""
         self._opening = opening(runner.history(), request, self.room)
         self._steering = steering
         self._told: dict[str, int] = {}

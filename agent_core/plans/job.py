@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jace.agent_core.events.board_state import Board, Node
-from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.plans.check import run_check
+from jace.agent_core.plans.check import CheckFailed, run_check
 from jace.agent_core.plans.crew import Crew
 from jace.agent_core.plans.result import SubmitResult
 from jace.agent_core.plans.wording import results
@@ -14,8 +13,6 @@ from jace.agent_core.run import Ending
 from jace.agent_core.runner import Assignment
 from jace.agent_core.tasks import ACTIVE, TaskState
 from jace.agent_core.tools.registry import Registry
-
-_NOTE_TOKENS = 500
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,7 @@ class Job:
         self.check_output = ""
         """Of the last run of its check."""
         self._node, self._tools = node, tools
+        self._passed_before = len(crew.passed)
 
     def brief(self) -> str:
         """It starts with the goal, which all tasks share."""
@@ -54,21 +52,30 @@ class Job:
             self.runner.bus.publish(self._node.changed(self.board.id, state, note))
 
     async def work(self, feedback: str = "", root: Path | None = None) -> Ending:
-        """With `feedback`, the same worker goes on from its last answer."""
+        """With `feedback`, the same worker goes on. In a worktree, the check waits for the merge."""
         prompt = Path(__file__).with_name("worker.md").read_text(encoding="utf-8")
         text, fixes = feedback or self.brief(), self.runner.config.settings.plans.check_fixes
         while True:
             submit = SubmitResult()
             assignment = Assignment(self.agent_id, prompt, Registry([*self._tools, submit]), hooks=[submit], root=root)
             ending = submit.ending(await self.crew.run(assignment, text, "worker", self.task.id))
-            if ending.status != "success" or not self.task.check:
+            if ending.status != "success" or root:
                 return ending
-            checked = await run_check(self.task.check, self.runner, self.runner.context(self.agent_id, root))
-            self.check_output = checked.output
-            if checked.passed:
+            try:
+                await self._check([])
+            except CheckFailed as failure:
+                if not (failure.ran and fixes):
+                    return Ending("failed", ending.answer, str(failure))
+                text, fixes = failure.feedback, fixes - 1
+            else:
                 return ending
-            fact = f"The check `{self.task.check}` {'failed' if checked.ran else 'was not run'}:"
-            if not (checked.ran and fixes):
-                return Ending("failed", ending.answer, f"{fact}\n{shorten(checked.output, _NOTE_TOKENS)}")
-            fixes -= 1
-            text = f"{fact}\n{checked.output}\n\nMend the cause, not the check. Then give your whole result again."
+
+    async def check_merge(self) -> None:
+        """Its own check, and those that other tasks have passed since it began, which its work has never met."""
+        await self._check(self.crew.passed[self._passed_before :])
+
+    async def _check(self, others: list[str]) -> None:
+        for command in dict.fromkeys(filter(None, [self.task.check, *others])):
+            self.check_output = await run_check(command, self.runner, self.runner.context(self.agent_id))
+        if self.task.check:
+            self.crew.passed.append(self.task.check)

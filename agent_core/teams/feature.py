@@ -73,6 +73,8 @@ class Teams(Feature):
         )
         # This frees the tasks that teammates held when Jace was killed.
         await self.squad.rest()
+        if any(context.config.folder("worktrees").glob("merging/*/merge.json")):
+            await self.merger.recover()
 
     async def before_request(self, run: Run) -> None:
         context = run.context

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from jace.agent_core.plans.job import Job
 from jace.agent_core.run import Ending
 from jace.agent_core.teams.review import Reviewer, changes_of
 from jace.agent_core.teams.worktrees.grove import Grove
-from jace.agent_core.teams.worktrees.merging import Merger
+from jace.agent_core.teams.worktrees.merging import Check, Merger, Worker
 from jace.agent_core.text import count
 
 _REJECTED = (
@@ -27,18 +27,25 @@ class TeamMethod:
     async def carry_out(self, job: Job) -> Ending:
         task = job.task
         if (task.worktree or task.type in ("write", "command")) and await self.merger.wanted(task.worktree):
-            return await self.in_worktree(job, partial(self._reviewed, job))
+            return await self._merged(job, partial(self._reviewed, job))
         return await self._reviewed(job)
 
-    async def in_worktree(self, job: Job, work: Callable[[Path], Awaitable[Ending]] | None = None) -> Ending:
+    async def in_worktree(self, job: Job) -> Ending:
+        """For a plan's task, which has no reviewer."""
+        return await (self._merged(job, job.work) if await self.merger.wanted(asked=True) else job.work())
+
+    async def _merged(self, job: Job, work: Worker) -> Ending:
         def resolve(instructions: str, root: Path) -> Awaitable[Ending]:
             job.mark("running", "Resolving a merge conflict.")
             return job.work(instructions, root)
 
-        return await self.merger.work_in(_worktree_name(job), job.agent_id, work or partial(job.work, ""), resolve)
+        check = Check(job.task.check, job.check_merge)
+        return await self.merger.work_in(_worktree_name(job), job.agent_id, work, resolve, check)
 
-    async def _reviewed(self, job: Job, root: Path | None = None) -> Ending:
-        reviewer, feedback, rejections = Reviewer(job), "", 0
+    async def _reviewed(self, job: Job, feedback: str = "", root: Path | None = None) -> Ending:
+        reviewer, rejections = Reviewer(job), 0
+        if feedback:
+            job.mark("running", "Its check failed after the merge.")
         try:
             while (ending := await job.work(feedback, root)).status == "success":
                 job.mark("reviewing")

@@ -83,8 +83,11 @@ class Reviewer:
             f"# The task under review\n[{task.id}] {task.title} ({task.type})\n{task.description}".rstrip(),
             f"# What the worker says\n{shorten(result, room // 4)}",
             f"# What the worker changed, in all its attempts\n{shorten(diff, room, _CUT) or 'No file was changed.'}",
-            f"# The check `{task.check}` passed, with this output\n{job.check_output}" * bool(task.check),
         ]
+        if task.check and root:
+            parts.append(f"# The check `{task.check}` runs once you have approved, and the work is merged")
+        elif task.check:
+            parts.append(f"# The check `{task.check}` passed, with this output\n{job.check_output}")
         tools = Registry([*read_only.tools_of(runner.tools, runner.feature(Plans).lead_only), submit])
         limits, hooks = limits_for(runner.config), [read_only.ReadOnly(), submit]
         assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)

@@ -17,12 +17,15 @@ from jace.agent_core.features.feature import Feature, Mode
 from jace.agent_core.ledger.feature import Ledger
 from jace.agent_core.memory.feature import Memory
 from jace.agent_core.plans.feature import Plans
+from jace.agent_core.plans.result import SubmitResult
 from jace.agent_core.questions import Approval
+from jace.agent_core.run import Ending, Hook
 from jace.agent_core.runner import Assignment
 from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
 from jace.agent_core.teams.worktrees.grove import Grove, Worktree
 from jace.agent_core.text import one_line
+from jace.agent_core.tools.registry import Registry
 from jace.app.background.terms import allowances, config_for
 from jace.app.plain_text import summary_line
 
@@ -30,7 +33,7 @@ log = logging.getLogger(__name__)
 
 UNATTENDED = (
     "You work on a background task. Nobody can answer questions or approve calls, so decide for yourself, and end "
-    "with what you did and what is left."
+    "by calling submit_result with what you did and what is left."
 )
 IN_WORKTREE = " You are in a git worktree of your own, whose files you may edit. Jace commits them when you end."
 GO_ON = "This task was stopped, and the user has resumed it. Check what is done already, then finish it."
@@ -58,8 +61,13 @@ class Attempt(Feature):
         self._remarks: list[str] = []
 
     def modes(self) -> Mapping[str, Mode]:
-        prompt = UNATTENDED + IN_WORKTREE * bool(self._root)
-        return {_MODE: lambda _, hook: self._agent.runner.run(Assignment(prompt=prompt, hooks=[hook]))}
+        return {_MODE: self._work}
+
+    async def _work(self, _: ev.UserMessage, steering: Hook) -> Ending:
+        runner, submit = self._agent.runner, SubmitResult()
+        prompt = UNATTENDED + (IN_WORKTREE if self._root else "")
+        tools = Registry([*runner.tools, submit])
+        return submit.ending(await runner.run(Assignment(prompt=prompt, tools=tools, hooks=[steering, submit])))
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.TurnStarted):
@@ -78,6 +86,7 @@ class Attempt(Feature):
             self._remarks.append(f"Jace hit a fault ({type(error).__name__}: {error}). The debug log has the details.")
         state: State = "done" if summary.status == "success" else self._stopped or "failed"
         reason = CUT_OFF if state == "interrupted" else summary.reason if state == "failed" else ""
+        reason = "" if reason == summary.answer else reason
         denied = one_line(", ".join(dict.fromkeys(self._denied)), 400)
         remarks = [reason, denied and f"It was denied what no saved rule allows (see /rules): {denied}", *self._remarks]
         await asyncio.to_thread(self._queue.end, self._task, state, summary.answer, "\n".join(filter(None, remarks)))
@@ -135,7 +144,7 @@ class Attempt(Feature):
         """Commit the work to its branch. Only a worktree that holds nothing is removed."""
         try:
             if await grove.changed(tree) or await grove.loose(tree):
-                await grove.checkout(tree).commit(one_line(self._task.prompt, 72) or self._task.id)
+                await grove.commit(tree, one_line(grove.main.secrets.mask(self._task.prompt), 72) or self._task.id)
                 return
             async with self._worktrees_lock():
                 kept = await grove.remove(tree)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError
@@ -9,7 +11,7 @@ from jace.agent_core.questions import Confirm
 from jace.agent_core.teams.feature import Teams
 from jace.agent_core.teams.worktrees.by_hand import merge_by_hand
 from jace.agent_core.teams.worktrees.grove import Grove, Worktree
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import count, one_line, printable
 from jace.app.commands.command import Command, Outcome, said
 from jace.app.commands.subcommands import with_subcommands
 
@@ -33,8 +35,19 @@ async def new(agent: Agent, name: str) -> Outcome:
     )
 
 
-async def merge(agent: Agent, name: str) -> Outcome:
-    await _idle(agent, name)
+async def diff(agent: Agent, name: str) -> Outcome:
+    grove = await Grove.open(agent.config)
+    patch = await grove.patch(await grove.get(name))
+    if not patch:
+        return said(f"{name} has nothing to merge.")
+    return Outcome(Report(title=f"What a merge of {name} would bring", text=printable(patch)))
+
+
+async def merge(agent: Agent, arguments: str) -> Outcome:
+    words = arguments.split()
+    grove, tree = await _idle(agent, name := " ".join(word for word in words if word != "--no-check"))
+    if "--no-check" in words:
+        await grove.save(replace(tree, check=""))
     if agent.endpoint:
         return Outcome(prompt=f"Merge the worktree {name}", mode="merge")
     return said(await merge_by_hand(agent.runner, agent.feature(Teams).merger, name))
@@ -81,7 +94,8 @@ async def _state(agent: Agent, grove: Grove, tree: Worktree) -> str:
 SUBCOMMANDS = (
     Command("list", "List them", show),
     Command("new", "Make one from your files as they are", new, "[NAME]"),
-    Command("merge", "Merge its work into your files", merge, "NAME"),
+    Command("diff", "Show what a merge would bring", diff, "NAME"),
+    Command("merge", "Merge its work into your files", merge, "NAME [--no-check]"),
     Command("remove", "Remove it, keeping unmerged work on its branch", remove, "NAME"),
 )
 

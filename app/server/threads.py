@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class Threads:
     def __init__(self, config: Config, yes: bool) -> None:
         self.config = config
-        self.store = Store(config)
+        self.store = Store(config, whole_project=False)
         self.model = ""
         """Chosen in the page, for threads that open later. It outranks the flags and variables."""
         self._yes = yes

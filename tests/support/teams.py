@@ -2,6 +2,7 @@
 
 import re
 
+from jace.app.commands.dispatch import run_command
 from support.model_server import Say, call
 from support.plans import Cast
 from support.runs import said
@@ -13,6 +14,11 @@ def does(tool, /, **arguments):
 
 def verdict(approved, feedback=""):
     return does("submit_review", approved=approved, feedback=feedback)
+
+
+async def merge(agent, name="w"):
+    outcome = await run_command(agent, f"/worktree merge {name}")
+    return await agent.send(outcome.prompt, outcome.mode)
 
 
 def offered(request):

@@ -155,7 +155,7 @@ class Squad(ReadOnly):
         run = partial(self._run, mate)
         name = f"{mate.name}-{self.runner.log.id[-4:]}"
         return await self.merger().work_in(
-            name, mate.agent_id, partial(run, ""), run, finished=lambda: self._outcomes[mate.name] == "done"
+            name, mate.agent_id, run, run, finished=lambda: self._outcomes[mate.name] == "done"
         )
 
     async def _run(self, mate: TeammateJoined, instructions: str, root: Path | None) -> Ending:

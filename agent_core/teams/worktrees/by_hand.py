@@ -1,17 +1,20 @@
 """A merge that the user asks for. It is a turn of its own, so that it can be cancelled and undone like any other."""
 
+from functools import partial
 from pathlib import Path
 
+from jace.agent_core.errors import ToolError
 from jace.agent_core.events import MAIN, AssistantMessage, UserMessage
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.messages import Reply
+from jace.agent_core.plans.check import CheckFailed, run_check
 from jace.agent_core.plans.crew import shift
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.teams.terms import limits_for, prompt_of
 from jace.agent_core.teams.worktrees.grove import Grove
-from jace.agent_core.teams.worktrees.merging import Merger
+from jace.agent_core.teams.worktrees.merging import Check, Merger, not_merged
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.registry import Registry
 
@@ -32,8 +35,11 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
 
         return await shift(runner.context(worker, root).emit, AgentStarted(name=f"worker {name}", role="worker"), work)
 
+    check = Check(tree.check, partial(run_check, tree.check, runner, runner.context())) if tree.check else None
     try:
-        paths = (await merger.merge(grove, name, MAIN, resolve, by_user=True)).paths
+        paths = (await merger.merge(grove, name, MAIN, resolve, check, by_user=True)).paths
+    except CheckFailed as failure:
+        raise ToolError(f"{failure}\n{not_merged(grove, tree)}") from None
     finally:
         runner.release(worker)
     merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})" if paths else "none had to change"

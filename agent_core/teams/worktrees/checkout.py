@@ -1,18 +1,23 @@
-"""Runs git for worktrees, in a way that leaves the user's index, stash and branch alone."""
+"""Runs git for worktrees, in a way that leaves the user's index, stash and branch alone, and stores no secret."""
 
 import asyncio
 import os
-import secrets
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.secrets.commits import file_leaks
+from jace.agent_core.secrets.files import is_secret_path
+from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace.encoding import readable
-from jace.agent_core.workspace.git import without_headers
-from jace.agent_core.workspace.workspace import Workspace
+from jace.agent_core.workspace.git import Repository, without_headers
+from jace.agent_core.workspace.workspace import Finished, Workspace
 
 _SECONDS = 600
 _AUTHOR = {
@@ -25,29 +30,44 @@ _SETTINGS = (
     "core.safecrlf=false",
     "gc.auto=0",
     "maintenance.auto=false",
+    "merge.autoStash=false",
     "merge.conflictStyle=merge",
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
 
 
-@dataclass(frozen=True)
+class Picture(NamedTuple):
+    commit: str
+    withheld: list[str]
+    """The files that it has as its parent has them, not as they are."""
+
+
+@dataclass
 class Checkout:
-    """The user's working tree, or a worktree. Git runs outside the sandbox, so `environ` must keep it inert."""
+    """The user's working tree, or a worktree. Git runs outside the sandbox, and starts no program of the repository."""
 
     top: Path
     git_dir: Path
     """Given outright, since an agent could point a worktree's `.git` file anywhere."""
     environ: Mapping[str, str]
+    secrets: Secrets
+    without: Sequence[Path] = ()
+    """Folders that no commit takes."""
+    inert: Mapping[str, str] | None = field(default=None, repr=False)
+    """Found for each checkout, since a repository's settings can differ by branch and by worktree."""
+    _filters_off: set[str] | None = None
 
     async def git(
-        self, *arguments: str, settings: Sequence[str] = (), fine: Sequence[int] = (0,), **variables: str
+        self,
+        *arguments: str,
+        settings: Sequence[str] = (),
+        fine: Sequence[int] = (0,),
+        paths: Iterable[str] = (),
+        **variables: str,
     ) -> str:
-        """Its output. An exit code that is not `fine` raises `ToolError`."""
-        options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
-        places = [f"--git-dir={self.git_dir}", f"--work-tree={self.top}"]
-        environ = {**self.environ, **_AUTHOR, **variables}
-        done = await Workspace(self.top).run(["git", *places, *options, *arguments], environ, seconds=_SECONDS)
+        """Its output. An exit code that is not `fine` raises `ToolError`. It reads `paths` from standard input."""
+        done = await self._run(arguments, settings, paths, variables)
         if done.code not in fine:
             said = one_line((done.errors or done.output).decode(errors="replace"), 600)
             raise ToolError(f"git {arguments[0]} {'took too long' if done.code is None else 'failed'}. {said}")
@@ -56,35 +76,63 @@ class Checkout:
     async def names(self, command: str, *arguments: str) -> list[str]:
         return (await self.git(command, "-z", *arguments)).split("\0")[:-1]
 
+    async def content(self, commit: str, path: str) -> bytes | None:
+        """A file of a commit, as it would be checked out."""
+        done = await self._run(["cat-file", "--filters", f"{commit}:{path}"])
+        return done.output if commit and done.code == 0 else None
+
     async def find(self, revision: str) -> str:
         """Empty if there is no such thing."""
         return await self.git("rev-parse", "-q", "--verify", revision, fine=(0, 1))
 
-    async def picture(self, parent: str, message: str, without: Sequence[Path] = ()) -> str:
-        """A commit, on no branch, of the files as they are now, untracked ones too. `parent` if they are the same."""
-        index = self.git_dir / f"jace-index-{secrets.token_hex(4)}"
-        left_out = [f":(literal,exclude){path}" for path in without if self.top in path.parents]
-        try:
-            # The copy knows which files are unchanged, and which are tracked although they are ignored.
-            if (self.git_dir / "index").exists():
-                await asyncio.to_thread(shutil.copy2, self.git_dir / "index", index)
-                await self._unhide(index)
-            # What git cannot add, such as a nested repository with no commit, must not stop the rest.
-            await self.git("add", "-A", "--ignore-errors", "--", ".", *left_out, fine=(0, 1), GIT_INDEX_FILE=str(index))
-            tree = await self.git("write-tree", GIT_INDEX_FILE=str(index))
-        finally:
-            for leftover in (index, index.with_suffix(".lock")):
-                leftover.unlink(missing_ok=True)
-        if parent and tree == await self.find(f"{parent}^{{tree}}"):
-            return parent
-        return await self.git("commit-tree", "--no-gpg-sign", "-m", message, *(["-p", parent] if parent else []), tree)
+    async def withheld(self, parent: str, also: Collection[str] = ()) -> list[str]:
+        """The files that would bring a secret into a commit after `parent`, and those of `also`."""
+        async with self._index_copy() as index:
+            return await self._withheld(parent, also, index)
 
-    async def commit(self, message: str) -> str:
-        """Commit all that is there, which also concludes a merge. Never for the user's own working tree."""
-        await self.git("add", "-A")
+    async def picture(self, parent: str, message: str, private: Collection[str] = ()) -> Picture:
+        """A commit, on no branch, of the files as they are now, untracked ones too. `parent` if they are the same.
+
+        Files with a secret, and the `private` ones, stay in it as they are in `parent`.
+        """
+        async with self._index_copy() as index:
+            withheld = await self._withheld(parent, private, index)
+            # What git cannot add, such as a nested repository with no commit, must not stop the rest.
+            await self._stage(parent, withheld, index, careful=False)
+            tree = await self.git("write-tree", GIT_INDEX_FILE=index)
+        if parent and tree == await self.find(f"{parent}^{{tree}}"):
+            return Picture(parent, withheld)
+        parents = ["-p", parent] if parent else []
+        return Picture(await self.git("commit-tree", "--no-gpg-sign", "-m", message, *parents, tree), withheld)
+
+    async def commit(self, message: str, private: Collection[str]) -> list[str]:
+        """Commit what `picture` would, and return what is withheld. Never for the user's own working tree."""
+        await self._unhide(index := str(self.git_dir / "index"))
+        await self._stage("HEAD", withheld := await self._withheld("HEAD", private, index), index, careful=True)
+        await self.hide(withheld)
+        await self.commit_staged(message)
+        return withheld
+
+    async def commit_staged(self, message: str) -> None:
+        """It also concludes a merge."""
         if await self.git("diff-index", "--cached", "--name-only", "HEAD") or await self.find("MERGE_HEAD"):
             await self.git("commit", "-q", "--no-gpg-sign", "--allow-empty", "-m", message)
-        return await self.find("HEAD")
+
+    async def hide(self, paths: Collection[str]) -> None:
+        """Have git overlook the changes to tracked files, which `git merge` would otherwise save as objects."""
+        if paths and (tracked := set(paths) & set(await self.names("ls-files"))):
+            await self.git("update-index", "--assume-unchanged", "-z", "--stdin", paths=tracked)
+
+    async def merge_text(self, base: bytes, ours: bytes, theirs: bytes, scratch: Path) -> tuple[bytes, bool]:
+        """The changes of both sides, and whether none conflicted. Where they do, `theirs` is taken."""
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            files = [Path(folder, name) for name in ("ours", "base", "theirs")]
+            for file, content in zip(files, (ours, base, theirs), strict=True):
+                await asyncio.to_thread(file.write_bytes, content)
+            clean = (await self._run(["merge-file", "-p", *map(str, files)])).code == 0
+            if (await self._run(["merge-file", "--theirs", *map(str, files)])).code != 0:
+                return theirs, False
+            return await asyncio.to_thread(files[0].read_bytes), clean
 
     async def merge(self, commit: str) -> list[str]:
         """Start a merge, and return the paths in conflict."""
@@ -105,9 +153,97 @@ class Checkout:
         patch = await self.git("diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new)
         return without_headers(readable(os.fsencode(patch)))
 
-    async def _unhide(self, index: Path) -> None:
-        """Edits that the user has told git to overlook are theirs all the same."""
+    async def _run(
+        self,
+        arguments: Sequence[str],
+        settings: Sequence[str] = (),
+        paths: Iterable[str] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> Finished:
+        workspace = Workspace(self.top)
+        places = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
+        if self.inert is None:
+            self.inert = (await Repository.open(workspace, {**self.environ, **places})).inert
+        options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
+        environ = {**self.inert, **places, **_AUTHOR, **(variables or {})}
+        stdin = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        return await workspace.run(["git", *options, *arguments], environ, stdin=stdin, seconds=_SECONDS)
+
+    @asynccontextmanager
+    async def _index_copy(self) -> AsyncIterator[str]:
+        """The copy knows which files are unchanged, and which are tracked although they are ignored."""
+        index = self.git_dir / f"jace-index-{os.urandom(4).hex()}"
+        try:
+            if (self.git_dir / "index").exists():
+                await asyncio.to_thread(shutil.copy2, self.git_dir / "index", index)
+                await self._unhide(str(index))
+            yield str(index)
+        finally:
+            for leftover in (index, index.with_suffix(".lock")):
+                leftover.unlink(missing_ok=True)
+
+    async def _unhide(self, index: str) -> None:
+        """Edits that git was told to overlook are edits all the same."""
         rows = [row for row in await self.names("ls-files", "-v") if row[0] in "hsS"]
         paths = await asyncio.to_thread(lambda: [row[2:] for row in rows if os.path.lexists(self.top / row[2:])])
         for flag in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
-            await self.git("update-index", flag, "--", *paths, GIT_INDEX_FILE=str(index))
+            await self.git("update-index", flag, "-z", "--stdin", paths=paths, GIT_INDEX_FILE=index)
+
+    async def _stage(self, parent: str, withheld: Sequence[str], index: str, careful: bool) -> None:
+        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        left_out = [f":(literal,exclude){path}" for path in withheld]
+        options, fine = (["-A"], (0,)) if careful else (["-A", "--ignore-errors"], (0, 1))
+        if careful and withheld:
+            # Git fails on an ignored path, even one that it is told to leave out.
+            ignored = await self.git("check-ignore", "-z", "--stdin", paths=withheld, fine=(0, 1))
+            left_out = [f":(literal,exclude){path}" for path in withheld if path not in ignored.split("\0")]
+        await self.git("add", *options, *from_input, paths=[*self._scope, *left_out], fine=fine, GIT_INDEX_FILE=index)
+        if withheld and parent:
+            literal = [f":(literal){path}" for path in withheld]
+            await self.git("reset", "-q", parent, *from_input, paths=literal, GIT_INDEX_FILE=index)
+        elif withheld:
+            await self.git("update-index", "--force-remove", "-z", "--stdin", paths=withheld, GIT_INDEX_FILE=index)
+
+    @property
+    def _scope(self) -> list[str]:
+        return [".", *(f":(literal,exclude){path}" for path in self.without if self.top in path.parents)]
+
+    async def _withheld(self, parent: str, also: Collection[str], index: str) -> list[str]:
+        listings = [["ls-files", "--others", "--modified", "--exclude-standard"]]
+        listings.append(["diff-index", "--cached", "--name-only", parent] if parent else ["ls-files"])
+        changed: set[str] = set()
+        for command, *options in listings:
+            changed.update(
+                (await self.git(command, "-z", *options, "--", *self._scope, GIT_INDEX_FILE=index)).split("\0")
+            )
+        paths = sorted(changed - {"", *also})
+        found = {*also, *await self._unfiltered(paths)}
+        for path in await asyncio.to_thread(self._holding_secrets, paths) if paths else ():
+            old = None if is_secret_path(self.top / path) else await self.content(parent, path)
+            if old is None or await asyncio.to_thread(self._adds_secret, path, old):
+                found.add(path)
+        return sorted(found)
+
+    def _holding_secrets(self, paths: Sequence[str]) -> list[str]:
+        self.secrets.search([self.top])
+        files = {path: file for path in paths if (file := self.top / path).is_file() and not file.is_symlink()}
+        return [path for path, file in files.items() if is_secret_path(file) or file_leaks(file, self.secrets)]
+
+    def _adds_secret(self, path: str, old: bytes) -> bool:
+        """What the repository already has does not count."""
+        known = set(old.splitlines())
+        added = [line for line in (self.top / path).read_bytes().splitlines() if line not in known]
+        return self.secrets.held_in(b"\n".join(added).decode(errors="replace"))
+
+    async def _unfiltered(self, paths: Sequence[str]) -> list[str]:
+        """Those whose filter is turned off. It may be what encrypts them, as git-crypt's does."""
+        if paths and self._filters_off is None:
+            rows = await self.git("config", "--get-regexp", r"^filter\..*\.clean$", fine=(0, 1))
+            commands = {key: command for key, _, command in (row.partition(" ") for row in rows.splitlines())}
+            self._filters_off = {key for key, command in commands.items() if not command}
+        if not (paths and self._filters_off):
+            return []
+        words = (await self.git("check-attr", "-z", "--stdin", "filter", paths=paths)).split("\0")
+        filters = zip(words[::3], words[2::3], strict=False)
+        off = [path for path, name in filters if f"filter.{name}.clean" in self._filters_off]
+        return await asyncio.to_thread(lambda: [path for path in off if (self.top / path).is_file()])

@@ -15,18 +15,19 @@ _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _CONFLICT = re.compile(rb"^<{7} .*?\n(?P<worktree>.*?)^={7}\r?\n(?P<user>.*?)^>{7} .*?\n", re.MULTILINE | re.DOTALL)
 
 
-async def catch_up(grove: Grove, tree: Worktree) -> Worktree:
-    """Afterwards it either has conflicts, or its HEAD is its base plus its own work."""
+async def catch_up(grove: Grove, tree: Worktree) -> tuple[Worktree, list[str]]:
+    """Afterwards it either has conflicts, or its HEAD is its base plus its own work. Also gives its private files."""
     checkout = grove.checkout(tree)
     if still := await _unsettled(grove, tree):
-        return await grove.save(replace(tree, conflicts=still))
-    await checkout.commit(f"Work in {tree.name}")
-    base = await grove.picture(tree.base)
+        return await grove.save(replace(tree, conflicts=still)), []
+    private = await grove.commit(tree, f"Work in {tree.name}")
+    if (base := (await grove.picture(tree.base, private)).commit) == tree.base:
+        return await grove.save(replace(tree, conflicts={})), private
     paths = await checkout.merge(base)
     conflicts = await asyncio.to_thread(lambda: {path: _digest(checkout.top / path) for path in paths})
     if not conflicts:
-        await checkout.commit("Take in your changes")
-    return await grove.save(replace(tree, base=base, conflicts=conflicts))
+        await checkout.commit_staged("Take in your changes")
+    return await grove.save(replace(tree, base=base, conflicts=conflicts)), private
 
 
 async def take_side(grove: Grove, tree: Worktree, side: Side) -> None:

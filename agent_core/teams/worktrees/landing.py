@@ -1,29 +1,29 @@
-"""Writes a worktree's result into the user's files as one call, so that the gate, the audit and undo all cover it."""
+"""Writes a worktree's result into the user's files, and takes it back, as calls that the audit and undo cover."""
 
 import asyncio
-import contextlib
 import os
-import shutil
+from collections.abc import Awaitable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import WRITES
-from jace.agent_core.settings.atomic import replacing
+from jace.agent_core.teams.worktrees.checkout import Picture
 from jace.agent_core.teams.worktrees.grove import Grove, Worktree
+from jace.agent_core.teams.worktrees.pending import File, PendingMerge
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
+T = TypeVar("T")
 _SHOWN_CHARACTERS = 100_000
 _SUBMODULE = "160000"
 
 
 @dataclass
 class Landing(Tool[Arguments]):
-    """No model is offered it."""
+    """Internal tool that writes a merge into the project. It stays pending until it is made final or taken back."""
 
     name = "merge_worktree"
     description = "Merge a worktree."
@@ -32,20 +32,29 @@ class Landing(Tool[Arguments]):
 
     grove: Grove
     tree: Worktree
-    tip: str
+    tip: Picture
     changes: dict[str, str]
     """By path from the repository's top, git's letter for the change."""
+    private_changes: dict[str, File | None]
+    """The worktree's files that are changed and kept out of git."""
     written: bool = False
     overtaken: bool = False
     """Nothing was written, since one of the files changed after the worktree had caught up."""
 
     @classmethod
-    async def of(cls, grove: Grove, tree: Worktree) -> Self:
+    async def of(cls, grove: Grove, tree: Worktree, withheld: list[str]) -> Self:
         """For a worktree that has caught up, without conflicts."""
-        tip = await grove.checkout(tree).find("HEAD")
+        tip, private = await grove.checkout(tree).find("HEAD"), await grove.private_changes(tree, withheld)
         words = await grove.main.names("diff-tree", "-r", "--no-renames", tree.base, tip)
         rows = zip(words[::2], words[1::2], strict=True)
-        return cls(grove, tree, tip, {path: row[-1] for row, path in rows if _SUBMODULE not in row[1:].split()[:2]})
+        changes = {path: row[-1] for row, path in rows if _SUBMODULE not in row[1:].split()[:2]}
+        return cls(
+            grove,
+            tree,
+            Picture(tip, withheld),
+            changes | {path: "M" if file else "D" for path, file in private.items()},
+            private,
+        )
 
     def action(self, arguments: Arguments) -> Action:
         """The rules for edits apply. A link is named by its folder, since its own name means its target."""
@@ -54,47 +63,79 @@ class Landing(Tool[Arguments]):
         return Action(WRITES[0], self.effect, paths=tuple(paths))
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        body = (await self.grove.main.patch(self.tree.base, self.tip))[:_SHOWN_CHARACTERS]
+        body = (await self.grove.patch(self.tree, self.tip))[:_SHOWN_CHARACTERS]
         note = count(len(self.changes), "file")
         return Display(verb="Merge", subject=self.tree.branch, note=note, kind="diff", body=body)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
-        now = await self.grove.picture(self.tree.base)
-        if self.changes.keys() & await self.grove.main.names("diff-tree", "-r", "--name-only", self.tree.base, now):
+        main, base = self.grove.main, self.tree.base
+        now, outside_git = await self.grove.picture(base, self.tip.withheld)
+        if self.changes.keys() & await main.names("diff-tree", "-r", "--name-only", base, now):
             self.overtaken = True
             raise ToolError("Its files changed meanwhile, so nothing was written.")
-        writing = asyncio.create_task(asyncio.to_thread(self._write))
-        try:
-            await asyncio.shield(writing)
-        finally:
-            # Half a merge is worse than a late cancel.
-            await asyncio.wait([writing])
+        head = await main.find("HEAD")
+        files = {path: await self._result(path, path in outside_git) for path in self.changes}
+        pending = PendingMerge(self.grove.config)
+        await uncancelled(asyncio.to_thread(pending.write, main.top, self.tree.name, head, files))
         self.written = True
         return ToolResult(f"Merged {count(len(self.changes), 'file')}: {one_line(', '.join(self.changes), 400)}")
 
-    def _write(self) -> None:
-        source, top = self.grove.checkout(self.tree).top, self.grove.main.top
-        for path, change in self.changes.items():
-            if change == "A" and ((top / path).is_file() or (top / path).is_symlink()):
-                raise ToolError(f"It would overwrite your {path}, which git ignores. Move that away first.")
-        for path in (path for path, change in self.changes.items() if change == "D"):
-            (top / path).unlink(missing_ok=True)
-            self._drop_empty_folders(top / path)
-        for path in (path for path, change in self.changes.items() if change != "D"):
-            _copy(source / path, top / path)
+    async def _result(self, path: str, outside_git: bool) -> File | None:
+        """What the user's file is to become. One that was there keeps its permissions, but for the one git tracks."""
+        grove = self.grove
+        mine = await asyncio.to_thread(File.at, grove.main.top / path)
+        theirs = await asyncio.to_thread(File.at, grove.checkout(self.tree).top / path)
+        if self.changes[path] == "D":
+            theirs = None
+        if outside_git:
+            theirs = await self._merged_outside_git(path, mine, theirs)
+        elif mine and self.changes[path] == "A":
+            raise ToolError(f"It would overwrite your {path}, which git ignores. Move that away first.")
+        if not (mine and theirs) or mine.is_link or theirs.is_link:
+            return theirs
+        return File(mine.mode | (mine.mode & 0o444) >> 2 if theirs.mode & 0o100 else mine.mode & ~0o111, theirs.content)
 
-    def _drop_empty_folders(self, file: Path) -> None:
-        with contextlib.suppress(OSError):
-            for folder in file.parents:
-                if self.grove.config.root in folder.parents:
-                    folder.rmdir()
+    async def _merged_outside_git(self, path: str, mine: File | None, theirs: File | None) -> File | None:
+        original = await self.grove.original(self.tree, path)
+        if (mine.content if mine else None) in (original, theirs.content if theirs else None):
+            return theirs
+        if mine and theirs and original is not None and not (mine.is_link or theirs.is_link):
+            content, clean = await self.grove.main.merge_text(original, mine.content, theirs.content, self.grove.folder)
+            if clean:
+                return File(theirs.mode, content)
+        raise ToolError(
+            f"You and the worktree both changed {path}, which is kept out of git for its secrets. Make the two agree."
+        )
 
 
-def _copy(source: Path, target: Path) -> None:
-    """A file that was there keeps its permissions, but for the one that git tracks."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as draft:
-        shutil.copy(source, draft, follow_symlinks=False)
-        if target.is_file() and not (target.is_symlink() or source.is_symlink()):
-            old, runnable = target.stat().st_mode, source.stat().st_mode & 0o100
-            draft.chmod(old | (old & 0o444) >> 2 if runnable else old & ~0o111)
+@dataclass
+class TakeBack(Tool[Arguments]):
+    """Internal tool that takes a pending merge back."""
+
+    name = "take_back_merge"
+    description = "Take a merge back."
+    arguments = Arguments
+    effect = "write"
+
+    landing: Landing
+    note: str = ""
+
+    def action(self, arguments: Arguments) -> Action:
+        return self.landing.action(arguments)
+
+    async def preview(self, arguments: Arguments, context: RunContext) -> Display:
+        return Display(verb="Take back", subject=self.landing.tree.branch)
+
+    async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
+        grove = self.landing.grove
+        self.note = await PendingMerge(grove.config).take_back(grove.main)
+        return ToolResult(f"The merge was taken back. {self.note}".strip())
+
+
+async def uncancelled(work: Awaitable[T]) -> T:
+    """A cancel takes effect only once the work has ended, since half of it would be worse."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])

@@ -10,17 +10,21 @@ from msgspec import structs
 from jace.agent_core.asking import Asker
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice
+from jace.agent_core.features.audit import Audit
+from jace.agent_core.plans.check import CheckFailed
 from jace.agent_core.questions import Choice, Option
 from jace.agent_core.run import Ending
 from jace.agent_core.runner import Runner
 from jace.agent_core.teams.worktrees.conflicts import catch_up, take_side
 from jace.agent_core.teams.worktrees.grove import Grove, Worktree
-from jace.agent_core.teams.worktrees.landing import Landing
+from jace.agent_core.teams.worktrees.landing import Landing, TakeBack, uncancelled
+from jace.agent_core.teams.worktrees.pending import PendingMerge
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
+from jace.agent_core.undo.feature import Undo
 
-Resolver = Callable[[str, Path], Awaitable[Ending]]
+Worker = Callable[[str, Path], Awaitable[Ending]]
 """Has a worker follow these instructions in this folder."""
 
 RESOLVE = (
@@ -29,7 +33,17 @@ RESOLVE = (
     "is the worktree's side, below it the project's. If you cannot tell what is right, leave the file and say why. "
     "Do not commit."
 )
+_TAKEN_BACK = "Your work was merged into the project, checked there, and taken back. It is still in your worktree.\n"
 _TRIES = 3
+
+
+@dataclass(frozen=True)
+class Check:
+    """It runs on the user's files: in a worktree, an editable install or PYTHONPATH would lead it to other code."""
+
+    command: str
+    run: Callable[[], Awaitable[object]]
+    """Raises `CheckFailed`."""
 
 
 @dataclass(frozen=True)
@@ -66,26 +80,32 @@ class Merger:
         self,
         name: str,
         agent_id: str,
-        work: Callable[[Path], Awaitable[Ending]],
-        resolve: Resolver,
+        work: Worker,
+        resolve: Worker,
+        check: Check | None = None,
         finished: Callable[[], bool] = lambda: True,
     ) -> Ending:
         """Do work in a worktree, and merge it if it succeeds. One that an earlier attempt left is used again."""
-        grove = await Grove.open(self._runner.config)
+        grove, command = await Grove.open(self._runner.config), check.command if check else ""
         async with self._lock:
-            tree = (await grove.all()).get(name) or await grove.new(name)
+            tree = (await grove.all()).get(name) or await grove.new(name, command)
+            if tree.check != command:
+                tree = await grove.save(structs.replace(tree, check=command))
         self.in_use.add(name)
+        feedback, fixes, merged = "", self._runner.config.settings.plans.check_fixes, None
         try:
-            ending = await work(grove.root(name))
-            if ending.status == "success" and finished():
-                chose = (await self.merge(grove, name, agent_id, resolve)).chose
-            elif await grove.changed(tree):
+            while not merged and (ending := await work(feedback, grove.root(name))).status == "success" and finished():
+                try:
+                    merged = await self.merge(grove, name, agent_id, resolve, check)
+                except CheckFailed as failure:
+                    if not (failure.ran and fixes):
+                        return Ending("failed", ending.answer, f"{failure}\n{not_merged(grove, tree)}")
+                    feedback, fixes = _TAKEN_BACK + failure.feedback, fixes - 1
+            if not merged and await grove.changed(tree := await grove.get(name)):
                 if ending.status == "success":
                     return replace(ending, answer=f"{ending.answer}\n{_kept(grove, tree)}")
                 return replace(ending, reason=f"{ending.reason} {_kept(grove, tree)}")
-            else:
-                chose = False
-            await self._tidy(grove, await grove.get(name), keep_branch=chose)
+            await self._tidy(grove, await grove.get(name), keep_branch=bool(merged and merged.chose))
         except asyncio.CancelledError:
             self._runner.bus.publish(Notice(text=_kept(grove, tree)))
             raise
@@ -95,12 +115,16 @@ class Merger:
             self.in_use.discard(name)
         return ending
 
-    async def merge(self, grove: Grove, name: str, agent_id: str, resolve: Resolver, by_user: bool = False) -> Merged:
-        """Raises `ToolError`, saying where the work is, if it is not merged."""
+    async def merge(
+        self, grove: Grove, name: str, agent_id: str, resolve: Worker, check: Check | None, by_user: bool = False
+    ) -> Merged:
+        """Raises `CheckFailed` if it was taken back, and `ToolError`, saying where the work is, if it is not merged."""
         tried: set[str] = set()
         chose = False
         while True:
-            tree, written = await self._land(grove, name, agent_id, by_user)
+            async with self._lock, PendingMerge(grove.config).lock():
+                await self._recover(grove)
+                tree, written = await self._land(grove, name, agent_id, check, by_user)
             if not tree.conflicts:
                 return Merged(written, chose)
             if tree.base not in tried and len(tried) < _TRIES:
@@ -113,6 +137,18 @@ class Merger:
             await self._ask(grove, tree, agent_id)
             chose = True
 
+    async def recover(self) -> None:
+        """Take back the merge of a Jace that was killed. One that a running Jace is checking is left alone."""
+        if not (pending := PendingMerge(self._runner.config)).exists:
+            return
+        try:
+            async with pending.lock(wait=False) as held:
+                if held:
+                    await self._recover(await Grove.open(self._runner.config))
+        except (JaceError, OSError) as error:
+            text = f"Your files may hold a part of a worktree's merge, which could not be taken back. {error}"
+            self._runner.bus.publish(Notice(level="error", text=text))
+
     async def remove(self, grove: Grove, tree: Worktree, keep_branch: bool = False) -> bool:
         """As `Grove.remove`, once what runs there is stopped."""
         workspace = self._runner.workspace(grove.root(tree.name))
@@ -121,16 +157,22 @@ class Merger:
         async with self._lock:
             return await grove.remove(tree, keep_branch)
 
-    async def _land(self, grove: Grove, name: str, agent_id: str, by_user: bool) -> tuple[Worktree, tuple[str, ...]]:
-        context = self._runner.context(agent_id)
+    async def _recover(self, grove: Grove) -> None:
+        if text := await uncancelled(PendingMerge(grove.config).recover(grove.main)):
+            self._runner.bus.publish(Notice(level="warning", text=text))
+
+    async def _land(
+        self, grove: Grove, name: str, agent_id: str, check: Check | None, by_user: bool
+    ) -> tuple[Worktree, tuple[str, ...]]:
+        context, pending = self._runner.context(agent_id), PendingMerge(grove.config)
         if by_user:
             context.asker = Asker("yes", by="user")
-        async with self._lock:
-            for _ in range(_TRIES):
-                tree = await catch_up(grove, await grove.get(name))
-                if tree.conflicts:
-                    return tree, ()
-                landing = await Landing.of(grove, tree)
+        for _ in range(_TRIES):
+            tree, private = await catch_up(grove, await grove.get(name))
+            if tree.conflicts:
+                return tree, ()
+            landing = await Landing.of(grove, tree, private)
+            try:
                 if landing.changes:
                     executor = Executor(Registry([landing]), context, self._runner.features)
                     _, result = await executor.call("merge", landing.name, {})
@@ -138,8 +180,25 @@ class Merger:
                         continue
                     if not landing.written:
                         raise ToolError(f"{name} was not merged. {result.text} {_kept(grove, tree)}")
-                return await grove.save(structs.replace(tree, base=landing.tip)), tuple(landing.changes)
+                if check:
+                    await check.run()
+                pending.forget()
+            finally:
+                if pending.exists:
+                    await uncancelled(self._take_back(landing, agent_id))
+            await grove.set_originals(tree, landing.private_changes)
+            return await grove.save(structs.replace(tree, base=landing.tip.commit)), tuple(landing.changes)
         raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
+
+    async def _take_back(self, landing: Landing, agent_id: str) -> None:
+        """As a call, so that undo knows of it. Neither a hook nor a rule can keep an unchecked merge in place."""
+        runner, tool, pending = self._runner, TakeBack(landing), PendingMerge(landing.grove.config)
+        context = replace(runner.context(agent_id), asker=Asker("yes", by="user"))
+        await Executor(Registry([tool]), context, [runner.feature(Audit), runner.feature(Undo)]).call(
+            "merge", tool.name, {}
+        )
+        if note := await pending.take_back(landing.grove.main) if pending.exists else tool.note:
+            runner.bus.publish(Notice(level="warning", text=note))
 
     async def _ask(self, grove: Grove, tree: Worktree, agent_id: str) -> None:
         paths = one_line(", ".join(tree.conflicts), 300)
@@ -170,3 +229,8 @@ class Merger:
 def _kept(grove: Grove, tree: Worktree) -> str:
     where = f"{grove.root(tree.name)} (branch {tree.branch})"
     return f"The work is kept in {where}. /worktree merge {tree.name} brings it in."
+
+
+def not_merged(grove: Grove, tree: Worktree) -> str:
+    """After a check that did not pass."""
+    return f"So the merge was taken back. {_kept(grove, tree)} With --no-check, it skips the check."

@@ -2,7 +2,10 @@
 
 import pytest
 
+from jace.agent_core.background.queue import Queue
 from jace.agent_core.plans.feature import Plans
+from jace.app.background.desk import Desk
+from jace.app.background.worker import Worker
 from support.model_server import Fail, Say, call
 from support.plans import board, result, states, submit, task, write
 from support.runs import said
@@ -70,3 +73,11 @@ async def test_a_sub_agent_cannot_report_for_its_parent(make_agent, cast):
     cast.script("ann", does("sub_agent", task="Job: look"))
     await (await make_agent()).send("Go.")
     assert "submit_result" in offered(cast.requests["ann"][0]) - offered(cast.requests["look"][0])
+
+
+def test_a_background_task_that_gives_up_has_failed(make_config, server):
+    Desk(make_config()).add("Migrate")
+    server.script("**FAILED:** no database", result("failed"))
+    Worker(make_config()).drain()
+    ended = Queue(make_config()).get("b1")
+    assert (ended.state, ended.news(1000).count("no database")) == ("failed", 1)

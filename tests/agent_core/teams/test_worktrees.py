@@ -7,13 +7,12 @@ import pytest
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.questions import Answer, Choice
-from jace.app.commands.dispatch import run_command
 from support import commands
 from support.changes import git, on_disk, says
 from support.model_server import Fail
 from support.plans import board, held, reply, states, submit, task, write
 from support.runs import results, said, stored, until
-from support.teams import does, verdict
+from support.teams import does, merge, verdict
 
 SHOP = "one\n{}\nthree\nfour\nfive\nsix\n{}\n"
 
@@ -32,11 +31,6 @@ def files(repo):
 
 async def new(agent, name="w"):
     return Path((await says(agent, f"/worktree new {name}")).splitlines()[1])
-
-
-async def merge(agent, name="w"):
-    outcome = await run_command(agent, f"/worktree merge {name}")
-    return await agent.send(outcome.prompt, outcome.mode)
 
 
 async def test_a_team_resolves_a_real_conflict_and_undo_takes_it_all_back(make_agent, cast, repo):
