@@ -63,7 +63,10 @@ class Landing(Tool[Arguments]):
         return Action(WRITES[0], self.effect, paths=tuple(paths))
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        body = (await self.grove.patch(self.tree, self.tip))[:_SHOWN_CHARACTERS]
+        body = await self.grove.patch(self.tree, self.tip)
+        if (more := len(body) - _SHOWN_CHARACTERS) > 0:
+            rest = f"… {more:,} more characters are not shown. /worktree diff {self.tree.name} shows them."
+            body = "\n".join([f"It changes: {', '.join(self.changes)}", body[:_SHOWN_CHARACTERS], rest])
         note = count(len(self.changes), "file")
         return Display(verb="Merge", subject=self.tree.branch, note=note, kind="diff", body=body)
 
