@@ -13,10 +13,12 @@ from threading import Event
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.changes import blob_id
+from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.undo.side_git import NoGit
 from jace.agent_core.undo.store import Store
 from jace.agent_core.undo.tree import (
+    IGNORED,
     REPOSITORY,
     Budget,
     Entry,
@@ -33,6 +35,7 @@ from jace.agent_core.undo.tree import (
 from jace.agent_core.workspace.files import size
 
 _MOST_IN_FOLDER = 500
+_MOST_IGNORED = 200
 MOST_FILES_AT_RISK = 20_000
 MOST_BYTES_AT_RISK = 200_000_000
 """What is saved for one call beyond the snapshot. More would keep it waiting, and push older turns out."""
@@ -51,6 +54,7 @@ class Camera:
         """Why the newest snapshot failed."""
         self.added: tuple[Path, ...] = ()
         """The folders outside the project that the agents may write to."""
+        self._ignored: Listing = {}
         self._too_large: dict[Path, str] = {}
         self._store = store
         self._tell = tell
@@ -117,6 +121,23 @@ class Camera:
                 listing |= found
             except TooLarge:
                 listing[path] = entry._replace(skipped=too_much)
+        return listing
+
+    def ignored_files(self, turn: str, snapshot: Listing) -> Listing:
+        """The smallest ignored files that lie among the others, such as a local database, saved but still skipped.
+
+        A program may remove them without naming them. Files of secrets are not copied on a mere chance.
+        """
+        loose = [(entry.size, path) for path, entry in snapshot.items() if entry.skipped == IGNORED and entry.size]
+        listing: Listing = {}
+        room = self.config.settings.snapshots.max_file_bytes
+        for length, path in sorted(loose)[:_MOST_IGNORED]:
+            if (room := room - length) >= 0 and not is_secret_path(self._store.root / path):
+                entry = snapshot[path]
+                if path not in self._ignored or self._ignored[path].stamp != entry.stamp:
+                    self._ignored |= self.save(turn, {path: entry._replace(skipped="")})
+                if not self._ignored[path].skipped:
+                    listing[path] = entry._replace(blob=self._ignored[path].blob)
         return listing
 
     def save(self, turn: str, listing: Listing) -> Listing:

@@ -32,7 +32,6 @@ _SILENT = frozenset({"", "[", "cat", "cd", "echo", "exit", "printf", "sleep", "t
 """They change nothing, even with words that only the shell can work out."""
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _SYSTEM = ("/dev/", "/proc/", "/sys/")
-_DROPS_HISTORY = re.compile(r"stash (drop|clear)|reflog (expire|delete)")
 _CLEAN_OPTION = re.compile(r"-[dfqxX]*(e.*)?|--(force|quiet|exclude(=.*)?)?")
 _MOST_MENTIONED = 200
 _LISTING_SECONDS = 10
@@ -66,6 +65,8 @@ async def reach(text: str, context: RunContext) -> Reach:
     for command in line.commands:
         try:
             if command.program == "git":
+                if git_call(command)[:1] == ["stash"] and len(line.commands) > 1 and not _drops_history(command):
+                    continue  # A stash loses nothing, and the user may be editing those files while the rest runs.
                 chosen = await _chosen_by_git(command, context, found)
             elif command.program == "find" and (finds_feed or _find_destroys(command)):
                 chosen = await _chosen_by_find(command, context)
@@ -98,6 +99,8 @@ def _from_words(line: Line, root: Path) -> Reach:
         outputs = [redirect.target for redirect in command.redirects if redirect.writes]
         outputs = [word for word in [*outputs, *_overwritten(command)] if not word.text.startswith(_SYSTEM)]
         at_risk = {*_places(outputs, command, follow=False), *_places(outputs, command, follow=True)}
+        # A folder cannot be written over, but the script of a sed may look like one: `s/../../`.
+        at_risk = {path for path in at_risk if not os.path.isdir(path)}
         written: set[Path] = set()
         operands = _operands(command)
         if program in _REMOVERS:
@@ -159,6 +162,8 @@ def _overwritten(command: Command) -> list[Word]:
         return _operands(command)
     if program == "perl" and command.has_argument(r"-[0-9alnpw]*i.*"):
         return _operands(command)
+    if re.fullmatch(r"(g|gun)zip|(b|bun)zip2|(un)?xz", program):
+        return [] if command.has("cklt", "keep", "list", "stdout", "test") else _operands(command)
     if program == "dd":
         return [replace(word, text=word.text[3:]) for word in command.operands if word.text.startswith("of=")]
     return [Word(text) for text in command.values(*_OUTPUT_OPTIONS.get(program, ())) if text != "-"]
@@ -230,8 +235,7 @@ async def _chosen_by_find(command: Command, context: RunContext) -> list[Path]:
         if word.text in _FIND_RUNS:
             list(takewhile(lambda inner: inner.text not in (";", "+"), given))
         words.append(Word("-print0") if word.text in (*_FIND_RUNS, "-delete", "-print") else word)
-    if Word("-print0") not in words:
-        words.append(Word("-print0"))
+    end = "\0" if Word("-print0") in words else "\n"
     listing = replace(command, words=(Word("find"), *words), redirects=(), variables=())
     if not only_reads(listing):
         raise JaceError("The search does more than read.")
@@ -243,7 +247,7 @@ async def _chosen_by_find(command: Command, context: RunContext) -> list[Path]:
         done = await context.workspace.run(argv, _environment(context), seconds=_LISTING_SECONDS)
         if done.code is None or done.cut:
             raise JaceError("The search takes too long.")
-        found += [Path(folder, name) for name in os.fsdecode(done.output).split("\0")[:-1]]
+        found += [Path(folder, name) for name in os.fsdecode(done.output).split(end)[:-1]]
     return await asyncio.to_thread(_taken, found, "-delete" in command.arguments)
 
 
@@ -273,8 +277,8 @@ async def _chosen_by_git(command: Command, context: RunContext, found: Reach) ->
     """The files with work that is in no commit, and that this call of git throws away or puts aside."""
     call = git_call(command)
     action, options = "".join(call[:1]), replace(command, words=command.words[len(command.words) - len(call) :])
-    if dropped := _DROPS_HISTORY.match(" ".join(call)):
-        found.beyond_files.append(f"what `git {dropped[0]}` removes from the repository")
+    if dropped := _drops_history(command):
+        found.beyond_files.append(f"what `git {dropped}` removes from the repository")
         return []
     if action in ("checkout", "switch") and options.has("bBcC", "create") and len(options.operands) == 1:
         found.starts_branch = True
@@ -289,6 +293,7 @@ async def _chosen_by_git(command: Command, context: RunContext, found: Reach) ->
     own = replace(command, words=command.words[: len(command.words) - len(call)])
     if not command.known or command.environment or own.has_argument("--(git-dir|work-tree).*"):
         raise JaceError("It is unclear where git works.")
+    found.removes_unknown |= stashes and options.has("a", "all")
     chosen: list[Path] = []
     for start in filter(None, command.folders):
         folder = Path(os.path.realpath(Path(start, *own.values("-C"))))
@@ -311,6 +316,11 @@ async def _chosen_by_git(command: Command, context: RunContext, found: Reach) ->
                 named = set(await _tracked(repository, here, folder))
                 chosen += [path for path in await _uncommitted(repository, context, False) if path in named]
     return chosen
+
+
+def _drops_history(command: Command) -> str:
+    dropped = re.match(r"stash (drop|clear)|reflog (expire|delete)", " ".join(git_call(command)))
+    return dropped[0] if dropped else ""
 
 
 async def _repository(folder: Path, context: RunContext) -> Repository | None:
@@ -361,4 +371,4 @@ async def _uncommitted(repository: Repository, context: RunContext, untracked: b
     whole = await _repository(top, context) if repository.prefix else repository
     entries = (await whole.status(every_file=True))[1] if whole else []
     paths = [top / entry.path for entry in entries if untracked or entry.code != "??"]
-    return [path for path in paths if not os.path.isdir(path)]
+    return [path for path in paths if os.path.islink(path) or not os.path.isdir(path)]

@@ -146,7 +146,7 @@ class Revert:
                 text = "No change is known to be the agent's."
             # Above the diffs, which may push the list itself out of view.
             text += f"\nYes leaves {some(list(unknown.reasons), _MOST_IN_LINE)}, which you may have changed yourself."
-            text += " Take all takes that back too."
+            text += "\nTake all takes those changes back too."
             extra = Extra(
                 title=f"Author not known: {count(len(unknown.reasons), 'file')}",
                 text=_joined(

@@ -26,6 +26,7 @@ from jace.agent_core.undo.store import LATEST, Store, listing_from, store_folder
 from jace.agent_core.undo.tree import (
     EXCLUDED,
     GENERATED,
+    IGNORED,
     OUTSIDE,
     REPOSITORY,
     SPECIAL,
@@ -118,6 +119,8 @@ class Tracker:
             saved = watch.before = self._edited_state(watch)
         else:
             watch.at_risk += self._left_out(self._known) if told.removes_unknown else []
+            if not watch.plain:
+                self._known |= self.camera.ignored_files(self.shelf, self._known)
             self._known |= (saved := self._lacking(self._known, [watch]))
         if not warned and (lost := self._losses(watch, saved)):
             raise NotSaved(lost)
@@ -331,7 +334,7 @@ class Tracker:
         with Contents(self.store) as contents:
             for path in paths:
                 before, after = old.get(path), new.get(path)
-                if before and before.skipped:
+                if before and before.skipped and not (before.skipped == IGNORED and before.blob and not after):
                     lost.append(f"{path}: {before.skipped}")
                 elif only_copies and not before:
                     if (folder := path.rpartition("/")[0]) in old or folder not in new:

@@ -17,7 +17,7 @@ from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.walk import HISTORY, Parts, Rules, is_ignored, with_rules
 
 REPOSITORY = "a repository's own files are not saved"
-IGNORED = "it is ignored, so it was not saved"
+IGNORED = "it is ignored, so snapshots leave it out"
 EXCLUDED = "snapshots.exclude leaves it out"
 SPECIAL = "it is not a regular file"
 OUTSIDE = "it is outside the project"

@@ -41,17 +41,20 @@ def questions(agent):
         ("find . -name '*.db' -delete", ""),
         ("find . -name cache -prune -exec rm -r {} +", ""),
         ("find src -type f -print0 | xargs -0 rm", ""),
+        ("find . -name local.db -o -name data.bin | xargs rm", ""),
         ("mv src/a data.bin", ""),
         ("mv -t src local.db", ""),
         ("cp -r spare/. src", ""),
         (": > data.bin; dd if=src/a of=local.db", ""),
         ('for f in *.db *.bin; do rm -- "$f"; done', ""),
+        ("gzip data.bin", " --all"),
         ("rm $(cat list)", " --all"),
+        ("sh clean.sh", " --all"),
     ],
 )
 async def test_large_and_ignored_files_that_a_command_destroys_come_back(start, server, project, home, command, flags):
     repository(project, home, {".gitignore": "*.db\ncache/\n", "src/a": "a", "tracked.bin": "x" * 200})
-    untracked = {"data.bin": "y" * 200, "list": "local.db data.bin", "spare/local.db": "spare"}
+    untracked = {"data.bin": "y" * 200, "list": "local.db data.bin", "spare/local.db": "spare", "clean.sh": "rm *.db"}
     ignored = {"local.db": "rows", "src/local.db": "more rows", "src/中 文.db": "odd", "src/cache/deep/c": "c"}
     lay_out(project, {"tracked.bin": "z" * 200, **untracked, **ignored})
     before = files_of(project)
@@ -120,7 +123,7 @@ async def test_ordinary_work_beside_something_too_large_asks_nothing(start, serv
         "find . -name __pycache__ -prune -exec rm -rf {} +; find . -name '*.pyc' -delete",
         "rm -rf build link missing; cp a data; chmod -R u+w data",
         't=$(mktemp -d); rm -r "$t"; git checkout -q a; git clean -n -x',
-        "rm -r src",
+        "sed -i s/../../ a; rm -r src",
     ]
     await turn(agent, server, edit("a", "line 2", "two"), *map(shell, commands))
     assert not questions(agent) and not (project / "src").exists()

@@ -79,12 +79,11 @@ async def test_ignored_files_are_restored_where_the_agent_meant_them_and_named_e
     (project / "build").mkdir()
     for name in ("a.local", "b.local", "c.local", "build/out"):
         (project / name).write_text("old\n")
-    (project / "drop.sh").write_text("rm c.local")
+    (project / "drop.sh").write_text("echo new > c.local")
     before = on_disk(project)
     await turn(agent, server, edit("a.local", "old", "new"), shell("rm -r b.local build; sh drop.sh"))
     assert "Cannot be restored:\n  c.local: it is ignored" in await says(agent, "/undo")
-    del before["c.local"]
-    assert on_disk(project) == before
+    assert on_disk(project) == before | {"c.local": (before["c.local"][0], b"new\n")}
 
 
 async def test_files_that_only_come_into_view_are_not_the_agents(agent, server, project):
