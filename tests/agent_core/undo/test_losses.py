@@ -129,6 +129,15 @@ async def test_ordinary_work_beside_something_too_large_asks_nothing(start, serv
     assert not questions(agent) and not (project / "src").exists()
 
 
+async def test_a_fix_in_edits_mode_with_its_test_command_allowed_asks_nothing(start, server, project, home):
+    repository(project, home, {".gitignore": "data/\n*.log", "a": "old", "test.sh": "grep new a > test.log"})
+    lay_out(project, {"data/big": "x" * 60_000, "test.log": "earlier"})
+    allowed = {"permissions.mode": "edits", "permissions.allow": ["execute_command(sh test.sh)"]}
+    agent = await start(SMALL_STORE | allowed, answers="no")
+    await turn(agent, server, shell("sh test.sh"), edit("a", "old", "new"), shell("sh test.sh"), shell("git diff"))
+    assert not questions(agent) and (project / "test.log").read_text() == "new\n"
+
+
 async def test_undo_never_removes_the_only_copy_of_what_was_moved(start, server, project):
     lay_out(project, {".gitignore": "data/", "data/one": "x" * 30_000, "data/two": "y" * 30_000})
     agent = await start(SMALL_STORE)
