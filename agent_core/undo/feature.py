@@ -150,11 +150,13 @@ class Undo(Feature):
         """Says what a call would destroy that cannot be saved first."""
         action = call.action
         self._warned.discard(call.id)
-        if not context.config.settings.snapshots.enabled or _in_worktree(call, context):
+        if not context.config.settings.snapshots.enabled:
             return ""
         if not (action.command or (action.effect == "write" and action.paths)):
             return ""
         told = await _reach(call, context)
+        if _stays_in_worktree(call, told, context):
+            return ""
         lost = [*told.beyond_files, self._unsavable.pop(action.command, "")]
         if told.removes_unknown or not action.command or any(map(os.path.lexists, told.at_risk)):
             folders = _fence(context)
@@ -172,9 +174,12 @@ class Undo(Feature):
         if not (context.config.settings.snapshots.enabled and await _may_change_files(call, context)):
             yield
             return
+        if _stays_in_worktree(call, told := await _reach(call, context), context):
+            yield
+            return
         from jace.agent_core.undo.authors import Watch
 
-        action, worker, told = call.action, self.worker(context), await _reach(call, context)
+        action, worker = call.action, self.worker(context)
         edit = not action.command and bool(told.written) and not any(map(os.path.isdir, told.written))
         watch = Watch(call.id, context.agent_id, worker.turn, action.command or call.tool.name, edit=edit)
         # Two edits of one file at once would each be recorded with the other's change.
@@ -230,11 +235,13 @@ def _fence(context: RunContext) -> tuple[Path, ...]:
     return (context.workspace.root, *context.policy.folders)
 
 
-def _in_worktree(call: Call, context: RunContext) -> bool:
-    """Git holds the work in a worktree, and its merge is recorded."""
-    workspace = context.workspace
-    elsewhere = workspace.root != context.config.root.resolve()
-    return elsewhere and all(workspace.resolve(path).is_relative_to(workspace.root) for path in call.action.paths)
+def _stays_in_worktree(call: Call, told: "Reach", context: RunContext) -> bool:
+    """Git holds the work in a worktree, and its merge is recorded. What a call there does to the project is not."""
+    root, project = context.workspace.root, context.config.root.resolve()
+    if root == project:
+        return False
+    beyond = [path for path in told.written if not path.is_relative_to(root)]
+    return not (any(path.is_relative_to(project) for path in beyond) if call.action.command else beyond)
 
 
 async def _reach(call: Call, context: RunContext) -> "Reach":
@@ -248,7 +255,7 @@ async def _reach(call: Call, context: RunContext) -> "Reach":
 
 async def _may_change_files(call: Call, context: RunContext) -> bool:
     action = call.action
-    if (action.effect == "read" and not action.command) or _in_worktree(call, context):
+    if action.effect == "read" and not action.command:
         return False
     if action.command:
         return (await asyncio.to_thread(context.policy.judge, action)).risk != "safe"

@@ -217,8 +217,9 @@ class Tracker:
         return max(settings.snapshots.max_file_bytes, settings.tools.edit_bytes)
 
     def _widen(self, folders: Sequence[Path]) -> None:
-        root = self.store.root
-        self.camera.added = tuple(folder for folder in dict.fromkeys(folders[1:]) if not is_inside(folder, root))
+        """The first folder is where the call runs: the project, or a worktree, which git looks after."""
+        added = (folder for folder in dict.fromkeys(folders) if folder != folders[0])
+        self.camera.added = tuple(folder for folder in added if not is_inside(folder, self.store.root))
 
     def _names(self, paths: Collection[Path]) -> list[str]:
         """Each as it is written and, where case is ignored, as it is spelled on disk."""

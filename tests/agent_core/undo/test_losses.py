@@ -9,6 +9,8 @@ import sys
 import pytest
 
 from jace.agent_core.events import QuestionAsked
+from jace.agent_core.tools.executor import Executor
+from jace.agent_core.undo.feature import Undo
 from jace.agent_core.undo.store import store_folder
 from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
 from support.model_server import call
@@ -146,6 +148,17 @@ async def test_undo_never_removes_the_only_copy_of_what_was_moved(start, server,
     assert set(on_disk(project / "seen")) == {"one", "two"}
 
 
+async def test_what_a_command_in_a_worktree_removes_from_the_project_comes_back(agent, server, project, tmp_path):
+    lay_out(project, {".gitignore": "*.db", "local.db": "rows"})
+    (worktree := tmp_path / "worktree").mkdir()
+    await turn(agent, server)
+    executor = Executor(agent.tools, agent.runner.context(root=worktree), [agent.feature(Undo)])
+    await executor.call("worker", "execute_command", {"command": f"rm {project}/local.db"})
+    assert not (project / "local.db").exists()
+    await says(agent, "/undo")
+    assert (project / "local.db").read_text() == "rows"
+
+
 async def test_a_programs_change_in_an_added_folder_comes_back(start, server, project, tmp_path):
     lay_out(added := tmp_path / "added", {"changed": "old", "deep/removed": "old"})
     (project / "job.sh").write_text(f"cd {added}; echo new > changed; rm -r deep; touch made")
@@ -235,9 +248,11 @@ async def test_what_cannot_be_saved_for_lack_of_room_is_not_changed(agent, serve
     await turn(agent, server, write("first", "first"))
     await says(agent, "/snapshot")
     (store_folder(agent.config) / f"turns/{agent.session_id}-2").write_text("in the way, as a full disk is")
-    unchanged = lambda: on_disk(project) == before or pytest.fail("It ran.")  # noqa: E731
-    before = on_disk(project)
-    await turn(agent, server, edit("a", "old", "new"), shell("rm b"), unchanged, shell("rm b"))
+    before, between = on_disk(project), []
+    await turn(
+        agent, server, edit("a", "old", "new"), shell("rm b"), lambda: between.append(on_disk(project)), shell("rm b")
+    )
+    assert between == [before]
     assert all("Not run, because it could not be undone" in text for text in results(server.requests[-1])[-3:-1])
     assert (project / "a").read_text() == "old" and not (project / "b").exists()
 
@@ -284,7 +299,7 @@ def case_ignored(project, tmp_path):
     subprocess.run(["umount", "--lazy", project], check=True)
 
 
-@pytest.mark.outside
+@pytest.mark.outside("exfat-fuse")
 async def test_where_case_is_ignored_names_come_back_as_they_were_spelled(case_ignored, agent, server, project):
     lay_out(project, {"a.txt": "a", "dir/inner": "inner", "README": "old", "gone": "gone"})
     before = on_disk(project)
