@@ -23,6 +23,12 @@ _HOOK = "a hook"
 _MAX_SCRIPTS = 200
 _SCRIPT_BYTES = 100_000
 _OWN_PROGRAMS = ("git", "rg", "bash", "bwrap")
+# In the home folder.
+_START_FILES = (
+    *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".zshenv", ".zprofile"),
+    *(".zshrc", ".zlogin", ".config/fish", ".config/autostart", ".config/systemd/user", "Library/LaunchAgents"),
+    *(".gitconfig", ".config/git/config", ".ssh/config", ".ssh/rc"),
+)
 _PROJECT = re.compile(r"\$\{?((CLAUDE|JACE)_)?PROJECT_DIR(:-[^}]*)?\}?|\$\(git rev-parse --show-toplevel\)")
 _CODE = re.compile(r".*\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|lua|ps1|bat|cmd|awk|jar|mk)")
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?\s*([\w., ]+)")
@@ -71,6 +77,8 @@ class Autorun:
                 self._line(line, here, by)
         if start := environ.get("BASH_ENV"):
             self._script(config.root / start, here, "every shell")
+        for name in _START_FILES:
+            self._add(config.origin.user_home / name, "your login, shell, git or ssh")
         for name in _OWN_PROGRAMS:
             for path in candidates(name, environ, config.root):
                 if not os.path.isdir(path):  # noqa: PTH112
