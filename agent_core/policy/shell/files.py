@@ -15,7 +15,7 @@ from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.proof import Proof
-from jace.agent_core.policy.shell.reach import reached, shown_by_git, tracked
+from jace.agent_core.policy.shell.reach import found_by, reached, shown_by_git, tracked
 from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
 from jace.agent_core.secrets.files import is_secret_name
@@ -36,7 +36,7 @@ class FileCheck:
         """Returns whether all that it names is plainly inside the fence."""
         command, found = self._command, self._found
         shows, read_denials = programs.shows_content(command), found.file_denials(writes=False)
-        named = self._places(programs.named_files(command), read_denials if shows else [])
+        named = self._places(programs.named_files(command), read_denials if shows else [], every=True)
         for place in named if shows else ():
             # What another program is given may only look like a secret's name, or be a file that it will make.
             if programs.only_reads(command) or os.path.lexists(place.real) or not self._fence.is_secret(place):
@@ -49,7 +49,8 @@ class FileCheck:
             for place in named:
                 found.protect(place, itself=False)
         write_denials = found.file_denials(writes=True)
-        for place in self._places(programs.written_files(command), write_denials):
+        written = programs.written_files(command)
+        for place in self._places(written, write_denials, every=written == command.operands):
             found.use(place, writes=True)
             if not place.real.is_dir() and command.program not in ("rm", "mkdir"):
                 found.written.append(place.real)
@@ -117,12 +118,17 @@ class FileCheck:
         before, last = command.words[-2:]
         return before.text.startswith("-") or not any(place.real.exists() for place in self._places([last], []))
 
-    def _places(self, words: Iterable[Word], denials: list[Rule], *, sure: bool = False) -> list[Place]:
-        """Where the words lead from each folder that the command may run in. `sure` says that they are paths."""
+    def _places(
+        self, words: Iterable[Word], denials: list[Rule], *, sure: bool = False, every: bool = False
+    ) -> list[Place]:
+        """Where the words lead from each folder that the command may run in.
+
+        `sure` says that they are paths, and `every` that they were not picked by their position in the command.
+        """
         command, found = self._command, self._found
         places = []
         for word in words:
-            if denials and (not word.known or None in command.folders):
+            if denials and (None in command.folders or not self._is_checked(word, denials, every)):
                 found.must_ask = f"Once the shell has expanded it, {word.text} may fall under {denials[0].text}."
             for folder in () if word.text in _STREAMS else command.folders:
                 try:
@@ -132,6 +138,20 @@ class FileCheck:
                     if sure or programs.only_reads(command):
                         found.unsure(f"It is unclear where {word.text[:60]} leads.")
         return places
+
+    def _is_checked(self, word: Word, denials: list[Rule], every: bool) -> bool:
+        """False if the word may stand for a denied file that its text does not show."""
+        if not word.found_by:
+            return word.known or (word.listed and every)
+        for folder in self._command.folders:
+            files = found_by(word.found_by, Path(folder)) if folder else None
+            if files is None or word.found_by.folders != self._command.folders:
+                return False
+            for number, file in enumerate(files):
+                place = Place(Path(os.path.normpath(file)), Path(os.path.realpath(file)))
+                if number == _MAX_FILES or self._found.first_match(denials, place):
+                    return False
+        return True
 
     def _matches(self, word: Word, folder: Path) -> list[Place]:
         expands = word.glob and len(word.text) <= MAX_PATTERN
@@ -146,8 +166,7 @@ class FileCheck:
         command, found, show = self._command, self._found, self._fence.show
         follows_links = command.program == "diff" or (prints and command.has("RL", "dereference-recursive", "follow"))
         wanted = denials or command.program == "diff"
-        files = reached(folder.real, command, self._fence.root, self._proof.environ) if wanted else iter(())
-        for number, file in enumerate(files):
+        for number, file in enumerate(self._files_below(folder.real) if wanted else ()):
             if number == _MAX_FILES:
                 why = f"{show(folder.real)} has too many files to check what the command would reach."
                 found.explain(why)
@@ -166,6 +185,17 @@ class FileCheck:
                 found.explain(f"The command would follow the link {show(file)}.")
                 return False
         return True
+
+    def _files_below(self, folder: Path) -> Iterable[Path]:
+        command, root = self._command, self._fence.root
+        subcommand, *paths = [text for text in command.arguments if text != "--"] or [""]
+        # With neither options nor a commit, these change only the files that differ from the index.
+        restores = command.program == "git" and subcommand in ("checkout", "restore") and len(paths) == 1
+        if restores and folder.is_dir() and not self._found.written:
+            with suppress(ToolError):
+                changed = tracked(self._proof.git_settings(folder), root, "--modified")
+                return [file for file in changed if file.is_relative_to(folder)]
+        return reached(folder, command, root, self._proof.environ)
 
     def _git_content(self, denials: list[Rule]) -> None:
         command, found = self._command, self._found

@@ -19,6 +19,10 @@ class Word:
     known: bool = True
     """False if only the shell can work out its value."""
     glob: bool = False
+    listed: bool = False
+    """It is a guess, as for `{a,b}` or a loop's variable, and the command's words hold all that it may become."""
+    found_by: "Command | None" = None
+    """The `find` whose results it stands for."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Command:
     """A here-document or here-string."""
     piped: frozenset[str] = frozenset()
     """The programs whose output is its input."""
+    piped_find: "Command | None" = None
+    """The `find` whose output is all of its input."""
     substituted: frozenset[str] = frozenset()
     """The programs whose output is one of its words."""
     transparent: bool = False

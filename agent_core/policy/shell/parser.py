@@ -31,7 +31,9 @@ _LOOPS = {"for_statement", "while_statement"}
 _BLOCKS = {"program", "subshell", "compound_statement", "do_group", "if_statement", "elif_clause", "else_clause"}
 _STATEMENTS = {"command", "redirected_statement", *_CHAINS, *_LOOPS, *_BLOCKS}
 _ODD_CHARACTER = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f\ufeff]")
-_VARIABLE = re.compile(r"\$(\w+|[@*#?$!-]|\{\w+(:?-[\w./-]*)?\})")
+_VARIABLE = re.compile(r"\$(\w+|[@*#?$!-]|\{\w+(:?-[\w./-]*|\[\d\])?\})")
+_PLAIN_TEST = re.compile(r"""\[ ((?:[\w ./=!-]|\$[\w?]|"([\w ./$?-]|\$\{\w+\})*")*) \]""")
+_FILE_TEST = re.compile(r"""\[\[ ((! )?-[defnsz] ([\w./-]+|"[\w./$-]+")) \]\]""")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 
 
@@ -62,6 +64,8 @@ class _Reader:
         self.values |= {"HOME": [str(Path.home())], "PWD": ["."], "IFS": [" "]}
         self.values |= {name: list(texts) for name, texts in values.items()}
         self.visited: Folders = frozenset({folder})
+        self.listed: set[str] = set()
+        """The variables of the loops being read that can hold only what their loop lists."""
         self.source = b""
         self.nesting = 0
 
@@ -72,7 +76,7 @@ class _Reader:
         from tree_sitter import Parser
 
         outer, self.source = self.source, text.encode(errors="replace")
-        tree = Parser(_bash()).parse(self.source)
+        tree = Parser(_bash()).parse(_for_grammar(self.source))
         if tree.root_node.has_error:
             self.doubt("it could not be parsed")
         if _ODD_CHARACTER.search(text):
@@ -99,8 +103,9 @@ class _Reader:
         start = len(self.line.commands)
         if node.type == "command":
             return self.simple([*node.children, *redirects], here, piped)
-        if node.type == "test_command" and (plain := re.fullmatch(r"\[ ([\w ./=!-]*) \]", self.text(node))):
-            self.add(Command(tuple(map(Word, ["test", *plain[1].split()])), here))
+        test = self.text(node) if node.type == "test_command" else ""
+        if plain := _PLAIN_TEST.fullmatch(test) or _FILE_TEST.fullmatch(test):
+            self.add(Command(self.words("test", *re.findall(r'(?:"[^"]*"|[^ "])+', plain[1])), here))
         elif node.type == "redirected_statement" and parts:
             if parts[0].type in _REDIRECTS:
                 return self.simple([*parts, *redirects], here, piped)
@@ -124,14 +129,17 @@ class _Reader:
 
     def block(self, node: Node, parts: list[Node], here: Folders, piped: Programs) -> None:
         start, before = len(self.line.commands), self.visited
-        if node.type not in _STATEMENTS | _SUBSTITUTIONS or self.text(node).startswith("(("):
+        listed = set(self.listed)
+        if self.text(node).startswith("export ") and {part.type for part in parts} == {"variable_assignment"}:
+            self.add(Command((Word("export"),), here))
+        elif node.type not in _STATEMENTS | _SUBSTITUTIONS or self.text(node).startswith("(("):
             self.doubt(f"it has a {node.type.replace('_', ' ')}")
         for part in parts:
             if part.type in _REDIRECTS:
                 self.simple([part], here, piped)
             elif part.type == "variable_name" and node.type == "for_statement":
                 self.add(Command((), here, variables=(Word(f"{self.text(part)}=", known=False),)))
-                self.assign(self.text(part), [self.text(value) for value in node.children_by_field_name("value")])
+                self.loop_over(self.text(part), node)
             elif part.type == "variable_assignment":
                 self.simple([part], here, piped)
             elif (node.type == "for_statement" and part.type != "do_group") or (
@@ -141,6 +149,7 @@ class _Reader:
             else:
                 self.walk(part, here, piped)
             here = self.visited
+        self.listed &= listed
         if node.type in _LOOPS and self.visited != before:
             self.doubt("it changes folder in a loop")
         if node.type == "function_definition" and parts:
@@ -148,6 +157,14 @@ class _Reader:
             calls = [command for command in self.line.commands[start:] if command.name == name]
             forks = re.search(r"(?<![&>])&(?![&>])", self.text(node))
             self.line.fork_bomb |= any(name in call.piped for call in calls) or (len(calls) > 1 and bool(forks))
+
+    def loop_over(self, name: str, loop: Node) -> None:
+        raws = [self.text(value) for value in loop.children_by_field_name("value")]
+        self.assign(name, raws)
+        # The name without a `$` may set the variable, as in `read f`.
+        mentions = re.findall(rf"(?<![\w$./-])(?<!\$\{{){re.escape(name)}\b", self.text(loop))
+        if raws and len(mentions) == 1 and all(read_word(raw).known and "[" not in raw for raw in raws):
+            self.listed.add(name)
 
     def simple(self, nodes: list[Node], here: Folders, piped: Programs) -> Folders:
         """One command, from its words and redirects."""
@@ -255,7 +272,7 @@ class _Reader:
 
     def words(self, *raws: str) -> tuple[Word, ...]:
         self.check_split(raws)
-        return tuple(word for raw in raws for word in guesses(raw, self.values))
+        return tuple(word for raw in raws for word in guesses(raw, self.values, self.listed))
 
     def assign(self, name: str, raws: list[str]) -> None:
         texts = [word.text for word in self.words(*raws)]
@@ -273,6 +290,9 @@ class _Reader:
         command = replace(command, variables=tuple(map(read_word, variables)), words=words, substituted=inner)
         if command.program in (*SHELLS, "xargs") and command.piped and command.script is None:
             command = replace(command, script=_printed(self.line.commands[start - 1]))
+        finds = [each for each in self.line.commands if each.program == "find"]
+        if command.program == "xargs" and command.piped == {"find"} and len(finds) == 1 and not inner:
+            command = replace(command, piped_find=finds[0])
         return self.add(command)
 
     def add(self, command: Command) -> Folders:
@@ -298,6 +318,15 @@ class _Reader:
                 self.visited = after = frozenset({None})
             return after
         return self.visited if wrapped.commands or wrapped.script else command.folders
+
+
+def _for_grammar(source: bytes) -> bytes:
+    """The grammar fails on the dash and the `2>&1` of `python - <<EOF 2>&1 | tail`, so others of their length stand in.
+
+    Words are still read from the source.
+    """
+    source = re.sub(rb"(?<= )-(?= +<<)", b"x", source)
+    return re.sub(rb"""(<<-? ?['"]?\w+['"]? )2>&1(?= *\|)""", rb"\1    ", source)
 
 
 def _printed(command: Command) -> str | None:

@@ -150,7 +150,7 @@ def shows_content(command: Command) -> bool:
     """Whether what is in the files that it names may reach the model."""
     if command.program == "git":
         return _git_subcommand(command) not in _GIT_NAMES
-    return command.program not in _NO_FILES | _NAMES_ONLY | {"touch", "mkdir", "chmod", "rm"}
+    return command.program not in _NO_FILES | _NAMES_ONLY | {"touch", "mkdir", "chmod", "rm", "kill"}
 
 
 def searches_folders(command: Command) -> bool:

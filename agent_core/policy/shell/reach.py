@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from jace.agent_core.errors import ToolError
@@ -17,6 +17,7 @@ from jace.agent_core.workspace.search import find_ripgrep
 
 _SECONDS = 10
 _RG_WIDENS = ("u.gt", "hidden", "unrestricted", "glob", "iglob", "type")
+_FIND_UNCLEAR = r"-([HLPD]|O\d|-|follow|files0-from|execdir|okdir|printf|ls)"
 _ONLY_NAMES = ("--name-status", "-z", "--no-ext-diff", "--no-textconv", "--no-color")
 _OTHER_FORMAT = re.compile(
     r"-s|--(no-patch|quiet|exit-code|check|name-\w+|graph|oneline|(format|pretty|relative)(=.*)?)"
@@ -42,6 +43,26 @@ def reached(folder: Path, command: Command, root: Path, environ: Mapping[str, st
         for parts in _below(folder, skipped)
         if any(fnmatchcase(parts[-1], pattern) for pattern in wanted)
         and not any(fnmatchcase(parts[-1], pattern) for pattern in unwanted)
+    )
+
+
+def found_by(find: Command, folder: Path) -> Iterator[Path] | None:
+    """Every file that `find` may give, or that lies in a folder which it may give. `None` if that is unclear."""
+    if not find.known or any(word.glob for word in find.words) or find.has_argument(_FIND_UNCLEAR):
+        return None
+    starts = list(takewhile(lambda text: not text.startswith(("-", "(", "!")), find.arguments)) or ["."]
+    tests = list(takewhile(lambda text: text not in ("-exec", "-ok", "-print", "-print0"), find.arguments))
+    either = find.has_argument(r"-or?|,|\(")
+    names = [
+        name
+        for before, test, name in zip(["", *tests], tests, tests[1:], strict=False)
+        if test == "-name" and before not in ("!", "-not") and not either and set(name).isdisjoint("[\\")
+    ]
+    return (
+        folder.joinpath(start, *parts)
+        for start in starts
+        for parts in chain([()], _below(folder / start, []))
+        if all(any(fnmatchcase(part, name) for part in (Path(start).name or ".", *parts)) for name in names)
     )
 
 
@@ -94,8 +115,8 @@ def shown_by_git(command: Command, folder: Path, git: GitSettings, root: Path) -
     return [Path(os.path.normpath(path)) for path in found]
 
 
-def tracked(git: GitSettings, root: Path) -> list[Path]:
-    listed = run_git(git.git, ["ls-files", "-z"], git.folder, git.inert_environment(root), fine=(0, 128))
+def tracked(git: GitSettings, root: Path, *options: str) -> list[Path]:
+    listed = run_git(git.git, ["ls-files", "-z", *options], git.folder, git.inert_environment(root), fine=(0, 128))
     return [git.folder / name for name in os.fsdecode(listed).split("\0")[:-1]]
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice, product
 
 from jace.agent_core.policy.shell.line import Word
@@ -21,6 +21,7 @@ _MAX_GUESSED_LENGTH = 4096
 _PIECE = re.compile(r"""\\(.)|\$'((?:[^'\\]|\\.)*)'|'([^']*)'|\$?"((?:[^"\\]|\\.)*)"|([\w./-]+|.)""", re.DOTALL)
 _TOKEN = re.compile(r"""#.*|([;&|\n])|((?:'[^']*'?|"(?:[^"\\]|\\.)*"?|\\.|[^\s;&|])+)""")
 _HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w+)['"]?(.*)\n(?:.*\n)*?\t*\1$""", re.MULTILINE)
+_PLAIN_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _GUESSABLE = re.compile(
     r"\$(?P<name>\w+)|\$\{(?P<braced>\w+)(?::?\?[^}]*|:?[-=](?P<default>[^}]*))?\}"
     r"|(?:\$\(|`)(?:echo|which|command -v) (?P<printed>[^()`$]*)[)`]"
@@ -54,8 +55,11 @@ def is_one_word(raw: str) -> bool:
     return not re.search(r"[\s;&|'\"]", _exposed(raw)) or bool(re.search(r"[`(]|\$\{", raw))
 
 
-def guesses(raw: str, values: Values) -> list[Word]:
-    """What the word probably becomes. A guess is never `known`: it can refuse a line, but never allow one."""
+def guesses(raw: str, values: Values, listed: Collection[str] = ()) -> list[Word]:
+    """What the word probably becomes. A guess is never `known`: it can refuse a line, but never allow one.
+
+    `listed` names the variables that can hold nothing but their `values`.
+    """
     word = read_word(raw)
     if word.known:
         return [word]
@@ -74,10 +78,22 @@ def guesses(raw: str, values: Values) -> list[Word]:
     texts = ["".join(each) for each in islice(product(*parts, [word.text[end:]]), _MAX_GUESSES)]
     if any(len(text) > _MAX_GUESSED_LENGTH for text in texts):
         return [word]
+    complete = len(texts) < _MAX_GUESSES and _can_be_listed(raw, listed)
     if re.search(r"[$`]", exposed) and not any(re.search(r"[(`]|\$\{", text) for text in texts):
         texts = [part for text in texts for part in text.split()]
-    words = [Word(_with_home(text), known=False, glob=word.glob or "*" in text) for text in texts]
+    words = [
+        Word(_with_home(text), known=False, glob=word.glob or bool(re.search(r"[*?]", text)), listed=complete)
+        for text in texts
+    ]
     return words or [word]
+
+
+def _can_be_listed(raw: str, variables: Collection[str]) -> bool:
+    """Whether it expands by nothing but these variables, plain braces, and globs that Python reads as bash does."""
+    rest = _PLAIN_VARIABLE.sub(lambda match: "x" if (match[1] or match[2]) in variables else match[0], raw)
+    if '"' not in raw:
+        rest = re.sub(r"(?<!\$)\{[\w./-]*(,[\w./-]*)+\}|\[\w+\]|(?<=\*)\*", "x", rest)
+    return read_word(rest).known and not re.search(r"""['\\]|\w"\w""", raw)
 
 
 def rough_commands(text: str) -> list[list[str]]:

@@ -58,7 +58,7 @@ def unwrap(command: Command) -> Wrapped:
         rest_texts = list(dropwhile(lambda text: not re.fullmatch(flag, text, re.IGNORECASE), command.arguments))[1:]
         return Wrapped(script=" ".join(rest_texts), doubt=f"{program} runs text as a command" if rest_texts else "")
     if program == "find":
-        return Wrapped(tuple(replace(inner, words=words) for words in _find_actions(rest)))
+        return Wrapped(tuple(replace(inner, words=words) for words in _find_actions(command)))
     if program == "git":
         return _git(command)
     if command.name in _KEYWORDS:
@@ -116,7 +116,9 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
         marks = {option.removeprefix("-I") for option in options} if command.has("Ii", "replace") else set()
         given = [Word(text, known=False) for text in (command.script or "").split()]
         filled = (any(mark and mark in word.text for mark in (*marks, "{}")) for word in rest)
-        rest = (*(replace(w, known=w.known and not hit) for w, hit in zip(rest, filled, strict=True)), *given, _UNKNOWN)
+        only_piped = not command.script and all(re.fullmatch(r"-[0r]+|-[nP]\d*|\d+", option) for option in options)
+        rest = tuple(replace(w, known=False, listed=False) if hit else w for w, hit in zip(rest, filled, strict=True))
+        rest = (*rest, *given, replace(_UNKNOWN, found_by=command.piped_find if only_piped else None))
     started = replace(command, words=rest, variables=(*command.variables, *variables))
     plain = command.name in _TRANSPARENT and (not options or program in ("timeout", "nice"))
     unclear = any(not word.known or word.glob for word in own)
@@ -135,13 +137,14 @@ def _shell(command: Command) -> Wrapped:
     return Wrapped(script=command.script or "", doubt=f"{command.program} reads its commands from its input")
 
 
-def _find_actions(words: tuple[Word, ...]) -> list[tuple[Word, ...]]:
+def _find_actions(find: Command) -> list[tuple[Word, ...]]:
     actions: list[list[Word]] = []
     inside = False
-    for word in words:
+    for word in find.words[1:]:
         if not inside:
             if inside := word.text in ("-exec", "-execdir", "-ok", "-okdir"):
                 actions.append([])
         elif inside := word.text not in (";", "+"):
-            actions[-1].append(replace(word, known=word.known and "{}" not in word.text))
+            found_by = find if word.text == "{}" else None
+            actions[-1].append(replace(word, known=word.known and "{}" not in word.text, found_by=found_by))
     return [tuple(action) for action in actions if action]
