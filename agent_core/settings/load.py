@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config, Origin
@@ -13,8 +14,8 @@ from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.mcp_files import read_mcp_files
 from jace.agent_core.settings.merge import merge, resolve
 from jace.agent_core.settings.project import STATE_FOLDER, project_env, project_file, same_place
-from jace.agent_core.settings.project_names import ProjectNames
-from jace.agent_core.settings.project_top import top_of
+from jace.agent_core.settings.project_names import ProjectNames, unnamed_with_rules
+from jace.agent_core.settings.project_top import project_folders, top_of
 from jace.agent_core.settings.prompt_files import read_prompt_files
 from jace.agent_core.settings.schema import Settings
 from jace.agent_core.settings.sections.state import Folders
@@ -38,8 +39,9 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
     state = [Entry(e.key, resolve(e, variables), e.source) for e in own if e.key == STATE_FOLDER][-1:]
     folder = state[0].value if state else Folders.model_fields["state"].default
     state_folder, folders = home / origin.expand_user(str(folder)), origin.project_folders
-    tops = {top_of(folders[:end], origin.default_home) for end in range(1, len(folders) + 1)}
-    names = ProjectNames.updated(state_folder, folders[-1], tops)
+    for earlier in unnamed_with_rules(state_folder):
+        _recognise(state_folder, project_folders(earlier, origin.user_home, origin.default_home), origin)
+    names = _recognise(state_folder, folders, origin)
     trust = Trust(state_folder, names, folders[-1], origin.trust)
 
     mcp_files, wanted = read_mcp_files(home, folders, trust)
@@ -83,6 +85,11 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
     chosen = config.settings.models.get(config.settings.model)
     config.check_platform(chosen.platform if chosen else config.settings.model.partition("/")[0])
     return config
+
+
+def _recognise(state: Path, folders: Sequence[Path], origin: Origin) -> ProjectNames:
+    tops = {top_of(folders[:end], origin.default_home) for end in range(1, len(folders) + 1)}
+    return ProjectNames.updated(state, folders[-1], tops)
 
 
 def _from_env(file: EnvFile, weaker: Sequence[Entry]) -> list[Entry]:

@@ -196,6 +196,17 @@ class ProjectNames:
             moved.path, moved.earlier_paths = str(target), [path for path in paths if path not in ("", str(target))]
 
 
+def unnamed_with_rules(state: Path) -> list[Path]:
+    """While there is no record yet, the folders that have saved rules. Those must follow a move from the start."""
+    if os.path.lexists(_file(state).path):
+        return []
+    with suppress(SettingsError):  # The policy reports a damaged file.
+        keys = StateFile(state / "permissions.json").read()
+        paths = (key.removeprefix("project:") for key in keys if key.startswith("project:"))
+        return [Path(path) for path in paths if os.path.isdir(path)]  # noqa: PTH112 - Path raises where it may not look
+    return []
+
+
 def with_new_path(text: str, old: Path | str, new: Path | str) -> str:
     """Each mention of the folder `old`, or of a path in it, names `new` instead."""
     return re.sub(rf"(?<![^\s('\"=`]){re.escape(str(old))}(?![^\s)'\"`/\\])", lambda _: str(new), text)

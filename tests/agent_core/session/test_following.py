@@ -302,3 +302,11 @@ async def test_a_feature_that_fails_to_stop_is_reported(project):
     assert [event.text for event in events.ready() if isinstance(event, Notice)] == [
         "Stuck did not stop cleanly: still busy"
     ]
+
+
+def test_rules_saved_before_projects_were_recorded_follow_after_a_start_elsewhere(project, home, tmp_path):
+    (state := home / ".jace" / "state").mkdir(parents=True, exist_ok=True)
+    (state / "permissions.json").write_text(json.dumps({"version": 1, f"project:{project}": {"deny": [DENY]}}))
+    (tmp_path / "elsewhere").mkdir()
+    config_in(tmp_path / "elsewhere")
+    assert has(project.rename(project.with_name("store"))) == {"deny"}
