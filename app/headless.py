@@ -51,7 +51,7 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
     watcher = asyncio.create_task(_watch(agent, events, output, tally))
     async with agent:
         for consent in agent.config.pending:
-            _say(sys.stderr, f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it for one run.")
+            _say(sys.stderr, consent.warning)
         work = asyncio.create_task(_command(agent, prompt) if is_command(prompt) else _turn(agent, prompt))
         on_signals(lambda _: agent.cancel() or work.cancel(), "SIGINT", "SIGTERM", "SIGHUP")
         try:

@@ -71,6 +71,14 @@ class Consent:
     declined: bool = False
     """The user said no to this content before, so is not asked again."""
 
+    @property
+    def warning(self) -> str:
+        """For a front end that cannot ask."""
+        return (
+            f"jace: ignoring {self.path}, which you have not trusted. "
+            "Any deny rules in it still hold. --trust uses the rest for one run."
+        )
+
 
 @dataclass(frozen=True)
 class McpFile:

@@ -17,7 +17,7 @@ def settings(config: Config) -> Iterator[Finding]:
         yield Finding("warn", "settings", problem)
     for consent in config.pending:
         fix = "Read it. Then agree with /trust in jace-tui, or add --trust for one run."
-        yield Finding("warn", "trust", f"{consent.path} is not trusted, so nothing in it is used or started.", fix)
+        yield Finding("warn", "trust", f"{consent.path} is not trusted, so nothing in it is used but deny rules.", fix)
     yield _state(config)
 
 

@@ -16,7 +16,7 @@ def print_bytes(result: bytes) -> None:
 
 def warn_of_untrusted(config: Config) -> None:
     for consent in config.pending:
-        print(f"jace: ignoring {consent.path}, which you have not trusted. --trust uses it.", file=sys.stderr)
+        print(consent.warning, file=sys.stderr)
 
 
 def progress_on_stderr(progress: IndexProgress) -> None:

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
             "Name what may run in the project with --allow RULE or wechat.allow."
         )
     for consent in config.pending:
-        _say(f"Ignoring {consent.path}, which you have not trusted. --trust uses it for one run.")
+        _say(consent.warning)
     with sole_use(config):
         if options.action == "setup":
             asyncio.run(set_up(config, _say))

@@ -107,3 +107,10 @@ def test_files_of_version_1_open(make_config, user_file, project_file):
     (user_file.parent / "state" / "trust.json").write_text(record)
     settings = make_config().settings
     assert (settings.models[settings.model].platform, settings.limits.max_steps) == ("glm", 7)
+
+
+def test_the_warning_about_an_untrusted_file_says_that_its_deny_rules_hold(make_config, project_file):
+    project_file.write_text('[permissions]\nmode = "auto"\ndeny = ["git_commit"]')
+    config = make_config()
+    assert (config.settings.permissions.mode, config.settings.permissions.deny) == ("ask", ("git_commit",))
+    assert f"{project_file}, which you have not trusted. Any deny rules in it still hold." in config.pending[0].warning
