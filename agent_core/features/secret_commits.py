@@ -1,7 +1,8 @@
-"""Refuses a command line whose `git commit` would take a secret: one staged already, or one that the line stages."""
+"""Looks ahead at the git commands of a line: which secrets they would commit, and which old ones they would show."""
 
 import asyncio
 import os
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from threading import Event
@@ -11,6 +12,7 @@ from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call
 from jace.agent_core.secrets.commits import ADVICE, file_leaks, leaking
+from jace.agent_core.secrets.files import may_hold_secrets
 from jace.agent_core.text import some
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.git import Entry, Repository
@@ -29,13 +31,34 @@ async def check_commits(line: str, context: RunContext) -> None:
         return
     for command, words in calls:
         for folder in command.folders if words and words[0] in _STAGING else ():
-            own = Command(command.words[: len(command.words) - len(words)], command.folders)
-            place = Path(folder or context.workspace.root).joinpath(*own.values("-C")).resolve()
+            place = _place(command, words, folder or context.workspace.root)
             if place.is_dir() and (found := await _leaks(command, words, place, context)):
                 raise ToolError(
                     f"This would commit a secret, in {some(found, 10)}. "
                     f"Unstage or ignore that first, or name the other files. {ADVICE}"
                 )
+
+
+async def learn_old_secrets(line: str, context: RunContext) -> None:
+    """`git show HEAD~9:.env` prints a secret file without its name, so its values must be known beforehand."""
+    for command in (await asyncio.to_thread(parse, line, context.workspace.root)).commands:
+        words = git_call(command) if command.program == "git" else []
+        for word in (word for word in words if ":" in word):
+            path = Path(word.rpartition(":")[2])
+            for folder in command.folders if may_hold_secrets(path) else ():
+                workspace = Workspace(_place(command, words, folder or context.workspace.root))
+                try:
+                    with suppress(ToolError, OSError):
+                        repository = await Repository.open(workspace, environment(context.config))
+                        context.secrets.learn((await repository.blob(word)).decode(errors="replace"), path.name)
+                finally:
+                    await workspace.close()
+
+
+def _place(command: Command, words: list[str], folder: str | Path) -> Path:
+    """Where git works, after its `-C` options."""
+    own = Command(command.words[: len(command.words) - len(words)], command.folders)
+    return Path(folder).joinpath(*own.values("-C")).resolve()
 
 
 async def _leaks(command: Command, words: list[str], place: Path, context: RunContext) -> list[str]:

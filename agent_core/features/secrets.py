@@ -46,10 +46,13 @@ class SecretGuard(Feature):
             if call.action.effect != "read" and call.tool.name not in WRITES:
                 for text in _texts(call.values):
                     context.secrets.refuse_masks(text)
-            if "commit" in call.action.command:
-                from jace.agent_core.features.secret_commits import check_commits
+            if "git" in (line := call.action.command):
+                from jace.agent_core.features.secret_commits import check_commits, learn_old_secrets
 
-                await check_commits(call.action.command, context)
+                if ":" in line:
+                    await learn_old_secrets(line, context)
+                if "commit" in line:
+                    await check_commits(line, context)
         except ToolError as error:
             return f"Refused: {error}"
         return None

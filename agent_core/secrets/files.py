@@ -33,9 +33,12 @@ _PAIR = (
     r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:=|:(?![ \t]*[{\[]|/))[ \t]*("(?:[^"\\]|\\.)*"|'[^']*'|[^\n]*)"""
     r"|\b(password)[ \t]+([^\s=:]\S*)"
 )
+# `Server=db;Password=…;`, `host=db password=…`, `?password=…&` and `user:…@tcp(db)/name`.
+_IN_A_CONNECTION = r"(?i)[;&? ](?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)|^[\w.-]+:(\S+)@(?:tcp|unix)?[(/]"
+_NAME_WITH_NUMBERS = r"[A-Za-z]{3,}(?:[-_.:/][A-Za-z0-9]{1,10})+"
 _PUBLIC_WORDS = set(
     "id sha commit hash digest version rev revision ref release build tag image model host url uri arn bucket region "
-    "path dir file public publishable name email".split()
+    "path dir file public publishable name email tenant".split()
 )
 
 
@@ -84,7 +87,9 @@ def in_text(text: str, name: str = "", public: Iterable[str] = ()) -> set[Secret
         if not {"webhook", "hook", "dsn"}.isdisjoint(words):
             found |= {Secret(part) for part in re.findall(r"[\w-]+", value) if looks_random(part)}
         elif _PUBLIC_WORDS.isdisjoint(words) and not re.search(r"://|^[~.]?/|^[0-9a-f]{40}$", value):
-            found |= {Secret(value)} if looks_random(value, 20) else set()
+            found |= (
+                {Secret(value)} if looks_random(value, 20) and not re.fullmatch(_NAME_WITH_NUMBERS, value) else set()
+            )
     return _telling(found, [*public, *(value for _, value in others if "://" not in value and value.isalpha())])
 
 
@@ -177,6 +182,8 @@ def _pairs(text: str) -> Iterator[tuple[str, str]]:
 
 def _labelled(pairs: Iterable[tuple[str, str]]) -> set[Secret]:
     """A path or an address under such a name only says where the secret is."""
+    pairs = list(pairs)
+    pairs += [("password", each[1] or each[2]) for _, value in pairs for each in re.finditer(_IN_A_CONNECTION, value)]
     return {
         Secret(value, label)
         for label, value in pairs
@@ -190,6 +197,8 @@ def _telling(found: set[Secret], public: Iterable[str]) -> set[Secret]:
 
     def stands_out(value: str) -> bool:
         shortest = 6 if re.search(r"\d", value) and re.search(r"[^\d.]", value) else 8
+        if not value.isascii() or re.search(r"[A-Za-z]\d+[A-Za-z]", value):
+            shortest = 4
         return len(value) >= shortest and not is_default(value) and value.lower() not in common
 
     real = (secret for secret in found if not is_stand_in(secret.value) and secret.value not in ("0", "1"))

@@ -17,6 +17,8 @@ from jace.agent_core.settings.debug_log import mask_in_debug_log
 from jace.agent_core.settings.redact import MASK, Span, is_key, is_secret_label, masked, merged, places, shapes
 
 DIFF_HEADER = "diff --git "
+_MADE_TO_BE_COMMITTED = "django-insecure-"
+"""Django writes a key that starts so into the source of each new project."""
 _REMEMBERED_TEXTS = 500
 _PART_OF_A_WORD = 12
 """A value this long is masked even inside a longer word."""
@@ -87,6 +89,11 @@ class Secrets:
         self.refresh(named=(paths := list(paths)))
         self._approved.update(paths)
 
+    def learn(self, text: str, name: str) -> None:
+        """A secret file of this name has held this text."""
+        found = files.in_text(text, name, self._config.root.parts)
+        self._add({secret for secret in found if MASK not in secret.value})
+
     def note_written(self, text: str) -> None:
         """The user or the model wrote this, so what only looks like a secret in it need not be hidden from them."""
         self._written.append(text)
@@ -100,8 +107,9 @@ class Secrets:
         return merged(span for span in found if text[slice(*span)] not in shown)
 
     def held_in(self, text: str) -> bool:
-        """Whether it has any secret, also one that the model may see."""
-        return bool(self._find(text, by_shape=True))
+        """Whether it has a secret that belongs in no commit, also one that the model may see."""
+        values = (text[start:end] for start, end in self._find(text, by_shape=True))
+        return any(value in self._sources or not value.startswith(_MADE_TO_BE_COMMITTED) for value in values)
 
     def mask(self, text: str, by_shape: bool = True) -> str:
         return self.masked(text, spans) if (spans := self.spans(text, by_shape)) else text
@@ -163,9 +171,8 @@ class Secrets:
                     self._add_shown(hit[2], path.name)
 
     def _add_shown(self, text: str, name: str) -> None:
-        if re.search(r"[:=]", text):
-            found = files.in_text(text, name, self._config.root.parts)
-            self._add({secret for secret in found if MASK not in secret.value})
+        if re.search(r"[:=]", text):  # A lone word of an excerpt is not a file that holds only a key.
+            self.learn(text, name)
 
     def _read(self, path: Path) -> None:
         try:

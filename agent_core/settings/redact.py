@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from string import ascii_letters, digits
 
 MASK = "[redacted]"
 Span = tuple[int, int]
@@ -35,16 +36,21 @@ _LABEL = (
     rb"(?:pass|pwd|secret|token|key|credential|salt|auth)[\w.-]{0,30}\\?[\"'\]]{0,2}"
     rb"[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}|bearer "
 )
+_IN_A_NAME = f"{ascii_letters}{digits}_.-"
 _VALUE = r"""(?i)\\?(["']?)(?:(?:bearer|basic|token) )?([^\s"'\\]{6,2000})"""
 
 _PASSWORD_WORDS = {"password", "passwd", "pass", "pwd", "passphrase", "pgpassword"}
 _SECRET_WORDS = _PASSWORD_WORDS | {"secret", "token", "authtoken", "apikey", "secretkey", "credential", "salt"}
-_LAST_WORDS = {"auth", "authorization", "credentials"}
+_LAST_WORDS = {"auth", "authorization", "credentials", "pw", "psw", "pat"}
 _KINDS_OF_KEY = {"api", "access", "private", "signing", "encryption", "master", "license", "app", "client", "account"}
 _KINDS_OF_KEY |= {"server", "subscription", "service", "auth"}
+_KEYS_OF_DATA = {"cache", "sort", "partition", "primary", "foreign", "range", "routing", "row", "order", "lookup"}
 _ABOUT_A_SECRET = set(
     "file path dir url uri endpoint name id type length len ttl expiry expires expiration lifetime timeout limit "
-    "header prefix field env var algorithm arn user username host rounds count size regex pattern label".split()
+    "header prefix field env var algorithm arn user username host rounds count size regex pattern label "
+    "model location hasher hashers template age issuer audience manager region cookie min max mode method provider "
+    "backend class engine scheme version days hours minutes seconds enabled required policy format project bucket "
+    "store storage encoding table column scope scopes domain email port".split()
 )
 _STAND_IN = (
     r"(?i)|\$(?-i:[A-Z_][A-Z_0-9]*|[a-z_]+|\d)|\$[({].*|\{.*\}|<.*>|%.*[%s]|\[redacted\].*|\*+|x{3,}|\.{3}|true|false|null|none|nil"
@@ -53,7 +59,8 @@ _STAND_IN = (
 _DEFAULTS = set(
     "password pass passwd secret token admin root user guest test testing example default postgres postgresql mysql "
     "mariadb mongodb rabbitmq redis minioadmin localhost development production required optional disabled enabled "
-    "undefined not-needed lm-studio no-key-required sk-no-key-required ollama".split()
+    "undefined not-needed lm-studio no-key-required sk-no-key-required ollama "
+    "pw pwd mypass mypassword mysecret keycloak oauth2".split()
 )
 
 
@@ -70,7 +77,7 @@ def is_secret_label(name: str, any_key: bool = False) -> bool:
         return True
     if "key" not in words or not {"public", "pub", "publishable"}.isdisjoint(words):
         return False
-    return any_key or not _KINDS_OF_KEY.isdisjoint(words)
+    return (any_key and _KEYS_OF_DATA.isdisjoint(words)) or not _KINDS_OF_KEY.isdisjoint(words)
 
 
 def is_stand_in(value: str) -> bool:
@@ -86,6 +93,8 @@ def is_default(value: str) -> bool:
 def looks_random(value: str, shortest: int = 16) -> bool:
     """Whether a machine seems to have made it: it has digits and letters, and most of it is not words."""
     if len(value) < shortest or not re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[!-~]+", value):
+        return False
+    if re.search(r"\[[^]]*(?:a-z|A-Z|0-9)|^[~^v]?\d{1,4}\.\d{1,4}\.\d", value):  # A regular expression, or a version.
         return False
     in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{4,}|(?<![^_])[A-Z]{3,}(?![^_])", value)))
     return in_words * 2 < len(value)
@@ -185,10 +194,12 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     value, quoted = found[2], bool(found[1])
     if not quoted:
         value = re.split(r"&(?=\w+=)|[,;)}\]]+$", value)[0]
+    if len(value) < _SHORTEST_KEY:
+        return None
     if not (re.search(r"\d", value) or text[end - 1] == "=") or is_stand_in(value) or is_default(value):
         return None
     before = text[max(start - 80, 0) : start].rpartition("\n")[2]
-    opening = re.sub(r"[\w.-]*\Z", "", before, flags=re.ASCII)
+    opening = before.rstrip(_IN_A_NAME)
     name = re.split(r"[^\w.-]", text[start - len(before) + len(opening) : end], flags=re.ASCII)[0].lstrip("-")
     span = found.start(2), found.start(2) + len(value)
     if name.lower() == "bearer":
@@ -201,6 +212,6 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
         text, found.end()
     )
     if is_variable and is_line and is_secret_label(name, any_key=True):
-        return span if len(value) >= _SHORTEST_KEY and not re.match(r"[~.]?/|[a-z_]+\.[a-zA-Z_.]+$", value) else None
+        return span if not re.match(r"[~.]?/|[a-z_]+\.[a-zA-Z_.]+$", value) else None
     shortest = 16 if _PASSWORD_WORDS.isdisjoint(words_of(name)) else 10
     return span if is_secret_label(name) and looks_random(value, shortest) else None

@@ -63,6 +63,10 @@ class Repository:
         paths = [f":(literal){path}", *(f":(literal,exclude){each}" for each in without)]
         return await self._read("diff", *options.split(), *["--cached"] * staged, "--", *paths)
 
+    async def blob(self, name: str) -> bytes:
+        """A file as the repository has it, by a name such as `HEAD~2:a.txt`."""
+        return await self._read("cat-file", "blob", "--end-of-options", name)
+
     def require_idle(self) -> None:
         for marker, work in _UNFINISHED.items():
             if (self.git_dir / marker).exists():

@@ -55,6 +55,41 @@ async def test_git_shows_no_value_that_a_tracked_secret_file_has_or_had(make_age
     assert not leaked(server, home, PASSWORD, OLD)
 
 
+async def test_a_removed_secret_file_is_masked_when_git_shows_it_alone(make_agent, server, project, home):
+    commit(project, {"api/.env": 'PORT=8080\nSMTP_PASSWORD="plum and pear"\n'})
+    (project / "api/.env").unlink()
+    await turn(await make_agent(answers="yes"), server, shell("git -C api show HEAD:./.env"))
+    assert last(server) == 'PORT=8080\nSMTP_PASSWORD="[redacted]"'
+
+
+async def test_passwords_of_any_look_and_inside_connection_strings_are_masked(make_agent, server, project):
+    lines = {
+        "MAIL_PW={}": "Tr0ub4dor&3",
+        "DSN=root:{}@tcp(db:3306)/shop": "gopherhole",
+        'DB="Server=db;User Id=sa;Password={};"': "lanternfish",
+        "WX_SECRET={}": "我的密码",
+        "PIN_PASSWORD={}": "zq9x",
+    }
+    env = "\n".join(line.format(value) for line, value in lines.items())
+    put(project, {".env": env, "error.log": " ".join(lines.values())})
+    await turn(await make_agent(), server, call("read_file", path="error.log"))
+    assert last(server) == "1│" + " ".join(["[redacted]"] * len(lines))
+
+
+async def test_settings_that_are_named_like_secrets_block_no_read_and_no_commit(make_agent, server, project):
+    settings = {"CACHE_KEY": "products", "SORT_KEY": "created_at", "TOKEN_ISSUER": "mycompany"}
+    settings |= {"PASSWORD_HASHER": "argon2id", "LLM": "claude-3-5-sonnet-20241022", "TOKEN_MAX_AGE": "31536000"}
+    commit(project, {".gitignore": ".env\n"})
+    source = " ".join([*settings.values(), 'TOKEN = "[a-zA-Z_][a-zA-Z0-9_-]*" postgres://myuser:mypass@db/shop'])
+    source += ' "registry-auth-token": "5.0.2-beta.20240101"'
+    put(project, {".env": "".join(f"{name}={value}\n" for name, value in settings.items()), "a.py": source})
+    put(project, {"settings.py": "SECRET_KEY = 'django-insecure-8f$k2@x!9zq#l0v^7w&e3r5t1y6u4i(o)p-a=s+d_f*g%h'\n"})
+    commits = shell("git add -A && git -c user.name=U -c user.email=u@example.com commit -m Work")
+    await turn(await make_agent(answers="yes"), server, call("read_file", path="a.py"), commits)
+    assert results(server.requests[-1])[0] == f"1│{source}"
+    assert git(project, "ls-tree", "--name-only", "HEAD").split() == [".gitignore", "a.py", "settings.py"]
+
+
 async def test_ordinary_values_of_a_secret_file_stay_readable(make_agent, server, project):
     commit(project, {"a.py": ""})
     head = git(project, "rev-parse", "HEAD").strip()
