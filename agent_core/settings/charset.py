@@ -1,6 +1,7 @@
 """Names the encoding of bytes that declare none: by their byte order mark, as UTF-8, or by chardet's guess."""
 
 import codecs
+import re
 from dataclasses import dataclass
 
 # UTF-32 comes before UTF-16 because its little-endian mark starts with that of UTF-16.
@@ -22,6 +23,8 @@ _CONFIDENT = 0.2
 _NARROWER = {"gb18030": "gbk", "big5hkscs": "big5", "euc_jis_2004": "euc_jp"}
 """chardet names the widest of a family, but what reads a GBK file could not read the characters that GB18030 adds."""
 _ASCII = bytes(range(128))
+_EVERYDAY_CHINESE = re.compile(rb"(?:[\0-\x7f]|[\xa1\xa3\xb0-\xd7][\xa1-\xfe])*+")
+"""In GBK: ASCII, punctuation, and the 3,755 commonest characters."""
 _SAMPLE_BYTES = 32_000
 _FEW_BYTES = 40
 """This little GBK can be nearly valid UTF-8 by chance."""
@@ -67,6 +70,10 @@ def guess_legacy(data: bytes) -> Guess:
     scores = dict(_ranked(sample, _CODE_PAGES))
     if not scores:
         return Guess("iso8859-1", ("gbk", "cp1251"))
+    # chardet gives a few words a low score even where they can hardly be anything else.
+    others = max((score for name, score in scores.items() if name != "gb18030"), default=0)
+    if high >= 4 and scores.get("gb18030", 0) > others * 2 and _EVERYDAY_CHINESE.fullmatch(sample):
+        return Guess(_narrowest("gb18030", data))
     weights = _WEIGHTS if max(scores.values()) < _CONFIDENT else {}
     best = max(scores, key=lambda name: scores[name] * weights.get(name, 1))
     rivals = [name for name, score in scores.items() if name != best and score * 4 + 0.06 > scores[best]]

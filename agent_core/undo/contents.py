@@ -8,10 +8,11 @@ from typing import Self
 from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import FileChange, Version, blob_id
+from jace.agent_core.settings.charset import fits
 from jace.agent_core.undo.store import Store
 from jace.agent_core.undo.tree import Spellings, content_of, entry_of
 from jace.agent_core.workspace.diffs import Diff, unified
-from jace.agent_core.workspace.encoding import decode
+from jace.agent_core.workspace.encoding import NO_HINTS, decode
 
 _LARGEST_READ = 200_000_000
 _LARGEST_COMPARED = 2_000_000
@@ -74,7 +75,7 @@ class Contents:
         return data
 
     def change(self, path: str, before: Version | None, after: Version | None, counted: bool = True) -> FileChange:
-        diff = self._diff(before, after) if counted else None
+        diff = self._diff(path, before, after) if counted else None
         shown = path.encode(errors="replace").decode()
         return FileChange(
             path=shown,
@@ -87,7 +88,7 @@ class Contents:
 
     def display(self, change: FileChange) -> Display:
         before, after = change.before, change.after
-        diff = self._diff(before, after)
+        diff = self._diff(change.exact_path, before, after)
         notes = [f"+{diff.added} −{diff.removed}" if diff else "not shown as text"]
         if any(version and stat.S_ISLNK(version.mode) for version in (before, after)):
             notes.append("link")
@@ -104,12 +105,14 @@ class Contents:
             removed=diff.removed if diff else 0,
         )
 
-    def _diff(self, before: Version | None, after: Version | None) -> Diff | None:
+    def _diff(self, path: str, before: Version | None, after: Version | None) -> Diff | None:
         """`None` for what is binary, huge or gone."""
         try:
             old, new = self.read(before), self.read(after)
             if max(len(old), len(new)) <= _LARGEST_COMPARED:
-                return unified(decode(old, "")[0], decode(new, "")[0])
+                is_utf8 = fits(old, "utf-8") and fits(new, "utf-8")
+                hints = NO_HINTS if is_utf8 else self.store.hints(self.store.root / path)
+                return unified(decode(old, path, hints)[0], decode(new, path, hints)[0])
         except JaceError:
             pass
         return None

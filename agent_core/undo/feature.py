@@ -20,6 +20,7 @@ from jace.agent_core.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.undo.timeline import Selection, Timeline
 from jace.agent_core.undo.tool import RevertTurn
 from jace.agent_core.undo.worker import Worker
+from jace.agent_core.workspace.files import reserved
 
 if TYPE_CHECKING:
     from jace.agent_core.undo.authors import Watch
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
 _WARM_AFTER_SECONDS = 1
+_MOST_RESERVED = 50
+"""Each file that a call reserves holds a descriptor open."""
 
 
 class Options(TypedDict, total=False):
@@ -171,12 +174,21 @@ class Undo(Feature):
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
-        if not (context.config.settings.snapshots.enabled and await _may_change_files(call, context)):
+        """Calls that write one file take turns. Else one could overwrite the other's change, or be blamed for it."""
+        if not await _may_change_files(call, context):
             yield
             return
-        if _stays_in_worktree(call, told := await _reach(call, context), context):
+        told = await _reach(call, context)
+        few = told.written if len(told.written) <= _MOST_RESERVED else ()
+        recorded = context.config.settings.snapshots.enabled and not _stays_in_worktree(call, told, context)
+        async with (
+            reserved([path for path in few if not os.path.isdir(path)]),  # noqa: PTH112
+            self._recording(call, told, context) if recorded else contextlib.nullcontext(),
+        ):
             yield
-            return
+
+    @contextlib.asynccontextmanager
+    async def _recording(self, call: Call, told: "Reach", context: RunContext) -> AsyncIterator[None]:
         from jace.agent_core.undo.authors import Watch
 
         action, worker = call.action, self.worker(context)

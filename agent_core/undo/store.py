@@ -18,6 +18,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.undo.side_git import File, SideGit
 from jace.agent_core.undo.tree import Budget, Entry, Listing, content_of
+from jace.agent_core.workspace.encoding import NO_HINTS, Hints
 
 LATEST = "latest"
 MARKER = "store.json"
@@ -48,9 +49,11 @@ class _Snapshot:
 class Store:
     """Several processes may share it; one object belongs to one thread. A turn's name is its branch's too."""
 
-    def __init__(self, folder: Path, root: Path) -> None:
+    def __init__(self, folder: Path, root: Path, hints: Callable[[Path], Hints] = lambda _: NO_HINTS) -> None:
+        """`hints` says what the project knows of a file's encoding."""
         self.folder = folder
         self.root = root
+        self.hints = hints
         self.git = SideGit(folder / "side.git", root)
         self._last = _Snapshot()
         self._kept: dict[str, Path] = {}

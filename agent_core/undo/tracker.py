@@ -37,6 +37,7 @@ from jace.agent_core.undo.tree import (
     parents,
     within,
 )
+from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.files import is_inside, name_in
 
 _STATE = "state"
@@ -58,7 +59,7 @@ class Tracker:
     def __init__(self, config: Config, session: str, emit: Callable[[Event], object], closing: Flag) -> None:
         """`closing` is set when no call will run any more, so that none waits for its snapshot."""
         self._closing = closing
-        self.store = Store(store_folder(config), config.root.resolve())
+        self.store = Store(store_folder(config), config.root.resolve(), lambda path: hints_for(path, config))
         self.camera = Camera(config, self.store, emit)
         self.turn = 0
         self._session = session

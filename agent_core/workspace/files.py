@@ -9,7 +9,7 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -131,6 +131,21 @@ async def locked(path: Path) -> AsyncIterator[None]:
         yield
 
 
+@contextlib.asynccontextmanager
+async def reserved(paths: Collection[Path]) -> AsyncIterator[None]:
+    """Make other tool calls that write these files wait, in every Jace process, for the whole of one call."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    with contextlib.ExitStack() as held:
+        for path in sorted(paths):
+            # Where no lock file can be made, as on a full disk, `replace` still loses no edit.
+            with contextlib.suppress(OSError):
+                while not _try_lock_file(path, held):
+                    if time.monotonic() > deadline:
+                        raise ToolError(f"Not run: another call is still writing {path.name}. Try again later.")
+                    await asyncio.sleep(_LOCK_POLL_SECONDS)
+        yield
+
+
 def _waits_for_lock(path: Path, held: contextlib.ExitStack) -> Iterator[float]:
     """Yields the seconds to sleep between tries, and ends once `held` holds the lock."""
     deadline = time.monotonic() + _LOCK_SECONDS
@@ -156,16 +171,21 @@ def _try_lock(folder: Path, held: contextlib.ExitStack) -> bool:
             trial.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             held.push(trial.pop_all())
             return True
-    # Windows and NFS cannot lock a folder.
+    return _try_lock_file(folder, held)  # Windows and NFS cannot lock a folder.
+
+
+def _try_lock_file(path: Path, held: contextlib.ExitStack) -> bool:
     import tempfile
 
     from filelock import FileLock, Timeout
 
-    lock = FileLock(Path(tempfile.gettempdir(), f"jace-{digest(os.fsencode(folder))}.lock"), blocking=False)
+    file = Path(tempfile.gettempdir(), f"jace-{digest(os.fsencode(path))}.lock")
     try:
-        held.enter_context(lock)
+        held.enter_context(FileLock(file, blocking=False))
     except Timeout:
         return False
+    if sys.platform != "win32":  # There filelock removes it.
+        held.callback(file.unlink, missing_ok=True)
     return True
 
 

@@ -12,6 +12,8 @@ from jace.agent_core.text import one_line
 from jace.agent_core.workspace.diffs import changes
 
 _GUTTER = re.compile(r"[ \t]*(\d{1,9})│(.*)", re.DOTALL)
+_OTHER_GUTTER = re.compile(r" +(\d{1,9})[\t→](.*)", re.DOTALL)
+"""As `cat -n` and other agents print it. A table may have such a column, so it counts only before the old line."""
 _NUMBER = r"[\d,]+"
 _RECALL = r"""the recall tool rereads it: \{\\?"id\\?": ?\d+\}\]"""
 _MARKER = re.compile(
@@ -89,7 +91,7 @@ def refuse_placeholders(old: str, new: str, file: str) -> None:
     before, after = old.split("\n"), new.split("\n")
     added = list(_added(before, after, file))
     if line := _numbered(added, before):
-        what = "starts with a line number and │, which read_file adds and which are not part of the file"
+        what = "starts with a line number and a separator, which a read adds and which are not part of the file"
         raise _refusal(file, line, what, "Send the text without them")
     for line in added:
         if "[" in line.text and _has_marker(line):
@@ -125,7 +127,8 @@ def _added(before: list[str], after: list[str], file: str) -> Iterator[_Added]:
 def _numbered(added: list[_Added], before: list[str]) -> _Added | None:
     """A line that has a read's number. A table drawn with │ has more than one in a row, or is in the file already."""
     found = [(line, match) for line in added if "│" in line.text and (match := _GUTTER.match(line.text))]
-    for line, match in found:
+    others = [(line, match) for line in added if (match := _OTHER_GUTTER.match(line.text))]
+    for line, match in (*found, *others):
         number, rest = int(match[1]), match[2].strip()
         if rest and 0 < number <= len(before) and before[number - 1].strip() == rest and not line.quoted:
             return line

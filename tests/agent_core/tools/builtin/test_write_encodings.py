@@ -9,6 +9,7 @@ import pytest
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.questions import Answer
+from support.changes import edit, says, turn
 from support.tool_calls import Hands, lay_out
 
 DECLARED = {
@@ -102,6 +103,20 @@ async def test_an_unattended_run_never_writes_bytes_of_another_encoding(
     lay_out(project, {"f": f"{comment}\nOLD\n".encode(name)})
     await hands.edit_file(path="f", old_string="OLD", new_string="NEW")
     assert (project / "f").read_bytes() == f"{comment}\nNEW\n".encode(name)
+
+
+@pytest.mark.parametrize("comment", ["测试", "配置文件", "读取用户配置，返回结果"])
+async def test_yes_adds_chinese_to_a_short_file_of_everyday_chinese(hands, project, comment):
+    lay_out(project, {"f": f"// {comment}\nOLD\n".encode("gbk")})
+    await hands.edit_file(path="f", old_string="OLD", new_string="新增")
+    assert (project / "f").read_bytes() == f"// {comment}\n新增\n".encode("gbk")
+
+
+async def test_the_sessions_diff_reads_a_file_in_its_declared_encoding(make_agent, server, project):
+    lay_out(project, {".editorconfig": "[*]\ncharset=latin1\n", "f": "// ÄÖÜß\nOLD\n".encode("latin-1")})
+    agent = await make_agent(answers="yes")
+    await turn(agent, server, edit("f", "OLD", "café"))
+    assert " // ÄÖÜß\n-OLD\n+café" in await says(agent, "/diff")
 
 
 @pytest.fixture

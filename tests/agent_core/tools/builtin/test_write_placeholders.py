@@ -26,6 +26,8 @@ async def test_the_numbers_of_a_read_are_not_written(hands, project):
     shown = (await hands.read_file(path="a.py")).text
     for path in ("a.py", "copy.py"):
         await refused(hands, project, "line number", "write_file", path=path, content=shown.replace("f1(", "g("))
+    as_cat_prints = "".join(f"{n:6}\t{line}\n" for n, line in enumerate(SOURCE.splitlines(), 1))
+    await refused(hands, project, "line number", "write_file", path="a.py", content=as_cat_prints)
     for new in ("3│def g():", "def g():\n4│    print()", "7│def g():\n8│    print()"):
         await refused(hands, project, "line number", "edit_file", path="a.py", old_string="def f1():", new_string=new)
 

@@ -8,6 +8,9 @@ import sys
 import pytest
 
 from jace.agent_core.workspace import files
+from support import commands
+from support.changes import edit, says, shell
+from support.model_server import Say
 from support.tool_calls import Hands, lay_out
 
 EDITOR = """
@@ -44,6 +47,22 @@ async def test_edits_of_two_processes_all_land_and_leave_no_lock_file(server, pr
     said = await asyncio.gather(*(editor.communicate(b"\n") for editor in editors))
     assert [output.split() for output, _ in said] == [[b"Edited"] * 30] * 2
     assert {path.name: path.read_text() for path in project.iterdir()} == {"f": "done\n" * 60}
+
+
+async def test_an_edit_waits_for_a_command_that_plainly_writes_its_file(make_agent, server, project):
+    lay_out(project, {"f": "one\n\n\n\ntwo\n"})
+    first, second = await make_agent(answers="yes"), await make_agent(answers="yes")
+    line = "sed s/one/1/ f > g; until test -e ../go; do sleep 0.01; done; mv g f"
+    server.script(Say(calls=[shell(line)]), Say(calls=[edit("f", "two", "2")]), "Done.", "Done.")
+    command = asyncio.create_task(first.send("Go."))
+    await commands.until(lambda: (project / "g").exists() and (project / "g").read_text())
+    editing = asyncio.create_task(second.send("Go."))
+    await asyncio.wait([editing], timeout=0.5)
+    (project.parent / "go").touch()
+    await asyncio.gather(command, editing)
+    assert (project / "f").read_text() == "1\n\n\n\n2\n"
+    await says(second, "/undo")
+    assert (project / "f").read_text() == "1\n\n\n\ntwo\n"
 
 
 async def test_a_write_waits_for_the_lock_and_then_sees_what_its_holder_wrote(project):
