@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -21,6 +22,8 @@ from jace.agent_core.workspace.walk import walk
 from jace.agent_core.workspace.workspace import Workspace
 
 _STAGING = ("add", "stage", "commit")
+_COPIERS = ("cp", "mv", "install", "rsync")
+_FILTERS = ("cat", "sed", "grep", "awk", "cut", "sort", "head", "tail")
 
 
 async def check_commits(line: str, context: RunContext) -> None:
@@ -29,6 +32,11 @@ async def check_commits(line: str, context: RunContext) -> None:
     calls = [(command, git_call(command)) for command in commands if command.program == "git"]
     if not any(words[:1] == ["commit"] for _, words in calls):
         return
+    if copied := await asyncio.to_thread(_copied_secrets, commands, context):
+        raise ToolError(
+            f"This line copies from {some(copied, 10)}, which holds a secret, and then commits. "
+            "Run the commit as a command of its own, so that what it takes can be checked."
+        )
     for command, words in calls:
         for folder in command.folders if words and words[0] in _STAGING else ():
             place = _place(command, words, folder or context.workspace.root)
@@ -53,6 +61,19 @@ async def learn_old_secrets(line: str, context: RunContext) -> None:
                         context.secrets.learn((await repository.blob(word)).decode(errors="replace"), path.name)
                 finally:
                     await workspace.close()
+
+
+def _copied_secrets(commands: Iterable[Command], context: RunContext) -> list[str]:
+    """The secret files that the line copies. The copies do not exist yet, so they cannot be looked at."""
+    return [
+        word.text
+        for command in commands
+        if command.program in _COPIERS
+        or (command.program in _FILTERS and any(redirect.writes for redirect in command.redirects))
+        for word in command.operands
+        for path in {Path(folder or context.workspace.root, word.text) for folder in command.folders}
+        if may_hold_secrets(path) and file_leaks(path, context.secrets)
+    ]
 
 
 def _place(command: Command, words: list[str], folder: str | Path) -> Path:

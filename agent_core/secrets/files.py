@@ -101,7 +101,7 @@ def in_file(path: Path, any_kind: bool = False) -> set[Secret]:
     if any_kind and not may_hold_secrets(path):
         return {Secret(text[start:end]) for start, end in shapes(text)}
     examples = (path.with_name(path.name + ending) for ending in (".example", ".sample", ".template"))
-    shared = {value for example in examples for _, value in _pairs(_read(example))}
+    shared = {value for example in examples for value in _made_up(example, path, text)}
     return {secret for secret in in_text(text, path.name, path.parts) if secret.value not in shared}
 
 
@@ -148,6 +148,15 @@ def _sorted_out(folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str]
         if by_name or (("." not in name or "key" in name) and _is_private_key(Path(entry.path))):
             files.append(Path(entry.path))
     return folders, files
+
+
+def _made_up(example: Path, real: Path, real_text: str) -> set[str]:
+    """The values of an example that can be taken for public. One that was copied from the real file has none."""
+    text = _read(example)
+    with suppress(OSError):
+        if text == real_text and example.stat().st_mtime_ns > real.stat().st_mtime_ns:
+            return set()
+    return {value for _, value in _pairs(text) if not looks_random(value, 10)}
 
 
 def _is_private_key(path: Path) -> bool:

@@ -234,6 +234,17 @@ async def test_a_command_commits_no_new_secret(make_agent, server, project, comm
     assert git(project, "rev-list", "--count", "HEAD") == ("2\n" if commits else "1\n")
 
 
+async def test_a_copy_of_a_secret_file_is_no_example(make_agent, server, project, home):
+    commit(project, {".gitignore": ".env\n"})
+    put(project, {".env": f"DB_PASSWORD={OLD}\n"})
+    os.utime(project / ".env", (1, 1))
+    copy, commits = "cp .env .env.example", "git add -A && git -c user.name=U -c user.email=u@example.com commit -m W"
+    await turn(await make_agent(answers="yes"), server, shell(f"{copy} && {commits}"), shell(copy))
+    await turn(await make_agent(answers="yes"), server, shell("cut -d= -f2 .env.example"), shell(commits))
+    assert git(project, "rev-list", "--count", "HEAD") == "1\n"
+    assert not leaked(server, home, OLD)
+
+
 async def test_a_first_commit_takes_no_secret_either(make_agent, server, project):
     put(project, {".env": ENV})
     await turn(await make_agent(answers="yes"), server, shell("git init && git add . && git commit -m First"))
