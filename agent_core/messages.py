@@ -6,7 +6,8 @@ import msgspec
 
 from jace.agent_core.data import Data
 
-Finish = Literal["stop", "length", "interrupted"]
+Finish = Literal["stop", "length", "interrupted", "lost"]
+"""`lost`: the provider says that the model made a tool call, and no call arrived."""
 
 
 class Image(Data, frozen=True, kw_only=True):
