@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.bus import Emit
@@ -15,7 +16,8 @@ from jace.agent_core.events import Notice, Retrying, Spent
 from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.chat_wire import ChatWire
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.failures import Failure, describe, explain
+from jace.agent_core.llm.failures import Failure, ModelError, describe, explain
+from jace.agent_core.llm.messages_wire import MessagesWire
 from jace.agent_core.llm.responses_wire import ResponsesWire
 from jace.agent_core.llm.series import Kind, KnownModel
 from jace.agent_core.llm.tokens import estimate, estimate_request
@@ -31,7 +33,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WIRES: dict[WireName, type[ChatWire | ResponsesWire]] = {"chat": ChatWire, "responses": ResponsesWire}
+_WIRES: dict[WireName, type[ChatWire | ResponsesWire | MessagesWire]] = {
+    "chat": ChatWire,
+    "responses": ResponsesWire,
+    "messages": MessagesWire,
+}
+_TITLES: dict[WireName, str] = {
+    "chat": "Chat Completions",
+    "responses": "the Responses API",
+    "messages": "the Messages API",
+}
+# Gateways answer in all of these ways for a route that they lack.
+_MAY_LACK_WIRE: tuple[Kind, ...] = ("missing", "refused", "auth", "server")
 _PASSING: tuple[Kind, ...] = ("throttled", "server", "broken", "unreachable")
 # A server that has never answered is more likely off or misspelt than busy.
 _FIRST_CONTACT_RETRIES = 2
@@ -67,28 +80,57 @@ class ModelClient:
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
         self._listed: KnownModel | None = None if catalogue.may_list(endpoint) else KnownModel()
-        self._answered = False
+        self._answered: set[Wire] = set()
 
     async def complete(self, request: Request, emit: Emit, retries: int | None = None) -> Reply:
         """Raises `ModelError`. Cancelling it closes the connection, which stops the model.
 
         `retries` lowers the settings' number, and rules out long waits, when another model stands by.
         """
+        first, spare = self._wire, self.endpoint.spare_wire
+        try:
+            return await self._complete(request, emit, retries)
+        except ModelError as error:
+            if not (spare and self._wire is first and self._is_guess(first) and error.kind in _MAY_LACK_WIRE):
+                raise
+            on_first = error
+        self._wire = self._wires[spare]
+        is_news = not self._answered
+        try:
+            reply = await self._complete(request, emit, retries)
+        except ModelError as error:
+            raise (on_first if error.kind == "missing" else error) from None
+        finally:
+            if not self._answered:
+                self._wire = first
+        if is_news:
+            said = (
+                f"{self.endpoint.name} did not answer on {_TITLES[self.endpoint.wire]}, so Jace uses {_TITLES[spare]}."
+            )
+            emit(Notice(level="warning", text=f'{said} Set wire = "{spare}" to skip the try. {on_first.what}'))
+        return reply
+
+    def _is_guess(self, wire: Wire) -> bool:
+        """Whether the server may lack this wire, and have the spare one."""
+        return bool(self.endpoint.spare_wire) and wire is self._wires[self.endpoint.wire] and wire not in self._answered
+
+    async def _complete(self, request: Request, emit: Emit, retries: int | None) -> Reply:
         retried = 0
         refusals = 0
         while True:
             wire = self._wire
-            body = wire.encode(request)
+            path, body = wire.path, wire.encode(request)
             try:
                 return await self._attempt(request, wire, body, emit)
             except Failure as failure:
                 kind, reason = describe(failure, self.endpoint, self.secrets)
                 log.info("%s", reason)
-                if failure.status and kind in ("refused", "server", "missing") and refusals < _LESSONS:
+                refused = failure.status and kind in ("refused", "server", "overflow")
+                if (refused or kind == "missing") and refusals < _LESSONS:
                     refusals += 1
-                    if self._learned(failure, request, body, emit):
+                    if self._learned(failure, kind, request, (path, body), emit):
                         continue
-                allowed = self._retries(kind, retries)
+                allowed = self._retries(kind, retries, wire)
                 delay = self._delay(failure, retried, allowed, patient=retries is None)
             retried += 1
             emit(Retrying(reason=reason, attempt=retried, attempts=allowed, delay=delay))
@@ -98,7 +140,10 @@ class ModelClient:
         with suppress(Failure, TimeoutError):
             connection = await self._connected()
             async with asyncio.timeout(self.settings.window_timeout):
-                return await served_window(connection.get, self.endpoint)
+                served = await served_window(partial(connection.get, headers=self._wire.headers), self.endpoint)
+            for wire in self._wires.values():
+                wire.window = wire.window or served.window
+            return served
         return Served()
 
     async def listed(self) -> KnownModel:
@@ -114,11 +159,14 @@ class ModelClient:
         if connection:
             await connection.close()
 
-    def _learned(self, failure: Failure, request: Request, body: bytes, emit: Emit) -> bool:
+    def _learned(self, failure: Failure, kind: Kind, request: Request, sent: tuple[str, bytes], emit: Emit) -> bool:
         """Whether the request will now be another. A request running beside this one may have seen to that."""
-        while self._wire.encode(request) == body:
-            if failure.status in (404, 405, 501) and self._wire is not self._wires[self.endpoint.wire]:
-                lesson: Lesson | None = Lesson("has no Responses API after all", wire=self.endpoint.wire)
+        while (self._wire.path, self._wire.encode(request)) == sent:
+            tries_responses = self.endpoint.wire == "chat" and self._wire is self._wires["responses"]
+            if kind == "overflow":
+                lesson = self._wire.shorten_reply(failure, explain(failure, self.endpoint).limit)
+            elif failure.status in (404, 405, 501) and tries_responses:
+                lesson = Lesson("has no Responses API after all", wire="chat")
             else:
                 lesson = self._wire.adapt(failure)
             if lesson is None:
@@ -130,9 +178,9 @@ class ModelClient:
                 self._wire = self._wires[lesson.wire]
         return True
 
-    def _retries(self, kind: Kind, most: int | None) -> int:
+    def _retries(self, kind: Kind, most: int | None, wire: Wire) -> int:
         allowed = self.settings.retries if most is None else min(most, self.settings.retries)
-        if kind == "unreachable" and not self._answered:
+        if (kind == "unreachable" and not self._answered) or (kind == "server" and self._is_guess(wire)):
             return min(allowed, _FIRST_CONTACT_RETRIES)
         return allowed if kind in _PASSING else 0
 
@@ -160,7 +208,7 @@ class ModelClient:
         connection, reader = await self._connected(), wire.reader(request, emit)
         failed = False
         try:
-            await connection.post(wire.path, body, reader)
+            await connection.post(wire.path, body, reader, wire.headers)
             if self.endpoint.price is None:
                 await self.listed()
         except Failure:
@@ -170,7 +218,7 @@ class ModelClient:
             reply = reader.reply()
             if not failed or reader.usage or reply.text or reply.reasoning or reply.tool_calls:
                 emit(self._bill(request, reader, reply))
-        self._answered = True
+        self._answered.add(wire)
         return reply
 
     def _bill(self, request: Request, reader: Reader, reply: Reply) -> Spent:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -80,24 +80,23 @@ class Connection:
             )
         except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
             raise Failure(f"the URL, proxy or certificate settings are unusable: {error}", kind="unreachable") from None
-        authorization: str | openai.Omit = f"Bearer {api_key}" if api_key else openai.Omit()
-        self._options: openai.RequestOptions = {"headers": {"Authorization": authorization}}
+        self._authorization: str | openai.Omit = f"Bearer {api_key}" if api_key else openai.Omit()
 
-    async def get(self, path: str) -> Any:
+    async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
         with self._failures():
             try:
-                return await self._sdk.get(path, cast_to=object, options=self._options)
+                return await self._sdk.get(path, cast_to=object, options=self._options(headers))
             except ValueError:
                 raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None
 
-    async def post(self, path: str, body: bytes, reader: Reader) -> None:
+    async def post(self, path: str, body: bytes, reader: Reader, headers: Mapping[str, str] | None = None) -> None:
         """Feed the reply to `reader`, reading to the very end so that the connection can be used again."""
         with self._failures():
             stream = await self._sdk.post(
                 f"{self._url}/{path.lstrip('/')}",  # The SDK would parse three addresses to join these.
                 content=body,
                 cast_to=object,
-                options=self._options,
+                options=self._options(headers),
                 stream=True,
                 stream_cls=openai.AsyncStream[object],
             )
@@ -113,6 +112,9 @@ class Connection:
 
     async def close(self) -> None:
         await self._sdk.close()
+
+    def _options(self, headers: Mapping[str, str] | None) -> "openai.RequestOptions":
+        return {"headers": {"Authorization": self._authorization, **(headers or {})}}
 
     async def _read(self, response: httpx2.Response, reader: Reader) -> None:
         events, loop = EventStream(), asyncio.get_running_loop()

@@ -1,19 +1,26 @@
 """For setting up: lists a server's models, finds local servers, and tries a model out."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.addresses import checked_url, host_of, provider_at
 from jace.agent_core.llm.client import ModelClient, connect
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure, explain
+from jace.agent_core.llm.messages_wire import headers_for
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.windows import listing, window_in
 from jace.agent_core.messages import Message, Request
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.models import Requests
+
+if TYPE_CHECKING:
+    from jace.agent_core.llm.connection import Connection
 
 _TRIAL_TOKENS = 256
 
@@ -38,7 +45,7 @@ async def list_models(base_url: str, api_key: str = "", timeout: float = 15) -> 
     try:
         connection = await connect(url, api_key, Requests(connect_timeout=timeout, chunk_timeout=timeout))
         try:
-            entries = await listing(connection.get, url)
+            entries = await _listing(connection, url, api_key, series.wire == "messages")
         finally:
             await connection.close()
     except Failure as failure:
@@ -49,6 +56,17 @@ async def list_models(base_url: str, api_key: str = "", timeout: float = 15) -> 
         for entry in entries
         if entry.get("type") != "embeddings"
     ]
+
+
+async def _listing(connection: "Connection", url: str, api_key: str, speaks_messages: bool) -> list[dict[str, Any]]:
+    """An address does not say whether its server wants Anthropic's headers, but its refusal does."""
+    if not speaks_messages:
+        try:
+            return await listing(connection.get, url)
+        except Failure as failure:
+            if not re.search("anthropic-version|x-api-key", failure.text, re.IGNORECASE):
+                raise
+    return await listing(partial(connection.get, headers=headers_for(api_key)), url)
 
 
 async def find_local(addresses: Mapping[str, str] | None = None) -> list[LocalServer]:

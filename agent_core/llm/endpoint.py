@@ -36,6 +36,8 @@ class Endpoint:
     catalogue: str = ""
     """Its provider's name in genai-prices."""
     wire: WireName = "chat"
+    spare_wire: WireName | None = None
+    """The one to fall back on, should the server lack `wire`."""
     effort: Effort = "auto"
     thinking: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The fields that ask its series for that effort."""

@@ -12,27 +12,44 @@ class Pictures:
         self.vision = vision
         self._blobs = blobs
         self._bare = bare
-        self._urls: dict[Image, str] = {}
+        self._data: dict[Image, str] = {}
+        self._refused: set[Image] = set()
 
     def load(self, request: Request) -> None:
         images = [image for message in request.messages for image in message.images] if self.vision else []
-        self._urls = {image: self._urls.get(image) or self._encoded(image) for image in images}
+        self._data = {
+            image: self._data.get(image) or self._encoded(image) for image in images if image not in self._refused
+        }
 
     @property
     def sent(self) -> bool:
-        return any(self._urls.values())
+        return any(self._data.values())
+
+    def leave_out(self) -> None:
+        """After a refusal that names no image: all but the newest, or the newest if it was the only one."""
+        sent = [image for image, data in self._data.items() if data]
+        self._refused.update(sent[:-1] or sent)
+
+    def base64(self, image: Image) -> str:
+        """Empty for one that cannot be sent."""
+        return self._data.get(image, "")
 
     def url(self, image: Image) -> str:
         """Empty for one that cannot be sent."""
-        return self._urls.get(image, "")
+        data = self.base64(image)
+        return data if self._bare or not data else f"data:{image.media_type};base64,{data}"
 
     def excuse(self, image: Image) -> str:
-        why = "is no longer on disk" if self.vision else "is left out: this model cannot see images"
+        if not self.vision:
+            why = "is left out: this model cannot see images"
+        elif image in self._refused:
+            why = "is left out: the server refused the request's images"
+        else:
+            why = "is no longer on disk"
         return f"[Image {image.source or image.blob} {why}.]"
 
     def _encoded(self, image: Image) -> str:
         try:
-            data = base64.b64encode(self._blobs(image.blob)).decode()
+            return base64.b64encode(self._blobs(image.blob)).decode()
         except (OSError, JaceError):
             return ""
-        return data if self._bare else f"data:{image.media_type};base64,{data}"

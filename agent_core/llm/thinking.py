@@ -1,5 +1,6 @@
 """The ways in which providers are told how hard to think."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,11 @@ Switch = Callable[[Effort], Fields]
 """From an effort to the fields of a request. It is not asked about `auto`."""
 
 _LADDER = ("none", "low", "medium", "high", "max")
+_BUDGETS = {"low": 2048, "medium": 8192, "high": 16_384, "max": 31_999}
+_CLAUDE_ID = re.compile(r"claude-(?:([a-z]+)-)?(\d\d?)(?:[-.](\d\d?))?(?!\d)")
+# New models show no thinking, nor what they say between calls, unless they are asked for a summary.
+_ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
+_DISABLED = {"thinking": {"type": "disabled"}}
 
 
 def nearest(effort: Effort, offered: tuple[str, ...] = _LADDER) -> str:
@@ -37,6 +43,46 @@ def openrouter(effort: Effort) -> Fields:
 def anthropic(effort: Effort) -> Fields:
     budget = {"low": 2048, "medium": 8192, "high": 16_384, "max": 31_999}.get(effort)
     return {"thinking": {"type": "enabled", "budget_tokens": budget} if budget else {"type": "disabled"}}
+
+
+def claude(model: str) -> Switch:
+    return lambda effort: claude_ways(model, effort)[0]
+
+
+def claude_ways(model: str, effort: Effort) -> list[Fields]:
+    """The ways to ask a Claude model for an effort, the likeliest for its version first. The last asks for nothing."""
+    named = _CLAUDE_ID.search(model.lower())
+    # An id that tells no version is taken for a recent model's.
+    line, version = (named[1], (int(named[2]), int(named[3] or 0))) if named else ("", (5, 0))
+    if effort == "auto":
+        return [_ADAPTIVE, {}] if version >= (5, 0) else [{}]
+    if effort != "off":
+        return [_adaptive(effort), _budget(effort), {}] if version >= (4, 6) else [_budget(effort), {}]
+    if (line, version) == ("sonnet", (5, 5)):
+        return [{"thinking": {"type": "between_tools"}}, _adaptive("low"), {}]
+    always_thinks = line in ("fable", "mythos") or (line in ("opus", "sonnet") and version >= (5, 5))
+    return [_adaptive("low"), {}] if always_thinks else [_DISABLED, _adaptive("low"), {}]
+
+
+def messages_ways(effort: Effort, on_chat: Fields) -> list[Fields]:
+    """The same for another vendor's model on the Messages API. `on_chat` is what its own dialect would be sent."""
+    if effort == "auto" or not on_chat:
+        return [{}]
+    level = on_chat.get("reasoning_effort", "none")
+    template = {name: value for name, value in on_chat.items() if name == "chat_template_kwargs"}
+    if effort == "off" and level == "none":
+        return [{**_DISABLED, **template}, {}]
+    effort = "low" if effort == "off" else effort
+    with_level = [] if level == "none" else [{**_budget(effort), "output_config": {"effort": level}}]
+    return [*with_level, {**_budget(effort), **template}, _adaptive(effort), {}]
+
+
+def _adaptive(effort: Effort) -> Fields:
+    return {**_ADAPTIVE, "output_config": {"effort": effort}}
+
+
+def _budget(effort: Effort) -> Fields:
+    return {"thinking": {"type": "enabled", "budget_tokens": _BUDGETS[effort]}}
 
 
 NO_SWITCH = toggle({}, {})

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from jace.agent_core.llm.addresses import provider_at
 from jace.agent_core.llm.endpoint import Endpoint
@@ -10,7 +11,15 @@ from jace.agent_core.llm.failures import Failure
 
 Get = Callable[[str], Awaitable[Any]]
 
-_WINDOW_FIELDS = ("loaded_context_length", "n_ctx", "max_model_len", "context_length", "context_window")
+_WINDOW_FIELDS = (
+    "loaded_context_length",
+    "n_ctx",
+    "max_model_len",
+    "context_length",
+    "context_window",
+    "max_input_tokens",
+)
+_MOST_PAGES = 20
 
 
 class Served(NamedTuple):
@@ -26,7 +35,15 @@ def window_in(entry: dict[str, Any]) -> int | None:
 
 async def listing(get: Get, base_url: str) -> list[dict[str, Any]]:
     """What the server says of each of its models."""
-    entries = _entries(await get("/models"), "data", "id")
+    entries = _entries(page := await get("/models"), "data", "id")
+    # Anthropic lists 20 at a time.
+    for _ in range(_MOST_PAGES):
+        if not (isinstance(page, dict) and page.get("has_more") is True and entries):
+            break
+        page = await get(f"/models?after_id={quote(entries[-1]['id'], safe='')}")
+        if not (more := [entry for entry in _entries(page, "data", "id") if entry not in entries]):
+            break
+        entries += more
     if any(entry.get("owned_by") == "organization_owner" for entry in entries):
         # That is LM Studio, which tells the size of a loaded model's window only in its own API.
         with suppress(Failure):

@@ -21,6 +21,9 @@ _BLIND = re.compile(
     r"(?:not support(?:ed)?|n't support|unsupported|no endpoints found|unknown variant|不支持)[^.]*(?:image|vision|图)"
     r"|(?:image|vision)\w*(?: \w+){0,3} (?:not|only) supported|not a (?:multi-?modal|vision)"
 )
+_BAD_IMAGES = re.compile(
+    r"could not process image|image (?:exceeds|dimensions|does not match)|many-image|too many images|too much media"
+)
 
 
 class Reader(Protocol):
@@ -51,6 +54,9 @@ class Wire(ABC):
     path: str
 
     def __init__(self, endpoint: Endpoint, blobs: Callable[[str], bytes], stream: bool) -> None:
+        self.headers: dict[str, str] = {}
+        """Those that the protocol needs beside `Authorization`."""
+        self.window = endpoint.context_window
         self._endpoint = endpoint
         self._series = SERIES.get(endpoint.series, GENERIC)
         self._stream = stream
@@ -67,12 +73,19 @@ class Wire(ABC):
     @abstractmethod
     def reader(self, request: Request, emit: Emit) -> Reader: ...
 
+    def shorten_reply(self, failure: Failure, window: int | None) -> Lesson | None:
+        """Learn from an overflow that the cap on the reply was at fault. Only a protocol that demands a cap can."""
+        return None
+
     def adapt(self, failure: Failure) -> Lesson | None:
         """Learn from a refusal how this server wants its requests."""
         text = failure.text.lower()
         if self._pictures.sent and _BLIND.search(text):
             self._pictures.vision = False
             return Lesson("cannot see images, so they are left out. /model switches to one that can", tell=True)
+        if self._pictures.sent and _BAD_IMAGES.search(text):
+            self._pictures.leave_out()
+            return Lesson("refused images of this conversation, so they are left out", tell=True)
         if not UNWANTED.search(text):
             return None
         words = set(re.findall("[a-z_]+", text))

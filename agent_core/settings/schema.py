@@ -68,7 +68,7 @@ class Settings(BaseSettings):
     )
     api_key: str = Field(default="", repr=False, description="The key for base_url.")
     context_window: int | None = Field(default=None, gt=0, description="The model's window in tokens.")
-    wire: Wire = Field(default="auto", description="What base_url speaks: Chat Completions or the Responses API.")
+    wire: Wire = Field(default="auto", description="What base_url speaks: Chat Completions, Responses or Messages.")
     thinking: Effort = Field(default="auto", description="How hard models think; auto leaves it to the provider.")
     fallbacks: tuple[str, ...] = Field(default=(), description="For models that list no fallbacks of their own.")
 

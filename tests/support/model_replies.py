@@ -60,20 +60,20 @@ class Say:
         read, wrote = tokens_in(request), len(written) // 4 + 1
         return {"prompt_tokens": read, "completion_tokens": wrote, "total_tokens": read + wrote}
 
-    def _pieces(self, text):
+    def pieces(self, text):
         size = self.piece or max(8, len(text) // 200)
         return [text[start : start + size] for start in range(0, len(text), size)]
 
     def streamed(self, request):
         chunks = [chunk(role="assistant", content="")]
-        chunks += [chunk(reasoning_content=piece) for piece in self._pieces(self.reasoning)]
-        chunks += [chunk(content=piece) for piece in self._pieces(self.text)]
+        chunks += [chunk(reasoning_content=piece) for piece in self.pieces(self.reasoning)]
+        chunks += [chunk(content=piece) for piece in self.pieces(self.text)]
         if self.hold:
             chunks.append(self.hold)
         for index, each in enumerate(self.calls):
             opening = {**each.wire(), "index": index, "function": {"name": each.name, "arguments": ""}}
             chunks.append(chunk(tool_calls=[opening]))
-            for piece in self._pieces(each.arguments):
+            for piece in self.pieces(each.arguments):
                 chunks.append(chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}]))
         chunks.append(chunk(self._finish()))
         if usage := self._usage(request):

@@ -9,6 +9,7 @@ from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import responses_api
+from support.messages_api import Content, MessagesApi, error
 from support.model_replies import Fail, Raw, Say, call, chunk, tokens_in
 from support.strict_provider import faults
 
@@ -36,6 +37,11 @@ class ModelServer:
         """The paths of the GET requests."""
         self.speaks_responses = False
         """Serve `/v1/responses` too."""
+        self.messages_path = None
+        """Where to serve Anthropic's Messages API too, such as `/v1/messages`."""
+        self.messages = MessagesApi()
+        self.posted = []
+        """The paths of the POST requests, also those that it does not serve."""
         self.connections = []
         self.hung_up = threading.Event()
         """Set when a client leaves in the middle of a reply."""
@@ -77,18 +83,20 @@ class ModelServer:
         assert came, f"{len(self.requests)} of {count} requests came"
 
     def check_key(self, headers):
-        given = headers.get("authorization", "").removeprefix("Bearer ")
+        given = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
         if self.key is None or given == self.key:
             return None
         return Fail(401, {"error": {"message": f"Incorrect API key provided: {given}", "code": "invalid_api_key"}})
 
-    def answer(self, raw, headers):
+    def answer(self, raw, headers, messages=False):
         body = json.loads(raw)
         with self._arrived:
             self.requests.append(body)
             self.raw.append(raw)
             self.headers.append(headers)
-            step = self.check_key(headers) or self._refusal(body) or self._overflow(raw)
+            step = self.check_key(headers) or (
+                self._messages_refusal(body, headers) if messages else self._refusal(body) or self._overflow(raw)
+            )
             if step is None:
                 step = self._steps.popleft() if self._steps else self.default
             self._arrived.notify_all()
@@ -103,6 +111,14 @@ class ModelServer:
             reasons.append(PASS_BACK)
         self.refused += reasons
         return Fail(400, "; ".join(reasons)) if reasons else None
+
+    def _messages_refusal(self, body, headers):
+        reasons = list(dict.fromkeys(self.messages.faults(body, headers, self.needs_reasoning)))
+        self.refused += reasons
+        if not reasons and self.window and (size := self.messages.tokens(body)) > self.window:
+            self.overflows.append(size)
+            reasons = [f"prompt is too long: {size} tokens > {self.window} maximum"]
+        return error(400, "invalid_request_error", "; ".join(reasons)) if reasons else None
 
     def _overflow(self, raw):
         size = tokens_in(raw)
@@ -142,11 +158,15 @@ class _Handler(BaseHTTPRequestHandler):
         if len(raw) < length:
             raise ConnectionResetError
         responses = self.model.speaks_responses and self.path == "/v1/responses"
-        if not (responses or self.path.partition("?")[0].endswith("/v1/chat/completions")):
+        messages = self.path.partition("?")[0] == self.model.messages_path
+        self.model.posted.append(self.path)
+        if not (responses or messages or self.path.partition("?")[0].endswith("/v1/chat/completions")):
             self._send(Fail(404, "Not found"))
             return
-        body, step = self.model.answer(raw, self._headers())
-        if isinstance(step, Say) and responses:
+        body, step = self.model.answer(raw, self._headers(), messages)
+        if isinstance(step, Say | Content) and messages:
+            step = self.model.messages.answer(step, body)
+        elif isinstance(step, Say) and responses:
             step = responses_api.answer(step, body, raw)
         elif isinstance(step, Say) and body.get("stream"):
             step = step.streamed(raw)
@@ -184,7 +204,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self._wait(item)
                 continue
             if not isinstance(item, bytes):
-                item = f"data: {item if isinstance(item, str) else json.dumps(item)}\n\n".encode()
+                name = f"event: {item['type']}\n" if isinstance(item, dict) and "type" in item else ""
+                item = f"{name}data: {item if isinstance(item, str) else json.dumps(item)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(item), item))
             if step.delay and self.model.closing.wait(step.delay):
                 raise ConnectionResetError

@@ -8,7 +8,7 @@ from pydantic_core import PydanticKnownError
 from jace.agent_core.settings.sections.base import Section
 
 Effort = Literal["auto", "off", "low", "medium", "high", "max"]
-WireName = Literal["chat", "responses"]
+WireName = Literal["chat", "responses", "messages"]
 Wire = Literal["auto", WireName]
 
 
@@ -20,7 +20,7 @@ class Platform(Section):
     api_key: str = Field(
         default="", repr=False, description="Default, on the provider's own hosts: its variable, such as GLM_API_KEY."
     )
-    wire: Wire = Field(default="auto", description="Chat Completions or OpenAI's Responses API.")
+    wire: Wire = Field(default="auto", description="Chat Completions, OpenAI's Responses or Anthropic's Messages API.")
 
 
 class Model(Section):

@@ -1,0 +1,207 @@
+"""The adapter for Anthropic's Messages API: builds requests, and learns what one server will not take."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from jace.agent_core.bus import Emit
+from jace.agent_core.data import encode
+from jace.agent_core.llm import thinking
+from jace.agent_core.llm.chat_messages import Json, own_names, tool_of
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.failures import Failure
+from jace.agent_core.llm.messages_blocks import THINKING, Blocks, Conversation, checksum, text_block
+from jace.agent_core.llm.messages_reader import MessagesReader
+from jace.agent_core.llm.series import KnownModel
+from jace.agent_core.llm.tokens import estimate_request
+from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
+from jace.agent_core.messages import Reply, Request
+
+# The API demands a cap on the reply, and several servers count it against the window.
+_CAP, _CAP_OF_UNKNOWN_MODEL = 64_000, 32_000
+_CAP_IN_A_FULL_WINDOW = 8192
+_LOWEST_CAP = 256
+_LOWEST_BUDGET = 1024
+# Real tokens for each estimated one: with Claude's tokenizer, and at the very most.
+_USUAL_SCALE, _HIGHEST_SCALE = 1.5, 3.0
+
+_WANTS_THINKING = re.compile(r"(?:thinking|reasoning_content).*must be passed back|reasoning_content is missing")
+_BAD_THINKING = re.compile(r"signature|thinking.* blocks? .*(?:modified|bound)|invalid .data. in .redacted_thinking")
+_ABOUT_THE_CAP = re.compile(r"max_(?:completion_)?tokens|completion|output tokens|requested")
+
+
+def headers_for(api_key: str) -> dict[str, str]:
+    """The key goes here as well as in `Authorization`: some servers read only one, and some only the other."""
+    return {"anthropic-version": "2023-06-01", **({"x-api-key": api_key} if api_key else {})}
+
+
+class MessagesWire(Wire):
+    path = "/messages"
+
+    def __init__(self, endpoint: Endpoint, blobs: Callable[[str], bytes], stream: bool) -> None:
+        super().__init__(endpoint, blobs, stream)
+        self.headers = headers_for(endpoint.api_key)
+        self._is_claude = endpoint.series == "anthropic" or "claude" in endpoint.model.lower()
+        self._ways_to_think = self._thinking_fields()
+        self._cache_mark = self._optional.pop("cache_control", {"type": "ephemeral"})
+        known_cap = min(endpoint.max_output, _CAP) if endpoint.max_output else _CAP_OF_UNKNOWN_MODEL
+        self._cap: int = self._optional.pop("max_tokens", None) or endpoint.output_cap or known_cap
+        self._scale = _USUAL_SCALE
+        self._needs_thinking = self._series.replay == "always"
+        self._budget_needs_thinking = False
+        self._refused: set[int] = set()
+        self._refusals_of_thinking = 0
+        self._last: tuple[Request, Blocks, Conversation] | None = None
+        self._last_tools: tuple[object, list[Json]] = (None, [])
+
+    def _fields(self) -> Json:
+        """Only the user's own: those in the provider table are for Chat Completions."""
+        table = {**self._series.extra, **self._series.models.get(self._endpoint.model, KnownModel()).extra}
+        return {name: value for name, value in self._endpoint.extra.items() if (name, value) not in table.items()}
+
+    def encode(self, request: Request) -> bytes:
+        cap = self._cap_for(request)
+        tools = self._tools(request)
+        system = [text_block(request.system)] if request.system.strip() else []
+        messages = self._translate(request, tools)[2].messages
+        body: Json = {"model": self._endpoint.model, "max_tokens": cap, **self._thinking(cap, messages)}
+        body |= {**self._optional, "stream": self._stream}
+        # Writing to the cache costs extra, and nothing follows a lone question with no tools.
+        if self._cache_mark and (tools or len(messages) > 1):
+            # The server looks back only 20 blocks from a mark, so the end of the request before gets one too.
+            asked = [message["content"] for message in messages if message["role"] == "user"]
+            for blocks in filter(None, (tools, system, *asked[-2:])):
+                blocks[-1] = {**blocks[-1], "cache_control": self._cache_mark}
+        body |= {name: value for name, value in (("tools", tools), ("system", system)) if value}
+        return encode({**body, "messages": messages})
+
+    def reader(self, request: Request, emit: Emit) -> MessagesReader:
+        last = self._last
+        _, blocks, sent = last if last and last[0] is request else self._translate(request, self._tools(request))
+
+        def keep(reply: Reply, layout: Sequence[Json]) -> Json:
+            # Claude's thinking has no signature when it was cut off, and is then refused.
+            if not layout or (self._is_claude and any(block.get("signature") == "" for block in layout)):
+                return {}
+            return {"thinking": blocks.stored(reply, layout, sent.checksum)}
+
+        return MessagesReader(self._endpoint, own_names(request.tools), keep, emit)
+
+    def adapt(self, failure: Failure) -> Lesson | None:
+        text = failure.text.lower()
+        if failure.status in (404, 405) or failure.kind == "missing":
+            return self._learn_path(text)
+        if _WANTS_THINKING.search(text):
+            if self._needs_thinking:
+                return None
+            self._needs_thinking = True
+            return Lesson("wants thinking on every past reply")
+        if _BAD_THINKING.search(text):
+            return self._learn_refused_thinking()
+        if "expected `thinking`" in text and not self._budget_needs_thinking:
+            self._budget_needs_thinking = True
+            return Lesson("cannot begin to think in the middle of a turn")
+        if "cache_control" in text and self._cache_mark:
+            self._cache_mark = None
+            return Lesson("takes no cache marks, so long sessions may cost more", tell=self._is_claude)
+        if "max_tokens" in text and "budget_tokens" not in text:
+            named = [int(number) for number in re.findall(r"\b\d{3,9}\b", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))]
+            if lower := [number for number in named if _LOWEST_CAP <= number < self._cap]:
+                self._cap = max(lower)
+                return Lesson(f"writes at most {self._cap} tokens")
+        if re.search("thinking|effort|output_config|budget_tokens", text) and self._ways_to_think[1:]:
+            return self._learn_thinking(text)
+        return super().adapt(failure)
+
+    def shorten_reply(self, failure: Failure, window: int | None) -> Lesson | None:
+        if not window or not _ABOUT_THE_CAP.search(failure.text):
+            return None
+        if window != self.window:
+            self.window = window
+        elif self._scale < _HIGHEST_SCALE:
+            self._scale = _HIGHEST_SCALE
+        else:
+            return None
+        return Lesson("counts the longest reply against its window")
+
+    def _tools(self, request: Request) -> list[Json]:
+        tools = request.tools if self._endpoint.tools else ()
+        if tools is not self._last_tools[0]:
+            written = [
+                {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+                for tool in (tool_of(each, self._series) for each in tools)
+            ]
+            self._last_tools = tools, written
+        return list(self._last_tools[1])
+
+    def _translate(self, request: Request, tools: list[Json]) -> tuple[Request, Blocks, Conversation]:
+        self._pictures.load(request)
+        replays = self._refusals_of_thinking < 2
+        blocks = Blocks(self._series, self._pictures, bool(tools), replays, self._needs_thinking, self._refused)
+        start = checksum([self._endpoint.platform, self._endpoint.model, tools, request.system])
+        self._last = request, blocks, blocks.conversation(request.messages, start)
+        return self._last
+
+    def _cap_for(self, request: Request) -> int:
+        cap = min(self._cap, request.output_cap or self._cap)
+        if not self.window:
+            return cap
+        room = self.window - round(estimate_request(request) * self._scale)
+        return min(cap, max(room, min(self.window // 8, _CAP_IN_A_FULL_WINDOW)))
+
+    def _thinking_fields(self) -> list[thinking.Fields]:
+        """The ways to ask for the effort, the likeliest first. The last asks for nothing."""
+        endpoint = self._endpoint
+        if "thinking" in self._optional:
+            return [{}]
+        if self._is_claude:
+            return thinking.claude_ways(endpoint.model, endpoint.effort)
+        return thinking.messages_ways(endpoint.effort, endpoint.thinking)
+
+    def _thinking(self, cap: int, messages: list[Json]) -> thinking.Fields:
+        fields = self._ways_to_think[0]
+        if not (budget := fields.get("thinking", {}).get("budget_tokens")):
+            return fields
+        # The budget is part of the cap, and the answer needs room too.
+        budget = min(budget, cap * 3 // 4)
+        if budget < _LOWEST_BUDGET or (self._budget_needs_thinking and not _turn_began_with_thinking(messages)):
+            return {}
+        return {**fields, "thinking": {**fields["thinking"], "budget_tokens": budget}}
+
+    def _learn_path(self, text: str) -> Lesson | None:
+        """Anthropic's own clients add `/v1`, so that is how vendors publish their addresses."""
+        has_version = re.search(r"/v\d\w*$", self._endpoint.base_url.partition("?")[0])
+        if has_version or "model" in text or self.path.startswith("/v1"):
+            return None
+        self.path = "/v1/messages"
+        return Lesson("has the Messages API under /v1")
+
+    def _learn_refused_thinking(self) -> Lesson | None:
+        """It may be another account's, and then new thinking is taken. After a second refusal none is sent."""
+        replayed = self._last[2].replayed if self._last else []
+        if not replayed and not self._needs_thinking:
+            return None
+        self._needs_thinking = False
+        self._refused.update(replayed)
+        self._refusals_of_thinking += 1
+        return Lesson("cannot read its earlier thinking")
+
+    def _learn_thinking(self, text: str) -> Lesson:
+        refused = self._ways_to_think.pop(0)
+        if "display" in text and UNWANTED.search(text) and "display" in refused.get("thinking", {}):
+            self._ways_to_think.insert(0, {**refused, "thinking": {"type": refused["thinking"]["type"]}})
+            return Lesson("has no choice of how thinking is shown")
+        if self._ways_to_think[0] or self._endpoint.effort == "auto":
+            return Lesson("is asked to think in another way")
+        return Lesson(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
+
+
+def _turn_began_with_thinking(messages: list[Json]) -> bool:
+    """Whether the replies since the user last spoke, if there are any, open with thinking."""
+    opening = None
+    for message in messages:
+        first = message["content"][0]["type"]
+        if message["role"] == "assistant":
+            opening = opening or first
+        elif first != "tool_result":
+            opening = None
+    return opening is None or opening in THINKING
