@@ -1,6 +1,7 @@
 """How chrome-devtools-mcp is started, for a browser of its own or for the user's."""
 
 import os
+import re
 import sys
 
 from jace.agent_core.errors import JaceError
@@ -59,4 +60,25 @@ def _isolated(config: Config) -> list[str]:
     elif settings.executable:
         raise JaceError(f"browser.executable is {settings.executable!r}, and there is no such program.")
     as_root = ("--no-sandbox",) if hasattr(os, "geteuid") and os.geteuid() == 0 else ()
-    return flags + [f"--chromeArg={argument}" for argument in (*_OFFLINE, *as_root, *settings.arguments)]
+    return flags + [
+        f"--chromeArg={argument}" for argument in (*_OFFLINE, *as_root, *_proxy_flags(), *settings.arguments)
+    ]
+
+
+def _proxy_flags() -> list[str]:
+    """Chrome reads the proxy variables only on Linux without a desktop. It takes no password in a flag."""
+    import httpx2
+
+    from jace.agent_core.llm.proxies import exemptions, proxy_of
+
+    try:
+        proxies = {scheme: proxy for scheme in ("http", "https") if (proxy := proxy_of(scheme))}
+    except httpx2.ProxyError as error:
+        raise JaceError(f"{error}.") from None
+    if not proxies:
+        return []
+    # Chrome's socks5 has the proxy look names up, and a domain in its list leaves out the subdomains.
+    servers = [f"{scheme}={proxy.address.replace('socks5h:', 'socks5:')}" for scheme, proxy in proxies.items()]
+    names = [entry.lstrip("*.") or entry for entry in exemptions()]
+    direct = [*names, *(f"*.{name}" for name in names if re.fullmatch(r"[\w.-]*[a-z](:\d+)?", name))]
+    return [f"--proxy-server={';'.join(servers)}", *([f"--proxy-bypass-list={';'.join(direct)}"] if direct else [])]

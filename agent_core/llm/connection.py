@@ -16,6 +16,7 @@ from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.one_write import in_one_write
+from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.llm.sdk import openai
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.sections.models import Requests
@@ -66,9 +67,11 @@ class Connection:
         try:
             # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
             verify = True if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            # A client that is given its transport takes no proxy from the environment.
-            local = is_loopback(url)
-            transport = in_one_write(httpx2.AsyncHTTPTransport(verify=verify, limits=_LIMITS)) if local else None
+            transport = (
+                in_one_write(httpx2.AsyncHTTPTransport(verify=verify, limits=_LIMITS))
+                if is_loopback(url)
+                else AsyncTransport(verify, limits=_LIMITS)
+            )
             self._sdk = sdk(
                 api_key=api_key or "none",
                 admin_api_key="",
@@ -76,10 +79,10 @@ class Connection:
                 default_query=dict(parse_qsl(query)),
                 max_retries=0,
                 timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
-                http_client=httpx2.AsyncClient(transport=transport, verify=verify, limits=_LIMITS),
+                http_client=httpx2.AsyncClient(transport=transport),
             )
-        except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
-            raise Failure(f"the URL, proxy or certificate settings are unusable: {error}", kind="unreachable") from None
+        except (ValueError, OSError, httpx2.InvalidURL) as error:
+            raise Failure(f"the URL or certificate settings are unusable: {error}", kind="unreachable") from None
         self._authorization: str | openai.Omit = f"Bearer {api_key}" if api_key else openai.Omit()
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Any:

@@ -11,7 +11,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.llm.addresses import is_loopback
+from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.mcp.errors import CannotStart, cause, in_words
 from jace.agent_core.mcp.oauth import authorisation
 from jace.agent_core.mcp.server import Server
@@ -68,7 +68,7 @@ class Remote:
             headers=dict(entry.headers),
             auth=auth,
             timeout=httpx2.Timeout(30, read=None),
-            trust_env=not is_loopback(entry.url),
+            transport=AsyncTransport(),
             event_hooks={"request": [_limit_goodbye], "response": [self._answered]},
         )
 

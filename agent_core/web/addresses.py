@@ -14,6 +14,9 @@ _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Older Pythons take the first for public. The second is Azure's service for its own machines.
 _NOT_PUBLIC = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
+# Clash and its kin answer every name with one of these, and find the true address when they are asked to connect.
+_STAND_INS = ip_network("198.18.0.0/15")
+_INNER_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".intranet", ".lan", ".home", ".corp", ".arpa")
 _ENTRY = re.compile(r"(?:https?://)?(?P<host>\[.+\]|[^:/]+)(?::(?P<port>\d+))?/?")
 
 
@@ -57,6 +60,16 @@ def admitted(url: httpx2.URL, addresses: Sequence[str], allowed: Sequence[str]) 
         for address in addresses
         if kind_of(address) == "public" or any(_allows(entry, url, address) for entry in allowed)
     ]
+
+
+def may_go_by_proxy(url: httpx2.URL, addresses: Sequence[str], allowed: Sequence[str]) -> bool:
+    """Whether a proxy may be handed the URL: its addresses are public or, where it has none here, its name looks it."""
+    if true := [address for address in addresses if _unwrapped(address) not in _STAND_INS]:
+        return all(kind_of(address) == "public" for address in true)
+    name = url.host.rstrip(".")
+    # A last label that begins with a digit makes it an address, in a form that the proxy may be able to read.
+    public = bool(re.search(r"\.[^\W\d][\w-]*$", name)) and ":" not in name and not name.endswith(_INNER_DOMAINS)
+    return public or (not addresses and any(_allows(entry, url, "") for entry in allowed))
 
 
 def refusal(url: httpx2.URL, address: str) -> ToolError:

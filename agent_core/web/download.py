@@ -1,4 +1,4 @@
-"""Gets the bytes at a URL. Each hop connects to the very address that was judged, so DNS cannot change its answer."""
+"""Gets the bytes at a URL. A direct hop connects to the very address that was judged, so DNS cannot change it."""
 
 import asyncio
 import socket
@@ -13,8 +13,9 @@ import httpx2
 
 from jace.agent_core.data import parse_json
 from jace.agent_core.errors import ToolError
+from jace.agent_core.llm.proxies import AsyncTransport, Proxy, proxy_for
 from jace.agent_core.settings.sections.web import Web
-from jace.agent_core.web.addresses import admitted, kind_of, parse_url, port_of, refusal
+from jace.agent_core.web.addresses import admitted, kind_of, may_go_by_proxy, parse_url, port_of, refusal
 
 HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; Jace)",
@@ -78,11 +79,16 @@ async def _resolve(url: httpx2.URL) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-async def _route(url: httpx2.URL, settings: Web) -> list[str]:
-    """The addresses to try, or none where the proxy is to be used."""
-    if settings.proxy and await is_public(url):
-        return []
-    if not (addresses := await _resolve(url)):
+def _proxy(url: httpx2.URL, settings: Web) -> Proxy | None:
+    return Proxy.parse("web.proxy", settings.proxy) if settings.proxy else proxy_for(url)
+
+
+async def _route(url: httpx2.URL, settings: Web) -> Proxy | list[str]:
+    """The proxy to use, or the addresses to try directly."""
+    addresses = await _resolve(url)
+    if may_go_by_proxy(url, addresses, settings.allow_hosts) and (proxy := _proxy(url, settings)):
+        return proxy
+    if not addresses:
         raise Unreachable(f"The host {url.host} was not found. Check its spelling.")
     if not (usable := admitted(url, addresses, settings.allow_hosts)):
         raise refusal(url, addresses[0])
@@ -95,13 +101,9 @@ def certificates() -> ssl.SSLContext:
 
 
 async def _hop(url: httpx2.URL, settings: Web, cookies: httpx2.Cookies) -> Download:
-    addresses = await _route(url, settings)
-    verify = await asyncio.to_thread(certificates)
-    try:
-        transport = httpx2.AsyncHTTPTransport(verify=verify, proxy=None if addresses else settings.proxy)
-    except (ValueError, ImportError, httpx2.InvalidURL):
-        raise ToolError("The setting web.proxy is not usable. Write it like http://proxy.example:8080.") from None
-    async with transport:
+    route = await _route(url, settings)
+    proxy, addresses = (route, []) if isinstance(route, Proxy) else (None, route)
+    async with AsyncTransport(await asyncio.to_thread(certificates), lambda _: proxy) as transport:
         named = httpx2.Request("GET", url, headers={**HEADERS, "Accept-Encoding": "gzip, deflate"}, cookies=cookies)
         response = (
             await _send(transport, named, addresses) if addresses else await transport.handle_async_request(named)
@@ -115,7 +117,7 @@ async def _hop(url: httpx2.URL, settings: Web, cookies: httpx2.Cookies) -> Downl
     )
 
 
-async def _send(transport: httpx2.AsyncHTTPTransport, named: httpx2.Request, addresses: list[str]) -> httpx2.Response:
+async def _send(transport: AsyncTransport, named: httpx2.Request, addresses: list[str]) -> httpx2.Response:
     address, *others = addresses
     extensions = {
         "sni_hostname": named.url.raw_host.decode().rstrip("."),

@@ -15,7 +15,7 @@ from jace.agent_core.runner import Runner
 from jace.agent_core.text import printable
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.web.addresses import parse_url
-from jace.agent_core.web.download import Unreachable, download, is_public, json_object
+from jace.agent_core.web.download import download, is_public, json_object
 from jace.agent_core.web.reading import Document, read
 from jace.agent_core.web.services import stepfun
 from jace.agent_core.web.stepfun import call
@@ -66,13 +66,7 @@ async def _through_stepfun(url: httpx2.URL, context: RunContext, runner: Runner)
 
 
 async def _directly(url: httpx2.URL, context: RunContext) -> Document:
-    try:
-        got = await download(url, context.config.settings.web, partial(_check_redirect, context))
-    except Unreachable as error:
-        proxies = [name for name in context.config.variables if name.lower() in ("https_proxy", "http_proxy")]
-        if not proxies or context.config.settings.web.proxy:
-            raise
-        raise ToolError(f'{error} To use {proxies[0]}, the user can set web.proxy to "${{{proxies[0]}}}".') from None
+    got = await download(url, context.config.settings.web, partial(_check_redirect, context))
     return await read(got, context.config.settings.web.timeout)
 
 

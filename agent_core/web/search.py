@@ -10,7 +10,8 @@ from typing import Any
 import httpx2
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.llm.addresses import checked_url, is_loopback
+from jace.agent_core.llm.addresses import checked_url
+from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.runner import Runner
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
@@ -110,17 +111,17 @@ async def _stepfun(service: Service, query: str, count: int, runner: Runner) -> 
 
 
 async def _request(method: str, url: str, config: Config, **options: Any) -> tuple[int, dict[str, Any]]:
-    """The user named this server, so the rule on addresses does not apply, and the environment's proxy does."""
+    """The user named this server, so the rule on addresses does not apply."""
     verify = await asyncio.to_thread(certificates)
     headers = {**HEADERS, "Accept": "application/json"}
     try:
-        client = httpx2.AsyncClient(verify=verify, trust_env=not is_loopback(url), headers=headers, timeout=None)
+        client = httpx2.AsyncClient(transport=AsyncTransport(verify), headers=headers, timeout=None)
         async with client, client.stream(method, url, follow_redirects=True, **options) as response:
             return response.status_code, json_object(await read_up_to(response, config.settings.web.max_bytes))
     except httpx2.ConnectError as error:
         raise ToolError(f"{url} cannot be reached ({error}).") from None
-    except (ValueError, ImportError, httpx2.InvalidURL) as error:
-        raise ToolError(f"its URL or key, or the environment's proxy, is not usable ({error}).") from None
+    except (ValueError, httpx2.InvalidURL) as error:
+        raise ToolError(f"its URL or key is not usable ({error}).") from None
 
 
 def _rows(service: Service, status: int, answer: dict[str, Any], name: str) -> list[Any]:

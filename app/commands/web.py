@@ -12,13 +12,24 @@ def help_note(agent: Agent) -> str:
     return "" if agent.feature(Web).searchers() else how_to_get_search(agent.config)
 
 
+def _proxies() -> str:
+    import httpx2
+
+    from jace.agent_core.llm.proxies import proxy_of
+
+    try:
+        return ", ".join(dict.fromkeys(str(each) for each in map(proxy_of, ("https", "http")) if each)) or "none"
+    except httpx2.ProxyError as error:
+        return str(error)
+
+
 async def web(agent: Agent, _: str) -> Outcome:
     settings = agent.config.settings.web
     rows = (
         ("Search", ", then ".join(service.name for service in agent.feature(Web).searchers()) or help_note(agent)),
         ("Search first", "on" if settings.search_first else "off"),
         ("Your own servers", ", ".join(settings.allow_hosts) or "none (web.allow_hosts)"),
-        ("Proxy", "web.proxy" if settings.proxy else "none"),
+        ("Proxy", "web.proxy" if settings.proxy else _proxies()),
         (
             "Limits",
             f"{duration(settings.timeout)}, {settings.max_bytes / 2**20:.3g} MB,"

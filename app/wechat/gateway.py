@@ -11,7 +11,7 @@ import msgspec
 
 from jace.agent_core.data import Data, encode, parse_json
 from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.llm.addresses import is_loopback
+from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.settings.sections.wechat import Wechat
 from jace.agent_core.text import duration, one_line
@@ -51,9 +51,9 @@ class Gateway:
         self._token = token
         self._poll_seconds = settings.poll_seconds
         try:
-            self._http = httpx2.AsyncClient(headers=_CLIENT, trust_env=not is_loopback(address))
-        except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
-            raise SettingsError(f"The proxy or certificate settings are unusable: {error}") from None
+            self._http = httpx2.AsyncClient(headers=_CLIENT, transport=AsyncTransport())
+        except OSError as error:
+            raise SettingsError(f"The certificate settings are unusable: {error}") from None
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -2,20 +2,24 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.llm.addresses import checked_url, is_loopback
+from jace.agent_core.llm.addresses import checked_url
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+
+if TYPE_CHECKING:
+    import httpx2
 
 Matrix = NDArray[np.float32]
 OnDownload = Callable[[str, bool], None]
@@ -26,6 +30,8 @@ _URLS = {"ollama": "http://localhost:11434", "openai": "https://api.openai.com/v
 _OTHER_NAMES = {"model2vec": "local", "openai-compatible": "openai", "openai_compatible": "openai", "none": "off"}
 _LONGEST_TEXT = 4000
 _QUERY_SECONDS = 10
+_QUERY_RETRIES = 1
+"""Somebody is waiting for a query, and a search can do without its vector."""
 
 
 class Embedder(Protocol):
@@ -76,6 +82,14 @@ class _Static:
         return self.passages([text])
 
 
+def _client(**options: Any) -> "httpx2.Client":
+    import httpx2
+
+    from jace.agent_core.llm.proxies import Transport
+
+    return httpx2.Client(transport=Transport(), **options)
+
+
 def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
     """Once it is whole, the hub is never asked again."""
     folder = config.folder("index") / "models" / re.sub(r"[^\w.-]", "--", model)
@@ -85,8 +99,12 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
         on_download(model, folder.exists())
         make_private_folder(folder)
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        from huggingface_hub import model_info, snapshot_download
+        # The hub's other way to download makes connections of its own, which would miss the proxy.
+        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
+        import httpx2
+        from huggingface_hub import model_info, set_client_factory, snapshot_download
 
+        set_client_factory(lambda: _client(follow_redirects=True, timeout=None))
         seconds = config.settings.search.hub_seconds
         try:
             # The download would wait for ever on a silent hub, and a request's own timeout is for each address.
@@ -94,8 +112,9 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
             snapshot_download(model, local_dir=folder, allow_patterns=["*.json", "*.safetensors"])
             next(folder.rglob("*.safetensors"))
         except Exception as error:  # The hub's client has many kinds of its own, and passes on those of HTTP.
+            reason = error if isinstance(error, httpx2.ProxyError) else type(error).__name__
             raise JaceError(
-                f"{model} could not be downloaded ({type(error).__name__}). "
+                f"{model} could not be downloaded ({reason}). "
                 "Check the network, set HF_ENDPOINT to a mirror, or set EMBEDDING_MODEL to a folder."
             ) from None
         whole.touch()
@@ -104,9 +123,8 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
 
 class _Server:
     def __init__(self, config: Config, provider: str, model: str) -> None:
-        import httpx2
-
         self._secrets, self._settings = Secrets(config), config.settings.search
+        self._requests = config.settings.requests
         self._secrets.search([config.root])
         self._ollama = provider == "ollama"
         key, given = self._settings.embedding_api_key, self._settings.embedding_base_url
@@ -122,43 +140,58 @@ class _Server:
         self._url = url + mark + query
         self.name, self.identity, self.batch = model, f"{url} {model}", self._settings.embedding_batch
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._client = httpx2.Client(headers=headers, trust_env=not is_loopback(url))
+        self._client = _client(headers=headers)
 
     def passages(self, texts: Sequence[str]) -> Matrix:
-        return self._embed(texts, "search_document: ", self._settings.embedding_seconds)
+        return self._embed(texts, "search_document: ", self._settings.embedding_seconds, self._requests.retries)
 
     def query(self, text: str) -> Matrix:
-        return self._embed([text], "search_query: ", _QUERY_SECONDS)
+        return self._embed([text], "search_query: ", _QUERY_SECONDS, min(_QUERY_RETRIES, self._requests.retries))
 
-    def _embed(self, texts: Sequence[str], task: str, seconds: float) -> Matrix:
-        import httpx2
-
+    def _embed(self, texts: Sequence[str], task: str, seconds: float, retries: int) -> Matrix:
         # Nomic's models are trained to be told which side a text is on.
         prefix = task if "nomic-embed-text" in self.name else ""
         inputs = [prefix + self._secrets.mask(text)[:_LONGEST_TEXT] for text in texts]
         body = {"model": self.name, "input": inputs} | ({} if self._ollama else {"encoding_format": "float"})
-        try:
-            response = self._client.post(self._url, json=body, timeout=seconds)
-        except httpx2.HTTPError as error:
-            raise self._failure(f"cannot be reached ({str(error) or type(error).__name__})") from None
+        response = self._post(body, seconds, retries)
         if response.status_code in (400, 413, 422) and len(texts) > 1:
             # Servers differ in how many inputs they take, and none says so beforehand.
             half = self.batch = len(texts) // 2
-            return np.concatenate([self._embed(part, task, seconds) for part in (texts[:half], texts[half:])])
+            return np.concatenate([self._embed(part, task, seconds, retries) for part in (texts[:half], texts[half:])])
         if not response.is_success:
             raise self._failure(f"answered {response.status_code}: {response.text}")
         try:
             vectors = _unit(self._vectors(response.json()))
             if len(vectors) == len(texts) and vectors.size:
                 return vectors
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, AttributeError):
             pass
         raise self._failure("did not answer with a vector for each text")
+
+    def _post(self, body: dict[str, Any], seconds: float, retries: int) -> "httpx2.Response":
+        """Tries again after throttling or a server's error, if the wait is no longer than a request may take."""
+        import httpx2
+
+        retried = 0
+        while True:
+            try:
+                response = self._client.post(self._url, json=body, timeout=seconds)
+            except httpx2.HTTPError as error:
+                raise self._failure(f"cannot be reached ({str(error) or type(error).__name__})") from None
+            asked = response.headers.get("retry-after", "")
+            wait = int(asked) if asked.isdecimal() else self._requests.backoff * 2 ** min(retried, 30)
+            passing = response.status_code == 429 or (response.is_server_error and response.status_code != 501)
+            if not passing or retried >= retries or wait > seconds:
+                return response
+            retried += 1
+            time.sleep(wait)
 
     def _vectors(self, reply: Any) -> Any:
         if self._ollama:
             return reply["embeddings"]
-        return [item["embedding"] for item in sorted(reply["data"], key=lambda item: item["index"])]
+        # Gemini leaves out an index of 0.
+        placed = {item.get("index", at): item["embedding"] for at, item in enumerate(reply["data"])}
+        return [placed[at] for at in sorted(placed)]
 
     def _failure(self, what: str) -> JaceError:
         return JaceError(one_line(self._secrets.mask(f"The embedding server {self._url} {what}"), 300) + ".")

@@ -27,7 +27,7 @@ class Web(Section):
     allow_hosts: tuple[str, ...] = Field(
         default=(), description="Your own servers, which may be fetched: localhost:3000, *.corp.example, 10.1.0.0/16."
     )
-    proxy: str = Field(default="", description="A proxy for fetching, such as ${HTTPS_PROXY}. None by default.")
+    proxy: str = Field(default="", description="A proxy for fetching alone. Default: the environment's.")
     timeout: float = Field(default=30, gt=0, description="Seconds for a search, or a fetch with its redirects.")
     max_bytes: int = Field(default=5 * 1024 * 1024, ge=1, description="The most that is read, after decompression.")
     fetches_per_minute: int = Field(default=30, ge=1, description="For all agents of a session together.")

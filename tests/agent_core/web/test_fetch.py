@@ -63,7 +63,7 @@ async def test_a_redirect_to_another_site_needs_approval_and_obeys_deny_rules(ma
     assert len(other_site.visits) == 1
 
 
-async def test_a_proxy_in_the_environment_is_not_used(fetcher, site, other_site, monkeypatch):
+async def test_the_users_own_server_is_fetched_without_the_proxy(fetcher, site, other_site, monkeypatch):
     for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
         monkeypatch.setenv(name, other_site.url)
     assert "direct" in (await (await fetcher())(site.serve("/", "direct"))).text

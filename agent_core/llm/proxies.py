@@ -1,0 +1,158 @@
+"""Chooses the proxy for each outgoing request, and gives every HTTP client in Jace a transport that uses it."""
+
+import os
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from ipaddress import ip_address, ip_network
+from typing import Any, TypeVar
+from urllib.request import getproxies
+
+import httpx2
+from socksio import SOCKSError
+
+from jace.agent_core.llm.addresses import is_loopback
+
+T = TypeVar("T")
+
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+@dataclass(frozen=True)
+class Proxy:
+    source: str
+    """The variable or setting that names it."""
+    url: httpx2.URL = field(repr=False)
+
+    @classmethod
+    def parse(cls, source: str, text: str) -> "Proxy":
+        """Raises `httpx2.ProxyError`, which does not quote the text, since that may hold a password."""
+        text = text.strip()
+        with suppress(httpx2.InvalidURL, ValueError):
+            url = httpx2.URL(text if "://" in text else f"http://{text}")
+            # Clash and GNOME write socks:// for SOCKS 5.
+            url = url.copy_with(scheme="socks5") if url.scheme == "socks" else url
+            # An @ after the host means that part of a password was taken for the host.
+            whole = b"@" not in url.raw_path and "@" not in url.fragment
+            if url.scheme in _PORTS and url.host and "%" not in url.host and whole and 0 < (url.port or 1) < 65536:
+                return cls(source, url.copy_with(port=url.port or _PORTS[url.scheme]))
+        raise httpx2.ProxyError(
+            f"{source} is not a proxy's address. Write it like http://HOST:8080 or socks5://USER:PASSWORD@HOST:1080, "
+            "with any / ? # in a password percent-encoded"
+        )
+
+    @property
+    def address(self) -> str:
+        """Its URL without the user and password."""
+        return f"{self.url.scheme}://{self.url.netloc.decode()}"
+
+    def __str__(self) -> str:
+        return f"{self.source} ({self.address})"
+
+
+def proxy_of(scheme: str) -> Proxy | None:
+    """The proxy for `http` or `https` URLs: from the variables, or else from the settings of macOS or Windows."""
+    named = getproxies()
+    for kind in (scheme, "all"):
+        if text := named.get(kind, "").strip():
+            variables = (name for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY") if os.environ.get(name))
+            return Proxy.parse(next(variables, "the system's proxy setting"), text)
+    return None
+
+
+def exemptions() -> list[str]:
+    """The entries of NO_PROXY."""
+    return getproxies().get("no", "").lower().replace(",", " ").split()
+
+
+def proxy_for(url: httpx2.URL) -> Proxy | None:
+    """`None` for a request that goes directly, as all to this machine do."""
+    if is_loopback(str(url)) or any(_exempts(entry, url) for entry in exemptions()):
+        return None
+    return proxy_of(url.scheme)
+
+
+def _exempts(entry: str, url: httpx2.URL) -> bool:
+    """An entry is `*`, an address, a network, or a domain with its subdomains. A scheme or a port narrows it."""
+    entry = entry.removeprefix(f"{url.scheme}://").removesuffix("/")
+    host = entry.removesuffix(f":{url.port or _PORTS.get(url.scheme)}").strip("[]")
+    with suppress(ValueError):
+        return ip_address(url.host) in ip_network(host, strict=False)
+    return host == "*" or f".{url.host.rstrip('.')}".endswith(f".{host.lstrip('*.')}")
+
+
+@contextmanager
+def _naming(proxy: Proxy | None) -> Iterator[None]:
+    """Adds the proxy's name to the error of a request that got no answer through it."""
+    try:
+        yield
+    except (httpx2.TransportError, SOCKSError) as error:
+        if proxy is None or isinstance(error, httpx2.ReadTimeout):
+            raise
+        reason = "it does not speak SOCKS 5" if isinstance(error, SOCKSError) else str(error).rstrip(".")
+        # A connection that broke may have been a good one, so its error keeps its kind, and its retries.
+        kind = type(error) if isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError) else httpx2.ProxyError
+        raise kind(f"no answer came through the proxy in {proxy}: {reason or type(error).__name__}") from None
+
+
+def _sign_in_refused(proxy: Proxy) -> httpx2.ProxyError:
+    return httpx2.ProxyError(f"the proxy in {proxy} wants another user or password (HTTP 407)")
+
+
+def _pool(pools: dict[Proxy | None, T], proxy: Proxy | None, make: Callable[..., T]) -> T:
+    if proxy and proxy not in pools:
+        pools[proxy] = make(proxy=proxy.url)
+    return pools[proxy]
+
+
+class AsyncTransport(httpx2.AsyncBaseTransport):
+    """Sends each request through its own URL's proxy, so a redirect or a sign-in at another host takes the right way.
+
+    Making one loads the certificates, unless `verify` holds them.
+    """
+
+    def __init__(
+        self,
+        verify: ssl.SSLContext | bool = True,
+        choose: Callable[[httpx2.URL], Proxy | None] = proxy_for,
+        **options: Any,
+    ) -> None:
+        self._choose = choose
+        self._make = partial(httpx2.AsyncHTTPTransport, verify=httpx2.create_ssl_context(verify), **options)
+        self._pools: dict[Proxy | None, httpx2.AsyncHTTPTransport] = {None: self._make()}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        proxy = self._choose(request.url)
+        with _naming(proxy):
+            response = await _pool(self._pools, proxy, self._make).handle_async_request(request)
+        if proxy and response.status_code == 407:
+            await response.aclose()
+            raise _sign_in_refused(proxy)
+        return response
+
+    async def aclose(self) -> None:
+        for pool in list(self._pools.values()):
+            await pool.aclose()
+
+
+class Transport(httpx2.BaseTransport):
+    """`AsyncTransport` for code that runs in a thread."""
+
+    def __init__(self) -> None:
+        self._make = partial(httpx2.HTTPTransport, verify=httpx2.create_ssl_context())
+        self._pools: dict[Proxy | None, httpx2.HTTPTransport] = {None: self._make()}
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        proxy = proxy_for(request.url)
+        with _naming(proxy):
+            response = _pool(self._pools, proxy, self._make).handle_request(request)
+        if proxy and response.status_code == 407:
+            response.close()
+            raise _sign_in_refused(proxy)
+        return response
+
+    def close(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.close()
