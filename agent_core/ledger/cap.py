@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.errors import JaceError, SettingsError
@@ -75,6 +75,8 @@ class Cap:
         self.others: list[Allowance] = []
         """For a background task, the run that added it and the run that works it."""
         self._runner = runner
+        self.unpriced: set[tuple[str, str]] = set()
+        """The platform and id of each model that gave a whole reply with no cost, which no cap can count."""
         self._refusals = 0
         self._asking = asyncio.Lock()
 
@@ -86,10 +88,11 @@ class Cap:
         """Returns when a request may be sent, and raises `JaceError` when it may not."""
         if not (capped := self._capped()):
             return
-        if endpoint.price is None:
-            endpoint = await asyncio.to_thread(_with_listed_price, endpoint)
+        currency = endpoint.currency or await asyncio.to_thread(_currency, endpoint)
+        if (endpoint.platform, endpoint.model) in self.unpriced and not endpoint.price:
+            currency = ""
         for allowance in capped:
-            _require_price(endpoint, allowance.spending.bill.cost)
+            _require_price(endpoint.name, currency, allowance.spending.bill.cost)
         refusals = self._refusals
         async with self._asking:
             while reached := next((each for each in capped if each.reached), None):
@@ -101,8 +104,6 @@ class Cap:
     @asynccontextmanager
     async def admit(self, client: ModelClient) -> AsyncIterator[None]:
         """Surrounds one request. Near the cap they go one at a time, so that parallel agents do not all pass it."""
-        if client.endpoint.price is None and self._capped():
-            await client.listed()  # Otherwise a request that is cancelled or breaks off would have no price.
         await self.check(client.endpoint)
         while any(each.crowded or each.reached for each in self._capped()):
             await asyncio.sleep(_WAIT_SECONDS)
@@ -153,12 +154,18 @@ class Capped:
         return self.model.endpoint
 
     async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply:
+        bills: list[Spent] = []
+
         def counting(event: Event) -> Event:
             if isinstance(event, Spent):
+                bills.append(event)
                 self.cap.count(event)
             return emit(event)
 
-        return await self.model.complete(request, counting, admit or self.cap.admit)
+        reply = await self.model.complete(request, counting, admit or self.cap.admit)
+        if bills and bills[-1].cost is None:
+            self.cap.unpriced.add((bills[-1].platform, bills[-1].model))
+        return reply
 
     async def prepare(self, emit: Emit) -> None:
         await self.model.prepare(emit)
@@ -177,7 +184,7 @@ def require_prices(config: Config) -> None:
     chosen = _usable(config, ["", *filter(None, config.settings.roles.model_dump().values())])
     currencies: list[str] = []
     for endpoint in (*chosen, *_usable(config, [name for each in chosen for name in each.fallbacks])):
-        currencies.append(_require_price(_with_listed_price(endpoint), currencies))
+        currencies.append(_require_price(endpoint.name, _currency(endpoint), currencies))
 
 
 def _usable(config: Config, names: Iterable[str]) -> list[Endpoint]:
@@ -189,21 +196,18 @@ def _usable(config: Config, names: Iterable[str]) -> list[Endpoint]:
     return endpoints
 
 
-def _with_listed_price(endpoint: Endpoint) -> Endpoint:
-    if endpoint.price or not catalogue.may_list(endpoint):
-        return endpoint
-    return replace(endpoint, price=next(iter(catalogue.look_up(endpoint).prices), None))
+def _currency(endpoint: Endpoint) -> str:
+    """What its requests are billed in; empty if they have no price. Slow for a model that the table lacks."""
+    return endpoint.currency or ("USD" if catalogue.price_of(endpoint) else "")
 
 
-def _require_price(endpoint: Endpoint, currencies: Iterable[str]) -> str:
-    """Returns its currency, which must be among those that the cap counts in, if there are any yet."""
-    name, price, counted = endpoint.name, endpoint.price, list(currencies)
-    if price and (not counted or price.currency in counted):
-        return price.currency
-    if price:
-        problem = (
-            f"{name} is priced in {price.currency}, so the spending cap, which is in {counted[0]}, cannot count it."
-        )
+def _require_price(name: str, currency: str, currencies: Iterable[str]) -> str:
+    """Returns the model's currency, which must be among those that the cap counts in, if there are any yet."""
+    counted = list(currencies)
+    if currency and (not counted or currency in counted):
+        return currency
+    if currency:
+        problem = f"{name} is priced in {currency}, so the spending cap, which is in {counted[0]}, cannot count it."
     else:
         problem = f"The price of {name} is unknown, so the spending cap cannot count it."
     command = " ".join(["/cost price INPUT OUTPUT", *counted[:1]])

@@ -4,6 +4,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm.plans import plan_of
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.series import Series
 from jace.agent_core.settings.redact import redact
@@ -45,8 +46,15 @@ def checked_url(url: str, setting: str, series: Series | None = None) -> str:
         valid = False
     if not valid or " " in url or not url.isprintable():
         raise SettingsError(f"{setting} is {redact(url)!r}, which is not a URL. Write it like https://example.com/v1.")
-    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses").removesuffix("/messages")
     known = provider_at(url) or (series if series and series.local else local_server_at(url))
+    if known is SERIES["azure"] and path in ("", "/openai"):
+        # The portal's URLs end in an api-version, which this route refuses.
+        return parts._replace(path="/openai/v1", query="", fragment="").geturl()
+    if path.endswith("/anthropic"):  # As Claude Code takes it.
+        path += "/v1"
     if known and not path:
-        path = urlsplit(known.base_url).path
+        plan = plan_of(known.name)
+        own = (*known.regions, *(plan.urls if plan else ()))
+        path = urlsplit(next((each for each in own if host_of(each) == parts.hostname), known.base_url)).path
     return parts._replace(path=path, fragment="").geturl()

@@ -1,5 +1,8 @@
-"""Prices and windows from genai-prices, for models that the provider table lacks. It is slow to import."""
+"""Prices and windows from genai-prices, and the choice of the price that a request is billed at."""
 
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -7,16 +10,20 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.prices import Price
+from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import KnownModel
 from jace.agent_core.messages import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
+_LOAD_AFTER = 0.15
+"""Seconds, by which the first request is on its way. A thread that imported sooner would hold it up."""
+
 
 @dataclass(frozen=True)
 class _ListedPrice(Price):
-    """The library does the sums, since it knows each model's tiers and hours."""
+    """The library does the sums, since it knows each model's tiers, dates and hours."""
 
     model: "ModelInfo" = field(kw_only=True, compare=False, repr=False)
 
@@ -37,7 +44,9 @@ def may_list(endpoint: Endpoint) -> bool:
 
 
 def look_up(endpoint: Endpoint) -> KnownModel:
-    """Call it in a thread."""
+    """What genai-prices has on the model. The first call is slow, as it imports the library."""
+    if not may_list(endpoint):
+        return KnownModel()
     from genai_prices.data_snapshot import get_snapshot
 
     provider, url = (endpoint.catalogue, None) if endpoint.catalogue else (None, endpoint.base_url)
@@ -54,3 +63,45 @@ def look_up(endpoint: Endpoint) -> KnownModel:
 
 def _base(rate: Any) -> float:
     return float(getattr(rate, "base", rate) or 0)
+
+
+def price_of(endpoint: Endpoint) -> Price | None:
+    """The price of the settings or the provider table, or else that of genai-prices, which can be slow."""
+    return endpoint.price or next(iter(look_up(endpoint).prices), None)
+
+
+class Pricing:
+    """Prices one endpoint's requests: by the user's own price, the provider's figure, or the list price."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._price = endpoint.price
+        self._looked_up = bool(endpoint.price) or not may_list(endpoint)
+
+    @asynccontextmanager
+    async def loading(self, charged: Callable[[], float | None]) -> AsyncIterator[None]:
+        """Surrounds a request, and looks the price up while the model works on it."""
+        timer = None
+        if not (self._looked_up or SERIES.get(self._endpoint.series, GENERIC).reports_cost):
+            loop = asyncio.get_running_loop()
+            timer = loop.call_later(_LOAD_AFTER, loop.run_in_executor, None, self._look_up)
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
+        if not self._looked_up and charged() is None:
+            await asyncio.to_thread(self._look_up)
+
+    def cost(self, usage: Usage, charged: float | None) -> dict[str, float] | None:
+        """`charged` is the provider's figure, if it sent one."""
+        price = self._price
+        if charged is not None and not (price and (price.own or price.currency != "USD")):
+            return {"USD": charged}
+        # Only a first request that is cancelled or breaks off at once has to wait here.
+        self._look_up()
+        return self._price.of(usage, datetime.now(UTC)) if self._price else None
+
+    def _look_up(self) -> None:
+        if not self._looked_up:
+            self._price, self._looked_up = price_of(self._endpoint), True

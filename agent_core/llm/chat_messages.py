@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from jace.agent_core.llm.fragments import mended
 from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.series import Replay, Series
 from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
@@ -14,6 +15,8 @@ from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
 Json = dict[str, Any]
 
 _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_READABLE_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 @lru_cache(maxsize=8192)
@@ -41,12 +44,37 @@ def tool_of(tool: ToolSchema, series: Series) -> Json:
     return {"name": wire_name(tool.name), "description": tool.description, "parameters": tool.parameters}
 
 
+def joined(details: Iterable[Json]) -> list[Json]:
+    """OpenRouter's `reasoning_details`, with each streamed block in one piece, as its signature covers the whole."""
+    blocks: list[Json] = []
+    for detail in details:
+        last, field = blocks[-1] if blocks else {}, _READABLE_DETAILS.get(str(detail.get("type")))
+        same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
+        signatures = {str(each["signature"]) for each in (last, detail) if each.get("signature")}
+        if field and same and len(signatures) < 2:
+            text = f"{last.get(field) or ''}{detail.get(field) or ''}"
+            blocks[-1] = {**last, **{name: value for name, value in detail.items() if value}, field: text}
+        else:
+            blocks.append(detail)
+    return [{name: mended(value) if type(value) is str else value for name, value in each.items()} for each in blocks]
+
+
+def cache_marked(message: Json) -> Json:
+    """The message with a mark on its last part, which has the provider cache the request up to there."""
+    if not (content := message.get("content")):
+        return message
+    *parts, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return {**message, "content": [*parts, {**last, **CACHE_MARK}]}
+
+
 @dataclass(frozen=True)
 class Translation:
     series: Series
     replay: Replay
     signed_calls: bool
     picture: Callable[[Image], Json]
+    think_tags: bool = False
+    """Reasoning that came in a `<think>` block goes back in one."""
 
     def of(self, messages: Iterable[Message]) -> Iterator[Json]:
         shown: list[Image] = []
@@ -88,8 +116,13 @@ class Translation:
             entry["reasoning_content"] = message.reasoning
         elif replay == "own" and own and message.reasoning:
             entry[self.series.reasoning_field] = message.reasoning
+        elif replay == "echo" and own and message.reasoning and "reasoning_details" not in message.extra:
+            if message.extra.get("reasoning"):
+                entry["reasoning"] = message.reasoning
+            elif self.think_tags:
+                entry["content"] = f"<think>{message.reasoning}</think>\n\n{message.text}"
         if own and "reasoning_details" in message.extra:
-            entry["reasoning_details"] = message.extra["reasoning_details"]
+            entry["reasoning_details"] = joined(message.extra["reasoning_details"])
         if message.tool_calls:
             calls = entry["tool_calls"] = [self._call(call, own) for call in message.tool_calls]
             if self.signed_calls:

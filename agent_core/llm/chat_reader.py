@@ -1,5 +1,6 @@
 """Reads a Chat Completions reply, streamed or whole."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 from jace.agent_core.bus import Emit
 from jace.agent_core.events import CallDelta, ReasoningDelta, TextDelta
 from jace.agent_core.llm.chat_calls import Calls, Draft
+from jace.agent_core.llm.chat_messages import joined
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import Pieces, ThinkTags, mended
+from jace.agent_core.llm.prices import charged_in
 from jace.agent_core.llm.series import Kind
-from jace.agent_core.messages import Reply, Usage
+from jace.agent_core.messages import Finish, Reply, Usage
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _CALL_DELTA_SECONDS = 0.1
+_CALL_FINISH = re.compile("malformed_function_call|unexpected_tool_call|^(?:tool_calls?|tool_use|function_call)$")
 _FAILED_FINISHES: dict[str, Kind] = {
     "sensitive": "filtered",
     "content_filter": "filtered",
@@ -51,6 +55,7 @@ def usage_of(fields: dict[str, Any]) -> Usage | None:
 class ChatReader:
     def __init__(self, endpoint: Endpoint, names: Mapping[str, str], extra: dict[str, Any], emit: Emit) -> None:
         self.usage: Usage | None = None
+        self.charged: float | None = None
         self._endpoint = endpoint
         self._emit = emit
         self._extra = extra
@@ -58,6 +63,8 @@ class ChatReader:
         self._calls = Calls(names)
         self._announced: tuple[Draft | None, float] = (None, 0.0)
         self._finish = ""
+        self._called = False
+        """The server says that the model made a call."""
 
     @property
     def finished(self) -> bool:
@@ -70,11 +77,15 @@ class ChatReader:
             raise Failure("it sent JSON that is not a chat completion", kind="broken") from None
 
     def reply(self) -> Reply:
+        calls = self._calls.finished()
+        finish: Finish = "lost" if self._called and not calls else "stop"
+        if "reasoning_details" in self._extra:
+            self._extra["reasoning_details"] = joined(self._extra["reasoning_details"])
         return Reply(
             text=str(self._text),
             reasoning=str(self._reasoning),
-            tool_calls=self._calls.finished(),
-            finish="length" if self._finish in ("length", "max_tokens") else "stop",
+            tool_calls=calls,
+            finish="length" if self._finish in ("length", "max_tokens") else finish,
             model=self._endpoint.model,
             series=self._endpoint.series,
             extra=self._extra,
@@ -83,7 +94,17 @@ class ChatReader:
     def _event(self, event: dict[str, Any]) -> None:
         choice = (event.get("choices") or [{}])[0]
         if usage := event.get("usage") or choice.get("usage"):
-            self.usage = usage_of(usage) or self.usage
+            self._count(usage)
+        if isinstance(error := event.get("error"), dict) and error.get("code") == "tool_use_failed":
+            # Groq could not parse the model's call, and hands over what the model wrote.
+            self._show("", error.get("failed_generation") or "")
+            self._finished_by("tool_calls")
+            return
+        if (event.get("base_resp") or {}).get("status_code"):
+            raise Failure(event)
+        if "malformed_function_call" in (native := str(choice.get("native_finish_reason")).lower()):
+            # OpenRouter reports Gemini's lost call as an error or a stop, and gives the true reason beside it.
+            choice = {**choice, "error": None, "finish_reason": native}
         if event.get("error") or choice.get("error"):
             raise Failure(event if event.get("error") else choice)
         if not choice and (event.get("code") not in (None, 0, "0", 200) or event.get("object") == "error"):
@@ -93,18 +114,26 @@ class ChatReader:
         if finish := str(choice.get("finish_reason") or ("stop" if whole else "")).lower():
             self._finished_by(finish)
 
+    def _count(self, usage: dict[str, Any]) -> None:
+        self.usage = usage_of(usage) or self.usage
+        if (charged := charged_in(usage)) is not None:
+            self.charged = charged
+
     def _finished_by(self, finish: str) -> None:
         self._show(*self._tags.flush())
         if finish in _FAILED_FINISHES:
             raise Failure(f"the reply ended with {finish}", kind=_FAILED_FINISHES[finish])
+        self._called |= bool(_CALL_FINISH.search(finish))
         self._finish = self._finish or finish
 
     def _delta(self, delta: dict[str, Any], whole: bool) -> None:
         if isinstance(delta.get("reasoning_content"), str):
             self._extra["reasoning_content"] = True
         reasoning = next((text for name in _REASONING_FIELDS if (text := delta.get(name)) and type(text) is str), "")
+        if reasoning and not delta.get("reasoning_content") and delta.get("reasoning"):
+            self._extra["reasoning"] = True
         for detail in delta.get("reasoning_details") or ():
-            self._extra.setdefault("reasoning_details", []).append(detail)
+            self._extra.setdefault("reasoning_details", []).append({**detail})
             if not reasoning:
                 self._show(detail.get("text") or detail.get("summary") or "", "")
         self._show(reasoning, "")

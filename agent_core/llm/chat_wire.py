@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from jace.agent_core.bus import Emit
 from jace.agent_core.data import encode
 from jace.agent_core.llm import templates
-from jace.agent_core.llm.chat_messages import Json, Translation, own_names, tool_of
+from jace.agent_core.llm.chat_messages import CACHE_MARK, Json, Translation, cache_marked, own_names, tool_of
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.series import Replay
@@ -14,10 +14,13 @@ from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
 from jace.agent_core.messages import Image, Request
 
 _WANTS_REASONING = re.compile(r"reasoning_content.*(?:passed back|missing|required)|missing.*reasoning_content")
+_NAMES_REASONING = re.compile(r"reasoning_content|(?:messages|assistant).*\breasoning\b|\breasoning\b.*messages")
 _WANTS_TURNS = re.compile(
     r"must alternate|should alternate|unexpected role '\w+' after|successive (?:user|assistant)"
     r"|system role (?:is )?not supported|only user and assistant roles"
 )
+_WANTS_THINK_TAGS = "minimax"
+"""Part of the ids of the models that need their `<think>` blocks back, wherever they are served."""
 _RESHAPINGS = ("", "wants roles to alternate", "has no system role", "has no tool role")
 
 
@@ -26,6 +29,7 @@ class ChatWire(Wire):
 
     _learned_replay: Replay | None = None
     _learned_signing = False
+    _refused_marks = False
     _reshaping = 0
     _offered_responses = False
     _tools: tuple[object, list[Json]] = (None, [])
@@ -49,10 +53,21 @@ class ChatWire(Wire):
             body["tools"] = self._tools[1]
         self._pictures.load(request)
         signed = self._series.signed_calls or self._learned_signing
-        translation = Translation(self._series, self._replay(request), signed, self._picture)
+        think_tags = _WANTS_THINK_TAGS in self._endpoint.model.lower()
+        translation = Translation(self._series, self._replay(request), signed, self._picture, think_tags)
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         body["messages"] = self._reshaped([*system, *translation.of(request.messages)])
+        if self._marks_cache:
+            for at in (0, -1) if system else (-1,):
+                body["messages"][at] = cache_marked(body["messages"][at])
+            if tools:
+                body["tools"] = [*body["tools"][:-1], {**body["tools"][-1], **CACHE_MARK}]
         return encode(body)
+
+    @property
+    def _marks_cache(self) -> bool:
+        pattern = self._series.cache_marks
+        return bool(pattern and re.search(pattern, self._endpoint.model.lower())) and not self._refused_marks
 
     def reader(self, request: Request, emit: Emit) -> ChatReader:
         extra = {"replay": self._learned_replay, "platform": self._endpoint.platform} if self._learned_replay else {}
@@ -74,19 +89,25 @@ class ChatWire(Wire):
             "reasoning_effort" in text and "'none'" in text and self._endpoint.effort == "auto"
         ):
             return self._learn_tools_need(text)
-        if "reasoning_content" in text and UNWANTED.search(text):
+        if _NAMES_REASONING.search(text) and UNWANTED.search(text):
             return self._learn_replay("never")
+        if "cache_control" in text and self._marks_cache:
+            self._refused_marks = True
+            return Lesson("takes no cache marks here, so each request may be paid in full", tell=True)
+        if "max_tokens" in text and self._optional.pop("max_tokens", None):
+            return Lesson("takes no such max_tokens")
         return super().adapt(failure)
 
     def _learn_tools_need(self, text: str) -> Lesson | None:
         """The Responses API keeps the model's reasoning, so it comes first wherever the server may have it."""
-        if not self._offered_responses and ("responses" in text or "reasoning_effort" in self._optional):
+        tried = self._offered_responses or self._endpoint.spare_wire
+        if not tried and ("responses" in text or "reasoning_effort" in self._optional):
             self._offered_responses = True
             return Lesson("needs the Responses API for tools", wire="responses")
         if self._optional.get("reasoning_effort") == "none":
             return None
         self._optional["reasoning_effort"] = "none"
-        return Lesson("takes tools here only with thinking off", tell=self._endpoint.effort != "auto")
+        return Lesson("takes tools here only with thinking off", tell=self._endpoint.effort != "off")
 
     def _learn_replay(self, rule: Replay) -> Lesson | None:
         if self._learned_replay == rule:

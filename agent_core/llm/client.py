@@ -6,8 +6,6 @@ import logging
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -79,7 +77,7 @@ class ModelClient:
         self._wire = self._wires[endpoint.wire]
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
-        self._listed: KnownModel | None = None if catalogue.may_list(endpoint) else KnownModel()
+        self._pricing = catalogue.Pricing(endpoint)
         self._answered: set[Wire] = set()
 
     async def complete(self, request: Request, emit: Emit, retries: int | None = None) -> Reply:
@@ -107,6 +105,8 @@ class ModelClient:
             said = (
                 f"{self.endpoint.name} did not answer on {_TITLES[self.endpoint.wire]}, so Jace uses {_TITLES[spare]}."
             )
+            if self.endpoint.extra.get("reasoning_effort") == "none":
+                said += " There it takes tools only with thinking off."
             emit(Notice(level="warning", text=f'{said} Set wire = "{spare}" to skip the try. {on_first.what}'))
         return reply
 
@@ -147,12 +147,8 @@ class ModelClient:
         return Served()
 
     async def listed(self) -> KnownModel:
-        """What genai-prices has on the model. Its price is adopted where none is known."""
-        if self._listed is None:
-            self._listed = await asyncio.to_thread(catalogue.look_up, self.endpoint)
-            if self._listed.prices and not self.endpoint.price:
-                self.endpoint = replace(self.endpoint, price=self._listed.prices[0])
-        return self._listed
+        """What genai-prices has on the model."""
+        return await asyncio.to_thread(catalogue.look_up, self.endpoint)
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -208,9 +204,8 @@ class ModelClient:
         connection, reader = await self._connected(), wire.reader(request, emit)
         failed = False
         try:
-            await connection.post(wire.path, body, reader, wire.headers)
-            if self.endpoint.price is None:
-                await self.listed()
+            async with self._pricing.loading(lambda: reader.charged):
+                await connection.post(wire.path, body, reader, wire.headers)
         except Failure:
             failed = True
             raise
@@ -226,6 +221,5 @@ class ModelClient:
         if usage is None:
             written = [reply.text, reply.reasoning, *(call.name + call.arguments for call in reply.tool_calls)]
             usage = Usage(input=estimate_request(request), output=sum(map(estimate, written)), estimated=True)
-        price = self.endpoint.price
-        cost = price.of(usage, datetime.now(UTC)) if price else None
+        cost = self._pricing.cost(usage, reader.charged)
         return Spent(model=self.endpoint.model, platform=self.endpoint.platform, usage=usage, cost=cost)

@@ -10,6 +10,7 @@ from jace.agent_core.events.models import WindowLearned
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.plans import plan_in_use
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import tokens
@@ -59,6 +60,8 @@ class Clients:
         endpoint, key = self.endpoint(client), _key(client)
         if not endpoint.tools:
             self.warn_once(f"{endpoint.name} is set to use no tools, so it can talk but not read, edit or run.")
+        if (plan := plan_in_use(endpoint.base_url, endpoint.api_key)) and plan.terms:
+            self.warn_once(plan.terms)
         if endpoint.context_window:
             return
         async with self._asking:

@@ -33,6 +33,9 @@ class Endpoint:
     image_types: tuple[str, ...] = Images.types
     tools: bool = True
     price: Price | None = None
+    """From the settings or the provider table. `catalogue.price_of` also knows those of genai-prices."""
+    currency: str = ""
+    """What its requests are billed in. Empty where only genai-prices can tell whether they have a price."""
     catalogue: str = ""
     """Its provider's name in genai-prices."""
     wire: WireName = "chat"

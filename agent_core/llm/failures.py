@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.plans import plan_in_use, plan_of
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import ErrorRule, Kind
 from jace.agent_core.settings.keys import dotted
@@ -38,22 +40,30 @@ class Failure(Exception):
         self.text = _wording(self.fields)
         self.status = status
         self.kind = kind
-        self.wait = wait
+        self.wait = _retry_delay(self.fields) if wait is None else wait
 
 
 _OVERFLOW = (
     r"context[ _](?:length|window|size)|(?:prompt|input)(?: is| token length)? too long|prompt exceeds max length"
     r"|exceeded model token limit|exceeds the model specification|max_tokens must be at least 1, got -"
     r"|range of input length|input tokens exceed|input token count .* exceeds|maximum (?:prompt|model) length"
+    r"|exceed context limit"
+)
+_OTHER_CLIENTS = re.compile(
+    "only available for coding agents|only authorized for use with claude code|oauth authentication is currently not",
+    re.IGNORECASE,
 )
 _RULES = (
-    ErrorRule("balance", code="insufficient_quota|exceeded_current_quota_error|Arrearage|1113"),
+    ErrorRule("auth", text=_OTHER_CLIENTS.pattern),
+    ErrorRule("balance", code="insufficient_quota|exceeded_current_quota_error|Arrearage|1113|billing_error"),
     ErrorRule("balance", text="insufficient (?:balance|credits)|balance is too low|today's quota|余额不足|欠费"),
     ErrorRule("overflow", code="context_length_exceeded|exceed_context_size_error|model_context_window_exceeded|1261"),
+    ErrorRule("overflow", code="request_too_large"),
+    ErrorRule("balance", text="reached your (?:specified )?(?:workspace )?API usage limits"),
     ErrorRule("throttled", code=r"rate_limit\w*|\w*overloaded_error|RESOURCE_EXHAUSTED"),
-    ErrorRule("auth", code="invalid_api_key|authentication_error"),
+    ErrorRule("auth", code="invalid_api_key|authentication_error|permission_error"),
     ErrorRule("auth", text="api key not valid|pass a valid api key"),
-    ErrorRule("missing", code="model_not_found"),
+    ErrorRule("missing", code="model_not_found|not_found_error"),
     ErrorRule("filtered", code="content_filter|data_inspection_failed"),
 )
 _BY_STATUS: dict[int, Kind] = {
@@ -69,7 +79,7 @@ _BY_STATUS: dict[int, Kind] = {
 }
 _LIMIT = re.compile(
     r"(?:context (?:length|window|size)(?: is| of)?(?: only)?|token limit:|configured limit of|should be \[1,"
-    r"|tokens >|tokens allowed|maximum (?:prompt|model) length (?:is|of)) \(?(\d[\d,]{2,12})",
+    r"|tokens >|\d \+ \d+ >|tokens allowed|maximum (?:prompt|model) length (?:is|of)) \(?(\d[\d,]{2,12})",
     re.IGNORECASE,
 )
 _NO_TOOLS = re.compile(
@@ -94,7 +104,18 @@ def _innermost(body: Any) -> dict[str, Any]:
         return _innermost(body[0])
     if not isinstance(body, dict):
         return {"message": str(body or "")}
+    if isinstance(status := body.get("base_resp"), dict) and status.get("status_code"):  # MiniMax's own form.
+        return {"code": status["status_code"], "message": status.get("status_msg")}
     return {**body, **_innermost(body["error"])} if body.get("error") else body
+
+
+def _retry_delay(fields: dict[str, Any]) -> float | None:
+    """Gemini names the wait in the body, as "39s", and sends no Retry-After."""
+    details = fields.get("details")
+    for detail in details if isinstance(details, list) else ():
+        if isinstance(detail, dict) and (delay := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)s", str(detail.get("retryDelay")))):
+            return float(delay[1])
+    return None
 
 
 def _wording(fields: dict[str, Any]) -> str:
@@ -136,10 +157,48 @@ def describe(failure: Failure, endpoint: Endpoint, secrets: Iterable[str]) -> tu
     """Its kind, and what happened."""
     kind = failure.kind or _kind(failure, endpoint.series)
     what = "needs a key" if kind == "auth" and not endpoint.api_key else _WORDS[kind][0]
+    if _OTHER_CLIENTS.search(failure.text):
+        what = "keeps this subscription for other programs"
     status = f" (HTTP {failure.status})" if failure.status else ""
     # Keys go before the text is cut short, or half of one could stay.
     said = one_line(redact(failure.text[:20_000], [endpoint.api_key, *secrets]), 400).rstrip(".")
     return kind, f"{endpoint.platform} {what}{status}" + (f": {said}" if said else "")
+
+
+def _url_setting(endpoint: Endpoint) -> str:
+    """The variable or setting for the address, which stands beside that for the key."""
+    return endpoint.key_setting.replace("API_KEY", "BASE_URL").replace("api_key", "base_url") or "the base URL"
+
+
+def _account_advice(failure: Failure, kind: Kind, endpoint: Endpoint, usual: str) -> str:
+    """The advice for a refused key or an empty balance, where a plan or another region may be the cause."""
+    url, key, setting = endpoint.base_url, endpoint.api_key, _url_setting(endpoint)
+    plan, sold = plan_in_use(url, key), plan_of(endpoint.series)
+    if _OTHER_CLIENTS.search(failure.text):
+        plan = plan or sold
+        way_on = plan.terms if plan and plan.excluded else "Use a pay-as-you-go key and its address."
+        return f"The key is not at fault, and Jace does not pose as another client. {way_on}"
+    if plan and kind == "balance":
+        return f"The allowance of {plan.title} renews by itself: wait, use a pay-as-you-go key, or switch with /model."
+    if plan and plan.excluded:
+        return plan.terms
+    if plan and plan.address and not plan.serves(url):
+        return (
+            f"The key is one of {plan.title}, which has addresses of its own. "
+            f"Set {setting} to the one on the plan's page, such as {' or '.join(plan.urls)}."
+        )
+    if plan and plan.address and plan.key_prefix:
+        return f"{usual} This address takes only a key of its own plan, which begins with {plan.key_prefix}."
+    if kind == "balance":
+        if sold is None or sold.key_prefix:
+            return usual
+        where = [each for each in sold.urls if host_of(each) == host_of(url)] or sold.urls
+        way_on = sold.terms if sold.excluded else f"To use it, set {setting} to {where[0]}."
+        return f"{usual} A subscription to {sold.title} does not pay for requests at this address. {way_on}"
+    regions = plan.urls if plan and plan.urls else SERIES.get(endpoint.series, GENERIC).regions
+    if key and (others := [each for each in regions if host_of(each) != host_of(url)]):
+        return f"{usual} A key works in one region only: for another, set {setting} to {' or '.join(others)}."
+    return usual
 
 
 def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), note: str = "") -> ModelError:
@@ -150,6 +209,8 @@ def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), n
         url=redact(endpoint.base_url.partition("?")[0], [endpoint.api_key]),
         model=endpoint.model or "you gave",
     )
+    if kind in ("auth", "balance"):
+        advice = _account_advice(failure, kind, endpoint, advice)
     if _NO_TOOLS.search(failure.text):
         setting = dotted(("models", endpoint.name, "tools"))
         advice = f"Jace works through tools: switch with /model, or chat without them by /config set {setting} false."

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.bus import Emit
 from jace.agent_core.llm.chat_messages import Json
-from jace.agent_core.llm.chat_reader import ChatReader, usage_of
+from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import mended
@@ -56,8 +56,6 @@ class MessagesReader(ChatReader):
             written = estimate("".join(piece for block in self._blocks.values() for piece in block.pieces))
             if written > self.usage.output:
                 self.usage = replace(self.usage, output=written, estimated=True)
-        if self._stop_reason == "tool_use" and not reply.tool_calls:
-            reply = replace(reply, finish="lost")
         layout = [block.layout() for block in self._blocks.values()]
         layout = [block for block in layout if block["type"] in (*THINKING, "text", "tool_use")]
         while layout and layout[-1]["type"] not in THINKING:
@@ -136,7 +134,7 @@ class MessagesReader(ChatReader):
             for name, value in counts.items()
             if value is not None and (has_input or name not in _INPUT_COUNTS)
         }
-        self.usage = usage_of(self._counts) or self.usage
+        self._count(self._counts)
 
     def _stop(self, ending: Json) -> None:
         for index in self._blocks:

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at, provider_at
+from jace.agent_core.llm.plans import models_at
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import Series
 from jace.agent_core.settings.config import Config
@@ -53,7 +54,7 @@ def _own_key(config: Config, series: Series | None, url: str) -> tuple[str, str]
 def _place(config: Config, name: str, series: Series | None, url: str, key: str, key_setting: str, wire: Wire) -> Place:
     if not key.strip():
         key_setting, key = _own_key(config, series, url) or (key_setting, "")
-    model = (variable(config, series, "MODEL")[1] or series.default_model) if series else ""
+    model = (variable(config, series, "MODEL")[1] or next(iter(models_at(url)), series.default_model)) if series else ""
     return Place(name, series, url, key.strip(), key_setting, model, wire)
 
 

@@ -2,17 +2,19 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from jace.agent_core.errors import NoModel, SettingsError
-from jace.agent_core.llm import platforms
+from jace.agent_core.llm import plans, platforms
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.platforms import Place
 from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.providers import GENERIC
+from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.series import KnownModel, Series
+from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.models import Model
+from jace.agent_core.settings.sections.models import Model, WireName
 
 _HOW = (
     "Run jace-tui to connect one, or set a provider's key such as GLM_API_KEY or DEEPSEEK_API_KEY, "
@@ -83,7 +85,7 @@ def _named(config: Config, name: str) -> Endpoint:
         place = platforms.direct(config)
         model = (name == place.name and place.default_model) or name
         return _endpoint(config, place, model, model)
-    if platforms.exists(config, head):
+    if platforms.exists(config, head) and not (model and _names_a_maker(config, head)):
         place = platforms.platform(config, head)
     else:
         place, model = _home_of(config, name), name
@@ -92,6 +94,14 @@ def _named(config: Config, name: str) -> Endpoint:
         place = replace(place, api_key=config.settings.api_key.strip())
         return replace(_on(config, place, model), name=name, key_setting="JACE_API_KEY")
     return _on(config, place, model)
+
+
+def _names_a_maker(config: Config, head: str) -> bool:
+    """Whether `head/...` is an id on the user's one platform, as `minimax/minimax-m3` is on OpenRouter."""
+    series = [place.series for place in platforms.usable(config).values()]
+    if len(series) != 1 or not series[0] or series[0].local or not series[0].slashed_ids:
+        return False
+    return head not in platforms.mentioned(config) and bool(SERIES[head].prefixes)
 
 
 def _leaves_base_url(config: Config, name: str, head: str, model: str) -> bool:
@@ -153,10 +163,13 @@ def _adjustment(config: Config, place: Place, model: str, name: str) -> Model:
 
 
 def _price(table: Model, known: KnownModel, currency: str | None) -> Price | None:
+    """The user's own, or the provider table's in the host's currency or else in USD."""
     if table.input_price is not None and table.output_price is not None:
         cached = table.input_price if table.cached_price is None else table.cached_price
-        return Price(table.input_price, cached, table.output_price, table.currency.upper(), table.cache_write_price)
-    return next((each for each in known.prices if each.currency == currency), next(iter(known.prices), None))
+        written = table.cache_write_price
+        return Price(table.input_price, cached, table.output_price, table.currency.upper(), written, own=True)
+    prices = {each.currency: each for each in known.prices}
+    return prices.get(currency or "USD") or prices.get("USD")
 
 
 def _catalogue(series: Series | None, currency: str | None) -> str:
@@ -164,18 +177,36 @@ def _catalogue(series: Series | None, currency: str | None) -> str:
     return names.get(currency or "") or next(iter(names.values()), "")
 
 
+def _wires(series: Series, known: KnownModel, url: str) -> tuple[WireName, WireName | None]:
+    """The wire to try where the settings name none, and the one to fall back on."""
+    if urlsplit(url).path.endswith("/anthropic/v1"):
+        return "messages", None
+    if series.currency_at(host_of(url)):
+        return known.wire or series.wire, None
+    if series.wire == "messages":
+        return "messages", "chat"
+    return known.wire or "chat", known.spare_wire
+
+
 def _endpoint(config: Config, place: Place, model: str, name: str, table: Model | None = None) -> Endpoint:
     if place.lacks_key:
         raise SettingsError(f"{place.name} needs a key. Set {place.key_setting}, or run jace-tui to connect it.")
     table = table or _adjustment(config, place, model, name)
     series = platforms.dialect(place, model)
-    known = series.models.get(model) or KnownModel()
+    known = plans.models_at(place.base_url).get(model) or series.models.get(model) or KnownModel()
     currency = series.currency_at(host_of(place.base_url))
+    if currency and plans.CLAUDE.issued(place.api_key):
+        raise SettingsError(f"{place.key_setting} was not sent. {plans.CLAUDE.terms}")
+    price = _price(table, known, currency)
+    # Each model of the table has a price, there or in genai-prices.
+    listed = model in series.models and bool(series.catalogue)
     # A dialect guessed from the look of an id is no ground for sending one vendor's own fields.
     vendor = series if place.series or series.local or model in series.models else GENERIC
     effort = config.settings.thinking if table.thinking == "auto" else table.thinking
-    thinking = {} if effort == "auto" else (known.thinking or vendor.thinking)(effort)
-    wire = place.wire if table.wire == "auto" else table.wire
+    switch = claude(model) if vendor.name == "anthropic" else known.thinking or vendor.thinking
+    thinking = {} if effort == "auto" else switch(effort)
+    chosen = place.wire if table.wire == "auto" else table.wire
+    wire, spare_wire = _wires(series, known, place.base_url) if chosen == "auto" else (chosen, None)
     return Endpoint(
         name=name,
         model=model,
@@ -192,9 +223,11 @@ def _endpoint(config: Config, place: Place, model: str, name: str, table: Model 
         image_pixels=series.images.pixels,
         image_types=series.images.types,
         tools=known.tools if table.tools is None else table.tools,
-        price=_price(table, known, currency),
-        catalogue=_catalogue(place.series, currency),
-        wire=(known.wire or (series.wire if currency else "chat")) if wire == "auto" else wire,
+        price=price,
+        currency=price.currency if price else "USD" if listed or series.reports_cost else "",
+        catalogue=_catalogue(series if listed else place.series, currency),
+        wire=wire,
+        spare_wire=spare_wire,
         effort=effort,
         thinking={field: value for field, value in thinking.items() if field not in table.extra_body},
         fallbacks=table.fallbacks or config.settings.fallbacks,

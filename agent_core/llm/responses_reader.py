@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from jace.agent_core.llm.chat_messages import Json
-from jace.agent_core.llm.chat_reader import ChatReader, usage_of
+from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
 
 _DELTAS = {
@@ -44,6 +44,7 @@ class ResponsesReader(ChatReader):
             raise Failure(event)
 
     def _call(self, at: int, item: Json, arguments: str) -> None:
+        self._called = True
         function = {"name": item.get("name"), "arguments": arguments}
         self._delta({"tool_calls": [{"index": at, "id": item.get("call_id"), "function": function}]}, whole=False)
 
@@ -66,13 +67,14 @@ class ResponsesReader(ChatReader):
             self._delta({"content": "".join(_texts(item["content"]))}, whole=False)
 
     def _end(self, response: Json) -> None:
-        self.usage = usage_of(response.get("usage") or {}) or self.usage
+        self._count(response.get("usage") or {})
         if response.get("error") or response.get("status") in ("failed", "cancelled"):
             raise Failure(response.get("error") or "the response failed")
         for at, item in enumerate(response.get("output") or ()):
             self._item(at, item)
         reason = (response.get("incomplete_details") or {}).get("reason")
-        self._finished_by(reason if reason == "content_filter" else "length" if reason else "stop")
+        cut_short = reason and reason != "content_filter" and "malformed_function_call" not in reason.lower()
+        self._finished_by("length" if cut_short else (reason or "stop").lower())
 
 
 def _texts(parts: Any) -> list[str]:

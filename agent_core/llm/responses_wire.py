@@ -1,5 +1,6 @@
 """The adapter for OpenAI's Responses API. The server stores nothing: each request carries the whole conversation."""
 
+import hashlib
 from collections.abc import Iterator
 
 from jace.agent_core.bus import Emit
@@ -23,10 +24,14 @@ class ResponsesWire(Wire):
         if endpoint.effort != "auto":
             reasoning["effort"] = endpoint.thinking.get("reasoning_effort") or nearest(endpoint.effort)
         extra = {name: value for name, value in endpoint.extra.items() if name != "reasoning_effort"}
-        return {"store": False, "include": ["reasoning.encrypted_content"], "reasoning": reasoning, **extra}
+        stateless = {"store": False, "include": ["reasoning.encrypted_content"]}
+        return {**stateless, "reasoning": reasoning, "prompt_cache_key": "", **extra}
 
     def encode(self, request: Request) -> bytes:
         body: Json = {"model": self._endpoint.model, **self._optional, "stream": self._stream}
+        if body.get("prompt_cache_key") == "":
+            # Requests that begin alike get one key, also in a fork or after a restart, and so reach the same cache.
+            body["prompt_cache_key"] = hashlib.sha256(request.system.encode(errors="replace")).hexdigest()[:32]
         if cap := request.cap_under(self._endpoint.output_cap):
             body["max_output_tokens"] = max(cap, 16)  # The API refuses a lower one.
         if request.system.strip():

@@ -22,12 +22,14 @@ class KnownModel:
     max_output: int | None = None
     vision: bool | None = None
     prices: tuple[Price, ...] = ()
-    """One for each currency; the first serves where the host's own is not listed."""
+    """Only those that genai-prices lacks, one for each currency."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     thinking: Switch | None = None
     """Where it differs from the series'."""
     wire: WireName | None = None
-    """The only one on which it takes tools."""
+    """The only one on which it takes tools and thinks."""
+    spare_wire: WireName | None = None
+    """One on which it takes tools without thinking, for a server that lacks the other."""
     tools: bool = True
 
 
@@ -63,6 +65,8 @@ class Series:
     local: bool = False
     hosts: Mapping[str, str] = field(default_factory=dict)
     """The provider's own hosts, each with the currency that it bills in. A leading dot stands for any subdomain."""
+    regions: tuple[str, ...] = ()
+    """Its base URLs, where a key works in one region only."""
     prefixes: tuple[str, ...] = ()
     """How its model ids begin."""
     slashed_ids: bool = False
@@ -71,9 +75,13 @@ class Series:
 
     catalogue: Mapping[str, str] = field(default_factory=dict)
     """Its name in genai-prices, by the currency of the host. The first serves for other hosts."""
+    reports_cost: bool = False
+    """Each reply says what it cost, in USD."""
+    cache_marks: str = ""
+    """A pattern for the ids of its models that cache only what a Chat Completions request marks."""
 
     wire: WireName = "chat"
-    """On its own hosts. A gateway is more likely to speak Chat Completions."""
+    """On its own hosts. A gateway is asked by Chat Completions, unless Claude would lose its cache by that."""
     thinking: Switch = NO_SWITCH
     replay: Replay = "echo"
     reasoning_field: str = "reasoning_content"

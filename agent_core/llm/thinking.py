@@ -40,11 +40,6 @@ def openrouter(effort: Effort) -> Fields:
     return {"reasoning": {"effort": nearest(effort, _LADDER[:-1])}}
 
 
-def anthropic(effort: Effort) -> Fields:
-    budget = {"low": 2048, "medium": 8192, "high": 16_384, "max": 31_999}.get(effort)
-    return {"thinking": {"type": "enabled", "budget_tokens": budget} if budget else {"type": "disabled"}}
-
-
 def claude(model: str) -> Switch:
     return lambda effort: claude_ways(model, effort)[0]
 

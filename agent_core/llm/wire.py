@@ -30,6 +30,8 @@ class Reader(Protocol):
     """Builds one reply from a stream's events, or from a whole response given as a single event."""
 
     usage: Usage | None
+    charged: float | None
+    """What the provider says that the request cost, in USD."""
 
     @property
     def finished(self) -> bool: ...

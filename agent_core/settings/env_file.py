@@ -14,6 +14,7 @@ from jace.agent_core.settings.typed_file import MAX_BYTES, read_typed
 PROVIDER_PREFIXES = (
     *("GLM", "ZAI", "ZHIPUAI", "DEEPSEEK", "KIMI", "MOONSHOT", "STEP", "STEPFUN", "XFYUN", "IFLYTEK", "DASHSCOPE"),
     *("MODELSCOPE", "NVIDIA", "OPENAI", "AZURE", "AZURE_OPENAI", "OPENROUTER", "ANTHROPIC", "GEMINI"),
+    *("MINIMAX", "XIAOMI", "XAI", "GROQ", "TOGETHER", "FIREWORKS", "CEREBRAS"),
     *("OLLAMA", "VLLM", "LLAMACPP", "LMSTUDIO", "FREELLMAPI"),
 )
 _PROVIDER_VARIABLES = frozenset(

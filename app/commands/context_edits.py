@@ -12,6 +12,7 @@ from jace.agent_core.context.items import Item, scale
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
 from jace.agent_core.events.context import Pinned
+from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.tokens import estimate, estimate_message
 from jace.agent_core.messages import Message, Usage
 from jace.agent_core.text import money, one_line
@@ -105,7 +106,7 @@ def _each_request(agent: Agent, size: int) -> str:
 
 def _price(agent: Agent, usage: Usage, less: Usage) -> str:
     """Empty where it is unknown."""
-    if not (agent.endpoint and (price := agent.endpoint.price)):
+    if not (agent.endpoint and (price := price_of(agent.endpoint))):
         return ""
     more, fewer = (price.of(each, datetime.now(UTC))[price.currency] for each in (usage, less))
     return money({price.currency: max(0.0, more - fewer)})

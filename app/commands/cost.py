@@ -62,7 +62,7 @@ async def _charted_turns(agent: Agent) -> Page:
 async def _set_price(agent: Agent, words: list[str]) -> Outcome:
     if (endpoint := agent.endpoint) is None:
         raise NoModel(agent.model_problem)
-    currency = endpoint.price.currency if endpoint.price else "USD"
+    currency = endpoint.currency or "USD"
     if words and words[-1].isalpha():
         currency = words.pop().upper()
     try:

@@ -9,6 +9,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.context.size import measure
 from jace.agent_core.display import Report
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.discovery import list_models
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.providers import SERIES
@@ -86,7 +87,8 @@ async def _offered(config: Config, current: Endpoint) -> list[Endpoint]:
                 other = next((each for each in found.values() if each.identity == other.identity), other)
                 found[other.name] = replace(other, context_window=other.context_window or listed.context_window)
     order = list(dict.fromkeys(each.series for each in found.values()))
-    return sorted(found.values(), key=lambda each: order.index(each.series))
+    priced = await asyncio.to_thread(lambda: [replace(each, price=price_of(each)) for each in found.values()])
+    return sorted(priced, key=lambda each: order.index(each.series))
 
 
 def _facts(endpoint: Endpoint) -> tuple[str, str]:

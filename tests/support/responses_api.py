@@ -6,7 +6,10 @@ from support.model_replies import Fail, Raw, tokens_in
 from support.strict_provider import faults as chat_faults
 
 _ids = itertools.count(1)
-_FIELDS = {"model", "input", "instructions", "tools", "stream", "store", "include", "reasoning", "max_output_tokens"}
+_FIELDS = {
+    *("model", "input", "instructions", "tools", "stream", "store", "include", "reasoning", "max_output_tokens"),
+    "prompt_cache_key",
+}
 
 
 def faults(body):

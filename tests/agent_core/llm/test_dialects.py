@@ -47,7 +47,7 @@ def test_every_row_reads_its_three_variables(make_config, name):
         ("dashscope", "qwen4-max", "off", {"enable_thinking": False}),
         ("openai", "gpt-6-sol", "low", {"reasoning_effort": "low"}),
         ("openrouter", "a/b", "off", {"reasoning": {"effort": "none"}}),
-        ("anthropic", "claude-opus-5-5", "low", {"thinking": {"type": "enabled", "budget_tokens": 2048}}),
+        ("anthropic", "claude-haiku-4-5", "low", {"thinking": {"type": "enabled", "budget_tokens": 2048}}),
         ("gemini", "gemini-3.8-flash", "medium", {"reasoning_effort": "medium"}),
         ("ollama", "m", "off", {"reasoning_effort": "none"}),
         ("vllm", "m", "high", {"chat_template_kwargs": {"enable_thinking": True}}),
@@ -57,7 +57,7 @@ def test_every_row_reads_its_three_variables(make_config, name):
 )
 async def test_thinking_effort_is_translated(server, talk, series, model, effort, fields):
     server.script("ok")
-    await talk(series, {"id": model, "thinking": effort}).ask()
+    await talk(series, {"id": model, "thinking": effort, "wire": "chat"}).ask()
     usual = ("model", "messages", "stream", "stream_options")
     assert {name: value for name, value in server.requests[0].items() if name not in usual} == fields
 

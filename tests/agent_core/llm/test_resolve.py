@@ -79,7 +79,7 @@ def test_the_top_level_key_and_window_stay_with_their_model(make_config):
 def test_the_host_tells_the_series_its_key_and_the_currency(make_config, host, currency):
     url = f"https://{host}/api/paas/v4"
     endpoint = resolve(make_config(JACE_BASE_URL=url + "/chat/completions/", GLM_API_KEY="g"))
-    assert (endpoint.series, endpoint.base_url, endpoint.api_key, endpoint.price.currency) == (
+    assert (endpoint.series, endpoint.base_url, endpoint.api_key, endpoint.currency) == (
         "glm",
         url,
         "g",

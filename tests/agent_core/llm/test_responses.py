@@ -110,4 +110,4 @@ async def test_a_server_that_says_tools_need_it_gets_it_or_else_no_reasoning(ser
 def test_the_table_chooses_it_for_openai_and_for_models_that_need_it(make_config):
     gateway = make_config(OPENAI_API_KEY="k", OPENAI_BASE_URL="https://gateway.invalid/v1")
     assert resolve(make_config(OPENAI_API_KEY="k")).wire == "responses"
-    assert [resolve(gateway, name).wire for name in ("gpt-6-sol", "gpt-6-astra")] == ["chat", "responses"]
+    assert [resolve(gateway, name).wire for name in ("gpt-6-sol", "gpt-6-astra")] == ["responses", "responses"]
