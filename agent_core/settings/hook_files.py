@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import HookFile, Origin
 from jace.agent_core.settings.project import same_place
 from jace.agent_core.settings.trust import Trust
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.settings.typed_json import JsonObject, parse_typed_json
 
 SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
 GUARD_EVENTS = ("PreToolUse", "UserPromptSubmit")
@@ -46,16 +46,8 @@ def _own(home: Path, origin: Origin) -> tuple[Path, ...]:
     return home / _OWN, origin.user_home / ".claude" / "settings.json"
 
 
-class _Object(dict[str, Any]):
-    """A JSON object that knows the keys which were written twice. The parser keeps only the last value of each."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.repeated = [key for key, value in pairs if value is not self[key] and value != self[key]]
-
-
 def _repeated(value: Any) -> list[str]:
-    if isinstance(value, _Object):
+    if isinstance(value, JsonObject):
         return value.repeated + _repeated(list(value.values()))
     return [key for item in value for key in _repeated(item)] if isinstance(value, list) else []
 
@@ -64,14 +56,11 @@ def _read(path: Path) -> HookFile | None:
     try:
         # A link that leads nowhere stands for a file that should be there.
         text = read_typed(path, missing_ok=not os.path.islink(path))  # noqa: PTH114 - Path raises where it may not look
-        if not text.strip():
-            return None
-        data = parse_json(text, object_pairs_hook=_Object)
+        data = parse_typed_json(text)
     except SettingsError as error:
         return HookFile(path, problem=str(error))
     except json.JSONDecodeError as error:
-        line = min(error.lineno, text.rstrip().count("\n") + 1)
-        return HookFile(path, problem=f"{path}, line {line}: not valid JSON ({error.msg}).")
+        return HookFile(path, problem=f"{path}, line {error.lineno}: not valid JSON ({error.msg}).")
     # Jace's own file holds nothing but hooks, so it may leave out the wrapper.
     events = data.get("hooks", data if path.name == _OWN else {}) if isinstance(data, dict) else None
     if not isinstance(events, dict):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import McpFile
 from jace.agent_core.settings.expand import names_in
 from jace.agent_core.settings.project import same_place
 from jace.agent_core.settings.trust import Trust
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.settings.typed_json import parse_typed_json
 
 _SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
 
@@ -37,8 +37,7 @@ def _read(path: Path) -> McpFile:
     """A file with a mistake stops only its own servers."""
     file = McpFile(path)
     try:
-        text = read_typed(path, missing_ok=True)
-        data = parse_json(text) if text.strip() else {}
+        data = parse_typed_json(read_typed(path, missing_ok=True))
     except SettingsError as error:
         return replace(file, problem=str(error))
     except json.JSONDecodeError as error:
