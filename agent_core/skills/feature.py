@@ -5,6 +5,7 @@ import difflib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
@@ -15,14 +16,16 @@ from jace.agent_core.events.context import Pinned
 from jace.agent_core.events.skills import SkillLoaded
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.warnings import Warnings
+from jace.agent_core.run import Run, Spec
 from jace.agent_core.runner import Runner
 from jace.agent_core.skills import loaded
 from jace.agent_core.skills.index import index
 from jace.agent_core.skills.library import Item, Library, one_word
+from jace.agent_core.skills.template import filled
 from jace.agent_core.skills.tool import LoadSkill
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
-from jace.agent_core.tools.executor import Attempt
+from jace.agent_core.tools.executor import Attempt, Executor
 
 _TOPIC = "skills"
 _CHANGED = "The skills have changed. When a task fits one, call load_skill first. These are all that there are now:\n"
@@ -41,6 +44,8 @@ class Skills(Feature, InLayer):
         self._standing = Standing(_TOPIC)
         self._loads: Unrewound[SkillLoaded] = Unrewound(SkillLoaded)
         self._warnings = Warnings()
+        self._specs: WeakKeyDictionary[History, Spec] = WeakKeyDictionary()
+        """The tools and hooks of each agent's latest run. A skill's commands may do no more than that agent may."""
 
     @property
     def enabled(self) -> dict[str, Item]:
@@ -94,6 +99,9 @@ class Skills(Feature, InLayer):
                 context.emit(ev.Reminder(topic=_TOPIC, text=_CHANGED + now if now else _NONE))
         return message
 
+    async def before_request(self, run: Run) -> None:
+        self._specs[run.history] = run.spec
+
     def tool_finished(self, attempt: Attempt, finished: ev.ToolFinished, context: RunContext) -> None:
         if finished.tool == LoadSkill.name and finished.status == "ok":
             history = self._runner.history(context.agent_id)
@@ -101,10 +109,15 @@ class Skills(Feature, InLayer):
             if result:
                 loaded.pin(result.seq, finished.text, history, context)
 
-    async def hand_over(self, skill: Item, body: str) -> None:
+    async def text_of(self, item: Item, arguments: str) -> str:
+        """The filled-in text of a skill or command that the user has called by name."""
+        runner, context = self._runner, self._runner.context()
+        return await filled(item, arguments, Executor(runner.tools, context, runner.features), context, runner.log.id)
+
+    async def hand_over(self, skill: Item, arguments: str) -> None:
         """Load a skill that the user has called by name."""
         context = self._runner.context()
-        text = await self._open(skill, body, context)
+        text = await self._open(skill, await self.text_of(skill, arguments), context)
         loaded.pin(
             context.emit(ev.Reminder(topic="loaded skill", text=text)).seq, text, self._runner.history(), context
         )
@@ -121,12 +134,15 @@ class Skills(Feature, InLayer):
         hint = f"Did you mean {_some(near)}?" if near else f"The skills are: {_some(among) or 'none'}."
         raise ToolError(f"There is no skill named {one_line(name, 64)!r}. {hint}")
 
-    async def _load(self, name: str, context: RunContext) -> str:
+    async def _load(self, name: str, arguments: str, context: RunContext) -> str:
         if name.lower() not in self.library.skills:  # It may have been written a moment ago.
             await self.reload()
             self._warnings.say(self.library.problems, context)
         skill = self.find(name, self._offered())
-        return await self._open(skill, await asyncio.to_thread(skill.body), context)
+        runner = self._runner
+        spec = self._specs.get(runner.history(context.agent_id))
+        executor = Executor(spec.tools if spec else runner.tools, context, spec.hooks if spec else runner.features)
+        return await self._open(skill, await filled(skill, arguments, executor, context, runner.log.id), context)
 
     async def _open(self, skill: Item, body: str, context: RunContext) -> str:
         text = await asyncio.to_thread(loaded.presented, skill, body)
@@ -134,8 +150,7 @@ class Skills(Feature, InLayer):
         return text
 
     def _offered(self) -> dict[str, Item]:
-        shy = ("disable-model-invocation", "true", "yes")
-        return {name: skill for name, skill in self.enabled.items() if not skill.document.says(*shy)}
+        return {name: skill for name, skill in self.enabled.items() if skill.for_model}
 
     def _lend(self) -> None:
         enabled = self.enabled

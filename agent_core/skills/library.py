@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from jace.agent_core.context.front_matter import Document, Fields, broken, parse
 from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
-from jace.agent_core.skills.front_matter import Document, broken, parse
 from jace.agent_core.text import one_line
 
 BUILT_IN = Path(__file__).parent / "built_in"
@@ -32,6 +32,14 @@ class Item:
     path: Path
     document: Document
     source: Source
+    hint: str
+    """What to type after its name."""
+    arguments: tuple[str, ...]
+    """The names of its arguments, in order."""
+    for_model: bool
+    for_user: bool
+    unused: tuple[str, ...]
+    """The fields of its front matter that have no effect."""
 
     @property
     def folder(self) -> Path:
@@ -53,6 +61,10 @@ class Library:
     commands: dict[str, Item] = field(default_factory=dict)
     """Both by name in lower case."""
     problems: list[str] = field(default_factory=list)
+    opened: set[str] = field(default_factory=set)
+    """The real path of each file that it has read, or has named in `problems`."""
+    replaced: list[tuple[Item, Item]] = field(default_factory=list)
+    """Each item whose name a nearer one has taken, with that one."""
 
     @classmethod
     def read(cls, config: Config, policy: Policy) -> Self:
@@ -75,23 +87,35 @@ class Library:
         folder = base / ("prompts" if base.name == ".codex" else "commands")
         for path in _command_files(folder):
             if document := self._read(path, source):
-                description = document.fields.get("description") or document.body.lstrip("# ").partition("\n")[0]
+                fields = Fields(document)
+                description = fields.text("description") or document.body.lstrip("# ").partition("\n")[0]
                 # A command in a subfolder is `folder:name`.
                 full = one_word(":".join(path.relative_to(folder).with_suffix("").parts))
-                self.commands[full.lower()] = Item(full, one_line(description, 100), origin, path, document, source)
+                item = _item(full, one_line(description, 100), origin, path, document, source, fields)
+                self._add(self.commands, item)
 
     def _add_skills(self, folder: Path, origin: str, source: Source) -> None:
         for path in _skill_files(folder):
             if not (document := self._read(path, source)):
                 continue
-            if description := one_line(document.fields.get("description", ""), _DESCRIPTION_CHARACTERS):
-                name = one_word(document.fields.get("name", "")) or one_word(path.parent.name)
-                self.skills[name.lower()] = Item(name, description, origin, path, document, source)
+            fields = Fields(document)
+            if description := one_line(
+                f"{fields.text('description')} {fields.text('when-to-use')}", _DESCRIPTION_CHARACTERS
+            ):
+                name = one_word(fields.text("name")) or one_word(path.parent.name)
+                for_user = fields.switch("user-invocable", default=True)
+                self._add(self.skills, _item(name, description, origin, path, document, source, fields, for_user))
             else:
                 why = "a skill needs front matter with a `description:` that says when to use it"
                 self.problems.append(str(broken(path, 1, why)))
 
+    def _add(self, items: dict[str, Item], item: Item) -> None:
+        if weaker := items.get(item.name.lower()):
+            self.replaced.append((weaker, item))
+        items[item.name.lower()] = item
+
     def _read(self, path: Path, source: Source) -> Document | None:
+        self.opened.add(os.path.realpath(path))
         try:
             # The folder is opened to the model, so it must be the project's as well as the file.
             if source.within:
@@ -100,6 +124,31 @@ class Library:
         except SettingsError as error:
             self.problems.append(str(error))
             return None
+
+
+def _item(
+    name: str,
+    about: str,
+    origin: str,
+    path: Path,
+    document: Document,
+    source: Source,
+    fields: Fields,
+    for_user: bool = True,
+) -> Item:
+    return Item(
+        name,
+        about,
+        origin,
+        path,
+        document,
+        source,
+        hint=fields.text("argument-hint"),
+        arguments=tuple(word for each in fields.items("arguments") for word in each.split()),
+        for_model=not fields.switch("disable-model-invocation", default=False),
+        for_user=for_user,
+        unused=fields.unasked(),
+    )
 
 
 def one_word(written: str) -> str:

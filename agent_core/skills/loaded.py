@@ -19,8 +19,6 @@ _FILES_NAMED = 30
 
 def presented(skill: Item, body: str) -> str:
     """It lists the skill's folder, so it belongs in a thread."""
-    for variable in ("${CLAUDE_SKILL_DIR}", "${JACE_SKILL_DIR}"):
-        body = body.replace(variable, str(skill.folder))
     paths = (Path(folder, name) for folder, _, names in os.walk(skill.folder) for name in sorted(names))
     names = (path.relative_to(skill.folder).as_posix() for path in paths)
     others = (name for name in names if name != skill.path.name and "/." not in f"/{name}")

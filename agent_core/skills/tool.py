@@ -8,6 +8,7 @@ from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 class SkillArguments(Arguments):
     name: str
+    args: str | None = None
 
 
 class LoadSkill(Tool[SkillArguments]):
@@ -15,12 +16,13 @@ class LoadSkill(Tool[SkillArguments]):
     description = "Get a skill's instructions, and access to its files."
     arguments = SkillArguments
     effect = "read"
+    waits = True  # A command in the skill may wait for the user's approval.
 
-    def __init__(self, load: Callable[[str, RunContext], Awaitable[str]]) -> None:
+    def __init__(self, load: Callable[[str, str, RunContext], Awaitable[str]]) -> None:
         self._load = load
 
     async def preview(self, arguments: SkillArguments, context: RunContext) -> Display:
         return Display(verb="Skill", subject=arguments.name, kind="markdown")
 
     async def run(self, arguments: SkillArguments, context: RunContext) -> ToolResult:
-        return ToolResult(await self._load(arguments.name, context))
+        return ToolResult(await self._load(arguments.name, arguments.args or "", context))

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from jace.agent_core import events as ev
+from jace.agent_core.context.front_matter import parse
 from jace.agent_core.data import encode
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.chat_wire import ChatWire
@@ -21,7 +22,6 @@ from jace.agent_core.messages import Reply, Request
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.session import codec
 from jace.agent_core.session.log import LOG_FILE, SessionLog
-from jace.agent_core.skills.front_matter import parse
 from support import responses_api
 from support.gate import read, shell
 from support.model_server import Say, call

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jace.agent_core.context.front_matter import parse
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.mentions.syntax import find_mentions
@@ -15,7 +16,6 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.expand import expand
 from jace.agent_core.settings.typed_file import read_typed
-from jace.agent_core.skills.front_matter import parse
 from jace.agent_core.workspace.edits import edit
 from jace.agent_core.workspace.globs import IgnoreRules, matcher
 from support.gate import read, shell

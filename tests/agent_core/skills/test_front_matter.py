@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from jace.agent_core.context.front_matter import parse
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.skills.front_matter import parse
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Splits a Markdown file into its front matter and its body, forgiving what people write where YAML is strict."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ _FENCE = re.compile(r"(-{3,}|\.{3})\s*")
 _ENTRY = re.compile(r"""["']?(\w[\w .-]{0,200}?)["']?\s*[:：]\s*(.*)""")
 _MAX_MARKS = 100
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
+_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|#.*|((?![\s,])(?:\{(?:[^{}]|\{[^{}]*+\})*+\}|(?!\s#)[^,])+)""")
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,37 @@ class Document:
     fields: dict[str, str]
     """Each value as text, lists and tables too."""
     body: str
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    """Each value as it is written."""
 
-    def says(self, key: str, *words: str) -> bool:
-        return self.fields.get(key, "").lower() in words
+
+class Fields:
+    """Hands out a document's fields, and knows which of them nobody has asked for."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._asked: set[str] = set()
+
+    def text(self, key: str) -> str:
+        self._asked.add(key)
+        return self._document.fields.get(key, "")
+
+    def switch(self, key: str, default: bool) -> bool:
+        return _SWITCH.get(self.text(key).lower(), default)
+
+    def items(self, key: str) -> list[str]:
+        """A list, or values between commas. People leave the quotes off globs, where YAML would refuse `*` and `{`."""
+        self._asked.add(key)
+        lines = [line.strip().removeprefix("- ") for line in self._document.lines.get(key, ())]
+        text = "\n".join(line for line in lines if line not in ("|", ">", "|-", ">-", "-")).strip()
+        if listed := re.fullmatch(r"\[(.*)\](?:\s+#[^\n]*)?", text, re.DOTALL):
+            text = listed[1]
+        found = (groups for line in text.split("\n") for groups in _ITEM.findall(line))
+        values = (double.replace("\\\\", "\\") or single or bare.strip() for double, single, bare in found)
+        return [value for value in values if value]
+
+    def unasked(self) -> tuple[str, ...]:
+        return tuple(key for key, value in self._document.fields.items() if value and key not in self._asked)
 
 
 def parse(text: str, path: Path) -> Document:
@@ -41,7 +71,7 @@ def parse(text: str, path: Path) -> Document:
         elif line.strip() and not line.lstrip().startswith("#"):
             raise broken(path, number, "expected `key: value`. Indent a line that continues a value")
     fields = {key: _value(key, written, path, number) for number, key, written in entries}
-    return Document(fields, "\n".join(lines[last + 1 :]).strip())
+    return Document(fields, "\n".join(lines[last + 1 :]).strip(), {key: written for _, key, written in entries})
 
 
 def broken(path: Path, line: int, why: str) -> SettingsError:
