@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from jace.agent_core.context.standing import quoted
 from jace.agent_core.instructions.rules import Rule
 from jace.agent_core.llm.tokens import estimate, shorten
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import tokens
 
 GONE = "none"
 _OPENING = re.compile(r'^<rules file="(.*)" version="(\w+)">$', re.MULTILINE)
@@ -19,6 +21,17 @@ def block(name: str, version: str, text: str) -> str:
 
 def versions_in(text: str) -> dict[str, str]:
     return dict(_OPENING.findall(text))
+
+
+def room_for_rules(config: Config, window: int | None) -> int:
+    most = config.settings.instructions.rule_tokens
+    return min(most, window // 8) if window else most
+
+
+def cuts(rules: Sequence[Rule], room: int) -> list[str]:
+    """A sentence on each file that does not fit."""
+    why = f"rules get {tokens(room)} tokens (instructions.rule_tokens, and at most an eighth of the window)"
+    return [f"The middle of {name} is left out, since {why}." for name in fitted(rules, room)[1]]
 
 
 def fitted(rules: Sequence[Rule], room: int) -> tuple[dict[str, str], list[str]]:

@@ -1,4 +1,4 @@
-"""Gives every agent the rules: those from the top in its prompt, a subfolder's and any change as reminders."""
+"""Gives every agent the rules: those from the top in its prompt, and the others and any change as reminders."""
 
 import asyncio
 import os
@@ -13,11 +13,10 @@ from jace.agent_core.context.prompt import InLayer, override_problems
 from jace.agent_core.context.standing import Standing
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.features.warnings import Warnings
-from jace.agent_core.instructions.blocks import GONE, block, fitted, versions_in
+from jace.agent_core.instructions.blocks import GONE, block, cuts, fitted, room_for_rules, versions_in
 from jace.agent_core.instructions.rules import Reading, Rule, may_have_rules
 from jace.agent_core.run import Run
 from jace.agent_core.runner import Runner
-from jace.agent_core.text import tokens
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.workspace.files import is_inside, name_in
@@ -28,7 +27,8 @@ _NEARER = (
     "These rules hold for the files in their folder, and there outrank the others. "
     "If you have just written a file there, check it against them."
 )
-_PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w.-]*/[\w./-]*""")
+_MATCHED = "These rules hold for a file that you have named. If you have just written it, check it against them."
+_PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w-]*[./][\w./-]*""")
 _COMMAND_CHARACTERS = 2000
 _FEW_PATHS = 8
 """Looking at these takes less time than handing them to a thread."""
@@ -41,6 +41,9 @@ class Instructions(Feature, InLayer):
     def __init__(self, runner: Runner) -> None:
         self.rules: list[Rule] = []
         """Those from the top, as last read."""
+        self._scoped: list[Rule] = []
+        """Those from the top that wait for a file which their `paths` match."""
+        self._given: set[str] = set()
         self._runner = runner
         self._standing = Standing(_TOPIC)
         self._warnings = Warnings()
@@ -62,8 +65,10 @@ class Instructions(Feature, InLayer):
     async def refresh(self, context: RunContext) -> list[str]:
         """Read the files again. Returns what is wrong with them, or with the prompt's overrides."""
         reading = Reading(context.config, self._runner.policy)
-        self.rules = await asyncio.to_thread(reading.from_the_top)
-        problems = [*reading.problems, *_cuts(self.rules, context), *override_problems(context.config)]
+        found = await asyncio.to_thread(reading.from_the_top)
+        self.rules, self._scoped = [rule for rule in found if not rule.scope], [rule for rule in found if rule.scope]
+        self._given = reading.given
+        problems = [*reading.problems, *cuts(self.rules, _room(context)), *override_problems(context.config)]
         self._warnings.say(problems, context)
         return problems
 
@@ -72,6 +77,10 @@ class Instructions(Feature, InLayer):
             await self.refresh(context)
         if history.prompt:
             self._tell(self.rules, _CHANGED, history, context)
+            known = _known(history) if self._scoped else {}
+            self._tell(
+                [rule for rule in self._scoped if known.get(rule.name, GONE) != GONE], _CHANGED, history, context
+            )
             self._withdraw(history, context)
         self._reached[context.agent_id].update(message.seen)
         return message
@@ -86,25 +95,36 @@ class Instructions(Feature, InLayer):
         context = run.context
         if not (paths := self._reached.pop(context.agent_id, None)):
             return
-        root = context.workspace.root
-        if len(paths) <= _FEW_PATHS and not may_have_rules(context.config.root, _inside(paths, root)):
+        root, config = context.workspace.root, context.config
+        if len(paths) <= _FEW_PATHS and not self._scoped and not may_have_rules(config.root, _inside(paths, root)):
             return
-        reading = Reading(context.config, self._runner.policy)
-        rules = await asyncio.to_thread(lambda: reading.on_the_way_to(_inside(paths, root)))
-        self._warnings.say([*reading.problems, *_cuts(rules, context)], context)
-        self._tell(rules, _NEARER, run.history, context)
+        reading = Reading(config, self._runner.policy, self._given)
+
+        def find() -> tuple[list[Rule], list[Rule]]:
+            places, nearer = (
+                _in_project(paths, root, config.root.resolve()),
+                reading.on_the_way_to(_inside(paths, root)),
+            )
+            return [rule for rule in self._scoped if rule.is_for(places)], [it for it in nearer if it.is_for(places)]
+
+        matched, nearer = await asyncio.to_thread(find)
+        self._warnings.say(reading.problems, context)
+        self._tell(matched, _MATCHED, run.history, context)
+        self._tell(nearer, _NEARER, run.history, context)
 
     def _tell(self, rules: Sequence[Rule], why: str, history: History, context: RunContext) -> None:
         if not rules:
             return
         known, (blocks, _) = _known(history), fitted(rules, _room(context))
+        self._warnings.say(cuts(rules, _room(context)), context)
         for rule in rules:
             if known.get(rule.name) != rule.version:
                 context.emit(ev.Reminder(topic=_TOPIC + rule.name, text=f"{why}\n{blocks[rule.name]}"))
                 context.emit(ev.Notice(text=f"Read the rules in {rule.name}."))
 
     def _withdraw(self, history: History, context: RunContext) -> None:
-        current, told = {rule.name for rule in self.rules}, self._standing.told(history.agent_id)
+        current = {rule.name for rule in (*self.rules, *self._scoped)}
+        told = self._standing.told(history.agent_id)
         for name, version in _known(history).items():
             from_the_top = not told.get(_TOPIC + name, "").startswith(_NEARER)
             if from_the_top and version != GONE and name not in current:
@@ -118,14 +138,13 @@ def _known(history: History) -> dict[str, str]:
 
 
 def _room(context: RunContext) -> int:
-    most = context.config.settings.instructions.rule_tokens
-    return min(most, context.window // 8) if context.window else most
+    return room_for_rules(context.config, context.window)
 
 
-def _cuts(rules: Sequence[Rule], context: RunContext) -> list[str]:
-    room = _room(context)
-    why = f"rules get {tokens(room)} tokens (instructions.rule_tokens, and at most an eighth of the window)"
-    return [f"The middle of {name} is left out, since {why}." for name in fitted(rules, room)[1]]
+def _in_project(paths: Iterable[str], root: Path, project: Path) -> set[Path]:
+    """Each path as it is named and as its links lead. One in a worktree stands for the same path in the project."""
+    whole = (Path(resolve(root / path)) for path in paths for resolve in (os.path.normpath, os.path.realpath))
+    return {project / name_in(root, path) if is_inside(path, root) else path for path in whole}
 
 
 def _inside(paths: Iterable[str], root: Path) -> list[Path]:

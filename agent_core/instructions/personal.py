@@ -3,11 +3,9 @@
 import asyncio
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.instructions.rules import NAMES
+from jace.agent_core.instructions.rules import PERSONAL
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.workspace.workspace import Workspace
-
-_TWINS = [name for row in NAMES for name in row if name.endswith(".local.md")]
 
 
 async def ignore_twins(workspace: Workspace) -> list[str]:
@@ -19,7 +17,7 @@ async def ignore_twins(workspace: Workspace) -> list[str]:
         before = await asyncio.to_thread(path.read_bytes) if path.exists() else None
         old = before or b""
         lines = {line.strip().removeprefix("**").removeprefix("/") for line in decode_typed(old).splitlines()}
-        if missing := [name for name in _TWINS if lines.isdisjoint({name, "*.local.md"})]:
+        if missing := [name for name in PERSONAL if lines.isdisjoint({name, "*.local.md"})]:
             end = "\r\n" if b"\r\n" in old else "\n"
             gap = end if old and not old.endswith(b"\n") else ""
             await workspace.write(path, before, old + (gap + end.join(missing) + end).encode())

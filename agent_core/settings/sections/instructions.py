@@ -8,8 +8,11 @@ from jace.agent_core.settings.sections.base import Section
 class Instructions(Section):
     """Rules from AGENTS.md and the like."""
 
-    rule_tokens: int = Field(default=8000, ge=0, description="For all rules together; at most an eighth of the window.")
+    rule_tokens: int = Field(
+        default=16_000, ge=0, description="For all rules together; at most an eighth of the window."
+    )
     import_depth: int = Field(default=5, ge=0, description="How deep @path imports may nest.")
     other_agents: bool = Field(
-        default=True, description="With no rules under JACE_HOME, use those in ~/.codex or else ~/.claude."
+        default=True,
+        description="Use ~/.claude/rules and, with no rules under JACE_HOME, the file in ~/.codex or else ~/.claude.",
     )

@@ -41,7 +41,7 @@ async def test_rules_come_from_the_home_and_from_the_repository_root_down(server
     lay_out(project.parent, {"AGENTS.md": "UNUSED"})
     names = ["AGENTS.md", "PAI.md", "JACE.md", "AGENTS.local.md", "app/CLAUDE.md", "app/CLAUDE.local.md"]
     lay_out(project, {name: f"R{number}" for number, name in enumerate(names, 1)})
-    lay_out(project, {"CLAUDE.md": "UNUSED", ".git/HEAD": "", "app/AGENTS.md": "", "app/deep/AGENTS.md": "UNUSED"})
+    lay_out(project, {".git/HEAD": "", "app/AGENTS.md": "", "app/deep/AGENTS.md": "UNUSED"})
     server.script("Done.")
     async with Agent(project / "app") as agent:
         await agent.send("Hello.")
