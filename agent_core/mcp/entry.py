@@ -12,6 +12,9 @@ from jace.agent_core.settings.expand import expand, map_strings, names_in
 from jace.agent_core.text import one_line
 
 _TYPES = {"stdio": "command", "http": "url", "streamablehttp": "url", "sse": "url"}
+_EXPANDED = ("type", "command", "args", "env", "cwd", "url", "headers", "oauth")
+KEYS = (*_EXPANDED, "disabled", "enabled", "legacy")
+"""All that is read of an entry."""
 _SECRET_NAME = re.compile(r"token|secret|passw|credential|authorization|cookie|key$|(?:^|_)(?:pat|pass|auth)$", re.I)
 
 
@@ -78,7 +81,7 @@ def _filled(entry: Entry, written: Any, variables: Mapping[str, str]) -> Entry:
         raise SettingsError("has no name.")
     if not isinstance(written, dict):
         raise SettingsError('must be an object, such as {"command": "PROGRAM", "args": []}.')
-    known = {key: written.get(key) for key in ("type", "command", "args", "env", "cwd", "url", "headers", "oauth")}
+    known = {key: written.get(key) for key in _EXPANDED}
     values = map_strings(known, lambda text: expand(text, variables))
     kind, command, cwd, url = (_text(key, values[key]).strip() for key in ("type", "command", "cwd", "url"))
     kind = re.sub("[-_]", "", kind.lower())

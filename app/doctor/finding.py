@@ -11,3 +11,5 @@ class Finding:
     topic: str
     text: str
     fix: str = ""
+    window: int | None = None
+    """The model's context window, from the check that learns it."""

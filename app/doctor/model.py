@@ -82,6 +82,6 @@ async def _window(client: ModelClient) -> Finding:
     if not window and not is_loopback(client.endpoint.base_url):
         window = (await client.listed()).window
     if window:
-        return Finding("ok", "window", f"{tokens(window)} tokens")
+        return Finding("ok", "window", f"{tokens(window)} tokens", window=window)
     text = "Neither the settings nor the server say how much context the model takes."
     return Finding("warn", "window", text, "Set JACE_CONTEXT_WINDOW, or context_window in config.toml.")

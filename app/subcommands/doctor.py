@@ -17,6 +17,7 @@ from jace.app.doctor.finding import Finding
 from jace.app.doctor.model import model
 from jace.app.doctor.servers import servers
 from jace.app.doctor.settings import settings
+from jace.app.doctor.unused import unused
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,9 +60,13 @@ async def _findings(origin: Origin, config: Config | SettingsError, timeout: flo
     else:
         for finding in settings(config):
             yield finding
+        window = None
         for slow in (model, servers):
             async for finding in slow(config, timeout):
+                window = finding.window or window
                 yield finding
+        for finding in unused(config, window):
+            yield finding
     for check in (machine.git, machine.ripgrep, machine.terminal):
         yield check(origin.environ)
 

@@ -1,0 +1,303 @@
+"""Lists what other agents' files hold and Jace does not use.
+
+The tables here say only where to look and what to do instead. What is in use comes from Jace's own readers.
+"""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.context.sources import entries
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.hooks.table import EVENTS, Table
+from jace.agent_core.instructions.blocks import cuts, room_for_rules
+from jace.agent_core.instructions.rules import OVERRIDE, SHARED, Reading, Rule
+from jace.agent_core.mcp.entry import KEYS, configured
+from jace.agent_core.policy.policy import Policy
+from jace.agent_core.policy.rule_files import RuleFile, rule_files
+from jace.agent_core.settings.config import Config, HookFile
+from jace.agent_core.settings.hook_files import written_hook_files
+from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.settings.typed_json import parse_typed_json
+from jace.agent_core.skills.library import Library, one_word
+from jace.agent_core.text import count, one_line, some
+from jace.app.doctor.finding import Finding
+
+_NAMED = 12
+_IMPORT = "To use a file, import it with a line @PATH in AGENTS.md."
+_SERVERS = "Copy the entries that you want into .mcp.json, or into mcp.json under JACE_HOME."
+_PLUGINS = "Copy a plugin's skills and commands into .claude, and its hooks and servers into the files that list those."
+_STYLE = "Put the text in prompts/personality.md under JACE_HOME."
+_MODEL = "Choose one with /model, or set model in config.toml."
+
+_IN_CLAUDE = (
+    ("agents", "agents/**/*.md", "Make each a skill, which a sub-agent can load."),
+    ("output styles", "output-styles/*.md", _STYLE),
+    ("workflows", "workflows/*", "Write the steps as a skill, or use /plan."),
+    ("agents' memory", "agent-memory*/*/MEMORY.md", _IMPORT),
+    ("plugins", "plugins/installed_plugins.json", _PLUGINS),
+    ("key bindings", "keybindings.json", "Press ? in jace-tui to see Jace's keys."),
+    ("rules", "CLAUDE.md rules/**/*.md", _IMPORT),
+    ("skills and commands", "skills/*/SKILL.md commands/**/*.md", "Copy them to skills/ or commands/ under JACE_HOME."),
+)
+"""Each row has what the files are, their globs, and what to do instead."""
+_IN_PROJECT = (
+    ("rules", " ".join(SHARED), f"{OVERRIDE} replaces them. To use one, import it there with a line @PATH."),
+    (
+        "other agents' rules",
+        "GEMINI.md QWEN.md .cursorrules .cursor/rules/**/*.md* .windsurfrules .windsurf/rules/*.md .clinerules "
+        ".clinerules/*.md .roo/rules/*.md .kiro/steering/*.md .github/copilot-instructions.md "
+        ".github/instructions/**/*.md",
+        _IMPORT,
+    ),
+    ("other agents' MCP servers", ".cursor/mcp.json .vscode/mcp.json", _SERVERS),
+    (
+        "other agents' settings",
+        ".codex/config.toml .gemini/settings.json .qwen/settings.json opencode.json opencode.jsonc",
+        "Set what you need in .jace/config.toml, and list servers in .mcp.json.",
+    ),
+)
+_IN_HOME = (("rules", ".codex/AGENTS.md .gemini/GEMINI.md .qwen/QWEN.md", _IMPORT),)
+_ABOVE_PROJECT = (("rules above the project", "CLAUDE.md CLAUDE.local.md", "Import it in AGENTS.md under JACE_HOME."),)
+_MANAGED = (
+    Path("/etc/claude-code"),
+    Path("/Library/Application Support/ClaudeCode"),
+    Path("C:/Program Files/ClaudeCode"),
+)
+_IN_MANAGED = (("your organisation's policy", "CLAUDE.md managed-*.json", "Ask its owner what must hold in Jace too."),)
+
+_FOR_KEYS = {
+    "permissions.allow": "Jace asks instead. Answer always, or add a rule with /rules allow project RULE.",
+    "permissions.defaultMode": "Set permissions.mode in config.toml.",
+    "permissions.additionalDirectories": "Start Jace with --add-dir FOLDER.",
+    "env": "Export those that your commands need before you start Jace. A model's address and key go in config.toml.",
+    "model": _MODEL,
+    "hooks": "Copy them to hooks.json under JACE_HOME, or to .jace/hooks.json.",
+    "disableAllHooks": "Here it stops only that file's hooks. hooks.enabled = false in config.toml stops all.",
+    "mcpServers": _SERVERS,
+    "disabledMcpjsonServers": 'Give each "disabled": true in .mcp.json.',
+    "enabledPlugins": _PLUGINS,
+    "outputStyle": _STYLE,
+    "sandbox": "Set commands.sandbox = true in config.toml.",
+    "apiKeyHelper": "Put the key in a variable, such as JACE_API_KEY.",
+}
+_FOR_FIELDS = {
+    "allowed-tools": "It grants nothing, so Jace asks. Answer always, or add a rule with /rules allow project RULE.",
+    "disallowed-tools": "It forbids nothing. Add a rule with /rules deny project RULE.",
+    "hooks": "These hooks never run. Move them to .claude/settings.json.",
+    "model": _MODEL,
+    "context": "It runs in your conversation. Say in its text that a sub-agent should do the work.",
+    "globs": "A rule with globs is always loaded. Call the field paths.",
+}
+_DESCRIPTIVE = ("$schema", "name", "description", "version", "author", "license", "compatibility", "metadata", "tags")
+"""Keys and fields that only describe their file."""
+
+
+def unused(config: Config, window: int | None) -> Iterator[Finding]:
+    policy = Policy(config)
+    reading, library = Reading(config, policy), Library.read(config, policy)
+    rules = reading.from_the_top()
+    yield from _rules(config, rules, reading.problems, window)
+    yield from _skills(config, library)
+    yield from _hooks(config)
+    yield from _settings(config)
+    yield from _servers(config)
+    yield from _fields(config, rules, library)
+    yield from _files(config, reading.opened | library.opened)
+
+
+def _rules(config: Config, rules: list[Rule], problems: list[str], window: int | None) -> Iterator[Finding]:
+    if always := [rule for rule in rules if not rule.scope]:
+        yield Finding("ok", "rules", _paths(config, (config.root / rule.name for rule in always)))
+    if scoped := [rule for rule in rules if rule.scope]:
+        yield Finding("ok", "rules", f"For matching files: {_paths(config, (config.root / it.name for it in scoped))}")
+    yield from (Finding("warn", "rules", problem) for problem in dict.fromkeys(problems))
+    room = room_for_rules(config, window)
+    if cut := [line for group in (always, *([rule] for rule in scoped)) for line in cuts(group, room)]:
+        fix = "Shorten them, give some a `paths` in .claude/rules, or raise instructions.rule_tokens."
+        yield Finding("warn", "rules", "\n".join(cut), fix)
+
+
+def _skills(config: Config, library: Library) -> Iterator[Finding]:
+    skills = [skill for skill in library.skills.values() if skill.origin != "built-in"]
+    if skills or library.commands:
+        yield Finding("ok", "skills", f"{count(len(skills), 'skill')} and {count(len(library.commands), 'command')}")
+    yield from (Finding("warn", "skills", problem) for problem in library.problems)
+    hidden = [(command, skill) for skill in skills if (command := library.commands.get(skill.name.lower()))]
+    for weaker, item in (*library.replaced, *(pair for pair in hidden if pair[1].for_user)):
+        if weaker.origin != "built-in" and weaker.document != item.document:
+            text = f"{_path(config, weaker.path)} is not used, since {_path(config, item.path)} has the same name."
+            yield Finding("warn", "skills", text, "Rename one of them.")
+    for skill in (skill for skill in skills if one_word(skill.path.parent.name).lower() != skill.name.lower()):
+        text = f"{_path(config, skill.path)} is called with /{skill.name.lower()}, and not by its folder's name."
+        yield Finding("ok", "skills", text)
+
+
+def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:
+    """Whole files that no reader has opened."""
+    home = config.origin.user_home
+    claude = dict.fromkeys([home / ".claude", *(file.path.parent for file in _settings_files(config))])
+    memory = f"projects/{re.sub('[^A-Za-z0-9]', '-', str(config.project))}/memory/MEMORY.md"
+    places = [
+        *((folder, _IN_PROJECT) for folder in config.project_folders),
+        *((folder, (*_IN_CLAUDE, ("Claude Code's memory", memory, _IMPORT))) for folder in claude),
+        (home, _IN_HOME),
+        *((folder, _ABOVE_PROJECT) for folder in config.project_folders[0].parents),
+        *((folder, _IN_MANAGED) for folder in _MANAGED if folder.is_absolute()),
+    ]
+    known = set(opened)
+    for folder, rows in places:
+        for what, globs, fix in rows if entries(folder) else ():
+            found = [path for glob in globs.split() for path in _matching(folder, glob)]
+            if paths := [path for path in found if os.path.realpath(path) not in known]:
+                known.update(map(os.path.realpath, paths))
+                # A project's rules may not import from outside it.
+                own = fix == _IMPORT and not folder.is_relative_to(config.project_folders[0])
+                way_on = f"{fix.removesuffix('.')} under JACE_HOME." if own else fix
+                yield Finding("warn", "unused", f"{what[0].upper()}{what[1:]}: {_paths(config, paths)}", way_on)
+
+
+def _matching(folder: Path, glob: str) -> list[Path]:
+    try:
+        return sorted(path for path in folder.glob(glob) if path.is_file() and path.stat().st_size)
+    except OSError:
+        return []
+
+
+def _fields(config: Config, rules: list[Rule], library: Library) -> Iterator[Finding]:
+    files = {item.path: item.unused for item in (*library.skills.values(), *library.commands.values())}
+    files |= {config.root / rule.name: rule.unused for rule in rules}
+    by_field = defaultdict(list)
+    for path, fields in files.items():
+        for field in (field for field in fields if field not in _DESCRIPTIVE):
+            by_field[field].append(path)
+    lines = {field: f"The field {one_line(field, 40)} in {_paths(config, paths)}" for field, paths in by_field.items()}
+    yield from (
+        Finding("warn", "unused", lines.pop(field), fix) for field, fix in _FOR_FIELDS.items() if field in lines
+    )
+    if lines:
+        yield Finding("warn", "unused", "\n".join(lines.values()), "Where one matters, say it in the file's text.")
+
+
+def _settings(config: Config) -> Iterator[Finding]:
+    """It names keys and never values, which may be secrets."""
+    with_hooks = {os.path.realpath(file.path) for file in _hook_files(config)}
+    for file in _settings_files(config):
+        try:
+            used = {f"permissions.{rule.kind}" for rule in file.read()}
+            data = _json(file.path)
+        except SettingsError as error:
+            if not any(each.path == file.path and each.problem for each in config.hook_files):
+                yield Finding("warn", "settings", str(error))
+            continue
+        if os.path.realpath(file.path) in with_hooks or (data.get("disableAllHooks") is True):
+            used.add("hooks")
+        if permissions := _table(data.get("permissions")):
+            data = {key: value for key, value in data.items() if key != "permissions"}
+            data |= {f"permissions.{key}": value for key, value in permissions.items()}
+        keys = [key for key, value in data.items() if key not in (*used, *_DESCRIPTIVE) and value not in ([], {}, "")]
+        where = _path(config, file.path)
+        advised = [key for key in keys if key in _FOR_KEYS and data[key] is not False]
+        for key in advised:
+            yield Finding("warn", "unused", f"{where}: {key}{_extent(data[key])}", _FOR_KEYS[key])
+        if others := [one_line(key, 60) for key in keys if key not in _FOR_KEYS]:
+            yield Finding(
+                "warn", "unused", f"{where}: {', '.join(others)}", "/config shows the settings that Jace has."
+            )
+
+
+def _extent(value: object) -> str:
+    if isinstance(value, list):
+        return f" ({count(len(value), 'entry', 'entries')})"
+    return f" ({_names(value)})" if isinstance(value, dict) else ""
+
+
+def _hook_files(config: Config) -> list[HookFile]:
+    """Those that are in use, or would be once they are trusted."""
+    written = written_hook_files(config.home, config.origin)
+    tables = ((file, Table.of(replace(config, hook_files=(file,)))) for file in written)
+    return [file for file, table in tables if table != Table()]
+
+
+def _hooks(config: Config) -> Iterator[Finding]:
+    trusted = {file.path for file in config.hook_files}
+    for file in (file for file in _hook_files(config) if not file.problem):
+        missing, where = [], _path(config, file.path)
+        for event, groups in file.events.items():
+            table = Table.of(replace(config, hook_files=(replace(file, events={event: groups}),)))
+            if event not in EVENTS and table.problems and not table.entries:
+                missing.append(event)
+                continue
+            for fault in table.faults:
+                fix = "Correct it. Nothing runs while a guard is broken."
+                yield Finding("fail" if file.path in trusted else "warn", "hooks", fault, fix)
+            yield from (Finding("warn", "hooks", problem) for problem in table.problems)
+            if kinds := {entry.kind for entry in table.entries} - {"command"}:
+                text = f"{where}: Jace cannot run a {event} hook of the type {_names(sorted(kinds))}, so it asks you."
+                yield Finding("warn", "hooks", text, "Write the hook as a command.")
+        if missing:
+            text = f"{where}: the hooks on {', '.join(one_line(event, 40) for event in missing)}"
+            yield Finding(
+                "warn", "unused", text, f"Where one will do, use an event that Jace has: {', '.join(EVENTS)}."
+            )
+
+
+def _servers(config: Config) -> Iterator[Finding]:
+    for file in config.mcp_files:
+        for name, entry in file.servers.items():
+            if keys := [key for key in _table(entry) if key not in (*KEYS, *_DESCRIPTIVE)]:
+                text = f"{_path(config, file.path)}: {_names(keys)} of the server {one_line(name, 40)}"
+                yield Finding("warn", "unused", text, f"An entry may have {', '.join(KEYS)}.")
+    path = config.origin.expand_user(config.origin.environ.get("CLAUDE_CONFIG_DIR") or "~") / ".claude.json"
+    try:
+        data = _json(path)
+    except SettingsError as error:
+        yield Finding("warn", "unused", f"{error} Any MCP servers in it are not used.", _SERVERS)
+        return
+    projects = _table(data.get("projects"))
+    tables = [data, *(_table(projects.get(folder.as_posix())) for folder in config.project_folders)]
+    ours = configured(config)
+    if names := [name for table in tables for name in _table(table.get("mcpServers")) if name not in ours]:
+        yield Finding("warn", "unused", f"{_path(config, path)}: the MCP servers {_names(names)}", _SERVERS)
+
+
+def _settings_files(config: Config) -> Iterable[RuleFile]:
+    return {os.path.realpath(it.path): it for it in rule_files(config) if it.path.suffix == ".json"}.values()
+
+
+def _json(path: Path) -> Mapping[str, Any]:
+    try:
+        return _table(parse_typed_json(read_typed(path, missing_ok=True, any_size=True)))
+    except json.JSONDecodeError as error:
+        raise SettingsError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _names(names: Iterable[str]) -> str:
+    return some([one_line(name, 60) for name in dict.fromkeys(names)], _NAMED)
+
+
+def _paths(config: Config, paths: Iterable[Path]) -> str:
+    """Several in one folder name it once."""
+    shown = [Path(_path(config, path)) for path in paths]
+    shared = (folder for folder in shown[0].parents if all(folder in path.parents for path in shown))
+    if len(shown) == 1 or not (folder := next(shared, Path())).name:
+        return some([path.as_posix() for path in shown], _NAMED)
+    names = some([path.relative_to(folder).as_posix() for path in shown], _NAMED)
+    return f"{folder.as_posix()}/ ({names})"
+
+
+def _path(config: Config, path: Path) -> str:
+    """As the user would type it."""
+    path, home = Path(os.path.normpath(path)), config.origin.user_home
+    if path.is_relative_to(config.project_folders[0]):
+        return one_line(os.path.relpath(path, config.project_folders[-1]))
+    return one_line(f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path))
