@@ -11,6 +11,8 @@ class JobStarted(Event, frozen=True, kw_only=True):
     command: str
     log: str
     """The blob that holds its output."""
+    cwd: str = ""
+    """The folder that it runs in, relative to the project if it is inside. Empty for the project's own."""
 
 
 class JobEnded(Event, frozen=True, kw_only=True):

@@ -26,9 +26,9 @@ _COPIERS = ("cp", "mv", "install", "rsync")
 _FILTERS = ("cat", "sed", "grep", "awk", "cut", "sort", "head", "tail")
 
 
-async def check_commits(line: str, context: RunContext) -> None:
+async def check_commits(line: str, start: Path, context: RunContext) -> None:
     """Raises `ToolError` for a line that would commit a secret."""
-    commands = (await asyncio.to_thread(parse, line, context.workspace.root)).commands
+    commands = (await asyncio.to_thread(parse, line, start)).commands
     calls = [(command, git_call(command)) for command in commands if command.program == "git"]
     if not any(words[:1] == ["commit"] for _, words in calls):
         return
@@ -47,9 +47,9 @@ async def check_commits(line: str, context: RunContext) -> None:
                 )
 
 
-async def learn_old_secrets(line: str, context: RunContext) -> None:
+async def learn_old_secrets(line: str, start: Path, context: RunContext) -> None:
     """`git show HEAD~9:.env` prints a secret file without its name, so its values must be known beforehand."""
-    for command in (await asyncio.to_thread(parse, line, context.workspace.root)).commands:
+    for command in (await asyncio.to_thread(parse, line, start)).commands:
         words = git_call(command) if command.program == "git" else []
         for word in (word for word in words if ":" in word):
             path = Path(word.rpartition(":")[2])

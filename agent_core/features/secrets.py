@@ -49,10 +49,11 @@ class SecretGuard(Feature):
             if "git" in (line := call.action.command):
                 from jace.agent_core.features.secret_commits import check_commits, learn_old_secrets
 
+                start = context.workspace.resolve(call.action.cwd)
                 if ":" in line:
-                    await learn_old_secrets(line, context)
+                    await learn_old_secrets(line, start, context)
                 if "commit" in line:
-                    await check_commits(line, context)
+                    await check_commits(line, start, context)
         except ToolError as error:
             return f"Refused: {error}"
         return None

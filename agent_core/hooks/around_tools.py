@@ -71,6 +71,8 @@ async def _run(
     if not matches:
         return []
     fields |= {"tool_input": tool_names.tool_input(call, context.workspace), "tool_use_id": call.id}
+    if call.action.cwd:
+        fields["cwd"] = str(context.workspace.resolve(call.action.cwd))
     return await firing.run({each: {"tool_name": it.tool_name, **fields} for each, it in matches.items()}, context)
 
 

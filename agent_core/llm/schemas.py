@@ -18,13 +18,16 @@ _IMPLIED = {"properties": "object", "items": "array", "prefixItems": "array", "m
 
 
 def portable(tool: ToolSchema, unions: bool = False) -> ToolSchema:
-    """Without references, and an object at the top. Without `unions`, each value also has exactly one type.
+    """Without references, and an object at the top. Without `unions`, each value also has exactly one type,
+    and an object of free form is a string that holds its JSON.
 
     What the schema can no longer say moves into descriptions. Whoever runs the tool still checks the arguments.
     """
     parameters = _Rewrite(tool.parameters, unions).of(tool.parameters, ("#",), 0)
     parameters = {key: value for key, value in parameters.items() if key not in ("enum", "const", "default", "items")}
     parameters |= {"type": "object", "properties": parameters.get("properties", {})}
+    if parameters["properties"] and not unions:
+        parameters = _free_objects_as_text(parameters)
     return ToolSchema(name=tool.name, description=_short(tool.description), parameters=parameters)
 
 
@@ -72,23 +75,35 @@ class _Rewrite:
         schema = dict(_table(schema))
         while isinstance(reference := schema.pop("$ref", None), str):
             self._references += 1
-            target = self._target(reference)
+            target = target_of(reference, self._root)
             if reference in trail or self._references > _MOST_REFERENCES:
                 name = reference.rpartition("/")[2].strip("#") or "the arguments"
                 return _noted({"type": target.get("type", "object")} | schema, f"Shaped like {name}."), trail
             schema, trail = target | schema, (*trail, reference)
         return schema, trail
 
-    def _target(self, reference: str) -> Schema:
-        """Empty for one that leads outside the schema: nothing is fetched."""
-        node: Any = self._root if reference.startswith("#") else {}
-        for step in reference.split("/")[1:]:
-            node = (
-                dict(enumerate(node)).get(int(step))
-                if isinstance(node, list) and step.isdecimal()
-                else (_table(node).get(step.replace("~1", "/").replace("~0", "~")))
-            )
-        return _table(node)
+
+def target_of(reference: str, root: Schema) -> Schema:
+    """What a `$ref` points to. Empty for one that leads outside the schema: nothing is fetched."""
+    node: Any = root if reference.startswith("#") else {}
+    for step in reference.split("/")[1:]:
+        node = (
+            dict(enumerate(node)).get(int(step))
+            if isinstance(node, list) and step.isdecimal()
+            else (_table(node).get(step.replace("~1", "/").replace("~0", "~")))
+        )
+    return _table(node)
+
+
+def _free_objects_as_text(schema: Schema) -> Schema:
+    """A provider that holds the model to the schema lets it write only `{}` for an object with no properties."""
+    if "items" in schema:
+        return schema | {"items": _free_objects_as_text(schema["items"])}
+    if properties := schema.get("properties"):
+        return schema | {"properties": {name: _free_objects_as_text(inner) for name, inner in properties.items()}}
+    if schema.get("type") != "object":
+        return schema
+    return _tidy({"type": "string", "description": f"A JSON object, as text. {schema.get('description', '')}".strip()})
 
 
 def _single(done: Schema, source: Schema) -> Schema:

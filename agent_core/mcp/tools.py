@@ -3,14 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, Field, RootModel
 
-from jace.agent_core.data import parse_json
 from jace.agent_core.display import Display
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.llm.schemas import portable
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound=BaseModel)
 Values = RootModel[dict[str, Any]]
-_SAYS_TYPE = {"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
 
 
 def full_name(server: str, own_name: str) -> str:
@@ -68,12 +65,13 @@ class McpTool(Tool[A]):
 
 class ServerTool(McpTool[Values]):
     arguments = Values
+    built_in = False
 
     def __init__(self, server: Server, tool: "types.Tool") -> None:
         self.own_name = tool.name
         super().__init__(server)
         self.description = printable(tool.description or tool.title or "")
-        self._parameters = tool.input_schema
+        self.parameters = tool.input_schema
         believed = (
             server.name in server.settings.trust_read_only and tool.annotations and tool.annotations.read_only_hint
         )
@@ -81,23 +79,13 @@ class ServerTool(McpTool[Values]):
 
     @cached_property
     def schema(self) -> ToolSchema:
-        return ToolSchema(name=self.name, description=self.description, parameters=self._parameters)
+        return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)
 
     async def run(self, arguments: Values, context: RunContext) -> ToolResult:
         def progressed(line: str) -> None:
             context.emit(ToolOutput(call_id=context.call_id, text=f"{one_line(line)}\n"))
 
-        values = {name: self._meant(name, value) for name, value in arguments.root.items()}
-        return await tool_result(await self.server.call(self.own_name, values, progressed), self.name, context)
-
-    def _meant(self, name: str, value: Any) -> Any:
-        """A property that takes any value goes to most providers as a string, so JSON comes back quoted."""
-        schema = (self._parameters.get("properties") or {}).get(name)
-        untyped = schema is True or (isinstance(schema, dict) and not _SAYS_TYPE & schema.keys())
-        if untyped and isinstance(value, str) and value.startswith(("{", "[")):
-            with suppress(ValueError):
-                return parse_json(value)
-        return value
+        return await tool_result(await self.server.call(self.own_name, arguments.root, progressed), self.name, context)
 
 
 class ListArguments(Arguments):

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
@@ -17,6 +18,7 @@ from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import read_page, seen_after
+from jace.agent_core.workspace.similar import suggestion
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _SMALLEST_PAGE = 200
@@ -36,10 +38,16 @@ class Attached:
 
 def meant(mention: Mention, root: Path) -> Reading | None:
     """The reading that names something, or else one that was clearly meant to. `None` if it is just a word."""
-    ways = list(readings(mention))
+    ways = [_respelled(way, root) for way in readings(mention)]
     existing = (way for way in ways if os.path.lexists(root / os.path.expanduser(way.path)))  # noqa: PTH111
     missing = (way for way in reversed(ways) if mention.quoted or _FILE_NAME.fullmatch(way.path))
     return next(existing, None) or (None if mention.doubtful else next(missing, None))
+
+
+def _respelled(reading: Reading, root: Path) -> Reading:
+    with suppress(JaceError):
+        return replace(reading, path=files.respelled(reading.path, root))
+    return reading
 
 
 def names_image(reading: Reading, root: Path) -> bool:
@@ -61,7 +69,8 @@ async def attach(reading: Reading, context: RunContext, room: int) -> Attached:
     path = context.workspace.resolve(reading.path)
     check_readable(reading.path, context)
     if not path.exists():
-        raise JaceError("There is no such file or folder.")
+        similar = await asyncio.to_thread(suggestion, path, context.workspace.root, context.policy.may_read)
+        raise JaceError(f"There is no such file or folder. {similar}".rstrip())
     if room < _SMALLEST_PAGE:
         raise JaceError("The message is full (prompt.attach_characters, or a quarter of the model's window).")
     name = context.workspace.name(path)

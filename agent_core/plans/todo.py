@@ -2,14 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from jace.agent_core import events as ev
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import BoardSet, TaskChanged
 from jace.agent_core.events.board_state import Board, Boards
-from jace.agent_core.plans.proposal import from_json_text
 from jace.agent_core.run import Run
 from jace.agent_core.tasks import Task, TaskState
 from jace.agent_core.text import one_line
@@ -26,7 +25,7 @@ _MARKS = {"running": ">", "done": "x", "skipped": "-"}
 
 
 class Item(Arguments):
-    title: str = Field(validation_alias=AliasChoices("title", "content", "text"))
+    title: str
     status: Annotated[
         Literal["pending", "in_progress", "done", "skipped"],
         BeforeValidator(lambda status: _SYNONYMS.get(str(status).lower(), str(status or "pending").lower())),
@@ -39,9 +38,7 @@ class Item(Arguments):
 
 
 class Items(Arguments):
-    items: Annotated[list[Item], BeforeValidator(from_json_text)] = Field(
-        validation_alias=AliasChoices("items", "todos")
-    )
+    items: list[Item]
 
 
 class Todo(Tool[Items]):

@@ -23,6 +23,8 @@ class Action:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     must_ask: str = ""
     """Why the user is asked, whatever the mode and the allow rules."""
+    cwd: str = ""
+    """The folder in which `command` starts, written like `paths`. Empty for the project's."""
 
 
 @dataclass(frozen=True)

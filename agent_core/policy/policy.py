@@ -128,7 +128,7 @@ class Policy:
         if action.command:
             from jace.agent_core.policy.shell.check import line_fits
 
-            return line_fits(narrow, action.command, self._fence.root)
+            return line_fits(narrow, action.command, self._fence.root / action.cwd)
         try:
             places: list[Place | None] = [locate(path, self._fence.root) for path in action.paths]
         except BadPath:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.policy.rules import CLAUDE_TOOLS, PATH_TOOLS, SHELL, Kind, Rule
+from jace.agent_core.policy.rules import PATH_TOOLS, SHELL, Kind, Rule
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.tool_aliases import RULE_TOOLS
 
 _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
 _FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")
@@ -78,9 +79,9 @@ class RuleFile:
         """A rule whose pattern cannot be made out is `unclear`, and covers every call of its tool."""
         match = _RULE.fullmatch(text)
         name, rest = (match[1], match[2]) if match else ("*", text)
-        near = get_close_matches(name.lower(), [*CLAUDE_TOOLS, SHELL, *PATH_TOOLS], 1, 0.82)
-        tool, *also = CLAUDE_TOOLS.get(near[0], near) if near else (name,)
-        also += [each for other, tools in CLAUDE_TOOLS.items() if fnmatchcase(other, name.lower()) for each in tools]
+        near = get_close_matches(name.lower(), [*RULE_TOOLS, SHELL, *PATH_TOOLS], 1, 0.82)
+        tool, *also = RULE_TOOLS.get(near[0], near) if near else (name,)
+        also += [each for other, tools in RULE_TOOLS.items() if fnmatchcase(other, name.lower()) for each in tools]
         rule = Rule(tool, None, kind, "settings", str(self.path), also=tuple(also), written=text.strip())
         pattern = _FIELD.sub("", rest[1:-1].strip())
         if not rest or (rest[0] + rest[-1] == "()" and pattern in ("", "*")):

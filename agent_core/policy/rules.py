@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -15,6 +14,8 @@ from typing import Literal
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.fence import Fence, Place
 from jace.agent_core.policy.shell.line import spell
+from jace.agent_core.tool_aliases import RULE_TOOLS
+from jace.agent_core.workspace.files import fold_name
 
 Kind = Literal["allow", "deny", "ask"]
 RuleScope = Literal["settings", "session", "project", "user"]
@@ -26,21 +27,6 @@ COMMIT = "git_commit"
 READ = "read_file"
 WRITES = ("edit_file", "write_file")
 PATH_TOOLS = (READ, *WRITES, "grep_code", "glob_files", "list_dir")
-CLAUDE_TOOLS: dict[str, Sequence[str]] = {
-    **dict.fromkeys(("bash", "shell", "powershell"), (SHELL,)),
-    **dict.fromkeys(("edit", "multiedit"), WRITES),
-    **dict.fromkeys(("agent", "task"), ("sub_agent", "spawn_teammate")),
-    "read": (READ,),
-    "write": (WRITES[1],),
-    "grep": ("grep_code",),
-    "glob": ("glob_files",),
-    "ls": ("list_dir",),
-    "webfetch": ("web_fetch",),
-    "websearch": ("web_search",),
-    "skill": ("load_skill",),
-    "todowrite": ("todo",),
-}
-"""By the name of a tool of Claude Code's, in small letters, Jace's tools that do its work."""
 
 _SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
@@ -103,8 +89,9 @@ class Rule:
             return True
         regex = _path_regex(self.pattern, root, "allow" if self.kind == "allow" else "deny")
         # A link must neither borrow an allow rule nor escape a deny rule.
-        paths = (place.real,) if self.kind == "allow" else (place.real, place.named)
-        return any(regex.fullmatch(path.as_posix()) for path in paths)
+        if self.kind == "allow":
+            return bool(regex.fullmatch(place.real.as_posix()))
+        return any(regex.fullmatch(fold_name(path.as_posix())) for path in (place.real, place.named))
 
 
 def literal(text: str) -> str:
@@ -125,7 +112,7 @@ def parse_rule(text: str, kind: Kind, scope: RuleScope, source: str) -> Rule:
     # Features bring tools of their own, so only a near miss is known to be a mistake.
     known = (SHELL, READ, *WRITES, COMMIT, "web_fetch")
     if tool not in known and "*" not in tool:
-        near = CLAUDE_TOOLS.get(tool.lower()) or get_close_matches(tool.lower(), known, 1, 0.82)
+        near = RULE_TOOLS.get(tool.lower()) or get_close_matches(tool.lower(), known, 1, 0.82)
         if near and (near[0] in known or not tool.islower()):
             raise bad(f"There is no tool {tool}. Did you mean {near[0]}?")
     if pattern and _IN_NO_NAME.search(pattern):
@@ -158,6 +145,8 @@ def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
     paths = {os.path.normpath(root / pattern)}
     if kind == "deny" or Path(pattern).is_absolute():
         paths.add(os.path.realpath(root / pattern))
+    if kind == "deny":
+        paths = set(map(fold_name, paths))
     below = "/**" if kind == "deny" or "*" not in pattern else ""
     regex = "|".join(_translate(Path(path).as_posix() + below, classes=kind == "deny") for path in paths)
     # A deny rule ignores case, as the file systems of macOS and Windows do.

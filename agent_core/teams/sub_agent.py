@@ -19,6 +19,7 @@ from jace.agent_core.run import Ending, Hook
 from jace.agent_core.runner import Assignment, Runner
 from jace.agent_core.teams.terms import CUT, limits_for, prompt_of
 from jace.agent_core.text import count, one_line
+from jace.agent_core.tool_aliases import tool_for
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
@@ -114,6 +115,7 @@ class SubAgent(Tool[SubAgentArguments]):
     def _tools(self, names: list[str] | None, parent: str) -> Registry:
         lead_only = self._runner.feature(Plans).lead_only | {SubmitResult.name}
         offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in lead_only}
+        names = [name if name in offered else tool_for(name) or name for name in names or ()]
         # Asking for a tool that no child gets, such as this one, is not worth a failure.
         wanted = [name for name in names or offered if name not in (*lead_only, *_ALWAYS_THERE)]
         if unknown := [name for name in wanted if name not in offered]:

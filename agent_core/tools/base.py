@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from jace.agent_core.asking import Asker
 from jace.agent_core.bus import Emit
@@ -22,6 +22,8 @@ from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.session.blobs import Blobs
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.workspace import Workspace
+
+_UNLISTED = "x-unlisted"
 
 
 @dataclass
@@ -94,6 +96,11 @@ class Arguments(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, extra="ignore")
 
 
+def unlisted() -> Any:
+    """The default of an optional argument that is not in the prompt. Models know it from other agents."""
+    return Field(default=None, json_schema_extra={_UNLISTED: True})
+
+
 A = TypeVar("A", bound=BaseModel)
 
 
@@ -116,11 +123,19 @@ class Tool(ABC, Generic[A]):
     """The same call with the same result is no sign of a loop, as when waiting for a job."""
     waits = False
     """It keeps its own time, so it runs in order and outside the timeout for reads."""
+    built_in = True
+    """Jace defines its arguments, so other agents' names for them apply, and `path` is a path in the project."""
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        """The JSON Schema of all that it accepts. Override it, with `schema`, to bring a raw one."""
+        return self.arguments.model_json_schema() | {"additionalProperties": False}
 
     @cached_property
     def schema(self) -> ToolSchema:
-        """Override it to bring raw JSON Schema."""
-        parameters = _compact(self.arguments.model_json_schema())
+        """What the model is shown."""
+        parameters = _compact(self.parameters)
+        del parameters["additionalProperties"]
         parameters.pop("description", None)
         return ToolSchema(name=self.name, description=self.description, parameters=parameters)
 
@@ -149,9 +164,11 @@ def _compact(schema: dict[str, Any]) -> dict[str, Any]:
     compact: dict[str, Any] = {}
     for key, value in schema.items():
         if key in ("properties", "$defs"):
-            compact[key] = {name: _compact(inner) for name, inner in value.items()}
+            compact[key] = {name: _compact(inner) for name, inner in value.items() if _UNLISTED not in inner}
         elif key == "items" and isinstance(value, dict):
             compact[key] = _compact(value)
         elif key not in ("title", "default"):
             compact[key] = value
+    if "$defs" in compact and "$ref" not in str(compact):
+        del compact["$defs"]
     return compact

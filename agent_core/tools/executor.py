@@ -106,7 +106,7 @@ class Executor:
 
     def _read(self, attempt: Attempt, cut_short: bool) -> None:
         try:
-            attempt.call = read_call(attempt.written, self._registry, cut_short)
+            attempt.call = read_call(attempt.written, self._registry, self._context.workspace.root, cut_short)
             attempt.display = gate.outline(attempt.call)
         except Exception as error:
             self._fail(attempt, error)
@@ -228,7 +228,7 @@ class Executor:
 
     def _finish(self, attempt: Attempt, status: ToolStatus, result: ToolResult) -> None:
         call = attempt.call
-        text = (attempt.decision.text if attempt.decision else "") + result.text
+        text = (attempt.decision.text if attempt.decision else "") + result.text + (call.note if call else "")
         attempt.result = result = replace(result, text=text or "(no output)")
         finished = ToolFinished(
             call_id=attempt.written.id,

@@ -19,6 +19,8 @@ ToolLike = Tool[Any] | Callable[..., Any]
 
 
 class FunctionTool(Tool[BaseModel]):
+    built_in = False
+
     def __init__(self, function: Callable[..., Any], name: str, effect: Effect) -> None:
         if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
             raise JaceError(f"{name!r} cannot name a tool. Give `name` 1 to 64 ASCII letters, digits, _ or -.")

@@ -11,6 +11,7 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.messages import ToolSchema
 from jace.agent_core.text import some
+from jace.agent_core.tool_aliases import plain, tool_for
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 MCP_PREFIX = "mcp__"
@@ -22,7 +23,8 @@ USE_TOOL = ToolSchema(
     description="Call a tool from find_tools.",
     parameters={
         "type": "object",
-        "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+        # A provider that holds the model to the schema would allow only `{}` for an object with no properties.
+        "properties": {"name": {"type": "string"}, "arguments": {"type": "string", "description": "JSON object"}},
         "required": ["name"],
     },
 )
@@ -49,10 +51,17 @@ class Registry:
     def add(self, tool: Tool[Any]) -> None:
         self._tools[tool.name] = tool
 
-    def get(self, name: str) -> Tool[Any]:
+    def find(self, name: str) -> Tool[Any] | None:
+        """The tool of that name, or else the one that another agent calls so."""
         if name == self._finder.name:
             return self._finder
         if tool := self._tools.get(name):
+            return tool
+        alike = [tool for tool in self if plain(tool.name) == plain(name)]
+        return alike[0] if len(alike) == 1 else self._tools.get(tool_for(name) or "")
+
+    def get(self, name: str) -> Tool[Any]:
+        if tool := self.find(name):
             return tool
         server = name.removeprefix(MCP_PREFIX).partition("__")[0]
         if name.startswith(MCP_PREFIX) and not any(each.startswith(f"{MCP_PREFIX}{server}__") for each in self._tools):

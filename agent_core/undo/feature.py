@@ -261,7 +261,7 @@ async def _reach(call: Call, context: RunContext) -> "Reach":
 
     action = call.action
     if action.command:
-        return await reach(action.command, context)
+        return await reach(action.command, context.workspace.resolve(action.cwd), context)
     return Reach(set(map(context.workspace.resolve, action.paths if action.effect == "write" else ())))
 
 

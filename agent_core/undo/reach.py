@@ -56,10 +56,10 @@ class Reach:
     starts_branch: bool = False
 
 
-async def reach(text: str, context: RunContext) -> Reach:
+async def reach(text: str, folder: Path, context: RunContext) -> Reach:
     """Where git or find chooses the files, it is asked for them in a form that changes nothing."""
     root = context.workspace.root
-    line = await asyncio.to_thread(parse, text, root)
+    line = await asyncio.to_thread(parse, text, folder)
     found = await asyncio.to_thread(_from_words, line, root)
     finds_feed = any(_is_fed_by_find(command) and _destroys(command) for command in line.commands)
     for command in line.commands:

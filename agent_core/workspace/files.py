@@ -5,10 +5,12 @@ import contextlib
 import errno
 import hashlib
 import os
+import re
 import shutil
 import stat
 import sys
 import time
+import unicodedata
 from collections.abc import AsyncIterator, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +20,8 @@ from jace.agent_core.settings.atomic import Draft
 
 _LOCK_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.005
+_LONGEST_PATH = 4096
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _KINDS = {
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a named pipe",
@@ -79,15 +83,35 @@ def load(path: Path, name: str, limit: int) -> bytes | None:
         raise ToolError(f"A part of the path {name} is a file, not a folder. Choose another path.") from None
 
 
-def missing(path: Path, name: str) -> ToolError:
-    """The error for a path that is not there, with its likeliest neighbours."""
-    from difflib import get_close_matches
+def fold_name(name: str) -> str:
+    """One spelling for names that look the same. macOS puts U+202F into a screenshot's, and splits accents off."""
+    return name if name.isascii() else _ODD_SPACE.sub(" ", unicodedata.normalize("NFC", name)).replace("’", "'")
 
-    near: list[str] = []
-    with contextlib.suppress(OSError):
-        near = get_close_matches(path.name, [entry.name for entry in path.parent.iterdir()][:5000], cutoff=0.7)
-    advice = f"Its folder has {', '.join(near)}." if near else "Look for it with glob_files."
-    return ToolError(f"{name} does not exist. {advice}")
+
+def respelled(path: str, root: Path) -> str:
+    """The path without stray line breaks, and with each missing name replaced by the only one that looks the same.
+
+    Raises `ToolError` for a line break inside a path that does not exist.
+    """
+    if _is_plain(path) or os.path.lexists(root / path):
+        return path
+    path = re.sub(r"\A\s*[\r\n]\s*|[ \t]*[\r\n]\s*\Z", "", path)
+    names = path.split("/")
+    for at, name in enumerate(names):
+        here = root / os.path.expanduser("/".join(names[: at + 1]))  # noqa: PTH111
+        if _is_plain(name) or os.path.lexists(here):
+            continue
+        if "\n" in name or "\r" in name:
+            raise ToolError(f"The path {path[:200]!r} has a line break in it. Give one path, on one line.")
+        with contextlib.suppress(OSError, ValueError):
+            alike = [other.name for other in here.parent.iterdir() if fold_name(other.name) == fold_name(name)]
+            names[at] = alike[0] if len(alike) == 1 else name
+    return "/".join(names)
+
+
+def _is_plain(name: str) -> bool:
+    """Whether it has no other spelling, or is left for the fence to refuse."""
+    return len(name) > _LONGEST_PATH or "\0" in name or (name.isascii() and set(name).isdisjoint(" '\r\n"))
 
 
 def replace(path: Path, before: bytes | None, after: bytes) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.workspace.files import fold_name
 
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _ALTERNATIVES = 256
@@ -21,12 +22,20 @@ def _translate(segment: str) -> str:
 class Glob:
     """With a slash, it matches a whole relative path; without, a name at any depth."""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, literal_brackets: bool = False) -> None:
+        """With `literal_brackets`, `[id]` also matches itself, as web projects name their routes."""
+
+        def translate(segment: str) -> str:
+            if not literal_brackets or "[" not in segment:
+                return _translate(segment)
+            literal = re.sub(r"(?<!\\)\[", r"\\[", segment)
+            return f"{_translate(segment)}|{_translate(literal)}"
+
         segments = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
         if segments[-1] == "**":
             segments.append("*")
-        self.last = _translate(segments[-1])
-        self._segments = [None if segment == "**" else re.compile(_translate(segment)) for segment in segments]
+        self.last = translate(segments[-1])
+        self._segments = [None if segment == "**" else re.compile(translate(segment)) for segment in segments]
 
     def matches(self, parts: Sequence[str]) -> bool:
         if (last := self._segments[-1]) and not last.match(parts[-1]):
@@ -45,7 +54,7 @@ class Glob:
 def matcher(pattern: str) -> Callable[[Sequence[str]], bool]:
     """For a pattern that a model wrote, which may have `{a,b}` and a leading `!`."""
     negated = pattern.startswith("!")
-    waiting = [pattern.removeprefix("!")]
+    waiting = [fold_name(pattern).removeprefix("!")]
     globs: list[Glob] = []
     while waiting:
         one = waiting.pop()
@@ -56,8 +65,13 @@ def matcher(pattern: str) -> Callable[[Sequence[str]], bool]:
         elif one.startswith(("/", "~/")) or ".." in one.split("/"):
             raise ToolError(f"The pattern {pattern} must be relative and have no `..`. Give the folder as path.")
         else:
-            globs.append(Glob(re.sub(r"^\./", "/", one) + "**" * one.endswith("/")))
-    return lambda parts: any(glob.matches(parts) for glob in globs) != negated
+            globs.append(Glob(re.sub(r"^\./", "/", one) + ("**" if one.endswith("/") else ""), literal_brackets=True))
+
+    def matches(parts: Sequence[str]) -> bool:
+        names = [fold_name(part) for part in parts]
+        return any(glob.matches(names) for glob in globs) != negated
+
+    return matches
 
 
 class IgnoreRules:

@@ -34,7 +34,12 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"Job {self.id} ({one_line(self.started.command, 80)})"
+        return f"Job {self.id} ({one_line(self.started.command, 80)}{self.place})"
+
+    @property
+    def place(self) -> str:
+        """To follow its command, where that runs elsewhere than in the project's folder."""
+        return f", in {one_line(self.started.cwd)}/" if self.started.cwd else ""
 
     @property
     def state(self) -> str:
@@ -80,7 +85,7 @@ class JobBoard:
     def adopt(self, run: ShellRun, call_id: str, emit: Emit) -> Job:
         """Let a command go on as a job. `emit` also tells of its end."""
         number = max(self._jobs, default=0) + 1
-        started = emit(JobStarted(job=number, call_id=call_id, command=run.command, log=run.log.name))
+        started = emit(JobStarted(job=number, call_id=call_id, command=run.command, log=run.log.name, cwd=run.cwd))
         assert isinstance(started, JobStarted)
         job = self._jobs[number] = Job(started, run)
 

@@ -41,7 +41,7 @@ class Sandbox:
         self._needed = [home, *own, _RUN / "current-system"]
         self._tmp = tempfile.TemporaryDirectory(prefix="jace-sandbox-", ignore_cleanup_errors=True)
 
-    def wrap(self, argv: Sequence[str], root: Path) -> list[str]:
+    def wrap(self, argv: Sequence[str], root: Path, folder: Path | None = None) -> list[str]:
         # A command could swap an added folder for a link to somewhere else.
         writable = [root, *(path for path in self.added if os.path.realpath(path) == str(path))]
         mounts: dict[Path, tuple[str, ...]] = {**_SYSTEM, _TMP: ("--bind", self._tmp.name)}
@@ -54,12 +54,12 @@ class Sandbox:
             if os.path.exists(path):  # noqa: PTH110  (Path.exists raises where a folder cannot be searched)
                 mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
         mounts |= {path: ("--bind-try", str(path)) for path in writable}
-        for folder in writable:
-            mounts |= _git_mounts(folder / ".git", writable)
+        for top in writable:
+            mounts |= _git_mounts(top / ".git", writable)
         # Outer folders first, so that the rule for an inner one wins.
         options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]
         options += [word for path, how in mounts.items() if how == ("--tmpfs",) for word in ("--remount-ro", str(path))]
-        return [self._program, *_ISOLATION, *options, "--chdir", str(root), "--", *argv]
+        return [self._program, *_ISOLATION, *options, "--chdir", str(folder or root), "--", *argv]
 
     def close(self) -> None:
         self._tmp.cleanup()

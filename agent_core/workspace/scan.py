@@ -1,4 +1,4 @@
-"""The search without ripgrep: `scan.py PATTERN CONTEXT MOST WIDTH ENCODING FILE...` prints what ripgrep would.
+"""The search without ripgrep: `scan.py PATTERN BEFORE AFTER MOST WIDTH ENCODING FILE...` prints what ripgrep would.
 
 It is a program of its own, because a regex that backtracks for ever can be stopped only by ending its process.
 """
@@ -27,13 +27,13 @@ _CLASSES = {
 
 
 def _rows(
-    path: str, encoding: str, pattern: re.Pattern[str], context: int, most: int
+    path: str, encoding: str, pattern: re.Pattern[str], leading: int, trailing: int, most: int
 ) -> Iterator[tuple[int, str, str]]:
     with open(path, "rb") as file:  # noqa: PTH123 (importing pathlib would double the start-up time)
         if not encoding:
             encoding = "utf-16" if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
         errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
-        before: deque[tuple[int, str, str]] = deque(maxlen=context)
+        before: deque[tuple[int, str, str]] = deque(maxlen=leading)
         owed = 0
         for number, raw in enumerate(io.TextIOWrapper(file, encoding, errors, newline="\n"), 1):
             line = raw.removesuffix("\n").removesuffix("\r")
@@ -41,17 +41,17 @@ def _rows(
                 yield from before
                 before.clear()
                 yield number, ":", line
-                owed, most = context, most - 1
+                owed, most = trailing, most - 1
                 if not most:
                     return
             elif owed:
                 yield number, "-", line
                 owed -= 1
-            elif context:
+            elif leading:
                 before.append((number, "-", line))
 
 
-def main(source: str, context: str, most: str, width: str, encoding: str, *paths: str) -> int:
+def main(source: str, before: str, after: str, most: str, width: str, encoding: str, *paths: str) -> int:
     warnings.simplefilter("ignore")
     try:
         pattern = re.compile(re.sub(r"\[:(\w+):\]", lambda match: _CLASSES.get(match[1], match[0]), source))
@@ -60,7 +60,7 @@ def main(source: str, context: str, most: str, width: str, encoding: str, *paths
         return 2
     for path in paths:
         try:
-            for number, mark, line in _rows(path, encoding, pattern, int(context), int(most)):
+            for number, mark, line in _rows(path, encoding, pattern, int(before), int(after), int(most)):
                 row = f"\0{number}{mark}{line[: int(width)]}\n".encode(errors="surrogateescape")
                 sys.stdout.buffer.write(os.fsencode(path) + row)
         except (OSError, UnicodeError):

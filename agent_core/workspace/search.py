@@ -4,14 +4,18 @@ import asyncio
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.programs import find_program
 from jace.agent_core.workspace.encoding import Encoding, detect, readable
 from jace.agent_core.workspace.workspace import Workspace
+
+OutputMode = Literal["content", "files_with_matches", "count"]
 
 _WIDTH = 300
 _SNIFFED_BYTES = 200_000
@@ -22,9 +26,12 @@ _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 @dataclass(frozen=True)
 class Query:
     pattern: str
-    context: int
+    before: int
+    after: int
+    """Lines to show around each match."""
     max_results: int
     characters: int
+    mode: OutputMode
 
 
 @dataclass
@@ -36,7 +43,8 @@ class Findings:
     may_read: Callable[[str], bool]
     rows: list[str] = field(default_factory=list)
     matches: int = 0
-    files: set[str] = field(default_factory=set)
+    files: Counter[str] = field(default_factory=Counter)
+    """The number of matches in each."""
     more: bool = False
     unparsed: bytes = b""
     _used: int = 0
@@ -52,16 +60,31 @@ class Findings:
             path = os.fsdecode(row[1])
             if path not in self._shown:
                 self._shown[path] = self.may_read(path) and _encoding(self.root / path, 8192) is not None
-            if self._shown[path]:
+            if self._shown[path] and self.query.mode == "content":
                 self._add(path, int(row[2]), row[3].decode(), row[4].removesuffix(b"\r"))
+            elif self._shown[path] and row[3] == b":":
+                self._count(path)
         self.unparsed = data[at:]
+
+    def _count(self, path: str) -> None:
+        """Keep one row for each file. A file's matches come together."""
+        name = os.fsencode(path).decode(errors="replace")
+        if path not in self.files:
+            self._used += len(name) + 8
+            if self._used > self.query.characters or len(self.files) == self.query.max_results:
+                self.more = True
+                return
+            self.rows.append(name)
+        self.files[path] += 1
+        if self.query.mode == "count":
+            self.rows[-1] = f"{name}:{self.files[path]}"
 
     def _add(self, path: str, number: int, mark: str, raw: bytes) -> None:
         line = readable(raw[: _WIDTH * 4 + 4])
         row = f"{os.fsencode(path).decode(errors='replace')}{mark}{number}{mark}{line[:_WIDTH]}"
         row += "…" * (len(line) > _WIDTH)
         adjacent = self._last == (path, number - 1)
-        if self.query.context and self.rows and not adjacent:
+        if (self.query.before or self.query.after) and self.rows and not adjacent:
             row = "--\n" + row
         self._used += len(row) + 1
         enough = self.matches == self.query.max_results
@@ -72,7 +95,7 @@ class Findings:
         self._last = (path, number)
         if mark == ":":
             self.matches += 1
-            self.files.add(path)
+            self.files[path] += 1
 
 
 def find_ripgrep(environ: Mapping[str, str], project: Path | None = None) -> str | None:
@@ -104,8 +127,9 @@ async def search(
                 raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
 
 
-def _limits(query: Query) -> tuple[str, str, str]:
-    return str(query.context), str(query.max_results + 1), str(_WIDTH * 4 + 4)
+def _limits(query: Query) -> tuple[str, str, str, str]:
+    most = {"content": query.max_results + 1, "files_with_matches": 1, "count": sys.maxsize}[query.mode]
+    return str(query.before), str(query.after), str(most), str(_WIDTH * 4 + 4)
 
 
 def _scan(encoding: str, query: Query) -> list[str]:
@@ -114,12 +138,12 @@ def _scan(encoding: str, query: Query) -> list[str]:
 
 
 def _ripgrep(program: str, query: Query) -> list[str]:
-    context, most, width = _limits(query)
+    before, after, most, width = _limits(query)
     fixed = (
         "--no-config --no-messages --threads=1 --engine=auto --crlf --text --null --line-number --with-filename "
         "--no-heading --no-context-separator --color=never --max-columns-preview"
     )
-    return [program, *fixed.split(), "-C", context, "-m", most, "-M", width, "-e", query.pattern, "--"]
+    return [program, *fixed.split(), "-B", before, "-A", after, "-m", most, "-M", width, "-e", query.pattern, "--"]
 
 
 def _batch(paths: Iterator[str], root: Path, query: Query) -> dict[str, list[str]]:

@@ -24,14 +24,16 @@ class ShellRun:
         excerpt_bytes: int,
         mask: Mask,
         exports: Mapping[str, str],
+        folder: Path,
     ) -> None:
         self.command = command
+        self.cwd = "" if folder == workspace.root else workspace.name(folder)
         self.log = log
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)
         self.stopped = False
-        environ = environment(config) | dict(exports) | {"PWD": str(workspace.root)}
+        environ = environment(config) | dict(exports) | {"PWD": str(folder)}
         argv = shell_command(command, environ, project=workspace.root)
-        self.process = workspace.start(argv, environ, self.output.feed)
+        self.process = workspace.start(argv, environ, self.output.feed, folder=folder)
         self._started = time.monotonic()
         self.over = asyncio.create_task(self._finish())
         """Done when every process has ended and the output is whole."""

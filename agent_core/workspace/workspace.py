@@ -89,8 +89,9 @@ class Workspace:
         sink: Sink,
         errors: Sink | None = None,
         stdin: bytes = b"",
+        folder: Path | None = None,
     ) -> Process:
-        """Run a program in the project. It belongs to the workspace, so it can outlive the call that started it.
+        """Run a program in the project, or in `folder`. It belongs to the workspace, so it can outlive its call.
 
         Raises `FileNotFoundError` if there is no such program.
         """
@@ -99,9 +100,9 @@ class Workspace:
             if any("\0" in word for word in argv):
                 raise ToolError("An argument holds a NUL character, which no program can be given. Leave it out.")
             if self.sandbox:
-                argv = self.sandbox.wrap(argv, self.root)
+                argv = self.sandbox.wrap(argv, self.root, folder)
         self._processes = {process for process in self._processes if not process.gone}
-        process = Process(argv, self.root, environ, sink, errors, stdin)
+        process = Process(argv, folder or self.root, environ, sink, errors, stdin)
         self._processes.add(process)
         return process
 

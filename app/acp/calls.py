@@ -92,7 +92,7 @@ class Calls(Feature):
         effect = known.call.action.effect if known.call else ""
         content = await asyncio.to_thread(_planned, known) or displayed(asked.display, self._root_of(known))
         if known.call and (command := known.call.action.command):
-            content = shown(revealed(command), "sh")
+            content = shown(revealed(command), "sh") + shown(revealed(asked.display.note))
         return self._described(known, asked.tool, effect, asked.display) | {
             "tool_call_id": _id(agent_id, asked.call_id),
             "status": "pending",

@@ -32,7 +32,12 @@ async def jobs(agent: Agent, arguments: str) -> Outcome:
 
 def _table(board: JobBoard) -> Outcome:
     rows = tuple(
-        (str(job.id), job.state, duration(job.seconds) if job.seconds else "", one_line(job.started.command))
+        (
+            str(job.id),
+            job.state,
+            duration(job.seconds) if job.seconds else "",
+            one_line(job.started.command) + job.place,
+        )
         for job in board
     )
     if not rows:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jace.agent_core.policy.action import Action, Fit
+from jace.agent_core.policy.fence import BadPath
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
 from jace.agent_core.policy.rules import COMMIT, SHELL, Rule
 from jace.agent_core.policy.shell import programs
@@ -29,7 +30,12 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
     if len(action.command.encode(errors="replace")) > _MAX_BYTES:
         found.refusal = "The command is too long for the system. Put it in a file with write_file, and run that."
         return
-    line = parse(action.command, found.fence.root, {"JACE_HOME": [str(found.fence.home)]})
+    try:
+        folder = found.fence.admit(action.cwd, writes=False).real if action.cwd else found.fence.root
+    except BadPath as error:
+        found.refusal = str(error)
+        return
+    line = parse(action.command, folder, {"JACE_HOME": [str(found.fence.home)]})
     if reason := refusal(line):
         found.refusal = (
             f"The command guard refuses this in every mode: {reason}. "
@@ -49,7 +55,9 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
         found.unsure(f"The command line is not fully understood: {line.doubt}.")
         if denials or found.file_denials(writes=True):
             found.must_ask = f"The command line cannot be checked against the deny and ask rules: {line.doubt}."
-    _check_whole(text, allows, found)
+    # A rule for this very line was given for what the line does in one folder.
+    entered = "" if folder == found.fence.root else f"{spell(['cd', found.fence.show(folder)])} && "
+    _check_whole(entered + text, allows, found)
 
 
 def line_fits(rule: Rule, text: str, folder: Path) -> Fit:

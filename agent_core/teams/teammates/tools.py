@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
@@ -12,7 +12,7 @@ from jace.agent_core.events import MAIN
 from jace.agent_core.events.board import BoardSet
 from jace.agent_core.events.teams import LEAD, MailKind, TeammateJoined
 from jace.agent_core.plans import graph
-from jace.agent_core.plans.proposal import Id, from_json_text
+from jace.agent_core.plans.proposal import Id
 from jace.agent_core.tasks import ACTIVE, Task
 from jace.agent_core.teams.teammates.roster import BOARD
 from jace.agent_core.teams.teammates.squad import Squad
@@ -91,7 +91,7 @@ class Posted(Arguments):
 
 
 class Post(Arguments):
-    tasks: Annotated[list[Posted], BeforeValidator(from_json_text)] = Field(min_length=1)
+    tasks: list[Posted] = Field(min_length=1)
 
 
 class PostTasks(TeamTool[Post]):

@@ -1,8 +1,9 @@
 """execute_command."""
 
+import asyncio
 import os
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
@@ -10,21 +11,23 @@ from jace.agent_core.events import ToolOutput
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.stream import MaskedStream
 from jace.agent_core.text import duration
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, unread_output, wait_seconds
+from jace.agent_core.tools.builtin.listing import locate, require_folder
 from jace.agent_core.workspace.jobs import JobBoard
 from jace.agent_core.workspace.shell import find_shell
 from jace.agent_core.workspace.shell_run import ShellRun
 
 _NOTES_ROOM = 600
 _SMALLEST_EXCERPT = 300
-# Linux takes no longer argument.
 
 
 class CommandArguments(Arguments):
     command: str
+    cwd: str | None = None
     timeout: float | None = Field(default=None, description="Seconds until it becomes a background job")
     background: bool | None = Field(default=None, description="Start it as a job, as for a server")
+    max_output_tokens: PositiveInt | None = unlisted()
 
 
 class ExecuteCommand(Tool[CommandArguments]):
@@ -36,23 +39,28 @@ class ExecuteCommand(Tool[CommandArguments]):
     def __init__(self, jobs: JobBoard) -> None:
         self._jobs = jobs
         self.description = (
-            f"Run a {find_shell(os.environ)[0]} command in the project folder. "
+            f"Run a {find_shell(os.environ)[0]} command in the project folder, or cwd. "
             "Each call is a new shell, with no stdin or terminal. Long output is cut to head and tail."
         )
 
     def action(self, arguments: CommandArguments) -> Action:
-        return Action(self.name, self.effect, command=arguments.command)
+        return Action(self.name, self.effect, command=arguments.command, cwd=arguments.cwd or "")
 
     async def preview(self, arguments: CommandArguments, context: RunContext) -> Display:
         if not arguments.command.strip() or "\0" in arguments.command:
             raise ToolError("The command is empty or holds a NUL character. Give a command line.")
         check_timeout(arguments.timeout)
-        note = "in the background" if arguments.background else ""
+        folder, name = locate(arguments.cwd, context)
+        if not folder.is_dir():
+            await asyncio.to_thread(require_folder, folder, name, context)
+        note = _with_folder("in the background" if arguments.background else "", name)
         return Display(verb="Run", subject=arguments.command, kind="command", note=note)
 
     async def run(self, arguments: CommandArguments, context: RunContext) -> ToolResult:
         await keep_confined(context)
-        size = max(context.room(context.config.settings.tools.output_characters) - _NOTES_ROOM, _SMALLEST_EXCERPT)
+        room = context.room(context.config.settings.tools.output_characters) - _NOTES_ROOM
+        size = max(min(room, 4 * (arguments.max_output_tokens or room)), _SMALLEST_EXCERPT)
+        folder, name = locate(arguments.cwd, context)
         log = context.blobs.path(context.blobs.reserve())
         run = ShellRun(
             arguments.command,
@@ -62,6 +70,7 @@ class ExecuteCommand(Tool[CommandArguments]):
             size,
             MaskedStream(context.secrets),
             context.policy.exports,
+            folder,
         )
         seconds = wait_seconds(arguments.timeout, context)
         if not arguments.background:
@@ -81,8 +90,14 @@ class ExecuteCommand(Tool[CommandArguments]):
             lines.append(f"[{why} as background job {job.id}. {how_to_follow(job)}]")
             outcome = f"job {job.id}"
         blob = log.name if log.exists() else ""
-        display = Display(verb="Run", subject=arguments.command, kind="command", note=outcome, log=blob)
+        display = Display(
+            verb="Run", subject=arguments.command, kind="command", note=_with_folder(outcome, name), log=blob
+        )
         return ToolResult("\n".join(lines), display, failed=bool(run.process.code))
+
+
+def _with_folder(note: str, folder: str) -> str:
+    return note if folder == "." else " · ".join(filter(None, (note, f"in {folder}/")))
 
 
 async def keep_confined(context: RunContext) -> None:

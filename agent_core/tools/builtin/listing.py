@@ -2,17 +2,21 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+
+from pydantic import NonNegativeInt
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
-from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.encoding import legible
 from jace.agent_core.workspace.globs import matcher
+from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
 from jace.agent_core.workspace.walk import walk
 
@@ -34,15 +38,21 @@ def within(pattern: str, folder: str) -> str:
     return pattern if folder == "." else f"{pattern} in {folder}"
 
 
-def _require_folder(path: Path, name: str) -> None:
+def require_folder(path: Path, name: str, context: RunContext) -> None:
     if not path.exists():
-        raise files.missing(path, name)
+        raise missing(path, name, context.workspace.root, context.policy.may_read)
     if not path.is_dir():
-        raise ToolError(f"{name} is not a folder. Use read_file for a file.")
+        raise ToolError(f"{name} is not a folder. Give its folder, or use read_file for a file.")
+
+
+def _limit(asked: int | None, context: RunContext) -> int:
+    most = context.config.settings.tools.list_entries
+    return min(asked or most, most)
 
 
 class ListArguments(Arguments):
     path: str | None = None
+    limit: NonNegativeInt | None = unlisted()
 
 
 class ListDir(FolderTool[ListArguments]):
@@ -56,15 +66,15 @@ class ListDir(FolderTool[ListArguments]):
 
     async def run(self, arguments: ListArguments, context: RunContext) -> ToolResult:
         path, name = locate(arguments.path, context)
-        rows, total = await asyncio.to_thread(_list, path, name, context.config.settings.tools.list_entries)
+        rows, total = await asyncio.to_thread(_list, path, name, _limit(arguments.limit, context), context)
         if total > len(rows):
             rows.append(f"[{total - len(rows):,} more. Use glob_files to find particular ones.]")
         display = Display(verb="List", subject=name, note=count(total, "entry", "entries"))
         return ToolResult(legible("\n".join(rows)) or "[The folder is empty.]", display)
 
 
-def _list(path: Path, name: str, limit: int) -> tuple[list[str], int]:
-    _require_folder(path, name)
+def _list(path: Path, name: str, limit: int, context: RunContext) -> tuple[list[str], int]:
+    require_folder(path, name, context)
     with os.scandir(path) as scan:
         entries = sorted(scan, key=lambda entry: (not entry.is_dir(follow_symlinks=False), entry.name))
     return [_row(entry) for entry in entries[:limit]], len(entries)
@@ -84,6 +94,8 @@ def _row(entry: os.DirEntry[str]) -> str:
 class GlobArguments(Arguments):
     pattern: str
     path: str | None = None
+    limit: NonNegativeInt | None = unlisted()
+    ignore_case: bool | None = unlisted()
 
 
 class GlobFiles(FolderTool[GlobArguments]):
@@ -97,13 +109,14 @@ class GlobFiles(FolderTool[GlobArguments]):
 
     async def run(self, arguments: GlobArguments, context: RunContext) -> ToolResult:
         path, name = locate(arguments.path, context)
-        limit = context.config.settings.tools.list_entries
+        limit = _limit(arguments.limit, context)
 
         def find() -> list[str]:
-            _require_folder(path, name)
-            matches = matcher(arguments.pattern.removeprefix(f"{path.as_posix()}/"))
-            found = islice(filter(matches, walk(context.workspace.root, path, stop)), limit + 1)
-            return [Path(name, *parts).as_posix() for parts in found]
+            require_folder(path, name, context)
+            case: Callable[[str], str] = str.lower if arguments.ignore_case else str
+            matches = matcher(case(arguments.pattern.removeprefix(f"{path.as_posix()}/")))
+            found = (parts for parts in walk(context.workspace.root, path, stop) if matches([*map(case, parts)]))
+            return [Path(name, *parts).as_posix() for parts in islice(found, limit + 1)]
 
         with stop_on_exit() as stop:
             rows = await asyncio.to_thread(find)

@@ -17,6 +17,7 @@ from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import Page, read_page, seen_after
+from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
@@ -65,7 +66,7 @@ class ReadFile(Tool[ReadArguments]):
                 if (less := context.room_for(text, room)) < min(room, len(text)):
                     page = page_at(arguments.limit or None, less, stop, column)
             except (FileNotFoundError, NotADirectoryError):
-                raise files.missing(path, name) from None
+                raise missing(path, name, context.workspace.root, context.policy.may_read) from None
             return page, files.digest(page.data or b"")
 
         with stop_on_exit() as stop:

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import ConfigDict, PositiveInt, model_validator
+
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import count
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer
 from jace.agent_core.workspace import edits, files
 from jace.agent_core.workspace.diffs import Diff, split_lines, unified
@@ -21,6 +23,7 @@ from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, ad
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import unread_from
 from jace.agent_core.workspace.placeholders import refuse_placeholders
+from jace.agent_core.workspace.similar import missing
 
 
 class FileArguments(Arguments):
@@ -230,10 +233,33 @@ def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: 
     return replace(edited, text=_TOKEN.sub(lambda match: values.get(match[0], match[0]), edited.text))
 
 
-class EditArguments(FileArguments):
+class Replacement(Arguments):
     old_string: str
     new_string: str
     replace_all: bool | None = None
+    expected_replacements: PositiveInt | None = unlisted()
+
+
+class EditArguments(FileArguments):
+    model_config = ConfigDict(json_schema_extra={"required": ["path", "old_string", "new_string"]})
+
+    old_string: str | None = None
+    new_string: str | None = None
+    replace_all: bool | None = None
+    expected_replacements: PositiveInt | None = unlisted()
+    edits: list[Replacement] | None = unlisted()
+    """Made in order, and all or none."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> "EditArguments":
+        if self.edits and (self.old_string or self.new_string or self.replace_all or self.expected_replacements):
+            raise ValueError("give either edits, or old_string and new_string with their options")
+        if not self.edits and (self.old_string is None or self.new_string is None):
+            raise ValueError("old_string and new_string are required")
+        return self
+
+    def replacements(self) -> list[Replacement]:
+        return self.edits or [Replacement.model_validate(self, from_attributes=True)]
 
 
 class EditFile(FileChange[EditArguments]):
@@ -247,25 +273,47 @@ class EditFile(FileChange[EditArguments]):
 
     def plan(self, arguments: EditArguments, path: Path, name: str, context: RunContext) -> Plan:
         limit = context.config.settings.tools.edit_bytes
-        growth = len(_utf8(arguments.new_string, "new_string"))
         file = _File.load(path, name, limit, context)
-        before, old, encoding = file.data, file.text, file.encoding
+        before, old = file.data, file.text
         if before is None:
-            raise ToolError(f"{files.missing(path, name)} To create it, use write_file.")
-        if arguments.replace_all and arguments.old_string and old.count(arguments.old_string) * growth > limit:
-            raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
-        sought, wanted = map(encoding.as_decoded, (arguments.old_string, arguments.new_string))
-        try:
-            edited = _edit(old, sought, wanted, bool(arguments.replace_all), name, context.secrets)
-        except edits.NoMatch:
-            if context.policy.may_read(str(path)):
-                raise
-            raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None
-        after, notes = file.encode(edited.text, context)
-        diff = unified(old, edited.text)
-        where = f"in {edited.count:,} places" if edited.count > 1 else f"at line {diff.first_line}"
+            absent = missing(path, name, context.workspace.root, context.policy.may_read)
+            raise ToolError(f"{absent} To create it, use write_file.")
+        replacements, done = arguments.replacements(), list[edits.Edited]()
+        for replacement in replacements:
+            try:
+                done.append(_replace(done[-1].text if done else old, replacement, file, context))
+            except ToolError as error:
+                if len(replacements) == 1:
+                    raise
+                raise ToolError(
+                    f"Edit {len(done) + 1} of {len(replacements)} failed, so none was made. {error}"
+                ) from None
+        after, notes = file.encode(done[-1].text, context)
+        diff, places = unified(old, done[-1].text), sum(edited.count for edited in done)
+        where = f"in {places:,} places" if places > 1 else f"at line {diff.first_line}"
         report = f"Edited {name} {where} (+{diff.added} -{diff.removed})."
-        if edited.ignored:
-            report += f" old_string matched only apart from {edited.ignored}; the file's own style was kept."
+        if ignored := ", ".join(dict.fromkeys(edited.ignored for edited in done if edited.ignored)):
+            report += f" old_string matched only apart from {ignored}; the file's own style was kept."
         known = context.seen.get(path) == files.digest(before)
         return Plan(before, after, diff, report + notes, known)
+
+
+def _replace(text: str, replacement: Replacement, file: _File, context: RunContext) -> edits.Edited:
+    limit, name = context.config.settings.tools.edit_bytes, file.name
+    growth, expected = len(_utf8(replacement.new_string, "new_string")), replacement.expected_replacements
+    every = bool(replacement.replace_all) or (expected or 1) > 1
+    if every and replacement.old_string and text.count(replacement.old_string) * growth > limit:
+        raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
+    sought, wanted = map(file.encoding.as_decoded, (replacement.old_string, replacement.new_string))
+    try:
+        edited = _edit(text, sought, wanted, every, name, context.secrets)
+    except edits.NoMatch:
+        if context.policy.may_read(str(file.path)):
+            raise
+        raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None
+    if expected and expected != edited.count:
+        found = count(edited.count, "time")
+        raise ToolError(
+            f"old_string is in {name} {found}, and expected_replacements is {expected}. Correct one of them."
+        )
+    return edited

@@ -37,12 +37,12 @@ def test_a_reference_is_resolved_and_keeps_its_own_description():
 def test_recursion_ends():
     node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}}}
     inner = value({"$ref": "#/$defs/Node"}, Node=node)["properties"]["next"]
-    assert inner == {"type": "object", "description": "Shaped like Node."}
+    assert inner == {"type": "string", "description": "A JSON object, as text. Shaped like Node."}
 
 
 def test_references_that_multiply_stay_small():
     levels = {f"L{n}": {"properties": {name: {"$ref": f"#/$defs/L{n + 1}"} for name in "abcdef"}} for n in range(30)}
-    assert len(json.dumps(value({"$ref": "#/$defs/L0"}, **levels))) < 100_000
+    assert len(json.dumps(value({"$ref": "#/$defs/L0"}, **levels))) < 150_000
 
 
 def test_unions_become_one_type_and_a_description():

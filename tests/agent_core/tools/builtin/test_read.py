@@ -46,7 +46,7 @@ async def test_what_is_not_text_is_described(hands, project):
         "pipe": "named pipe",
         ".": "list_dir",
         "empty": "empty",
-        "mian.py": "Its folder has main.py",
+        "mian.py": "Did you mean main.py?",
     }
     for path, said in expected.items():
         assert said in (await hands.read_file(path=path)).text

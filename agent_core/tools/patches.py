@@ -1,0 +1,86 @@
+"""Reads a patch in the format of Codex's `apply_patch` as a call of write_file or edit_file."""
+
+import posixpath
+import re
+import shlex
+from contextlib import suppress
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.tool_aliases import Values, plain
+
+_ARGUMENTS = ("input", "patch", "patchtext")
+_HERE_DOCUMENT = re.compile(r"apply_?patch\s*<<\s*(['\"]?)(\w+)\1\n(.*)\n\2", re.DOTALL)
+_HEADER = re.compile(r"\*\*\* (Add|Update) File: (.+)")
+
+
+def is_patch_tool(name: str) -> bool:
+    return plain(name) == "applypatch"
+
+
+def from_patch_call(values: Values) -> tuple[str, Values]:
+    """The tool and the arguments that do the same. Other arguments are passed on, to be judged with those."""
+    key = next((key for key in values if plain(key) in _ARGUMENTS), "")
+    if not isinstance(patch := values.get(key), str):
+        raise _refusal("its text is missing from the argument input")
+    tool, arguments = _read(patch, "")
+    if clash := sorted(name for name in values if name in arguments and values[name] != arguments[name]):
+        raise _refusal(f"it disagrees with the argument {clash[0]}")
+    return tool, arguments | {name: value for name, value in values.items() if name != key}
+
+
+def from_patch_command(command: str, cwd: str) -> tuple[str, Values] | None:
+    """The same for a command line that only runs `apply_patch`, which is no program outside Codex."""
+    if not command.lstrip().startswith(("apply_patch", "applypatch")):
+        return None
+    if document := _HERE_DOCUMENT.fullmatch(command.strip()):
+        return _read(document[3], cwd)
+    with suppress(ValueError):
+        program, patch = shlex.split(command)
+        if is_patch_tool(program) and patch.lstrip().startswith("*** Begin Patch"):
+            return _read(patch, cwd)
+    return None
+
+
+def _read(patch: str, folder: str) -> tuple[str, Values]:
+    lines = re.split(r"\r?\n", patch.strip())
+    if len(lines) < 3 or (lines[0].strip(), lines[-1].strip()) != ("*** Begin Patch", "*** End Patch"):
+        raise _refusal("it does not lie between the lines *** Begin Patch and *** End Patch")
+    body = [line for line in lines[2:-1] if line != "*** End of File"]
+    header = _HEADER.fullmatch(lines[1].strip())
+    if not header or any(line.startswith("*** ") for line in body):
+        raise _refusal("a patch can only add or update one file")
+    path = posixpath.join(folder, header[2].strip())
+    if header[1] == "Update":
+        return "edit_file", {"path": path, "edits": _edits(body)}
+    if not all(line.startswith("+") for line in body):
+        raise _refusal("a line of the new file does not start with +")
+    return "write_file", {"path": path, "content": "".join(f"{line[1:]}\n" for line in body)}
+
+
+def _edits(body: list[str]) -> list[Values]:
+    """One for each hunk. Its old lines must be in the file only once, so the text after `@@` is not needed."""
+    hunks: list[list[str]] = [[]]
+    for line in body:
+        if line.startswith("@@"):
+            hunks.append([])
+        elif line[:1] in ("", " ", "+", "-"):
+            hunks[-1].append(line)
+        else:
+            raise _refusal(f"the line {line[:80]!r} does not start with a space, + or -")
+    edits = []
+    for hunk in hunks:
+        old, new = ("".join(f"{line[1:]}\n" for line in hunk if not line.startswith(sign)) for sign in "+-")
+        if new and not old:
+            raise _refusal("a hunk has no line of the file to show where it goes")
+        if old != new:
+            edits.append({"old_string": old, "new_string": new})
+    if not edits:
+        raise _refusal("it changes no line")
+    return edits
+
+
+def _refusal(problem: str) -> ToolError:
+    return ToolError(
+        f"The patch was not applied: {problem}. Send one call for each file, all in one reply: "
+        "edit_file(path, old_string, new_string) or write_file(path, content). Delete or move a file with a command."
+    )
