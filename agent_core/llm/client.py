@@ -42,7 +42,7 @@ _TITLES: dict[WireName, str] = {
     "messages": "the Messages API",
 }
 # Gateways answer in all of these ways for a route that they lack.
-_MAY_LACK_WIRE: tuple[Kind, ...] = ("missing", "refused", "auth", "server")
+_MAY_LACK_WIRE: tuple[Kind, ...] = ("missing", "refused", "auth", "server", "broken")
 _PASSING: tuple[Kind, ...] = ("throttled", "server", "broken", "unreachable")
 # A server that has never answered is more likely off or misspelt than busy.
 _FIRST_CONTACT_RETRIES = 2
@@ -176,7 +176,7 @@ class ModelClient:
 
     def _retries(self, kind: Kind, most: int | None, wire: Wire) -> int:
         allowed = self.settings.retries if most is None else min(most, self.settings.retries)
-        if (kind == "unreachable" and not self._answered) or (kind == "server" and self._is_guess(wire)):
+        if (kind == "unreachable" and not self._answered) or (kind in ("server", "broken") and self._is_guess(wire)):
             return min(allowed, _FIRST_CONTACT_RETRIES)
         return allowed if kind in _PASSING else 0
 
@@ -211,9 +211,11 @@ class ModelClient:
             raise
         finally:
             reply = reader.reply()
-            if not failed or reader.usage or reply.text or reply.reasoning or reply.tool_calls:
+            began = reader.finished or reader.usage or reply.text or reply.reasoning or reply.tool_calls
+            if began:
+                self._answered.add(wire)
+            if began or not failed:
                 emit(self._bill(request, reader, reply))
-        self._answered.add(wire)
         return reply
 
     def _bill(self, request: Request, reader: Reader, reply: Reply) -> Spent:

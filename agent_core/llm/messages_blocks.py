@@ -75,7 +75,7 @@ class Blocks:
             head, rest = self._laid_out(message, stored["layout"])
             if checksum([message.reasoning, head], done.checksum) == stored["checksum"]:
                 done.replayed.append(stored["checksum"])
-                return head + (rest or ([text_block("(no reply)")] if not message.text.strip() else []))
+                return head + (rest or [text_block("(no reply)")])
         _, rest = self._laid_out(message, ())
         # Kimi takes empty thinking for none.
         unsigned = {"type": "thinking", "thinking": message.reasoning or " ", "signature": ""}

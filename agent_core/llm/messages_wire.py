@@ -26,6 +26,7 @@ _USUAL_SCALE, _HIGHEST_SCALE = 1.5, 3.0
 
 _WANTS_THINKING = re.compile(r"(?:thinking|reasoning_content).*must be passed back|reasoning_content is missing")
 _BAD_THINKING = re.compile(r"signature|thinking.* blocks? .*(?:modified|bound)|invalid .data. in .redacted_thinking")
+_ABOUT_THINKING = re.compile("thinking|effort|output_config|budget_tokens")
 _ABOUT_THE_CAP = re.compile(r"max_(?:completion_)?tokens|completion|output tokens|requested")
 
 
@@ -108,7 +109,8 @@ class MessagesWire(Wire):
             if lower := [number for number in named if _LOWEST_CAP <= number < self._cap]:
                 self._cap = max(lower)
                 return Lesson(f"writes at most {self._cap} tokens")
-        if re.search("thinking|effort|output_config|budget_tokens", text) and self._ways_to_think[1:]:
+        names_own_field = any(name in text for name in self._optional)
+        if _ABOUT_THINKING.search(text) and self._ways_to_think[1:] and not names_own_field:
             return self._learn_thinking(text)
         return super().adapt(failure)
 

@@ -32,7 +32,7 @@ class ModelServer:
         self.window = None
         """When set, a request of more tokens (bytes / 4) gets an overflow error."""
         self.pages = {"/v1/models": {"object": "list", "data": [{"id": "scripted", "object": "model"}]}}
-        """What GET answers, by path: JSON or a `Fail`."""
+        """What GET answers, by path: JSON, a `Fail`, or a function from the headers to either."""
         self.fetched = []
         """The paths of the GET requests."""
         self.speaks_responses = False
@@ -150,6 +150,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.model.fetched.append(self.path)
         page = self.model.check_key(self._headers()) or self.model.pages.get(self.path, Fail(404, "Not found"))
+        page = page(self._headers()) if callable(page) else page
         self._send(page if isinstance(page, Fail) else Fail(200, page))
 
     def do_POST(self):
