@@ -3,7 +3,9 @@
 from collections import Counter
 
 from jace.agent_core.bus import Emit
-from jace.agent_core.events import Notice, Reminder
+from jace.agent_core.events import Notice, Reminder, Retrying
+from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.messages import Reply
 from jace.agent_core.run import Hook, Run, Stop
 from jace.agent_core.session.tally import Tally
 from jace.agent_core.settings.sections.limits import Limits
@@ -11,6 +13,49 @@ from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.executor import Attempt
 
 CHANGE_COURSE = "Do something different, or answer with what you know. One more repeat ends the turn."
+STALL_RETRIES = 2
+_NO_ANSWER = "Your reply held no answer and no tool call. Go on: make your next call, or give your answer."
+_LOST_CALL = (
+    "Your tool call was cut off or could not be read, so nothing ran. Make it again as a proper tool call, not as "
+    "text, and send a long file in parts. If you only meant to show an example, put it in a code fence."
+)
+_LOOPED = "Your reply kept repeating itself, and was discarded. Go on with the task, and say each thing once."
+
+
+class Stalls:
+    """Has the model go on after a reply that is neither an answer nor a call, and stops when too many come in a row."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._in_a_row = 0
+
+    def caught(self, reply: Reply) -> bool:
+        """Whether the reply is of no use, in which case the model has been told."""
+        if reply.tool_calls or reply.finish == "length" or (reply.text.strip() and reply.finish != "lost"):
+            self._in_a_row = 0
+            return False
+        if reply.finish == "lost":
+            fault, advice = "The model's tool call was cut off or could not be read.", _LOST_CALL
+        elif reply.reasoning.strip():
+            fault, advice = "The model sent reasoning and no answer.", _NO_ANSWER
+        else:
+            fault, advice = "The model sent an empty reply.", _NO_ANSWER
+        self._count(fault)
+        self._emit(Notice(level="warning", text=f"{fault} It was asked to go on."))
+        self._emit(Reminder(topic="continue", text=advice))
+        return True
+
+    def looped(self, loop: Looping) -> None:
+        self._count(str(loop))
+        self._emit(Retrying(reason=str(loop), attempt=self._in_a_row, attempts=STALL_RETRIES, delay=0))
+        self._emit(Reminder(topic="continue", text=_LOOPED))
+
+    def _count(self, fault: str) -> None:
+        self._in_a_row += 1
+        if self._in_a_row > STALL_RETRIES:
+            raise Stop(
+                f"{fault} Gave up after {count(self._in_a_row, 'try', 'tries')}. Try again, or try another model."
+            )
 
 
 class Progress:

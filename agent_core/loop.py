@@ -1,15 +1,21 @@
 """The only model-and-tools loop. Every mode, worker and sub-agent runs it."""
 
+from functools import partial
+from typing import Any
+
 from jace.agent_core.context.size import measure
-from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, Notice, Reminder, RequestStarted
-from jace.agent_core.guards import Progress
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import DeltasWithdrawn, Event, Reminder, RequestStarted
+from jace.agent_core.guards import Progress, Stalls
 from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.messages import Reply
 from jace.agent_core.run import Ending, Run, Stop
 from jace.agent_core.session.recovery import Streamed
 from jace.agent_core.text import count
 from jace.agent_core.tools.executor import Executor
+from jace.agent_core.tools.registry import USE_TOOL, Registry
 
 GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
 AGAIN = "Your reply was cut off by an error. Give it again, whole."
@@ -31,15 +37,23 @@ async def _steps(run: Run) -> None:
     spec, emit = run.spec, run.context.emit
     executor = Executor(spec.tools, run.context, spec.hooks)
     progress = Progress(spec.limits, emit)
+    stalls = Stalls(emit)
     continued = 0
     while True:
         for hook in spec.hooks:
             await hook.before_request(run)
-        reply = await _reply(run)
+        before = run.answer if continued else ""
+        try:
+            reply = await _reply(run, before)
+        except Looping as loop:
+            stalls.looped(loop)
+            continue
         run.context.endpoint = spec.model.endpoint
-        run.answer = (run.answer if continued else "") + reply.text
+        run.answer = before + reply.text
 
-        if reply.tool_calls:
+        if stalls.caught(reply):
+            continued = 0
+        elif reply.tool_calls:
             continued = 0
             attempts = await executor.execute(reply)
             if any(attempt.result and attempt.result.ends_run for attempt in attempts):
@@ -62,11 +76,11 @@ async def _steps(run: Run) -> None:
                 return
 
 
-async def _reply(run: Run) -> Reply:
+async def _reply(run: Run, before: str) -> Reply:
     run.steps += 1
     while True:
         try:
-            return await _ask(run)
+            return await _ask(run, before)
         except ModelError as error:
             if not any([await hook.on_model_error(run, error) for hook in run.spec.hooks]):
                 raise
@@ -75,7 +89,7 @@ async def _reply(run: Run) -> Reply:
                 run.context.emit(Reminder(topic="continue", text=AGAIN))
 
 
-async def _ask(run: Run) -> Reply:
+async def _ask(run: Run, before: str) -> Reply:
     emit, model, settings = run.context.emit, run.spec.model, run.context.config.settings.context
     streamed = Streamed()
 
@@ -85,23 +99,31 @@ async def _ask(run: Run) -> Reply:
 
     emit(measure(run.history, model.endpoint, settings))
     emit(RequestStarted(step=run.steps, model=model.endpoint.name))
+    request = run.history.request()
+    filtered = ReplyFilter(request, relay, partial(_schema_of, run.spec.tools), before)
     try:
-        reply = run.history.with_new_ids(await model.complete(run.history.request(), relay))
+        reply = run.history.with_new_ids(filtered.finish(await model.complete(request, filtered.emit)))
+    except Looping:
+        emit(DeltasWithdrawn())
+        raise
     except BaseException:
-        if partial := streamed.interrupted():
-            emit(partial)
+        if so_far := streamed.interrupted():
+            emit(so_far)
         raise
     emit(streamed.message(reply))
     emit(measure(run.history, model.endpoint, settings))
     return reply
 
 
+def _schema_of(tools: Registry, name: str) -> dict[str, Any]:
+    try:
+        return (USE_TOOL if name == USE_TOOL.name else tools.get(name).schema).parameters
+    except ToolError:
+        return {}
+
+
 async def _goes_on(run: Run) -> bool:
     for hook in run.spec.hooks:
         if await hook.at_stop(run):
             return True
-    if not run.answer.strip():
-        if run.steps == 1:
-            raise Stop("The model sent an empty reply. Try again, or try another model.")
-        run.context.emit(Notice(level="warning", text="The model ended the turn without an answer."))
     return False

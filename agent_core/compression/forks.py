@@ -10,6 +10,8 @@ from jace.agent_core.context.history import from_jace
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Spent
 from jace.agent_core.events.context import ForkEnded, ForkStarted
+from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.messages import Message, Request
 from jace.agent_core.run import Model
 
@@ -26,12 +28,7 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
     request = replace(prefix, messages=(*prefix.messages, Message(role="user", text=from_jace(instruction))))
     emit(ForkStarted(id=fork_id, purpose=purpose, messages=len(prefix.messages)))
     try:
-        reply = await model.complete(request, relay)
-        if reply.tool_calls and not reply.text.strip():
-            reply = await model.complete(_retold(request), relay)
-        if not reply.text.strip():
-            given = "a tool call" if reply.tool_calls else "nothing"
-            raise JaceError(f"The model was asked for text, and gave {given}. Try again, or with another model.")
+        text = await _text(request, model, relay)
     except asyncio.CancelledError:
         emit(ForkEnded(id=fork_id, outcome="cancelled"))
         raise
@@ -39,7 +36,25 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
         emit(ForkEnded(id=fork_id, outcome="failed", reason=str(error)))
         raise
     emit(ForkEnded(id=fork_id, outcome="done"))
-    return reply.text.strip()
+    return text
+
+
+async def _text(request: Request, model: Model, emit: Emit) -> str:
+    """A reply that is no answer gets one more try."""
+    for _ in range(2):
+        filtered = ReplyFilter(request, emit)
+        try:
+            reply = filtered.finish(await model.complete(request, filtered.emit))
+        except Looping:
+            given = "the same words over and over"
+            continue
+        if reply.tool_calls or reply.finish == "lost":
+            given, request = "a tool call", _retold(request)
+        elif reply.text.strip():
+            return reply.text.strip()
+        else:
+            given = "nothing"
+    raise JaceError(f"The model was asked for text, and gave {given}. Try again, or with another model.")
 
 
 def _retold(request: Request) -> Request:

@@ -201,6 +201,10 @@ class CallDelta(Live, frozen=True, kw_only=True):
     characters: int
 
 
+class DeltasWithdrawn(Live, frozen=True, kw_only=True):
+    """What has streamed of this reply is void: it was a loop, or was not the answer but reasoning, which follows."""
+
+
 class Retrying(Event, frozen=True, kw_only=True):
     """The request failed and is sent again. What streamed from the failed attempt is void."""
 

@@ -31,7 +31,7 @@ class Streamed:
         elif isinstance(event, ev.ReasoningDelta):
             self._reasoning.append(event.text)
             self._thinking = (self._thinking[0] if self._thinking else event.time, event.time)
-        elif isinstance(event, ev.Retrying | ev.AssistantMessage):
+        elif isinstance(event, ev.Retrying | ev.DeltasWithdrawn | ev.AssistantMessage):
             self._text, self._reasoning, self._thinking = [], [], None
 
     def message(self, reply: Reply) -> ev.AssistantMessage:

@@ -34,7 +34,7 @@ class Updates:
         self._boards = Boards()
         self._entries: list[schema.PlanEntry] = []
         self._mode = current_mode(agent)
-        self._streamed = False
+        self._streamed = self._texted = False
 
     def live(self, event: ev.Event) -> Iterator[Update]:
         if self._boards.apply(event):
@@ -66,19 +66,23 @@ class Updates:
     def _of_main(self, event: ev.Event) -> Iterator[Update]:
         match event:
             case ev.TextDelta():
-                self._streamed = True
+                self._streamed = self._texted = True
                 yield schema.AgentMessageChunk(content=block(event.text))
             case ev.ReasoningDelta():
                 self._streamed = True
                 yield schema.AgentThoughtChunk(content=block(event.text))
+            case ev.DeltasWithdrawn() if self._texted:
+                # The protocol cannot take text back.
+                yield aside("The text above is not the answer.")
+                self._streamed = self._texted = False
             case ev.Retrying() | ev.TurnStarted():
-                self._streamed = False
+                self._streamed = self._texted = False
             case ev.AssistantMessage(reply=reply):
                 if reply.reasoning and not self._streamed:
                     yield schema.AgentThoughtChunk(content=block(reply.reasoning))
                 if reply.text and not self._streamed:
                     yield schema.AgentMessageChunk(content=block(reply.text))
-                self._streamed = False
+                self._streamed = self._texted = False
             case ev.CommandRan():
                 yield aside(report_text(event.report))
             case ev.StatusChanged() if self._mode != current_mode(self._agent):

@@ -68,7 +68,7 @@ class Scrollback:
 
     def apply(self, events: Iterable[ev.Event]) -> None:
         for event in events:
-            if isinstance(event, ev.Retrying):
+            if isinstance(event, ev.Retrying | ev.DeltasWithdrawn):
                 self._answered = ""
             elif isinstance(event, ev.TurnStarted):
                 self._previewed.clear()
@@ -117,7 +117,7 @@ class Scrollback:
         if answer.finish is None:
             part.text, part.finish = part.text[: _open_block(part.text)], "stop"
         self._answered = "" if answer.finish else self._answered + part.text
-        return self._print(part, pen) if part.text.strip() or part.finish != "stop" else []
+        return self._print(part, pen) if part.text.strip() or part.finish in ("length", "interrupted") else []
 
     def _rest(self, answer: Answer) -> Answer:
         rest = Answer()

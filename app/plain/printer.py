@@ -56,10 +56,10 @@ class Printer:
             case ev.TextDelta():
                 self._stream(event.text)
             case ev.AssistantMessage():
-                text = event.reply.text
-                self._stream(text[len(self._streamed) :] if text.startswith(self._streamed) else f"\n{text}")
+                text, streamed = event.reply.text, self._streamed
+                self._stream(text[len(streamed) :] if text.startswith(streamed.rstrip()) else f"\n{text}")
                 self._end_reply()
-            case ev.Retrying():
+            case ev.Retrying() | ev.DeltasWithdrawn():
                 self._end_reply()
             case ev.ToolFinished():
                 self._detail(event)

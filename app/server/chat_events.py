@@ -48,6 +48,8 @@ class ChatEvents:
         yield from _thinking(speaker, event)
         if isinstance(event, ev.Retrying) and speaker.texted:
             yield "retry", {"message": event.reason}
+        elif isinstance(event, ev.DeltasWithdrawn) and speaker.texted:
+            yield "retry", {"message": "The text so far is not the answer."}
         elif isinstance(event, Compacted):
             yield "compact_done", {"summary": event.summary, "transcriptFile": transcript_id(self._session_id, event)}
         self._over = isinstance(event, ev.TurnEnded)
@@ -71,7 +73,7 @@ def _thinking(speaker: _Speaker, event: ev.Event) -> Iterator[Named]:
             speaker.thinking_since, speaker.thought = event.time, True
             yield "thinking_start", {}
         yield "thinking_text", {"text": text}
-    ends_reply = isinstance(event, ev.AssistantMessage | ev.Retrying | ev.TurnEnded)
+    ends_reply = isinstance(event, ev.AssistantMessage | ev.Retrying | ev.DeltasWithdrawn | ev.TurnEnded)
     if speaker.thinking_since is not None and (ends_reply or isinstance(event, ev.TextDelta | ev.CallDelta)):
         yield "thinking_end", {"ms": round((event.time - speaker.thinking_since) * 1000)}
         speaker.thinking_since = None
@@ -83,7 +85,7 @@ def _doings(speaker: _Speaker, event: ev.Event) -> Iterator[Named]:
         case ev.TextDelta():
             speaker.texted = True
             yield "text_delta", {"text": event.text}
-        case ev.Retrying():
+        case ev.Retrying() | ev.DeltasWithdrawn():
             speaker.texted = False
         case ev.AssistantMessage(reply=reply):
             if reply.text and not speaker.texted:

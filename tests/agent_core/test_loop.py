@@ -146,7 +146,7 @@ async def test_cancel_hangs_up_on_the_stream_and_keeps_what_came(make_agent, ser
 
 
 async def test_a_turn_that_failed_does_not_spoil_the_next(make_agent, server):
-    server.script(Fail(401, "Bad key"), Say(""), "Hello.")
+    server.script(Fail(401, "Bad key"), *[Say("")] * 3, "Hello.")
     agent = await make_agent()
 
     assert [(await agent.send("hi")).status for _ in range(3)] == ["failed", "failed", "success"]

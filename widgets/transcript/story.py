@@ -94,7 +94,7 @@ class Story:
                 self._writing = self._writing or self._place(Writing())
                 self._writing.name, self._writing.characters = event.name, event.characters
                 self._sheet.touch(self._writing)
-            case ev.Retrying():
+            case ev.Retrying() | ev.DeltasWithdrawn():
                 self._withdraw(self._thought, self._answer)
                 self._end_reply()
             case Compacting():
@@ -148,7 +148,7 @@ class Story:
             self._sheet.touch(self._thought)
         else:
             self._withdraw(self._thought)
-        if reply.text.strip() or reply.finish != "stop":
+        if reply.text.strip() or reply.finish in ("length", "interrupted"):
             answer = self._answer or self.add(Answer())
             answer.text, answer.finish = reply.text, reply.finish
             self._sheet.touch(answer)

@@ -64,10 +64,14 @@ export class Transcript {
     this.#endReply();
   }
 
-  retrying({ reason, attempt, attempts }) {
+  deltas_withdrawn() {
     this.#thinking?.node.remove();
     this.#answer?.remove();
     this.#endReply();
+  }
+
+  retrying({ reason, attempt, attempts }) {
+    this.deltas_withdrawn();
     this.#add(note(`${reason} Retry ${attempt} of ${attempts}.`, "warning"));
   }
 

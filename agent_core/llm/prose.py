@@ -1,0 +1,92 @@
+"""Follows a model's Markdown as it arrives, to tell code and examples from what the model means to do."""
+
+import re
+from typing import Literal
+
+from jace.agent_core.llm.call_formats import THINK_ENDS
+
+Lead = Literal["quotes", "unsure", "neutral", "announces"]
+"""What the text before some markup says about it."""
+
+_REMEMBERED = 2000
+_FENCE = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}|~{3,})(.*)")
+# A fence settles the matter. These words only sort bare markup, and where they conflict the model is asked.
+_INTENT = (
+    r"(?i)\b(?:let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| must| am going to|['’]m going to))\b"
+    r"|让我|我来|我先|我将|我需要|接下来"
+)
+_EXAMPLE = (
+    r"(?i)\b(?:for (?:example|instance)|an example|example (?:of|call)|e\.g\.|show you|illustrat|demonstrat"
+    r"|(?:not|never|n['’]t) (?:run|execute|call))|例如|比如|举例|示例"
+)
+_SHOWS = (
+    r"(?i)\b(?:examples?|sample|like|such as|as follows|would|could|might|format|syntax|markup|template"
+    r"|writes?|wrote|emits?|sends?|sent|contains?|holds?|says?|said|reads)\b|格式|如下|像这样|写成"
+)
+
+
+class Prose:
+    def __init__(self, before: str = "") -> None:
+        self._fence = ""
+        self._line = ""
+        self._previous = ""
+        """The last finished line that is not blank."""
+        self._thinks = False
+        self.add(before)
+
+    def add(self, text: str) -> None:
+        if "\n" not in text:
+            self._line += text
+            return
+        *finished, self._line = (self._line + text).split("\n")
+        for line in filter(str.strip, finished):
+            self._previous = line
+            self._thinks |= "<think>" in line
+            if fence := _FENCE.match(line):
+                marks, rest = fence.groups()
+                if not self._fence and "`" not in rest:
+                    self._fence = marks
+                elif self._fence and marks.startswith(self._fence) and not rest.strip():
+                    self._fence = ""
+
+    @property
+    def fenced(self) -> bool:
+        return bool(self._fence)
+
+    @property
+    def at_line_start(self) -> bool:
+        return not self._line or self._line.isspace()
+
+    def lead(self) -> Lead:
+        if self._quoting():
+            return "quotes"
+        line = self._line[-_REMEMBERED:]
+        if not (said := line.strip() or self._previous[-_REMEMBERED:].strip()):
+            return "announces"
+        sentence = re.split(r"(?<!e\.g\.)(?<=[.!?])\s+|(?<=[。！？])(?=.)", said)[-1].rstrip("*_")
+        unfinished = not sentence.endswith(tuple(".!?。！？")) or sentence.endswith("e.g.")
+        intends, example = re.search(_INTENT, sentence), re.search(_EXAMPLE, sentence)
+        if unfinished and not intends and (example or re.search(_SHOWS, sentence)):
+            return "quotes"
+        # Claude may write one stray word before a call.
+        inside_sentence = unfinished and re.search(r"""\S\s+\S*[^\s:：]\s$|["'“‘(]$|^\s*[-*#|]+\s$""", line[-80:])
+        if example or (inside_sentence and not intends):
+            return "unsure"
+        return "announces" if re.search(_INTENT, said) else "neutral"
+
+    def ends_reasoning(self, text: str, at: int) -> str:
+        """The tag at this place, if it closes reasoning that had no opening tag, and is not merely named."""
+        tag = next((tag for tag in THINK_ENDS if text.startswith(tag, at)), "")
+        if not tag or self._fence or self._in_code() or self._thinks or "<think>" in self._line:
+            return ""
+        return "" if re.search(r"""[^\s.!?。]\s+$|["'“‘(]$""", self._line[-80:]) else tag
+
+    def _quoting(self) -> bool:
+        indented = self._previous and self.at_line_start and self._line.startswith(("    ", "\t"))
+        return bool(self._fence or indented or self._line.lstrip().startswith(">") or self._in_code())
+
+    def _in_code(self) -> bool:
+        opened = ""
+        for marks in re.findall("`+", self._line[-_REMEMBERED:]):
+            opened = "" if marks == opened else opened or marks
+        return bool(opened)

@@ -1,0 +1,158 @@
+"""Stands between a model and its listeners, on any wire, and puts right what models and their servers get wrong.
+
+It turns calls in the text into proper calls, moves reasoning out of the answer, and cuts a reply that loops.
+"""
+
+import json
+import time
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from jace.agent_core.bus import Emit
+from jace.agent_core.call_arguments import replayable
+from jace.agent_core.events import CallDelta, DeltasWithdrawn, Event, ReasoningDelta, Retrying, TextDelta
+from jace.agent_core.llm.call_formats import CHANNELS
+from jace.agent_core.llm.call_parser import SchemaOf, Starts
+from jace.agent_core.llm.repetition import Repetition
+from jace.agent_core.llm.text_calls import Gate, Setting, opens_channel, read_reasoning, read_text, split_reasoning
+from jace.agent_core.messages import Reply, Request, ToolCall
+
+_THINKS_FIRST = "reasoning_in_text"
+"""Marks a reply that began with unmarked reasoning, so that the next one is shown as reasoning from its first word."""
+_SEALS = ("signature", "encrypted_content", "data")
+_CALL_DELTA_SECONDS = 0.1
+
+_starts_for = lru_cache(maxsize=16)(Starts)
+
+
+class ReplyFilter:
+    """For one request. Give the model `emit`, which raises `Looping`, and pass its reply through `finish`."""
+
+    def __init__(self, request: Request, emit: Emit, schema_of: SchemaOf | None = None, before: str = "") -> None:
+        """`before` is the text that this reply continues, which may have left a fence open."""
+        schemas = {tool.name: tool.parameters for tool in request.tools}
+        schema_of = schema_of or (lambda name: schemas.get(name, {}))
+        self._setting = Setting(_starts_for(tuple(schemas)), schema_of, request.messages)
+        self._emit = emit
+        self._before = before
+        last = next((message for message in reversed(request.messages) if message.role == "assistant"), None)
+        self._expects_thinking = bool(last and last.extra.get(_THINKS_FIRST)) and not before
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._text = Gate(self._setting.starts, self._before, splits=not self._before)
+        self._reasoning = Gate(self._setting.starts)
+        self._text_loop, self._reasoning_loop = Repetition(self._before), Repetition(reasoning=True)
+        self._opening: str | None = ""
+        """The first characters of the text, until it is clear that they open no channel."""
+        self._text_is_reasoning = self._expects_thinking
+        self._has_reasoning = False
+        self._trims = False
+        self._announced = 0.0
+
+    def emit(self, event: Event) -> Event:
+        if type(event) is TextDelta:
+            self._release_reasoning()
+            self._add_text(event.text)
+            self._text_loop.add(event.text, self._text.closed)
+        elif type(event) is ReasoningDelta:
+            self._has_reasoning, self._text_is_reasoning = True, False
+            if shown := self._reasoning.add(event.text):
+                self._emit(ReasoningDelta(text=shown))
+            self._reasoning_loop.add(event.text, self._reasoning.closed)
+        else:
+            if isinstance(event, Retrying):
+                self._start_over()
+            return self._emit(event)
+        return event
+
+    def finish(self, reply: Reply) -> Reply:
+        """The reply as the model meant it. What was held back and is no markup is emitted."""
+        self._release_reasoning()
+        thought, text = "", reply.text
+        if not self._before:
+            thought, text = split_reasoning(text, self._setting, unopened=not reply.reasoning.strip())
+        all_reasoning = "\n\n".join(filter(None, [reply.reasoning, thought]))
+        said = read_text(text, self._setting, reply.model, self._before)
+        considered = read_reasoning(all_reasoning, self._setting, reply.model)
+        answered = text.strip() or reply.tool_calls or reply.finish == "length"
+        meant = said if answered else considered
+        calls = (*reply.tool_calls, *_not_among(meant.calls, reply.tool_calls))
+        finish = "lost" if meant.lost and not calls else "stop" if calls and reply.finish == "lost" else reply.finish
+        extra = reply.extra if considered.text == all_reasoning else _sealed_only(reply.extra)
+        if thought and not opens_channel(reply.text):
+            extra = extra | {_THINKS_FIRST: True}
+        self._release_text(said.text, considered.text if thought else "")
+        return replace(reply, text=said.text, reasoning=considered.text, tool_calls=calls, finish=finish, extra=extra)
+
+    def _add_text(self, piece: str) -> None:
+        if self._opening is not None:
+            self._opening = piece = self._opening + piece
+            if any(opening.startswith(piece.lstrip()) for opening, _, _ in CHANNELS):
+                return
+            self._opening, self._text.closed = None, opens_channel(piece)
+        if self._trims:
+            piece = piece.lstrip()
+            self._trims = not piece
+        gate = self._text
+        if shown := gate.add(piece):
+            self._emit(ReasoningDelta(text=shown) if self._text_is_reasoning else TextDelta(text=shown))
+        if gate.answer is not None:
+            self._end_reasoning(gate.answer)
+        elif gate.closed and time.monotonic() - self._announced >= _CALL_DELTA_SECONDS:
+            self._announced = time.monotonic()
+            self._emit(CallDelta(name="", characters=len(gate.held)))
+
+    def _end_reasoning(self, answer: str) -> None:
+        """A lone `</think>` has come. After reasoning that was marked as such, it is left to `finish`."""
+        thought = "".join(self._text.shown)
+        if self._has_reasoning and thought.strip():
+            self._text.answer, self._text.closed = None, True
+            return
+        if thought.strip() and not self._text_is_reasoning:
+            self._emit(DeltasWithdrawn())
+            self._emit(ReasoningDelta(text=thought))
+        self._text, self._text_is_reasoning, self._trims = Gate(self._setting.starts), False, True
+        self._add_text(answer)
+
+    def _release_reasoning(self) -> None:
+        if self._reasoning.held:
+            shown = "".join(self._reasoning.shown)
+            whole = read_reasoning(shown + self._reasoning.held, self._setting, "").text
+            self._reasoning = Gate(self._setting.starts)
+            if rest := whole[len(shown) :]:
+                self._emit(ReasoningDelta(text=rest))
+
+    def _release_text(self, text: str, thought: str) -> None:
+        shown = "".join(self._text.shown)
+        if shown.strip() and (self._text_is_reasoning or not text.startswith(shown.rstrip())):
+            self._emit(DeltasWithdrawn())
+            shown = ""
+        if thought and not shown and self._text.closed and not self._has_reasoning:
+            self._emit(ReasoningDelta(text=thought))
+        if rest := text[len(shown) :]:
+            self._emit(TextDelta(text=rest))
+
+
+def _not_among(found: Iterable[ToolCall], proper: Iterable[ToolCall]) -> list[ToolCall]:
+    """Some servers read a call and leave its text in the reply too."""
+
+    def meaning(call: ToolCall) -> tuple[str, dict[str, str]]:
+        return call.name, {key: str(value).strip() for key, value in json.loads(replayable(call.arguments)).items()}
+
+    found = list(found)
+    known = [meaning(call) for call in proper] if found else []
+    return [call for call in found if meaning(call) not in known]
+
+
+def _sealed_only(extra: dict[str, Any]) -> dict[str, Any]:
+    """Drops the provider's own copies of reasoning that held markup. One that is signed must go back as it came."""
+    return {
+        name: value
+        for name, value in extra.items()
+        if not isinstance(value, list)
+        or any(part.get(seal) for part in value if isinstance(part, dict) for seal in _SEALS)
+    }

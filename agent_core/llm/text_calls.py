@@ -1,0 +1,216 @@
+"""Finds the tool calls in a model's text or reasoning, and tells those that it makes from those that it quotes."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
+from jace.agent_core.llm.call_parser import Block, SchemaOf, Starts, end_of_broken, is_mention, read_block
+from jace.agent_core.llm.prose import Lead, Prose
+from jace.agent_core.messages import Message, ToolCall
+
+_PLACES = re.compile(r"[<\[\]{]|(?:^|\n)[ \t]*\S")
+"""Markup may start at the last character of each match."""
+_SENTENCE_GOES_ON = re.compile(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
+_MENTION_LOOKAHEAD = 64
+_SHORTEST_CUT_TAG = 3
+_LINE_PREFIX = 200
+"""How far apart two lines of a file may be in a tool's result, which puts numbers or paths before them."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known before a reply arrives."""
+
+    starts: Starts
+    schema_of: SchemaOf
+    messages: tuple[Message, ...]
+
+
+class Reading(NamedTuple):
+    text: str
+    """Without the markup of calls that were made or lost."""
+    calls: tuple[ToolCall, ...] = ()
+    lost: bool = False
+    """It holds a call that is cut off or cannot be read, or that may only be an example."""
+
+
+class Gate:
+    """Lets a stream through up to the first place that may be a call. The rest waits for the end of the reply."""
+
+    def __init__(self, starts: Starts, before: str = "", splits: bool = False) -> None:
+        self.shown: list[str] = []
+        self.closed = False
+        self.answer: str | None = None
+        """When `splits`: what followed a lone `</think>`, which makes all that was shown reasoning."""
+        self.held = ""
+        self._starts = starts
+        self._prose = Prose(before)
+        self._splits = splits
+
+    def add(self, piece: str) -> str:
+        """Returns what can be shown."""
+        text = self.held + piece
+        if self.closed:
+            self.held = text
+            return ""
+        fed, cut = 0, len(text)
+        for at in _places(text):
+            self._prose.add(text[fed:at])
+            fed = at
+            if self._stops_at(text, at):
+                cut = at
+                break
+        self._prose.add(text[fed:cut])
+        self.shown.append(text[:cut])
+        self.held = text[cut:]
+        return self.shown[-1]
+
+    def _stops_at(self, text: str, at: int) -> bool:
+        if (found := _starts_at(self._starts, self._prose, text, at)) != "yes":
+            return found == "perhaps"
+        if self._splits and (tag := self._prose.ends_reasoning(text, at)):
+            self.answer = text[at + len(tag) :]
+            return True
+        if _is_think_end(text, at) or self._prose.lead() == "quotes" or is_mention(text, at):
+            return False
+        self.closed = len(text) - at > _MENTION_LOOKAHEAD
+        return True
+
+
+def split_reasoning(text: str, setting: Setting, unopened: bool) -> tuple[str, str]:
+    """The reasoning that a server left in the text, and the rest. `unopened` allows for a lone `</think>`."""
+    if opens_channel(text):
+        return _channels(text)
+    for at, block, _, prose in _scan(text, setting, "", ""):
+        if block is None and (tag := prose.ends_reasoning(text, at)) and (unopened or not text[:at].strip()):
+            return text[:at].strip(), text[at + len(tag) :].lstrip()
+    return "", text
+
+
+def opens_channel(text: str) -> bool:
+    return text.lstrip().startswith(tuple(opening for opening, _, _ in CHANNELS))
+
+
+def read_text(text: str, setting: Setting, model: str, before: str = "") -> Reading:
+    """A model stops when it has made its calls, so markup counts as a call only in a text that ends with it."""
+    found = _candidates(text, setting, model, before)
+    if not found:
+        return Reading(text)
+    *earlier, (last, last_lead) = found
+    if text[last.end :].strip():
+        if all(lead != "announces" for _, lead in found):
+            return Reading(text)
+    elif last_lead != "unsure" and all(lead == "announces" for _, lead in earlier):
+        blocks = [block for block, _ in found]
+        if not any(block.broken for block in blocks):
+            return Reading(_without(text, blocks), tuple(call for block in blocks for call in block.calls))
+    # What follows a call that never ran is made up, such as its result.
+    return Reading(text[: found[0][0].start].rstrip(), lost=True)
+
+
+def read_reasoning(text: str, setting: Setting, model: str) -> Reading:
+    """Only the calls at its very end were made. Earlier ones were considered."""
+    found = _candidates(text, setting, model, "")
+    if not found:
+        return Reading(text)
+    last, lead = found[-1]
+    rest = _without(text, [block for block, _ in found])
+    if text[last.end :].strip():
+        return Reading(rest)
+    return Reading(rest, lost=True) if last.broken or lead == "unsure" else Reading(rest, tuple(last.calls))
+
+
+def _candidates(text: str, setting: Setting, model: str, before: str) -> list[tuple[Block, Lead]]:
+    found: list[tuple[Block, Lead]] = []
+    for _, block, lead, _ in _scan(text, setting, model, before):
+        if block and lead != "quotes":
+            found.append((block, lead))
+    return found
+
+
+def _scan(text: str, setting: Setting, model: str, before: str) -> Iterator[tuple[int, Block | None, Lead, Prose]]:
+    """Each block of markup outside fences, and each `</think>` outside those blocks, with the prose before it."""
+    prose, fed, skipped = Prose(before), 0, 0
+    for at in _places(text):
+        if at < skipped:
+            continue
+        prose.add(text[fed:at])
+        fed = at
+        found = _starts_at(setting.starts, prose, text, at)
+        if found == "no" or is_mention(text, at) or (found == "perhaps" and not _is_cut_tag(text[at:])):
+            continue
+        if _is_think_end(text, at):
+            yield at, None, "quotes", prose
+            continue
+        lead, block = prose.lead(), read_block(text, at, setting.schema_of, model)
+        if block.broken:
+            if lead in ("quotes", "unsure") and not prose.at_line_start and not text.startswith("\n", block.end):
+                continue
+            block.end = end_of_broken(text, block)
+        if _SENTENCE_GOES_ON.match(text, block.end) or _is_echo(text, block, setting.messages):
+            lead = "quotes"
+        yield at, block, lead, prose
+        skipped = block.end
+        if lead != "quotes":
+            prose, fed = Prose(), block.end
+
+
+def _places(text: str) -> Iterable[int]:
+    return (found.end() - 1 for found in _PLACES.finditer(text))
+
+
+def _starts_at(starts: Starts, prose: Prose, text: str, at: int) -> str:
+    if prose.fenced or not (text[at] in "<[]{" or prose.at_line_start):
+        return "no"
+    return starts.at(text, at)
+
+
+def _is_think_end(text: str, at: int) -> bool:
+    return text.startswith(THINK_ENDS, at)
+
+
+def _is_cut_tag(rest: str) -> bool:
+    return rest.startswith(("<", "]<", "[TOOL_")) and len(rest.strip()) >= _SHORTEST_CUT_TAG
+
+
+def _is_echo(text: str, block: Block, messages: Iterable[Message]) -> bool:
+    """Whether the model has read one of these calls in a file, a tool's result or the user's message."""
+    sources = [text[block.start : block.end]] if block.broken else block.sources
+    # A few characters of a tag that was cut off are found in many a text.
+    sources = [source for source in sources if len(source) > 24 or not block.broken]
+    return any(
+        _holds(message.text, [line.strip() for line in source.splitlines() if line.strip()])
+        for source in sources
+        for message in messages
+        if message.role != "assistant"
+    )
+
+
+def _holds(text: str, lines: list[str]) -> bool:
+    start = -1
+    while (start := text.find(lines[0], start + 1)) >= 0:
+        at = start
+        for line in lines:
+            if (at := text.find(line, at, at + len(line) + _LINE_PREFIX)) < 0:
+                break
+            at += len(line)
+        else:
+            return True
+    return False
+
+
+def _without(text: str, blocks: list[Block]) -> str:
+    starts, ends = [block.start for block in blocks], [block.end for block in blocks]
+    first, *others = (text[start:end] for start, end in zip([0, *ends], [*starts, len(text)], strict=True))
+    return "".join([first, *(f"{other.strip()}\n\n" for other in others if other.strip())]).rstrip()
+
+
+def _channels(text: str) -> tuple[str, str]:
+    parts: dict[bool, list[str]] = {True: [], False: []}
+    while channel := next((each for each in CHANNELS if text.lstrip().startswith(each[0])), None):
+        opening, closing, is_reasoning = channel
+        part, _, text = text.lstrip().removeprefix(opening).partition(closing)
+        parts[is_reasoning].append(part.strip())
+    return "\n\n".join(parts[True]), "\n\n".join([*parts[False], text.lstrip()]).strip()
