@@ -68,7 +68,9 @@ class Starts:
 
 
 def is_mention(text: str, position: int) -> bool:
-    """Whether the wrapper at this place is only a word in a sentence, as in `the <tool_call> tag`."""
+    """Whether what starts here is only a word in a sentence: `the <tool_call> tag`, or a link like `[grep(1)](…)`."""
+    if _pattern(r"\[[\w.-]+\((?:\w+[^\w\s=]|[^\w\s)])").match(text, position):
+        return True
     tag = _wrapper(text, position)
     after = _pattern(r"""[ \t]+\w+[ ,.]|[ \t]*[,.;:)"'，。]""")
     return bool(tag and after.match(text, position + len(tag)))

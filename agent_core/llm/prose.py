@@ -15,6 +15,7 @@ _INTENT = (
     r"(?i)\b(?:let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| must| am going to|['’]m going to))\b"
     r"|让我|我来|我先|我将|我需要|接下来"
 )
+_UNDER_WAY = r"(?i)(?:now|next|first|then|\w+ing)\b|现在|正在|先"
 _EXAMPLE = (
     r"(?i)\b(?:for (?:example|instance)|an example|example (?:of|call)|e\.g\.|show you|illustrat|demonstrat"
     r"|(?:not|never|n['’]t) (?:run|execute|call))|例如|比如|举例|示例"
@@ -72,7 +73,7 @@ class Prose:
         inside_sentence = unfinished and re.search(r"""\S\s+\S*[^\s:：]\s$|["'“‘(]$|^\s*[-*#|]+\s$""", line[-80:])
         if example or (inside_sentence and not intends):
             return "unsure"
-        return "announces" if re.search(_INTENT, said) else "neutral"
+        return "announces" if re.search(_INTENT, said) or re.match(_UNDER_WAY, sentence) else "neutral"
 
     def ends_reasoning(self, text: str, at: int) -> str:
         """The tag at this place, if it closes reasoning that had no opening tag, and is not merely named."""

@@ -50,6 +50,7 @@ class ReplyFilter:
         """The first characters of the text, until it is clear that they open no channel."""
         self._text_is_reasoning = self._expects_thinking
         self._has_reasoning = False
+        """Some has been emitted."""
         self._trims = False
         self._announced = 0.0
 
@@ -115,7 +116,8 @@ class ReplyFilter:
         if thought.strip() and not self._text_is_reasoning:
             self._emit(DeltasWithdrawn())
             self._emit(ReasoningDelta(text=thought))
-        self._text, self._text_is_reasoning, self._trims = Gate(self._setting.starts), False, True
+        self._text, self._text_is_reasoning = Gate(self._setting.starts), False
+        self._has_reasoning = self._trims = True
         self._add_text(answer)
 
     def _release_reasoning(self) -> None:
@@ -131,7 +133,7 @@ class ReplyFilter:
         if shown.strip() and (self._text_is_reasoning or not text.startswith(shown.rstrip())):
             self._emit(DeltasWithdrawn())
             shown = ""
-        if thought and not shown and self._text.closed and not self._has_reasoning:
+        if thought and not (shown.strip() or self._has_reasoning):
             self._emit(ReasoningDelta(text=thought))
         if rest := text[len(shown) :]:
             self._emit(TextDelta(text=rest))

@@ -99,8 +99,8 @@ def read_text(text: str, setting: Setting, model: str, before: str = "") -> Read
     if not found:
         return Reading(text)
     *earlier, (last, last_lead) = found
-    if text[last.end :].strip():
-        if all(lead != "announces" for _, lead in found):
+    if rest := text[last.end :].strip():
+        if not rest.startswith(tuple("<[]{}")) and all(lead != "announces" for _, lead in found):
             return Reading(text)
     elif last_lead != "unsure" and all(lead == "announces" for _, lead in earlier):
         blocks = [block for block, _ in found]

@@ -23,15 +23,18 @@ def habits(kind):
 
 def streamed(events, kind=ev.TextDelta):
     """What a listener is left with."""
-    text = ""
+    replies = []
     for event in events:
-        text = "" if isinstance(event, ev.DeltasWithdrawn) else text + event.text if isinstance(event, kind) else text
-    return text
+        if isinstance(event, ev.RequestStarted):
+            replies.append("")
+        elif isinstance(event, kind | ev.DeltasWithdrawn):
+            replies[-1] = replies[-1] + event.text if isinstance(event, kind) else ""
+    return "".join(replies)
 
 
-@pytest.fixture(params=["chat", "responses"])
+@pytest.fixture(params=["chat", "responses", "messages"])
 def on_wire(request, server):
-    server.speaks_responses = True
+    server.speaks_responses, server.messages_path = True, "/v1/messages"
     return {"model": "m", "models.m.platform": "p", "platforms.p.base_url": server.url, "models.m.wire": request.param}
 
 
@@ -127,6 +130,8 @@ async def test_reasoning_with_a_call_goes_back_only_if_it_is_signed(make_agent, 
 async def test_a_stalled_model_is_asked_to_go_on_and_then_fails_with_the_reason(make_agent, server, project, on_wire):
     agent = await make_agent(on_wire, answers="yes")
     for habit in habits("stall"):
+        if habit.reply.finish and on_wire["models.m.wire"] == "responses":
+            continue  # That API has no finish reason for calls.
         server.script(habit.reply, habit.reply, "Done.", habit.reply, habit.reply, habit.reply)
         recovered, failed = await agent.send("go"), await agent.send("again")
 
@@ -146,7 +151,7 @@ async def test_stalls_count_only_in_a_row_and_the_model_is_told_each_time(make_a
 
 
 async def test_a_loop_is_cut_while_it_streams_and_is_billed(make_agent, server):
-    server.script(Say(SENTENCE * 300, hold=threading.Event()), "Done.")
+    server.script(Say(SENTENCE * 3000, hold=threading.Event()), "Done.")
     agent = await make_agent()
 
     assert (await agent.send("go")).answer == "Done."
@@ -166,7 +171,7 @@ async def test_a_cancel_keeps_no_half_written_markup(make_agent, server):
     await turn
     await agent.send("and now?")
 
-    assert server.requests[1]["messages"][-2]["content"].strip() == "Let me write it."
+    assert "Let me write it." in said(server.requests[1]) and "<tool_call>" not in said(server.requests[1])
 
 
 async def test_once_reasoning_came_unopened_the_next_never_streams_as_the_answer(make_agent, server):
