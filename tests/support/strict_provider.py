@@ -12,6 +12,10 @@ def _blank(content):
     return not (content or "").strip()
 
 
+def _is_text(content):
+    return all(part["type"] == "text" for part in content) if isinstance(content, list) else isinstance(content, str)
+
+
 def _is_object(text):
     try:
         return isinstance(json.loads(text), dict)
@@ -61,7 +65,7 @@ def faults(body):
                 continue
             if answered != due[0]:
                 yield f"message {index} is a result out of call order"
-            if not isinstance(message.get("content"), str):
+            if not _is_text(message.get("content")):
                 yield f"message {index} is a result that is not text"
             due.remove(answered)
             continue
