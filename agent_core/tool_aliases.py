@@ -261,7 +261,7 @@ ALIASES: Mapping[str, Aliases] = {
         convert=_sub_agent,
     ),
     "spawn_teammate": Aliases(rules=("Agent", "Task")),
-    "submit_plan": Aliases(arguments={"depends_on": ("dependencies",)}),
+    "submit_plan": Aliases(arguments={"depends_on": ("dependencies",)}, remarks=("goal", "summary")),
     "todo": Aliases(
         claude=("TodoWrite",),
         others=("write_todos", "update_plan"),

@@ -8,12 +8,12 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.rules import PATH_TOOLS, SHELL, Kind, Rule
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.settings.typed_json import JsonObject, parse_typed_json
 from jace.agent_core.tool_aliases import RULE_TOOLS
 
 _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
@@ -47,12 +47,15 @@ class RuleFile:
             if re.search(r"\b(deny|ask)\b", json.dumps(table)):
                 raise SettingsError(f'{self.path}: "permissions" must be an object with lists of rules.')
             return []
+        repeated = [key for each in (data, table) if isinstance(each, JsonObject) for key in each.repeated]
+        if twice := [key for key in repeated if key in ("permissions", "deny", "ask")]:
+            raise SettingsError(f'{self.path}: "{twice[0]}" is there twice in one object. Join the two.')
         kinds: tuple[Kind, ...] = ("deny", "ask")
         return [rule for kind in kinds for rule in self._list(table.get(kind) or [], kind)]
 
     def _json(self, text: str) -> object:
         try:
-            return parse_json(text) if text.strip() else {}
+            return parse_typed_json(text)
         except json.JSONDecodeError as error:
             raise SettingsError(f"{self.path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
 

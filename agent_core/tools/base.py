@@ -129,7 +129,7 @@ class Tool(ABC, Generic[A]):
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """The JSON Schema of all that it accepts. Override it, with `schema`, to bring a raw one."""
-        return self.arguments.model_json_schema() | {"additionalProperties": False}
+        return {"additionalProperties": False} | self.arguments.model_json_schema()
 
     @cached_property
     def schema(self) -> ToolSchema:
