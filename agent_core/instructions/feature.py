@@ -89,6 +89,8 @@ class Instructions(Feature, InLayer):
         if attempt.call and attempt.started is not None:
             action = attempt.call.action
             named = _PATHS_IN_COMMAND.findall(action.command[:_COMMAND_CHARACTERS])
+            if action.cwd:
+                named = [action.cwd, *(str(Path(action.cwd, path)) for path in named)]
             self._reached[context.agent_id].update(action.paths, named)
 
     async def before_request(self, run: Run) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _COMMAND_OR_CODE = re.compile(
-    r"^[ \t]*(?P<fence>`{3,})![ \t]*\n(?P<block>(?s:.*?))^[ \t]*(?P=fence)`*[ \t]*$"
+    r"^[ \t]*(?P<fence>`{3,})![ \t]*\n(?P<block>(?s:(?!```!).)*?)^[ \t]*(?P=fence)`*[ \t]*$"
     r"|(?<![\w`=])!`(?P<line>[^`\n]+)`"
     # A `!` inside a code span, as in `#!` or `if !`, starts no command.
     r"|(?<!`)(?P<ticks>`{1,2})(?!`)[^\n]+?(?<!`)(?P=ticks)(?!`)",

@@ -136,3 +136,12 @@ async def test_paths_start_at_their_own_folder_wherever_jace_starts(server, home
     for step, request in enumerate(server.requests, 1):
         assert [said(request).count(name) for name in names] == [1] * step + [0] * (len(names) - step)
     assert len(server.requests) == len(names)
+
+
+async def test_a_commands_paths_start_in_the_folder_that_it_runs_in(make_agent, server, project):
+    lay_out(project, {".claude/rules/ts.md": TYPED, "src/AGENTS.md": "SRC-RULE", "src/a.ts": "a"})
+    steps = (Say(calls=[call("execute_command", command=line, cwd="src")]) for line in ("ls", "cat a.ts"))
+    server.script(*steps, "Done.")
+    await (await make_agent(answers="yes")).send("Look.")
+    assert "SRC-RULE" in said(server.requests[1]) and "TYPED-RULE" not in said(server.requests[1])
+    assert "TYPED-RULE" in said(server.requests[2])

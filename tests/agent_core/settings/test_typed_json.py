@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.policy.rule_files import rule_files
 from jace.agent_core.settings.typed_json import parse_typed_json
 from jace.app.commands.dispatch import run_command
 from support.mcp_setup import PATIENT, called, scripted
@@ -18,6 +20,10 @@ GUARDS = """{
 }"""
 
 
+def rules(config):
+    return [rule.written for file in rule_files(config) for rule in file.read()]
+
+
 async def test_the_servers_of_a_file_with_comments_start(make_agent, server, project):
     lay_out(project, {".mcp.json": f'// Ours\n{{"mcpServers": {{"a": {json.dumps(scripted())}, // one\n}},}}'})
     agent = await make_agent(PATIENT, answers="yes")
@@ -27,13 +33,17 @@ async def test_the_servers_of_a_file_with_comments_start(make_agent, server, pro
 
 def test_hooks_and_deny_rules_hold_in_a_file_with_comments(make_config, home):
     lay_out(home, {".claude/settings.json": GUARDS, ".jace/hooks.json": "// None yet."})
-    (file,) = make_config().hook_files
+    (file,) = (config := make_config()).hook_files
     assert file.events == {"PreToolUse": [{"hooks": [{"command": "echo http://a /* b */ ,]"}]}]}
+    assert rules(config) == ["Bash(touch *)"]
 
 
 def test_a_repeated_key_is_refused_in_a_file_of_guards(make_config, home):
     lay_out(home, {".claude/settings.json": GUARDS.replace("// more to come", '\n"PreToolUse": []')})
     assert 'line 6: "PreToolUse" is there twice' in make_config().hook_files[0].problem
+    lay_out(home, {".claude/settings.json": GUARDS.replace("],},", '], "deny": []},')})
+    with pytest.raises(SettingsError, match='"deny" is there twice'):
+        rules(make_config())
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,10 @@ async def test_what_an_approved_command_changes_can_be_undone(make_agent, projec
     agent = await make_agent(answers="yes")
     await load(agent)
     assert (project / "m").exists()
+    await agent.close()
+    agent = await make_agent(answers="yes", resume="latest")
     assert not (await run_command(agent, "/undo")).failed and not (project / "m").exists()
+    assert (await agent.send("Go on.")).status == "success"
 
 
 async def test_a_planner_cannot_write_through_a_skill(make_agent, server, project, skill):
