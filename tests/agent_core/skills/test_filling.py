@@ -131,3 +131,11 @@ async def test_a_planner_cannot_write_through_a_skill(make_agent, server, projec
     cast.script("planner", Say(calls=[call("load_skill", name="s")]), submit(task("1")))
     await (await make_agent(answers="yes")).send("Do it.", "plan")
     assert "you may only read" in said(cast.requests["planner"][-1]) and not (project / "m").exists()
+
+
+@pytest.mark.parametrize(("hidden", "listed"), [("on", False), ("1", False), ("off", True)])
+async def test_the_prompt_says_when_to_use_a_skill_unless_it_is_hidden(make_agent, server, skill, hidden, listed):
+    skill("Body", f"when_to_use: On Fridays\ndisable-model-invocation: {hidden}")
+    server.script("Done.")
+    await (await make_agent()).send("Hello.")
+    assert ("- s: Does it On Fridays" in said(server.requests[0])) is listed
