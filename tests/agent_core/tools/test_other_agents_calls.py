@@ -213,13 +213,12 @@ async def test_the_approval_and_hooks_name_the_folder_of_a_command(make_agent, s
 
 async def test_a_command_is_judged_in_its_folder(make_agent, server, project, home):
     (project / "sub/link").symlink_to(home)
-    (project / ".git").mkdir()
     agent = await make_agent({"permissions.allow": ["execute_command(echo $A > config)"]})
     results = await Hands(agent, server).together(
         call("Bash", command="cat ../a.py", cwd="sub"),
         call("Bash", command="ls link/", cwd="sub"),
         call("Bash", command="ls", cwd="sub/link"),
-        call("Bash", command="echo $A > config", cwd=".git"),
+        call("Bash", command="echo $A > config", cwd="sub"),
         call("Bash", command="echo $A > config"),
     )
     assert [result.status for result in results] == ["ok", "denied", "denied", "denied", "ok"]
