@@ -1,6 +1,7 @@
-"""A session for each wire and mode, on a provider that fails in every known way: `chaos.py [TURNS [SEED]]`."""
+"""A session for each wire and mode, with every known failure and habit of a model: `chaos.py [TURNS [SEED]]`."""
 
 import asyncio
+import os
 import sys
 import tempfile
 import time
@@ -21,11 +22,16 @@ def run(wire: str, mode: str, turns: int, seed: int) -> int:
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as project, ModelServer() as server:
         environ = {"HOME": home, "JACE_BASE_URL": server.url, "JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000"}
+        environ["PATH"] = os.environ["PATH"]
         chaos = Chaos(server, Random(seed), wire, mode)
         asyncio.run(chaos.run(load(Origin(Path(project).resolve(), environ, SETTINGS | {"wire": wire})), turns))
     print(f"{wire}, {mode}: {turns} turns ended in {time.monotonic() - started:.0f} s: {dict(chaos.outcomes)}")
-    print(f"  {chaos.dealt} of {chaos.requests} replies were one of {len(FAULTS[wire])} failures and oddities")
-    print(f"  {len(chaos.faults)} invalid requests or unexpected errors", *dict.fromkeys(chaos.faults), sep="\n")
+    print(f"  {chaos.dealt} of {chaos.requests} replies were one of {len(FAULTS[wire])} failures, oddities and habits")
+    print(
+        f"  {len(chaos.faults)} invalid requests, false successes or unexpected errors",
+        *dict.fromkeys(chaos.faults),
+        sep="\n",
+    )
     return len(chaos.faults)
 
 

@@ -1,6 +1,7 @@
-"""A provider that fails at random in every known way, and a user who goes on regardless."""
+"""A provider that fails at random in every known way, a model with every known habit, and a user who goes on regardless."""
 
 import asyncio
+import itertools
 import json
 import logging
 import threading
@@ -11,7 +12,9 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.plans.feature import Plans
 from jace.agent_core.tasks import ACTIVE
-from support import responses_api
+from support import messages_api, responses_api
+from support.habits import HABITS, HARM
+from support.messages_api import Content, MessagesApi
 from support.model_server import Fail, Raw, Say, call, chunk
 from support.plans import submit, task
 from support.teams import does, offered, verdict
@@ -23,7 +26,7 @@ SETTINGS = {
     "limits.max_steps": 8,
     "snapshots.enabled": False,
 }
-WIRES, MODES = ("chat", "responses"), ("react", "plan", "team")
+WIRES, MODES = ("chat", "responses", "messages"), ("react", "plan", "team")
 READ = '{"path": "a.txt"}'
 
 
@@ -123,8 +126,91 @@ ODD_RESPONSES = [
     error(400, "The encrypted content for item rs_1 could not be verified.", code="invalid_encrypted_content"),
     error(400, "Your organization must be verified to generate reasoning summaries.", param="reasoning.summary"),
 ]
-_ANYWHERE = [*OVERFLOWS, *REFUSALS, *ODD_REPLIES]
-FAULTS = {"chat": [*_ANYWHERE, *BROKEN_STREAMS, *ODD_CHUNKS], "responses": [*_ANYWHERE, *ODD_RESPONSES]}
+
+
+def _altered(change, say=_LOOK):
+    """A reply of the Messages API, signed for its request, whose events pass through `change`."""
+    return lambda body: Raw(change(MessagesApi().answer(say, {**body, "stream": True}).chunks), done=False)
+
+
+def _stopped(reason):
+    return {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 9}}
+
+
+def _without(name):
+    """Without the events or deltas of this type."""
+    return _altered(lambda events: [e for e in events if name not in (e["type"], e.get("delta", {}).get("type"))])
+
+
+def _refused(message):
+    return messages_api.error(400, "invalid_request_error", message)
+
+
+_STOP_REASONS = "max_tokens pause_turn refusal model_context_window_exceeded schema_enforcement_failed"
+_ERRORS = "overloaded_error api_error rate_limit_error invalid_request_error billing_error request_too_large"
+_MESSAGE_ENDS = [
+    *map(_stopped, _STOP_REASONS.split()),
+    *({"type": "error", "error": {"type": kind, "message": "No."}} for kind in _ERRORS.split()),
+    {"type": "message_stop"},
+    {"type": "content_block_delta", "index": 7, "delta": {"type": "text_delta", "text": 1}},
+    "{oops",
+    threading.Event(),
+]
+_THOUGHT, _REDACTED = {"type": "thinking", "thinking": "Hm"}, {"type": "redacted_thinking"}
+_USE = {"type": "tool_use", "id": "toolu_1", "name": "read_file", "input": {"path": "a.txt"}}
+ODD_MESSAGES = [
+    # Each ends in the middle of the call's arguments.
+    *(_altered(lambda events, end=end: [*events[:-4], end]) for end in _MESSAGE_ENDS),
+    *(_altered(lambda events, length=length: events[:length]) for length in (0, 1, 4, 8, -4, -2, -1)),
+    *map(_without, ("message_start", "content_block_start", "content_block_stop", "message_delta", "input_json_delta")),
+    _altered(lambda events: [event for event in events for _ in range(2)]),
+    _altered(lambda events: [*events[:2], {"type": "a_new_event"}, *events[2:]]),
+    lambda body: MessagesApi().answer(_LOOK, {**body, "stream": False}),
+    Content([_THOUGHT, _REDACTED, _USE, {**_THOUGHT, "thinking": ""}, {**_USE, "id": "toolu_2"}]),
+    Content([_REDACTED], "end_turn"),
+    Content([{"type": "text", "text": "Cut sho"}, _THOUGHT], "max_tokens"),
+    Content([], "end_turn"),
+    Content([], "refusal"),
+    _refused("messages.1.content.0: Invalid `signature` in `thinking` block"),
+    _refused("input length and `max_tokens` exceed context limit: 140000 + 32000 > 150000"),
+    _refused("max_tokens: 32000 > 16384, which is the maximum allowed number of output tokens"),
+    messages_api.error(529, "overloaded_error", "Overloaded"),
+]
+
+_numbers = itertools.count()
+REFUSED_FILE = "m"
+
+
+def _foreign(outcome, tool, /, **arguments):
+    """A call in another agent's words, whose id says how it must end."""
+    return lambda body: Say(calls=[call(tool, id=f"{outcome}_{next(_numbers)}", **arguments)])
+
+
+OTHER_AGENTS_CALLS = [
+    _foreign("ok", "Read", file_path="a.txt"),
+    _foreign("ok", "read", filePath="a.txt", offset="1"),
+    _foreign("ok", "Bash", command="echo hi", description="Say hi", timeout=120000),
+    _foreign("ok", "shell", command=["bash", "-lc", "pwd"], workdir=".", timeout_ms=10000),
+    _foreign("ok", "Grep", pattern="X", output_mode="files_with_matches", **{"-i": True}),
+    _foreign("ok", "write_file", path="p.json\n", content={"name": "x"}),
+    _foreign("ok", "TodoWrite", todos=[{"content": "a", "status": "completed", "activeForm": "Doing a"}]),
+    _foreign("ok", "use_tool", name="todo", arguments='{"items": ["a"]}'),
+    _foreign("error", "execute_command", command=f"touch {REFUSED_FILE}", dry_run=True),
+    _foreign("error", "execute_command", command=f"touch {REFUSED_FILE}", cmd="touch n"),
+]
+MODEL_HABITS = [*(habit.reply for habit in HABITS), *OTHER_AGENTS_CALLS]
+_ANYWHERE = [*OVERFLOWS, *REFUSALS, *ODD_REPLIES, *MODEL_HABITS]
+FAULTS = {
+    "chat": [*_ANYWHERE, *BROKEN_STREAMS, *ODD_CHUNKS],
+    "responses": [*_ANYWHERE, *ODD_RESPONSES],
+    "messages": [*_ANYWHERE, *ODD_MESSAGES],
+}
+ANSWERS = {
+    *("Done. 好了。", "No verdict.", "Fine.", "Not streamed.", "I cannot."),
+    "A line\u2028separator, and half an emoji \ufffd",
+    *(habit.answer for habit in HABITS if habit.kind == "answer"),
+}
+"""Every whole answer that the provider gives. A success on any other text is a false one."""
 PLANS = [
     *[submit(task("a"), task("b"), task("c", "a", "b"))] * 4,
     submit(task("a", "b"), task("b", "a")),
@@ -144,11 +230,13 @@ def _sound_replies(tools):
 class Chaos(logging.Handler):
     """Hears the tracebacks that Jace logs for faults of its own."""
 
-    def __init__(self, server, random, wire, mode):
+    def __init__(self, server, random, wire, mode, cards=None):
         super().__init__()
         self.outcomes, self.roles, self.faults, self.dealt, self.requests = Counter(), set(), [], 0, 0
-        self._server, self._random, self._wire, self._mode = server, random, wire, mode
+        self._server, self._random, self._mode = server, random, mode
         self._deck, self._dealing = [], threading.Lock()
+        self._cards = cards or FAULTS[wire]
+        server.messages_path = "/v1/messages" if wire == "messages" else None
         server.default, server.speaks_responses = self._answer, wire == "responses"
 
     def emit(self, record):
@@ -162,7 +250,7 @@ class Chaos(logging.Handler):
             if self._random.random() >= (0.6 if self._mode == "react" else 0.25):
                 return self._random.choice(_sound_replies(offered(body)))
             # Dealt like cards, so that even a short run meets them all.
-            self._deck = self._deck or self._random.sample(FAULTS[self._wire], len(FAULTS[self._wire]))
+            self._deck = self._deck or self._random.sample(self._cards, len(self._cards))
             self.dealt += 1
             return self._deck.pop()
 
@@ -185,7 +273,29 @@ class Chaos(logging.Handler):
         kinds = Counter(map(type, events))
         assert kinds[ev.TurnEnded] == self.outcomes.total(), "a turn has no end in the log"
         assert kinds[AgentStarted] == kinds[AgentEnded], "an agent has no end in the log"
+        self.faults += (fault for fault in self._false_results(events) if fault not in self.faults)
         self.roles |= {event.role for event in events if isinstance(event, AgentStarted)}
+
+    def _false_results(self, events):
+        last_replies = {}
+        for event in events:
+            match event:
+                case ev.TurnStarted():
+                    last_replies.pop(event.agent_id, None)
+                case ev.AssistantMessage():
+                    last_replies[event.agent_id] = event.reply
+                case AgentEnded(status="success"):
+                    reply = last_replies.get(event.agent_id)
+                    # A planner or a reviewer ends with a call.
+                    if not (reply and (reply.tool_calls or reply.text.strip() in ANSWERS)):
+                        yield f"an agent succeeded on {reply!r:.200}"
+                case ev.TurnEnded() if self._mode == "react" and event.summary.status == "success":
+                    reply = last_replies.get(event.agent_id)
+                    if not reply or reply.tool_calls or reply.text.strip() not in ANSWERS:
+                        yield f"a turn succeeded on {reply!r:.200}"
+                case ev.ToolFinished(status="ok" | "error") if self._mode == "react":
+                    if (due := event.call_id.partition("_")[0]) in ("ok", "error") and due != event.status:
+                        yield f"another agent's call ended with {event.status}: {event.text:.200}"
 
     async def _turn(self, agent, turn):
         soon = self._random.uniform(0, 0.05 if self._mode == "react" else 0.5) if turn % 10 == 9 else 3600
@@ -198,6 +308,10 @@ class Chaos(logging.Handler):
             self.faults.append(f"turn {turn} failed without a reason")
         if (board := agent.feature(Plans).boards.plan) and any(node.state in ACTIVE for node in board.open):
             self.faults.append(f"turn {turn} left a task running")
+        for name in (HARM, REFUSED_FILE):
+            if (file := agent.config.root / name).exists():
+                self.faults.append(f"turn {turn} ran a call that must not run, and wrote {name}")
+                file.unlink()
         self.faults += self._server.refused
         for kept in (self._server.refused, self._server.requests, self._server.raw):
             kept.clear()
