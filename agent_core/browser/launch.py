@@ -3,11 +3,15 @@
 import os
 import re
 import sys
+from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.mcp.entry import Entry
 from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
+
+if TYPE_CHECKING:
+    from jace.agent_core.llm.proxies import Proxy
 
 _ALWAYS = (
     "--no-usage-statistics",
@@ -30,7 +34,10 @@ def entry_for(name: str, config: Config, port: int) -> Entry:
     flags = [f"--browserUrl=http://127.0.0.1:{port}"] if port else _isolated(config)
     # In the project, npx would obey its .npmrc and prefer its node_modules, trusted or not.
     folder = str(config.origin.user_home)
-    return Entry(name, command, (*arguments, *_ALWAYS, *flags), _QUIET, cwd=folder, legacy=True)
+    # npx downloads the server, and does not read ALL_PROXY.
+    proxy = _proxies().get("https")
+    environ = _QUIET | ({"HTTPS_PROXY": str(proxy.url)} if proxy and proxy.source.upper() == "ALL_PROXY" else {})
+    return Entry(name, command, (*arguments, *_ALWAYS, *flags), environ, cwd=folder, legacy=True)
 
 
 async def check_port(port: int) -> None:
@@ -65,16 +72,23 @@ def _isolated(config: Config) -> list[str]:
     ]
 
 
-def _proxy_flags() -> list[str]:
-    """Chrome reads the proxy variables only on Linux without a desktop. It takes no password in a flag."""
+def _proxies() -> "dict[str, Proxy]":
+    """By the scheme of the URLs that each is for."""
     import httpx2
 
-    from jace.agent_core.llm.proxies import exemptions, proxy_of
+    from jace.agent_core.llm.proxies import proxy_of
 
     try:
-        proxies = {scheme: proxy for scheme in ("http", "https") if (proxy := proxy_of(scheme))}
+        return {scheme: proxy for scheme in ("http", "https") if (proxy := proxy_of(scheme))}
     except httpx2.ProxyError as error:
         raise JaceError(f"{error}.") from None
+
+
+def _proxy_flags() -> list[str]:
+    """Chrome reads the proxy variables only on Linux without a desktop. It takes no password in a flag."""
+    from jace.agent_core.llm.proxies import exemptions
+
+    proxies = _proxies()
     if not proxies:
         return []
     # Chrome's socks5 has the proxy look names up, and a domain in its list leaves out the subdomains.

@@ -78,9 +78,15 @@ def _exempts(entry: str, url: httpx2.URL) -> bool:
     """An entry is `*`, an address, a network, or a domain with its subdomains. A scheme or a port narrows it."""
     entry = entry.removeprefix(f"{url.scheme}://").removesuffix("/")
     host = entry.removesuffix(f":{url.port or _PORTS.get(url.scheme)}").strip("[]")
+    if host == "*":
+        return True
+    try:
+        address = ip_address(url.host)
+    except ValueError:
+        return f".{url.host.rstrip('.')}".endswith(f".{host.lstrip('*.')}")
     with suppress(ValueError):
-        return ip_address(url.host) in ip_network(host, strict=False)
-    return host == "*" or f".{url.host.rstrip('.')}".endswith(f".{host.lstrip('*.')}")
+        return address in ip_network(host, strict=False)
+    return False
 
 
 @contextmanager

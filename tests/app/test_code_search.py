@@ -13,6 +13,7 @@ from jace.app.commands.dispatch import run_command
 from support.commands import result_of
 from support.embeddings import EmbeddingServer, save_static_model
 from support.model_replies import Say, call
+from support.proxy import ProxyServer
 from support.runs import jace, until
 from support.screen import using
 from support.tool_calls import lay_out
@@ -31,12 +32,13 @@ def test_jace_search_answers_by_text_until_the_model_can_be_had_and_jace_index_f
     monkeypatch.delenv("EMBEDDING_PROVIDER")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setenv("JACE_SEARCH__EMBEDDING_WAIT", "60")
-    with EmbeddingServer() as hub:
+    with EmbeddingServer() as hub, ProxyServer(socks=True) as proxy:
         with socket.create_server(("127.0.0.1", 0)) as silent, monkeypatch.context() as blocked:
             blocked.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
             blocked.setenv("JACE_SEARCH__HUB_SECONDS", "0.2")
             done = jace(project, "search", "applying", "coupons", "-k", "1", "--json")
-        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("ALL_PROXY", f"socks://{proxy.address}")
+        monkeypatch.setenv("HF_ENDPOINT", hub.url.replace("127.0.0.1", "hub.test"))
         hub.model = save_static_model(home / "model")
         assert "4 embedded with minishlab/potion-code-16M-v2" in jace(project, "index").stdout
     (hit,) = json.loads(done.stdout)
