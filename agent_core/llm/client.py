@@ -23,6 +23,7 @@ from jace.agent_core.llm.windows import Served, served_window
 from jace.agent_core.llm.wire import Lesson, Reader, Wire
 from jace.agent_core.messages import Reply, Request, Usage
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.sections.models import Requests, WireName
 from jace.agent_core.text import count, duration
 
@@ -107,7 +108,8 @@ class ModelClient:
             )
             if self.endpoint.extra.get("reasoning_effort") == "none":
                 said += " There it takes tools only with thinking off."
-            emit(Notice(level="warning", text=f'{said} Set wire = "{spare}" to skip the try. {on_first.what}'))
+            way_on = f"To skip the try: /config set {dotted(('models', self.endpoint.name, 'wire'))} {spare}"
+            emit(Notice(level="warning", text=f"{said} {on_first.what} {way_on}"))
         return reply
 
     def _is_guess(self, wire: Wire) -> bool:

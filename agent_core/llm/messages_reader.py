@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from msgspec.structs import replace
 
@@ -80,7 +81,7 @@ class MessagesReader(ChatReader):
             if self._blocks and not self.finished and all(block.closed for block in self._blocks.values()):
                 self._stop({})
         elif kind == "error" or event.get("error") or event.get("code") not in (None, 0, "0", 200):
-            raise Failure(event)
+            self._fail(Failure(event))
         elif "choices" in event:
             raise Failure("it answered as Chat Completions does, not as the Messages API", kind="missing")
         elif "content" in event:
@@ -136,11 +137,16 @@ class MessagesReader(ChatReader):
         }
         self._count(self._counts)
 
+    def _fail(self, failure: Failure) -> NoReturn:
+        if not self._blocks:
+            self.usage = None  # The input has been counted, but a request that ends before any output is not charged.
+        raise failure
+
     def _stop(self, ending: Json) -> None:
         for index in self._blocks:
             self._close(index)
         self._stop_reason = str(ending.get("stop_reason") or "end_turn")
         if self._stop_reason == "refusal":
             explanation = (ending.get("stop_details") or {}).get("explanation")
-            raise Failure(explanation or "the model declined to go on", kind="filtered")
+            self._fail(Failure(explanation or "the model declined to go on", kind="filtered"))
         self._finished_by(_FINISHES.get(self._stop_reason, self._stop_reason))

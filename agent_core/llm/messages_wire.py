@@ -11,6 +11,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.messages_blocks import THINKING, Blocks, Conversation, checksum, text_block
 from jace.agent_core.llm.messages_reader import MessagesReader
+from jace.agent_core.llm.platforms import maker_of
 from jace.agent_core.llm.series import KnownModel
 from jace.agent_core.llm.tokens import estimate_request
 from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
@@ -41,13 +42,15 @@ class MessagesWire(Wire):
     def __init__(self, endpoint: Endpoint, blobs: Callable[[str], bytes], stream: bool) -> None:
         super().__init__(endpoint, blobs, stream)
         self.headers = headers_for(endpoint.api_key)
-        self._is_claude = endpoint.series == "anthropic" or "claude" in endpoint.model.lower()
+        # People point ANTHROPIC_BASE_URL at other vendors, so the series counts only where the id names no maker.
+        maker = maker_of(endpoint.model) or self._series
+        self._is_claude = maker.name == "anthropic" or "claude" in endpoint.model.lower()
         self._ways_to_think = self._thinking_fields()
         self._cache_mark = self._optional.pop("cache_control", {"type": "ephemeral"})
         known_cap = min(endpoint.max_output, _CAP) if endpoint.max_output else _CAP_OF_UNKNOWN_MODEL
         self._cap: int = self._optional.pop("max_tokens", None) or endpoint.output_cap or known_cap
         self._scale = _USUAL_SCALE
-        self._needs_thinking = self._series.replay == "always"
+        self._needs_thinking = maker.replay == "always"
         self._budget_needs_thinking = False
         self._refused: set[int] = set()
         self._refusals_of_thinking = 0

@@ -42,7 +42,7 @@ async def test_an_overflow_in_the_middle_of_a_reply_is_compressed_and_asked_agai
     server.default = "Whole."
     agent = await make_agent({"context.summaries": False})
     for _ in range(3):
-        server.script("Long. " * 9000)
+        server.script(" ".join(f"Point {number}." for number in range(5000)))
         await agent.send("Talk.")
     server.script(Raw([chunk(content="Half"), chunk("model_context_window_exceeded")]))
     assert (await agent.send("More.")).answer == "Whole."

@@ -1,4 +1,4 @@
-"""A provider that fails at random in every known way, a model with every known habit, and a user who goes on regardless."""
+"""A provider that fails in every known way, a model with every known habit, and a user who goes on regardless."""
 
 import asyncio
 import itertools

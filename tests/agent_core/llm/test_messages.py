@@ -107,6 +107,15 @@ async def test_a_stop_reason_says_whether_the_reply_is_whole(server, claude, rea
     assert (await claude().ask()).finish == finish
 
 
+@pytest.mark.parametrize("ending", [stopped("refusal"), {"type": "error", "error": {"type": "overloaded_error"}}])
+async def test_a_request_that_fails_before_any_output_is_not_billed(server, claude, ending):
+    server.script(Raw([STARTED, ending]))
+    talk = claude(requests={"retries": 0})
+    with pytest.raises(ModelError):
+        await talk.ask()
+    assert talk.of(Spent) == []
+
+
 def in_stream(kind):
     return Raw([*said("Half"), {"type": "error", "error": {"type": kind, "message": "No."}}], done=False)
 
@@ -304,6 +313,7 @@ async def test_a_server_that_refuses_cache_marks_gets_none(server, claude):
         ),
         ("kimi", "kimi-k2.6", "medium", {"thinking": {"type": "enabled", "budget_tokens": 8192}}),
         ("kimi", "kimi-k2.7-code", "off", {}),
+        ("anthropic", "glm-5.1", "auto", {}),
     ],
 )
 async def test_another_vendor_gets_none_of_its_chat_fields(server, claude, series, model, effort, fields):
@@ -312,11 +322,11 @@ async def test_another_vendor_gets_none_of_its_chat_fields(server, claude, serie
     assert list(map(thinking_in, server.requests)) == [fields]
 
 
-@pytest.mark.parametrize(("series", "requests"), [("deepseek", 1), ("generic", 2)])
-async def test_a_server_that_wants_thinking_on_every_reply_gets_it(server, claude, series, requests):
+@pytest.mark.parametrize(("model", "requests"), [("deepseek-flash", 1), ("house-model", 2)])
+async def test_a_server_that_wants_thinking_on_every_reply_gets_it(server, claude, model, requests):
     server.needs_reasoning = True
     server.script("Hi")
-    await claude("house-model", series).ask(ASKED, CALLED, RESULT, tools=TOOLS)
+    await claude(model).ask(ASKED, CALLED, RESULT, tools=TOOLS)
     assert (len(server.requests), len(server.refused)) == (requests, requests - 1)
     server.refused.clear()
 
@@ -372,7 +382,7 @@ async def test_a_gateway_with_only_chat_completions_keeps_working(server, talk, 
     await asking.ask()
     assert server.posted == ["/v1/chat/completions"]
     (notice,) = asking.of(Notice)
-    assert 'wire = "chat"' in notice.text
+    assert notice.text.endswith("/config set models.it.wire chat")
 
 
 async def test_a_wrong_key_does_not_cost_a_gateway_its_messages_api(server, talk):
