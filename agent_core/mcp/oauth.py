@@ -12,11 +12,13 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 import jwt
 from mcp.client import oauth
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.addresses import host_of, is_loopback
+from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.mcp.errors import CannotStart, in_words
 from jace.agent_core.mcp.server import Server
 from jace.agent_core.mcp.sign_ins import SignIns
@@ -32,6 +34,11 @@ def open_browser(url: str) -> None:
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
+def _client() -> httpx2.AsyncClient:
+    """The SDK makes a client of its own for each request of a sign-in."""
+    return httpx2.AsyncClient(transport=AsyncTransport())
+
+
 async def authorisation(server: Server) -> oauth.UserAuth | None:
     """`None` for a server that has a token of its own, or to which one would travel unencrypted."""
     entry, store = server.entry, SignIns(server.runner.config)
@@ -43,6 +50,7 @@ async def authorisation(server: Server) -> oauth.UserAuth | None:
     app = oauth.OAuthApp(
         "Jace",
         store=store,
+        http_client_factory=_client,
         authorization_handler=partial(_sign_in, server),
         client_metadata_url=entry.oauth.get("clientMetadataUrl"),
         server_settings={entry.url: await _settings(entry.url, entry.oauth)},
@@ -63,7 +71,8 @@ async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSetting
     if port := written.get("callbackPort"):
         settings |= {"redirect_uri": f"http://localhost:{port}/callback", "allow_fixed_redirect_uri": True}
     if client_id := written.get("clientId"):
-        finder = oauth.OAuthApp("Jace", store=oauth.InMemoryOAuthStore()).auth(url, user_id=USER)
+        app = oauth.OAuthApp("Jace", store=oauth.InMemoryOAuthStore(), http_client_factory=_client)
+        finder = app.auth(url, user_id=USER)
         key = written.get("privateKey")
         settings["client"] = oauth.RegisteredClient(
             issuer=written.get("issuer") or (await finder.discover()).authorization_server.issuer,

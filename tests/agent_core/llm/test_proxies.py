@@ -15,6 +15,8 @@ from jace.app.doctor.model import model as check_model
 from jace.app.wechat.gateway import Gateway
 from support.embeddings import EmbeddingServer
 from support.mcp_setup import PATIENT, servers, write_servers
+from support.mcp_shop import shop
+from support.mcp_sign_in import SIGN_IN, log_in
 from support.model_server import Say, call
 from support.proxy import ProxyServer
 from support.runs import notices
@@ -168,6 +170,22 @@ async def test_a_remote_mcp_server_is_reached_through_it(make_agent, proxy, site
     await servers(agent)["a"].settled()
     assert "ALL_PROXY is not" in notices(agent)
     assert PASSWORD not in notices(agent)
+
+
+async def test_an_mcp_sign_in_takes_the_same_ways(make_agent, proxy, site):
+    async with shop(for_strangers=SIGN_IN) as port:
+        write_servers(a={"url": f"http://127.0.0.1:{port}/mcp"})
+        agent = await make_agent(PATIENT)
+        await servers(agent)["a"].settled()
+        assert "/mcp login a" in notices(agent)
+        assert "a is ready" in await log_in(agent, "a")
+        await agent.close()
+    assert not proxy.hosts
+
+    # With a client id, the sign-in asks for its issuer before the server itself is spoken to.
+    write_servers(a={"url": f"https://far.test:{site.server_port}/mcp", "oauth": {"clientId": "me"}})
+    await servers(await make_agent(PATIENT | {"mcp.restarts": 0}))["a"].settled()
+    assert set(proxy.hosts) == {"far.test"}
 
 
 async def test_wechat_goes_through_it(make_config, proxy):
