@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from jace.agent_core.context.size import measure
-from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events import DeltasWithdrawn, Event, Reminder, RequestStarted
 from jace.agent_core.guards import Progress, Stalls
 from jace.agent_core.llm.failures import ModelError
@@ -99,12 +99,12 @@ async def _ask(run: Run, before: str) -> Reply:
 
     emit(measure(run.history, model.endpoint, settings))
     emit(RequestStarted(step=run.steps, model=model.endpoint.name))
-    request = run.history.request()
-    filtered = ReplyFilter(request, relay, partial(_schema_of, run.spec.tools), before)
+    request, tools = run.history.request(), run.spec.tools
+    filtered = ReplyFilter(request, relay, before, (tool.name for tool in tools), partial(_schema_of, tools))
     try:
         reply = run.history.with_new_ids(filtered.finish(await model.complete(request, filtered.emit)))
     except Looping:
-        emit(DeltasWithdrawn())
+        emit(DeltasWithdrawn(note="The text above is discarded."))
         raise
     except BaseException:
         if so_far := streamed.interrupted():
@@ -116,10 +116,9 @@ async def _ask(run: Run, before: str) -> Reply:
 
 
 def _schema_of(tools: Registry, name: str) -> dict[str, Any]:
-    try:
-        return (USE_TOOL if name == USE_TOOL.name else tools.get(name).schema).parameters
-    except ToolError:
-        return {}
+    if name == USE_TOOL.name:
+        return USE_TOOL.parameters
+    return tool.schema.parameters if (tool := tools.find(name)) else {}
 
 
 async def _goes_on(run: Run) -> bool:

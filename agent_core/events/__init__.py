@@ -204,6 +204,9 @@ class CallDelta(Live, frozen=True, kw_only=True):
 class DeltasWithdrawn(Live, frozen=True, kw_only=True):
     """What has streamed of this reply is void: it was a loop, or was not the answer but reasoning, which follows."""
 
+    note: str
+    """For a front end that cannot take back text that it has shown."""
+
 
 class Retrying(Event, frozen=True, kw_only=True):
     """The request failed and is sent again. What streamed from the failed attempt is void."""

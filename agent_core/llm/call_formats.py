@@ -66,7 +66,7 @@ FORMATS = (
     # Qwen, Step from 3.5, Nemotron, Seed
     _QWEN,
     # Llama 3's custom tools, also as Groq reports them
-    Format(rf"<function={_NAME}\s*>?\s*(?=\{{)", "json", r">?\s*(?:</function>)?"),
+    Format(rf"<function={_NAME}\s*[>=]?\s*(?=\{{)", "json", r">?\s*(?:</function>)?"),
     # GLM
     Format(
         rf"<tool_call>\s*{_NAME}\s*(?=<arg_key>|</tool_call>)",
@@ -75,6 +75,7 @@ FORMATS = (
         argument=r"<arg_key>\s*(?P<key>[^<>\s]+)\s*</arg_key>\s*<arg_value>",
         argument_end="</arg_value>",
     ),
+    Format(rf"<tool_call>\s*{_NAME}\s*(?=\{{)", "json"),
     # Claude, MiniMax M2, Muse
     _invoke("", "function_calls", "minimax:tool_call"),
     *(_invoke(f"{namespace}:", "function_calls") for namespace in ("antml", "atem")),
@@ -87,7 +88,7 @@ FORMATS = (
         rf"<｜tool▁call▁begin｜>{_NAME}<｜tool▁sep｜>",
         "json",
         opens=("<｜tool▁calls▁begin｜>", "<｜tool▁call▁begin｜>"),
-        closes=("<｜tool▁calls▁end｜>", "<｜tool▁call▁end｜>", "<｜end▁of▁sentence｜>"),
+        closes=("<｜tool▁calls▁end｜>", "<｜tool▁call▁end｜>"),
     ),
     # Step 3
     replace(
@@ -129,7 +130,7 @@ FORMATS = (
         r"<\|close\|>call<\|sep\|>",
         starts=("<|open|>call",),
         opens=("<|open|>tools<|sep|>",),
-        closes=("<|close|>tools<|sep|>", "<|close|>message<|sep|>"),
+        closes=("<|close|>tools<|sep|>",),
         argument=r'<\|open\|>argument key="(?P<key>[^"]+)"(?: type="(?:(?P<text>string)|(?P<json>\w+))")?<\|sep\|>',
         argument_end=r"<\|close\|>argument<\|sep\|>",
     ),
@@ -155,7 +156,7 @@ FORMATS = (
         "gemma",
         starts=("call:default_api", "call:NAME{"),
         opens=("<|tool_call>", "<start_function_call>"),
-        closes=("<tool_call|>", "<end_function_call>", "<|tool_response>"),
+        closes=("<tool_call|>", "<end_function_call>"),
     ),
     # Gemini 2, Gemma 3
     Format(rf"```tool_code\s+print\((?:default_api\.)?{_NAME}(?=\()", "python", r"\)\s*```", starts=("```tool_code",)),
@@ -177,7 +178,7 @@ FORMATS = (
         r"\]|(?=,|</function_calls>|[\w.-]+\()",
         starts=("[NAME(",),
         opens=("<|python_start|>", "<|tool_call_start|>"),
-        closes=("<|python_end|>", "<|eot|>"),
+        closes=("<|python_end|>",),
     ),
     # Hermes, Qwen 2.5, Llama 3, older Mistral and Grok, Granite, Phi, Nemotron Nano, LongCat: JSON, or a list of it
     Format(
@@ -193,11 +194,17 @@ FORMATS = (
             "<longcat_tool_call>",
         ),
         closes=(
-            *("<|eom_id|>", "<|eot_id|>", "<|im_end|>", "</function_call>", "</tool_calls>", "</TOOLCALL>"),
+            *("</function_call>", "</tool_calls>", "</TOOLCALL>"),
             "</longcat_tool_call>",
         ),
     ),
 )
+
+TURN_ENDS = (
+    *("<|im_end|>", "<|endoftext|>", "<|eom_id|>", "<|eot_id|>", "<|eot|>", "</s>", "<｜end▁of▁sentence｜>"),
+    *("<|tool_response>", "<|observation|>", "<|close|>message<|sep|>"),
+)
+"""They may follow a call, but are no sign of one."""
 
 GEMMA_QUOTES = ('<|"|>', "<escape>", "<ctrl46>")
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from jace.agent_core.call_arguments import parse_arguments
 from jace.agent_core.data import parse_json
-from jace.agent_core.llm.call_formats import FORMATS, GEMMA_QUOTES, THINK_ENDS, Format
+from jace.agent_core.llm.call_formats import FORMATS, GEMMA_QUOTES, THINK_ENDS, TURN_ENDS, Format
 from jace.agent_core.llm.fragments import mended
 from jace.agent_core.messages import ToolCall
 
@@ -199,7 +199,8 @@ class _Reader:
             else:
                 raise ValueError("a value has no end")
             value, self.at = self._text[start : tag.start()], tag.end()
-            yield opening, value.removeprefix("\n").removesuffix("\n") if form.padded else value
+            line_end = "\r\n" if value.startswith("\r\n") else "\n"
+            yield opening, value.removeprefix(line_end).removesuffix(line_end) if form.padded else value
 
     def _object(self, tagged: list[tuple[re.Match[str], str]], schema: Json) -> Json:
         properties = schema.get("properties", {})
@@ -284,7 +285,7 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _wrapper(text: str, at: int) -> str:
-    return next((tag for tag in (*_OPENS, *_CLOSES) if text.startswith(tag, at)), "")
+    return next((tag for tag in (*_OPENS, *_CLOSES, *TURN_ENDS) if text.startswith(tag, at)), "")
 
 
 def _skip_space(text: str, at: int) -> int:

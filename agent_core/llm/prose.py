@@ -12,7 +12,8 @@ _REMEMBERED = 2000
 _FENCE = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}|~{3,})(.*)")
 # A fence settles the matter. These words only sort bare markup, and where they conflict the model is asked.
 _INTENT = (
-    r"(?i)\b(?:let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| must| am going to|['’]m going to))\b"
+    r"(?i)\b(?:let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| must"
+    r"| would like to|['’]d like to| want to| am going to|['’]m going to))\b"
     r"|让我|我来|我先|我将|我需要|接下来"
 )
 _UNDER_WAY = r"(?i)(?:now|next|first|then|\w+ing)\b|现在|正在|先"
@@ -24,6 +25,15 @@ _SHOWS = (
     r"(?i)\b(?:examples?|sample|like|such as|as follows|would|could|might|format|syntax|markup|template"
     r"|writes?|wrote|emits?|sends?|sent|contains?|holds?|says?|said|reads)\b|格式|如下|像这样|写成"
 )
+_ABOUT_CALLS = (
+    r"(?i)\b(?:calls?|tags?|blocks?|formats?|markup|xml|json|syntax|examples?|models?|servers?|pars\w+|output|how|uses|above)\b"
+    r"|调用|格式|标签|模型|例"
+)
+
+
+def explains(text: str) -> bool:
+    """Whether the words round some markup are about it."""
+    return bool(re.search(_ABOUT_CALLS, text) or re.search(_SHOWS, text) or re.search(r"(?m)^(?:That|This)\b", text))
 
 
 class Prose:
@@ -67,13 +77,17 @@ class Prose:
         sentence = re.split(r"(?<!e\.g\.)(?<=[.!?])\s+|(?<=[。！？])(?=.)", said)[-1].rstrip("*_")
         unfinished = not sentence.endswith(tuple(".!?。！？")) or sentence.endswith("e.g.")
         intends, example = re.search(_INTENT, sentence), re.search(_EXAMPLE, sentence)
-        if unfinished and not intends and (example or re.search(_SHOWS, sentence)):
-            return "quotes"
+        under_way = re.match(_UNDER_WAY, sentence)
+        if unfinished and not intends:
+            if example or re.search(_SHOWS, sentence):
+                return "unsure" if under_way and not example else "quotes"
+            if " " in sentence and not under_way and re.search(_ABOUT_CALLS, sentence):
+                return "unsure"
         # Claude may write one stray word before a call.
         inside_sentence = unfinished and re.search(r"""\S\s+\S*[^\s:：]\s$|["'“‘(]$|^\s*[-*#|]+\s$""", line[-80:])
         if example or (inside_sentence and not intends):
             return "unsure"
-        return "announces" if re.search(_INTENT, said) or re.match(_UNDER_WAY, sentence) else "neutral"
+        return "announces" if re.search(_INTENT, said) or under_way else "neutral"
 
     def ends_reasoning(self, text: str, at: int) -> str:
         """The tag at this place, if it closes reasoning that had no opening tag, and is not merely named."""

@@ -55,6 +55,8 @@ class Repetition:
 
     def _is_prose(self, passage: str) -> bool:
         words = " ".join(passage.split())
+        if len(words) <= 2 and not any(map(str.isdigit, words)):
+            return True  # A model that is stuck on one character, or on white space.
         if not any(map(str.isalpha, words)) or re.search(r"\||\t|\w,\w", passage):
             return False
         ordinary = sum(character.isalpha() or character in " .,!?:'’-`。，！？：、" for character in words)

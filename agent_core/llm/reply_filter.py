@@ -19,23 +19,34 @@ from jace.agent_core.llm.call_parser import SchemaOf, Starts
 from jace.agent_core.llm.repetition import Repetition
 from jace.agent_core.llm.text_calls import Gate, Setting, opens_channel, read_reasoning, read_text, split_reasoning
 from jace.agent_core.messages import Reply, Request, ToolCall
+from jace.agent_core.tool_aliases import aliases_of
 
 _THINKS_FIRST = "reasoning_in_text"
 """Marks a reply that began with unmarked reasoning, so that the next one is shown as reasoning from its first word."""
 _SEALS = ("signature", "encrypted_content", "data")
 _CALL_DELTA_SECONDS = 0.1
 
-_starts_for = lru_cache(maxsize=16)(Starts)
+_WAS_REASONING = "The text above was the model's reasoning, not its answer."
 
 
 class ReplyFilter:
     """For one request. Give the model `emit`, which raises `Looping`, and pass its reply through `finish`."""
 
-    def __init__(self, request: Request, emit: Emit, schema_of: SchemaOf | None = None, before: str = "") -> None:
-        """`before` is the text that this reply continues, which may have left a fence open."""
+    def __init__(
+        self,
+        request: Request,
+        emit: Emit,
+        before: str = "",
+        names: Iterable[str] = (),
+        schema_of: SchemaOf | None = None,
+    ) -> None:
+        """`before` is the text that this reply continues, which may have left a fence open.
+
+        `names` and `schema_of` tell of the run's tools, of which the request may show only some.
+        """
         schemas = {tool.name: tool.parameters for tool in request.tools}
         schema_of = schema_of or (lambda name: schemas.get(name, {}))
-        self._setting = Setting(_starts_for(tuple(schemas)), schema_of, request.messages)
+        self._setting = Setting(_starts_for((*schemas, *names)), schema_of, request.messages)
         self._emit = emit
         self._before = before
         last = next((message for message in reversed(request.messages) if message.role == "assistant"), None)
@@ -114,7 +125,7 @@ class ReplyFilter:
             self._text.answer, self._text.closed = None, True
             return
         if thought.strip() and not self._text_is_reasoning:
-            self._emit(DeltasWithdrawn())
+            self._emit(DeltasWithdrawn(note=_WAS_REASONING))
             self._emit(ReasoningDelta(text=thought))
         self._text, self._text_is_reasoning = Gate(self._setting.starts), False
         self._has_reasoning = self._trims = True
@@ -131,12 +142,21 @@ class ReplyFilter:
     def _release_text(self, text: str, thought: str) -> None:
         shown = "".join(self._text.shown)
         if shown.strip() and (self._text_is_reasoning or not text.startswith(shown.rstrip())):
-            self._emit(DeltasWithdrawn())
+            self._emit(DeltasWithdrawn(note=_WAS_REASONING))
+            shown = ""
+        elif not (shown.strip() or text.startswith(shown)):
             shown = ""
         if thought and not (shown.strip() or self._has_reasoning):
             self._emit(ReasoningDelta(text=thought))
         if rest := text[len(shown) :]:
             self._emit(TextDelta(text=rest))
+
+
+@lru_cache(maxsize=16)
+def _starts_for(tools: tuple[str, ...]) -> Starts:
+    aliases = [aliases_of(tool) for tool in tools]
+    others = {name for each in aliases for name in (*each.claude, *each.others, *each.implied)}
+    return Starts({*tools, *others, *map(str.lower, others)})
 
 
 def _not_among(found: Iterable[ToolCall], proper: Iterable[ToolCall]) -> list[ToolCall]:

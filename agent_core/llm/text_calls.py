@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
 from jace.agent_core.llm.call_parser import Block, SchemaOf, Starts, end_of_broken, is_mention, read_block
-from jace.agent_core.llm.prose import Lead, Prose
+from jace.agent_core.llm.prose import Lead, Prose, explains
 from jace.agent_core.messages import Message, ToolCall
 
-_PLACES = re.compile(r"[<\[\]{]|(?:^|\n)[ \t]*\S")
+_PLACES = re.compile(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
 """Markup may start at the last character of each match."""
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
 _MENTION_LOOKAHEAD = 64
@@ -51,7 +51,8 @@ class Gate:
 
     def add(self, piece: str) -> str:
         """Returns what can be shown."""
-        text = self.held + piece
+        text, self.held = self.held, ""
+        text += piece  # With no other reference to it, Python extends a long text in place.
         if self.closed:
             self.held = text
             return ""
@@ -99,13 +100,17 @@ def read_text(text: str, setting: Setting, model: str, before: str = "") -> Read
     if not found:
         return Reading(text)
     *earlier, (last, last_lead) = found
+    blocks = [block for block, _ in found]
     if rest := text[last.end :].strip():
-        if not rest.startswith(tuple("<[]{}")) and all(lead != "announces" for _, lead in found):
+        is_prose = not rest.startswith(tuple("<[]{}")) and explains(_without(text, blocks))
+        if is_prose and all(lead != "announces" for _, lead in found):
             return Reading(text)
-    elif last_lead != "unsure" and all(lead == "announces" for _, lead in earlier):
-        blocks = [block for block, _ in found]
-        if not any(block.broken for block in blocks):
-            return Reading(_without(text, blocks), tuple(call for block in blocks for call in block.calls))
+    elif (
+        last_lead != "unsure"
+        and all(lead == "announces" for _, lead in earlier)
+        and not any(block.broken for block in blocks)
+    ):
+        return Reading(_without(text, blocks), tuple(call for block in blocks for call in block.calls))
     # What follows a call that never ran is made up, such as its result.
     return Reading(text[: found[0][0].start].rstrip(), lost=True)
 
@@ -162,7 +167,7 @@ def _places(text: str) -> Iterable[int]:
 
 
 def _starts_at(starts: Starts, prose: Prose, text: str, at: int) -> str:
-    if prose.fenced or not (text[at] in "<[]{" or prose.at_line_start):
+    if prose.fenced or not (text[at] in "<[]{" or prose.at_line_start or text.startswith("assistantcommentary", at)):
         return "no"
     return starts.at(text, at)
 

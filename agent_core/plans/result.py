@@ -92,7 +92,7 @@ class SubmitResult(Tool[Result], Hook):
         if self._doubtful is not None:
             said = "\n".join(dict.fromkeys(filter(None, [self._doubtful, run.answer.strip()])))
             self.outcome, run.answer = "failed", f"It did not report its task as done. {said}".strip()
-        elif not run.answer.strip() or _DOUBT.search(run.answer):
+        elif _DOUBT.search(run.answer):
             self._doubtful = run.answer.strip()
             run.context.emit(Reminder(topic="result", text=_ASK))
             return True

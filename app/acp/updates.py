@@ -73,7 +73,7 @@ class Updates:
                 yield schema.AgentThoughtChunk(content=block(event.text))
             case ev.DeltasWithdrawn() if self._texted:
                 # The protocol cannot take text back.
-                yield aside("The text above is not the answer.")
+                yield aside(event.note)
                 self._streamed = self._texted = False
             case ev.Retrying() | ev.TurnStarted():
                 self._streamed = self._texted = False

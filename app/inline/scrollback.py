@@ -15,6 +15,7 @@ from jace.widgets.render.lines import Line, clean, hang, ink, wrap_text
 from jace.widgets.render.markdown import parser
 from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, arrow
+from jace.widgets.transcript.notes import Note
 from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import E, Sheet
 from jace.widgets.transcript.shelf import Shelf
@@ -68,7 +69,9 @@ class Scrollback:
 
     def apply(self, events: Iterable[ev.Event]) -> None:
         for event in events:
-            if isinstance(event, ev.Retrying | ev.DeltasWithdrawn):
+            if isinstance(event, ev.Retrying | ev.DeltasWithdrawn) and event.agent_id == ev.MAIN:
+                if isinstance(event, ev.DeltasWithdrawn) and self._answered.strip():
+                    self._story.add(Note("·", event.note, "muted"))
                 self._answered = ""
             elif isinstance(event, ev.TurnStarted):
                 self._previewed.clear()

@@ -59,8 +59,12 @@ class Printer:
                 text, streamed = event.reply.text, self._streamed
                 self._stream(text[len(streamed) :] if text.startswith(streamed.rstrip()) else f"\n{text}")
                 self._end_reply()
-            case ev.Retrying() | ev.DeltasWithdrawn():
+            case ev.Retrying():
                 self._end_reply()
+            case ev.DeltasWithdrawn():
+                note = f"({event.note})" if self._streamed.strip() else ""
+                self._end_reply()
+                self.line(note)
             case ev.ToolFinished():
                 self._detail(event)
             case ev.CommandRan():

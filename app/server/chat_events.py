@@ -49,7 +49,7 @@ class ChatEvents:
         if isinstance(event, ev.Retrying) and speaker.texted:
             yield "retry", {"message": event.reason}
         elif isinstance(event, ev.DeltasWithdrawn) and speaker.texted:
-            yield "retry", {"message": "The text so far is not the answer."}
+            yield "retry", {"message": event.note}
         elif isinstance(event, Compacted):
             yield "compact_done", {"summary": event.summary, "transcriptFile": transcript_id(self._session_id, event)}
         self._over = isinstance(event, ev.TurnEnded)

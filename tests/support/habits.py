@@ -140,6 +140,11 @@ def written(family, tool, /, **arguments):
     return WRITERS[family](tool, arguments)
 
 
+def long_text(words, times):
+    """As long as `words * times`, but no loop: a number stands in for them now and then."""
+    return "".join(words if at % 100 < 99 else f"{at // 100} ".rjust(len(words)) for at in range(times))
+
+
 @dataclass(frozen=True)
 class Habit:
     name: str

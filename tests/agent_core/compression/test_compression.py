@@ -6,6 +6,7 @@ import pytest
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted, ForkEnded, ForkStarted, Masked, Pinned, SummaryWritten
 from jace.app.commands.dispatch import run_command
+from support.habits import long_text
 from support.model_server import Fail, Say, call
 from support.pictures import picture
 from support.runs import results, said, stored, tool, until
@@ -186,7 +187,7 @@ async def test_rereading_what_cannot_fit_is_stopped_and_explained(small, server)
 
 
 async def test_a_final_answer_past_the_threshold_ends_the_turn(small, server):
-    server.script("word " * 11_000)
+    server.script(long_text("word ", 11_000))
     await (await small()).send(RULE)
 
     assert len(server.requests) == 1
@@ -278,7 +279,7 @@ async def test_a_much_smaller_window_still_gets_a_summary(small, server):
 
 
 async def test_the_breaker_and_a_learned_window_survive_a_restart(small, server):
-    server.script("word " * 6_000, "word " * 6_000, "Ok.")
+    server.script(long_text("word ", 6_000), long_text("word ", 6_000), "Ok.")
     server.default = Fail(400, "No.")
     agent = await small(12_000, known=False)
     for text in ("One", "Two", "Three"):

@@ -18,7 +18,10 @@ PROPERTIES = {
     "force": {"type": "boolean"},
     "edits": {"type": "array", "items": {"$ref": "#/$defs/Edit"}},
 }
-TOOLS = (ToolSchema(name="save", description="", parameters={"properties": PROPERTIES, "$defs": {"Edit": EDIT}}),)
+TOOLS = (
+    ToolSchema(name="save", description="", parameters={"properties": PROPERTIES, "$defs": {"Edit": EDIT}}),
+    ToolSchema(name="read_file", description="", parameters={}),
+)
 CALL = written("qwen", "save", path="a")
 ONE_LINE = written("glm 4.7", "save", path="a")
 
@@ -86,7 +89,7 @@ def test_a_quoted_call_stays_text(family):
         (f"A call looks like this:\n{call}\n", ""),
         (f"它的格式如下：\n{call}", ""),
         (f"There are three layers.\n\n{call}\n\nThe server reads them.", ""),
-        (f"It starts with {call}, and that is all.", ""),
+        (f"It starts with {call}, in that format.", ""),
         ("\n".join(f"> {line}" for line in f"Let me look.\n{call}".split("\n")), ""),
         ("Here.\n\n" + "\n".join(f"    {line}" for line in call.split("\n")), ""),
         (call, numbered),
@@ -111,6 +114,7 @@ def test_a_quoted_call_stays_text(family):
         "It ends with `</think>`.\n```\n</think>\n```",
         "Write:\n<think>\nHm\n</think>\nand so on.",
         "call",
+        "Hello.<|im_end|>",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -142,6 +146,22 @@ def test_a_call_runs_after_ordinary_words(lead):
     assert calls(filtered(lead + CALL)) == [("save", {"path": "a"})]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{CALL}<|endoftext|>",
+        CALL.replace("\n", "\r\n"),
+        CALL.removeprefix("<tool_call>"),
+        '<tool_call>save\n{"path": "a"}</tool_call>',
+        '<function=save={"path": "a"}></function>',
+        '<tool_call>{"arguments": "{\\"path\\": \\"a\\"}", "name": "save"}</tool_call>',
+        'analysisWe need to save.assistantcommentary to=functions.save json{"path": "a"}',
+    ],
+)
+def test_a_call_that_strays_from_its_format_is_read_if_it_has_one_meaning(text):
+    assert calls(filtered(text, withdraws=True)) == [("save", {"path": "a"})]
+
+
 def test_calls_with_words_between_them_all_run():
     reply = filtered(f"Let me save one.\n{CALL}Now I'll save another.\n{written('qwen', 'save', path='b')}")
     assert reply.text == "Let me save one.\nNow I'll save another."
@@ -154,6 +174,9 @@ def test_calls_with_words_between_them_all_run():
         f"Let me show you an example:\n{CALL}",
         f"Here is an example.\n{CALL}",
         f"{CALL}\nIt is saved.",
+        f"The file is needed.\n{CALL}\nDone.",
+        f"To save a file, Qwen uses:\n{CALL}",
+        f"Reading the template:\n{CALL}",
         f"{CALL}\n{CALL[:-45]}",
         "Saving.\n<tool_c",
         "Saving.\n</tool_call>",
@@ -178,6 +201,12 @@ def test_a_value_may_hold_a_call(family):
     assert calls(filtered(written(family, "save", **arguments))) == [("save", arguments)]
 
 
+@pytest.mark.parametrize("family", ["llama 3 without its tokens", "llama 4"])
+def test_a_call_with_no_markup_needs_a_name_that_the_run_knows(family):
+    assert calls(filtered(written(family, "Read", file_path="a"))) == [("Read", {"file_path": "a"})]
+    assert not calls(filtered(written(family, "get_weather", city="a")))
+
+
 def test_only_mimo_keeps_the_line_breaks_round_a_value():
     text = "<tool_call><function=save><parameter=text>\na\n</parameter></function></tool_call>"
     assert [calls(filtered(text, model=model))[0][1]["text"] for model in ("MiMo-V2.5", "qwen")] == ["\na\n", "a"]
@@ -194,6 +223,7 @@ def test_a_call_in_the_middle_of_the_reasoning_was_only_considered():
     [
         "Hm.\n</think>\n\nHello.",
         "Hm.</think>Hello.",
+        " [THINK]Hm.[/THINK] Hello.",
         f"Hm.\n{CALL}\n</think>\nHello.",
         "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Hello.<|return|>",
         "<|channel>thought\nHm.<channel|>Hello.",
@@ -219,7 +249,8 @@ def test_after_marked_reasoning_a_later_think_tag_takes_nothing_from_the_answer(
         "Start.\n" + "Wait, the test fails.\n\nActually, let me reconsider: is `x` set?\n\n" * 100 + "The end.",
         "".join(f"Part {word} of a long thought comes round again and again. " for word in "abcdefghijklmnopqrstuvwxyz")
         * 7,
-        "!" * 101_000,
+        "!" * 6000,
+        "| a | b |\n" * 10_100,
         f"{CALL}\n" * 100,
     ],
     ids=lambda text: text[:20],

@@ -15,6 +15,7 @@ from jace.agent_core.memory.store import Store
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.changes import says
+from support.habits import long_text
 from support.memory import answer_next, sent
 from support.model_server import Say, call
 from support.plans import Cast, submit, task
@@ -72,7 +73,7 @@ async def test_a_fact_is_told_once_and_again_after_clear(make_agent, server):
 async def test_a_fact_comes_back_after_a_compression(make_agent, server):
     agent = await make_agent()
     await says(agent, f"/save {PORT}")
-    await sent(agent, server, "Which port has staging?", "Let me think. " * 9000)
+    await sent(agent, server, "Which port has staging?", long_text("Let me think. ", 9000))
     await sent(agent, server, "Hello")
     server.script("A summary.")
     assert "Compressed" in await says(agent, "/compress")

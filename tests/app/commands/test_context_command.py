@@ -8,6 +8,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.questions import Answer
 from support.bills import PRICED, printed, rows
+from support.habits import long_text
 from support.model_server import Say, call
 from support.runs import said, stored, until
 
@@ -58,7 +59,7 @@ async def test_the_categories_fill_the_window_and_open_into_items_by_size(after_
 
 async def test_the_gauge_shows_the_number_and_the_mark_that_trigger_compression(make_agent, server, monkeypatch):
     monkeypatch.setenv("JACE_CONTEXT_WINDOW", "32000")
-    server.default = Say("word " * 3000, usage=None)
+    server.default = Say(long_text("word ", 3000), usage=None)
     agent = await make_agent({"context.summaries": False})
     while not (compacted := stored(agent, Compacted)):
         shown = await printed(agent, "/context")
@@ -118,7 +119,7 @@ async def test_a_pin_outlasts_compression_and_can_still_be_taken_off(after_readi
 
 async def test_pins_together_get_a_quarter_of_the_window(make_agent, server, monkeypatch):
     monkeypatch.setenv("JACE_CONTEXT_WINDOW", "32000")
-    server.default = "word " * 4000
+    server.default = long_text("word ", 4000)
     agent = await make_agent(answers="yes")
     await agent.send("one")
     await agent.send("two")

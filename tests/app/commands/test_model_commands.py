@@ -10,6 +10,7 @@ from jace.agent_core.questions import Answer
 from jace.app.commands.dispatch import run_command
 from jace.app.prompt_history import PromptHistory
 from support.bills import printed
+from support.habits import long_text
 from support.model_server import ModelServer, Say, call
 
 
@@ -56,7 +57,7 @@ async def test_a_switch_is_remembered_and_a_window_stays_with_its_model(saved, d
 
 
 async def test_a_smaller_window_is_compressed_to(server, make_agent):
-    server.default = "Noted. " * 1500
+    server.default = long_text("Noted. ", 1500)
     agent = await make_agent({"models.small.context_window": 8000})
     for _ in range(4):
         await agent.send("Go on")

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from support.habits import long_text
 from support.model_server import ModelServer, Say, call
 from support.plans import Cast, held, submit, task, write
 from support.runs import said
@@ -168,7 +169,7 @@ async def test_a_plan_is_reviewed_and_each_agent_has_a_tab(page, picture, server
 
 async def test_compaction_cards_lead_back_to_the_start(page, picture, server):
     for number, word in enumerate(("first", "second")):
-        server.default = f"The {word} answer. " * 300
+        server.default = long_text(f"The {word} answer. ", 300)
         for turn in (1, 2):
             await send(page, f"The {word} question", turns=number * 2 + turn)
         server.default = f"The {word} summary."

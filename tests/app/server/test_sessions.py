@@ -1,3 +1,4 @@
+from support.habits import long_text
 from support.model_server import Say, call
 from support.plans import held
 from support.serving import frames, named
@@ -35,7 +36,7 @@ async def test_deleting_stops_the_turn_and_ends_its_streams(api, server, home):
 async def test_transcripts_lead_back_through_each_compaction(api, server):
     session, done = None, []
     for word in ("first", "second"):
-        server.default = f"The {word} answer. " * 300
+        server.default = long_text(f"The {word} answer. ", 300)
         for _ in range(2):
             session = (await api.chat(f"The {word} question", sessionId=session))["sessionId"]
         server.default = f"The {word} summary."
