@@ -43,9 +43,8 @@ def progress_line(event: ev.Event) -> str:
         case IndexProgress(begins=True):
             return one_line(event.text)
         case ev.Retrying():
-            return (
-                f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts} in {duration(event.delay)}."
-            )
+            wait = f" in {duration(event.delay)}" if event.delay else ""
+            return f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts}{wait}."
         case Compacted():
             return f"Compressed the conversation from {tokens(event.before)} to {tokens(event.after)} tokens."
         case ev.Notice():

@@ -65,7 +65,8 @@ def notice_note(notice: Notice) -> Note:
 
 
 def retry_note(retry: Retrying) -> Note:
-    plan = f"Retrying in {duration(retry.delay)} (attempt {retry.attempt} of {retry.attempts})"
+    wait = f" in {duration(retry.delay)}" if retry.delay else ""
+    plan = f"Retrying{wait} (attempt {retry.attempt} of {retry.attempts})"
     return Note("↻", retry.reason, "warning", plan) if retry.reason else Note("↻", plan, "warning")
 
 
