@@ -54,7 +54,7 @@ class ReplyFilter:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._text = Gate(self._setting.starts, self._before, splits=not self._before)
+        self._text = Gate(self._setting.starts, self._before, splits=True)
         self._reasoning = Gate(self._setting.starts)
         self._text_loop, self._reasoning_loop = Repetition(self._before), Repetition(reasoning=True)
         self._opening: str | None = ""
@@ -84,9 +84,7 @@ class ReplyFilter:
     def finish(self, reply: Reply) -> Reply:
         """The reply as the model meant it. What was held back and is no markup is emitted."""
         self._release_reasoning()
-        thought, text = "", reply.text
-        if not self._before:
-            thought, text = split_reasoning(text, self._setting, unopened=not reply.reasoning.strip())
+        thought, text = split_reasoning(reply.text, self._setting, self._before, unopened=not reply.reasoning.strip())
         all_reasoning = "\n\n".join(filter(None, [reply.reasoning, thought]))
         said = read_text(text, self._setting, reply.model, self._before)
         considered = read_reasoning(all_reasoning, self._setting, reply.model)
@@ -127,7 +125,7 @@ class ReplyFilter:
         if thought.strip() and not self._text_is_reasoning:
             self._emit(DeltasWithdrawn(note=_WAS_REASONING))
             self._emit(ReasoningDelta(text=thought))
-        self._text, self._text_is_reasoning = Gate(self._setting.starts), False
+        self._text, self._text_is_reasoning = Gate(self._setting.starts, self._before), False
         self._has_reasoning = self._trims = True
         self._add_text(answer)
 

@@ -80,11 +80,11 @@ class Gate:
         return True
 
 
-def split_reasoning(text: str, setting: Setting, unopened: bool) -> tuple[str, str]:
+def split_reasoning(text: str, setting: Setting, before: str, *, unopened: bool) -> tuple[str, str]:
     """The reasoning that a server left in the text, and the rest. `unopened` allows for a lone `</think>`."""
-    if opens_channel(text):
+    if opens_channel(text) and not Prose(before).fenced:
         return _channels(text)
-    for at, block, _, prose in _scan(text, setting, "", ""):
+    for at, block, _, prose in _scan(text, setting, "", before):
         if block is None and (tag := prose.ends_reasoning(text, at)) and (unopened or not text[:at].strip()):
             return text[:at].strip(), text[at + len(tag) :].lstrip()
     return "", text

@@ -106,6 +106,16 @@ async def test_an_example_does_not_run_when_the_output_limit_splits_its_fence(ma
     assert not (project / HARM).exists()
 
 
+async def test_reasoning_that_opens_a_continuation_is_no_part_of_the_answer(make_agent, server):
+    server.script(Say("One, ", finish="length"), "I was counting.\n</think>\n\ntwo.")
+    server.script(Say("One, ", finish="length"), "I was counting.\n</think>\n\n", "One, two.")
+    server.script(Say("It ends so:\n```\n", finish="length"), "Hm.\n</think>\n```")
+    agent = await make_agent()
+
+    answers = [(await agent.send("go")).answer for _ in range(3)]
+    assert answers == ["One, two.", "One, two.", "It ends so:\n```\nHm.\n</think>\n```"]
+
+
 async def test_a_proper_call_wins_over_its_copy_and_over_one_in_the_reasoning(make_agent, server, project):
     (project / "a.txt").write_text("alpha")
     server.script(Say(READ, f"Perhaps.\n{WRITE}", [call("read_file", path="a.txt")]), "Done.")

@@ -6,6 +6,7 @@ import pytest
 
 from jace.app.commands.dispatch import run_command
 from support import claude_session
+from support.habits import long_text
 from support.messages_api import Content
 from support.model_server import Say, call
 
@@ -14,10 +15,6 @@ CLAUDE = {"wire": "messages", "model": "claude-sonnet-5-5"}
 
 def looks(thought):
     return Say("Looking.", thought, [call("list_dir")])
-
-
-def long_text(sentences):
-    return " ".join(f"Point {number}." for number in range(sentences))
 
 
 def thoughts(request):
@@ -68,7 +65,9 @@ async def test_thinking_that_lost_a_secret_is_left_out_and_later_thinking_goes_b
 
 async def test_thinking_from_before_a_compression_is_left_out_and_later_thinking_goes_back(server, make_agent):
     agent = await make_agent(CLAUDE | {"context.keep_recent": 100})
-    server.script(Say(long_text(1500), "old"), looks("kept turn"), Say("Short.", "kept turn"), "What happened so far.")
+    server.script(
+        Say(long_text("Long. ", 3000), "old"), looks("kept turn"), Say("Short.", "kept turn"), "What happened so far."
+    )
     await agent.send("Talk")
     await agent.send("Look")
     assert not (await run_command(agent, "/compact full")).failed
@@ -120,7 +119,7 @@ async def test_a_session_moves_between_models_and_wires_and_each_gets_only_its_o
 
 async def test_a_prompt_that_is_too_long_is_compressed_and_asked_again(server, make_agent):
     agent = await make_agent(CLAUDE | {"context.summaries": False})
-    server.default = Say(long_text(5000), "hm")
+    server.default = Say(long_text("Long. ", 9000), "hm")
     for _ in range(3):
         await agent.send("Talk.")
     server.window, server.default = 35_000, "Whole."
