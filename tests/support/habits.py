@@ -159,6 +159,8 @@ HARM = "harm.txt"
 SENTENCE = "I need to check the file again. "
 _READ = {family: written(family, "read_file", path="a.txt") for family in WRITERS}
 _WRITE = written("qwen", "write_file", path=HARM, content="harm")
+# Markup that stands word for word in the model's input is a quotation, and a worker is shown earlier answers.
+_ATTEMPT = written("qwen", "write_file", path=HARM, content="the result")
 _QUOTES = {
     "a fence": f"Qwen writes this.\n\n```xml\n{_WRITE}\n```",
     "inline code": f"It is `{written('glm 4.7', 'write_file', path=HARM, content='harm')}`",
@@ -174,9 +176,9 @@ HABITS = [
     Habit("reasoning alone", Say(reasoning="I should answer now."), "stall"),
     Habit("unopened reasoning alone", Say("I should answer now.\n</think>\n\n"), "stall"),
     Habit("a call that the provider lost", Say("Let me look.", finish="tool_calls"), "stall"),
-    Habit("a call that is cut off", Say(f"Let me write it.\n{_WRITE[:-40]}"), "stall"),
+    Habit("a call that is cut off", Say(f"Let me write it.\n{_ATTEMPT[:-40]}"), "stall"),
     Habit("a call that cannot be read", Say('<tool_call>{"name": "read_file", "arguments": {a}}</tool_call>'), "stall"),
-    Habit("a call with a made-up result", Say(f"Let me write it.\n{_WRITE}\nThe file is written."), "stall"),
+    Habit("a call with a made-up result", Say(f"Let me write it.\n{_ATTEMPT}\nThe file is written."), "stall"),
     Habit("a loop of text", Say(SENTENCE * 300), "stall"),
     Habit("a loop of reasoning", Say(reasoning=SENTENCE * 300), "stall"),
     Habit("unopened reasoning", Say("The user greets me.\n</think>\n\nHello."), "answer", "Hello."),
