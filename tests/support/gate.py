@@ -21,6 +21,7 @@ def write(path, tool="write_file"):
 
 class Line(Arguments):
     command: str
+    options: list[dict[str, str]] | None = None
 
 
 class Pretend(Tool[Line]):
