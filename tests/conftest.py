@@ -1,5 +1,6 @@
 """Fixtures for every test: a throwaway home and project, and no settings from the machine."""
 
+import gc
 import os
 
 import pytest
@@ -16,6 +17,12 @@ KEPT = ("PATH", "TMPDIR", "PYTEST_", "SYSTEMROOT", "LD_LIBRARY_PATH")
 
 def pytest_addoption(parser):
     parser.addoption("--outside", action="store_true", help="also run the tests that need other people's programs")
+
+
+def pytest_collection_finish():
+    """The modules and tests stay for the whole run, so the collector need not look at them again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

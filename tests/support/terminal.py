@@ -33,6 +33,7 @@ class Terminal:
         self.screen = pyte.Screen(*size)
         self.output = b""
         """Every byte that the program wrote."""
+        self._text = ""
         self._stream = pyte.ByteStream(self.screen)
         self._master, slave = pty.openpty()
         self._set_size(*size)
@@ -53,7 +54,10 @@ class Terminal:
 
     @property
     def text(self):
-        return "\n".join(line.rstrip() for line in self.screen.display)
+        if self.screen.dirty:
+            self.screen.dirty.clear()
+            self._text = "\n".join(line.rstrip() for line in self.screen.display)
+        return self._text
 
     @property
     def restored(self):
