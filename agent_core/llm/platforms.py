@@ -120,6 +120,18 @@ def usable(config: Config) -> dict[str, Place]:
     return places
 
 
+def preferred(config: Config) -> dict[str, Place]:
+    """The usable platforms that serve where none is named: all but the secondary ones known by a key alone, if any."""
+    places = usable(config)
+
+    def by_key_alone(name: str) -> bool:
+        if name in config.settings.platforms or not SERIES[name].secondary:
+            return False
+        return not any(variable(config, SERIES[name], suffix)[1] for suffix in ("MODEL", "BASE_URL"))
+
+    return {name: place for name, place in places.items() if not by_key_alone(name)} or places
+
+
 def maker_of(model: str) -> Series | None:
     """The provider whose model ids look like this one."""
     return next((row for row in SERIES.values() if model.lower().startswith(row.prefixes)), None)

@@ -65,7 +65,7 @@ def _configured(config: Config) -> Endpoint:
         return _endpoint(config, place, place.default_model, place.default_model)
     if tables := _tables(config):
         return _table(config, tables[0])
-    for place in platforms.usable(config).values():
+    for place in platforms.preferred(config).values():
         if place.default_model:
             return _on(config, place, place.default_model)
     for name in platforms.mentioned(config):
@@ -98,7 +98,7 @@ def _named(config: Config, name: str) -> Endpoint:
 
 def _names_a_maker(config: Config, head: str) -> bool:
     """Whether `head/...` is an id on the user's one platform, as `minimax/minimax-m3` is on OpenRouter."""
-    series = [place.series for place in platforms.usable(config).values()]
+    series = [place.series for place in platforms.preferred(config).values()]
     if len(series) != 1 or not series[0] or series[0].local or not series[0].slashed_ids:
         return False
     return head not in platforms.mentioned(config) and bool(SERIES[head].prefixes)
@@ -123,7 +123,7 @@ def _leaves_base_url(config: Config, name: str, head: str, model: str) -> bool:
 
 def _home_of(config: Config, model: str) -> Place:
     """The platform for a bare model id."""
-    places = platforms.usable(config)
+    places = platforms.preferred(config)
     for place in places.values():
         if model == place.default_model or (place.series and model in place.series.models):
             return place
@@ -133,7 +133,7 @@ def _home_of(config: Config, model: str) -> Place:
             current = platforms.platform(config, _configured(config).platform)
     maker = platforms.maker_of(model)
     serves_any = current is not None and not (current.series and current.series.prefixes)
-    if maker and (model in maker.models or not serves_any):
+    if maker and ((model in maker.models and not maker.secondary) or not serves_any):
         return platforms.platform(config, maker.name)
     if current is None:
         raise SettingsError(

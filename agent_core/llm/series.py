@@ -63,6 +63,8 @@ class Series:
     """Jace's own name comes first. Each one's stem also takes `_MODEL` and `_BASE_URL`."""
     default_model: str = ""
     local: bool = False
+    secondary: bool = False
+    """Its key alone, which may be set for another program, never displaces another platform of the user's."""
     hosts: Mapping[str, str] = field(default_factory=dict)
     """The provider's own hosts, each with the currency that it bills in. A leading dot stands for any subdomain."""
     regions: tuple[str, ...] = ()

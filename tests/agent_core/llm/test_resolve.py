@@ -103,3 +103,19 @@ def test_deepseek_costs_half_outside_its_peak_hours(make_config):
     price = resolve(make_config(DEEPSEEK_API_KEY="d")).price
     costs = [price.of(Usage(input=10**6), datetime(2026, 12, day, 2, tzinfo=UTC)) for day in (25, 26)]
     assert costs == [{"CNY": 2}, {"CNY": 1}]
+
+
+@pytest.mark.parametrize(
+    ("variables", "platform"),
+    [
+        ({"VLLM_BASE_URL": GATEWAY, "JACE_MODEL": "my-model", "GROQ_API_KEY": "k"}, "vllm"),
+        ({"VLLM_BASE_URL": GATEWAY, "JACE_MODEL": "MiniMax-M3"}, "vllm"),
+        ({"VLLM_BASE_URL": GATEWAY, "JACE_MODEL": "MiniMax-M3", "MINIMAX_API_KEY": "k"}, "vllm"),
+        ({"OPENROUTER_API_KEY": "k", "JACE_MODEL": "x-ai/grok-4.7", "XAI_API_KEY": "k"}, "openrouter"),
+        ({"OPENAI_BASE_URL": GATEWAY, "XAI_API_KEY": "k"}, "openai"),
+        ({"GLM_API_KEY": "k", "JACE_MODEL": "grok-4.7", "XAI_API_KEY": "k"}, "xai"),
+        ({"GLM_API_KEY": "k", "XAI_MODEL": "grok-4.7", "XAI_API_KEY": "k"}, "xai"),
+    ],
+)
+def test_a_key_that_another_program_uses_does_not_displace_the_users_platform(make_config, variables, platform):
+    assert resolve(make_config(**variables)).platform == platform
