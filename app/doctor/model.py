@@ -10,6 +10,7 @@ from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.messages import Message, Request, ToolSchema
 from jace.agent_core.settings.config import Config
@@ -69,10 +70,12 @@ def _keys(config: Config, endpoint: Endpoint) -> Iterator[Finding]:
 
 async def _tool_call(client: ModelClient) -> Finding:
     name, began = client.endpoint.name, time.monotonic()
-    reply = await client.complete(_TRIAL, lambda event: event, retries=0)
+    sent = await client.complete(_TRIAL, lambda event: event, retries=0)
+    reply = ReplyFilter(_TRIAL, lambda event: event).finish(sent)
     if any(call.name == _PING.name for call in reply.tool_calls):
-        return Finding("ok", "model", f"{name} made a tool call in {duration(time.monotonic() - began)}")
-    text = f"{name} answered, but called no tool, so it cannot read, edit or run. It said: {one_line(reply.text, 80)}"
+        how = "" if sent.tool_calls else ". It came as text, which Jace reads"
+        return Finding("ok", "model", f"{name} made a tool call in {duration(time.monotonic() - began)}{how}")
+    text = f"{name} answered, but called no tool, so it cannot read, edit or run. It said: {one_line(sent.text, 80)}"
     fix = "Pick a model with tool calling. llama.cpp needs --jinja, and vLLM --enable-auto-tool-choice."
     return Finding("fail", "model", text, fix)
 

@@ -38,6 +38,12 @@ def test_a_sound_setup_passes_and_an_untrusted_server_is_not_started(doctor, ser
     assert not (home / ".jace" / "sessions").exists()
 
 
+def test_a_model_that_writes_its_call_as_text_passes(doctor, server):
+    server.script('<tool_call>{"name": "ping", "arguments": {"word": "ready"}}</tool_call>')
+    code, said = doctor()
+    assert code == 0 and "It came as text" in said
+
+
 def test_a_refused_key_is_named_and_never_printed(doctor, server):
     server.key = "another"
     code, said = doctor()
