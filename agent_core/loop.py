@@ -8,6 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import DeltasWithdrawn, Event, Reminder, RequestStarted
 from jace.agent_core.guards import Progress, Stalls
 from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.prose import Prose
 from jace.agent_core.llm.repetition import Looping
 from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.messages import Reply
@@ -38,7 +39,7 @@ async def _steps(run: Run) -> None:
     executor = Executor(spec.tools, run.context, spec.hooks)
     progress = Progress(spec.limits, emit)
     stalls = Stalls(emit)
-    continued = 0
+    continued, last_word = 0, ""
     while True:
         for hook in spec.hooks:
             await hook.before_request(run)
@@ -51,13 +52,21 @@ async def _steps(run: Run) -> None:
         run.context.endpoint = spec.model.endpoint
         run.answer = before + reply.text
 
-        if stalls.caught(reply):
+        said, last_word = last_word, ""
+        if said and reply.finish == "stop" and not (reply.text.strip() or reply.reasoning.strip() or reply.tool_calls):
+            run.answer = said
+            if not await _goes_on(run):
+                return
+        elif stalls.caught(reply):
             continued = 0
         elif reply.tool_calls:
             continued = 0
             attempts = await executor.execute(reply)
             if any(attempt.result and attempt.result.ends_run for attempt in attempts):
                 return
+            # A model that sums up as it ticks off its last item has nothing more to say.
+            if all(attempt.result and attempt.result.closes_work for attempt in attempts):
+                last_word = run.answer if reply.text.strip() and Prose(reply.text).lead() == "neutral" else ""
             if not any(hook.has_answered(run) for hook in spec.hooks):
                 progress.check(attempts)
             elif not await _goes_on(run):

@@ -15,7 +15,7 @@ from jace.agent_core.errors import ToolError
 
 Values = dict[str, Any]
 
-REMARKS = ("description", "explanation", "justification")
+REMARKS = ("description", "explanation", "justification", "reason")
 """Arguments that only say why a call is made, where the tool has none of that name."""
 USUAL: Mapping[str, tuple[object, ...]] = {
     **dict.fromkeys(("dry_run", "force", "verbose", "run_in_background"), (False,)),
@@ -159,6 +159,7 @@ def _sub_agent(values: Values, aliased: bool) -> None:
 NONE = Aliases()
 _FILE = {"path": ("file_path", "absolute_path")}
 _FOLDER = {"path": ("dir_path", "directory")}
+_UTF8 = {"encoding": ("utf-8", "utf8", "UTF-8", "UTF8")}
 _OBEYS_IGNORE_FILES = {"respect_git_ignore": (True,), "no_ignore": (False,)}
 
 ALIASES: Mapping[str, Aliases] = {
@@ -174,6 +175,7 @@ ALIASES: Mapping[str, Aliases] = {
         in_hooks={"background": "run_in_background"},
         usual={
             **dict.fromkeys(("tty", "with_escalated_permissions", "dangerously_disable_sandbox"), (False,)),
+            "requires_approval": (False,),
             "sandbox_permissions": ("use_default",),
             "shell": ("bash", "/bin/bash", "/usr/bin/bash"),
             # A command has the environment of the shell from which the user started Jace.
@@ -196,7 +198,7 @@ ALIASES: Mapping[str, Aliases] = {
         others=("view_image",),
         arguments=_FILE,
         in_hooks={"path": "file_path"},
-        usual={"mode": ("slice",)},
+        usual={**_UTF8, "mode": ("slice",)},
         convert=_read,
     ),
     "edit_file": Aliases(
@@ -216,7 +218,11 @@ ALIASES: Mapping[str, Aliases] = {
         rules=("Edit", "MultiEdit"),
         arguments=_FILE,
         in_hooks={"path": "file_path"},
-        usual={"append": (False,), "overwrite": (True,)},
+        usual={
+            **_UTF8,
+            "append": (False,),
+            **dict.fromkeys(("overwrite", "create_dirs", "create_directories"), (True,)),
+        },
         convert=_write,
     ),
     "list_dir": Aliases(
@@ -244,7 +250,7 @@ ALIASES: Mapping[str, Aliases] = {
             "literal": ("fixed_strings",),
             "max_results": ("head_limit", "limit", "total_max_matches"),
         },
-        usual={**_OBEYS_IGNORE_FILES, "-n": (True, False), "multiline": (False,), "offset": (0,)},
+        usual={**_OBEYS_IGNORE_FILES, "-n": (True, False), "multiline": (False,), "offset": (0,), "recursive": (True,)},
         convert=_grep,
     ),
     "web_fetch": Aliases(

@@ -26,6 +26,12 @@ _SPACE = re.compile(r"\s*")
 _OPENS = tuple(tag for each in FORMATS for tag in each.opens)
 _CLOSES = tuple(tag for each in FORMATS for tag in each.closes)
 _PYTHON_TOKEN = r'''(?s)"""(?:\\.|[^\\])*?"""|\'\'\'(?:\\.|[^\\])*?\'\'\'|"(?:\\.|[^\\"])*"|'(?:\\.|[^\\'])*'|[()]'''
+_NO_CALL = (
+    r"\[[\w.-]+\((?:\w+[^\w\s=]|[^\w\s)]|\)\]\()"
+    r'|<invoke\s+name="[^"]*"\s*(?:/|[\w:]+=)'
+    r"|(?:<function=\w*>|to=functions\.\w+) [a-z]+ "
+)
+"""What starts like a call and is none: a link, an element of other XML, or the subject of a sentence."""
 _JSON_NAMES = {"true": True, "false": False, "null": None}
 
 _pattern = cache(re.compile)
@@ -69,10 +75,10 @@ class Starts:
 
 def is_mention(text: str, position: int) -> bool:
     """Whether what starts here is only a word in a sentence: `the <tool_call> tag`, or a link like `[grep(1)](…)`."""
-    if _pattern(r"\[[\w.-]+\((?:\w+[^\w\s=]|[^\w\s)])").match(text, position):
+    if _pattern(_NO_CALL).match(text, position):
         return True
     tag = _wrapper(text, position)
-    after = _pattern(r"""[ \t]+\w+[ ,.]|[ \t]*[,.;:)"'，。]""")
+    after = _pattern(r"""[ \t]+\w+[ ,.]|[ \t]*[,.;:)"'*|/、，。）”」\u4e00-\u9fff]|\n\s*[-*+] """)
     return bool(tag and after.match(text, position + len(tag)))
 
 

@@ -18,8 +18,8 @@ _INTENT = (
 )
 _UNDER_WAY = r"(?i)(?:now|next|first|then|\w+ing)\b|现在|正在|先"
 _EXAMPLE = (
-    r"(?i)\b(?:for (?:example|instance)|an example|example (?:of|call)|e\.g\.|show you|illustrat|demonstrat"
-    r"|(?:not|never|n['’]t) (?:run|execute|call))|例如|比如|举例|示例"
+    r"(?i)\b(?:for (?:example|instance)|an example|example (?:of|call)|e\.g\.|illustrat|demonstrat"
+    r"|show (?:you|how|the (?:format|syntax))|(?:not|never|n['’]t) (?:run|execute|call))|例如|比如|举例|示例"
 )
 _SHOWS = (
     r"(?i)\b(?:examples?|sample|like|such as|as follows|would|could|might|format|syntax|markup|template"
@@ -29,6 +29,8 @@ _ABOUT_CALLS = (
     r"(?i)\b(?:calls?|tags?|blocks?|formats?|markup|xml|json|syntax|examples?|models?|servers?|pars\w+|output|how|uses|above)\b"
     r"|调用|格式|标签|模型|例"
 )
+_MID_SENTENCE = re.compile(r"""[^\s.!?。]\s+$|["'“‘(（「/、，\u4e00-\u9fff]$|(?:^|[\s\u4e00-\u9fff])[*_]+$""")
+"""How a line ends whose sentence goes on. Chinese puts no space before the next word."""
 
 
 def explains(text: str) -> bool:
@@ -79,8 +81,12 @@ class Prose:
         intends, example = re.search(_INTENT, sentence), re.search(_EXAMPLE, sentence)
         under_way = re.match(_UNDER_WAY, sentence)
         if unfinished and not intends:
-            if example or re.search(_SHOWS, sentence):
-                return "unsure" if under_way and not example else "quotes"
+            if example:
+                return "quotes"
+            if shows := list(re.finditer(_SHOWS, sentence)):
+                # "It looks like this:" shows what follows. "It looks like the bug is in a.py:" does not.
+                points = len(sentence[shows[-1].end() :].split()) <= 2 or re.search(_ABOUT_CALLS, sentence)
+                return "quotes" if points and not under_way else "unsure"
             if " " in sentence and not under_way and re.search(_ABOUT_CALLS, sentence):
                 return "unsure"
         # Claude may write one stray word before a call.
@@ -94,7 +100,9 @@ class Prose:
         tag = next((tag for tag in THINK_ENDS if text.startswith(tag, at)), "")
         if not tag or self._fence or self._in_code() or self._thinks or "<think>" in self._line:
             return ""
-        return "" if re.search(r"""[^\s.!?。]\s+$|["'“‘(]$""", self._line[-80:]) else tag
+        said = self._line if self._line.strip() else self._previous
+        named = _MID_SENTENCE.search(self._line[-80:]) or re.search(r"(?i)(?:\btags?\b|标签).*[:：]\s*$", said[-80:])
+        return "" if named else tag
 
     def _quoting(self) -> bool:
         indented = self._previous and self.at_line_start and self._line.startswith(("    ", "\t"))
@@ -104,4 +112,4 @@ class Prose:
         opened = ""
         for marks in re.findall("`+", self._line[-_REMEMBERED:]):
             opened = "" if marks == opened else opened or marks
-        return bool(opened)
+        return bool(opened) or self._line.rfind("<code>") > self._line.rfind("</code>")

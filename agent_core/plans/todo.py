@@ -69,7 +69,9 @@ class Todo(Tool[Items]):
         note = f"{len(board.finished)} of {len(tasks)} done" if tasks else "cleared"
         shown = await self.preview(arguments, context)
         return ToolResult(
-            f"To-do list: {note}.", Display(verb=shown.verb, subject=shown.subject, note=note, body=_listed(board))
+            f"To-do list: {note}.",
+            Display(verb=shown.verb, subject=shown.subject, note=note, body=_listed(board)),
+            closes_work=not board.open,
         )
 
     def apply(self, event: ev.Event) -> None:

@@ -88,6 +88,8 @@ class ToolResult:
     failed: bool = False
     images: tuple[Image, ...] = ()
     ends_run: bool = False
+    closes_work: bool = False
+    """It only records that all the work is done, so the text beside the call may be the answer."""
     seen: dict[Path, str] = field(default_factory=dict)
     """Files whose content the model now knows, with their digests. Logged, so it holds after a resume."""
 

@@ -216,3 +216,61 @@ async def test_a_summary_is_never_a_stall_or_a_call(make_agent, server):
         assert await summary() == "The summary.", habit.name
         with pytest.raises(JaceError, match="asked for text"):
             await summary()
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "answer"),
+    [
+        ("It was a typo.", "done", "It was a typo."),
+        ("It was a typo.", "pending", "More."),
+        ("Let me tick it off.", "done", "More."),
+    ],
+)
+async def test_an_answer_beside_the_finished_list_needs_no_other(make_agent, server, text, status, answer):
+    server.script(Say(text, calls=[call("todo", items=[{"title": "Fix it", "status": status}])]), "", "More.")
+    summary = await (await make_agent()).send("go")
+
+    assert (summary.status, summary.answer) == ("success", answer)
+
+
+async def test_an_answer_that_names_a_tag_is_whole(make_agent, server):
+    agent = await make_agent()
+    for answer in (
+        "Qwen 使用<tool_call>标签包裹调用，以</tool_call>结束。",
+        "模型会输出 <tool_call> 标签，然后是 JSON。",
+        "推理内容以</think>结尾，之后是答案。",
+        "The closing tag is:\n\n</think>\n\nStrip all before it.",
+        "The parser strips **</think>** and reads **<tool_call>** blocks.",
+        "Tags:\n- <tool_call>\n- <function_calls>\n- </think>",
+        "See [read_file()](docs/a.md) for more.",
+        'BPEL:\n\n<invoke name="pay" partnerLink="bank"/>\n\nIt pays.',
+        "<function=main> is what it prints.",
+        f"<pre><code>{READ.replace(chr(10), '')}</code></pre>",
+        f"I'll show the format.\n\n{READ}\n\nThe server parses it.",
+    ):
+        server.script(answer)
+        with agent.events() as subscription:
+            assert (await agent.send("go")).answer == answer
+            assert streamed(subscription.ready()) == answer
+
+
+@pytest.mark.parametrize("guess", ["It looks like the bug is in a.txt:", "The setting could be in a.txt"])
+async def test_a_call_after_a_guess_is_never_taken_for_the_answer(make_agent, server, guess):
+    server.script(f"{guess}\n{READ}", "Done.")
+
+    assert (await (await make_agent()).send("go")).answer == "Done."
+
+
+async def test_an_argument_that_asks_for_what_happens_anyway_costs_no_request(make_agent, server, project):
+    calls = [
+        call("write_file", path="d/a.txt", content="alpha", encoding="utf-8", create_dirs=True),
+        call("read_file", path="d/a.txt", encoding="utf-8"),
+        call("grep_code", pattern="alpha", recursive=True),
+        call("execute_command", command="cat d/a.txt", reason="To see it", requires_approval=False),
+        call("write_file", path="b.txt", content="alpha", encoding="base64"),
+    ]
+    server.script(Say(calls=calls), "Done.")
+    await (await make_agent(answers="yes")).send("go")
+
+    assert ["Bad arguments" in result for result in results(server.requests[1])] == [False] * 4 + [True]
+    assert (project / "d/a.txt").read_text() == "alpha"
