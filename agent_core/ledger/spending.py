@@ -48,7 +48,9 @@ class Spending:
     def of(config: Config, run_id: str = "") -> "Spending":
         """Of the run that loaded `config`, or of the one that is named."""
         run_id = run_id or config.origin.run_id
-        return _RUNS.setdefault(run_id, Spending(config.folder("queue") / "spending" / f"{run_id}.jsonl"))
+        if run_id not in _RUNS:
+            _RUNS.setdefault(run_id, Spending(config.folder("queue") / "spending" / f"{run_id}.jsonl"))
+        return _RUNS[run_id]
 
     @property
     def bill(self) -> Bill:

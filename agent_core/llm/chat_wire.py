@@ -89,7 +89,7 @@ class ChatWire(Wire):
             "reasoning_effort" in text and "'none'" in text and self._endpoint.effort == "auto"
         ):
             return self._learn_tools_need(text)
-        if _NAMES_REASONING.search(text) and UNWANTED.search(text):
+        if _NAMES_REASONING.search(text) and re.search(UNWANTED, text):
             return self._learn_replay("never")
         if "cache_control" in text and self._marks_cache:
             self._refused_marks = True

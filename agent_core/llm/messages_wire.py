@@ -192,7 +192,7 @@ class MessagesWire(Wire):
 
     def _learn_thinking(self, text: str) -> Lesson:
         refused = self._ways_to_think.pop(0)
-        if "display" in text and UNWANTED.search(text) and "display" in refused.get("thinking", {}):
+        if "display" in text and re.search(UNWANTED, text) and "display" in refused.get("thinking", {}):
             self._ways_to_think.insert(0, {**refused, "thinking": {"type": refused["thinking"]["type"]}})
             return Lesson("has no choice of how thinking is shown")
         if self._ways_to_think[0] or self._endpoint.effort == "auto":

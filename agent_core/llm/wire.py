@@ -13,15 +13,15 @@ from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.messages import Reply, Request, Usage
 from jace.agent_core.settings.sections.models import WireName
 
-UNWANTED = re.compile(
+UNWANTED = (
     r"not (?:\w+ )?(?:support|allow|permit|implement|available|accept)|n't support|unsupported|unknown|unrecogni[sz]ed"
     r"|unexpected|extra|invalid|cannot|disabled|false|不支持"
 )
-_BLIND = re.compile(
+_BLIND = (
     r"(?:not support(?:ed)?|n't support|unsupported|no endpoints found|unknown variant|不支持)[^.]*(?:image|vision|图)"
     r"|(?:image|vision)\w*(?: \w+){0,3} (?:not|only) supported|not a (?:multi-?modal|vision)"
 )
-_BAD_IMAGES = re.compile(
+_BAD_IMAGES = (
     r"could not process image|image (?:exceeds|dimensions|does not match)|many-image|too many images|too much media"
 )
 
@@ -82,13 +82,13 @@ class Wire(ABC):
     def adapt(self, failure: Failure) -> Lesson | None:
         """Learn from a refusal how this server wants its requests."""
         text = failure.text.lower()
-        if self._pictures.sent and _BLIND.search(text):
+        if self._pictures.sent and re.search(_BLIND, text):
             self._pictures.vision = False
             return Lesson("cannot see images, so they are left out. /model switches to one that can", tell=True)
-        if self._pictures.sent and _BAD_IMAGES.search(text):
+        if self._pictures.sent and re.search(_BAD_IMAGES, text):
             self._pictures.leave_out()
             return Lesson("refused images of this conversation, so they are left out", tell=True)
-        if not UNWANTED.search(text):
+        if not re.search(UNWANTED, text):
             return None
         words = set(re.findall("[a-z_]+", text))
         if "include_usage" in words:

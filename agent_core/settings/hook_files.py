@@ -1,7 +1,6 @@
 """Reads the files that list hooks: the user's own, and the project's as far as the user has agreed to them."""
 
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,8 +53,13 @@ def _repeated(value: Any) -> list[str]:
 
 def _read(path: Path) -> HookFile | None:
     try:
-        # A link that leads nowhere stands for a file that should be there.
-        text = read_typed(path, missing_ok=not os.path.islink(path))  # noqa: PTH114 - Path raises where it may not look
+        path.lstat()  # A link that leads nowhere stands for a file that should be there.
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        pass  # The read names the cause.
+    try:
+        text = read_typed(path)
         data = parse_typed_json(text)
     except SettingsError as error:
         return HookFile(path, problem=str(error))

@@ -22,7 +22,6 @@ from jace.agent_core.workspace.diffs import Diff, split_lines, unified
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, added_text, decode, encoding_after
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import unread_from
-from jace.agent_core.workspace.placeholders import refuse_placeholders
 from jace.agent_core.workspace.similar import missing
 
 
@@ -139,6 +138,8 @@ class _File:
 
     def encode(self, new: str, context: RunContext) -> tuple[bytes, str]:
         """The bytes that hold `new`, and what else the model should know of the write. Raises if it is not safe."""
+        from jace.agent_core.workspace.placeholders import refuse_placeholders
+
         old, name, encoding = self.text, self.name, self.encoding
         refuse_placeholders(old, new, name)
         target, converts = encoding_after(old, new, encoding, name, self.hints)
