@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from jace.agent_core.rag.search.terms import WORD, import_term, name_term, terms_in
 from jace.agent_core.rag.sources import Source, digest
 from jace.agent_core.rag.syntax.chunks import Chunk, chunks
 from jace.agent_core.rag.syntax.parsing import Parsed, text_of
+from jace.agent_core.words.terms import WORD, import_term, name_term, terms_in
 
 
 class Field(IntEnum):

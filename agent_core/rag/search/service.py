@@ -11,13 +11,13 @@ from pathlib import Path
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import Found, Hit, Indexed, IndexProgress
 from jace.agent_core.rag.search.corpus import Scores
-from jace.agent_core.rag.search.query import Query, read_query
 from jace.agent_core.rag.search.ranking import rank
 from jace.agent_core.rag.search.text_index import FOLDER, TextIndex, is_under
 from jace.agent_core.rag.search.vectors import Vectors
 from jace.agent_core.rag.sources import Project, Skipped, Sources
 from jace.agent_core.rag.watch import Watch
 from jace.agent_core.rag.worker import Tell
+from jace.agent_core.words.query import Query, read_query
 
 _ATTEMPTS = 3
 

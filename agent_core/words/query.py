@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from itertools import pairwise
 
-from jace.agent_core.rag.search.terms import WORD, is_cjk, parts, stem, term, terms_of
+from jace.agent_core.words.terms import WORD, is_cjk, parts, stem, term, terms_of
 
 _FILLER = re.compile(
     r"an?|and|are|as|at|be|by|can|do|does|for|from|ha[sv]e?|how|i|if|in|into|is|it|its|of|on|or|so|that|the|their"
