@@ -2,8 +2,9 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
@@ -11,7 +12,11 @@ from typing import BinaryIO
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, legible, with_line_ends
 
+NUMBER_EVERY = 10
+"""A number on each line adds a fifth or more to the tokens of source code, and one on every tenth a fiftieth."""
+
 _CHUNK = 1 << 18
+_NUMBER = re.compile(r"^\d{1,9}│", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Page:
     """Lines in the file. A huge one is not read to its end to count them."""
     data: bytes | None = None
     """The whole file, unless it is huge."""
+    text: str = ""
+    """All that can be paged through, unless the file is huge."""
 
     @property
     def encoding_note(self) -> str:
@@ -39,6 +46,23 @@ class Page:
 def numbered(number: int, line: str) -> str:
     """The gutter is no tab or space, which a model would take for indentation."""
     return f"{number}│{legible(line)}"
+
+
+def with_numbers(lines: Iterable[str], first: int) -> list[str]:
+    """The lines as a read shows them, where `first` is the number of the first."""
+    return [_gutter(number, first, line) + legible(line) for number, line in enumerate(lines, first)]
+
+
+def without_numbers(text: str, old: str, new: str) -> tuple[str, str]:
+    """An edit's two strings without the numbers copied from a read, unless the file's own lines start so."""
+    if not _NUMBER.search(old) or old in text or _NUMBER.search(text):
+        return old, new
+    return _NUMBER.sub("", old), _NUMBER.sub("", new)
+
+
+def _gutter(number: int, first: int, line: str) -> str:
+    """A line that looks numbered by itself gets a number too, so that the first one is never content."""
+    return f"{number}│" if number == first or number % NUMBER_EVERY == 0 or _NUMBER.match(line) else ""
 
 
 def read_page(
@@ -60,25 +84,35 @@ def read_page(
         encoding = detect(head, name, hints, cut=not whole)
         if encoding is None:
             return Page(size, None)
-        total = None
-        if whole:
-            text = "".join(_chunks(head, None, encoding, stop))
-            text = mask(with_line_ends(encoding, text).as_decoded(text))
-            total = text.count("\n") + (bool(text) and not text.endswith("\n"))
-        chunks = iter([text]) if whole else _chunks(head, file, encoding, stop)
-        lines: list[str] = []
-        more, cut_at, room = False, 0, characters
-        for number, line in enumerate(_lines(_from(chunks, offset - 1, column - 1), characters), offset):
-            shown = numbered(number, line)
-            if lines and (len(lines) == limit or len(shown) > room):
-                more = True
-                break
-            lines.append(shown[:room])
-            if len(shown) > room:
-                cut_at = column + room - len(numbered(number, ""))
-                break
-            room -= len(shown) + 1
-        return Page(size, encoding, tuple(lines), more, cut_at, total, head if whole else None)
+        if not whole:
+            page = _page(_chunks(head, file, encoding, stop), offset, limit, characters, column)
+            return replace(page, size=size, encoding=encoding)
+    text = "".join(_chunks(head, None, encoding, stop))
+    page = page_of(mask(with_line_ends(encoding, text).as_decoded(text)), offset, limit, characters, column)
+    return replace(page, size=size, encoding=encoding, data=head)
+
+
+def page_of(text: str, offset: int, limit: int | None, characters: int, column: int = 1) -> Page:
+    """A page of text that is in memory, with its secrets masked already."""
+    total = text.count("\n") + (bool(text) and not text.endswith("\n"))
+    return replace(_page(iter([text]), offset, limit, characters, column), total=total, text=text)
+
+
+def _page(chunks: Iterator[str], offset: int, limit: int | None, characters: int, column: int) -> Page:
+    lines: list[str] = []
+    more, cut_at, room = False, 0, characters
+    for number, line in enumerate(_lines(_from(chunks, offset - 1, column - 1), characters), offset):
+        gutter = _gutter(number, offset, line)
+        shown = gutter + legible(line)
+        if lines and (len(lines) == limit or len(shown) > room):
+            more = True
+            break
+        lines.append(shown[:room])
+        if len(shown) > room:
+            cut_at = column + room - len(gutter)
+            break
+        room -= len(shown) + 1
+    return Page(0, Encoding(), tuple(lines), more, cut_at)
 
 
 def seen_after(earlier: str, digest: str, page: Page, offset: int, column: int = 1) -> str:

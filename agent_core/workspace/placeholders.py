@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace.diffs import changes
+from jace.agent_core.workspace.paging import NUMBER_EVERY
 
 _GUTTER = re.compile(r"[ \t]*(\d{1,9})│(.*)", re.DOTALL)
 _OTHER_GUTTER = re.compile(r" +(\d{1,9})[\t→](.*)", re.DOTALL)
@@ -21,6 +22,7 @@ _MARKER = re.compile(
         [
             rf"\[(?:… removed|Removed to save context|Cut short to fit the window); {_RECALL}",
             r"\[Shown: lines \d+-\d+(?: of \d+)?\. Go on with offset=\d+\.\]",
+            r"\[The rest defines, by line\. Read what you need with offset and limit\.\]",
             r"\[Line \d+ is too long and was cut\. Go on with offset=\d+, column=\d+\.\]",
             r"\[Cut here\. For the rest, read_file with offset=\d+\.\]",
             r"\[Read as [\w-]+, which is a guess: the file is not valid UTF-8\.\]",
@@ -90,7 +92,7 @@ def refuse_placeholders(old: str, new: str, file: str) -> None:
     """Raises `ToolError` if the file's text, in going from `old` to `new`, gains any."""
     before, after = old.split("\n"), new.split("\n")
     added = list(_added(before, after, file))
-    if line := _numbered(added, before):
+    if line := _numbered(added, before, file.lower().endswith(_PROSE_FILES)):
         what = "starts with a line number and a separator, which a read adds and which are not part of the file"
         raise _refusal(file, line, what, "Send the text without them")
     for line in added:
@@ -124,7 +126,7 @@ def _added(before: list[str], after: list[str], file: str) -> Iterator[_Added]:
                 yield _Added(index + 1, after[index].rstrip("\r"), (b - a) - (d - c), quoted)
 
 
-def _numbered(added: list[_Added], before: list[str]) -> _Added | None:
+def _numbered(added: list[_Added], before: list[str], is_prose: bool) -> _Added | None:
     """A line that has a read's number. A table drawn with │ has more than one in a row, or is in the file already."""
     found = [(line, match) for line in added if "│" in line.text and (match := _GUTTER.match(line.text))]
     others = [(line, match) for line in added if (match := _OTHER_GUTTER.match(line.text))]
@@ -136,7 +138,13 @@ def _numbered(added: list[_Added], before: list[str]) -> _Added | None:
         return None
     if found[0][0] is added[0] and len(found) * 2 >= len(added):
         return added[0]
-    return next((line for line, match in found if int(match[1]) == line.number and not line.quoted), None)
+    places = {line.number for line, _ in found}
+    for line, match in found:
+        # A read's numbers stand apart, and those of a table or a listing follow each other.
+        apart = int(match[1]) % NUMBER_EVERY == 0 and places.isdisjoint((line.number - 1, line.number + 1))
+        if (apart and not (line.quoted and is_prose)) or (int(match[1]) == line.number and not line.quoted):
+            return line
+    return None
 
 
 def _has_marker(line: _Added) -> bool:

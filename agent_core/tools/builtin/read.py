@@ -4,25 +4,27 @@ import asyncio
 import re
 import stat
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from pydantic import Field
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.encoding_hints import hints_for
-from jace.agent_core.workspace.paging import Page, read_page, seen_after
+from jace.agent_core.workspace.outline import outline
+from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
 _FOOTER_ROOM = 300
 _QUICK_BYTES = 32_000
+_HEAD_SHARE = 10
+_OUTLINE_SHARE = 5
 
 
 def blob_path(blob: str) -> str:
@@ -32,15 +34,15 @@ def blob_path(blob: str) -> str:
 
 class ReadArguments(Arguments):
     path: str
-    offset: int | None = Field(default=None, description="First line, from 1")
-    limit: int | None = Field(default=None, description="Lines")
-    column: int | None = None
+    offset: int | None = None
+    limit: int | None = None
+    column: int | None = unlisted()
 
 
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
     verb = "Read"
-    description = "Read a text file, paged if long, or view an image. The N│ before a line is its number, not content."
+    description = "Read text, a notebook, PDF or image. offset, limit: lines. N│ on every 10th is not content."
     arguments = ReadArguments
     effect = "read"
 
@@ -58,7 +60,7 @@ class ReadFile(Tool[ReadArguments]):
         offset, column = arguments.offset or 1, min(arguments.column or 1, sys.maxsize)
         room = context.room(context.config.settings.tools.read_characters) - _FOOTER_ROOM
 
-        def read() -> tuple[Page, str]:
+        def read() -> tuple[Page, str, str]:
             page_at = partial(read_page, path, name, hints_for(path, context.config), context.secrets.mask, offset)
             try:
                 page = page_at(arguments.limit or None, room, stop, column)
@@ -67,10 +69,13 @@ class ReadFile(Tool[ReadArguments]):
                     page = page_at(arguments.limit or None, less, stop, column)
             except (FileNotFoundError, NotADirectoryError):
                 raise missing(path, name, context.workspace.root, context.policy.may_read) from None
-            return page, files.digest(page.data or b"")
+            rest = ""
+            if page.more and not (arguments.offset or arguments.limit or arguments.column):
+                page, rest = _outlined(page, name)
+            return page, files.digest(page.data or b""), rest
 
         with stop_on_exit() as stop:
-            page, digest = read() if _is_quick(path) else await asyncio.to_thread(read)
+            page, digest, rest = read() if _is_quick(path) else await asyncio.to_thread(read)
         if page.encoding is None:
             text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
             return ToolResult(text, Display(verb="Read", subject=name, path=name, note="binary"))
@@ -90,11 +95,22 @@ class ReadFile(Tool[ReadArguments]):
             rows.append(f"[Line {last} is too long and was cut. Go on with offset={last}, column={page.cut_at}.]")
         if page.more:
             rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
+        if rest:
+            rows += ["[The rest defines, by line. Read what you need with offset and limit.]", rest]
         note = extent if page.more or page.cut_at or offset > 1 else count(last, "line")
         if page.encoding_note:
             rows.append(page.encoding_note)
             note += f" · {page.encoding.name}, guessed"
         return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
+
+
+def _outlined(page: Page, name: str) -> tuple[Page, str]:
+    """A shorter first page and an outline of the rest, for source code that is too long for one read."""
+    room = sum(map(len, page.lines))
+    head = page_of(page.text, 1, None, room // _HEAD_SHARE)
+    if head.more and (rest := outline(page.text, name, len(head.lines) + 1, room // _OUTLINE_SHARE)):
+        return replace(page, lines=head.lines), rest
+    return page, ""
 
 
 def _is_quick(path: Path) -> bool:

@@ -14,7 +14,9 @@ async def test_following_the_footers_gives_the_whole_file(hands, project):
     while True:
         text = (await hands.agent.call("read_file", {"path": "f", **place})).text
         assert len(text) <= 30_000
-        for number, piece in re.findall(r"(?m)^(\d+)│(.*)", text):
+        rows = [row.rpartition("│") for row in text.split("\n") if not row.startswith("[")]
+        for number, (gutter, _, piece) in enumerate(rows, first := int(place.get("offset", 1))):
+            assert gutter == (str(number) if number == first or number % 10 == 0 else "")
             found[number] = found.get(number, "") + piece
         if not (place := dict(re.findall(r"(offset|column)=(\d+)", text))):
             break
@@ -57,10 +59,10 @@ async def test_what_is_not_text_is_described(hands, project):
 async def test_offset_and_limit_choose_lines_and_bad_ones_are_explained(hands, project):
     lay_out(project, {"f": "a\n\tb\x0cc\n\nd\n"})
     assert (await hands.read_file(path="f", offset=2, limit=2)).text.startswith(
-        "2│\tb\x0cc\n3│\n[Shown: lines 2-3 of 4"
+        "2│\tb\x0cc\n\n[Shown: lines 2-3 of 4"
     )
     lay_out(project, {"old mac": "a\rb\r"})
-    assert (await hands.read_file(path="old mac")).text == "1│a\n2│b"
+    assert (await hands.read_file(path="old mac")).text == "1│a\nb"
     assert "has 4 lines" in (await hands.read_file(path="f", offset=5)).text
     assert "negative" in (await hands.read_file(path="f", offset=-1)).text
 
@@ -69,3 +71,33 @@ async def test_a_small_window_gets_small_pages(make_agent, project):
     lay_out(project, {"f": "some words\n" * 5000})
     agent = await make_agent({"context_window": 8000})
     assert 3000 < len((await agent.call("read_file", {"path": "f"})).text) <= 4000
+
+
+async def test_a_line_that_looks_numbered_gets_its_own_number(hands, project):
+    lay_out(project, {"f": "id│name\n70│Ann\nend\n"})
+    assert (await hands.read_file(path="f")).text == "1│id│name\n2│70│Ann\nend"
+
+
+async def test_a_number_that_is_copied_from_a_read_is_never_written(hands, project):
+    lay_out(project, {"f.py": "a = 1\n" * 9 + "\nb = 2\n"})
+    shown = (await hands.read_file(path="f.py")).text.removeprefix("1│")
+    assert "line number" in (await hands.write_file(path="f.py", content=f"import os\nimport re\n{shown}")).text
+
+
+SOURCES = {
+    "a.py": ("class Shop{0}:\n    async def pay(self):\n", "        call(x)\n"),
+    "a.ts": ("export class Shop{0} {{\n\tasync pay<T>(a: T): Promise<T> {{\n", "\t\tif (x) {{ y(); }}\n"),
+    "a.java": ("public final class Shop{0} {{\n  static List<T> pay(int a) throws E {{\n", "    return f(x);\n"),
+    "a.rs": ("impl<T> Shop{0} {{\n    pub(crate) fn pay(&self) {{\n", "        let x = f(y);\n"),
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+async def test_source_too_long_for_one_read_gives_its_start_and_an_outline(hands, project, name):
+    start, line = SOURCES[name]
+    lay_out(project, {name: "".join(start.format(n) + line.format() * 98 for n in range(40))})
+    text = (await hands.read_file(path=name)).text
+    assert len(text) < 5000
+    assert text.endswith("\nShop38 3801: pay 3802\nShop39 3901: pay 3902")
+    assert "only a part" in (await hands.write_file(path=name, content="x")).text
+    assert len((await hands.read_file(path=name, offset=1)).text) > 29_000
