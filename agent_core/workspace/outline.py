@@ -46,7 +46,7 @@ def outline(text: str, name: str, first: int, room: int) -> str:
         if len(around) == 1:
             groups.append([])
         if number >= first or len(around) == 1:
-            groups[-1] += [f"{defined} {number}"] if len(around) <= 3 else []
+            groups[-1].append(f"{defined} {number}")
         if number < first:
             groups = groups[-1:]
     if sum(map(len, groups)) < _FEWEST:

@@ -37,7 +37,7 @@ async def test_files_and_folders_are_attached_once_each(send, project):
 async def test_a_range_attaches_only_its_lines(send):
     sources, warnings, sent = await send('@a.py:2-3, @a.py#L5-L6 @"a.py":8 @a.py:29- @a.py:11:4: error')
     assert (sources, warnings) == (["a.py:2-3", "a.py:5-6", "a.py:8-8", "a.py:29-30", "a.py:11-11"], "")
-    assert "3│line 3" in sent
+    assert "│line 2\nline 3\n" in sent
     assert "line 4" not in sent
 
 

@@ -13,7 +13,7 @@ async def shown(hands, project):
     lay_out(project, {"a.py": BEFORE})
     text = (await hands.read_file(path="a.py")).text
     assert text.count("[redacted]") == 2
-    return "".join(line.partition("│")[2] + "\n" for line in text.split("\n"))
+    return "".join(line.rpartition("│")[2] + "\n" for line in text.split("\n"))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
