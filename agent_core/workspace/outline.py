@@ -13,8 +13,9 @@ _MODIFIERS = (
     r"|async|unsafe|const|open|override|data|local|partial|typedef|suspend) )*"
 )
 _KEYWORD = re.compile(
-    rf"{_MODIFIERS}(?:c?p?def|defp|defmodule|class|function\*?|fn|fun|func(?: \([^)]*\))?|sub|interface|trait|module|mod"
-    r"|impl(?:<.*?>)?(?: .* for)?|namespace|object|record|protocol|extension|(?:struct|enum|type)(?![^(=]*[(;,]))"
+    rf"{_MODIFIERS}(?:c?p?def|defp|defmodule|class|function\*?|fn|fun|func(?: \([^)]*\))?|sub|interface|trait"
+    r"|module|mod|impl(?:<.*?>)?(?: .* for)?|namespace|object|record|protocol|extension"
+    r"|(?:struct|enum|type)(?![^(=]*[(;,]))"
     r" (?P<name>[\w$]+(?:[.:]+\w+)*)(?=\s*(?:$|[^\w\s.,]|(?:extends|implements|struct|interface|func|do|where)\b))"
 )
 _ASSIGNED = re.compile(

@@ -42,7 +42,9 @@ class ReadArguments(Arguments):
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
     verb = "Read"
-    description = "Read text, a notebook, PDF or image. offset, limit: lines. N│ on every 10th is not content."
+    description = (
+        "Read text, notebook, PDF or image. offset, limit: lines. N│ numbers every 10th line; it is not content."
+    )
     arguments = ReadArguments
     effect = "read"
 

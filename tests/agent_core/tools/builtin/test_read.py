@@ -58,9 +58,7 @@ async def test_what_is_not_text_is_described(hands, project):
 
 async def test_offset_and_limit_choose_lines_and_bad_ones_are_explained(hands, project):
     lay_out(project, {"f": "a\n\tb\x0cc\n\nd\n"})
-    assert (await hands.read_file(path="f", offset=2, limit=2)).text.startswith(
-        "2│\tb\x0cc\n\n[Shown: lines 2-3 of 4"
-    )
+    assert (await hands.read_file(path="f", offset=2, limit=2)).text.startswith("2│\tb\x0cc\n\n[Shown: lines 2-3 of 4")
     lay_out(project, {"old mac": "a\rb\r"})
     assert (await hands.read_file(path="old mac")).text == "1│a\nb"
     assert "has 4 lines" in (await hands.read_file(path="f", offset=5)).text
@@ -100,4 +98,4 @@ async def test_source_too_long_for_one_read_gives_its_start_and_an_outline(hands
     assert len(text) < 5000
     assert text.endswith("\nShop38 3801: pay 3802\nShop39 3901: pay 3902")
     assert "only a part" in (await hands.write_file(path=name, content="x")).text
-    assert len((await hands.read_file(path=name, offset=1)).text) > 29_000
+    assert len((await hands.agent.call("read_file", {"path": name, "offset": 1})).text) > 29_000
