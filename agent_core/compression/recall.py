@@ -10,12 +10,14 @@ from jace.agent_core import events as ev
 from jace.agent_core.context.history import with_attachments
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.session.rewinds import standing
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 _EXCERPT = 300
+_OF_A_PLAN = ("planner", "worker", "reviewer")
 
 
 class RecallArguments(Arguments):
@@ -26,10 +28,11 @@ class RecallArguments(Arguments):
 
 class Recall(Tool[RecallArguments]):
     name = "recall"
-    description = "Search or reread earlier parts of this conversation that were compressed away."
+    description = "Search or reread earlier parts of this conversation that you cannot see."
     arguments = RecallArguments
     effect = "read"
     on_demand = True
+    takes = "query"
 
     async def preview(self, arguments: RecallArguments, context: RunContext) -> Display:
         return Display(verb="Recall", subject=arguments.query or f"item {arguments.id}")
@@ -44,10 +47,15 @@ class Recall(Tool[RecallArguments]):
 
 
 def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, str, str]]:
-    """The id, the source and the text of each part of this agent's conversation."""
-    start = max((event.seq for event in standing(context.stored) if isinstance(event, ev.Cleared)), default=0)
+    """The id, the source and the text of each part of this agent's conversation. A plan's agents get the main too."""
+    start, agents = 0, {context.agent_id}
     for event in standing(context.stored):
-        if event.agent_id != context.agent_id or event.seq <= start or only not in (None, event.seq):
+        if isinstance(event, ev.Cleared):
+            start = event.seq
+        elif isinstance(event, AgentStarted) and event.agent_id == context.agent_id and event.role in _OF_A_PLAN:
+            agents.add(ev.MAIN)
+    for event in standing(context.stored):
+        if event.agent_id not in agents or event.seq <= start or only not in (None, event.seq):
             continue
         match event:
             case ev.UserMessage():
@@ -57,7 +65,8 @@ def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, 
                     yield event.seq, "Jace", event.text
             case ev.AssistantMessage() if only or not any(call.name == "recall" for call in event.reply.tool_calls):
                 calls = [f"{call.name} {call.arguments}" for call in event.reply.tool_calls]
-                yield event.seq, "you", "\n".join([event.reply.text, *calls]).strip()
+                author = "you" if event.agent_id == context.agent_id else "the main agent"
+                yield event.seq, author, "\n".join([event.reply.text, *calls]).strip()
             case ev.ToolFinished() if only or event.tool != "recall":
                 source = one_line(f"{event.tool} {event.display.subject}", 100)
                 yield event.seq, source, event.text or context.blobs.text(event.blob)

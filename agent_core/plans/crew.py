@@ -10,7 +10,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import UserMessage
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.llm.failures import ModelError
-from jace.agent_core.plans.background import opening
+from jace.agent_core.plans.background import openings
 from jace.agent_core.plans.scheduler import Halt
 from jace.agent_core.run import Ending, Hook, Run
 from jace.agent_core.runner import Assignment, Runner
@@ -25,12 +25,12 @@ class Crew(Hook):
         self.runner, self.board_id = runner, board_id
         endpoint, most = runner.model.chosen, runner.config.settings.plans.background_tokens
         self.room = min(most, endpoint.context_window // 6) if endpoint and endpoint.context_window else most
-        """Tokens for the background, and as many for the results that one task is given."""
+        """Tokens for the planner's background, and as many for the results that one task is given."""
         self.notes: list[UserMessage] = []
         """What the user has sent since the plan began."""
         self.passed: list[str] = []
         """The checks that tasks have passed, in order."""
-        self._opening = opening(runner.history(), request, self.room)
+        self._openings = openings(runner.history(), request, self.room)
         self._steering = steering
         self._told: dict[str, int] = {}
         self._fetching = asyncio.Lock()
@@ -45,7 +45,8 @@ class Crew(Hook):
 
         async def work() -> Ending:
             if not self.runner.history(agent_id).messages:
-                await self.runner.deliver(self._opening, agent_id, assignment.root)
+                opening = self._openings.planner if role == "planner" else self._openings.worker
+                await self.runner.deliver(opening, agent_id, assignment.root)
             # Not delivered, because models wrote much of it, and only the user's own words may attach files.
             emit(UserMessage(text=text))
             return await self.runner.run(replace(assignment, hooks=[self, *assignment.hooks]))

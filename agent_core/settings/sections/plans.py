@@ -21,7 +21,7 @@ class Plans(Section):
     background_tokens: int = Field(
         default=16_000,
         ge=100,
-        description="Of the conversation so far, for each agent of a plan; at most a sixth of the window.",
+        description="Of the conversation so far, for the planner; at most a sixth of the window.",
     )
     todo_steps: int = Field(
         default=3, ge=1, description="Steps with open to-do items untouched, after which the agent is reminded."

@@ -179,3 +179,17 @@ async def test_a_task_runs_one_turn_in_plan_mode_and_the_bare_command_stays(make
     await agent.send("Four.")
     assert [event.mode for event in stored(agent, ev.TurnStarted)] == ["plan", "react", "plan", "react"]
     assert "no unfinished plan" in (await run_command(agent, "/plan resume")).report.text
+
+
+async def test_a_worker_gets_the_users_words_and_recalls_the_rest(make_agent, cast, project):
+    (project / "notes.txt").write_text("The port is 8123.")
+    agent = await make_agent(answers="yes")
+    cast.script("main", Say(calls=[call("read_file", path="notes.txt")]), "I suggest a proxy.")
+    await agent.send("Never touch the database.")
+    cast.script("planner", submit(task("a")))
+    cast.script("a", Say(calls=[call("recall", query="port")]))
+    await agent.send("Do it.", mode="plan")
+    assert "8123" in said(cast.requests["planner"][0])
+    first, second = map(said, cast.requests["a"])
+    assert "Never touch the database." in first and "8123" not in first
+    assert "The port is 8123." in second
