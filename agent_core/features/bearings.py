@@ -1,10 +1,11 @@
-"""Tells the model what the frozen system prompt cannot: the date, the mode, and that the user stopped its last turn."""
+"""Tells the model what the frozen system prompt cannot: the date, the project's state, the mode, and a cancel."""
 
 from datetime import datetime
 
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Reminder, UserMessage
 from jace.agent_core.features.feature import Feature
+from jace.agent_core.features.overview import overview
 from jace.agent_core.run import Run
 from jace.agent_core.tools.base import RunContext
 
@@ -22,7 +23,9 @@ class Bearings(Feature):
         return _today()
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
-        if history.reminded.get("date") != _today():
+        if "date" not in history.reminded:
+            context.emit(Reminder(topic="date", text=f"{_today()}\n{await overview(context)}".rstrip()))
+        elif not history.reminded["date"].startswith(_today()):
             context.emit(Reminder(topic="date", text=_today()))
         _tell_mode(history, context)
         if history.last_status == "cancelled" and not message.steering:
@@ -34,7 +37,7 @@ class Bearings(Feature):
 
 
 def _today() -> str:
-    return f"Today is {datetime.now().astimezone():%Y-%m-%d, time zone UTC%z}."
+    return f"Today is {datetime.now().astimezone():%Y-%m-%d, UTC%z}."
 
 
 def _tell_mode(history: History, context: RunContext) -> None:
