@@ -84,9 +84,9 @@ class Browser(Feature):
             await self.settled(left)
         told = run.history.reminded.get(_NAME)
         text = told and "The browser is off, and its tools are gone."
-        if self.tabs and (names := [name for name in self._tools if name in run.spec.tools]):
+        if self.tabs and (tools := [tool for name, tool in self._tools.items() if name in run.spec.tools]):
             about = _ABOUT["shared" if self.tabs.shared else "isolated"]
-            text = f"{about} Get its tools' arguments with find_tools, then call use_tool: {', '.join(names)}"
+            text = f"{about} Its tools, for use_tool: {', '.join(tool.signature for tool in tools)}"
         if text and text != told:
             run.context.emit(Reminder(topic=_NAME, text=text))
 

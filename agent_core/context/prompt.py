@@ -11,8 +11,8 @@ from jace.agent_core.settings.config import Config, PromptFile
 
 PROMPTS = Path(__file__).parent / "prompts"
 LAYERS = ("base", "personality", "mode", "approval", "runtime", "project", "skills", "context-management", "hand-off")
-_HEADINGS = ("project", "skills")
-"""Their built-in text only introduces what a feature adds."""
+_GENERATED = ("runtime", "skills")
+"""They have no built-in text."""
 _SPELLINGS = {layer.replace("-", ""): layer for layer in LAYERS} | {"context": "context-management"}
 _LANGUAGE = re.compile(r"^#+.*(\blanguage\b|语言|語言)", re.IGNORECASE | re.MULTILINE)
 
@@ -42,8 +42,10 @@ def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> I
         added = _joined(text for layer, text in sections if layer == name)
         if override := overrides.get(name):
             own = override.text
+        elif name in _GENERATED or (name == "project" and not added):
+            own = ""
         else:
-            own = _built_in(name) if added or name not in _HEADINGS else ""
+            own = _built_in(name)
         yield Layer(
             name,
             (own + ("\n\n" if added.startswith("#") else "\n") + added).strip(),

@@ -11,7 +11,7 @@ from jace.agent_core.events import Notice, PromptSet, Reminder
 from jace.agent_core.llm.chat_messages import wire_name
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.schemas import portable
-from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.mcp.server import Server
 from jace.agent_core.mcp.tools import McpTool, cost, full_name, index
 from jace.agent_core.messages import ToolSchema
@@ -119,9 +119,11 @@ class Offer:
     def _about(self, server: Server) -> Iterator[str]:
         prefix, tools, direct = full_name(server.name, ""), self._usable(server), self._direct
         share = _budget(self._window, self._settings) // 4
-        if extra := [tool.name for tool in tools if direct.get(tool.name) != tool.schema]:
-            names = shorten(", ".join(extra), share, " … (find_tools searches them all) … ")
-            yield f"Get the arguments of these {count(len(extra), 'tool')} with find_tools, then call use_tool: {names}"
+        if extra := [tool for tool in tools if direct.get(tool.name) != tool.schema]:
+            names = ", ".join(tool.signature for tool in extra)
+            if estimate(names) > share:
+                names = shorten(", ".join(tool.name for tool in extra), share, " … (find_tools searches them all) … ")
+            yield f"{count(len(extra), 'more tool')}, for use_tool: {names}"
         if tools and server.lists.instructions.strip():
             yield f"The server's own notes on its use:\n{shorten(printable(server.lists.instructions).strip(), share)}"
         large = (self._window or 0) >= self._run.context.config.settings.context.large_window

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound=BaseModel)
 Values = RootModel[dict[str, Any]]
+_OPTIONAL_SHOWN = 4
 
 
 def full_name(server: str, own_name: str) -> str:
@@ -80,6 +81,13 @@ class ServerTool(McpTool[Values]):
     @cached_property
     def schema(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)
+
+    @property
+    def signature(self) -> str:
+        required, properties = self.parameters.get("required"), self.parameters.get("properties")
+        optional = [f"{name}?" for name in properties] if isinstance(properties, dict) else []
+        names = required if required and isinstance(required, list) else optional[:_OPTIONAL_SHOWN]
+        return f"{self.name}({one_line(','.join(map(str, names)), 120)})"
 
     async def run(self, arguments: Values, context: RunContext) -> ToolResult:
         def progressed(line: str) -> None:

@@ -45,9 +45,6 @@ class Plans(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [self._todo]
 
-    def prompt(self) -> str:
-        return todo.PROMPT
-
     def modes(self) -> Mapping[str, Mode]:
         modes: dict[str, Mode] = {"plan": partial(self.take_turn, "plan")}
         return modes | ({"react": self._react} if self._interrupted() else {})

@@ -15,10 +15,6 @@ from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 BOARD = "todo"
-PROMPT = (
-    "## To-do list\nFor work of several steps, keep the tool todo current, if you have it. "
-    'It takes the whole list: {"items":[{"title":"…","status":"pending|in_progress|done"}]}'
-)
 _STATES: dict[str, TaskState] = {"pending": "pending", "in_progress": "running", "done": "done", "skipped": "skipped"}
 _SYNONYMS = {"completed": "done", "running": "in_progress", "todo": "pending", "cancelled": "skipped"}
 _MARKS = {"running": ">", "done": "x", "skipped": "-"}
@@ -47,6 +43,7 @@ class Todo(Tool[Items]):
     arguments = Items
     effect = "read"
     on_demand = waits = True
+    takes = "items:[{title,status}]"
 
     def __init__(self, boards: Boards) -> None:
         self._boards = boards

@@ -28,7 +28,7 @@ from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.executor import Attempt, Executor
 
 _TOPIC = "skills"
-_CHANGED = "The skills have changed. When a task fits one, call load_skill first. These are all that there are now:\n"
+_CHANGED = "The skills have changed. These are all that there are now:\n"
 _NONE = "There are no skills any more."
 _INDEX_SHARE = 0.04
 _NAMES_SHOWN = 20

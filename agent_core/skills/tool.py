@@ -16,6 +16,7 @@ class LoadSkill(Tool[SkillArguments]):
     description = "Get a skill's instructions, and access to its files."
     arguments = SkillArguments
     effect = "read"
+    on_demand = True
     waits = True  # A command in the skill may wait for the user's approval.
 
     def __init__(self, load: Callable[[str, str, RunContext], Awaitable[str]]) -> None:

@@ -120,7 +120,9 @@ class Tool(ABC, Generic[A]):
     verb = ""
     """How a call is shown that got no preview, as when it is refused. Default: its name."""
     on_demand = False
-    """Listed in the prompt by name only, and reached through `find_tools` and `use_tool`."""
+    """The prompt has only its `signature`, and `use_tool` reaches it."""
+    takes = ""
+    """Its arguments in the signature. Default: those that it requires, or else all."""
     repeatable = False
     """The same call with the same result is no sign of a loop, as when waiting for a job."""
     waits = False
@@ -140,6 +142,13 @@ class Tool(ABC, Generic[A]):
         del parameters["additionalProperties"]
         parameters.pop("description", None)
         return ToolSchema(name=self.name, description=self.description, parameters=parameters)
+
+    @property
+    def signature(self) -> str:
+        """Enough for an ordinary call, such as `web_fetch(url)`."""
+        fields = self.arguments.model_fields
+        required = [name for name, each in fields.items() if each.is_required()]
+        return f"{self.name}({self.takes or ','.join(required or (f'{name}?' for name in fields))})"
 
     def action(self, arguments: A) -> Action:
         """What the gate judges. Override it to name other paths or a command, or to work out the effect."""

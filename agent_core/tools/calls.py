@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from jace.agent_core.call_arguments import BadArguments, parse_arguments
+from jace.agent_core.data import encode
 from jace.agent_core.errors import ToolError
 from jace.agent_core.messages import ToolCall
 from jace.agent_core.policy.action import Action
@@ -122,4 +123,6 @@ def _respelled(value: Any, root: Path) -> Any:
 
 def _bad(tool: Tool[Any], problem: str) -> ToolError:
     names = ", ".join(tool.schema.parameters.get("properties") or ()) or "none"
+    if tool.on_demand:  # The model has not seen its schema, and need not ask for it now.
+        names = encode(tool.schema.parameters).decode()
     return ToolError(f"Bad arguments for {tool.name}: {problem}. It takes: {names}.")

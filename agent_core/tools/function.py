@@ -13,7 +13,8 @@ from pydantic_core import to_json
 from jace.agent_core.display import Display, Effect
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
-from jace.agent_core.tools.registry import USE_TOOL, FindTools
+from jace.agent_core.tools.finder import FindTools
+from jace.agent_core.tools.registry import USE_TOOL
 
 ToolLike = Tool[Any] | Callable[..., Any]
 

@@ -1,18 +1,15 @@
-"""The tools of a run, and the two that reach those which are offered on demand."""
+"""The tools of a run, and `use_tool`, which reaches those that are offered on demand."""
 
 import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic import Field
-
-from jace.agent_core.data import encode
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.messages import ToolSchema
 from jace.agent_core.text import some
 from jace.agent_core.tool_aliases import plain, tool_for
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import Tool
+from jace.agent_core.tools.finder import FindTools
 
 MCP_PREFIX = "mcp__"
 """Such tools come and go, so a reminder names them and the system prompt does not."""
@@ -20,7 +17,7 @@ _NAMES_SHOWN = 40
 
 USE_TOOL = ToolSchema(
     name="use_tool",
-    description="Call a tool from find_tools.",
+    description="Call a tool that is not in this list.",
     parameters={
         "type": "object",
         # A provider that holds the model to the schema would allow only `{}` for an object with no properties.
@@ -76,37 +73,10 @@ class Registry:
     def schemas(self) -> tuple[ToolSchema, ...]:
         """What goes into every request."""
         direct = tuple(tool.schema for tool in self if not tool.on_demand)
-        return direct if len(direct) == len(self._tools) else (*direct, self._finder.schema, USE_TOOL)
+        return direct if len(direct) == len(self._tools) else (*direct, USE_TOOL)
 
     def prompt(self) -> str:
-        names = ", ".join(tool.name for tool in self if tool.on_demand and not tool.name.startswith(MCP_PREFIX))
-        return names and f"## More tools\nGet their arguments with find_tools, then call use_tool: {names}"
-
-
-class FindToolsArguments(Arguments):
-    query: str = Field(description="Names or keywords")
-
-
-class FindTools(Tool[FindToolsArguments]):
-    name = "find_tools"
-    description = "Get the schemas of more tools."
-    arguments = FindToolsArguments
-    effect = "read"
-
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
-
-    async def preview(self, arguments: FindToolsArguments, context: RunContext) -> Display:
-        return Display(verb="Find tools", subject=arguments.query)
-
-    async def run(self, arguments: FindToolsArguments, context: RunContext) -> ToolResult:
-        words = arguments.query.lower().replace(",", " ").split()
-
-        def score(tool: Tool[Any]) -> int:
-            return sum(3 * (word in tool.name.lower()) + (word in tool.description.lower()) for word in words)
-
-        named = [tool for tool in self._registry if tool.name.lower() in words]
-        found = named or sorted(filter(score, self._registry), key=score, reverse=True)[:5]
-        if not found:
-            raise ToolError(f"No tool fits that. There are: {self._registry.names()}.")
-        return ToolResult("\n".join(encode(tool.schema).decode() for tool in found))
+        more = [tool for tool in self if tool.on_demand and not tool.name.startswith(MCP_PREFIX)]
+        if all(not tool.on_demand for tool in self):
+            return ""
+        return f"More tools, for use_tool: {' '.join(tool.signature for tool in (*more, self._finder))}"

@@ -42,7 +42,7 @@ class Web(Feature):
         if context.agent_id != MAIN or self._search.name not in self._runner.tools:
             return message
         if history.prompt and self._search.name not in history.prompt.system and "web" not in history.reminded:
-            context.emit(Reminder(topic="web", text="One more tool is there for use_tool: web_search."))
+            context.emit(Reminder(topic="web", text=f"One more tool is there for use_tool: {self._search.signature}"))
         if context.config.settings.web.search_first and not message.steering:
             from jace.agent_core.web.recent import is_about_recent_events
 

@@ -100,6 +100,7 @@ class PostTasks(TeamTool[Post]):
         "Add tasks to the team's board. Each idle teammate claims one whose dependencies are done. "
         "Posting the id of a pending or failed task replaces it."
     )
+    takes = "tasks:[{id,title}]"
     arguments = Post
 
     async def preview(self, arguments: Post, context: RunContext) -> Display:
@@ -145,6 +146,7 @@ class Mail(Arguments):
 class SendMessage(TeamTool[Mail]):
     name = "send_message"
     description = "Mail a teammate or the lead, make a request, or answer one."
+    takes = "to,text"
     arguments = Mail
 
     async def preview(self, arguments: Mail, context: RunContext) -> Display:

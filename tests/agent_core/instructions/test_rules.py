@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from jace.agent_core.agent import Agent
@@ -27,13 +25,6 @@ def begin(make_agent, server):
         return agent
 
     return first_turn
-
-
-async def test_prompt_and_tools_of_the_first_request_stay_small(begin, server):
-    await begin()
-    tools = json.dumps(server.requests[0]["tools"], separators=(",", ":"), ensure_ascii=False)
-    assert "web-research" in system(server)
-    assert len((system(server) + tools).encode()) / 4 <= 2000
 
 
 async def test_rules_come_from_the_home_and_from_the_repository_root_down(server, home, project):

@@ -58,7 +58,7 @@ async def test_past_a_twentieth_of_the_window_tools_are_on_demand(with_servers, 
     assert '"name":"mcp__big__tool_150"' in await called(agent, server, "find_tools", query="tool_150")
     assert await called(agent, server, "use_tool", name="mcp__big__tool_150") == "tool_150: {}"
     assert list(offered(server.requests[0])) == ["mcp__a__echo"]
-    assert "200 tools" in said(server.requests[0])
+    assert "200 more tools" in said(server.requests[0])
     assert len(server.raw[0]) / 4 < 3000
     big, small = (await run_command(agent, "/mcp")).report.rows
     assert (big[:4], small[:4]) == (("big", "ready", "200", "on demand"), ("a", "ready", "1", "directly"))

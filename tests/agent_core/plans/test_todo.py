@@ -24,7 +24,7 @@ async def test_the_list_is_on_the_board_and_survives_a_restart(make_agent, serve
         ("步骤 0", "done"),
         ("步骤 1", "running"),
     ]
-    assert "tool todo" in server.requests[0]["messages"][0]["content"]
+    assert "todo(items" in server.requests[0]["messages"][0]["content"]
 
 
 async def test_it_reminds_after_three_steps_with_open_items_untouched(make_agent, server):
