@@ -26,6 +26,7 @@ class SearchCode(Tool[SearchArguments]):
     description = "Find code by plain words or a symbol's name, best first. For exact text use grep_code."
     arguments = SearchArguments
     effect = "read"
+    on_demand = True
     waits = True
 
     def __init__(self, client: Callable[[], "SearchClient"]) -> None:

@@ -29,7 +29,7 @@ _CLASSES = {
 def _rows(
     path: str, encoding: str, pattern: re.Pattern[str], leading: int, trailing: int, most: int
 ) -> Iterator[tuple[int, str, str]]:
-    with open(path, "rb") as file:  # noqa: PTH123 (importing pathlib would double the start-up time)
+    with open(0 if path == "-" else path, "rb") as file:  # noqa: PTH123 (importing pathlib would double the start-up time)
         if not encoding:
             encoding = "utf-16" if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
         errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"

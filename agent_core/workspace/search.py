@@ -17,7 +17,13 @@ from jace.agent_core.workspace.workspace import Workspace
 
 OutputMode = Literal["content", "files_with_matches", "count"]
 
-_WIDTH = 300
+WIDTH = 200
+"""The characters of a line that are shown."""
+
+_BYTES = WIDTH * 4 + 4
+_COUNTED_MATCHES = 2000
+_KEPT_FILES = 300
+_KEPT_LINES = 20_000
 _SNIFFED_BYTES = 200_000
 _BATCH_CHARACTERS = 24_000 if os.name == "nt" else 100_000
 _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
@@ -33,22 +39,29 @@ class Query:
     characters: int
     mode: OutputMode
 
+    @property
+    def counted(self) -> int:
+        """The matches after which the search stops. Those beyond `max_results` are ranked and counted."""
+        return max(self.max_results + 1, _COUNTED_MATCHES)
+
 
 @dataclass
 class Findings:
-    """Gathers a searcher's output as `path:line:text` rows, until there is enough."""
+    """Gathers a searcher's output by file, until there is enough."""
 
     query: Query
     root: Path
     may_read: Callable[[str], bool]
-    rows: list[str] = field(default_factory=list)
-    matches: int = 0
-    files: Counter[str] = field(default_factory=Counter)
-    """The number of matches in each."""
+    log: tuple[str, bytes] | None = None
+    """The name and the content of what is searched in place of files."""
+    counts: Counter[str] = field(default_factory=Counter)
+    matches: dict[str, list[int]] = field(default_factory=dict)
+    lines: dict[str, dict[int, str]] = field(default_factory=dict)
+    """The matches and their context. Like `matches`, it is filled only in the mode `content`."""
     more: bool = False
     unparsed: bytes = b""
-    _used: int = 0
-    _last: tuple[str, int] = ("", 0)
+    _rows: int = 0
+    _total: int = 0
     _shown: dict[str, bool] = field(default_factory=dict)
 
     def feed(self, data: bytes) -> None:
@@ -57,45 +70,27 @@ class Findings:
         data, at = self.unparsed + data, 0
         while not self.more and (row := _ROW.match(data, at)):
             at = row.end()
-            path = os.fsdecode(row[1])
+            path = self.log[0] if self.log else os.fsdecode(row[1])
             if path not in self._shown:
-                self._shown[path] = self.may_read(path) and _encoding(self.root / path, 8192) is not None
+                self._shown[path] = bool(self.log) or (self.may_read(path) and bool(_encoding(self.root / path, 8192)))
             if self._shown[path] and self.query.mode == "content":
-                self._add(path, int(row[2]), row[3].decode(), row[4].removesuffix(b"\r"))
+                self._add(path, int(row[2]), row[3] == b":", row[4].removesuffix(b"\r"))
             elif self._shown[path] and row[3] == b":":
-                self._count(path)
+                self.more = path not in self.counts and len(self.counts) == self.query.max_results
+                if not self.more:
+                    self.counts[path] += 1
         self.unparsed = data[at:]
 
-    def _count(self, path: str) -> None:
-        """Keep one row for each file. A file's matches come together."""
-        name = os.fsencode(path).decode(errors="replace")
-        if path not in self.files:
-            self._used += len(name) + 8
-            if self._used > self.query.characters or len(self.files) == self.query.max_results:
-                self.more = True
-                return
-            self.rows.append(name)
-        self.files[path] += 1
-        if self.query.mode == "count":
-            self.rows[-1] = f"{name}:{self.files[path]}"
-
-    def _add(self, path: str, number: int, mark: str, raw: bytes) -> None:
-        line = readable(raw[: _WIDTH * 4 + 4])
-        row = f"{os.fsencode(path).decode(errors='replace')}{mark}{number}{mark}{line[:_WIDTH]}"
-        row += "…" * (len(line) > _WIDTH)
-        adjacent = self._last == (path, number - 1)
-        if (self.query.before or self.query.after) and self.rows and not adjacent:
-            row = "--\n" + row
-        self._used += len(row) + 1
-        enough = self.matches == self.query.max_results
-        if self._used > self.query.characters or (enough and (mark == ":" or not adjacent)):
-            self.more = True
-            return
-        self.rows.append(row)
-        self._last = (path, number)
-        if mark == ":":
-            self.matches += 1
-            self.files[path] += 1
+    def _add(self, path: str, number: int, is_match: bool, raw: bytes) -> None:
+        enough = self._total == self.query.counted or self._rows > _KEPT_LINES
+        self.more = enough or (path not in self.lines and len(self.lines) == max(self.query.max_results, _KEPT_FILES))
+        if not self.more:
+            self._rows += 1
+            self.lines.setdefault(path, {})[number] = readable(raw[:_BYTES])
+            if is_match:
+                self._total += 1
+                self.counts[path] += 1
+                self.matches.setdefault(path, []).append(number)
 
 
 def find_ripgrep(environ: Mapping[str, str], project: Path | None = None) -> str | None:
@@ -108,28 +103,37 @@ async def search(
     workspace: Workspace, paths: Iterator[str], findings: Findings, ripgrep: str | None, environ: Mapping[str, str]
 ) -> None:
     query = findings.query
+
+    async def run(names: list[str], encoding: str = "", stdin: bytes = b"") -> None:
+        program = _ripgrep(ripgrep, query) if ripgrep and not encoding else _scan(encoding, query)
+        process = workspace.start([*program, *names], environ, findings.feed, stdin=stdin)
+        try:
+            while not await process.wait(0.02) and not findings.more:
+                pass
+        finally:
+            await process.stop()
+        if findings.more:
+            return
+        if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
+            advice = "Put a backslash before ( [ { and such to match them."
+            raise ToolError(f"The pattern cannot be used: {complaint[:600]}\n{advice}")
+        # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
+        if process.code not in ((0, 1, 2) if program[0] == ripgrep else (0,)):
+            raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
+
+    if findings.log:
+        # The sandbox hides the session's folder, so a log cannot be given by its path.
+        await run(["-"], stdin=findings.log[1])
+        return
     while not findings.more and (batch := await asyncio.to_thread(_batch, paths, workspace.root, query)):
         for encoding, names in batch.items():
-            program = _ripgrep(ripgrep, query) if ripgrep and not encoding else _scan(encoding, query)
-            process = workspace.start([*program, *names], environ, findings.feed)
-            try:
-                while not await process.wait(0.02) and not findings.more:
-                    pass
-            finally:
-                await process.stop()
-            if findings.more:
-                return
-            if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
-                advice = "Put a backslash before ( [ { and such to match them."
-                raise ToolError(f"The pattern cannot be used: {complaint[:600]}\n{advice}")
-            # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
-            if process.code not in ((0, 1, 2) if program[0] == ripgrep else (0,)):
-                raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
+            if not findings.more:
+                await run(names, encoding)
 
 
 def _limits(query: Query) -> tuple[str, str, str, str]:
-    most = {"content": query.max_results + 1, "files_with_matches": 1, "count": sys.maxsize}[query.mode]
-    return str(query.before), str(query.after), str(most), str(_WIDTH * 4 + 4)
+    most = {"content": query.counted + 1, "files_with_matches": 1, "count": sys.maxsize}[query.mode]
+    return str(query.before), str(query.after), str(most), str(_BYTES)
 
 
 def _scan(encoding: str, query: Query) -> list[str]:

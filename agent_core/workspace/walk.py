@@ -1,8 +1,9 @@
 """The files under a folder, in name order, as .gitignore files leave them. No git repository is needed."""
 
+import json
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -43,6 +44,22 @@ def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = la
                 yield parts[len(base) :]
         else:
             stack.pop()
+
+
+def by_folder(paths: Iterable[str]) -> list[str]:
+    """A row for each folder, as `src/: a.py b.py`. A folder's only file keeps its path."""
+    folders: dict[str, list[str]] = {}
+    for path in paths:
+        folders.setdefault(path.rpartition("/")[0], []).append(path)
+    return [
+        f"{folder or '.'}/: {' '.join(as_word(path.rpartition('/')[2]) for path in held)}" if held[1:] else held[0]
+        for folder, held in folders.items()
+    ]
+
+
+def as_word(name: str) -> str:
+    """A name for a list that spaces divide."""
+    return name if name.split() == [name] else json.dumps(name, ensure_ascii=False)
 
 
 def _global_ignore_file(root: Path) -> Path:

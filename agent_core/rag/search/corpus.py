@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jace.agent_core.rag.search.entry import CHUNK_SHIFT, FIELD_SHIFT, MOST_COUNT, TERM_SHIFT, Entry, file_name
-from jace.agent_core.rag.search.roles import role_of
 from jace.agent_core.words.terms import import_term, parts_in
+from jace.agent_core.workspace.roles import role_of
 
 Numbers = NDArray[np.int64]
 Scores = NDArray[np.float64]

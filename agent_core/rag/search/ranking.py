@@ -7,9 +7,9 @@ import numpy as np
 
 from jace.agent_core.rag.search.corpus import Corpus, Numbers, Scores
 from jace.agent_core.rag.search.entry import WHOLE, Field
-from jace.agent_core.rag.search.roles import Role, roles_asked_for
 from jace.agent_core.words.query import Idea, Query
 from jace.agent_core.words.terms import name_term
+from jace.agent_core.workspace.roles import Role, roles_asked_for
 
 _CANDIDATES = 1000
 

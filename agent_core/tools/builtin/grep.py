@@ -1,16 +1,22 @@
 """grep_code."""
 
+import asyncio
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from pydantic import Field, NonNegativeInt
+from pydantic import NonNegativeInt
 
 from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted
 from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
+from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
+from jace.agent_core.workspace.encoding import legible
+from jace.agent_core.workspace.excerpts import Excerpts
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.search import Findings, OutputMode, Query, find_ripgrep, search
 from jace.agent_core.workspace.shell import environment
@@ -18,7 +24,7 @@ from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
 from jace.agent_core.workspace.walk import walk
 
-_FOOTER_ROOM = 100
+_FOOTER_ROOM = 120
 _MOST = 1_000_000
 # The file types of ripgrep that are not just one extension of the same name.
 _EXTENSIONS = {
@@ -45,8 +51,8 @@ _EXTENSIONS = {
 class GrepArguments(Arguments):
     pattern: str
     path: str | None = None
-    glob: str | None = Field(default=None, description="Such as *.py")
-    context: int | None = Field(default=None, description="Lines around each match")
+    glob: str | None = None
+    context: int | None = None
     max_results: int | None = None
     before: NonNegativeInt | None = unlisted()
     after: NonNegativeInt | None = unlisted()
@@ -59,6 +65,11 @@ class GrepArguments(Arguments):
         pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", self.pattern) if self.literal else self.pattern
         return f"(?i){pattern}" if self.ignore_case else pattern
 
+    def log(self) -> str:
+        """The blob that `path` names, if it names one."""
+        prefix = blob_path("")
+        return self.path.removeprefix(prefix) if self.path and self.path.startswith(prefix) else ""
+
     def endings(self) -> tuple[str, ...]:
         """Those of the files of its `type`."""
         return tuple(f".{each}" for each in _EXTENSIONS.get(self.type, self.type).split(",")) if self.type else ("",)
@@ -67,11 +78,14 @@ class GrepArguments(Arguments):
 class GrepCode(FolderTool[GrepArguments]):
     name = "grep_code"
     verb = "Search"
-    description = "Search files line by line for a regex; (?i) ignores case. Gives path:line:text. Obeys .gitignore."
+    description = "Search files by regex. A definition or rare match comes with its function: no need to read it."
     arguments = GrepArguments
 
+    def action(self, arguments: GrepArguments) -> Action:
+        return Action(self.name, self.effect) if arguments.log() else super().action(arguments)
+
     async def preview(self, arguments: GrepArguments, context: RunContext) -> Display:
-        return Display(verb="Search", subject=within(arguments.pattern, locate(arguments.path, context)[1]))
+        return Display(verb="Search", subject=within(arguments.pattern, _locate(arguments, context)[1]))
 
     async def run(self, arguments: GrepArguments, context: RunContext) -> ToolResult:
         workspace, settings = context.workspace, context.config.settings.tools
@@ -81,7 +95,7 @@ class GrepCode(FolderTool[GrepArguments]):
             raise ToolError(f"context and max_results must be between 0 and {_MOST:,}.")
         if not arguments.pattern or {"\n", "\0"} & set(arguments.pattern):
             raise ToolError("The pattern must be one line, not empty, and without NUL. Search for a single line.")
-        path, name = locate(arguments.path, context)
+        path, name = _locate(arguments, context)
 
         def paths() -> Iterator[str]:
             if path.is_dir():
@@ -103,20 +117,50 @@ class GrepCode(FolderTool[GrepArguments]):
                 files.open_regular(path, name).close()
                 yield name
 
-        room = context.room(settings.output_characters) - _FOOTER_ROOM
+        room = context.room(settings.output_characters) * 9 // 10 - _FOOTER_ROOM
         query = Query(arguments.regex(), before, after, most, room, arguments.output_mode or "content")
         findings = Findings(query, workspace.root, lambda found: context.policy.may_read(str(workspace.root / found)))
+        if arguments.log():
+            findings.log = name, await asyncio.to_thread(_read_log, path, name)
         environ = environment(context.config)
         ripgrep = find_ripgrep(environ, workspace.root) if settings.ripgrep else None
         with stop_on_exit() as stop:
             await search(workspace, paths(), findings, ripgrep, environ)
-        lines = query.mode == "content"
-        note = count(findings.matches, "match", "matches") if lines else count(len(findings.files), "file")
-        if findings.more:
-            findings.rows.append(f"[Stopped after {note}. Narrow the search, or raise max_results.]")
-            note = f"first {note}"
-        elif findings.matches and lines:
-            note += f" in {count(len(findings.files), 'file')}"
-        among = f" in files that end in {' '.join(arguments.endings())}" if arguments.type else ""
-        text = "\n".join(findings.rows) or f"No matches{among}. Ignored, binary and protected files are left out."
+        note = count(len(findings.counts), "file")
+        if not findings.counts:
+            among = f" in files that end in {' '.join(arguments.endings())}" if arguments.type else ""
+            left_out = "" if findings.log else " Ignored, binary and protected files are left out."
+            text, note = f"No matches{among}.{left_out}", "0 matches"
+        elif query.mode == "content":
+            shape = (arguments.context, arguments.before, arguments.after, arguments.output_mode, findings.log)
+            excerpts = Excerpts(findings, all(each is None for each in shape), context.secrets.mask)
+            text = await asyncio.to_thread(excerpts.text, not arguments.max_results)
+            note = f"{count(findings.counts.total(), 'match', 'matches')} in {note}"
+        else:
+            text = _file_list(findings)
+        note = f"over {note}" if findings.more else note
         return ToolResult(text, Display(verb="Search", subject=within(arguments.pattern, name), note=note))
+
+
+def _locate(arguments: GrepArguments, context: RunContext) -> tuple[Path, str]:
+    if blob := arguments.log():
+        return context.blobs.path(blob), blob_path(blob)
+    return locate(arguments.path, context)
+
+
+def _read_log(path: Path, name: str) -> bytes:
+    if not path.is_file():
+        raise ToolError(f"This session has no {name}. Give the name exactly as the command's result did.")
+    return path.read_bytes()
+
+
+def _file_list(findings: Findings) -> str:
+    rows, room = [], findings.query.characters
+    for path, matches in findings.counts.items():
+        row = f"{path}:{matches}" if findings.query.mode == "count" else path
+        if (room := room - len(row) - 1) < 0:
+            break
+        rows.append(row)
+    if findings.more or room < 0:
+        rows.append(f"[Stopped after {count(len(rows), 'file')}. Narrow the search, or raise max_results.]")
+    return legible("\n".join(rows))

@@ -18,7 +18,9 @@ from jace.agent_core.workspace.encoding import legible
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
-from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.walk import as_word, by_folder, walk
+
+_LARGE_BYTES = 30_000
 
 
 class FolderTool(Tool[A]):
@@ -60,6 +62,7 @@ class ListDir(FolderTool[ListArguments]):
     verb = "List"
     description = "List one folder (default: the project)."
     arguments = ListArguments
+    on_demand = True
 
     async def preview(self, arguments: ListArguments, context: RunContext) -> Display:
         return Display(verb="List", subject=locate(arguments.path, context)[1])
@@ -67,10 +70,9 @@ class ListDir(FolderTool[ListArguments]):
     async def run(self, arguments: ListArguments, context: RunContext) -> ToolResult:
         path, name = locate(arguments.path, context)
         rows, total = await asyncio.to_thread(_list, path, name, _limit(arguments.limit, context), context)
-        if total > len(rows):
-            rows.append(f"[{total - len(rows):,} more. Use glob_files to find particular ones.]")
+        more = f"\n[{total - len(rows):,} more. Use glob_files to find particular ones.]" if total > len(rows) else ""
         display = Display(verb="List", subject=name, note=count(total, "entry", "entries"))
-        return ToolResult(legible("\n".join(rows)) or "[The folder is empty.]", display)
+        return ToolResult(legible(" ".join(rows) + more) or "[The folder is empty.]", display)
 
 
 def _list(path: Path, name: str, limit: int, context: RunContext) -> tuple[list[str], int]:
@@ -81,14 +83,18 @@ def _list(path: Path, name: str, limit: int, context: RunContext) -> tuple[list[
 
 
 def _row(entry: os.DirEntry[str]) -> str:
+    """Only what a read would stumble on is remarked."""
+    name = as_word(entry.name)
     try:
         if entry.is_symlink():
-            return f"{entry.name} -> {Path(entry.path).readlink()}"
+            return f"{name} (-> {Path(entry.path).readlink()})"
         if entry.is_dir():
-            return f"{entry.name}/"
-        return f"{entry.name} ({files.size(entry.stat().st_size) if entry.is_file() else 'not a regular file'})"
+            return f"{name}/"
+        if not entry.is_file():
+            return f"{name} (not a regular file)"
+        return f"{name} ({files.size(size)})" if (size := entry.stat().st_size) >= _LARGE_BYTES else name
     except OSError:
-        return entry.name
+        return name
 
 
 class GlobArguments(Arguments):
@@ -103,6 +109,7 @@ class GlobFiles(FolderTool[GlobArguments]):
     verb = "Find"
     description = "Find files by glob, such as src/**/*.{ts,tsx}. One without / matches at any depth. Obeys .gitignore."
     arguments = GlobArguments
+    on_demand = True
 
     async def preview(self, arguments: GlobArguments, context: RunContext) -> Display:
         return Display(verb="Find", subject=within(arguments.pattern, locate(arguments.path, context)[1]))
@@ -119,10 +126,10 @@ class GlobFiles(FolderTool[GlobArguments]):
             return [Path(name, *parts).as_posix() for parts in islice(found, limit + 1)]
 
         with stop_on_exit() as stop:
-            rows = await asyncio.to_thread(find)
-        note = count(len(rows), "file")
-        if len(rows) > limit:
-            rows[-1] = f"[Only the first {limit} are shown. Narrow the pattern or the path.]"
+            paths = await asyncio.to_thread(find)
+        rows, note = by_folder(paths[:limit]), count(len(paths), "file")
+        if len(paths) > limit:
+            rows.append(f"[Only the first {limit} are shown. Narrow the pattern or the path.]")
             note = f"over {count(limit, 'file')}"
         text = legible("\n".join(rows)) or "No files match. To look in an ignored folder, give it as path."
         return ToolResult(text, Display(verb="Find", subject=within(arguments.pattern, name), note=note))

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from support.tool_calls import lay_out
+from support.tool_calls import Hands, lay_out
 
 TREE = {
     ".gitignore": "*.log\n!keep.log\nbuild/\n",
@@ -59,27 +59,36 @@ async def test_a_search_leaves_out_ignored_binary_secret_and_outside_files(agent
     (project / "loop").symlink_to(project)
     os.mkfifo(project / "pipe")
     assert (await grep(agent, pattern="needle")).split("\n") == [
-        "-dash.txt:1:needle",
-        ".github/ci.yml:1:needle",
-        "gbk.txt:1:中文订单 needle",
-        "keep.log:1:needle",
-        "src/main.py:3:needle(1)",
-        "src/main.py:8:needle end",
-        "src/订单 a:1.ts:1:// 订单 needle",
-        "wide.txt:1:订单 needle",
+        *("==> src/main.py", "3│needle(1)", "8│needle end"),
+        *("==> src/订单 a:1.ts", "1│// 订单 needle"),
+        *("==> -dash.txt", "1│needle"),
+        *("==> gbk.txt", "1│中文订单 needle"),
+        *("==> wide.txt", "1│订单 needle"),
+        *("==> .github/ci.yml", "1│needle"),
+        *("==> keep.log", "1│needle"),
     ]
-    assert await grep(agent, pattern="needle", path="build") == "build/out.py:1:needle"
+    assert await grep(agent, pattern="needle", path="build") == "==> build/out.py\n1│needle"
+
+
+async def test_the_log_of_a_command_is_searched(make_agent, server):
+    for ripgrep in (True, False):
+        agent = await make_agent({"tools.ripgrep": ripgrep}, answers="yes")
+        ran = await Hands(agent, server).execute_command(command="seq 30000")
+        log = f"log:{ran.display.log}"
+        assert await grep(agent, pattern="^15000$", path=log) == f"==> {log}\n15000│15000"
+    for other in ("log:00.txt", "log:../log.jsonl", "log:.."):
+        assert "This session has no" in await grep(agent, pattern=".", path=other)
 
 
 async def test_chinese_is_found_in_any_encoding(agent):
     found = await grep(agent, pattern="订单")
-    assert {row.split(":")[0] for row in found.split("\n")} == {"gbk.txt", "wide.txt", "src/订单 a"}
+    assert set(found.split("\n")[::2]) == {"==> gbk.txt", "==> wide.txt", "==> src/订单 a:1.ts"}
 
 
 async def test_a_bad_search_or_a_cut_one_says_so(agent):
     assert "backslash" in await grep(agent, pattern="needle(")
     assert "does not exist" in await grep(agent, pattern="a", path="scr")
-    assert "Stopped after 2 matches" in await grep(agent, pattern="needle", max_results=2)
+    assert "6 more matches" in await grep(agent, pattern="needle", max_results=2)
 
 
 async def test_a_pattern_that_backtracks_for_ever_times_out(make_agent, project):
@@ -97,10 +106,10 @@ async def test_the_rules_of_a_repository_above_the_project_apply(hands, project)
 
 async def test_globs_and_listings(hands, project):
     lay_out(project, TREE)
-    assert (await hands.glob_files(pattern="**/*.{py,ts}")).text == "src/main.py\nsrc/订单 a:1.ts"
+    assert (await hands.glob_files(pattern="**/*.{py,ts}")).text == 'src/: main.py "订单 a:1.ts"'
     assert (await hands.glob_files(pattern="*.py", path="build")).text == "build/out.py"
     assert "must be relative" in (await hands.glob_files(pattern="../*")).text
-    assert (await hands.list_dir()).text.startswith(".github/\nbuild/\nsrc/\n-dash.txt (7 B)\n")
+    assert (await hands.list_dir()).text.startswith(".github/ build/ src/ -dash.txt ")
     assert "not a folder" in (await hands.list_dir(path="a.log")).text
     assert (await hands.list_dir(path="..")).status == "denied"
 
@@ -108,6 +117,6 @@ async def test_globs_and_listings(hands, project):
 async def test_long_listings_are_cut_and_odd_names_do_no_harm(make_agent, project):
     lay_out(project, dict.fromkeys(["a", os.fsdecode(b"b\xff"), "c"], "needle"))
     agent = await make_agent({"tools.list_entries": 2})
-    assert "b\ufffd (6 B)\n[1 more" in (await agent.call("list_dir", {})).text
+    assert "b\ufffd\n[1 more" in (await agent.call("list_dir", {})).text
     assert "b\ufffd\n[Only the first 2" in (await agent.call("glob_files", {"pattern": "*"})).text
-    assert "b\ufffd:1:needle" in await grep(agent, pattern="needle")
+    assert "b\ufffd\n1│needle" in await grep(agent, pattern="needle")
