@@ -1,11 +1,16 @@
 """What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
 
+import re
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from jace.agent_core.data import Data
 
 Effect = Literal["read", "write", "shell", "commit", "network"]
 Risk = Literal["safe", "medium", "high"]
+FILE_HEADING = re.compile(r"^[A-Z][a-z]+ (.+)  \+\d+ −\d+.*$", re.MULTILINE)
+"""The line above each file's part of a diff, with the file's name as its group."""
 
 
 class Display(Data, frozen=True, kw_only=True):
@@ -28,6 +33,14 @@ class Display(Data, frozen=True, kw_only=True):
     """The blob that holds a command's whole output, where the result has only its head and tail."""
     take_all: dict[str, Any] | None = None
     """The arguments with which the call also takes what `body` lists apart. An approval offers them as `modify`."""
+    files: tuple["Display", ...] = ()
+    """For a change to several files, each file without its diff. `body` has those, each under a heading."""
+
+    def by_file(self) -> "list[Display]":
+        """Each file with its own diff, or else just this display."""
+        bodies = FILE_HEADING.split(self.body)[2::2] if self.files else []
+        bodies += [""] * (len(self.files) - len(bodies))
+        return [replace(file, body=body.strip("\n")) for file, body in zip(self.files, bodies, strict=False)] or [self]
 
 
 class Report(Data, frozen=True, kw_only=True):

@@ -60,8 +60,9 @@ class Record:
             case FilesChanged():
                 for file in event.files:
                     self._change(file.path)
-            case ev.ToolFinished(status="ok", effect="write") if event.display.path:
-                self._change(event.display.path)
+            case ev.ToolFinished(status="ok", effect="write") if event.display.path or event.display.files:
+                for edited in event.display.files or [event.display]:
+                    self._change(edited.path)
             case ev.ToolFinished(status="ok" | "error") if event.display.kind == "command":
                 test = _TESTS.search(event.display.subject) is not None
                 if test or not self._tested:

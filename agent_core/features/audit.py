@@ -120,7 +120,8 @@ def _outcome(attempt: Attempt, finished: ToolFinished) -> tuple[Outcome, str]:
 def _arguments(call: Call, context: RunContext) -> dict[str, Any]:
     paths = call.action.paths
     if call.action.effect == "write" and any(is_secret_name(re.split(r"[/\\]", path)[-1]) for path in paths):
-        return {name: value if value in paths else MASK for name, value in call.values.items()}
+        masked = {name: value if value in paths else MASK for name, value in call.values.items()}
+        return masked if set(paths) <= set(masked.values()) else masked | {"paths": list(paths)}
     return dict(_redacted(call.values, context))
 
 

@@ -1,7 +1,7 @@
 """After a write: runs the user's formatter and linter, and tells the model about new syntax errors."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from msgspec import structs
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.settings.sections.tools import PATH, command_words
-from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text import count, one_line, printable, some
 from jace.agent_core.tools.base import RunContext, ToolResult
-from jace.agent_core.tools.builtin.write import Written, diff_display
+from jace.agent_core.tools.builtin.file_change import Plan, Written, diff_display, joined
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.diffs import Diff, unified
@@ -23,34 +23,68 @@ from jace.agent_core.workspace.syntax import Unchecked, language_of, new_faults
 
 _LISTED = 10
 _NOTE_CHARACTERS = 4000
+_ALL_QUOTES_CHARACTERS = 12_000
+_PARSERS_AT_ONCE = 4
 
 
 class Diagnostics(Feature):
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
         if not isinstance(result, Written):
             return result
-        check = _Check(result, context)
-        await check.format()
-        await check.parse()
-        await check.run("linter", context.config.settings.tools.linters)
-        return check.result
+        checks, places = [_Check(plan, context) for plan in result.plans], asyncio.Semaphore(_PARSERS_AT_ONCE)
+
+        async def parse(check: _Check) -> None:
+            async with places:
+                await check.parse()
+
+        for check in checks:
+            await check.format()
+        await asyncio.gather(*map(parse, checks))
+        for check in checks:
+            await check.run("linter", context.config.settings.tools.linters)
+        plans = tuple(check.plan for check in checks)
+        display, seen = joined([plan.display for plan in plans]), dict(result.seen)
+        if display.files and (badges := dict.fromkeys(badge for check in checks for badge in check.badges)):
+            display = structs.replace(display, note=" · ".join([display.note, *badges]))
+        for plan, written in zip(plans, result.plans, strict=True):
+            if plan.known and plan.after is not written.after:
+                seen[plan.path] = files.digest(plan.after)
+                context.workspace.remember(seen[plan.path], plan.after)
+        text = "\n".join([result.text, *_notes(checks, context)])
+        return replace(result, text=text, display=display, seen=seen, plans=plans)
+
+
+def _notes(checks: list["_Check"], context: RunContext) -> Iterator[str]:
+    """What holds for several files is said once. Their quotes share one limit."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for check in checks:
+        for note in check.notes:
+            names.setdefault(note, []).append(check.plan.display.path)
+    quotes = sum(bool(quote) for _, quote in names) or 1
+    room = min(context.room(_NOTE_CHARACTERS), context.room(_ALL_QUOTES_CHARACTERS) // quotes)
+    for (text, quote), about in names.items():
+        yield f"{some(about, _LISTED)}: {text}" if len(checks) > 1 else text
+        if quote:
+            yield quote[:room] + ("\n[The rest is left out.]" if len(quote) > room else "")
 
 
 class _Check:
-    """Each step adds to `result`. None fails it, because the write itself has happened."""
+    """The checks of one file. None fails the call, because the write itself has happened."""
 
-    def __init__(self, result: Written, context: RunContext) -> None:
-        self.result = result
+    def __init__(self, plan: Plan, context: RunContext) -> None:
+        self.plan = plan
+        self.notes: list[tuple[str, str]] = []
+        """For the model, each with what it quotes."""
+        self.badges: list[str] = []
         self._context = context
-        self._path = result.path
-        self._name = context.workspace.name(result.path)
-        self._may_quote = context.policy.may_read(str(result.path))
+        self._path, self._name = plan.path, plan.display.path
+        self._may_quote = context.policy.may_read(str(plan.path))
 
     async def format(self) -> None:
         settings, workspace = self._context.config.settings.tools, self._context.workspace
         if not _commands(settings.formatters, self._name, self._path):
             return
-        written = self.result.after
+        written = self.plan.after
         try:
             async with workspace.lock(self._path), files.locked(self._path):
                 # Someone else's change must not pass for the formatter's, which the model may overwrite.
@@ -63,21 +97,20 @@ class _Check:
             if now == written:
                 return
             formatting = await asyncio.to_thread(self._diff, written, now)
-            whole = await asyncio.to_thread(self._diff, self.result.before, now)
+            whole = await asyncio.to_thread(self._diff, self.plan.before, now)
         except (ToolError, OSError) as error:
             self._note(f"The formatter's result cannot be read. {error}")
             return
-        seen = dict.fromkeys(self.result.seen, files.digest(now))
-        workspace.remember(files.digest(now), now)
-        verb = self.result.display.verb if self.result.display else "Write"
-        self.result = replace(self.result, after=now, seen=seen, display=diff_display(verb, self._name, whole))
+        badges = "".join(f" · {badge}" for badge in self.badges)
+        display = diff_display(self.plan.display.verb, self._name, whole)
+        self.plan = replace(self.plan, after=now, display=structs.replace(display, note=display.note + badges))
         self._note("The formatter then changed the file.", formatting.body, "formatted")
 
     async def parse(self) -> None:
         context, settings = self._context, self._context.config.settings.tools
         if not settings.syntax_check:
             return
-        before, after = await asyncio.to_thread(lambda: (self._text(self.result.before), self._text(self.result.after)))
+        before, after = await asyncio.to_thread(lambda: (self._text(self.plan.before), self._text(self.plan.after)))
         if not (language := await asyncio.to_thread(language_of, self._path, after)):
             return
         try:
@@ -120,13 +153,11 @@ class _Check:
         return unified(self._text(before), self._text(after))
 
     def _note(self, text: str, quote: str = "", badge: str = "") -> None:
-        room = self._context.room(_NOTE_CHARACTERS)
-        if quote and self._may_quote:
-            text += f"\n{quote[:room]}" + "\n[The rest is left out.]" * (len(quote) > room)
-        display = self.result.display
-        if badge and display:
-            display = structs.replace(display, note=f"{display.note} · {badge}")
-        self.result = replace(self.result, text=f"{self.result.text}\n{text}", display=display)
+        self.notes.append((text, quote if self._may_quote else ""))
+        if badge:
+            self.badges.append(badge)
+            shown = self.plan.display
+            self.plan = replace(self.plan, display=structs.replace(shown, note=f"{shown.note} · {badge}"))
 
 
 def _commands(table: Mapping[str, str], name: str, path: Path) -> list[list[str]]:

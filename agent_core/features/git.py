@@ -11,8 +11,8 @@ from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.git import Committed
 from jace.agent_core.features.feature import Feature
 from jace.agent_core.tools.base import Tool
+from jace.agent_core.tools.builtin.file_change import UNCHANGED
 from jace.agent_core.tools.builtin.git import GitCommit, GitDiff, GitStatus, History
-from jace.agent_core.tools.builtin.write import UNCHANGED
 from jace.agent_core.workspace.encoding import legible
 
 
@@ -36,7 +36,8 @@ class GitTools(Feature):
                 self._records.append(event)
             case ToolFinished(effect="write", status="ok", display=display) if display.note != UNCHANGED:
                 made = (Path(path) for path in event.seen if Path(path).is_relative_to(self._root))
-                self._written |= {display.path, *(path.relative_to(self._root).as_posix() for path in made)}
+                self._written |= {file.path for file in display.files or [display]}
+                self._written |= {path.relative_to(self._root).as_posix() for path in made if not display.files}
             case Committed():
                 # What the user does to these files from now on is not the session's.
                 gone = set(event.paths)

@@ -23,7 +23,23 @@ class _Match:
 
 
 async def before(firing: Firing, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
-    """The call as hooks have changed it, and their answers to that call. Each hook may change it once."""
+    """The call as hooks have changed it, and their answers. An `allow` counts only if every file has one."""
+    parts, changed, answers = tool_names.by_file(call, context.workspace), [], []
+    for part in parts:
+        part_now, responses = await _before_one(firing, part, context)
+        if any(each.block or each.halt for each in responses):
+            where = f"{part.action.paths[0]}: " if len(parts) > 1 else ""
+            return call, [replace(each, block=each.block and where + each.block) for each in responses]
+        changed.append(part_now)
+        answers.append(responses)
+    allowed = all(any(each.permission == "allow" for each in responses) for responses in answers)
+    flat = [each if allowed else _without_allow(each) for responses in answers for each in responses]
+    same = all(now is part for now, part in zip(changed, parts, strict=True))
+    return (call if same else tool_names.rejoined(call, changed)), flat
+
+
+async def _before_one(firing: Firing, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+    """Each hook may change the call once. The answers are those to the call as it is in the end."""
     changers: list[Response] = []
     while True:
         matches = await _matching(firing, "PreToolUse", call, context)
@@ -45,6 +61,16 @@ async def after(
     firing: Firing, call: Call, result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, list["Response"]]:
     """The result as hooks have replaced it. Where several do, each works on what the one before it left."""
+    answers = []
+    for part in tool_names.by_file(call, context.workspace):
+        result, responses = await _after_one(firing, part, result, context)
+        answers += responses
+    return result, answers
+
+
+async def _after_one(
+    firing: Firing, call: Call, result: ToolResult, context: RunContext
+) -> tuple[ToolResult, list["Response"]]:
     matches = await _matching(firing, "PostToolUseFailure" if result.failed else "PostToolUse", call, context)
     responses = replacing = await _run(firing, matches, call, context, **_outcome(result))
     while replacing := [each for each in replacing if each.output is not None]:
@@ -56,8 +82,10 @@ async def after(
 
 async def _matching(firing: Firing, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
     matches = {}
+    tools = ["write_file", call.tool.name] if tool_names.creates(call) else [call.tool.name]
     for entry in firing.entries(event):
-        if entry not in matches and (name := tool_names.name_for(entry, call.tool.name)):
+        name = next(filter(None, (tool_names.name_for(entry, tool) for tool in tools)), None)
+        if entry not in matches and name:
             rule = entry.condition
             fit = await asyncio.to_thread(context.policy.fits, rule, call.action) if rule else "whole"
             if fit != "no":

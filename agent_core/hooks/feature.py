@@ -213,7 +213,7 @@ class Hooks(Feature):
         # Only a person can stand in for a guard. --yes was given in the belief that the guard works.
         if (failure := _failures(responses)) and context.asker.answers != "ask":
             return f"This call was not run, because it could not be checked. {failure} Tell the user."
-        self._notes[context.agent_id] += [each.context for each in responses if each.context]
+        self._notes[context.agent_id] += dict.fromkeys(each.context for each in responses if each.context)
         for outcome in ("allow", "ask"):
             for response in (each for each in responses if each.permission == outcome):
                 context.policy = context.policy.advised(
@@ -234,7 +234,7 @@ class Hooks(Feature):
         for response in (each for each in responses if each.block):
             _warn(f"{response.who} objects to {call.tool.name}: {response.block}", context)
         said = [_for_model(text) for each in responses for text in (each.block, each.context) if text]
-        return replace(result, text="\n\n".join([result.text, *said]))
+        return replace(result, text="\n\n".join([result.text, *dict.fromkeys(said)]))
 
     def _note_halts(self, responses: Sequence["Response"], context: RunContext) -> None:
         for response in (each for each in responses if each.halt):

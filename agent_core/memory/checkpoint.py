@@ -96,8 +96,9 @@ class Turn:
                 if display.kind == "command" and re.search(_CHECKS, display.subject):
                     outcome = "passed" if event.status == "ok" else "failed"
                     self.checks.append(f"`{one_line(display.subject)}` → {outcome}")
-                elif display.path and event.status == "ok":
-                    (self.changed if event.effect == "write" else self.read).append(display.path)
+                elif event.status == "ok":
+                    paths = (each.path for each in display.files or [display] if each.path)
+                    (self.changed if event.effect == "write" else self.read).extend(paths)
             case GoalJudged():
                 self.judged = event
             case ev.TurnEnded():

@@ -15,7 +15,9 @@ def check_tool(action: Action, found: Findings) -> None:
         found.refusal = str(error)
         return
     writes = action.effect == "write"
-    denials = found.book.against(action.tool)
+    # A rule against write_file also holds where edit_file would create a file.
+    creates = action.tool == WRITES[0] and not all(place.real.exists() for place in places)
+    denials = found.book.against(*(WRITES if creates else [action.tool]))
     if not places:
         found.restrict(next((rule for rule in denials if covers(rule, action, None, found.fence)), None))
     elif action.effect in ("read", "write"):

@@ -155,6 +155,10 @@ class Tool(ABC, Generic[A]):
         path = getattr(arguments, "path", None)
         return Action(self.name, self.effect, paths=(path,) if isinstance(path, str) else ())
 
+    async def spelled_out(self, arguments: A, context: RunContext) -> tuple[dict[str, Any], str] | None:
+        """Other arguments that name each file which these only stand for, and a note for the model. Before the gate."""
+        return None
+
     def overlaps(self, arguments: A) -> bool:
         """Whether a call of a tool that `waits` may run at the same time as such calls next to it."""
         return False

@@ -7,7 +7,8 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from functools import partial
+from itertools import groupby, takewhile
 from typing import Any
 
 from jace.agent_core.data import encode
@@ -15,15 +16,18 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, QuestionAsked, ToolFinished, ToolOutput, ToolStarted, ToolStatus
 from jace.agent_core.messages import Reply, ToolCall
+from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.questions import Approval
 from jace.agent_core.text import one_line
 from jace.agent_core.tools import gate
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call, read_call
+from jace.agent_core.tools.patches import BadPatch, is_patch_tool
 from jace.agent_core.tools.registry import Registry
 
 log = logging.getLogger(__name__)
 PARTIAL_CHARACTERS = 8_000
+_SKIPPED = "Not run, because an edit before it was not made."
 
 
 class ToolHook:
@@ -61,6 +65,8 @@ class Attempt:
     started: float | None = None
     output: str = ""
     result: ToolResult | None = field(default=None, repr=False)
+    unmade_edit: bool = False
+    """It was to write files, and failed or was refused. The commands after it in its reply count on that change."""
 
     @property
     def reads(self) -> bool:
@@ -83,14 +89,15 @@ class Executor:
             for attempt in attempts:
                 self._read(attempt, cut_short=reply.finish == "length" and attempt is attempts[-1])
             sound = [attempt for attempt in attempts if attempt.result is None]
+            admit = partial(self._admit, reply=attempts)
             for (reads, overlaps), group in groupby(sound, key=lambda a: (a.reads, a.overlaps)):
                 if reads:
-                    await self._together([attempt for attempt in group if await self._admit(attempt)])
+                    await self._together([attempt for attempt in group if await admit(attempt)])
                 elif overlaps:
-                    await self._untimed([attempt for attempt in group if await self._admit(attempt)])
+                    await self._untimed([attempt for attempt in group if await admit(attempt)])
                 else:
                     for attempt in group:
-                        if await self._admit(attempt):
+                        if await admit(attempt):
                             await self._run(attempt)
         finally:
             for attempt in attempts:
@@ -109,11 +116,20 @@ class Executor:
             attempt.call = read_call(attempt.written, self._registry, self._context.workspace.root, cut_short)
             attempt.display = gate.outline(attempt.call)
         except Exception as error:
+            meant = self._registry.find(name := attempt.written.name)
+            attempt.unmade_edit = (
+                isinstance(error, BadPatch) or is_patch_tool(name) or bool(meant and meant.name in WRITES)
+            )
             self._fail(attempt, error)
 
-    async def _admit(self, attempt: Attempt) -> bool:
+    async def _admit(self, attempt: Attempt, reply: list[Attempt]) -> bool:
         call = attempt.call
         assert call is not None
+        earlier = takewhile(lambda each: each is not attempt, reply)
+        if (call.action.command or call.action.effect == "commit") and any(each.unmade_edit for each in earlier):
+            attempt.decision = gate.Decision(call, attempt.display, "medium", "policy", "skipped", _SKIPPED)
+            self._finish(attempt, "skipped", ToolResult(""))
+            return False
 
         def emit(event: Event) -> Event:
             # A cancel may come before the answer, and the call is then shown as the user saw it.
@@ -135,6 +151,7 @@ class Executor:
     async def _decide(self, call: Call, context: RunContext) -> gate.Decision:
         """Hooks, then the gate. A call that the user changed goes back to the hooks."""
         edited: gate.Decision | None = None
+        call = await gate.spelled_out(call, context)
         while True:
             own = replace(context)  # Hooks put their advice on its policy, and it holds for these arguments only.
             for hook in self._hooks:
@@ -228,6 +245,8 @@ class Executor:
 
     def _finish(self, attempt: Attempt, status: ToolStatus, result: ToolResult) -> None:
         call = attempt.call
+        if call and call.tool.name in WRITES:
+            attempt.unmade_edit = status != "ok"
         text = (attempt.decision.text if attempt.decision else "") + result.text + (call.note if call else "")
         attempt.result = result = replace(result, text=text or "(no output)")
         finished = ToolFinished(

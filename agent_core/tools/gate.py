@@ -11,9 +11,11 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice, ToolStatus
 from jace.agent_core.policy.action import Verdict
 from jace.agent_core.questions import Answer, Approval, Scope
+from jace.agent_core.text import some
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
+_NAMED = 10
 _COVERED = Answer(choice="yes")
 MustAsk = Callable[[Call, RunContext], Awaitable[str]]
 
@@ -36,14 +38,21 @@ class Decision:
 def outline(call: Call) -> Display:
     """A display that needs no preview, which could read what policy forbids."""
     action = call.action
-    return Display(verb=call.tool.verb or call.tool.name, subject=action.command or ", ".join(action.paths))
+    return Display(verb=call.tool.verb or call.tool.name, subject=action.command or some(action.paths, _NAMED))
+
+
+async def spelled_out(call: Call, context: RunContext) -> Call:
+    """The call with every file named that it would touch, so that none passes the gate behind a pattern."""
+    if found := await call.tool.spelled_out(call.arguments, context):
+        return replace(call.with_values(found[0]), note=call.note + found[1])
+    return call
 
 
 async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision:
     """Raises what the tool's preview raises, so that nobody is asked about a call that must fail."""
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
-        return _refused(call, verdict)
+        return _refused(call, _with_files(call, verdict, context))
     display = await call.tool.preview(call.arguments, context)
     if why := await must_ask(call, context):
         why = f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why
@@ -90,7 +99,7 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision
 def _effect(display: Display) -> tuple[str, list[str]]:
     """What a preview says will happen. The lines around a change, and their numbers, are no part of that."""
     lines = display.body.split("\n")
-    return display.subject, [line for line in lines if display.kind != "diff" or line.startswith(("+", "-"))]
+    return display.subject, [line for line in lines if display.kind != "diff" or not line.startswith((" ", "@@"))]
 
 
 async def _judge(call: Call, context: RunContext) -> Verdict:
@@ -104,8 +113,18 @@ def _refused(call: Call, verdict: Verdict, prefix: str = "") -> Decision:
     return Decision(call, outline(call), verdict.risk, verdict.by, "denied", text, verdict.reason)
 
 
+def _with_files(call: Call, verdict: Verdict, context: RunContext) -> Verdict:
+    """A refusal that says which of several files it is about."""
+    action = call.action
+    refused = [path for path in action.paths if context.policy.judge(replace(action, paths=(path,))).outcome == "deny"]
+    if not 0 < len(refused) < len(action.paths):
+        return verdict
+    return replace(verdict, reason=f"{verdict.reason} Nothing was done, because of {some(refused, _NAMED)}.")
+
+
 async def _modified(call: Call, context: RunContext) -> Decision:
     changed = f"The user changed the arguments to {encode(call.values).decode()[:4000]}\n"
+    call = await spelled_out(call, context)
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, verdict, changed)

@@ -13,6 +13,10 @@ _HERE_DOCUMENT = re.compile(r"apply_?patch\s*<<\s*(['\"]?)(\w+)\1\n(.*)\n\2", re
 _HEADER = re.compile(r"\*\*\* (Add|Update) File: (.+)")
 
 
+class BadPatch(ToolError):
+    """A patch that no call of a file tool can stand for."""
+
+
 def is_patch_tool(name: str) -> bool:
     return plain(name) == "applypatch"
 
@@ -45,16 +49,31 @@ def _read(patch: str, folder: str) -> tuple[str, Values]:
     lines = re.split(r"\r?\n", patch.strip())
     if len(lines) < 3 or (lines[0].strip(), lines[-1].strip()) != ("*** Begin Patch", "*** End Patch"):
         raise _refusal("it does not lie between the lines *** Begin Patch and *** End Patch")
-    body = [line for line in lines[2:-1] if line != "*** End of File"]
-    header = _HEADER.fullmatch(lines[1].strip())
-    if not header or any(line.startswith("*** ") for line in body):
-        raise _refusal("a patch can only add or update one file")
-    path = posixpath.join(folder, header[2].strip())
-    if header[1] == "Update":
+    sections: list[tuple[str, str, list[str]]] = []
+    for line in (line for line in lines[1:-1] if line != "*** End of File"):
+        if not line.startswith("*** ") and sections:
+            sections[-1][2].append(line)
+        elif header := _HEADER.fullmatch(line.strip()):
+            sections.append((header[1], posixpath.join(folder, header[2].strip()), []))
+        else:
+            raise _refusal("a patch can only add or update files")
+    if len(sections) == 1:
+        verb, path, body = sections[0]
+        if verb == "Add":
+            return "write_file", {"path": path, "content": _added(body)}
         return "edit_file", {"path": path, "edits": _edits(body)}
+    edits = [
+        {"path": path, **edit}
+        for verb, path, body in sections
+        for edit in ([{"old_string": "", "new_string": _added(body)}] if verb == "Add" else _edits(body))
+    ]
+    return "edit_file", {"edits": edits}
+
+
+def _added(body: list[str]) -> str:
     if not all(line.startswith("+") for line in body):
         raise _refusal("a line of the new file does not start with +")
-    return "write_file", {"path": path, "content": "".join(f"{line[1:]}\n" for line in body)}
+    return "".join(f"{line[1:]}\n" for line in body)
 
 
 def _edits(body: list[str]) -> list[Values]:
@@ -79,8 +98,5 @@ def _edits(body: list[str]) -> list[Values]:
     return edits
 
 
-def _refusal(problem: str) -> ToolError:
-    return ToolError(
-        f"The patch was not applied: {problem}. Send one call for each file, all in one reply: "
-        "edit_file(path, old_string, new_string) or write_file(path, content). Delete or move a file with a command."
-    )
+def _refusal(problem: str) -> BadPatch:
+    return BadPatch(f"The patch was not applied: {problem}. Use edit_file. Delete or move a file with a command.")

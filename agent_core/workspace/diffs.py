@@ -23,7 +23,8 @@ class Diff:
     body: str
     added: int
     removed: int
-    first_line: int
+    lines: tuple[int, ...]
+    """Where each change starts in the new text."""
 
 
 def split_lines(text: str) -> list[str]:
@@ -104,7 +105,7 @@ def unified(before: str, after: str, characters: int = 200_000) -> Diff:
         if not line.endswith("\n"):
             body.append("\\ No newline at end of file")
     added, removed = sum(d - c for _, _, c, d in found), sum(b - a for a, b, _, _ in found)
-    return Diff("\n".join(body), added, removed, found[0][2] + 1 if found else 1)
+    return Diff("\n".join(body), added, removed, tuple(c + 1 for _, _, c, _ in found))
 
 
 def _hunks(old: list[str], new: list[str], found: list[Change]) -> Iterator[str]:

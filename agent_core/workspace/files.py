@@ -11,7 +11,7 @@ import stat
 import sys
 import time
 import unicodedata
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +29,16 @@ _KINDS = {
     stat.S_IFCHR: "a device",
     stat.S_IFBLK: "a device",
 }
+
+
+Change = tuple[Path, bytes | None, bytes]
+"""A file, the bytes that it must still hold or `None` for no file, and its new bytes."""
+
+
+class NotWritten(Exception):
+    def __init__(self, path: Path, error: OSError) -> None:
+        super().__init__(path, error)
+        self.path, self.error = path, error
 
 
 class Changed(ToolError):
@@ -119,13 +129,68 @@ def replace(path: Path, before: bytes | None, after: bytes) -> None:
 
     Raises `Changed` unless the file still holds `before`. Other hard links to it keep the old bytes.
     """
+    with contextlib.closing(Draft(path)) as draft:
+        _publish(draft, _prepare(draft, path, before, after), path, before, after)
+
+
+def replace_together(changes: Sequence[Change]) -> None:
+    """`replace` for all the files or none. Every draft is written first, so a full disk stops it before any rename.
+
+    Raises `NotWritten` in place of an `OSError`.
+    """
+    new_folders = {folder for path, before, _ in changes if before is None for folder in _missing_above(path)}
+    done: list[Change] = []
+    try:
+        with contextlib.ExitStack() as stack:
+            drafts = []
+            for change in changes:
+                draft = stack.enter_context(contextlib.closing(Draft(change[0])))
+                drafts.append((draft, _prepare(draft, *change)))
+            for change, (draft, renamable) in zip(changes, drafts, strict=True):
+                _publish(draft, renamable, *change)
+                done.append(change)
+    except (OSError, ToolError) as error:
+        stuck = [str(each[0]) for each in reversed(done) if not _take_back(*each)]
+        for folder in sorted(new_folders, reverse=True):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        if stuck:
+            raise ToolError(
+                f"{change[0]} was not written ({error}), and these files could not be put back, "
+                f"so they keep their edits: {', '.join(stuck)}. Tell the user."
+            ) from None
+        if isinstance(error, OSError):
+            raise NotWritten(change[0], error) from None
+        raise
+
+
+def _missing_above(path: Path) -> list[Path]:
+    return [folder for folder in path.parents if not os.path.lexists(folder)]
+
+
+def _take_back(path: Path, before: bytes | None, after: bytes) -> bool:
+    with contextlib.suppress(OSError, ToolError):
+        if before is not None:
+            replace(path, after, before)
+            return True
+        if path.read_bytes() == after:
+            path.unlink()
+            return True
+    return False
+
+
+def _prepare(draft: Draft, path: Path, before: bytes | None, after: bytes) -> bool:
+    """Write the draft. Returns whether it can be renamed over the file."""
     if before is None:
         path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.closing(Draft(path)) as draft, contextlib.ExitStack() as held:
-        try:
-            renamable = _write_draft(draft, None if before is None else path, after)
-        except FileNotFoundError:
-            raise Changed(f"{path.name} was removed while it was being written. Look for it again.") from None
+    try:
+        return _write_draft(draft, None if before is None else path, after)
+    except FileNotFoundError:
+        raise Changed(f"{path.name} was removed while it was being written. Look for it again.") from None
+
+
+def _publish(draft: Draft, renamable: bool, path: Path, before: bytes | None, after: bytes) -> None:
+    with contextlib.ExitStack() as held:
         for seconds in _waits_for_lock(path, held):
             time.sleep(seconds)
         if load(path, path.name, len(before or b"") + 2**20) != before:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import errno
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -62,15 +62,12 @@ class Workspace:
         return self._locks.setdefault(path, asyncio.Lock())
 
     async def write(self, path: Path, before: bytes | None, after: bytes) -> None:
-        """Every write goes through here. It is refused unless the file still holds `before`; `None` is no file."""
-        writing = asyncio.get_running_loop().run_in_executor(None, files.replace, path, before, after)
-        try:
-            await asyncio.shield(writing)
-        finally:
-            # A cancel must not release the lock while the thread is still writing.
-            while not writing.done():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.wait([writing])
+        """It is refused unless the file still holds `before`; `None` is no file."""
+        await _to_its_end(partial(files.replace, path, before, after))
+
+    async def write_together(self, changes: Sequence[files.Change]) -> None:
+        """`write` for all the files or none, also on a cancel."""
+        await _to_its_end(partial(files.replace_together, changes))
 
     def remember(self, digest: str, data: bytes) -> None:
         """Keep what a model was shown lately, to tell it later what has changed since."""
@@ -148,3 +145,14 @@ class Workspace:
         if not found:
             raise FileNotFoundError(errno.ENOENT, "No such program", name)
         return found
+
+
+async def _to_its_end(write: Callable[[], None]) -> None:
+    writing = asyncio.get_running_loop().run_in_executor(None, write)
+    try:
+        await asyncio.shield(writing)
+    finally:
+        # A cancel must not release a file's lock while the thread is still writing.
+        while not writing.done():
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait([writing])

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from jace.agent_core.features.feature import Feature
 from jace.agent_core.questions import Approval
 from jace.agent_core.text import one_line, revealed
 from jace.agent_core.tools.base import RunContext, ToolResult
-from jace.agent_core.tools.builtin.write import FileChange, Written
+from jace.agent_core.tools.builtin.file_change import FileChange, Plan, Written
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import PARTIAL_CHARACTERS
 from jace.agent_core.workspace.encoding import decode
@@ -104,7 +105,7 @@ class Calls(Feature):
         known, worked = self._known(event.agent_id, event.call_id), event.status == "ok"
         content: list[Content] = []
         if written := known.written:
-            content = await asyncio.to_thread(_whole, written.path, written.before, written.after)
+            content = await asyncio.to_thread(_whole, written.plans, self._root_of(known))
         if worked and event.display.kind == "diff":
             content = content or displayed(event.display, self._root_of(known))
         ending = {"status": "completed" if worked else "failed", "content": content or excerpt(event.text)}
@@ -117,11 +118,11 @@ class Calls(Feature):
 
     def _described(self, known: _Open, tool: str, effect: str, display: Display) -> dict[str, Any]:
         locations = []
-        if display.path:
-            hunk = re.match(r"@@ \S+ \+(\d+)", display.body) if display.kind == "diff" else None
+        for file in (each for each in display.by_file() if each.path):
+            hunk = re.match(r"@@ \S+ \+(\d+)", file.body) if file.kind == "diff" else None
             offset = (known.arguments or {}).get("offset")
             line = int(hunk[1]) if hunk else offset if isinstance(offset, int) and offset > 0 else None
-            locations.append(schema.ToolCallLocation(path=str(self._root_of(known) / display.path), line=line))
+            locations.append(schema.ToolCallLocation(path=str(self._root_of(known) / file.path), line=line))
         return {
             "title": one_line(revealed(f"{display.verb} {display.subject}")),
             "kind": _KINDS.get(tool) or _KIND_OF_EFFECT.get(effect, "other"),
@@ -155,13 +156,16 @@ def _planned(known: _Open) -> list[Content]:
     call, context = known.call, known.context
     if call and context and isinstance(call.tool, FileChange):
         with contextlib.suppress(JaceError, OSError):
-            path = context.workspace.resolve(call.arguments.path)
-            plan = call.tool.plan(call.arguments, path, context.workspace.name(path), context)
-            return _whole(path, plan.before, plan.after)
+            return _whole(call.tool.plan(call.arguments, context), context.workspace.root)
     return []
 
 
-def _whole(path: Path, before: bytes | None, after: bytes) -> list[Content]:
+def _whole(plans: Sequence[Plan], root: Path) -> list[Content]:
+    return [part for plan in plans for part in _whole_file(plan) or displayed(plan.display, root)]
+
+
+def _whole_file(plan: Plan) -> list[Content]:
+    path, before, after = plan.path, plan.before, plan.after
     if max(len(before or b""), len(after)) <= _WHOLE_FILE_BYTES:
         with contextlib.suppress(JaceError):
             old, new = (None if before is None else decode(before, path.name)[0]), decode(after, path.name)[0]

@@ -38,6 +38,8 @@ def excerpt(text: str) -> list[Content]:
 
 def displayed(display: Display, root: Path) -> list[Content]:
     """The log keeps only the hunks of a change, so each is given with the old and new text of its own lines."""
+    if display.files:
+        return [part for file in display.by_file() for part in displayed(file, root)]
     _, *parts = _HUNK.split(display.body)
     if not (display.kind == "diff" and display.path and parts):
         # A title is cut to one line, so the whole subject is here.

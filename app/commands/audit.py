@@ -28,7 +28,10 @@ async def audit(agent: Agent, number: str) -> Outcome:
 
 def _row(record: Record) -> tuple[str, ...]:
     arguments = record.arguments
-    subject = arguments.get("command") or arguments.get("path") or encode(arguments).decode()
+    edits = arguments.get("edits") if record.tool == "edit_file" else None
+    paths = [arguments.get("path"), *(edit.get("path") for edit in (edits if isinstance(edits, list) else ()))]
+    named = ", ".join(dict.fromkeys(str(path) for path in paths if path))
+    subject = arguments.get("command") or named or encode(arguments).decode()
     return (
         record.time[5:19].replace("T", " "),
         record.outcome,

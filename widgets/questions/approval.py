@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.questions import Answer, Approval, Scope
-from jace.agent_core.text import revealed
+from jace.agent_core.text import count, revealed
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.key_button import KeyButton
@@ -38,6 +38,9 @@ class ApprovalModal(QuestionModal):
         # A title is cut to fit, and what the user approves must not be.
         self._subject = "" if cell_len(subject) <= _PATH_IN_TITLE and "\n" not in subject else subject
         short = _start_of(subject) if shown.verb == "Call" else ""
+        if shown.files:
+            # Each file's name heads its diff.
+            subject, self._subject = count(len(shown.files), "file"), ""
         name = "a command" if self._command is not None else short if self._subject else subject
         offered = {"always": approval.rules, "all": shown.take_all}
         choices = {key: choice for key, choice in _CHOICES.items() if offered.get(choice, True)}

@@ -10,8 +10,9 @@ from itertools import accumulate, groupby
 from rich.segment import Segment
 from rich.style import Style
 
+from jace.agent_core.display import FILE_HEADING
 from jace.themes.palette import Palette
-from jace.widgets.render.code import highlight
+from jace.widgets.render.code import highlight, language_of
 from jace.widgets.render.lines import Line, Trim, fill, fold, hang, ink, paint, text_of
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
@@ -26,6 +27,8 @@ class _Row:
     """`+`, `-`, a space, or empty for a remark that is no line of the file."""
     number: int
     line: Line
+    file: str = ""
+    """The file whose part of the diff this row heads."""
 
 
 def diff_lines(diff: str, language: str, width: int, palette: Palette) -> list[Line]:
@@ -34,17 +37,26 @@ def diff_lines(diff: str, language: str, width: int, palette: Palette) -> list[L
     for in_file, hunk in groupby(rows, key=lambda row: bool(row.sign)):
         if in_file:
             _colour(list(hunk), language, palette)
+        elif heads := [row.file for row in hunk if row.file]:
+            language = language_of(heads[-1])
     digits = len(str(max((row.number for row in rows), default=0)))
     return [line for row in rows for line in _draw(row, digits, width, palette)]
 
 
 def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
     old = new = 1
-    for index, text in enumerate(diff.removesuffix("\n").split("\n")):
+    at_top = True
+    for text in diff.removesuffix("\n").split("\n"):
         sign = text[:1] or " "
-        if hunk := _HUNK.match(text):
+        if heading := FILE_HEADING.match(text):
+            if not at_top:
+                yield _Row("", 0, [])
+            name, counts = text[: heading.end(1)], text[heading.end(1) :]
+            line = [Segment(name, ink(palette.text, bold=True)), Segment(counts, ink(palette.muted))]
+            yield _Row("", 0, line, heading[1])
+        elif hunk := _HUNK.match(text):
             old, new = int(hunk[1]), int(hunk[2])
-            if index:
+            if not at_top:
                 yield _Row("", 0, [Trim("⋮", ink(palette.muted))])
         elif sign in "+- ":
             yield _Row(sign, old if sign == "-" else new, [Segment(text[1:])])
@@ -52,6 +64,7 @@ def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
             new += sign != "-"
         else:
             yield _Row("\\" if sign == "\\" else "", 0, [Segment(text, ink(palette.muted))])
+        at_top = bool(heading)
 
 
 def _colour(hunk: list[_Row], language: str, palette: Palette) -> None:
@@ -101,6 +114,8 @@ def _mark(row: _Row, tokens: list[str], spans: list[tuple[int, int]], background
 
 
 def _draw(row: _Row, digits: int, width: int, palette: Palette) -> list[Line]:
+    if row.file:
+        return fold(row.line, width)
     colour, background = {"+": (palette.success, palette.added), "-": (palette.error, palette.removed)}.get(
         row.sign, (palette.muted, "")
     )

@@ -36,11 +36,12 @@ class ChangesPanel(Panel):
                 self._edits = {}
             case FilesChanged() if event.files:
                 self._edits = None
-            case ToolFinished(effect="write", status="ok", display=Display(kind="diff") as edit) if edit.path:
-                if self._edits is not None:
-                    old = self._edits.get(edit.path) or ChangedFile(edit.path, 0, 0, "changed", unclear=False)
-                    added, removed = old.added + edit.added, old.removed + edit.removed
-                    self._edits[edit.path] = replace(old, added=added, removed=removed)
+            case ToolFinished(effect="write", status="ok", display=Display(kind="diff") as shown):
+                if self._edits is not None and (shown.path or shown.files):
+                    for edit in shown.files or [shown]:
+                        old = self._edits.get(edit.path) or ChangedFile(edit.path, 0, 0, "changed", unclear=False)
+                        added, removed = old.added + edit.added, old.removed + edit.removed
+                        self._edits[edit.path] = replace(old, added=added, removed=removed)
                     return True
         return False
 

@@ -159,10 +159,10 @@ async def test_what_cannot_be_honoured_is_refused_by_name_and_has_no_effect(hand
             (call("write_file", path="m", content=["a", "b"]), "content: Input should be a valid string"),
             (call("write_file", path="m\nn", content="x"), "has a line break"),
             (call("Edit", file_path="a.py", edits=[edit | {"regex": True}]), "it has no edits.0.regex"),
-            (call("Edit", file_path="a.py", edits=[edit, edit]), "Edit 2 of 2 failed, so none was made"),
+            (call("Edit", file_path="a.py", edits=[edit, edit]), "Edit 2: old_string was not found"),
             (call("Edit", file_path="a.py", edits=[edit], **edit), "either edits, or old_string"),
             (call("replace", file_path="a.py", expected_replacements=2, **edit), "is in a.py 1 time"),
-            (call("apply_patch", input=patch("*** Add File: m", "+", "*** Delete File: a.py")), "each file"),
+            (call("apply_patch", input=patch("*** Add File: m", "+", "*** Delete File: a.py")), "only add or update"),
             (call("Grep", pattern="a", multiline=True), "it has no multiline"),
         ],
     )

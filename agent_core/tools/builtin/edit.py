@@ -1,0 +1,190 @@
+"""edit_file."""
+
+import asyncio
+import re
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import structs
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.llm.schemas import portable
+from jace.agent_core.messages import ToolSchema
+from jace.agent_core.policy.action import Action
+from jace.agent_core.secrets.secrets import Secrets
+from jace.agent_core.settings.redact import MASK
+from jace.agent_core.text import count, some
+from jace.agent_core.tool_aliases import Values
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.builtin import edit_globs
+from jace.agent_core.tools.builtin.edit_arguments import Edit, EditArguments
+from jace.agent_core.tools.builtin.encoding_question import Unconfirmed
+from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
+from jace.agent_core.workspace import edits, files
+from jace.agent_core.workspace.diffs import unified
+from jace.agent_core.workspace.similar import missing
+from jace.agent_core.workspace.stopping import stop_on_exit
+
+_TOKEN = re.compile("[\U0010f000-\U0010fffd][\U000f0000-\U000fefff]")
+_LISTED = 6
+_QUOTED_CHARACTERS = 12_000
+
+
+class EditFile(FileChange[EditArguments]):
+    name = "edit_file"
+    description = (
+        "Replace exact text in any files, all edits or none. Keep old_string short but unique; empty creates a file. "
+        "path defaults to the previous one. To rename everywhere: replace_all with a glob path."
+    )
+    arguments = EditArguments
+    verb = "Edit"
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        whole = portable(super().schema)
+        return structs.replace(whole, parameters=whole.parameters | {"required": ["edits"]})
+
+    def action(self, arguments: EditArguments) -> Action:
+        return Action(self.name, self.effect, paths=tuple(dict.fromkeys(edit.path for edit in arguments.each())))
+
+    async def spelled_out(self, arguments: EditArguments, context: RunContext) -> tuple[Values, str] | None:
+        root, given, note = context.workspace.root, arguments.each(), ""
+        meant = [edit.model_copy(update={"path": files.respelled(edit.path, root)}) for edit in given]
+        if any(edit_globs.is_glob(edit.path, root) for edit in meant):
+            with stop_on_exit() as stop:
+                meant, note = await asyncio.to_thread(edit_globs.expanded, meant, context, stop)
+        return None if meant == given else ({"edits": [edit.as_values() for edit in meant]}, note)
+
+    def plan(self, arguments: EditArguments, context: RunContext) -> list[Plan]:
+        """It goes on after an edit that fails, so that one more try is enough."""
+        wanted, targets, problems = arguments.each(), dict[Path, _Target | None](), list[tuple[str, ToolError]]()
+        for number, edit in enumerate(wanted, 1):
+            path, name = context.workspace.locate(edit.path)
+            try:
+                if path not in targets:
+                    targets[path] = None  # A file that cannot be opened is reported once.
+                    targets[path] = _Target(path, name, edit, context)
+                # In a list, an edit that changes nothing is not worth sending all the others again.
+                idle = len(wanted) > 1 and edit.old_string and edit.old_string == edit.new_string
+                if (target := targets[path]) and not idle:
+                    target.apply(edit)
+            except ToolError as error:
+                problems.append((f"Edit {number}: ", error))
+        plans, doubts = [], []
+        for target in filter(None, targets.values()):
+            try:
+                plans.append(target.plan("Create" if len(targets) > 1 and target.creates else self.verb))
+            except Unconfirmed as doubt:
+                doubts.append(doubt)
+            except ToolError as error:
+                problems.append(("", error))
+        if problems:
+            raise problems[0][1] if len(wanted) == 1 else _failure(problems, len(wanted), context)
+        if doubts:
+            raise doubts[0]
+        return plans
+
+
+def _failure(problems: list[tuple[str, ToolError]], total: int, context: RunContext) -> ToolError:
+    room, rows = context.room(_QUOTED_CHARACTERS), list[str]()
+    for label, error in problems:
+        room -= len(text := str(error))
+        rows.append(label + (text if room > 0 or not rows else text.partition(" Copy from it exactly:")[0]))
+    return ToolError("\n".join([f"None of the {total} edits was made. Fix these, and send all again.", *rows]))
+
+
+class _Target:
+    """One file's text, as the edits so far leave it."""
+
+    def __init__(self, path: Path, name: str, first: Edit, context: RunContext) -> None:
+        self._file = File.load(path, name, context.config.settings.tools.edit_bytes, context)
+        self._context, self._text = context, self._file.text
+        self._done: list[edits.Edited] = []
+        self._repeated = False
+        self._longer_words: list[str] = []
+        self.creates = self._file.data is None
+        if self.creates and "*" in first.path:
+            raise ToolError(f"{first.path} is no file. A glob needs replace_all and an old_string.")
+        if self.creates and first.old_string:
+            absent = missing(path, name, context.workspace.root, context.policy.may_read)
+            raise ToolError(f"{absent} To create it, leave old_string empty.")
+        if self.creates and first.path.endswith("/"):
+            raise ToolError(f"{first.path} names a folder. Give a file's path; its folders are made for it.")
+
+    def apply(self, edit: Edit) -> None:
+        context, text = self._context, self._text
+        if edit.old_string or text:
+            edited = _replace(text, edit, self._file, context)
+        else:
+            if len(utf8(edit.new_string, "new_string")) > (limit := context.config.settings.tools.write_bytes):
+                raise ToolError(f"{self._file.name} would be over {files.size(limit)}. Generate it with a command.")
+            edited = edits.Edited(context.secrets.restore(edit.new_string, ""), 1)
+        if edit.replace_all or edited.count > 1:
+            self._repeated = True
+            if re.fullmatch(r"\w+", edit.old_string) and context.policy.may_read(str(self._file.path)):
+                words = re.findall(r"\w+", context.secrets.mask(text))
+                self._longer_words += [word for word in words if edit.old_string in word and word != edit.old_string]
+        self._text = edited.text
+        self._done.append(edited)
+
+    def plan(self, verb: str) -> Plan:
+        """Its report has only what the model cannot know."""
+        file, diff = self._file, unified(self._file.text, self._text)
+        display = diff_display(verb, file.name, diff)
+        known = file.data is None or self._context.seen.get(file.path) == files.digest(file.data)
+        if file.data is not None and self._text == file.text:
+            return Plan(file.path, file.data, file.data, display, f"{file.name} is unchanged.", known)
+        after, notes = file.encode(self._text, self._context)
+        lines = ",".join(map(str, diff.lines[:_LISTED])) + (",…" if len(diff.lines) > _LISTED else "")
+        report = f"Created {file.name}" if self.creates else f"Edited {file.name}:{lines}"
+        if self._repeated:
+            inside = some(list(dict.fromkeys(self._longer_words)), _LISTED)
+            report += f" ({sum(each.count for each in self._done):,} replaced{inside and f', also inside {inside}'})"
+        if ignored := ", ".join(dict.fromkeys(edited.ignored for edited in self._done if edited.ignored)):
+            notes = f" old_string matched only apart from {ignored}; the file's own style was kept.{notes}"
+        return Plan(file.path, file.data, after, display, report + (notes and f".{notes}"), known)
+
+
+def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Edited:
+    limit, name = context.config.settings.tools.edit_bytes, file.name
+    growth, expected = len(utf8(edit.new_string, "new_string")), edit.expected_replacements
+    every = bool(edit.replace_all) or (expected or 1) > 1
+    if every and edit.old_string and text.count(edit.old_string) * growth > limit:
+        raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
+    sought, wanted = map(file.encoding.as_decoded, (edit.old_string, edit.new_string))
+    try:
+        edited = _edit(text, sought, wanted, every, name, context.secrets)
+    except edits.NoMatch:
+        if context.policy.may_read(str(file.path)):
+            raise
+        raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None
+    if expected and expected != edited.count:
+        found = count(edited.count, "time")
+        raise ToolError(
+            f"old_string is in {name} {found}, and expected_replacements is {expected}. Correct one of them."
+        )
+    return edited
+
+
+def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: Secrets) -> edits.Edited:
+    """Edit the text as the model saw it, with its secrets masked. They keep their values, and no search finds them."""
+    if MASK in old or MASK in new:
+        edited = edits.edit(secrets.mask(text), secrets.mask(old), new, replace_all, name)
+        return replace(edited, text=secrets.restore(edited.text, text))
+    # Each secret is stood in for by two private-use characters, because old_string could match a part of a mask.
+    tokens: dict[str, str] = {}
+    pieces, at = [], 0
+    for start, end in secrets.spans(text):
+        if (value := text[start:end]) not in old:
+            high, low = divmod(len(tokens), 0xF000)
+            pieces += [text[at:start], tokens.setdefault(value, chr(0x10F000 + high) + chr(0xF0000 + low))]
+            at = end
+    if not tokens:
+        return edits.edit(text, old, new, replace_all, name)
+    try:
+        edited = edits.edit("".join(pieces) + text[at:], old, new, replace_all, name)
+    except edits.NoMatch as error:
+        raise edits.NoMatch(_TOKEN.sub(MASK, str(error))) from None
+    values = {token: value for value, token in tokens.items()}
+    return replace(edited, text=_TOKEN.sub(lambda match: values.get(match[0], match[0]), edited.text))

@@ -1,0 +1,186 @@
+"""What write_file and edit_file share: a change is planned, shown as a diff, and written to all its files or none."""
+
+import asyncio
+import contextlib
+import errno
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from jace.agent_core.display import Display
+from jace.agent_core.errors import ToolError
+from jace.agent_core.text import one_line, some
+from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
+from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.diffs import Diff
+from jace.agent_core.workspace.encoding import Encoding, Hints, added_text, decode, encoding_after
+from jace.agent_core.workspace.encoding_hints import hints_for
+
+UNCHANGED = "unchanged"
+_NAMED = 3
+_TRIES = 100
+"""Each try that fails means that another process wrote a file meanwhile."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a call does to one file."""
+
+    path: Path
+    before: bytes | None
+    after: bytes
+    display: Display
+    report: str
+    known: bool
+    """The model will know the whole of the new content."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written(ToolResult):
+    """The result of a call that changed files, for the hooks that check them."""
+
+    plans: tuple[Plan, ...]
+
+
+class FileChange(Tool[A]):
+    """`run` plans afresh under the files' locks, because they may have changed while the user looked at the diff."""
+
+    effect = "write"
+
+    @abstractmethod
+    def plan(self, arguments: A, context: RunContext) -> list[Plan]:
+        """One for each real file."""
+
+    async def preview(self, arguments: A, context: RunContext) -> Display:
+        plans = await self._confirmed_plan(arguments, context)
+        return joined([plan.display for plan in _changing(plans) or plans])
+
+    async def _confirmed_plan(self, arguments: A, context: RunContext) -> list[Plan]:
+        """The plans, once the user has been asked about each encoding that they depend on."""
+        asked = set[str]()
+        while True:
+            try:
+                return await asyncio.to_thread(self.plan, arguments, context)
+            except Unconfirmed as doubt:
+                if doubt.file in asked:
+                    raise
+                asked.add(doubt.file)
+                await confirm(doubt, str(arguments.model_dump()), context)
+
+    async def _write(self, arguments: A, context: RunContext) -> list[Plan]:
+        for _ in range(_TRIES):
+            plans = await self._confirmed_plan(arguments, context)
+            names = some([plan.display.path for plan in plans], _NAMED)
+            try:
+                await context.workspace.write_together([(it.path, it.before, it.after) for it in _changing(plans)])
+            except files.Changed:
+                continue
+            except files.NotWritten as failure:
+                full = failure.error.errno in (errno.ENOSPC, errno.EDQUOT)
+                advice = "Ask the user to free some space." if full else "Tell the user."
+                others = " No other file was changed." if len(plans) > 1 else ""
+                name, why = context.workspace.name(failure.path), failure.error.strerror or failure.error
+                raise ToolError(f"{name} was not written: {why}.{others} {advice}") from None
+            return plans
+        raise ToolError(f"Another program keeps changing {names}, so nothing was written. Try again once it has ended.")
+
+    async def run(self, arguments: A, context: RunContext) -> ToolResult:
+        workspace = context.workspace
+        async with contextlib.AsyncExitStack() as locks:
+            for path in sorted(set(map(workspace.resolve, self.action(arguments).paths))):
+                await locks.enter_async_context(workspace.lock(path))
+            plans = await self._write(arguments, context)
+        seen = {}
+        for plan in (plan for plan in plans if plan.known):
+            seen[plan.path] = files.digest(plan.after)
+            workspace.remember(seen[plan.path], plan.after)
+        report = "\n".join(plan.report for plan in plans)
+        if changed := _changing(plans):
+            return Written(report, joined([plan.display for plan in changed]), seen=seen, plans=changed)
+        shown = joined([plan.display for plan in plans])
+        return ToolResult(
+            report, Display(verb=self.verb, subject=shown.subject, path=shown.path, note=UNCHANGED), seen=seen
+        )
+
+
+def _changing(plans: list[Plan]) -> tuple[Plan, ...]:
+    return tuple(plan for plan in plans if plan.after != plan.before)
+
+
+def diff_display(verb: str, name: str, diff: Diff) -> Display:
+    return Display(
+        verb=verb,
+        subject=name,
+        note=f"+{diff.added} −{diff.removed}",
+        kind="diff",
+        body=diff.body,
+        path=name,
+        added=diff.added,
+        removed=diff.removed,
+    )
+
+
+def joined(displays: Sequence[Display]) -> Display:
+    """The diffs of a call's files as one, each under a heading."""
+    if len(displays) == 1:
+        return displays[0]
+    added, removed = sum(each.added for each in displays), sum(each.removed for each in displays)
+    sections = (f"{each.verb} {one_line(each.path, 4096)}  {each.note}\n{each.body}" for each in displays)
+    return Display(
+        verb="Edit",
+        subject=some([each.path for each in displays], _NAMED),
+        note=f"+{added} −{removed}",
+        kind="diff",
+        body="\n".join(section.removesuffix("\n") for section in sections),
+        added=added,
+        removed=removed,
+        files=tuple(structs.replace(each, body="") for each in displays),
+    )
+
+
+@dataclass(frozen=True)
+class File:
+    """A file as a change finds it. One that does not exist has no `data` and an empty `text`."""
+
+    path: Path
+    name: str
+    data: bytes | None
+    text: str
+    encoding: Encoding
+    hints: Hints
+
+    @staticmethod
+    def load(path: Path, name: str, limit: int, context: RunContext) -> "File":
+        data, hints = files.load(path, name, limit), hints_for(path, context.config)
+        return File(path, name, data, *decode(data or b"", name, hints), hints)
+
+    def encode(self, new: str, context: RunContext) -> tuple[bytes, str]:
+        """The bytes that hold `new`, and what else the model should know of the write. Raises if it is not safe."""
+        from jace.agent_core.workspace.placeholders import refuse_placeholders
+
+        old, name, encoding = self.text, self.name, self.encoding
+        refuse_placeholders(old, new, name)
+        target, converts = encoding_after(old, new, encoding, name, self.hints)
+        notes = (
+            [f" Its encoding is {target.name} now, as its declaration asks."] if target is not encoding and old else []
+        )
+        if (encoding.guess or self.hints.problem) and (added := added_text("" if converts else old, new)):
+            if self.hints.problem:
+                raise ToolError(f"{name} was not changed, because its encoding is not known. {self.hints.problem}")
+            if encoding.guess and needs_answer(encoding.guess, added, context):
+                raise Unconfirmed(name, self.data or b"", encoding.guess, added)
+            notes.append(f" Its encoding was taken to be {encoding.name}, which is a guess.")
+        if self.data is not None and self.path.stat().st_nlink > 1:
+            notes.append(" It was a hard link, and is a file of its own now: its other names keep the old content.")
+        return (target if converts else encoding).encode(new, name), "".join(notes)
+
+
+def utf8(text: str, argument: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise ToolError(f"{argument} holds half a character, {text[error.start]!a}. Send the whole one.") from None
