@@ -138,9 +138,9 @@ class _Target:
         after, notes = file.encode(self._text, self._context)
         lines = ",".join(map(str, diff.lines[:_LISTED])) + (",…" if len(diff.lines) > _LISTED else "")
         report = f"Created {file.name}" if self.creates else f"Edited {file.name}:{lines}"
-        if self._repeated:
-            inside = some(list(dict.fromkeys(self._longer_words)), _LISTED)
-            report += f" ({sum(each.count for each in self._done):,} replaced{inside and f', also inside {inside}'})"
+        places, inside = sum(each.count for each in self._done), some(list(dict.fromkeys(self._longer_words)), _LISTED)
+        if inside or (self._repeated and places != len(diff.lines[:_LISTED])):
+            report += f" ({places:,} replaced{inside and f', also inside {inside}'})"
         if ignored := ", ".join(dict.fromkeys(edited.ignored for edited in self._done if edited.ignored)):
             notes = f" old_string matched only apart from {ignored}; the file's own style was kept.{notes}"
         return Plan(file.path, file.data, after, display, report + (notes and f".{notes}"), known)
