@@ -24,13 +24,16 @@ class Display(Data, frozen=True, kw_only=True):
     """A few words on the outcome: `+2 −1`, `40 lines`, `exit 1`."""
     kind: Literal["text", "code", "diff", "command", "markdown"] = "text"
     body: str = ""
-    """A unified diff (hunks only) or other detail. When empty, a screen shows the result's own text."""
+    """A unified diff (hunks only), the output of which a result is a digest, or other detail.
+
+    When empty, a screen shows the result's own text.
+    """
     path: str = ""
     """The file concerned, relative to the project. It also chooses the syntax colours."""
     added: int = 0
     removed: int = 0
     log: str = ""
-    """The blob that holds a command's whole output, where the result has only its head and tail."""
+    """The blob that holds a command's whole output, where the result has only a part."""
     take_all: dict[str, Any] | None = None
     """The arguments with which the call also takes what `body` lists apart. An approval offers them as `modify`."""
     files: tuple["Display", ...] = ()

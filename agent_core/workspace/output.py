@@ -15,26 +15,36 @@ Mask = Callable[[str, bool], str]
 class Excerpt:
     """The head and tail of a stretch of output, and how much lies between. Sizes are in bytes of UTF-8."""
 
-    def __init__(self, size: int, first_line: int = 1) -> None:
+    def __init__(self, size: int, first_line: int = 1, start: int = 0) -> None:
+        self.start = start
+        """Where it begins in the log."""
         self.last_line = self._first_line = first_line
-        self._size = size
+        self.size = size
         self._head = self._tail = b""
         self._length = 0
 
     @property
     def shortened(self) -> bool:
-        return self._length > self._size
+        return self._length > self.size
+
+    @property
+    def end(self) -> int:
+        return self.start + self._length
+
+    @property
+    def tail(self) -> str:
+        return self._tail.decode(errors="ignore")
 
     def add(self, data: bytes) -> None:
         self._length += len(data)
         self.last_line += data.count(b"\n")
-        self._head += data[: self._size - len(self._head)]
-        self._tail = (self._tail + data[-self._size :])[-self._size :]
+        self._head += data[: self.size - len(self._head)]
+        self._tail = (self._tail + data[-self.size :])[-self.size :]
 
     def text(self) -> str:
         if not self.shortened:
             return self._head.decode()
-        head, tail = self._head[: self._size // 3], self._tail[self._size // 3 :]
+        head, tail = self._head[: self.size // 3], self._tail[self.size // 3 :]
         if (end := head.rfind(b"\n") + 1) > len(head) // 2:
             head = head[:end]
         if (start := tail.find(b"\n") + 1) < len(tail) // 2:
@@ -61,6 +71,11 @@ class Output:
         self._unread = Excerpt(excerpt_bytes)
         self._fresh = ""
 
+    @property
+    def unread(self) -> Excerpt:
+        """Steady only once the output is whole."""
+        return self._unread
+
     def feed(self, data: bytes, final: bool = False) -> None:
         if not (text := self._mask(self._decoder.decode(data, final), final)):
             return
@@ -81,7 +96,8 @@ class Output:
     def take_unread(self) -> Excerpt:
         """For the model: what has arrived since the last call."""
         with self._lock:
-            unread, self._unread = self._unread, Excerpt(self._excerpt_bytes, self._unread.last_line)
+            unread = self._unread
+            self._unread = Excerpt(self._excerpt_bytes, unread.last_line, unread.end)
             self._fresh = ""
         return unread
 

@@ -108,7 +108,8 @@ class Calls(Feature):
             content = await asyncio.to_thread(_whole, written.plans, self._root_of(known))
         if worked and event.display.kind == "diff":
             content = content or displayed(event.display, self._root_of(known))
-        ending = {"status": "completed" if worked else "failed", "content": content or excerpt(event.text)}
+        text = (event.display.body if event.display.log else "") or event.text
+        ending = {"status": "completed" if worked else "failed", "content": content or excerpt(text)}
         update = self._update(event.agent_id, event.call_id, self._fields(event) | ending)
         del self._open[_id(event.agent_id, event.call_id)]
         return update

@@ -82,6 +82,8 @@ def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
                 yield _fenced(display.subject)
             if event.status == "ok" and display.kind == "diff" and display.body:
                 yield _fenced(display.body, "diff")
+            elif display.log and display.body:
+                yield _fenced(display.body)
             else:
                 yield _fenced(event.text or (agent.read_blob(event.blob) if event.blob else ""))
         case ev.CommandRan():

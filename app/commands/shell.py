@@ -20,7 +20,8 @@ async def shell(agent: Agent, command: str) -> Outcome:
         agent.emit(Reminder(topic="shell", text=quoted(text)))
     if agent.attended:  # The screen has shown the call with its output.
         return Outcome()
-    return Outcome(Report(text=result.text, failed=result.failed or result.display is None))
+    output = (result.display.body if result.display else "") or result.text
+    return Outcome(Report(text=output, failed=result.failed or result.display is None))
 
 
 COMMANDS = (Command("shell", "Run a shell command and share its output (also !COMMAND)", shell, "COMMAND"),)

@@ -98,7 +98,7 @@ class Printer:
         if display.kind == "diff" and event.status == "ok" and display.body != self.previewed:
             self.line(display.body)
         elif display.kind == "command" and display.note and event.status in ("ok", "error"):
-            lines = (self._agent.read_blob(event.blob) if event.blob else event.text).splitlines()
+            lines = (display.body or (self._agent.read_blob(event.blob) if event.blob else event.text)).splitlines()
             by_user = event.call_id.startswith("user_")
             shown = lines if by_user else lines[-self._agent.config.settings.console.output_lines :]
             if left_out := len(lines) - len(shown):

@@ -66,10 +66,10 @@ class Call(Entry):
 
     def finish(self, event: ToolFinished, shelf: Shelf) -> None:
         self.running, self.status, self._seconds, self._live = False, event.status, event.seconds, ""
-        self._abridged = bool(event.blob and event.display.log)
+        self._abridged = bool((event.blob or event.display.body) and event.display.log)
         kind, body = event.display.kind, event.display.body
         self.display, self._kind = replace(event.display, body=""), kind
-        if event.status == "ok" and body and kind != "command":
+        if body and (event.display.log or (event.status == "ok" and kind != "command")):
             self._kept = shelf.keep(body)
             self._short_diff = kind == "diff" and body.count("\n") <= _UNASKED_LINES
         else:

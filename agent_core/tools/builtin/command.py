@@ -12,7 +12,8 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.stream import MaskedStream
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
-from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, unread_output, wait_seconds
+from jace.agent_core.tools.builtin.command_output import files_shown, unread_output
+from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, wait_seconds
 from jace.agent_core.tools.builtin.listing import locate, require_folder
 from jace.agent_core.workspace.jobs import JobBoard
 from jace.agent_core.workspace.shell import find_shell
@@ -24,9 +25,9 @@ _SMALLEST_EXCERPT = 300
 
 class CommandArguments(Arguments):
     command: str
-    cwd: str | None = None
-    timeout: float | None = Field(default=None, description="Seconds until it becomes a background job")
-    background: bool | None = Field(default=None, description="Start it as a job, as for a server")
+    cwd: str | None = unlisted()
+    timeout: float | None = Field(default=None, description="Seconds")
+    background: bool | None = None
     max_output_tokens: PositiveInt | None = unlisted()
 
 
@@ -39,8 +40,8 @@ class ExecuteCommand(Tool[CommandArguments]):
     def __init__(self, jobs: JobBoard) -> None:
         self._jobs = jobs
         self.description = (
-            f"Run a {find_shell(os.environ)[0]} command in the project folder, or cwd. "
-            "Each call is a new shell, with no stdin or terminal. Long output is cut to head and tail."
+            f"Run {find_shell(os.environ)[0]} in the project folder: a new shell, no stdin. "
+            "Test and build output is digested, so needs no tail."
         )
 
     def action(self, arguments: CommandArguments) -> Action:
@@ -76,24 +77,32 @@ class ExecuteCommand(Tool[CommandArguments]):
         if not arguments.background:
             await _follow(run, seconds, context)
 
-        lines, outcome = unread_output(run), run.outcome
-        if run.process.code or (run.over.done() and not lines):
+        # The command may end while its output is read, and what it prints then belongs to the job.
+        over, code, outcome = run.over.done(), run.process.code, run.outcome
+        try:
+            unread = await unread_output(run, context.workspace.root)
+            seen = await files_shown(arguments.command, folder, unread.text, context)
+        except BaseException:
+            await run.stop()
+            raise
+        lines = [unread.text] if unread.text else []
+        if code or (over and not lines):
             lines.append(f"[{outcome[0].upper()}{outcome[1:]}{'' if lines else ', no output'}.]")
-        if not run.over.done():
+        if not over:
             job = self._jobs.adopt(run, context.call_id, context.emit)
             if arguments.background:
                 why = "Started"
-            elif run.process.code is None:
+            elif code is None:
                 why = f"Still running after {duration(seconds)}, so it goes on"
             else:
                 why = "The shell has ended, but what it started goes on"
             lines.append(f"[{why} as background job {job.id}. {how_to_follow(job)}]")
             outcome = f"job {job.id}"
         blob = log.name if log.exists() else ""
-        display = Display(
-            verb="Run", subject=arguments.command, kind="command", note=_with_folder(outcome, name), log=blob
-        )
-        return ToolResult("\n".join(lines), display, failed=bool(run.process.code))
+        note = _with_folder(outcome, name)
+        body = "\n".join([unread.screen, *lines[1:]]) if unread.screen else ""
+        display = Display(verb="Run", subject=arguments.command, kind="command", note=note, body=body, log=blob)
+        return ToolResult("\n".join(lines), display, failed=bool(code), seen=seen)
 
 
 def _with_folder(note: str, folder: str) -> str:

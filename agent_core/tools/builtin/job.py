@@ -1,6 +1,7 @@
 """job: the model's way to read, wait for and stop background jobs."""
 
 import math
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -9,9 +10,9 @@ from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.builtin.command_output import Unread, unread_output
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace.jobs import Job, JobBoard
-from jace.agent_core.workspace.shell_run import ShellRun
 
 _VERBS = {"read": "Read job", "wait": "Wait for job", "stop": "Stop job"}
 
@@ -56,10 +57,10 @@ class JobTool(Tool[JobArguments]):
                 )
         job.told = job.ended is not None
         log = job.started.log if context.blobs.path(job.started.log).exists() else ""
-        lines = unread_output(job.run) if job.run else []
-        if not lines:
-            lines = [f"[No new output. For the earlier output, read_file {blob_path(log)}]" if log else "[No output.]"]
-        return ToolResult("\n".join([*lines, f"[{job.news}]"]), _display(arguments, job, job.state, log))
+        unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
+        nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
+        display = replace(_display(arguments, job, job.state, log), body=unread.screen)
+        return ToolResult(f"{unread.text or nothing}\n[{job.news}]", display)
 
     def _listing(self) -> str:
         return "\n".join(job.news for job in self._jobs) or "There are no jobs."
@@ -71,19 +72,9 @@ def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "") -
 
 def how_to_follow(job: Job) -> str:
     return (
-        "You will be told when it ends, and it is stopped when Jace exits. To wait for it, call use_tool with "
-        f'name "job" and arguments {{"id": {job.id}, "action": "wait"}}. The other actions are "read" and "stop".'
+        "You will be told when it ends; it stops when Jace exits. "
+        f'To wait: use_tool "job" with {{"id": {job.id}, "action": "wait"}}. Or "read", "stop".'
     )
-
-
-def unread_output(run: ShellRun) -> list[str]:
-    """What the model has not seen yet, and where to find the part that is left out."""
-    excerpt = run.output.take_unread()
-    lines = [text] if (text := excerpt.text().rstrip("\n")).strip() else []
-    if excerpt.shortened and run.log.exists():
-        part = "whole" if run.output.log_complete else "first part of the"
-        lines.append(f"[For the {part} output, read_file {blob_path(run.log.name)}]")
-    return lines
 
 
 def check_timeout(timeout: float | None) -> None:

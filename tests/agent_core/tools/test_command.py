@@ -103,7 +103,7 @@ async def test_nothing_waits_for_a_person(make_agent, project, home, monkeypatch
 async def test_long_output_is_cut_to_head_and_tail_and_the_log_has_the_rest(agent, server):
     text = await result_of(agent, server, execute("seq 1 200000"))
     head, left_out, first, last, tail, log = re.fullmatch(
-        r"(.*\n)\[([\d,]+) bytes left out, lines (\d+)-(\d+)\]\n(.*\n)\[For the whole output, read_file (\S+)\]",
+        r"(.*\n)\[([\d,]+) bytes left out, lines (\d+)-(\d+)\]\n(.*\n)\[Whole output: read_file or grep_code (\S+)\]",
         text,
         re.DOTALL,
     ).groups()
@@ -127,7 +127,7 @@ async def test_the_log_is_capped_and_the_model_is_told(make_agent):
     agent = await make_agent({"commands.log_bytes": 1000})
     result = await run(agent, "seq 1 20000")
     assert len(agent.read_blob(result.display.log)) == 1000
-    assert "first part of the output" in result.text
+    assert "First part of the output" in result.text
 
 
 async def test_commands_get_no_key_and_nothing_from_env_files(make_agent, project, home, monkeypatch):

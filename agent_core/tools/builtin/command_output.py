@@ -1,0 +1,133 @@
+"""What the model gets of a command's output: all of it, its head and tail, or a digest."""
+
+import asyncio
+import contextlib
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.policy.shell.line import Command
+from jace.agent_core.policy.shell.parser import parse
+from jace.agent_core.policy.shell.programs import git_call
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.builtin.read import blob_path
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.log_sample import WHOLE_BYTES, sample
+from jace.agent_core.workspace.output import Excerpt
+from jace.agent_core.workspace.shell_run import ShellRun
+
+_SHORT_BYTES = 2000
+_MOST_FILES = 50
+_LINE_NUMBER = re.compile(r"^ *\d+\t|^ {7}$", re.MULTILINE)
+_PRINTERS = {"cat", "head", "tail", "sed", "nl", "awk", "bat", "less", "more"}
+_SHOWERS = _PRINTERS | {"grep", "egrep", "fgrep", "rg", "ag", "diff", "jq", "yq", "cut", "sort", "uniq", "tac", "zcat"}
+_SHOWERS |= {"ls", "find", "fd", "tree", "od", "xxd", "strings", "curl", "gh", "journalctl", "man"}
+_GIT_SHOWERS = {"diff", "show", "log", "grep", "blame", "cat-file", "ls-files", "ls-tree", "status", "reflog"}
+_PASS_ON = {"cat", "head", "tail"}
+
+
+@dataclass(frozen=True)
+class Unread:
+    text: str
+    """For the model."""
+    screen: str = ""
+    """For the user, where the model's is a digest."""
+
+
+async def unread_output(run: ShellRun, root: Path) -> Unread:
+    """What the model has not seen yet, and where to find the part that is left out."""
+    excerpt = run.output.take_unread()
+    text = excerpt.text().rstrip("\n")
+    short = await digested(run, excerpt, root) if run.process.code is not None else ""
+    if short:
+        return Unread(f"{short}\n[Digest. {_pointer(run)}]", text)
+    if excerpt.shortened and run.log.exists():
+        return Unread(f"{text}\n[{_pointer(run)}]")
+    return Unread(text if text.strip() else "")
+
+
+def _pointer(run: ShellRun) -> str:
+    part = "Whole" if run.output.log_complete else "First part of the"
+    return f"{part} output: read_file or grep_code {blob_path(run.log.name)}"
+
+
+async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
+    """Empty where the output is short, was asked for, or gains little. Nothing is left out that no log holds."""
+    length = excerpt.end - excerpt.start
+    if length <= min(_SHORT_BYTES, excerpt.size) or not (run.output.log_complete or excerpt.shortened):
+        return ""
+
+    def work() -> str:
+        from jace.agent_core.workspace.digest import digest
+
+        if _asks_for_output(run.command, root):
+            return ""
+        try:
+            end = min(excerpt.end, run.log.stat().st_size)
+            text = sample(run.log, excerpt.start, end) if end > excerpt.start else ""
+        except OSError:
+            return ""
+        if end < excerpt.end:
+            text += "\n" + excerpt.tail
+        made = digest(text, excerpt.size, bool(run.process.code), str(root))
+        if made is None or len(made.text.encode()) > length * 0.8:
+            return ""
+        if length > WHOLE_BYTES or end < excerpt.end:
+            return f"{made.text}\n[Too long to read whole, so failures may be missing and counts too low.]"
+        return made.text
+
+    return await asyncio.to_thread(work)
+
+
+def _asks_for_output(line: str, root: Path) -> bool:
+    """Whether a command of the line is there to show something. Its output cannot be told from the others'."""
+    commands = parse(line, root).commands
+    substituted = {program for command in commands for program in command.substituted}
+    return any(_shows(command) for command in commands if command.program not in substituted)
+
+
+def _shows(command: Command) -> bool:
+    if any(each.writes and each.target.text != "/dev/null" for each in command.redirects):
+        return False
+    if command.program == "git":
+        return not _GIT_SHOWERS.isdisjoint(git_call(command)[:1])
+    if command.program == "sed" and command.has("i", "in-place"):
+        return False
+    if command.piped and command.program in _PASS_ON:
+        return not all(word.text.lstrip("+").isdigit() for word in command.operands)
+    return command.program in _SHOWERS or "--help" in command.arguments
+
+
+async def files_shown(line: str, folder: Path, given: str, context: RunContext) -> dict[Path, str]:
+    """The files that the line prints and whose whole present text is in `given`, with their digests."""
+    if not given or _PRINTERS.isdisjoint(re.findall(r"\w+", line)):
+        return {}
+    seen = {}
+    for path, data in (await asyncio.to_thread(_shown, line, folder, given, context)).items():
+        seen[path] = files.digest(data)
+        context.workspace.remember(seen[path], data)
+    return seen
+
+
+def _shown(line: str, folder: Path, given: str, context: RunContext) -> dict[Path, bytes]:
+    named: list[Path] = []
+    for command in parse(line, folder).commands:
+        for word in command.operands if command.program in _PRINTERS else ():
+            for here in filter(None, command.folders):
+                path = Path(here) / word.text
+                with contextlib.suppress(OSError, ValueError):
+                    named += islice(path.parent.glob(path.name), _MOST_FILES) if word.glob else [path]
+    whole = f"\n{given}\n"
+    unnumbered = _LINE_NUMBER.sub("", whole)
+    shown = {}
+    for each in named[:_MOST_FILES]:
+        with contextlib.suppress(OSError, ValueError, JaceError):
+            path = context.workspace.resolve(str(each))
+            data = files.load(path, path.name, 4 * len(given)) or b""
+            # The output's last line feeds are dropped, and a carriage return before one is no content.
+            text = data.decode().replace("\r\n", "\n").rstrip("\n")
+            if text and (f"\n{text}\n" in whole or f"\n{text}\n" in unnumbered):
+                shown[path] = data
+    return shown
