@@ -119,6 +119,9 @@ class _Block:
     def message(self) -> str:
         """What it says, without what differs between failures of one cause."""
         said = [self._title[1], *(line.text for line in self.lines if line.kind in ("diagnostic", "text"))]
+        # The cause of a bare `assert code == 0` is often in what the test printed.
+        printed = [line.text for line in self.lines if line.kind == "aside" and ERROR_WORD.search(line.text)]
+        said += [_without_numbers(text) for text in printed[-1:] if not re.match(r"\w+ = ", text)]
         rows = (PLACE.sub("", _INCIDENTAL.sub("", row)).removeprefix("E ").strip(" :|") for row in said)
         return "\n".join(row.lstrip() for row in rows if row)
 
@@ -132,7 +135,11 @@ class _Block:
     def warning(self) -> bool:
         head = self.lines[0].text
         found, error = WARNING_WORD.search(head), ERROR_WORD.search(PLACE.sub(lambda place: " " * len(place[0]), head))
-        return not (self.titled and not head.startswith("=")) and found is not None and (error is None or found.start() < error.start())
+        return (
+            not (self.titled and not head.startswith("="))
+            and found is not None
+            and (error is None or found.start() < error.start())
+        )
 
 
 def _blocks(lines: list[Line]) -> Iterator[_Block]:
@@ -144,7 +151,9 @@ def _blocks(lines: list[Line]) -> Iterator[_Block]:
             gap |= not line.text
             continue
         banner = line.kind == "title" and BANNER.match(line.text)
-        printed = "Captured" in line.text if banner else printed and line.kind != "totals"
+        if banner:
+            printed = "Captured" in line.text and bool(block.lines) and block.lines[0].text.startswith("_")
+        printed &= line.kind != "totals"
         if printed:
             block.lines.append(Line(f"{banner[1]}:" if banner else line.text, "aside"))
             continue
@@ -152,7 +161,12 @@ def _blocks(lines: list[Line]) -> Iterator[_Block]:
         error = line.kind == "text" and _opens_error(line, block, gap)
         # A verdict after a name ends the matter, unless something is indented below it.
         closed = first.kind == "totals" or (block.lines and _is_verdict(first) and not line.text[:1].isspace())
-        if error or closed or _LIST_HEADING.match(line.text) or line.kind in ("title", "diagnostic", "passed", "totals"):
+        if (
+            error
+            or closed
+            or _LIST_HEADING.match(line.text)
+            or line.kind in ("title", "diagnostic", "passed", "totals")
+        ):
             if block.lines:
                 yield block
             block = _Block(opened_by_error=error)
@@ -267,9 +281,9 @@ def _told(groups: list[list[_Block]], room: int) -> list[str]:
             # Of errors that differ only in a name or a number, the first shows the source for all.
             shape = _PARTICULAR.sub("", group[0].message)
             head, _, rest = group[0].message.partition("\n")
-            if shape in shapes and not group[0].titled and all(each in head for each in _PARTICULAR.findall(rest)):
-                if not head.startswith("Traceback"):
-                    continue
+            head_says_all = not head.startswith("Traceback") and all(each in head for each in _PARTICULAR.findall(rest))
+            if shape in shapes and head_says_all and not group[0].titled:
+                continue
             shapes.add(shape)
             text = "\n".join([*_detail(group[0], lines), *_same(group, lines)])
             if (more := len(text) - len(texts[at])) <= 0 or used + more < limit:
@@ -353,7 +367,9 @@ def _same(group: list[_Block], most: int) -> list[str]:
     rest = ", …" if len(listed) < len(names) else ""
     if first.name and not names:
         return []
-    return [f"[Same in {len(names) if first.name else len(others):,} more{': ' if listed else ''}{', '.join(listed)}{rest}]"]
+    return [
+        f"[Same in {len(names) if first.name else len(others):,} more{': ' if listed else ''}{', '.join(listed)}{rest}]"
+    ]
 
 
 def _tidied(line: Line) -> str:
@@ -361,7 +377,7 @@ def _tidied(line: Line) -> str:
         return f"__ {banner[1].removesuffix(' stdout')}" if line.kind == "title" else banner[1]
     if line.kind in ("frame", "pointed"):
         return " " + re.sub(r"^([>\d |]*?) {2,}", r"\1 ", line.text.strip())
-    return re.sub(r"^E {3,7}", "E ", line.text)
+    return line.text
 
 
 def _without_numbers(row: str) -> str:

@@ -18,7 +18,7 @@ Kind = Literal[
     "text",
 ]
 
-_LONGEST = 600
+_LONGEST = 1200
 _FILE = r"(?:file://|[A-Za-z]:(?=\\))?[\w@~+./\\-]{1,300}\.[A-Za-z]\w{0,7}"
 PLACE = re.compile(
     rf'File "([^"]+)", line (\d+)'
@@ -42,9 +42,12 @@ _PASSED = re.compile(
     r"^\s*(?:[✓✔√]|ok\s+\S|PASS(?:ED)?\b|--- PASS|=== (?:RUN|PAUSE|CONT|NAME)|# Subtest:|\[ *(?:OK|RUN|PASS) *\]"
     r"|\[?通过[\]:： ]|(?:\[INFO\] )?(?:Compiling|Checking(?= \S+ v\d)|Download(?:ing|ed)|Collecting|Using cached) \S"
     r"|Requirement already satisfied|\[ *\d+%\] |\[\d+/\d+\] (?:Build|Compil|Link)|[.sxFE]{10,}$)"
-    r"|\.\.\. ?(?:ok|OK|通过)$|\bPASSED(?: +\[ *\d+%\])?$|(?:^| )[.sxXFE]+ +\[ *\d+%\]$|\d%\s*[|\[][ #=>█-▏-]{5}|━{10} +\d"
+    r"|\.\.\. ?(?:ok|OK|通过)$|\bPASSED(?: +\[ *\d+%\])?$|(?:^| )[.sxXFE]+ +\[ *\d+%\]$"
+    r"|\d%\s*[|\[][ #=>█-▏-]{5}|━{10} +\d"
 )
-_COUNTED = r"(?:pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors?|warnings?|problems?|skipped|(?:sub)?tests?|examples|specs)"
+_COUNTED = (
+    r"(?:pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors?|warnings?|problems?|skipped|(?:sub)?tests?|examples|specs)"
+)
 _TOTALS = re.compile(
     rf"^(?:[^\w>]*|\[\w+\] )(?:(?:Tests?(?: \w+)?:?|Found|Ran|test result: \w+\.) +)?\d+ {_COUNTED}\b"
     rf"|^[#ℹ] (?:{_COUNTED}|suites|cancelled|todo) +\d+$|Tests run: \d|^(?:OK|FAILED)(?: \(.*\))?$|^(?:PASS|FAIL)$"
@@ -63,7 +66,8 @@ _FRAME = re.compile(
 )
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|node_modules|\bnode:\w|[/\\][Ll]ib[/\\](?:python|ruby)|<frozen |/rustc/|\.cargo/registry"
-    r"|/pkg/mod/|/src/(?:runtime|testing|reflect)/|/gems/|(?<![\w.])/usr/(?:lib|include)|\((?:<anonymous>|index \d+)\)|\(native\)"
+    r"|/pkg/mod/|/src/(?:runtime|testing|reflect)/|/gems/|(?<![\w.])/usr/(?:lib|include)"
+    r"|\((?:<anonymous>|index \d+)\)|\(native\)"
     r"|at (?:javax?|jdk|sun|org\.(?:junit|apache\.maven|gradle|opentest4j))\."
 )
 _FUNCTION = re.compile(r"\s*\d+: \S.*|[\w./*()-]+\(.*\)|created by .*")
@@ -71,8 +75,9 @@ _GUTTER = re.compile(r"\s*(?:(>)\s*)?\d+ ?[|│]")
 _UNDERLINE = re.compile(r"(?:E|\s*[|│])?\s*[~^-]*\^[~^ -]*$")
 _LABEL = re.compile(r"\s*[|│][\s|_]*[\^~-]+ +\S")
 _NOISE = re.compile(
-    r"\s*(?:E|[|│]|\.\.\.|[-=_⎯─━ ]{3,}(?:\[\d+/\d+\]⎯)?|─|[#ℹ]? ?duration_ms:? [\d.]+|type: '\w+'|stack(?: backtrace)?:(?: \|-)?"
-    r"|self = <.*>|note: (?:Some details|run with).*|\S+: In function .*:|test at \S+"
+    r"\s*(?:E|[|│]|\.\.\.|[-=_⎯─━ ]{3,}(?:\[\d+/\d+\]⎯)?|─|[#ℹ]? ?duration_ms:? [\d.]+"
+    r"|type: '\w+'|stack(?: backtrace)?:(?: \|-)?"
+    r"|self = <.*>|\w+ = <[\w.]+ object at \w+>|note: (?:Some details|run with).*|\S+: In function .*:|test at \S+"
     r"|(?:rootdir|plugins|cachedir|configfile|asyncio): .*|E +Use -v to .*|-- Docs: .*)?$"
 )
 
@@ -136,7 +141,10 @@ def _by_neighbours(lines: list[Line]) -> None:
     """Find the lines that only their neighbours explain: source, a frame's function, and a message above its place."""
     for at in range(1, len(lines)):
         before, line = lines[at - 1], lines[at]
-        if line.kind == "frame" and line.text.lstrip().startswith("-->") and before.kind == "text":
+        if before.kind == "text" and before.text.startswith("# ") and re.match(r"(?:not )?ok ", line.text):
+            before.kind = "noise"
+            line.text += f" {before.text}"
+        elif line.kind == "frame" and line.text.lstrip().startswith("-->") and before.kind == "text":
             before.kind = "diagnostic"
         elif line.kind in ("frame", "library") and before.kind in ("text", "source"):
             if _FUNCTION.fullmatch(before.text) and re.match(r"\t|\s+at \S+$", line.text):
@@ -147,9 +155,8 @@ def _by_neighbours(lines: list[Line]) -> None:
         elif before.kind in ("frame", "library") and line.kind == "text" and line.text.startswith("    "):
             if re.search(r'File "|: in \S+$', before.text):
                 line.kind = "pointed" if before.kind == "frame" else "noise"
-        elif before.kind in ("source", "noise") and before.text and re.match(r"\s*\d* [-+](?: |$)", line.text):
-            if before.kind == "source" or before.text.strip() == "|":
-                line.kind = "source"
+        elif (before.kind == "source" or before.text.strip() == "|") and re.match(r"\s*\d* [-+](?: |$)", line.text):
+            line.kind = "source"
     for at, line in enumerate(lines):
         if line.text.startswith(">   "):
             _mark_listing(lines, at)
@@ -168,7 +175,7 @@ def _mark_excerpt(below: list[Line], number: int) -> None:
 
 
 def _find_titles(lines: list[Line]) -> None:
-    """A test that was marked as failed may head its details by its bare name. A numbered title may take several lines."""
+    """Find the bare name of a test that was marked as failed before, and a numbered title of several lines."""
     failed: set[str] = set()
     for at, line in enumerate(lines):
         if line.kind == "title" and not BANNER.match(line.text):
@@ -176,9 +183,8 @@ def _find_titles(lines: list[Line]) -> None:
             failed.update(" ".join(words[:end]) for end in range(1, min(len(words), 40) + 1))
             if re.match(r"\s*\d+\) .*[^:]$", line.text):
                 _join_title(line, lines[at + 1 : at + 6])
-        elif line.kind == "text" and line.text.strip() in failed:
-            if not any(each.text for each in lines[at - 1 : at + 2 : 2]):
-                line.kind = "title"
+        elif line.text.strip() in failed and not any(each.text for each in lines[at - 1 : at + 2 : 2]):
+            line.kind = "title"
 
 
 def _join_title(title: Line, below: list[Line]) -> None:

@@ -1,7 +1,6 @@
 """job: the model's way to read, wait for and stop background jobs."""
 
 import math
-from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -59,15 +58,15 @@ class JobTool(Tool[JobArguments]):
         log = job.started.log if context.blobs.path(job.started.log).exists() else ""
         unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
         nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
-        display = replace(_display(arguments, job, job.state, log), body=unread.screen)
+        display = _display(arguments, job, job.state, log, unread.screen)
         return ToolResult(f"{unread.text or nothing}\n[{job.news}]", display)
 
     def _listing(self) -> str:
         return "\n".join(job.news for job in self._jobs) or "There are no jobs."
 
 
-def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "") -> Display:
-    return Display(verb=_VERBS[arguments.action], subject=job.name.removeprefix("Job "), note=note, log=log)
+def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "", body: str = "") -> Display:
+    return Display(verb=_VERBS[arguments.action], subject=job.name.removeprefix("Job "), note=note, body=body, log=log)
 
 
 def how_to_follow(job: Job) -> str:

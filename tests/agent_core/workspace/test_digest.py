@@ -6,9 +6,9 @@ from jace.agent_core.workspace.digest import digest
 from jace.agent_core.workspace.log_sample import WHOLE_BYTES, sample
 
 SHAPES = {
-    "banners": "____ {name} ____\n\n    def check():\n>       assert total()\nE       {said}\n\n{place}: AssertionError\n",
-    "marks": "  ● cart › {name}\n\n    {said}\n\n      at sum (/p/{place}:3)\n      at run (/p/node_modules/r/i.js:{n}:1)\n",
-    "tap": "not ok {n} - {name}\n  ---\n  duration_ms: 0.{n}\n  error: {said}\n  stack: |-\n    sum (/p/{place}:3)\n  ...",
+    "banners": "____ {name} ____\n\n    def f():\n>       assert g()\nE       {said}\n\n{place}: AssertionError\n",
+    "marks": "  ● cart › {name}\n\n    {said}\n\n      at sum (/p/{place}:3)\n      at /p/node_modules/i.js:{n}\n",
+    "tap": "not ok {n} - {name}\n  ---\n  duration_ms: {n}\n  error: {said}\n  stack: |-\n    f (/p/{place}:3)\n  ...",
     "numbers": "  {n}) cart\n       {name}:\n     {said}\n      at sum ({place}:3)\n",
     "threads": "---- {name} stdout ----\nthread '{name}' ({n}) panicked at {place}:3:\n{said}\n",
     "compiler": "{place}:3: error: {said}\n   {n} | total();\n      | ^~~~~\n",
@@ -87,7 +87,12 @@ def test_a_failure_of_no_known_kind_loses_only_repeats():
 
 def test_any_mix_of_lines_fits_its_room():
     rng = random.Random(1)
-    rows = [row for shape in SHAPES.values() for row in shape.split("\n")] + ["3 failed", "a.js", "  1:2 error x", "ok 1"]
+    rows = [row for shape in SHAPES.values() for row in shape.split("\n")] + [
+        "3 failed",
+        "a.js",
+        "  1:2 error x",
+        "ok 1",
+    ]
     for _ in range(150):
         text = "\n".join(
             row.format(n=rng.randrange(99), name=rng.randrange(99), said="错" * rng.randrange(900), place="a.py:1")
