@@ -52,7 +52,7 @@ _TOTALS = re.compile(
     rf"^(?:[^\w>]*|\[\w+\] )(?:(?:Tests?(?: \w+)?:?|Found|Ran|test result: \w+\.) +)?\d+ {_COUNTED}\b"
     rf"|^[#ℹ] (?:{_COUNTED}|suites|cancelled|todo) +\d+$|Tests run: \d|^(?:OK|FAILED)(?: \(.*\))?$|^(?:PASS|FAIL)$"
     r"|^FAIL\t|^\s*Finished\b|BUILD (?:SUCCESS|FAIL)|^Successfully (?:installed|built)|^\[100%\] Built"
-    r"|\d+ ?[个项条]?(?:测试|用例)?(?:通过|失败|错误)|(?:通过|失败)[:： ]+\d+(?:$|[ ,，个])"
+    r"|\d ?[个项条]?(?:测试|用例)?(?:通过|失败|错误)|(?:通过|失败)[:： ]+\d+(?:$|[ ,，个])"
 )
 _SEVERITY = r"(?i:(?:fatal )?error|warning|错误|警告)"
 _DIAGNOSTIC = re.compile(
@@ -75,7 +75,7 @@ _GUTTER = re.compile(r"\s*(?:(>)\s*)?\d+ ?[|│]")
 _UNDERLINE = re.compile(r"(?:E|\s*[|│])?\s*[~^-]*\^[~^ -]*$")
 _LABEL = re.compile(r"\s*[|│][\s|_]*[\^~-]+ +\S")
 _NOISE = re.compile(
-    r"\s*(?:E|[|│]|\.\.\.|[-=_⎯─━ ]{3,}(?:\[\d+/\d+\]⎯)?|─|[#ℹ]? ?duration_ms:? [\d.]+"
+    r"\s*+(?:E|[|│]|\.\.\.|[-=_⎯─━ ]{3,}(?:\[\d+/\d+\]⎯)?|─|[#ℹ]? ?duration_ms:? [\d.]+"
     r"|type: '\w+'|stack(?: backtrace)?:(?: \|-)?"
     r"|self = <.*>|\w+ = <[\w.]+ object at \w+>|note: (?:Some details|run with).*|\S+: In function .*:|test at \S+"
     r"|(?:rootdir|plugins|cachedir|configfile|asyncio): .*|E +Use -v to .*|-- Docs: .*)?$"
