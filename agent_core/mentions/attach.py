@@ -15,7 +15,7 @@ from jace.agent_core.policy.rules import READ
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
-from jace.agent_core.workspace import files
+from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.paging import read_page, seen_after
 from jace.agent_core.workspace.similar import suggestion
@@ -89,6 +89,13 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
     wanted = None if reading.last is None else reading.last - first + 1
     if first < 1 or (wanted is not None and wanted < 1):
         raise JaceError("A range goes from a line to a later one, counted from 1, as in :10-20.")
+    if await asyncio.to_thread(pdfs.is_pdf, path):
+        with files.open_regular(path, name) as file:
+            pages = await pdfs.read_pages(file, name, context.secrets.mask, lambda _: room, first, wanted)
+        short = pages.cut_at or pages.last < min(reading.last or pages.total, pages.total)
+        shortfall = f"Only {pages.extent} of {name} were attached. The model can read the rest itself." if short else ""
+        source = f"{name}:{first}-{pages.last}" if short or reading.first else name
+        return Attached(Attachment(source=source, text=pages.text + pages.footer), shortfall)
     hints = await asyncio.to_thread(hints_for, path, context.config)
     with stop_on_exit() as stop:
         page = await asyncio.to_thread(read_page, path, name, hints, context.secrets.mask, first, wanted, room, stop)
@@ -103,8 +110,8 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
         context.workspace.remember(digest, page.data)
     last = first + len(page.lines) - 1
     text = "\n".join(page.lines) or "[The file is empty.]"
-    if page.encoding_note:
-        text += f"\n{page.encoding_note}"
+    if page.note:
+        text += f"\n{page.note}"
     cut = bool(page.cut_at) or (page.more and len(page.lines) != wanted)
     source = f"{name}:{first}-{last}" if cut or reading.first else name
     if not cut:

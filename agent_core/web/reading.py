@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import re
+import tempfile
 from dataclasses import dataclass
 from http.client import responses
 
@@ -12,6 +13,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line, printable
 from jace.agent_core.web.conversion import Converted, convert
 from jace.agent_core.web.download import Download
+from jace.agent_core.workspace import pdfs
 from jace.agent_core.workspace.encoding import guess, has_controls
 
 USE_BROWSER = "Do not fetch it again. Open it in the browser, which the user can turn on with /browser on."
@@ -28,6 +30,7 @@ _ASKS_FOR_SCRIPT = re.compile(
 )
 _STUB_CHARACTERS = 400
 _SHELL_CHARACTERS = 100
+_PDF_CHARACTERS = 300_000
 # Pages that give these labels use the wider sets, as browsers assume.
 _WIDER = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252", "shift_jis": "cp932", "euc_kr": "cp949"}
 _LABELS = {"x-gbk": "gbk", "windows-31j": "cp932", "x-sjis": "cp932", "windows-874": "cp874"}
@@ -43,6 +46,8 @@ class Document:
 
 async def read(got: Download, seconds: float) -> Document:
     kind = got.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if got.status < 300 and pdfs.starts_like_pdf(got.body, kind == "application/pdf"):
+        return await _pdf(got, seconds)
     text = await asyncio.to_thread(_decoded, got, kind)
     if text is None:
         if got.status < 300:
@@ -58,6 +63,19 @@ async def read(got: Download, seconds: float) -> Document:
     if stub and (shell or (page.scripted and _ASKS_FOR_SCRIPT.search(words))) and not got.cut:
         raise ToolError(f"{got.url} needs JavaScript to show its content. {USE_BROWSER}")
     return Document(str(got.url), await asyncio.to_thread(printable, text), title, got.cut)
+
+
+async def _pdf(got: Download, seconds: float) -> Document:
+    url = str(got.url)
+    if got.cut:
+        raise ToolError(f"{url} is a PDF over web.max_bytes. Download it with a command, and read that file.")
+    with tempfile.TemporaryFile() as file:
+        await asyncio.to_thread(file.write, got.body)
+        file.seek(0)
+        # Secrets are masked in the result, as for any page.
+        pages = await pdfs.read_pages(file, url, str, lambda _: _PDF_CHARACTERS, seconds=seconds)
+    rest = f"\n[Only {pages.extent}. For the rest, download it and read that file.]" if pages.footer else ""
+    return Document(url, pages.text + rest)
 
 
 def _check_status(got: Download, words: str, title: str, *, is_html: bool, stub: bool) -> None:

@@ -16,6 +16,7 @@ NUMBER_EVERY = 10
 """A number on each line adds a fifth or more to the tokens of source code, and one on every tenth a fiftieth."""
 
 _CHUNK = 1 << 18
+_NOTEBOOK_BYTES = 100_000_000
 _NUMBER = re.compile(r"^\d{1,9}│", re.MULTILINE)
 
 
@@ -34,13 +35,8 @@ class Page:
     """The whole file, unless it is huge."""
     text: str = ""
     """All that can be paged through, unless the file is huge."""
-
-    @property
-    def encoding_note(self) -> str:
-        """A line for the model if the encoding is a guess, and else empty."""
-        if not (self.encoding and self.encoding.guess):
-            return ""
-        return f"[Read as {self.encoding.name}, which is a guess: the file is not valid UTF-8.]"
+    note: str = ""
+    """A line for the model on how the file was read, if that is not plain."""
 
 
 def numbered(number: int, line: str) -> str:
@@ -79,17 +75,32 @@ def read_page(
     """`column` is where in its first line the page starts. `mask` hides secrets before a page's edge can split one."""
     with files.open_regular(path, name) as file:
         size = os.fstat(file.fileno()).st_size
+        note = ""
+        if name.lower().endswith(".ipynb"):
+            from jace.agent_core.workspace import notebooks
+
+            try:
+                if size > _NOTEBOOK_BYTES:
+                    raise notebooks.Broken(f"it is over {files.size(_NOTEBOOK_BYTES)}")
+                cells = notebooks.as_cells(data := file.read(), mask)
+                page = page_of(mask(cells), offset, limit, characters, column)
+                return replace(page, size=size, data=data, note=notebooks.LEGEND)
+            except notebooks.Broken as problem:
+                note = f"[This notebook is shown and edited as plain text, because {problem}.]"
+                file.seek(0)
         head = file.read(min(size or SAMPLE_BYTES, SAMPLE_BYTES))
         whole = size <= SAMPLE_BYTES
         encoding = detect(head, name, hints, cut=not whole)
         if encoding is None:
             return Page(size, None)
+        if encoding.guess:
+            note = f"[Read as {encoding.name}, which is a guess: the file is not valid UTF-8.]\n{note}".rstrip()
         if not whole:
             page = _page(_chunks(head, file, encoding, stop), offset, limit, characters, column)
-            return replace(page, size=size, encoding=encoding)
+            return replace(page, size=size, encoding=encoding, note=note)
     text = "".join(_chunks(head, None, encoding, stop))
     page = page_of(mask(with_line_ends(encoding, text).as_decoded(text)), offset, limit, characters, column)
-    return replace(page, size=size, encoding=encoding, data=head)
+    return replace(page, size=size, encoding=encoding, data=head, note=note)
 
 
 def page_of(text: str, offset: int, limit: int | None, characters: int, column: int = 1) -> Page:

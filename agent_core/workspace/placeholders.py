@@ -23,6 +23,8 @@ _MARKER = re.compile(
             rf"\[(?:… removed|Removed to save context|Cut short to fit the window); {_RECALL}",
             r"\[Shown: lines \d+-\d+(?: of \d+)?\. Go on with offset=\d+\.\]",
             r"\[The rest defines, by line\. Read what you need with offset and limit\.\]",
+            r"\[Edit these cells as text: [^\n]{0,100} are outputs\.\]",
+            r"\[This notebook is shown and edited as plain text, because [^\n]{0,200}\.\]",
             r"\[Line \d+ is too long and was cut\. Go on with offset=\d+, column=\d+\.\]",
             r"\[Cut here\. For the rest, read_file with offset=\d+\.\]",
             r"\[Read as [\w-]+, which is a guess: the file is not valid UTF-8\.\]",

@@ -13,7 +13,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
-from jace.agent_core.workspace import files
+from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.outline import outline
 from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
@@ -21,6 +21,7 @@ from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
+_PAGES = re.compile(r"([1-9]\d{0,8})(?:-(\d{0,9}))?")
 _FOOTER_ROOM = 300
 _QUICK_BYTES = 32_000
 _HEAD_SHARE = 10
@@ -37,6 +38,7 @@ class ReadArguments(Arguments):
     offset: int | None = None
     limit: int | None = None
     column: int | None = unlisted()
+    pages: str | int | None = unlisted()
 
 
 class ReadFile(Tool[ReadArguments]):
@@ -61,6 +63,16 @@ class ReadFile(Tool[ReadArguments]):
         path, name = _locate(arguments.path, context)
         offset, column = arguments.offset or 1, min(arguments.column or 1, sys.maxsize)
         room = context.room(context.config.settings.tools.read_characters) - _FOOTER_ROOM
+        if pdfs.is_pdf(path):
+            first, limit = _page_range(arguments)
+            with files.open_regular(path, name) as file:
+                fits = partial(context.room_for, room=room)
+                pages = await pdfs.read_pages(file, name, context.secrets.mask, fits, first, limit, column)
+            return ToolResult(
+                pages.text + pages.footer, Display(verb="Read", subject=name, path=name, note=pages.extent)
+            )
+        if arguments.pages and path.is_file():
+            raise ToolError(f"pages is for a PDF, and {name} is none. Give offset and limit, in lines.")
 
         def read() -> tuple[Page, str, str]:
             page_at = partial(read_page, path, name, hints_for(path, context.config), context.secrets.mask, offset)
@@ -100,10 +112,24 @@ class ReadFile(Tool[ReadArguments]):
         if rest:
             rows += ["[The rest defines, by line. Read what you need with offset and limit.]", rest]
         note = extent if page.more or page.cut_at or offset > 1 else count(last, "line")
-        if page.encoding_note:
-            rows.append(page.encoding_note)
+        if page.note:
+            rows.append(page.note)
+        if page.encoding.guess:
             note += f" · {page.encoding.name}, guessed"
         return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
+
+
+def _page_range(arguments: ReadArguments) -> tuple[int, int | None]:
+    """A PDF's first page to read, and how many. Without `pages`, `offset` and `limit` count pages."""
+    if not arguments.pages:
+        return arguments.offset or 1, arguments.limit
+    if (found := _PAGES.fullmatch(str(arguments.pages).replace(" ", ""))) and not (arguments.offset or arguments.limit):
+        first = int(found[1])
+        if found[2] == "":
+            return first, None
+        if (last := int(found[2] or first)) >= first:
+            return first, last - first + 1
+    raise ToolError('pages is one page or one range, from 1, such as "3" or "2-5". Give it without offset and limit.')
 
 
 def _outlined(page: Page, name: str) -> tuple[Page, str]:

@@ -98,7 +98,7 @@ async def test_text_and_json_pass_through_and_other_files_are_named(fetcher, sit
     fetch = await fetcher()
     for kind, text in [("application/json", '{"a_b":  "<b>中</b>"}'), ("text/plain", "<p>*a*\n\n\n  b"), ("", "x < y")]:
         assert f"\n{text}\n" in (await fetch(site.serve("/", text, kind))).text
-    for kind, body in [("application/pdf", b"%PDF-1.4"), ("image/png", b"PNG"), ("", b"\0\1\2\3" * 50)]:
+    for kind, body in [("application/pdf", b"PDF"), ("image/png", b"PNG"), ("", b"\0\1\2\3" * 50)]:
         assert "not text" in (await fetch(site.serve("/", body, kind))).text
 
 

@@ -1,0 +1,311 @@
+"""Shows a Jupyter notebook as its cells' text, and turns a change to that text into a change to the notebook.
+
+Whatever the change does not touch keeps its bytes. The text has the percent format of Jupytext and VS Code.
+"""
+
+import codecs
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.text import one_line
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.cell_outputs import joined, summary
+from jace.agent_core.workspace.encoding import legible
+
+Json = dict[str, Any]
+
+LEGEND = "[Edit these cells as text: a line `# %% [code]` or `# %% [markdown]` starts one. #out: lines are outputs.]"
+
+_OUTPUT = "#out: "
+_HEADER = re.compile(r"# %%(?: \[(code|markdown|md|raw)\](?: ([\w-]+))?)?\s*")
+_LIKE_OURS = re.compile(r"^(?=\\*(?:# %%|#out:))", re.MULTILINE)
+_ESCAPE = re.compile(r"^\\(?=\\*(?:# %%|#out:))")
+_POSITION = re.compile(r"^(# %% \[\w+\]) cell-\d+$", re.MULTILINE)
+_SPACE = re.compile(r"[ \t\r\n,:]*")
+_KINDS = ("code", "markdown", "raw")
+_ID_LENGTH = 8
+_MINOR_WITH_IDS = 5
+_KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+_NEW: Json = {"cells": [], "metadata": {"kernelspec": _KERNEL}, "nbformat": 4, "nbformat_minor": _MINOR_WITH_IDS}
+
+
+class Broken(ValueError):
+    """Why a file cannot be shown as cells."""
+
+
+@dataclass(frozen=True)
+class _Cell:
+    kind: str
+    label: str
+    source: str
+
+
+def is_notebook(name: str) -> bool:
+    return name.lower().endswith(".ipynb")
+
+
+def as_cells(data: bytes, mask: Callable[[str], str]) -> str:
+    """Raises `Broken`. `mask` hides the secrets in outputs before those are shortened, but not the ones in cells."""
+    stored = _parsed(data)["cells"]
+    rows = []
+    for cell, whole in zip(_cells(stored), stored, strict=True):
+        rows += [_text(cell), *(f"{_OUTPUT}{legible(line)}".rstrip() + "\n" for line in summary(whole, mask))]
+    return "".join(rows)
+
+
+def shown(data: bytes | None, name: str, mask: Callable[[str], str]) -> str | None:
+    """`as_cells`, or `None` for a file that is shown as it is."""
+    try:
+        return as_cells(data, mask) if data is not None and is_notebook(name) else None
+    except Broken:
+        return None
+
+
+def for_diff(text: str) -> str:
+    """Without the labels that are only positions, since one new cell would change all those after it."""
+    return _POSITION.sub(r"\1", text)
+
+
+def saved(before: bytes | None, text: str, name: str) -> tuple[bytes, str]:
+    """The notebook that has the cells of `text`, or that `text` is as JSON, and a note for the model.
+
+    Raises `ToolError` rather than make a notebook invalid.
+    """
+    if text.lstrip("\ufeff \t\r\n").startswith("{"):
+        return _from_json(text, name), ""
+    try:
+        old = _parsed(base := before or b"")
+    except Broken:
+        old = _parsed(base := b"")
+    base = base if base.strip() else _dumped(old)
+    had, wanted = _cells(old["cells"]), list(_split(text, name))
+    origins = _origins(had, wanted)
+    ids = {str(cell.get("id")) for cell in old["cells"]} if old["nbformat_minor"] >= _MINOR_WITH_IDS else None
+    cells: list[int | Json] = []
+    cleared = False
+    for cell, origin in zip(wanted, origins, strict=True):
+        if origin is None:
+            cells.append(_new_cell(cell, ids))
+        elif _content(cell) == _content(had[origin]):
+            cells.append(origin)
+        else:
+            cells.append(_changed_cell(old["cells"][origin], cell, name))
+            cleared = cleared or bool(old["cells"][origin].get("outputs"))
+    if cells == list(range(len(had))) and base == before:
+        raise ToolError(f"{name} was not changed: its cells are the same. Only a command can change its outputs.")
+    after = _spliced(base, cells)
+    if (problem := _problem(_parsed(after))) and not _problem(old):
+        raise ToolError(f"{name} was not changed, because it would not be a valid notebook: {problem}")
+    notes = [" The changed cells' outputs were cleared."] if cleared else []
+    if any(at not in (None, now) and had[at or 0].label == f"cell-{at}" for now, at in enumerate(origins)):
+        notes.append(" Its cells have new numbers.")
+    return after, "".join(notes)
+
+
+def with_cell(text: str, label: str, mode: str, kind: str, source: str) -> str:
+    """The text with a cell replaced, deleted, or inserted after the one of that label, or else at the start."""
+    parts = [part for part in re.split(r"(?m)^(?=# %%)", text) if part]
+    headers = [_HEADER.fullmatch(part.partition("\n")[0]) for part in parts]
+    if not all(headers):
+        raise ToolError("The file is not a notebook that can be read as cells. Edit its text.")
+    labels = [header[2] or "" for header in headers if header]
+    names = {f"cell-{at}": at for at in range(len(parts))} | {each: at for at, each in enumerate(labels) if each}
+    at = names.get(label, names.get(label[:_ID_LENGTH]))
+    if mode == "insert" and (at is not None or not label):
+        parts.insert(0 if at is None else at + 1, _text(_Cell(kind or "code", "", source)))
+    elif at is None or not (header := headers[at]):
+        raise ToolError(f"There is no cell {one_line(label, 80)!r}. Give the label that ends its `# %%` line.")
+    else:
+        parts[at] = "" if mode == "delete" else _text(_Cell(kind or header[1], labels[at], source))
+    return "".join(parts)
+
+
+# From the notebook to text
+
+
+def _parsed(data: bytes) -> Json:
+    """An empty file is an empty notebook, as editors take it."""
+    try:
+        notebook = json.loads(data.decode("utf-8-sig")) if data.strip() else _NEW
+    except UnicodeDecodeError:
+        raise Broken("it is not UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise Broken(f"it is not valid JSON ({error})") from None
+    if not isinstance(notebook, dict) or notebook.get("nbformat") != 4:
+        raise Broken("it does not have nbformat 4")
+    if not isinstance(notebook.get("cells"), list) or not isinstance(notebook.get("nbformat_minor"), int):
+        raise Broken("it lacks cells or nbformat_minor")
+    for number, cell in enumerate(notebook["cells"], 1):
+        if not (isinstance(cell, dict) and cell.get("cell_type") in _KINDS and joined(cell.get("source")) is not None):
+            raise Broken(f"its cell {number} lacks a known cell_type or a source")
+    return notebook
+
+
+def _cells(stored: list[Json]) -> list[_Cell]:
+    """A cell's label is the start of its id, or its position if that does not tell it from the others."""
+    starts = [str(cell.get("id", ""))[:_ID_LENGTH] for cell in stored]
+    usable = {start for start, n in Counter(starts).items() if n == 1 and re.fullmatch(r"(?!cell-)[\w-]+", start)}
+    return [
+        _Cell(cell["cell_type"], start if start in usable else f"cell-{at}", joined(cell["source"]) or "")
+        for at, (cell, start) in enumerate(zip(stored, starts, strict=True))
+    ]
+
+
+def _text(cell: _Cell) -> str:
+    """A line of the cell that looks like a header or an output gets a backslash before it."""
+    source = _LIKE_OURS.sub(r"\\", _content(cell)[1])
+    return f"# %% [{cell.kind}] {cell.label}".rstrip() + (f"\n{source}\n" if source else "\n")
+
+
+def _content(cell: _Cell) -> tuple[str, str]:
+    return cell.kind, re.sub(r"\r+\n", "\n", legible(cell.source)).rstrip("\r\n")
+
+
+# From text to the notebook
+
+
+def _split(text: str, name: str) -> Iterator[_Cell]:
+    start, *parts = re.split(r"(?m)^(?=# %%)", text.removeprefix("\ufeff"))
+    stray = [line for line in start.split("\n") if line.strip() and not line.startswith(_OUTPUT.rstrip())]
+    for part in [*stray[:1], *parts]:
+        first, *lines = part.split("\n")
+        if not (header := _HEADER.fullmatch(first)):
+            raise ToolError(
+                f"{name} was not changed: {one_line(first, 80)!r} stands where a cell must start. "
+                "Start each cell with a line that is just `# %% [code]`, `# %% [markdown]` or `# %% [raw]`."
+            )
+        source = "\n".join(_ESCAPE.sub("", line) for line in lines if not line.startswith(_OUTPUT.rstrip()))
+        yield _Cell({None: "code", "md": "markdown"}.get(header[1], header[1]), header[2] or "", source)
+
+
+def _origins(had: list[_Cell], wanted: list[_Cell]) -> list[int | None]:
+    """For each cell, the old one that it is. The text counts before the label, which may be a position of before."""
+    origins: list[int | None] = [None] * len(wanted)
+    keys: tuple[Callable[[_Cell], object], ...] = (lambda cell: (cell.label, _content(cell)), _content, _label)
+    for key in keys:
+        taken, free = set(origins), dict[object, list[int]]()
+        for at, cell in enumerate(had):
+            if at not in taken:
+                free.setdefault(key(cell), []).append(at)
+        for now, cell in enumerate(wanted):
+            if origins[now] is None and (candidates := free.get(key(cell))):
+                origins[now] = candidates.pop(0)
+    return origins
+
+
+def _label(cell: _Cell) -> str:
+    return cell.label
+
+
+def _lines(cell: _Cell) -> list[str]:
+    return _content(cell)[1].splitlines(keepends=True)
+
+
+def _new_id(source: str, ids: set[str]) -> str:
+    """It is not random, so that what is written is what the user approved."""
+    new = files.digest(ascii(source).encode())[:_ID_LENGTH]
+    while new in ids:
+        new = files.digest(new.encode())[:_ID_LENGTH]
+    ids.add(new)
+    return new
+
+
+def _new_cell(cell: _Cell, ids: set[str] | None) -> Json:
+    """`ids` are those in use, or `None` where the notebook's version has none."""
+    new: Json = {"cell_type": cell.kind, "metadata": {}, "source": _lines(cell)}
+    if cell.kind == "code":
+        new |= {"execution_count": None, "outputs": []}
+    if ids is not None:
+        new["id"] = _new_id(cell.source, ids)
+    return dict(sorted(new.items()))
+
+
+def _changed_cell(old: Json, cell: _Cell, name: str) -> Json:
+    source = "".join(_lines(cell)) if isinstance(old["source"], str) else _lines(cell)
+    new = old | {"cell_type": cell.kind, "source": source}
+    if cell.kind != "code":
+        return {key: value for key, value in new.items() if key not in ("execution_count", "outputs")}
+    if new.pop("attachments", None):
+        raise ToolError(
+            f"{name} was not changed: cell {cell.label} has attached images, which a code cell cannot hold."
+        )
+    new |= {"execution_count": None, "outputs": []}
+    return dict(sorted(new.items())) if list(old) == sorted(old) else new
+
+
+def _from_json(text: str, name: str) -> bytes:
+    """Models often leave out what is always the same in a new cell, so that is filled in."""
+    try:
+        notebook = _parsed(data := text.removeprefix("\ufeff").encode())
+        given, ids = json.dumps(notebook), {str(cell.get("id")) for cell in notebook["cells"]}
+        for cell in notebook["cells"]:
+            usual = _new_cell(_cells([cell])[0], ids if notebook["nbformat_minor"] >= _MINOR_WITH_IDS else None)
+            cell.update(usual | cell)
+        if problem := _problem(notebook):
+            raise Broken(problem)
+    except Broken as error:
+        raise ToolError(
+            f"{name} was not written, because it would not be a valid notebook: {error}. "
+            "In place of JSON you may send just the cells, each after a line `# %% [code]` or `# %% [markdown]`."
+        ) from None
+    return data if json.dumps(notebook) == given else _dumped(notebook)
+
+
+def _problem(notebook: Json) -> str:
+    from nbformat.validator import iter_validate
+
+    error = next(iter_validate(notebook), None)  # type: ignore[no-untyped-call]
+    if error:
+        return f"{one_line(error.message, 200)} (at /{'/'.join(map(str, error.absolute_path))})"
+    ids = [cell["id"] for cell in notebook["cells"] if "id" in cell]
+    return "two cells have one id" if len(set(ids)) < len(ids) else ""
+
+
+def _dumped(notebook: Json) -> bytes:
+    """As Jupyter writes it."""
+    return _encoded(json.dumps(notebook, indent=1, ensure_ascii=False, sort_keys=True) + "\n")
+
+
+def _encoded(text: str) -> bytes:
+    # Half a character can only be in a string, where this writes it as JSON does.
+    return text.encode(errors="backslashreplace")
+
+
+def _spliced(data: bytes, cells: list[int | Json]) -> bytes:
+    """The notebook with these cells, in its own style. A number stands for the old cell at that position."""
+    text = data.decode("utf-8-sig")
+    top = list(_items(text, text.index("{")))
+    members = {json.loads(text[slice(*key)]): value for key, value in zip(top[::2], top[1::2], strict=True)}
+    start, end = members["cells"]
+    spans = list(_items(text, start))
+    lead = re.match(r"\s*\{[ \t]*(\r?\n)?([ \t]*)", text)
+    newline, step = (lead[1], lead[2]) if lead and lead[1] else ("", "")
+    colon, margin = text[top[0][1] : top[1][0]], newline + step * 2
+    comma = ", " if not newline and colon.endswith(" ") else ","
+    escapes = text.isascii() and not json.dumps(json.loads(text), ensure_ascii=False).isascii()
+
+    def written(cell: int | Json) -> str:
+        if isinstance(cell, int):
+            return text[slice(*spans[cell])]
+        dump = json.dumps(cell, indent=step if newline else None, separators=(comma, colon), ensure_ascii=escapes)
+        return dump.replace("\n", margin)
+
+    opening = text[start : spans[0][0]] if spans else f"[{margin}"
+    closing = text[spans[-1][1] : end] if spans else f"{newline}{step}]"
+    between = text[spans[0][1] : spans[1][0]] if len(spans) > 1 else comma + margin
+    array = opening + between.join(map(written, cells)) + closing if cells else "[]"
+    bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    return bom + _encoded(text[:start] + array + text[end:])
+
+
+def _items(text: str, opening: int) -> Iterator[tuple[int, int]]:
+    """Where each value of a JSON array starts and ends. For an object, its keys and values in turn."""
+    decoder, at = json.JSONDecoder(), opening + 1
+    while (space := _SPACE.match(text, at)) and text[space.end()] not in "]}":
+        at = decoder.raw_decode(text, space.end())[1]
+        yield space.end(), at
