@@ -123,6 +123,16 @@ def _read(values: Values, aliased: bool) -> None:
         put(values, "limit", last - first + 1, "end_line")
 
 
+def _notebook_edit(values: Values, aliased: bool) -> None:
+    if "notebook_path" not in values:
+        return
+    names = {"cell_id": "id", "edit_mode": "mode", "cell_type": "kind"}
+    cell = {ours: str(value) for theirs, ours in names.items() if (value := values.pop(theirs, None)) not in (None, "")}
+    source = values.pop("new_source", "" if cell.get("mode") == "delete" else None)
+    edit = {"path": values.pop("notebook_path"), "old_string": "", "new_string": source, "cell": cell}
+    put(values, "edits", [edit], "notebook_path")
+
+
 def _write(values: Values, aliased: bool) -> None:
     content = values.get("content")
     # Elsewhere than in a JSON file, a list of strings could as well be the file's lines.
@@ -203,7 +213,7 @@ ALIASES: Mapping[str, Aliases] = {
     ),
     "edit_file": Aliases(
         claude=("Edit", "MultiEdit"),
-        others=("replace",),
+        others=("replace", "NotebookEdit"),
         arguments={
             **_FILE,
             "old_string": ("old_text",),
@@ -212,6 +222,7 @@ ALIASES: Mapping[str, Aliases] = {
         },
         in_hooks={"path": "file_path"},
         remarks=("instruction",),
+        convert=_notebook_edit,
     ),
     "write_file": Aliases(
         claude=("Write",),

@@ -14,7 +14,7 @@ from jace.agent_core.text import count, one_line, printable, some
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.file_change import Plan, Written, diff_display, joined
 from jace.agent_core.tools.calls import Call
-from jace.agent_core.workspace import files
+from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import decode, readable
 from jace.agent_core.workspace.globs import matcher
@@ -150,7 +150,9 @@ class _Check:
         return decode(data, self._name)[0] if data else ""
 
     def _diff(self, before: bytes | None, after: bytes) -> Diff:
-        return unified(self._text(before), self._text(after))
+        mask = self._context.secrets.mask
+        old, new = (notebooks.shown(data, self._name, mask) or self._text(data) for data in (before or b"", after))
+        return unified(old, new)
 
     def _note(self, text: str, quote: str = "", badge: str = "") -> None:
         self.notes.append((text, quote if self._may_quote else ""))

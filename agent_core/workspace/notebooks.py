@@ -58,10 +58,10 @@ def as_cells(data: bytes, mask: Callable[[str], str]) -> str:
     return "".join(rows)
 
 
-def shown(data: bytes | None, name: str, mask: Callable[[str], str]) -> str | None:
+def shown(data: bytes, name: str, mask: Callable[[str], str]) -> str | None:
     """`as_cells`, or `None` for a file that is shown as it is."""
     try:
-        return as_cells(data, mask) if data is not None and is_notebook(name) else None
+        return as_cells(data, mask) if is_notebook(name) else None
     except Broken:
         return None
 

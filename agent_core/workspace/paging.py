@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
-from jace.agent_core.workspace import files
+from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, legible, with_line_ends
 
 NUMBER_EVERY = 10
@@ -76,9 +76,7 @@ def read_page(
     with files.open_regular(path, name) as file:
         size = os.fstat(file.fileno()).st_size
         note = ""
-        if name.lower().endswith(".ipynb"):
-            from jace.agent_core.workspace import notebooks
-
+        if notebooks.is_notebook(name):
             try:
                 if size > _NOTEBOOK_BYTES:
                     raise notebooks.Broken(f"it is over {files.size(_NOTEBOOK_BYTES)}")

@@ -22,6 +22,7 @@ from jace.agent_core.tools.builtin.file_change import FileChange, Plan, Written
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import PARTIAL_CHARACTERS
 from jace.agent_core.workspace.encoding import decode
+from jace.agent_core.workspace.notebooks import is_notebook
 from jace.app.acp.content import Content, displayed, excerpt, shown
 
 CallUpdate = schema.ToolCallStart | schema.ToolCallProgress
@@ -167,7 +168,7 @@ def _whole(plans: Sequence[Plan], root: Path) -> list[Content]:
 
 def _whole_file(plan: Plan) -> list[Content]:
     path, before, after = plan.path, plan.before, plan.after
-    if max(len(before or b""), len(after)) <= _WHOLE_FILE_BYTES:
+    if max(len(before or b""), len(after)) <= _WHOLE_FILE_BYTES and not is_notebook(path.name):
         with contextlib.suppress(JaceError):
             old, new = (None if before is None else decode(before, path.name)[0]), decode(after, path.name)[0]
             return [schema.FileEditToolCallContent(path=str(path), old_text=old, new_text=new)]

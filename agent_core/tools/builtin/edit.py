@@ -21,8 +21,9 @@ from jace.agent_core.tools.builtin import edit_globs
 from jace.agent_core.tools.builtin.edit_arguments import Edit, EditArguments
 from jace.agent_core.tools.builtin.encoding_question import Unconfirmed
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
-from jace.agent_core.workspace import edits, files
+from jace.agent_core.workspace import edits, files, notebooks
 from jace.agent_core.workspace.diffs import unified
+from jace.agent_core.workspace.paging import without_numbers
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
 
@@ -114,7 +115,12 @@ class _Target:
 
     def apply(self, edit: Edit) -> None:
         context, text = self._context, self._text
-        if edit.old_string or text:
+        if cell := edit.cell:
+            if not self._file.as_cells:
+                raise ToolError(f"{self._file.name} is not a notebook that can be read as cells. Edit its text.")
+            changed = notebooks.with_cell(text, cell.id, cell.mode, cell.kind or "", edit.new_string)
+            edited = edits.Edited(context.secrets.restore(changed, text) if MASK in edit.new_string else changed, 1)
+        elif edit.old_string or text:
             edited = _replace(text, edit, self._file, context)
         else:
             if len(utf8(edit.new_string, "new_string")) > (limit := context.config.settings.tools.write_bytes):
@@ -130,12 +136,13 @@ class _Target:
 
     def plan(self, verb: str) -> Plan:
         """Its report has only what the model cannot know."""
-        file, diff = self._file, unified(self._file.text, self._text)
-        display = diff_display(verb, file.name, diff)
+        file = self._file
         known = file.data is None or self._context.seen.get(file.path) == files.digest(file.data)
         if file.data is not None and self._text == file.text:
+            display = diff_display(verb, file.name, unified("", ""))
             return Plan(file.path, file.data, file.data, display, f"{file.name} is unchanged.", known)
         after, notes = file.encode(self._text, self._context)
+        display = diff_display(verb, file.name, diff := file.diff(self._text, after, self._context))
         lines = ",".join(map(str, diff.lines[:_LISTED])) + (",…" if len(diff.lines) > _LISTED else "")
         report = f"Created {file.name}" if self.creates else f"Edited {file.name}:{lines}"
         places, inside = sum(each.count for each in self._done), some(list(dict.fromkeys(self._longer_words)), _LISTED)
@@ -152,7 +159,7 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
     every = bool(edit.replace_all) or (expected or 1) > 1
     if every and edit.old_string and text.count(edit.old_string) * growth > limit:
         raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
-    sought, wanted = map(file.encoding.as_decoded, (edit.old_string, edit.new_string))
+    sought, wanted = without_numbers(text, *map(file.encoding.as_decoded, (edit.old_string, edit.new_string)))
     try:
         edited = _edit(text, sought, wanted, every, name, context.secrets)
     except edits.NoMatch:

@@ -1,9 +1,19 @@
 """The arguments of edit_file: a list of edits across files, or a single one."""
 
+from typing import Literal
+
 from pydantic import PositiveInt, model_validator
 
 from jace.agent_core.tool_aliases import Values
 from jace.agent_core.tools.base import Arguments, unlisted
+
+
+class Cell(Arguments):
+    """The notebook cell that `new_string` replaces or comes after, or that is deleted."""
+
+    id: str = ""
+    mode: Literal["replace", "insert", "delete"] = "replace"
+    kind: Literal["code", "markdown", "raw"] | None = None
 
 
 class Edit(Arguments):
@@ -12,6 +22,7 @@ class Edit(Arguments):
     new_string: str
     replace_all: bool | None = None
     expected_replacements: PositiveInt | None = unlisted()
+    cell: Cell | None = unlisted()
 
     def as_values(self) -> Values:
         return self.model_dump(exclude_none=True)
@@ -23,11 +34,13 @@ class EditArguments(Arguments):
     new_string: str | None = unlisted()
     replace_all: bool | None = unlisted()
     expected_replacements: PositiveInt | None = unlisted()
+    cell: Cell | None = unlisted()
     edits: list[Edit] | None = None
 
     @model_validator(mode="after")
     def _has_one_form(self) -> "EditArguments":
-        if self.edits and (self.old_string or self.new_string or self.replace_all or self.expected_replacements):
+        options = self.replace_all or self.expected_replacements or self.cell
+        if self.edits and (self.old_string or self.new_string or options):
             raise ValueError("give either edits, or old_string and new_string with their options")
         if not self.edits and (self.old_string is None or self.new_string is None):
             raise ValueError("old_string and new_string are required")

@@ -15,8 +15,8 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line, some
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer
-from jace.agent_core.workspace import files
-from jace.agent_core.workspace.diffs import Diff
+from jace.agent_core.workspace import files, notebooks
+from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import Encoding, Hints, added_text, decode, encoding_after
 from jace.agent_core.workspace.encoding_hints import hints_for
 
@@ -152,18 +152,40 @@ class File:
     text: str
     encoding: Encoding
     hints: Hints
+    as_cells: bool = False
+    """It is a notebook, and `text` is its cells."""
 
     @staticmethod
     def load(path: Path, name: str, limit: int, context: RunContext) -> "File":
         data, hints = files.load(path, name, limit), hints_for(path, context.config)
+        if (cells := notebooks.shown(data or b"", name, context.secrets.mask)) is not None:
+            return File(path, name, data, cells, Encoding(), hints, as_cells=True)
         return File(path, name, data, *decode(data or b"", name, hints), hints)
 
-    def encode(self, new: str, context: RunContext) -> tuple[bytes, str]:
-        """The bytes that hold `new`, and what else the model should know of the write. Raises if it is not safe."""
+    def diff(self, new: str, after: bytes, context: RunContext) -> Diff:
+        """Of the change to the text `new`, which `after` holds."""
+        if self.as_cells and (cells := notebooks.shown(after, self.name, context.secrets.mask)) is not None:
+            return unified(notebooks.for_diff(self.text), notebooks.for_diff(cells))
+        return unified(self.text, new)
+
+    def encode(self, new: str, context: RunContext, whole: bool = False) -> tuple[bytes, str]:
+        """The bytes that hold `new`, and what else the model should know of the write. Raises if it is not safe.
+
+        Only a change that is not to the `whole` file may leave a broken notebook broken, since it may take several.
+        """
         from jace.agent_core.workspace.placeholders import refuse_placeholders
 
+        refuse_placeholders(self.text, new, self.name)
+        if self.as_cells or (whole and notebooks.is_notebook(self.name)):
+            after, notes = notebooks.saved(self.data, new, self.name)
+        else:
+            after, notes = self._encoded(new, context)
+        if self.data is not None and self.path.stat().st_nlink > 1:
+            notes += " It was a hard link, and is a file of its own now: its other names keep the old content."
+        return after, notes
+
+    def _encoded(self, new: str, context: RunContext) -> tuple[bytes, str]:
         old, name, encoding = self.text, self.name, self.encoding
-        refuse_placeholders(old, new, name)
         target, converts = encoding_after(old, new, encoding, name, self.hints)
         notes = (
             [f" Its encoding is {target.name} now, as its declaration asks."] if target is not encoding and old else []
@@ -174,8 +196,6 @@ class File:
             if encoding.guess and needs_answer(encoding.guess, added, context):
                 raise Unconfirmed(name, self.data or b"", encoding.guess, added)
             notes.append(f" Its encoding was taken to be {encoding.name}, which is a guess.")
-        if self.data is not None and self.path.stat().st_nlink > 1:
-            notes.append(" It was a hard link, and is a file of its own now: its other names keep the old content.")
         return (target if converts else encoding).encode(new, name), "".join(notes)
 
 

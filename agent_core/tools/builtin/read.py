@@ -15,7 +15,6 @@ from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding_hints import hints_for
-from jace.agent_core.workspace.outline import outline
 from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
@@ -134,6 +133,8 @@ def _page_range(arguments: ReadArguments) -> tuple[int, int | None]:
 
 def _outlined(page: Page, name: str) -> tuple[Page, str]:
     """A shorter first page and an outline of the rest, for source code that is too long for one read."""
+    from jace.agent_core.workspace.outline import outline
+
     room = sum(map(len, page.lines))
     head = page_of(page.text, 1, None, room // _HEAD_SHARE)
     if head.more and (rest := outline(page.text, name, len(head.lines) + 1, room // _OUTLINE_SHARE)):

@@ -4,7 +4,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
-from jace.agent_core.workspace import edits, files
+from jace.agent_core.workspace import edits, files, notebooks
 from jace.agent_core.workspace.diffs import split_lines, unified
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, decode
 from jace.agent_core.workspace.paging import unread_from
@@ -43,9 +43,11 @@ class WriteFile(FileChange[WriteArguments]):
         # An empty file holds nothing to lose, unless somebody has emptied it since it was read.
         if before is not None and context.seen.get(path, _EMPTY) != files.digest(before):
             raise ToolError(_refusal(file, files.digest(before), context))
-        after, notes = file.encode(new, context)
+        after, notes = file.encode(new, context, whole=True)
         report = f"{'Created' if before is None else 'Wrote'} {name} ({count(len(split_lines(new)), 'line')}).{notes}"
-        return [Plan(path, before, after, diff_display(self.verb, name, unified(old, new)), report, known=True)]
+        return [
+            Plan(path, before, after, diff_display(self.verb, name, file.diff(new, after, context)), report, known=True)
+        ]
 
 
 def _refusal(file: File, digest: str, context: RunContext) -> str:
@@ -59,4 +61,5 @@ def _refusal(file: File, digest: str, context: RunContext) -> str:
     earlier = context.workspace.recall(context.seen[path].partition(":")[0])
     if earlier is None or not context.policy.may_read(str(path)):
         return message
-    return f"{message} What changed:\n{unified(decode(earlier, name, file.hints)[0], file.text, 6000).body}"
+    was = notebooks.shown(earlier, name, context.secrets.mask) or decode(earlier, name, file.hints)[0]
+    return f"{message} What changed:\n{unified(was, file.text, 6000).body}"

@@ -7,6 +7,7 @@ import pytest
 from jace.agent_core.questions import Answer
 from support.gate import turn
 from support.model_server import call
+from support.pdfs import pdf
 from support.runs import results
 from support.sites import use
 
@@ -100,6 +101,11 @@ async def test_text_and_json_pass_through_and_other_files_are_named(fetcher, sit
         assert f"\n{text}\n" in (await fetch(site.serve("/", text, kind))).text
     for kind, body in [("application/pdf", b"PDF"), ("image/png", b"PNG"), ("", b"\0\1\2\3" * 50)]:
         assert "not text" in (await fetch(site.serve("/", body, kind))).text
+
+
+async def test_a_pdf_gives_its_text_whatever_type_it_is_served_as(fetcher, site):
+    fetch = await fetcher()
+    assert "[Page 2]\n中文" in (await fetch(site.serve("/", pdf("a", "中文"), "application/octet-stream"))).text
 
 
 async def test_charsets_are_honoured(fetcher, site):

@@ -80,6 +80,8 @@ async def test_a_number_that_is_copied_from_a_read_is_never_written(hands, proje
     lay_out(project, {"f.py": "a = 1\n" * 9 + "\nb = 2\n"})
     shown = (await hands.read_file(path="f.py")).text.removeprefix("1│")
     assert "line number" in (await hands.write_file(path="f.py", content=f"import os\nimport re\n{shown}")).text
+    await hands.edit_file(path="f.py", old_string="a = 1\n10│\nb = 2", new_string="a = 3\n10│\nb = 4")
+    assert (project / "f.py").read_text() == "a = 1\n" * 8 + "a = 3\n\nb = 4\n"
 
 
 SOURCES = {
