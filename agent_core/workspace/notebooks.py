@@ -9,6 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from operator import add
 from typing import Any
 
 from jace.agent_core.errors import ToolError
@@ -23,6 +25,7 @@ LEGEND = "[Edit these cells as text: a line `# %% [code]` or `# %% [markdown]` s
 
 _OUTPUT = "#out: "
 _HEADER = re.compile(r"# %%(?: \[(code|markdown|md|raw)\](?: ([\w-]+))?)?\s*")
+_OURS = re.compile(r"^(?:# %%|#out:).*", re.MULTILINE)
 _LIKE_OURS = re.compile(r"^(?=\\*(?:# %%|#out:))", re.MULTILINE)
 _ESCAPE = re.compile(r"^\\(?=\\*(?:# %%|#out:))")
 _POSITION = re.compile(r"^(# %% \[\w+\]) cell-\d+$", re.MULTILINE)
@@ -64,6 +67,21 @@ def shown(data: bytes, name: str, mask: Callable[[str], str]) -> str | None:
         return as_cells(data, mask) if is_notebook(name) else None
     except Broken:
         return None
+
+
+def only_sources(text: str) -> tuple[str, Callable[[str], str]]:
+    """The text with a private-use character in place of each header and output line, and what puts those back."""
+    used, marks = set(text), dict[str, str]()
+    free = (chr(code) for code in range(0x100000, 0x10F000) if chr(code) not in used)
+
+    def mark(line: re.Match[str]) -> str:
+        if line[0] not in marks:
+            marks[line[0]] = next(free, line[0])
+        return marks[line[0]]
+
+    hidden = _OURS.sub(mark, text)
+    lines = {ord(character): line for line, character in marks.items() if character != line}
+    return hidden, lambda changed: changed.translate(lines)
 
 
 def for_diff(text: str) -> str:
@@ -297,8 +315,10 @@ def _spliced(data: bytes, cells: list[int | Json]) -> bytes:
 
     opening = text[start : spans[0][0]] if spans else f"[{margin}"
     closing = text[spans[-1][1] : end] if spans else f"{newline}{step}]"
-    between = text[spans[0][1] : spans[1][0]] if len(spans) > 1 else comma + margin
-    array = opening + between.join(map(written, cells)) + closing if cells else "[]"
+    gaps = {at: text[one[1] : other[0]] for at, (one, other) in enumerate(pairwise(spans), 1)}
+    usual = gaps.get(1, comma + margin)
+    leads = [opening, *(gaps.get(cell, usual) if isinstance(cell, int) else usual for cell in cells[1:])]
+    array = "".join(map(add, leads, map(written, cells))) + closing if cells else "[]"
     bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
     return bom + _encoded(text[:start] + array + text[end:])
 

@@ -161,7 +161,7 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
         raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
     sought, wanted = without_numbers(text, *map(file.encoding.as_decoded, (edit.old_string, edit.new_string)))
     try:
-        edited = _edit(text, sought, wanted, every, name, context.secrets)
+        edited = (_edit_cells if file.as_cells else _edit)(text, sought, wanted, every, name, context.secrets)
     except edits.NoMatch:
         if context.policy.may_read(str(file.path)):
             raise
@@ -172,6 +172,18 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
             f"old_string is in {name} {found}, and expected_replacements is {expected}. Correct one of them."
         )
     return edited
+
+
+def _edit_cells(text: str, old: str, new: str, replace_all: bool, name: str, secrets: Secrets) -> edits.Edited:
+    """A match in a cell goes before one in a header or an output, since a traceback repeats the code."""
+    sources, put_back = notebooks.only_sources(text)
+    if old not in sources and (not replace_all or "# %%" in old):
+        return _edit(text, old, new, replace_all, name, secrets)
+    try:
+        edited = _edit(sources, old, new, replace_all, name, secrets)
+    except edits.NoMatch as error:
+        raise edits.NoMatch(put_back(str(error))) from None
+    return replace(edited, text=put_back(edited.text))
 
 
 def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: Secrets) -> edits.Edited:

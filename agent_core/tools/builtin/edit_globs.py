@@ -8,7 +8,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.text import some
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.edit_arguments import Edit
-from jace.agent_core.workspace import files
+from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.encoding import decode
 from jace.agent_core.workspace.encoding_hints import hints_for
 from jace.agent_core.workspace.globs import matcher
@@ -74,11 +74,16 @@ class _Search:
             self.left_out[name] = None
             return False
         earlier, start = self._earlier.get(path, []), sought.partition("\n")[0]
+        cells = notebooks.shown(data, name, context.secrets.mask)
         # Decoding is slow. Only UTF-16 and UTF-32, which have NULs, spell ASCII in other bytes.
-        if not earlier and start.isascii() and start.encode() not in data and b"\0" not in data:
+        if not (earlier or cells) and start.isascii() and start.encode() not in data and b"\0" not in data:
             return False
         try:
-            text = _lf(decode(data, name, hints_for(path, context.config))[0])
+            text = (
+                notebooks.only_sources(cells)[0]
+                if cells
+                else _lf(decode(data, name, hints_for(path, context.config))[0])
+            )
         except ToolError:
             return False  # It is binary.
         for edit in earlier:

@@ -96,6 +96,16 @@ async def test_cells_are_added_deleted_and_change_their_kind(hands, cells):
     assert (changed["cell_type"], changed["id"], changed["metadata"]) == ("markdown", "fail", {"tags": ["fail"]})
 
 
+async def test_a_rename_passes_over_headers_and_outputs(hands, project, cells):
+    other = json.dumps(notebook(code("a", "x", printed("out"))))
+    lay_out(project, {"b.ipynb": other, "c.ipynb": json.dumps(notebook(code("a", "out = code", printed("out"))))})
+    renames = [{"old_string": word, "new_string": word.upper(), "replace_all": True} for word in ("out", "code")]
+    await hands.edit_file(path="*.ipynb", edits=renames)
+    assert (cells("c.ipynb")[0]["source"], (project / "b.ipynb").read_text()) == (["OUT = CODE"], other)
+    await hands.edit_file(path="a.ipynb", old_string="d['b']", new_string="d['a']")
+    assert cells()[2]["source"] == ["d['a'] # look"]
+
+
 async def test_cells_without_ids_are_known_by_position_and_gain_none(hands, project, cells):
     old = [{key: value for key, value in cell.items() if key != "id"} for cell in BOOK["cells"]]
     lay_out(project, {"a.ipynb": json.dumps(notebook(*old, minor=2))})

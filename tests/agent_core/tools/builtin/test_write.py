@@ -52,7 +52,7 @@ REFUSALS = {
     "nested otherwise": (b"if a:\n\tb\nc\n", "if a:\n  b\n  c", "if a:\n  b\n  d", "3│c"),
     "near": (b"one\ntotal = price * 2\n", "total = price * 3", "x", "2│total = price * 2"),
     "near a part": (b"a\nreturn compute(total, tax) or default_price(item)\n", "compute(totl,", "x", "2│return"),
-    "gutter": (b"total\n", "1│total", "x", "line numbers"),
+    "gutter": (b"total\n", "  1│total", "x", "line numbers"),
     "empty": (b"a", "", "b", "empty"),
     "chinese in latin-1": (b"# coding: latin-1\nx=2 # \xe9\n", "2", "中", "cannot hold"),
     "emoji in gbk": (b"x=1 # \xd6\xd0\xce\xc4\n", "1", "😀", "cannot hold"),
