@@ -63,7 +63,8 @@ def digest(output: str, room: int, failed: bool = True, root: str = "") -> Diges
     totals = [line.text for line in lines if line.kind == "totals"]
     diagnostics = [line.text for line in lines if line.kind == "diagnostic"]
     complaints = sum(bool(ERROR_WORD.search(text) or WARNING_WORD.search(text)) for text in diagnostics)
-    if not (failed or complaints >= _MANY or any(map(_SOME_FAILED.search, totals))):
+    marked = bool(diagnostics) or any(line.kind in ("title", "frame") for line in lines)
+    if not (failed or complaints >= _MANY or (marked and any(map(_SOME_FAILED.search, totals)))):
         passed = sum(line.kind == "passed" for line in lines)
         kept = [line.text for line in lines if line.kind not in ("passed", "noise")]
         if passed < _MANY or not (totals or passed > 9 * len(kept)):

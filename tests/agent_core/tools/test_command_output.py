@@ -4,8 +4,11 @@ import sys
 
 import pytest
 
-from support.commands import execute, result_of
+from jace.agent_core.events import Reminder
+from jace.agent_core.events.jobs import JobEnded
+from support.commands import execute, result_of, until
 from support.model_server import Say, call
+from support.runs import stored
 
 SUITE = """
 import unittest
@@ -58,6 +61,14 @@ async def test_a_job_is_digested_too(agent):
     result = await agent.call("job", {"id": 1, "action": "wait"})
     assert result.text.count("KeyError") == 1
     assert result.display.body.count("KeyError") == 30
+
+
+async def test_the_news_of_a_failed_job_brings_its_digest(agent, server):
+    await run(agent, RUN, background=True)
+    await until(lambda: stored(agent, JobEnded))
+    await result_of(agent, server, execute("true"))
+    news = next(each.text for each in stored(agent, Reminder) if each.topic == "job 1")
+    assert all(f"{n} != {n + 100}" in news for n in range(12))
 
 
 async def test_a_file_counts_as_read_only_if_its_whole_present_text_was_shown(agent, project):

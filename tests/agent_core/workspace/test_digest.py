@@ -77,6 +77,7 @@ def test_a_passing_run_keeps_its_totals_and_warnings_and_other_output_is_left_al
     passes = "".join(f"test_{n} ... ok\n" for n in range(300))
     text = digest(f"{passes}a.py:3: DeprecationWarning: old\nRan 300 tests\nOK", 9000, failed=False).text
     assert text == "[300 lines of passed tests or progress]\na.py:3: DeprecationWarning: old\nRan 300 tests\nOK"
+    assert digest("3 errors are allowed\n\n1 | a\n" * 300, 9000, failed=False) is None
     assert digest("row with an error rate of 3\n" * 300, 9000, failed=False) is None
 
 

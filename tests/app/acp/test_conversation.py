@@ -110,6 +110,14 @@ async def test_calls_have_kinds_locations_and_output_as_it_comes(editor, server,
     assert calls["nothing"]["status"] == "failed"
 
 
+async def test_the_editor_gets_the_output_where_the_model_gets_a_digest(editor, server):
+    server.script(execute("yes 'a.c:1:1: error: no such name' | head -100; false"), "Done.")
+    editor.presses = ["allow_once"]
+    await editor.say("Build")
+    assert editor.calls()[0]["content"][0]["content"]["text"].count("no such name") == 100
+    assert "Same in 99 more" in str(server.requests[-1])
+
+
 async def test_a_plan_is_reviewed_and_its_tasks_are_followed(editor, server):
     task = {"id": "1", "title": "Look around", "description": "Look", "depends_on": []}
     server.script(does("submit_plan", tasks=[task]), "Looked.")

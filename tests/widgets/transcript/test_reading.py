@@ -33,6 +33,12 @@ async def test_a_drag_over_the_end_of_a_commands_output_copies_those_very_lines(
         assert await app.drag((0, y - 1), (70, y + 1)) == "ok test\nline 498\nok test"
 
 
+async def test_a_command_shows_its_output_and_not_the_digest_that_the_model_got():
+    async with (app := Host()).run_test():
+        event = finished("1", "Run", "make", "digest", status="error", kind="command", body="as printed", log="a.log")
+        await app.feed(event, see="as printed")
+
+
 async def test_a_double_click_selects_a_whole_path():
     async with (app := Host()).run_test() as pilot:
         await app.feed(answer("See src/a_b.py:12 now"), see="now")
