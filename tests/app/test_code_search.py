@@ -69,10 +69,12 @@ async def test_a_session_indexes_searches_and_attaches(make_agent, server, proje
     assert "27 files in 28 chunks" in (await run_command(agent, "/index")).report.text
 
     search = Say(calls=[call("search_code", query="coupon", top_k=50)])
-    assert (await result_of(agent, server, search)).count("\tdef ") == 20
+    assert (await result_of(agent, server, search)).count("==> ") == 20
+    short = await result_of(agent, server, Say(calls=[call("search_code", query="coupon")]))
+    assert short.count("==> ") == 6 and "raise top_k" in short
     await result_of(agent, server, Say(calls=[call("write_file", path="new.py", content="def refund():\n    pass\n")]))
     search = Say(calls=[call("search_code", query="refund")])
-    assert "new.py:1-2 refund\n1\tdef refund():" in await result_of(agent, server, search)
+    assert "new.py:1-2 refund\n1│def refund():" in await result_of(agent, server, search)
 
     async with using(agent) as user:
         await user.submit("/search tax")

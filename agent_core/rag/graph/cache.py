@@ -12,7 +12,7 @@ import msgspec
 from jace.agent_core.rag.graph.facts import Facts
 from jace.agent_core.settings.atomic import make_private_folder
 
-VERSION = 1
+VERSION = 2
 """Raise it when a reader finds anything new. Each version has its own file, so it leaves the others alone."""
 _WAIT_SECONDS = 5
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")

@@ -59,14 +59,26 @@ class Confirmer:
             place = definition.module_path
             inside = place.relative_to(self._root).as_posix() if place and place.is_relative_to(self._root) else ""
             if inside in self._links.names.files and definition.line:
-                targets.append(self._links.symbols.at(inside, definition.line))
-                if targets[-1].line != definition.line or not targets[-1].local.endswith(definition.name):
+                symbol = self._links.symbols.at(inside, definition.line)
+                if use.bare:
+                    targets += self._property(symbol, definition.name)
+                elif symbol.line == definition.line and symbol.local.endswith(definition.name):
+                    targets.append(symbol)
+                else:
                     return None  # It is a variable, which may hold anything.
             elif definition.module_name.partition(".")[0] not in sys.stdlib_module_names:
                 return None  # jedi brings stubs of some libraries, and the project may be one of them.
         if not found or 0 < len(targets) < len(found):
             return None
         return list(dict.fromkeys(targets))
+
+    def _property(self, within: Symbol, name: str) -> list[Symbol]:
+        """That of the class around `within`, since jedi may lead to an assignment such as `self.name = 1`."""
+        symbols, names = self._links.symbols, self._links.names
+        while within.local and within.kind != "class":
+            within = symbols.holder(symbols.parts(within)[0])
+        members = names.member(symbols.parts(within)[0], name) if within.local else []
+        return [symbols.of(each) for each in members if names.is_property(each)]
 
     def _qualify(self, path: str) -> Mapping[tuple[int, int], Any]:
         """By the place where each name ends."""

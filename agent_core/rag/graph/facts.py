@@ -1,5 +1,7 @@
 """What one file says by itself: its scopes, the names that they bind, and the names that it uses."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 Ref = tuple[str, ...]
@@ -21,6 +23,8 @@ SUPER = "^"
 MAYBE = "~"
 HELD = "="
 """In a variable whose later assignments are not followed: its type is certain, but not which function it holds."""
+
+Accessor = Literal["get", "set"]
 
 TYPES = ("class", "interface", "type")
 ANY_NUMBER = 999
@@ -59,6 +63,8 @@ class Scope(Struct, array_like=True, gc=False):
     """The types of its parameters, which tell an overload from an override."""
     declared: bool = False
     """It has no body here."""
+    accessor: Accessor | None = None
+    """Set for a property, which runs when it is read or assigned to."""
 
     @property
     def name(self) -> str:
@@ -76,6 +82,8 @@ class Use(Struct, array_like=True, gc=False, frozen=True):
     """In bytes, of the end of the name."""
     at: int
     arguments: int = -1
+    bare: bool = False
+    """It is a member without brackets, and so a call only if that is a property."""
 
 
 class Facts(Struct, array_like=True, gc=False):

@@ -73,7 +73,8 @@ class Links:
             _edge(self._source((path, use)), "calls", removed, path, use.line, False)
             for path, facts in self._files.items()
             for use in facts.uses.get(name, ())
-            if use.relation == "calls" and all(each.scope < PACKAGE for each in self._meanings(path, use))
+            if use.relation == "calls" and not use.bare
+            if all(each.scope < PACKAGE for each in self._meanings(path, use))
             if "." not in removed.local or FOREIGN not in self._meanings(path, use)
         ]
 
@@ -131,7 +132,7 @@ class Links:
                 each for each in {use.relation for use in uses} if each in relations and self._first(path, word, each)
             ]
             for use in uses:
-                if use.relation in wanted:
+                if use.relation in wanted and (not use.bare or word in self.symbols.properties):
                     self._link_use((path, use), word)
 
     def _link_use(self, site: Site, word: str) -> None:
@@ -175,6 +176,8 @@ class Links:
         if value.scope <= 0 or value.instance:
             return value.scope == 0 and use.relation == "imports"
         scope = self.names.scope(value)
+        if use.bare:
+            return bool(scope.accessor) and scope.name == step.word(use.ref)
         # In Go, to call a type is only to convert a value.
         converts = use.relation == "calls" and value.path.endswith(".go") and scope.kind in TYPES
         return bool(scope.symbol) and not converts

@@ -41,6 +41,8 @@ class Names:
         else:
             values = self._look_up(path, scope, head, at)
         for before, name in pairwise(ref):
+            if name not in (step.MAYBE, step.HELD):
+                values = [each for value in values for each in self._held(value)]
             if len(values) > 1:
                 values = self._fitting(values, name)
             values = _distinct(
@@ -181,6 +183,16 @@ class Names:
         found = [each.doubted(not owner.sure) for owner in owners for each in self._inside(part.path, owner, name)]
         return found if owners else [ANYTHING._replace(sure=False)]
 
+    def is_property(self, value: Value) -> bool:
+        return value.scope > 0 and not value.instance and bool(self.scope(value).accessor)
+
+    def _held(self, value: Value) -> list[Value]:
+        """What a property gives. Anything else stands for itself."""
+        if not self.is_property(value):
+            return [value]
+        gives = self._result(value, step.CALL) if self.scope(value).accessor == "get" else []
+        return [each.doubted(not value.sure) for each in gives]
+
     def _fitting(self, values: list[Value], following: str) -> list[Value]:
         """A module or a type may share its name with a function. What follows the name tells them apart."""
         if following in (step.HELD, step.MAYBE):
@@ -245,6 +257,8 @@ class Names:
             found = self._bound(part, name) if scope.kind == "impl" else [part] * is_member
             own = [*own, *(each.doubted(len(owners) > 1 or not all(o.sure for o in owners)) for each in found)]
         own = [each for each in own if each.scope < 0 or not self.scope(each).declared] or own
+        # To assign to a property binds nothing.
+        own = [each for each in own if self.is_property(each) and self.scope(each).name == name] or own
         overloads = self.rules(value.path).inherits_overloads and name.endswith(step.CALL)
         return own if own and not overloads else self._inherited(value, name, own)
 

@@ -160,6 +160,11 @@ class Symbols:
                     values[scope.name].append(Value(path, index))
         return values
 
+    @cached_property
+    def properties(self) -> set[str]:
+        """Their names."""
+        return {scope.name for facts in self._files.values() for scope in facts.scopes if scope.accessor}
+
     def guesses(self, name: str, language: str, methods: bool) -> list[Value]:
         """All that is so named in a language: the methods, or what stands at the top of a file."""
         found = []

@@ -30,26 +30,25 @@ class GraphArguments(Arguments):
         description="calls, extends, implements, imports or contains (both ways); callers, callees, subclasses",
     )
     depth: int = Field(default=1, ge=1)
+    guesses: bool = Field(default=False, description="List guessed edges, however many")
 
 
 class CodeGraphTool(_GraphTool[GraphArguments]):
     name = "code_graph"
-    description = (
-        "Callers, callees, bases, subclasses, members and importers of a symbol. Each edge is exact or guessed."
-    )
+    description = "Callers, callees, bases, subclasses, members and importers of a symbol, by file and line."
     arguments = GraphArguments
 
     async def preview(self, arguments: GraphArguments, context: RunContext) -> Display:
         return Display(verb="Graph", subject=f"{arguments.symbol} {arguments.relation or ''}".strip())
 
     async def run(self, arguments: GraphArguments, context: RunContext) -> ToolResult:
-        from jace.agent_core.rag.graph.wording import answer_text
+        from jace.agent_core.rag.graph.wording import brief_text
         from jace.agent_core.rag.sources import Project
 
         project = Project.of(context)
         answer = await self._client().query(project, arguments.symbol, arguments.relation or "", arguments.depth)
         subject = (await self.preview(arguments, context)).subject
-        text = answer_text(answer, context.room(context.config.settings.graph.result_characters))
+        text = brief_text(answer, context.room(context.config.settings.graph.result_characters), arguments.guesses)
         return ToolResult(text, Display(verb="Graph", subject=subject, note=count(len(answer.edges()), "edge")))
 
 

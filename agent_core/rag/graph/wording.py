@@ -1,17 +1,25 @@
 """The graph's answers as text, for a model or a plain terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 
 from jace.agent_core.events.graph import Answer, Branch, Impact, Symbol
+from jace.agent_core.text import count
 
 _LISTED = 20
 _NAMED = 8
+_FEW_GUESSES = 5
 
 
-def answer_text(answer: Answer, room: int | None = None) -> str:
-    """To fit in `room` characters, every list is cut to the same length, so that no relation goes missing."""
+def answer_text(answer: Answer) -> str:
+    return "\n".join(_lines(answer, lambda branches: _branches(branches, "    ")))
+
+
+def brief_text(answer: Answer, room: int, guesses: bool) -> str:
+    """For a model. To fit in `room` characters, every list is cut to the same length, so no relation goes missing."""
     most = len(answer.edges())
-    while len(text := "\n".join(_lines(answer, most))) > (room or len(text)) and most > 1:
+    while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
         most = most * 3 // 4
     return text[:room]
 
@@ -29,26 +37,56 @@ def listed(symbols: Sequence[Symbol]) -> str:
     return "\n".join(lines + [f"  … {len(symbols) - _LISTED:,} more"] * (len(symbols) > _LISTED))
 
 
-def _lines(answer: Answer, most: int) -> Iterator[str]:
+def _lines(answer: Answer, rows: Callable[[Sequence[Branch]], Iterator[str]]) -> Iterator[str]:
     if (matches := len(answer.found) + len(answer.others)) > 1:
         yield f"{matches} symbols have that name. Give more of it, or PATH:NAME, to choose one.\n"
     for each in answer.found:
         yield f"{each.symbol.name}  ({each.symbol.kind}, {each.symbol.place})"
         for heading, branches in each.groups.items():
             yield f"  {heading}"
-            yield from _branches(branches, most, "    ")
+            yield from rows(branches)
         yield from (f"  {note}" for note in each.notes or ["No edges."] * (not each.groups))
     if answer.others:
         yield f"\nNot followed:\n{listed(answer.others)}"
     yield from answer.notes
 
 
-def _branches(branches: Sequence[Branch], most: int, indent: str) -> Iterator[str]:
-    for branch in branches[:most]:
+def _branches(branches: Sequence[Branch], indent: str) -> Iterator[str]:
+    for branch in branches:
         yield f"{indent}{branch.symbol.name}  {branch.place}  {'guessed' if branch.guessed else 'exact'}"
-        yield from _branches(branch.further, most, f"{indent}  ")
-    if len(branches) > most:
-        yield f"{indent}… {len(branches) - most:,} more"
+        yield from _branches(branch.further, f"{indent}  ")
+
+
+def _brief(branches: Sequence[Branch], most: int, guesses: bool, indent: str = "    ") -> Iterator[str]:
+    """A row for each file, the exact ones first. Many guesses are only counted, unless they are asked for."""
+    exact, guessed = ([each for each in branches if each.guessed == doubt] for doubt in (False, True))
+    counted = not guesses and len(guessed) > _FEW_GUESSES
+    wanted = exact if counted else [*exact, *guessed]
+    for (doubt, path), group in groupby(wanted[:most], lambda each: (each.guessed, each.edges[0].path)):
+        start, names = f"{indent}{'guessed: ' if doubt else ''}{path}: ", []
+        for branch in group:
+            names.append(_at_lines(branch))
+            if branch.further:
+                yield start + "; ".join(names)
+                yield from _brief(branch.further, most, guesses, f"{indent}  ")
+                names = []
+        if names:
+            yield start + "; ".join(names)
+    if len(wanted) > most:
+        yield f"{indent}… {len(wanted) - most:,} more"
+    if counted:
+        files = count(len({each.edges[0].path for each in guessed}), "file")
+        yield f"{indent}{len(guessed):,} guessed, in {files}. To list them, give guesses=true."
+
+
+def _at_lines(branch: Branch) -> str:
+    """Its name and every line. Beside exact ones, a guessed line is marked."""
+    doubts = (edge.confidence == "guessed" and not branch.guessed for edge in branch.edges)
+    lines = ",".join(f"{edge.line}{'?' if doubt else ''}" for edge, doubt in zip(branch.edges, doubts, strict=True))
+    symbol, here = branch.symbol, branch.edges[0].path
+    if symbol.path == here:
+        return f"{symbol.local} {lines}".lstrip()
+    return f"{symbol.name} {lines}"
 
 
 def _named(branches: Sequence[Branch]) -> str:

@@ -14,6 +14,7 @@ from jace.agent_core.rag.syntax.parsing import Parsed
 
 _COMPREHENSIONS = ("list_comprehension", "set_comprehension", "dictionary_comprehension")
 _LITERALS = ("string", "list", "dictionary", "set", "tuple", "integer", "float", *_COMPREHENSIONS)
+_ACCESSORS = {"property", "cached_property", "abstractproperty", "hybrid_property", "getter", "setter", "deleter"}
 
 
 class PythonReader(Reader):
@@ -65,6 +66,9 @@ class PythonReader(Reader):
         parameters = children(child(node, "parameters"))
         decorators = children(node.parent, "decorator")
         marks = {text(first(decorator)) for decorator in decorators}
+        endings = {mark.rpartition(".")[2] for mark in marks}
+        if self.scopes[self.scope].kind == "class" and endings & _ACCESSORS:
+            defined.accessor = "set" if endings & {"setter", "deleter"} else "get"
         is_method = self.scopes[self.scope].kind == "class" and "staticmethod" not in marks
         if is_method and parameters and parameters[0].type == "identifier":
             self._selves[scope] = name = text(parameters.pop(0))
@@ -86,6 +90,9 @@ class PythonReader(Reader):
     def on_call(self, node: Node) -> None:
         if called := child(node, "function"):
             self.use("calls", self.ref(called), called)
+
+    def on_attribute(self, node: Node) -> None:
+        self.access(node)
 
     def on_assignment(self, node: Node) -> None:
         left, right, annotation = child(node, "left"), child(node, "right"), child(node, "type")

@@ -151,6 +151,16 @@ class Reader:
             use = Use(relation, ref, self.scope, source, row + 1, column, name.start_byte, number)
             self.facts.uses.setdefault(key, []).append(use)
 
+    def access(self, node: Node) -> None:
+        """Note a member such as `a.b`, unless it is called."""
+        if child(node.parent, "function", "constructor") != node:
+            self.touch(self.ref(node), node)
+
+    def touch(self, ref: Ref, name: Node) -> None:
+        row, column = name.end_point
+        use = Use("calls", ref, self.scope, self.holder(self.scope), row + 1, column, name.start_byte, bare=True)
+        self.facts.uses.setdefault(word(ref), []).append(use)
+
     def inherit(self, scope: int, relation: str, bases: Iterable[Node]) -> None:
         for base in bases:
             self.scopes[scope].bases.append(ref := self.ref(base))

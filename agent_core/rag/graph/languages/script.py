@@ -116,6 +116,8 @@ class ScriptReader(Reader):
         if not in_type and node.type != "method_definition":
             return
         scope = self.define(node, "function", text(child(node, "name")))
+        if marks := {mark.type for mark in node.children} & {"get", "set"}:
+            self.scopes[scope].accessor = "get" if "get" in marks else "set"
         if in_type:
             self.declare(scope)
         elif self._in_exports(node):
@@ -146,6 +148,8 @@ class ScriptReader(Reader):
                     bound[variable] = (*value, text(child(part, "key") or part))
                     if value[0].startswith(MODULE):
                         self.use("imports", bound[variable], part)
+                    else:
+                        self.touch(bound[variable], child(part, "key") or part)
         for variable, ref in bound.items():
             self.bind(variable, ref, into)
             self._export(node.parent, variable, (variable,))
@@ -189,6 +193,9 @@ class ScriptReader(Reader):
             self.use("calls", bases[0] if bases else self.ref(called), called)
 
     on_new_expression = on_call_expression
+
+    def on_member_expression(self, node: Node) -> None:
+        self.access(node)
 
     def on_jsx_opening_element(self, node: Node) -> None:
         if (name := child(node, "name")) and not text(name).islower():

@@ -25,6 +25,38 @@ def graph(project, make_config):
     return make
 
 
+@pytest.mark.parametrize("confirm", [False, True])
+def test_python_calls_a_property_by_reading_or_assigning_it(graph, confirm):
+    ask = graph(
+        {
+            "a.py": "class Item:\n def price(self): ...\n"
+            "class Cart:\n def __init__(self): self.first = Item()\n"
+            " @property\n def first(self) -> Item: ...\n @first.setter\n def first(self, item): ...\n"
+            "class Plain:\n def __init__(self): self.first = 1\n",
+            "b.py": "from a import Cart, Item, Plain\ndef reads(c: Cart): return f'{c.first}'\n"
+            "def through(c: Cart): c.first.price()\ndef field(p: Plain): p.first\ndef vague(x): x.first\n"
+            "def method(i: Item): return i.price\ndef inferred():\n for c in [Cart()]: c.first\n",
+        },
+        confirm,
+    )
+    inferred = "b.inferred" if confirm else "b.inferred?"
+    assert ask("Cart.first", "callers") == {"a.Cart.__init__", "b.reads", "b.through", "b.vague?", inferred}
+    assert ask("Item.price", "callers") == {"b.through"}
+
+
+def test_script_calls_a_getter_by_reading_it(graph):
+    ask = graph(
+        {
+            "a.ts": "class Item { price() {} }\n"
+            "class Cart { get first(): Item {} set first(item: Item) {} own() { return this.first; } }\n"
+            "function through(c: Cart) { c.first.price(); }\nfunction apart(c: Cart) { const { first } = c; }\n"
+            "function writes(c: Cart) { c.first = null; }\nfunction vague(x) { return x?.first; }\n"
+        }
+    )
+    assert ask("Cart.first", "callers") == {"a.Cart.own", "a.through", "a.apart", "a.writes", "a.vague?"}
+    assert ask("Item.price", "callers") == {"a.through"}
+
+
 def test_python_follows_aliases_relative_imports_and_reexports(graph):
     ask = graph(
         {

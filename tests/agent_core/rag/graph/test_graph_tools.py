@@ -30,12 +30,20 @@ async def test_the_model_follows_callers_and_sees_every_edit(hands, project):
     async def callers(**more):
         return (await hands.code_graph(symbol="rate", relation="callers", **more)).text
 
-    assert "    cart.Cart.total  cart.py:4  exact\n      pay.pay  pay.py:3  exact" in await callers(depth=2)
+    assert "    cart.py: Cart.total 4\n      pay.py: pay 3" in await callers(depth=2)
     await hands.write_file(path="new.py", content="import tax\ndef fresh(): tax.rate('')\n")
-    assert "new.fresh  new.py:2" in await callers()
+    assert "new.py: fresh 2" in await callers()
     (project / "new.py").write_text("import tax\ndef newer(): tax.rate('')\n")
     (project / "cart.py").unlink()
-    assert (await callers()).split("\n")[1:] == ["  called by", "    new.newer  new.py:2  exact"]
+    assert (await callers()).split("\n")[1:] == ["  called by", "    new.py: newer 2"]
+
+
+async def test_many_guesses_are_counted_after_the_exact_edges_and_listed_on_request(hands, project):
+    lay_out(project, {"a.py": "".join(f"def use_{number}(x): x.total()\n" for number in range(6))})
+    found = (await hands.code_graph(symbol="total", relation="callers")).text
+    assert found.split("\n")[2:] == ["    pay.py: pay 3", "    6 guessed, in 1 file. To list them, give guesses=true."]
+    found = (await hands.code_graph(symbol="total", relation="callers", guesses=True)).text
+    assert "pay 3\n    guessed: a.py: use_0 1; use_1 2;" in found
 
 
 async def test_bad_questions_are_answered_with_what_would_work(hands, project):
