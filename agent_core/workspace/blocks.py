@@ -35,7 +35,8 @@ _VALUE = re.compile(rf"(?=\S){_MODIFIERS}(?:let |var )?{_NAME} ?(?::[^=]*+)?=(?!
 _METHOD = re.compile(r"\s*+(?:[\w<>\[\]*&:,.?@ ]*?[ *&:])??(?P<name>[#~]?[\w$]++)(?:<.*>)?\(")
 _STATEMENT = re.compile(r"\s*+(?:if|else|for|foreach|while|switch|match|catch|try|return|new|await|using|case|go)\b")
 _CONTINUES = re.compile(r"\s*+(?:[)\]}>{]|(?:end|where|rescue|ensure)\b(?! ?[=.(]))")
-_OUT_OF_LINE = re.compile(r"\s*+(?:$|\0|//|#(?:if|el|endif|define|undef|pragma))|\w+:$")
+_OUT_OF_LINE = re.compile(r"\s*+(?:$|\0|//|#(?:if|el|endif|define|undef|pragma))")
+_LABEL = re.compile(r"\w+:$")
 _ABOVE = re.compile(r"\s*+(?:@|#\[|//|\0)")
 _LONGEST_HEADER = 400
 _SIGNATURE_LINES = 40
@@ -65,9 +66,7 @@ class Blocks:
         self._braces = PurePosixPath(path).suffix.lower() not in _HASH_COMMENTS
         self._code = ["", *_PROSE[not self._braces].sub(_blank, text).split("\n")]
         self._opened: dict[int, Block | None] = {}
-        self._depths = [
-            None if _OUT_OF_LINE.match(line) else len(line) - len(line.lstrip()) for line in map(str.rstrip, self._code)
-        ]
+        self._depths = [self._depth(line.rstrip()) for line in self._code]
 
     def around(self, number: int) -> list[Block]:
         """Those that hold the line, innermost first."""
@@ -97,6 +96,12 @@ class Blocks:
 
     def signature_end(self, block: Block) -> int:
         return min(self._closing(block.first)[0], block.last)
+
+    def _depth(self, line: str) -> int | None:
+        """None where the indentation says nothing about what holds the line."""
+        if _OUT_OF_LINE.match(line) or (self._braces and _LABEL.match(line)):
+            return None
+        return len(line) - len(line.lstrip())
 
     def _opens(self, at: int) -> Block | None:
         if at not in self._opened:

@@ -29,6 +29,7 @@ _COUNTED_FILES = 40
 _WHOLE_DEFINITION, _WHOLE_TYPE, _WHOLE_USER = 120, 60, 40
 _OPENING, _NEAR, _HEADING = 20, 6, 12
 _LARGEST_FILE = 1_000_000
+_LONGEST_LINE = 10_000
 _NOT_CODE = (Role.DOCUMENT, Role.DATA)
 
 
@@ -63,7 +64,7 @@ class Excerpts:
                 break
             rows.append(row)
             shown[path] += is_match
-        return legible("\n".join([*rows, *self._rest(shown, max(room, 0) + self._query.characters // 10)]))
+        return legible("\n".join([*rows, *self._rest(shown, room)]))
 
     def _is_sought(self, name: str) -> bool:
         if self._query.pattern.startswith("(?i)"):
@@ -181,14 +182,16 @@ class Excerpts:
         return ("…" if start else "") + line[start : start + WIDTH] + ("…" if line[start + WIDTH :] else "")
 
     def _rest(self, shown: Mapping[str, int], room: int) -> list[str]:
+        """What was not shown. `room` is what the rows left, or negative if they did not fit."""
         found = self._findings
         rest = {path: left for path, total in found.counts.items() if (left := total - shown.get(path, 0))}
-        if not rest and not found.more:
+        if not rest and not found.more and room >= 0:
             return []
         total = ("Over " if found.more else "") + count(sum(rest.values()), "more match", "more matches")
         advice = "Narrow the search, or raise max_results."
         if len(found.counts) == 1 or not rest:
             return [f"[{total if rest else 'Stopped here'}. {advice}]"]
+        room = max(room, 0) + self._query.characters // 10
         first = sorted(rest, key=lambda path: (role_of(path), -rest[path]))[: min(_COUNTED_FILES, room // 50)]
         others = [f"and {count(len(rest) - len(first), 'more file')}"] if len(rest) > len(first) else []
         return [f"[{total}, counted below. {advice}]", *by_folder(f"{path}:{rest[path]}" for path in first), *others]
@@ -203,8 +206,9 @@ def _parse(file: _File, root: Path) -> None:
         file.text = decode(data, file.path)[0]
     except (OSError, ToolError):
         return
-    # The file may have changed since it was searched.
-    if file.matches[-1] <= file.text.count("\n") + 1:
+    lines = file.text.split("\n")
+    # The file may have changed since it was searched. Minified code has no indentation to go by.
+    if file.matches[-1] <= len(lines) and max(map(len, lines)) <= _LONGEST_LINE:
         file.blocks = Blocks(file.path, file.text)
         file.around = {number: file.blocks.around(number) for number in file.matches}
 

@@ -20,7 +20,7 @@ _PATHS = {
     Role.ASIDE: r"(^|/)(vendor|third_party|_?compat|legacy|deprecated)/|\.d\.ts$|package-info\.java$"
     r"|(?i:(^|/)(change(s|log)|history|license|news)(\.(md|rst|txt))?$)",
     Role.DOCUMENT: r"(?i:\.(md|markdown|mdx|rst|txt|adoc)$)",
-    Role.DATA: r"(?i:\.(jsonl?|ya?ml|toml|xml|csv|tsv|ini|cfg|properties|html?|css|snap|log)$)",
+    Role.DATA: r"(?i:\.(jsonl?|ya?ml|toml|xml|csv|tsv|ini|cfg|properties|html?|css|snap|log|svg|lock|sum|map)$)",
 }
 _ASKED_FOR = {
     Role.TEST: r"\b(tests?|specs?|fixtures?)\b|\btest_|测试",

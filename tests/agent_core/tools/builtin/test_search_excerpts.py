@@ -14,6 +14,7 @@ FUNCTIONS = {
     "a.c": "static int *total(void)\n{\n#ifdef X\n    needle();\n#endif\n}",
     "a.rb": "def total\n  needle\nrescue Bad\n  0\nend",
 }
+AFTER = {"a.py": "try:\n    after()"}
 
 
 def function(name, lines, at=0):
@@ -33,7 +34,7 @@ async def grep(make_agent):
 
 async def test_a_definition_or_a_rare_match_brings_exactly_its_function(grep, project):
     for name, code in FUNCTIONS.items():
-        lay_out(project, {name: f"before;\n\n{code}\n\nafter;\n".replace("\n", "\r\n")})
+        lay_out(project, {name: f"before;\n\n{code}\n\n{AFTER.get(name, 'after;')}\n".replace("\n", "\r\n")})
         for pattern in ("total", "needle"):
             found = await grep(pattern, path=name)
             assert re.sub(r"(?m)^\d+│", "", found) == f"==> {name}\n{code}"
@@ -73,6 +74,11 @@ async def test_too_many_matches_are_counted_by_file(grep, project):
     assert (await grep("few", max_results=91)).count("│few") == 91
     found = await grep("many")
     assert "2│def many():\n    pass\n" in found and found.endswith("\nsrc/a.py:137")
+
+
+async def test_context_that_does_not_fit_is_said_to_be_cut(grep, project):
+    lay_out(project, {"a.py": function("long", 5000, at=1)})
+    assert "\n[Stopped here." in await grep("needle", context=5000)
 
 
 async def test_a_long_line_is_cut_around_the_match(grep, project):
