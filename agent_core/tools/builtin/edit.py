@@ -150,7 +150,8 @@ class _Target:
             report += f" ({places:,} replaced{inside and f', also inside {inside}'})"
         if ignored := ", ".join(dict.fromkeys(edited.ignored for edited in self._done if edited.ignored)):
             notes = f" old_string matched only apart from {ignored}; the file's own style was kept.{notes}"
-        return Plan(file.path, file.data, after, display, report + (notes and f".{notes}"), known)
+        routine = not (self.creates or inside or notes)
+        return Plan(file.path, file.data, after, display, report + (notes and f".{notes}"), known, routine)
 
 
 def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Edited:

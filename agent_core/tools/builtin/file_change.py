@@ -22,6 +22,7 @@ from jace.agent_core.workspace.encoding_hints import hints_for
 
 UNCHANGED = "unchanged"
 _NAMED = 3
+_MOST_WITH_LINES = 12
 _TRIES = 100
 """Each try that fails means that another process wrote a file meanwhile."""
 
@@ -37,6 +38,8 @@ class Plan:
     report: str
     known: bool
     """The model will know the whole of the new content."""
+    routine: bool = False
+    """Its report only says where the file was edited."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,13 +101,28 @@ class FileChange(Tool[A]):
         for plan in (plan for plan in plans if plan.known):
             seen[plan.path] = files.digest(plan.after)
             workspace.remember(seen[plan.path], plan.after)
-        report = "\n".join(plan.report for plan in plans)
+        report = _report(plans)
         if changed := _changing(plans):
             return Written(report, joined([plan.display for plan in changed]), seen=seen, plans=changed)
         shown = joined([plan.display for plan in plans])
         return ToolResult(
             report, Display(verb=self.verb, subject=shown.subject, path=shown.path, note=UNCHANGED), seen=seen
         )
+
+
+def _report(plans: list[Plan]) -> str:
+    """Of many files that were edited as asked, it only has the names, in a row for each folder."""
+    routine = [plan for plan in plans if plan.routine]
+    if len(routine) <= _MOST_WITH_LINES:
+        return "\n".join(plan.report for plan in plans)
+    folders: dict[str, list[str]] = {}
+    for plan in routine:
+        folder, _, name = plan.display.path.rpartition("/")
+        folders.setdefault(folder or ".", []).append(name)
+    added, removed = sum(plan.display.added for plan in routine), sum(plan.display.removed for plan in routine)
+    head = f"Edited {len(routine)} files (+{added} -{removed} lines):"
+    rows = (f"{folder}/: {', '.join(names)}" for folder, names in folders.items())
+    return "\n".join([head, *rows, *(plan.report for plan in plans if not plan.routine)])
 
 
 def _changing(plans: list[Plan]) -> tuple[Plan, ...]:

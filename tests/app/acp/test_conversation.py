@@ -59,6 +59,19 @@ def mcp_server():
     return schema.McpServerStdio(name="kit", command=entry["command"], args=entry["args"], env=env)
 
 
+async def test_an_edit_of_two_files_has_a_diff_and_a_location_for_each(editor, server, project):
+    (project / "a").write_text("one\n")
+    edits = [{"path": "a", "old_string": "one", "new_string": "1"}, {"path": "b", "old_string": "", "new_string": "2"}]
+    server.script(Say(calls=[call("edit_file", edits=edits)]), "Done.")
+    editor.presses = ["allow_once"]
+    await editor.say("Edit")
+
+    paths, done = [str(project / name) for name in "ab"], editor.calls()[-1]
+    assert [part.path for part in editor.asked[0][0].content if part.type == "diff"] == paths
+    assert [(part["path"], part["new_text"]) for part in done["content"]] == [(paths[0], "1\n"), (paths[1], "2")]
+    assert done["locations"] == [{"path": path, "line": 1} for path in paths]
+
+
 async def test_a_call_is_rejected_allowed_once_or_allowed_always(editor, server, project):
     server.script(*map(write, "abcd"), "Done.")
     editor.presses = ["reject_once", "allow_once", "allow_always"]

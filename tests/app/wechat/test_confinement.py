@@ -33,7 +33,7 @@ def lenient(home, tmp_path, make_config):
 @pytest.mark.parametrize(("allow", "made"), [([], []), (["edit_file(docs/**)"], ["a.md"])])
 async def test_saved_rules_the_mode_hooks_and_added_folders_allow_nothing(chat, lenient, server, project, allow, made):
     (project / ".env").write_text("PASSWORD=private words")
-    calls = [write("docs/a.md"), write("b.md"), call("execute_command", command="touch c.md")]
+    calls = [call("execute_command", command="touch c.md"), write("docs/a.md"), write("b.md")]
     calls += [call("read_file", path=".env"), call("read_file", path="../notes/private.txt")]
     server.script(Say(calls=calls), "Tried.")
     chat.start({"wechat.allow": allow})

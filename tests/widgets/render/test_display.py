@@ -11,6 +11,12 @@ def diff(body, width=40):
     return display_lines(Display(verb="Edit", kind="diff", body=body, path="a.py"), width, DARK)
 
 
+def test_a_diff_of_several_files_has_a_heading_for_each():
+    lines = diff("Edit a.py  +1 −0\n@@ -0,0 +4 @@\n+Edit x  +1 −0\nCreate b  +1 −0\n@@ -0,0 +1 @@\n+b")
+    expected = ["Edit a.py  +1 −0", " 4 + Edit x  +1 −0", "", "Create b  +1 −0", " 1 + b"]
+    assert [text_of(line).rstrip() for line in lines] == expected
+
+
 def test_a_diff_numbers_the_lines_of_each_hunk():
     lines = diff("@@ -9,2 +9,2 @@\n keep\n--- old\n+++ new\n@@ -40 +41 @@\n+last\n\\ No newline at end of file\n")
     assert [text_of(line).rstrip() for line in lines] == [

@@ -181,6 +181,16 @@ async def test_a_glob_renames_in_the_files_that_may_be_searched(hands, project):
     assert "needs replace_all" in (await hands.edit_file(**item("src/*"))).text
 
 
+async def test_of_many_files_only_the_names_and_the_surprises_are_told(hands, project):
+    lay_out(project, {f"src/{number:02}": "one" for number in range(12)})
+    done = await hands.edit_file(**item("src/*", replace_all=True))
+    assert done.text.split("\n") == [
+        "Edited 13 files (+13 -13 lines):",
+        "src/: 00, 01, 02, 03, 04, 05, 06, 07, 08, 09, 10, 11, b.txt",
+        "Edited src/c.txt:1 (2 replaced, also inside one_more)",
+    ]
+
+
 async def test_each_file_is_formatted_checked_and_committed(make_agent, server, project, home):
     repository(project, home, {"e.json": "[1]", "f.json": "[1]"})
     upper = "import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().upper())"
