@@ -5,7 +5,7 @@ from typing import Any
 
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import DeltasWithdrawn, Event, Reminder, RequestStarted
+from jace.agent_core.events import AssistantMessage, DeltasWithdrawn, Event, Reminder, RequestStarted
 from jace.agent_core.guards import Progress, Stalls
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.prose import Prose
@@ -15,7 +15,7 @@ from jace.agent_core.messages import Reply
 from jace.agent_core.run import Ending, Run, Stop
 from jace.agent_core.session.recovery import Streamed
 from jace.agent_core.text import count
-from jace.agent_core.tools.executor import Executor
+from jace.agent_core.tools.executor import Attempt, Executor
 from jace.agent_core.tools.registry import USE_TOOL, Registry
 
 GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
@@ -39,7 +39,7 @@ async def _steps(run: Run) -> None:
     executor = Executor(spec.tools, run.context, spec.hooks)
     progress = Progress(spec.limits, emit)
     stalls = Stalls(emit)
-    continued, last_word = 0, ""
+    continued, last_word, wrote = 0, "", False
     while True:
         for hook in spec.hooks:
             await hook.before_request(run)
@@ -67,7 +67,15 @@ async def _steps(run: Run) -> None:
             # A model that sums up as it ticks off its last item has nothing more to say.
             if all(attempt.result and attempt.result.closes_work for attempt in attempts):
                 last_word = run.answer if reply.text.strip() and Prose(reply.text).lead() == "neutral" else ""
-            if not any(hook.has_answered(run) for hook in spec.hooks):
+            for hook in spec.hooks:
+                await hook.after_calls(run)
+            wrote = wrote or any(attempt.writes for attempt in attempts)
+            if wrote and (answer := _answer_with(attempts, run)):
+                run.answer = answer
+                emit(AssistantMessage(reply=Reply(text=answer), composed=True))
+                if not await _goes_on(run):
+                    return
+            elif not any(hook.has_answered(run) for hook in spec.hooks):
                 progress.check(attempts)
             elif not await _goes_on(run):
                 return
@@ -83,6 +91,14 @@ async def _steps(run: Run) -> None:
             continued = 0
             if not await _goes_on(run):
                 return
+
+
+def _answer_with(attempts: list[Attempt], run: Run) -> str:
+    """The answer that came with a reply's last check, unless a result holds news for the model. It saves a request."""
+    news = any(attempt.reads or not attempt.as_expected for attempt in attempts)
+    if news or run.history.messages[-1].role != "tool" or not (result := attempts[-1].result):
+        return ""
+    return result.answer
 
 
 async def _reply(run: Run, before: str) -> Reply:

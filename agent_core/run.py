@@ -87,6 +87,9 @@ class Hook(ToolHook):
         """Return True, having mended the cause, to send the request again."""
         return False
 
+    async def after_calls(self, run: Run) -> None:
+        """The calls of a reply have run. What it tells the model now is read before the run can end."""
+
     def has_answered(self, run: Run) -> bool:
         """The calls of a reply have run. Return True, having set `run.answer`, if they were the model's last word."""
         return False

@@ -94,6 +94,9 @@ class Instructions(Feature, InLayer):
             self._reached[context.agent_id].update(action.paths, named)
 
     async def before_request(self, run: Run) -> None:
+        await self.after_calls(run)  # The user's message may have attached files.
+
+    async def after_calls(self, run: Run) -> None:
         context = run.context
         if not (paths := self._reached.pop(context.agent_id, None)):
             return

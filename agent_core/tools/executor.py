@@ -65,12 +65,18 @@ class Attempt:
     started: float | None = None
     output: str = ""
     result: ToolResult | None = field(default=None, repr=False)
+    as_expected: bool = False
+    """It succeeded as it was written, and neither the user nor a hook had anything to add."""
     unmade_edit: bool = False
     """It was to write files, and failed or was refused. The commands after it in its reply count on that change."""
 
     @property
     def reads(self) -> bool:
         return self.call is not None and self.call.action.effect == "read" and not self.call.tool.waits
+
+    @property
+    def writes(self) -> bool:
+        return self.call is not None and self.call.tool.name in WRITES and not self.unmade_edit
 
     @property
     def overlaps(self) -> bool:
@@ -214,8 +220,11 @@ class Executor:
                 result = await call.tool.run(call.arguments, context)
                 if not attempt.reads:
                     _learn_secrets(call, context)
+                own = result.text
                 for hook in self._hooks:
                     result = await hook.after_tool(call, result, context)
+            remarks = result.text != own or call.note or (attempt.decision and attempt.decision.text)
+            attempt.as_expected = not (result.failed or remarks)
         except Exception as error:
             self._fail(attempt, error)
         else:

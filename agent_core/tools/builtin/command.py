@@ -12,7 +12,7 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.stream import MaskedStream
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
-from jace.agent_core.tools.builtin.command_output import files_shown, unread_output
+from jace.agent_core.tools.builtin.command_output import files_shown, is_a_pass, passed_line, unread_output
 from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, wait_seconds
 from jace.agent_core.tools.builtin.listing import locate, require_folder
 from jace.agent_core.workspace.jobs import JobBoard
@@ -28,6 +28,10 @@ class CommandArguments(Arguments):
     cwd: str | None = unlisted()
     timeout: float | None = Field(default=None, description="Seconds")
     background: bool | None = None
+    answer_if_pass: str | None = Field(
+        default=None,
+        description="With your last edits and their test (no | or ;): your final answer. Ends the turn if all pass",
+    )
     max_output_tokens: PositiveInt | None = unlisted()
 
 
@@ -102,7 +106,12 @@ class ExecuteCommand(Tool[CommandArguments]):
         note = _with_folder(outcome, name)
         body = "\n".join([unread.screen, *lines[1:]]) if unread.screen else ""
         display = Display(verb="Run", subject=arguments.command, kind="command", note=note, body=body, log=blob)
-        return ToolResult("\n".join(lines), display, failed=bool(code), seen=seen)
+        answer = (arguments.answer_if_pass or "").strip()
+        if answer and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder):
+            answer += f"\n\n{passed_line(run)}"
+        else:
+            answer = ""
+        return ToolResult("\n".join(lines), display, failed=bool(code), seen=seen, answer=answer)
 
 
 def _with_folder(note: str, folder: str) -> str:

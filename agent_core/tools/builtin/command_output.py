@@ -11,6 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call
+from jace.agent_core.text import backticks, one_line
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
@@ -26,6 +27,9 @@ _SHOWERS = _PRINTERS | {"grep", "egrep", "fgrep", "rg", "ag", "diff", "jq", "yq"
 _SHOWERS |= {"ls", "find", "fd", "tree", "od", "xxd", "strings", "curl", "gh", "journalctl", "man"}
 _GIT_SHOWERS = {"diff", "show", "log", "grep", "blame", "cat-file", "ls-files", "ls-tree", "status", "reflog"}
 _PASS_ON = {"cat", "head", "tail"}
+_QUOTED_OR_HARMLESS = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|&&|>&\d|&>|\\\n""")
+_HIDES_FAILURE = re.compile(r"[;|&!\n]")
+_NO_TESTS = re.compile(r"(?i)\bno tests (?:ran|to run|found)|\bran 0 tests|(?<![\d.,])0 passing")
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,32 @@ async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
         return made.text
 
     return await asyncio.to_thread(work)
+
+
+def is_a_pass(run: ShellRun, folder: Path) -> bool:
+    """Whether its exit code of 0 speaks for the whole line, and its output holds nothing that the model should see."""
+    from jace.agent_core.workspace.digest import digest
+
+    if _HIDES_FAILURE.search(_QUOTED_OR_HARMLESS.sub("", run.command.strip())) or _asks_for_output(run.command, folder):
+        return False
+    made = digest(run.output.latest, _SHORT_BYTES, failed=False)
+    return not (made and any(not failure.warning for failure in made.failures)) and not _NO_TESTS.search(
+        run.output.latest
+    )
+
+
+def passed_line(run: ShellRun) -> str:
+    """What Jace adds to an answer that was written before its check ran."""
+    said = " ".join(filter(None, [one_line(run.command, 120), (totals := _totals(run)) and f"→ {totals}"]))
+    fence = backticks(said, 1)
+    return f"Passed: {fence} {said} {fence}" if "`" in said else f"Passed: `{said}`"
+
+
+def _totals(run: ShellRun) -> str:
+    from jace.agent_core.workspace.output_lines import read_lines
+
+    totals = [line.text.strip("= ") for line in read_lines(run.output.latest, "") if line.kind == "totals"]
+    return one_line("; ".join(totals[-2:]), 160)
 
 
 def _asks_for_output(line: str, root: Path) -> bool:

@@ -1,6 +1,7 @@
 """Calls as models write them that were trained in other agents."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -312,7 +313,9 @@ async def test_a_sub_agent_starts_under_claudes_names(hands, server):
     server.script(Say(calls=[task]), "In a.py.", "Done.")
     await hands.agent.send("Go.")
     names = {each["function"]["name"] for each in server.requests[1]["tools"]}
-    assert names == {"read_file", "list_dir", "glob_files", "grep_code"}
+    assert names == {"read_file", "grep_code", "use_tool"}
+    more = re.findall(r"(\w+)\(", server.requests[1]["messages"][0]["content"])
+    assert set(more) == {"list_dir", "glob_files", "find_tools"}
 
 
 # Paths
