@@ -1,6 +1,7 @@
 """Shortens the output of a test run, build or lint to each distinct failure, the totals and a little of the rest."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,13 +24,14 @@ _DETAILED = 10_000
 _OTHER = 3000
 """Characters for what belongs to no failure."""
 _MESSAGE_LINES, _BRIEF_LINES, _FRAMES, _ASIDES, _NAMES = 40, 9, 8, 20, 30
+_ODD_TIMES, _ODD_ROWS = 3, 10
 _MANY = 15
 """Passed tests, or complaints, from which the output of a command that succeeded is taken for a report."""
 _INCIDENTAL = re.compile(r"0x[0-9a-f]{6,}|^thread '.*?'(?: \(\d+\))?")
 """Addresses and the names of threads."""
 _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
-_SOME_FAILED = re.compile(
+SOME_FAILED = re.compile(
     r"(?i)\b[1-9]\d* (?:tests? )?(?:fail|error|problem)|(?:fail\w*|errors)[:= ]+[1-9]|(?-i:\bFAIL)"
     r"|[1-9]\d* ?[个项条]?(?:测试|用例)?(?:失败|错误)|失败[:： ]+[1-9]"
 )
@@ -64,7 +66,7 @@ def digest(output: str, room: int, failed: bool = True, root: str = "") -> Diges
     diagnostics = [line.text for line in lines if line.kind == "diagnostic"]
     complaints = sum(bool(ERROR_WORD.search(text) or WARNING_WORD.search(text)) for text in diagnostics)
     marked = bool(diagnostics) or any(line.kind in ("title", "frame") for line in lines)
-    if not (failed or complaints >= _MANY or (marked and any(map(_SOME_FAILED.search, totals)))):
+    if not (failed or complaints >= _MANY or (marked and any(map(SOME_FAILED.search, totals)))):
         passed = sum(line.kind == "passed" for line in lines)
         kept = [line.text for line in lines if line.kind not in ("passed", "noise")]
         if passed < _MANY or not (totals or passed > 9 * len(kept)):
@@ -318,7 +320,8 @@ def _detail(block: _Block, most: int) -> list[str]:
     if most == _MESSAGE_LINES:
         # Where titles of an unknown shape have left several failures in one block, each brings its own frames.
         most *= max(1, sum(lines[at - 1].kind == "text" for at in frames))
-    cut |= set(said[most * 2 // 3 : max(0, len(said) - most // 3)])
+    middle = said[most * 2 // 3 : max(0, len(said) - most // 3)]
+    cut |= set(middle) - {middle[at] for at in _odd([lines[at].text for at in middle])}
     pointed = [at for at, line in enumerate(lines) if line.kind == "pointed" and at not in dropped]
     cut |= set(pointed[_FRAMES // 2 : -_FRAMES // 2])
     rows: list[str] = []
@@ -401,6 +404,10 @@ def _ends(rows: list[str], room: int) -> list[str]:
     """The first and last rows that fit."""
     if sum(len(row) + 1 for row in rows) <= room:
         return rows
+    odd = _odd(rows)
+    if (needed := sum(len(rows[at]) + 25 for at in odd)) > room // 3:
+        odd, needed = [], 0
+    room -= needed
     start, end, left = 0, len(rows), room - 24
     while len(rows[start]) < left - room * 2 // 3:
         left -= len(rows[start]) + 1
@@ -408,4 +415,16 @@ def _ends(rows: list[str], room: int) -> list[str]:
     while len(rows[end - 1]) < left:
         end -= 1
         left -= len(rows[end]) + 1
-    return [*rows[:start], f"[… {count(end - start, 'line')}]", *rows[end:]]
+    middle: list[str] = []
+    for kept, run in groupby(range(start, end), odd.__contains__):
+        texts = [rows[at] for at in run]
+        middle += texts if kept else [f"[… {count(len(texts), 'line')}]"]
+    return [*rows[:start], *middle, *rows[end:]]
+
+
+def _odd(rows: list[str]) -> list[int]:
+    """Where the few rows are that start as no other does. Among a log's routine, a failure in unknown words is one."""
+    starts = ["".join(re.findall(r"[^\W\d]+", row)[:1]) for row in rows]
+    times = Counter(starts)
+    odd = [at for at, start in enumerate(starts) if times[start] <= _ODD_TIMES and start]
+    return odd if len(odd) <= min(_ODD_ROWS, len(rows) // 10) else []

@@ -45,6 +45,10 @@ _PASSED = re.compile(
     r"|\.\.\. ?(?:ok|OK|通过)$|\bPASSED(?: +\[ *\d+%\])?$|(?:^| )[.sxXFE]+ +\[ *\d+%\]$"
     r"|\d%\s*[|\[][ #=>█-▏-]{5}|━{10} +\d"
 )
+_STEP_FAILED = re.compile(
+    r"\s*(?:\[[ \d%/]+\] |(?:\[INFO\] )?(?:Compiling|Download|Collecting)).* (?i:failed|error|crashed)(?:[: ]|$)"
+)
+"""A line that starts as progress does. The name of a passed test may hold the same words."""
 _COUNTED = (
     r"(?:pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors?|warnings?|problems?|skipped|(?:sub)?tests?|examples|specs)"
 )
@@ -132,7 +136,7 @@ def _by_itself(row: str, root: str) -> Line:
         kind = "totals"
     elif MARK.search(row) or BANNER.match(row):
         kind = "title"
-    elif _PASSED.search(row):
+    elif _PASSED.search(row) and not _STEP_FAILED.match(row):
         kind = "passed"
     return Line(row, kind, place)
 

@@ -111,3 +111,12 @@ def test_failures_deep_in_a_huge_log_are_found(tmp_path):
     assert len(text) < WHOLE_BYTES
     assert "\na.c:5:1: error: lost member\n" in text
     assert text.endswith("the end\n")
+
+
+@pytest.mark.parametrize("before", ["", "lint: error in x\n"])
+@pytest.mark.parametrize(
+    "failure", ["MISMATCH wanted 3", "[ 50%] test_x crashed: signal 5", "Downloading x failed: 404"]
+)
+def test_a_failure_amid_routine_lines_is_kept(before, failure):
+    routine = "".join(f"step {n} makes {'x' * (n % 7)}\n" for n in range(300))
+    assert failure in digest(f"{before}{routine}{failure}\n{routine}error: gave up", 9000).text
