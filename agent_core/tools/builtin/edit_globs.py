@@ -71,7 +71,8 @@ class _Search:
             with contextlib.suppress(OSError, ToolError), files.open_regular(path, name) as file:
                 data = file.read() if path.stat().st_size <= limit else None
         if data is None:
-            self.left_out[name] = None
+            # The names in a folder that may not be read are not told either.
+            self.left_out[name if context.policy.may_read(str(path.parent)) else "files in denied folders"] = None
             return False
         earlier, start = self._earlier.get(path, []), sought.partition("\n")[0]
         cells = notebooks.shown(data, name, context.secrets.mask)

@@ -226,3 +226,10 @@ async def test_a_command_after_an_edit_that_was_not_made_is_skipped(hands, proje
     assert ((project / "early").exists(), late.status, read.status) == (True, "skipped", "ok")
     assert (late.text, (project / "late").exists()) == ("Not run, because an edit before it was not made.", False)
     assert "1\ntwo" in (await hands.together(many(item("a.txt")), shell("cat a.txt")))[1].text
+
+
+async def test_a_glob_does_not_name_the_files_of_a_denied_folder(make_agent, server, project, before):
+    lay_out(project, {"private/merger.txt": "one"})
+    agent = await make_agent({"permissions.deny": ["read_file(private/**)"]}, answers="yes")
+    _, (done,) = await turn(agent, server, call("edit_file", **item("*.txt", replace_all=True)))
+    assert done.text.endswith(": files in denied folders.]")
