@@ -70,12 +70,11 @@ async def _steps(run: Run) -> None:
             for hook in spec.hooks:
                 await hook.after_calls(run)
             wrote = wrote or any(attempt.writes for attempt in attempts)
-            if wrote and (answer := _answer_with(attempts, run)):
-                run.answer = answer
+            answered = any(hook.has_answered(run) for hook in spec.hooks)
+            if not answered and wrote and (answer := _answer_with(attempts, run)):
+                run.answer, answered = answer, True
                 emit(AssistantMessage(reply=Reply(text=answer), composed=True))
-                if not await _goes_on(run):
-                    return
-            elif not any(hook.has_answered(run) for hook in spec.hooks):
+            if not answered:
                 progress.check(attempts)
             elif not await _goes_on(run):
                 return

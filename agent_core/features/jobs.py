@@ -53,6 +53,9 @@ class Jobs(Feature):
     async def before_request(self, run: Run) -> None:
         await self._catch_up(run.history, run.context)
 
+    async def after_calls(self, run: Run) -> None:
+        await self._catch_up(run.history, run.context)
+
     async def _catch_up(self, history: History, context: RunContext) -> None:
         await keep_confined(context)
         confinement = CONFINED if context.workspace.sandbox else FREE

@@ -146,6 +146,13 @@ class Hooks(Feature):
         if context.agent_id == ev.MAIN:
             self._steps = run.steps + 1
             await self._hear_start(context)
+        await self.after_calls(run)
+
+    async def after_calls(self, run: Run) -> None:
+        context = run.context
+        if why := self._halts.pop(context.agent_id, ""):
+            raise Stop(why)
+        if context.agent_id == ev.MAIN:
             self._notes[ev.MAIN] += self._late
             self._late.clear()
         for note in self._notes.pop(context.agent_id, ()):

@@ -224,7 +224,7 @@ class Executor:
                 for hook in self._hooks:
                     result = await hook.after_tool(call, result, context)
             remarks = result.text != own or call.note or (attempt.decision and attempt.decision.text)
-            attempt.as_expected = not (result.failed or remarks)
+            attempt.as_expected = not (result.failed or result.surprising or remarks)
         except Exception as error:
             self._fail(attempt, error)
         else:

@@ -29,7 +29,7 @@ _GIT_SHOWERS = {"diff", "show", "log", "grep", "blame", "cat-file", "ls-files", 
 _PASS_ON = {"cat", "head", "tail"}
 _QUOTED_OR_HARMLESS = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|&&|>&\d|&>|\\\n""")
 _HIDES_FAILURE = re.compile(r"[;|&!\n]")
-_NO_TESTS = re.compile(r"(?i)\bno tests (?:ran|to run|found)|\bran 0 tests|(?<![\d.,])0 passing")
+_SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "eval"}
 
 
 @dataclass(frozen=True)
@@ -87,14 +87,17 @@ async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
 
 def is_a_pass(run: ShellRun, folder: Path) -> bool:
     """Whether its exit code of 0 speaks for the whole line, and its output holds nothing that the model should see."""
-    from jace.agent_core.workspace.digest import digest
+    from jace.agent_core.workspace.verdict import casts_doubt
 
-    if _HIDES_FAILURE.search(_QUOTED_OR_HARMLESS.sub("", run.command.strip())) or _asks_for_output(run.command, folder):
+    inner = [word for each in parse(run.command, folder).commands if each.program in _SHELLS for word in each.arguments]
+    if any(_HIDES_FAILURE.search(_QUOTED_OR_HARMLESS.sub("", line.strip())) for line in (run.command, *inner)):
         return False
-    made = digest(run.output.latest, _SHORT_BYTES, failed=False)
-    return not (made and any(not failure.warning for failure in made.failures)) and not _NO_TESTS.search(
-        run.output.latest
-    )
+    try:
+        logged = sample(run.log, 0, run.log.stat().st_size)
+    except OSError:
+        logged = ""
+    whole = logged if logged and run.output.log_complete else f"{logged}\n{run.output.latest}"
+    return not (_asks_for_output(run.command, folder) or casts_doubt(whole))
 
 
 def passed_line(run: ShellRun) -> str:

@@ -151,7 +151,9 @@ class _Target:
         if ignored := ", ".join(dict.fromkeys(edited.ignored for edited in self._done if edited.ignored)):
             notes = f" old_string matched only apart from {ignored}; the file's own style was kept.{notes}"
         routine = not (self.creates or inside or notes)
-        return Plan(file.path, file.data, after, display, report + (notes and f".{notes}"), known, routine)
+        return Plan(
+            file.path, file.data, after, display, report + (notes and f".{notes}"), known, routine, bool(inside)
+        )
 
 
 def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Edited:

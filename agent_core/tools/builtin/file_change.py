@@ -40,6 +40,8 @@ class Plan:
     """The model will know the whole of the new content."""
     routine: bool = False
     """Its report only says where the file was edited."""
+    surprising: bool = False
+    """A replacement reached into longer words."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +105,8 @@ class FileChange(Tool[A]):
             workspace.remember(seen[plan.path], plan.after)
         report = _report(plans)
         if changed := _changing(plans):
-            return Written(report, joined([plan.display for plan in changed]), seen=seen, plans=changed)
+            display, surprising = joined([plan.display for plan in changed]), any(plan.surprising for plan in plans)
+            return Written(report, display, surprising=surprising, seen=seen, plans=changed)
         shown = joined([plan.display for plan in plans])
         return ToolResult(
             report, Display(verb=self.verb, subject=shown.subject, path=shown.path, note=UNCHANGED), seen=seen

@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from jace.agent_core.workspace.verdict import casts_doubt
 from support.model_server import Say, call
 from support.runs import said
 from support.tool_calls import lay_out
@@ -28,6 +31,9 @@ async def test_the_model_sees_the_results_wherever_they_hold_news(hands, server,
         "pipe": [WRITE, check("false | true")],
         "list": [WRITE, check("false; true")],
         "or": [WRITE, check("false || true")],
+        "inner shell": [WRITE, check("bash -c 'false | true'")],
+        "early failure": [WRITE, check("sh fails.sh && seq 3000")],
+        "only counted": [WRITE, check("echo '2 failed, 1 passed'")],
         "only shows": [WRITE, check("cat a.py")],
         "wrong exit code": [WRITE, check("sh fails.sh")],
         "no tests": [WRITE, check("echo 'ok  shop 0.1s [no tests to run]'")],
@@ -36,6 +42,11 @@ async def test_the_model_sees_the_results_wherever_they_hold_news(hands, server,
         "a later call": [WRITE, check("true"), call("execute_command", command="true")],
         "syntax error": [call("write_file", path="b.py", content="x = (\n"), check("true")],
         "failed edit": [WRITE, call("edit_file", path="a.py", old_string="y", new_string="z"), check("true")],
+        "longer words": [
+            call("write_file", path="d.txt", content="id width"),
+            call("edit_file", path="d.txt", old_string="id", new_string="key", replace_all=True),
+            check("true"),
+        ],
         "folder rules": [call("write_file", path="sub/c.txt", content=""), check("true")],
     }
     for name, calls in cases.items():
@@ -52,3 +63,34 @@ async def test_a_stop_hook_can_still_have_the_turn_go_on(make_agent, server, hom
     server.script(Say(calls=[WRITE, check("true")]), "Added.")
     assert (await (await make_agent(answers="yes")).send("Fix it.")).answer == "Added."
     assert "Add a test." in said(server.requests[1])
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "requests"),
+    [
+        ({"continue": False}, "failed", 1),
+        ({"hookSpecificOutput": {"additionalContext": "Mind the docs."}}, "success", 2),
+    ],
+)
+async def test_what_a_hook_says_of_a_call_is_heard(make_agent, server, home, said, status, requests):
+    hook = {"type": "command", "command": f"echo '{json.dumps(said)}'"}
+    event = "PostToolUse" if "continue" in said else "PreToolUse"
+    lay_out(home, {".jace/hooks.json": json.dumps({"hooks": {event: [{"matcher": "Bash", "hooks": [hook]}]}})})
+    server.script(Say(calls=[WRITE, check("true")]), "I looked.")
+    summary = await (await make_agent(answers="yes")).send("Fix it.")
+    assert (summary.status, len(server.requests)) == (status, requests)
+
+
+def test_output_that_belies_its_exit_code():
+    doubted = [
+        "not ok 1 - a",
+        "a.c:1:2: error: no",
+        "make: [Makefile:2: t] Error 1 (ignored)",
+        "== 3 skipped in 0.1s ==",
+    ]
+    doubted += ["running 0 tests", "# tests 0", "?  \tshop\t[no test files]", "Traceback (most recent call last):"]
+    assert [text for text in doubted if not casts_doubt(text)] == []
+    sound = ["running 0 tests\ntest result: ok. 4 passed; 0 failed", "?\ta\t[no test files]\nok  \tb\t0.1s", ""]
+    sound += ["=== warnings summary ===\n3 passed, 1 xfailed in 1s", "✓ gives 1 error", "a.c:1:2: warning: unused"]
+    sound += ["Tests run: 3, Failures: 0, Errors: 0", "# tests 2\n# pass 2\n# fail 0"]
+    assert [text for text in sound if casts_doubt(text)] == []
