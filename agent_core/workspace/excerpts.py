@@ -19,6 +19,8 @@ from jace.agent_core.workspace.walk import by_folder
 
 _CODE_CHARACTERS = 6000
 """For all the functions of one result."""
+_ASKED_CHARACTERS, _ASKED_LINES = 16_000, 300
+"""The same, and for each, where the search is for definitions and so takes the place of reads."""
 _FEW_DEFINITIONS = 6
 _FEW_USERS = 3
 _NAMED_MATCHES = 40
@@ -51,7 +53,10 @@ class Excerpts:
 
     def __init__(self, findings: Findings, functions: bool, mask: Callable[[str], str]) -> None:
         self._findings, self._query, self._functions, self._mask = findings, findings.query, functions, mask
-        self._words = set(re.findall(r"[\w$]*\w", re.sub(r"\\\w|\(\?\w+\)", " ", self._query.pattern)))
+        pattern = re.sub(r"\\\w|\(\?\w+\)", " ", self._query.pattern)
+        self._words = set(re.findall(r"[\w$]*\w", pattern))
+        for start, choices, end in re.findall(r"(\w{0,80})\((?:\?:)?([\w|]+)\)(\w*)", pattern):
+            self._words.update(start + choice + end for choice in choices.split("|"))
 
     def text(self, sample: bool) -> str:
         """With `sample`, a search that finds too much shows only a few matches beside the counts."""
@@ -115,11 +120,13 @@ class Excerpts:
                 elif around and is_leading:
                     users[file.path, around[0]] = file
         definitions = [(file, block) for file, block in definitions if file.role == definitions[0][0].role]
-        room = min(_CODE_CHARACTERS, self._query.characters // 2)
-        if len(definitions) <= _FEW_DEFINITIONS:
+        asked = few and 2 * len(definitions) > sum(len(file.matches) for file in leading)
+        room = min(_ASKED_CHARACTERS if asked else _CODE_CHARACTERS, self._query.characters * 2 // 3)
+        if asked or len(definitions) <= _FEW_DEFINITIONS:
             for file, block in definitions:
                 if few or not block.is_type:
-                    room -= self._show(file, block, _WHOLE_TYPE if block.is_type else _WHOLE_DEFINITION, room)
+                    longest = _WHOLE_TYPE if block.is_type else _ASKED_LINES if asked else _WHOLE_DEFINITION
+                    room -= self._show(file, block, longest, room)
                 users.pop((file.path, block), None)
             # Beside a definition, the lines of its uses nearly always say enough.
             if few and len(users) <= (1 if definitions else _FEW_USERS):

@@ -92,3 +92,9 @@ async def test_an_excerpt_that_starts_inside_a_private_key_shows_none_of_it(grep
     lay_out(project, {"a.py": f'def key():\n    a = """{key}"""\n    needle\n'})
     found = await grep("needle")
     assert "135│    needle" in found and "BgkqhkiG" not in found
+
+
+async def test_a_search_for_definitions_takes_the_place_of_reads(grep, project):
+    lay_out(project, {"a.py": function("visit_long", 200) + "".join(function(f"visit_{n}", 3) for n in "abcdefgh")})
+    text = await grep("visit_(long|a|b|c|d|e|f|g|h)")
+    assert "step_200 = 200" in text and text.count("step_3 = 3") == 9
