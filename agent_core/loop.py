@@ -5,7 +5,7 @@ from typing import Any
 
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import AssistantMessage, DeltasWithdrawn, Event, Reminder, RequestStarted
+from jace.agent_core.events import AssistantMessage, DeltasWithdrawn, Event, Reminder, RequestStarted, TextDelta
 from jace.agent_core.guards import Progress, Stalls
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.prose import Prose
@@ -73,6 +73,7 @@ async def _steps(run: Run) -> None:
             answered = any(hook.has_answered(run) for hook in spec.hooks)
             if not answered and wrote and (answer := _answer_with(attempts, run)):
                 run.answer, answered = answer, True
+                emit(TextDelta(text=answer))
                 emit(AssistantMessage(reply=Reply(text=answer), composed=True))
             if not answered:
                 progress.check(attempts)

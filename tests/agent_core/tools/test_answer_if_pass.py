@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from jace.agent_core.events import TextDelta
 from jace.agent_core.workspace.verdict import casts_doubt
 from support.model_server import Say, call
 from support.runs import said
@@ -16,7 +17,9 @@ def check(command):
 
 async def test_a_pass_ends_the_turn_with_no_further_request_and_the_next_turn_is_valid(hands, server):
     server.script(Say(calls=[WRITE, check("test -f a.py && echo '3 passed in 0.1s' 2>&1")]), "Welcome.")
-    summary = await hands.agent.send("Fix it.")
+    events = [event async for event in hands.agent.stream("Fix it.")]
+    summary = events[-1].summary
+    assert "".join(event.text for event in events if isinstance(event, TextDelta)) == summary.answer
     assert (summary.status, summary.steps, len(server.requests)) == ("success", 1, 1)
     assert summary.answer == "已修复。\n\nPassed: `test -f a.py && echo '3 passed in 0.1s' 2>&1 → 3 passed in 0.1s`"
     await hands.agent.send("Thanks.")
