@@ -109,8 +109,10 @@ async def test_a_summary_is_made_ahead_on_the_parents_prefix_while_work_goes_on(
     shared = len(fork["messages"]) - 1
     assert (fork["tools"], fork["messages"][:shared]) == (parent["tools"], parent["messages"][:shared])
     assert stored(agent, Compacted)[0].level == "summary"
-    assert ended.summary.usage.input == sum(spent.usage.input for spent in stored(agent, ev.Spent))
-    assert "summary" in {spent.purpose for spent in stored(agent, ev.Spent)}
+    # The next summary may still be under way as the turn ends, and is billed when it comes.
+    bills = [spent for spent in stored(agent, ev.Spent) if spent.seq < ended.seq]
+    assert ended.summary.usage.input == sum(spent.usage.input for spent in bills)
+    assert "summary" in {spent.purpose for spent in bills}
 
 
 async def test_a_compressed_session_resumes_byte_for_byte_and_rewinds_past_the_summary(small, server):

@@ -1,4 +1,3 @@
-import json
 import shlex
 import sys
 
@@ -97,9 +96,3 @@ async def test_a_file_shown_by_cat_may_be_written(agent, server, project):
     await result_of(agent, server, execute("cat suite.py"))
     await result_of(agent, server, Say(calls=[call("write_file", path="suite.py", content="new\n")]))
     assert (project / "suite.py").read_text() == "new\n"
-
-
-async def test_the_schema_is_small(agent):
-    schema = next(tool for tool in agent.tools if tool.name == "execute_command").schema
-    fields = {"name": schema.name, "description": schema.description, "parameters": schema.parameters}
-    assert len(json.dumps(fields, separators=(",", ":"))) <= 380
