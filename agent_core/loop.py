@@ -95,10 +95,14 @@ async def _steps(run: Run) -> None:
 
 def _answer_with(attempts: list[Attempt], run: Run) -> str:
     """The answer that came with a reply's last check, unless a result holds news for the model. It saves a request."""
-    news = any(attempt.reads or not attempt.as_expected for attempt in attempts)
+    news = not all(attempt.as_expected and _tells_nothing(attempt) for attempt in attempts)
     if news or run.history.messages[-1].role != "tool" or not (result := attempts[-1].result):
         return ""
     return result.answer
+
+
+def _tells_nothing(attempt: Attempt) -> bool:
+    return attempt.writes or bool(attempt.result and (attempt.result.passed or attempt.result.closes_work))
 
 
 async def _reply(run: Run, before: str) -> Reply:

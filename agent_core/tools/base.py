@@ -92,6 +92,8 @@ class ToolResult:
     """It only records that all the work is done, so the text beside the call may be the answer."""
     surprising: bool = False
     """It succeeded, and may have done more than the model meant, so the model must read it."""
+    passed: bool = False
+    """It is a command that ended well, and whose output holds nothing that the model must read."""
     answer: str = ""
     """What the model wanted to say last if this check passed, as it has."""
     seen: dict[Path, str] = field(default_factory=dict)

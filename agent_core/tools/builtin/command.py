@@ -20,6 +20,8 @@ from jace.agent_core.workspace.shell import find_shell
 from jace.agent_core.workspace.shell_run import ShellRun
 
 _NOTES_ROOM = 600
+_JUDGED_BYTES = 50_000
+"""Of a command that carries no answer. To read more would slow it."""
 _SMALLEST_EXCERPT = 300
 
 
@@ -107,11 +109,10 @@ class ExecuteCommand(Tool[CommandArguments]):
         body = "\n".join([unread.screen, *lines[1:]]) if unread.screen else ""
         display = Display(verb="Run", subject=arguments.command, kind="command", note=note, body=body, log=blob)
         answer = (arguments.answer_if_pass or "").strip()
-        if answer and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder):
-            answer += f"\n\n{passed_line(run)}"
-        else:
-            answer = ""
-        return ToolResult("\n".join(lines), display, failed=bool(code), seen=seen, answer=answer)
+        judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES
+        passed = judged and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder)
+        answer = f"{answer}\n\n{passed_line(run)}" if answer and passed else ""
+        return ToolResult("\n".join(lines), display, failed=bool(code), seen=seen, passed=passed, answer=answer)
 
 
 def _with_folder(note: str, folder: str) -> str:

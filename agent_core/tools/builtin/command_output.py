@@ -111,7 +111,9 @@ def _totals(run: ShellRun) -> str:
     from jace.agent_core.workspace.output_lines import read_lines
 
     totals = [line.text.strip("= ") for line in read_lines(run.output.latest, "") if line.kind == "totals"]
-    return one_line("; ".join(totals[-2:]), 160)
+    # Some runners end with rows that count nothing, such as `# todo 0`.
+    telling = [text for text in totals if not re.match(r"\D*0\b", text)]
+    return one_line("; ".join((telling or totals)[-2:]), 160)
 
 
 def _asks_for_output(line: str, root: Path) -> bool:

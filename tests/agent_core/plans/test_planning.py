@@ -193,3 +193,13 @@ async def test_a_worker_gets_the_users_words_and_recalls_the_rest(make_agent, ca
     first, second = map(said, cast.requests["a"])
     assert "Never touch the database." in first and "8123" not in first
     assert "The port is 8123." in second
+
+
+@pytest.mark.parametrize(("more", "state"), [([], "done"), ([call("submit_result", status="failed")], "failed")])
+async def test_a_worker_may_end_with_its_test_unless_it_reports_a_failure(make_agent, cast, more, state):
+    cast.script("planner", submit(task("a")))
+    check = call("execute_command", command="true", answer_if_pass="Fixed.")
+    cast.script("a", Say(calls=[call("write_file", path="a.py", content=""), *more, check]))
+    agent = await make_agent({"plans.replans": 0}, answers="yes")
+    await agent.send("Fix it.", "plan")
+    assert (states(agent), len(cast.requests["a"])) == ({"a": state}, 1)

@@ -42,6 +42,9 @@ async def test_the_model_sees_the_results_wherever_they_hold_news(hands, server,
         "no tests": [WRITE, check("echo 'ok  shop 0.1s [no tests to run]'")],
         "earlier failure": [WRITE, call("execute_command", command="false"), check("true")],
         "a read": [WRITE, call("read_file", path="a.py"), check("true")],
+        "a read by a command": [WRITE, call("execute_command", command="cat a.py"), check("true")],
+        "an earlier hidden failure": [WRITE, call("execute_command", command="false | true"), check("true")],
+        "a tool that waits": [WRITE, call("code_graph", symbol="x"), check("true")],
         "a later call": [WRITE, check("true"), call("execute_command", command="true")],
         "syntax error": [call("write_file", path="b.py", content="x = (\n"), check("true")],
         "failed edit": [WRITE, call("edit_file", path="a.py", old_string="y", new_string="z"), check("true")],
@@ -97,3 +100,9 @@ def test_output_that_belies_its_exit_code():
     sound += ["=== warnings summary ===\n3 passed, 1 xfailed in 1s", "✓ gives 1 error", "a.c:1:2: warning: unused"]
     sound += ["Tests run: 3, Failures: 0, Errors: 0", "# tests 2\n# pass 2\n# fail 0"]
     assert [text for text in sound if casts_doubt(text)] == []
+
+
+async def test_rows_that_count_nothing_are_left_out_of_the_totals(hands, server):
+    tests = check("printf '# tests 2\\n# pass 2\\n# fail 0\\n# todo 0\\n'")
+    server.script(Say(calls=[WRITE, call("execute_command", command="true"), tests]))
+    assert (await hands.agent.send("Fix it.")).answer.endswith("→ # tests 2; # pass 2`")
