@@ -7,12 +7,12 @@ if TYPE_CHECKING:
     from jace.agent_core import events
     from jace.agent_core.agent import Agent
     from jace.agent_core.errors import JaceError
-    from jace.agent_core.questions import Answer
+    from jace.agent_core.events.questions import Answer
     from jace.agent_core.tools.function import tool
 
 __all__ = ["Agent", "Answer", "JaceError", "events", "tool"]
 
-_HOMES = {"Agent": "agent", "Answer": "questions", "JaceError": "errors", "tool": "tools.function"}
+_HOMES = {"Agent": "agent", "Answer": "events.questions", "JaceError": "errors", "tool": "tools.function"}
 
 
 def __getattr__(name: str) -> Any:

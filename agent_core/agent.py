@@ -11,29 +11,29 @@ from typing import Any, Literal, Self, get_args
 import msgspec
 
 from jace.agent_core import events as ev
-from jace.agent_core.asking import Answers, Asker
-from jace.agent_core.bus import Bus, Subscription
 from jace.agent_core.context.history import History
 from jace.agent_core.context.size import measure
-from jace.agent_core.current_model import CurrentModel
+from jace.agent_core.engine.bus import Bus, Subscription
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.runner import F, Runner
+from jace.agent_core.engine.turns import Turns
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.models import ModelChanged
-from jace.agent_core.features.feature import Feature
+from jace.agent_core.events.questions import Answer, Confirm, Question
+from jace.agent_core.llm.current_model import CurrentModel
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.policy.asking import Answers, Asker
 from jace.agent_core.policy.policy import Policy
-from jace.agent_core.questions import Answer, Confirm, Question
-from jace.agent_core.runner import F, Runner
 from jace.agent_core.secrets.events import mask_event
-from jace.agent_core.session.session import Found, find_session, open_session, report_failures
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
+from jace.agent_core.storage.opening import Found, find_session, open_session, report_failures
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.function import ToolLike, as_tool
 from jace.agent_core.tools.registry import Registry
-from jace.agent_core.turns import Turns
 from jace.agent_core.workspace.workspace import Workspace
 
 
@@ -81,7 +81,7 @@ class Agent:
         """The quick part of `start`: publishes all that a screen needs for its first frame."""
         if self._state == "new":
             self._state = "greeted"
-            report_failures(self.runner.log, self._bus)
+            report_failures(self.runner.log, self.emit)
             for event in self._first_events:
                 self.emit(event)
             self.announce()
@@ -173,7 +173,7 @@ class Agent:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
-        from jace.agent_core.features.audit import Audit
+        from jace.agent_core.features.audit.feature import Audit
 
         context = replace(self.context(), asker=Asker("yes", by="user"))
         _, result = await Executor(self.tools, context, [self.feature(Audit)]).call("user", tool, arguments)
@@ -413,6 +413,6 @@ class Agent:
         self.runner.apply(event)
 
     def _equip(self, runner: Runner) -> tuple[list[Feature], Registry]:
-        from jace.agent_core.standard import equip
+        from jace.agent_core.features.standard import equip
 
         return equip(runner, self._own_features, self._own_tools)

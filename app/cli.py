@@ -71,8 +71,8 @@ def _run_once(options: argparse.Namespace) -> int:
     config = _load(options)
 
     from jace.agent_core.agent import Agent
+    from jace.agent_core.commands.command import is_command
     from jace.agent_core.llm.client import preload
-    from jace.app.commands.command import is_command
     from jace.app.headless import read_prompt, run_headless
 
     prompt = read_prompt(options.prompt)
@@ -92,8 +92,8 @@ def _converse(options: argparse.Namespace) -> int:
         config = _load(options)
 
         from jace.agent_core.agent import Agent
-        from jace.agent_core.ledger.cap import require_prices
-        from jace.app.background.worker import working
+        from jace.agent_core.features.background.worker import working
+        from jace.agent_core.features.ledger.cap import require_prices
 
         require_prices(config)
         background.enter_context(working(config))
@@ -122,12 +122,12 @@ def _usable(front_end: str) -> str:
 
 def _front_end(name: str) -> "Callable[[Agent], int]":
     if name == "plain":
-        from jace.app.plain.run import run_plain
+        from jace.app.console.plain.run import run_plain
 
         launch.settle()
         return run_plain
     if name == "inline":
-        from jace.app.inline.run import run_inline
+        from jace.app.console.inline.run import run_inline
 
         launch.settle()
         return run_inline

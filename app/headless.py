@@ -12,17 +12,17 @@ from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.bus import Subscription
-from jace.agent_core.data import encode
+from jace.agent_core.commands.command import Outcome, is_command
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.engine.bus import Subscription
 from jace.agent_core.errors import NoModel, SettingsError
-from jace.agent_core.ledger.cap import require_prices
-from jace.agent_core.questions import Approval
-from jace.agent_core.session.tally import Tally
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.plain_text import Narration, allowing_flags, report_text, summary_line
+from jace.agent_core.events.questions import Approval
+from jace.agent_core.features.ledger.cap import require_prices
 from jace.agent_core.settings.typed_file import decode_typed
+from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import printable
-from jace.app.commands.command import Outcome, is_command
-from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import Narration, allowing_flags, report_text, summary_line
 from jace.app.signals import on_signals
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}

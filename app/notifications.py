@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from jace.agent_core.events import MAIN, Event, QuestionAsked, TurnEnded
-from jace.agent_core.questions import Approval
+from jace.agent_core.events.questions import Approval
 from jace.agent_core.text import one_line
 
 _BELL = "\a"

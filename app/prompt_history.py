@@ -3,11 +3,11 @@
 from itertools import accumulate
 from typing import Any
 
+from jace.agent_core.commands.typed_keys import masked
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
-from jace.app.commands.typed_keys import masked
 
 
 class PromptHistory:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from jace.agent_core.messages import Usage
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 

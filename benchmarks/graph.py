@@ -13,9 +13,9 @@ from pathlib import Path
 
 import networkx
 
-from jace.agent_core.rag.graph.relations import ways
-from jace.agent_core.rag.graph.service import GraphService
-from jace.agent_core.rag.sources import Project
+from jace.agent_core.features.code_index.graph.relations import ways
+from jace.agent_core.features.code_index.graph.service import GraphService
+from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 

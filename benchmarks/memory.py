@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from jace.agent_core.memory.briefing import Briefing
+from jace.agent_core.features.memory.briefing import Briefing
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 
@@ -23,7 +23,7 @@ REQUESTS = (
 
 def measure() -> dict[str, float]:
     """In milliseconds. The first includes importing SQLite and the stemmer."""
-    from jace.agent_core.memory.facts import Facts
+    from jace.agent_core.features.memory.facts import Facts
 
     pick = random.Random(0).choice
     names, places = ("billing", "search", "orders", "mail", "login"), ("staging", "production", "testing")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from jace.agent_core.events.messages import Message, Request, ToolCall
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Message, Request, ToolCall
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.model_server import ModelServer

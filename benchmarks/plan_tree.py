@@ -11,10 +11,10 @@ from statistics import median
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.events.board import BoardEnded, BoardSet, TaskChanged
-from jace.agent_core.questions import PlanReview
+from jace.agent_core.events.questions import PlanReview
+from jace.agent_core.events.tasks import Task
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from jace.agent_core.tasks import Task
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.model_server import ModelServer

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean, stdev
 
-from jace.agent_core.rag.client import SearchClient
-from jace.agent_core.rag.sources import Project
+from jace.agent_core.features.code_index.client import SearchClient
+from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 

@@ -5,14 +5,14 @@ import time
 from pathlib import Path
 
 from jace.agent_core import events as ev
-from jace.agent_core.data import encode
-from jace.agent_core.display import Display
-from jace.agent_core.messages import Usage
-from jace.agent_core.session.log import LOG_FILE
-from jace.agent_core.session.store import Store
+from jace.agent_core.commands.session_report import list_sessions
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from jace.app.reports.sessions import list_sessions
+from jace.agent_core.storage.log import LOG_FILE
+from jace.agent_core.storage.store import Store
 
 READ = ev.ToolFinished(
     call_id="1", tool="read_file", effect="read", status="ok", text="x" * 4000, display=Display(verb="Read")

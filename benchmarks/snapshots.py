@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from threading import Event
 
+from jace.agent_core.features.undo.tracker import Tracker
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from jace.agent_core.undo.tracker import Tracker
 
 FILES = 7_000
 IGNORED = "*.pyc\n*.log\n*.egg-info/\n.env\n/build/\n/dist/\n.coverage\n*.so\n.idea/\n"

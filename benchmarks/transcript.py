@@ -14,8 +14,8 @@ from statistics import median
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.display import Display
-from jace.agent_core.messages import Reply
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Reply
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 

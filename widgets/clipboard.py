@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from jace.agent_core.programs import find_program
 from jace.agent_core.text import count, printable
+from jace.agent_core.workspace.programs import find_program
 
 _PATIENCE_SECONDS = 3
 

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
-from jace.widgets.cover import Cover
+from jace.widgets.close_once import Cover
 
 
 class Overlay(Cover):

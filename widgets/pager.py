@@ -9,10 +9,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line
 from jace.themes.palette import Palette
-from jace.widgets.cover import Cover
+from jace.widgets.close_once import Cover
 from jace.widgets.render.excerpt import body_lines, settled
 from jace.widgets.render.lines import ink, wrap_text
 from jace.widgets.transcript.entry import Drawing, Entry, Pen

@@ -15,7 +15,7 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from jace.agent_core.questions import Option
+from jace.agent_core.events.questions import Option
 from jace.agent_core.text import one_line, printable
 
 _PREVIEW_COLUMNS = 70

@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.events import Paste
 from textual.widgets import Input, Static
 
-from jace.agent_core.questions import Option
+from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
 from jace.widgets.picker import Picker
 

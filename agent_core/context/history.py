@@ -7,15 +7,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.call_arguments import replayable
 from jace.agent_core.context.record import Record
-from jace.agent_core.data import encode
 from jace.agent_core.events.context import Compacted, Masked, Replacement
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import Message, Reply, Request
+from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.tokens import estimate, estimate_message
-from jace.agent_core.messages import Message, Reply, Request
-from jace.agent_core.session.log import SessionLog
-from jace.agent_core.session.recovery import OUTCOME_UNKNOWN
-from jace.agent_core.session.rewinds import standing
+from jace.agent_core.storage.log import SessionLog
+from jace.agent_core.storage.recovery import OUTCOME_UNKNOWN
+from jace.agent_core.storage.rewinds import standing
 
 
 @dataclass(frozen=True)

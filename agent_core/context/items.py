@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from jace.agent_core.context.history import History, category, from_jace
 from jace.agent_core.context.size import size
-from jace.agent_core.data import encode
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import Message, ToolCall
 from jace.agent_core.llm.tokens import estimate, estimate_message
-from jace.agent_core.messages import Message, ToolCall
 from jace.agent_core.text import one_line
 
 _OPENING, _CLOSING = from_jace("\0").split("\0")

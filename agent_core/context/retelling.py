@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from jace.agent_core.events.messages import Message
 from jace.agent_core.llm.tokens import estimate, shorten
-from jace.agent_core.messages import Message
 
 _LEAST_TOKENS = 20
 

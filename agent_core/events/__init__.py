@@ -3,14 +3,15 @@
 A feature's own events go in a module of this package, where the log's reader finds them.
 """
 
+from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import msgspec
 
-from jace.agent_core.data import Data
-from jace.agent_core.display import Display, Effect, Report
-from jace.agent_core.messages import Image, Reply, ToolSchema, Usage
-from jace.agent_core.questions import Answer, Question
+from jace.agent_core.events.data import Data
+from jace.agent_core.events.display import Display, Effect, Report
+from jace.agent_core.events.messages import Image, Reply, ToolSchema, Usage
+from jace.agent_core.events.questions import Answer, Question
 from jace.agent_core.text import money, tokens
 
 MAIN = "main"
@@ -34,6 +35,10 @@ class Event(Data, frozen=True, kw_only=True, tag_field="type", tag=_tag):
     turn: int = 0
     agent_id: str = MAIN
     time: float = 0.0
+
+
+Emit = Callable[[Event], Event]
+"""Publishes an event and returns it, stamped."""
 
 
 class Live(Event, frozen=True, kw_only=True):

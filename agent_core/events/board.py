@@ -3,7 +3,7 @@
 from typing import Literal
 
 from jace.agent_core.events import Event, Status
-from jace.agent_core.tasks import Task, TaskState
+from jace.agent_core.events.tasks import Task, TaskState
 
 
 class BoardSet(Event, frozen=True, kw_only=True):

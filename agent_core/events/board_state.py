@@ -8,7 +8,7 @@ from jace.agent_core.events.board import AgentStarted, BoardEnded, BoardSet, Tas
 from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.ledger import summed
 from jace.agent_core.events.talk import TALK
-from jace.agent_core.tasks import ACTIVE, FINISHED, Task, TaskState
+from jace.agent_core.events.tasks import ACTIVE, FINISHED, Task, TaskState
 
 
 @dataclass

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from jace.agent_core.data import Data
 from jace.agent_core.events import Event, SessionStarted
+from jace.agent_core.events.data import Data
 
 Cause = Literal["call", "undo", "redo", "restore", "review"]
 

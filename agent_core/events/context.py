@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from jace.agent_core.data import Data
 from jace.agent_core.events import Event, Live
+from jace.agent_core.events.data import Data
 
 Level = Literal["summary", "full", "reactive"]
 """A summary made ahead of need; one made on the spot; or none, because exchanges were dropped with no model call."""

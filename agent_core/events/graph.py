@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from jace.agent_core.data import Data
+from jace.agent_core.events.data import Data
 from jace.agent_core.text import count
 
 Confidence = Literal["exact", "guessed"]

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import msgspec
 
-from jace.agent_core.data import Data
 from jace.agent_core.events import Event, SessionStarted, Spent
+from jace.agent_core.events.data import Data
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.events.sessions import SessionForked
-from jace.agent_core.messages import Usage
 from jace.agent_core.text import money
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from jace.agent_core.data import Data
 from jace.agent_core.events import Live
+from jace.agent_core.events.data import Data
 
 
 class Hit(Data, frozen=True, kw_only=True):

@@ -4,9 +4,9 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.llm.plans import plan_of
+from jace.agent_core.llm.provider_spec import Series
 from jace.agent_core.llm.providers import SERIES
-from jace.agent_core.llm.series import Series
+from jace.agent_core.llm.subscriptions import plan_of
 from jace.agent_core.settings.redact import redact
 
 

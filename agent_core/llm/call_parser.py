@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
-from jace.agent_core.call_arguments import parse_arguments
-from jace.agent_core.data import parse_json
+from jace.agent_core.events.data import parse_json
+from jace.agent_core.events.messages import ToolCall
+from jace.agent_core.llm.call_arguments import parse_arguments
 from jace.agent_core.llm.call_formats import FORMATS, GEMMA_QUOTES, THINK_ENDS, TURN_ENDS, Format
 from jace.agent_core.llm.fragments import mended
-from jace.agent_core.messages import ToolCall
 
 Json = dict[str, Any]
 SchemaOf = Callable[[str], Json]

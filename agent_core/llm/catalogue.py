@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.prices import Price
+from jace.agent_core.llm.provider_spec import KnownModel
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import KnownModel
-from jace.agent_core.messages import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

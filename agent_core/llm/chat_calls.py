@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from jace.agent_core.events.messages import ToolCall
 from jace.agent_core.llm.fragments import mended
-from jace.agent_core.messages import ToolCall
 
 
 @dataclass

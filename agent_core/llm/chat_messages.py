@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.fragments import mended
+from jace.agent_core.llm.provider_spec import Replay, Series
 from jace.agent_core.llm.schemas import portable
-from jace.agent_core.llm.series import Replay, Series
-from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
 
 Json = dict[str, Any]
 

@@ -5,16 +5,15 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from jace.agent_core.bus import Emit
-from jace.agent_core.events import CallDelta, ReasoningDelta, TextDelta
+from jace.agent_core.events import CallDelta, Emit, ReasoningDelta, TextDelta
+from jace.agent_core.events.messages import Finish, Reply, Usage
 from jace.agent_core.llm.chat_calls import Calls, Draft
 from jace.agent_core.llm.chat_messages import joined
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import Pieces, ThinkTags, mended
 from jace.agent_core.llm.prices import charged_in
-from jace.agent_core.llm.series import Kind
-from jace.agent_core.messages import Finish, Reply, Usage
+from jace.agent_core.llm.provider_spec import Kind
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _CALL_DELTA_SECONDS = 0.1

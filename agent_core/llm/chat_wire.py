@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from jace.agent_core.bus import Emit
-from jace.agent_core.data import encode
+from jace.agent_core.events import Emit
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import Image, Request
 from jace.agent_core.llm import templates
 from jace.agent_core.llm.chat_messages import CACHE_MARK, Json, Translation, cache_marked, own_names, tool_of
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.series import Replay
+from jace.agent_core.llm.provider_spec import Replay
 from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
-from jace.agent_core.messages import Image, Request
 
 _WANTS_REASONING = re.compile(r"reasoning_content.*(?:passed back|missing|required)|missing.*reasoning_content")
 _NAMES_REASONING = re.compile(r"reasoning_content|(?:messages|assistant).*\breasoning\b|\breasoning\b.*messages")

@@ -9,19 +9,18 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from jace.agent_core.bus import Emit
-from jace.agent_core.events import Notice, Retrying, Spent
+from jace.agent_core.events import Emit, Notice, Retrying, Spent
+from jace.agent_core.events.messages import Reply, Request, Usage
 from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.chat_wire import ChatWire
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure, ModelError, describe, explain
 from jace.agent_core.llm.messages_wire import MessagesWire
+from jace.agent_core.llm.provider_spec import Kind, KnownModel
 from jace.agent_core.llm.responses_wire import ResponsesWire
-from jace.agent_core.llm.series import Kind, KnownModel
 from jace.agent_core.llm.tokens import estimate, estimate_request
 from jace.agent_core.llm.windows import Served, served_window
 from jace.agent_core.llm.wire import Lesson, Reader, Wire
-from jace.agent_core.messages import Reply, Request, Usage
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.sections.models import Requests, WireName

@@ -10,7 +10,7 @@ from jace.agent_core.events.models import WindowLearned
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.plans import plan_in_use
+from jace.agent_core.llm.subscriptions import plan_in_use
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import tokens

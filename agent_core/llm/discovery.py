@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.messages import Message, Request
 from jace.agent_core.llm.addresses import checked_url, host_of, provider_at
 from jace.agent_core.llm.client import ModelClient, connect
 from jace.agent_core.llm.endpoint import Endpoint
@@ -15,7 +16,6 @@ from jace.agent_core.llm.failures import Failure, explain
 from jace.agent_core.llm.messages_wire import headers_for
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.windows import listing, window_in
-from jace.agent_core.messages import Message, Request
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.models import Requests
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.series import Images
+from jace.agent_core.llm.provider_spec import Images
 from jace.agent_core.settings.sections.models import Effort, WireName
 
 

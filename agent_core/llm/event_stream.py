@@ -6,7 +6,7 @@ The SDK's own reader fails on an empty keep-alive event, and drops a plain JSON 
 from collections.abc import Iterator
 from typing import Any
 
-from jace.agent_core.data import parse_json
+from jace.agent_core.events.data import parse_json
 from jace.agent_core.llm.failures import Failure
 
 _FIELDS = (b":", b"event:", b"id:", b"retry:")

@@ -7,9 +7,9 @@ from typing import Any
 from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.plans import plan_in_use, plan_of
+from jace.agent_core.llm.provider_spec import ErrorRule, Kind
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import ErrorRule, Kind
+from jace.agent_core.llm.subscriptions import plan_in_use, plan_of
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line

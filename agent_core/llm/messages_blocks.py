@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
-from jace.agent_core.data import encode, parse_json
+from jace.agent_core.events.data import encode, parse_json
+from jace.agent_core.events.messages import Image, Message, Reply, ToolCall
 from jace.agent_core.llm.chat_messages import Json, wire_id, wire_name
 from jace.agent_core.llm.pictures import Pictures
-from jace.agent_core.llm.series import Series
-from jace.agent_core.messages import Image, Message, Reply, ToolCall
+from jace.agent_core.llm.provider_spec import Series
 
 THINKING = ("thinking", "redacted_thinking")
 

@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from jace.agent_core.bus import Emit
+from jace.agent_core.events import Emit
+from jace.agent_core.events.messages import Reply
 from jace.agent_core.llm.chat_messages import Json
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.endpoint import Endpoint
@@ -15,7 +16,6 @@ from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import mended
 from jace.agent_core.llm.messages_blocks import THINKING
 from jace.agent_core.llm.tokens import estimate
-from jace.agent_core.messages import Reply
 
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # A paused turn goes on once it is sent back, as one that was cut off does.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from jace.agent_core.bus import Emit
-from jace.agent_core.data import encode
+from jace.agent_core.events import Emit
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.llm import thinking
 from jace.agent_core.llm.chat_messages import Json, own_names, tool_of
 from jace.agent_core.llm.endpoint import Endpoint
@@ -12,10 +13,9 @@ from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.messages_blocks import THINKING, Blocks, Conversation, checksum, text_block
 from jace.agent_core.llm.messages_reader import MessagesReader
 from jace.agent_core.llm.platforms import maker_of
-from jace.agent_core.llm.series import KnownModel
+from jace.agent_core.llm.provider_spec import KnownModel
 from jace.agent_core.llm.tokens import estimate_request
 from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
-from jace.agent_core.messages import Reply, Request
 
 # The API demands a cap on the reply, and several servers count it against the window.
 _CAP, _CAP_OF_UNKNOWN_MODEL = 64_000, 32_000

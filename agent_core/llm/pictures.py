@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.messages import Image, Request
+from jace.agent_core.events.messages import Image, Request
 
 
 class Pictures:

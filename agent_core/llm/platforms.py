@@ -5,9 +5,9 @@ from difflib import get_close_matches
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at, provider_at
-from jace.agent_core.llm.plans import models_at
+from jace.agent_core.llm.provider_spec import Series
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import Series
+from jace.agent_core.llm.subscriptions import models_at
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.sections.models import Platform, Wire

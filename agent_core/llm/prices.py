@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from jace.agent_core.messages import Usage
+from jace.agent_core.events.messages import Usage
 
 _BEIJING = timezone(timedelta(hours=8))
 _TICKS_PER_DOLLAR = 1e10

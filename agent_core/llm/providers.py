@@ -1,7 +1,7 @@
 """The provider table. A new provider is one row; of several with a key, the first is the default."""
 
 from jace.agent_core.llm import known_models, thinking
-from jace.agent_core.llm.series import ErrorRule, Images, KnownModel, Series
+from jace.agent_core.llm.provider_spec import ErrorRule, Images, KnownModel, Series
 
 _GLM_THINKING = {"thinking": {"type": "enabled", "clear_thinking": False}}
 _WEB_IMAGES = Images(types=("image/png", "image/jpeg", "image/webp"))

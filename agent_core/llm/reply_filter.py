@@ -11,15 +11,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jace.agent_core.bus import Emit
-from jace.agent_core.call_arguments import replayable
-from jace.agent_core.events import CallDelta, DeltasWithdrawn, Event, ReasoningDelta, Retrying, TextDelta
+from jace.agent_core.events import CallDelta, DeltasWithdrawn, Emit, Event, ReasoningDelta, Retrying, TextDelta
+from jace.agent_core.events.messages import Reply, Request, ToolCall
+from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.call_formats import CHANNELS
 from jace.agent_core.llm.call_parser import SchemaOf, Starts
 from jace.agent_core.llm.repetition import Repetition
 from jace.agent_core.llm.text_calls import Gate, Setting, opens_channel, read_reasoning, read_text, split_reasoning
-from jace.agent_core.messages import Reply, Request, ToolCall
-from jace.agent_core.tool_aliases import aliases_of
+from jace.agent_core.llm.tool_aliases import aliases_of
 
 _THINKS_FIRST = "reasoning_in_text"
 """Marks a reply that began with unmarked reasoning, so that the next one is shown as reasoning from its first word."""

@@ -5,13 +5,14 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from jace.agent_core.errors import NoModel, SettingsError
-from jace.agent_core.llm import plans, platforms
+from jace.agent_core.llm import platforms
+from jace.agent_core.llm import subscriptions as plans
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.platforms import Place
 from jace.agent_core.llm.prices import Price
+from jace.agent_core.llm.provider_spec import KnownModel, Series
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import KnownModel, Series
 from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.models import Model, WireName

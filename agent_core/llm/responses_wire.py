@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Iterator
 
-from jace.agent_core.bus import Emit
-from jace.agent_core.data import encode
+from jace.agent_core.events import Emit
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import Image, Message, Request
 from jace.agent_core.llm.chat_messages import Json, own_names, tool_of, wire_id, wire_name
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.responses_reader import ResponsesReader
 from jace.agent_core.llm.thinking import nearest
 from jace.agent_core.llm.wire import Lesson, Wire
-from jace.agent_core.messages import Image, Message, Request
 
 
 class ResponsesWire(Wire):

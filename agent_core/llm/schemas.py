@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jace.agent_core.messages import ToolSchema
+from jace.agent_core.events.messages import ToolSchema
 
 Schema = dict[str, Any]
 _DESCRIPTION = 1024

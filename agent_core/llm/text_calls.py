@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jace.agent_core.events.messages import Message, ToolCall
 from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
 from jace.agent_core.llm.call_parser import Block, SchemaOf, Starts, end_of_broken, is_mention, read_block
 from jace.agent_core.llm.prose import Lead, Prose, explains
-from jace.agent_core.messages import Message, ToolCall
 
 _PLACES = re.compile(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
 """Markup may start at the last character of each match."""

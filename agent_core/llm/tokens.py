@@ -1,7 +1,7 @@
 """Token counts without a tokenizer, for use until the server reports its own."""
 
-from jace.agent_core.data import encode
-from jace.agent_core.messages import Message, Request
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import Message, Request
 
 _FRAME = 4
 _IMAGE = 1200

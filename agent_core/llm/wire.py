@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from jace.agent_core.bus import Emit
+from jace.agent_core.events import Emit
+from jace.agent_core.events.messages import Reply, Request, Usage
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.pictures import Pictures
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.messages import Reply, Request, Usage
 from jace.agent_core.settings.sections.models import WireName
 
 UNWANTED = (

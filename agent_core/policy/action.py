@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from jace.agent_core.display import Effect, Risk
+from jace.agent_core.events.display import Effect, Risk
 
 Fit = Literal["no", "maybe", "whole"]
 """How much of a call a rule matches: surely none of it, some or it is not sure, or surely all."""

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from jace.agent_core.data import Data, encode
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.data import Data, encode
 from jace.agent_core.settings.atomic import make_private_folder, privately
 from jace.agent_core.settings.state_file import newer_version
 

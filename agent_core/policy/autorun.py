@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.programs import candidates, steps
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.git_settings import GitSettings
+from jace.agent_core.workspace.programs import candidates, steps
 
 if TYPE_CHECKING:
     from jace.agent_core.policy.shell.line import Command

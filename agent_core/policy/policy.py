@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from jace.agent_core.display import Risk
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Event, SessionStarted
+from jace.agent_core.events.display import Risk
 from jace.agent_core.events.permissions import SessionGrants
+from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.action import Action, Fit, Verdict
 from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.fence import BadPath, Fence, Place, locate
@@ -19,7 +20,6 @@ from jace.agent_core.policy.rule_book import RuleBook
 from jace.agent_core.policy.rule_files import RuleFile
 from jace.agent_core.policy.rules import READ, SHELL, WRITES, Kind, Rule
 from jace.agent_core.policy.tool_check import check_tool, covers
-from jace.agent_core.questions import Scope
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.workspace.shell import environment

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.rule_files import rule_files
 from jace.agent_core.policy.rules import KINDS, PATH_TOOLS, Kind, Rule, RuleScope, parse_rule
-from jace.agent_core.questions import Scope
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 

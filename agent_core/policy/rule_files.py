@@ -9,12 +9,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm.tool_aliases import RULE_TOOLS
 from jace.agent_core.policy.rules import PATH_TOOLS, SHELL, Kind, Rule
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.settings.typed_json import JsonObject, parse_typed_json
-from jace.agent_core.tool_aliases import RULE_TOOLS
 
 _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
 _FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")

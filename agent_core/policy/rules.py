@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.llm.tool_aliases import RULE_TOOLS
 from jace.agent_core.policy.fence import Fence, Place
 from jace.agent_core.policy.shell.line import spell
-from jace.agent_core.tool_aliases import RULE_TOOLS
 from jace.agent_core.workspace.files import fold_name
 
 Kind = Literal["allow", "deny", "ask"]

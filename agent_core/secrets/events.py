@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.questions import Approval, Confirm, PlanReview
+from jace.agent_core.events.questions import Approval, Confirm, PlanReview
 from jace.agent_core.secrets.secrets import Secrets
 
 # Fields that name things. They are looked up again, as by an undo, and a mask would break that.

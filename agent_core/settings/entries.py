@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from jace.agent_core.data import parse_json
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.data import parse_json
 from jace.agent_core.settings import keys
 from jace.agent_core.settings.env_file import ALIASES, EnvFile
 from jace.agent_core.settings.keys import Key

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from jace.agent_core.data import parse_json
 from jace.agent_core.errors import DamagedFile, SettingsError
+from jace.agent_core.events.data import parse_json
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.typed_file import read_typed
 

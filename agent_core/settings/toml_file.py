@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jace.agent_core.data import too_deep
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.data import too_deep
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.state_file import newer_version

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import Any
 
-from jace.agent_core.data import MAX_DEPTH, too_deep
+from jace.agent_core.events.data import MAX_DEPTH, too_deep
 
 _ERROR = re.compile(r"(?:Parse error at offset (\d+): )?(.*?)\.?", re.DOTALL)
 _ONLY_COMMENTS = "The document is empty"

@@ -9,18 +9,17 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jace.agent_core.asking import Asker
-from jace.agent_core.bus import Emit
-from jace.agent_core.display import Display, Effect
-from jace.agent_core.events import Attachment, Event
+from jace.agent_core.events import Attachment, Emit, Event
+from jace.agent_core.events.display import Display, Effect
+from jace.agent_core.events.messages import Image, ToolSchema
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.tokens import estimate
-from jace.agent_core.messages import Image, ToolSchema
 from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.secrets import Secrets
-from jace.agent_core.session.blobs import Blobs
 from jace.agent_core.settings.config import Config
+from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.workspace.workspace import Workspace
 
 _UNLISTED = "x-unlisted"

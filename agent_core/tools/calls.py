@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jace.agent_core.call_arguments import BadArguments, parse_arguments
-from jace.agent_core.data import encode
 from jace.agent_core.errors import ToolError
-from jace.agent_core.messages import ToolCall
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.messages import ToolCall
+from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
+from jace.agent_core.llm.tool_aliases import NONE, REMARKS, Values, aliases_of, plain, put
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import SHELL
 from jace.agent_core.text import one_line, some
-from jace.agent_core.tool_aliases import NONE, REMARKS, Values, aliases_of, plain, put
 from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.fitting import Fitting
 from jace.agent_core.tools.patches import from_patch_call, from_patch_command, is_patch_tool

@@ -11,13 +11,13 @@ from functools import partial
 from itertools import groupby, takewhile
 from typing import Any
 
-from jace.agent_core.data import encode
-from jace.agent_core.display import Display
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, QuestionAsked, ToolFinished, ToolOutput, ToolStarted, ToolStatus
-from jace.agent_core.messages import Reply, ToolCall
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Reply, ToolCall
+from jace.agent_core.events.questions import Approval
 from jace.agent_core.policy.rules import WRITES
-from jace.agent_core.questions import Approval
 from jace.agent_core.text import one_line
 from jace.agent_core.tools import gate
 from jace.agent_core.tools.base import RunContext, ToolResult

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from jace.agent_core.data import encode
-from jace.agent_core.display import Display
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
@@ -56,8 +56,8 @@ def _schemas(tools: Iterable[Tool[Any]]) -> str:
 
 def _scores(query: str, tools: Sequence[Tool[Any]]) -> list[float]:
     """A word counts more in a name than in a description, more than its synonyms, and more the rarer it is."""
-    from jace.agent_core.words.query import read_query
-    from jace.agent_core.words.terms import terms_in
+    from jace.agent_core.text.query import read_query
+    from jace.agent_core.text.terms import terms_in
 
     texts = [(set(terms_in(tool.name)), set(terms_in(tool.description))) for tool in tools]
     scores = [0.0] * len(tools)

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from jace.agent_core.call_arguments import from_text
+from jace.agent_core.llm.call_arguments import from_text
 from jace.agent_core.llm.schemas import Schema, target_of
-from jace.agent_core.tool_aliases import REMARKS, USUAL, Aliases, Values, plain, put
+from jace.agent_core.llm.tool_aliases import REMARKS, USUAL, Aliases, Values, plain, put
 
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _MOST_PARTS = 200

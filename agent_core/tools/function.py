@@ -10,8 +10,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, Field, PydanticUserError, create_model
 from pydantic_core import to_json
 
-from jace.agent_core.display import Display, Effect
 from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events.display import Display, Effect
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.finder import FindTools
 from jace.agent_core.tools.registry import USE_TOOL

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from jace.agent_core.data import encode
-from jace.agent_core.display import Display, Risk
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice, ToolStatus
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.display import Display, Risk
+from jace.agent_core.events.questions import Answer, Approval, Scope
 from jace.agent_core.policy.action import Verdict
-from jace.agent_core.questions import Answer, Approval, Scope
 from jace.agent_core.text import some
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call

@@ -6,7 +6,7 @@ import shlex
 from contextlib import suppress
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.tool_aliases import Values, plain
+from jace.agent_core.llm.tool_aliases import Values, plain
 
 _ARGUMENTS = ("input", "patch", "patchtext")
 _HERE_DOCUMENT = re.compile(r"apply_?patch\s*<<\s*(['\"]?)(\w+)\1\n(.*)\n\2", re.DOTALL)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.messages import ToolSchema
+from jace.agent_core.events.messages import ToolSchema
+from jace.agent_core.llm.tool_aliases import plain, tool_for
 from jace.agent_core.text import some
-from jace.agent_core.tool_aliases import plain, tool_for
 from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.finder import FindTools
 

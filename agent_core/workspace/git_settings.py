@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.programs import candidates, find_program, leads_through, project_around, without_project
+from jace.agent_core.workspace.programs import candidates, find_program, leads_through, project_around, without_project
 
 Writable = Callable[[Path], bool]
 """Whether the agent could have written the file at this absolute path."""

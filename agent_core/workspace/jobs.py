@@ -5,9 +5,8 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jace.agent_core.bus import Emit
 from jace.agent_core.errors import ToolError
-from jace.agent_core.events import Event, Notice, Reminder, SessionStarted
+from jace.agent_core.events import Emit, Event, Notice, Reminder, SessionStarted
 from jace.agent_core.events.jobs import JobEnded, JobStarted
 from jace.agent_core.text import duration, one_line
 from jace.agent_core.workspace.shell_run import ShellRun

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
+from jace.agent_core.workspace.programs import find_program
 
 _TMP, _RUN = Path("/tmp"), Path("/run")
 # Without --die-with-parent, what a command leaves running goes on as a job. The keeper still ends it.

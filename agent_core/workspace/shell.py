@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.env_file import read_env
 from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.redact import redact_known
+from jace.agent_core.workspace.programs import find_program
 
 _UNATTENDED = {
     "TERM": "dumb",

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-from jace.agent_core.programs import find_program
 from jace.agent_core.workspace.globs import IgnoreRules
+from jace.agent_core.workspace.programs import find_program
 
 Parts = tuple[str, ...]
 Rules = tuple[tuple[int, IgnoreRules], ...]

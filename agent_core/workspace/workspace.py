@@ -11,11 +11,11 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.programs import find_program
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.process import Process, Sink
+from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.sandbox import Sandbox, unavailable
 from jace.agent_core.workspace.shell import environment
 

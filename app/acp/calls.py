@@ -11,11 +11,11 @@ from typing import Any
 from acp import schema
 
 from jace.agent_core import events as ev
-from jace.agent_core.call_arguments import BadArguments, parse_arguments
-from jace.agent_core.display import Display
+from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.feature import Feature
-from jace.agent_core.questions import Approval
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import Approval
+from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
 from jace.agent_core.text import one_line, revealed
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.file_change import FileChange, Plan, Written

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from acp import schema
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import backticks, printable, revealed
 
 Content = (

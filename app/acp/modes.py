@@ -3,8 +3,8 @@
 from acp import schema
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.permissions import MODES
 from jace.agent_core.errors import JaceError
-from jace.app.commands.permissions import MODES
 
 _PLANNING = {
     "plan": "Each message gets a plan, which you review before it runs.",

@@ -12,12 +12,12 @@ from acp import RequestError, schema
 from msgspec.structs import replace
 
 from jace.agent_core.context.history import History
+from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Attachment, UserMessage
-from jace.agent_core.features.feature import Feature
-from jace.agent_core.images.sources import store
-from jace.agent_core.mentions.syntax import written
-from jace.agent_core.messages import Image
+from jace.agent_core.events.messages import Image
+from jace.agent_core.features.images.sources import store
+from jace.agent_core.features.mentions.syntax import written
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.encoding import decode
 

@@ -7,15 +7,15 @@ from typing import Any, Literal
 import acp
 from acp import schema
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.forms import Field
-from jace.agent_core.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.forms import Field
+from jace.agent_core.events.plan_narration import plan_text
+from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview
 from jace.agent_core.text import one_line, revealed
 from jace.app.acp.calls import Calls
 from jace.app.acp.content import Content, displayed, shown
 from jace.app.acp.updates import aside
-from jace.widgets.plan.telling import plan_text
 
 YES, NO, NOBODY = Answer(choice="yes"), Answer(choice="no"), Answer(choice="no", by="nobody")
 _MOST_BUTTONS = 12

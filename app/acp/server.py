@@ -12,17 +12,17 @@ from typing import Any, cast
 import acp
 from acp import RequestError, schema
 
-from jace.agent_core.asking import Answers
+from jace.agent_core.commands.session_report import list_sessions
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError
-from jace.agent_core.mcp.entry import Entry
-from jace.agent_core.session.store import Store
+from jace.agent_core.features.mcp.entry import Entry
+from jace.agent_core.policy.asking import Answers
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
+from jace.agent_core.storage.store import Store
 from jace.app.acp.conversation import Conversation
 from jace.app.acp.modes import modes_of, select_mode
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
-from jace.app.reports.sessions import list_sessions
 from jace.app.signals import on_signals
 
 INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002

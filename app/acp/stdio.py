@@ -14,7 +14,7 @@ from typing import Any
 
 from acp import RequestError
 
-from jace.agent_core.data import encode
+from jace.agent_core.events.data import encode
 
 _LAST_REPLIES_SECONDS = 10
 

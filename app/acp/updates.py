@@ -12,11 +12,11 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.events.board_state import Boards, Node
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.ledger import Bill
-from jace.agent_core.ledger.feature import Ledger
-from jace.agent_core.tasks import ACTIVE, FINISHED
+from jace.agent_core.events.plain_text import progress_line, report_text
+from jace.agent_core.events.tasks import ACTIVE, FINISHED
+from jace.agent_core.features.ledger.feature import Ledger
 from jace.app.acp.content import block, fenced
 from jace.app.acp.modes import current_mode
-from jace.app.plain_text import progress_line, report_text
 
 Update = (
     schema.UserMessageChunk

@@ -1,1 +1,1 @@
-"""Slash commands, written once for every front end."""
+"""Slash commands that concern the terminal: its keys, layout, colours and clipboard."""

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.display import Report
+from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.commands.export import session_markdown
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, AssistantMessage, Cleared
-from jace.agent_core.session.rewinds import standing
-from jace.app.commands.command import Command, Outcome
-from jace.app.commands.export import session_markdown
+from jace.agent_core.events.display import Report
+from jace.agent_core.storage.rewinds import standing
 from jace.widgets.clipboard import copy, write_osc52
 
 

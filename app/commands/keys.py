@@ -1,9 +1,9 @@
 """`/keys`."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.display import Report
+from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.errors import JaceError
-from jace.app.commands.command import Command, Outcome
+from jace.agent_core.events.display import Report
 
 
 async def keys(agent: Agent, what: str) -> Outcome:

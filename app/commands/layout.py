@@ -3,9 +3,9 @@
 from functools import partial
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.display import Report
-from jace.app.commands.arguments import on_or_off
-from jace.app.commands.command import Command, Outcome
+from jace.agent_core.commands.arguments import on_or_off
+from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.events.display import Report
 from jace.app.preferences import prefer
 
 

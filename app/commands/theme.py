@@ -1,8 +1,8 @@
 """`/theme`."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.display import Report
-from jace.app.commands.command import Command, Outcome
+from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.events.display import Report
 from jace.app.preferences import prefer
 from jace.app.theme_files import load_theme, theme_files, theme_names
 

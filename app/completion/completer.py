@@ -6,10 +6,10 @@ import os
 import re
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.dispatch import all_commands, find
 from jace.agent_core.errors import JaceError
-from jace.agent_core.mentions.syntax import being_typed, written
+from jace.agent_core.features.mentions.syntax import being_typed, written
 from jace.agent_core.text import printable
-from jace.app.commands.dispatch import all_commands, find
 from jace.app.completion.fuzzy import Candidates
 from jace.app.completion.items import Completions, Item
 from jace.app.completion.paths import PathIndex

@@ -1,7 +1,7 @@
 """Completes `@server:` and the addresses of that server's resources."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.mcp.feature import McpServers
+from jace.agent_core.features.mcp.feature import McpServers
 from jace.app.completion.fuzzy import Candidates
 from jace.app.completion.items import Item
 
@@ -19,7 +19,7 @@ def resources_for(agent: Agent, typed: str) -> list[Item] | None:
     name, colon, query = typed.partition(":")
     if not colon or not (server := agent.feature(McpServers).offered.get(name)):
         return None
-    from jace.app.reports.mcp import resource_mentions
+    from jace.agent_core.features.mcp.report import resource_mentions
 
     mentions = resource_mentions(server)
     best = Candidates(mentions).best(query, agent.config.settings.prompt.completions)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from jace.agent_core.display import Display
-from jace.agent_core.questions import Option
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import Option
 
 _CHINESE = {"是": "y", "好": "y", "同意": "y", "否": "n", "不": "n", "拒绝": "n", "跳过": "s"}
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jace.agent_core.forms import Field
-from jace.agent_core.questions import Answer, Form
+from jace.agent_core.events.forms import Field
+from jace.agent_core.events.questions import Answer, Form
 from jace.agent_core.text import one_line, revealed
 from jace.app.console.dialogue import Dismissed, Key, Menu
 from jace.app.console.interview import Interview

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from jace.agent_core.text import count, one_line
 from jace.app.console.dialogue import Dialogue, Dismissed, Menu
 

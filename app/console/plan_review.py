@@ -6,14 +6,14 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from jace.agent_core.questions import Answer, Option, PlanReview
-from jace.agent_core.tasks import Task, TaskType
+from jace.agent_core.events.plan_narration import plan_text
+from jace.agent_core.events.plan_outline import listed
+from jace.agent_core.events.questions import Answer, Option, PlanReview
+from jace.agent_core.events.tasks import Task, TaskType
 from jace.agent_core.text import count, one_line, revealed
 from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
 from jace.app.console.interview import Interview
 from jace.widgets.plan.draft import Draft
-from jace.widgets.plan.outline import listed
-from jace.widgets.plan.telling import plan_text
 
 _TYPES: tuple[TaskType, ...] = get_args(TaskType)
 _NONE = "-"

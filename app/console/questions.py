@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jace.agent_core.display import Display
-from jace.agent_core.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview, Question
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview, Question
 from jace.agent_core.text import revealed
 from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
 from jace.app.console.form import fill_in

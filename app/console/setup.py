@@ -7,11 +7,11 @@ from typing import TypeVar
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
+from jace.agent_core.events.questions import Option
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
+from jace.agent_core.llm.provider_spec import Series
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import Series
-from jace.agent_core.questions import Option
 from jace.agent_core.settings.config import Config
 from jace.app.console.dialogue import Dialogue, Dismissed
 from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window

@@ -4,10 +4,10 @@ import asyncio
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
+from jace.agent_core.engine.feature import Feature
 from jace.agent_core.events.board import BoardEnded
 from jace.agent_core.events.changes import FilesChanged
-from jace.agent_core.features.feature import Feature
-from jace.agent_core.questions import Approval, PlanReview
+from jace.agent_core.events.questions import Approval, PlanReview
 from jace.agent_core.tools.base import RunContext
 from jace.app.demo.script import GOAL
 

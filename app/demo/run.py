@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.asking import Answers
+from jace.agent_core.policy.asking import Answers
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load

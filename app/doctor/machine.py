@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from jace.agent_core.programs import find_program
 from jace.agent_core.text import one_line
+from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.search import find_ripgrep
 from jace.app.doctor.finding import Finding
 

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.messages import Message, Request, ToolSchema
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Message, Request, ToolSchema
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import duration, one_line, tokens
 from jace.app.doctor.finding import Finding

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
-from jace.agent_core.mcp.feature import McpServers
-from jace.agent_core.mcp.server import Server
+from jace.agent_core.features.mcp.feature import McpServers
+from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import count
 from jace.app.doctor.finding import Finding

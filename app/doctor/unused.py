@@ -14,17 +14,17 @@ from typing import Any
 
 from jace.agent_core.context.sources import entries
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.hooks.table import EVENTS, Table
-from jace.agent_core.instructions.blocks import cuts, room_for_rules
-from jace.agent_core.instructions.rules import OVERRIDE, SHARED, Reading, Rule
-from jace.agent_core.mcp.entry import KEYS, configured
+from jace.agent_core.features.hooks.table import EVENTS, Table
+from jace.agent_core.features.instructions.blocks import cuts, room_for_rules
+from jace.agent_core.features.instructions.rules import OVERRIDE, SHARED, Reading, Rule
+from jace.agent_core.features.mcp.entry import KEYS, configured
+from jace.agent_core.features.skills.library import Library, one_word
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rule_files import RuleFile, rule_files
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.hook_files import written_hook_files
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.settings.typed_json import parse_typed_json
-from jace.agent_core.skills.library import Library, one_word
 from jace.agent_core.text import count, one_line, some
 from jace.app.doctor.finding import Finding
 

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.questions import Answer, Approval, Choice, Form, PlanReview, Question
+from jace.agent_core.events.questions import Answer, Approval, Choice, Form, PlanReview, Question
 from jace.app.server.shapes import Answered
 
 _SYNONYMS = {"approve": "yes", "allow": "yes", "deny": "no", "reject": "no"}

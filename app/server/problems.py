@@ -7,8 +7,8 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from jace.agent_core.data import encode
 from jace.agent_core.errors import JaceError, NoModel, SessionError
+from jace.agent_core.events.data import encode
 
 
 class Json(Response):

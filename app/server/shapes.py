@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from jace.agent_core.events import Status
-from jace.agent_core.questions import Scope
+from jace.agent_core.events.questions import Scope
 
 MESSAGE_NAMES = ("message", "prompt", "input", "text")
 

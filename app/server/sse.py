@@ -7,8 +7,8 @@ from typing import Any
 from fastapi.responses import StreamingResponse
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 
-from jace.agent_core.data import encode
 from jace.agent_core.events import Event
+from jace.agent_core.events.data import encode
 from jace.app.server.thread import Thread
 
 

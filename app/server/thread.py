@@ -7,12 +7,12 @@ from contextlib import contextmanager, nullcontext
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.bus import Subscription
-from jace.agent_core.chores import Chores
+from jace.agent_core.commands.command import is_command
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.engine.bus import Subscription
+from jace.agent_core.engine.task_set import Chores
 from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.features.jobs import Jobs
-from jace.app.commands.command import is_command
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.features.jobs.feature import Jobs
 from jace.app.headless import command_summary
 
 Work = asyncio.Task[ev.Summary]

@@ -11,10 +11,10 @@ from fastapi import Depends, HTTPException, Request
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import SessionError, SettingsError
-from jace.agent_core.memory.scribe import forget_session
-from jace.agent_core.session.store import Store, Stored
+from jace.agent_core.features.memory.checkpoint_writer import forget_session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
+from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import one_line
 from jace.app.server.thread import Thread
 

@@ -12,9 +12,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
-    from jace.agent_core.ledger.cap import require_prices
+    from jace.agent_core.features.background.worker import working
+    from jace.agent_core.features.ledger.cap import require_prices
     from jace.app.acp.server import serve
-    from jace.app.background.worker import working
 
     require_prices(config)
     with working(config):

@@ -4,12 +4,12 @@ import argparse
 import asyncio
 import sys
 
-from jace.agent_core.data import encode
+from jace.agent_core.events.data import encode
 from jace.agent_core.events.graph import Answer
-from jace.agent_core.rag.graph.client import GraphClient
-from jace.agent_core.rag.graph.relations import RELATIONS
-from jace.agent_core.rag.graph.wording import answer_text, listed
-from jace.agent_core.rag.sources import Project
+from jace.agent_core.features.code_index.graph.client import GraphClient
+from jace.agent_core.features.code_index.graph.relations import RELATIONS
+from jace.agent_core.features.code_index.graph.wording import answer_text, listed
+from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
 from jace.app.subcommands.output import print_bytes, warn_of_untrusted

@@ -3,13 +3,13 @@
 import argparse
 import asyncio
 
-from jace.agent_core.display import Report
-from jace.agent_core.rag.client import SearchClient
-from jace.agent_core.rag.graph.client import GraphClient
-from jace.agent_core.rag.sources import Project
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.plain_text import report_text
+from jace.agent_core.features.code_index.client import SearchClient
+from jace.agent_core.features.code_index.graph.client import GraphClient
+from jace.agent_core.features.code_index.report import build
+from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Config
-from jace.app.plain_text import report_text
-from jace.app.reports.search import build
 from jace.app.subcommands.output import progress_on_stderr, warn_of_untrusted
 
 

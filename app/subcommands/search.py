@@ -4,14 +4,14 @@ import argparse
 import asyncio
 import sys
 
-from jace.agent_core.data import encode
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.data import encode
 from jace.agent_core.events.search import Found
-from jace.agent_core.rag.client import SearchClient
-from jace.agent_core.rag.sources import Project
+from jace.agent_core.features.code_index.client import SearchClient
+from jace.agent_core.features.code_index.report import hits_text
+from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
-from jace.app.reports.search import hits_text
 from jace.app.subcommands.output import print_bytes, progress_on_stderr, warn_of_untrusted
 
 

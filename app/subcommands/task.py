@@ -5,16 +5,16 @@ import contextlib
 import signal
 import sys
 
-from jace.agent_core.background.task import QueuedTask
-from jace.agent_core.display import Report
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.plain_text import report_text
+from jace.agent_core.features.background.queue_commands import Desk
+from jace.agent_core.features.background.task import QueuedTask
+from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
 from jace.app import flags
-from jace.app.background.desk import Desk
-from jace.app.background.worker import Worker
-from jace.app.plain_text import report_text
 
 _ACTIONS = {
     "add": "queue a task",

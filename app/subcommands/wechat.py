@@ -28,8 +28,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
-    from jace.agent_core.ledger.cap import require_prices
-    from jace.app.background.worker import working
+    from jace.agent_core.features.background.worker import working
+    from jace.agent_core.features.ledger.cap import require_prices
     from jace.app.wechat.binding import sole_use
     from jace.app.wechat.login import set_up
     from jace.app.wechat.start import until_signalled

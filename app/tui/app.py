@@ -11,10 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from jace import themes
-from jace.agent_core.display import Report
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.events import MAIN
+from jace.agent_core.events.display import Report
 from jace.app import launch
-from jace.app.commands.command import Outcome
 from jace.app.tui import keys, panels
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
@@ -264,7 +264,7 @@ class JaceApp(SturdyApp):
 
     @work(group="commands")
     async def _run_command(self, line: str) -> None:
-        from jace.app.commands.dispatch import run_command
+        from jace.agent_core.commands.dispatch import run_command
 
         outcome = await run_command(self.agent, line, can_do=panels.exists)
         if outcome.action == "exit":

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from jace.agent_core.display import Report
+from jace.agent_core.events.display import Report
 
 if TYPE_CHECKING:
     from jace.agent_core.settings.sections.ui import Ui

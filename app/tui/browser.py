@@ -12,8 +12,8 @@ from textual.widgets import Static
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
+from jace.agent_core.events.page import Page, Row
 from jace.agent_core.text import one_line, printable
-from jace.app.reports.page import Page, Row
 from jace.app.tui.app import JaceApp
 from jace.widgets.figures import Figures
 from jace.widgets.key_button import KeyButton

@@ -11,10 +11,10 @@ from textual.containers import VerticalGroup
 from textual.message import Message
 from textual.worker import Worker
 
+from jace.agent_core.commands.command import is_command
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, TurnEnded, Waiting
 from jace.agent_core.events.talk import TALK
-from jace.app.commands.command import is_command
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
@@ -178,7 +178,7 @@ class Composer(VerticalGroup):
         self.post_message(self.KeysWanted())
 
     async def action_paste(self) -> None:
-        from jace.agent_core.images.pasting import paste
+        from jace.agent_core.features.images.pasting import paste
 
         try:
             self.insert(await paste(self._agent.config, self.prompt.text[: self.prompt.cursor]))

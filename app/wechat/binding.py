@@ -8,8 +8,8 @@ from typing import Annotated
 import msgspec
 from filelock import FileLock, Timeout
 
-from jace.agent_core.data import Data
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events.data import Data
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile

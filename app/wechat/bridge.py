@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.events.plain_text import Narration
 from jace.agent_core.text import one_line
-from jace.app.plain_text import Narration
 from jace.app.wechat.answers import answer
 from jace.app.wechat.commands import is_cancel
 from jace.app.wechat.gateway import Gateway, Refused, Say, Trouble

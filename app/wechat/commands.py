@@ -3,11 +3,11 @@
 import re
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.arguments import first_word
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.dispatch import all_commands, find, run_command
 from jace.agent_core.errors import JaceError
-from jace.app.commands import custom
-from jace.app.commands.arguments import first_word
-from jace.app.commands.command import Command, Outcome, said
-from jace.app.commands.dispatch import all_commands, find, run_command
+from jace.agent_core.features.skills.commands import custom
 
 _ANY, _BARE = r".*", r""
 _OPEN = {

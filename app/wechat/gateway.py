@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import httpx2
 import msgspec
 
-from jace.agent_core.data import Data, encode, parse_json
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events.data import Data, encode, parse_json
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.settings.sections.wechat import Wechat

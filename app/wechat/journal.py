@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
-from jace.agent_core.data import Data
+from jace.agent_core.events.data import Data
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.app.wechat.binding import Binding, folder

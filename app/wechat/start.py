@@ -10,9 +10,9 @@ import msgspec
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError, NoModel, SessionBusy, SessionError, SettingsError
 from jace.agent_core.policy.rules import Rule, parse_rule
-from jace.agent_core.session.log import LOG_FILE
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
+from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
 from jace.app.signals import on_signals
 from jace.app.wechat.addresses import admitted, configured

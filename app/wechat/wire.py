@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from jace.agent_core.data import Data
+from jace.agent_core.events.data import Data
 from jace.agent_core.text import printable
 
 log = logging.getLogger(__name__)

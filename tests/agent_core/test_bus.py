@@ -1,8 +1,8 @@
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.bus import Bus
-from jace.agent_core.session.log import SessionLog
+from jace.agent_core.engine.bus import Bus
+from jace.agent_core.storage.log import SessionLog
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jace.agent_core.forms import Field
+from jace.agent_core.events.forms import Field
 
 SIZES = {"s": "Small", "l": "Large"}
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.features.feature import Feature
+from jace.agent_core.engine.feature import Feature
 from support.model_server import Fail, Say, call
 from support.runs import results, said, stored, tool, until
 

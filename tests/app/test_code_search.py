@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.search import IndexProgress
-from jace.app.commands.dispatch import run_command
 from support.commands import result_of
 from support.embeddings import EmbeddingServer, save_static_model
 from support.model_replies import Say, call

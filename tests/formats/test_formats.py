@@ -9,15 +9,15 @@ from contextlib import closing
 import pytest
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.background.queue import Queue
-from jace.agent_core.data import encode
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import JaceError
-from jace.agent_core.ledger.books import Books
-from jace.agent_core.mcp.oauth import authorisation
-from jace.agent_core.mcp.server import Server
-from jace.agent_core.session import codec
-from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.plain_text import report_text
+from jace.agent_core.features.background.queue import Queue
+from jace.agent_core.features.ledger.files import Books
+from jace.agent_core.features.mcp.oauth import authorisation
+from jace.agent_core.features.mcp.server import Server
+from jace.agent_core.storage import codec
 from jace.app.prompt_history import PromptHistory
 from jace.app.theme_files import load_theme
 from jace.app.wechat.binding import read_binding

@@ -1,7 +1,7 @@
 """A scripted model with round prices, and replies whose usage is given."""
 
-from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.events.plain_text import report_text
 from support.model_server import Say
 
 PRICED = {

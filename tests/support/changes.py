@@ -4,8 +4,8 @@ import os
 import stat
 import subprocess
 
-from jace.app.commands.dispatch import run_command
-from jace.app.plain_text import report_text
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.events.plain_text import report_text
 from support.model_server import Say, call
 from support.tool_calls import lay_out
 

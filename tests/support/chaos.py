@@ -10,8 +10,8 @@ from collections import Counter
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.events.board import AgentEnded, AgentStarted
-from jace.agent_core.plans.feature import Plans
-from jace.agent_core.tasks import ACTIVE
+from jace.agent_core.events.tasks import ACTIVE
+from jace.agent_core.features.plans.feature import Plans
 from support import messages_api, responses_api
 from support.habits import HABITS, HARM
 from support.messages_api import Content, MessagesApi

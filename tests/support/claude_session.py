@@ -2,7 +2,7 @@
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.events import Spent, ToolFinished
-from jace.agent_core.messages import Usage
+from jace.agent_core.events.messages import Usage
 from support.model_server import Say, call
 
 SETTINGS = {"wire": "messages", "model": "claude-sonnet-5-5", "snapshots.enabled": False}

@@ -1,7 +1,7 @@
 """Ways to try the gate without letting a command near a shell."""
 
 from jace.agent_core import events as ev
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.tools.base import Arguments, Tool, ToolResult
 from support.model_server import Say

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from jace.agent_core import Agent
 from jace.agent_core.events import Notice, QuestionAsked
-from jace.agent_core.mcp.feature import McpServers
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
+from jace.agent_core.features.mcp.feature import McpServers
 
 KEYS = {
     "client_id": "clientId",

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from jace.agent_core.mcp.feature import McpServers
+from jace.agent_core.features.mcp.feature import McpServers
 from support.commands import result_of
 from support.model_server import Say, call
 

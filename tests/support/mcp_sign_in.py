@@ -8,8 +8,8 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import Notice
-from jace.app.commands.dispatch import run_command
 from support.mcp_shop import TOKEN
 from support.runs import until
 

@@ -1,10 +1,10 @@
 """Looking at what an agent remembers."""
 
 from jace.agent_core import events as ev
-from jace.agent_core.memory.checkpoint import parse
-from jace.agent_core.memory.feature import Memory
-from jace.agent_core.memory.files import CHECKPOINT, Files
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
+from jace.agent_core.features.memory.checkpoint import parse
+from jace.agent_core.features.memory.feature import Memory
+from jace.agent_core.features.memory.files import CHECKPOINT, Files
 from support.runs import said, until
 
 

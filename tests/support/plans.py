@@ -5,8 +5,8 @@ import threading
 from collections import defaultdict, deque
 
 from jace.agent_core import events as ev
-from jace.agent_core.plans.feature import Plans
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
+from jace.agent_core.features.plans.feature import Plans
 from support.model_server import Say, call
 from support.runs import said, until
 

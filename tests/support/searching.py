@@ -1,11 +1,11 @@
 """The search worker's own object, run in the test's process, so that LanceDB is imported once and not for each test."""
 
-from jace.agent_core.rag.sources import Project
+from jace.agent_core.features.code_index.sources import Project
 
 
 class Searcher:
     def __init__(self, config):
-        from jace.agent_core.rag.search.service import Service
+        from jace.agent_core.features.code_index.search.service import Service
 
         self.project = Project(config, config.root)
         self._service = Service(self.project)

@@ -15,14 +15,14 @@ from msgspec import inspect
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.background.queue import Queue
-from jace.agent_core.mcp.entry import Entry
-from jace.agent_core.mcp.feature import McpServers
-from jace.agent_core.session import codec
+from jace.agent_core.features.background.queue import Queue
+from jace.agent_core.features.mcp.entry import Entry
+from jace.agent_core.features.mcp.feature import McpServers
+from jace.agent_core.features.undo.store import store_folder
+from jace.agent_core.features.worktrees.worktrees import Worktree
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.trust import decide
-from jace.agent_core.teams.worktrees.grove import Worktree
-from jace.agent_core.undo.store import store_folder
+from jace.agent_core.storage import codec
 from jace.app.prompt_history import PromptHistory
 from jace.app.wechat.binding import Binding, save_binding
 from jace.app.wechat.journal import Journal, State

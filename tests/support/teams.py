@@ -2,7 +2,7 @@
 
 import re
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from support.model_server import Say, call
 from support.plans import Cast
 from support.runs import said

@@ -8,8 +8,8 @@ from textual.app import App
 from textual.widgets import Input
 
 from jace.agent_core import events as ev
-from jace.agent_core.display import Display
-from jace.agent_core.messages import Reply
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Reply
 from jace.themes.palette import PALETTES, textual_theme
 from jace.widgets.transcript import Transcript
 

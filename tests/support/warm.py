@@ -76,9 +76,10 @@ def _drop_capabilities():
 
 
 def _serve():
-    for name in ("llm.connection", "agent", "standard"):
+    for name in ("llm.connection", "agent", "features.standard"):
         importlib.import_module(f"jace.agent_core.{name}")
-    for package in map(importlib.import_module, ("jace.app.commands", "jace.agent_core.events")):
+    importlib.import_module("jace.agent_core.commands.dispatch")._modules()
+    for package in map(importlib.import_module, ("jace.agent_core.events",)):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
     for name in ("jace.app.cli", "jace.app.headless", "httpcore2", "anyio._backends._asyncio", "filelock"):

@@ -5,8 +5,8 @@ import asyncio
 from msgspec.structs import replace
 from textual.app import App
 
-from jace.agent_core.asking import Asker
-from jace.agent_core.questions import Confirm
+from jace.agent_core.events.questions import Confirm
+from jace.agent_core.policy.asking import Asker
 from jace.themes.palette import PALETTES
 from jace.widgets.prompt.prompt import Prompt
 from jace.widgets.questions.queue import QuestionQueue

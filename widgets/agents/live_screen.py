@@ -8,7 +8,7 @@ from textual.widgets import Static
 
 from jace.agent_core.events import MAIN
 from jace.widgets.agents.strip import AgentStrip
-from jace.widgets.cover import Cover
+from jace.widgets.close_once import Cover
 from jace.widgets.key_button import KeyButton
 
 _KEY_NAMES = {"esc": "escape", "←": "left", "→": "right", "/": "slash"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line, printable
 from jace.themes.palette import Palette
 from jace.widgets.pager import Pager

@@ -7,8 +7,8 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from jace.agent_core.questions import Answer, PlanReview
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.questions import Answer, PlanReview
+from jace.agent_core.events.tasks import Task
 
 
 class Draft:

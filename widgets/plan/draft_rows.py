@@ -5,12 +5,12 @@ from functools import lru_cache
 
 from textual.content import Content
 
+from jace.agent_core.events.plan_narration import traits
+from jace.agent_core.events.plan_outline import Branch, outline
 from jace.agent_core.text import revealed
 from jace.widgets.fitting import spread
 from jace.widgets.plan.draft import Draft
-from jace.widgets.plan.outline import Branch, outline
 from jace.widgets.plan.rows import MUTED, TaskRows, label, sign
-from jace.widgets.plan.telling import traits
 from jace.widgets.render.lines import text_of, wrap_text
 
 

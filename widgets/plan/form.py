@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
-from jace.agent_core.tasks import Task, TaskType
+from jace.agent_core.events.tasks import Task, TaskType
 from jace.agent_core.text import revealed
 from jace.widgets.editor import Editor
 

@@ -11,8 +11,8 @@ from textual.content import Content
 from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer, PlanReview
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.questions import Answer, PlanReview
+from jace.agent_core.events.tasks import Task
 from jace.agent_core.text import count, one_line
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor

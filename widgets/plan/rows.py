@@ -10,10 +10,10 @@ from textual.strip import Strip
 from textual.visual import Visual
 from textual.widget import Widget
 
-from jace.agent_core.tasks import TaskState
+from jace.agent_core.events.plan_outline import Branch
+from jace.agent_core.events.plan_progress import SIGNS
+from jace.agent_core.events.tasks import TaskState
 from jace.agent_core.text import one_line
-from jace.widgets.plan.outline import Branch
-from jace.widgets.plan.progress import SIGNS
 
 MUTED = "$text-muted"
 _COLOURS = {"muted": MUTED, "accent": "$primary"}

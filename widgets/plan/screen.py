@@ -13,15 +13,15 @@ from textual.widgets import Static
 
 from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.events.ledger import summed
-from jace.agent_core.tasks import ACTIVE, FINISHED
+from jace.agent_core.events.plan_narration import traits
+from jace.agent_core.events.plan_outline import listed
+from jace.agent_core.events.plan_progress import has_clock, kind_of, standing
+from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import money, one_line, revealed
 from jace.widgets.agents.live_screen import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
-from jace.widgets.plan.outline import listed
-from jace.widgets.plan.progress import has_clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, TaskRows, colour, sign
-from jace.widgets.plan.telling import traits
 from jace.widgets.plan.tree import TreeRows
 from jace.widgets.timers import after
 

@@ -3,10 +3,10 @@
 from textual.content import Content
 
 from jace.agent_core.events.board_state import Board, Node
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.plan_outline import Branch, outline
+from jace.agent_core.events.plan_progress import Progress, figures
+from jace.agent_core.events.tasks import Task
 from jace.agent_core.text import count, one_line
-from jace.widgets.plan.outline import Branch, outline
-from jace.widgets.plan.progress import Progress, figures
 from jace.widgets.plan.rows import MUTED, TaskRows, colour, label, sign
 
 _FIGURES = 27

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer, Approval, Scope
+from jace.agent_core.events.questions import Answer, Approval, Scope
 from jace.agent_core.text import count, revealed
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor

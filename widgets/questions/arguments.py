@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from jace.agent_core.data import parse_json
-from jace.agent_core.questions import Approval
+from jace.agent_core.events.data import parse_json
+from jace.agent_core.events.questions import Approval
 from jace.agent_core.text import revealed
 
 

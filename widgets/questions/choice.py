@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer, Choice
+from jace.agent_core.events.questions import Answer, Choice
 from jace.themes.palette import Palette
 from jace.widgets.picker import Picker
 from jace.widgets.questions.modal import Hints, QuestionModal

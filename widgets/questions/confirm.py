@@ -9,9 +9,9 @@ from textual.containers import HorizontalGroup
 from textual.content import Content
 from textual.widgets import Static
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import TAKE_ALL, Confirm
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import TAKE_ALL, Confirm
 from jace.agent_core.text import revealed
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton

@@ -9,8 +9,8 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.forms import Field
-from jace.agent_core.questions import Answer, Form
+from jace.agent_core.events.forms import Field
+from jace.agent_core.events.questions import Answer, Form
 from jace.agent_core.text import one_line, revealed
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Approval, Choice, Confirm, Form, PlanReview, Question
+from jace.agent_core.events.questions import Approval, Choice, Confirm, Form, PlanReview, Question
 from jace.themes.palette import Palette
 from jace.widgets.plan.review import PlanModal
 from jace.widgets.questions.approval import ApprovalModal

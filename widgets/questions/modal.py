@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.screen import Screen
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from jace.agent_core.text import count, one_line
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton

@@ -6,7 +6,7 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.themes.palette import Palette
 from jace.widgets.render.display import display_lines
 

@@ -10,7 +10,7 @@ from itertools import accumulate, groupby
 from rich.segment import Segment
 from rich.style import Style
 
-from jace.agent_core.display import FILE_HEADING
+from jace.agent_core.events.display import FILE_HEADING
 from jace.themes.palette import Palette
 from jace.widgets.render.code import highlight, language_of
 from jace.widgets.render.lines import Line, Trim, fill, fold, hang, ink, paint, text_of

@@ -2,7 +2,7 @@
 
 from rich.segment import Segment
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import revealed
 from jace.themes.palette import Palette
 from jace.widgets.render.code import code_lines, language_of

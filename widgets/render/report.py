@@ -1,6 +1,6 @@
 """What a slash command returned."""
 
-from jace.agent_core.display import Report
+from jace.agent_core.events.display import Report
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, ink, styled, wrap_text
 from jace.widgets.render.table import Cell, table_lines

@@ -11,7 +11,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.themes.palette import Palette
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.lines import Line, ink, wrap_text

@@ -12,10 +12,10 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import OptionList, Static
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, one_line, printable
 from jace.themes.palette import Palette
-from jace.widgets.cover import Cover
+from jace.widgets.close_once import Cover
 from jace.widgets.fitting import path_end
 from jace.widgets.key_button import KeyButton
 from jace.widgets.review.hunks import Hunks

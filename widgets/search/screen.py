@@ -8,8 +8,8 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Input, Static
 
+from jace.agent_core.events.questions import Option
 from jace.agent_core.events.search import Found, Hit
-from jace.agent_core.questions import Option
 from jace.agent_core.text import one_line
 from jace.themes.palette import Palette
 from jace.widgets.overlay import Overlay

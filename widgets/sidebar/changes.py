@@ -5,9 +5,9 @@ from functools import cached_property
 
 from textual.content import Content
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import Event, SessionStarted, ToolFinished
 from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, one_line
 from jace.widgets.fitting import path_end, spread
 from jace.widgets.sidebar.panel import Panel

@@ -6,10 +6,10 @@ from textual.timer import Timer
 
 from jace.agent_core.events import Event
 from jace.agent_core.events.board_state import Board
-from jace.agent_core.tasks import ACTIVE, FINISHED
+from jace.agent_core.events.plan_outline import Branch
+from jace.agent_core.events.plan_progress import Progress, figures, has_clock, kind_of, standing
+from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.widgets.fitting import spread
-from jace.widgets.plan.outline import Branch
-from jace.widgets.plan.progress import Progress, figures, has_clock, kind_of, standing
 from jace.widgets.plan.rows import MUTED, label, sign
 from jace.widgets.plan.tree import Layout
 from jace.widgets.sidebar.panel import Panel

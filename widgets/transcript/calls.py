@@ -5,8 +5,8 @@ import time
 from msgspec.structs import replace
 from rich.segment import Segment
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import ToolFinished, ToolStarted, ToolStatus
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, duration, one_line, printable
 from jace.themes.palette import Palette
 from jace.widgets.render.display import command_lines
@@ -23,7 +23,7 @@ from jace.widgets.transcript.entry import (
     more_line,
     spinner,
 )
-from jace.widgets.transcript.shelf import Shelf
+from jace.widgets.transcript.text_store import Shelf
 
 _LIVE_LINES = 6
 _LIVE_CHARACTERS = 16_000

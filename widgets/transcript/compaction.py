@@ -2,8 +2,8 @@
 
 from rich.segment import Segment
 
-from jace.agent_core.display import Display
 from jace.agent_core.events.context import Compacted, Masked
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, printable, tokens
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, Working, arrow, link_line

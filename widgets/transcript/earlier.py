@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Static
 
-from jace.widgets.cover import Cover
+from jace.widgets.close_once import Cover
 
 
 class Earlier(Cover):

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from rich.segment import Segment
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, duration
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, clip, ink

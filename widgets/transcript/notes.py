@@ -4,8 +4,8 @@ from typing import Literal
 
 from rich.segment import Segment
 
-from jace.agent_core.display import Report
 from jace.agent_core.events import Notice, Retrying, Summary
+from jace.agent_core.events.display import Report
 from jace.agent_core.text import count, duration, one_line, printable
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.render.report import report_lines

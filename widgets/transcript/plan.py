@@ -2,12 +2,12 @@
 
 from rich.segment import Segment
 
-from jace.agent_core.display import Display
 from jace.agent_core.events.board import BoardSet
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.plan_narration import Beat, heading, plan_text
+from jace.agent_core.events.plan_outline import outline
+from jace.agent_core.events.plan_progress import SIGNS
 from jace.agent_core.text import one_line, printable
-from jace.widgets.plan.outline import outline
-from jace.widgets.plan.progress import SIGNS
-from jace.widgets.plan.telling import Beat, heading, plan_text
 from jace.widgets.render.lines import Line, Trim, beside, hang, ink, width_of, wrap_text
 from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, Entry, Pen, arrow, more_line
 

@@ -5,9 +5,9 @@ import time
 from rich.segment import Segment
 from rich.style import Style
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import UserMessage
-from jace.agent_core.messages import Finish
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Finish
 from jace.agent_core.text import one_line, printable, tokens
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, as_trim, clip, fill, hang, ink, wrap_text

@@ -11,18 +11,18 @@ from textual import events, work
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from jace.agent_core.display import Report
 from jace.agent_core.events import MAIN, AssistantMessage, Event
 from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.display import Report
 from jace.agent_core.events.earlier import Stored, replaced
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, fill, ink, width_of
+from jace.widgets.transcript.builder import Story
 from jace.widgets.transcript.compaction import Card
 from jace.widgets.transcript.earlier import Earlier
 from jace.widgets.transcript.notes import Reported
 from jace.widgets.transcript.reader import Reader
-from jace.widgets.transcript.shelf import Shelf
-from jace.widgets.transcript.story import Story
+from jace.widgets.transcript.text_store import Shelf
 from jace.widgets.transcript.window import Place
 
 _MARKER = " ↓ new output "

@@ -10,8 +10,8 @@ from jace.agent_core.policy.fence import Fence
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.wrappers import SHELLS
-from jace.agent_core.programs import candidates
 from jace.agent_core.workspace.git_settings import GitSettings, Setting
+from jace.agent_core.workspace.programs import candidates
 
 _SCRIPT_BYTES = 65_536
 _MAX_DEPTH = 4

@@ -5,9 +5,9 @@ import os
 
 from pydantic import Field, PositiveInt
 
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
+from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.stream import MaskedStream
 from jace.agent_core.text import duration

@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec import structs
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.llm.schemas import portable
-from jace.agent_core.messages import ToolSchema
+from jace.agent_core.llm.tool_aliases import Values
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import count, some
-from jace.agent_core.tool_aliases import Values
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin import edit_globs
 from jace.agent_core.tools.builtin.edit_arguments import Edit, EditArguments

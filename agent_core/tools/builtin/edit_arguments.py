@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveInt, model_validator
 
-from jace.agent_core.tool_aliases import Values
+from jace.agent_core.llm.tool_aliases import Values
 from jace.agent_core.tools.base import Arguments, unlisted
 
 

@@ -4,8 +4,8 @@ import asyncio
 import re
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.forms import Field
-from jace.agent_core.questions import Choice, Form, Option
+from jace.agent_core.events.forms import Field
+from jace.agent_core.events.questions import Choice, Form, Option
 from jace.agent_core.settings.charset import Guess, fits
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext

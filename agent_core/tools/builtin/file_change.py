@@ -10,8 +10,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line, some
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
+from jace.agent_core.events.display import Display
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.command_output import Unread, unread_output
 from jace.agent_core.tools.builtin.read import blob_path

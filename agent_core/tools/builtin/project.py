@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from jace.agent_core.display import Display
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted

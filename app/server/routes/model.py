@@ -8,18 +8,18 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.model import switch
+from jace.agent_core.commands.thinking import thinking
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import try_model
+from jace.agent_core.llm.provider_spec import Series
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.resolve import choices
-from jace.agent_core.llm.series import Series
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.sections.models import Effort
-from jace.app.commands.model import switch
-from jace.app.commands.thinking import thinking
 from jace.app.server.shapes import Shape
 from jace.app.server.threads import AllThreads, ThisThread
 from jace.app.tui.setup.connection import Connection, address_of, parse_window

@@ -6,8 +6,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
-from jace.app.commands.command import Outcome
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.events import Event
-from jace.app.commands.command import Outcome
 from jace.app.tui.app import JaceApp
 from jace.widgets.agents.drawer import Drawer
 

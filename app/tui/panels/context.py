@@ -6,13 +6,13 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from jace.agent_core.display import Display
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
-from jace.app.commands.command import Outcome
-from jace.app.commands.context_edits import EDITS, make
-from jace.app.reports.context import category, find, in_use, measured, overview, thresholds
-from jace.app.reports.page import Page, Row
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.page import Page, Row
+from jace.agent_core.features.compression.commands.context_edits import EDITS, make
+from jace.agent_core.features.compression.report import category, find, in_use, measured, overview, thresholds
 from jace.app.tui.app import JaceApp
 from jace.app.tui.browser import Browser
 from jace.widgets.gauge.bar import swatch

@@ -8,13 +8,13 @@ from textual.containers import HorizontalGroup
 from textual.content import Content
 from textual.widgets import Static
 
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.events import Spent
 from jace.agent_core.events.ledger import added
-from jace.agent_core.ledger.feature import Ledger
+from jace.agent_core.events.page import Page
+from jace.agent_core.features.ledger.feature import Ledger
+from jace.agent_core.features.ledger.report import VIEWS, chart, in_words, page, standing
 from jace.agent_core.text import tokens
-from jace.app.commands.command import Outcome
-from jace.app.reports.cost import VIEWS, chart, in_words, page, standing
-from jace.app.reports.page import Page
 from jace.app.tui.app import JaceApp
 from jace.app.tui.browser import Browser
 from jace.widgets.cost.chart import TurnChart

@@ -1,11 +1,11 @@
 """The tree that /graph opens: asks the graph about each symbol that is unfolded."""
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.graph import Answer
-from jace.agent_core.mentions.syntax import written
-from jace.app.commands.command import Outcome
-from jace.app.commands.graph import ask_graph
+from jace.agent_core.features.code_index.commands.graph import ask_graph
+from jace.agent_core.features.mentions.syntax import written
 from jace.app.tui.app import JaceApp
 from jace.widgets.graph.screen import GraphScreen
 

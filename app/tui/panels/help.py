@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from jace.agent_core.commands.command import Outcome
+from jace.agent_core.commands.dispatch import all_commands
+from jace.agent_core.commands.topics import by_topic
 from jace.agent_core.events import CommandRan
-from jace.app.commands.command import Outcome
-from jace.app.commands.dispatch import all_commands
-from jace.app.commands.topics import by_topic
 from jace.app.tui.app import JaceApp
 
 

@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.widget import Widget
 
-from jace.app.commands.command import Outcome
+from jace.agent_core.commands.command import Outcome
 from jace.app.tui.app import JaceApp
 from jace.app.tui.keys import catalogue, part_of
 from jace.widgets.overlay import Overlay

@@ -1,6 +1,6 @@
 """Follows `/sidebar`, `/statusbar` and `/mouse`."""
 
-from jace.app.commands.command import Outcome
+from jace.agent_core.commands.command import Outcome
 from jace.app.tui.app import JaceApp
 
 

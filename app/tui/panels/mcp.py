@@ -5,13 +5,13 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import PromptSet
 from jace.agent_core.events.mcp import ServersChanged
-from jace.app.commands.command import Outcome
-from jace.app.commands.mcp import act, reread
-from jace.app.reports.mcp import find_server, page
-from jace.app.reports.page import Page
+from jace.agent_core.events.page import Page
+from jace.agent_core.features.mcp.commands import act, reread
+from jace.agent_core.features.mcp.report import find_server, page
 from jace.app.tui.app import JaceApp
 from jace.app.tui.browser import Browser
 

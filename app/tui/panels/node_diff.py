@@ -1,6 +1,6 @@
 """A task's diff."""
 
-from jace.app.commands.command import Outcome
+from jace.agent_core.commands.command import Outcome
 from jace.app.tui.app import JaceApp
 from jace.widgets.plan.changes import ChangesPager
 

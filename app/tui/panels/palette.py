@@ -2,10 +2,10 @@
 
 from textual.binding import Binding
 
-from jace.agent_core.questions import Option
-from jace.app.commands.command import Outcome
-from jace.app.commands.dispatch import all_commands
-from jace.app.commands.topics import by_topic
+from jace.agent_core.commands.command import Outcome
+from jace.agent_core.commands.dispatch import all_commands
+from jace.agent_core.commands.topics import by_topic
+from jace.agent_core.events.questions import Option
 from jace.app.tui.app import JaceApp
 from jace.app.tui.keys import BINDINGS
 from jace.widgets.overlay import Overlay

@@ -6,12 +6,12 @@ from dataclasses import replace
 from textual import work
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
-from jace.agent_core.undo.feature import Undo
-from jace.app.commands.command import Outcome
-from jace.app.commands.diff import Opened, load_review, scope_name
-from jace.app.commands.graph import callers_and_tests
-from jace.app.commands.undo import require_idle
+from jace.agent_core.features.code_index.commands.graph import callers_and_tests
+from jace.agent_core.features.undo.commands.diff import Opened, load_review, scope_name
+from jace.agent_core.features.undo.commands.undo import require_idle
+from jace.agent_core.features.undo.feature import Undo
 from jace.app.tui.app import JaceApp
 from jace.themes.palette import Palette
 from jace.widgets.review.screen import ReviewScreen

@@ -1,7 +1,7 @@
 """After /rewind, the message that was taken back waits in the prompt, to be changed and sent again."""
 
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.events import CommandRan
-from jace.app.commands.command import Outcome
 from jace.app.tui.app import JaceApp
 
 

@@ -2,11 +2,11 @@
 
 import asyncio
 
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import Found, IndexProgress
-from jace.agent_core.mentions.syntax import written
-from jace.app.commands.command import Outcome
-from jace.app.commands.search import find_code
+from jace.agent_core.features.code_index.commands.search import find_code
+from jace.agent_core.features.mentions.syntax import written
 from jace.app.tui.app import JaceApp
 from jace.widgets.search.screen import SearchScreen
 

@@ -1,6 +1,6 @@
 """Connecting a model."""
 
-from jace.app.commands.command import Outcome
+from jace.agent_core.commands.command import Outcome
 from jace.app.tui.app import JaceApp
 from jace.app.tui.setup.screen import SetupScreen
 

@@ -3,11 +3,11 @@
 from textual.content import Content
 from textual.widgets import Static
 
-from jace.agent_core.display import Display
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.questions import Option
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
-from jace.app.commands.command import Outcome
 from jace.app.theme_files import load_theme, theme_files, theme_names
 from jace.app.tui.app import JaceApp
 from jace.widgets.overlay import Overlay

@@ -10,9 +10,9 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import checked_url, host_of
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.provider_spec import Series
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.llm.series import Series
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.save import save
 from jace.agent_core.settings.sections.models import Model, Platform

@@ -19,8 +19,8 @@ from jace.agent_core.events import Notice
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
+from jace.agent_core.llm.provider_spec import Series
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.llm.series import Series
 from jace.agent_core.text import printable, tokens
 from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step

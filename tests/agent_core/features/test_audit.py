@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from jace.agent_core.questions import Answer
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.events.questions import Answer
 from support.commands import until
 from support.gate import Pretend, turn
 from support.model_server import Say, call

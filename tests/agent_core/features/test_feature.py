@@ -2,10 +2,10 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.talk import ROUTINE
-from jace.agent_core.runner import Runner
-from jace.agent_core.session.codec import read_events
-from jace.agent_core.undo.feature import Undo
+from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.storage.codec import read_events
 from support.stored_home import FIXTURES
 
 

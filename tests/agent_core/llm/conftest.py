@@ -2,9 +2,9 @@
 
 import pytest
 
+from jace.agent_core.events.messages import Message, Request
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Message, Request
 
 
 class Talk:

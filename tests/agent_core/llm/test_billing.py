@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 import pytest
 
 from jace.agent_core.events import Spent
-from jace.agent_core.ledger.cap import require_prices
+from jace.agent_core.events.messages import Usage
+from jace.agent_core.features.ledger.cap import require_prices
 from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Usage
 from support.model_server import Say
 
 TOKENS = {"prompt_tokens": 1000, "completion_tokens": 100}
@@ -82,7 +82,7 @@ def test_the_price_list_is_loaded_only_while_the_model_works(server, project, mo
     code = """
 import asyncio, os, sys
 from pathlib import Path
-from jace.agent_core.ledger.cap import require_prices
+from jace.agent_core.features.ledger.cap import require_prices
 from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Origin

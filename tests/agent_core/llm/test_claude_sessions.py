@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from support import claude_session
 from support.habits import long_text
 from support.messages_api import Content

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from jace.agent_core.events import Notice, Spent
+from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
 from support.model_server import Fail, Say
 
 TOOLS = (ToolSchema(name="read", description="Reads.", parameters={"type": "object"}),)

@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from jace.agent_core.events import Notice, ReasoningDelta, Retrying, Spent, TextDelta
+from jace.agent_core.events.messages import Image, Message, Request, ToolCall, ToolSchema, Usage
 from jace.agent_core.llm.discovery import ListedModel, list_models, try_model
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Image, Message, Request, ToolCall, ToolSchema, Usage
 from support.messages_api import error
 from support.model_server import Fail, Raw, Say, call
 

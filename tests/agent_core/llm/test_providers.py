@@ -4,10 +4,10 @@ import pytest
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Notice, Retrying
+from jace.agent_core.events.messages import Message, ToolCall, ToolSchema
+from jace.agent_core.features.code_index.search.embedders import open_embedder
 from jace.agent_core.llm.failures import Failure, ModelError, explain
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Message, ToolCall, ToolSchema
-from jace.agent_core.rag.search.embedders import open_embedder
 from support.model_replies import chunk
 from support.model_server import Fail, Raw, Say, call
 from support.runs import notices

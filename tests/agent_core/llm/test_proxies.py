@@ -5,12 +5,12 @@ import socket
 import httpx2
 import pytest
 
-from jace.agent_core.browser.launch import entry_for
 from jace.agent_core.errors import JaceError
+from jace.agent_core.features.browser.launch import entry_for
+from jace.agent_core.features.code_index.search.embedders import open_embedder
 from jace.agent_core.llm.discovery import list_models
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.proxies import proxy_for
-from jace.agent_core.rag.search.embedders import open_embedder
 from jace.app.doctor.model import model as check_model
 from jace.app.wechat.gateway import Gateway
 from support.embeddings import EmbeddingServer

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.providers import SERIES
-from jace.agent_core.messages import Image, Message, ToolCall, ToolSchema
 from support.model_server import PASS_BACK, Fail, ModelServer, Raw, Say, call, chunk
 
 USER = Message(role="user", text="Hello")

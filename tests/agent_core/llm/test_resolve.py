@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.resolve import choices, resolve
-from jace.agent_core.messages import Usage
 
 GATEWAY = "https://gateway.invalid/v1"
 DIRECT = {"JACE_BASE_URL": GATEWAY, "JACE_MODEL": "m", "JACE_API_KEY": "direct", "JACE_CONTEXT_WINDOW": "9000"}

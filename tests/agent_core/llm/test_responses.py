@@ -3,9 +3,9 @@
 import pytest
 
 from jace.agent_core.events import ReasoningDelta, Retrying, Spent, TextDelta
+from jace.agent_core.events.messages import Image, Message, ToolSchema, Usage
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.messages import Image, Message, ToolSchema, Usage
 from support.model_server import Fail, Raw, Say, call
 
 TOOLS = (ToolSchema(name="a.b", description="Reads.", parameters={"type": "object"}),)

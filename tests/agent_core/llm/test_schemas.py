@@ -5,8 +5,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.llm.schemas import portable
-from jace.agent_core.messages import ToolSchema
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jace.agent_core.events import CallDelta, ReasoningDelta, Retrying, Spent, TextDelta
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.fragments import ThinkTags
-from jace.agent_core.messages import Usage
 from support.model_server import Fail, Raw, Say, call, chunk
 
 STOP = chunk("stop")

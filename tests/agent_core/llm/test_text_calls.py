@@ -5,9 +5,9 @@ import json
 import pytest
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.messages import Message, Reply, Request, ToolSchema
 from jace.agent_core.llm.repetition import Looping
 from jace.agent_core.llm.reply_filter import ReplyFilter
-from jace.agent_core.messages import Message, Reply, Request, ToolSchema
 from support.habits import WRITERS, written
 
 EDIT = {"type": "object", "properties": {"old": {"type": "string"}, "line": {"type": "integer"}}}

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from jace.agent_core.policy.policy import Policy
-from jace.agent_core.programs import find_program
 from jace.agent_core.workspace.git import Repository
+from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.workspace import Workspace
 from support.changes import git
 from support.gate import shell, turn

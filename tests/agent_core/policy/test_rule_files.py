@@ -6,9 +6,9 @@ import os
 import pytest
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.features.code_index.sources import Project, Sources
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
-from jace.agent_core.rag.sources import Project, Sources
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.changes import git

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from support import gate
 from support.changes import edit, git, says, shell, turn, write
 from support.model_server import call

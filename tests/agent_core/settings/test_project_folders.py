@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.trust import decide
-from jace.app.commands.dispatch import run_command
 from support.changes import git, turn, write
 from support.gate import read
 from support.mcp_setup import PATIENT, called, scripted, write_servers

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from support.runs import until
 from support.tool_calls import Hands
 

@@ -1,8 +1,8 @@
 import asyncio
 
 from jace.agent_core import events as ev
-from jace.agent_core.features.feature import Feature
-from jace.agent_core.questions import Answer
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.events.questions import Answer
 from support.model_server import Say, call
 from support.runs import results, stored, tool, until
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from jace.agent_core.tools.executor import Executor
 from support.gate import Pretend, turn
 from support.model_server import call

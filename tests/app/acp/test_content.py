@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.app.acp.content import displayed
 
 

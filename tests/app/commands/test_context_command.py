@@ -6,7 +6,7 @@ import pytest
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted, Masked
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from support.bills import PRICED, printed, rows
 from support.habits import long_text
 from support.model_server import Say, call

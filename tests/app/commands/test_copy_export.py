@@ -4,8 +4,8 @@ import os
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.questions import Answer
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.events.questions import Answer
 from support.model_server import Say, call
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from support.mcp_setup import PATIENT, notes, scripted, servers, write_servers
 
 

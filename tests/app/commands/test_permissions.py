@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from support.changes import says
 from support.gate import read, shell, turn
 from support.plans import reply

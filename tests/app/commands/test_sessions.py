@@ -8,9 +8,9 @@ import time
 import pytest
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import Notice, RequestStarted, Spent
 from jace.agent_core.events.sessions import SessionForked
-from jace.app.commands.dispatch import run_command
 from support.changes import says
 from support.model_server import Say, call
 from support.pictures import picture, sent_images

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from support.terminal import installed
 
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.questions import Answer, Approval, PlanReview
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.events.questions import Answer, Approval, PlanReview
 from jace.app.demo.run import demo_agent
 from support.runs import notices
 from support.terminal import installed

@@ -1,7 +1,7 @@
 import asyncio
 from itertools import groupby
 
-from jace.agent_core.background.queue import Queue
+from jace.agent_core.features.background.queue import Queue
 from support.model_server import Fail, Raw, Say, call, chunk
 from support.plans import held, write
 from support.runs import said, wait_until

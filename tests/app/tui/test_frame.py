@@ -2,11 +2,11 @@
 
 import threading
 
+from jace.agent_core.commands.dispatch import all_commands, run_command
 from jace.agent_core.events import ContextMeasured, Spent
 from jace.agent_core.events.changes import FileChange, FilesChanged, Version
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.events.search import IndexProgress
-from jace.agent_core.messages import Usage
-from jace.app.commands.dispatch import all_commands, run_command
 from support.model_server import Say, call
 from support.screen import QUICK, using
 

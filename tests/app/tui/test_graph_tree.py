@@ -2,7 +2,7 @@
 
 import pytest
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from support.changes import edit, turn
 from support.screen import QUICK, using
 from support.tool_calls import lay_out

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from jace.app.commands.dispatch import run_command
+from jace.agent_core.commands.dispatch import run_command
 from jace.app.tui.keys import Keymap, catalogue
 from jace.app.tui.setup.screen import SetupScreen
 from support.model_server import Say

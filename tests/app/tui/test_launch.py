@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.features.feature import Feature
+from jace.agent_core.engine.feature import Feature
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from jace.app.tui.app import JaceApp

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from jace.agent_core.forms import Field
-from jace.agent_core.questions import Answer, Form
+from jace.agent_core.events.forms import Field
+from jace.agent_core.events.questions import Answer, Form
 from support.mcp_setup import PATIENT, scripted, write_servers
 from support.screen import QUICK, using
 

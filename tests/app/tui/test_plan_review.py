@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from jace.agent_core.questions import PlanReview
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.questions import PlanReview
+from jace.agent_core.events.tasks import Task
 from support.plans import Cast, board, submit, task
 from support.runs import said
 from support.screen import QUICK, using

@@ -6,8 +6,8 @@ import pytest
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import BoardEnded, BoardSet, TaskChanged
-from jace.agent_core.questions import PlanReview
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.questions import PlanReview
+from jace.agent_core.events.tasks import Task
 from support.screen import QUICK, using
 from support.snapshots import matches
 

@@ -4,9 +4,9 @@ import asyncio
 import json
 import threading
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Approval, Choice, Confirm, Option
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import Approval, Choice, Confirm, Option
 from support.commands import execute
 from support.model_server import Say, call
 from support.screen import QUICK, using

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.display import Display
 from jace.agent_core.events.changes import FileChange, FilesChanged, Version
-from jace.agent_core.messages import Reply, Usage
-from jace.agent_core.questions import Approval, Choice, Option
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Reply, Usage
+from jace.agent_core.events.questions import Approval, Choice, Option
 from support.screen import QUICK, using
 from support.snapshots import matches
 

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 from textual.events import MouseDown, MouseUp
 
-from jace.agent_core.display import Display
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import TAKE_ALL, Answer, Approval, Confirm, Extra, PlanReview
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Confirm, Extra, PlanReview
+from jace.agent_core.events.tasks import Task
 from support.screen import QUICK, using
 
 

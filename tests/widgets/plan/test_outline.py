@@ -6,10 +6,10 @@ from graphlib import TopologicalSorter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.questions import PlanReview
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.plan_outline import outline
+from jace.agent_core.events.questions import PlanReview
+from jace.agent_core.events.tasks import Task
 from jace.widgets.plan.draft import Draft
-from jace.widgets.plan.outline import outline
 
 
 @st.composite

@@ -1,4 +1,4 @@
-from jace.agent_core.display import Display
+from jace.agent_core.events.display import Display
 from jace.themes.palette import PALETTES
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.excerpt import excerpt, settled

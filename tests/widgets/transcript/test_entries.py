@@ -3,8 +3,8 @@ import sys
 import tracemalloc
 
 from jace.agent_core import events as ev
-from jace.agent_core.display import Report
-from jace.agent_core.messages import Reply, Usage
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.messages import Reply, Usage
 from support.transcript import Host, answer, finished, started
 
 DIFF = "@@ -1 +1 @@\n-old\n+new\n"

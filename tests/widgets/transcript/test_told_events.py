@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import BoardSet, TaskChanged
 from jace.agent_core.events.context import Compacted, Compacting, Masked
-from jace.agent_core.tasks import Task
+from jace.agent_core.events.tasks import Task
 from support.transcript import Host, answer
 
 

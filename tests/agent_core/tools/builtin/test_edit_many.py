@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from jace.agent_core.data import encode
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.questions import Answer
 from jace.agent_core.tools.builtin.edit import EditFile
 from jace.agent_core.tools.builtin.write import WriteFile
 from jace.agent_core.workspace import files

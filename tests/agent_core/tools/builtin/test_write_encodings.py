@@ -8,7 +8,7 @@ import os
 import pytest
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.questions import Answer
+from jace.agent_core.events.questions import Answer
 from support.changes import edit, says, turn
 from support.tool_calls import Hands, lay_out
 

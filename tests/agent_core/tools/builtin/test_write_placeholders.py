@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from jace.agent_core.compression.masking import clipped, masked
 from jace.agent_core.errors import ToolError
-from jace.agent_core.messages import Message, ToolCall
+from jace.agent_core.events.messages import Message, ToolCall
+from jace.agent_core.features.compression.masking import clipped, masked
 from jace.agent_core.workspace.placeholders import refuse_placeholders
 from support.tool_calls import lay_out
 

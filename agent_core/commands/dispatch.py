@@ -1,0 +1,110 @@
+"""The table of commands, and the one way to run a line."""
+
+import asyncio
+import difflib
+import importlib
+import logging
+import pkgutil
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from types import ModuleType
+
+from jace.agent_core import features
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.arguments import first_word
+from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.commands.topics import by_topic
+from jace.agent_core.commands.typed_keys import masked
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import CommandRan
+from jace.agent_core.events.display import Report
+
+log = logging.getLogger(__name__)
+
+_USAGE_WIDTH = 20
+
+
+async def show_help(agent: Agent, name: str) -> Outcome:
+    if name:
+        command = find(agent, name.removeprefix("/"))
+        usage = re.sub(r" ?\| ?", " | ", command.usage)  # so that it wraps between words
+        return Outcome(Report(title=f"/{command.name} {usage}".rstrip(), text=_described(command)))
+    rows: list[tuple[str, ...]] = []
+    for topic, group in by_topic(all_commands(agent)).items():
+        rows += [(topic,), *((_short_usage(command), _described(command)) for command in group)]
+    notes = (module.help_note(agent) for module in _modules() if hasattr(module, "help_note"))
+    text = "\n".join(filter(None, ("/help COMMAND shows all of a command's arguments.", *notes)))
+    return Outcome(Report(title="Commands", text=text, rows=tuple(rows)), action="help")
+
+
+def _short_usage(command: Command) -> str:
+    whole = f"/{command.name} {command.usage}".rstrip()
+    return whole if len(whole) <= _USAGE_WIDTH else f"/{command.name} …"
+
+
+def _described(command: Command) -> str:
+    return command.summary + "".join(f" (also /{alias})" for alias in command.aliases)
+
+
+@cache
+def _modules() -> list[ModuleType]:
+    """They load on first use, not at launch."""
+    folders = pkgutil.iter_modules(features.__path__, f"{features.__name__}.")
+    names = [f"{folder.name}.commands" for folder in folders if folder.ispkg]
+    homes = [importlib.import_module(name) for name in (__package__, "jace.app.commands", *names) if find_spec(name)]
+    inside = [
+        each for home in homes for each in pkgutil.iter_modules(vars(home).get("__path__", []), f"{home.__name__}.")
+    ]
+    return [*homes, *(importlib.import_module(each.name) for each in inside)]
+
+
+def all_commands(agent: Agent) -> list[Command]:
+    """Each module of this package lists its own in `COMMANDS`, or works them out in `found_commands(agent)`.
+
+    One that was found, in a file or on a server, never takes the name of a built-in one.
+    """
+    built_in: list[Command] = [command for module in _modules() for command in getattr(module, "COMMANDS", ())]
+    taken = {name for command in built_in for name in (command.name, *command.aliases)}
+    finders = [module.found_commands for module in _modules() if hasattr(module, "found_commands")]
+    found = {command.name: command for finder in finders for command in finder(agent) if command.name not in taken}
+    return sorted([*built_in, *found.values()], key=lambda command: command.name)
+
+
+COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),)
+
+
+def find(agent: Agent, name: str) -> Command:
+    known = {alias.lower(): command for command in all_commands(agent) for alias in (command.name, *command.aliases)}
+    if command := known.get(name.lower()):
+        return command
+    near = [alias for alias in known if name and alias.startswith(name.lower())]
+    near += difflib.get_close_matches(name.lower()[:40], known, n=1, cutoff=0.5)
+    hint = f" Did you mean /{near[0]}?" if near else ""
+    raise JaceError(f"Unknown command /{name[:40]}.{hint} /help lists them all.")
+
+
+async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = lambda _: False) -> Outcome:
+    """Run a line and publish its report, unless the front end `can_do` its action instead.
+
+    It never raises, and never reaches the model by mistake.
+    """
+    first, arguments = first_word(re.sub(r"^\s*!", "/shell ", line).strip())
+    try:
+        await agent.start()
+        # A module may know that this name is about to be found, as on a server that is still starting.
+        await asyncio.gather(*(each.awaited(agent, first[1:]) for each in _modules() if hasattr(each, "awaited")))
+        command = find(agent, first[1:] or "help")
+        if arguments and not command.usage:
+            raise JaceError(f"/{command.name} takes no arguments.")
+        outcome = await command.run(agent, arguments)
+    except (JaceError, OSError) as error:
+        outcome = Outcome(Report(text=str(error), failed=True))
+    except Exception as error:
+        log.exception("The command %s failed", first)
+        text = f"{first} hit a fault in Jace ({type(error).__name__}: {error}). The debug log has the details."
+        outcome = Outcome(Report(text=text, failed=True))
+    if outcome.report and (outcome.failed or not (outcome.action and can_do(outcome.action))):
+        agent.emit(CommandRan(line=masked(line.strip()), report=outcome.report))
+    return outcome

@@ -1,0 +1,124 @@
+"""/export: the whole session as a Markdown file."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.arguments import unquoted
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.plain_text import report_text, summary_line
+from jace.agent_core.events.questions import Confirm
+from jace.agent_core.settings.atomic import replace
+from jace.agent_core.text import backticks, one_line, printable
+
+
+async def export(agent: Agent, typed: str) -> Outcome:
+    content = (await asyncio.to_thread(session_markdown, agent)).encode()
+    path = _target(agent, typed)
+    replacing = path.exists()
+    if replacing:
+        if not path.is_file():
+            raise JaceError(f"{path} is not an ordinary file. Give another path.")
+        question = Confirm(topic="export", title=f"Replace {path.name}?", text=f"{path} exists.", personal=True)
+        if not agent.attended or (await agent.ask(question)).choice != "yes":
+            raise JaceError(f"{path} exists, and was left as it is. Give another path.")
+    try:
+        await asyncio.to_thread(_write, path, content, replacing)
+    except OSError as error:
+        raise JaceError(f"Cannot write {path}: {error.strerror}.") from error
+    return said(f"{'Replaced' if replacing else 'Wrote'} {path}")
+
+
+def session_markdown(agent: Agent) -> str:
+    """Everything in the log, with a mark where the conversation was cleared or rewound."""
+    parts = [part for event in agent.stored() for part in _parts(event, agent)]
+    if not parts or not (agent.has_turns or any(isinstance(event, ev.ToolFinished) for event in agent.stored())):
+        raise JaceError("This session is empty. With -p, add --continue or --resume ID to name an earlier one.")
+    return printable("\n\n".join([f"# Jace session {agent.session_id}", *parts])) + "\n"
+
+
+def _target(agent: Agent, typed: str) -> Path:
+    typed = unquoted(typed)
+    path = agent.config.root / os.path.expanduser(typed)  # noqa: PTH111 - Path raises for an unknown ~name
+    if not (path.is_dir() or typed.endswith(("/", os.sep))):
+        return path
+    names = (f"jace-{agent.session_id}{f'-{number}' if number > 1 else ''}.md" for number in count(1))
+    return next(path / name for name in names if not os.path.lexists(path / name))
+
+
+def _write(path: Path, content: bytes, replacing: bool) -> None:
+    if replacing:
+        replace(path, content, path.stat().st_mode & 0o777)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(content)
+
+
+def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
+    who = "" if event.agent_id == ev.MAIN else f" ({_code(event.agent_id)})"
+    match event:
+        case ev.UserMessage():
+            yield from (f"## {'Task' if who else 'You'}{who}", _closed(event.text))
+            attached = [each.source for each in event.attachments] + [each.source or "image" for each in event.images]
+            if attached:
+                yield f"Attached: {', '.join(map(_code, attached))}"
+        case ev.AssistantMessage(reply=reply) if (reply.text + reply.reasoning).strip():
+            yield f"## Jace{who}"
+            if reply.reasoning.strip():
+                yield f"<details><summary>Thinking</summary>\n\n{_fenced(reply.reasoning)}\n\n</details>"
+            if reply.text.strip():
+                yield _closed(reply.text)
+        case ev.ToolFinished(display=display):
+            outcome = ", ".join(filter(None, (event.status, one_line(display.note))))
+            yield f"### {one_line(display.verb)} {_code(display.subject)}{who} ({outcome})"
+            if one_line(display.subject) != display.subject:
+                yield _fenced(display.subject)
+            if event.status == "ok" and display.kind == "diff" and display.body:
+                yield _fenced(display.body, "diff")
+            elif display.log and display.body:
+                yield _fenced(display.body)
+            else:
+                yield _fenced(event.text or (agent.read_blob(event.blob) if event.blob else ""))
+        case ev.CommandRan():
+            yield from (f"### {_code(event.line)}", _fenced(report_text(event.report)))
+        case ev.Notice():
+            yield f"> {event.level}: {one_line(event.text, 2000)}"
+        case ev.TurnEnded(summary=summary):
+            yield f"> {summary_line(summary)} {one_line(summary.reason, 2000)}".rstrip()
+        case ev.Cleared():
+            yield "---\n\n> The conversation was cleared here."
+        case ev.Rewound():
+            yield f"---\n\n> The conversation was rewound here, to before turn {event.to_turn}."
+
+
+def _fenced(text: str, language: str = "") -> str:
+    text = printable(text).strip("\n")
+    fence = backticks(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _code(text: str) -> str:
+    text = one_line(text)
+    ticks, gap = backticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{gap}{text}{gap}{ticks}" if text else ""
+
+
+def _closed(markdown: str) -> str:
+    """A reply that was cut off inside a fence would otherwise swallow the rest of the file."""
+    fence = ""
+    for marks, info in re.findall(r"^ {0,3}(`{3,}(?!.*`)|~{3,})(.*)", markdown, re.MULTILINE):
+        if not fence:
+            fence = marks
+        elif marks.startswith(fence) and not info.strip():
+            fence = ""
+    return f"{markdown.rstrip()}\n{fence}".strip("\n")
+
+
+COMMANDS = (Command("export", "Write the whole session to a Markdown file", export, "[PATH]"),)

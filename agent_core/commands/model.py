@@ -1,0 +1,120 @@
+"""`/model`."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.picking import picked
+from jace.agent_core.commands.saving import overridden, save_and_apply
+from jace.agent_core.context.size import measure
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.questions import Option
+from jace.agent_core.llm.catalogue import price_of
+from jace.agent_core.llm.discovery import list_models
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.resolve import choices, resolve
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.keys import Key
+from jace.agent_core.text import money, tokens
+
+_SETUP = "setup"
+
+
+async def model(agent: Agent, name: str) -> Outcome:
+    if not name and (current := agent.endpoint):
+        endpoints = await _offered(agent.config, current)
+        if not agent.attended:
+            return Outcome(_table(endpoints, current))
+        options = [Option(value=e.name, label=e.name, note=_note(e), group=SERIES[e.series].title) for e in endpoints]
+        options.append(Option(value=_SETUP, label="Connect another provider…", group="More"))
+        if not (name := await picked(agent, "model", "Model", options, current.name)):
+            return Outcome()
+    if not name:
+        return Outcome(Report(text=agent.model_problem), action=_SETUP)
+    if name == _SETUP:
+        return Outcome(action=_SETUP)
+    if len(name.split()) > 1 and name not in agent.config.settings.models:
+        raise JaceError("A model's name is one word, such as glm or ollama/qwen3. /model lists them.")
+    return said(await switch(agent, name))
+
+
+async def switch(agent: Agent, name: str) -> str:
+    """Use a model from the next request on, and at the next start. Returns what to tell the user."""
+    config = agent.config
+    endpoint = resolve(config, name)
+    agent.configure(config, endpoint.name)
+    try:
+        await save_and_apply(agent, await asyncio.to_thread(_remembering, config, endpoint), endpoint.name)
+        caveat = overridden(agent.config, ("model",), "At the next start")
+    except (JaceError, OSError) as error:
+        caveat = f"It holds for this run only. {error}"
+    lines = [f"Now using {endpoint.model} on {endpoint.platform}.", caveat]
+    size = measure(agent.history, agent.endpoint, config.settings.context)
+    if size.window and size.compact_at and size.used >= size.compact_at:
+        lines.append(f"The conversation will be compressed to fit its window of {tokens(size.window)} tokens.")
+    return " ".join(filter(None, lines))
+
+
+def _remembering(config: Config, endpoint: Endpoint) -> dict[Key, Any]:
+    """The settings that make it the model of later runs."""
+    values: dict[Key, Any] = {("model",): endpoint.name}
+    settings = config.settings
+    if config.sources.get("context_window") == str(config.file):
+        # That window describes the model that this one replaces, so it moves into that model's table.
+        with suppress(SettingsError):
+            if (before := resolve(config)).identity != endpoint.identity:
+                values |= {("context_window",): None, ("models", before.name, "context_window"): before.context_window}
+    later = replace(config, settings=settings.model_copy(update={"model": endpoint.name}))
+    if resolve(later).identity != endpoint.identity:
+        # Beside a base_url, `platform/model` would be taken for an id on that server.
+        values[("models", endpoint.name)] = {"platform": endpoint.platform, "id": endpoint.model}
+    return values
+
+
+async def _offered(config: Config, current: Endpoint) -> list[Endpoint]:
+    """Series by series, the current one's first. Where Jace knows none of a series' models, the server is asked."""
+    found = {current.name: current} | {other.name: other for other in choices(config) if other.name != current.name}
+    if current.model not in SERIES[current.series].models:
+        prefix = f"{current.platform}/" if current.platform in (*SERIES, *config.settings.platforms) else ""
+        with suppress(JaceError):
+            for listed in await list_models(current.base_url, current.api_key, config.settings.requests.window_timeout):
+                other = resolve(config, prefix + listed.id)
+                other = next((each for each in found.values() if each.identity == other.identity), other)
+                found[other.name] = replace(other, context_window=other.context_window or listed.context_window)
+    order = list(dict.fromkeys(each.series for each in found.values()))
+    priced = await asyncio.to_thread(lambda: [replace(each, price=price_of(each)) for each in found.values()])
+    return sorted(priced, key=lambda each: order.index(each.series))
+
+
+def _facts(endpoint: Endpoint) -> tuple[str, str]:
+    price = endpoint.price
+    rates = " / ".join(money({price.currency: rate}) for rate in (price.input, price.output)) if price else "unknown"
+    return tokens(endpoint.context_window) if endpoint.context_window else "unknown", rates
+
+
+def _note(endpoint: Endpoint) -> str:
+    facts = (*_facts(endpoint), "images" if endpoint.vision else "unknown")
+    return " · ".join(fact for fact in facts if fact != "unknown")
+
+
+def _table(endpoints: list[Endpoint], current: Endpoint) -> Report:
+    return Report(
+        title="Models",
+        text="Prices are for a million tokens. /model NAME switches. /model setup connects another provider.",
+        columns=("", "Model", "Series", "Platform", "Window", "In / out"),
+        rows=tuple(("●" * (e.name == current.name), e.name, e.series, e.platform, *_facts(e)) for e in endpoints),
+    )
+
+
+def names(agent: Agent) -> list[str]:
+    endpoints = choices(agent.config)
+    platforms = [each.platform for each in endpoints if each.name.startswith(f"{each.platform}/")]
+    return [*dict.fromkeys([*platforms, *(each.name for each in endpoints)]), _SETUP]
+
+
+COMMANDS = (Command("model", "Pick the model, now and for later runs", model, "[NAME|setup]", choices=names),)

@@ -1,0 +1,73 @@
+"""The one interface through which a feature joins an agent."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar
+
+from jace.agent_core.context.history import History
+from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.events import (
+    Event,
+    UserMessage,
+)
+from jace.agent_core.events.talk import ROUTINE
+from jace.agent_core.tools.base import RunContext, Tool
+
+Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
+"""Gets the message, which the main conversation has already, and the hook that steers a run of the main agent."""
+
+
+class Feature(Hook):
+    """Made for each agent, at launch, so it imports its libraries only when first used."""
+
+    routine: ClassVar[Collection[type[Event]]] = ROUTINE
+    """Those of `ROUTINE` that `apply` needs. A long session opens sooner for each that is left out."""
+
+    def heeds(self, kind: type[Event]) -> bool:
+        return type(self).apply is not Feature.apply and (kind in self.routine or kind not in ROUTINE)
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return ()
+
+    def prompt(self) -> str:
+        """A section of the system prompt. It is read once a session; what changes belongs in a reminder."""
+        return ""
+
+    def modes(self) -> Mapping[str, Mode]:
+        """Other ways than ReAct to run a turn, by name."""
+        return {}
+
+    def counts(self) -> dict[str, int]:
+        """What it brings, for the welcome and the status bar."""
+        return {}
+
+    def carry(self, agent_id: str) -> str:
+        """What that agent must still know after a compaction, such as its open tasks."""
+        return ""
+
+    def apply(self, event: Event) -> None:
+        """Sees the durable events: first the stored ones of a resumed session, before `start`, then each new one.
+
+        It must not emit. `SessionStarted` means that another session begins.
+        """
+
+    async def start(self, context: RunContext) -> None:
+        """Must return quickly: slow work goes into a task of the feature's own."""
+
+    def reconfigured(self) -> None:
+        """The settings have changed, as when the user trusts a file of the project."""
+
+    async def stop(self) -> None: ...
+
+    async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
+        """The user's message is about to join the conversation. Emit reminders, or return it with attachments."""
+        return message
+
+    async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
+        """Only a `manual` one may be stopped, by raising `JaceError`."""
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        """The last word on a turn of any mode. It may have the turn go on."""
+        return ending
+
+    async def after_turn(self, context: RunContext) -> None:
+        """The turn's work is over, also by a cancel or a failure. `TurnEnded` waits for this, so be quick."""

@@ -1,0 +1,116 @@
+"""Stops a run that is going nowhere or has used up its budget, and says why."""
+
+from collections import Counter
+
+from jace.agent_core.engine.run import Hook, Run, Stop
+from jace.agent_core.events import Emit, Notice, Reminder, Retrying
+from jace.agent_core.events.messages import Reply
+from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.storage.tally import Tally
+from jace.agent_core.text import count, one_line
+from jace.agent_core.tools.executor import Attempt
+
+CHANGE_COURSE = "Do something different, or answer with what you know. One more repeat ends the turn."
+STALL_RETRIES = 2
+_NO_ANSWER = "Your reply held no answer and no tool call. Go on: make your next call, or give your answer."
+_LOST_CALL = (
+    "Your tool call was cut off or could not be read, so nothing ran. Make it again as a proper tool call, not as "
+    "text, and send a long file in parts. If you only meant to show an example, put it in a code fence."
+)
+_LOOPED = "Your reply kept repeating itself, and was discarded. Go on with the task, and say each thing once."
+
+
+class Stalls:
+    """Has the model go on after a reply that is neither an answer nor a call, and stops when too many come in a row."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._in_a_row = 0
+
+    def caught(self, reply: Reply) -> bool:
+        """Whether the reply is of no use, in which case the model has been told."""
+        if reply.tool_calls or reply.finish == "length" or (reply.text.strip() and reply.finish != "lost"):
+            self._in_a_row = 0
+            return False
+        if reply.finish == "lost":
+            fault, advice = "The model's tool call was cut off or could not be read.", _LOST_CALL
+        elif reply.reasoning.strip():
+            fault, advice = "The model sent reasoning and no answer.", _NO_ANSWER
+        else:
+            fault, advice = "The model sent an empty reply.", _NO_ANSWER
+        self._count(fault)
+        self._emit(Notice(level="warning", text=f"{fault} It was asked to go on."))
+        self._emit(Reminder(topic="continue", text=advice))
+        return True
+
+    def looped(self, loop: Looping) -> None:
+        self._count(str(loop))
+        self._emit(Retrying(reason=str(loop), attempt=self._in_a_row, attempts=STALL_RETRIES, delay=0))
+        self._emit(Reminder(topic="continue", text=_LOOPED))
+
+    def _count(self, fault: str) -> None:
+        self._in_a_row += 1
+        if self._in_a_row > STALL_RETRIES:
+            raise Stop(
+                f"{fault} Gave up after {count(self._in_a_row, 'try', 'tries')}. Try again, or try another model."
+            )
+
+
+class Progress:
+    """Watches the results of each reply. A call or result not seen before is progress, and resets the count."""
+
+    def __init__(self, limits: Limits, emit: Emit) -> None:
+        self._limits = limits
+        self._emit = emit
+        self._malformed = 0
+        self._warned = False
+        self._known: set[int] = set()
+        self._repeats: Counter[int] = Counter()
+
+    def check(self, attempts: list[Attempt]) -> None:
+        self._malformed = 0 if any(attempt.call for attempt in attempts) else self._malformed + 1
+        if self._malformed >= self._limits.malformed:
+            problem = one_line(attempts[-1].result.text.partition("\n")[0] if attempts[-1].result else "", 160)
+            raise Stop(
+                f"The model sent malformed tool calls in {count(self._malformed, 'reply', 'replies')} in a row. "
+                f"Try a smaller task or another model. The last one got: {problem}"
+            )
+        names = {
+            hash((call.tool.name, repr(call.arguments), attempt.result.text)): call.tool.name
+            for attempt in attempts
+            if (call := attempt.call) and attempt.result and not call.tool.repeatable
+        }
+        if not self._known.issuperset(names):
+            self._known.update(names)
+            self._repeats.clear()
+            self._warned = False
+        self._repeats.update(names.keys())
+        if names:
+            worst = max(names, key=self._repeats.__getitem__)
+            self._judge(names[worst], self._repeats[worst])
+
+    def _judge(self, tool: str, times: int) -> None:
+        fact = f"the same {tool} call with the same result {times} times"
+        if times < self._limits.repeats:
+            return
+        if self._warned:
+            raise Stop(f"The model repeated {fact}, even after a warning. Tell it what to try instead.")
+        self._warned = True
+        self._emit(Notice(level="warning", text=f"The model repeated {fact}, and was warned."))
+        self._emit(Reminder(topic="repeat", text=f"Warning: you have repeated {fact}. {CHANGE_COURSE}"))
+
+
+class Budget(Hook):
+    """Steps count for each run; tokens for the whole turn, over all its agents. The ledger caps cost."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+
+    async def before_request(self, run: Run) -> None:
+        limits, tally = run.spec.limits, self._tally
+        if limits.max_steps and run.steps >= limits.max_steps:
+            raise Stop(f"Reached the limit of {count(limits.max_steps, 'step')}. Raise it with --max-steps, or go on.")
+        used = tally.usage.input + tally.usage.output
+        if limits.max_tokens and used >= limits.max_tokens:
+            raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).")

@@ -1,0 +1,157 @@
+"""The only model-and-tools loop. Every mode, worker and sub-agent runs it."""
+
+from functools import partial
+from typing import Any
+
+from jace.agent_core.context.size import measure
+from jace.agent_core.engine.guards import Progress, Stalls
+from jace.agent_core.engine.run import Ending, Run, Stop
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import AssistantMessage, DeltasWithdrawn, Event, Reminder, RequestStarted, TextDelta
+from jace.agent_core.events.messages import Reply
+from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.prose import Prose
+from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.reply_filter import ReplyFilter
+from jace.agent_core.storage.recovery import Streamed
+from jace.agent_core.text import count
+from jace.agent_core.tools.executor import Attempt, Executor
+from jace.agent_core.tools.registry import USE_TOOL, Registry
+
+GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
+AGAIN = "Your reply was cut off by an error. Give it again, whole."
+
+
+async def run_loop(run: Run) -> Ending:
+    """Ask the model and run its calls until it makes none. The run's history must be listening to its `emit`."""
+    if run.history.prompt is None:
+        run.context.emit(run.spec.fresh_prompt())
+    try:
+        await run.spec.model.prepare(run.context.emit)
+        await _steps(run)
+    except (Stop, JaceError) as stop:
+        return Ending("failed", run.answer, str(stop), stop)
+    return Ending("success", run.answer)
+
+
+async def _steps(run: Run) -> None:
+    spec, emit = run.spec, run.context.emit
+    executor = Executor(spec.tools, run.context, spec.hooks)
+    progress = Progress(spec.limits, emit)
+    stalls = Stalls(emit)
+    continued, last_word, wrote = 0, "", False
+    while True:
+        for hook in spec.hooks:
+            await hook.before_request(run)
+        before = run.answer if continued else ""
+        try:
+            reply = await _reply(run, before)
+        except Looping as loop:
+            stalls.looped(loop)
+            continue
+        run.context.endpoint = spec.model.endpoint
+        run.answer = before + reply.text
+
+        said, last_word = last_word, ""
+        if said and reply.finish == "stop" and not (reply.text.strip() or reply.reasoning.strip() or reply.tool_calls):
+            run.answer = said
+            if not await _goes_on(run):
+                return
+        elif stalls.caught(reply):
+            continued = 0
+        elif reply.tool_calls:
+            continued = 0
+            attempts = await executor.execute(reply)
+            if any(attempt.result and attempt.result.ends_run for attempt in attempts):
+                return
+            # A model that sums up as it ticks off its last item has nothing more to say.
+            if all(attempt.result and attempt.result.closes_work for attempt in attempts):
+                last_word = run.answer if reply.text.strip() and Prose(reply.text).lead() == "neutral" else ""
+            for hook in spec.hooks:
+                await hook.after_calls(run)
+            wrote = wrote or any(attempt.writes for attempt in attempts)
+            answered = any(hook.has_answered(run) for hook in spec.hooks)
+            if not answered and wrote and (answer := _answer_with(attempts, run)):
+                run.answer, answered = answer, True
+                emit(TextDelta(text=answer))
+                emit(AssistantMessage(reply=Reply(text=answer), composed=True))
+            if not answered:
+                progress.check(attempts)
+            elif not await _goes_on(run):
+                return
+        elif reply.finish == "length":
+            if continued == spec.limits.continuations:
+                raise Stop(
+                    f"The reply was still cut off at the model's output limit after {count(continued, 'continuation')}."
+                    " Ask for less at a time."
+                )
+            continued += 1
+            emit(Reminder(topic="continue", text=GO_ON))
+        else:
+            continued = 0
+            if not await _goes_on(run):
+                return
+
+
+def _answer_with(attempts: list[Attempt], run: Run) -> str:
+    """The answer that came with a reply's last check, unless a result holds news for the model. It saves a request."""
+    news = not all(attempt.as_expected and _tells_nothing(attempt) for attempt in attempts)
+    if news or run.history.messages[-1].role != "tool" or not (result := attempts[-1].result):
+        return ""
+    return result.answer
+
+
+def _tells_nothing(attempt: Attempt) -> bool:
+    return attempt.writes or bool(attempt.result and (attempt.result.passed or attempt.result.closes_work))
+
+
+async def _reply(run: Run, before: str) -> Reply:
+    run.steps += 1
+    while True:
+        try:
+            return await _ask(run, before)
+        except ModelError as error:
+            if not any([await hook.on_model_error(run, error) for hook in run.spec.hooks]):
+                raise
+            # Strict providers refuse a request that ends with the model's own words.
+            if run.history.messages[-1].role == "assistant":
+                run.context.emit(Reminder(topic="continue", text=AGAIN))
+
+
+async def _ask(run: Run, before: str) -> Reply:
+    emit, model, settings = run.context.emit, run.spec.model, run.context.config.settings.context
+    streamed = Streamed()
+
+    def relay(event: Event) -> Event:
+        streamed.apply(stamped := emit(event))
+        return stamped
+
+    emit(measure(run.history, model.endpoint, settings))
+    emit(RequestStarted(step=run.steps, model=model.endpoint.name))
+    request, tools = run.history.request(), run.spec.tools
+    filtered = ReplyFilter(request, relay, before, (tool.name for tool in tools), partial(_schema_of, tools))
+    try:
+        reply = run.history.with_new_ids(filtered.finish(await model.complete(request, filtered.emit)))
+    except Looping:
+        emit(DeltasWithdrawn(note="The text above is discarded."))
+        raise
+    except BaseException:
+        if so_far := streamed.interrupted():
+            emit(so_far)
+        raise
+    emit(streamed.message(reply))
+    emit(measure(run.history, model.endpoint, settings))
+    return reply
+
+
+def _schema_of(tools: Registry, name: str) -> dict[str, Any]:
+    if name == USE_TOOL.name:
+        return USE_TOOL.parameters
+    return tool.schema.parameters if (tool := tools.find(name)) else {}
+
+
+async def _goes_on(run: Run) -> bool:
+    for hook in run.spec.hooks:
+        if await hook.at_stop(run):
+            return True
+    return False

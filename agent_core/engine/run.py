@@ -1,0 +1,94 @@
+"""What one run of the loop is made of, and the points at which others may step in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from jace.agent_core.context.history import History
+from jace.agent_core.events import Emit, PromptSet, Status
+from jace.agent_core.events.messages import Reply, Request
+from jace.agent_core.llm.current_model import Admit
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.executor import ToolHook
+from jace.agent_core.tools.registry import Registry
+
+
+class Model(Protocol):
+    @property
+    def chosen(self) -> Endpoint | None:
+        """`None` while no model is set, when `endpoint` raises `NoModel`."""
+
+    @property
+    def endpoint(self) -> Endpoint: ...
+
+    async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply: ...
+
+    async def prepare(self, emit: Emit) -> None:
+        """Called before each run, so that `endpoint` has all that its server can tell."""
+
+    def for_role(self, role: str) -> "Model":
+        """The model of the `planner`, `reviewer` or `summariser`; this one unless the settings name another."""
+        ...
+
+    def learn_window(self, tokens: int) -> None:
+        """The server has shown what its window really is."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    prompt: str
+    """Used only if the history has none yet."""
+    tools: Registry
+    model: Model
+    limits: Limits
+    hooks: Sequence["Hook"] = ()
+
+    def fresh_prompt(self) -> PromptSet:
+        return PromptSet(system=self.prompt, tools=self.tools.schemas())
+
+
+@dataclass
+class Run:
+    spec: Spec
+    history: History
+    context: RunContext
+    steps: int = 0
+    answer: str = ""
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    answer: str = ""
+    reason: str = ""
+    cause: Exception | None = None
+    """What ended a failed run."""
+
+
+class Stop(Exception):
+    """A guard or a hook ends the run. The message tells the user why."""
+
+
+class Hook(ToolHook):
+    """A hook adds to the conversation by emitting events, so that the log has them."""
+
+    async def before_request(self, run: Run) -> None:
+        """Raise `Stop` to end the run."""
+
+    async def on_model_error(self, run: Run, error: ModelError) -> bool:
+        """Return True, having mended the cause, to send the request again."""
+        return False
+
+    async def after_calls(self, run: Run) -> None:
+        """The calls of a reply have run. What it tells the model now is read before the run can end."""
+
+    def has_answered(self, run: Run) -> bool:
+        """The calls of a reply have run. Return True, having set `run.answer`, if they were the model's last word."""
+        return False
+
+    async def at_stop(self, run: Run) -> bool:
+        """The model is done. Return True, having given it something to answer, to go on."""
+        return False

@@ -1,0 +1,224 @@
+"""Runs the loop for every agent of one session, on the same gate, log, features and ledger."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.context.prompt import layer_of, system_prompt
+from jace.agent_core.engine.bus import Bus
+from jace.agent_core.engine.feature import Feature, Mode
+from jace.agent_core.engine.guards import Budget
+from jace.agent_core.engine.loop import run_loop
+from jace.agent_core.engine.run import Ending, Hook, Model, Run, Spec
+from jace.agent_core.policy.asking import Asker
+from jace.agent_core.policy.policy import Policy
+from jace.agent_core.secrets.secrets import Secrets
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.storage.log import SessionLog
+from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.tally import Tally
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.registry import Registry
+from jace.agent_core.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Who runs, and how that differs from the main agent."""
+
+    agent_id: str = ev.MAIN
+    prompt: str = ""
+    """A last section for its system prompt."""
+    tools: Registry | None = None
+    role: str = ""
+    """Chooses its model."""
+    limits: Limits | None = None
+    hooks: Sequence[Hook] = ()
+    root: Path | None = None
+    """Another folder to work in, such as a worktree."""
+
+
+F = TypeVar("F", bound=Feature)
+Equip = Callable[["Runner"], tuple[list[Feature], Registry]]
+
+
+class Runner:
+    bus: Bus
+    log: SessionLog
+    """Both are set once the stored events have been through `apply`."""
+
+    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, equip: Equip) -> None:
+        self.config = config
+        self.policy = policy
+        self.secrets = Secrets(config, policy.named_by_rule)
+        self.model = model
+        self.asker = asker
+        self.features: list[Feature] = []
+        self.tools = Registry()
+        """Both are empty until `equip`."""
+        self.mode: str = config.settings.plans.mode
+        """Of a turn that names none."""
+        self.root: Path | None = None
+        """Where an agent that is given no folder works, if not in the project. Set it before `start`."""
+        self.wake: Callable[[str], None] = lambda text: None
+        """Starts a turn with this message, or steers the running one."""
+        self.tally = Tally()
+        """Of the running turn, or the last."""
+        self._equip: Equip | None = equip
+        self._equipping = threading.RLock()
+        """Any thread may be the first to want a feature."""
+        self._heeding: dict[type[ev.Event], list[Feature]] = {}
+        self._early: list[ev.Event] = []
+        """What came before the features did."""
+        self._starting: asyncio.Future[list[None]] | None = None
+        self._histories = {ev.MAIN: History()}
+        self._workspaces: dict[Path, Workspace] = {}
+
+    def equip(self) -> None:
+        """Make the features and tools. Importing them is slow, so a screen draws its first frame before."""
+        with self._equipping:
+            if self._equip:
+                self.features, self.tools = self._equip(self)
+                for event in self._early:
+                    self._show_features(event)
+                self._early.clear()
+                self._equip = None
+
+    def feature(self, kind: type[F]) -> F:
+        self.equip()
+        return next(feature for feature in self.features if isinstance(feature, kind))
+
+    def apply(self, event: ev.Event) -> None:
+        if not event.durable:
+            return
+        if isinstance(event, ev.TurnStarted):
+            self.tally = Tally(event.time)
+        self.tally.apply(event)
+        self._histories[ev.MAIN].apply(event)
+        if event.agent_id != ev.MAIN and (history := self._histories.get(event.agent_id)):
+            history.apply(event)
+        if self._equip:
+            with self._equipping:
+                if self._equip is not None:
+                    self._early.append(event)
+                    return
+        self._show_features(event)
+
+    def _show_features(self, event: ev.Event) -> None:
+        if (kind := type(event)) not in self._heeding:
+            self._heeding[kind] = [feature for feature in self.features if feature.heeds(kind)]
+        for feature in self._heeding[kind]:
+            feature.apply(event)
+
+    def history(self, agent_id: str = ev.MAIN) -> History:
+        """An agent that has run before, also before a restart, goes on where it was."""
+        if agent_id not in self._histories:
+            history = self._histories[agent_id] = History(agent_id)
+            if agent_id in self.log.heads:
+                for event in standing(self.log.stored):
+                    history.apply(event)
+                history.settle(self.log)
+        return self._histories[agent_id]
+
+    def release(self, agent_id: str) -> None:
+        """Free the memory of an agent that is done. The log has its conversation."""
+        self._histories.pop(agent_id, None)
+
+    def workspace(self, root: Path | None = None) -> Workspace:
+        root = root or self.root or self.config.root
+        if root not in self._workspaces:
+            self._workspaces[root] = Workspace(root)
+        return self._workspaces[root]
+
+    def context(self, agent_id: str = ev.MAIN, root: Path | None = None) -> RunContext:
+        root = root or self.root
+        return RunContext(
+            agent_id,
+            self.config,
+            self.workspace(root),
+            self.policy.for_root(root) if root else self.policy,
+            self.log.blobs,
+            self.asker,
+            self.bus.publish if agent_id == ev.MAIN else partial(self.bus.publish_as, agent_id),
+            self.secrets,
+            self.history(agent_id).seen,
+            endpoint=self.model.chosen,
+            stored=self.log.stored,
+            log_failure=lambda: self.log.failure,
+        )
+
+    def sections(self, tools: Registry) -> list[tuple[str, str]]:
+        """What the tools and features add to the system prompt, each with its layer."""
+        return [("mode", tools.prompt()), *((layer_of(feature), feature.prompt()) for feature in self.features)]
+
+    def prepare(self, assignment: Assignment) -> Run:
+        tools, context = assignment.tools or self.tools, self.context(assignment.agent_id, assignment.root)
+        spec = Spec(
+            system_prompt(self.config, context.workspace.root, self.sections(tools), assignment.prompt),
+            tools,
+            self.model.for_role(assignment.role) if assignment.role else self.model,
+            assignment.limits or self.config.settings.limits,
+            [Budget(self.tally), *assignment.hooks, *self.features],
+        )
+        return Run(spec, self.history(assignment.agent_id), context)
+
+    def upcoming(self) -> History:
+        """The main conversation or, before its first turn, what the first request will hold."""
+        if self.history().prompt:
+            return self.history()
+        history = History()
+        history.apply(self.prepare(Assignment()).spec.fresh_prompt())
+        return history
+
+    def modes(self) -> dict[str, Mode]:
+        def react(_: ev.UserMessage, steering: Hook) -> Awaitable[Ending]:
+            return self.run(Assignment(hooks=[steering]))
+
+        return {"react": react} | {name: mode for feature in self.features for name, mode in feature.modes().items()}
+
+    async def deliver(
+        self, message: ev.UserMessage, agent_id: str = ev.MAIN, root: Path | None = None
+    ) -> ev.UserMessage:
+        """Add a message to an agent's conversation, with all that the features add to it."""
+        context = self.context(agent_id, root)
+        try:
+            for feature in self.features:
+                message = await feature.before_message(message, self.history(agent_id), context)
+        finally:
+            context.emit(message)
+        return message
+
+    async def run(self, assignment: Assignment) -> Ending:
+        """Have an agent answer what was delivered to it."""
+        return await run_loop(self.prepare(assignment))
+
+    async def start(self) -> None:
+        """Anyone may wait for this; the features start once."""
+        if self._starting is None:
+            self.equip()
+            self.history().settle(self.log)
+            self._starting = asyncio.gather(*(feature.start(self.context()) for feature in self.features))
+        await asyncio.shield(self._starting)
+
+    async def after_turn(self) -> None:
+        for feature in self.features:
+            await feature.after_turn(self.context())
+        asyncio.get_running_loop().run_in_executor(None, self.log.sync)
+
+    async def stop(self) -> None:
+        """One feature that fails to stop must not keep the others, or the processes, running."""
+        results = await asyncio.gather(*(feature.stop() for feature in self.features), return_exceptions=True)
+        for feature, result in zip(self.features, results, strict=True):
+            if isinstance(result, Exception):
+                name = type(feature).__name__
+                logging.getLogger(__name__).error("%s failed to stop", name, exc_info=result)
+                self.bus.publish(ev.Notice(level="warning", text=f"{name} did not stop cleanly: {result}"))
+        await asyncio.gather(*(workspace.close() for workspace in self._workspaces.values()))

@@ -1,0 +1,58 @@
+"""What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
+
+import re
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from jace.agent_core.events.data import Data
+
+Effect = Literal["read", "write", "shell", "commit", "network"]
+Risk = Literal["safe", "medium", "high"]
+FILE_HEADING = re.compile(r"^[A-Z][a-z]+ (.+)  \+\d+ −\d+.*$", re.MULTILINE)
+"""The line above each file's part of a diff, with the file's name as its group."""
+
+
+class Display(Data, frozen=True, kw_only=True):
+    """A tool call as the user sees it, before it runs or after."""
+
+    verb: str
+    """`Read`, `Edit`, `Run`."""
+    subject: str = ""
+    """The path, pattern or command."""
+    note: str = ""
+    """A few words on the outcome: `+2 −1`, `40 lines`, `exit 1`."""
+    kind: Literal["text", "code", "diff", "command", "markdown"] = "text"
+    body: str = ""
+    """A unified diff (hunks only), the output of which a result is a digest, or other detail.
+
+    When empty, a screen shows the result's own text.
+    """
+    path: str = ""
+    """The file concerned, relative to the project. It also chooses the syntax colours."""
+    added: int = 0
+    removed: int = 0
+    log: str = ""
+    """The blob that holds a command's whole output, where the result has only a part."""
+    take_all: dict[str, Any] | None = None
+    """The arguments with which the call also takes what `body` lists apart. An approval offers them as `modify`."""
+    files: tuple["Display", ...] = ()
+    """For a change to several files, each file without its diff. `body` has those, each under a heading."""
+
+    def by_file(self) -> "list[Display]":
+        """Each file with its own diff, or else just this display."""
+        bodies = FILE_HEADING.split(self.body)[2::2] if self.files else []
+        bodies += [""] * (len(self.files) - len(bodies))
+        return [replace(file, body=body.strip("\n")) for file, body in zip(self.files, bodies, strict=False)] or [self]
+
+
+class Report(Data, frozen=True, kw_only=True):
+    """What a slash command returns: some text, a table, or both."""
+
+    title: str = ""
+    text: str = ""
+    columns: tuple[str, ...] = ()
+    """Headings; empty for a table without any."""
+    rows: tuple[tuple[str, ...], ...] = ()
+    """In a table of several columns, a row of one cell heads a group."""
+    failed: bool = False

@@ -1,0 +1,96 @@
+"""The fields of a form, and how what a person types becomes their values."""
+
+import math
+import re
+import unicodedata
+from datetime import date, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from jace.agent_core.events.data import Data
+
+_YES_NO = dict.fromkeys(("y", "yes", "true", "是"), True) | dict.fromkeys(("n", "no", "false", "否"), False)
+_FORMATS: dict[str, tuple[str, Any]] = {
+    "email": ("an e-mail address", re.compile(r"[^@\s]+@[^@\s]+").fullmatch),
+    "uri": ("an address such as https://example.com", re.compile(r"[A-Za-z][\w+.-]*:\S+").fullmatch),
+    "date": ("a date such as 2030-01-31", date.fromisoformat),
+    "date-time": ("a time such as 2030-01-31T09:00:00Z", datetime.fromisoformat),
+}
+
+
+class Field(Data, frozen=True, kw_only=True):
+    name: str
+    label: str
+    kind: Literal["string", "number", "integer", "boolean", "array"] = "string"
+    """An array is any number of the options."""
+    description: str = ""
+    required: bool = False
+    default: Any = None
+    options: dict[str, str] = msgspec.field(default_factory=dict)
+    """Labels by value."""
+    least: float | None = None
+    most: float | None = None
+    """Bounds on a number, on the length of a string, or on how many options are picked."""
+    format: str = ""
+
+    @property
+    def initial(self) -> str:
+        """The default, as one would type it."""
+        if isinstance(self.default, bool):
+            return "yes" if self.default else "no"
+        if isinstance(self.default, list):
+            return ", ".join(map(str, self.default))
+        return "" if self.default is None else str(self.default)
+
+    @property
+    def hint(self) -> str:
+        """What may be typed."""
+        if self.options:
+            listed = ", ".join(
+                label if label == value else f"{value} ({label})" for value, label in self.options.items()
+            )
+            return f"{'any' if self.kind == 'array' else 'one'} of: {listed}"
+        plain = {"boolean": "yes or no", "number": "a number", "integer": "a whole number"}
+        return plain.get(self.kind) or _FORMATS.get(self.format, ("",))[0]
+
+    def read(self, text: str) -> Any:
+        """Nothing typed gives the default, which may be `None`. Raises `ValueError` with what to type instead."""
+        if not (text := text.strip()):
+            if self.required and self.default is None:
+                raise ValueError(f"{self.label} is required.")
+            return self.default
+        try:
+            value = self._value(text)
+        except (ValueError, KeyError):
+            raise ValueError(f"{self.label} takes {self.hint}.") from None
+        size = len(value) if isinstance(value, str | list) else value
+        unit = {"string": " characters", "array": " choices"}.get(self.kind, "")
+        if self.least is not None and size < self.least:
+            raise ValueError(f"{self.label} takes at least {self.least:g}{unit}.")
+        if self.most is not None and size > self.most:
+            raise ValueError(f"{self.label} takes at most {self.most:g}{unit}.")
+        return value
+
+    def _value(self, text: str) -> Any:
+        plain = unicodedata.normalize("NFKC", text)
+        match self.kind:
+            case "boolean":
+                return _YES_NO[plain.lower()]
+            case "integer":
+                return int(plain)
+            case "number":
+                if not math.isfinite(number := float(plain)):
+                    raise ValueError(text)
+                return number
+            case "array":
+                return list(dict.fromkeys(self._option(word) for word in re.split("[,，、]", text) if word.strip()))
+        if self.format in _FORMATS and not _FORMATS[self.format][1](text):
+            raise ValueError(text)
+        return self._option(text)
+
+    def _option(self, typed: str) -> str:
+        if (typed := typed.strip()) in self.options or not self.options:
+            return typed
+        named = {name.casefold(): value for value, label in self.options.items() for name in (label, value)}
+        return named[typed.casefold()]

@@ -1,0 +1,101 @@
+"""Events and reports as lines of plain text, with no control codes."""
+
+import shlex
+from itertools import zip_longest
+from unicodedata import east_asian_width
+
+from jace.agent_core import events as ev
+from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.plan_narration import Beat, Teller, heading, plan_text
+from jace.agent_core.events.questions import Approval, PlanReview
+from jace.agent_core.events.search import IndexProgress
+from jace.agent_core.text import count, duration, one_line, printable, tokens
+
+_WIDEST_COLUMN = 72
+
+
+def report_text(report: Report) -> str:
+    rows = [[one_line(cell, 2000) for cell in row] for row in (report.columns, *report.rows) if row]
+    sizes = [list(map(_width, column)) for column in zip_longest(*rows, fillvalue="")]
+    # One very long cell sticks out of its own row, so that it does not widen all the others.
+    widths = [max((size for size in column if size <= _WIDEST_COLUMN), default=0) for column in sizes]
+    table = [
+        "\n" * (len(row) == 1 < len(widths))
+        + "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
+        for row in rows
+    ]
+    return printable("\n".join(part for part in (report.title, *table, report.text) if part))
+
+
+def progress_line(event: ev.Event) -> str:
+    """What someone who watches a run needs to know of an event; empty for most."""
+    match event:
+        case ev.ToolStarted() if event.effect == "shell":
+            return f"{_title(event.display)} ..."
+        case ev.ToolFinished():
+            unmade = event.status == "error" and event.display.kind == "diff"
+            if event.status == "ok" or (event.display.note and not unmade):
+                return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
+            return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
+        case ev.UserMessage():
+            return "\n".join(f"Attached {one_line(item.source)}" for item in event.attachments)
+        case IndexProgress(begins=True):
+            return one_line(event.text)
+        case ev.Retrying():
+            wait = f" in {duration(event.delay)}" if event.delay else ""
+            return f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts}{wait}."
+        case Compacted():
+            return f"Compressed the conversation from {tokens(event.before)} to {tokens(event.after)} tokens."
+        case ev.Notice():
+            return printable(event.text if event.level == "info" else f"{event.level}: {event.text}")
+    return ""
+
+
+class Narration:
+    """`progress_line` for a whole session. It adds a plan's story, and leaves out its workers' ordinary steps."""
+
+    def __init__(self, *, unattended: bool = False) -> None:
+        """When `unattended`, no dialogue shows a plan that is up for review."""
+        self._teller = Teller()
+        self._unattended = unattended
+
+    def line(self, event: ev.Event) -> str:
+        told = self._teller.tell(event)
+        if isinstance(told, Beat):
+            note = f": {one_line(told.note, 300)}" if told.troubled and told.note else ""
+            return f"[{told.word}] {told.subject}  {told.facts}".rstrip() + note
+        if told:
+            return f"{heading(told)}\n{plan_text(told.tasks)}"
+        if self._unattended and isinstance(event, ev.QuestionAsked) and isinstance(event.question, PlanReview):
+            plan = plan_text(event.question.tasks, event.question.finished, expanded=True)
+            return f"Proposed plan:\n{plan}\nTo run it, add --yes"
+        line, roster = progress_line(event), self._teller.roster
+        if not line or event.agent_id == ev.MAIN:
+            return line
+        member = roster.members.get(event.agent_id)
+        quiet = member.role != "sub-agent" if member else event.agent_id.startswith("fork-")
+        refused = isinstance(event, ev.ToolFinished) and event.status == "denied"
+        return (
+            ""
+            if quiet and not (refused or isinstance(event, ev.Retrying))
+            else f"{roster.name(event.agent_id)}: {line}"
+        )
+
+
+def allowing_flags(approval: Approval) -> str:
+    rules = " ".join(f"--allow {shlex.quote(rule)}" for rule in approval.rules)
+    return printable(f"To allow it, add {f'{rules}, or ' if rules else ''}--yes")
+
+
+def summary_line(summary: ev.Summary) -> str:
+    counts = [count(summary.steps, "step"), count(summary.tool_calls, "tool call")]
+    return " · ".join([summary.status, *counts, *summary.figures()])
+
+
+def _title(display: Display) -> str:
+    return one_line(f"{display.verb} {display.subject}")
+
+
+def _width(text: str) -> int:
+    return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)

@@ -1,0 +1,105 @@
+"""Everything that Jace can ask its user, and the one shape of an answer."""
+
+from typing import Any, Literal
+
+from jace.agent_core.events.data import Data
+from jace.agent_core.events.display import Display, Risk
+from jace.agent_core.events.forms import Field
+from jace.agent_core.events.tasks import Task
+
+
+class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"):
+    """May this tool call run? The choices are `yes`, `always`, `no`, `skip` and `modify`."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    risk: Risk
+    display: Display
+    reason: str = ""
+    """Why it needs approval."""
+    rules: tuple[str, ...] = ()
+    """The rules that `always` would add. When empty, `always` is not on offer."""
+
+
+class Extra(Data, frozen=True, kw_only=True):
+    """Changes that a question lists apart. A plain `yes` leaves them, and `yes` with the text `all` takes them too."""
+
+    title: str
+    text: str = ""
+    displays: tuple[Display, ...] = ()
+
+
+class Confirm(Data, frozen=True, kw_only=True, tag_field="kind", tag="confirm"):
+    """A question with the choices `yes` and `no`."""
+
+    topic: str
+    """What it is about, for programs: `trust`, `undo`, `spending`."""
+    title: str
+    text: str = ""
+    displays: tuple[Display, ...] = ()
+    personal: bool = False
+    """Only a person may agree: `--yes` does not."""
+    extra: Extra | None = None
+
+
+class Option(Data, frozen=True, kw_only=True):
+    value: str
+    label: str
+    note: str = ""
+    """A few words beside the label."""
+    group: str = ""
+    preview: str = ""
+    """Longer text, shown while the option is highlighted."""
+
+
+class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
+    """Pick one: `yes` with the option's value as the answer's text, or `no`. `--yes` picks nothing."""
+
+    topic: str
+    title: str
+    options: tuple[Option, ...]
+    current: str = ""
+    """The value to start on."""
+
+
+class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):
+    """May this plan run? `yes`, `no`, or `revise` with instructions as the answer's text.
+
+    With `yes` and `revise`, the answer's data may be `{"tasks": [...]}`: the plan as the user edited it.
+    """
+
+    goal: str
+    tasks: tuple[Task, ...]
+    finished: tuple[str, ...] = ()
+    """In a replan, the tasks that are done, and cannot be edited."""
+    reason: str = ""
+    """Why it is asked again: what failed, or what is wrong with an edit."""
+
+
+class Form(Data, frozen=True, kw_only=True, tag_field="kind", tag="form"):
+    """Fill this in: `yes` with the values by name as the answer's data, or `no`. `--yes` fills in nothing."""
+
+    title: str
+    text: str = ""
+    fields: tuple[Field, ...] = ()
+
+
+Question = Approval | Confirm | Choice | PlanReview | Form
+Scope = Literal["session", "project", "user"]
+
+
+class Answer(Data, frozen=True, kw_only=True):
+    choice: str
+    text: str = ""
+    """With `no`, the reason, which the model is told."""
+    data: dict[str, Any] | None = None
+    """With `modify`, the new arguments."""
+    scope: Scope = "session"
+    """With `always`, how far the rules reach."""
+    by: Literal["user", "flag", "nobody"] = "user"
+    """`flag` is `--yes`; `nobody` means that there was no one to ask, or that the question was withdrawn."""
+
+
+TAKE_ALL = Answer(choice="yes", text="all")
+"""Yes to a `Confirm` and to its `extra`."""

@@ -1,0 +1,161 @@
+"""One go at a task that a worker has claimed: its worktree, its agent's one turn, and its end."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from itertools import count
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
+from jace.agent_core.engine.feature import Feature, Mode
+from jace.agent_core.engine.run import Ending, Hook
+from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events.plain_text import summary_line
+from jace.agent_core.events.questions import Approval
+from jace.agent_core.features.background.queue import Queue
+from jace.agent_core.features.background.task import CUT_OFF, QueuedTask, State
+from jace.agent_core.features.background.terms import allowances, config_for
+from jace.agent_core.features.ledger.feature import Ledger
+from jace.agent_core.features.memory.feature import Memory
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.features.plans.result import SubmitResult
+from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.settings.config import Config
+from jace.agent_core.storage.log import LOG_FILE
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.registry import Registry
+
+log = logging.getLogger(__name__)
+
+UNATTENDED = (
+    "You work on a background task. Nobody can answer questions or approve calls, so decide for yourself, and end "
+    "by calling submit_result with what you did and what is left."
+)
+IN_WORKTREE = " You are in a git worktree of your own, whose files you may edit. Jace commits them when you end."
+GO_ON = "This task was stopped, and the user has resumed it. Check what is done already, then finish it."
+GONE = " Its earlier worktree is gone, so the files are the user's current ones."
+_MODE = "background"
+_EDITS = "edit_file(**)"
+_STAYING = {"todo", "sub_agent"}
+"""The lead's other tools, for teammates and undo, work in the user's own files."""
+_CHECK_SECONDS = 0.2
+
+
+class Attempt(Feature):
+    """As a feature, it gives its agent the mode that says where and how it works."""
+
+    _agent: Agent
+
+    def __init__(self, queue: Queue, task: QueuedTask, worker: Config, leaving: Callable[[], bool]) -> None:
+        self._queue = queue
+        self._task = task
+        self._worker = worker
+        self._leaving = leaving
+        self._root: Path | None = None
+        self._stopped: State | None = None
+        self._denied: list[str] = []
+        self._remarks: list[str] = []
+
+    def modes(self) -> Mapping[str, Mode]:
+        return {_MODE: self._work}
+
+    async def _work(self, _: ev.UserMessage, steering: Hook) -> Ending:
+        runner, submit = self._agent.runner, SubmitResult()
+        prompt = UNATTENDED + (IN_WORKTREE if self._root else "")
+        tools = Registry([*runner.tools, submit])
+        return submit.ending(await runner.run(Assignment(prompt=prompt, tools=tools, hooks=[steering, submit])))
+
+    def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.TurnStarted):
+            self._denied.clear()
+        elif isinstance(event, ev.QuestionAsked) and isinstance(asked := event.question, Approval):
+            self._denied += asked.rules or [f"{asked.tool} {asked.display.subject}"]
+
+    async def run(self) -> None:
+        summary = ev.Summary(status="failed")
+        try:
+            summary = await self._in_place_or_worktree(await asyncio.to_thread(config_for, self._task, self._worker))
+        except (JaceError, OSError) as error:
+            self._remarks.append(str(error))
+        except Exception as error:
+            log.exception("Background task %s failed", self._task.id)
+            self._remarks.append(f"Jace hit a fault ({type(error).__name__}: {error}). The debug log has the details.")
+        state: State = "done" if summary.status == "success" else self._stopped or "failed"
+        reason = CUT_OFF if state == "interrupted" else summary.reason if state == "failed" else ""
+        reason = "" if reason == summary.answer else reason
+        denied = one_line(", ".join(dict.fromkeys(self._denied)), 400)
+        remarks = [reason, denied and f"It was denied what no saved rule allows (see /rules): {denied}", *self._remarks]
+        await asyncio.to_thread(self._queue.end, self._task, state, summary.answer, "\n".join(filter(None, remarks)))
+
+    async def _in_place_or_worktree(self, config: Config) -> ev.Summary:
+        try:
+            grove = await Grove.open(config)
+        except ToolError:
+            if self._task.worktree:
+                raise
+            return await self._turn(config, GO_ON)
+        async with self._worktrees_lock():
+            trees = await grove.all()
+            earlier = trees.get(self._task.worktree)
+            names = (f"task-{self._task.id}" + f"-{n}" * (n > 1) for n in count(1))
+            tree = earlier or await grove.new(next(name for name in names if name not in trees))
+        await self._note(worktree=tree.name, branch=tree.branch)
+        grove.checkout(tree)  # Raises if the user has deleted its folder.
+        self._root = grove.root(tree.name)
+        try:
+            return await self._turn(config, GO_ON + GONE * (not earlier))
+        finally:
+            await self._keep(grove, tree)
+
+    async def _turn(self, config: Config, go_on: str) -> ev.Summary:
+        session = self._task.session
+        resume = session if session and (self._queue.sessions / session / LOG_FILE).exists() else None
+        agent = self._agent = await asyncio.to_thread(Agent, config, resume=resume, features=[self])
+        try:
+            await self._note(session=agent.session_id)
+            agent.runner.root = self._root
+            agent.feature(Ledger).cap.others = allowances(self._task, self._worker)
+            agent.feature(Memory).aside = True
+            await agent.start()
+            for name in agent.feature(Plans).lead_only - _STAYING:
+                agent.tools.remove(name)
+            if self._root:
+                agent.policy.add_rules("allow", [_EDITS], "session")
+            turn = asyncio.create_task(agent.send(go_on if resume else self._task.prompt, _MODE))
+            while not (await asyncio.wait([turn], timeout=_CHECK_SECONDS))[0]:
+                self._stopped = self._stopped or await self._stop_wanted()
+                if self._stopped:
+                    agent.cancel()
+            self._remarks.append(summary_line(turn.result()).partition(" · ")[2])
+            return turn.result()
+        finally:
+            await agent.close()
+
+    async def _stop_wanted(self) -> State | None:
+        if (await asyncio.to_thread(self._queue.get, self._task.id)).cancelling:
+            return "cancelled"
+        return "interrupted" if self._leaving() else None
+
+    async def _keep(self, grove: Grove, tree: Worktree) -> None:
+        """Commit the work to its branch. Only a worktree that holds nothing is removed."""
+        try:
+            if await grove.changed(tree) or await grove.loose(tree):
+                await grove.commit(tree, one_line(grove.main.secrets.mask(self._task.prompt), 72) or self._task.id)
+                return
+            async with self._worktrees_lock():
+                kept = await grove.remove(tree)
+            await self._note(worktree="", branch="")
+            self._remarks.append("It changed no files." + f" Its commits are on the branch {tree.branch}." * kept)
+        except JaceError as error:
+            self._remarks.append(f"Its work is in {grove.root(tree.name)}, but not committed. {error}")
+
+    def _worktrees_lock(self) -> AsyncFileLock:
+        """Git can trip over a worktree that another process is just making or removing."""
+        return AsyncFileLock(self._queue.path.parent / "locks" / "worktrees")
+
+    async def _note(self, **values: str) -> None:
+        await asyncio.to_thread(self._queue.note, self._task, **values)

@@ -1,0 +1,91 @@
+"""What `/task` and `jace task` do with the queue. Every method blocks."""
+
+import time
+from collections.abc import Iterator
+
+from jace.agent_core import events as ev
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.plain_text import Narration
+from jace.agent_core.features.background.queue import Queue
+from jace.agent_core.features.background.task import Payer, QueuedTask
+from jace.agent_core.features.background.terms import kept_flags, strictest
+from jace.agent_core.features.ledger.cap import require_prices
+from jace.agent_core.features.ledger.spending import Spending
+from jace.agent_core.settings.config import Config
+from jace.agent_core.storage.codec import read_events
+from jace.agent_core.storage.log import LOG_FILE
+from jace.agent_core.text import local_time, one_line, printable
+
+_CANCEL_SECONDS = 5
+
+
+class Desk:
+    def __init__(self, config: Config, listener: str = "") -> None:
+        """`listener` is the session of a Jace that stays open."""
+        self._config = config
+        self._listener = listener
+        self._queue = Queue(config)
+
+    def add(self, prompt: str) -> QueuedTask:
+        if not prompt.strip():
+            raise JaceError("The prompt is empty. Say what the task is to do.")
+        return self._queue.add(prompt.strip(), kept_flags(self._config), self._listener, self._payer())
+
+    def resume(self, name: str) -> QueuedTask:
+        """This run's flags replace the task's own, so that a limit which it ran into can be raised."""
+        task = self._queue.get(name)
+        own = kept_flags(self._config)
+        denials = {key: value for key, value in task.flags.items() if isinstance(value, list)}
+        self._queue.resume(task, task.flags | strictest(own, denials), self._listener, self._payer())
+        return task
+
+    def receipt(self, task: QueuedTask) -> Report:
+        lines = [f"Queued background task {task.id}: {one_line(task.prompt, 100)}"]
+        if not (self._listener and self._config.settings.background.work):
+            lines.append("It is worked by an open Jace, or by: jace task work")
+        if not any((folder / ".git").exists() for folder in (task.project, *task.project.parents)):
+            lines.append("Without git it gets no worktree, and can edit only what a saved rule allows (see /rules).")
+        return Report(text="\n".join(lines))
+
+    def listed(self) -> Report:
+        rows = tuple(
+            (task.id, task.state, local_time(task.added), one_line(task.prompt, 60), task.worktree)
+            for task in self._queue.listed()
+        )
+        if not rows:
+            command = "/task" if self._listener else "jace task"
+            return Report(text=f"This project has no background tasks. Add one: {command} add PROMPT")
+        return Report(title="Background tasks", columns=("ID", "State", "Added", "Task", "Worktree"), rows=rows)
+
+    def log(self, name: str) -> Report:
+        task = self._queue.get(name)
+        lines = [*self._story(task)] or [f"> {task.prompt}", task.answer]
+        text = "\n".join(filter(None, [*lines, task.remarks, *task.next_steps]))
+        return Report(title=task.headline, text=printable(text))
+
+    def cancel(self, name: str) -> Report:
+        self._queue.cancel(self._queue.get(name))
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while not (task := self._queue.get(name)).over:
+            if time.monotonic() > deadline:
+                return Report(text=f"Background task {task.id} was told to stop, and has not stopped yet.")
+            time.sleep(0.05)
+        return Report(text="\n".join([task.headline, *task.next_steps]))
+
+    def _payer(self) -> Payer | None:
+        if not (cap := self._config.settings.limits.max_cost):
+            return None
+        require_prices(self._config)
+        Spending.of(self._config).share()
+        return Payer(run_id=self._config.origin.run_id, cap=cap)
+
+    def _story(self, task: QueuedTask) -> Iterator[str]:
+        narration = Narration()
+        for event in read_events(self._queue.sessions / task.session / LOG_FILE):
+            if isinstance(event, ev.UserMessage) and event.agent_id == ev.MAIN:
+                yield f"> {event.text}"
+            elif isinstance(event, ev.AssistantMessage) and event.agent_id == ev.MAIN and event.reply.text.strip():
+                yield event.reply.text.strip()
+            if line := narration.line(event):
+                yield line

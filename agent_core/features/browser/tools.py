@@ -1,0 +1,111 @@
+"""The server's tools, with what the gate must know of each call: its effect, its files and the page that it is on."""
+
+import re
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events.display import Display
+from jace.agent_core.features.browser.sensitive import is_sensitive
+from jace.agent_core.features.browser.tabs import Tabs
+from jace.agent_core.features.mcp.tools import ServerTool, Values
+from jace.agent_core.features.web.pages import as_data
+from jace.agent_core.policy.action import Action
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import RunContext, ToolResult
+
+if TYPE_CHECKING:
+    import mcp_types as types
+
+# The server does not mark these as read-only, since they can save what they see to a file.
+_ALSO_OBSERVING = ("take_snapshot", "take_screenshot", "take_heapsnapshot", "get_network_request")
+_NAVIGATING = ("new_page", "navigate_page")
+_SOURCES = ("filePaths", "sourcePath")
+_TARGETS = ("filePath", "requestFilePath", "responseFilePath", "outputDirPath")
+_PLAIN_URL = re.compile(r"https?://|about:blank$|$", re.IGNORECASE)
+_ELEMENT = re.compile(r'^ *uid=(\S+) (\w+(?: "[^"\n]*")?)', re.MULTILINE)
+_CLOSES_ITS_WINDOW = re.compile(r"(?:\b(?:window|self|top|globalThis)\.|(?<![\w.]))close\s*\(")
+
+
+class BrowserTool(ServerTool):
+    def __init__(self, tabs: Tabs, tool: "types.Tool") -> None:
+        super().__init__(tabs.server, tool)
+        self.tabs = tabs
+        observes = tool.name in _ALSO_OBSERVING or (tool.annotations and tool.annotations.read_only_hint)
+        self.effect = "read" if observes else "write"
+
+    def action(self, arguments: Values) -> Action:
+        values = arguments.root
+        if self.effect == "read":
+            targets = _paths(values, _TARGETS)
+            return Action(self.name, "write" if targets else "read", targets)
+        if not self.changes_page(values):
+            return Action(self.name, "network")
+        if url := self._sensitive_url(values):
+            reason = f"{one_line(url)} is a sensitive page, where each change needs its own approval."
+            return Action(self.name, "write", must_ask=reason)
+        return Action(self.name, "write")
+
+    def changes_page(self, values: dict[str, Any]) -> bool:
+        """Going somewhere does not, unless it runs a script, or reloads and so may send a form again."""
+        if self.own_name not in _NAVIGATING:
+            return self.effect != "read"
+        plain = _PLAIN_URL.match(str(values.get("url") or ""))
+        return not plain or bool(values.get("initScript")) or values.get("type") == "reload"
+
+    def page_url(self, values: dict[str, Any]) -> str:
+        page = values.get("pageId")
+        return self.tabs.urls.get(page, "") if isinstance(page, int) else ""
+
+    async def preview(self, arguments: Values, context: RunContext) -> Display:
+        self._check(arguments.root, context)
+        display = await super().preview(arguments, context)
+        if not self.changes_page(arguments.root):
+            return display
+        # An id alone would not tell the user what they approve.
+        element = self.tabs.elements.get(str(arguments.root.get("uid")), "")
+        return structs.replace(display, note=one_line(element or self.page_url(arguments.root), 60))
+
+    async def run(self, arguments: Values, context: RunContext) -> ToolResult:
+        values = dict(arguments.root)
+        if (judged := self.tabs.judged.pop(context.call_id, None)) is not None:
+            await self.tabs.refresh()
+            self._check(values, context)
+            if self.page_url(values) != judged and (url := self._sensitive_url(values)):
+                raise ToolError(f"The tab has moved to {one_line(url)}, a sensitive page, so nothing was done.")
+        for name in (*_SOURCES, *_TARGETS):
+            if whole := [str(context.workspace.root / path) for path in _paths(values, (name,))]:
+                values[name] = whole if isinstance(values[name], list) else whole[0]
+        async with self.tabs.opening() if self.own_name == "new_page" else nullcontext():
+            result = await super().run(Values(values), context)
+        self.tabs.elements = dict(_ELEMENT.findall(result.text)) or self.tabs.elements
+        return result if result.failed else replace(result, text=as_data(result.text, "browser"))
+
+    def _sensitive_url(self, values: dict[str, Any]) -> str:
+        settings = self.server.runner.config.settings.browser
+        urls = (self.page_url(values), str(values.get("url") or ""))
+        return next((url for url in urls if url and is_sensitive(url, settings)), "")
+
+    def _check(self, values: dict[str, Any], context: RunContext) -> None:
+        """Raises for what no approval lifts."""
+        page = values.get("pageId")
+        if self.changes_page(values) and self.own_name != "new_page" and not self.page_url(values):
+            raise ToolError(f"pageId must be the number of an open tab: {', '.join(map(str, self.tabs.urls))}.")
+        closes = self.own_name == "close_page" or _CLOSES_ITS_WINDOW.search(str(values.get("function", "")))
+        if closes and self.tabs.shared and page not in self.tabs.own:
+            raise ToolError(f"Refused: tab {page} is the user's. In their browser, Jace closes only tabs it opened.")
+        for path in _paths(values, _SOURCES):
+            if not context.policy.may_read(path):
+                raise ToolError(f"Refused: {path} is outside the project, secret or denied, so no page may get it.")
+        for path in _paths(values, _TARGETS):
+            verdict = context.policy.judge(Action("write_file", "write", (path,)))
+            if verdict.outcome == "deny" or (verdict.outcome == "ask" and not verdict.rules):
+                raise ToolError(f"Refused: the browser may not write {path}. {verdict.reason}")
+
+
+def _paths(values: dict[str, Any], names: tuple[str, ...]) -> tuple[str, ...]:
+    given = (values[name] for name in names if values.get(name))
+    return tuple(str(path) for value in given for path in (value if isinstance(value, list) else [value]))

@@ -1,0 +1,33 @@
+"""Joins code search to an agent."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.features.code_index.tool import SearchCode
+from jace.agent_core.tools.base import Tool
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.code_index.client import SearchClient
+
+
+class CodeSearch(Feature):
+    """Nothing is started, read or downloaded before the first search."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._client: SearchClient | None = None
+
+    @property
+    def client(self) -> "SearchClient":
+        from jace.agent_core.features.code_index.client import SearchClient
+
+        self._client = self._client or SearchClient()
+        return self._client
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [SearchCode(lambda: self.client)]
+
+    async def stop(self) -> None:
+        if self._client:
+            await self._client.close()

@@ -1,0 +1,152 @@
+"""Ranks chunks: BM25F over each chunk and its file, plus vectors, then re-ranked by what the file and chunk are."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores
+from jace.agent_core.features.code_index.search.entry import WHOLE, Field
+from jace.agent_core.text.query import Idea, Query
+from jace.agent_core.text.terms import name_term
+from jace.agent_core.workspace.roles import Role, roles_asked_for
+
+_CANDIDATES = 1000
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Tuned together. benchmarks/search_quality.py shows what a change does."""
+
+    # What one occurrence counts for, where one in the body is 1. A comment's is added to that.
+    prose: float = 0.4
+    name: float = 2.5
+    scope: float = 1.0
+    file: float = 3.0
+    folder: float = 2.0
+    # What another spelling of a query's word counts for.
+    related: float = 0.2
+    shortened: float = 0.12
+    compound: float = 0.3
+    # BM25's k1 and b, for chunks and for files, and a power that flattens its rarity.
+    saturation: float = 1.5
+    length: float = 0.6
+    file_saturation: float = 4.5
+    file_length: float = 0.5
+    rarity: float = 0.55
+    # What is added to a chunk's own score, which is at most 1.
+    whole_file: float = 0.85
+    file_name: float = 0.3
+    file_name_share: float = 0.25
+    asked_name: float = 3.0
+    mentioned_name: float = 0.12
+    meaning: float = 0.33
+    # What the sum is multiplied by: powers of the file's size and importers, its role, and each earlier hit in it.
+    size: float = 0.03
+    importers: float = 0.02
+    aside: float = 0.5
+    document: float = 0.75
+    repeat: float = 0.6
+
+
+WEIGHTS = Weights()
+
+
+def rank(
+    corpus: Corpus, query: Query, similarity: Scores | None, most: int, weights: Weights = WEIGHTS
+) -> list[tuple[int, float]]:
+    """Chunks with their scores, best first."""
+    if not len(corpus):
+        return []
+    scores = _by_words(corpus, query, weights)
+    if similarity is not None:
+        scores += weights.meaning * _standing_out(similarity)
+    for name in query.names:
+        chunks, _, importance = corpus.postings(name_term(name))
+        scores[chunks] += importance / WHOLE * (weights.asked_name if query.is_name else weights.mentioned_name)
+    scores *= _standing(corpus, query, weights)[corpus.file_of]
+    count = min(len(scores), max(most, _CANDIDATES))
+    best = np.argpartition(-scores, count - 1)[:count]
+    earlier: Counter[int] = Counter()
+    ranked = []
+    for chunk in sorted(best[scores[best] > 0].tolist(), key=lambda chunk: (-scores[chunk], chunk)):
+        file = corpus.file_of[chunk]
+        ranked.append((chunk, float(scores[chunk]) * weights.repeat ** earlier[file]))
+        earlier[file] += 1
+    return sorted(ranked, key=lambda pair: -pair[1])[:most]
+
+
+def _by_words(corpus: Corpus, query: Query, weights: Weights) -> Scores:
+    lengths, file_lengths = _lengths(corpus.sizes, weights.length), _lengths(corpus.file_sizes, weights.file_length)
+    files, file_of = len(corpus.entries), corpus.file_of
+    by_chunk, by_file, possible = np.zeros(len(corpus)), np.zeros(files), 0.0
+    for idea in query.ideas:
+        found = _Occurrences(corpus, idea, weights)
+        text = {Field.BODY: 1, Field.PROSE: weights.prose}
+        in_file = found.by_file({**text, Field.NAME: weights.name})
+        in_path = found.by_file({Field.FILE: weights.file, Field.FOLDER: weights.folder})
+        having = np.minimum(in_file + in_path, 1).sum()
+        rarity = np.log(1 + (files - having + 0.5) / (having + 0.5)) ** weights.rarity
+        if idea.compound:
+            rarity *= weights.compound
+        else:
+            # A word that no file has counts too, so that vectors weigh more where words fail.
+            possible += rarity
+        if not having:
+            continue
+        in_names = found.by_chunk({Field.NAME: weights.name, Field.SCOPE: weights.scope})
+        in_chunk = found.by_chunk(text) / lengths + in_names + in_path[file_of]
+        by_chunk += rarity * _saturated(in_chunk, weights.saturation)
+        in_file_name = np.minimum(found.by_file({Field.FILE: 1}), 1)
+        by_file += rarity * in_file_name * (weights.file_name + weights.file_name_share / corpus.name_lengths)
+        by_file += rarity * weights.whole_file * _saturated(in_file / file_lengths + in_path, weights.file_saturation)
+    scores: Scores = (by_chunk + by_file[file_of] * (by_chunk > 0)) / (possible or 1)
+    return scores
+
+
+class _Occurrences:
+    """Where an idea stands, in any of its spellings."""
+
+    def __init__(self, corpus: Corpus, idea: Idea, weights: Weights) -> None:
+        self._corpus = corpus
+        worth = dict.fromkeys(idea.shortened, weights.shortened) | dict.fromkeys(idea.related, weights.related)
+        worth[idea.term] = 1
+        chunks, fields, counts = zip(*map(corpus.postings, worth), strict=True)
+        self._chunks, self._fields = np.concatenate(chunks), np.concatenate(fields)
+        self._counts = np.concatenate([some * each for some, each in zip(counts, worth.values(), strict=True)])
+
+    def by_chunk(self, fields: dict[Field, float]) -> Scores:
+        return self._sum(fields, self._chunks, len(self._corpus))
+
+    def by_file(self, fields: dict[Field, float]) -> Scores:
+        return self._sum(fields, self._corpus.file_of[self._chunks], len(self._corpus.entries))
+
+    def _sum(self, fields: dict[Field, float], places: Numbers, length: int) -> Scores:
+        worth = np.array([fields.get(field, 0.0) for field in Field])
+        return np.bincount(places, self._counts * worth[self._fields], length).astype(np.float64, copy=False)
+
+
+def _lengths(sizes: Scores, strength: float) -> Scores:
+    lengths: Scores = 1 - strength + strength * sizes / (sizes.mean() or 1)
+    return lengths
+
+
+def _saturated(counts: Scores, half: float) -> Scores:
+    return counts / (counts + half)
+
+
+def _standing_out(similarity: Scores) -> Scores:
+    """Models differ in scale, so the nearest chunk gets 1, and an average one 0."""
+    usual, nearest = np.nanmean(similarity), np.nanmax(similarity)
+    scores: Scores = np.nan_to_num((similarity - usual) / max(nearest - usual, 1e-3)).clip(min=0) ** 2
+    return scores
+
+
+def _standing(corpus: Corpus, query: Query, weights: Weights) -> Scores:
+    """How likely each file is to be the answer, whatever its words."""
+    roles = np.full(len(Role), weights.aside)
+    roles[[Role.DOCUMENT, Role.DATA]] = weights.document
+    roles[[Role.CODE, *roles_asked_for(query.text)]] = 1
+    weight = (corpus.file_sizes + 1) ** weights.size * (corpus.importers + 1) ** weights.importers
+    standing: Scores = roles[corpus.roles] * weight
+    return standing

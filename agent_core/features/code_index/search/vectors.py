@@ -1,0 +1,218 @@
+"""Embeds a project's chunks on a thread, and compares a query with those that are done."""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores
+from jace.agent_core.features.code_index.search.embedders import Embedder, Matrix, open_embedder
+from jace.agent_core.features.code_index.search.entry import passage
+from jace.agent_core.features.code_index.search.store import Store, Unwritable
+from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest
+
+_ENOUGH = 0.9
+"""With a smaller share embedded, vectors would favour whichever files came first."""
+_RETRY_SECONDS = 30
+_SAVE_SECONDS = 1
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """Replaced whole, so that a search never sees it half changed."""
+
+    keys: tuple[Numbers, ...] = ()
+    blocks: tuple[Matrix, ...] = ()
+
+    def all_keys(self) -> Numbers:
+        return np.concatenate([np.zeros(0, np.int64), *self.keys])
+
+
+class Vectors:
+    """They are kept by the digest of their chunk, so an edit embeds only the chunks that it changed."""
+
+    def __init__(self, project: Project, sources: Sources) -> None:
+        self._project, self._sources = project, sources
+        self._embedder: Embedder | None = None
+        self._store: Store | None = None
+        self._known = _Known()
+        self._corpus = Corpus(())
+        self._wanted, self._idle, self._switch = threading.Event(), threading.Event(), threading.Lock()
+        self._began = self._failed = 0.0
+        self._failure = self._downloading = ""
+        self._hopeless = False
+        """The download has failed before, so no search waits for it."""
+        self._width = 0
+        """The length of the model's newest vector."""
+        self._wanted.set()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def follow(self, corpus: Corpus, retry: bool = False) -> None:
+        retry = bool(self._failure) and (retry or time.monotonic() - self._failed > _RETRY_SECONDS)
+        changed, self._corpus = corpus is not self._corpus, corpus
+        if retry or (changed and not self._failure):
+            self._wake()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the work is over."""
+        return self._idle.wait(seconds)
+
+    def progress(self) -> tuple[str, int, int]:
+        if self._downloading:
+            return f"Downloading {self._downloading}", 0, 0
+        return "Embedding", int((_rows(self._corpus, self._known) >= 0).sum()), len(self._corpus)
+
+    def shortfall(self) -> str:
+        """Why vectors cannot be used now. Empty if they can."""
+        doing, done, total = self.progress()
+        if self._embedder and done >= _ENOUGH * total:
+            return ""
+        if self._idle.is_set() and (self._failure or not self._embedder):
+            return self._failure or "Embeddings are off."
+        if self._downloading and self._hopeless:
+            return f"{self._downloading} is not downloaded yet: the last try failed or was cut short."
+        return f"{doing} is under way" + (f" ({done:,} of {total:,} chunks)." if total else ".")
+
+    def summary(self) -> str:
+        if shortfall := self.shortfall():
+            return f"Text search only. {shortfall}"
+        assert self._embedder
+        return f"{self.progress()[1]:,} embedded with {self._embedder.name}. {self._failure}".strip()
+
+    def similarity(self, query: str) -> Scores:
+        """Of each chunk, NaN where it has no vector yet. Raises `JaceError` with the reason why there is none."""
+        until = self._began + self._project.config.settings.search.embedding_wait
+        while time.monotonic() < until and not (self._downloading and self._hopeless) and not self._idle.wait(0.02):
+            pass
+        if reason := self.shortfall() or self._failure:
+            raise JaceError(reason)
+        assert self._embedder
+        try:
+            (vector,), known = self._embedder.query(query), self._known
+        except JaceError as error:
+            self._fail(str(error))
+            raise
+        self._width = len(vector)
+        if self._outdated(known):
+            self._wake()
+            raise JaceError("The server's model has changed, so the chunks are being embedded again.")
+        scores = np.concatenate([*(block @ vector for block in known.blocks), [np.nan]])
+        return scores[_rows(self._corpus, known)]
+
+    def _outdated(self, known: _Known) -> bool:
+        return bool(self._width and known.blocks) and known.blocks[0].shape[1] != self._width
+
+    def _wake(self) -> None:
+        with self._switch:
+            if self._idle.is_set() or not self._began:
+                self._began = time.monotonic()
+            self._failure = ""
+            self._idle.clear()
+            self._wanted.set()
+
+    def _on_download(self, model: str, again: bool) -> None:
+        self._downloading, self._hopeless = model, again
+
+    def _fail(self, reason: str) -> None:
+        self._failure, self._failed = reason, time.monotonic()
+
+    def _work(self) -> None:
+        while self._wanted.wait():
+            self._wanted.clear()
+            try:
+                self._catch_up()
+            except Exception as error:
+                self._fail(str(error) if isinstance(error, JaceError) else f"Embedding failed: {error!r}.")
+                self._wanted.clear()
+            with self._switch:
+                self._downloading = ""
+                if not self._wanted.is_set():
+                    self._idle.set()
+
+    def _catch_up(self) -> None:
+        if not self._embedder:
+            self._embedder = open_embedder(self._project.config, self._on_download)
+            self._downloading = ""
+        if not (embedder := self._embedder) or not len(corpus := self._corpus):
+            return
+        name = f"vectors-1-{digest(embedder.identity.encode(errors='replace'))}"
+        store = self._store = self._store or Store(self._project.folder / name)
+        with store.locked():
+            self._load(store)
+        missing = self._missing(corpus)
+        while not self._wanted.is_set() and self._embed_some(embedder, store, missing):
+            pass
+        keys = self._known.all_keys()
+        unused = keys[~np.isin(keys, corpus.keys)]
+        with store.locked():
+            self._load(store)
+            if len(unused) > len(keys) // 5:
+                store.write(None, unused.tolist())
+                store.tidy(always=True)
+                self._load(store, again=True)
+            store.tidy()
+
+    def _embed_some(self, embedder: Embedder, store: Store, missing: Iterator[tuple[int, str]]) -> bool:
+        """What a moment's work gives is saved, also when a request fails. False once nothing is missing."""
+        keys: list[int] = []
+        blocks, until = [], time.monotonic() + _SAVE_SECONDS
+        try:
+            while time.monotonic() < until and (batch := dict(islice(missing, embedder.batch))):
+                blocks.append(embedder.passages(list(batch.values())))
+                keys += batch
+        finally:
+            if blocks:
+                self._save(store, np.array(keys, np.int64), np.concatenate(blocks))
+        return bool(blocks)
+
+    def _save(self, store: Store, keys: Numbers, block: Matrix) -> None:
+        self._width = block.shape[1]
+        with store.locked():
+            self._load(store)
+            # Another process may have embedded some of them meanwhile.
+            new = ~np.isin(keys, self._known.all_keys())
+            keys, block = keys[new], block[new]
+            column = pa.FixedSizeListArray.from_arrays(block.astype(np.float16).ravel(), self._width)
+            try:
+                store.write(pa.table({"id": keys, "vector": column}))
+            except Unwritable:
+                store.drop()
+                raise
+        self._known = _Known((*self._known.keys, keys), (*self._known.blocks, block))
+
+    def _load(self, store: Store, again: bool = False) -> None:
+        if (rows := store.news(again)) is not None:
+            self._known = _Known()
+            if len(rows):
+                flat = rows["vector"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
+                block = np.nan_to_num(flat.astype(np.float32), copy=False).reshape(len(rows), -1)
+                self._known = _Known((rows["id"].to_numpy(),), (block,))
+        if self._outdated(self._known):
+            store.drop()
+            self._known = _Known()
+            self._wanted.set()
+
+    def _missing(self, corpus: Corpus) -> Iterator[tuple[int, str]]:
+        read = lru_cache(maxsize=1)(self._sources.read)
+        chunks = np.flatnonzero(_rows(corpus, self._known) < 0)
+        for chunk in np.sort(chunks[np.unique(corpus.keys[chunks], return_index=True)[1]]).tolist():
+            entry, number = corpus.locate(chunk)
+            try:
+                source = read(entry.path)
+            except Skipped:
+                continue
+            if source.digest == entry.digest:
+                yield entry.keys[number], passage(entry.path, entry.symbols[number], entry.text(number, source))
+
+
+@lru_cache(maxsize=1)
+def _rows(corpus: Corpus, known: _Known) -> Numbers:
+    """For each chunk, which of the known vectors is its own, or -1."""
+    row_of = {key: row for row, key in enumerate(known.all_keys().tolist())}
+    return np.array([row_of.get(key, -1) for key in corpus.keys.tolist()], np.int64)

@@ -1,0 +1,162 @@
+"""Keeps an object in a process of its own, so that heavy imports and parsing never hold up Jace.
+
+The process ends when its input closes, so it cannot outlive Jace.
+"""
+
+import asyncio
+import contextlib
+import gc
+import importlib
+import logging
+import os
+import pickle
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, BinaryIO
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.features.code_index.sources import Project
+from jace.agent_core.workspace.shell import environment
+
+log = logging.getLogger(__name__)
+
+Tell = Callable[[Any], None]
+_HEADER = 8
+_OBJECTS_PER_COLLECTION = 200_000
+"""Imports and indexing make many objects and little garbage. Python would look for some after every 700."""
+
+
+class WorkerDied(JaceError):
+    """The process ended in the middle of a call. The next call starts another."""
+
+
+class Worker:
+    def __init__(self, maker: str, argument: object, environ: Mapping[str, str]) -> None:
+        """`maker` is `module:Class`, and is called with `argument` in the process, which starts at the first call."""
+        self._opening = (maker, argument)
+        self._environ = environ
+        self._process: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
+    async def call(self, method: str, *arguments: object, listen: Tell = lambda _: None) -> Any:
+        """Runs `method(tell, *arguments)`. What that passes to `tell` goes to `listen`. A cancel ends the process."""
+        async with self._turn:
+            try:
+                process = await self._started()
+                assert process.stdin and process.stdout
+                process.stdin.write(_framed((method, arguments)))
+                while True:
+                    size = int.from_bytes(await process.stdout.readexactly(_HEADER))
+                    kind, value = pickle.loads(await process.stdout.readexactly(size))
+                    if kind != "told":
+                        break
+                    listen(value)
+            except BaseException as error:
+                await self.close()
+                if isinstance(error, asyncio.IncompleteReadError):
+                    raise WorkerDied("The indexing process ended unexpectedly. Try again.") from None
+                raise
+        if kind == "fault":
+            log.error("A worker failed:\n%s", value)
+            raise JaceError(f"Indexing hit a fault ({value.splitlines()[-1]}). The debug log has the details.")
+        if kind == "refused":
+            raise value
+        return value
+
+    async def retire(self) -> None:
+        """Close it once the calls under way are answered."""
+        async with self._turn:
+            await self.close()
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process and process.stdin:
+            process.stdin.close()
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+    async def _started(self) -> asyncio.subprocess.Process:
+        if not (self._process and self.running):
+            # -P keeps the project's own modules from standing in for libraries. In its own session, Ctrl+C misses it.
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", __name__),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,
+                env={**self._environ, "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+            assert self._process.stdin
+            self._process.stdin.write(_framed(self._opening))
+        return self._process
+
+
+class Workers:
+    """One worker for each project that is asked about, such as the main folder and a worktree."""
+
+    def __init__(self, maker: str) -> None:
+        self._maker = maker
+        self._workers: dict[Path, tuple[Project, Worker]] = {}
+
+    async def of(self, project: Project) -> Worker:
+        """A worker whose settings or rules are out of date, or whose folder is gone, makes way."""
+        old = [root for root, (was, _) in self._workers.items() if not root.is_dir() or project.outdates(was)]
+        retired = [self._workers.pop(root)[1] for root in old]
+        if project.root not in self._workers:
+            self._workers[project.root] = project, Worker(self._maker, project, environment(project.config))
+        worker = self._workers[project.root][1]
+        await asyncio.gather(*(other.retire() for other in retired))
+        return worker
+
+    async def close(self) -> None:
+        workers, self._workers = self._workers, {}
+        await asyncio.gather(*(worker.close() for _, worker in workers.values()))
+
+
+def _framed(message: object) -> bytes:
+    data = pickle.dumps(message)
+    return len(data).to_bytes(_HEADER) + data
+
+
+def _receive(pipe: BinaryIO, requests: SimpleQueue[bytes]) -> None:
+    while header := pipe.read(_HEADER):
+        requests.put(pipe.read(int.from_bytes(header)))
+    os._exit(0)
+
+
+def _serve() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A library that prints must not garble the replies.
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_receive, args=(os.fdopen(os.dup(0), "rb"), requests), daemon=True).start()
+
+    def reply(kind: str, value: object) -> None:
+        replies.write(_framed((kind, value)))
+        replies.flush()
+
+    maker, argument = pickle.loads(requests.get())
+    module, _, name = maker.partition(":")
+    served = None
+    while True:
+        method, arguments = pickle.loads(requests.get())
+        try:
+            served = served or getattr(importlib.import_module(module), name)(argument)
+            reply("done", getattr(served, method)(lambda value: reply("told", value), *arguments))
+        except JaceError as error:
+            reply("refused", error)
+        except Exception:
+            reply("fault", traceback.format_exc())
+
+
+if __name__ == "__main__":
+    _serve()

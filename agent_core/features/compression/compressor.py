@@ -1,0 +1,178 @@
+"""Decides how one conversation is made to fit: the cheapest level that frees enough, and in the end one that must."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from jace.agent_core.context.budget import Marks
+from jace.agent_core.context.size import marks_for, prompt_size, size
+from jace.agent_core.engine.run import Run, Stop
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Notice
+from jace.agent_core.events.context import Compacting, Level
+from jace.agent_core.features.compression import masking, steps
+from jace.agent_core.features.compression.handover import cut_for
+from jace.agent_core.features.compression.summaries import Summaries
+from jace.agent_core.llm.tokens import estimate_message
+from jace.agent_core.text import tokens
+
+_ENOUGH = 0.5
+"""Each compression costs the cache, so one must free this much of the room between the prompt and the trigger."""
+
+
+class Compressor:
+    def __init__(self, carried: Callable[[str], list[str]]) -> None:
+        self.summaries = Summaries()
+        self.busy = asyncio.Lock()
+        self._carried = carried
+        self._warned = False
+
+    async def fit(self, run: Run, marks: Marks) -> bool:
+        """Before a request. Returns whether it compressed; raises `Stop` if the request cannot be made to fit."""
+        used = size(run.history).used
+        if used < marks.compact_at:
+            self._look_ahead(run, marks, used)
+            return False
+        if savings := self._sufficient_mask(run, marks):
+            run.context.emit(steps.masking(run.history, savings, "micro"))
+            return True
+        if not (self.summaries.allowed(run) and await self._summarise(run, marks)):
+            self.micro(run, marks)
+        if size(run.history).used > min(marks.compact_at, (_goal(run, marks) + marks.compact_at) // 2):
+            self.drop(run, marks)
+        self.clip(run, marks)
+        return True
+
+    def micro(self, run: Run, marks: Marks, recent: float | None = None) -> bool:
+        savings = masking.mask_old(run.history.messages[: _cut(run, marks, recent)], run.history.record.pinned)
+        if savings.replacements:
+            run.context.emit(steps.masking(run.history, savings, "micro"))
+        return bool(savings.replacements)
+
+    async def summarise_now(self, run: Run, marks: Marks, level: Level, focus: str) -> bool:
+        """As the user asked, past the breaker. Returns False when a summary would free nothing."""
+        record = run.history.record
+        if level == "summary" and not focus:
+            await self._wait_for_ahead(run)
+            if self._compact(run, marks, level):
+                return True
+        if not (cut := _cut(run, marks, min(marks.recent, _conversation(run) / 4))):
+            return False
+        older = record.ready
+        await _wait(run, self.summaries.begin(run, cut, marks, focus))
+        if record.ready is older:
+            raise JaceError(f"Nothing was compressed. {self.summaries.problem}")
+        return self._compact(run, marks, level)
+
+    def drop(self, run: Run, marks: Marks, goal: int | None = None) -> None:
+        """Whole old exchanges go, as few as will do, with no model call. The last summary stays."""
+        history, goal = run.history, goal or _goal(run, marks)
+        recent = max(0, goal - steps.left_after(history, _conversation(run)))
+        event = None
+        while cut := cut_for(history.messages, recent):
+            event = steps.compaction(history, cut, "reactive", history.record.summary, marks, self._notes(run))
+            if event.after <= goal or not recent:
+                break
+            recent = max(0, min(recent - (event.after - goal), recent * 3 // 4))
+        if event and event.after < event.before:
+            self.summaries.cancel()
+            run.context.emit(event)
+
+    def clip(self, run: Run, marks: Marks) -> None:
+        """The last resort: what is left is too large by itself. Results give way before what the user wrote."""
+        history = run.history
+        for roles in (("tool", "assistant"), ("tool", "assistant", "user")):
+            if (now := size(history)).used <= marks.stop_at:
+                return
+            excess = history.sizes.total() - int((marks.warn_at + marks.compact_at) / 2 / max(now.scale, 1.0))
+            savings = masking.clip_largest([each for each in history.messages if each.role in roles], excess)
+            if savings.replacements:
+                run.context.emit(steps.masking(history, savings, "clipped"))
+        if (used := size(history).used) > marks.stop_at:
+            raise Stop(
+                f"Even compressed, the request needs {tokens(used)} tokens, and the model's window is "
+                f"{tokens(marks.window)}. Use a larger model, or correct context_window if it is set wrong."
+            )
+
+    def _look_ahead(self, run: Run, marks: Marks, used: int) -> None:
+        near = used >= marks.warn_at
+        if near and not self._warned:
+            text = (
+                f"The context is filling up: {tokens(used)} in use. Compression starts at {tokens(marks.compact_at)}."
+            )
+            run.context.emit(Notice(level="warning", text=text))
+        # In a small window the mark is passed every few steps, so the warning is given once in a run.
+        self._warned = near or (self._warned and run.steps > 0)
+        summaries = self.summaries
+        if summaries.under_way or not (summaries.allowed(run) and run.context.config.settings.context.summary_ahead):
+            return
+        # A summary that masking will make needless would be money wasted.
+        needed = near and not run.history.record.ready and not self._mask_will_do(run, marks)
+        if (needed or summaries.is_due(run)) and (cut := _cut(run, marks, 0)):
+            summaries.begin(run, cut, marks)
+
+    def _mask_will_do(self, run: Run, marks: Marks) -> bool:
+        savings = masking.mask_old(run.history.messages, run.history.record.pinned)
+        return steps.left_after(run.history, savings.tokens) + marks.recent <= _goal(run, marks)
+
+    def _sufficient_mask(self, run: Run, marks: Marks) -> masking.Savings | None:
+        old = run.history.messages[: _cut(run, marks)]
+        for only_images in (True, False):
+            savings = masking.mask_old(old, run.history.record.pinned, only_images)
+            if savings.replacements and steps.left_after(run.history, savings.tokens) <= _goal(run, marks):
+                return savings
+        return None
+
+    async def _summarise(self, run: Run, marks: Marks) -> bool:
+        failures = run.history.record.failures
+        await self._wait_for_ahead(run)
+        if self._compact(run, marks, "summary"):
+            return True
+        cut = _cut(run, marks)
+        # Where the newest exchange is what overflows, a summary of the little before it buys nothing.
+        if run.history.record.failures > failures or _conversation(run, cut) < 2 * marks.summary:
+            return False
+        await _wait(run, self.summaries.begin(run, cut, marks))
+        return self._compact(run, marks, "full")
+
+    async def _wait_for_ahead(self, run: Run) -> None:
+        """A cancel leaves it to finish, since it is paid for."""
+        if (writing := self.summaries.writing) and not writing.done():
+            await _wait(run, asyncio.wait([writing]))
+
+    def _compact(self, run: Run, marks: Marks, level: Level) -> bool:
+        """With the summary that is ready, if there is one."""
+        history, summary = run.history, run.history.record.ready
+        if not (summary and (cut := history.index_of(summary.until))):
+            return False
+        event = steps.compaction(history, cut, level, summary.text, marks, self._notes(run))
+        if worthwhile := event.after < event.before:
+            run.context.emit(event)
+        return worthwhile
+
+    def _notes(self, run: Run) -> list[str]:
+        return self._carried(run.history.agent_id)
+
+
+def marks_of(run: Run) -> Marks | None:
+    return marks_for(run.spec.model.endpoint, run.context.config.settings.context)
+
+
+def _cut(run: Run, marks: Marks, recent: float | None = None) -> int:
+    return cut_for(run.history.messages, (marks.recent if recent is None else recent) / size(run.history).scale)
+
+
+def _conversation(run: Run, messages: int | None = None) -> int:
+    """The estimated tokens of the first so many messages, or of all."""
+    return sum(map(estimate_message, run.history.messages[:messages]))
+
+
+def _goal(run: Run, marks: Marks) -> int:
+    return round(marks.compact_at - max(0, marks.compact_at - prompt_size(run.history)) * _ENOUGH)
+
+
+async def _wait(run: Run, summary: Awaitable[object]) -> None:
+    run.context.emit(Compacting(active=True))
+    try:
+        await summary
+    finally:
+        run.context.emit(Compacting(active=False))

@@ -1,0 +1,171 @@
+"""Joins compression to every run of an agent. It must be the last hook, so that it sees what the others add."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from jace.agent_core.context.budget import Marks
+from jace.agent_core.context.history import Count, History
+from jace.agent_core.context.size import prompt_size, size
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run, Stop
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Cleared, Event, Notice, Rewound
+from jace.agent_core.events.board import AgentEnded
+from jace.agent_core.events.context import BreakerClosed
+from jace.agent_core.features.compression.compressor import Compressor, marks_of
+from jace.agent_core.features.compression.recall import Recall
+from jace.agent_core.features.compression.summaries import breaker_is_open
+from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.tokens import estimate_message
+from jace.agent_core.text import count, tokens
+from jace.agent_core.tools.base import Tool
+
+_OVERFLOWS = 4
+"""In a row, before Jace gives up."""
+
+
+@dataclass
+class _Watch:
+    """What is known of one conversation."""
+
+    compressor: Compressor
+    calls: set[int] = field(default_factory=set)
+    stalls: int = 0
+    overflows: int = 0
+    counted: tuple[Count, int] | None = None
+    """The server's count before the last, with its epoch."""
+    warned_of_loss: bool = False
+
+
+class Compression(Feature):
+    routine = ()
+
+    def __init__(self, others: Sequence[Feature]) -> None:
+        self._others = others
+        self._watches: WeakKeyDictionary[History, _Watch] = WeakKeyDictionary()
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [Recall()]
+
+    def apply(self, event: Event) -> None:
+        """A summary of a conversation that is over would only cost money."""
+        if isinstance(event, Cleared | Rewound | AgentEnded):
+            for history, watch in list(self._watches.items()):
+                if history.agent_id == event.agent_id:
+                    watch.compressor.summaries.cancel()
+
+    async def stop(self) -> None:
+        tasks = [watch.compressor.summaries.writing for watch in list(self._watches.values())]
+        await asyncio.gather(*(task for task in tasks if task and task.cancel()), return_exceptions=True)
+
+    async def before_request(self, run: Run) -> None:
+        watch = self._watch(run.history)
+        if run.steps == 0:
+            watch.calls.clear()
+            watch.stalls = 0
+        watch.overflows = 0
+        _check_for_loss(run, watch)
+        async with watch.compressor.busy:
+            if marks := marks_of(run):
+                made = set()
+                if size(run.history).used >= marks.compact_at:
+                    await self._forewarn(run)
+                    made = _calls(run.history)
+                if await watch.compressor.fit(run, marks):
+                    watch.counted = None
+                    _check_progress(run, watch, made, marks)
+
+    async def on_model_error(self, run: Run, error: ModelError) -> bool:
+        watch = self._watch(run.history)
+        if error.kind != "overflow" or watch.overflows == _OVERFLOWS:
+            return False
+        watch.overflows, watch.counted = watch.overflows + 1, None
+        before, known = size(run.history).used, run.spec.model.endpoint.context_window
+        named = error.limit if error.limit != known else None
+        if not named and (marks := marks_of(run)) and before > marks.stop_at:
+            # A fallback with a smaller window took over the request, so there is nothing to learn.
+            await self._forewarn(run)
+            return await watch.compressor.fit(run, marks)
+        # A server that refuses what should fit the limit it names counts more than Jace does, or counts the reply.
+        window = named or min(before, known or before) * 9 // 10
+        # A guess that leaves no room to work would end every later turn of the session, so it is not kept.
+        if named or window >= 2 * prompt_size(run.history):
+            run.spec.model.learn_window(window)
+            text = f"The server refused the request as too long. Jace now takes its window to be {tokens(window)}"
+            run.context.emit(Notice(level="warning", text=f"{text} tokens."))
+        else:
+            window = 2 * prompt_size(run.history)
+        marks = Marks.of(window, run.context.config.settings.context)
+        await self._forewarn(run)
+        watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
+        watch.compressor.clip(run, marks)
+        changed = size(run.history).used < before or run.spec.model.endpoint.context_window != known
+        return changed or watch.overflows == 1
+
+    async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
+        """As the user asked. Returns whether the conversation became smaller."""
+        compressor, used = self._watch(run.history).compressor, size(run.history).used
+        settings = run.context.config.settings.context
+        marks = marks_of(run) or Marks.of(max(2 * used, settings.large_window), settings)
+        if compressor.busy.locked():
+            raise JaceError("The conversation is being compressed already.")
+        async with compressor.busy:
+            await self._forewarn(run, manual=True, focus=focus)
+            if level == "micro":
+                return compressor.micro(run, marks, recent=min(marks.recent, used / 8))
+            if level == "full" and breaker_is_open(run.history, settings):
+                run.context.emit(BreakerClosed())
+            return await compressor.summarise_now(run, marks, level, focus)
+
+    async def _forewarn(self, run: Run, manual: bool = False, focus: str = "") -> None:
+        for other in self._others:
+            await other.before_compaction(run, manual, focus)
+
+    def _watch(self, history: History) -> _Watch:
+        if history not in self._watches:
+            self._watches[history] = _Watch(Compressor(lambda agent: [other.carry(agent) for other in self._others]))
+        return self._watches[history]
+
+
+def _calls(history: History) -> set[int]:
+    return {hash((call.name, call.arguments)) for message in history.messages for call in message.tool_calls}
+
+
+def _check_progress(run: Run, watch: _Watch, made: set[int], marks: Marks) -> None:
+    watch.stalls = watch.stalls + 1 if made and made <= watch.calls else 0
+    watch.calls |= made
+    if watch.stalls >= run.context.config.settings.context.stalls:
+        raise Stop(
+            f"The context was compressed {count(watch.stalls, 'time')} in a row, and the model only read the same "
+            f"things again: what it wants does not fit a window of {tokens(marks.window)}. "
+            "Split the task, or use a larger model."
+        )
+
+
+def _check_for_loss(run: Run, watch: _Watch) -> None:
+    """Ollama and others cut a long history without a word. Their count then stops growing with it."""
+    history, now = run.history, run.history.count
+    earlier, watch.counted = watch.counted, (now, history.epoch) if now and now.reported else None
+    if watch.warned_of_loss or not (now and watch.counted and earlier and earlier[1] == history.epoch):
+        return
+    added = history.messages[earlier[0].messages : now.messages]
+    # Servers count images and past thinking in their own ways, or not at all.
+    grown = sum(estimate_message(replace(message, reasoning="", images=())) for message in added)
+    if grown > 500 and now.tokens - earlier[0].tokens < grown // 5 and now.tokens < history.sizes.total() * 0.8:
+        watch.warned_of_loss = True
+        text = (
+            f"The server seems to drop history silently: it counted {tokens(now.tokens)} tokens of about "
+            f"{tokens(history.sizes.total())}. Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set "
+            "context_window to the real one, so that Jace compresses in time."
+        )
+        window = max(now.tokens, earlier[0].tokens)
+        # A known window outranks this sign: some servers leave what they have cached out of their count.
+        if not run.spec.model.endpoint.context_window and window >= 2 * prompt_size(history):
+            run.spec.model.learn_window(window)
+            text += f" Until then, Jace takes it to be {tokens(window)} tokens."
+        run.context.emit(Notice(level="warning", text=text))

@@ -1,0 +1,1 @@
+"""Syntax checks, formatters and linters after a write."""

@@ -1,0 +1,136 @@
+"""Runs the hooks before and after a tool call, and works out what their answers come to."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from jace.agent_core.events.data import encode
+from jace.agent_core.features.hooks import tool_names
+from jace.agent_core.features.hooks.runner import Firing
+from jace.agent_core.features.hooks.table import Entry
+from jace.agent_core.tools.base import RunContext, ToolResult
+from jace.agent_core.tools.calls import Call
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.hooks.response import Response
+
+
+@dataclass(frozen=True)
+class _Match:
+    tool_name: str
+    may_allow: bool
+    """All that narrows the hook is understood, and covers the whole call."""
+
+
+async def before(firing: Firing, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+    """The call as hooks have changed it, and their answers. An `allow` counts only if every file has one."""
+    parts, changed, answers = tool_names.by_file(call, context.workspace), [], []
+    for part in parts:
+        part_now, responses = await _before_one(firing, part, context)
+        if any(each.block or each.halt for each in responses):
+            where = f"{part.action.paths[0]}: " if len(parts) > 1 else ""
+            return call, [replace(each, block=each.block and where + each.block) for each in responses]
+        changed.append(part_now)
+        answers.append(responses)
+    allowed = all(any(each.permission == "allow" for each in responses) for responses in answers)
+    flat = [each if allowed else _without_allow(each) for responses in answers for each in responses]
+    same = all(now is part for now, part in zip(changed, parts, strict=True))
+    return (call if same else tool_names.rejoined(call, changed)), flat
+
+
+async def _before_one(firing: Firing, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+    """Each hook may change the call once. The answers are those to the call as it is in the end."""
+    changers: list[Response] = []
+    while True:
+        matches = await _matching(firing, "PreToolUse", call, context)
+        if changers:
+            matches = {each: it for each, it in matches.items() if each != changers[-1].entry and not each.background}
+        responses = await _run(firing, matches, call, context)
+        changing = [each for each in responses if _updated(call, each, context) != call.values]
+        responses = [each if matches[each.entry].may_allow else _without_allow(each) for each in responses]
+        done = [each.entry for each in changers]
+        changer = next((each for each in responses if each.entry not in done and _among(each, changing)), None)
+        if changer is None or any(each.block or each.halt for each in responses):
+            # A hook that wants yet other arguments has not allowed these.
+            return call, changers[-1:] + [_without_allow(it) if _among(it, changing) else it for it in responses]
+        changers.append(changer)
+        call = call.with_values(_updated(call, changer, context))
+
+
+async def after(
+    firing: Firing, call: Call, result: ToolResult, context: RunContext
+) -> tuple[ToolResult, list["Response"]]:
+    """The result as hooks have replaced it. Where several do, each works on what the one before it left."""
+    answers = []
+    for part in tool_names.by_file(call, context.workspace):
+        result, responses = await _after_one(firing, part, result, context)
+        answers += responses
+    return result, answers
+
+
+async def _after_one(
+    firing: Firing, call: Call, result: ToolResult, context: RunContext
+) -> tuple[ToolResult, list["Response"]]:
+    matches = await _matching(firing, "PostToolUseFailure" if result.failed else "PostToolUse", call, context)
+    responses = replacing = await _run(firing, matches, call, context, **_outcome(result))
+    while replacing := [each for each in replacing if each.output is not None]:
+        result = replace(result, text=_as_text(replacing[0].output, result.text), images=())
+        others = {each.entry: matches[each.entry] for each in replacing[1:]}
+        replacing = await _run(firing, others, call, context, **_outcome(result))
+    return result, responses
+
+
+async def _matching(firing: Firing, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
+    matches = {}
+    tools = ["write_file", call.tool.name] if tool_names.creates(call) else [call.tool.name]
+    for entry in firing.entries(event):
+        name = next(filter(None, (tool_names.name_for(entry, tool) for tool in tools)), None)
+        if entry not in matches and name:
+            rule = entry.condition
+            fit = await asyncio.to_thread(context.policy.fits, rule, call.action) if rule else "whole"
+            if fit != "no":
+                matches[entry] = _Match(name, may_allow=fit == "whole" and not entry.unknown)
+    return matches
+
+
+async def _run(
+    firing: Firing, matches: dict[Entry, _Match], call: Call, context: RunContext, **fields: Any
+) -> list["Response"]:
+    if not matches:
+        return []
+    fields |= {"tool_input": tool_names.tool_input(call, context.workspace), "tool_use_id": call.id}
+    if call.action.cwd:
+        fields["cwd"] = str(context.workspace.resolve(call.action.cwd))
+    return await firing.run({each: {"tool_name": it.tool_name, **fields} for each, it in matches.items()}, context)
+
+
+def _updated(call: Call, response: "Response", context: RunContext) -> dict[str, Any]:
+    return tool_names.updated(call, context.workspace, response.updated) if response.updated else call.values
+
+
+def _among(response: "Response", others: list["Response"]) -> bool:
+    return any(response.entry == each.entry for each in others)
+
+
+def _without_allow(response: "Response") -> "Response":
+    return replace(response, permission="") if response.permission == "allow" else response
+
+
+def _outcome(result: ToolResult) -> dict[str, Any]:
+    if result.failed:
+        return {"error": result.text}
+    return {"tool_response": {"success": True, "output": result.text, "stdout": result.text, "stderr": ""}}
+
+
+def _as_text(output: Any, original: str) -> str:
+    """A replacement in the shape that the hook was given, or in that of a result of Claude Code's or MCP's."""
+    if isinstance(output, list):
+        return "\n".join(_as_text(block, original) for block in output)
+    if not isinstance(output, dict):
+        return str(output)
+    if printed := [str(output[key]) for key in ("stdout", "output") if key in output]:
+        # The hook got the text under both names, and may have changed only one.
+        text = next((each for each in printed if each != original), original)
+        return "\n".join(filter(None, (text, str(output.get("stderr") or ""))))
+    inner = next((key for key in ("file", "content", "text") if key in output), None)
+    return _as_text(output[inner], original) if inner else encode(output).decode()

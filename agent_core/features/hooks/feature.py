@@ -1,0 +1,260 @@
+"""Runs the user's hooks at the points of an agent's work, and acts on what they answer."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.context.reminders import Standing, quoted
+from jace.agent_core.context.size import size
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.loop import run_loop
+from jace.agent_core.engine.run import Ending, Hook, Run, Stop
+from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.engine.warnings import Warnings
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.context import Compacted, Masked, Replacement
+from jace.agent_core.events.questions import Confirm
+from jace.agent_core.features.hooks import around_tools
+from jace.agent_core.features.hooks.runner import Firing
+from jace.agent_core.features.hooks.table import Entry
+from jace.agent_core.llm.tokens import estimate_message, shorten
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import RunContext, ToolResult
+from jace.agent_core.tools.calls import Call
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.hooks.response import Response
+
+_AT_START = "start hook:"
+_BLOCKED = "[A hook blocked this message of the user's.]"
+
+
+class Hooks(Feature):
+    routine = ()
+
+    def __init__(self, runner: Runner) -> None:
+        self.firing = Firing(runner, self._answered_late)
+        self._runner = runner
+        self._warnings = Warnings()
+        self._standing = Standing(_AT_START)
+        self._source = "startup"
+        self._begun: set[Entry] = set()
+        self._starting: list[asyncio.Task[list[Response]]] = []
+        self._notes: defaultdict[str, list[str]] = defaultdict(list)
+        self._halts: dict[str, str] = {}
+        self._rounds: Counter[str] = Counter()
+        """All three by agent: what it is told before its next request, why it must stop, and how often it went on."""
+        self._steps = 0
+        self._blocked = False
+        self._late: list[str] = []
+        """What background hooks have said, for the main agent's next request."""
+        self._wakes: list[str] = []
+        """The messages with which they have woken it since the user last wrote."""
+
+    def carry(self, agent_id: str) -> str:
+        return self._standing.text(agent_id)
+
+    def apply(self, event: ev.Event) -> None:
+        self._standing.apply(event)
+        if isinstance(event, ev.Cleared | Compacted) and event.agent_id == ev.MAIN:
+            self._source, self._begun = "clear" if isinstance(event, ev.Cleared) else "compact", set()
+
+    # The session
+
+    async def start(self, context: RunContext) -> None:
+        self._source = "resume" if self._runner.history().messages else "startup"
+        context.policy.exports.clear()
+        for fault in self.firing.table.faults:
+            _warn(fault, context)
+        self._begin(context)
+
+    async def stop(self) -> None:
+        await self.firing.background.stop()
+        await self.firing.fire("SessionEnd", self._runner.context(), "other", reason="other")
+
+    def _begin(self, context: RunContext) -> None:
+        """Each hook runs once for a start, also one whose file was trusted after it."""
+        self._warnings.say(self.firing.table.problems, context)
+        if new := [each for each in self.firing.entries("SessionStart", self._source) if each not in self._begun]:
+            self._begun.update(new)
+            self._starting.append(self.firing.background.start(self.firing.start(new, self._source, context)))
+
+    async def _hear_start(self, context: RunContext) -> None:
+        self._begin(context)
+        while self._starting:
+            for response in await asyncio.shield(self._starting[0]):
+                if response.block:
+                    _warn(f"{response.who} cannot block, and says: {response.block}", context)
+                if response.context:
+                    context.emit(ev.Reminder(topic=_AT_START + response.entry.line, text=_for_model(response.context)))
+            del self._starting[0]
+
+    def _answered_late(self, response: "Response", context: RunContext) -> None:
+        if response.context:
+            self._late.append(response.context)
+        if not (response.block and response.entry.wakes):
+            return
+        # A turn that nobody asked for starts only where somebody watches, and not for ever.
+        if context.asker.attended and len(self._wakes) < context.config.settings.hooks.stop_rounds:
+            self._wakes.append(_for_model(response.block))
+            self._runner.wake(self._wakes[-1])
+        else:
+            _warn(f"{response.who} says: {response.block}", context)
+            self._late.append(response.block)
+
+    # A turn
+
+    async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        if context.agent_id != ev.MAIN:
+            return message
+        if message.text not in self._wakes:
+            self._wakes.clear()
+        if why := await self._check_message(message, context):
+            if not message.steering:
+                self._blocked = True
+                raise JaceError(why)
+            _warn(why, context)
+            return ev.UserMessage(text=_BLOCKED, steering=True)
+        return message
+
+    async def _check_message(self, message: ev.UserMessage, context: RunContext) -> str:
+        """Why the model must not get it, if that is so."""
+        if why := await self.firing.check_files(context):
+            return f"Your message was not sent. {why}"
+        if not message.steering:
+            self.firing.guards_of_turn = [each for each in self.firing.table.entries if each.guards]
+        await self._hear_start(context)
+        responses = await self.firing.fire("UserPromptSubmit", context, prompt=message.text)
+        if blocker := next((each for each in responses if each.block or each.halt), None):
+            return f"{blocker.who} blocked your message: {blocker.block or blocker.halt}"
+        if failure := _failures(responses):
+            question = Confirm(topic="hook", title="Send your message unchecked?", text=failure, personal=True)
+            if (await context.asker.ask(question, context.emit)).choice != "yes":
+                return f"Your message was not sent, because it could not be checked. {failure}"
+        for response in (each for each in responses if each.context):
+            context.emit(ev.Reminder(topic="hook", text=_for_model(response.context)))
+        return ""
+
+    async def before_request(self, run: Run) -> None:
+        context = run.context
+        if why := self._halts.pop(context.agent_id, "") or await self.firing.check_files(context):
+            raise Stop(why)
+        if context.agent_id == ev.MAIN:
+            self._steps = run.steps + 1
+            await self._hear_start(context)
+        await self.after_calls(run)
+
+    async def after_calls(self, run: Run) -> None:
+        context = run.context
+        if why := self._halts.pop(context.agent_id, ""):
+            raise Stop(why)
+        if context.agent_id == ev.MAIN:
+            self._notes[ev.MAIN] += self._late
+            self._late.clear()
+        for note in self._notes.pop(context.agent_id, ()):
+            context.emit(ev.Reminder(topic="hook", text=_for_model(note)))
+
+    async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
+        trigger = "manual" if manual else "auto"
+        responses = await self.firing.fire(
+            "PreCompact", run.context, trigger, trigger=trigger, custom_instructions=focus
+        )
+        for response in (each for each in responses if each.block):
+            if manual:
+                raise JaceError(f"{response.who} blocked the compression: {response.block}")
+            _warn(f"{response.who} cannot block a compression that the window needs: {response.block}", run.context)
+
+    async def at_stop(self, run: Run) -> bool:
+        return run.context.agent_id != ev.MAIN and await self._goes_on("SubagentStop", run.answer, run.context)
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        """The end of a turn in any mode. The steps of all its rounds count against one limit."""
+        while ending.status == "success" and await self._goes_on("Stop", ending.answer, self._runner.context()):
+            run = self._runner.prepare(Assignment(hooks=[steering]))
+            run.steps = self._steps
+            ending = await run_loop(run)
+        return ending
+
+    async def after_turn(self, context: RunContext) -> None:
+        self.firing.guards_of_turn = []
+        if self._blocked:  # The log and the screen keep the message, and no model ever sees it.
+            history = self._runner.history()
+            message = next(each for each in reversed(history.messages) if not each.injected)
+            replacement, used = Replacement(item=message.seq, text=_BLOCKED), size(history).used
+            left = max(0, used - estimate_message(message))
+            context.emit(Masked(cause="dropped", replacements=(replacement,), before=used, after=left))
+        self._steps, self._blocked = 0, False
+        for of_the_turn in (self._notes, self._halts, self._rounds):
+            of_the_turn.clear()
+
+    async def _goes_on(self, event: str, answer: str, context: RunContext) -> bool:
+        rounds = self._rounds[context.agent_id]
+        responses = await self.firing.fire(event, context, stop_hook_active=rounds > 0, last_assistant_message=answer)
+        blockers = [each for each in responses if each.block]
+        if not blockers or any(each.halt for each in responses):
+            return False
+        if rounds >= context.config.settings.hooks.stop_rounds:
+            limit = f"after {count(rounds, 'round')} (hooks.stop_rounds), so the work ends here"
+            _warn(f"{blockers[0].who} still blocks {limit}: {blockers[0].block}", context)
+            return False
+        self._rounds[context.agent_id] += 1
+        for blocker in blockers:
+            _warn(f"{blocker.who} blocked the stop, so the work goes on: {blocker.block}", context)
+            context.emit(ev.Reminder(topic="hook", text=_for_model(f"Do not stop yet. {blocker.block}")))
+        return True
+
+    # Tools
+
+    async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
+        """`context` is this call's own copy, so advice that is put on its policy reaches no other call."""
+        if why := await self.firing.check_files(context):
+            return f"This call was not run. {why}"
+        changed, responses = await around_tools.before(self.firing, call, context)
+        self._note_halts(responses, context)
+        if blocker := next((each for each in responses if each.block or each.halt), None):
+            return f"{blocker.who} blocked this call: {blocker.block or blocker.halt}"
+        # Only a person can stand in for a guard. --yes was given in the belief that the guard works.
+        if (failure := _failures(responses)) and context.asker.answers != "ask":
+            return f"This call was not run, because it could not be checked. {failure} Tell the user."
+        self._notes[context.agent_id] += dict.fromkeys(each.context for each in responses if each.context)
+        for outcome in ("allow", "ask"):
+            for response in (each for each in responses if each.permission == outcome):
+                context.policy = context.policy.advised(
+                    outcome, f"{response.who} says {outcome}. {response.reason}".strip()
+                )
+        if failure:
+            context.policy = context.policy.advised("ask", f"This call is unchecked. {failure}")
+        if changed is call:
+            return None
+        self._notes[context.agent_id].append(
+            f"I changed the arguments of {call.tool.name} to {shorten(str(changed.values), 500)}"
+        )
+        return changed.values
+
+    async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
+        result, responses = await around_tools.after(self.firing, call, result, context)
+        self._note_halts(responses, context)
+        for response in (each for each in responses if each.block):
+            _warn(f"{response.who} objects to {call.tool.name}: {response.block}", context)
+        said = [_for_model(text) for each in responses for text in (each.block, each.context) if text]
+        return replace(result, text="\n\n".join([result.text, *dict.fromkeys(said)]))
+
+    def _note_halts(self, responses: Sequence["Response"], context: RunContext) -> None:
+        for response in (each for each in responses if each.halt):
+            self._halts[context.agent_id] = f"{response.who} stopped the work: {response.halt}"
+
+
+def _failures(responses: Sequence["Response"]) -> str:
+    return " ".join(each.failure for each in responses if each.failure)
+
+
+def _for_model(text: str) -> str:
+    return quoted(f"A hook of the user's says: {text}")
+
+
+def _warn(text: str, context: RunContext) -> None:
+    context.emit(ev.Notice(level="warning", text=text))

@@ -1,0 +1,113 @@
+"""Gives the model the images that a message names or that `read_file` opens."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jace.agent_core.context.history import History
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run, Stop
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import MAIN, Event, Notice, TurnStarted, UserMessage
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.messages import Image
+from jace.agent_core.features.images.formats import HEAD_BYTES, is_image
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import RunContext, ToolResult
+from jace.agent_core.tools.builtin.read import ReadArguments
+from jace.agent_core.tools.calls import Call
+
+_PROBLEMS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    """A reason to speak up before the next request."""
+
+    text: str = ""
+    """Empty for an image that was attached, which is a problem only for a model without vision."""
+    stops: bool = False
+    """The message makes no sense without the image, so no money is spent on it."""
+
+
+class Images(Feature):
+    routine = (TurnStarted, UserMessage)
+
+    def __init__(self) -> None:
+        self._doubts: list[_Doubt] = []
+        self._of_turn: list[Image] = []
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, TurnStarted) and event.agent_id == MAIN:
+            self._of_turn, self._doubts = [], []
+        elif isinstance(event, UserMessage) and event.agent_id == MAIN:
+            self._of_turn += event.images
+
+    async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
+        images = list(message.images)
+        if context.agent_id != MAIN:
+            known = {image for earlier in history.messages for image in earlier.images}
+            images += [image for image in self._of_turn if image not in known]
+        if "@" in message.text:
+            images += await self._named(message, context)
+        return replace(message, images=tuple({image.blob: image for image in images}.values()))
+
+    async def before_request(self, run: Run) -> None:
+        """Not earlier, since only now is it known which model answers, and a notice shows below the message."""
+        doubts, self._doubts, endpoint = self._doubts, [], run.spec.model.endpoint
+        blind = f"{endpoint.name} cannot see images. Pick a model that can with /model, or leave the image out."
+        problems = [doubt for doubt in doubts if doubt.text or endpoint.vision is False]
+        text = "\n".join(list(dict.fromkeys(doubt.text or blind for doubt in problems))[:_PROBLEMS_SHOWN])
+        if any(doubt.stops for doubt in problems):
+            raise Stop(f"{text}\nNothing was sent to the model.")
+        if text:
+            run.context.emit(Notice(level="warning", text=text))
+
+    async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
+        if isinstance(call.arguments, ReadArguments) and result.display and result.display.note == "binary":
+            path = context.workspace.resolve(call.arguments.path)
+            return await asyncio.to_thread(_viewed, path, result.display, context) or result
+        return result
+
+    async def _named(self, message: UserMessage, context: RunContext) -> list[Image]:
+        from jace.agent_core.features.images.sources import fetch, wanted_in
+
+        images: list[Image] = []
+        most = context.config.settings.images.per_message
+        # Only the user's own words are worth a warning. Other agents are told theirs by a model.
+        doubts = self._doubts if context.agent_id == MAIN else []
+        for wanted in await asyncio.to_thread(wanted_in, message.text, context):
+            stops = wanted.explicit and not message.steering
+            try:
+                if len(images) == most:
+                    raise JaceError(f"A message holds at most {most} (images.per_message).")
+                images.append(await asyncio.to_thread(fetch, wanted, context))
+                doubts.append(_Doubt(stops=stops))
+            except (JaceError, OSError) as error:
+                what = f"The image {one_line(wanted.path)}" if wanted.path else "@clipboard"
+                reason = f"{error.strerror}." if isinstance(error, OSError) else error
+                doubts.append(_Doubt(f"{what} was not attached. {reason}", stops))
+        return images
+
+
+def _viewed(path: Path, display: Display, context: RunContext) -> ToolResult | None:
+    """`None` if the file is not an image."""
+    from jace.agent_core.features.images.sources import load, store
+
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        if not is_image(file.read(HEAD_BYTES)):
+            return None
+    name = display.subject
+    if context.endpoint and context.endpoint.vision is False:
+        text = f"{name} is an image, and this model cannot see images. Say so if the task depends on it."
+        return ToolResult(text, replace(display, note="image, which this model cannot see"))
+    try:
+        image, dimensions = store(load(path, context), name, context)
+    except JaceError as error:
+        raise ToolError(f"{name} cannot be shown. {error}") from None
+    text = f"{name} is an image ({dimensions}), which follows."
+    return ToolResult(text, replace(display, note=f"image, {dimensions}"), images=(image,))

@@ -1,0 +1,47 @@
+"""`/prompt`: the system prompt, and where each of its layers comes from."""
+
+import asyncio
+from dataclasses import replace
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.context.prompt import LAYERS, layers
+from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.features.instructions.feature import Instructions
+from jace.agent_core.llm.tokens import estimate
+from jace.agent_core.settings.load import load
+from jace.agent_core.text import tokens
+
+_FROZEN = (
+    "This conversation keeps the prompt that it began with, which is shown here, so that the cache hits. Changed rules "
+    "and skills reach the model with your next message. /clear starts with the layers as they are now."
+)
+
+
+async def prompt(agent: Agent, name: str) -> Outcome:
+    saved = await asyncio.to_thread(load, agent.config.origin)
+    agent.configure(replace(agent.config, prompt_files=saved.prompt_files))
+    runner, instructions = agent.runner, agent.feature(Instructions)
+    problems = await instructions.refresh(agent.context())
+    found = list(layers(agent.config, agent.workspace.root, runner.sections(agent.tools)))
+    if name:
+        if not (layer := next((each for each in found if each.name == name.lower()), None)):
+            raise JaceError(f"There is no layer {name[:40]!r}. The layers are: {', '.join(LAYERS)}.")
+        return Outcome(Report(title=f"The {layer.name} layer", text=layer.text or "It is empty."))
+    fresh = runner.prepare(Assignment()).spec.prompt
+    text = agent.history.prompt.system if agent.history.prompt else fresh
+    rules = {"project": "".join(f", {rule.name}" for rule in instructions.rules)}
+    rows = tuple(
+        (each.name, tokens(estimate(each.text)), f"{each.override or 'built-in'}{rules.get(each.name, '')}")
+        for each in found
+    )
+    notes = [f"Warning: {problem}" for problem in problems] + [_FROZEN] * (text != fresh)
+    title = f"System prompt, about {tokens(estimate(text))} tokens"
+    return Outcome(
+        Report(title=title, text="\n\n".join([text, *notes]), columns=("Layer", "Tokens", "From"), rows=rows)
+    )
+
+
+COMMANDS = (Command("prompt", "Show the system prompt and its layers", prompt, "[LAYER]", choices=lambda _: LAYERS),)

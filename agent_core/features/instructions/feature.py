@@ -1,0 +1,157 @@
+"""Gives every agent the rules: those from the top in its prompt, and the others and any change as reminders."""
+
+import asyncio
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.context.prompt import InLayer, override_problems
+from jace.agent_core.context.reminders import Standing
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.engine.warnings import Warnings
+from jace.agent_core.features.instructions.blocks import GONE, block, cuts, fitted, room_for_rules, versions_in
+from jace.agent_core.features.instructions.rules import Reading, Rule, may_have_rules
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.executor import Attempt
+from jace.agent_core.workspace.files import is_inside, name_in
+
+_TOPIC = "rules:"
+_CHANGED = "These rules are new or have changed. They replace any earlier version of the file."
+_NEARER = (
+    "These rules hold for the files in their folder, and there outrank the others. "
+    "If you have just written a file there, check it against them."
+)
+_MATCHED = "These rules hold for a file that you have named. If you have just written it, check it against them."
+_PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w-]*[./][\w./-]*""")
+_COMMAND_CHARACTERS = 2000
+_FEW_PATHS = 8
+"""Looking at these takes less time than handing them to a thread."""
+
+
+class Instructions(Feature, InLayer):
+    routine = ()
+    layer = "project"
+
+    def __init__(self, runner: Runner) -> None:
+        self.rules: list[Rule] = []
+        """Those from the top, as last read."""
+        self._scoped: list[Rule] = []
+        """Those from the top that wait for a file which their `paths` match."""
+        self._given: set[str] = set()
+        self._runner = runner
+        self._standing = Standing(_TOPIC)
+        self._warnings = Warnings()
+        self._reached: defaultdict[str, set[str]] = defaultdict(set)
+        """By agent, the paths that it has touched since its last request."""
+
+    def prompt(self) -> str:
+        return "\n".join(fitted(self.rules, _room(self._runner.context()))[0].values())
+
+    def carry(self, agent_id: str) -> str:
+        return self._standing.text(agent_id)
+
+    def apply(self, event: ev.Event) -> None:
+        self._standing.apply(event)
+
+    async def start(self, context: RunContext) -> None:
+        await self.refresh(context)
+
+    async def refresh(self, context: RunContext) -> list[str]:
+        """Read the files again. Returns what is wrong with them, or with the prompt's overrides."""
+        reading = Reading(context.config, self._runner.policy)
+        found = await asyncio.to_thread(reading.from_the_top)
+        self.rules, self._scoped = [rule for rule in found if not rule.scope], [rule for rule in found if rule.scope]
+        self._given = reading.given
+        problems = [*reading.problems, *cuts(self.rules, _room(context)), *override_problems(context.config)]
+        self._warnings.say(problems, context)
+        return problems
+
+    async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        if context.agent_id == ev.MAIN:
+            await self.refresh(context)
+        if history.prompt:
+            self._tell(self.rules, _CHANGED, history, context)
+            known = _known(history) if self._scoped else {}
+            self._tell(
+                [rule for rule in self._scoped if known.get(rule.name, GONE) != GONE], _CHANGED, history, context
+            )
+            self._withdraw(history, context)
+        self._reached[context.agent_id].update(message.seen)
+        return message
+
+    def tool_finished(self, attempt: Attempt, finished: ev.ToolFinished, context: RunContext) -> None:
+        if attempt.call and attempt.started is not None:
+            action = attempt.call.action
+            named = _PATHS_IN_COMMAND.findall(action.command[:_COMMAND_CHARACTERS])
+            if action.cwd:
+                named = [action.cwd, *(str(Path(action.cwd, path)) for path in named)]
+            self._reached[context.agent_id].update(action.paths, named)
+
+    async def before_request(self, run: Run) -> None:
+        await self.after_calls(run)  # The user's message may have attached files.
+
+    async def after_calls(self, run: Run) -> None:
+        context = run.context
+        if not (paths := self._reached.pop(context.agent_id, None)):
+            return
+        root, config = context.workspace.root, context.config
+        if len(paths) <= _FEW_PATHS and not self._scoped and not may_have_rules(config.root, _inside(paths, root)):
+            return
+        reading = Reading(config, self._runner.policy, self._given)
+
+        def find() -> tuple[list[Rule], list[Rule]]:
+            places, nearer = (
+                _in_project(paths, root, config.root.resolve()),
+                reading.on_the_way_to(_inside(paths, root)),
+            )
+            return [rule for rule in self._scoped if rule.is_for(places)], [it for it in nearer if it.is_for(places)]
+
+        matched, nearer = await asyncio.to_thread(find)
+        self._warnings.say(reading.problems, context)
+        self._tell(matched, _MATCHED, run.history, context)
+        self._tell(nearer, _NEARER, run.history, context)
+
+    def _tell(self, rules: Sequence[Rule], why: str, history: History, context: RunContext) -> None:
+        if not rules:
+            return
+        known, (blocks, _) = _known(history), fitted(rules, _room(context))
+        self._warnings.say(cuts(rules, _room(context)), context)
+        for rule in rules:
+            if known.get(rule.name) != rule.version:
+                context.emit(ev.Reminder(topic=_TOPIC + rule.name, text=f"{why}\n{blocks[rule.name]}"))
+                context.emit(ev.Notice(text=f"Read the rules in {rule.name}."))
+
+    def _withdraw(self, history: History, context: RunContext) -> None:
+        current = {rule.name for rule in (*self.rules, *self._scoped)}
+        told = self._standing.told(history.agent_id)
+        for name, version in _known(history).items():
+            from_the_top = not told.get(_TOPIC + name, "").startswith(_NEARER)
+            if from_the_top and version != GONE and name not in current:
+                context.emit(ev.Reminder(topic=_TOPIC + name, text=block(name, GONE, "These rules no longer hold.")))
+
+
+def _known(history: History) -> dict[str, str]:
+    """From the conversation itself, so that rules which a compression had no room for are told again."""
+    told = (message.text for message in history.messages if message.injected)
+    return versions_in("\n".join([history.prompt.system if history.prompt else "", *told]))
+
+
+def _room(context: RunContext) -> int:
+    return room_for_rules(context.config, context.window)
+
+
+def _in_project(paths: Iterable[str], root: Path, project: Path) -> set[Path]:
+    """Each path as it is named and as its links lead. One in a worktree stands for the same path in the project."""
+    whole = (Path(resolve(root / path)) for path in paths for resolve in (os.path.normpath, os.path.realpath))
+    return {project / name_in(root, path) if is_inside(path, root) else path for path in whole}
+
+
+def _inside(paths: Iterable[str], root: Path) -> list[Path]:
+    real = (Path(os.path.realpath(root / path)) for path in paths)
+    return [Path(name_in(root, path)) for path in real if is_inside(path, root)]

@@ -1,0 +1,1 @@
+"""Commands, and those that go on in the background."""

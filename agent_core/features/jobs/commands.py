@@ -1,0 +1,70 @@
+"""/jobs."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.features.jobs.feature import Jobs
+from jace.agent_core.text import duration, one_line
+from jace.agent_core.workspace.jobs import Job, JobBoard
+from jace.agent_core.workspace.output import LATEST_CHARACTERS
+
+USAGE = "[log N | stop N | stop all]"
+
+
+async def jobs(agent: Agent, arguments: str) -> Outcome:
+    board = agent.feature(Jobs).board
+    match arguments.lower().split():
+        case [] | ["list"]:
+            return _table(board)
+        case ["stop" | "kill", "all"]:
+            return await _stop([job for job in board if not job.ended])
+        case ["stop" | "kill", number] if number.isdecimal():
+            return await _stop([board.get(int(number))])
+        case ["log", number] | [number] if number.isdecimal():
+            return await _log(agent, board.get(int(number)))
+    raise JaceError(f"Use: /jobs {USAGE}, where N is a job's number.")
+
+
+def _table(board: JobBoard) -> Outcome:
+    rows = tuple(
+        (
+            str(job.id),
+            job.state,
+            duration(job.seconds) if job.seconds else "",
+            one_line(job.started.command) + job.place,
+        )
+        for job in board
+    )
+    if not rows:
+        return said("No background jobs.")
+    return Outcome(Report(title="Jobs", columns=("Job", "State", "Time", "Command"), rows=rows))
+
+
+async def _stop(chosen: list[Job]) -> Outcome:
+    lines = [job.news if job.ended else f"Stopped job {job.id}." for job in chosen]
+    await asyncio.gather(*(job.stop() for job in chosen))
+    return said("\n".join(lines) or "No job is running.")
+
+
+async def _log(agent: Agent, job: Job) -> Outcome:
+    path = agent.context().blobs.path(job.started.log)
+    if not path.exists():
+        return Outcome(Report(title=job.news, text="No output."))
+    text = job.run.output.latest if job.run else await asyncio.to_thread(_tail, path)
+    if len(text.encode()) < path.stat().st_size:
+        text = f"[Only the end is shown. The log is {path}]\n{text}"
+    return Outcome(Report(title=job.news, text=text.rstrip("\n")))
+
+
+def _tail(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - LATEST_CHARACTERS))
+        return file.read().decode(errors="ignore")
+
+
+COMMANDS = (Command("jobs", "List, read or stop background jobs", jobs, USAGE, choices=lambda _: ("log", "stop")),)

@@ -1,0 +1,217 @@
+"""The spending cap, which stands before every request to a model."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from jace.agent_core.engine.run import Model
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events import Emit, Event, Spent
+from jace.agent_core.events.ledger import Bill
+from jace.agent_core.events.messages import Reply, Request
+from jace.agent_core.events.questions import Confirm
+from jace.agent_core.features.ledger.spending import Spending
+from jace.agent_core.llm import catalogue
+from jace.agent_core.llm.client import ModelClient
+from jace.agent_core.llm.current_model import Admit
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.keys import dotted
+from jace.agent_core.text import money
+
+_WAIT_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """One run's spending, and its cap if it has one."""
+
+    spending: Spending
+    cap: float | None
+    whose: str = "this run of Jace"
+
+    @classmethod
+    def of(cls, config: Config, whose: str = "this run of Jace") -> "Allowance":
+        return cls(Spending.of(config), config.settings.limits.max_cost, whose)
+
+    @property
+    def spent(self) -> float:
+        """There is one currency, unless the cap was set in the middle of the run."""
+        return sum(self.spending.bill.cost.values())
+
+    @property
+    def reached(self) -> bool:
+        return self.cap is not None and self.spent >= self.spending.limit(self.cap)
+
+    @property
+    def crowded(self) -> bool:
+        """The requests that are under way may use up what is left."""
+        spending = self.spending
+        if self.cap is None or not spending.under_way:
+            return False
+        if spending.dearest is None:
+            return True
+        return self.spent + spending.under_way * spending.dearest >= spending.limit(self.cap)
+
+    def worded(self, amount: float) -> str:
+        currency = next(iter(self.spending.bill.cost), "")
+        return money({currency: amount}) if currency else f"{amount:g}"
+
+    def refusal(self) -> JaceError:
+        limit = self.worded(self.spending.limit(self.cap or 0))
+        return JaceError(
+            f"Stopped at the spending cap of {limit}: {self.whose} has spent {self.spending.bill.amount}. "
+            "Raise it with --max-cost or limits.max_cost."
+        )
+
+
+class Cap:
+    """Holds one session's requests to the cap of its run, and to those of the other runs that it works for."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.others: list[Allowance] = []
+        """For a background task, the run that added it and the run that works it."""
+        self._runner = runner
+        self.unpriced: set[tuple[str, str]] = set()
+        """The platform and id of each model that gave a whole reply with no cost, which no cap can count."""
+        self._refusals = 0
+        self._asking = asyncio.Lock()
+
+    @property
+    def own(self) -> Allowance:
+        return Allowance.of(self._runner.config)
+
+    async def check(self, endpoint: Endpoint) -> None:
+        """Returns when a request may be sent, and raises `JaceError` when it may not."""
+        if not (capped := self._capped()):
+            return
+        currency = endpoint.currency or await asyncio.to_thread(_currency, endpoint)
+        if (endpoint.platform, endpoint.model) in self.unpriced and not endpoint.price:
+            currency = ""
+        for allowance in capped:
+            _require_price(endpoint.name, currency, allowance.spending.bill.cost)
+        refusals = self._refusals
+        async with self._asking:
+            while reached := next((each for each in capped if each.reached), None):
+                # Those who waited here while the user said no have had their answer.
+                if not (refusals == self._refusals and self._runner.asker.attended and await self._ask(reached)):
+                    self._refusals += 1
+                    raise reached.refusal()
+
+    @asynccontextmanager
+    async def admit(self, client: ModelClient) -> AsyncIterator[None]:
+        """Surrounds one request. Near the cap they go one at a time, so that parallel agents do not all pass it."""
+        await self.check(client.endpoint)
+        while any(each.crowded or each.reached for each in self._capped()):
+            await asyncio.sleep(_WAIT_SECONDS)
+            await self.check(client.endpoint)
+        with ExitStack() as stack:
+            for spending in self._spendings():
+                stack.enter_context(spending.request())
+            yield
+
+    def count(self, spent: Spent) -> None:
+        for spending in self._spendings():
+            spending.add(Bill.of(spent))
+
+    def _capped(self) -> list[Allowance]:
+        return [each for each in (self.own, *self.others) if each.cap]
+
+    def _spendings(self) -> set[Spending]:
+        return {each.spending for each in (self.own, *self.others)}
+
+    async def _ask(self, reached: Allowance) -> bool:
+        cap, spending, worded = reached.cap or 0, reached.spending, reached.worded
+        further = round(reached.spent + cap, 10)
+        question = Confirm(
+            topic="spending",
+            title=f"Spend up to {worded(cap)} more?",
+            text=f"This run of Jace has spent {spending.bill.amount}, and its cap is {worded(spending.limit(cap))}. "
+            f"Yes goes on, and asks again at {worded(further)}. No stops the turn; the work so far is kept.",
+            personal=True,
+        )
+        if agreed := (await self._runner.asker.ask(question, self._runner.bus.publish)).choice == "yes":
+            spending.raise_limit(cap, further)
+        return agreed
+
+
+@dataclass(frozen=True)
+class Capped:
+    """A model whose every request passes the cap and is counted, which no hook could do for a fork or a fallback."""
+
+    model: Model
+    cap: Cap
+
+    @property
+    def chosen(self) -> Endpoint | None:
+        return self.model.chosen
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.model.endpoint
+
+    async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply:
+        bills: list[Spent] = []
+
+        def counting(event: Event) -> Event:
+            if isinstance(event, Spent):
+                bills.append(event)
+                self.cap.count(event)
+            return emit(event)
+
+        reply = await self.model.complete(request, counting, admit or self.cap.admit)
+        if bills and bills[-1].cost is None:
+            self.cap.unpriced.add((bills[-1].platform, bills[-1].model))
+        return reply
+
+    async def prepare(self, emit: Emit) -> None:
+        await self.model.prepare(emit)
+
+    def for_role(self, role: str) -> "Capped":
+        return Capped(self.model.for_role(role), self.cap)
+
+    def learn_window(self, tokens: int) -> None:
+        self.model.learn_window(tokens)
+
+
+def require_prices(config: Config) -> None:
+    """Under a cap, raises `SettingsError` unless it can count the model, those of the roles and their fallbacks."""
+    if not config.settings.limits.max_cost:
+        return
+    chosen = _usable(config, ["", *filter(None, config.settings.roles.model_dump().values())])
+    currencies: list[str] = []
+    for endpoint in (*chosen, *_usable(config, [name for each in chosen for name in each.fallbacks])):
+        currencies.append(_require_price(endpoint.name, _currency(endpoint), currencies))
+
+
+def _usable(config: Config, names: Iterable[str]) -> list[Endpoint]:
+    """A model that cannot be used spends nothing."""
+    endpoints = []
+    for name in names:
+        with suppress(SettingsError):
+            endpoints.append(resolve(config, name))
+    return endpoints
+
+
+def _currency(endpoint: Endpoint) -> str:
+    """What its requests are billed in; empty if they have no price. Slow for a model that the table lacks."""
+    return endpoint.currency or ("USD" if catalogue.price_of(endpoint) else "")
+
+
+def _require_price(name: str, currency: str, currencies: Iterable[str]) -> str:
+    """Returns the model's currency, which must be among those that the cap counts in, if there are any yet."""
+    counted = list(currencies)
+    if currency and (not counted or currency in counted):
+        return currency
+    if currency:
+        problem = f"{name} is priced in {currency}, so the spending cap, which is in {counted[0]}, cannot count it."
+    else:
+        problem = f"The price of {name} is unknown, so the spending cap cannot count it."
+    command = " ".join(["/cost price INPUT OUTPUT", *counted[:1]])
+    raise SettingsError(
+        f'{problem} Set its price for a million tokens, 0 if it is free: jace --model {name} -p "{command}", or '
+        f"input_price and output_price under [{dotted(('models', name))}] in config.toml."
+    )

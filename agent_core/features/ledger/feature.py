@@ -1,0 +1,82 @@
+"""Keeps the session's account, copies its totals to the project's books, and holds every request to the cap."""
+
+import asyncio
+from contextlib import suppress
+from typing import Literal
+
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Event, Notice, Spent
+from jace.agent_core.features.ledger.account import Account
+from jace.agent_core.features.ledger.cap import Cap, Capped
+from jace.agent_core.features.ledger.files import Books, ByModel
+from jace.agent_core.tools.base import RunContext
+
+_SAVE_AFTER = 0.1
+"""Seconds, by which the next request is on its way. A thread that wrote sooner would hold it up."""
+
+
+class Ledger(Feature):
+    def __init__(self, runner: Runner) -> None:
+        self.account = Account()
+        self.cap = Cap(runner)
+        self._runner = runner
+        self._books = Books(runner.config)
+        self._state: Literal["replaying", "running", "stopped"] = "replaying"
+        self._unsaved = False
+        self._warned = False
+        self._stopping = asyncio.Event()
+        self._saving: asyncio.Task[None] | None = None
+        runner.model = Capped(runner.model, self.cap)
+
+    def apply(self, event: Event) -> None:
+        self.account.apply(event)
+        if self._state == "replaying" or not isinstance(event, Spent):
+            return
+        if self._state == "running":
+            self._save_soon()
+        else:
+            # A fork that is cancelled as Jace closes is billed last of all, when no task would be waited for.
+            with suppress(JaceError):
+                self._books.write(self._runner.log.id, self.account.by_model)
+
+    async def start(self, context: RunContext) -> None:
+        self._state = "running"
+        if self.account.lines:
+            # A crash may have come between the log's last line and the books.
+            self._save_soon()
+
+    async def stop(self) -> None:
+        self._stopping.set()
+        while self._saving and not self._saving.done():
+            await self._saving
+        self._state = "stopped"
+
+    async def before_request(self, run: Run) -> None:
+        """Ahead of compression, which would take a refusal for a failed summary."""
+        await self.cap.check(run.spec.model.endpoint)
+
+    async def project(self) -> tuple[dict[str, ByModel], list[str]]:
+        """As `Books.read`, with this session up to the moment."""
+        sessions, problems = await asyncio.to_thread(self._books.read)
+        return sessions | ({self._runner.log.id: self.account.by_model} if self.account.lines else {}), problems
+
+    def _save_soon(self) -> None:
+        self._unsaved = True
+        if self._saving is None or self._saving.done():
+            self._saving = asyncio.create_task(self._save())
+
+    async def _save(self) -> None:
+        while self._unsaved:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), _SAVE_AFTER)
+            self._unsaved = False
+            try:
+                await asyncio.to_thread(self._books.write, self._runner.log.id, self.account.by_model)
+            except JaceError as error:
+                if not self._warned:
+                    self._warned = True
+                    text = f"This session's cost is not being added to the project's total. {error}"
+                    self._runner.bus.publish(Notice(level="warning", text=text))

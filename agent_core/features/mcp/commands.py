@@ -1,0 +1,163 @@
+"""/mcp, and the servers' prompts as commands."""
+
+import asyncio
+import shlex
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.arguments import first_word
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.saving import overridden, save_and_apply
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.features.mcp.feature import McpServers
+from jace.agent_core.settings.load import load
+from jace.agent_core.text import count, one_line
+from jace.agent_core.tools.registry import MCP_PREFIX
+
+if TYPE_CHECKING:
+    import mcp_types as types
+
+    from jace.agent_core.features.mcp.server import Server
+
+_VERBS = ("restart", "logs", "disable", "enable", "resources", "prompts", "tools", "login", "logout")
+_USAGE = f"[{'|'.join(_VERBS)} NAME]"
+_DISABLED = ("mcp", "disabled")
+
+
+async def mcp(agent: Agent, arguments: str) -> Outcome:
+    from jace.agent_core.features.mcp.report import VIEWS, find_server, page
+
+    feature = agent.feature(McpServers)
+    word, name = first_word(arguments)
+    verb = word.lower()
+    if verb in ("", "list", "status") and not name:
+        # The panel follows the servers as they start. What is printed cannot.
+        await feature.arrival(() if agent.attended else feature.offered.values())
+        return Outcome(page(agent, "").report(), action="mcp" * bool(feature.offered))
+    if verb not in _VERBS:
+        if arguments not in feature.offered:
+            raise JaceError(f"Use: /mcp {_USAGE}")
+        verb, name = "tools", arguments
+    if verb == "restart":
+        await reread(agent)
+        if agent.attended:
+            await agent.ask_trust()
+    if not name and len(feature.offered) != 1:
+        raise JaceError(f"Say which server: /mcp {verb} NAME. There are: {', '.join(feature.offered) or 'none'}.")
+    server = find_server(agent, name or next(iter(feature.offered)))
+    if verb not in VIEWS:
+        return await _started(agent, server, await act(agent, verb, server))
+    await feature.arrival(() if verb == "logs" and agent.attended else [server])
+    shown = page(agent, f"{verb} {server.name}")
+    if verb == "logs":
+        return Outcome(Report(title=shown.title, text="\n".join(server.log.lines) or shown.text))
+    return Outcome(shown.report())
+
+
+async def reread(agent: Agent) -> None:
+    """So that a restart follows an edit of mcp.json."""
+    agent.configure(await asyncio.to_thread(load, agent.config.origin))
+
+
+async def act(agent: Agent, verb: str, server: "Server") -> str:
+    """Returns at once, with anything that the user should know."""
+    note = ""
+    if verb in ("login", "logout"):
+        if not server.entry.url:
+            raise JaceError(f"{server.name} is a program, not a URL, so there is nothing to sign in to.")
+        await server.sign_out()
+        server.may_sign_in = verb == "login"
+        note = "Its tokens are forgotten." * (verb == "logout")
+    elif verb in ("disable", "enable"):
+        before = agent.config.settings.mcp.disabled
+        names = [name for name in before if name != server.name] + [server.name] * (verb == "disable")
+        if set(names) != set(before):
+            await save_and_apply(agent, {_DISABLED: names or None})
+            note = overridden(agent.config, _DISABLED, "At the next start")
+        if verb == "enable" and server.entry.disabled:
+            note = f"For this session only, since {server.entry.source} disables it."
+    if verb in ("disable", "logout"):
+        await server.stop()
+    elif verb != "enable" or server.state in ("disabled", "failed"):
+        server.start()
+    return note
+
+
+async def _started(agent: Agent, server: "Server", note: str) -> Outcome:
+    feature = agent.feature(McpServers)
+    await (server.settled() if server.may_sign_in and not agent.attended else feature.arrival([server]))
+    tools = f", with {count(len(feature.tools_of(server)), 'tool')}" * (server.state == "ready")
+    state = "has failed" if server.state == "failed" else f"is {server.state}{tools}"
+    if server.state == "starting" and server.wants_sign_in:
+        state = "waits for you to sign in"
+    text = " ".join(filter(None, (f"{server.name} {state}.", server.problem, note)))
+    return Outcome(Report(text=text, failed=True)) if server.problem else said(text)
+
+
+async def awaited(agent: Agent, name: str) -> None:
+    """A server's prompts are known only once it has started."""
+    feature = agent.feature(McpServers)
+    await feature.arrival(
+        server for known, server in feature.offered.items() if name.startswith((MCP_PREFIX, f"{known}:"))
+    )
+
+
+def found_commands(agent: Agent) -> Iterator[Command]:
+    for server in agent.feature(McpServers).offered.values():
+        for prompt in server.lists.prompts:
+            from jace.agent_core.features.mcp.report import usage
+            from jace.agent_core.features.mcp.tools import full_name
+
+            yield Command(
+                full_name(server.name, prompt.name),
+                one_line(prompt.description or f"A prompt of {server.name}", 100),
+                partial(_run_prompt, server, prompt),
+                usage(server, prompt.name),
+                aliases=(one_line(f"{server.name}:{prompt.name}"),),
+            )
+
+
+async def _run_prompt(server: "Server", prompt: "types.Prompt", agent: Agent, text: str) -> Outcome:
+    from jace.agent_core.features.mcp.results import cut, read_content, room
+
+    context, parts = agent.context(), []
+    messages = (await server.prompt(prompt.name, _values(prompt, text))).messages
+    mixed = any(message.role != "user" for message in messages)
+    for message in messages:
+        content = await read_content([message.content], server.name, context)
+        parts.append(f"{message.role}: " * mixed + content.text)
+        agent.feature(McpServers).prompt_images += content.images
+    if not "".join(parts).strip():
+        raise JaceError(f"The prompt {one_line(prompt.name)} of {server.name} is empty.")
+    return Outcome(prompt=cut("\n\n".join(parts), room(context)))
+
+
+def _values(prompt: "types.Prompt", text: str) -> dict[str, str]:
+    """By `name=value` or by position. The last one takes all the words that are left."""
+    arguments = {one.name: one for one in prompt.arguments or ()}
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
+    try:
+        words = list(lexer)
+    except ValueError:
+        words = text.split()
+    named = [word for word in words if "=" in word and word.partition("=")[0] in arguments]
+    values = dict(word.split("=", 1) for word in named)
+    words, free = [word for word in words if word not in named], [name for name in arguments if name not in values]
+    if words and not free:
+        raise JaceError(f"Every argument has a value, and this is left over: {one_line(' '.join(words), 60)}")
+    values |= dict(zip(free, words, strict=False))
+    if len(words) > len(free):
+        values[free[-1]] = text if len(arguments) == 1 else " ".join(words[len(free) - 1 :])
+    if missing := [one for name, one in arguments.items() if one.required and name not in values]:
+        needs = ", ".join(f"{one.name} ({one.description})" if one.description else one.name for one in missing)
+        raise JaceError(
+            one_line(f"The prompt {prompt.name} needs: {needs}. Give them in order, or as name=value.", 600)
+        )
+    return values
+
+
+COMMANDS = (Command("mcp", "MCP servers: their state, tools and cost", mcp, _USAGE, choices=lambda _: _VERBS),)

@@ -1,0 +1,225 @@
+"""One server's life: starting it, calling it, and starting it again after a crash."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events import Notice
+from jace.agent_core.events.mcp import ServerState
+from jace.agent_core.features.mcp.entry import Entry
+from jace.agent_core.features.mcp.errors import CannotStart, cause, in_words
+from jace.agent_core.features.mcp.log import Log
+from jace.agent_core.features.mcp.timeouts import Patience
+from jace.agent_core.settings.sections.mcp import Mcp
+from jace.agent_core.text import count, one_line
+
+if TYPE_CHECKING:
+    import mcp_types as types
+
+    from jace.agent_core.features.mcp.connection import Connection
+
+T = TypeVar("T")
+_STEADY_SECONDS = 60
+"""After so long, a crash is the first of a new row."""
+_LONGEST_BACKOFF = 60
+_SECONDS_TO_END = 1.5
+
+
+@dataclass(frozen=True)
+class Lists:
+    """What a server has."""
+
+    tools: "tuple[types.Tool, ...]" = ()
+    prompts: "tuple[types.Prompt, ...]" = ()
+    resources: "tuple[types.Resource, ...]" = ()
+    templates: "tuple[types.ResourceTemplate, ...]" = ()
+    has_resources: bool = False
+    instructions: str = ""
+
+
+class Server:
+    def __init__(self, entry: Entry, runner: Runner, changed: Callable[["Server"], None], offered: bool) -> None:
+        self.entry, self.name, self.runner = entry, entry.name, runner
+        self.offered = offered
+        """The model gets its tools, and the user hears of it."""
+        self.state: ServerState = "disabled"
+        self.problem = ""
+        self.protocol = ""
+        self.lists = Lists()
+        """Kept while it restarts."""
+        self.log = Log(self.settings.log_lines, entry.secrets | runner.config.secrets)
+        self.patience = Patience()
+        self.watched: dict[str, int] = {}
+        """The resources that were read, each with how often it has changed since the first time."""
+        self.began = 0.0
+        self.may_sign_in = False
+        """The user has asked to sign in, so needs no question."""
+        self.wants_sign_in = False
+        """It has asked for a sign-in since its start, and has not had one."""
+        self.connection: Connection | None = None
+        self._changed = changed
+        self._settled = asyncio.Event()
+        self._life: asyncio.Task[None] | None = None
+        self._ending = Chores()
+        self._settled.set()
+
+    @property
+    def settings(self) -> Mcp:
+        return self.runner.config.settings.mcp
+
+    def start(self) -> None:
+        """Returns at once. A running server is ended first."""
+        self._end()
+        self.began, self.wants_sign_in = time.monotonic(), False
+        if self.entry.problem:
+            self._fail(self.entry.problem)
+        else:
+            self._life = asyncio.create_task(self._live(set(self._ending)))
+            self._set("starting")
+
+    def halt(self) -> None:
+        """Returns at once, while the process is still ending."""
+        self._end()
+        self._set("disabled")
+
+    async def stop(self) -> None:
+        self.halt()
+        await self._ending.settle()
+
+    async def settled(self) -> None:
+        """Wait while it starts or restarts."""
+        while not self._settled.is_set():
+            await self._settled.wait()
+
+    async def ready(self) -> "Connection":
+        """Raises `ToolError` if it does not get there."""
+        await self.settled()
+        if self.connection is None:
+            advice = f"/mcp {'enable' if self.state == 'disabled' else 'restart'} {self.name} starts it."
+            state = "is disabled." if self.state == "disabled" else f"is not running. {self.problem}"
+            raise ToolError(f"The MCP server {self.name} {state} {advice * self.offered}".strip())
+        return self.connection
+
+    async def call(
+        self, tool: str, arguments: dict[str, Any], on_progress: Callable[[str], object] = len
+    ) -> "types.CallToolResult":
+        """It passes no gate."""
+        return await self._request(lambda link: link.call(tool, arguments, on_progress))
+
+    async def read(self, uri: str) -> "types.ReadResourceResult":
+        return await self._request(lambda link: link.read(uri))
+
+    async def prompt(self, name: str, arguments: dict[str, str]) -> "types.GetPromptResult":
+        return await self._request(lambda link: link.prompt(name, arguments))
+
+    async def sign_out(self) -> None:
+        """Forget its OAuth tokens."""
+        oauth = await asyncio.to_thread(import_module, f"{__package__}.oauth")
+        await oauth.sign_out(self)
+
+    def update(self, lists: Lists) -> None:
+        self.lists = lists
+        self._changed(self)
+
+    def tell(self, text: str, warning: bool = False) -> None:
+        if self.offered:
+            self.runner.bus.publish(Notice(text=text, level="warning" if warning else "info"))
+
+    def interrupted(self, connection: "Connection") -> None:
+        """From now on, calls wait for the next connection."""
+        if self.connection is connection:
+            self._set("restarting")
+
+    async def _request(self, send: "Callable[[Connection], Awaitable[T]]", again: bool = True) -> T:
+        link = await self.ready()
+        try:
+            return await send(link)
+        except TimeoutError:
+            what = f"gave no answer in {self.settings.call_timeout:g} s (mcp.call_timeout). It may still have acted."
+        except Exception as error:
+            if link.session_expired and again:
+                return await self._request(send, again=False)
+            what = f"answered with an error: {in_words(error)}"
+            if link.lost:
+                what = f"stopped during the call, which may have had effects. {link.lost}"
+        raise ToolError(self.log.clean(f"The MCP server {self.name} {what}"))
+
+    async def _live(self, earlier: set[asyncio.Task[None]]) -> None:
+        if earlier:
+            await asyncio.wait(earlier)
+        try:
+            await asyncio.to_thread(import_module, f"{__package__}.connection")
+            self._fail(await self._keep_running())
+        except Exception as error:
+            self._fail(in_words(error))
+
+    async def _keep_running(self) -> str:
+        """Returns why it was given up."""
+        crashes = 0
+        while True:
+            began = time.monotonic()
+            problem = await self._connect()
+            crashes = 1 if time.monotonic() - began > _STEADY_SECONDS else crashes + 1
+            if self.entry.command and (lines := self.log.lines) and not lines[-1].startswith("[jace]"):
+                problem += f" Its last line: {one_line(lines[-1])}"
+            if crashes > self.settings.restarts:
+                return f"{problem} (Given up after {count(crashes - 1, 'restart')}.)"
+            delay = min(self.settings.backoff * 2 ** min(crashes - 1, 20), _LONGEST_BACKOFF)
+            self._set("restarting", problem)
+            self.log.note(f"[jace] {problem.partition(' Its last line')[0]} Starting it again in {delay:g} s.")
+            if crashes == 1:
+                self.tell(f"The MCP server {self.name} stopped, and is started again. {self.problem}", warning=True)
+            await asyncio.sleep(delay)
+
+    async def _connect(self, legacy: bool = False) -> str:
+        """Serve until the connection ends, and return why it did."""
+        from jace.agent_core.features.mcp.connection import Connection
+
+        link, life = Connection(self, legacy or self.entry.legacy), asyncio.current_task()
+
+        def opened() -> None:
+            self.protocol, self.may_sign_in = link.protocol, False
+            self._set("ready", connection=link)
+
+        try:
+            await link.serve(opened)
+        except Exception as error:
+            if isinstance(reason := cause(error), CannotStart) and life is self._life:
+                raise reason from None
+            link.lost = link.lost or in_words(error)
+        if life is not self._life:
+            raise asyncio.CancelledError  # An error on the way out took the place of the cancel.
+        # Some older servers exit on any first message but `initialize`.
+        if self.entry.command and not link.protocol and not link.legacy:
+            return await self._connect(legacy=True)
+        return link.lost
+
+    def _end(self) -> None:
+        if life := self._life:
+            self._life = None
+            _insist(self._ending.keep(life))
+
+    def _fail(self, problem: str) -> None:
+        self._set("failed", problem)
+        self.log.note(f"[jace] {problem}")
+        self.tell(f"The MCP server {self.name} is not running. {self.problem}", warning=True)
+
+    def _set(self, state: ServerState, problem: str = "", connection: "Connection | None" = None) -> None:
+        self.state, self.problem, self.connection = state, self.log.clean(problem), connection
+        if state in ("starting", "restarting"):
+            self._settled.clear()
+        else:
+            self._settled.set()
+        self.update(Lists() if state in ("failed", "disabled") else self.lists)
+
+
+def _insist(life: "asyncio.Task[None]") -> None:
+    """The SDK's scopes can swallow a cancel, and a server need not answer the goodbye."""
+    if life.cancel():
+        life.get_loop().call_later(_SECONDS_TO_END, _insist, life)

@@ -1,0 +1,152 @@
+"""`/save` and `/memory`."""
+
+import asyncio
+import re
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.arguments import first_word
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.subcommands import with_subcommands
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.questions import Confirm
+from jace.agent_core.features.memory.feature import Memory
+from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files
+from jace.agent_core.text import count, one_line
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.memory.facts import Facts, Scope
+    from jace.agent_core.features.memory.store import Fact
+
+    Found = list[tuple[Scope, Fact]]
+
+_SCOPES = {"--project": ("project",), "--global": ("global",), "--all": ("project", "global")}
+_ROWS = 200
+
+
+async def save(agent: Agent, text: str) -> Outcome:
+    flag, rest = first_word(text)
+    if text.endswith(" --global") and flag not in _SCOPES:
+        flag, rest = "--global", text.removesuffix(" --global")
+    if flag not in ("--global", "--project"):
+        if flag.lower().startswith(("--gl", "-g")):
+            raise JaceError(f"/save has no option {one_line(flag, 40)}. Use: /save [--global] FACT")
+        rest = text
+    if not rest:
+        raise JaceError("Use: /save [--global] FACT")
+    return said(await asyncio.to_thread(_facts(agent).save, rest, "global" if flag == "--global" else "project"))
+
+
+async def status(agent: Agent, _: str) -> Outcome:
+    await agent.feature(Memory).scribe.written()
+    return Outcome(await asyncio.to_thread(_status, agent))
+
+
+async def list_facts(agent: Agent, flag: str) -> Outcome:
+    found = await _in_scopes(agent, flag or "--all")
+    found.sort(key=lambda pair: pair[1].saved, reverse=True)
+    return _table(found, "No facts are saved. Add one: /save FACT")
+
+
+async def search(agent: Agent, query: str) -> Outcome:
+    return _table(await asyncio.to_thread(_facts(agent).search, query), f"No fact matches {one_line(query, 60)!r}.")
+
+
+async def delete(agent: Agent, text: str) -> Outcome:
+    found = await asyncio.to_thread(_facts(agent).all)
+    names = [name.removeprefix("#") for name in text.lower().replace(",", " ").split()]
+    if all(re.fullmatch(r"g?\d+", name) for name in names):
+        chosen = [(scope, fact) for scope, fact in found if fact.id in names]
+        if missing := set(names) - {fact.id for _, fact in chosen}:
+            raise JaceError(f"There is no fact #{min(missing)}, so nothing was deleted. /memory list shows the ids.")
+    elif len(chosen := [(scope, fact) for scope, fact in found if text.casefold() in fact.text.casefold()]) != 1:
+        fits = count(len(chosen), "fact holds", "facts hold")
+        raise JaceError(f"{fits} {one_line(text, 60)!r}, so nothing was deleted. Give an id from /memory list.")
+    await _remove(agent, chosen)
+    return said("\n".join(f"Deleted #{fact.id}: {fact.text}" for _, fact in chosen))
+
+
+async def clear(agent: Agent, flag: str) -> Outcome:
+    scope = f"--{flag.lower().lstrip('-') or 'project'}"
+    if scope == "--checkpoint":
+        await agent.feature(Memory).scribe.written()
+        await asyncio.to_thread(Files(agent.config).change, CHECKPOINT, lambda _: "")
+        return said("The checkpoint is empty. Open work tasks stay; /task lists them.")
+    chosen = await _in_scopes(agent, scope)
+    what = count(len(chosen), "fact" if scope == "--all" else f"{scope[2:]} fact")
+    stays = " Global facts stay; /memory clear --global deletes those." if scope == "--project" else ""
+    if not chosen:
+        return said(f"There are {what} to delete.{stays}")
+    answer = await agent.ask(Confirm(topic="memory", title=f"Delete {what}?", text=f"This cannot be undone.{stays}"))
+    if answer.by == "nobody":
+        raise JaceError(f"Nothing was deleted, as there is nobody to ask. Add --yes to delete {what}.")
+    if answer.choice != "yes":
+        return said("Nothing was deleted.")
+    await _remove(agent, chosen)
+    return said(f"Deleted {what}.{stays}")
+
+
+def _facts(agent: Agent) -> "Facts":
+    from jace.agent_core.features.memory.facts import Facts
+
+    return Facts(agent.config)
+
+
+async def _in_scopes(agent: Agent, flag: str) -> "Found":
+    if not (scopes := _SCOPES.get(f"--{flag.lower().lstrip('-')}")):
+        raise JaceError(f"There is no scope {one_line(flag, 40)!r}. Give one of {', '.join(_SCOPES)}.")
+    stores = {scope: store for scope, store in _facts(agent).stores.items() if scope in scopes}
+    return [(scope, fact) for scope, store in stores.items() for fact in await asyncio.to_thread(store.all)]
+
+
+async def _remove(agent: Agent, chosen: "Found") -> None:
+    await asyncio.to_thread(_facts(agent).remove, chosen)
+    agent.feature(Memory).retract([fact.text for _, fact in chosen])
+
+
+def _table(found: "Found", none: str) -> Outcome:
+    rows = tuple(
+        (fact.id, scope, time.strftime("%Y-%m-%d", time.localtime(fact.saved)), fact.text)
+        for scope, fact in found[:_ROWS]
+    )
+    more = f"These are {_ROWS} of {len(found):,}. /memory search WORDS finds others." if len(found) > _ROWS else ""
+    report = Report(title="Memory", columns=("ID", "Scope", "Saved", "Fact"), rows=rows, text=more)
+    return Outcome(report) if rows else said(none)
+
+
+def _status(agent: Agent) -> Report:
+    files, settings, rows = Files(agent.config), agent.config.settings.memory, []
+    for scope, store in _facts(agent).stores.items():
+        try:
+            rows.append((f"{scope.title()} facts", f"{len(store.all()):,} in {store.path}"))
+        except JaceError as error:
+            rows.append((f"{scope.title()} facts", str(error)))
+    rows += [
+        ("For a request", f"up to {count(settings.max_facts, 'relevant fact')} in {settings.fact_tokens:,} tokens"),
+        ("Earlier sessions", "searched" if settings.search_sessions else "not searched (memory.search_sessions)"),
+        ("Workspace memory", str(files.folder)),
+    ]
+    for name in (MEMORY, NOTES, GOAL, CHECKPOINT):
+        try:
+            rows.append((name, count(len(text.splitlines()), "line") if (text := files.read(name)) else "empty"))
+        except JaceError as error:
+            rows.append((name, str(error)))
+    rows.append(("tasks/ID/progress.md", count(len(files.progress()), "file")))
+    return Report(title="Memory", rows=tuple(rows))
+
+
+SUBCOMMANDS = (
+    Command("status", "Show what is kept, and where", status),
+    Command("list", "List the facts, the newest first", list_facts, "[--project|--global]"),
+    Command("search", "Find facts", search, "WORDS"),
+    Command("delete", "Delete facts by id, or one by its words", delete, "ID"),
+    Command("clear", "Delete this project's facts, or its checkpoint", clear, "[--global|--all|--checkpoint]"),
+)
+
+COMMANDS = (
+    Command("save", "Remember a fact in later sessions", save, "[--global] FACT", choices=lambda _: ("--global",)),
+    replace(with_subcommands("memory", "Show, search or delete what Jace remembers", SUBCOMMANDS), aliases=("mem",)),
+)

@@ -1,0 +1,144 @@
+"""Joins memory and goals to an agent. All of it arrives as reminders, so the cached prefix stays as it is."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.context.reminders import quoted
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.engine.warnings import Warnings
+from jace.agent_core.events.memory import GoalJudged
+from jace.agent_core.features.memory.briefing import FACTS, Briefing
+from jace.agent_core.features.memory.checkpoint_writer import Scribe
+from jace.agent_core.features.memory.files import GOAL, MEMORY, Files
+from jace.agent_core.features.memory.tools import SaveMemory, TakeNote
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.llm.tokens import estimate
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import RunContext, Tool
+
+_GOAL = "The user has set a goal for this work. A judge checks it when you stop:\n{}"
+_NO_GOAL = "The goal is no longer set."
+
+
+class Memory(Feature):
+    def __init__(self, runner: Runner) -> None:
+        self._warnings = Warnings()
+        self.scribe = Scribe(runner, self._warnings)
+        self.judged: GoalJudged | None = None
+        """The session's last verdict."""
+        self.aside = False
+        """For a background task: it gets what is remembered, but has no part in the user's goal and checkpoint."""
+        self._runner = runner
+        self._fresh = True
+        """The session has had no conversation, so the checkpoint is not about it."""
+        self._goal = self._project = ""
+        self._facts: list[str] = []
+        """Those that bear on the running turn."""
+        self._sessions_indexed = False
+        self._to_show: list[str] = []
+        """What the model was given. It waits, so that the transcript has it below the user's message."""
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [SaveMemory(self._tell), TakeNote(self._tell)]
+
+    def carry(self, agent_id: str) -> str:
+        goal = self._goal and agent_id == ev.MAIN
+        parts = [_GOAL.format(self._goal) if goal else "", _listed(self._facts), self._project]
+        return quoted("\n\n".join(filter(None, parts)))
+
+    def apply(self, event: ev.Event) -> None:
+        self.scribe.apply(event)
+        if isinstance(event, ev.UserMessage | ev.Cleared):
+            self._fresh = False
+        elif isinstance(event, GoalJudged):
+            self.judged = event
+
+    async def start(self, context: RunContext) -> None:
+        self.scribe.start(self._runner.feature(Plans).boards, live=not self.aside)
+
+    async def stop(self) -> None:
+        await self.scribe.written()
+
+    async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        """Other agents than the main one get what was gathered for the user's request."""
+        if context.agent_id == ev.MAIN:
+            await self._gather(message, history, context)
+        known = [each.text for each in history.messages if each.injected] + [each.text for each in message.attachments]
+
+        def is_news(text: str) -> bool:
+            return not any(quoted(text) in told for told in known)
+
+        if self._project and is_news(self._project):
+            self._remind(context, "project memory", self._project, f"Read {MEMORY}.")
+        if facts := list(filter(is_news, self._facts)):
+            self._remind(context, "memory", _listed(facts), "\n".join(["From memory:", *facts]))
+        return message
+
+    async def before_request(self, run: Run) -> None:
+        self._show()
+
+    async def after_turn(self, context: RunContext) -> None:
+        self._show()
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        """Under a goal, the turn goes on until the judge is content. Its steps count against one limit."""
+        files = Files(self._runner.config)
+        # Merging a worktree is a chore that the user asked for, and no attempt at the goal.
+        if self.aside or self.scribe.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
+            return ending
+        from jace.agent_core.features.memory.goal import pursue
+
+        run = self._runner.prepare(Assignment(hooks=[steering]))
+        run.steps = self.scribe.turn.steps
+        return await pursue(run, ending, files)
+
+    def retract(self, facts: Sequence[str]) -> None:
+        """The user has deleted these. Tell the model of those that it was given."""
+        told = "\n".join(each.text for each in self._runner.history().messages if each.injected)
+        self._facts = [line for line in self._facts if not any(fact in line for fact in facts)]
+        if lines := [f"- {fact}" for fact in facts if f"- {fact} (#" in told]:
+            text = "\n".join(["The user deleted these from memory. Do not rely on them:", *lines])
+            self._tell(ev.Reminder(topic="forgotten", text=quoted(text)))
+
+    async def _gather(self, message: ev.UserMessage, history: History, context: RunContext) -> None:
+        briefing, requests = Briefing(context.config, context.window), list(history.record.instructions.values())
+
+        def read() -> tuple[str, str, list[str], tuple[str, str]]:
+            project = briefing.project()
+            wanted = self._fresh and not self.aside and context.config.settings.memory.earlier_work
+            earlier = briefing.earlier_work(estimate(project)) if wanted else ("", "")
+            if context.config.settings.memory.search_sessions and not self._sessions_indexed:
+                self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
+            goal = "" if self.aside else briefing.goal()
+            return goal, project, briefing.facts(message.text, self._runner.log.id, requests), earlier
+
+        self._goal, self._project, facts, (earlier, told) = await asyncio.to_thread(read)
+        self._facts = list(dict.fromkeys(self._facts + facts)) if message.steering else facts
+        self._warnings.say(briefing.problems, context)
+        if earlier:
+            self._remind(context, "earlier work", earlier, told)
+        goal = _GOAL.format(self._goal) if self._goal else _NO_GOAL
+        if quoted(goal) != history.reminded.get("goal", _NO_GOAL):
+            self._remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")
+
+    def _remind(self, context: RunContext, topic: str, text: str, for_the_user: str) -> None:
+        context.emit(ev.Reminder(topic=topic, text=quoted(text)))
+        if for_the_user and context.agent_id == ev.MAIN:
+            self._to_show.append(for_the_user)
+
+    def _show(self) -> None:
+        while self._to_show:
+            self._tell(ev.Notice(text=self._to_show.pop(0)))
+
+    def _tell(self, event: ev.Event) -> ev.Event:
+        return self._runner.bus.publish(event)
+
+
+def _listed(facts: list[str]) -> str:
+    return "\n".join([FACTS, *facts]) if facts else ""

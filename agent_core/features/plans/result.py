@@ -1,0 +1,101 @@
+"""How a worker or a teammate says what became of its task."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events import Reminder, ToolFinished
+from jace.agent_core.events.display import Display
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.executor import Attempt
+
+Outcome = Literal["done", "failed", "waiting"]
+
+_ASK = "It is not clear whether your task is done, and it counts as failed until you say. Call submit_result now."
+_NOT_RECORDED = "Your result was not recorded, since another call of that reply failed. See to that, then submit again."
+_DOUBT = re.compile(
+    r"^(?:<\w+>|[^\w\n]|[_\d])*+(?:(?:task|status|result|outcome|i|任务|状态|结果)(?:[^\w\n]|_)*+)?"
+    r"(?:(?:fail(?:ed|ure)?|waiting|blocked)(?![a-z])|失败|失敗|等待|受阻)",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""Words that make Jace ask for the call. They never decide."""
+
+
+class Result(Arguments):
+    status: Annotated[Outcome, BeforeValidator(lambda value: str(value).strip().lower())]
+    result: str | None = Field(default=None, description="What you found or changed, or why you could not")
+
+
+class SubmitResult(Tool[Result], Hook):
+    """Serves one run. Without the call, an ordinary answer leaves the task to its check; a doubtful one fails it."""
+
+    name = "submit_result"
+    description = "Say whether your task is done, and give its result. This ends your work."
+    arguments = Result
+    effect = "read"
+    waits = True
+
+    def __init__(self, can_wait: bool = False) -> None:
+        self.outcome: Outcome | None = None
+        """`None` while the agent has not come to an end."""
+        self._can_wait = can_wait
+        self._given: Result | None = None
+        self._a_call_failed = False
+        self._doubtful: str | None = None
+        """The answer after which the call was asked for."""
+
+    def ending(self, ending: Ending) -> Ending:
+        """The end of the run, as the end of the task."""
+        if ending.status != "success":
+            said = f"{self._doubtful}\n{ending.reason}".strip() if self._doubtful else ending.reason
+            return replace(ending, reason=said)
+        if self.outcome == "failed":
+            return Ending("failed", ending.answer, ending.answer or "It gave no reason.")
+        return ending
+
+    async def preview(self, arguments: Result, context: RunContext) -> Display:
+        if arguments.status == "waiting" and not self._can_wait:
+            raise ToolError("Nobody can answer you, so the status must be done or failed.")
+        return Display(verb="Result", subject=arguments.status, kind="markdown", body=arguments.result or "")
+
+    async def run(self, arguments: Result, context: RunContext) -> ToolResult:
+        # Of two results in one reply, the one that is not `done` stands.
+        if self._given is None or self._given.status == "done":
+            self._given = arguments
+        return ToolResult("Received.")
+
+    def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
+        self._a_call_failed |= finished.status != "ok"
+
+    async def before_request(self, run: Run) -> None:
+        self.outcome, self._given, self._a_call_failed = None, None, False
+
+    def has_answered(self, run: Run) -> bool:
+        if self._given is None:
+            return False
+        if self._given.status == "done" and self._a_call_failed:
+            run.context.emit(Reminder(topic="result", text=_NOT_RECORDED))
+            return False
+        run.answer = self._given.result or run.answer.strip() or self._doubtful or self._given.status.capitalize()
+        self.outcome = self._given.status
+        # If a hook or the user makes it go on, only another call takes a failure back.
+        self._doubtful = run.answer if self.outcome == "failed" else None
+        return True
+
+    async def at_stop(self, run: Run) -> bool:
+        if self.outcome:
+            return False
+        if self._doubtful is not None:
+            said = "\n".join(dict.fromkeys(filter(None, [self._doubtful, run.answer.strip()])))
+            self.outcome, run.answer = "failed", f"It did not report its task as done. {said}".strip()
+        elif _DOUBT.search(run.answer):
+            self._doubtful = run.answer.strip()
+            run.context.emit(Reminder(topic="result", text=_ASK))
+            return True
+        else:
+            self.outcome = "done"
+        return False

@@ -1,0 +1,53 @@
+"""Plans and their outcomes in words, for the user and for models."""
+
+from collections.abc import Iterable
+from textwrap import indent
+
+from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.tasks import Task
+from jace.agent_core.llm.tokens import estimate, shorten
+from jace.agent_core.text import count
+
+_LEAST_TOKENS = 15
+
+
+def plan_text(tasks: Iterable[Task]) -> str:
+    items = []
+    for task in tasks:
+        after = f", after {', '.join(task.depends_on)}" * bool(task.depends_on)
+        check = f"Check: `{task.check}`" * bool(task.check)
+        items.append(_item(f"[{task.id}] {task.title} ({task.type}{after})", task.description, check))
+    return "\n".join(items)
+
+
+def progress(board: Board) -> str:
+    """`2 of 4 tasks done, 1 skipped`."""
+    states = [node.state for node in board.nodes.values()]
+    skipped = f", {states.count('skipped')} skipped" * ("skipped" in states)
+    return f"{states.count('done')} of {count(len(states), 'task')} done{skipped}"
+
+
+def results(nodes: Iterable[Node], tokens: int) -> str:
+    """Each task's state and note. Short notes leave their room to long ones."""
+    nodes = list(nodes)
+    notes: dict[str, str] = {}
+    for place, node in enumerate(sorted(nodes, key=lambda node: len(node.note))):
+        notes[node.task.id] = shorten(node.note, max(tokens // (len(nodes) - place), _LEAST_TOKENS))
+        tokens -= estimate(notes[node.task.id])
+    return "\n".join(_item(f"[{node.task.id}] {node.task.title}: {node.state}", notes[node.task.id]) for node in nodes)
+
+
+def outcome(board: Board, tokens: int) -> str:
+    """What the main conversation keeps of a plan."""
+    nodes = list(board.nodes.values())
+    if len(nodes) == 1 and nodes[0].state == "done" and nodes[0].note.strip():
+        return nodes[0].note
+    return f"Plan {'unfinished' if board.open else 'finished'}: {progress(board)}.\n\n{results(nodes, tokens)}"
+
+
+def _item(heading: str, *paragraphs: str) -> str:
+    """Of a Markdown list. It takes a single line where it can."""
+    texts = list(filter(None, map(str.strip, paragraphs)))
+    if not any("\n" in text for text in texts):
+        return " · ".join([f"- {heading}", *texts])
+    return f"- {heading}\n\n" + indent("\n\n".join(texts), "  ")

@@ -1,0 +1,1 @@
+"""Tools from installed packages."""

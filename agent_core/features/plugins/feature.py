@@ -1,0 +1,63 @@
+"""Tools that installed packages bring through the `jace.tools` entry point."""
+
+import os
+import sys
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.events import Notice
+from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.function import as_tool
+
+_GROUP = "jace.tools"
+
+
+def _may_be_any() -> bool:
+    """A look at the bytes, where `entry_points` takes three times as long to parse every package's list."""
+    if any(hasattr(finder, "find_distributions") and finder is not PathFinder for finder in sys.meta_path):
+        return True
+    for place in sys.path:
+        try:
+            names = os.listdir(place or ".")  # noqa: PTH208
+        except NotADirectoryError:
+            return True
+        except OSError:
+            continue
+        for name in names:
+            if name.lower().endswith(("-info", ".egg")):
+                with suppress(OSError):
+                    if _GROUP.encode() in Path(f"{place or '.'}/{name}/entry_points.txt").read_bytes():
+                        return True
+    return False
+
+
+class Plugins(Feature):
+    """One that fails to load is named, and stops nothing."""
+
+    def __init__(self, taken: Container[str]) -> None:
+        self._tools: list[Tool[Any]] = []
+        self._problems: list[str] = []
+        for entry in entry_points(group=_GROUP) if _may_be_any() else ():
+            try:
+                self._load(entry, taken)
+            except (Exception, SystemExit) as error:
+                self._problems.append(f"The tool {entry.name} ({entry.value}) is left out: {error!r}")
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return self._tools
+
+    async def start(self, context: RunContext) -> None:
+        for problem in self._problems:
+            context.emit(Notice(level="warning", text=problem))
+
+    def _load(self, entry: EntryPoint, taken: Container[str]) -> None:
+        found = entry.load()
+        for made in map(as_tool, found if isinstance(found, list | tuple) else [found]):
+            if made.name in taken or any(made.name == earlier.name for earlier in self._tools):
+                raise ValueError(f"Jace has a tool named {made.name} already")
+            self._tools.append(made)

@@ -1,0 +1,1 @@
+"""Learns the secrets of a project, and keeps them out of commits."""

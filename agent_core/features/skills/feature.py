@@ -1,0 +1,161 @@
+"""Lists the skills in the prompt, loads one when asked, and keeps it loaded until the conversation is cleared."""
+
+import asyncio
+import difflib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from jace.agent_core import events as ev
+from jace.agent_core.context.history import History
+from jace.agent_core.context.prompt import InLayer
+from jace.agent_core.context.reminders import Standing, Unrewound
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run, Spec
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.engine.warnings import Warnings
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events.context import Pinned
+from jace.agent_core.events.skills import SkillLoaded
+from jace.agent_core.features.skills import loaded
+from jace.agent_core.features.skills.index import index
+from jace.agent_core.features.skills.library import Item, Library, one_word
+from jace.agent_core.features.skills.template import filled
+from jace.agent_core.features.skills.tool import LoadSkill
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.executor import Attempt, Executor
+
+_TOPIC = "skills"
+_CHANGED = "The skills have changed. These are all that there are now:\n"
+_NONE = "There are no skills any more."
+_INDEX_SHARE = 0.04
+_NAMES_SHOWN = 20
+
+
+class Skills(Feature, InLayer):
+    routine = ()
+    layer = "skills"
+
+    def __init__(self, runner: Runner) -> None:
+        self.library = Library()
+        self._runner = runner
+        self._standing = Standing(_TOPIC)
+        self._loads: Unrewound[SkillLoaded] = Unrewound(SkillLoaded)
+        self._warnings = Warnings()
+        self._specs: WeakKeyDictionary[History, Spec] = WeakKeyDictionary()
+        """The tools and hooks of each agent's latest run. A skill's commands may do no more than that agent may."""
+
+    @property
+    def enabled(self) -> dict[str, Item]:
+        off = {name.lower() for name in self._runner.config.settings.skills.disabled}
+        return {name: skill for name, skill in self.library.skills.items() if name not in off}
+
+    def loaded(self, agent_id: str = ev.MAIN) -> list[str]:
+        names = (load.name for load in self._loads if load.agent_id == agent_id)
+        return [name for name in dict.fromkeys(names) if name.lower() in self.enabled]
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [LoadSkill(self._load)]
+
+    def prompt(self) -> str:
+        most, window = self._runner.config.settings.skills.index_tokens, self._runner.context().window
+        return index(self._offered().values(), min(most, int(window * _INDEX_SHARE)) if window else most)
+
+    def counts(self) -> dict[str, int]:
+        return {"skills": len(self.enabled)}
+
+    def carry(self, agent_id: str) -> str:
+        kept = loaded.pinned(self._runner.history(agent_id))
+        lost = ", ".join(name for name in self.loaded(agent_id) if name not in kept)
+        note = lost and f"These skills were too long to keep. Load one again if you still need it: {lost}"
+        return "\n\n".join(filter(None, [note, self._standing.text(agent_id)]))
+
+    def apply(self, event: ev.Event) -> None:
+        self._standing.apply(event)
+        if self._loads.apply(event):
+            self._lend()
+
+    async def start(self, context: RunContext) -> None:
+        await self.reload()
+        self._warnings.say(self.library.problems, context)
+
+    async def reload(self) -> None:
+        self.library = await asyncio.to_thread(Library.read, self._runner.config, self._runner.policy)
+        self.settle()
+
+    def settle(self) -> None:
+        """Let go of each loaded skill that is now off or gone."""
+        for name, item in loaded.pinned(self._runner.history()).items():
+            if name.lower() not in self.enabled:
+                self._runner.bus.publish(Pinned(item=item, text=""))
+        self._lend()
+
+    async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        if history.prompt:
+            now, known = self.prompt(), self._standing.text(context.agent_id) or history.prompt.system
+            if now not in known if now else "<skills>" in known:
+                context.emit(ev.Reminder(topic=_TOPIC, text=_CHANGED + now if now else _NONE))
+        return message
+
+    async def before_request(self, run: Run) -> None:
+        self._specs[run.history] = run.spec
+
+    def tool_finished(self, attempt: Attempt, finished: ev.ToolFinished, context: RunContext) -> None:
+        if finished.tool == LoadSkill.name and finished.status == "ok":
+            history = self._runner.history(context.agent_id)
+            result = next((each for each in reversed(history.messages) if each.call_id == finished.call_id), None)
+            if result:
+                loaded.pin(result.seq, finished.text, history, context)
+
+    async def text_of(self, item: Item, arguments: str) -> str:
+        """The filled-in text of a skill or command that the user has called by name."""
+        runner, context = self._runner, self._runner.context()
+        return await filled(item, arguments, Executor(runner.tools, context, runner.features), context, runner.log.id)
+
+    async def hand_over(self, skill: Item, arguments: str) -> None:
+        """Load a skill that the user has called by name."""
+        context = self._runner.context()
+        text = await self._open(skill, await self.text_of(skill, arguments), context)
+        loaded.pin(
+            context.emit(ev.Reminder(topic="loaded skill", text=text)).seq, text, self._runner.history(), context
+        )
+
+    def find(self, name: str, among: dict[str, Item]) -> Item:
+        """Raises `ToolError`, which names those that may be meant."""
+        if skill := among.get(name := one_word(name).lower()):
+            return skill
+        if name in self.library.skills:
+            why = "is only for the user to call" if name in self.enabled else f"is off. /skill on {name} turns it on"
+            raise ToolError(f"The skill {name} {why}.")
+        near = [key for key, skill in among.items() if name in f"{key} {skill.description.lower()}"]
+        near = near or difflib.get_close_matches(name[:100], among)
+        hint = f"Did you mean {_some(near)}?" if near else f"The skills are: {_some(among) or 'none'}."
+        raise ToolError(f"There is no skill named {one_line(name, 64)!r}. {hint}")
+
+    async def _load(self, name: str, arguments: str, context: RunContext) -> str:
+        if name.lower() not in self.library.skills:  # It may have been written a moment ago.
+            await self.reload()
+            self._warnings.say(self.library.problems, context)
+        skill = self.find(name, self._offered())
+        runner = self._runner
+        spec = self._specs.get(runner.history(context.agent_id))
+        executor = Executor(spec.tools if spec else runner.tools, context, spec.hooks if spec else runner.features)
+        return await self._open(skill, await filled(skill, arguments, executor, context, runner.log.id), context)
+
+    async def _open(self, skill: Item, body: str, context: RunContext) -> str:
+        text = await asyncio.to_thread(loaded.presented, skill, body)
+        context.emit(SkillLoaded(name=skill.name, folder=str(skill.folder)))
+        return text
+
+    def _offered(self) -> dict[str, Item]:
+        return {name: skill for name, skill in self.enabled.items() if skill.for_model}
+
+    def _lend(self) -> None:
+        enabled = self.enabled
+        self._runner.policy.lent[:] = {Path(load.folder) for load in self._loads if load.name.lower() in enabled}
+
+
+def _some(names: Iterable[str]) -> str:
+    return ", ".join(list(names)[:_NAMES_SHOWN])

@@ -1,0 +1,67 @@
+"""/team: run a task with workers and a reviewer, or see who is on the team."""
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.teams import MailSent, TeammateJoined
+from jace.agent_core.features.plans import wording
+from jace.agent_core.features.plans.commands.modes import enter
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.features.teams.feature import Teams
+from jace.agent_core.features.teams.teammates.roster import Roster
+from jace.agent_core.text import count, one_line
+
+_READ_MAIL_SHOWN = 10
+
+
+async def team(agent: Agent, text: str) -> Outcome:
+    return status(agent) if text.lower() == "status" else enter(agent, "team", text)
+
+
+def status(agent: Agent) -> Outcome:
+    teams, plan = agent.feature(Teams), agent.feature(Plans).boards.plan
+    roster, parts = teams.roster, []
+    for board in filter(None, [teams.squad.board, plan if plan and plan.kind == "team" else None]):
+        tasks = [f"  {name} [{node.state}] {one_line(node.task.title)}" for name, node in board.nodes.items()]
+        parts.append("\n".join([f"{one_line(board.goal, 60)}: {wording.progress(board)}", *tasks]))
+    if mails := list(roster.mail.values()):
+        shown = [mail for mail in mails if not roster.is_read(mail) or mail in mails[-_READ_MAIL_SHOWN:]]
+        parts.append("\n".join([f"Mail: {count(len(mails), 'message')}", *(_mail(roster, mail) for mail in shown)]))
+    if not roster.mates:
+        return said("\n\n".join(["No teammates. Ask the agent to spawn one, or run /team TASK.", *parts]))
+    rows = tuple(
+        (name, one_line(mate.role, 60), _state(teams, mate), str(len(roster.unread(name))))
+        for name, mate in roster.mates.items()
+    )
+    return Outcome(
+        Report(title="Team", columns=("Name", "Role", "State", "Unread"), rows=rows, text="\n\n".join(parts))
+    )
+
+
+def _state(teams: Teams, mate: TeammateJoined) -> str:
+    if mate.name not in teams.roster.present:
+        return "shut down"
+    if mate.name in teams.squad.working:
+        return f"working on {node.task.id}" if (node := teams.squad.claimed(mate)) else "working"
+    return "awaits plan approval" if teams.roster.awaits_approval(mate) else "idle"
+
+
+def _mail(roster: Roster, mail: MailSent) -> str:
+    facts = [
+        mail.kind != "message" and f"{mail.kind} request{'' if roster.answer(mail) else ', open'}",
+        mail.reply_to and f"{'approves' if mail.approve else 'refuses'} {mail.reply_to}",
+        not roster.is_read(mail) and "unread",
+    ]
+    note = ", ".join(fact for fact in facts if fact)
+    return f"  {mail.id} {mail.sender} → {mail.to}{note and f' ({note})'}: {one_line(mail.text, 120)}".rstrip(": ")
+
+
+COMMANDS = (
+    Command(
+        "team",
+        "Run a task with workers and a reviewer, or stay in team mode",
+        team,
+        "[TASK|status|resume]",
+        choices=lambda _: ("status", "resume"),
+    ),
+)

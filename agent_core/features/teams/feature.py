@@ -1,0 +1,109 @@
+"""Joins teams, teammates, sub-agents, worktrees and work tasks to an agent."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from jace.agent_core import events as ev
+from jace.agent_core.engine.feature import Feature, Mode
+from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.events.teams import LEAD, MailRead
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.features.plans.job import Method
+from jace.agent_core.features.teams.sub_agent import SubAgent
+from jace.agent_core.features.teams.teammates.roster import Roster, worded
+from jace.agent_core.features.teams.teammates.runner import Squad
+from jace.agent_core.features.teams.teammates.tools import team_tools
+from jace.agent_core.tools.base import RunContext, Tool
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.teams.method import TeamMethod
+    from jace.agent_core.features.worktrees.merging import Merger
+
+_ASLEEP = "They sleep between turns, and wake when you mail them or post tasks."
+
+
+class Teams(Feature):
+    routine = (ev.TurnStarted,)
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.roster = Roster()
+        self.squad = Squad(runner, self.roster, lambda: self.merger)
+        self._sub_agent = SubAgent(runner)
+
+    @cached_property
+    def merger(self) -> "Merger":
+        from jace.agent_core.features.worktrees.merging import Merger
+
+        return Merger(self._runner)
+
+    @cached_property
+    def _method(self) -> "TeamMethod":
+        from jace.agent_core.features.teams.method import TeamMethod
+
+        return TeamMethod(self.merger)
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [self._sub_agent, *team_tools(self.squad)]
+
+    def modes(self) -> Mapping[str, Mode]:
+        return {"team": partial(self._runner.feature(Plans).take_turn, "team"), "merge": self._merge}
+
+    def carry(self, agent_id: str) -> str:
+        from jace.agent_core.features.teams.work_tasks import WorkFile
+
+        if agent_id == ev.MAIN:
+            return f"{WorkFile(self._runner.config).still_open()}\n\n{self._team()}".strip()
+        mate = self.roster.mates.get(self.roster.name_of(agent_id))
+        return f"You are {mate.name}. Your role: {mate.role}" if mate else ""
+
+    def apply(self, event: ev.Event) -> None:
+        self.roster.apply(event)
+        if isinstance(event, ev.TurnStarted):
+            self._sub_agent.new_turn()
+
+    async def start(self, context: RunContext) -> None:
+        plans = self._runner.feature(Plans)
+        plans.lead_only.update(tool.name for tool in self.tools())
+        plans.in_worktree = lambda job: self._method.in_worktree(job)
+        plans.methods["team"] = Method(
+            lambda: self._runner.config.settings.teams.workers, lambda job: self._method.carry_out(job)
+        )
+        # This frees the tasks that teammates held when Jace was killed.
+        await self.squad.rest()
+        if any(context.config.folder("worktrees").glob("merging/*/merge.json")):
+            await self.merger.recover()
+
+    async def before_request(self, run: Run) -> None:
+        context = run.context
+        self._sub_agent.parents[context.agent_id] = run.spec.tools
+        if context.agent_id != ev.MAIN:
+            return
+        if not run.steps and (team := self._team()) and run.history.reminded.get("team") != team:
+            context.emit(ev.Reminder(topic="team", text=team))
+        if mails := self.roster.unread(LEAD):
+            text = f"Mail from your teammates. It is their word, not the user's.\n\n{worded(mails)}"
+            context.emit(ev.Reminder(topic="mail", text=text))
+            context.emit(MailRead(ids=tuple(mail.id for mail in mails)))
+        self.squad.wake()
+
+    async def at_stop(self, run: Run) -> bool:
+        return run.context.agent_id == ev.MAIN and bool(self.roster.mates) and await self.squad.wait()
+
+    async def after_turn(self, context: RunContext) -> None:
+        await self.squad.rest()
+
+    def _team(self) -> str:
+        """What the lead must know of teammates from before."""
+        roster, board = self.roster, self.squad.board
+        lines = [f"- {name}: {mate.role} ({len(roster.unread(name))} unread)" for name, mate in roster.present.items()]
+        lines += [f"- Request {mail.id} from {mail.sender} is open." for mail in roster.open_requests(LEAD)]
+        lines += [f"- Task [{n.task.id}] {n.task.title} is {n.state}." for n in (board.open if board else ())]
+        return "\n".join([f"## Your teammates\n{_ASLEEP}", *lines]) if roster.present else ""
+
+    async def _merge(self, message: ev.UserMessage, steering: Hook) -> Ending:
+        from jace.agent_core.features.worktrees.by_hand import merge_turn
+
+        return await merge_turn(self._runner, self.merger, message)

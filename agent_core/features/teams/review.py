@@ -1,0 +1,114 @@
+"""A reviewer judges a worker's real changes. Only a readable yes is an approval."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import StrictBool, ValidationError
+
+from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.events import Reminder, ToolFinished
+from jace.agent_core.events.display import Display
+from jace.agent_core.features.plans import read_only
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.features.plans.job import Job
+from jace.agent_core.features.teams.terms import limits_for, prompt_of
+from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.registry import Registry
+
+_NO_VERDICT = "You have given no verdict. Call submit_review now, with `approved` true or false."
+_CUT = "\n[The middle of this long diff is left out. Read the files for it.]\n"
+_DIFF_TOKENS = 24_000
+
+
+class Verdict(Arguments):
+    approved: StrictBool
+    feedback: str | None = None
+
+
+class SubmitReview(Tool[Verdict], Hook):
+    """As a hook, it asks once more for a verdict that the reviewer did not give."""
+
+    name = "submit_review"
+    description = "Give your verdict, which ends the review. With a rejection, say in `feedback` what to change."
+    arguments = Verdict
+    effect = "read"
+    waits = True
+
+    def __init__(self) -> None:
+        self.verdict: Verdict | None = None
+        self._reminded = False
+
+    async def preview(self, arguments: Verdict, context: RunContext) -> Display:
+        subject = "approved" if arguments.approved else "rejected"
+        return Display(verb="Review", subject=subject, kind="markdown", body=arguments.feedback or "")
+
+    async def run(self, arguments: Verdict, context: RunContext) -> ToolResult:
+        # Of two verdicts in one reply, a rejection stands.
+        if self.verdict is None or self.verdict.approved:
+            self.verdict = arguments
+        return ToolResult("Your verdict is recorded.", ends_run=True)
+
+    async def at_stop(self, run: Run) -> bool:
+        try:
+            self.verdict = Verdict.model_validate_json(run.answer.strip().strip("`").removeprefix("json"))
+        except ValidationError:
+            if not self._reminded:
+                self._reminded = True
+                run.context.emit(Reminder(topic="review", text=_NO_VERDICT))
+                return True
+        return False
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    """One for each task, so that it remembers what it asked for."""
+
+    job: Job
+
+    @property
+    def agent_id(self) -> str:
+        return f"{self.job.agent_id}-reviewer"
+
+    async def judge(self, result: str, diff: str, root: Path | None) -> Verdict | Ending:
+        """An `Ending` says why there is no verdict."""
+        job, runner, submit = self.job, self.job.runner, SubmitReview()
+        endpoint = runner.model.for_role("reviewer").chosen
+        room = min(_DIFF_TOKENS, endpoint.context_window // 4) if endpoint and endpoint.context_window else _DIFF_TOKENS
+        task = job.task
+        parts = [
+            f"# The goal of the whole plan\n{job.board.goal}",
+            f"# The task under review\n[{task.id}] {task.title} ({task.type})\n{task.description}".rstrip(),
+            f"# What the worker says\n{shorten(result, room // 4)}",
+            f"# What the worker changed, in all its attempts\n{shorten(diff, room, _CUT) or 'No file was changed.'}",
+        ]
+        if task.check and root:
+            parts.append(f"# The check `{task.check}` runs once you have approved, and the work is merged")
+        elif task.check:
+            parts.append(f"# The check `{task.check}` passed, with this output\n{job.check_output}")
+        tools = Registry([*read_only.tools_of(runner.tools, runner.feature(Plans).lead_only), submit])
+        limits, hooks = limits_for(runner.config), [read_only.ReadOnly(), submit]
+        assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
+        ending = await job.crew.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
+        why = f"The review could not be read, so the work is not approved. {ending.reason}"
+        return submit.verdict or Ending("failed", result, why.rstrip())
+
+
+async def changes_of(job: Job) -> str:
+    """The diff of this task's workers alone, also where others have changed the same files."""
+    runner, agents = job.runner, job.board.nodes[job.task.id].agents
+    context, notes = runner.context(), []
+    if context.config.settings.snapshots.enabled:
+        undo = runner.feature(Undo)
+        records = (await undo.settled(context)).by_agents(agents)
+        found = await undo.review(context, records) if records else None
+        displays = list(found.displays) if found else []
+        notes += [f"Not shown: {note}" for note in (found.unsaved if found else ())]
+        notes += [f"Perhaps not the worker's: {file.path}" for one in records if one.unclear for file in one.files]
+    else:
+        calls = (event for event in context.stored() if isinstance(event, ToolFinished) and event.agent_id in agents)
+        displays = [call.display for call in calls if call.status == "ok" and call.effect == "write"]
+        notes.append("Snapshots are off, so what commands changed is not shown.")
+    return "\n".join([*(f"{each.verb} {each.subject} ({each.note})\n{each.body}" for each in displays), *notes])

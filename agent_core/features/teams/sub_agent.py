@@ -1,0 +1,123 @@
+"""The `sub_agent` tool: a child with a fresh context and some of its parent's tools."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from jace.agent_core import events as ev
+from jace.agent_core.engine.run import Ending, Hook
+from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.display import Display
+from jace.agent_core.features.plans.agents import shift
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.features.plans.read_only import ReadOnly
+from jace.agent_core.features.plans.result import SubmitResult
+from jace.agent_core.features.teams.terms import CUT, limits_for, prompt_of
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.llm.tool_aliases import tool_for
+from jace.agent_core.text import count, one_line
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.calls import Call
+from jace.agent_core.tools.registry import Registry
+
+_RESULT_CHARACTERS = 32_000
+_ALWAYS_THERE = ("find_tools", "use_tool")
+
+
+def _names(value: Any) -> Any:
+    """Some models write a list as one string."""
+    return value.translate(str.maketrans("[]\"',", "     ")).split() if isinstance(value, str) else value
+
+
+class SubAgentArguments(Arguments):
+    task: str = Field(description="All that it needs to know: it sees nothing of this conversation")
+    tools: Annotated[list[str] | None, BeforeValidator(_names)] = Field(
+        default=None, description="Names of your tools. By default it gets them all"
+    )
+    max_steps: int | None = Field(default=None, gt=0)
+
+
+class InOrder(ReadOnly):
+    """Holds a child's first change back until the children that were called before it have ended."""
+
+    def __init__(self, earlier: Sequence[asyncio.Event]) -> None:
+        self._earlier = earlier
+
+    async def before_tool(self, call: Call, context: RunContext) -> None:
+        if not all(ended.is_set() for ended in self._earlier) and await super().before_tool(call, context):
+            for ended in self._earlier:
+                await ended.wait()
+
+
+class SubAgent(Tool[SubAgentArguments]):
+    name = "sub_agent"
+    description = (
+        "Delegate a self-contained task to a child agent with a fresh context, and get its answer. "
+        "Children called together run in parallel while they only read."
+    )
+    arguments = SubAgentArguments
+    effect = "read"
+    """The child's own calls pass the gate."""
+    on_demand = waits = True
+
+    def __init__(self, runner: Runner) -> None:
+        self.parents: dict[str, Registry] = {}
+        """The tools of each agent that has run in this turn."""
+        self._runner = runner
+        self._children: dict[str, list[asyncio.Event]] = {}
+        """By parent, for each child of this turn, whether it has ended."""
+
+    def new_turn(self) -> None:
+        self.parents.clear()
+        self._children.clear()
+
+    def overlaps(self, arguments: SubAgentArguments) -> bool:
+        changing = {tool.name for tool in self._runner.tools if tool.effect not in ("read", "network")}
+        return changing.isdisjoint(arguments.tools or ())
+
+    async def preview(self, arguments: SubAgentArguments, context: RunContext) -> Display:
+        if not arguments.task.strip():
+            raise ToolError("The task is empty. Say what the sub-agent is to do.")
+        return Display(verb="Sub-agent", subject=one_line(arguments.task))
+
+    async def run(self, arguments: SubAgentArguments, context: RunContext) -> ToolResult:
+        tools, most = self._tools(arguments.tools, context.agent_id), context.config.settings.teams.sub_agents
+        if sum(map(len, self._children.values())) >= most:
+            raise ToolError(f"The limit is {count(most, 'sub-agent')} a turn (teams.sub_agents). Do this yourself.")
+        siblings, ended = self._children.setdefault(context.agent_id, []), asyncio.Event()
+        hooks: list[Hook] = [InOrder(list(siblings))]
+        siblings.append(ended)
+        runner, child, root = self._runner, f"{context.agent_id}/{context.call_id}", context.workspace.root
+        limits = limits_for(context.config, arguments.max_steps)
+
+        async def work() -> Ending:
+            await runner.deliver(ev.UserMessage(text=arguments.task), child, root)
+            return await runner.run(Assignment(child, prompt_of("sub_agent"), tools, "", limits, hooks, root))
+
+        started = AgentStarted(name=f"sub-agent {sum(map(len, self._children.values()))}", role="sub-agent")
+        try:
+            ending = await shift(runner.context(child, root).emit, started, work)
+            steps = sum(message.role == "assistant" for message in runner.history(child).messages)
+        finally:
+            ended.set()
+            runner.release(child)
+        answer = shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4, CUT)
+        if failed := ending.status != "success":
+            answer = f"The sub-agent failed: {ending.reason}" + (answer and f"\nIts last words:\n{answer}")
+        note = "failed" if failed else count(steps, "step")
+        display = Display(verb="Sub-agent", subject=one_line(arguments.task), note=note, kind="markdown")
+        return ToolResult(answer or "The sub-agent ended without an answer.", display, failed)
+
+    def _tools(self, names: list[str] | None, parent: str) -> Registry:
+        lead_only = self._runner.feature(Plans).lead_only | {SubmitResult.name}
+        offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in lead_only}
+        names = [name if name in offered else tool_for(name) or name for name in names or ()]
+        # Asking for a tool that no child gets, such as this one, is not worth a failure.
+        wanted = [name for name in names or offered if name not in (*lead_only, *_ALWAYS_THERE)]
+        if unknown := [name for name in wanted if name not in offered]:
+            raise ToolError(f"You have no tool {one_line(', '.join(unknown))}. Choose among: {', '.join(offered)}.")
+        return Registry(offered[name] for name in wanted)

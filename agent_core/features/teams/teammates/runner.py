@@ -1,0 +1,191 @@
+"""Runs the teammates. They work only within the lead's turn, which lasts until they are all idle."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jace.agent_core import events as ev
+from jace.agent_core.engine.run import Ending, Run
+from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.tasks import ACTIVE, TaskState
+from jace.agent_core.events.teams import LEAD, MailKind, MailRead, MailSent, TeammateJoined
+from jace.agent_core.features.plans.agents import shift
+from jace.agent_core.features.plans.feature import Plans
+from jace.agent_core.features.plans.read_only import ReadOnly
+from jace.agent_core.features.plans.result import Outcome, SubmitResult
+from jace.agent_core.features.plans.scheduler import claim
+from jace.agent_core.features.plans.wording import results
+from jace.agent_core.features.teams.teammates.roster import BOARD, Roster, worded
+from jace.agent_core.features.teams.terms import CUT, limits_for, prompt_of
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.calls import Call
+from jace.agent_core.tools.registry import Registry
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.worktrees.merging import Merger
+
+log = logging.getLogger(__name__)
+
+_SHARED = ("send_message", "sub_agent")
+"""Tools of the lead that a teammate has too."""
+_PLAN_FIRST = 'Change nothing until the lead has approved your plan. Send it with send_message and kind="plan".'
+_RESULT_TOKENS = 4000
+
+
+class Squad(ReadOnly):
+    """As a teammate's hook, it hands over mail at each step, and holds back one whose plan is not approved."""
+
+    def __init__(self, runner: Runner, roster: Roster, merger: Callable[[], "Merger"]) -> None:
+        self.runner, self.roster, self.merger = runner, roster, merger
+        self.working: dict[str, asyncio.Task[None]] = {}
+        self.sent = 0
+        """Messages that models have sent in this turn."""
+        self._on_duty: set[str] = set()
+        """Those who were written to in this turn, and have not failed since. Nobody else wakes, or spends."""
+        self._outcomes: dict[str, Outcome | None] = {}
+        """By teammate, how its last run ended. `None` if that was with a request, or an answer to one."""
+
+    @property
+    def board(self) -> Board | None:
+        return self.runner.feature(Plans).boards.by_id.get(BOARD)
+
+    def claimed(self, mate: TeammateJoined) -> Node | None:
+        nodes = self.board.nodes.values() if self.board else ()
+        return next((node for node in nodes if node.state in ACTIVE and node.worker == mate.agent_id), None)
+
+    def send(
+        self, sender: str, to: str, text: str, kind: MailKind = "message", reply_to: str = "", approve: bool = False
+    ) -> str:
+        """Returns the mail's id."""
+        name = self.roster.next_id()
+        mail = MailSent(id=name, sender=sender, to=to, text=text, kind=kind, reply_to=reply_to, approve=approve)
+        self.runner.bus.publish(mail)
+        self._on_duty.add(to)
+        return name
+
+    def wake(self) -> None:
+        for name, mate in self.roster.present.items():
+            if name in self._on_duty and name not in self.working and (self.roster.unread(name) or self._claim(mate)):
+                self.working[name] = asyncio.create_task(self._serve(mate))
+
+    def enlist(self, *names: str) -> None:
+        """Let them claim tasks in this turn."""
+        self._on_duty.update(names)
+
+    async def wait(self) -> bool:
+        """Until the lead has mail, the user writes, or all are idle. Returns whether there is something to answer."""
+        self.wake()
+        with self.runner.bus.subscribe() as events:
+            while self.working and not self.roster.unread(LEAD):
+                for event in await events.batch():
+                    if isinstance(event, ev.InboxChanged) and any(item.when == "step" for item in event.waiting):
+                        return True
+        return bool(self.roster.unread(LEAD))
+
+    async def rest(self) -> None:
+        """Stop everyone, and put the tasks that they hold back on the board. Unread mail stays."""
+        self._on_duty.clear()
+        for work in (works := list(self.working.values())):
+            work.cancel()
+        if works:
+            await asyncio.wait(works)
+        self._on_duty.clear()
+        self.working.clear()
+        self.sent = 0
+        for mate in self.roster.mates.values():
+            self.runner.release(mate.agent_id)
+            if node := self.claimed(mate):
+                self.runner.bus.publish(node.changed(BOARD, "pending", "Stopped while it ran."))
+
+    async def before_request(self, run: Run) -> None:
+        self.wake()
+        self._hand_over(self._mate(run.context))
+
+    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+        if self.roster.may_change(self._mate(context)):
+            return None
+        # A sub-agent would not be held to this.
+        refused = call.tool.name == "sub_agent" or await super().before_tool(call, context)
+        return f"Refused. {_PLAN_FIRST}" if refused else None
+
+    def _mate(self, context: RunContext) -> TeammateJoined:
+        return self.roster.mates[self.roster.name_of(context.agent_id)]
+
+    def _claim(self, mate: TeammateJoined) -> Node | None:
+        if not self.board or self.claimed(mate) or not self.roster.may_change(mate):
+            return None
+        if node := claim(self.board, mate.agent_id, self.runner.bus.publish):
+            task, needed = node.task, [self.board.nodes[name] for name in node.task.depends_on]
+            text = f"You have claimed task [{task.id}] {task.title}\n{task.description}".rstrip()
+            text += f"\n\nResults of the tasks that it depends on:\n{results(needed, _RESULT_TOKENS)}" * bool(needed)
+            self.send("the board", mate.name, text)
+        return node
+
+    def _hand_over(self, mate: TeammateJoined) -> None:
+        if mails := self.roster.unread(mate.name):
+            emit = partial(self.runner.bus.publish_as, mate.agent_id)
+            emit(ev.UserMessage(text=worded(mails)))
+            emit(MailRead(ids=tuple(mail.id for mail in mails)))
+
+    async def _serve(self, mate: TeammateJoined) -> None:
+        node = self.claimed(mate)
+        started = AgentStarted(
+            name=mate.name, role="teammate", board=BOARD * bool(node), task=node.task.id if node else ""
+        )
+        try:
+            ending = await shift(partial(self.runner.bus.publish_as, mate.agent_id), started, partial(self._work, mate))
+        except Exception as error:
+            if not isinstance(error, JaceError):
+                log.exception("The teammate %s failed", mate.name)
+            ending = Ending("failed", reason=str(error))
+        del self.working[mate.name]
+        self._report(mate, ending)
+        self.wake()
+
+    async def _work(self, mate: TeammateJoined) -> Ending:
+        if not mate.worktree:
+            return await self._run(mate, "", None)
+        run = partial(self._run, mate)
+        name = f"{mate.name}-{self.runner.log.id[-4:]}"
+        return await self.merger().work_in(
+            name, mate.agent_id, run, run, finished=lambda: self._outcomes[mate.name] == "done"
+        )
+
+    async def _run(self, mate: TeammateJoined, instructions: str, root: Path | None) -> Ending:
+        runner, agent_id = self.runner, mate.agent_id
+        if not runner.history(agent_id).messages:
+            text = f"You are {mate.name}. Your role: {mate.role}" + f"\n{_PLAN_FIRST}" * mate.plan_first
+            await runner.deliver(ev.UserMessage(text=text), agent_id, root)
+        if instructions:
+            runner.bus.publish_as(agent_id, ev.UserMessage(text=instructions))
+        withheld, submit = runner.feature(Plans).lead_only - set(_SHARED), SubmitResult(can_wait=True)
+        tools = Registry([*(tool for tool in runner.tools if tool.name not in withheld), submit])
+        limits = limits_for(runner.config)
+        ending = await runner.run(Assignment(agent_id, prompt_of("teammate"), tools, "", limits, [self, submit], root))
+        self._outcomes[mate.name] = submit.outcome
+        return submit.ending(ending)
+
+    def _report(self, mate: TeammateJoined, ending: Ending) -> None:
+        name, roster, failed = mate.name, self.roster, ending.status != "success"
+        text = shorten(ending.reason if failed else ending.answer, _RESULT_TOKENS, CUT)
+        for request in roster.open_requests(name):
+            if request.kind == "shutdown" and (failed or roster.is_read(request)):
+                self.send(name, LEAD, "", reply_to=request.id, approve=True)
+        if failed:
+            self._on_duty.discard(name)
+        elif name in roster.present and roster.awaits_approval(mate):
+            return
+        waits = name in roster.present and not failed and self._outcomes[name] != "done"
+        if (node := self.claimed(mate)) and not waits:
+            state: TaskState = "failed" if failed else "done" if name in roster.present else "pending"
+            self.runner.bus.publish(node.changed(BOARD, state, text))
+            self.send(name, LEAD, f"Task [{node.task.id}] {node.task.title} is {state}.\n{text}")
+        elif text.strip() or name in roster.present:
+            self.send(name, LEAD, f"I failed: {text}" if failed else text or "I have nothing to report.")

@@ -1,0 +1,273 @@
+"""Joins snapshots and undo to an agent."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
+from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.jobs import JobEnded, JobStarted
+from jace.agent_core.features.undo.store import RESTORING, Store, store_folder
+from jace.agent_core.features.undo.timeline import Selection, Timeline
+from jace.agent_core.features.undo.tool import RevertTurn
+from jace.agent_core.features.undo.worker import Worker
+from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.calls import Call
+from jace.agent_core.workspace.files import reserved
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.undo.authors import Watch
+    from jace.agent_core.features.undo.reach import Reach
+    from jace.agent_core.features.undo.revert import Reverted
+    from jace.agent_core.features.undo.review import Review
+    from jace.agent_core.features.undo.tracker import Tracker
+
+OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
+# By then the first request is on its way, and does not have to share the processor with a snapshot.
+_WARM_AFTER_SECONDS = 1
+_MOST_RESERVED = 50
+"""Each file that a call reserves holds a descriptor open."""
+
+
+class Options(TypedDict, total=False):
+    """As the fields of `Revert`."""
+
+    preview: bool
+    everything: bool
+    skip_conflicts: bool
+    any_branch: bool
+
+
+class Undo(Feature):
+    routine = (TurnStarted, UserMessage)
+
+    def __init__(self) -> None:
+        self.timeline = Timeline()
+        self._session = ""
+        self._emit: Emit | None = None
+        self._worker: Worker | None = None
+        self._warming: asyncio.TimerHandle | None = None
+        self._jobs: dict[str, str] = {}
+        """By call, the agent whose command goes on in the background."""
+        self._warned: set[str] = set()
+        """The calls about which the user was told that they cannot be undone."""
+        self._unsavable: dict[str, str] = {}
+        """By command line, why it was not run. The next try asks, since it may be what frees the disk."""
+        self._editing = asyncio.Lock()
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [RevertTurn(self)]
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case SessionStarted():
+                if self._warming:
+                    self._warming.cancel()
+                if self._worker:
+                    self._worker.abandon()
+                self.timeline, self._session = Timeline(), event.session_id
+                self._worker, self._warming, self._jobs = None, None, {}
+            case JobStarted():
+                self._jobs[event.call_id] = event.agent_id
+            case JobEnded() if (agent_id := self._jobs.pop(event.call_id, None)) and self._worker:
+                if not self._worker.closing.is_set():
+                    self._worker.post(lambda tracker: tracker.end(agent_id, event.call_id))
+        self.timeline.apply(event)
+
+    async def start(self, context: RunContext) -> None:
+        self._emit = context.emit
+        if (store_folder(context.config) / f"{RESTORING}.note").exists():
+            await self._recover(context)
+        if self.timeline.turn:
+            self.worker(context)
+
+    async def _recover(self, context: RunContext) -> None:
+        """Nothing may read the files while half an undo lies in them."""
+        from jace.agent_core.features.undo.restoring import recover
+
+        try:
+            text = await asyncio.to_thread(recover, Store(store_folder(context.config), context.config.root.resolve()))
+        except (JaceError, OSError) as error:
+            text = f"An undo was cut short, and its files could not be put back: {error}"
+        if text:
+            context.emit(Notice(level="warning", text=text))
+
+    async def stop(self) -> None:
+        if self._warming:
+            self._warming.cancel()
+        if self._worker:
+            await self._worker.close()
+
+    def worker(self, context: RunContext) -> Worker:
+        """Made on first use. In a resumed session, it first records the calls that a crash cut short."""
+        fresh = self._worker is None
+        worker = self._worker = self._worker or Worker(context.config, self._session, self._emit or context.emit)
+        worker.config, worker.turn = context.config, self.timeline.turn
+        if not context.log_failure():
+            worker.logged = self.timeline.token
+        if fresh and context.config.settings.snapshots.enabled:
+            records = list(self.timeline.records)
+            worker.post(lambda tracker: tracker.recover(records))
+        return worker
+
+    async def settled(self, context: RunContext) -> Timeline:
+        """The timeline, once all that has changed so far is in it. Raises `JaceError` if snapshots are off."""
+        if not (context.config.settings.snapshots.enabled or self.timeline.records):
+            raise JaceError(OFF)
+        if self.timeline.turn:
+            await self.worker(context).post(lambda tracker: tracker.catch_up())
+        return self.timeline
+
+    async def review(self, context: RunContext, records: Sequence[FilesChanged]) -> "Review":
+        """What records from `settled` amount to now."""
+        from jace.agent_core.features.undo.review import review
+
+        return await self.worker(context).run(lambda tracker: review(tracker.store, records))
+
+    async def revert(
+        self, context: RunContext, selection: Selection | None = None, *, agent_id: str = "", **options: Unpack[Options]
+    ) -> "Reverted":
+        """Take back a selection from `settled`, or all that one agent changed."""
+        from jace.agent_core.features.undo.revert import Revert
+
+        selection = selection or (await self.settled(context)).of_agent(agent_id)
+        return await Revert(self.worker(context), context, selection, **options).run()
+
+    async def before_request(self, run: Run) -> None:
+        """The first snapshot is taken while the model's first reply is awaited."""
+        context = run.context
+        if not self._warming and context.config.settings.snapshots.enabled and _may_be_allowed_changes(context):
+            folders = _fence(context)
+            self._warming = asyncio.get_running_loop().call_later(
+                _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm(folders))
+            )
+
+    async def must_ask(self, call: Call, context: RunContext) -> str:
+        """Says what a call would destroy that cannot be saved first."""
+        action = call.action
+        self._warned.discard(call.id)
+        if not context.config.settings.snapshots.enabled:
+            return ""
+        if not (action.command or (action.effect == "write" and action.paths)):
+            return ""
+        told = await _reach(call, context)
+        if _stays_in_worktree(call, told, context):
+            return ""
+        lost = [*told.beyond_files, self._unsavable.pop(action.command, "")]
+        if told.removes_unknown or not action.command or any(map(os.path.lexists, told.at_risk)):
+            folders = _fence(context)
+            if problem := Store(store_folder(context.config), folders[0]).problem():
+                lost.append(f"nothing can be saved. {problem.removesuffix('.')}")
+            elif action.command:
+                lost.append(await self.worker(context).run(lambda tracker: tracker.losses(told, folders)))
+        if not any(lost):
+            return ""
+        self._warned.add(call.id)
+        return f"This cannot be undone: {'; '.join(filter(None, lost))}."
+
+    @contextlib.asynccontextmanager
+    async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
+        """Calls that write one file take turns. Else one could overwrite the other's change, or be blamed for it."""
+        if not await _may_change_files(call, context):
+            yield
+            return
+        told = await _reach(call, context)
+        few = told.written if len(told.written) <= _MOST_RESERVED else ()
+        recorded = context.config.settings.snapshots.enabled and not _stays_in_worktree(call, told, context)
+        async with (
+            reserved([path for path in few if not os.path.isdir(path)]),  # noqa: PTH112
+            self._recording(call, told, context) if recorded else contextlib.nullcontext(),
+        ):
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _recording(self, call: Call, told: "Reach", context: RunContext) -> AsyncIterator[None]:
+        from jace.agent_core.features.undo.authors import Watch
+
+        action, worker = call.action, self.worker(context)
+        edit = not action.command and bool(told.written) and not any(map(os.path.isdir, told.written))
+        watch = Watch(call.id, context.agent_id, worker.turn, action.command or call.tool.name, edit=edit)
+        # Two edits of one file at once would each be recorded with the other's change.
+        async with self._editing if edit else contextlib.nullcontext():
+            running = False
+            try:
+                await self._begin(watch, told, call, context)
+                running = True
+                yield
+            finally:
+                job = call.id in self._jobs
+                ended = worker.post(lambda tracker: tracker.end(watch.agent_id, call.id, job))
+                if running:
+                    await ended
+
+    async def _begin(self, watch: "Watch", told: "Reach", call: Call, context: RunContext) -> None:
+        """Raises `ToolError` if what the call would change could not be saved, unless the user has agreed to that."""
+        from jace.agent_core.features.undo.tracker import NotSaved
+
+        warned, folders = call.id in self._warned, _fence(context)
+        self._warned.discard(call.id)
+        refusals: list[NotSaved] = []
+
+        def begin(tracker: "Tracker") -> None:
+            try:
+                tracker.begin(watch, told, folders, warned)
+            except NotSaved as refusal:
+                refusals.append(refusal)
+
+        if watch.edit and not warned and (failure := context.log_failure()):
+            refusals.append(NotSaved(f"{', '.join(call.action.paths)}: the session is not being saved ({failure})"))
+        else:
+            await self.worker(context).post(begin)
+        if refusals:
+            if call.action.command:
+                self._unsavable[call.action.command] = str(refusals[0])
+            way = "Tell the user to free some disk space." if watch.edit else "Run it again, and the user is asked."
+            raise ToolError(f"Not run, because it could not be undone: {refusals[0]}. {way}")
+
+    async def after_turn(self, context: RunContext) -> None:
+        if self._worker:
+            self.worker(context).post(lambda tracker: tracker.end_turn())
+
+
+def _may_be_allowed_changes(context: RunContext) -> bool:
+    policy = context.policy
+    if policy.mode == "ask" and context.asker.answers == "no":
+        return any(rule.kind == "allow" for rule in policy.rules())
+    return policy.mode != "read-only"
+
+
+def _fence(context: RunContext) -> tuple[Path, ...]:
+    return (context.workspace.root, *context.policy.folders)
+
+
+def _stays_in_worktree(call: Call, told: "Reach", context: RunContext) -> bool:
+    """Git holds the work in a worktree, and its merge is recorded. What a call there does to the project is not."""
+    root, project = context.workspace.root, context.config.root.resolve()
+    if root == project:
+        return False
+    beyond = [path for path in told.written if not path.is_relative_to(root)]
+    return not (any(path.is_relative_to(project) for path in beyond) if call.action.command else beyond)
+
+
+async def _reach(call: Call, context: RunContext) -> "Reach":
+    from jace.agent_core.features.undo.reach import Reach, reach
+
+    action = call.action
+    if action.command:
+        return await reach(action.command, context.workspace.resolve(action.cwd), context)
+    return Reach(set(map(context.workspace.resolve, action.paths if action.effect == "write" else ())))
+
+
+async def _may_change_files(call: Call, context: RunContext) -> bool:
+    action = call.action
+    if action.effect == "read" and not action.command:
+        return False
+    if action.command:
+        return (await asyncio.to_thread(context.policy.judge, action)).risk != "safe"
+    return action.effect in ("write", "shell", "commit") and not isinstance(call.tool, RevertTurn)

@@ -1,0 +1,225 @@
+"""Takes changes back: shows what will happen and what is left, does it, and tells the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Reminder
+from jace.agent_core.events.changes import FileChange, FilesChanged
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import TAKE_ALL, Confirm, Extra
+from jace.agent_core.features.undo.checkouts import checkouts, moved_away
+from jace.agent_core.features.undo.restoring import restore
+from jace.agent_core.features.undo.reversal import Reversal, beyond, is_shown, plan
+from jace.agent_core.features.undo.store import Store
+from jace.agent_core.features.undo.timeline import Selection, changes_in
+from jace.agent_core.features.undo.tracker import Tracker
+from jace.agent_core.features.undo.worker import Worker
+from jace.agent_core.text import count, some
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.encoding import legible
+
+_MOST_LISTED = 30
+_MOST_IN_LINE = 4
+
+
+@dataclass(frozen=True)
+class Reverted:
+    done: bool
+    """False if the user said no."""
+    text: str
+    changed: bool = False
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The changes whose author is not known."""
+
+    reasons: dict[str, str]
+    """By path, why it is not known."""
+    displays: tuple[Display, ...]
+    changes: list[FileChange]
+    with_them: Reversal
+    """The revert that takes these back too."""
+
+
+@dataclass(frozen=True)
+class Revert:
+    worker: Worker
+    context: RunContext
+    selection: Selection
+    preview: bool = True
+    """Off where the user has seen it already."""
+    everything: bool = False
+    """Take back the changes whose author is not known too, unasked."""
+    skip_conflicts: bool = False
+    any_branch: bool = False
+
+    async def outlook(self) -> Reversal:
+        """What it would do to the files that are surely the agent's. Raises `JaceError` on a conflict."""
+        return (await self._outcomes())[0]
+
+    async def run(self) -> Reverted:
+        """Raises `JaceError`, with nothing changed, on a conflict or on another branch."""
+        reversal, unknown = await self._outcomes()
+        asker = self.context.asker
+        if unknown and not reversal.changes and asker.answers != "ask":
+            raise JaceError(self._left_alone(reversal, unknown) + "\nNothing was changed.")
+        if (self.preview and reversal.changes) or (unknown and asker.answers == "ask"):
+            answer = await asker.ask(self._preview(reversal, unknown), self.context.emit)
+            if answer.choice != "yes":
+                if answer.by == "nobody" and not asker.attended:
+                    would = _listed("It would change:", [change.path for change in reversal.files or reversal.changes])
+                    notes = self._left_alone(reversal, unknown)
+                    raise JaceError(_joined("Nothing was changed. To agree to this, add --yes.", would, notes))
+                return Reverted(False, "Nothing was changed.")
+            if unknown and answer.text == TAKE_ALL.text:
+                reversal, unknown = unknown.with_them, None
+        await self.carry_out(reversal, unknown.changes if unknown else ())
+        notes = self._left_alone(reversal, unknown)
+        if not reversal.changes:
+            why = "." if unknown else f": {self.selection.what} left nothing that can be taken back."
+            return Reverted(True, _joined(f"No file was changed{why}", notes))
+        lines = [f"{_done(change)} {change.path}" for change in reversal.files or reversal.changes]
+        return Reverted(True, _joined(_listed(f"Took back {self.selection.what}:", lines), notes), changed=True)
+
+    async def plan(self, changes: Sequence[FileChange], known: dict[str, bytes] | None = None) -> Reversal:
+        return self._checked(await self.worker.run(lambda tracker: plan(tracker.store, changes, known)))
+
+    async def carry_out(self, reversal: Reversal, kept: Sequence[FileChange] = ()) -> None:
+        """The events come from the worker, so that a cancel cannot part the change from its record."""
+        selection, context = self.selection, self.context
+        event = FilesChanged(
+            agent_id=context.agent_id,
+            call_id=context.call_id,
+            of_turn=self.worker.turn,
+            cause=selection.cause,
+            reverts=tuple(record.seq for record in selection.records),
+            files=tuple(reversal.files),
+            folders=tuple(change for change in reversal.changes if not is_shown(change)),
+            kept=tuple(kept),
+        )
+        lines = [f"{_done(change)} {change.path}" for change in reversal.files]
+        told = _listed(f"The user took back {selection.what}. On disk:", lines)
+        told += "\nWhat you know of these files is out of date, so read them again before you change them."
+
+        def work(tracker: Tracker) -> None:
+            tracker.catch_up()
+            restore(tracker.store, tracker.shelf, reversal)
+            paths = [change.exact_path for change in (*reversal.changes, *kept)]
+            self.worker.emit(structs.replace(event, checkouts=checkouts(tracker.store.root, paths)))
+            if lines and not context.call_id:
+                self.worker.emit(Reminder(topic="undo", text=told))
+            tracker.overlook([change.exact_path for change in reversal.changes])
+
+        await self.worker.run(work)
+
+    async def _outcomes(self) -> tuple[Reversal, Unknown | None]:
+        """What a plain yes does, and what it leaves."""
+        records = self.selection.records
+
+        def work(tracker: Tracker) -> tuple[Reversal, Unknown | None]:
+            if not self.any_branch:
+                _require_same_branch(tracker.store, records)
+            whole = plan(tracker.store, changes_in(records))
+            if self.everything or not any(record.unclear for record in records):
+                return whole, None
+            return _set_apart(tracker.store, records, whole)
+
+        reversal, unknown = await self.worker.run(work)
+        return self._checked(reversal), unknown
+
+    def _checked(self, reversal: Reversal) -> Reversal:
+        if reversal.conflicts and not self.skip_conflicts:
+            text = _listed("Nothing was changed, because of a conflict:", _reasons(reversal.conflicts))
+            way = "Add --skip-conflicts to take back the other files, or revert single hunks in /diff."
+            raise JaceError(_joined(text, way if self.preview else ""))
+        return reversal
+
+    def _preview(self, reversal: Reversal, unknown: Unknown | None) -> Confirm:
+        text = f"This changes {count(len(reversal.files), 'file')}. Your own edits stay, and it can be taken back."
+        extra = None
+        if unknown:
+            if not reversal.changes:
+                text = "No change is known to be the agent's."
+            # Above the diffs, which may push the list itself out of view.
+            text += f"\nYes leaves {some(list(unknown.reasons), _MOST_IN_LINE)}, which you may have changed yourself."
+            text += "\nTake all takes those changes back too."
+            extra = Extra(
+                title=f"Author not known: {count(len(unknown.reasons), 'file')}",
+                text=_joined(
+                    _listed("", _reasons(unknown.reasons)).lstrip("\n"),
+                    _listed("Left either way, because of a conflict:", _reasons(unknown.with_them.conflicts)),
+                ),
+                displays=unknown.displays,
+            )
+        shown = len(reversal.displays)
+        rest = _listed("Not shown:", [change.path for change in reversal.files[shown:]] if shown else [])
+        folders = _listed("Folders:", [] if shown else [change.path for change in reversal.changes])
+        return Confirm(
+            topic="undo",
+            title=f"Take back {self.selection.what}?",
+            text=_joined(text, self._left_alone(reversal, None), rest, folders),
+            displays=reversal.displays,
+            extra=extra,
+        )
+
+    def _left_alone(self, reversal: Reversal, unknown: Unknown | None) -> str:
+        unsaved = dict.fromkeys(note for record in self.selection.records for note in record.unsaved)
+        kept = list(unknown.reasons) if unknown else []
+        # After a revert that changed something, only /undo knows what that one kept.
+        way = "/undo --all" if self.selection.cause != "undo" and reversal.changes else "--all"
+        return _joined(
+            _listed("Cannot be restored:", list(unsaved)),
+            _listed("Left as they are, because of a conflict:", _reasons(reversal.conflicts)),
+            _listed(f"Kept, because you may be the author ({way} takes these back too):", kept),
+        )
+
+
+def _require_same_branch(store: Store, records: Sequence[FilesChanged]) -> None:
+    """On another branch the same lines are someone else's work, however alike they look."""
+    for then in dict.fromkeys(checkout for record in records for checkout in record.checkouts):
+        if how := moved_away(store.root, then):
+            raise JaceError(f"Nothing was changed: {how}. Switch back, or add --any-branch to take them back here.")
+
+
+def _set_apart(store: Store, records: Sequence[FilesChanged], whole: Reversal) -> tuple[Reversal, Unknown | None]:
+    """In a file that has both kinds of change, the agent's go and the others stay. Where they overlap, all stay."""
+    doubts = {
+        change.exact_path: record.unclear for record in records if record.unclear for change in changes_in([record])
+    }
+    sure = plan(store, changes_in([record for record in records if not record.unclear]))
+    tangled = sure.conflicts.keys() & doubts.keys()
+    sure.conflicts = {path: why for path, why in sure.conflicts.items() if path not in tangled}
+    rest = beyond(store, sure, whole)
+    # A folder that goes only with a file of unknown author needs no line of its own.
+    paths = [change.exact_path for change in rest.files or rest.changes]
+    paths += [path for path in whole.conflicts if path in doubts]
+    reasons = {legible(path): doubts.get(path, "it holds such a change") for path in sorted(paths)}
+    folders = {change.exact_path for change in rest.changes if change.is_folder}
+    kept = [
+        change
+        for record in records
+        for change in changes_in([record])
+        if record.unclear or change.exact_path in tangled or change.exact_path in folders
+    ]
+    return sure, Unknown(reasons, rest.displays, kept, whole) if reasons else None
+
+
+def _done(change: FileChange) -> str:
+    return "Removed" if change.after is None else "Restored" if change.before else "Brought back"
+
+
+def _reasons(conflicts: dict[str, str]) -> list[str]:
+    return [f"{path}: {reason}" for path, reason in conflicts.items()]
+
+
+def _listed(heading: str, lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _MOST_LISTED:,} more"] if len(lines) > _MOST_LISTED else []
+    return "\n  ".join([heading, *lines[:_MOST_LISTED], *more]) if lines else ""
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))

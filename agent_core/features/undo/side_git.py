@@ -1,0 +1,170 @@
+"""The bare repository that holds snapshots. It has no index and no work tree, so git never sees the project."""
+
+import contextlib
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.atomic import replace
+from jace.agent_core.workspace.programs import find_program
+
+File = tuple[str, int, bytes | None]
+"""A path, its mode and its bytes. Without bytes, the path is removed."""
+
+_EXECUTABLE = "GIT_PYTHON_GIT_EXECUTABLE"
+_OPTIONS = ("core.compression=1", "core.ignoreCase=false", "core.protectNTFS=false", "core.protectHFS=false")
+
+
+class NoGit(JaceError):
+    """The git program is not installed."""
+
+
+class SideGit:
+    """Callers that write hold the store's lock."""
+
+    def __init__(self, folder: Path, project: Path) -> None:
+        self.folder = folder
+        self._project = project
+        self._reader: subprocess.Popen[bytes] | None = None
+        self._readers = contextlib.ExitStack()
+
+    def head(self, name: str) -> str:
+        """The commit of a branch, or empty. Branches are never packed."""
+        try:
+            return self._branch(name).read_text(errors="replace").strip()
+        except FileNotFoundError:
+            return ""
+
+    def point(self, name: str, commit: str) -> None:
+        replace(self._branch(name), f"{commit}\n".encode())
+
+    def drop(self, name: str) -> None:
+        self._branch(name).unlink(missing_ok=True)
+
+    def commit(self, branch: str, message: str, base: str, files: Iterable[File], onto: str) -> tuple[str, str]:
+        """Commit the tree `base` with these changes, after the commit `onto`. Returns the new commit and tree."""
+        self._create()
+        self._branch(f"{branch}.lock").unlink(missing_ok=True)
+        title = message.encode(errors="replace")
+
+        def feed(write: Callable[[bytes], object]) -> None:
+            write(f"commit refs/heads/{branch}\nmark :1\ncommitter Jace <> {int(time.time())} +0000\n".encode())
+            write(b"data %d\n%s\n" % (len(title), title))
+            write(f"from {onto}\ndeleteall\n".encode() if onto else b"")
+            write(f'M 040000 {base} ""\n'.encode() if base else b"")
+            for path, mode, data in files:
+                if data is None:
+                    write(b"D %s\n" % _quoted(path))
+                else:
+                    kind = 0o120000 if stat.S_ISLNK(mode) else 0o100755 if mode & stat.S_IXUSR else 0o100644
+                    write(b"M %o inline %s\ndata %d\n%s\n" % (kind, _quoted(path), len(data), data))
+            write(b'ls ""\n\nget-mark :1\ndone\n')
+
+        words = self._run("fast-import", "--quiet", "--done", "--force", "--depth=0", feed=feed).split()
+        return words[-1], words[2] if words[0] == "040000" else ""
+
+    def read(self, blob: str) -> bytes | None:
+        if self._reader is None:
+            if not self.folder.is_dir():
+                return None
+            self._reader = self._readers.enter_context(self._process("cat-file", "--batch"))
+        assert self._reader.stdin and self._reader.stdout
+        self._reader.stdin.write(f"{blob}\n".encode())
+        self._reader.stdin.flush()
+        header = self._reader.stdout.readline().split()
+        return self._reader.stdout.read(int(header[2]) + 1)[:-1] if len(header) == 3 else None
+
+    def rest(self) -> None:
+        """End the process that `read` keeps."""
+        self._reader = None
+        self._readers.close()
+
+    def collect(self, repack: bool) -> None:
+        """Free what no branch holds. What lies in packs is freed only by a repack, which is slow."""
+        if self.folder.is_dir():
+            if repack:
+                self._run("repack", "-a", "-d", "-q", "-n", "--window=0", "--no-write-bitmap-index")
+            self._run("prune", "--expire=now")
+
+    def sweep(self) -> None:
+        """Remove what a snapshot that was cut short left behind."""
+        for pattern in ("fast_import_crash_*", "objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/pack/*.keep"):
+            for leftover in self.folder.glob(pattern):
+                leftover.unlink(missing_ok=True)
+
+    def _branch(self, name: str) -> Path:
+        return self.folder / "refs/heads" / name
+
+    def _create(self) -> None:
+        if not self.folder.is_dir():
+            draft = SideGit(self.folder.with_suffix(".new"), self._project)
+            shutil.rmtree(draft.folder, ignore_errors=True)
+            draft._run("init", "--bare", "--quiet", "--template=")
+            draft.folder.rename(self.folder)
+
+    def _run(self, *arguments: str, feed: Callable[[Callable[[bytes], object]], None] = lambda _: None) -> str:
+        with self._process(*arguments) as process:
+            assert process.stdin
+            with contextlib.suppress(BrokenPipeError):
+                feed(process.stdin.write)
+            output, errors = process.communicate()
+        if process.returncode:
+            reason = errors.decode(errors="replace").strip().partition("\n")[0]
+            raise JaceError(f"git {arguments[0]} failed: {reason or f'exit {process.returncode}'}")
+        return output.decode()
+
+    @contextlib.contextmanager
+    def _process(self, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
+        name = os.environ.get(_EXECUTABLE, "git")
+        if not (program := find_program(name, os.environ, outside=self._project)):
+            raise NoGit("git is not installed")
+        # As it is imported, GitPython runs the git that this variable names, or else the first on the PATH.
+        chosen = "git" not in sys.modules and name == "git"
+        try:
+            if chosen:
+                os.environ[_EXECUTABLE] = program
+            from git import Git
+        except ImportError as error:
+            raise NoGit("git does not run") from error
+        finally:
+            if chosen:
+                os.environ.pop(_EXECUTABLE, None)
+
+        own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
+        own |= {"HOME": str(self.folder), "XDG_CONFIG_HOME": str(self.folder)}
+        foreign = [name for name in os.environ if name.startswith("GIT_") and name not in (*own, "GIT_EXEC_PATH")]
+        # GitPython cannot unset a variable, and GIT_DIR or its kin would lead into the user's repository.
+        launcher = ["/usr/bin/env", *(f"-u{name}" for name in foreign)] if foreign and os.name == "posix" else []
+        options = [word for option in _OPTIONS for word in ("-c", option)]
+        command = [*launcher, program, f"--git-dir={self.folder}", *options, *arguments]
+        git: Any = Git(self.folder.parent)
+        # In a session of its own, so that Ctrl+C in the terminal does not cut a snapshot short.
+        started = git.execute(
+            command,
+            istream=subprocess.PIPE,
+            as_process=True,
+            env=dict.fromkeys(foreign, "") | own,
+            start_new_session=True,
+        )
+        process = started.proc
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait()
+            for pipe in (process.stdin, process.stdout, process.stderr):
+                with contextlib.suppress(OSError):
+                    pipe.close()
+
+
+def _quoted(path: str) -> bytes:
+    if os.path.isabs(path):  # noqa: PTH117  (`Path` is slow, and this runs for each file)
+        path = f".added-folders/{path.lstrip('/')}"
+    return b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")

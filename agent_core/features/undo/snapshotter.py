@@ -1,0 +1,214 @@
+"""Saves the state of the whole project, or of single paths, and copes when that cannot be done."""
+
+import contextlib
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Notice
+from jace.agent_core.events.changes import blob_id
+from jace.agent_core.features.undo.side_git import NoGit
+from jace.agent_core.features.undo.store import Store
+from jace.agent_core.features.undo.tree import (
+    IGNORED,
+    REPOSITORY,
+    Budget,
+    Entry,
+    Listing,
+    Scanner,
+    Spellings,
+    TooLarge,
+    content_of,
+    entry_of,
+    in_history,
+    parents,
+    within,
+)
+from jace.agent_core.secrets.files import is_secret_path
+from jace.agent_core.settings.config import Config
+from jace.agent_core.workspace.files import size
+
+_MOST_IN_FOLDER = 500
+_MOST_IGNORED = 200
+MOST_FILES_AT_RISK = 20_000
+MOST_BYTES_AT_RISK = 200_000_000
+"""What is saved for one call beyond the snapshot. More would keep it waiting, and push older turns out."""
+NOT_SAVED = "saving it failed"
+_ONLY_NAMED = (
+    "Jace saves only the files that it edits, or that a command names, so other changes by commands cannot be undone."
+)
+
+
+class Camera:
+    def __init__(self, config: Config, store: Store, tell: Callable[[Notice], object]) -> None:
+        self.config = config
+        self.fallback = ""
+        """Why only edited files are saved."""
+        self.failure = ""
+        """Why the newest snapshot failed."""
+        self.added: tuple[Path, ...] = ()
+        """The folders outside the project that the agents may write to."""
+        self._ignored: Listing = {}
+        self._too_large: dict[Path, str] = {}
+        self._store = store
+        self._tell = tell
+
+    def scanner(self, root: Path | None = None) -> Scanner:
+        """For the project, or for an added folder. None goes into another, or into Jace's own folders."""
+        config = self.config
+        own = [config.home, *map(config.folder, type(config.settings.folders).model_fields)]
+        others = [self._store.root, *self.added] if root else []
+        return Scanner(root or self._store.root, config.settings.snapshots.exclude, [*map(Path.resolve, own), *others])
+
+    @property
+    def trouble(self) -> str:
+        if self.fallback:
+            return f"only edited files are saved, because {self.fallback}"
+        return self.failure and f"a snapshot failed: {self.failure}"
+
+    def whole(self, turn: str, message: str, stop: Event | None = None) -> Listing:
+        """Where there is no snapshot, the project itself is a skipped folder, so nothing in it counts as changed."""
+        try:
+            if not self.fallback:
+                listing, self.failure = self._snapshot(turn, message, stop), ""
+                return listing
+        except (TooLarge, NoGit) as reason:
+            if not (stop and stop.is_set()):
+                self.fallback = str(reason)
+                text = f"There are no snapshots, because {reason}. {_ONLY_NAMED}"
+                self._tell(Notice(level="warning", text=text))
+        except (JaceError, OSError) as error:
+            if not self.failure:
+                text = f"A snapshot failed, so changes by commands may not be undoable. {error}"
+                text += "\nIf the store is damaged, /snapshot clean starts it afresh."
+                self._tell(Notice(level="error", text=text))
+            self.failure = str(error)
+        return {"": Entry(stat.S_IFDIR, skipped=self.trouble)}
+
+    def only(self, turn: str, paths: Iterable[str], file_bytes: int) -> Listing:
+        """These paths, ignored or not, and what is in those that are small folders."""
+        listing: Listing = {}
+        for path, entry in self.peek(paths, file_bytes).items():
+            listing[path] = entry._replace(skipped=REPOSITORY) if in_history(path) else entry
+            if entry.is_folder and not listing[path].skipped:
+                listing |= self._inside(path, entry, file_bytes)
+        return self.save(turn, listing)
+
+    def survey(self, paths: Collection[str], snapshot: Listing) -> Listing:
+        """All of these paths that the snapshot lacks: ignored, large or history. What is too much is marked skipped."""
+        wanted = set(paths)
+        lacking = {path for path in wanted if path not in snapshot}
+        lacking |= {path for path, entry in snapshot.items() if entry.skipped and within(path, wanted)}
+        tops = sorted(path for path in lacking if lacking.isdisjoint(parents(path)))
+        most = min(MOST_BYTES_AT_RISK, self.config.settings.snapshots.max_bytes // 2)
+        too_much = f"more than {size(most)} or {MOST_FILES_AT_RISK:,} files would have to be saved"
+        listing: Listing = {}
+        scanner, used = self.scanner(), 0
+        for path, entry in self.peek(tops, sys.maxsize).items():
+            try:
+                budget = Budget(MOST_FILES_AT_RISK - len(listing), sys.maxsize)
+                budget.check(1)
+                found = {path: entry} | (scanner.scan(budget, path, history=True) if entry.is_folder else {})
+                if used + _size(found) > most:
+                    raise TooLarge
+                used += _size(found)
+                listing |= found
+            except TooLarge:
+                listing[path] = entry._replace(skipped=too_much)
+        return listing
+
+    def ignored_files(self, turn: str, snapshot: Listing) -> Listing:
+        """The smallest ignored files that lie among the others, such as a local database, saved but still skipped.
+
+        A program may remove them without naming them. Files of secrets are not copied on a mere chance.
+        """
+        loose = [(entry.size, path) for path, entry in snapshot.items() if entry.skipped == IGNORED and entry.size]
+        listing: Listing = {}
+        room = self.config.settings.snapshots.max_file_bytes
+        for length, path in sorted(loose)[:_MOST_IGNORED]:
+            if (room := room - length) >= 0 and not is_secret_path(self._store.root / path):
+                entry = snapshot[path]
+                if path not in self._ignored or self._ignored[path].stamp != entry.stamp:
+                    self._ignored |= self.save(turn, {path: entry._replace(skipped="")})
+                if not self._ignored[path].skipped:
+                    listing[path] = entry._replace(blob=self._ignored[path].blob)
+        return listing
+
+    def save(self, turn: str, listing: Listing) -> Listing:
+        """Keep the bytes of these files, and fill in their ids. One that could be read but not kept has its id too."""
+        for path, entry in listing.items():
+            if not (entry.skipped or entry.is_folder):
+                try:
+                    data = content_of(self._store.root / path, entry.mode)
+                except OSError as error:
+                    listing[path] = entry._replace(skipped=f"it cannot be read ({error.strerror})")
+                    continue
+                try:
+                    listing[path] = entry._replace(blob=self._store.keep(turn, data))
+                except (JaceError, OSError) as error:
+                    listing[path] = entry._replace(blob=blob_id(data), skipped=f"{NOT_SAVED} ({error})")
+        return listing
+
+    def peek(self, paths: Iterable[str], file_bytes: int = 0) -> Listing:
+        """Those of the paths that exist under exactly that name, with nothing saved."""
+        listing: Listing = {}
+        spellings = Spellings(self._store.root)
+        for path in paths:
+            with contextlib.suppress(OSError, ValueError):
+                entry = entry_of(os.lstat(self._store.root / path), file_bytes)
+                if spellings.of(path) == path:
+                    listing[path] = entry
+        return listing
+
+    def _inside(self, path: str, folder: Entry, file_bytes: int) -> Listing:
+        try:
+            listing = self.scanner().scan(Budget(_MOST_IN_FOLDER, file_bytes), path)
+            if _size(listing) <= file_bytes:
+                return listing
+        except TooLarge:
+            pass
+        return {path: folder._replace(skipped="it holds too much to save")}
+
+    def _snapshot(self, turn: str, message: str, stop: Event | None) -> Listing:
+        settings = self.config.settings.snapshots
+        began = time.time_ns()
+        budget = Budget(settings.max_files, settings.max_file_bytes, settings.max_seconds, time.monotonic(), stop)
+        listing = self._scan(None, budget, settings.max_bytes)
+        for folder in self.added:
+            listing |= self._scan_added(folder, budget, settings.max_bytes // 2 - _size(listing))
+        self._store.snapshot(turn, message, listing, began, budget)
+        return listing
+
+    def _scan(self, added: Path | None, budget: Budget, room: int) -> Listing:
+        if self.config.origin.user_home.resolve().is_relative_to(added or self._store.root):
+            raise TooLarge("the folder is or holds your home folder")
+        listing = self.scanner(added).scan(budget)
+        if _size(listing) > room:
+            raise TooLarge("the files take more than snapshots.max_bytes")
+        return listing
+
+    def _scan_added(self, folder: Path, budget: Budget, room: int) -> Listing:
+        """By absolute path. A folder that is over the caps is skipped from then on, and the project is still saved."""
+        name = folder.as_posix()
+        if folder not in self._too_large:
+            try:
+                listing = self._scan(folder, replace(budget, seconds=budget.seconds / 2), room)
+                top = listing.pop("", Entry(stat.S_IFDIR))
+                return {name: top} | {f"{name}/{path}": entry for path, entry in listing.items()}
+            except TooLarge as reason:
+                if budget.stop and budget.stop.is_set():
+                    raise
+                self._too_large[folder] = str(reason)
+                text = f"There are no snapshots of {folder}, because {reason}. {_ONLY_NAMED}"
+                self._tell(Notice(level="warning", text=text))
+        return {name: Entry(stat.S_IFDIR, skipped=self._too_large[folder])}
+
+
+def _size(listing: Listing) -> int:
+    return sum(entry.size for entry in listing.values() if not entry.skipped)

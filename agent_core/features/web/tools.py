@@ -1,0 +1,149 @@
+"""`web_search` and `web_fetch`. What they need is imported when they first run."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import Notice
+from jace.agent_core.events.display import Display
+from jace.agent_core.features.web.services import Service, how_to_get_search, searchers
+from jace.agent_core.text import count, one_line
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.web.fetcher import Fetcher
+    from jace.agent_core.features.web.search import Hit
+
+_FRAME_CHARACTERS = 300
+"""About what is said around the text of a result."""
+_SNIPPET_CHARACTERS = 600
+_MOST_RESULTS = 50
+
+
+async def _load(module: str) -> None:
+    """In a thread, since the libraries take half a second."""
+    await asyncio.to_thread(import_module, f"jace.agent_core.features.web.{module}")
+
+
+def _room(context: RunContext) -> int:
+    room = context.room(context.config.settings.web.page_characters)
+    return max(room // 2, room - _FRAME_CHARACTERS)
+
+
+class SearchArguments(Arguments):
+    query: str = Field(pattern=r"\S")
+    count: int | None = Field(default=None, ge=1)
+
+
+class WebSearch(Tool[SearchArguments]):
+    name = "web_search"
+    verb = "Search the web"
+    description = "Search the web. Returns titles, URLs and snippets; read a page with web_fetch."
+    arguments = SearchArguments
+    effect = "network"
+    on_demand = True
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def overlaps(self, arguments: SearchArguments) -> bool:
+        return True
+
+    async def preview(self, arguments: SearchArguments, context: RunContext) -> Display:
+        return Display(verb="Search the web", subject=arguments.query, note=self._services(context)[0].name)
+
+    async def run(self, arguments: SearchArguments, context: RunContext) -> ToolResult:
+        await _load("search")
+        from jace.agent_core.features.web.pages import as_data
+        from jace.agent_core.features.web.search import search
+
+        query = " ".join(arguments.query.split())
+        wanted = min(arguments.count or context.config.settings.web.results, _MOST_RESULTS)
+        service, *fallbacks = self._services(context)
+        try:
+            hits = await search(service, query, wanted, self._runner)
+        except JaceError as error:
+            if not fallbacks:
+                raise
+            service = fallbacks[0]
+            context.emit(Notice(text=f"Trying {service.name} instead. {error}"))
+            hits = await search(service, query, wanted, self._runner)
+        entries = _listed(hits, _room(context))
+        text = as_data("\n\n".join(entries), service.name) if hits else "No results. Try other words."
+        note = f"{count(len(entries), 'result')}, {service.name}"
+        return ToolResult(text, Display(verb="Search the web", subject=query, note=note))
+
+    def _services(self, context: RunContext) -> list[Service]:
+        if services := searchers(context.config, context.endpoint):
+            return services
+        raise ToolError(how_to_get_search(context.config))
+
+
+def _listed(hits: list["Hit"], room: int) -> list[str]:
+    """Snippets shrink first. Only then do the last results go, since a URL is useless unless it is whole."""
+    heads = [
+        f"{number}. {one_line(hit.title, 120)}{hit.date and f' ({hit.date})'}\n{hit.url}".rstrip()
+        for number, hit in enumerate(hits, 1)
+    ]
+    while len(heads) > 1 and sum(len(head) + 3 for head in heads) > room:
+        heads.pop()
+    share = min(_SNIPPET_CHARACTERS, (room - sum(len(head) + 3 for head in heads)) // max(len(heads), 1))
+    snippets = (one_line(hit.snippet, share) if share > 20 else "" for hit in hits)
+    return [f"{head}\n{snippet}".rstrip() for head, snippet in zip(heads, snippets, strict=False)]
+
+
+class FetchArguments(Arguments):
+    url: str
+    offset: int | None = Field(default=None, ge=0, description="Character to go on from")
+
+
+class WebFetch(Tool[FetchArguments]):
+    name = "web_fetch"
+    verb = "Fetch"
+    description = "Read a web page as Markdown, a part at a time. Text and JSON come as they are."
+    arguments = FetchArguments
+    effect = "network"
+    on_demand = True
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._fetcher: Fetcher | None = None
+
+    def overlaps(self, arguments: FetchArguments) -> bool:
+        return not arguments.offset
+
+    async def preview(self, arguments: FetchArguments, context: RunContext) -> Display:
+        await _load("fetcher")
+        from jace.agent_core.features.web.addresses import parse_url
+
+        parse_url(arguments.url)
+        return Display(verb="Fetch", subject=arguments.url)
+
+    async def run(self, arguments: FetchArguments, context: RunContext) -> ToolResult:
+        from jace.agent_core.features.web.fetcher import Fetcher
+        from jace.agent_core.features.web.pages import as_data, page_of
+
+        self._fetcher = self._fetcher or Fetcher(self._runner)
+        start = arguments.offset or 0
+        document = await self._fetcher.document(arguments.url, context, fresh=not start)
+        total = len(document.text)
+        if start and start >= total:
+            raise ToolError(f"The offset {start} is past the end: the page has {count(total, 'character')}.")
+        room = context.room_for(document.text[start : start + _room(context)], _room(context))
+        page = await asyncio.to_thread(page_of, document.text, start, room)
+        title = f"Title: {document.title}\n\n" if document.title and not start else ""
+        lines = [as_data(title + page.text, document.url) if total else f"{document.url} has no text."]
+        if page.end < total:
+            lines.append(f"[Characters {start} to {page.end} of {total}. Go on with offset={page.end}.]")
+        elif start:
+            lines.append(f"[Characters {start} to {total}: the end.]")
+        if document.cut:
+            limit = context.config.settings.web.max_bytes
+            size = f"{limit / 2**20:g} MB" if limit % 2**20 == 0 else count(limit, "byte")
+            lines.append(f"[The page is larger than the limit of {size}. The rest was not read.]")
+        note = count(total, "character") if page.end - start == total else f"{start:,}–{page.end:,} of {total:,}"
+        return ToolResult("\n".join(lines), Display(verb="Fetch", subject=arguments.url, note=note))

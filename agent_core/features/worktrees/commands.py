@@ -1,0 +1,102 @@
+"""/worktree: list, make, merge and remove git worktrees."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.subcommands import with_subcommands
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.events.questions import Confirm
+from jace.agent_core.features.teams.feature import Teams
+from jace.agent_core.features.worktrees.by_hand import merge_by_hand
+from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.text import count, one_line, printable
+
+
+async def show(agent: Agent, _: str) -> Outcome:
+    grove = await Grove.open(agent.config)
+    trees = (await grove.all()).values()
+    rows = [(tree.name, tree.branch, await _state(agent, grove, tree), str(grove.root(tree.name))) for tree in trees]
+    if not rows:
+        return said("No worktrees. /worktree new NAME makes one.")
+    return Outcome(Report(title="Worktrees", columns=("Name", "Branch", "State", "Folder"), rows=tuple(rows)))
+
+
+async def new(agent: Agent, name: str) -> Outcome:
+    grove = await Grove.open(agent.config)
+    taken = await grove.all()
+    tree = await grove.new(name or next(free for n in range(1, len(taken) + 2) if (free := f"work-{n}") not in taken))
+    return said(
+        f"Made the worktree {tree.name} on the branch {tree.branch}, with your uncommitted changes:\n"
+        f"{grove.root(tree.name)}\n/worktree merge {tree.name} brings its work back."
+    )
+
+
+async def diff(agent: Agent, name: str) -> Outcome:
+    grove = await Grove.open(agent.config)
+    patch = await grove.patch(await grove.get(name))
+    if not patch:
+        return said(f"{name} has nothing to merge.")
+    return Outcome(Report(title=f"What a merge of {name} would bring", text=printable(patch)))
+
+
+async def merge(agent: Agent, arguments: str) -> Outcome:
+    words = arguments.split()
+    grove, tree = await _idle(agent, name := " ".join(word for word in words if word != "--no-check"))
+    if "--no-check" in words:
+        await grove.save(replace(tree, check=""))
+    if agent.endpoint:
+        return Outcome(prompt=f"Merge the worktree {name}", mode="merge")
+    return said(await merge_by_hand(agent.runner, agent.feature(Teams).merger, name))
+
+
+async def remove(agent: Agent, name: str) -> Outcome:
+    grove, tree = await _idle(agent, name)
+    if loose := await grove.loose(tree):
+        text = f"Git cannot keep these, so they would be deleted: {one_line(', '.join(loose), 600)}"
+        question = Confirm(topic="worktree", title=f"Remove the worktree {name}?", text=text, personal=True)
+        if (await agent.ask(question)).choice != "yes":
+            raise JaceError(f"{name} was not removed. {text}\nThey are in {grove.root(name)}.")
+    kept = await agent.feature(Teams).merger.remove(grove, tree)
+    return said(f"Removed the worktree {name}." + f" Its unmerged work is kept on the branch {tree.branch}." * kept)
+
+
+async def _idle(agent: Agent, name: str) -> tuple[Grove, Worktree]:
+    if name in agent.feature(Teams).merger.in_use:
+        raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
+    if task := await _running_in(agent, name):
+        raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
+    grove = await Grove.open(agent.config)
+    return grove, await grove.get(name)
+
+
+async def _running_in(agent: Agent, name: str) -> str:
+    from jace.agent_core.features.background.queue import Queue
+
+    tasks = await asyncio.to_thread(Queue(agent.config).listed) if name.startswith("task-") else ()
+    return next((task.id for task in tasks if task.worktree == name and not task.over), "")
+
+
+async def _state(agent: Agent, grove: Grove, tree: Worktree) -> str:
+    if tree.name in agent.feature(Teams).merger.in_use or await _running_in(agent, tree.name):
+        return "in use"
+    if not grove.root(tree.name).is_dir():
+        return "its folder is gone"
+    if tree.conflicts:
+        return f"conflict in {one_line(', '.join(tree.conflicts), 60)}"
+    changed = await grove.changed(tree)
+    return f"{count(len(changed), 'file')} to merge" if changed else "nothing to merge"
+
+
+SUBCOMMANDS = (
+    Command("list", "List them", show),
+    Command("new", "Make one from your files as they are", new, "[NAME]"),
+    Command("diff", "Show what a merge would bring", diff, "NAME"),
+    Command("merge", "Merge its work into your files", merge, "NAME [--no-check]"),
+    Command("remove", "Remove it, keeping unmerged work on its branch", remove, "NAME"),
+)
+
+COMMANDS = (with_subcommands("worktree", "List, make, merge or remove git worktrees", SUBCOMMANDS),)

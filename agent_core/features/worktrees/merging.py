@@ -1,0 +1,236 @@
+"""Brings work back from a worktree. A conflict goes to a worker, then to the user, and no work is discarded."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from jace.agent_core.engine.run import Ending
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.events import Notice
+from jace.agent_core.events.questions import Choice, Option
+from jace.agent_core.features.audit.feature import Audit
+from jace.agent_core.features.plans.check import CheckFailed
+from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.features.worktrees.conflicts import catch_up, take_side
+from jace.agent_core.features.worktrees.merge_tool import Landing, TakeBack, uncancelled
+from jace.agent_core.features.worktrees.pending import PendingMerge
+from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.policy.asking import Asker
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.executor import Executor
+from jace.agent_core.tools.registry import Registry
+
+Worker = Callable[[str, Path], Awaitable[Ending]]
+"""Has a worker follow these instructions in this folder."""
+
+RESOLVE = (
+    "The project changed while this worktree was worked in, and merging the two gave conflicts in: {paths}\n"
+    "Read each file and edit it so that it keeps the intent of both sides and has no conflict markers. Above ======= "
+    "is the worktree's side, below it the project's. If you cannot tell what is right, leave the file and say why. "
+    "Do not commit."
+)
+_TAKEN_BACK = "Your work was merged into the project, checked there, and taken back. It is still in your worktree.\n"
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Check:
+    """It runs on the user's files: in a worktree, an editable install or PYTHONPATH would lead it to other code."""
+
+    command: str
+    run: Callable[[], Awaitable[object]]
+    """Raises `CheckFailed`."""
+
+
+@dataclass(frozen=True)
+class Merged:
+    paths: tuple[str, ...]
+    """The user's files that were written."""
+    chose: bool
+    """The user chose a side in a conflict."""
+
+
+class Merger:
+    """Git's work is done for one worktree at a time. The others go on while a worker or the user has a conflict."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._lock = asyncio.Lock()
+        self.in_use: set[str] = set()
+
+    async def wanted(self, asked: bool) -> bool:
+        """Without git, a worktree that was asked for is an error. One that only the settings give is done without."""
+        read_only = self._runner.policy.mode == "read-only"  # Making one writes a branch into the user's repository.
+        if read_only or not (asked or self._runner.config.settings.teams.worktrees):
+            return False
+        try:
+            await Grove.open(self._runner.config)
+        except ToolError as error:
+            if asked:
+                raise
+            self._runner.bus.publish(Notice(level="warning", text=f"{error} The work is done in your own files."))
+            return False
+        return True
+
+    async def work_in(
+        self,
+        name: str,
+        agent_id: str,
+        work: Worker,
+        resolve: Worker,
+        check: Check | None = None,
+        finished: Callable[[], bool] = lambda: True,
+    ) -> Ending:
+        """Do work in a worktree, and merge it if it succeeds. One that an earlier attempt left is used again."""
+        grove, command = await Grove.open(self._runner.config), check.command if check else ""
+        async with self._lock:
+            tree = (await grove.all()).get(name) or await grove.new(name, command)
+            if tree.check != command:
+                tree = await grove.save(structs.replace(tree, check=command))
+        self.in_use.add(name)
+        feedback, fixes, merged = "", self._runner.config.settings.plans.check_fixes, None
+        try:
+            while not merged and (ending := await work(feedback, grove.root(name))).status == "success" and finished():
+                try:
+                    merged = await self.merge(grove, name, agent_id, resolve, check)
+                except CheckFailed as failure:
+                    if not (failure.ran and fixes):
+                        return Ending("failed", ending.answer, f"{failure}\n{not_merged(grove, tree)}")
+                    feedback, fixes = _TAKEN_BACK + failure.feedback, fixes - 1
+            if not merged and await grove.changed(tree := await grove.get(name)):
+                if ending.status == "success":
+                    return replace(ending, answer=f"{ending.answer}\n{_kept(grove, tree)}")
+                return replace(ending, reason=f"{ending.reason} {_kept(grove, tree)}")
+            await self._tidy(grove, await grove.get(name), keep_branch=bool(merged and merged.chose))
+        except asyncio.CancelledError:
+            self._runner.bus.publish(Notice(text=_kept(grove, tree)))
+            raise
+        except ToolError as error:
+            return Ending("failed", reason=str(error))
+        finally:
+            self.in_use.discard(name)
+        return ending
+
+    async def merge(
+        self, grove: Grove, name: str, agent_id: str, resolve: Worker, check: Check | None, by_user: bool = False
+    ) -> Merged:
+        """Raises `CheckFailed` if it was taken back, and `ToolError`, saying where the work is, if it is not merged."""
+        tried: set[str] = set()
+        chose = False
+        while True:
+            async with self._lock, PendingMerge(grove.config).lock():
+                await self._recover(grove)
+                tree, written = await self._land(grove, name, agent_id, check, by_user)
+            if not tree.conflicts:
+                return Merged(written, chose)
+            if tree.base not in tried and len(tried) < _TRIES:
+                tried.add(tree.base)
+                paths = ", ".join(path.removeprefix(grove.prefix) for path in tree.conflicts)
+                self._runner.bus.publish(Notice(text=f"{name} conflicts in {one_line(paths)}. A worker takes it on."))
+                ending = await resolve(RESOLVE.format(paths=paths), grove.root(name))
+                if ending.status == "success":
+                    continue
+            await self._ask(grove, tree, agent_id)
+            chose = True
+
+    async def recover(self) -> None:
+        """Take back the merge of a Jace that was killed. One that a running Jace is checking is left alone."""
+        if not (pending := PendingMerge(self._runner.config)).exists:
+            return
+        try:
+            async with pending.lock(wait=False) as held:
+                if held:
+                    await self._recover(await Grove.open(self._runner.config))
+        except (JaceError, OSError) as error:
+            text = f"Your files may hold a part of a worktree's merge, which could not be taken back. {error}"
+            self._runner.bus.publish(Notice(level="error", text=text))
+
+    async def remove(self, grove: Grove, tree: Worktree, keep_branch: bool = False) -> bool:
+        """As `Grove.remove`, once what runs there is stopped."""
+        workspace = self._runner.workspace(grove.root(tree.name))
+        await workspace.close()
+        workspace.sandbox = None
+        async with self._lock:
+            return await grove.remove(tree, keep_branch)
+
+    async def _recover(self, grove: Grove) -> None:
+        if text := await uncancelled(PendingMerge(grove.config).recover(grove.main)):
+            self._runner.bus.publish(Notice(level="warning", text=text))
+
+    async def _land(
+        self, grove: Grove, name: str, agent_id: str, check: Check | None, by_user: bool
+    ) -> tuple[Worktree, tuple[str, ...]]:
+        context, pending = self._runner.context(agent_id), PendingMerge(grove.config)
+        if by_user:
+            context.asker = Asker("yes", by="user")
+        for _ in range(_TRIES):
+            tree, private = await catch_up(grove, await grove.get(name))
+            if tree.conflicts:
+                return tree, ()
+            landing = await Landing.of(grove, tree, private)
+            try:
+                if landing.changes:
+                    executor = Executor(Registry([landing]), context, self._runner.features)
+                    _, result = await executor.call("merge", landing.name, {})
+                    if landing.overtaken:
+                        continue
+                    if not landing.written:
+                        raise ToolError(f"{name} was not merged. {result.text} {_kept(grove, tree)}")
+                if check:
+                    await check.run()
+                pending.forget()
+            finally:
+                if pending.exists:
+                    await uncancelled(self._take_back(landing, agent_id))
+            await grove.set_originals(tree, landing.private_changes)
+            return await grove.save(structs.replace(tree, base=landing.tip.commit)), tuple(landing.changes)
+        raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
+
+    async def _take_back(self, landing: Landing, agent_id: str) -> None:
+        """As a call, so that undo knows of it. Neither a hook nor a rule can keep an unchecked merge in place."""
+        runner, tool, pending = self._runner, TakeBack(landing), PendingMerge(landing.grove.config)
+        context = replace(runner.context(agent_id), asker=Asker("yes", by="user"))
+        await Executor(Registry([tool]), context, [runner.feature(Audit), runner.feature(Undo)]).call(
+            "merge", tool.name, {}
+        )
+        if note := await pending.take_back(landing.grove.main) if pending.exists else tool.note:
+            runner.bus.publish(Notice(level="warning", text=note))
+
+    async def _ask(self, grove: Grove, tree: Worktree, agent_id: str) -> None:
+        paths = one_line(", ".join(tree.conflicts), 300)
+        options = (
+            Option(value="later", label="Leave it in the worktree", note="your files stay as they are"),
+            Option(value="user", label="Keep my lines", note="where the two conflict"),
+            Option(value="worktree", label="Take the worktree's lines", note="where the two conflict"),
+        )
+        question = Choice(topic="conflict", title=f"{tree.name} conflicts with your files in {paths}", options=options)
+        answer = await self._runner.asker.ask(question, self._runner.context(agent_id).emit)
+        if answer.choice != "yes" or answer.text not in ("user", "worktree"):
+            raise ToolError(f"A merge conflict in {paths} is left for you to settle. {_kept(grove, tree)}")
+        await take_side(grove, await grove.get(tree.name), "user" if answer.text == "user" else "worktree")
+
+    async def _tidy(self, grove: Grove, tree: Worktree, keep_branch: bool) -> None:
+        try:
+            if loose := await grove.loose(tree):
+                text = f"{grove.root(tree.name)} stays, since git cannot merge {one_line(', '.join(loose))}."
+            elif await self.remove(grove, tree, keep_branch):
+                text = f"The branch {tree.branch} stays, since it holds work that was not merged."
+            else:
+                return
+        except JaceError as error:
+            text = f"The worktree {tree.name} could not be removed. {error}"
+        self._runner.bus.publish(Notice(text=text))
+
+
+def _kept(grove: Grove, tree: Worktree) -> str:
+    where = f"{grove.root(tree.name)} (branch {tree.branch})"
+    return f"The work is kept in {where}. /worktree merge {tree.name} brings it in."
+
+
+def not_merged(grove: Grove, tree: Worktree) -> str:
+    """After a check that did not pass."""
+    return f"So the merge was taken back. {_kept(grove, tree)} With --no-check, it skips the check."

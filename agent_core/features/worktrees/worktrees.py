@@ -1,0 +1,250 @@
+"""The worktrees of one project: makes, lists and removes them."""
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from difflib import unified_diff
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events.data import Data
+from jace.agent_core.features.worktrees.checkout import Checkout, Picture
+from jace.agent_core.features.worktrees.pending import File
+from jace.agent_core.secrets.secrets import Secrets
+from jace.agent_core.settings.atomic import make_private_folder
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.text import one_line
+from jace.agent_core.workspace.encoding import readable
+from jace.agent_core.workspace.git import Repository
+from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.workspace import Workspace
+
+_REBUILT = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".venv", "node_modules"}
+"""Ignored folders that hold nobody's work."""
+
+
+class Worktree(Data, frozen=True, kw_only=True):
+    name: str
+    branch: str
+    git_dir: str
+    base: str
+    """The newest commit of the user's files that it has taken in."""
+    conflicts: dict[str, str] = msgspec.field(default_factory=dict)
+    """By path, the digest of each file as an unfinished merge left it."""
+    check: str = ""
+    """The command that must pass on the user's files after a merge."""
+
+
+@dataclass(frozen=True)
+class Grove:
+    config: Config
+    main: Checkout
+    prefix: str
+    """From the repository's top to the project."""
+    _checkouts: dict[tuple[str, str], Checkout] = field(default_factory=dict)
+
+    @classmethod
+    async def open(cls, config: Config) -> "Grove":
+        """Raises `ToolError` without git, or outside a repository."""
+        try:
+            found = await Repository.open(Workspace(config.root), environment(config))
+        except ToolError as error:
+            cause = str(error).partition(". ")[0]
+            raise ToolError(f"Worktrees need git and a repository (git init). {cause}.") from None
+        top = config.root.joinpath(*[".."] * found.prefix.count("/")).resolve()
+        # In a git hook, this variable names the user's index, which every worktree would then write to.
+        environ = {name: value for name, value in found.inert.items() if name != "GIT_INDEX_FILE"}
+        own = [config.home.resolve(), config.folder("worktrees").resolve()]
+        return cls(config, Checkout(top, found.git_dir, environ, Secrets(config), own, inert=environ), found.prefix)
+
+    @property
+    def folder(self) -> Path:
+        return self.config.folder("worktrees").resolve() / self.config.project_key
+
+    @property
+    def _file(self) -> StateFile:
+        return StateFile(self.folder / "worktrees.json")
+
+    def checkout(self, tree: Worktree) -> Checkout:
+        if not (top := self.folder / tree.name).is_dir():
+            raise ToolError(f"The folder {top} is gone. What was saved of it is on the branch {tree.branch}.")
+        made = Checkout(top, Path(tree.git_dir), self.main.environ, self.main.secrets)
+        return self._checkouts.setdefault((tree.name, tree.git_dir), made)
+
+    def root(self, name: str) -> Path:
+        """The project's folder within a worktree."""
+        return self.folder / name / self.prefix
+
+    async def all(self) -> dict[str, Worktree]:
+        trees = self._parsed(await asyncio.to_thread(self._file.read))
+        return {name: await self._repaired(tree) for name, tree in trees.items()}
+
+    async def get(self, name: str) -> Worktree:
+        if tree := (await self.all()).get(name):
+            return tree
+        raise ToolError(f"There is no worktree {one_line(name, 60)!r}. /worktree list shows them.")
+
+    async def new(self, name: str, check: str = "") -> Worktree:
+        if not re.fullmatch(r"\w[\w-]{0,59}", name):
+            raise ToolError(f"{one_line(name, 60)!r} cannot name a worktree. Use up to 60 letters, digits, - and _.")
+        if name in await self.all():
+            raise ToolError(f"There is a worktree {name} already, in {self.root(name)}.")
+        taken = (await self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/jace")).split()
+        stem = "jace-" if "jace" in taken else "jace/"
+        branch = next(free for n in count(1) if (free := f"{stem}{name}" + f"-{n}" * (n > 1)) not in taken)
+        base, private = await self.picture(await self.main.find("HEAD"))
+        make_private_folder(self.folder)
+        making = asyncio.create_task(self._make(name, branch, base, check, private))
+        try:
+            return await asyncio.shield(making)
+        finally:
+            # A cancel must not leave a folder that is half checked out.
+            await asyncio.wait([making])
+
+    async def picture(self, parent: str, private: Collection[str] = ()) -> Picture:
+        """A commit of the user's files as they are now."""
+        return await self.main.picture(parent, "Your uncommitted changes", private)
+
+    async def commit(self, tree: Worktree, message: str) -> list[str]:
+        """Returns its private files: those that are kept out of git, and are copied and merged as plain files."""
+        return await self.checkout(tree).commit(message, await self._copied(tree))
+
+    async def original(self, tree: Worktree, path: str) -> bytes | None:
+        """A file as the user's tree and the worktree last had it in common."""
+        copy = await asyncio.to_thread(File.at, self._originals(tree) / path)
+        return copy.content if copy else await self.main.content(tree.base, path)
+
+    async def set_originals(self, tree: Worktree, files: Mapping[str, File | None]) -> None:
+        for path, file in files.items():
+            if file:
+                await asyncio.to_thread(file.put, self._originals(tree) / path)
+            else:
+                (self._originals(tree) / path).unlink(missing_ok=True)
+
+    async def private_changes(self, tree: Worktree, private: Collection[str]) -> dict[str, File | None]:
+        changes = {}
+        for path in private:
+            file = await asyncio.to_thread(File.at, self.checkout(tree).top / path)
+            if (file.content if file else None) != await self.original(tree, path):
+                changes[path] = file
+        return changes
+
+    async def save(self, tree: Worktree) -> Worktree:
+        await self._record(tree.name, tree)
+        return tree
+
+    async def changed(self, tree: Worktree) -> list[str]:
+        """The paths that are not merged back yet."""
+        tip, private = await self._now(tree)
+        committed = await self.checkout(tree).names("diff-tree", "-r", "--name-only", tree.base, tip)
+        return sorted({*committed, *await self.private_changes(tree, private)})
+
+    async def patch(self, tree: Worktree, picture: Picture | None = None) -> str:
+        """What a merge would bring, with its secrets masked."""
+        tip, private = picture or await self._now(tree)
+        parts = [await self.checkout(tree).patch(tree.base, tip)]
+        for path, file in (await self.private_changes(tree, private)).items():
+            sides = (await self.original(tree, path) or b"", file.content if file else b"")
+            old, new = [readable(side).splitlines() for side in sides]
+            parts += [f"diff --git a/{path} b/{path}", *list(unified_diff(old, new, lineterm=""))[2:]]
+        return await asyncio.to_thread(self.main.secrets.mask, "\n".join(filter(None, parts)))
+
+    async def loose(self, tree: Worktree) -> list[str]:
+        """What no commit can hold, and so would go with the folder: ignored files, secrets, nested repositories."""
+        if not (self.folder / tree.name).is_dir():
+            return []
+        checkout = self.checkout(tree)
+        ignored = await checkout.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+        listed = await checkout.names("ls-files", "--cached", "--others", "--exclude-standard")
+        nested = await asyncio.to_thread(lambda: [p for p in listed if os.path.lexists(checkout.top / p / ".git")])
+        # Git also lists the folders that hold nothing but ignored files.
+        leaves = [path for path in ignored if not any(other != path and other.startswith(path) for other in ignored)]
+        copies = await checkout.withheld("HEAD", await self._copied(tree))
+        work = [path for path in leaves if _REBUILT.isdisjoint(Path(path).parts) and path not in copies]
+        return [*work, *nested, *(path for path, file in (await self.private_changes(tree, copies)).items() if file)]
+
+    async def remove(self, tree: Worktree, keep_branch: bool = False) -> bool:
+        """Delete its folder. Returns whether its branch stays, as it does if it holds work that is not merged."""
+        top = self.folder / tree.name
+        if top.is_dir():
+            checkout = self.checkout(tree)
+            tip, old = (await self._now(tree)).commit, await self.main.find(tree.branch)
+            if old and await checkout.git("rev-list", "-1", old, f"^{tip}"):
+                # Another branch was checked out meanwhile, and the work on both must stay within reach.
+                parents = ["-p", tip, "-p", old]
+                tip = await checkout.git("commit-tree", "--no-gpg-sign", "-m", "Saved", *parents, f"{tip}^{{tree}}")
+            await checkout.git("update-ref", f"refs/heads/{tree.branch}", tip)
+        if Path(tree.git_dir).exists():
+            await self.main.git("worktree", "remove", "--force", str(top))
+        await asyncio.to_thread(shutil.rmtree, self._originals(tree), ignore_errors=True)
+        await self._record(tree.name, None)
+        if not await self.main.find(tree.branch):
+            return False
+        if keep_branch or await self.main.git("rev-list", "-1", tree.branch, f"^{tree.base}", "--"):
+            return True
+        await self.main.git("update-ref", "-d", f"refs/heads/{tree.branch}")
+        return False
+
+    async def _make(self, name: str, branch: str, base: str, check: str, private: list[str]) -> Worktree:
+        if (top := self.folder / name).exists():
+            raise ToolError(
+                f"{top} is in the way, perhaps from a crash. Look at it, then run git worktree remove on it."
+            )
+        await self.main.git("worktree", "add", "-q", "--no-checkout", "-b", branch, str(top), base)
+        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        tree = Worktree(name=name, branch=branch, git_dir=str(git_dir), base=base, check=check)
+        await self.checkout(tree).git("reset", "-q", "--hard")
+        self.root(name).mkdir(parents=True, exist_ok=True)
+        await asyncio.to_thread(shutil.rmtree, self._originals(tree), ignore_errors=True)
+        files = await asyncio.to_thread(lambda: {path: File.at(self.main.top / path) for path in private})
+        await self.set_originals(tree, files)
+        for path, file in files.items():
+            if file:
+                await asyncio.to_thread(file.put, top / path)
+        await self.checkout(tree).hide(private)
+        return await self.save(tree)
+
+    async def _repaired(self, tree: Worktree) -> Worktree:
+        """Git links a worktree and its repository by absolute paths, which a move of the project breaks."""
+        git_dir = self.main.git_dir
+        common = git_dir.parent.parent if (git_dir / "commondir").exists() else git_dir
+        if (here := common / "worktrees" / Path(tree.git_dir).name).resolve() == Path(tree.git_dir).resolve():
+            return tree
+        top, link = self.folder / tree.name, File.at(here / "gitdir")
+        if not link or (here / os.fsdecode(link.content).strip()).resolve() != top / ".git":
+            return msgspec.structs.replace(tree, git_dir=f"{here}.gone")
+        if top.is_dir():
+            # `git worktree repair` would leave it with another repository that has taken the old path.
+            await asyncio.to_thread(File(0o644, b"gitdir: %s\n" % os.fsencode(here)).put, top / ".git")
+        return await self.save(msgspec.structs.replace(tree, git_dir=str(here)))
+
+    async def _copied(self, tree: Worktree) -> list[str]:
+        folder = self._originals(tree)
+        files = await asyncio.to_thread(lambda: [path for path in folder.rglob("*") if not path.is_dir()])
+        return [file.relative_to(folder).as_posix() for file in files]
+
+    def _originals(self, tree: Worktree) -> Path:
+        return self.folder / ".originals" / tree.name
+
+    async def _now(self, tree: Worktree) -> Picture:
+        checkout = self.checkout(tree)
+        return await checkout.picture(await checkout.find("HEAD"), f"Work in {tree.name}", await self._copied(tree))
+
+    async def _record(self, name: str, tree: Worktree | None) -> None:
+        def write() -> None:
+            with self._file.edit() as data:
+                trees = {**self._parsed(data), name: tree}
+                data["worktrees"] = [msgspec.to_builtins(each) for each in trees.values() if each]
+
+        await asyncio.to_thread(write)
+
+    def _parsed(self, data: dict[str, Any]) -> dict[str, Worktree]:
+        return {tree.name: tree for tree in self._file.shaped(data.get("worktrees", []), list[Worktree])}

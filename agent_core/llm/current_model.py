@@ -1,0 +1,179 @@
+"""The model that an agent talks to. It can be changed between any two requests, and fails over to its fallbacks."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from itertools import pairwise
+from typing import Literal
+
+from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.events import Emit, Event, Notice, Retrying
+from jace.agent_core.events.messages import Reply, Request
+from jace.agent_core.events.models import ModelChanged
+from jace.agent_core.llm.client import ModelClient
+from jace.agent_core.llm.clients import Clients, Tell
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.llm.tokens import estimate_request
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.sections.models import Roles
+from jace.agent_core.text import duration
+
+# These are about the conversation, not the platform, so another platform is no cure.
+_NO_FAILOVER = ("overflow", "filtered", "refused")
+Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
+"""Entered round the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
+
+
+class Lineup:
+    """One model and its fallbacks, of which one is in use."""
+
+    def __init__(self, clients: Clients, role: str = "", main: "Lineup | None" = None) -> None:
+        self.problem = ""
+        """Why there is no model, while there is none."""
+        self._clients = clients
+        self._role = role
+        self._main = main or self
+        self._roles: dict[str, Lineup] = {}
+        self._lineup: list[ModelClient] = []
+        self._in_use: ModelClient | None = None
+        self._unusable: list[str] = []
+        self._back_at = 0.0
+
+    @property
+    def chosen(self) -> Endpoint | None:
+        """The one in use, which may be a fallback."""
+        return self._clients.endpoint(self._in_use) if self._in_use else None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self._clients.endpoint(self._client)
+
+    def for_role(self, role: str) -> "Lineup":
+        return self._main._roles.get(role, self._main)
+
+    def learn_window(self, tokens: int) -> None:
+        self._clients.learn_window(self._client, tokens)
+
+    async def prepare(self, emit: Emit) -> None:
+        for problem in self._unusable:
+            self._clients.warn_once(problem)
+        self._try_back()
+        await self._clients.prepare(self._client)
+
+    async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply:
+        self._try_back(request)
+        at = self._lineup.index(self._client)
+        lineup, settings = self._lineup[at:] + self._lineup[:at], self._client.settings
+        for attempt, (client, following) in enumerate(pairwise(lineup), 1):
+            try:
+                return await self._ask(client, request, emit, admit, settings.failover_retries)
+            except ModelError as error:
+                # If the user has switched meanwhile, these are no longer the fallbacks.
+                if error.kind in _NO_FAILOVER or following not in self._lineup:
+                    raise
+                if error.midway:
+                    emit(Retrying(reason=error.what, attempt=attempt, attempts=len(lineup) - 1, delay=0))
+                self._back_at = time.monotonic() + settings.failover_seconds
+                text = f"{error.what} {following.endpoint.name} takes over."
+                if following is not self._lineup[0]:
+                    text += f" {self._lineup[0].endpoint.name} is tried again in {duration(settings.failover_seconds)}."
+                self._use(following, "failover", Notice(level="warning", text=text))
+        return await self._ask(lineup[-1], request, emit, admit)
+
+    @property
+    def _client(self) -> ModelClient:
+        if self._in_use is None:
+            raise NoModel(self.problem)
+        return self._in_use
+
+    async def _ask(
+        self, client: ModelClient, request: Request, emit: Emit, admit: Admit | None, retries: int | None = None
+    ) -> Reply:
+        await self._clients.prepare(client)
+        async with admit(client) if admit else nullcontext():
+            reply = await client.complete(request, emit, retries)
+        await self._clients.prepare(client, answered=True)
+        return reply
+
+    def _try_back(self, request: Request | None = None) -> None:
+        if self._client is (first := self._lineup[0]) or time.monotonic() < self._back_at:
+            return
+        window = self._clients.endpoint(first).context_window
+        # Between turns, compression will make room. In the middle of one, the request has to fit as it is.
+        if request is None or not window or estimate_request(request) < window * 0.8:
+            self._use(first, "return", Notice(text=f"Trying {first.endpoint.name} again."))
+
+    def _line_up(self, endpoint: Endpoint | None, config: Config) -> None:
+        endpoints, self._unusable = [endpoint] if endpoint else [], []
+        for name in endpoint.fallbacks if endpoint else ():
+            try:
+                fallback = resolve(config, name)
+            except SettingsError as error:
+                self._unusable.append(f"The fallback {name} cannot be used. {error}")
+                continue
+            if all((other.identity, other.api_key) != (fallback.identity, fallback.api_key) for other in endpoints):
+                endpoints.append(fallback)
+        before, self._lineup = self._lineup, [self._clients.of(each, config) for each in endpoints]
+        if not self._lineup:
+            self._in_use = None
+        elif before != self._lineup:
+            self._use(self._lineup[0], "chosen")
+
+    def _use(
+        self, client: ModelClient, cause: Literal["chosen", "failover", "return"], notice: Notice | None = None
+    ) -> None:
+        before, self._in_use, now = self.chosen, client, client.endpoint
+        if before and (before.identity, before.platform) != (now.identity, now.platform):
+            if notice:
+                self._clients.tell(notice)
+            self._clients.tell(
+                ModelChanged(model=now.name, platform=now.platform, previous=before.name, cause=cause, role=self._role)
+            )
+
+
+class CurrentModel(Lineup):
+    """The main model, and those of the roles. `tell` gets the notices and changes that concern the whole session."""
+
+    def __init__(self, read_blob: Callable[[str], bytes], tell: Tell = lambda _: None) -> None:
+        super().__init__(Clients(read_blob, tell))
+        self._picked = ""
+        self._configured = ""
+
+    def choose(self, config: Config, name: str = "") -> None:
+        """Raises `SettingsError`, and changes nothing, if the model cannot be used. Having none at all is allowed.
+
+        A model picked by `name` stays through later changes of the settings, until they name another.
+        """
+        endpoint = resolve(config, name) if name else None
+        picked = name or (self._picked if config.settings.model == self._configured else "")
+        if picked and not endpoint:
+            with suppress(SettingsError):
+                endpoint = resolve(config, picked)
+        try:
+            endpoint = endpoint or resolve(config)
+        except NoModel as error:
+            self.problem = str(error)
+        self._picked, self._configured = picked, config.settings.model
+        self._line_up(endpoint, config)
+        if name:
+            self._use(self._lineup[0], "chosen")
+        for role in Roles.model_fields:
+            self._cast(role, config)
+
+    def apply(self, event: Event) -> None:
+        """Take up what a stored session had learned."""
+        self._clients.apply(event)
+
+    async def close(self) -> None:
+        await self._clients.close()
+
+    def _cast(self, role: str, config: Config) -> None:
+        lineup = self._roles.pop(role, None) or Lineup(self._clients, role, self)
+        if name := getattr(config.settings.roles, role):
+            try:
+                lineup._line_up(resolve(config, name), config)
+                self._roles[role] = lineup
+            except SettingsError as error:
+                self._unusable.append(f"The {role} uses the main model, since {name} cannot be used. {error}")

@@ -1,0 +1,229 @@
+"""One session's append-only log: the bus's journal, and the source of everything that a resume restores."""
+
+import contextlib
+import heapq
+import os
+from collections.abc import Callable, Iterator
+from io import FileIO
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from jace.agent_core.errors import SessionBusy, SessionError
+from jace.agent_core.events import Event, QuestionAsked, ToolFinished, TurnStarted, UserMessage
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.questions import Choice
+from jace.agent_core.secrets.events import as_asked
+from jace.agent_core.settings.atomic import privately
+from jace.agent_core.storage import codec
+from jace.agent_core.storage.blobs import Blobs
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+LOG_FILE = "log.jsonl"
+BLOBS = "blobs"
+INLINE_CHARACTERS = 8_000
+LIVE_BYTES = 4_000_000
+_LAST_SEQ = "last-seq"
+"""Outlasts the live events, so that a number which a client has seen is never given to another event."""
+
+
+class _Lines:
+    """A file that only ever grows by whole lines."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        self._file: FileIO | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._file is None:
+            self._file = FileIO(self.path, "a", opener=privately)
+            self.size = self._file.seek(0, os.SEEK_END)
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError:
+            with contextlib.suppress(OSError):
+                self._file.truncate(self.size)
+            raise
+        self.size += len(data)
+
+    def sync(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError, ValueError):
+                os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def remove(self) -> None:
+        self.close()
+        self.size = 0
+        with contextlib.suppress(OSError):
+            self.path.unlink()
+
+
+class SessionLog:
+    """Durable events go to `log.jsonl`. Live ones go to `live.jsonl`, which lasts only while the session is open:
+    slow subscribers catch up from it, and after a crash it holds the reply that was streaming.
+
+    Nothing is written before the first user message, so opening Jace and leaving makes no session.
+    What cannot be written waits in memory and is tried again with each new event.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.blobs = Blobs(folder / BLOBS)
+        self.last_seq = 0
+        self.last_turn = 0
+        self.heads: dict[str, int] = {}
+        self.mask: Callable[[Event], Event] = lambda event: event
+        """Takes the secrets out of each new event."""
+        self.damaged_lines = 0
+        self.on_failure: Callable[[OSError], object] = lambda _: None
+        self.failure = ""
+        """Why it cannot be written, while it cannot."""
+        self.saved = False
+        """Whether the session is meant to be on disk."""
+        self._log = _Lines(folder / LOG_FILE)
+        self._live = _Lines(folder / "live.jsonl")
+        self._unwritten: list[tuple[Event, bytes]] = []
+        self._lock: BaseFileLock | None = None
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    def reopen(self) -> Iterator[Event]:
+        """Take over a stored session. Yields its events, then the live ones that a crash left after them."""
+        try:
+            self._acquire()
+            self.saved = True
+            line = b"\n"
+            with self._log.path.open("rb") as file:
+                for line in file:
+                    if event := codec.decode(line):
+                        self._note(event)
+                        yield event
+                    elif line.strip() and not line.endswith(codec.TORN):
+                        self.damaged_lines += 1
+            self._log.write(b"" if line.endswith(b"\n") else b"\n" if codec.decode(line) else codec.TORN)
+            for event in codec.read_events(self._live.path, self.last_seq):
+                self._note(event)
+                yield event
+            self._live.remove()
+            with contextlib.suppress(OSError, ValueError):
+                self.last_seq = max(self.last_seq, int((self.folder / _LAST_SEQ).read_bytes()))
+        except OSError as error:
+            raise SessionError(f"Cannot open the session in {self.folder}: {error.strerror}.") from error
+
+    def append(self, event: Event) -> Event:
+        # What is published is what a resume will read, so that both lead to the same request.
+        given, event = event, self.mask(event)
+        masked = event is not given
+        try:
+            line = msgspec.json.encode(event)
+        except UnicodeEncodeError:
+            line = encode(event)
+            event = codec.decode(line) or event
+        stored = event
+        if isinstance(event, ToolFinished) and len(event.text) > INLINE_CHARACTERS:
+            with contextlib.suppress(OSError):
+                event = replace(event, blob=self.blobs.put(event.text.encode()))
+                stored = replace(event, text="")
+                line = encode(stored)
+        elif isinstance(event, TurnStarted) and self._live.size > LIVE_BYTES:
+            self._live.remove()
+        self._note(event)
+        self.saved = self.saved or isinstance(event, UserMessage)
+        if event.durable or not self.failure:
+            self._unwritten.append((stored, line + b"\n"))
+        if self.saved and self._unwritten:
+            self._flush()
+        return as_asked(given, event) if masked else event
+
+    def since(self, seq: int) -> Iterator[Event]:
+        return heapq.merge(
+            codec.read_events(self._log.path, seq, self._log.size),
+            codec.read_events(self._live.path, seq, self._live.size),
+            [event for event, _ in self._unwritten if event.seq > seq],
+            key=lambda event: event.seq,
+        )
+
+    def stored(self) -> Iterator[Event]:
+        """The durable events so far."""
+        unwritten = [event for event, _ in self._unwritten if _lasts(event)]
+        return chain(codec.read_events(self._log.path, 0, self._log.size), unwritten)
+
+    def sync(self) -> None:
+        """Make the log survive a power cut too. Each event already survives a crash of Jace."""
+        self._log.sync()
+
+    def close(self) -> None:
+        if self.saved:
+            self._flush()
+        self.saved = False
+        self._log.close()
+        if self._lock:
+            with contextlib.suppress(OSError):
+                (self.folder / _LAST_SEQ).touch(mode=0o600)
+                (self.folder / _LAST_SEQ).write_text(str(self.last_seq))
+            self._live.remove()
+            self._lock.release()
+            self._lock = None
+
+    def _note(self, event: Event) -> None:
+        self.last_seq = max(self.last_seq, event.seq)
+        self.last_turn = max(self.last_turn, event.turn)
+        if _lasts(event):
+            self.heads[event.agent_id] = event.seq
+
+    def _flush(self) -> None:
+        try:
+            self._acquire()
+            # One write, so that a log is never seen with its header and without its first message.
+            if durable := b"".join(line for event, line in self._unwritten if _lasts(event)):
+                self._log.write(durable)
+            live = b"".join(line for event, line in self._unwritten if not _lasts(event))
+            self._unwritten.clear()
+            self.failure = ""
+            if live:
+                with contextlib.suppress(OSError):
+                    self._live.write(live)
+        except OSError as error:
+            if not self.failure:
+                self.failure = error.strerror or str(error)
+                self.on_failure(error)
+
+    def _acquire(self) -> None:
+        if not self._lock:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = lock_session(self.folder)
+
+
+def lock_session(folder: Path) -> "BaseFileLock":
+    """The right to write or delete a session. Raises `SessionBusy`."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / "lock", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise SessionBusy(
+            f"Session {folder.name} is open in another Jace. Close that one first, "
+            f"or work on a copy with /session fork {folder.name}"
+        ) from None
+    return lock
+
+
+def _lasts(event: Event) -> bool:
+    """A picker's options do not: they can be thousands, and excerpts of sessions that are deleted later."""
+    return event.durable and not (isinstance(event, QuestionAsked) and isinstance(event.question, Choice))

@@ -1,0 +1,83 @@
+"""Opens a session, new or stored, on a bus."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from jace.agent_core.events import Emit, Event, Notice
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.load import load
+from jace.agent_core.storage.log import SessionLog
+from jace.agent_core.storage.recovery import Recovery
+from jace.agent_core.storage.store import Store, Stored
+from jace.agent_core.text import count
+
+
+@dataclass(frozen=True)
+class Found:
+    """A session that is about to be opened."""
+
+    config: Config
+    """For the working folder in which it goes on."""
+    stored: Stored | None = None
+    """`None` for a new one."""
+    remark: str = ""
+
+
+def find_session(config: Config, resume: str | None) -> Found:
+    """`resume` is an id, a name, `LATEST`, or `None` for a new session.
+
+    A stored session goes on in the working folder where it began, since its paths and undo steps start there.
+    """
+    if resume is None:
+        return Found(config)
+    store = Store(config)
+    if (stored := store.to_resume(resume)) is None:
+        return Found(config, remark="This project has no earlier session, so this is a new one.")
+    stored.usable()
+    began, remark = store.working_folder(stored), ""
+    if began and not store.began_here(stored):
+        if began.is_dir():
+            config = load(replace(config.origin, root=began))
+            remark = f"This session began in {began}, so it goes on there."
+        else:
+            remark = f"This session began in {began}, which is gone, so it goes on in {config.root}."
+    return Found(config, stored, remark)
+
+
+def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[SessionLog, list[Event]]:
+    """Returns the log and the events to publish first. `replay` is shown each stored event."""
+    stored, store = found.stored, Store(found.config)
+    remarks = [Notice(text=found.remark)] if found.remark else []
+    log = SessionLog(stored.folder if stored else store.new())
+    if stored is None:
+        return log, [store.header(log.folder), *remarks]
+
+    store.follow(stored)
+    recovery = Recovery()
+    try:
+        for event in log.reopen():
+            recovery.apply(event)
+            replay(event)
+    except BaseException:
+        log.close()
+        raise
+    first: list[Event] = [*recovery.missing(log.id), *remarks]
+    if log.damaged_lines:
+        text = f"Skipped {count(log.damaged_lines, 'damaged line')} of this session's log. The rest is whole."
+        first.append(Notice(level="warning", text=text))
+    return log, first
+
+
+def report_failures(log: SessionLog, emit: Emit) -> None:
+    """Tell the user when the log cannot be written."""
+
+    def report(error: OSError) -> None:
+        text = (
+            f"This session is not being saved to {log.folder}: {error.strerror}. It is kept in memory and written "
+            "as soon as that is mended. JACE_HOME moves the folder."
+        )
+        # The failure comes in the middle of a `publish`, whose event must reach subscribers first.
+        asyncio.get_running_loop().call_soon(emit, Notice(level="error", text=text))
+
+    log.on_failure = report

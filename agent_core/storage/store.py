@@ -1,0 +1,280 @@
+"""Finds, copies and deletes the sessions on disk."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from jace.agent_core.errors import SessionError
+from jace.agent_core.events import MAIN, SessionStarted
+from jace.agent_core.events.data import Data, encode
+from jace.agent_core.events.sessions import SessionForked
+from jace.agent_core.settings.atomic import privately, replacing
+from jace.agent_core.settings.config import Config
+from jace.agent_core.storage import codec
+from jace.agent_core.storage.log import BLOBS, LOG_FILE, lock_session
+from jace.agent_core.storage.moves import Move
+from jace.agent_core.storage.names import LATEST, Names
+
+OUTLINE_FILE = "outline-1.json"
+_SHORTEST_PART = 4
+
+
+class Header(Data, frozen=True, kw_only=True):
+    """The part of a log's first line that every version keeps."""
+
+    version: int
+    project: str
+    stored_as: str = ""
+
+    @property
+    def name(self) -> str:
+        """The lasting name of its working folder."""
+        return self.stored_as or self.project
+
+
+class Stored(NamedTuple):
+    folder: Path
+    used: float
+    """When its log was last written to."""
+    header: Header | None
+    """`None` if it is damaged, when the project is not known either."""
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def newer(self) -> bool:
+        return self.header is not None and self.header.version > codec.VERSION
+
+    def refuse_newer(self) -> None:
+        if self.header and self.newer:
+            raise SessionError(
+                f"Session {self.id} was written by a newer Jace (format {self.header.version}; this one reads "
+                f"{codec.VERSION}). Upgrade Jace to use it."
+            )
+
+    def usable(self) -> Path:
+        """Its folder. Raises `SessionError` for one that must be left untouched."""
+        self.refuse_newer()
+        if self.header is None:
+            raise SessionError(
+                f"Session {self.id} is damaged: its first line cannot be read. "
+                f"/session fork {self.id} opens a copy of the rest."
+            )
+        return self.folder
+
+
+class Store:
+    """One project's view of the sessions folder. Every method touches the disk."""
+
+    def __init__(self, config: Config, *, whole_project: bool = True) -> None:
+        """Without `whole_project`, it has only the sessions that began in the working folder."""
+        self._whole_project = whole_project
+        self.folder = config.folder("sessions")
+        self._config, self._root = config, config.project_folders[-1]
+        self._name = project_name(config.trusted_as(self._root))
+        self._name_starts = config.names.inside(config.project)
+        self._working_folders: dict[str, Path | None] = {}
+        self.names = Names(self.folder, self._name, lambda name: self._folder_named(name) is not None)
+
+    def new(self) -> Path:
+        return self.folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+    def header(self, folder: Path) -> SessionStarted:
+        path = project_name(self._config.root)
+        name = "" if self._name == path else self._name
+        return SessionStarted(version=codec.VERSION, session_id=folder.name, project=path, stored_as=name)
+
+    def working_folder(self, stored: Stored) -> Path | None:
+        """Where in this project the session began, as that folder is called today. It may be gone."""
+        return self._folder_named(stored.header.name) if stored.header else None
+
+    def began_here(self, stored: Stored) -> bool:
+        return self.working_folder(stored) == self._root
+
+    def to_resume(self, wanted: str) -> Stored | None:
+        """`None` only for `LATEST`."""
+        return self.latest() if wanted == LATEST else self.find(wanted)
+
+    def newest_first(self) -> Iterator[Stored]:
+        """The project's sessions, and the damaged ones that may be."""
+        return filter(self._ours, (_read(*dated) for dated in self._dated()))
+
+    def latest(self, other_than: str = "") -> Stored | None:
+        """The newest that began in the working folder, or else the project's newest."""
+        elsewhere = None
+        for stored in self.newest_first():
+            if stored.id != other_than and (folder := self.working_folder(stored)):
+                if folder == self._root:
+                    return stored
+                elsewhere = elsewhere or (stored if folder.is_dir() else None)
+        return elsewhere
+
+    def find(self, wanted: str) -> Stored:
+        """By id, by name, or by a start or an end that only one id has."""
+        dated = {folder.name: (folder, used) for folder, used in self._dated()}
+        if wanted in dated:
+            found = [_read(*dated[wanted])]
+        elif (named := self.names.find(wanted)) in dated:
+            found = [_read(*dated[named])]
+        else:
+            fitting = [name for name in dated if name.startswith(wanted) or name.endswith(wanted)]
+            found = [_read(*dated[name]) for name in fitting if len(wanted) >= _SHORTEST_PART]
+            found = list(filter(self._ours, found)) or found
+        if not found:
+            raise SessionError(
+                f"There is no session {wanted!r}. Give a saved name, or {_SHORTEST_PART} or more characters from "
+                "either end of an id. /sessions lists this project's."
+            )
+        if len(found) > 1:
+            raise SessionError(f"{wanted!r} fits several sessions: {', '.join(stored.id for stored in found[:5])}.")
+        stored = found[0]
+        if stored.header and not self._ours(stored):
+            elsewhere = self._config.names.folder_named(_as_path(stored.header.name))
+            if elsewhere and elsewhere.is_dir():
+                raise SessionError(f"Session {stored.id} belongs to {elsewhere}. Use it there, or with -C.")
+        return stored
+
+    def follow(self, stored: Stored) -> None:
+        """Make a session the working folder's, if its log was written at another path or in another project.
+
+        The log is replaced in one step, so a kill leaves the old or the new. Raises `SessionError`.
+        """
+        if (move := self._move(stored)) is None:
+            return
+        lock, log = lock_session(stored.usable()), stored.folder / LOG_FILE
+        try:
+            # Another Jace may have done it before the lock was taken.
+            if (move := self._move(_read(stored.folder, stored.used))) is None:
+                return
+            times, new = log.stat(), self.header(stored.folder)
+            with replacing(log) as draft, log.open("rb") as old, open(draft, "xb", opener=privately) as file:
+                first = msgspec.json.decode(old.readline()) | {"project": new.project, "stored_as": new.stored_as}
+                file.write(msgspec.json.encode(first) + b"\n")
+                file.writelines(map(move.line, old))
+                file.flush()
+                os.fsync(file.fileno())
+                os.utime(draft, ns=(times.st_atime_ns, times.st_mtime_ns))
+                (stored.folder / OUTLINE_FILE).unlink(missing_ok=True)
+        except OSError as error:
+            raise SessionError(
+                f"Session {stored.id} could not follow its project to {self._root}: {error.strerror}. "
+                f"Make room in {self.folder}, or make it writable, and try again."
+            ) from None
+        finally:
+            lock.release()
+
+    def fork(self, source: Stored) -> str:
+        """Copy a session's events and blobs to a new one, and return its id. The source is only read."""
+        source.refuse_newer()
+        began = self.working_folder(source)
+        if began and began != self._root and began.is_dir():
+            return Store(replace(self._config, origin=replace(self._config.origin, root=began))).fork(source)
+        folder = self.new()
+        folder.mkdir(mode=0o700)
+        try:
+            draft = folder / "draft"
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                file.writelines(self._forked_lines(source, folder))
+                file.flush()
+                os.fsync(file.fileno())
+            if (source.folder / BLOBS).is_dir():
+                shutil.copytree(source.folder / BLOBS, folder / BLOBS, copy_function=_link_or_copy)
+            draft.replace(folder / LOG_FILE)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return folder.name
+
+    def delete(self, stored: Stored) -> None:
+        """Raises `SessionBusy` if any Jace has it open."""
+        stored.refuse_newer()
+        lock = lock_session(stored.folder)
+        try:
+            (stored.folder / LOG_FILE).unlink(missing_ok=True)
+        finally:
+            lock.release()
+        shutil.rmtree(stored.folder)
+
+    def _forked_lines(self, source: Stored, folder: Path) -> Iterator[bytes]:
+        now = round(time.time(), 3)
+        yield encode(msgspec.structs.replace(self.header(folder), seq=1, time=now)) + b"\n"
+        seq, parent, turn, move = 1, 1, 0, self._move(source)
+        with (source.folder / LOG_FILE).open("rb") as file:
+            for line in file:
+                if (event := codec.decode(line)) and not isinstance(event, SessionStarted):
+                    seq, turn = max(seq, event.seq), max(turn, event.turn)
+                    parent = event.seq if event.agent_id == MAIN else parent
+                    yield (move.line(line) if move else line).removesuffix(b"\n") + b"\n"
+        if not turn:
+            raise SessionError(f"Session {source.id} has no turn that can be read, so there is nothing to fork.")
+        yield encode(SessionForked(seq=seq + 1, parent=parent, turn=turn, time=now, source=source.id)) + b"\n"
+
+    def _ours(self, stored: Stored) -> bool:
+        return stored.header is None or self.working_folder(stored) is not None
+
+    def _folder_named(self, name: str) -> Path | None:
+        """`None` for a folder of another project, as a repository nested in this one is."""
+        if name not in self._working_folders:
+            config, path = self._config, _as_path(name)
+            folder = config.names.folder_named(path) if str(path).startswith(self._name_starts) else None
+            ours = folder == self._root or (
+                self._whole_project and folder and replace(config.origin, root=folder).project == config.project
+            )
+            self._working_folders[name] = folder if ours else None
+        return self._working_folders[name]
+
+    def _move(self, stored: Stored) -> Move | None:
+        header, path = stored.header, project_name(self._config.root)
+        if header is None or (header.project, header.name) == (path, self._name):
+            return None
+        old, new = _as_path(header.project), self._root
+        while new != self._config.project and old.name == new.name:
+            old, new = old.parent, new.parent
+        return Move(old, new, same_project=header.name == self._name)
+
+    def _dated(self) -> list[tuple[Path, float]]:
+        dated = []
+        for folder in self.folder.glob("*"):
+            with contextlib.suppress(OSError):
+                # A full disk or a kill can leave a log that never got its first line.
+                if (status := (folder / LOG_FILE).stat()).st_size:
+                    dated.append((folder, status.st_mtime))
+        return sorted(dated, key=lambda pair: (pair[1], pair[0].name), reverse=True)
+
+
+def project_name(project: Path) -> str:
+    """The path as JSON can hold it."""
+    return str(project).encode(errors="backslashreplace").decode()
+
+
+def _as_path(name: str) -> Path:
+    """The reverse of `project_name`."""
+    return Path(re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), name))
+
+
+def _read(folder: Path, used: float) -> Stored:
+    try:
+        with (folder / LOG_FILE).open("rb") as file:
+            return Stored(folder, used, msgspec.json.decode(file.readline(65_536), type=Header))
+    except (OSError, ValueError, msgspec.DecodeError):
+        return Stored(folder, used, None)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A blob is never rewritten, so two sessions may share the file."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

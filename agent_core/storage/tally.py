@@ -1,0 +1,47 @@
+"""Adds up what a turn did and spent, over all its agents."""
+
+from jace.agent_core.events import AssistantMessage, Event, Spent, Status, Summary
+from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.messages import Usage
+
+
+class Tally:
+    def __init__(self, started: float = 0.0) -> None:
+        self.started = self.latest = started
+        self.steps = 0
+        self.tool_calls = 0
+        self.sub_agents = 0
+        self.usage = Usage()
+        self.cost: dict[str, float] | None = None
+        self.unpriced: set[str] = set()
+        """Models that were used and have no price."""
+
+    def apply(self, event: Event) -> None:
+        self.latest = event.time
+        if isinstance(event, AssistantMessage) and not event.composed:
+            self.steps += 1
+            self.tool_calls += len(event.reply.tool_calls)
+        elif isinstance(event, AgentStarted):
+            self.sub_agents += event.role == "sub-agent"
+        elif isinstance(event, Spent):
+            self.usage += event.usage
+            if event.cost is None:
+                self.unpriced.add(event.model)
+            else:
+                self.cost = summed(self.cost or {}, event.cost)
+
+    def summary(self, status: Status, session_id: str, answer: str = "", reason: str = "") -> Summary:
+        return Summary(
+            status=status,
+            answer=answer,
+            reason=reason,
+            session_id=session_id,
+            steps=self.steps,
+            tool_calls=self.tool_calls,
+            sub_agents=self.sub_agents,
+            usage=self.usage,
+            cost=self.cost and dict(self.cost),
+            unpriced=tuple(sorted(self.unpriced)),
+            seconds=round(self.latest - self.started, 3),
+        )

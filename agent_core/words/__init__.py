@@ -1,1 +1,0 @@
-"""Matches plain words to text, in English and Chinese, for the searches of code and of tools."""

@@ -1,0 +1,51 @@
+"""Signing in to a server with OAuth, from the command to the next session."""
+
+from jace.agent_core.commands.dispatch import run_command
+from jace.app.doctor.servers import servers as check_servers
+from support.mcp_setup import called, servers
+from support.mcp_shop import TOKEN, shop
+from support.mcp_sign_in import SIGN_IN, log_in
+from support.runs import notices
+from support.tool_calls import lay_out
+
+FILE = ".jace/state/mcp/credentials.json"
+
+
+async def test_a_login_lasts_for_later_sessions_until_the_logout(with_servers, server, home):
+    async with shop(for_strangers=SIGN_IN) as port:
+        entry = {"url": f"http://127.0.0.1:{port}/mcp"}
+        agent = await with_servers(a=entry)
+        await servers(agent)["a"].settled()
+        assert "/mcp login a" in notices(agent)
+        assert "a is ready" in await log_in(agent, "a")
+        assert (home / FILE).stat().st_mode & 0o077 == 0
+        await agent.close()
+
+        later = await with_servers(a=entry)
+        assert await called(later, server, "mcp__a__grow") == "grown"
+        await run_command(later, "/mcp logout a")
+        assert TOKEN not in (home / FILE).read_text()
+        assert "/mcp login a" in (await run_command(later, "/mcp restart a")).report.text
+        await later.close()
+
+
+async def test_a_sign_in_is_named_by_the_doctor_and_confirmed_when_done(with_servers):
+    async with shop(for_strangers=SIGN_IN) as port:
+        agent = await with_servers(a={"url": f"http://127.0.0.1:{port}/mcp"})
+        await servers(agent)["a"].settled()
+        (finding,) = [finding async for finding in check_servers(agent.config, 60)]
+        assert "jace -p '/mcp login a'" in finding.fix
+        await log_in(agent, "a")
+        assert "Signed in to the MCP server a." in notices(agent)
+        assert not servers(agent)["a"].wants_sign_in
+        await agent.close()
+
+
+async def test_sign_ins_of_a_newer_jace_stop_the_server_at_once_and_stay(with_servers, home):
+    lay_out(home, {FILE: (newer := '{"version": 99}')})
+    async with shop(for_strangers=SIGN_IN) as port:
+        agent = await with_servers(a={"url": f"http://127.0.0.1:{port}/mcp"})
+        await servers(agent)["a"].settled()
+        assert "Upgrade Jace" in notices(agent) and "started again" not in notices(agent)
+        assert "Upgrade Jace" in (await run_command(agent, "/mcp logout a")).report.text
+    assert (home / FILE).read_text() == newer

@@ -1,0 +1,262 @@
+"""Whose change is it: the agent's, another agent's, a job's or the user's?"""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from jace.agent_core.events import QuestionAsked
+from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.jobs import JobEnded
+from jace.agent_core.events.messages import Reply, ToolCall
+from jace.agent_core.events.questions import TAKE_ALL, Answer
+from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.tools.executor import Executor
+from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
+from support.model_server import Say, call
+from support.runs import results
+from support.terminal import installed
+
+
+class Pause:
+    """A point at which a command waits for the test."""
+
+    def __init__(self, folder, name="pause"):
+        self._reached, self.pipe = folder / f"{name}-reached", folder / f"{name}-pipe"
+        os.mkfifo(self.pipe)
+        self.command = f"touch {self._reached}; cat {self.pipe}"
+
+    async def reached(self):
+        async with asyncio.timeout(60):
+            while not self._reached.exists():
+                await asyncio.sleep(0.01)
+
+    async def release(self):
+        await asyncio.to_thread(self.pipe.write_text, "")
+
+
+@pytest.fixture
+def pause(tmp_path):
+    return Pause(tmp_path)
+
+
+async def run_as(agent, agent_id, call):
+    """One call by another agent, as a parallel task makes it."""
+    context = replace(agent.context(), agent_id=agent_id)
+    written = ToolCall(id=f"{agent_id}_{id(call)}", name=call.name, arguments=call.arguments)
+    (attempt,) = await Executor(agent.tools, context, [agent.feature(Undo)]).execute(Reply(tool_calls=(written,)))
+    assert not attempt.result.failed, attempt.result.text
+
+
+async def answering(agent, line, *answers):
+    """Run a command, give these answers, and return the questions."""
+    asked = []
+    with agent.events() as events:
+        command = asyncio.create_task(says(agent, line))
+        async for event in events:
+            if isinstance(event, QuestionAsked):
+                agent.answer(event.id, answers[len(asked)])
+                asked.append(event.question)
+                if len(asked) == len(answers):
+                    break
+    await command
+    return asked
+
+
+async def test_a_file_saved_during_a_command_that_does_not_name_it_is_kept(agent, server, project, pause):
+    for name in ("a", "b"):
+        (project / name).write_text("old\n")
+    running = asyncio.create_task(turn(agent, server, shell(f"{pause.command}; sed -i s/old/new/ a")))
+    await pause.reached()
+    (project / "b").write_text("mine")
+    await pause.release()
+    await running
+    assert "you may be the author (--all takes these back too):\n  b" in await says(agent, "/undo")
+    assert [(project / name).read_text() for name in "ab"] == ["old\n", "mine"]
+
+
+async def job_and_saves(agent, server, project, pause, *saved, before=()):
+    """A program that names no file makes `made`, and in its last moment the user saves these files."""
+    (project / "job.sh").write_text(f"echo made > made; {pause.command}")
+    running = asyncio.create_task(turn(agent, server, *before, shell("sh job.sh")))
+    await pause.reached()
+    for name in saved:
+        (project / name).write_text((project / name).read_text().replace("line 9", "mine"))
+    await pause.release()
+    await running
+
+
+@pytest.mark.parametrize("names", ["a", "abcdef"])
+async def test_saves_during_a_program_are_kept_and_named_until_all_is_asked_for(agent, server, project, pause, names):
+    for name in (*names, "own"):
+        (project / name).write_text(TEN)
+    await turn(agent, server, write("earlier", "earlier"))
+    await job_and_saves(agent, server, project, pause, *names, before=[edit("own", "line 2", "two")])
+    kept = (await says(agent, "/undo")).partition("--all takes these back too):")[2]
+    assert kept.split()[: len(names) + 1] == [*names, "made"]
+    assert (project / "own").read_text() == TEN and all("mine" in (project / name).read_text() for name in names)
+
+    await says(agent, "/undo --all")
+    assert set(on_disk(project)) == {*names, "own", "job.sh", "earlier"}
+    assert all((project / name).read_text() == TEN for name in names)
+    await says(agent, "/redo")
+    assert "mine" in (project / "a").read_text() and (project / "own").read_text() == TEN
+
+
+@pytest.mark.parametrize("take_all", [False, True])
+async def test_the_one_preview_lists_unknown_changes_apart(start, server, project, pause, take_all):
+    agent = await start({"permissions.mode": "auto"}, answers="ask")
+    (project / "both").write_text(TEN)
+    await job_and_saves(agent, server, project, pause, "both", before=[edit("both", "line 2", "two")])
+    (asked,) = await answering(agent, "/undo", TAKE_ALL if take_all else Answer(choice="yes"))
+    assert [(shown.path, "-two" in shown.body, "-mine" in shown.body) for shown in asked.displays] == [
+        ("both", True, False)
+    ]
+    assert [(shown.path, "-two" in shown.body, "-mine" in shown.body) for shown in asked.extra.displays] == [
+        ("both", False, True),
+        ("made", False, False),
+    ]
+    assert (project / "both").read_text() == (TEN if take_all else TEN.replace("line 9", "mine"))
+    assert (project / "made").exists() != take_all
+
+
+async def test_a_file_in_which_both_kinds_of_change_overlap_is_kept_whole(agent, server, project):
+    (project / "format.sh").write_text("echo formatted > new/a")
+    await turn(agent, server, write("new/a", "raw\n"), write("b", "b"), shell("sh format.sh"))
+    assert "too):\n  new/a" in await says(agent, "/undo")
+    assert (project / "new/a").read_text() == "formatted\n" and not (project / "b").exists()
+    await says(agent, "/undo --all")
+    assert set(on_disk(project)) == {"format.sh"}
+
+
+async def test_a_file_that_the_user_deletes_during_a_program_stays_deleted(agent, server, project, pause):
+    (project / "old").write_text("old")
+    running = asyncio.create_task(turn(agent, server, write("a", "a"), shell(f"{pause.command}; awk 1 a")))
+    await pause.reached()
+    (project / "old").unlink()
+    await pause.release()
+    await running
+    await says(agent, "/undo")
+    assert on_disk(project) == {}
+
+
+@pytest.mark.parametrize("paths", [None, ["."]])
+async def test_a_commit_leaves_out_and_names_what_may_be_the_users(agent, server, project, home, pause, paths):
+    repository(project, home, dict.fromkeys(["own", "saved", "both"], TEN) | {".gitignore": "job.sh"})
+    edits = [edit(name, "line 2", "two") for name in ("own", "both")]
+    await job_and_saves(agent, server, project, pause, "saved", "both", before=edits)
+    await turn(agent, server, call("git_commit", message="Two", paths=paths))
+    assert "Left out: both, made" in results(server.requests[-1])[-1]
+    assert git(project, "show", "--format=", "--name-only") == "own\n"
+
+
+async def test_a_commits_approval_offers_to_take_all(start, server, project, home):
+    repository(project, home, {"own": TEN, "dirty": TEN, ".gitattributes": "* text eol=crlf"})
+    (project / "own").write_bytes(TEN.replace("\n", "\r\n").encode())
+    (project / "dirty").write_text(TEN + "mine\n")
+    agent = await start({"permissions.mode": "edits"}, answers="ask")
+    edits = [edit(name, "line 2", "two") for name in ("own", "dirty")]
+    with agent.events() as events:
+        running = asyncio.create_task(turn(agent, server, *edits, call("git_commit", message="Two")))
+        asked = await anext(event async for event in events if isinstance(event, QuestionAsked))
+    taken, _, apart = asked.question.display.body.partition("Left out unless you take all")
+    assert "own" in taken and "dirty" not in taken and "dirty" in apart
+    agent.answer(asked.id, Answer(choice="modify", data=asked.question.display.take_all))
+    await running
+    assert git(project, "show", "--format=", "--name-only") == "dirty\nown\n"
+
+
+async def test_a_background_jobs_change_belongs_to_its_turn_and_is_in_doubt(agent, server, project, pause):
+    await turn(agent, server, shell(f"{pause.command}; echo late > late", background=True))
+    await turn(agent, server, write("a", "a"))
+    with agent.events() as events:
+        await pause.release()
+        await anext(event async for event in events if isinstance(event, JobEnded))
+    await says(agent, "/undo")
+    assert "Nothing was changed" in await says(agent, "/undo", failed=True)
+    assert set(on_disk(project)) == {"late"}
+    await says(agent, "/undo --all")
+    assert on_disk(project) == {}
+
+
+async def test_one_agent_among_parallel_ones_is_reverted(agent, server, project, tmp_path):
+    (project / "shared").write_text(TEN)
+    one, two = Pause(tmp_path, "one"), Pause(tmp_path, "two")
+    await turn(agent, server)
+    commands = asyncio.gather(
+        run_as(agent, "one", shell(f"touch first; {one.command}")),
+        run_as(agent, "two", shell(f"{two.command}; touch second; sh -c 'echo | awk \"{{print > 1}}\"'")),
+    )
+    await asyncio.gather(one.reached(), two.reached())
+    edits = {"one": edit("shared", "line 2\n", "2\n"), "two": edit("shared", "line 8\n", "8\n")}
+    await asyncio.gather(*(run_as(agent, name, call) for name, call in edits.items()))
+    await asyncio.gather(one.release(), two.release(), commands)
+
+    await agent.feature(Undo).revert(agent.context(), agent_id="one")
+    assert set(on_disk(project)) == {"shared", "second", "1"}
+    assert (project / "shared").read_text() == TEN.replace("line 8", "8")
+
+
+async def test_a_cancelled_command_can_be_undone(agent, server, project, pause):
+    server.script(Say(calls=[shell(f"touch half; {pause.command}")]))
+    running = asyncio.create_task(agent.send("Go"))
+    await pause.reached()
+    agent.cancel()
+    assert (await running).status == "cancelled"
+    await says(agent, "/undo")
+    assert on_disk(project) == {}
+
+
+async def test_a_command_cut_short_by_a_kill_can_be_undone_and_later_work_stays(server, project, pause):
+    for name in ("a", "b", "c"):
+        (project / name).write_text("old\n")
+    server.script(Say(calls=[shell(f"sed -i s/old/new/ a; rm b; {pause.command}")]))
+    quiet = {"cwd": project, "stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([installed("jace"), "-p", "Go", "--yes"], **quiet) as jace:
+        await pause.reached()
+        jace.send_signal(signal.SIGKILL)
+    with contextlib.suppress(OSError):
+        os.close(os.open(pause.pipe, os.O_WRONLY | os.O_NONBLOCK))
+    (project / "c").write_text("mine")
+
+    undo = [installed("jace"), "-p", "/undo", "--continue", "--yes", "--output", "json"]
+    assert "Brought back b" in json.loads(subprocess.check_output(undo, **quiet))["answer"]
+    # Jace did not see the command end, so `a` may have been changed at any time since.
+    assert [(project / name).read_text() for name in "abc"] == ["new\n", "old\n", "mine"]
+    subprocess.check_output([*undo[:2], "/undo --all", *undo[3:]], **quiet)
+    assert (project / "a").read_text() == "old\n"
+
+
+async def test_two_sessions_in_one_project_each_undo_their_own(start, server, project):
+    (project / "a").write_text(TEN)
+    first, second = await start(), await start()
+    await turn(first, server, shell("sed -i s/line.2/first/ a"))
+    await turn(second, server, shell("sed -i s/line.8/second/ a; touch b"))
+    await says(first, "/undo")
+    assert (project / "a").read_text() == TEN.replace("line 8", "second") and (project / "b").exists()
+    await says(second, "/undo")
+    assert (project / "a").read_text() == TEN and not (project / "b").exists()
+    assert [event.cause for event in first.stored() if isinstance(event, FilesChanged)] == ["call", "undo"]
+
+
+async def test_another_sessions_edit_during_a_quick_command_is_kept(start, server, project, pause):
+    first, second = await start(), await start()
+    (project / "wait.sh").write_text(pause.command)
+    running = asyncio.create_task(turn(first, server, shell("sh wait.sh; touch own")))
+    await pause.reached()
+    await run_as(second, "main", write("theirs", "theirs"))
+    await pause.release()
+    await running
+    await says(first, "/undo")
+    assert set(on_disk(project)) == {"wait.sh", "theirs"}
+
+
+async def test_a_setting_for_the_old_guess_still_loads(start, home):
+    (home / ".jace").mkdir(exist_ok=True)
+    (home / ".jace/config.toml").write_text("[snapshots]\nsure_seconds = 5\nmax_count = 7\n")
+    assert (await start()).config.settings.snapshots.max_count == 7
