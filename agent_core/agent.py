@@ -283,7 +283,7 @@ class Agent:
 
     @property
     def tools(self) -> Registry:
-        self.runner.equip()
+        self.runner.load_features()
         return self.runner.tools
 
     @property
@@ -346,7 +346,7 @@ class Agent:
                 self.emit(ev.Notice(level="error", text=str(error)))
 
     def _check_mode(self, mode: str) -> None:
-        self.runner.equip()
+        self.runner.load_features()
         if mode not in self.runner.modes():
             raise JaceError(f"There is no mode {mode!r}. The modes are: {', '.join(self.runner.modes())}.")
 
@@ -384,10 +384,10 @@ class Agent:
 
     def _open(self, found: Found, policy: Policy) -> tuple[Runner, list[ev.Event], list[ev.Event]]:
         """A runner, the events to publish first, and the stored ones. It changes nothing shared, so suits a thread."""
-        runner = Runner(found.config, policy, self.model, self._asker, self._equip)
+        runner = Runner(found.config, policy, self.model, self._asker, self._load_features)
         stored: list[ev.Event] = []
         if found.stored:
-            runner.equip()
+            runner.load_features()
 
         def replay(event: ev.Event) -> None:
             stored.append(event)
@@ -412,7 +412,7 @@ class Agent:
             self.policy.apply(event)
         self.runner.apply(event)
 
-    def _equip(self, runner: Runner) -> tuple[list[Feature], Registry]:
-        from jace.agent_core.features.standard import equip
+    def _load_features(self, runner: Runner) -> tuple[list[Feature], Registry]:
+        from jace.agent_core.features.standard import load_features
 
-        return equip(runner, self._own_features, self._own_tools)
+        return load_features(runner, self._own_features, self._own_tools)

@@ -77,7 +77,7 @@ def _run_once(options: argparse.Namespace) -> int:
 
     prompt = read_prompt(options.prompt)
     agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
-    agent.runner.equip()
+    agent.runner.load_features()
     if not is_command(prompt):
         preload()
     launch.settle()

@@ -3,7 +3,7 @@
 from textual.screen import ModalScreen
 
 
-class Cover(ModalScreen[str | None]):
+class CloseOnceScreen(ModalScreen[str | None]):
     def action_close(self, result: str | None = None) -> None:
         # A second key or click can arrive before the screen has gone, and would close the one below.
         if self.is_active:

@@ -10,10 +10,10 @@ from textual.content import Content
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
-from jace.widgets.close_once import Cover
+from jace.widgets.close_once import CloseOnceScreen
 
 
-class Overlay(Cover):
+class Overlay(CloseOnceScreen):
     DEFAULT_CSS = """
     Overlay {
         align: center middle;

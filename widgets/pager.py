@@ -12,10 +12,10 @@ from textual.widgets import Static
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line
 from jace.themes.palette import Palette
-from jace.widgets.close_once import Cover
+from jace.widgets.close_once import CloseOnceScreen
 from jace.widgets.render.excerpt import body_lines, settled
 from jace.widgets.render.lines import ink, wrap_text
-from jace.widgets.transcript.entry import Drawing, Entry, Pen
+from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 from jace.widgets.transcript.reader import Reader
 
 _PAGE_BYTES = 16_000
@@ -41,7 +41,7 @@ class _Page(Entry):
         self._file.seek(start)
         return settled(self._file.read(end - start).decode(errors="replace")).removesuffix("\n")
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         if self._display.kind in ("text", "command"):
             return Drawing(wrap_text(self.source(), pen.width, ink(pen.palette.text)))
         return Drawing(body_lines(self.source(), self._display.kind, self._display.path, pen.width, pen.palette))
@@ -68,7 +68,7 @@ class _Text(Reader, can_focus=True):
     ]
 
 
-class Pager(Cover):
+class Pager(CloseOnceScreen):
     """Shows the file `log` if it can be read, and otherwise the display's body."""
 
     DEFAULT_CSS = """

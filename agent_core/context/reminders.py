@@ -33,7 +33,7 @@ class Unrewound(Generic[E]):
         return iter(kept)
 
 
-class Standing(Unrewound[Reminder]):
+class ActiveReminders(Unrewound[Reminder]):
     """The reminders whose topic starts with `prefix`."""
 
     def __init__(self, prefix: str) -> None:

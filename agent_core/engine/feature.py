@@ -22,7 +22,7 @@ class Feature(Hook):
     routine: ClassVar[Collection[type[Event]]] = ROUTINE
     """Those of `ROUTINE` that `apply` needs. A long session opens sooner for each that is left out."""
 
-    def heeds(self, kind: type[Event]) -> bool:
+    def wants_event(self, kind: type[Event]) -> bool:
         return type(self).apply is not Feature.apply and (kind in self.routine or kind not in ROUTINE)
 
     def tools(self) -> Sequence[Tool[Any]]:

@@ -47,7 +47,7 @@ class Assignment:
 
 
 F = TypeVar("F", bound=Feature)
-Equip = Callable[["Runner"], tuple[list[Feature], Registry]]
+LoadFeatures = Callable[["Runner"], tuple[list[Feature], Registry]]
 
 
 class Runner:
@@ -55,7 +55,7 @@ class Runner:
     log: SessionLog
     """Both are set once the stored events have been through `apply`."""
 
-    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, equip: Equip) -> None:
+    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, load_features: LoadFeatures) -> None:
         self.config = config
         self.policy = policy
         self.secrets = Secrets(config, policy.named_by_rule)
@@ -63,7 +63,7 @@ class Runner:
         self.asker = asker
         self.features: list[Feature] = []
         self.tools = Registry()
-        """Both are empty until `equip`."""
+        """Both are empty until `load_features`."""
         self.mode: str = config.settings.plans.mode
         """Of a turn that names none."""
         self.root: Path | None = None
@@ -72,28 +72,28 @@ class Runner:
         """Starts a turn with this message, or steers the running one."""
         self.tally = Tally()
         """Of the running turn, or the last."""
-        self._equip: Equip | None = equip
-        self._equipping = threading.RLock()
+        self._load_features: LoadFeatures | None = load_features
+        self._loading = threading.RLock()
         """Any thread may be the first to want a feature."""
-        self._heeding: dict[type[ev.Event], list[Feature]] = {}
+        self._wanting: dict[type[ev.Event], list[Feature]] = {}
         self._early: list[ev.Event] = []
         """What came before the features did."""
         self._starting: asyncio.Future[list[None]] | None = None
         self._histories = {ev.MAIN: History()}
         self._workspaces: dict[Path, Workspace] = {}
 
-    def equip(self) -> None:
+    def load_features(self) -> None:
         """Make the features and tools. Importing them is slow, so a screen draws its first frame before."""
-        with self._equipping:
-            if self._equip:
-                self.features, self.tools = self._equip(self)
+        with self._loading:
+            if self._load_features:
+                self.features, self.tools = self._load_features(self)
                 for event in self._early:
                     self._show_features(event)
                 self._early.clear()
-                self._equip = None
+                self._load_features = None
 
     def feature(self, kind: type[F]) -> F:
-        self.equip()
+        self.load_features()
         return next(feature for feature in self.features if isinstance(feature, kind))
 
     def apply(self, event: ev.Event) -> None:
@@ -105,17 +105,17 @@ class Runner:
         self._histories[ev.MAIN].apply(event)
         if event.agent_id != ev.MAIN and (history := self._histories.get(event.agent_id)):
             history.apply(event)
-        if self._equip:
-            with self._equipping:
-                if self._equip is not None:
+        if self._load_features:
+            with self._loading:
+                if self._load_features is not None:
                     self._early.append(event)
                     return
         self._show_features(event)
 
     def _show_features(self, event: ev.Event) -> None:
-        if (kind := type(event)) not in self._heeding:
-            self._heeding[kind] = [feature for feature in self.features if feature.heeds(kind)]
-        for feature in self._heeding[kind]:
+        if (kind := type(event)) not in self._wanting:
+            self._wanting[kind] = [feature for feature in self.features if feature.wants_event(kind)]
+        for feature in self._wanting[kind]:
             feature.apply(event)
 
     def history(self, agent_id: str = ev.MAIN) -> History:
@@ -203,7 +203,7 @@ class Runner:
     async def start(self) -> None:
         """Anyone may wait for this; the features start once."""
         if self._starting is None:
-            self.equip()
+            self.load_features()
             self.history().settle(self.log)
             self._starting = asyncio.gather(*(feature.start(self.context()) for feature in self.features))
         await asyncio.shield(self._starting)

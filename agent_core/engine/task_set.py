@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Chores(set[asyncio.Task[Any]]):
+class TaskSet(set[asyncio.Task[Any]]):
     """The tasks that have not ended. The event loop alone would not keep them from being collected."""
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display, Report
-from jace.agent_core.events.plan_narration import Beat, Teller, heading, plan_text
+from jace.agent_core.events.plan_narration import PlanNarrator, TaskUpdate, heading, plan_text
 from jace.agent_core.events.questions import Approval, PlanReview
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.text import count, duration, one_line, printable, tokens
@@ -57,12 +57,12 @@ class Narration:
 
     def __init__(self, *, unattended: bool = False) -> None:
         """When `unattended`, no dialogue shows a plan that is up for review."""
-        self._teller = Teller()
+        self._teller = PlanNarrator()
         self._unattended = unattended
 
     def line(self, event: ev.Event) -> str:
         told = self._teller.tell(event)
-        if isinstance(told, Beat):
+        if isinstance(told, TaskUpdate):
             note = f": {one_line(told.note, 300)}" if told.troubled and told.note else ""
             return f"[{told.word}] {told.subject}  {told.facts}".rstrip() + note
         if told:

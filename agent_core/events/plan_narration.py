@@ -16,7 +16,7 @@ _WORDS: dict[TaskState, str] = {"running": "started", "reviewing": "in review", 
 
 
 @dataclass(frozen=True)
-class Beat:
+class TaskUpdate:
     state: TaskState
     subject: str
     word: str
@@ -31,8 +31,8 @@ class Beat:
         return self.state == "failed" or self.word in ("sent back", "goes on", "warning")
 
 
-class Teller(Progress):
-    def tell(self, event: ev.Event) -> Beat | BoardSet | None:
+class PlanNarrator(Progress):
+    def tell(self, event: ev.Event) -> TaskUpdate | BoardSet | None:
         """Takes every event. A to-do list is left to its tool's own block."""
         if self.unmoved_by(event):
             return None
@@ -46,15 +46,15 @@ class Teller(Progress):
             case TaskChanged() if node and (event.state != before or event.note):
                 return _task_beat(node, before, event)
             case AgentStarted() if member and member.role in ("planner", "teammate"):
-                return Beat("running", member.name, "started")
+                return TaskUpdate("running", member.name, "started")
             case ev.Notice(level="warning" | "error") if member:
-                return Beat(
+                return TaskUpdate(
                     "failed" if event.level == "error" else "blocked", member.name, event.level, note=event.text
                 )
             case AgentEnded() if member and member.role == "teammate":
-                return Beat(member.state, member.name, member.doing, note=event.note)
+                return TaskUpdate(member.state, member.name, member.doing, note=event.note)
             case MailSent():
-                return Beat("running", one_line(event.sender), f"wrote to {one_line(event.to)}", note=event.text)
+                return TaskUpdate("running", one_line(event.sender), f"wrote to {one_line(event.to)}", note=event.text)
         return None
 
     def _node(self, event: ev.Event) -> Node | None:
@@ -83,7 +83,7 @@ def plan_text(tasks: Sequence[Task], finished: Sequence[str] = (), *, expanded: 
     return "\n".join(lines)
 
 
-def _task_beat(node: Node, before: TaskState | None, event: TaskChanged) -> Beat:
+def _task_beat(node: Node, before: TaskState | None, event: TaskChanged) -> TaskUpdate:
     word, facts = _WORDS.get(node.state, node.state), []
     if node.state == "running" and before in ACTIVE:
         word = "sent back" if before == "reviewing" else "goes on"
@@ -92,4 +92,6 @@ def _task_beat(node: Node, before: TaskState | None, event: TaskChanged) -> Beat
     elif before in ACTIVE and node.state not in ACTIVE:
         facts = [duration(node.elapsed(event.time)), *([money(node.cost)] if node.cost else [])]
         word = "approved" if (before, node.state) == ("reviewing", "done") else word
-    return Beat(node.state, one_line(f"{node.task.id} {node.task.title}"), word, " · ".join(facts), event.note.strip())
+    return TaskUpdate(
+        node.state, one_line(f"{node.task.id} {node.task.title}"), word, " · ".join(facts), event.note.strip()
+    )

@@ -24,7 +24,7 @@ from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.mentions.feature import Mentions
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plugins.feature import Plugins
-from jace.agent_core.features.reminders.feature import Bearings
+from jace.agent_core.features.reminders.feature import Reminders
 from jace.agent_core.features.retention.feature import Retention
 from jace.agent_core.features.secret_guard.feature import SecretGuard
 from jace.agent_core.features.skills.feature import Skills
@@ -36,9 +36,11 @@ from jace.agent_core.tools.builtin import builtin_tools
 from jace.agent_core.tools.registry import Registry
 
 
-def equip(runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]) -> tuple[list[Feature], Registry]:
+def load_features(
+    runner: Runner, added: Sequence[Feature], tools: Sequence[Tool[Any]]
+) -> tuple[list[Feature], Registry]:
     features = [
-        Bearings(),
+        Reminders(),
         Mentions(),
         Jobs(),
         Diagnostics(),

@@ -4,7 +4,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import SERIES
 from jace.agent_core.llm.subscriptions import plan_of
 from jace.agent_core.settings.redact import redact
@@ -23,12 +23,12 @@ def is_loopback(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def provider_at(url: str) -> Series | None:
+def provider_at(url: str) -> ProviderSpec | None:
     """The provider that owns the host."""
     return next((row for row in SERIES.values() if row.currency_at(host_of(url))), None)
 
 
-def local_server_at(url: str) -> Series | None:
+def local_server_at(url: str) -> ProviderSpec | None:
     """The local server that has this port by default."""
     if not is_loopback(url):
         return None
@@ -36,7 +36,7 @@ def local_server_at(url: str) -> Series | None:
     return next((row for row in SERIES.values() if row.local and urlsplit(row.base_url).port == port), None)
 
 
-def checked_url(url: str, setting: str, series: Series | None = None) -> str:
+def checked_url(url: str, setting: str, series: ProviderSpec | None = None) -> str:
     """The base URL that was meant, also when a whole endpoint or a known server's bare host was given."""
     url = url.strip()
     try:

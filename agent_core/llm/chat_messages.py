@@ -9,7 +9,7 @@ from typing import Any
 
 from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.fragments import mended
-from jace.agent_core.llm.provider_spec import Replay, Series
+from jace.agent_core.llm.provider_spec import ProviderSpec, Replay
 from jace.agent_core.llm.schemas import portable
 
 Json = dict[str, Any]
@@ -31,7 +31,7 @@ def wire_name(name: str) -> str:
     return _legal(name, "[A-Za-z0-9_-]{1,64}", 64)
 
 
-def wire_id(call_id: str, series: Series) -> str:
+def wire_id(call_id: str, series: ProviderSpec) -> str:
     return _legal(call_id, series.call_ids, 40)
 
 
@@ -39,7 +39,7 @@ def own_names(tools: Iterable[ToolSchema]) -> dict[str, str]:
     return {wire_name(tool.name): tool.name for tool in tools}
 
 
-def tool_of(tool: ToolSchema, series: Series) -> Json:
+def tool_of(tool: ToolSchema, series: ProviderSpec) -> Json:
     tool = portable(tool, series.unions)
     return {"name": wire_name(tool.name), "description": tool.description, "parameters": tool.parameters}
 
@@ -69,7 +69,7 @@ def cache_marked(message: Json) -> Json:
 
 @dataclass(frozen=True)
 class Translation:
-    series: Series
+    series: ProviderSpec
     replay: Replay
     signed_calls: bool
     picture: Callable[[Image], Json]

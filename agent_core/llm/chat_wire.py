@@ -11,7 +11,7 @@ from jace.agent_core.llm.chat_messages import CACHE_MARK, Json, Translation, cac
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.provider_spec import Replay
-from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
+from jace.agent_core.llm.wire import UNWANTED, RequestFix, Wire
 
 _WANTS_REASONING = re.compile(r"reasoning_content.*(?:passed back|missing|required)|missing.*reasoning_content")
 _NAMES_REASONING = re.compile(r"reasoning_content|(?:messages|assistant).*\breasoning\b|\breasoning\b.*messages")
@@ -73,18 +73,18 @@ class ChatWire(Wire):
         extra = {"replay": self._learned_replay, "platform": self._endpoint.platform} if self._learned_replay else {}
         return ChatReader(self._endpoint, own_names(request.tools), extra, emit)
 
-    def adapt(self, failure: Failure) -> Lesson | None:
+    def adapt(self, failure: Failure) -> RequestFix | None:
         text = failure.text.lower()
         if _WANTS_REASONING.search(text):
             return self._learn_replay("always")
         if "thought_signature" in text and not self._learned_signing:
             self._learned_signing = True
-            return Lesson("wants tool calls signed")
+            return RequestFix("wants tool calls signed")
         if _WANTS_TURNS.search(text):
             if self._reshaping == len(_RESHAPINGS) - 1:
                 return None
             self._reshaping += 1
-            return Lesson(_RESHAPINGS[self._reshaping])
+            return RequestFix(_RESHAPINGS[self._reshaping])
         if re.search("function tools with reasoning_effort|v1/responses|responses api", text) or (
             "reasoning_effort" in text and "'none'" in text and self._endpoint.effort == "auto"
         ):
@@ -93,27 +93,27 @@ class ChatWire(Wire):
             return self._learn_replay("never")
         if "cache_control" in text and self._marks_cache:
             self._refused_marks = True
-            return Lesson("takes no cache marks here, so each request may be paid in full", tell=True)
+            return RequestFix("takes no cache marks here, so each request may be paid in full", tell=True)
         if "max_tokens" in text and self._optional.pop("max_tokens", None):
-            return Lesson("takes no such max_tokens")
+            return RequestFix("takes no such max_tokens")
         return super().adapt(failure)
 
-    def _learn_tools_need(self, text: str) -> Lesson | None:
+    def _learn_tools_need(self, text: str) -> RequestFix | None:
         """The Responses API keeps the model's reasoning, so it comes first wherever the server may have it."""
         tried = self._offered_responses or self._endpoint.spare_wire
         if not tried and ("responses" in text or "reasoning_effort" in self._optional):
             self._offered_responses = True
-            return Lesson("needs the Responses API for tools", wire="responses")
+            return RequestFix("needs the Responses API for tools", wire="responses")
         if self._optional.get("reasoning_effort") == "none":
             return None
         self._optional["reasoning_effort"] = "none"
-        return Lesson("takes tools here only with thinking off", tell=self._endpoint.effort != "off")
+        return RequestFix("takes tools here only with thinking off", tell=self._endpoint.effort != "off")
 
-    def _learn_replay(self, rule: Replay) -> Lesson | None:
+    def _learn_replay(self, rule: Replay) -> RequestFix | None:
         if self._learned_replay == rule:
             return None
         self._learned_replay = rule
-        return Lesson(f"{rule} wants its reasoning back")
+        return RequestFix(f"{rule} wants its reasoning back")
 
     def _replay(self, request: Request) -> Replay:
         if self._learned_replay is None:

@@ -20,7 +20,7 @@ from jace.agent_core.llm.provider_spec import Kind, KnownModel
 from jace.agent_core.llm.responses_wire import ResponsesWire
 from jace.agent_core.llm.tokens import estimate, estimate_request
 from jace.agent_core.llm.windows import Served, served_window
-from jace.agent_core.llm.wire import Lesson, Reader, Wire
+from jace.agent_core.llm.wire import Reader, RequestFix, Wire
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.sections.models import Requests, WireName
@@ -163,7 +163,7 @@ class ModelClient:
             if kind == "overflow":
                 lesson = self._wire.shorten_reply(failure, explain(failure, self.endpoint).limit)
             elif failure.status in (404, 405, 501) and tries_responses:
-                lesson = Lesson("has no Responses API after all", wire="chat")
+                lesson = RequestFix("has no Responses API after all", wire="chat")
             else:
                 lesson = self._wire.adapt(failure)
             if lesson is None:

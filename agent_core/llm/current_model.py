@@ -26,16 +26,16 @@ Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
 """Entered round the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
 
-class Lineup:
+class FallbackChain:
     """One model and its fallbacks, of which one is in use."""
 
-    def __init__(self, clients: Clients, role: str = "", main: "Lineup | None" = None) -> None:
+    def __init__(self, clients: Clients, role: str = "", main: "FallbackChain | None" = None) -> None:
         self.problem = ""
         """Why there is no model, while there is none."""
         self._clients = clients
         self._role = role
         self._main = main or self
-        self._roles: dict[str, Lineup] = {}
+        self._roles: dict[str, FallbackChain] = {}
         self._lineup: list[ModelClient] = []
         self._in_use: ModelClient | None = None
         self._unusable: list[str] = []
@@ -50,7 +50,7 @@ class Lineup:
     def endpoint(self) -> Endpoint:
         return self._clients.endpoint(self._client)
 
-    def for_role(self, role: str) -> "Lineup":
+    def for_role(self, role: str) -> "FallbackChain":
         return self._main._roles.get(role, self._main)
 
     def learn_window(self, tokens: int) -> None:
@@ -133,7 +133,7 @@ class Lineup:
             )
 
 
-class CurrentModel(Lineup):
+class CurrentModel(FallbackChain):
     """The main model, and those of the roles. `tell` gets the notices and changes that concern the whole session."""
 
     def __init__(self, read_blob: Callable[[str], bytes], tell: Tell = lambda _: None) -> None:
@@ -170,7 +170,7 @@ class CurrentModel(Lineup):
         await self._clients.close()
 
     def _cast(self, role: str, config: Config) -> None:
-        lineup = self._roles.pop(role, None) or Lineup(self._clients, role, self)
+        lineup = self._roles.pop(role, None) or FallbackChain(self._clients, role, self)
         if name := getattr(config.settings.roles, role):
             try:
                 lineup._line_up(resolve(config, name), config)

@@ -14,7 +14,7 @@ from jace.agent_core.events.data import encode, parse_json
 from jace.agent_core.events.messages import Image, Message, Reply, ToolCall
 from jace.agent_core.llm.chat_messages import Json, wire_id, wire_name
 from jace.agent_core.llm.pictures import Pictures
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 
 THINKING = ("thinking", "redacted_thinking")
 
@@ -38,7 +38,7 @@ class Conversation:
 
 @dataclass(frozen=True)
 class Blocks:
-    series: Series
+    series: ProviderSpec
     pictures: Pictures
     tools: bool
     """The request offers tools. Without any, servers refuse past calls, so those go as text."""

@@ -15,7 +15,7 @@ from jace.agent_core.llm.messages_reader import MessagesReader
 from jace.agent_core.llm.platforms import maker_of
 from jace.agent_core.llm.provider_spec import KnownModel
 from jace.agent_core.llm.tokens import estimate_request
-from jace.agent_core.llm.wire import UNWANTED, Lesson, Wire
+from jace.agent_core.llm.wire import UNWANTED, RequestFix, Wire
 
 # The API demands a cap on the reply, and several servers count it against the window.
 _CAP, _CAP_OF_UNKNOWN_MODEL = 64_000, 32_000
@@ -90,7 +90,7 @@ class MessagesWire(Wire):
 
         return MessagesReader(self._endpoint, own_names(request.tools), keep, emit)
 
-    def adapt(self, failure: Failure) -> Lesson | None:
+    def adapt(self, failure: Failure) -> RequestFix | None:
         text = failure.text.lower()
         if failure.status in (404, 405) or failure.kind == "missing":
             return self._learn_path(text)
@@ -98,26 +98,26 @@ class MessagesWire(Wire):
             if self._needs_thinking:
                 return None
             self._needs_thinking = True
-            return Lesson("wants thinking on every past reply")
+            return RequestFix("wants thinking on every past reply")
         if _BAD_THINKING.search(text):
             return self._learn_refused_thinking()
         if "expected `thinking`" in text and not self._budget_needs_thinking:
             self._budget_needs_thinking = True
-            return Lesson("cannot begin to think in the middle of a turn")
+            return RequestFix("cannot begin to think in the middle of a turn")
         if "cache_control" in text and self._cache_mark:
             self._cache_mark = None
-            return Lesson("takes no cache marks, so long sessions may cost more", tell=self._is_claude)
+            return RequestFix("takes no cache marks, so long sessions may cost more", tell=self._is_claude)
         if "max_tokens" in text and "budget_tokens" not in text:
             named = [int(number) for number in re.findall(r"\b\d{3,9}\b", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))]
             if lower := [number for number in named if _LOWEST_CAP <= number < self._cap]:
                 self._cap = max(lower)
-                return Lesson(f"writes at most {self._cap} tokens")
+                return RequestFix(f"writes at most {self._cap} tokens")
         names_own_field = any(name in text for name in self._optional)
         if _ABOUT_THINKING.search(text) and self._ways_to_think[1:] and not names_own_field:
             return self._learn_thinking(text)
         return super().adapt(failure)
 
-    def shorten_reply(self, failure: Failure, window: int | None) -> Lesson | None:
+    def shorten_reply(self, failure: Failure, window: int | None) -> RequestFix | None:
         if not window or not _ABOUT_THE_CAP.search(failure.text):
             return None
         if window != self.window:
@@ -126,7 +126,7 @@ class MessagesWire(Wire):
             self._scale = _HIGHEST_SCALE
         else:
             return None
-        return Lesson("counts the longest reply against its window")
+        return RequestFix("counts the longest reply against its window")
 
     def _tools(self, request: Request) -> list[Json]:
         tools = request.tools if self._endpoint.tools else ()
@@ -172,15 +172,15 @@ class MessagesWire(Wire):
             return {}
         return {**fields, "thinking": {**fields["thinking"], "budget_tokens": budget}}
 
-    def _learn_path(self, text: str) -> Lesson | None:
+    def _learn_path(self, text: str) -> RequestFix | None:
         """Anthropic's own clients add `/v1`, so that is how vendors publish their addresses."""
         has_version = re.search(r"/v\d\w*$", self._endpoint.base_url.partition("?")[0])
         if has_version or "model" in text or self.path.startswith("/v1"):
             return None
         self.path = "/v1/messages"
-        return Lesson("has the Messages API under /v1")
+        return RequestFix("has the Messages API under /v1")
 
-    def _learn_refused_thinking(self) -> Lesson | None:
+    def _learn_refused_thinking(self) -> RequestFix | None:
         """It may be another account's, and then new thinking is taken. After a second refusal none is sent."""
         replayed = self._last[2].replayed if self._last else []
         if not replayed and not self._needs_thinking:
@@ -188,16 +188,16 @@ class MessagesWire(Wire):
         self._needs_thinking = False
         self._refused.update(replayed)
         self._refusals_of_thinking += 1
-        return Lesson("cannot read its earlier thinking")
+        return RequestFix("cannot read its earlier thinking")
 
-    def _learn_thinking(self, text: str) -> Lesson:
+    def _learn_thinking(self, text: str) -> RequestFix:
         refused = self._ways_to_think.pop(0)
         if "display" in text and re.search(UNWANTED, text) and "display" in refused.get("thinking", {}):
             self._ways_to_think.insert(0, {**refused, "thinking": {"type": refused["thinking"]["type"]}})
-            return Lesson("has no choice of how thinking is shown")
+            return RequestFix("has no choice of how thinking is shown")
         if self._ways_to_think[0] or self._endpoint.effort == "auto":
-            return Lesson("is asked to think in another way")
-        return Lesson(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
+            return RequestFix("is asked to think in another way")
+        return RequestFix(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
 
 
 def _turn_began_with_thinking(messages: list[Json]) -> bool:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at, provider_at
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.subscriptions import models_at
 from jace.agent_core.settings.config import Config
@@ -18,7 +18,7 @@ class Place:
     """A platform with its blanks filled in."""
 
     name: str
-    series: Series | None
+    series: ProviderSpec | None
     """`None` when neither the settings nor the host say."""
     base_url: str
     api_key: str = field(repr=False)
@@ -31,13 +31,13 @@ class Place:
         return not self.api_key and provider_at(self.base_url) is not None
 
 
-def variable(config: Config, series: Series, suffix: str) -> tuple[str, str]:
+def variable(config: Config, series: ProviderSpec, suffix: str) -> tuple[str, str]:
     """The first of the series' variables that is set, and its value; else the usual one, and nothing."""
     names = series.variables(suffix)
     return next(((name, value) for name in names if (value := config.variables.get(name, "").strip())), (names[0], ""))
 
 
-def _own_key(config: Config, series: Series | None, url: str) -> tuple[str, str] | None:
+def _own_key(config: Config, series: ProviderSpec | None, url: str) -> tuple[str, str] | None:
     """The series' key variable, if `url` is a place where that key belongs."""
     if series is None:
         return None
@@ -51,7 +51,9 @@ def _own_key(config: Config, series: Series | None, url: str) -> tuple[str, str]
     return None
 
 
-def _place(config: Config, name: str, series: Series | None, url: str, key: str, key_setting: str, wire: Wire) -> Place:
+def _place(
+    config: Config, name: str, series: ProviderSpec | None, url: str, key: str, key_setting: str, wire: Wire
+) -> Place:
     if not key.strip():
         key_setting, key = _own_key(config, series, url) or (key_setting, "")
     model = (variable(config, series, "MODEL")[1] or next(iter(models_at(url)), series.default_model)) if series else ""
@@ -132,12 +134,12 @@ def preferred(config: Config) -> dict[str, Place]:
     return {name: place for name, place in places.items() if not by_key_alone(name)} or places
 
 
-def maker_of(model: str) -> Series | None:
+def maker_of(model: str) -> ProviderSpec | None:
     """The provider whose model ids look like this one."""
     return next((row for row in SERIES.values() if model.lower().startswith(row.prefixes)), None)
 
 
-def dialect(place: Place, model: str) -> Series:
+def dialect(place: Place, model: str) -> ProviderSpec:
     if place.series:
         return place.series
     maker = maker_of(model)

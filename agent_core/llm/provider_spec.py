@@ -55,7 +55,7 @@ class ErrorRule:
 
 
 @dataclass(frozen=True)
-class Series:
+class ProviderSpec:
     name: str
     title: str
     base_url: str = ""

@@ -1,13 +1,13 @@
 """The provider table. A new provider is one row; of several with a key, the first is the default."""
 
 from jace.agent_core.llm import known_models, thinking
-from jace.agent_core.llm.provider_spec import ErrorRule, Images, KnownModel, Series
+from jace.agent_core.llm.provider_spec import ErrorRule, Images, KnownModel, ProviderSpec
 
 _GLM_THINKING = {"thinking": {"type": "enabled", "clear_thinking": False}}
 _WEB_IMAGES = Images(types=("image/png", "image/jpeg", "image/webp"))
 
 _ROWS = (
-    Series(
+    ProviderSpec(
         "glm",
         "GLM (Zhipu)",
         "https://open.bigmodel.cn/api/paas/v4",
@@ -28,7 +28,7 @@ _ROWS = (
             ErrorRule("throttled", code="1302|1305"),
         ),
     ),
-    Series(
+    ProviderSpec(
         "deepseek",
         "DeepSeek",
         "https://api.deepseek.com",
@@ -41,7 +41,7 @@ _ROWS = (
         thinking=thinking.deepseek,
         replay="always",
     ),
-    Series(
+    ProviderSpec(
         "kimi",
         "Kimi (Moonshot)",
         "https://api.moonshot.cn/v1",
@@ -58,7 +58,7 @@ _ROWS = (
         output_field="max_completion_tokens",
         errors=(ErrorRule("balance", text="usage limit"),),
     ),
-    Series(
+    ProviderSpec(
         "step",
         "StepFun",
         "https://api.stepfun.com/v1",
@@ -71,7 +71,7 @@ _ROWS = (
         thinking=thinking.LOW_TO_HIGH,
         replay="never",
     ),
-    Series(
+    ProviderSpec(
         "iflytek",
         "iFlytek MaaS",
         "https://maas-api.cn-huabei-1.xf-yun.com/v2",
@@ -79,7 +79,7 @@ _ROWS = (
         hosts={".xf-yun.com": "CNY"},
         errors=(ErrorRule("throttled", code="10010|10110|11210"), ErrorRule("throttled", code="10012", text="busy")),
     ),
-    Series(
+    ProviderSpec(
         "dashscope",
         "DashScope (Qwen)",
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
@@ -103,7 +103,7 @@ _ROWS = (
             ErrorRule("throttled", code="insufficient_quota"),
         ),
     ),
-    Series(
+    ProviderSpec(
         "modelscope",
         "ModelScope",
         "https://api-inference.modelscope.cn/v1",
@@ -112,7 +112,7 @@ _ROWS = (
         slashed_ids=True,
         errors=(ErrorRule("balance", text="today's quota"), ErrorRule("throttled", code="insufficient_quota")),
     ),
-    Series(
+    ProviderSpec(
         "nvidia",
         "NVIDIA NIM",
         "https://integrate.api.nvidia.com/v1",
@@ -121,7 +121,7 @@ _ROWS = (
         slashed_ids=True,
         extra={"max_tokens": 16_384},  # Its own default cuts replies short.
     ),
-    Series(
+    ProviderSpec(
         "openai",
         "OpenAI",
         "https://api.openai.com/v1",
@@ -138,7 +138,7 @@ _ROWS = (
         output_field="max_completion_tokens",
         unions=True,
     ),
-    Series(
+    ProviderSpec(
         "azure",
         "Azure OpenAI",
         key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
@@ -149,7 +149,7 @@ _ROWS = (
         images=_WEB_IMAGES,
         output_field="max_completion_tokens",
     ),
-    Series(
+    ProviderSpec(
         "openrouter",
         "OpenRouter",
         "https://openrouter.ai/api/v1",
@@ -162,7 +162,7 @@ _ROWS = (
         thinking=thinking.openrouter,
         slashed_ids=True,
     ),
-    Series(
+    ProviderSpec(
         "anthropic",
         "Anthropic",
         "https://api.anthropic.com/v1",
@@ -178,7 +178,7 @@ _ROWS = (
         images=Images(pixels=2000, types=_WEB_IMAGES.types),
         unions=True,
     ),
-    Series(
+    ProviderSpec(
         "gemini",
         "Gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -192,7 +192,7 @@ _ROWS = (
         images=_WEB_IMAGES,
         signed_calls=True,
     ),
-    Series(
+    ProviderSpec(
         "minimax",
         "MiniMax",
         "https://api.minimax.io/v1",
@@ -210,7 +210,7 @@ _ROWS = (
             ErrorRule("auth", code="1004|2049"),
         ),
     ),
-    Series(
+    ProviderSpec(
         "xiaomi",
         "Xiaomi MiMo",
         "https://api.xiaomimimo.com/v1",
@@ -223,7 +223,7 @@ _ROWS = (
         thinking=thinking.THINKING_TYPE,
         replay="always",
     ),
-    Series(
+    ProviderSpec(
         "xai",
         "xAI",
         "https://api.x.ai/v1",
@@ -237,7 +237,7 @@ _ROWS = (
         thinking=thinking.LOW_TO_HIGH,
         errors=(ErrorRule("auth", text="incorrect api key"),),
     ),
-    Series(
+    ProviderSpec(
         "groq",
         "Groq",
         "https://api.groq.com/openai/v1",
@@ -250,7 +250,7 @@ _ROWS = (
         replay="never",
         errors=(ErrorRule("server", code="tool_use_failed"),),
     ),
-    Series(
+    ProviderSpec(
         "together",
         "Together AI",
         "https://api.together.ai/v1",
@@ -261,7 +261,7 @@ _ROWS = (
         catalogue={"USD": "together"},
         thinking=thinking.NONE_TO_HIGH,
     ),
-    Series(
+    ProviderSpec(
         "fireworks",
         "Fireworks AI",
         "https://api.fireworks.ai/inference/v1",
@@ -272,7 +272,7 @@ _ROWS = (
         catalogue={"USD": "fireworks"},
         thinking=thinking.NONE_TO_HIGH,
     ),
-    Series(
+    ProviderSpec(
         "cerebras",
         "Cerebras",
         "https://api.cerebras.ai/v1",
@@ -282,7 +282,7 @@ _ROWS = (
         catalogue={"USD": "cerebras"},
         thinking=thinking.LOW_TO_HIGH,
     ),
-    Series(
+    ProviderSpec(
         "ollama",
         "Ollama",
         "http://localhost:11434/v1",
@@ -292,7 +292,7 @@ _ROWS = (
         reasoning_field="reasoning",
         thinking=thinking.NONE_TO_HIGH,
     ),
-    Series(
+    ProviderSpec(
         "vllm",
         "vLLM",
         "http://localhost:8000/v1",
@@ -301,7 +301,7 @@ _ROWS = (
         slashed_ids=True,
         thinking=thinking.TEMPLATE,
     ),
-    Series(
+    ProviderSpec(
         "llamacpp",
         "llama.cpp",
         "http://localhost:8080/v1",
@@ -309,7 +309,7 @@ _ROWS = (
         local=True,
         thinking=thinking.TEMPLATE,
     ),
-    Series(
+    ProviderSpec(
         "lmstudio",
         "LM Studio",
         "http://localhost:1234/v1",
@@ -317,7 +317,7 @@ _ROWS = (
         local=True,
         slashed_ids=True,
     ),
-    Series(
+    ProviderSpec(
         "freellmapi",
         "FreeLLMAPI",
         "http://localhost:5173/v1",
@@ -327,10 +327,10 @@ _ROWS = (
         models={"auto": KnownModel(128_000)},
         thinking=thinking.NONE_TO_HIGH,
     ),
-    Series(
+    ProviderSpec(
         "generic", "Any OpenAI-compatible server", key_variables=("GENERIC_API_KEY",), thinking=thinking.NONE_TO_HIGH
     ),
 )
 
-SERIES: dict[str, Series] = {row.name: row for row in _ROWS}
+SERIES: dict[str, ProviderSpec] = {row.name: row for row in _ROWS}
 GENERIC = SERIES["generic"]

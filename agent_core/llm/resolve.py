@@ -11,7 +11,7 @@ from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.platforms import Place
 from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.provider_spec import KnownModel, Series
+from jace.agent_core.llm.provider_spec import KnownModel, ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config
@@ -173,12 +173,12 @@ def _price(table: Model, known: KnownModel, currency: str | None) -> Price | Non
     return prices.get(currency or "USD") or prices.get("USD")
 
 
-def _catalogue(series: Series | None, currency: str | None) -> str:
+def _catalogue(series: ProviderSpec | None, currency: str | None) -> str:
     names = series.catalogue if series else {}
     return names.get(currency or "") or next(iter(names.values()), "")
 
 
-def _wires(series: Series, known: KnownModel, url: str) -> tuple[WireName, WireName | None]:
+def _wires(series: ProviderSpec, known: KnownModel, url: str) -> tuple[WireName, WireName | None]:
     """The wire to try where the settings name none, and the one to fall back on."""
     if urlsplit(url).path.endswith("/anthropic/v1"):
         return "messages", None

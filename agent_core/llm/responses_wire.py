@@ -10,7 +10,7 @@ from jace.agent_core.llm.chat_messages import Json, own_names, tool_of, wire_id,
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.responses_reader import ResponsesReader
 from jace.agent_core.llm.thinking import nearest
-from jace.agent_core.llm.wire import Lesson, Wire
+from jace.agent_core.llm.wire import RequestFix, Wire
 
 
 class ResponsesWire(Wire):
@@ -48,17 +48,17 @@ class ResponsesWire(Wire):
     def reader(self, request: Request, emit: Emit) -> ResponsesReader:
         return ResponsesReader(self._endpoint, own_names(request.tools), {"author": self._author}, emit)
 
-    def adapt(self, failure: Failure) -> Lesson | None:
+    def adapt(self, failure: Failure) -> RequestFix | None:
         text = failure.text.lower()
         reasoning = self._optional.get("reasoning", {})
         if "summar" in text and "summary" in reasoning:
             self._optional["reasoning"] = {name: value for name, value in reasoning.items() if name != "summary"}
-            return Lesson("shows no summaries of its reasoning")
+            return RequestFix("shows no summaries of its reasoning")
         if "encrypted content is not supported" in text and self._optional.pop("include", None):
-            return Lesson("has no reasoning to keep")
+            return RequestFix("has no reasoning to keep")
         if self._replays and ("encrypted" in text or "'rs_" in text):
             self._replays = False
-            return Lesson("cannot read its earlier reasoning")
+            return RequestFix("cannot read its earlier reasoning")
         if failure.fields.get("param") == "reasoning.effort":
             failure = Failure(f"unsupported reasoning: {text}")
         return super().adapt(failure)

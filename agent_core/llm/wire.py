@@ -43,7 +43,7 @@ class Reader(Protocol):
         """What has come so far."""
 
 
-class Lesson(NamedTuple):
+class RequestFix(NamedTuple):
     """How requests to one server change from now on."""
 
     change: str
@@ -75,19 +75,19 @@ class Wire(ABC):
     @abstractmethod
     def reader(self, request: Request, emit: Emit) -> Reader: ...
 
-    def shorten_reply(self, failure: Failure, window: int | None) -> Lesson | None:
+    def shorten_reply(self, failure: Failure, window: int | None) -> RequestFix | None:
         """Learn from an overflow that the cap on the reply was at fault. Only a protocol that demands a cap can."""
         return None
 
-    def adapt(self, failure: Failure) -> Lesson | None:
+    def adapt(self, failure: Failure) -> RequestFix | None:
         """Learn from a refusal how this server wants its requests."""
         text = failure.text.lower()
         if self._pictures.sent and re.search(_BLIND, text):
             self._pictures.vision = False
-            return Lesson("cannot see images, so they are left out. /model switches to one that can", tell=True)
+            return RequestFix("cannot see images, so they are left out. /model switches to one that can", tell=True)
         if self._pictures.sent and re.search(_BAD_IMAGES, text):
             self._pictures.leave_out()
-            return Lesson("refused images of this conversation, so they are left out", tell=True)
+            return RequestFix("refused images of this conversation, so they are left out", tell=True)
         if not re.search(UNWANTED, text):
             return None
         words = set(re.findall("[a-z_]+", text))
@@ -96,9 +96,9 @@ class Wire(ABC):
         if refused := sorted(words & self._optional.keys()):
             self._optional = {name: value for name, value in self._optional.items() if name not in refused}
             if self._endpoint.effort != "auto" and re.search("think|reason|template", " ".join(refused)):
-                return Lesson(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
-            return Lesson(f"takes no {', '.join(refused)}")
+                return RequestFix(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
+            return RequestFix(f"takes no {', '.join(refused)}")
         if self._stream and words & {"stream", "streaming"}:
             self._stream = False
-            return Lesson("cannot stream")
+            return RequestFix("cannot stream")
         return None

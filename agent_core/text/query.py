@@ -18,7 +18,7 @@ _MOST_WORDS = 64
 
 
 @dataclass(frozen=True)
-class Idea:
+class QueryTerm:
     term: int
     related: tuple[int, ...] = ()
     shortened: tuple[int, ...] = ()
@@ -31,7 +31,7 @@ class Idea:
 @dataclass(frozen=True)
 class Query:
     text: str
-    ideas: tuple[Idea, ...]
+    ideas: tuple[QueryTerm, ...]
     names: tuple[str, ...]
     """Those of its words that are written like identifiers."""
     is_name: bool
@@ -52,7 +52,7 @@ def read_query(text: str) -> Query:
     # A Chinese word may be longer than a pair.
     telling += [word for word in _related() if len(word) > 2 and is_cjk(word) and word in text]
     joined = ["".join(word) for word in [*split, *pairwise(pieces)] if len(word) > 1 and not any(map(is_cjk, word))]
-    ideas = {stem(word): Idea(term(stem(word)), spelling=word, compound=True) for word in joined}
+    ideas = {stem(word): QueryTerm(term(stem(word)), spelling=word, compound=True) for word in joined}
     ideas |= {stem(word): _idea(word) for word in telling}
     is_name = _NAME.fullmatch(text.strip().removesuffix("()")) is not None
     names = [name for name in _NAME.findall(text)[:_MOST_WORDS] if is_name or re.search(r"[A-Z_.:]", name)]
@@ -60,11 +60,11 @@ def read_query(text: str) -> Query:
     return Query(text, tuple(ideas.values()), tuple(names), is_name)
 
 
-def _idea(word: str) -> Idea:
+def _idea(word: str) -> QueryTerm:
     root = stem(word)
     related = _related().get(root, set()) - {root}
     shortened = {stem(word[:length]) for length in range(3, min(len(word) - 2, 9))} - {root} - related
-    return Idea(term(root), tuple(map(term, sorted(related))), tuple(map(term, sorted(shortened))), root)
+    return QueryTerm(term(root), tuple(map(term, sorted(related))), tuple(map(term, sorted(shortened))), root)
 
 
 @cache

@@ -12,7 +12,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import is_command
 from jace.agent_core.commands.dispatch import all_commands, run_command
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.pieces import joined
 from jace.agent_core.features.mcp.entry import Entry
@@ -49,7 +49,7 @@ class Conversation:
         self._editor = editor
         self._calls, self._enclosures = Calls(config.root), Enclosures()
         self.agent = Agent(config, answers=answers, resume=resume, features=[self._calls, self._enclosures])
-        self.agent.runner.equip()
+        self.agent.runner.load_features()
         all_commands(self.agent)  # Their slow imports are done here, off the event loop.
         self.id = resume or self.agent.session_id
         self._resumed = resume is not None
@@ -59,7 +59,7 @@ class Conversation:
         self._commands: list[schema.AvailableCommand] = []
         self._trust_asked = False
         self._one_turn, self._in_order = asyncio.Lock(), asyncio.Lock()
-        self._prompts, self._chores = Chores(), Chores()
+        self._prompts, self._chores = TaskSet(), TaskSet()
         self._asking: dict[str, asyncio.Task[None]] = {}
 
     async def start(self, servers: Sequence[Entry]) -> None:

@@ -9,7 +9,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import is_command
 from jace.agent_core.commands.dispatch import run_command
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.roster import Roster
 from jace.agent_core.llm.client import preload
@@ -55,7 +55,7 @@ class Session:
         self._questions: asyncio.Queue[ev.QuestionAsked] = asyncio.Queue()
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._floor = asyncio.Lock()
-        self._tasks, self._jobs = Chores(), Chores()
+        self._tasks, self._jobs = TaskSet(), TaskSet()
         """All that it has started, and of those the ones that make it busy."""
         self._changed = asyncio.Event()
         self._ending: asyncio.Future[int] = asyncio.get_running_loop().create_future()

@@ -10,7 +10,7 @@ from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Option
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.settings.config import Config
 from jace.app.console.dialogue import Dialogue, Dismissed
@@ -62,7 +62,7 @@ async def _local(config: Config, dialogue: Dialogue) -> tuple[Connection, Listed
     return await _pick(dialogue, "Which model?", found)
 
 
-async def _remote(config: Config, series: Series, dialogue: Dialogue) -> tuple[Connection, ListedModel]:
+async def _remote(config: Config, series: ProviderSpec, dialogue: Dialogue) -> tuple[Connection, ListedModel]:
     address = await _read(dialogue, "Base URL", address_of(config, series))
     key = await _read(dialogue, "API key (empty if none is needed, or one is set)", secret=True)
     connection = Connection.to(config, series, address, key)

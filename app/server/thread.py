@@ -10,7 +10,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import is_command
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.engine.bus import Subscription
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.features.jobs.feature import Jobs
 from jace.app.headless import command_summary
@@ -25,7 +25,7 @@ class Thread:
         """Those that wait for an answer."""
         self.used = time.monotonic()
         self._floor = asyncio.Lock()
-        self._work = Chores()
+        self._work = TaskSet()
         self._queued: dict[Work, str] = {}
         self._turning: Work | None = None
         self._steering: tuple[ev.Waiting, ...] = ()

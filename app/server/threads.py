@@ -98,7 +98,7 @@ class Threads:
             # The checkpoint quotes the last requests, which here are those of other threads.
             origin = replace(origin, flags={**origin.flags, "memory.earlier_work": False})
         agent = Agent(load(origin), answers="yes-or-ask" if self._yes else "ask", resume=session_id)
-        agent.runner.equip()
+        agent.runner.load_features()
         return agent
 
     async def _make_room(self) -> None:

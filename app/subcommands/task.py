@@ -8,7 +8,7 @@ import sys
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import report_text
-from jace.agent_core.features.background.queue_commands import Desk
+from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.task import QueuedTask
 from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.settings.config import Config
@@ -47,7 +47,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, config: Config) -> int:
     if ignored := [flag for name, flag in _IGNORED.items() if getattr(options, name)]:
         _complain(f"ignoring {', '.join(ignored)}: a background task runs under saved rules only.")
-    desk = Desk(config)
+    desk = QueueCommands(config)
     match options.action:
         case "work":
             return _work(config, options.watch)

@@ -23,7 +23,7 @@ from jace.app.tui.feed import Reader, feed, follow_bus
 from jace.app.tui.hints import hints, tips
 from jace.app.tui.keyboard import Keyboard
 from jace.app.tui.look import look_of
-from jace.app.tui.opening import Opening
+from jace.app.tui.opening import FirstFrame
 from jace.themes.palette import PALETTES, Palette, textual_theme
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
@@ -47,13 +47,13 @@ class JaceApp(SturdyApp):
 
     agent: "Agent"
 
-    def __init__(self, start: "Agent | Opening") -> None:
+    def __init__(self, start: "Agent | FirstFrame") -> None:
         """An agent must have greeted, and is started after the first frame. An opening stands until `connect`."""
         # Told this late, Textual would meet NO_COLOR by painting the terminal's own colours black on black.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._start = start
         self.connected = False
-        self.look = look = start.look if isinstance(start, Opening) else look_of(start.config)
+        self.look = look = start.look if isinstance(start, FirstFrame) else look_of(start.config)
         self.keymap = keys.Keymap(look.keys)
         self._keymap = self.keymap.changes
         if "escape" not in self._keymap.get("app.cancel", "escape"):
@@ -63,7 +63,7 @@ class JaceApp(SturdyApp):
         self._styled_with = self.get_css_variables()
         self.stylesheet.set_variables(self._styled_with)
         self.welcome = Welcome(look.version, tips(self.keymap))
-        self.welcome.display = isinstance(start, Opening) or not start.has_turns
+        self.welcome.display = isinstance(start, FirstFrame) or not start.has_turns
         self.transcript = self.transcript_of(MAIN)
         self.agents = AgentStrip(self.keymap.label("sidebar.plan"), self.keymap.label("app.agents"))
         self.composer = Composer(look)
@@ -86,7 +86,7 @@ class JaceApp(SturdyApp):
         yield self.status_bar
 
     async def on_mount(self) -> None:
-        if isinstance(self._start, Opening):
+        if isinstance(self._start, FirstFrame):
             self.arrangement.follow_settings()
             feed(self, self._readers, self._start.events)
         else:
@@ -163,7 +163,7 @@ class JaceApp(SturdyApp):
         # After the session's own events, the first of which clears the transcript.
         for problem in filter(None, (self.look.theme_problem, *self.keymap.problems)):
             self.call_after_refresh(self.show_error, problem)
-        if not isinstance(self._start, Opening):
+        if not isinstance(self._start, FirstFrame):
             await launch.first_keys()
         await launch.finish(self.agent)
         from jace.app.tui.indexing import show_progress

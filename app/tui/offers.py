@@ -85,7 +85,7 @@ class Offers:
     @cached_property
     def _completer(self) -> "Completer":
         # Or the search's thread would make the features during the launch, while others find none.
-        self._agent.runner.equip()
+        self._agent.runner.load_features()
 
         from jace.app.completion import Completer
 

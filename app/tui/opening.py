@@ -22,7 +22,7 @@ from jace.app.tui.look import Look, look_of
 _SETTINGS_ENDINGS = ("_MODEL", "_BASE_URL", "_API_KEY")
 
 
-class Opening(msgspec.Struct, frozen=True):
+class FirstFrame(msgspec.Struct, frozen=True):
     look: Look
     events: list[StatusChanged | ContextMeasured]
     files: list[str]
@@ -31,9 +31,9 @@ class Opening(msgspec.Struct, frozen=True):
     fingerprint: str
 
 
-def recall(origin: Origin) -> Opening | None:
+def recall(origin: Origin) -> FirstFrame | None:
     try:
-        opening = msgspec.json.decode(_path(origin).read_bytes(), type=Opening)
+        opening = msgspec.json.decode(_path(origin).read_bytes(), type=FirstFrame)
         return opening if opening.fingerprint == _fingerprint(origin, opening.files, opening.variables) else None
     except (OSError, ValueError, RecursionError):
         return None
@@ -56,7 +56,7 @@ def remember(config: Config, events: Sequence[Event], loaded: float = inf) -> No
         texts = (read_typed(file) for file in settings if file.is_file())
         variables = sorted({name for text in texts for name in re.findall(r"\$\{(\w+)", text)})
         shown = [event for event in events if isinstance(event, StatusChanged | ContextMeasured)]
-        opening = Opening(look_of(config), shown, files, variables, _fingerprint(origin, files, variables))
+        opening = FirstFrame(look_of(config), shown, files, variables, _fingerprint(origin, files, variables))
         # A file that has changed since, as by an early /theme, no longer says what `config` does.
         if all(stamp[-1] / 1e9 < loaded for stamp in map(_stamp, files) if stamp):
             make_private_folder(path.parent)

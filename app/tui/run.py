@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from jace.app import launch
 from jace.app.signals import on_signals
 from jace.app.tui import input_methods
-from jace.app.tui.opening import Opening, remember
+from jace.app.tui.opening import FirstFrame, remember
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
@@ -26,7 +26,7 @@ def run_tui(agent: "Agent") -> int:
     return asyncio.run(_run(agent))
 
 
-def run_tui_early(opening: Opening, make_agent: "Callable[[], Agent]") -> int:
+def run_tui_early(opening: FirstFrame, make_agent: "Callable[[], Agent]") -> int:
     """Like `run_tui`, but the user can type while a thread makes the agent."""
     _prepare()
     return asyncio.run(_run_early(opening, make_agent))
@@ -50,7 +50,7 @@ async def _run(agent: "Agent") -> int:
         await agent.close()
 
 
-async def _run_early(opening: Opening, make_agent: "Callable[[], Agent]") -> int:
+async def _run_early(opening: FirstFrame, make_agent: "Callable[[], Agent]") -> int:
     from jace.app.tui.app import JaceApp
 
     app = JaceApp(opening)

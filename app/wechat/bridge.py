@@ -10,7 +10,7 @@ from jace.agent_core.events.plain_text import Narration
 from jace.agent_core.text import one_line
 from jace.app.wechat.answers import answer
 from jace.app.wechat.commands import is_cancel
-from jace.app.wechat.gateway import Gateway, Refused, Say, Trouble
+from jace.app.wechat.gateway import Gateway, Refused, Say, TransientError
 from jace.app.wechat.journal import Begun, Journal, State
 from jace.app.wechat.parts import next_reply
 
@@ -43,7 +43,7 @@ class Bridge:
                     self._say(line)
 
     async def _receive(self) -> None:
-        with suppress(Trouble):
+        with suppress(TransientError):
             await self._gateway.announce(running=True)
         while True:
             cursor = self._journal.state.cursor
@@ -105,11 +105,11 @@ class Bridge:
         ticket, fetched = "", 0.0
         while seconds := self._settings.typing_seconds:
             state = await self._journal.until(lambda state: state.begun)
-            with suppress(Trouble):
+            with suppress(TransientError):
                 if not ticket or time.time() - fetched > _TICKET_SECONDS:
                     ticket, fetched = await self._gateway.typing_ticket(self._user, state.context), time.time()
                 await self._gateway.show_typing(self._user, ticket, typing=True)
-            with suppress(Trouble, TimeoutError):
+            with suppress(TransientError, TimeoutError):
                 async with asyncio.timeout(seconds):
                     await self._journal.until(lambda state: not state.begun)
                 await self._gateway.show_typing(self._user, ticket, typing=False)

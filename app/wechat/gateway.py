@@ -28,15 +28,15 @@ _EXPIRED, _REFUSED = -14, -2
 _TEXT, _FROM_BOT, _FINISHED = 1, 2, 2
 
 
-class Trouble(JaceError):
+class TransientError(JaceError):
     """A failure that may pass."""
 
 
-class Silence(Trouble):
+class Silence(TransientError):
     """The request went out, and no answer came in time."""
 
 
-class Refused(Trouble):
+class Refused(TransientError):
     """The gateway takes no reply until the user writes again."""
 
 
@@ -108,7 +108,7 @@ class Gateway:
         while True:
             try:
                 return await request()
-            except Trouble as trouble:
+            except TransientError as trouble:
                 wait = min(wait, self._settings.max_backoff_seconds)
                 say(f"{trouble} Trying again in {duration(wait)}.")
                 await asyncio.sleep(wait)
@@ -137,15 +137,15 @@ class Gateway:
         except httpx2.ReadTimeout:
             raise Silence(f"{failed}: no answer came.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-            raise Trouble(f"{failed}: {self._quoted(error) or type(error).__name__}.") from None
+            raise TransientError(f"{failed}: {self._quoted(error) or type(error).__name__}.") from None
         if not response.is_success:
-            raise Trouble(f"{failed}: HTTP {response.status_code}.")
+            raise TransientError(f"{failed}: HTTP {response.status_code}.")
         try:
             answer = parse_json(response.content.decode("utf-8-sig") or "{}", object_hook=_without_nulls)
             self._check(msgspec.convert(answer, _Result, strict=False), failed)
             return msgspec.convert(answer, shape, strict=False)
         except ValueError as error:
-            raise Trouble(f"{failed}: its answer is not an iLink gateway's ({self._quoted(error)}).") from None
+            raise TransientError(f"{failed}: its answer is not an iLink gateway's ({self._quoted(error)}).") from None
 
     def _check(self, result: "_Result", failed: str) -> None:
         codes = (result.ret, result.errcode)
@@ -156,7 +156,7 @@ class Gateway:
             )
         if any(codes):
             reason = f"{failed}: code {result.ret or result.errcode} {self._quoted(result.errmsg)}".rstrip(". ")
-            raise (Refused if _REFUSED in codes else Trouble)(f"{reason}.")
+            raise (Refused if _REFUSED in codes else TransientError)(f"{reason}.")
 
     def _headers(self) -> dict[str, str]:
         return {

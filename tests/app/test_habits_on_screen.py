@@ -7,7 +7,7 @@ from jace.app.console.inline.scrollback import Scrollback
 from jace.app.console.plain.printer import Printer
 from jace.app.server.chat_events import ChatEvents
 from jace.themes.palette import PALETTES
-from jace.widgets.transcript.entry import Pen
+from jace.widgets.transcript.entry import DrawStyle
 from support.habits import SENTENCE, written
 from support.model_server import Say
 from support.transcript import Host
@@ -54,7 +54,7 @@ async def test_the_chat_stream_voids_what_was_reasoning(turn):
 
 
 async def test_the_inline_screen_marks_reasoning_that_it_has_printed(turn):
-    pen = Pen(100, PALETTES["dark"])
+    pen = DrawStyle(100, PALETTES["dark"])
     scrollback, lines = Scrollback(pen, str), []
     for event in turn[1]:
         scrollback.apply([event])

@@ -14,7 +14,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.ledger.files import Books
+from jace.agent_core.features.ledger.files import LedgerFiles
 from jace.agent_core.features.mcp.oauth import authorisation
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.storage import codec
@@ -66,7 +66,7 @@ FORMATS = {
     "global facts": ("memory/global.db", "/memory list --global", "Ada likes tabs"),
     "work tasks": ("state/tasks/*.json", "/task board", "Count the apples"),
     "queue": ("queue/queue.db", lambda config: Queue(config).get("b1"), "Sweep the floor"),
-    "ledger": ("state/ledger/*/*.json", lambda config: Books(config).read(), "scripted"),
+    "ledger": ("state/ledger/*/*.json", lambda config: LedgerFiles(config).read(), "scripted"),
     "snapshots": ("snapshots/*/store.json", "/undo", "Restored price.txt"),
     "audit": ("audit/*.jsonl", "/audit", "echo 5"),
     "worktrees": ("worktrees/*/worktrees.json", "/worktree list", "jace/try"),

@@ -8,13 +8,13 @@ from textual.widgets import Static
 
 from jace.agent_core.events import MAIN
 from jace.widgets.agents.strip import AgentStrip
-from jace.widgets.close_once import Cover
+from jace.widgets.close_once import CloseOnceScreen
 from jace.widgets.key_button import KeyButton
 
 _KEY_NAMES = {"esc": "escape", "←": "left", "→": "right", "/": "slash"}
 
 
-class LiveScreen(Cover):
+class LiveScreen(CloseOnceScreen):
     """A kind composes `waiting` and its buttons, and fills in `follow`. A button does what its key does."""
 
     DEFAULT_CSS = """

@@ -10,7 +10,7 @@ from jace.themes.palette import Palette
 from jace.widgets.pager import Pager
 from jace.widgets.render.excerpt import body_lines
 from jace.widgets.render.lines import clip, ink
-from jace.widgets.transcript.entry import Drawing, Entry, Pen
+from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 
 
 class _File(Entry):
@@ -23,7 +23,7 @@ class _File(Entry):
     def source(self) -> str:
         return printable(f"{self._change.verb} {self._change.subject}\n{self._change.body}")
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         change, palette = self._change, pen.palette
         title = Segment(one_line(f"{change.verb} {change.subject}", 1000), ink(palette.text, bold=True))
         head = clip([title, Segment(f"  {one_line(change.note)}", ink(palette.muted))], pen.width)

@@ -15,7 +15,7 @@ from textual.widgets import OptionList, Static
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, one_line, printable
 from jace.themes.palette import Palette
-from jace.widgets.close_once import Cover
+from jace.widgets.close_once import CloseOnceScreen
 from jace.widgets.fitting import path_end
 from jace.widgets.key_button import KeyButton
 from jace.widgets.review.hunks import Hunks
@@ -36,7 +36,7 @@ class _Files(OptionList, can_focus=False):
     pass
 
 
-class ReviewScreen(Cover):
+class ReviewScreen(CloseOnceScreen):
     DEFAULT_CSS = """
     ReviewScreen {
         background: $background;

@@ -6,7 +6,7 @@ from typing import TypeVar
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.events.context import Compacting
-from jace.agent_core.events.plan_narration import Beat, Teller
+from jace.agent_core.events.plan_narration import PlanNarrator, TaskUpdate
 from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.compaction import Summarising
 from jace.widgets.transcript.entry import Entry
@@ -16,17 +16,17 @@ from jace.widgets.transcript.plan import PlanSet, Step
 from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.talk import Answer, Thought, Writing
-from jace.widgets.transcript.text_store import Shelf
+from jace.widgets.transcript.text_store import TextStore
 
 E = TypeVar("E", bound=Entry)
 
 
-class Story:
+class TranscriptBuilder:
     """Adds and changes the entries of a sheet. It draws nothing, so an event costs microseconds."""
 
-    def __init__(self, sheet: Sheet, shelf: Shelf, agent_id: str) -> None:
+    def __init__(self, sheet: Sheet, shelf: TextStore, agent_id: str) -> None:
         self._sheet, self._shelf, self._agent_id = sheet, shelf, agent_id
-        self._teller = Teller() if agent_id == ev.MAIN else None
+        self._teller = PlanNarrator() if agent_id == ev.MAIN else None
         self._turn = 0
         self._begun = self._ends_with_turn = False
         self._cleared: list[tuple[int, list[Entry]]] = []
@@ -45,7 +45,7 @@ class Story:
     def apply(self, event: ev.Event) -> None:
         if self._teller and (told := self._teller.tell(event)):
             self._turn = event.turn
-            self.add(Step(told) if isinstance(told, Beat) else PlanSet(told))
+            self.add(Step(told) if isinstance(told, TaskUpdate) else PlanSet(told))
         if event.agent_id != self._agent_id:
             self._nest(event)
             if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN and self._ends_with_turn:

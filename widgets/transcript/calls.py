@@ -16,14 +16,14 @@ from jace.widgets.transcript.entry import (
     INDENT,
     OPEN_LINES,
     Drawing,
+    DrawStyle,
     Entry,
-    Pen,
     arrow,
     elapsed,
     more_line,
     spinner,
 )
-from jace.widgets.transcript.text_store import Shelf
+from jace.widgets.transcript.text_store import TextStore
 
 _LIVE_LINES = 6
 _LIVE_CHARACTERS = 16_000
@@ -49,7 +49,7 @@ class Call(Entry):
     _abridged = False
     """The command's log may hold more than its result."""
 
-    def __init__(self, event: ToolStarted | ToolFinished, shelf: Shelf) -> None:
+    def __init__(self, event: ToolStarted | ToolFinished, shelf: TextStore) -> None:
         self.running = True
         self.by_user = event.call_id.startswith("user_")
         self.steps: list[Call] = []
@@ -64,7 +64,7 @@ class Call(Entry):
     def add_output(self, text: str) -> None:
         self._live = (self._live + text)[-_LIVE_CHARACTERS:]
 
-    def finish(self, event: ToolFinished, shelf: Shelf) -> None:
+    def finish(self, event: ToolFinished, shelf: TextStore) -> None:
         self.running, self.status, self._seconds, self._live = False, event.status, event.seconds, ""
         self._abridged = bool((event.blob or event.display.body) and event.display.log)
         kind, body = event.display.kind, event.display.body
@@ -100,7 +100,7 @@ class Call(Entry):
     def source(self) -> str:
         return self._lead() + self._detail()
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         margin = INDENT if self.group is not None and not self.group.hidden else []
         width = pen.width - width_of(margin)
         head = [arrow(self.open, pen.palette), *self._summary(width - 2, pen.palette)]

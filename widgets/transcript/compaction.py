@@ -6,7 +6,7 @@ from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, printable, tokens
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
-from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, Working, arrow, link_line
+from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, Working, arrow, link_line
 from jace.widgets.transcript.notes import Note
 
 _LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}
@@ -28,7 +28,7 @@ class Card(Entry):
     def source(self) -> str:
         return printable(f"{self.title}\n{self.in_full().body}")
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         palette = pen.palette
         head = clip([arrow(self.open, palette), Trim("≡ ", ink(palette.accent)), Segment(self.title)], pen.width)
         if not self.open:

@@ -7,10 +7,10 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Static
 
-from jace.widgets.close_once import Cover
+from jace.widgets.close_once import CloseOnceScreen
 
 
-class Earlier(Cover):
+class Earlier(CloseOnceScreen):
     DEFAULT_CSS = """
     Earlier {
         background: $background;

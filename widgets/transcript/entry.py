@@ -20,7 +20,7 @@ INDENT: Line = [Trim("  ")]
 
 
 @dataclass(frozen=True)
-class Pen:
+class DrawStyle:
     """All that drawing depends on, apart from the entry and the clock."""
 
     width: int
@@ -89,7 +89,7 @@ class Entry(ABC):
         """The whole text, printable, unwrapped and undecorated: what is searched and copied."""
 
     @abstractmethod
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         """`previous` is this entry's last drawing with the same pen, if that is still cached."""
 
 
@@ -99,7 +99,7 @@ class Working(Entry):
     spaced = False
     running = True
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         label = Segment(self.source(), ink(pen.palette.muted))
         return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
 

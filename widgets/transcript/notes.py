@@ -9,7 +9,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.text import count, duration, one_line, printable
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.render.report import report_lines
-from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, prose_height
+from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, prose_height
 
 Tone = Literal["muted", "warning", "error"]
 
@@ -26,7 +26,7 @@ class Note(Entry):
     def source(self) -> str:
         return printable(f"{self._text}\n{self._footer}").strip()
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         style = ink(getattr(pen.palette, self._tone))
         lines = wrap_text(self._text, pen.width - 2, style) if self._text else []
         if self._footer:
@@ -48,7 +48,7 @@ class Reported(Entry):
         rows = ("\t".join(row) for row in (report.columns, *report.rows))
         return printable("\n".join(filter(None, (self._line, report.title, report.text, *rows))))
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         palette = pen.palette
         sign = [Segment("✗ ", ink(palette.error))] if self._report.failed else INDENT
         lines = hang(report_lines(self._report, pen.width - 2, palette), sign)

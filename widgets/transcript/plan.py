@@ -4,12 +4,12 @@ from rich.segment import Segment
 
 from jace.agent_core.events.board import BoardSet
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.plan_narration import Beat, heading, plan_text
+from jace.agent_core.events.plan_narration import TaskUpdate, heading, plan_text
 from jace.agent_core.events.plan_outline import outline
 from jace.agent_core.events.plan_progress import SIGNS
 from jace.agent_core.text import one_line, printable
 from jace.widgets.render.lines import Line, Trim, beside, hang, ink, width_of, wrap_text
-from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, Entry, Pen, arrow, more_line
+from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, DrawStyle, Entry, arrow, more_line
 
 _UNASKED_TASKS = 12
 _UNASKED_LINES = 4
@@ -29,7 +29,7 @@ class PlanSet(Entry):
     def source(self) -> str:
         return f"{heading(self._plan)}\n{plan_text(self._plan.tasks, expanded=True)}"
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         palette, muted, branches = pen.palette, ink(pen.palette.muted), outline(self._plan.tasks)
         shown = branches if self.open else branches[:_UNASKED_TASKS]
         lines: list[Line] = [[arrow(self.open, palette), Segment(heading(self._plan), ink(palette.text, bold=True))]]
@@ -52,7 +52,7 @@ class Step(Entry):
     spaced = False
     foldable = True
 
-    def __init__(self, beat: Beat) -> None:
+    def __init__(self, beat: TaskUpdate) -> None:
         self._beat = beat
 
     def opens_itself(self) -> bool:
@@ -67,7 +67,7 @@ class Step(Entry):
     def source(self) -> str:
         return printable(f"{self._beat.subject}  {self._beat.word}\n{self._beat.note}").strip()
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         beat, palette, muted = self._beat, pen.palette, ink(pen.palette.muted)
         sign, tone = SIGNS[beat.state]
         if beat.state == "running":

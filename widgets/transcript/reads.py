@@ -7,7 +7,7 @@ from rich.segment import Segment
 from jace.agent_core.text import one_line
 from jace.widgets.render.lines import Line, Trim, clip, ink, width_of
 from jace.widgets.transcript.calls import Call
-from jace.widgets.transcript.entry import Drawing, Entry, Pen, arrow, spinner
+from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry, arrow, spinner
 
 
 class Reads(Entry):
@@ -39,7 +39,7 @@ class Reads(Entry):
     def source(self) -> str:
         return "\n".join(call.title for call in self.calls)
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         palette = pen.palette
         self.running = any(call.running for call in self.calls)
         sign = spinner(time.time(), palette) if self.running else Trim("✓ ", ink(palette.success))

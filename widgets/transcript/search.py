@@ -12,7 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-from jace.widgets.close_once import Cover
+from jace.widgets.close_once import CloseOnceScreen
 from jace.widgets.transcript.entry import Entry
 from jace.widgets.transcript.reader import Reader
 
@@ -26,7 +26,7 @@ class Hit(NamedTuple):
     end: int
 
 
-class SearchBar(Cover):
+class SearchBar(CloseOnceScreen):
     DEFAULT_CSS = """
     SearchBar, SearchBar:ansi {
         background: transparent;

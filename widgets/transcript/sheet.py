@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from jace.widgets.render.lines import as_trim, ink, wrap_text
 from jace.widgets.render.source_map import SourceMap
-from jace.widgets.transcript.entry import Drawing, Entry, Pen
+from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 
 E = TypeVar("E", bound=Entry)
 
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 class Sheet:
     """An index names an entry until the sheet is reset. A hidden entry has no height."""
 
-    def __init__(self, pen: Pen) -> None:
+    def __init__(self, pen: DrawStyle) -> None:
         self.pen = pen
         self.entries: list[Entry] = []
         self.heights: list[int] = []
@@ -67,7 +67,7 @@ class Sheet:
         for entry in entries:
             self.add(entry)
 
-    def set_pen(self, pen: Pen) -> None:
+    def set_pen(self, pen: DrawStyle) -> None:
         """The old heights stay as estimates, so a resize costs the same however many entries there are."""
         self.pen = pen
         self._cache.clear()

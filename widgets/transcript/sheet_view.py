@@ -12,7 +12,7 @@ from textual.strip import Strip
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, ink
 from jace.widgets.timers import after
-from jace.widgets.transcript.entry import SPINNER_SECONDS, Entry, Pen
+from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle, Entry
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.window import Place, Window
 
@@ -36,7 +36,7 @@ class SheetView(ScrollView):
 
     def __init__(self, palette: Palette, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.sheet = Sheet(Pen(78, palette))
+        self.sheet = Sheet(DrawStyle(78, palette))
         self.window = Window(self.sheet)
         self.places: list[Place] = []
         self._strips: list[Strip] = []

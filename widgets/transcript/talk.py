@@ -16,8 +16,8 @@ from jace.widgets.transcript.entry import (
     INDENT,
     OPEN_LINES,
     Drawing,
+    DrawStyle,
     Entry,
-    Pen,
     Working,
     arrow,
     elapsed,
@@ -45,7 +45,7 @@ class Said(Entry):
     def source(self) -> str:
         return "\n".join([printable(self._text), *map(one_line, self._attached)])
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         palette, width, muted = pen.palette, pen.width - 3, ink(pen.palette.muted)
         lines, more = _opening(self, self._text.strip("\n"), width, ink(palette.text, bold=True), palette)
         lines += [clip([Trim("+ ", muted), Segment(one_line(name), muted)], width) for name in self._attached]
@@ -69,7 +69,7 @@ class Answer(Entry):
     def source(self) -> str:
         return printable(self.text)
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         stream = (previous and previous.stream) or MarkdownStream(pen.width - 2, pen.palette)
         # The last words of a long block show first, and its exact form follows.
         draft = self.finish is not None and stream.drafted and not (previous and previous.draft)
@@ -102,7 +102,7 @@ class Thought(Entry):
     def source(self) -> str:
         return printable(self.text)
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         palette, width = pen.palette, pen.width - 4
         head = [arrow(self.open, palette)]
         if self.running:

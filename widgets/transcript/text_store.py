@@ -11,7 +11,7 @@ Kept = Callable[[], str]
 _SHORT = 1000
 
 
-class Shelf:
+class TextStore:
     """The session's blobs hold the largest results. The rest go to a private file that has no name."""
 
     def __init__(self, read_blob: Callable[[str], str]) -> None:

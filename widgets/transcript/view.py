@@ -17,12 +17,12 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.earlier import Stored, replaced
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, fill, ink, width_of
-from jace.widgets.transcript.builder import Story
+from jace.widgets.transcript.builder import TranscriptBuilder
 from jace.widgets.transcript.compaction import Card
 from jace.widgets.transcript.earlier import Earlier
 from jace.widgets.transcript.notes import Reported
 from jace.widgets.transcript.reader import Reader
-from jace.widgets.transcript.text_store import Shelf
+from jace.widgets.transcript.text_store import TextStore
 from jace.widgets.transcript.window import Place
 
 _MARKER = " ↓ new output "
@@ -57,7 +57,7 @@ class Transcript(Reader, can_focus=True):
         id: str | None = None,
     ) -> None:
         super().__init__(palette, copy_on_select=copy_on_select, id=id)
-        self._story = Story(self.sheet, Shelf(read_blob), agent_id)
+        self._story = TranscriptBuilder(self.sheet, TextStore(read_blob), agent_id)
         self._read_blob, self._blob_path, self._stored = read_blob, blob_path, stored
         self._cursor: int | None = None
         self._unseen = False

@@ -6,7 +6,7 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from jace.widgets.render.lines import Line, text_of
-from jace.widgets.transcript.entry import Pen
+from jace.widgets.transcript.entry import DrawStyle
 from jace.widgets.transcript.sheet import Sheet
 
 
@@ -66,7 +66,7 @@ class Window:
         self._move(place)
         self.scroll(-(self.height // 2))
 
-    def set_pen(self, pen: Pen) -> None:
+    def set_pen(self, pen: DrawStyle) -> None:
         index, line = self._top
         if self.following or line <= 0 or pen.width == self._sheet.pen.width:
             self._sheet.set_pen(pen)

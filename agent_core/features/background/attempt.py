@@ -23,7 +23,7 @@ from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.result import SubmitResult
-from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
@@ -93,7 +93,7 @@ class Attempt(Feature):
 
     async def _in_place_or_worktree(self, config: Config) -> ev.Summary:
         try:
-            grove = await Grove.open(config)
+            grove = await Worktrees.open(config)
         except ToolError:
             if self._task.worktree:
                 raise
@@ -140,7 +140,7 @@ class Attempt(Feature):
             return "cancelled"
         return "interrupted" if self._leaving() else None
 
-    async def _keep(self, grove: Grove, tree: Worktree) -> None:
+    async def _keep(self, grove: Worktrees, tree: Worktree) -> None:
         """Commit the work to its branch. Only a worktree that holds nothing is removed."""
         try:
             if await grove.changed(tree) or await grove.loose(tree):

@@ -16,7 +16,7 @@ from jace.agent_core.events.teams import WorkState, WorkTaskChanged
 from jace.agent_core.text import one_line
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.background.queue_commands import Desk
+    from jace.agent_core.features.background.queue_commands import QueueCommands
     from jace.agent_core.features.teams.work_tasks import Work, WorkFile, WorkTask
 
 
@@ -76,11 +76,13 @@ async def cancel(agent: Agent, name: str) -> Outcome:
     return Outcome(await asyncio.to_thread(_desk(agent).cancel, name))
 
 
-def _desk(agent: Agent) -> "Desk":
+def _desk(agent: Agent) -> "QueueCommands":
     from jace.agent_core.features.background.feature import BackgroundTasks
-    from jace.agent_core.features.background.queue_commands import Desk
+    from jace.agent_core.features.background.queue_commands import QueueCommands
 
-    return Desk(agent.config, agent.session_id if agent.attended or agent.feature(BackgroundTasks).listens else "")
+    return QueueCommands(
+        agent.config, agent.session_id if agent.attended or agent.feature(BackgroundTasks).listens else ""
+    )
 
 
 def _file(agent: Agent) -> "WorkFile":

@@ -20,7 +20,7 @@ from jace.agent_core.text import local_time, one_line, printable
 _CANCEL_SECONDS = 5
 
 
-class Desk:
+class QueueCommands:
     def __init__(self, config: Config, listener: str = "") -> None:
         """`listener` is the session of a Jace that stays open."""
         self._config = config

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.events.data import encode
 from jace.agent_core.features.hooks import tool_names
-from jace.agent_core.features.hooks.runner import Firing
+from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call
@@ -22,7 +22,7 @@ class _Match:
     """All that narrows the hook is understood, and covers the whole call."""
 
 
-async def before(firing: Firing, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+async def before(firing: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
     """The call as hooks have changed it, and their answers. An `allow` counts only if every file has one."""
     parts, changed, answers = tool_names.by_file(call, context.workspace), [], []
     for part in parts:
@@ -38,7 +38,7 @@ async def before(firing: Firing, call: Call, context: RunContext) -> tuple[Call,
     return (call if same else tool_names.rejoined(call, changed)), flat
 
 
-async def _before_one(firing: Firing, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+async def _before_one(firing: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
     """Each hook may change the call once. The answers are those to the call as it is in the end."""
     changers: list[Response] = []
     while True:
@@ -58,7 +58,7 @@ async def _before_one(firing: Firing, call: Call, context: RunContext) -> tuple[
 
 
 async def after(
-    firing: Firing, call: Call, result: ToolResult, context: RunContext
+    firing: HookRunner, call: Call, result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, list["Response"]]:
     """The result as hooks have replaced it. Where several do, each works on what the one before it left."""
     answers = []
@@ -69,7 +69,7 @@ async def after(
 
 
 async def _after_one(
-    firing: Firing, call: Call, result: ToolResult, context: RunContext
+    firing: HookRunner, call: Call, result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, list["Response"]]:
     matches = await _matching(firing, "PostToolUseFailure" if result.failed else "PostToolUse", call, context)
     responses = replacing = await _run(firing, matches, call, context, **_outcome(result))
@@ -80,7 +80,7 @@ async def _after_one(
     return result, responses
 
 
-async def _matching(firing: Firing, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
+async def _matching(firing: HookRunner, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
     matches = {}
     tools = ["write_file", call.tool.name] if tool_names.creates(call) else [call.tool.name]
     for entry in firing.entries(event):
@@ -94,7 +94,7 @@ async def _matching(firing: Firing, event: str, call: Call, context: RunContext)
 
 
 async def _run(
-    firing: Firing, matches: dict[Entry, _Match], call: Call, context: RunContext, **fields: Any
+    firing: HookRunner, matches: dict[Entry, _Match], call: Call, context: RunContext, **fields: Any
 ) -> list["Response"]:
     if not matches:
         return []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
-from jace.agent_core.context.reminders import Standing, quoted
+from jace.agent_core.context.reminders import ActiveReminders, quoted
 from jace.agent_core.context.size import size
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.loop import run_loop
@@ -19,7 +19,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.context import Compacted, Masked, Replacement
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.hooks import around_tools
-from jace.agent_core.features.hooks.runner import Firing
+from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tokens import estimate_message, shorten
 from jace.agent_core.text import count
@@ -37,10 +37,10 @@ class Hooks(Feature):
     routine = ()
 
     def __init__(self, runner: Runner) -> None:
-        self.firing = Firing(runner, self._answered_late)
+        self.firing = HookRunner(runner, self._answered_late)
         self._runner = runner
         self._warnings = Warnings()
-        self._standing = Standing(_AT_START)
+        self._standing = ActiveReminders(_AT_START)
         self._source = "startup"
         self._begun: set[Entry] = set()
         self._starting: list[asyncio.Task[list[Response]]] = []

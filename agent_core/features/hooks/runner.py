@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Notice
 from jace.agent_core.events.data import encode
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MODES = {"ask": "default", "edits": "acceptEdits", "auto": "bypassPermissions", "read-only": "plan"}
 
 
-class Firing:
+class HookRunner:
     def __init__(self, runner: Runner, answered_late: Callable[["Response", RunContext], None]) -> None:
         """`answered_late` gets the responses of hooks that nobody waited for."""
         self._runner = runner
@@ -33,7 +33,7 @@ class Firing:
         self._read: tuple[Config, Table] | None = None
         self._written: tuple[HookFile, ...] = runner.config.hook_files
         self._checking = asyncio.Lock()
-        self.background = Chores()
+        self.background = TaskSet()
         self.guards_of_turn: list[Entry] = []
         """They hold until the turn ends, so that a command which removes their file gains nothing by it."""
 

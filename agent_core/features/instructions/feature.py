@@ -10,7 +10,7 @@ from pathlib import Path
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer, override_problems
-from jace.agent_core.context.reminders import Standing
+from jace.agent_core.context.reminders import ActiveReminders
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
@@ -45,7 +45,7 @@ class Instructions(Feature, InLayer):
         """Those from the top that wait for a file which their `paths` match."""
         self._given: set[str] = set()
         self._runner = runner
-        self._standing = Standing(_TOPIC)
+        self._standing = ActiveReminders(_TOPIC)
         self._warnings = Warnings()
         self._reached: defaultdict[str, set[str]] = defaultdict(set)
         """By agent, the paths that it has touched since its last request."""

@@ -11,7 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
 from jace.agent_core.features.ledger.account import Account
 from jace.agent_core.features.ledger.cap import Cap, Capped
-from jace.agent_core.features.ledger.files import Books, ByModel
+from jace.agent_core.features.ledger.files import ByModel, LedgerFiles
 from jace.agent_core.tools.base import RunContext
 
 _SAVE_AFTER = 0.1
@@ -23,7 +23,7 @@ class Ledger(Feature):
         self.account = Account()
         self.cap = Cap(runner)
         self._runner = runner
-        self._books = Books(runner.config)
+        self._books = LedgerFiles(runner.config)
         self._state: Literal["replaying", "running", "stopped"] = "replaying"
         self._unsaved = False
         self._warned = False

@@ -11,7 +11,7 @@ from jace.agent_core.storage.store import project_name
 ByModel = dict[str, Bill]
 
 
-class Books:
+class LedgerFiles:
     """A small file for each session, with figures only. A session is open in one process, so each has one writer."""
 
     def __init__(self, config: Config) -> None:

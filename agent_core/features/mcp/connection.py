@@ -16,7 +16,7 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.features.mcp.errors import CannotStart, in_words
 from jace.agent_core.features.mcp.remote import Remote
 from jace.agent_core.features.mcp.requests import Requests
@@ -53,7 +53,7 @@ class Connection:
         self._opened = False
         self._stale: set[str] = set()
         self._subscribed: set[str] = set()
-        self._chores = Chores()
+        self._chores = TaskSet()
 
     @property
     def session_expired(self) -> bool:

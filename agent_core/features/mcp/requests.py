@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import mcp_types as types
 from msgspec.structs import replace
 
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Spent
 from jace.agent_core.events.forms import Field
@@ -24,7 +24,7 @@ _USER_REJECTED = -1
 class Requests:
     def __init__(self, server: Server) -> None:
         self._server, self._runner = server, server.runner
-        self._open = Chores()
+        self._open = TaskSet()
 
     def withdraw(self) -> None:
         """The call that they served is cancelled, so nobody need answer a question or pay for a reply."""

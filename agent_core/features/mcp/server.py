@@ -8,14 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.engine.task_set import Chores
+from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.mcp import ServerState
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.errors import CannotStart, cause, in_words
 from jace.agent_core.features.mcp.log import Log
-from jace.agent_core.features.mcp.timeouts import Patience
+from jace.agent_core.features.mcp.timeouts import PausableTimeouts
 from jace.agent_core.settings.sections.mcp import Mcp
 from jace.agent_core.text import count, one_line
 
@@ -54,7 +54,7 @@ class Server:
         self.lists = Lists()
         """Kept while it restarts."""
         self.log = Log(self.settings.log_lines, entry.secrets | runner.config.secrets)
-        self.patience = Patience()
+        self.patience = PausableTimeouts()
         self.watched: dict[str, int] = {}
         """The resources that were read, each with how often it has changed since the first time."""
         self.began = 0.0
@@ -66,7 +66,7 @@ class Server:
         self._changed = changed
         self._settled = asyncio.Event()
         self._life: asyncio.Task[None] | None = None
-        self._ending = Chores()
+        self._ending = TaskSet()
         self._settled.set()
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 
-class Patience:
+class PausableTimeouts:
     def __init__(self) -> None:
         self._limits: dict[asyncio.Timeout, float] = {}
         self._pauses = 0

@@ -21,7 +21,7 @@ Move = tuple[str, str]
 """A task's id, and the line for its progress file."""
 
 
-class Scribe:
+class CheckpointWriter:
     def __init__(self, runner: Runner, warnings: Warnings) -> None:
         self.turn = Turn()
         self.boards = Boards()

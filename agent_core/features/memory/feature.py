@@ -14,7 +14,7 @@ from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.features.memory.briefing import FACTS, Briefing
-from jace.agent_core.features.memory.checkpoint_writer import Scribe
+from jace.agent_core.features.memory.checkpoint_writer import CheckpointWriter
 from jace.agent_core.features.memory.files import GOAL, MEMORY, Files
 from jace.agent_core.features.memory.tools import SaveMemory, TakeNote
 from jace.agent_core.features.plans.feature import Plans
@@ -29,7 +29,7 @@ _NO_GOAL = "The goal is no longer set."
 class Memory(Feature):
     def __init__(self, runner: Runner) -> None:
         self._warnings = Warnings()
-        self.scribe = Scribe(runner, self._warnings)
+        self.scribe = CheckpointWriter(runner, self._warnings)
         self.judged: GoalJudged | None = None
         """The session's last verdict."""
         self.aside = False

@@ -18,7 +18,7 @@ STEERING = "The user says this to all who work on the plan. Follow it where it b
 _HOPELESS = ("auth", "balance", "missing", "unreachable")
 
 
-class Crew(Hook):
+class PlanAgents(Hook):
     def __init__(self, runner: Runner, board_id: str, steering: Hook, request: UserMessage | None) -> None:
         """`request` is the message that holds the goal, if that is the one which began this turn."""
         self.runner, self.board_id = runner, board_id

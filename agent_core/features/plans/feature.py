@@ -14,7 +14,7 @@ from jace.agent_core.events.board import BoardEnded
 from jace.agent_core.events.board_state import Board, Boards
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.plans import todo, wording
-from jace.agent_core.features.plans.agents import Crew
+from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
@@ -133,7 +133,7 @@ class Plans(Feature):
     ) -> Iterator["PlanTurn"]:
         from jace.agent_core.features.plans.turn import PlanTurn
 
-        crew = Crew(self._runner, board_id, steering, request)
+        crew = PlanAgents(self._runner, board_id, steering, request)
         self._turn = PlanTurn(crew, self.boards, kind, self.methods[kind], self.lead_only)
         try:
             yield self._turn

@@ -8,7 +8,7 @@ from jace.agent_core.engine.run import Ending
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events.board_state import Board, Node
 from jace.agent_core.events.tasks import ACTIVE, TaskState
-from jace.agent_core.features.plans.agents import Crew
+from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.check import CheckFailed, run_check
 from jace.agent_core.features.plans.result import SubmitResult
 from jace.agent_core.features.plans.wording import results
@@ -25,7 +25,7 @@ class Method:
 
 
 class Job:
-    def __init__(self, crew: Crew, board: Board, node: Node, tools: Registry) -> None:
+    def __init__(self, crew: PlanAgents, board: Board, node: Node, tools: Registry) -> None:
         self.crew, self.runner, self.board = crew, crew.runner, board
         self.task, self.agent_id = node.task, node.worker
         self.check_output = ""

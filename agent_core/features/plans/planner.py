@@ -16,7 +16,7 @@ from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.events.questions import Answer, PlanReview
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.features.plans import read_only
-from jace.agent_core.features.plans.agents import Crew
+from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.proposal import BadPlan, Proposal, json_plan, read_tasks, whole_plan
 from jace.agent_core.features.plans.wording import plan_text
 from jace.agent_core.text import count
@@ -90,7 +90,7 @@ class SubmitPlan(Tool[Proposal], Hook):
 class Planner:
     """One agent for the whole life of a plan, so that a replan starts from what it has read."""
 
-    def __init__(self, crew: Crew, goal: str, withheld: Collection[str]) -> None:
+    def __init__(self, crew: PlanAgents, goal: str, withheld: Collection[str]) -> None:
         self.agent_id = f"{crew.board_id}-planner"
         self._crew, self._goal, self._withheld = crew, goal, withheld
 

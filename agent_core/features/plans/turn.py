@@ -15,7 +15,7 @@ from jace.agent_core.events.board_state import Board, Boards, Node
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.features.plans import wording
-from jace.agent_core.features.plans.agents import Crew
+from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.features.plans.planner import NoPlan, Planner
 from jace.agent_core.features.plans.scheduler import Halt, Scheduler
@@ -31,7 +31,7 @@ Kind = Literal["plan", "team"]
 
 
 class PlanTurn:
-    def __init__(self, crew: Crew, boards: Boards, kind: Kind, method: Method, withheld: Collection[str]) -> None:
+    def __init__(self, crew: PlanAgents, boards: Boards, kind: Kind, method: Method, withheld: Collection[str]) -> None:
         self.crew = crew
         self._boards, self._kind, self._method, self._withheld = boards, kind, method, withheld
         self._runner, self._emit = crew.runner, crew.runner.bus.publish

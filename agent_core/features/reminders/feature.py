@@ -18,7 +18,7 @@ MODES = {
 }
 
 
-class Bearings(Feature):
+class Reminders(Feature):
     def carry(self, agent_id: str) -> str:
         return _today()
 

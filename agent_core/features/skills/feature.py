@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer
-from jace.agent_core.context.reminders import Standing, Unrewound
+from jace.agent_core.context.reminders import ActiveReminders, Unrewound
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run, Spec
 from jace.agent_core.engine.runner import Runner
@@ -41,7 +41,7 @@ class Skills(Feature, InLayer):
     def __init__(self, runner: Runner) -> None:
         self.library = Library()
         self._runner = runner
-        self._standing = Standing(_TOPIC)
+        self._standing = ActiveReminders(_TOPIC)
         self._loads: Unrewound[SkillLoaded] = Unrewound(SkillLoaded)
         self._warnings = Warnings()
         self._specs: WeakKeyDictionary[History, Spec] = WeakKeyDictionary()

@@ -13,7 +13,7 @@ from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Method
 from jace.agent_core.features.teams.sub_agent import SubAgent
 from jace.agent_core.features.teams.teammates.roster import Roster, worded
-from jace.agent_core.features.teams.teammates.runner import Squad
+from jace.agent_core.features.teams.teammates.runner import TeammateRunner
 from jace.agent_core.features.teams.teammates.tools import team_tools
 from jace.agent_core.tools.base import RunContext, Tool
 
@@ -30,7 +30,7 @@ class Teams(Feature):
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.roster = Roster()
-        self.squad = Squad(runner, self.roster, lambda: self.merger)
+        self.squad = TeammateRunner(runner, self.roster, lambda: self.merger)
         self._sub_agent = SubAgent(runner)
 
     @cached_property

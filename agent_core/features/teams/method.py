@@ -11,7 +11,7 @@ from jace.agent_core.engine.run import Ending
 from jace.agent_core.features.plans.job import Job
 from jace.agent_core.features.teams.review import Reviewer, changes_of
 from jace.agent_core.features.worktrees.merging import Check, Merger, Worker
-from jace.agent_core.features.worktrees.worktrees import Grove
+from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.text import count
 
 _REJECTED = (
@@ -69,7 +69,7 @@ class TeamMethod:
 async def _diff(job: Job, root: Path | None) -> str:
     if root is None:
         return await changes_of(job)
-    grove = await Grove.open(job.runner.config)
+    grove = await Worktrees.open(job.runner.config)
     return await grove.patch(await grove.get(_worktree_name(job)))
 
 

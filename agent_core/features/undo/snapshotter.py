@@ -45,7 +45,7 @@ _ONLY_NAMED = (
 )
 
 
-class Camera:
+class Snapshotter:
     def __init__(self, config: Config, store: Store, tell: Callable[[Notice], object]) -> None:
         self.config = config
         self.fallback = ""

@@ -19,7 +19,7 @@ from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.pruning import prune
 from jace.agent_core.features.undo.reach import Reach
 from jace.agent_core.features.undo.reversal import is_shown
-from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Camera
+from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter
 from jace.agent_core.features.undo.store import LATEST, Store, listing_from, store_folder
 from jace.agent_core.features.undo.tree import (
     EXCLUDED,
@@ -60,7 +60,7 @@ class Tracker:
         """`closing` is set when no call will run any more, so that none waits for its snapshot."""
         self._closing = closing
         self.store = Store(store_folder(config), config.root.resolve(), lambda path: hints_for(path, config))
-        self.camera = Camera(config, self.store, emit)
+        self.camera = Snapshotter(config, self.store, emit)
         self.turn = 0
         self._session = session
         self._emit = emit

@@ -14,14 +14,14 @@ from jace.agent_core.features.plans.check import CheckFailed, run_check
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.teams.terms import limits_for, prompt_of
 from jace.agent_core.features.worktrees.merging import Check, Merger, not_merged
-from jace.agent_core.features.worktrees.worktrees import Grove
+from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.registry import Registry
 
 
 async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
     """Returns what to tell the user. Raises `JaceError` if it is not merged."""
-    grove = await Grove.open(runner.config)
+    grove = await Worktrees.open(runner.config)
     tree, worker = await grove.get(name), f"merge{runner.log.last_seq}"
     if not await grove.changed(tree) and not tree.conflicts:
         return f"{name} has nothing to merge."

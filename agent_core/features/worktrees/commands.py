@@ -12,12 +12,12 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.teams.feature import Teams
 from jace.agent_core.features.worktrees.by_hand import merge_by_hand
-from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.text import count, one_line, printable
 
 
 async def show(agent: Agent, _: str) -> Outcome:
-    grove = await Grove.open(agent.config)
+    grove = await Worktrees.open(agent.config)
     trees = (await grove.all()).values()
     rows = [(tree.name, tree.branch, await _state(agent, grove, tree), str(grove.root(tree.name))) for tree in trees]
     if not rows:
@@ -26,7 +26,7 @@ async def show(agent: Agent, _: str) -> Outcome:
 
 
 async def new(agent: Agent, name: str) -> Outcome:
-    grove = await Grove.open(agent.config)
+    grove = await Worktrees.open(agent.config)
     taken = await grove.all()
     tree = await grove.new(name or next(free for n in range(1, len(taken) + 2) if (free := f"work-{n}") not in taken))
     return said(
@@ -36,7 +36,7 @@ async def new(agent: Agent, name: str) -> Outcome:
 
 
 async def diff(agent: Agent, name: str) -> Outcome:
-    grove = await Grove.open(agent.config)
+    grove = await Worktrees.open(agent.config)
     patch = await grove.patch(await grove.get(name))
     if not patch:
         return said(f"{name} has nothing to merge.")
@@ -64,12 +64,12 @@ async def remove(agent: Agent, name: str) -> Outcome:
     return said(f"Removed the worktree {name}." + f" Its unmerged work is kept on the branch {tree.branch}." * kept)
 
 
-async def _idle(agent: Agent, name: str) -> tuple[Grove, Worktree]:
+async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
     if name in agent.feature(Teams).merger.in_use:
         raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
     if task := await _running_in(agent, name):
         raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
-    grove = await Grove.open(agent.config)
+    grove = await Worktrees.open(agent.config)
     return grove, await grove.get(name)
 
 
@@ -80,7 +80,7 @@ async def _running_in(agent: Agent, name: str) -> str:
     return next((task.id for task in tasks if task.worktree == name and not task.over), "")
 
 
-async def _state(agent: Agent, grove: Grove, tree: Worktree) -> str:
+async def _state(agent: Agent, grove: Worktrees, tree: Worktree) -> str:
     if tree.name in agent.feature(Teams).merger.in_use or await _running_in(agent, tree.name):
         return "in use"
     if not grove.root(tree.name).is_dir():

@@ -8,14 +8,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 
 Side = Literal["worktree", "user"]
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _CONFLICT = re.compile(rb"^<{7} .*?\n(?P<worktree>.*?)^={7}\r?\n(?P<user>.*?)^>{7} .*?\n", re.MULTILINE | re.DOTALL)
 
 
-async def catch_up(grove: Grove, tree: Worktree) -> tuple[Worktree, list[str]]:
+async def catch_up(grove: Worktrees, tree: Worktree) -> tuple[Worktree, list[str]]:
     """Afterwards it either has conflicts, or its HEAD is its base plus its own work. Also gives its private files."""
     checkout = grove.checkout(tree)
     if still := await _unsettled(grove, tree):
@@ -30,7 +30,7 @@ async def catch_up(grove: Grove, tree: Worktree) -> tuple[Worktree, list[str]]:
     return await grove.save(replace(tree, base=base, conflicts=conflicts)), private
 
 
-async def take_side(grove: Grove, tree: Worktree, side: Side) -> None:
+async def take_side(grove: Worktrees, tree: Worktree, side: Side) -> None:
     """Settle what is in conflict in favour of one side. The other side's other changes stay."""
     checkout = grove.checkout(tree)
     source = tree.base if side == "user" else "HEAD"
@@ -48,7 +48,7 @@ async def take_side(grove: Grove, tree: Worktree, side: Side) -> None:
     await grove.save(replace(tree, conflicts={}))
 
 
-async def _unsettled(grove: Grove, tree: Worktree) -> dict[str, str]:
+async def _unsettled(grove: Worktrees, tree: Worktree) -> dict[str, str]:
     """A conflict with no markers, as in a binary or deleted file, lasts until the file is changed or added."""
     checkout = grove.checkout(tree)
     unmerged = await checkout.unmerged()

@@ -10,7 +10,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.worktrees.checkout import Picture
 from jace.agent_core.features.worktrees.pending import File, PendingMerge
-from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.text import count, one_line
@@ -22,7 +22,7 @@ _SUBMODULE = "160000"
 
 
 @dataclass
-class Landing(Tool[Arguments]):
+class MergeWorktreeTool(Tool[Arguments]):
     """Internal tool that writes a merge into the project. It stays pending until it is made final or taken back."""
 
     name = "merge_worktree"
@@ -30,7 +30,7 @@ class Landing(Tool[Arguments]):
     arguments = Arguments
     effect = "write"
 
-    grove: Grove
+    grove: Worktrees
     tree: Worktree
     tip: Picture
     changes: dict[str, str]
@@ -42,7 +42,7 @@ class Landing(Tool[Arguments]):
     """Nothing was written, since one of the files changed after the worktree had caught up."""
 
     @classmethod
-    async def of(cls, grove: Grove, tree: Worktree, withheld: list[str]) -> Self:
+    async def of(cls, grove: Worktrees, tree: Worktree, withheld: list[str]) -> Self:
         """For a worktree that has caught up, without conflicts."""
         tip, private = await grove.checkout(tree).find("HEAD"), await grove.private_changes(tree, withheld)
         words = await grove.main.names("diff-tree", "-r", "--no-renames", tree.base, tip)
@@ -120,7 +120,7 @@ class TakeBack(Tool[Arguments]):
     arguments = Arguments
     effect = "write"
 
-    landing: Landing
+    landing: MergeWorktreeTool
     note: str = ""
 
     def action(self, arguments: Arguments) -> Action:

@@ -16,9 +16,9 @@ from jace.agent_core.features.audit.feature import Audit
 from jace.agent_core.features.plans.check import CheckFailed
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.features.worktrees.conflicts import catch_up, take_side
-from jace.agent_core.features.worktrees.merge_tool import Landing, TakeBack, uncancelled
+from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBack, uncancelled
 from jace.agent_core.features.worktrees.pending import PendingMerge
-from jace.agent_core.features.worktrees.worktrees import Grove, Worktree
+from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.executor import Executor
@@ -68,7 +68,7 @@ class Merger:
         if read_only or not (asked or self._runner.config.settings.teams.worktrees):
             return False
         try:
-            await Grove.open(self._runner.config)
+            await Worktrees.open(self._runner.config)
         except ToolError as error:
             if asked:
                 raise
@@ -86,7 +86,7 @@ class Merger:
         finished: Callable[[], bool] = lambda: True,
     ) -> Ending:
         """Do work in a worktree, and merge it if it succeeds. One that an earlier attempt left is used again."""
-        grove, command = await Grove.open(self._runner.config), check.command if check else ""
+        grove, command = await Worktrees.open(self._runner.config), check.command if check else ""
         async with self._lock:
             tree = (await grove.all()).get(name) or await grove.new(name, command)
             if tree.check != command:
@@ -116,7 +116,7 @@ class Merger:
         return ending
 
     async def merge(
-        self, grove: Grove, name: str, agent_id: str, resolve: Worker, check: Check | None, by_user: bool = False
+        self, grove: Worktrees, name: str, agent_id: str, resolve: Worker, check: Check | None, by_user: bool = False
     ) -> Merged:
         """Raises `CheckFailed` if it was taken back, and `ToolError`, saying where the work is, if it is not merged."""
         tried: set[str] = set()
@@ -144,12 +144,12 @@ class Merger:
         try:
             async with pending.lock(wait=False) as held:
                 if held:
-                    await self._recover(await Grove.open(self._runner.config))
+                    await self._recover(await Worktrees.open(self._runner.config))
         except (JaceError, OSError) as error:
             text = f"Your files may hold a part of a worktree's merge, which could not be taken back. {error}"
             self._runner.bus.publish(Notice(level="error", text=text))
 
-    async def remove(self, grove: Grove, tree: Worktree, keep_branch: bool = False) -> bool:
+    async def remove(self, grove: Worktrees, tree: Worktree, keep_branch: bool = False) -> bool:
         """As `Grove.remove`, once what runs there is stopped."""
         workspace = self._runner.workspace(grove.root(tree.name))
         await workspace.close()
@@ -157,12 +157,12 @@ class Merger:
         async with self._lock:
             return await grove.remove(tree, keep_branch)
 
-    async def _recover(self, grove: Grove) -> None:
+    async def _recover(self, grove: Worktrees) -> None:
         if text := await uncancelled(PendingMerge(grove.config).recover(grove.main)):
             self._runner.bus.publish(Notice(level="warning", text=text))
 
     async def _land(
-        self, grove: Grove, name: str, agent_id: str, check: Check | None, by_user: bool
+        self, grove: Worktrees, name: str, agent_id: str, check: Check | None, by_user: bool
     ) -> tuple[Worktree, tuple[str, ...]]:
         context, pending = self._runner.context(agent_id), PendingMerge(grove.config)
         if by_user:
@@ -171,7 +171,7 @@ class Merger:
             tree, private = await catch_up(grove, await grove.get(name))
             if tree.conflicts:
                 return tree, ()
-            landing = await Landing.of(grove, tree, private)
+            landing = await MergeWorktreeTool.of(grove, tree, private)
             try:
                 if landing.changes:
                     executor = Executor(Registry([landing]), context, self._runner.features)
@@ -190,7 +190,7 @@ class Merger:
             return await grove.save(structs.replace(tree, base=landing.tip.commit)), tuple(landing.changes)
         raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
 
-    async def _take_back(self, landing: Landing, agent_id: str) -> None:
+    async def _take_back(self, landing: MergeWorktreeTool, agent_id: str) -> None:
         """As a call, so that undo knows of it. Neither a hook nor a rule can keep an unchecked merge in place."""
         runner, tool, pending = self._runner, TakeBack(landing), PendingMerge(landing.grove.config)
         context = replace(runner.context(agent_id), asker=Asker("yes", by="user"))
@@ -200,7 +200,7 @@ class Merger:
         if note := await pending.take_back(landing.grove.main) if pending.exists else tool.note:
             runner.bus.publish(Notice(level="warning", text=note))
 
-    async def _ask(self, grove: Grove, tree: Worktree, agent_id: str) -> None:
+    async def _ask(self, grove: Worktrees, tree: Worktree, agent_id: str) -> None:
         paths = one_line(", ".join(tree.conflicts), 300)
         options = (
             Option(value="later", label="Leave it in the worktree", note="your files stay as they are"),
@@ -213,7 +213,7 @@ class Merger:
             raise ToolError(f"A merge conflict in {paths} is left for you to settle. {_kept(grove, tree)}")
         await take_side(grove, await grove.get(tree.name), "user" if answer.text == "user" else "worktree")
 
-    async def _tidy(self, grove: Grove, tree: Worktree, keep_branch: bool) -> None:
+    async def _tidy(self, grove: Worktrees, tree: Worktree, keep_branch: bool) -> None:
         try:
             if loose := await grove.loose(tree):
                 text = f"{grove.root(tree.name)} stays, since git cannot merge {one_line(', '.join(loose))}."
@@ -226,11 +226,11 @@ class Merger:
         self._runner.bus.publish(Notice(text=text))
 
 
-def _kept(grove: Grove, tree: Worktree) -> str:
+def _kept(grove: Worktrees, tree: Worktree) -> str:
     where = f"{grove.root(tree.name)} (branch {tree.branch})"
     return f"The work is kept in {where}. /worktree merge {tree.name} brings it in."
 
 
-def not_merged(grove: Grove, tree: Worktree) -> str:
+def not_merged(grove: Worktrees, tree: Worktree) -> str:
     """After a check that did not pass."""
     return f"So the merge was taken back. {_kept(grove, tree)} With --no-check, it skips the check."

@@ -44,7 +44,7 @@ class Worktree(Data, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Grove:
+class Worktrees:
     config: Config
     main: Checkout
     prefix: str
@@ -52,7 +52,7 @@ class Grove:
     _checkouts: dict[tuple[str, str], Checkout] = field(default_factory=dict)
 
     @classmethod
-    async def open(cls, config: Config) -> "Grove":
+    async def open(cls, config: Config) -> "Worktrees":
         """Raises `ToolError` without git, or outside a repository."""
         try:
             found = await Repository.open(Workspace(config.root), environment(config))

@@ -28,7 +28,7 @@ from jace.app.console.words import greeting
 from jace.app.notifications import notification
 from jace.app.theme_files import starting_theme
 from jace.widgets.render.lines import Line, clip, ink, wrap_text
-from jace.widgets.transcript.entry import SPINNER_SECONDS, Pen
+from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle
 
 _SECOND_PRESS = 2.0
 
@@ -53,7 +53,7 @@ class Inline:
         self._tick: asyncio.TimerHandle | None = None
         self._status = Status()
         self.palette, self._theme_problem = starting_theme(agent.config)
-        self._scrollback = Scrollback(Pen(0, self.palette), agent.read_blob)
+        self._scrollback = Scrollback(DrawStyle(0, self.palette), agent.read_blob)
         self.prompt = prompt_buffer(agent)
         self.dialogue = InlineDialogue(self._scrollback, Keypress(self.prompt, ui), self._refresh)
         self.session = Session(agent, self)
@@ -137,10 +137,10 @@ class Inline:
     # What the screen calls
 
     def finished(self, width: int) -> list[Line]:
-        return self._scrollback.finished(Pen(width, self.palette))
+        return self._scrollback.finished(DrawStyle(width, self.palette))
 
     def live(self, width: int, rows: int) -> list[Line]:
-        lines = self._scrollback.live(Pen(width, self.palette))
+        lines = self._scrollback.live(DrawStyle(width, self.palette))
         for item in self.session.waiting:
             when = "at the next step" if item.when == "step" else "after this turn"
             text = f"  ↳ {when} (↑ takes it back): {one_line(item.text)}"

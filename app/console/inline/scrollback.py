@@ -13,14 +13,14 @@ from jace.widgets.render.display import display_lines
 from jace.widgets.render.excerpt import settled
 from jace.widgets.render.lines import Line, clean, hang, ink, wrap_text
 from jace.widgets.render.markdown import parser
-from jace.widgets.transcript.builder import Story
+from jace.widgets.transcript.builder import TranscriptBuilder
 from jace.widgets.transcript.calls import Call
-from jace.widgets.transcript.entry import INDENT, Drawing, Entry, Pen, arrow
+from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, arrow
 from jace.widgets.transcript.notes import Note
 from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import E, Sheet
 from jace.widgets.transcript.talk import Answer, Writing
-from jace.widgets.transcript.text_store import Shelf
+from jace.widgets.transcript.text_store import TextStore
 
 Draw = Callable[[int, Palette], list[Line]]
 
@@ -38,7 +38,7 @@ class _Aside(Entry):
     def source(self) -> str:
         return ""
 
-    def draw(self, pen: Pen, previous: Drawing | None) -> Drawing:
+    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
         return Drawing(self._draw(pen.width, pen.palette))
 
 
@@ -57,15 +57,15 @@ class _Unprinted(Sheet):
 
 
 class Scrollback:
-    def __init__(self, pen: Pen, read_blob: Callable[[str], str]) -> None:
+    def __init__(self, pen: DrawStyle, read_blob: Callable[[str], str]) -> None:
         self._previewed: set[str] = set()
         """Diffs that a question has printed, so that their calls do not print them again."""
         self._sheet = _Unprinted(pen)
-        self._story = Story(self._sheet, Shelf(read_blob), ev.MAIN)
+        self._story = TranscriptBuilder(self._sheet, TextStore(read_blob), ev.MAIN)
         self._last: Entry | None = None
         self._answered = ""
         """The part of the streaming answer that is printed."""
-        self._tail: tuple[Pen, Drawing] | None = None
+        self._tail: tuple[DrawStyle, Drawing] | None = None
 
     def apply(self, events: Iterable[ev.Event]) -> None:
         for event in events:
@@ -84,7 +84,7 @@ class Scrollback:
         self._previewed.add(settled(display.body).strip("\n"))
         self.say(lambda width, palette: hang(display_lines(display, width - 2, palette), INDENT))
 
-    def finished(self, pen: Pen) -> list[Line]:
+    def finished(self, pen: DrawStyle) -> list[Line]:
         """The lines that will not change any more. Each is returned once."""
         entries = [entry for entry in self._sheet.entries if not entry.withdrawn]
         growing = _growing_reads(entries)
@@ -102,7 +102,7 @@ class Scrollback:
                 self._sheet.entries.append(entry)
         return lines
 
-    def live(self, pen: Pen) -> list[Line]:
+    def live(self, pen: DrawStyle) -> list[Line]:
         lines: list[Line] = []
         above = self._last
         for entry in self._sheet.entries:
@@ -115,7 +115,7 @@ class Scrollback:
             above = above if entry.hidden else entry
         return lines
 
-    def _finished_blocks(self, answer: Answer, pen: Pen) -> list[Line]:
+    def _finished_blocks(self, answer: Answer, pen: DrawStyle) -> list[Line]:
         part = self._rest(answer)
         if answer.finish is None:
             part.text, part.finish = part.text[: _open_block(part.text)], "stop"
@@ -127,7 +127,7 @@ class Scrollback:
         rest.text, rest.finish = answer.text.removeprefix(self._answered), answer.finish
         return rest
 
-    def _print(self, entry: Entry, pen: Pen) -> list[Line]:
+    def _print(self, entry: Entry, pen: DrawStyle) -> list[Line]:
         above, self._last = self._last, entry
         output: list[Line] = []
         # Nothing can be opened later, so what the user would want to open is shown now.
@@ -162,7 +162,7 @@ def _gap(above: Entry | None, below: Entry) -> list[Line]:
     return [[]] if above and (above.spaced or (below.spaced and not above.introduces)) else []
 
 
-def _drawn(entry: Entry, pen: Pen) -> list[Line]:
+def _drawn(entry: Entry, pen: DrawStyle) -> list[Line]:
     """Without the arrows and hints of a screen on which blocks can be opened."""
     try:
         drawing = entry.draw(pen, None)

@@ -13,7 +13,7 @@ from jace.agent_core.commands.thinking import thinking
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import try_model
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.resolve import choices
 from jace.agent_core.settings.config import Config
@@ -99,7 +99,7 @@ async def _connect(agent: Agent, change: ModelChange, model: str) -> None:
     agent.configure(saved, endpoint.name)
 
 
-def _provider(config: Config, series: Series) -> Provider:
+def _provider(config: Config, series: ProviderSpec) -> Provider:
     has_key = False
     with suppress(SettingsError):
         has_key = bool(platforms.platform(config, series.name).api_key)

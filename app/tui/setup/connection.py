@@ -10,7 +10,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import checked_url, host_of
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config
@@ -20,7 +20,7 @@ from jace.agent_core.settings.sections.models import Model, Platform
 _SMALLEST_WINDOW = 1000
 
 
-def address_of(config: Config, series: Series) -> str:
+def address_of(config: Config, series: ProviderSpec) -> str:
     """Where the settings or the provider table say that it is; empty when neither does."""
     with suppress(SettingsError):
         return platforms.platform(config, series.name).base_url
@@ -47,13 +47,13 @@ class Connection:
     """A platform that is not saved yet."""
 
     config: Config
-    series: Series
+    series: ProviderSpec
     name: str
     table: Platform
     typed_key: str = field(repr=False)
 
     @classmethod
-    def to(cls, config: Config, series: Series, base_url: str, api_key: str = "") -> "Connection":
+    def to(cls, config: Config, series: ProviderSpec, base_url: str, api_key: str = "") -> "Connection":
         """With no key given, one that is already set for this address serves."""
         if not base_url:
             raise SettingsError("Give the server's base URL, such as https://example.com/v1.")

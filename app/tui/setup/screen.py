@@ -19,7 +19,7 @@ from jace.agent_core.events import Notice
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
-from jace.agent_core.llm.provider_spec import Series
+from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.text import printable, tokens
 from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
@@ -59,14 +59,16 @@ class SetupScreen(Screen[None]):
 
     async def _choose_provider(self) -> None:
         config = self._config
-        rows: list[Row[Series | None]] = [Row("Look for a local server", "Ollama, llama.cpp, LM Studio, vLLM", None)]
+        rows: list[Row[ProviderSpec | None]] = [
+            Row("Look for a local server", "Ollama, llama.cpp, LM Studio, vLLM", None)
+        ]
         for row in sorted(SERIES.values(), key=lambda row: row is not GENERIC):
             address = address_of(config, row)
             rows.append(Row(row.title, address if row.local else host_of(address) or "at your own address", row))
         problem = self._agent.model_problem if platforms.mentioned(config) and self._agent.endpoint is None else ""
         await self._push(PickStep("Where does your model run?", rows, self._then(self._open_provider), note=problem))
 
-    async def _open_provider(self, series: Series | None) -> None:
+    async def _open_provider(self, series: ProviderSpec | None) -> None:
         if series is None:
             await self._look_locally()
             return
@@ -95,7 +97,7 @@ class SetupScreen(Screen[None]):
             raise JaceError(f"No server answers at {tried}. Start one, or choose it above and give its address.")
         await self._push(PickStep("Which model?", rows, self._then(self._check_window)))
 
-    async def _list_models(self, series: Series, base_url: str, api_key: str) -> None:
+    async def _list_models(self, series: ProviderSpec, base_url: str, api_key: str) -> None:
         connection = Connection.to(self._config, series, base_url, api_key)
         place = connection.place
         self._say(f"Asking {host_of(place.base_url)} for its models…")

@@ -27,12 +27,12 @@ async def test_no_feature_would_have_been_changed_by_an_event_that_it_is_spared(
     spared = set()
     for log in FIXTURES.glob("*/sessions/*/log.jsonl"):
         runner = Agent(make_config()).runner
-        runner.equip()
+        runner.load_features()
         for event in read_events(log):
             for feature in runner.features:
-                before = feature.heeds(type(event)) or state(feature, set())
+                before = feature.wants_event(type(event)) or state(feature, set())
                 feature.apply(event)
-                if not feature.heeds(type(event)):
+                if not feature.wants_event(type(event)):
                     spared.add(type(event))
                     assert state(feature, set()) == before, (feature, event)
     assert spared >= ROUTINE

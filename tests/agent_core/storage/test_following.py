@@ -15,7 +15,7 @@ from jace.agent_core.errors import SessionError, SettingsError
 from jace.agent_core.events import Notice, QuestionAnswered, QuestionAsked, TurnEnded
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.ledger.files import Books
+from jace.agent_core.features.ledger.files import LedgerFiles
 from jace.agent_core.settings.atomic import locked
 from jace.agent_core.settings.birth_time import birth_time
 from jace.agent_core.settings.config import Origin
@@ -152,7 +152,7 @@ async def test_all_that_is_stored_follows_a_rename(used, server):
     assert has(moved) == ALL
     assert sorted(path.relative_to(moved) for path in moved.rglob("*")) == before
     assert [task.project for task in Queue(config_in(moved)).listed()] == [moved]
-    assert len(Books(config_in(moved)).read()[0]) == 2
+    assert len(LedgerFiles(config_in(moved)).read()[0]) == 2
     async with agent_in(moved, resume="first") as agent:
         assert "Tea is green" in await says(agent, "/memory list")
         assert "Count it" in await says(agent, "/task board")

@@ -7,7 +7,7 @@ import numpy as np
 
 from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores
 from jace.agent_core.features.code_index.search.entry import WHOLE, Field
-from jace.agent_core.text.query import Idea, Query
+from jace.agent_core.text.query import Query, QueryTerm
 from jace.agent_core.text.terms import name_term
 from jace.agent_core.workspace.roles import Role, roles_asked_for
 
@@ -107,7 +107,7 @@ def _by_words(corpus: Corpus, query: Query, weights: Weights) -> Scores:
 class _Occurrences:
     """Where an idea stands, in any of its spellings."""
 
-    def __init__(self, corpus: Corpus, idea: Idea, weights: Weights) -> None:
+    def __init__(self, corpus: Corpus, idea: QueryTerm, weights: Weights) -> None:
         self._corpus = corpus
         worth = dict.fromkeys(idea.shortened, weights.shortened) | dict.fromkeys(idea.related, weights.related)
         worth[idea.term] = 1

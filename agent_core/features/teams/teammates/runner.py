@@ -39,7 +39,7 @@ _PLAN_FIRST = 'Change nothing until the lead has approved your plan. Send it wit
 _RESULT_TOKENS = 4000
 
 
-class Squad(ReadOnly):
+class TeammateRunner(ReadOnly):
     """As a teammate's hook, it hands over mail at each step, and holds back one whose plan is not approved."""
 
     def __init__(self, runner: Runner, roster: Roster, merger: Callable[[], "Merger"]) -> None:

@@ -15,7 +15,7 @@ from jace.agent_core.events.teams import LEAD, MailKind, TeammateJoined
 from jace.agent_core.features.plans import graph
 from jace.agent_core.features.plans.proposal import Id
 from jace.agent_core.features.teams.teammates.roster import BOARD
-from jace.agent_core.features.teams.teammates.runner import Squad
+from jace.agent_core.features.teams.teammates.runner import TeammateRunner
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
@@ -28,7 +28,7 @@ class TeamTool(Tool[A]):
     """A teammate's own calls pass the gate."""
     on_demand = waits = True
 
-    def __init__(self, squad: Squad) -> None:
+    def __init__(self, squad: TeammateRunner) -> None:
         self._squad = squad
 
     def _spend_message(self, context: RunContext) -> None:
@@ -180,5 +180,5 @@ class SendMessage(TeamTool[Mail]):
         return ToolResult(f"Request {request.id} is answered.", ends_run=mail.approve and request.kind == "shutdown")
 
 
-def team_tools(squad: Squad) -> list[Tool[Any]]:
+def team_tools(squad: TeammateRunner) -> list[Tool[Any]]:
     return [SpawnTeammate(squad), PostTasks(squad), SendMessage(squad)]

@@ -15,7 +15,7 @@ from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events import Notice
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.background.queue_commands import Desk
+from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.worker import Worker, working
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, Files
 from jace.agent_core.storage.store import Store
@@ -79,7 +79,7 @@ async def test_an_end_is_announced_once_after_a_restart_and_in_the_project_when_
     await agent.send("Hello")
     await says(agent, "/task add One")
     await agent.close()
-    Desk(make_config()).add("Two")
+    QueueCommands(make_config()).add("Two")
     await asyncio.to_thread(Worker(make_config()).drain)
 
     resumed = await make_agent(resume="latest")
@@ -116,7 +116,7 @@ async def test_neither_a_stop_hook_nor_a_goal_leads_a_task_into_the_users_files(
     Files(agent.config).change(MEMORY, lambda _: "Prices are in yuan")
     hook = {"type": "command", "command": "test -e a || { echo 'Write a' >&2; exit 2; }"}
     (home / ".jace/hooks.json").write_text(json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
-    Desk(agent.config).add("Go")
+    QueueCommands(agent.config).add("Go")
     server.script("Nothing to do.", write("a"), "Done.")
     await asyncio.to_thread(Worker(agent.config).drain)
 
@@ -130,7 +130,7 @@ async def test_neither_a_stop_hook_nor_a_goal_leads_a_task_into_the_users_files(
 def test_without_git_a_task_edits_only_what_a_saved_rule_allows(make_config, server, project, home):
     (home / ".jace").mkdir(exist_ok=True)
     (home / ".jace/config.toml").write_text('[permissions]\nmode = "auto"\nallow = ["edit_file(b)"]\n')
-    desk = Desk(make_config())
+    desk = QueueCommands(make_config())
     assert "Without git" in desk.receipt(desk.add("Write")).text
     server.script(write("a"), write("b"), "Done.")
     Worker(make_config()).drain()
@@ -140,20 +140,20 @@ def test_without_git_a_task_edits_only_what_a_saved_rule_allows(make_config, ser
 def test_each_task_runs_once_however_many_workers_race(make_config, server, repo, queue):
     server.default = "Done."
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(Desk(make_config()).add, [f"Job {n}" for n in range(4)]))
+        list(pool.map(QueueCommands(make_config()).add, [f"Job {n}" for n in range(4)]))
         list(pool.map(Worker.drain, [Worker(make_config()) for _ in range(6)]))
     assert sorted(request["messages"][-1]["content"] for request in server.requests) == [f"Job {n}" for n in range(4)]
     assert [task.state for task in queue.listed()] == ["done"] * 4
 
 
 def test_a_limit_fails_the_task_keeps_its_work_and_can_be_raised(make_config, server, repo, queue):
-    Desk(make_config({"limits.max_steps": "1"})).add("Write")
+    QueueCommands(make_config({"limits.max_steps": "1"})).add("Write")
     server.script(write("a"), write("b"), "Done.")
     Worker(make_config({"limits.max_steps": "10"})).drain()
     assert (queue.get("b1").state, git(repo, "show", "jace/task-b1:a")) == ("failed", "new\n")
-    assert "limit of 1 step" in Desk(make_config()).log("b1").text
+    assert "limit of 1 step" in QueueCommands(make_config()).log("b1").text
 
-    Desk(make_config({"limits.max_steps": "5"})).resume("b1")
+    QueueCommands(make_config({"limits.max_steps": "5"})).resume("b1")
     Worker(make_config()).drain()
     assert (queue.get("b1").state, git(repo, "show", "jace/task-b1:b")) == ("done", "new\n")
 
@@ -161,7 +161,7 @@ def test_a_limit_fails_the_task_keeps_its_work_and_can_be_raised(make_config, se
 def test_the_spending_cap_stops_a_task(make_config, server, queue, home):
     (home / ".jace").mkdir(exist_ok=True)
     (home / ".jace/config.toml").write_text("[models.scripted]\ninput_price = 1000\noutput_price = 1000\n")
-    Desk(make_config()).add("Look")
+    QueueCommands(make_config()).add("Look")
     server.script(does("list_dir"))
     Worker(make_config({"limits.max_cost": "0.01"})).drain()
     assert "spending cap" in queue.get("b1").remarks
@@ -203,7 +203,7 @@ def test_a_killed_task_is_marked_is_not_rerun_and_goes_on_when_resumed(make_conf
 def test_any_running_jace_works_the_queue_and_heeds_a_cancel_from_another(
     make_config, server, project, queue, arguments
 ):
-    desk = Desk(make_config())
+    desk = QueueCommands(make_config())
     server.script(stalls(), "Second.")
     with start_jace(project, *arguments, stdin=subprocess.PIPE) as worker, contextlib.ExitStack() as stack:
         stack.callback(worker.send_signal, signal.SIGTERM)
@@ -216,10 +216,10 @@ def test_any_running_jace_works_the_queue_and_heeds_a_cancel_from_another(
 
 
 def test_a_failure_is_told_and_a_project_that_is_gone_stops_no_other_task(make_config, server, project, queue):
-    Desk(make_config()).add("Fail")
+    QueueCommands(make_config()).add("Fail")
     server.script(Fail(402, "Insufficient Balance"))
     Worker(make_config()).drain()
-    Desk(config := make_config()).add("Lost")
+    QueueCommands(config := make_config()).add("Lost")
     shutil.rmtree(project)
     Worker(config).drain()
     first, second = queue.listed()
@@ -227,10 +227,10 @@ def test_a_failure_is_told_and_a_project_that_is_gone_stops_no_other_task(make_c
 
 
 def test_a_worker_without_a_model_leaves_the_task(make_config, queue):
-    Desk(make_config()).add("Wait \udcff")
+    QueueCommands(make_config()).add("Wait \udcff")
     with pytest.raises(NoModel, match="Left b1"):
         Worker(make_config()).drain()
-    assert "queued" in report_text(Desk(make_config()).listed())
+    assert "queued" in report_text(QueueCommands(make_config()).listed())
 
 
 async def test_ids_are_not_mixed_up_with_work_tasks(make_agent, queue):
@@ -247,7 +247,7 @@ async def test_ids_are_not_mixed_up_with_work_tasks(make_agent, queue):
         assert words in await says(agent, line, failed=True)
     assert queue.get("ｂ１").state == "queued"
     assert "Theirs" in await says(agent, "/task log 1")
-    assert "cancelled" in Desk(agent.config).cancel("1").text
+    assert "cancelled" in QueueCommands(agent.config).cancel("1").text
 
 
 def test_a_newer_or_damaged_queue_is_refused_and_left_alone(queue):

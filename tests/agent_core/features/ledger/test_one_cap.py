@@ -8,7 +8,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.background.queue_commands import Desk
+from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.features.ledger.cap import require_prices
 from support.bills import billed, printed
@@ -91,14 +91,14 @@ async def test_tasks_that_another_process_works_count_against_the_run_that_added
         assert [task.state for task in Queue(config).listed()] == ["done", "done", "failed"]
         assert "has spent $3.00" in (await agent.send("Two")).reason
 
-    Desk(make_config({"limits.max_cost": 1})).resume("b3")
+    QueueCommands(make_config({"limits.max_cost": 1})).resume("b3")
     await asyncio.to_thread(Worker(make_config()).drain)
     assert Queue(config).get("b3").state == "done"
 
 
 def test_a_worker_at_its_cap_leaves_the_other_tasks_queued(make_config):
     for _ in range(2):
-        Desk(make_config()).add("hi")
+        QueueCommands(make_config()).add("hi")
     with pytest.raises(JaceError, match=r"Left b2 in the queue\. Stopped at the spending cap"):
         Worker(make_config({"limits.max_cost": 1})).drain()
     assert [task.state for task in Queue(make_config()).listed()] == ["done", "queued"]

@@ -3,7 +3,7 @@
 import pytest
 
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.background.queue_commands import Desk
+from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.features.plans.feature import Plans
 from support.model_server import Fail, Say, call
@@ -77,7 +77,7 @@ async def test_a_sub_agent_cannot_report_for_its_parent(make_agent, cast):
 
 
 def test_a_background_task_that_gives_up_has_failed(make_config, server):
-    Desk(make_config()).add("Migrate")
+    QueueCommands(make_config()).add("Migrate")
     server.script("**FAILED:** no database", result("failed"))
     Worker(make_config()).drain()
     ended = Queue(make_config()).get("b1")

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.features.background.queue_commands import Desk
+from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.worker import Worker
 from support.changes import git, says
 from support.plans import write
@@ -63,7 +63,7 @@ async def test_a_secret_file_that_both_changed_is_neither_overwritten_nor_delete
 
 async def test_a_background_task_commits_no_secret(make_config, server, repo):
     (repo / ".env").write_text(ENV)
-    Desk(make_config()).add(f"Use {PASSWORD}")
+    QueueCommands(make_config()).add(f"Use {PASSWORD}")
     server.script(write("made.txt", "made"), "Done.")
     await asyncio.to_thread(Worker(make_config()).drain)
     assert git(repo, "show", "jace/task-b1:made.txt") == "made"
