@@ -384,7 +384,7 @@ class Agent:
 
     def _open(self, found: Found, policy: Policy) -> tuple[Runner, list[ev.Event], list[ev.Event]]:
         """A runner, the events to publish first, and the stored ones. It changes nothing shared, so suits a thread."""
-        runner = Runner(found.config, policy, self.model, self._asker, self._load_features)
+        runner = Runner(found.config, policy, self.model, self._asker, self._own_features, self._own_tools)
         stored: list[ev.Event] = []
         if found.stored:
             runner.load_features()
@@ -411,8 +411,3 @@ class Agent:
         if event.durable:
             self.policy.apply(event)
         self.runner.apply(event)
-
-    def _load_features(self, runner: Runner) -> tuple[list[Feature], Registry]:
-        from jace.agent_core.features.standard import load_features
-
-        return load_features(runner, self._own_features, self._own_tools)

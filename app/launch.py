@@ -57,7 +57,9 @@ async def finish(agent: "Agent") -> None:
     from jace.agent_core.llm.client import preload
 
     try:
-        await asyncio.to_thread(importlib.import_module, "jace.agent_core.features.standard")
+        from jace.agent_core.engine.loading import feature_classes
+
+        await asyncio.to_thread(feature_classes)
         await agent.start()
         asyncio.get_running_loop().run_in_executor(None, preload)
     finally:

@@ -8,15 +8,14 @@ import pkgutil
 import re
 from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
 from types import ModuleType
 
-from jace.agent_core import features
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.arguments import first_word
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.topics import by_topic
 from jace.agent_core.commands.typed_keys import masked
+from jace.agent_core.engine.loading import feature_modules
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
 from jace.agent_core.events.display import Report
@@ -51,9 +50,7 @@ def _described(command: Command) -> str:
 @cache
 def _modules() -> list[ModuleType]:
     """They load on first use, not at launch."""
-    folders = pkgutil.iter_modules(features.__path__, f"{features.__name__}.")
-    names = [f"{folder.name}.commands" for folder in folders if folder.ispkg]
-    homes = [importlib.import_module(name) for name in (__package__, "jace.app.commands", *names) if find_spec(name)]
+    homes = [*map(importlib.import_module, (__package__, "jace.app.commands")), *feature_modules("commands")]
     inside = [
         each for home in homes for each in pkgutil.iter_modules(vars(home).get("__path__", []), f"{home.__name__}.")
     ]

@@ -14,7 +14,6 @@ from jace.agent_core.commands.session_report import COLUMNS, Listed, list_sessio
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
-from jace.agent_core.features.memory.checkpoint_writer import forget_session
 from jace.agent_core.storage.log import lock_session
 from jace.agent_core.storage.names import LATEST, tidy
 from jace.agent_core.storage.outline import outline_of
@@ -111,7 +110,8 @@ async def delete(agent: Agent, wanted: str) -> Outcome:
     if current := stored.id == agent.session_id:
         await _switch(agent, None)
     await asyncio.to_thread(Store(agent.config).delete, stored)
-    await asyncio.to_thread(forget_session, agent.config, stored.id)
+    for feature in agent.runner.features:
+        await asyncio.to_thread(feature.forget_session, agent.config, stored.id)
     return said(f"Deleted session {stored.id}." + " This is a new one." * current)
 
 

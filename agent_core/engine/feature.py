@@ -10,6 +10,7 @@ from jace.agent_core.events import (
     UserMessage,
 )
 from jace.agent_core.events.talk import ROUTINE
+from jace.agent_core.settings.config import Config
 from jace.agent_core.tools.base import RunContext, Tool
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
@@ -57,6 +58,9 @@ class Feature(Hook):
         """The settings have changed, as when the user trusts a file of the project."""
 
     async def stop(self) -> None: ...
+
+    def forget_session(self, config: Config, session_id: str) -> None:
+        """Drop what a deleted session left outside its own folder. It is called in a thread."""
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
         """The user's message is about to join the conversation. Emit reminders, or return it with attachments."""

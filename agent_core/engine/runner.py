@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
@@ -15,6 +15,7 @@ from jace.agent_core.context.prompt import layer_of, system_prompt
 from jace.agent_core.engine.bus import Bus
 from jace.agent_core.engine.feature import Feature, Mode
 from jace.agent_core.engine.guards import Budget
+from jace.agent_core.engine.loading import make_features
 from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Hook, Model, Run, Spec
 from jace.agent_core.policy.asking import Asker
@@ -25,7 +26,7 @@ from jace.agent_core.settings.sections.limits import Limits
 from jace.agent_core.storage.log import SessionLog
 from jace.agent_core.storage.rewinds import standing
 from jace.agent_core.storage.tally import Tally
-from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.workspace.workspace import Workspace
 
@@ -47,7 +48,6 @@ class Assignment:
 
 
 F = TypeVar("F", bound=Feature)
-LoadFeatures = Callable[["Runner"], tuple[list[Feature], Registry]]
 
 
 class Runner:
@@ -55,7 +55,15 @@ class Runner:
     log: SessionLog
     """Both are set once the stored events have been through `apply`."""
 
-    def __init__(self, config: Config, policy: Policy, model: Model, asker: Asker, load_features: LoadFeatures) -> None:
+    def __init__(
+        self,
+        config: Config,
+        policy: Policy,
+        model: Model,
+        asker: Asker,
+        added: Sequence[Feature],
+        own_tools: Sequence[Tool[Any]],
+    ) -> None:
         self.config = config
         self.policy = policy
         self.secrets = Secrets(config, policy.named_by_rule)
@@ -72,7 +80,8 @@ class Runner:
         """Starts a turn with this message, or steers the running one."""
         self.tally = Tally()
         """Of the running turn, or the last."""
-        self._load_features: LoadFeatures | None = load_features
+        self._added, self._own_tools = added, own_tools
+        self._loaded = False
         self._loading = threading.RLock()
         """Any thread may be the first to want a feature."""
         self._wanting: dict[type[ev.Event], list[Feature]] = {}
@@ -85,12 +94,17 @@ class Runner:
     def load_features(self) -> None:
         """Make the features and tools. Importing them is slow, so a screen draws its first frame before."""
         with self._loading:
-            if self._load_features:
-                self.features, self.tools = self._load_features(self)
+            if not self._loaded:
+                from jace.agent_core.tools.builtin import builtin_tools
+
+                *listed, last = make_features(self)
+                self.features = [*listed, *self._added, last]
+                brought = [tool for feature in self.features for tool in feature.tools()]
+                self.tools = Registry([*builtin_tools(), *brought, *self._own_tools])
                 for event in self._early:
                     self._show_features(event)
                 self._early.clear()
-                self._load_features = None
+                self._loaded = True
 
     def feature(self, kind: type[F]) -> F:
         self.load_features()
@@ -105,9 +119,9 @@ class Runner:
         self._histories[ev.MAIN].apply(event)
         if event.agent_id != ev.MAIN and (history := self._histories.get(event.agent_id)):
             history.apply(event)
-        if self._load_features:
+        if not self._loaded:
             with self._loading:
-                if self._load_features is not None:
+                if not self._loaded:
                     self._early.append(event)
                     return
         self._show_features(event)

@@ -1,1 +1,30 @@
-"""Parts that add tools, prompt sections and reminders to an agent. The loop imports none of them."""
+"""The features, a folder each. A folder's `feature.py`, `settings.py` and `commands` are found through this list."""
+
+FEATURES = (
+    "reminders",
+    "mentions",
+    "jobs",
+    "diagnostics",
+    "git",
+    "images",
+    "ledger",
+    "plans",
+    "teams",
+    "worktrees",
+    "code_index",
+    "mcp",
+    "web",
+    "browser",
+    "memory",
+    "instructions",
+    "skills",
+    "hooks",
+    "background",
+    "undo",
+    "retention",
+    "secret_guard",
+    "audit",
+    "plugins",
+    "compression",
+)
+"""Their hooks run in this order. Compression is last, since it measures what the others add to a request."""

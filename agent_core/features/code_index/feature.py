@@ -1,21 +1,22 @@
-"""Joins code search to an agent."""
+"""Joins code search and the code graph to an agent."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.engine.feature import Feature
-from jace.agent_core.engine.runner import Runner
+from jace.agent_core.features.code_index.graph.tools import CodeGraphTool, CodeOutline
 from jace.agent_core.features.code_index.tool import SearchCode
 from jace.agent_core.tools.base import Tool
 
 if TYPE_CHECKING:
     from jace.agent_core.features.code_index.client import SearchClient
+    from jace.agent_core.features.code_index.graph.client import GraphClient
 
 
 class CodeSearch(Feature):
     """Nothing is started, read or downloaded before the first search."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self) -> None:
         self._client: SearchClient | None = None
 
     @property
@@ -27,6 +28,25 @@ class CodeSearch(Feature):
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [SearchCode(lambda: self.client)]
+
+    async def stop(self) -> None:
+        if self._client:
+            await self._client.close()
+
+
+class CodeGraph(Feature):
+    def __init__(self) -> None:
+        self._client: GraphClient | None = None
+
+    @property
+    def client(self) -> "GraphClient":
+        from jace.agent_core.features.code_index.graph.client import GraphClient
+
+        self._client = self._client or GraphClient()
+        return self._client
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return CodeGraphTool(lambda: self.client), CodeOutline(lambda: self.client)
 
     async def stop(self) -> None:
         if self._client:

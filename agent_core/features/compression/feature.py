@@ -13,6 +13,7 @@ from jace.agent_core.context.history import Count, History
 from jace.agent_core.context.size import prompt_size, size
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run, Stop
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Cleared, Event, Notice, Rewound
 from jace.agent_core.events.board import AgentEnded
@@ -45,8 +46,8 @@ class _Watch:
 class Compression(Feature):
     routine = ()
 
-    def __init__(self, others: Sequence[Feature]) -> None:
-        self._others = others
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._watches: WeakKeyDictionary[History, _Watch] = WeakKeyDictionary()
 
     def tools(self) -> Sequence[Tool[Any]]:
@@ -123,12 +124,14 @@ class Compression(Feature):
             return await compressor.summarise_now(run, marks, level, focus)
 
     async def _forewarn(self, run: Run, manual: bool = False, focus: str = "") -> None:
-        for other in self._others:
+        for other in self._runner.features:
             await other.before_compaction(run, manual, focus)
 
     def _watch(self, history: History) -> _Watch:
         if history not in self._watches:
-            self._watches[history] = _Watch(Compressor(lambda agent: [other.carry(agent) for other in self._others]))
+            self._watches[history] = _Watch(
+                Compressor(lambda agent: [other.carry(agent) for other in self._runner.features])
+            )
         return self._watches[history]
 
 

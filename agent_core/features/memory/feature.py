@@ -14,11 +14,12 @@ from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.features.memory.briefing import FACTS, Briefing
-from jace.agent_core.features.memory.checkpoint_writer import CheckpointWriter
+from jace.agent_core.features.memory.checkpoint_writer import CheckpointWriter, forget_session
 from jace.agent_core.features.memory.files import GOAL, MEMORY, Files
 from jace.agent_core.features.memory.tools import SaveMemory, TakeNote
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.llm.tokens import estimate
+from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
 
@@ -46,6 +47,9 @@ class Memory(Feature):
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [SaveMemory(self._tell), TakeNote(self._tell)]
+
+    def forget_session(self, config: Config, session_id: str) -> None:
+        forget_session(config, session_id)
 
     def carry(self, agent_id: str) -> str:
         goal = self._goal and agent_id == ev.MAIN

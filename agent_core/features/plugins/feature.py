@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events import Notice
 from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.builtin import builtin_tools
 from jace.agent_core.tools.function import as_tool
 
 _GROUP = "jace.tools"
@@ -39,16 +41,19 @@ def _may_be_any() -> bool:
 class Plugins(Feature):
     """One that fails to load is named, and stops nothing."""
 
-    def __init__(self, taken: Container[str]) -> None:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._tools: list[Tool[Any]] = []
         self._problems: list[str] = []
+
+    def tools(self) -> Sequence[Tool[Any]]:
         for entry in entry_points(group=_GROUP) if _may_be_any() else ():
+            others = (tool for feature in self._runner.features if feature is not self for tool in feature.tools())
+            taken = {tool.name for tool in (*builtin_tools(), *others)}
             try:
                 self._load(entry, taken)
             except (Exception, SystemExit) as error:
                 self._problems.append(f"The tool {entry.name} ({entry.value}) is left out: {error!r}")
-
-    def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
     async def start(self, context: RunContext) -> None:

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError, SessionBusy
 from jace.agent_core.events import Notice
 from jace.agent_core.settings.config import Config
@@ -15,36 +16,34 @@ from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext
 
 _DAY = 86_400
-Forget = Callable[[Config, str], None]
-"""Given a deleted session's id, it drops what the session left outside its folder."""
 
 
 class Retention(Feature):
     """It waits for a session's first turn, so that no list or search takes away what the user is looking for."""
 
-    def __init__(self, forget: Forget) -> None:
-        self._forget = forget
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._pruning: asyncio.Task[None] | None = None
 
     async def after_turn(self, context: RunContext) -> None:
         limits = context.config.settings.sessions
         if self._pruning is None and (limits.keep_count or limits.keep_days):
-            self._pruning = asyncio.create_task(_prune_and_tell(context, self._forget))
+            self._pruning = asyncio.create_task(_prune_and_tell(context, self._runner.features))
 
     async def stop(self) -> None:
         if self._pruning:
             await self._pruning
 
 
-async def _prune_and_tell(context: RunContext, forget: Forget) -> None:
+async def _prune_and_tell(context: RunContext, features: Sequence[Feature]) -> None:
     try:
-        if deleted := await asyncio.to_thread(_prune, context.config, forget):
+        if deleted := await asyncio.to_thread(_prune, context.config, features):
             context.emit(Notice(text=f"Deleted {count(deleted, 'old session')}, by the limits under [sessions]."))
     except (JaceError, OSError) as error:
         context.emit(Notice(level="warning", text=f"Old sessions were not deleted. {error}"))
 
 
-def _prune(config: Config, forget: Forget) -> int:
+def _prune(config: Config, features: Sequence[Feature]) -> int:
     store, limits = Store(config), config.settings.sessions
     named = set(store.names.read().values())
     unnamed = [one for one in store.newest_first() if store.began_here(one) and not one.newer and one.id not in named]
@@ -55,6 +54,7 @@ def _prune(config: Config, forget: Forget) -> int:
         if (surplus or stale) and not outline_of(stored).damaged_lines:
             with contextlib.suppress(SessionBusy):
                 store.delete(stored)
-                forget(config, stored.id)
+                for feature in features:
+                    feature.forget_session(config, stored.id)
                 deleted += 1
     return deleted

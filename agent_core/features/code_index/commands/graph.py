@@ -8,7 +8,7 @@ from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.search import IndexProgress
-from jace.agent_core.features.code_index.graph.feature import CodeGraph
+from jace.agent_core.features.code_index.feature import CodeGraph
 
 if TYPE_CHECKING:
     from jace.agent_core.events.graph import Answer

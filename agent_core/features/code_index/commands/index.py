@@ -3,8 +3,7 @@
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.arguments import unquoted
 from jace.agent_core.commands.command import Command, Outcome
-from jace.agent_core.features.code_index.feature import CodeSearch
-from jace.agent_core.features.code_index.graph.feature import CodeGraph
+from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch
 
 
 async def index(agent: Agent, path: str) -> Outcome:
