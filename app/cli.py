@@ -153,8 +153,6 @@ def _origin(options: argparse.Namespace) -> "Origin":
 
 
 def _load(options: argparse.Namespace) -> "Config":
-    launch.skip_pydantic_plugins()
-
     from jace.agent_core.settings.debug_log import start_debug_log
     from jace.agent_core.settings.load import load
 

@@ -1,13 +1,8 @@
 """Keeps the launch short: the garbage collector stays out of it, and what the first frame does not need comes after."""
 
 import gc
-import importlib
 import sys
-import typing
-from functools import cache
 from typing import TYPE_CHECKING
-
-from jace.app import late_methods
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
@@ -22,9 +17,6 @@ _USUAL_TURNS, _QUICK_TURNS = sys.getswitchinterval(), 0.0005
 
 def begin() -> None:
     gc.disable()
-    late_methods.switch(on=True)
-    # `typing` compiles each annotation that is a string, and libraries repeat the same few by the thousand.
-    vars(typing)["compile"] = cache(compile)
     sys.setswitchinterval(_QUICK_TURNS)
 
 
@@ -32,16 +24,9 @@ def settle() -> None:
     """Call once the imports are done. What exists by then lives as long as the process, so is never scanned."""
     if not gc.isenabled():
         sys.setswitchinterval(_USUAL_TURNS)
-        late_methods.switch(on=False)
-        vars(typing).pop("compile", None)
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
-
-
-def skip_pydantic_plugins() -> None:
-    """To look for them, pydantic would read the metadata of every installed package."""
-    vars(importlib.import_module("pydantic.plugin._loader")).update(_plugins={})
 
 
 async def first_keys() -> None:

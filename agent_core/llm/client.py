@@ -47,17 +47,17 @@ _PASSING: tuple[Kind, ...] = ("throttled", "server", "broken", "unreachable")
 # A server that has never answered is more likely off or misspelt than busy.
 _FIRST_CONTACT_RETRIES = 2
 _SHORT_WAIT = 5
-_LESSONS = 12
+_MOST_FIXES = 12
 
 
 def preload() -> None:
     """Do the slow imports. Call it in a thread before the first request is due."""
-    for name in ("jace.agent_core.llm.connection", "anyio._backends._asyncio", "filelock"):
+    for name in ("jace.agent_core.llm.connection", "filelock"):
         importlib.import_module(name)
 
 
 async def connect(base_url: str, api_key: str, settings: Requests) -> "Connection":
-    """In a thread, because importing the SDK and loading certificates would stall the screen."""
+    """In a thread, because importing the HTTP library and loading certificates would stall the screen."""
 
     def build() -> "Connection":
         preload()
@@ -127,7 +127,7 @@ class ModelClient:
                 kind, reason = describe(failure, self.endpoint, self.secrets)
                 log.info("%s", reason)
                 refused = failure.status and kind in ("refused", "server", "overflow")
-                if (refused or kind == "missing") and refusals < _LESSONS:
+                if (refused or kind == "missing") and refusals < _MOST_FIXES:
                     refusals += 1
                     if self._learned(failure, kind, request, (path, body), emit):
                         continue
@@ -161,18 +161,18 @@ class ModelClient:
         while (self._wire.path, self._wire.encode(request)) == sent:
             tries_responses = self.endpoint.wire == "chat" and self._wire is self._wires["responses"]
             if kind == "overflow":
-                lesson = self._wire.shorten_reply(failure, explain(failure, self.endpoint).limit)
+                fix = self._wire.shorten_reply(failure, explain(failure, self.endpoint).limit)
             elif failure.status in (404, 405, 501) and tries_responses:
-                lesson = RequestFix("has no Responses API after all", wire="chat")
+                fix = RequestFix("has no Responses API after all", wire="chat")
             else:
-                lesson = self._wire.adapt(failure)
-            if lesson is None:
+                fix = self._wire.adapt(failure)
+            if fix is None:
                 return False
-            log.info("%s %s", self.endpoint.name, lesson.change)
-            if lesson.tell:
-                emit(Notice(level="warning", text=f"{self.endpoint.name} {lesson.change}."))
-            if lesson.wire:
-                self._wire = self._wires[lesson.wire]
+            log.info("%s %s", self.endpoint.name, fix.change)
+            if fix.tell:
+                emit(Notice(level="warning", text=f"{self.endpoint.name} {fix.change}."))
+            if fix.wire:
+                self._wire = self._wires[fix.wire]
         return True
 
     def _retries(self, kind: Kind, most: int | None, wire: Wire) -> int:

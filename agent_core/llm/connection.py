@@ -1,23 +1,23 @@
-"""HTTP to one server, through the `openai` SDK. Slow to import, so `client.connect` does that in a thread."""
+"""HTTP to one model server. It is slow to import, so `client.connect` does that in a thread."""
 
 import asyncio
 import math
+import os
 import ssl
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
 
+from jace.agent_core.events.data import parse_json
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.one_write import in_one_write
 from jace.agent_core.llm.proxies import AsyncTransport
-from jace.agent_core.llm.sdk import openai
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.sections.models import Requests
 
@@ -31,14 +31,41 @@ _SHORT_REPLY_CHUNKS = 200
 _BACKLOG_SECONDS, _FAST_SECONDS = 0.0003, 0.01
 # The default of five seconds would cost a new handshake after nearly every tool call.
 _LIMITS = httpx2.Limits(max_connections=100, keepalive_expiry=90)
+_OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
-class _OtherHost(openai.AsyncOpenAI):
-    """Sends none of the headers that the SDK takes from `OPENAI_*` variables."""
+def check_key(api_key: str) -> None:
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise Failure("it holds a line break or a character that no key has, so it was not sent", kind="auth")
 
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "jace"}
+
+def headers_for_host(url: str, api_key: str) -> dict[str, str]:
+    headers = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "jace"}
+    if host_of(url) == "api.openai.com":
+        headers |= {
+            name: os.environ[variable] for name, variable in _OPENAI_ACCOUNT.items() if os.environ.get(variable)
+        }
+    return headers | ({"Authorization": f"Bearer {api_key}"} if api_key else {})
+
+
+def refusal(response: httpx2.Response) -> Failure:
+    """The failure that an error's status and body, which has been read, stand for."""
+    body: Any = response.text.strip()
+    with suppress(ValueError):
+        body = parse_json(body)
+    if response.is_redirect:
+        body = f"it redirects to {response.headers.get('location')}"
+    return Failure(body, status=response.status_code, wait=_retry_after(response.headers))
+
+
+def unanswered(error: BaseException, connect_seconds: float, chunk_seconds: float) -> Failure:
+    """The failure of a request that got no answer, or not a whole one."""
+    if isinstance(error, httpx2.ConnectTimeout):
+        return Failure(f"no connection in {connect_seconds:g} s", kind="unreachable")
+    if isinstance(error, httpx2.TimeoutException):
+        return Failure(f"nothing came for {chunk_seconds:g} s (requests.chunk_timeout)", kind="broken")
+    reached = not isinstance(error, httpx2.ConnectError | httpx2.ProxyError | httpx2.UnsupportedProtocol)
+    return Failure(str(error) or "the connection closed", kind="broken" if reached else "unreachable")
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
@@ -58,99 +85,76 @@ def _retry_after(headers: httpx2.Headers) -> float | None:
 
 class Connection:
     def __init__(self, base_url: str, api_key: str, settings: Requests) -> None:
-        if not (api_key.isascii() and api_key.isprintable()):
-            raise Failure("it holds a line break or a character that no key has, so it was not sent", kind="auth")
+        check_key(api_key)
         self._settings = settings
         url, _, query = base_url.partition("?")
-        self._url = url.rstrip("/")
-        sdk = openai.AsyncOpenAI if host_of(url) == "api.openai.com" else _OtherHost
+        self._url, self._query = url.rstrip("/"), dict(parse_qsl(query))
         try:
             # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
             verify = True if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            transport = (
-                in_one_write(httpx2.AsyncHTTPTransport(verify=verify, limits=_LIMITS))
-                if is_loopback(url)
-                else AsyncTransport(verify, limits=_LIMITS)
-            )
-            self._sdk = sdk(
-                api_key=api_key or "none",
-                admin_api_key="",
-                base_url=url,
-                default_query=dict(parse_qsl(query)),
-                max_retries=0,
+            transport = httpx2.AsyncHTTPTransport if is_loopback(url) else AsyncTransport
+            self._client = httpx2.AsyncClient(
+                transport=transport(verify=verify, limits=_LIMITS),
+                headers=headers_for_host(url, api_key),
                 timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
-                http_client=httpx2.AsyncClient(transport=transport),
             )
-        except (ValueError, OSError, httpx2.InvalidURL) as error:
-            raise Failure(f"the URL or certificate settings are unusable: {error}", kind="unreachable") from None
-        self._authorization: str | openai.Omit = f"Bearer {api_key}" if api_key else openai.Omit()
+        except (ValueError, OSError) as error:
+            raise Failure(f"the key or the certificate settings are unusable: {error}", kind="unreachable") from None
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
-        with self._failures():
-            try:
-                return await self._sdk.get(path, cast_to=object, options=self._options(headers))
-            except ValueError:
-                raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None
+        """`path` may be a whole URL."""
+        async with self._send("GET", path, None, headers) as response:
+            await response.aread()
+        try:
+            return parse_json(response.text)
+        except ValueError:
+            raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None
 
     async def post(self, path: str, body: bytes, reader: Reader, headers: Mapping[str, str] | None = None) -> None:
         """Feed the reply to `reader`, reading to the very end so that the connection can be used again."""
-        with self._failures():
-            stream = await self._sdk.post(
-                f"{self._url}/{path.lstrip('/')}",  # The SDK would parse three addresses to join these.
-                content=body,
-                cast_to=object,
-                options=self._options(headers),
-                stream=True,
-                stream_cls=openai.AsyncStream[object],
-            )
+        async with self._send("POST", path, body, headers) as response:
             try:
-                await self._read(stream.response, reader)
+                await self._read(response, reader)
             except (httpx2.RequestError, OSError):
                 if not reader.finished:
                     raise
-            finally:
-                await stream.close()
         if not reader.finished:
             raise Failure("the stream ended early", kind="broken")
 
     async def close(self) -> None:
-        await self._sdk.close()
+        await self._client.aclose()
 
-    def _options(self, headers: Mapping[str, str] | None) -> "openai.RequestOptions":
-        return {"headers": {"Authorization": self._authorization, **(headers or {})}}
+    @asynccontextmanager
+    async def _send(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str] | None
+    ) -> AsyncIterator[httpx2.Response]:
+        try:
+            url = httpx2.URL(path if "://" in path else f"{self._url}/{path.lstrip('/')}")
+            url = url.copy_merge_params(self._query) if self._query else url
+            async with self._client.stream(method, url, content=body, headers=headers) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise refusal(response)
+                yield response
+        except httpx2.InvalidURL as error:
+            raise Failure(f"the URL is unusable: {error}", kind="unreachable") from None
+        except (httpx2.RequestError, OSError) as error:
+            raise unanswered(error, self._settings.connect_timeout, self._settings.chunk_timeout) from None
 
     async def _read(self, response: httpx2.Response, reader: Reader) -> None:
         events, loop = EventStream(), asyncio.get_running_loop()
         chunks, asked = 0, loop.time()
-        async with asyncio.timeout(None) as patience:
+        async with asyncio.timeout(None) as deadline:
             async for chunk in response.aiter_bytes():
                 waited, chunks = loop.time() - asked, chunks + 1
                 if events.done:
                     continue
                 for event in events.add(chunk):
                     reader.feed(event)
-                if (events.done or reader.finished) and not patience.expired():
-                    patience.reschedule(loop.time() + (_DRAIN_SECONDS if events.done else _USAGE_SECONDS))
+                if (events.done or reader.finished) and not deadline.expired():
+                    deadline.reschedule(loop.time() + (_DRAIN_SECONDS if events.done else _USAGE_SECONDS))
                 elif chunks > _SHORT_REPLY_CHUNKS and _BACKLOG_SECONDS < waited < _FAST_SECONDS:
                     await asyncio.sleep(_GATHER_SECONDS)
                 asked = loop.time()
         for event in events.end():
             reader.feed(event)
-
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except openai.APIStatusError as error:
-            headers = error.response.headers
-            body = f"it redirects to {headers.get('location')}" if error.response.is_redirect else error.body
-            raise Failure(body, status=error.status_code, wait=_retry_after(headers)) from None
-        except (openai.APIError, httpx2.RequestError, OSError) as error:
-            cause = error.__cause__ if isinstance(error, openai.APIError) and error.__cause__ else error
-            if isinstance(cause, httpx2.ConnectTimeout):
-                raise Failure(f"no connection in {self._settings.connect_timeout:g} s", kind="unreachable") from None
-            if isinstance(cause, httpx2.TimeoutException):
-                silence = f"nothing came for {self._settings.chunk_timeout:g} s (requests.chunk_timeout)"
-                raise Failure(silence, kind="broken") from None
-            reached = not isinstance(cause, httpx2.ConnectError | httpx2.ProxyError | httpx2.UnsupportedProtocol)
-            raise Failure(str(cause) or "the connection closed", kind="broken" if reached else "unreachable") from None

@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Message, Request
 from jace.agent_core.llm.addresses import checked_url, host_of, provider_at
-from jace.agent_core.llm.client import ModelClient, connect
+from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure, explain
 from jace.agent_core.llm.messages_wire import headers_for
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.windows import listing, window_in
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.models import Requests
 
 if TYPE_CHECKING:
-    from jace.agent_core.llm.connection import Connection
+    from jace.agent_core.llm.openai_sdk import Client
 
 _TRIAL_TOKENS = 256
 
@@ -43,11 +42,8 @@ async def list_models(base_url: str, api_key: str = "", timeout: float = 15) -> 
     url, api_key = checked_url(base_url, "The address"), api_key.strip()
     series = provider_at(url) or GENERIC
     try:
-        connection = await connect(url, api_key, Requests(connect_timeout=timeout, chunk_timeout=timeout))
-        try:
-            entries = await _listing(connection, url, api_key, series.wire == "messages")
-        finally:
-            await connection.close()
+        with await asyncio.to_thread(_client, url, api_key, timeout) as client:
+            entries = await _listing(client, url, api_key, series.wire == "messages")
     except Failure as failure:
         raise explain(failure, Endpoint("", "", host_of(url), series.name, url, api_key)) from None
     known = {name: model.window for name, model in series.models.items()}
@@ -58,15 +54,25 @@ async def list_models(base_url: str, api_key: str = "", timeout: float = 15) -> 
     ]
 
 
-async def _listing(connection: "Connection", url: str, api_key: str, speaks_messages: bool) -> list[dict[str, Any]]:
+def _client(url: str, api_key: str, seconds: float) -> "Client":
+    from jace.agent_core.llm.openai_sdk import Client
+
+    return Client(url, api_key, seconds)
+
+
+async def _listing(client: "Client", url: str, api_key: str, speaks_messages: bool) -> list[dict[str, Any]]:
     """An address does not say whether its server wants Anthropic's headers, but its refusal does."""
+
+    async def get(path: str, headers: Mapping[str, str] | None = None) -> Any:
+        return await asyncio.to_thread(client.page, path, headers)
+
     if not speaks_messages:
         try:
-            return await listing(connection.get, url)
+            return await listing(get, url)
         except Failure as failure:
             if not re.search("anthropic-version|x-api-key", failure.text, re.IGNORECASE):
                 raise
-    return await listing(partial(connection.get, headers=headers_for(api_key)), url)
+    return await listing(partial(get, headers=headers_for(api_key)), url)
 
 
 async def find_local(addresses: Mapping[str, str] | None = None) -> list[LocalServer]:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-import mcp.client.session
 import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, MCPError
@@ -27,8 +26,6 @@ from jace.agent_core.features.mcp.stdio import stdio
 warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 logging.getLogger("client").addHandler(logging.NullHandler())
-# With the SDK's ten seconds, an older server that ignores the probe would always miss the first request.
-mcp.client.session.DISCOVER_TIMEOUT_SECONDS = 3.0
 
 _JACE = types.Implementation(name="jace", version=version("jace"))
 _MOST_PAGES = 1000

@@ -11,7 +11,7 @@ from typing import Any
 
 import anyio
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import REQUEST_TIMEOUT, ErrorData, JSONRPCError, JSONRPCRequest, jsonrpc_message_adapter
 
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.errors import CannotStart
@@ -23,6 +23,8 @@ from jace.agent_core.workspace.shell import environment
 
 _LONGEST_MESSAGE = 256 << 20
 _SECONDS_TO_LEAVE = 0.3
+_PROBE_SECONDS = 3
+"""With the SDK's ten, an older server that ignores the probe for its revision would always miss the first request."""
 
 
 @asynccontextmanager
@@ -38,6 +40,11 @@ async def stdio(entry: Entry, config: Config, log: Log, lost: Callable[[str], No
 
     async def write() -> None:
         async for item in to_send:
+            if isinstance(item.message, JSONRPCRequest) and item.message.method == "server/discover":
+                # If the server has answered by then, the SDK drops this second answer.
+                error = ErrorData(code=REQUEST_TIMEOUT, message="No answer")
+                refusal = JSONRPCError(jsonrpc="2.0", id=item.message.id, error=error)
+                loop.call_later(_PROBE_SECONDS, deliver, SessionMessage(refusal))
             stdin.put(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
     async def watch() -> None:

@@ -130,25 +130,17 @@ async def test_the_catalogue_prices_a_providers_other_models_but_no_local_one(se
     assert model.of(Spent)[0].cost == cost
 
 
-def test_a_turn_loads_none_of_the_sdks_types_and_leaves_the_sdk_whole_for_others(server, project):
+def test_a_turn_loads_neither_the_sdk_nor_the_prices(server, project):
     server.default = "ready"
     code = """
-import asyncio, os, sys
-from jace.agent_core.agent import Agent
+import asyncio, sys
+from jace.agent_core import Agent
 
 async def main():
     async with Agent() as agent:
-        answer = (await agent.send("Hello")).answer
-        # Jace loads the SDK's files under a name of its own, so a module is known by where it lies.
-        files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
-        types = [file for file in files if os.path.join("", "openai", "types", "") in file]
-        print(answer, len(types) < 10, {"openai", "genai_prices"} & {*sys.modules})
-        import openai
-        own = openai.OpenAI(base_url=os.environ["JACE_BASE_URL"], api_key="k")
-        reply = own.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hello"}])
-        print(isinstance(reply, openai.types.chat.ChatCompletion), (await agent.send("Again")).answer)
+        print((await agent.send("Hello")).answer, {"httpx2", "openai", "genai_prices"} & {*sys.modules})
 
 asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=project)
-    assert done.stdout == "ready True set()\nTrue ready\n", done.stderr
+    assert done.stdout == "ready {'httpx2'}\n", done.stderr

@@ -150,6 +150,6 @@ async def test_openai_variables_and_proxies_do_not_touch_a_local_server(server, 
 def test_the_sdk_is_not_imported_until_it_is_needed():
     code = (
         "import sys, jace.agent_core.llm.discovery, jace.agent_core.llm.resolve;"
-        "print({'openai', '_jace_openai', 'httpx2'} & {*sys.modules})"
+        "print({'openai', 'httpx2'} & {*sys.modules})"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -15,7 +15,7 @@ from jace.app.tui.opening import recall, remember
 from support.screen import User
 from support.terminal import ENTER, Terminal, installed
 
-HEAVY = {"openai", "_jace_openai", "httpx2", "mcp", "git", "fastapi"}
+HEAVY = {"openai", "httpx2", "mcp", "git", "fastapi"}
 HEAVY |= {"lancedb", "networkx", "libcst", "jedi", "PIL", "numpy"}
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +18,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 
 if TYPE_CHECKING:
-    import httpx2
+    from jace.agent_core.llm.openai_sdk import Client
 
 Matrix = NDArray[np.float32]
 OnDownload = Callable[[str, bool], None]
@@ -82,14 +81,6 @@ class _Static:
         return self.passages([text])
 
 
-def _client(**options: Any) -> "httpx2.Client":
-    import httpx2
-
-    from jace.agent_core.llm.proxies import Transport
-
-    return httpx2.Client(transport=Transport(), **options)
-
-
 def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
     """Once it is whole, the hub is never asked again."""
     folder = config.folder("index") / "models" / re.sub(r"[^\w.-]", "--", model)
@@ -104,7 +95,9 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
         import httpx2
         from huggingface_hub import model_info, set_client_factory, snapshot_download
 
-        set_client_factory(lambda: _client(follow_redirects=True, timeout=None))
+        from jace.agent_core.llm.proxies import Transport
+
+        set_client_factory(lambda: httpx2.Client(transport=Transport(), follow_redirects=True, timeout=None))
         seconds = config.settings.search.hub_seconds
         try:
             # The download would wait for ever on a silent hub, and a request's own timeout is for each address.
@@ -124,7 +117,6 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
 class _Server:
     def __init__(self, config: Config, provider: str, model: str) -> None:
         self._secrets, self._settings = Secrets(config), config.settings.search
-        self._requests = config.settings.requests
         self._secrets.search([config.root])
         self._ollama = provider == "ollama"
         key, given = self._settings.embedding_api_key, self._settings.embedding_base_url
@@ -134,63 +126,58 @@ class _Server:
             raise SettingsError("EMBEDDING_API_KEY holds a character that no key has.")
         base, mark, query = checked_url(given or _URLS[provider], "EMBEDDING_BASE_URL").partition("?")
         if self._ollama:
-            url = base.removesuffix("/embed").removesuffix("/api").removesuffix("/v1") + "/api/embed"
+            base = base.removesuffix("/embed").removesuffix("/api").removesuffix("/v1")
         else:
-            url = base.removesuffix("/embeddings") + "/embeddings"
+            base = base.removesuffix("/embeddings")
+        url = base + ("/api/embed" if self._ollama else "/embeddings")
         self._url = url + mark + query
         self.name, self.identity, self.batch = model, f"{url} {model}", self._settings.embedding_batch
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._client = _client(headers=headers)
+        from jace.agent_core.llm.openai_sdk import Client
+
+        retries = config.settings.requests.retries
+        self._for_passages = Client(base + mark + query, key, self._settings.embedding_seconds, retries)
+        self._for_queries = Client(base + mark + query, key, _QUERY_SECONDS, min(_QUERY_RETRIES, retries))
 
     def passages(self, texts: Sequence[str]) -> Matrix:
-        return self._embed(texts, "search_document: ", self._settings.embedding_seconds, self._requests.retries)
+        return self._embed(texts, "search_document: ", self._for_passages)
 
     def query(self, text: str) -> Matrix:
-        return self._embed([text], "search_query: ", _QUERY_SECONDS, min(_QUERY_RETRIES, self._requests.retries))
+        return self._embed([text], "search_query: ", self._for_queries)
 
-    def _embed(self, texts: Sequence[str], task: str, seconds: float, retries: int) -> Matrix:
+    def _embed(self, texts: Sequence[str], task: str, client: "Client") -> Matrix:
+        import openai
+
         # Nomic's models are trained to be told which side a text is on.
         prefix = task if "nomic-embed-text" in self.name else ""
         inputs = [prefix + self._secrets.mask(text)[:_LONGEST_TEXT] for text in texts]
-        body = {"model": self.name, "input": inputs} | ({} if self._ollama else {"encoding_format": "float"})
-        response = self._post(body, seconds, retries)
-        if response.status_code in (400, 413, 422) and len(texts) > 1:
-            # Servers differ in how many inputs they take, and none says so beforehand.
-            half = self.batch = len(texts) // 2
-            return np.concatenate([self._embed(part, task, seconds, retries) for part in (texts[:half], texts[half:])])
-        if not response.is_success:
-            raise self._failure(f"answered {response.status_code}: {response.text}")
         try:
-            vectors = _unit(self._vectors(response.json()))
+            vectors = _unit(self._vectors(inputs, client))
             if len(vectors) == len(texts) and vectors.size:
                 return vectors
+        except openai.APIStatusError as error:
+            if error.status_code not in (400, 413, 422) or len(texts) == 1:
+                raise self._failure(f"answered {error.status_code}: {error.response.text}") from None
+            # Servers differ in how many inputs they take, and none says so beforehand.
+            half = self.batch = len(texts) // 2
+            return np.concatenate([self._embed(part, task, client) for part in (texts[:half], texts[half:])])
+        except openai.APIError as error:
+            raise self._failure(f"cannot be reached ({str(error.__cause__ or '') or error})") from None
         except (ValueError, LookupError, TypeError, AttributeError):
             pass
         raise self._failure("did not answer with a vector for each text")
 
-    def _post(self, body: dict[str, Any], seconds: float, retries: int) -> "httpx2.Response":
-        """Tries again after throttling or a server's error, if the wait is no longer than a request may take."""
+    def _vectors(self, inputs: list[str], client: "Client") -> Any:
         import httpx2
 
-        retried = 0
-        while True:
-            try:
-                response = self._client.post(self._url, json=body, timeout=seconds)
-            except httpx2.HTTPError as error:
-                raise self._failure(f"cannot be reached ({str(error) or type(error).__name__})") from None
-            asked = response.headers.get("retry-after", "")
-            wait = int(asked) if asked.isdecimal() else self._requests.backoff * 2 ** min(retried, 30)
-            passing = response.status_code == 429 or (response.is_server_error and response.status_code != 501)
-            if not passing or retried >= retries or wait > seconds:
-                return response
-            retried += 1
-            time.sleep(wait)
-
-    def _vectors(self, reply: Any) -> Any:
+        # The raw response is read, since not every server calls its JSON that.
         if self._ollama:
-            return reply["embeddings"]
+            body = {"model": self.name, "input": inputs}
+            return client.post("/api/embed", cast_to=httpx2.Response, body=body).json()["embeddings"]
+        reply = client.embeddings.with_raw_response.create(model=self.name, input=inputs, encoding_format="float")
         # Gemini leaves out an index of 0.
-        placed = {item.get("index", at): item["embedding"] for at, item in enumerate(reply["data"])}
+        placed = {
+            item.get("index", at): item["embedding"] for at, item in enumerate(reply.http_response.json()["data"])
+        }
         return [placed[at] for at in sorted(placed)]
 
     def _failure(self, what: str) -> JaceError:
