@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -16,7 +17,7 @@ from jace.agent_core.context.size import measure
 from jace.agent_core.engine.bus import Bus, Subscription
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.runner import F, Runner
-from jace.agent_core.engine.turns import Turns
+from jace.agent_core.engine.turns import Submission, Turns, cancelled
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.events.questions import Answer, Confirm, Question
@@ -45,6 +46,9 @@ class Agent:
     `resume` is a session's id, or `latest`.
     """
 
+    status: ev.StatusChanged
+    """As last announced, so from `greet` on."""
+
     def __init__(
         self,
         project: Config | Path | str = ".",
@@ -72,8 +76,10 @@ class Agent:
         self._bus = self.runner.bus = Bus(self.runner.log)
         self._bus.listen(self._apply)
         self._turns = Turns(self.runner)
+        self.next_id = count(1).__next__
+        """Numbers the messages and commands that are sent."""
         self._switching = asyncio.Lock()
-        self._held: list[tuple[str, Literal["step", "turn"], str]] = []
+        self._held: list[Submission] = []
         """What was submitted during a switch, for the session that it leads to."""
         self._state: Literal["new", "greeted", "started", "closed"] = "new"
 
@@ -102,6 +108,7 @@ class Agent:
         try:
             await self._switched()
             await self._turns.finish()
+            self._turns.drop_waiting()
             await self.runner.stop()
             await self.model.close()
         finally:
@@ -121,7 +128,14 @@ class Agent:
         """Run one turn, after any that is running. A failure or a cancel is in the summary, not raised."""
         await self._switched()
         await self.start()
-        return await self._turns.send(ev.UserMessage(text=self._checked(text, mode)), mode)
+        submission = self.enqueue(
+            ev.UserMessage(text=text), "turn", mode, attended=self._asker.in_attended_request, always=True
+        )
+        try:
+            return await asyncio.shield(submission.summary)
+        except asyncio.CancelledError:
+            await self._turns.withdraw(submission)
+            raise
 
     async def stream(self, text: str, mode: str = "") -> AsyncIterator[ev.Event]:
         """Run one turn and yield its events. The last is `TurnEnded`. Leaving early cancels the turn."""
@@ -139,16 +153,39 @@ class Agent:
 
     def submit(self, text: str, when: Literal["step", "turn"] = "step", mode: str = "") -> None:
         """Start a turn in the background. During one, the text waits for its next step, or for its end."""
+        self.enqueue(ev.UserMessage(text=text), when, mode)
+
+    def enqueue(
+        self,
+        message: ev.UserMessage,
+        when: Literal["step", "turn"],
+        mode: str,
+        *,
+        attended: bool = True,
+        always: bool = False,
+    ) -> Submission:
+        """`submit` for a whole message. `Submission` describes the options."""
+        self._check_message(message.text, mode)
+        submission = Submission(self.next_id(), message, when, mode, attended, always)
         if self._switching.locked():
-            self._held.append((self._checked(text, mode), when, mode))
-            return
-        self.greet()
-        self._turns.submit(self._checked(text, mode), when, mode)
+            self._held.append(submission)
+        else:
+            self.greet()
+            self._turns.submit(submission)
+        return submission
+
+    @property
+    def waiting(self) -> tuple[ev.Waiting, ...]:
+        """The messages that were submitted during a turn, and that the agent has not read."""
+        return self._turns.waiting
 
     def take_back(self, waiting_id: int) -> str | None:
         """The text of a waiting message, or `None` if the agent has read it."""
-        item = self._turns.inbox.take(waiting_id)
-        return item.text if item else None
+        return self._turns.take_back(waiting_id)
+
+    async def turn_ended(self) -> None:
+        """Wait for the end of the running turn, if there is one."""
+        await self._turns.ended()
 
     def cancel(self) -> bool:
         """Returns whether a turn was running."""
@@ -252,6 +289,7 @@ class Agent:
                     self.policy.reconfigure(self.config)
                     self.policy.apply(grants)
                     raise
+                self._turns.drop_waiting()
                 await self.runner.stop()
                 self.runner.log.close()
                 runner.mode, runner.bus = self.runner.mode, self._bus
@@ -263,8 +301,12 @@ class Agent:
                 self._state = "closed" if self._state == "closed" else "new"
         finally:
             held, self._held = self._held, []
-            for message in held if self._state != "closed" else ():
-                self.submit(*message)
+            for submission in held:
+                if self._state == "closed":
+                    submission.summary.set_result(cancelled(self.session_id))
+                else:
+                    self.greet()
+                    self._turns.submit(submission)
 
     async def _switched(self) -> None:
         """Wait for a switch that is under way."""
@@ -350,31 +392,33 @@ class Agent:
         if mode not in self.runner.modes():
             raise JaceError(f"There is no mode {mode!r}. The modes are: {', '.join(self.runner.modes())}.")
 
-    def _checked(self, text: str, mode: str) -> str:
+    def _check_message(self, text: str, mode: str) -> None:
         if self._state == "closed":
             raise JaceError("This agent is closed. Make a new one, with `resume` to go on with its session.")
         if mode:
             self._check_mode(mode)
         if not text.strip():
             raise JaceError("The message is empty.")
-        return text
 
     def announce(self) -> None:
         """Publish the status and the size of the context afresh."""
         endpoint = self.endpoint
-        self.emit(
-            ev.StatusChanged(
-                model=endpoint.name if endpoint else "",
-                platform=endpoint.platform if endpoint else "",
-                mode=self.runner.mode,
-                permissions=self.policy.mode,
-                folder=str(self.config.root),
-                counts={"tools": len(list(self.runner.tools))}
-                | {k: v for f in self.runner.features for k, v in f.counts().items()},
-            )
+        self.status = ev.StatusChanged(
+            model=endpoint.name if endpoint else "",
+            platform=endpoint.platform if endpoint else "",
+            mode=self.runner.mode,
+            permissions=self.policy.mode,
+            folder=str(self.config.root),
+            counts={"tools": len(list(self.runner.tools))}
+            | {k: v for f in self.runner.features for k, v in f.counts().items()},
         )
+        self.emit(self.status)
         history = self.runner.upcoming() if self._state == "started" else self.history
         self.emit(measure(history, endpoint, self.config.settings.context))
+
+    def _wake(self, text: str) -> None:
+        if self._state != "closed":
+            self.submit(text)
 
     def _tell(self, event: ev.Event) -> None:
         """The status bar and the gauge follow a failover."""
@@ -385,6 +429,7 @@ class Agent:
     def _open(self, found: Found, policy: Policy) -> tuple[Runner, list[ev.Event], list[ev.Event]]:
         """A runner, the events to publish first, and the stored ones. It changes nothing shared, so suits a thread."""
         runner = Runner(found.config, policy, self.model, self._asker, self._own_features, self._own_tools)
+        runner.wake = self._wake
         stored: list[ev.Event] = []
         if found.stored:
             runner.load_features()

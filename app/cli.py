@@ -71,7 +71,7 @@ def _run_once(options: argparse.Namespace) -> int:
     config = _load(options)
 
     from jace.agent_core.agent import Agent
-    from jace.agent_core.commands.command import is_command
+    from jace.agent_core.events.client import is_command
     from jace.agent_core.llm.client import preload
     from jace.app.headless import read_prompt, run_headless
 

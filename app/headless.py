@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Outcome, is_command
+from jace.agent_core.commands.command import Outcome
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.engine.bus import Subscription
 from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.events.client import is_command
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.plain_text import Narration, allowing_flags, report_text, summary_line
 from jace.agent_core.events.questions import Approval

@@ -1,6 +1,5 @@
 """What a slash command is and what it returns."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,7 @@ class Outcome:
     A front end that cannot do it has the report instead.
     """
     data: Any = None
-    """For the action."""
+    """For the action. Plain data, since it may pass through a socket."""
     prompt: str = ""
     """A message for the front end to send to the agent."""
     mode: str = ""
@@ -43,11 +42,6 @@ class Command:
     aliases: tuple[str, ...] = ()
     choices: Callable[["Agent"], Sequence[str]] = lambda _: ()
     """Values of its first argument, for completion."""
-
-
-def is_command(line: str) -> bool:
-    """A line that starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
-    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None
 
 
 def said(text: str) -> Outcome:

@@ -6,11 +6,15 @@ import importlib
 import logging
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 from types import ModuleType
+from typing import Any, get_type_hints
+
+import msgspec
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands import queries
 from jace.agent_core.commands.arguments import first_word
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.topics import by_topic
@@ -49,12 +53,36 @@ def _described(command: Command) -> str:
 
 @cache
 def _modules() -> list[ModuleType]:
-    """They load on first use, not at launch."""
+    """The modules that may have commands and queries. They load on first use, not at launch."""
     homes = [*map(importlib.import_module, (__package__, "jace.app.commands")), *feature_modules("commands")]
     inside = [
         each for home in homes for each in pkgutil.iter_modules(vars(home).get("__path__", []), f"{home.__name__}.")
     ]
     return [*homes, *(importlib.import_module(each.name) for each in inside)]
+
+
+async def load_commands() -> None:
+    """Import the commands in a thread, so that the event loop goes on meanwhile."""
+    if not _modules.cache_info().currsize:
+        await asyncio.to_thread(_modules)
+
+
+async def run_query(agent: Agent, name: str, arguments: dict[str, Any]) -> Any:
+    """Call the function of that name in some module's `QUERIES`, with the arguments as the types that it declares."""
+    found = {query.__name__: query for query in queries.QUERIES}
+    if name not in found:
+        await load_commands()
+        found = {query.__name__: query for module in _modules() for query in getattr(module, "QUERIES", ())}
+    if name not in found:
+        raise JaceError(f"There is no query {name!r}.")
+    types = get_type_hints(found[name], localns={"Agent": Agent})
+    query: Callable[..., Awaitable[Any]] = found[name]
+    try:
+        typed = {key: msgspec.convert(value, types.get(key, Any)) for key, value in arguments.items()}
+        work = query(agent, **typed)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise JaceError(f"The arguments of the query {name!r} are wrong: {error}") from None
+    return await work
 
 
 def all_commands(agent: Agent) -> list[Command]:
@@ -90,6 +118,7 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     first, arguments = first_word(re.sub(r"^\s*!", "/shell ", line).strip())
     try:
         await agent.start()
+        await load_commands()
         # A module may know that this name is about to be found, as on a server that is still starting.
         await asyncio.gather(*(each.awaited(agent, first[1:]) for each in _modules() if hasattr(each, "awaited")))
         command = find(agent, first[1:] or "help")

@@ -41,6 +41,11 @@ class Subscription:
         self._behind = False
         self._rewind(after)
 
+    @property
+    def behind(self) -> bool:
+        """Whether it is reading from the log, which may hold more events than the last batch had."""
+        return self._behind
+
     async def batch(self) -> list[Event]:
         """Wait for events and return those that are ready. An empty list means that no more will come."""
         while not (events := self.ready()) and not self._closed:

@@ -1,122 +1,179 @@
-"""Runs turns one at a time: starts each, steers it, cancels it, and always ends it with a summary."""
+"""The queue of turns: runs one at a time, steers it, cancels it, and always ends it with a summary."""
 
 import asyncio
 import logging
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
 
 from jace.agent_core.context.size import size
-from jace.agent_core.engine.inbox import Inbox
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Summary, TurnEnded, TurnStarted, UserMessage
+from jace.agent_core.events import InboxChanged, Summary, TurnEnded, TurnStarted, UserMessage, Waiting
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(eq=False)
+class Submission:
+    """A message for the main agent, from when it is sent until the turn that reads it has ended."""
+
+    id: int
+    message: UserMessage
+    when: Literal["step", "turn"] = "turn"
+    mode: str = ""
+    attended: bool = True
+    """If not, nobody is asked the questions of its turn."""
+    always: bool = False
+    """It runs even if the turn before it does not succeed. Otherwise it then stays in the inbox."""
+    summary: asyncio.Future[Summary] = field(default_factory=asyncio.Future)
+
+
 class Turns(Hook):
-    """As a hook, it hands the running turn what the user sent meanwhile."""
+    """Runs the turns of one session. As a hook, it hands the running turn what the user sent meanwhile."""
 
     def __init__(self, runner: Runner) -> None:
-        self.inbox = Inbox(runner.bus.publish)
         self._runner = runner
-        runner.wake = lambda text: self.submit(text, "step")
-        self._one_at_a_time = asyncio.Lock()
-        self._running: asyncio.Task[Ending] | None = None
-        self._background: asyncio.Task[None] | None = None
+        self._inbox: list[Submission] = []
+        self._task: asyncio.Task[Ending] | None = None
+        self._read: list[Submission] = []
+        """The message that began the running turn, then those that steered it."""
 
     @property
     def busy(self) -> bool:
-        return self._one_at_a_time.locked() or (self._background is not None and not self._background.done())
+        return self._task is not None
 
-    async def send(self, message: UserMessage, mode: str = "") -> Summary:
-        async with self._one_at_a_time:
-            mode = mode or self._runner.mode
-            self._runner.bus.publish(TurnStarted(mode=mode), turn=self._runner.log.last_turn + 1)
-            task = self._running = asyncio.create_task(self._run(message, mode))
-            try:
-                await asyncio.wait([task])
-            except asyncio.CancelledError:
-                self._stop(task)
-                await asyncio.wait([task])
-                raise
-            finally:
-                self._running = None
-                summary = self._end(task)
-            return summary
+    @property
+    def waiting(self) -> tuple[Waiting, ...]:
+        return tuple(Waiting(id=s.id, text=s.message.text, when=s.when, mode=s.mode) for s in self._inbox)
 
-    def submit(self, text: str, when: Literal["step", "turn"], mode: str = "") -> None:
-        if self.busy:
-            self.inbox.add(text, "turn" if mode else when, mode)
-        else:
-            self._background = asyncio.create_task(self._drain(text, mode))
+    def submit(self, submission: Submission) -> None:
+        if not self.busy:
+            self._begin(submission)
+            return
+        # A running turn cannot change its mode, or who answers its questions.
+        if submission.mode or submission.attended != self._read[0].attended:
+            submission.when = "turn"
+        self._inbox.append(submission)
+        self._runner.bus.publish(InboxChanged(waiting=self.waiting))
+
+    def take_back(self, submission_id: int) -> str | None:
+        """Remove a message from the inbox and return its text, or `None` if the agent has read it."""
+        for submission in self._inbox:
+            if submission.id == submission_id:
+                self._remove(submission)
+                submission.summary.set_result(cancelled(self._runner.log.id))
+                return submission.message.text
+        return None
 
     def cancel(self) -> bool:
-        """Returns whether there was anything to cancel. Waiting messages stay in the inbox."""
-        if task := self._running:
-            self._stop(task)
-        elif self.busy:
-            # A turn was submitted and has not begun. It must begin, or its message would be lost.
-            asyncio.get_running_loop().call_soon(self.cancel)
+        """Stop the running turn, and return whether there was one. Waiting messages stay in the inbox."""
+        if self._task:
+            # The delay lets a new task log its message.
+            asyncio.get_running_loop().call_soon(_cancel_until_done, self._task)
         return self.busy
 
+    async def withdraw(self, submission: Submission) -> None:
+        """Take a message back or, if its turn has begun, cancel that and wait for its end."""
+        if submission in self._read:
+            self.cancel()
+            await asyncio.wait([submission.summary])
+        else:
+            self.take_back(submission.id)
+
     async def finish(self) -> None:
-        """Cancel, and wait until the last event of the turn is out."""
+        """Cancel, and wait until the last event of the last turn is out."""
         while self.cancel():
-            async with self._one_at_a_time:
-                await asyncio.sleep(0)
+            await self.ended()
+
+    async def ended(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
+
+    def drop_waiting(self) -> None:
+        for submission in list(self._inbox):
+            self.take_back(submission.id)
 
     async def before_request(self, run: Run) -> None:
-        for item in self.inbox.steering():
-            if self.inbox.take(item.id):
-                await self._runner.deliver(UserMessage(text=item.text, steering=True))
+        while steering := self._steering():
+            self._read.append(self._remove(steering[0]))
+            await self._runner.deliver(replace(steering[0].message, steering=True))
 
     async def at_stop(self, run: Run) -> bool:
-        return bool(self.inbox.steering())
+        return bool(self._steering())
 
-    async def _drain(self, text: str, mode: str) -> None:
-        while (await self.send(UserMessage(text=text), mode)).status == "success" and self.inbox.waiting:
-            item = self.inbox.waiting[0]
-            self.inbox.take(item.id)
-            text, mode = item.text, item.mode
+    def _steering(self) -> list[Submission]:
+        return [submission for submission in self._inbox if submission.when == "step"]
 
-    async def _run(self, message: UserMessage, mode: str) -> Ending:
+    def _remove(self, submission: Submission) -> Submission:
+        self._inbox.remove(submission)
+        self._runner.bus.publish(InboxChanged(waiting=self.waiting))
+        return submission
+
+    def _begin(self, submission: Submission) -> None:
+        mode = submission.mode or self._runner.mode
+        self._read = [submission]
+        self._task = asyncio.create_task(self._run(submission, mode))
+        self._task.add_done_callback(self._end)
+        self._runner.bus.publish(TurnStarted(mode=mode), turn=self._runner.log.last_turn + 1)
+
+    async def _run(self, submission: Submission, mode: str) -> Ending:
+        runner = self._runner
+        with runner.asker.request(submission.attended):
+            try:
+                await runner.start()
+                ending = await runner.modes()[mode](await runner.deliver(submission.message), self)
+                for feature in runner.features:
+                    ending = await feature.conclude(ending, self)
+                return ending
+            finally:
+                await runner.after_turn()
+
+    def _end(self, task: asyncio.Task[Ending]) -> None:
+        read, self._read, self._task = self._read, [], None
         try:
-            await self._runner.start()
-            ending = await self._runner.modes()[mode](await self._runner.deliver(message), self)
-            for feature in self._runner.features:
-                ending = await feature.conclude(ending, self)
-            return ending
-        finally:
-            await self._runner.after_turn()
+            summary = self._publish_summary(_ending(task))
+        except Exception as error:
+            # Raised from a callback, it would leave those who wait for the turn waiting for ever.
+            for submission in read:
+                submission.summary.set_exception(error)
+            raise
+        for submission in read:
+            submission.summary.set_result(summary)
+        if ready := [each for each in self._inbox if each.always or summary.status == "success"]:
+            self._begin(self._remove(ready[0]))
 
-    def _stop(self, task: "asyncio.Task[Ending]") -> None:
-        # The delay lets a new task log its message.
-        asyncio.get_running_loop().call_soon(self._insist, task)
-
-    def _insist(self, task: "asyncio.Task[Ending]") -> None:
-        """A second cancel would interrupt the clean-up of the first, but a library's own scope can swallow one."""
-        if not task.done():
-            if not task.cancelling():
-                task.cancel()
-            asyncio.get_running_loop().call_later(0.05, self._insist, task)
-
-    def _end(self, task: "asyncio.Task[Ending]") -> Summary:
-        if not task.done() or task.cancelled():
-            ending = Ending("cancelled", reason="Cancelled.")
-        elif isinstance(error := task.exception(), JaceError):
-            ending = Ending("failed", reason=str(error))
-        elif error:
-            log.error("A turn failed", exc_info=error)
-            reason = f"Jace hit a fault of its own ({type(error).__name__}: {error}). The debug log has the details."
-            ending = Ending("failed", reason=reason)
-        else:
-            ending = task.result()
+    def _publish_summary(self, ending: Ending) -> Summary:
         summary = self._runner.tally.summary(ending.status, self._runner.log.id, ending.answer, ending.reason)
         window = self._runner.context().window
         summary = replace(summary, context=size(self._runner.history()).used, window=window)
         ended = self._runner.bus.publish(TurnEnded(summary=summary))
         assert isinstance(ended, TurnEnded)
         return ended.summary
+
+
+def cancelled(session_id: str) -> Summary:
+    """The summary of a message or command that was cancelled before any turn began for it."""
+    return Summary(status="cancelled", session_id=session_id, reason="Cancelled.")
+
+
+def _cancel_until_done(task: asyncio.Task[Ending]) -> None:
+    """A second cancel would interrupt the clean-up of the first, but a library's own scope can swallow one."""
+    if not task.done():
+        if not task.cancelling():
+            task.cancel()
+        asyncio.get_running_loop().call_later(0.05, _cancel_until_done, task)
+
+
+def _ending(task: asyncio.Task[Ending]) -> Ending:
+    if task.cancelled():
+        return Ending("cancelled", reason="Cancelled.")
+    if isinstance(error := task.exception(), JaceError):
+        return Ending("failed", reason=str(error))
+    if error:
+        log.error("A turn failed", exc_info=error)
+        reason = f"Jace hit a fault of its own ({type(error).__name__}: {error}). The debug log has the details."
+        return Ending("failed", reason=reason)
+    return task.result()

@@ -2,7 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal, get_args
 
 from jace.agent_core.errors import JaceError
@@ -14,17 +16,51 @@ Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 Settled = Callable[[], Awaitable[Answer | None]]
 """The answer to a question, if it need no longer be asked."""
 _CHOICES = ("yes", "always", "no", "skip", "modify", "revise")
+_REQUEST: ContextVar[object] = ContextVar("request", default=None)
+"""The request that the running task works for. Tasks that it starts inherit it."""
 
 
 class Asker:
+    """Asks the questions of one agent, and keeps those that are open."""
+
     def __init__(self, answers: Answers, by: Literal["user", "flag"] = "flag") -> None:
         """`by` is who is on record for a standing yes."""
         if answers not in get_args(Answers):
             raise JaceError(f"answers must be one of {', '.join(get_args(Answers))}, not {answers!r}.")
-        self.answers = answers
+        self._answers = answers
         self._by = by
+        self._attended: dict[object, bool] = {}
+        """For each running request, whether its questions may go to a person."""
         self._open: dict[str, asyncio.Future[Answer]] = {}
+        self._asked: dict[str, QuestionAsked] = {}
         self._settled_by: dict[str, Settled] = {}
+
+    @contextmanager
+    def request(self, attended: bool) -> Iterator[None]:
+        """Surrounds one turn or command. Unless it is `attended`, no question of it waits for a person."""
+        token = _REQUEST.set(request := object())
+        self._attended[request] = attended
+        try:
+            yield
+        finally:
+            del self._attended[request]
+            _REQUEST.reset(token)
+
+    @property
+    def in_attended_request(self) -> bool:
+        return self._attended.get(_REQUEST.get(), True)
+
+    @property
+    def answers(self) -> Answers:
+        """Who answers the running task."""
+        # A task of no request, such as an MCP server's, may be asking for any that is running.
+        if self._attended.get(_REQUEST.get(), all(self._attended.values())):
+            return self._answers
+        return "yes" if self._answers in ("yes", "yes-or-ask") else "no"
+
+    @property
+    def open_questions(self) -> tuple[QuestionAsked, ...]:
+        return tuple(asked for asked in self._asked.values() if self.is_open(asked.id))
 
     @property
     def attended(self) -> bool:
@@ -40,12 +76,15 @@ class Asker:
         future = self._open[question_id] = asyncio.get_running_loop().create_future()
         if settled:
             self._settled_by[question_id] = settled
-        emit(QuestionAsked(id=question_id, question=question))
+        asked = emit(QuestionAsked(id=question_id, question=question))
+        if isinstance(asked, QuestionAsked):
+            self._asked[question_id] = asked
         try:
             if self.attended:
                 answer = await future
         finally:
             del self._open[question_id]
+            self._asked.pop(question_id, None)
             self._settled_by.pop(question_id, None)
             emit(QuestionAnswered(id=question_id, answer=answer))
         return answer

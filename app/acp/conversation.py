@@ -10,10 +10,10 @@ from acp import schema
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.commands.dispatch import all_commands, run_command
 from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.events.client import is_command
 from jace.agent_core.events.pieces import joined
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.feature import McpServers

@@ -3,15 +3,15 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.engine.bus import Subscription
 from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.events.client import is_command
 from jace.agent_core.features.jobs.feature import Jobs
 from jace.app.headless import command_summary
 
@@ -30,8 +30,6 @@ class Thread:
         self._turning: Work | None = None
         self._steering: tuple[ev.Waiting, ...] = ()
         self._watchers = 0
-        self._answers = agent.runner.asker.answers
-        self._unattended = 0
         agent.runner.bus.listen(self._note)
 
     @property
@@ -95,24 +93,11 @@ class Thread:
 
     async def _run(self, line: str, mode: str, attended: bool) -> ev.Summary:
         try:
-            with nullcontext() if attended else self._nobody_answers():
+            with self.agent.runner.asker.request(attended):
                 return await (self._command(line) if is_command(line) else self._turn(line, mode))
         except JaceError as error:
             self.agent.emit(ev.Notice(level="error", text=str(error)))
             return ev.Summary(status="failed", session_id=self.id, reason=str(error))
-
-    @contextmanager
-    def _nobody_answers(self) -> Iterator[None]:
-        """Until the last unattended work has ended. Only a `--yes` that the agent was made with answers yes."""
-        asker = self.agent.runner.asker
-        self._unattended += 1
-        asker.answers = "yes" if self._answers in ("yes", "yes-or-ask") else "no"
-        try:
-            yield
-        finally:
-            self._unattended -= 1
-            if not self._unattended:
-                asker.answers = self._answers
 
     async def _command(self, line: str) -> ev.Summary:
         outcome = await run_command(self.agent, line)

@@ -11,9 +11,9 @@ from textual.containers import VerticalGroup
 from textual.message import Message
 from textual.worker import Worker
 
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, TurnEnded, Waiting
+from jace.agent_core.events.client import is_command
 from jace.agent_core.events.talk import TALK
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette

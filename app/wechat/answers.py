@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import is_command
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE

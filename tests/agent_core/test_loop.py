@@ -162,7 +162,7 @@ async def test_steering_arrives_at_the_next_step_and_a_queued_message_after_the_
     agent.submit("steer")
     agent.submit("regret")
     agent.submit("later", "turn")
-    assert agent.take_back(2) == "regret"
+    assert agent.take_back(agent.waiting[1].id) == "regret"
     hold.set()
     await until(events, ev.TurnEnded, lambda event: event.turn == 2)
 

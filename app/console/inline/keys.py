@@ -9,9 +9,9 @@ from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
+from jace.agent_core.events.client import is_command
 from jace.agent_core.text import printable, with_line_feeds
 
 if TYPE_CHECKING:

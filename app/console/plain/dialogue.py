@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 
-from jace.agent_core.commands.command import is_command
+from jace.agent_core.events.client import is_command
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import one_line, revealed

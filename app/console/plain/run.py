@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import is_command
+from jace.agent_core.events.client import is_command
 from jace.app.console.conversation import Session
 from jace.app.console.plain.dialogue import PlainDialogue
 from jace.app.console.plain.lines import Lines

@@ -6,8 +6,8 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException
 
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.events import Event, Summary
+from jace.agent_core.events.client import is_command
 from jace.app.headless import summary_fields
 from jace.app.server import sse
 from jace.app.server.chat_events import ChatEvents

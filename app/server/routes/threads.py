@@ -8,8 +8,8 @@ import msgspec
 from fastapi import APIRouter, Header, HTTPException, Query
 from fastapi.sse import KEEPALIVE_COMMENT
 
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.events import Event
+from jace.agent_core.events.client import is_command
 from jace.app.server import sse
 from jace.app.server.answers import checked
 from jace.app.server.shapes import MESSAGE_NAMES, Answered, Cancelled, ThreadState, Turn

@@ -1,7 +1,7 @@
 import pytest
 
-from jace.agent_core.commands.command import is_command
 from jace.agent_core.commands.dispatch import all_commands, run_command
+from jace.agent_core.events.client import is_command
 
 
 @pytest.mark.parametrize(("line", "near"), [("/hlep", "/help"), ("/cle", "/clear"), ("/QUTI now", "/quit")])

@@ -1,0 +1,80 @@
+"""What a `Session` returns to a front end. Importing it does not load the engine."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from jace.agent_core.events import Event, QuestionAsked, StatusChanged, Summary, Waiting
+from jace.agent_core.events.data import Data
+from jace.agent_core.events.display import Report
+
+T = TypeVar("T")
+
+
+class State(Data, frozen=True, kw_only=True):
+    """How a session stands at one moment, which its log alone does not tell."""
+
+    session_id: str
+    seq: int
+    """The number of its newest event."""
+    turns: int
+    busy: bool
+    """A turn is running."""
+    commands: int
+    """How many commands are running."""
+    status: StatusChanged
+    model_problem: str
+    """Why no message can be sent, while `status.model` is empty."""
+    inbox: tuple[Waiting, ...]
+    questions: tuple[QuestionAsked, ...]
+    """Those that wait for an answer, oldest first."""
+
+    @property
+    def idle(self) -> bool:
+        return not (self.busy or self.commands)
+
+    def is_open(self, question_id: str) -> bool:
+        return any(asked.id == question_id for asked in self.questions)
+
+
+class Batch(Data, frozen=True, kw_only=True):
+    """The events that a reader has not had yet, and the state at the moment they were handed over."""
+
+    state: State
+    events: tuple[Event, ...] = ()
+    more: bool = False
+    """Another batch follows at once. If not, the reader has had all events up to `state.seq`."""
+
+
+class Result(Data, frozen=True, kw_only=True):
+    """What a command came to."""
+
+    summary: Summary
+    """Its report as a status and text, for a front end that shows no events."""
+    report: Report | None = None
+    view: str = ""
+    """What it asks the front end to do: `exit`, `setup` or the name of a panel."""
+    data: Any = None
+    """Plain data for the view. Read it with `data_as`."""
+    turn: int | None = None
+    """If it sent a prompt, the id of that message, for `Session.wait`."""
+    unsent: str = ""
+    """A prompt that it could not send, because no model is set. The view is then `setup`."""
+
+    def data_as(self, kind: type[T]) -> T:
+        return msgspec.convert(self.data, kind)
+
+
+class CommandInfo(Data, frozen=True, kw_only=True):
+    """A command, as the query `commands` lists it."""
+
+    name: str
+    summary: str
+    usage: str = ""
+    aliases: tuple[str, ...] = ()
+
+
+def is_command(line: str) -> bool:
+    """Whether a line starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
+    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None

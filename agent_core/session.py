@@ -1,0 +1,238 @@
+"""`Session`: the one interface through which every front end drives an agent.
+
+Its calls are async, and take and return plain data, so that a socket can stand between the two.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, Literal, Self, TypeVar
+
+import msgspec
+
+from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Outcome
+from jace.agent_core.commands.dispatch import run_command, run_query
+from jace.agent_core.engine.loading import feature_classes
+from jace.agent_core.engine.task_set import TaskSet
+from jace.agent_core.engine.turns import cancelled
+from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.events.client import Batch, Result, State, is_command
+from jace.agent_core.events.messages import Image
+from jace.agent_core.events.plain_text import report_text
+from jace.agent_core.events.questions import Answer
+from jace.agent_core.policy.asking import Answers
+from jace.agent_core.settings.config import Config
+
+T = TypeVar("T")
+
+_FRAME = 1 / 30
+
+
+class Session:
+    """One conversation, as its clients see it. Work that a call has begun goes on if its caller goes away.
+
+    A request that is not `attended` has nobody to ask: its questions get no, or yes if the session has `--yes`.
+    The questions of any other request wait for `answer`, whether or not a client is reading.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._commands = TaskSet()
+        self._summaries: dict[int, asyncio.Future[ev.Summary]] = {}
+        self._trust_asked = False
+
+    @classmethod
+    async def open(cls, config: Config, *, answers: Answers = "ask", resume: str | None = None) -> Self:
+        """Open a new session, or the stored one that `resume` names. Its features load at `start`."""
+        return cls(await asyncio.to_thread(Agent, config, answers=answers, resume=resume))
+
+    async def start(self, *, ask_trust: bool = False) -> None:
+        """Load and start the features now; otherwise the first message or command does.
+
+        With `ask_trust`, also ask about the project's files that need the user's consent, once in a session.
+        """
+        await asyncio.to_thread(feature_classes)
+        await self._agent.start()
+        if ask_trust and not self._trust_asked:
+            self._trust_asked = True
+            await asyncio.wait([asking := self._commands.start(self._agent.ask_trust())])
+            if not asking.cancelled():
+                asking.result()
+
+    async def close(self) -> None:
+        """Cancel all work, stop every process and end every stream of events."""
+        await self.cancel()
+        await self._commands.settle()
+        await self._agent.close()
+
+    async def send(
+        self,
+        line: str,
+        *,
+        when: Literal["step", "turn"] = "step",
+        mode: str = "",
+        attachments: Sequence[ev.Attachment] = (),
+        images: Sequence[Image] = (),
+        attended: bool = True,
+        always: bool = False,
+    ) -> int:
+        """Begin a message or a command, and return its id at once. A message raises `NoModel` while none is set.
+
+        During a turn, a message waits in the inbox for the next step or for the turn's end. If that turn does not
+        succeed, the message stays there to be taken back, unless it is to run `always`.
+        """
+        if is_command(line):
+            request_id = self._agent.next_id()
+            running = self._commands.start(self._command(line, (), attended, always))
+            self._summaries[request_id] = asyncio.create_task(self._summary_of(running))
+            return request_id
+        message = ev.UserMessage(text=line, attachments=tuple(attachments), images=tuple(images))
+        return self._submit(message, when, mode, attended, always)
+
+    async def command(self, line: str, *, views: Sequence[str] = (), attended: bool = True) -> Result:
+        """Run a command, and send its prompt if it has one. Its failure is in the result.
+
+        Its report is published as an event, unless the caller can show its view, which it says in `views`.
+        A prompt raises `NoModel` while none is set, unless `setup` is among the views.
+        """
+        return await self._result_of(self._commands.start(self._command(line, views, attended, always=False)))
+
+    async def wait(self, request_id: int) -> ev.Summary:
+        """The summary of a message or command that was sent, once it has ended or was taken back."""
+        if request_id not in self._summaries:
+            raise JaceError(f"This session has no request {request_id}.")
+        return await asyncio.shield(self._summaries[request_id])
+
+    async def settle(self) -> None:
+        """Wait until no turn and no command is running."""
+        while self._commands or self._agent.busy:
+            await self._commands.settle()
+            await self._agent.turn_ended()
+
+    async def answer(self, question_id: str, answer: Answer) -> bool:
+        """Answer a question. Returns False when it is no longer open, as when another client was first."""
+        return self._agent.answer(question_id, answer)
+
+    async def cancel(self, waiting_id: int | None = None) -> list[str]:
+        """Stop the turn and all commands, and empty the inbox. With an id, only take that message out of the inbox.
+
+        Returns the texts that the agent had not read.
+        """
+        ids = [item.id for item in self._agent.waiting] if waiting_id is None else [waiting_id]
+        unread = [text for each in ids if (text := self._agent.take_back(each))]
+        if waiting_id is None:
+            self._agent.cancel()
+            for task in self._commands:
+                if not task.cancelling():
+                    task.cancel()
+        return unread
+
+    async def state(self) -> State:
+        return self._state()
+
+    async def events(
+        self,
+        after: int = 0,
+        *,
+        session_id: str = "",
+        until: int | Literal["now", "idle", "closed"] = "closed",
+        whole: bool = False,
+        pace: float = _FRAME,
+    ) -> AsyncGenerator[Batch]:
+        """The events after number `after`, in batches at most `pace` seconds apart. The first comes at once.
+
+        They start over with `SessionStarted` when the session is another than `session_id`, or becomes another.
+        `until` may be the id of a request. With `whole`, a large result has its text, not just the name of its blob.
+        """
+        agent = self._agent
+        agent.greet()
+        ending = asyncio.create_task(self._until(until))
+        with agent.events(after if session_id in ("", agent.session_id) else 0) as reader:
+            ending.add_done_callback(lambda _: reader.close())
+            try:
+                events = reader.ready()
+                while True:
+                    more = reader.behind
+                    shown = tuple(map(agent.whole, events) if whole else events)
+                    yield Batch(state=self._state(), events=shown, more=more)
+                    await (asyncio.sleep(0) if more else reader.linger(pace))
+                    events = reader.ready() if more else await reader.batch()
+                    if not (events or more):
+                        break
+                if ending.done():
+                    ending.result()
+            finally:
+                ending.cancel()
+
+    async def query(self, name: str, kind: type[T], /, **arguments: Any) -> T:
+        """Ask for data of the type `kind`. Neither the arguments nor the result are logged."""
+        return msgspec.convert(await run_query(self._agent, name, arguments), kind)
+
+    def _state(self) -> State:
+        agent = self._agent
+        agent.greet()
+        return State(
+            session_id=agent.session_id,
+            seq=agent.runner.log.last_seq,
+            turns=agent.runner.log.last_turn,
+            busy=agent.busy,
+            commands=sum(not task.done() for task in self._commands),
+            status=agent.status,
+            model_problem="" if agent.endpoint else agent.model_problem,
+            inbox=agent.waiting,
+            questions=agent.runner.asker.open_questions,
+        )
+
+    async def _until(self, until: int | str) -> None:
+        if isinstance(until, int):
+            await self.wait(until)
+        elif until == "idle":
+            await self.settle()
+        elif until == "closed":
+            await asyncio.Future()
+
+    def _submit(
+        self, message: ev.UserMessage, when: Literal["step", "turn"], mode: str, attended: bool, always: bool
+    ) -> int:
+        if self._agent.endpoint is None:
+            raise NoModel(self._agent.model_problem)
+        submission = self._agent.enqueue(message, when, mode, attended=attended, always=always)
+        self._summaries[submission.id] = submission.summary
+        return submission.id
+
+    async def _command(self, line: str, views: Sequence[str], attended: bool, always: bool) -> Result:
+        with self._agent.runner.asker.request(attended):
+            outcome = await run_command(self._agent, line, views.__contains__)
+        summary = self._command_summary(line, outcome, views)
+        if outcome.prompt and self._agent.endpoint is None and "setup" in views:
+            return Result(summary=summary, view="setup", unsent=outcome.prompt)
+        turn = None
+        if outcome.prompt:
+            turn = self._submit(ev.UserMessage(text=outcome.prompt), "turn", outcome.mode, attended, always)
+        view = outcome.action if outcome.action in (*views, "exit") else ""
+        return Result(summary=summary, report=outcome.report, view=view, data=outcome.data if view else None, turn=turn)
+
+    def _command_summary(self, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
+        session_id = self._agent.session_id
+        if outcome.action not in ("", "exit", *views) and not (outcome.report or outcome.prompt):
+            reason = f"{line.strip()} needs the screen. Run it in jace-tui."
+            return ev.Summary(status="failed", reason=reason, session_id=session_id)
+        text = report_text(outcome.report) if outcome.report else ""
+        if outcome.failed:
+            return ev.Summary(status="failed", reason=text, session_id=session_id)
+        return ev.Summary(status="success", answer=text, session_id=session_id)
+
+    async def _result_of(self, command: asyncio.Task[Result]) -> Result:
+        await asyncio.wait([command])
+        return Result(summary=cancelled(self._agent.session_id)) if command.cancelled() else command.result()
+
+    async def _summary_of(self, command: asyncio.Task[Result]) -> ev.Summary:
+        """The summary of a command that nobody waits for, so a failure that no report tells becomes a notice."""
+        try:
+            result = await self._result_of(command)
+        except JaceError as error:
+            result = Result(summary=ev.Summary(status="failed", session_id=self._agent.session_id, reason=str(error)))
+        if result.summary.status == "failed" and not result.report:
+            self._agent.emit(ev.Notice(level="error", text=result.summary.reason))
+        return result.summary if result.turn is None else await self.wait(result.turn)

@@ -1,0 +1,49 @@
+"""A `Session` whose every argument and result passes through JSON, as it would over a socket."""
+
+import inspect
+from contextlib import aclosing
+from functools import cache
+from typing import get_type_hints
+
+import msgspec
+
+from jace.agent_core.events.client import Batch
+from jace.agent_core.events.data import encode
+from jace.agent_core.session import Session
+from jace.agent_core.storage import codec
+
+hints = cache(get_type_hints)
+
+
+def through_json(value, kind):
+    return msgspec.json.decode(encode(value), type=kind)
+
+
+class WiredSession:
+    """Use it in place of `Session(agent)`. It has the public calls and nothing else."""
+
+    def __init__(self, agent_or_session):
+        self.__session = agent_or_session if isinstance(agent_or_session, Session) else Session(agent_or_session)
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method, types = getattr(self.__session, name), hints(getattr(Session, name))
+
+        async def call(*args, **options):
+            given = inspect.signature(method).bind(*args, **options).arguments
+            result = await method(**{key: through_json(value, types[key]) for key, value in given.items()})
+            return through_json(result, types["return"])
+
+        return call
+
+    async def query(self, name, kind, /, **arguments):
+        return through_json(await self.__session.query(name, kind, **through_json(arguments, dict)), kind)
+
+    async def events(self, *args, **options):
+        batches = self.__session.events(*through_json(args, list), **through_json(options, dict))
+        async with aclosing(batches):
+            async for batch in batches:
+                events = tuple(codec.decode(encode(event)) for event in batch.events)
+                assert None not in events
+                yield Batch(state=through_json(batch.state, type(batch.state)), events=events, more=batch.more)
