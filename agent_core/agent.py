@@ -27,8 +27,8 @@ from jace.agent_core.policy.asking import Answers, Asker
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.events import mask_event
 from jace.agent_core.settings.config import Config, Origin
+from jace.agent_core.settings.core_tables import PermissionMode
 from jace.agent_core.settings.load import load
-from jace.agent_core.settings.sections.permissions import PermissionMode
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.opening import Found, find_session, open_session, report_failures
 from jace.agent_core.tools.base import RunContext, ToolResult

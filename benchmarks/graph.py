@@ -15,6 +15,7 @@ import networkx
 
 from jace.agent_core.features.code_index.graph.relations import ways
 from jace.agent_core.features.code_index.graph.service import GraphService
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
@@ -37,7 +38,7 @@ def timed(repository: Path, symbol: str, copies: int) -> dict[str, float]:
                 repository, root / f"copy{copy}" / repository.name, ignore=shutil.ignore_patterns(".git", "*.pyc")
             )
         config = load(Origin(root, {"HOME": str(root.with_name("home"))}, {"graph.confirm_seconds": 0}))
-        project, settings = Project(config, root), config.settings.graph
+        project, settings = Project(config, root), config.table(GraphSettings)
         figures = {
             name: seconds(lambda: GraphService(project).build(lambda _: None, settings))
             for name in ("build_seconds", "reopen_seconds")

@@ -19,10 +19,10 @@ from jace.agent_core.commands.arguments import first_word
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.topics import by_topic
 from jace.agent_core.commands.typed_keys import masked
-from jace.agent_core.engine.loading import feature_modules
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
 from jace.agent_core.events.display import Report
+from jace.agent_core.settings.feature_list import feature_modules
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.rules import Kind, Rule
+from jace.agent_core.settings.core_tables import PermissionMode
 from jace.agent_core.settings.save import save
-from jace.agent_core.settings.sections.permissions import PermissionMode
 
 MODES: dict[PermissionMode, str] = {
     "ask": "Approvals are on: edits and commands ask first.",

@@ -11,8 +11,8 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Option
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.keys import Key
-from jace.agent_core.settings.sections.models import Effort
 
 LEVELS: tuple[str, ...] = get_args(Effort)
 _SYNONYMS = {"none": "off", "default": "auto", "on": "high"}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from jace.agent_core.settings.sections.context import Context
+from jace.agent_core.settings.core_tables import Context
 
 
 @dataclass(frozen=True)

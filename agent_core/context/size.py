@@ -7,7 +7,7 @@ from jace.agent_core.context.history import History
 from jace.agent_core.events import ContextMeasured
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.tokens import estimate_message
-from jace.agent_core.settings.sections.context import Context
+from jace.agent_core.settings.core_tables import Context
 
 CATEGORIES = ("system", "injected", "tools", "user", "assistant", "results")
 # No tokenizer is further from the estimate than this. A lower count is of a history that the server cut short.

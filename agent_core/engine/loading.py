@@ -1,24 +1,13 @@
-"""Finds the parts of each feature in its folder."""
+"""Finds and makes the features."""
 
 import inspect
-from collections.abc import Iterator
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jace.agent_core import features
 from jace.agent_core.engine.feature import Feature
+from jace.agent_core.settings.feature_list import feature_modules
 
 if TYPE_CHECKING:
     from jace.agent_core.engine.runner import Runner
-
-
-def feature_modules(part: str) -> Iterator[ModuleType]:
-    """The module of that name, such as `commands`, of each feature that has one."""
-    for name in features.FEATURES:
-        if find_spec(module := f"{features.__name__}.{name}.{part}"):
-            yield import_module(module)
 
 
 def feature_classes() -> list[type[Feature]]:

@@ -10,7 +10,7 @@ from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.llm.current_model import Admit
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import ModelError
-from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import ToolHook
 from jace.agent_core.tools.registry import Registry

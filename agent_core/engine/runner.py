@@ -22,7 +22,7 @@ from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.limits import Limits
+from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.log import SessionLog
 from jace.agent_core.storage.rewinds import standing
 from jace.agent_core.storage.tally import Tally
@@ -72,7 +72,7 @@ class Runner:
         self.features: list[Feature] = []
         self.tools = Registry()
         """Both are empty until `load_features`."""
-        self.mode: str = config.settings.plans.mode
+        self.mode: str = config.settings.first_mode
         """Of a turn that names none."""
         self.root: Path | None = None
         """Where an agent that is given no folder works, if not in the project. Set it before `start`."""

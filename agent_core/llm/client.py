@@ -22,8 +22,8 @@ from jace.agent_core.llm.tokens import estimate, estimate_request
 from jace.agent_core.llm.windows import Served, served_window
 from jace.agent_core.llm.wire import Reader, RequestFix, Wire
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Requests, WireName
 from jace.agent_core.settings.keys import dotted
-from jace.agent_core.settings.sections.models import Requests, WireName
 from jace.agent_core.text import count, duration
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.llm.wire import Reader
-from jace.agent_core.settings.sections.models import Requests
+from jace.agent_core.settings.core_tables import Requests
 
 # How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
 _USAGE_SECONDS = 5

@@ -17,7 +17,7 @@ from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.llm.tokens import estimate_request
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.models import Roles
+from jace.agent_core.settings.core_tables import Roles
 from jace.agent_core.text import duration
 
 # These are about the conversation, not the platform, so another platform is no cure.

@@ -6,7 +6,7 @@ from typing import Any
 
 from jace.agent_core.llm.prices import Price
 from jace.agent_core.llm.provider_spec import Images
-from jace.agent_core.settings.sections.models import Effort, WireName
+from jace.agent_core.settings.core_tables import Effort, WireName
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.subscriptions import models_at
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Platform, Wire
 from jace.agent_core.settings.keys import dotted
-from jace.agent_core.settings.sections.models import Platform, Wire
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from jace.agent_core.llm.prices import Price
 from jace.agent_core.llm.thinking import NO_SWITCH, Switch
-from jace.agent_core.settings.sections.models import WireName
+from jace.agent_core.settings.core_tables import WireName
 
 Kind = Literal[
     "auth", "balance", "overflow", "throttled", "server", "broken", "unreachable", "missing", "filtered", "refused"

@@ -15,7 +15,7 @@ from jace.agent_core.llm.provider_spec import KnownModel, ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.models import Model, WireName
+from jace.agent_core.settings.core_tables import Model, WireName
 
 _HOW = (
     "Run jace-tui to connect one, or set a provider's key such as GLM_API_KEY or DEEPSEEK_API_KEY, "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jace.agent_core.settings.sections.models import Effort
+from jace.agent_core.settings.core_tables import Effort
 
 Fields = Mapping[str, Any]
 Switch = Callable[[Effort], Fields]

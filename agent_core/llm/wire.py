@@ -11,7 +11,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.pictures import Pictures
 from jace.agent_core.llm.providers import GENERIC, SERIES
-from jace.agent_core.settings.sections.models import WireName
+from jace.agent_core.settings.core_tables import WireName
 
 UNWANTED = (
     r"not (?:\w+ )?(?:support|allow|permit|implement|available|accept)|n't support|unsupported|unknown|unrecogni[sz]ed"

@@ -21,7 +21,7 @@ from jace.agent_core.policy.rule_files import RuleFile
 from jace.agent_core.policy.rules import READ, SHELL, WRITES, Kind, Rule
 from jace.agent_core.policy.tool_check import check_tool, covers
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.permissions import PermissionMode
+from jace.agent_core.settings.core_tables import PermissionMode
 from jace.agent_core.workspace.shell import environment
 
 _REVERT = "revert_turn"
@@ -180,7 +180,7 @@ class Policy:
     def _is_undoable(self, action: Action) -> bool:
         """Whether it only changes files that a snapshot can bring back."""
         edits = action.effect == "write" and bool(action.paths) and action.tool != _REVERT
-        return edits and self._shared.config.settings.snapshots.enabled
+        return edits and self._shared.config.settings.edits_are_undoable
 
     # The mode, rules and folders
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.project_top import main_checkout, project_folders, top_of
@@ -14,7 +14,9 @@ from jace.agent_core.settings.project_top import main_checkout, project_folders,
 if TYPE_CHECKING:
     from jace.agent_core.settings.project_names import ProjectNames
     from jace.agent_core.settings.schema import Settings
+    from jace.agent_core.settings.table import Table
 
+T = TypeVar("T", bound="Table")
 READ_AT_LAUNCH = ("ui", "console", "prompt", "folders")
 
 
@@ -143,6 +145,10 @@ class Config:
     """Of each kind, the user's, then those of the project that are trusted."""
     rule_folders: Mapping[tuple[str, str], tuple[Path, ...]] = field(default_factory=dict)
     """By `allow` or `deny` and a rule's text, the folders that its relative paths start from."""
+
+    def table(self, kind: type[T]) -> T:
+        """A feature's table of settings. That of a feature which is not listed has its defaults."""
+        return getattr(self.settings, kind.table_name, None) or kind()
 
     @property
     def root(self) -> Path:

@@ -8,8 +8,8 @@ from pathlib import Path
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.atomic import locked, make_private_folder, privately
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Log
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.settings.sections.state import Log
 from jace.agent_core.text import printable
 
 

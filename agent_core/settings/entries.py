@@ -8,8 +8,8 @@ from typing import Any
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.settings import keys
-from jace.agent_core.settings.env_file import ALIASES, EnvFile
-from jace.agent_core.settings.keys import Key
+from jace.agent_core.settings.env_file import EnvFile
+from jace.agent_core.settings.keys import ALIASES, Key
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.text import printable
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.expand import MissingVariable, TooLong, expand
+from jace.agent_core.settings.keys import ALIASES
 from jace.agent_core.settings.typed_file import MAX_BYTES, read_typed
 
 PROVIDER_PREFIXES = (
@@ -20,18 +21,6 @@ PROVIDER_PREFIXES = (
 _PROVIDER_VARIABLES = frozenset(
     f"{prefix}_{ending}" for prefix in PROVIDER_PREFIXES for ending in ("API_KEY", "MODEL", "BASE_URL")
 )
-# Short names, and those that other programs use too, with the settings that they stand for.
-ALIASES = {
-    "JACE_SERVER_KEY": ("server", "api_key"),
-    "SEARCH_PROVIDER": ("web", "search_provider"),
-    "SEARXNG_URL": ("web", "searxng_url"),
-    "SERPAPI_KEY": ("web", "serpapi_key"),
-    "ZHIPU_SEARCH_ENGINE": ("web", "zhipu_engine"),
-    "EMBEDDING_PROVIDER": ("search", "embedding_provider"),
-    "EMBEDDING_MODEL": ("search", "embedding_model"),
-    "EMBEDDING_BASE_URL": ("search", "embedding_base_url"),
-    "EMBEDDING_API_KEY": ("search", "embedding_api_key"),
-}
 
 
 def is_relevant(name: str) -> bool:

@@ -8,13 +8,22 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from jace.agent_core.settings.schema import Settings
+from jace.agent_core.settings.schema import AllSettings
+from jace.agent_core.settings.table import Table
 
 Key = tuple[str, ...]
 
 _SECRET = re.compile(
     r"(?:(?:api|access|secret|server|subscription)[-_]?key|token|secret|password|authorization|cookie)$", re.IGNORECASE
 )
+
+ALIASES = {
+    variable: (name, setting)
+    for name, field in AllSettings.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, Table)
+    for variable, setting in field.annotation.variables.items()
+}
+"""Variables with short names, and those that other programs use too, with the settings that they stand for."""
 
 
 def as_key(name: str | Key) -> Key:
@@ -69,7 +78,7 @@ def choices(kind: Any) -> tuple[Any, ...]:
 
 def kind_of(key: Key) -> Any:
     """The type at `key`, or None if there is no such setting."""
-    kind: Any = Settings
+    kind: Any = AllSettings
     for name in key:
         if is_section(kind):
             if name not in kind.model_fields:

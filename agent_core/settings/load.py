@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config, Origin
+from jace.agent_core.settings.core_tables import Folders
 from jace.agent_core.settings.entries import Entry, from_file, from_flags, from_variables
 from jace.agent_core.settings.env_file import EnvFile, read_env
 from jace.agent_core.settings.from_above import for_working_folder, rule_folders
@@ -18,7 +19,6 @@ from jace.agent_core.settings.project_names import ProjectNames, unnamed_with_ru
 from jace.agent_core.settings.project_top import project_folders, top_of
 from jace.agent_core.settings.prompt_files import read_prompt_files
 from jace.agent_core.settings.schema import Settings
-from jace.agent_core.settings.sections.state import Folders
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust
 from jace.agent_core.settings.typed_file import read_typed

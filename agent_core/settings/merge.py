@@ -15,7 +15,7 @@ from jace.agent_core.settings.entries import Entry
 from jace.agent_core.settings.expand import MissingVariable, TooLong, expand, map_strings
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.settings.schema import Settings
+from jace.agent_core.settings.schema import AllSettings, Settings
 
 ADDING_UP = frozenset({("permissions", "allow"), ("permissions", "deny"), ("permissions", "add_dirs")})
 _EXPECTED = {
@@ -67,7 +67,7 @@ def merge(entries: Sequence[Entry], variables: Mapping[str, str]) -> Merged:
             table[key[-1]] = value
             sources[".".join(key)] = ", ".join(dict.fromkeys(entry.source for entry in group))
     try:
-        return Merged(Settings.model_validate(tree), sources, unresolved, secrets)
+        return Merged(AllSettings.model_validate(tree), sources, unresolved, secrets)
     except ValidationError as error:
         # A list whose item is bad may be reported as too short as well, and a union once for each member.
         problems = {_culprit(details, entries): details for details in reversed(error.errors()[:_PROBLEMS])}

@@ -16,6 +16,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Attachment, UserMessage
 from jace.agent_core.events.messages import Image
+from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.images.sources import store
 from jace.agent_core.features.mentions.syntax import written
 from jace.agent_core.tools.base import RunContext
@@ -108,7 +109,7 @@ def _attach(text: str, name: str, prompt: Prompt, context: RunContext) -> str:
 def _image(data: str, name: str, prompt: Prompt, context: RunContext) -> str:
     if context.endpoint and context.endpoint.vision is False:
         raise JaceError(f"{context.endpoint.name} cannot see images. Pick a model that can with /model.")
-    if len(prompt.images) == (most := context.config.settings.images.per_message):
+    if len(prompt.images) == (most := context.config.table(ImageSettings).per_message):
         raise JaceError(f"A message holds at most {most} images (images.per_message).")
     try:
         prompt.images.append(store(_bytes(data, name), name, context)[0])

@@ -10,6 +10,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import count
 from jace.app.doctor.finding import Finding
@@ -22,7 +23,7 @@ async def servers(config: Config, seconds: float) -> AsyncIterator[Finding]:
     if not any(file.servers for file in config.mcp_files):
         yield Finding("ok", "MCP", "No server is in use.")
         return
-    no_restarts = config.settings.mcp.model_copy(update={"restarts": 0})
+    no_restarts = config.table(McpSettings).model_copy(update={"restarts": 0})
     try:
         agent = Agent(replace(config, settings=config.settings.model_copy(update={"mcp": no_restarts})))
     except JaceError:

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jace.agent_core.settings.sections.server import Server
+from jace.agent_core.settings.core_tables import Server
 from jace.app.server.problems import problem
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")

@@ -9,6 +9,7 @@ from jace.agent_core.events.data import encode
 from jace.agent_core.events.search import Found
 from jace.agent_core.features.code_index.client import SearchClient
 from jace.agent_core.features.code_index.report import hits_text
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
@@ -28,7 +29,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
         raise SettingsError("QUERY is empty. Give some words or a name to search for.")
     if options.top_k is not None and options.top_k < 1:
         raise SettingsError(f"-k must be 1 or more, not {options.top_k}.")
-    found = asyncio.run(_search(config, query, options.top_k or config.settings.search.results))
+    found = asyncio.run(_search(config, query, options.top_k or config.table(SearchSettings).results))
     if found.note:
         advice = " Run jace index to finish it." if found.pending else ""
         print(f"jace: {printable(found.note)}{advice}", file=sys.stderr)

@@ -9,6 +9,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.features.background.queue_commands import QueueCommands
+from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.features.background.task import QueuedTask
 from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.settings.config import Config
@@ -69,7 +70,7 @@ def _work(config: Config, watch: bool) -> int:
 
     def tell(task: QueuedTask) -> None:
         told.append(task.id)
-        _show(Report(text=task.news(config.settings.background.answer_characters)))
+        _show(Report(text=task.news(config.table(BackgroundSettings).answer_characters)))
 
     worker = Worker(config, tell)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.events.display import Report
 
 if TYPE_CHECKING:
-    from jace.agent_core.settings.sections.ui import Ui
+    from jace.agent_core.settings.core_tables import Ui
     from jace.app.tui.app import JaceApp
     from jace.app.tui.look import Look
 

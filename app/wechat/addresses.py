@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm.addresses import is_loopback
+from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.settings.sections.wechat import Wechat
 from jace.agent_core.text import one_line
 
 # No user name, backslash, escape or query, over which two parsers could disagree about the host.

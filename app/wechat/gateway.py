@@ -12,8 +12,8 @@ import msgspec
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.data import Data, encode, parse_json
 from jace.agent_core.llm.proxies import AsyncTransport
+from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.settings.redact import MASK
-from jace.agent_core.settings.sections.wechat import Wechat
 from jace.agent_core.text import duration, one_line
 from jace.app.wechat.wire import Code, Scan, Ticket, Updates
 

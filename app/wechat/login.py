@@ -13,7 +13,7 @@ import qrcode
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.sections.wechat import Wechat
+from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.text import count, duration, one_line
 from jace.app.wechat.addresses import admitted, configured
 from jace.app.wechat.binding import Binding, read_binding, save_binding

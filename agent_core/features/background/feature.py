@@ -13,6 +13,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, Reminder, UserMessage
 from jace.agent_core.events.background import BackgroundEnded, BackgroundQueued
+from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
 from jace.agent_core.tools.base import RunContext
@@ -82,7 +83,7 @@ class BackgroundTasks(Feature):
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(self._runner.config.settings.background.poll_seconds)
+            await asyncio.sleep(self._runner.config.table(BackgroundSettings).poll_seconds)
             if os.path.lexists(queue_file(self._runner.config)):
                 await self._look()
 
@@ -102,7 +103,7 @@ class BackgroundTasks(Feature):
     def _endings(self, awaited: set[str]) -> list[BackgroundEnded]:
         from jace.agent_core.features.background.queue import Queue
 
-        queue, settings = Queue(self._runner.config), self._runner.config.settings.background
+        queue, settings = Queue(self._runner.config), self._runner.config.table(BackgroundSettings)
         tasks = [task for task in queue.listed() if task.over and task.id in awaited] if awaited else []
         for task in tasks:
             queue.announce(task)

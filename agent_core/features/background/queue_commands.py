@@ -8,6 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import Narration
 from jace.agent_core.features.background.queue import Queue
+from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.features.background.task import Payer, QueuedTask
 from jace.agent_core.features.background.terms import kept_flags, strictest
 from jace.agent_core.features.ledger.cap import require_prices
@@ -42,7 +43,7 @@ class QueueCommands:
 
     def receipt(self, task: QueuedTask) -> Report:
         lines = [f"Queued background task {task.id}: {one_line(task.prompt, 100)}"]
-        if not (self._listener and self._config.settings.background.work):
+        if not (self._listener and self._config.table(BackgroundSettings).work):
             lines.append("It is worked by an open Jace, or by: jace task work")
         if not any((folder / ".git").exists() for folder in (task.project, *task.project.parents)):
             lines.append("Without git it gets no worktree, and can edit only what a saved rule allows (see /rules).")

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, NoModel, SettingsError
+from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.settings.config import Config
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Worker:
     def watch(self, complain: Callable[[str], None]) -> None:
         """Work until `leaving` is set. A problem that lasts is complained of once."""
         last = ""
-        while not self.leaving.wait(self._config.settings.background.poll_seconds):
+        while not self.leaving.wait(self._config.table(BackgroundSettings).poll_seconds):
             try:
                 if os.path.lexists(self._config.folder("queue")):
                     self.drain()
@@ -100,7 +101,7 @@ def working(config: Config) -> Iterator[None]:
 
     def watch() -> None:
         try:
-            if config.settings.background.work:
+            if config.table(BackgroundSettings).work:
                 worker.watch(lambda problem: log.warning("Background tasks: %s", problem))
         except Exception:
             log.exception("The background worker failed")

@@ -8,6 +8,7 @@ from jace.agent_core.events import Notice
 from jace.agent_core.events.browser import BrowserChosen
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.browser.feature import Browser
+from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.text import one_line
 
@@ -25,7 +26,7 @@ async def browser(agent: Agent, arguments: str) -> Outcome:
         case ["off"]:
             choice = BrowserChosen(mode="off")
         case ["connect"]:
-            choice = BrowserChosen(mode="shared", port=agent.config.settings.browser.port)
+            choice = BrowserChosen(mode="shared", port=agent.config.table(BrowserSettings).port)
         case ["connect", port]:
             if not (port.isdecimal() and len(port) <= 5 and 0 < int(port) < 65536):
                 raise JaceError(f"{one_line(port, 40)!r} is not a port. Give a number from 1 to 65535.")
@@ -71,7 +72,7 @@ async def _status(agent: Agent, feature: Browser) -> Outcome:
             str(page),
             one_line(url, 100),
             "Jace" if page in tabs.own or not tabs.shared else "you",
-            "sensitive" * is_sensitive(url, agent.config.settings.browser),
+            "sensitive" * is_sensitive(url, agent.config.table(BrowserSettings)),
         )
         for page, url in tabs.urls.items()
     )

@@ -10,6 +10,8 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Reminder
 from jace.agent_core.events.browser import BrowserChosen
+from jace.agent_core.features.browser.settings import BrowserSettings
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
@@ -71,7 +73,7 @@ class Browser(Feature):
 
     async def start(self, context: RunContext) -> None:
         if self.chosen.mode != "off":
-            self._awaited_until = time.monotonic() + context.config.settings.mcp.first_wait
+            self._awaited_until = time.monotonic() + context.config.table(McpSettings).first_wait
             self._starting = asyncio.create_task(self._resume())
 
     async def stop(self) -> None:
@@ -100,7 +102,7 @@ class Browser(Feature):
         return call.values
 
     def _default(self) -> BrowserChosen:
-        settings = self._runner.config.settings.browser
+        settings = self._runner.config.table(BrowserSettings)
         return BrowserChosen(mode=settings.mode, port=settings.port if settings.mode == "shared" else 0)
 
     async def _resume(self) -> None:

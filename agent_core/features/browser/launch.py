@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.programs import find_program
@@ -28,7 +29,7 @@ _PROGRAMS = ("google-chrome", "google-chrome-stable", "chromium", "chromium-brow
 
 def entry_for(name: str, config: Config, port: int) -> Entry:
     """With a `port`, it attaches to the browser there."""
-    command, *arguments = config.settings.browser.command
+    command, *arguments = config.table(BrowserSettings).command
     if command == "npx" and not find_program(command, config.origin.environ):
         raise JaceError("The browser needs Node.js 20.19 or later, and npx was not found. Install Node.js.")
     flags = [f"--browserUrl=http://127.0.0.1:{port}"] if port else _isolated(config)
@@ -55,7 +56,7 @@ async def check_port(port: int) -> None:
 
 
 def _isolated(config: Config) -> list[str]:
-    settings, environ = config.settings.browser, config.origin.environ
+    settings, environ = config.table(BrowserSettings), config.origin.environ
     flags = ["--isolated", f"--viewport={settings.viewport}"]
     screenless = sys.platform == "linux" and not (environ.get("DISPLAY") or environ.get("WAYLAND_DISPLAY"))
     if screenless if settings.headless is None else settings.headless:

@@ -4,11 +4,11 @@ import re
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
+from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.policy.sites import site_of
-from jace.agent_core.settings.sections.browser import Browser
 
 
-def is_sensitive(url: str, settings: Browser) -> bool:
+def is_sensitive(url: str, settings: BrowserSettings) -> bool:
     """A domain covers its subdomains. The query is left out, so that a search for `bank` is not a bank."""
     url = unquote(re.sub(r"\?[^#]*", "", url)).lower()
     site = site_of(url)

@@ -10,6 +10,7 @@ from msgspec import structs
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.browser.sensitive import is_sensitive
+from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.features.browser.tabs import Tabs
 from jace.agent_core.features.mcp.tools import ServerTool, Values
 from jace.agent_core.features.web.pages import as_data
@@ -85,7 +86,7 @@ class BrowserTool(ServerTool):
         return result if result.failed else replace(result, text=as_data(result.text, "browser"))
 
     def _sensitive_url(self, values: dict[str, Any]) -> str:
-        settings = self.server.runner.config.settings.browser
+        settings = self.server.runner.config.table(BrowserSettings)
         urls = (self.page_url(values), str(values.get("url") or ""))
         return next((url for url in urls if url and is_sensitive(url, settings)), "")
 

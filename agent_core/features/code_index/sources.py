@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.permissions import SessionGrants
 from jace.agent_core.features.code_index.listing import Listing
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import Rule
 from jace.agent_core.secrets.files import is_secret_name
@@ -56,7 +57,7 @@ class Project:
         return cls(context.config, context.workspace.root, SessionGrants(deny=context.policy.grants().deny), rules)
 
     def outdates(self, other: "Project") -> bool:
-        mine, theirs = ((one.grants, one.config.settings.search, one.rules) for one in (self, other))
+        mine, theirs = ((one.grants, one.config.table(SearchSettings), one.rules) for one in (self, other))
         return mine != theirs
 
     @property
@@ -91,7 +92,7 @@ class Sources:
         self._stamps: dict[str, int] = {}
         self._root = project.root
         self._home = project.config.home.resolve()
-        self._settings = project.config.settings.search
+        self._settings = project.config.table(SearchSettings)
         self._excluded = IgnoreRules("\n".join([*self._settings.generated, *self._settings.exclude]))
         self._policy = Policy(project.config).for_root(project.root)
         self._policy.apply(project.grants)

@@ -7,6 +7,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.search import Found, Hit, IndexProgress
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.paging import with_numbers
@@ -42,11 +43,11 @@ class SearchCode(Tool[SearchArguments]):
     async def run(self, arguments: SearchArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.code_index.sources import Project
 
-        settings = context.config.settings
+        settings, search = context.config.settings, context.config.table(SearchSettings)
         if arguments.top_k is not None and arguments.top_k < 1:
             raise ToolError("top_k must be 1 or more.")
         small = context.window is not None and context.window < settings.context.large_window
-        allowed = settings.search.small_window_hits if small else settings.search.large_window_hits
+        allowed = search.small_window_hits if small else search.large_window_hits
 
         def show(progress: IndexProgress) -> None:
             if progress.doing:

@@ -17,7 +17,7 @@ from jace.agent_core.events.context import SummaryWritten
 from jace.agent_core.events.messages import Message, Request
 from jace.agent_core.features.compression.forks import fork
 from jace.agent_core.llm.tokens import estimate, estimate_request, shorten
-from jace.agent_core.settings.sections.context import Context
+from jace.agent_core.settings.core_tables import Context
 
 _PROMPT = Path(__file__).with_name("summary.md")
 _ROLE = "You summarise a conversation between a user and a coding agent. You were that agent."

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import ToolError
-from jace.agent_core.settings.sections.tools import PATH, command_words
+from jace.agent_core.settings.core_tables import PATH, command_words
 from jace.agent_core.text import count, one_line, printable, some
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.file_change import Plan, Written, diff_display, joined

@@ -4,6 +4,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.hooks.feature import Hooks
+from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.text import revealed
 
 
@@ -14,7 +15,7 @@ async def hooks(agent: Agent, _: str) -> Outcome:
     waiting = [consent.path for consent in fresh.pending if consent.title.startswith("Hooks")]
     notes = [*table.faults, *table.problems]
     notes += [f"The hooks in {path} do not run until you trust them: /trust." for path in waiting]
-    if not fresh.settings.hooks.enabled:
+    if not fresh.table(HookSettings).enabled:
         notes.append("Hooks are off (hooks.enabled).")
     if not table.entries:
         places = f"{fresh.home / 'hooks.json'}, .jace/hooks.json or .claude/settings.json"

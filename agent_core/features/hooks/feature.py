@@ -20,6 +20,7 @@ from jace.agent_core.events.context import Compacted, Masked, Replacement
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.hooks import around_tools
 from jace.agent_core.features.hooks.runner import HookRunner
+from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tokens import estimate_message, shorten
 from jace.agent_core.text import count
@@ -99,7 +100,7 @@ class Hooks(Feature):
         if not (response.block and response.entry.wakes):
             return
         # A turn that nobody asked for starts only where somebody watches, and not for ever.
-        if context.asker.attended and len(self._wakes) < context.config.settings.hooks.stop_rounds:
+        if context.asker.attended and len(self._wakes) < context.config.table(HookSettings).stop_rounds:
             self._wakes.append(_for_model(response.block))
             self._runner.wake(self._wakes[-1])
         else:
@@ -197,7 +198,7 @@ class Hooks(Feature):
         blockers = [each for each in responses if each.block]
         if not blockers or any(each.halt for each in responses):
             return False
-        if rounds >= context.config.settings.hooks.stop_rounds:
+        if rounds >= context.config.table(HookSettings).stop_rounds:
             limit = f"after {count(rounds, 'round')} (hooks.stop_rounds), so the work ends here"
             _warn(f"{blockers[0].who} still blocks {limit}: {blockers[0].block}", context)
             return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jace.agent_core.events.data import parse_json
+from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.text import duration, one_line, printable
@@ -109,7 +110,7 @@ def _from_json(entry: Entry, answer: dict[str, Any], context: RunContext) -> Res
 
 
 def _words(text: str, context: RunContext) -> str:
-    room = context.room(context.config.settings.hooks.output_characters)
+    room = context.room(context.config.table(HookSettings).output_characters)
     if len(text := redact_known(text, context.config.secrets)) > room:
         text = f"{text[: room // 2]}\n[…]\n{text[-room // 2 :]}"
     return printable(text).strip()

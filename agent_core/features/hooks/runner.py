@@ -11,6 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Notice
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Confirm
+from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry, Table
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.hook_files import written_hook_files
@@ -49,7 +50,7 @@ class HookRunner:
 
     async def check_files(self, context: RunContext) -> str:
         """Take in what has changed in the files. Returns why nothing may run, if that is so."""
-        if not self._runner.config.settings.hooks.enabled:
+        if not self._runner.config.table(HookSettings).enabled:
             return ""
         async with self._checking:
             config = self._runner.config
@@ -88,7 +89,9 @@ class HookRunner:
     def entries(self, event: str, matching: str | None = None) -> list[Entry]:
         config = self._runner.config
         declined = [consent.path for consent in config.pending if consent.declined]
-        kept = [entry for entry in self.guards_of_turn if config.settings.hooks.enabled and entry.file not in declined]
+        kept = [
+            entry for entry in self.guards_of_turn if config.table(HookSettings).enabled and entry.file not in declined
+        ]
         listed = (entry for entry in (*self.table.entries, *kept) if entry.event == event)
         return [entry for entry in listed if matching is None or entry.matches(matching)]
 
@@ -141,7 +144,7 @@ class HookRunner:
         # `./check.sh` means the same file when Jace starts in a subfolder. In a worktree it means that tree's.
         if entry.folder and entry.folder != workspace.root == context.config.root.resolve():
             workspace = self._runner.workspace(entry.folder)
-        most = context.config.settings.hooks.end_timeout if entry.event == "SessionEnd" else entry.timeout
+        most = context.config.table(HookSettings).end_timeout if entry.event == "SessionEnd" else entry.timeout
         seconds = min(entry.timeout, most)
         try:
             ended = await run_hook(entry, encode(payload | fields) + b"\n", context, workspace, seconds, env_file)

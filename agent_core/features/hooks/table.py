@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.hook_files import GUARD_EVENTS, SHAPE, line_of
 
@@ -106,7 +107,7 @@ class Table:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        table, settings = cls(), config.settings.hooks
+        table, settings = cls(), config.table(HookSettings)
         others = None if settings.other_agents else config.origin.user_home / ".claude"
         for file in (each for each in config.hook_files if settings.enabled and each.path.parent != others):
             own = cls()
@@ -222,7 +223,7 @@ def _matcher(written: Any) -> str:
 
 
 def _default_seconds(event: str, config: Config) -> float:
-    seconds = config.settings.hooks.timeout
+    seconds = config.table(HookSettings).timeout
     return _PROMPT_SECONDS if event == "UserPromptSubmit" and "hooks.timeout" not in config.sources else seconds
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.images.formats import is_image
+from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.programs import find_program
 
@@ -65,7 +66,7 @@ def lacking(what: str, config: Config) -> JaceError:
 
 
 def _outputs(readers: list[Reader], config: Config) -> Iterator[bytes]:
-    seconds, environ = config.settings.images.clipboard_timeout, config.origin.environ
+    seconds, environ = config.table(ImageSettings).clipboard_timeout, config.origin.environ
     for (name, *arguments), unpack in readers:
         if not (program := find_program(name, environ, outside=config.root)):
             continue

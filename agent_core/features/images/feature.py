@@ -14,6 +14,7 @@ from jace.agent_core.events import MAIN, Event, Notice, TurnStarted, UserMessage
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images.formats import HEAD_BYTES, is_image
+from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.read import ReadArguments
@@ -75,7 +76,7 @@ class Images(Feature):
         from jace.agent_core.features.images.sources import fetch, wanted_in
 
         images: list[Image] = []
-        most = context.config.settings.images.per_message
+        most = context.config.table(ImageSettings).per_message
         # Only the user's own words are worth a warning. Other agents are told theirs by a model.
         doubts = self._doubts if context.agent_id == MAIN else []
         for wanted in await asyncio.to_thread(wanted_in, message.text, context):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.images import clipboard
+from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.settings import atomic
 from jace.agent_core.settings.config import Config
 
@@ -44,6 +45,6 @@ def _keep(image: bytes, config: Config) -> str:
         raise JaceError(f"The image cannot be kept in {path.parent}: {error.strerror}.") from None
     for old in path.parent.glob("pasted-*"):
         with contextlib.suppress(OSError):
-            if time.time() - old.stat().st_mtime > config.settings.images.paste_days * _DAY:
+            if time.time() - old.stat().st_mtime > config.table(ImageSettings).paste_days * _DAY:
                 old.unlink()
     return path.name

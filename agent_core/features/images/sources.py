@@ -10,6 +10,7 @@ from jace.agent_core.events import MAIN
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images import clipboard
 from jace.agent_core.features.images.pasting import pasted_file
+from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.mentions.attach import check_readable, meant, names_image
 from jace.agent_core.features.mentions.syntax import Mention, find_mentions
 from jace.agent_core.tools.base import RunContext
@@ -54,7 +55,7 @@ def fetch(wanted: Wanted, context: RunContext) -> Image:
 
 
 def load(path: Path, context: RunContext) -> bytes:
-    limit, size = context.config.settings.images.source_megabytes, path.stat().st_size
+    limit, size = context.config.table(ImageSettings).source_megabytes, path.stat().st_size
     if size > limit * 1e6:
         raise JaceError(f"It is {files.size(size)}, and images.source_megabytes allows {limit:g} MB.")
     return path.read_bytes()
@@ -64,7 +65,7 @@ def store(data: bytes, name: str, context: RunContext) -> tuple[Image, str]:
     """Also returns its dimensions, in words."""
     from jace.agent_core.features.images.fitting import Limits, fit
 
-    settings, endpoint = context.config.settings.images, context.endpoint
+    settings, endpoint = context.config.table(ImageSettings), context.endpoint
     if endpoint is None:
         raise JaceError("No model is set.")
     limits = Limits(

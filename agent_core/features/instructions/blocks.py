@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from jace.agent_core.context.reminders import quoted
 from jace.agent_core.features.instructions.rules import Rule
+from jace.agent_core.features.instructions.settings import InstructionSettings
 from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import tokens
@@ -24,7 +25,7 @@ def versions_in(text: str) -> dict[str, str]:
 
 
 def room_for_rules(config: Config, window: int | None) -> int:
-    most = config.settings.instructions.rule_tokens
+    most = config.table(InstructionSettings).rule_tokens
     return min(most, window // 8) if window else most
 
 

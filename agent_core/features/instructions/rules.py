@@ -12,6 +12,7 @@ from pathlib import Path
 from jace.agent_core.context.front_matter import Document, Fields, parse
 from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError, ToolError
+from jace.agent_core.features.instructions.settings import InstructionSettings
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.globs import matcher
@@ -90,7 +91,7 @@ class Reading:
     def from_the_top(self) -> list[Rule]:
         """The user's, then the project's from the repository's root down."""
         config, home = self._config, self._config.origin.user_home
-        others = config.settings.instructions.other_agents
+        others = config.table(InstructionSettings).other_agents
         homes = [config.home, *((home / ".codex", home / ".claude") if others else ())]
         own = next(filter(None, (list(self._folder(folder, None)) for folder in homes)), [])
         if others:
@@ -184,7 +185,7 @@ class Reading:
 
     def _with_imports(self, text: str, path: Path, source: Source, given: set[str], depth: int = 0) -> str:
         """Empty for a text that is only an import of what the model has already."""
-        if depth == self._config.settings.instructions.import_depth:
+        if depth == self._config.table(InstructionSettings).import_depth:
             return text
         parts = [text]
         for written in (match["path"].rstrip(".:!?") for match in _IMPORT_OR_CODE.finditer(text) if match["path"]):

@@ -13,6 +13,7 @@ from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.mcp.feature import McpServers
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.registry import MCP_PREFIX
@@ -72,7 +73,7 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
         server.may_sign_in = verb == "login"
         note = "Its tokens are forgotten." * (verb == "logout")
     elif verb in ("disable", "enable"):
-        before = agent.config.settings.mcp.disabled
+        before = agent.config.table(McpSettings).disabled
         names = [name for name in before if name != server.name] + [server.name] * (verb == "disable")
         if set(names) != set(before):
             await save_and_apply(agent, {_DISABLED: names or None})

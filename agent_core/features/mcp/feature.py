@@ -14,6 +14,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events import Event, Notice, TurnStarted, UserMessage
 from jace.agent_core.events.mcp import ServersChanged
 from jace.agent_core.events.messages import Image
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.tools.base import RunContext
 
@@ -91,7 +92,7 @@ class McpServers(Feature):
         from jace.agent_core.features.mcp.entry import configured
 
         entries = configured(config)
-        off = {name for name, entry in entries.items() if entry.disabled or name in config.settings.mcp.disabled}
+        off = {name for name, entry in entries.items() if entry.disabled or name in config.table(McpSettings).disabled}
         for name, server in list(self.servers.items()):
             if not server.entry.source:
                 entries.pop(name, None)

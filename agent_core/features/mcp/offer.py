@@ -11,12 +11,12 @@ from jace.agent_core.events import Notice, PromptSet, Reminder
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.features.mcp.server import Server
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.features.mcp.tools import McpTool, cost, full_name, index
 from jace.agent_core.llm.chat_messages import wire_name
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.tokens import estimate, shorten
-from jace.agent_core.settings.sections.mcp import Mcp
 from jace.agent_core.text import count, printable, some
 from jace.agent_core.tools.registry import MCP_PREFIX
 
@@ -28,7 +28,7 @@ _POSITION = re.compile(r"(?:function_?declarations|tools)(?:\[|\.|', )(\d+)", re
 _COMMON_KEYS = {"type", "properties", "required", "description", "name", "parameters", "function", "path", "tools"}
 
 
-def within_budget(tools: Iterable[McpTool[Any]], window: int | None, settings: Mcp) -> Tools:
+def within_budget(tools: Iterable[McpTool[Any]], window: int | None, settings: McpSettings) -> Tools:
     """Whole servers, the smallest first, since half a server's tools mislead a model more than none."""
     tools = list(tools)
     room, places = _budget(window, settings), settings.direct_tools
@@ -43,7 +43,7 @@ def within_budget(tools: Iterable[McpTool[Any]], window: int | None, settings: M
     return sorted((tool for tool in tools if tool.server.name in chosen), key=lambda tool: tool.server.name)
 
 
-def _budget(window: int | None, settings: Mcp) -> int:
+def _budget(window: int | None, settings: McpSettings) -> int:
     return int((window or settings.assumed_window) * settings.direct_share)
 
 
@@ -52,7 +52,7 @@ class Offer:
 
     def __init__(self, run: Run, refused: Collection[str]) -> None:
         self._run, self._refused = run, refused
-        self._settings = run.context.config.settings.mcp
+        self._settings = run.context.config.table(McpSettings)
         self._window = run.spec.model.endpoint.context_window
         self._tools: Tools = [tool for tool in run.spec.tools if isinstance(tool, McpTool)]
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Image
+from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.images.sources import store
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.text import printable
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.workspace.files import size
@@ -35,7 +37,7 @@ async def tool_result(result: "types.CallToolResult", source: str, context: RunC
 
 
 def room(context: RunContext) -> int:
-    return context.room(context.config.settings.mcp.result_characters)
+    return context.room(context.config.table(McpSettings).result_characters)
 
 
 def cut(text: str, limit: int) -> str:
@@ -80,7 +82,7 @@ def _text_of(block: Any, images: list[Image], source: str, context: RunContext) 
         return f"[{size(len(data))} of {kind}, which cannot be shown]"
     if context.endpoint and context.endpoint.vision is False:
         return "[An image, which this model cannot see]"
-    if len(images) == context.config.settings.images.per_message:
+    if len(images) == context.config.table(ImageSettings).per_message:
         return "[An image that is left out, as there are too many]"
     try:
         image, dimensions = store(data, source, context)

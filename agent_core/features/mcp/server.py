@@ -15,8 +15,8 @@ from jace.agent_core.events.mcp import ServerState
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.errors import CannotStart, cause, in_words
 from jace.agent_core.features.mcp.log import Log
+from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.features.mcp.timeouts import PausableTimeouts
-from jace.agent_core.settings.sections.mcp import Mcp
 from jace.agent_core.text import count, one_line
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ class Server:
         self._settled.set()
 
     @property
-    def settings(self) -> Mcp:
-        return self.runner.config.settings.mcp
+    def settings(self) -> McpSettings:
+        return self.runner.config.table(McpSettings)
 
     def start(self) -> None:
         """Returns at once. A running server is ended first."""

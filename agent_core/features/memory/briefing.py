@@ -11,6 +11,7 @@ from pathlib import Path
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.memory import checkpoint
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files, progress_file, state_folder
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
@@ -80,7 +81,7 @@ class Briefing:
 
     def facts(self, request: str, session: str, requests: list[str]) -> list[str]:
         """A line for each relevant fact that fits, the best first. None is a summary of this `session`'s `requests`."""
-        settings = self.config.settings.memory
+        settings = self.config.table(MemorySettings)
         folders = (self.config.folder("memory"), state_folder(self.config))
         if not any(any(folder.glob("*.db")) for folder in folders):
             return []  # SQLite is not even loaded.
@@ -103,7 +104,7 @@ class Briefing:
 
     @property
     def _workspace_room(self) -> int:
-        return self._room(self.config.settings.memory.workspace_tokens, 12)
+        return self._room(self.config.table(MemorySettings).workspace_tokens, 12)
 
     def _room(self, tokens: int, part: int) -> int:
         return min(tokens, self.window // part) if self.window else tokens

@@ -7,6 +7,7 @@ from itertools import islice
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.features.memory.files import state_folder
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.features.memory.store import Fact, Store
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
@@ -27,7 +28,7 @@ def index(config: Config, current: str) -> None:
     """Bring the store up to date: without the current session and those that were deleted. It blocks."""
     store = store_of(config)
     others = (each for each in sessions.Store(config).newest_first() if each.header and each.id != current)
-    wanted = {f"{each.id} {each.used}": each for each in islice(others, config.settings.memory.max_sessions)}
+    wanted = {f"{each.id} {each.used}": each for each in islice(others, config.table(MemorySettings).max_sessions)}
     held = store.all()
     if stale := [fact for fact in held if fact.source not in wanted]:
         store.remove(stale)

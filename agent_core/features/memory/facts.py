@@ -6,6 +6,7 @@ from typing import Literal
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.memory.files import state_folder
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.features.memory.store import Fact, Store
 from jace.agent_core.features.memory.words import folded, terms
 from jace.agent_core.settings.config import Config
@@ -32,7 +33,7 @@ class Facts:
 
     def checked(self, text: str) -> str:
         """The fact as it would be saved. Raises `JaceError` for one that may not be."""
-        fact, most = " ".join(printable(text).split()), self._config.settings.memory.fact_characters
+        fact, most = " ".join(printable(text).split()), self._config.table(MemorySettings).fact_characters
         if not any(letter.isalnum() for letter in fact):
             raise JaceError("The fact is empty. Give it in a sentence.")
         if len(fact) > most:

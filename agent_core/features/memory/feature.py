@@ -16,6 +16,7 @@ from jace.agent_core.events.memory import GoalJudged
 from jace.agent_core.features.memory.briefing import FACTS, Briefing
 from jace.agent_core.features.memory.checkpoint_writer import CheckpointWriter, forget_session
 from jace.agent_core.features.memory.files import GOAL, MEMORY, Files
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.features.memory.tools import SaveMemory, TakeNote
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.llm.tokens import estimate
@@ -115,9 +116,9 @@ class Memory(Feature):
 
         def read() -> tuple[str, str, list[str], tuple[str, str]]:
             project = briefing.project()
-            wanted = self._fresh and not self.aside and context.config.settings.memory.earlier_work
+            wanted = self._fresh and not self.aside and context.config.table(MemorySettings).earlier_work
             earlier = briefing.earlier_work(estimate(project)) if wanted else ("", "")
-            if context.config.settings.memory.search_sessions and not self._sessions_indexed:
+            if context.config.table(MemorySettings).search_sessions and not self._sessions_indexed:
                 self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
             goal = "" if self.aside else briefing.goal()
             return goal, project, briefing.facts(message.text, self._runner.log.id, requests), earlier

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.settings.atomic import locked, make_private_folder, replace
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
@@ -40,7 +41,7 @@ def progress_file(task: str) -> str:
 class Files:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._in_project = config.settings.memory.location == "project"
+        self._in_project = config.table(MemorySettings).location == "project"
         self.folder = config.root / ".jace" / "memory" if self._in_project else state_folder(config)
 
     def read(self, name: str) -> str:

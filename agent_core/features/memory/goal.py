@@ -12,6 +12,7 @@ from jace.agent_core.events import Notice, Reminder
 from jace.agent_core.events.memory import GoalJudged, Verdict
 from jace.agent_core.features.compression.forks import fork
 from jace.agent_core.features.memory.files import GOAL, Files
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.text import count, one_line
 
 _PROMPT = Path(__file__).with_name("judge.md")
@@ -37,7 +38,7 @@ _JSON_REASON = re.compile(r'"(?:reason|feedback|next\w*)"\s*:\s*"((?:[^"\\]|\\.)
 
 async def pursue(run: Run, ending: Ending, files: Files) -> Ending:
     """`run` is the main agent's, for going on. Whatever the judge does, the turn keeps an answer."""
-    emit, most, rounds = run.context.emit, run.context.config.settings.memory.goal_rounds, 0
+    emit, most, rounds = run.context.emit, run.context.config.table(MemorySettings).goal_rounds, 0
     while ending.status == "success":
         try:
             if not (judged := await _judge(run, files)):

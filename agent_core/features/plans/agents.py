@@ -12,6 +12,7 @@ from jace.agent_core.events import Emit, UserMessage
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.features.plans.background import openings
 from jace.agent_core.features.plans.scheduler import Halt
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.llm.failures import ModelError
 
 STEERING = "The user says this to all who work on the plan. Follow it where it bears on your own part:"
@@ -22,7 +23,7 @@ class PlanAgents(Hook):
     def __init__(self, runner: Runner, board_id: str, steering: Hook, request: UserMessage | None) -> None:
         """`request` is the message that holds the goal, if that is the one which began this turn."""
         self.runner, self.board_id = runner, board_id
-        endpoint, most = runner.model.chosen, runner.config.settings.plans.background_tokens
+        endpoint, most = runner.model.chosen, runner.config.table(PlanSettings).background_tokens
         self.room = min(most, endpoint.context_window // 6) if endpoint and endpoint.context_window else most
         """Tokens for the planner's background, and as many for the results that one task is given."""
         self.notes: list[UserMessage] = []

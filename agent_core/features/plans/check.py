@@ -3,6 +3,7 @@
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.jobs.feature import Jobs
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
@@ -21,7 +22,7 @@ class CheckFailed(ToolError):
 
 async def run_check(command: str, runner: Runner, context: RunContext) -> str:
     """Its output. Raises `CheckFailed` unless it passes."""
-    seconds = context.config.settings.plans.check_timeout
+    seconds = context.config.table(PlanSettings).check_timeout
     executor = Executor(runner.tools, context, runner.features)
     attempt, result = await executor.call("check", "execute_command", {"command": command, "timeout": seconds})
     output, ran = result.text, attempt.started is not None

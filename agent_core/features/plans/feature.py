@@ -16,6 +16,7 @@ from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.plans import todo, wording
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.job import Job, Method
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
 
@@ -32,7 +33,7 @@ _AFTER_RESUMING = "Jace has now finished the plan. Do what the user's last messa
 class Plans(Feature):
     def __init__(self, runner: Runner) -> None:
         self.boards = Boards()
-        self.methods = {"plan": Method(lambda: runner.config.settings.plans.parallel, self._carry_out)}
+        self.methods = {"plan": Method(lambda: runner.config.table(PlanSettings).parallel, self._carry_out)}
         """By the kind of board."""
         self.in_worktree: Callable[[Job], Awaitable[Ending]] = Job.work
         """Carries out a task that asks for a worktree."""

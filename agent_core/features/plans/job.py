@@ -11,6 +11,7 @@ from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.check import CheckFailed, run_check
 from jace.agent_core.features.plans.result import SubmitResult
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import results
 from jace.agent_core.tools.registry import Registry
 
@@ -54,7 +55,7 @@ class Job:
     async def work(self, feedback: str = "", root: Path | None = None) -> Ending:
         """With `feedback`, the same worker goes on. In a worktree, the check waits for the merge."""
         prompt = Path(__file__).with_name("worker.md").read_text(encoding="utf-8")
-        text, fixes = feedback or self.brief(), self.runner.config.settings.plans.check_fixes
+        text, fixes = feedback or self.brief(), self.runner.config.table(PlanSettings).check_fixes
         while True:
             submit = SubmitResult()
             assignment = Assignment(self.agent_id, prompt, Registry([*self._tools, submit]), hooks=[submit], root=root)

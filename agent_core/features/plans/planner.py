@@ -18,6 +18,7 @@ from jace.agent_core.events.tasks import Task
 from jace.agent_core.features.plans import read_only
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.proposal import BadPlan, Proposal, json_plan, read_tasks, whole_plan
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import plan_text
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
@@ -67,7 +68,7 @@ class SubmitPlan(Tool[Proposal], Hook):
             self._faults.append(finished.text.removeprefix("Error: "))
 
     async def before_request(self, run: Run) -> None:
-        if len(self._faults) >= run.context.config.settings.plans.plan_tries:
+        if len(self._faults) >= run.context.config.table(PlanSettings).plan_tries:
             raise Stop(
                 f"The planner made no valid plan in {count(len(self._faults), 'try', 'tries')}. {self._faults[-1]}"
             )

@@ -11,6 +11,7 @@ from jace.agent_core.events.board import BoardSet, TaskChanged
 from jace.agent_core.events.board_state import Board, Boards
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.tasks import Task, TaskState
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
@@ -84,7 +85,7 @@ class Todo(Tool[Items]):
         return f"## Your to-do list\n{_listed(board)}" if board and board.open else ""
 
     def remind(self, run: Run) -> None:
-        due = self._idle_steps >= run.context.config.settings.plans.todo_steps
+        due = self._idle_steps >= run.context.config.table(PlanSettings).todo_steps
         if due and run.context.agent_id == ev.MAIN and (listed := self.open_list()):
             text = f"{listed}\nIt has open items, and you have not touched it lately. Bring it up to date with todo."
             run.context.emit(ev.Reminder(topic="todo", text=text))

@@ -19,6 +19,7 @@ from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.features.plans.planner import NoPlan, Planner
 from jace.agent_core.features.plans.scheduler import Halt, Scheduler
+from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.registry import Registry
 
@@ -95,7 +96,7 @@ class PlanTurn:
 
     async def _run(self, board: Board, planner: Planner) -> str:
         """Returns why it gave up, if tasks failed."""
-        replans, why = self._runner.config.settings.plans.replans, ""
+        replans, why = self._runner.config.table(PlanSettings).replans, ""
         while True:
             self._scheduler = Scheduler(board, self._emit, self._method.parallel, self._name_worker, self._carry_out)
             await self._scheduler.run()

@@ -9,6 +9,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError, SessionBusy
 from jace.agent_core.events import Notice
+from jace.agent_core.features.retention.settings import RetentionSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.outline import outline_of
 from jace.agent_core.storage.store import Store
@@ -26,7 +27,7 @@ class Retention(Feature):
         self._pruning: asyncio.Task[None] | None = None
 
     async def after_turn(self, context: RunContext) -> None:
-        limits = context.config.settings.sessions
+        limits = context.config.table(RetentionSettings)
         if self._pruning is None and (limits.keep_count or limits.keep_days):
             self._pruning = asyncio.create_task(_prune_and_tell(context, self._runner.features))
 
@@ -44,7 +45,7 @@ async def _prune_and_tell(context: RunContext, features: Sequence[Feature]) -> N
 
 
 def _prune(config: Config, features: Sequence[Feature]) -> int:
-    store, limits = Store(config), config.settings.sessions
+    store, limits = Store(config), config.table(RetentionSettings)
     named = set(store.names.read().values())
     unnamed = [one for one in store.newest_first() if store.began_here(one) and not one.newer and one.id not in named]
     deleted = 0

@@ -21,6 +21,7 @@ from jace.agent_core.events.skills import SkillLoaded
 from jace.agent_core.features.skills import loaded
 from jace.agent_core.features.skills.index import index
 from jace.agent_core.features.skills.library import Item, Library, one_word
+from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.features.skills.template import filled
 from jace.agent_core.features.skills.tool import LoadSkill
 from jace.agent_core.text import one_line
@@ -49,7 +50,7 @@ class Skills(Feature, InLayer):
 
     @property
     def enabled(self) -> dict[str, Item]:
-        off = {name.lower() for name in self._runner.config.settings.skills.disabled}
+        off = {name.lower() for name in self._runner.config.table(SkillSettings).disabled}
         return {name: skill for name, skill in self.library.skills.items() if name not in off}
 
     def loaded(self, agent_id: str = ev.MAIN) -> list[str]:
@@ -60,7 +61,7 @@ class Skills(Feature, InLayer):
         return [LoadSkill(self._load)]
 
     def prompt(self) -> str:
-        most, window = self._runner.config.settings.skills.index_tokens, self._runner.context().window
+        most, window = self._runner.config.table(SkillSettings).index_tokens, self._runner.context().window
         return index(self._offered().values(), min(most, int(window * _INDEX_SHARE)) if window else most)
 
     def counts(self) -> dict[str, int]:

@@ -10,6 +10,7 @@ from typing import Self
 from jace.agent_core.context.front_matter import Document, Fields, broken, parse
 from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
@@ -70,7 +71,7 @@ class Library:
     def read(cls, config: Config, policy: Policy) -> Self:
         """Places are read weakest first, so that a name means the nearest."""
         library, own, home = cls(), Source(config, policy, None), config.origin.user_home
-        others = [home / ".codex", home / ".claude"] if config.settings.skills.other_agents else []
+        others = [home / ".codex", home / ".claude"] if config.table(SkillSettings).other_agents else []
         library._add_skills(BUILT_IN, "built-in", own)
         for base in (*others, home / ".agents", config.home):
             library._add_all(base, "user", own)

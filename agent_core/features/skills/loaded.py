@@ -10,6 +10,7 @@ from jace.agent_core.context.history import History
 from jace.agent_core.context.reminders import quoted
 from jace.agent_core.events.context import Pinned
 from jace.agent_core.features.skills.library import Item
+from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.tools.base import RunContext
 
@@ -35,7 +36,7 @@ def pinned(history: History) -> dict[str, int]:
 
 def pin(item: int, text: str, history: History, context: RunContext) -> None:
     """Older skills give way where all would take too much of the window."""
-    room = (context.window or sys.maxsize) * context.config.settings.skills.kept_share - estimate(text)
+    room = (context.window or sys.maxsize) * context.config.table(SkillSettings).kept_share - estimate(text)
     if not (opening := _OPENING.match(text)) or room < 0:
         return
     for name, older in reversed(pinned(history).items()):

@@ -11,6 +11,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.teams import LEAD, MailRead
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Method
+from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.sub_agent import SubAgent
 from jace.agent_core.features.teams.teammates.roster import Roster, worded
 from jace.agent_core.features.teams.teammates.runner import TeammateRunner
@@ -69,7 +70,7 @@ class Teams(Feature):
         plans.lead_only.update(tool.name for tool in self.tools())
         plans.in_worktree = lambda job: self._method.in_worktree(job)
         plans.methods["team"] = Method(
-            lambda: self._runner.config.settings.teams.workers, lambda job: self._method.carry_out(job)
+            lambda: self._runner.config.table(TeamSettings).workers, lambda job: self._method.carry_out(job)
         )
         # This frees the tasks that teammates held when Jace was killed.
         await self.squad.rest()

@@ -10,6 +10,7 @@ from pathlib import Path
 from jace.agent_core.engine.run import Ending
 from jace.agent_core.features.plans.job import Job
 from jace.agent_core.features.teams.review import Reviewer, changes_of
+from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.worktrees.merging import Check, Merger, Worker
 from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.text import count
@@ -55,7 +56,7 @@ class TeamMethod:
                 if verdict.approved:
                     break
                 said, rejections = verdict.feedback or "It gave no reason.", rejections + 1
-                if rejections > job.runner.config.settings.teams.rejections:
+                if rejections > job.runner.config.table(TeamSettings).rejections:
                     return Ending(
                         "failed", ending.answer, f"The reviewer rejected it {count(rejections, 'time')}: {said}"
                     )

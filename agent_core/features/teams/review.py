@@ -100,7 +100,7 @@ async def changes_of(job: Job) -> str:
     """The diff of this task's workers alone, also where others have changed the same files."""
     runner, agents = job.runner, job.board.nodes[job.task.id].agents
     context, notes = runner.context(), []
-    if context.config.settings.snapshots.enabled:
+    if context.config.settings.edits_are_undoable:
         undo = runner.feature(Undo)
         records = (await undo.settled(context)).by_agents(agents)
         found = await undo.review(context, records) if records else None

@@ -16,6 +16,7 @@ from jace.agent_core.features.plans.agents import shift
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.read_only import ReadOnly
 from jace.agent_core.features.plans.result import SubmitResult
+from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.terms import CUT, limits_for, prompt_of
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.llm.tool_aliases import tool_for
@@ -85,7 +86,7 @@ class SubAgent(Tool[SubAgentArguments]):
         return Display(verb="Sub-agent", subject=one_line(arguments.task))
 
     async def run(self, arguments: SubAgentArguments, context: RunContext) -> ToolResult:
-        tools, most = self._tools(arguments.tools, context.agent_id), context.config.settings.teams.sub_agents
+        tools, most = self._tools(arguments.tools, context.agent_id), context.config.table(TeamSettings).sub_agents
         if sum(map(len, self._children.values())) >= most:
             raise ToolError(f"The limit is {count(most, 'sub-agent')} a turn (teams.sub_agents). Do this yourself.")
         siblings, ended = self._children.setdefault(context.agent_id, []), asyncio.Event()

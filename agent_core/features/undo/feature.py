@@ -13,6 +13,7 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.jobs import JobEnded, JobStarted
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.features.undo.timeline import Selection, Timeline
 from jace.agent_core.features.undo.tool import RevertTurn
@@ -111,14 +112,14 @@ class Undo(Feature):
         worker.config, worker.turn = context.config, self.timeline.turn
         if not context.log_failure():
             worker.logged = self.timeline.token
-        if fresh and context.config.settings.snapshots.enabled:
+        if fresh and context.config.table(SnapshotSettings).enabled:
             records = list(self.timeline.records)
             worker.post(lambda tracker: tracker.recover(records))
         return worker
 
     async def settled(self, context: RunContext) -> Timeline:
         """The timeline, once all that has changed so far is in it. Raises `JaceError` if snapshots are off."""
-        if not (context.config.settings.snapshots.enabled or self.timeline.records):
+        if not (context.config.table(SnapshotSettings).enabled or self.timeline.records):
             raise JaceError(OFF)
         if self.timeline.turn:
             await self.worker(context).post(lambda tracker: tracker.catch_up())
@@ -142,7 +143,7 @@ class Undo(Feature):
     async def before_request(self, run: Run) -> None:
         """The first snapshot is taken while the model's first reply is awaited."""
         context = run.context
-        if not self._warming and context.config.settings.snapshots.enabled and _may_be_allowed_changes(context):
+        if not self._warming and context.config.table(SnapshotSettings).enabled and _may_be_allowed_changes(context):
             folders = _fence(context)
             self._warming = asyncio.get_running_loop().call_later(
                 _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm(folders))
@@ -152,7 +153,7 @@ class Undo(Feature):
         """Says what a call would destroy that cannot be saved first."""
         action = call.action
         self._warned.discard(call.id)
-        if not context.config.settings.snapshots.enabled:
+        if not context.config.table(SnapshotSettings).enabled:
             return ""
         if not (action.command or (action.effect == "write" and action.paths)):
             return ""
@@ -179,7 +180,7 @@ class Undo(Feature):
             return
         told = await _reach(call, context)
         few = told.written if len(told.written) <= _MOST_RESERVED else ()
-        recorded = context.config.settings.snapshots.enabled and not _stays_in_worktree(call, told, context)
+        recorded = context.config.table(SnapshotSettings).enabled and not _stays_in_worktree(call, told, context)
         async with (
             reserved([path for path in few if not os.path.isdir(path)]),  # noqa: PTH112
             self._recording(call, told, context) if recorded else contextlib.nullcontext(),

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from jace.agent_core.errors import DamagedFile, JaceError
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.store import LATEST, MARKER, Store
-from jace.agent_core.settings.sections.snapshots import Snapshots
 
 _DAY = 86_400
 
@@ -23,7 +23,7 @@ def bytes_in(folder: Path | str) -> int:
     return total
 
 
-def prune(store: Store, settings: Snapshots) -> None:
+def prune(store: Store, settings: SnapshotSettings) -> None:
     """Drop what is past a session's count or age, then the oldest turns until the size fits. The newest stays."""
     with store.lock():
         turns = store.turns()
@@ -63,7 +63,7 @@ def clean(store: Store) -> int:
         return before - bytes_in(store.folder)
 
 
-def _expired(turns: list[Path], settings: Snapshots) -> set[Path]:
+def _expired(turns: list[Path], settings: SnapshotSettings) -> set[Path]:
     """Each session is counted alone, so that the turns of one never push out those of another."""
     sessions: dict[str, list[Path]] = {}
     for turn in turns:

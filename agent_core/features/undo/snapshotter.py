@@ -13,6 +13,7 @@ from threading import Event
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.changes import blob_id
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.side_git import NoGit
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.tree import (
@@ -64,7 +65,9 @@ class Snapshotter:
         config = self.config
         own = [config.home, *map(config.folder, type(config.settings.folders).model_fields)]
         others = [self._store.root, *self.added] if root else []
-        return Scanner(root or self._store.root, config.settings.snapshots.exclude, [*map(Path.resolve, own), *others])
+        return Scanner(
+            root or self._store.root, config.table(SnapshotSettings).exclude, [*map(Path.resolve, own), *others]
+        )
 
     @property
     def trouble(self) -> str:
@@ -106,7 +109,7 @@ class Snapshotter:
         lacking = {path for path in wanted if path not in snapshot}
         lacking |= {path for path, entry in snapshot.items() if entry.skipped and within(path, wanted)}
         tops = sorted(path for path in lacking if lacking.isdisjoint(parents(path)))
-        most = min(MOST_BYTES_AT_RISK, self.config.settings.snapshots.max_bytes // 2)
+        most = min(MOST_BYTES_AT_RISK, self.config.table(SnapshotSettings).max_bytes // 2)
         too_much = f"more than {size(most)} or {MOST_FILES_AT_RISK:,} files would have to be saved"
         listing: Listing = {}
         scanner, used = self.scanner(), 0
@@ -130,7 +133,7 @@ class Snapshotter:
         """
         loose = [(entry.size, path) for path, entry in snapshot.items() if entry.skipped == IGNORED and entry.size]
         listing: Listing = {}
-        room = self.config.settings.snapshots.max_file_bytes
+        room = self.config.table(SnapshotSettings).max_file_bytes
         for length, path in sorted(loose)[:_MOST_IGNORED]:
             if (room := room - length) >= 0 and not is_secret_path(self._store.root / path):
                 entry = snapshot[path]
@@ -176,7 +179,7 @@ class Snapshotter:
         return {path: folder._replace(skipped="it holds too much to save")}
 
     def _snapshot(self, turn: str, message: str, stop: Event | None) -> Listing:
-        settings = self.config.settings.snapshots
+        settings = self.config.table(SnapshotSettings)
         began = time.time_ns()
         budget = Budget(settings.max_files, settings.max_file_bytes, settings.max_seconds, time.monotonic(), stop)
         listing = self._scan(None, budget, settings.max_bytes)

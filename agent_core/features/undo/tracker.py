@@ -19,6 +19,7 @@ from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.pruning import prune
 from jace.agent_core.features.undo.reach import Reach
 from jace.agent_core.features.undo.reversal import is_shown
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter
 from jace.agent_core.features.undo.store import LATEST, Store, listing_from, store_folder
 from jace.agent_core.features.undo.tree import (
@@ -160,7 +161,7 @@ class Tracker:
             try:
                 self.store.write_note(_STATE, {"trouble": self.camera.trouble})
                 self.store.share()
-                prune(self.store, self.camera.config.settings.snapshots)
+                prune(self.store, self.camera.config.table(SnapshotSettings))
             except (JaceError, OSError) as error:
                 if not self.camera.failure:
                     self._emit(Notice(level="warning", text=f"Old snapshots could not be removed. {error}"))
@@ -214,8 +215,8 @@ class Tracker:
 
     @property
     def _edit_bytes(self) -> int:
-        settings = self.camera.config.settings
-        return max(settings.snapshots.max_file_bytes, settings.tools.edit_bytes)
+        config = self.camera.config
+        return max(config.table(SnapshotSettings).max_file_bytes, config.settings.tools.edit_bytes)
 
     def _widen(self, folders: Sequence[Path]) -> None:
         """The first folder is where the call runs: the project, or a worktree, which git looks after."""
@@ -282,7 +283,7 @@ class Tracker:
         at_risk = {path for watch in commands if not watch.background for path in watch.at_risk}
         wanted = self._edited.union(*([*watch.paths, *watch.at_risk] for watch in commands)) - at_risk
         lacking = [path for path in wanted if path not in listing or listing[path].skipped]
-        found |= self.camera.only(self.shelf, lacking, self.camera.config.settings.snapshots.max_file_bytes)
+        found |= self.camera.only(self.shelf, lacking, self.camera.config.table(SnapshotSettings).max_file_bytes)
         return found | (self.camera.save(self.shelf, self.camera.survey(at_risk, listing)) if at_risk else {})
 
     def _look(self, message: str, stop: Flag | None = None) -> None:

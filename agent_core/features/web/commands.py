@@ -5,6 +5,7 @@ from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.web.feature import Web
 from jace.agent_core.features.web.services import how_to_get_search
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import count, duration
 
 
@@ -24,7 +25,7 @@ def _proxies() -> str:
 
 
 async def web(agent: Agent, _: str) -> Outcome:
-    settings = agent.config.settings.web
+    settings = agent.config.table(WebSettings)
     rows = (
         ("Search", ", then ".join(service.name for service in agent.feature(Web).searchers()) or help_note(agent)),
         ("Search first", "on" if settings.search_first else "off"),

@@ -14,8 +14,8 @@ import httpx2
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.features.web.addresses import admitted, kind_of, may_go_by_proxy, parse_url, port_of, refusal
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.llm.proxies import AsyncTransport, Proxy, proxy_for
-from jace.agent_core.settings.sections.web import Web
 
 HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; Jace)",
@@ -43,7 +43,7 @@ class Download:
     """There was more than the limit."""
 
 
-async def download(url: httpx2.URL, settings: Web, redirected: Redirected) -> Download:
+async def download(url: httpx2.URL, settings: WebSettings, redirected: Redirected) -> Download:
     clock = asyncio.get_running_loop().time
     left, cookies = settings.timeout, httpx2.Cookies(CookieJar())
     for _ in range(settings.redirects + 1):
@@ -79,11 +79,11 @@ async def _resolve(url: httpx2.URL) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-def _proxy(url: httpx2.URL, settings: Web) -> Proxy | None:
+def _proxy(url: httpx2.URL, settings: WebSettings) -> Proxy | None:
     return Proxy.parse("web.proxy", settings.proxy) if settings.proxy else proxy_for(url)
 
 
-async def _route(url: httpx2.URL, settings: Web) -> Proxy | list[str]:
+async def _route(url: httpx2.URL, settings: WebSettings) -> Proxy | list[str]:
     """The proxy to use, or the addresses to try directly."""
     addresses = await _resolve(url)
     if may_go_by_proxy(url, addresses, settings.allow_hosts) and (proxy := _proxy(url, settings)):
@@ -100,7 +100,7 @@ def certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _hop(url: httpx2.URL, settings: Web, cookies: httpx2.Cookies) -> Download:
+async def _hop(url: httpx2.URL, settings: WebSettings, cookies: httpx2.Cookies) -> Download:
     route = await _route(url, settings)
     proxy, addresses = (route, []) if isinstance(route, Proxy) else (None, route)
     async with AsyncTransport(await asyncio.to_thread(certificates), lambda _: proxy) as transport:

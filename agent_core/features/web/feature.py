@@ -10,6 +10,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events import MAIN, Notice, Reminder, UserMessage
 from jace.agent_core.features.web.services import Service, searchers
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.features.web.tools import WebFetch, WebSearch
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.tools.base import RunContext, Tool
@@ -43,7 +44,7 @@ class Web(Feature):
             return message
         if history.prompt and self._search.name not in history.prompt.system and "web" not in history.reminded:
             context.emit(Reminder(topic="web", text=f"One more tool is there for use_tool: {self._search.signature}"))
-        if context.config.settings.web.search_first and not message.steering:
+        if context.config.table(WebSettings).search_first and not message.steering:
             from jace.agent_core.features.web.recent import is_about_recent_events
 
             self._question = message.text if is_about_recent_events(message.text) else ""

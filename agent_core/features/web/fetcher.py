@@ -15,6 +15,7 @@ from jace.agent_core.features.web.addresses import parse_url
 from jace.agent_core.features.web.download import download, is_public, json_object
 from jace.agent_core.features.web.reading import Document, read
 from jace.agent_core.features.web.services import stepfun
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.features.web.stepfun import call
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import printable
@@ -30,7 +31,7 @@ class Fetcher:
         self._kept: dict[httpx2.URL, tuple[float, Document]] = {}
 
     async def document(self, address: str, context: RunContext, *, fresh: bool) -> Document:
-        url, settings = parse_url(address), context.config.settings.web
+        url, settings = parse_url(address), context.config.table(WebSettings)
         expiry, document = self._kept.pop(url, (0.0, None))
         if fresh or not document or expiry <= time.monotonic():
             self._count(settings.fetches_per_minute)
@@ -61,13 +62,13 @@ async def _through_stepfun(url: httpx2.URL, context: RunContext, runner: Runner)
         return None
     answer = json_object(text)
     content = next((answer[name] for name in ("markdown", "content") if isinstance(answer.get(name), str)), text)
-    limit = context.config.settings.web.max_bytes
+    limit = context.config.table(WebSettings).max_bytes
     return Document(str(url), printable(content[:limit]), cut=len(content) > limit) if content.strip() else None
 
 
 async def _directly(url: httpx2.URL, context: RunContext) -> Document:
-    got = await download(url, context.config.settings.web, partial(_check_redirect, context))
-    return await read(got, context.config.settings.web.timeout)
+    got = await download(url, context.config.table(WebSettings), partial(_check_redirect, context))
+    return await read(got, context.config.table(WebSettings).timeout)
 
 
 async def _check_redirect(context: RunContext, source: httpx2.URL, target: httpx2.URL) -> None:

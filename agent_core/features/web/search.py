@@ -14,6 +14,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.web import stepfun
 from jace.agent_core.features.web.download import HEADERS, certificates, json_object, read_up_to
 from jace.agent_core.features.web.services import Service
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.llm.addresses import checked_url
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.config import Config
@@ -43,7 +44,7 @@ class Hit:
 
 async def search(service: Service, query: str, count: int, runner: Runner) -> list[Hit]:
     ask = {"zhipu": _zhipu, "serpapi": _serpapi, "searxng": _searxng, "stepfun": _stepfun}[service.name]
-    seconds = runner.config.settings.web.timeout
+    seconds = runner.config.table(WebSettings).timeout
     try:
         async with asyncio.timeout(seconds):
             rows = await ask(service, query, count, runner)
@@ -117,7 +118,7 @@ async def _request(method: str, url: str, config: Config, **options: Any) -> tup
     try:
         client = httpx2.AsyncClient(transport=AsyncTransport(verify), headers=headers, timeout=None)
         async with client, client.stream(method, url, follow_redirects=True, **options) as response:
-            return response.status_code, json_object(await read_up_to(response, config.settings.web.max_bytes))
+            return response.status_code, json_object(await read_up_to(response, config.table(WebSettings).max_bytes))
     except httpx2.ConnectError as error:
         raise ToolError(f"{url} cannot be reached ({error}).") from None
     except (ValueError, httpx2.InvalidURL) as error:

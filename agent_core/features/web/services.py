@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
@@ -29,7 +30,7 @@ def searchers(config: Config, endpoint: Endpoint | None) -> list[Service]:
 
     No other falls back, since that would take a query from the user's own server to one that charges.
     """
-    web = config.settings.web
+    web = config.table(WebSettings)
     zhipu = _zhipu(config, endpoint)
     present = [
         # A key that may be there for the model alone comes after what can only be meant for search.
@@ -43,7 +44,7 @@ def searchers(config: Config, endpoint: Endpoint | None) -> list[Service]:
 
 
 def stepfun(config: Config, endpoint: Endpoint | None) -> Service | None:
-    web = config.settings.web
+    web = config.table(WebSettings)
     if web.search_provider in ("auto", "stepfun") and endpoint and endpoint.series == "step" and endpoint.api_key:
         # The model's own URL decides the region, and whether the plan or the account pays.
         return Service("stepfun", web.stepfun_url or f"{endpoint.base_url}/mcp/web_search/mcp", endpoint.api_key)
@@ -51,7 +52,7 @@ def stepfun(config: Config, endpoint: Endpoint | None) -> Service | None:
 
 
 def how_to_get_search(config: Config) -> str:
-    chosen = config.settings.web.search_provider
+    chosen = config.table(WebSettings).search_provider
     source = config.sources.get("web.search_provider", "SEARCH_PROVIDER")
     if chosen == "off":
         return f"Web search is turned off by {source}."
@@ -74,5 +75,5 @@ def _zhipu(config: Config, endpoint: Endpoint | None) -> Service | None:
     for url, key in places:
         if key:
             usual = "search-prime" if host_of(url) == "api.z.ai" else "search_std"
-            return Service("zhipu", url, key, config.settings.web.zhipu_engine or usual)
+            return Service("zhipu", url, key, config.table(WebSettings).zhipu_engine or usual)
     return None

@@ -8,6 +8,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.web.services import Service
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import one_line, printable
 
 
@@ -15,7 +16,7 @@ async def call(service: Service, tool: str, arguments: dict[str, Any], runner: R
     """Connects for each call, since the model, and with it the server and the key, can change at any time."""
     entry = Entry("StepFun", url=service.url, headers={"Authorization": f"Bearer {service.key}"})
     server = Server(entry, runner, lambda _: None, offered=False)
-    seconds = runner.config.settings.web.timeout
+    seconds = runner.config.table(WebSettings).timeout
     server.start()
     try:
         async with asyncio.timeout(seconds):

@@ -11,6 +11,7 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.web.services import Service, how_to_get_search, searchers
+from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
@@ -30,7 +31,7 @@ async def _load(module: str) -> None:
 
 
 def _room(context: RunContext) -> int:
-    room = context.room(context.config.settings.web.page_characters)
+    room = context.room(context.config.table(WebSettings).page_characters)
     return max(room // 2, room - _FRAME_CHARACTERS)
 
 
@@ -62,7 +63,7 @@ class WebSearch(Tool[SearchArguments]):
         from jace.agent_core.features.web.search import search
 
         query = " ".join(arguments.query.split())
-        wanted = min(arguments.count or context.config.settings.web.results, _MOST_RESULTS)
+        wanted = min(arguments.count or context.config.table(WebSettings).results, _MOST_RESULTS)
         service, *fallbacks = self._services(context)
         try:
             hits = await search(service, query, wanted, self._runner)
@@ -142,7 +143,7 @@ class WebFetch(Tool[FetchArguments]):
         elif start:
             lines.append(f"[Characters {start} to {total}: the end.]")
         if document.cut:
-            limit = context.config.settings.web.max_bytes
+            limit = context.config.table(WebSettings).max_bytes
             size = f"{limit / 2**20:g} MB" if limit % 2**20 == 0 else count(limit, "byte")
             lines.append(f"[The page is larger than the limit of {size}. The rest was not read.]")
         note = count(total, "character") if page.end - start == total else f"{start:,}–{page.end:,} of {total:,}"

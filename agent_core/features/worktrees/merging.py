@@ -14,6 +14,8 @@ from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Choice, Option
 from jace.agent_core.features.audit.feature import Audit
 from jace.agent_core.features.plans.check import CheckFailed
+from jace.agent_core.features.plans.settings import PlanSettings
+from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.features.worktrees.conflicts import catch_up, take_side
 from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBack, uncancelled
@@ -65,7 +67,7 @@ class Merger:
     async def wanted(self, asked: bool) -> bool:
         """Without git, a worktree that was asked for is an error. One that only the settings give is done without."""
         read_only = self._runner.policy.mode == "read-only"  # Making one writes a branch into the user's repository.
-        if read_only or not (asked or self._runner.config.settings.teams.worktrees):
+        if read_only or not (asked or self._runner.config.table(TeamSettings).worktrees):
             return False
         try:
             await Worktrees.open(self._runner.config)
@@ -92,7 +94,7 @@ class Merger:
             if tree.check != command:
                 tree = await grove.save(structs.replace(tree, check=command))
         self.in_use.add(name)
-        feedback, fixes, merged = "", self._runner.config.settings.plans.check_fixes, None
+        feedback, fixes, merged = "", self._runner.config.table(PlanSettings).check_fixes, None
         try:
             while not merged and (ending := await work(feedback, grove.root(name))).status == "success" and finished():
                 try:

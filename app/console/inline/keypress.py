@@ -5,7 +5,7 @@ from time import monotonic
 
 from prompt_toolkit.buffer import Buffer
 
-from jace.agent_core.settings.sections.ui import Ui
+from jace.agent_core.settings.core_tables import Ui
 from jace.app.console.dialogue import Menu
 
 # A letter answers only when no other follows it this soon: "also…" must not approve all.

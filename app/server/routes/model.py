@@ -17,9 +17,9 @@ from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.resolve import choices
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.settings.sections.models import Effort
 from jace.app.server.shapes import Shape
 from jace.app.server.threads import AllThreads, ThisThread
 from jace.app.tui.setup.connection import Connection, address_of, parse_window

@@ -14,8 +14,8 @@ from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, SERIES
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Model, Platform
 from jace.agent_core.settings.save import save
-from jace.agent_core.settings.sections.models import Model, Platform
 
 _SMALLEST_WINDOW = 1000
 

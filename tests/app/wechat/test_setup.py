@@ -7,7 +7,7 @@ import pytest
 import qrcode
 
 from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.settings.sections.wechat import Wechat
+from jace.agent_core.settings.core_tables import Wechat
 from jace.app.wechat.addresses import admitted, configured
 from jace.app.wechat.binding import read_binding
 from jace.app.wechat.login import drawn

@@ -7,12 +7,13 @@ from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.search import Found, IndexProgress
 from jace.agent_core.features.code_index.feature import CodeSearch
+from jace.agent_core.features.code_index.settings import SearchSettings
 
 
 async def find_code(agent: Agent, query: str, listen: Callable[[IndexProgress], object]) -> Found:
     from jace.agent_core.features.code_index.sources import Project
 
-    most = agent.config.settings.search.results
+    most = agent.config.table(SearchSettings).results
     return await agent.feature(CodeSearch).client.search(Project.of(agent.context()), query, most, listen)
 
 

@@ -6,6 +6,7 @@ from typing import Any, cast
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.graph import Answer, Impact, Size
 from jace.agent_core.features.code_index.graph.relations import ways
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.code_index.worker import Workers
 
@@ -43,4 +44,6 @@ class GraphClient:
 
     async def _call(self, project: Project, method: str, *arguments: object, progress: Progress | None = None) -> Any:
         worker = await self._workers.of(project)
-        return await worker.call(method, project.config.settings.graph, *arguments, listen=progress or (lambda _: None))
+        return await worker.call(
+            method, project.config.table(GraphSettings), *arguments, listen=progress or (lambda _: None)
+        )

@@ -18,10 +18,10 @@ from jace.agent_core.features.code_index.graph.outline import outline
 from jace.agent_core.features.code_index.graph.relations import Way
 from jace.agent_core.features.code_index.graph.walking import Walk
 from jace.agent_core.features.code_index.graph.wording import listed
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources
 from jace.agent_core.features.code_index.syntax.languages import language_of
 from jace.agent_core.features.code_index.worker import Tell
-from jace.agent_core.settings.sections.graph import Graph
 from jace.agent_core.text import one_line
 
 _BATCH = 200
@@ -36,14 +36,14 @@ class GraphService:
         self._stamps: dict[str, int] | None = None
         self._files: dict[str, Facts] = {}
         self._matters = cache(matters)
-        self._settings: Graph | None = None
+        self._settings: GraphSettings | None = None
 
-    def build(self, tell: Tell, settings: Graph) -> Size:
+    def build(self, tell: Tell, settings: GraphSettings) -> Size:
         self._catch_up(tell, settings)
         scopes = [facts.scopes for facts in self._files.values() if facts.scopes]
         return Size(files=len(scopes), symbols=sum(len({scope.symbol for scope in each} - {""}) for each in scopes))
 
-    def query(self, tell: Tell, settings: Graph, name: str, ways: Sequence[Way], depth: int) -> Answer:
+    def query(self, tell: Tell, settings: GraphSettings, name: str, ways: Sequence[Way], depth: int) -> Answer:
         walk = self._catch_up(tell, settings)
         symbols = self._links.symbols
         if not (found := symbols.find(name.removeprefix(f"{self._root}/")) or self._links.outside(name)):
@@ -60,14 +60,14 @@ class GraphService:
         notes += [f"Not followed beyond {settings.max_edges:,} edges, which is graph.max_edges."] * walk.cut_short
         return Answer(found=followed, others=tuple(found[most:]), notes=tuple(notes))
 
-    def outline(self, tell: Tell, settings: Graph, within: str, tokens: int) -> str:
+    def outline(self, tell: Tell, settings: GraphSettings, within: str, tokens: int) -> str:
         self._catch_up(tell, settings)
         inside = (path for path in self._files if within in (".", path) or path.startswith(f"{within}/"))
         if not (paths := [path for path in inside if self._files[path].scopes]):
             raise JaceError(f"There is no source file at {one_line(within)}. {_LANGUAGES}, but no ignored file.")
         return outline(self._links, paths, tokens)
 
-    def impact(self, tell: Tell, settings: Graph, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
+    def impact(self, tell: Tell, settings: GraphSettings, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
         """Of the symbols that these diffs touch, by path."""
         walk = self._catch_up(tell, settings)
         impacts = {}
@@ -78,7 +78,7 @@ class GraphService:
                 impacts[path] = [walk.impact(*each) for each in changed_symbols(self._links.symbols, path, lines, diff)]
         return impacts
 
-    def _catch_up(self, tell: Tell, settings: Graph) -> Walk:
+    def _catch_up(self, tell: Tell, settings: GraphSettings) -> Walk:
         stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._matters(path)}
         if stamps != self._stamps or settings != self._settings:
             with _uncollected() if self._stamps is None else contextlib.nullcontext():

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult
 
@@ -48,7 +49,9 @@ class CodeGraphTool(_GraphTool[GraphArguments]):
         project = Project.of(context)
         answer = await self._client().query(project, arguments.symbol, arguments.relation or "", arguments.depth)
         subject = (await self.preview(arguments, context)).subject
-        text = brief_text(answer, context.room(context.config.settings.graph.result_characters), arguments.guesses)
+        text = brief_text(
+            answer, context.room(context.config.table(GraphSettings).result_characters), arguments.guesses
+        )
         return ToolResult(text, Display(verb="Graph", subject=subject, note=count(len(answer.edges()), "edge")))
 
 
@@ -68,7 +71,7 @@ class CodeOutline(_GraphTool[OutlineArguments]):
     async def run(self, arguments: OutlineArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.code_index.sources import Project
 
-        project, settings = Project.of(context), context.config.settings.graph
+        project, settings = Project.of(context), context.config.table(GraphSettings)
         if not (place := (project.root / arguments.path).resolve()).is_relative_to(project.root):
             raise ToolError(f"{arguments.path} is outside the project, and so outside its graph.")
         tokens = min(arguments.tokens or settings.outline_tokens, context.room(settings.result_characters) // 4)

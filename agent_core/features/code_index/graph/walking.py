@@ -10,7 +10,7 @@ from jace.agent_core.features.code_index.graph.facts import TYPES
 from jace.agent_core.features.code_index.graph.links import Links
 from jace.agent_core.features.code_index.graph.relations import HEADINGS, Way
 from jace.agent_core.features.code_index.graph.symbols import is_test
-from jace.agent_core.settings.sections.graph import Graph
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.text import count
 
 _CALLERS: Way = ("calls", False)
@@ -19,7 +19,7 @@ _CALLERS: Way = ("calls", False)
 class Walk:
     """One question's way through the graph, within the limits on time and size."""
 
-    def __init__(self, links: Links, confirmer: Confirmer, settings: Graph) -> None:
+    def __init__(self, links: Links, confirmer: Confirmer, settings: GraphSettings) -> None:
         self._links, self._confirmer, self._settings = links, confirmer, settings
         self._seconds = settings.confirm_seconds
         self._room = settings.max_edges

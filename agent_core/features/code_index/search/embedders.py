@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.llm.addresses import checked_url
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
@@ -46,13 +47,13 @@ class Embedder(Protocol):
 
 def open_embedder(config: Config, on_download: OnDownload) -> Embedder | None:
     """`None` if embeddings are off. It may take as long as a download."""
-    named = config.settings.search.embedding_provider.lower()
+    named = config.table(SearchSettings).embedding_provider.lower()
     provider = _OTHER_NAMES.get(named, named)
     if provider == "off":
         return None
     if provider not in _MODELS:
         raise SettingsError(f"EMBEDDING_PROVIDER is {named!r}. Set it to local, ollama, openai or off.")
-    model = config.settings.search.embedding_model or _MODELS[provider]
+    model = config.table(SearchSettings).embedding_model or _MODELS[provider]
     return _Static(config, model, on_download) if provider == "local" else _Server(config, provider, model)
 
 
@@ -98,7 +99,7 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
         from jace.agent_core.llm.proxies import Transport
 
         set_client_factory(lambda: httpx2.Client(transport=Transport(), follow_redirects=True, timeout=None))
-        seconds = config.settings.search.hub_seconds
+        seconds = config.table(SearchSettings).hub_seconds
         try:
             # The download would wait for ever on a silent hub, and a request's own timeout is for each address.
             ThreadPoolExecutor(1).submit(model_info, model, timeout=seconds).result(seconds)
@@ -116,7 +117,7 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
 
 class _Server:
     def __init__(self, config: Config, provider: str, model: str) -> None:
-        self._secrets, self._settings = Secrets(config), config.settings.search
+        self._secrets, self._settings = Secrets(config), config.table(SearchSettings)
         self._secrets.search([config.root])
         self._ollama = provider == "ollama"
         key, given = self._settings.embedding_api_key, self._settings.embedding_base_url

@@ -14,6 +14,7 @@ from jace.agent_core.features.code_index.search.corpus import Scores
 from jace.agent_core.features.code_index.search.ranking import rank
 from jace.agent_core.features.code_index.search.text_index import FOLDER, TextIndex, is_under
 from jace.agent_core.features.code_index.search.vectors import Vectors
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources
 from jace.agent_core.features.code_index.watch import Watch
 from jace.agent_core.features.code_index.worker import Tell
@@ -27,7 +28,7 @@ class Service:
         self._sources = Sources(project, Watch(project.root))
         self._text = TextIndex(project, self._sources)
         self._vectors = Vectors(project, self._sources)
-        _prune(project.folder, project.config.settings.search.keep_days)
+        _prune(project.folder, project.config.table(SearchSettings).keep_days)
 
     def mend(self, tell: Tell, unparsable: Collection[str], damaged: bool) -> None:
         """Avoid what ended the last worker."""

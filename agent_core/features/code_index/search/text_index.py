@@ -13,6 +13,7 @@ from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.features.code_index.search.corpus import Corpus
 from jace.agent_core.features.code_index.search.entry import Entry, key_of, make_entry
 from jace.agent_core.features.code_index.search.store import Store, Unwritable
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Source, Sources
 from jace.agent_core.features.code_index.syntax.parsing import parse
 from jace.agent_core.features.code_index.worker import Tell
@@ -34,7 +35,7 @@ _SCHEMA = pa.schema(
 class TextIndex:
     def __init__(self, project: Project, sources: Sources) -> None:
         self._sources = sources
-        self._settings = project.config.settings.search
+        self._settings = project.config.table(SearchSettings)
         self._store = Store(project.folder / FOLDER)
         self._corpus: Corpus | None = None
         self.entries: dict[str, Entry] = {}

@@ -15,6 +15,7 @@ from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, S
 from jace.agent_core.features.code_index.search.embedders import Embedder, Matrix, open_embedder
 from jace.agent_core.features.code_index.search.entry import passage
 from jace.agent_core.features.code_index.search.store import Store, Unwritable
+from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest
 
 _ENOUGH = 0.9
@@ -87,7 +88,7 @@ class Vectors:
 
     def similarity(self, query: str) -> Scores:
         """Of each chunk, NaN where it has no vector yet. Raises `JaceError` with the reason why there is none."""
-        until = self._began + self._project.config.settings.search.embedding_wait
+        until = self._began + self._project.config.table(SearchSettings).embedding_wait
         while time.monotonic() < until and not (self._downloading and self._hopeless) and not self._idle.wait(0.02):
             pass
         if reason := self.shortfall() or self._failure:

@@ -7,6 +7,7 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.commands.subcommands import with_subcommands
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.memory.files import GOAL, Files
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.text import count, one_line
 
 
@@ -22,7 +23,7 @@ async def show(agent: Agent, _: str) -> Outcome:
 
 async def set_goal(agent: Agent, text: str) -> Outcome:
     old = await _replace(agent, text)
-    rounds = count(agent.config.settings.memory.goal_rounds, "time")
+    rounds = count(agent.config.table(MemorySettings).goal_rounds, "time")
     lines = [
         f"Goal set: {text}",
         old and f"It replaces: {one_line(old)}",

@@ -15,6 +15,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files
+from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.text import count, one_line
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def _table(found: "Found", none: str) -> Outcome:
 
 
 def _status(agent: Agent) -> Report:
-    files, settings, rows = Files(agent.config), agent.config.settings.memory, []
+    files, settings, rows = Files(agent.config), agent.config.table(MemorySettings), []
     for scope, store in _facts(agent).stores.items():
         try:
             rows.append((f"{scope.title()} facts", f"{len(store.all()):,} in {store.path}"))

@@ -10,6 +10,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.features.skills.library import Item
+from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.text import count, one_line
 
 _KEY = ("skills", "disabled")
@@ -59,7 +60,7 @@ async def _details(item: Item, skills: Skills) -> Report:
 
 
 async def _switch(agent: Agent, item: Item, state: str) -> Outcome:
-    others = [name for name in agent.config.settings.skills.disabled if name.lower() != item.name.lower()]
+    others = [name for name in agent.config.table(SkillSettings).disabled if name.lower() != item.name.lower()]
     await save_and_apply(agent, {_KEY: [*others, item.name] if state == "off" else others})
     agent.feature(Skills).settle()
     return said(overridden(agent.config, _KEY, "Here") or f"The skill {item.name} is {state}.")

@@ -14,6 +14,7 @@ from jace.agent_core.events.tasks import ACTIVE, Task
 from jace.agent_core.events.teams import LEAD, MailKind, TeammateJoined
 from jace.agent_core.features.plans import graph
 from jace.agent_core.features.plans.proposal import Id
+from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.teammates.roster import BOARD
 from jace.agent_core.features.teams.teammates.runner import TeammateRunner
 from jace.agent_core.text import count, one_line
@@ -32,7 +33,7 @@ class TeamTool(Tool[A]):
         self._squad = squad
 
     def _spend_message(self, context: RunContext) -> None:
-        if self._squad.sent >= (most := context.config.settings.teams.messages):
+        if self._squad.sent >= (most := context.config.table(TeamSettings).messages):
             raise ToolError(
                 f"The team has used its {count(most, 'message')} for this turn (teams.messages). Finish now."
             )
@@ -56,7 +57,7 @@ class SpawnTeammate(TeamTool[Spawn]):
     arguments = Spawn
 
     async def preview(self, arguments: Spawn, context: RunContext) -> Display:
-        name, present, most = arguments.name, self._squad.roster.present, context.config.settings.teams.teammates
+        name, present, most = arguments.name, self._squad.roster.present, context.config.table(TeamSettings).teammates
         if not re.fullmatch(r"\w[\w-]{0,31}", name) or name.lower() in (LEAD, MAIN, "user"):
             raise ToolError(f"{one_line(name, 40)!r} cannot name a teammate. Use up to 32 letters, digits, - and _.")
         if name in present:

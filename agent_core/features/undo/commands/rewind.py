@@ -9,6 +9,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Option
 from jace.agent_core.features.undo.commands.undo import read_flags, read_number, require_idle
 from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.timeline import Timeline
 from jace.agent_core.text import count, one_line
 
@@ -24,7 +25,7 @@ async def rewind(agent: Agent, text: str) -> Outcome:
     rest = " ".join(word for word in words if word != part)
     number = read_number(rest, f"/rewind {_USAGE}") if rest else 1 if part else 0
     feature, context = agent.feature(Undo), agent.context()
-    saving = agent.config.settings.snapshots.enabled
+    saving = agent.config.table(SnapshotSettings).enabled
     timeline = await feature.settled(context) if saving or part in ("both", "files") else feature.timeline
     turns = list(reversed(timeline.messages.items()))
     if not turns:

@@ -9,6 +9,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.undo.commands.undo import require_idle, turn_rows
 from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.text import count
 from jace.agent_core.workspace.files import size
 
@@ -24,7 +25,7 @@ async def snapshot(agent: Agent, text: str) -> Outcome:
 async def _status(agent: Agent) -> Outcome:
     from jace.agent_core.features.undo.pruning import bytes_in
 
-    feature, settings = agent.feature(Undo), agent.config.settings.snapshots
+    feature, settings = agent.feature(Undo), agent.config.table(SnapshotSettings)
     store, trouble = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.trouble()))
     here, everywhere = await asyncio.to_thread(lambda: (bytes_in(store.folder), bytes_in(store.folder.parent)))
     state = (trouble or "on") if settings.enabled else "off (snapshots.enabled)"

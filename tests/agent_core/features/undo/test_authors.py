@@ -16,6 +16,7 @@ from jace.agent_core.events.jobs import JobEnded
 from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.events.questions import TAKE_ALL, Answer
 from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.tools.executor import Executor
 from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
 from support.model_server import Say, call
@@ -259,4 +260,4 @@ async def test_another_sessions_edit_during_a_quick_command_is_kept(start, serve
 async def test_a_setting_for_the_old_guess_still_loads(start, home):
     (home / ".jace").mkdir(exist_ok=True)
     (home / ".jace/config.toml").write_text("[snapshots]\nsure_seconds = 5\nmax_count = 7\n")
-    assert (await start()).config.settings.snapshots.max_count == 7
+    assert (await start()).config.table(SnapshotSettings).max_count == 7

@@ -14,6 +14,7 @@ from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.browser.feature import Browser
 from jace.agent_core.features.browser.launch import entry_for
 from jace.agent_core.features.browser.sensitive import is_sensitive
+from jace.agent_core.features.browser.settings import BrowserSettings
 from support.gate import turn
 from support.model_server import Say, call
 from support.runs import said, stored, wait_until
@@ -64,7 +65,9 @@ async def command(agent, line):
 
 
 def test_sensitive_pages_are_told_from_others(make_config):
-    settings = make_config({"browser.more_sensitive_pages": ["Corp.example", "localhost/danger/*"]}).settings.browser
+    settings = make_config({"browser.more_sensitive_pages": ["Corp.example", "localhost/danger/*"]}).table(
+        BrowserSettings
+    )
     sensitive = [
         "https://www.paypal.com/",
         "https://secure.chase.com/x",
@@ -91,7 +94,7 @@ def test_sensitive_pages_are_told_from_others(make_config):
 
 
 def test_the_server_is_pinned_and_reports_nothing(make_config):
-    assert re.fullmatch(r"chrome-devtools-mcp@\d+\.\d+\.\d+", make_config().settings.browser.command[-1])
+    assert re.fullmatch(r"chrome-devtools-mcp@\d+\.\d+\.\d+", make_config().table(BrowserSettings).command[-1])
     for port in (0, 1234):
         entry = entry_for("browser", make_config({"browser.command": ["server"]}), port)
         assert {"--no-usage-statistics", "--no-performance-crux"} <= set(entry.args)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from prompt_toolkit.buffer import Buffer
 
-from jace.agent_core.settings.sections.ui import Ui
+from jace.agent_core.settings.core_tables import Ui
 from jace.app.console.dialogue import Key, Menu
 from jace.app.console.inline.keypress import Keypress
 

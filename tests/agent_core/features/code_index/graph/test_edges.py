@@ -2,6 +2,7 @@ import pytest
 
 from jace.agent_core.features.code_index.graph.relations import ways
 from jace.agent_core.features.code_index.graph.service import GraphService
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project
 from support.tool_calls import lay_out
 
@@ -16,7 +17,7 @@ def graph(project, make_config):
         service = GraphService(Project(config, project))
 
         def ask(symbol, relation="callees"):
-            answer = service.query(lambda _: None, config.settings.graph, symbol, ways(relation), 1)
+            answer = service.query(lambda _: None, config.table(GraphSettings), symbol, ways(relation), 1)
             groups = [group for each in answer.found for group in each.groups.values()]
             return {branch.symbol.name + "?" * branch.guessed for group in groups for branch in group}
 

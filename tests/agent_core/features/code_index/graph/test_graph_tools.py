@@ -4,6 +4,7 @@ import random
 import pytest
 
 from jace.agent_core.features.code_index.graph.service import GraphService
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.llm.tokens import estimate
 from support.runs import jace, start_jace
@@ -92,7 +93,7 @@ def test_a_second_run_reads_no_file_and_a_damaged_cache_mends(make_config, proje
 
     def build():
         progress = []
-        size = GraphService(where).build(progress.append, where.config.settings.graph)
+        size = GraphService(where).build(progress.append, where.config.table(GraphSettings))
         assert (size.files, size.symbols) == (203, 5)
         return bool(progress)
 

@@ -1,12 +1,14 @@
-"""Project rules and prompt layers."""
+"""The `[instructions]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Instructions(Section):
+class InstructionSettings(Table):
     """Rules from AGENTS.md and the like."""
+
+    table_name = "instructions"
 
     rule_tokens: int = Field(
         default=16_000, ge=0, description="For all rules together; at most an eighth of the window."

@@ -1,14 +1,16 @@
-"""Long-term memory, workspace memory and goals."""
+"""The `[memory]` table of config.toml."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Memory(Section):
+class MemorySettings(Table):
     """Long-term memory, workspace memory and goals."""
+
+    table_name = "memory"
 
     fact_tokens: int = Field(
         default=600, ge=0, description="Saved facts added to one request; at most a sixteenth of the window."

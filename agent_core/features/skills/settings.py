@@ -1,12 +1,14 @@
-"""Skills and custom commands."""
+"""The `[skills]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Skills(Section):
+class SkillSettings(Table):
     """Skills and custom commands."""
+
+    table_name = "skills"
 
     disabled: tuple[str, ...] = Field(default=(), description="Skills that are off; /skill on|off NAME changes this.")
     index_tokens: int = Field(default=2000, ge=0, description="For the list of skills; at most 4% of the window.")

@@ -1,14 +1,22 @@
-"""Web search and fetching."""
+"""The `[web]` table of config.toml."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Web(Section):
+class WebSettings(Table):
     """Web search and fetching."""
+
+    table_name = "web"
+    variables: ClassVar = {
+        "SEARCH_PROVIDER": "search_provider",
+        "SEARXNG_URL": "searxng_url",
+        "SERPAPI_KEY": "serpapi_key",
+        "ZHIPU_SEARCH_ENGINE": "zhipu_engine",
+    }
 
     search_provider: Literal["auto", "zhipu", "serpapi", "searxng", "stepfun", "off"] = Field(
         default="auto", description="Also SEARCH_PROVIDER. auto goes by what is set up."

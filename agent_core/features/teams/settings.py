@@ -1,12 +1,14 @@
-"""Teams, sub-agents and worktrees."""
+"""The `[teams]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Teams(Section):
+class TeamSettings(Table):
     """Teams, sub-agents and worktrees."""
+
+    table_name = "teams"
 
     workers: int = Field(default=2, ge=1, description="Tasks of a team's plan that run at a time.")
     rejections: int = Field(default=2, ge=0, description="How often rejected work goes back before its task fails.")

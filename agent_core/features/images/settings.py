@@ -1,12 +1,14 @@
-"""Images that go to the model."""
+"""The `[images]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Images(Section):
+class ImageSettings(Table):
     """Each image is made to fit the first two limits, or its provider's if those are lower."""
+
+    table_name = "images"
 
     max_side: int = Field(default=2048, ge=16, description="The longest side that is sent, in pixels.")
     max_bytes: int = Field(default=3_750_000, ge=1000, description="The largest file that is sent.")

@@ -1,10 +1,10 @@
-"""The browser."""
+"""The `[browser]` table of config.toml."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 BrowserMode = Literal["off", "isolated", "shared"]
 
@@ -28,8 +28,10 @@ _CLOUD = (
 )
 
 
-class Browser(Section):
+class BrowserSettings(Table):
     """The browser, which is driven through chrome-devtools-mcp."""
+
+    table_name = "browser"
 
     mode: BrowserMode = Field(default="off", description="How a session starts: /browser changes it.")
     port: int = Field(default=9222, ge=1, le=65535, description="Where your own Chrome takes remote debugging.")

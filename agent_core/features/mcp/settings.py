@@ -1,12 +1,14 @@
-"""MCP servers. They are listed in mcp.json."""
+"""The `[mcp]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Mcp(Section):
+class McpSettings(Table):
     """MCP servers. They are listed in mcp.json."""
+
+    table_name = "mcp"
 
     first_wait: float = Field(default=8, ge=0, description="Seconds from a server's start that a request waits for it.")
     start_timeout: float = Field(default=60, gt=0, description="Seconds that a server may take to start.")

@@ -1,14 +1,16 @@
-"""Plans, to-do lists and sub-agents."""
+"""The `[plans]` table of config.toml."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Plans(Section):
+class PlanSettings(Table):
     """Plans, to-do lists and sub-agents."""
+
+    table_name = "plans"
 
     mode: Literal["react", "plan", "team"] = Field(default="react", description="How turns run: react, plan or team.")
     parallel: int = Field(default=4, ge=1, description="Tasks of a plan that run at once.")
@@ -26,3 +28,6 @@ class Plans(Section):
     todo_steps: int = Field(
         default=3, ge=1, description="Steps with open to-do items untouched, after which the agent is reminded."
     )
+
+    def first_mode(self) -> str:
+        return self.mode

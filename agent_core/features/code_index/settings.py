@@ -1,8 +1,10 @@
-"""The code index, search and the code graph."""
+"""The `[search]` and `[graph]` tables of config.toml."""
+
+from typing import ClassVar
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 _GENERATED = (
     *("node_modules/", "__pycache__/", ".*_cache/", ".tox/", ".next/", "*.egg-info/", "*.pyc", "*.min.js", "*.min.css"),
@@ -11,8 +13,16 @@ _GENERATED = (
 )
 
 
-class Search(Section):
+class SearchSettings(Table):
     """The code index, search and the code graph."""
+
+    table_name = "search"
+    variables: ClassVar = {
+        "EMBEDDING_PROVIDER": "embedding_provider",
+        "EMBEDDING_MODEL": "embedding_model",
+        "EMBEDDING_BASE_URL": "embedding_base_url",
+        "EMBEDDING_API_KEY": "embedding_api_key",
+    }
 
     exclude: tuple[str, ...] = Field(
         default=(), description="Left out of the index, written as in .gitignore.", examples=[["vendor/", "*.csv"]]
@@ -48,3 +58,20 @@ class Search(Section):
     embedding_wait: float = Field(
         default=3, ge=0, description="Seconds that a search waits for vectors before it answers by text alone."
     )
+
+
+class GraphSettings(Table):
+    """The code graph. It leaves out the same files as search."""
+
+    table_name = "graph"
+
+    confirm_seconds: float = Field(
+        default=3, ge=0, description="CPU time that jedi and libcst get for a question's guesses. 0 turns them off."
+    )
+    max_guesses: int = Field(default=5, ge=0, description="A call that could mean more symbols gets no edge to each.")
+    max_matches: int = Field(default=10, ge=1, description="Symbols of one name that are followed; the rest are named.")
+    max_depth: int = Field(default=10, ge=1, le=100, description="The most steps that a question follows.")
+    max_edges: int = Field(default=2000, ge=1, description="Beyond the first step, it stops at this many edges.")
+    test_depth: int = Field(default=3, ge=1, description="Through how many calls /diff looks for a symbol's tests.")
+    outline_tokens: int = Field(default=1500, ge=50, description="An outline's budget, unless the model gives one.")
+    result_characters: int = Field(default=16_000, ge=200, description="The most that the model gets from one call.")

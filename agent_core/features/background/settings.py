@@ -1,12 +1,14 @@
-"""Background tasks."""
+"""The `[background]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Background(Section):
+class BackgroundSettings(Table):
     """Background tasks."""
+
+    table_name = "background"
 
     work: bool = Field(default=True, description="Whether an open Jace works the queue. `jace task work` always does.")
     poll_seconds: float = Field(default=1, ge=0.01, le=3600, description="How often the queue is looked at.")

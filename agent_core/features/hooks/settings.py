@@ -1,12 +1,14 @@
-"""Commands that run at points of the agent's work."""
+"""The `[hooks]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Hooks(Section):
+class HookSettings(Table):
     """Commands that run at points of the agent's work. They are listed in hooks.json, or in Claude Code's settings."""
+
+    table_name = "hooks"
 
     enabled: bool = Field(default=True, description="Off, no hook runs.")
     other_agents: bool = Field(default=True, description="Also run the hooks in ~/.claude/settings.json.")

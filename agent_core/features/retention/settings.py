@@ -1,12 +1,14 @@
-"""How long sessions are kept."""
+"""The `[sessions]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Sessions(Section):
+class RetentionSettings(Table):
     """With no limit, no session is ever deleted. Limits count for each project, and spare named and open sessions."""
+
+    table_name = "sessions"
 
     keep_count: int | None = Field(default=None, ge=1, description="Only so many of the newest stay.", examples=[200])
     keep_days: float | None = Field(default=None, gt=0, description="One unused for this long goes.", examples=[90])

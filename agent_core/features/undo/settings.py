@@ -1,12 +1,14 @@
-"""Snapshots of the project, for undo."""
+"""The `[snapshots]` table of config.toml."""
 
 from pydantic import Field
 
-from jace.agent_core.settings.sections.base import Section
+from jace.agent_core.settings.table import Table
 
 
-class Snapshots(Section):
+class SnapshotSettings(Table):
     """Snapshots of the project, for undo."""
+
+    table_name = "snapshots"
 
     enabled: bool = Field(default=True, description="Off, nothing is saved and nothing can be undone.")
     max_count: int = Field(default=1_000, ge=1, description="Turns of one session whose snapshots are kept.")
@@ -24,3 +26,6 @@ class Snapshots(Section):
     exclude: tuple[str, ...] = Field(
         default=(), description="Left out of snapshots, written as in .gitignore.", examples=[["data/", "*.sqlite"]]
     )
+
+    def makes_edits_undoable(self) -> bool:
+        return self.enabled
