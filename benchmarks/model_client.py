@@ -1,4 +1,4 @@
-"""The CPU time of the model client: its first request, which loads the SDK, and a later one after thirty reads."""
+"""The CPU time of the model client: its first request, which loads httpx2, and a later one after thirty reads."""
 
 import asyncio
 import sys

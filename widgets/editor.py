@@ -12,22 +12,14 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
-from textual.widgets import TextArea
 
 from jace.agent_core.text import printable
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import Burst, FixedTextArea, after, bindings_for
 
 # Without bracketed paste, a paste is only keys that come faster than fingers can press them.
 _PASTE_STARTS = 0.015
 _PASTE_ENDS = 0.15
 _SPACING = {"enter": "\r", "ctrl+j": "\n", "tab": "\t"}
-
-
-class Burst(events.Paste):
-    """A piece of a paste that the terminal did not mark, so more of it may follow."""
-
-
-Burst.handler_name = events.Paste.handler_name
 
 
 def clean(text: str) -> str:
@@ -40,7 +32,7 @@ def text_of_key(key: events.Key) -> str:
     return _SPACING.get(key.key) or printable(key.character or "")
 
 
-class Editor(TextArea):
+class Editor(FixedTextArea):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+j,shift+enter", "break_line", "New line", id="prompt.newline"),
         Binding("alt+enter", "break_line", show=False),
@@ -88,8 +80,8 @@ class Editor(TextArea):
         if self.has_focus:
             self.app.cursor_position = self.cursor_screen_offset
         # TextArea would work its colours out anew for every key, which is a quarter of an echo.
-        colours = self._theme, self.rich_style
-        if self._coloured and self._coloured[0] is colours[0] and self._coloured[1] == colours[1]:
+        colours = self.theme, self.rich_style
+        if self._coloured == colours:
             return Widget.render_lines(self, crop)
         self._coloured = colours
         return super().render_lines(crop)
@@ -98,11 +90,7 @@ class Editor(TextArea):
         self._coloured = None
         super().notify_style_update()
 
-    def _recompute_cursor_offset(self) -> None:
-        # An undo that takes the scrollbar away gets here while the cursor is still on a line that is gone.
-        self._cursor_offset = self.wrapped_document.location_to_offset(self.clamp_visitable(self.cursor_location))
-
-    async def _on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         text = text_of_key(event)
         self._note_arrival(event.time, is_text=bool(text))
         if self._pasting and text:
@@ -119,7 +107,7 @@ class Editor(TextArea):
         event.stop()
         event.prevent_default()
 
-    async def _on_paste(self, event: events.Paste) -> None:
+    async def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
         self._note_arrival(event.time, is_text=isinstance(event, Burst))
@@ -129,13 +117,8 @@ class Editor(TextArea):
             self.paste(clean(event.text))
 
     async def _run_binding(self, key: str) -> bool:
-        # Textual runs a binding only once its key has bubbled to the App, by when later letters are already in.
         for owner in self.key_owners:
-            bindings = owner._bindings
-            if keymap := self.app._keymap:
-                bindings = bindings.copy()
-                bindings.apply_keymap(keymap)
-            for binding in bindings.key_to_bindings.get(key, ()):
+            for binding in bindings_for(owner, key):
                 if await self.app.run_action(binding.action, owner):
                     return True
         return False

@@ -26,7 +26,7 @@ from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
 from jace.widgets.fitting import spread
 from jace.widgets.sidebar.context import context_use
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import after
 from jace.widgets.welcome import short_folder
 
 _GAP = Content("   ")

@@ -101,7 +101,7 @@ class FormStep(Step):
 
 
 class _Box(Input):
-    def _on_paste(self, event: Paste) -> None:
+    def on_paste(self, event: Paste) -> None:
         """Text after a tab or a line break is for the next field, as when a password manager types it."""
         event.stop()
         event.prevent_default()

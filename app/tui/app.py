@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual import events, on, work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from jace import themes
@@ -18,7 +18,6 @@ from jace.app import launch
 from jace.app.tui import keys, panels
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
-from jace.app.tui.faults import SturdyApp
 from jace.app.tui.feed import Reader, feed, follow_bus
 from jace.app.tui.hints import hints, tips
 from jace.app.tui.keyboard import Keyboard
@@ -30,6 +29,7 @@ from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.sidebar.panel import Panel
 from jace.widgets.sidebar.sidebar import Sidebar
 from jace.widgets.status_bar import StatusBar
+from jace.widgets.textual_fixes import SturdyApp, opened
 from jace.widgets.transcript import Transcript
 from jace.widgets.welcome import Welcome
 
@@ -55,10 +55,6 @@ class JaceApp(SturdyApp):
         self.connected = False
         self.look = look = start.look if isinstance(start, FirstFrame) else look_of(start.config)
         self.keymap = keys.Keymap(look.keys)
-        self._keymap = self.keymap.changes
-        if "escape" not in self._keymap.get("app.cancel", "escape"):
-            # Only Esc is shared with the prompt. Another key must get here before the prompt's editing keys do.
-            self._bindings.key_to_bindings["escape"] = [Binding("escape", "cancel", id="app.cancel", priority=True)]
         self.palette = palette = self._use_theme(look.palette)
         self._styled_with = self.get_css_variables()
         self.stylesheet.set_variables(self._styled_with)
@@ -66,7 +62,7 @@ class JaceApp(SturdyApp):
         self.welcome.display = isinstance(start, FirstFrame) or not start.has_turns
         self.transcript = self.transcript_of(MAIN)
         self.agents = AgentStrip(self.keymap.label("sidebar.plan"), self.keymap.label("app.agents"))
-        self.composer = Composer(look)
+        self.composer = Composer(look, self.keymap.changes)
         self.prompt = self.composer.prompt
         names = self.agents.progress.roster.name
         self.questions = QuestionQueue(
@@ -86,6 +82,8 @@ class JaceApp(SturdyApp):
         yield self.status_bar
 
     async def on_mount(self) -> None:
+        if self.keymap.changes:
+            self.set_keymap(self.keymap.changes)
         if isinstance(self._start, FirstFrame):
             self.arrangement.follow_settings()
             feed(self, self._readers, self._start.events)
@@ -181,8 +179,7 @@ class JaceApp(SturdyApp):
         if isinstance(event, events.MouseDown | events.MouseUp) and self.at_home and self.questions.too_new_to_click:
             return
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            # A screen that is still opening has no box to take the key.
-            await self.screen._mounted_event.wait()
+            await opened(self.screen)
             if self._keyboard.route(event):
                 return
         await super().on_event(event)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from jace.agent_core.events.display import Report
+from jace.widgets.textual_fixes import switch_mouse
 
 if TYPE_CHECKING:
     from jace.agent_core.settings.core_tables import Ui
@@ -28,7 +29,7 @@ class Arrangement:
         app.status_bar.alarm = "Too small: enlarge" if too_small else ""
         if ui.mouse != self._mouse:
             self._mouse = ui.mouse
-            self._switch_mouse()
+            switch_mouse(app, ui.mouse)
 
     async def switch(self, setting: str, wanted: bool | None) -> None:
         """`None` flips it."""
@@ -56,11 +57,3 @@ class Arrangement:
     @property
     def _settings(self) -> "Ui | Look":
         return self._app.agent.config.settings.ui if self._app.connected else self._app.look
-
-    def _switch_mouse(self) -> None:
-        driver = self._app._driver
-        # Only drivers of real terminals have these, and they do nothing while `_mouse` is false.
-        if switch := getattr(driver, "_enable_mouse_support" if self._mouse else "_disable_mouse_support", None):
-            vars(driver)["_mouse"] = True
-            switch()
-            vars(driver)["_mouse"] = self._mouse

@@ -1,6 +1,6 @@
 """The prompt with its popup and the waiting messages, wired to the agent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -59,9 +59,10 @@ class Composer(VerticalGroup):
     class HintsChanged(Message):
         pass
 
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: Look, rebound: Mapping[str, str]) -> None:
         """Until `connect` it takes plain typing, and no other key."""
         super().__init__()
+        self._rebound = rebound
         self.prompt = Prompt(look.prompt_lines, Folds(look.fold_lines, look.fold_characters))
         self.prompt.key_owners.insert(0, self)
         self.prompt.enter_pressed = self._enter
@@ -294,7 +295,7 @@ class Composer(VerticalGroup):
         """The first key of one of the prompt's bindings, as the user may have rebound it."""
         bindings = [one for one in (*self.BINDINGS, *Prompt.BINDINGS, *Editor.BINDINGS) if isinstance(one, Binding)]
         default = next(binding.key for binding in bindings if binding.id == f"prompt.{name}")
-        key = self.app._keymap.get(f"prompt.{name}", default).split(",")[0].strip()
+        key = self._rebound.get(f"prompt.{name}", default).split(",")[0].strip()
         return {"escape": "esc", "question_mark": "?", "up": "↑"}.get(key, key)
 
     def _announce_hints(self) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.events import Event
 from jace.agent_core.events.pieces import joined
 from jace.app.notifications import notification
+from jace.widgets.textual_fixes import write_to_terminal
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
@@ -43,5 +44,5 @@ def _call_user(app: "JaceApp", batch: Sequence[Event]) -> None:
     method = "off" if app.app_focus else app.agent.config.settings.ui.notify
     # A resumed session's old events are no news.
     calls = [call for e in batch if time.time() - e.time < 60 and (call := notification(e, method, os.environ))]
-    if calls and app._driver:
-        app._driver.write(calls[-1])
+    if calls:
+        write_to_terminal(app, calls[-1])

@@ -41,6 +41,11 @@ class Keyboard:
     def route(self, event: Key | Paste) -> bool:
         """Gives the focus to the pane that the key is for. True means that the key is used up."""
         app, questions = self._app, self._app.questions
+        cancels = app.keymap.changes.get("app.cancel", "escape").split(",")
+        if app.at_home and isinstance(event, Key) and event.key in cancels and "escape" not in cancels:
+            # Only Esc is shared with the prompt. Another key must act before the prompt's editing keys do.
+            app.action_cancel()
+            return True
         if not app.at_home or app.transcript.has_focus:
             questions.typed_elsewhere(event)
         elif questions.intercept(event):

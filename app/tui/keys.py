@@ -3,11 +3,12 @@
 import difflib
 import importlib
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 
 from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
-from textual.keys import _character_to_key, format_key
+from textual.keys import KEY_NAME_REPLACEMENTS, format_key
 
 from jace.widgets.sidebar.sidebar import PANELS
 
@@ -137,7 +138,8 @@ def _parsed(text: str) -> str:
     text = text.strip()
     *modifiers, name = (_SPELLINGS.get(word, word) for word in re.split(r"\s*[+-]\s*(?=.)", text.lower()))
     if len(name) == 1:
-        name = _character_to_key(name if modifiers else text)
+        sign = re.sub("[- ]", "_", unicodedata.name(name, "").lower())
+        name = (name if modifiers else text) if name.isalnum() else KEY_NAME_REPLACEMENTS.get(sign, sign)
     elif not re.fullmatch(_NAMED, name):
         name = ""
     if not name or not set(modifiers) <= set(_MODIFIERS):

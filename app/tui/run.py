@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from jace.app import launch
 from jace.app.signals import on_signals
-from jace.app.tui import input_methods
 from jace.app.tui.opening import FirstFrame, remember
 
 if TYPE_CHECKING:
@@ -33,11 +32,16 @@ def run_tui_early(opening: FirstFrame, make_agent: "Callable[[], Agent]") -> int
 
 
 def _prepare() -> None:
-    input_methods.before_import()
-    input_methods.prepare()
+    """Textual reads its variables once, when it is first imported."""
+    if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
+        # Under the kitty keyboard protocol, iTerm2 delivers nothing from an input method.
+        os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
     # By its convention an empty NO_COLOR is not set, but Textual takes it to be.
     if os.environ.get("NO_COLOR") == "":
         del os.environ["NO_COLOR"]
+    from jace.widgets.textual_fixes import install_key_parser
+
+    install_key_parser()
 
 
 async def _run(agent: "Agent") -> int:

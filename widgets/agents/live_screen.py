@@ -10,6 +10,7 @@ from jace.agent_core.events import MAIN
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.close_once import CloseOnceScreen
 from jace.widgets.key_button import KeyButton
+from jace.widgets.textual_fixes import bindings_for
 
 _KEY_NAMES = {"esc": "escape", "←": "left", "→": "right", "/": "slash"}
 
@@ -40,7 +41,7 @@ class LiveScreen(CloseOnceScreen):
         raise NotImplementedError
 
     async def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
-        await self.run_action(self._bindings.key_to_bindings[_KEY_NAMES.get(event.key, event.key)][0].action)
+        await self.run_action(bindings_for(self, _KEY_NAMES.get(event.key, event.key))[0].action)
 
     def _follow(self) -> None:
         roster = self.progress.roster

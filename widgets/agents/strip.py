@@ -17,7 +17,7 @@ from jace.agent_core.events.plan_progress import Progress, clock, kind_of, stand
 from jace.agent_core.events.roster import Member
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED, sign
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import after
 
 _LISTED = 4
 

@@ -23,7 +23,7 @@ from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
 from jace.widgets.plan.rows import MUTED, TaskRows, colour, sign
 from jace.widgets.plan.tree import TreeRows
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import after
 
 _ACTIONS = {"enter": "show", "d": "diff", "c": "cancel", "s": "skip", "r": "retry", "v": "revert"}
 _LABELS = {"show": "Open"}

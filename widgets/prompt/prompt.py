@@ -7,8 +7,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.document._document import Document, EditResult, Location
-from textual.document._edit import Edit
+from textual.widgets.text_area import Document, Edit, EditResult, Location
 
 from jace.agent_core.events import Event, StatusChanged
 from jace.agent_core.text import one_line

@@ -15,7 +15,7 @@ from textual.timer import Timer
 from jace.agent_core.events import MAIN, Event, QuestionAsked
 from jace.themes.palette import Palette
 from jace.widgets.prompt.prompt import Prompt
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import after
 
 if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal

@@ -13,7 +13,7 @@ from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED, label, sign
 from jace.widgets.plan.tree import Layout
 from jace.widgets.sidebar.panel import Panel
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import after
 
 _FEWEST_TASKS = 5
 

@@ -11,7 +11,7 @@ from textual.strip import Strip
 
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, ink
-from jace.widgets.timers import after
+from jace.widgets.textual_fixes import after, set_virtual_size
 from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle, Entry
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.window import Place, Window
@@ -171,8 +171,6 @@ class SheetView(ScrollView):
             return
         self._moving_scrollbar = True
         if size != self.virtual_size:
-            # Assigning `virtual_size` would lay out the whole screen for every line that streams in.
-            self.set_reactive(ScrollView.virtual_size, size)
-            self._scroll_update(size)
+            set_virtual_size(self, size)
         self.scroll_target_y = self.scroll_y = row
         self._moving_scrollbar = False

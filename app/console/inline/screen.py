@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
@@ -14,8 +14,9 @@ from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension,
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor, TabsProcessor
-from prompt_toolkit.output import create_output
-from prompt_toolkit.styles import Style
+from prompt_toolkit.output import Output, create_output
+from prompt_toolkit.renderer import Renderer
+from prompt_toolkit.styles import BaseStyle, Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from jace.app.console.inline.dialogue import InlineDialogue
@@ -47,6 +48,25 @@ class Content(Protocol):
     def live(self, width: int, rows: int) -> list[Line]: ...
 
     def status(self, width: int) -> Line: ...
+
+
+class _Renderer(Renderer):
+    """Erases the extra rows too that a terminal has made above the cursor by getting narrower."""
+
+    def __init__(self, style: BaseStyle, output: Output, above: Callable[[], list[Line]]) -> None:
+        self._drawn: list[Line] = []
+        self._above = above
+        super().__init__(style, output)
+
+    def render(self, app: Application[Any], layout: Layout, is_done: bool = False) -> None:
+        self._drawn = self._above()
+        super().render(app, layout, is_done)
+
+    def erase(self, leave_alternate_screen: bool = True) -> None:
+        columns = max(1, self.output.get_size().columns)
+        self.output.cursor_up(sum(max(0, width_of(line) - 1) // columns for line in self._drawn))
+        self._drawn = []
+        super().erase(leave_alternate_screen)
 
 
 class Screen(Application[None]):
@@ -90,6 +110,7 @@ class Screen(Application[None]):
             before_render=lambda _: self._prepare(),
             after_render=lambda _: self._end_frame(),
         )
+        self.renderer = _Renderer(self.renderer.style, output, lambda: self._above)
         self.ttimeoutlen = self.timeoutlen = _ESCAPE_WAIT
 
     @property
@@ -148,12 +169,6 @@ class Screen(Application[None]):
         if self._printing:
             self._printing = False
             self.write(_ONE_FRAME[1])
-
-    def _on_resize(self) -> None:
-        """A narrower terminal has wrapped the rows above the cursor, so there are more of them to erase."""
-        columns = max(1, self.output.get_size().columns)
-        self.output.cursor_up(sum(max(0, width_of(line) - 1) // columns for line in self._above))
-        super()._on_resize()
 
     def _text(self, lines: Callable[[], list[Line]]) -> Window:
         control = FormattedTextControl(lambda: ANSI(paint(lines(), self._content.palette)))

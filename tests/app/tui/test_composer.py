@@ -196,8 +196,7 @@ async def test_an_editor_that_cannot_run_is_named_and_the_draft_stays(make_agent
 
 
 async def test_a_rebound_key_acts_and_shows_in_the_hints(make_agent):
-    async with using(await make_agent(QUICK)) as user:
-        user.app.update_keymap({"prompt.newline": "ctrl+n"})
+    async with using(await make_agent(QUICK | {"ui.keys": {"prompt.newline": "ctrl+n"}})) as user:
         user.type("a\n")
         user.press("ctrl+n")
         user.type("b")

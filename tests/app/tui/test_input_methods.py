@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from jace.app.tui.key_parser import KeyParser
+from jace.widgets.textual_fixes import KeyParser
 from support.terminal import ENTER, Terminal, installed
 
 PHRASE = "输入法一次提交的很长的一句话" * 2

@@ -171,10 +171,14 @@ class _Server:
         import httpx2
 
         # The raw response is read, since not every server calls its JSON that.
+        headers = client.default_headers  # Only a request's own headers can leave the key out.
         if self._ollama:
             body = {"model": self.name, "input": inputs}
-            return client.post("/api/embed", cast_to=httpx2.Response, body=body).json()["embeddings"]
-        reply = client.embeddings.with_raw_response.create(model=self.name, input=inputs, encoding_format="float")
+            sent = client.post("/api/embed", cast_to=httpx2.Response, body=body, options={"headers": headers})
+            return sent.json()["embeddings"]
+        reply = client.embeddings.with_raw_response.create(
+            model=self.name, input=inputs, encoding_format="float", extra_headers=headers
+        )
         # Gemini leaves out an index of 0.
         placed = {
             item.get("index", at): item["embedding"] for at, item in enumerate(reply.http_response.json()["data"])
