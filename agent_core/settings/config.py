@@ -56,7 +56,7 @@ class Origin:
         return self.expand_user(self.environ.get("JACE_HOME", "").strip() or "~/.jace").absolute()
 
     def expand_user(self, path: str) -> Path:
-        """With a leading `~` read from this run's environment, not the process's."""
+        """The path with a leading `~` replaced by this run's home folder, not the process's."""
         parts = Path(path).parts
         return self.user_home.joinpath(*parts[1:]) if parts[:1] == ("~",) else Path(path)
 
@@ -75,7 +75,7 @@ class Consent:
 
     @property
     def warning(self) -> str:
-        """For a front end that cannot ask."""
+        """What a front end prints if it cannot ask."""
         return (
             f"jace: ignoring {self.path}, which you have not trusted. "
             "Any deny rules in it still hold. --trust uses the rest for one run."
@@ -105,7 +105,7 @@ class HookFile:
 
 @dataclass(frozen=True)
 class PromptFile:
-    """It overrides the layer of the system prompt that it is named after."""
+    """A file that overrides the layer of the system prompt that it is named after."""
 
     path: Path
     text: str = ""
@@ -125,6 +125,8 @@ class RuleTable:
 
 @dataclass(frozen=True)
 class Config:
+    """The checked settings of one run, and all else that `load` found."""
+
     origin: Origin
     settings: "Settings"
     home: Path
@@ -168,7 +170,7 @@ class Config:
         return self.names.of(Path(os.path.realpath(folder)))[-1]
 
     def trusted_as(self, folder: Path) -> Path:
-        """The same for what the user has allowed, which another folder that takes its place must not inherit."""
+        """A folder's name in the stores of trust and rules. Another folder that takes its place does not get it."""
         return self.names.of(Path(os.path.realpath(folder)))[0]
 
     def folder_named(self, name: Path) -> Path | None:
@@ -187,7 +189,7 @@ class Config:
 
     @cached_property
     def rule_tables(self) -> tuple[RuleTable, ...]:
-        """Those of the project's folders, of the projects around and before it, and of a worktree's main checkout."""
+        """The saved rules of the project's folders, of projects around and before it, and of a main checkout."""
         tables: dict[tuple[Path, Path], RuleTable] = {}
         main = main_checkout(self.project)
         for folder in self.project_folders:
@@ -212,7 +214,7 @@ class Config:
         """A sentence on the changes that a running Jace does not follow, if there are any."""
         names = [name for name in READ_AT_LAUNCH if getattr(self.settings, name) != getattr(before.settings, name)]
         tables = ", ".join(f"[{name}]" for name in names)
-        return tables and f"The changes to {tables} take full effect at the next start."
+        return f"The changes to {tables} take full effect at the next start." if tables else ""
 
     @property
     def file(self) -> Path:
@@ -220,7 +222,7 @@ class Config:
         return self.origin.config_file or self.home / "config.toml"
 
     def check_platform(self, name: str) -> None:
-        """Call before using a platform: a variable that it lacks is an error only then."""
+        """Raise `SettingsError` if the platform needs a variable that is not set. Call it before using one."""
         if problems := [problem for key, problem in self.unresolved.items() if key[1] == name]:
             raise SettingsError("\n".join(problems))
 

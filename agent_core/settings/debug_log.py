@@ -35,7 +35,7 @@ def mask_in_debug_log(secrets: frozenset[str]) -> None:
 
 
 class _SharedFile(logging.Handler):
-    """Opens the file for each record. The standard handler would go on writing to one that another process rotated."""
+    """A handler that opens the file for each record, since another process may have rotated it."""
 
     def __init__(self, path: Path, log: Log, secrets: frozenset[str]) -> None:
         super().__init__()

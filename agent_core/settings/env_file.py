@@ -1,4 +1,4 @@
-"""Reads a `.env` file without exporting it, and says which variables are Jace's business."""
+"""Reads a `.env` file without exporting it, and says which variables Jace uses."""
 
 import io
 import re
@@ -39,7 +39,7 @@ class EnvFile:
 
 
 def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
-    """Empty where `path` is missing, unreadable, too large or a folder, as a virtualenv is."""
+    """The file's variables. None where `path` is missing, unreadable, too large or a folder, as a virtualenv is."""
     file = EnvFile(path)
     try:
         text = read_typed(path, missing_ok=True)

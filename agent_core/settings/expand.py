@@ -22,7 +22,7 @@ class TooLong(SettingsError):
 
 
 def expand(text: str, variables: Mapping[str, str], *, partly: bool = False) -> str:
-    """An empty variable counts as unset, and `$${` is a literal `${`. `partly` leaves unset ones as written."""
+    """Fill in variables. An empty one counts as unset, and `$${` is a literal. `partly` leaves unset ones alone."""
     ends, parts, at = _ends(text), [], 0
     spent: set[int] = set()  # the closing braces of defaults that are in use
     for mark in _MARK.finditer(text):

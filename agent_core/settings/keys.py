@@ -31,7 +31,7 @@ def as_key(name: str | Key) -> Key:
 
 
 def dotted(key: Key) -> str:
-    """As TOML writes it: `models."glm-5.3".id`."""
+    """The key as TOML writes it: `models."glm-5.3".id`."""
     return ".".join(
         part if re.fullmatch(r"[\w-]+", part, re.ASCII) else json.dumps(part, ensure_ascii=False) for part in key
     )
@@ -42,7 +42,7 @@ def variable_name(key: Key) -> str:
 
 
 def is_secret(name: str) -> bool:
-    """For the last part of a key, or for a variable."""
+    """Whether the last part of a key, or a variable, names a secret."""
     return bool(_SECRET.search(name))
 
 
@@ -58,12 +58,12 @@ def bare(kind: Any) -> Any:
 
 
 def is_section(kind: Any) -> bool:
-    """A table with fixed keys."""
+    """Whether it is a table with fixed keys."""
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
 def is_named(kind: Any) -> bool:
-    """A table whose keys the user chooses."""
+    """Whether it is a table whose keys the user chooses."""
     origin = get_origin(kind)
     return isinstance(origin, type) and hasattr(origin, "items")
 
@@ -116,7 +116,7 @@ def nearest(key: Key, cutoff: float = 0.6) -> Key | None:
     if name not in siblings and name in elsewhere:
         return elsewhere[name]
     if close := get_close_matches(name, siblings, 1, cutoff):
-        mended = (*table, close[0], *key[depth + 1 :])
-        return mended if kind_of(mended) is not None else (*table, close[0])
+        fixed = (*table, close[0], *key[depth + 1 :])
+        return fixed if kind_of(fixed) is not None else (*table, close[0])
     close = get_close_matches(name, elsewhere, 1, max(cutoff, 0.8))
     return elsewhere[close[0]] if close else None

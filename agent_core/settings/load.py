@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.core_tables import Folders
-from jace.agent_core.settings.entries import Entry, from_file, from_flags, from_variables
 from jace.agent_core.settings.env_file import EnvFile, read_env
-from jace.agent_core.settings.from_above import for_working_folder, rule_folders
-from jace.agent_core.settings.hook_files import read_hook_files
+from jace.agent_core.settings.extension_files import read_hook_files, read_mcp_files, read_prompt_files
 from jace.agent_core.settings.keys import is_secret
-from jace.agent_core.settings.mcp_files import read_mcp_files
-from jace.agent_core.settings.merge import merge, resolve
-from jace.agent_core.settings.project import STATE_FOLDER, project_env, project_file, same_place
+from jace.agent_core.settings.layers import Entry, from_file, from_flags, from_variables, merge, resolve
+from jace.agent_core.settings.project_config import (
+    STATE_FOLDER,
+    for_working_folder,
+    project_env,
+    project_file,
+    rule_folders,
+    same_place,
+)
 from jace.agent_core.settings.project_names import ProjectNames, unnamed_with_rules
 from jace.agent_core.settings.project_top import project_folders, top_of
-from jace.agent_core.settings.prompt_files import read_prompt_files
 from jace.agent_core.settings.schema import Settings
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust
@@ -25,7 +29,10 @@ from jace.agent_core.settings.typed_file import read_typed
 
 
 def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entry] = ()) -> Config:
-    """A bad setting raises `SettingsError`. To try out a change, `draft` stands in for the user's file."""
+    """The settings of a run. A bad one raises `SettingsError`.
+
+    To try out a change, `draft` stands in for the user's file, and `on_top` overrides even the flags.
+    """
     environ = {name: value for name, value in origin.environ.items() if value.strip()}
     home_env = read_env(origin.user_home / ".env", environ)
     variables = {**home_env.values, **environ}
@@ -33,8 +40,10 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
     path = origin.config_file or home / "config.toml"
     user_file = draft or TomlFile(path, read_typed(path, missing_ok=origin.config_file is None))
 
-    below = from_file(user_file)
+    files = [from_file(user_file)]
+    below = list(files[0])
     flags = [*from_flags(origin.flags), *on_top]
+    # Only the user's own layers may say where the record of trust is.
     own = [*below, *_from_env(home_env, below), *from_variables(environ, below), *flags]
     state = [Entry(e.key, resolve(e, variables), e.source) for e in own if e.key == STATE_FOLDER][-1:]
     folder = state[0].value if state else Folders.model_fields["state"].default
@@ -50,21 +59,22 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         local_path = local / ".jace" / "config.toml"
         is_users = same_place(local_path, path) or same_place(local_path.parent, home)
         if not is_users:
-            below += [replace(entry, folder=local) for entry in project_file(local_path, trust, below)]
+            files.append([replace(entry, folder=local) for entry in project_file(local_path, trust, below)])
+            below += files[-1]
         if not same_place(local / ".env", home_env.path):
             needed = wanted - {*environ, "HOME", "PROJECT_DIR"}
             local_envs.append(project_env(local / ".env", variables, trust, needed, below))
     hook_files = read_hook_files(home, origin, trust)
     prompt_files = read_prompt_files(home, folders, trust)
 
-    entries, variables = [*below, *_from_env(home_env, below)], dict(home_env.values)
+    layers, variables = [*files, _from_env(home_env, below)], dict(home_env.values)
     for local_env in local_envs:
-        entries += [replace(entry, folder=local_env.path.parent) for entry in _from_env(local_env, below)]
+        layers.append([replace(entry, folder=local_env.path.parent) for entry in _from_env(local_env, below)])
         variables |= local_env.values
-    entries += [*from_variables(environ, below), *flags]
+    layers += [from_variables(environ, below), flags]
     variables |= environ
-    entries = [entry for entry in for_working_folder(entries, origin, variables) if entry.key != STATE_FOLDER]
-    merged = merge(entries + state, variables)
+    layers = [[e for e in for_working_folder(layer, origin, variables) if e.key != STATE_FOLDER] for layer in layers]
+    merged = merge([*layers, state], variables)
     secrets = merged.secrets.union(_keys_in(environ), *(_keys_in(file.values) for file in (home_env, *local_envs)))
     config = Config(
         origin,
@@ -80,7 +90,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
         mcp_files=mcp_files,
         hook_files=hook_files,
         prompt_files=prompt_files,
-        rule_folders=rule_folders(entries, origin, variables),
+        rule_folders=rule_folders(list(chain(*layers)), origin, variables),
     )
     chosen = config.settings.models.get(config.settings.model)
     config.check_platform(chosen.platform if chosen else config.settings.model.partition("/")[0])

@@ -10,7 +10,10 @@ keeps the missing one's as an earlier name. Trust and allow rules go by the own 
 
 import os
 import re
+import struct
+import sys
 from contextlib import suppress
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -18,15 +21,16 @@ from typing import Any
 import msgspec
 
 from jace.agent_core.errors import DamagedFile, SettingsError
-from jace.agent_core.settings.birth_time import birth_time
 from jace.agent_core.settings.state_file import StateFile
 
-_WITNESSES = 3
+_OLDEST_FILES = 3
 _FILES_LOOKED_AT = 200
+# From statx(2). The structure is the same on every processor.
+_AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
 
 
 class Identity(msgspec.Struct, frozen=True):
-    """Without the device's number, which can change with each mount."""
+    """What identifies a folder. Without the device's number, which can change with each mount."""
 
     inode: int
     born: int
@@ -49,6 +53,8 @@ class Identity(msgspec.Struct, frozen=True):
 
 
 class Project(msgspec.Struct):
+    """One entry of `projects.json`."""
+
     name: str
     path: str
     """Empty while it is missing."""
@@ -76,7 +82,7 @@ class ProjectNames:
 
     @classmethod
     def updated(cls, state: Path, root: Path, tops: set[Path]) -> "ProjectNames":
-        """Once `root` and the folders above it are recognised. Only a new or moved project causes a write."""
+        """The names, with `root` and the folders above it recorded. Only a new or moved project causes a write."""
         names, file = cls.read(state), _file(state)
         if names._recognise(root, tops):
             try:
@@ -107,7 +113,7 @@ class ProjectNames:
         return folder if name in self.of(folder) else None
 
     def inside(self, folder: Path) -> tuple[str, ...]:
-        """The name of anything in this folder starts with one of these."""
+        """The prefixes of the names of all that is in this folder."""
         inner = (it for it in self._projects if it.path.startswith(f"{folder}{os.sep}"))
         return (*map(str, self.of(folder)), *(name for project in inner for name in _names(project)))
 
@@ -120,7 +126,7 @@ class ProjectNames:
         return next((places[str(folder)] for folder in (path, *path.parents) if str(folder) in places), None)
 
     def _recognise(self, root: Path, tops: set[Path]) -> bool:
-        """Returns whether anything changed."""
+        """Record `root` and the folders above it. Returns whether anything changed."""
         before = msgspec.to_builtins(self._projects)
         for folder in (*reversed(root.parents), root):
             if identity := Identity.of(folder):
@@ -130,7 +136,7 @@ class ProjectNames:
     def _recognise_folder(self, folder: Path, identity: Identity, is_top: bool) -> None:
         here = next((project for project in self._projects if project.path == str(folder)), None)
         project = here if here and here.identity.matches(identity) else None
-        if here and not project and (renamed := _find_beside(here)):
+        if here and not project and (renamed := _find_renamed(here)):
             self._move(here, renamed)
             here = None
         # Without a time of creation, the same inode elsewhere may be one that was used again.
@@ -143,10 +149,10 @@ class ProjectNames:
             inherited = [str(name / folder.name) for name in self.of(folder.parent)]
             if not (here or is_top or self._is_taken(inherited[0])):
                 return
-            project = self._add(folder, identity, inherited, here or self._find_by_witnesses(folder))
+            project = self._add(folder, identity, inherited, here or self._find_by_file_times(folder))
         project.identity = msgspec.structs.replace(identity, git_born=identity.git_born or project.identity.git_born)
-        if is_top and not _bears_out(folder, project.witnesses):
-            project.witnesses = _witnesses(folder)
+        if is_top and not _has_file_times(folder, project.witnesses):
+            project.witnesses = _oldest_file_times(folder)
 
     def _add(self, folder: Path, identity: Identity, inherited: list[str], missing: Project | None) -> Project:
         name, *earlier = inherited
@@ -164,11 +170,11 @@ class ProjectNames:
     def _is_taken(self, name: str) -> bool:
         return any(name in _names(project) for project in self._projects)
 
-    def _find_by_witnesses(self, folder: Path) -> Project | None:
+    def _find_by_file_times(self, folder: Path) -> Project | None:
         """A project that is gone from its path, and whose files are here. While it is still there, this is a copy."""
         files = _file_times(folder).items()
         alike = (it for it in self._projects if it.path and it.witnesses and it.witnesses.items() <= files)
-        return next((it for it in alike if not it.is_at(it.path) and not _find_beside(it)), None)
+        return next((it for it in alike if not it.is_at(it.path) and not _find_renamed(it)), None)
 
     def _take_back_names(self, project: Project) -> None:
         """A missing project has turned up, so nothing stands in for it any longer."""
@@ -183,7 +189,7 @@ class ProjectNames:
                 project.earlier_paths = [path for path in project.earlier_paths if path]
 
     def _move(self, project: Project, folder: Path) -> None:
-        """The projects inside it go along."""
+        """Record a project's new place, and that of the projects inside it."""
         if (old := project.path) == str(folder):
             return
         inside = [it for it in self._projects if old and it.path.startswith(old + os.sep) and not it.is_at(it.path)]
@@ -208,7 +214,7 @@ def unnamed_with_rules(state: Path) -> list[Path]:
 
 
 def with_new_path(text: str, old: Path | str, new: Path | str) -> str:
-    """Each mention of the folder `old`, or of a path in it, names `new` instead."""
+    """The text with each mention of the folder `old`, or of a path in it, changed to `new`."""
     return re.sub(rf"(?<![^\s('\"=`]){re.escape(str(old))}(?![^\s)'\"`/\\])", lambda _: str(new), text)
 
 
@@ -216,8 +222,8 @@ def _names(project: Project) -> list[str]:
     return [project.name, *project.earlier_names]
 
 
-def _find_beside(project: Project) -> Path | None:
-    """Most renames stay in the same parent folder."""
+def _find_renamed(project: Project) -> Path | None:
+    """Where the project is, if it was renamed within its parent folder, as most are."""
     with suppress(OSError), os.scandir(Path(project.path).parent) as entries:
         for entry in entries if project.identity.born else ():
             if entry.inode() == project.identity.inode and project.is_at(entry.path):
@@ -226,7 +232,7 @@ def _find_beside(project: Project) -> Path | None:
 
 
 def _file_times(folder: Path) -> dict[str, int]:
-    """A time in whole seconds may come from an archive, and so says nothing about this folder."""
+    """The times of its files, or of those in `.git`. Whole seconds are left out: an archive may have set them."""
     start, times = ".git/" if os.path.isdir(folder / ".git") else "", {}  # noqa: PTH112 - Path raises where it may not look
     with suppress(OSError), os.scandir(folder / start) as entries:
         for entry in islice(entries, _FILES_LOOKED_AT):
@@ -235,14 +241,14 @@ def _file_times(folder: Path) -> dict[str, int]:
     return times
 
 
-def _witnesses(folder: Path) -> dict[str, int]:
+def _oldest_file_times(folder: Path) -> dict[str, int]:
     times = _file_times(folder)
     # Git writes this file once, and rewrites the others.
     lasting = {name: time for name, time in times.items() if name == ".git/description"}
-    return lasting or dict(sorted(times.items(), key=lambda pair: (pair[1], pair[0]))[:_WITNESSES])
+    return lasting or dict(sorted(times.items(), key=lambda pair: (pair[1], pair[0]))[:_OLDEST_FILES])
 
 
-def _bears_out(folder: Path, witnesses: dict[str, int]) -> bool:
+def _has_file_times(folder: Path, witnesses: dict[str, int]) -> bool:
     try:
         return bool(witnesses) and all((folder / name).lstat().st_mtime_ns == time for name, time in witnesses.items())
     except OSError:
@@ -255,3 +261,25 @@ def _file(state: Path) -> StateFile:
 
 def _parsed(file: StateFile, data: dict[str, Any]) -> list[Project]:
     return file.shaped(data.get("projects", []), list[Project])
+
+
+def birth_time(path: Path) -> int:
+    """When a file was created, in nanoseconds, or 0 if unknown. Python's `stat` does not tell it on Linux."""
+    if sys.platform != "linux":
+        status = path.stat()
+        return int(getattr(status, "st_birthtime", status.st_ctime if sys.platform == "win32" else 0) * 1e9)
+    import ctypes
+
+    answer, statx = ctypes.create_string_buffer(_STATX_SIZE), _statx()
+    if statx is None or statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, answer):
+        return 0
+    (given,), (seconds, rest) = struct.unpack_from("I", answer), struct.unpack_from("qI", answer, _BTIME_OFFSET)
+    return int(seconds * 1_000_000_000 + rest) if given & _STATX_BTIME else 0
+
+
+@cache
+def _statx() -> Any:
+    """`None` with a C library that is too old."""
+    import ctypes
+
+    return getattr(ctypes.CDLL(None), "statx", None)

@@ -29,7 +29,7 @@ def top_of(folders: Sequence[Path], jace_home: Path) -> Path:
 
 
 def is_repository(folder: Path) -> bool:
-    """In a submodule or a linked worktree, `.git` is a file."""
+    """Whether it has a `.git`, which in a submodule or a linked worktree is a file."""
     return os.path.lexists(folder / ".git")
 
 

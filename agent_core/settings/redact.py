@@ -125,7 +125,7 @@ def places(text: str, value: str) -> Iterator[Span]:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap joined."""
+    """The spans in order, with those that overlap joined."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start < joined[-1][1]:
@@ -144,7 +144,7 @@ def masked(text: str, spans: Iterable[Span]) -> str:
 
 
 def is_key(value: str) -> bool:
-    """Local servers take any key, so people give `lm-studio` or `YOUR_API_KEY`: words, as in ordinary text."""
+    """Whether it is a real key. Local servers take any, so people give words such as `lm-studio`."""
     return len(value) >= _SHORTEST_KEY and not re.fullmatch(r"(?i)[a-z]{1,11}(?:[-_ ][a-z]{1,11}){0,3}", value)
 
 

@@ -12,12 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.entries import Entry, from_file, split
 from jace.agent_core.settings.expand import escape, map_strings
 from jace.agent_core.settings.keys import Key, as_key, dotted, is_secret, kind_of
+from jace.agent_core.settings.layers import Entry, from_file, resolve, split
 from jace.agent_core.settings.load import load
-from jace.agent_core.settings.merge import resolve
-from jace.agent_core.settings.project import same_place
+from jace.agent_core.settings.project_config import same_place
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
@@ -91,7 +90,7 @@ def _changed(before: TomlFile, changes: list[Entry]) -> TomlFile:
 
 
 def _as_written(entry: Entry) -> Any:
-    """A number that the user typed arrives as text, and should not be saved in quotes."""
+    """The value to write. A number that the user typed arrives as text, and should not be saved in quotes."""
     value, kind = resolve(entry, {}), kind_of(entry.key)
     if kind in (int, float, bool) and isinstance(value, str):
         with suppress(ValidationError):
@@ -114,7 +113,7 @@ def _put(table: Any, key: Key, value: Any, new_table: Callable[[Any, bool], Any]
 
 
 def _pruned(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Without empty tables, which tomlkit may or may not keep when their last key goes."""
+    """The values without empty tables, which tomlkit may or may not keep when their last key goes."""
     values = {name: _pruned(value) if isinstance(value, Mapping) else value for name, value in table.items()}
     # As text, because `nan` equals nothing.
     return {name: value if isinstance(value, dict) else repr(value) for name, value in values.items() if value != {}}

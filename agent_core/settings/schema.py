@@ -98,8 +98,8 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """Only what `load` passes in. Agents that share a process do not share an environment."""
-        return (init_settings,)
+        """The argument `sources`, strongest first. None reads `os.environ`: each agent has its own environment."""
+        return tuple(init_settings().get("sources", ()))
 
 
 def _feature_tables() -> dict[str, Any]:

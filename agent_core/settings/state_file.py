@@ -25,7 +25,7 @@ class StateFile:
     version: int = 1
 
     def read(self) -> dict[str, Any]:
-        """Empty if there is no file yet. A damaged or newer file raises `SettingsError`."""
+        """The content, empty if there is no file yet. A damaged or newer file raises `SettingsError`."""
         text = read_typed(self.path, missing_ok=True, any_size=True)
         if not text.strip():
             return {}
@@ -57,8 +57,8 @@ class StateFile:
             raise self.damaged(str(error)) from None
 
     def damaged(self, reason: str) -> DamagedFile:
-        """Also for callers who find that the content has the wrong shape."""
-        return DamagedFile(f"{self.path} is damaged: {reason}. Mend it, or delete it to start afresh.")
+        """The error for content that cannot be read or has the wrong shape."""
+        return DamagedFile(f"{self.path} is damaged: {reason}. Fix it, or delete it to start afresh.")
 
 
 def newer_version(path: Path, found: int, known: int) -> SettingsError:

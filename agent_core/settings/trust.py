@@ -19,7 +19,7 @@ from jace.agent_core.text import revealed
 
 
 def consent_for(path: Path, title: str, content: Mapping[str, Any]) -> Consent:
-    """Tied to what the file means, so a new comment or line ending does not ask again."""
+    """The consent that a file needs. It goes by the values, so a new comment or line ending does not ask again."""
     digest = hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
     return Consent(path, title, revealed("\n".join(_lines(content, ()))), digest)
 
@@ -39,6 +39,8 @@ def _lines(value: Any, key: Key) -> Iterator[str]:
 
 @dataclass
 class Trust:
+    """Looks up the user's answers during one `load`, and collects the files that were asked about."""
+
     folder: Path
     """The state folder."""
     names: ProjectNames
@@ -49,7 +51,7 @@ class Trust:
     trusted: list[Consent] = field(default_factory=list)
 
     def allows(self, consent: Consent) -> bool:
-        """The file is added to `trusted` or to `pending`."""
+        """Whether the file may be used. It is added to `trusted` or to `pending`."""
         agreed = self.everything or self._answer(consent)
         if agreed:
             self.trusted.append(consent)
@@ -58,7 +60,7 @@ class Trust:
         return bool(agreed)
 
     def allows_file(self, what: str, folder: Path, path: Path, content: Mapping[str, Any]) -> bool:
-        """For a file of the project that lists `what`. One that lists nothing needs no consent."""
+        """Whether a file of the project that lists `what` may be used. One that lists nothing needs no consent."""
         title = f"{what} in this project's {path.relative_to(folder).as_posix()}{self.where(folder)}"
         return not content or self.allows(consent_for(path, title, content))
 

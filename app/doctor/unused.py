@@ -22,7 +22,7 @@ from jace.agent_core.features.skills.library import Library, one_word
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rule_files import RuleFile, rule_files
 from jace.agent_core.settings.config import Config, HookFile
-from jace.agent_core.settings.hook_files import written_hook_files
+from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.settings.typed_json import parse_typed_json
 from jace.agent_core.text import count, one_line, some

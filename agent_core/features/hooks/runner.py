@@ -14,7 +14,7 @@ from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry, Table
 from jace.agent_core.settings.config import Config, HookFile
-from jace.agent_core.settings.hook_files import written_hook_files
+from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.log import LOG_FILE

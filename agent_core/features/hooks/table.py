@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.settings.config import Config, HookFile
-from jace.agent_core.settings.hook_files import GUARD_EVENTS, SHAPE, line_of
+from jace.agent_core.settings.extension_files import GUARD_EVENTS, SHAPE, line_of
 
 EVENTS = {
     "PreToolUse": "before_tool",

@@ -17,9 +17,9 @@ from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.ledger.files import LedgerFiles
 from jace.agent_core.settings.atomic import locked
-from jace.agent_core.settings.birth_time import birth_time
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
+from jace.agent_core.settings.project_names import birth_time
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.store import Store
 from jace.app.prompt_history import PromptHistory

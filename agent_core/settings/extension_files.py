@@ -1,0 +1,155 @@
+"""Reads the files that list hooks or MCP servers, or replace a part of the system prompt.
+
+They are read with the settings, because a project's files count only once the user trusts them.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.config import HookFile, McpFile, Origin, PromptFile
+from jace.agent_core.settings.expand import names_in
+from jace.agent_core.settings.project_config import same_place
+from jace.agent_core.settings.trust import Trust, consent_for
+from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.settings.typed_json import JsonObject, parse_typed_json
+from jace.agent_core.text import printable, revealed
+
+SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
+GUARD_EVENTS = ("PreToolUse", "UserPromptSubmit")
+"""Their hooks can keep something from happening, so work must not go on without them."""
+_HOOKS_JSON = "hooks.json"
+_PROJECT_HOOK_FILES = (f".jace/{_HOOKS_JSON}", ".claude/settings.json", ".claude/settings.local.json")
+_MCP_SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
+
+
+def read_hook_files(home: Path, origin: Origin, trust: Trust) -> tuple[HookFile, ...]:
+    """The hook files in use. One with a `problem`, such as a change since it was trusted, runs nothing."""
+    files = []
+    for file in written_hook_files(home, origin):
+        if file.path in _own_hook_files(home, origin) or trust.allows_file(
+            "Hooks", file.path.parents[1], file.path, file.events
+        ):
+            files.append(file)
+        elif not trust.pending[-1].declined and trust.agreed_before(file.path):
+            problem = f"The hooks in {file.path} have changed since you trusted them."
+            files.append(replace(file, problem=f"{problem} Read them, then use /trust, or --trust for one run."))
+    return tuple(files)
+
+
+def written_hook_files(home: Path, origin: Origin) -> tuple[HookFile, ...]:
+    """The files that list a hook or cannot be read, whether they are trusted or not."""
+    own = _own_hook_files(home, origin)
+    local = [_read_hooks(folder / name) for folder in origin.project_folders for name in _PROJECT_HOOK_FILES]
+    return (
+        *filter(None, map(_read_hooks, own)),
+        *(file for file in local if file and not any(same_place(file.path, path) for path in own)),
+    )
+
+
+def _own_hook_files(home: Path, origin: Origin) -> tuple[Path, ...]:
+    return home / _HOOKS_JSON, origin.user_home / ".claude" / "settings.json"
+
+
+def _repeated(value: Any) -> list[str]:
+    if isinstance(value, JsonObject):
+        return value.repeated + _repeated(list(value.values()))
+    return [key for item in value for key in _repeated(item)] if isinstance(value, list) else []
+
+
+def _read_hooks(path: Path) -> HookFile | None:
+    try:
+        path.lstat()  # A link that leads nowhere stands for a file that should be there.
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        pass  # The read names the cause.
+    try:
+        text = read_typed(path)
+        data = parse_typed_json(text)
+    except SettingsError as error:
+        return HookFile(path, problem=str(error))
+    except json.JSONDecodeError as error:
+        return HookFile(path, problem=f"{path}, line {error.lineno}: not valid JSON ({error.msg}).")
+    # Jace's own file holds nothing but hooks, so it may leave out the wrapper.
+    events = data.get("hooks", data if path.name == _HOOKS_JSON else {}) if isinstance(data, dict) else None
+    if not isinstance(events, dict):
+        return HookFile(path, problem=f'{path} has no "hooks" object. {SHAPE}')
+    if data.get("disableAllHooks") is True:
+        return None
+    if twice := [key for key in data.repeated if key == "hooks"] + _repeated(events):
+        line = text.count("\n", 0, max(0, text.rfind(json.dumps(twice[0], ensure_ascii=False)))) + 1
+        return HookFile(path, problem=f'{path}, line {line}: "{twice[0]}" is there twice in one object. Join the two.')
+    if events is not data and (stray := [event for event in GUARD_EVENTS if event in data]):
+        return HookFile(path, problem=f'{path}, line {line_of(stray[0], text)}: {stray[0]} belongs inside "hooks".')
+    return HookFile(path, events, text) if events else None
+
+
+def line_of(value: Any, text: str, start: int = 0) -> int:
+    """The first line from the character `start` on that holds this JSON value."""
+    return text.count("\n", 0, max(start, text.find(json.dumps(value, ensure_ascii=False), start))) + 1
+
+
+def read_mcp_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[tuple[McpFile, ...], set[str]]:
+    """The MCP files in use, weakest first, and the variables that any of the files refers to."""
+    own = _read_servers(home / "mcp.json")
+    local, allowed = [], []
+    for folder in folders:
+        for path in (folder / ".jace" / "mcp.json", folder / ".mcp.json"):
+            if not same_place(path, own.path):
+                local.append(file := replace(_read_servers(path), folder=folder))
+                if trust.allows_file("MCP servers", folder, path, file.servers):
+                    allowed.append(file)
+    return (own, *allowed), names_in(json.dumps([file.servers for file in (own, *local)]))
+
+
+def _read_servers(path: Path) -> McpFile:
+    """A file with a mistake stops only its own servers."""
+    file = McpFile(path)
+    try:
+        data = parse_typed_json(read_typed(path, missing_ok=True))
+    except SettingsError as error:
+        return replace(file, problem=str(error))
+    except json.JSONDecodeError as error:
+        where = f"{path}, line {error.lineno}, column {error.colno}"
+        return replace(file, problem=f"{where}: not valid JSON ({error.msg}). None of its servers was started.")
+    servers = data.get("mcpServers") if isinstance(data, dict) else None
+    if isinstance(servers, dict):
+        return replace(file, servers=servers)
+    return file if data == {} else replace(file, problem=f'{path} has no "mcpServers" object. {_MCP_SHAPE}')
+
+
+def read_prompt_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[PromptFile, ...]:
+    return (
+        *_read_prompts(home / "prompts"),
+        *(file for folder in folders for file in _project_prompts(home, folder, trust)),
+    )
+
+
+def _project_prompts(home: Path, root: Path, trust: Trust) -> tuple[PromptFile, ...]:
+    folder = root / ".jace" / "prompts"
+    if same_place(folder, home / "prompts") or not (local := _read_prompts(folder, root)):
+        return ()
+    texts = {file.path.name: file.problem or file.text for file in local}
+    shown = revealed("\n\n".join(f"{name}:\n{text}" for name, text in texts.items()))
+    title = f"This project's changes to the system prompt{trust.where(root)}"
+    return local if trust.allows(replace(consent_for(folder, title, texts), text=shown)) else ()
+
+
+def _read_prompts(folder: Path, within: Path | None = None) -> tuple[PromptFile, ...]:
+    with suppress(OSError):
+        return tuple(_read_prompt(path, within) for path in sorted(folder.iterdir()) if path.suffix.lower() == ".md")
+    return ()
+
+
+def _read_prompt(path: Path, within: Path | None) -> PromptFile:
+    try:
+        if within and path.exists() and not path.resolve().is_relative_to(within):
+            return PromptFile(path, problem=f"{path} leads out of the project, so it is not used.")
+        return PromptFile(path, printable(read_typed(path)).strip())
+    except SettingsError as error:
+        return PromptFile(path, problem=str(error))
