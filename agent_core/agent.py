@@ -78,6 +78,8 @@ class Agent:
         self._turns = Turns(self.runner)
         self.next_id = count(1).__next__
         """Numbers the messages and commands that are sent."""
+        self.client_commands: list[Any] = []
+        """The commands that a front end adds. Their type is defined in a layer above this one."""
         self._switching = asyncio.Lock()
         self._held: list[Submission] = []
         """What was submitted during a switch, for the session that it leads to."""

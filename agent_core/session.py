@@ -4,20 +4,21 @@ Its calls are async, and take and return plain data, so that a socket can stand 
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Outcome
+from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.dispatch import run_command, run_query
 from jace.agent_core.engine.loading import feature_classes
 from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.engine.turns import cancelled
 from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.events.client import Batch, Result, State, is_command
+from jace.agent_core.events.client import Batch, CommandInfo, Result, State, is_command
 from jace.agent_core.events.messages import Image
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.events.questions import Answer
@@ -29,6 +30,23 @@ T = TypeVar("T")
 _FRAME = 1 / 30
 
 
+@dataclass(frozen=True)
+class ClientCommand:
+    """A slash command that runs in the front end, such as one that needs the clipboard."""
+
+    info: CommandInfo
+    run: Callable[["Session", str], Awaitable[Outcome]]
+    choices: Callable[[], Sequence[str]]
+    """Values of its first argument, for completion."""
+
+    def bound_to(self, session: "Session") -> Command:
+        return Command(
+            run=lambda _, arguments: self.run(session, arguments),
+            choices=lambda _: self.choices(),
+            **msgspec.structs.asdict(self.info),
+        )
+
+
 class Session:
     """One conversation, as its clients see it. Work that a call has begun goes on if its caller goes away.
 
@@ -36,16 +54,33 @@ class Session:
     The questions of any other request wait for `answer`, whether or not a client is reading.
     """
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, commands: Sequence[ClientCommand] = ()) -> None:
         self._agent = agent
+        agent.client_commands = [command.bound_to(self) for command in commands]
         self._commands = TaskSet()
         self._summaries: dict[int, asyncio.Future[ev.Summary]] = {}
         self._trust_asked = False
 
     @classmethod
-    async def open(cls, config: Config, *, answers: Answers = "ask", resume: str | None = None) -> Self:
-        """Open a new session, or the stored one that `resume` names. Its features load at `start`."""
-        return cls(await asyncio.to_thread(Agent, config, answers=answers, resume=resume))
+    def create(
+        cls,
+        config: Config,
+        *,
+        answers: Answers = "ask",
+        resume: str | None = None,
+        commands: Sequence[ClientCommand] = (),
+    ) -> Self:
+        """Make a new session, or read the stored one that `resume` names. On an event loop, use `open`."""
+        return cls(Agent(config, answers=answers, resume=resume), commands)
+
+    @classmethod
+    async def open(cls, config: Config, **options: Any) -> Self:
+        """`create` in a thread, since it reads the log."""
+        return await asyncio.to_thread(cls.create, config, **options)
+
+    def preload(self) -> None:
+        """Do the slow imports of `start` now, for a front end that has no event loop yet."""
+        self._agent.runner.load_features()
 
     async def start(self, *, ask_trust: bool = False) -> None:
         """Load and start the features now; otherwise the first message or command does.
@@ -133,22 +168,23 @@ class Session:
 
     async def events(
         self,
-        after: int = 0,
+        after: int | None = 0,
         *,
         session_id: str = "",
         until: int | Literal["now", "idle", "closed"] = "closed",
         whole: bool = False,
         pace: float = _FRAME,
     ) -> AsyncGenerator[Batch]:
-        """The events after number `after`, in batches at most `pace` seconds apart. The first comes at once.
+        """The events after number `after`, or with `None` from now on, in batches at most `pace` seconds apart.
 
-        They start over with `SessionStarted` when the session is another than `session_id`, or becomes another.
-        `until` may be the id of a request. With `whole`, a large result has its text, not just the name of its blob.
+        The first batch comes at once. They start over with `SessionStarted` when the session is another than
+        `session_id`, or becomes another. `until` may be the id of a request.
+        With `whole`, a large result has its text, not just the name of its blob.
         """
         agent = self._agent
-        agent.greet()
         ending = asyncio.create_task(self._until(until))
         with agent.events(after if session_id in ("", agent.session_id) else 0) as reader:
+            agent.greet()
             ending.add_done_callback(lambda _: reader.close())
             try:
                 events = reader.ready()
@@ -204,7 +240,7 @@ class Session:
     async def _command(self, line: str, views: Sequence[str], attended: bool, always: bool) -> Result:
         with self._agent.runner.asker.request(attended):
             outcome = await run_command(self._agent, line, views.__contains__)
-        summary = self._command_summary(line, outcome, views)
+        summary = command_summary(self._agent.session_id, line, outcome, views)
         if outcome.prompt and self._agent.endpoint is None and "setup" in views:
             return Result(summary=summary, view="setup", unsent=outcome.prompt)
         turn = None
@@ -212,16 +248,6 @@ class Session:
             turn = self._submit(ev.UserMessage(text=outcome.prompt), "turn", outcome.mode, attended, always)
         view = outcome.action if outcome.action in (*views, "exit") else ""
         return Result(summary=summary, report=outcome.report, view=view, data=outcome.data if view else None, turn=turn)
-
-    def _command_summary(self, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
-        session_id = self._agent.session_id
-        if outcome.action not in ("", "exit", *views) and not (outcome.report or outcome.prompt):
-            reason = f"{line.strip()} needs the screen. Run it in jace-tui."
-            return ev.Summary(status="failed", reason=reason, session_id=session_id)
-        text = report_text(outcome.report) if outcome.report else ""
-        if outcome.failed:
-            return ev.Summary(status="failed", reason=text, session_id=session_id)
-        return ev.Summary(status="success", answer=text, session_id=session_id)
 
     async def _result_of(self, command: asyncio.Task[Result]) -> Result:
         await asyncio.wait([command])
@@ -236,3 +262,14 @@ class Session:
         if result.summary.status == "failed" and not result.report:
             self._agent.emit(ev.Notice(level="error", text=result.summary.reason))
         return result.summary if result.turn is None else await self.wait(result.turn)
+
+
+def command_summary(session_id: str, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
+    """A command's report as a status and text."""
+    if outcome.action not in ("", "exit", *views) and not (outcome.report or outcome.prompt):
+        reason = f"{line.strip()} needs the screen. Run it in jace-tui."
+        return ev.Summary(status="failed", reason=reason, session_id=session_id)
+    text = report_text(outcome.report) if outcome.report else ""
+    if outcome.failed:
+        return ev.Summary(status="failed", reason=text, session_id=session_id)
+    return ev.Summary(status="success", answer=text, session_id=session_id)

@@ -70,18 +70,20 @@ def _run(options: argparse.Namespace) -> int:
 def _run_once(options: argparse.Namespace) -> int:
     config = _load(options)
 
-    from jace.agent_core.agent import Agent
     from jace.agent_core.events.client import is_command
     from jace.agent_core.llm.client import preload
+    from jace.agent_core.session import Session
+    from jace.app.commands import terminal_commands
     from jace.app.headless import read_prompt, run_headless
 
     prompt = read_prompt(options.prompt)
-    agent = Agent(config, answers="yes" if options.yes else "no", resume=options.resume)
-    agent.runner.load_features()
+    commands = terminal_commands(config) if is_command(prompt) else []
+    session = Session.create(config, answers="yes" if options.yes else "no", resume=options.resume, commands=commands)
+    session.preload()
     if not is_command(prompt):
         preload()
     launch.settle()
-    return run_headless(agent, prompt, options.output or "text")
+    return run_headless(session, config, prompt, options.output or "text")
 
 
 def _converse(options: argparse.Namespace) -> int:
@@ -92,12 +94,14 @@ def _converse(options: argparse.Namespace) -> int:
         config = _load(options)
 
         from jace.agent_core.agent import Agent
-        from jace.agent_core.features.background.worker import working
-        from jace.agent_core.features.ledger.cap import require_prices
+        from jace.agent_core.commands.launch import serving
+        from jace.agent_core.session import Session
+        from jace.app.commands import terminal_commands
 
-        require_prices(config)
-        background.enter_context(working(config))
-        return Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
+        background.enter_context(serving(config))
+        agent = Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
+        Session(agent, terminal_commands(config))
+        return agent
 
     with ExitStack() as background:
         if _usable("full") == "full" and not options.resume and (opening := recall(_origin(options))):

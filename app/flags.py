@@ -1,9 +1,11 @@
 """The command line's flags. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
-import importlib
+import importlib.util
 from collections.abc import Sequence
 from typing import Any
+
+from jace.agent_core.settings.flags import agent_flags, project_flags
 
 SUBCOMMANDS = {
     "index": "Build or refresh the code index",
@@ -13,7 +15,7 @@ SUBCOMMANDS = {
     "acp": "Speak the Agent Client Protocol to an editor",
     "task": "Queue, work and read background tasks",
     "wechat": "Let one WeChat account drive the agent",
-    "doctor": "Check the setup, and say how to mend it",
+    "doctor": "Check the setup, and say how to fix it",
     "completion": "Print the shell's completion script",
 }
 
@@ -27,7 +29,7 @@ class _Version(argparse.Action):
 
 
 def parse(program: str, words: Sequence[str]) -> argparse.Namespace:
-    """`subcommand` is its module, or `None` for a session. Bad usage exits with 2."""
+    """Read the command line. `subcommand` is `None` for a session. Bad usage exits with 2."""
     if program == "jace" and (at := _subcommand_at(words)) is not None:
         chosen = subcommand_parser(words[at])
         return chosen.parse_args([*words[:at], *words[at + 1 :]])
@@ -77,34 +79,19 @@ def parser(program: str, folder: bool = True) -> argparse.ArgumentParser:
 
 
 def subcommand_parser(name: str) -> argparse.ArgumentParser:
-    module = importlib.import_module(f"jace.app.subcommands.{name}")
+    """The parser of a module in `app/subcommands`, or else of a feature's subcommand."""
+    subcommand: Any
+    if importlib.util.find_spec(own := f"jace.app.subcommands.{name}"):
+        subcommand = importlib.import_module(own)
+    else:
+        from jace.agent_core.settings.feature_list import feature_modules
+
+        subcommand = next(each.SUBCOMMANDS[name] for each in feature_modules("subcommands") if name in each.SUBCOMMANDS)
     parser = argparse.ArgumentParser(prog=f"jace {name}", description=f"{SUBCOMMANDS[name]}.", allow_abbrev=False)
-    parser.set_defaults(subcommand=module)
+    parser.set_defaults(subcommand=subcommand)
     project_flags(parser)
-    module.arguments(parser)
+    subcommand.arguments(parser)
     return parser
-
-
-def agent_flags(parser: argparse.ArgumentParser) -> None:
-    """For all that runs an agent. They reach it through the settings, but for `yes`."""
-    add = parser.add_argument_group("the model, and budgets").add_argument
-    add("--model", metavar="NAME", help="a configured model, a provider such as glm, or a model id")
-    add("--max-steps", metavar="N", help="requests to the model in a turn (default with -p: 200)")
-    add("--max-cost", metavar="AMOUNT", help="in the currency of the model's prices")
-
-    add = parser.add_argument_group("permissions").add_argument
-    add("-y", "--yes", action="store_true", help="answer yes to approvals; refusals and caps still hold")
-    add("--allow", action="append", metavar="RULE", help="such as 'execute_command(git *)' or 'edit_file(src/**)'")
-    add("--deny", action="append", metavar="RULE", help="refuse these calls, whatever allows them")
-    add("--sandbox", action="store_const", const=True, help="confine commands to the project, with no network")
-    add("--add-dir", action="append", metavar="DIR", help="let tools use this folder too")
-
-
-def project_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-C", "--working-dir", metavar="DIR", help="the project")
-    add("--config", metavar="FILE", help="read this in place of config.toml in JACE_HOME")
-    add("--trust", action="store_true", help="use this project's own settings for this run")
 
 
 def _subcommand_at(words: Sequence[str]) -> int | None:

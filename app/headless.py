@@ -5,29 +5,25 @@ import os
 import select
 import sys
 import time
-from collections.abc import AsyncIterator
 from typing import Any, TextIO
 
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Outcome
-from jace.agent_core.commands.dispatch import run_command
-from jace.agent_core.engine.bus import Subscription
-from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.commands.launch import check_settings
+from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.data import encode
-from jace.agent_core.events.plain_text import Narration, allowing_flags, report_text, summary_line
+from jace.agent_core.events.plain_text import Narration, allowing_flags, summary_line
 from jace.agent_core.events.questions import Approval
-from jace.agent_core.features.ledger.cap import require_prices
+from jace.agent_core.session import Session
+from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import printable
 from jace.app.signals import on_signals
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
-_FRAME = 1 / 30
 
 
 def read_prompt(prompt: str) -> str:
@@ -42,26 +38,24 @@ def read_prompt(prompt: str) -> str:
     return prompt
 
 
-def run_headless(agent: Agent, prompt: str, output: str) -> int:
-    return asyncio.run(_run(agent, prompt, output))
+def run_headless(session: Session, config: Config, prompt: str, output: str) -> int:
+    """Run the prompt, print as `output` says, and close the session. Returns the exit code."""
+    return asyncio.run(_run(session, config, prompt, output))
 
 
-async def _run(agent: Agent, prompt: str, output: str) -> int:
-    events = agent.events()
+async def _run(session: Session, config: Config, prompt: str, output: str) -> int:
     tally = Tally(time.time() - 0.001)
-    watcher = asyncio.create_task(_watch(agent, events, output, tally))
-    async with agent:
-        for consent in agent.config.pending:
+    watcher = asyncio.create_task(_watch(session, output, tally))
+    cancels = set[asyncio.Task[object]]()
+    try:
+        await session.start()
+        for consent in config.pending:
             _say(sys.stderr, consent.warning)
-        work = asyncio.create_task(_command(agent, prompt) if is_command(prompt) else _turn(agent, prompt))
-        on_signals(lambda _: agent.cancel() or work.cancel(), "SIGINT", "SIGTERM", "SIGHUP")
-        try:
-            summary = await work
-        except asyncio.CancelledError:
-            summary = ev.Summary(status="cancelled", session_id=agent.session_id)
-        finally:
-            events.close()
-            await watcher
+        on_signals(lambda _: cancels.add(asyncio.create_task(session.cancel())), "SIGINT", "SIGTERM", "SIGHUP")
+        summary = await _respond(session, config, prompt)
+    finally:
+        await session.close()
+        await watcher
     if not summary.usage.input:
         # A command, such as /compress, spends outside any turn.
         summary = replace(summary, usage=tally.usage, cost=tally.cost, unpriced=tuple(sorted(tally.unpriced)))
@@ -69,53 +63,34 @@ async def _run(agent: Agent, prompt: str, output: str) -> int:
     return EXIT_CODES[summary.status]
 
 
-async def _turn(agent: Agent, prompt: str, mode: str = "") -> ev.Summary:
-    if agent.endpoint is None:
-        raise NoModel(agent.model_problem)
-    require_prices(agent.config)
-    return await agent.send(prompt, mode)
+async def _respond(session: Session, config: Config, line: str) -> ev.Summary:
+    if not is_command(line):
+        check_settings(config)
+        return await session.wait(await session.send(line))
+    # A command may be the one that fixes the settings, so only its prompt is held to them.
+    result = await session.command(line)
+    if result.turn is None:
+        return result.summary
+    check_settings(config)
+    return await session.wait(result.turn)
 
 
-async def _command(agent: Agent, line: str) -> ev.Summary:
-    outcome = await run_command(agent, line)
-    if outcome.prompt:
-        return await _turn(agent, outcome.prompt, outcome.mode)
-    return command_summary(agent, line, outcome)
-
-
-def command_summary(agent: Agent, line: str, outcome: Outcome) -> ev.Summary:
-    """Of a command that started no turn."""
-    if outcome.action not in ("", "exit") and not outcome.report:
-        return ev.Summary(status="failed", reason=f"{line} needs the screen. Run it in jace-tui.")
-    text = report_text(outcome.report) if outcome.report else ""
-    if outcome.failed:
-        return ev.Summary(status="failed", reason=text, session_id=agent.session_id)
-    return ev.Summary(status="success", answer=text, session_id=agent.session_id)
-
-
-async def _watch(agent: Agent, events: Subscription, output: str, tally: Tally) -> None:
+async def _watch(session: Session, output: str, tally: Tally) -> None:
     unanswered: dict[str, Approval] = {}
     narration = Narration(unattended=True)
-    async for event in _by_frame(events):
-        if event.time < tally.started:
-            continue  # A command has opened another session, whose past is no progress of this run.
-        tally.apply(event := agent.whole(event))
-        if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
-            agent.cancel()
-        if line := narration.line(event):
-            _say(sys.stderr, line)
-        if isinstance(event, ev.QuestionAsked) and isinstance(event.question, Approval):
-            unanswered[event.question.call_id] = event.question
-        elif isinstance(event, ev.ToolFinished) and event.call_id in unanswered:
-            _say(sys.stderr, f"  {allowing_flags(unanswered.pop(event.call_id))}")
-
-
-async def _by_frame(events: Subscription) -> AsyncIterator[ev.Event]:
-    """Waking for each event would hold up the next request."""
-    while batch := await events.batch():
-        for event in batch:
-            yield event
-        await events.linger(_FRAME)
+    async for batch in session.events(None, whole=True):
+        for event in batch.events:
+            if event.time < tally.started:
+                continue  # A command has opened another session, whose past is no progress of this run.
+            tally.apply(event)
+            if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
+                await session.cancel()
+            if line := narration.line(event):
+                _say(sys.stderr, line)
+            if isinstance(event, ev.QuestionAsked) and isinstance(event.question, Approval):
+                unanswered[event.question.call_id] = event.question
+            elif isinstance(event, ev.ToolFinished) and event.call_id in unanswered:
+                _say(sys.stderr, f"  {allowing_flags(unanswered.pop(event.call_id))}")
 
 
 def summary_fields(summary: ev.Summary) -> dict[str, Any]:

@@ -1,9 +1,12 @@
-"""What a slash command is and what it returns."""
+"""What a slash command is, what it returns, and how one is made of a table of subcommands."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from jace.agent_core.commands.arguments import first_word
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import Topic
 from jace.agent_core.events.display import Report
 
 if TYPE_CHECKING:
@@ -12,16 +15,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a command has to show, and what is to happen next."""
+
     report: Report | None = None
     action: str = ""
-    """Something that only a front end can do: `exit`, or the name of a panel in `app/tui/panels`.
+    """A view that only a front end can open: `exit`, `setup`, or the name of a panel.
 
-    A front end that cannot do it has the report instead.
+    A front end that lacks it shows the report instead.
     """
     data: Any = None
     """For the action. Plain data, since it may pass through a socket."""
     prompt: str = ""
-    """A message for the front end to send to the agent."""
+    """A message that the session then sends to the agent."""
     mode: str = ""
     """For the turn that `prompt` starts; empty for the agent's own."""
 
@@ -32,7 +37,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Command:
-    """`run` gets the text after the name. It raises `JaceError` for bad input."""
+    """A slash command. `run` gets the text after the name, and raises `JaceError` for bad input."""
 
     name: str
     summary: str
@@ -42,7 +47,33 @@ class Command:
     aliases: tuple[str, ...] = ()
     choices: Callable[["Agent"], Sequence[str]] = lambda _: ()
     """Values of its first argument, for completion."""
+    topic: Topic = "Skills and more"
+    """Its group in `/help`."""
 
 
 def said(text: str) -> Outcome:
+    """An outcome that only shows this text."""
     return Outcome(Report(text=text))
+
+
+def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: Topic) -> Command:
+    """One command whose first argument picks a row of `table`. With no argument, the first row runs.
+
+    The words of a row's usage that have no brackets are required.
+    """
+    rows = {row.name: row for row in table}
+
+    def usage(row: Command) -> str:
+        return f"/{name} {row.name} {row.usage}".rstrip()
+
+    async def run(agent: "Agent", text: str) -> Outcome:
+        word, arguments = first_word(text)
+        if not (row := rows.get(word.lower() or table[0].name)):
+            known = "\n".join(f"  {usage(row)}: {row.summary}" for row in table)
+            raise JaceError(f"/{name} has no subcommand {word[:40]!r}. It has:\n{known}")
+        required = [part for part in row.usage.split() if not part.startswith("[")]
+        if len(arguments.split()) < len(required) or (arguments and not row.usage):
+            raise JaceError(f"Use: {usage(row)}")
+        return await row.run(agent, arguments)
+
+    return Command(name, summary, run, f"[{'|'.join(rows)}]", choices=lambda _: tuple(rows), topic=topic)

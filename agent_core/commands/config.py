@@ -164,5 +164,6 @@ COMMANDS = (
         config,
         "[KEY | all | set KEY VALUE | unset KEY]",
         choices=lambda agent: ["all", "set", "unset", *(row[0] for row in _rows(agent.config))],
+        topic="Settings",
     ),
 )

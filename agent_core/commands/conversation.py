@@ -18,7 +18,7 @@ async def leave(agent: Agent, _: str) -> Outcome:
 
 
 COMMANDS = (
-    Command("clear", "Start the conversation over", clear),
-    Command("cancel", "Stop the running turn", cancel),
-    Command("exit", "Leave; --continue picks the session up again", leave, aliases=("quit",)),
+    Command("clear", "Start the conversation over", clear, topic="Basics"),
+    Command("cancel", "Stop the running turn", cancel, topic="Basics"),
+    Command("exit", "Leave; --continue picks the session up again", leave, aliases=("quit",), topic="Basics"),
 )

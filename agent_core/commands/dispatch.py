@@ -17,10 +17,10 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands import queries
 from jace.agent_core.commands.arguments import first_word
 from jace.agent_core.commands.command import Command, Outcome
-from jace.agent_core.commands.topics import by_topic
 from jace.agent_core.commands.typed_keys import masked
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
+from jace.agent_core.events.client import CommandInfo, by_topic
 from jace.agent_core.events.display import Report
 from jace.agent_core.settings.feature_list import feature_modules
 
@@ -35,26 +35,30 @@ async def show_help(agent: Agent, name: str) -> Outcome:
         usage = re.sub(r" ?\| ?", " | ", command.usage)  # so that it wraps between words
         return Outcome(Report(title=f"/{command.name} {usage}".rstrip(), text=_described(command)))
     rows: list[tuple[str, ...]] = []
-    for topic, group in by_topic(all_commands(agent)).items():
+    for topic, group in by_topic(listed(agent)).items():
         rows += [(topic,), *((_short_usage(command), _described(command)) for command in group)]
     notes = (module.help_note(agent) for module in _modules() if hasattr(module, "help_note"))
     text = "\n".join(filter(None, ("/help COMMAND shows all of a command's arguments.", *notes)))
     return Outcome(Report(title="Commands", text=text, rows=tuple(rows)), action="help")
 
 
-def _short_usage(command: Command) -> str:
+def listed(agent: Agent) -> list[CommandInfo]:
+    return [msgspec.convert(command, CommandInfo, from_attributes=True) for command in all_commands(agent)]
+
+
+def _short_usage(command: CommandInfo) -> str:
     whole = f"/{command.name} {command.usage}".rstrip()
     return whole if len(whole) <= _USAGE_WIDTH else f"/{command.name} …"
 
 
-def _described(command: Command) -> str:
+def _described(command: Command | CommandInfo) -> str:
     return command.summary + "".join(f" (also /{alias})" for alias in command.aliases)
 
 
 @cache
 def _modules() -> list[ModuleType]:
     """The modules that may have commands and queries. They load on first use, not at launch."""
-    homes = [*map(importlib.import_module, (__package__, "jace.app.commands")), *feature_modules("commands")]
+    homes = [importlib.import_module(__package__), *feature_modules("commands")]
     inside = [
         each for home in homes for each in pkgutil.iter_modules(vars(home).get("__path__", []), f"{home.__name__}.")
     ]
@@ -91,13 +95,14 @@ def all_commands(agent: Agent) -> list[Command]:
     One that was found, in a file or on a server, never takes the name of a built-in one.
     """
     built_in: list[Command] = [command for module in _modules() for command in getattr(module, "COMMANDS", ())]
+    built_in += agent.client_commands
     taken = {name for command in built_in for name in (command.name, *command.aliases)}
     finders = [module.found_commands for module in _modules() if hasattr(module, "found_commands")]
     found = {command.name: command for finder in finders for command in finder(agent) if command.name not in taken}
     return sorted([*built_in, *found.values()], key=lambda command: command.name)
 
 
-COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",)),)
+COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",), topic="Basics"),)
 
 
 def find(agent: Agent, name: str) -> Command:

@@ -1,4 +1,4 @@
-"""/export: the whole session as a Markdown file."""
+"""The session as text: for `/export`, which writes a Markdown file, and for `/copy`."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.plain_text import report_text, summary_line
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.settings.atomic import replace
+from jace.agent_core.storage.rewinds import standing
 from jace.agent_core.text import backticks, one_line, printable
 
 
@@ -121,4 +122,47 @@ def _closed(markdown: str) -> str:
     return f"{markdown.rstrip()}\n{fence}".strip("\n")
 
 
-COMMANDS = (Command("export", "Write the whole session to a Markdown file", export, "[PATH]"),)
+async def text_to_copy(agent: Agent, what: str) -> str:
+    """What `/copy` puts on the clipboard: an answer by its number from the end, `code` or `all`."""
+    return await asyncio.to_thread(_text_to_copy, agent, what)
+
+
+def _text_to_copy(agent: Agent, what: str) -> str:
+    if what not in ("all", "code") and not (what.isdecimal() and len(what) < 9 and int(what)):
+        raise JaceError("/copy takes a number (1 is the last answer, 2 the one before), `code` or `all`.")
+    if what == "all":
+        return session_markdown(agent)
+    answers = _answers(agent)[::-1]
+    if not answers:
+        raise JaceError("There is no answer to copy yet.")
+    if what == "code":
+        if code := next((block for answer in answers for block in _code_blocks(answer)), ""):
+            return code
+        raise JaceError("No answer has a code block.")
+    if int(what) > len(answers):
+        raise JaceError(f"There is no answer {what}: this conversation has {len(answers)}.")
+    return answers[int(what) - 1]
+
+
+def _answers(agent: Agent) -> list[str]:
+    answers: list[str] = []
+    cut_off = False
+    for event in standing(agent.stored):
+        if isinstance(event, ev.Cleared):
+            answers, cut_off = [], False
+        elif isinstance(event, ev.AssistantMessage) and event.agent_id == ev.MAIN and event.reply.text.strip():
+            # A reply that hit the output limit goes on in the next.
+            answers.append((answers.pop() if cut_off else "") + event.reply.text)
+            cut_off = event.reply.finish == "length"
+    return answers
+
+
+def _code_blocks(answer: str) -> Iterator[str]:
+    """The code blocks of an answer, the last first."""
+    from markdown_it import MarkdownIt
+
+    return (token.content.removesuffix("\n") for token in MarkdownIt().parse(answer)[::-1] if token.type == "fence")
+
+
+QUERIES = (text_to_copy,)
+COMMANDS = (Command("export", "Write the whole session to a Markdown file", export, "[PATH]", topic="Sessions"),)

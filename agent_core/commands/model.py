@@ -117,4 +117,6 @@ def names(agent: Agent) -> list[str]:
     return [*dict.fromkeys([*platforms, *(each.name for each in endpoints)]), _SETUP]
 
 
-COMMANDS = (Command("model", "Pick the model, now and for later runs", model, "[NAME|setup]", choices=names),)
+COMMANDS = (
+    Command("model", "Pick the model, now and for later runs", model, "[NAME|setup]", choices=names, topic="Basics"),
+)

@@ -119,14 +119,22 @@ def _unquoted(text: str) -> str:
 
 
 COMMANDS = (
-    Command("hitl", "Turn approvals on or off", hitl, "[on|off]", choices=lambda _: ("on", "off")),
-    Command("permissions", "Show or set the permission mode", permissions, "[MODE] [save]", choices=lambda _: [*MODES]),
+    Command("hitl", "Turn approvals on or off", hitl, "[on|off]", choices=lambda _: ("on", "off"), topic="Permissions"),
+    Command(
+        "permissions",
+        "Show or set the permission mode",
+        permissions,
+        "[MODE] [save]",
+        choices=lambda _: [*MODES],
+        topic="Permissions",
+    ),
     Command(
         "rules",
         "List, add or forget allow and deny rules",
         rules,
         "[allow|deny [SCOPE] RULE|forget N]",
         choices=lambda _: ("allow", "deny", "forget"),
+        topic="Permissions",
     ),
-    Command("add-dir", "Let tools use another folder", add_dir, "[DIR]"),
+    Command("add-dir", "Let tools use another folder", add_dir, "[DIR]", topic="Permissions"),
 )

@@ -41,4 +41,4 @@ def _limits(settings: Settings) -> list[str]:
     ]
 
 
-COMMANDS = (Command("policy", "Show the fence, refusals, rules and limits", policy),)
+COMMANDS = (Command("policy", "Show the fence, refusals, rules and limits", policy, topic="Permissions"),)

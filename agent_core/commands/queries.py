@@ -1,11 +1,17 @@
 """The queries that belong to no feature."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, Literal
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.client import CommandInfo
+
+# One thread, so that of two quick changes the later one is what stays in the file.
+_WRITER = ThreadPoolExecutor(1)
 
 
 async def blob(agent: Agent, name: str) -> str:
@@ -21,6 +27,27 @@ async def settings(agent: Agent, table: Literal["ui", "prompt", "console"]) -> d
     return dict(getattr(agent.config.settings, table).model_dump(mode="json"))
 
 
+async def prefer(agent: Agent, name: str, value: str | bool) -> str:
+    """Change `ui.<name>` at once, and save it. Returns why later runs will not have it, if they will not."""
+    config, settings = agent.config, agent.config.settings
+    ui = settings.ui.model_copy(update={name: value})
+    model = agent.endpoint.name if agent.endpoint else ""
+    agent.configure(replace(config, settings=settings.model_copy(update={"ui": ui})), model)
+
+    def write() -> str:
+        from jace.agent_core.settings.save import save
+
+        try:
+            saved = save(config, {f"ui.{name}": value})
+        except (JaceError, OSError) as error:
+            return f"It holds for this run only. {error}"
+        if getattr(saved.settings.ui, name) == value:
+            return ""
+        return f"On later runs, {saved.sources.get(f'ui.{name}', 'another setting')} still overrides it."
+
+    return await asyncio.shield(asyncio.get_running_loop().run_in_executor(_WRITER, write))
+
+
 async def notice(agent: Agent, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
     agent.emit(Notice(text=text, level=level))
 
@@ -30,10 +57,10 @@ async def next_permissions(agent: Agent) -> None:
 
 
 async def commands(agent: Agent) -> list[CommandInfo]:
-    from jace.agent_core.commands.dispatch import all_commands, load_commands
+    from jace.agent_core.commands.dispatch import listed, load_commands
 
     await load_commands()
-    return [CommandInfo(name=c.name, summary=c.summary, usage=c.usage, aliases=c.aliases) for c in all_commands(agent)]
+    return listed(agent)
 
 
-QUERIES = (blob, blob_path, settings, notice, next_permissions, commands)
+QUERIES = (blob, blob_path, settings, prefer, notice, next_permissions, commands)

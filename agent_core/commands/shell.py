@@ -24,4 +24,6 @@ async def shell(agent: Agent, command: str) -> Outcome:
     return Outcome(Report(text=output, failed=result.failed or result.display is None))
 
 
-COMMANDS = (Command("shell", "Run a shell command and share its output (also !COMMAND)", shell, "COMMAND"),)
+COMMANDS = (
+    Command("shell", "Run a shell command and share its output (also !COMMAND)", shell, "COMMAND", topic="Basics"),
+)

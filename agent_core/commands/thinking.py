@@ -70,5 +70,6 @@ COMMANDS = (
         f"[{'|'.join(LEVELS)}]",
         aliases=("effort",),
         choices=lambda _: LEVELS,
+        topic="Basics",
     ),
 )

@@ -77,5 +77,6 @@ COMMANDS = (
         trust,
         "[grant|revoke [FILE]]",
         choices=lambda _: ("grant", "revoke"),
+        topic="Permissions",
     ),
 )

@@ -1,7 +1,8 @@
 """What a `Session` returns to a front end. Importing it does not load the engine."""
 
 import re
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -10,6 +11,19 @@ from jace.agent_core.events.data import Data
 from jace.agent_core.events.display import Report
 
 T = TypeVar("T")
+Topic = Literal[
+    "Basics",
+    "Changes",
+    "Plans",
+    "Context",
+    "Code",
+    "Sessions",
+    "Permissions",
+    "Extensions",
+    "Settings",
+    "Skills and more",
+]
+"""The groups of commands, in the order of `/help`."""
 
 
 class State(Data, frozen=True, kw_only=True):
@@ -73,6 +87,14 @@ class CommandInfo(Data, frozen=True, kw_only=True):
     summary: str
     usage: str = ""
     aliases: tuple[str, ...] = ()
+    topic: Topic = "Skills and more"
+
+
+def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
+    groups: dict[str, list[CommandInfo]] = {topic: [] for topic in get_args(Topic)}
+    for command in commands:
+        groups[command.topic].append(command)
+    return {topic: group for topic, group in groups.items() if group}
 
 
 def is_command(line: str) -> bool:

@@ -25,6 +25,7 @@ FEATURES = (
     "secret_guard",
     "audit",
     "plugins",
+    "other_agents",
     "compression",
 )
 """Their hooks run in this order. Compression is last, since it measures what the others add to a request."""

@@ -12,6 +12,7 @@ from types import FrameType
 
 import uvicorn
 
+from jace.agent_core.commands.launch import warn_of_untrusted
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm.client import preload
 from jace.agent_core.settings.config import Config
@@ -19,7 +20,6 @@ from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
 from jace.app.server.api import build
 from jace.app.server.threads import Threads
-from jace.app.subcommands.output import warn_of_untrusted
 
 HOST = "127.0.0.1"
 _GRACE_SECONDS = 2

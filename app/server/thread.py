@@ -13,7 +13,7 @@ from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.client import is_command
 from jace.agent_core.features.jobs.feature import Jobs
-from jace.app.headless import command_summary
+from jace.agent_core.session import command_summary
 
 Work = asyncio.Task[ev.Summary]
 
@@ -103,7 +103,7 @@ class Thread:
         outcome = await run_command(self.agent, line)
         if outcome.prompt:
             return await self._turn(outcome.prompt, outcome.mode)
-        summary = command_summary(self.agent, line, outcome)
+        summary = command_summary(self.id, line, outcome, ())
         if summary.reason and not outcome.report:
             raise JaceError(summary.reason)
         return summary

@@ -1,4 +1,5 @@
-"""`jace NAME ...`. Each module is named after a row of `flags.SUBCOMMANDS`, and has
-`arguments(parser) -> None` and `run(options, config) -> int`. One that must work with broken settings
-has `run_unloaded(options, origin) -> int` instead.
+"""The subcommands of the front ends, a module for each. A feature's own are in its `subcommands.py`.
+
+Each has a row in `flags.SUBCOMMANDS`, `arguments(parser) -> None` and `run(options, config) -> int`. One that must
+work with broken settings has `run_unloaded(options, origin) -> int` instead.
 """

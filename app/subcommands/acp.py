@@ -3,8 +3,9 @@
 import argparse
 import asyncio
 
+from jace.agent_core.commands.launch import serving
+from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
-from jace.app import flags
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,11 +13,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
-    from jace.agent_core.features.background.worker import working
-    from jace.agent_core.features.ledger.cap import require_prices
     from jace.app.acp.server import serve
 
-    require_prices(config)
-    with working(config):
+    with serving(config):
         asyncio.run(serve(config.origin, "yes-or-ask" if options.yes else "ask"))
     return 0

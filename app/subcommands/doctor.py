@@ -1,23 +1,35 @@
-"""`jace doctor`."""
+"""`jace doctor`: checks the settings, the model and the machine, and prints the features' findings too."""
 
 import argparse
 import asyncio
+import codecs
+import os
 import shutil
+import subprocess
 import sys
+import tempfile
 import textwrap
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 
-from jace.agent_core.errors import SettingsError
+from jace.agent_core.commands.launch import Finding, feature_findings
+from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events.messages import Message, Request, ToolSchema
+from jace.agent_core.llm import platforms
+from jace.agent_core.llm.addresses import host_of, is_loopback
+from jace.agent_core.llm.client import ModelClient
+from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.reply_filter import ReplyFilter
+from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.text import count, printable
-from jace.app.doctor import machine
-from jace.app.doctor.finding import Finding
-from jace.app.doctor.model import model
-from jace.app.doctor.servers import servers
-from jace.app.doctor.settings import settings
-from jace.app.doctor.unused import unused
+from jace.agent_core.text import count, duration, one_line, printable, tokens
+from jace.agent_core.workspace.programs import find_program
+from jace.agent_core.workspace.search import find_ripgrep
+from jace.app.theme_files import starting_theme
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +60,7 @@ async def _examine(origin: Origin, timeout: float) -> int:
         _show(finding, config.secrets if isinstance(config, Config) else frozenset())
     failures, warnings = states.count("fail"), states.count("warn")
     verdict = f"{count(failures, 'check')} failed." if failures else "Jace is ready."
-    print(f"\n{verdict}" + f" {count(warnings, 'warning')}." * bool(warnings))
+    print(f"\n{verdict} {count(warnings, 'warning')}." if warnings else f"\n{verdict}")
     return 1 if failures else 0
 
 
@@ -56,27 +68,177 @@ async def _findings(origin: Origin, config: Config | SettingsError, timeout: flo
     if isinstance(config, SettingsError):
         yield Finding("fail", "settings", str(config))
         for topic in ("keys", "model", "MCP"):
-            yield Finding("skip", topic, "Mend the settings first.")
+            yield Finding("skip", topic, "Fix the settings first.")
     else:
         for finding in settings(config):
             yield finding
         window = None
-        for slow in (model, servers):
-            async for finding in slow(config, timeout):
-                window = finding.window or window
-                yield finding
-        for finding in unused(config, window):
+        async for finding in model(config, timeout):
+            window = finding.window or window
             yield finding
-    for check in (machine.git, machine.ripgrep, machine.terminal):
+        async for finding in feature_findings(config, timeout, window):
+            yield finding
+    for check in (git, ripgrep, terminal):
         yield check(origin.environ)
 
 
 def _show(finding: Finding, secrets: frozenset[str]) -> None:
     head = f"{finding.state.upper() if finding.state == 'fail' else finding.state:<6}{finding.topic:<10}"
-    lines = printable(redact(finding.text + f"\nFix: {finding.fix}" * bool(finding.fix), secrets)).splitlines()
+    told = f"{finding.text}\nFix: {finding.fix}" if finding.fix else finding.text
+    lines = printable(redact(told, secrets)).splitlines()
     if sys.stdout.isatty():
         room = max(20, shutil.get_terminal_size().columns - len(head) - 1)
         wrapper = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False)
         lines = [part for line in lines for part in wrapper.wrap(line)]
     text = head + f"\n{' ' * len(head)}".join(lines)
     print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
+
+
+def settings(config: Config) -> Iterator[Finding]:
+    found = config.file.is_file()
+    yield Finding("ok", "settings", str(config.file) if found else f"Valid. There is no {config.file} yet.")
+    problems = [file.problem for files in (config.hook_files, config.prompt_files) for file in files]
+    for problem in filter(None, (*problems, *config.unresolved.values(), starting_theme(config)[1])):
+        yield Finding("warn", "settings", problem)
+    for consent in config.pending:
+        fix = "Read it. Then agree with /trust in jace-tui, or add --trust for one run."
+        yield Finding("warn", "trust", f"{consent.path} is not trusted, so nothing in it is used but deny rules.", fix)
+    yield _state(config)
+
+
+def _state(config: Config) -> Finding:
+    existing = next(folder for folder in (config.home, *config.home.parents) if os.path.lexists(folder))
+    try:
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"jace")
+    except OSError as error:
+        text = f"{config.home} cannot be written ({error.strerror}), so sessions and snapshots are not saved."
+        return Finding("fail", "state", text, "Make it writable, or set JACE_HOME to another folder.")
+    return Finding("ok", "state", str(config.home))
+
+
+_TRIAL_TOKENS = 2048
+"""Enough for a model that thinks first."""
+_PING = ToolSchema(
+    name="ping",
+    description="Send a word to the user's program.",
+    parameters={"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
+)
+_TRIAL = Request(system="", messages=(Message(role="user", text="Call ping with the word: ready"),), tools=(_PING,))
+
+
+async def model(config: Config, seconds: float) -> AsyncIterator[Finding]:
+    try:
+        endpoint = resolve(config)
+    except JaceError as error:
+        yield Finding("fail", "keys", "There is no model with an address and, where it needs one, a key.")
+        yield Finding("fail", "model", str(error), "jace-tui --demo shows Jace without a model.")
+        return
+    for finding in _keys(config, endpoint):
+        yield finding
+    client = ModelClient(replace(endpoint, output_cap=endpoint.output_cap or _TRIAL_TOKENS), config, lambda _: b"")
+    try:
+        async with asyncio.timeout(seconds):
+            findings = [await _tool_call(client), await _window(client)]
+    except JaceError as error:
+        findings = [Finding("fail", "model", str(error))]
+    except TimeoutError:
+        fix = f"Check the server at {host_of(endpoint.base_url)}, or wait longer with --timeout SECONDS."
+        findings = [Finding("fail", "model", f"{endpoint.name} gave no answer in {seconds:g} s.", fix)]
+    finally:
+        await client.close()
+    for finding in findings:
+        yield finding
+
+
+def _keys(config: Config, endpoint: Endpoint) -> Iterator[Finding]:
+    held = (
+        f"{endpoint.key_setting} is set"
+        if endpoint.api_key
+        else f"no key is set. If it needs one, set {endpoint.key_setting}"
+    )
+    yield Finding("ok", "keys", f"{endpoint.platform}: {held}")
+    for name, place in platforms.usable(config).items():
+        if name != endpoint.platform and place.api_key:
+            yield Finding("ok", "keys", f"{name}: {place.key_setting} is set; --model {name} tries it")
+    for name in filter(None, (*endpoint.fallbacks, *config.settings.roles.model_dump().values())):
+        try:
+            resolve(config, name)
+        except JaceError as error:
+            yield Finding("warn", "keys", f"{name}, a fallback or a role's model, cannot be used. {error}")
+
+
+async def _tool_call(client: ModelClient) -> Finding:
+    name, began = client.endpoint.name, time.monotonic()
+    sent = await client.complete(_TRIAL, lambda event: event, retries=0)
+    reply = ReplyFilter(_TRIAL, lambda event: event).finish(sent)
+    if any(call.name == _PING.name for call in reply.tool_calls):
+        how = "" if sent.tool_calls else ". It came as text, which Jace reads"
+        return Finding("ok", "model", f"{name} made a tool call in {duration(time.monotonic() - began)}{how}")
+    text = f"{name} answered, but called no tool, so it cannot read, edit or run. It said: {one_line(sent.text, 80)}"
+    fix = "Pick a model with tool calling. llama.cpp needs --jinja, and vLLM --enable-auto-tool-choice."
+    return Finding("fail", "model", text, fix)
+
+
+async def _window(client: ModelClient) -> Finding:
+    window = client.endpoint.context_window or (await client.served_window()).window
+    if not window and not is_loopback(client.endpoint.base_url):
+        window = (await client.listed()).window
+    if window:
+        return Finding("ok", "window", f"{tokens(window)} tokens", window=window)
+    text = "Neither the settings nor the server say how much context the model takes."
+    return Finding("warn", "window", text, "Set JACE_CONTEXT_WINDOW, or context_window in config.toml.")
+
+
+_SECONDS = 10
+_COLUMNS, _LINES = 80, 24
+
+
+def git(environ: Mapping[str, str]) -> Finding:
+    if version := _version(find_program("git", environ, outside=Path.cwd())):
+        return Finding("ok", "git", version)
+    fix = "Install git with your package manager or from git-scm.com, and put it on the PATH."
+    return Finding("fail", "git", "It is missing or does not run, so there is no undo and no git tool.", fix)
+
+
+def ripgrep(environ: Mapping[str, str]) -> Finding:
+    if version := _version(find_ripgrep(environ, Path.cwd())):
+        return Finding("ok", "ripgrep", version)
+    fix = "Install ripgrep with your package manager, and put rg on the PATH."
+    return Finding("warn", "ripgrep", "It is missing or does not run, so searching is slower.", fix)
+
+
+def terminal(environ: Mapping[str, str]) -> Finding:
+    name, (columns, lines) = environ.get("TERM", ""), shutil.get_terminal_size()
+    if not sys.stdout.isatty():
+        text, fix = "The output is not a terminal.", "To check one, run jace doctor in it with no pipe."
+        return Finding("skip", "terminal", text, fix)
+    if name == "dumb":
+        text, fix = "TERM is dumb, so Jace uses --ui plain.", "For the full screen, set TERM=xterm-256color."
+    elif codecs.lookup(sys.stdout.encoding).name != "utf-8":
+        text, fix = f"Its encoding is {sys.stdout.encoding}, which lacks borders and signs.", "Set LANG=C.UTF-8."
+    elif columns < _COLUMNS or lines < _LINES:
+        text, fix = f"It is {columns}x{lines}.", f"Enlarge it to {_COLUMNS}x{_LINES}, or use --ui inline."
+    else:
+        return Finding("ok", "terminal", f"{name or 'unnamed'}, {columns}x{lines}, UTF-8, {_colours(environ)}")
+    return Finding("warn", "terminal", text, fix)
+
+
+def _colours(environ: Mapping[str, str]) -> str:
+    if environ.get("NO_COLOR"):
+        return "no colour (NO_COLOR)"
+    if environ.get("COLORTERM", "").lower() in ("truecolor", "24bit"):
+        return "true colour"
+    return "256 colours" if "256" in environ.get("TERM", "") else "16 colours, which /theme terminal suits"
+
+
+def _version(program: str | None) -> str:
+    if not program:
+        return ""
+    try:
+        ran = subprocess.run(
+            [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return one_line(ran.stdout.decode(errors="replace").partition("\n")[0])

@@ -2,8 +2,9 @@
 
 import argparse
 
+from jace.agent_core.commands.launch import serving
+from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
-from jace.app import flags
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +15,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
-    from jace.agent_core.features.background.worker import working
-    from jace.agent_core.features.ledger.cap import require_prices
     from jace.app.server.run import serve
 
-    require_prices(config)
-    with working(config):
+    with serving(config):
         return serve(config, options.port, options.yes)

@@ -5,9 +5,10 @@ import asyncio
 import sys
 from contextlib import suppress
 
+from jace.agent_core.commands.launch import serving
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
-from jace.app import flags
 
 _ACTIONS = {
     "setup": "bind a WeChat account by a QR code",
@@ -28,8 +29,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
-    from jace.agent_core.features.background.worker import working
-    from jace.agent_core.features.ledger.cap import require_prices
     from jace.app.wechat.binding import sole_use
     from jace.app.wechat.login import set_up
     from jace.app.wechat.start import until_signalled
@@ -45,8 +44,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
         if options.action == "setup":
             asyncio.run(set_up(config, _say))
             return 0
-        require_prices(config)
-        with working(config):
+        with serving(config):
             asyncio.run(until_signalled(config, _say))
         return 130
 

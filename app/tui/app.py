@@ -91,6 +91,10 @@ class JaceApp(SturdyApp):
             await self.connect(self._start)
 
     async def connect(self, agent: "Agent") -> None:
+        from jace.agent_core.session import Session
+        from jace.app.commands import terminal_commands
+
+        self.session = Session(agent, terminal_commands(agent.config))
         self.agent, self.connected = agent, True
         self.composer.connect(agent)
         self.arrangement.follow_settings()

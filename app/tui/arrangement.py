@@ -33,15 +33,13 @@ class Arrangement:
 
     async def switch(self, setting: str, wanted: bool | None) -> None:
         """`None` flips it."""
-        from jace.app.preferences import prefer
+        from jace.agent_core.commands.queries import prefer
 
         app = self._app
         if setting == "sidebar" and self._narrow:
             self._peeking = not self._peeking if wanted is None else wanted
         elif wanted is None:
-            saving = prefer(app.agent, setting, not getattr(self._settings, setting))
-            self.follow_settings()
-            if caveat := await saving:
+            if caveat := await prefer(app.agent, setting, not getattr(self._settings, setting)):
                 app.transcript.show(Report(text=caveat))
         self.follow_settings()
         if setting == "mouse":

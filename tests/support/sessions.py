@@ -11,6 +11,7 @@ from jace.agent_core.events.client import Batch
 from jace.agent_core.events.data import encode
 from jace.agent_core.session import Session
 from jace.agent_core.storage import codec
+from jace.app.commands import terminal_commands
 
 hints = cache(get_type_hints)
 
@@ -22,8 +23,9 @@ def through_json(value, kind):
 class WiredSession:
     """Use it in place of `Session(agent)`. It has the public calls and nothing else."""
 
-    def __init__(self, agent_or_session):
-        self.__session = agent_or_session if isinstance(agent_or_session, Session) else Session(agent_or_session)
+    def __init__(self, held):
+        """`held` is a session, or an agent, which gets one with the terminal's commands."""
+        self.__session = held if isinstance(held, Session) else Session(held, terminal_commands(held.config))
 
     def __getattr__(self, name):
         if name.startswith("_"):

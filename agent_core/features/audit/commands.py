@@ -42,4 +42,4 @@ def _row(record: Record) -> tuple[str, ...]:
     )
 
 
-COMMANDS = (Command("audit", "Show the latest risky calls", audit, "[N]"),)
+COMMANDS = (Command("audit", "Show the latest risky calls", audit, "[N]", topic="Permissions"),)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.subcommands import with_subcommands
+from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.background import BackgroundQueued
 from jace.agent_core.events.display import Report
@@ -134,6 +133,6 @@ SUBCOMMANDS = (
 )
 
 COMMANDS = (
-    with_subcommands("task", "Keep your own work tasks, or run tasks in the background", SUBCOMMANDS),
-    Command("tasks", "List your work tasks", board, "[--all]", choices=lambda _: ("--all",)),
+    with_subcommands("task", "Keep your own work tasks, or run tasks in the background", SUBCOMMANDS, topic="Plans"),
+    Command("tasks", "List your work tasks", board, "[--all]", choices=lambda _: ("--all",), topic="Plans"),
 )

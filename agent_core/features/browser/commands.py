@@ -87,5 +87,6 @@ COMMANDS = (
         browser,
         USAGE,
         choices=lambda _: ("on", "off", "status", "connect", "disconnect"),
+        topic="Extensions",
     ),
 )

@@ -34,4 +34,4 @@ async def hooks(agent: Agent, _: str) -> Outcome:
     return Outcome(Report(title="Hooks", columns=columns, rows=rows, text="\n".join(notes)))
 
 
-COMMANDS = (Command("hooks", "Read the hooks again, and list them", hooks),)
+COMMANDS = (Command("hooks", "Read the hooks again, and list them", hooks, topic="Extensions"),)

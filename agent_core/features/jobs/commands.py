@@ -67,4 +67,8 @@ def _tail(path: Path) -> str:
         return file.read().decode(errors="ignore")
 
 
-COMMANDS = (Command("jobs", "List, read or stop background jobs", jobs, USAGE, choices=lambda _: ("log", "stop")),)
+COMMANDS = (
+    Command(
+        "jobs", "List, read or stop background jobs", jobs, USAGE, choices=lambda _: ("log", "stop"), topic="Plans"
+    ),
+)

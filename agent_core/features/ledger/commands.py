@@ -85,5 +85,6 @@ COMMANDS = (
         cost,
         "[VIEW | turn N | price IN OUT]",
         choices=lambda _: (*VIEWS, "price"),
+        topic="Context",
     ),
 )

@@ -161,4 +161,8 @@ def _values(prompt: "types.Prompt", text: str) -> dict[str, str]:
     return values
 
 
-COMMANDS = (Command("mcp", "MCP servers: their state, tools and cost", mcp, _USAGE, choices=lambda _: _VERBS),)
+COMMANDS = (
+    Command(
+        "mcp", "MCP servers: their state, tools and cost", mcp, _USAGE, choices=lambda _: _VERBS, topic="Extensions"
+    ),
+)

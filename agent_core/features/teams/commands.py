@@ -63,5 +63,6 @@ COMMANDS = (
         team,
         "[TASK|status|resume]",
         choices=lambda _: ("status", "resume"),
+        topic="Plans",
     ),
 )

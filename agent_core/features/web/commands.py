@@ -40,4 +40,4 @@ async def web(agent: Agent, _: str) -> Outcome:
     return Outcome(Report(title="Web", rows=rows))
 
 
-COMMANDS = (Command("web", "Show who searches the web, and what may be fetched", web),)
+COMMANDS = (Command("web", "Show who searches the web, and what may be fetched", web, topic="Extensions"),)

@@ -5,8 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.subcommands import with_subcommands
+from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
@@ -99,4 +98,4 @@ SUBCOMMANDS = (
     Command("remove", "Remove it, keeping unmerged work on its branch", remove, "NAME"),
 )
 
-COMMANDS = (with_subcommands("worktree", "List, make, merge or remove git worktrees", SUBCOMMANDS),)
+COMMANDS = (with_subcommands("worktree", "List, make, merge or remove git worktrees", SUBCOMMANDS, topic="Changes"),)

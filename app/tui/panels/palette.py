@@ -3,8 +3,8 @@
 from textual.binding import Binding
 
 from jace.agent_core.commands.command import Outcome
-from jace.agent_core.commands.dispatch import all_commands
-from jace.agent_core.commands.topics import by_topic
+from jace.agent_core.commands.dispatch import listed
+from jace.agent_core.events.client import by_topic
 from jace.agent_core.events.questions import Option
 from jace.app.tui.app import JaceApp
 from jace.app.tui.keys import BINDINGS
@@ -20,7 +20,7 @@ class CommandPalette(Overlay):
 
 
 async def show(app: JaceApp, outcome: Outcome) -> None:
-    commands = {f"/{command.name}": command for command in all_commands(app.agent)}
+    commands = {f"/{command.name}": command for command in listed(app.agent)}
     options = [
         Option(value=f"/{command.name}", label=f"/{command.name}", note=command.summary, group=topic)
         for topic, group in by_topic(commands.values()).items()

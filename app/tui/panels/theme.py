@@ -50,7 +50,7 @@ class ThemePicker(Overlay):
 
 async def show(app: JaceApp, outcome: Outcome) -> None:
     if outcome.data:
-        app.set_palette(outcome.data)
+        app.set_palette(load_theme(app.agent.config, outcome.data))
         if outcome.report:
             app.transcript.show(outcome.report)
         return

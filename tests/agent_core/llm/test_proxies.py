@@ -11,7 +11,7 @@ from jace.agent_core.features.code_index.search.embedders import open_embedder
 from jace.agent_core.llm.discovery import list_models
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.proxies import proxy_for
-from jace.app.doctor.model import model as check_model
+from jace.app.subcommands.doctor import model as check_model
 from jace.app.wechat.gateway import Gateway
 from support.embeddings import EmbeddingServer
 from support.mcp_setup import PATIENT, servers, write_servers

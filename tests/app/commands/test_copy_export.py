@@ -7,6 +7,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.questions import Answer
 from support.model_server import Say, call
+from support.sessions import WiredSession
 
 
 @pytest.fixture
@@ -37,21 +38,21 @@ async def agent(make_agent, server, project):
 async def test_copy_gives_the_source_of_an_answer_or_its_code(agent, install):
     clipboard = install("xclip")
     for line, text in (("/copy", "**完成**"), ("/copy 3", "Looking."), ("/copy code", "\tls")):
-        assert (await run_command(agent, line)).report.text == f"Copied {len(text)} characters."
+        assert (await WiredSession(agent).command(line)).report.text == f"Copied {len(text)} characters."
         assert clipboard.read_text() == text
     for line in ("/copy 0", "/copy 4", "/copy this"):
-        assert (await run_command(agent, line)).failed
+        assert (await WiredSession(agent).command(line)).report.failed
 
 
 async def test_copy_does_not_claim_what_it_cannot_know(agent, install, monkeypatch):
     install("xclip", code=1)
     install("xsel", code=1)
-    outcome = await run_command(agent, "/copy")
-    assert outcome.failed
+    outcome = await WiredSession(agent).command("/copy")
+    assert outcome.report.failed
     assert "Nothing was copied: xclip and xsel failed" in outcome.report.text
     buffer = install("tmux")
     monkeypatch.setenv("TMUX", "made-up")
-    assert "only if the terminal allows" in (await run_command(agent, "/copy")).report.text
+    assert "only if the terminal allows" in (await WiredSession(agent).command("/copy")).report.text
     assert buffer.read_text() == "**完成**"
 
 

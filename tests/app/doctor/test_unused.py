@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jace.app.doctor.unused import unused
+from jace.agent_core.features.other_agents.doctor import unused
 from support.model_server import Say, call
 from support.runs import jace
 from support.tool_calls import lay_out

@@ -55,4 +55,4 @@ async def graph(agent: Agent, text: str) -> Outcome:
     return Outcome(Report(text=answer_text(answer)), action="graph", data=answer)
 
 
-COMMANDS = (Command("graph", "Walk a symbol's callers, calls, bases and imports", graph, _USAGE),)
+COMMANDS = (Command("graph", "Walk a symbol's callers, calls, bases and imports", graph, _USAGE, topic="Code"),)

@@ -16,4 +16,4 @@ async def index(agent: Agent, path: str) -> Outcome:
     return Outcome(await build(Project.of(agent.context()), path, search, graph, agent.emit, wait=not agent.attended))
 
 
-COMMANDS = (Command("index", "Build or refresh the code index", index, "[PATH]"),)
+COMMANDS = (Command("index", "Build or refresh the code index", index, "[PATH]", topic="Code"),)

@@ -26,4 +26,4 @@ async def search(agent: Agent, query: str) -> Outcome:
     return Outcome(Report(text=f"{hits_text(found)}\n\n{found.note}".rstrip()), action="search", data=found)
 
 
-COMMANDS = (Command("search", "Search the code by words or by name", search, "QUERY"),)
+COMMANDS = (Command("search", "Search the code by words or by name", search, "QUERY", topic="Code"),)

@@ -74,6 +74,14 @@ COMMANDS = (
         "[micro|summary|full] [FOCUS]",
         aliases=("compact",),
         choices=lambda _: LEVELS,
+        topic="Context",
     ),
-    Command("fork", "List the side requests, such as for summaries", forks, "[status]", choices=lambda _: ("status",)),
+    Command(
+        "fork",
+        "List the side requests, such as for summaries",
+        forks,
+        "[status]",
+        choices=lambda _: ("status",),
+        topic="Context",
+    ),
 )

@@ -54,5 +54,6 @@ COMMANDS = (
         "[CATEGORY | show|pin|unpin|drop ID]",
         aliases=("ctx",),
         choices=lambda _: (*CATEGORIES, *_VERBS),
+        topic="Context",
     ),
 )

@@ -28,5 +28,12 @@ async def init(agent: Agent, arguments: str) -> Outcome:
 
 
 COMMANDS = (
-    Command("init", "Study the project and write its AGENTS.md", init, "[--force]", choices=lambda _: ("--force",)),
+    Command(
+        "init",
+        "Study the project and write its AGENTS.md",
+        init,
+        "[--force]",
+        choices=lambda _: ("--force",),
+        topic="Context",
+    ),
 )

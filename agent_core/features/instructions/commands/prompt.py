@@ -44,4 +44,8 @@ async def prompt(agent: Agent, name: str) -> Outcome:
     )
 
 
-COMMANDS = (Command("prompt", "Show the system prompt and its layers", prompt, "[LAYER]", choices=lambda _: LAYERS),)
+COMMANDS = (
+    Command(
+        "prompt", "Show the system prompt and its layers", prompt, "[LAYER]", choices=lambda _: LAYERS, topic="Context"
+    ),
+)

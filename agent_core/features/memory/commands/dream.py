@@ -41,4 +41,4 @@ async def dream(agent: Agent, _: str) -> Outcome:
     return said(f"{unseen}Wrote {path} ({size}).")
 
 
-COMMANDS = (Command("dream", "Propose changes to MEMORY.md from recent work", dream),)
+COMMANDS = (Command("dream", "Propose changes to MEMORY.md from recent work", dream, topic="Context"),)

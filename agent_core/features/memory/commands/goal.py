@@ -3,8 +3,7 @@
 import asyncio
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.subcommands import with_subcommands
+from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.memory.files import GOAL, Files
 from jace.agent_core.features.memory.settings import MemorySettings
@@ -53,4 +52,6 @@ SUBCOMMANDS = (
     Command("clear", "Work without a goal", clear),
 )
 
-COMMANDS = (with_subcommands("goal", "Set a goal that Jace works at until a judge finds it met", SUBCOMMANDS),)
+COMMANDS = (
+    with_subcommands("goal", "Set a goal that Jace works at until a judge finds it met", SUBCOMMANDS, topic="Plans"),
+)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.subcommands import with_subcommands
+from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
@@ -148,6 +147,16 @@ SUBCOMMANDS = (
 )
 
 COMMANDS = (
-    Command("save", "Remember a fact in later sessions", save, "[--global] FACT", choices=lambda _: ("--global",)),
-    replace(with_subcommands("memory", "Show, search or delete what Jace remembers", SUBCOMMANDS), aliases=("mem",)),
+    Command(
+        "save",
+        "Remember a fact in later sessions",
+        save,
+        "[--global] FACT",
+        choices=lambda _: ("--global",),
+        topic="Context",
+    ),
+    replace(
+        with_subcommands("memory", "Show, search or delete what Jace remembers", SUBCOMMANDS, topic="Context"),
+        aliases=("mem",),
+    ),
 )

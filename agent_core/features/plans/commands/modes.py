@@ -32,7 +32,12 @@ async def react(agent: Agent, text: str) -> Outcome:
 
 COMMANDS = (
     Command(
-        "plan", "Plan a task and run it, or stay in plan mode", plan, "[TASK|resume]", choices=lambda _: ["resume"]
+        "plan",
+        "Plan a task and run it, or stay in plan mode",
+        plan,
+        "[TASK|resume]",
+        choices=lambda _: ["resume"],
+        topic="Plans",
     ),
-    Command("react", "Go back to acting step by step", react, "[TASK]"),
+    Command("react", "Go back to acting step by step", react, "[TASK]", topic="Plans"),
 )

@@ -137,4 +137,6 @@ async def run(agent: Agent, text: str) -> Outcome:
     return await (revert(agent, board, node, **options) if action == "revert" else ACTIONS[action](agent, board, node))
 
 
-COMMANDS = (Command("node", "List the plan's tasks, or act on one", run, USAGE, choices=lambda _: list(ACTIONS)),)
+COMMANDS = (
+    Command("node", "List the plan's tasks, or act on one", run, USAGE, choices=lambda _: list(ACTIONS), topic="Plans"),
+)

@@ -59,6 +59,6 @@ async def agents(agent: Agent, name: str) -> Outcome:
 
 
 COMMANDS = (
-    Command("tree", "Show the plan or to-do list as a live tree", tree, "[ID]"),
-    Command("agents", "Show what each agent is doing, or one's transcript", agents, "[NAME]"),
+    Command("tree", "Show the plan or to-do list as a live tree", tree, "[ID]", topic="Plans"),
+    Command("agents", "Show what each agent is doing, or one's transcript", agents, "[NAME]", topic="Plans"),
 )

@@ -72,6 +72,12 @@ def _choices(agent: Agent) -> list[str]:
 
 COMMANDS = (
     Command(
-        "skill", "List, show, switch or reload skills", skill, "[NAME|on NAME|off NAME|reload]", ("skills",), _choices
+        "skill",
+        "List, show, switch or reload skills",
+        skill,
+        "[NAME|on NAME|off NAME|reload]",
+        ("skills",),
+        _choices,
+        topic="Extensions",
     ),
 )

@@ -74,5 +74,12 @@ def patch(shown: Display) -> str:
 
 
 COMMANDS = (
-    Command("diff", "Review what the session or a turn changed", diff, _USAGE, choices=lambda _: ["session", "turn"]),
+    Command(
+        "diff",
+        "Review what the session or a turn changed",
+        diff,
+        _USAGE,
+        choices=lambda _: ["session", "turn"],
+        topic="Changes",
+    ),
 )

@@ -75,6 +75,11 @@ def _changed_since(timeline: Timeline, turn: int) -> list[str]:
 
 COMMANDS = (
     Command(
-        "rewind", "Take back N turns: the conversation, the files or both", rewind, _USAGE, choices=lambda _: [*_PARTS]
+        "rewind",
+        "Take back N turns: the conversation, the files or both",
+        rewind,
+        _USAGE,
+        choices=lambda _: [*_PARTS],
+        topic="Changes",
     ),
 )

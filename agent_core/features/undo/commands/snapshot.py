@@ -58,6 +58,11 @@ _ACTIONS = {"status": _status, "clean": _clean}
 
 COMMANDS = (
     Command(
-        "snapshot", "Show or remove what undo restores from", snapshot, "[status|clean]", choices=lambda _: [*_ACTIONS]
+        "snapshot",
+        "Show or remove what undo restores from",
+        snapshot,
+        "[status|clean]",
+        choices=lambda _: [*_ACTIONS],
+        topic="Changes",
     ),
 )

@@ -89,7 +89,7 @@ async def restore(agent: Agent, text: str) -> Outcome:
 
 
 COMMANDS = (
-    Command("undo", "Take back the last turn's changes to files", undo, FLAGS_USAGE),
-    Command("redo", "Bring back what was last undone", redo, FLAGS_USAGE),
-    Command("restore", "Take back the last N turns that changed files", restore, f"[N] {FLAGS_USAGE}"),
+    Command("undo", "Take back the last turn's changes to files", undo, FLAGS_USAGE, topic="Changes"),
+    Command("redo", "Bring back what was last undone", redo, FLAGS_USAGE, topic="Changes"),
+    Command("restore", "Take back the last N turns that changed files", restore, f"[N] {FLAGS_USAGE}", topic="Changes"),
 )

@@ -1,7 +1,7 @@
 """Signing in to a server with OAuth, from the command to the next session."""
 
 from jace.agent_core.commands.dispatch import run_command
-from jace.app.doctor.servers import servers as check_servers
+from jace.agent_core.features.mcp.doctor import findings as check_servers
 from support.mcp_setup import called, servers
 from support.mcp_shop import TOKEN, shop
 from support.mcp_sign_in import SIGN_IN, log_in
@@ -33,7 +33,7 @@ async def test_a_sign_in_is_named_by_the_doctor_and_confirmed_when_done(with_ser
     async with shop(for_strangers=SIGN_IN) as port:
         agent = await with_servers(a={"url": f"http://127.0.0.1:{port}/mcp"})
         await servers(agent)["a"].settled()
-        (finding,) = [finding async for finding in check_servers(agent.config, 60)]
+        (finding,) = [finding async for finding in check_servers(agent.config, 60, None)]
         assert "jace -p '/mcp login a'" in finding.fix
         await log_in(agent, "a")
         assert "Signed in to the MCP server a." in notices(agent)

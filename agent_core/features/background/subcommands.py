@@ -5,6 +5,7 @@ import contextlib
 import signal
 import sys
 
+from jace.agent_core.commands.launch import Subcommand
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import report_text
@@ -12,10 +13,10 @@ from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.features.background.task import QueuedTask
 from jace.agent_core.features.background.worker import Worker
+from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
-from jace.app import flags
 
 _ACTIONS = {
     "add": "queue a task",
@@ -48,20 +49,20 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, config: Config) -> int:
     if ignored := [flag for name, flag in _IGNORED.items() if getattr(options, name)]:
         _complain(f"ignoring {', '.join(ignored)}: a background task runs under saved rules only.")
-    desk = QueueCommands(config)
+    queue = QueueCommands(config)
     match options.action:
         case "work":
             return _work(config, options.watch)
         case "add":
-            _show(desk.receipt(desk.add(" ".join(options.words) or _piped())))
+            _show(queue.receipt(queue.add(" ".join(options.words) or _piped())))
         case "resume":
-            _show(desk.receipt(desk.resume(options.id)))
+            _show(queue.receipt(queue.resume(options.id)))
         case "log":
-            _show(desk.log(options.id))
+            _show(queue.log(options.id))
         case "cancel":
-            _show(desk.cancel(options.id))
+            _show(queue.cancel(options.id))
         case _:
-            _show(desk.listed())
+            _show(queue.listed())
     return 0
 
 
@@ -97,3 +98,6 @@ def _show(report: Report) -> None:
 
 def _complain(problem: str) -> None:
     print(f"jace: {printable(problem)}", file=sys.stderr)
+
+
+SUBCOMMANDS = {"task": Subcommand(arguments, run)}

@@ -7,16 +7,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.launch import Finding
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import count
-from jace.app.doctor.finding import Finding
 
 
-async def servers(config: Config, seconds: float) -> AsyncIterator[Finding]:
+async def findings(config: Config, seconds: float, window: int | None) -> AsyncIterator[Finding]:
     for file in config.mcp_files:
         if file.problem:
             yield Finding("fail", "MCP", file.problem)
@@ -27,7 +27,7 @@ async def servers(config: Config, seconds: float) -> AsyncIterator[Finding]:
     try:
         agent = Agent(replace(config, settings=config.settings.model_copy(update={"mcp": no_restarts})))
     except JaceError:
-        yield Finding("skip", "MCP", "Mend the model's settings first.")
+        yield Finding("skip", "MCP", "Fix the model's settings first.")
         return
     # This feature alone starts, so no hook runs.
     feature = agent.feature(McpServers)
@@ -37,10 +37,10 @@ async def servers(config: Config, seconds: float) -> AsyncIterator[Finding]:
             async with asyncio.timeout(seconds):
                 for server in feature.servers.values():
                     await server.settled()
-        findings = [_finding(server, seconds) for server in feature.servers.values()]
+        found = [_finding(server, seconds) for server in feature.servers.values()]
     finally:
         await feature.stop()
-    for finding in findings:
+    for finding in found:
         yield finding
 
 
@@ -53,5 +53,5 @@ def _finding(server: Server, seconds: float) -> Finding:
         fix = f"Run jace -p {shlex.quote(f'/mcp login {server.name}')}, or add a token to its headers"
         return Finding("fail", "MCP", f"{server.name}: It wants you to sign in.", f"{fix} in {server.entry.source}.")
     problem = server.problem or f"It was not ready in {seconds:g} s."
-    fix = f"Mend its entry in {server.entry.source}. In jace-tui, /mcp shows its log and can disable it."
+    fix = f"Fix its entry in {server.entry.source}. In jace-tui, /mcp shows its log and can disable it."
     return Finding("fail", "MCP", f"{server.name}: {problem}", fix)

@@ -7,11 +7,12 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jace.agent_core.commands.launch import Finding
 from jace.agent_core.context.sources import entries
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.hooks.table import EVENTS, Table
@@ -26,7 +27,6 @@ from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.settings.typed_json import parse_typed_json
 from jace.agent_core.text import count, one_line, some
-from jace.app.doctor.finding import Finding
 
 _NAMED = 12
 _IMPORT = "To use a file, import it with a line @PATH in AGENTS.md."
@@ -98,6 +98,11 @@ _DESCRIPTIVE = ("$schema", "name", "description", "version", "author", "license"
 """Keys and fields that only describe their file."""
 
 
+async def findings(config: Config, seconds: float, window: int | None) -> AsyncIterator[Finding]:
+    for finding in unused(config, window):
+        yield finding
+
+
 def unused(config: Config, window: int | None) -> Iterator[Finding]:
     policy = Policy(config)
     reading, library = Reading(config, policy), Library.read(config, policy)
@@ -158,8 +163,8 @@ def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:
                 known.update(map(os.path.realpath, paths))
                 # A project's rules may not import from outside it.
                 own = fix == _IMPORT and not folder.is_relative_to(config.project_folders[0])
-                way_on = f"{fix.removesuffix('.')} under JACE_HOME." if own else fix
-                yield Finding("warn", "unused", f"{what[0].upper()}{what[1:]}: {_paths(config, paths)}", way_on)
+                advice = f"{fix.removesuffix('.')} under JACE_HOME." if own else fix
+                yield Finding("warn", "unused", f"{what[0].upper()}{what[1:]}: {_paths(config, paths)}", advice)
 
 
 def _matching(folder: Path, glob: str) -> list[Path]:

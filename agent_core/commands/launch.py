@@ -1,0 +1,65 @@
+"""What features add to a run of Jace outside any session: checks at launch, background work, subcommands, findings.
+
+A feature's `launch.py` may have `check(config)` and the context manager `running(config)`. Its `subcommands.py` has
+`SUBCOMMANDS`, by name, and its `doctor.py` has the async generator `findings(config, seconds, window)`.
+"""
+
+import argparse
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.feature_list import feature_modules
+
+
+@dataclass(frozen=True)
+class Subcommand:
+    """`jace NAME ...`. `run` returns the exit code."""
+
+    arguments: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace, Config], int]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one check of `jace doctor` found."""
+
+    state: Literal["ok", "warn", "fail", "skip"]
+    """With `warn` Jace works, but less well. `skip` is a check that another's failure prevents."""
+    topic: str
+    text: str
+    fix: str = ""
+    window: int | None = None
+    """The model's context window, from the check that learns it."""
+
+
+def check_settings(config: Config) -> None:
+    """Raise `SettingsError` if a feature could not keep to these settings during a turn."""
+    for module in feature_modules("launch"):
+        if hasattr(module, "check"):
+            module.check(config)
+
+
+@contextmanager
+def serving(config: Config) -> Iterator[None]:
+    """Surrounds a front end that stays open: checks the settings, then runs the features' background work."""
+    check_settings(config)
+    with ExitStack() as stack:
+        for module in feature_modules("launch"):
+            if hasattr(module, "running"):
+                stack.enter_context(module.running(config))
+        yield
+
+
+async def feature_findings(config: Config, seconds: float, window: int | None) -> AsyncIterator[Finding]:
+    for module in feature_modules("doctor"):
+        async for finding in module.findings(config, seconds, window):
+            yield finding
+
+
+def warn_of_untrusted(config: Config) -> None:
+    for consent in config.pending:
+        print(consent.warning, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""What `jace doctor` says of the files that other coding agents keep."""

@@ -1,0 +1,25 @@
+"""The flags that `jace` and its subcommands share."""
+
+import argparse
+
+
+def agent_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of everything that runs an agent. All but `--yes` reach it through the settings."""
+    add = parser.add_argument_group("the model, and budgets").add_argument
+    add("--model", metavar="NAME", help="a configured model, a provider such as glm, or a model id")
+    add("--max-steps", metavar="N", help="requests to the model in a turn (default with -p: 200)")
+    add("--max-cost", metavar="AMOUNT", help="in the currency of the model's prices")
+
+    add = parser.add_argument_group("permissions").add_argument
+    add("-y", "--yes", action="store_true", help="answer yes to approvals; refusals and caps still hold")
+    add("--allow", action="append", metavar="RULE", help="such as 'execute_command(git *)' or 'edit_file(src/**)'")
+    add("--deny", action="append", metavar="RULE", help="refuse these calls, whatever allows them")
+    add("--sandbox", action="store_const", const=True, help="confine commands to the project, with no network")
+    add("--add-dir", action="append", metavar="DIR", help="let tools use this folder too")
+
+
+def project_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-C", "--working-dir", metavar="DIR", help="the project")
+    add("--config", metavar="FILE", help="read this in place of config.toml in JACE_HOME")
+    add("--trust", action="store_true", help="use this project's own settings for this run")

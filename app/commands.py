@@ -1,0 +1,102 @@
+"""The slash commands that concern the terminal, and so run in the front end: keys, layout, colours and clipboard."""
+
+import os
+import sys
+from functools import partial
+from typing import Any
+
+from jace.agent_core.commands.arguments import on_or_off
+from jace.agent_core.commands.command import Outcome
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import CommandInfo
+from jace.agent_core.events.display import Report
+from jace.agent_core.session import ClientCommand, Session
+from jace.agent_core.settings.config import Config
+from jace.app.theme_files import load_theme, theme_files, theme_names
+
+_SWITCHES = (
+    ("sidebar", "sidebar", "Show or hide the sidebar"),
+    ("statusbar", "status_bar", "Show or hide the status bar"),
+    ("mouse", "mouse", "Take the mouse, or release it to the terminal"),
+)
+
+
+def terminal_commands(config: Config) -> list[ClientCommand]:
+    """The `commands` to open a session with."""
+    copy_summary = "Copy the last answer, an earlier one, the last code block or the session"
+    return [
+        ClientCommand(
+            CommandInfo(
+                name="keys", summary="Show the keys, or their ids for rebinding", usage="[ids]", topic="Basics"
+            ),
+            partial(_keys, config),
+            lambda: ("ids",),
+        ),
+        ClientCommand(
+            CommandInfo(name="copy", summary=copy_summary, usage="[N|code|all]", topic="Basics"),
+            _copy,
+            lambda: ("code", "all"),
+        ),
+        ClientCommand(
+            CommandInfo(name="theme", summary="Preview and choose the colours", usage="[NAME]", topic="Settings"),
+            partial(_theme, config),
+            partial(theme_names, config),
+        ),
+        *(
+            ClientCommand(
+                CommandInfo(name=name, summary=summary, usage="[on|off]", topic="Settings"),
+                partial(_switch, name, setting),
+                lambda: ("on", "off"),
+            )
+            for name, setting, summary in _SWITCHES
+        ),
+    ]
+
+
+async def _ui_setting(session: Session, name: str) -> Any:
+    return (await session.query("settings", dict[str, Any], table="ui"))[name]
+
+
+async def _keys(config: Config, session: Session, what: str) -> Outcome:
+    from jace.app.tui.keys import Keymap, catalogue
+
+    if what.lower() not in ("", "ids"):
+        raise JaceError(f"/keys takes nothing or ids, not {what!r}.")
+    keymap = Keymap(await _ui_setting(session, "keys"))
+    rows = tuple((keymap.labels(binding), binding.description, key_id) for key_id, binding in catalogue().items())
+    how = f'To rebind one, add a line such as "app.sidebar" = "f7" under [ui.keys] in {config.file}.'
+    text = "\n".join([how, *keymap.problems])
+    report = Report(title="Keys of the full screen", text=text, columns=("Key", "Action", "Id"), rows=rows)
+    return Outcome(report, action="" if what else "keys")
+
+
+async def _copy(session: Session, what: str) -> Outcome:
+    from jace.widgets.clipboard import copy, write_osc52
+
+    text = await session.query("text_to_copy", str, what=what.lower() or "1")
+    takes_codes = await _ui_setting(session, "front_end") != "plain" and os.environ.get("TERM") != "dumb"
+    at_terminal = sys.__stderr__ is not None and sys.__stderr__.isatty()
+    outcome = await copy(text, write_osc52 if takes_codes and at_terminal else None)
+    return Outcome(Report(text=outcome.message, failed=not outcome.sent))
+
+
+async def _theme(config: Config, session: Session, name: str) -> Outcome:
+    if name:
+        name = load_theme(config, name).name
+        caveat = await session.query("prefer", str, name="theme", value=name)
+        return Outcome(Report(text=f"The theme is {name}. {caveat}".strip()), action="theme", data=name)
+    files, current = theme_files(config), await _ui_setting(session, "theme")
+    rows = tuple(
+        ("●" if known == current else "", known, str(files.get(known, "built in"))) for known in theme_names(config)
+    )
+    text = f"/theme NAME switches. Your own go in {config.folder('themes')}."
+    return Outcome(Report(title="Themes", text=text, rows=rows), action="theme")
+
+
+async def _switch(name: str, setting: str, session: Session, state: str) -> Outcome:
+    """Switch a part of the screen. With no state, the full screen flips it, and others only say how it is set."""
+    wanted = on_or_off(name, state)
+    caveat = "" if wanted is None else await session.query("prefer", str, name=setting, value=wanted)
+    now = "on" if await _ui_setting(session, setting) else "off"
+    report = Report(text=f"ui.{setting} is {now}. {caveat}".strip())
+    return Outcome(report, action="layout", data=(setting, wanted, caveat))

@@ -1,1 +1,0 @@
-"""Slash commands that concern the terminal: its keys, layout, colours and clipboard."""
