@@ -45,7 +45,8 @@ def run_headless(session: Session, config: Config, prompt: str, output: str) -> 
 
 async def _run(session: Session, config: Config, prompt: str, output: str) -> int:
     tally = Tally(time.time() - 0.001)
-    watcher = asyncio.create_task(_watch(session, output, tally))
+    last_seq = asyncio.Future[int]()
+    watcher = asyncio.create_task(_watch(session, output, tally, last_seq))
     cancels = set[asyncio.Task[object]]()
     try:
         await session.start()
@@ -53,6 +54,7 @@ async def _run(session: Session, config: Config, prompt: str, output: str) -> in
             _say(sys.stderr, consent.warning)
         on_signals(lambda _: cancels.add(asyncio.create_task(session.cancel())), "SIGINT", "SIGTERM", "SIGHUP")
         summary = await _respond(session, config, prompt)
+        last_seq.set_result((await session.state()).seq)
     finally:
         await session.close()
         await watcher
@@ -75,13 +77,16 @@ async def _respond(session: Session, config: Config, line: str) -> ev.Summary:
     return await session.wait(result.turn)
 
 
-async def _watch(session: Session, output: str, tally: Tally) -> None:
+async def _watch(session: Session, output: str, tally: Tally, last_seq: asyncio.Future[int]) -> None:
+    """Print the events up to `last_seq`, so that those of closing do not follow the summary."""
     unanswered: dict[str, Approval] = {}
     narration = Narration(unattended=True)
     async for batch in session.events(None, whole=True):
         for event in batch.events:
             if event.time < tally.started:
                 continue  # A command has opened another session, whose past is no progress of this run.
+            if last_seq.done() and event.seq > last_seq.result():
+                continue
             tally.apply(event)
             if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
                 await session.cancel()

@@ -38,9 +38,8 @@ class Arrangement:
         app = self._app
         if setting == "sidebar" and self._narrow:
             self._peeking = not self._peeking if wanted is None else wanted
-        elif wanted is None:
-            if caveat := await prefer(app.agent, setting, not getattr(self._settings, setting)):
-                app.transcript.show(Report(text=caveat))
+        elif wanted is None and (caveat := await prefer(app.agent, setting, not getattr(self._settings, setting))):
+            app.transcript.show(Report(text=caveat))
         self.follow_settings()
         if setting == "mouse":
             key = app.keymap.label("app.mouse")

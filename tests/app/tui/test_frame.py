@@ -9,6 +9,7 @@ from jace.agent_core.events.messages import Usage
 from jace.agent_core.events.search import IndexProgress
 from support.model_server import Say, call
 from support.screen import QUICK, using
+from support.sessions import WiredSession
 
 WIDE = (140, 30)
 
@@ -76,7 +77,7 @@ async def test_a_switch_that_cannot_be_saved_holds_for_the_run_and_says_so(make_
     agent = await make_agent(QUICK)
     agent.config.home.mkdir(exist_ok=True)
     agent.config.file.write_text("broken = ,\n")
-    assert "this run only" in (await run_command(agent, "/mouse off")).report.text
+    assert "this run only" in (await WiredSession(agent).command("/mouse off")).report.text
     assert not agent.config.settings.ui.mouse
     assert (await run_command(agent, "/mouse perhaps")).failed
 
