@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.policy.fence import BadPath, Fence, locate
+from jace.agent_core.policy.path_guard import BadPath, PathGuard, locate
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact_known
@@ -23,7 +23,7 @@ class Source:
     config: Config
     policy: Policy
     within: Path | None
-    """The folder that they must stay in, besides the fence; `None` for the user's own."""
+    """The folder that they must stay in, besides the project; `None` for the user's own."""
 
     def read(self, path: Path) -> str:
         self.admit(path)
@@ -42,15 +42,15 @@ class Source:
         if self.within is None and path.is_relative_to(_JACE):
             return ""
         place, folders = locate(str(path), self.config.root), self.policy.folders
-        fence = Fence(self.config, self.within or self.config.root, lambda: list(folders))
-        if self.within and not fence.folder_of(place):
+        guard = PathGuard(self.config, self.within or self.config.root, lambda: list(folders))
+        if self.within and not guard.folder_of(place):
             return f"it leads out of the project, to {place.real}"
         if place.real.is_dir():
             return ""
         # Markdown is what belongs in Jace's own folders, where any other file may be a setting.
         is_markdown = place.real.suffix.lower() == ".md"
-        is_secret = fence.is_secret(place) and (self.within or not is_markdown)
-        if is_secret or (fence.is_protected(place) and not is_markdown):
+        is_secret = guard.is_secret(place) and (self.within or not is_markdown)
+        if is_secret or (guard.is_protected(place) and not is_markdown):
             return "it may hold secrets"
         if self.within and any(map(place.real.is_relative_to, folders)) and not self.policy.may_read(str(place.real)):
             return "a rule forbids reading it"

@@ -1,1 +1,1 @@
-"""What a tool call may do: the path fence, guards and rules."""
+"""What a tool call may do: the path guard, the command guard and the rules."""

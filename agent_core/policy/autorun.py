@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.rule_set import file_stamp
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.git_settings import GitSettings
 from jace.agent_core.workspace.programs import candidates, steps
@@ -55,7 +56,7 @@ _HOOK_RECIPES = {"pre-commit.com": ".pre-commit-config.yaml", "lefthook": "lefth
 
 
 class Autorun:
-    """Worked out once. Make a new one when it is `outdated`."""
+    """The files that run without a question. They are found once, so make a new one when it is `outdated`."""
 
     def __init__(self, config: Config, environ: Mapping[str, str]) -> None:
         self._config, self._environ = config, environ
@@ -88,7 +89,7 @@ class Autorun:
         self._git()
 
     def outdated(self, config: Config, environ: Mapping[str, str]) -> bool:
-        changed = any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+        changed = any(file_stamp(path) != stamp for path, stamp in self._stamps.items())
         return changed or config is not self._config or environ != self._environ
 
     def runner_of(self, path: Path, *, below: bool = False) -> str:
@@ -105,7 +106,7 @@ class Autorun:
         return next(filter(None, found), "")
 
     def _add(self, path: Path, by: str) -> None:
-        """A link on the way counts only as the last part of the path, since a folder stands for all that is in it."""
+        """Record a path and the links on its way. Links to folders are left out: a folder covers all in it."""
         for step in steps(path):
             if os.path.islink(step) and os.path.isdir(step):  # noqa: PTH112, PTH114
                 continue
@@ -113,7 +114,7 @@ class Autorun:
                 self._paths.setdefault(_lowered(step), by)
 
     def _entries(self, value: object, folders: tuple[Path, ...], by: str) -> None:
-        """Each `command`, with its `args`, at any depth of a hook or server file. A hook may be a bare string."""
+        """Follow each `command`, with its `args`, at any depth of a hook or server file. A hook may be a string."""
         if isinstance(value, Mapping) and isinstance(command := value.get("command"), str):
             if isinstance(cwd := value.get("cwd"), str):
                 folders += tuple(folder / self._config.origin.expand_user(_PROJECT.sub(".", cwd)) for folder in folders)
@@ -203,7 +204,7 @@ class Autorun:
             self._line(text, tuple(dict.fromkeys([*folders, path.parent])), by)
 
     def _module(self, folder: Path, dotted: str, by: str) -> None:
-        """The files that Python may run for an import."""
+        """Follow the files that Python may run for an import."""
         path = folder
         for part in filter(None, dotted.split(".")):
             path /= part
@@ -219,9 +220,9 @@ class Autorun:
                     self._line(line, (folder,), by)
 
     def _git(self) -> None:
-        """Its hooks, and files of settings outside `.git`."""
+        """Record git's hooks, and its files of settings outside `.git`."""
         for folder in self._config.project_folders:
-            self._stamps[folder / ".git/config"] = _stamp(folder / ".git/config")
+            self._stamps[folder / ".git/config"] = file_stamp(folder / ".git/config")
         if not any(os.path.lexists(folder / ".git") for folder in self._config.project_folders):
             return
         with suppress(ToolError, OSError):
@@ -230,14 +231,14 @@ class Autorun:
             for setting in git.named(r"(?s)include(if\..*)?\.path"):
                 files.add((setting.file or git.folder).parent / self._config.origin.expand_user(setting.value))
             for file in files:
-                self._stamps[file] = _stamp(file)
+                self._stamps[file] = file_stamp(file)
                 self._add(file, "git")
             for setting in git.named(r"(?s)core\.fsmonitor|diff\.external|(diff|filter|merge|hook)\..*\.\w+"):
                 for word in setting.value.split():
                     if os.path.isfile(path := git.folder / word.strip("'\"")):  # noqa: PTH113
                         self._add(path, "git")
             if git.hooks:
-                self._stamps[git.hooks] = _stamp(git.hooks)
+                self._stamps[git.hooks] = file_stamp(git.hooks)
                 # Husky keeps stubs in .husky/_, which run the files beside that folder.
                 self._add(git.hooks.parent if git.hooks.name == "_" else git.hooks, "git")
                 for hook in (hook for hook in git.hooks.iterdir() if hook.suffix != ".sample" and hook.is_file()):
@@ -246,8 +247,8 @@ class Autorun:
                     self._names |= {recipe: "git" for word, recipe in _HOOK_RECIPES.items() if word in text}
 
     def _read(self, path: Path) -> str:
-        """Nothing for a file that is missing, large or binary."""
-        self._stamps[path] = _stamp(path)
+        """A file's text. Empty for one that is missing, large or binary."""
+        self._stamps[path] = file_stamp(path)
         with suppress(OSError, ValueError):
             if path.is_file() and path.stat().st_size <= _SCRIPT_BYTES and b"\0" not in (data := path.read_bytes()):
                 return data.decode("utf-8-sig", "replace")
@@ -255,13 +256,5 @@ class Autorun:
 
 
 def _lowered(path: Path) -> Path:
-    """The file systems of macOS and Windows ignore case."""
+    """The path in lower case, since the file systems of macOS and Windows ignore case."""
     return Path(os.path.normpath(path).lower())
-
-
-def _stamp(path: Path) -> object:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_ctime_ns, status.st_size

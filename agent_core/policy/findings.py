@@ -1,4 +1,4 @@
-"""What the checks find out about one call, before the mode has its say."""
+"""What the checks find out about one call, before the permission mode is applied."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jace.agent_core.policy.autorun import Autorun
-from jace.agent_core.policy.fence import Fence, Place
-from jace.agent_core.policy.rule_book import RuleBook
+from jace.agent_core.policy.path_guard import PathGuard, Place
+from jace.agent_core.policy.rule_set import RuleSet
 from jace.agent_core.policy.rules import READ, WRITES, Rule
 
 COMMIT_REASON = "Committing is a permission of its own, which no mode grants."
@@ -15,8 +15,8 @@ COMMIT_REASON = "Committing is a permission of its own, which no mode grants."
 
 @dataclass
 class Findings:
-    fence: Fence
-    book: RuleBook
+    guard: PathGuard
+    rules: RuleSet
     autorun: Callable[[], Autorun]
     """Called only for a write, since it reads files."""
     refusal: str = ""
@@ -26,8 +26,8 @@ class Findings:
     """How the call comes to fall under the rule, where that is not obvious, and what to do instead."""
     must_ask: str = ""
     """Why the user is asked, whatever the mode and the allow rules."""
-    reserved: dict[str, str] = field(default_factory=dict)
-    """The allow rules that it lacks and that no mode stands in for, each with the reason."""
+    needs_own_rule: dict[str, str] = field(default_factory=dict)
+    """The allow rules that it lacks and that no mode replaces, each with the reason."""
     needs: list[str] = field(default_factory=list)
     """The other allow rules that it lacks."""
     why: str = ""
@@ -38,7 +38,7 @@ class Findings:
     """It changes nothing, so may be considered in read-only mode."""
     allowed_by: Rule | None = None
     secret_files: dict[Path, str] = field(default_factory=dict)
-    """Those that it opens and no rule names, each with the reason to ask."""
+    """The secret files that it opens and no rule names, each with the reason to ask."""
     written: list[Path] = field(default_factory=list)
     """The files and folders that the commands so far would put in place."""
 
@@ -58,10 +58,10 @@ class Findings:
 
     def file_denials(self, *, writes: bool) -> list[Rule]:
         """Deny rules, then ask rules. A file that may not be read may not be changed either."""
-        return self.book.against(READ, *(WRITES if writes else ()))
+        return self.rules.against(READ, *(WRITES if writes else ()))
 
     def first_match(self, rules: list[Rule], place: Place) -> Rule | None:
-        return next((rule for rule in rules if rule.covers(place, self.fence)), None)
+        return next((rule for rule in rules if rule.covers(place, self.guard)), None)
 
     def use(self, place: Place, *, writes: bool, denials: list[Rule] | None = None) -> None:
         """Note that the call reads or writes a file."""
@@ -71,25 +71,25 @@ class Findings:
             self.protect(place)
             self.protect_autorun(place)
         # An edit shows lines of the file; making a new one shows nothing.
-        if self.fence.is_secret(place) and (not writes or place.real.exists()):
-            self._use_secret(place, self.book.of("allow", READ, *(WRITES if writes else ())))
+        if self.guard.is_secret(place) and (not writes or place.real.exists()):
+            self._use_secret(place, self.rules.of("allow", READ, *(WRITES if writes else ())))
 
     def protect(self, place: Place, *, itself: bool = True) -> None:
-        if self.fence.is_protected(place if itself else Place(place.named.parent, place.real.parent)):
-            name = self.fence.show(place.named)
+        if self.guard.is_protected(place if itself else Place(place.named.parent, place.real.parent)):
+            name = self.guard.show(place.named)
             self.must_ask = f"{name} belongs to git or to Jace's settings, so a change always asks."
 
     def protect_autorun(self, place: Place, *, below: bool = False) -> None:
         autorun = self.autorun()
-        paths = (path for each in self.fence.with_twin(place) for path in (each.real, each.named))
+        paths = (path for each in self.guard.with_main_copy(place) for path in (each.real, each.named))
         if not self.must_ask and (
             by := next(filter(None, (autorun.runner_of(path, below=below) for path in paths)), "")
         ):
-            name = self.fence.show(place.named)
+            name = self.guard.show(place.named)
             self.must_ask = f"{name} is part of what {by} runs without a question, so a change always asks."
 
     def naming_rule(self, place: Place, allows: list[Rule]) -> Rule | None:
-        """Only a rule that spells out the file's name counts: `src/**` was not written with it in mind."""
+        """The allow rule that spells out the file's name. One such as `src/**` was not written with it in mind."""
         names = {rule: (rule.pattern or "").rpartition("/")[2] for rule in allows}
         naming = [rule for rule, name in names.items() if name.strip("*?") and fnmatchcase(place.real.name, name)]
         return self.first_match(naming, place)
@@ -98,5 +98,5 @@ class Findings:
         if rule := self.naming_rule(place, allows):
             self.allowed_by = rule
         else:
-            why = f"{self.fence.show(place.named)} may hold secrets, which the model would see."
-            self.reserved[f"{READ}({self.fence.show(place.real)})"] = self.secret_files[place.real] = why
+            why = f"{self.guard.show(place.named)} may hold secrets, which the model would see."
+            self.needs_own_rule[f"{READ}({self.guard.show(place.real)})"] = self.secret_files[place.real] = why

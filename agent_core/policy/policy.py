@@ -14,10 +14,9 @@ from jace.agent_core.events.permissions import SessionGrants
 from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.action import Action, Fit, Verdict
 from jace.agent_core.policy.autorun import Autorun
-from jace.agent_core.policy.fence import BadPath, Fence, Place, locate
 from jace.agent_core.policy.findings import Findings
-from jace.agent_core.policy.rule_book import RuleBook
-from jace.agent_core.policy.rule_files import RuleFile
+from jace.agent_core.policy.path_guard import BadPath, PathGuard, Place, locate
+from jace.agent_core.policy.rule_set import RuleFile, RuleSet
 from jace.agent_core.policy.rules import READ, SHELL, WRITES, Kind, Rule
 from jace.agent_core.policy.tool_check import check_tool, covers
 from jace.agent_core.settings.config import Config
@@ -32,7 +31,7 @@ class _Shared:
     """What the policies of all roots have in common, so that a change reaches each of them."""
 
     config: Config
-    book: RuleBook
+    rules: RuleSet
     configured_folders: list[Path]
     session_folders: list[Path] = field(default_factory=list)
     chosen_mode: PermissionMode | None = None
@@ -41,49 +40,51 @@ class _Shared:
 
 
 class Policy:
+    """Decides whether a call is allowed, refused or needs the user's approval."""
+
     def __init__(self, config: Config) -> None:
         """Raises `SettingsError` for a rule or folder that makes no sense."""
-        self._shared = _Shared(config, RuleBook(config), _configured_folders(config))
-        self.lent: list[Path] = []
-        """Folders outside the fence that may be read: those of loaded skills. Change it in place."""
+        self._shared = _Shared(config, RuleSet(config), _configured_folders(config))
+        self.readable_folders: list[Path] = []
+        """Folders outside the project that may be read: those of loaded skills. Change it in place."""
         self.exports: dict[str, str] = {}
         """Variables that a start hook has set for later commands. Change it in place."""
         self._advice: tuple[Literal["allow", "ask"], str] | None = None
-        self._fence = Fence(config, config.root, self._added, self.lent)
+        self._guard = PathGuard(config, config.root, self._added, self.readable_folders)
 
     def reconfigure(self, config: Config) -> None:
         """Go on with other settings. The session's rules and folders stay, and so does a mode that the user chose."""
         shared = self._shared
-        book, folders = RuleBook(config, shared.book.session, shared.book.only), _configured_folders(config)
-        shared.config, shared.book, shared.configured_folders, shared.environ = config, book, folders, None
-        self._fence = Fence(config, self._fence.root, self._added, self.lent)
+        rules, folders = RuleSet(config, shared.rules.session, shared.rules.only), _configured_folders(config)
+        shared.config, shared.rules, shared.configured_folders, shared.environ = config, rules, folders, None
+        self._guard = PathGuard(config, self._guard.root, self._added, self.readable_folders)
 
     def for_root(self, root: Path) -> "Policy":
         """The policy for another root, such as a worktree. Rules, mode and added folders stay shared."""
         other = copy(self)
-        other._fence = Fence(self._shared.config, root, self._added, self.lent)
+        other._guard = PathGuard(self._shared.config, root, self._added, self.readable_folders)
         return other
 
     def advised(self, outcome: Literal["allow", "ask"], reason: str) -> "Policy":
-        """For one call that a hook has spoken on. It lifts no refusal, and only a question that a mode could."""
+        """The policy for one call, with a hook's advice. That lifts no refusal, and only the questions a mode can."""
         other = copy(self)
         other._advice = None if outcome == "allow" and self._confined else (outcome, reason)
         return other
 
     def confine(self, allow: Iterable[Rule]) -> None:
         """From now on only these rules allow: no other rule, mode, hook or added folder does. Refusals still hold."""
-        self._shared.book.only = list(allow)
+        self._shared.rules.only = list(allow)
 
     @property
     def _confined(self) -> bool:
-        return self._shared.book.only is not None
+        return self._shared.rules.only is not None
 
     # Judging
 
     def judge(self, action: Action) -> Verdict:
-        """Quick for files. A command line may have folders walked, so judge it off the event loop."""
-        self._shared.book.refresh()
-        if problem := self._shared.book.problem:
+        """The verdict on a call. A command line may need folders walked, so judge it off the event loop."""
+        self._shared.rules.refresh()
+        if problem := self._shared.rules.problem:
             reason = f"{problem} Its deny rules are unknown, so no call runs. Ask the user to fix the file."
             return Verdict("deny", "high", reason, by="rule")
         found = self._findings()
@@ -97,7 +98,7 @@ class Policy:
         if verdict.outcome == "ask" and found.secret_files:
             reasons = dict.fromkeys([verdict.reason, *found.secret_files.values()])
             verdict = replace(verdict, reason=" ".join(reasons).strip(), secret_files=tuple(found.secret_files))
-        if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.reserved):
+        if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.needs_own_rule):
             return replace(verdict, outcome=self._advice[0], reason=self._advice[1], by="hook", rules=())
         return verdict
 
@@ -108,9 +109,9 @@ class Policy:
     def named_by_rule(self, path: Path) -> bool:
         """Whether an allow rule spells out this file's name, and no deny or ask rule covers it."""
         found, place = self._findings(), Place(path, Path(os.path.realpath(path)))
-        if self._shared.book.problem or found.first_match(found.file_denials(writes=False), place):
+        if self._shared.rules.problem or found.first_match(found.file_denials(writes=False), place):
             return False
-        return found.naming_rule(place, self._shared.book.of("allow", READ)) is not None
+        return found.naming_rule(place, self._shared.rules.of("allow", READ)) is not None
 
     def fits(self, text: str, action: Action) -> Fit:
         """How much of the call falls under one rule in Claude Code's syntax, such as `Bash(npm test *)`."""
@@ -128,14 +129,14 @@ class Policy:
         if action.command:
             from jace.agent_core.policy.shell.check import line_fits
 
-            return line_fits(narrow, action.command, self._fence.root / action.cwd)
+            return line_fits(narrow, action.command, self._guard.root / action.cwd)
         try:
-            places: list[Place | None] = [locate(path, self._fence.root) for path in action.paths]
+            places: list[Place | None] = [locate(path, self._guard.root) for path in action.paths]
         except BadPath:
             return "maybe"
-        if all(covers(narrow, action, place, self._fence) for place in places or [None]):
+        if all(covers(narrow, action, place, self._guard) for place in places or [None]):
             return "whole"
-        return "maybe" if any(covers(wide, action, place, self._fence) for place in places or [None]) else "no"
+        return "maybe" if any(covers(wide, action, place, self._guard) for place in places or [None]) else "no"
 
     def _environment(self) -> dict[str, str]:
         """The variables that a command gets, as far as they decide which program runs."""
@@ -144,7 +145,7 @@ class Policy:
         return shared.environ | self.exports
 
     def _findings(self) -> Findings:
-        return Findings(self._fence, self._shared.book, self._autorun)
+        return Findings(self._guard, self._shared.rules, self._autorun)
 
     def _autorun(self) -> Autorun:
         shared, environ = self._shared, self._environment()
@@ -167,8 +168,8 @@ class Policy:
         if rule := found.asked_by:
             return Verdict("ask", "high", f"{_named(rule)} has this call approved each time.", by="rule")
         by_mode = self.mode == "auto" or (self.mode == "edits" and self._is_undoable(action))
-        if missing := tuple(dict.fromkeys([*found.reserved, *(() if by_mode else found.needs)])):
-            return Verdict("ask", risk, next(iter(found.reserved.values()), found.why), by="mode", rules=missing)
+        if missing := tuple(dict.fromkeys([*found.needs_own_rule, *(() if by_mode else found.needs)])):
+            return Verdict("ask", risk, next(iter(found.needs_own_rule.values()), found.why), by="mode", rules=missing)
         if found.needs:
             return Verdict("allow", risk, f"The mode is {self.mode}.", by="mode")
         if found.allowed_by:
@@ -188,7 +189,7 @@ class Policy:
     def mode(self) -> PermissionMode:
         mode = self._shared.chosen_mode or self._shared.config.settings.permissions.mode
         if self._confined and mode != "read-only":
-            return "ask" if self._shared.book.only else "read-only"
+            return "ask" if self._shared.rules.only else "read-only"
         return mode
 
     @mode.setter
@@ -196,26 +197,26 @@ class Policy:
         self._shared.chosen_mode = mode
 
     def rules(self) -> list[Rule]:
-        self._shared.book.refresh()
-        return self._shared.book.all()
+        self._shared.rules.refresh()
+        return self._shared.rules.all()
 
     def add_rules(self, kind: Kind, rules: Iterable[str], scope: Scope) -> None:
         """Raises `SettingsError`, and adds none, if one is not valid."""
-        self._shared.book.add(rules, kind, scope)
+        self._shared.rules.add(rules, kind, scope)
 
     def forget(self, rule: Rule) -> None:
         if rule.scope == "settings":
             raise SettingsError(f"The rule {rule.text} comes from {rule.source}. Remove it there.")
-        self._shared.book.forget(rule)
+        self._shared.rules.forget(rule)
 
     @property
     def folders(self) -> tuple[Path, ...]:
-        """The fence: the root, then the added folders."""
-        return tuple(dict.fromkeys([self._fence.root, *self._added()]))
+        """Where tools may work: the root, then the added folders."""
+        return tuple(dict.fromkeys([self._guard.root, *self._added()]))
 
     def add_dir(self, path: str) -> Path:
-        """Widen the fence for this session. Raises `SettingsError` unless it is a folder."""
-        folder = _folder(path, self._fence.root)
+        """Let tools work in a folder for this session. Raises `SettingsError` unless it is a folder."""
+        folder = _folder(path, self._guard.root)
         if folder not in self.folders:
             self._shared.session_folders.append(folder)
         return folder
@@ -226,8 +227,8 @@ class Policy:
     # What lasts as long as the session
 
     def grants(self) -> SessionGrants:
-        """Emit this after a change for the session, so that a resumed one has it too."""
-        rules = self._shared.book.session
+        """The session's rules and folders. Emit it after a change, so that a resumed session has them too."""
+        rules = self._shared.rules.session
         return SessionGrants(
             allow=tuple(rule.text for rule in rules if rule.kind == "allow"),
             deny=tuple(rule.text for rule in rules if rule.kind == "deny"),
@@ -238,7 +239,7 @@ class Policy:
         grants = SessionGrants() if isinstance(event, SessionStarted) else event
         if isinstance(grants, SessionGrants):
             self._shared.session_folders = [Path(folder) for folder in grants.folders]
-            self._shared.book.session = []
+            self._shared.rules.session = []
             self.add_rules("allow", grants.allow, "session")
             self.add_rules("deny", grants.deny, "session")
 
@@ -266,5 +267,5 @@ def _folder(path: str, root: Path, source: str = "") -> Path:
 
 def _risk(action: Action, found: Findings) -> Risk:
     if found.only_reads:
-        return "high" if found.reserved else "medium" if found.needs or found.allowed_by else "safe"
+        return "high" if found.needs_own_rule else "medium" if found.needs or found.allowed_by else "safe"
     return "high" if action.effect in ("shell", "commit") or action.command or action.tool == _REVERT else "medium"

@@ -13,7 +13,7 @@ from typing import Literal
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.tool_aliases import RULE_TOOLS
-from jace.agent_core.policy.fence import Fence, Place
+from jace.agent_core.policy.path_guard import PathGuard, Place
 from jace.agent_core.policy.shell.line import spell
 from jace.agent_core.workspace.files import fold_name
 
@@ -21,7 +21,7 @@ Kind = Literal["allow", "deny", "ask"]
 RuleScope = Literal["settings", "session", "project", "user"]
 
 KINDS: tuple[Kind, ...] = ("allow", "deny")
-"""Those that Jace's own files hold. Ask rules come from Claude Code's."""
+"""The kinds that Jace's own files hold. Ask rules come from Claude Code's."""
 SHELL = "execute_command"
 COMMIT = "git_commit"
 READ = "read_file"
@@ -52,7 +52,7 @@ class Rule:
     """Further tools that it covers."""
     exceptions: tuple["Rule", ...] = ()
     unclear: bool = False
-    """Its pattern could not be made out, so it covers every call of its tool."""
+    """Its pattern could not be parsed, so it covers every call of its tool."""
 
     @property
     def text(self) -> str:
@@ -72,17 +72,17 @@ class Rule:
     def is_exactly(self, line: str) -> bool:
         return self.pattern == literal(line.strip())
 
-    def covers(self, place: Place, fence: Fence) -> bool:
+    def covers(self, place: Place, guard: PathGuard) -> bool:
         """Whether the file falls under it, in the project or in a worktree."""
-        folders = self.folders or (fence.main,)
+        folders = self.folders or (guard.main,)
         if self.kind != "allow" and re.match(r"\*\*/|[^/]*/?$", self.pattern or ""):
-            folders = (*folders, *fence.added())
-        if not any(self.matches_path(each, folder) for each in fence.with_twin(place) for folder in folders):
+            folders = (*folders, *guard.added())
+        if not any(self.matches_path(each, folder) for each in guard.with_main_copy(place) for folder in folders):
             return False
-        if not any(exception.covers(Place(place.real, place.real), fence) for exception in self.exceptions):
+        if not any(exception.covers(Place(place.real, place.real), guard) for exception in self.exceptions):
             return True
         # No exception reopens a file in a folder that is covered whole.
-        return replace(self, exceptions=()).covers(Place(place.named.parent, place.real.parent), fence)
+        return replace(self, exceptions=()).covers(Place(place.named.parent, place.real.parent), guard)
 
     def matches_path(self, place: Place, root: Path) -> bool:
         if self.pattern is None:
@@ -154,7 +154,7 @@ def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
 
 
 def _translate(pattern: str, *, classes: bool) -> str:
-    """Each star takes as little as it can and never gives it back, so that many stars cannot stall a match."""
+    """A glob as a regular expression. Its stars never backtrack, so that many of them cannot stall a match."""
 
     def starred(first: str, *rest: str, star: str) -> str:
         return first + "".join(f"(?>{star}*?{piece})" for piece in rest)

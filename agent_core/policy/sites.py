@@ -24,12 +24,12 @@ class Site:
 
     @property
     def pattern(self) -> str:
-        """For all of this site."""
+        """The pattern that matches all of this site."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.scheme}://{host}{'' if self.port == _PORTS[self.scheme] else f':{self.port}'}/*"
 
     def matches(self, pattern: str, *, deny: bool) -> bool:
-        """A bare domain covers every scheme and port. So does a URL that denies a site, unless it has a port."""
+        """Whether it fits. A bare domain covers every scheme and port, as does a denied URL without a port."""
         parts = _PATTERN.fullmatch(pattern)
         if not parts or not fnmatchcase(self.host, _host(parts["host"].strip("[]"))):
             return False
@@ -51,7 +51,8 @@ def site_of(text: str) -> Site | None:
     if url.scheme not in _PORTS or not url.hostname:
         return None
     path = unquote(url.path)
-    path = normpath(f"/{path.lstrip('/')}").rstrip("/") + "/" * (path.endswith("/") or not path)
+    ending = "/" if path.endswith("/") or not path else ""
+    path = normpath(f"/{path.lstrip('/')}").rstrip("/") + ending
     return Site(
         url.scheme, _host(url.hostname), port or _PORTS[url.scheme], path + (url.query and f"?{unquote(url.query)}")
     )

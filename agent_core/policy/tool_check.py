@@ -1,8 +1,8 @@
-"""Checks a call that has no command line against the fence and the rules."""
+"""Checks a call that has no command line against the path guard and the rules."""
 
 from jace.agent_core.policy.action import Action
-from jace.agent_core.policy.fence import BadPath, Fence, Place, locate
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
+from jace.agent_core.policy.path_guard import BadPath, PathGuard, Place, locate
 from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.sites import site_of
 
@@ -10,16 +10,16 @@ from jace.agent_core.policy.sites import site_of
 def check_tool(action: Action, found: Findings) -> None:
     found.must_ask = action.must_ask
     try:
-        places = [found.fence.admit(path, writes=action.effect != "read") for path in action.paths]
+        places = [found.guard.admit(path, writes=action.effect != "read") for path in action.paths]
     except BadPath as error:
         found.refusal = str(error)
         return
     writes = action.effect == "write"
     # A rule against write_file also holds where edit_file would create a file.
     creates = action.tool == WRITES[0] and not all(place.real.exists() for place in places)
-    denials = found.book.against(*(WRITES if creates else [action.tool]))
+    denials = found.rules.against(*(WRITES if creates else [action.tool]))
     if not places:
-        found.restrict(next((rule for rule in denials if covers(rule, action, None, found.fence)), None))
+        found.restrict(next((rule for rule in denials if covers(rule, action, None, found.guard)), None))
     elif action.effect in ("read", "write"):
         denials += [rule for rule in found.file_denials(writes=writes) if rule.pattern or rule.unclear]
         denials.sort(key=lambda rule: rule.kind != "deny")
@@ -31,27 +31,27 @@ def check_tool(action: Action, found: Findings) -> None:
 
 
 def _check_allows(action: Action, places: list[Place], found: Findings) -> None:
-    allows = found.book.of("allow", action.tool)
+    allows = found.rules.of("allow", action.tool)
     if action.tool in WRITES:
-        allows += [rule for rule in found.book.of("allow", *WRITES) if rule.pattern]
+        allows += [rule for rule in found.rules.of("allow", *WRITES) if rule.pattern]
     targets: list[Place | None] = [*places] or [None]
     for place in targets:
-        if rule := next((rule for rule in allows if covers(rule, action, place, found.fence)), None):
+        if rule := next((rule for rule in allows if covers(rule, action, place, found.guard)), None):
             found.allowed_by = rule
         elif action.effect == "commit":
-            found.reserved[action.tool] = COMMIT_REASON
+            found.needs_own_rule[action.tool] = COMMIT_REASON
         else:
-            found.needs.append(_rule_for(action, place, found.fence))
+            found.needs.append(_rule_for(action, place, found.guard))
 
 
-def covers(rule: Rule, action: Action, place: Place | None, fence: Fence) -> bool:
+def covers(rule: Rule, action: Action, place: Place | None, guard: PathGuard) -> bool:
     if place:
-        return rule.covers(place, fence)
+        return rule.covers(place, guard)
     text = _subject(action)
     if rule.pattern and (site := site_of(text)):
         deny = rule.kind != "allow"
         return site.matches(rule.pattern, deny=deny) or (deny and rule.matches_text(text))
-    on_root = action.effect in ("read", "write") and rule.covers(locate(".", fence.root), fence)
+    on_root = action.effect in ("read", "write") and rule.covers(locate(".", guard.root), guard)
     return on_root or rule.matches_text(text)
 
 
@@ -61,10 +61,10 @@ def _subject(action: Action) -> str:
     return next((value for value in values if isinstance(value, str)), "")
 
 
-def _rule_for(action: Action, place: Place | None, fence: Fence) -> str:
+def _rule_for(action: Action, place: Place | None, guard: PathGuard) -> str:
     if place and action.tool in WRITES:
-        folder = fence.folder_of(place) or fence.root
-        return f"{WRITES[0]}({fence.show(folder / '**')})"
+        folder = guard.folder_of(place) or guard.root
+        return f"{WRITES[0]}({guard.show(folder / '**')})"
     if not place and action.effect == "network" and (site := site_of(_subject(action))):
         return f"{action.tool}({site.pattern})"
     return action.tool

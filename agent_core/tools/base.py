@@ -92,9 +92,9 @@ class ToolResult:
     surprising: bool = False
     """It succeeded, and may have done more than the model meant, so the model must read it."""
     passed: bool = False
-    """It is a command that ended well, and whose output holds nothing that the model must read."""
+    """It is a command that succeeded, and whose output holds nothing that the model must read."""
     answer: str = ""
-    """What the model wanted to say last if this check passed, as it has."""
+    """The final answer that the model gave in advance, for the case that this check passes."""
     seen: dict[Path, str] = field(default_factory=dict)
     """Files whose content the model now knows, with their digests. Logged, so it holds after a resume."""
 
@@ -112,7 +112,7 @@ A = TypeVar("A", bound=BaseModel)
 
 
 class Tool(ABC, Generic[A]):
-    """A tool only does its job. The executor validates the arguments, passes the gate and reports.
+    """The base class of tools. The executor validates the arguments, passes the gate and reports.
 
     `preview` and `run` raise `ToolError` with a message that lets the model's next try succeed.
     A cancel arrives as `CancelledError` in `run`.
@@ -123,7 +123,7 @@ class Tool(ABC, Generic[A]):
     arguments: type[A]
     effect: Effect
     verb = ""
-    """How a call is shown that got no preview, as when it is refused. Default: its name."""
+    """The verb shown for a call that has no preview, such as a refused one. Default: its name."""
     on_demand = False
     """The prompt has only its `signature`, and `use_tool` reaches it."""
     takes = ""
@@ -131,7 +131,7 @@ class Tool(ABC, Generic[A]):
     repeatable = False
     """The same call with the same result is no sign of a loop, as when waiting for a job."""
     waits = False
-    """It keeps its own time, so it runs in order and outside the timeout for reads."""
+    """It has its own timeout, so it runs in order and outside the timeout for reads."""
     built_in = True
     """Jace defines its arguments, so other agents' names for them apply, and `path` is a path in the project."""
 
@@ -160,8 +160,8 @@ class Tool(ABC, Generic[A]):
         path = getattr(arguments, "path", None)
         return Action(self.name, self.effect, paths=(path,) if isinstance(path, str) else ())
 
-    async def spelled_out(self, arguments: A, context: RunContext) -> tuple[dict[str, Any], str] | None:
-        """Other arguments that name each file which these only stand for, and a note for the model. Before the gate."""
+    async def name_each_file(self, arguments: A, context: RunContext) -> tuple[dict[str, Any], str] | None:
+        """If the arguments hold a glob, others that name each file, and a note for the model. Runs before the gate."""
         return None
 
     def overlaps(self, arguments: A) -> bool:

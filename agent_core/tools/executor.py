@@ -31,6 +31,8 @@ _SKIPPED = "Not run, because an edit before it was not made."
 
 
 class ToolHook:
+    """The points at which a feature can step into a tool call."""
+
     async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
         """Return a reason to veto the call, or other arguments, which then pass the gate."""
         return None
@@ -47,15 +49,15 @@ class ToolHook:
         return result
 
     def tool_started(self, attempt: "Attempt", context: RunContext) -> None:
-        """Told of each call that has passed the gate, as it starts."""
+        """Called for each call that has passed the gate, as it starts."""
 
     def tool_finished(self, attempt: "Attempt", finished: ToolFinished, context: RunContext) -> None:
-        """Told of every call's end, whether it ran or not."""
+        """Called at every call's end, whether it ran or not."""
 
 
 @dataclass
 class Attempt:
-    """A call on its way to its result."""
+    """The state of one call, from the text that the model wrote to its result."""
 
     written: ToolCall
     display: Display
@@ -67,7 +69,7 @@ class Attempt:
     result: ToolResult | None = field(default=None, repr=False)
     as_expected: bool = False
     """It succeeded as it was written, and neither the user nor a hook had anything to add."""
-    unmade_edit: bool = False
+    failed_edit: bool = False
     """It was to write files, and failed or was refused. The commands after it in its reply count on that change."""
 
     @property
@@ -76,7 +78,7 @@ class Attempt:
 
     @property
     def writes(self) -> bool:
-        return self.call is not None and self.call.tool.name in WRITES and not self.unmade_edit
+        return self.call is not None and self.call.tool.name in WRITES and not self.failed_edit
 
     @property
     def overlaps(self) -> bool:
@@ -94,13 +96,13 @@ class Executor:
         try:
             for attempt in attempts:
                 self._read(attempt, cut_short=reply.finish == "length" and attempt is attempts[-1])
-            sound = [attempt for attempt in attempts if attempt.result is None]
+            valid = [attempt for attempt in attempts if attempt.result is None]
             admit = partial(self._admit, reply=attempts)
-            for (reads, overlaps), group in groupby(sound, key=lambda a: (a.reads, a.overlaps)):
+            for (reads, overlaps), group in groupby(valid, key=lambda a: (a.reads, a.overlaps)):
                 if reads:
-                    await self._together([attempt for attempt in group if await admit(attempt)])
+                    await self._run_reads([attempt for attempt in group if await admit(attempt)])
                 elif overlaps:
-                    await self._untimed([attempt for attempt in group if await admit(attempt)])
+                    await self._run_overlapping([attempt for attempt in group if await admit(attempt)])
                 else:
                     for attempt in group:
                         if await admit(attempt):
@@ -111,7 +113,7 @@ class Executor:
         return attempts
 
     async def call(self, caller: str, tool: str, arguments: dict[str, Any]) -> tuple[Attempt, ToolResult]:
-        """One call that no model wrote. Its id starts with `caller`."""
+        """Run one call that no model wrote. Its id starts with `caller`."""
         written = ToolCall(id=f"{caller}_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
         (attempt,) = await self.execute(Reply(tool_calls=(written,)))
         assert attempt.result is not None
@@ -123,7 +125,7 @@ class Executor:
             attempt.display = gate.outline(attempt.call)
         except Exception as error:
             meant = self._registry.find(name := attempt.written.name)
-            attempt.unmade_edit = (
+            attempt.failed_edit = (
                 isinstance(error, BadPatch) or is_patch_tool(name) or bool(meant and meant.name in WRITES)
             )
             self._fail(attempt, error)
@@ -132,7 +134,7 @@ class Executor:
         call = attempt.call
         assert call is not None
         earlier = takewhile(lambda each: each is not attempt, reply)
-        if (call.action.command or call.action.effect == "commit") and any(each.unmade_edit for each in earlier):
+        if (call.action.command or call.action.effect == "commit") and any(each.failed_edit for each in earlier):
             attempt.decision = gate.Decision(call, attempt.display, "medium", "policy", "skipped", _SKIPPED)
             self._finish(attempt, "skipped", ToolResult(""))
             return False
@@ -155,9 +157,9 @@ class Executor:
         return not decision.refusal
 
     async def _decide(self, call: Call, context: RunContext) -> gate.Decision:
-        """Hooks, then the gate. A call that the user changed goes back to the hooks."""
+        """Pass the hooks, then the gate. A call that the user changed goes back to the hooks."""
         edited: gate.Decision | None = None
-        call = await gate.spelled_out(call, context)
+        call = await gate.name_each_file(call, context)
         while True:
             own = replace(context)  # Hooks put their advice on its policy, and it holds for these arguments only.
             for hook in self._hooks:
@@ -178,12 +180,12 @@ class Executor:
     async def _must_ask(self, call: Call, context: RunContext) -> str:
         return " ".join(filter(None, [await hook.must_ask(call, context) for hook in self._hooks]))
 
-    async def _together(self, attempts: list[Attempt]) -> None:
+    async def _run_reads(self, attempts: list[Attempt]) -> None:
         settings = self._context.config.settings.tools
-        places = asyncio.Semaphore(settings.parallel_reads)
+        slots = asyncio.Semaphore(settings.parallel_reads)
 
         async def run(attempt: Attempt) -> None:
-            async with places:
+            async with slots:
                 await self._run(attempt)
 
         try:
@@ -194,7 +196,7 @@ class Executor:
             for attempt in attempts:
                 self._abandon(attempt, "error", f"Timed out: the reads of one reply get {settings.read_timeout:g} s")
 
-    async def _untimed(self, attempts: list[Attempt]) -> None:
+    async def _run_overlapping(self, attempts: list[Attempt]) -> None:
         async with asyncio.TaskGroup() as group:
             for attempt in attempts:
                 group.create_task(self._run(attempt))
@@ -255,7 +257,7 @@ class Executor:
     def _finish(self, attempt: Attempt, status: ToolStatus, result: ToolResult) -> None:
         call = attempt.call
         if call and call.tool.name in WRITES:
-            attempt.unmade_edit = status != "ok"
+            attempt.failed_edit = status != "ok"
         text = (attempt.decision.text if attempt.decision else "") + result.text + (call.note if call else "")
         attempt.result = result = replace(result, text=text or "(no output)")
         finished = ToolFinished(
@@ -275,7 +277,7 @@ class Executor:
 
 
 def _learn_secrets(call: Call, context: RunContext) -> None:
-    """A secret file may be new or changed, and what the call shows of it must be masked."""
+    """Read new or changed secret files, so that what the call shows of them is masked."""
     named = []
     for path in call.action.paths:
         with suppress(JaceError):

@@ -13,8 +13,7 @@ from pydantic_core import to_json
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events.display import Display, Effect
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
-from jace.agent_core.tools.finder import FindTools
-from jace.agent_core.tools.registry import USE_TOOL
+from jace.agent_core.tools.registry import USE_TOOL, FindTools
 
 ToolLike = Tool[Any] | Callable[..., Any]
 
@@ -48,9 +47,9 @@ class FunctionTool(Tool[BaseModel]):
         if inspect.iscoroutinefunction(self._function):
             result = self._function(**values)
         else:
-            result = await asyncio.to_thread(_contained(self.name)(self._function), **values)
+            result = await asyncio.to_thread(_exits_as_errors(self.name)(self._function), **values)
         if inspect.isawaitable(result):
-            with _contained(self.name):
+            with _exits_as_errors(self.name):
                 result = await result
         if isinstance(result, bytes):
             result = result.decode(errors="replace")
@@ -74,8 +73,8 @@ def as_tool(given: ToolLike) -> Tool[Any]:
 
 
 @contextmanager
-def _contained(name: str) -> Iterator[None]:
-    """An exit would end the whole program, and a `StopIteration` would leave its future waiting for ever."""
+def _exits_as_errors(name: str) -> Iterator[None]:
+    """Raise `ToolError` for an exit, which would end Jace, and a `StopIteration`, which would hang its future."""
     try:
         yield
     except (SystemExit, StopIteration) as error:

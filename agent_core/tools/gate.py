@@ -22,6 +22,8 @@ MustAsk = Callable[[Call, RunContext], Awaitable[str]]
 
 @dataclass(frozen=True)
 class Decision:
+    """Whether a call may run, and who decided that."""
+
     call: Call
     """With the user's changes, if any."""
     display: Display
@@ -41,15 +43,15 @@ def outline(call: Call) -> Display:
     return Display(verb=call.tool.verb or call.tool.name, subject=action.command or some(action.paths, _NAMED))
 
 
-async def spelled_out(call: Call, context: RunContext) -> Call:
+async def name_each_file(call: Call, context: RunContext) -> Call:
     """The call with every file named that it would touch, so that none passes the gate behind a pattern."""
-    if found := await call.tool.spelled_out(call.arguments, context):
+    if found := await call.tool.name_each_file(call.arguments, context):
         return replace(call.with_values(found[0]), note=call.note + found[1])
     return call
 
 
 async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision:
-    """Raises what the tool's preview raises, so that nobody is asked about a call that must fail."""
+    """Judge the call, and ask if need be. An error of its preview is raised first, so nobody is asked in vain."""
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, _with_files(call, verdict, context))
@@ -124,7 +126,7 @@ def _with_files(call: Call, verdict: Verdict, context: RunContext) -> Verdict:
 
 async def _modified(call: Call, context: RunContext) -> Decision:
     changed = f"The user changed the arguments to {encode(call.values).decode()[:4000]}\n"
-    call = await spelled_out(call, context)
+    call = await name_each_file(call, context)
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, verdict, changed)

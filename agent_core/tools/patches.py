@@ -33,7 +33,7 @@ def from_patch_call(values: Values) -> tuple[str, Values]:
 
 
 def from_patch_command(command: str, cwd: str) -> tuple[str, Values] | None:
-    """The same for a command line that only runs `apply_patch`, which is no program outside Codex."""
+    """The call for a command line that only runs `apply_patch`, which is no program outside Codex."""
     if not command.lstrip().startswith(("apply_patch", "applypatch")):
         return None
     if document := _HERE_DOCUMENT.fullmatch(command.strip()):
@@ -77,7 +77,7 @@ def _added(body: list[str]) -> str:
 
 
 def _edits(body: list[str]) -> list[Values]:
-    """One for each hunk. Its old lines must be in the file only once, so the text after `@@` is not needed."""
+    """An edit for each hunk. Its old lines must be in the file only once, so the text after `@@` is not needed."""
     hunks: list[list[str]] = [[]]
     for line in body:
         if line.startswith("@@"):

@@ -1,18 +1,22 @@
-"""The tools of a run, and `use_tool`, which reaches those that are offered on demand."""
+"""The tools of a run, with `use_tool` and `find_tools`, which reach those that are offered on demand."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from pydantic import Field
+
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.llm.tool_aliases import plain, tool_for
-from jace.agent_core.text import some
-from jace.agent_core.tools.base import Tool
-from jace.agent_core.tools.finder import FindTools
+from jace.agent_core.text import one_line, some
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 MCP_PREFIX = "mcp__"
-"""Such tools come and go, so a reminder names them and the system prompt does not."""
+"""MCP tools come and go, so a reminder names them and the system prompt does not."""
 _NAMES_SHOWN = 40
 
 USE_TOOL = ToolSchema(
@@ -25,6 +29,9 @@ USE_TOOL = ToolSchema(
         "required": ["name"],
     },
 )
+_SCHEMAS = 3
+_SUMMARIES = 30
+_SUMMARY_CHARACTERS = 90
 
 
 class Registry:
@@ -42,7 +49,7 @@ class Registry:
         self._tools.pop(name, None)
 
     def names(self) -> str:
-        """For an error message."""
+        """The tools' names, for an error message."""
         return some(list(self._tools), _NAMES_SHOWN)
 
     def add(self, tool: Tool[Any]) -> None:
@@ -71,7 +78,7 @@ class Registry:
         raise ToolError(f"There is no tool named {name[:100]!r}. {hint}")
 
     def schemas(self) -> tuple[ToolSchema, ...]:
-        """What goes into every request."""
+        """The schemas that go into every request."""
         direct = tuple(tool.schema for tool in self if not tool.on_demand)
         return direct if len(direct) == len(self._tools) else (*direct, USE_TOOL)
 
@@ -80,3 +87,61 @@ class Registry:
         if all(not tool.on_demand for tool in self):
             return ""
         return f"More tools, for use_tool: {' '.join(tool.signature for tool in (*more, self._finder))}"
+
+
+class FindToolsArguments(Arguments):
+    query: str = Field(description="Names, or what you want to do")
+
+
+class FindTools(Tool[FindToolsArguments]):
+    """Gives the schemas of the tools that fit some names, or a request in plain words."""
+
+    name = "find_tools"
+    description = "Get the schemas of more tools."
+    arguments = FindToolsArguments
+    effect = "read"
+    on_demand = True
+
+    def __init__(self, tools: Iterable[Tool[Any]]) -> None:
+        self._tools = tools
+
+    async def preview(self, arguments: FindToolsArguments, context: RunContext) -> Display:
+        return Display(verb="Find tools", subject=arguments.query)
+
+    async def run(self, arguments: FindToolsArguments, context: RunContext) -> ToolResult:
+        words = arguments.query.lower().replace(",", " ").split()
+        named = [tool for tool in self._tools if tool.name.lower() in words]
+        if len(named) == len(set(words)) > 0:
+            return ToolResult(_schemas(named))
+        hidden = [tool for tool in self._tools if tool.on_demand and tool not in named]
+        scored = sorted(zip(_scores(arguments.query, hidden), hidden, strict=True), key=lambda each: -each[0])
+        best = [*named, *(tool for score, tool in scored[:_SCHEMAS] if score)]
+        # No ranking knows every way to say a thing. The model does, so it sees the others too, ready to call.
+        others = [tool for _, tool in scored if tool not in best]
+        lines = [f"{t.signature}: {one_line(t.description, _SUMMARY_CHARACTERS)}" for t in others[:_SUMMARIES]]
+        if others[_SUMMARIES:]:
+            lines.append(f"[{len(others) - _SUMMARIES} more. Ask in other words to see them.]")
+        head = _schemas(best) or "No tool has those words."
+        return ToolResult("\n".join([head, "Other tools:", *lines]) if lines else head)
+
+
+def _schemas(tools: Iterable[Tool[Any]]) -> str:
+    return "\n".join(encode(tool.schema).decode() for tool in tools)
+
+
+def _scores(query: str, tools: Sequence[Tool[Any]]) -> list[float]:
+    """How well each tool fits. A word counts more in a name, more than its synonyms, and more the rarer it is."""
+    from jace.agent_core.text.query import read_query
+    from jace.agent_core.text.terms import terms_in
+
+    texts = [(set(terms_in(tool.name)), set(terms_in(tool.description))) for tool in tools]
+    scores = [0.0] * len(tools)
+    for idea in read_query(query).ideas:
+        weights = dict.fromkeys((*idea.related, *idea.shortened), 0.6) | {idea.term: 1.0}
+        hits = [
+            max(weight * (2 if term in name else term in description) for term, weight in weights.items())
+            for name, description in texts
+        ]
+        rarity = math.log(1 + len(tools) / max(1, sum(map(bool, hits))))
+        scores = [score + hit * rarity for score, hit in zip(scores, hits, strict=True)]
+    return scores

@@ -11,7 +11,7 @@ from jace.agent_core.context.front_matter import parse
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.mentions.syntax import find_mentions
 from jace.agent_core.llm.event_stream import EventStream
-from jace.agent_core.policy.fence import Place
+from jace.agent_core.policy.path_guard import Place
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.expand import expand

@@ -8,7 +8,7 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Report
-from jace.agent_core.policy.audit_log import Record, latest
+from jace.agent_core.features.audit.audit_log import Record, latest
 from jace.agent_core.text import count, duration, one_line
 
 

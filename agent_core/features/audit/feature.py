@@ -10,8 +10,8 @@ from typing import Any
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.events import Event, Notice, SessionStarted, ToolFinished
-from jace.agent_core.policy import audit_log
-from jace.agent_core.policy.audit_log import Outcome
+from jace.agent_core.features.audit import audit_log
+from jace.agent_core.features.audit.audit_log import Outcome
 from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.redact import MASK, redact
 from jace.agent_core.text import one_line

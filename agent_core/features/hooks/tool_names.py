@@ -5,7 +5,7 @@ from typing import Any
 
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tool_aliases import aliases_of
-from jace.agent_core.tools.builtin.edit_arguments import EditArguments
+from jace.agent_core.tools.builtin.edit import EditArguments
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace.workspace import Workspace
 

@@ -9,9 +9,8 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.events import Event, Notice, Reminder, UserMessage
 from jace.agent_core.events.jobs import JobEnded
 from jace.agent_core.tools.base import RunContext, Tool
-from jace.agent_core.tools.builtin.command import ExecuteCommand, keep_confined
+from jace.agent_core.tools.builtin.command import ExecuteCommand, JobTool, keep_confined
 from jace.agent_core.tools.builtin.command_output import digested
-from jace.agent_core.tools.builtin.job import JobTool
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace.jobs import Job, JobBoard
 

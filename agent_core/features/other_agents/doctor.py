@@ -21,7 +21,7 @@ from jace.agent_core.features.instructions.rules import OVERRIDE, SHARED, Readin
 from jace.agent_core.features.mcp.entry import KEYS, configured
 from jace.agent_core.features.skills.library import Library, one_word
 from jace.agent_core.policy.policy import Policy
-from jace.agent_core.policy.rule_files import RuleFile, rule_files
+from jace.agent_core.policy.rule_set import RuleFile, rule_files
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.typed_file import read_typed

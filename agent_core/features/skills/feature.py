@@ -155,7 +155,9 @@ class Skills(Feature, InLayer):
 
     def _lend(self) -> None:
         enabled = self.enabled
-        self._runner.policy.lent[:] = {Path(load.folder) for load in self._loads if load.name.lower() in enabled}
+        self._runner.policy.readable_folders[:] = {
+            Path(load.folder) for load in self._loads if load.name.lower() in enabled
+        }
 
 
 def _some(names: Iterable[str]) -> str:

@@ -1,29 +1,44 @@
-"""Checks each command of a line against the guard, the fence and the rules."""
+"""Checks each command of a line against the guards and the rules, and suggests the rules that it lacks."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from jace.agent_core.policy.action import Action, Fit
-from jace.agent_core.policy.fence import BadPath
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
-from jace.agent_core.policy.rules import COMMIT, SHELL, Rule
+from jace.agent_core.policy.path_guard import BadPath
+from jace.agent_core.policy.rules import COMMIT, SHELL, Rule, literal
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.files import FileCheck
 from jace.agent_core.policy.shell.guard import refusal
 from jace.agent_core.policy.shell.line import Command, spell
 from jace.agent_core.policy.shell.parser import parse
-from jace.agent_core.policy.shell.proof import Proof
-from jace.agent_core.policy.shell.suggestions import command_rule, exact_rule
+from jace.agent_core.policy.shell.programs import only_reads, written_files
+from jace.agent_core.policy.shell.proof import ReadOnlyProof
+from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, unwrap
 
 _MAX_BYTES = 131_000
 """Linux takes no longer argument."""
+# With other arguments these could destroy, send or run anything.
+_EXACT = re.compile(
+    r"rm|rmdir|mv|cp|dd|kill|pkill|killall|curl|wget|ssh|scp|rsync|nc|g?awk|sed|find|sort|rg|tar|env|xargs|source|\."
+    r"|cd|pushd|psql|mysql|sqlite3|osascript|printf|test|uniq|tree|date|set|read|declare"
+)
+_SUBCOMMANDS = re.compile(
+    r"git|gh|npm|pnpm|yarn|bun|deno|npx|bunx|uv|uvx|pip3?|pipx|poetry|pdm|pipenv|conda|cargo|go|docker|podman|kubectl"
+    r"|helm|make|just|mvnw?|gradlew?|dotnet|bundle|gem|composer|brew|apt|apt-get|systemctl|terraform|aws|gcloud|az"
+)
+_GROUPS = {"run", "exec", "compose", "pip", "tool", "mod", "stash", "remote", "worktree", "submodule"}
+_DESTRUCTIVE = {"reset", "clean", "checkout", "restore", "push", "rm", "rmi", "delete", "destroy", "drop", "prune"}
+_DESTRUCTIVE |= {"clear", "config", "publish", "branch", "rebase"}
+_NAME = re.compile(r"\w[\w:.@/-]*")
 
 
 def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> None:
-    """`environ` is what the command will get."""
+    """Record in `found` what the line would do. `environ` is what the command will get."""
     if "\0" in action.command:
         found.refusal = "The command has a NUL character. Give it without one."
         return
@@ -31,11 +46,11 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
         found.refusal = "The command is too long for the system. Put it in a file with write_file, and run that."
         return
     try:
-        folder = found.fence.admit(action.cwd, writes=False).real if action.cwd else found.fence.root
+        folder = found.guard.admit(action.cwd, writes=False).real if action.cwd else found.guard.root
     except BadPath as error:
         found.refusal = str(error)
         return
-    line = parse(action.command, folder, {"JACE_HOME": [str(found.fence.home)]})
+    line = parse(action.command, folder, {"JACE_HOME": [str(found.guard.home)]})
     if reason := refusal(line):
         found.refusal = (
             f"The command guard refuses this in every mode: {reason}. "
@@ -43,11 +58,11 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
         )
         return
     text = action.command.strip()
-    allows, denials = found.book.of("allow", action.tool, SHELL), found.book.against(action.tool, SHELL)
+    allows, denials = found.rules.of("allow", action.tool, SHELL), found.rules.against(action.tool, SHELL)
     found.only_reads = True
     whole = [text, *(["run_in_background:true"] if action.arguments.get("background") else [])]
     found.restrict(next((rule for rule in denials if any(map(rule.matches_text, whole))), None))
-    proof = Proof(found.fence, environ, found.written)
+    proof = ReadOnlyProof(found.guard, environ, found.written)
     for command in line.commands:
         _check_denials(command, denials, found)
         _check_command(command, allows, found, proof)
@@ -56,11 +71,12 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
         if denials or found.file_denials(writes=True):
             found.must_ask = f"The command line cannot be checked against the deny and ask rules: {line.doubt}."
     # A rule for this very line was given for what the line does in one folder.
-    entered = "" if folder == found.fence.root else f"{spell(['cd', found.fence.show(folder)])} && "
+    entered = "" if folder == found.guard.root else f"{spell(['cd', found.guard.show(folder)])} && "
     _check_whole(entered + text, allows, found)
 
 
 def line_fits(rule: Rule, text: str, folder: Path) -> Fit:
+    """How much of a command line the rule matches."""
     line = parse(text, folder)
     commands = [command for command in line.commands if not command.transparent or command.redirects]
     plain = all(
@@ -85,7 +101,7 @@ def _spellings(command: Command) -> set[str]:
 def _check_denials(command: Command, denials: list[Rule], found: Findings) -> None:
     spellings = _spellings(command)
     if programs.commits(command):
-        denials = denials + [rule for rule in found.book.against(COMMIT) if not rule.pattern]
+        denials = denials + [rule for rule in found.rules.against(COMMIT) if not rule.pattern]
     for rule in denials:
         if any(map(rule.matches_text, spellings)):
             found.restrict(rule)
@@ -106,7 +122,7 @@ def _could_match(rule: Rule, command: Command) -> bool:
     return False
 
 
-def _check_command(command: Command, allows: list[Rule], found: Findings, proof: Proof) -> None:
+def _check_command(command: Command, allows: list[Rule], found: Findings, proof: ReadOnlyProof) -> None:
     if not command.known:
         found.unsure("The command line has words that only the shell can work out.")
     elif command.environment and not command.words:
@@ -131,19 +147,56 @@ def _check_command(command: Command, allows: list[Rule], found: Findings, proof:
     elif not command.by_runner:
         found.needs.append(command_rule(command))
     if programs.commits(command):
-        granted = any("git" in (rule.pattern or "") for rule in matching) or found.book.of("allow", COMMIT)
+        granted = any("git" in (rule.pattern or "") for rule in matching) or found.rules.of("allow", COMMIT)
         if not granted:
-            found.reserved[command_rule(command)] = COMMIT_REASON
+            found.needs_own_rule[command_rule(command)] = COMMIT_REASON
 
 
 def _check_whole(text: str, allows: list[Rule], found: Findings) -> None:
-    """A rule for every command, or for this very line, stands in for those that its parts lack."""
-    if not (found.needs or found.reserved or found.unclear):
+    """Apply a rule for every command, or for exactly this line, in place of the rules that its parts lack."""
+    if not (found.needs or found.needs_own_rule or found.unclear):
         return
     if rule := next((rule for rule in allows if rule.is_exactly(text)), None):
-        found.allowed_by, found.needs, found.reserved = rule, [], {}
+        found.allowed_by, found.needs, found.needs_own_rule = rule, [], {}
     elif rule := next((rule for rule in allows if rule.pattern in (None, "*")), None):
         found.allowed_by, found.needs = rule, []
     elif found.unclear:
         found.needs = [exact_rule(text)]
-        found.reserved = {exact_rule(text): why for why in found.reserved.values()}
+        found.needs_own_rule = {exact_rule(text): why for why in found.needs_own_rule.values()}
+
+
+def exact_rule(text: str) -> str:
+    return f"{SHELL}({literal(text.strip())})" if text.strip() else SHELL
+
+
+def command_rule(command: Command) -> str:
+    """The rule to offer for a command: wide enough to be useful, and no wider than what the user saw."""
+    kept = _rule_words(command)
+    if not kept:
+        return exact_rule(command.text)
+    return f"{SHELL}({literal(spell([*command.environment, command.name, *command.arguments[: kept - 1]]))} *)"
+
+
+def _rule_words(command: Command) -> int:
+    """How many words say what kind of command it is; none if only the whole of it does."""
+    program, arguments = command.program, command.arguments
+    if inner := unwrap(command).commands:
+        kept = _rule_words(inner[0]) if program not in ("find", "xargs") else 0
+        return kept and len(command.words) - len(inner[0].words) + kept
+    if _EXACT.fullmatch(program) or (written_files(command) and program not in ("mkdir", "touch")):
+        return 0
+    if only_reads(command):
+        return 0
+    if program in SHELLS or INTERPRETER.fullmatch(program):
+        if arguments[:1] == ["-m"] and len(arguments) > 1:
+            return 4 if arguments[1] == "pip" and len(arguments) > 2 else 3
+        return 2 if arguments and not arguments[0].startswith("-") else 0
+    if _SUBCOMMANDS.fullmatch(program):
+        grouped = program in ("gh", "aws", "gcloud", "az") or (
+            program not in ("cargo", "go") and _GROUPS & {*arguments[:1]}
+        )
+        names = arguments[: 2 if grouped else 1]
+        if len(names) < (2 if grouped else 1) or not all(map(_NAME.fullmatch, names)) or _DESTRUCTIVE & {*names}:
+            return 0
+        return 1 + len(names)
+    return 1

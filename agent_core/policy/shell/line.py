@@ -111,12 +111,12 @@ class Command:
 @dataclass
 class Line:
     commands: list[Command] = field(default_factory=list)
-    """Those behind `env`, `bash -c`, `xargs` and the like too."""
+    """Including those behind `env`, `bash -c`, `xargs` and the like."""
     doubt: str = ""
     """Why it may run something that is not in `commands`."""
     fork_bomb: bool = False
 
 
 def spell(words: list[str]) -> str:
-    """One spelling for all the ways to quote the same words."""
+    """The words as a line, spelled the same however they were quoted."""
     return " ".join(shlex.quote(word) if not word or re.search(r"""[\s'";&|\\]""", word) else word for word in words)

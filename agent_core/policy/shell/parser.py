@@ -46,7 +46,7 @@ def _bash() -> Language:
 
 
 def parse(text: str, folder: Path, values: Values | None = None) -> Line:
-    """Never fails: what cannot be understood is the line's `doubt`."""
+    """The commands of a line. It never fails: what cannot be understood is the line's `doubt`."""
     reader = _Reader(str(folder), values or {})
     try:
         reader.read(text, reader.visited, frozenset())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.policy.fence import Fence
+from jace.agent_core.policy.path_guard import PathGuard
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.wrappers import SHELLS
@@ -31,12 +31,12 @@ _TRANSPORTS = (
 _PLAIN_REMOTE = re.compile(r"(https?|ssh|git)://.*|[\w.@-]+:(?!:|//).*")
 
 
-class Proof:
-    """For one command line. It blocks, since it reads files and asks git."""
+class ReadOnlyProof:
+    """The proof for the commands of one line. It reads files and asks git, so call it in a thread."""
 
-    def __init__(self, fence: Fence, environ: Mapping[str, str], written: list[Path]) -> None:
+    def __init__(self, guard: PathGuard, environ: Mapping[str, str], written: list[Path]) -> None:
         """`written` holds what the line has changed so far, which is not on the disk yet."""
-        self._fence, self.environ, self._written = fence, environ, written
+        self._guard, self.environ, self._written = guard, environ, written
         self._git: dict[Path, GitSettings] = {}
 
     def doubt(self, command: Command, *, after_changes: bool) -> str:
@@ -52,13 +52,13 @@ class Proof:
 
     def git_settings(self, folder: Path) -> GitSettings:
         if folder not in self._git:
-            self._git[folder] = GitSettings.read(folder, self.environ, self._fence.root)
+            self._git[folder] = GitSettings.read(folder, self.environ, self._guard.root)
         return self._git[folder]
 
     def _doubts(self, command: Command, folder: Path, after_changes: bool) -> Iterator[str]:
         for variable in (*_LOADED[""], *_LOADED.get(command.name, ())):
             for name in filter(None, re.split(r"[: ]", self.environ.get(variable, ""))):
-                if self._supplies(folder / name):
+                if self._is_agents_file(folder / name):
                     yield f"{variable} has {command.name} load {name}, which the agent could have written."
         yield from self._program_doubts(command.name, folder)
         if command.name in programs.VERSIONED and not command.transparent:
@@ -72,22 +72,22 @@ class Proof:
 
     # The program itself
 
-    def _supplies(self, path: Path) -> bool:
+    def _is_agents_file(self, path: Path) -> bool:
         """Whether the file is there, or will be, and the agent could have written it."""
         coming = any(Path(os.path.realpath(path)).is_relative_to(written) for written in self._written if written.name)
-        return (os.path.isfile(path) or coming) and self._fence.could_write(path)  # noqa: PTH113
+        return (os.path.isfile(path) or coming) and self._guard.could_write(path)  # noqa: PTH113
 
     def _found(self, name: str, folder: Path) -> Path | None:
         for path in candidates(name, self.environ, folder):
-            if (os.path.isfile(path) and os.access(path, os.X_OK)) or self._supplies(path):  # noqa: PTH113
+            if (os.path.isfile(path) and os.access(path, os.X_OK)) or self._is_agents_file(path):  # noqa: PTH113
                 return path
         return None
 
     def _program_doubts(self, name: str, folder: Path, depth: int = 0) -> Iterator[str]:
         if not (path := self._found(name, folder)):
             return
-        if self._fence.could_write(path):
-            yield f"{name} is {self._fence.show(path)} here, which the agent could have written."
+        if self._guard.could_write(path):
+            yield f"{name} is {self._guard.show(path)} here, which the agent could have written."
         if not (script := _script(path)):
             return
         launcher = [word for word in script.partition("\n")[0][2:].split() if not word.startswith("-")][:2]
@@ -98,11 +98,11 @@ class Proof:
         for word in dict.fromkeys([*launcher, *words]):
             if word in launcher or (word != name and word in programs.HARMLESS):
                 yield from self._program_doubts(word, folder, depth + 1)
-            elif (started := self._found(os.path.expanduser(word), folder)) and self._fence.could_write(started):  # noqa: PTH111
-                yield f"{name} is a script that may start {self._fence.show(started)}."
+            elif (started := self._found(os.path.expanduser(word), folder)) and self._guard.could_write(started):  # noqa: PTH111
+                yield f"{name} is a script that may start {self._guard.show(started)}."
 
     def _shim_doubts(self, name: str, folder: Path) -> Iterator[str]:
-        """A version manager stands in for the program, and a file of the project tells it which to run."""
+        """Doubts where the program is a version manager's shim, and a file of the project chooses what it runs."""
         path = self._found(name, folder)
         if not path or (name.rstrip("3") in path.resolve().name and not _script(path)):
             return
@@ -111,8 +111,8 @@ class Proof:
                 plain = (
                     file.is_file() and file.stat().st_size < _SCRIPT_BYTES and _VERSIONS.fullmatch(file.read_bytes())
                 )
-                if not plain and self._fence.could_write(file):
-                    yield f"{self._fence.show(file)} may tell a version manager to run a program of the project's."
+                if not plain and self._guard.could_write(file):
+                    yield f"{self._guard.show(file)} may tell a version manager to run a program of the project's."
 
     # What git starts
 
@@ -123,11 +123,11 @@ class Proof:
             repositories += map(self.git_settings, _stored_submodules(top))
         for each in repositories:
             for setting in self._unsafe_settings(command, each):
-                where = self._fence.show(Path(os.path.normpath(setting.file))) if setting.file else "the environment"
+                where = self._guard.show(Path(os.path.normpath(setting.file))) if setting.file else "the environment"
                 yield f"git would obey {setting.key} in {where}, which can start a program or reach outside."
             hook = each.hooks and each.hooks / "post-index-change"
             if hook and programs.git_reads_files(command) and os.access(hook, os.X_OK):
-                yield f"git would run the hook {self._fence.show(hook)}."
+                yield f"git would run the hook {self._guard.show(hook)}."
 
     def _unsafe_settings(self, command: Command, git: GitSettings) -> Iterator[Setting]:
         def commands(pattern: str) -> list[Setting]:
@@ -140,7 +140,7 @@ class Proof:
             settings = (Setting(name, self.environ.get(name, name), None, local=False) for name in names)
             return [setting for setting in settings if git.runs_project_code(setting, writable)]
 
-        writable = self._fence.could_write
+        writable = self._guard.could_write
         yield from (setting for setting in commands(r"core\.fsmonitor") if not _BOOLEAN.fullmatch(setting.value))
         yield from commands(r"core\.alternaterefscommand")
         # A clone can hold the files of a repository under any name but .git.
@@ -175,7 +175,7 @@ def _script(path: Path) -> str:
 
 
 def _stored_submodules(git: GitSettings) -> Iterator[Path]:
-    """A diff of history also enters submodules that are not checked out."""
+    """The submodules under `.git/modules`. A diff of history enters them even if they are not checked out."""
     for parent, folders, files in os.walk(git.git_dir / "modules") if git.git_dir else ():
         if "HEAD" in files:
             folders[:] = [name for name in folders if name == "modules"]

@@ -51,7 +51,7 @@ def read_word(raw: str) -> Word:
 
 
 def is_one_word(raw: str) -> bool:
-    """False where the grammar has taken several words, or an open quote, for one."""
+    """Whether it is really one word. The grammar may take several, or an open quote, for one."""
     return not re.search(r"[\s;&|'\"]", _exposed(raw)) or bool(re.search(r"[`(]|\$\{", raw))
 
 

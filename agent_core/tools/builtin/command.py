@@ -1,7 +1,9 @@
-"""execute_command."""
+"""The tools execute_command, and job, which reads, waits for and stops a command that went on in the background."""
 
 import asyncio
+import math
 import os
+from typing import Literal
 
 from pydantic import Field, PositiveInt
 
@@ -12,17 +14,18 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.stream import MaskedStream
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
-from jace.agent_core.tools.builtin.command_output import files_shown, is_a_pass, passed_line, unread_output
-from jace.agent_core.tools.builtin.job import check_timeout, how_to_follow, wait_seconds
+from jace.agent_core.tools.builtin.command_output import Unread, files_shown, is_a_pass, passed_line, unread_output
 from jace.agent_core.tools.builtin.listing import locate, require_folder
-from jace.agent_core.workspace.jobs import JobBoard
+from jace.agent_core.tools.builtin.read import blob_path
+from jace.agent_core.workspace.jobs import Job, JobBoard
 from jace.agent_core.workspace.shell import find_shell
 from jace.agent_core.workspace.shell_run import ShellRun
 
 _NOTES_ROOM = 600
 _JUDGED_BYTES = 50_000
-"""Of a command that carries no answer. To read more would slow it."""
+"""The most output that is searched for failures, if the command carries no answer. More would slow it."""
 _SMALLEST_EXCERPT = 300
+_VERBS = {"read": "Read job", "wait": "Wait for job", "stop": "Stop job"}
 
 
 class CommandArguments(Arguments):
@@ -56,7 +59,7 @@ class ExecuteCommand(Tool[CommandArguments]):
     async def preview(self, arguments: CommandArguments, context: RunContext) -> Display:
         if not arguments.command.strip() or "\0" in arguments.command:
             raise ToolError("The command is empty or holds a NUL character. Give a command line.")
-        check_timeout(arguments.timeout)
+        _check_timeout(arguments.timeout)
         folder, name = locate(arguments.cwd, context)
         if not folder.is_dir():
             await asyncio.to_thread(require_folder, folder, name, context)
@@ -102,7 +105,7 @@ class ExecuteCommand(Tool[CommandArguments]):
                 why = f"Still running after {duration(seconds)}, so it goes on"
             else:
                 why = "The shell has ended, but what it started goes on"
-            lines.append(f"[{why} as background job {job.id}. {how_to_follow(job)}]")
+            lines.append(f"[{why} as background job {job.id}. {_how_to_follow(job)}]")
             outcome = f"job {job.id}"
         blob = log.name if log.exists() else ""
         note = _with_folder(outcome, name)
@@ -120,7 +123,7 @@ def _with_folder(note: str, folder: str) -> str:
 
 
 async def keep_confined(context: RunContext) -> None:
-    """Bring the sandbox up to date with the settings and the fence. Once it is on, it stays on."""
+    """Bring the sandbox up to date with the settings and the added folders. Once it is on, it stays on."""
     workspace = context.workspace
     if context.config.settings.commands.sandbox:
         await workspace.confine(context.config)
@@ -138,3 +141,73 @@ async def _follow(run: ShellRun, seconds: float, context: RunContext) -> None:
         await run.stop()
         run.show(show)
         raise
+
+
+class JobArguments(Arguments):
+    id: int | None = Field(default=None, description="Leave it out to list the jobs")
+    action: Literal["read", "wait", "stop"] = "read"
+    timeout: float | None = Field(default=None, description="Seconds to wait")
+
+
+class JobTool(Tool[JobArguments]):
+    name = "job"
+    description = "Read the new output of a background job (a running command), wait for its end, or stop (kill) it."
+    arguments = JobArguments
+    # It reaches only commands that have passed the gate.
+    effect = "read"
+    on_demand = repeatable = waits = True
+
+    def __init__(self, jobs: JobBoard) -> None:
+        self._jobs = jobs
+
+    async def preview(self, arguments: JobArguments, context: RunContext) -> Display:
+        _check_timeout(arguments.timeout)
+        if arguments.id is not None:
+            return _display(arguments, self._jobs.get(arguments.id))
+        if arguments.action != "read":
+            raise ToolError(f"Give the id of the job.\n{self._listing()}")
+        return Display(verb="List jobs")
+
+    async def run(self, arguments: JobArguments, context: RunContext) -> ToolResult:
+        if arguments.id is None:
+            return ToolResult(self._listing())
+        job = self._jobs.get(arguments.id)
+        with job.watched():
+            if arguments.action == "stop":
+                await job.stop()
+            elif arguments.action == "wait" and job.run:
+                await job.run.follow(
+                    wait_seconds(arguments.timeout, context),
+                    lambda text: context.emit(ToolOutput(call_id=context.call_id, text=text)),
+                    children=True,
+                )
+        job.told = job.ended is not None
+        log = job.started.log if context.blobs.path(job.started.log).exists() else ""
+        unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
+        nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
+        display = _display(arguments, job, job.state, log, unread.screen)
+        return ToolResult(f"{unread.text or nothing}\n[{job.news}]", display)
+
+    def _listing(self) -> str:
+        return "\n".join(job.news for job in self._jobs) or "There are no jobs."
+
+
+def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "", body: str = "") -> Display:
+    return Display(verb=_VERBS[arguments.action], subject=job.name.removeprefix("Job "), note=note, body=body, log=log)
+
+
+def _how_to_follow(job: Job) -> str:
+    return (
+        "You will be told when it ends; it stops when Jace exits. "
+        f'To wait: use_tool "job" with {{"id": {job.id}, "action": "wait"}}. Or "read", "stop".'
+    )
+
+
+def _check_timeout(timeout: float | None) -> None:
+    if not 0 <= (timeout or 0) < math.inf:
+        raise ToolError("timeout must be a positive number of seconds.")
+
+
+def wait_seconds(timeout: float | None, context: RunContext) -> float:
+    settings = context.config.settings.commands
+    return min(timeout, max(settings.max_timeout, settings.timeout)) if timeout else settings.timeout

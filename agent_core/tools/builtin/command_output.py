@@ -58,7 +58,7 @@ def _pointer(run: ShellRun) -> str:
 
 
 async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
-    """Empty where the output is short, was asked for, or gains little. Nothing is left out that no log holds."""
+    """The digest. Empty if the output is short, was asked for, would shrink little, or is not whole in a log."""
     length = excerpt.end - excerpt.start
     if length <= min(_SHORT_BYTES, excerpt.size) or not (run.output.log_complete or excerpt.shortened):
         return ""
@@ -86,7 +86,7 @@ async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
 
 
 def is_a_pass(run: ShellRun, folder: Path) -> bool:
-    """Whether its exit code of 0 speaks for the whole line, and its output holds nothing that the model should see."""
+    """Whether its exit code of 0 covers the whole line, and its output holds nothing that the model should see."""
     from jace.agent_core.workspace.verdict import casts_doubt
 
     inner = [word for each in parse(run.command, folder).commands if each.program in _SHELLS for word in each.arguments]

@@ -1,12 +1,16 @@
-"""edit_file."""
+"""The tool edit_file: replaces exact text in one file, in several, or in all that fit a glob."""
 
 import asyncio
+import contextlib
 import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from threading import Event
+from typing import Literal
 
 from msgspec import structs
+from pydantic import PositiveInt, model_validator
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.messages import ToolSchema
@@ -16,20 +20,71 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import count, some
-from jace.agent_core.tools.base import RunContext
-from jace.agent_core.tools.builtin import edit_globs
-from jace.agent_core.tools.builtin.edit_arguments import Edit, EditArguments
-from jace.agent_core.tools.builtin.encoding_question import Unconfirmed
+from jace.agent_core.tools.base import Arguments, RunContext, unlisted
+from jace.agent_core.tools.builtin.encoding_question import UnconfirmedEncoding
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks
 from jace.agent_core.workspace.diffs import unified
+from jace.agent_core.workspace.encoding import decode
+from jace.agent_core.workspace.encoding_hints import hints_for
+from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.paging import without_numbers
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
+from jace.agent_core.workspace.walk import walk
 
 _TOKEN = re.compile("[\U0010f000-\U0010fffd][\U000f0000-\U000fefff]")
 _LISTED = 6
 _QUOTED_CHARACTERS = 12_000
+_MOST_FILES = 200
+
+
+class Cell(Arguments):
+    """The notebook cell that `new_string` replaces or comes after, or that is deleted."""
+
+    id: str = ""
+    mode: Literal["replace", "insert", "delete"] = "replace"
+    kind: Literal["code", "markdown", "raw"] | None = None
+
+
+class Edit(Arguments):
+    path: str = ""
+    old_string: str
+    new_string: str
+    replace_all: bool | None = None
+    expected_replacements: PositiveInt | None = unlisted()
+    cell: Cell | None = unlisted()
+
+    def as_values(self) -> Values:
+        return self.model_dump(exclude_none=True)
+
+
+class EditArguments(Arguments):
+    path: str | None = unlisted()
+    old_string: str | None = unlisted()
+    new_string: str | None = unlisted()
+    replace_all: bool | None = unlisted()
+    expected_replacements: PositiveInt | None = unlisted()
+    cell: Cell | None = unlisted()
+    edits: list[Edit] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> "EditArguments":
+        options = self.replace_all or self.expected_replacements or self.cell
+        if self.edits and (self.old_string or self.new_string or options):
+            raise ValueError("give either edits, or old_string and new_string with their options")
+        if not self.edits and (self.old_string is None or self.new_string is None):
+            raise ValueError("old_string and new_string are required")
+        if not (self.path or (self.edits and self.edits[0].path)):
+            raise ValueError("the first edit needs a path")
+        return self
+
+    def each(self) -> list[Edit]:
+        """The edits in order, each with a path: its own, or else the call's, or else that of the edit before it."""
+        done: list[Edit] = []
+        for edit in self.edits or [Edit.model_validate(self, from_attributes=True)]:
+            done.append(edit.model_copy(update={"path": edit.path or self.path or done[-1].path}))
+        return done
 
 
 class EditFile(FileChange[EditArguments]):
@@ -49,16 +104,16 @@ class EditFile(FileChange[EditArguments]):
     def action(self, arguments: EditArguments) -> Action:
         return Action(self.name, self.effect, paths=tuple(dict.fromkeys(edit.path for edit in arguments.each())))
 
-    async def spelled_out(self, arguments: EditArguments, context: RunContext) -> tuple[Values, str] | None:
+    async def name_each_file(self, arguments: EditArguments, context: RunContext) -> tuple[Values, str] | None:
         root, given, note = context.workspace.root, arguments.each(), ""
         meant = [edit.model_copy(update={"path": files.respelled(edit.path, root)}) for edit in given]
-        if any(edit_globs.is_glob(edit.path, root) for edit in meant):
+        if any(_is_glob(edit.path, root) for edit in meant):
             with stop_on_exit() as stop:
-                meant, note = await asyncio.to_thread(edit_globs.expanded, meant, context, stop)
+                meant, note = await asyncio.to_thread(_expand_globs, meant, context, stop)
         return None if meant == given else ({"edits": [edit.as_values() for edit in meant]}, note)
 
     def plan(self, arguments: EditArguments, context: RunContext) -> list[Plan]:
-        """It goes on after an edit that fails, so that one more try is enough."""
+        """The change to each file. It reports every edit that fails, so that one more try is enough."""
         wanted, targets, problems = arguments.each(), dict[Path, _Target | None](), list[tuple[str, ToolError]]()
         for number, edit in enumerate(wanted, 1):
             path, name = context.workspace.locate(edit.path)
@@ -72,18 +127,18 @@ class EditFile(FileChange[EditArguments]):
                     target.apply(edit)
             except ToolError as error:
                 problems.append((f"Edit {number}: ", error))
-        plans, doubts = [], []
+        plans, unconfirmed_files = [], []
         for target in filter(None, targets.values()):
             try:
                 plans.append(target.plan("Create" if len(targets) > 1 and target.creates else self.verb))
-            except Unconfirmed as doubt:
-                doubts.append(doubt)
+            except UnconfirmedEncoding as unconfirmed:
+                unconfirmed_files.append(unconfirmed)
             except ToolError as error:
                 problems.append(("", error))
         if problems:
             raise problems[0][1] if len(wanted) == 1 else _failure(problems, len(wanted), context)
-        if doubts:
-            raise doubts[0]
+        if unconfirmed_files:
+            raise unconfirmed_files[0]
         return plans
 
 
@@ -135,7 +190,7 @@ class _Target:
         self._done.append(edited)
 
     def plan(self, verb: str) -> Plan:
-        """Its report has only what the model cannot know."""
+        """The change to this file. Its report has only what the model cannot know."""
         file = self._file
         known = file.data is None or self._context.seen.get(file.path) == files.digest(file.data)
         if file.data is not None and self._text == file.text:
@@ -178,7 +233,7 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
 
 
 def _edit_cells(text: str, old: str, new: str, replace_all: bool, name: str, secrets: Secrets) -> edits.Edited:
-    """A match in a cell goes before one in a header or an output, since a traceback repeats the code."""
+    """Edit a notebook. A match in a cell wins over one in a header or output, since a traceback repeats the code."""
     sources, put_back = notebooks.only_sources(text)
     if old not in sources and (not replace_all or "# %%" in old):
         return _edit(text, old, new, replace_all, name, secrets)
@@ -194,7 +249,7 @@ def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: 
     if MASK in old or MASK in new:
         edited = edits.edit(secrets.mask(text), secrets.mask(old), new, replace_all, name)
         return replace(edited, text=secrets.restore(edited.text, text))
-    # Each secret is stood in for by two private-use characters, because old_string could match a part of a mask.
+    # Each secret is replaced by two private-use characters, because old_string could match a part of a mask.
     tokens: dict[str, str] = {}
     pieces, at = [], 0
     for start, end in secrets.spans(text):
@@ -210,3 +265,84 @@ def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: 
         raise edits.NoMatch(_TOKEN.sub(MASK, str(error))) from None
     values = {token: value for value, token in tokens.items()}
     return replace(edited, text=_TOKEN.sub(lambda match: values.get(match[0], match[0]), edited.text))
+
+
+def _is_glob(path: str, root: Path) -> bool:
+    """Whether it is a glob and no file's name. Brackets do not count: web projects name their routes `[id]`."""
+    with contextlib.suppress(OSError):
+        return not set(path).isdisjoint("*?{") and not (root / path).exists()
+    return False
+
+
+def _expand_globs(given: list[Edit], context: RunContext, stop: Event) -> tuple[list[Edit], str]:
+    """The edits without globs, and a note on the files that a glob fits and that were not looked into."""
+    search, done = _GlobSearch(context, stop), list[Edit]()
+    for edit in given:
+        globbed = edit.replace_all and edit.old_string and _is_glob(edit.path, context.workspace.root)
+        for path in search.holding(edit) if globbed else [edit.path]:
+            done.append(edit.model_copy(update={"path": path}))
+            search.follow(done[-1])
+    left_out = some(list(search.left_out), 5)
+    return done, left_out and f"\n[Not searched, being protected, unreadable or too large: {left_out}.]"
+
+
+class _GlobSearch:
+    """Finds the files that fit an edit's glob and hold its text."""
+
+    def __init__(self, context: RunContext, stop: Event) -> None:
+        self._context, self._stop = context, stop
+        self._earlier: dict[Path, list[Edit]] = {}
+        self.left_out: dict[str, None] = {}
+
+    def follow(self, edit: Edit) -> None:
+        """Remember an edit, so that a later glob sees the file as this edit leaves it."""
+        self._earlier.setdefault(self._context.workspace.resolve(edit.path), []).append(edit)
+
+    def holding(self, edit: Edit) -> list[str]:
+        root = self._context.workspace.root
+        if edit.expected_replacements:
+            raise ToolError(f"expected_replacements counts in one file, and {edit.path} is a glob. Leave it out.")
+        matches = matcher(edit.path.replace(f"{root.as_posix()}/", "./", 1))
+        names = ("/".join(parts) for parts in walk(root, root, self._stop) if matches(parts))
+        # A link's file is found under its own name, unless that is ignored or does not fit.
+        fitting = [name for name in names if not (root / name).is_symlink()]
+        # A name that starts with ~ would be taken for a home folder.
+        paths = (f"./{name}" if name.startswith("~") else name for name in fitting)
+        found = [path for path in paths if self._holds(path, _lf(edit.old_string))]
+        if not found:
+            why = f"none of its {len(fitting):,} files has {edit.old_string[:80]!r}" if fitting else "no file fits it"
+            raise ToolError(f"No edit was made. The glob {edit.path} obeys .gitignore, and {why}.")
+        if len(found) > _MOST_FILES:
+            raise ToolError(f"{edit.path} would change {len(found):,} files, and {_MOST_FILES} is the most. Narrow it.")
+        return found
+
+    def _holds(self, name: str, sought: str) -> bool:
+        context, limit = self._context, self._context.config.settings.tools.edit_bytes
+        path, data = context.workspace.root / name, None
+        if not self._stop.is_set() and context.policy.may_read(name):
+            with contextlib.suppress(OSError, ToolError), files.open_regular(path, name) as file:
+                data = file.read() if path.stat().st_size <= limit else None
+        if data is None:
+            # The names in a folder that may not be read are not told either.
+            self.left_out[name if context.policy.may_read(str(path.parent)) else "files in denied folders"] = None
+            return False
+        earlier, start = self._earlier.get(path, []), sought.partition("\n")[0]
+        cells = notebooks.shown(data, name, context.secrets.mask)
+        # Decoding is slow. Only UTF-16 and UTF-32, which have NULs, spell ASCII in other bytes.
+        if not (earlier or cells) and start.isascii() and start.encode() not in data and b"\0" not in data:
+            return False
+        try:
+            text = (
+                notebooks.only_sources(cells)[0]
+                if cells
+                else _lf(decode(data, name, hints_for(path, context.config))[0])
+            )
+        except ToolError:
+            return False  # It is binary.
+        for edit in earlier:
+            text = text.replace(_lf(edit.old_string), _lf(edit.new_string)) if edit.old_string else edit.new_string
+        return sought in text and sought in context.secrets.mask(text)
+
+
+def _lf(text: str) -> str:
+    return text.replace("\r\n", "\n")

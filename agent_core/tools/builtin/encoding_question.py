@@ -18,7 +18,7 @@ _OFFERED = 6
 _WORDS = re.compile(r"[A-Za-z]{0,10}(?:[^\x00-\x7f]+[A-Za-z]{0,10})+")
 
 
-class Unconfirmed(ToolError):
+class UnconfirmedEncoding(ToolError):
     """A change would put `text` into a file whose encoding is only a guess."""
 
     def __init__(self, file: str, data: bytes, guess: Guess, text: str) -> None:
@@ -31,35 +31,35 @@ class Unconfirmed(ToolError):
 
 
 def needs_answer(guess: Guess, text: str, context: RunContext) -> bool:
-    """`--yes` accepts a guess only if every encoding that the file may well be in spells `text` alike."""
+    """Whether to ask. `--yes` accepts a guess only if all likely encodings spell `text` alike."""
     if context.asker.answers not in ("yes", "yes-or-ask"):
         return True
     return len({text.encode(name, "replace") for name in (guess.name, *guess.rivals)}) > 1
 
 
-async def confirm(doubt: Unconfirmed, sent: str, context: RunContext) -> None:
+async def confirm(unconfirmed: UnconfirmedEncoding, sent: str, context: RunContext) -> None:
     """Store the user's answer for the project. Raises `ToolError` if the call, which holds `sent`, must stop."""
-    guess = doubt.guess
+    guess = unconfirmed.guess
     if not context.asker.attended:
-        raise doubt
-    chosen = await _ask(doubt, context)
-    await asyncio.to_thread(remember, Confirmed(doubt.file, guess.name, not guess.rivals, chosen), context.config)
-    misread = set(doubt.data.decode(guess.name, "replace")) - set(doubt.data.decode(chosen, "replace"))
+        raise unconfirmed
+    chosen = await _ask(unconfirmed, context)
+    await asyncio.to_thread(remember, Confirmed(unconfirmed.file, guess.name, not guess.rivals, chosen), context.config)
+    misread = set(unconfirmed.data.decode(guess.name, "replace")) - set(unconfirmed.data.decode(chosen, "replace"))
     if any(not character.isascii() for character in misread.intersection(sent)):
         raise ToolError(
-            f"The user says that {doubt.file} is {chosen}, not {guess.name}, so you were shown wrong characters. "
+            f"The user says that {unconfirmed.file} is {chosen}, not {guess.name}, so you were shown wrong characters. "
             "Nothing was changed. Read it again, then repeat the change."
         )
 
 
-async def _ask(doubt: Unconfirmed, context: RunContext) -> str:
-    guess = doubt.guess
-    others = (name for name in ("cp1252", "gbk", *guess.rivals) if fits(doubt.data, name))
+async def _ask(unconfirmed: UnconfirmedEncoding, context: RunContext) -> str:
+    guess = unconfirmed.guess
+    others = (name for name in ("cp1252", "gbk", *guess.rivals) if fits(unconfirmed.data, name))
     names = list(dict.fromkeys([guess.name, *guess.rivals[:2], *others]))[:_OFFERED]
-    options = [Option(value=name, label=name, note=_sample(doubt.data, name)) for name in names]
+    options = [Option(value=name, label=name, note=_sample(unconfirmed.data, name)) for name in names]
     choice = Choice(
         topic="encoding",
-        title=f"Which encoding reads {doubt.file} right? It is kept for this project",
+        title=f"Which encoding reads {unconfirmed.file} right? It is kept for this project",
         options=(*options, Option(value=_OTHER, label="Another…")),
         current=guess.name,
     )
@@ -68,15 +68,15 @@ async def _ask(doubt: Unconfirmed, context: RunContext) -> str:
     while answer.choice == "yes":
         if label != _OTHER:
             found = named(label)
-            if found and not is_wide(found.name) and (found.name in names or fits(doubt.data, found.name)):
+            if found and not is_wide(found.name) and (found.name in names or fits(unconfirmed.data, found.name)):
                 return found.name
-            problem = f"{doubt.file} is not valid {label}." if found else f"{label} is not a known encoding."
+            problem = f"{unconfirmed.file} is not valid {label}." if found else f"{label} is not a known encoding."
         field = Field(name="encoding", label="Encoding", description="Such as big5 or iso-8859-15", required=True)
-        form = Form(title=f"The encoding of {doubt.file}", text=problem, fields=(field,))
+        form = Form(title=f"The encoding of {unconfirmed.file}", text=problem, fields=(field,))
         answer = await context.asker.ask(form, context.emit)
         if not (label := str((answer.data or {}).get("encoding", ""))):
             break
-    raise doubt
+    raise unconfirmed
 
 
 def _sample(data: bytes, name: str) -> str:

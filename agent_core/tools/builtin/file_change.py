@@ -14,7 +14,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line, some
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
-from jace.agent_core.tools.builtin.encoding_question import Unconfirmed, confirm, needs_answer
+from jace.agent_core.tools.builtin.encoding_question import UnconfirmedEncoding, confirm, needs_answer
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import Encoding, Hints, added_text, decode, encoding_after
@@ -52,13 +52,13 @@ class Written(ToolResult):
 
 
 class FileChange(Tool[A]):
-    """`run` plans afresh under the files' locks, because they may have changed while the user looked at the diff."""
+    """A tool that writes files. `run` plans again under their locks, as they may have changed since the preview."""
 
     effect = "write"
 
     @abstractmethod
     def plan(self, arguments: A, context: RunContext) -> list[Plan]:
-        """One for each real file."""
+        """What the call would do to each real file."""
 
     async def preview(self, arguments: A, context: RunContext) -> Display:
         plans = await self._confirmed_plan(arguments, context)
@@ -70,11 +70,11 @@ class FileChange(Tool[A]):
         while True:
             try:
                 return await asyncio.to_thread(self.plan, arguments, context)
-            except Unconfirmed as doubt:
-                if doubt.file in asked:
+            except UnconfirmedEncoding as unconfirmed:
+                if unconfirmed.file in asked:
                     raise
-                asked.add(doubt.file)
-                await confirm(doubt, str(arguments.model_dump()), context)
+                asked.add(unconfirmed.file)
+                await confirm(unconfirmed, str(arguments.model_dump()), context)
 
     async def _write(self, arguments: A, context: RunContext) -> list[Plan]:
         for _ in range(_TRIES):
@@ -114,7 +114,7 @@ class FileChange(Tool[A]):
 
 
 def _report(plans: list[Plan]) -> str:
-    """Of many files that were edited as asked, it only has the names, in a row for each folder."""
+    """The text for the model. Of many files that were edited as asked it has only the names, by folder."""
     routine = [plan for plan in plans if plan.routine]
     if len(routine) <= _MOST_WITH_LINES:
         return "\n".join(plan.report for plan in plans)
@@ -184,7 +184,7 @@ class File:
         return File(path, name, data, *decode(data or b"", name, hints), hints)
 
     def diff(self, new: str, after: bytes, context: RunContext) -> Diff:
-        """Of the change to the text `new`, which `after` holds."""
+        """The diff of the change to the text `new`, which `after` holds."""
         if self.as_cells and (cells := notebooks.shown(after, self.name, context.secrets.mask)) is not None:
             return unified(notebooks.for_diff(self.text), notebooks.for_diff(cells))
         return unified(self.text, new)
@@ -215,7 +215,7 @@ class File:
             if self.hints.problem:
                 raise ToolError(f"{name} was not changed, because its encoding is not known. {self.hints.problem}")
             if encoding.guess and needs_answer(encoding.guess, added, context):
-                raise Unconfirmed(name, self.data or b"", encoding.guess, added)
+                raise UnconfirmedEncoding(name, self.data or b"", encoding.guess, added)
             notes.append(f" Its encoding was taken to be {encoding.name}, which is a guess.")
         return (target if converts else encoding).encode(new, name), "".join(notes)
 

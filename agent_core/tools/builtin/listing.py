@@ -1,4 +1,4 @@
-"""list_dir and glob_files."""
+"""The tools list_dir and glob_files."""
 
 import asyncio
 import os
@@ -83,7 +83,7 @@ def _list(path: Path, name: str, limit: int, context: RunContext) -> tuple[list[
 
 
 def _row(entry: os.DirEntry[str]) -> str:
-    """Only what a read would stumble on is remarked."""
+    """An entry's name, with a remark only where reading it would fail or surprise."""
     name = as_word(entry.name)
     try:
         if entry.is_symlink():

@@ -1,4 +1,4 @@
-"""create_project."""
+"""The tool create_project."""
 
 import asyncio
 import keyword

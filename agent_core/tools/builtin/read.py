@@ -1,4 +1,4 @@
-"""read_file."""
+"""The tool read_file."""
 
 import asyncio
 import re
@@ -28,7 +28,7 @@ _OUTLINE_SHARE = 5
 
 
 def blob_path(blob: str) -> str:
-    """The path under which read_file pages through one of the session's blobs, which lie outside the fence."""
+    """The path under which read_file pages through one of the session's blobs, which lie outside the project."""
     return f"log:{blob}"
 
 
@@ -143,7 +143,7 @@ def _outlined(page: Page, name: str) -> tuple[Page, str]:
 
 
 def _is_quick(path: Path) -> bool:
-    """Whether to read it takes less time than to hand it to a thread. Guessing an encoding does not."""
+    """Whether reading it takes less time than to hand it to a thread. Guessing an encoding does not."""
     try:
         status = path.stat()
         return stat.S_ISREG(status.st_mode) and 0 < status.st_size < _QUICK_BYTES and bool(path.read_bytes().decode())

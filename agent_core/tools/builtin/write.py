@@ -1,4 +1,4 @@
-"""write_file."""
+"""The tool write_file."""
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count

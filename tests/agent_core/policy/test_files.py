@@ -25,7 +25,7 @@ def test_any_spelling_of_a_path_inside_is_let_through(make_policy, project):
     assert judged(make_policy(), *map(read, paths)) == {"allow"}
 
 
-def test_an_added_folder_widens_the_fence_for_tools_and_commands(make_policy):
+def test_an_added_folder_is_open_to_tools_and_commands(make_policy):
     actions = read("../outside/data.txt"), read("sub/out/data.txt"), shell("cat ../outside/data.txt")
     assert judged(make_policy(add_dirs=["../outside"]), *actions) == {"allow"}
     policy = make_policy()

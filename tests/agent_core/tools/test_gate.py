@@ -59,7 +59,7 @@ async def test_the_guard_refuses_before_any_question(make_agent, server, answers
     assert "command guard" in server.requests[-1]["messages"][-1]["content"]
 
 
-async def test_modified_arguments_pass_the_guard_the_fence_and_the_rules_again(make_agent, server, tmp_path):
+async def test_modified_arguments_pass_the_guards_and_the_rules_again(make_agent, server, tmp_path):
     tool = Pretend()
     agent = await make_agent({"permissions.deny": ["execute_command(git push *)"]}, answers="ask", tools=[tool])
     changes = [

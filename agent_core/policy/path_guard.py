@@ -25,6 +25,8 @@ class BadPath(JaceError):
 
 @dataclass(frozen=True)
 class Place:
+    """A path as it was named, and where it really leads."""
+
     named: Path
     """Absolute, with its links unresolved."""
     real: Path
@@ -55,29 +57,28 @@ def locate(text: str, folder: Path) -> Place:
     return Place(Path(os.path.normpath(path)), real)
 
 
-class Fence:
+class PathGuard:
+    """Knows where tools may read and write, and which files there are secret or protected."""
+
     def __init__(
-        self, config: Config, root: Path, added: Callable[[], list[Path]], lent: Collection[Path] = ()
+        self, config: Config, root: Path, added: Callable[[], list[Path]], readable: Collection[Path] = ()
     ) -> None:
-        """`lent` are folders that may only be read."""
+        """`added` gives the folders that the user added, and `readable` holds those that may only be read."""
         self.root = root.resolve()
         self.main = config.root.resolve()
         """The user's working folder. It differs from `root` in a worktree."""
         self._config = config
         self.home = config.home.resolve()
-        self._added, self._lent = added, lent
+        self.added, self._readable = added, readable
         self._settings = config.file.resolve()
         self._sessions = config.folder("sessions").resolve()
         own = [self.home, self._settings, self._sessions, config.origin.user_home / ".env"]
-        own += [
-            config.folder("state"),
-            config.folder("audit"),
-        ]
+        own += [config.folder("state"), config.folder("audit")]
         # A worktree may itself lie under Jace's home.
         self._own = [path.resolve() for path in own if path.resolve() not in self.root.parents]
 
     def admit(self, path: str, *, writes: bool) -> Place:
-        """Raises `BadPath` unless the path is inside."""
+        """The place of a path that may be used. Any other raises `BadPath`."""
         place = locate(path, self.root)
         if self.folder_of(place) if writes else self.readable(place):
             return place
@@ -89,10 +90,10 @@ class Fence:
 
     def folder_of(self, place: Place) -> Path | None:
         """The project or added folder that holds it."""
-        return next((folder for folder in (self.root, *self._added()) if is_inside(place.real, folder)), None)
+        return next((folder for folder in (self.root, *self.added()) if is_inside(place.real, folder)), None)
 
     def readable(self, place: Place) -> bool:
-        if self.folder_of(place) or any(map(place.real.is_relative_to, self._lent)):
+        if self.folder_of(place) or any(map(place.real.is_relative_to, self._readable)):
             return True
         # Results point the model to full logs, which are kept beside the session.
         return (
@@ -122,7 +123,7 @@ class Fence:
 
     def could_write(self, path: Path) -> bool:
         """Whether an agent, or whoever wrote the project, could have changed what this absolute path leads to."""
-        folders = (self.root, self.main, *self._added(), *self._project_folders)
+        folders = (self.root, self.main, *self.added(), *self._project_folders)
         for step in steps(path):
             system = any(is_inside(step, folder) for folder in _SYSTEM_FOLDERS) and not os.access(step.parent, os.W_OK)
             if not system and any(is_inside(step, folder) for folder in folders):
@@ -134,11 +135,8 @@ class Fence:
         around = project_around(self.main, self._config.origin.environ)
         return [self._config.folder("worktrees").resolve(), *([around] if around else [])]
 
-    def added(self) -> list[Path]:
-        return self._added()
-
-    def with_twin(self, place: Place) -> list[Place]:
-        """The place and, for one in a worktree, the same file in the user's folder, of which the rules speak."""
+    def with_main_copy(self, place: Place) -> list[Place]:
+        """The place and, for one in a worktree, the same file in the user's folder, which the rules refer to."""
         if self.root == self.main:
             return [place]
         named, real = (
