@@ -19,7 +19,7 @@ from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.features.mentions.attach import meant
 from jace.agent_core.features.mentions.syntax import find_mentions
 from jace.agent_core.features.undo.tracker import Tracker
-from jace.agent_core.llm.event_stream import EventStream
+from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config, Origin

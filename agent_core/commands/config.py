@@ -14,7 +14,7 @@ from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.display import Report
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings import keys
 from jace.agent_core.settings.config import READ_AT_LAUNCH, Config
@@ -24,7 +24,7 @@ from jace.agent_core.settings.redact import MASK, redact
 _HOW = "/config set KEY VALUE saves one, and /config unset KEY takes it back. A provider: /config set glm.api_key KEY."
 _PAIR = r"""([^\s=]+)=("[^"]*"|'[^']*'|\S+)"""
 _VARIABLES = [
-    name for row in SERIES.values() for end in ("API_KEY", "MODEL", "BASE_URL") for name in row.variables(end)
+    name for row in PROVIDERS.values() for end in ("API_KEY", "MODEL", "BASE_URL") for name in row.variables(end)
 ]
 
 
@@ -48,7 +48,7 @@ async def config(agent: Agent, arguments: str) -> Outcome:
 
 def _key(name: str) -> Key:
     """Also from a provider's variable or `glm.api_key`, and from a model's name whose dots are not quoted."""
-    for row in SERIES.values():
+    for row in PROVIDERS.values():
         for field in ("api_key", "base_url"):
             if name.upper() in row.variables(field.upper()) or name.lower() == f"{row.name}.{field}":
                 return "platforms", row.name, field

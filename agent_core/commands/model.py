@@ -16,7 +16,7 @@ from jace.agent_core.events.questions import Option
 from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.discovery import list_models
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import choices, resolve
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import Key
@@ -30,7 +30,9 @@ async def model(agent: Agent, name: str) -> Outcome:
         endpoints = await _offered(agent.config, current)
         if not agent.attended:
             return Outcome(_table(endpoints, current))
-        options = [Option(value=e.name, label=e.name, note=_note(e), group=SERIES[e.series].title) for e in endpoints]
+        options = [
+            Option(value=e.name, label=e.name, note=_note(e), group=PROVIDERS[e.series].title) for e in endpoints
+        ]
         options.append(Option(value=_SETUP, label="Connect another provider…", group="More"))
         if not (name := await picked(agent, "model", "Model", options, current.name)):
             return Outcome()
@@ -79,8 +81,8 @@ def _remembering(config: Config, endpoint: Endpoint) -> dict[Key, Any]:
 async def _offered(config: Config, current: Endpoint) -> list[Endpoint]:
     """Series by series, the current one's first. Where Jace knows none of a series' models, the server is asked."""
     found = {current.name: current} | {other.name: other for other in choices(config) if other.name != current.name}
-    if current.model not in SERIES[current.series].models:
-        prefix = f"{current.platform}/" if current.platform in (*SERIES, *config.settings.platforms) else ""
+    if current.model not in PROVIDERS[current.series].models:
+        prefix = f"{current.platform}/" if current.platform in (*PROVIDERS, *config.settings.platforms) else ""
         with suppress(JaceError):
             for listed in await list_models(current.base_url, current.api_key, config.settings.requests.window_timeout):
                 other = resolve(config, prefix + listed.id)

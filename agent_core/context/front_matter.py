@@ -54,7 +54,7 @@ class Fields:
 
 
 def parse(text: str, path: Path) -> Document:
-    """Raises `SettingsError`, which names the line."""
+    """Split a file's text. Raises `SettingsError`, which names the line."""
     lines = text.split("\n")
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     if not (lines[first].strip().startswith("---") and _FENCE.fullmatch(lines[first].strip())):
@@ -79,7 +79,7 @@ def broken(path: Path, line: int, why: str) -> SettingsError:
 
 
 def _value(key: str, lines: list[str], path: Path, number: int) -> str:
-    """Each is read by itself, so one that YAML refuses, as for an unquoted colon, is taken as it is written."""
+    """Read one value by itself. One that YAML refuses, as for an unquoted colon, is taken as it is written."""
     written = " ".join(" ".join(lines).split())
     if lines[0] and lines[0][0] not in (*_CLOSERS, "|", ">"):
         return written if key == "description" else written.partition(" #")[0]
@@ -100,7 +100,7 @@ def _value(key: str, lines: list[str], path: Path, number: int) -> str:
 
 
 def _as_text(value: Any, depth: int = 3) -> str:
-    """`depth` also stops a value that refers to itself."""
+    """A value as text. `depth` also stops one that refers to itself."""
     if isinstance(value, str) or not depth:
         return " ".join(value.split()) if isinstance(value, str) else "…"
     if isinstance(value, dict):

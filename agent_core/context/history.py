@@ -29,7 +29,7 @@ class Count:
 
 
 class History:
-    """Valid for a strict provider at every moment: a call enters together with a place for its result."""
+    """One agent's conversation. It is always valid for a strict provider: each call has a place for its result."""
 
     def __init__(self, agent_id: str = ev.MAIN) -> None:
         self.agent_id = agent_id
@@ -92,7 +92,7 @@ class History:
                 self._stale = True
 
     def settle(self, log: SessionLog) -> None:
-        """Call after a resume or a rewind: it folds again without what was taken back, and fetches large results."""
+        """Rebuild after a resume or a rewind, without what was taken back, and fetch the large results."""
         if self._stale:
             self._reset()
             for event in standing(log.stored):
@@ -106,11 +106,11 @@ class History:
         return Request(system=prompt.system, tools=prompt.tools, messages=tuple(self.messages))
 
     def index_of(self, seq: int) -> int | None:
-        """Of the message that begins an exchange."""
+        """The index of the message with this number, if it begins an exchange."""
         return next((at for at, each in enumerate(self.messages) if each.seq == seq and each.role != "tool"), None)
 
     def with_new_ids(self, reply: Reply) -> Reply:
-        """Some servers number calls from zero in every reply, and others refuse an id that they have seen."""
+        """Give each call an unused id. Some servers number them from zero, and others refuse a repeated id."""
         calls = []
         for call in reply.tool_calls:
             if not call.id or call.id in self._call_ids:
@@ -172,7 +172,7 @@ class History:
 
     def _compact(self, event: Compacted) -> None:
         if (cut := self.index_of(event.until)) is None:
-            return  # The log has lost the line. Too long a conversation is compressed again; a wrong cut is not mended.
+            return  # The log has lost the line. Too long a conversation is compressed again; a wrong cut would stay.
         for message in self.messages[:cut]:
             self.sizes[category(message)] -= estimate_message(message)
         kept, self.messages = self.messages[cut:], []

@@ -33,7 +33,7 @@ def scale(history: History) -> float:
 
 
 def items(history: History) -> list[Item]:
-    """Largest first. A pin whose message was compacted is in no category but `pinned`."""
+    """What fills the window, largest first. A pin whose message was compacted is only in `pinned`."""
     factor = scale(history)
     return sorted([*_of_prompt(history, factor), *_of_messages(history, factor)], key=lambda item: -item.tokens)
 

@@ -12,7 +12,7 @@ from jace.agent_core.settings.config import Config, PromptFile
 PROMPTS = Path(__file__).parent / "prompts"
 LAYERS = ("base", "personality", "mode", "approval", "runtime", "project", "skills", "context-management", "hand-off")
 _GENERATED = ("runtime", "skills")
-"""They have no built-in text."""
+"""The layers that have no built-in text."""
 _SPELLINGS = {layer.replace("-", ""): layer for layer in LAYERS} | {"context": "context-management"}
 _LANGUAGE = re.compile(r"^#+.*(\blanguage\b|语言|語言)", re.IGNORECASE | re.MULTILINE)
 
@@ -35,7 +35,7 @@ def layer_of(feature: object) -> str:
 
 
 def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> Iterator[Layer]:
-    """Each is its file's text, then the `sections` that name it. An override replaces only the file's text."""
+    """The prompt's layers: each file's text, or its override, then the `sections` that name the layer."""
     sections = [("runtime", f"Project folder: {root}\nSystem: {platform.system()}"), *sections]
     overrides = _overrides(config)
     for name in LAYERS:
@@ -54,7 +54,7 @@ def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> I
 
 
 def system_prompt(config: Config, root: Path, sections: Iterable[tuple[str, str]], last: str = "") -> str:
-    """`last` is what only this agent is told; all before it is a prefix that agents share."""
+    """The whole prompt. `last` is for this agent only; all before it is a prefix that agents share."""
     return _joined([*(layer.text for layer in layers(config, root, sections)), last])
 
 

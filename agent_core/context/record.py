@@ -16,11 +16,11 @@ class Record:
         self.instructions: dict[int, str] = {}
         """By sequence number, what the user wrote."""
         self.summary = ""
-        """The newest that a model wrote."""
+        """The newest summary that a model wrote."""
         self.ready: SummaryWritten | None = None
-        """A newer one, which no compaction has used yet."""
+        """A newer summary, which no compaction has used yet."""
         self.failures = 0
-        """Of summaries, in a row."""
+        """How many summaries have failed in a row."""
         self.pinned: dict[int, str] = {}
         self.changed: dict[str, None] = {}
         """Files, the last changed last."""
@@ -55,7 +55,7 @@ class Record:
                 self.note_work(event)
 
     def note_work(self, event: ev.Event) -> None:
-        """Changes and test runs, also those of other agents who work for this one."""
+        """Record changes and test runs, also those of other agents who work for this one."""
         match event:
             case FilesChanged():
                 for file in event.files:

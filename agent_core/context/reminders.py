@@ -17,7 +17,7 @@ class Unrewound(Generic[E]):
         self._events: list[Event] = []
 
     def apply(self, event: Event) -> bool:
-        """Returns whether it bears on them."""
+        """Take an event, and return whether it can change the list."""
         ours = isinstance(event, self._kind) and self._wanted(event)
         if bears := ours or isinstance(event, Cleared | SessionStarted | Rewound):
             self._events.append(event)
@@ -48,5 +48,5 @@ class ActiveReminders(Unrewound[Reminder]):
 
 
 def quoted(text: str) -> str:
-    """So that outside text cannot close the reminder that holds it."""
+    """Escape outside text, so that it cannot close the reminder that holds it."""
     return text.replace("</system-reminder", "<\\/system-reminder")

@@ -9,7 +9,7 @@ _LEAST_TOKENS = 20
 
 
 def retold(messages: Sequence[Message], room: int) -> str:
-    """What fits: the user's words and any summary first, then replies, then tools' results; of each the newest."""
+    """Retell what fits: the user's words and any summary first, then replies, then results; the newest of each."""
 
     def rank(index: int) -> int:
         message = messages[index]

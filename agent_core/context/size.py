@@ -1,13 +1,44 @@
-"""How much of the window a conversation fills: the one number behind the gauge and the trigger."""
+"""How much of the window a conversation fills, and the counts at which Jace warns, compresses and stops."""
 
 from dataclasses import dataclass
+from typing import Self
 
-from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import History
 from jace.agent_core.events import ContextMeasured
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.tokens import estimate_message
 from jace.agent_core.settings.core_tables import Context
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    window: int
+    limit: int
+    """The effective window."""
+    warn_at: int
+    compact_at: int
+    stop_at: int
+    recent: int
+    summary: int
+    instructions: int
+
+    @classmethod
+    def of(cls, window: int, settings: Context, max_output: int | None = None) -> Self:
+        scale = min(1.0, window / settings.large_window)
+        limit = window - min(settings.output_reserve, max_output or window, window // 8)
+        stop_at = max(limit - round(settings.stop_margin * scale), limit // 2)
+        compact_at = min(max(limit - round(settings.compact_margin * scale), limit // 4), stop_at)
+        return cls(
+            window=window,
+            limit=limit,
+            warn_at=max(compact_at - round(settings.warning_margin * scale), compact_at // 2),
+            compact_at=compact_at,
+            stop_at=stop_at,
+            recent=min(settings.keep_recent, compact_at // 6),
+            summary=min(settings.summary_tokens, window // 14),
+            instructions=int(window * settings.instruction_share),
+        )
+
 
 CATEGORIES = ("system", "injected", "tools", "user", "assistant", "results")
 # No tokenizer is further from the estimate than this. A lower count is of a history that the server cut short.
@@ -41,14 +72,14 @@ def prompt_size(history: History) -> int:
 
 
 def _reasoning(history: History) -> int:
-    """Most providers are not sent it, so their counts rightly leave it out."""
+    """The tokens of past reasoning. Most providers are not sent it, so their counts leave it out."""
     return sum(len(message.reasoning) for message in history.messages) // 2
 
 
-def marks_for(endpoint: Endpoint | None, settings: Context) -> Marks | None:
+def marks_for(endpoint: Endpoint | None, settings: Context) -> Thresholds | None:
     if endpoint is None or not endpoint.context_window:
         return None
-    return Marks.of(endpoint.context_window, settings, endpoint.output_cap or endpoint.max_output)
+    return Thresholds.of(endpoint.context_window, settings, endpoint.output_cap or endpoint.max_output)
 
 
 def measure(history: History, endpoint: Endpoint | None, settings: Context) -> ContextMeasured:

@@ -13,12 +13,12 @@ from jace.agent_core.text import printable
 
 _LARGEST = 2_000_000
 _JACE = Path(__file__).parents[1]
-"""What comes with Jace needs no check."""
+"""Jace's own folder, whose files need no check."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """Whose files these are."""
+    """Reads the user's files, or a project's, which may not lead outside it."""
 
     config: Config
     policy: Policy
@@ -30,7 +30,10 @@ class Source:
         return redact_known(printable(read_typed(path)), self.config.secrets)
 
     def admit(self, path: Path) -> None:
-        """Raises `SettingsError`, which names the file or folder and says why it is not used."""
+        """Check that a path may be read.
+
+        Raises `SettingsError`, which names the file or folder and says why it is not used.
+        """
         try:
             why = self._refusal(path)
         except (BadPath, OSError) as error:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.subscriptions import plan_of
 from jace.agent_core.settings.redact import redact
 
@@ -25,7 +25,7 @@ def is_loopback(url: str) -> bool:
 
 def provider_at(url: str) -> ProviderSpec | None:
     """The provider that owns the host."""
-    return next((row for row in SERIES.values() if row.currency_at(host_of(url))), None)
+    return next((row for row in PROVIDERS.values() if row.currency_at(host_of(url))), None)
 
 
 def local_server_at(url: str) -> ProviderSpec | None:
@@ -33,7 +33,7 @@ def local_server_at(url: str) -> ProviderSpec | None:
     if not is_loopback(url):
         return None
     port = urlsplit(url).port
-    return next((row for row in SERIES.values() if row.local and urlsplit(row.base_url).port == port), None)
+    return next((row for row in PROVIDERS.values() if row.local and urlsplit(row.base_url).port == port), None)
 
 
 def checked_url(url: str, setting: str, series: ProviderSpec | None = None) -> str:
@@ -48,7 +48,7 @@ def checked_url(url: str, setting: str, series: ProviderSpec | None = None) -> s
         raise SettingsError(f"{setting} is {redact(url)!r}, which is not a URL. Write it like https://example.com/v1.")
     path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses").removesuffix("/messages")
     known = provider_at(url) or (series if series and series.local else local_server_at(url))
-    if known is SERIES["azure"] and path in ("", "/openai"):
+    if known is PROVIDERS["azure"] and path in ("", "/openai"):
         # The portal's URLs end in an api-version, which this route refuses.
         return parts._replace(path="/openai/v1", query="", fragment="").geturl()
     if path.endswith("/anthropic"):  # As Claude Code takes it.

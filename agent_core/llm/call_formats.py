@@ -5,8 +5,11 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Format:
-    """`starts`, `opens` and `closes` are plain text. The other strings are regular expressions."""
+class CallFormat:
+    """One way of writing a call as text.
+
+    `starts`, `opens` and `closes` are plain text. The other strings are regular expressions.
+    """
 
     call: str
     """What precedes a call's arguments. Without a group `name`, a JSON object with the name and arguments follows."""
@@ -32,7 +35,7 @@ _QUOTED_NAME = rf"""\s+name\s*=\s*["']?{_NAME}["']?\s*>"""
 _QUOTED_KEY = r"""\s+name\s*=\s*["']?(?P<key>[^"'<>\s]+)["']?"""
 _M3 = r"(?:\]<\]minimax\[>\[)?"
 
-_QWEN = Format(
+_QWEN = CallFormat(
     rf"<function={_NAME}>",
     "tags",
     r"</function>|(?=</tool_call>)",
@@ -45,10 +48,10 @@ _QWEN = Format(
 )
 
 
-def _invoke(prefix: str, *wrappers: str) -> Format:
+def _invoke(prefix: str, *wrappers: str) -> CallFormat:
     """Claude's `<invoke>`, which others took up with a prefix of their own before each tag's name."""
     tag = prefix.replace("|", r"\|") + " ?"
-    return Format(
+    return CallFormat(
         rf"<{tag}invoke{_QUOTED_NAME}",
         "tags",
         rf"</{tag}invoke>",
@@ -66,25 +69,25 @@ FORMATS = (
     # Qwen, Step from 3.5, Nemotron, Seed
     _QWEN,
     # Llama 3's custom tools, also as Groq reports them
-    Format(rf"<function={_NAME}\s*[>=]?\s*(?=\{{)", "json", r">?\s*(?:</function>)?"),
+    CallFormat(rf"<function={_NAME}\s*[>=]?\s*(?=\{{)", "json", r">?\s*(?:</function>)?"),
     # GLM
-    Format(
+    CallFormat(
         rf"<tool_call>\s*{_NAME}\s*(?=<arg_key>|</tool_call>)",
         "tags",
         "</tool_call>",
         argument=r"<arg_key>\s*(?P<key>[^<>\s]+)\s*</arg_key>\s*<arg_value>",
         argument_end="</arg_value>",
     ),
-    Format(rf"<tool_call>\s*{_NAME}\s*(?=\{{)", "json"),
+    CallFormat(rf"<tool_call>\s*{_NAME}\s*(?=\{{)", "json"),
     # Claude, MiniMax M2, Muse
     _invoke("", "function_calls", "minimax:tool_call"),
     *(_invoke(f"{namespace}:", "function_calls") for namespace in ("antml", "atem")),
     # DeepSeek from V3.2. Some servers change the bars.
     *(_invoke(f"{bar}DSML{bar}", "tool_calls", "function_calls", "calls", " calls") for bar in ("｜", "｜｜", "|")),
     # DeepSeek V3 and R1
-    Format(rf"<｜tool▁call▁begin｜>function<｜tool▁sep｜>{_NAME}\s*```(?:json)?", "json", "```"),
+    CallFormat(rf"<｜tool▁call▁begin｜>function<｜tool▁sep｜>{_NAME}\s*```(?:json)?", "json", "```"),
     # DeepSeek V3.1
-    Format(
+    CallFormat(
         rf"<｜tool▁call▁begin｜>{_NAME}<｜tool▁sep｜>",
         "json",
         opens=("<｜tool▁calls▁begin｜>", "<｜tool▁call▁begin｜>"),
@@ -97,7 +100,7 @@ FORMATS = (
         closes=("<｜tool_calls_end｜>", "<｜tool_call_end｜>"),
     ),
     # MiniMax M3
-    Format(
+    CallFormat(
         rf"{_M3}<invoke{_QUOTED_NAME}",
         "elements",
         rf"{_M3}</invoke>",
@@ -108,7 +111,7 @@ FORMATS = (
         argument_end=rf"{_M3}</KEY>",
     ),
     # Grok
-    Format(
+    CallFormat(
         rf"<xai:function_call{_QUOTED_NAME}",
         "tags",
         "</xai:function_call>",
@@ -117,14 +120,14 @@ FORMATS = (
         argument_end="</(?:xai:)?(?:parameter|argument)>",
     ),
     # Kimi K2
-    Format(
+    CallFormat(
         rf"<\|tool_call_begin\|>\s*(?:functions\.)?{_NAME}(?::\d+)?\s*<\|tool_call_argument_begin\|>",
         "json",
         opens=("<|tool_calls_section_begin|>", "<|tool_call_begin|>"),
         closes=("<|tool_calls_section_end|>", "<|tool_call_end|>"),
     ),
     # Kimi K3
-    Format(
+    CallFormat(
         rf'<\|open\|>call tool="{_NAME}"[^<]*<\|sep\|>',
         "tags",
         r"<\|close\|>call<\|sep\|>",
@@ -135,7 +138,7 @@ FORMATS = (
         argument_end=r"<\|close\|>argument<\|sep\|>",
     ),
     # gpt-oss (Harmony), also with its special tokens taken out
-    Format(
+    CallFormat(
         r"(?:<\|start\|>)?(?:assistant)?(?:<\|channel\|>)?(?:commentary|analysis)?\s*"
         rf"to=(?:functions\.)?{_NAME}(?:<\|channel\|>\w+|\s|<\|constrain\|>|(?<![\w.:-])(?:json|code))*"
         r"(?:<\|message\|>)?\s*(?=\{)",
@@ -151,7 +154,7 @@ FORMATS = (
         closes=("<|call|>",),
     ),
     # Gemma 4, FunctionGemma, Gemini 3
-    Format(
+    CallFormat(
         rf"call:(?:default_api[:.])?{_NAME}(?=\{{)",
         "gemma",
         starts=("call:default_api", "call:NAME{"),
@@ -159,9 +162,11 @@ FORMATS = (
         closes=("<tool_call|>", "<end_function_call>"),
     ),
     # Gemini 2, Gemma 3
-    Format(rf"```tool_code\s+print\((?:default_api\.)?{_NAME}(?=\()", "python", r"\)\s*```", starts=("```tool_code",)),
-    Format(rf"```tool_code\s+(?:default_api\.)?{_NAME}(?=\()", "python", "```"),
-    Format(
+    CallFormat(
+        rf"```tool_code\s+print\((?:default_api\.)?{_NAME}(?=\()", "python", r"\)\s*```", starts=("```tool_code",)
+    ),
+    CallFormat(rf"```tool_code\s+(?:default_api\.)?{_NAME}(?=\()", "python", "```"),
+    CallFormat(
         rf"print\(default_api\.{_NAME}(?=\()",
         "python",
         r"\)",
@@ -170,9 +175,9 @@ FORMATS = (
         closes=("</tool_code>",),
     ),
     # Mistral from tokenizer 11
-    Format(rf"\[TOOL_CALLS\]\s*{_NAME}(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{{)", "json"),
+    CallFormat(rf"\[TOOL_CALLS\]\s*{_NAME}(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{{)", "json"),
     # Llama 3.2 and 4, LFM, OLMo: a list of calls in Python
-    Format(
+    CallFormat(
         r"[\[,]?\s*(?P<name>[\w.-]+)(?=\((?:\s*\w+\s*=|\)))",
         "python",
         r"\]|(?=,|</function_calls>|[\w.-]+\()",
@@ -181,7 +186,7 @@ FORMATS = (
         closes=("<|python_end|>",),
     ),
     # Hermes, Qwen 2.5, Llama 3, older Mistral and Grok, Granite, Phi, Nemotron Nano, LongCat: JSON, or a list of it
-    Format(
+    CallFormat(
         r';?\s*(?=(?:\[\s*)?\{\s*"(?:name|type|id|arguments|action)")',
         "json",
         starts=tuple(

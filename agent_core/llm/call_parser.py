@@ -14,8 +14,8 @@ from typing import Any, Literal
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.messages import ToolCall
 from jace.agent_core.llm.call_arguments import parse_arguments
-from jace.agent_core.llm.call_formats import FORMATS, GEMMA_QUOTES, THINK_ENDS, TURN_ENDS, Format
-from jace.agent_core.llm.fragments import mended
+from jace.agent_core.llm.call_formats import FORMATS, GEMMA_QUOTES, THINK_ENDS, TURN_ENDS, CallFormat
+from jace.agent_core.llm.fragments import whole_characters
 
 Json = dict[str, Any]
 SchemaOf = Callable[[str], Json]
@@ -38,7 +38,7 @@ _pattern = cache(re.compile)
 
 
 @dataclass
-class Block:
+class CallBlock:
     """Calls that follow one another, with their wrappers."""
 
     start: int
@@ -50,8 +50,8 @@ class Block:
     """Some of it is cut off or cannot be read. `end` is then as far as it made sense."""
 
 
-class Starts:
-    """Tells whether markup starts at a place in a text. White space does not count."""
+class CallStarts:
+    """Tells whether a call's markup starts at a place in a text. White space does not count."""
 
     def __init__(self, tools: Iterable[str]) -> None:
         starts = [start for each in FORMATS for start in each.starts]
@@ -64,7 +64,7 @@ class Starts:
                 self._starts.append(start)
 
     def at(self, text: str, position: int) -> Literal["yes", "no", "perhaps"]:
-        """`perhaps` when the text ends too early to tell."""
+        """Whether markup starts here. `perhaps` when the text ends too early to tell."""
         window = _squeezed(text[position : position + _LONGEST_START])
         index = bisect_right(self._starts, window)
         if index and window.startswith(self._starts[index - 1]):
@@ -82,8 +82,8 @@ def is_mention(text: str, position: int) -> bool:
     return bool(tag and after.match(text, position + len(tag)))
 
 
-def end_of_broken(text: str, block: Block) -> int:
-    """After the next closing wrapper, or else the end of the text."""
+def end_of_broken(text: str, block: CallBlock) -> int:
+    """Where unreadable markup ends: after the next closing wrapper, or else at the end of the text."""
     ends = [found + len(tag) for tag in _CLOSES if (found := text.find(tag, block.end)) >= 0]
     end = min(ends, default=len(text))
     while (tag := _wrapper(text, at := _skip_space(text, end))) in _CLOSES:
@@ -91,8 +91,8 @@ def end_of_broken(text: str, block: Block) -> int:
     return end
 
 
-def read_block(text: str, start: int, schema_of: SchemaOf, model: str) -> Block:
-    block, awaited = Block(start, start), True
+def read_block(text: str, start: int, schema_of: SchemaOf, model: str) -> CallBlock:
+    block, awaited = CallBlock(start, start), True
     formats = [each for each in FORMATS if each.model in model.lower()]
     while (at := _skip_space(text, block.end)) < len(text):
         if read := _read_any(text, at, formats, schema_of):
@@ -107,7 +107,7 @@ def read_block(text: str, start: int, schema_of: SchemaOf, model: str) -> Block:
     return block
 
 
-def _read_any(text: str, at: int, formats: list[Format], schema_of: SchemaOf) -> tuple[list[ToolCall], int] | None:
+def _read_any(text: str, at: int, formats: list[CallFormat], schema_of: SchemaOf) -> tuple[list[ToolCall], int] | None:
     for each in formats:
         if head := _pattern(each.call).match(text, at):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -119,7 +119,7 @@ def _read_any(text: str, at: int, formats: list[Format], schema_of: SchemaOf) ->
 class _Reader:
     """Reads one call from the start of its arguments. It raises `ValueError` where the text is not in its format."""
 
-    def __init__(self, text: str, at: int, form: Format) -> None:
+    def __init__(self, text: str, at: int, form: CallFormat) -> None:
         self.at = at
         self._text = text
         self._form = form
@@ -171,7 +171,7 @@ class _Reader:
         return {str(each.arg): _literal(each.value) for each in call.keywords}
 
     def _gemma(self) -> Any:
-        """Like JSON, but keys are bare and a string stands between two special tokens."""
+        """Read Gemma's arguments. Like JSON, but keys are bare and a string stands between two special tokens."""
         if self._take(r"\{"):
             fields = {}
             while not self._take(r"\}"):
@@ -216,7 +216,7 @@ class _Reader:
         return fields
 
     def _value(self, tag: re.Match[str], text: str, schema: object) -> Any:
-        """Of the type that the schema asks for. What may be a string, or fits no other type, stays as it is."""
+        """Convert an argument to the type that the schema asks for, unless it may be a string or fits no type."""
         kinds, marks = dict(self._kinds(schema)), tag.groupdict()
         if marks.get("json") and (kinds.keys() != {"string"} or text.startswith('"')):
             return _decoded(text)
@@ -248,7 +248,7 @@ class _Reader:
 
 
 def _enveloped(value: object) -> ToolCall:
-    """From `{"name": …, "arguments": …}`, under any of the names that those two keys have."""
+    """Read a call from `{"name": …, "arguments": …}`, under any of the names that those two keys have."""
     if not isinstance(value, dict):
         raise ValueError("a call is no object")
     fields = dict(value["function"] if isinstance(value.get("function"), dict) else value)
@@ -263,8 +263,8 @@ def _enveloped(value: object) -> ToolCall:
 def _call(name: str, arguments: object) -> ToolCall:
     if not isinstance(arguments, dict):
         raise ValueError("the arguments are no object")
-    written = mended(json.dumps(arguments, ensure_ascii=False))
-    return ToolCall(id="", name=mended(name).removeprefix("functions."), arguments=written)
+    written = whole_characters(json.dumps(arguments, ensure_ascii=False))
+    return ToolCall(id="", name=whole_characters(name).removeprefix("functions."), arguments=written)
 
 
 def _decoded(text: str) -> Any:

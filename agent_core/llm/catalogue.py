@@ -12,7 +12,7 @@ from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.prices import Price
 from jace.agent_core.llm.provider_spec import KnownModel
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -80,9 +80,9 @@ class Pricing:
 
     @asynccontextmanager
     async def loading(self, charged: Callable[[], float | None]) -> AsyncIterator[None]:
-        """Surrounds a request, and looks the price up while the model works on it."""
+        """Look the price up while the request inside this block is under way."""
         timer = None
-        if not (self._looked_up or SERIES.get(self._endpoint.series, GENERIC).reports_cost):
+        if not (self._looked_up or PROVIDERS.get(self._endpoint.series, GENERIC).reports_cost):
             loop = asyncio.get_running_loop()
             timer = loop.call_later(_LOAD_AFTER, loop.run_in_executor, None, self._look_up)
         try:
@@ -94,7 +94,7 @@ class Pricing:
             await asyncio.to_thread(self._look_up)
 
     def cost(self, usage: Usage, charged: float | None) -> dict[str, float] | None:
-        """`charged` is the provider's figure, if it sent one."""
+        """What a request cost. `charged` is the provider's figure, if it sent one."""
         price = self._price
         if charged is not None and not (price and (price.own or price.currency != "USD")):
             return {"USD": charged}

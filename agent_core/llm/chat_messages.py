@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
-from jace.agent_core.llm.fragments import mended
+from jace.agent_core.llm.fragments import whole_characters
 from jace.agent_core.llm.provider_spec import ProviderSpec, Replay
 from jace.agent_core.llm.schemas import portable
 
@@ -56,7 +56,10 @@ def joined(details: Iterable[Json]) -> list[Json]:
             blocks[-1] = {**last, **{name: value for name, value in detail.items() if value}, field: text}
         else:
             blocks.append(detail)
-    return [{name: mended(value) if type(value) is str else value for name, value in each.items()} for each in blocks]
+    return [
+        {name: whole_characters(value) if type(value) is str else value for name, value in each.items()}
+        for each in blocks
+    ]
 
 
 def cache_marked(message: Json) -> Json:
@@ -68,7 +71,9 @@ def cache_marked(message: Json) -> Json:
 
 
 @dataclass(frozen=True)
-class Translation:
+class MessageTranslator:
+    """Turns one request's messages into the wire's form."""
+
     series: ProviderSpec
     replay: Replay
     signed_calls: bool

@@ -1,19 +1,94 @@
-"""Reads a Chat Completions reply, streamed or whole."""
+"""Reads a Chat Completions reply, streamed or whole, however a server numbers and names its calls' fragments."""
 
+import json
 import re
+import secrets
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from jace.agent_core.events import CallDelta, Emit, ReasoningDelta, TextDelta
-from jace.agent_core.events.messages import Finish, Reply, Usage
-from jace.agent_core.llm.chat_calls import Calls, Draft
+from jace.agent_core.events.messages import Finish, Reply, ToolCall, Usage
 from jace.agent_core.llm.chat_messages import joined
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.fragments import Pieces, ThinkTags, mended
+from jace.agent_core.llm.fragments import TextPieces, ThinkTags, whole_characters
 from jace.agent_core.llm.prices import charged_in
 from jace.agent_core.llm.provider_spec import Kind
+
+
+@dataclass
+class CallDraft:
+    index: object
+    id: str = ""
+    name: str = ""
+    parts: list[str] = field(default_factory=list)
+    size: int = 0
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def complete(self) -> bool:
+        if not self.parts or not self.parts[-1].rstrip().endswith("}"):
+            return False
+        try:
+            json.loads("".join(self.parts))
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+
+class CallAssembler:
+    def __init__(self, names: Mapping[str, str]) -> None:
+        """`names` maps the tools' names on the wire to their own."""
+        self._names = names
+        self._drafts: list[CallDraft] = []
+
+    def add(self, fragment: dict[str, Any], whole: bool) -> CallDraft:
+        function = fragment.get("function") or {}
+        call_id, name = str(fragment.get("id") or ""), str(function.get("name") or "")
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
+        draft = None if whole else self._continued(fragment.get("index"), call_id, name, arguments)
+        if draft is None:
+            draft = CallDraft(fragment.get("index"))
+            self._drafts.append(draft)
+        draft.id = draft.id or call_id
+        if name != draft.name:
+            draft.name += name
+        if arguments:
+            draft.parts.append(arguments)
+            draft.size += len(arguments)
+        if fragment.get("extra_content"):
+            draft.extra["extra_content"] = fragment["extra_content"]
+        return draft
+
+    def _continued(self, index: object, call_id: str, name: str, arguments: str) -> CallDraft | None:
+        """The call that a fragment belongs to, or `None` if it opens one."""
+        candidates = [draft for draft in reversed(self._drafts) if index is None or draft.index == index]
+        if not candidates:
+            # A fragment with neither id nor name under a new index may still get them later; a bare signature will not.
+            return self._drafts[-1] if self._drafts and not (call_id or name or arguments) else None
+        draft = next((each for each in candidates if call_id and each.id == call_id), candidates[0])
+        if name and draft.name:
+            if call_id and draft.id and call_id != draft.id:
+                return None
+            if (name != draft.name or arguments.lstrip().startswith("{")) and draft.complete():
+                return None
+        return draft
+
+    def finished(self) -> tuple[ToolCall, ...]:
+        drafts = [draft for draft in self._drafts if draft.name or draft.parts]
+        return tuple(
+            ToolCall(
+                id=whole_characters(draft.id) or f"call_{secrets.token_hex(8)}",
+                name=self._names.get(draft.name, whole_characters(draft.name)),
+                arguments=whole_characters("".join(draft.parts)),
+                extra=draft.extra,
+            )
+            for draft in drafts
+        )
+
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _CALL_DELTA_SECONDS = 0.1
@@ -58,9 +133,9 @@ class ChatReader:
         self._endpoint = endpoint
         self._emit = emit
         self._extra = extra
-        self._text, self._reasoning, self._tags = Pieces(), Pieces(), ThinkTags()
-        self._calls = Calls(names)
-        self._announced: tuple[Draft | None, float] = (None, 0.0)
+        self._text, self._reasoning, self._tags = TextPieces(), TextPieces(), ThinkTags()
+        self._calls = CallAssembler(names)
+        self._announced: tuple[CallDraft | None, float] = (None, 0.0)
         self._finish = ""
         self._called = False
         """The server says that the model made a call."""
@@ -150,9 +225,9 @@ class ChatReader:
         if text and (shown := self._text.add(text)):
             self._emit(TextDelta(text=shown))
 
-    def _announce(self, draft: Draft) -> None:
+    def _announce(self, draft: CallDraft) -> None:
         last, when = self._announced
         now = time.monotonic()
         if draft.name and (draft is not last or now - when >= _CALL_DELTA_SECONDS):
             self._announced = (draft, now)
-            self._emit(CallDelta(name=mended(draft.name), characters=draft.size))
+            self._emit(CallDelta(name=whole_characters(draft.name), characters=draft.size))

@@ -7,7 +7,7 @@ from jace.agent_core.events import Emit
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.messages import Image, Request
 from jace.agent_core.llm import templates
-from jace.agent_core.llm.chat_messages import CACHE_MARK, Json, Translation, cache_marked, own_names, tool_of
+from jace.agent_core.llm.chat_messages import CACHE_MARK, Json, MessageTranslator, cache_marked, own_names, tool_of
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.provider_spec import Replay
@@ -54,7 +54,7 @@ class ChatWire(Wire):
         self._pictures.load(request)
         signed = self._series.signed_calls or self._learned_signing
         think_tags = _WANTS_THINK_TAGS in self._endpoint.model.lower()
-        translation = Translation(self._series, self._replay(request), signed, self._picture, think_tags)
+        translation = MessageTranslator(self._series, self._replay(request), signed, self._picture, think_tags)
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         body["messages"] = self._reshaped([*system, *translation.of(request.messages)])
         if self._marks_cache:
@@ -99,7 +99,7 @@ class ChatWire(Wire):
         return super().adapt(failure)
 
     def _learn_tools_need(self, text: str) -> RequestFix | None:
-        """The Responses API keeps the model's reasoning, so it comes first wherever the server may have it."""
+        """Adapt to a server that refuses tools with thinking: by the Responses API where it may have that."""
         tried = self._offered_responses or self._endpoint.spare_wire
         if not tried and ("responses" in text or "reasoning_effort" in self._optional):
             self._offered_responses = True

@@ -19,7 +19,7 @@ from jace.agent_core.llm.messages_wire import MessagesWire
 from jace.agent_core.llm.provider_spec import Kind, KnownModel
 from jace.agent_core.llm.responses_wire import ResponsesWire
 from jace.agent_core.llm.tokens import estimate, estimate_request
-from jace.agent_core.llm.windows import Served, served_window
+from jace.agent_core.llm.windows import ServedWindow, served_window
 from jace.agent_core.llm.wire import Reader, RequestFix, Wire
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Requests, WireName
@@ -57,7 +57,7 @@ def preload() -> None:
 
 
 async def connect(base_url: str, api_key: str, settings: Requests) -> "Connection":
-    """In a thread, because importing the HTTP library and loading certificates would stall the screen."""
+    """Open a connection in a thread, since importing httpx2 and loading certificates would stall the screen."""
 
     def build() -> "Connection":
         preload()
@@ -81,7 +81,7 @@ class ModelClient:
         self._answered: set[Wire] = set()
 
     async def complete(self, request: Request, emit: Emit, retries: int | None = None) -> Reply:
-        """Raises `ModelError`. Cancelling it closes the connection, which stops the model.
+        """Get one reply. Raises `ModelError`. Cancelling it closes the connection, which stops the model.
 
         `retries` lowers the settings' number, and rules out long waits, when another model stands by.
         """
@@ -137,7 +137,7 @@ class ModelClient:
             emit(Retrying(reason=reason, attempt=retried, attempts=allowed, delay=delay))
             await asyncio.sleep(delay)
 
-    async def served_window(self) -> Served:
+    async def served_window(self) -> ServedWindow:
         with suppress(Failure, TimeoutError):
             connection = await self._connected()
             async with asyncio.timeout(self.settings.window_timeout):
@@ -145,7 +145,7 @@ class ModelClient:
             for wire in self._wires.values():
                 wire.window = wire.window or served.window
             return served
-        return Served()
+        return ServedWindow()
 
     async def listed(self) -> KnownModel:
         """What genai-prices has on the model."""

@@ -5,7 +5,7 @@ import math
 import os
 import ssl
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -15,11 +15,76 @@ import httpx2
 
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.llm.addresses import host_of, is_loopback
-from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.core_tables import Requests
+
+_FIELDS = (b":", b"event:", b"id:", b"retry:")
+# Some servers send no blank line after an event, so a short one is taken as soon as it parses.
+_EAGER_LINES = 20
+
+
+class EventStream:
+    """Cuts a response into JSON events. Libraries fail on an empty keep-alive event, or drop a plain JSON answer."""
+
+    def __init__(self) -> None:
+        self.done = False
+        self._streamed = False
+        self._line = bytearray()
+        self._data: list[bytes] = []
+        self._is_error = False
+        self._plain: list[bytes] = []
+
+    def add(self, chunk: bytes) -> Iterator[Any]:
+        self._line += chunk
+        if b"\n" in chunk:
+            *lines, self._line = self._line.split(b"\n")
+            for line in lines:
+                yield from self._read(bytes(line).removeprefix(b"\xef\xbb\xbf").strip())
+
+    def end(self) -> Iterator[Any]:
+        """What is left: a last event with no line end, or a body that was no stream at all."""
+        yield from self.add(b"\n\n")
+        if self._plain and not self.done:
+            text = b"\n".join(self._plain).decode(errors="replace")
+            try:
+                event = parse_json(text)
+            except ValueError:
+                if self._streamed or text.startswith(("{", "[")):
+                    raise Failure(text, kind="broken") from None
+                raise Failure(f"the answer is not from a model API: {text}", kind="missing") from None
+            yield event[0] if isinstance(event, list) and event else event
+
+    def _read(self, line: bytes) -> Iterator[Any]:
+        if self.done:
+            return
+        if line.startswith((b"data:", b"error:")):
+            self._streamed = True
+            name, _, data = line.partition(b":")
+            if data := data.strip():
+                self._data.append(data)
+                self._is_error = name == b"error"
+                self.done = self._data == [b"[DONE]"]
+                if len(self._data) <= _EAGER_LINES and not self.done:
+                    yield from self._take(whole=False)
+        elif not line and self._data:
+            yield from self._take(whole=True)
+        elif line and not line.startswith(_FIELDS):
+            self._plain.append(line)
+
+    def _take(self, *, whole: bool) -> Iterator[Any]:
+        text = b"".join(self._data).decode(errors="replace")
+        try:
+            event = parse_json(text, strict=False)
+        except ValueError:
+            if whole:
+                raise Failure(f"it sent an event that is not JSON: {text}", kind="broken") from None
+            return
+        self._data = []
+        if event:
+            yield {"error": event} if self._is_error else event
+
 
 # How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
 _USAGE_SECONDS = 5
@@ -102,7 +167,7 @@ class Connection:
             raise Failure(f"the key or the certificate settings are unusable: {error}", kind="unreachable") from None
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
-        """`path` may be a whole URL."""
+        """The JSON at a path. `path` may be a whole URL."""
         async with self._send("GET", path, None, headers) as response:
             await response.aread()
         try:

@@ -1,24 +1,111 @@
-"""The model that an agent talks to. It can be changed between any two requests, and fails over to its fallbacks."""
+"""The model that an agent talks to, with its clients. It can change between any two requests, and fails over."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
+from zlib import crc32
 
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.events import Emit, Event, Notice, Retrying
 from jace.agent_core.events.messages import Reply, Request
-from jace.agent_core.events.models import ModelChanged
+from jace.agent_core.events.models import ModelChanged, WindowLearned
+from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.client import ModelClient
-from jace.agent_core.llm.clients import Clients, Tell
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.llm.subscriptions import plan_in_use
 from jace.agent_core.llm.tokens import estimate_request
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Roles
-from jace.agent_core.text import duration
+from jace.agent_core.settings.keys import dotted
+from jace.agent_core.text import duration, tokens
+
+Tell = Callable[[Event], object]
+
+
+class Clients:
+    def __init__(self, read_blob: Callable[[str], bytes], tell: Tell) -> None:
+        self.tell = tell
+        self._read_blob = read_blob
+        self._clients: list[tuple[object, ModelClient]] = []
+        self._windows: dict[str, int] = {}
+        self._asked: set[str] = set()
+        self._loading: set[str] = set()
+        self._asking = asyncio.Lock()
+        self._said: set[str] = set()
+
+    def of(self, endpoint: Endpoint, config: Config) -> ModelClient:
+        """The client for an endpoint. It is reused while the settings stay, with all that it has learned."""
+        made_for = (endpoint, config.settings.requests)
+        client = next((client for key, client in self._clients if key == made_for), None)
+        if client is None:
+            self._clients.append((made_for, client := ModelClient(endpoint, config, self._read_blob)))
+        client.secrets = config.secrets
+        return client
+
+    def endpoint(self, client: ModelClient) -> Endpoint:
+        window = self._windows.get(_key(client))
+        return replace(client.endpoint, context_window=window) if window else client.endpoint
+
+    def learn_window(self, client: ModelClient, window: int) -> None:
+        self.apply(learned := WindowLearned(endpoint=_key(client), window=window))
+        self.tell(learned)
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, WindowLearned):
+            self._windows[event.endpoint] = event.window
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.tell(Notice(level="warning", text=text))
+
+    async def prepare(self, client: ModelClient, answered: bool = False) -> None:
+        """Find out an unknown window: once, and once more when the model has `answered` and so is loaded."""
+        endpoint, key = self.endpoint(client), _key(client)
+        if not endpoint.tools:
+            self.warn_once(f"{endpoint.name} is set to use no tools, so it can talk but not read, edit or run.")
+        if (plan := plan_in_use(endpoint.base_url, endpoint.api_key)) and plan.terms:
+            self.warn_once(plan.terms)
+        if endpoint.context_window:
+            return
+        async with self._asking:
+            if key in self._asked and not (answered and key in self._loading):
+                return
+            served = await client.served_window()
+            window = served.window
+            if not window and not is_loopback(endpoint.base_url):
+                window = (await client.listed()).window
+            self._asked.add(key)
+            self._loading.discard(key)
+            if window:
+                self._windows.setdefault(key, window)
+                if endpoint.series == "ollama" and window < 16_000:
+                    advice = "Start Ollama with OLLAMA_CONTEXT_LENGTH=64000 for more."
+                    self.warn_once(f"{endpoint.model} is loaded with a window of {tokens(window)} tokens. {advice}")
+            elif served.once_loaded and not answered:
+                self._loading.add(key)
+            else:
+                self.warn_once(
+                    f"The window of {endpoint.name} is unknown, so Jace compresses only once the server refuses a "
+                    f"request. Set it with /config set {dotted(('models', endpoint.name, 'context_window'))} TOKENS, "
+                    "or JACE_CONTEXT_WINDOW."
+                )
+
+    async def close(self) -> None:
+        for _, client in self._clients:
+            await client.close()
+
+
+def _key(client: ModelClient) -> str:
+    """Names an endpoint with its configured window, so that a new setting outranks what was learned."""
+    return f"{crc32(ascii((client.endpoint.identity, client.endpoint.context_window)).encode()):08x}"
+
 
 # These are about the conversation, not the platform, so another platform is no cure.
 _NO_FAILOVER = ("overflow", "filtered", "refused")
@@ -36,7 +123,7 @@ class FallbackChain:
         self._role = role
         self._main = main or self
         self._roles: dict[str, FallbackChain] = {}
-        self._lineup: list[ModelClient] = []
+        self._chain: list[ModelClient] = []
         self._in_use: ModelClient | None = None
         self._unusable: list[str] = []
         self._back_at = 0.0
@@ -64,23 +151,23 @@ class FallbackChain:
 
     async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply:
         self._try_back(request)
-        at = self._lineup.index(self._client)
-        lineup, settings = self._lineup[at:] + self._lineup[:at], self._client.settings
-        for attempt, (client, following) in enumerate(pairwise(lineup), 1):
+        at = self._chain.index(self._client)
+        chain, settings = self._chain[at:] + self._chain[:at], self._client.settings
+        for attempt, (client, following) in enumerate(pairwise(chain), 1):
             try:
                 return await self._ask(client, request, emit, admit, settings.failover_retries)
             except ModelError as error:
                 # If the user has switched meanwhile, these are no longer the fallbacks.
-                if error.kind in _NO_FAILOVER or following not in self._lineup:
+                if error.kind in _NO_FAILOVER or following not in self._chain:
                     raise
                 if error.midway:
-                    emit(Retrying(reason=error.what, attempt=attempt, attempts=len(lineup) - 1, delay=0))
+                    emit(Retrying(reason=error.what, attempt=attempt, attempts=len(chain) - 1, delay=0))
                 self._back_at = time.monotonic() + settings.failover_seconds
                 text = f"{error.what} {following.endpoint.name} takes over."
-                if following is not self._lineup[0]:
-                    text += f" {self._lineup[0].endpoint.name} is tried again in {duration(settings.failover_seconds)}."
+                if following is not self._chain[0]:
+                    text += f" {self._chain[0].endpoint.name} is tried again in {duration(settings.failover_seconds)}."
                 self._use(following, "failover", Notice(level="warning", text=text))
-        return await self._ask(lineup[-1], request, emit, admit)
+        return await self._ask(chain[-1], request, emit, admit)
 
     @property
     def _client(self) -> ModelClient:
@@ -98,14 +185,14 @@ class FallbackChain:
         return reply
 
     def _try_back(self, request: Request | None = None) -> None:
-        if self._client is (first := self._lineup[0]) or time.monotonic() < self._back_at:
+        if self._client is (first := self._chain[0]) or time.monotonic() < self._back_at:
             return
         window = self._clients.endpoint(first).context_window
         # Between turns, compression will make room. In the middle of one, the request has to fit as it is.
         if request is None or not window or estimate_request(request) < window * 0.8:
             self._use(first, "return", Notice(text=f"Trying {first.endpoint.name} again."))
 
-    def _line_up(self, endpoint: Endpoint | None, config: Config) -> None:
+    def _set_chain(self, endpoint: Endpoint | None, config: Config) -> None:
         endpoints, self._unusable = [endpoint] if endpoint else [], []
         for name in endpoint.fallbacks if endpoint else ():
             try:
@@ -115,11 +202,11 @@ class FallbackChain:
                 continue
             if all((other.identity, other.api_key) != (fallback.identity, fallback.api_key) for other in endpoints):
                 endpoints.append(fallback)
-        before, self._lineup = self._lineup, [self._clients.of(each, config) for each in endpoints]
-        if not self._lineup:
+        before, self._chain = self._chain, [self._clients.of(each, config) for each in endpoints]
+        if not self._chain:
             self._in_use = None
-        elif before != self._lineup:
-            self._use(self._lineup[0], "chosen")
+        elif before != self._chain:
+            self._use(self._chain[0], "chosen")
 
     def _use(
         self, client: ModelClient, cause: Literal["chosen", "failover", "return"], notice: Notice | None = None
@@ -142,7 +229,7 @@ class CurrentModel(FallbackChain):
         self._configured = ""
 
     def choose(self, config: Config, name: str = "") -> None:
-        """Raises `SettingsError`, and changes nothing, if the model cannot be used. Having none at all is allowed.
+        """Use the model of these settings, or none. Raises `SettingsError`, and changes nothing, if it is unusable.
 
         A model picked by `name` stays through later changes of the settings, until they name another.
         """
@@ -156,24 +243,24 @@ class CurrentModel(FallbackChain):
         except NoModel as error:
             self.problem = str(error)
         self._picked, self._configured = picked, config.settings.model
-        self._line_up(endpoint, config)
+        self._set_chain(endpoint, config)
         if name:
-            self._use(self._lineup[0], "chosen")
+            self._use(self._chain[0], "chosen")
         for role in Roles.model_fields:
             self._cast(role, config)
 
     def apply(self, event: Event) -> None:
-        """Take up what a stored session had learned."""
+        """Restore what a stored session had learned about its models."""
         self._clients.apply(event)
 
     async def close(self) -> None:
         await self._clients.close()
 
     def _cast(self, role: str, config: Config) -> None:
-        lineup = self._roles.pop(role, None) or FallbackChain(self._clients, role, self)
+        chain = self._roles.pop(role, None) or FallbackChain(self._clients, role, self)
         if name := getattr(config.settings.roles, role):
             try:
-                lineup._line_up(resolve(config, name), config)
-                self._roles[role] = lineup
+                chain._set_chain(resolve(config, name), config)
+                self._roles[role] = chain
             except SettingsError as error:
                 self._unusable.append(f"The {role} uses the main model, since {name} cannot be used. {error}")

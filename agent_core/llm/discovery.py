@@ -14,7 +14,7 @@ from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure, explain
 from jace.agent_core.llm.messages_wire import headers_for
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.windows import listing, window_in
 from jace.agent_core.settings.config import Config
 
@@ -38,7 +38,7 @@ class LocalServer:
 
 
 async def list_models(base_url: str, api_key: str = "", timeout: float = 15) -> list[ListedModel]:
-    """Raises `ModelError`, or `SettingsError` for a bad URL."""
+    """The models that a server offers. Raises `ModelError`, or `SettingsError` for a bad URL."""
     url, api_key = checked_url(base_url, "The address"), api_key.strip()
     series = provider_at(url) or GENERIC
     try:
@@ -61,7 +61,7 @@ def _client(url: str, api_key: str, seconds: float) -> "Client":
 
 
 async def _listing(client: "Client", url: str, api_key: str, speaks_messages: bool) -> list[dict[str, Any]]:
-    """An address does not say whether its server wants Anthropic's headers, but its refusal does."""
+    """List the models, and again with Anthropic's headers if the server's refusal asks for them."""
 
     async def get(path: str, headers: Mapping[str, str] | None = None) -> Any:
         return await asyncio.to_thread(client.page, path, headers)
@@ -78,7 +78,7 @@ async def _listing(client: "Client", url: str, api_key: str, speaks_messages: bo
 async def find_local(addresses: Mapping[str, str] | None = None) -> list[LocalServer]:
     """The servers that answer. `addresses` has base URLs by series; by default, those of the local rows."""
     if addresses is None:
-        addresses = {row.name: row.base_url for row in SERIES.values() if row.local}
+        addresses = {row.name: row.base_url for row in PROVIDERS.values() if row.local}
 
     async def probe(series: str, url: str) -> LocalServer | None:
         try:

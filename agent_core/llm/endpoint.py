@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.provider_spec import Images
+from jace.agent_core.llm.provider_spec import ImageLimits
 from jace.agent_core.settings.core_tables import Effort, WireName
 
 
@@ -26,11 +26,11 @@ class Endpoint:
     output_cap: int | None = None
     """The limit to ask for. None by default, since several providers count it against the window."""
     vision: bool | None = None
-    image_bytes: int = Images.size
+    image_bytes: int = ImageLimits.size
     """The most that one image file may weigh."""
-    image_pixels: int = Images.pixels
+    image_pixels: int = ImageLimits.pixels
     """The longest side of an image."""
-    image_types: tuple[str, ...] = Images.types
+    image_types: tuple[str, ...] = ImageLimits.types
     tools: bool = True
     price: Price | None = None
     """From the settings or the provider table. `catalogue.price_of` also knows those of genai-prices."""
@@ -40,10 +40,10 @@ class Endpoint:
     """Its provider's name in genai-prices."""
     wire: WireName = "chat"
     spare_wire: WireName | None = None
-    """The one to fall back on, should the server lack `wire`."""
+    """The protocol to fall back on, should the server lack `wire`."""
     effort: Effort = "auto"
     thinking: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """The fields that ask its series for that effort."""
+    """The request's fields that ask the provider for that effort."""
     fallbacks: tuple[str, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Fields added to each request."""

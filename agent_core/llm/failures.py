@@ -8,7 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.provider_spec import ErrorRule, Kind
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.subscriptions import plan_in_use, plan_of
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.redact import redact
@@ -23,7 +23,7 @@ class ModelError(JaceError):
     ) -> None:
         super().__init__(message)
         self.what = what or message
-        """Without the advice."""
+        """The message without its advice."""
         self.midway = midway
         """Part of a reply may have been shown."""
         self.kind = kind
@@ -110,7 +110,7 @@ def _innermost(body: Any) -> dict[str, Any]:
 
 
 def _retry_delay(fields: dict[str, Any]) -> float | None:
-    """Gemini names the wait in the body, as "39s", and sends no Retry-After."""
+    """The wait that an error's body names. Gemini writes it there, as "39s", and sends no Retry-After."""
     details = fields.get("details")
     for detail in details if isinstance(details, list) else ():
         if isinstance(detail, dict) and (delay := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)s", str(detail.get("retryDelay")))):
@@ -133,7 +133,7 @@ def _wording(fields: dict[str, Any]) -> str:
 
 def _kind(failure: Failure, series: str) -> Kind:
     codes = [str(failure.fields.get(name)) for name in ("code", "type", "status")]
-    for rule in (*SERIES.get(series, GENERIC).errors, *_RULES):
+    for rule in (*PROVIDERS.get(series, GENERIC).errors, *_RULES):
         coded = not rule.code or any(re.fullmatch(rule.code, code) for code in codes)
         if coded and re.search(rule.text, failure.text, re.IGNORECASE):
             return rule.kind
@@ -154,7 +154,7 @@ def _limit(failure: Failure) -> int | None:
 
 
 def describe(failure: Failure, endpoint: Endpoint, secrets: Iterable[str]) -> tuple[Kind, str]:
-    """Its kind, and what happened."""
+    """A failure's kind, and what happened, in words."""
     kind = failure.kind or _kind(failure, endpoint.series)
     what = "needs a key" if kind == "auth" and not endpoint.api_key else _WORDS[kind][0]
     if _OTHER_CLIENTS.search(failure.text):
@@ -195,7 +195,7 @@ def _account_advice(failure: Failure, kind: Kind, endpoint: Endpoint, usual: str
         where = [each for each in sold.urls if host_of(each) == host_of(url)] or sold.urls
         way_on = sold.terms if sold.excluded else f"To use it, set {setting} to {where[0]}."
         return f"{usual} A subscription to {sold.title} does not pay for requests at this address. {way_on}"
-    regions = plan.urls if plan and plan.urls else SERIES.get(endpoint.series, GENERIC).regions
+    regions = plan.urls if plan and plan.urls else PROVIDERS.get(endpoint.series, GENERIC).regions
     if key and (others := [each for each in regions if host_of(each) != host_of(url)]):
         return f"{usual} A key works in one region only: for another, set {setting} to {' or '.join(others)}."
     return usual

@@ -5,26 +5,26 @@ from typing import Literal
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-def mended(text: str) -> str:
+def whole_characters(text: str) -> str:
     """Join surrogate pairs, and replace a lone half, which no encoder takes."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-class Pieces:
+class TextPieces:
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._half = ""
 
     def add(self, piece: str) -> str:
-        """Returns what can be shown of it."""
+        """Take a piece, and return what can be shown of it."""
         self._parts.append(piece)
         piece, self._half = self._half + piece, ""
         if "\ud800" <= piece[-1:] <= "\udbff":
             piece, self._half = piece[:-1], piece[-1]
-        return mended(piece)
+        return whole_characters(piece)
 
     def __str__(self) -> str:
-        return mended("".join(self._parts))
+        return whole_characters("".join(self._parts))
 
 
 class ThinkTags:

@@ -13,13 +13,14 @@ from zlib import crc32
 from jace.agent_core.events.data import encode, parse_json
 from jace.agent_core.events.messages import Image, Message, Reply, ToolCall
 from jace.agent_core.llm.chat_messages import Json, wire_id, wire_name
-from jace.agent_core.llm.pictures import Pictures
+from jace.agent_core.llm.pictures import EncodedImages
 from jace.agent_core.llm.provider_spec import ProviderSpec
 
 THINKING = ("thinking", "redacted_thinking")
 
 
 def checksum(value: Any, before: int = 0) -> int:
+    """A checksum of the model, the tools, the system prompt and these messages."""
     return crc32(encode(value), before)
 
 
@@ -37,9 +38,9 @@ class Conversation:
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockTranslator:
     series: ProviderSpec
-    pictures: Pictures
+    pictures: EncodedImages
     tools: bool
     """The request offers tools. Without any, servers refuse past calls, so those go as text."""
     replays: bool
@@ -49,7 +50,7 @@ class Blocks:
     """The checksums of the replies whose thinking the server would not take back."""
 
     def conversation(self, messages: Iterable[Message], start: int) -> Conversation:
-        """`start` is the checksum of what precedes the messages."""
+        """The messages as blocks. `start` is the checksum of what precedes the messages."""
         done = Conversation([], start, [])
         for message in messages:
             role = "assistant" if message.role == "assistant" else "user"
@@ -123,5 +124,5 @@ class Blocks:
 
 
 def _said(text: str) -> list[Json]:
-    """The API refuses a block of white space."""
+    """A text block, unless it is only white space, which the API refuses."""
     return [text_block(text)] if text and not text.isspace() else []

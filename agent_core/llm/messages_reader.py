@@ -13,7 +13,7 @@ from jace.agent_core.llm.chat_messages import Json
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.fragments import mended
+from jace.agent_core.llm.fragments import whole_characters
 from jace.agent_core.llm.messages_blocks import THINKING
 from jace.agent_core.llm.tokens import estimate
 
@@ -21,8 +21,8 @@ _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inpu
 # A paused turn goes on once it is sent back, as one that was cut off does.
 _FINISHES = {"max_tokens": "length", "pause_turn": "length", "schema_enforcement_failed": "error"}
 
-Keep = Callable[[Reply, Sequence[Json]], Json]
-"""From a reply and its blocks up to the last thinking, to the reply's `extra`."""
+KeepThinking = Callable[[Reply, Sequence[Json]], Json]
+"""Makes a reply's `extra` from the reply and its blocks up to the last thinking."""
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _Block:
     closed: bool = False
 
     def layout(self) -> Json:
-        kind, written = self.opening["type"], mended("".join(self.pieces))
+        kind, written = self.opening["type"], whole_characters("".join(self.pieces))
         if kind == "thinking":
             return {"type": kind, "thinking": written, "signature": self.signature}
         if kind == "redacted_thinking":
@@ -43,7 +43,7 @@ class _Block:
 
 
 class MessagesReader(ChatReader):
-    def __init__(self, endpoint: Endpoint, names: Mapping[str, str], keep: Keep, emit: Emit) -> None:
+    def __init__(self, endpoint: Endpoint, names: Mapping[str, str], keep: KeepThinking, emit: Emit) -> None:
         super().__init__(endpoint, names, {}, emit)
         self._keep = keep
         self._blocks: dict[int, _Block] = {}
@@ -128,7 +128,7 @@ class MessagesReader(ChatReader):
         self._delta({"tool_calls": [{"index": index, "id": opening.get("id"), "function": function}]}, whole=False)
 
     def _add_counts(self, counts: Json) -> None:
-        """Counts are totals so far. Some servers know the input only at the end, and others repeat it there as zero."""
+        """Take a usage event's totals. Some servers know the input only at the end, and others send zero there."""
         has_input = any(counts.get(name) for name in _INPUT_COUNTS)
         self._counts |= {
             name: value

@@ -10,7 +10,7 @@ from jace.agent_core.llm import thinking
 from jace.agent_core.llm.chat_messages import Json, own_names, tool_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.messages_blocks import THINKING, Blocks, Conversation, checksum, text_block
+from jace.agent_core.llm.messages_blocks import THINKING, BlockTranslator, Conversation, checksum, text_block
 from jace.agent_core.llm.messages_reader import MessagesReader
 from jace.agent_core.llm.platforms import maker_of
 from jace.agent_core.llm.provider_spec import KnownModel
@@ -32,7 +32,7 @@ _ABOUT_THE_CAP = re.compile(r"max_(?:completion_)?tokens|completion|output token
 
 
 def headers_for(api_key: str) -> dict[str, str]:
-    """The key goes here as well as in `Authorization`: some servers read only one, and some only the other."""
+    """The API's headers. The key is here as well as in `Authorization`, since each server reads only one."""
     return {"anthropic-version": "2023-06-01", **({"x-api-key": api_key} if api_key else {})}
 
 
@@ -54,11 +54,11 @@ class MessagesWire(Wire):
         self._budget_needs_thinking = False
         self._refused: set[int] = set()
         self._refusals_of_thinking = 0
-        self._last: tuple[Request, Blocks, Conversation] | None = None
+        self._last: tuple[Request, BlockTranslator, Conversation] | None = None
         self._last_tools: tuple[object, list[Json]] = (None, [])
 
     def _fields(self) -> Json:
-        """Only the user's own: those in the provider table are for Chat Completions."""
+        """The user's own extra fields. Those in the provider table are for Chat Completions."""
         table = {**self._series.extra, **self._series.models.get(self._endpoint.model, KnownModel()).extra}
         return {name: value for name, value in self._endpoint.extra.items() if (name, value) not in table.items()}
 
@@ -138,10 +138,12 @@ class MessagesWire(Wire):
             self._last_tools = tools, written
         return list(self._last_tools[1])
 
-    def _translate(self, request: Request, tools: list[Json]) -> tuple[Request, Blocks, Conversation]:
+    def _translate(self, request: Request, tools: list[Json]) -> tuple[Request, BlockTranslator, Conversation]:
         self._pictures.load(request)
         replays = self._refusals_of_thinking < 2
-        blocks = Blocks(self._series, self._pictures, bool(tools), replays, self._needs_thinking, self._refused)
+        blocks = BlockTranslator(
+            self._series, self._pictures, bool(tools), replays, self._needs_thinking, self._refused
+        )
         start = checksum([self._endpoint.platform, self._endpoint.model, tools, request.system])
         self._last = request, blocks, blocks.conversation(request.messages, start)
         return self._last
@@ -173,7 +175,7 @@ class MessagesWire(Wire):
         return {**fields, "thinking": {**fields["thinking"], "budget_tokens": budget}}
 
     def _learn_path(self, text: str) -> RequestFix | None:
-        """Anthropic's own clients add `/v1`, so that is how vendors publish their addresses."""
+        """Add `/v1` to the path. Vendors publish their addresses without it, as Anthropic's clients add it."""
         has_version = re.search(r"/v\d\w*$", self._endpoint.base_url.partition("?")[0])
         if has_version or "model" in text or self.path.startswith("/v1"):
             return None
@@ -181,7 +183,7 @@ class MessagesWire(Wire):
         return RequestFix("has the Messages API under /v1")
 
     def _learn_refused_thinking(self) -> RequestFix | None:
-        """It may be another account's, and then new thinking is taken. After a second refusal none is sent."""
+        """Stop sending the thinking that was refused, and after a second refusal send none."""
         replayed = self._last[2].replayed if self._last else []
         if not replayed and not self._needs_thinking:
             return None

@@ -7,7 +7,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Image, Request
 
 
-class Pictures:
+class EncodedImages:
     def __init__(self, blobs: Callable[[str], bytes], vision: bool, bare: bool = False) -> None:
         self.vision = vision
         self._blobs = blobs
@@ -26,16 +26,16 @@ class Pictures:
         return any(self._data.values())
 
     def leave_out(self) -> None:
-        """After a refusal that names no image: all but the newest, or the newest if it was the only one."""
+        """Drop images after a refusal that names none: all but the newest, or the newest if it is alone."""
         sent = [image for image, data in self._data.items() if data]
         self._refused.update(sent[:-1] or sent)
 
     def base64(self, image: Image) -> str:
-        """Empty for one that cannot be sent."""
+        """The image as base64, or empty if it cannot be sent."""
         return self._data.get(image, "")
 
     def url(self, image: Image) -> str:
-        """Empty for one that cannot be sent."""
+        """The image as a data URL, or empty if it cannot be sent."""
         data = self.base64(image)
         return data if self._bare or not data else f"data:{image.media_type};base64,{data}"
 

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at, provider_at
 from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.subscriptions import models_at
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Platform, Wire
@@ -14,8 +14,8 @@ from jace.agent_core.settings.keys import dotted
 
 
 @dataclass(frozen=True)
-class Place:
-    """A platform with its blanks filled in."""
+class PlatformAccess:
+    """A platform's address, key and provider, from the settings and the defaults."""
 
     name: str
     series: ProviderSpec | None
@@ -53,14 +53,14 @@ def _own_key(config: Config, series: ProviderSpec | None, url: str) -> tuple[str
 
 def _place(
     config: Config, name: str, series: ProviderSpec | None, url: str, key: str, key_setting: str, wire: Wire
-) -> Place:
+) -> PlatformAccess:
     if not key.strip():
         key_setting, key = _own_key(config, series, url) or (key_setting, "")
     model = (variable(config, series, "MODEL")[1] or next(iter(models_at(url)), series.default_model)) if series else ""
-    return Place(name, series, url, key.strip(), key_setting, model, wire)
+    return PlatformAccess(name, series, url, key.strip(), key_setting, model, wire)
 
 
-def direct(config: Config) -> Place:
+def direct(config: Config) -> PlatformAccess:
     """The server that the top-level `base_url` names."""
     url = checked_url(config.settings.base_url, "base_url (JACE_BASE_URL)")
     series = provider_at(url)
@@ -69,7 +69,7 @@ def direct(config: Config) -> Place:
 
 
 def exists(config: Config, name: str) -> bool:
-    return name in config.settings.platforms or name in SERIES
+    return name in config.settings.platforms or name in PROVIDERS
 
 
 def _unknown(setting: str, value: str, known: list[str]) -> SettingsError:
@@ -78,15 +78,15 @@ def _unknown(setting: str, value: str, known: list[str]) -> SettingsError:
     return SettingsError(f"{setting} is {value!r}, which Jace does not know. {fix}")
 
 
-def platform(config: Config, name: str, setting: str = "The platform") -> Place:
+def platform(config: Config, name: str, setting: str = "The platform") -> PlatformAccess:
     """A table under [platforms], or a series."""
     if not exists(config, name):
-        raise _unknown(setting, name, [*config.settings.platforms, *SERIES])
+        raise _unknown(setting, name, [*config.settings.platforms, *PROVIDERS])
     config.check_platform(name)
     table = config.settings.platforms.get(name) or Platform()
-    if table.series and table.series not in SERIES:
-        raise _unknown(f"platforms.{name}.series", table.series, list(SERIES))
-    series = SERIES.get(table.series or name)
+    if table.series and table.series not in PROVIDERS:
+        raise _unknown(f"platforms.{name}.series", table.series, list(PROVIDERS))
+    series = PROVIDERS.get(table.series or name)
     url_setting, url = f"platforms.{name}.base_url", table.base_url
     if series and not url:
         url_setting, url = variable(config, series, "BASE_URL")
@@ -103,14 +103,14 @@ def mentioned(config: Config) -> list[str]:
     by_variable = [
         row.name
         for suffix in ("MODEL", "API_KEY", "BASE_URL")
-        for row in SERIES.values()
+        for row in PROVIDERS.values()
         if variable(config, row, suffix)[1]
     ]
     return list(dict.fromkeys([*config.settings.platforms, *by_variable]))
 
 
-def usable(config: Config) -> dict[str, Place]:
-    """Those of them that have an address and, where one is needed, a key."""
+def usable(config: Config) -> dict[str, PlatformAccess]:
+    """The mentioned platforms that have an address and, where one is needed, a key."""
     places = {}
     for name in mentioned(config):
         try:
@@ -122,24 +122,24 @@ def usable(config: Config) -> dict[str, Place]:
     return places
 
 
-def preferred(config: Config) -> dict[str, Place]:
+def preferred(config: Config) -> dict[str, PlatformAccess]:
     """The usable platforms that serve where none is named: all but the secondary ones known by a key alone, if any."""
     places = usable(config)
 
     def by_key_alone(name: str) -> bool:
-        if name in config.settings.platforms or not SERIES[name].secondary:
+        if name in config.settings.platforms or not PROVIDERS[name].secondary:
             return False
-        return not any(variable(config, SERIES[name], suffix)[1] for suffix in ("MODEL", "BASE_URL"))
+        return not any(variable(config, PROVIDERS[name], suffix)[1] for suffix in ("MODEL", "BASE_URL"))
 
     return {name: place for name, place in places.items() if not by_key_alone(name)} or places
 
 
 def maker_of(model: str) -> ProviderSpec | None:
     """The provider whose model ids look like this one."""
-    return next((row for row in SERIES.values() if model.lower().startswith(row.prefixes)), None)
+    return next((row for row in PROVIDERS.values() if model.lower().startswith(row.prefixes)), None)
 
 
-def dialect(place: Place, model: str) -> ProviderSpec:
+def dialect(place: PlatformAccess, model: str) -> ProviderSpec:
     if place.series:
         return place.series
     maker = maker_of(model)

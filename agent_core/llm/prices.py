@@ -12,7 +12,7 @@ _TICKS_PER_DOLLAR = 1e10
 
 @dataclass(frozen=True)
 class Price:
-    """For a million tokens."""
+    """A model's prices for a million tokens."""
 
     input: float
     cached: float

@@ -5,7 +5,7 @@ from typing import Literal
 
 from jace.agent_core.llm.call_formats import THINK_ENDS
 
-Lead = Literal["quotes", "unsure", "neutral", "announces"]
+Preamble = Literal["quotes", "unsure", "neutral", "announces"]
 """What the text before some markup says about it."""
 
 _REMEMBERED = 2000
@@ -70,7 +70,7 @@ class Prose:
     def at_line_start(self) -> bool:
         return not self._line or self._line.isspace()
 
-    def lead(self) -> Lead:
+    def lead(self) -> Preamble:
         if self._quoting():
             return "quotes"
         line = self._line[-_REMEMBERED:]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.thinking import NO_SWITCH, Switch
+from jace.agent_core.llm.thinking import NO_SWITCH, ThinkingSwitch
 from jace.agent_core.settings.core_tables import WireName
 
 Kind = Literal[
@@ -24,7 +24,7 @@ class KnownModel:
     prices: tuple[Price, ...] = ()
     """Only those that genai-prices lacks, one for each currency."""
     extra: Mapping[str, Any] = field(default_factory=dict)
-    thinking: Switch | None = None
+    thinking: ThinkingSwitch | None = None
     """Where it differs from the series'."""
     wire: WireName | None = None
     """The only one on which it takes tools and thinks."""
@@ -34,8 +34,8 @@ class KnownModel:
 
 
 @dataclass(frozen=True)
-class Images:
-    """The defaults suit every provider that publishes no limits."""
+class ImageLimits:
+    """A provider's limits on images. The defaults suit every provider that publishes none."""
 
     size: int = 3_750_000
     """In bytes; as base64, that is 5 MB."""
@@ -56,6 +56,8 @@ class ErrorRule:
 
 @dataclass(frozen=True)
 class ProviderSpec:
+    """One row of the provider table. Settings call it a series."""
+
     name: str
     title: str
     base_url: str = ""
@@ -84,7 +86,7 @@ class ProviderSpec:
 
     wire: WireName = "chat"
     """On its own hosts. A gateway is asked by Chat Completions, unless Claude would lose its cache by that."""
-    thinking: Switch = NO_SWITCH
+    thinking: ThinkingSwitch = NO_SWITCH
     replay: Replay = "echo"
     reasoning_field: str = "reasoning_content"
     signed_calls: bool = False
@@ -94,7 +96,7 @@ class ProviderSpec:
     output_field: str = "max_tokens"
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Added to every request, until the server refuses one by name."""
-    images: Images = field(default_factory=Images)
+    images: ImageLimits = field(default_factory=ImageLimits)
     errors: tuple[ErrorRule, ...] = ()
     """Tried before the rules that hold everywhere."""
 
@@ -103,7 +105,7 @@ class ProviderSpec:
         return tuple(name.removesuffix("API_KEY") + suffix for name in self.key_variables)
 
     def currency_at(self, host: str) -> str | None:
-        """`None` for a host that is not the provider's."""
+        """The currency that a host bills in, or `None` if it is not the provider's."""
         for own, currency in self.hosts.items():
             if host == own or (own.startswith(".") and host.endswith(own)):
                 return currency

@@ -1,10 +1,10 @@
 """The provider table. A new provider is one row; of several with a key, the first is the default."""
 
 from jace.agent_core.llm import known_models, thinking
-from jace.agent_core.llm.provider_spec import ErrorRule, Images, KnownModel, ProviderSpec
+from jace.agent_core.llm.provider_spec import ErrorRule, ImageLimits, KnownModel, ProviderSpec
 
 _GLM_THINKING = {"thinking": {"type": "enabled", "clear_thinking": False}}
-_WEB_IMAGES = Images(types=("image/png", "image/jpeg", "image/webp"))
+_WEB_IMAGES = ImageLimits(types=("image/png", "image/jpeg", "image/webp"))
 
 _ROWS = (
     ProviderSpec(
@@ -21,7 +21,7 @@ _ROWS = (
         catalogue={"USD": "zai", "CNY": "zhipuai"},
         thinking=thinking.toggle(_GLM_THINKING, {"thinking": {"type": "disabled"}}),
         extra={**_GLM_THINKING, "tool_stream": True},
-        images=Images(pixels=6000, bare=True),
+        images=ImageLimits(pixels=6000, bare=True),
         errors=(
             ErrorRule("overflow", code="1261"),
             ErrorRule("balance", code="1113|130[89]|131[0-9]|132[01]"),
@@ -175,7 +175,7 @@ _ROWS = (
         cache_marks="claude",
         wire="messages",
         # With over twenty images in a request, it takes none larger.
-        images=Images(pixels=2000, types=_WEB_IMAGES.types),
+        images=ImageLimits(pixels=2000, types=_WEB_IMAGES.types),
         unions=True,
     ),
     ProviderSpec(
@@ -332,5 +332,5 @@ _ROWS = (
     ),
 )
 
-SERIES: dict[str, ProviderSpec] = {row.name: row for row in _ROWS}
-GENERIC = SERIES["generic"]
+PROVIDERS: dict[str, ProviderSpec] = {row.name: row for row in _ROWS}
+GENERIC = PROVIDERS["generic"]

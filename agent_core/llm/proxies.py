@@ -28,7 +28,10 @@ class Proxy:
 
     @classmethod
     def parse(cls, source: str, text: str) -> "Proxy":
-        """Raises `httpx2.ProxyError`, which does not quote the text, since that may hold a password."""
+        """Read a proxy's address.
+
+        Raises `httpx2.ProxyError`, which does not quote the text, since that may hold a password.
+        """
         text = text.strip()
         with suppress(httpx2.InvalidURL, ValueError):
             url = httpx2.URL(text if "://" in text else f"http://{text}")
@@ -68,14 +71,14 @@ def exemptions() -> list[str]:
 
 
 def proxy_for(url: httpx2.URL) -> Proxy | None:
-    """`None` for a request that goes directly, as all to this machine do."""
+    """The proxy for a URL, or `None` if the request goes directly, as all to this machine do."""
     if is_loopback(str(url)) or any(_exempts(entry, url) for entry in exemptions()):
         return None
     return proxy_of(url.scheme)
 
 
 def _exempts(entry: str, url: httpx2.URL) -> bool:
-    """An entry is `*`, an address, a network, or a domain with its subdomains. A scheme or a port narrows it."""
+    """Whether an entry of NO_PROXY covers a URL: `*`, an address, a network, or a domain with its subdomains."""
     entry = entry.removeprefix(f"{url.scheme}://").removesuffix("/")
     host = entry.removesuffix(f":{url.port or _PORTS.get(url.scheme)}").strip("[]")
     if host == "*":

@@ -14,7 +14,7 @@ _KEPT = 2 * DATA_CHARACTERS
 
 
 class Looping(Exception):
-    """Raised into the stream's reader, which closes the connection and bills what came."""
+    """A reply repeats itself. It is raised into the stream's reader, which closes the connection."""
 
     def __init__(self, passage: str) -> None:
         super().__init__(f"The model kept repeating itself ({one_line(passage, 60)!r}), so its reply was cut off.")
@@ -28,7 +28,7 @@ class Repetition:
         self._new = ""
 
     def add(self, piece: str, in_call: bool) -> None:
-        """Raises `Looping`. It looks at fixed places, so the size of the pieces makes no difference."""
+        """Take a piece of text, and raise `Looping` if it repeats. The size of the pieces makes no difference."""
         self._new += piece
         if len(self._new) < _STRIDE:
             return
@@ -64,6 +64,6 @@ class Repetition:
 
 
 def _from_its_start(passage: str) -> str:
-    """The passage was found from wherever the stream stood, perhaps the middle of a word."""
+    """The passage from its real start, since it may have been found from the middle of a word."""
     found = re.search(r"[.!?]\s|[\n。]", passage + passage[:1])
     return passage[found.end() :] + passage[: found.end()] if found else passage

@@ -1,4 +1,4 @@
-"""Stands between a model and its listeners, on any wire, and puts right what models and their servers get wrong.
+"""Corrects a reply, on any wire, before its listeners get it: calls written as text, stray reasoning and loops.
 
 It turns calls in the text into proper calls, moves reasoning out of the answer, and cuts a reply that loops.
 """
@@ -15,9 +15,16 @@ from jace.agent_core.events import CallDelta, DeltasWithdrawn, Emit, Event, Reas
 from jace.agent_core.events.messages import Reply, Request, ToolCall
 from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.call_formats import CHANNELS
-from jace.agent_core.llm.call_parser import SchemaOf, Starts
+from jace.agent_core.llm.call_parser import CallStarts, SchemaOf
 from jace.agent_core.llm.repetition import Repetition
-from jace.agent_core.llm.text_calls import Gate, Setting, opens_channel, read_reasoning, read_text, split_reasoning
+from jace.agent_core.llm.text_calls import (
+    ReplyContext,
+    TextHolder,
+    opens_channel,
+    read_reasoning,
+    read_text,
+    split_reasoning,
+)
 from jace.agent_core.llm.tool_aliases import aliases_of
 
 _THINKS_FIRST = "reasoning_in_text"
@@ -29,7 +36,7 @@ _WAS_REASONING = "The text above was the model's reasoning, not its answer."
 
 
 class ReplyFilter:
-    """For one request. Give the model `emit`, which raises `Looping`, and pass its reply through `finish`."""
+    """Filters one request's reply. Give the model `emit`, and pass its reply through `finish`."""
 
     def __init__(
         self,
@@ -45,7 +52,7 @@ class ReplyFilter:
         """
         schemas = {tool.name: tool.parameters for tool in request.tools}
         schema_of = schema_of or (lambda name: schemas.get(name, {}))
-        self._setting = Setting(_starts_for((*schemas, *names)), schema_of, request.messages)
+        self._setting = ReplyContext(_starts_for((*schemas, *names)), schema_of, request.messages)
         self._emit = emit
         self._before = before
         last = next((message for message in reversed(request.messages) if message.role == "assistant"), None)
@@ -53,8 +60,8 @@ class ReplyFilter:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._text = Gate(self._setting.starts, self._before, splits=True)
-        self._reasoning = Gate(self._setting.starts)
+        self._text = TextHolder(self._setting.starts, self._before, splits=True)
+        self._reasoning = TextHolder(self._setting.starts)
         self._text_loop, self._reasoning_loop = Repetition(self._before), Repetition(reasoning=True)
         self._opening: str | None = ""
         """The first characters of the text, until it is clear that they open no channel."""
@@ -116,7 +123,7 @@ class ReplyFilter:
             self._emit(CallDelta(name="", characters=len(gate.held)))
 
     def _end_reasoning(self, answer: str) -> None:
-        """A lone `</think>` has come. After reasoning that was marked as such, it is left to `finish`."""
+        """Handle a lone `</think>`. After reasoning that was marked as such, it is left to `finish`."""
         thought = "".join(self._text.shown)
         if self._has_reasoning and thought.strip():
             self._text.answer, self._text.closed = None, True
@@ -124,7 +131,7 @@ class ReplyFilter:
         if thought.strip() and not self._text_is_reasoning:
             self._emit(DeltasWithdrawn(note=_WAS_REASONING))
             self._emit(ReasoningDelta(text=thought))
-        self._text, self._text_is_reasoning = Gate(self._setting.starts, self._before), False
+        self._text, self._text_is_reasoning = TextHolder(self._setting.starts, self._before), False
         self._has_reasoning = self._trims = True
         self._add_text(answer)
 
@@ -132,7 +139,7 @@ class ReplyFilter:
         if self._reasoning.held:
             shown = "".join(self._reasoning.shown)
             whole = read_reasoning(shown + self._reasoning.held, self._setting, "").text
-            self._reasoning = Gate(self._setting.starts)
+            self._reasoning = TextHolder(self._setting.starts)
             if rest := whole[len(shown) :]:
                 self._emit(ReasoningDelta(text=rest))
 
@@ -150,14 +157,14 @@ class ReplyFilter:
 
 
 @lru_cache(maxsize=16)
-def _starts_for(tools: tuple[str, ...]) -> Starts:
+def _starts_for(tools: tuple[str, ...]) -> CallStarts:
     aliases = [aliases_of(tool) for tool in tools]
     others = {name for each in aliases for name in (*each.claude, *each.others, *each.implied)}
-    return Starts({*tools, *others, *map(str.lower, others)})
+    return CallStarts({*tools, *others, *map(str.lower, others)})
 
 
 def _not_among(found: Iterable[ToolCall], proper: Iterable[ToolCall]) -> list[ToolCall]:
-    """Some servers read a call and leave its text in the reply too."""
+    """The calls in the text that the server has not also sent as proper calls."""
 
     def meaning(call: ToolCall) -> tuple[str, dict[str, str]]:
         return call.name, {key: str(value).strip() for key, value in json.loads(replayable(call.arguments)).items()}

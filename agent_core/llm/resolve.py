@@ -9,10 +9,10 @@ from jace.agent_core.llm import platforms
 from jace.agent_core.llm import subscriptions as plans
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.platforms import Place
+from jace.agent_core.llm.platforms import PlatformAccess
 from jace.agent_core.llm.prices import Price
 from jace.agent_core.llm.provider_spec import KnownModel, ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Model, WireName
@@ -24,7 +24,7 @@ _HOW = (
 
 
 def resolve(config: Config, name: str = "") -> Endpoint:
-    """`name` is a [models] table, a platform or series, `platform/model`, or a model id. Default: the settings'."""
+    """The endpoint for a [models] table, a platform, `platform/model` or a model id; by default the settings'."""
     name = name.strip()
     endpoint = _named(config, name) if name else _configured(config)
     if config.settings.context_window:
@@ -102,7 +102,7 @@ def _names_a_maker(config: Config, head: str) -> bool:
     series = [place.series for place in platforms.preferred(config).values()]
     if len(series) != 1 or not series[0] or series[0].local or not series[0].slashed_ids:
         return False
-    return head not in platforms.mentioned(config) and bool(SERIES[head].prefixes)
+    return head not in platforms.mentioned(config) and bool(PROVIDERS[head].prefixes)
 
 
 def _leaves_base_url(config: Config, name: str, head: str, model: str) -> bool:
@@ -122,7 +122,7 @@ def _leaves_base_url(config: Config, name: str, head: str, model: str) -> bool:
     return listed and not platforms.dialect(server, name).slashed_ids
 
 
-def _home_of(config: Config, model: str) -> Place:
+def _home_of(config: Config, model: str) -> PlatformAccess:
     """The platform for a bare model id."""
     places = platforms.preferred(config)
     for place in places.values():
@@ -144,7 +144,7 @@ def _home_of(config: Config, model: str) -> Place:
     return current
 
 
-def _on(config: Config, place: Place, model: str) -> Endpoint:
+def _on(config: Config, place: PlatformAccess, model: str) -> Endpoint:
     model = model or place.default_model
     if not model:
         variable = f", or set {place.series.variables('MODEL')[0]}" if place.series else ""
@@ -158,7 +158,7 @@ def _table(config: Config, name: str) -> Endpoint:
     return _endpoint(config, place, table.id or name, name, table)
 
 
-def _adjustment(config: Config, place: Place, model: str, name: str) -> Model:
+def _adjustment(config: Config, place: PlatformAccess, model: str, name: str) -> Model:
     tables = (config.settings.models.get(each) for each in (name, model, place.name))
     return next((table for table in tables if table and not table.platform), Model())
 
@@ -189,7 +189,7 @@ def _wires(series: ProviderSpec, known: KnownModel, url: str) -> tuple[WireName,
     return known.wire or "chat", known.spare_wire
 
 
-def _endpoint(config: Config, place: Place, model: str, name: str, table: Model | None = None) -> Endpoint:
+def _endpoint(config: Config, place: PlatformAccess, model: str, name: str, table: Model | None = None) -> Endpoint:
     if place.lacks_key:
         raise SettingsError(f"{place.name} needs a key. Set {place.key_setting}, or run jace-tui to connect it.")
     table = table or _adjustment(config, place, model, name)

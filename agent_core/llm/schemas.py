@@ -18,7 +18,9 @@ _IMPLIED = {"properties": "object", "items": "array", "prefixItems": "array", "m
 
 
 def portable(tool: ToolSchema, unions: bool = False) -> ToolSchema:
-    """Without references, and an object at the top. Without `unions`, each value also has exactly one type,
+    """The schema in the form that providers take.
+
+    Without references, and an object at the top. Without `unions`, each value also has exactly one type,
     and an object of free form is a string that holds its JSON.
 
     What the schema can no longer say moves into descriptions. Whoever runs the tool still checks the arguments.
@@ -96,7 +98,7 @@ def target_of(reference: str, root: Schema) -> Schema:
 
 
 def _free_objects_as_text(schema: Schema) -> Schema:
-    """A provider that holds the model to the schema lets it write only `{}` for an object with no properties."""
+    """Ask for JSON text in place of an object with no properties, which some providers fill with `{}`."""
     if "items" in schema:
         return schema | {"items": _free_objects_as_text(schema["items"])}
     if properties := schema.get("properties"):
@@ -107,7 +109,7 @@ def _free_objects_as_text(schema: Schema) -> Schema:
 
 
 def _single(done: Schema, source: Schema) -> Schema:
-    """With one type, and with an `enum` only of strings."""
+    """The schema with one type, and with an `enum` only of strings."""
     values = [source["const"]] if "const" in source else _listed(done.pop("enum", None))
     values = [value for value in values if value is not None]
     named = done.get("type")
@@ -128,7 +130,7 @@ def _single(done: Schema, source: Schema) -> Schema:
 
 
 def _either(options: list[Schema]) -> Schema:
-    """Objects are merged and so are enums. Of different types the first stays, and the rest are described."""
+    """One schema for several: objects and enums are merged, and of other types the first stays."""
     options = [option for option in options if option.get("type") != "null"] or options
     first = dict(options[0])
     alike = [option for option in options if option.get("type") == first.get("type")]

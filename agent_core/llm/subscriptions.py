@@ -9,7 +9,7 @@ from jace.agent_core.llm.provider_spec import KnownModel
 
 
 @dataclass(frozen=True)
-class Plan:
+class SubscriptionPlan:
     title: str
     series: str
     urls: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Plan:
         return bool(self.key_prefix) and key.startswith(self.key_prefix)
 
 
-CLAUDE = Plan(
+CLAUDE = SubscriptionPlan(
     "a Claude subscription",
     "anthropic",
     key_prefix="sk-ant-oat",
@@ -42,7 +42,7 @@ CLAUDE = Plan(
 )
 PLANS = (
     CLAUDE,
-    Plan(
+    SubscriptionPlan(
         "the GLM Coding Plan",
         "glm",
         address=r"(?:bigmodel\.cn|z\.ai)/api/coding/",
@@ -50,7 +50,7 @@ PLANS = (
         "Use pay-as-you-go credit, at /api/paas/v4.",
         excluded=True,
     ),
-    Plan(
+    SubscriptionPlan(
         "the Kimi Code plan",
         "kimi",
         ("https://api.kimi.com/coding/v1",),
@@ -61,7 +61,7 @@ PLANS = (
         excluded=True,
         models=known_models.KIMI_PLAN,
     ),
-    Plan(
+    SubscriptionPlan(
         "Alibaba's Coding or Token Plan",
         "dashscope",
         ("https://coding-intl.dashscope.aliyuncs.com/v1", "https://coding.dashscope.aliyuncs.com/v1"),
@@ -70,17 +70,17 @@ PLANS = (
         "The terms of Alibaba's plans allow interactive use only. For scripts, jace -p and jace serve, "
         "use a pay-as-you-go key.",
     ),
-    Plan(
+    SubscriptionPlan(
         "the Step Plan",
         "step",
         ("https://api.stepfun.com/step_plan/v1", "https://api.stepfun.ai/step_plan/v1"),
         r"/step_plan\b",
     ),
-    Plan("MiniMax's Token Plan", "minimax", key_prefix="sk-cp-"),
+    SubscriptionPlan("MiniMax's Token Plan", "minimax", key_prefix="sk-cp-"),
 )
 
 
-def plan_in_use(base_url: str, api_key: str) -> Plan | None:
+def plan_in_use(base_url: str, api_key: str) -> SubscriptionPlan | None:
     """The plan that the address or the key belongs to."""
     return next((plan for plan in PLANS if plan.serves(base_url) or plan.issued(api_key)), None)
 
@@ -90,6 +90,6 @@ def models_at(base_url: str) -> Mapping[str, KnownModel]:
     return next((plan.models for plan in PLANS if plan.serves(base_url)), {})
 
 
-def plan_of(series: str) -> Plan | None:
+def plan_of(series: str) -> SubscriptionPlan | None:
     """The plan that a provider sells."""
     return next((plan for plan in PLANS if plan.series == series), None)

@@ -7,7 +7,7 @@ from jace.agent_core.llm.chat_messages import Json
 
 
 def alternating(messages: Iterable[Json]) -> list[Json]:
-    """User and assistant take turns. As in Mistral's templates, tool calls and their results count for neither."""
+    """Make user and assistant take turns. As in Mistral's templates, calls and results count for neither."""
     shaped: list[Json] = []
     for message in messages:
         role, last = message["role"], shaped[-1]["role"] if shaped else "system"

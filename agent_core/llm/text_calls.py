@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jace.agent_core.events.messages import Message, ToolCall
 from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
-from jace.agent_core.llm.call_parser import Block, SchemaOf, Starts, end_of_broken, is_mention, read_block
-from jace.agent_core.llm.prose import Lead, Prose, explains
+from jace.agent_core.llm.call_parser import CallBlock, CallStarts, SchemaOf, end_of_broken, is_mention, read_block
+from jace.agent_core.llm.prose import Preamble, Prose, explains
 
 _PLACES = re.compile(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
 """Markup may start at the last character of each match."""
@@ -20,15 +20,15 @@ _LINE_PREFIX = 200
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What is known before a reply arrives."""
+class ReplyContext:
+    """What is known about a reply before it arrives."""
 
-    starts: Starts
+    starts: CallStarts
     schema_of: SchemaOf
     messages: tuple[Message, ...]
 
 
-class Reading(NamedTuple):
+class ReadText(NamedTuple):
     text: str
     """Without the markup of calls that were made or lost."""
     calls: tuple[ToolCall, ...] = ()
@@ -36,10 +36,10 @@ class Reading(NamedTuple):
     """It holds a call that is cut off or cannot be read, or that may only be an example."""
 
 
-class Gate:
-    """Lets a stream through up to the first place that may be a call. The rest waits for the end of the reply."""
+class TextHolder:
+    """Passes a stream on up to the first place that may be a call. The rest waits for the end of the reply."""
 
-    def __init__(self, starts: Starts, before: str = "", splits: bool = False) -> None:
+    def __init__(self, starts: CallStarts, before: str = "", splits: bool = False) -> None:
         self.shown: list[str] = []
         self.closed = False
         self.answer: str | None = None
@@ -80,7 +80,7 @@ class Gate:
         return True
 
 
-def split_reasoning(text: str, setting: Setting, before: str, *, unopened: bool) -> tuple[str, str]:
+def split_reasoning(text: str, setting: ReplyContext, before: str, *, unopened: bool) -> tuple[str, str]:
     """The reasoning that a server left in the text, and the rest. `unopened` allows for a lone `</think>`."""
     if opens_channel(text) and not Prose(before).fenced:
         return _channels(text)
@@ -94,48 +94,50 @@ def opens_channel(text: str) -> bool:
     return text.lstrip().startswith(tuple(opening for opening, _, _ in CHANNELS))
 
 
-def read_text(text: str, setting: Setting, model: str, before: str = "") -> Reading:
-    """A model stops when it has made its calls, so markup counts as a call only in a text that ends with it."""
+def read_text(text: str, setting: ReplyContext, model: str, before: str = "") -> ReadText:
+    """Find the calls in an answer. Markup is a call only if the text ends with it, as a model stops there."""
     found = _candidates(text, setting, model, before)
     if not found:
-        return Reading(text)
+        return ReadText(text)
     *earlier, (last, last_lead) = found
     blocks = [block for block, _ in found]
     if rest := text[last.end :].strip():
         is_prose = not rest.startswith(tuple("<[]{}")) and explains(_without(text, blocks))
         if is_prose and all(lead != "announces" for _, lead in found):
-            return Reading(text)
+            return ReadText(text)
     elif (
         last_lead != "unsure"
         and all(lead == "announces" for _, lead in earlier)
         and not any(block.broken for block in blocks)
     ):
-        return Reading(_without(text, blocks), tuple(call for block in blocks for call in block.calls))
+        return ReadText(_without(text, blocks), tuple(call for block in blocks for call in block.calls))
     # What follows a call that never ran is made up, such as its result.
-    return Reading(text[: found[0][0].start].rstrip(), lost=True)
+    return ReadText(text[: found[0][0].start].rstrip(), lost=True)
 
 
-def read_reasoning(text: str, setting: Setting, model: str) -> Reading:
-    """Only the calls at its very end were made. Earlier ones were considered."""
+def read_reasoning(text: str, setting: ReplyContext, model: str) -> ReadText:
+    """Find the calls at the very end of some reasoning. Earlier ones were only considered."""
     found = _candidates(text, setting, model, "")
     if not found:
-        return Reading(text)
+        return ReadText(text)
     last, lead = found[-1]
     rest = _without(text, [block for block, _ in found])
     if text[last.end :].strip():
-        return Reading(rest)
-    return Reading(rest, lost=True) if last.broken or lead == "unsure" else Reading(rest, tuple(last.calls))
+        return ReadText(rest)
+    return ReadText(rest, lost=True) if last.broken or lead == "unsure" else ReadText(rest, tuple(last.calls))
 
 
-def _candidates(text: str, setting: Setting, model: str, before: str) -> list[tuple[Block, Lead]]:
-    found: list[tuple[Block, Lead]] = []
+def _candidates(text: str, setting: ReplyContext, model: str, before: str) -> list[tuple[CallBlock, Preamble]]:
+    found: list[tuple[CallBlock, Preamble]] = []
     for _, block, lead, _ in _scan(text, setting, model, before):
         if block and lead != "quotes":
             found.append((block, lead))
     return found
 
 
-def _scan(text: str, setting: Setting, model: str, before: str) -> Iterator[tuple[int, Block | None, Lead, Prose]]:
+def _scan(
+    text: str, setting: ReplyContext, model: str, before: str
+) -> Iterator[tuple[int, CallBlock | None, Preamble, Prose]]:
     """Each block of markup outside fences, and each `</think>` outside those blocks, with the prose before it."""
     prose, fed, skipped = Prose(before), 0, 0
     for at in _places(text):
@@ -166,7 +168,7 @@ def _places(text: str) -> Iterable[int]:
     return (found.end() - 1 for found in _PLACES.finditer(text))
 
 
-def _starts_at(starts: Starts, prose: Prose, text: str, at: int) -> str:
+def _starts_at(starts: CallStarts, prose: Prose, text: str, at: int) -> str:
     if prose.fenced or not (text[at] in "<[]{" or prose.at_line_start or text.startswith("assistantcommentary", at)):
         return "no"
     return starts.at(text, at)
@@ -180,7 +182,7 @@ def _is_cut_tag(rest: str) -> bool:
     return rest.startswith(("<", "]<", "[TOOL_")) and len(rest.strip()) >= _SHORTEST_CUT_TAG
 
 
-def _is_echo(text: str, block: Block, messages: Iterable[Message]) -> bool:
+def _is_echo(text: str, block: CallBlock, messages: Iterable[Message]) -> bool:
     """Whether the model has read one of these calls in a file, a tool's result or the user's message."""
     sources = [text[block.start : block.end]] if block.broken else block.sources
     # A few characters of a tag that was cut off are found in many a text.
@@ -206,7 +208,7 @@ def _holds(text: str, lines: list[str]) -> bool:
     return False
 
 
-def _without(text: str, blocks: list[Block]) -> str:
+def _without(text: str, blocks: list[CallBlock]) -> str:
     starts, ends = [block.start for block in blocks], [block.end for block in blocks]
     first, *others = (text[start:end] for start, end in zip([0, *ends], [*starts, len(text)], strict=True))
     return "".join([first, *(f"{other.strip()}\n\n" for other in others if other.strip())]).rstrip()

@@ -7,8 +7,8 @@ from typing import Any
 from jace.agent_core.settings.core_tables import Effort
 
 Fields = Mapping[str, Any]
-Switch = Callable[[Effort], Fields]
-"""From an effort to the fields of a request. It is not asked about `auto`."""
+ThinkingSwitch = Callable[[Effort], Fields]
+"""Gives the fields of a request for an effort other than `auto`."""
 
 _LADDER = ("none", "low", "medium", "high", "max")
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_384, "max": 31_999}
@@ -24,11 +24,11 @@ def nearest(effort: Effort, offered: tuple[str, ...] = _LADDER) -> str:
     return next((level for level in wanted if level in offered), offered[-1])
 
 
-def levels(*offered: str) -> Switch:
+def levels(*offered: str) -> ThinkingSwitch:
     return lambda effort: {"reasoning_effort": nearest(effort, offered)}
 
 
-def toggle(on: Fields, off: Fields) -> Switch:
+def toggle(on: Fields, off: Fields) -> ThinkingSwitch:
     return lambda effort: off if effort == "off" else on
 
 
@@ -40,7 +40,7 @@ def openrouter(effort: Effort) -> Fields:
     return {"reasoning": {"effort": nearest(effort, _LADDER[:-1])}}
 
 
-def claude(model: str) -> Switch:
+def claude(model: str) -> ThinkingSwitch:
     return lambda effort: claude_ways(model, effort)[0]
 
 
@@ -60,7 +60,7 @@ def claude_ways(model: str, effort: Effort) -> list[Fields]:
 
 
 def messages_ways(effort: Effort, on_chat: Fields) -> list[Fields]:
-    """The same for another vendor's model on the Messages API. `on_chat` is what its own dialect would be sent."""
+    """As `claude_ways`, for another vendor on the Messages API. `on_chat` is what Chat Completions gets."""
     if effort == "auto" or not on_chat:
         return [{}]
     level = on_chat.get("reasoning_effort", "none")

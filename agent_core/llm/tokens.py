@@ -8,7 +8,7 @@ _IMAGE = 1200
 
 
 def estimate(text: str) -> int:
-    """A token for four ASCII characters, for two of Cyrillic and the like, or for one of CJK."""
+    """Estimate tokens: one for four ASCII characters, for two of Cyrillic and the like, or for one of CJK."""
     if text.isascii():
         return (len(text) + 3) // 4
     plain = len(text.encode("ascii", "ignore"))

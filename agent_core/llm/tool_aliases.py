@@ -21,14 +21,17 @@ USUAL: Mapping[str, tuple[object, ...]] = {
     **dict.fromkeys(("dry_run", "force", "verbose", "run_in_background"), (False,)),
     "wait_for_previous": (True, False),
 }
-"""As `Aliases.usual`, for every tool."""
+"""What `Aliases.usual` says, for every tool."""
 _LEAST_MILLISECONDS = 1000
 _READING_AGENTS = ("explore", "plan")
 
 
 @dataclass(frozen=True)
 class Aliases:
-    """Names are compared as `plain` leaves them, so `file_path` stands for `filePath` too."""
+    """Other agents' names for one tool and its arguments.
+
+    Names are compared as `plain` leaves them, so `file_path` stands for `filePath` too.
+    """
 
     claude: tuple[str, ...] = ()
     """Its names in Claude Code, which hooks and rules use as well as models."""

@@ -22,7 +22,7 @@ _WINDOW_FIELDS = (
 _MOST_PAGES = 20
 
 
-class Served(NamedTuple):
+class ServedWindow(NamedTuple):
     window: int | None = None
     once_loaded: bool = False
     """The server will know after the first request, which loads the model."""
@@ -51,22 +51,22 @@ async def listing(get: Get, base_url: str) -> list[dict[str, Any]]:
     return entries
 
 
-async def served_window(get: Get, endpoint: Endpoint) -> Served:
+async def served_window(get: Get, endpoint: Endpoint) -> ServedWindow:
     with suppress(Failure):
         entries = await listing(get, endpoint.base_url)
         # llama.cpp serves its one model under whatever name it is asked for.
         only = entries if len(entries) == 1 and "meta" in entries[0] else []
         for entry in [entry for entry in entries if entry["id"] == endpoint.model] or only:
             if (window := window_in(entry)) or "max_context_length" in entry:
-                return Served(window, once_loaded=not window)
+                return ServedWindow(window, once_loaded=not window)
     if provider_at(endpoint.base_url) is None:
         with suppress(Failure):
             # Ollama loads a model with far less than its trained window, and only this page says how much.
             loaded = _entries(await get(_native(endpoint.base_url, "/api/ps")), "models", "name")
             names = (endpoint.model.lower(), f"{endpoint.model.lower()}:latest")
             window = next((window_in(entry) for entry in loaded if entry["name"].lower() in names), None)
-            return Served(window, once_loaded=not window)
-    return Served()
+            return ServedWindow(window, once_loaded=not window)
+    return ServedWindow()
 
 
 def _native(base_url: str, path: str) -> str:

@@ -1,4 +1,4 @@
-"""What the adapters of all wire protocols share: their seam, and learning from a server's refusals."""
+"""What the adapters of all wire protocols share: their interface, and adapting to a server's refusals."""
 
 import re
 from abc import ABC, abstractmethod
@@ -9,8 +9,8 @@ from jace.agent_core.events import Emit
 from jace.agent_core.events.messages import Reply, Request, Usage
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.pictures import Pictures
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.pictures import EncodedImages
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.settings.core_tables import WireName
 
 UNWANTED = (
@@ -48,7 +48,7 @@ class RequestFix(NamedTuple):
 
     change: str
     tell: bool = False
-    """The user loses something that they asked for."""
+    """Whether to tell the user, who loses something that they asked for."""
     wire: WireName | None = None
 
 
@@ -60,14 +60,14 @@ class Wire(ABC):
         """Those that the protocol needs beside `Authorization`."""
         self.window = endpoint.context_window
         self._endpoint = endpoint
-        self._series = SERIES.get(endpoint.series, GENERIC)
+        self._series = PROVIDERS.get(endpoint.series, GENERIC)
         self._stream = stream
-        self._pictures = Pictures(blobs, endpoint.vision is not False, self._series.images.bare)
+        self._pictures = EncodedImages(blobs, endpoint.vision is not False, self._series.images.bare)
         self._optional = self._fields()
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]:
-        """Those that a request can do without, should the server refuse them."""
+        """The fields that a request can do without, should the server refuse them."""
 
     @abstractmethod
     def encode(self, request: Request) -> bytes: ...

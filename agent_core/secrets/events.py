@@ -18,7 +18,7 @@ _SHORTEST = 4
 
 
 def mask_event(event: ev.Event, secrets: Secrets) -> ev.Event:
-    """What the user typed and the model wrote loses only known values: a look-alike there was put there on purpose."""
+    """Mask an event. What the user or the model wrote loses only known values, not look-alikes."""
     if isinstance(event, _NO_TEXT):
         return event
     if isinstance(event, ev.UserMessage):
@@ -31,7 +31,7 @@ def mask_event(event: ev.Event, secrets: Secrets) -> ev.Event:
 
 
 def as_asked(given: ev.Event, masked: ev.Event) -> ev.Event:
-    """For the screen, a question keeps what would run as it is: a mask there could hide a part of it."""
+    """A question as the screen shows it. What would run stays unmasked, since a mask could hide a part of it."""
     if not (isinstance(given, ev.QuestionAsked) and isinstance(masked, ev.QuestionAsked)):
         return masked
     match given.question, masked.question:
@@ -44,7 +44,7 @@ def as_asked(given: ev.Event, masked: ev.Event) -> ev.Event:
 
 
 def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:
-    """The same object, where it holds no secret."""
+    """A value with its secrets masked, or the same object if it holds none."""
     if isinstance(value, str):
         return secrets.mask(value, by_shape) if len(value) >= _SHORTEST else value
     if isinstance(value, Struct):

@@ -190,7 +190,7 @@ def _pairs(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _labelled(pairs: Iterable[tuple[str, str]]) -> set[Secret]:
-    """A path or an address under such a name only says where the secret is."""
+    """The secrets under a name that marks one. A path or an address there only says where the secret is."""
     pairs = list(pairs)
     pairs += [("password", each[1] or each[2]) for _, value in pairs for each in re.finditer(_IN_A_CONNECTION, value)]
     return {

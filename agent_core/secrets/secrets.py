@@ -85,17 +85,17 @@ class Secrets:
                     self._read(path)
 
     def approve(self, paths: Iterable[Path]) -> None:
-        """The user has agreed that the model sees these files."""
+        """Let the model see these files, as the user has agreed."""
         self.refresh(named=(paths := list(paths)))
         self._approved.update(paths)
 
     def learn(self, text: str, name: str) -> None:
-        """A secret file of this name has held this text."""
+        """Learn the secrets in a text that a secret file of this name has held."""
         found = files.in_text(text, name, self._config.root.parts)
         self._add({secret for secret in found if MASK not in secret.value})
 
     def note_written(self, text: str) -> None:
-        """The user or the model wrote this, so what only looks like a secret in it need not be hidden from them."""
+        """Stop hiding what only looks like a secret in a text that the user or the model wrote."""
         self._written.append(text)
 
     # Masking
@@ -159,7 +159,7 @@ class Secrets:
         return any(value in text for text in list(self._written))
 
     def _learn_from(self, text: str) -> None:
-        """A diff or a search of the history shows values that a secret file no longer has."""
+        """Learn from a diff or a search of the history, which shows values that a secret file no longer has."""
         for part in text.split(DIFF_HEADER)[1:]:
             header, _, hunks = part.partition("\n")
             if files.may_hold_secrets(path := Path(header.rpartition(" ")[2].strip('"'))):
@@ -195,7 +195,7 @@ class Secrets:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, and as it stands in JSON and in a URL."""
+    """A value as it is, and as it stands in JSON and in a URL."""
     return {value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")}
 
 

@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def with_line_feeds(text: str) -> str:
-    """Whichever line ends it had."""
+    """The text with a line feed for each kind of line end."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,4 +1,4 @@
-"""Reads a query: the ideas in it, other words for each, and the names that it may be asking for."""
+"""Reads a query: its terms, other words for each, and the names that it may be asking for."""
 
 import re
 from dataclasses import dataclass

@@ -23,7 +23,7 @@ def stem(word: str) -> str:
 
 
 def term(text: str) -> int:
-    """Terms are kept as numbers, so the index holds none of the project's text but paths and names."""
+    """A word's number. With numbers, the index holds none of the project's text but paths and names."""
     return zlib.crc32(text.encode(errors="replace"))
 
 
@@ -56,7 +56,7 @@ def terms_in(text: str) -> Iterator[int]:
 
 
 def name_term(name: str) -> int:
-    """For a name as it is defined, which no word of the text can equal."""
+    """The number for a name as it is defined, which no word of the text can equal."""
     return term(f"={name}")
 
 

@@ -11,7 +11,7 @@ from jace.agent_core.events.questions import Option
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
 from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.settings.config import Config
 from jace.app.console.dialogue import Dialogue, Dismissed
 from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
@@ -35,7 +35,7 @@ async def set_up(agent: Agent, dialogue: Dialogue) -> None:
 
 async def _connect(agent: Agent, dialogue: Dialogue) -> None:
     config = agent.config
-    providers = sorted(SERIES.values(), key=lambda row: row is not GENERIC)
+    providers = sorted(PROVIDERS.values(), key=lambda row: row is not GENERIC)
     places = [("Look for a local server", None), *((row.title, row) for row in providers)]
     series = await _pick(dialogue, "Where does your model run?", places)
     connection, model = await (_remote(config, series, dialogue) if series else _local(config, dialogue))
@@ -53,7 +53,7 @@ async def _connect(agent: Agent, dialogue: Dialogue) -> None:
 async def _local(config: Config, dialogue: Dialogue) -> tuple[Connection, ListedModel]:
     addresses = local_addresses(config)
     found = [
-        (f"{model.id} ({server.series})", (Connection.to(config, SERIES[server.series], server.base_url), model))
+        (f"{model.id} ({server.series})", (Connection.to(config, PROVIDERS[server.series], server.base_url), model))
         for server in await find_local(addresses)
         for model in server.models
     ]

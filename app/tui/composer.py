@@ -179,7 +179,7 @@ class Composer(VerticalGroup):
         self.post_message(self.KeysWanted())
 
     async def action_paste(self) -> None:
-        from jace.agent_core.features.images.pasting import paste
+        from jace.agent_core.features.images.clipboard import paste
 
         try:
             self.insert(await paste(self._agent.config, self.prompt.text[: self.prompt.cursor]))

@@ -15,8 +15,8 @@ from jace.agent_core.events.data import encode
 from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.features.mentions.syntax import being_typed, find_mentions, readings
 from jace.agent_core.llm.chat_wire import ChatWire
+from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.event_stream import EventStream
 from jace.agent_core.llm.failures import Failure, explain
 from jace.agent_core.llm.responses_wire import ResponsesWire
 from jace.agent_core.policy.policy import Policy

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jace.agent_core.context.front_matter import parse
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.mentions.syntax import find_mentions
-from jace.agent_core.llm.event_stream import EventStream
+from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.policy.path_guard import Place
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import parse_rule

@@ -46,7 +46,7 @@ async def browser(agent: Agent, arguments: str) -> Outcome:
         values: dict[Key, object] = {("browser", "mode"): choice.mode}
         await save_and_apply(agent, values | ({("browser", "port"): choice.port} if choice.port else {}))
         return said(f"{_describe(choice)} Saved as the default.")
-    hint = " That holds for this session; add `save` to make it the default." * (not agent.attended)
+    hint = "" if agent.attended else " That holds for this session; add `save` to make it the default."
     return said(_describe(choice) + hint)
 
 
@@ -59,7 +59,7 @@ def _describe(choice: BrowserChosen) -> str:
 
 
 async def _status(agent: Agent, feature: Browser) -> Outcome:
-    from jace.agent_core.features.browser.sensitive import is_sensitive
+    from jace.agent_core.features.browser.tools import is_sensitive
 
     await feature.settled()
     if feature.problem:

@@ -1,4 +1,4 @@
-"""Runs the browser that the session has chosen, and keeps its tools in the agent's hands."""
+"""Runs the browser that the session has chosen, and offers its tools to the agent."""
 
 import asyncio
 import time
@@ -16,8 +16,7 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.browser.tabs import Tabs
-    from jace.agent_core.features.browser.tools import BrowserTool
+    from jace.agent_core.features.browser.tools import BrowserTool, Tabs
     from jace.agent_core.features.mcp.server import Server
 
 _NAME = "browser"
@@ -55,7 +54,7 @@ class Browser(Feature):
         return list(self._tools.values())
 
     async def switch(self, choice: BrowserChosen) -> None:
-        """Raises `JaceError`, and leaves the present browser as it is, if the other cannot be had."""
+        """Change browsers. Raises `JaceError`, and leaves the present one as it is, if the other cannot start."""
         if self._starting:
             self._starting.cancel()
         await self._use(choice)
@@ -93,7 +92,7 @@ class Browser(Feature):
             run.context.emit(Reminder(topic=_NAME, text=text))
 
     async def before_tool(self, call: Call, context: RunContext) -> dict[str, Any] | None:
-        """An earlier call of the same reply may have moved the tab. The same values have the call judged afresh."""
+        """Have the call judged afresh, since an earlier call of the same reply may have moved the tab."""
         tool = self._tools.get(call.tool.name)
         if tool is None or not tool.changes_page(call.values):
             return None
@@ -122,7 +121,7 @@ class Browser(Feature):
 
     async def _open(self, port: int) -> "Tabs":
         from jace.agent_core.features.browser.launch import check_port, entry_for
-        from jace.agent_core.features.browser.tabs import Tabs
+        from jace.agent_core.features.browser.tools import Tabs
         from jace.agent_core.features.mcp.server import Server
 
         config = self._runner.config

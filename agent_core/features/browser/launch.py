@@ -28,7 +28,7 @@ _PROGRAMS = ("google-chrome", "google-chrome-stable", "chromium", "chromium-brow
 
 
 def entry_for(name: str, config: Config, port: int) -> Entry:
-    """With a `port`, it attaches to the browser there."""
+    """How to start the server. With a `port`, it attaches to the browser there."""
     command, *arguments = config.table(BrowserSettings).command
     if command == "npx" and not find_program(command, config.origin.environ):
         raise JaceError("The browser needs Node.js 20.19 or later, and npx was not found. Install Node.js.")
@@ -42,7 +42,7 @@ def entry_for(name: str, config: Config, port: int) -> Entry:
 
 
 async def check_port(port: int) -> None:
-    """The server would connect only at the first call, and say little about a failure."""
+    """Check that a browser listens there. The server would find out only at the first call, and say little."""
     import httpx2
 
     try:
@@ -86,7 +86,7 @@ def _proxies() -> "dict[str, Proxy]":
 
 
 def _proxy_flags() -> list[str]:
-    """Chrome reads the proxy variables only on Linux without a desktop. It takes no password in a flag."""
+    """Chrome's flags for the proxy. It reads the variables only on Linux without a desktop."""
     from jace.agent_core.llm.proxies import exemptions
 
     proxies = _proxies()

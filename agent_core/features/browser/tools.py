@@ -1,25 +1,80 @@
-"""The server's tools, with what the gate must know of each call: its effect, its files and the page that it is on."""
+"""The browser's tools and tabs, with what the gate must know of each call: its effect, its files and its page."""
 
+import asyncio
 import re
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from msgspec import structs
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
-from jace.agent_core.features.browser.sensitive import is_sensitive
 from jace.agent_core.features.browser.settings import BrowserSettings
-from jace.agent_core.features.browser.tabs import Tabs
+from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.tools import ServerTool, Values
 from jace.agent_core.features.web.pages import as_data
 from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.sites import site_of
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, ToolResult
 
 if TYPE_CHECKING:
     import mcp_types as types
+
+
+def is_sensitive(url: str, settings: BrowserSettings) -> bool:
+    """Whether a pattern covers the page. The query is left out, so that a search for `bank` is not a bank."""
+    url = unquote(re.sub(r"\?[^#]*", "", url)).lower()
+    site = site_of(url)
+    return any(
+        fnmatchcase(url, pattern) or (site and any(site.matches(one, deny=True) for one in (pattern, f"*.{pattern}")))
+        for pattern in (text.strip().lower() for text in (*settings.sensitive_pages, *settings.more_sensitive_pages))
+    )
+
+
+class Tabs:
+    def __init__(self, server: Server, *, shared: bool) -> None:
+        self.server = server
+        self.shared = shared
+        self.urls: dict[int, str] = {}
+        """By page id, as last seen."""
+        self.own: set[int] = set()
+        self.judged: dict[str, str] = {}
+        """By call, the URL that the gate was shown."""
+        self.elements: dict[str, str] = {}
+        """What the ids in the last snapshot stand for, such as `button "Pay"`."""
+        self._selected = 0
+        self._connection: object = None
+        self._opening = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        """Ask the browser where its tabs are, since pages and the user move them too."""
+        result = await self.server.call("list_pages", {})
+        if result.is_error:
+            said = " ".join(block.text for block in result.content if block.type == "text")
+            raise ToolError(f"The browser does not answer. {one_line(said, 400)}")
+        pages = (result.structured_content or {}).get("pages", ())
+        self.urls = {page["id"]: page["url"] for page in pages}
+        self._selected = next((page["id"] for page in pages if page["selected"]), 0)
+        # A server that was started again numbers the tabs afresh.
+        self.own &= self.urls.keys() if self._connection is self.server.connection else set()
+        self._connection = self.server.connection
+
+    @asynccontextmanager
+    async def opening(self) -> AsyncIterator[None]:
+        """Note the tab that a `new_page` inside this block selects. One that the user opens is not selected."""
+        async with self._opening:
+            await self.refresh()
+            before = set(self.urls)
+            yield
+            with suppress(ToolError):
+                await self.refresh()
+                self.own |= {self._selected} - before
+
 
 # The server does not mark these as read-only, since they can save what they see to a file.
 _ALSO_OBSERVING = ("take_snapshot", "take_screenshot", "take_heapsnapshot", "get_network_request")
@@ -51,7 +106,7 @@ class BrowserTool(ServerTool):
         return Action(self.name, "write")
 
     def changes_page(self, values: dict[str, Any]) -> bool:
-        """Going somewhere does not, unless it runs a script, or reloads and so may send a form again."""
+        """Whether a call changes the page. Navigating does not, unless it runs a script or reloads."""
         if self.own_name not in _NAVIGATING:
             return self.effect != "read"
         plain = _PLAIN_URL.match(str(values.get("url") or ""))

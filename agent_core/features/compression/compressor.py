@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from jace.agent_core.context.budget import Marks
-from jace.agent_core.context.size import marks_for, prompt_size, size
+from jace.agent_core.context.size import Thresholds, marks_for, prompt_size, size
 from jace.agent_core.engine.run import Run, Stop
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
@@ -26,7 +25,7 @@ class Compressor:
         self._carried = carried
         self._warned = False
 
-    async def fit(self, run: Run, marks: Marks) -> bool:
+    async def fit(self, run: Run, marks: Thresholds) -> bool:
         """Before a request. Returns whether it compressed; raises `Stop` if the request cannot be made to fit."""
         used = size(run.history).used
         if used < marks.compact_at:
@@ -42,13 +41,13 @@ class Compressor:
         self.clip(run, marks)
         return True
 
-    def micro(self, run: Run, marks: Marks, recent: float | None = None) -> bool:
+    def micro(self, run: Run, marks: Thresholds, recent: float | None = None) -> bool:
         savings = masking.mask_old(run.history.messages[: _cut(run, marks, recent)], run.history.record.pinned)
         if savings.replacements:
             run.context.emit(steps.masking(run.history, savings, "micro"))
         return bool(savings.replacements)
 
-    async def summarise_now(self, run: Run, marks: Marks, level: Level, focus: str) -> bool:
+    async def summarise_now(self, run: Run, marks: Thresholds, level: Level, focus: str) -> bool:
         """As the user asked, past the breaker. Returns False when a summary would free nothing."""
         record = run.history.record
         if level == "summary" and not focus:
@@ -63,7 +62,7 @@ class Compressor:
             raise JaceError(f"Nothing was compressed. {self.summaries.problem}")
         return self._compact(run, marks, level)
 
-    def drop(self, run: Run, marks: Marks, goal: int | None = None) -> None:
+    def drop(self, run: Run, marks: Thresholds, goal: int | None = None) -> None:
         """Whole old exchanges go, as few as will do, with no model call. The last summary stays."""
         history, goal = run.history, goal or _goal(run, marks)
         recent = max(0, goal - steps.left_after(history, _conversation(run)))
@@ -77,7 +76,7 @@ class Compressor:
             self.summaries.cancel()
             run.context.emit(event)
 
-    def clip(self, run: Run, marks: Marks) -> None:
+    def clip(self, run: Run, marks: Thresholds) -> None:
         """The last resort: what is left is too large by itself. Results give way before what the user wrote."""
         history = run.history
         for roles in (("tool", "assistant"), ("tool", "assistant", "user")):
@@ -93,7 +92,7 @@ class Compressor:
                 f"{tokens(marks.window)}. Use a larger model, or correct context_window if it is set wrong."
             )
 
-    def _look_ahead(self, run: Run, marks: Marks, used: int) -> None:
+    def _look_ahead(self, run: Run, marks: Thresholds, used: int) -> None:
         near = used >= marks.warn_at
         if near and not self._warned:
             text = (
@@ -110,11 +109,11 @@ class Compressor:
         if (needed or summaries.is_due(run)) and (cut := _cut(run, marks, 0)):
             summaries.begin(run, cut, marks)
 
-    def _mask_will_do(self, run: Run, marks: Marks) -> bool:
+    def _mask_will_do(self, run: Run, marks: Thresholds) -> bool:
         savings = masking.mask_old(run.history.messages, run.history.record.pinned)
         return steps.left_after(run.history, savings.tokens) + marks.recent <= _goal(run, marks)
 
-    def _sufficient_mask(self, run: Run, marks: Marks) -> masking.Savings | None:
+    def _sufficient_mask(self, run: Run, marks: Thresholds) -> masking.Savings | None:
         old = run.history.messages[: _cut(run, marks)]
         for only_images in (True, False):
             savings = masking.mask_old(old, run.history.record.pinned, only_images)
@@ -122,7 +121,7 @@ class Compressor:
                 return savings
         return None
 
-    async def _summarise(self, run: Run, marks: Marks) -> bool:
+    async def _summarise(self, run: Run, marks: Thresholds) -> bool:
         failures = run.history.record.failures
         await self._wait_for_ahead(run)
         if self._compact(run, marks, "summary"):
@@ -139,7 +138,7 @@ class Compressor:
         if (writing := self.summaries.writing) and not writing.done():
             await _wait(run, asyncio.wait([writing]))
 
-    def _compact(self, run: Run, marks: Marks, level: Level) -> bool:
+    def _compact(self, run: Run, marks: Thresholds, level: Level) -> bool:
         """With the summary that is ready, if there is one."""
         history, summary = run.history, run.history.record.ready
         if not (summary and (cut := history.index_of(summary.until))):
@@ -153,11 +152,11 @@ class Compressor:
         return self._carried(run.history.agent_id)
 
 
-def marks_of(run: Run) -> Marks | None:
+def marks_of(run: Run) -> Thresholds | None:
     return marks_for(run.spec.model.endpoint, run.context.config.settings.context)
 
 
-def _cut(run: Run, marks: Marks, recent: float | None = None) -> int:
+def _cut(run: Run, marks: Thresholds, recent: float | None = None) -> int:
     return cut_for(run.history.messages, (marks.recent if recent is None else recent) / size(run.history).scale)
 
 
@@ -166,7 +165,7 @@ def _conversation(run: Run, messages: int | None = None) -> int:
     return sum(map(estimate_message, run.history.messages[:messages]))
 
 
-def _goal(run: Run, marks: Marks) -> int:
+def _goal(run: Run, marks: Thresholds) -> int:
     return round(marks.compact_at - max(0, marks.compact_at - prompt_size(run.history)) * _ENOUGH)
 
 

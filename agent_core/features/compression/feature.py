@@ -8,9 +8,8 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import Count, History
-from jace.agent_core.context.size import prompt_size, size
+from jace.agent_core.context.size import Thresholds, prompt_size, size
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run, Stop
 from jace.agent_core.engine.runner import Runner
@@ -101,7 +100,7 @@ class Compression(Feature):
             run.context.emit(Notice(level="warning", text=f"{text} tokens."))
         else:
             window = 2 * prompt_size(run.history)
-        marks = Marks.of(window, run.context.config.settings.context)
+        marks = Thresholds.of(window, run.context.config.settings.context)
         await self._forewarn(run)
         watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
         watch.compressor.clip(run, marks)
@@ -112,7 +111,7 @@ class Compression(Feature):
         """As the user asked. Returns whether the conversation became smaller."""
         compressor, used = self._watch(run.history).compressor, size(run.history).used
         settings = run.context.config.settings.context
-        marks = marks_of(run) or Marks.of(max(2 * used, settings.large_window), settings)
+        marks = marks_of(run) or Thresholds.of(max(2 * used, settings.large_window), settings)
         if compressor.busy.locked():
             raise JaceError("The conversation is being compressed already.")
         async with compressor.busy:
@@ -139,7 +138,7 @@ def _calls(history: History) -> set[int]:
     return {hash((call.name, call.arguments)) for message in history.messages for call in message.tool_calls}
 
 
-def _check_progress(run: Run, watch: _Watch, made: set[int], marks: Marks) -> None:
+def _check_progress(run: Run, watch: _Watch, made: set[int], marks: Thresholds) -> None:
     watch.stalls = watch.stalls + 1 if made and made <= watch.calls else 0
     watch.calls |= made
     if watch.stalls >= run.context.config.settings.context.stalls:

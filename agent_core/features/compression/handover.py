@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import from_jace
 from jace.agent_core.context.record import Record
+from jace.agent_core.context.size import Thresholds
 from jace.agent_core.events.messages import Message
 from jace.agent_core.llm.tokens import estimate, estimate_message, shorten
 
@@ -28,7 +28,7 @@ def cut_for(messages: Sequence[Message], recent: float) -> int:
     return cut
 
 
-def handover(record: Record, summary: str, kept: Sequence[Message], marks: Marks, carried: Iterable[str]) -> str:
+def handover(record: Record, summary: str, kept: Sequence[Message], marks: Thresholds, carried: Iterable[str]) -> str:
     """`marks` must be in estimated tokens. `carried` is what features add, such as the open tasks."""
     staying = {message.seq for message in kept}
     instructions = {seq: text for seq, text in record.instructions.items() if seq not in staying}

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
-from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import History
-from jace.agent_core.context.size import size
+from jace.agent_core.context.size import Thresholds, size
 from jace.agent_core.events.context import Compacted, Level, Masked
 from jace.agent_core.features.compression.handover import handover
 from jace.agent_core.features.compression.masking import Savings
@@ -24,7 +23,7 @@ def masking(history: History, savings: Savings, cause: Literal["micro", "clipped
 
 
 def compaction(
-    history: History, cut: int, level: Level, summary: str, marks: Marks, carried: Iterable[str]
+    history: History, cut: int, level: Level, summary: str, marks: Thresholds, carried: Iterable[str]
 ) -> Compacted:
     now, messages = size(history), history.messages
     estimated = replace(marks, instructions=int(marks.instructions / max(now.scale, 1.0)))

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jace.agent_core.context.budget import Marks
 from jace.agent_core.context.history import History
 from jace.agent_core.context.retelling import retold
-from jace.agent_core.context.size import marks_for, size
+from jace.agent_core.context.size import Thresholds, marks_for, size
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
@@ -53,7 +52,7 @@ class Summaries:
     def under_way(self) -> bool:
         return self.writing is not None and not self.writing.done()
 
-    def begin(self, run: Run, cut: int, marks: Marks, focus: str = "") -> "asyncio.Task[None]":
+    def begin(self, run: Run, cut: int, marks: Thresholds, focus: str = "") -> "asyncio.Task[None]":
         """Of the first `cut` messages as they are now. The user is told of a failure."""
         history, model, emit = run.history, run.spec.model.for_role("summariser"), run.context.emit
         settings, until = run.context.config.settings.context, history.messages[cut].seq

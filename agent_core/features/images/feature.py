@@ -24,7 +24,7 @@ _PROBLEMS_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class _Doubt:
+class _Problem:
     """A reason to speak up before the next request."""
 
     text: str = ""
@@ -37,12 +37,12 @@ class Images(Feature):
     routine = (TurnStarted, UserMessage)
 
     def __init__(self) -> None:
-        self._doubts: list[_Doubt] = []
+        self._problems: list[_Problem] = []
         self._of_turn: list[Image] = []
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TurnStarted) and event.agent_id == MAIN:
-            self._of_turn, self._doubts = [], []
+            self._of_turn, self._problems = [], []
         elif isinstance(event, UserMessage) and event.agent_id == MAIN:
             self._of_turn += event.images
 
@@ -56,12 +56,12 @@ class Images(Feature):
         return replace(message, images=tuple({image.blob: image for image in images}.values()))
 
     async def before_request(self, run: Run) -> None:
-        """Not earlier, since only now is it known which model answers, and a notice shows below the message."""
-        doubts, self._doubts, endpoint = self._doubts, [], run.spec.model.endpoint
+        """Warn about images. Only now is it known which model answers, and a notice shows below the message."""
+        problems, self._problems, endpoint = self._problems, [], run.spec.model.endpoint
         blind = f"{endpoint.name} cannot see images. Pick a model that can with /model, or leave the image out."
-        problems = [doubt for doubt in doubts if doubt.text or endpoint.vision is False]
-        text = "\n".join(list(dict.fromkeys(doubt.text or blind for doubt in problems))[:_PROBLEMS_SHOWN])
-        if any(doubt.stops for doubt in problems):
+        problems = [problem for problem in problems if problem.text or endpoint.vision is False]
+        text = "\n".join(list(dict.fromkeys(problem.text or blind for problem in problems))[:_PROBLEMS_SHOWN])
+        if any(problem.stops for problem in problems):
             raise Stop(f"{text}\nNothing was sent to the model.")
         if text:
             run.context.emit(Notice(level="warning", text=text))
@@ -78,23 +78,23 @@ class Images(Feature):
         images: list[Image] = []
         most = context.config.table(ImageSettings).per_message
         # Only the user's own words are worth a warning. Other agents are told theirs by a model.
-        doubts = self._doubts if context.agent_id == MAIN else []
+        problems = self._problems if context.agent_id == MAIN else []
         for wanted in await asyncio.to_thread(wanted_in, message.text, context):
             stops = wanted.explicit and not message.steering
             try:
                 if len(images) == most:
                     raise JaceError(f"A message holds at most {most} (images.per_message).")
                 images.append(await asyncio.to_thread(fetch, wanted, context))
-                doubts.append(_Doubt(stops=stops))
+                problems.append(_Problem(stops=stops))
             except (JaceError, OSError) as error:
                 what = f"The image {one_line(wanted.path)}" if wanted.path else "@clipboard"
                 reason = f"{error.strerror}." if isinstance(error, OSError) else error
-                doubts.append(_Doubt(f"{what} was not attached. {reason}", stops))
+                problems.append(_Problem(f"{what} was not attached. {reason}", stops))
         return images
 
 
 def _viewed(path: Path, display: Display, context: RunContext) -> ToolResult | None:
-    """`None` if the file is not an image."""
+    """The result for an image file, or `None` if the file is not one."""
     from jace.agent_core.features.images.sources import load, store
 
     if not path.is_file():

@@ -27,7 +27,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedImage:
     data: bytes
     media_type: str
     original: tuple[int, int]
@@ -39,19 +39,19 @@ class Fitted:
         return " → ".join(f"{width}×{height}" for width, height in dict.fromkeys((self.original, self.sent)))
 
 
-def fit(data: bytes, limits: Limits) -> Fitted:
-    """Raises `JaceError` with a reason for the user."""
+def fit(data: bytes, limits: Limits) -> FittedImage:
+    """Fit an image to the limits. Raises `JaceError` with a reason for the user."""
     picture, plain = _decode(data, limits.source_pixels)
     media_type, original = Image.MIME.get(picture.format or "", ""), picture.size
     if plain and media_type in limits.types and max(original) <= limits.side and len(data) <= limits.size:
-        return Fitted(data, media_type, original, original)
+        return FittedImage(data, media_type, original, original)
     photograph = picture.format in ("JPEG", "MPO")
     picture, side = _on_white(picture), min(limits.side, max(original))
     while side:
         picture.thumbnail((side, side), Image.Resampling.LANCZOS)
         for media_type, encoded in _encodings(picture, limits.types, photograph):
             if len(encoded) <= limits.size:
-                return Fitted(encoded, media_type, original, picture.size)
+                return FittedImage(encoded, media_type, original, picture.size)
         side = int(side * _SHRINK)
     raise JaceError(f"It cannot be made into {' or '.join(limits.types)} of {limits.size:,} bytes.")
 
@@ -79,7 +79,7 @@ def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
 
 
 def _without_bad_chunks(data: bytes) -> bytes:
-    """Viewers skip an optional PNG chunk with a wrong checksum, such as a colour profile. Pillow refuses the file."""
+    """The PNG without optional chunks whose checksum is wrong. Viewers skip them; Pillow refuses the file."""
     if not data.startswith(b"\x89PNG"):
         return data
     kept, at = [data[:8]], 8
@@ -104,7 +104,7 @@ def _on_white(picture: Image.Image) -> Image.Image:
 
 
 def _encodings(picture: Image.Image, types: tuple[str, ...], photograph: bool) -> Iterator[tuple[str, bytes]]:
-    """Best first. PNG keeps the text of a screenshot sharp."""
+    """The ways to encode it, the best first. PNG keeps the text of a screenshot sharp."""
     lossless: list[tuple[str, dict[str, int]]] = [("png", {})]
     lossy = [(kind, {"quality": quality}) for quality in _QUALITIES for kind in ("jpeg", "webp")]
     for kind, options in lossy + lossless if photograph else lossless + lossy:

@@ -9,7 +9,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images import clipboard
-from jace.agent_core.features.images.pasting import pasted_file
+from jace.agent_core.features.images.clipboard import pasted_file
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.mentions.attach import check_readable, meant, names_image
 from jace.agent_core.features.mentions.syntax import Mention, find_mentions
@@ -18,21 +18,21 @@ from jace.agent_core.workspace import files
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ImageRequest:
     path: str | None
     """`None` for the clipboard."""
     explicit: bool = True
     """Not a plain `@logo.png`, which may be about the file and not its picture."""
 
 
-def wanted_in(text: str, context: RunContext) -> list[Wanted]:
+def wanted_in(text: str, context: RunContext) -> list[ImageRequest]:
     found = (_wanted(mention, context) for mention in find_mentions(text))
     # What other agents are told is written by a model, which may not reach for the clipboard.
     return [one for one in dict.fromkeys(found) if one and (one.path or context.agent_id == MAIN)]
 
 
-def fetch(wanted: Wanted, context: RunContext) -> Image:
-    """Raises `JaceError` or `OSError`, with a reason that is meant for the user."""
+def fetch(wanted: ImageRequest, context: RunContext) -> Image:
+    """Get the image's bytes. Raises `JaceError` or `OSError`, with a reason that is meant for the user."""
     if wanted.path is None:
         if (data := clipboard.read_image(context.config)) is None:
             raise clipboard.lacking("image", context.config)
@@ -62,7 +62,7 @@ def load(path: Path, context: RunContext) -> bytes:
 
 
 def store(data: bytes, name: str, context: RunContext) -> tuple[Image, str]:
-    """Also returns its dimensions, in words."""
+    """Store the image, fitted. Also returns its dimensions, in words."""
     from jace.agent_core.features.images.fitting import Limits, fit
 
     settings, endpoint = context.config.table(ImageSettings), context.endpoint
@@ -79,17 +79,19 @@ def store(data: bytes, name: str, context: RunContext) -> tuple[Image, str]:
     return Image(blob=blob, media_type=fitted.media_type, source=name), fitted.dimensions
 
 
-def _wanted(mention: Mention, context: RunContext) -> Wanted | None:
+def _wanted(mention: Mention, context: RunContext) -> ImageRequest | None:
     if mention.kind == "clipboard":
-        return Wanted(None)
+        return ImageRequest(None)
     explicit, local = mention.kind == "image", _from_file_url(mention.target)
     if not (explicit or local or mention.kind == "path"):
         return None
     mention = replace(mention, target=local or mention.target)
     reading = meant(mention, context.workspace.root)
     if explicit:
-        return Wanted(reading.path if reading else mention.target)
-    return Wanted(reading.path, explicit=False) if reading and names_image(reading, context.workspace.root) else None
+        return ImageRequest(reading.path if reading else mention.target)
+    return (
+        ImageRequest(reading.path, explicit=False) if reading and names_image(reading, context.workspace.root) else None
+    )
 
 
 def _from_file_url(target: str) -> str:
@@ -100,7 +102,7 @@ def _from_file_url(target: str) -> str:
 
 
 def _to_judge(written: str, real: Path, context: RunContext) -> tuple[str, RunContext]:
-    """The user may name an image outside the project. A link in the project may not lead there."""
+    """The path for the policy. The user may name an image outside the project; a link may not lead there."""
     root = context.workspace.root
     named = Path(os.path.normpath(root / Path(written).expanduser()))
     if context.agent_id != MAIN or named.is_relative_to(root) or real.is_relative_to(root):

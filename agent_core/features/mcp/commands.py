@@ -59,12 +59,12 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
 
 
 async def reread(agent: Agent) -> None:
-    """So that a restart follows an edit of mcp.json."""
+    """Read the settings again, so that a restart follows an edit of mcp.json."""
     agent.configure(await asyncio.to_thread(load, agent.config.origin))
 
 
 async def act(agent: Agent, verb: str, server: "Server") -> str:
-    """Returns at once, with anything that the user should know."""
+    """Start the action, and return at once with anything that the user should know."""
     note = ""
     if verb in ("login", "logout"):
         if not server.entry.url:
@@ -137,7 +137,7 @@ async def _run_prompt(server: "Server", prompt: "types.Prompt", agent: Agent, te
 
 
 def _values(prompt: "types.Prompt", text: str) -> dict[str, str]:
-    """By `name=value` or by position. The last one takes all the words that are left."""
+    """A prompt's arguments, by `name=value` or by position. The last takes all the words that are left."""
     arguments = {one.name: one for one in prompt.arguments or ()}
     lexer = shlex.shlex(text, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'

@@ -19,7 +19,7 @@ from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.features.mcp.errors import CannotStart, in_words
 from jace.agent_core.features.mcp.remote import Remote
 from jace.agent_core.features.mcp.requests import Requests
-from jace.agent_core.features.mcp.server import Lists, Server
+from jace.agent_core.features.mcp.server import Server, ServerLists
 from jace.agent_core.features.mcp.stdio import stdio
 
 # Both would be printed over the screen.
@@ -50,7 +50,7 @@ class Connection:
         self._opened = False
         self._stale: set[str] = set()
         self._subscribed: set[str] = set()
-        self._chores = TaskSet()
+        self._tasks = TaskSet()
 
     @property
     def session_expired(self) -> bool:
@@ -58,11 +58,11 @@ class Connection:
         return self._remote is not None and self._remote.session_expired
 
     async def serve(self, opened: Callable[[], None]) -> None:
-        """Returns when the connection is lost. The SDK must be entered and left by one task, which is this."""
+        """Connect, and return when the connection is lost. One task, this one, must enter and leave the SDK."""
         server, seconds = self._server, self._server.settings.start_timeout
         async with AsyncExitStack() as stack:
             try:
-                async with server.patience.limit(seconds):
+                async with server.timeouts.limit(seconds):
                     await self._open(stack)
             except TimeoutError:
                 raise CannotStart(f"It did not answer in {seconds:g} s (mcp.start_timeout).") from None
@@ -100,7 +100,7 @@ class Connection:
     async def _request(self) -> AsyncIterator[Callable[[], None]]:
         self._in_flight += 1
         try:
-            async with self._server.patience.limit(self._server.settings.call_timeout) as more_time:
+            async with self._server.timeouts.limit(self._server.settings.call_timeout) as more_time:
                 yield more_time
         except MCPError as error:
             if isinstance(error, ConnectionClosedError) or self.session_expired:
@@ -134,13 +134,13 @@ class Connection:
             validate_tool_results=False,
         )
         self._client = await stack.enter_async_context(client)
-        stack.callback(self._chores.cancel)
+        stack.callback(self._tasks.cancel)
         self.protocol = client.protocol_version
         has = client.server_capabilities
         changing = [name for name in _ALL_LISTS if getattr(getattr(has, name), "list_changed", False)]
         if changing and self.protocol in MODERN_PROTOCOL_VERSIONS:
             await self._listen(**{f"{name}_list_changed": True for name in changing})
-        lists = Lists(has_resources=has.resources is not None, instructions=client.instructions or "")
+        lists = ServerLists(has_resources=has.resources is not None, instructions=client.instructions or "")
         for name in _ALL_LISTS:
             lists = replace(lists, **await self._fetch(name))
         for uri in list(server.watched):
@@ -152,7 +152,7 @@ class Connection:
     # Lists
 
     async def _fetch(self, name: str) -> dict[str, Any]:
-        """The fields of `Lists` that one capability fills."""
+        """The fields of `ServerLists` that one capability fills."""
         client = self._client
         if getattr(client.server_capabilities, name) is None:
             return {}
@@ -185,7 +185,7 @@ class Connection:
     def _refresh_soon(self, *names: str) -> None:
         self._stale.update(names)
         if self._opened and self._stale and (self.refreshing is None or self.refreshing.done()):
-            self.refreshing = self._chores.start(self._refresh())
+            self.refreshing = self._tasks.start(self._refresh())
 
     async def _refresh(self) -> None:
         with suppress(Exception):  # The old list stays. A lost connection is noted by the request.
@@ -222,7 +222,7 @@ class Connection:
                 await self._client.session.send_request(request, types.EmptyResult)
 
     async def _listen(self, **wanted: Any) -> None:
-        """A stateless server tells only those who listen. What it tells reaches `_notified`."""
+        """Subscribe to a stateless server's notifications, which then reach `_notified`."""
         listening = asyncio.Event()
 
         async def listen() -> None:
@@ -237,6 +237,6 @@ class Connection:
                 listening.set()
                 await asyncio.sleep(_LISTEN_AGAIN_SECONDS * 2 ** min(attempt, 6))
 
-        self._chores.start(listen())
+        self._tasks.start(listen())
         with suppress(TimeoutError):
             await asyncio.wait_for(listening.wait(), _LISTEN_AGAIN_SECONDS)

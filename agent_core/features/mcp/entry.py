@@ -20,7 +20,7 @@ _SECRET_NAME = re.compile(r"token|secret|passw|credential|authorization|cookie|k
 
 @dataclass(frozen=True)
 class Entry:
-    """It has either a `command` or a `url`."""
+    """One server's settings. It has either a `command` or a `url`."""
 
     name: str
     command: str = ""
@@ -57,12 +57,12 @@ class Entry:
 
 
 def configured(config: Config) -> dict[str, Entry]:
-    """A later file replaces an earlier one's entry whole."""
+    """The entries of all the files. A later file replaces an earlier one's entry whole."""
     return {entry.name: entry for entry in _entries(config)}
 
 
 def _entries(config: Config) -> Iterator[Entry]:
-    """A server of a folder above the working folder starts there, as it does when Jace starts there."""
+    """One file's entries. A server of a folder above the working folder starts in that folder."""
     for file in config.mcp_files:
         above = file.folder if file.folder != config.project_folders[-1] else None
         variables = {**config.variables, "PROJECT_DIR": str(above or config.root), "HOME": str(config.origin.user_home)}
@@ -112,7 +112,7 @@ def _filled(entry: Entry, written: Any, variables: Mapping[str, str]) -> Entry:
 
 
 def _text(key: str, value: Any) -> str:
-    """People leave the quotes off a port or a switch."""
+    """A value as text, since people leave the quotes off a port or a switch."""
     if isinstance(value, list | dict) or "\0" in str(value):
         raise SettingsError(f'needs plain text in "{key}".')
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

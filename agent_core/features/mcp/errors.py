@@ -5,11 +5,11 @@ from jace.agent_core.text import one_line
 
 
 class CannotStart(JaceError):
-    """Trying again would not help."""
+    """A server cannot start, and trying again would not help."""
 
 
 def cause(error: BaseException) -> BaseException:
-    """The SDK's task groups wrap what went wrong, and its OAuth steps wrap what Jace raised."""
+    """The error itself, out of the wrappers of the SDK's task groups and OAuth steps."""
     if isinstance(error, BaseExceptionGroup):
         return cause(error.exceptions[0])
     inner = cause(error.__cause__) if error.__cause__ else None

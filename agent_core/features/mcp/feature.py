@@ -1,4 +1,4 @@
-"""Keeps the configured servers running, and their tools in the agent's hands."""
+"""Keeps the configured servers running, and offers their tools to the agent."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from jace.agent_core.tools.base import RunContext
 
 if TYPE_CHECKING:
     from jace.agent_core.features.mcp.entry import Entry
-    from jace.agent_core.features.mcp.offer import Offer
+    from jace.agent_core.features.mcp.offer import ToolOffer
     from jace.agent_core.features.mcp.server import Server
     from jace.agent_core.features.mcp.tools import McpTool
 
@@ -142,10 +142,10 @@ class McpServers(Feature):
             offer.announce(self.servers.values())
         return bool(dropped)
 
-    def _offer(self, run: Run) -> "Offer":
-        from jace.agent_core.features.mcp.offer import Offer
+    def _offer(self, run: Run) -> "ToolOffer":
+        from jace.agent_core.features.mcp.offer import ToolOffer
 
-        return Offer(run, self._refused.setdefault(run.spec.model.endpoint.identity, set()))
+        return ToolOffer(run, self._refused.setdefault(run.spec.model.endpoint.identity, set()))
 
     def _warn_once(self, text: str) -> None:
         if text and text not in self._told:

@@ -12,7 +12,7 @@ _KEPT = 2 * _SHOWN
 
 
 class Log:
-    """Any thread may write. Lines are cleaned when they are read, so that a flood costs little."""
+    """A server's last lines. Any thread may write. They are cleaned when read, so that a flood costs little."""
 
     def __init__(self, length: int, secrets: Iterable[str]) -> None:
         self._lines: deque[bytes] = deque(maxlen=length)

@@ -20,7 +20,7 @@ _SMALLEST = 200
 async def attach_resources(
     message: UserMessage, servers: Mapping[str, Server], context: RunContext
 ) -> tuple[UserMessage, list[str]]:
-    """Also returns a warning for each that could not be attached."""
+    """Attach the resources that a message names, and return a warning for each that could not be."""
     left = context.room_to_attach(message.attachments)
     warnings = []
     for mention in find_mentions(message.text):
@@ -50,7 +50,7 @@ async def attach_resources(
 
 
 def _uri(mention: Mention, server: Server) -> str:
-    """Only the server's list can tell where the address in `@docs:note://a里面` ends."""
+    """The address that a mention means. Only the server's list tells where `@docs:note://a里面` ends."""
     if server.state != "ready":
         raise JaceError(f"The MCP server {server.name} is {server.state}. {server.problem}".strip())
     listed = {resource.uri for resource in server.lists.resources}

@@ -1,4 +1,4 @@
-"""Signs in to a server with OAuth, once the user agrees."""
+"""Signs in to a server with OAuth once the user agrees, and keeps the tokens in a versioned file."""
 
 import asyncio
 import os
@@ -9,27 +9,76 @@ import time
 import webbrowser
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import httpx2
 import jwt
+import msgspec
 from mcp.client import oauth
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.data import Data
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.mcp.errors import CannotStart, in_words
 from jace.agent_core.features.mcp.server import Server
-from jace.agent_core.features.mcp.sign_ins import SignIns
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.proxies import AsyncTransport
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import StateFile
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import StoreKey
+
+
+class StoredSignIn(Data, frozen=True, kw_only=True):
+    value: str
+    """JSON of the SDK's, which has a version of its own."""
+    expires: float | None = None
+
+
+class SignIns:
+    """An `OAuthStore`. Unlike the SDK's own it writes nothing to read, so a read-only home keeps its servers."""
+
+    def __init__(self, config: Config) -> None:
+        # The path guard takes a file of this name for a secret, should a project hold JACE_HOME.
+        self._file = StateFile(config.folder("state") / "mcp" / "credentials.json")
+
+    def read(self) -> dict[str, StoredSignIn]:
+        """Read the file, blocking. A damaged or newer one raises `SettingsError`."""
+        return self._current(self._file.read())
+
+    async def get(self, key: "StoreKey", /) -> str | None:
+        kept = (await asyncio.to_thread(self.read)).get(str(key))
+        return kept.value if kept else None
+
+    async def compare_and_set(
+        self, key: "StoreKey", expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        return await asyncio.to_thread(self._swap, str(key), expected, value, ttl)
+
+    def _swap(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
+        with self._file.edit() as data:
+            entries = self._current(data)
+            old = entries.pop(key, None)
+            if (old.value if old else None) != expected:
+                return False
+            if value is not None:
+                entries[key] = StoredSignIn(value=value, expires=None if ttl is None else time.time() + ttl)
+            data["entries"] = msgspec.to_builtins(entries)
+        return True
+
+    def _current(self, data: dict[str, Any]) -> dict[str, StoredSignIn]:
+        entries = self._file.shaped(data.get("entries", {}), dict[str, StoredSignIn])
+        return {key: kept for key, kept in entries.items() if kept.expires is None or kept.expires > time.time()}
+
 
 USER = "local"
 """Stored tokens are found by it."""
 
 
 def open_browser(url: str) -> None:
-    """Without a desktop, Python would start a text browser over Jace's screen."""
+    """Open the page if there is a desktop. Without one, Python would start a text browser over the screen."""
     if sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
@@ -40,7 +89,7 @@ def _client() -> httpx2.AsyncClient:
 
 
 async def authorisation(server: Server) -> oauth.UserAuth | None:
-    """`None` for a server that has a token of its own, or to which one would travel unencrypted."""
+    """The OAuth flow for a server; `None` if it has a token of its own, or one would travel unencrypted."""
     entry, store = server.entry, SignIns(server.runner.config)
     local = is_loopback(entry.url) and host_of(entry.url) not in ("0.0.0.0", "::")  # The SDK refuses those two.
     if "authorization" in map(str.lower, entry.headers) or not (local or urlsplit(entry.url).scheme == "https"):
@@ -104,7 +153,7 @@ async def _sign_in(server: Server, auth: oauth.UserAuth, challenge: oauth.Challe
         personal=True,
     )
     server.wants_sign_in = True
-    with server.patience.paused():
+    with server.timeouts.paused():
         if not server.may_sign_in:
             asks = server.offered and runner.asker.attended
             if not (asks and (await runner.asker.ask(question, runner.bus.publish)).choice == "yes"):

@@ -29,7 +29,7 @@ _COMMON_KEYS = {"type", "properties", "required", "description", "name", "parame
 
 
 def within_budget(tools: Iterable[McpTool[Any]], window: int | None, settings: McpSettings) -> Tools:
-    """Whole servers, the smallest first, since half a server's tools mislead a model more than none."""
+    """The tools that fit: whole servers, the smallest first, since half a server misleads a model."""
     tools = list(tools)
     room, places = _budget(window, settings), settings.direct_tools
     by_server: dict[str, Tools] = {}
@@ -47,8 +47,8 @@ def _budget(window: int | None, settings: McpSettings) -> int:
     return int((window or settings.assumed_window) * settings.direct_share)
 
 
-class Offer:
-    """For one request of one run."""
+class ToolOffer:
+    """The servers' tools in one request of one run."""
 
     def __init__(self, run: Run, refused: Collection[str]) -> None:
         self._run, self._refused = run, refused
@@ -65,7 +65,7 @@ class Offer:
         return {schema.name: schema for schema in self._prompt.tools if schema.name.startswith(MCP_PREFIX)}
 
     def fit(self) -> None:
-        """The tools change only where no cache is lost: before the first reply, or for a smaller model."""
+        """Choose the tools, where that loses no cache: before the first reply, or for a smaller model."""
         begun = any(message.role == "assistant" for message in self._run.history.messages)
         current = {tool.name: tool for tool in self._tools}
         used = sum(
@@ -138,7 +138,7 @@ class Offer:
             self._run.context.emit(replace(prompt, tools=tools))
 
     def _culprits(self, said: str) -> set[str]:
-        """Providers name the tool, or its place in the list, or only a key of its schema, or nothing."""
+        """The tools that a refusal is about. It may give a name, a place in the list, a schema's key, or nothing."""
         direct, words = self._direct, set(re.findall(r"[\w$-]+", said))
         if named := {name for name in direct if wire_name(name) in words}:
             return named

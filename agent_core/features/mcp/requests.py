@@ -27,7 +27,7 @@ class Requests:
         self._open = TaskSet()
 
     def withdraw(self) -> None:
-        """The call that they served is cancelled, so nobody need answer a question or pay for a reply."""
+        """Drop the requests of a cancelled call, so that nobody need answer a question or pay for a reply."""
         self._open.cancel()
 
     async def roots(self, context: object) -> types.ListRootsResult:
@@ -59,7 +59,7 @@ class Requests:
     async def sample(
         self, context: object, params: types.CreateMessageRequestParams
     ) -> types.CreateMessageResult | types.ErrorData:
-        """The model sees only what the server sends, never the conversation."""
+        """Get a reply for the server. The model sees only what the server sends, never the conversation."""
         name, runner = self._server.name, self._runner
         messages = []
         for message in params.messages:
@@ -68,7 +68,8 @@ class Requests:
             messages.append(Message(role=message.role, text=content.text, images=content.images))
         cap = min(params.max_tokens, runner.model.endpoint.max_output or params.max_tokens)
         request = Request(system=params.system_prompt or "", messages=tuple(messages), output_cap=max(cap, 1))
-        lines = [f"system: {request.system}"] * bool(request.system) + [f"{m.role}: {m.text}" for m in messages]
+        lines = [f"system: {request.system}"] if request.system else []
+        lines += [f"{m.role}: {m.text}" for m in messages]
         title = f"Let the MCP server {name} use the model, at your cost?"
         if (await self._ask(Confirm(topic="sampling", title=title, text="\n".join(lines)))).choice != "yes":
             return types.ErrorData(code=_USER_REJECTED, message="The user did not approve the sampling request.")
@@ -87,7 +88,7 @@ class Requests:
         )
 
     def _bill(self, event: Event) -> Event:
-        """The reply streams to nobody."""
+        """Publish only the cost of the reply, which streams to nobody."""
         if not isinstance(event, Spent):
             return event
         return self._runner.bus.publish(replace(event, purpose="sampling", agent_id=f"mcp:{self._server.name}"))
@@ -99,7 +100,7 @@ class Requests:
     async def _unless_withdrawn(self, work: Coroutine[Any, Any, T]) -> T | None:
         task = self._open.start(work)
         try:
-            with self._server.patience.paused():
+            with self._server.timeouts.paused():
                 await asyncio.wait([task])
             return None if task.cancelled() else task.result()
         finally:

@@ -48,7 +48,7 @@ def cut(text: str, limit: int) -> str:
 
 
 async def read_content(blocks: Iterable[Any], source: str, context: RunContext) -> Content:
-    """`blocks` are the protocol's content blocks, or a resource's contents."""
+    """Turn a result into text and images. `blocks` are the protocol's content blocks, or a resource's contents."""
 
     def read() -> Content:
         images: list[Image] = []

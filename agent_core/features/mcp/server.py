@@ -32,8 +32,8 @@ _SECONDS_TO_END = 1.5
 
 
 @dataclass(frozen=True)
-class Lists:
-    """What a server has."""
+class ServerLists:
+    """A server's tools, prompts and resources."""
 
     tools: "tuple[types.Tool, ...]" = ()
     prompts: "tuple[types.Prompt, ...]" = ()
@@ -51,10 +51,10 @@ class Server:
         self.state: ServerState = "disabled"
         self.problem = ""
         self.protocol = ""
-        self.lists = Lists()
+        self.lists = ServerLists()
         """Kept while it restarts."""
         self.log = Log(self.settings.log_lines, entry.secrets | runner.config.secrets)
-        self.patience = PausableTimeouts()
+        self.timeouts = PausableTimeouts()
         self.watched: dict[str, int] = {}
         """The resources that were read, each with how often it has changed since the first time."""
         self.began = 0.0
@@ -74,7 +74,7 @@ class Server:
         return self.runner.config.table(McpSettings)
 
     def start(self) -> None:
-        """Returns at once. A running server is ended first."""
+        """Begin to start it, and return at once. A running server is ended first."""
         self._end()
         self.began, self.wants_sign_in = time.monotonic(), False
         if self.entry.problem:
@@ -84,7 +84,7 @@ class Server:
             self._set("starting")
 
     def halt(self) -> None:
-        """Returns at once, while the process is still ending."""
+        """Begin to stop it, and return while the process is still ending."""
         self._end()
         self._set("disabled")
 
@@ -98,7 +98,7 @@ class Server:
             await self._settled.wait()
 
     async def ready(self) -> "Connection":
-        """Raises `ToolError` if it does not get there."""
+        """Wait until it is ready. Raises `ToolError` if it does not get there."""
         await self.settled()
         if self.connection is None:
             advice = f"/mcp {'enable' if self.state == 'disabled' else 'restart'} {self.name} starts it."
@@ -109,7 +109,7 @@ class Server:
     async def call(
         self, tool: str, arguments: dict[str, Any], on_progress: Callable[[str], object] = len
     ) -> "types.CallToolResult":
-        """It passes no gate."""
+        """Call one of its tools. The caller must have passed the gate."""
         return await self._request(lambda link: link.call(tool, arguments, on_progress))
 
     async def read(self, uri: str) -> "types.ReadResourceResult":
@@ -123,7 +123,7 @@ class Server:
         oauth = await asyncio.to_thread(import_module, f"{__package__}.oauth")
         await oauth.sign_out(self)
 
-    def update(self, lists: Lists) -> None:
+    def update(self, lists: ServerLists) -> None:
         self.lists = lists
         self._changed(self)
 
@@ -132,7 +132,7 @@ class Server:
             self.runner.bus.publish(Notice(text=text, level="warning" if warning else "info"))
 
     def interrupted(self, connection: "Connection") -> None:
-        """From now on, calls wait for the next connection."""
+        """Note that a connection is lost, so that calls wait for the next."""
         if self.connection is connection:
             self._set("restarting")
 
@@ -160,7 +160,7 @@ class Server:
             self._fail(in_words(error))
 
     async def _keep_running(self) -> str:
-        """Returns why it was given up."""
+        """Restart it after each crash, and return why it was given up."""
         crashes = 0
         while True:
             began = time.monotonic()
@@ -203,7 +203,7 @@ class Server:
     def _end(self) -> None:
         if life := self._life:
             self._life = None
-            _insist(self._ending.keep(life))
+            _cancel_until_done(self._ending.keep(life))
 
     def _fail(self, problem: str) -> None:
         self._set("failed", problem)
@@ -216,10 +216,10 @@ class Server:
             self._settled.clear()
         else:
             self._settled.set()
-        self.update(Lists() if state in ("failed", "disabled") else self.lists)
+        self.update(ServerLists() if state in ("failed", "disabled") else self.lists)
 
 
-def _insist(life: "asyncio.Task[None]") -> None:
-    """The SDK's scopes can swallow a cancel, and a server need not answer the goodbye."""
+def _cancel_until_done(life: "asyncio.Task[None]") -> None:
+    """Cancel a task until it ends. The SDK's scopes can swallow a cancel."""
     if life.cancel():
-        life.get_loop().call_later(_SECONDS_TO_END, _insist, life)
+        life.get_loop().call_later(_SECONDS_TO_END, _cancel_until_done, life)

@@ -12,7 +12,7 @@ class PausableTimeouts:
 
     @asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[Callable[[], None]]:
-        """Raises `TimeoutError`. Gives a function that starts the time afresh."""
+        """A time limit that raises `TimeoutError`. It gives a function that starts the time afresh."""
         async with asyncio.timeout(None) as timeout:
             self._limits[timeout] = seconds
             try:

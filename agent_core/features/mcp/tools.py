@@ -40,7 +40,7 @@ def tools_of(server: Server) -> "Iterator[McpTool[Any]]":
 
 
 def cost(schema: ToolSchema) -> int:
-    """In tokens, as it stands in a request."""
+    """The tokens that a schema takes in a request."""
     sent = portable(schema)
     function = {"name": sent.name, "description": sent.description, "parameters": sent.parameters}
     return estimate(json.dumps({"type": "function", "function": function}, ensure_ascii=False))

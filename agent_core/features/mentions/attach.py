@@ -51,7 +51,7 @@ def _respelled(reading: Reading, root: Path) -> Reading:
 
 
 def names_image(reading: Reading, root: Path) -> bool:
-    """Those are for the `Images` feature."""
+    """Whether a mention is of an image, and so for the `Images` feature."""
     return bool(_IMAGE_NAME.fullmatch(reading.path)) and not os.path.isdir(root / reading.path)  # noqa: PTH112
 
 
@@ -65,7 +65,7 @@ def check_readable(written: str, context: RunContext) -> None:
 
 
 async def attach(reading: Reading, context: RunContext, room: int) -> Attached:
-    """At most `room` characters. Raises `JaceError` or `OSError`, with a reason that is meant for the user."""
+    """Attach at most `room` characters. Raises `JaceError` or `OSError`, with a reason for the user."""
     path = context.workspace.resolve(reading.path)
     check_readable(reading.path, context)
     if not path.exists():

@@ -53,7 +53,7 @@ class Mentions(Feature):
         self._warn(context)
 
     def _warn(self, context: RunContext) -> None:
-        """Held back until now, so that it shows below the message and not above."""
+        """Publish the warnings now, so that they show below the message and not above."""
         lines, self._warnings = self._warnings, []
         if len(lines) > _WARNINGS_SHOWN + 1:
             lines[_WARNINGS_SHOWN:] = [f"{len(lines) - _WARNINGS_SHOWN} more were cut or not attached."]

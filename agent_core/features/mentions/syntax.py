@@ -51,7 +51,7 @@ class Reading:
 
 
 def find_mentions(text: str) -> Iterator[Mention]:
-    """E-mail addresses, plain decorators and anything in backticks or a code fence are not mentions."""
+    """The mentions in a text. E-mail addresses, decorators and anything in code are not mentions."""
     prose = _CODE.sub(lambda code: " " * len(code[0]), text.replace("\0", " "))
     for match in _MENTION.finditer(prose):
         decorator = _DECORATOR.match(prose, match.start())
@@ -64,7 +64,7 @@ def find_mentions(text: str) -> Iterator[Mention]:
 
 
 def readings(mention: Mention) -> Iterator[Reading]:
-    """Longest first, since only the disk can tell where the name in `@a.py, then` or `@a.py里面` ends."""
+    """The paths that a mention may mean, longest first. Only the disk tells where `@a.py里面` ends."""
     target = mention.target
     cuts = [] if mention.quoted else [match.start() for match in _PROSE.finditer(target, 1)][:20]
     for end in (len(target), *reversed(cuts)):

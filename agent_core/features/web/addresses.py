@@ -81,7 +81,7 @@ def refusal(url: httpx2.URL, address: str) -> ToolError:
 
 
 def _unwrapped(text: str) -> IPv4Address | IPv6Address:
-    """An IPv6 address that carries an IPv4 one leads to that."""
+    """The IPv4 address that an IPv6 one carries, or else the address itself."""
     address = ip_address(text)
     if isinstance(address, IPv4Address):
         return address

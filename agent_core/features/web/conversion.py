@@ -8,8 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.features.web.content import main_content, parse
-from jace.agent_core.features.web.markdown import to_markdown
+from jace.agent_core.features.web.markdown import main_content, parse, to_markdown
 
 _SMALL_CHARACTERS = 50_000
 _MOUNT_POINTS = "#root, #app, #__next, #__nuxt, app-root"
@@ -24,7 +23,7 @@ class Converted(NamedTuple):
 
 
 async def convert(html: str, url: str, seconds: float) -> Converted:
-    """A large page gets a process. A thread would make the screen stutter for seconds, and cannot be stopped."""
+    """Convert a page, a large one in a process: a thread would make the screen stutter, and cannot be stopped."""
     if len(html) <= _SMALL_CHARACTERS:
         return await asyncio.to_thread(_convert, html, url)
     pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL

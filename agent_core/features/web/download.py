@@ -133,7 +133,7 @@ async def _send(transport: AsyncTransport, named: httpx2.Request, addresses: lis
 
 
 async def read_up_to(response: httpx2.Response, limit: int) -> bytes:
-    """httpx2 decompresses a piece at a time, so a small body that swells without end stops here too."""
+    """Read a body up to a limit, which holds after decompression."""
     body = bytearray()
     async for piece in response.aiter_bytes():
         body += piece
@@ -143,7 +143,7 @@ async def read_up_to(response: httpx2.Response, limit: int) -> bytes:
 
 
 def json_object(text: str | bytes) -> dict[str, Any]:
-    """Empty for anything else."""
+    """The body as a JSON object, or an empty one if it is anything else."""
     try:
         value = parse_json(text if isinstance(text, str) else text.decode("utf-8-sig"))
     except ValueError:

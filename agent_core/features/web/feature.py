@@ -33,7 +33,7 @@ class Web(Feature):
         return searchers(self._runner.config, self._runner.model.chosen)
 
     def reconfigured(self) -> None:
-        """Another model, a saved key or a project just trusted can bring search, or take it away."""
+        """Offer or withdraw search, which another model, a saved key or new trust can change."""
         if self.searchers():
             self._runner.tools.add(self._search)
         else:

@@ -51,7 +51,7 @@ class Fetcher:
 
 
 async def _through_stepfun(url: httpx2.URL, context: RunContext, runner: Runner) -> Document | None:
-    """StepFun is never told of the user's own servers, nor of a password."""
+    """Fetch through StepFun, which is never told of the user's own servers, nor of a password."""
     service = stepfun(context.config, context.endpoint)
     if not service or url.userinfo or not await is_public(url):
         return None
@@ -72,7 +72,7 @@ async def _directly(url: httpx2.URL, context: RunContext) -> Document:
 
 
 async def _check_redirect(context: RunContext, source: httpx2.URL, target: httpx2.URL) -> None:
-    """A redirect gets round no deny rule, and carries no approval to another site."""
+    """Refuse a redirect that would get round a deny rule, or carry an approval to another site."""
     verdict = context.policy.judge(Action("web_fetch", "network", arguments={"url": str(target)}))
     if verdict.outcome == "deny":
         raise ToolError(f"Refused: {source} redirects to {target}. {verdict.reason}")

@@ -25,7 +25,7 @@ _OWN_WORK = re.compile(
 
 
 def is_about_recent_events(text: str) -> bool:
-    """The message itself becomes the query, so one that may speak of the user's own work never counts."""
+    """Whether to search first. The message is the query, so one about the user's work never counts."""
     text = text.strip()
     if len(text) > _LONGEST or _OWN_WORK.search(text):
         return False

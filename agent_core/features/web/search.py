@@ -112,7 +112,7 @@ async def _stepfun(service: Service, query: str, count: int, runner: Runner) -> 
 
 
 async def _request(method: str, url: str, config: Config, **options: Any) -> tuple[int, dict[str, Any]]:
-    """The user named this server, so the rule on addresses does not apply."""
+    """Ask the search server. The user named it, so the rule on addresses does not apply."""
     verify = await asyncio.to_thread(certificates)
     headers = {**HEADERS, "Accept": "application/json"}
     try:

@@ -13,7 +13,7 @@ from jace.agent_core.text import one_line, printable
 
 
 async def call(service: Service, tool: str, arguments: dict[str, Any], runner: Runner) -> str:
-    """Connects for each call, since the model, and with it the server and the key, can change at any time."""
+    """Call a tool on a new connection, since the model, and with it the server and key, can change."""
     entry = Entry("StepFun", url=service.url, headers={"Authorization": f"Bearer {service.key}"})
     server = Server(entry, runner, lambda _: None, offered=False)
     seconds = runner.config.table(WebSettings).timeout

@@ -26,7 +26,7 @@ _MOST_RESULTS = 50
 
 
 async def _load(module: str) -> None:
-    """In a thread, since the libraries take half a second."""
+    """Import a module in a thread, since its libraries take half a second."""
     await asyncio.to_thread(import_module, f"jace.agent_core.features.web.{module}")
 
 
@@ -85,7 +85,7 @@ class WebSearch(Tool[SearchArguments]):
 
 
 def _listed(hits: list["Hit"], room: int) -> list[str]:
-    """Snippets shrink first. Only then do the last results go, since a URL is useless unless it is whole."""
+    """The hits as text. Snippets shrink first, and only then do hits go, since a cut URL is useless."""
     heads = [
         f"{number}. {one_line(hit.title, 120)}{hit.date and f' ({hit.date})'}\n{hit.url}".rstrip()
         for number, hit in enumerate(hits, 1)

@@ -104,7 +104,7 @@ class KeyMap:
             self._inline.send("step")
 
     async def _from_clipboard(self, event: KeyPressEvent) -> None:
-        from jace.agent_core.features.images.pasting import paste
+        from jace.agent_core.features.images.clipboard import paste
 
         agent = self._inline.session.agent
         try:

@@ -14,7 +14,7 @@ from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import try_model
 from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.resolve import choices
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Effort
@@ -63,7 +63,7 @@ def read_model(thread: ThisThread) -> ModelState:
         models=list(dict.fromkeys([*current, *(each.name for each in choices(config))])),
         thinking=config.settings.thinking,
         levels=list(get_args(Effort)),
-        providers=[_provider(config, series) for series in SERIES.values()],
+        providers=[_provider(config, series) for series in PROVIDERS.values()],
     )
 
 
@@ -83,12 +83,12 @@ async def change_model(thread: ThisThread, change: ModelChange, threads: AllThre
 
 
 async def _connect(agent: Agent, change: ModelChange, model: str) -> None:
-    if change.provider not in SERIES:
-        raise JaceError(f"provider: use one of {', '.join(SERIES)}.")
+    if change.provider not in PROVIDERS:
+        raise JaceError(f"provider: use one of {', '.join(PROVIDERS)}.")
     if not model:
         raise JaceError("model: give the id that the provider uses.")
     config, key = agent.config, change.api_key.strip()
-    connection = Connection.to(config, SERIES[change.provider], (change.base_url or "").strip(), key)
+    connection = Connection.to(config, PROVIDERS[change.provider], (change.base_url or "").strip(), key)
     endpoint = connection.endpoint(model, parse_window(str(change.context_window).strip()))
     try:
         await try_model(endpoint, config)

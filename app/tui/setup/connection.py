@@ -11,7 +11,7 @@ from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import checked_url, host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Model, Platform
@@ -28,7 +28,7 @@ def address_of(config: Config, series: ProviderSpec) -> str:
 
 
 def local_addresses(config: Config) -> dict[str, str]:
-    return {row.name: address_of(config, row) for row in SERIES.values() if row.local}
+    return {row.name: address_of(config, row) for row in PROVIDERS.values() if row.local}
 
 
 def parse_window(text: str) -> int | None:
@@ -71,7 +71,7 @@ class Connection:
         return connection
 
     @property
-    def place(self) -> platforms.Place:
+    def place(self) -> platforms.PlatformAccess:
         return platforms.platform(self._draft({}), self.name)
 
     def endpoint(self, model: str, window: int | None) -> Endpoint:

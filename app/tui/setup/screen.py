@@ -20,7 +20,7 @@ from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
 from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, SERIES
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.text import printable, tokens
 from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step
@@ -62,7 +62,7 @@ class SetupScreen(Screen[None]):
         rows: list[Row[ProviderSpec | None]] = [
             Row("Look for a local server", "Ollama, llama.cpp, LM Studio, vLLM", None)
         ]
-        for row in sorted(SERIES.values(), key=lambda row: row is not GENERIC):
+        for row in sorted(PROVIDERS.values(), key=lambda row: row is not GENERIC):
             address = address_of(config, row)
             rows.append(Row(row.title, address if row.local else host_of(address) or "at your own address", row))
         problem = self._agent.model_problem if platforms.mentioned(config) and self._agent.endpoint is None else ""
@@ -86,12 +86,14 @@ class SetupScreen(Screen[None]):
         addresses = local_addresses(self._config)
         servers = await find_local(addresses)
         rows = [
-            _row(Connection.to(self._config, SERIES[server.series], server.base_url), model, named=True)
+            _row(Connection.to(self._config, PROVIDERS[server.series], server.base_url), model, named=True)
             for server in servers
             for model in server.models
         ]
         if servers and not rows:
-            raise JaceError(f"{SERIES[servers[0].series].title} is running, but has no model. Load one and try again.")
+            raise JaceError(
+                f"{PROVIDERS[servers[0].series].title} is running, but has no model. Load one and try again."
+            )
         if not rows:
             tried = ", ".join(url.partition("//")[2].removesuffix("/v1") for url in addresses.values())
             raise JaceError(f"No server answers at {tried}. Start one, or choose it above and give its address.")

@@ -10,7 +10,7 @@ from jace.agent_core.events import Spent
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.features.ledger.cap import require_prices
 from jace.agent_core.llm.catalogue import price_of
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from support.model_server import Say
 
@@ -57,7 +57,7 @@ def test_list_prices_follow_dates_tiers_and_the_cache(make_config, name, usage, 
 
 
 def test_each_model_of_the_table_has_a_price_in_the_currency_that_the_cap_counts_on(make_config):
-    for row in (row for row in SERIES.values() if row.models and not row.local):
+    for row in (row for row in PROVIDERS.values() if row.models and not row.local):
         for host in ("gateway.test", *(f"a{host}" if host[0] == "." else host for host in row.hosts)):
             config = make_config(JACE_BASE_URL=f"https://{host}/v1", JACE_API_KEY="k")
             for model in row.models:

@@ -8,7 +8,7 @@ import pytest
 from jace.agent_core.events import Notice, Spent
 from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.failures import ModelError
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from support.model_server import Fail, Say
 
@@ -24,7 +24,7 @@ UNEVEN = (
 KEEP = {"type": "enabled", "clear_thinking": False}
 
 
-@pytest.mark.parametrize("name", SERIES)
+@pytest.mark.parametrize("name", PROVIDERS)
 def test_every_row_reads_its_three_variables(make_config, name):
     given = {"API_KEY": "key", "MODEL": "m", "BASE_URL": "https://box.invalid/v9"}
     endpoint = resolve(make_config(**{f"{name.upper()}_{suffix}": value for suffix, value in given.items()}))

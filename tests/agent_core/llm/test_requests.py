@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from support.model_server import PASS_BACK, Fail, ModelServer, Raw, Say, call, chunk
 
 USER = Message(role="user", text="Hello")
@@ -33,7 +33,7 @@ def past(server):
     return [message for message in server.requests[-1]["messages"] if message["role"] == "assistant"]
 
 
-@pytest.mark.parametrize("series", SERIES)
+@pytest.mark.parametrize("series", PROVIDERS)
 async def test_each_request_extends_the_last_on_one_connection(server, talk, series):
     server.needs_reasoning = series in ("deepseek", "kimi", "generic")
     server.script(Say(reasoning="hm", calls=[call("read")]), "plain", "end")

@@ -6,14 +6,14 @@ import pytest
 
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.events.messages import Usage
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import choices, resolve
 
 GATEWAY = "https://gateway.invalid/v1"
 DIRECT = {"JACE_BASE_URL": GATEWAY, "JACE_MODEL": "m", "JACE_API_KEY": "direct", "JACE_CONTEXT_WINDOW": "9000"}
 
 
-@pytest.mark.parametrize("row", [row for row in SERIES.values() if row.default_model], ids=lambda row: row.name)
+@pytest.mark.parametrize("row", [row for row in PROVIDERS.values() if row.default_model], ids=lambda row: row.name)
 def test_a_providers_key_is_a_whole_configuration(make_config, row):
     endpoint = resolve(make_config(**{row.key_variables[-1]: " key\n"}))
     assert (endpoint.model, endpoint.base_url, endpoint.api_key) == (row.default_model, row.base_url, "key")

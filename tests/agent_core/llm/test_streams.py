@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from jace.agent_core.events import CallDelta, ReasoningDelta, Retrying, Spent, TextDelta
 from jace.agent_core.events.messages import Usage
-from jace.agent_core.llm.event_stream import EventStream
+from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.llm.fragments import ThinkTags
 from support.model_server import Fail, Raw, Say, call, chunk
 

@@ -8,7 +8,7 @@ import pytest
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.llm.providers import SERIES
+from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.save import save
 from jace.app.tui.setup.connection import Connection, parse_window
@@ -71,7 +71,7 @@ async def test_a_newcomer_connects_a_server_and_keeps_what_they_typed(newcomer, 
 async def test_a_local_server_is_found_and_a_failed_test_saves_nothing(newcomer, server, home):
     server.pages["/v1/models"] = {"data": [{"id": name, "max_model_len": 32768} for name in ("[/x]big", "small")]}
     server.script(Fail(400, "This one [b cannot chat."), "ready")
-    addresses = {row.variables("BASE_URL")[0]: server.url for row in SERIES.values() if row.local}
+    addresses = {row.variables("BASE_URL")[0]: server.url for row in PROVIDERS.values() if row.local}
     async with newcomer(**addresses, JACE_BASE_URL=server.url) as user:
         user.press("enter")
         await user.sees("[/x]big", "Ollama")
@@ -115,8 +115,8 @@ async def test_a_key_that_follows_the_address_at_once_lands_in_its_own_field(new
 
 def test_a_saved_key_serves_its_own_address_only(make_config):
     config = save(make_config(), {"platforms.vllm.base_url": "http://127.0.0.1:1/v1", "platforms.vllm.api_key": "k"})
-    assert Connection.to(config, SERIES["vllm"], "http://127.0.0.1:1/v1").place.api_key == "k"
-    other = Connection.to(config, SERIES["vllm"], "http://127.0.0.1:2/v1")
+    assert Connection.to(config, PROVIDERS["vllm"], "http://127.0.0.1:1/v1").place.api_key == "k"
+    other = Connection.to(config, PROVIDERS["vllm"], "http://127.0.0.1:2/v1")
     assert (other.name, other.place.api_key) == ("vllm-2", "")
 
 

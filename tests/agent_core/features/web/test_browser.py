@@ -13,8 +13,8 @@ from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.browser.feature import Browser
 from jace.agent_core.features.browser.launch import entry_for
-from jace.agent_core.features.browser.sensitive import is_sensitive
 from jace.agent_core.features.browser.settings import BrowserSettings
+from jace.agent_core.features.browser.tools import is_sensitive
 from support.gate import turn
 from support.model_server import Say, call
 from support.runs import said, stored, wait_until

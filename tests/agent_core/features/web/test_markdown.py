@@ -1,7 +1,6 @@
 import pytest
 
-from jace.agent_core.features.web.content import main_content, parse
-from jace.agent_core.features.web.markdown import to_markdown
+from jace.agent_core.features.web.markdown import main_content, parse, to_markdown
 
 PROSE = "<p>Widgets are made, sold, and mended in many ways, and this sentence is long enough to count as prose.</p>"
 
