@@ -2,6 +2,7 @@
 
 import pytest
 from textual.widget import Widget
+from textual.widgets import Static
 
 from support.screen import QUICK, using
 
@@ -47,6 +48,8 @@ async def test_the_session_outlives_an_error(place, server, make_agent, caplog):
         await user.sees(f"ValueError: [/x] in {place}")
         await user.submit("hello")
         await user.sees("Still here")
+        await user.app.screen.mount(Static("Laid out"))
+        await user.sees("Laid out")
         assert widget.clicks == clicks
         assert user.text.count("ValueError") == 1
         await widget.remove()

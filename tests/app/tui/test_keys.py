@@ -1,12 +1,14 @@
 """The key sheet and `[ui.keys]`."""
 
+import asyncio
 import threading
 
 import pytest
+from textual.screen import Screen
+from textual.widgets import Input
 
 from jace.agent_core.commands.dispatch import run_command
 from jace.app.tui.keys import Keymap, catalogue
-from jace.app.tui.setup.screen import SetupScreen
 from support.model_server import Say
 from support.screen import QUICK, using
 
@@ -79,9 +81,13 @@ async def test_what_is_typed_while_a_screen_opens_reaches_its_box(make_agent):
     async with using(await make_agent(QUICK)) as user:
         app = user.app
 
-        def show():  # Returns nothing, or Textual would wait for the screen.
-            app.push_screen(SetupScreen(app.agent))
+        class Slow(Screen):
+            async def on_mount(self):
+                await asyncio.sleep(0.1)
+                await self.mount(box := Input())
+                self.set_focus(box)
 
-        app.call_later(show)
+        app.push_screen(Slow())
         user.type("quick words")
         await user.sees("quick words")
+        assert app.screen.query_one(Input).value == "quick words"

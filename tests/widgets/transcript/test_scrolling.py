@@ -1,4 +1,5 @@
 from jace.agent_core import events as ev
+from jace.agent_core.events.messages import Reply
 from jace.themes.palette import PALETTES
 from support.transcript import Host, answer, finished, started
 
@@ -113,5 +114,7 @@ async def test_a_spinner_and_streaming_lay_nothing_out_and_no_timer_outlives_the
         await app.until(lambda: app.text != before)
         await app.feed(ev.ToolOutput(call_id="2", text="a\nb\ngrown"), see="grown")
         await app.feed(finished("2", "Run", "slow"), see="✓ Run slow")
+        await app.feed(ev.TextDelta(text="A paragraph.\n\n" * 30 + "The end"), see="The end")
+        await app.feed(ev.AssistantMessage(reply=Reply(text="A paragraph.\n\n" * 30 + "The end.")), see="The end.")
         await app.until(lambda: all(timer._task.done() for timer in app.transcript._timers))
         assert layouts == []
