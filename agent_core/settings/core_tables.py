@@ -36,18 +36,28 @@ class Model(Table):
         validate_default=True,
         description="A table under [platforms], or a series. Without one, this adjusts the model of the same name.",
     )
-    context_window: int | None = Field(default=None, gt=0, description="In tokens.")
+    context_window: int | None = Field(
+        default=None, gt=0, description="The context window, in tokens.", examples=[128_000]
+    )
     max_output: int | None = Field(default=None, gt=0, description="Tokens in one reply. Default: the server's choice.")
     vision: bool | None = Field(default=None, description="Whether it accepts images.")
     tools: bool | None = Field(default=None, description="Turn off to chat with a model that cannot call tools.")
     thinking: Effort = Field(default="auto", description="Its own effort, in place of the top-level one.")
-    wire: Wire = Field(default="auto", description="In place of its platform's.")
+    wire: Wire = Field(default="auto", description="Its own API, in place of its platform's.")
     fallbacks: tuple[str, ...] = Field(default=(), description="Models to use, in order, while it is failing.")
-    input_price: float | None = Field(default=None, ge=0, description="For a million input tokens.")
-    output_price: float | None = Field(default=None, ge=0, description="For a million output tokens.")
-    cached_price: float | None = Field(default=None, ge=0, description="For cache reads. Default: input_price.")
-    cache_write_price: float | None = Field(default=None, ge=0, description="For cache writes. Default: input_price.")
-    currency: str = Field(default="USD", min_length=1, description="Of those prices.")
+    input_price: float | None = Field(
+        default=None, ge=0, description="The price of a million input tokens.", examples=[0.5]
+    )
+    output_price: float | None = Field(
+        default=None, ge=0, description="The price of a million output tokens.", examples=[2.0]
+    )
+    cached_price: float | None = Field(
+        default=None, ge=0, description="The price of cache reads. Default: input_price."
+    )
+    cache_write_price: float | None = Field(
+        default=None, ge=0, description="The price of cache writes. Default: input_price."
+    )
+    currency: str = Field(default="USD", min_length=1, description="The currency of the prices.")
     extra_body: dict[str, Any] = Field(default_factory=dict, description="Fields to add to every request.")
 
     @field_validator("platform")
@@ -93,11 +103,13 @@ class Requests(Table):
 class Limits(Table):
     """Budgets and guards for one turn, and the spending cap."""
 
-    max_steps: int | None = Field(default=None, gt=0, description="Requests to the model.", examples=[100])
+    max_steps: int | None = Field(default=None, gt=0, description="The most requests to the model.", examples=[100])
     headless_max_steps: int = Field(
         default=200, gt=0, description="The same for `jace -p`, where max_steps is not set."
     )
-    max_tokens: int | None = Field(default=None, gt=0, description="Input plus output tokens.", examples=[2_000_000])
+    max_tokens: int | None = Field(
+        default=None, gt=0, description="The most input plus output tokens.", examples=[2_000_000]
+    )
     max_cost: float | None = Field(
         default=None,
         gt=0,
@@ -136,7 +148,7 @@ class Context(Table):
     summary_minutes: float | None = Field(
         default=None, gt=0, description="Also write one at the first step after so many minutes.", examples=[30]
     )
-    failures: int = Field(default=3, ge=1, description="Failed summaries in a row that open the breaker.")
+    failures: int = Field(default=3, ge=1, description="Failed summaries in a row after which no more are tried.")
     stalls: int = Field(default=3, ge=1, description="Compressions in a row with no new work that stop the turn.")
 
 
@@ -297,7 +309,7 @@ class Ui(Table):
     typing_pause: float = Field(default=1, ge=0, description="Seconds without typing before a question is shown.")
     answer_delay: float = Field(default=0.3, ge=0, description="Seconds that a question shows before keys answer it.")
     keys: dict[str, str] = Field(
-        default_factory=dict, description='Other keys, by the ids that /keys lists: "app.sidebar" = "f3".'
+        default_factory=dict, description="Other keys, by the ids that /keys lists.", examples=[{"app.sidebar": "f3"}]
     )
 
     @field_validator("keys", mode="before")

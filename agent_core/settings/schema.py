@@ -56,10 +56,12 @@ class Settings(BaseSettings):
         default="", description="With `model`, a whole configuration for any OpenAI-compatible server."
     )
     api_key: str = Field(default="", repr=False, description="The key for base_url.")
-    context_window: int | None = Field(default=None, gt=0, description="The model's window in tokens.")
+    context_window: int | None = Field(
+        default=None, gt=0, description="The model's window in tokens.", examples=[128_000]
+    )
     wire: Wire = Field(default="auto", description="What base_url speaks: Chat Completions, Responses or Messages.")
     thinking: Effort = Field(default="auto", description="How hard models think; auto leaves it to the provider.")
-    fallbacks: tuple[str, ...] = Field(default=(), description="For models that list no fallbacks of their own.")
+    fallbacks: tuple[str, ...] = Field(default=(), description="Models to use while one fails that has no fallbacks.")
 
     platforms: dict[str, Platform] = Field(default_factory=dict)
     models: dict[str, Model] = Field(default_factory=dict)

@@ -36,7 +36,9 @@ class BrowserSettings(Table):
     mode: BrowserMode = Field(default="off", description="How a session starts: /browser changes it.")
     port: int = Field(default=9222, ge=1, le=65535, description="Where your own Chrome takes remote debugging.")
     command: tuple[str, ...] = Field(
-        default=("npx", "--yes", "chrome-devtools-mcp@1.13.0"), min_length=1, description="Starts the server."
+        default=("npx", "--yes", "chrome-devtools-mcp@1.13.0"),
+        min_length=1,
+        description="The command that starts the server.",
     )
     executable: str = Field(default="", description="Chrome or Chromium. By default, whichever is installed.")
     arguments: tuple[str, ...] = Field(default=(), description="More flags for the isolated browser.")

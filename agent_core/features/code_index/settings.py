@@ -14,7 +14,7 @@ _GENERATED = (
 
 
 class SearchSettings(Table):
-    """The code index, search and the code graph."""
+    """The code index and search."""
 
     table_name = "search"
     variables: ClassVar = {
@@ -51,7 +51,7 @@ class SearchSettings(Table):
         "or text-embedding-3-small, by provider. Also EMBEDDING_MODEL.",
     )
     embedding_base_url: str = Field(default="", description="Empty is the provider's own. Also EMBEDDING_BASE_URL.")
-    embedding_api_key: str = Field(default="", repr=False, description="Also EMBEDDING_API_KEY.")
+    embedding_api_key: str = Field(default="", repr=False, description="The server's key. Also EMBEDDING_API_KEY.")
     embedding_batch: int = Field(default=64, ge=1, description="Chunks in one request; fewer if the server refuses.")
     embedding_seconds: float = Field(default=120, gt=0, description="How long one such request may take.")
     hub_seconds: float = Field(default=10, gt=0, description="How long the model hub has to answer before a download.")

@@ -17,4 +17,6 @@ class HookSettings(Table):
     )
     end_timeout: float = Field(default=5, gt=0, description="The longest that a SessionEnd hook may delay leaving.")
     stop_rounds: int = Field(default=5, ge=0, description="How often in a turn Stop hooks may have an agent go on.")
-    output_characters: int = Field(default=10_000, ge=100, description="Of one hook's words, for the model.")
+    output_characters: int = Field(
+        default=10_000, ge=100, description="The most of one hook's output that the model gets."
+    )

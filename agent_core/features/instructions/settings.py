@@ -11,7 +11,7 @@ class InstructionSettings(Table):
     table_name = "instructions"
 
     rule_tokens: int = Field(
-        default=16_000, ge=0, description="For all rules together; at most an eighth of the window."
+        default=16_000, ge=0, description="Tokens for all rules together; at most an eighth of the window."
     )
     import_depth: int = Field(default=5, ge=0, description="How deep @path imports may nest.")
     other_agents: bool = Field(

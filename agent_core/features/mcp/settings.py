@@ -29,5 +29,5 @@ class McpSettings(Table):
     log_lines: int = Field(default=200, ge=1, description="Lines of each server's stderr that are kept.")
     disabled: tuple[str, ...] = Field(default=(), description="Servers that are not started. /mcp disable adds one.")
     trust_read_only: tuple[str, ...] = Field(
-        default=(), description="Servers whose word is taken that a tool only reads, so that it runs unasked."
+        default=(), description="Servers whose tools run unasked if they are marked read-only."
     )

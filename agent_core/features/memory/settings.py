@@ -13,7 +13,7 @@ class MemorySettings(Table):
     table_name = "memory"
 
     fact_tokens: int = Field(
-        default=600, ge=0, description="Saved facts added to one request; at most a sixteenth of the window."
+        default=600, ge=0, description="Tokens of saved facts in one request; at most a sixteenth of the window."
     )
     max_facts: int = Field(default=8, ge=0, description="Saved facts added to one request.")
     fact_characters: int = Field(default=1000, ge=1, description="A longer fact is refused.")
@@ -25,7 +25,7 @@ class MemorySettings(Table):
     workspace_tokens: int = Field(
         default=2000,
         ge=0,
-        description="Of MEMORY.md and earlier work, for a new session; at most a twelfth of the window.",
+        description="Tokens of MEMORY.md and earlier work, for a new session; at most a twelfth of the window.",
     )
     goal_rounds: int = Field(default=5, ge=0, description="How often, in one turn, the judge may have the agent go on.")
     earlier_work: bool = Field(

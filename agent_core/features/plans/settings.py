@@ -8,7 +8,7 @@ from jace.agent_core.settings.table import Table
 
 
 class PlanSettings(Table):
-    """Plans, to-do lists and sub-agents."""
+    """Plans and to-do lists."""
 
     table_name = "plans"
 
@@ -23,7 +23,7 @@ class PlanSettings(Table):
     background_tokens: int = Field(
         default=16_000,
         ge=100,
-        description="Of the conversation so far, for the planner; at most a sixth of the window.",
+        description="Tokens of the conversation so far, for the planner; at most a sixth of the window.",
     )
     todo_steps: int = Field(
         default=3, ge=1, description="Steps with open to-do items untouched, after which the agent is reminded."

@@ -10,5 +10,9 @@ class RetentionSettings(Table):
 
     table_name = "sessions"
 
-    keep_count: int | None = Field(default=None, ge=1, description="Only so many of the newest stay.", examples=[200])
-    keep_days: float | None = Field(default=None, gt=0, description="One unused for this long goes.", examples=[90])
+    keep_count: int | None = Field(
+        default=None, ge=1, description="Only this many of the newest sessions are kept.", examples=[200]
+    )
+    keep_days: float | None = Field(
+        default=None, gt=0, description="A session unused for this long is deleted.", examples=[90]
+    )

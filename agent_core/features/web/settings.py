@@ -19,14 +19,14 @@ class WebSettings(Table):
     }
 
     search_provider: Literal["auto", "zhipu", "serpapi", "searxng", "stepfun", "off"] = Field(
-        default="auto", description="Also SEARCH_PROVIDER. auto goes by what is set up."
+        default="auto", description="The search service; auto picks one that is set up. Also SEARCH_PROVIDER."
     )
     zhipu_engine: str = Field(
         default="", description="Also ZHIPU_SEARCH_ENGINE. By default search_std, or search-prime on z.ai."
     )
-    serpapi_key: str = Field(default="", repr=False, description="Also SERPAPI_KEY.")
+    serpapi_key: str = Field(default="", repr=False, description="The key for SerpAPI. Also SERPAPI_KEY.")
     serpapi_url: str = Field(default="https://serpapi.com", description="Where SerpAPI is.")
-    searxng_url: str = Field(default="", description="Also SEARXNG_URL. The server must allow the json format.")
+    searxng_url: str = Field(default="", description="A SearXNG server that allows the json format. Also SEARXNG_URL.")
     stepfun_url: str = Field(default="", description="StepFun's MCP server. By default it is below the model's URL.")
     results: int = Field(default=5, ge=1, le=50, description="How many results a search gives unless asked for more.")
     search_first: bool = Field(

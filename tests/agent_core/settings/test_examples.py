@@ -8,12 +8,14 @@ from jace.agent_core.settings.keys import all_keys
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "config.example.toml"
-STALE = "config.example.toml is stale: run scripts/example-config"
 
 
-def test_the_example_is_up_to_date(tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts" / "example-config", tmp_path / "fresh.toml"], check=True)
-    assert EXAMPLE.read_text() == (tmp_path / "fresh.toml").read_text(), STALE
+def test_the_example_and_the_reference_are_up_to_date(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts" / "example-config", tmp_path], check=True)
+    for name in ("config.example.toml", "docs/settings-reference.md"):
+        assert (ROOT / name).read_text() == (tmp_path / name).read_text(), (
+            f"{name} is stale: run scripts/example-config"
+        )
 
 
 def test_the_example_as_it_is_changes_nothing(make_config, user_file):
@@ -22,15 +24,24 @@ def test_the_example_as_it_is_changes_nothing(make_config, user_file):
     assert make_config().settings.model_dump() == defaults
 
 
-def test_the_example_uncommented_is_valid_and_sets_every_key(make_config, user_file):
-    text = re.sub(r"(?m)^# ", "", EXAMPLE.read_text())
-    user_file.write_text(text)
-    config = make_config(**dict.fromkeys(re.findall(r"\$\{(\w+)", text), "value"))
-    empty = re.findall(r"(?m)^(\w+) = \{\}$", text)
-    unset = [
-        key for key in all_keys() if not any(f"{name}.".startswith(f"{'.'.join(key)}.") for name in config.sources)
-    ]
-    assert [key for key in unset if key[-1] not in empty] == [], STALE
+def test_the_example_uncommented_is_valid_and_short(make_config, user_file):
+    user_file.write_text(re.sub(r"(?m)^# ", "", EXAMPLE.read_text()))
+    assert 30 < len(make_config().sources) < 50
+
+
+def test_the_reference_has_every_key_and_each_takes_the_default_shown(make_config, user_file):
+    defaults, listed, lines = make_config().settings.model_dump(), [], []
+    for part in (ROOT / "docs/settings-reference.md").read_text().split("\n## ")[1:]:
+        table = "".join(re.findall(r"\A`\[(.+)\]`", part))
+        for name, default in re.findall(r"(?m)^\| `(\w+)` \| [^|]+ \| (?:not set|`(.+?)`) \|", part):
+            listed.append(key := f"{table}.{name}".lstrip("."))
+            if default and "NAME" not in key:
+                lines.append(f"{key} = {default}")
+    assert sorted(listed) == sorted(".".join(key) for key in all_keys())
+    user_file.write_text("\n".join(lines))
+    config = make_config()
+    assert len(config.sources) > 150
+    assert config.settings.model_dump() == defaults
 
 
 def test_the_env_example_uncommented_is_valid(make_config, home):

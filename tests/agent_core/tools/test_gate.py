@@ -3,11 +3,12 @@ import shutil
 
 import pytest
 
-from jace.agent_core.events import QuestionAsked
+from jace.agent_core.events import QuestionAnswered, QuestionAsked
 from jace.agent_core.events.questions import Answer
+from jace.agent_core.settings.atomic import locked
 from jace.agent_core.tools.executor import Executor
 from support.gate import Pretend, turn
-from support.model_server import call
+from support.model_server import Say, call
 from support.runs import until
 
 YES, NO = Answer(choice="yes"), Answer(choice="no")
@@ -37,6 +38,20 @@ async def test_always_saves_the_rule_that_was_shown_and_the_line_does_not_ask_ag
     (question,), _ = await turn(agent, server, pretend(line), pretend(line), answers=[always])
     assert (question.rules, question.risk, tool.ran) == (("execute_command(pytest *)",), "high", [line, line])
     assert [rule.text for rule in (await make_agent()).policy.rules()] == ["execute_command(pytest *)"]
+
+
+async def test_the_loop_runs_while_always_waits_for_the_file_of_rules(make_agent, server):
+    tool = Pretend()
+    agent = await make_agent(answers="ask", tools=[tool])
+    server.script(Say(calls=[pretend("pytest")]), "Done.")
+    with agent.events() as events, locked(agent.config.folder("state") / "permissions.json"):
+        running = asyncio.create_task(agent.send("Go"))
+        agent.answer((await until(events, QuestionAsked)).id, Answer(choice="always", scope="project"))
+        await until(events, QuestionAnswered)
+        await asyncio.sleep(0.05)
+        assert tool.ran == []
+    await running
+    assert [rule.text for rule in agent.policy.rules()] == ["execute_command(pytest *)"]
 
 
 async def test_a_rule_for_the_session_comes_back_with_it_and_with_no_other(make_agent, server):
