@@ -1,4 +1,4 @@
-"""`Agent`: wires the core's parts together, and is all that a front end holds."""
+"""`Agent`: wires the core's parts together. It is the library's interface; front ends hold a `Session`."""
 
 import asyncio
 import os
@@ -19,8 +19,9 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.runner import F, Runner
 from jace.agent_core.engine.turns import Submission, Turns, cancelled
 from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.events.questions import Answer, Confirm, Question
+from jace.agent_core.events.sessions import ModelChanged
+from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.llm.current_model import CurrentModel
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.policy.asking import Answers, Asker
@@ -67,7 +68,7 @@ class Agent:
             config = load(Origin(Path(project).expanduser().resolve(), dict(os.environ), dict(settings or {})))
         found = find_session(config, resume)
         self.policy = Policy(found.config)
-        self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._tell)
+        self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._emit_for_model)
         self.model.choose(found.config)
         self._asker = Asker(answers)
         self._own_tools, self._own_features = list(map(as_tool, tools)), features
@@ -190,7 +191,7 @@ class Agent:
         await self._turns.ended()
 
     def cancel(self) -> bool:
-        """Returns whether a turn was running."""
+        """Stop the running turn. Returns whether there was one."""
         return self._turns.cancel()
 
     @property
@@ -212,10 +213,9 @@ class Agent:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
-        from jace.agent_core.features.audit.feature import Audit
-
         context = replace(self.context(), asker=Asker("yes", by="user"))
-        _, result = await Executor(self.tools, context, [self.feature(Audit)]).call("user", tool, arguments)
+        tools, hooks = self.tools, [feature for feature in self.runner.features if feature.sees_user_calls]
+        _, result = await Executor(tools, context, hooks).call("user", tool, arguments)
         return result
 
     # Events and questions
@@ -422,8 +422,8 @@ class Agent:
         if self._state != "closed":
             self.submit(text)
 
-    def _tell(self, event: ev.Event) -> None:
-        """The status bar and the gauge follow a failover."""
+    def _emit_for_model(self, event: ev.Event) -> None:
+        """Publish an event of the model's. After a failover, the status and the context's size follow it."""
         self.emit(event)
         if isinstance(event, ModelChanged):
             self.announce()
@@ -437,7 +437,9 @@ class Agent:
             runner.load_features()
 
         def replay(event: ev.Event) -> None:
-            stored.append(event)
+            # `_restore` runs on the event loop, so it gets only the few events that it may need.
+            if type(event) not in ROUTINE:
+                stored.append(event)
             runner.apply(event)
 
         runner.log, first_events = open_session(found, replay)

@@ -5,8 +5,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from jace.agent_core.commands.arguments import on_or_off
-from jace.agent_core.commands.command import Outcome
+from jace.agent_core.commands.command import Outcome, on_or_off
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.display import Report

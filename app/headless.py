@@ -125,7 +125,7 @@ def _conclude(summary: ev.Summary, output: str, command: bool) -> None:
 
 
 def _say(stream: TextIO, line: str) -> bool:
-    """Write UTF-8 whatever the locale. Returns False when the reader has gone."""
+    """Write a line as UTF-8 whatever the locale. Returns False when the reader has gone."""
     try:
         stream.buffer.write(line.encode(errors="replace") + b"\n")
         stream.buffer.flush()

@@ -3,7 +3,7 @@
 from itertools import accumulate
 from typing import Any
 
-from jace.agent_core.commands.typed_keys import masked
+from jace.agent_core.commands.dispatch import masked
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config

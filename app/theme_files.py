@@ -29,7 +29,7 @@ def theme_names(config: Config) -> list[str]:
 
 
 def load_theme(config: Config, name: str) -> Palette:
-    """A file wins over a built-in theme of its name. Raises `SettingsError` for a bad name or file."""
+    """Load a theme; a file wins over a built-in one. Raises `SettingsError` for a bad name or file."""
     names = theme_names(config)
     found = name if name in names else next((known for known in names if known.lower() == name.lower()), None)
     if found is None:
@@ -43,7 +43,7 @@ def starting_theme(config: Config) -> tuple[Palette, str]:
     try:
         return load_theme(config, config.settings.ui.theme), ""
     except SettingsError as error:
-        return PALETTES["dark"], f"{error} Using dark until you mend ui.theme or choose one with /theme."
+        return PALETTES["dark"], f"{error} Using dark until you fix ui.theme or choose one with /theme."
 
 
 def _read(path: Path) -> Palette:

@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 from jace.agent_core import events as ev
-from jace.agent_core.commands.session_report import list_sessions
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
+from jace.agent_core.storage.listing import list_sessions
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.storage.store import Store
 

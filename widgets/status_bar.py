@@ -20,8 +20,8 @@ from jace.agent_core.events import (
     TurnEnded,
     TurnStarted,
 )
+from jace.agent_core.events.features import ServersChanged, ServerState
 from jace.agent_core.events.ledger import Bill
-from jace.agent_core.events.mcp import ServersChanged, ServerState
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
 from jace.widgets.fitting import spread

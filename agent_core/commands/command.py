@@ -1,13 +1,13 @@
-"""What a slash command is, what it returns, and how one is made of a table of subcommands."""
+"""What a slash command is and returns, and what commands share: reading arguments, subcommands and pickers."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from jace.agent_core.commands.arguments import first_word
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Topic
 from jace.agent_core.events.display import Report
+from jace.agent_core.events.questions import Choice, Option
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
@@ -77,3 +77,26 @@ def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: T
         return await row.run(agent, arguments)
 
     return Command(name, summary, run, f"[{'|'.join(rows)}]", choices=lambda _: tuple(rows), topic=topic)
+
+
+def first_word(text: str) -> tuple[str, str]:
+    """The first word, and the rest as it was typed."""
+    first, rest, *_ = [*text.split(maxsplit=1), "", ""]
+    return first, rest
+
+
+def unquoted(text: str, quotes: str = "\"'") -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in quotes else text
+
+
+def on_or_off(command: str, word: str) -> bool | None:
+    """Read `on` or `off`. Returns `None` where nothing was typed."""
+    if word.lower() not in ("", "on", "off"):
+        raise JaceError(f"/{command} takes on or off, not {word!r}.")
+    return word.lower() == "on" if word else None
+
+
+async def picked(agent: "Agent", topic: str, title: str, options: Iterable[Option], current: str = "") -> str:
+    """Have the user pick an option. Returns its value, which is empty if they picked none."""
+    answer = await agent.ask(Choice(topic=topic, title=title, options=tuple(options), current=current))
+    return answer.text if answer.choice == "yes" else ""

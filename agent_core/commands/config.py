@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import unquoted
-from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.command import Command, Outcome, said, unquoted
 from jace.agent_core.commands.model import switch
 from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError

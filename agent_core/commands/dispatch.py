@@ -1,4 +1,4 @@
-"""The table of commands, and the one way to run a line."""
+"""Finds the commands and queries, and runs them."""
 
 import asyncio
 import difflib
@@ -15,14 +15,14 @@ import msgspec
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands import queries
-from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome
-from jace.agent_core.commands.typed_keys import masked
+from jace.agent_core.commands.command import Command, Outcome, first_word
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
 from jace.agent_core.events.client import CommandInfo, by_topic
 from jace.agent_core.events.display import Report
 from jace.agent_core.settings.feature_list import feature_modules
+from jace.agent_core.settings.keys import is_secret
+from jace.agent_core.settings.redact import MASK, redact
 
 log = logging.getLogger(__name__)
 
@@ -139,3 +139,13 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     if outcome.report and (outcome.failed or not (outcome.action and can_do(outcome.action))):
         agent.emit(CommandRan(line=masked(line.strip()), report=outcome.report))
     return outcome
+
+
+def masked(line: str) -> str:
+    """The line without a key that was typed into it, as with `/config set api_key KEY`, even if it is misspelt."""
+    if not re.match(r"\s*/co?n", line, re.IGNORECASE):
+        return redact(line) if re.match(r"\s*/save\b", line, re.IGNORECASE) else line
+    for word in re.finditer(r"([^\s=]+)[\s=]+(?=\S)", line):
+        if is_secret(word[1]) or word[1].lower().endswith((".key", "_key")):
+            return line[: word.end()] + MASK
+    return redact(line)

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import unquoted
-from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.command import Command, Outcome, said, unquoted
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.plain_text import report_text, summary_line
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.settings.atomic import replace
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import standing
 from jace.agent_core.text import backticks, one_line, printable
 
 

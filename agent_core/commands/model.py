@@ -1,16 +1,16 @@
-"""`/model`."""
+"""`/model` and `/thinking`."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.picking import picked
+from jace.agent_core.commands.command import Command, Outcome, picked, said
 from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Option
 from jace.agent_core.llm.catalogue import price_of
@@ -19,9 +19,12 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import choices, resolve
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.text import money, tokens
 
+LEVELS: tuple[str, ...] = get_args(Effort)
+_SYNONYMS = {"none": "off", "default": "auto", "on": "high"}
 _SETUP = "setup"
 
 
@@ -109,7 +112,9 @@ def _table(endpoints: list[Endpoint], current: Endpoint) -> Report:
         title="Models",
         text="Prices are for a million tokens. /model NAME switches. /model setup connects another provider.",
         columns=("", "Model", "Series", "Platform", "Window", "In / out"),
-        rows=tuple(("●" * (e.name == current.name), e.name, e.series, e.platform, *_facts(e)) for e in endpoints),
+        rows=tuple(
+            ("●" if e.name == current.name else "", e.name, e.series, e.platform, *_facts(e)) for e in endpoints
+        ),
     )
 
 
@@ -119,6 +124,59 @@ def names(agent: Agent) -> list[str]:
     return [*dict.fromkeys([*platforms, *(each.name for each in endpoints)]), _SETUP]
 
 
+async def thinking(agent: Agent, level: str) -> Outcome:
+    if not level:
+        if not agent.attended:
+            return said(f"{_thinking_state(agent)} The levels are {', '.join(LEVELS)}.")
+        options = tuple(
+            Option(value=each, label=each, note="the provider's choice" if each == "auto" else "") for each in LEVELS
+        )
+        if not (level := await picked(agent, "thinking", "Thinking", options, _effort(agent))):
+            return Outcome()
+    level = _SYNONYMS.get(level.lower(), level.lower())
+    if level not in LEVELS:
+        raise JaceError(f"There is no thinking level {level[:40]!r}. Use one of: {', '.join(LEVELS)}.")
+    name = agent.endpoint.name if agent.endpoint else ""
+    table = agent.config.settings.models.get(name)
+    key: Key = ("models", name, "thinking") if table and table.thinking != "auto" else ("thinking",)
+    try:
+        await save_and_apply(agent, {key: level})
+        caveat = overridden(agent.config, key, "At the next start")
+    except (JaceError, OSError) as error:
+        caveat = f"It holds for this run only. {error}"
+    if caveat:
+        settings = agent.config.settings
+        own = {name: table.model_copy(update={"thinking": level})} if table else {}
+        settings = settings.model_copy(update={"thinking": level, "models": settings.models | own})
+        agent.configure(replace(agent.config, settings=settings))
+    return said(f"{_thinking_state(agent)} {caveat}".strip())
+
+
+def _effort(agent: Agent) -> str:
+    return agent.endpoint.effort if agent.endpoint else agent.config.settings.thinking
+
+
+def _thinking_state(agent: Agent) -> str:
+    return f"Thinking is {_effort(agent)}{_translation(agent.endpoint)}."
+
+
+def _translation(endpoint: Endpoint | None) -> str:
+    if endpoint is None or endpoint.effort == "auto":
+        return ": the provider chooses"
+    if not endpoint.thinking:
+        return f", but Jace knows no switch for {endpoint.model}, so it thinks as it likes"
+    return f": {endpoint.model} gets {encode(endpoint.thinking).decode()}"
+
+
 COMMANDS = (
     Command("model", "Pick the model, now and for later runs", model, "[NAME|setup]", choices=names, topic="Basics"),
+    Command(
+        "thinking",
+        "Set how hard the model thinks",
+        thinking,
+        f"[{'|'.join(LEVELS)}]",
+        aliases=("effort",),
+        choices=lambda _: LEVELS,
+        topic="Basics",
+    ),
 )

@@ -1,18 +1,24 @@
-"""Commands about what may run unasked: the mode, the rules and the fence."""
+"""Commands about what may run unasked: the mode, the rules, the folders, and trust in a project's settings."""
 
 import asyncio
+import os
 import re
+from pathlib import Path
 from typing import cast
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import first_word, on_or_off, unquoted
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.errors import JaceError
+from jace.agent_core.commands.command import Command, Outcome, first_word, on_or_off, said, unquoted
+from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.rules import Kind, Rule
+from jace.agent_core.policy.shell.guard import SUMMARY
+from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.core_tables import PermissionMode
+from jace.agent_core.settings.load import load
 from jace.agent_core.settings.save import save
+from jace.agent_core.settings.schema import Settings
+from jace.agent_core.settings.trust import decide
 
 MODES: dict[PermissionMode, str] = {
     "ask": "Approvals are on: edits and commands ask first.",
@@ -118,6 +124,97 @@ def _unquoted(text: str) -> str:
     return unquoted(text, "'\"`")
 
 
+async def policy(agent: Agent, _: str) -> Outcome:
+    """All that decides whether a call runs, on one page."""
+    config, mode = agent.config, agent.policy.mode
+    topics = {
+        "Mode": [f"{mode}. {MODES[mode]}"],
+        "Folders": [str(folder) for folder in agent.policy.folders],
+        "Refused": [SUMMARY],
+        "Always asks": ["writing to .git, to Jace's settings, or to what hooks, formatters and MCP servers run"],
+        "Needs its own rule": ["committing; reading .env and key files"],
+        "Rules": [f"{rule.kind} {rule.text} ({reach(rule)})" for rule in agent.policy.rules()] or ["none"],
+        "Not trusted": [str(consent.path) for consent in config.pending],
+        "Limits": _limits(config.settings),
+        "Sandbox": ["on" if config.settings.commands.sandbox else "off. The guards alone are no sandbox."],
+        "Audit folder": [str(config.folder("audit"))],
+    }
+    rows = tuple(
+        ("" if number else topic, line) for topic, lines in topics.items() for number, line in enumerate(lines)
+    )
+    return Outcome(Report(title="Policy", rows=rows))
+
+
+def _limits(settings: Settings) -> list[str]:
+    tools, limits = settings.tools, settings.limits
+    budgets = {"steps": limits.max_steps, "tokens": limits.max_tokens}
+    return [
+        f"a write: {tools.write_bytes / 1e6:g} MB",
+        f"a read: {tools.read_characters:,} characters",
+        f"a command: {settings.commands.timeout:g} s, then it becomes a job; "
+        f"{tools.output_characters:,} characters of output",
+        "a turn: " + (", ".join(f"{most:,} {unit}" for unit, most in budgets.items() if most) or "no budget"),
+        "spending in this run: " + (f"{limits.max_cost:g}" if limits.max_cost else "no cap"),
+    ]
+
+
+async def trust(agent: Agent, arguments: str) -> Outcome:
+    verb, _, name = arguments.partition(" ")
+    if verb.lower() not in ("", "grant", "revoke"):
+        raise JaceError(f"/trust takes grant or revoke, and then perhaps a file, not {verb!r}.")
+    config = await asyncio.to_thread(load, agent.config.origin)
+    files = [*config.trusted, *config.pending]
+    if not verb:
+        if not files:
+            return said("This project has no settings of its own, so there is nothing to trust.")
+        hint = "/trust grant [FILE] uses them, and /trust revoke [FILE] stops that."
+        text = "\n\n".join([*(_describe(consent, config) for consent in files), hint])
+        return Outcome(Report(title="Trust", text=text))
+    if config.origin.trust:
+        raise JaceError("--trust holds for the whole of this run. Start Jace without it to change what is trusted.")
+    agreed = verb.lower() == "grant"
+    chosen = _named(files or [*agent.config.trusted], name.strip(), config)
+    if agreed and (changed := _unseen(chosen, agent.config)):
+        # What the user agrees to must be what they were shown.
+        agent.configure(config)
+        shown = "\n\n".join(_describe(consent, config) for consent in changed)
+        raise JaceError(f"This has changed since Jace read it. Look it over, then repeat the command.\n\n{shown}")
+    before = agent.config
+    await asyncio.to_thread(_decide, config, chosen, agreed)
+    try:
+        agent.configure(await asyncio.to_thread(load, config.origin))
+    except SettingsError:
+        # A trusted file with a mistake in it would stop every later start.
+        await asyncio.to_thread(_decide, config, chosen, False)
+        raise
+    parts = [*(_describe(consent, agent.config) for consent in chosen), agent.config.delayed_since(before)]
+    return said("\n\n".join(filter(None, parts)))
+
+
+def _named(files: list[Consent], name: str, config: Config) -> list[Consent]:
+    path = Path(os.path.normpath(config.root / name))
+    chosen = [file for file in files if name in ("", file.path.name) or path == file.path]
+    if not chosen:
+        raise JaceError(f"This project has no {name or 'file'} that needs trust. /trust lists them.")
+    return chosen
+
+
+def _unseen(consents: list[Consent], loaded: Config) -> list[Consent]:
+    seen = {consent.digest for consent in (*loaded.trusted, *loaded.pending)}
+    return [consent for consent in consents if consent.digest not in seen]
+
+
+def _decide(config: Config, consents: list[Consent], agreed: bool) -> None:
+    for consent in consents:
+        decide(config, consent, agreed)
+
+
+def _describe(consent: Consent, config: Config) -> str:
+    trusted = any(other.path == consent.path for other in config.trusted)
+    state = "not trusted" if not trusted else "trusted for this run" if config.origin.trust else "trusted"
+    return "\n  ".join([f"{consent.path}: {state}", *consent.text.splitlines()])
+
+
 COMMANDS = (
     Command("hitl", "Turn approvals on or off", hitl, "[on|off]", choices=lambda _: ("on", "off"), topic="Permissions"),
     Command(
@@ -137,4 +234,13 @@ COMMANDS = (
         topic="Permissions",
     ),
     Command("add-dir", "Let tools use another folder", add_dir, "[DIR]", topic="Permissions"),
+    Command("policy", "Show the folders, refusals, rules and limits", policy, topic="Permissions"),
+    Command(
+        "trust",
+        "Review, grant or revoke trust in this project's settings",
+        trust,
+        "[grant|revoke [FILE]]",
+        choices=lambda _: ("grant", "revoke"),
+        topic="Permissions",
+    ),
 )

@@ -7,17 +7,13 @@ from collections.abc import Awaitable, Callable
 from itertools import islice
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.picking import picked
-from jace.agent_core.commands.session_report import COLUMNS, Listed, list_sessions
+from jace.agent_core.commands.command import Command, Outcome, first_word, picked, said
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
+from jace.agent_core.storage.listing import COLUMNS, Listed, list_sessions, outline_of
 from jace.agent_core.storage.log import lock_session
-from jace.agent_core.storage.names import LATEST, tidy
-from jace.agent_core.storage.outline import outline_of
-from jace.agent_core.storage.store import Store, Stored
+from jace.agent_core.storage.store import LATEST, Store, Stored, tidy
 from jace.agent_core.text import count, one_line
 
 _OFFERED = 20
@@ -112,7 +108,7 @@ async def delete(agent: Agent, wanted: str) -> Outcome:
     await asyncio.to_thread(Store(agent.config).delete, stored)
     for feature in agent.runner.features:
         await asyncio.to_thread(feature.forget_session, agent.config, stored.id)
-    return said(f"Deleted session {stored.id}." + " This is a new one." * current)
+    return said(f"Deleted session {stored.id}." + (" This is a new one." if current else ""))
 
 
 _ACTIONS: dict[str, Callable[[Agent, str], Awaitable[Outcome]]] = {
@@ -133,7 +129,7 @@ async def session(agent: Agent, arguments: str) -> Outcome:
 
 
 async def _find(agent: Agent, wanted: str) -> Stored:
-    """The current session, unless another is wanted."""
+    """Find the stored session that `wanted` names, or else the current one."""
     if not wanted and not agent.has_turns:
         raise JaceError("This session is still empty. Send a message first, or start Jace with --continue.")
     return await asyncio.to_thread(Store(agent.config).find, wanted or agent.session_id)

@@ -13,9 +13,8 @@ from jace.agent_core.events.data import encode
 from jace.agent_core.events.messages import Message, Reply, Request
 from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.tokens import estimate, estimate_message
-from jace.agent_core.storage.log import SessionLog
+from jace.agent_core.storage.log import SessionLog, standing
 from jace.agent_core.storage.recovery import OUTCOME_UNKNOWN
-from jace.agent_core.storage.rewinds import standing
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from jace.agent_core.events import Cleared, Event, Reminder, Rewound, SessionStarted
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import standing
 
 E = TypeVar("E", bound=Event)
 

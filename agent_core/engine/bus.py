@@ -14,6 +14,8 @@ from jace.agent_core.events import MAIN, AssistantMessage, Event
 
 
 class Journal(Protocol):
+    """What the bus needs of a session's log."""
+
     last_seq: int
     last_turn: int
     heads: dict[str, int]
@@ -115,6 +117,8 @@ class Subscription:
 
 
 class Bus:
+    """Publishes the events of one agent to its log, its subscribers and its listeners."""
+
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._subscriptions: set[Subscription] = set()
@@ -138,7 +142,7 @@ class Bus:
         return event
 
     def publish_as(self, agent_id: str, event: Event) -> Event:
-        """For an agent, unless the event already names another than the main one."""
+        """Publish as that agent, unless the event already names another than the main one."""
         return self.publish(replace(event, agent_id=agent_id) if event.agent_id == MAIN else event)
 
     def subscribe(self, after: int | None = None, capacity: int = 2000) -> Subscription:
@@ -148,7 +152,7 @@ class Bus:
         return subscription
 
     def listen(self, listener: Callable[[Event], object]) -> None:
-        """For the core's own state, which must be up to date the moment `publish` returns."""
+        """Call `listener` within each `publish`. It is for the core's own state, which must never lag."""
         self._listeners.append(listener)
 
     def switch(self, journal: Journal) -> None:

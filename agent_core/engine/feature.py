@@ -23,6 +23,9 @@ class Feature(Hook):
     routine: ClassVar[Collection[type[Event]]] = ROUTINE
     """Those of `ROUTINE` that `apply` needs. A long session opens sooner for each that is left out."""
 
+    sees_user_calls: ClassVar[bool] = False
+    """Its tool hooks also run for a call that the user makes, as with `!command`."""
+
     def wants_event(self, kind: type[Event]) -> bool:
         return type(self).apply is not Feature.apply and (kind in self.routine or kind not in ROUTINE)
 

@@ -23,8 +23,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
-from jace.agent_core.storage.log import SessionLog
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import SessionLog, standing
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.registry import Registry

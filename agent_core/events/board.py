@@ -1,9 +1,14 @@
-"""The task board, and the agents that work on it."""
+"""The task boards: their events, and their state as folded from those. The core and the screens share it."""
 
+from dataclasses import dataclass, field
 from typing import Literal
 
+from jace.agent_core import events as ev
 from jace.agent_core.events import Event, Status
-from jace.agent_core.events.tasks import Task, TaskState
+from jace.agent_core.events.changes import FilesChanged, in_force
+from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.talk import TALK
+from jace.agent_core.events.tasks import ACTIVE, FINISHED, Task, TaskState
 
 
 class BoardSet(Event, frozen=True, kw_only=True):
@@ -43,3 +48,166 @@ class AgentStarted(Event, frozen=True, kw_only=True):
 class AgentEnded(Event, frozen=True, kw_only=True):
     status: Status
     note: str = ""
+
+
+@dataclass
+class Node:
+    """A task on a board, with its state."""
+
+    task: Task
+    state: TaskState = "pending"
+    note: str = ""
+    """Its result, or why it is not done."""
+    attempt: int = 0
+    """0 until it first starts."""
+    worker: str = ""
+    """The agent that has it, or had it last."""
+    agents: list[str] = field(default_factory=list)
+    """All that have worked on it or reviewed it, oldest first."""
+    started: float = 0.0
+    ended: float = 0.0
+    cost: dict[str, float] | None = None
+    changes: set[int] = field(default_factory=set)
+    """The sequence numbers of its changes to files."""
+    undone: tuple[int, str] | None = None
+    """The attempt and the result that it was done with, before its changes were taken back."""
+
+    def elapsed(self, now: float) -> float:
+        """Seconds of its last attempt."""
+        return max((now if self.state in ACTIVE else self.ended) - self.started, 0.0) if self.started else 0.0
+
+    def changed(self, board: str, state: TaskState, note: str = "") -> TaskChanged:
+        """The event that moves it to another state within the same attempt."""
+        return TaskChanged(
+            board=board, task=self.task.id, state=state, worker=self.worker, attempt=self.attempt, note=note
+        )
+
+
+@dataclass
+class Board:
+    """One plan or to-do list."""
+
+    id: str
+    kind: Literal["plan", "team", "todo"]
+    goal: str
+    turn: int
+    """In which it was first set."""
+    nodes: dict[str, Node] = field(default_factory=dict)
+    status: ev.Status | None = None
+    """`None` while it runs, and for a to-do list."""
+    interrupted: bool = False
+    """Its turn ended and it did not: Jace was killed."""
+
+    @property
+    def finished(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.state in FINISHED]
+
+    @property
+    def open(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.state not in FINISHED]
+
+    def ready(self) -> list[Node]:
+        """The pending tasks whose dependencies are all finished."""
+        return [
+            node
+            for node in self.nodes.values()
+            if node.state == "pending" and all(self.nodes[other].state in FINISHED for other in node.task.depends_on)
+        ]
+
+
+class Boards:
+    """All the boards of a session, as they stand now."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, Board] = {}
+        """The one that was set last comes last."""
+        self._work: dict[str, Node] = {}
+        self._changes: list[FilesChanged] = []
+
+    @property
+    def current(self) -> Board | None:
+        """The one to show."""
+        return next(reversed(self.by_id.values()), None)
+
+    @property
+    def plan(self) -> Board | None:
+        """The newest that is no to-do list."""
+        return next((board for board in reversed(self.by_id.values()) if board.kind != "todo"), None)
+
+    def node_of(self, agent_id: str) -> Node | None:
+        """The task that an agent, or the parent of a sub-agent, last took up."""
+        return self._work.get(agent_id) or self._work.get(agent_id.partition("/")[0])
+
+    def apply(self, event: ev.Event) -> bool:
+        """Returns whether a board may have changed."""
+        if type(event) in TALK or not (self.by_id or self._work or isinstance(event, BoardSet)):
+            return False
+        match event:
+            case BoardSet():
+                self._set(event)
+            case TaskChanged() if node := self._node(event.board, event.task):
+                self._change(node, event)
+            case AgentStarted() if node := self._node(event.board, event.task):
+                self._assign(event.agent_id, node)
+            case ev.Spent() if event.cost is not None and (node := self.node_of(event.agent_id)):
+                node.cost = summed(node.cost or {}, event.cost)
+            case FilesChanged() if self.plan:
+                self._follow_files(event)
+            case BoardEnded() if board := self.by_id.get(event.board):
+                board.status, board.interrupted = event.status, False
+            case ev.TurnEnded() if (board := self.plan) and board.status is None and not board.interrupted:
+                board.interrupted = True
+                for node in board.nodes.values():
+                    if node.state in ACTIVE:
+                        node.state, node.note = "pending", "Jace was stopped while it ran."
+            case ev.Rewound():
+                self.by_id = {name: board for name, board in self.by_id.items() if board.turn < event.to_turn}
+            case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
+                self.by_id, self._work, self._changes = {}, {}, []
+            case _:
+                return False
+        return True
+
+    def _node(self, board: str, task: str) -> Node | None:
+        return self.by_id[board].nodes.get(task) if board in self.by_id else None
+
+    def _set(self, event: BoardSet) -> None:
+        board = self.by_id.pop(event.board, None) or Board(event.board, event.kind, event.goal, event.turn)
+        board.nodes = {task.id: board.nodes.get(task.id) or Node(task) for task in event.tasks}
+        for task in event.tasks:
+            board.nodes[task.id].task = task
+        board.goal, board.status, board.interrupted = event.goal, None, False
+        self.by_id[board.id] = board
+
+    def _change(self, node: Node, event: TaskChanged) -> None:
+        if event.state in ACTIVE and node.state not in ACTIVE:
+            node.started = event.time
+        elif node.state in ACTIVE:
+            node.ended = event.time
+        node.state, node.note, node.attempt = event.state, event.note, event.attempt
+        if event.worker:
+            node.worker = event.worker
+            if event.state in ACTIVE:
+                self._assign(event.worker, node)
+
+    def _follow_files(self, event: FilesChanged) -> None:
+        """A task is done only while some of its changes stand, or a resumed plan would build on what is gone."""
+        self._changes.append(event)
+        if not event.reverts:
+            if node := self.node_of(event.agent_id):
+                node.changes.add(event.seq)
+            return
+        standing = {record.seq for record in in_force(self._changes)}
+        for node in (node for board in self.by_id.values() for node in board.nodes.values() if node.changes):
+            if node.state == "done" and not node.changes & standing:
+                node.undone = node.attempt, node.note
+                node.state, node.note = "reverted", "Its changes were taken back."
+            elif (
+                node.state == "reverted" and node.changes & standing and node.undone and node.undone[0] == node.attempt
+            ):
+                node.state, node.note = "done", node.undone[1]
+
+    def _assign(self, agent_id: str, node: Node) -> None:
+        self._work[agent_id] = node
+        if agent_id not in node.agents:
+            node.agents.append(agent_id)

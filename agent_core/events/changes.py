@@ -110,7 +110,7 @@ class ChangedFile:
 
 
 class ChangedFiles:
-    """Show it every event; `files` is what the session has changed and not taken back."""
+    """The files that a session has changed and not taken back, folded from its events."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._records: list[FilesChanged] = []

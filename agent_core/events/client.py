@@ -1,15 +1,27 @@
 """What a `Session` returns to a front end. Importing it does not load the engine."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any, Literal, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import replace
 
-from jace.agent_core.events import Event, QuestionAsked, StatusChanged, Summary, Waiting
+from jace.agent_core.events import (
+    Event,
+    QuestionAsked,
+    ReasoningDelta,
+    StatusChanged,
+    Summary,
+    TextDelta,
+    ToolOutput,
+    Waiting,
+)
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.display import Report
 
+_PIECES = (TextDelta, ReasoningDelta, ToolOutput)
 T = TypeVar("T")
 Topic = Literal[
     "Basics",
@@ -100,3 +112,14 @@ def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
 def is_command(line: str) -> bool:
     """Whether a line starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
     return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None
+
+
+def joined(events: Iterable[Event]) -> Iterator[Event]:
+    """Join the pieces of text that have piled up, so that a reader handles one event in place of many."""
+    for kind, group in groupby(events, type):
+        if kind not in _PIECES:
+            yield from group
+            continue
+        for _, same in groupby(group, lambda event: (event.agent_id, getattr(event, "call_id", ""))):
+            run = [event for event in same if isinstance(event, _PIECES)]
+            yield replace(run[0], text="".join(event.text for event in run))

@@ -1,5 +1,6 @@
-"""How a conversation is made smaller. The log keeps everything that these take out of it."""
+"""How a conversation is made smaller. The log keeps everything that these events take out of it."""
 
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from jace.agent_core.events import Event, Live
@@ -80,3 +81,19 @@ class ForkEnded(Event, frozen=True, kw_only=True):
     id: str
     outcome: Literal["done", "failed", "cancelled"]
     reason: str = ""
+
+
+Stored = Callable[[], Iterable[Event]]
+"""Reads the session's durable events."""
+
+
+def replaced(compaction: Compacted, stored: Stored) -> list[Event]:
+    """The events that a compaction replaced, starting with the compaction before it if that is among them."""
+    earlier = next(
+        (event for event in stored() if event.seq == compaction.since and isinstance(event, Compacted)), None
+    )
+    span = range(earlier.until if earlier else compaction.since, compaction.until)
+    own = (
+        event for event in stored() if event.seq in span and f"{event.agent_id}/".startswith(f"{compaction.agent_id}/")
+    )
+    return [*([earlier] if earlier else []), *(event for event in own if not isinstance(event, Compacted))]

@@ -1,6 +1,7 @@
 """What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
 
 import re
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -56,3 +57,35 @@ class Report(Data, frozen=True, kw_only=True):
     rows: tuple[tuple[str, ...], ...] = ()
     """In a table of several columns, a row of one cell heads a group."""
     failed: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: tuple[str, ...]
+    opens: str = ""
+    """The arguments of the same command that show more of it."""
+    note: str = ""
+    sign: str = ""
+    """What a screen marks it with: a category of the context, or what happened to a request."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """A table whose rows open further pages."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: list[Row]
+    text: str = ""
+    newest_last: bool = False
+
+    def report(self, *more: str) -> Report:
+        """The page as a report, with the notes as a last column, and `more` lines after the text."""
+        noted = any(row.note for row in self.rows)
+        columns = (*self.columns, "Note") if noted else self.columns
+        return Report(
+            title=self.title,
+            columns=columns if self.rows else (),
+            rows=tuple((*row.cells, row.note) if noted else row.cells for row in self.rows),
+            text="\n".join(filter(None, (self.text, *more))),
+        )

@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display, Report
-from jace.agent_core.events.plan_narration import PlanNarrator, TaskUpdate, heading, plan_text
+from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate, heading, plan_text
 from jace.agent_core.events.questions import Approval, PlanReview
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.text import count, duration, one_line, printable, tokens
@@ -21,7 +21,7 @@ def report_text(report: Report) -> str:
     # One very long cell sticks out of its own row, so that it does not widen all the others.
     widths = [max((size for size in column if size <= _WIDEST_COLUMN), default=0) for column in sizes]
     table = [
-        "\n" * (len(row) == 1 < len(widths))
+        ("\n" if len(row) == 1 < len(widths) else "")
         + "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=False)).rstrip()
         for row in rows
     ]
@@ -34,8 +34,8 @@ def progress_line(event: ev.Event) -> str:
         case ev.ToolStarted() if event.effect == "shell":
             return f"{_title(event.display)} ..."
         case ev.ToolFinished():
-            unmade = event.status == "error" and event.display.kind == "diff"
-            if event.status == "ok" or (event.display.note and not unmade):
+            edit_failed = event.status == "error" and event.display.kind == "diff"
+            if event.status == "ok" or (event.display.note and not edit_failed):
                 return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
             return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
         case ev.UserMessage():
@@ -53,15 +53,15 @@ def progress_line(event: ev.Event) -> str:
 
 
 class Narration:
-    """`progress_line` for a whole session. It adds a plan's story, and leaves out its workers' ordinary steps."""
+    """`progress_line` for a whole session. It adds a plan's progress, and leaves out its workers' ordinary steps."""
 
     def __init__(self, *, unattended: bool = False) -> None:
         """When `unattended`, no dialogue shows a plan that is up for review."""
-        self._teller = PlanNarrator()
+        self._plans = PlanNarrator()
         self._unattended = unattended
 
     def line(self, event: ev.Event) -> str:
-        told = self._teller.tell(event)
+        told = self._plans.tell(event)
         if isinstance(told, TaskUpdate):
             note = f": {one_line(told.note, 300)}" if told.troubled and told.note else ""
             return f"[{told.word}] {told.subject}  {told.facts}".rstrip() + note
@@ -70,7 +70,7 @@ class Narration:
         if self._unattended and isinstance(event, ev.QuestionAsked) and isinstance(event.question, PlanReview):
             plan = plan_text(event.question.tasks, event.question.finished, expanded=True)
             return f"Proposed plan:\n{plan}\nTo run it, add --yes"
-        line, roster = progress_line(event), self._teller.roster
+        line, roster = progress_line(event), self._plans.roster
         if not line or event.agent_id == ev.MAIN:
             return line
         member = roster.members.get(event.agent_id)

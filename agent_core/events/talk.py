@@ -1,4 +1,4 @@
-"""The kinds of event that make up nearly all of a log. A fold that passes over them at once opens it sooner."""
+"""The kinds of event that make up nearly all of a log. A reader that skips them early opens a log sooner."""
 
 from jace.agent_core import events as ev
 

@@ -12,7 +12,7 @@ from zlib import crc32
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.events import Emit, Event, Notice, Retrying
 from jace.agent_core.events.messages import Reply, Request
-from jace.agent_core.events.models import ModelChanged, WindowLearned
+from jace.agent_core.events.sessions import ModelChanged, WindowLearned
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.endpoint import Endpoint

@@ -10,8 +10,8 @@ from typing import Literal
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Event, SessionStarted
 from jace.agent_core.events.display import Risk
-from jace.agent_core.events.permissions import SessionGrants
 from jace.agent_core.events.questions import Scope
+from jace.agent_core.events.sessions import SessionGrants
 from jace.agent_core.policy.action import Action, Fit, Verdict
 from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.findings import Findings

@@ -3,7 +3,7 @@
 import contextlib
 import heapq
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import FileIO
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jace.agent_core.errors import SessionBusy, SessionError
-from jace.agent_core.events import Event, QuestionAsked, ToolFinished, TurnStarted, UserMessage
+from jace.agent_core.events import Event, QuestionAsked, Rewound, ToolFinished, TurnStarted, UserMessage
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Choice
 from jace.agent_core.secrets.events import as_asked
@@ -72,7 +72,9 @@ class _Lines:
 
 
 class SessionLog:
-    """Durable events go to `log.jsonl`. Live ones go to `live.jsonl`, which lasts only while the session is open:
+    """The files of an open session.
+
+    Durable events go to `log.jsonl`. Live ones go to `live.jsonl`, which lasts only while the session is open:
     slow subscribers catch up from it, and after a crash it holds the reply that was streaming.
 
     Nothing is written before the first user message, so opening Jace and leaving makes no session.
@@ -225,5 +227,13 @@ def lock_session(folder: Path) -> "BaseFileLock":
 
 
 def _lasts(event: Event) -> bool:
-    """A picker's options do not: they can be thousands, and excerpts of sessions that are deleted later."""
+    """Whether an event is stored. A picker's is not: its options can be thousands, and quote other sessions."""
     return event.durable and not (isinstance(event, QuestionAsked) and isinstance(event.question, Choice))
+
+
+def standing(events: Callable[[], Iterable[Event]]) -> Iterator[Event]:
+    """The events that no rewind took back. They are read twice, so that a long session is never held in memory."""
+    rewinds = [event for event in events() if isinstance(event, Rewound)]
+    for event in events():
+        if not any(event.seq <= rewind.seq and event.turn >= rewind.to_turn for rewind in rewinds):
+            yield event

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.events.data import encode
-from jace.agent_core.events.permissions import SessionGrants
-from jace.agent_core.events.skills import SkillLoaded
+from jace.agent_core.events.features import SkillLoaded
+from jace.agent_core.events.sessions import SessionGrants
 from jace.agent_core.settings.project_names import with_new_path
 from jace.agent_core.storage import codec
 
 
 @dataclass(frozen=True)
 class Move:
-    """It changes the paths that Jace itself goes by. What was said in the conversation stays as it was."""
+    """Rewrites the paths that Jace itself goes by. What was said in the conversation stays as it was."""
 
     old: Path
     new: Path

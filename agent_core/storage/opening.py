@@ -25,7 +25,7 @@ class Found:
 
 
 def find_session(config: Config, resume: str | None) -> Found:
-    """`resume` is an id, a name, `LATEST`, or `None` for a new session.
+    """Find the session to open. `resume` is an id, a name, `LATEST`, or `None` for a new session.
 
     A stored session goes on in the working folder where it began, since its paths and undo steps start there.
     """
@@ -75,7 +75,7 @@ def report_failures(log: SessionLog, emit: Emit) -> None:
     def report(error: OSError) -> None:
         text = (
             f"This session is not being saved to {log.folder}: {error.strerror}. It is kept in memory and written "
-            "as soon as that is mended. JACE_HOME moves the folder."
+            "as soon as that is fixed. JACE_HOME moves the folder."
         )
         # The failure comes in the middle of a `publish`, whose event must reach subscribers first.
         asyncio.get_running_loop().call_soon(emit, Notice(level="error", text=text))

@@ -45,7 +45,7 @@ class Streamed:
 
 
 class Recovery:
-    """Is shown a stored session's events, and names those that are missing at its end."""
+    """Reads a stored session's events, and makes those that a crash left missing at its end."""
 
     def __init__(self) -> None:
         self._tally: Tally | None = None

@@ -1,4 +1,4 @@
-"""Finds, copies and deletes the sessions on disk."""
+"""Finds, names, copies and deletes the sessions on disk."""
 
 import contextlib
 import os
@@ -6,10 +6,12 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,11 +21,14 @@ from jace.agent_core.events.data import Data, encode
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.settings.atomic import privately, replacing
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.log import BLOBS, LOG_FILE, lock_session
 from jace.agent_core.storage.moves import Move
-from jace.agent_core.storage.names import LATEST, Names
+from jace.agent_core.text import one_line
 
+LATEST = "latest"
+_LONGEST_NAME = 80
 OUTLINE_FILE = "outline-1.json"
 _SHORTEST_PART = 4
 
@@ -42,6 +47,8 @@ class Header(Data, frozen=True, kw_only=True):
 
 
 class Stored(NamedTuple):
+    """A session on disk."""
+
     folder: Path
     used: float
     """When its log was last written to."""
@@ -103,7 +110,7 @@ class Store:
         return self.working_folder(stored) == self._root
 
     def to_resume(self, wanted: str) -> Stored | None:
-        """`None` only for `LATEST`."""
+        """Find what `--resume` names. Only `LATEST` may give `None`."""
         return self.latest() if wanted == LATEST else self.find(wanted)
 
     def newest_first(self) -> Iterator[Stored]:
@@ -121,7 +128,7 @@ class Store:
         return elsewhere
 
     def find(self, wanted: str) -> Stored:
-        """By id, by name, or by a start or an end that only one id has."""
+        """Find a session by id, by name, or by a start or an end that only one id has."""
         dated = {folder.name: (folder, used) for folder, used in self._dated()}
         if wanted in dated:
             found = [_read(*dated[wanted])]
@@ -278,3 +285,56 @@ def _link_or_copy(source: str, target: str) -> None:
         os.link(source, target)
     except OSError:
         shutil.copyfile(source, target)
+
+
+def tidy(name: str) -> str:
+    """A name as it is stored: without quotes around it, and the same however the keyboard composed it."""
+    name = unicodedata.normalize("NFC", " ".join(name.split()))
+    return name[1:-1].strip() if name[:1] + name[1:][-1:] in ('""', "''", "“”") else name
+
+
+class Names:
+    """The saved names of a project's sessions. A damaged or newer file raises `SettingsError`."""
+
+    def __init__(self, sessions: Path, folder: str, is_in_project: Callable[[str], bool]) -> None:
+        """`folder` is the lasting name of the working folder."""
+        self._sessions = sessions
+        self._folder, self._is_in_project = folder, is_in_project
+        self._file = StateFile(sessions / "names.json")
+
+    def read(self) -> dict[str, str]:
+        """Each name with its session's id."""
+        return self._ours(self._file.read())
+
+    def find(self, name: str) -> str | None:
+        names, name = self.read(), tidy(name)
+        alike = {session for known, session in names.items() if known.casefold() == name.casefold()}
+        return names.get(name) or (alike.pop() if len(alike) == 1 else None)
+
+    def give(self, name: str, session_id: str) -> str | None:
+        """Name a session. If another had the name, that one gets a numbered name, which is returned."""
+        if not name or one_line(name, _LONGEST_NAME) != name:
+            raise SessionError(f"A session's name is 1 to {_LONGEST_NAME} printable characters.")
+        if name == LATEST or name.startswith("-") or name in {folder.name for folder in self._sessions.glob("*/")}:
+            raise SessionError(f"--resume would take {name!r} for something else. Choose another name.")
+        with self._file.edit() as data:
+            tables, taken, moved = self._tables(data), set(self._ours(data)), None
+            for names in tables.values():
+                if (holder := names.pop(name, session_id)) != session_id:
+                    moved = next(free for number in count(1) if (free := f"{name}.{number}") not in taken)
+                    names[moved] = holder
+                    taken.add(moved)
+            tables.setdefault(self._folder, {})[name] = session_id
+            data.setdefault("projects", {}).update(tables)
+        return moved
+
+    def _ours(self, data: dict[str, Any]) -> dict[str, str]:
+        return {name: session for names in self._tables(data).values() for name, session in names.items()}
+
+    def _tables(self, data: dict[str, Any]) -> dict[str, dict[str, str]]:
+        """One for each folder of the project, the working folder's last. The name of a deleted session is free."""
+        tables = self._file.shaped(data.get("projects", {}), dict[str, dict[str, str]])
+        return {
+            folder: {name: it for name, it in tables[folder].items() if (self._sessions / it / LOG_FILE).is_file()}
+            for folder in sorted(filter(self._is_in_project, tables), key=lambda folder: folder == self._folder)
+        }

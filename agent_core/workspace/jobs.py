@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Emit, Event, Notice, Reminder, SessionStarted
-from jace.agent_core.events.jobs import JobEnded, JobStarted
+from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.text import duration, one_line
 from jace.agent_core.workspace.shell_run import ShellRun
 

@@ -13,13 +13,12 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.dispatch import all_commands, run_command
 from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.events.client import is_command
-from jace.agent_core.events.pieces import joined
+from jace.agent_core.events.client import is_command, joined
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.policy.asking import Answers
 from jace.agent_core.settings.config import Config
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import standing
 from jace.app.acp.calls import Calls, CallUpdate
 from jace.app.acp.prompts import Block, Enclosures, read_prompt
 from jace.app.acp.questions import NOBODY, Questions

@@ -10,7 +10,7 @@ from acp import schema
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.forms import Field
-from jace.agent_core.events.plan_narration import plan_text
+from jace.agent_core.events.plan_text import plan_text
 from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview
 from jace.agent_core.text import one_line, revealed
 from jace.app.acp.calls import Calls

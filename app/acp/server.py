@@ -12,12 +12,12 @@ from typing import Any, cast
 import acp
 from acp import RequestError, schema
 
-from jace.agent_core.commands.session_report import list_sessions
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.policy.asking import Answers
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
+from jace.agent_core.storage.listing import list_sessions
 from jace.agent_core.storage.store import Store
 from jace.app.acp.conversation import Conversation
 from jace.app.acp.modes import modes_of, select_mode

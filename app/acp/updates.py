@@ -9,7 +9,7 @@ from acp import schema
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.events.board_state import Boards, Node
+from jace.agent_core.events.board import Boards, Node
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.plain_text import progress_line, report_text

@@ -11,7 +11,7 @@ from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.client import is_command
-from jace.agent_core.events.roster import Roster
+from jace.agent_core.events.progress import Roster
 from jace.agent_core.llm.client import preload
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put

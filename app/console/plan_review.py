@@ -6,8 +6,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from jace.agent_core.events.plan_narration import plan_text
-from jace.agent_core.events.plan_outline import listed
+from jace.agent_core.events.plan_text import listed, plan_text
 from jace.agent_core.events.questions import Answer, Option, PlanReview
 from jace.agent_core.events.tasks import Task, TaskType
 from jace.agent_core.text import count, one_line, revealed

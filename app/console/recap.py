@@ -4,7 +4,7 @@ from collections import deque
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import standing
 from jace.agent_core.text import count
 
 

@@ -8,15 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.context import Compacted
-from jace.agent_core.events.earlier import replaced
+from jace.agent_core.events.context import Compacted, replaced
 from jace.agent_core.events.messages import ToolCall
-from jace.agent_core.events.roster import Roster
+from jace.agent_core.events.progress import Roster
 from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
 from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.storage.codec import read_events
-from jace.agent_core.storage.log import BLOBS, LOG_FILE
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import BLOBS, LOG_FILE, standing
 from jace.agent_core.tools.registry import USE_TOOL
 from jace.app.server.shapes import Call, Message, Teammate
 

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
-from jace.agent_core.events.page import Page, Row
+from jace.agent_core.events.display import Page, Row
 from jace.agent_core.text import one_line, printable
 from jace.app.tui.app import JaceApp
 from jace.widgets.figures import Figures

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.events import Event
-from jace.agent_core.events.pieces import joined
+from jace.agent_core.events.client import joined
 from jace.app.notifications import notification
 from jace.widgets.textual_fixes import write_to_terminal
 

@@ -3,8 +3,7 @@
 import re
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.command import Command, Outcome, first_word, said
 from jace.agent_core.commands.dispatch import all_commands, find, run_command
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.skills.commands import custom

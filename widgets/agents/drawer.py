@@ -13,7 +13,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from jace.agent_core.events import Event
-from jace.agent_core.events.roster import Member
+from jace.agent_core.events.progress import Member
 from jace.agent_core.text import one_line
 from jace.widgets.agents.live_screen import LiveScreen
 from jace.widgets.agents.strip import AgentStrip

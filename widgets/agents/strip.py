@@ -13,8 +13,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from jace.agent_core.events import Event
-from jace.agent_core.events.plan_progress import Progress, clock, kind_of, standing
-from jace.agent_core.events.roster import Member
+from jace.agent_core.events.progress import Member, Progress, clock, kind_of, standing
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED, sign
 from jace.widgets.textual_fixes import after

@@ -5,8 +5,7 @@ from functools import lru_cache
 
 from textual.content import Content
 
-from jace.agent_core.events.plan_narration import traits
-from jace.agent_core.events.plan_outline import Branch, outline
+from jace.agent_core.events.plan_text import Branch, outline, traits
 from jace.agent_core.text import revealed
 from jace.widgets.fitting import spread
 from jace.widgets.plan.draft import Draft

@@ -10,8 +10,8 @@ from textual.strip import Strip
 from textual.visual import Visual
 from textual.widget import Widget
 
-from jace.agent_core.events.plan_outline import Branch
-from jace.agent_core.events.plan_progress import SIGNS
+from jace.agent_core.events.plan_text import Branch
+from jace.agent_core.events.progress import SIGNS
 from jace.agent_core.events.tasks import TaskState
 from jace.agent_core.text import one_line
 

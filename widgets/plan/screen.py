@@ -11,11 +11,10 @@ from textual.message import Message
 from textual.timer import Timer
 from textual.widgets import Static
 
-from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.ledger import summed
-from jace.agent_core.events.plan_narration import traits
-from jace.agent_core.events.plan_outline import listed
-from jace.agent_core.events.plan_progress import has_clock, kind_of, standing
+from jace.agent_core.events.plan_text import listed, traits
+from jace.agent_core.events.progress import has_clock, kind_of, standing
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import money, one_line, revealed
 from jace.widgets.agents.live_screen import LiveScreen

@@ -2,9 +2,9 @@
 
 from textual.content import Content
 
-from jace.agent_core.events.board_state import Board, Node
-from jace.agent_core.events.plan_outline import Branch, outline
-from jace.agent_core.events.plan_progress import Progress, figures
+from jace.agent_core.events.board import Board, Node
+from jace.agent_core.events.plan_text import Branch, outline
+from jace.agent_core.events.progress import Progress, figures
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.text import count, one_line
 from jace.widgets.plan.rows import MUTED, TaskRows, colour, label, sign

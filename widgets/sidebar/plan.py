@@ -5,9 +5,9 @@ from textual.content import Content
 from textual.timer import Timer
 
 from jace.agent_core.events import Event
-from jace.agent_core.events.board_state import Board
-from jace.agent_core.events.plan_outline import Branch
-from jace.agent_core.events.plan_progress import Progress, figures, has_clock, kind_of, standing
+from jace.agent_core.events.board import Board
+from jace.agent_core.events.plan_text import Branch
+from jace.agent_core.events.progress import Progress, figures, has_clock, kind_of, standing
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED, label, sign

@@ -6,7 +6,7 @@ from typing import TypeVar
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.events.context import Compacting
-from jace.agent_core.events.plan_narration import PlanNarrator, TaskUpdate
+from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate
 from jace.widgets.transcript.calls import Call
 from jace.widgets.transcript.compaction import Summarising
 from jace.widgets.transcript.entry import Entry

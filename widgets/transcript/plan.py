@@ -4,9 +4,8 @@ from rich.segment import Segment
 
 from jace.agent_core.events.board import BoardSet
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.plan_narration import TaskUpdate, heading, plan_text
-from jace.agent_core.events.plan_outline import outline
-from jace.agent_core.events.plan_progress import SIGNS
+from jace.agent_core.events.plan_text import TaskUpdate, heading, outline, plan_text
+from jace.agent_core.events.progress import SIGNS
 from jace.agent_core.text import one_line, printable
 from jace.widgets.render.lines import Line, Trim, beside, hang, ink, width_of, wrap_text
 from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, DrawStyle, Entry, arrow, more_line

@@ -12,9 +12,8 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from jace.agent_core.events import MAIN, AssistantMessage, Event
-from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.context import Compacted, Stored, replaced
 from jace.agent_core.events.display import Report
-from jace.agent_core.events.earlier import Stored, replaced
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, fill, ink, width_of
 from jace.widgets.transcript.builder import TranscriptBuilder

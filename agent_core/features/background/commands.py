@@ -6,12 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
+from jace.agent_core.commands.command import Command, Outcome, first_word, said, with_subcommands
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.background import BackgroundQueued
 from jace.agent_core.events.display import Report
-from jace.agent_core.events.teams import WorkState, WorkTaskChanged
+from jace.agent_core.events.features import BackgroundQueued, WorkState, WorkTaskChanged
 from jace.agent_core.text import one_line
 
 if TYPE_CHECKING:

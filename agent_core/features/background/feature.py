@@ -12,7 +12,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, Reminder, UserMessage
-from jace.agent_core.events.background import BackgroundEnded, BackgroundQueued
+from jace.agent_core.events.features import BackgroundEnded, BackgroundQueued
 from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable

@@ -5,8 +5,8 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.commands.saving import save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
-from jace.agent_core.events.browser import BrowserChosen
 from jace.agent_core.events.display import Report
+from jace.agent_core.events.features import BrowserChosen
 from jace.agent_core.features.browser.feature import Browser
 from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.settings.keys import Key

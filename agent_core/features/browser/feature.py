@@ -9,7 +9,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Reminder
-from jace.agent_core.events.browser import BrowserChosen
+from jace.agent_core.events.features import BrowserChosen
 from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.tools.base import RunContext

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.permissions import SessionGrants
+from jace.agent_core.events.sessions import SessionGrants
 from jace.agent_core.features.code_index.listing import Listing
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.policy.policy import Policy

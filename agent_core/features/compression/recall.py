@@ -12,7 +12,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import standing
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 

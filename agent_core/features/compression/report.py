@@ -5,7 +5,7 @@ from jace.agent_core.context.items import Item, items
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
-from jace.agent_core.events.page import Page, Row
+from jace.agent_core.events.display import Page, Row
 from jace.agent_core.features.compression.masking import dropped, way_back
 from jace.agent_core.text import count, one_line
 

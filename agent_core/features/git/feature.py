@@ -9,7 +9,7 @@ from msgspec import structs
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.events import Event, SessionStarted, ToolFinished
 from jace.agent_core.events.changes import FilesChanged, in_force
-from jace.agent_core.events.git import Committed
+from jace.agent_core.events.features import Committed
 from jace.agent_core.features.git.tools import GitCommit, GitDiff, GitStatus, History
 from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.builtin.file_change import UNCHANGED

@@ -13,7 +13,7 @@ from pydantic import Field
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.changes import FileChange, blob_id
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.git import Committed
+from jace.agent_core.events.features import Committed
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets import commits
 from jace.agent_core.text import count, one_line, some

@@ -7,7 +7,7 @@ from jace.agent_core.context.history import History
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.events import Event, Notice, Reminder, UserMessage
-from jace.agent_core.events.jobs import JobEnded
+from jace.agent_core.events.features import JobEnded
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.builtin.command import ExecuteCommand, JobTool, keep_confined
 from jace.agent_core.tools.builtin.command_output import digested

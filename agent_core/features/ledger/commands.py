@@ -7,9 +7,8 @@ from dataclasses import replace
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Page, Report, Row
 from jace.agent_core.events.ledger import added
-from jace.agent_core.events.page import Page, Row
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.ledger.report import HOW_TO_PRICE, VIEWS, chart, figures, page, standing
 from jace.agent_core.settings.save import save

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Page, Row
 from jace.agent_core.events.ledger import Bill, added
-from jace.agent_core.events.page import Page, Row
 from jace.agent_core.features.ledger.account import Account, Line, bills_by
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.ledger.files import ByModel

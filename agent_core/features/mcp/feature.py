@@ -12,7 +12,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events import Event, Notice, TurnStarted, UserMessage
-from jace.agent_core.events.mcp import ServersChanged
+from jace.agent_core.events.features import ServersChanged
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.llm.failures import ModelError

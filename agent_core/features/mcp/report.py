@@ -2,7 +2,7 @@
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.page import Page, Row
+from jace.agent_core.events.display import Page, Row
 from jace.agent_core.features.browser.feature import Browser
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server

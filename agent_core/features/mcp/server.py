@@ -11,7 +11,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
-from jace.agent_core.events.mcp import ServerState
+from jace.agent_core.events.features import ServerState
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.errors import CannotStart, cause, in_words
 from jace.agent_core.features.mcp.log import Log

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.board import BoardSet, TaskChanged
-from jace.agent_core.events.board_state import Node
+from jace.agent_core.events.board import BoardSet, Node, TaskChanged
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.context import Masked
-from jace.agent_core.events.memory import GoalJudged
+from jace.agent_core.events.features import GoalJudged
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text import one_line

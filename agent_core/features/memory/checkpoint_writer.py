@@ -8,9 +8,8 @@ from jace.agent_core import events as ev
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.board import BoardSet, TaskChanged
-from jace.agent_core.events.board_state import Boards, Node
-from jace.agent_core.events.teams import WorkTaskChanged
+from jace.agent_core.events.board import Boards, BoardSet, Node, TaskChanged
+from jace.agent_core.events.features import WorkTaskChanged
 from jace.agent_core.features.memory import checkpoint
 from jace.agent_core.features.memory.checkpoint import Source, Turn
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, Files, progress_file

@@ -13,8 +13,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.storage import codec
 from jace.agent_core.storage import store as sessions
-from jace.agent_core.storage.log import LOG_FILE
-from jace.agent_core.storage.rewinds import standing
+from jace.agent_core.storage.log import LOG_FILE, standing
 from jace.agent_core.text import one_line
 
 _KINDS = (b'"user_message"', b'"turn_ended"', b'"compacted"', b'"rewound"')

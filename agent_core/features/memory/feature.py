@@ -12,7 +12,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.engine.warnings import Warnings
-from jace.agent_core.events.memory import GoalJudged
+from jace.agent_core.events.features import GoalJudged
 from jace.agent_core.features.memory.briefing import FACTS, Briefing
 from jace.agent_core.features.memory.checkpoint_writer import CheckpointWriter, forget_session
 from jace.agent_core.features.memory.files import GOAL, MEMORY, Files

@@ -9,7 +9,7 @@ from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice, Reminder
-from jace.agent_core.events.memory import GoalJudged, Verdict
+from jace.agent_core.events.features import GoalJudged, Verdict
 from jace.agent_core.features.compression.forks import fork
 from jace.agent_core.features.memory.files import GOAL, Files
 from jace.agent_core.features.memory.settings import MemorySettings

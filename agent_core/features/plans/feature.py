@@ -10,8 +10,7 @@ from jace.agent_core.engine.feature import Feature, Mode
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.board import BoardEnded
-from jace.agent_core.events.board_state import Board, Boards
+from jace.agent_core.events.board import Board, BoardEnded, Boards
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.plans import todo, wording
 from jace.agent_core.features.plans.agents import PlanAgents

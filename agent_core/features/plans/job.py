@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jace.agent_core.engine.run import Ending
 from jace.agent_core.engine.runner import Assignment
-from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.check import CheckFailed, run_check

@@ -8,8 +8,7 @@ from typing import Any
 from jace.agent_core.engine.run import Ending
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Emit
-from jace.agent_core.events.board import TaskChanged
-from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.board import Board, Node, TaskChanged
 from jace.agent_core.events.tasks import ACTIVE
 from jace.agent_core.features.plans import graph
 

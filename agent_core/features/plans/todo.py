@@ -7,8 +7,7 @@ from pydantic import BeforeValidator, model_validator
 from jace.agent_core import events as ev
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import ToolError
-from jace.agent_core.events.board import BoardSet, TaskChanged
-from jace.agent_core.events.board_state import Board, Boards
+from jace.agent_core.events.board import Board, Boards, BoardSet, TaskChanged
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.tasks import Task, TaskState
 from jace.agent_core.features.plans.settings import PlanSettings

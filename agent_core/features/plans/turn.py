@@ -10,8 +10,7 @@ from jace.agent_core.context.size import measure
 from jace.agent_core.engine.run import Ending
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events import MAIN, AssistantMessage, Event, Status, UserMessage
-from jace.agent_core.events.board import BoardEnded, BoardSet, TaskChanged
-from jace.agent_core.events.board_state import Board, Boards, Node
+from jace.agent_core.events.board import Board, BoardEnded, Boards, BoardSet, Node, TaskChanged
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.features.plans import wording

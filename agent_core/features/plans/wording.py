@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from textwrap import indent
 
-from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.text import count

@@ -11,7 +11,7 @@ from jace.agent_core.errors import JaceError, SessionBusy
 from jace.agent_core.events import Notice
 from jace.agent_core.features.retention.settings import RetentionSettings
 from jace.agent_core.settings.config import Config
-from jace.agent_core.storage.outline import outline_of
+from jace.agent_core.storage.listing import outline_of
 from jace.agent_core.storage.store import Store
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext

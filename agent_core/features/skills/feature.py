@@ -17,7 +17,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.context import Pinned
-from jace.agent_core.events.skills import SkillLoaded
+from jace.agent_core.events.features import SkillLoaded
 from jace.agent_core.features.skills import loaded
 from jace.agent_core.features.skills.index import index
 from jace.agent_core.features.skills.library import Item, Library, one_word

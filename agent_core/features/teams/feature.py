@@ -8,7 +8,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.engine.feature import Feature, Mode
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.events.teams import LEAD, MailRead
+from jace.agent_core.events.features import LEAD, MailRead
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Method
 from jace.agent_core.features.teams.settings import TeamSettings

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import Data
+from jace.agent_core.events.features import WorkState
 from jace.agent_core.events.tasks import Task
-from jace.agent_core.events.teams import WorkState
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line

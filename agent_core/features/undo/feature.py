@@ -12,7 +12,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
 from jace.agent_core.events.changes import FilesChanged
-from jace.agent_core.events.jobs import JobEnded, JobStarted
+from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.features.undo.timeline import Selection, Timeline

@@ -8,8 +8,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.model import switch
-from jace.agent_core.commands.thinking import thinking
+from jace.agent_core.commands.model import switch, thinking
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import try_model

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 
-from jace.agent_core.commands.session_report import list_sessions
 from jace.agent_core.events import MAIN
+from jace.agent_core.storage.listing import list_sessions
 from jace.app.server.problems import Json
 from jace.app.server.records import Record
 from jace.app.server.shapes import Message, Session, Teammate

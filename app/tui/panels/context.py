@@ -9,8 +9,7 @@ from textual.widgets import Static
 from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
-from jace.agent_core.events.display import Display
-from jace.agent_core.events.page import Page, Row
+from jace.agent_core.events.display import Display, Page, Row
 from jace.agent_core.features.compression.commands.context_edits import EDITS, make
 from jace.agent_core.features.compression.report import category, find, in_use, measured, overview, thresholds
 from jace.app.tui.app import JaceApp

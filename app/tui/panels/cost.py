@@ -10,8 +10,8 @@ from textual.widgets import Static
 
 from jace.agent_core.commands.command import Outcome
 from jace.agent_core.events import Spent
+from jace.agent_core.events.display import Page
 from jace.agent_core.events.ledger import added
-from jace.agent_core.events.page import Page
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.ledger.report import VIEWS, chart, in_words, page, standing
 from jace.agent_core.text import tokens

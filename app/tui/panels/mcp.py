@@ -8,8 +8,8 @@ from textual.content import Content
 from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import PromptSet
-from jace.agent_core.events.mcp import ServersChanged
-from jace.agent_core.events.page import Page
+from jace.agent_core.events.display import Page
+from jace.agent_core.events.features import ServersChanged
 from jace.agent_core.features.mcp.commands import act, reread
 from jace.agent_core.features.mcp.report import find_server, page
 from jace.app.tui.app import JaceApp

@@ -1,7 +1,7 @@
 """A task's transcript: a tab for each of its attempts and reviews."""
 
 from jace.agent_core.commands.command import Outcome
-from jace.agent_core.events.board_state import Node
+from jace.agent_core.events.board import Node
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.agents import drawer
 

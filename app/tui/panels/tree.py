@@ -4,7 +4,7 @@ from textual import work
 
 from jace.agent_core.commands.command import Outcome
 from jace.agent_core.commands.dispatch import run_command
-from jace.agent_core.events.board_state import Board
+from jace.agent_core.events.board import Board
 from jace.app.tui import panels
 from jace.app.tui.app import JaceApp
 from jace.widgets.plan.screen import TreeScreen

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.jobs import JobEnded, JobStarted
+from jace.agent_core.events.features import JobEnded, JobStarted
 from support.commands import Sleepers, execute, job, needs_proc, result_of, until, when_exists
 from support.model_server import Say, call
 from support.runs import stored

@@ -3,7 +3,7 @@
 import pytest
 
 from jace.agent_core.events import AssistantMessage, Notice, Spent, StatusChanged
-from jace.agent_core.events.models import ModelChanged
+from jace.agent_core.events.sessions import ModelChanged
 from support.model_server import Fail, ModelServer, Raw, Say, call, chunk
 from support.runs import stored
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from jace.agent_core.events import Reminder
-from jace.agent_core.events.jobs import JobEnded
+from jace.agent_core.events.features import JobEnded
 from support.commands import execute, result_of, until
 from support.model_server import Say, call
 from support.runs import stored

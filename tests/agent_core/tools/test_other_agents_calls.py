@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from jace.agent_core import tool
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import ToolFinished
-from jace.agent_core.events.jobs import JobStarted
+from jace.agent_core.events.features import JobStarted
 from jace.agent_core.events.questions import Answer
 from support.gate import turn
 from support.mcp_setup import PATIENT, called, offered, scripted, write_servers

@@ -1,7 +1,7 @@
 import pytest
 
 from jace.agent_core.commands.dispatch import run_command
-from jace.agent_core.events.jobs import JobEnded
+from jace.agent_core.events.features import JobEnded
 from support.commands import Sleepers, execute, needs_proc, result_of, until
 from support.runs import stored
 

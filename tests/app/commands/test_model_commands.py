@@ -6,8 +6,8 @@ import pytest
 
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.events.models import ModelChanged
 from jace.agent_core.events.questions import Answer
+from jace.agent_core.events.sessions import ModelChanged
 from jace.app.prompt_history import PromptHistory
 from support.bills import printed
 from support.habits import long_text

@@ -65,7 +65,7 @@ async def test_the_sessions_folders_and_rules_come_back_when_it_is_continued(mak
     assert [rule.text for rule in resumed.policy.rules()] == ["write_file"]
 
 
-async def test_policy_shows_the_fence_refusals_rules_limits_and_audit_folder(make_agent, project, home):
+async def test_policy_shows_the_folders_refusals_rules_limits_and_audit_folder(make_agent, project, home):
     flags = {"permissions.add_dirs": [str(home)], "permissions.deny": ["git_commit"], "commands.timeout": 45}
     text = await says(await make_agent(flags), "/policy")
     for expected in (f"{project}\n", f"{home}\n", "sudo", "deny git_commit (--deny)", "45 s", f"{home}/.jace/audit"):

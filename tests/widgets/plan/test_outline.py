@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.events.plan_outline import outline
+from jace.agent_core.events.plan_text import outline
 from jace.agent_core.events.questions import PlanReview
 from jace.agent_core.events.tasks import Task
 from jace.widgets.plan.draft import Draft

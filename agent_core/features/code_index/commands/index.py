@@ -1,8 +1,7 @@
 """/index."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import unquoted
-from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.commands.command import Command, Outcome, unquoted
 from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch
 
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.arguments import first_word
-from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
+from jace.agent_core.commands.command import Command, Outcome, first_word, said, with_subcommands
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm

@@ -8,7 +8,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import AssistantMessage, Event, Reminder, ToolFinished
-from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import progress_line

@@ -8,9 +8,8 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import AssistantMessage
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import progress_line
-from jace.agent_core.events.plan_outline import listed, outline
-from jace.agent_core.events.plan_progress import figures, kind_of, standing
-from jace.agent_core.events.roster import Roster
+from jace.agent_core.events.plan_text import listed, outline
+from jace.agent_core.events.progress import Roster, figures, kind_of, standing
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.text import one_line
 

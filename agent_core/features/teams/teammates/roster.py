@@ -1,7 +1,7 @@
 """The teammates of a session and their inboxes, folded from its log, so that both outlast a crash."""
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.teams import MailRead, MailSent, TeammateJoined
+from jace.agent_core.events.features import MailRead, MailSent, TeammateJoined
 
 BOARD = "teammates"
 

@@ -11,10 +11,9 @@ from jace.agent_core import events as ev
 from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.board import AgentStarted
-from jace.agent_core.events.board_state import Board, Node
+from jace.agent_core.events.board import AgentStarted, Board, Node
+from jace.agent_core.events.features import LEAD, MailKind, MailRead, MailSent, TeammateJoined
 from jace.agent_core.events.tasks import ACTIVE, TaskState
-from jace.agent_core.events.teams import LEAD, MailKind, MailRead, MailSent, TeammateJoined
 from jace.agent_core.features.plans.agents import shift
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.read_only import ReadOnly

@@ -10,8 +10,8 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import MAIN
 from jace.agent_core.events.board import BoardSet
 from jace.agent_core.events.display import Display
+from jace.agent_core.events.features import LEAD, MailKind, TeammateJoined
 from jace.agent_core.events.tasks import ACTIVE, Task
-from jace.agent_core.events.teams import LEAD, MailKind, TeammateJoined
 from jace.agent_core.features.plans import graph
 from jace.agent_core.features.plans.proposal import Id
 from jace.agent_core.features.teams.settings import TeamSettings

@@ -1,8 +1,7 @@
 """/rewind: takes back the conversation, the files or both."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.picking import picked
+from jace.agent_core.commands.command import Command, Outcome, picked, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Reminder
 from jace.agent_core.events.display import Report

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, said
-from jace.agent_core.commands.picking import picked
+from jace.agent_core.commands.command import Command, Outcome, picked, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Option

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.events.mcp import ServersChanged
+from jace.agent_core.events.features import ServersChanged
 from support import runs
 from support.commands import Sleepers, needs_proc, until
 from support.mcp_setup import called, notes, scripted, servers, write_servers

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jace.agent_core.engine.run import Ending
-from jace.agent_core.events.board import BoardSet, TaskChanged
-from jace.agent_core.events.board_state import Boards
+from jace.agent_core.events.board import Boards, BoardSet, TaskChanged
 from jace.agent_core.events.tasks import FINISHED, Task
 from jace.agent_core.features.plans import graph
 from jace.agent_core.features.plans.scheduler import Scheduler, claim

@@ -3,7 +3,7 @@ import re
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, TaskChanged
-from jace.agent_core.events.teams import MailSent
+from jace.agent_core.events.features import MailSent
 from support.changes import says
 from support.commands import until
 from support.model_server import Fail, Say, call

@@ -1,6 +1,6 @@
 import re
 
-from jace.agent_core.events.teams import WorkTaskChanged
+from jace.agent_core.events.features import WorkTaskChanged
 from support.changes import says
 from support.runs import jace, said, start_jace, stored
 

@@ -12,7 +12,7 @@ import pytest
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.changes import FilesChanged
-from jace.agent_core.events.jobs import JobEnded
+from jace.agent_core.events.features import JobEnded
 from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.events.questions import TAKE_ALL, Answer
 from jace.agent_core.features.undo.feature import Undo

@@ -1,17 +1,28 @@
-"""Who works beside the main agent, and what each is doing, folded from events."""
+"""What each agent and each board of a session is doing, folded from events, and the signs for their states."""
 
+import time
 from dataclasses import dataclass, field
+from typing import Literal
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.board import AgentEnded, AgentStarted
-from jace.agent_core.events.tasks import TaskState
-from jace.agent_core.text import one_line
+from jace.agent_core.events import (
+    MAIN,
+    Event,
+    TurnEnded,
+    TurnStarted,
+)
+from jace.agent_core.events.board import AgentEnded, AgentStarted, Board, Boards, Node
+from jace.agent_core.events.talk import TALK
+from jace.agent_core.events.tasks import ACTIVE, TaskState
+from jace.agent_core.text import money, one_line
 
 _ENDS: dict[ev.Status, TaskState] = {"success": "done", "failed": "failed", "cancelled": "cancelled"}
 
 
 @dataclass
 class Member:
+    """An agent that works beside the main one."""
+
     id: str
     name: str
     role: str
@@ -31,6 +42,8 @@ class Member:
 
 
 class Roster:
+    """The agents that work beside the main one, and what each is doing."""
+
     def __init__(self) -> None:
         self.members: dict[str, Member] = {}
         self.askers: dict[str, str] = {}
@@ -100,3 +113,79 @@ def _follow(member: Member, event: ev.Event) -> bool:
         case ev.Retrying():
             member.step = f"retrying, {event.attempt} of {event.attempts}"
     return (member.doing, len(member.questions)) != before
+
+
+Tone = Literal["muted", "accent", "success", "warning", "error"]
+
+SIGNS: dict[TaskState, tuple[str, Tone]] = {
+    "pending": ("·", "muted"),
+    "running": ("◐", "accent"),
+    "reviewing": ("◎", "accent"),
+    "done": ("✓", "success"),
+    "failed": ("✗", "error"),
+    "blocked": ("■", "warning"),
+    "skipped": ("↷", "muted"),
+    "cancelled": ("⊘", "warning"),
+    "reverted": ("↶", "muted"),
+}
+"""No two share a sign, so none is told by its colour alone."""
+KINDS = {"plan": "Plan", "team": "Team plan", "todo": "To-do"}
+
+
+class Progress:
+    """The boards and the roster together."""
+
+    def __init__(self) -> None:
+        self.boards, self.roster = Boards(), Roster()
+
+    def apply(self, event: Event) -> bool:
+        """Returns whether anything that is shown may have changed."""
+        return not self.unmoved_by(event) and self.boards.apply(event) | self.roster.apply(event)
+
+    def unmoved_by(self, event: Event) -> bool:
+        """Whether an event can be skipped, as most of a long session's can: the main agent's own messages and calls."""
+        kind = type(event)
+        return event.agent_id == MAIN and (
+            kind in TALK or kind is TurnStarted or (kind is TurnEnded and not self._begun)
+        )
+
+    @property
+    def _begun(self) -> bool:
+        return bool(self.boards.by_id or self.roster.members or self.roster.askers)
+
+    def doing(self, node: Node) -> str:
+        """What the newest agent on a task is doing."""
+        members = (self.roster.members.get(name) for name in reversed(node.agents) if node.state in ACTIVE)
+        return next((member.doing for member in members if member and member.state == "running"), "")
+
+
+def kind_of(board: Board) -> str:
+    """The teammates' board works like a to-do list, and is the only one of that kind with a goal."""
+    return "Teammates" if board.kind == "todo" and board.goal else KINDS[board.kind]
+
+
+def has_clock(board: Board | None) -> bool:
+    """Whether a time on it is running. An item of a to-do list stays in progress between turns, so it has none."""
+    return board is not None and board.kind != "todo" and any(node.state in ACTIVE for node in board.nodes.values())
+
+
+def standing(board: Board) -> str:
+    """`2/4`, and whatever went wrong."""
+    failed = sum(node.state == "failed" for node in board.nodes.values())
+    ending = "interrupted" if board.interrupted else board.status if board.open else ""
+    trouble = f"{failed} failed" if failed else ending if ending != "success" else ""
+    return f"{len(board.finished)}/{len(board.nodes)}" + (f" · {trouble}" if trouble else "")
+
+
+def figures(board: Board, node: Node) -> tuple[str, str]:
+    """Its time and its cost, each empty until there is one."""
+    timed = node.started and board.kind != "todo"
+    return clock(node.elapsed(time.time())) if timed else "", money(node.cost) if node.cost else ""
+
+
+def clock(seconds: float) -> str:
+    """`7s`, `3m05s`, `2h10m`: narrow enough for a column."""
+    minutes, rest = divmod(int(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

@@ -1,0 +1,175 @@
+"""A plan as text, for every front end: its tree of tasks, and a line when each starts and ends."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jace.agent_core import events as ev
+from jace.agent_core.events.board import AgentEnded, AgentStarted, BoardSet, Node, TaskChanged
+from jace.agent_core.events.features import MailSent
+from jace.agent_core.events.progress import KINDS, Progress
+from jace.agent_core.events.tasks import ACTIVE, Task, TaskState
+from jace.agent_core.text import count, duration, money, one_line, revealed
+
+_WORDS: dict[TaskState, str] = {"running": "started", "reviewing": "in review", "pending": "waiting again"}
+_SHORT_ID = 5
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A task as one row of the tree."""
+
+    task: Task
+    name: str
+    """What the tree calls it."""
+    stem: str
+    """The tree's lines before the task."""
+    under: str
+    """The tree's lines before anything that follows it."""
+    after: str
+    """Such as `after 2, 3`, unless the task depends on just the one that it hangs under."""
+
+
+def outline(tasks: Sequence[Task], levels: int = 4, *, short: bool = False) -> list[Branch]:
+    """Each task comes below all that it depends on, and hangs under the nearest task that they all descend from.
+
+    With `short`, long ids give way to the tasks' places in the plan: `#3`.
+    """
+    numbered = short and any(len(task.id) > _SHORT_ID for task in tasks)
+    names = {task.id: f"#{place}" if numbered else one_line(task.id) for place, task in enumerate(tasks, 1)}
+    paths: dict[str, tuple[str, ...]] = {}
+    children: dict[tuple[str, ...], list[Task]] = defaultdict(list)
+    for task in _in_order(tasks):
+        steps = zip(*(paths.get(other, ()) for other in task.depends_on), strict=False)
+        above = tuple(step[0] for step in steps if len(set(step)) == 1)[:levels]
+        paths[task.id] = (*above, task.id)
+        children[above].append(task)
+
+    def grow(above: tuple[str, ...], margin: str) -> list[Branch]:
+        branches = []
+        for task in children[above]:
+            last, path = task is children[above][-1], paths[task.id]
+            stem, rail = ("", "") if not above else ("└─", "  ") if last else ("├─", "│ ")
+            parents = listed([names.get(other, other) for other in task.depends_on])
+            after = "" if task.depends_on == above[-1:] else f"after {parents}"
+            under = margin + rail + ("│ " if children[path] else "  ")
+            branches.append(Branch(task, names[task.id], margin + stem, under, after))
+            branches += grow(path, margin + rail)
+        return branches
+
+    return grow((), "")
+
+
+def listed(ids: Sequence[str]) -> str:
+    return ", ".join(map(one_line, ids))
+
+
+def dependants(tasks: Sequence[Task]) -> dict[str, list[str]]:
+    """By id, the tasks that name each one."""
+    found: dict[str, list[str]] = {task.id: [] for task in tasks}
+    for task in tasks:
+        for other in found.keys() & task.depends_on:
+            found[other].append(task.id)
+    return found
+
+
+def _in_order(tasks: Sequence[Task]) -> list[Task]:
+    """As near to the given order as dependencies allow. Tasks on a cycle come last."""
+    tasks = list({task.id: task for task in tasks}.values())
+    places, following = {task.id: place for place, task in enumerate(tasks)}, dependants(tasks)
+    waiting = {task.id: len(places.keys() & task.depends_on) for task in tasks}
+    ready, ordered = [places[name] for name, left in waiting.items() if not left], []
+    while ready:
+        ordered.append(tasks[heapq.heappop(ready)])
+        for name in following[ordered[-1].id]:
+            waiting[name] -= 1
+            if not waiting[name]:
+                heapq.heappush(ready, places[name])
+    return ordered + [task for task in tasks if waiting[task.id]]
+
+
+@dataclass(frozen=True)
+class TaskUpdate:
+    """One line on a task or a teammate."""
+
+    state: TaskState
+    subject: str
+    word: str
+    """What happened to the subject."""
+    facts: str = ""
+    note: str = ""
+    """A task's result, or why it is not done."""
+
+    @property
+    def troubled(self) -> bool:
+        """Whether the user should read its note."""
+        return self.state == "failed" or self.word in ("sent back", "goes on", "warning")
+
+
+class PlanNarrator(Progress):
+    """Turns the events of a plan or a team into updates to print."""
+
+    def tell(self, event: ev.Event) -> TaskUpdate | BoardSet | None:
+        """Apply an event, and return what is worth a line. A to-do list is left to its tool's own block."""
+        if self.unmoved_by(event):
+            return None
+        node = self._node(event)
+        before = node.state if node else None
+        self.apply(event)
+        member = self.roster.members.get(event.agent_id)
+        match event:
+            case BoardSet() if event.kind != "todo":
+                return event
+            case TaskChanged() if node and (event.state != before or event.note):
+                return _task_update(node, before, event)
+            case AgentStarted() if member and member.role in ("planner", "teammate"):
+                return TaskUpdate("running", member.name, "started")
+            case ev.Notice(level="warning" | "error") if member:
+                return TaskUpdate(
+                    "failed" if event.level == "error" else "blocked", member.name, event.level, note=event.text
+                )
+            case AgentEnded() if member and member.role == "teammate":
+                return TaskUpdate(member.state, member.name, member.doing, note=event.note)
+            case MailSent():
+                return TaskUpdate("running", one_line(event.sender), f"wrote to {one_line(event.to)}", note=event.text)
+        return None
+
+    def _node(self, event: ev.Event) -> Node | None:
+        if isinstance(event, TaskChanged) and (board := self.boards.by_id.get(event.board)) and board.kind != "todo":
+            return board.nodes.get(event.task)
+        return None
+
+
+def heading(plan: BoardSet) -> str:
+    return f"{KINDS[plan.kind]}: {count(len(plan.tasks), 'task')}"
+
+
+def traits(task: Task) -> str:
+    return f"{task.type} · worktree" if task.worktree else task.type
+
+
+def plan_text(tasks: Sequence[Task], finished: Sequence[str] = (), *, expanded: bool = False) -> str:
+    """The tasks as a list, without tree lines, which a screen reader would spell out. Checks are never cut."""
+    lines = []
+    for branch in outline(tasks, levels=0):
+        task = branch.task
+        facts = ("done" if task.id in finished else "", task.type, "worktree" if task.worktree else "", branch.after)
+        lines.append(f"  {one_line(task.id)}. {one_line(task.title, 1000)} ({'; '.join(filter(None, facts))})")
+        details = [task.description.strip() if expanded else "", task.check and f"check: {task.check}"]
+        lines += [f"     {line}" for text in details if text for line in revealed(text).split("\n")]
+    return "\n".join(lines)
+
+
+def _task_update(node: Node, before: TaskState | None, event: TaskChanged) -> TaskUpdate:
+    word, facts = _WORDS.get(node.state, node.state), []
+    if node.state == "running" and before in ACTIVE:
+        word = "sent back" if before == "reviewing" else "goes on"
+    elif node.state == "running" and node.attempt > 1:
+        facts = [f"attempt {node.attempt}"]
+    elif before in ACTIVE and node.state not in ACTIVE:
+        facts = [duration(node.elapsed(event.time)), *([money(node.cost)] if node.cost else [])]
+        word = "approved" if (before, node.state) == ("reviewing", "done") else word
+    return TaskUpdate(
+        node.state, one_line(f"{node.task.id} {node.task.title}"), word, " · ".join(facts), event.note.strip()
+    )
