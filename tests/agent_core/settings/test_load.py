@@ -168,3 +168,10 @@ def test_state_folders_can_be_moved(make_config, home):
     (home / ".env").write_text("JACE_HOME=~/elsewhere")
     config = make_config(JACE_FOLDERS__LOGS="~/logs")
     assert (config.folder("logs"), config.folder("state")) == (home / "logs", home / "elsewhere" / "state")
+
+
+def test_a_value_that_a_stronger_layer_overrides_needs_none_of_its_variables(make_config, user_file):
+    user_file.write_text('[ui]\ntheme = "${UNSET}"\nmouse = false\n')
+    config = make_config(JACE_UI__THEME="light")
+    assert (config.settings.ui.theme, config.settings.ui.mouse) == ("light", False)
+    assert config.sources == {"ui.theme": "JACE_UI__THEME", "ui.mouse": str(user_file)}
