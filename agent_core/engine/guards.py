@@ -5,7 +5,7 @@ from collections import Counter
 from jace.agent_core.engine.run import Hook, Run, Stop
 from jace.agent_core.events import Emit, Notice, Reminder, Retrying
 from jace.agent_core.events.messages import Reply
-from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.prose import Looping
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import count, one_line

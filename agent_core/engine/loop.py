@@ -10,8 +10,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import AssistantMessage, DeltasWithdrawn, Event, Reminder, RequestStarted, TextDelta
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.llm.failures import ModelError
-from jace.agent_core.llm.prose import Prose
-from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.prose import Looping, Prose
 from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.storage.recovery import Streamed
 from jace.agent_core.text import count

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.endpoint import Endpoint
-from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.provider_spec import KnownModel
+from jace.agent_core.llm.provider_spec import KnownModel, Price
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 
 if TYPE_CHECKING:

@@ -14,8 +14,22 @@ from jace.agent_core.llm.chat_messages import joined
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import TextPieces, ThinkTags, whole_characters
-from jace.agent_core.llm.prices import charged_in
-from jace.agent_core.llm.provider_spec import Kind
+from jace.agent_core.llm.provider_spec import Kind, charged_in
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_CALL_DELTA_SECONDS = 0.1
+_CALL_FINISH = re.compile("malformed_function_call|unexpected_tool_call|^(?:tool_calls?|tool_use|function_call)$")
+_FAILED_FINISHES: dict[str, Kind] = {
+    "sensitive": "filtered",
+    "content_filter": "filtered",
+    "safety": "filtered",
+    "model_context_window_exceeded": "overflow",
+    "network_error": "broken",
+    "aborted": "broken",
+    "abort": "broken",
+    "insufficient_system_resource": "server",
+    "error": "server",
+}
 
 
 @dataclass
@@ -88,22 +102,6 @@ class CallAssembler:
             )
             for draft in drafts
         )
-
-
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
-_CALL_DELTA_SECONDS = 0.1
-_CALL_FINISH = re.compile("malformed_function_call|unexpected_tool_call|^(?:tool_calls?|tool_use|function_call)$")
-_FAILED_FINISHES: dict[str, Kind] = {
-    "sensitive": "filtered",
-    "content_filter": "filtered",
-    "safety": "filtered",
-    "model_context_window_exceeded": "overflow",
-    "network_error": "broken",
-    "aborted": "broken",
-    "abort": "broken",
-    "insufficient_system_resource": "server",
-    "error": "server",
-}
 
 
 def _number(fields: Any, *names: str) -> int:

@@ -6,8 +6,17 @@ from collections.abc import Iterable
 from jace.agent_core.events import Emit
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.messages import Image, Request
-from jace.agent_core.llm import templates
-from jace.agent_core.llm.chat_messages import CACHE_MARK, Json, MessageTranslator, cache_marked, own_names, tool_of
+from jace.agent_core.llm.chat_messages import (
+    CACHE_MARK,
+    Json,
+    MessageTranslator,
+    alternating,
+    cache_marked,
+    own_names,
+    tool_of,
+    without_system,
+    without_tools,
+)
 from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.provider_spec import Replay
@@ -126,10 +135,10 @@ class ChatWire(Wire):
     def _reshaped(self, messages: list[Json]) -> list[Json]:
         if self._endpoint.tools and not self._reshaping:
             return messages
-        shaped: Iterable[Json] = templates.without_system(messages) if self._reshaping >= 2 else messages
+        shaped: Iterable[Json] = without_system(messages) if self._reshaping >= 2 else messages
         if self._reshaping >= 3 or not self._endpoint.tools:
-            shaped = templates.without_tools(shaped)
-        return templates.alternating(shaped)
+            shaped = without_tools(shaped)
+        return alternating(shaped)
 
     def _picture(self, image: Image) -> Json:
         if url := self._pictures.url(image):

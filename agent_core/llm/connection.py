@@ -23,6 +23,17 @@ from jace.agent_core.settings.core_tables import Requests
 _FIELDS = (b":", b"event:", b"id:", b"retry:")
 # Some servers send no blank line after an event, so a short one is taken as soon as it parses.
 _EAGER_LINES = 20
+# How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
+_USAGE_SECONDS = 5
+_DRAIN_SECONDS = 0.25
+# Waking for each delta of a fast stream costs more than drawing it, so they are left to gather for about a frame.
+# A short reply never waits, nor does a backlog.
+_GATHER_SECONDS = 0.015
+_SHORT_REPLY_CHUNKS = 200
+_BACKLOG_SECONDS, _FAST_SECONDS = 0.0003, 0.01
+# The default of five seconds would cost a new handshake after nearly every tool call.
+_LIMITS = httpx2.Limits(max_connections=100, keepalive_expiry=90)
+_OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class EventStream:
@@ -84,19 +95,6 @@ class EventStream:
         self._data = []
         if event:
             yield {"error": event} if self._is_error else event
-
-
-# How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
-_USAGE_SECONDS = 5
-_DRAIN_SECONDS = 0.25
-# Waking for each delta of a fast stream costs more than drawing it, so they are left to gather for about a frame.
-# A short reply never waits, nor does a backlog.
-_GATHER_SECONDS = 0.015
-_SHORT_REPLY_CHUNKS = 200
-_BACKLOG_SECONDS, _FAST_SECONDS = 0.0003, 0.01
-# The default of five seconds would cost a new handshake after nearly every tool call.
-_LIMITS = httpx2.Limits(max_connections=100, keepalive_expiry=90)
-_OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 def check_key(api_key: str) -> None:

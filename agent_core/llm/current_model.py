@@ -26,6 +26,10 @@ from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import duration, tokens
 
 Tell = Callable[[Event], object]
+# These are about the conversation, not the platform, so another platform is no cure.
+_NO_FAILOVER = ("overflow", "filtered", "refused")
+Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
+"""Entered round the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
 
 class Clients:
@@ -105,12 +109,6 @@ class Clients:
 def _key(client: ModelClient) -> str:
     """Names an endpoint with its configured window, so that a new setting outranks what was learned."""
     return f"{crc32(ascii((client.endpoint.identity, client.endpoint.context_window)).encode()):08x}"
-
-
-# These are about the conversation, not the platform, so another platform is no cure.
-_NO_FAILOVER = ("overflow", "filtered", "refused")
-Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
-"""Entered round the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
 
 class FallbackChain:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.provider_spec import ImageLimits
+from jace.agent_core.llm.provider_spec import ImageLimits, Price
 from jace.agent_core.settings.core_tables import Effort, WireName
 
 

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.provider_spec import KnownModel
+from jace.agent_core.llm.provider_spec import KnownModel, Price
 from jace.agent_core.llm.thinking import LOW_HIGH_MAX, NO_SWITCH, levels
 
 _M = 1_000_000

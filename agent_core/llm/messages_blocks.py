@@ -13,8 +13,8 @@ from zlib import crc32
 from jace.agent_core.events.data import encode, parse_json
 from jace.agent_core.events.messages import Image, Message, Reply, ToolCall
 from jace.agent_core.llm.chat_messages import Json, wire_id, wire_name
-from jace.agent_core.llm.pictures import EncodedImages
 from jace.agent_core.llm.provider_spec import ProviderSpec
+from jace.agent_core.llm.wire import EncodedImages
 
 THINKING = ("thinking", "redacted_thinking")
 

@@ -16,7 +16,7 @@ from jace.agent_core.events.messages import Reply, Request, ToolCall
 from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.call_formats import CHANNELS
 from jace.agent_core.llm.call_parser import CallStarts, SchemaOf
-from jace.agent_core.llm.repetition import Repetition
+from jace.agent_core.llm.prose import Repetition
 from jace.agent_core.llm.text_calls import (
     ReplyContext,
     TextHolder,

@@ -10,8 +10,7 @@ from jace.agent_core.llm import subscriptions as plans
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.platforms import PlatformAccess
-from jace.agent_core.llm.prices import Price
-from jace.agent_core.llm.provider_spec import KnownModel, ProviderSpec
+from jace.agent_core.llm.provider_spec import KnownModel, Price, ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config

@@ -1,4 +1,4 @@
-"""Masks the secrets in an event. Every event passes here before the log, the screen or a model gets it."""
+"""Masks the secrets in events and in a program's output, before the log, the screen or a model gets them."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.questions import Approval, Confirm, PlanReview
-from jace.agent_core.secrets.secrets import Secrets
+from jace.agent_core.secrets.secrets import DIFF_HEADER, Secrets
 
 # Fields that name things. They are looked up again, as by an undo, and a mask would break that.
 _NAMES = frozenset(
@@ -15,6 +15,10 @@ _NAMES = frozenset(
 )
 _NO_TEXT = (ev.SessionStarted, ev.StatusChanged, ev.ContextMeasured, ev.RequestStarted, ev.Spent, ev.TurnStarted)
 _SHORTEST = 4
+_FULL_READ = 1024
+"""A piece this long was cut where a buffer ended, so the rest of its last line is on its way."""
+_LONGEST_LINE = 4096
+_LONGEST_KEY = 8192
 
 
 def mask_event(event: ev.Event, secrets: Secrets) -> ev.Event:
@@ -57,3 +61,37 @@ def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:
         clean = type(value)(_masked(item, secrets, by_shape) for item in value)
         return value if clean == value else clean
     return value
+
+
+class MaskedStream:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._diff_header = ""
+        self._before = ""
+        """Passed on already, and needed to understand what follows: the line's start, or a private key's."""
+        self._held = ""
+
+    def __call__(self, piece: str, final: bool) -> str:
+        """What can be passed on now. An end that may be the start of a secret waits for the next piece."""
+        before = self._diff_header + self._before
+        text = before + self._held + piece
+        whole = len(text)
+        if not final and len(piece) >= _FULL_READ and len(text) - (line := text.rfind("\n") + 1) < _LONGEST_LINE:
+            whole = line
+        end = whole if final else min(whole, len(text) - self._secrets.unfinished(text))
+        spans = self._secrets.spans(text[:whole])
+        end = max(len(before), min([end, *(start for start, stop in spans if start < end < stop)]))
+        self._held = text[end:]
+        self._remember(text[len(self._diff_header) : end])
+        inside = [
+            (max(start - len(before), 0), stop - len(before)) for start, stop in spans if len(before) < stop <= end
+        ]
+        return self._secrets.masked(text[len(before) : end], inside)
+
+    def _remember(self, passed: str) -> None:
+        line = passed.rfind("\n") + 1
+        if (header := passed.rfind(DIFF_HEADER, 0, line)) >= 0:
+            self._diff_header = passed[header : passed.index("\n", header) + 1]
+        key = passed.rfind("-----BEGIN ", -_LONGEST_KEY)
+        is_open = key >= 0 and "-----END " not in passed[key:]
+        self._before = passed[min(key, line) :][-_LONGEST_KEY:] if is_open else passed[line:][-200:]

@@ -25,6 +25,15 @@ from jace.agent_core.tools.base import RunContext, ToolResult
 if TYPE_CHECKING:
     import mcp_types as types
 
+# The server does not mark these as read-only, since they can save what they see to a file.
+_ALSO_OBSERVING = ("take_snapshot", "take_screenshot", "take_heapsnapshot", "get_network_request")
+_NAVIGATING = ("new_page", "navigate_page")
+_SOURCES = ("filePaths", "sourcePath")
+_TARGETS = ("filePath", "requestFilePath", "responseFilePath", "outputDirPath")
+_PLAIN_URL = re.compile(r"https?://|about:blank$|$", re.IGNORECASE)
+_ELEMENT = re.compile(r'^ *uid=(\S+) (\w+(?: "[^"\n]*")?)', re.MULTILINE)
+_CLOSES_ITS_WINDOW = re.compile(r"(?:\b(?:window|self|top|globalThis)\.|(?<![\w.]))close\s*\(")
+
 
 def is_sensitive(url: str, settings: BrowserSettings) -> bool:
     """Whether a pattern covers the page. The query is left out, so that a search for `bank` is not a bank."""
@@ -74,16 +83,6 @@ class Tabs:
             with suppress(ToolError):
                 await self.refresh()
                 self.own |= {self._selected} - before
-
-
-# The server does not mark these as read-only, since they can save what they see to a file.
-_ALSO_OBSERVING = ("take_snapshot", "take_screenshot", "take_heapsnapshot", "get_network_request")
-_NAVIGATING = ("new_page", "navigate_page")
-_SOURCES = ("filePaths", "sourcePath")
-_TARGETS = ("filePath", "requestFilePath", "responseFilePath", "outputDirPath")
-_PLAIN_URL = re.compile(r"https?://|about:blank$|$", re.IGNORECASE)
-_ELEMENT = re.compile(r'^ *uid=(\S+) (\w+(?: "[^"\n]*")?)', re.MULTILINE)
-_CLOSES_ITS_WINDOW = re.compile(r"(?:\b(?:window|self|top|globalThis)\.|(?<![\w.]))close\s*\(")
 
 
 class BrowserTool(ServerTool):

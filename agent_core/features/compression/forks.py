@@ -11,7 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Emit, Event, Spent
 from jace.agent_core.events.context import ForkEnded, ForkStarted
 from jace.agent_core.events.messages import Message, Request
-from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.prose import Looping
 from jace.agent_core.llm.reply_filter import ReplyFilter
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from jace.agent_core.context.history import from_jace
-from jace.agent_core.context.record import Record
+from jace.agent_core.context.history import Record, from_jace
 from jace.agent_core.context.size import Thresholds
 from jace.agent_core.events.messages import Message
 from jace.agent_core.llm.tokens import estimate, estimate_message, shorten

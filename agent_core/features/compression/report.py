@@ -1,8 +1,7 @@
 """The gauge's pages: the window by category, and a category by item."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.context.items import Item, items
-from jace.agent_core.context.size import measure
+from jace.agent_core.context.size import Item, items, measure
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
 from jace.agent_core.events.display import Page, Row

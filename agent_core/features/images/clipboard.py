@@ -30,6 +30,15 @@ _WINDOWS_TEXT = "[Convert]::ToBase64String([Text.Encoding]::UTF8.GetBytes([strin
 
 Reader = tuple[Sequence[str], Callable[[bytes], bytes]]
 """A command, and how to unpack what it prints."""
+_TEXT_READERS: list[Reader] = [
+    (("wl-paste", "--no-newline", "--type", "text"), bytes),
+    (("xclip", "-selection", "clipboard", "-o"), bytes),
+    (("xsel", "--clipboard", "--output"), bytes),
+    (("pbpaste",), bytes),
+    ((*_POWERSHELL, _WINDOWS_TEXT), base64.b64decode),
+]
+_NAME = re.compile(r"pasted-[0-9a-f]{10}(?![A-Za-z0-9/_-]|\.\w)")
+_DAY = 86_400
 
 
 def _from_applescript(output: bytes) -> bytes:
@@ -42,13 +51,6 @@ _IMAGE_READERS: list[Reader] = [
     (("pngpaste", "-"), bytes),
     (("osascript", "-e", "the clipboard as «class PNGf»"), _from_applescript),
     ((*_POWERSHELL, _WINDOWS_IMAGE), base64.b64decode),
-]
-_TEXT_READERS: list[Reader] = [
-    (("wl-paste", "--no-newline", "--type", "text"), bytes),
-    (("xclip", "-selection", "clipboard", "-o"), bytes),
-    (("xsel", "--clipboard", "--output"), bytes),
-    (("pbpaste",), bytes),
-    ((*_POWERSHELL, _WINDOWS_TEXT), base64.b64decode),
 ]
 
 
@@ -95,10 +97,6 @@ def _outputs(readers: list[Reader], config: Config) -> Iterator[bytes]:
             continue
         if output:
             yield output
-
-
-_NAME = re.compile(r"pasted-[0-9a-f]{10}(?![A-Za-z0-9/_-]|\.\w)")
-_DAY = 86_400
 
 
 async def paste(config: Config, before: str = "") -> str:

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, 
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from jace.agent_core.engine.task_set import TaskSet
-from jace.agent_core.features.mcp.errors import CannotStart, in_words
+from jace.agent_core.features.mcp.log import CannotStart, in_words
 from jace.agent_core.features.mcp.remote import Remote
 from jace.agent_core.features.mcp.requests import Requests
 from jace.agent_core.features.mcp.server import Server, ServerLists

@@ -20,7 +20,7 @@ from mcp.client import oauth
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.questions import Confirm
-from jace.agent_core.features.mcp.errors import CannotStart, in_words
+from jace.agent_core.features.mcp.log import CannotStart, in_words
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.proxies import AsyncTransport
@@ -29,6 +29,9 @@ from jace.agent_core.settings.state_file import StateFile
 
 if TYPE_CHECKING:
     from mcp.client.oauth import StoreKey
+
+USER = "local"
+"""Stored tokens are found by it."""
 
 
 class StoredSignIn(Data, frozen=True, kw_only=True):
@@ -71,10 +74,6 @@ class SignIns:
     def _current(self, data: dict[str, Any]) -> dict[str, StoredSignIn]:
         entries = self._file.shaped(data.get("entries", {}), dict[str, StoredSignIn])
         return {key: kept for key, kept in entries.items() if kept.expires is None or kept.expires > time.time()}
-
-
-USER = "local"
-"""Stored tokens are found by it."""
 
 
 def open_browser(url: str) -> None:

@@ -11,7 +11,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.features.mcp.errors import CannotStart, cause, in_words
+from jace.agent_core.features.mcp.log import CannotStart, cause, in_words
 from jace.agent_core.features.mcp.oauth import authorisation
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.llm.proxies import AsyncTransport

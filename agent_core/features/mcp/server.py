@@ -1,8 +1,9 @@
-"""One server's life: starting it, calling it, and starting it again after a crash."""
+"""One server's life: starting it, calling it within time limits, and starting it again after a crash."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,10 +14,8 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.features import ServerState
 from jace.agent_core.features.mcp.entry import Entry
-from jace.agent_core.features.mcp.errors import CannotStart, cause, in_words
-from jace.agent_core.features.mcp.log import Log
+from jace.agent_core.features.mcp.log import CannotStart, Log, cause, in_words
 from jace.agent_core.features.mcp.settings import McpSettings
-from jace.agent_core.features.mcp.timeouts import PausableTimeouts
 from jace.agent_core.text import count, one_line
 
 if TYPE_CHECKING:
@@ -29,6 +28,40 @@ _STEADY_SECONDS = 60
 """After so long, a crash is the first of a new row."""
 _LONGEST_BACKOFF = 60
 _SECONDS_TO_END = 1.5
+
+
+class PausableTimeouts:
+    def __init__(self) -> None:
+        self._limits: dict[asyncio.Timeout, float] = {}
+        self._pauses = 0
+
+    @asynccontextmanager
+    async def limit(self, seconds: float) -> AsyncIterator[Callable[[], None]]:
+        """A time limit that raises `TimeoutError`. It gives a function that starts the time afresh."""
+        async with asyncio.timeout(None) as timeout:
+            self._limits[timeout] = seconds
+            try:
+                self._wind(timeout)
+                yield lambda: self._wind(timeout)
+            finally:
+                del self._limits[timeout]
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pause(1)
+        try:
+            yield
+        finally:
+            self._pause(-1)
+
+    def _pause(self, step: int) -> None:
+        self._pauses += step
+        for timeout in self._limits:
+            self._wind(timeout)
+
+    def _wind(self, timeout: asyncio.Timeout) -> None:
+        if timeout in self._limits and not timeout.expired():
+            timeout.reschedule(None if self._pauses else asyncio.get_running_loop().time() + self._limits[timeout])
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import REQUEST_TIMEOUT, ErrorData, JSONRPCError, JSONRPCRequest, jsonrpc_message_adapter
 
 from jace.agent_core.features.mcp.entry import Entry
-from jace.agent_core.features.mcp.errors import CannotStart
-from jace.agent_core.features.mcp.log import Log
+from jace.agent_core.features.mcp.log import CannotStart, Log
 from jace.agent_core.settings.config import Config
 from jace.agent_core.workspace.process import Process
 from jace.agent_core.workspace.programs import find_program

@@ -45,7 +45,7 @@ class Web(Feature):
         if history.prompt and self._search.name not in history.prompt.system and "web" not in history.reminded:
             context.emit(Reminder(topic="web", text=f"One more tool is there for use_tool: {self._search.signature}"))
         if context.config.table(WebSettings).search_first and not message.steering:
-            from jace.agent_core.features.web.recent import is_about_recent_events
+            from jace.agent_core.features.web.services import is_about_recent_events
 
             self._question = message.text if is_about_recent_events(message.text) else ""
         return message

@@ -11,8 +11,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Confirm
-from jace.agent_core.features.web.addresses import parse_url
-from jace.agent_core.features.web.download import download, is_public, json_object
+from jace.agent_core.features.web.download import download, is_public, json_object, parse_url
 from jace.agent_core.features.web.reading import Document, read
 from jace.agent_core.features.web.services import stepfun
 from jace.agent_core.features.web.settings import WebSettings

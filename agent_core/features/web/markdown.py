@@ -22,6 +22,9 @@ _FRAME_NAME = re.compile(r"((site|page|main|top)[-_])?(sidebar|footer|nav(bar|ig
 _SHARE_TO_KEEP = 0.9
 _SOME_PROSE = 100
 _TOO_LONG_FOR_AN_ARTICLE = 60_000
+_LANGUAGE = re.compile(r"(?:language|lang|highlight-source|highlight)-([\w+#.-]+)")
+_NO_LANGUAGE = ("default", "none", "text", "plaintext")
+_WIDEST_SPAN = 50
 
 
 def parse(html: str) -> BeautifulSoup:
@@ -95,11 +98,6 @@ def _letters(tag: Tag) -> int:
 def _prose(tag: Tag) -> int:
     """The length of its text, with that of links counting for a tenth."""
     return _letters(tag) - sum(map(_letters, tag.find_all("a"))) * 9 // 10
-
-
-_LANGUAGE = re.compile(r"(?:language|lang|highlight-source|highlight)-([\w+#.-]+)")
-_NO_LANGUAGE = ("default", "none", "text", "plaintext")
-_WIDEST_SPAN = 50
 
 
 def to_markdown(content: Tag, bases: tuple[str, ...]) -> str:

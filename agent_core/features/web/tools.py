@@ -119,7 +119,7 @@ class WebFetch(Tool[FetchArguments]):
 
     async def preview(self, arguments: FetchArguments, context: RunContext) -> Display:
         await _load("fetcher")
-        from jace.agent_core.features.web.addresses import parse_url
+        from jace.agent_core.features.web.download import parse_url
 
         parse_url(arguments.url)
         return Display(verb="Fetch", subject=arguments.url)

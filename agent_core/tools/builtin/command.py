@@ -11,7 +11,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.secrets.stream import MaskedStream
+from jace.agent_core.secrets.events import MaskedStream
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.tools.builtin.command_output import Unread, files_shown, is_a_pass, passed_line, unread_output

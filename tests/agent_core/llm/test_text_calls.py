@@ -6,7 +6,7 @@ import pytest
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.messages import Message, Reply, Request, ToolSchema
-from jace.agent_core.llm.repetition import Looping
+from jace.agent_core.llm.prose import Looping
 from jace.agent_core.llm.reply_filter import ReplyFilter
 from support.habits import WRITERS, written
 

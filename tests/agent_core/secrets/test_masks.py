@@ -3,8 +3,8 @@
 import pytest
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.secrets.events import MaskedStream
 from jace.agent_core.secrets.secrets import Secrets
-from jace.agent_core.secrets.stream import MaskedStream
 
 ONE, TWO = "q8Zr2Lx9Tb4Wn6Yc1Hd5", "J3fKs7Vg0Ap2Eu4Mm9Qx"
 FILE = f'[test]\napi_key = "{ONE}"\n\n[live]\napi_key = "{TWO}"\nport = 1\n'

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.context.items import Item, scale
+from jace.agent_core.context.size import Item, scale
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
 from jace.agent_core.events.context import Pinned

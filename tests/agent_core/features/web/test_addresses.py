@@ -3,7 +3,7 @@
 import pytest
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.features.web.addresses import admitted, kind_of, parse_url
+from jace.agent_core.features.web.download import admitted, kind_of, parse_url
 
 KINDS = {
     "loopback": "127.0.0.1 127.9.9.9 0.0.0.0 ::1 :: ::ffff:127.0.0.1 ::ffff:7f00:1 64:ff9b::7f00:1 2002:7f00:1::",

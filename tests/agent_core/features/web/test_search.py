@@ -11,8 +11,7 @@ import yaml
 from jace.agent_core import events as ev
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.features.web.recent import is_about_recent_events
-from jace.agent_core.features.web.services import searchers
+from jace.agent_core.features.web.services import is_about_recent_events, searchers
 from jace.agent_core.settings.load import load
 from support.runs import said, stored, wait_until
 from support.sites import free_port, use
