@@ -12,9 +12,9 @@ from jace.agent_core.llm import platforms
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
+from jace.agent_core.llm.setup import Connection, address_of, parse_window
 from jace.agent_core.settings.config import Config
 from jace.app.console.dialogue import Dialogue, Dismissed
-from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ async def _connect(agent: Agent, dialogue: Dialogue) -> None:
 
 
 async def _local(config: Config, dialogue: Dialogue) -> tuple[Connection, ListedModel]:
-    addresses = local_addresses(config)
+    addresses = {row.name: address_of(config, row) for row in PROVIDERS.values() if row.local}
     found = [
         (f"{model.id} ({server.series})", (Connection.to(config, PROVIDERS[server.series], server.base_url), model))
         for server in await find_local(addresses)

@@ -15,13 +15,13 @@ from jace.agent_core.llm.discovery import try_model
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.resolve import choices
+from jace.agent_core.llm.setup import Connection, address_of, parse_window
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.redact import redact
 from jace.app.server.shapes import Shape
 from jace.app.server.threads import AllThreads, ThisThread
-from jace.app.tui.setup.connection import Connection, address_of, parse_window
 
 router = APIRouter(prefix="/v1/threads/{id}/model", tags=["model"])
 

@@ -21,8 +21,8 @@ from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
+from jace.agent_core.llm.setup import Connection, address_of, parse_window
 from jace.agent_core.text import printable, tokens
-from jace.app.tui.setup.connection import Connection, address_of, local_addresses, parse_window
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step
 
 Choice = tuple[Connection, ListedModel]
@@ -83,7 +83,7 @@ class SetupScreen(Screen[None]):
 
     async def _look_locally(self) -> None:
         self._say("Looking for local servers…")
-        addresses = local_addresses(self._config)
+        addresses = {row.name: address_of(self._config, row) for row in PROVIDERS.values() if row.local}
         servers = await find_local(addresses)
         rows = [
             _row(Connection.to(self._config, PROVIDERS[server.series], server.base_url), model, named=True)

@@ -10,8 +10,8 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.llm.setup import Connection, parse_window
 from jace.agent_core.settings.save import save
-from jace.app.tui.setup.connection import Connection, parse_window
 from support.model_server import Fail
 from support.screen import QUICK, using
 

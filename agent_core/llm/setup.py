@@ -1,34 +1,109 @@
-"""What the user gives on the setup screen, as an endpoint to try and as settings to save."""
+"""Model set-up for every front end: list the providers and their models, then test and save a connection."""
 
+import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from jace.agent_core.errors import SettingsError
+from jace.agent_core.errors import JaceError, ModelError, SettingsError
+from jace.agent_core.events.data import Data
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import checked_url, host_of
+from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Model, Platform
+from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.save import save
 
 _SMALLEST_WINDOW = 1000
 
 
+class Provider(Data, frozen=True, kw_only=True):
+    name: str
+    title: str
+    base_url: str
+    note: str
+    """Where it is, in short."""
+    default_model: str
+    has_key: bool
+    key_hint: str
+    """What to show in the empty field for its key."""
+
+
+class Providers(Data, frozen=True, kw_only=True):
+    rows: tuple[Provider, ...]
+    file: str
+    """Where the settings will be saved."""
+    problem: str
+    """Why the model that the settings name cannot be used."""
+
+
+class Candidate(Data, frozen=True, kw_only=True):
+    """A model that the user may connect. It holds no key."""
+
+    provider: str
+    base_url: str
+    id: str
+    window: int | None = None
+    server: str = ""
+    """The title of the local server at which it was found."""
+
+
+class Candidates(Data, frozen=True, kw_only=True):
+    models: tuple[Candidate, ...]
+    problem: str = ""
+    """Why the server gave no list. The models are then those that Jace knows of."""
+
+
+def describe(config: Config, series: ProviderSpec) -> Provider:
+    address, has_key = address_of(config, series), False
+    with suppress(SettingsError):
+        has_key = bool(platforms.platform(config, series.name).api_key)
+    variable, key = platforms.variable(config, series, "API_KEY")
+    hint = "Leave empty if the server needs none" if series.local or series is GENERIC else "Paste it here"
+    return Provider(
+        name=series.name,
+        title=series.title,
+        base_url=address,
+        note=address if series.local else host_of(address) or "at your own address",
+        default_model=series.default_model,
+        has_key=has_key,
+        key_hint=f"Leave empty to use {variable}" if key else hint,
+    )
+
+
+async def local_models(config: Config) -> Candidates:
+    addresses = {row.name: address_of(config, row) for row in PROVIDERS.values() if row.local}
+    if not (servers := await find_local(addresses)):
+        tried = ", ".join(url.partition("//")[2].removesuffix("/v1") for url in addresses.values())
+        raise JaceError(f"No server answers at {tried}. Start one, or choose it above and give its address.")
+    models = tuple(
+        Candidate(
+            provider=server.series,
+            base_url=server.base_url,
+            id=model.id,
+            window=model.context_window,
+            server=PROVIDERS[server.series].title,
+        )
+        for server in servers
+        for model in server.models
+    )
+    if not models:
+        raise JaceError(f"{PROVIDERS[servers[0].series].title} is running, but has no model. Load one and try again.")
+    return Candidates(models=models)
+
+
 def address_of(config: Config, series: ProviderSpec) -> str:
-    """Where the settings or the provider table say that it is; empty when neither does."""
+    """A provider's base URL, from the settings or the provider table; empty when neither has one."""
     with suppress(SettingsError):
         return platforms.platform(config, series.name).base_url
     return series.base_url
-
-
-def local_addresses(config: Config) -> dict[str, str]:
-    return {row.name: address_of(config, row) for row in PROVIDERS.values() if row.local}
 
 
 def parse_window(text: str) -> int | None:
@@ -54,7 +129,7 @@ class Connection:
 
     @classmethod
     def to(cls, config: Config, series: ProviderSpec, base_url: str, api_key: str = "") -> "Connection":
-        """With no key given, one that is already set for this address serves."""
+        """A connection to that address. With no key given, it uses one that is already set for the address."""
         if not base_url:
             raise SettingsError("Give the server's base URL, such as https://example.com/v1.")
         if not (api_key.isascii() and api_key.isprintable()) or " " in api_key:
@@ -80,8 +155,31 @@ class Connection:
         table = known.model_copy(update={"context_window": window or known.context_window})
         return resolve(self._draft({name: table}), name)
 
+    async def models(self) -> Candidates:
+        """The models that its server lists, the default one first."""
+        place, problem = self.place, ""
+        try:
+            listed = await list_models(place.base_url, place.api_key)
+        except JaceError as error:
+            if isinstance(error, ModelError) and error.kind in ("auth", "unreachable"):
+                raise
+            listed = [ListedModel(name, known.window) for name, known in self.series.models.items()]
+            problem = f"The server did not list its models, so type the id of one. {error}"
+        models = (
+            Candidate(provider=self.series.name, base_url=self.table.base_url, id=each.id, window=each.context_window)
+            for each in sorted(listed, key=lambda each: each.id != place.default_model)
+        )
+        return Candidates(models=tuple(models), problem=problem)
+
+    async def test_and_save(self, endpoint: Endpoint) -> Config:
+        try:
+            await try_model(endpoint, self.config)
+        except JaceError as error:
+            raise JaceError(redact(str(error), self.config.secrets | {self.typed_key})) from None
+        return await asyncio.to_thread(self.save, endpoint)
+
     def save(self, endpoint: Endpoint) -> Config:
-        """Makes it the model of later runs too."""
+        """Make it the model of later runs too."""
         platform, model = ("platforms", self.name), ("models", endpoint.name)
         values: dict[tuple[str, ...], Any] = {
             (*platform, "series"): self.table.series,
@@ -112,7 +210,7 @@ class Connection:
 
 
 def _free_name(config: Config, wanted: str, url: str) -> str:
-    """A saved platform keeps its address, so that its key never goes to another one."""
+    """A platform name for the address. A saved platform keeps its own, so that its key never goes to another one."""
 
     def is_free(name: str) -> bool:
         with suppress(SettingsError):

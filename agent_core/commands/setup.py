@@ -1,0 +1,54 @@
+"""The queries of model set-up. A key comes as an argument, which is never logged, and is never returned."""
+
+import asyncio
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Notice
+from jace.agent_core.llm import platforms, setup
+from jace.agent_core.llm.providers import GENERIC, PROVIDERS
+from jace.agent_core.settings.debug_log import start_debug_log
+
+
+async def setup_providers(agent: Agent) -> setup.Providers:
+    config = agent.config
+    specs = sorted(PROVIDERS.values(), key=lambda row: row is not GENERIC)
+    rows = await asyncio.to_thread(lambda: tuple(setup.describe(config, spec) for spec in specs))
+    broken = agent.endpoint is None and platforms.mentioned(config)
+    return setup.Providers(rows=rows, file=str(config.file), problem=agent.model_problem if broken else "")
+
+
+async def setup_local_models(agent: Agent) -> setup.Candidates:
+    return await setup.local_models(agent.config)
+
+
+async def setup_models(agent: Agent, provider: str, base_url: str, api_key: str = "") -> setup.Candidates:
+    return await _connection(agent, provider, base_url, api_key).models()
+
+
+async def setup_window(agent: Agent, model: setup.Candidate, api_key: str = "") -> int | None:
+    """The model's context window. If it is not known, the user should be asked."""
+    connection = _connection(agent, model.provider, model.base_url, api_key)
+    return connection.endpoint(model.id, model.window).context_window
+
+
+async def setup_connect(agent: Agent, model: setup.Candidate, api_key: str = "", window: str = "") -> None:
+    """Test the model, save it and use it. `window` is as the user typed it."""
+    connection = _connection(agent, model.provider, model.base_url, api_key)
+    endpoint = connection.endpoint(model.id, setup.parse_window(window) or model.window)
+    config = await connection.test_and_save(endpoint)
+    start_debug_log(config)  # So that it masks the new key.
+    agent.configure(config, endpoint.name)
+    text = f"Connected to {model.id}. Saved in {config.file}."
+    if config.settings.model != endpoint.name:
+        text += f" On later runs, {config.sources.get('model', 'another setting')} still chooses the model."
+    agent.emit(Notice(text=text))
+
+
+def _connection(agent: Agent, provider: str, base_url: str, api_key: str) -> setup.Connection:
+    if provider not in PROVIDERS:
+        raise JaceError(f"provider: use one of {', '.join(PROVIDERS)}.")
+    return setup.Connection.to(agent.config, PROVIDERS[provider], base_url, api_key)
+
+
+QUERIES = (setup_providers, setup_local_models, setup_models, setup_window, setup_connect)
