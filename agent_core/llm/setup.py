@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from jace.agent_core.errors import JaceError, ModelError, SettingsError
+from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.data import Data
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import checked_url, host_of
 from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.resolve import resolve
