@@ -11,9 +11,9 @@ from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.workspace.programs import find_program
 
+# NO_COLOR is not among them, since it fails the tests of programs that have colours. Escapes are removed anyway.
 _UNATTENDED = {
     "TERM": "dumb",
-    "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "MANPAGER": "cat",

@@ -165,3 +165,7 @@ async def test_a_printed_key_is_stored_nowhere(agent, server, project, home):
 async def test_a_bad_call_is_explained_and_not_run(agent, project, arguments, expected):
     assert expected in (await agent.call("execute_command", arguments)).text
     assert not (project / "made").exists()
+
+
+async def test_a_projects_colour_tests_see_no_setting_of_jaces(hands):
+    assert (await hands.execute_command(command='echo "${NO_COLOR-unset}"')).text == "unset"
