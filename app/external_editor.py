@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.settings.typed_file import decode_typed
+from jace.agent_core.text.decoding import decode_typed
 from jace.agent_core.workspace.programs import find_program
 
 _FALLBACKS = ("editor", "nano", "vim", "vi", "notepad")

@@ -18,9 +18,9 @@ from jace.agent_core.events.plain_text import Narration, allowing_flags, summary
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import printable
+from jace.agent_core.text.decoding import decode_typed
 from jace.app.signals import on_signals
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.rule_set import file_stamp
 from jace.agent_core.settings.config import Config
-from jace.agent_core.workspace.git_settings import GitSettings
+from jace.agent_core.workspace.git import GitSettings
 from jace.agent_core.workspace.programs import candidates, steps
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.charset import by_bom, decode_mixed, guess_wide
+from jace.agent_core.text.decoding import decode_typed
 
 MAX_BYTES = 5_000_000
 _SPACES = "[ \t\ufeff\u200b\xa0\u3000]"
@@ -31,15 +31,3 @@ def read_typed(path: Path, *, missing_ok: bool = False, any_size: bool = False) 
     text = re.sub(r"\r{1,8}\n|\r", "\n", text).rstrip("\x1a")
     # Text pasted from a web page or typed through an input method has spaces that only look like spaces.
     return text if text.isascii() else _AROUND_VALUES.sub(lambda match: match[0].translate(_AS_SPACE), text)
-
-
-def decode_typed(raw: bytes) -> str:
-    if marked := by_bom(raw):
-        raw = raw.removeprefix(marked[0])
-    name = marked[1] if marked else guess_wide(raw) if b"\0" in raw else None
-    if name and name != "utf-8":
-        return raw.decode(name)
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return decode_mixed(raw)

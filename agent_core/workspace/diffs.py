@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from jace.agent_core.workspace.encoding import legible
+from jace.agent_core.text.decoding import legible
 
 Change = tuple[int, int, int, int]
 """`old[a:b]` becomes `new[c:d]`."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace.diffs import changes, split_lines
-from jace.agent_core.workspace.encoding import legible
 from jace.agent_core.workspace.indentation import indent_of, reindenter
 from jace.agent_core.workspace.nearest import explain_miss, line_list
 

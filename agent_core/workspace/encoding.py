@@ -1,20 +1,117 @@
-"""Telling text from binary, and decoding it so that encoding gives back the same bytes."""
+"""Finds a file's encoding, and decodes it so that encoding gives back the same bytes.
 
+A declaration wins over a guess. It may be in the file itself, in `.gitattributes`, in `.editorconfig`, or in an answer
+that the user gave before.
+"""
+
+import codecs
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
-from jace.agent_core.errors import ToolError
-from jace.agent_core.settings.charset import Guess, by_bom, fits, guess_legacy, guess_wide
+from jace.agent_core.errors import SettingsError, ToolError
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import with_line_feeds
-from jace.agent_core.workspace.declarations import BOMS, Declared, declared_in, is_wide, needs_declaration
+from jace.agent_core.text.decoding import SURROGATES, Guess, by_bom, fits, guess_legacy, guess_wide, has_controls
+from jace.agent_core.workspace.globs import Glob
 
+BOMS = {
+    "utf-8": codecs.BOM_UTF8,
+    "utf-16-le": codecs.BOM_UTF16_LE,
+    "utf-16-be": codecs.BOM_UTF16_BE,
+    "utf-32-le": codecs.BOM_UTF32_LE,
+    "utf-32-be": codecs.BOM_UTF32_BE,
+}
+
+_END_CHARACTERS = 4096
+_NAME = r"([\w.-]+)"
+_XML = re.compile(rf"""\s*<\?xml\s[^>]*?\bencoding\s*=\s*["']{_NAME}""")
+_CSS = re.compile(rf"""@charset\s+["']{_NAME}""")
+_HTML = re.compile(rf"""<meta\s[^<>]*?\bcharset\s*=\s*["']?\s*{_NAME}""", re.IGNORECASE)
+_HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_HTML_FILES = (".html", ".htm", ".xhtml", ".shtml")
+_SCRIPT_FILES = (".py", ".pyi", ".pyw", ".pyx", ".rb", ".rake", ".gemspec")
+_SCRIPT_START = re.compile(r"#!.*(?:python|ruby)")
+_SCRIPT_LINE = re.compile(rf"[ \t\f]*#.*?coding[:=][ \t]*{_NAME}")
+_CODING_LINE = re.compile(rf"[ \t]*#[ \t]*(?:en)?coding[ \t]*[:=][ \t]*{_NAME}\s*$", re.IGNORECASE)
+_EMACS = re.compile(rf"\W*(?:\w+\s+)?-\*-(?:.*?[;\s])?coding:\s*{_NAME}.*?-\*-")
+_VIM = re.compile(rf"\W*\b(?:vim?|ex):(?:.*?[\s:])?(?:fileencoding|fenc)={_NAME}")
+_ALIASES = {"windows-31j": "cp932", "windows-874": "cp874", "x-gbk": "gbk", "x-sjis": "cp932"}
+_WITH_BYTE_ORDER = {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8"}
+_IN_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk", "shift_jis": "cp932", "euc_kr": "cp949"}
+_PROBE = b"plain \\u0041 +AGE- ~{ xn--a.\n"
+"""Text that Python's codecs for escapes and host names change, and that a code page does not."""
 SAMPLE_BYTES = 5_000_000
 """A paged read looks at this much of a file to find its encoding."""
 
-_CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
-_SURROGATES = re.compile("[\ud800-\udfff]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ATTRIBUTE = "working-tree-encoding"
+
+
+@dataclass(frozen=True)
+class Declared:
+    name: str
+    bom: bytes = b""
+    """What a new file starts with."""
+
+
+def is_wide(name: str) -> bool:
+    """Whether the encoding takes several bytes for an ASCII character."""
+    return name.startswith(("utf-16", "utf-32"))
+
+
+def named(label: str) -> Declared | None:
+    """The encoding that a person or a file means by `label`, or `None` if that is not one for text files."""
+    # Emacs adds the line ends to a name, and writes latin2 as latin-2 or iso-latin-2.
+    label = re.sub(r"-(?:unix|dos|mac)$", "", re.sub(r"^(?:iso-)?latin-", "latin", label.strip().lower()))
+    plain = re.sub(r"-(?:bom|with-signature)$", "", label)
+    try:
+        found = codecs.lookup(_ALIASES.get(plain, plain)).name
+        name = _WITH_BYTE_ORDER.get(found, found)
+        if name in BOMS:
+            return Declared(name, BOMS[name] if plain != label or found != name else b"")
+        _PROBE.decode(name, "surrogateescape")  # This refuses codecs that give no text, such as base64.
+        is_code_page = "escape" not in name and _PROBE.decode(name) == _PROBE.decode()
+    except (LookupError, ValueError):
+        return None
+    return Declared(name) if is_code_page else None
+
+
+def declared_in(text: str, file: str) -> Declared | None:
+    """Only the start and the end of the text are looked at."""
+    head = text[:_END_CHARACTERS]
+    if found := next(filter(None, (named(match[1]) for match in _matches(text, file) if match)), None):
+        return found
+    meta = _HTML.search(_HTML_COMMENT.sub("", head)) if file.lower().endswith(_HTML_FILES) else None
+    if meta and (found := named(meta[1])) and not is_wide(found.name):
+        return Declared(_IN_BROWSERS.get(found.name, found.name))
+    return None
+
+
+def needs_declaration(text: str, file: str) -> bool:
+    """Whether the file's language reads it as UTF-8 unless it declares otherwise."""
+    return _is_script(text, file) or bool(_XML.match(text))
+
+
+def _is_script(text: str, file: str) -> bool:
+    return file.lower().endswith(_SCRIPT_FILES) or bool(_SCRIPT_START.match(text[:200]))
+
+
+def _matches(text: str, file: str) -> Iterator[re.Match[str] | None]:
+    head = text[:_END_CHARACTERS]
+    first, last = (re.split(r"\r\n?|\n", part.rstrip()) for part in (head, text[-_END_CHARACTERS:]))
+    yield _XML.match(head) or _CSS.match(head)
+    if _is_script(text, file):
+        # The interpreter looks only here, and at the second line only after a comment or a blank one.
+        yield from map(_SCRIPT_LINE.match, first[: 2 if first[0].strip()[:1] in ("", "#") else 1])
+        return
+    for line in first[:2]:
+        yield _CODING_LINE.match(line[:300]) or _EMACS.match(line[:300])
+    yield from (_VIM.match(line[:300]) for line in first[:5] + last[-5:])
 
 
 @dataclass(frozen=True)
@@ -38,7 +135,7 @@ class Encoding:
             text = self.as_decoded(text).replace("\n", "\r")
         if not (text.isascii() or self.name.startswith("utf")):
             # Some codecs put down a look-alike without an error: Shift JIS turns a yen sign into a backslash.
-            for character in sorted(set(_SURROGATES.sub("", text))):
+            for character in sorted(set(SURROGATES.sub("", text))):
                 if character.encode(self.name, "replace").decode(self.name, "replace") != character:
                     raise ToolError(
                         f"{file} is encoded as {self.name}, which cannot hold {character!r}. Nothing was changed. "
@@ -112,15 +209,6 @@ def _answers(confirmed: tuple[Confirmed, ...], file: str, found: Guess, data: by
             yield name
 
 
-def has_controls(data: bytes, share: float) -> bool:
-    return len(data) - len(data.translate(None, _CONTROLS)) > max(len(data) * share, 2)
-
-
-def guess(data: bytes) -> str:
-    """UTF-8 if the data is valid in it, else the likeliest code page."""
-    return "utf-8" if fits(data, "utf-8", cut=True) else guess_legacy(data).name
-
-
 def with_line_ends(encoding: Encoding, text: str) -> Encoding:
     return replace(encoding, bare_returns="\r" in text and "\n" not in text)
 
@@ -180,7 +268,7 @@ def encoding_after(old: str, new: str, encoding: Encoding, file: str, hints: Hin
         and fits(encoding.encode(new, file), now.name)
     ):
         return target, False
-    if _SURROGATES.search(new):
+    if SURROGATES.search(new):
         raise ToolError(
             f"{file} has bytes that are not valid {encoding.name}, so it cannot be converted to {now.name}. "
             "Nothing was changed. Repair them first, or keep the declaration."
@@ -188,11 +276,58 @@ def encoding_after(old: str, new: str, encoding: Encoding, file: str, hints: Hin
     return target, True
 
 
-def readable(data: bytes) -> str:
-    """A piece of a file, or a program's output, only to be shown."""
-    return data.decode(guess(data + b"\n"), "replace")
+def hints_for(path: Path, config: Config) -> Hints:
+    """Never raises: a file that cannot be read is named in `problem`, since it matters only to non-ASCII writes."""
+    try:
+        declared = _by_git(path) or _by_editorconfig(path)
+        stored = _answers_file(config)
+        answers = stored.read().get("answers") if os.access(stored.path, os.F_OK) else None
+        return Hints(declared, tuple(stored.shaped(answers, list[Confirmed])) if answers else ())
+    except SettingsError as error:
+        return Hints(problem=str(error))
 
 
-def legible(text: str) -> str:
-    """Each byte that could not be decoded becomes one U+FFFD."""
-    return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
+def remember(answer: Confirmed, config: Config) -> None:
+    stored = _answers_file(config)
+    with stored.edit() as data:
+        earlier = stored.shaped(data.get("answers", []), list[Confirmed])
+        data["answers"] = [asdict(each) for each in (answer, *earlier)]
+
+
+def _answers_file(config: Config) -> StateFile:
+    return StateFile(config.folder("state") / "encodings" / f"{config.project_key}.json")
+
+
+def _files_above(path: Path, name: str, top: str = "") -> Iterator[tuple[Path, str]]:
+    """Each file of this name in the folders above `path`, nearest first, up to the folder that holds `top`."""
+    for folder in path.parents:
+        if os.access(f"{folder}{os.sep}{name}", os.R_OK):
+            yield folder / name, read_typed(folder / name, missing_ok=True)
+        if top and os.access(f"{folder}{os.sep}{top}", os.F_OK):
+            return
+
+
+def _by_git(path: Path) -> Declared | None:
+    """The files are read here, because to start `git check-attr` for each call would be slow."""
+    for file, text in _files_above(path, ".gitattributes", top=".git"):
+        for line in reversed(text.split("\n") if _ATTRIBUTE in text else []):
+            pattern, *attributes = line.split() or ["#"]
+            values = [each.partition("=")[2] for each in attributes if each.lstrip("-!").startswith(_ATTRIBUTE)]
+            if values and not pattern.startswith("#") and Glob(pattern).matches(path.relative_to(file.parent).parts):
+                return named(values[-1])
+    return None
+
+
+def _by_editorconfig(path: Path) -> Declared | None:
+    # Reading them first also keeps the library from opening a pipe or a device.
+    found = [file for file, text in _files_above(path, ".editorconfig") if "charset" in text.lower()]
+    if not found:
+        return None
+    import editorconfig
+
+    try:
+        declared = named(editorconfig.get_properties(str(path)).get("charset", ""))
+    except (editorconfig.EditorConfigError, ValueError, RecursionError) as error:
+        reason = "Save it as UTF-8." if isinstance(error, UnicodeError) else f"Fix it: {error}"
+        raise SettingsError(f"{found[0]}, or an .editorconfig above it, cannot be read. {reason}") from None
+    return Declared(declared.name, BOMS[declared.name]) if declared and is_wide(declared.name) else declared

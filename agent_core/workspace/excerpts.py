@@ -9,9 +9,10 @@ from pathlib import Path
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.blocks import Block, Blocks, declared
-from jace.agent_core.workspace.encoding import decode, legible
+from jace.agent_core.workspace.encoding import decode
 from jace.agent_core.workspace.paging import numbered, with_numbers
 from jace.agent_core.workspace.roles import Role, role_of
 from jace.agent_core.workspace.search import WIDTH, Findings

@@ -15,9 +15,9 @@ from typing import Any
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.cell_outputs import joined, summary
-from jace.agent_core.workspace.encoding import legible
 
 Json = dict[str, Any]
 

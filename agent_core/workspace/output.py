@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from jace.agent_core.workspace.decoding import OutputDecoder
+from jace.agent_core.text.decoding import OutputDecoder
 
 LATEST_CHARACTERS = 4000
 Mask = Callable[[str, bool], str]

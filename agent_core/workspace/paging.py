@@ -9,8 +9,9 @@ from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace import files, notebooks
-from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, legible, with_line_ends
+from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, with_line_ends
 
 NUMBER_EVERY = 10
 """A number on each line adds a fifth or more to the tokens of source code, and one on every tenth a fiftieth."""

@@ -13,7 +13,7 @@ from typing import IO
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count, one_line, printable
-from jace.agent_core.workspace.encoding import legible
+from jace.agent_core.text.decoding import legible
 
 SECONDS = 20.0
 

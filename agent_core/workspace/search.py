@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Literal
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.workspace.encoding import Encoding, detect, readable
+from jace.agent_core.text.decoding import readable
+from jace.agent_core.workspace.encoding import Encoding, detect
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.workspace import Workspace
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.workspace.encoding import legible
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace.workspace import Workspace
 
 _SUFFIXES = {

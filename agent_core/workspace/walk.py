@@ -2,12 +2,13 @@
 
 import json
 import os
-import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
+from jace.agent_core.errors import ToolError
+from jace.agent_core.workspace.git import git_output
 from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.programs import find_program
 
@@ -23,8 +24,8 @@ def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = la
 
     `enter` is asked before each folder below `start` is read.
     """
-    fence = root if start.is_relative_to(root) else start
-    top = next((folder for folder in (fence, *fence.parents) if os.path.lexists(folder / ".git")), fence)
+    boundary = root if start.is_relative_to(root) else start
+    top = next((folder for folder in (boundary, *boundary.parents) if os.path.lexists(folder / ".git")), boundary)
     base = start.relative_to(top).parts
     rules = with_rules((), _global_ignore_file(root), 0) if os.path.lexists(top / ".git") else ()
     rules = with_rules(rules, top / ".git/info/exclude", 0)
@@ -40,7 +41,7 @@ def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = la
                 if enter(entry.path):
                     stack.append(_entries(entry.path, parts, inherited))
                     break
-            elif _leads_to_file(entry, fence):
+            elif _leads_to_file(entry, boundary):
                 yield parts[len(base) :]
         else:
             stack.pop()
@@ -64,9 +65,8 @@ def as_word(name: str) -> str:
 
 def _global_ignore_file(root: Path) -> Path:
     if git := find_program("git", os.environ, outside=root):
-        with suppress(OSError, subprocess.SubprocessError):
-            asked = [git, "config", "--global", "--path", "core.excludesFile"]
-            named = subprocess.check_output(asked, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5)
+        with suppress(ToolError):
+            named = git_output(git, ["config", "--global", "--path", "core.excludesFile"], root, os.environ)
             return Path(os.fsdecode(named).rstrip("\r\n"))
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
 
@@ -85,9 +85,9 @@ def _entries(folder: str, above: Parts, rules: Rules) -> Iterator[tuple[os.DirEn
             yield entries[name], parts, rules
 
 
-def _leads_to_file(entry: os.DirEntry[str], fence: Path) -> bool:
+def _leads_to_file(entry: os.DirEntry[str], boundary: Path) -> bool:
     try:
-        return entry.is_file() and (not entry.is_symlink() or Path(entry.path).resolve().is_relative_to(fence))
+        return entry.is_file() and (not entry.is_symlink() or Path(entry.path).resolve().is_relative_to(boundary))
     except OSError:
         return False
 

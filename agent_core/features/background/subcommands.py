@@ -15,8 +15,8 @@ from jace.agent_core.features.background.task import QueuedTask
 from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.typed_file import decode_typed
 from jace.agent_core.text import printable
+from jace.agent_core.text.decoding import decode_typed
 
 _ACTIONS = {
     "add": "queue a task",

@@ -11,7 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import Found, Indexed, IndexProgress
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.code_index.worker import WorkerDied, Workers
-from jace.agent_core.workspace.encoding import legible
+from jace.agent_core.text.decoding import legible
 
 Listener = Callable[[IndexProgress], object]
 _PROGRESS_SECONDS = 0.2

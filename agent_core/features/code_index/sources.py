@@ -17,7 +17,8 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import Rule
 from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.config import Config
-from jace.agent_core.workspace.encoding import detect, legible, with_line_ends
+from jace.agent_core.text.decoding import legible
+from jace.agent_core.workspace.encoding import detect, with_line_ends
 from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.walk import Parts
 

@@ -11,12 +11,13 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.core_tables import PATH, command_words
 from jace.agent_core.text import count, one_line, printable, some
+from jace.agent_core.text.decoding import readable
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.file_change import Plan, Written, diff_display, joined
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.diffs import Diff, unified
-from jace.agent_core.workspace.encoding import decode, readable
+from jace.agent_core.workspace.encoding import decode
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.syntax import Unchecked, language_of, new_faults

@@ -11,9 +11,9 @@ from jace.agent_core.events import Event, SessionStarted, ToolFinished
 from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.features import Committed
 from jace.agent_core.features.git.tools import GitCommit, GitDiff, GitStatus, History
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.builtin.file_change import UNCHANGED
-from jace.agent_core.workspace.encoding import legible
 
 
 class GitTools(Feature):

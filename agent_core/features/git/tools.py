@@ -17,8 +17,8 @@ from jace.agent_core.events.features import Committed
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets import commits
 from jace.agent_core.text import count, one_line, some
+from jace.agent_core.text.decoding import legible, readable
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
-from jace.agent_core.workspace.encoding import legible, readable
 from jace.agent_core.workspace.git import Entry, Repository, without_headers
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace
@@ -44,7 +44,7 @@ async def _submodules(repository: Repository, context: RunContext) -> dict[str, 
     root, found = repository.workspace.root, {}
     top = root.joinpath(*[".."] * repository.prefix.count("/"))
     if os.path.lexists(top / ".gitmodules"):
-        listed = await repository.workspace.run(["git", "ls-files", "--stage", "-z"], repository.inert)
+        listed = await repository.run("ls-files", "--stage", "-z")
         for path in re.findall(r"(?:^|\0)160000 \w+ \d\t([^\0]+)", os.fsdecode(listed.output)):
             if os.path.lexists(root / path / ".git") and (root / path).resolve() == root / path:
                 workspace = Workspace(root / path)
@@ -295,7 +295,7 @@ class GitCommit(Tool[CommitArguments]):
 async def _doubts(repository: Repository, histories: Mapping[str, History], whole_files: bool) -> dict[str, str]:
     """By path, why a commit may take someone else's work. `whole_files` accepts what was done outside any call."""
     doubts = {}
-    listed = await repository.workspace.run(["git", "ls-tree", "-r", "-z", "HEAD"], repository.inert)
+    listed = await repository.run("ls-tree", "-r", "-z", "HEAD")
     stored = {path: blob for blob, path in re.findall(r" (\w+)\t([^\0]+)", os.fsdecode(listed.output))}
     for path, history in histories.items():
         if not history or (whole_files and all(known for _, known in history)):
@@ -324,7 +324,7 @@ def _own_bases(path: Path, history: History) -> list[str]:
 async def _is_committed(repository: Repository, path: str, blobs: list[str]) -> bool:
     """Whether HEAD has one of these versions under another id, as with other line ends, a filter or SHA-256."""
     for form in ("blob", "--filters"):
-        found = await repository.workspace.run(["git", "cat-file", form, f"HEAD:./{path}"], repository.inert)
+        found = await repository.run("cat-file", form, f"HEAD:./{path}")
         if found.code != 0:
             return False
         if not {blob_id(found.output), blob_id(found.output.replace(b"\n", b"\r\n"))}.isdisjoint(blobs):

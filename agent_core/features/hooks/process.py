@@ -10,9 +10,9 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.text import one_line
+from jace.agent_core.text.decoding import readable
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.command import keep_confined
-from jace.agent_core.workspace.encoding import readable
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.shell import environment, find_shell, shell_command
 from jace.agent_core.workspace.workspace import Finished, Workspace

@@ -9,8 +9,8 @@ from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.text import duration, one_line, printable
+from jace.agent_core.text.decoding import readable
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.encoding import readable
 from jace.agent_core.workspace.workspace import Finished
 
 _BLOCKS = 2

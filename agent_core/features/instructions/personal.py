@@ -4,7 +4,7 @@ import asyncio
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.instructions.rules import PERSONAL
-from jace.agent_core.settings.typed_file import decode_typed
+from jace.agent_core.text.decoding import decode_typed
 from jace.agent_core.workspace.workspace import Workspace
 
 

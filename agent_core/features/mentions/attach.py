@@ -16,7 +16,7 @@ from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files, pdfs
-from jace.agent_core.workspace.encoding_hints import hints_for
+from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.paging import read_page, seen_after
 from jace.agent_core.workspace.similar import suggestion
 from jace.agent_core.workspace.stopping import stop_on_exit

@@ -13,8 +13,8 @@ from pathlib import Path
 from jace.agent_core.context.reminders import quoted
 from jace.agent_core.errors import JaceError
 from jace.agent_core.text import one_line
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.encoding import legible
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.test_commands import find_test_commands

@@ -10,7 +10,7 @@ from jace.agent_core.events.changes import FileChange, Version, blob_id
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.tree import Spellings, content_of, entry_of
-from jace.agent_core.settings.charset import fits
+from jace.agent_core.text.decoding import fits
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import NO_HINTS, decode
 

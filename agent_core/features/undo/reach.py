@@ -333,8 +333,7 @@ async def _repository(folder: Path, context: RunContext) -> Repository | None:
 
 
 async def _git(repository: Repository, *arguments: str) -> str:
-    environ = {**repository.inert, "LC_ALL": "C"}
-    done = await repository.workspace.run(["git", *arguments], environ, seconds=_LISTING_SECONDS)
+    done = await repository.run(*arguments, seconds=_LISTING_SECONDS)
     if done.code != 0 or done.cut:
         raise JaceError("git could not list the files.")
     return os.fsdecode(done.output)

@@ -18,8 +18,8 @@ from jace.agent_core.features.undo.timeline import Selection, changes_in
 from jace.agent_core.features.undo.tracker import Tracker
 from jace.agent_core.features.undo.worker import Worker
 from jace.agent_core.text import count, some
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.encoding import legible
 
 _MOST_LISTED = 30
 _MOST_IN_LINE = 4

@@ -38,7 +38,7 @@ from jace.agent_core.features.undo.tree import (
 )
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, some
-from jace.agent_core.workspace.encoding_hints import hints_for
+from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.files import is_inside, name_in
 
 _STATE = "state"

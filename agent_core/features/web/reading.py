@@ -13,8 +13,8 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.web.conversion import Converted, convert
 from jace.agent_core.features.web.download import Download
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.decoding import guess, has_controls
 from jace.agent_core.workspace import pdfs
-from jace.agent_core.workspace.encoding import guess, has_controls
 
 USE_BROWSER = "Do not fetch it again. Open it in the browser, which the user can turn on with /browser on."
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|javascript|yaml|toml|sql|sh)|application/octet-stream|")

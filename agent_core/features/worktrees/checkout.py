@@ -15,8 +15,8 @@ from jace.agent_core.secrets.commits import file_leaks
 from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.text import one_line
-from jace.agent_core.workspace.encoding import readable
-from jace.agent_core.workspace.git import Repository, without_headers
+from jace.agent_core.text.decoding import readable
+from jace.agent_core.workspace.git import Repository, path_list, run_git, without_headers
 from jace.agent_core.workspace.workspace import Finished, Workspace
 
 _SECONDS = 600
@@ -166,8 +166,7 @@ class Checkout:
             self.inert = (await Repository.open(workspace, {**self.environ, **places})).inert
         options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
         environ = {**self.inert, **places, **_AUTHOR, **(variables or {})}
-        stdin = b"".join(os.fsencode(path) + b"\0" for path in paths)
-        return await workspace.run(["git", *options, *arguments], environ, stdin=stdin, seconds=_SECONDS)
+        return await run_git(workspace, [*options, *arguments], environ, stdin=path_list(paths), seconds=_SECONDS)
 
     @asynccontextmanager
     async def _index_copy(self) -> AsyncIterator[str]:

@@ -22,7 +22,7 @@ from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
-from jace.agent_core.workspace.encoding import readable
+from jace.agent_core.text.decoding import readable
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace

@@ -20,7 +20,7 @@ from jace.agent_core.policy.shell.proof import ReadOnlyProof
 from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
 from jace.agent_core.secrets.files import is_secret_name
-from jace.agent_core.workspace.git_settings import GitSettings, run_git
+from jace.agent_core.workspace.git import GitSettings, git_output
 from jace.agent_core.workspace.search import find_ripgrep
 
 # Past these sizes it is quicker to ask than to go on looking.
@@ -288,7 +288,7 @@ def shown_by_git(command: Command, folder: Path, git: GitSettings, root: Path) -
     def ask(*arguments: str, stdin: str = "") -> list[str]:
         # A command that git rejects prints nothing either.
         own = ["-c", "diff.relative=false", "-c", "log.showSignature=false", "-c", "format.pretty=tformat:"]
-        output = run_git(git.git, [*own, *arguments], folder, inert, stdin=os.fsencode(stdin), fine=(0, 1, 128, 129))
+        output = git_output(git.git, [*own, *arguments], folder, inert, stdin=os.fsencode(stdin), fine=(0, 1, 128, 129))
         return re.split(r"[\0\n]", os.fsdecode(output))
 
     before = list(takewhile(lambda word: word != "--", words))
@@ -321,7 +321,7 @@ def shown_by_git(command: Command, folder: Path, git: GitSettings, root: Path) -
 
 
 def tracked(git: GitSettings, root: Path, *options: str) -> list[Path]:
-    listed = run_git(git.git, ["ls-files", "-z", *options], git.folder, git.inert_environment(root), fine=(0, 128))
+    listed = git_output(git.git, ["ls-files", "-z", *options], git.folder, git.inert_environment(root), fine=(0, 128))
     return [git.folder / name for name in os.fsdecode(listed).split("\0")[:-1]]
 
 

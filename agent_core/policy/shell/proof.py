@@ -10,7 +10,7 @@ from jace.agent_core.policy.path_guard import PathGuard
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.wrappers import SHELLS
-from jace.agent_core.workspace.git_settings import GitSettings, Setting
+from jace.agent_core.workspace.git import GitSettings, Setting
 from jace.agent_core.workspace.programs import candidates
 
 _SCRIPT_BYTES = 65_536

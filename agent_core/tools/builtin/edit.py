@@ -25,8 +25,7 @@ from jace.agent_core.tools.builtin.encoding_question import UnconfirmedEncoding
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks
 from jace.agent_core.workspace.diffs import unified
-from jace.agent_core.workspace.encoding import decode
-from jace.agent_core.workspace.encoding_hints import hints_for
+from jace.agent_core.workspace.encoding import decode, hints_for
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.paging import without_numbers
 from jace.agent_core.workspace.similar import missing

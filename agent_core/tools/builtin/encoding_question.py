@@ -6,12 +6,10 @@ import re
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.forms import Field
 from jace.agent_core.events.questions import Choice, Form, Option
-from jace.agent_core.settings.charset import Guess, fits
 from jace.agent_core.text import one_line
+from jace.agent_core.text.decoding import Guess, fits
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.declarations import is_wide, named
-from jace.agent_core.workspace.encoding import Confirmed
-from jace.agent_core.workspace.encoding_hints import remember
+from jace.agent_core.workspace.encoding import Confirmed, is_wide, named, remember
 
 _OTHER = "other"
 _OFFERED = 6

@@ -17,8 +17,7 @@ from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.encoding_question import UnconfirmedEncoding, confirm, needs_answer
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.diffs import Diff, unified
-from jace.agent_core.workspace.encoding import Encoding, Hints, added_text, decode, encoding_after
-from jace.agent_core.workspace.encoding_hints import hints_for
+from jace.agent_core.workspace.encoding import Encoding, Hints, added_text, decode, encoding_after, hints_for
 
 UNCHANGED = "unchanged"
 _NAMED = 3

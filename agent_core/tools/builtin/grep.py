@@ -11,11 +11,11 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted
 from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.encoding import legible
 from jace.agent_core.workspace.excerpts import Excerpts
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.search import Findings, OutputMode, Query, find_ripgrep, search

@@ -12,9 +12,9 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
+from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.encoding import legible
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit

@@ -14,7 +14,7 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files, pdfs
-from jace.agent_core.workspace.encoding_hints import hints_for
+from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
-from jace.agent_core.settings.typed_file import decode_typed
+from jace.agent_core.text.decoding import decode_typed
 
 
 class Lines:

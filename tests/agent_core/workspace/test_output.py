@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.workspace.decoding import OutputDecoder
+from jace.agent_core.text.decoding import OutputDecoder
 from jace.agent_core.workspace.output import Excerpt, Output
 
 

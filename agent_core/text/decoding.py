@@ -1,8 +1,11 @@
-"""Names the encoding of bytes that declare none: by their byte order mark, as UTF-8, or by chardet's guess."""
+"""Turns bytes that declare no encoding into text: by their byte order mark, as UTF-8, or by chardet's guess."""
 
 import codecs
+import os
 import re
 from dataclasses import dataclass
+
+from jace.agent_core.text import count, printable, with_line_feeds
 
 # UTF-32 comes before UTF-16 because its little-endian mark starts with that of UTF-16.
 _BOMS = (
@@ -23,11 +26,17 @@ _CONFIDENT = 0.2
 _NARROWER = {"gb18030": "gbk", "big5hkscs": "big5", "euc_jis_2004": "euc_jp"}
 """chardet names the widest of a family, but what reads a GBK file could not read the characters that GB18030 adds."""
 _ASCII = bytes(range(128))
+_CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
+SURROGATES = re.compile("[\ud800-\udfff]")
 _EVERYDAY_CHINESE = re.compile(rb"(?:[\0-\x7f]|[\xa1\xa3\xb0-\xd7][\xa1-\xfe])*+")
 """In GBK: ASCII, punctuation, and the 3,755 commonest characters."""
 _SAMPLE_BYTES = 32_000
 _FEW_BYTES = 40
 """This little GBK can be nearly valid UTF-8 by chance."""
+_PLAIN = bytes([9, 10, *range(32, 127)])
+_UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[()*+])?)\Z")
+_TEXT_LINES = re.compile(rb"(?:[\t -~]{4,}\r?\n+)*")
+_HELD = 4096
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,38 @@ def decode_mixed(data: bytes, code_page: str = "") -> str:
     return "".join(decoded.get(line) or line.decode() for line in lines)
 
 
+def decode_typed(raw: bytes) -> str:
+    """Text that a person typed, in whatever encoding their editor or terminal used."""
+    if marked := by_bom(raw):
+        raw = raw.removeprefix(marked[0])
+    name = marked[1] if marked else guess_wide(raw) if b"\0" in raw else None
+    if name and name != "utf-8":
+        return raw.decode(name)
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return decode_mixed(raw)
+
+
+def has_controls(data: bytes, share: float) -> bool:
+    return len(data) - len(data.translate(None, _CONTROLS)) > max(len(data) * share, 2)
+
+
+def guess(data: bytes) -> str:
+    """UTF-8 if the data is valid in it, else the likeliest code page."""
+    return "utf-8" if fits(data, "utf-8", cut=True) else guess_legacy(data).name
+
+
+def readable(data: bytes) -> str:
+    """A piece of a file, or a program's output, only to be shown."""
+    return data.decode(guess(data + b"\n"), "replace")
+
+
+def legible(text: str) -> str:
+    """Each byte that could not be decoded becomes one U+FFFD."""
+    return text if text.isascii() else SURROGATES.sub("\ufffd", text)
+
+
 def _narrowest(name: str, data: bytes) -> str:
     return _NARROWER[name] if name in _NARROWER and fits(data, _NARROWER[name], cut=True) else name
 
@@ -103,3 +144,51 @@ def _ranked(data: bytes, candidates: tuple[str, ...]) -> list[tuple[str, float]]
         data, ignore_threshold=True, include_encodings=candidates, compat_names=False, no_match_encoding=None
     )
     return [(codecs.lookup(each["encoding"]).name, each["confidence"]) for each in found if each["encoding"]]
+
+
+class OutputDecoder:
+    """A character, escape or line end that is split between two reads waits for its other half."""
+
+    def __init__(self, code_page: str = "oem" if os.name == "nt" else "") -> None:
+        """`code_page` is for what is not UTF-8. Without one, it is guessed."""
+        self._code_page = code_page
+        self._bytes = b""
+        self._text = ""
+        self._binary = 0
+
+    def decode(self, data: bytes, final: bool = False) -> str:
+        if not (self._bytes or self._text or self._binary or data.translate(None, _PLAIN)):
+            return data.decode()
+        text, self._text = self._text + self._characters(self._bytes + data, final), ""
+        if final:
+            text += self._describe_binary()
+        elif unfinished := _UNFINISHED.search(text, max(0, len(text) - _HELD)):
+            text, self._text = text[: unfinished.start()], unfinished[0]
+        return printable(with_line_feeds(text).replace("\0", "\n"))
+
+    def _characters(self, data: bytes, final: bool) -> str:
+        self._bytes = b""
+        try:
+            text, used = codecs.utf_8_decode(data, "strict", final)
+        except UnicodeDecodeError:
+            return self._count_binary(data) if self._binary or has_controls(data, 0.02) else self._legacy(data, final)
+        if has_controls(data, 0.34):
+            return self._count_binary(data)
+        self._bytes = data[used:]
+        return self._describe_binary() + text
+
+    def _count_binary(self, data: bytes) -> str:
+        lines = _TEXT_LINES.match(data)
+        before = lines[0] if lines and not self._binary else b""
+        self._binary += len(data) - len(before)
+        return before.decode()
+
+    def _describe_binary(self) -> str:
+        length, self._binary = self._binary, 0
+        return f"[{count(length, 'byte')} of binary output]\n" if length else ""
+
+    def _legacy(self, data: bytes, final: bool) -> str:
+        end = data.rfind(b"\n") + 1
+        if not final and len(data) - end < _HELD:
+            data, self._bytes = data[:end], data[end:]
+        return decode_mixed(data, self._code_page)
