@@ -26,6 +26,9 @@ class Feature(Hook):
     sees_user_calls: ClassVar[bool] = False
     """Its tool hooks also run for a call that the user makes, as with `!command`."""
 
+    records_calls: ClassVar[bool] = False
+    """Its tool hooks also run for a call that no hook may refuse, such as taking back a failed merge."""
+
     def wants_event(self, kind: type[Event]) -> bool:
         return type(self).apply is not Feature.apply and (kind in self.routine or kind not in ROUTINE)
 

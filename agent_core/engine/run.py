@@ -92,3 +92,7 @@ class Hook(ToolHook):
     async def at_stop(self, run: Run) -> bool:
         """The model is done. Return True, having given it something to answer, to go on."""
         return False
+
+    def ending(self, ending: Ending) -> Ending:
+        """Turn the end of a child agent's run into the outcome of its task."""
+        return ending

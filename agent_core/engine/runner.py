@@ -18,6 +18,7 @@ from jace.agent_core.engine.guards import Budget
 from jace.agent_core.engine.loading import make_features
 from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Hook, Model, Run, Spec
+from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.secrets import Secrets
@@ -212,6 +213,30 @@ class Runner:
     async def run(self, assignment: Assignment) -> Ending:
         """Have an agent answer what was delivered to it."""
         return await run_loop(self.prepare(assignment))
+
+    async def run_child(
+        self, assignment: Assignment, started: AgentStarted, opening: ev.UserMessage, text: str = ""
+    ) -> Ending:
+        """Run any agent but the main one, between `AgentStarted` and `AgentEnded`.
+
+        `opening` is delivered only to a new conversation. `text` is added as it is, so nothing in it attaches a file.
+        """
+        agent_id, ending = assignment.agent_id, Ending("failed")
+        self.bus.publish_as(agent_id, started)
+        try:
+            if not self.history(agent_id).messages:
+                await self.deliver(opening, agent_id, assignment.root)
+            if text:
+                self.bus.publish_as(agent_id, ev.UserMessage(text=text))
+            ending = await self.run(assignment)
+            for hook in assignment.hooks:
+                ending = hook.ending(ending)
+        except asyncio.CancelledError:
+            ending = Ending("cancelled")
+            raise
+        finally:
+            self.bus.publish_as(agent_id, AgentEnded(status=ending.status, note=ending.reason))
+        return ending
 
     async def start(self) -> None:
         """Anyone may wait for this; the features start once."""

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from unicodedata import east_asian_width
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.context import Compacted, ForkStarted
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate, heading, plan_text
 from jace.agent_core.events.questions import Approval, PlanReview
@@ -59,8 +59,11 @@ class Narration:
         """When `unattended`, no dialogue shows a plan that is up for review."""
         self._plans = PlanNarrator()
         self._unattended = unattended
+        self._forks: set[str] = set()
 
     def line(self, event: ev.Event) -> str:
+        if isinstance(event, ForkStarted):
+            self._forks.add(event.id)
         told = self._plans.tell(event)
         if isinstance(told, TaskUpdate):
             note = f": {one_line(told.note, 300)}" if told.troubled and told.note else ""
@@ -74,7 +77,7 @@ class Narration:
         if not line or event.agent_id == ev.MAIN:
             return line
         member = roster.members.get(event.agent_id)
-        quiet = member.role != "sub-agent" if member else event.agent_id.startswith("fork-")
+        quiet = member.role != "sub-agent" if member else event.agent_id in self._forks
         refused = isinstance(event, ev.ToolFinished) and event.status == "denied"
         return (
             ""

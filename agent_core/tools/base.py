@@ -126,6 +126,8 @@ class Tool(ABC, Generic[A]):
     """The verb shown for a call that has no preview, such as a refused one. Default: its name."""
     on_demand = False
     """The prompt has only its `signature`, and `use_tool` reaches it."""
+    main_only = False
+    """Child agents do not get it."""
     takes = ""
     """Its arguments in the signature. Default: those that it requires, or else all."""
     repeatable = False

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from jace.agent_core import events as ev
+from jace.agent_core.engine.forks import fork
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.compression.forks import fork
 from support.habits import HABITS, HARM, SENTENCE, false_success, written
 from support.model_server import Raw, Say, call, chunk
 from support.runs import results, said, stored, until

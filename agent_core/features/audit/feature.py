@@ -36,7 +36,7 @@ _KILLED = "Jace was killed while this call ran, so how it ended is unknown."
 
 class Audit(Feature):
     routine = ()
-    sees_user_calls = True
+    sees_user_calls = records_calls = True
 
     def __init__(self) -> None:
         self._session = ""

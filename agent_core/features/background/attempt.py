@@ -10,6 +10,7 @@ from filelock import AsyncFileLock
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
+from jace.agent_core.engine.children import SubmitResult
 from jace.agent_core.engine.feature import Feature, Mode
 from jace.agent_core.engine.run import Ending, Hook
 from jace.agent_core.engine.runner import Assignment
@@ -21,8 +22,6 @@ from jace.agent_core.features.background.task import CUT_OFF, QueuedTask, State
 from jace.agent_core.features.background.terms import allowances, config_for
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.memory.feature import Memory
-from jace.agent_core.features.plans.feature import Plans
-from jace.agent_core.features.plans.result import SubmitResult
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.log import LOG_FILE
@@ -121,7 +120,7 @@ class Attempt(Feature):
             agent.feature(Ledger).cap.others = allowances(self._task, self._worker)
             agent.feature(Memory).aside = True
             await agent.start()
-            for name in agent.feature(Plans).lead_only - _STAYING:
+            for name in {tool.name for tool in agent.tools if tool.main_only} - _STAYING:
                 agent.tools.remove(name)
             if self._root:
                 agent.policy.add_rules("allow", [_EDITS], "session")

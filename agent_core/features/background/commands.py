@@ -14,7 +14,7 @@ from jace.agent_core.text import one_line
 
 if TYPE_CHECKING:
     from jace.agent_core.features.background.queue_commands import QueueCommands
-    from jace.agent_core.features.teams.work_tasks import Work, WorkFile, WorkTask
+    from jace.agent_core.features.memory.work_tasks import Work, WorkFile, WorkTask
 
 
 async def new(agent: Agent, text: str) -> Outcome:
@@ -83,7 +83,7 @@ def _desk(agent: Agent) -> "QueueCommands":
 
 
 def _file(agent: Agent) -> "WorkFile":
-    from jace.agent_core.features.teams.work_tasks import WorkFile
+    from jace.agent_core.features.memory.work_tasks import WorkFile
 
     return WorkFile(agent.config)
 

@@ -14,6 +14,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Notice, Reminder, UserMessage
 from jace.agent_core.events.features import BackgroundEnded, BackgroundQueued
 from jace.agent_core.features.background.settings import BackgroundSettings
+from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
 from jace.agent_core.tools.base import RunContext
@@ -56,6 +57,7 @@ class BackgroundTasks(Feature):
                 self._untold.clear()
 
     async def start(self, context: RunContext) -> None:
+        self._runner.feature(Merges).task_in = self._task_in
         if context.asker.attended:
             self._watching = asyncio.create_task(self._watch())
 
@@ -74,6 +76,12 @@ class BackgroundTasks(Feature):
     async def before_request(self, run: Run) -> None:
         if run.context.agent_id == MAIN:
             self._tell_model(run.context)
+
+    def _task_in(self, worktree: str) -> str:
+        from jace.agent_core.features.background.queue import Queue
+
+        tasks = Queue(self._runner.config).listed() if queue_file(self._runner.config).exists() else ()
+        return next((task.id for task in tasks if task.worktree == worktree and not task.over), "")
 
     def _tell_model(self, context: RunContext) -> None:
         if self._untold:

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from jace.agent_core.context.history import History
 from jace.agent_core.context.retelling import retold
 from jace.agent_core.context.size import Thresholds, marks_for, size
+from jace.agent_core.engine.forks import fork
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.context import SummaryWritten
 from jace.agent_core.events.messages import Message, Request
-from jace.agent_core.features.compression.forks import fork
 from jace.agent_core.llm.tokens import estimate, estimate_request, shorten
 from jace.agent_core.settings.core_tables import Context
 

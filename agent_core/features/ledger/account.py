@@ -33,6 +33,7 @@ class Line:
 
     spent: ev.Spent
     miss: Miss | None
+    of_fork: bool = False
     failed: bool = False
     """It broke off and was sent again."""
 
@@ -43,7 +44,7 @@ class Line:
     @property
     def agent(self) -> str:
         """Forks count together, by what they were for."""
-        return f"{self.spent.purpose} forks" if self.spent.agent_id.startswith("fork-") else self.spent.agent_id
+        return f"{self.spent.purpose} forks" if self.of_fork else self.spent.agent_id
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Account:
         self.rewound: set[int] = set()
         """Turns that were taken back. They were paid for all the same."""
         self._prefixes: dict[str, _Prefix] = {}
+        self._forks: set[str] = set()
         self._caching: set[str] = set()
         self._unanswered: dict[str, Line] = {}
         for event in events:
@@ -78,8 +80,10 @@ class Account:
                 self._unanswered.pop(event.agent_id, None)
             case ev.UserMessage(agent_id=ev.MAIN):
                 self.prompts.setdefault(event.turn, one_line(event.text, 80))
-            case ForkStarted() if event.agent_id in self._prefixes:
-                self._prefixes[event.id] = self._prefixes[event.agent_id]
+            case ForkStarted():
+                self._forks.add(event.id)
+                if event.agent_id in self._prefixes:
+                    self._prefixes[event.id] = self._prefixes[event.agent_id]
             case Compacted():
                 dropped = event.level == "reactive"
                 self._change(event, "Old exchanges were dropped" if dropped else "The conversation was compressed")
@@ -99,7 +103,7 @@ class Account:
             self._prefixes[event.agent_id] = _Prefix(prefix.last, (*prefix.changes, cause))
 
     def _add(self, spent: ev.Spent) -> None:
-        line = Line(spent, None)
+        line = Line(spent, None, spent.agent_id in self._forks)
         if spent.usage.cached or spent.usage.cache_write:
             self._caching.add(line.model)
         if prefix := self._prefixes.get(spent.agent_id):

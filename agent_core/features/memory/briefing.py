@@ -57,7 +57,7 @@ class Briefing:
 
     def work(self, progress_files: int, closed_too: bool = False) -> dict[str, str]:
         """By name: the checkpoint, the notes and the newest progress files, where they say anything."""
-        from jace.agent_core.features.teams.work_tasks import WorkFile
+        from jace.agent_core.features.memory.work_tasks import WorkFile
 
         files, texts, closed = Files(self.config), dict[str, str](), set[str]()
         with self._reporting():

@@ -17,7 +17,7 @@ from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text import one_line
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.teams.work_tasks import WorkTask
+    from jace.agent_core.features.memory.work_tasks import WorkTask
 
 VERSION = 1
 HEADINGS = (

@@ -106,7 +106,7 @@ class CheckpointWriter:
     def _write(
         self, turns: list[tuple[Turn, list[Node]]], moved: list[Move], rewound: set[int], rewound_boards: list[str]
     ) -> None:
-        from jace.agent_core.features.teams.work_tasks import WorkFile
+        from jace.agent_core.features.memory.work_tasks import WorkFile
 
         config, session = self._runner.config, self._runner.log.id
         files = Files(config)

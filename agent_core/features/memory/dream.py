@@ -4,11 +4,11 @@ import asyncio
 import re
 from pathlib import Path
 
+from jace.agent_core.engine.forks import fork
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.messages import Request
-from jace.agent_core.features.compression.forks import fork
 from jace.agent_core.features.memory.briefing import Briefing, fitted, labelled
 from jace.agent_core.features.memory.files import MEMORY
 from jace.agent_core.text import printable

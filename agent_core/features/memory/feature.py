@@ -53,8 +53,11 @@ class Memory(Feature):
         forget_session(config, session_id)
 
     def carry(self, agent_id: str) -> str:
-        goal = self._goal and agent_id == ev.MAIN
-        parts = [_GOAL.format(self._goal) if goal else "", _listed(self._facts), self._project]
+        from jace.agent_core.features.memory.work_tasks import WorkFile
+
+        parts = [_listed(self._facts), self._project]
+        if agent_id == ev.MAIN:
+            parts[:0] = [WorkFile(self._runner.config).still_open(), self._goal and _GOAL.format(self._goal)]
         return quoted("\n\n".join(filter(None, parts)))
 
     def apply(self, event: ev.Event) -> None:

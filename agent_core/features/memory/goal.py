@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from jace.agent_core.engine.forks import fork
 from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice, Reminder
 from jace.agent_core.events.features import GoalJudged, Verdict
-from jace.agent_core.features.compression.forks import fork
 from jace.agent_core.features.memory.files import GOAL, Files
 from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.text import count, one_line

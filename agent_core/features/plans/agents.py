@@ -1,15 +1,14 @@
 """Runs the agents of one plan: gives each the background, and passes on what the user sends meanwhile."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal
 
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Emit, UserMessage
-from jace.agent_core.events.board import AgentEnded, AgentStarted
+from jace.agent_core.events import UserMessage
+from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.features.plans.background import openings
 from jace.agent_core.features.plans.scheduler import Halt
 from jace.agent_core.features.plans.settings import PlanSettings
@@ -40,19 +39,11 @@ class PlanAgents(Hook):
         self, assignment: Assignment, text: str, role: Literal["planner", "worker", "reviewer"], task: str = ""
     ) -> Ending:
         """Have an agent answer `text`. Raises `Halt` where no other agent would fare better."""
-        agent_id = assignment.agent_id
-        emit = self.runner.context(agent_id, assignment.root).emit
-
-        async def work() -> Ending:
-            if not self.runner.history(agent_id).messages:
-                opening = self._openings.planner if role == "planner" else self._openings.worker
-                await self.runner.deliver(opening, agent_id, assignment.root)
-            # Not delivered, because models wrote much of it, and only the user's own words may attach files.
-            emit(UserMessage(text=text))
-            return await self.runner.run(replace(assignment, hooks=[self, *assignment.hooks]))
-
+        opening = self._openings.planner if role == "planner" else self._openings.worker
         started = AgentStarted(name=f"{role} {task}".strip(), role=role, board=self.board_id, task=task)
-        ending = await shift(emit, started, work)
+        ending = await self.runner.run_child(
+            replace(assignment, hooks=[self, *assignment.hooks]), started, opening, text
+        )
         if ending.status == "failed" and self._is_hopeless(ending.cause):
             self._halt = self._halt or Halt(ending.reason)
             raise self._halt
@@ -81,17 +72,3 @@ class PlanAgents(Hook):
             return cause.kind in _HOPELESS
         budget, usage = self.runner.config.settings.limits.max_tokens, self.runner.tally.usage
         return isinstance(cause, JaceError) or (budget is not None and usage.input + usage.output >= budget)
-
-
-async def shift(emit: Emit, started: AgentStarted, work: Callable[[], Awaitable[Ending]]) -> Ending:
-    """One stretch of an agent's work, between the events of its start and its end."""
-    emit(started)
-    ending = Ending("failed")
-    try:
-        ending = await work()
-    except asyncio.CancelledError:
-        ending = Ending("cancelled")
-        raise
-    finally:
-        emit(AgentEnded(status=ending.status, note=ending.reason))
-    return ending

@@ -36,8 +36,6 @@ class Plans(Feature):
         """By the kind of board."""
         self.in_worktree: Callable[[Job], Awaitable[Ending]] = Job.work
         """Carries out a task that asks for a worktree."""
-        self.lead_only = {"todo", "sub_agent", "revert_turn"}
-        """The tools that a plan's agents do not get."""
         self._runner = runner
         self._todo = todo.Todo(self.boards)
         self._turn: PlanTurn | None = None
@@ -134,7 +132,7 @@ class Plans(Feature):
         from jace.agent_core.features.plans.turn import PlanTurn
 
         crew = PlanAgents(self._runner, board_id, steering, request)
-        self._turn = PlanTurn(crew, self.boards, kind, self.methods[kind], self.lead_only)
+        self._turn = PlanTurn(crew, self.boards, kind, self.methods[kind])
         try:
             yield self._turn
         finally:

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from jace.agent_core.engine.children import SubmitResult, child_tools
 from jace.agent_core.engine.run import Ending
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.check import CheckFailed, run_check
-from jace.agent_core.features.plans.result import SubmitResult
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import results
 from jace.agent_core.tools.registry import Registry
@@ -26,12 +26,12 @@ class Method:
 
 
 class Job:
-    def __init__(self, crew: PlanAgents, board: Board, node: Node, tools: Registry) -> None:
+    def __init__(self, crew: PlanAgents, board: Board, node: Node) -> None:
         self.crew, self.runner, self.board = crew, crew.runner, board
         self.task, self.agent_id = node.task, node.worker
         self.check_output = ""
         """Of the last run of its check."""
-        self._node, self._tools = node, tools
+        self._node = node
         self._passed_before = len(crew.passed)
 
     def brief(self) -> str:
@@ -58,8 +58,9 @@ class Job:
         text, fixes = feedback or self.brief(), self.runner.config.table(PlanSettings).check_fixes
         while True:
             submit = SubmitResult()
-            assignment = Assignment(self.agent_id, prompt, Registry([*self._tools, submit]), hooks=[submit], root=root)
-            ending = submit.ending(await self.crew.run(assignment, text, "worker", self.task.id))
+            tools = Registry([*child_tools(self.runner.tools), submit])
+            assignment = Assignment(self.agent_id, prompt, tools, hooks=[submit], root=root)
+            ending = await self.crew.run(assignment, text, "worker", self.task.id)
             if ending.status != "success" or root:
                 return ending
             try:

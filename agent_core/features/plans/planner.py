@@ -1,11 +1,12 @@
 """Gets a valid plan from the planner, and the user's agreement to it."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from jace.agent_core.engine.children import ReadOnly, read_only_tools
 from jace.agent_core.engine.run import Ending, Hook, Run, Stop
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.errors import JaceError
@@ -15,7 +16,6 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.events.questions import Answer, PlanReview
 from jace.agent_core.events.tasks import Task
-from jace.agent_core.features.plans import read_only
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.proposal import BadPlan, Proposal, json_plan, read_tasks, whole_plan
 from jace.agent_core.features.plans.settings import PlanSettings
@@ -91,9 +91,9 @@ class SubmitPlan(Tool[Proposal], Hook):
 class Planner:
     """One agent for the whole life of a plan, so that a replan starts from what it has read."""
 
-    def __init__(self, crew: PlanAgents, goal: str, withheld: Collection[str]) -> None:
+    def __init__(self, crew: PlanAgents, goal: str) -> None:
         self.agent_id = f"{crew.board_id}-planner"
-        self._crew, self._goal, self._withheld = crew, goal, withheld
+        self._crew, self._goal = crew, goal
 
     async def agree(
         self, text: str, finished: Sequence[Task] = (), reason: str = "", futile: Sequence[Task] = ()
@@ -120,9 +120,9 @@ class Planner:
         assignment = Assignment(
             self.agent_id,
             prompt=Path(__file__).with_name("planner.md").read_text(encoding="utf-8"),
-            tools=Registry([*read_only.tools_of(self._crew.runner.tools, self._withheld), submit]),
+            tools=Registry([*read_only_tools(self._crew.runner.tools), submit]),
             role="planner",
-            hooks=[read_only.ReadOnly(), submit],
+            hooks=[ReadOnly(), submit],
         )
         ending = await self._crew.run(assignment, text, "planner")
         if not submit.tasks:

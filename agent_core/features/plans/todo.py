@@ -42,7 +42,7 @@ class Todo(Tool[Items]):
     description = "Replace your to-do list (todos, checklist), which the user sees. Send every item each time."
     arguments = Items
     effect = "read"
-    on_demand = waits = True
+    on_demand = main_only = waits = True
     takes = "items:[{title,status}]"
 
     def __init__(self, boards: Boards) -> None:

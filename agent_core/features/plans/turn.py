@@ -1,7 +1,7 @@
 """A turn that runs a plan: agree on it, run it, replan what failed, and tell the main conversation."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from itertools import count
 from typing import Literal
@@ -20,7 +20,6 @@ from jace.agent_core.features.plans.planner import NoPlan, Planner
 from jace.agent_core.features.plans.scheduler import Halt, Scheduler
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
-from jace.agent_core.tools.registry import Registry
 
 REPLAN = (
     "Submit a plan for what is left, which deals with the cause of each failure. Leave out the tasks that are done or "
@@ -31,11 +30,10 @@ Kind = Literal["plan", "team"]
 
 
 class PlanTurn:
-    def __init__(self, crew: PlanAgents, boards: Boards, kind: Kind, method: Method, withheld: Collection[str]) -> None:
+    def __init__(self, crew: PlanAgents, boards: Boards, kind: Kind, method: Method) -> None:
         self.crew = crew
-        self._boards, self._kind, self._method, self._withheld = boards, kind, method, withheld
+        self._boards, self._kind, self._method = boards, kind, method
         self._runner, self._emit = crew.runner, crew.runner.bus.publish
-        self._tools = Registry(tool for tool in crew.runner.tools if tool.name not in withheld)
         self._scheduler: Scheduler | None = None
 
     def apply(self, event: Event) -> None:
@@ -45,7 +43,7 @@ class PlanTurn:
             self.crew.notes.append(event)
 
     async def begin(self, goal: str) -> Ending:
-        planner = Planner(self.crew, goal, self._withheld)
+        planner = Planner(self.crew, goal)
         asyncio.get_running_loop().run_in_executor(None, import_module, "networkx")  # while the planner thinks
         try:
             tasks = await planner.agree(f"# The goal\n{goal}")
@@ -58,7 +56,7 @@ class PlanTurn:
 
     async def resume(self, board: Board, again: Sequence[Node]) -> Ending:
         """Run what is pending, and the tasks in `again`."""
-        planner = Planner(self.crew, board.goal, self._withheld)
+        planner = Planner(self.crew, board.goal)
         self._set(board.goal, tuple(node.task for node in board.nodes.values()))
         self._reopen(board, again)
         try:
@@ -130,7 +128,7 @@ class PlanTurn:
         return next(free for n in count(1) if (free := name if n == 1 else f"{name}.{n}") not in taken)
 
     async def _carry_out(self, node: Node) -> Ending:
-        job = Job(self.crew, self._boards.by_id[self.crew.board_id], node, self._tools)
+        job = Job(self.crew, self._boards.by_id[self.crew.board_id], node)
         try:
             return await self._method.carry_out(job)
         finally:

@@ -1,1 +1,1 @@
-"""Teams: workers with a reviewer, named teammates, sub-agents and worktrees."""
+"""Teams: workers with a reviewer, named teammates and sub-agents."""

@@ -1,26 +1,22 @@
-"""Joins teams, teammates, sub-agents, worktrees and work tasks to an agent."""
+"""Joins teams, teammates and sub-agents to an agent."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from jace.agent_core import events as ev
 from jace.agent_core.engine.feature import Feature, Mode
-from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.features import LEAD, MailRead
 from jace.agent_core.features.plans.feature import Plans
-from jace.agent_core.features.plans.job import Method
+from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.sub_agent import SubAgent
 from jace.agent_core.features.teams.teammates.roster import Roster, worded
 from jace.agent_core.features.teams.teammates.runner import TeammateRunner
 from jace.agent_core.features.teams.teammates.tools import team_tools
 from jace.agent_core.tools.base import RunContext, Tool
-
-if TYPE_CHECKING:
-    from jace.agent_core.features.teams.method import TeamMethod
-    from jace.agent_core.features.worktrees.merging import Merger
 
 _ASLEEP = "They sleep between turns, and wake when you mail them or post tasks."
 
@@ -31,32 +27,18 @@ class Teams(Feature):
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.roster = Roster()
-        self.squad = TeammateRunner(runner, self.roster, lambda: self.merger)
+        self.squad = TeammateRunner(runner, self.roster)
         self._sub_agent = SubAgent(runner)
-
-    @cached_property
-    def merger(self) -> "Merger":
-        from jace.agent_core.features.worktrees.merging import Merger
-
-        return Merger(self._runner)
-
-    @cached_property
-    def _method(self) -> "TeamMethod":
-        from jace.agent_core.features.teams.method import TeamMethod
-
-        return TeamMethod(self.merger)
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [self._sub_agent, *team_tools(self.squad)]
 
     def modes(self) -> Mapping[str, Mode]:
-        return {"team": partial(self._runner.feature(Plans).take_turn, "team"), "merge": self._merge}
+        return {"team": partial(self._runner.feature(Plans).take_turn, "team")}
 
     def carry(self, agent_id: str) -> str:
-        from jace.agent_core.features.teams.work_tasks import WorkFile
-
         if agent_id == ev.MAIN:
-            return f"{WorkFile(self._runner.config).still_open()}\n\n{self._team()}".strip()
+            return self._team()
         mate = self.roster.mates.get(self.roster.name_of(agent_id))
         return f"You are {mate.name}. Your role: {mate.role}" if mate else ""
 
@@ -66,16 +48,10 @@ class Teams(Feature):
             self._sub_agent.new_turn()
 
     async def start(self, context: RunContext) -> None:
-        plans = self._runner.feature(Plans)
-        plans.lead_only.update(tool.name for tool in self.tools())
-        plans.in_worktree = lambda job: self._method.in_worktree(job)
-        plans.methods["team"] = Method(
-            lambda: self._runner.config.table(TeamSettings).workers, lambda job: self._method.carry_out(job)
-        )
+        method = Method(lambda: self._runner.config.table(TeamSettings).workers, _carry_out)
+        self._runner.feature(Plans).methods["team"] = method
         # This frees the tasks that teammates held when Jace was killed.
         await self.squad.rest()
-        if any(context.config.folder("worktrees").glob("merging/*/merge.json")):
-            await self.merger.recover()
 
     async def before_request(self, run: Run) -> None:
         context = run.context
@@ -104,7 +80,8 @@ class Teams(Feature):
         lines += [f"- Task [{n.task.id}] {n.task.title} is {n.state}." for n in (board.open if board else ())]
         return "\n".join([f"## Your teammates\n{_ASLEEP}", *lines]) if roster.present else ""
 
-    async def _merge(self, message: ev.UserMessage, steering: Hook) -> Ending:
-        from jace.agent_core.features.worktrees.by_hand import merge_turn
 
-        return await merge_turn(self._runner, self.merger, message)
+async def _carry_out(job: Job) -> Ending:
+    from jace.agent_core.features.teams.review import carry_out
+
+    return await carry_out(job)

@@ -1,26 +1,73 @@
-"""A reviewer judges a worker's real changes. Only a readable yes is an approval."""
+"""A team's task: a worker does it, and a reviewer judges the real changes. Only a readable yes is an approval."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import StrictBool, ValidationError
 
+from jace.agent_core.engine.children import ReadOnly, read_only_tools
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.events.display import Display
-from jace.agent_core.features.plans import read_only
-from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Job
-from jace.agent_core.features.teams.terms import limits_for, prompt_of
+from jace.agent_core.features.teams.settings import TeamSettings
+from jace.agent_core.features.teams.terms import prompt_of, team_limits
 from jace.agent_core.features.undo.feature import Undo
+from jace.agent_core.features.worktrees.feature import Merges
+from jace.agent_core.features.worktrees.merging import worktree_name
+from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 
+_REJECTED = (
+    "The reviewer rejected your last attempt.\n\n# Your last attempt\n{result}\n\n# The feedback\n{feedback}\n\n"
+    "Your changes are still in place. Mend them, then give your whole result again."
+)
 _NO_VERDICT = "You have given no verdict. Call submit_review now, with `approved` true or false."
 _CUT = "\n[The middle of this long diff is left out. Read the files for it.]\n"
 _DIFF_TOKENS = 24_000
+
+
+async def carry_out(job: Job) -> Ending:
+    """Have a worker do the task and a reviewer judge it, in a worktree if one is wanted."""
+    task, merger = job.task, job.runner.feature(Merges).merger
+    by_default = task.type in ("write", "command") and job.runner.config.table(TeamSettings).worktrees
+    if await merger.wanted(task.worktree, by_default):
+        return await merger.carry_out(job, partial(_reviewed, job))
+    return await _reviewed(job)
+
+
+async def _reviewed(job: Job, feedback: str = "", root: Path | None = None) -> Ending:
+    reviewer, rejections = Reviewer(job), 0
+    if feedback:
+        job.mark("running", "Its check failed after the merge.")
+    try:
+        while (ending := await job.work(feedback, root)).status == "success":
+            job.mark("reviewing")
+            verdict = await reviewer.judge(ending.answer, await _diff(job, root), root)
+            if isinstance(verdict, Ending):
+                return verdict
+            if verdict.approved:
+                break
+            said, rejections = verdict.feedback or "It gave no reason.", rejections + 1
+            if rejections > job.runner.config.table(TeamSettings).rejections:
+                return Ending("failed", ending.answer, f"The reviewer rejected it {count(rejections, 'time')}: {said}")
+            job.mark("running", f"Rejected: {said}")
+            feedback = _REJECTED.format(result=ending.answer, feedback=said)
+    finally:
+        job.runner.release(reviewer.agent_id)
+    return ending
+
+
+async def _diff(job: Job, root: Path | None) -> str:
+    if root is None:
+        return await changes_of(job)
+    grove = await Worktrees.open(job.runner.config)
+    return await grove.patch(await grove.get(worktree_name(job)))
 
 
 class Verdict(Arguments):
@@ -88,8 +135,8 @@ class Reviewer:
             parts.append(f"# The check `{task.check}` runs once you have approved, and the work is merged")
         elif task.check:
             parts.append(f"# The check `{task.check}` passed, with this output\n{job.check_output}")
-        tools = Registry([*read_only.tools_of(runner.tools, runner.feature(Plans).lead_only), submit])
-        limits, hooks = limits_for(runner.config), [read_only.ReadOnly(), submit]
+        tools = Registry([*read_only_tools(runner.tools), submit])
+        limits, hooks = team_limits(runner.config), [ReadOnly(), submit]
         assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
         ending = await job.crew.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
         why = f"The review could not be read, so the work is not approved. {ending.reason}"

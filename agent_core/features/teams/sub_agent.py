@@ -7,17 +7,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from jace.agent_core import events as ev
-from jace.agent_core.engine.run import Ending, Hook
+from jace.agent_core.engine.children import ReadOnly, SubmitResult
+from jace.agent_core.engine.run import Hook
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.display import Display
-from jace.agent_core.features.plans.agents import shift
-from jace.agent_core.features.plans.feature import Plans
-from jace.agent_core.features.plans.read_only import ReadOnly
-from jace.agent_core.features.plans.result import SubmitResult
 from jace.agent_core.features.teams.settings import TeamSettings
-from jace.agent_core.features.teams.terms import CUT, limits_for, prompt_of
+from jace.agent_core.features.teams.terms import CUT, prompt_of, team_limits
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.llm.tool_aliases import tool_for
 from jace.agent_core.text import count, one_line
@@ -63,7 +60,7 @@ class SubAgent(Tool[SubAgentArguments]):
     arguments = SubAgentArguments
     effect = "read"
     """The child's own calls pass the gate."""
-    on_demand = waits = True
+    on_demand = main_only = waits = True
 
     def __init__(self, runner: Runner) -> None:
         self.parents: dict[str, Registry] = {}
@@ -93,15 +90,13 @@ class SubAgent(Tool[SubAgentArguments]):
         hooks: list[Hook] = [InOrder(list(siblings))]
         siblings.append(ended)
         runner, child, root = self._runner, f"{context.agent_id}/{context.call_id}", context.workspace.root
-        limits = limits_for(context.config, arguments.max_steps)
-
-        async def work() -> Ending:
-            await runner.deliver(ev.UserMessage(text=arguments.task), child, root)
-            return await runner.run(Assignment(child, prompt_of("sub_agent"), tools, "", limits, hooks, root))
-
+        limits = team_limits(context.config, arguments.max_steps)
+        assignment = Assignment(child, prompt_of("sub_agent"), tools, "", limits, hooks, root)
+        # After /clear a server may use a call id again, and the child of that id has had its opening.
+        again = arguments.task if runner.history(child).messages else ""
         started = AgentStarted(name=f"sub-agent {sum(map(len, self._children.values()))}", role="sub-agent")
         try:
-            ending = await shift(runner.context(child, root).emit, started, work)
+            ending = await runner.run_child(assignment, started, ev.UserMessage(text=arguments.task), again)
             steps = sum(message.role == "assistant" for message in runner.history(child).messages)
         finally:
             ended.set()
@@ -114,11 +109,11 @@ class SubAgent(Tool[SubAgentArguments]):
         return ToolResult(answer or "The sub-agent ended without an answer.", display, failed)
 
     def _tools(self, names: list[str] | None, parent: str) -> Registry:
-        lead_only = self._runner.feature(Plans).lead_only | {SubmitResult.name}
-        offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in lead_only}
+        withheld = {SubmitResult.name, *(tool.name for tool in self._runner.tools if tool.main_only)}
+        offered = {t.name: t for t in self.parents.get(parent, self._runner.tools) if t.name not in withheld}
         names = [name if name in offered else tool_for(name) or name for name in names or ()]
         # Asking for a tool that no child gets, such as this one, is not worth a failure.
-        wanted = [name for name in names or offered if name not in (*lead_only, *_ALWAYS_THERE)]
+        wanted = [name for name in names or offered if name not in (*withheld, *_ALWAYS_THERE)]
         if unknown := [name for name in wanted if name not in offered]:
             raise ToolError(f"You have no tool {one_line(', '.join(unknown))}. Choose among: {', '.join(offered)}.")
         return Registry(offered[name] for name in wanted)

@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
 
 
 class Undo(Feature):
+    records_calls = True
     routine = (TurnStarted, UserMessage)
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ class RevertTurn(Tool[RevertArguments]):
     )
     arguments = RevertArguments
     effect = "write"
-    on_demand = True
+    on_demand = main_only = True
 
     def __init__(self, undo: "Undo") -> None:
         self._undo = undo

@@ -9,8 +9,8 @@ from jace.agent_core.commands.command import Command, Outcome, said, with_subcom
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
-from jace.agent_core.features.teams.feature import Teams
-from jace.agent_core.features.worktrees.by_hand import merge_by_hand
+from jace.agent_core.features.worktrees.feature import Merges
+from jace.agent_core.features.worktrees.merging import merge_by_hand
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.text import count, one_line, printable
 
@@ -49,7 +49,7 @@ async def merge(agent: Agent, arguments: str) -> Outcome:
         await grove.save(replace(tree, check=""))
     if agent.endpoint:
         return Outcome(prompt=f"Merge the worktree {name}", mode="merge")
-    return said(await merge_by_hand(agent.runner, agent.feature(Teams).merger, name))
+    return said(await merge_by_hand(agent.runner, agent.feature(Merges).merger, name))
 
 
 async def remove(agent: Agent, name: str) -> Outcome:
@@ -59,28 +59,23 @@ async def remove(agent: Agent, name: str) -> Outcome:
         question = Confirm(topic="worktree", title=f"Remove the worktree {name}?", text=text, personal=True)
         if (await agent.ask(question)).choice != "yes":
             raise JaceError(f"{name} was not removed. {text}\nThey are in {grove.root(name)}.")
-    kept = await agent.feature(Teams).merger.remove(grove, tree)
+    kept = await agent.feature(Merges).merger.remove(grove, tree)
     return said(f"Removed the worktree {name}." + f" Its unmerged work is kept on the branch {tree.branch}." * kept)
 
 
 async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
-    if name in agent.feature(Teams).merger.in_use:
+    merges = agent.feature(Merges)
+    if name in merges.merger.in_use:
         raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
-    if task := await _running_in(agent, name):
+    if task := await asyncio.to_thread(merges.task_in, name):
         raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
     grove = await Worktrees.open(agent.config)
     return grove, await grove.get(name)
 
 
-async def _running_in(agent: Agent, name: str) -> str:
-    from jace.agent_core.features.background.queue import Queue
-
-    tasks = await asyncio.to_thread(Queue(agent.config).listed) if name.startswith("task-") else ()
-    return next((task.id for task in tasks if task.worktree == name and not task.over), "")
-
-
 async def _state(agent: Agent, grove: Worktrees, tree: Worktree) -> str:
-    if tree.name in agent.feature(Teams).merger.in_use or await _running_in(agent, tree.name):
+    merges = agent.feature(Merges)
+    if tree.name in merges.merger.in_use or await asyncio.to_thread(merges.task_in, tree.name):
         return "in use"
     if not grove.root(tree.name).is_dir():
         return "its folder is gone"

@@ -1,28 +1,31 @@
-"""Brings work back from a worktree. A conflict goes to a worker, then to the user, and no work is discarded."""
+"""Merges work back from a worktree. A conflict goes to a worker, then to the user, and no work is discarded."""
 
 import asyncio
+import hashlib
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from msgspec import structs
 
+from jace.agent_core.engine.children import child_tools, limits_for
 from jace.agent_core.engine.run import Ending
-from jace.agent_core.engine.runner import Runner
+from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError, ToolError
-from jace.agent_core.events import Notice
+from jace.agent_core.events import MAIN, Notice, UserMessage
+from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.questions import Choice, Option
-from jace.agent_core.features.audit.feature import Audit
-from jace.agent_core.features.plans.check import CheckFailed
+from jace.agent_core.features.plans.check import CheckFailed, run_check
+from jace.agent_core.features.plans.job import Job
 from jace.agent_core.features.plans.settings import PlanSettings
-from jace.agent_core.features.teams.settings import TeamSettings
-from jace.agent_core.features.undo.feature import Undo
-from jace.agent_core.features.worktrees.conflicts import catch_up, take_side
 from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBack, uncancelled
 from jace.agent_core.features.worktrees.pending import PendingMerge
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.asking import Asker
-from jace.agent_core.text import one_line
+from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 
@@ -37,6 +40,12 @@ RESOLVE = (
 )
 _TAKEN_BACK = "Your work was merged into the project, checked there, and taken back. It is still in your worktree.\n"
 _TRIES = 3
+_RESOLVER = "You resolve merge conflicts in a git worktree. Nobody can answer you. End by saying what you did."
+_RESOLVER_OPENING = "The user has asked to merge this worktree into the project."
+_RESOLVER_STEPS = 50
+Side = Literal["worktree", "user"]
+_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+_CONFLICT = re.compile(rb"^<{7} .*?\n(?P<worktree>.*?)^={7}\r?\n(?P<user>.*?)^>{7} .*?\n", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -64,10 +73,10 @@ class Merger:
         self._lock = asyncio.Lock()
         self.in_use: set[str] = set()
 
-    async def wanted(self, asked: bool) -> bool:
+    async def wanted(self, asked: bool, by_default: bool = False) -> bool:
         """Without git, a worktree that was asked for is an error. One that only the settings give is done without."""
         read_only = self._runner.policy.mode == "read-only"  # Making one writes a branch into the user's repository.
-        if read_only or not (asked or self._runner.config.table(TeamSettings).worktrees):
+        if read_only or not (asked or by_default):
             return False
         try:
             await Worktrees.open(self._runner.config)
@@ -77,6 +86,16 @@ class Merger:
             self._runner.bus.publish(Notice(level="warning", text=f"{error} The work is done in your own files."))
             return False
         return True
+
+    async def carry_out(self, job: Job, work: Worker) -> Ending:
+        """Do a plan's task in a worktree. Its own worker resolves any conflict."""
+
+        def resolve(instructions: str, root: Path) -> Awaitable[Ending]:
+            job.mark("running", "Resolving a merge conflict.")
+            return job.work(instructions, root)
+
+        check = Check(job.task.check, job.check_merge)
+        return await self.work_in(worktree_name(job), job.agent_id, work, resolve, check)
 
     async def work_in(
         self,
@@ -196,9 +215,8 @@ class Merger:
         """As a call, so that undo knows of it. Neither a hook nor a rule can keep an unchecked merge in place."""
         runner, tool, pending = self._runner, TakeBack(landing), PendingMerge(landing.grove.config)
         context = replace(runner.context(agent_id), asker=Asker("yes", by="user"))
-        await Executor(Registry([tool]), context, [runner.feature(Audit), runner.feature(Undo)]).call(
-            "merge", tool.name, {}
-        )
+        recorders = [feature for feature in runner.features if feature.records_calls]
+        await Executor(Registry([tool]), context, recorders).call("merge", tool.name, {})
         if note := await pending.take_back(landing.grove.main) if pending.exists else tool.note:
             runner.bus.publish(Notice(level="warning", text=note))
 
@@ -236,3 +254,88 @@ def _kept(grove: Worktrees, tree: Worktree) -> str:
 def not_merged(grove: Worktrees, tree: Worktree) -> str:
     """After a check that did not pass."""
     return f"So the merge was taken back. {_kept(grove, tree)} With --no-check, it skips the check."
+
+
+def worktree_name(job: Job) -> str:
+    """The name of a task's worktree: the same for each attempt, and unique over all sessions."""
+    mark = hashlib.sha256(f"{job.runner.log.id} {job.board.id} {job.task.id!r}".encode()).hexdigest()[:5]
+    return re.sub(r"[^\w-]+", "-", f"task-{job.task.id[:30]}-{mark}")
+
+
+async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
+    """Returns what to tell the user. Raises `JaceError` if it is not merged."""
+    grove = await Worktrees.open(runner.config)
+    tree, worker = await grove.get(name), f"merge{runner.log.last_seq}"
+    if not await grove.changed(tree) and not tree.conflicts:
+        return f"{name} has nothing to merge."
+
+    async def resolve(instructions: str, root: Path) -> Ending:
+        tools, limits = Registry(child_tools(runner.tools)), limits_for(runner.config, _RESOLVER_STEPS)
+        started = AgentStarted(name=f"worker {name}", role="worker")
+        assignment = Assignment(worker, _RESOLVER, tools, limits=limits, root=root)
+        return await runner.run_child(assignment, started, UserMessage(text=_RESOLVER_OPENING), instructions)
+
+    check = Check(tree.check, partial(run_check, tree.check, runner, runner.context())) if tree.check else None
+    try:
+        paths = (await merger.merge(grove, name, MAIN, resolve, check, by_user=True)).paths
+    except CheckFailed as failure:
+        raise ToolError(f"{failure}\n{not_merged(grove, tree)}") from None
+    finally:
+        runner.release(worker)
+    merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})" if paths else "none had to change"
+    return f"Merged {name} into your files: {merged}. /worktree remove {name} tidies up."
+
+
+async def catch_up(grove: Worktrees, tree: Worktree) -> tuple[Worktree, list[str]]:
+    """Afterwards it either has conflicts, or its HEAD is its base plus its own work. Also gives its private files."""
+    checkout = grove.checkout(tree)
+    if still := await _unsettled(grove, tree):
+        return await grove.save(structs.replace(tree, conflicts=still)), []
+    private = await grove.commit(tree, f"Work in {tree.name}")
+    if (base := (await grove.picture(tree.base, private)).commit) == tree.base:
+        return await grove.save(structs.replace(tree, conflicts={})), private
+    paths = await checkout.merge(base)
+    conflicts = await asyncio.to_thread(lambda: {path: _digest(checkout.top / path) for path in paths})
+    if not conflicts:
+        await checkout.commit_staged("Take in your changes")
+    return await grove.save(structs.replace(tree, base=base, conflicts=conflicts)), private
+
+
+async def take_side(grove: Worktrees, tree: Worktree, side: Side) -> None:
+    """Settle what is in conflict in favour of one side. The other side's other changes stay."""
+    checkout = grove.checkout(tree)
+    source = tree.base if side == "user" else "HEAD"
+    for path in tree.conflicts:
+        file, literal = checkout.top / path, f":(literal){path}"
+        # A worker's failed attempt may have removed the markers. This fails for a conflict that never had any.
+        await checkout.git("checkout", "--merge", "--", literal, fine=(0, 1))
+        settled, found = _CONFLICT.subn(lambda match: match[side], await asyncio.to_thread(_content, file))
+        if found and not _MARKER.search(settled):
+            await asyncio.to_thread(file.write_bytes, settled)
+        elif await checkout.find(f"{source}:{path}"):
+            await checkout.git("checkout", source, "--", literal)
+        else:
+            await checkout.git("rm", "-qf", "--ignore-unmatch", "--", literal)
+    await grove.save(structs.replace(tree, conflicts={}))
+
+
+async def _unsettled(grove: Worktrees, tree: Worktree) -> dict[str, str]:
+    """A conflict with no markers, as in a binary or deleted file, lasts until the file is changed or added."""
+    checkout = grove.checkout(tree)
+    unmerged = await checkout.unmerged()
+
+    def lasts(path: str) -> bool:
+        file = checkout.top / path
+        untouched = path in unmerged and tree.conflicts.get(path) == _digest(file)
+        return untouched or bool(_MARKER.search(_content(file)))
+
+    paths = {**dict.fromkeys(unmerged, ""), **tree.conflicts}
+    return await asyncio.to_thread(lambda: {path: digest for path, digest in paths.items() if lasts(path)})
+
+
+def _content(file: Path) -> bytes:
+    return file.read_bytes() if file.is_file() and not file.is_symlink() else b""
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(_content(file)).hexdigest()

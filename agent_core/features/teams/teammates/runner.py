@@ -2,33 +2,27 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jace.agent_core import events as ev
+from jace.agent_core.engine.children import Outcome, ReadOnly, SubmitResult
 from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.board import AgentStarted, Board, Node
 from jace.agent_core.events.features import LEAD, MailKind, MailRead, MailSent, TeammateJoined
 from jace.agent_core.events.tasks import ACTIVE, TaskState
-from jace.agent_core.features.plans.agents import shift
 from jace.agent_core.features.plans.feature import Plans
-from jace.agent_core.features.plans.read_only import ReadOnly
-from jace.agent_core.features.plans.result import Outcome, SubmitResult
 from jace.agent_core.features.plans.scheduler import claim
 from jace.agent_core.features.plans.wording import results
 from jace.agent_core.features.teams.teammates.roster import BOARD, Roster, worded
-from jace.agent_core.features.teams.terms import CUT, limits_for, prompt_of
+from jace.agent_core.features.teams.terms import CUT, prompt_of, team_limits
+from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
-
-if TYPE_CHECKING:
-    from jace.agent_core.features.worktrees.merging import Merger
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +35,8 @@ _RESULT_TOKENS = 4000
 class TeammateRunner(ReadOnly):
     """As a teammate's hook, it hands over mail at each step, and holds back one whose plan is not approved."""
 
-    def __init__(self, runner: Runner, roster: Roster, merger: Callable[[], "Merger"]) -> None:
-        self.runner, self.roster, self.merger = runner, roster, merger
+    def __init__(self, runner: Runner, roster: Roster) -> None:
+        self.runner, self.roster = runner, roster
         self.working: dict[str, asyncio.Task[None]] = {}
         self.sent = 0
         """Messages that models have sent in this turn."""
@@ -83,7 +77,12 @@ class TeammateRunner(ReadOnly):
         self.wake()
         with self.runner.bus.subscribe() as events:
             while self.working and not self.roster.unread(LEAD):
-                for event in await events.batch():
+                batch = asyncio.create_task(events.batch())
+                try:
+                    await asyncio.wait([batch, *self.working.values()], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    batch.cancel()
+                for event in batch.result() if batch.done() else ():
                     if isinstance(event, ev.InboxChanged) and any(item.when == "step" for item in event.waiting):
                         return True
         return bool(self.roster.unread(LEAD))
@@ -134,12 +133,8 @@ class TeammateRunner(ReadOnly):
             emit(MailRead(ids=tuple(mail.id for mail in mails)))
 
     async def _serve(self, mate: TeammateJoined) -> None:
-        node = self.claimed(mate)
-        started = AgentStarted(
-            name=mate.name, role="teammate", board=BOARD * bool(node), task=node.task.id if node else ""
-        )
         try:
-            ending = await shift(partial(self.runner.bus.publish_as, mate.agent_id), started, partial(self._work, mate))
+            ending = await self._work(mate)
         except Exception as error:
             if not isinstance(error, JaceError):
                 log.exception("The teammate %s failed", mate.name)
@@ -153,23 +148,21 @@ class TeammateRunner(ReadOnly):
             return await self._run(mate, "", None)
         run = partial(self._run, mate)
         name = f"{mate.name}-{self.runner.log.id[-4:]}"
-        return await self.merger().work_in(
+        return await self.runner.feature(Merges).merger.work_in(
             name, mate.agent_id, run, run, finished=lambda: self._outcomes[mate.name] == "done"
         )
 
     async def _run(self, mate: TeammateJoined, instructions: str, root: Path | None) -> Ending:
-        runner, agent_id = self.runner, mate.agent_id
-        if not runner.history(agent_id).messages:
-            text = f"You are {mate.name}. Your role: {mate.role}" + f"\n{_PLAN_FIRST}" * mate.plan_first
-            await runner.deliver(ev.UserMessage(text=text), agent_id, root)
-        if instructions:
-            runner.bus.publish_as(agent_id, ev.UserMessage(text=instructions))
-        withheld, submit = runner.feature(Plans).lead_only - set(_SHARED), SubmitResult(can_wait=True)
-        tools = Registry([*(tool for tool in runner.tools if tool.name not in withheld), submit])
-        limits = limits_for(runner.config)
-        ending = await runner.run(Assignment(agent_id, prompt_of("teammate"), tools, "", limits, [self, submit], root))
+        runner, node, submit = self.runner, self.claimed(mate), SubmitResult(can_wait=True)
+        tools = Registry([*(tool for tool in runner.tools if not tool.main_only or tool.name in _SHARED), submit])
+        limits = team_limits(runner.config)
+        assignment = Assignment(mate.agent_id, prompt_of("teammate"), tools, "", limits, [self, submit], root)
+        board, task = (BOARD, node.task.id) if node else ("", "")
+        started = AgentStarted(name=mate.name, role="teammate", board=board, task=task)
+        opening = f"You are {mate.name}. Your role: {mate.role}" + (f"\n{_PLAN_FIRST}" if mate.plan_first else "")
+        ending = await runner.run_child(assignment, started, ev.UserMessage(text=opening), instructions)
         self._outcomes[mate.name] = submit.outcome
-        return submit.ending(ending)
+        return ending
 
     def _report(self, mate: TeammateJoined, ending: Ending) -> None:
         name, roster, failed = mate.name, self.roster, ending.status != "success"

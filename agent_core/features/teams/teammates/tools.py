@@ -17,6 +17,7 @@ from jace.agent_core.features.plans.proposal import Id
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.teammates.roster import BOARD
 from jace.agent_core.features.teams.teammates.runner import TeammateRunner
+from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
@@ -27,7 +28,7 @@ _WAIT = "To wait, end your reply: mail wakes you."
 class TeamTool(Tool[A]):
     effect = "read"
     """A teammate's own calls pass the gate."""
-    on_demand = waits = True
+    on_demand = main_only = waits = True
 
     def __init__(self, squad: TeammateRunner) -> None:
         self._squad = squad
@@ -68,7 +69,8 @@ class SpawnTeammate(TeamTool[Spawn]):
 
     async def run(self, arguments: Spawn, context: RunContext) -> ToolResult:
         squad, name = self._squad, arguments.name
-        worktree = await squad.merger().wanted(asked=bool(arguments.worktree))
+        merger = squad.runner.feature(Merges).merger
+        worktree = await merger.wanted(bool(arguments.worktree), context.config.table(TeamSettings).worktrees)
         self._spend_message(context)
         joined = TeammateJoined(
             agent_id=f"{name}@{squad.runner.log.last_seq}",

@@ -1,8 +1,10 @@
-"""How a worker or a teammate says what became of its task."""
+"""What child agents have in common: their tools and limits, and how they report the outcome of a task."""
 
+import asyncio
+import copy
 import re
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -10,9 +12,15 @@ from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.events.display import Display
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
+from jace.agent_core.tools.registry import Registry
 
+_SHELL = "execute_command"
+_WEB = ("web_search", "web_fetch")
 Outcome = Literal["done", "failed", "waiting"]
 
 _ASK = "It is not clear whether your task is done, and it counts as failed until you say. Call submit_result now."
@@ -23,6 +31,36 @@ _DOUBT = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 """Words that make Jace ask for the call. They never decide."""
+
+
+def limits_for(config: Config, steps: int) -> Limits:
+    """A child's limits. Nobody watches its steps, so it always has a step limit, and never more than the user's."""
+    limits = config.settings.limits
+    return limits.model_copy(update={"max_steps": min(steps, limits.max_steps or steps)})
+
+
+def child_tools(registry: Registry) -> list[Tool[Any]]:
+    return [tool for tool in registry if not tool.main_only]
+
+
+def read_only_tools(registry: Registry) -> list[Tool[Any]]:
+    """The tools of a child that may only read. The shell is offered only on demand, since most of it is refused."""
+    tools = [tool for tool in child_tools(registry) if tool.effect == "read" or tool.name in _WEB]
+    for shell in [copy.copy(tool) for tool in registry if tool.name == _SHELL]:
+        shell.on_demand = True
+        tools.append(shell)
+    return tools
+
+
+class ReadOnly(Hook):
+    """Refuses every call that could do more than read."""
+
+    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+        if call.action.command:
+            reads = (await asyncio.to_thread(context.policy.judge, call.action)).risk == "safe"
+        else:
+            reads = call.action.effect == "read" or call.tool.name in _WEB
+        return None if reads else "Refused: you may only read, and this call could do more."
 
 
 class Result(Arguments):
@@ -49,7 +87,6 @@ class SubmitResult(Tool[Result], Hook):
         """The answer after which the call was asked for."""
 
     def ending(self, ending: Ending) -> Ending:
-        """The end of the run, as the end of the task."""
         if ending.status != "success":
             said = f"{self._doubtful}\n{ending.reason}".strip() if self._doubtful else ending.reason
             return replace(ending, reason=said)
