@@ -1,6 +1,6 @@
 """Joins worktrees to an agent: a plan's tasks in worktrees, `/worktree merge`, and recovery from a killed merge."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
