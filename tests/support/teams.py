@@ -34,8 +34,10 @@ class Troupe(Cast):
             who = f"review {found[1]}"
         elif "You are a named teammate" in text:
             who = re.search(r"You are (\S+)\. Your role", text)[1]
+        elif "You resolve merge conflicts" in text:
+            who = "merger"
         elif "You are a sub-agent" in text:
-            who = "merger" if "gave conflicts" in text else re.search(r"Job: (\w+)", text)[1]
+            who = re.search(r"Job: (\w+)", text)[1]
         else:
             return super()._answer(body)
         self.requests[who].append(body)
