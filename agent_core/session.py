@@ -214,10 +214,12 @@ class Session:
             turns=agent.runner.log.last_turn,
             busy=agent.busy,
             commands=sum(not task.done() for task in self._commands),
+            jobs=any(feature.has_jobs() for feature in agent.runner.features),
             status=agent.status,
             model_problem="" if agent.endpoint else agent.model_problem,
             inbox=agent.waiting,
             questions=agent.runner.asker.open_questions,
+            blobs=str(agent.runner.log.blobs.folder),
         )
 
     async def _until(self, until: int | str) -> None:
@@ -240,7 +242,7 @@ class Session:
     async def _command(self, line: str, views: Sequence[str], attended: bool, always: bool) -> Result:
         with self._agent.runner.asker.request(attended):
             outcome = await run_command(self._agent, line, views.__contains__)
-        summary = command_summary(self._agent.session_id, line, outcome, views)
+        summary = _command_summary(self._agent.session_id, line, outcome, views)
         if outcome.prompt and self._agent.endpoint is None and "setup" in views:
             return Result(summary=summary, view="setup", unsent=outcome.prompt)
         turn = None
@@ -264,7 +266,7 @@ class Session:
         return result.summary if result.turn is None else await self.wait(result.turn)
 
 
-def command_summary(session_id: str, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
+def _command_summary(session_id: str, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
     """A command's report as a status and text."""
     if outcome.action not in ("", "exit", *views) and not (outcome.report or outcome.prompt):
         reason = f"{line.strip()} needs the screen. Run it in jace-tui."

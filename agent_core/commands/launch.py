@@ -54,6 +54,14 @@ def serving(config: Config) -> Iterator[None]:
         yield
 
 
+def forget_session(config: Config, session_id: str) -> None:
+    """Drop what a deleted session left with the features. It writes files, so call it in a thread."""
+    from jace.agent_core.engine.loading import feature_classes
+
+    for feature in feature_classes():
+        feature.forget_session(config, session_id)
+
+
 async def feature_findings(config: Config, seconds: float, window: int | None) -> AsyncIterator[Finding]:
     for module in feature_modules("doctor"):
         async for finding in module.findings(config, seconds, window):

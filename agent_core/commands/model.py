@@ -168,6 +168,25 @@ def _translation(endpoint: Endpoint | None) -> str:
     return f": {endpoint.model} gets {encode(endpoint.thinking).decode()}"
 
 
+async def model_choices(agent: Agent) -> dict[str, Any]:
+    """The names of the `models` that are set up, the current one first, and the `thinking` level."""
+    current = [agent.endpoint.name] if agent.endpoint else []
+    others = (each.name for each in await asyncio.to_thread(choices, agent.config))
+    return {"models": list(dict.fromkeys([*current, *others])), "thinking": agent.config.settings.thinking}
+
+
+async def use_model(agent: Agent, name: str, save: bool) -> None:
+    if save:
+        await switch(agent, name)
+    else:
+        agent.configure(agent.config, name)
+
+
+async def use_thinking(agent: Agent, level: Effort) -> None:
+    await thinking(agent, level)
+
+
+QUERIES = (model_choices, use_model, use_thinking)
 COMMANDS = (
     Command("model", "Pick the model, now and for later runs", model, "[NAME|setup]", choices=names, topic="Basics"),
     Command(

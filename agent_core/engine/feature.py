@@ -65,7 +65,12 @@ class Feature(Hook):
 
     async def stop(self) -> None: ...
 
-    def forget_session(self, config: Config, session_id: str) -> None:
+    def has_jobs(self) -> bool:
+        """Whether `stop` would cut short something that the user or the model started."""
+        return False
+
+    @classmethod
+    def forget_session(cls, config: Config, session_id: str) -> None:
         """Drop what a deleted session left outside its own folder. It is called in a thread."""
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:

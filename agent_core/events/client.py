@@ -49,12 +49,16 @@ class State(Data, frozen=True, kw_only=True):
     """A turn is running."""
     commands: int
     """How many commands are running."""
+    jobs: bool
+    """Work outside any turn is running, which closing the session would stop."""
     status: StatusChanged
     model_problem: str
     """Why no message can be sent, while `status.model` is empty."""
     inbox: tuple[Waiting, ...]
     questions: tuple[QuestionAsked, ...]
     """Those that wait for an answer, oldest first."""
+    blobs: str
+    """The folder of its large results and command logs. A client may read the files that events name."""
 
     @property
     def idle(self) -> bool:

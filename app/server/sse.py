@@ -1,15 +1,20 @@
-"""Server-sent events from a subscription. A client that stalls holds up only its own stream."""
+"""Server-sent events from a session. A client that stalls holds up only its own stream."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from typing import Any
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import aclosing
+from typing import Literal
 
 from fastapi.responses import StreamingResponse
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 
 from jace.agent_core.events import Event
+from jace.agent_core.events.client import Batch, State
 from jace.agent_core.events.data import encode
-from jace.app.server.thread import Thread
+from jace.app.server.threads import Thread
+
+log = logging.getLogger(__name__)
 
 
 class EventStream(StreamingResponse):
@@ -23,29 +28,35 @@ def frame(name: str, data: object, event_id: int | None = None) -> bytes:
 
 
 async def follow(
-    thread: Thread,
-    after: int,
-    frames: Callable[[Event], Iterable[bytes]],
-    until: Callable[[], Coroutine[Any, Any, object]],
+    thread: Thread, start: State, frames: Callable[[Event], Iterable[bytes]], until: int | Literal["idle", "closed"]
 ) -> AsyncIterator[bytes]:
-    """The frames of each event after a number, until something has happened or the thread leaves its session."""
-    agent, session_id = thread.agent, thread.id
-    with thread.watch(after) as events:
-        ending = asyncio.create_task(until())
-        ending.add_done_callback(lambda _: events.close())
+    """The frames of each event after `start.seq`, up to `until` or until the thread leaves that session."""
+    queue = asyncio.Queue[Batch | None](1)
+
+    async def read() -> None:
+        """Read in a task of its own, since the timeout for a ping would end the generator."""
+        batches = thread.session.events(start.seq, session_id=start.session_id, until=until, whole=True, pace=0)
+        try:
+            async with aclosing(batches):
+                async for batch in batches:
+                    await queue.put(batch)
+        except Exception:
+            log.exception("A stream of events failed")
+        await queue.put(None)
+
+    with thread.streaming():
+        reading = asyncio.create_task(read())
         try:
             while True:
                 try:
-                    async with asyncio.timeout(agent.config.settings.server.ping_seconds):
-                        batch = await events.batch()
+                    async with asyncio.timeout(thread.ping_seconds):
+                        batch = await queue.get()
                 except TimeoutError:
                     yield KEEPALIVE_COMMENT
                     continue
-                if not batch or thread.id != session_id:
+                if batch is None or batch.state.session_id != start.session_id:
                     return
-                if chunk := b"".join(each for event in batch for each in frames(agent.whole(event))):
+                if chunk := b"".join(each for event in batch.events for each in frames(event)):
                     yield chunk
-                # A long replay never waits otherwise.
-                await asyncio.sleep(0)
         finally:
-            ending.cancel()
+            reading.cancel()

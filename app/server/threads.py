@@ -3,22 +3,50 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from jace.agent_core.agent import Agent
+from jace.agent_core.commands.launch import forget_session
 from jace.agent_core.errors import SessionError, SettingsError
-from jace.agent_core.features.memory.checkpoint_writer import forget_session
+from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import one_line
-from jace.app.server.thread import Thread
+from jace.app.commands import terminal_commands
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Thread:
+    """An open session, and what tells when it may be closed. Its id is the session's, which a command can change."""
+
+    session: Session
+    ping_seconds: float
+    used: float = field(default_factory=time.monotonic)
+    _seq: int = 0
+    _streams: int = 0
+
+    async def in_use(self) -> bool:
+        """Whether closing it would cut something short. It also counts any new event as a use."""
+        state = await self.session.state()
+        if state.seq != self._seq:
+            self._seq, self.used = state.seq, time.monotonic()
+        return not state.idle or state.jobs or self._streams > 0
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        self._streams += 1
+        try:
+            yield
+        finally:
+            self._streams -= 1
+            self.used = time.monotonic()
 
 
 class Threads:
@@ -26,94 +54,102 @@ class Threads:
         self.config = config
         self.store = Store(config, whole_project=False)
         self.model = ""
-        """Chosen in the page, for threads that open later. It outranks the flags and variables."""
+        """The model chosen in the page, for threads that open later. It outranks the flags and variables."""
+        self.open: list[Thread] = []
         self._yes = yes
-        self._open: list[Thread] = []
         self._changing = asyncio.Lock()
         self._stopping = False
 
-    def find(self, thread_id: str) -> Thread | None:
-        return next((thread for thread in self._open if thread.id == thread_id), None)
+    async def find(self, thread_id: str | None) -> Thread | None:
+        for thread in list(self.open):
+            if (await thread.session.state()).session_id == thread_id:
+                return thread
+        return None
 
     async def stored(self, session_id: str) -> Stored:
-        """The id is matched against the project's sessions, and never joined to a path."""
+        """The stored session of that id, which is matched against the list and never joined to a path."""
         with suppress(SessionError, SettingsError):
             if (stored := await asyncio.to_thread(self.store.find, session_id)).id == session_id:
                 return stored
         raise HTTPException(404, f"This project has no session {one_line(session_id, 60)!r}. /api/sessions lists them.")
 
     async def get(self, thread_id: str | None) -> Thread:
-        """With `None`, a new one."""
-        if not (thread := self.find(thread_id or "")):
+        """The thread of that id, opened if need be; with `None`, a new one."""
+        if not (thread := await self.find(thread_id)):
             async with self._changing:
-                thread = self.find(thread_id or "") or await self._start(thread_id)
+                thread = await self.find(thread_id) or await self._start(thread_id)
         self._refuse_when_stopping()
         thread.used = time.monotonic()
         return thread
 
     async def delete(self, session_id: str) -> None:
         async with self._changing:
-            if thread := self.find(session_id):
+            if thread := await self.find(session_id):
+                turns = (await thread.session.state()).turns
                 await self._close(thread)
-                if not thread.agent.has_turns:
+                if not turns:
                     return
             await asyncio.to_thread(self.store.delete, await self.stored(session_id))
             await asyncio.to_thread(forget_session, self.config, session_id)
 
     async def sweep(self) -> None:
-        """Runs until it is cancelled. A thread without a turn stays, since there is no session to open it from."""
-        patience = self.config.settings.server.idle_seconds
+        """Close idle threads until cancelled. One without a turn stays, since it has no session to reopen."""
+        idle_seconds = self.config.settings.server.idle_seconds
         while True:
-            await asyncio.sleep(patience / 4)
+            await asyncio.sleep(idle_seconds / 4)
             async with self._changing:
-                for thread in list(self._open):
-                    if thread.agent.has_turns and not thread.in_use and time.monotonic() - thread.used > patience:
+                for thread in list(self.open):
+                    unused = not await thread.in_use() and time.monotonic() - thread.used > idle_seconds
+                    if unused and (await thread.session.state()).turns:
                         await asyncio.shield(self._close(thread))
 
     async def close(self) -> None:
         self._stopping = True
         async with self._changing:
-            await asyncio.gather(*map(self._close, list(self._open)))
+            await asyncio.gather(*map(self._close, list(self.open)))
 
     async def _start(self, session_id: str | None) -> Thread:
         self._refuse_when_stopping()
         if session_id is not None:
             await self.stored(session_id)
         await self._make_room()
-        thread = Thread(await asyncio.to_thread(self._agent, session_id))
-        self._open.append(thread)
+        thread = await asyncio.to_thread(self._create, session_id)
+        self.open.append(thread)
         try:
-            await thread.agent.start()
+            await thread.session.start()
         except Exception:
             await self._close(thread)
             raise
         if self.model:
             with suppress(SettingsError):
-                thread.agent.configure(thread.agent.config, self.model)
+                await thread.session.query("use_model", type(None), name=self.model, save=False)
         return thread
 
-    def _agent(self, session_id: str | None) -> Agent:
+    def _create(self, session_id: str | None) -> Thread:
         origin = self.config.origin
         if "memory.earlier_work" not in self.config.sources:
             # The checkpoint quotes the last requests, which here are those of other threads.
             origin = replace(origin, flags={**origin.flags, "memory.earlier_work": False})
-        agent = Agent(load(origin), answers="yes-or-ask" if self._yes else "ask", resume=session_id)
-        agent.runner.load_features()
-        return agent
+        config = load(origin)
+        session = Session.create(
+            config, answers="yes-or-ask" if self._yes else "ask", resume=session_id, commands=terminal_commands(config)
+        )
+        session.preload()
+        return Thread(session, config.settings.server.ping_seconds)
 
     async def _make_room(self) -> None:
-        if len(self._open) < (most := self.config.settings.server.open_threads):
+        if len(self.open) < (most := self.config.settings.server.open_threads):
             return
-        if not (idle := [thread for thread in self._open if not thread.in_use]):
+        if not (idle := [thread for thread in self.open if not await thread.in_use()]):
             raise HTTPException(429, f"All {most} threads are in use (server.open_threads). Try again when one ends.")
         await self._close(min(idle, key=lambda thread: thread.used))
 
     async def _close(self, thread: Thread) -> None:
-        self._open.remove(thread)
+        self.open.remove(thread)
         try:
-            await thread.close()
+            await thread.session.close()
         except Exception:
-            log.exception("Thread %s did not close cleanly", thread.id)
+            log.exception("A thread did not close cleanly")
 
     def _refuse_when_stopping(self) -> None:
         if self._stopping:

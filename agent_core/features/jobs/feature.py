@@ -42,6 +42,9 @@ class Jobs(Feature):
                 context.emit(JobEnded(job=job.id, call_id=job.started.call_id, outcome="stopped when Jace exited"))
                 context.emit(Notice(level="warning", text=job.news))
 
+    def has_jobs(self) -> bool:
+        return any(not job.ended for job in self.board)
+
     async def stop(self) -> None:
         await self.board.stop_all()
 

@@ -49,7 +49,8 @@ class Memory(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [SaveMemory(self._tell), TakeNote(self._tell)]
 
-    def forget_session(self, config: Config, session_id: str) -> None:
+    @classmethod
+    def forget_session(cls, config: Config, session_id: str) -> None:
         forget_session(config, session_id)
 
     def carry(self, agent_id: str) -> str:

@@ -1,20 +1,18 @@
 """`/api/chat`: one message in, and its summary or a simple stream out."""
 
 from collections.abc import AsyncIterator
-from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, HTTPException
 
 from jace.agent_core.events import Event, Summary
-from jace.agent_core.events.client import is_command
+from jace.agent_core.events.client import State, is_command
 from jace.app.headless import summary_fields
 from jace.app.server import sse
 from jace.app.server.chat_events import ChatEvents
 from jace.app.server.problems import Json
 from jace.app.server.shapes import Chat, RunSummary, StreamedChat
-from jace.app.server.thread import Thread, Work
-from jace.app.server.threads import AllThreads
+from jace.app.server.threads import AllThreads, Thread
 
 router = APIRouter(prefix="/api/chat", tags=["chat"])
 
@@ -23,32 +21,35 @@ router = APIRouter(prefix="/api/chat", tags=["chat"])
 async def chat(sent: Chat, threads: AllThreads) -> Json:
     """Waits for the turn. Nobody can be asked, so a call that needs approval is denied. A failure is a `status`."""
     thread = await threads.get(sent.session_id or None)
-    return Json(_fields(await thread.summary(_begin(thread, sent, attended=False))))
+    _, request = await _begin(thread, sent, attended=False)
+    return Json(_fields(await thread.session.wait(request)))
 
 
 @router.post("/stream", response_class=sse.EventStream)
 async def chat_stream(sent: StreamedChat, threads: AllThreads) -> sse.EventStream:
     """`session_id` comes first, and `done` or `error` last."""
     thread = await threads.get(sent.session_id or None)
-    return sse.EventStream(_stream(thread, thread.last_event, _begin(thread, sent, attended=sent.ask), sent))
+    return sse.EventStream(_stream(thread, sent, *await _begin(thread, sent, attended=sent.ask)))
 
 
-def _begin(thread: Thread, sent: Chat, attended: bool) -> Work:
-    if thread.busy:
-        raise HTTPException(409, f"A turn is running in this session. Wait, or POST /v1/threads/{thread.id}/cancel.")
-    return thread.take(sent.message, sent.mode, attended=attended)
+async def _begin(thread: Thread, sent: Chat, attended: bool) -> tuple[State, int]:
+    """Send the message. Returns the state before it, and the request's id."""
+    if not (state := await thread.session.state()).idle:
+        cancel = f"/v1/threads/{state.session_id}/cancel"
+        raise HTTPException(409, f"A turn is running in this session. Wait, or POST {cancel}.")
+    return state, await thread.session.send(sent.message, when="turn", mode=sent.mode, attended=attended, always=True)
 
 
-async def _stream(thread: Thread, after: int, work: Work, sent: StreamedChat) -> AsyncIterator[bytes]:
-    events = ChatEvents(thread.id, sent.ask)
+async def _stream(thread: Thread, sent: StreamedChat, before: State, request: int) -> AsyncIterator[bytes]:
+    events = ChatEvents(before.session_id, sent.ask)
 
     def frames(event: Event) -> list[bytes]:
         return [sse.frame(name, data) for name, data in events.of(event)]
 
-    yield sse.frame("session_id", {"sessionId": thread.id})
-    async for chunk in sse.follow(thread, after, frames, partial(thread.summary, work)):
+    yield sse.frame("session_id", {"sessionId": before.session_id})
+    async for chunk in sse.follow(thread, before, frames, until=request):
         yield chunk
-    summary = await thread.summary(work)
+    summary = await thread.session.wait(request)
     if is_command(sent.message) and summary.answer and not events.has_turn:
         yield sse.frame("text_delta", {"text": summary.answer})
     if summary.status == "success":

@@ -1,24 +1,14 @@
 """A thread's model settings, for the page. A key comes in here and never goes out."""
 
-import asyncio
-from contextlib import suppress
-from typing import get_args
+from typing import Any, get_args
 
 from fastapi import APIRouter
 from pydantic import Field
 
-from jace.agent_core.agent import Agent
-from jace.agent_core.commands.model import switch, thinking
-from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.llm import platforms
-from jace.agent_core.llm.discovery import try_model
-from jace.agent_core.llm.provider_spec import ProviderSpec
+from jace.agent_core.errors import JaceError
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
-from jace.agent_core.llm.resolve import choices
-from jace.agent_core.llm.setup import Connection, address_of, parse_window
-from jace.agent_core.settings.config import Config
+from jace.agent_core.llm.setup import Candidate, Providers
 from jace.agent_core.settings.core_tables import Effort
-from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.redact import redact
 from jace.app.server.shapes import Shape
 from jace.app.server.threads import AllThreads, ThisThread
@@ -54,53 +44,42 @@ class ModelChange(Shape):
 
 
 @router.get("")
-def read_model(thread: ThisThread) -> ModelState:
-    config, endpoint = thread.agent.config, thread.agent.endpoint
-    current = [endpoint.name] if endpoint else []
-    return ModelState(
-        model="".join(current),
-        models=list(dict.fromkeys([*current, *(each.name for each in choices(config))])),
-        thinking=config.settings.thinking,
-        levels=list(get_args(Effort)),
-        providers=[_provider(config, series) for series in PROVIDERS.values()],
-    )
+async def read_model(thread: ThisThread, threads: AllThreads) -> ModelState:
+    session = thread.session
+    rows = {row.name: row for row in (await session.query("setup_providers", Providers)).rows}
+    providers = [
+        Provider(
+            name=row.name,
+            title=row.title,
+            base_url=redact(row.base_url, threads.config.secrets),
+            model=row.default_model,
+            has_key=row.has_key,
+        )
+        for row in map(rows.__getitem__, PROVIDERS)
+    ]
+    choices = await session.query("model_choices", dict[str, Any])
+    model = (await session.state()).status.model
+    return ModelState(model=model, levels=list(get_args(Effort)), providers=providers, **choices)
 
 
 @router.put("")
 async def change_model(thread: ThisThread, change: ModelChange, threads: AllThreads) -> ModelState:
     """For this thread and those that open later, and saved. A new connection is tried first."""
-    agent, model = thread.agent, change.model.strip()
+    session, model = thread.session, change.model.strip()
     if change.base_url is not None:
-        await _connect(agent, change, model)
+        if not model:
+            raise JaceError("model: give the id that the provider uses.")
+        await session.query(
+            "setup_connect",
+            type(None),
+            model=Candidate(provider=change.provider, base_url=change.base_url.strip(), id=model),
+            api_key=change.api_key.strip(),
+            window=str(change.context_window).strip(),
+        )
     elif model:
-        await switch(agent, model)
-    if model and agent.endpoint:
-        threads.model = agent.endpoint.name
+        await session.query("use_model", type(None), name=model, save=True)
+    if model:
+        threads.model = (await session.state()).status.model
     if change.thinking:
-        await thinking(agent, change.thinking)
-    return await asyncio.to_thread(read_model, thread)
-
-
-async def _connect(agent: Agent, change: ModelChange, model: str) -> None:
-    if change.provider not in PROVIDERS:
-        raise JaceError(f"provider: use one of {', '.join(PROVIDERS)}.")
-    if not model:
-        raise JaceError("model: give the id that the provider uses.")
-    config, key = agent.config, change.api_key.strip()
-    connection = Connection.to(config, PROVIDERS[change.provider], (change.base_url or "").strip(), key)
-    endpoint = connection.endpoint(model, parse_window(str(change.context_window).strip()))
-    try:
-        await try_model(endpoint, config)
-    except JaceError as error:
-        raise JaceError(redact(str(error), config.secrets | {key})) from None
-    saved = await asyncio.to_thread(connection.save, endpoint)
-    start_debug_log(saved)
-    agent.configure(saved, endpoint.name)
-
-
-def _provider(config: Config, series: ProviderSpec) -> Provider:
-    has_key = False
-    with suppress(SettingsError):
-        has_key = bool(platforms.platform(config, series.name).api_key)
-    address = redact(address_of(config, series), config.secrets)
-    return Provider(name=series.name, title=series.title, base_url=address, model=series.default_model, has_key=has_key)
+        await session.query("use_thinking", type(None), level=change.thinking)
+    return await read_model(thread, threads)

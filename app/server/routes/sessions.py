@@ -1,6 +1,7 @@
 """`/api/sessions` and `/api/transcripts`: what is stored."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query
@@ -17,8 +18,9 @@ router = APIRouter(prefix="/api", tags=["sessions"])
 
 async def _record(id: str, threads: AllThreads) -> Record:
     """A thread without a turn has no folder yet, and reads as empty."""
-    thread = threads.find(id)
-    return Record(thread.agent.runner.log.folder if thread else (await threads.stored(id)).usable())
+    if thread := await threads.find(id):
+        return Record(Path((await thread.session.state()).blobs).parent)
+    return Record((await threads.stored(id)).usable())
 
 
 ThisRecord = Annotated[Record, Depends(_record)]
@@ -28,6 +30,8 @@ ThisRecord = Annotated[Record, Depends(_record)]
 async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Words to find.")] = "") -> list[Session]:
     """This project's, newest first."""
     listed, _ = await asyncio.to_thread(list_sessions, threads.store, q)
+    states = [await thread.session.state() for thread in list(threads.open)]
+    running = {state.session_id for state in states if not state.idle}
     return [
         Session(
             id=each.stored.id,
@@ -36,7 +40,7 @@ async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Wor
             updated_at=each.stored.used,
             turns=each.outline.turns,
             cost=each.outline.cost or None,
-            running=bool((thread := threads.find(each.stored.id)) and thread.busy),
+            running=each.stored.id in running,
         )
         for each in listed
     ]

@@ -57,7 +57,7 @@ async def test_cancel_ends_the_turn_and_hands_back_the_queue(api, server):
     await api.read(thread, until="text_delta")
     await api.data("POST", f"{thread}/turns", message="Also", steer=True)
     state = await api.data("POST", f"{thread}/cancel")
-    assert (state["cancelled"], state["unsent"], state["status"]) == (True, ["Also", "Second"], "idle")
+    assert (state["cancelled"], state["unsent"], state["status"]) == (True, ["Second", "Also"], "idle")
     assert (await api.read(thread))[-1].data["summary"]["status"] == "cancelled"
     assert not (await api.data("POST", f"{thread}/cancel"))["cancelled"]
     assert len(server.requests) == 1
@@ -96,7 +96,7 @@ async def test_an_idle_thread_lets_go_of_its_session_and_reopens_with_new_number
     await api.read(thread)
     for _ in range(2):
         last = (await api.data("GET", thread))["lastEventId"]
-        await until(lambda: not api.threads.find(thread.rpartition("/")[2]))
+        await until(lambda: not api.threads.open)
     assert (await api.data("POST", f"{thread}/turns", message="Second"))["lastEventId"] > last
     assert [data["text"] for data in named(await api.read(thread, after=last), "user_message")] == ["Second"]
     assert "One." in said(server.requests[1])
