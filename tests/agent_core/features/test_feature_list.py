@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import jace.agent_core
-from support.model_server import call
+from support.model_server import Say, call
 from support.runs import jace as run_jace
 from support.runs import results, said
 
@@ -59,7 +59,7 @@ def test_a_folder_and_a_line_add_a_feature_and_deleting_them_removes_one(tmp_pat
     (home / ".jace").mkdir()
     (home / ".jace" / "config.toml").write_text('[greetings]\nword = "Ahoy"\n')
 
-    server.script([call("greet")], "Done.")
+    server.script(Say(calls=[call("greet")]), "Done.")
     done = run_jace(project, "-p", "/greet Ann")
     assert done.returncode == 0, done.stderr
     assert "Ahoy Ann" in said(server.requests[0])
