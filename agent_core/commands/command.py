@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.client import Topic
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Choice, Option
 
@@ -47,7 +46,7 @@ class Command:
     aliases: tuple[str, ...] = ()
     choices: Callable[["Agent"], Sequence[str]] = lambda _: ()
     """Values of its first argument, for completion."""
-    topic: Topic = "Skills and more"
+    topic: str = "Skills and more"
     """Its group in `/help`."""
 
 
@@ -56,7 +55,7 @@ def said(text: str) -> Outcome:
     return Outcome(Report(text=text))
 
 
-def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: Topic) -> Command:
+def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: str) -> Command:
     """One command whose first argument picks a row of `table`. With no argument, the first row runs.
 
     The words of a row's usage that have no brackets are required.

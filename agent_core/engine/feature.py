@@ -1,12 +1,13 @@
-"""The one interface through which a feature joins an agent."""
+"""The interface through which a feature joins an agent."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from jace.agent_core.context.history import History
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.events import (
     Event,
+    Notice,
     UserMessage,
 )
 from jace.agent_core.events.talk import ROUTINE
@@ -15,6 +16,7 @@ from jace.agent_core.tools.base import RunContext, Tool
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
 """Gets the message, which the main conversation has already, and the hook that steers a run of the main agent."""
+_WARNINGS_SHOWN = 10
 
 
 class Feature(Hook):
@@ -86,3 +88,18 @@ class Feature(Hook):
 
     async def after_turn(self, context: RunContext) -> None:
         """The turn's work is over, also by a cancel or a failure. `TurnEnded` waits for this, so be quick."""
+
+
+class Warnings:
+    """Reports each problem with the user's own files once, however often a feature reads them."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def say(self, problems: Iterable[str], context: RunContext) -> None:
+        news = [problem for problem in dict.fromkeys(problems) if problem not in self._said]
+        self._said.update(news)
+        if len(news) > _WARNINGS_SHOWN + 1:
+            news[_WARNINGS_SHOWN:] = [f"There are {len(news) - _WARNINGS_SHOWN} more problems like these."]
+        for problem in news:
+            context.emit(Notice(level="warning", text=problem))

@@ -79,7 +79,7 @@ class Hook(ToolHook):
         """Raise `Stop` to end the run."""
 
     async def on_model_error(self, run: Run, error: ModelError) -> bool:
-        """Return True, having mended the cause, to send the request again."""
+        """Return True, having fixed the cause, to send the request again."""
         return False
 
     async def after_calls(self, run: Run) -> None:

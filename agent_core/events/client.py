@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ from jace.agent_core.events.display import Report
 
 _PIECES = (TextDelta, ReasoningDelta, ToolOutput)
 T = TypeVar("T")
-Topic = Literal[
+_TOPIC_ORDER = (
     "Basics",
     "Changes",
     "Plans",
@@ -34,8 +34,8 @@ Topic = Literal[
     "Extensions",
     "Settings",
     "Skills and more",
-]
-"""The groups of commands, in the order of `/help`."""
+)
+"""The order of the usual topics in help. A command may name any other, which then follows these."""
 
 
 class State(Data, frozen=True, kw_only=True):
@@ -103,13 +103,13 @@ class CommandInfo(Data, frozen=True, kw_only=True):
     summary: str
     usage: str = ""
     aliases: tuple[str, ...] = ()
-    topic: Topic = "Skills and more"
+    topic: str = "Skills and more"
 
 
 def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
-    groups: dict[str, list[CommandInfo]] = {topic: [] for topic in get_args(Topic)}
+    groups: dict[str, list[CommandInfo]] = {topic: [] for topic in _TOPIC_ORDER}
     for command in commands:
-        groups[command.topic].append(command)
+        groups.setdefault(command.topic, []).append(command)
     return {topic: group for topic, group in groups.items() if group}
 
 

@@ -6,7 +6,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, said
 from jace.agent_core.commands.dispatch import all_commands, find, run_command
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.skills.commands import custom
+from jace.agent_core.features.skills.commands import found_commands
 
 _ANY, _BARE = r".*", r""
 _OPEN = {
@@ -50,7 +50,7 @@ async def run_remotely(agent: Agent, line: str) -> Outcome:
 def _open(agent: Agent) -> dict[tuple[str, str], str]:
     """The user's own commands and skills are prompts, whose shell lines pass the gate as the model's do."""
     listed = {_identity(command): _OPEN[command.name] for command in all_commands(agent) if command.name in _OPEN}
-    return {_identity(command): _ANY for command in custom.found_commands(agent)} | listed
+    return {_identity(command): _ANY for command in found_commands(agent)} | listed
 
 
 def _identity(command: Command) -> tuple[str, str]:

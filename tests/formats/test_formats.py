@@ -14,7 +14,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.ledger.files import LedgerFiles
+from jace.agent_core.features.ledger.account import LedgerFiles
 from jace.agent_core.features.mcp.oauth import authorisation
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.storage import codec

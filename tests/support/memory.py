@@ -28,5 +28,5 @@ def file(agent, name):
 
 
 async def checkpoint(agent):
-    await agent.feature(Memory).scribe.written()
+    await agent.feature(Memory).checkpoints.written()
     return parse(file(agent, CHECKPOINT).read_text(), file(agent, CHECKPOINT))

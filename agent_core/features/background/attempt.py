@@ -92,23 +92,23 @@ class Attempt(Feature):
 
     async def _in_place_or_worktree(self, config: Config) -> ev.Summary:
         try:
-            grove = await Worktrees.open(config)
+            worktrees = await Worktrees.open(config)
         except ToolError:
             if self._task.worktree:
                 raise
             return await self._turn(config, GO_ON)
         async with self._worktrees_lock():
-            trees = await grove.all()
+            trees = await worktrees.all()
             earlier = trees.get(self._task.worktree)
             names = (f"task-{self._task.id}" + f"-{n}" * (n > 1) for n in count(1))
-            tree = earlier or await grove.new(next(name for name in names if name not in trees))
+            tree = earlier or await worktrees.new(next(name for name in names if name not in trees))
         await self._note(worktree=tree.name, branch=tree.branch)
-        grove.checkout(tree)  # Raises if the user has deleted its folder.
-        self._root = grove.root(tree.name)
+        worktrees.checkout(tree)  # Raises if the user has deleted its folder.
+        self._root = worktrees.root(tree.name)
         try:
             return await self._turn(config, GO_ON + GONE * (not earlier))
         finally:
-            await self._keep(grove, tree)
+            await self._keep(worktrees, tree)
 
     async def _turn(self, config: Config, go_on: str) -> ev.Summary:
         session = self._task.session
@@ -118,7 +118,7 @@ class Attempt(Feature):
             await self._note(session=agent.session_id)
             agent.runner.root = self._root
             agent.feature(Ledger).cap.others = allowances(self._task, self._worker)
-            agent.feature(Memory).aside = True
+            agent.feature(Memory).in_background = True
             await agent.start()
             for name in {tool.name for tool in agent.tools if tool.main_only} - _STAYING:
                 agent.tools.remove(name)
@@ -139,18 +139,20 @@ class Attempt(Feature):
             return "cancelled"
         return "interrupted" if self._leaving() else None
 
-    async def _keep(self, grove: Worktrees, tree: Worktree) -> None:
+    async def _keep(self, worktrees: Worktrees, tree: Worktree) -> None:
         """Commit the work to its branch. Only a worktree that holds nothing is removed."""
         try:
-            if await grove.changed(tree) or await grove.loose(tree):
-                await grove.commit(tree, one_line(grove.main.secrets.mask(self._task.prompt), 72) or self._task.id)
+            if await worktrees.changed(tree) or await worktrees.uncommittable(tree):
+                await worktrees.commit(
+                    tree, one_line(worktrees.main.secrets.mask(self._task.prompt), 72) or self._task.id
+                )
                 return
             async with self._worktrees_lock():
-                kept = await grove.remove(tree)
+                kept = await worktrees.remove(tree)
             await self._note(worktree="", branch="")
             self._remarks.append("It changed no files." + f" Its commits are on the branch {tree.branch}." * kept)
         except JaceError as error:
-            self._remarks.append(f"Its work is in {grove.root(tree.name)}, but not committed. {error}")
+            self._remarks.append(f"Its work is in {worktrees.root(tree.name)}, but not committed. {error}")
 
     def _worktrees_lock(self) -> AsyncFileLock:
         """Git can trip over a worktree that another process is just making or removing."""

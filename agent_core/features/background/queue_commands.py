@@ -11,8 +11,7 @@ from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.features.background.task import Payer, QueuedTask
 from jace.agent_core.features.background.terms import kept_flags, strictest
-from jace.agent_core.features.ledger.cap import require_prices
-from jace.agent_core.features.ledger.spending import Spending
+from jace.agent_core.features.ledger.cap import Spending, require_prices
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE

@@ -8,8 +8,7 @@ from typing import Any
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.background.task import QueuedTask
-from jace.agent_core.features.ledger.cap import Allowance
-from jace.agent_core.features.ledger.spending import Spending
+from jace.agent_core.features.ledger.cap import Allowance, Spending
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 

@@ -8,8 +8,8 @@ from jace.agent_core.engine.run import Run, Stop
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.context import Compacting, Level
-from jace.agent_core.features.compression import masking, steps
-from jace.agent_core.features.compression.handover import cut_for
+from jace.agent_core.features.compression import masking
+from jace.agent_core.features.compression.handover import compaction_event, cut_for
 from jace.agent_core.features.compression.summaries import Summaries
 from jace.agent_core.llm.tokens import estimate_message
 from jace.agent_core.text import tokens
@@ -32,7 +32,7 @@ class Compressor:
             self._look_ahead(run, marks, used)
             return False
         if savings := self._sufficient_mask(run, marks):
-            run.context.emit(steps.masking(run.history, savings, "micro"))
+            run.context.emit(masking.mask_event(run.history, savings, "micro"))
             return True
         if not (self.summaries.allowed(run) and await self._summarise(run, marks)):
             self.micro(run, marks)
@@ -44,7 +44,7 @@ class Compressor:
     def micro(self, run: Run, marks: Thresholds, recent: float | None = None) -> bool:
         savings = masking.mask_old(run.history.messages[: _cut(run, marks, recent)], run.history.record.pinned)
         if savings.replacements:
-            run.context.emit(steps.masking(run.history, savings, "micro"))
+            run.context.emit(masking.mask_event(run.history, savings, "micro"))
         return bool(savings.replacements)
 
     async def summarise_now(self, run: Run, marks: Thresholds, level: Level, focus: str) -> bool:
@@ -65,10 +65,10 @@ class Compressor:
     def drop(self, run: Run, marks: Thresholds, goal: int | None = None) -> None:
         """Whole old exchanges go, as few as will do, with no model call. The last summary stays."""
         history, goal = run.history, goal or _goal(run, marks)
-        recent = max(0, goal - steps.left_after(history, _conversation(run)))
+        recent = max(0, goal - masking.left_after(history, _conversation(run)))
         event = None
         while cut := cut_for(history.messages, recent):
-            event = steps.compaction(history, cut, "reactive", history.record.summary, marks, self._notes(run))
+            event = compaction_event(history, cut, "reactive", history.record.summary, marks, self._notes(run))
             if event.after <= goal or not recent:
                 break
             recent = max(0, min(recent - (event.after - goal), recent * 3 // 4))
@@ -85,7 +85,7 @@ class Compressor:
             excess = history.sizes.total() - int((marks.warn_at + marks.compact_at) / 2 / max(now.scale, 1.0))
             savings = masking.clip_largest([each for each in history.messages if each.role in roles], excess)
             if savings.replacements:
-                run.context.emit(steps.masking(history, savings, "clipped"))
+                run.context.emit(masking.mask_event(history, savings, "clipped"))
         if (used := size(history).used) > marks.stop_at:
             raise Stop(
                 f"Even compressed, the request needs {tokens(used)} tokens, and the model's window is "
@@ -111,13 +111,13 @@ class Compressor:
 
     def _mask_will_do(self, run: Run, marks: Thresholds) -> bool:
         savings = masking.mask_old(run.history.messages, run.history.record.pinned)
-        return steps.left_after(run.history, savings.tokens) + marks.recent <= _goal(run, marks)
+        return masking.left_after(run.history, savings.tokens) + marks.recent <= _goal(run, marks)
 
     def _sufficient_mask(self, run: Run, marks: Thresholds) -> masking.Savings | None:
         old = run.history.messages[: _cut(run, marks)]
         for only_images in (True, False):
             savings = masking.mask_old(old, run.history.record.pinned, only_images)
-            if savings.replacements and steps.left_after(run.history, savings.tokens) <= _goal(run, marks):
+            if savings.replacements and masking.left_after(run.history, savings.tokens) <= _goal(run, marks):
                 return savings
         return None
 
@@ -143,7 +143,7 @@ class Compressor:
         history, summary = run.history, run.history.record.ready
         if not (summary and (cut := history.index_of(summary.until))):
             return False
-        event = steps.compaction(history, cut, level, summary.text, marks, self._notes(run))
+        event = compaction_event(history, cut, level, summary.text, marks, self._notes(run))
         if worthwhile := event.after < event.before:
             run.context.emit(event)
         return worthwhile

@@ -30,7 +30,7 @@ _OVERFLOWS = 4
 
 
 @dataclass
-class _Watch:
+class _Conversation:
     """What is known of one conversation."""
 
     compressor: Compressor
@@ -47,7 +47,7 @@ class Compression(Feature):
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._watches: WeakKeyDictionary[History, _Watch] = WeakKeyDictionary()
+        self._conversations: WeakKeyDictionary[History, _Conversation] = WeakKeyDictionary()
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [Recall()]
@@ -55,42 +55,42 @@ class Compression(Feature):
     def apply(self, event: Event) -> None:
         """A summary of a conversation that is over would only cost money."""
         if isinstance(event, Cleared | Rewound | AgentEnded):
-            for history, watch in list(self._watches.items()):
+            for history, state in list(self._conversations.items()):
                 if history.agent_id == event.agent_id:
-                    watch.compressor.summaries.cancel()
+                    state.compressor.summaries.cancel()
 
     async def stop(self) -> None:
-        tasks = [watch.compressor.summaries.writing for watch in list(self._watches.values())]
+        tasks = [state.compressor.summaries.writing for state in list(self._conversations.values())]
         await asyncio.gather(*(task for task in tasks if task and task.cancel()), return_exceptions=True)
 
     async def before_request(self, run: Run) -> None:
-        watch = self._watch(run.history)
+        state = self._conversation(run.history)
         if run.steps == 0:
-            watch.calls.clear()
-            watch.stalls = 0
-        watch.overflows = 0
-        _check_for_loss(run, watch)
-        async with watch.compressor.busy:
+            state.calls.clear()
+            state.stalls = 0
+        state.overflows = 0
+        _check_for_loss(run, state)
+        async with state.compressor.busy:
             if marks := marks_of(run):
                 made = set()
                 if size(run.history).used >= marks.compact_at:
-                    await self._forewarn(run)
+                    await self._announce_compaction(run)
                     made = _calls(run.history)
-                if await watch.compressor.fit(run, marks):
-                    watch.counted = None
-                    _check_progress(run, watch, made, marks)
+                if await state.compressor.fit(run, marks):
+                    state.counted = None
+                    _check_progress(run, state, made, marks)
 
     async def on_model_error(self, run: Run, error: ModelError) -> bool:
-        watch = self._watch(run.history)
-        if error.kind != "overflow" or watch.overflows == _OVERFLOWS:
+        state = self._conversation(run.history)
+        if error.kind != "overflow" or state.overflows == _OVERFLOWS:
             return False
-        watch.overflows, watch.counted = watch.overflows + 1, None
+        state.overflows, state.counted = state.overflows + 1, None
         before, known = size(run.history).used, run.spec.model.endpoint.context_window
         named = error.limit if error.limit != known else None
         if not named and (marks := marks_of(run)) and before > marks.stop_at:
             # A fallback with a smaller window took over the request, so there is nothing to learn.
-            await self._forewarn(run)
-            return await watch.compressor.fit(run, marks)
+            await self._announce_compaction(run)
+            return await state.compressor.fit(run, marks)
         # A server that refuses what should fit the limit it names counts more than Jace does, or counts the reply.
         window = named or min(before, known or before) * 9 // 10
         # A guess that leaves no room to work would end every later turn of the session, so it is not kept.
@@ -101,65 +101,65 @@ class Compression(Feature):
         else:
             window = 2 * prompt_size(run.history)
         marks = Thresholds.of(window, run.context.config.settings.context)
-        await self._forewarn(run)
-        watch.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
-        watch.compressor.clip(run, marks)
+        await self._announce_compaction(run)
+        state.compressor.drop(run, marks, goal=min(before, marks.compact_at) * 2 // 3)
+        state.compressor.clip(run, marks)
         changed = size(run.history).used < before or run.spec.model.endpoint.context_window != known
-        return changed or watch.overflows == 1
+        return changed or state.overflows == 1
 
     async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
         """As the user asked. Returns whether the conversation became smaller."""
-        compressor, used = self._watch(run.history).compressor, size(run.history).used
+        compressor, used = self._conversation(run.history).compressor, size(run.history).used
         settings = run.context.config.settings.context
         marks = marks_of(run) or Thresholds.of(max(2 * used, settings.large_window), settings)
         if compressor.busy.locked():
             raise JaceError("The conversation is being compressed already.")
         async with compressor.busy:
-            await self._forewarn(run, manual=True, focus=focus)
+            await self._announce_compaction(run, manual=True, focus=focus)
             if level == "micro":
                 return compressor.micro(run, marks, recent=min(marks.recent, used / 8))
             if level == "full" and breaker_is_open(run.history, settings):
                 run.context.emit(BreakerClosed())
             return await compressor.summarise_now(run, marks, level, focus)
 
-    async def _forewarn(self, run: Run, manual: bool = False, focus: str = "") -> None:
+    async def _announce_compaction(self, run: Run, manual: bool = False, focus: str = "") -> None:
         for other in self._runner.features:
             await other.before_compaction(run, manual, focus)
 
-    def _watch(self, history: History) -> _Watch:
-        if history not in self._watches:
-            self._watches[history] = _Watch(
+    def _conversation(self, history: History) -> _Conversation:
+        if history not in self._conversations:
+            self._conversations[history] = _Conversation(
                 Compressor(lambda agent: [other.carry(agent) for other in self._runner.features])
             )
-        return self._watches[history]
+        return self._conversations[history]
 
 
 def _calls(history: History) -> set[int]:
     return {hash((call.name, call.arguments)) for message in history.messages for call in message.tool_calls}
 
 
-def _check_progress(run: Run, watch: _Watch, made: set[int], marks: Thresholds) -> None:
-    watch.stalls = watch.stalls + 1 if made and made <= watch.calls else 0
-    watch.calls |= made
-    if watch.stalls >= run.context.config.settings.context.stalls:
+def _check_progress(run: Run, state: _Conversation, made: set[int], marks: Thresholds) -> None:
+    state.stalls = state.stalls + 1 if made and made <= state.calls else 0
+    state.calls |= made
+    if state.stalls >= run.context.config.settings.context.stalls:
         raise Stop(
-            f"The context was compressed {count(watch.stalls, 'time')} in a row, and the model only read the same "
+            f"The context was compressed {count(state.stalls, 'time')} in a row, and the model only read the same "
             f"things again: what it wants does not fit a window of {tokens(marks.window)}. "
             "Split the task, or use a larger model."
         )
 
 
-def _check_for_loss(run: Run, watch: _Watch) -> None:
+def _check_for_loss(run: Run, state: _Conversation) -> None:
     """Ollama and others cut a long history without a word. Their count then stops growing with it."""
     history, now = run.history, run.history.count
-    earlier, watch.counted = watch.counted, (now, history.epoch) if now and now.reported else None
-    if watch.warned_of_loss or not (now and watch.counted and earlier and earlier[1] == history.epoch):
+    earlier, state.counted = state.counted, (now, history.epoch) if now and now.reported else None
+    if state.warned_of_loss or not (now and state.counted and earlier and earlier[1] == history.epoch):
         return
     added = history.messages[earlier[0].messages : now.messages]
     # Servers count images and past thinking in their own ways, or not at all.
     grown = sum(estimate_message(replace(message, reasoning="", images=())) for message in added)
     if grown > 500 and now.tokens - earlier[0].tokens < grown // 5 and now.tokens < history.sizes.total() * 0.8:
-        watch.warned_of_loss = True
+        state.warned_of_loss = True
         text = (
             f"The server seems to drop history silently: it counted {tokens(now.tokens)} tokens of about "
             f"{tokens(history.sizes.total())}. Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set "

@@ -1,10 +1,13 @@
 """Where a conversation may be cut, and the message that then stands for all before the cut."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from jace.agent_core.context.history import Record, from_jace
-from jace.agent_core.context.size import Thresholds
+from jace.agent_core.context.history import History, Record, from_jace
+from jace.agent_core.context.size import Thresholds, size
+from jace.agent_core.events.context import Compacted, Level
 from jace.agent_core.events.messages import Message
+from jace.agent_core.features.compression.masking import left_after
 from jace.agent_core.llm.tokens import estimate, estimate_message, shorten
 
 _OPENING = (
@@ -61,3 +64,21 @@ def _word_for_word(instructions: dict[int, str], room: int) -> str:
     if missing := sorted(set(instructions) - set(chosen)):
         lines.append(f"{len(missing)} more did not fit. Their ids for recall: {shorten(str(missing), 60)}")
     return "\n".join(lines)
+
+
+def compaction_event(
+    history: History, cut: int, level: Level, summary: str, marks: Thresholds, carried: Iterable[str]
+) -> Compacted:
+    now, messages = size(history), history.messages
+    estimated = replace(marks, instructions=int(marks.instructions / max(now.scale, 1.0)))
+    text = handover(history.record, summary, messages[cut:], estimated, carried)
+    freed = sum(map(estimate_message, messages[:cut])) - estimate(text)
+    return Compacted(
+        level=level,
+        since=messages[0].seq,
+        until=messages[cut].seq,
+        summary=summary,
+        text=text,
+        before=now.used,
+        after=left_after(history, freed),
+    )

@@ -1,11 +1,12 @@
-"""Works out smaller stand-ins for messages, with no model call."""
+"""Replaces messages by smaller stand-ins, with no model call."""
 
 import json
 from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from jace.agent_core.context.history import replaced
-from jace.agent_core.events.context import Replacement
+from jace.agent_core.context.history import History, replaced
+from jace.agent_core.context.size import size
+from jace.agent_core.events.context import Masked, Replacement
 from jace.agent_core.events.messages import Message
 from jace.agent_core.llm.tokens import estimate, estimate_message, shorten
 
@@ -14,7 +15,7 @@ _WORTH_MASKING = 60
 _SMALLEST_CLIP = 40
 
 
-def way_back(message: Message) -> str:
+def recall_hint(message: Message) -> str:
     return f'the recall tool rereads it: {{"id":{message.seq}}}'
 
 
@@ -28,7 +29,7 @@ def masked(message: Message) -> Replacement:
     if message.role == "assistant":
         return Replacement(item=message.seq, arguments=_short_arguments(message, _WORTH_MASKING))
     if message.role == "tool" and estimate(message.text) > _WORTH_MASKING and not message.images:
-        return Replacement(item=message.seq, text=f"[Removed to save context; {way_back(message)}]")
+        return Replacement(item=message.seq, text=f"[Removed to save context; {recall_hint(message)}]")
     return without_images(message) if message.images else Replacement(item=message.seq)
 
 
@@ -39,7 +40,7 @@ def dropped(message: Message) -> Replacement:
 
 def clipped(message: Message, tokens: int) -> Replacement:
     text = without_images(message).text or ""
-    gap = f"\n[Cut short to fit the window; {way_back(message)}]\n"
+    gap = f"\n[Cut short to fit the window; {recall_hint(message)}]\n"
     share = tokens // (len(message.tool_calls) + 1)
     return Replacement(item=message.seq, text=shorten(text, share, gap), arguments=_short_arguments(message, share))
 
@@ -70,7 +71,7 @@ def clip_largest(messages: Sequence[Message], excess: int) -> Savings:
 
 
 def _short_arguments(message: Message, tokens: int) -> tuple[str, ...]:
-    gap = f"[… removed; {way_back(message)}]"
+    gap = f"[… removed; {recall_hint(message)}]"
 
     def short(value: Any) -> Any:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -82,3 +83,13 @@ def _short_arguments(message: Message, tokens: int) -> tuple[str, ...]:
         else call.arguments
         for call in message.tool_calls
     )
+
+
+def left_after(history: History, freed: int) -> int:
+    """The tokens in use once `freed` estimated ones have gone."""
+    return round((history.sizes.total() - freed) * max(size(history).scale, 1.0))
+
+
+def mask_event(history: History, savings: Savings, cause: Literal["micro", "clipped", "dropped"]) -> Masked:
+    after = left_after(history, savings.tokens)
+    return Masked(cause=cause, replacements=savings.replacements, before=size(history).used, after=after)

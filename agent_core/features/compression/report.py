@@ -5,7 +5,7 @@ from jace.agent_core.context.size import Item, items, measure
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import ContextMeasured
 from jace.agent_core.events.display import Page, Row
-from jace.agent_core.features.compression.masking import dropped, way_back
+from jace.agent_core.features.compression.masking import dropped, recall_hint
 from jace.agent_core.text import count, one_line
 
 CATEGORIES = {
@@ -88,7 +88,7 @@ def _state(item: Item) -> str:
         return "(pinned) " if item.message else "(pinned, carried over) "
     if item.message and item.message.text == dropped(item.message).text:
         return "(dropped) "
-    return "(cut down) " if item.message and way_back(item.message) in item.text else ""
+    return "(cut down) " if item.message and recall_hint(item.message) in item.text else ""
 
 
 def _share(size: int, now: ContextMeasured) -> str:

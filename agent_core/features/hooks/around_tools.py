@@ -1,18 +1,21 @@
-"""Runs the hooks before and after a tool call, and works out what their answers come to."""
+"""Runs the hooks before and after a tool call, which they see in the shape that Claude Code gives it."""
 
 import asyncio
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.events.data import encode
-from jace.agent_core.features.hooks import tool_names
 from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.table import Entry
+from jace.agent_core.llm.tool_aliases import aliases_of
 from jace.agent_core.tools.base import RunContext, ToolResult
+from jace.agent_core.tools.builtin.edit import EditArguments
 from jace.agent_core.tools.calls import Call
+from jace.agent_core.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.hooks.response import Response
+    from jace.agent_core.features.hooks.process import Response
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,11 @@ class _Match:
     """All that narrows the hook is understood, and covers the whole call."""
 
 
-async def before(firing: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+async def before(hook_runner: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
     """The call as hooks have changed it, and their answers. An `allow` counts only if every file has one."""
-    parts, changed, answers = tool_names.by_file(call, context.workspace), [], []
+    parts, changed, answers = by_file(call, context.workspace), [], []
     for part in parts:
-        part_now, responses = await _before_one(firing, part, context)
+        part_now, responses = await _before_one(hook_runner, part, context)
         if any(each.block or each.halt for each in responses):
             where = f"{part.action.paths[0]}: " if len(parts) > 1 else ""
             return call, [replace(each, block=each.block and where + each.block) for each in responses]
@@ -35,17 +38,17 @@ async def before(firing: HookRunner, call: Call, context: RunContext) -> tuple[C
     allowed = all(any(each.permission == "allow" for each in responses) for responses in answers)
     flat = [each if allowed else _without_allow(each) for responses in answers for each in responses]
     same = all(now is part for now, part in zip(changed, parts, strict=True))
-    return (call if same else tool_names.rejoined(call, changed)), flat
+    return (call if same else rejoined(call, changed)), flat
 
 
-async def _before_one(firing: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
+async def _before_one(hook_runner: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
     """Each hook may change the call once. The answers are those to the call as it is in the end."""
     changers: list[Response] = []
     while True:
-        matches = await _matching(firing, "PreToolUse", call, context)
+        matches = await _matching(hook_runner, "PreToolUse", call, context)
         if changers:
             matches = {each: it for each, it in matches.items() if each != changers[-1].entry and not each.background}
-        responses = await _run(firing, matches, call, context)
+        responses = await _run(hook_runner, matches, call, context)
         changing = [each for each in responses if _updated(call, each, context) != call.values]
         responses = [each if matches[each.entry].may_allow else _without_allow(each) for each in responses]
         done = [each.entry for each in changers]
@@ -58,33 +61,33 @@ async def _before_one(firing: HookRunner, call: Call, context: RunContext) -> tu
 
 
 async def after(
-    firing: HookRunner, call: Call, result: ToolResult, context: RunContext
+    hook_runner: HookRunner, call: Call, result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, list["Response"]]:
     """The result as hooks have replaced it. Where several do, each works on what the one before it left."""
     answers = []
-    for part in tool_names.by_file(call, context.workspace):
-        result, responses = await _after_one(firing, part, result, context)
+    for part in by_file(call, context.workspace):
+        result, responses = await _after_one(hook_runner, part, result, context)
         answers += responses
     return result, answers
 
 
 async def _after_one(
-    firing: HookRunner, call: Call, result: ToolResult, context: RunContext
+    hook_runner: HookRunner, call: Call, result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, list["Response"]]:
-    matches = await _matching(firing, "PostToolUseFailure" if result.failed else "PostToolUse", call, context)
-    responses = replacing = await _run(firing, matches, call, context, **_outcome(result))
+    matches = await _matching(hook_runner, "PostToolUseFailure" if result.failed else "PostToolUse", call, context)
+    responses = replacing = await _run(hook_runner, matches, call, context, **_outcome(result))
     while replacing := [each for each in replacing if each.output is not None]:
         result = replace(result, text=_as_text(replacing[0].output, result.text), images=())
         others = {each.entry: matches[each.entry] for each in replacing[1:]}
-        replacing = await _run(firing, others, call, context, **_outcome(result))
+        replacing = await _run(hook_runner, others, call, context, **_outcome(result))
     return result, responses
 
 
-async def _matching(firing: HookRunner, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
+async def _matching(hook_runner: HookRunner, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
     matches = {}
-    tools = ["write_file", call.tool.name] if tool_names.creates(call) else [call.tool.name]
-    for entry in firing.entries(event):
-        name = next(filter(None, (tool_names.name_for(entry, tool) for tool in tools)), None)
+    tools = ["write_file", call.tool.name] if creates(call) else [call.tool.name]
+    for entry in hook_runner.entries(event):
+        name = next(filter(None, (name_for(entry, tool) for tool in tools)), None)
         if entry not in matches and name:
             rule = entry.condition
             fit = await asyncio.to_thread(context.policy.fits, rule, call.action) if rule else "whole"
@@ -94,18 +97,18 @@ async def _matching(firing: HookRunner, event: str, call: Call, context: RunCont
 
 
 async def _run(
-    firing: HookRunner, matches: dict[Entry, _Match], call: Call, context: RunContext, **fields: Any
+    hook_runner: HookRunner, matches: dict[Entry, _Match], call: Call, context: RunContext, **fields: Any
 ) -> list["Response"]:
     if not matches:
         return []
-    fields |= {"tool_input": tool_names.tool_input(call, context.workspace), "tool_use_id": call.id}
+    fields |= {"tool_input": tool_input(call, context.workspace), "tool_use_id": call.id}
     if call.action.cwd:
         fields["cwd"] = str(context.workspace.resolve(call.action.cwd))
-    return await firing.run({each: {"tool_name": it.tool_name, **fields} for each, it in matches.items()}, context)
+    return await hook_runner.run({each: {"tool_name": it.tool_name, **fields} for each, it in matches.items()}, context)
 
 
 def _updated(call: Call, response: "Response", context: RunContext) -> dict[str, Any]:
-    return tool_names.updated(call, context.workspace, response.updated) if response.updated else call.values
+    return updated(call, context.workspace, response.updated) if response.updated else call.values
 
 
 def _among(response: "Response", others: list["Response"]) -> bool:
@@ -134,3 +137,60 @@ def _as_text(output: Any, original: str) -> str:
         return "\n".join(filter(None, (text, str(output.get("stderr") or ""))))
     inner = next((key for key in ("file", "content", "text") if key in output), None)
     return _as_text(output[inner], original) if inner else encode(output).decode()
+
+
+def name_for(entry: Entry, tool: str) -> str | None:
+    """The name by which the hook's matcher knows the tool. Where it takes both, the hook's file decides."""
+    theirs = aliases_of(tool).claude
+    return next(filter(entry.matches, (*theirs, tool) if entry.from_claude else (tool, *theirs)), None)
+
+
+def by_file(call: Call, workspace: Workspace) -> list[Call]:
+    """A call for each file that this one edits, since a hook expects one `file_path`."""
+    arguments = call.arguments
+    if not (isinstance(arguments, EditArguments) and any(edit.path for edit in arguments.edits or ())):
+        return [call]
+    groups: dict[Path, list[dict[str, Any]]] = {}
+    for edit in arguments.each():
+        groups.setdefault(workspace.resolve(edit.path), []).append(edit.as_values())
+    parts = []
+    for edits in groups.values():
+        path = edits[0]["path"]
+        # Another spelling stays, because a rule may cover the link and not the file.
+        inner = [{key: value for key, value in edit.items() if (key, value) != ("path", path)} for edit in edits]
+        parts.append(call.with_values(edits[0] if len(edits) == 1 else {"path": path, "edits": inner}))
+    return parts
+
+
+def rejoined(call: Call, parts: list[Call]) -> Call:
+    """The one call that does what those of `by_file` do."""
+    if len(parts) == 1:
+        return parts[0]
+    return call.with_values({"edits": [edit.as_values() for part in parts for edit in part.arguments.each()]})
+
+
+def creates(call: Call) -> bool:
+    """Whether it is an edit that gives a file's whole content, as Claude Code's `Write` does."""
+    return isinstance(call.arguments, EditArguments) and not call.arguments.each()[0].old_string
+
+
+def tool_input(call: Call, workspace: Workspace) -> dict[str, Any]:
+    """The arguments, under both names where they differ. `file_path` is absolute."""
+    values = dict(call.values)
+    for ours, theirs in aliases_of(call.tool.name).in_hooks.items():
+        if ours in values:
+            values[theirs] = str(workspace.resolve(values[ours])) if theirs == "file_path" else values[ours]
+    if call.tool.built_in and (edits := values.get("edits")):
+        # A guard that knows only single edits must still see all the text.
+        values |= {name: "\n".join(edit[name] for edit in edits) for name in ("old_string", "new_string")}
+    if creates(call):
+        values["content"] = values["new_string"]
+    return values
+
+
+def updated(call: Call, workspace: Workspace, change: dict[str, Any]) -> dict[str, Any]:
+    """The call's arguments with a hook's changes, under whichever name it made them."""
+    ours = {theirs: name for name, theirs in aliases_of(call.tool.name).in_hooks.items()}
+    ours |= {"content": "new_string"} if creates(call) else {}
+    given = tool_input(call, workspace)
+    return call.values | {ours.get(key, key): value for key, value in change.items() if given.get(key) != value}

@@ -9,9 +9,9 @@ from jace.agent_core.text import revealed
 
 
 async def hooks(agent: Agent, _: str) -> Outcome:
-    firing = agent.feature(Hooks).firing
-    await firing.reload()
-    fresh, table = agent.config, firing.table
+    hook_runner = agent.feature(Hooks).hook_runner
+    await hook_runner.reload()
+    fresh, table = agent.config, hook_runner.table
     waiting = [consent.path for consent in fresh.pending if consent.title.startswith("Hooks")]
     notes = [*table.faults, *table.problems]
     notes += [f"The hooks in {path} do not run until you trust them: /trust." for path in waiting]

@@ -10,11 +10,10 @@ from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.reminders import ActiveReminders, quoted
 from jace.agent_core.context.size import size
-from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Hook, Run, Stop
 from jace.agent_core.engine.runner import Assignment, Runner
-from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.context import Compacted, Masked, Replacement
 from jace.agent_core.events.questions import Confirm
@@ -28,7 +27,7 @@ from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.hooks.response import Response
+    from jace.agent_core.features.hooks.process import Response
 
 _AT_START = "start hook:"
 _BLOCKED = "[A hook blocked this message of the user's.]"
@@ -38,7 +37,7 @@ class Hooks(Feature):
     routine = ()
 
     def __init__(self, runner: Runner) -> None:
-        self.firing = HookRunner(runner, self._answered_late)
+        self.hook_runner = HookRunner(runner, self._answered_late)
         self._runner = runner
         self._warnings = Warnings()
         self._standing = ActiveReminders(_AT_START)
@@ -69,20 +68,20 @@ class Hooks(Feature):
     async def start(self, context: RunContext) -> None:
         self._source = "resume" if self._runner.history().messages else "startup"
         context.policy.exports.clear()
-        for fault in self.firing.table.faults:
+        for fault in self.hook_runner.table.faults:
             _warn(fault, context)
         self._begin(context)
 
     async def stop(self) -> None:
-        await self.firing.background.stop()
-        await self.firing.fire("SessionEnd", self._runner.context(), "other", reason="other")
+        await self.hook_runner.background.stop()
+        await self.hook_runner.fire("SessionEnd", self._runner.context(), "other", reason="other")
 
     def _begin(self, context: RunContext) -> None:
         """Each hook runs once for a start, also one whose file was trusted after it."""
-        self._warnings.say(self.firing.table.problems, context)
-        if new := [each for each in self.firing.entries("SessionStart", self._source) if each not in self._begun]:
+        self._warnings.say(self.hook_runner.table.problems, context)
+        if new := [each for each in self.hook_runner.entries("SessionStart", self._source) if each not in self._begun]:
             self._begun.update(new)
-            self._starting.append(self.firing.background.start(self.firing.start(new, self._source, context)))
+            self._starting.append(self.hook_runner.background.start(self.hook_runner.start(new, self._source, context)))
 
     async def _hear_start(self, context: RunContext) -> None:
         self._begin(context)
@@ -124,12 +123,12 @@ class Hooks(Feature):
 
     async def _check_message(self, message: ev.UserMessage, context: RunContext) -> str:
         """Why the model must not get it, if that is so."""
-        if why := await self.firing.check_files(context):
+        if why := await self.hook_runner.check_files(context):
             return f"Your message was not sent. {why}"
         if not message.steering:
-            self.firing.guards_of_turn = [each for each in self.firing.table.entries if each.guards]
+            self.hook_runner.guards_of_turn = [each for each in self.hook_runner.table.entries if each.guards]
         await self._hear_start(context)
-        responses = await self.firing.fire("UserPromptSubmit", context, prompt=message.text)
+        responses = await self.hook_runner.fire("UserPromptSubmit", context, prompt=message.text)
         if blocker := next((each for each in responses if each.block or each.halt), None):
             return f"{blocker.who} blocked your message: {blocker.block or blocker.halt}"
         if failure := _failures(responses):
@@ -142,7 +141,7 @@ class Hooks(Feature):
 
     async def before_request(self, run: Run) -> None:
         context = run.context
-        if why := self._halts.pop(context.agent_id, "") or await self.firing.check_files(context):
+        if why := self._halts.pop(context.agent_id, "") or await self.hook_runner.check_files(context):
             raise Stop(why)
         if context.agent_id == ev.MAIN:
             self._steps = run.steps + 1
@@ -161,7 +160,7 @@ class Hooks(Feature):
 
     async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
         trigger = "manual" if manual else "auto"
-        responses = await self.firing.fire(
+        responses = await self.hook_runner.fire(
             "PreCompact", run.context, trigger, trigger=trigger, custom_instructions=focus
         )
         for response in (each for each in responses if each.block):
@@ -181,7 +180,7 @@ class Hooks(Feature):
         return ending
 
     async def after_turn(self, context: RunContext) -> None:
-        self.firing.guards_of_turn = []
+        self.hook_runner.guards_of_turn = []
         if self._blocked:  # The log and the screen keep the message, and no model ever sees it.
             history = self._runner.history()
             message = next(each for each in reversed(history.messages) if not each.injected)
@@ -194,7 +193,9 @@ class Hooks(Feature):
 
     async def _goes_on(self, event: str, answer: str, context: RunContext) -> bool:
         rounds = self._rounds[context.agent_id]
-        responses = await self.firing.fire(event, context, stop_hook_active=rounds > 0, last_assistant_message=answer)
+        responses = await self.hook_runner.fire(
+            event, context, stop_hook_active=rounds > 0, last_assistant_message=answer
+        )
         blockers = [each for each in responses if each.block]
         if not blockers or any(each.halt for each in responses):
             return False
@@ -212,9 +213,9 @@ class Hooks(Feature):
 
     async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
         """`context` is this call's own copy, so advice that is put on its policy reaches no other call."""
-        if why := await self.firing.check_files(context):
+        if why := await self.hook_runner.check_files(context):
             return f"This call was not run. {why}"
-        changed, responses = await around_tools.before(self.firing, call, context)
+        changed, responses = await around_tools.before(self.hook_runner, call, context)
         self._note_halts(responses, context)
         if blocker := next((each for each in responses if each.block or each.halt), None):
             return f"{blocker.who} blocked this call: {blocker.block or blocker.halt}"
@@ -237,7 +238,7 @@ class Hooks(Feature):
         return changed.values
 
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
-        result, responses = await around_tools.after(self.firing, call, result, context)
+        result, responses = await around_tools.after(self.hook_runner, call, result, context)
         self._note_halts(responses, context)
         for response in (each for each in responses if each.block):
             _warn(f"{response.who} objects to {call.tool.name}: {response.block}", context)

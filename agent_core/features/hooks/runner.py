@@ -21,7 +21,7 @@ from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.tools.base import RunContext
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.hooks.response import Response
+    from jace.agent_core.features.hooks.process import Response
 
 _MODES = {"ask": "default", "edits": "acceptEdits", "auto": "bypassPermissions", "read-only": "plan"}
 
@@ -129,8 +129,7 @@ class HookRunner:
         self._answered_late(await self._one(entry, fields, context, ""), context)
 
     async def _one(self, entry: Entry, fields: dict[str, Any], context: RunContext, env_file: str) -> "Response":
-        from jace.agent_core.features.hooks.process import run_hook
-        from jace.agent_core.features.hooks.response import failed, read_response
+        from jace.agent_core.features.hooks.process import failed, read_response, run_hook
 
         log, workspace = self._runner.log, context.workspace
         payload = {

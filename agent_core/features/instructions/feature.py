@@ -11,10 +11,9 @@ from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer, override_problems
 from jace.agent_core.context.reminders import ActiveReminders
-from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.features.instructions.blocks import GONE, block, cuts, fitted, room_for_rules, versions_in
 from jace.agent_core.features.instructions.rules import Reading, Rule, may_have_rules
 from jace.agent_core.tools.base import RunContext

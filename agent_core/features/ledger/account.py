@@ -1,13 +1,19 @@
-"""One session's requests, folded from its events, each with the reason why it missed the cache."""
+"""One session's requests, each with the reason why it missed the cache; and the totals of a project's sessions."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import msgspec
+
 from jace.agent_core import events as ev
+from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.context import Compacted, ForkStarted, Masked
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.sessions import SessionForked
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.storage.store import project_name
 from jace.agent_core.text import one_line
 
 K = TypeVar("K")
@@ -17,6 +23,7 @@ _CACHE_SECONDS = 300
 """The shortest time for which providers keep a prefix."""
 _CACHE_BLOCK = 1024
 """Providers cache in blocks of up to this many tokens, so a smaller shortfall is no miss of theirs."""
+ByModel = dict[str, Bill]
 
 
 @dataclass(frozen=True)
@@ -138,3 +145,26 @@ def bills_by(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, Bill]:
     for line in lines:
         bills[key(line)] = bills.get(key(line), Bill()).plus(line.spent)
     return bills
+
+
+class LedgerFiles:
+    """A small file for each session, with figures only. A session is open in one process, so each has one writer."""
+
+    def __init__(self, config: Config) -> None:
+        self._project = project_name(config.root)
+        self._folder = config.folder("state") / "ledger" / config.project_key
+
+    def write(self, session_id: str, bills: ByModel) -> None:
+        with StateFile(self._folder / f"{session_id}.json").edit() as page:
+            page.update(project=self._project, models=msgspec.to_builtins(bills))
+
+    def read(self) -> tuple[dict[str, ByModel], list[str]]:
+        """By session id; and what is wrong with each file that had to be left out."""
+        sessions, problems = {}, []
+        for path in self._folder.glob("*.json"):
+            file = StateFile(path)
+            try:
+                sessions[path.stem] = file.shaped(file.read().get("models"), ByModel)
+            except SettingsError as error:
+                problems.append(str(error))
+        return sessions, problems

@@ -1,28 +1,129 @@
-"""The spending cap, which stands before every request to a model."""
+"""The spending cap, which is checked before every request, and what one run of Jace has spent over all its sessions."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack, asynccontextmanager, suppress
+import logging
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
 
 from jace.agent_core.engine.run import Model
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events import Emit, Event, Spent
-from jace.agent_core.events.ledger import Bill
+from jace.agent_core.events.data import Data, encode
+from jace.agent_core.events.ledger import Bill, added
 from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.events.questions import Confirm
-from jace.agent_core.features.ledger.spending import Spending
 from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.current_model import Admit
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.settings.atomic import make_private_folder, privately
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import money
 
+log = logging.getLogger(__name__)
+
+_RUNS: dict[str, "Spending"] = {}
+"""By run. A run outlasts each of its agents."""
 _WAIT_SECONDS = 0.05
+
+
+class _Entry(Data, frozen=True, kw_only=True):
+    """A line of a shared run's file."""
+
+    version: int = 1
+    bill: Bill = msgspec.field(default_factory=Bill)
+    raised: tuple[float, float] | None = None
+
+
+class Spending:
+    """It is kept in memory until the run queues a task, which any process may work. From then on it is in a file.
+
+    Any thread may use it.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self.under_way = 0
+        """Requests of this process that are not billed yet."""
+        self.highest_cost: float | None = None
+        """The most that one request of this process has cost."""
+        self._file = file
+        self._lock = threading.Lock()
+        self._shared = False
+        self._unwritten = _Entry()
+
+    @staticmethod
+    def of(config: Config, run_id: str = "") -> "Spending":
+        """Of the run that loaded `config`, or of the one that is named."""
+        run_id = run_id or config.origin.run_id
+        if run_id not in _RUNS:
+            _RUNS.setdefault(run_id, Spending(config.folder("queue") / "spending" / f"{run_id}.jsonl"))
+        return _RUNS[run_id]
+
+    @property
+    def bill(self) -> Bill:
+        return added(entry.bill for entry in self._entries())
+
+    def limit(self, cap: float) -> float:
+        """`cap`, or what the user has allowed beyond it. Changing the cap forgets that."""
+        return max([cap, *(entry.raised[1] for entry in self._entries() if entry.raised and entry.raised[0] == cap)])
+
+    def add(self, bill: Bill) -> None:
+        self.highest_cost = max(self.highest_cost or 0, sum(bill.cost.values()))
+        self._record(_Entry(bill=bill))
+
+    def raise_limit(self, cap: float, limit: float) -> None:
+        self._record(_Entry(raised=(cap, limit)))
+
+    def share(self) -> None:
+        """Count together with the other processes that spend for this run."""
+        self._shared = True
+        self._record(_Entry())
+
+    @contextmanager
+    def request(self) -> Iterator[None]:
+        with self._lock:
+            self.under_way += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.under_way -= 1
+
+    def _record(self, entry: _Entry) -> None:
+        with self._lock:
+            before = self._unwritten
+            self._unwritten = _Entry(bill=before.bill + entry.bill, raised=entry.raised or before.raised)
+            if not self._shared or self._unwritten == _Entry():
+                return
+            try:
+                make_private_folder(self._file.parent)
+                with open(self._file, "ab", opener=privately) as file:
+                    file.write(b"\n" + encode(self._unwritten))
+                self._unwritten = _Entry()
+            except OSError as error:
+                log.warning("Other processes cannot see this spending yet: %s", error)
+
+    def _entries(self) -> list[_Entry]:
+        with self._lock:
+            entries = [self._unwritten]
+            try:
+                lines = self._file.read_bytes().splitlines() if self._shared else []
+            except FileNotFoundError:
+                lines = []
+            except OSError as error:
+                raise JaceError(f"The spending cap cannot read {self._file}: {error.strerror}.") from None
+        for line in lines:
+            with suppress(msgspec.DecodeError):  # Another process is writing it, or was killed while it did.
+                entries.append(msgspec.json.decode(line, type=_Entry))
+        return entries
 
 
 @dataclass(frozen=True)
@@ -47,21 +148,21 @@ class Allowance:
         return self.cap is not None and self.spent >= self.spending.limit(self.cap)
 
     @property
-    def crowded(self) -> bool:
+    def may_be_used_up(self) -> bool:
         """The requests that are under way may use up what is left."""
         spending = self.spending
         if self.cap is None or not spending.under_way:
             return False
-        if spending.dearest is None:
+        if spending.highest_cost is None:
             return True
-        return self.spent + spending.under_way * spending.dearest >= spending.limit(self.cap)
+        return self.spent + spending.under_way * spending.highest_cost >= spending.limit(self.cap)
 
-    def worded(self, amount: float) -> str:
+    def as_money(self, amount: float) -> str:
         currency = next(iter(self.spending.bill.cost), "")
         return money({currency: amount}) if currency else f"{amount:g}"
 
     def refusal(self) -> JaceError:
-        limit = self.worded(self.spending.limit(self.cap or 0))
+        limit = self.as_money(self.spending.limit(self.cap or 0))
         return JaceError(
             f"Stopped at the spending cap of {limit}: {self.whose} has spent {self.spending.bill.amount}. "
             "Raise it with --max-cost or limits.max_cost."
@@ -105,7 +206,7 @@ class Cap:
     async def admit(self, client: ModelClient) -> AsyncIterator[None]:
         """Surrounds one request. Near the cap they go one at a time, so that parallel agents do not all pass it."""
         await self.check(client.endpoint)
-        while any(each.crowded or each.reached for each in self._capped()):
+        while any(each.may_be_used_up or each.reached for each in self._capped()):
             await asyncio.sleep(_WAIT_SECONDS)
             await self.check(client.endpoint)
         with ExitStack() as stack:
@@ -124,13 +225,13 @@ class Cap:
         return {each.spending for each in (self.own, *self.others)}
 
     async def _ask(self, reached: Allowance) -> bool:
-        cap, spending, worded = reached.cap or 0, reached.spending, reached.worded
+        cap, spending, as_money = reached.cap or 0, reached.spending, reached.as_money
         further = round(reached.spent + cap, 10)
         question = Confirm(
             topic="spending",
-            title=f"Spend up to {worded(cap)} more?",
-            text=f"This run of Jace has spent {spending.bill.amount}, and its cap is {worded(spending.limit(cap))}. "
-            f"Yes goes on, and asks again at {worded(further)}. No stops the turn; the work so far is kept.",
+            title=f"Spend up to {as_money(cap)} more?",
+            text=f"This run of Jace has spent {spending.bill.amount}, and its cap is {as_money(spending.limit(cap))}. "
+            f"Yes goes on, and asks again at {as_money(further)}. No stops the turn; the work so far is kept.",
             personal=True,
         )
         if agreed := (await self._runner.asker.ask(question, self._runner.bus.publish)).choice == "yes":

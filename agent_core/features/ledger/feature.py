@@ -9,9 +9,8 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
-from jace.agent_core.features.ledger.account import Account
+from jace.agent_core.features.ledger.account import Account, ByModel, LedgerFiles
 from jace.agent_core.features.ledger.cap import Cap, Capped
-from jace.agent_core.features.ledger.files import ByModel, LedgerFiles
 from jace.agent_core.tools.base import RunContext
 
 _SAVE_AFTER = 0.1
@@ -23,7 +22,7 @@ class Ledger(Feature):
         self.account = Account()
         self.cap = Cap(runner)
         self._runner = runner
-        self._books = LedgerFiles(runner.config)
+        self._files = LedgerFiles(runner.config)
         self._state: Literal["replaying", "running", "stopped"] = "replaying"
         self._unsaved = False
         self._warned = False
@@ -40,7 +39,7 @@ class Ledger(Feature):
         else:
             # A fork that is cancelled as Jace closes is billed last of all, when no task would be waited for.
             with suppress(JaceError):
-                self._books.write(self._runner.log.id, self.account.by_model)
+                self._files.write(self._runner.log.id, self.account.by_model)
 
     async def start(self, context: RunContext) -> None:
         self._state = "running"
@@ -60,7 +59,7 @@ class Ledger(Feature):
 
     async def project(self) -> tuple[dict[str, ByModel], list[str]]:
         """As `Books.read`, with this session up to the moment."""
-        sessions, problems = await asyncio.to_thread(self._books.read)
+        sessions, problems = await asyncio.to_thread(self._files.read)
         return sessions | ({self._runner.log.id: self.account.by_model} if self.account.lines else {}), problems
 
     def _save_soon(self) -> None:
@@ -74,7 +73,7 @@ class Ledger(Feature):
                 await asyncio.wait_for(self._stopping.wait(), _SAVE_AFTER)
             self._unsaved = False
             try:
-                await asyncio.to_thread(self._books.write, self._runner.log.id, self.account.by_model)
+                await asyncio.to_thread(self._files.write, self._runner.log.id, self.account.by_model)
             except JaceError as error:
                 if not self._warned:
                     self._warned = True

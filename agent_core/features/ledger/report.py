@@ -9,9 +9,8 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Page, Row
 from jace.agent_core.events.ledger import Bill, added
-from jace.agent_core.features.ledger.account import Account, Line, bills_by
+from jace.agent_core.features.ledger.account import Account, ByModel, Line, bills_by
 from jace.agent_core.features.ledger.feature import Ledger
-from jace.agent_core.features.ledger.files import ByModel
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import count, money, one_line, tokens
@@ -62,7 +61,7 @@ def standing(agent: Agent) -> list[str]:
     ledger, lines = agent.feature(Ledger), []
     if step := agent.config.settings.limits.max_cost:
         own = ledger.cap.own
-        cap = own.worded(own.spending.limit(step))
+        cap = own.as_money(own.spending.limit(step))
         lines.append(f"The spending cap is {cap}, and this run of Jace has spent {own.spending.bill.amount}.")
     if unpriced := [model for model, bill in ledger.account.by_model.items() if bill.unpriced]:
         lines.append(f"Price unknown: {one_line(', '.join(unpriced))}. {HOW_TO_PRICE}")

@@ -12,6 +12,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.features.memory import checkpoint
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files, progress_file, state_folder
 from jace.agent_core.features.memory.settings import MemorySettings
+from jace.agent_core.features.memory.work_tasks import WorkFile
 from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
@@ -57,8 +58,6 @@ class Briefing:
 
     def work(self, progress_files: int, closed_too: bool = False) -> dict[str, str]:
         """By name: the checkpoint, the notes and the newest progress files, where they say anything."""
-        from jace.agent_core.features.memory.work_tasks import WorkFile
-
         files, texts, closed = Files(self.config), dict[str, str](), set[str]()
         with self._reporting():
             if checkpoint.has_work(checkpoint.parse(text := files.read(CHECKPOINT), files.folder / CHECKPOINT)):
@@ -72,10 +71,10 @@ class Briefing:
 
     def index_sessions(self, current: str) -> bool:
         """Returns whether it could."""
-        from jace.agent_core.features.memory.earlier_sessions import index
+        from jace.agent_core.features.memory.facts import index_sessions
 
         with self._reporting():
-            index(self.config, current)
+            index_sessions(self.config, current)
             return True
         return False
 
@@ -85,13 +84,11 @@ class Briefing:
         folders = (self.config.folder("memory"), state_folder(self.config))
         if not any(any(folder.glob("*.db")) for folder in folders):
             return []  # SQLite is not even loaded.
-        from jace.agent_core.features.memory.facts import Facts, relevant
+        from jace.agent_core.features.memory.facts import Facts, is_current, relevant, session_store
 
         found = relevant(Facts(self.config).stores.values(), request, self.problems.append)
         if settings.search_sessions:
-            from jace.agent_core.features.memory.earlier_sessions import is_current, store_of
-
-            summaries = relevant([store_of(self.config)], request, self.problems.append)
+            summaries = relevant([session_store(self.config)], request, self.problems.append)
             found += [each for each in summaries if not is_current(each, session, requests)]
         room, lines = self._room(settings.fact_tokens, 16) - estimate(FACTS), dict[str, str]()
         for fact in found:

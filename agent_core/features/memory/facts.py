@@ -1,17 +1,23 @@
-"""Long-term memory: the project's facts and the global ones. Its methods block."""
+"""Long-term memory: the project's facts, the global ones, and summaries of earlier sessions. All of it blocks."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
+from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.context import Compacted
 from jace.agent_core.features.memory.files import state_folder
 from jace.agent_core.features.memory.settings import MemorySettings
-from jace.agent_core.features.memory.store import Fact, Store
-from jace.agent_core.features.memory.words import folded, terms
+from jace.agent_core.features.memory.store import Fact, Store, folded, terms
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.text import printable
+from jace.agent_core.storage import codec
+from jace.agent_core.storage import store as sessions
+from jace.agent_core.storage.log import LOG_FILE, standing
+from jace.agent_core.text import one_line, printable
 
 Scope = Literal["project", "global"]
 
@@ -21,6 +27,7 @@ _NEAR_THE_BEST = 0.25
 _REQUEST_END = 600
 """Of a long request, such as one with a pasted log, this many characters from each end are searched for."""
 _SECRET = r"(?i)PRIVATE KEY-----|(?:passw(?:or)?d|密码)\s*(?:[:=：是为]|is\s)\s*(?=[!-~]*[\d!@#%])[\w\"'`][!-~]{5}"
+_KINDS = (b'"user_message"', b'"turn_ended"', b'"compacted"', b'"rewound"')
 
 
 class Facts:
@@ -84,3 +91,45 @@ def relevant(stores: Iterable[Store], request: str, report: Callable[[str], obje
 def _ranked(scored: list[tuple[float, Fact]]) -> list[tuple[float, Fact]]:
     """Of equals the newest comes first, since it may correct the others."""
     return sorted(scored, key=lambda pair: (round(pair[0], 6), pair[1].saved), reverse=True)
+
+
+def session_store(config: Config) -> Store:
+    """The store of what earlier sessions were about, made from their logs with no model call."""
+    return Store(state_folder(config) / "sessions.db", "s")
+
+
+def index_sessions(config: Config, current: str) -> None:
+    """Bring the store up to date: without the current session and those that were deleted. It blocks."""
+    store = session_store(config)
+    others = (each for each in sessions.Store(config).newest_first() if each.header and each.id != current)
+    wanted = {f"{each.id} {each.used}": each for each in islice(others, config.table(MemorySettings).max_sessions)}
+    held = store.all()
+    if stale := [fact for fact in held if fact.source not in wanted]:
+        store.remove(stale)
+    for source in wanted.keys() - {fact.source for fact in held}:
+        with suppress(OSError):  # It may be deleted meanwhile.
+            store.add([redact(text) for text in _summed_up(wanted[source])], source)
+
+
+def is_current(summary: Fact, session: str, requests: list[str]) -> bool:
+    """Another Jace may have indexed this session, and the source of a forked one has the same turns."""
+    return summary.source.startswith(session) or summary.text.startswith(tuple(map(_opening, requests)))
+
+
+def _opening(request: str) -> str:
+    return f"The user asked: {one_line(request)} Jace answered: "
+
+
+def _summed_up(session: sessions.Stored) -> Iterator[str]:
+    with (session.folder / LOG_FILE).open("rb") as file:
+        lines = (line for line in file if any(kind in line[:40] for kind in _KINDS))
+        events = [event for event in map(codec.decode, lines) if event and event.agent_id == ev.MAIN]
+    request = ""
+    for event in standing(lambda: events):
+        match event:
+            case ev.UserMessage(steering=False):
+                request = event.text
+            case ev.TurnEnded() if event.summary.answer:
+                yield _opening(request) + one_line(event.summary.answer, 500)
+            case Compacted():
+                yield from (one_line(part, 700) for part in event.summary.split("\n\n") if part.strip())

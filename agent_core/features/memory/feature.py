@@ -8,16 +8,16 @@ from typing import Any
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.reminders import quoted
-from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
-from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.events.features import GoalJudged
 from jace.agent_core.features.memory.briefing import FACTS, Briefing
-from jace.agent_core.features.memory.checkpoint_writer import CheckpointWriter, forget_session
+from jace.agent_core.features.memory.checkpoint import CheckpointWriter, forget_session
 from jace.agent_core.features.memory.files import GOAL, MEMORY, Files
 from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.features.memory.tools import SaveMemory, TakeNote
+from jace.agent_core.features.memory.work_tasks import WorkFile
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.config import Config
@@ -31,10 +31,10 @@ _NO_GOAL = "The goal is no longer set."
 class Memory(Feature):
     def __init__(self, runner: Runner) -> None:
         self._warnings = Warnings()
-        self.scribe = CheckpointWriter(runner, self._warnings)
+        self.checkpoints = CheckpointWriter(runner, self._warnings)
         self.judged: GoalJudged | None = None
         """The session's last verdict."""
-        self.aside = False
+        self.in_background = False
         """For a background task: it gets what is remembered, but has no part in the user's goal and checkpoint."""
         self._runner = runner
         self._fresh = True
@@ -54,25 +54,23 @@ class Memory(Feature):
         forget_session(config, session_id)
 
     def carry(self, agent_id: str) -> str:
-        from jace.agent_core.features.memory.work_tasks import WorkFile
-
         parts = [_listed(self._facts), self._project]
         if agent_id == ev.MAIN:
             parts[:0] = [WorkFile(self._runner.config).still_open(), self._goal and _GOAL.format(self._goal)]
         return quoted("\n\n".join(filter(None, parts)))
 
     def apply(self, event: ev.Event) -> None:
-        self.scribe.apply(event)
+        self.checkpoints.apply(event)
         if isinstance(event, ev.UserMessage | ev.Cleared):
             self._fresh = False
         elif isinstance(event, GoalJudged):
             self.judged = event
 
     async def start(self, context: RunContext) -> None:
-        self.scribe.start(self._runner.feature(Plans).boards, live=not self.aside)
+        self.checkpoints.start(self._runner.feature(Plans).boards, live=not self.in_background)
 
     async def stop(self) -> None:
-        await self.scribe.written()
+        await self.checkpoints.written()
 
     async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
         """Other agents than the main one get what was gathered for the user's request."""
@@ -99,12 +97,12 @@ class Memory(Feature):
         """Under a goal, the turn goes on until the judge is content. Its steps count against one limit."""
         files = Files(self._runner.config)
         # Merging a worktree is a chore that the user asked for, and no attempt at the goal.
-        if self.aside or self.scribe.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
+        if self.in_background or self.checkpoints.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
             return ending
         from jace.agent_core.features.memory.goal import pursue
 
         run = self._runner.prepare(Assignment(hooks=[steering]))
-        run.steps = self.scribe.turn.steps
+        run.steps = self.checkpoints.turn.steps
         return await pursue(run, ending, files)
 
     def retract(self, facts: Sequence[str]) -> None:
@@ -120,11 +118,11 @@ class Memory(Feature):
 
         def read() -> tuple[str, str, list[str], tuple[str, str]]:
             project = briefing.project()
-            wanted = self._fresh and not self.aside and context.config.table(MemorySettings).earlier_work
+            wanted = self._fresh and not self.in_background and context.config.table(MemorySettings).earlier_work
             earlier = briefing.earlier_work(estimate(project)) if wanted else ("", "")
             if context.config.table(MemorySettings).search_sessions and not self._sessions_indexed:
                 self._sessions_indexed = briefing.index_sessions(self._runner.log.id)
-            goal = "" if self.aside else briefing.goal()
+            goal = "" if self.in_background else briefing.goal()
             return goal, project, briefing.facts(message.text, self._runner.log.id, requests), earlier
 
         self._goal, self._project, facts, (earlier, told) = await asyncio.to_thread(read)

@@ -50,7 +50,7 @@ class Files:
         text = read_typed(path, missing_ok=True)
         if "\0" in text.strip("\0"):
             line = text.count("\n", 0, text.index("\0")) + 1
-            raise JaceError(f"Cannot read {path}: line {line} is not text. Mend the file, or move it away.")
+            raise JaceError(f"Cannot read {path}: line {line} is not text. Fix the file, or move it away.")
         return printable(text).strip()
 
     def change(self, name: str, change: Callable[[str], str]) -> None:

@@ -1,21 +1,66 @@
-"""Runs the agents of one plan: gives each the background, and passes on what the user sends meanwhile."""
+"""Runs the agents of one plan: tells each what the main conversation holds, and what the user sends meanwhile."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from jace.agent_core.context.history import History, from_jace
+from jace.agent_core.context.retelling import retold
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import UserMessage
+from jace.agent_core.events import Attachment, UserMessage
 from jace.agent_core.events.board import AgentStarted
-from jace.agent_core.features.plans.background import openings
 from jace.agent_core.features.plans.scheduler import Halt
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.llm.failures import ModelError
 
+OPENING = "You are one of the agents that work on a request from the user. Any background to it is attached."
+_RECALL = "recall(query) searches the rest of the conversation, with its replies and results."
+_TOLD_TO_ALL = ("date", "permissions", "cancelled")
+_EARLIER_IMAGES = 4
+_WORKER_TOKENS = 1200
 STEERING = "The user says this to all who work on the plan. Follow it where it bears on your own part:"
-_HOPELESS = ("auth", "balance", "missing", "unreachable")
+_FATAL_ERRORS = ("auth", "balance", "missing", "unreachable")
+
+
+@dataclass(frozen=True)
+class OpeningMessages:
+    """The first messages. All workers get the same, so they share a cached prefix."""
+
+    planner: UserMessage
+    worker: UserMessage
+    """For reviewers too. It has the user's words and the last answer. The planner writes what else a task needs."""
+
+
+def opening_messages(history: History, request: UserMessage | None, tokens: int) -> OpeningMessages:
+    """`request` is the newest message of `history` if that is the goal; what came with it goes along whole."""
+    known = {from_jace(history.reminded.get(topic, "")) for topic in _TOLD_TO_ALL}
+    earlier = [message for message in history.messages if message.text not in known]
+    if request:
+        newest = next((each for each in reversed(earlier) if each.role == "user" and not each.injected), None)
+        earlier = [message for message in earlier if message is not newest]
+    goal = request or UserMessage(text="")
+    images = [image for message in earlier if message.role == "user" for image in message.images]
+
+    def opening(text: str, source: str, told: str) -> UserMessage:
+        background = (Attachment(source=source, text=told),) if told else ()
+        return UserMessage(
+            text=text,
+            attachments=background + goal.attachments,
+            images=(*images[-_EARLIER_IMAGES:], *goal.images),
+            seen=goal.seen,
+        )
+
+    # After a compression the first message is the summary, which holds the user's earlier words.
+    said = [each for at, each in enumerate(earlier) if each.role == "user" and not (each.injected and at)]
+    # A goal such as "do the second" points to the last answer.
+    said += [each for each in earlier if each.role == "assistant" and not each.tool_calls][-1:]
+    words = retold(said, min(tokens, _WORKER_TOKENS))
+    return OpeningMessages(
+        opening(OPENING, "the conversation so far", retold(earlier, tokens)),
+        opening(f"{OPENING} {_RECALL}" if earlier else OPENING, "what was said before", words),
+    )
 
 
 class PlanAgents(Hook):
@@ -29,7 +74,7 @@ class PlanAgents(Hook):
         """What the user has sent since the plan began."""
         self.passed: list[str] = []
         """The checks that tasks have passed, in order."""
-        self._openings = openings(runner.history(), request, self.room)
+        self._openings = opening_messages(runner.history(), request, self.room)
         self._steering = steering
         self._told: dict[str, int] = {}
         self._fetching = asyncio.Lock()
@@ -44,7 +89,7 @@ class PlanAgents(Hook):
         ending = await self.runner.run_child(
             replace(assignment, hooks=[self, *assignment.hooks]), started, opening, text
         )
-        if ending.status == "failed" and self._is_hopeless(ending.cause):
+        if ending.status == "failed" and self._stops_all_agents(ending.cause):
             self._halt = self._halt or Halt(ending.reason)
             raise self._halt
         return ending
@@ -67,8 +112,8 @@ class PlanAgents(Hook):
             run.context.emit(UserMessage(text=text, attachments=note.attachments, images=note.images, steering=True))
         return bool(news)
 
-    def _is_hopeless(self, cause: Exception | None) -> bool:
+    def _stops_all_agents(self, cause: Exception | None) -> bool:
         if isinstance(cause, ModelError):
-            return cause.kind in _HOPELESS
+            return cause.kind in _FATAL_ERRORS
         budget, usage = self.runner.config.settings.limits.max_tokens, self.runner.tally.usage
         return isinstance(cause, JaceError) or (budget is not None and usage.input + usage.output >= budget)

@@ -70,7 +70,7 @@ class Plans(Feature):
         self._todo.remind(run)
 
     def is_running(self, board: Board) -> bool:
-        return self._turn is not None and self._turn.crew.board_id == board.id
+        return self._turn is not None and self._turn.agents.board_id == board.id
 
     def unfinished(self) -> Board:
         """The newest plan. Raises `JaceError` unless it has tasks left."""
@@ -131,8 +131,8 @@ class Plans(Feature):
     ) -> Iterator["PlanTurn"]:
         from jace.agent_core.features.plans.turn import PlanTurn
 
-        crew = PlanAgents(self._runner, board_id, steering, request)
-        self._turn = PlanTurn(crew, self.boards, kind, self.methods[kind])
+        agents = PlanAgents(self._runner, board_id, steering, request)
+        self._turn = PlanTurn(agents, self.boards, kind, self.methods[kind])
         try:
             yield self._turn
         finally:

@@ -1,4 +1,4 @@
-"""One attempt at one task: its worker, then its check."""
+"""One attempt at one task: its worker, then its check, which passes the gate as a call of that worker."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -6,14 +6,47 @@ from pathlib import Path
 
 from jace.agent_core.engine.children import SubmitResult, child_tools
 from jace.agent_core.engine.run import Ending
-from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.tasks import ACTIVE, TaskState
+from jace.agent_core.features.jobs.feature import Jobs
 from jace.agent_core.features.plans.agents import PlanAgents
-from jace.agent_core.features.plans.check import CheckFailed, run_check
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import results
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
+
+_NOTE_TOKENS = 500
+
+
+class CheckFailed(ToolError):
+    def __init__(self, command: str, output: str, ran: bool) -> None:
+        fact = f"The check `{command}` {'failed' if ran else 'was not run'}:"
+        super().__init__(f"{fact}\n{shorten(output, _NOTE_TOKENS)}")
+        self.ran = ran
+        """False when the gate refused it, which no worker can fix."""
+        self.feedback = f"{fact}\n{output}\n\nMend the cause, not the check. Then give your whole result again."
+
+
+async def run_check(command: str, runner: Runner, context: RunContext) -> str:
+    """Its output. Raises `CheckFailed` unless it passes."""
+    seconds = context.config.table(PlanSettings).check_timeout
+    executor = Executor(runner.tools, context, runner.features)
+    attempt, result = await executor.call("check", "execute_command", {"command": command, "timeout": seconds})
+    output, ran = result.text, attempt.started is not None
+    passed = ran and not result.failed
+    # A command that outlasts its time goes on as a job, and is no failure for the tool. For a check it is one.
+    for job in runner.feature(Jobs).board:
+        if job.started.call_id == attempt.written.id and job.run:
+            if job.run.process.code is None:
+                passed, output = False, f"{output}\n[It took too long, and was stopped.]"
+            await job.stop()
+    if not passed:
+        raise CheckFailed(command, output, ran)
+    return output
 
 
 @dataclass(frozen=True)
@@ -26,20 +59,20 @@ class Method:
 
 
 class Job:
-    def __init__(self, crew: PlanAgents, board: Board, node: Node) -> None:
-        self.crew, self.runner, self.board = crew, crew.runner, board
+    def __init__(self, agents: PlanAgents, board: Board, node: Node) -> None:
+        self.agents, self.runner, self.board = agents, agents.runner, board
         self.task, self.agent_id = node.task, node.worker
         self.check_output = ""
         """Of the last run of its check."""
         self._node = node
-        self._passed_before = len(crew.passed)
+        self._passed_before = len(agents.passed)
 
     def brief(self) -> str:
         """It starts with the goal, which all tasks share."""
         task, needed = self.task, [self.board.nodes[name] for name in self.task.depends_on]
         parts = [f"# The goal of the whole plan\n{self.board.goal}"]
         if needed:
-            parts.append(f"# Results of the tasks that yours depends on\n{results(needed, self.crew.room)}")
+            parts.append(f"# Results of the tasks that yours depends on\n{results(needed, self.agents.room)}")
         parts.append(f"# Your task\n[{task.id}] {task.title} ({task.type})\n{task.description}".rstrip())
         if task.check:
             parts.append(f"When you stop, Jace runs this check, which must pass: {task.check}")
@@ -60,7 +93,7 @@ class Job:
             submit = SubmitResult()
             tools = Registry([*child_tools(self.runner.tools), submit])
             assignment = Assignment(self.agent_id, prompt, tools, hooks=[submit], root=root)
-            ending = await self.crew.run(assignment, text, "worker", self.task.id)
+            ending = await self.agents.run(assignment, text, "worker", self.task.id)
             if ending.status != "success" or root:
                 return ending
             try:
@@ -74,10 +107,10 @@ class Job:
 
     async def check_merge(self) -> None:
         """Its own check, and those that other tasks have passed since it began, which its work has never met."""
-        await self._check(self.crew.passed[self._passed_before :])
+        await self._check(self.agents.passed[self._passed_before :])
 
     async def _check(self, others: list[str]) -> None:
         for command in dict.fromkeys(filter(None, [self.task.check, *others])):
             self.check_output = await run_check(command, self.runner, self.runner.context(self.agent_id))
         if self.task.check:
-            self.crew.passed.append(self.task.check)
+            self.agents.passed.append(self.task.check)

@@ -91,17 +91,17 @@ class SubmitPlan(Tool[Proposal], Hook):
 class Planner:
     """One agent for the whole life of a plan, so that a replan starts from what it has read."""
 
-    def __init__(self, crew: PlanAgents, goal: str) -> None:
-        self.agent_id = f"{crew.board_id}-planner"
-        self._crew, self._goal = crew, goal
+    def __init__(self, agents: PlanAgents, goal: str) -> None:
+        self.agent_id = f"{agents.board_id}-planner"
+        self._agents, self._goal = agents, goal
 
     async def agree(
-        self, text: str, finished: Sequence[Task] = (), reason: str = "", futile: Sequence[Task] = ()
+        self, text: str, finished: Sequence[Task] = (), reason: str = "", failed_before: Sequence[Task] = ()
     ) -> tuple[Task, ...]:
-        """The tasks that the user agreed to, the finished ones first. Raises `NoPlan`, also for a `futile` plan."""
+        """The tasks that the user agreed to, the finished ones first. Raises `NoPlan`, also for `failed_before`."""
         while True:
             proposed = await self._propose(text, finished)
-            if futile and set(proposed[len(finished) :]) == set(futile):
+            if failed_before and set(proposed[len(finished) :]) == set(failed_before):
                 raise NoPlan(Ending("failed", reason="The planner proposed the same tasks again."))
             tasks, answer = await self._review(proposed, finished, reason)
             if answer.choice == "yes":
@@ -120,11 +120,11 @@ class Planner:
         assignment = Assignment(
             self.agent_id,
             prompt=Path(__file__).with_name("planner.md").read_text(encoding="utf-8"),
-            tools=Registry([*read_only_tools(self._crew.runner.tools), submit]),
+            tools=Registry([*read_only_tools(self._agents.runner.tools), submit]),
             role="planner",
             hooks=[ReadOnly(), submit],
         )
-        ending = await self._crew.run(assignment, text, "planner")
+        ending = await self._agents.run(assignment, text, "planner")
         if not submit.tasks:
             raise NoPlan(Ending("failed", ending.answer, ending.reason or "The planner submitted no plan."))
         return submit.tasks
@@ -133,7 +133,7 @@ class Planner:
         self, tasks: tuple[Task, ...], finished: Sequence[Task], reason: str
     ) -> tuple[tuple[Task, ...], Answer]:
         """Asks until the answer is no, a wish for changes, or yes to a valid plan."""
-        runner, ids = self._crew.runner, tuple(task.id for task in finished)
+        runner, ids = self._agents.runner, tuple(task.id for task in finished)
         while True:
             question = PlanReview(goal=self._goal, tasks=tasks, finished=ids, reason=reason)
             answer = await runner.asker.ask(question, runner.bus.publish)

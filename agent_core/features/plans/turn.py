@@ -30,24 +30,24 @@ Kind = Literal["plan", "team"]
 
 
 class PlanTurn:
-    def __init__(self, crew: PlanAgents, boards: Boards, kind: Kind, method: Method) -> None:
-        self.crew = crew
+    def __init__(self, agents: PlanAgents, boards: Boards, kind: Kind, method: Method) -> None:
+        self.agents = agents
         self._boards, self._kind, self._method = boards, kind, method
-        self._runner, self._emit = crew.runner, crew.runner.bus.publish
+        self._runner, self._emit = agents.runner, agents.runner.bus.publish
         self._scheduler: Scheduler | None = None
 
     def apply(self, event: Event) -> None:
         if isinstance(event, TaskChanged) and self._scheduler:
             self._scheduler.wake()
         elif isinstance(event, UserMessage) and event.steering and event.agent_id == MAIN:
-            self.crew.notes.append(event)
+            self.agents.notes.append(event)
 
     async def begin(self, goal: str) -> Ending:
-        planner = Planner(self.crew, goal)
+        planner = Planner(self.agents, goal)
         asyncio.get_running_loop().run_in_executor(None, import_module, "networkx")  # while the planner thinks
         try:
             tasks = await planner.agree(f"# The goal\n{goal}")
-            return await self._see_through(self._set(goal, tasks), planner)
+            return await self._run_to_end(self._set(goal, tasks), planner)
         except NoPlan as refusal:
             self._say(refusal.ending.answer)
             return refusal.ending
@@ -56,24 +56,24 @@ class PlanTurn:
 
     async def resume(self, board: Board, again: Sequence[Node]) -> Ending:
         """Run what is pending, and the tasks in `again`."""
-        planner = Planner(self.crew, board.goal)
+        planner = Planner(self.agents, board.goal)
         self._set(board.goal, tuple(node.task for node in board.nodes.values()))
         self._reopen(board, again)
         try:
-            return await self._see_through(board, planner)
+            return await self._run_to_end(board, planner)
         finally:
             self._runner.release(planner.agent_id)
 
     def _set(self, goal: str, tasks: tuple[Task, ...]) -> Board:
-        self._emit(BoardSet(board=self.crew.board_id, kind=self._kind, goal=goal, tasks=tasks))
-        return self._boards.by_id[self.crew.board_id]
+        self._emit(BoardSet(board=self.agents.board_id, kind=self._kind, goal=goal, tasks=tasks))
+        return self._boards.by_id[self.agents.board_id]
 
     def _reopen(self, board: Board, nodes: Sequence[Node]) -> None:
         for node in nodes:
             if node.state != "pending":
                 self._emit(node.changed(board.id, "pending"))
 
-    async def _see_through(self, board: Board, planner: Planner) -> Ending:
+    async def _run_to_end(self, board: Board, planner: Planner) -> Ending:
         status: Status = "failed"
         try:
             why = await self._run(board, planner)
@@ -85,7 +85,7 @@ class PlanTurn:
             raise
         finally:
             self._emit(BoardEnded(board=board.id, status=status))
-            self._say(answer := wording.outcome(board, self.crew.room))
+            self._say(answer := wording.outcome(board, self.agents.room))
         if status == "success":
             return Ending(status, answer)
         parts = [f"The plan is unfinished: {wording.progress(board)}.", why, "/plan resume goes on with it."]
@@ -111,24 +111,24 @@ class PlanTurn:
     async def _replan(self, board: Board, planner: Planner, reason: str) -> None:
         parts = [
             f"# The goal\n{board.goal}",
-            f"# The plan has stopped at a failure\n{wording.results(board.nodes.values(), self.crew.room)}",
+            f"# The plan has stopped at a failure\n{wording.results(board.nodes.values(), self.agents.room)}",
             f"# The tasks that are not finished\n{wording.plan_text(node.task for node in board.open)}",
             REPLAN,
         ]
         # Otherwise a planner that repeats itself would multiply the limit on a reviewer's rejections.
-        futile = [node.task for node in board.open if self._kind == "team"]
-        tasks = await planner.agree("\n\n".join(parts), [node.task for node in board.finished], reason, futile)
+        failed_before = [node.task for node in board.open if self._kind == "team"]
+        tasks = await planner.agree("\n\n".join(parts), [node.task for node in board.finished], reason, failed_before)
         self._reopen(board, self._set(board.goal, tasks).open)
 
     def _name_worker(self, node: Node) -> str:
         """Each attempt has a fresh agent. A slash would make it a sub-agent."""
-        name = f"{self.crew.board_id}-{node.task.id.replace('/', '-')}"
-        taken = {*self._runner.log.heads, f"{self.crew.board_id}-planner"}
-        taken.update(other.worker for other in self._boards.by_id[self.crew.board_id].nodes.values())
+        name = f"{self.agents.board_id}-{node.task.id.replace('/', '-')}"
+        taken = {*self._runner.log.heads, f"{self.agents.board_id}-planner"}
+        taken.update(other.worker for other in self._boards.by_id[self.agents.board_id].nodes.values())
         return next(free for n in count(1) if (free := name if n == 1 else f"{name}.{n}") not in taken)
 
     async def _carry_out(self, node: Node) -> Ending:
-        job = Job(self.crew, self._boards.by_id[self.crew.board_id], node)
+        job = Job(self.agents, self._boards.by_id[self.agents.board_id], node)
         try:
             return await self._method.carry_out(job)
         finally:

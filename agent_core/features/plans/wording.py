@@ -14,8 +14,8 @@ _LEAST_TOKENS = 15
 def plan_text(tasks: Iterable[Task]) -> str:
     items = []
     for task in tasks:
-        after = f", after {', '.join(task.depends_on)}" * bool(task.depends_on)
-        check = f"Check: `{task.check}`" * bool(task.check)
+        after = f", after {', '.join(task.depends_on)}" if task.depends_on else ""
+        check = f"Check: `{task.check}`" if task.check else ""
         items.append(_item(f"[{task.id}] {task.title} ({task.type}{after})", task.description, check))
     return "\n".join(items)
 
@@ -23,7 +23,7 @@ def plan_text(tasks: Iterable[Task]) -> str:
 def progress(board: Board) -> str:
     """`2 of 4 tasks done, 1 skipped`."""
     states = [node.state for node in board.nodes.values()]
-    skipped = f", {states.count('skipped')} skipped" * ("skipped" in states)
+    skipped = f", {states.count('skipped')} skipped" if "skipped" in states else ""
     return f"{states.count('done')} of {count(len(states), 'task')} done{skipped}"
 
 

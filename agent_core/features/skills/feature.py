@@ -11,19 +11,17 @@ from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer
 from jace.agent_core.context.reminders import ActiveReminders, Unrewound
-from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.run import Run, Spec
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.engine.warnings import Warnings
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.context import Pinned
 from jace.agent_core.events.features import SkillLoaded
 from jace.agent_core.features.skills import loaded
-from jace.agent_core.features.skills.index import index
 from jace.agent_core.features.skills.library import Item, Library, one_word
+from jace.agent_core.features.skills.loaded import LoadSkill, index
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.features.skills.template import filled
-from jace.agent_core.features.skills.tool import LoadSkill
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.executor import Attempt, Executor

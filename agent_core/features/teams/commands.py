@@ -8,7 +8,7 @@ from jace.agent_core.features.plans import wording
 from jace.agent_core.features.plans.commands.modes import enter
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.teams.feature import Teams
-from jace.agent_core.features.teams.teammates.roster import Roster
+from jace.agent_core.features.teams.teammates import Roster
 from jace.agent_core.text import count, one_line
 
 _READ_MAIL_SHOWN = 10
@@ -21,29 +21,29 @@ async def team(agent: Agent, text: str) -> Outcome:
 def status(agent: Agent) -> Outcome:
     teams, plan = agent.feature(Teams), agent.feature(Plans).boards.plan
     roster, parts = teams.roster, []
-    for board in filter(None, [teams.squad.board, plan if plan and plan.kind == "team" else None]):
+    for board in filter(None, [teams.teammates.board, plan if plan and plan.kind == "team" else None]):
         tasks = [f"  {name} [{node.state}] {one_line(node.task.title)}" for name, node in board.nodes.items()]
         parts.append("\n".join([f"{one_line(board.goal, 60)}: {wording.progress(board)}", *tasks]))
     if mails := list(roster.mail.values()):
         shown = [mail for mail in mails if not roster.is_read(mail) or mail in mails[-_READ_MAIL_SHOWN:]]
         parts.append("\n".join([f"Mail: {count(len(mails), 'message')}", *(_mail(roster, mail) for mail in shown)]))
-    if not roster.mates:
+    if not roster.members:
         return said("\n\n".join(["No teammates. Ask the agent to spawn one, or run /team TASK.", *parts]))
     rows = tuple(
-        (name, one_line(mate.role, 60), _state(teams, mate), str(len(roster.unread(name))))
-        for name, mate in roster.mates.items()
+        (name, one_line(member.role, 60), _state(teams, member), str(len(roster.unread(name))))
+        for name, member in roster.members.items()
     )
     return Outcome(
         Report(title="Team", columns=("Name", "Role", "State", "Unread"), rows=rows, text="\n\n".join(parts))
     )
 
 
-def _state(teams: Teams, mate: TeammateJoined) -> str:
-    if mate.name not in teams.roster.present:
+def _state(teams: Teams, member: TeammateJoined) -> str:
+    if member.name not in teams.roster.present:
         return "shut down"
-    if mate.name in teams.squad.working:
-        return f"working on {node.task.id}" if (node := teams.squad.claimed(mate)) else "working"
-    return "awaits plan approval" if teams.roster.awaits_approval(mate) else "idle"
+    if member.name in teams.teammates.working:
+        return f"working on {node.task.id}" if (node := teams.teammates.claimed(member)) else "working"
+    return "awaits plan approval" if teams.roster.awaits_approval(member) else "idle"
 
 
 def _mail(roster: Roster, mail: MailSent) -> str:

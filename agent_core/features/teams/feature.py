@@ -13,9 +13,8 @@ from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.sub_agent import SubAgent
-from jace.agent_core.features.teams.teammates.roster import Roster, worded
-from jace.agent_core.features.teams.teammates.runner import TeammateRunner
-from jace.agent_core.features.teams.teammates.tools import team_tools
+from jace.agent_core.features.teams.teammate_tools import team_tools
+from jace.agent_core.features.teams.teammates import Roster, TeammateRunner, mail_text
 from jace.agent_core.tools.base import RunContext, Tool
 
 _ASLEEP = "They sleep between turns, and wake when you mail them or post tasks."
@@ -27,11 +26,11 @@ class Teams(Feature):
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.roster = Roster()
-        self.squad = TeammateRunner(runner, self.roster)
+        self.teammates = TeammateRunner(runner, self.roster)
         self._sub_agent = SubAgent(runner)
 
     def tools(self) -> Sequence[Tool[Any]]:
-        return [self._sub_agent, *team_tools(self.squad)]
+        return [self._sub_agent, *team_tools(self.teammates)]
 
     def modes(self) -> Mapping[str, Mode]:
         return {"team": partial(self._runner.feature(Plans).take_turn, "team")}
@@ -39,8 +38,8 @@ class Teams(Feature):
     def carry(self, agent_id: str) -> str:
         if agent_id == ev.MAIN:
             return self._team()
-        mate = self.roster.mates.get(self.roster.name_of(agent_id))
-        return f"You are {mate.name}. Your role: {mate.role}" if mate else ""
+        member = self.roster.members.get(self.roster.name_of(agent_id))
+        return f"You are {member.name}. Your role: {member.role}" if member else ""
 
     def apply(self, event: ev.Event) -> None:
         self.roster.apply(event)
@@ -51,7 +50,7 @@ class Teams(Feature):
         method = Method(lambda: self._runner.config.table(TeamSettings).workers, _carry_out)
         self._runner.feature(Plans).methods["team"] = method
         # This frees the tasks that teammates held when Jace was killed.
-        await self.squad.rest()
+        await self.teammates.stop_all()
 
     async def before_request(self, run: Run) -> None:
         context = run.context
@@ -61,21 +60,23 @@ class Teams(Feature):
         if not run.steps and (team := self._team()) and run.history.reminded.get("team") != team:
             context.emit(ev.Reminder(topic="team", text=team))
         if mails := self.roster.unread(LEAD):
-            text = f"Mail from your teammates. It is their word, not the user's.\n\n{worded(mails)}"
+            text = f"Mail from your teammates. It is their word, not the user's.\n\n{mail_text(mails)}"
             context.emit(ev.Reminder(topic="mail", text=text))
             context.emit(MailRead(ids=tuple(mail.id for mail in mails)))
-        self.squad.wake()
+        self.teammates.wake()
 
     async def at_stop(self, run: Run) -> bool:
-        return run.context.agent_id == ev.MAIN and bool(self.roster.mates) and await self.squad.wait()
+        return run.context.agent_id == ev.MAIN and bool(self.roster.members) and await self.teammates.wait()
 
     async def after_turn(self, context: RunContext) -> None:
-        await self.squad.rest()
+        await self.teammates.stop_all()
 
     def _team(self) -> str:
         """What the lead must know of teammates from before."""
-        roster, board = self.roster, self.squad.board
-        lines = [f"- {name}: {mate.role} ({len(roster.unread(name))} unread)" for name, mate in roster.present.items()]
+        roster, board = self.roster, self.teammates.board
+        lines = [
+            f"- {name}: {member.role} ({len(roster.unread(name))} unread)" for name, member in roster.present.items()
+        ]
         lines += [f"- Request {mail.id} from {mail.sender} is open." for mail in roster.open_requests(LEAD)]
         lines += [f"- Task [{n.task.id}] {n.task.title} is {n.state}." for n in (board.open if board else ())]
         return "\n".join([f"## Your teammates\n{_ASLEEP}", *lines]) if roster.present else ""

@@ -12,8 +12,8 @@ from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.plans.job import Job
+from jace.agent_core.features.teams.roles import prompt_of, team_limits
 from jace.agent_core.features.teams.settings import TeamSettings
-from jace.agent_core.features.teams.terms import prompt_of, team_limits
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.features.worktrees.merging import worktree_name
@@ -25,7 +25,7 @@ from jace.agent_core.tools.registry import Registry
 
 _REJECTED = (
     "The reviewer rejected your last attempt.\n\n# Your last attempt\n{result}\n\n# The feedback\n{feedback}\n\n"
-    "Your changes are still in place. Mend them, then give your whole result again."
+    "Your changes are still in place. Fix them, then give your whole result again."
 )
 _NO_VERDICT = "You have given no verdict. Call submit_review now, with `approved` true or false."
 _CUT = "\n[The middle of this long diff is left out. Read the files for it.]\n"
@@ -66,8 +66,8 @@ async def _reviewed(job: Job, feedback: str = "", root: Path | None = None) -> E
 async def _diff(job: Job, root: Path | None) -> str:
     if root is None:
         return await changes_of(job)
-    grove = await Worktrees.open(job.runner.config)
-    return await grove.patch(await grove.get(worktree_name(job)))
+    worktrees = await Worktrees.open(job.runner.config)
+    return await worktrees.patch(await worktrees.get(worktree_name(job)))
 
 
 class Verdict(Arguments):
@@ -138,7 +138,7 @@ class Reviewer:
         tools = Registry([*read_only_tools(runner.tools), submit])
         limits, hooks = team_limits(runner.config), [ReadOnly(), submit]
         assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
-        ending = await job.crew.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
+        ending = await job.agents.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
         why = f"The review could not be read, so the work is not approved. {ending.reason}"
         return submit.verdict or Ending("failed", result, why.rstrip())
 

@@ -13,8 +13,8 @@ from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.display import Display
+from jace.agent_core.features.teams.roles import CUT, prompt_of, team_limits
 from jace.agent_core.features.teams.settings import TeamSettings
-from jace.agent_core.features.teams.terms import CUT, prompt_of, team_limits
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.llm.tool_aliases import tool_for
 from jace.agent_core.text import count, one_line

@@ -37,7 +37,7 @@ _SETTINGS = (
 )
 
 
-class Picture(NamedTuple):
+class Capture(NamedTuple):
     commit: str
     withheld: list[str]
     """The files that it has as its parent has them, not as they are."""
@@ -90,7 +90,7 @@ class Checkout:
         async with self._index_copy() as index:
             return await self._withheld(parent, also, index)
 
-    async def picture(self, parent: str, message: str, private: Collection[str] = ()) -> Picture:
+    async def capture(self, parent: str, message: str, private: Collection[str] = ()) -> Capture:
         """A commit, on no branch, of the files as they are now, untracked ones too. `parent` if they are the same.
 
         Files with a secret, and the `private` ones, stay in it as they are in `parent`.
@@ -101,12 +101,12 @@ class Checkout:
             await self._stage(parent, withheld, index, careful=False)
             tree = await self.git("write-tree", GIT_INDEX_FILE=index)
         if parent and tree == await self.find(f"{parent}^{{tree}}"):
-            return Picture(parent, withheld)
+            return Capture(parent, withheld)
         parents = ["-p", parent] if parent else []
-        return Picture(await self.git("commit-tree", "--no-gpg-sign", "-m", message, *parents, tree), withheld)
+        return Capture(await self.git("commit-tree", "--no-gpg-sign", "-m", message, *parents, tree), withheld)
 
     async def commit(self, message: str, private: Collection[str]) -> list[str]:
-        """Commit what `picture` would, and return what is withheld. Never for the user's own working tree."""
+        """Commit what `capture` would, and return what is withheld. Never for the user's own working tree."""
         await self._unhide(index := str(self.git_dir / "index"))
         await self._stage("HEAD", withheld := await self._withheld("HEAD", private, index), index, careful=True)
         await self.hide(withheld)

@@ -16,27 +16,31 @@ from jace.agent_core.text import count, one_line, printable
 
 
 async def show(agent: Agent, _: str) -> Outcome:
-    grove = await Worktrees.open(agent.config)
-    trees = (await grove.all()).values()
-    rows = [(tree.name, tree.branch, await _state(agent, grove, tree), str(grove.root(tree.name))) for tree in trees]
+    worktrees = await Worktrees.open(agent.config)
+    trees = (await worktrees.all()).values()
+    rows = [
+        (tree.name, tree.branch, await _state(agent, worktrees, tree), str(worktrees.root(tree.name))) for tree in trees
+    ]
     if not rows:
         return said("No worktrees. /worktree new NAME makes one.")
     return Outcome(Report(title="Worktrees", columns=("Name", "Branch", "State", "Folder"), rows=tuple(rows)))
 
 
 async def new(agent: Agent, name: str) -> Outcome:
-    grove = await Worktrees.open(agent.config)
-    taken = await grove.all()
-    tree = await grove.new(name or next(free for n in range(1, len(taken) + 2) if (free := f"work-{n}") not in taken))
+    worktrees = await Worktrees.open(agent.config)
+    taken = await worktrees.all()
+    tree = await worktrees.new(
+        name or next(free for n in range(1, len(taken) + 2) if (free := f"work-{n}") not in taken)
+    )
     return said(
         f"Made the worktree {tree.name} on the branch {tree.branch}, with your uncommitted changes:\n"
-        f"{grove.root(tree.name)}\n/worktree merge {tree.name} brings its work back."
+        f"{worktrees.root(tree.name)}\n/worktree merge {tree.name} brings its work back."
     )
 
 
 async def diff(agent: Agent, name: str) -> Outcome:
-    grove = await Worktrees.open(agent.config)
-    patch = await grove.patch(await grove.get(name))
+    worktrees = await Worktrees.open(agent.config)
+    patch = await worktrees.patch(await worktrees.get(name))
     if not patch:
         return said(f"{name} has nothing to merge.")
     return Outcome(Report(title=f"What a merge of {name} would bring", text=printable(patch)))
@@ -44,23 +48,24 @@ async def diff(agent: Agent, name: str) -> Outcome:
 
 async def merge(agent: Agent, arguments: str) -> Outcome:
     words = arguments.split()
-    grove, tree = await _idle(agent, name := " ".join(word for word in words if word != "--no-check"))
+    worktrees, tree = await _idle(agent, name := " ".join(word for word in words if word != "--no-check"))
     if "--no-check" in words:
-        await grove.save(replace(tree, check=""))
+        await worktrees.save(replace(tree, check=""))
     if agent.endpoint:
         return Outcome(prompt=f"Merge the worktree {name}", mode="merge")
     return said(await merge_by_hand(agent.runner, agent.feature(Merges).merger, name))
 
 
 async def remove(agent: Agent, name: str) -> Outcome:
-    grove, tree = await _idle(agent, name)
-    if loose := await grove.loose(tree):
-        text = f"Git cannot keep these, so they would be deleted: {one_line(', '.join(loose), 600)}"
+    worktrees, tree = await _idle(agent, name)
+    if unsaved := await worktrees.uncommittable(tree):
+        text = f"Git cannot keep these, so they would be deleted: {one_line(', '.join(unsaved), 600)}"
         question = Confirm(topic="worktree", title=f"Remove the worktree {name}?", text=text, personal=True)
         if (await agent.ask(question)).choice != "yes":
-            raise JaceError(f"{name} was not removed. {text}\nThey are in {grove.root(name)}.")
-    kept = await agent.feature(Merges).merger.remove(grove, tree)
-    return said(f"Removed the worktree {name}." + f" Its unmerged work is kept on the branch {tree.branch}." * kept)
+            raise JaceError(f"{name} was not removed. {text}\nThey are in {worktrees.root(name)}.")
+    kept = await agent.feature(Merges).merger.remove(worktrees, tree)
+    note = f" Its unmerged work is kept on the branch {tree.branch}." if kept else ""
+    return said(f"Removed the worktree {name}.{note}")
 
 
 async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
@@ -69,19 +74,20 @@ async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
         raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
     if task := await asyncio.to_thread(merges.task_in, name):
         raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
-    grove = await Worktrees.open(agent.config)
-    return grove, await grove.get(name)
+    worktrees = await Worktrees.open(agent.config)
+    return worktrees, await worktrees.get(name)
 
 
-async def _state(agent: Agent, grove: Worktrees, tree: Worktree) -> str:
+async def _state(agent: Agent, worktrees: Worktrees, tree: Worktree) -> str:
     merges = agent.feature(Merges)
-    if tree.name in merges.merger.in_use or await asyncio.to_thread(merges.task_in, tree.name):
+    task = await asyncio.to_thread(merges.task_in, tree.name)
+    if task or tree.name in merges.merger.in_use:
         return "in use"
-    if not grove.root(tree.name).is_dir():
+    if not worktrees.root(tree.name).is_dir():
         return "its folder is gone"
     if tree.conflicts:
         return f"conflict in {one_line(', '.join(tree.conflicts), 60)}"
-    changed = await grove.changed(tree)
+    changed = await worktrees.changed(tree)
     return f"{count(len(changed), 'file')} to merge" if changed else "nothing to merge"
 
 

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
-from jace.agent_core.features.worktrees.checkout import Picture
+from jace.agent_core.features.worktrees.checkout import Capture
 from jace.agent_core.features.worktrees.pending import File, PendingMerge
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.action import Action
@@ -30,9 +30,9 @@ class MergeWorktreeTool(Tool[Arguments]):
     arguments = Arguments
     effect = "write"
 
-    grove: Worktrees
+    worktrees: Worktrees
     tree: Worktree
-    tip: Picture
+    tip: Capture
     changes: dict[str, str]
     """By path from the repository's top, git's letter for the change."""
     private_changes: dict[str, File | None]
@@ -42,28 +42,30 @@ class MergeWorktreeTool(Tool[Arguments]):
     """Nothing was written, since one of the files changed after the worktree had caught up."""
 
     @classmethod
-    async def of(cls, grove: Worktrees, tree: Worktree, withheld: list[str]) -> Self:
+    async def of(cls, worktrees: Worktrees, tree: Worktree, withheld: list[str]) -> Self:
         """For a worktree that has caught up, without conflicts."""
-        tip, private = await grove.checkout(tree).find("HEAD"), await grove.private_changes(tree, withheld)
-        words = await grove.main.names("diff-tree", "-r", "--no-renames", tree.base, tip)
+        tip, private = await worktrees.checkout(tree).find("HEAD"), await worktrees.private_changes(tree, withheld)
+        words = await worktrees.main.names("diff-tree", "-r", "--no-renames", tree.base, tip)
         rows = zip(words[::2], words[1::2], strict=True)
         changes = {path: row[-1] for row, path in rows if _SUBMODULE not in row[1:].split()[:2]}
         return cls(
-            grove,
+            worktrees,
             tree,
-            Picture(tip, withheld),
+            Capture(tip, withheld),
             changes | {path: "M" if file else "D" for path, file in private.items()},
             private,
         )
 
     def action(self, arguments: Arguments) -> Action:
         """The rules for edits apply. A link is named by its folder, since its own name means its target."""
-        files = (self.grove.main.top / path for path in self.changes)
-        paths = (os.path.relpath(file.parent if file.is_symlink() else file, self.grove.config.root) for file in files)
+        files = (self.worktrees.main.top / path for path in self.changes)
+        paths = (
+            os.path.relpath(file.parent if file.is_symlink() else file, self.worktrees.config.root) for file in files
+        )
         return Action(WRITES[0], self.effect, paths=tuple(paths))
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        body = await self.grove.patch(self.tree, self.tip)
+        body = await self.worktrees.patch(self.tree, self.tip)
         if (more := len(body) - _SHOWN_CHARACTERS) > 0:
             rest = f"… {more:,} more characters are not shown. /worktree diff {self.tree.name} shows them."
             body = "\n".join([f"It changes: {', '.join(self.changes)}", body[:_SHOWN_CHARACTERS], rest])
@@ -71,23 +73,23 @@ class MergeWorktreeTool(Tool[Arguments]):
         return Display(verb="Merge", subject=self.tree.branch, note=note, kind="diff", body=body)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
-        main, base = self.grove.main, self.tree.base
-        now, outside_git = await self.grove.picture(base, self.tip.withheld)
+        main, base = self.worktrees.main, self.tree.base
+        now, outside_git = await self.worktrees.capture(base, self.tip.withheld)
         if self.changes.keys() & await main.names("diff-tree", "-r", "--name-only", base, now):
             self.overtaken = True
             raise ToolError("Its files changed meanwhile, so nothing was written.")
         head = await main.find("HEAD")
         files = {path: await self._result(path, path in outside_git) for path in self.changes}
-        pending = PendingMerge(self.grove.config)
+        pending = PendingMerge(self.worktrees.config)
         await uncancelled(asyncio.to_thread(pending.write, main.top, self.tree.name, head, files))
         self.written = True
         return ToolResult(f"Merged {count(len(self.changes), 'file')}: {one_line(', '.join(self.changes), 400)}")
 
     async def _result(self, path: str, outside_git: bool) -> File | None:
         """What the user's file is to become. One that was there keeps its permissions, but for the one git tracks."""
-        grove = self.grove
-        mine = await asyncio.to_thread(File.at, grove.main.top / path)
-        theirs = await asyncio.to_thread(File.at, grove.checkout(self.tree).top / path)
+        worktrees = self.worktrees
+        mine = await asyncio.to_thread(File.at, worktrees.main.top / path)
+        theirs = await asyncio.to_thread(File.at, worktrees.checkout(self.tree).top / path)
         if self.changes[path] == "D":
             theirs = None
         if outside_git:
@@ -99,11 +101,13 @@ class MergeWorktreeTool(Tool[Arguments]):
         return File(mine.mode | (mine.mode & 0o444) >> 2 if theirs.mode & 0o100 else mine.mode & ~0o111, theirs.content)
 
     async def _merged_outside_git(self, path: str, mine: File | None, theirs: File | None) -> File | None:
-        original = await self.grove.original(self.tree, path)
+        original = await self.worktrees.original(self.tree, path)
         if (mine.content if mine else None) in (original, theirs.content if theirs else None):
             return theirs
         if mine and theirs and original is not None and not (mine.is_link or theirs.is_link):
-            content, clean = await self.grove.main.merge_text(original, mine.content, theirs.content, self.grove.folder)
+            content, clean = await self.worktrees.main.merge_text(
+                original, mine.content, theirs.content, self.worktrees.folder
+            )
             if clean:
                 return File(theirs.mode, content)
         raise ToolError(
@@ -112,7 +116,7 @@ class MergeWorktreeTool(Tool[Arguments]):
 
 
 @dataclass
-class TakeBack(Tool[Arguments]):
+class TakeBackTool(Tool[Arguments]):
     """Internal tool that takes a pending merge back."""
 
     name = "take_back_merge"
@@ -120,18 +124,18 @@ class TakeBack(Tool[Arguments]):
     arguments = Arguments
     effect = "write"
 
-    landing: MergeWorktreeTool
+    merge_tool: MergeWorktreeTool
     note: str = ""
 
     def action(self, arguments: Arguments) -> Action:
-        return self.landing.action(arguments)
+        return self.merge_tool.action(arguments)
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        return Display(verb="Take back", subject=self.landing.tree.branch)
+        return Display(verb="Take back", subject=self.merge_tool.tree.branch)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
-        grove = self.landing.grove
-        self.note = await PendingMerge(grove.config).take_back(grove.main)
+        worktrees = self.merge_tool.worktrees
+        self.note = await PendingMerge(worktrees.config).take_back(worktrees.main)
         return ToolResult(f"The merge was taken back. {self.note}".strip())
 
 

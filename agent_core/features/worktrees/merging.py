@@ -18,10 +18,9 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import MAIN, Notice, UserMessage
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.questions import Choice, Option
-from jace.agent_core.features.plans.check import CheckFailed, run_check
-from jace.agent_core.features.plans.job import Job
+from jace.agent_core.features.plans.job import CheckFailed, Job, run_check
 from jace.agent_core.features.plans.settings import PlanSettings
-from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBack, uncancelled
+from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBackTool, uncancelled
 from jace.agent_core.features.worktrees.pending import PendingMerge
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.asking import Asker
@@ -107,28 +106,30 @@ class Merger:
         finished: Callable[[], bool] = lambda: True,
     ) -> Ending:
         """Do work in a worktree, and merge it if it succeeds. One that an earlier attempt left is used again."""
-        grove, command = await Worktrees.open(self._runner.config), check.command if check else ""
+        worktrees, command = await Worktrees.open(self._runner.config), check.command if check else ""
         async with self._lock:
-            tree = (await grove.all()).get(name) or await grove.new(name, command)
+            tree = (await worktrees.all()).get(name) or await worktrees.new(name, command)
             if tree.check != command:
-                tree = await grove.save(structs.replace(tree, check=command))
+                tree = await worktrees.save(structs.replace(tree, check=command))
         self.in_use.add(name)
         feedback, fixes, merged = "", self._runner.config.table(PlanSettings).check_fixes, None
         try:
-            while not merged and (ending := await work(feedback, grove.root(name))).status == "success" and finished():
+            while (
+                not merged and (ending := await work(feedback, worktrees.root(name))).status == "success" and finished()
+            ):
                 try:
-                    merged = await self.merge(grove, name, agent_id, resolve, check)
+                    merged = await self.merge(worktrees, name, agent_id, resolve, check)
                 except CheckFailed as failure:
                     if not (failure.ran and fixes):
-                        return Ending("failed", ending.answer, f"{failure}\n{not_merged(grove, tree)}")
+                        return Ending("failed", ending.answer, f"{failure}\n{not_merged(worktrees, tree)}")
                     feedback, fixes = _TAKEN_BACK + failure.feedback, fixes - 1
-            if not merged and await grove.changed(tree := await grove.get(name)):
+            if not merged and await worktrees.changed(tree := await worktrees.get(name)):
                 if ending.status == "success":
-                    return replace(ending, answer=f"{ending.answer}\n{_kept(grove, tree)}")
-                return replace(ending, reason=f"{ending.reason} {_kept(grove, tree)}")
-            await self._tidy(grove, await grove.get(name), keep_branch=bool(merged and merged.chose))
+                    return replace(ending, answer=f"{ending.answer}\n{_kept(worktrees, tree)}")
+                return replace(ending, reason=f"{ending.reason} {_kept(worktrees, tree)}")
+            await self._clean_up(worktrees, await worktrees.get(name), keep_branch=bool(merged and merged.chose))
         except asyncio.CancelledError:
-            self._runner.bus.publish(Notice(text=_kept(grove, tree)))
+            self._runner.bus.publish(Notice(text=_kept(worktrees, tree)))
             raise
         except ToolError as error:
             return Ending("failed", reason=str(error))
@@ -137,25 +138,31 @@ class Merger:
         return ending
 
     async def merge(
-        self, grove: Worktrees, name: str, agent_id: str, resolve: Worker, check: Check | None, by_user: bool = False
+        self,
+        worktrees: Worktrees,
+        name: str,
+        agent_id: str,
+        resolve: Worker,
+        check: Check | None,
+        by_user: bool = False,
     ) -> Merged:
         """Raises `CheckFailed` if it was taken back, and `ToolError`, saying where the work is, if it is not merged."""
         tried: set[str] = set()
         chose = False
         while True:
-            async with self._lock, PendingMerge(grove.config).lock():
-                await self._recover(grove)
-                tree, written = await self._land(grove, name, agent_id, check, by_user)
+            async with self._lock, PendingMerge(worktrees.config).lock():
+                await self._recover(worktrees)
+                tree, written = await self._write_and_check(worktrees, name, agent_id, check, by_user)
             if not tree.conflicts:
                 return Merged(written, chose)
             if tree.base not in tried and len(tried) < _TRIES:
                 tried.add(tree.base)
-                paths = ", ".join(path.removeprefix(grove.prefix) for path in tree.conflicts)
+                paths = ", ".join(path.removeprefix(worktrees.prefix) for path in tree.conflicts)
                 self._runner.bus.publish(Notice(text=f"{name} conflicts in {one_line(paths)}. A worker takes it on."))
-                ending = await resolve(RESOLVE.format(paths=paths), grove.root(name))
+                ending = await resolve(RESOLVE.format(paths=paths), worktrees.root(name))
                 if ending.status == "success":
                     continue
-            await self._ask(grove, tree, agent_id)
+            await self._ask(worktrees, tree, agent_id)
             chose = True
 
     async def recover(self) -> None:
@@ -170,57 +177,57 @@ class Merger:
             text = f"Your files may hold a part of a worktree's merge, which could not be taken back. {error}"
             self._runner.bus.publish(Notice(level="error", text=text))
 
-    async def remove(self, grove: Worktrees, tree: Worktree, keep_branch: bool = False) -> bool:
-        """As `Grove.remove`, once what runs there is stopped."""
-        workspace = self._runner.workspace(grove.root(tree.name))
+    async def remove(self, worktrees: Worktrees, tree: Worktree, keep_branch: bool = False) -> bool:
+        """As `Worktrees.remove`, once what runs there is stopped."""
+        workspace = self._runner.workspace(worktrees.root(tree.name))
         await workspace.close()
         workspace.sandbox = None
         async with self._lock:
-            return await grove.remove(tree, keep_branch)
+            return await worktrees.remove(tree, keep_branch)
 
-    async def _recover(self, grove: Worktrees) -> None:
-        if text := await uncancelled(PendingMerge(grove.config).recover(grove.main)):
+    async def _recover(self, worktrees: Worktrees) -> None:
+        if text := await uncancelled(PendingMerge(worktrees.config).recover(worktrees.main)):
             self._runner.bus.publish(Notice(level="warning", text=text))
 
-    async def _land(
-        self, grove: Worktrees, name: str, agent_id: str, check: Check | None, by_user: bool
+    async def _write_and_check(
+        self, worktrees: Worktrees, name: str, agent_id: str, check: Check | None, by_user: bool
     ) -> tuple[Worktree, tuple[str, ...]]:
-        context, pending = self._runner.context(agent_id), PendingMerge(grove.config)
+        context, pending = self._runner.context(agent_id), PendingMerge(worktrees.config)
         if by_user:
             context.asker = Asker("yes", by="user")
         for _ in range(_TRIES):
-            tree, private = await catch_up(grove, await grove.get(name))
+            tree, private = await catch_up(worktrees, await worktrees.get(name))
             if tree.conflicts:
                 return tree, ()
-            landing = await MergeWorktreeTool.of(grove, tree, private)
+            merge_tool = await MergeWorktreeTool.of(worktrees, tree, private)
             try:
-                if landing.changes:
-                    executor = Executor(Registry([landing]), context, self._runner.features)
-                    _, result = await executor.call("merge", landing.name, {})
-                    if landing.overtaken:
+                if merge_tool.changes:
+                    executor = Executor(Registry([merge_tool]), context, self._runner.features)
+                    _, result = await executor.call("merge", merge_tool.name, {})
+                    if merge_tool.overtaken:
                         continue
-                    if not landing.written:
-                        raise ToolError(f"{name} was not merged. {result.text} {_kept(grove, tree)}")
+                    if not merge_tool.written:
+                        raise ToolError(f"{name} was not merged. {result.text} {_kept(worktrees, tree)}")
                 if check:
                     await check.run()
                 pending.forget()
             finally:
                 if pending.exists:
-                    await uncancelled(self._take_back(landing, agent_id))
-            await grove.set_originals(tree, landing.private_changes)
-            return await grove.save(structs.replace(tree, base=landing.tip.commit)), tuple(landing.changes)
-        raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(grove, tree)}")
+                    await uncancelled(self._take_back(merge_tool, agent_id))
+            await worktrees.set_originals(tree, merge_tool.private_changes)
+            return await worktrees.save(structs.replace(tree, base=merge_tool.tip.commit)), tuple(merge_tool.changes)
+        raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(worktrees, tree)}")
 
-    async def _take_back(self, landing: MergeWorktreeTool, agent_id: str) -> None:
+    async def _take_back(self, merge_tool: MergeWorktreeTool, agent_id: str) -> None:
         """As a call, so that undo knows of it. Neither a hook nor a rule can keep an unchecked merge in place."""
-        runner, tool, pending = self._runner, TakeBack(landing), PendingMerge(landing.grove.config)
+        runner, tool, pending = self._runner, TakeBackTool(merge_tool), PendingMerge(merge_tool.worktrees.config)
         context = replace(runner.context(agent_id), asker=Asker("yes", by="user"))
         recorders = [feature for feature in runner.features if feature.records_calls]
         await Executor(Registry([tool]), context, recorders).call("merge", tool.name, {})
-        if note := await pending.take_back(landing.grove.main) if pending.exists else tool.note:
+        if note := await pending.take_back(merge_tool.worktrees.main) if pending.exists else tool.note:
             runner.bus.publish(Notice(level="warning", text=note))
 
-    async def _ask(self, grove: Worktrees, tree: Worktree, agent_id: str) -> None:
+    async def _ask(self, worktrees: Worktrees, tree: Worktree, agent_id: str) -> None:
         paths = one_line(", ".join(tree.conflicts), 300)
         options = (
             Option(value="later", label="Leave it in the worktree", note="your files stay as they are"),
@@ -230,14 +237,14 @@ class Merger:
         question = Choice(topic="conflict", title=f"{tree.name} conflicts with your files in {paths}", options=options)
         answer = await self._runner.asker.ask(question, self._runner.context(agent_id).emit)
         if answer.choice != "yes" or answer.text not in ("user", "worktree"):
-            raise ToolError(f"A merge conflict in {paths} is left for you to settle. {_kept(grove, tree)}")
-        await take_side(grove, await grove.get(tree.name), "user" if answer.text == "user" else "worktree")
+            raise ToolError(f"A merge conflict in {paths} is left for you to settle. {_kept(worktrees, tree)}")
+        await take_side(worktrees, await worktrees.get(tree.name), "user" if answer.text == "user" else "worktree")
 
-    async def _tidy(self, grove: Worktrees, tree: Worktree, keep_branch: bool) -> None:
+    async def _clean_up(self, worktrees: Worktrees, tree: Worktree, keep_branch: bool) -> None:
         try:
-            if loose := await grove.loose(tree):
-                text = f"{grove.root(tree.name)} stays, since git cannot merge {one_line(', '.join(loose))}."
-            elif await self.remove(grove, tree, keep_branch):
+            if unsaved := await worktrees.uncommittable(tree):
+                text = f"{worktrees.root(tree.name)} stays, since git cannot merge {one_line(', '.join(unsaved))}."
+            elif await self.remove(worktrees, tree, keep_branch):
                 text = f"The branch {tree.branch} stays, since it holds work that was not merged."
             else:
                 return
@@ -246,14 +253,14 @@ class Merger:
         self._runner.bus.publish(Notice(text=text))
 
 
-def _kept(grove: Worktrees, tree: Worktree) -> str:
-    where = f"{grove.root(tree.name)} (branch {tree.branch})"
+def _kept(worktrees: Worktrees, tree: Worktree) -> str:
+    where = f"{worktrees.root(tree.name)} (branch {tree.branch})"
     return f"The work is kept in {where}. /worktree merge {tree.name} brings it in."
 
 
-def not_merged(grove: Worktrees, tree: Worktree) -> str:
+def not_merged(worktrees: Worktrees, tree: Worktree) -> str:
     """After a check that did not pass."""
-    return f"So the merge was taken back. {_kept(grove, tree)} With --no-check, it skips the check."
+    return f"So the merge was taken back. {_kept(worktrees, tree)} With --no-check, it skips the check."
 
 
 def worktree_name(job: Job) -> str:
@@ -264,9 +271,9 @@ def worktree_name(job: Job) -> str:
 
 async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
     """Returns what to tell the user. Raises `JaceError` if it is not merged."""
-    grove = await Worktrees.open(runner.config)
-    tree, worker = await grove.get(name), f"merge{runner.log.last_seq}"
-    if not await grove.changed(tree) and not tree.conflicts:
+    worktrees = await Worktrees.open(runner.config)
+    tree, worker = await worktrees.get(name), f"merge{runner.log.last_seq}"
+    if not await worktrees.changed(tree) and not tree.conflicts:
         return f"{name} has nothing to merge."
 
     async def resolve(instructions: str, root: Path) -> Ending:
@@ -277,33 +284,33 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
 
     check = Check(tree.check, partial(run_check, tree.check, runner, runner.context())) if tree.check else None
     try:
-        paths = (await merger.merge(grove, name, MAIN, resolve, check, by_user=True)).paths
+        paths = (await merger.merge(worktrees, name, MAIN, resolve, check, by_user=True)).paths
     except CheckFailed as failure:
-        raise ToolError(f"{failure}\n{not_merged(grove, tree)}") from None
+        raise ToolError(f"{failure}\n{not_merged(worktrees, tree)}") from None
     finally:
         runner.release(worker)
     merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})" if paths else "none had to change"
     return f"Merged {name} into your files: {merged}. /worktree remove {name} tidies up."
 
 
-async def catch_up(grove: Worktrees, tree: Worktree) -> tuple[Worktree, list[str]]:
+async def catch_up(worktrees: Worktrees, tree: Worktree) -> tuple[Worktree, list[str]]:
     """Afterwards it either has conflicts, or its HEAD is its base plus its own work. Also gives its private files."""
-    checkout = grove.checkout(tree)
-    if still := await _unsettled(grove, tree):
-        return await grove.save(structs.replace(tree, conflicts=still)), []
-    private = await grove.commit(tree, f"Work in {tree.name}")
-    if (base := (await grove.picture(tree.base, private)).commit) == tree.base:
-        return await grove.save(structs.replace(tree, conflicts={})), private
+    checkout = worktrees.checkout(tree)
+    if still := await _unsettled(worktrees, tree):
+        return await worktrees.save(structs.replace(tree, conflicts=still)), []
+    private = await worktrees.commit(tree, f"Work in {tree.name}")
+    if (base := (await worktrees.capture(tree.base, private)).commit) == tree.base:
+        return await worktrees.save(structs.replace(tree, conflicts={})), private
     paths = await checkout.merge(base)
     conflicts = await asyncio.to_thread(lambda: {path: _digest(checkout.top / path) for path in paths})
     if not conflicts:
         await checkout.commit_staged("Take in your changes")
-    return await grove.save(structs.replace(tree, base=base, conflicts=conflicts)), private
+    return await worktrees.save(structs.replace(tree, base=base, conflicts=conflicts)), private
 
 
-async def take_side(grove: Worktrees, tree: Worktree, side: Side) -> None:
+async def take_side(worktrees: Worktrees, tree: Worktree, side: Side) -> None:
     """Settle what is in conflict in favour of one side. The other side's other changes stay."""
-    checkout = grove.checkout(tree)
+    checkout = worktrees.checkout(tree)
     source = tree.base if side == "user" else "HEAD"
     for path in tree.conflicts:
         file, literal = checkout.top / path, f":(literal){path}"
@@ -316,12 +323,12 @@ async def take_side(grove: Worktrees, tree: Worktree, side: Side) -> None:
             await checkout.git("checkout", source, "--", literal)
         else:
             await checkout.git("rm", "-qf", "--ignore-unmatch", "--", literal)
-    await grove.save(structs.replace(tree, conflicts={}))
+    await worktrees.save(structs.replace(tree, conflicts={}))
 
 
-async def _unsettled(grove: Worktrees, tree: Worktree) -> dict[str, str]:
+async def _unsettled(worktrees: Worktrees, tree: Worktree) -> dict[str, str]:
     """A conflict with no markers, as in a binary or deleted file, lasts until the file is changed or added."""
-    checkout = grove.checkout(tree)
+    checkout = worktrees.checkout(tree)
     unmerged = await checkout.unmerged()
 
     def lasts(path: str) -> bool:

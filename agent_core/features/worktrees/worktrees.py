@@ -15,7 +15,7 @@ import msgspec
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import Data
-from jace.agent_core.features.worktrees.checkout import Checkout, Picture
+from jace.agent_core.features.worktrees.checkout import Capture, Checkout
 from jace.agent_core.features.worktrees.pending import File
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
@@ -99,8 +99,9 @@ class Worktrees:
             raise ToolError(f"There is a worktree {name} already, in {self.root(name)}.")
         taken = (await self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/jace")).split()
         stem = "jace-" if "jace" in taken else "jace/"
-        branch = next(free for n in count(1) if (free := f"{stem}{name}" + f"-{n}" * (n > 1)) not in taken)
-        base, private = await self.picture(await self.main.find("HEAD"))
+        branches = (f"{stem}{name}-{n}" if n > 1 else f"{stem}{name}" for n in count(1))
+        branch = next(each for each in branches if each not in taken)
+        base, private = await self.capture(await self.main.find("HEAD"))
         make_private_folder(self.folder)
         making = asyncio.create_task(self._make(name, branch, base, check, private))
         try:
@@ -109,9 +110,9 @@ class Worktrees:
             # A cancel must not leave a folder that is half checked out.
             await asyncio.wait([making])
 
-    async def picture(self, parent: str, private: Collection[str] = ()) -> Picture:
+    async def capture(self, parent: str, private: Collection[str] = ()) -> Capture:
         """A commit of the user's files as they are now."""
-        return await self.main.picture(parent, "Your uncommitted changes", private)
+        return await self.main.capture(parent, "Your uncommitted changes", private)
 
     async def commit(self, tree: Worktree, message: str) -> list[str]:
         """Returns its private files: those that are kept out of git, and are copied and merged as plain files."""
@@ -147,9 +148,9 @@ class Worktrees:
         committed = await self.checkout(tree).names("diff-tree", "-r", "--name-only", tree.base, tip)
         return sorted({*committed, *await self.private_changes(tree, private)})
 
-    async def patch(self, tree: Worktree, picture: Picture | None = None) -> str:
+    async def patch(self, tree: Worktree, capture: Capture | None = None) -> str:
         """What a merge would bring, with its secrets masked."""
-        tip, private = picture or await self._now(tree)
+        tip, private = capture or await self._now(tree)
         parts = [await self.checkout(tree).patch(tree.base, tip)]
         for path, file in (await self.private_changes(tree, private)).items():
             sides = (await self.original(tree, path) or b"", file.content if file else b"")
@@ -157,7 +158,7 @@ class Worktrees:
             parts += [f"diff --git a/{path} b/{path}", *list(unified_diff(old, new, lineterm=""))[2:]]
         return await asyncio.to_thread(self.main.secrets.mask, "\n".join(filter(None, parts)))
 
-    async def loose(self, tree: Worktree) -> list[str]:
+    async def uncommittable(self, tree: Worktree) -> list[str]:
         """What no commit can hold, and so would go with the folder: ignored files, secrets, nested repositories."""
         if not (self.folder / tree.name).is_dir():
             return []
@@ -234,9 +235,9 @@ class Worktrees:
     def _originals(self, tree: Worktree) -> Path:
         return self.folder / ".originals" / tree.name
 
-    async def _now(self, tree: Worktree) -> Picture:
+    async def _now(self, tree: Worktree) -> Capture:
         checkout = self.checkout(tree)
-        return await checkout.picture(await checkout.find("HEAD"), f"Work in {tree.name}", await self._copied(tree))
+        return await checkout.capture(await checkout.find("HEAD"), f"Work in {tree.name}", await self._copied(tree))
 
     async def _record(self, name: str, tree: Worktree | None) -> None:
         def write() -> None:

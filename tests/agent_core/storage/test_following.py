@@ -15,7 +15,7 @@ from jace.agent_core.errors import SessionError, SettingsError
 from jace.agent_core.events import Notice, QuestionAnswered, QuestionAsked, TurnEnded
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.ledger.files import LedgerFiles
+from jace.agent_core.features.ledger.account import LedgerFiles
 from jace.agent_core.settings.atomic import locked
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load

@@ -46,7 +46,7 @@ async def forks(agent: Agent, arguments: str) -> Outcome:
         elif isinstance(event, Spent):
             spent[event.agent_id] = event
     is_open = breaker_is_open(agent.history, agent.config.settings.context)
-    breaker = "Summaries kept failing, so the breaker is open. /compress full closes it." * is_open
+    breaker = "Summaries kept failing, so the breaker is open. /compress full closes it." if is_open else ""
     if not started:
         return said(f"This session has had no forks. {breaker}".strip())
     rows = tuple(_row(fork, ended.get(fork.id), spent.get(fork.id)) for fork in started[-20:])

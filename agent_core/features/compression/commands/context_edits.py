@@ -12,7 +12,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
 from jace.agent_core.events.context import Pinned
 from jace.agent_core.events.messages import Message, Usage
-from jace.agent_core.features.compression import masking, steps
+from jace.agent_core.features.compression import masking
 from jace.agent_core.features.compression.report import find
 from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.tokens import estimate, estimate_message
@@ -66,7 +66,7 @@ def drop(agent: Agent, item: Item) -> Edit:
         raise JaceError(f"Item {item.id} is dropped already.")
     savings = masking.Savings([(message, replacement)])
     # A short message frees nothing, and the user may want it gone all the same.
-    event = replace(steps.masking(history, savings, "dropped"), replacements=(replacement,))
+    event = replace(masking.mask_event(history, savings, "dropped"), replacements=(replacement,))
     freed = round(savings.tokens * scale(history))
     later = round(sum(map(estimate_message, history.messages[history.messages.index(message) + 1 :])) * scale(history))
     extra = _price(agent, Usage(input=later, cache_write=later), less=Usage(input=later, cached=later))

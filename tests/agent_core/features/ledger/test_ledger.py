@@ -103,7 +103,7 @@ async def test_the_project_keeps_the_cost_of_a_deleted_session_and_of_no_other_p
         assert await rows(elsewhere, "/cost project") == []
 
 
-async def test_a_newer_or_damaged_page_of_the_books_is_named_and_left_alone(make_agent, server):
+async def test_a_newer_or_damaged_ledger_file_is_named_and_left_alone(make_agent, server):
     server.default = billed()
     agent = await make_agent(PRICED)
     await agent.send("hi")

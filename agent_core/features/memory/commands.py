@@ -1,4 +1,4 @@
-"""`/save` and `/memory`."""
+"""/goal, /dream, /save and /memory."""
 
 import asyncio
 import re
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, said, with_subcommands
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files
 from jace.agent_core.features.memory.settings import MemorySettings
 from jace.agent_core.text import count, one_line
+from jace.agent_core.workspace.diffs import unified
 
 if TYPE_CHECKING:
     from jace.agent_core.features.memory.facts import Facts, Scope
@@ -24,6 +25,78 @@ if TYPE_CHECKING:
 
 _SCOPES = {"--project": ("project",), "--global": ("global",), "--all": ("project", "global")}
 _ROWS = 200
+
+
+async def show_goal(agent: Agent, _: str) -> Outcome:
+    goal = await asyncio.to_thread(Files(agent.config).read, GOAL)
+    last = agent.feature(Memory).judged
+    if not goal:
+        met = f" The last one is complete: {one_line(last.goal)}" if last and last.verdict == "complete" else ""
+        return said(f"No goal is set. /goal set TEXT sets one.{met}")
+    verdict = f"\nThe judge last said {last.verdict}. {last.reason}" if last and last.goal == goal else ""
+    return said(f"Goal: {goal}{verdict}".strip())
+
+
+async def set_goal(agent: Agent, text: str) -> Outcome:
+    old = await _replace_goal(agent, text)
+    rounds = count(agent.config.table(MemorySettings).goal_rounds, "time")
+    lines = [
+        f"Goal set: {text}",
+        old and f"It replaces: {one_line(old)}",
+        f"Send a message to begin. After each turn a judge checks the goal, and has Jace go on up to {rounds}.",
+    ]
+    return said("\n".join(filter(None, lines)))
+
+
+async def clear_goal(agent: Agent, _: str) -> Outcome:
+    old = await _replace_goal(agent, "")
+    return said(f"Goal cleared: {old}" if old else "No goal is set.")
+
+
+async def _replace_goal(agent: Agent, text: str) -> str:
+    """Returns the goal that was set before."""
+    files = Files(agent.config)
+    old = await asyncio.to_thread(files.read, GOAL)
+    if text != old:
+        await asyncio.to_thread(files.change, GOAL, lambda _: text)
+        agent.feature(Memory).checkpoints.write_soon()
+    return old
+
+
+_GOAL_COMMANDS = (
+    Command("show", "Show the goal", show_goal),
+    Command("set", "Set the goal", set_goal, "TEXT"),
+    Command("clear", "Work without a goal", clear_goal),
+)
+
+
+async def dream(agent: Agent, _: str) -> Outcome:
+    from jace.agent_core.features.memory.dream import propose
+
+    await agent.feature(Memory).checkpoints.written()
+    files = Files(agent.config)
+    old = await asyncio.to_thread(files.read, MEMORY)
+    if (new := await propose(agent.runner, old)) == old:
+        return said(f"There is nothing to change in {MEMORY}.")
+    diff, path = unified(old and f"{old}\n", new and f"{new}\n"), files.folder / MEMORY
+    size = f"+{diff.added} −{diff.removed}"
+    display = Display(
+        verb="Edit", subject=MEMORY, note=size, kind="diff", body=diff.body, added=diff.added, removed=diff.removed
+    )
+    answer = await agent.ask(Confirm(topic="memory", title=f"Write this to {MEMORY}?", displays=(display,)))
+    if answer.by == "nobody":
+        return said(f"{diff.body.rstrip()}\nNot written, as there is nobody to ask. --yes accepts a proposal.")
+    if answer.choice != "yes":
+        return said(f"{MEMORY} was not changed.")
+
+    def accepted(now: str) -> str:
+        if now != old:
+            raise JaceError(f"{path} was edited meanwhile, so nothing was written. Run /dream again.")
+        return new
+
+    await asyncio.to_thread(files.change, MEMORY, accepted)
+    unseen = f"{diff.body.rstrip()}\n" if answer.by == "flag" else ""
+    return said(f"{unseen}Wrote {path} ({size}).")
 
 
 async def save(agent: Agent, text: str) -> Outcome:
@@ -40,7 +113,7 @@ async def save(agent: Agent, text: str) -> Outcome:
 
 
 async def status(agent: Agent, _: str) -> Outcome:
-    await agent.feature(Memory).scribe.written()
+    await agent.feature(Memory).checkpoints.written()
     return Outcome(await asyncio.to_thread(_status, agent))
 
 
@@ -71,7 +144,7 @@ async def delete(agent: Agent, text: str) -> Outcome:
 async def clear(agent: Agent, flag: str) -> Outcome:
     scope = f"--{flag.lower().lstrip('-') or 'project'}"
     if scope == "--checkpoint":
-        await agent.feature(Memory).scribe.written()
+        await agent.feature(Memory).checkpoints.written()
         await asyncio.to_thread(Files(agent.config).change, CHECKPOINT, lambda _: "")
         return said("The checkpoint is empty. Open work tasks stay; /task lists them.")
     chosen = await _in_scopes(agent, scope)
@@ -146,6 +219,8 @@ SUBCOMMANDS = (
 )
 
 COMMANDS = (
+    with_subcommands("goal", "Set a goal that Jace works at until a judge finds it met", _GOAL_COMMANDS, topic="Plans"),
+    Command("dream", "Propose changes to MEMORY.md from recent work", dream, topic="Context"),
     Command(
         "save",
         "Remember a fact in later sessions",

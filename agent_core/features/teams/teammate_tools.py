@@ -15,8 +15,7 @@ from jace.agent_core.events.tasks import ACTIVE, Task
 from jace.agent_core.features.plans import graph
 from jace.agent_core.features.plans.proposal import Id
 from jace.agent_core.features.teams.settings import TeamSettings
-from jace.agent_core.features.teams.teammates.roster import BOARD
-from jace.agent_core.features.teams.teammates.runner import TeammateRunner
+from jace.agent_core.features.teams.teammates import BOARD, TeammateRunner
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
@@ -30,15 +29,15 @@ class TeamTool(Tool[A]):
     """A teammate's own calls pass the gate."""
     on_demand = main_only = waits = True
 
-    def __init__(self, squad: TeammateRunner) -> None:
-        self._squad = squad
+    def __init__(self, teammates: TeammateRunner) -> None:
+        self._teammates = teammates
 
     def _spend_message(self, context: RunContext) -> None:
-        if self._squad.sent >= (most := context.config.table(TeamSettings).messages):
+        if self._teammates.sent >= (most := context.config.table(TeamSettings).messages):
             raise ToolError(
                 f"The team has used its {count(most, 'message')} for this turn (teams.messages). Finish now."
             )
-        self._squad.sent += 1
+        self._teammates.sent += 1
 
 
 class Spawn(Arguments):
@@ -58,7 +57,11 @@ class SpawnTeammate(TeamTool[Spawn]):
     arguments = Spawn
 
     async def preview(self, arguments: Spawn, context: RunContext) -> Display:
-        name, present, most = arguments.name, self._squad.roster.present, context.config.table(TeamSettings).teammates
+        name, present, most = (
+            arguments.name,
+            self._teammates.roster.present,
+            context.config.table(TeamSettings).teammates,
+        )
         if not re.fullmatch(r"\w[\w-]{0,31}", name) or name.lower() in (LEAD, MAIN, "user"):
             raise ToolError(f"{one_line(name, 40)!r} cannot name a teammate. Use up to 32 letters, digits, - and _.")
         if name in present:
@@ -68,12 +71,12 @@ class SpawnTeammate(TeamTool[Spawn]):
         return Display(verb="Spawn", subject=name, note=one_line(arguments.role, 60), body=arguments.task or "")
 
     async def run(self, arguments: Spawn, context: RunContext) -> ToolResult:
-        squad, name = self._squad, arguments.name
-        merger = squad.runner.feature(Merges).merger
+        teammates, name = self._teammates, arguments.name
+        merger = teammates.runner.feature(Merges).merger
         worktree = await merger.wanted(bool(arguments.worktree), context.config.table(TeamSettings).worktrees)
         self._spend_message(context)
         joined = TeammateJoined(
-            agent_id=f"{name}@{squad.runner.log.last_seq}",
+            agent_id=f"{name}@{teammates.runner.log.last_seq}",
             name=name,
             role=arguments.role,
             worktree=worktree,
@@ -81,8 +84,8 @@ class SpawnTeammate(TeamTool[Spawn]):
         )
         context.emit(joined)
         if task := arguments.task or (joined.plan_first and "Look at what your role needs, and send me your plan."):
-            squad.send(LEAD, name, task)
-        squad.enlist(name)
+            teammates.send(LEAD, name, task)
+        teammates.activate(name)
         return ToolResult(f"{name} has joined. {_WAIT}")
 
 
@@ -111,8 +114,8 @@ class PostTasks(TeamTool[Post]):
         return Display(verb="Post", subject=count(len(arguments.tasks), "task"), body=body)
 
     async def run(self, arguments: Post, context: RunContext) -> ToolResult:
-        squad = self._squad
-        nodes = squad.board.nodes if squad.board else {}
+        teammates = self._teammates
+        nodes = teammates.board.nodes if teammates.board else {}
         new = [
             Task(
                 id=t.id, title=one_line(t.title), description=t.description or "", depends_on=tuple(t.depends_on or ())
@@ -130,9 +133,9 @@ class PostTasks(TeamTool[Post]):
         context.emit(BoardSet(board=BOARD, kind="todo", goal="The teammates' tasks", tasks=tuple(tasks)))
         for node in again:
             context.emit(node.changed(BOARD, "pending"))
-        squad.enlist(*squad.roster.present)
+        teammates.activate(*teammates.roster.present)
         return ToolResult(
-            f"Posted. {_WAIT if squad.roster.present else 'Nobody claims them until you spawn_teammate.'}"
+            f"Posted. {_WAIT if teammates.roster.present else 'Nobody claims them until you spawn_teammate.'}"
         )
 
 
@@ -157,9 +160,9 @@ class SendMessage(TeamTool[Mail]):
         return Display(verb=verb, subject=arguments.to, note=one_line(arguments.text, 60), body=arguments.text)
 
     async def run(self, arguments: Mail, context: RunContext) -> ToolResult:
-        squad, to, kind = self._squad, arguments.to, arguments.kind or "message"
-        sender = squad.roster.name_of(context.agent_id) or LEAD
-        if to not in (others := [name for name in (LEAD, *squad.roster.present) if name != sender]):
+        teammates, to, kind = self._teammates, arguments.to, arguments.kind or "message"
+        sender = teammates.roster.name_of(context.agent_id) or LEAD
+        if to not in (others := [name for name in (LEAD, *teammates.roster.present) if name != sender]):
             raise ToolError(f"You cannot mail {one_line(to, 40)!r}. There are: {', '.join(others) or 'no teammates'}.")
         if arguments.reply_to:
             return self._answer(sender, arguments)
@@ -168,20 +171,22 @@ class SendMessage(TeamTool[Mail]):
         if not (arguments.text.strip() or kind == "shutdown"):
             raise ToolError("The text is empty. Say what you want.")
         self._spend_message(context)
-        name = squad.send(sender, to, arguments.text, kind)
+        name = teammates.send(sender, to, arguments.text, kind)
         text = "Sent." if kind == "message" else f"Sent as request {name}."
         return ToolResult(f"{text} {_WAIT}" if sender == LEAD else text, ends_run=kind == "plan")
 
     def _answer(self, sender: str, mail: Mail) -> ToolResult:
-        requests = {r.id: r for r in self._squad.roster.open_requests(sender) if (r.sender, r.to) == (mail.to, sender)}
+        requests = {
+            r.id: r for r in self._teammates.roster.open_requests(sender) if (r.sender, r.to) == (mail.to, sender)
+        }
         if not (request := requests.get(mail.reply_to or "")):
             known = ", ".join(requests) or "none"
             raise ToolError(f"{mail.to} has no open request {mail.reply_to!r} to you. The open ones: {known}.")
         if mail.approve is None:
             raise ToolError("An answer needs `approve`, true or false.")
-        self._squad.send(sender, mail.to, mail.text, reply_to=request.id, approve=mail.approve)
+        self._teammates.send(sender, mail.to, mail.text, reply_to=request.id, approve=mail.approve)
         return ToolResult(f"Request {request.id} is answered.", ends_run=mail.approve and request.kind == "shutdown")
 
 
-def team_tools(squad: TeammateRunner) -> list[Tool[Any]]:
-    return [SpawnTeammate(squad), PostTasks(squad), SendMessage(squad)]
+def team_tools(teammates: TeammateRunner) -> list[Tool[Any]]:
+    return [SpawnTeammate(teammates), PostTasks(teammates), SendMessage(teammates)]

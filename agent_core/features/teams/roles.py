@@ -1,4 +1,4 @@
-"""The limits and the prompts under which a team's agents work."""
+"""The prompts and limits of a team's agents."""
 
 from pathlib import Path
 

@@ -1,0 +1,99 @@
+"""/init, which has the agent write the project's AGENTS.md, and /prompt, which shows the system prompt."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.context.prompt import LAYERS, layers
+from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.features.instructions.feature import Instructions
+from jace.agent_core.features.instructions.rules import PERSONAL
+from jace.agent_core.llm.tokens import estimate
+from jace.agent_core.settings.load import load
+from jace.agent_core.text import tokens
+from jace.agent_core.text.decoding import decode_typed
+from jace.agent_core.workspace.workspace import Workspace
+
+_TASK = Path(__file__).parent / "init.md"
+_AFRESH = "AGENTS.md exists. Read it, keep the rules that still hold, and write it anew."
+_FROZEN = (
+    "This conversation keeps the prompt that it began with, which is shown here, so that the cache hits. Changed rules "
+    "and skills reach the model with your next message. /clear starts with the layers as they are now."
+)
+
+
+async def init(agent: Agent, arguments: str) -> Outcome:
+    if arguments not in ("", "--force"):
+        raise JaceError("Use: /init [--force]")
+    if agent.policy.mode == "read-only":
+        raise JaceError("/init writes AGENTS.md, and the permission mode is read-only. Change it with /permissions.")
+    added = await ignore_personal_files(agent.workspace)
+    note = added and f"Added {', '.join(added)} to .gitignore, for rules of your own."
+    exists = (agent.config.root / "AGENTS.md").exists()
+    if exists and not arguments:
+        return said(f"AGENTS.md exists, and stays as it is. /init --force rewrites it. {note or ''}".strip())
+    task = await asyncio.to_thread(_TASK.read_text, encoding="utf-8")
+    return Outcome(
+        Report(text=note) if note else None, prompt=(task + _AFRESH if exists else task).strip(), mode="react"
+    )
+
+
+async def ignore_personal_files(workspace: Workspace) -> list[str]:
+    """Add the personal rule files to .gitignore. Returns the lines that it added."""
+    path = workspace.root / ".gitignore"
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise JaceError(f"{path} is not a plain file, so git does not read it. Replace it with one.")
+    async with workspace.lock(path):
+        before = await asyncio.to_thread(path.read_bytes) if path.exists() else None
+        old = before or b""
+        lines = {line.strip().removeprefix("**").removeprefix("/") for line in decode_typed(old).splitlines()}
+        if missing := [name for name in PERSONAL if lines.isdisjoint({name, "*.local.md"})]:
+            end = "\r\n" if b"\r\n" in old else "\n"
+            gap = end if old and not old.endswith(b"\n") else ""
+            await workspace.write(path, before, old + (gap + end.join(missing) + end).encode())
+    return missing
+
+
+async def prompt(agent: Agent, name: str) -> Outcome:
+    saved = await asyncio.to_thread(load, agent.config.origin)
+    agent.configure(replace(agent.config, prompt_files=saved.prompt_files))
+    runner, instructions = agent.runner, agent.feature(Instructions)
+    problems = await instructions.refresh(agent.context())
+    found = list(layers(agent.config, agent.workspace.root, runner.sections(agent.tools)))
+    if name:
+        if not (layer := next((each for each in found if each.name == name.lower()), None)):
+            raise JaceError(f"There is no layer {name[:40]!r}. The layers are: {', '.join(LAYERS)}.")
+        return Outcome(Report(title=f"The {layer.name} layer", text=layer.text or "It is empty."))
+    fresh = runner.prepare(Assignment()).spec.prompt
+    text = agent.history.prompt.system if agent.history.prompt else fresh
+    rules = {"project": "".join(f", {rule.name}" for rule in instructions.rules)}
+    rows = tuple(
+        (each.name, tokens(estimate(each.text)), f"{each.override or 'built-in'}{rules.get(each.name, '')}")
+        for each in found
+    )
+    notes = [f"Warning: {problem}" for problem in problems]
+    if text != fresh:
+        notes.append(_FROZEN)
+    title = f"System prompt, about {tokens(estimate(text))} tokens"
+    return Outcome(
+        Report(title=title, text="\n\n".join([text, *notes]), columns=("Layer", "Tokens", "From"), rows=rows)
+    )
+
+
+COMMANDS = (
+    Command(
+        "init",
+        "Study the project and write its AGENTS.md",
+        init,
+        "[--force]",
+        choices=lambda _: ("--force",),
+        topic="Context",
+    ),
+    Command(
+        "prompt", "Show the system prompt and its layers", prompt, "[LAYER]", choices=lambda _: LAYERS, topic="Context"
+    ),
+)

@@ -1,1 +1,0 @@
-"""Named teammates, who claim tasks from a board and exchange mail."""
