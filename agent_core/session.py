@@ -117,21 +117,32 @@ class Session:
         During a turn, a message waits in the inbox for the next step or for the turn's end. If that turn does not
         succeed, the message stays there to be taken back, unless it is to run `always`.
         """
+        message = ev.UserMessage(text=line, attachments=tuple(attachments), images=tuple(images))
         if is_command(line):
             request_id = self._agent.next_id()
-            running = self._commands.start(self._command(line, (), attended, always))
+            running = self._commands.start(self._command(message, (), attended, always))
             self._summaries[request_id] = asyncio.create_task(self._summary_of(running))
             return request_id
-        message = ev.UserMessage(text=line, attachments=tuple(attachments), images=tuple(images))
         return self._submit(message, when, mode, attended, always)
 
-    async def command(self, line: str, *, views: Sequence[str] = (), attended: bool = True) -> Result:
+    async def command(
+        self,
+        line: str,
+        *,
+        views: Sequence[str] = (),
+        attachments: Sequence[ev.Attachment] = (),
+        images: Sequence[Image] = (),
+        attended: bool = True,
+        always: bool = False,
+    ) -> Result:
         """Run a command, and send its prompt if it has one. Its failure is in the result.
 
         Its report is published as an event, unless the caller can show its view, which it says in `views`.
-        A prompt raises `NoModel` while none is set, unless `setup` is among the views.
+        A prompt raises `NoModel` while none is set, unless `setup` is among the views. It gets the attachments
+        and images, and `always` is as for `send`.
         """
-        return await self._result_of(self._commands.start(self._command(line, views, attended, always=False)))
+        message = ev.UserMessage(text=line, attachments=tuple(attachments), images=tuple(images))
+        return await self._result_of(self._commands.start(self._command(message, views, attended, always)))
 
     async def wait(self, request_id: int) -> ev.Summary:
         """The summary of a message or command that was sent, once it has ended or was taken back."""
@@ -239,7 +250,8 @@ class Session:
         self._summaries[submission.id] = submission.summary
         return submission.id
 
-    async def _command(self, line: str, views: Sequence[str], attended: bool, always: bool) -> Result:
+    async def _command(self, message: ev.UserMessage, views: Sequence[str], attended: bool, always: bool) -> Result:
+        line = message.text
         with self._agent.runner.asker.request(attended):
             outcome = await run_command(self._agent, line, views.__contains__)
         summary = _command_summary(self._agent.session_id, line, outcome, views)
@@ -247,7 +259,9 @@ class Session:
             return Result(summary=summary, view="setup", unsent=outcome.prompt)
         turn = None
         if outcome.prompt:
-            turn = self._submit(ev.UserMessage(text=outcome.prompt), "turn", outcome.mode, attended, always)
+            turn = self._submit(
+                msgspec.structs.replace(message, text=outcome.prompt), "turn", outcome.mode, attended, always
+            )
         view = outcome.action if outcome.action in (*views, "exit") else ""
         return Result(summary=summary, report=outcome.report, view=view, data=outcome.data if view else None, turn=turn)
 

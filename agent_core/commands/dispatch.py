@@ -115,6 +115,13 @@ def find(agent: Agent, name: str) -> Command:
     raise JaceError(f"Unknown command /{name[:40]}.{hint} /help lists them all.")
 
 
+async def find_command(agent: Agent, name: str) -> CommandInfo:
+    return msgspec.convert(find(agent, name), CommandInfo, from_attributes=True)
+
+
+QUERIES = (find_command,)
+
+
 async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = lambda _: False) -> Outcome:
     """Run a line and publish its report, unless the front end `can_do` its action instead.
 

@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Notice
+from jace.agent_core.events import Attachment, Notice
 from jace.agent_core.events.client import CommandInfo
+from jace.agent_core.policy.rules import parse_rule
+from jace.agent_core.settings.core_tables import PermissionMode
 
 # One thread, so that of two quick changes the later one is what stays in the file.
 _WRITER = ThreadPoolExecutor(1)
@@ -56,6 +58,26 @@ async def next_permissions(agent: Agent) -> None:
     agent.next_permissions()
 
 
+async def set_mode(agent: Agent, mode: str, permissions: PermissionMode | None = None) -> None:
+    agent.set_mode(mode)
+    if permissions:
+        agent.set_permissions(permissions)
+
+
+async def confine(agent: Agent, allow: dict[str, list[str]], without_tools: list[str]) -> None:
+    """From now on allow only what these rules do. They are listed by where they come from."""
+    agent.policy.confine(
+        [parse_rule(text, "allow", "settings", source) for source, texts in allow.items() for text in texts]
+    )
+    for name in without_tools:
+        agent.tools.remove(name)
+
+
+async def attachment_room(agent: Agent, attached: list[Attachment]) -> int:
+    """How many more characters may go with a message that has these attachments."""
+    return agent.context().room_to_attach(attached)
+
+
 async def commands(agent: Agent) -> list[CommandInfo]:
     from jace.agent_core.commands.dispatch import listed, load_commands
 
@@ -63,4 +85,4 @@ async def commands(agent: Agent) -> list[CommandInfo]:
     return listed(agent)
 
 
-QUERIES = (blob, blob_path, settings, prefer, notice, next_permissions, commands)
+QUERIES = (blob, blob_path, settings, prefer, notice, next_permissions, set_mode, confine, attachment_room, commands)

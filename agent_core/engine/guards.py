@@ -110,7 +110,9 @@ class Budget(Hook):
     async def before_request(self, run: Run) -> None:
         limits, tally = run.spec.limits, self._tally
         if limits.max_steps and run.steps >= limits.max_steps:
-            raise Stop(f"Reached the limit of {count(limits.max_steps, 'step')}. Raise it with --max-steps, or go on.")
+            raise Stop(
+                f"Reached the limit of {count(limits.max_steps, 'step')}. Raise it with --max-steps, or go on.", "steps"
+            )
         used = tally.usage.input + tally.usage.output
         if limits.max_tokens and used >= limits.max_tokens:
-            raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).")
+            raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).", "tokens")

@@ -82,7 +82,8 @@ async def _steps(run: Run) -> None:
             if continued == spec.limits.continuations:
                 raise Stop(
                     f"The reply was still cut off at the model's output limit after {count(continued, 'continuation')}."
-                    " Ask for less at a time."
+                    " Ask for less at a time.",
+                    "output",
                 )
             continued += 1
             emit(Reminder(topic="continue", text=GO_ON))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from jace.agent_core.context.history import History
-from jace.agent_core.events import Emit, PromptSet, Status
+from jace.agent_core.events import Emit, Limit, PromptSet, Status
 from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.llm.current_model import Admit
 from jace.agent_core.llm.endpoint import Endpoint
@@ -67,9 +67,19 @@ class Ending:
     cause: Exception | None = None
     """What ended a failed run."""
 
+    @property
+    def limit(self) -> Limit:
+        if isinstance(self.cause, Stop):
+            return self.cause.limit
+        return "content" if isinstance(self.cause, ModelError) and self.cause.kind == "filtered" else ""
+
 
 class Stop(Exception):
     """A guard or a hook ends the run. The message tells the user why."""
+
+    def __init__(self, message: str, limit: Limit = "") -> None:
+        super().__init__(message)
+        self.limit = limit
 
 
 class Hook(ToolHook):

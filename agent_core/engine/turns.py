@@ -148,7 +148,7 @@ class Turns(Hook):
     def _publish_summary(self, ending: Ending) -> Summary:
         summary = self._runner.tally.summary(ending.status, self._runner.log.id, ending.answer, ending.reason)
         window = self._runner.context().window
-        summary = replace(summary, context=size(self._runner.history()).used, window=window)
+        summary = replace(summary, context=size(self._runner.history()).used, window=window, limit=ending.limit)
         ended = self._runner.bus.publish(TurnEnded(summary=summary))
         assert isinstance(ended, TurnEnded)
         return ended.summary

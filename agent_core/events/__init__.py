@@ -147,6 +147,10 @@ class InboxChanged(Live, frozen=True, kw_only=True):
     waiting: tuple[Waiting, ...]
 
 
+Limit = Literal["", "steps", "tokens", "output", "content"]
+"""What can cut a turn short: its steps, its token budget, the model's output limit or the provider's filter."""
+
+
 class Summary(Data, frozen=True, kw_only=True):
     status: Status
     answer: str = ""
@@ -159,6 +163,8 @@ class Summary(Data, frozen=True, kw_only=True):
     """By currency; `None` where no price is known."""
     reason: str = ""
     """Why it did not succeed."""
+    limit: Limit = ""
+    """The limit that it failed at, if any."""
     seconds: float = 0.0
     unpriced: tuple[str, ...] = ()
     """Models without a price, whose requests `cost` leaves out."""

@@ -19,7 +19,7 @@ from jace.agent_core.events import (
     Waiting,
 )
 from jace.agent_core.events.data import Data
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Display, Report
 
 _PIECES = (TextDelta, ReasoningDelta, ToolOutput)
 T = TypeVar("T")
@@ -111,6 +111,26 @@ def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
     for command in commands:
         groups.setdefault(command.topic, []).append(command)
     return {topic: group for topic, group in groups.items() if group}
+
+
+class WholeFile(Data, frozen=True, kw_only=True):
+    path: str
+    before: str | None
+    """`None` for a new file."""
+    after: str
+
+
+class CallDetails(Data, frozen=True, kw_only=True):
+    """The result of the query `call_details`."""
+
+    root: str
+    """The folder that the call works in."""
+    effect: str = ""
+    command: str = ""
+    whole: tuple[WholeFile, ...] = ()
+    """The files that it would change, or has changed."""
+    in_part: tuple[Display, ...] = ()
+    """The diffs of those that are too large to give whole, or are not plain text."""
 
 
 def is_command(line: str) -> bool:

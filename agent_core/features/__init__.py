@@ -26,6 +26,7 @@ FEATURES = (
     "audit",
     "plugins",
     "other_agents",
+    "call_details",
     "compression",
 )
 """Their hooks run in this order. Compression is last, since it measures what the others add to a request."""

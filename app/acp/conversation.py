@@ -1,162 +1,167 @@
-"""One session of an editor: its agent, the prompts that come in, and the updates and questions that go out."""
+"""One session of an editor: the prompts that come in, and the updates and questions that go out."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
-from typing import Literal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
 
 import acp
 from acp import schema
+from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
-from jace.agent_core.commands.dispatch import all_commands, run_command
 from jace.agent_core.engine.task_set import TaskSet
-from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.events.client import is_command, joined
-from jace.agent_core.features.mcp.entry import Entry
-from jace.agent_core.features.mcp.feature import McpServers
-from jace.agent_core.policy.asking import Answers
-from jace.agent_core.settings.config import Config
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import Batch, CommandInfo, State, is_command, joined
+from jace.agent_core.session import Session
 from jace.agent_core.storage.log import standing
 from jace.app.acp.calls import Calls, CallUpdate
-from jace.app.acp.prompts import Block, Enclosures, read_prompt
+from jace.app.acp.prompts import Block, Prompt
 from jace.app.acp.questions import NOBODY, Questions
 from jace.app.acp.updates import Update, Updates, aside
+from jace.app.follower import Follower
 
 log = logging.getLogger(__name__)
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
 
-_LIMITS: dict[str, StopReason] = {
-    "Reached the limit of": "max_turn_requests",
-    "cut off at the model's output limit": "max_tokens",
-    "(limits.max_tokens)": "max_tokens",
-    "blocked the content": "refusal",
+_STOP_REASONS: dict[str, StopReason] = {
+    "steps": "max_turn_requests",
+    "tokens": "max_tokens",
+    "output": "max_tokens",
+    "content": "refusal",
 }
-"""By words of a turn's reason, the failures that the protocol has a name for. The others are errors."""
+"""By `Summary.limit`, the failures that the protocol has a name for. The others are errors."""
 _SWITCHING = ("session", "sessions", "resume", "continue")
-"""They would put another session behind the id that the editor holds."""
+"""The commands that would put another session behind the id that the editor holds."""
 _UNLISTED = (*_SWITCHING, "exit", "keys", "layout", "theme")
 _REPLY_FIRST_SECONDS = 0.05
 """An editor drops the updates of a session whose id it has not been told yet."""
 
 
 class Conversation:
-    def __init__(self, editor: acp.Client, config: Config, answers: Answers, resume: str | None, forms: bool) -> None:
-        """It blocks."""
+    def __init__(self, editor: acp.Client, session: Session, state: State, session_id: str, forms: bool) -> None:
+        """`session_id` is the one that the editor knows it by. `forms` says whether the editor can show forms."""
+        self.session = session
+        self.id = session_id
+        self.root = Path(state.status.folder)
         self._editor = editor
-        self._calls, self._enclosures = Calls(config.root), Enclosures()
-        self.agent = Agent(config, answers=answers, resume=resume, features=[self._calls, self._enclosures])
-        self.agent.runner.load_features()
-        all_commands(self.agent)  # Their slow imports are done here, off the event loop.
-        self.id = resume or self.agent.session_id
-        self._resumed = resume is not None
-        self._updates = Updates(self.agent)
-        self._questions = Questions(editor, self.id, self.agent.config.root, self._calls, forms)
-        self._events = self.agent.events()
+        self._calls = Calls(session, self.root)
+        self._updates = Updates(state)
+        self._questions = Questions(editor, self.id, self.root, self._calls, forms)
+        self._follower = Follower(session)
         self._commands: list[schema.AvailableCommand] = []
-        self._trust_asked = False
-        self._one_turn, self._in_order = asyncio.Lock(), asyncio.Lock()
-        self._prompts, self._chores = TaskSet(), TaskSet()
+        self._known_to_editor = asyncio.Event()
+        self._prompts = 0
+        """How many prompts have not been answered yet."""
+        self._cancels = 0
+        self._tasks = TaskSet()
         self._asking: dict[str, asyncio.Task[None]] = {}
 
-    async def start(self, servers: Sequence[Entry]) -> None:
-        if self._resumed:
-            await self._replay()
-        await self.agent.start()
+    async def start(self, servers: Sequence[dict[str, Any]], *, resumed: bool) -> None:
+        told = await self._replay() if resumed else 0
+        await self.session.start()
+        await self.session.query("keep_call_details", type(None))
         for entry in servers:
-            self.agent.feature(McpServers).add(entry)
-        if self._resumed:
-            await self._flush()
-        self._chores.start(self._follow())
+            await self.session.query("add_mcp_server", type(None), entry=entry)
+        self._tasks.start(self._follow(told, at_once=resumed))
+        self._tasks.start(self._greet())
+        if resumed:
+            await self._follower.flush()
 
     async def close(self) -> None:
-        self.cancel()
-        await self.agent.close()
-        await self._chores.stop()
+        self._cancels += 1
+        await self.session.close()
+        if self._prompts:
+            await self._follower.flush()
+        await self._tasks.stop()
 
     async def prompt(self, blocks: Sequence[Block]) -> StopReason:
-        """Returns once every update of the turn has been sent."""
-        work = self._prompts.start(self._respond(blocks))
+        """Run a prompt. It returns once every update of the turn has been sent."""
+        self._known_to_editor.set()
+        self._prompts += 1
         try:
-            await asyncio.wait([work])
-            await self._flush()
-            await self._offer_commands()
+            return await self._respond(blocks)
         finally:
-            work.cancel()
-        return "cancelled" if work.cancelled() else work.result()
+            self._prompts -= 1
+            await self._follower.flush()
+            await self._offer_commands()
 
     def cancel(self) -> None:
-        if not self._prompts:
-            self.agent.cancel()  # A hook can start a turn between prompts.
-        for work in self._prompts:
-            if not work.cancelling():
-                work.cancel()
+        self._cancels += 1
+        self._tasks.start(self.session.cancel())
 
     # What comes in
 
     async def _respond(self, blocks: Sequence[Block]) -> StopReason:
-        agent = self.agent
-        if not self._trust_asked:
-            self._trust_asked = True
-            await agent.ask_trust()
-        prompt, mode = await asyncio.to_thread(read_prompt, blocks, agent.context()), ""
-        if is_command(prompt.text):
-            if (name := prompt.text.split()[0].lower()).removeprefix("/") in _SWITCHING:
-                return await self._end_with(f"{name} is for the terminal. Here, the editor opens and lists sessions.")
-            outcome = await run_command(agent, prompt.text)
-            if outcome.action and not (outcome.report or outcome.prompt):
-                return await self._end_with(f"{name} is for the terminal. Run it in jace-tui.")
-            if not outcome.prompt:
-                return "end_turn"
-            prompt.text, mode = outcome.prompt, outcome.mode
-        if agent.endpoint is None:
-            raise NoModel(agent.model_problem)
-        async with self._one_turn:
-            self._enclosures.pending = prompt
-            summary = await agent.send(prompt.text, mode)
+        session, cancels = self.session, self._cancels
+        await session.start(ask_trust=True)
+        prompt = Prompt(session, self.root)
+        await prompt.read(blocks)
+        if cancels != self._cancels:
+            return "cancelled"
+        name = prompt.text.split()[0].lower()
+        if is_command(prompt.text) and name.removeprefix("/") in _SWITCHING:
+            return await self._end_with(f"{name} is for the terminal. Here, the editor opens and lists sessions.")
+        enclosed: dict[str, Any] = {"attachments": prompt.attachments, "images": prompt.images}
+        if not is_command(prompt.text):
+            turn = await session.send(prompt.text, when="turn", always=True, **enclosed)
+        elif (result := await session.command(prompt.text, always=True, **enclosed)).turn is not None:
+            turn = result.turn
+        elif not result.report and (result.view or result.summary.status == "failed"):
+            return await self._end_with(f"{name} is for the terminal. Run it in jace-tui.")
+        else:
+            return "cancelled" if result.summary.status == "cancelled" else "end_turn"
+        summary = await session.wait(turn)
         if summary.status != "failed":
             return "end_turn" if summary.status == "success" else "cancelled"
-        if limit := next((stop for words, stop in _LIMITS.items() if words in summary.reason), None):
-            return await self._end_with(summary.reason, limit)
+        if summary.limit:
+            return await self._end_with(summary.reason, _STOP_REASONS[summary.limit])
         raise JaceError(summary.reason)
 
     async def _end_with(self, text: str, reason: StopReason = "end_turn") -> StopReason:
-        await self._flush()
+        await self._follower.flush()
         await self._send(aside(text))
         return reason
 
     # What goes out
 
-    async def _replay(self) -> None:
-        for event in standing(self.agent.stored):
-            await self._send(*self._updates.replayed(event), await self._calls.update(self.agent.whole(event)))
+    async def _replay(self) -> int:
+        """Tell the stored conversation. Returns the number of the last event that was read."""
+        events = [event async for batch in self.session.events(0, until="now", pace=0) for event in batch.events]
+        self._updates.count(events)
+        for event in standing(lambda: (each for each in events if each.durable)):
+            if isinstance(event, ev.ToolFinished) and event.blob and not event.text:
+                event = replace(event, text=await self.session.query("blob", str, name=event.blob))
+            await self._send(*self._updates.replayed(event), await self._calls.update(event))
+        return events[-1].seq
 
-    async def _follow(self) -> None:
-        await asyncio.sleep(_REPLY_FIRST_SECONDS)
+    async def _greet(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._known_to_editor.wait(), _REPLY_FIRST_SECONDS)
+        self._known_to_editor.set()
         await self._offer_commands()
-        while events := await self._events.batch():
-            await self._tell(events)
 
-    async def _flush(self) -> None:
-        """Even with no events, `_tell` waits for those that `_follow` has in hand."""
-        while await self._tell(self._events.ready()):
-            pass
+    async def _follow(self, after: int, *, at_once: bool) -> None:
+        if not at_once:
+            await self._known_to_editor.wait()
+        await self._follower.follow(self.session.events(after, whole=True, pace=0), self._tell)
 
-    async def _tell(self, events: list[ev.Event]) -> bool:
-        async with self._in_order:
-            for event in joined(events):
-                try:
-                    await self._send(*self._updates.live(event), await self._calls.update(self.agent.whole(event)))
-                except Exception:
-                    log.exception("The editor was not told of %s", type(event).__name__)
-                if isinstance(event, ev.QuestionAsked) and self.agent.is_open(event.id):
-                    self._asking[event.id] = self._chores.start(self._ask(event))
-                elif isinstance(event, ev.QuestionAnswered) and (asking := self._asking.pop(event.id, None)):
-                    asking.cancel()
-                    await asyncio.wait([asking])
-        return bool(events)
+    async def _tell(self, batch: Batch) -> None:
+        self._updates.state = batch.state
+        self._updates.count(batch.events)
+        for event in joined(batch.events):
+            try:
+                await self._send(*self._updates.live(event), await self._calls.update(event))
+            except Exception:
+                log.exception("The editor was not told of %s", type(event).__name__)
+            if isinstance(event, ev.QuestionAsked) and (await self.session.state()).is_open(event.id):
+                self._asking[event.id] = self._tasks.start(self._ask(event))
+            elif isinstance(event, ev.QuestionAnswered) and (asking := self._asking.pop(event.id, None)):
+                asking.cancel()
+                await asyncio.wait([asking])
 
     async def _ask(self, asked: ev.QuestionAsked) -> None:
         try:
@@ -164,17 +169,17 @@ class Conversation:
         except Exception:
             log.warning("The editor did not answer a question", exc_info=True)
             answer = NOBODY
-        if answer is None and (self._prompts or self.agent.busy):
+        if answer is None and (self._prompts or (await self.session.state()).busy):
             self.cancel()
         else:
-            self.agent.answer(asked.id, answer or NOBODY)
+            await self.session.answer(asked.id, answer or NOBODY)
 
     async def _offer_commands(self) -> None:
         commands = [
             schema.AvailableCommand.model_validate(
                 {"name": one.name, "description": one.summary, "input": {"hint": one.usage} if one.usage else None}
             )
-            for one in all_commands(self.agent)
+            for one in await self.session.query("commands", list[CommandInfo])
             if one.name not in _UNLISTED
         ]
         if commands != self._commands:

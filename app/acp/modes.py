@@ -2,9 +2,10 @@
 
 from acp import schema
 
-from jace.agent_core.agent import Agent
+from jace.agent_core import events as ev
 from jace.agent_core.commands.permissions import MODES
 from jace.agent_core.errors import JaceError
+from jace.agent_core.session import Session
 
 _PLANNING = {
     "plan": "Each message gets a plan, which you review before it runs.",
@@ -13,20 +14,19 @@ _PLANNING = {
 _ALL = dict([*MODES.items(), *_PLANNING.items()])
 
 
-def current_mode(agent: Agent) -> str:
-    return agent.runner.mode if agent.runner.mode in _PLANNING else agent.policy.mode
+def current_mode(status: ev.StatusChanged) -> str:
+    return status.mode if status.mode in _PLANNING else status.permissions
 
 
-def modes_of(agent: Agent) -> schema.SessionModeState:
+async def modes_of(session: Session) -> schema.SessionModeState:
     modes = [schema.SessionMode(id=name, name=name.capitalize(), description=text) for name, text in _ALL.items()]
-    return schema.SessionModeState(current_mode_id=current_mode(agent), available_modes=modes)
+    return schema.SessionModeState(current_mode_id=current_mode((await session.state()).status), available_modes=modes)
 
 
-def select_mode(agent: Agent, name: str) -> None:
+async def select_mode(session: Session, name: str) -> None:
     if name in _PLANNING:
-        agent.set_mode(name)
+        await session.query("set_mode", type(None), mode=name)
     elif name in MODES:
-        agent.set_mode("react")
-        agent.set_permissions(name)
+        await session.query("set_mode", type(None), mode="react", permissions=name)
     else:
         raise JaceError(f"There is no mode {name!r}. Choose one of {', '.join(_ALL)}.")

@@ -13,8 +13,8 @@ import acp
 from acp import RequestError, schema
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError
-from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.policy.asking import Answers
+from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.storage.listing import list_sessions
@@ -23,6 +23,7 @@ from jace.app.acp.conversation import Conversation
 from jace.app.acp.modes import modes_of, select_mode
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
+from jace.app.commands import terminal_commands
 from jace.app.signals import on_signals
 
 INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
@@ -31,7 +32,7 @@ McpServer = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer |
 
 
 async def serve(origin: Origin, answers: Answers) -> None:
-    """Until the input ends or a signal comes."""
+    """Serve an editor on standard input and output, until the input ends or a signal comes."""
     server = Server(origin, answers)
     stdio = Stdio(server.cancel_all)
     on_signals(lambda _: stdio.end(), "SIGINT", "SIGTERM", "SIGHUP")
@@ -77,16 +78,16 @@ class Server:
 
     async def new_session(self, cwd: str, **options: Any) -> schema.NewSessionResponse:
         conversation = await self._start(cwd, None, **options)
-        return schema.NewSessionResponse(session_id=conversation.id, modes=modes_of(conversation.agent))
+        return schema.NewSessionResponse(session_id=conversation.id, modes=await modes_of(conversation.session))
 
     async def load_session(self, cwd: str, session_id: str, **options: Any) -> schema.LoadSessionResponse:
         earlier = self._open.get(session_id)
-        if earlier and not earlier.agent.has_turns:
-            return schema.LoadSessionResponse(modes=modes_of(earlier.agent))  # It is not on disk yet.
-        if earlier and earlier.agent.config.project == replace(self._origin, root=_folder(cwd)).project:
+        if earlier and not (await earlier.session.state()).turns:
+            return schema.LoadSessionResponse(modes=await modes_of(earlier.session))  # It is not on disk yet.
+        if earlier and self._project(earlier.root) == self._project(_folder(cwd)):
             await self.close_session(session_id)
         conversation = await self._start(cwd, session_id, **options)
-        return schema.LoadSessionResponse(modes=modes_of(conversation.agent))
+        return schema.LoadSessionResponse(modes=await modes_of(conversation.session))
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _as_protocol_errors():
@@ -111,7 +112,7 @@ class Server:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
         with _as_protocol_errors(INVALID_PARAMS):
-            select_mode(self._find(session_id).agent, mode_id)
+            await select_mode(self._find(session_id).session, mode_id)
         return schema.SetSessionModeResponse()
 
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
@@ -134,6 +135,9 @@ class Server:
             raise RequestError(NOT_FOUND, f"The session {session_id!r} is not open. Load it, or start a new one.")
         return self._open[session_id]
 
+    def _project(self, folder: Path) -> Path:
+        return replace(self._origin, root=folder).project
+
     async def _config(self, cwd: str, others: Sequence[str] = ()) -> Config:
         flags = self._origin.flags
         if others:
@@ -150,11 +154,12 @@ class Server:
     ) -> Conversation:
         with _as_protocol_errors():
             config = await self._config(cwd, additional_directories or ())
-            conversation = await asyncio.to_thread(
-                Conversation, self._editor, config, self._answers, resume, self._has_forms
-            )
+            commands = terminal_commands(config)
+            session = await Session.open(config, answers=self._answers, resume=resume, commands=commands)
+            state = await session.state()
+            conversation = Conversation(self._editor, session, state, resume or state.session_id, self._has_forms)
             try:
-                await conversation.start(list(map(_entry, mcp_servers or ())))
+                await conversation.start(list(map(_entry, mcp_servers or ())), resumed=resume is not None)
             except BaseException:
                 await conversation.close()
                 raise
@@ -169,13 +174,15 @@ def _folder(cwd: str) -> Path:
     raise RequestError(INVALID_PARAMS, f"cwd must be the absolute path of a folder, and {cwd!r} is not one.")
 
 
-def _entry(server: McpServer) -> Entry:
+def _entry(server: McpServer) -> dict[str, Any]:
+    """The server as the query `add_mcp_server` takes it."""
     if isinstance(server, schema.McpServerStdio):
-        return Entry(server.name, server.command, tuple(server.args), {one.name: one.value for one in server.env})
+        env = {one.name: one.value for one in server.env}
+        return {"name": server.name, "command": server.command, "args": server.args, "env": env}
     if isinstance(server, schema.AcpMcpServer):
-        return Entry(server.name, problem="Jace reaches MCP servers by stdio, HTTP or SSE, and not through ACP.")
+        return {"name": server.name, "problem": "Jace reaches MCP servers by stdio, HTTP or SSE, and not through ACP."}
     headers = {one.name: one.value for one in server.headers}
-    return Entry(server.name, url=server.url, headers=headers, sse=isinstance(server, schema.SseMcpServer))
+    return {"name": server.name, "url": server.url, "headers": headers, "sse": isinstance(server, schema.SseMcpServer)}
 
 
 @contextlib.contextmanager

@@ -2,19 +2,20 @@
 
 import base64
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Literal
 
 from acp import schema
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
 from jace.agent_core.events.board import Boards, Node
+from jace.agent_core.events.client import State
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.plain_text import progress_line, report_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
-from jace.agent_core.features.ledger.feature import Ledger
+from jace.agent_core.storage.blobs import Blobs
 from jace.app.acp.content import block, fenced
 from jace.app.acp.modes import current_mode
 
@@ -29,12 +30,19 @@ Update = (
 
 
 class Updates:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, state: State) -> None:
+        self.state = state
+        """The session's state when it handed over the events that are being told."""
+        self._bill = Bill()
         self._boards = Boards()
         self._entries: list[schema.PlanEntry] = []
-        self._mode = current_mode(agent)
+        self._mode = current_mode(state.status)
         self._streamed = self._texted = False
+
+    def count(self, events: Iterable[ev.Event]) -> None:
+        """Add to the session's cost. Events that a rewind took back count too."""
+        for event in events:
+            self._bill = self._bill.plus(event)
 
     def live(self, event: ev.Event) -> Iterator[Update]:
         if self._boards.apply(event):
@@ -55,7 +63,7 @@ class Updates:
             yield schema.UserMessageChunk(content=block(event.text))
             for image in event.images:
                 with contextlib.suppress(OSError):
-                    data = base64.b64encode(self._agent.runner.log.blobs.read(image.blob)).decode()
+                    data = base64.b64encode(Blobs(Path(self.state.blobs)).read(image.blob)).decode()
                     yield schema.UserMessageChunk(
                         content=schema.ImageContentBlock(data=data, mime_type=image.media_type)
                     )
@@ -85,17 +93,16 @@ class Updates:
                 self._streamed = self._texted = False
             case ev.CommandRan():
                 yield aside(report_text(event.report))
-            case ev.StatusChanged() if self._mode != current_mode(self._agent):
-                self._mode = current_mode(self._agent)
+            case ev.StatusChanged() if self._mode != current_mode(self.state.status):
+                self._mode = current_mode(self.state.status)
                 yield schema.CurrentModeUpdate(current_mode_id=self._mode)
-            case ev.ContextMeasured() if event.window and self._agent.has_turns:
+            case ev.ContextMeasured() if event.window and self.state.turns:
                 yield schema.UsageUpdate(used=event.used, size=event.window, cost=self._cost())
 
     def _cost(self) -> schema.Cost | None:
         """The protocol has room for one currency, and none for a part that is unknown."""
-        bill = sum(self._agent.feature(Ledger).account.by_model.values(), Bill())
-        costs = [schema.Cost(amount=amount, currency=currency) for currency, amount in bill.cost.items()]
-        return costs[0] if len(costs) == 1 and not bill.unpriced else None
+        costs = [schema.Cost(amount=amount, currency=currency) for currency, amount in self._bill.cost.items()]
+        return costs[0] if len(costs) == 1 and not self._bill.unpriced else None
 
 
 def aside(text: str) -> schema.AgentMessageChunk:

@@ -1,40 +1,99 @@
-"""What a message is answered with: by running it, or from the log of a run that was cut off."""
+"""The reply to a message: from running it as a prompt or a command, or from the log of a run that was cut off."""
 
+import asyncio
+import re
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import first_word
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.client import is_command
+from jace.agent_core.events.client import CommandInfo, is_command
 from jace.agent_core.events.plain_text import report_text
+from jace.agent_core.session import Session
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line, printable
-from jace.app.wechat.commands import run_remotely
 from jace.app.wechat.journal import Begun
 
+_ANY, _BARE = r".*", r""
+_OPEN = {
+    "audit": _ANY,
+    "cancel": _BARE,
+    "clear": _BARE,
+    "compress": _ANY,
+    "context": _ANY,
+    "cost": r"(?!price).*",  # A price of nothing would lift the spending cap.
+    "diff": _ANY,
+    "policy": _BARE,
+    "search": _ANY,
+    "tasks": _ANY,
+    "tree": _ANY,
+}
+"""The commands that a message may run, with their arguments. Any other is refused, so a new one starts closed."""
+_CLOSED = "is not available over WeChat. /help lists what is."
 
-async def answer(agent: Agent, message: str) -> str:
+
+def is_cancel(line: str) -> bool:
+    return line.lower() == "/cancel"
+
+
+async def _run_command(session: Session, line: str) -> str | int:
+    """The command's reply, or the id of the message that it sent. Raises `JaceError` if it is unknown or closed."""
+    if line.startswith("!"):
+        raise JaceError(f"Running a command with ! {_CLOSED}")
+    if line.lower() == "/more":
+        return ""  # Its arrival has let the waiting replies go.
+    word, arguments = first_word(line)
+    command = await session.query("find_command", CommandInfo, name=word[1:] or "help")
+    available = await _available(session)
+    if command.name == "help":
+        lines = (f"/{each.name}: {each.summary}" for each in available)
+        return "\n".join(["Write to ask about the project, or send:", "/more: Get the replies that wait", *lines])
+    if command not in available:
+        raise JaceError(f"/{command.name} {_CLOSED}")
+    if not re.fullmatch(available[command], arguments, re.IGNORECASE | re.DOTALL):
+        raise JaceError(f"/{command.name} with these arguments {_CLOSED}")
+    result = await session.command(f"/{command.name} {arguments}")
+    if result.turn is not None:
+        return result.turn
+    return report_text(result.report) if result.report else ""
+
+
+async def _available(session: Session) -> dict[CommandInfo, str]:
+    """The commands that may run, with the pattern of their arguments.
+
+    The user's own commands and skills are prompts, whose shell lines pass the gate as the model's do. They are
+    compared whole, since the name alone would let a skill called `shell` open the built-in command.
+    """
+    custom = await session.query("custom_commands", list[CommandInfo])
+    commands = await session.query("commands", list[CommandInfo])
+    return {each: _OPEN.get(each.name, _ANY) for each in commands if each.name in _OPEN or each in custom}
+
+
+async def answer(session: Session, message: str) -> str:
+    """Run a message and return its reply. Cancelling this stops the work."""
     if not message:
         return "Jace reads only text, and voice that WeChat has transcribed."
-    mode = ""
+    before = (await session.state()).seq
     try:
-        if is_command(message):
-            outcome = await run_remotely(agent, message)
-            if not outcome.prompt:
-                return report_text(outcome.report) if outcome.report else ""
-            message, mode = outcome.prompt, outcome.mode
-        with agent.events() as events:
-            summary = await agent.send(message, mode)
-            return _told(summary, chain.from_iterable(iter(events.ready, [])))
+        sent = await (
+            _run_command(session, message) if is_command(message) else session.send(message, when="turn", always=True)
+        )
+        if isinstance(sent, str):
+            return sent
+        summary = await session.wait(sent)
     except JaceError as error:
         return printable(str(error))
+    except asyncio.CancelledError:
+        await session.cancel()
+        await session.settle()
+        raise
+    return _reply(summary, [event async for batch in session.events(before, until="now") for event in batch.events])
 
 
 def recovered(sessions: Path, begun: Begun, message: str) -> str | None:
-    """`None` if the log shows that nothing was done for the message, so that it can still be run."""
+    """The reply to a message whose run was cut off. `None` if the log shows that it can still be run."""
     events: list[ev.Event] = []
     started = False
     for event in read_events(sessions / begun.session / LOG_FILE, begun.after):
@@ -44,14 +103,14 @@ def recovered(sessions: Path, begun: Begun, message: str) -> str | None:
             return report_text(event.report)
         if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN:
             if started and event.summary.status != "cancelled":
-                return _told(event.summary, events)
+                return _reply(event.summary, events)
             break
     if not started:
         return None
     return f"Jace was stopped while it worked on “{one_line(message, 40)}”. Nothing was run again. Ask it to go on."
 
 
-def _told(summary: ev.Summary, events: Iterable[ev.Event]) -> str:
+def _reply(summary: ev.Summary, events: Iterable[ev.Event]) -> str:
     denied = dict.fromkeys(
         one_line(f"{event.display.verb} {event.display.subject}", 80)
         for event in events

@@ -5,11 +5,11 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from jace.agent_core.agent import Agent
 from jace.agent_core.events.plain_text import Narration
+from jace.agent_core.session import Session
+from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
-from jace.app.wechat.answers import answer
-from jace.app.wechat.commands import is_cancel
+from jace.app.wechat.answers import answer, is_cancel
 from jace.app.wechat.gateway import Gateway, Refused, Say, TransientError
 from jace.app.wechat.journal import Begun, Journal, State
 from jace.app.wechat.parts import next_reply
@@ -18,12 +18,13 @@ _TICKET_SECONDS = 86_400
 
 
 class Bridge:
-    def __init__(self, agent: Agent, gateway: Gateway, journal: Journal, say: Say) -> None:
-        self._agent = agent
+    def __init__(self, session: Session, config: Config, gateway: Gateway, journal: Journal, say: Say) -> None:
+        self._session = session
+        self._project = str(config.stored_as(config.root))
         self._gateway = gateway
         self._journal = journal
         self._say = say
-        self._settings = agent.config.settings.wechat
+        self._settings = config.settings.wechat
         self._user = journal.state.user
 
     async def run(self) -> None:
@@ -37,8 +38,8 @@ class Bridge:
 
     async def _narrate(self) -> None:
         narration = Narration()
-        with self._agent.events() as events:
-            async for event in events:
+        async for batch in self._session.events(None, pace=0):
+            for event in batch.events:
                 if line := narration.line(event):
                     self._say(line)
 
@@ -57,15 +58,14 @@ class Bridge:
                 await asyncio.sleep(self._settings.pause_seconds)
 
     async def _work(self) -> None:
-        agent = self._agent
         while True:
             message = (await self._journal.until(lambda state: state.inbox)).inbox[0]
             self._say(f"> {one_line(message)}")
-            begun = Begun(session=agent.session_id, after=agent.runner.log.last_seq)
-            project = str(agent.config.stored_as(agent.config.root))
-            await self._journal.note(partial(State.beginning, project=project, begun=begun))
+            now = await self._session.state()
+            begun = Begun(session=now.session_id, after=now.seq)
+            await self._journal.note(partial(State.beginning, project=self._project, begun=begun))
             async with asyncio.TaskGroup() as race:
-                working = race.create_task(answer(agent, message))
+                working = race.create_task(answer(self._session, message))
                 cancelling = race.create_task(self._journal.until(_cancel_at))
                 await asyncio.wait([working, cancelling], return_when=asyncio.FIRST_COMPLETED)
                 working.cancel()

@@ -1,15 +1,14 @@
 """`jace wechat start`: takes up where the last run stopped, with an agent that is confined to the allow-list."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
 import msgspec
 
-from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError, NoModel, SessionBusy, SessionError, SettingsError
-from jace.agent_core.policy.rules import Rule, parse_rule
+from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.storage.log import LOG_FILE
@@ -27,21 +26,26 @@ _FAREWELL_SECONDS = 2
 
 async def start(config: Config, say: Say) -> None:
     """Runs until it is cancelled."""
-    settings, binding, rules = config.settings.wechat, _binding(config), _allow_list(config)
+    settings, binding = config.settings.wechat, _binding(config)
+    allow = {"wechat.allow": settings.allow, "--allow": config.origin.flags.get("permissions.allow", ())}
     config = replace(config, secrets=config.secrets | {binding.token})
     start_debug_log(config)
     journal = await _journal(config, binding)
-    agent = _agent(config, journal.state.sessions.get(str(config.stored_as(config.root))), say)
-    agent.policy.confine(rules)
-    # A teammate's worktree and branch are made without passing the gate.
-    agent.tools.remove("spawn_teammate")
-    async with agent, aclosing(Gateway(admitted(binding.address, settings), settings, binding.token)) as gateway:
-        if agent.endpoint is None:
-            raise NoModel(agent.model_problem)
-        allowed = "read-only" if agent.policy.mode == "read-only" else "allowed: " + ", ".join(r.text for r in rules)
+    session = _open(config, journal.state.sessions.get(str(config.stored_as(config.root))), say)
+    async with AsyncExitStack() as closing:
+        closing.push_async_callback(session.close)
+        # A teammate's worktree and branch are made without passing the gate.
+        await session.query("confine", type(None), allow=allow, without_tools=["spawn_teammate"])
+        await session.start()
+        gateway = Gateway(admitted(binding.address, settings), settings, binding.token)
+        closing.push_async_callback(gateway.aclose)
+        if not (state := await session.state()).status.model:
+            raise NoModel(state.model_problem)
+        rules = ", ".join(rule.strip() for rules in allow.values() for rule in rules)
+        allowed = "read-only" if state.status.permissions == "read-only" else f"allowed: {rules}"
         say(f"Listening to {one_line(binding.user)} in {config.root} ({allowed}). Ctrl+C stops.")
         try:
-            await Bridge(agent, gateway, journal, say).run()
+            await Bridge(session, config, gateway, journal, say).run()
         except Expired:
             save_binding(config, msgspec.structs.replace(binding, expired=True))
             raise
@@ -69,11 +73,6 @@ def _binding(config: Config) -> Binding:
     return binding
 
 
-def _allow_list(config: Config) -> list[Rule]:
-    given = {"wechat.allow": config.settings.wechat.allow, "--allow": config.origin.flags.get("permissions.allow", ())}
-    return [parse_rule(text, "allow", "settings", source) for source, texts in given.items() for text in texts]
-
-
 async def _journal(config: Config, binding: Binding) -> Journal:
     journal = Journal(config)
     await journal.note(partial(State.bound, binding=binding))
@@ -83,12 +82,12 @@ async def _journal(config: Config, binding: Binding) -> Journal:
     return journal
 
 
-def _agent(config: Config, session: str | None, say: Say) -> Agent:
-    if session and (config.folder("sessions") / session / LOG_FILE).exists():
+def _open(config: Config, session_id: str | None, say: Say) -> Session:
+    if session_id and (config.folder("sessions") / session_id / LOG_FILE).exists():
         try:
-            return Agent(config, resume=session)
+            return Session.create(config, answers="no", resume=session_id)
         except SessionBusy:
             raise
         except SessionError as error:
             say(f"Starting a new session. {error}")
-    return Agent(config)
+    return Session.create(config, answers="no")

@@ -10,6 +10,7 @@ from jace.themes.palette import PALETTES
 from jace.widgets.transcript.entry import DrawStyle
 from support.habits import SENTENCE, written
 from support.model_server import Say
+from support.sessions import WiredSession
 from support.transcript import Host
 
 NOTE = "was the model's reasoning"
@@ -37,7 +38,7 @@ def check(shown):
 
 async def test_the_plain_printer_and_an_editor_show_no_markup_and_mark_what_was_reasoning(turn, capsys):
     agent, events = turn
-    printer, updates = Printer(agent, lambda: None), Updates(agent)
+    printer, updates = Printer(agent, lambda: None), Updates(await WiredSession(agent).state())
     for event in events:
         printer.show(event)
     chunks = [update for event in events for update in updates.live(event)]

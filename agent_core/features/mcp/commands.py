@@ -11,6 +11,7 @@ from jace.agent_core.commands.command import Command, Outcome, first_word, said
 from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
+from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.load import load
@@ -165,3 +166,11 @@ COMMANDS = (
         "mcp", "MCP servers: their state, tools and cost", mcp, _USAGE, choices=lambda _: _VERBS, topic="Extensions"
     ),
 )
+
+
+async def add_mcp_server(agent: Agent, entry: Entry) -> None:
+    """Start a server that the client brings, for this run only."""
+    agent.feature(McpServers).add(entry)
+
+
+QUERIES = (add_mcp_server,)

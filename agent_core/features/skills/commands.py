@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
+import msgspec
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, said
 from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.features.skills.library import Item
@@ -111,3 +114,11 @@ COMMANDS = (
         topic="Extensions",
     ),
 )
+
+
+async def custom_commands(agent: Agent) -> list[CommandInfo]:
+    """The commands that come from command files and skills."""
+    return [msgspec.convert(each, CommandInfo, from_attributes=True) for each in found_commands(agent)]
+
+
+QUERIES = (custom_commands,)
