@@ -212,7 +212,7 @@ class Tools(Table):
     edit_bytes: int = Field(default=20_000_000, ge=1, description="The largest file that edit_file changes.")
     list_entries: int = Field(default=300, ge=1, description="The most names that list_dir and glob_files return.")
     search_results: int = Field(default=100, ge=1, description="Matches that grep_code returns unless asked for more.")
-    ripgrep: bool = Field(default=True, description="Search with ripgrep where it is installed. Off, Python does it.")
+    ripgrep: bool = Field(default=True, description="Has no effect: searches always use ripgrep.")
     output_characters: int = Field(
         default=30_000, ge=500, description="The most that the model gets of a command's output or of a search."
     )

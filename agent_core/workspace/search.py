@@ -1,4 +1,4 @@
-"""Searching files by regex. One walk chooses the files, so ripgrep and the fallback always look at the same ones."""
+"""Searches files by regex with ripgrep. Jace lists the files itself, so every tool obeys the same ignore rules."""
 
 import asyncio
 import os
@@ -27,6 +27,18 @@ _KEPT_FILES = 300
 _KEPT_LINES = 20_000
 _SNIFFED_BYTES = 200_000
 _BATCH_CHARACTERS = 24_000 if os.name == "nt" else 100_000
+_LABELS = {
+    "cp932": "shift_jis",
+    "cp949": "euc-kr",
+    "cp874": "windows-874",
+    "big5hkscs": "big5",
+    "euc_jp": "euc-jp",
+    "euc_jis_2004": "euc-jp",
+    "euc_kr": "euc-kr",
+    "utf-16-le": "utf-16le",
+    "utf-16-be": "utf-16be",
+}
+"""ripgrep's names for the encodings that Python names differently."""
 _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
@@ -48,7 +60,7 @@ class Query:
 
 @dataclass
 class Findings:
-    """Gathers a searcher's output by file, until there is enough."""
+    """Gathers ripgrep's output by file, until there is enough."""
 
     query: Query
     root: Path
@@ -100,14 +112,16 @@ def find_ripgrep(environ: Mapping[str, str], project: Path | None = None) -> str
     return find_program("rg", {**environ, "PATH": path}, outside=project)
 
 
-async def search(
-    workspace: Workspace, paths: Iterator[str], findings: Findings, ripgrep: str | None, environ: Mapping[str, str]
-) -> None:
+async def search(workspace: Workspace, paths: Iterator[str], findings: Findings, environ: Mapping[str, str]) -> None:
+    """Search the files, or the log that `findings` names, until `findings` has enough."""
     query = findings.query
+    if not (ripgrep := find_ripgrep(environ, workspace.root)):
+        raise ToolError("ripgrep (rg) is not installed. Ask the user to install it. Until then, run grep as a command.")
 
     async def run(names: list[str], encoding: str = "", stdin: bytes = b"") -> None:
-        program = _ripgrep(ripgrep, query) if ripgrep and not encoding else _scan(encoding, query)
-        process = workspace.start([*program, *names], environ, findings.feed, stdin=stdin)
+        process = workspace.start(
+            [ripgrep, *_options(query, encoding), "--", *names], environ, findings.feed, stdin=stdin
+        )
         try:
             while not await process.wait(0.02) and not findings.more:
                 pass
@@ -115,11 +129,16 @@ async def search(
             await process.stop()
         if findings.more:
             return
+        if b"unknown encoding" in findings.unparsed and encoding:
+            # A file may declare any of Python's encodings. Its ASCII can be searched all the same.
+            findings.unparsed = b""
+            await run(names)
+            return
         if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
             advice = "Put a backslash before ( [ { and such to match them."
             raise ToolError(f"The pattern cannot be used: {complaint[:600]}\n{advice}")
         # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
-        if process.code not in ((0, 1, 2) if program[0] == ripgrep else (0,)):
+        if process.code not in (0, 1, 2):
             raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
 
     if findings.log:
@@ -132,33 +151,24 @@ async def search(
                 await run(names, encoding)
 
 
-def _limits(query: Query) -> tuple[str, str, str, str]:
+def _options(query: Query, encoding: str) -> list[str]:
     most = {"content": query.counted + 1, "files_with_matches": 1, "count": sys.maxsize}[query.mode]
-    return str(query.before), str(query.after), str(most), str(_BYTES)
-
-
-def _scan(encoding: str, query: Query) -> list[str]:
-    script = str(Path(__file__).with_name("scan.py"))
-    return [sys.executable, "-I", "-S", script, query.pattern, *_limits(query), encoding]
-
-
-def _ripgrep(program: str, query: Query) -> list[str]:
-    before, after, most, width = _limits(query)
     fixed = (
         "--no-config --no-messages --threads=1 --engine=auto --crlf --text --null --line-number --with-filename "
         "--no-heading --no-context-separator --color=never --max-columns-preview"
     )
-    return [program, *fixed.split(), "-B", before, "-A", after, "-m", most, "-M", width, "-e", query.pattern, "--"]
+    limits = f"-B {query.before} -A {query.after} -m {most} -M {_BYTES}"
+    return [*fixed.split(), *limits.split(), "--encoding", encoding or "auto", "-e", query.pattern]
 
 
 def _batch(paths: Iterator[str], root: Path, query: Query) -> dict[str, list[str]]:
-    """As many as fit on a command line, by the encoding that they must be read in, where that matters."""
+    """As many paths as fit on a command line, grouped by encoding where that matters."""
     batch: dict[str, list[str]] = {}
     room = _BATCH_CHARACTERS
     for path in paths:
         # A code page spells ASCII as UTF-8 does, so only a search for other text pays for a look at each file.
         found = None if query.pattern.isascii() else _encoding(root / path, _SNIFFED_BYTES)
-        encoding = "" if found is None or found.bom or found.name == "utf-8" else found.name
+        encoding = "" if found is None or found.bom or found.name == "utf-8" else _LABELS.get(found.name, found.name)
         batch.setdefault(encoding, []).append("./-" if path == "-" else path)
         room -= len(path) + 9
         if room < 0:

@@ -205,7 +205,7 @@ def ripgrep(environ: Mapping[str, str]) -> Finding:
     if version := _version(find_ripgrep(environ, Path.cwd())):
         return Finding("ok", "ripgrep", version)
     fix = "Install ripgrep with your package manager, and put rg on the PATH."
-    return Finding("warn", "ripgrep", "It is missing or does not run, so searching is slower.", fix)
+    return Finding("warn", "ripgrep", "It is missing or does not run, so grep_code does not work.", fix)
 
 
 def terminal(environ: Mapping[str, str]) -> Finding:

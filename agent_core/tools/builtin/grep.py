@@ -18,7 +18,7 @@ from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.excerpts import Excerpts
 from jace.agent_core.workspace.globs import matcher
-from jace.agent_core.workspace.search import Findings, OutputMode, Query, find_ripgrep, search
+from jace.agent_core.workspace.search import Findings, OutputMode, Query, search
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.similar import missing
 from jace.agent_core.workspace.stopping import stop_on_exit
@@ -122,10 +122,8 @@ class GrepCode(FolderTool[GrepArguments]):
         findings = Findings(query, workspace.root, lambda found: context.policy.may_read(str(workspace.root / found)))
         if arguments.log():
             findings.log = name, await asyncio.to_thread(_read_log, path, name)
-        environ = environment(context.config)
-        ripgrep = find_ripgrep(environ, workspace.root) if settings.ripgrep else None
         with stop_on_exit() as stop:
-            await search(workspace, paths(), findings, ripgrep, environ)
+            await search(workspace, paths(), findings, environment(context.config))
         note = count(len(findings.counts), "file")
         if not findings.counts:
             among = f" in files that end in {' '.join(arguments.endings())}" if arguments.type else ""

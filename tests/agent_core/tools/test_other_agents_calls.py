@@ -58,11 +58,10 @@ async def test_reads_keep_their_meaning_under_each_agents_names(hands, project):
     assert got == expected
 
 
-@pytest.mark.parametrize("ripgrep", [True, False])
-async def test_searches_keep_their_meaning_under_each_agents_names(make_agent, server, ripgrep):
+async def test_searches_keep_their_meaning_under_each_agents_names(make_agent, server):
     stop = "[Stopped after 1 file. Narrow the search, or raise max_results.]"
     got, expected = await answers(
-        Hands(await make_agent({"tools.ripgrep": ripgrep}), server),
+        Hands(await make_agent(), server),
         [
             (call("Grep", pattern="two", output_mode="count", **{"-i": True}), "a.py:1\nsub/b.rs:2"),
             (call("Grep", pattern="e|t", output_mode="files_with_matches", head_limit=1), f"a.py\n{stop}"),

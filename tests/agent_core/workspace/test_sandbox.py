@@ -69,10 +69,9 @@ async def test_a_folder_added_later_is_writable(agent, server, outside):
     assert (outside / "made").exists()
 
 
-@pytest.mark.parametrize("ripgrep", [True, False])
-async def test_searching_still_works(bubblewrap, make_agent, project, ripgrep):
+async def test_searching_still_works(bubblewrap, make_agent, project):
     (project / "a.txt").write_text("needle\n")
-    agent = await make_agent(SANDBOX | {"tools.ripgrep": ripgrep})
+    agent = await make_agent(SANDBOX)
     assert "a.txt" in (await agent.call("grep_code", {"pattern": "needle"})).text
 
 

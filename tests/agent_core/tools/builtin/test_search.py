@@ -22,15 +22,11 @@ TREE = {
     "wide.txt": "订单 needle\r\n".encode("utf-16"),
 }
 SEARCHES = [
-    {"pattern": "needle"},
-    {"pattern": "needle$"},
-    {"pattern": "^needle", "context": 1},
-    {"pattern": "(?i)needle", "path": "src/main.py", "context": 2, "max_results": 2},
-    {"pattern": r"needle(?=\()|[[:upper:]]\w+"},
-    {"pattern": "订单"},
-    {"pattern": "needle", "glob": "*.{py,ts}"},
-    {"pattern": "needle", "glob": "!src/**", "max_results": 3},
-    {"pattern": "-e"},
+    ({"pattern": "订单 needle$"}, {"src/订单 a:1.ts", "gbk.txt", "wide.txt"}),
+    ({"pattern": r"needle(?=\()|[[:upper:]]\w+"}, {"src/main.py"}),
+    ({"pattern": "needle", "glob": "*.{py,ts}"}, {"src/main.py", "src/订单 a:1.ts"}),
+    ({"pattern": "^needle", "glob": "!src/**"}, {"-dash.txt", ".github/ci.yml", "keep.log"}),
+    ({"pattern": "-e"}, set()),
 ]
 
 
@@ -38,19 +34,16 @@ async def grep(agent, **arguments):
     return (await agent.call("grep_code", arguments)).text
 
 
-@pytest.fixture(params=[True, False], ids=["ripgrep", "python"])
-async def agent(request, make_agent, project):
+@pytest.fixture
+async def agent(make_agent, project):
     lay_out(project, TREE)
-    return await make_agent({"tools.ripgrep": request.param})
+    return await make_agent()
 
 
-async def test_ripgrep_and_the_fallback_agree(make_agent, project):
-    lay_out(project, TREE | {"long.txt": "needle " + "长x" * 2000})
-    ripgrep, python = await make_agent(), await make_agent({"tools.ripgrep": False})
-    for search in SEARCHES:
-        found = await grep(ripgrep, **search)
-        assert found == await grep(python, **search), search
-        assert not found.startswith("Error")
+async def test_anchors_look_ahead_globs_and_dashes(agent):
+    for search, files in SEARCHES:
+        found = await grep(agent, **search)
+        assert {line[4:] for line in found.split("\n") if line.startswith("==> ")} == files, search
 
 
 async def test_a_search_leaves_out_ignored_binary_secret_and_outside_files(agent, project, home):
@@ -71,30 +64,34 @@ async def test_a_search_leaves_out_ignored_binary_secret_and_outside_files(agent
 
 
 async def test_the_log_of_a_command_is_searched(make_agent, server):
-    for ripgrep in (True, False):
-        agent = await make_agent({"tools.ripgrep": ripgrep}, answers="yes")
-        ran = await Hands(agent, server).execute_command(command="seq 30000")
-        log = f"log:{ran.display.log}"
-        assert await grep(agent, pattern="^15000$", path=log) == f"==> {log}\n15000│15000"
+    agent = await make_agent({"tools.ripgrep": False}, answers="yes")  # The setting still loads.
+    ran = await Hands(agent, server).execute_command(command="seq 30000")
+    log = f"log:{ran.display.log}"
+    assert await grep(agent, pattern="^15000$", path=log) == f"==> {log}\n15000│15000"
     for other in ("log:00.txt", "log:../log.jsonl", "log:.."):
         assert "This session has no" in await grep(agent, pattern=".", path=other)
 
 
-async def test_chinese_is_found_in_any_encoding(agent):
-    found = await grep(agent, pattern="订单")
-    assert set(found.split("\n")[::2]) == {"==> gbk.txt", "==> wide.txt", "==> src/订单 a:1.ts"}
+async def test_text_is_found_in_any_encoding(make_agent, project):
+    texts = dict.fromkeys(("gbk", "gb18030", "big5", "cp932", "euc_jp", "shift_jis", "gb2312"), "中文")
+    texts |= {"cp949": "한글", "euc_kr": "한글", "cp874": "ไทย", "koi8-r": "мир", "cp1251": "мир", "latin-1": "été"}
+    lay_out(project, {name: f"# coding: {name}\n{text}\n".encode(name) for name, text in texts.items()})
+    lay_out(project, {"unmarked": ("a line of text\n" * 9 + "中文\n").encode("utf-16-le")})
+    lay_out(project, {"rare": b"# coding: cp437\nplain \x82\n"})
+    found = await grep(await make_agent(), pattern="中文|한글|ไทย|мир|été|plain")
+    assert set(found.split("\n")[::2]) == {f"==> {name}" for name in (*texts, "unmarked", "rare")}
+
+
+async def test_without_ripgrep_the_error_says_what_to_do(make_agent, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "ripgrep (rg) is not installed" in await grep(await make_agent(), pattern="a")
 
 
 async def test_a_bad_search_or_a_cut_one_says_so(agent):
     assert "backslash" in await grep(agent, pattern="needle(")
     assert "does not exist" in await grep(agent, pattern="a", path="scr")
     assert "6 more matches" in await grep(agent, pattern="needle", max_results=2)
-
-
-async def test_a_pattern_that_backtracks_for_ever_times_out(make_agent, project):
-    lay_out(project, {"f": "a" * 60 + "!"})
-    agent = await make_agent({"tools.ripgrep": False, "tools.read_timeout": 0.3})
-    assert "Timed out" in await grep(agent, pattern="(a+)+$")
 
 
 async def test_the_rules_of_a_repository_above_the_project_apply(hands, project):
