@@ -27,6 +27,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.policy.asking import Answers, Asker
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.events import mask_event
+from jace.agent_core.settings.atomic import track_drafts
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.core_tables import PermissionMode
 from jace.agent_core.settings.load import load
@@ -66,6 +67,7 @@ class Agent:
             config = project
         else:
             config = load(Origin(Path(project).expanduser().resolve(), dict(os.environ), dict(settings or {})))
+        track_drafts(config.folder("state"))
         found = find_session(config, resume)
         self.policy = Policy(found.config)
         self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._emit_for_model)

@@ -2,16 +2,16 @@
 
 import errno
 import os
-import zlib
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from jace.agent_core.errors import SettingsError
 
 LOCK_SECONDS = 30
-_DESCRIPTORS = Path("/proc/self/fd")
+_NOTE = re.compile(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A free name at which to make a file or a link. If the block succeeds, that takes the place of `target`."""
-    draft = _beside(target)
+    draft = target.with_name(draft_name())
     try:
         yield draft
         draft.replace(target)
@@ -65,48 +65,59 @@ def replacing(target: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def _beside(target: Path) -> Path:
-    return target.with_name(f".jace-{os.urandom(6).hex()}.tmp")
+def draft_name() -> str:
+    """A name for a temporary file. It has the process's id, which tells later whether the file was abandoned."""
+    return f".jace-{os.getpid()}-{os.urandom(6).hex()}.tmp"
+
+
+def track_drafts(folder: Path) -> None:
+    """Remove the drafts that a killed Jace noted in this folder, and note this process's there from now on."""
+    Draft.notes = folder
+    with suppress(OSError, ValueError):
+        for note in folder.glob(".jace-*.note"):
+            if (named := _NOTE.fullmatch(note.name)) and not _is_running(int(named[1])):
+                draft = Path(os.fsdecode(note.read_bytes()), note.stem)
+                note.unlink()
+                draft.unlink(missing_ok=True)
+
+
+def _is_running(process_id: int) -> bool:
+    """Never on Windows, where the probe would be a Ctrl+C, and a file that is being written cannot be removed."""
+    if os.name == "posix":
+        with suppress(ProcessLookupError):
+            with suppress(PermissionError):
+                os.kill(process_id, 0)
+            return True
+    return False
 
 
 class Draft:
-    """A file's next content. On Linux it has no name until it is published, so a kill leaves nothing behind."""
+    """A file's next content, in a temporary file beside it."""
+
+    notes: ClassVar[Path | None] = None
+    """The folder where each draft's place is noted while it exists."""
 
     def __init__(self, target: Path) -> None:
         self._target = target
-        self._name = _beside(target)
-        self._nameless: int | None = None
+        self._path = target.with_name(draft_name())
+        self._note = self.notes and self.notes / f"{self._path.name}.note"
 
     def write(self, content: bytes, mode: int = 0o600) -> Path:
-        """Returns a path by which to set its owner and attributes."""
-        if _DESCRIPTORS.is_dir():
-            with suppress(AttributeError, OSError):  # Not every file system can.
-                self._nameless = os.open(self._target.parent, os.O_TMPFILE | os.O_WRONLY, mode)
-        with (
-            open(self._name, "xb", opener=lambda name, flags: os.open(name, flags, mode))
-            if self._nameless is None
-            else open(self._nameless, "wb", closefd=False)
-        ) as file:
+        """Returns the temporary file, so that its owner and attributes can be set."""
+        if self._note:
+            # A full or read-only home folder must not stop a write elsewhere.
+            with suppress(OSError), open(self._note, "xb", opener=privately) as note:
+                note.write(os.fsencode(self._path.parent.absolute()))
+        with open(self._path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        return self._name if self._nameless is None else _DESCRIPTORS / str(self._nameless)
+        return self._path
 
     def publish(self) -> None:
-        if self._nameless is not None:
-            # Only with a descriptor beside it does Python follow the link in /proc.
-            link = partial(os.link, _DESCRIPTORS / str(self._nameless), src_dir_fd=self._nameless)
-            # To replace a file takes a name for an instant. It is always the same, so the next write clears a stray.
-            self._name = self._target.with_name(f".jace-{zlib.crc32(os.fsencode(self._target.name)):08x}.tmp")
-            self._name.unlink(missing_ok=True)
-            with suppress(FileExistsError):
-                link(self._target)
-                return
-            link(self._name)
-        self._name.replace(self._target)
+        self._path.replace(self._target)
 
     def close(self) -> None:
-        if self._nameless is not None:
-            os.close(self._nameless)
-        with suppress(OSError):
-            self._name.unlink()
+        for path in filter(None, (self._path, self._note)):
+            with suppress(OSError):
+                path.unlink()
