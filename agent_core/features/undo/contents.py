@@ -36,7 +36,7 @@ class Contents:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.store.git.rest()
+        self.store.git.close()
 
     def add(self, data: bytes) -> str:
         self.added[blob := blob_id(data)] = data

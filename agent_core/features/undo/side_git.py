@@ -7,13 +7,15 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.settings.atomic import replace
 from jace.agent_core.workspace.programs import find_program
+
+if TYPE_CHECKING:
+    from git import Git
 
 File = tuple[str, int, bytes | None]
 """A path, its mode and its bytes. Without bytes, the path is removed."""
@@ -27,26 +29,29 @@ class NoGit(JaceError):
 
 
 class SideGit:
-    """Callers that write hold the store's lock."""
+    """The snapshots' repository. Callers that write hold the store's lock."""
 
     def __init__(self, folder: Path, project: Path) -> None:
         self.folder = folder
         self._project = project
-        self._reader: subprocess.Popen[bytes] | None = None
-        self._readers = contextlib.ExitStack()
+        self._open: Git | None = None
 
     def head(self, name: str) -> str:
-        """The commit of a branch, or empty. Branches are never packed."""
-        try:
-            return self._branch(name).read_text(errors="replace").strip()
-        except FileNotFoundError:
-            return ""
+        """The commit of a branch. Empty if there is none, or it is damaged."""
+        with contextlib.suppress(ValueError):
+            if self._branch(name).exists():
+                return os.fsdecode(self._git.get_object_header(f"refs/heads/{name}")[0])
+        return ""
 
     def point(self, name: str, commit: str) -> None:
-        replace(self._branch(name), f"{commit}\n".encode())
+        """Move a branch to a commit."""
+        self.drop(name)
+        self._run("update-ref", f"refs/heads/{name}", commit)
 
     def drop(self, name: str) -> None:
-        self._branch(name).unlink(missing_ok=True)
+        """Delete a branch's file, since git refuses to touch one that a crash left empty or locked."""
+        for file in (name, f"{name}.lock"):
+            self._branch(file).unlink(missing_ok=True)
 
     def commit(self, branch: str, message: str, base: str, files: Iterable[File], onto: str) -> tuple[str, str]:
         """Commit the tree `base` with these changes, after the commit `onto`. Returns the new commit and tree."""
@@ -71,20 +76,16 @@ class SideGit:
         return words[-1], words[2] if words[0] == "040000" else ""
 
     def read(self, blob: str) -> bytes | None:
-        if self._reader is None:
-            if not self.folder.is_dir():
-                return None
-            self._reader = self._readers.enter_context(self._process("cat-file", "--batch"))
-        assert self._reader.stdin and self._reader.stdout
-        self._reader.stdin.write(f"{blob}\n".encode())
-        self._reader.stdin.flush()
-        header = self._reader.stdout.readline().split()
-        return self._reader.stdout.read(int(header[2]) + 1)[:-1] if len(header) == 3 else None
+        with contextlib.suppress(ValueError):
+            if self.folder.is_dir():
+                return self._git.get_object_data(blob)[3]
+        return None
 
-    def rest(self) -> None:
-        """End the process that `read` keeps."""
-        self._reader = None
-        self._readers.close()
+    def close(self) -> None:
+        """End the processes that GitPython keeps for `head` and `read`. They start again when needed."""
+        if self._open:
+            self._open.clear_cache()
+        self._open = None
 
     def collect(self, repack: bool) -> None:
         """Free what no branch holds. What lies in packs is freed only by a repack, which is slow."""
@@ -110,58 +111,63 @@ class SideGit:
             draft.folder.rename(self.folder)
 
     def _run(self, *arguments: str, feed: Callable[[Callable[[bytes], object]], None] = lambda _: None) -> str:
-        with self._process(*arguments) as process:
-            assert process.stdin
+        started: Any = self._git.execute(["git", *arguments], istream=subprocess.PIPE, as_process=True)
+        process = started.proc
+        try:
             with contextlib.suppress(BrokenPipeError):
                 feed(process.stdin.write)
             output, errors = process.communicate()
-        if process.returncode:
-            reason = errors.decode(errors="replace").strip().partition("\n")[0]
-            raise JaceError(f"git {arguments[0]} failed: {reason or f'exit {process.returncode}'}")
-        return output.decode()
-
-    @contextlib.contextmanager
-    def _process(self, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
-        name = os.environ.get(_EXECUTABLE, "git")
-        if not (program := find_program(name, os.environ, outside=self._project)):
-            raise NoGit("git is not installed")
-        # As it is imported, GitPython runs the git that this variable names, or else the first on the PATH.
-        chosen = "git" not in sys.modules and name == "git"
-        try:
-            if chosen:
-                os.environ[_EXECUTABLE] = program
-            from git import Git
-        except ImportError as error:
-            raise NoGit("git does not run") from error
-        finally:
-            if chosen:
-                os.environ.pop(_EXECUTABLE, None)
-
-        own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
-        own |= {"HOME": str(self.folder), "XDG_CONFIG_HOME": str(self.folder)}
-        foreign = [name for name in os.environ if name.startswith("GIT_") and name not in (*own, "GIT_EXEC_PATH")]
-        # GitPython cannot unset a variable, and GIT_DIR or its kin would lead into the user's repository.
-        launcher = ["/usr/bin/env", *(f"-u{name}" for name in foreign)] if foreign and os.name == "posix" else []
-        options = [word for option in _OPTIONS for word in ("-c", option)]
-        command = [*launcher, program, f"--git-dir={self.folder}", *options, *arguments]
-        git: Any = Git(self.folder.parent)
-        # In a session of its own, so that Ctrl+C in the terminal does not cut a snapshot short.
-        started = git.execute(
-            command,
-            istream=subprocess.PIPE,
-            as_process=True,
-            env=dict.fromkeys(foreign, "") | own,
-            start_new_session=True,
-        )
-        process = started.proc
-        try:
-            yield process
         finally:
             process.kill()
             process.wait()
             for pipe in (process.stdin, process.stdout, process.stderr):
                 with contextlib.suppress(OSError):
                     pipe.close()
+        if process.returncode:
+            reason = errors.decode(errors="replace").strip().partition("\n")[0]
+            raise JaceError(f"git {arguments[0]} failed: {reason or f'exit {process.returncode}'}")
+        return os.fsdecode(output)
+
+    @property
+    def _git(self) -> "Git":
+        self._open = self._open or _isolated_git(self.folder, self._project)
+        return self._open
+
+
+def _isolated_git(folder: Path, project: Path) -> "Git":
+    """GitPython's `Git` for a bare repository, which ignores the user's git settings and `GIT_*` variables.
+
+    Its `Repo` is not used, because that follows `GIT_COMMON_DIR` into the user's repository.
+    """
+    name = os.environ.get(_EXECUTABLE, "git")
+    if not (program := find_program(name, os.environ, outside=project)):
+        raise NoGit("git is not installed")
+    # As it is imported, GitPython runs the git that this variable names, or else the first on the PATH.
+    chosen = "git" not in sys.modules and name == "git"
+    try:
+        if chosen:
+            os.environ[_EXECUTABLE] = program
+        from git import Git
+    except ImportError as error:
+        raise NoGit("git does not run") from error
+    finally:
+        if chosen:
+            os.environ.pop(_EXECUTABLE, None)
+
+    own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
+    own |= {"HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
+    foreign = [name for name in os.environ if name.startswith("GIT_") and name not in (*own, "GIT_EXEC_PATH")]
+    # GitPython cannot unset a variable, and one such as GIT_DIR would lead into the user's repository.
+    launcher = ["/usr/bin/env", *(f"-u{name}" for name in foreign)] if foreign and os.name == "posix" else []
+    start = [*launcher, program, f"--git-dir={folder}", *(word for option in _OPTIONS for word in ("-c", option))]
+
+    class IsolatedGit(Git):
+        def execute(self, command: Any, **options: Any) -> Any:  # type: ignore[override]
+            # In a session of its own, so that Ctrl+C in the terminal does not cut a snapshot short.
+            options |= {"env": dict.fromkeys(foreign, "") | own, "start_new_session": True}
+            return super().execute([*start, *command[1:]], **options)
+
+    return IsolatedGit(folder.parent)
 
 
 def _quoted(path: str) -> bytes:

@@ -65,7 +65,7 @@ class Store:
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         self._open()
-        with locked(self.folder / "side.git"):
+        with locked(self.folder / "side.git"), contextlib.closing(self.git):
             yield
 
     def turns(self) -> list[Path]:
