@@ -23,7 +23,6 @@ _CLOCK_TICK_NS = 50_000_000
 class _Folder:
     stamp: Stamp
     files: list[str] = field(default_factory=list)
-    watched: bool = False
 
 
 class Listing:
@@ -37,13 +36,7 @@ class Listing:
 
     def untouched(self, watch: "Watch") -> bool:
         """Whether no folder, and no file in one, has changed since the last call. If one may have, call `paths`."""
-        new = {path: folder for path, folder in self._folders.items() if not folder.watched}
-        watch.add(new)
-        for folder in new.values():
-            folder.watched = True
-        # A folder above the project can be replaced with no event.
-        top = self._folders.get(str(self._root))
-        return watch.quiet() and not new and bool(top and top.stamp == _stamp(str(self._root))) and self._rules_hold()
+        return watch.quiet(self._folders.keys()) and bool(self._folders) and self._rules_hold()
 
     def paths(self) -> list[str]:
         """Relative to the project, in order."""

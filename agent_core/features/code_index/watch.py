@@ -1,59 +1,88 @@
-"""Asks Linux whether anything in some folders has changed, which is far quicker than looking at each file.
+"""Tells whether anything in some folders has changed, which is far quicker than looking at each file."""
 
-The kernel queues an event before the write that caused it returns, so the answer is never late. The usual libraries
-deliver events on a thread, some time after.
-"""
-
-import ctypes
 import os
-import sys
-import weakref
-from collections.abc import Iterable
-from contextlib import suppress
+import time
+from collections.abc import Collection, Generator
 from pathlib import Path
 
+from watchfiles import Change, watch
+
+from jace.agent_core.settings.atomic import draft_name, make_private_folder
+
 _LOCAL = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
-_ANY_CHANGE = 0xFCE
-"""All of inotify's events but those of reading."""
+_SECONDS = 0.5
 
 
 class Watch:
-    """Where it cannot watch, it is never `quiet`."""
+    """Watches a project's folders on a local Linux disk. Elsewhere it is never `quiet`.
 
-    def __init__(self, root: Path) -> None:
-        self._queue = -1
-        if sys.platform == "linux" and _is_local(root):
-            self._libc = ctypes.CDLL(None)
-            self._queue = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._close = weakref.finalize(self, _close, self._queue)
+    Events arrive on a thread, a little late. So each question makes a marker file and waits for its event, which
+    Linux, unlike other systems, promises to deliver after those of all earlier changes.
+    """
 
-    def add(self, folders: Iterable[str]) -> None:
-        """At the user's limit it gives all its watches back, since editors need them too."""
-        for folder in folders if self._queue >= 0 else ():
-            if (
-                self._libc.inotify_add_watch(self._queue, os.fsencode(folder), _ANY_CHANGE) < 0
-                and Path(folder).is_dir()
-            ):
-                self._close()
-                self._queue = -1
-                return
+    def __init__(self, root: Path, markers: Path) -> None:
+        """`markers` is a folder of Jace's own."""
+        self._root, self._markers = root, markers
+        self._usable = _is_local(root)
+        self._watched: tuple[int, set[str]] | None = None
+        """The inode of the project's folder, which can be replaced with no event, and the folders."""
+        self._events: Generator[set[tuple[Change, str]], None, None] | None = None
 
-    def quiet(self) -> bool:
-        """Whether nothing has changed since it was last asked."""
-        quiet = self._queue >= 0
-        with suppress(BlockingIOError):
-            while self._queue >= 0 and os.read(self._queue, 1 << 16):
-                quiet = False
-        return quiet
+    def quiet(self, folders: Collection[str]) -> bool:
+        """Whether nothing in these folders has changed since it was last asked."""
+        if not self._usable:
+            return False
+        try:
+            wanted = self._root.stat().st_ino, set(folders)
+            if not (self._events and self._watched == wanted):
+                self._start(folders)
+                self._watched = wanted
+                return False
+            changes = self._changes(self._events)
+            # A folder that was removed and made again has lost its watch.
+            if any(change != Change.modified and path in folders for change, path in changes):
+                self._stop()
+            return not changes
+        except (OSError, RuntimeError, UnicodeError) as error:
+            # After any other error, as at the user's limit of watches, it leaves them to the editors for good.
+            self._usable = isinstance(error, FileNotFoundError | TimeoutError)
+            self._stop()
+            return False
 
+    def _start(self, folders: Collection[str]) -> None:
+        self._stop()
+        make_private_folder(self._markers)
+        self._events = watch(
+            self._markers,
+            *folders,
+            watch_filter=None,
+            recursive=False,
+            force_polling=False,
+            step=0,
+            rust_timeout=1,
+            yield_on_timeout=True,
+        )
+        next(self._events)
 
-def _close(queue: int) -> None:
-    if queue >= 0:
-        os.close(queue)
+    def _stop(self) -> None:
+        if self._events:
+            self._events.close()
+        self._events = None
+
+    def _changes(self, events: Generator[set[tuple[Change, str]], None, None]) -> list[tuple[Change, str]]:
+        marker, deadline = self._markers / draft_name(), time.monotonic() + _SECONDS
+        marker.touch()
+        marker.unlink()
+        changes: set[tuple[Change, str]] = set()
+        while not any(path == str(marker) for _, path in changes):
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            changes |= next(events)
+        return [(change, path) for change, path in changes if not path.startswith(f"{self._markers}{os.sep}")]
 
 
 def _is_local(root: Path) -> bool:
-    """A network share, or a folder that a virtual machine gets from its host, can change with no event."""
+    """Whether it is on a local Linux disk. A network share, or a host's folder in a VM, can change with no event."""
     try:
         rows = [line.split() for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines()]
     except OSError:

@@ -60,11 +60,11 @@ def rank(
         return []
     scores = _by_words(corpus, query, weights)
     if similarity is not None:
-        scores += weights.meaning * _standing_out(similarity)
+        scores += weights.meaning * _by_meaning(similarity)
     for name in query.names:
         chunks, _, importance = corpus.postings(name_term(name))
         scores[chunks] += importance / WHOLE * (weights.asked_name if query.is_name else weights.mentioned_name)
-    scores *= _standing(corpus, query, weights)[corpus.file_of]
+    scores *= _file_weights(corpus, query, weights)[corpus.file_of]
     count = min(len(scores), max(most, _CANDIDATES))
     best = np.argpartition(-scores, count - 1)[:count]
     earlier: Counter[int] = Counter()
@@ -80,14 +80,14 @@ def _by_words(corpus: Corpus, query: Query, weights: Weights) -> Scores:
     lengths, file_lengths = _lengths(corpus.sizes, weights.length), _lengths(corpus.file_sizes, weights.file_length)
     files, file_of = len(corpus.entries), corpus.file_of
     by_chunk, by_file, possible = np.zeros(len(corpus)), np.zeros(files), 0.0
-    for idea in query.ideas:
-        found = _Occurrences(corpus, idea, weights)
+    for term in query.ideas:
+        found = _Occurrences(corpus, term, weights)
         text = {Field.BODY: 1, Field.PROSE: weights.prose}
         in_file = found.by_file({**text, Field.NAME: weights.name})
         in_path = found.by_file({Field.FILE: weights.file, Field.FOLDER: weights.folder})
         having = np.minimum(in_file + in_path, 1).sum()
         rarity = np.log(1 + (files - having + 0.5) / (having + 0.5)) ** weights.rarity
-        if idea.compound:
+        if term.compound:
             rarity *= weights.compound
         else:
             # A word that no file has counts too, so that vectors weigh more where words fail.
@@ -105,12 +105,12 @@ def _by_words(corpus: Corpus, query: Query, weights: Weights) -> Scores:
 
 
 class _Occurrences:
-    """Where an idea stands, in any of its spellings."""
+    """Where a query's term occurs, in any of its spellings."""
 
-    def __init__(self, corpus: Corpus, idea: QueryTerm, weights: Weights) -> None:
+    def __init__(self, corpus: Corpus, term: QueryTerm, weights: Weights) -> None:
         self._corpus = corpus
-        worth = dict.fromkeys(idea.shortened, weights.shortened) | dict.fromkeys(idea.related, weights.related)
-        worth[idea.term] = 1
+        worth = dict.fromkeys(term.shortened, weights.shortened) | dict.fromkeys(term.related, weights.related)
+        worth[term.term] = 1
         chunks, fields, counts = zip(*map(corpus.postings, worth), strict=True)
         self._chunks, self._fields = np.concatenate(chunks), np.concatenate(fields)
         self._counts = np.concatenate([some * each for some, each in zip(counts, worth.values(), strict=True)])
@@ -135,18 +135,17 @@ def _saturated(counts: Scores, half: float) -> Scores:
     return counts / (counts + half)
 
 
-def _standing_out(similarity: Scores) -> Scores:
-    """Models differ in scale, so the nearest chunk gets 1, and an average one 0."""
-    usual, nearest = np.nanmean(similarity), np.nanmax(similarity)
-    scores: Scores = np.nan_to_num((similarity - usual) / max(nearest - usual, 1e-3)).clip(min=0) ** 2
+def _by_meaning(similarity: Scores) -> Scores:
+    """Scores from 0 for an average chunk to 1 for the nearest, since models differ in scale."""
+    scores: Scores = (similarity / max(similarity.max(), 1e-3)).clip(min=0) ** 2
     return scores
 
 
-def _standing(corpus: Corpus, query: Query, weights: Weights) -> Scores:
+def _file_weights(corpus: Corpus, query: Query, weights: Weights) -> Scores:
     """How likely each file is to be the answer, whatever its words."""
     roles = np.full(len(Role), weights.aside)
     roles[[Role.DOCUMENT, Role.DATA]] = weights.document
     roles[[Role.CODE, *roles_asked_for(query.text)]] = 1
     weight = (corpus.file_sizes + 1) ** weights.size * (corpus.importers + 1) ** weights.importers
-    standing: Scores = roles[corpus.roles] * weight
-    return standing
+    by_file: Scores = roles[corpus.roles] * weight
+    return by_file

@@ -25,7 +25,7 @@ _ATTEMPTS = 3
 
 class Service:
     def __init__(self, project: Project) -> None:
-        self._sources = Sources(project, Watch(project.root))
+        self._sources = Sources(project, Watch(project.root, project.folder / "watch"))
         self._text = TextIndex(project, self._sources)
         self._vectors = Vectors(project, self._sources)
         _prune(project.folder, project.config.table(SearchSettings).keep_days)

@@ -19,7 +19,7 @@ _MOST_VERSIONS = 24
 
 
 class Store:
-    """Rows are told apart by a whole number, `id`. All of it can be made again, so a damaged table is dropped.
+    """A table whose rows have a whole number as `id`. All of it can be made again, so a damaged table is dropped.
 
     Reading takes the lock too: only so can old versions be deleted at once.
     """
@@ -46,7 +46,7 @@ class Store:
         except OSError as error:
             raise self._unwritable(error) from None
 
-    def news(self, again: bool = False) -> pa.Table | None:
+    def rows_if_changed(self, again: bool = False) -> pa.Table | None:
         """Every row, unless the table is as this process last left it."""
         try:
             table = self._open()
@@ -60,8 +60,17 @@ class Store:
             self.drop()
         return pa.table({"id": pa.array([], pa.int64())})
 
+    def nearest(self, vector: Any, most: int) -> pa.Table | None:
+        """The `id` and `_distance` (1 less the dot product) of the nearest rows. `None` if the table is lost."""
+        try:
+            query = self._open().search(vector).distance_type("dot")
+            return query.select(["id", "_distance"]).limit(most).to_arrow()
+        except BaseException:
+            self.drop()
+            return None
+
     def write(self, rows: pa.Table | None, removed: Collection[int] = ()) -> None:
-        """If it is cut short, some rows are merely missing."""
+        """Delete some rows and add others. If it is cut short, some rows are merely missing."""
         try:
             if (table := self._open()) is not None:
                 if removed:
@@ -74,8 +83,8 @@ class Store:
         except Exception as error:
             raise self._unwritable(error) from None
 
-    def tidy(self, always: bool = False) -> None:
-        """Each write leaves a version and a small file behind."""
+    def compact(self, always: bool = False) -> None:
+        """Compact the table, since each write leaves a version and a small file behind."""
         try:
             if (table := self._open()) is not None and (always or len(table.list_versions()) > _MOST_VERSIONS):
                 table.optimize(cleanup_older_than=timedelta(milliseconds=1), delete_unverified=True)
@@ -88,7 +97,7 @@ class Store:
         self._version = None
 
     def _open(self) -> Any:
-        """Afresh, since an open table misses what other processes write."""
+        """Open the table afresh, since an open one misses what other processes write."""
         exists = (self._folder / f"{_TABLE}.lance").exists()
         return lancedb.connect(self._folder).open_table(_TABLE) if exists else None
 

@@ -69,7 +69,7 @@ class TextIndex:
         self.entries, self._corpus = {}, None
 
     def _update(self, tell: Tell, stamps: dict[str, int], under: str, suspect: Collection[str]) -> tuple[int, int]:
-        if (rows := self._store.news()) is not None:
+        if (rows := self._store.rows_if_changed()) is not None:
             self._load(rows)
         gone = self.entries.keys() - stamps.keys()
         if gone:
@@ -86,7 +86,7 @@ class TextIndex:
             new = [{"id": key_of(path), "checksum": _checksum(entry), **vars(entry)} for path, entry in made.items()]
             self._store.write(pa.Table.from_pylist(new, _SCHEMA), list(map(key_of, made.keys() & self.entries.keys())))
             self.entries |= made
-        self._store.tidy()
+        self._store.compact()
         return len(changed), len(gone)
 
     def _load(self, rows: pa.Table) -> None:

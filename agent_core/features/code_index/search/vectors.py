@@ -1,9 +1,9 @@
-"""Embeds a project's chunks on a thread, and compares a query with those that are done."""
+"""Embeds a project's chunks on a thread, and finds those that are nearest to a query."""
 
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 
@@ -22,21 +22,25 @@ _ENOUGH = 0.9
 """With a smaller share embedded, vectors would favour whichever files came first."""
 _RETRY_SECONDS = 30
 _SAVE_SECONDS = 1
+_NEAREST = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class _Known:
-    """Replaced whole, so that a search never sees it half changed."""
+    """What the store holds. It is replaced whole, so that a search never sees it half changed."""
 
-    keys: tuple[Numbers, ...] = ()
-    blocks: tuple[Matrix, ...] = ()
+    keys: Numbers = field(default_factory=lambda: np.zeros(0, np.int64))
+    """In ascending order."""
+    total: Scores = field(default_factory=lambda: np.zeros(0))
+    """The sum of the vectors."""
 
-    def all_keys(self) -> Numbers:
-        return np.concatenate([np.zeros(0, np.int64), *self.keys])
+    def plus(self, keys: Numbers, block: Matrix) -> "_Known":
+        total = np.nan_to_num(block.sum(axis=0, dtype=np.float64))
+        return _Known(np.sort(np.concatenate([self.keys, keys])), total + self.total if len(self.keys) else total)
 
 
 class Vectors:
-    """They are kept by the digest of their chunk, so an edit embeds only the chunks that it changed."""
+    """The chunks' embeddings, kept by each chunk's digest, so that an edit embeds only the chunks that it changed."""
 
     def __init__(self, project: Project, sources: Sources) -> None:
         self._project, self._sources = project, sources
@@ -47,8 +51,8 @@ class Vectors:
         self._wanted, self._idle, self._switch = threading.Event(), threading.Event(), threading.Lock()
         self._began = self._failed = 0.0
         self._failure = self._downloading = ""
-        self._hopeless = False
-        """The download has failed before, so no search waits for it."""
+        self._download_failed_before = False
+        """If so, no search waits for the download."""
         self._width = 0
         """The length of the model's newest vector."""
         self._wanted.set()
@@ -69,29 +73,36 @@ class Vectors:
             return f"Downloading {self._downloading}", 0, 0
         return "Embedding", int((_rows(self._corpus, self._known) >= 0).sum()), len(self._corpus)
 
-    def shortfall(self) -> str:
+    def unavailable(self) -> str:
         """Why vectors cannot be used now. Empty if they can."""
         doing, done, total = self.progress()
         if self._embedder and done >= _ENOUGH * total:
             return ""
         if self._idle.is_set() and (self._failure or not self._embedder):
             return self._failure or "Embeddings are off."
-        if self._downloading and self._hopeless:
+        if self._downloading and self._download_failed_before:
             return f"{self._downloading} is not downloaded yet: the last try failed or was cut short."
         return f"{doing} is under way" + (f" ({done:,} of {total:,} chunks)." if total else ".")
 
     def summary(self) -> str:
-        if shortfall := self.shortfall():
-            return f"Text search only. {shortfall}"
+        if unavailable := self.unavailable():
+            return f"Text search only. {unavailable}"
         assert self._embedder
         return f"{self.progress()[1]:,} embedded with {self._embedder.name}. {self._failure}".strip()
 
     def similarity(self, query: str) -> Scores:
-        """Of each chunk, NaN where it has no vector yet. Raises `JaceError` with the reason why there is none."""
+        """For each chunk, how much nearer it is to the query than the average one; 0 for all but the nearest.
+
+        Raises `JaceError` with the reason why vectors cannot be used.
+        """
         until = self._began + self._project.config.table(SearchSettings).embedding_wait
-        while time.monotonic() < until and not (self._downloading and self._hopeless) and not self._idle.wait(0.02):
+        while (
+            time.monotonic() < until
+            and not (self._downloading and self._download_failed_before)
+            and not self._idle.wait(0.02)
+        ):
             pass
-        if reason := self.shortfall() or self._failure:
+        if reason := self.unavailable() or self._failure:
             raise JaceError(reason)
         assert self._embedder
         try:
@@ -103,11 +114,21 @@ class Vectors:
         if self._outdated(known):
             self._wake()
             raise JaceError("The server's model has changed, so the chunks are being embedded again.")
-        scores = np.concatenate([*(block @ vector for block in known.blocks), [np.nan]])
-        return scores[_rows(self._corpus, known)]
+        if not (self._store and len(known.keys)):
+            return np.zeros(len(self._corpus))
+        with self._store.locked():
+            found = self._store.nearest(vector, _NEAREST)
+        if found is None:
+            self._wake()
+            raise JaceError("The stored vectors are damaged or gone, so the chunks are being embedded again.")
+        nearness = 1 - found["_distance"].to_numpy() - known.total @ vector / len(known.keys)
+        by_row = np.zeros(len(known.keys) + 1)
+        by_row[_positions(found["id"].to_numpy(), known.keys)] = np.nan_to_num(nearness)
+        by_row[-1] = 0  # For the chunks without a vector.
+        return by_row[_rows(self._corpus, known)]
 
     def _outdated(self, known: _Known) -> bool:
-        return bool(self._width and known.blocks) and known.blocks[0].shape[1] != self._width
+        return bool(self._width and len(known.keys)) and len(known.total) != self._width
 
     def _wake(self) -> None:
         with self._switch:
@@ -118,7 +139,7 @@ class Vectors:
             self._wanted.set()
 
     def _on_download(self, model: str, again: bool) -> None:
-        self._downloading, self._hopeless = model, again
+        self._downloading, self._download_failed_before = model, again
 
     def _fail(self, reason: str) -> None:
         self._failure, self._failed = reason, time.monotonic()
@@ -149,18 +170,18 @@ class Vectors:
         missing = self._missing(corpus)
         while not self._wanted.is_set() and self._embed_some(embedder, store, missing):
             pass
-        keys = self._known.all_keys()
+        keys = self._known.keys
         unused = keys[~np.isin(keys, corpus.keys)]
         with store.locked():
             self._load(store)
             if len(unused) > len(keys) // 5:
                 store.write(None, unused.tolist())
-                store.tidy(always=True)
+                store.compact(always=True)
                 self._load(store, again=True)
-            store.tidy()
+            store.compact()
 
     def _embed_some(self, embedder: Embedder, store: Store, missing: Iterator[tuple[int, str]]) -> bool:
-        """What a moment's work gives is saved, also when a request fails. False once nothing is missing."""
+        """Embed for a second and save the result, also when a request fails. False once nothing is missing."""
         keys: list[int] = []
         blocks, until = [], time.monotonic() + _SAVE_SECONDS
         try:
@@ -177,7 +198,7 @@ class Vectors:
         with store.locked():
             self._load(store)
             # Another process may have embedded some of them meanwhile.
-            new = ~np.isin(keys, self._known.all_keys())
+            new = ~np.isin(keys, self._known.keys)
             keys, block = keys[new], block[new]
             column = pa.FixedSizeListArray.from_arrays(block.astype(np.float16).ravel(), self._width)
             try:
@@ -185,15 +206,14 @@ class Vectors:
             except Unwritable:
                 store.drop()
                 raise
-        self._known = _Known((*self._known.keys, keys), (*self._known.blocks, block))
+        self._known = self._known.plus(keys, block)
 
     def _load(self, store: Store, again: bool = False) -> None:
-        if (rows := store.news(again)) is not None:
+        if (rows := store.rows_if_changed(again)) is not None:
             self._known = _Known()
             if len(rows):
                 flat = rows["vector"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
-                block = np.nan_to_num(flat.astype(np.float32), copy=False).reshape(len(rows), -1)
-                self._known = _Known((rows["id"].to_numpy(),), (block,))
+                self._known = _Known().plus(rows["id"].to_numpy(), flat.reshape(len(rows), -1))
         if self._outdated(self._known):
             store.drop()
             self._known = _Known()
@@ -215,5 +235,10 @@ class Vectors:
 @lru_cache(maxsize=1)
 def _rows(corpus: Corpus, known: _Known) -> Numbers:
     """For each chunk, which of the known vectors is its own, or -1."""
-    row_of = {key: row for row, key in enumerate(known.all_keys().tolist())}
-    return np.array([row_of.get(key, -1) for key in corpus.keys.tolist()], np.int64)
+    return _positions(corpus.keys, known.keys)
+
+
+def _positions(wanted: Numbers, ascending: Numbers) -> Numbers:
+    """Where each wanted number is in a sorted array, or -1."""
+    places = ascending.searchsorted(wanted)
+    return np.where(np.append(ascending, 0)[places] == wanted, places, -1)

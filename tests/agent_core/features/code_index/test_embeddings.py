@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from support.embeddings import EmbeddingServer, save_static_model
@@ -75,6 +77,15 @@ def test_a_server_whose_model_changed_under_the_same_name_is_asked_again(searche
     index = searcher()
     index.index()
     endpoint.padding = [0.0]
+    assert "embedded again" in index.search("feline").note
+    index.index()
+    assert index.paths("feline")[0] == "b.py"
+
+
+def test_vectors_that_are_deleted_during_a_session_are_made_again(searcher):
+    index = searcher()
+    index.index()
+    shutil.rmtree(next(index.project.folder.glob("vectors-*")))
     assert "embedded again" in index.search("feline").note
     index.index()
     assert index.paths("feline")[0] == "b.py"
