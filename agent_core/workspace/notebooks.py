@@ -244,7 +244,10 @@ def _new_cell(cell: _Cell, ids: set[str] | None) -> Json:
 
 
 def _changed_cell(old: Json, cell: _Cell, name: str) -> Json:
-    source = "".join(_lines(cell)) if isinstance(old["source"], str) else _lines(cell)
+    # The text does not show the blank lines that end a cell, so they are carried over.
+    was, text = joined(old["source"]) or "", _content(cell)[1]
+    text += "\n" * was[len(was.rstrip("\r\n")) :].count("\n") if text else ""
+    source = text if isinstance(old["source"], str) else text.splitlines(keepends=True)
     new = old | {"cell_type": cell.kind, "source": source}
     if cell.kind != "code":
         return {key: value for key, value in new.items() if key not in ("execution_count", "outputs")}

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal
 
 Kind = Literal[
@@ -77,6 +78,8 @@ _LIBRARY = re.compile(
 _FUNCTION = re.compile(r"\s*\d+: \S.*|[\w./*()-]+\(.*\)|created by .*")
 _GUTTER = re.compile(r"\s*(?:(>)\s*)?\d+ ?[|│]")
 _UNDERLINE = re.compile(r"(?:E|\s*[|│])?\s*[~^-]*\^[~^ -]*$")
+_BESIDE_SOURCE = re.compile(r"\s*(?:[|│](?!.*[|│])|[|│][\s|_]*[\^~]|[~-]*\^|\d* [-+](?: |$))")
+"""An empty gutter, an underline, or a line of a suggested fix."""
 _LABEL = re.compile(r"\s*[|│][\s|_]*[\^~-]+ +\S")
 _NOISE = re.compile(
     r"\s*+(?:E|[|│]|\.\.\.|[-=_⎯─━ ]{3,}(?:\[\d+/\d+\]⎯)?|─|[#ℹ]? ?duration_ms:? [\d.]+"
@@ -109,6 +112,7 @@ def read_lines(text: str, root: str = "") -> list[Line]:
                 lines.pop()
             row = f"{file}:{inner[1]}: {' '.join(inner[2].split())}"
         lines.append(_by_itself(row, root))
+    _mark_tables(lines)
     _by_neighbours(lines)
     _find_titles(lines)
     return lines
@@ -139,6 +143,22 @@ def _by_itself(row: str, root: str) -> Line:
     elif _PASSED.search(row) and not _STEP_FAILED.match(row):
         kind = "passed"
     return Line(row, kind, place)
+
+
+def _mark_tables(lines: list[Line]) -> None:
+    """Rows such as `1 | apple` are source only if something points into them: a sign, or a place with their number."""
+    start = 0
+    for numbered, run in groupby(lines, lambda line: bool(_GUTTER.match(line.text))):
+        rows = list(run)
+        end = start + len(rows)
+        if numbered and all(row.kind == "source" for row in rows):
+            signs = any(_BESIDE_SOURCE.match(line.text) for line in lines[max(0, start - 1) : end + 1])
+            places = (PLACE.search(line.text) for line in lines[max(0, start - 3) : start] + lines[end : end + 3])
+            numbers = {re.split("[|│]", row.text)[0].strip() for row in rows}
+            if not signs and numbers.isdisjoint(place[2] or place[4] for place in places if place):
+                for row in rows:
+                    row.kind = "text"
+        start = end
 
 
 def _by_neighbours(lines: list[Line]) -> None:

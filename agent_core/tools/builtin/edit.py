@@ -23,7 +23,7 @@ from jace.agent_core.text import count, some
 from jace.agent_core.tools.base import Arguments, RunContext, unlisted
 from jace.agent_core.tools.builtin.encoding_question import UnconfirmedEncoding
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
-from jace.agent_core.workspace import edits, files, notebooks
+from jace.agent_core.workspace import edits, files, notebooks, pdfs
 from jace.agent_core.workspace.diffs import unified
 from jace.agent_core.workspace.encoding import decode, hints_for
 from jace.agent_core.workspace.globs import matcher
@@ -220,6 +220,10 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
     try:
         edited = (_edit_cells if file.as_cells else _edit)(text, sought, wanted, every, name, context.secrets)
     except edits.NoMatch:
+        if pdfs.is_pdf(file.path):
+            raise ToolError(
+                f"{name} is a PDF, so its text cannot be edited. Edit its source, or use a command."
+            ) from None
         if context.policy.may_read(str(file.path)):
             raise
         raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None

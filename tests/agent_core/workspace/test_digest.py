@@ -120,3 +120,11 @@ def test_failures_deep_in_a_huge_log_are_found(tmp_path):
 def test_a_failure_amid_routine_lines_is_kept(before, failure):
     routine = "".join(f"step {n} makes {'x' * (n % 7)}\n" for n in range(300))
     assert failure in digest(f"{before}{routine}{failure}\n{routine}error: gave up", 9000).text
+
+
+def test_the_rows_of_a_table_after_an_error_are_kept_and_source_is_not():
+    table = "ERROR: the totals differ\nid | name | price\n1 | apple | 3\n2 | pear | 4\n"
+    source = "a.c:8:1: error: no such name\n  7 | int far;\n  8 | total();\n    | ^~~~~\n"
+    text = digest(table + source, 30_000).text
+    assert "1 | apple | 3\n2 | pear | 4" in text
+    assert "total();" in text and "int far" not in text

@@ -162,3 +162,9 @@ async def test_a_broken_notebook_is_read_and_fixed_as_text(hands, project, cells
     for marker in ("<<<<<<< ours\n", "=======\n"):
         await hands.edit_file(path="a.ipynb", old_string=marker, new_string="")
     assert cells() == BOOK["cells"]
+
+
+async def test_an_edit_keeps_the_blank_lines_that_end_its_cell(hands, project, cells):
+    lay_out(project, {"a.ipynb": json.dumps(notebook(code("one", "x = 1\n\n\n")))})
+    await hands.edit_file(path="a.ipynb", old_string="x = 1", new_string="x = 2")
+    assert cells()[0]["source"] == ["x = 2\n", "\n", "\n"]

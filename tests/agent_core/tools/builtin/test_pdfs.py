@@ -46,3 +46,8 @@ async def test_one_that_takes_too_long_is_given_up(tmp_path):
     (tmp_path / "a.pdf").write_bytes(pdf("a", before=b"q Q " * 3_000_000))
     with (tmp_path / "a.pdf").open("rb") as file, pytest.raises(ToolError, match="too much time"):
         await read_pages(file, "a.pdf", str, lambda _: 1000, seconds=0.3)
+
+
+async def test_an_edit_says_that_a_pdfs_text_cannot_be_edited(hands, project):
+    (project / "a.pdf").write_bytes(pdf("中文"))
+    assert "is a PDF" in (await hands.edit_file(path="a.pdf", old_string="中文", new_string="x")).text
