@@ -69,7 +69,7 @@ class Calls:
         return None
 
     async def asked(self, agent_id: str, asked: Approval) -> dict[str, Any]:
-        """All that the user must see to decide."""
+        """The fields of a call that needs approval, with all that the user must see to decide."""
         known = await self._detailed(agent_id, asked.call_id, "asked")
         details = known.details
         content = _changes(details) or displayed(asked.display, Path(details.root))

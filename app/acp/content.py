@@ -37,7 +37,7 @@ def excerpt(text: str) -> list[Content]:
 
 
 def displayed(display: Display, root: Path) -> list[Content]:
-    """The log keeps only the hunks of a change, so each is given with the old and new text of its own lines."""
+    """A display as content. The log keeps only the hunks of a change, so each is given as its old and new lines."""
     if display.files:
         return [part for file in display.by_file() for part in displayed(file, root)]
     _, *parts = _HUNK.split(display.body)
@@ -58,7 +58,7 @@ def displayed(display: Display, root: Path) -> list[Content]:
 def _side(hunk: str, sign: str) -> str:
     lines = hunk.split("\n")
     return "".join(
-        line[1:] + "\n" * (not following.startswith("\\ No newline"))
+        line[1:] if following.startswith("\\ No newline") else f"{line[1:]}\n"
         for line, following in zip(lines, [*lines[1:], ""], strict=True)
         if line[:1] in (" ", sign)
     )

@@ -1,4 +1,4 @@
-"""An editor has one list of modes, so it holds the permission modes and then the ways to run a turn."""
+"""The editor's one list of modes: the permission modes, and then the ways to run a turn."""
 
 from acp import schema
 

@@ -39,7 +39,7 @@ class Questions:
     has_forms: bool
 
     async def ask(self, asked: QuestionAsked) -> Answer | None:
-        """`None` means that the user has cancelled the turn."""
+        """Ask the editor. `None` means that the user has cancelled the turn."""
         match question := asked.question:
             case Approval():
                 return await self._press(await self.calls.asked(asked.agent_id, question), _approving(question))
@@ -74,7 +74,7 @@ class Questions:
         return next((one.answer for one in buttons if one.id == reply.outcome.option_id), NOBODY)
 
     async def _card(self, name: str, title: str, content: list[Content], buttons: list[Button]) -> Answer | None:
-        """A request for permission is about a tool call, so the question is shown as one."""
+        """Show a question as a tool call, since a request for permission must be about one."""
         call: dict[str, Any] = {"tool_call_id": name, "title": one_line(title), "kind": "other", "content": content}
         await self.editor.session_update(self.session_id, schema.ToolCallStart(**call, status="pending"))
         answer = None

@@ -187,7 +187,7 @@ def _entry(server: McpServer) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _as_protocol_errors(code: int = INTERNAL_ERROR) -> Iterator[None]:
-    """The cause goes in the error's message, which is what editors show."""
+    """Raise a `JaceError` as the protocol's error, with the cause in its message, which is what editors show."""
     try:
         yield
     except JaceError as error:

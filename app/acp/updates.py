@@ -1,4 +1,4 @@
-"""Tells a conversation's events as the protocol's updates, all but those of tool calls."""
+"""Turns a conversation's events into the protocol's updates, all but those of tool calls."""
 
 import base64
 import contextlib
@@ -56,7 +56,7 @@ class Updates:
             yield from self._of_main(event)
 
     def replayed(self, event: ev.Event) -> Iterator[Update]:
-        """What the user typed is told too, since the editor did not send it this time."""
+        """The updates for a stored event. They include what the user typed, which the editor does not have."""
         if isinstance(event, ev.CommandRan):
             yield schema.UserMessageChunk(content=block(event.line))
         elif isinstance(event, ev.UserMessage) and event.agent_id == ev.MAIN:
@@ -100,7 +100,7 @@ class Updates:
                 yield schema.UsageUpdate(used=event.used, size=event.window, cost=self._cost())
 
     def _cost(self) -> schema.Cost | None:
-        """The protocol has room for one currency, and none for a part that is unknown."""
+        """The session's cost, if it is all known and in one currency, as the protocol requires."""
         costs = [schema.Cost(amount=amount, currency=currency) for currency, amount in self._bill.cost.items()]
         return costs[0] if len(costs) == 1 and not self._bill.unpriced else None
 
@@ -111,7 +111,7 @@ def aside(text: str) -> schema.AgentMessageChunk:
 
 
 def _entry(node: Node) -> schema.PlanEntry:
-    """The protocol knows three states, so the others are spelt out."""
+    """A task as a plan entry. The protocol knows three states, so the others go in its title."""
     status: Literal["pending", "in_progress", "completed"]
     status = "completed" if node.state in FINISHED else "in_progress" if node.state in ACTIVE else "pending"
     mark = "" if node.state in ("pending", "running", "done") else f" ({node.state})"

@@ -1,1 +1,1 @@
-"""The HTTP API and its web page: one more subscriber to the bus, with an agent for each thread."""
+"""The HTTP API and its web page: a client of one `Session` for each thread."""

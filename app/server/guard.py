@@ -82,5 +82,5 @@ class Guard:
 
 
 def _name(host: str) -> str:
-    """Any port will do, because a forwarded one differs from the server's."""
+    """A host without its port, which differs from the server's when it is forwarded."""
     return re.sub(r":\d+$", "", host.lower())

@@ -27,11 +27,11 @@ class _Renderer(RendererHTML):
         return _link(tokens[at].attrs["href"])
 
     def image(self, tokens: Sequence[Token], at: int, *_: Any) -> str:
-        """A link, since loading it would tell its host whatever its address holds."""
+        """Show an image as a link, since loading it would tell its host whatever its address holds."""
         return f"{_link(tokens[at].attrs['src'])}{escapeHtml(f'[image: {tokens[at].content}]')}</a>"
 
     def td_open(self, tokens: Sequence[Token], at: int, *_: Any) -> str:
-        """With a class, because the page's policy forbids `style` attributes."""
+        """Align a cell with a class, because the page's policy forbids `style` attributes."""
         side = str(tokens[at].attrs.get("style", "left")).removeprefix("text-align:")
         return f'<{tokens[at].tag} class="{side}">'
 
@@ -54,7 +54,7 @@ def _link(address: object) -> str:
 
 
 def _coloured(code: str, language: str, _: str) -> str:
-    """Empty leaves the code plain."""
+    """Code as highlighted HTML. An empty result leaves the code plain."""
     try:
         lexer = get_lexer_by_name(language, stripnl=False)
     except ClassNotFound:

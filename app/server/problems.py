@@ -12,7 +12,7 @@ from jace.agent_core.events.data import encode
 
 
 class Json(Response):
-    """Takes events and other plain data as they are, and survives text that is not valid Unicode."""
+    """A JSON response that takes events and other plain data, and text that is not valid Unicode."""
 
     media_type = "application/json"
 
@@ -47,7 +47,7 @@ EXPLAINED = (HTTPException, RequestValidationError, JaceError, Exception)
 
 
 def _fault(fault: Mapping[str, Any]) -> str:
-    """Without the value, which may be a key."""
+    """One validation error in words, without the value, which may be a key."""
     if fault["type"] == "json_invalid":
         return f"The body is not valid JSON: {fault['ctx']['error']}."
     if name := ".".join(map(str, fault["loc"][1:])):

@@ -24,7 +24,7 @@ def transcript_id(session_id: str, compaction: Compacted) -> str:
 
 
 def call_input(call: ToolCall) -> dict[str, Any]:
-    """Those of the tool that really runs. Empty where the model's are not JSON: the result quotes them."""
+    """The arguments of the tool that really runs. Empty where the model's are not JSON: the result quotes them."""
     with suppress(BadArguments):
         values = parse_arguments(call.arguments)
         inner = values.get("arguments") if call.name == USE_TOOL.name else values
@@ -37,7 +37,7 @@ class Record:
         self._folder = folder
 
     def conversation(self, agent_id: str) -> list[ev.Event]:
-        """Without what was cleared or rewound, and with what was compacted."""
+        """One agent's events, without what was cleared or rewound, and with what was compacted."""
         events: list[ev.Event] = []
         for event in standing(self._events):
             if isinstance(event, ev.Cleared) and event.agent_id == ev.MAIN:

@@ -1,4 +1,4 @@
-"""Binds the port, says where the server is, and stops cleanly on a signal."""
+"""Starts the server: puts the routes behind the guard, binds the port, and stops cleanly on a signal."""
 
 import asyncio
 import errno
@@ -8,9 +8,12 @@ import secrets
 import signal
 import socket
 from dataclasses import replace
+from importlib.metadata import version
 from types import FrameType
 
 import uvicorn
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
 
 from jace.agent_core.commands.launch import warn_of_untrusted
 from jace.agent_core.errors import JaceError, SettingsError
@@ -18,8 +21,35 @@ from jace.agent_core.llm.client import preload
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
-from jace.app.server.api import build
+from jace.app.server.guard import Guard
+from jace.app.server.problems import EXPLAINED, explain
+from jace.app.server.routes import chat, model, page, sessions
+from jace.app.server.routes import threads as thread_routes
+from jace.app.server.shapes import Problem
 from jace.app.server.threads import Threads
+
+
+def build(threads: Threads) -> FastAPI:
+    app = FastAPI(
+        title="Jace",
+        version=version("jace"),
+        # Those two pages load their scripts from other hosts.
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers=dict.fromkeys(EXPLAINED, explain),
+    )
+    app.state.threads = threads
+    app.add_middleware(Guard, settings=threads.config.settings.server)
+    app.include_router(page.router)
+    for routes in (thread_routes, model, chat, sessions):
+        app.include_router(
+            routes.router,
+            # For the schema only: the guard checks the key.
+            dependencies=[Depends(HTTPBearer(auto_error=False))],
+            responses={"4XX": {"model": Problem, "description": "What is wrong, and what to do."}},
+        )
+    return app
+
 
 HOST = "127.0.0.1"
 _GRACE_SECONDS = 2
@@ -52,7 +82,7 @@ class Server(uvicorn.Server):
             await self.threads.close()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """uvicorn's own raises the signal again, which would make an orderly stop look like a kill."""
+        """Stop the server. uvicorn's handler raises the signal again, so an orderly stop would look like a kill."""
         self.force_exit, self.should_exit = self.should_exit, True
 
 
@@ -88,7 +118,7 @@ def listen(port: int) -> socket.socket:
 
 
 def _for_serving(config: Config, port: str | None, key: str) -> Config:
-    """Each thread loads the settings afresh, so all that this run decided has to be among the flags."""
+    """The settings with all that this run decided among the flags, since each thread loads them afresh."""
     decided = {"server.port": port, "server.api_key": key or None}
     if "limits.max_steps" not in config.sources:
         decided["limits.max_steps"] = str(config.settings.limits.headless_max_steps)
@@ -100,7 +130,7 @@ def _for_serving(config: Config, port: str | None, key: str) -> Config:
 
 
 def _log_faults() -> None:
-    """uvicorn's go to the debug log, where keys are masked."""
+    """Send uvicorn's warnings to the debug log, where keys are masked."""
     logger = logging.getLogger("uvicorn")
     logger.parent = logging.getLogger("jace")
     logger.setLevel(logging.WARNING)

@@ -30,7 +30,7 @@ _OPEN = {
     "tasks": _ANY,
     "tree": _ANY,
 }
-"""The commands that a message may run, with their arguments. Any other is refused, so a new one starts closed."""
+"""The commands that a message may run, with their arguments. Any other is refused, also one that is added later."""
 _CLOSED = "is not available over WeChat. /help lists what is."
 
 

@@ -18,7 +18,7 @@ from jace.agent_core.settings.state_file import StateFile
 class Binding(Data, frozen=True, kw_only=True):
     token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
     user: Annotated[str, msgspec.Meta(min_length=1)]
-    """Who scanned the code: the only sender who is heard."""
+    """Who scanned the code: the only sender whose messages are read."""
     bot: str
     gateway: str
     """Where the token was issued."""
@@ -43,7 +43,7 @@ def save_binding(config: Config, binding: Binding) -> None:
 
 @contextmanager
 def sole_use(config: Config) -> Iterator[None]:
-    """Two pollers would each take some of the messages. The lock ends with the process, however that ends."""
+    """Lock the account for this process, since two pollers would each take some of the messages."""
     lock = FileLock(folder(config) / "lock")
     try:
         make_private_folder(folder(config))

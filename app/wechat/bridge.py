@@ -1,4 +1,4 @@
-"""Carries messages from the gateway to the agent, and answers back. Its loops meet only in the journal."""
+"""Carries messages from the gateway to the session, and answers back in parts. Its loops share only the journal."""
 
 import asyncio
 import time
@@ -12,9 +12,10 @@ from jace.agent_core.text import one_line
 from jace.app.wechat.answers import answer, is_cancel
 from jace.app.wechat.gateway import Gateway, Refused, Say, TransientError
 from jace.app.wechat.journal import Begun, Journal, State
-from jace.app.wechat.parts import next_reply
 
 _TICKET_SECONDS = 86_400
+MORE = "\n\n[More waits. Send /more]"
+_BREAKS = ("\n\n", "\n", "。", ". ", "，", " ")
 
 
 class Bridge:
@@ -28,7 +29,7 @@ class Bridge:
         self._user = journal.state.user
 
     async def run(self) -> None:
-        """Until it is cancelled, or one of its loops fails."""
+        """Run until it is cancelled, or one of its loops fails."""
         try:
             async with asyncio.TaskGroup() as loops:
                 for loop in (self._narrate, self._receive, self._work, self._deliver, self._show_typing):
@@ -48,7 +49,7 @@ class Bridge:
             await self._gateway.announce(running=True)
         while True:
             cursor = self._journal.state.cursor
-            updates = await self._gateway.patiently(partial(self._gateway.updates, cursor), self._say)
+            updates = await self._gateway.with_retries(partial(self._gateway.updates, cursor), self._say)
             messages, latest = updates.written_by(self._user), updates.get_updates_buf
             heard = self._journal.state.heard
             if messages or latest not in ("", cursor):
@@ -78,12 +79,12 @@ class Bridge:
     async def _deliver(self) -> None:
         while True:
             await self._journal.until(lambda state: state.outbox and state.replies_left > 0)
-            await self._gateway.patiently(self._send_to_the_end, self._say)
+            await self._gateway.with_retries(self._send_to_the_end, self._say)
             if self._journal.state.outbox and self._journal.state.replies_left <= 0:
                 self._say("WeChat takes no more replies for now. The rest waits for the next message.")
 
     async def _send_to_the_end(self) -> None:
-        """Even if Jace is stopped meanwhile, or the next start could not know whether the reply arrived."""
+        """Send a reply even if Jace is stopped meanwhile. Otherwise the next start could not know if it arrived."""
         sending = asyncio.create_task(self._send())
         try:
             await asyncio.shield(sending)
@@ -116,5 +117,28 @@ class Bridge:
 
 
 def _cancel_at(state: State) -> int:
-    """Where a /cancel waits behind the message in hand; 0 if none does."""
+    """The inbox position of a /cancel that waits behind the running message; 0 if none does."""
     return next((at for at, message in enumerate(state.inbox) if at and is_cancel(message)), 0)
+
+
+def next_reply(state: State, limit: int) -> tuple[str, int]:
+    """The next reply's text, and how many characters of the first unsent answer that uses up."""
+    text = state.outbox[0].text
+    # Room for the note is always left, so that a part is the same whenever it is tried.
+    part = text if _units(text) <= limit else _start(text, limit - len(MORE))
+    more_waits = state.replies_left == 1 and (text[len(part) :].strip() or state.outbox[1:])
+    return part + MORE if more_waits and _units(part + MORE) <= limit else part, len(part)
+
+
+def _start(text: str, limit: int) -> str:
+    """The start of a text, up to the best break in the second half of what fits."""
+    fitting = text[:limit].encode("utf-16-le")[: limit * 2].decode("utf-16-le", errors="ignore")
+    for mark in _BREAKS:
+        if (at := fitting.rfind(mark, len(fitting) // 2)) >= 0:
+            return fitting[: at + len(mark)]
+    return fitting
+
+
+def _units(text: str) -> int:
+    """A text's length as Tencent's client counts it: an emoji is two."""
+    return len(text.encode("utf-16-le")) // 2

@@ -1,9 +1,12 @@
-"""The requests of the iLink gateway, and how they fail."""
+"""The iLink gateway: which addresses may get the bot's token, what it says, its requests and how they fail."""
 
 import asyncio
 import base64
+import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 import httpx2
@@ -11,28 +14,133 @@ import msgspec
 
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.data import Data, encode, parse_json
+from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.core_tables import Wechat
-from jace.agent_core.settings.redact import MASK
-from jace.agent_core.text import duration, one_line
-from jace.app.wechat.wire import Code, Scan, Ticket, Updates
+from jace.agent_core.settings.redact import MASK, redact
+from jace.agent_core.text import duration, one_line, printable
 
+# No user name, backslash, escape or query, over which two parsers could disagree about the host.
+_PLAIN = re.compile(r"(https?)://((?:[a-z0-9.-]+|\[::1\])(?::\d{1,5})?)(/[\w./-]*)?", re.ASCII | re.IGNORECASE)
+log = logging.getLogger(__name__)
+_FROM_USER = 1
 T = TypeVar("T")
-
 Say = Callable[[str], None]
 """Shows a line in the terminal."""
-
 _CLIENT = {"iLink-App-Id": "bot", "iLink-App-ClientVersion": "132105"}
 _BASE_INFO = {"channel_version": "2.4.9", "bot_agent": "Jace/1.0"}
 _EXPIRED, _REFUSED = -14, -2
 _TEXT, _FROM_BOT, _FINISHED = 1, 2, 2
 
 
+def configured(settings: Wechat) -> str:
+    if not _host(settings.gateway):
+        raise SettingsError(
+            f"wechat.gateway is {redact(settings.gateway)!r}. Write it like https://example.com; "
+            "plain http is only for this machine."
+        )
+    return settings.gateway.rstrip("/")
+
+
+def admitted(address: str, settings: Wechat) -> str:
+    """Accept an address that the gateway supplied, if it is the gateway's own or one of `wechat.hosts`."""
+    host, own = _host(address), _host(configured(settings))
+    if not host or not (host == own or any(fnmatchcase(host, pattern.lower()) for pattern in settings.hosts)):
+        raise JaceError(
+            f"The gateway sends Jace on to {one_line(redact(address))!r}, and nothing was sent there. "
+            "It must be an https address whose host is in wechat.hosts. Add the host if you trust it."
+        )
+    return address.rstrip("/")
+
+
+def _host(address: str) -> str:
+    """An address's host and port. Empty unless the connection is encrypted or stays on this machine."""
+    if not (match := _PLAIN.fullmatch(address)):
+        return ""
+    if match[1].lower() == "https":
+        return match[2].lower().removesuffix(":443")
+    return match[2].lower() if is_loopback(address) else ""
+
+
+# What the gateway says, as far as Jace reads it. Every field is optional there.
+
+
+class Code(Data, frozen=True, kw_only=True):
+    qrcode: str
+    """The key to poll with."""
+    qrcode_img_content: str
+    """The link to draw."""
+
+
+class Scan(Data, frozen=True, kw_only=True):
+    status: str = "wait"
+    redirect_host: str = ""
+    bot_token: str = ""
+    ilink_bot_id: str = ""
+    ilink_user_id: str = ""
+    baseurl: str = ""
+
+
+class Ticket(Data, frozen=True, kw_only=True):
+    typing_ticket: str = ""
+
+
+class Words(Data, frozen=True, kw_only=True):
+    text: str = ""
+
+
+class Item(Data, frozen=True, kw_only=True):
+    text_item: Words = msgspec.field(default_factory=Words)
+    voice_item: Words = msgspec.field(default_factory=Words)
+
+
+class Message(Data, frozen=True, kw_only=True):
+    message_id: int | str = ""
+    from_user_id: str = ""
+    group_id: int | str = ""
+    create_time_ms: int = 0
+    message_type: int = _FROM_USER
+    context_token: str = ""
+    item_list: tuple[Item, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """Its text or transcribed voice. Empty for a picture, a file or a video."""
+        texts = (item.text_item.text or item.voice_item.text for item in self.item_list)
+        return printable("\n".join(filter(None, texts))).strip()
+
+    @property
+    def key(self) -> str:
+        """An id that is the same if it is delivered again. Empty if it has no field to make one from."""
+        return str(self.message_id or (self.create_time_ms and f"{self.create_time_ms} {self.text[:40]}") or "")
+
+
+class Updates(Data, frozen=True, kw_only=True):
+    msgs: tuple[Any, ...] = ()
+    get_updates_buf: str = ""
+    longpolling_timeout_ms: int = 0
+
+    def written_by(self, user: str) -> list[Message]:
+        """That user's direct messages. Each is decoded by itself, so that a malformed one holds up no other."""
+        messages = []
+        for raw in self.msgs:
+            try:
+                message = msgspec.convert(raw, Message, strict=False)
+            except (msgspec.ValidationError, UnicodeError) as error:
+                log.warning("Skipped a malformed WeChat message: %s", error)
+                continue
+            if message.from_user_id == user and message.message_type == _FROM_USER and not message.group_id:
+                messages.append(message)
+            else:
+                log.info("Ignored a WeChat message from %r", message.from_user_id)
+        return messages
+
+
 class TransientError(JaceError):
     """A failure that may pass."""
 
 
-class Silence(TransientError):
+class NoAnswer(TransientError):
     """The request went out, and no answer came in time."""
 
 
@@ -41,7 +149,7 @@ class Refused(TransientError):
 
 
 class Expired(JaceError):
-    """The token no longer counts."""
+    """The gateway no longer accepts the token."""
 
 
 class Gateway:
@@ -65,7 +173,7 @@ class Gateway:
         query = {"qrcode": code.qrcode} | ({"verify_code": digits} if digits else {})
         try:
             return await self._request(Scan, "get_qrcode_status", None, query=query, seconds=self._poll_seconds)
-        except Silence:
+        except NoAnswer:
             return Scan()
 
     async def updates(self, cursor: str) -> Updates:
@@ -73,7 +181,7 @@ class Gateway:
             updates = await self._request(
                 Updates, "getupdates", {"get_updates_buf": cursor}, seconds=self._poll_seconds
             )
-        except Silence:
+        except NoAnswer:
             return Updates()
         if updates.longpolling_timeout_ms > 0:
             self._poll_seconds = updates.longpolling_timeout_ms / 1000
@@ -102,15 +210,15 @@ class Gateway:
     async def announce(self, running: bool) -> None:
         await self._request(Data, "msg/notifystart" if running else "msg/notifystop", {})
 
-    async def patiently(self, request: Callable[[], Awaitable[T]], say: Say) -> T:
+    async def with_retries(self, request: Callable[[], Awaitable[T]], say: Say) -> T:
         """Make a request until it gets through, waiting longer after each failure."""
         wait = self._settings.backoff_seconds
         while True:
             try:
                 return await request()
-            except TransientError as trouble:
+            except TransientError as failure:
                 wait = min(wait, self._settings.max_backoff_seconds)
-                say(f"{trouble} Trying again in {duration(wait)}.")
+                say(f"{failure} Trying again in {duration(wait)}.")
                 await asyncio.sleep(wait)
                 wait *= 2
 
@@ -123,7 +231,7 @@ class Gateway:
         query: dict[str, str] | None = None,
         seconds: float = 0,
     ) -> T:
-        """A GET if there is no body. No redirect is followed."""
+        """Make one request, a GET if there is no body. No redirect is followed."""
         failed = f"{path} at {self.address} failed"
         try:
             response = await self._http.request(
@@ -135,7 +243,7 @@ class Gateway:
                 timeout=httpx2.Timeout(self._settings.send_seconds, read=seconds or self._settings.send_seconds),
             )
         except httpx2.ReadTimeout:
-            raise Silence(f"{failed}: no answer came.") from None
+            raise NoAnswer(f"{failed}: no answer came.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
             raise TransientError(f"{failed}: {self._quoted(error) or type(error).__name__}.") from None
         if not response.is_success:
@@ -170,7 +278,7 @@ class Gateway:
 
 
 class _Result(Data, frozen=True, kw_only=True):
-    """Failures arrive as HTTP 200."""
+    """The status fields of a response. The gateway reports failures here, with HTTP 200."""
 
     ret: int = 0
     errcode: int = 0

@@ -1,4 +1,4 @@
-"""All that must outlast a crash. Each step is one atomic write, so a message is always in exactly one place."""
+"""The chat's state on disk. Each step is one atomic write, so after a crash a message is in exactly one place."""
 
 import asyncio
 import secrets
@@ -12,7 +12,7 @@ from jace.agent_core.events.data import Data
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.app.wechat.binding import Binding, folder
-from jace.app.wechat.wire import Message
+from jace.app.wechat.gateway import Message
 
 _KEYS_KEPT = 1_000
 
@@ -31,7 +31,7 @@ class Unsent(Data, frozen=True, kw_only=True):
 
     @property
     def client_id(self) -> str:
-        """Of its next part: the same for each attempt, also after a restart."""
+        """The id of its next part: the same for each attempt, also after a restart."""
         return f"jace-{self.id}-{len(self.text)}"
 
 
@@ -49,10 +49,10 @@ class State(Data, frozen=True, kw_only=True):
     begun: Begun | None = None
     outbox: tuple[Unsent, ...] = ()
     sessions: dict[str, str] = msgspec.field(default_factory=dict)
-    """By project."""
+    """The id of each project's session."""
 
     def bound(self, binding: Binding) -> "State":
-        """Another account inherits nothing. Another bot of the same account inherits all but the chat's position."""
+        """The state for a binding: empty for another account, and without the chat's position for another bot."""
         if self.user != binding.user:
             return State(user=binding.user, bot=binding.bot)
         if self.bot != binding.bot:
@@ -77,7 +77,7 @@ class State(Data, frozen=True, kw_only=True):
         return replace(self, begun=begun, sessions=self.sessions | {project: begun.session})
 
     def answered(self, text: str, also: int = 0) -> Self:
-        """The first message is dealt with, and so is the one at `also`."""
+        """The state once the first message is answered, which also drops the one at `also`."""
         inbox = tuple(message for at, message in enumerate(self.inbox) if at not in (0, also))
         answer = (Unsent(id=secrets.token_hex(8), text=text),) if text.strip() else ()
         return replace(self, inbox=inbox, begun=None, outbox=self.outbox + answer)
@@ -88,7 +88,7 @@ class State(Data, frozen=True, kw_only=True):
         return replace(self, outbox=rest + later, replies_left=self.replies_left - 1)
 
     def refused(self, heard: int) -> Self:
-        """A message that has come since the attempt has renewed the allowance."""
+        """The state after a refused reply: no more may be sent, unless a message has come since the attempt."""
         return replace(self, replies_left=0) if heard == self.heard else self
 
 
@@ -99,7 +99,7 @@ class Journal:
         self.state = self._file.shaped(self._file.read(), State)
 
     async def note(self, step: Callable[[State], State]) -> None:
-        """Nobody sees the new state before it is on disk."""
+        """Apply a step to the state. Nobody sees the new state before it is on disk."""
         async with self._changed:
             self.state = await asyncio.to_thread(self._write, step)
             self._changed.notify_all()

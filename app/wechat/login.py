@@ -15,10 +15,8 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.text import count, duration, one_line
-from jace.app.wechat.addresses import admitted, configured
 from jace.app.wechat.binding import Binding, read_binding, save_binding
-from jace.app.wechat.gateway import Gateway, Say
-from jace.app.wechat.wire import Code, Scan
+from jace.app.wechat.gateway import Code, Gateway, Say, Scan, admitted, configured
 
 # A theme's own colours could invert the code or leave it too faint to scan.
 _WHITE_ON_BLACK = "\x1b[38;5;231;48;5;16m{}\x1b[0m"
@@ -44,7 +42,7 @@ async def set_up(config: Config, say: Say) -> None:
 
 
 def drawn(link: str, coloured: bool) -> str:
-    """The QR code, two rows to a line. Its light parts are the ink."""
+    """The QR code, two rows to a line. The characters draw its light parts."""
     code, text = qrcode.QRCode(error_correction=qrcode.ERROR_CORRECT_L), io.StringIO()
     code.add_data(link)
     code.print_ascii(text, invert=True)
@@ -63,10 +61,10 @@ async def _log_in(settings: Wechat, tokens: list[str], say: Say) -> Scan:
 
 
 async def _follow(gateway: Gateway, code: Code, settings: Wechat, say: Say) -> Scan | None:
-    """`None` if it takes a new code."""
+    """Poll until the code is scanned and confirmed. `None` if a new code is needed."""
     digits = last = ""
     while True:
-        scan = await gateway.patiently(partial(gateway.scan, code, digits), say)
+        scan = await gateway.with_retries(partial(gateway.scan, code, digits), say)
         match scan.status:
             case "confirmed" | "binded_redirect":
                 return scan

@@ -14,18 +14,17 @@ from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
 from jace.app.signals import on_signals
-from jace.app.wechat.addresses import admitted, configured
 from jace.app.wechat.answers import recovered
 from jace.app.wechat.binding import Binding, read_binding, save_binding
 from jace.app.wechat.bridge import Bridge
-from jace.app.wechat.gateway import Expired, Gateway, Say
+from jace.app.wechat.gateway import Expired, Gateway, Say, admitted, configured
 from jace.app.wechat.journal import Journal, State
 
 _FAREWELL_SECONDS = 2
 
 
 async def start(config: Config, say: Say) -> None:
-    """Runs until it is cancelled."""
+    """Answer the bound account's messages until cancelled."""
     settings, binding = config.settings.wechat, _binding(config)
     allow = {"wechat.allow": settings.allow, "--allow": config.origin.flags.get("permissions.allow", ())}
     config = replace(config, secrets=config.secrets | {binding.token})

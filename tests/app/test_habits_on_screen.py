@@ -5,7 +5,7 @@ import pytest
 from jace.app.acp.updates import Updates
 from jace.app.console.inline.scrollback import Scrollback
 from jace.app.console.plain.printer import Printer
-from jace.app.server.chat_events import ChatEvents
+from jace.app.server.routes.chat import ChatEvents
 from jace.themes.palette import PALETTES
 from jace.widgets.transcript.entry import DrawStyle
 from support.habits import SENTENCE, written

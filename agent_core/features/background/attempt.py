@@ -1,4 +1,4 @@
-"""One go at a task that a worker has claimed: its worktree, its agent's one turn, and its end."""
+"""One attempt at a task that a worker has claimed: its worktree, its agent's one turn, and its end."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from jace.agent_core.events.plain_text import summary_line
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.background.task import CUT_OFF, QueuedTask, State
-from jace.agent_core.features.background.terms import allowances, config_for
+from jace.agent_core.features.background.task_config import allowances, config_for
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
@@ -39,13 +39,13 @@ GO_ON = "This task was stopped, and the user has resumed it. Check what is done 
 GONE = " Its earlier worktree is gone, so the files are the user's current ones."
 _MODE = "background"
 _EDITS = "edit_file(**)"
-_STAYING = {"todo", "sub_agent"}
-"""The lead's other tools, for teammates and undo, work in the user's own files."""
+_KEPT_TOOLS = {"todo", "sub_agent"}
+"""Of the tools that only a main agent has, those that it keeps. The others work in the user's own files."""
 _CHECK_SECONDS = 0.2
 
 
 class Attempt(Feature):
-    """As a feature, it gives its agent the mode that says where and how it works."""
+    """Runs a claimed task. It is also a feature of its agent, which adds the mode for unattended work."""
 
     _agent: Agent
 
@@ -100,13 +100,13 @@ class Attempt(Feature):
         async with self._worktrees_lock():
             trees = await worktrees.all()
             earlier = trees.get(self._task.worktree)
-            names = (f"task-{self._task.id}" + f"-{n}" * (n > 1) for n in count(1))
+            names = (f"task-{self._task.id}-{n}" if n > 1 else f"task-{self._task.id}" for n in count(1))
             tree = earlier or await worktrees.new(next(name for name in names if name not in trees))
         await self._note(worktree=tree.name, branch=tree.branch)
         worktrees.checkout(tree)  # Raises if the user has deleted its folder.
         self._root = worktrees.root(tree.name)
         try:
-            return await self._turn(config, GO_ON + GONE * (not earlier))
+            return await self._turn(config, GO_ON if earlier else GO_ON + GONE)
         finally:
             await self._keep(worktrees, tree)
 
@@ -120,7 +120,7 @@ class Attempt(Feature):
             agent.feature(Ledger).cap.others = allowances(self._task, self._worker)
             agent.feature(Memory).in_background = True
             await agent.start()
-            for name in {tool.name for tool in agent.tools if tool.main_only} - _STAYING:
+            for name in {tool.name for tool in agent.tools if tool.main_only} - _KEPT_TOOLS:
                 agent.tools.remove(name)
             if self._root:
                 agent.policy.add_rules("allow", [_EDITS], "session")
@@ -150,12 +150,13 @@ class Attempt(Feature):
             async with self._worktrees_lock():
                 kept = await worktrees.remove(tree)
             await self._note(worktree="", branch="")
-            self._remarks.append("It changed no files." + f" Its commits are on the branch {tree.branch}." * kept)
+            commits = f" Its commits are on the branch {tree.branch}." if kept else ""
+            self._remarks.append(f"It changed no files.{commits}")
         except JaceError as error:
             self._remarks.append(f"Its work is in {worktrees.root(tree.name)}, but not committed. {error}")
 
     def _worktrees_lock(self) -> AsyncFileLock:
-        """Git can trip over a worktree that another process is just making or removing."""
+        """A lock for all workers, since git can fail on a worktree that another process is just making or removing."""
         return AsyncFileLock(self._queue.path.parent / "locks" / "worktrees")
 
     async def _note(self, **values: str) -> None:

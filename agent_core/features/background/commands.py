@@ -53,27 +53,27 @@ async def gate(agent: Agent, _: str) -> Outcome:
 
 
 async def enqueue(again: bool, agent: Agent, text: str) -> Outcome:
-    desk = _desk(agent)
-    task = await asyncio.to_thread(desk.resume if again else desk.add, text)
+    queue_commands = _queue_commands(agent)
+    task = await asyncio.to_thread(queue_commands.resume if again else queue_commands.add, text)
     agent.emit(BackgroundQueued(task=task.id))
-    return Outcome(await asyncio.to_thread(desk.receipt, task))
+    return Outcome(await asyncio.to_thread(queue_commands.receipt, task))
 
 
 async def listed(agent: Agent, _: str) -> Outcome:
-    return Outcome(await asyncio.to_thread(_desk(agent).listed))
+    return Outcome(await asyncio.to_thread(_queue_commands(agent).listed))
 
 
 async def log(agent: Agent, name: str) -> Outcome:
-    return Outcome(await asyncio.to_thread(_desk(agent).log, name))
+    return Outcome(await asyncio.to_thread(_queue_commands(agent).log, name))
 
 
 async def cancel(agent: Agent, name: str) -> Outcome:
     if (number := name.strip("# ")).isdecimal() and (await asyncio.to_thread(_file(agent).read)).tasks:
         raise JaceError(f"{number} may mean a work task. A background task's id starts with b: b{number}.")
-    return Outcome(await asyncio.to_thread(_desk(agent).cancel, name))
+    return Outcome(await asyncio.to_thread(_queue_commands(agent).cancel, name))
 
 
-def _desk(agent: Agent) -> "QueueCommands":
+def _queue_commands(agent: Agent) -> "QueueCommands":
     from jace.agent_core.features.background.feature import BackgroundTasks
     from jace.agent_core.features.background.queue_commands import QueueCommands
 

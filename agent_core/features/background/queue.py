@@ -27,7 +27,7 @@ from jace.agent_core.text import one_line
 
 VERSION = 1
 _PAYER = "payer"
-"""Its key in the column `flags`."""
+"""The payer's key in the column `flags`."""
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS tasks (
@@ -58,7 +58,7 @@ class Queue:
     def __init__(self, config: Config) -> None:
         self.path = queue_file(config)
         self.sessions = self.path.parent / "sessions"
-        """Apart from the user's own, so that `--continue` never lands in a task."""
+        """The tasks' sessions, kept apart from the user's own so that `--continue` never opens one."""
         self._project = os.fsencode(config.stored_as(config.root))
         self._config = config
 
@@ -77,7 +77,7 @@ class Queue:
         return [task for task in self._current("project = ? AND announced = 0", self._project) if task.over]
 
     def announce(self, task: QueuedTask) -> bool:
-        """Returns whether no other conversation has announced this end."""
+        """Mark a task's end as announced. Returns False if another conversation was first."""
         return self._update(task, "announced = 0 AND state NOT IN ('queued', 'running')", announced=True)
 
     # Any task
@@ -89,7 +89,7 @@ class Queue:
         raise JaceError(f"There is no background task {one_line(name, 40)!r}. /task list shows them.")
 
     def cancel(self, task: QueuedTask) -> None:
-        """One that is running is only asked to stop; its worker ends it."""
+        """Cancel a task. One that is running is only asked to stop; its worker ends it."""
         waiting = "state IN ('queued', 'interrupted')"
         if not (
             self._update(task, waiting, state="cancelled", ended=time.time(), announced=True)
@@ -112,7 +112,7 @@ class Queue:
         return self._select("state = 'queued'")
 
     def claim(self, task: QueuedTask) -> BaseFileLock | None:
-        """`None` if another worker has it or has had it. Release the lock after `end`."""
+        """Lock a task for this worker, or return `None` if another was first. Release the lock after `end`."""
         if lock := self._lock(task):
             if self._update(task, "state = 'queued'", state="running"):
                 return lock
@@ -126,7 +126,7 @@ class Queue:
         self._update(task, "state = 'running'", state=state, ended=time.time(), answer=answer, remarks=remarks)
 
     def _current(self, condition: str, *values: object) -> list[QueuedTask]:
-        """As `_select`, once those that have lost their worker are marked so."""
+        """Select tasks, after marking those whose worker has died."""
         for task in self._select("state = 'running'"):
             if lock := self._lock(task):
                 try:
@@ -158,7 +158,7 @@ class Queue:
             raise self._unusable(error) from None
 
     def _update(self, task: QueuedTask, condition: str, **values: object) -> bool:
-        """Checks and changes in one statement, which settles every race. Returns whether the condition held."""
+        """Change a task if the condition holds, and return whether it did. One statement leaves no race."""
         sql = f"UPDATE tasks SET {', '.join(f'{name} = ?' for name in values)} WHERE number = ? AND {condition}"
         with self._open() as base:
             return base.execute(sql, (*map(_storable, values.values()), task.number)).rowcount == 1
@@ -198,5 +198,5 @@ def _terms(flags: Mapping[str, Any], payer: Payer | None) -> str:
 
 
 def _storable(value: object) -> object:
-    """SQLite refuses lone surrogates, which an undecodable argument or file name leaves in a text."""
+    """The value without lone surrogates, which SQLite refuses and an undecodable file name can leave in a text."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from jace.agent_core.events.plain_text import Narration
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.features.background.task import Payer, QueuedTask
-from jace.agent_core.features.background.terms import kept_flags, strictest
+from jace.agent_core.features.background.task_config import kept_flags, strictest
 from jace.agent_core.features.ledger.cap import Spending, require_prices
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.codec import read_events
@@ -33,7 +33,7 @@ class QueueCommands:
         return self._queue.add(prompt.strip(), kept_flags(self._config), self._listener, self._payer())
 
     def resume(self, name: str) -> QueuedTask:
-        """This run's flags replace the task's own, so that a limit which it ran into can be raised."""
+        """Queue a task again. This run's flags replace its own, so that a limit which it ran into can be raised."""
         task = self._queue.get(name)
         own = kept_flags(self._config)
         denials = {key: value for key, value in task.flags.items() if isinstance(value, list)}
@@ -60,7 +60,7 @@ class QueueCommands:
 
     def log(self, name: str) -> Report:
         task = self._queue.get(name)
-        lines = [*self._story(task)] or [f"> {task.prompt}", task.answer]
+        lines = [*self._transcript(task)] or [f"> {task.prompt}", task.answer]
         text = "\n".join(filter(None, [*lines, task.remarks, *task.next_steps]))
         return Report(title=task.headline, text=printable(text))
 
@@ -80,7 +80,7 @@ class QueueCommands:
         Spending.of(self._config).share()
         return Payer(run_id=self._config.origin.run_id, cap=cap)
 
-    def _story(self, task: QueuedTask) -> Iterator[str]:
+    def _transcript(self, task: QueuedTask) -> Iterator[str]:
         narration = Narration()
         for event in read_events(self._queue.sessions / task.session / LOG_FILE):
             if isinstance(event, ev.UserMessage) and event.agent_id == ev.MAIN:

@@ -31,7 +31,7 @@ class QueuedTask(Data, frozen=True, kw_only=True):
     listener: str
     """The session that waits for its end, if any."""
     session: str
-    """Its own, once it has started."""
+    """The task's own session, once it has started."""
     worktree: str
     branch: str
     cancelling: bool
@@ -41,7 +41,7 @@ class QueuedTask(Data, frozen=True, kw_only=True):
 
     @property
     def id(self) -> str:
-        """The letter keeps it apart from the user's work tasks, which are plain numbers."""
+        """Its number after a letter, which keeps it apart from the user's work tasks, which are plain numbers."""
         return f"b{self.number}"
 
     @property
@@ -57,7 +57,8 @@ class QueuedTask(Data, frozen=True, kw_only=True):
     def next_steps(self) -> list[str]:
         merge = f"Its work is kept (branch {self.branch}). /worktree merge {self.worktree} brings it in."
         resume = f"/task resume {self.id} goes on with it."
-        return [merge] * bool(self.worktree) + [resume] * (self.state != "done") if self.over else []
+        steps = ((merge, self.worktree), (resume, self.state != "done"))
+        return [step for step, applies in steps if applies and self.over]
 
     def news(self, characters: int) -> str:
         answer = self.answer.strip()

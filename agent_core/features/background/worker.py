@@ -22,14 +22,14 @@ _AFTER_A_PROBLEM_SECONDS = 10
 
 
 class Worker:
-    """It is imported at launch, so it loads the rest only once there is a queue."""
+    """Runs queued tasks. It is imported at launch, so it imports the rest only once there is a queue."""
 
     def __init__(self, config: Config, tell: Callable[["QueuedTask"], None] = lambda _: None) -> None:
         """`tell` gets each task as it starts, and as it has ended."""
         self._config = config
         self._tell = tell
         self.leaving = threading.Event()
-        """Set it from any thread. The running task is then marked as interrupted."""
+        """Set it, from any thread, to stop the worker. The running task is then marked as interrupted."""
 
     def drain(self) -> None:
         """Work until nothing is queued. Raises `JaceError` if tasks had to be left to another worker."""
@@ -69,7 +69,7 @@ class Worker:
     def _obstacle(self, task: "QueuedTask") -> JaceError | None:
         """Why this worker cannot take a task that another might."""
         from jace.agent_core.agent import Agent
-        from jace.agent_core.features.background.terms import config_for
+        from jace.agent_core.features.background.task_config import config_for
         from jace.agent_core.features.ledger.cap import Allowance, require_prices
 
         try:

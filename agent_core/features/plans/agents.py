@@ -90,7 +90,7 @@ class PlanAgents(Hook):
             replace(assignment, hooks=[self, *assignment.hooks]), started, opening, text
         )
         if ending.status == "failed" and self._stops_all_agents(ending.cause):
-            self._halt = self._halt or Halt(ending.reason)
+            self._halt = self._halt or Halt(ending)
             raise self._halt
         return ending
 

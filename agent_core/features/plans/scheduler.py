@@ -19,6 +19,10 @@ _BLOCKING = ("failed", "cancelled", "reverted", "blocked")
 class Halt(JaceError):
     """No task can go on, as at the spending cap or with a refused key."""
 
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(ending.reason)
+        self.cause = ending.cause
+
 
 def claim(board: Board, worker: str, emit: Emit, task_id: str = "") -> Node | None:
     """Take the first ready task, or the named one if it is ready. It never awaits, so no task is taken twice."""

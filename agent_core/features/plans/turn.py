@@ -75,11 +75,12 @@ class PlanTurn:
 
     async def _run_to_end(self, board: Board, planner: Planner) -> Ending:
         status: Status = "failed"
+        cause = None
         try:
             why = await self._run(board, planner)
             status = "failed" if board.open else "success"
         except Halt as halt:
-            why = str(halt)
+            why, cause = str(halt), halt.cause
         except asyncio.CancelledError:
             status = "cancelled"
             raise
@@ -89,7 +90,7 @@ class PlanTurn:
         if status == "success":
             return Ending(status, answer)
         parts = [f"The plan is unfinished: {wording.progress(board)}.", why, "/plan resume goes on with it."]
-        return Ending(status, answer, " ".join(filter(None, parts)))
+        return Ending(status, answer, " ".join(filter(None, parts)), cause)
 
     async def _run(self, board: Board, planner: Planner) -> str:
         """Returns why it gave up, if tasks failed."""

@@ -64,7 +64,7 @@ async def read_model(thread: ThisThread, threads: AllThreads) -> ModelState:
 
 @router.put("")
 async def change_model(thread: ThisThread, change: ModelChange, threads: AllThreads) -> ModelState:
-    """For this thread and those that open later, and saved. A new connection is tried first."""
+    """Changes the model for this thread and those that open later, and saves it. A new connection is tried first."""
     session, model = thread.session, change.model.strip()
     if change.base_url is not None:
         if not model:

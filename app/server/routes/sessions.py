@@ -17,7 +17,7 @@ router = APIRouter(prefix="/api", tags=["sessions"])
 
 
 async def _record(id: str, threads: AllThreads) -> Record:
-    """A thread without a turn has no folder yet, and reads as empty."""
+    """The stored session in the path. A thread without a turn has no folder yet, and reads as empty."""
     if thread := await threads.find(id):
         return Record(Path((await thread.session.state()).blobs).parent)
     return Record((await threads.stored(id)).usable())
@@ -28,7 +28,7 @@ ThisRecord = Annotated[Record, Depends(_record)]
 
 @router.get("/sessions")
 async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Words to find.")] = "") -> list[Session]:
-    """This project's, newest first."""
+    """This project's sessions, newest first."""
     listed, _ = await asyncio.to_thread(list_sessions, threads.store, q)
     states = [await thread.session.state() for thread in list(threads.open)]
     running = {state.session_id for state in states if not state.idle}

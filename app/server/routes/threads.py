@@ -8,14 +8,16 @@ from fastapi import APIRouter, Header, HTTPException, Query
 from fastapi.sse import KEEPALIVE_COMMENT
 from msgspec.structs import replace
 
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
 from jace.agent_core.events.client import State
+from jace.agent_core.events.questions import Answer, Approval, Choice, Form, PlanReview, Question
 from jace.app.server import sse
-from jace.app.server.answers import checked
 from jace.app.server.shapes import MESSAGE_NAMES, Answered, Cancelled, ThreadState, Turn
 from jace.app.server.threads import AllThreads, ThisThread, Thread
 
 router = APIRouter(prefix="/v1/threads", tags=["threads"])
+_SYNONYMS = {"approve": "yes", "allow": "yes", "deny": "no", "reject": "no"}
 
 
 @router.post("", status_code=201)
@@ -66,7 +68,7 @@ async def cancel(thread: ThisThread) -> Cancelled:
 async def answer(thread: ThisThread, given: Answered) -> ThreadState:
     """Answers a `question_asked`: an approval, a plan review, a confirmation, a choice or a form."""
     asked = next((each for each in (await thread.session.state()).questions if each.id == given.id), None)
-    if not (asked and await thread.session.answer(asked.id, checked(asked.question, given))):
+    if not (asked and await thread.session.answer(asked.id, _checked(asked.question, given))):
         raise HTTPException(404, "No open question has that id. It may have been answered or withdrawn.")
     return await _state(thread)
 
@@ -94,3 +96,34 @@ async def _events(thread: Thread, state: State, after: int, follow: bool) -> Asy
         yield chunk
     if (now := (await thread.session.state()).session_id) != state.session_id:
         yield sse.frame("thread_moved", {"type": "thread_moved", "id": now})
+
+
+def _checked(question: Question, given: Answered) -> Answer:
+    """A client's answer, checked against its question so that a mistake is an error and never a silent no."""
+    choice, data = _SYNONYMS.get(given.choice.lower(), given.choice.lower()), given.data
+    if choice not in (choices := _choices(question)):
+        raise JaceError(f"choice: this question takes one of {', '.join(choices)}.")
+    if choice == "modify" and data is None:
+        raise JaceError("data: modify needs the new arguments.")
+    if choice == "revise" and not given.text.strip():
+        raise JaceError("text: revise needs instructions.")
+    if choice == "yes" and isinstance(question, Choice) and all(each.value != given.text for each in question.options):
+        raise JaceError("text: give the value of one of the options.")
+    if choice == "yes" and isinstance(question, Form):
+        data = _filled(question, data or {})
+    return Answer(choice=choice, text=given.text, data=data, scope=given.scope)
+
+
+def _choices(question: Question) -> list[str]:
+    if isinstance(question, Approval):
+        return ["yes", *(["always"] if question.rules else []), "no", "skip", "modify"]
+    return ["yes", "no", "revise"] if isinstance(question, PlanReview) else ["yes", "no"]
+
+
+def _filled(form: Form, given: dict[str, Any]) -> dict[str, Any]:
+    """A form's values, each read as if it had been typed."""
+    try:
+        values = {each.name: each.read(replace(each, default=given.get(each.name)).initial) for each in form.fields}
+    except ValueError as error:
+        raise JaceError(str(error)) from None
+    return {name: value for name, value in values.items() if value is not None}

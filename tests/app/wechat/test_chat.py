@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jace.app.wechat.bridge import MORE, next_reply
 from jace.app.wechat.gateway import Expired
 from jace.app.wechat.journal import State
-from jace.app.wechat.parts import MORE, next_reply
 from support.model_server import Fail, Say, call
 from support.runs import said
 from support.wechat_gateway import TOKEN

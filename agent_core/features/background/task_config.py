@@ -23,14 +23,14 @@ def kept_flags(config: Config) -> dict[str, Any]:
 
 
 def strictest(own: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    """The model is that of `own`."""
+    """Two runs' flags as one, with the lower limits, all deny rules and the model of `own`."""
     flags, both = {**other, **own}, own.keys() & other.keys()
     flags |= {key: min(own[key], other[key], key=float) for key in _LIMITS if key in both}
     return flags | ({_DENY: [*own[_DENY], *other[_DENY]]} if _DENY in both else {})
 
 
 def allowances(task: QueuedTask, worker: Config) -> list[Allowance]:
-    """A task spends for the run that queued it and for the run that works it."""
+    """The spending caps of a task: those of the run that queued it and of the run that works it."""
     if not task.payer:
         return [Allowance.of(worker, "the run that works it")]
     spending = Spending.of(worker, task.payer.run_id)
@@ -42,7 +42,7 @@ def allowances(task: QueuedTask, worker: Config) -> list[Allowance]:
 
 
 def config_for(task: QueuedTask, worker: Config) -> Config:
-    """Loaded afresh, so that nothing that the worker's own session was allowed comes with it."""
+    """A task's settings. They are loaded afresh, so that they hold nothing that the worker's session was allowed."""
     if not task.project.is_dir():
         raise SettingsError(f"Its project {task.project} is gone.")
     origin = replace(
