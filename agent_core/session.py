@@ -111,14 +111,16 @@ class Session:
         images: Sequence[Image] = (),
         attended: bool = True,
         always: bool = False,
+        as_message: bool = False,
     ) -> int:
         """Begin a message or a command, and return its id at once. A message raises `NoModel` while none is set.
 
         During a turn, a message waits in the inbox for the next step or for the turn's end. If that turn does not
         succeed, the message stays there to be taken back, unless it is to run `always`.
+        With `as_message`, the line is never a command, even if it starts with `/` or `!`.
         """
         message = ev.UserMessage(text=line, attachments=tuple(attachments), images=tuple(images))
-        if is_command(line):
+        if is_command(line) and not as_message:
             request_id = self._agent.next_id()
             running = self._commands.start(self._command(message, (), attended, always))
             self._summaries[request_id] = asyncio.create_task(self._summary_of(running))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from jace.agent_core.agent import Agent
+    from jace.agent_core.session import Session
     from jace.agent_core.settings.config import Config, Origin
 
 _SETTINGS = {
@@ -87,7 +88,7 @@ def _run_once(options: argparse.Namespace) -> int:
 
 
 def _converse(options: argparse.Namespace) -> int:
-    from jace.app.tui.opening import recall
+    from jace.app.tui.first_frame import recall
 
     @cache
     def make_agent() -> "Agent":
@@ -107,7 +108,7 @@ def _converse(options: argparse.Namespace) -> int:
         if _usable("full") == "full" and not options.resume and (opening := recall(_origin(options))):
             from jace.app.tui.run import run_tui_early
 
-            name, code = "full", run_tui_early(opening, make_agent)
+            name, code = "full", run_tui_early(opening, lambda: _session_of(make_agent()))
         else:
             name = _usable(make_agent().config.settings.ui.front_end)
             code = _front_end(name)(make_agent())
@@ -137,7 +138,14 @@ def _front_end(name: str) -> "Callable[[Agent], int]":
         return run_inline
     from jace.app.tui.run import run_tui
 
-    return run_tui
+    return lambda agent: run_tui(*_session_of(agent))
+
+
+def _session_of(agent: "Agent") -> "tuple[Session, Config]":
+    from jace.agent_core.session import Session
+    from jace.app.commands import terminal_commands
+
+    return Session(agent, terminal_commands(agent.config)), agent.config
 
 
 def _origin(options: argparse.Namespace) -> "Origin":

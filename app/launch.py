@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jace.agent_core.agent import Agent
+    from jace.agent_core.session import Session
 
 _FIRST_KEYS = 0.1
 """Seconds in which the screen has the processor to itself, for keys typed during the launch."""
@@ -35,17 +35,14 @@ async def first_keys() -> None:
     await asyncio.sleep(0 if gc.isenabled() else _FIRST_KEYS)
 
 
-async def finish(agent: "Agent") -> None:
+async def finish(session: "Session") -> None:
     """Call once the first frame is drawn."""
     import asyncio
 
     from jace.agent_core.llm.client import preload
 
     try:
-        from jace.agent_core.engine.loading import feature_classes
-
-        await asyncio.to_thread(feature_classes)
-        await agent.start()
+        await session.start()
         asyncio.get_running_loop().run_in_executor(None, preload)
     finally:
         settle()

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.completion import complete
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
-from jace.app.completion import Completer
 
 WORDS = ("account", "billing", "cart", "delivery", "export", "gateway", "invoice", "order", "search", "用户")
 QUERIES = ("cart_order_search", "gwinv", "billing/export/cart", "用户_cart", "no such file zzz")
@@ -29,7 +29,6 @@ def measure() -> dict[str, float]:
 
 
 async def _measure(agent: Agent) -> dict[str, float]:
-    completer = Completer(agent)
     pauses: list[float] = []
 
     async def watch_loop() -> None:
@@ -40,14 +39,14 @@ async def _measure(agent: Agent) -> dict[str, float]:
 
     async def answer(text: str) -> float:
         started = time.perf_counter()
-        await completer.complete(text, len(text))
+        await complete(agent, text, len(text))
         return _since(started)
 
     async with agent:
         watching = asyncio.create_task(watch_loop())
         started = time.perf_counter()
         first = await answer("@")
-        while (await completer.complete("@", 1)).partial:
+        while (await complete(agent, "@", 1)).partial:
             await asyncio.sleep(0.2)
         listed = _since(started)
         keys = [await answer(f'@"{query[:length]}') for query in QUERIES for length in range(1, len(query) + 1)]

@@ -17,13 +17,13 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.features.mentions.attach import meant
-from jace.agent_core.features.mentions.syntax import find_mentions
 from jace.agent_core.features.undo.tracker import Tracker
 from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
+from jace.agent_core.text.mentions import find_mentions
 
 Steps = AsyncIterator[None]
 """A job prepares, yields, does what is measured, and yields again."""

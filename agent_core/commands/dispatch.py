@@ -37,7 +37,7 @@ async def show_help(agent: Agent, name: str) -> Outcome:
     rows: list[tuple[str, ...]] = []
     for topic, group in by_topic(listed(agent)).items():
         rows += [(topic,), *((_short_usage(command), _described(command)) for command in group)]
-    notes = (module.help_note(agent) for module in _modules() if hasattr(module, "help_note"))
+    notes = (note(agent) for note in hooks("help_note"))
     text = "\n".join(filter(None, ("/help COMMAND shows all of a command's arguments.", *notes)))
     return Outcome(Report(title="Commands", text=text, rows=tuple(rows)), action="help")
 
@@ -63,6 +63,11 @@ def _modules() -> list[ModuleType]:
         each for home in homes for each in pkgutil.iter_modules(vars(home).get("__path__", []), f"{home.__name__}.")
     ]
     return [*homes, *(importlib.import_module(each.name) for each in inside)]
+
+
+def hooks(name: str) -> list[Any]:
+    """The functions of that name in the modules of commands."""
+    return [getattr(module, name) for module in _modules() if hasattr(module, name)]
 
 
 async def load_commands() -> None:
@@ -97,7 +102,7 @@ def all_commands(agent: Agent) -> list[Command]:
     built_in: list[Command] = [command for module in _modules() for command in getattr(module, "COMMANDS", ())]
     built_in += agent.client_commands
     taken = {name for command in built_in for name in (command.name, *command.aliases)}
-    finders = [module.found_commands for module in _modules() if hasattr(module, "found_commands")]
+    finders = hooks("found_commands")
     found = {command.name: command for finder in finders for command in finder(agent) if command.name not in taken}
     return sorted([*built_in, *found.values()], key=lambda command: command.name)
 
@@ -132,7 +137,7 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
         await agent.start()
         await load_commands()
         # A module may know that this name is about to be found, as on a server that is still starting.
-        await asyncio.gather(*(each.awaited(agent, first[1:]) for each in _modules() if hasattr(each, "awaited")))
+        await asyncio.gather(*(awaited(agent, first[1:]) for awaited in hooks("awaited")))
         command = find(agent, first[1:] or "help")
         if arguments and not command.usage:
             raise JaceError(f"/{command.name} takes no arguments.")

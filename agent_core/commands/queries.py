@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Attachment, Notice
+from jace.agent_core.events import Attachment, CommandRan, Notice
 from jace.agent_core.events.client import CommandInfo
+from jace.agent_core.events.display import Report
 from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.core_tables import PermissionMode
 
@@ -54,6 +55,11 @@ async def notice(agent: Agent, text: str, level: Literal["info", "warning", "err
     agent.emit(Notice(text=text, level=level))
 
 
+async def show_report(agent: Agent, line: str, report: Report) -> None:
+    """Publish the report of a command whose view the front end has opened."""
+    agent.emit(CommandRan(line=line, report=report))
+
+
 async def next_permissions(agent: Agent) -> None:
     agent.next_permissions()
 
@@ -85,4 +91,16 @@ async def commands(agent: Agent) -> list[CommandInfo]:
     return listed(agent)
 
 
-QUERIES = (blob, blob_path, settings, prefer, notice, next_permissions, set_mode, confine, attachment_room, commands)
+QUERIES = (
+    blob,
+    blob_path,
+    settings,
+    prefer,
+    notice,
+    show_report,
+    next_permissions,
+    set_mode,
+    confine,
+    attachment_room,
+    commands,
+)

@@ -106,6 +106,24 @@ class CommandInfo(Data, frozen=True, kw_only=True):
     topic: str = "Skills and more"
 
 
+class Completion(Data, frozen=True):
+    text: str
+    """What is put in, with any quotes and closing space."""
+    note: str = ""
+
+
+class Completions(Data, frozen=True):
+    """The result of the query `complete`. Each item, best first, would replace `text[start:end]`."""
+
+    start: int = 0
+    end: int = 0
+    items: tuple[Completion, ...] = ()
+    settled: bool = False
+    """What is typed makes sense as it is, so Enter should send it."""
+    partial: bool = False
+    """The project is still being listed: asking again may give more."""
+
+
 def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
     groups: dict[str, list[CommandInfo]] = {topic: [] for topic in _TOPIC_ORDER}
     for command in commands:

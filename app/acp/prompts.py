@@ -13,8 +13,8 @@ from acp import RequestError, schema
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment
 from jace.agent_core.events.messages import Image
-from jace.agent_core.features.mentions.syntax import written
 from jace.agent_core.session import Session
+from jace.agent_core.text.mentions import written
 from jace.agent_core.workspace.encoding import decode
 
 Block = (

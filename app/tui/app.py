@@ -1,28 +1,33 @@
-"""The full-screen session: composes the panes, feeds them the bus, and passes on what the user does."""
+"""The full-screen session: composes the panes, feeds them the events, and passes on what the user does."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from types import NoneType
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from msgspec.structs import replace
 from textual import events, on, work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from jace import themes
-from jace.agent_core.commands.command import Outcome
-from jace.agent_core.events import MAIN
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import MAIN, Event
+from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Report
+from jace.agent_core.events.search import IndexProgress
 from jace.app import launch
 from jace.app.tui import keys, panels
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
-from jace.app.tui.feed import Reader, feed, follow_bus
+from jace.app.tui.first_frame import FirstFrame
 from jace.app.tui.hints import hints, tips
 from jace.app.tui.keyboard import Keyboard
+from jace.app.tui.link import Link, Reader, feed, notify_user
 from jace.app.tui.look import look_of
-from jace.app.tui.opening import FirstFrame
 from jace.themes.palette import PALETTES, Palette, textual_theme
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
@@ -34,8 +39,10 @@ from jace.widgets.transcript import Transcript
 from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
-    from jace.agent_core.agent import Agent
+    from jace.agent_core.session import Session
     from jace.widgets.questions.modal import QuestionModal
+
+_LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status_bar")
 
 
 class JaceApp(SturdyApp):
@@ -45,10 +52,11 @@ class JaceApp(SturdyApp):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
-    agent: "Agent"
+    link: Link
+    session: "Session"
 
-    def __init__(self, start: "Agent | FirstFrame") -> None:
-        """An agent must have greeted, and is started after the first frame. An opening stands until `connect`."""
+    def __init__(self, start: Link | FirstFrame) -> None:
+        """A session is started after the first frame. A cached first frame is shown until `connect`."""
         # Told this late, Textual would meet NO_COLOR by painting the terminal's own colours black on black.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._start = start
@@ -59,26 +67,24 @@ class JaceApp(SturdyApp):
         self._styled_with = self.get_css_variables()
         self.stylesheet.set_variables(self._styled_with)
         self.welcome = Welcome(look.version, tips(self.keymap))
-        self.welcome.display = isinstance(start, FirstFrame) or not start.has_turns
+        self.welcome.display = isinstance(start, FirstFrame) or not start.state.turns
         self.transcript = self.transcript_of(MAIN)
         self.agents = AgentStrip(self.keymap.label("sidebar.plan"), self.keymap.label("app.agents"))
         self.composer = Composer(look, self.keymap.changes)
         self.prompt = self.composer.prompt
         names = self.agents.progress.roster.name
-        self.questions = QuestionQueue(
-            self.prompt, palette, lambda asked: self.agent.is_open(asked), names, look.typing_pause, look.answer_delay
-        )
+        self.questions = QuestionQueue(self.prompt, palette, self._is_open, names, look.typing_pause, look.answer_delay)
         self.sidebar = Sidebar(self.keymap.label)
         self.status_bar = StatusBar()
         self.arrangement = Arrangement(self)
         self._keyboard = Keyboard(self)
         panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.sidebar)
         self._readers: list[Reader] = [pane.apply for pane in (*panes, self.status_bar)]
-        self._readers.append(lambda _: self._show_hints())
+        self._readers += [self._show_progress, lambda _: self._show_hints(), partial(notify_user, self)]
 
     def compose(self) -> ComposeResult:
-        story = Vertical(self.welcome, self.transcript)
-        yield Horizontal(Vertical(story, self.agents, self.questions, self.composer), self.sidebar)
+        conversation = Vertical(self.welcome, self.transcript)
+        yield Horizontal(Vertical(conversation, self.agents, self.questions, self.composer), self.sidebar)
         yield self.status_bar
 
     async def on_mount(self) -> None:
@@ -90,15 +96,11 @@ class JaceApp(SturdyApp):
         else:
             await self.connect(self._start)
 
-    async def connect(self, agent: "Agent") -> None:
-        from jace.agent_core.session import Session
-        from jace.app.commands import terminal_commands
-
-        self.session = Session(agent, terminal_commands(agent.config))
-        self.agent, self.connected = agent, True
-        self.composer.connect(agent)
+    async def connect(self, link: Link) -> None:
+        self.link, self.session, self.connected = link, link.session, True
+        self.composer.connect(link)
         self.arrangement.follow_settings()
-        self._follow_bus()
+        self._follow_events()
         self._get_ready()
         await self._keyboard.release()
 
@@ -121,23 +123,28 @@ class JaceApp(SturdyApp):
             pane.set_palette(self.palette)
 
     def transcript_of(self, agent_id: str) -> Transcript:
-        """An empty one, to be given the events."""
+        """An empty transcript for an agent, to be given the events."""
         return Transcript(
             self.palette,
-            lambda name: self.agent.read_blob(name),
-            blob_path=lambda name: self.agent.context().blobs.path(name),
-            stored=lambda: self.agent.stored(),
+            lambda name: self.link.blobs.text(name),
+            blob_path=lambda name: self.link.blobs.path(name),
+            read_log=lambda: self.link.read_log(),
             agent_id=agent_id,
             copy_on_select=self.look.copy_on_select,
         )
 
-    def submit(self, outcome: Outcome) -> None:
-        """Send a command's prompt."""
-        if self.agent.endpoint is None:
-            self.prompt.restore(outcome.prompt)
-            self.action_panel("setup")
-        else:
-            self.agent.submit(outcome.prompt, "turn", outcome.mode)
+    async def run_command(self, line: str) -> Result:
+        """Run a command, and open its view if it has one."""
+        result = await self.session.command(line, views=tuple(panels.VIEWS))
+        if result.view == "exit":
+            self.exit()
+            return result
+        await self._reread_settings()
+        if result.unsent:
+            self.composer.restore([result.unsent])
+        if result.view:
+            await panels.show(self, result.view, result)
+        return result
 
     def flash(self, text: str) -> None:
         """Say something that needs no record."""
@@ -156,8 +163,8 @@ class JaceApp(SturdyApp):
 
     # `run_worker` with a coroutine would leave Python's warning on the terminal when a quit overtakes it.
     @work
-    async def _follow_bus(self) -> None:
-        await follow_bus(self, self._readers)
+    async def _follow_events(self) -> None:
+        await self.link.follow(self, self._readers)
 
     @work
     async def _get_ready(self) -> None:
@@ -167,13 +174,23 @@ class JaceApp(SturdyApp):
             self.call_after_refresh(self.show_error, problem)
         if not isinstance(self._start, FirstFrame):
             await launch.first_keys()
-        await launch.finish(self.agent)
-        from jace.app.tui.indexing import show_progress
-
-        self._readers.append(partial(show_progress, self))
-        await self.agent.ask_trust()
-        if self.agent.endpoint is None:
+        await launch.finish(self.session)
+        await self.session.start(ask_trust=True)
+        await self._reread_settings()
+        if not (await self.session.state()).status.model:
             self.action_panel("setup")
+
+    async def _reread_settings(self) -> None:
+        """Fetch the settings that take effect at once, since a command or a trusted file may have changed them."""
+        ui = await self.session.query("settings", dict[str, Any], table="ui")
+        self.look = replace(self.look, **{name: ui[name] for name in _LIVE_SETTINGS})
+
+    def _is_open(self, question_id: str) -> bool:
+        return self.link.state.is_open(question_id)
+
+    def _show_progress(self, batch: Sequence[Event]) -> None:
+        if texts := [event.text for event in batch if isinstance(event, IndexProgress)]:
+            self.status_bar.progress = texts[-1] and f"{texts[-1]} · {self.keymap.label('app.cancel')} stops"
 
     # What the user does
 
@@ -184,7 +201,7 @@ class JaceApp(SturdyApp):
             return
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             await opened(self.screen)
-            if self._keyboard.route(event):
+            if await self._keyboard.route(event):
                 return
         await super().on_event(event)
 
@@ -205,8 +222,8 @@ class JaceApp(SturdyApp):
     def _open(self, message: Panel.Opened | AgentStrip.Opened) -> None:
         self.action_command(message.command)
 
-    def on_question_modal_answered(self, message: "QuestionModal.Answered") -> None:
-        self.agent.answer(message.question_id, message.answer)
+    async def on_question_modal_answered(self, message: "QuestionModal.Answered") -> None:
+        await self.session.answer(message.question_id, message.answer)
 
     @on(Composer.HintsChanged)
     @on(QuestionQueue.Changed)
@@ -228,19 +245,19 @@ class JaceApp(SturdyApp):
     async def action_flip(self, setting: str) -> None:
         await self.arrangement.switch(setting, None)
 
-    def action_next_mode(self) -> None:
+    async def action_next_mode(self) -> None:
         # In a question the key is meant for its buttons, and the prompt that shows the mode is hidden.
         if self.questions.modal:
             self.flash("Answer first, then change the mode")
         else:
-            self.agent.next_permissions()
+            await self.session.query("next_permissions", NoneType)
 
-    def action_cancel(self) -> None:
+    async def action_cancel(self) -> None:
         self.workers.cancel_group(self, "commands")
-        self.agent.cancel()
+        self.composer.restore(await self.session.cancel())
 
-    def action_interrupt(self) -> None:
-        self._keyboard.interrupt()
+    async def action_interrupt(self) -> None:
+        await self._keyboard.interrupt()
 
     def action_toggle_blocks(self) -> None:
         self.transcript.toggle_all()
@@ -261,19 +278,14 @@ class JaceApp(SturdyApp):
 
     @work(group="commands")
     async def _show_panel(self, name: str) -> None:
-        await panels.show(self, Outcome(action=name))
+        await panels.show(self, name)
 
     @work(group="commands")
     async def _run_command(self, line: str) -> None:
-        from jace.agent_core.commands.dispatch import run_command
-
-        outcome = await run_command(self.agent, line, can_do=panels.exists)
-        if outcome.action == "exit":
-            self.exit()
-        elif panels.exists(outcome.action):
-            await panels.show(self, outcome)
-        if outcome.prompt:
-            self.submit(outcome)
+        try:
+            await self.run_command(line)
+        except JaceError as error:
+            self.show_error(str(error))
 
     def _use_theme(self, palette: Palette) -> Palette:
         palette = PALETTES["terminal"] if self.no_color else palette

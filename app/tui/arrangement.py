@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from jace.agent_core.events.display import Report
 from jace.widgets.textual_fixes import switch_mouse
 
 if TYPE_CHECKING:
-    from jace.agent_core.settings.core_tables import Ui
     from jace.app.tui.app import JaceApp
-    from jace.app.tui.look import Look
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 30, 8
 
@@ -21,7 +21,7 @@ class Arrangement:
         self._mouse = app.look.mouse
 
     def follow_settings(self) -> None:
-        app, ui = self._app, self._settings
+        app, ui = self._app, self._app.look
         self._peeking &= self._narrow
         app.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
@@ -32,14 +32,15 @@ class Arrangement:
             switch_mouse(app, ui.mouse)
 
     async def switch(self, setting: str, wanted: bool | None) -> None:
-        """`None` flips it."""
-        from jace.agent_core.commands.queries import prefer
-
+        """Follow a setting that a command has set to `wanted`. With `None`, flip the setting."""
         app = self._app
         if setting == "sidebar" and self._narrow:
             self._peeking = not self._peeking if wanted is None else wanted
-        elif wanted is None and (caveat := await prefer(app.agent, setting, not getattr(self._settings, setting))):
-            app.transcript.show(Report(text=caveat))
+        elif wanted is None:
+            value = not getattr(app.look, setting)
+            app.look = replace(app.look, **{setting: value})
+            if caveat := await app.session.query("prefer", str, name=setting, value=value):
+                app.transcript.show(Report(text=caveat))
         self.follow_settings()
         if setting == "mouse":
             key = app.keymap.label("app.mouse")
@@ -49,8 +50,4 @@ class Arrangement:
 
     @property
     def _narrow(self) -> bool:
-        return self._app.size.width < self._settings.sidebar_from
-
-    @property
-    def _settings(self) -> "Ui | Look":
-        return self._app.agent.config.settings.ui if self._app.connected else self._app.look
+        return self._app.size.width < self._app.look.sidebar_from

@@ -1,8 +1,9 @@
-"""The prompt with its popup and the waiting messages, wired to the agent."""
+"""The prompt with its popup and the waiting messages, wired to the session."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from types import NoneType
+from typing import ClassVar, Literal
 
 from textual.actions import SkipAction
 from textual.app import ComposeResult, SuspendNotSupported
@@ -11,10 +12,11 @@ from textual.containers import VerticalGroup
 from textual.message import Message
 from textual.worker import Worker
 
-from jace.agent_core.errors import JaceError
-from jace.agent_core.events import MAIN, Event, Notice, TurnEnded, Waiting
+from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.events import MAIN, Event, TurnEnded, Waiting
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.talk import TALK
+from jace.app.tui.link import Link
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
@@ -23,12 +25,9 @@ from jace.widgets.prompt.inbox import Inbox
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
 
-if TYPE_CHECKING:
-    from jace.agent_core.agent import Agent
-
 
 class Composer(VerticalGroup):
-    """An action that does not fit the moment raises `SkipAction`, which leaves its key to the prompt or the App."""
+    """Where the user writes. An action that does not apply raises `SkipAction`, which passes its key on."""
 
     DEFAULT_CSS = "Composer { height: auto; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -72,20 +71,20 @@ class Composer(VerticalGroup):
         self._completing: Worker[None] | None = None
         self._hints: list[tuple[str, str]] = []
 
-    def connect(self, agent: "Agent") -> None:
+    def connect(self, link: Link) -> None:
         from jace.app.prompt_history import PromptHistory
         from jace.app.tui.offers import Offers
         from jace.app.tui.recall import Recall
 
-        self._agent, self._connected = agent, True
-        self._offers = Offers(agent, self.prompt, self.popup)
-        self._recall = Recall(PromptHistory(agent.config), self.prompt, self.popup, self._warn)
+        self._link, self._session, self._connected = link, link.session, True
+        self._offers = Offers(link.session, self.prompt, self.popup)
+        self._recall = Recall(PromptHistory(link.config), self.prompt, self.popup, self._warn)
         if self.is_mounted:
             self.on_text_area_changed()
 
     @property
     def busy(self) -> bool:
-        return self._connected and self._agent.busy
+        return self._connected and self._link.state.busy
 
     def compose(self) -> ComposeResult:
         yield from (self.inbox, self.popup, self.prompt)
@@ -97,8 +96,8 @@ class Composer(VerticalGroup):
                 continue
             self.inbox.apply([event])
             ended = isinstance(event, TurnEnded) and event.agent_id == MAIN and event.summary.status
-            if ended and (ended != "success" or not self._agent.busy):
-                self._take_back(self.inbox.waiting)
+            if ended and (ended != "success" or not self.busy) and self.inbox.waiting:
+                self.call_later(self._take_back, self.inbox.waiting)
         self._announce_hints()
 
     def set_palette(self, palette: Palette) -> None:
@@ -107,6 +106,13 @@ class Composer(VerticalGroup):
 
     def insert(self, text: str) -> None:
         self.prompt.paste(clean(text))
+
+    def restore(self, unsent: Sequence[str]) -> None:
+        """Put messages back into the prompt, before whatever was typed since."""
+        if unsent:
+            self._end_search(accept=False)
+            self.prompt.restore("\n".join(unsent))
+            self._stop_completing()
 
     def hints(self) -> list[tuple[str, str]]:
         """The keys that matter at this moment, each with what it does."""
@@ -131,12 +137,12 @@ class Composer(VerticalGroup):
             self._end_search(accept=True)
             return
         await self._offers.update()
-        if not self._offers.accept() and self._agent.busy and not is_command(self.prompt.text):
+        if not self._offers.accept() and not is_command(self.prompt.text) and (await self._session.state()).busy:
             self._send("turn")
 
-    def action_queue(self) -> None:
+    async def action_queue(self) -> None:
         # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.
-        if not self._agent.busy or self._recall.searching:
+        if self._recall.searching or not (await self._session.state()).busy:
             raise SkipAction
         self._send("turn")
 
@@ -145,7 +151,7 @@ class Composer(VerticalGroup):
             self.popup.move(-1)
         elif not self.prompt.navigator.is_first_wrapped_line(self.prompt.cursor_location):
             raise SkipAction
-        elif self.prompt.text or not self._take_back(self.inbox.waiting[-1:]):
+        elif self.prompt.text or not await self._take_back(self.inbox.waiting[-1:]):
             await self._step(1)
 
     async def action_next(self) -> None:
@@ -179,10 +185,8 @@ class Composer(VerticalGroup):
         self.post_message(self.KeysWanted())
 
     async def action_paste(self) -> None:
-        from jace.agent_core.features.images.clipboard import paste
-
         try:
-            self.insert(await paste(self._agent.config, self.prompt.text[: self.prompt.cursor]))
+            self.insert(await self._session.query("paste", str, before=self.prompt.text[: self.prompt.cursor]))
         except JaceError as error:
             # What was copied inside Jace can be pasted even where the system's clipboard is out of reach.
             if self.app.clipboard:
@@ -194,7 +198,7 @@ class Composer(VerticalGroup):
         from jace.app.external_editor import edit, editor_command
 
         self._end_search(accept=False)
-        environ = self._agent.config.origin.environ
+        environ = self._link.config.origin.environ
         try:
             command = editor_command(environ)
             # The agent works on meanwhile, and the batch keeps its output off the editor's screen.
@@ -224,8 +228,8 @@ class Composer(VerticalGroup):
             self._offers.accept()
         self.prompt.focus()
 
-    def on_inbox_clicked(self, message: Inbox.Clicked) -> None:
-        self._take_back([message.item])
+    async def on_inbox_clicked(self, message: Inbox.Clicked) -> None:
+        await self._take_back([message.item])
         self.prompt.focus()
 
     async def _complete(self) -> None:
@@ -258,27 +262,27 @@ class Composer(VerticalGroup):
         # By what shows: a folded paste that happens to start with `!` is no command.
         if is_command(self.prompt.text):
             self.post_message(self.Command(message))
-        elif self._agent.endpoint is None:
-            self.post_message(self.NeedsModel())
-            return
         else:
-            try:
-                self._agent.submit(message, when)
-            except JaceError as error:
-                self._warn(str(error))
-                return
+            self.call_later(self._deliver, message, when)
         self._recall.remember(message)
         self.prompt.clear()
         self._stop_completing()
         self.post_message(self.Sent())
 
-    def _take_back(self, waiting: Iterable[Waiting]) -> bool:
+    async def _deliver(self, message: str, when: Literal["step", "turn"]) -> None:
+        try:
+            await self._session.send(message, when=when, as_message=True)
+        except JaceError as error:
+            self.restore([message])
+            if isinstance(error, NoModel):
+                self.post_message(self.NeedsModel())
+            else:
+                self._warn(str(error))
+
+    async def _take_back(self, waiting: Iterable[Waiting]) -> bool:
         """Return to the prompt those that the agent has not read. Returns whether there were any."""
-        texts = [text for item in waiting if (text := self._agent.take_back(item.id))]
-        if texts:
-            self._end_search(accept=False)
-            self.prompt.restore("\n".join(texts))
-            self._stop_completing()
+        texts = [text for item in waiting for text in await self._session.cancel(item.id)]
+        self.restore(texts)
         return bool(texts)
 
     async def _step(self, back: int) -> None:
@@ -304,4 +308,4 @@ class Composer(VerticalGroup):
             self.post_message(self.HintsChanged())
 
     def _warn(self, text: str) -> None:
-        self._agent.emit(Notice(level="warning", text=text))
+        self.call_later(self._session.query, "notice", NoneType, text=text, level="warning")

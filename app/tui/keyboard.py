@@ -21,7 +21,7 @@ class Keyboard:
         self._held: list[Event] = []
 
     def hold(self, event: Event) -> bool:
-        """Before there is an agent, the first key that does more than type waits for it, with all that follow."""
+        """Keep an event until there is a session: the first key that does more than type, and all that follow."""
         if isinstance(event, MouseEvent):
             return True
         typing = isinstance(event, Key) and event.key != "question_mark" and event.is_printable
@@ -38,13 +38,13 @@ class Keyboard:
                 await self._app.prompt.catch_up()
             await self._app.on_event(event)
 
-    def route(self, event: Key | Paste) -> bool:
-        """Gives the focus to the pane that the key is for. True means that the key is used up."""
+    async def route(self, event: Key | Paste) -> bool:
+        """Give the focus to the pane that the key is for. True means that the key is used up."""
         app, questions = self._app, self._app.questions
         cancels = app.keymap.changes.get("app.cancel", "escape").split(",")
         if app.at_home and isinstance(event, Key) and event.key in cancels and "escape" not in cancels:
             # Only Esc is shared with the prompt. Another key must act before the prompt's editing keys do.
-            app.action_cancel()
+            await app.action_cancel()
             return True
         if not app.at_home or app.transcript.has_focus:
             questions.typed_elsewhere(event)
@@ -65,7 +65,7 @@ class Keyboard:
             return False
         return app.at_home or action in _ON_EVERY_SCREEN
 
-    def interrupt(self) -> None:
+    async def interrupt(self) -> None:
         app = self._app
         if app.at_home and app.transcript.copy_selection():
             return
@@ -75,6 +75,6 @@ class Keyboard:
             app.exit()
         else:
             if app.at_home:
-                app.action_cancel()
+                await app.action_cancel()
             app.flash(f"{app.keymap.label('app.interrupt')} again to quit")
             self._quit_offered_until = time.monotonic() + _SECOND_PRESS

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 class Look(Struct, frozen=True, kw_only=True):
     version: str
     palette: Palette
+    theme: str
     theme_problem: str
+    notify: str
     keys: dict[str, str]
     mouse: bool
     sidebar: bool

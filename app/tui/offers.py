@@ -1,22 +1,21 @@
 """Keeps the popup filled with the completions for the prompt's text."""
 
 import asyncio
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from jace.agent_core.agent import Agent
+from jace.agent_core.events.client import Completions
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
 
 if TYPE_CHECKING:
-    from jace.app.completion import Completer, Completions
+    from jace.agent_core.session import Session
 
 _ASK_AGAIN = 0.2
 
 
 class Offers:
-    def __init__(self, agent: Agent, prompt: Prompt, popup: Popup) -> None:
-        self._agent = agent
+    def __init__(self, session: "Session", prompt: Prompt, popup: Popup) -> None:
+        self._session = session
         self._prompt = prompt
         self._popup = popup
         self._found: Completions | None = None
@@ -48,7 +47,7 @@ class Offers:
         if not self.stale:
             return
         typed = self._typed
-        found = await self._completer.complete(*typed)
+        found = await self._session.query("complete", Completions, text=typed[0], cursor=typed[1])
         if typed != self._typed or typed[0] == self._closed_for:
             return
         if typed == self._found_for and self._popup.moved:
@@ -73,7 +72,7 @@ class Offers:
         return True
 
     def close(self) -> None:
-        """Until the text changes."""
+        """Close the popup until the text changes."""
         self._found = self._found_for = None
         self._closed_for = self._prompt.text
         self._popup.offer(())
@@ -81,12 +80,3 @@ class Offers:
     @property
     def _typed(self) -> tuple[str, int]:
         return self._prompt.text, self._prompt.cursor
-
-    @cached_property
-    def _completer(self) -> "Completer":
-        # Or the search's thread would make the features during the launch, while others find none.
-        self._agent.runner.load_features()
-
-        from jace.app.completion import Completer
-
-        return Completer(self._agent)

@@ -1,34 +1,35 @@
-"""Runs the full-screen session, and leaves the terminal and the agent in order however it ends."""
+"""Runs the full-screen session, and leaves the terminal and the session in order however it ends."""
 
 import asyncio
 import os
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.app import launch
 from jace.app.signals import on_signals
-from jace.app.tui.opening import FirstFrame, remember
+from jace.app.tui.first_frame import FirstFrame, remember
 
 if TYPE_CHECKING:
-    from jace.agent_core.agent import Agent
+    from jace.agent_core.session import Session
+    from jace.agent_core.settings.config import Config
     from jace.app.tui.app import JaceApp
+    from jace.app.tui.link import Link
 
 _REMEMBER_AFTER = 0.5
 """Seconds, by which the first frame is drawn."""
 
 
-def run_tui(agent: "Agent") -> int:
-    """Start the agent, show it and close it. Returns the exit code; raises `JaceError` when it cannot start."""
+def run_tui(session: "Session", config: "Config") -> int:
+    """Start the session, show it and close it. Returns the exit code; raises `JaceError` when it cannot start."""
     _prepare()
-    return asyncio.run(_run(agent))
+    return asyncio.run(_run(session, config))
 
 
-def run_tui_early(opening: FirstFrame, make_agent: "Callable[[], Agent]") -> int:
-    """Like `run_tui`, but the user can type while a thread makes the agent."""
+def run_tui_early(frame: FirstFrame, open_session: "Callable[[], tuple[Session, Config]]") -> int:
+    """Like `run_tui`, but the user can type while a thread opens the session."""
     _prepare()
-    return asyncio.run(_run_early(opening, make_agent))
+    return asyncio.run(_run_early(frame, open_session))
 
 
 def _prepare() -> None:
@@ -44,50 +45,50 @@ def _prepare() -> None:
     install_key_parser()
 
 
-async def _run(agent: "Agent") -> int:
+async def _run(session: "Session", config: "Config") -> int:
     from jace.app.tui.app import JaceApp
 
     try:
-        await _greet(agent)
-        return await _show(JaceApp(agent))
+        return await _show(JaceApp(await _link(session, config)))
     finally:
-        await agent.close()
+        await session.close()
 
 
-async def _run_early(opening: FirstFrame, make_agent: "Callable[[], Agent]") -> int:
+async def _run_early(frame: FirstFrame, open_session: "Callable[[], tuple[Session, Config]]") -> int:
     from jace.app.tui.app import JaceApp
 
-    app = JaceApp(opening)
+    app = JaceApp(frame)
     showing = asyncio.create_task(_show(app))
     drawn = asyncio.create_task(app.drawn.wait())
     await asyncio.wait([showing, drawn], return_when=asyncio.FIRST_COMPLETED)
     if showing.done():
         return showing.result()
-    agent = None
+    session = None
     try:
         await launch.first_keys()
-        agent = await asyncio.to_thread(make_agent)
-        await _greet(agent)
-        app.call_later(app.connect, agent)
+        session, config = await asyncio.to_thread(open_session)
+        app.call_later(app.connect, await _link(session, config))
         return await showing
     finally:
         if not showing.done():
             app.exit()
             await showing
-        if agent:
-            await agent.close()
+        if session:
+            await session.close()
 
 
-async def _greet(agent: "Agent") -> None:
+async def _link(session: "Session", config: "Config") -> "Link":
+    from jace.app.tui.link import Link
+
     # A resumed session needs its features to be read, and a sandbox that cannot work must stop the launch.
-    if agent.has_turns or agent.config.settings.commands.sandbox:
-        await agent.start()
-    agent.greet()
-    if not agent.has_turns:
-        with agent.events(after=0) as events:
-            keep = partial(remember, agent.config, events.ready(), time.time())
+    if (await session.state()).turns or config.settings.commands.sandbox:
+        await session.start()
+    state = await session.state()
+    if not state.turns:
+        events = [event async for batch in session.events(until="now", pace=0) for event in batch.events]
         loop = asyncio.get_running_loop()
-        loop.call_later(_REMEMBER_AFTER, loop.run_in_executor, None, keep)
+        loop.call_later(_REMEMBER_AFTER, loop.run_in_executor, None, remember, config, events, time.time())
+    return Link(session, config, state)
 
 
 async def _show(app: "JaceApp") -> int:

@@ -13,7 +13,6 @@ from jace.agent_core.context.front_matter import parse
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.messages import Reply, Request
-from jace.agent_core.features.mentions.syntax import being_typed, find_mentions, readings
 from jace.agent_core.llm.chat_wire import ChatWire
 from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.llm.endpoint import Endpoint
@@ -22,6 +21,7 @@ from jace.agent_core.llm.responses_wire import ResponsesWire
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.log import LOG_FILE, SessionLog
+from jace.agent_core.text.mentions import being_typed, find_mentions, readings
 from support import responses_api
 from support.gate import read, shell
 from support.model_server import Say, call

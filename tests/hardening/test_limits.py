@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from jace.agent_core.context.front_matter import parse
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.features.mentions.syntax import find_mentions
 from jace.agent_core.llm.connection import EventStream
 from jace.agent_core.policy.path_guard import Place
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.expand import expand
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text.mentions import find_mentions
 from jace.agent_core.workspace.edits import edit
 from jace.agent_core.workspace.globs import IgnoreRules, matcher
 from support.gate import read, shell

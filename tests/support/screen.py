@@ -10,14 +10,16 @@ from textual._context import visible_screen_stack
 from textual.keys import _character_to_key
 
 from jace.app.tui.app import JaceApp
+from jace.app.tui.link import Link
+from support.sessions import WiredSession
 
 QUICK = {"ui.typing_pause": 0, "ui.answer_delay": 0}
 """Flags under which questions can be answered at once."""
 
 
 class User:
-    def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+    def __init__(self, app, pilot, agent=None):
+        self.app, self.pilot, self.agent = app, pilot, agent
 
     @property
     def text(self):
@@ -80,11 +82,16 @@ class User:
             await asyncio.sleep(0.02)
 
 
+async def link_to(agent):
+    session = WiredSession(agent)
+    return Link(session, agent.config, await session.state())
+
+
 @contextlib.asynccontextmanager
 async def using(agent, size=(80, 24)):
     """The App survives an error in a widget, but a test does not."""
-    app = JaceApp(agent)
+    app = JaceApp(await link_to(agent))
     async with app.run_test(size=size, notifications=True) as pilot:
-        yield User(app, pilot)
+        yield User(app, pilot, agent)
     for fault in app.faults.values():
         raise fault

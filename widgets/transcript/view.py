@@ -1,7 +1,6 @@
 """The transcript widget: takes in events, and lets the keyboard and the mouse open blocks."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from jace.agent_core.events import MAIN, AssistantMessage, Event
-from jace.agent_core.events.context import Compacted, Stored, replaced
+from jace.agent_core.events.context import Compacted, replaced
 from jace.agent_core.events.display import Report
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, fill, ink, width_of
@@ -50,14 +49,14 @@ class Transcript(Reader, can_focus=True):
         read_blob: Callable[[str], str],
         *,
         blob_path: Callable[[str], Path] | None = None,
-        stored: Stored = tuple,
+        read_log: Callable[[], Awaitable[Sequence[Event]]] | None = None,
         agent_id: str = MAIN,
         copy_on_select: bool = True,
         id: str | None = None,
     ) -> None:
         super().__init__(palette, copy_on_select=copy_on_select, id=id)
         self._story = TranscriptBuilder(self.sheet, TextStore(read_blob), agent_id)
-        self._read_blob, self._blob_path, self._stored = read_blob, blob_path, stored
+        self._read_blob, self._blob_path, self._read_log = read_blob, blob_path, read_log
         self._cursor: int | None = None
         self._unseen = False
         self._came_from: Widget | None = None
@@ -198,11 +197,12 @@ class Transcript(Reader, can_focus=True):
             self.sheet.pen.palette,
             self._read_blob,
             blob_path=self._blob_path,
-            stored=self._stored,
+            read_log=self._read_log,
             agent_id=card.agent_id,
             copy_on_select=self.copy_on_select,
         )
-        earlier.apply(await asyncio.to_thread(replaced, card, self._stored))
+        log = await self._read_log() if self._read_log else ()
+        earlier.apply(replaced(card, lambda: log))
         earlier.window.following = earlier._unseen = False
         await self.app.push_screen(Earlier(earlier))
 

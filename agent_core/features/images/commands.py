@@ -22,4 +22,10 @@ async def store_image(agent: Agent, data: bytes, name: str, attached: int) -> Im
         raise JaceError(f"Cannot attach {name}. {error}") from None
 
 
-QUERIES = (store_image,)
+async def paste(agent: Agent, before: str = "") -> str:
+    from jace.agent_core.features.images import clipboard
+
+    return await clipboard.paste(agent.config, before)
+
+
+QUERIES = (store_image, paste)

@@ -12,7 +12,7 @@ from jace.agent_core.features.images import clipboard
 from jace.agent_core.features.images.clipboard import pasted_file
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.mentions.attach import check_readable, meant, names_image
-from jace.agent_core.features.mentions.syntax import Mention, find_mentions
+from jace.agent_core.text.mentions import Mention, find_mentions
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import files
 

@@ -9,10 +9,11 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.display import Page, Report, Row
 from jace.agent_core.events.ledger import added
+from jace.agent_core.events.panels import COST_VIEWS, CostPage
 from jace.agent_core.features.ledger.feature import Ledger
-from jace.agent_core.features.ledger.report import HOW_TO_PRICE, VIEWS, chart, figures, page, standing
+from jace.agent_core.features.ledger.report import HOW_TO_PRICE, chart, figures, in_words, page, standing
 from jace.agent_core.settings.save import save
-from jace.agent_core.text import count
+from jace.agent_core.text import count, tokens
 
 _PRICES = ("input_price", "output_price", "cached_price", "cache_write_price")
 _RECENT_TURNS = 10
@@ -31,6 +32,13 @@ async def cost(agent: Agent, arguments: str) -> Outcome:
     return Outcome(report, action="cost", data=arguments)
 
 
+async def cost_page(agent: Agent, arguments: str) -> CostPage:
+    account, shown = agent.feature(Ledger).account, await page(agent, arguments)
+    whole = added(account.by_model.values())
+    shown = replace(shown, text=shown.text or "\n".join(standing(agent)))
+    return CostPage(page=shown, total=whole.amount, usage=in_words(whole, tokens), chart=chart(account))
+
+
 async def _overview(agent: Agent) -> Report:
     ledger, turns = agent.feature(Ledger), await _charted_turns(agent)
     sessions, problems = await ledger.project()
@@ -46,7 +54,7 @@ async def _overview(agent: Agent) -> Report:
         *(f"{row.opens.capitalize()}. {row.note}." for row in recent if row.note),
         *standing(agent),
         *(f"Left out: {problem}" for problem in problems),
-        f"More: /cost {'|'.join(VIEWS)}, turn N, model NAME, agent NAME or session ID.",
+        f"More: /cost {'|'.join(COST_VIEWS)}, turn N, model NAME, agent NAME or session ID.",
     )
 
 
@@ -83,7 +91,8 @@ COMMANDS = (
         "Show what was spent, and on what",
         cost,
         "[VIEW | turn N | price IN OUT]",
-        choices=lambda _: (*VIEWS, "price"),
+        choices=lambda _: (*COST_VIEWS, "price"),
         topic="Context",
     ),
 )
+QUERIES = (cost_page,)

@@ -3,19 +3,19 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Page, Row
 from jace.agent_core.events.ledger import Bill, added
+from jace.agent_core.events.panels import COST_VIEWS, Chart
 from jace.agent_core.features.ledger.account import Account, ByModel, Line, bills_by
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import count, money, one_line, tokens
 
-VIEWS = ("turns", "models", "agents", "misses", "requests", "project")
 HOW_TO_PRICE = "/cost price INPUT OUTPUT [CACHED [WRITTEN]] [CURRENCY] sets the current model's, for a million tokens."
 
 _FIGURES = ("Requests", "Input", "Cached", "Written", "Output", "Cost")
@@ -25,15 +25,6 @@ _KEYS: dict[str, Callable[[Line], str]] = {
     "agent": lambda line: line.agent,
 }
 _NOTHING = "No request has been made yet, so nothing was spent."
-
-
-@dataclass(frozen=True)
-class Chart:
-    """A bar for each turn."""
-
-    values: list[float]
-    missed: list[bool]
-    caption: str
 
 
 def figures(bill: Bill) -> tuple[str, ...]:
@@ -110,7 +101,7 @@ def _of_session(account: Account, arguments: str, prefix: str = "") -> Page:
         return _requests("Cache misses", missed, "No request has missed the cache, first ones apart.", by_cause=True)
     if view == "requests" and not name:
         return _requests("Requests", account.lines, _NOTHING)
-    raise JaceError(f"/cost takes {', '.join(VIEWS)}, turn N, model NAME, agent NAME, session ID or price.")
+    raise JaceError(f"/cost takes {', '.join(COST_VIEWS)}, turn N, model NAME, agent NAME, session ID or price.")
 
 
 def _grouped(lines: Sequence[Line], key: Callable[[Line], str]) -> list[tuple[str, Bill, str]]:

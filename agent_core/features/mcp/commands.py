@@ -4,18 +4,20 @@ import asyncio
 import shlex
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, said
 from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.client import Completion
+from jace.agent_core.events.display import Page, Report
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import count, one_line
+from jace.agent_core.text.fuzzy import Candidates
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 if TYPE_CHECKING:
@@ -56,6 +58,20 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
     if verb == "logs":
         return Outcome(Report(title=shown.title, text="\n".join(server.log.lines) or shown.text))
     return Outcome(shown.report())
+
+
+async def mcp_page(agent: Agent, arguments: str) -> Page:
+    from jace.agent_core.features.mcp.report import page
+
+    return page(agent, arguments)
+
+
+async def mcp_act(agent: Agent, verb: Literal["restart", "disable", "enable"], name: str) -> str:
+    from jace.agent_core.features.mcp.report import find_server
+
+    if verb == "restart":
+        await reread(agent)
+    return await act(agent, verb, find_server(agent, name))
 
 
 async def reread(agent: Agent) -> None:
@@ -104,6 +120,28 @@ async def awaited(agent: Agent, name: str) -> None:
     await feature.arrival(
         server for known, server in feature.offered.items() if name.startswith((MCP_PREFIX, f"{known}:"))
     )
+
+
+def mention_prefixes(agent: Agent, typed: str) -> list[Completion]:
+    """Complete `@server:`."""
+    return [
+        Completion(f"@{name}:", "Resources of this MCP server")
+        for name, server in agent.feature(McpServers).offered.items()
+        if server.lists.has_resources and name.lower().startswith(typed.lower())
+    ]
+
+
+def prefixed_mentions(agent: Agent, typed: str) -> list[Completion] | None:
+    """Complete a resource, or a template up to its first gap. `None` unless a server's name and a colon are typed."""
+    name, colon, query = typed.partition(":")
+    if not colon or not (server := agent.feature(McpServers).offered.get(name)):
+        return None
+    from jace.agent_core.features.mcp.report import resource_mentions
+
+    mentions = resource_mentions(server)
+    best = Candidates(mentions).best(query, agent.config.settings.prompt.completions)
+    best.sort(key=lambda mention: mention != f"@{typed}")
+    return [Completion(text.partition("{")[0] if "{" in text else f"{text} ", mentions[text]) for text in best]
 
 
 def found_commands(agent: Agent) -> Iterator[Command]:
@@ -173,4 +211,4 @@ async def add_mcp_server(agent: Agent, entry: Entry) -> None:
     agent.feature(McpServers).add(entry)
 
 
-QUERIES = (add_mcp_server,)
+QUERIES = (mcp_page, mcp_act, add_mcp_server)

@@ -9,9 +9,9 @@ from jace.agent_core.events import Attachment, UserMessage
 from jace.agent_core.features.mcp.results import room
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.tools import ReadResource, full_name, read_resource
-from jace.agent_core.features.mentions.syntax import Mention, find_mentions, readings
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line
+from jace.agent_core.text.mentions import Mention, find_mentions, readings
 from jace.agent_core.tools.base import RunContext
 
 _SMALLEST = 200

@@ -7,8 +7,8 @@ from jace.agent_core.features.browser.feature import Browser
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.tools import full_name
-from jace.agent_core.features.mentions.syntax import find_mentions
 from jace.agent_core.text import count, one_line, tokens
+from jace.agent_core.text.mentions import find_mentions
 
 VIEWS = ("tools", "resources", "prompts", "logs")
 

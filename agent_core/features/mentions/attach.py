@@ -9,10 +9,10 @@ from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment
-from jace.agent_core.features.mentions.syntax import Mention, Reading, readings
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import READ
 from jace.agent_core.text import count
+from jace.agent_core.text.mentions import Mention, Reading, readings
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files, pdfs

@@ -23,7 +23,7 @@ class Mentions(Feature):
         if "@" not in message.text:
             return message
         from jace.agent_core.features.mentions.attach import attach, meant, names_image
-        from jace.agent_core.features.mentions.syntax import find_mentions
+        from jace.agent_core.text.mentions import find_mentions
 
         mentions = (mention for mention in find_mentions(message.text) if mention.kind == "path")
         root = context.workspace.root

@@ -51,6 +51,8 @@ class Undo(Feature):
 
     def __init__(self) -> None:
         self.timeline = Timeline()
+        self.last_review: dict[int, Review] = {}
+        """The review that was shown last, under its id. A revert applies to it, not to a newer diff."""
         self._session = ""
         self._emit: Emit | None = None
         self._worker: Worker | None = None

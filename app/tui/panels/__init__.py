@@ -1,24 +1,42 @@
-"""What commands open on the full screen. Each module is named after an `Outcome.action`, and has
-`async def show(app: JaceApp, outcome: Outcome) -> None`, which runs in a worker.
+"""What commands open on the full screen.
+
+The view `X` of a command's result is `async def show_X(app, result)`, in the module that `VIEWS` names for it.
+It runs in a worker, and its module loads on first use.
 """
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import Result
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
+VIEWS = {
+    "theme": "appearance",
+    "layout": "appearance",
+    "review": "changes",
+    "rewound": "changes",
+    "search": "code",
+    "graph": "code",
+    "context": "context",
+    "cost": "cost",
+    "help": "help",
+    "keys": "help",
+    "palette": "help",
+    "mcp": "mcp",
+    "agents": "plan",
+    "tree": "plan",
+    "node": "plan",
+    "node_diff": "plan",
+    "setup": "setup",
+}
 
-def exists(action: str) -> bool:
-    return action.isidentifier() and find_spec(f"{__name__}.{action}") is not None
 
-
-async def show(app: "JaceApp", outcome: Outcome) -> None:
+async def show(app: "JaceApp", view: str, result: Result | None = None) -> None:
+    """Open a view. Only `palette` and `setup` can do without a result."""
     try:
-        await import_module(f"{__name__}.{outcome.action}").show(app, outcome)
+        await getattr(import_module(f"{__name__}.{VIEWS[view]}"), f"show_{view}")(app, result)
     except (JaceError, OSError) as error:
         app.show_error(str(error))

@@ -1,6 +1,5 @@
 """The ledger in full: a chart of the turns, and views that open down to single requests."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -8,15 +7,12 @@ from textual.containers import HorizontalGroup
 from textual.content import Content
 from textual.widgets import Static
 
-from jace.agent_core.commands.command import Outcome
 from jace.agent_core.events import Spent
+from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Page
-from jace.agent_core.events.ledger import added
-from jace.agent_core.features.ledger.feature import Ledger
-from jace.agent_core.features.ledger.report import VIEWS, chart, in_words, page, standing
-from jace.agent_core.text import tokens
+from jace.agent_core.events.panels import COST_VIEWS, CostPage
 from jace.app.tui.app import JaceApp
-from jace.app.tui.browser import Browser
+from jace.app.tui.panels.browser import Browser
 from jace.widgets.cost.chart import TurnChart
 from jace.widgets.key_button import KeyButton
 
@@ -29,37 +25,36 @@ class CostBrowser(Browser):
     CostBrowser .views KeyButton { margin-right: 0; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(index + 1), f"view({index})") for index in range(len(VIEWS))),
+        *(Binding(str(index + 1), f"view({index})") for index in range(len(COST_VIEWS))),
         Binding("right,tab", "next_view(1)"),
         Binding("left,shift+tab", "next_view(-1)"),
     ]
     ARROWS = "↑↓ move · ←→ views"
     FOLLOWS = (Spent,)
 
-    def __init__(self, session: JaceApp, start: str) -> None:
+    def __init__(self, app: JaceApp, start: str) -> None:
         self._total, self._chart = Static(), TurnChart()
-        self._tabs = [KeyButton(str(number), view.capitalize()) for number, view in enumerate(VIEWS, 1)]
+        self._tabs = [KeyButton(str(number), view.capitalize()) for number, view in enumerate(COST_VIEWS, 1)]
         word, _, name = start.partition(" ")
-        view = next((view for view in VIEWS if view.startswith(word.lower())), "project")
+        view = next((view for view in COST_VIEWS if view.startswith(word.lower())), "project")
         trail = [view, start] if name else [view]
-        super().__init__(session, trail, self._total, HorizontalGroup(*self._tabs, classes="views"), self._chart)
+        super().__init__(app, trail, self._total, HorizontalGroup(*self._tabs, classes="views"), self._chart)
 
     async def load(self, arguments: str) -> Page:
-        ledger, shown = self.agent.feature(Ledger), await page(self.agent, arguments)
-        whole, turns = added(ledger.account.by_model.values()), chart(ledger.account)
+        shown = await self.session.query("cost_page", CostPage, arguments=arguments)
         self._total.update(
-            Content.assemble((f"Session cost {whole.amount}", "bold"), (f"  {in_words(whole, tokens)}", "$text-muted"))
+            Content.assemble((f"Session cost {shown.total}", "bold"), (f"  {shown.usage}", "$text-muted"))
         )
-        self._chart.show(turns.values, turns.missed, turns.caption)
-        self._chart.display = arguments == "turns" and bool(turns.values)
-        return replace(shown, text=shown.text or "\n".join(standing(self.agent)))
+        self._chart.show(shown.chart.values, shown.chart.missed, shown.chart.caption)
+        self._chart.display = arguments == "turns" and bool(shown.chart.values)
+        return shown.page
 
     def draw_sign(self, sign: str) -> Content:
         return Content.styled(*_SIGNS.get(sign, (" ", "")))
 
     async def describe(self) -> None:
         self._chart.point_at(self.table.cursor)
-        for view, tab in zip(VIEWS, self._tabs, strict=True):
+        for view, tab in zip(COST_VIEWS, self._tabs, strict=True):
             tab.set_class(view == self.trail[0], "-main")
             tab.set_label(view.capitalize())
         await super().describe()
@@ -71,11 +66,11 @@ class CostBrowser(Browser):
             self.table.move_to(message.index)
 
     async def action_view(self, index: int) -> None:
-        await self.turn_to([VIEWS[index]])
+        await self.turn_to([COST_VIEWS[index]])
 
     async def action_next_view(self, step: int) -> None:
-        await self.action_view((VIEWS.index(self.trail[0]) + step) % len(VIEWS))
+        await self.action_view((COST_VIEWS.index(self.trail[0]) + step) % len(COST_VIEWS))
 
 
-async def show(app: JaceApp, outcome: Outcome) -> None:
-    await app.push_screen_wait(CostBrowser(app, outcome.data or ""))
+async def show_cost(app: JaceApp, result: Result) -> None:
+    await app.push_screen_wait(CostBrowser(app, result.data_as(str)))

@@ -5,15 +5,13 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import PromptSet
+from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Page
 from jace.agent_core.events.features import ServersChanged
-from jace.agent_core.features.mcp.commands import act, reread
-from jace.agent_core.features.mcp.report import find_server, page
 from jace.app.tui.app import JaceApp
-from jace.app.tui.browser import Browser
+from jace.app.tui.panels.browser import Browser
 
 _SIGNS = {
     "ready": ("✓", "$success"),
@@ -38,7 +36,7 @@ class ServerBrowser(Browser):
     FOLLOWS = (ServersChanged, PromptSet)
 
     async def load(self, arguments: str) -> Page:
-        return page(self.agent, arguments)
+        return await self.session.query("mcp_page", Page, arguments=arguments)
 
     def draw_sign(self, sign: str) -> Content:
         return Content.styled(*_SIGNS.get(sign, (" ", "")))
@@ -57,11 +55,8 @@ class ServerBrowser(Browser):
 
     async def action_act(self, verb: str) -> None:
         if self.row and verb[0] in self.offers():
-            name = self.row.cells[0]
             try:
-                if verb == "restart":
-                    await reread(self.agent)
-                if note := await act(self.agent, verb, find_server(self.agent, name)):
+                if note := await self.session.query("mcp_act", str, verb=verb, name=self.row.cells[0]):
                     self.notify(note, markup=False)
             except (JaceError, OSError) as error:
                 self.say(str(error))
@@ -72,6 +67,6 @@ class ServerBrowser(Browser):
             self.action_close(text.split()[0] if text.startswith("/") else text)
 
 
-async def show(app: JaceApp, outcome: Outcome) -> None:
+async def show_mcp(app: JaceApp, result: Result) -> None:
     if text := await app.push_screen_wait(ServerBrowser(app, [""])):
         app.prompt.insert(f"{text} ")

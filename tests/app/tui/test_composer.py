@@ -183,7 +183,7 @@ async def test_a_shell_command_shows_its_output_once_and_escape_stops_it(make_ag
         await user.submit("!echo $((1 + 1))pears; sleep 600")
         await user.sees("2pears")
         user.press("escape")
-        await user.until(lambda: any(getattr(one, "status", "") == "cancelled" for one in user.app.agent.stored()))
+        await user.until(lambda: any(getattr(one, "status", "") == "cancelled" for one in user.agent.stored()))
 
 
 @pytest.mark.parametrize(("editor", "warning"), [("no-such-editor -w", "names no-such-editor"), ("'", "not a command")])

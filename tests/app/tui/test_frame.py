@@ -67,7 +67,7 @@ async def test_a_hidden_sidebar_and_status_bar_stay_hidden_on_the_next_run(make_
         await user.submit("/statusbar off")
         await user.sees_no("Context", "react")
         await user.until(lambda: not make_config().settings.ui.status_bar)
-        assert user.app.agent.policy.mode == "edits"
+        assert user.agent.policy.mode == "edits"
     async with using(await make_agent(QUICK), WIDE) as user:
         await user.sees("0 servers", "scripted")
         assert "Context" not in user.text and "react" not in user.text

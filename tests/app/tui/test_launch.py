@@ -10,9 +10,9 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from jace.app.tui.app import JaceApp
+from jace.app.tui.first_frame import recall, remember
 from jace.app.tui.offers import Offers
-from jace.app.tui.opening import recall, remember
-from support.screen import User
+from support.screen import User, link_to
 from support.terminal import ENTER, Terminal, installed
 
 HEAVY = {"openai", "httpx2", "mcp", "git", "fastapi"}
@@ -69,7 +69,7 @@ async def test_a_key_of_the_app_does_not_overtake_those_that_waited_with_it(serv
         user.type("ab\bcd")
         user.press("ctrl+c")
         user.type("ef")
-        app.call_later(app.connect, agent)
+        app.call_later(app.connect, await link_to(agent))
         await user.until(lambda: app.prompt.text.endswith("ef"))
         assert app.prompt.text == "ef"
 
@@ -86,7 +86,7 @@ async def test_completing_before_the_features_exist_makes_them_on_the_screens_th
     agent, app = Agent(project, features=[Watcher()]), JaceApp(recall(origin(project)))
     async with app.run_test():
         app.prompt.type("@")
-        await Offers(agent, app.prompt, app.composer.popup).update()
+        await Offers((await link_to(agent)).session, app.prompt, app.composer.popup).update()
     await agent.close()
     assert threads == [threading.current_thread()]
 

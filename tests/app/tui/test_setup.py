@@ -80,7 +80,7 @@ async def test_a_local_server_is_found_and_a_failed_test_saves_nothing(newcomer,
         assert not (home / ".jace" / "config.toml").exists()
         user.type("small ollama\r")
         await user.sees("Connected to small")
-        assert user.app.agent.endpoint.context_window == 32768
+        assert user.agent.endpoint.context_window == 32768
 
 
 async def test_a_model_id_is_typed_when_the_server_lists_none(newcomer, server):

@@ -1,5 +1,7 @@
 """What the transcript tells of reviews and of compression."""
 
+import asyncio
+
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
@@ -30,7 +32,7 @@ async def test_a_card_leads_back_through_every_compression():
     said = [ev.UserMessage(text=word) for word in ("Oldest", "Middle", "Newest")]
     events = [*said[:2], card("First summary", 1, 2), said[2], card("Second summary", 3, 4)]
     stored = [replace(event, seq=seq) for seq, event in enumerate(events, 1)]
-    app = Host(stored=lambda: stored)
+    app = Host(read_log=lambda: asyncio.sleep(0, stored))
     async with app.run_test() as pilot:
         await app.feed(Compacting(active=True), see="Compressing")
         masked = Masked(cause="micro", replacements=(), before=900, after=800)

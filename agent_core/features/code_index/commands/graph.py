@@ -1,22 +1,19 @@
 """/graph."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.features.code_index.feature import CodeGraph
-
-if TYPE_CHECKING:
-    from jace.agent_core.events.graph import Answer
 
 _USAGE = "SYMBOL [RELATION] [DEPTH]"
 
 
-async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> "Answer":
+async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> Answer:
     from jace.agent_core.features.code_index.sources import Project
 
     def tell(read: tuple[int, int]) -> None:
@@ -56,3 +53,4 @@ async def graph(agent: Agent, text: str) -> Outcome:
 
 
 COMMANDS = (Command("graph", "Walk a symbol's callers, calls, bases and imports", graph, _USAGE, topic="Code"),)
+QUERIES = (ask_graph, callers_and_tests)

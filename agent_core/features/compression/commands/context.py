@@ -1,9 +1,12 @@
 """`/context`."""
 
+from typing import Literal
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.panels import ContextPage
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.compression.commands.context_edits import EDITS, make
 from jace.agent_core.features.compression.report import (
@@ -46,6 +49,31 @@ async def context(agent: Agent, arguments: str) -> Outcome:
     return said(f"Item {item.id} is {_DONE[first]}. {edit.cost}")
 
 
+async def context_page(agent: Agent, arguments: str) -> ContextPage:
+    now = measured(agent)
+    return ContextPage(
+        page=category(agent, arguments) if arguments else overview(agent),
+        measured=now,
+        summary=in_use(now) if now.window else f"{in_use(now)} {thresholds(now)}",
+        pinned=tuple(map(str, agent.history.record.pinned)),
+    )
+
+
+async def context_item(agent: Agent, item_id: str) -> Display:
+    item = find(agent, item_id)
+    return Display(verb=f"Item {item.id}:", subject=item.label, body=item.text)
+
+
+async def context_edit_cost(agent: Agent, verb: Literal["pin", "unpin", "drop"], item_id: str) -> str:
+    edit = EDITS[verb](agent, find(agent, item_id))
+    return f"{edit.title}\n{edit.cost}"
+
+
+async def context_edit(agent: Agent, verb: Literal["pin", "unpin", "drop"], item_id: str) -> None:
+    make(agent, verb, item_id)
+
+
+QUERIES = (context_page, context_item, context_edit_cost, context_edit)
 COMMANDS = (
     Command(
         "context",

@@ -11,6 +11,7 @@ from jace.agent_core.events import AssistantMessage, Event, Reminder, ToolFinish
 from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.display import Report
+from jace.agent_core.events.panels import TaskAgents
 from jace.agent_core.events.plain_text import progress_line
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, TaskState
 from jace.agent_core.features.plans import wording
@@ -49,7 +50,8 @@ async def show(agent: Agent, board: Board, node: Node) -> Outcome:
     note = "" if node.note.strip() in steps else node.note
     text = "\n\n".join(filter(None, [task.description, task.check and f"Check: {task.check}", "\n".join(steps), note]))
     title = " · ".join(filter(None, [f"Task {task.id}: {task.title}", *_facts(node)]))
-    return Outcome(Report(title=title, text=text), action="node", data=node)
+    agents = TaskAgents(title=f"Task {task.id}: {task.title}", agents=tuple(node.agents), worker=node.worker)
+    return Outcome(Report(title=title, text=text), action="node", data=agents)
 
 
 async def _changes(agent: Agent, node: Node) -> list[FilesChanged]:
@@ -63,7 +65,7 @@ async def diff(agent: Agent, board: Board, node: Node) -> Outcome:
         return said(f"Task {node.task.id} has no changes to files.")
     shown = (await agent.feature(Undo).review(agent.context(), records)).displays
     title = f"Changes of task {node.task.id}: {count(len(shown), 'file')}"
-    return Outcome(Report(title=title, text="\n".join(map(patch, shown))), "node_diff", (node, tuple(shown)))
+    return Outcome(Report(title=title, text="\n".join(map(patch, shown))), "node_diff", tuple(shown))
 
 
 def _move(agent: Agent, board: Board, node: Node, state: TaskState, news: str) -> Outcome:

@@ -1,42 +1,55 @@
 """/diff: what a turn or the whole session changed."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import dataclasses
+
+from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.panels import ReviewPage
 from jace.agent_core.features.code_index.commands.graph import callers_and_tests
-from jace.agent_core.features.undo.commands.undo import read_number
+from jace.agent_core.features.undo.commands.undo import read_number, require_idle
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.text import count
-
-if TYPE_CHECKING:
-    from jace.agent_core.features.undo.review import Review
 
 _USAGE = "[session|turn|N|PATH]"
 
 
-@dataclass(frozen=True)
-class Opened:
-    """What the review panel starts with."""
-
-    review: "Review"
-    turn: int | None
-    path: str
-
-
-async def load_review(agent: Agent, turn: int | None) -> "Review":
-    """Of one turn, or of the session."""
-    feature = agent.feature(Undo)
+async def review_page(agent: Agent, turn: int | None) -> ReviewPage:
+    feature, review_id = agent.feature(Undo), agent.next_id()
     timeline = await feature.settled(agent.context())
     records = [record for record in timeline.by_calls() if turn in (None, record.of_turn)]
-    return await feature.review(agent.context(), records)
+    review = await feature.review(agent.context(), records)
+    feature.last_review = {review_id: review}
+    return ReviewPage(
+        id=review_id,
+        turn=turn,
+        scope="this session" if turn is None else timeline.name(turn),
+        files=tuple(review.displays),
+        unsaved=tuple(review.unsaved),
+        next_turn=next((each for each in timeline.turns() if turn is None or each < turn), None),
+    )
 
 
-def scope_name(agent: Agent, turn: int | None) -> str:
-    return "this session" if turn is None else agent.feature(Undo).timeline.name(turn)
+async def review_revert(agent: Agent, review_id: int, file: int, hunk: int | None) -> str:
+    require_idle(agent)
+    feature, context = agent.feature(Undo), agent.context()
+    if not (review := feature.last_review.get(review_id)):
+        raise JaceError("These changes were out of date, so nothing was reverted. Look at them again.")
+    await review.revert(feature.worker(context), context, file, hunk)
+    return f"Reverted {'' if hunk is None else 'a hunk of '}{review.displays[file].path}. u puts it back."
+
+
+async def review_put_back(agent: Agent) -> str:
+    require_idle(agent)
+    feature = agent.feature(Undo)
+    selection = feature.timeline.undo()
+    if selection.records[0].cause != "review":
+        raise JaceError("There is no revert to put back.")
+    await feature.revert(agent.context(), dataclasses.replace(selection, cause="redo"), preview=False)
+    return "Put it back."
 
 
 async def diff(agent: Agent, text: str) -> Outcome:
@@ -52,19 +65,19 @@ async def diff(agent: Agent, text: str) -> Outcome:
         turn = turns[number - 1] if turns else None
     elif text.lower() not in ("", "session", "all"):
         raise JaceError(f"This session has not changed {text[:200]}. Use /diff {_USAGE}.")
-    review = await load_review(agent, turn)
-    shown = [display for display in review.displays if path in ("", display.path)]
+    review = await review_page(agent, turn)
+    shown = [display for display in review.files if path in ("", display.path)]
     unsaved = [f"Not shown: {note}" for note in review.unsaved]
     if not shown:
-        return said("\n".join([f"No changes to {path or 'files'} in {scope_name(agent, turn)}.", *unsaved]))
+        return said("\n".join([f"No changes to {path or 'files'} in {review.scope}.", *unsaved]))
     added, removed = sum(each.added for each in shown), sum(each.removed for each in shown)
-    title = f"Changes in {scope_name(agent, turn)}: {count(len(shown), 'file')}, +{added} −{removed}"
+    title = f"Changes in {review.scope}: {count(len(shown), 'file')}, +{added} −{removed}"
     # The panel asks the graph once it is open, so as not to wait for a first build.
     opens_panel = agent.attended and agent.config.settings.ui.front_end == "full"
     impacts = {} if opens_panel else await callers_and_tests(agent, shown)
     notes = [f"Callers and tests for {file}:\n{impact}" for file, impact in impacts.items()]
     report = Report(title=title, text="\n".join([*map(patch, shown), *notes, *unsaved]))
-    return Outcome(report, action="review", data=Opened(review, turn, path))
+    return Outcome(report, action="review", data=replace(review, path=path))
 
 
 def patch(shown: Display) -> str:
@@ -83,3 +96,4 @@ COMMANDS = (
         topic="Changes",
     ),
 )
+QUERIES = (review_page, review_revert, review_put_back)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jace.app.completion.completer import Completer
+from jace.agent_core.commands.completion import complete
 from support.mcp_setup import called, scripted, servers
 from support.runs import notices, said
 
@@ -59,7 +59,7 @@ async def test_servers_and_their_resources_are_completed(with_servers):
     await servers(agent)["docs"].ready()
 
     async def offers(text):
-        return [item.text for item in (await Completer(agent).complete(text, len(text))).items]
+        return [item.text for item in (await complete(agent, text, len(text))).items]
 
     assert await offers("see @do") == ["@docs:"]
     assert await offers("see @docs:") == [f"@docs:{uri} " for uri in NOTES]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.features.mentions.syntax import find_mentions, written
+from jace.agent_core.text.mentions import find_mentions, written
 
 
 def found(text):

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from jace.app.completion import Completer
+from jace.agent_core.events.client import Completions
+from support.sessions import WiredSession
 
 FILES = (
     "README.md",
@@ -25,11 +26,11 @@ async def complete(make_agent, project):
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).touch()
     (project / ".gitignore").write_text("build/\n")
-    completer = Completer(await make_agent())
+    session = WiredSession(await make_agent())
 
     async def complete(marked):
         text, cursor = marked.replace("|", ""), len(marked.partition("|")[0])
-        while (found := await completer.complete(text, cursor)).partial:
+        while (found := await session.query("complete", Completions, text=text, cursor=cursor)).partial:
             await asyncio.sleep(0.01)
         return [text[: found.start] + item.text + text[found.end :] for item in found.items]
 

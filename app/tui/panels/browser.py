@@ -1,6 +1,6 @@
 """A card in which the pages of a report are browsed: Enter goes in, Esc comes back, and it follows a running turn."""
 
-import asyncio
+from contextlib import aclosing
 from typing import ClassVar
 
 from textual import work
@@ -36,10 +36,10 @@ class Browser(Overlay):
     ]
     ARROWS: ClassVar[str]
     FOLLOWS: ClassVar[tuple[type[Event], ...]]
-    """The events after which the page is made again."""
+    """The events after which the page is fetched again."""
 
-    def __init__(self, session: JaceApp, trail: list[str], *head: Widget) -> None:
-        self.session, self.agent = session, session.agent
+    def __init__(self, app: JaceApp, trail: list[str], *head: Widget) -> None:
+        self.session = app.session
         self.trail = trail
         """The arguments of each page on the way here, this one's last."""
         self.page = Page("", (), [])
@@ -52,7 +52,7 @@ class Browser(Overlay):
         self._card.border_subtitle = Content(self.ARROWS)
 
     async def load(self, arguments: str) -> Page:
-        """Make the page, and bring what stands above the table up to date."""
+        """Fetch the page, and bring what stands above the table up to date."""
         raise NotImplementedError
 
     def draw_sign(self, sign: str) -> Content:
@@ -121,8 +121,7 @@ class Browser(Overlay):
 
     @work
     async def _follow(self) -> None:
-        with self.agent.events() as subscription:
-            while batch := await subscription.batch():
-                if any(isinstance(event, self.FOLLOWS) for event in batch):
+        async with aclosing(self.session.events(None, pace=_REFRESH_SECONDS)) as batches:
+            async for batch in batches:
+                if any(isinstance(event, self.FOLLOWS) for event in batch.events):
                     self.call_later(self.reload)
-                await asyncio.sleep(_REFRESH_SECONDS)

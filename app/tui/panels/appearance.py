@@ -1,10 +1,10 @@
-"""The picker of themes. The whole screen previews the highlighted one."""
+"""What /theme, /sidebar, /statusbar and /mouse do on the screen."""
 
 from textual.content import Content
 from textual.widgets import Static
 
-from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
@@ -24,23 +24,27 @@ _SAMPLE = Display(
 
 
 class ThemePicker(Overlay):
-    def __init__(self, session: JaceApp) -> None:
-        config = session.agent.config
+    """The list of themes. The whole screen previews the highlighted one."""
+
+    def __init__(self, app: JaceApp) -> None:
+        config = app.link.config
         files = theme_files(config)
-        options = [Option(value=name, label=name, note="yours" * (name in files)) for name in theme_names(config)]
-        self._session = session
-        self._sample = Preview(_SAMPLE, session.palette)
+        options = [
+            Option(value=name, label=name, note="yours" if name in files else "") for name in theme_names(config)
+        ]
+        self._jace = app
+        self._sample = Preview(_SAMPLE, app.palette)
         self._problem = Static(classes="problem")
-        picker = Picker(options, config.settings.ui.theme)
+        picker = Picker(options, app.look.theme)
         super().__init__("Theme", "↑↓ preview · enter keep", picker, self._sample, self._problem)
 
     def on_picker_highlighted(self, message: Picker.Highlighted) -> None:
-        problem = "NO_COLOR is set, so no theme shows." if self._session.no_color else ""
+        problem = "NO_COLOR is set, so no theme shows." if self._jace.no_color else ""
         try:
-            self._session.set_palette(load_theme(self._session.agent.config, message.option.value))
+            self._jace.set_palette(load_theme(self._jace.link.config, message.option.value))
         except SettingsError as error:
             problem = printable(str(error))
-        self._sample.set_palette(self._session.palette)
+        self._sample.set_palette(self._jace.palette)
         self._problem.update(Content(problem))
         self._problem.display = bool(problem)
 
@@ -48,11 +52,11 @@ class ThemePicker(Overlay):
         self.action_close(message.option.value)
 
 
-async def show(app: JaceApp, outcome: Outcome) -> None:
-    if outcome.data:
-        app.set_palette(load_theme(app.agent.config, outcome.data))
-        if outcome.report:
-            app.transcript.show(outcome.report)
+async def show_theme(app: JaceApp, result: Result) -> None:
+    if result.data:
+        app.set_palette(load_theme(app.link.config, result.data_as(str)))
+        if result.report:
+            app.transcript.show(result.report)
         return
     before = app.palette
     name = await app.push_screen_wait(ThemePicker(app))
@@ -60,3 +64,10 @@ async def show(app: JaceApp, outcome: Outcome) -> None:
         app.set_palette(before)
     if name:
         app.action_command(f"/theme {name}")
+
+
+async def show_layout(app: JaceApp, result: Result) -> None:
+    setting, wanted, caveat = result.data_as(tuple[str, bool | None, str])
+    await app.arrangement.switch(setting, wanted)
+    if caveat:
+        app.show_error(caveat)

@@ -6,17 +6,17 @@ import time
 from itertools import islice
 from pathlib import Path
 
+from jace.agent_core.text.fuzzy import Candidates
 from jace.agent_core.workspace.walk import walk
-from jace.app.completion.fuzzy import Candidates
 
-_PATIENCE = 0.15
+_WAIT_SECONDS = 0.15
 _EARLY_PATHS = 20_000
 # A listing stands for this many times as long as it took: a small project is always fresh, a huge one seldom walked.
 _LIFETIME = 10
 
 
 class PathIndex:
-    """Paths are relative to the project, and those of folders end with `/`."""
+    """A listing of paths relative to the project. Those of folders end with `/`."""
 
     def __init__(self, root: Path, most_files: int) -> None:
         self._root = root
@@ -46,8 +46,8 @@ class PathIndex:
             if self._idle.is_set() and time.monotonic() >= self._fresh_until:
                 self._idle.clear()
                 threading.Thread(target=self._list, name="path index", daemon=True).start()
-                if self._seconds < _PATIENCE:
-                    self._idle.wait(_PATIENCE)
+                if self._seconds < _WAIT_SECONDS:
+                    self._idle.wait(_WAIT_SECONDS)
 
     def _list(self) -> None:
         started = time.monotonic()
@@ -69,7 +69,9 @@ class PathIndex:
     def _entries(self, folder: str) -> list[str]:
         try:
             with os.scandir(self._root / Path(folder).expanduser()) as scan:
-                entries = [folder + entry.name + "/" * entry.is_dir() for entry in islice(scan, _EARLY_PATHS)]
+                entries = [
+                    folder + entry.name + ("/" if entry.is_dir() else "") for entry in islice(scan, _EARLY_PATHS)
+                ]
         except (OSError, RuntimeError, ValueError):
             return []
         return sorted(sorted(entries), key=_nearness)

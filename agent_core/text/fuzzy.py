@@ -8,7 +8,7 @@ _LOOSE_CANDIDATES = 500
 
 
 class Candidates:
-    """Among equal matches the given order holds, so a search can stop as soon as it has enough."""
+    """Texts to search. Among equal matches their order holds, so a search can stop as soon as it has enough."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.texts = list(texts)
