@@ -113,7 +113,10 @@ def _validated(call_id: str, tool: Tool[Any], called: str, values: Values, root:
     try:
         arguments = tool.arguments.model_validate(values)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()[:8])
+        problems = (
+            ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")]))
+            for each in error.errors()[:8]
+        )
         raise _bad(tool, "; ".join(problems)) from None
     # To a tool that Jace does not know, a `description` may have been meant as content.
     unused = "" if tool.built_in else some(fitted.remarks, 8)

@@ -59,7 +59,7 @@ class Edit(Arguments):
 
 
 class EditArguments(Arguments):
-    path: str | None = unlisted()
+    path: str | None = None
     old_string: str | None = unlisted()
     new_string: str | None = unlisted()
     replace_all: bool | None = unlisted()
@@ -75,14 +75,14 @@ class EditArguments(Arguments):
         if not self.edits and (self.old_string is None or self.new_string is None):
             raise ValueError("old_string and new_string are required")
         if not (self.path or (self.edits and self.edits[0].path)):
-            raise ValueError("the first edit needs a path")
+            raise ValueError("path is required")
         return self
 
     def each(self) -> list[Edit]:
-        """The edits in order, each with a path: its own, or else the call's, or else that of the edit before it."""
+        """The edits in order, each with a path: its own, or else that of the edit before it, or else the call's."""
         done: list[Edit] = []
         for edit in self.edits or [Edit.model_validate(self, from_attributes=True)]:
-            done.append(edit.model_copy(update={"path": edit.path or self.path or done[-1].path}))
+            done.append(edit.model_copy(update={"path": edit.path or (done[-1].path if done else self.path)}))
         return done
 
 
@@ -90,7 +90,7 @@ class EditFile(FileChange[EditArguments]):
     name = "edit_file"
     description = (
         "Replace exact text in any files, all edits or none. Keep old_string short but unique; empty creates a file. "
-        "path defaults to the previous one. To rename everywhere: replace_all with a glob path."
+        "An edit's path defaults to the previous. To rename everywhere: replace_all with a glob path."
     )
     arguments = EditArguments
     verb = "Edit"
@@ -98,7 +98,8 @@ class EditFile(FileChange[EditArguments]):
     @cached_property
     def schema(self) -> ToolSchema:
         whole = portable(super().schema)
-        return structs.replace(whole, parameters=whole.parameters | {"required": ["edits"]})
+        # A small model leaves out whatever is optional, so the first file is asked for.
+        return structs.replace(whole, parameters=whole.parameters | {"required": ["path", "edits"]})
 
     def action(self, arguments: EditArguments) -> Action:
         return Action(self.name, self.effect, paths=tuple(dict.fromkeys(edit.path for edit in arguments.each())))

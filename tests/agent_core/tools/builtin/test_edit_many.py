@@ -12,7 +12,6 @@ from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.tools.builtin.edit import EditFile
-from jace.agent_core.tools.builtin.write import WriteFile
 from jace.agent_core.workspace import files
 from support.changes import git, on_disk, repository, says, shell
 from support.gate import turn
@@ -43,9 +42,10 @@ def texts(project, *names):
     return [(project / name).read_text() for name in names]
 
 
-def test_the_schemas_are_small_and_whole():
-    edit, write = encode(EditFile().schema), encode(WriteFile().schema)
-    assert (len(edit) <= 560, len(write) <= 220, b"$ref" in edit) == (True, True, False)
+def test_the_schema_is_whole_and_makes_a_small_model_name_the_file():
+    schema = EditFile().schema
+    assert b"$ref" not in encode(schema)
+    assert schema.parameters["required"] == ["path", "edits"]
 
 
 async def test_three_files_take_one_approval_and_one_undo(make_agent, server, project, before):
@@ -76,11 +76,11 @@ async def test_paths_carry_over_and_two_spellings_are_one_file(hands, project):
     results = await hands.together(
         many(item("")),
         many(item("src/b.txt"), item("", "zero", "0"), item("link\n"), item("src/../a.txt", "1\ntwo", "1\n2")),
-        many(item("src/b.txt", "0", "nil"), item("", "2", "3"), item("", "3", "3"), path="a.txt"),
+        many(item("", "2", "3"), item("src/b.txt", "0", "no"), item("", "no", "nil"), item("", "1", "1"), path="a.txt"),
     )
     assert texts(project, "a.txt", "src/b.txt") == ["1\n3\n", "nil\n1\n"]
     assert [each.path for each in results[1].display.files] == ["src/b.txt", "a.txt"]
-    assert "needs a path" in results[0].text
+    assert "path is required" in results[0].text
 
 
 async def test_every_edit_that_fails_is_reported_and_none_is_made(hands, project, before):
