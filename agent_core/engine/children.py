@@ -69,7 +69,7 @@ class Result(Arguments):
 
 
 class SubmitResult(Tool[Result], Hook):
-    """Serves one run. Without the call, an ordinary answer leaves the task to its check; a doubtful one fails it."""
+    """Takes the outcome of one run. Without the call, a plain answer counts as done, and a doubtful one as failed."""
 
     name = "submit_result"
     description = "Say whether your task is done, and give its result. This ends your work."

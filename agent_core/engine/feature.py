@@ -15,15 +15,15 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.tools.base import RunContext, Tool
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
-"""Gets the message, which the main conversation has already, and the hook that steers a run of the main agent."""
+"""Runs a turn. It gets the user's message, already delivered, and the hook that passes on later ones."""
 _WARNINGS_SHOWN = 10
 
 
 class Feature(Hook):
-    """Made for each agent, at launch, so it imports its libraries only when first used."""
+    """Adds tools, prompt text, modes and hooks to an agent. It is made at launch, so it imports libraries late."""
 
     routine: ClassVar[Collection[type[Event]]] = ROUTINE
-    """Those of `ROUTINE` that `apply` needs. A long session opens sooner for each that is left out."""
+    """The frequent kinds of event that `apply` needs. A long session opens sooner for each that is left out."""
 
     sees_user_calls: ClassVar[bool] = False
     """Its tool hooks also run for a call that the user makes, as with `!command`."""
@@ -46,7 +46,7 @@ class Feature(Hook):
         return {}
 
     def counts(self) -> dict[str, int]:
-        """What it brings, for the welcome and the status bar."""
+        """How many things of each kind it adds, for the welcome and the status bar."""
         return {}
 
     def carry(self, agent_id: str) -> str:
@@ -60,7 +60,7 @@ class Feature(Hook):
         """
 
     async def start(self, context: RunContext) -> None:
-        """Must return quickly: slow work goes into a task of the feature's own."""
+        """Called once, before the first turn. Slow work goes into a task of the feature's own."""
 
     def reconfigured(self) -> None:
         """The settings have changed, as when the user trusts a file of the project."""
@@ -80,10 +80,10 @@ class Feature(Hook):
         return message
 
     async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
-        """Only a `manual` one may be stopped, by raising `JaceError`."""
+        """Called before the conversation is compressed. Raising `JaceError` stops only a `manual` compression."""
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
-        """The last word on a turn of any mode. It may have the turn go on."""
+        """Called when a turn of any mode would end. It may have the turn go on."""
         return ending
 
     async def after_turn(self, context: RunContext) -> None:

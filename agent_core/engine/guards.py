@@ -102,7 +102,7 @@ class Progress:
 
 
 class Budget(Hook):
-    """Steps count for each run; tokens for the whole turn, over all its agents. The ledger caps cost."""
+    """Stops a run at its limit of steps, or the turn at its limit of tokens over all agents. The ledger caps cost."""
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally

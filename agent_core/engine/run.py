@@ -17,6 +17,8 @@ from jace.agent_core.tools.registry import Registry
 
 
 class Model(Protocol):
+    """What the loop needs of a model."""
+
     @property
     def chosen(self) -> Endpoint | None:
         """`None` while no model is set, when `endpoint` raises `NoModel`."""
@@ -39,6 +41,8 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Spec:
+    """How an agent runs: its prompt, tools, model, limits and hooks."""
+
     prompt: str
     """Used only if the history has none yet."""
     tools: Registry
@@ -52,6 +56,8 @@ class Spec:
 
 @dataclass
 class Run:
+    """One run of the loop, and how far it has come."""
+
     spec: Spec
     history: History
     context: RunContext
@@ -61,6 +67,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Ending:
+    """The outcome of a run."""
+
     status: Status
     answer: str = ""
     reason: str = ""
@@ -83,7 +91,7 @@ class Stop(Exception):
 
 
 class Hook(ToolHook):
-    """A hook adds to the conversation by emitting events, so that the log has them."""
+    """The points at which the loop calls others. A hook adds to the conversation by emitting events."""
 
     async def before_request(self, run: Run) -> None:
         """Raise `Stop` to end the run."""
@@ -96,7 +104,7 @@ class Hook(ToolHook):
         """The calls of a reply have run. What it tells the model now is read before the run can end."""
 
     def has_answered(self, run: Run) -> bool:
-        """The calls of a reply have run. Return True, having set `run.answer`, if they were the model's last word."""
+        """The calls of a reply have run. Return True, having set `run.answer`, if they end the model's work."""
         return False
 
     async def at_stop(self, run: Run) -> bool:

@@ -33,7 +33,7 @@ from jace.agent_core.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class Assignment:
-    """Who runs, and how that differs from the main agent."""
+    """Which agent runs, and how it differs from the main agent."""
 
     agent_id: str = ev.MAIN
     prompt: str = ""
@@ -73,20 +73,20 @@ class Runner:
         self.tools = Registry()
         """Both are empty until `load_features`."""
         self.mode: str = config.settings.first_mode
-        """Of a turn that names none."""
+        """The mode of a turn that names none."""
         self.root: Path | None = None
         """Where an agent that is given no folder works, if not in the project. Set it before `start`."""
         self.wake: Callable[[str], None] = lambda text: None
         """Starts a turn with this message, or steers the running one."""
         self.tally = Tally()
-        """Of the running turn, or the last."""
+        """The figures of the running turn, or of the last."""
         self._added, self._own_tools = added, own_tools
         self._loaded = False
         self._loading = threading.RLock()
         """Any thread may be the first to want a feature."""
         self._wanting: dict[type[ev.Event], list[Feature]] = {}
         self._early: list[ev.Event] = []
-        """What came before the features did."""
+        """The events from before the features were loaded."""
         self._starting: asyncio.Future[list[None]] | None = None
         self._histories = {ev.MAIN: History()}
         self._workspaces: dict[Path, Workspace] = {}
@@ -133,7 +133,7 @@ class Runner:
             feature.apply(event)
 
     def history(self, agent_id: str = ev.MAIN) -> History:
-        """An agent that has run before, also before a restart, goes on where it was."""
+        """An agent's conversation, read from the log if it has run before."""
         if agent_id not in self._histories:
             history = self._histories[agent_id] = History(agent_id)
             if agent_id in self.log.heads:
@@ -239,7 +239,7 @@ class Runner:
         return ending
 
     async def start(self) -> None:
-        """Anyone may wait for this; the features start once."""
+        """Start the features, once however often it is called."""
         if self._starting is None:
             self.load_features()
             self.history().settle(self.log)
@@ -252,7 +252,7 @@ class Runner:
         asyncio.get_running_loop().run_in_executor(None, self.log.sync)
 
     async def stop(self) -> None:
-        """One feature that fails to stop must not keep the others, or the processes, running."""
+        """Stop the features, then all processes. One that fails to stop is reported, and holds up no other."""
         results = await asyncio.gather(*(feature.stop() for feature in self.features), return_exceptions=True)
         for feature, result in zip(self.features, results, strict=True):
             if isinstance(result, Exception):

@@ -11,7 +11,9 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Reminder
 from jace.agent_core.events.features import BrowserChosen
 from jace.agent_core.features.browser.settings import BrowserSettings
+from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.settings import McpSettings
+from jace.agent_core.text import count, tokens
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
@@ -49,9 +51,12 @@ class Browser(Feature):
         choices = (BrowserChosen(mode="off"), self._default(), *self._choices)
         return BrowserChosen(mode=next(one.mode for one in reversed(choices) if one.mode != "shared"))
 
-    @property
-    def offered(self) -> "list[BrowserTool]":
-        return list(self._tools.values())
+    def _mcp_note(self) -> str:
+        if not self._tools:
+            return ""
+        size = tokens(sum(tool.tokens for tool in self._tools.values()))
+        tools = f"{count(len(self._tools), 'tool')} of {size} tokens"
+        return f"The browser's server has {tools}, on demand. /browser controls it."
 
     async def switch(self, choice: BrowserChosen) -> None:
         """Change browsers. Raises `JaceError`, and leaves the present one as it is, if the other cannot start."""
@@ -71,6 +76,7 @@ class Browser(Feature):
             self._choices.append(event)
 
     async def start(self, context: RunContext) -> None:
+        self._runner.feature(McpServers).notes.append(self._mcp_note)
         if self.chosen.mode != "off":
             self._awaited_until = time.monotonic() + context.config.table(McpSettings).first_wait
             self._starting = asyncio.create_task(self._resume())

@@ -26,7 +26,7 @@ class Compressor:
         self._warned = False
 
     async def fit(self, run: Run, marks: Thresholds) -> bool:
-        """Before a request. Returns whether it compressed; raises `Stop` if the request cannot be made to fit."""
+        """Make the next request fit, or raise `Stop`. Returns whether it compressed."""
         used = size(run.history).used
         if used < marks.compact_at:
             self._look_ahead(run, marks, used)
@@ -48,7 +48,7 @@ class Compressor:
         return bool(savings.replacements)
 
     async def summarise_now(self, run: Run, marks: Thresholds, level: Level, focus: str) -> bool:
-        """As the user asked, past the breaker. Returns False when a summary would free nothing."""
+        """Summarise as the user asked, even with the breaker open. Returns False when a summary would free nothing."""
         record = run.history.record
         if level == "summary" and not focus:
             await self._wait_for_ahead(run)
@@ -134,12 +134,12 @@ class Compressor:
         return self._compact(run, marks, "full")
 
     async def _wait_for_ahead(self, run: Run) -> None:
-        """A cancel leaves it to finish, since it is paid for."""
+        """Wait for the summary under way. A cancel leaves it to finish, since it is paid for."""
         if (writing := self.summaries.writing) and not writing.done():
             await _wait(run, asyncio.wait([writing]))
 
     def _compact(self, run: Run, marks: Thresholds, level: Level) -> bool:
-        """With the summary that is ready, if there is one."""
+        """Replace old messages by the summary that is ready, if there is one."""
         history, summary = run.history, run.history.record.ready
         if not (summary and (cut := history.index_of(summary.until))):
             return False

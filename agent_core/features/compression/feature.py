@@ -53,7 +53,7 @@ class Compression(Feature):
         return [Recall()]
 
     def apply(self, event: Event) -> None:
-        """A summary of a conversation that is over would only cost money."""
+        """Cancel the summary of a conversation that is over."""
         if isinstance(event, Cleared | Rewound | AgentEnded):
             for history, state in list(self._conversations.items()):
                 if history.agent_id == event.agent_id:
@@ -108,7 +108,7 @@ class Compression(Feature):
         return changed or state.overflows == 1
 
     async def compress(self, run: Run, level: Literal["micro", "summary", "full"], focus: str = "") -> bool:
-        """As the user asked. Returns whether the conversation became smaller."""
+        """Compress as the user asked. Returns whether the conversation became smaller."""
         compressor, used = self._conversation(run.history).compressor, size(run.history).used
         settings = run.context.config.settings.context
         marks = marks_of(run) or Thresholds.of(max(2 * used, settings.large_window), settings)
@@ -150,7 +150,7 @@ def _check_progress(run: Run, state: _Conversation, made: set[int], marks: Thres
 
 
 def _check_for_loss(run: Run, state: _Conversation) -> None:
-    """Ollama and others cut a long history without a word. Their count then stops growing with it."""
+    """Warn if the server's count stops growing, as when Ollama silently cuts a long history."""
     history, now = run.history, run.history.count
     earlier, state.counted = state.counted, (now, history.epoch) if now and now.reported else None
     if state.warned_of_loss or not (now and state.counted and earlier and earlier[1] == history.epoch):

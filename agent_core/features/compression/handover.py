@@ -31,7 +31,7 @@ def cut_for(messages: Sequence[Message], recent: float) -> int:
 
 
 def handover(record: Record, summary: str, kept: Sequence[Message], marks: Thresholds, carried: Iterable[str]) -> str:
-    """`marks` must be in estimated tokens. `carried` is what features add, such as the open tasks."""
+    """The text that replaces the old messages. `marks` is in estimated tokens; features add `carried`."""
     staying = {message.seq for message in kept}
     instructions = {seq: text for seq, text in record.instructions.items() if seq not in staying}
     pinned = {seq: text for seq, text in record.pinned.items() if seq not in staying}

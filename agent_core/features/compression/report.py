@@ -56,10 +56,9 @@ def overview(agent: Agent) -> Page:
     rows = [row(name, size) for name, size in now.parts.items()]
     if now.window:
         free = max(0, now.window - now.used)
+        size = f"~{free:,}" if now.estimated else f"{free:,}"
         note = f"{max(0, (now.compact_at or 0) - now.used):,} until compression."
-        rows.append(
-            Row(("Free space", "", "~" * now.estimated + f"{free:,}", _share(free, now)), note=note, sign="free")
-        )
+        rows.append(Row(("Free space", "", size, _share(free, now)), note=note, sign="free"))
     if pinned := [item.tokens for item in found if item.pinned]:
         rows.append(Row(row("pinned", sum(pinned)).cells, "pinned", "Counted above too."))
     text = "~ marks an estimate." if agent.history.prompt else "Nothing was sent yet: the first request will hold this."

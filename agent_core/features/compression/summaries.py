@@ -27,7 +27,7 @@ def breaker_is_open(history: History, settings: Context) -> bool:
 
 
 class Summaries:
-    """A finished summary is an event, so it outlives the process: `Record.ready` has it."""
+    """Writes summaries of one conversation. A finished one is an event, so it outlives the process."""
 
     def __init__(self) -> None:
         self.writing: asyncio.Task[None] | None = None
@@ -41,7 +41,7 @@ class Summaries:
         return settings.summaries and not breaker_is_open(run.history, settings)
 
     def is_due(self, run: Run) -> bool:
-        """By the optional timer or turn count."""
+        """Whether the optional timer or turn count calls for a summary."""
         settings, (then, turns) = run.context.config.settings.context, self._last
         return bool(
             (settings.summary_minutes and time.monotonic() - then >= settings.summary_minutes * 60)
@@ -53,7 +53,7 @@ class Summaries:
         return self.writing is not None and not self.writing.done()
 
     def begin(self, run: Run, cut: int, marks: Thresholds, focus: str = "") -> "asyncio.Task[None]":
-        """Of the first `cut` messages as they are now. The user is told of a failure."""
+        """Start a summary of the first `cut` messages. The user is told of a failure."""
         history, model, emit = run.history, run.spec.model.for_role("summariser"), run.context.emit
         settings, until = run.context.config.settings.context, history.messages[cut].seq
         instruction = _PROMPT.read_text(encoding="utf-8").format(words=marks.summary * 6 // 10)

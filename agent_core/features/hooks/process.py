@@ -39,7 +39,7 @@ _PERMISSIONS = {"allow": "allow", "approve": "allow", "ask": "ask", "defer": "as
 async def run_hook(
     entry: Entry, stdin: bytes, context: RunContext, workspace: Workspace, seconds: float, env_file: str
 ) -> Finished:
-    """The workspace owns the process, so it ends at the timeout, at a cancel, and with Jace."""
+    """Run a hook. The workspace owns the process, so it ends at the timeout, at a cancel, and with Jace."""
     if entry.kind != "command":
         raise JaceError(f"Jace runs only commands. Change the hook in {entry.file}.")
     project = str(entry.folder or context.config.project)
@@ -63,7 +63,7 @@ def _argv(entry: Entry, environ: dict[str, str], project: Path) -> list[str] | s
 
 
 def find_bash(environ: dict[str, str], project: Path, windows: bool = os.name == "nt") -> str | None:
-    """On Windows it is Git's, since the `bash` on the PATH there starts WSL."""
+    """The bash for hooks. On Windows it is Git's, since the `bash` on the PATH there starts WSL."""
     if not windows:
         return find_shell(environ, False, project)[1]
     git = find_program("git", environ, outside=project)
@@ -100,6 +100,8 @@ async def _bash(context: RunContext, script: str, *arguments: str) -> Finished |
 
 @dataclass(frozen=True)
 class Response:
+    """What one hook answered."""
+
     entry: Entry
     block: str = ""
     """Why it blocks."""
@@ -128,7 +130,7 @@ def failed(entry: Entry, why: str) -> Response:
 
 
 def read_response(entry: Entry, ended: Finished, context: RunContext, seconds: float) -> Response:
-    """JSON counts with any exit code, and exit 2 blocks whatever the JSON says."""
+    """Read a hook's answer. JSON counts with any exit code, and exit 2 blocks whatever the JSON says."""
     if ended.code is None:
         return failed(entry, f"timed out after {duration(seconds)}, and was stopped.")
     output, errors = readable(ended.output).lstrip("\ufeff").strip(), _words(readable(ended.errors), context)

@@ -116,7 +116,7 @@ class HookRunner:
     async def run(
         self, hooks: Mapping[Entry, dict[str, Any]], context: RunContext, env_file: str = ""
     ) -> list["Response"]:
-        """Each hook with its own fields."""
+        """Run hooks together, each with its own fields."""
         waited = []
         for entry, fields in hooks.items():
             if entry.background and entry.event != "SessionEnd":

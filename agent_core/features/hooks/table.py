@@ -99,6 +99,8 @@ class _Mistake(Exception):
 
 @dataclass
 class Table:
+    """The hooks that can run, and the mistakes in their files."""
+
     entries: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Mistakes that cost no guard. They are warnings."""

@@ -51,6 +51,8 @@ class Scope:
 
 @dataclass(frozen=True)
 class Rule:
+    """One file of rules."""
+
     name: str
     """Its path: from the project, or in full for the user's own."""
     text: str

@@ -28,6 +28,8 @@ ByModel = dict[str, Bill]
 
 @dataclass(frozen=True)
 class Miss:
+    """Why a request missed the cache."""
+
     cause: str
     by_jace: bool
     tokens: int
@@ -63,6 +65,8 @@ class _Prefix:
 
 
 class Account:
+    """One session's billed requests, rebuilt from its events."""
+
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.lines: list[Line] = []
         self.by_model: dict[str, Bill] = {}
@@ -148,7 +152,7 @@ def bills_by(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, Bill]:
 
 
 class LedgerFiles:
-    """A small file for each session, with figures only. A session is open in one process, so each has one writer."""
+    """A file of totals for each session, kept apart from the sessions so that deleting one changes no total."""
 
     def __init__(self, config: Config) -> None:
         self._project = project_name(config.root)

@@ -44,6 +44,8 @@ class _Entry(Data, frozen=True, kw_only=True):
 
 
 class Spending:
+    """What one run has spent: in memory, and in a file once it queues a task for any process. It is thread-safe."""
+
     """It is kept in memory until the run queues a task, which any process may work. From then on it is in a file.
 
     Any thread may use it.
@@ -61,7 +63,7 @@ class Spending:
 
     @staticmethod
     def of(config: Config, run_id: str = "") -> "Spending":
-        """Of the run that loaded `config`, or of the one that is named."""
+        """The spending of the run that loaded `config`, or of the one that is named."""
         run_id = run_id or config.origin.run_id
         if run_id not in _RUNS:
             _RUNS.setdefault(run_id, Spending(config.folder("queue") / "spending" / f"{run_id}.jsonl"))

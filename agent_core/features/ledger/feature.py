@@ -1,4 +1,4 @@
-"""Keeps the session's account, copies its totals to the project's books, and holds every request to the cap."""
+"""Keeps the session's account, copies its totals to the project's ledger files, and holds every request to the cap."""
 
 import asyncio
 from contextlib import suppress
@@ -44,7 +44,7 @@ class Ledger(Feature):
     async def start(self, context: RunContext) -> None:
         self._state = "running"
         if self.account.lines:
-            # A crash may have come between the log's last line and the books.
+            # A crash may have come between the log's last line and the ledger file.
             self._save_soon()
 
     async def stop(self) -> None:
@@ -54,11 +54,11 @@ class Ledger(Feature):
         self._state = "stopped"
 
     async def before_request(self, run: Run) -> None:
-        """Ahead of compression, which would take a refusal for a failed summary."""
+        """Check the cap before compression does, which would take a refusal for a failed summary."""
         await self.cap.check(run.spec.model.endpoint)
 
     async def project(self) -> tuple[dict[str, ByModel], list[str]]:
-        """As `Books.read`, with this session up to the moment."""
+        """The project's totals by session, this one up to the moment; and the files that could not be read."""
         sessions, problems = await asyncio.to_thread(self._files.read)
         return sessions | ({self._runner.log.id: self.account.by_model} if self.account.lines else {}), problems
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -32,6 +32,8 @@ class McpServers(Feature):
     routine = (TurnStarted,)
 
     def __init__(self, runner: Runner) -> None:
+        self.notes: list[Callable[[], str]] = []
+        """Lines for `/mcp` from features that run a server of their own."""
         self.servers: dict[str, Server] = {}
         self.prompt_images: list[Image] = []
         """Those of a server's prompt, whose text is about to be sent as a message."""

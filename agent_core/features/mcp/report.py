@@ -3,7 +3,6 @@
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Page, Row
-from jace.agent_core.features.browser.feature import Browser
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.tools import full_name
@@ -87,9 +86,7 @@ def _overview(agent: Agent) -> Page:
         if consent.path.name.endswith("mcp.json")
     ]
     notes = [*filter(None, (file.problem for file in agent.config.mcp_files)), *untrusted]
-    if browsing := agent.feature(Browser).offered:
-        size = f"{count(len(browsing), 'tool')} of {tokens(sum(tool.tokens for tool in browsing))} tokens"
-        notes.append(f"The browser's server has {size}, on demand. /browser controls it.")
+    notes += filter(None, (note() for note in agent.feature(McpServers).notes))
     text = "\n".join([cost, *notes] if rows else notes or [_none(agent)])
     return Page("MCP servers", ("Server", "State", "Tools", "Offered", "Tokens"), rows, text)
 

@@ -70,7 +70,7 @@ class Briefing:
         return {name: text for name, text in texts.items() if text}
 
     def index_sessions(self, current: str) -> bool:
-        """Returns whether it could."""
+        """Index the earlier sessions, and return whether that worked."""
         from jace.agent_core.features.memory.facts import index_sessions
 
         with self._reporting():
@@ -113,7 +113,7 @@ class Briefing:
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
-        """Memory that cannot be read must not cost the user the turn."""
+        """Note a failure to read memory as a problem, so that the turn goes on."""
         try:
             yield
         except (JaceError, OSError) as error:
@@ -125,7 +125,7 @@ def labelled(texts: dict[str, str]) -> str:
 
 
 def fitted(texts: dict[str, str], room: int) -> dict[str, str]:
-    """Each gets an equal share, and what a short one leaves goes to the longer ones."""
+    """Shorten texts to fit. Each gets an equal share, and what a short one leaves goes to the longer ones."""
     names = [name for name, text in texts.items() if text][: max(room, 0) // _LEAST_TOKENS]
     cut = {}
     for left, name in zip(range(len(names), 0, -1), sorted(names, key=lambda name: len(texts[name])), strict=True):

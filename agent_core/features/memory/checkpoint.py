@@ -252,6 +252,8 @@ def _noted(node: Node) -> str:
 
 
 class CheckpointWriter:
+    """Follows a session's events, and writes the checkpoint and the progress files in a thread."""
+
     def __init__(self, runner: Runner, warnings: Warnings) -> None:
         self.turn = Turn()
         self.boards = Boards()

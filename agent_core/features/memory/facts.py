@@ -53,7 +53,7 @@ class Facts:
         return fact
 
     def save(self, text: str, scope: Scope) -> str:
-        """Returns what happened, in a sentence."""
+        """Save a fact, and say what happened in a sentence."""
         ((fact, new),) = self.stores[scope].add([self.checked(text)])
         where = "every project" if scope == "global" else "this project"
         return f"{'Saved' if new else 'Already saved'} for {where} as #{fact.id}: {fact.text}"
@@ -75,7 +75,7 @@ class Facts:
 
 
 def relevant(stores: Iterable[Store], request: str, report: Callable[[str], object]) -> list[Fact]:
-    """The best first. A store that cannot be read is reported, and the others still answer."""
+    """The facts that bear on a request, best first. A store that cannot be read is reported and skipped."""
     if len(request) > 2 * _REQUEST_END:
         request = f"{request[:_REQUEST_END]} {request[-_REQUEST_END:]}"
     wanted, scored = terms(request), []

@@ -96,7 +96,7 @@ class Memory(Feature):
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
         """Under a goal, the turn goes on until the judge is content. Its steps count against one limit."""
         files = Files(self._runner.config)
-        # Merging a worktree is a chore that the user asked for, and no attempt at the goal.
+        # Merging a worktree is something that the user asked for, and no attempt at the goal.
         if self.in_background or self.checkpoints.turn.mode == "merge" or not os.path.lexists(files.folder / GOAL):
             return ending
         from jace.agent_core.features.memory.goal import pursue

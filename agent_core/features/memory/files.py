@@ -45,7 +45,7 @@ class Files:
         self.folder = config.root / ".jace" / "memory" if self._in_project else state_folder(config)
 
     def read(self, name: str) -> str:
-        """Empty if there is no such file. Raises `JaceError` for one that cannot be read."""
+        """A file's text, or nothing if it is missing. Raises `JaceError` for one that cannot be read."""
         path = self._path(name)
         text = read_typed(path, missing_ok=True)
         if "\0" in text.strip("\0"):
@@ -54,7 +54,7 @@ class Files:
         return printable(text).strip()
 
     def change(self, name: str, change: Callable[[str], str]) -> None:
-        """No other Jace writes between the reading and the writing. With no text left, the file goes."""
+        """Change a file's text under a lock. With no text left, the file is deleted."""
         path = self._path(name)
         with locked(state_folder(self._config) / "files"):
             old = self.read(name)

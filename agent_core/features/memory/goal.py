@@ -37,7 +37,7 @@ _JSON_REASON = re.compile(r'"(?:reason|feedback|next\w*)"\s*:\s*"((?:[^"\\]|\\.)
 
 
 async def pursue(run: Run, ending: Ending, files: Files) -> Ending:
-    """`run` is the main agent's, for going on. Whatever the judge does, the turn keeps an answer."""
+    """Continue the main agent's `run` until the judge ends it. The turn keeps an answer in any case."""
     emit, most, rounds = run.context.emit, run.context.config.table(MemorySettings).goal_rounds, 0
     while ending.status == "success":
         try:
@@ -69,7 +69,7 @@ async def pursue(run: Run, ending: Ending, files: Files) -> Ending:
 
 
 def read_verdict(answer: str, goal: str) -> GoalJudged:
-    """Raises `JaceError` unless it has exactly one."""
+    """The verdict in the judge's answer. Raises `JaceError` unless it has exactly one."""
     found = list(_VERDICT.finditer(answer))
     if len(verdicts := {_VERDICTS[match[1].casefold()] for match in found}) != 1:
         raise JaceError(f"The judge gave no clear verdict: {one_line(answer, 120)}")

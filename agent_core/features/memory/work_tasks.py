@@ -90,7 +90,7 @@ class Work:
 
 
 class WorkFile:
-    """Several processes may use it at once. Its methods block."""
+    """The file of a project's work tasks. Several processes may use it at once. Its methods block."""
 
     def __init__(self, config: Config) -> None:
         self._file = StateFile(config.folder("state") / "tasks" / f"{config.project_key}.json")

@@ -26,11 +26,11 @@ _FATAL_ERRORS = ("auth", "balance", "missing", "unreachable")
 
 @dataclass(frozen=True)
 class OpeningMessages:
-    """The first messages. All workers get the same, so they share a cached prefix."""
+    """The first message of each kind of agent. All workers get the same, so they share a cached prefix."""
 
     planner: UserMessage
     worker: UserMessage
-    """For reviewers too. It has the user's words and the last answer. The planner writes what else a task needs."""
+    """For workers and reviewers: the user's words and the last answer. The planner writes what else a task needs."""
 
 
 def opening_messages(history: History, request: UserMessage | None, tokens: int) -> OpeningMessages:

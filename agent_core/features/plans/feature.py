@@ -79,7 +79,7 @@ class Plans(Feature):
         return board
 
     async def take_turn(self, kind: "Kind", message: ev.UserMessage, steering: Hook) -> Ending:
-        """The mode of any kind of board in `methods`."""
+        """Run a turn that makes or resumes a plan, of any kind in `methods`."""
         board = self.boards.plan
         retried = [node for name, node in board.nodes.items() if message.text == RETRY.format(name)] if board else []
         if retried or message.text == RESUME:
@@ -104,7 +104,7 @@ class Plans(Feature):
         return ending or await self._runner.run(Assignment(hooks=[steering]))
 
     async def _offer_to_resume(self, board: Board, steering: Hook) -> Ending | None:
-        """`None` unless the user agrees. Then the plan runs first, and the message is answered after it."""
+        """Offer to finish the plan before the message is answered. Returns `None` unless the user agrees."""
         emit = self._runner.bus.publish
         text = f"“{one_line(board.goal)}”: {wording.progress(board)}. Finished tasks are not run again."
         answer = await self._runner.asker.ask(Confirm(topic="plan", title="Resume the plan first?", text=text), emit)

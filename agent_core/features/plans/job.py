@@ -32,7 +32,7 @@ class CheckFailed(ToolError):
 
 
 async def run_check(command: str, runner: Runner, context: RunContext) -> str:
-    """Its output. Raises `CheckFailed` unless it passes."""
+    """Run a check and return its output. Raises `CheckFailed` unless it passes."""
     seconds = context.config.table(PlanSettings).check_timeout
     executor = Executor(runner.tools, context, runner.features)
     attempt, result = await executor.call("check", "execute_command", {"command": command, "timeout": seconds})
@@ -63,12 +63,12 @@ class Job:
         self.agents, self.runner, self.board = agents, agents.runner, board
         self.task, self.agent_id = node.task, node.worker
         self.check_output = ""
-        """Of the last run of its check."""
+        """The output of the last run of its check."""
         self._node = node
         self._passed_before = len(agents.passed)
 
     def brief(self) -> str:
-        """It starts with the goal, which all tasks share."""
+        """The worker's first instructions. They start with the goal, which all tasks share."""
         task, needed = self.task, [self.board.nodes[name] for name in self.task.depends_on]
         parts = [f"# The goal of the whole plan\n{self.board.goal}"]
         if needed:
@@ -86,7 +86,7 @@ class Job:
             self.runner.bus.publish(self._node.changed(self.board.id, state, note))
 
     async def work(self, feedback: str = "", root: Path | None = None) -> Ending:
-        """With `feedback`, the same worker goes on. In a worktree, the check waits for the merge."""
+        """Run the worker, then the check, which in a worktree waits for the merge. `feedback` continues it."""
         prompt = Path(__file__).with_name("worker.md").read_text(encoding="utf-8")
         text, fixes = feedback or self.brief(), self.runner.config.table(PlanSettings).check_fixes
         while True:
@@ -106,7 +106,7 @@ class Job:
                 return ending
 
     async def check_merge(self) -> None:
-        """Its own check, and those that other tasks have passed since it began, which its work has never met."""
+        """Run its own check, and those that other tasks have passed since it began."""
         await self._check(self.agents.passed[self._passed_before :])
 
     async def _check(self, others: list[str]) -> None:

@@ -29,7 +29,7 @@ NUDGE = "Nothing happens until you call submit_plan. If the goal is simple or a 
 
 
 class NoPlan(JaceError):
-    """The planner gave none, or the user did not agree to it."""
+    """The planner gave no plan, or the user did not agree to it."""
 
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.reason)
@@ -37,7 +37,7 @@ class NoPlan(JaceError):
 
 
 class SubmitPlan(Tool[Proposal], Hook):
-    """Serves one run of the planner. As a hook, it takes a plan from plain text and limits the tries."""
+    """Takes the plan of one run of the planner, also from plain text, and limits the planner's tries."""
 
     name = "submit_plan"
     description = "Submit the plan for the user's review. A valid one ends your work."
@@ -89,7 +89,7 @@ class SubmitPlan(Tool[Proposal], Hook):
 
 
 class Planner:
-    """One agent for the whole life of a plan, so that a replan starts from what it has read."""
+    """Asks one agent for a plan and for each replan, so that a replan starts from what it has read."""
 
     def __init__(self, agents: PlanAgents, goal: str) -> None:
         self.agent_id = f"{agents.board_id}-planner"

@@ -33,7 +33,7 @@ def claim(board: Board, worker: str, emit: Emit, task_id: str = "") -> Node | No
 
 
 class Scheduler:
-    """What `emit` publishes must be in `board` when it returns. Call `wake` whenever a task's state changes."""
+    """Runs a board's tasks. `emit` must update `board` before it returns. Call `wake` when a task's state changes."""
 
     def __init__(
         self,
@@ -117,7 +117,7 @@ class Scheduler:
             self._emit(node.changed(self._board.id, "pending"))
 
     def _start(self, chains: dict[str, int]) -> None:
-        """The longest chain goes first, because it decides when the plan ends."""
+        """Start the ready tasks, the longest chain first, because it decides when the plan ends."""
         for node in sorted(self._board.ready(), key=lambda node: -chains[node.task.id]):
             if len(self._running) >= self._parallel():
                 return
@@ -131,6 +131,6 @@ class Scheduler:
 
 
 def _stop(work: "asyncio.Task[Ending]") -> None:
-    """Only once: a second cancel would interrupt the clean-up of the first."""
+    """Cancel it once: a second cancel would interrupt the clean-up of the first."""
     if not work.cancelling():
         work.cancel()

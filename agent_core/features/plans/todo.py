@@ -79,7 +79,7 @@ class Todo(Tool[Items]):
                 self._idle_steps += 1
 
     def open_list(self) -> str:
-        """Empty unless an item is open."""
+        """The list as text, or nothing if no item is open."""
         board = self._boards.by_id.get(BOARD)
         return f"## Your to-do list\n{_listed(board)}" if board and board.open else ""
 

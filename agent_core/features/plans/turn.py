@@ -93,7 +93,7 @@ class PlanTurn:
         return Ending(status, answer, " ".join(filter(None, parts)), cause)
 
     async def _run(self, board: Board, planner: Planner) -> str:
-        """Returns why it gave up, if tasks failed."""
+        """Run the tasks, and replan after a failure. Returns why it gave up, if it did."""
         replans, why = self._runner.config.table(PlanSettings).replans, ""
         while True:
             self._scheduler = Scheduler(board, self._emit, self._method.parallel, self._name_worker, self._carry_out)
@@ -122,7 +122,7 @@ class PlanTurn:
         self._reopen(board, self._set(board.goal, tasks).open)
 
     def _name_worker(self, node: Node) -> str:
-        """Each attempt has a fresh agent. A slash would make it a sub-agent."""
+        """An unused agent id for this attempt. A slash would make it a sub-agent's."""
         name = f"{self.agents.board_id}-{node.task.id.replace('/', '-')}"
         taken = {*self._runner.log.heads, f"{self.agents.board_id}-planner"}
         taken.update(other.worker for other in self._boards.by_id[self.agents.board_id].nodes.values())
@@ -136,7 +136,7 @@ class PlanTurn:
             self._runner.release(job.agent_id)
 
     def _say(self, text: str) -> None:
-        """In the main agent's place, which may not have run yet and then has no prompt."""
+        """Add an answer to the main conversation, which may have no prompt yet."""
         runner, history = self._runner, self._runner.history()
         if history.prompt is None:
             self._emit(runner.prepare(Assignment()).spec.fresh_prompt())

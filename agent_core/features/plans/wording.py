@@ -46,7 +46,7 @@ def outcome(board: Board, tokens: int) -> str:
 
 
 def _item(heading: str, *paragraphs: str) -> str:
-    """Of a Markdown list. It takes a single line where it can."""
+    """An item of a Markdown list, on a single line where it fits."""
     texts = list(filter(None, map(str.strip, paragraphs)))
     if not any("\n" in text for text in texts):
         return " · ".join([f"- {heading}", *texts])

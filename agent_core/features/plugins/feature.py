@@ -20,7 +20,7 @@ _GROUP = "jace.tools"
 
 
 def _may_be_any() -> bool:
-    """A look at the bytes, where `entry_points` takes three times as long to parse every package's list."""
+    """Whether any package may list a tool. `entry_points` would take three times as long to tell."""
     if any(hasattr(finder, "find_distributions") and finder is not PathFinder for finder in sys.meta_path):
         return True
     for place in sys.path:
@@ -39,7 +39,7 @@ def _may_be_any() -> bool:
 
 
 class Plugins(Feature):
-    """One that fails to load is named, and stops nothing."""
+    """Loads the tools of installed packages. One that fails to load is named, and stops nothing."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner

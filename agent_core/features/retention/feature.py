@@ -20,7 +20,7 @@ _DAY = 86_400
 
 
 class Retention(Feature):
-    """It waits for a session's first turn, so that no list or search takes away what the user is looking for."""
+    """Deletes old sessions after the first turn, so that no list or search removes what the user is looking for."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner

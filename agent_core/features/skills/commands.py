@@ -21,7 +21,7 @@ _KEY = ("skills", "disabled")
 
 
 def found_commands(agent: Agent) -> Iterator[Command]:
-    """A later one takes the name of an earlier one, so a skill wins, unless it is only built in."""
+    """The commands that files and skills make. A skill takes a file's name, unless it is only built in."""
     skills = agent.feature(Skills)
     files = skills.library.commands
     for key, item in files.items():

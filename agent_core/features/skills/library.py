@@ -58,6 +58,8 @@ class Item:
 
 @dataclass
 class Library:
+    """The skills and commands that were found."""
+
     skills: dict[str, Item] = field(default_factory=dict)
     commands: dict[str, Item] = field(default_factory=dict)
     """Both by name in lower case."""
@@ -69,7 +71,7 @@ class Library:
 
     @classmethod
     def read(cls, config: Config, policy: Policy) -> Self:
-        """Places are read weakest first, so that a name means the nearest."""
+        """Read every place, the weakest first, so that a name means the nearest."""
         library, own, home = cls(), Source(config, policy, None), config.origin.user_home
         others = [home / ".codex", home / ".claude"] if config.table(SkillSettings).other_agents else []
         library._add_skills(BUILT_IN, "built-in", own)
@@ -153,7 +155,7 @@ def _item(
 
 
 def one_word(written: str) -> str:
-    """A name is typed after a slash."""
+    """The name as one word, so that it can be typed after a slash."""
     return re.sub(r"[^\w.:+]+", "-", written).strip("-")[:_NAME_CHARACTERS]
 
 

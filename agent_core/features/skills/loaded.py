@@ -24,7 +24,7 @@ _FILES_NAMED = 30
 
 
 def index(skills: Iterable[Item], room: int) -> str:
-    """Descriptions get shorter until all fit. After that there are only names, and at last only the nearest."""
+    """The list for the model. To fit, descriptions get shorter, then go, and at last only the nearest names stay."""
     ordered = sorted(skills, key=lambda skill: (_NEAREST_FIRST.index(skill.origin), skill.name))
     for width in _WIDTHS:
         text = _described(ordered, width)
@@ -71,7 +71,7 @@ class LoadSkill(Tool[SkillArguments]):
 
 
 def presented(skill: Item, body: str) -> str:
-    """It lists the skill's folder, so it belongs in a thread."""
+    """A skill's text for the model. It lists the skill's folder, so call it in a thread."""
     paths = (Path(folder, name) for folder, _, names in os.walk(skill.folder) for name in sorted(names))
     names = (path.relative_to(skill.folder).as_posix() for path in paths)
     others = (name for name in names if name != skill.path.name and "/." not in f"/{name}")

@@ -5,7 +5,7 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.features import MailSent, TeammateJoined
 from jace.agent_core.features.plans import wording
-from jace.agent_core.features.plans.commands.modes import enter
+from jace.agent_core.features.plans.commands import enter
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.teams.feature import Teams
 from jace.agent_core.features.teams.teammates import Roster

@@ -76,7 +76,7 @@ class Verdict(Arguments):
 
 
 class SubmitReview(Tool[Verdict], Hook):
-    """As a hook, it asks once more for a verdict that the reviewer did not give."""
+    """Takes the reviewer's verdict, and asks once more if there is none."""
 
     name = "submit_review"
     description = "Give your verdict, which ends the review. With a rejection, say in `feedback` what to change."
@@ -111,7 +111,7 @@ class SubmitReview(Tool[Verdict], Hook):
 
 @dataclass(frozen=True)
 class Reviewer:
-    """One for each task, so that it remembers what it asked for."""
+    """Reviews the attempts at one task, and so remembers what it asked for."""
 
     job: Job
 
@@ -120,7 +120,7 @@ class Reviewer:
         return f"{self.job.agent_id}-reviewer"
 
     async def judge(self, result: str, diff: str, root: Path | None) -> Verdict | Ending:
-        """An `Ending` says why there is no verdict."""
+        """Get the reviewer's verdict, or an `Ending` that says why there is none."""
         job, runner, submit = self.job, self.job.runner, SubmitReview()
         endpoint = runner.model.for_role("reviewer").chosen
         room = min(_DIFF_TOKENS, endpoint.context_window // 4) if endpoint and endpoint.context_window else _DIFF_TOKENS

@@ -92,11 +92,9 @@ class SubAgent(Tool[SubAgentArguments]):
         runner, child, root = self._runner, f"{context.agent_id}/{context.call_id}", context.workspace.root
         limits = team_limits(context.config, arguments.max_steps)
         assignment = Assignment(child, prompt_of("sub_agent"), tools, "", limits, hooks, root)
-        # After /clear a server may use a call id again, and the child of that id has had its opening.
-        again = arguments.task if runner.history(child).messages else ""
         started = AgentStarted(name=f"sub-agent {sum(map(len, self._children.values()))}", role="sub-agent")
         try:
-            ending = await runner.run_child(assignment, started, ev.UserMessage(text=arguments.task), again)
+            ending = await runner.run_child(assignment, started, ev.UserMessage(text=arguments.task))
             steps = sum(message.role == "assistant" for message in runner.history(child).messages)
         finally:
             ended.set()

@@ -65,7 +65,7 @@ class Roster:
         return f"m{len(self.mail) + 1}"
 
     def name_of(self, agent_id: str) -> str:
-        """Empty for an agent that is no teammate."""
+        """The teammate's name, or nothing for another agent."""
         return next((name for name, member in self.members.items() if member.agent_id == agent_id), "")
 
     def is_read(self, mail: MailSent) -> bool:
@@ -78,7 +78,7 @@ class Roster:
         return next((mail for mail in self.mail.values() if mail.reply_to == request.id), None)
 
     def open_requests(self, name: str) -> list[MailSent]:
-        """Sent by or to someone."""
+        """The unanswered requests that were sent by or to someone."""
         return [mail for mail in self._since_joining(name) if mail.kind != "message" and not self.answer(mail)]
 
     def may_change(self, member: TeammateJoined) -> bool:
@@ -88,7 +88,7 @@ class Roster:
         return any(request.kind == "plan" for request in self.open_requests(member.name))
 
     def _since_joining(self, name: str) -> list[MailSent]:
-        """A name can be given again, and the mail of its last bearer is not the new one's."""
+        """Someone's mail since they joined, since an earlier teammate may have had the same name."""
         since = self.members[name].seq if name in self.members else 0
         return [mail for mail in self.mail.values() if mail.seq > since and name in (mail.sender, mail.to)]
 
@@ -98,7 +98,7 @@ class Roster:
 
 
 def mail_text(mails: list[MailSent]) -> str:
-    """For the recipient's conversation."""
+    """The mails as text for the recipient's conversation."""
     return "\n\n".join(f"{_heading(mail)}\n{mail.text}".rstrip() for mail in mails)
 
 
@@ -112,7 +112,7 @@ def _heading(mail: MailSent) -> str:
 
 
 class TeammateRunner(ReadOnly):
-    """As a teammate's hook, it hands over mail at each step, and holds back one whose plan is not approved."""
+    """Runs the teammates. As their hook, it delivers mail at each step, and holds changes until a plan is approved."""
 
     def __init__(self, runner: Runner, roster: Roster) -> None:
         self.runner, self.roster = runner, roster
@@ -135,7 +135,7 @@ class TeammateRunner(ReadOnly):
     def send(
         self, sender: str, to: str, text: str, kind: MailKind = "message", reply_to: str = "", approve: bool = False
     ) -> str:
-        """Returns the mail's id."""
+        """Send a mail, and return its id."""
         name = self.roster.next_id()
         mail = MailSent(id=name, sender=sender, to=to, text=text, kind=kind, reply_to=reply_to, approve=approve)
         self.runner.bus.publish(mail)
@@ -152,7 +152,7 @@ class TeammateRunner(ReadOnly):
         self._active.update(names)
 
     async def wait(self) -> bool:
-        """Until the lead has mail, the user writes, or all are idle. Returns whether there is something to answer."""
+        """Wait until the lead has mail, the user writes, or all are idle. Returns whether there is news."""
         self.wake()
         with self.runner.bus.subscribe() as events:
             while self.working and not self.roster.unread(LEAD):

@@ -38,6 +38,8 @@ _SETTINGS = (
 
 
 class Capture(NamedTuple):
+    """A commit of the files as they are now, on no branch."""
+
     commit: str
     withheld: list[str]
     """The files that it has as its parent has them, not as they are."""

@@ -43,7 +43,7 @@ class MergeWorktreeTool(Tool[Arguments]):
 
     @classmethod
     async def of(cls, worktrees: Worktrees, tree: Worktree, withheld: list[str]) -> Self:
-        """For a worktree that has caught up, without conflicts."""
+        """Make the tool for a worktree that has caught up, without conflicts."""
         tip, private = await worktrees.checkout(tree).find("HEAD"), await worktrees.private_changes(tree, withheld)
         words = await worktrees.main.names("diff-tree", "-r", "--no-renames", tree.base, tip)
         rows = zip(words[::2], words[1::2], strict=True)
@@ -140,7 +140,7 @@ class TakeBackTool(Tool[Arguments]):
 
 
 async def uncancelled(work: Awaitable[T]) -> T:
-    """A cancel takes effect only once the work has ended, since half of it would be worse."""
+    """Await work that must not be left half done. A cancel takes effect once it has ended."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)

@@ -49,7 +49,7 @@ _CONFLICT = re.compile(rb"^<{7} .*?\n(?P<worktree>.*?)^={7}\r?\n(?P<user>.*?)^>{
 
 @dataclass(frozen=True)
 class Check:
-    """It runs on the user's files: in a worktree, an editable install or PYTHONPATH would lead it to other code."""
+    """A command that a merge must pass. It runs on the user's files, where an editable install or PYTHONPATH leads."""
 
     command: str
     run: Callable[[], Awaitable[object]]
@@ -58,6 +58,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Merged:
+    """The result of a merge."""
+
     paths: tuple[str, ...]
     """The user's files that were written."""
     chose: bool
@@ -65,7 +67,7 @@ class Merged:
 
 
 class Merger:
-    """Git's work is done for one worktree at a time. The others go on while a worker or the user has a conflict."""
+    """Runs work in worktrees and merges it. Git works on one at a time; the others go on while one has a conflict."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -73,7 +75,7 @@ class Merger:
         self.in_use: set[str] = set()
 
     async def wanted(self, asked: bool, by_default: bool = False) -> bool:
-        """Without git, a worktree that was asked for is an error. One that only the settings give is done without."""
+        """Whether to use a worktree. Without git, one that was `asked` for is an error, and a default is skipped."""
         read_only = self._runner.policy.mode == "read-only"  # Making one writes a branch into the user's repository.
         if read_only or not (asked or by_default):
             return False
@@ -146,7 +148,7 @@ class Merger:
         check: Check | None,
         by_user: bool = False,
     ) -> Merged:
-        """Raises `CheckFailed` if it was taken back, and `ToolError`, saying where the work is, if it is not merged."""
+        """Merge a worktree. Raises `CheckFailed` if that was taken back, and `ToolError` if it was not merged."""
         tried: set[str] = set()
         chose = False
         while True:
@@ -178,7 +180,7 @@ class Merger:
             self._runner.bus.publish(Notice(level="error", text=text))
 
     async def remove(self, worktrees: Worktrees, tree: Worktree, keep_branch: bool = False) -> bool:
-        """As `Worktrees.remove`, once what runs there is stopped."""
+        """Stop what runs in a worktree, and remove it. Returns whether its branch stays."""
         workspace = self._runner.workspace(worktrees.root(tree.name))
         await workspace.close()
         workspace.sandbox = None
@@ -219,7 +221,7 @@ class Merger:
         raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(worktrees, tree)}")
 
     async def _take_back(self, merge_tool: MergeWorktreeTool, agent_id: str) -> None:
-        """As a call, so that undo knows of it. Neither a hook nor a rule can keep an unchecked merge in place."""
+        """Take an unchecked merge back, as a call that undo records and that no hook or rule can refuse."""
         runner, tool, pending = self._runner, TakeBackTool(merge_tool), PendingMerge(merge_tool.worktrees.config)
         context = replace(runner.context(agent_id), asker=Asker("yes", by="user"))
         recorders = [feature for feature in runner.features if feature.records_calls]
@@ -259,7 +261,7 @@ def _kept(worktrees: Worktrees, tree: Worktree) -> str:
 
 
 def not_merged(worktrees: Worktrees, tree: Worktree) -> str:
-    """After a check that did not pass."""
+    """What to say after a check that did not pass."""
     return f"So the merge was taken back. {_kept(worktrees, tree)} With --no-check, it skips the check."
 
 
@@ -270,7 +272,7 @@ def worktree_name(job: Job) -> str:
 
 
 async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
-    """Returns what to tell the user. Raises `JaceError` if it is not merged."""
+    """Merge as the user asked, and return what to tell them. Raises `JaceError` if it is not merged."""
     worktrees = await Worktrees.open(runner.config)
     tree, worker = await worktrees.get(name), f"merge{runner.log.last_seq}"
     if not await worktrees.changed(tree) and not tree.conflicts:
@@ -294,7 +296,7 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
 
 
 async def catch_up(worktrees: Worktrees, tree: Worktree) -> tuple[Worktree, list[str]]:
-    """Afterwards it either has conflicts, or its HEAD is its base plus its own work. Also gives its private files."""
+    """Take the user's newest files into a worktree, so that any conflict is there. Also gives its private files."""
     checkout = worktrees.checkout(tree)
     if still := await _unsettled(worktrees, tree):
         return await worktrees.save(structs.replace(tree, conflicts=still)), []
@@ -327,7 +329,7 @@ async def take_side(worktrees: Worktrees, tree: Worktree, side: Side) -> None:
 
 
 async def _unsettled(worktrees: Worktrees, tree: Worktree) -> dict[str, str]:
-    """A conflict with no markers, as in a binary or deleted file, lasts until the file is changed or added."""
+    """The conflicts that remain. One with no markers, as in a binary file, lasts until it is changed or added."""
     checkout = worktrees.checkout(tree)
     unmerged = await checkout.unmerged()
 

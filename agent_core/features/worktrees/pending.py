@@ -26,6 +26,8 @@ _WAIT_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class File:
+    """A file's or link's mode and content."""
+
     mode: int
     content: bytes
     """For a link, its target."""
@@ -65,7 +67,7 @@ class _Record(Data, frozen=True, kw_only=True):
 
 
 class PendingMerge:
-    """A repository has one at a time. Hold `lock` to use it."""
+    """The merge that is not final yet. A repository has one at a time. Hold `lock` to use it."""
 
     def __init__(self, config: Config) -> None:
         key = hashlib.sha256(os.fsencode(config.stored_as(config.project))).hexdigest()[:16]

@@ -115,7 +115,7 @@ class Worktrees:
         return await self.main.capture(parent, "Your uncommitted changes", private)
 
     async def commit(self, tree: Worktree, message: str) -> list[str]:
-        """Returns its private files: those that are kept out of git, and are copied and merged as plain files."""
+        """Commit its work. Returns its private files, which are kept out of git and merged as plain files."""
         return await self.checkout(tree).commit(message, await self._copied(tree))
 
     async def original(self, tree: Worktree, path: str) -> bytes | None:
@@ -214,7 +214,7 @@ class Worktrees:
         return await self.save(tree)
 
     async def _repaired(self, tree: Worktree) -> Worktree:
-        """Git links a worktree and its repository by absolute paths, which a move of the project breaks."""
+        """Repair the absolute paths between a worktree and its repository after the project has moved."""
         git_dir = self.main.git_dir
         common = git_dir.parent.parent if (git_dir / "commondir").exists() else git_dir
         if (here := common / "worktrees" / Path(tree.git_dir).name).resolve() == Path(tree.git_dir).resolve():

@@ -3,6 +3,7 @@ import asyncio
 from PIL import Image
 
 from jace.agent_core import events as ev
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from support.commands import until
 from support.model_server import Fail, Say, call
@@ -102,3 +103,13 @@ async def test_a_child_works_in_its_parents_folder_and_sees_the_users_image(make
     await (await make_agent(answers="yes")).send("Match @shot.png")
     assert "/worktrees/" in results(cast.requests["a"][-1])[0]
     assert "data:image/png" in said(cast.requests["a"][0])
+
+
+async def test_a_child_gets_only_its_own_task_when_a_call_id_comes_again_after_a_clear(make_agent, cast):
+    agent = await make_agent()
+    for name in ("first", "second"):
+        cast.script("main", Say(calls=[call("sub_agent", task=f"Job: {name}", id="call_0")]), "Done.")
+        await agent.send("Go.")
+        await run_command(agent, "/clear")
+    (request,) = cast.requests["second"]
+    assert "Job: first" not in said(request)

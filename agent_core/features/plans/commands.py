@@ -1,5 +1,6 @@
-"""/node: look at one task of the newest plan, or cancel, skip, retry or revert it."""
+"""/plan and /react choose how turns run; /tree, /agents and /node show the plan and act on its tasks."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from typing import Unpack
@@ -13,9 +14,11 @@ from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.panels import TaskAgents
 from jace.agent_core.events.plain_text import progress_line
+from jace.agent_core.events.plan_text import listed, outline
+from jace.agent_core.events.progress import Roster, figures, kind_of, standing
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, TaskState
 from jace.agent_core.features.plans import wording
-from jace.agent_core.features.plans.feature import RETRY, Plans
+from jace.agent_core.features.plans.feature import RESUME, RETRY, Plans
 from jace.agent_core.features.undo.commands.diff import patch
 from jace.agent_core.features.undo.commands.undo import FLAGS, read_flags
 from jace.agent_core.features.undo.feature import Options, Undo
@@ -25,9 +28,77 @@ from jace.agent_core.text import count, duration, money, one_line
 USAGE = "[show|diff|cancel|skip|retry|revert] [ID]"
 
 
+def enter(agent: Agent, mode: str, text: str) -> Outcome:
+    """Run one task in a mode that makes plans, resume the last plan or, with no text, stay in the mode."""
+    if text.lower() == "resume":
+        plans = agent.feature(Plans)
+        if plans.is_running(board := plans.unfinished()):
+            raise JaceError("The plan is running. /node lists its tasks.")
+        return Outcome(prompt=RESUME, mode=board.kind)
+    if text:
+        return Outcome(prompt=text, mode=mode)
+    agent.set_mode(mode)
+    return said(f"{mode.capitalize()} mode: each message gets a plan, which you review before it runs. /react leaves.")
+
+
+async def plan(agent: Agent, text: str) -> Outcome:
+    return enter(agent, "plan", text)
+
+
+async def react(agent: Agent, text: str) -> Outcome:
+    if text:
+        return Outcome(prompt=text, mode="react")
+    agent.set_mode("react")
+    return said("ReAct mode: the agent acts step by step, with no plan.")
+
+
+async def tree(agent: Agent, task_id: str) -> Outcome:
+    board = agent.feature(Plans).boards.current
+    if not board or not board.nodes:
+        return said("There is no plan or to-do list. /plan TASK makes a plan.")
+    if task_id and task_id not in board.nodes:
+        raise JaceError(f"There is no task {one_line(task_id, 64)!r}. The ids are: {one_line(listed([*board.nodes]))}")
+    nodes = [board.nodes[branch.task.id] for branch in outline([node.task for node in board.nodes.values()])]
+    rows = tuple((n.task.id, n.task.title, listed(n.task.depends_on), n.state, *figures(board, n)) for n in nodes)
+    title = f"{kind_of(board)} {standing(board)}  {one_line(board.goal, 60)}".rstrip()
+    return Outcome(
+        Report(title=title, columns=("ID", "Task", "After", "State", "Time", "Cost"), rows=rows), "tree", task_id
+    )
+
+
+def _roster(agent: Agent) -> Roster:
+    roster = Roster()
+    for event in agent.stored():
+        roster.apply(event)
+    return roster
+
+
+def _steps(agent: Agent, agent_id: str) -> str:
+    events = (event for event in agent.stored() if event.agent_id == agent_id)
+    steps = (
+        event.reply.text.strip() if isinstance(event, AssistantMessage) else progress_line(event) for event in events
+    )
+    return "\n".join(filter(None, steps))
+
+
+async def agents(agent: Agent, name: str) -> Outcome:
+    members = list((await asyncio.to_thread(_roster, agent)).members.values())
+    if not members:
+        return said("No other agent has worked in this session. /plan TASK and /team TASK start some.")
+    if not name:
+        rows = tuple((member.name, member.role, member.doing, member.id) for member in members)
+        return Outcome(Report(title="Agents", columns=("Name", "Role", "Doing", "ID"), rows=rows), "agents", "")
+    if not (found := [each for each in members if name.casefold() in (each.id.casefold(), each.name.casefold())]):
+        raise JaceError(f"No agent is called {one_line(name, 64)!r}. /agents lists them.")
+    member = found[-1]
+    text = await asyncio.to_thread(_steps, agent, member.id)
+    return Outcome(Report(title=f"{member.name} · {member.doing}", text=text), "agents", member.id)
+
+
 def _facts(node: Node) -> tuple[str, str, str]:
     """Its state, time and cost."""
-    return node.state, duration(node.elapsed(time.time())) * bool(node.started), money(node.cost) * bool(node.cost)
+    took = duration(node.elapsed(time.time())) if node.started else ""
+    return node.state, took, money(node.cost) if node.cost else ""
 
 
 def _overview(board: Board) -> Outcome:
@@ -69,10 +140,11 @@ async def diff(agent: Agent, board: Board, node: Node) -> Outcome:
 
 
 def _move(agent: Agent, board: Board, node: Node, state: TaskState, news: str) -> Outcome:
-    agent.emit(node.changed(board.id, state, f"The user {state} it." * (state != "pending")))
+    agent.emit(node.changed(board.id, state, "" if state == "pending" else f"The user {state} it."))
     if not agent.feature(Plans).is_running(board):
         agent.emit(Reminder(topic="plan", text=f"The user {state} task {node.task.id} of the plan: {node.task.title}"))
-        news += " /plan resume goes on with the plan." * (state == "skipped" and bool(board.open))
+        if state == "skipped" and board.open:
+            news += " /plan resume goes on with the plan."
     return said(news)
 
 
@@ -109,7 +181,7 @@ async def revert(agent: Agent, board: Board, node: Node, **options: Unpack[Optio
     if not reverted.done or node.attempt != attempt:
         return said(reverted.text)
     built = [key for key, other in board.nodes.items() if name in other.task.depends_on and other.state == "done"]
-    warning = f"\nBuilt on it, and left as they are: {', '.join(built)}." * bool(built)
+    warning = f"\nBuilt on it, and left as they are: {', '.join(built)}." if built else ""
     return _move(agent, board, node, "reverted", reverted.text + warning)
 
 
@@ -123,7 +195,7 @@ ACTIONS: dict[str, Callable[[Agent, Board, Node], Awaitable[Outcome]]] = {
 }
 
 
-async def run(agent: Agent, text: str) -> Outcome:
+async def node_command(agent: Agent, text: str) -> Outcome:
     if not (board := agent.feature(Plans).boards.plan):
         raise JaceError("This session has no plan. /plan TASK makes one.")
     words, options = read_flags(text)
@@ -140,5 +212,23 @@ async def run(agent: Agent, text: str) -> Outcome:
 
 
 COMMANDS = (
-    Command("node", "List the plan's tasks, or act on one", run, USAGE, choices=lambda _: list(ACTIONS), topic="Plans"),
+    Command(
+        "plan",
+        "Plan a task and run it, or stay in plan mode",
+        plan,
+        "[TASK|resume]",
+        choices=lambda _: ["resume"],
+        topic="Plans",
+    ),
+    Command("react", "Go back to acting step by step", react, "[TASK]", topic="Plans"),
+    Command("tree", "Show the plan or to-do list as a live tree", tree, "[ID]", topic="Plans"),
+    Command("agents", "Show what each agent is doing, or one's transcript", agents, "[NAME]", topic="Plans"),
+    Command(
+        "node",
+        "List the plan's tasks, or act on one",
+        node_command,
+        USAGE,
+        choices=lambda _: list(ACTIONS),
+        topic="Plans",
+    ),
 )
