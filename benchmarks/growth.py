@@ -113,7 +113,7 @@ async def snapshot(config: Config, files: int) -> Steps:
     write_tree(config.root, files)
     tracker = Tracker(config, "one", print, Event())
     yield
-    assert len(tracker.camera.whole(tracker.shelf, "Benchmark")) >= files
+    assert len(tracker.snapshotter.snapshot(tracker.turn_name, "Benchmark")) >= files
     yield
 
 

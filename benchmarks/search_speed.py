@@ -11,8 +11,7 @@ from collections.abc import Awaitable
 from pathlib import Path
 from statistics import median
 
-from jace.agent_core.features.code_index.client import SearchClient
-from jace.agent_core.features.code_index.graph.client import GraphClient
+from jace.agent_core.features.code_index.client import GraphClient, SearchClient
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.settings.atomic import replace
 from jace.agent_core.settings.config import Origin

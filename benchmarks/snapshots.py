@@ -32,10 +32,10 @@ def snapshot_seconds(tracker: Tracker) -> float:
         return time.process_time() + times.children_user + times.children_system
 
     start = used()
-    listing = tracker.camera.whole(tracker.shelf, "Benchmark")
+    listing = tracker.snapshotter.snapshot(tracker.turn_name, "Benchmark")
     seconds = used() - start
     if sum(bool(entry.blob) for entry in listing.values()) != FILES + 1:
-        raise RuntimeError(f"No snapshot was taken: {tracker.camera.fallback or tracker.camera.failure}")
+        raise RuntimeError(f"No snapshot was taken: {tracker.snapshotter.fallback or tracker.snapshotter.failure}")
     return seconds
 
 

@@ -44,7 +44,7 @@ _SIGNATURE_LINES = 40
 
 @dataclass(frozen=True)
 class Block:
-    """Its lines are counted from 1, and `last` is one of them."""
+    """A function or class. Its lines are counted from 1, and `last` is one of them."""
 
     name: str
     is_type: bool
@@ -69,7 +69,7 @@ class Blocks:
         self._depths = [self._depth(line.rstrip()) for line in self._code]
 
     def around(self, number: int) -> list[Block]:
-        """Those that hold the line, innermost first."""
+        """The blocks that hold the line, innermost first."""
         found, depth = [], _LONGEST_HEADER
         for at in range(number, 0, -1):
             if (own := self._depths[at]) is not None and own < depth and not _CONTINUES.match(self._code[at]):
@@ -98,7 +98,7 @@ class Blocks:
         return min(self._closing(block.first)[0], block.last)
 
     def _depth(self, line: str) -> int | None:
-        """None where the indentation says nothing about what holds the line."""
+        """A line's indentation, or `None` where that says nothing about what holds the line."""
         if _OUT_OF_LINE.match(line) or (self._braces and _LABEL.match(line)):
             return None
         return len(line) - len(line.lstrip())

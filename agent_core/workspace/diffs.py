@@ -89,7 +89,7 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def unified(before: str, after: str, characters: int = 200_000) -> Diff:
-    """Hunks only. The counts are true even where the body is cut short."""
+    """A unified diff without file headers. The counts are true even where the body is cut short."""
     old, new = split_lines(before), split_lines(after)
     found = changes(old, new)
     body = []

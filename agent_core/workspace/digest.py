@@ -14,6 +14,7 @@ from jace.agent_core.workspace.output_lines import (
     ERROR_WORD,
     MARK,
     PLACE,
+    SOME_FAILED,
     WARNING_WORD,
     Line,
     read_lines,
@@ -24,17 +25,13 @@ _DETAILED = 10_000
 _OTHER = 3000
 """Characters for what belongs to no failure."""
 _MESSAGE_LINES, _BRIEF_LINES, _FRAMES, _ASIDES, _NAMES = 40, 9, 8, 20, 30
-_ODD_TIMES, _ODD_ROWS = 3, 10
+_UNUSUAL_TIMES, _UNUSUAL_ROWS = 3, 10
 _MANY = 15
 """Passed tests, or complaints, from which the output of a command that succeeded is taken for a report."""
 _INCIDENTAL = re.compile(r"0x[0-9a-f]{6,}|^thread '.*?'(?: \(\d+\))?")
 """Addresses and the names of threads."""
 _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
-SOME_FAILED = re.compile(
-    r"(?i)\b[1-9]\d* (?:tests? )?(?:fail|error|problem)|(?:fail\w*|errors)[:= ]+[1-9]|(?-i:\bFAIL)"
-    r"|[1-9]\d* ?[个项条]?(?:测试|用例)?(?:失败|错误)|失败[:： ]+[1-9]"
-)
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ def digest(output: str, room: int, failed: bool = True, root: str = "") -> Diges
         if block.fails:
             groups.setdefault(block.message or block.name, []).append(block)
     if groups:
-        text = _written(blocks, list(groups.values()), room)
+        text = _layout(blocks, list(groups.values()), room)
     else:
         kept = [line.text for line in lines if line.kind != "passed"]
         text = "\n".join(_ends(_folded(kept, str), room)).strip("\n")
@@ -238,7 +235,7 @@ def _failure(group: list[_Block]) -> Failure:
     return Failure(group[0].message or group[0].name, tuple(places), tuple(names), len(group), group[0].warning)
 
 
-def _written(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
+def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
     """The blocks in their order. Totals get room first, then errors, then warnings, then the rest."""
     totals = [block for block in blocks if block.lines[0].kind == "totals"]
     texts: dict[_Block, str] = {}
@@ -249,7 +246,7 @@ def _written(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str
             left -= len(text) + 1
     reserved = min(left // 8, 600)
     ranked = sorted(groups, key=lambda group: group[0].warning)
-    told = _told(ranked, left - reserved)
+    told = _failure_texts(ranked, left - reserved)
     texts |= {group[0]: text for group, text in zip(ranked, told, strict=False)}
     left -= sum(len(text) + 1 for text in told)
 
@@ -269,7 +266,7 @@ def _written(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str
     return "\n".join(parts)
 
 
-def _told(groups: list[list[_Block]], room: int) -> list[str]:
+def _failure_texts(groups: list[list[_Block]], room: int) -> list[str]:
     """As many as fit in one line each; of those, as many as fit in brief, and then in full."""
     texts: list[str] = []
     used = 0
@@ -321,7 +318,7 @@ def _detail(block: _Block, most: int) -> list[str]:
         # Where titles of an unknown shape have left several failures in one block, each brings its own frames.
         most *= max(1, sum(lines[at - 1].kind == "text" for at in frames))
     middle = said[most * 2 // 3 : max(0, len(said) - most // 3)]
-    cut |= set(middle) - {middle[at] for at in _odd([lines[at].text for at in middle])}
+    cut |= set(middle) - {middle[at] for at in _unusual([lines[at].text for at in middle])}
     pointed = [at for at, line in enumerate(lines) if line.kind == "pointed" and at not in dropped]
     cut |= set(pointed[_FRAMES // 2 : -_FRAMES // 2])
     rows: list[str] = []
@@ -404,7 +401,7 @@ def _ends(rows: list[str], room: int) -> list[str]:
     """The first and last rows that fit."""
     if sum(len(row) + 1 for row in rows) <= room:
         return rows
-    odd = _odd(rows)
+    odd = _unusual(rows)
     if (needed := sum(len(rows[at]) + 25 for at in odd)) > room // 3:
         odd, needed = [], 0
     room -= needed
@@ -422,9 +419,9 @@ def _ends(rows: list[str], room: int) -> list[str]:
     return [*rows[:start], *middle, *rows[end:]]
 
 
-def _odd(rows: list[str]) -> list[int]:
+def _unusual(rows: list[str]) -> list[int]:
     """Where the few rows are that start as no other does. Among a log's routine, a failure in unknown words is one."""
     starts = ["".join(re.findall(r"[^\W\d]+", row)[:1]) for row in rows]
     times = Counter(starts)
-    odd = [at for at, start in enumerate(starts) if times[start] <= _ODD_TIMES and start]
-    return odd if len(odd) <= min(_ODD_ROWS, len(rows) // 10) else []
+    odd = [at for at, start in enumerate(starts) if times[start] <= _UNUSUAL_TIMES and start]
+    return odd if len(odd) <= min(_UNUSUAL_ROWS, len(rows) // 10) else []

@@ -1,26 +1,33 @@
-"""Replacing text. Matching may be loose, but whatever the edit does not change keeps its own characters."""
+"""Replaces text, or explains why it was not found.
 
+Matching may be loose about quotes and indentation, but whatever the edit does not change keeps its own characters.
+"""
+
+import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import islice
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace.diffs import changes, split_lines
-from jace.agent_core.workspace.indentation import indent_of, reindenter
-from jace.agent_core.workspace.nearest import explain_miss, line_list
+from jace.agent_core.workspace.paging import numbered
 
 Span = tuple[int, int]
 
 _QUOTES = {"'": "‘’‚‛", '"': "“”„‟"}
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 _TOKENS = re.compile(r"\w+|.", re.DOTALL)
+_LISTED = 50
+_SHOWN_LINES = 40
 
 
 class NoMatch(ToolError):
-    """Its message quotes the file."""
+    """The text to replace was not found. The message quotes the file."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +129,7 @@ def _at_any_indentation(text: str, part: str) -> Iterator[Span]:
         cuts.append(indent.start() - removed[-1])
         removed.append(removed[-1] + len(indent[0]))
     # An indented first line matches only a whole line's start.
-    lead = "\n" * bool(indent_of(part))
+    lead = "\n" if indent_of(part) else ""
     first, last = (bisect_left if before_indent else bisect_right for before_indent in (lead, part.endswith("\n")))
     for start, end in _occurrences(lead + _INDENT.sub("", text), lead + _INDENT.sub("", part), True):
         stop = end - len(lead)
@@ -163,3 +170,122 @@ def _keep_spelling(found: str, old: str, new: str) -> str:
         pieces += ours[at:a] + wanted[c:d]
         at = b
     return "".join(pieces + ours[at:])
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def reindenter(sent: list[str], found: list[str], new: list[str]) -> Callable[[str], str] | None:
+    """Learn from lines as sent and as found. `None` if they nest differently, as that can change their meaning."""
+    known: dict[str, str] = {}
+    for theirs, ours in zip(sent, found, strict=True):
+        if theirs.strip() and known.setdefault(indent_of(theirs), indent_of(ours)) != indent_of(ours):
+            return None
+    levels = sorted(known, key=lambda indent: len(indent.expandtabs(4)))
+    depths = [len(known[level].expandtabs(8)) for level in levels]
+    if depths != sorted(set(depths)):
+        return None
+    if not levels:
+        return lambda line: line
+    used = [*levels, *(indent_of(line) for line in new if line.strip())]
+    unit = ("".join(known.values()) or "".join(used) or " ")[0]
+    scale = _scale(known, levels, used, unit)
+
+    def reindent(line: str) -> str:
+        indent = indent_of(line)
+        if not line.strip():
+            return line
+        if indent in known:
+            return known[indent] + line[len(indent) :]
+        base = next((level for level in reversed(levels) if len(level) < len(indent)), levels[0])
+        steps, rest = divmod((len(indent) - len(base)) * scale, 1)
+        whole = known[base] + unit * steps if steps >= 0 else known[base][:steps]
+        return whole + " " * int(rest / scale) + line[len(indent) :]
+
+    return reindent
+
+
+def _scale(known: dict[str, str], levels: list[str], used: list[str], unit: str) -> Fraction:
+    """Characters of the file's indentation for each one of the model's."""
+    first = levels[0]
+    if len(levels) > 1:
+        theirs, ours = len(levels[1]) - len(first), len(known[levels[1]]) - len(known[first])
+        if theirs > 0 and ours > 0:
+            return Fraction(ours, theirs)
+    if "".join(used)[:1] in ("", unit):
+        return Fraction(1)
+    if unit == " ":
+        return Fraction(max(len(known[first]) // len(first), 1) if first else 4)
+    if first and len(first) in (4 * len(known[first]), 8 * len(known[first])):
+        return Fraction(len(known[first]), len(first))
+    step = math.gcd(*map(len, used))
+    return Fraction(1, step if step in (2, 8) else 4)
+
+
+def line_list(text: str, positions: Iterable[int]) -> str:
+    """`line 3`, `lines 3, 9, 12`."""
+    numbers: list[int] = []
+    line, at = 1, 0
+    for position in positions:
+        line, at = line + text.count("\n", at, position), position
+        if line not in numbers[-1:]:
+            numbers.append(line)
+        if len(numbers) > _LISTED:
+            break
+    listed = ", ".join(map(str, numbers[:_LISTED])) + (" and more" if len(numbers) > _LISTED else "")
+    return f"line{'s' if len(numbers) > 1 else ''} {listed}"
+
+
+def explain_miss(text: str, old: str, new: str) -> str:
+    notes = []
+    if re.match(r" *\d+│", old):
+        notes.append("Leave out the line numbers and the │ that read_file adds.")
+    if len(new.strip()) > 10 and (at := text.find(new)) >= 0:
+        notes.append(f"new_string is already at {line_list(text, [at])}, so the edit may have been made.")
+    lines, wanted = text.removesuffix("\n").split("\n"), old.strip("\n").split("\n")
+    starts = _likeliest([_squash(line) for line in lines], [_squash(line) for line in wanted])
+    if not starts:
+        return " ".join([*notes, "Nothing in the file is like it. Read the file again and copy the text exactly."])
+    if len(starts) > 1:
+        notes.append(f"Text like it starts at lines {', '.join(str(start + 1) for start in starts)}.")
+    start = starts[0]
+    window = lines[start : start + len(wanted)]
+    differs = next((k for k, (ours, theirs) in enumerate(zip(window, wanted, strict=False)) if ours != theirs), 0)
+    skipped = max(0, min(differs - 3, len(window) - _SHOWN_LINES))
+    shown = enumerate(window[skipped : skipped + _SHOWN_LINES], start + skipped + 1)
+    notes.append(f"The nearest match first differs at line {start + differs + 1}. Copy from it exactly:")
+    return "\n".join([" ".join(notes), *(numbered(number, line[:500]) for number, line in shown)])
+
+
+def _squash(line: str) -> str:
+    return "".join(line[:300].split())
+
+
+def _closest(text: str, lines: list[str]) -> list[str]:
+    """The line most like the text, if any is. The text may be a whole line, or a part of a longer one."""
+    from rapidfuzz import fuzz
+
+    def likeness(line: str) -> float:
+        part = fuzz.partial_ratio(text, line, score_cutoff=70) if len(line) > len(text) else 0
+        return max(fuzz.ratio(text, line), part * 0.9)
+
+    best = max(lines, key=likeness)
+    return [best] if likeness(best) >= 50 else []
+
+
+def _likeliest(lines: list[str], wanted: list[str]) -> list[int]:
+    """Where the wanted text most likely starts, judged by the lines that the file shares with it."""
+    places = {line: k for k, line in enumerate(wanted) if line}
+    if not any(len(line) > 2 and line in places for line in lines):
+        longest = max(wanted, key=len)
+        candidates = list(dict.fromkeys(lines))
+        holding = [line for line in candidates if longest and longest in line]
+        close = holding[:_LISTED] or _closest(longest, candidates)
+        places |= dict.fromkeys(filter(None, close), wanted.index(longest))
+    votes: Counter[int] = Counter()
+    for number, line in enumerate(lines):
+        if line in places:
+            votes[max(0, number - places[line])] += len(line)
+    best = max(votes.values(), default=0)
+    return sorted(start for start, score in votes.items() if score == best)[:_LISTED]

@@ -82,7 +82,7 @@ def named(label: str) -> Declared | None:
 
 
 def declared_in(text: str, file: str) -> Declared | None:
-    """Only the start and the end of the text are looked at."""
+    """The encoding that a text declares near its start or end: by a coding line, a modeline, XML, HTML or CSS."""
     head = text[:_END_CHARACTERS]
     if found := next(filter(None, (named(match[1]) for match in _matches(text, file) if match)), None):
         return found
@@ -277,7 +277,7 @@ def encoding_after(old: str, new: str, encoding: Encoding, file: str, hints: Hin
 
 
 def hints_for(path: Path, config: Config) -> Hints:
-    """Never raises: a file that cannot be read is named in `problem`, since it matters only to non-ASCII writes."""
+    """What the project says of a file's encoding. A file that cannot be read is named in `problem`, not raised."""
     try:
         declared = _by_git(path) or _by_editorconfig(path)
         stored = _answers_file(config)
@@ -308,7 +308,7 @@ def _files_above(path: Path, name: str, top: str = "") -> Iterator[tuple[Path, s
 
 
 def _by_git(path: Path) -> Declared | None:
-    """The files are read here, because to start `git check-attr` for each call would be slow."""
+    """What `.gitattributes` declares. It is read here, since `git check-attr` for each call would be slow."""
     for file, text in _files_above(path, ".gitattributes", top=".git"):
         for line in reversed(text.split("\n") if _ATTRIBUTE in text else []):
             pattern, *attributes = line.split() or ["#"]

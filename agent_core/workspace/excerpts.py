@@ -163,7 +163,7 @@ class Excerpts:
         return 0
 
     def _rows(self, file: _File) -> Iterator[tuple[bool, str]]:
-        """Each with whether it is a match. Other lines are numbered as sparsely as a read numbers them."""
+        """A file's rows, each with whether it is a match. Other lines are numbered as sparsely as in a read."""
         yield False, f"==> {file.path}"
         numbers, matches, named = sorted(file.lines), set(file.matches), ""
         for previous, number, following in zip([0, *numbers], numbers, [*numbers[1:], 0], strict=False):

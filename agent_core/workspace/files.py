@@ -68,7 +68,7 @@ def name_in(root: Path, path: Path) -> str:
 
 
 def open_regular(path: Path, name: str) -> BinaryIO:
-    """Look before opening: opening a pipe blocks, and opening a device can act on it."""
+    """Open a file only if it is regular: opening a pipe blocks, and opening a device can act on it."""
     mode = path.stat().st_mode
     if not stat.S_ISREG(mode):
         advice = "Use list_dir to see what it holds." if stat.S_ISDIR(mode) else "File tools leave it alone."
@@ -120,7 +120,7 @@ def respelled(path: str, root: Path) -> str:
 
 
 def _is_plain(name: str) -> bool:
-    """Whether it has no other spelling, or is left for the fence to refuse."""
+    """Whether it has no other spelling, or is left for the policy to refuse."""
     return len(name) > _LONGEST_PATH or "\0" in name or (name.isascii() and set(name).isdisjoint(" '\r\n"))
 
 
@@ -245,7 +245,7 @@ def _waits_for_lock(path: Path, held: contextlib.ExitStack) -> Iterator[float]:
 
 
 def _try_lock(folder: Path, held: contextlib.ExitStack) -> bool:
-    """The lock is on the folder itself: it outlasts a rename, needs no file, and is one for every user and home."""
+    """Try to lock the folder itself, which outlasts a rename, needs no file, and holds for every user and home."""
     if sys.platform != "win32":
         import fcntl
 
@@ -279,7 +279,7 @@ def _try_lock_file(path: Path, held: contextlib.ExitStack) -> bool:
 
 
 def _write_draft(draft: Draft, original: Path | None, data: bytes) -> bool:
-    """False where a new file cannot stand in for the original: it has another owner, or its folder is closed."""
+    """Write the draft. False if it cannot replace the original, which has another owner or a read-only folder."""
     old = original.stat() if original else None
     try:
         written = draft.write(data, 0o600 if old else 0o666)

@@ -68,6 +68,10 @@ class Repository:
         inert = await asyncio.to_thread(lambda: GitSettings.read(root, environ, root).inert_environment(root))
         return cls(workspace, environ, inert, Path(git_dir), prefix)
 
+    @property
+    def top(self) -> Path:
+        return self.workspace.root.joinpath(*[".."] * self.prefix.count("/"))
+
     async def run(self, *arguments: str, seconds: float = _LONG_SECONDS) -> Finished:
         """Run a git command that only reads, with its messages in English."""
         return await run_git(self.workspace, arguments, {**self.inert, "LC_ALL": "C"}, seconds=seconds)

@@ -20,7 +20,7 @@ def _translate(segment: str) -> str:
 
 
 class Glob:
-    """With a slash, it matches a whole relative path; without, a name at any depth."""
+    """A glob pattern. With a slash, it matches a whole relative path; without, a name at any depth."""
 
     def __init__(self, pattern: str, literal_brackets: bool = False) -> None:
         """With `literal_brackets`, `[id]` also matches itself, as web projects name their routes."""
@@ -52,7 +52,7 @@ class Glob:
 
 
 def matcher(pattern: str) -> Callable[[Sequence[str]], bool]:
-    """For a pattern that a model wrote, which may have `{a,b}` and a leading `!`."""
+    """The test for a pattern that a model wrote, which may have `{a,b}` and a leading `!`."""
     negated = pattern.startswith("!")
     waiting = [fold_name(pattern).removeprefix("!")]
     globs: list[Glob] = []
@@ -80,14 +80,14 @@ class IgnoreRules:
     def __init__(self, text: str) -> None:
         self._rules: list[tuple[Glob, bool, bool]] = []
         for line in reversed(text.split("\n")):
-            rule = line.rstrip(" ") + " " * (line.endswith(" ") and line.rstrip(" ").endswith("\\"))
+            rule = line.rstrip(" ") + (" " if line.endswith(" ") and line.rstrip(" ").endswith("\\") else "")
             if rule and not rule.startswith("#"):
                 glob = Glob(rule.removeprefix("!").removesuffix("/"))
                 self._rules.append((glob, not rule.startswith("!"), rule.endswith("/")))
         self._names = re.compile("|".join(glob.last for glob, _, _ in self._rules))
 
     def ignores(self, parts: Sequence[str], folder: bool) -> bool | None:
-        """`None` where no line speaks of this path."""
+        """Whether the path is ignored, or `None` if no line matches it."""
         if self._names.match(parts[-1]):
             for glob, ignored, only_folders in self._rules:
                 if (folder or not only_folders) and glob.matches(parts):

@@ -1,15 +1,85 @@
-"""The session's background jobs: those of this run, and those that its log tells of."""
+"""Command lines while they run, and the session's background jobs: those of this run, and those in its log."""
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+import signal
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Emit, Event, Notice, Reminder, SessionStarted
 from jace.agent_core.events.features import JobEnded, JobStarted
+from jace.agent_core.settings.config import Config
 from jace.agent_core.text import duration, one_line
-from jace.agent_core.workspace.shell_run import ShellRun
+from jace.agent_core.workspace.output import Mask, Output
+from jace.agent_core.workspace.shell import environment, shell_command
+from jace.agent_core.workspace.workspace import Workspace
+
+_LIVE_SECONDS = 0.1
+
+
+class ShellRun:
+    def __init__(
+        self,
+        command: str,
+        workspace: Workspace,
+        config: Config,
+        log: Path,
+        excerpt_bytes: int,
+        mask: Mask,
+        exports: Mapping[str, str],
+        folder: Path,
+    ) -> None:
+        self.command = command
+        self.cwd = "" if folder == workspace.root else workspace.name(folder)
+        self.log = log
+        self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)
+        self.stopped = False
+        environ = environment(config) | dict(exports) | {"PWD": str(folder)}
+        argv = shell_command(command, environ, project=workspace.root)
+        self.process = workspace.start(argv, environ, self.output.feed, folder=folder)
+        self._started = time.monotonic()
+        self.over = asyncio.create_task(self._finish())
+        """Done when every process has ended and the output is whole."""
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def outcome(self) -> str:
+        code = self.process.code
+        if self.stopped or code is None:
+            return "stopped" if self.stopped else "running"
+        return f"exit {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
+
+    async def follow(self, seconds: float, show: Callable[[str], object], children: bool = False) -> None:
+        """Show its output until the shell has ended, or its `children` too, or the time is up."""
+        deadline = time.monotonic() + seconds
+        try:
+            while not self.over.done() and (left := deadline - time.monotonic()) > 0:
+                if not children and self.process.code is not None and not self.process.gone:
+                    return
+                await asyncio.wait([self.over], timeout=min(left, _LIVE_SECONDS))
+                self.show(show)
+        finally:
+            self.show(show)
+
+    async def stop(self) -> None:
+        self.stopped |= not self.process.gone
+        await self.process.stop()
+        if self.process.gone:
+            await asyncio.wait([self.over])
+
+    def show(self, show: Callable[[str], object]) -> None:
+        if fresh := self.output.take_fresh():
+            show(fresh)
+
+    async def _finish(self) -> None:
+        await self.process.wait_until_gone()
+        await asyncio.to_thread(self.output.feed, b"", final=True)
 
 
 @dataclass
@@ -18,7 +88,7 @@ class Job:
     run: ShellRun | None = None
     """`None` for a job from before a resume."""
     ended: JobEnded | None = None
-    told: bool = False
+    reported: bool = False
     """The model knows that it has ended."""
     awaited: bool = False
 
@@ -28,7 +98,7 @@ class Job:
 
     @property
     def topic(self) -> str:
-        """Of the reminder that tells of its end."""
+        """The topic of the reminder about its end."""
         return f"job {self.id}"
 
     @property
@@ -49,14 +119,14 @@ class Job:
         return self.ended.seconds if self.ended else self.run.seconds if self.run else 0.0
 
     @property
-    def news(self) -> str:
+    def summary(self) -> str:
         if not self.ended:
             return f"{self.name} is still running after {duration(self.seconds)}."
         return f"{self.name} ended{f' after {duration(self.seconds)}' if self.seconds else ''}: {self.state}."
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
-        """An end inside this block goes into a tool's result, so needs no reminder."""
+        """Mark the job as awaited: an end inside this block goes into a tool's result, so needs no reminder."""
         self.awaited = True
         try:
             yield
@@ -88,7 +158,7 @@ class JobBoard:
         assert isinstance(started, JobStarted)
         job = self._jobs[number] = Job(started, run)
 
-        def tell(over: "asyncio.Task[None]") -> None:
+        def report_end(over: "asyncio.Task[None]") -> None:
             if over.cancelled() or self._jobs.get(number) is not job:
                 return
             code = None if run.stopped else run.process.code
@@ -98,9 +168,9 @@ class JobBoard:
                     job=number, call_id=call_id, outcome=run.outcome, code=code, seconds=seconds, awaited=job.awaited
                 )
             )
-            emit(Notice(level="warning" if code else "info", text=job.news))
+            emit(Notice(level="warning" if code else "info", text=job.summary))
 
-        run.over.add_done_callback(tell)
+        run.over.add_done_callback(report_end)
         return job
 
     def apply(self, event: Event) -> None:
@@ -108,10 +178,10 @@ class JobBoard:
             case JobStarted():
                 self._jobs[event.job] = Job(event)
             case JobEnded() if job := self._jobs.get(event.job):
-                job.ended, job.told = event, event.awaited
+                job.ended, job.reported = event, event.awaited
             case Reminder():
                 for job in self:
-                    job.told |= event.topic == job.topic
+                    job.reported |= event.topic == job.topic
             case SessionStarted():
                 # The next session could neither list nor stop them.
                 for job in self:

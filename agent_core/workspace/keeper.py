@@ -20,14 +20,14 @@ else:
     import _signal as signal  # `signal` adds only enums, which would be a third of this script's time.
 
 _GRACE = 0.4
-_STRAGGLERS = 0.2
+_SECONDS_FOR_CHILDREN = 0.2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
 
 def main(channel: int) -> None:
     os.set_inheritable(channel, False)
-    with open(channel, "rb", closefd=False) as orders:
-        argv, environ = marshal.load(orders)
+    with open(channel, "rb", closefd=False) as request:
+        argv, environ = marshal.load(request)
     if sys.platform == "linux":
         import ctypes
 
@@ -52,7 +52,7 @@ def main(channel: int) -> None:
         os.write(channel, b"%d\n" % leader)
         while (ended := os.wait())[0] != leader:
             pass
-        left = not _all_end(leader, _STRAGGLERS)
+        left = not _all_end(leader, _SECONDS_FOR_CHILDREN)
         os.write(channel, b"%d %d\n" % (os.waitstatus_to_exitcode(ended[1]), left))
     finally:
         while _any_left(leader, wait=True):

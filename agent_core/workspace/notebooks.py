@@ -14,10 +14,9 @@ from operator import add
 from typing import Any
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.text import one_line
+from jace.agent_core.text import count, one_line, printable
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.cell_outputs import joined, summary
 
 Json = dict[str, Any]
 
@@ -35,6 +34,12 @@ _ID_LENGTH = 8
 _MINOR_WITH_IDS = 5
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 _NEW: Json = {"cells": [], "metadata": {"kernelspec": _KERNEL}, "nbformat": 4, "nbformat_minor": _MINOR_WITH_IDS}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_BASE64 = re.compile(r"(?<=;base64,)[\w+/=]{40,}")
+_ONLY_A_NAME = re.compile(r"<(?:Figure|IPython\.|matplotlib\.figure|PIL\.)[^\n]*>\s*")
+_TEXT_LINES = 8
+_ERROR_LINES = 24
+_OUTPUT_WIDTH = 160
 
 
 class Broken(ValueError):
@@ -53,7 +58,7 @@ def is_notebook(name: str) -> bool:
 
 
 def as_cells(data: bytes, mask: Callable[[str], str]) -> str:
-    """Raises `Broken`. `mask` hides the secrets in outputs before those are shortened, but not the ones in cells."""
+    """A notebook as text. `mask` hides secrets in outputs, before those are cut, but not in cells. Raises `Broken`."""
     stored = _parsed(data)["cells"]
     rows = []
     for cell, whole in zip(_cells(stored), stored, strict=True):
@@ -147,7 +152,7 @@ def with_cell(text: str, label: str, mode: str, kind: str, source: str) -> str:
 
 
 def _parsed(data: bytes) -> Json:
-    """An empty file is an empty notebook, as editors take it."""
+    """A notebook's JSON. An empty file is an empty notebook, as editors take it."""
     try:
         notebook = json.loads(data.decode("utf-8-sig")) if data.strip() else _NEW
     except UnicodeDecodeError:
@@ -165,7 +170,7 @@ def _parsed(data: bytes) -> Json:
 
 
 def _cells(stored: list[Json]) -> list[_Cell]:
-    """A cell's label is the start of its id, or its position if that does not tell it from the others."""
+    """The cells, each labelled by the start of its id, or by its position if that is not unique."""
     starts = [str(cell.get("id", ""))[:_ID_LENGTH] for cell in stored]
     usable = {start for start, n in Counter(starts).items() if n == 1 and re.fullmatch(r"(?!cell-)[\w-]+", start)}
     return [
@@ -225,7 +230,7 @@ def _lines(cell: _Cell) -> list[str]:
 
 
 def _new_id(source: str, ids: set[str]) -> str:
-    """It is not random, so that what is written is what the user approved."""
+    """An id for a new cell. It is not random, so that what is written is what the user approved."""
     new = files.digest(ascii(source).encode())[:_ID_LENGTH]
     while new in ids:
         new = files.digest(new.encode())[:_ID_LENGTH]
@@ -260,7 +265,7 @@ def _changed_cell(old: Json, cell: _Cell, name: str) -> Json:
 
 
 def _from_json(text: str, name: str) -> bytes:
-    """Models often leave out what is always the same in a new cell, so that is filled in."""
+    """A notebook from its JSON. Models often leave out what is the same in every new cell, so that is filled in."""
     try:
         notebook = _parsed(data := text.removeprefix("\ufeff").encode())
         given, ids = json.dumps(notebook), {str(cell.get("id")) for cell in notebook["cells"]}
@@ -288,7 +293,7 @@ def _problem(notebook: Json) -> str:
 
 
 def _dumped(notebook: Json) -> bytes:
-    """As Jupyter writes it."""
+    """A notebook's bytes, as Jupyter writes them."""
     return _encoded(json.dumps(notebook, indent=1, ensure_ascii=False, sort_keys=True) + "\n")
 
 
@@ -332,3 +337,46 @@ def _items(text: str, opening: int) -> Iterator[tuple[int, int]]:
     while (space := _SPACE.match(text, at)) and text[space.end()] not in "]}":
         at = decoder.raw_decode(text, space.end())[1]
         yield space.end(), at
+
+
+def joined(value: object) -> str | None:
+    """A notebook stores text as a string or as a list of its lines. `None` for anything else."""
+    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+        return "".join(value)
+    return value if isinstance(value, str) else None
+
+
+def summary(cell: dict[str, Any], mask: Callable[[str], str]) -> list[str]:
+    stored = cell.get("outputs")
+    outputs = [output for output in stored if isinstance(output, dict)] if isinstance(stored, list) else []
+    errors = [output for output in outputs if output.get("output_type") == "error"]
+    text = "".join(part for output in outputs for part in _parts(output))
+    lines = _ends(text, _TEXT_LINES, mask)
+    for error in errors:
+        frames, headline = error.get("traceback"), f"{error.get('ename')}: {error.get('evalue')}"
+        trace = _COLOUR.sub("", "\n".join(map(str, frames))) if isinstance(frames, list) else ""
+        lines += _ends(trace if headline.strip() in trace else f"{trace}\n{headline}", _ERROR_LINES, mask)
+    return lines
+
+
+def _parts(output: dict[str, Any]) -> Iterator[str]:
+    yield joined(output.get("text")) or ""
+    if isinstance(data := output.get("data"), dict):
+        plain = joined(data.get("text/plain")) or ""
+        if _ONLY_A_NAME.fullmatch(plain) and len(data) > 1:
+            plain = joined(data.get("text/markdown")) or joined(data.get("text/latex")) or ""
+        named = [kind for kind in data if kind.startswith("image/")] or (
+            [] if plain else [kind for kind in data if kind != "text/plain"]
+        )
+        yield f"\n{plain}\n" + "".join(f"[{kind}]\n" for kind in named)
+
+
+def _ends(text: str, most: int, mask: Callable[[str], str]) -> list[str]:
+    text = mask(_BASE64.sub("…", _COLOUR.sub("", text))) if text else ""
+    # A progress bar draws its line again after each carriage return.
+    drawn = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    lines = [line for line in drawn if line.strip("- ")]
+    if len(lines) > most + 1:
+        left_out = f"[{count(len(lines) - most, 'more line')}, which a command such as jq can show]"
+        lines = [*lines[: most // 2], left_out, *lines[-most // 2 :]]
+    return [printable(line[:_OUTPUT_WIDTH]) + ("…" if len(line) > _OUTPUT_WIDTH else "") for line in lines]

@@ -30,6 +30,10 @@ ERROR_WORD = re.compile(
     r"|\w(?:Error|Exception)\b|错误|失败|异常"
 )
 WARNING_WORD = re.compile(r"(?i:\bwarn(?:ings?)?\b)|\wWarning\b|警告")
+SOME_FAILED = re.compile(
+    r"(?i)\b[1-9]\d* (?:tests? )?(?:fail|error|problem)|(?:fail\w*|errors)[:= ]+[1-9]|(?-i:\bFAIL)"
+    r"|[1-9]\d* ?[个项条]?(?:测试|用例)?(?:失败|错误)|失败[:： ]+[1-9]"
+)
 DURATION = re.compile(r"[(\[]?\b\d+(?:\.\d+)? ?m?s\b[)\]]?")
 MARK = re.compile(
     r"^\s*(?:(?:--- |\[ *)?(?:FAIL(?:ED|URE)?\b|ERROR(?=: \S+ \())(?: *\]|:)?|not ok\b(?: \d+)?(?: -)?"
@@ -87,6 +91,16 @@ _NOISE = re.compile(
     r"|self = <.*>|\w+ = <[\w.]+ object at \w+>|note: (?:Some details|run with).*|\S+: In function .*:|test at \S+"
     r"|(?:rootdir|plugins|cachedir|configfile|asyncio): .*|E +Use -v to .*|-- Docs: .*)?$"
 )
+_NO_TESTS = re.compile(
+    r"(?im)\bno tests? (?:ran|to run|(?:were |files )?found)|\b(?:ran|running|collected) 0 (?:tests|items)"
+    r"|(?<![\d.,])0 (?:passing|examples)|\btests(?: run)?:? 0\b|\[no test files\]|\btests are skipped"
+    r"|^\W*\d+ (?:skipped|deselected)\b|\bnothing to be done\b"
+)
+_SOME_RAN = re.compile(
+    r"(?im)\b[1-9]\d* pass(?:ed|ing)|\btests run: [1-9]|\bran [1-9]\d* test"
+    r"|^ok\s+\S+\s+(?:[\d.]+s|\(cached\))(?!.*\[no )"
+)
+_CRASH = re.compile(r"Traceback \(most recent|Exception in thread |Segmentation fault|.*\bError \d+ \(ignored\)$")
 
 
 @dataclass(slots=True)
@@ -98,7 +112,7 @@ class Line:
 
 
 def read_lines(text: str, root: str = "") -> list[Line]:
-    """Places under `root` become relative."""
+    """The lines of an output, each with its kind. Places under `root` become relative."""
     lines: list[Line] = []
     file = ""
     for raw in text.split("\n"):
@@ -241,3 +255,18 @@ def _mark_listing(lines: list[Line], pointed: int) -> None:
     while at >= 0 and re.match(r"\w+ = ", lines[at].text):
         lines[at].kind = "aside" if own and lines[at].kind != "noise" else "noise"
         at -= 1
+
+
+def suggests_failure(output: str) -> bool:
+    """Whether a command that exited with 0 printed a failure, or ran no tests. A wrong yes costs one request."""
+    return bool(_NO_TESTS.search(output) and not _SOME_RAN.search(output)) or any(map(_fails, read_lines(output)))
+
+
+def _fails(line: Line) -> bool:
+    if line.kind == "totals":
+        return bool(SOME_FAILED.search(line.text))
+    if line.kind == "title":
+        return not BANNER.match(line.text) or bool(ERROR_WORD.search(line.text))
+    if line.kind == "diagnostic":
+        return not WARNING_WORD.search(line.text)
+    return line.kind == "text" and bool(_CRASH.match(line.text) or SOME_FAILED.search(line.text))

@@ -41,7 +41,7 @@ class Page:
 
 
 def numbered(number: int, line: str) -> str:
-    """The gutter is no tab or space, which a model would take for indentation."""
+    """A line after its number. The separator is no tab or space, which a model would take for indentation."""
     return f"{number}│{legible(line)}"
 
 
@@ -58,7 +58,7 @@ def without_numbers(text: str, old: str, new: str) -> tuple[str, str]:
 
 
 def _gutter(number: int, first: int, line: str) -> str:
-    """A line that looks numbered by itself gets a number too, so that the first one is never content."""
+    """The number before a line, if any. A line that looks numbered gets one too, so the first is never content."""
     return f"{number}│" if number == first or number % NUMBER_EVERY == 0 or _NUMBER.match(line) else ""
 
 
@@ -73,7 +73,7 @@ def read_page(
     stop: Event,
     column: int = 1,
 ) -> Page:
-    """`column` is where in its first line the page starts. `mask` hides secrets before a page's edge can split one."""
+    """A page of a file, from `column` of its first line. `mask` hides secrets before a page's edge can split one."""
     with files.open_regular(path, name) as file:
         size = os.fstat(file.fileno()).st_size
         note = ""

@@ -20,7 +20,7 @@ _LINKAGE = re.compile(r'# *if.*__cplusplus.*\n\s*(?:extern\s*"C"\s*\{|\}).*\n\s*
 
 
 def _python(text: str) -> Errors:
-    """libcst has the last word, as it knows syntax newer than this interpreter's. `ast` is quicker and more exact."""
+    """Python's errors by `ast`, confirmed by libcst, which knows syntax newer than this interpreter's."""
     try:
         ast.parse(text)
         return []

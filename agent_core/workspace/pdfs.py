@@ -47,7 +47,7 @@ class Pages:
 
 
 def starts_like_pdf(data: bytes, named_so: bool) -> bool:
-    """Readers allow other bytes before the signature, but so may a text that only speaks of it."""
+    """Whether data is a PDF. Only one named so may have bytes before the signature, which a text could mention."""
     return _SIGNATURE in data[:_HEAD_BYTES] if named_so else data.startswith(_SIGNATURE)
 
 

@@ -2,21 +2,79 @@
 
 import asyncio
 import contextlib
+import marshal
+import os
+import signal
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
-from jace.agent_core.workspace.family import Family, KeptFamily
-
+Spawn = Callable[..., "subprocess.Popen[bytes]"]
+"""`Popen`, with the folder, the environment and the pipes filled in."""
 Sink = Callable[[bytes], None]
 _STOP_SECONDS = 0.8
 
 
+class ProcessTree(Protocol):
+    """A program and all that it starts, held together so that they can be ended together."""
+
+    child: "subprocess.Popen[bytes]"
+
+    def wait(self) -> tuple[int, bool]:
+        """Block until the program ends. Returns its exit code, and whether something that it started still runs."""
+        ...
+
+    def wait_for_all(self) -> None: ...
+
+    def end(self) -> None:
+        """Start to end them all, and return at once. The ending goes on whatever the caller does next."""
+        ...
+
+
+class PosixProcessTree:
+    """A process tree on POSIX, where the script keeper.py is the parent of them all."""
+
+    def __init__(self, argv: Sequence[str], environ: Mapping[str, str], spawn: Spawn) -> None:
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in environ.items()}
+        self._request = marshal.dumps((list(map(os.fsencode, argv)), variables))
+        self._leader = 0
+        self._channel, theirs = socket.socketpair()
+        keeper = [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py"), str(theirs.fileno())]
+        with theirs:
+            try:
+                self.child = spawn(keeper, pass_fds=[theirs.fileno()], start_new_session=True)
+            except BaseException:
+                self._channel.close()
+                raise
+
+    def wait(self) -> tuple[int, bool]:
+        try:
+            self._channel.sendall(self._request)
+            with self._channel.makefile("rb") as answers:
+                self._leader = int(answers.readline())
+                code, left = map(int, answers.readline().split())
+        except (OSError, ValueError):
+            return self.child.wait(), False
+        return code, bool(left)
+
+    def wait_for_all(self) -> None:
+        keeper_was_killed = self.child.wait() < 0
+        if keeper_was_killed and self._leader:
+            with contextlib.suppress(OSError):
+                os.killpg(self._leader, signal.SIGKILL)
+        self._channel.close()
+
+    def end(self) -> None:
+        with contextlib.suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+
+
 class Process:
-    """Output goes to `sink` on a thread of its own, and errors with it unless `errors` takes them.
+    """A running program. Its output goes to `sink` on a thread, and so do errors unless `errors` takes them.
 
     A slow sink slows the program. `argv` starts with a full path; only Windows takes it as one string.
     An iterable `stdin` is read on a thread too, so it may block until there is more.
@@ -49,14 +107,14 @@ class Process:
                 **options,
             )
 
-        self._family: Family
+        self._tree: ProcessTree
         if sys.platform == "win32":
-            from jace.agent_core.workspace.windows import WindowsFamily
+            from jace.agent_core.workspace.windows import WindowsProcessTree
 
-            self._family = WindowsFamily(argv, spawn)
+            self._tree = WindowsProcessTree(argv, spawn)
         else:
-            self._family = KeptFamily(argv, environ, spawn)
-        child = self._family.child
+            self._tree = PosixProcessTree(argv, environ, spawn)
+        child = self._tree.child
         pipes = [(child.stdout, sink), (child.stderr, errors)]
         self._readers = [_in_thread(self._read, pipe, to) for pipe, to in pipes if pipe]
         if child.stdin:
@@ -77,7 +135,7 @@ class Process:
 
     def end(self) -> None:
         """TERM, then KILL what is left. It goes on by itself, so a second cancel cannot skip the KILL."""
-        self._family.end()
+        self._tree.end()
 
     async def stop(self) -> None:
         self.end()
@@ -91,18 +149,18 @@ class Process:
                         sink(data)
 
     def _supervise(self) -> None:
-        code, left = self._family.wait()
+        code, left = self._tree.wait()
         if left:
             self._drain(0.03)
             self._report(code, gone=False)
-        self._family.wait_for_all()
+        self._tree.wait_for_all()
         self._drain(0.5)
         with self._feeding:
             self._listening = False
         self._report(code, gone=True)
 
     def _drain(self, seconds: float) -> None:
-        """Someone may hold a pipe open for ever. Each round lets the sink finish one read, which empties the pipe."""
+        """Wait briefly for the last output: someone may hold a pipe open for ever. Each round empties a pipe once."""
         for reader in self._readers * 3:
             with self._feeding:
                 pass

@@ -49,7 +49,7 @@ def project_around(folder: Path, environ: Mapping[str, str]) -> Path | None:
 
 
 def path_entries(environ: Mapping[str, str]) -> list[Path]:
-    """An empty entry is the current folder, as it is to a shell."""
+    """The folders on the PATH. An empty entry is the current folder, as it is to a shell."""
     return [Path(entry.strip('"')) for entry in environ.get("PATH", os.defpath).split(os.pathsep)]
 
 

@@ -53,11 +53,11 @@ class Fault:
 
 
 def language_of(path: Path, text: str) -> str | None:
-    """`None` for a kind of file that no parser here would judge rightly."""
+    """A file's language, or `None` if no parser here would judge it rightly."""
     language = _LANGUAGES.get(path.suffix.lower())
     if language == "json" and _JSON_WITH_COMMENTS.fullmatch(path.as_posix()):
         return None
-    # Helm charts and their kin become YAML only once they are rendered.
+    # Helm charts and the like become YAML only once they are rendered.
     if language == "yaml" and re.search(r"(?m)^\s*\{[{%]|\{\{-? *\.", text):
         return None
     return language if text.strip() else None
@@ -66,7 +66,7 @@ def language_of(path: Path, text: str) -> str | None:
 async def new_faults(
     workspace: Workspace, language: str, before: str, after: str, environ: Mapping[str, str], seconds: float
 ) -> list[Fault]:
-    """Raises `Unchecked` if the parser crashes or runs out of time."""
+    """The errors that `after` has and `before` has not. Raises `Unchecked` if the parser crashes or takes too long."""
     request = await asyncio.to_thread(lambda: json.dumps([language, [legible(after), legible(before)]]).encode())
     # -E and -P keep the project's own `yaml.py` or `json.py` from being imported.
     program = [sys.executable, "-E", "-P", str(Path(__file__).with_name("parse.py"))]

@@ -1,4 +1,4 @@
-"""A family of processes on Windows: a job object, which the system ends when Jace's handle to it closes."""
+"""A process tree on Windows: a job object, which the system ends when Jace's handle to it closes."""
 
 import contextlib
 import ctypes
@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from jace.agent_core.workspace.family import Spawn
+from jace.agent_core.workspace.process import Spawn
 
 assert sys.platform == "win32"
 
@@ -20,7 +20,7 @@ _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
 
 
-class WindowsFamily:
+class WindowsProcessTree:
     def __init__(self, argv: Sequence[str] | str, spawn: Spawn) -> None:
         self.child = spawn(argv, creationflags=subprocess.CREATE_NO_WINDOW)
         self._closing = threading.Lock()

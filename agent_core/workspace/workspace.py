@@ -43,7 +43,7 @@ class Workspace:
         self._remembered = 0
 
     def resolve(self, path: str) -> Path:
-        """The real path. The fence and the tools both use this, so that they mean the same file."""
+        """The real path. The policy and the tools both use this, so that they mean the same file."""
         try:
             return (self.root / (Path(path).expanduser() if "~" in path else path)).resolve()
         except (RuntimeError, ValueError) as error:
@@ -58,11 +58,11 @@ class Workspace:
         return real, self.name(real)
 
     def lock(self, path: Path) -> asyncio.Lock:
-        """Hold it from reading a file to writing it."""
+        """The lock to hold from reading a file to writing it."""
         return self._locks.setdefault(path, asyncio.Lock())
 
     async def write(self, path: Path, before: bytes | None, after: bytes) -> None:
-        """It is refused unless the file still holds `before`; `None` is no file."""
+        """Replace a file, unless it no longer holds `before`. `None` stands for no file."""
         await _to_its_end(partial(files.replace, path, before, after))
 
     async def write_together(self, changes: Sequence[files.Change]) -> None:

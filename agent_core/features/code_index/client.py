@@ -1,14 +1,17 @@
-"""Search and indexing as Jace's own process sees them. The work is done by a worker."""
+"""Search and the code graph as Jace's own process sees them. The work is done by a worker process for each project."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 from msgspec import structs
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.graph import Answer, Impact, Size
 from jace.agent_core.events.search import Found, Indexed, IndexProgress
+from jace.agent_core.features.code_index.graph.relations import ways
+from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.code_index.worker import WorkerDied, Workers
 from jace.agent_core.text.decoding import legible
@@ -16,6 +19,8 @@ from jace.agent_core.text.decoding import legible
 Listener = Callable[[IndexProgress], object]
 _PROGRESS_SECONDS = 0.2
 _LONGEST_QUERY = 2000
+Progress = Callable[[tuple[int, int]], None]
+"""Called with how many files have been read, and of how many."""
 
 
 class NoLanceDb(JaceError):
@@ -27,14 +32,14 @@ class SearchClient:
         self._workers = Workers("jace.agent_core.features.code_index.search.service:Service")
 
     async def search(self, project: Project, query: str, most: int, listen: Listener = lambda _: None) -> Found:
-        """It brings the index up to date first, or builds it."""
+        """The best hits for a query. It brings the index up to date first, or builds it."""
         if not query.strip():
             raise JaceError("The query is empty. Give some words or a name to search for.")
         found: Found = await self._call(project, listen, "search", legible(query.strip()[:_LONGEST_QUERY]), most)
         return found
 
     async def index(self, project: Project, listen: Listener, under: str = "", wait: bool = True) -> Indexed:
-        """Without `wait`, embedding goes on in the background."""
+        """Build or refresh the index. Without `wait`, embedding goes on in the background."""
         indexed: Indexed = await self._call(project, listen, "index", under, wait)
         return indexed
 
@@ -42,7 +47,7 @@ class SearchClient:
         await self._workers.close()
 
     async def _call(self, project: Project, listen: Listener, method: str, *arguments: object) -> Any:
-        """A worker that dies on a file is told to pass over it. One that dies elsewhere starts the index afresh."""
+        """Call the worker. If it dies on a file, the next skips that file; if elsewhere, the index starts afresh."""
         if not find_spec("lancedb"):
             raise NoLanceDb(
                 "Code search needs LanceDB, which is not installed: it has no wheel for some systems. "
@@ -50,29 +55,64 @@ class SearchClient:
             )
         unparsable: list[str] = []
         damaged = False
-        parsing, stage, told = "", "", time.monotonic()
+        parsing, stage, reported_at = "", "", time.monotonic()
 
-        def hear(progress: IndexProgress) -> None:
-            nonlocal parsing, stage, told
+        def on_progress(progress: IndexProgress) -> None:
+            nonlocal parsing, stage, reported_at
             parsing = progress.path
-            if time.monotonic() - told >= _PROGRESS_SECONDS or not progress.total:
+            if time.monotonic() - reported_at >= _PROGRESS_SECONDS or not progress.total:
                 listen(structs.replace(progress, begins=progress.doing != stage))
-                stage, told = progress.doing, time.monotonic()
+                stage, reported_at = progress.doing, time.monotonic()
 
         worker = await self._workers.of(project)
         if not worker.running:
-            hear(IndexProgress(doing="Opening the index"))
+            on_progress(IndexProgress(doing="Opening the index"))
         try:
             while True:
                 try:
-                    return await worker.call(method, *arguments, listen=hear)
+                    return await worker.call(method, *arguments, listen=on_progress)
                 except WorkerDied:
                     if parsing in unparsable or (damaged and not parsing):
                         raise
                     unparsable += filter(None, [parsing])
                     damaged = damaged or not parsing
-                    await worker.call("mend", unparsable, not parsing)
+                    await worker.call("recover", unparsable, not parsing)
                     parsing = ""
         finally:
             if stage:
                 listen(IndexProgress(doing=""))
+
+
+class GraphClient:
+    def __init__(self) -> None:
+        self._workers = Workers("jace.agent_core.features.code_index.graph.service:GraphService")
+
+    async def build(self, project: Project, progress: Progress | None = None) -> Size:
+        return cast(Size, await self._call(project, "build", progress=progress))
+
+    async def query(
+        self, project: Project, symbol: str, relation: str = "", depth: int = 1, progress: Progress | None = None
+    ) -> Answer:
+        """A symbol's edges. Raises `JaceError`, with the nearest names, if it is unknown."""
+        if not symbol.strip():
+            raise JaceError("Name a class, a function or a file, as in Cart.total or shop/cart.py.")
+        if depth < 1:
+            raise JaceError(f"The depth must be 1 or more, not {depth}.")
+        return cast(
+            Answer, await self._call(project, "query", symbol.strip(), ways(relation), depth, progress=progress)
+        )
+
+    async def outline(self, project: Project, within: str, tokens: int) -> str:
+        return cast(str, await self._call(project, "outline", within, tokens))
+
+    async def impact(self, project: Project, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
+        return cast(dict[str, list[Impact]], await self._call(project, "impact", diffs))
+
+    async def close(self) -> None:
+        await self._workers.close()
+
+    async def _call(self, project: Project, method: str, *arguments: object, progress: Progress | None = None) -> Any:
+        worker = await self._workers.of(project)
+        return await worker.call(
+            method, project.config.table(GraphSettings), *arguments, listen=progress or (lambda _: None)
+        )

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.engine.feature import Feature
-from jace.agent_core.features.code_index.graph.tools import CodeGraphTool, CodeOutline
-from jace.agent_core.features.code_index.tool import SearchCode
+from jace.agent_core.features.code_index.tools import CodeGraphTool, CodeOutline, SearchCode
 from jace.agent_core.tools.base import Tool
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.code_index.client import SearchClient
-    from jace.agent_core.features.code_index.graph.client import GraphClient
+    from jace.agent_core.features.code_index.client import GraphClient, SearchClient
 
 
 class CodeSearch(Feature):
-    """Nothing is started, read or downloaded before the first search."""
+    """Offers search_code. Nothing is started, read or downloaded before the first search."""
 
     def __init__(self) -> None:
         self._client: SearchClient | None = None
@@ -40,7 +38,7 @@ class CodeGraph(Feature):
 
     @property
     def client(self) -> "GraphClient":
-        from jace.agent_core.features.code_index.graph.client import GraphClient
+        from jace.agent_core.features.code_index.client import GraphClient
 
         self._client = self._client or GraphClient()
         return self._client

@@ -13,7 +13,7 @@ from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.text import count, one_line
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.code_index.graph.client import GraphClient
+    from jace.agent_core.features.code_index.client import GraphClient
 
 _PREVIEW_LINES = 3
 _PROBLEMS_SHOWN = 20

@@ -12,8 +12,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.events.search import Found, IndexProgress
-from jace.agent_core.features.code_index.client import SearchClient
-from jace.agent_core.features.code_index.graph.client import GraphClient
+from jace.agent_core.features.code_index.client import GraphClient, SearchClient
 from jace.agent_core.features.code_index.graph.relations import RELATIONS
 from jace.agent_core.features.code_index.graph.wording import answer_text, listed
 from jace.agent_core.features.code_index.report import build, hits_text

@@ -24,7 +24,7 @@ from jace.agent_core.workspace.shell import environment
 
 log = logging.getLogger(__name__)
 
-Tell = Callable[[Any], None]
+Report = Callable[[Any], None]
 _HEADER = 8
 _OBJECTS_PER_COLLECTION = 200_000
 """Imports and indexing make many objects and little garbage. Python would look for some after every 700."""
@@ -35,20 +35,20 @@ class WorkerDied(JaceError):
 
 
 class Worker:
-    def __init__(self, maker: str, argument: object, environ: Mapping[str, str]) -> None:
-        """`maker` is `module:Class`, and is called with `argument` in the process, which starts at the first call."""
-        self._opening = (maker, argument)
+    def __init__(self, factory: str, argument: object, environ: Mapping[str, str]) -> None:
+        """`factory` is `module:Class`, and is called with `argument` in the process, which starts at the first call."""
+        self._first_message = (factory, argument)
         self._environ = environ
         self._process: asyncio.subprocess.Process | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.returncode is None
 
-    async def call(self, method: str, *arguments: object, listen: Tell = lambda _: None) -> Any:
-        """Runs `method(tell, *arguments)`. What that passes to `tell` goes to `listen`. A cancel ends the process."""
-        async with self._turn:
+    async def call(self, method: str, *arguments: object, listen: Report = lambda _: None) -> Any:
+        """Runs `method(report, *arguments)`. What that reports goes to `listen`. A cancel ends the process."""
+        async with self._lock:
             try:
                 process = await self._started()
                 assert process.stdin and process.stdout
@@ -56,7 +56,7 @@ class Worker:
                 while True:
                     size = int.from_bytes(await process.stdout.readexactly(_HEADER))
                     kind, value = pickle.loads(await process.stdout.readexactly(size))
-                    if kind != "told":
+                    if kind != "progress":
                         break
                     listen(value)
             except BaseException as error:
@@ -73,7 +73,7 @@ class Worker:
 
     async def retire(self) -> None:
         """Close it once the calls under way are answered."""
-        async with self._turn:
+        async with self._lock:
             await self.close()
 
     async def close(self) -> None:
@@ -96,23 +96,23 @@ class Worker:
                 start_new_session=True,
             )
             assert self._process.stdin
-            self._process.stdin.write(_framed(self._opening))
+            self._process.stdin.write(_framed(self._first_message))
         return self._process
 
 
 class Workers:
     """One worker for each project that is asked about, such as the main folder and a worktree."""
 
-    def __init__(self, maker: str) -> None:
-        self._maker = maker
+    def __init__(self, factory: str) -> None:
+        self._factory = factory
         self._workers: dict[Path, tuple[Project, Worker]] = {}
 
     async def of(self, project: Project) -> Worker:
-        """A worker whose settings or rules are out of date, or whose folder is gone, makes way."""
+        """A project's worker. Workers whose settings or rules are out of date, or whose folder is gone, are closed."""
         old = [root for root, (was, _) in self._workers.items() if not root.is_dir() or project.outdates(was)]
         retired = [self._workers.pop(root)[1] for root in old]
         if project.root not in self._workers:
-            self._workers[project.root] = project, Worker(self._maker, project, environment(project.config))
+            self._workers[project.root] = project, Worker(self._factory, project, environment(project.config))
         worker = self._workers[project.root][1]
         await asyncio.gather(*(other.retire() for other in retired))
         return worker
@@ -144,14 +144,14 @@ def _serve() -> None:
         replies.write(_framed((kind, value)))
         replies.flush()
 
-    maker, argument = pickle.loads(requests.get())
-    module, _, name = maker.partition(":")
+    factory, argument = pickle.loads(requests.get())
+    module, _, name = factory.partition(":")
     served = None
     while True:
         method, arguments = pickle.loads(requests.get())
         try:
             served = served or getattr(importlib.import_module(module), name)(argument)
-            reply("done", getattr(served, method)(lambda value: reply("told", value), *arguments))
+            reply("done", getattr(served, method)(lambda value: reply("progress", value), *arguments))
         except JaceError as error:
             reply("refused", error)
         except Exception:

@@ -56,7 +56,7 @@ class Diagnostics(Feature):
 
 
 def _notes(checks: list["_Check"], context: RunContext) -> Iterator[str]:
-    """What holds for several files is said once. Their quotes share one limit."""
+    """The checks' notes for the model. What holds for several files is said once, and quotes share one limit."""
     names: dict[tuple[str, str], list[str]] = {}
     for check in checks:
         for note in check.notes:
@@ -164,7 +164,7 @@ class _Check:
 
 
 def _commands(table: Mapping[str, str], name: str, path: Path) -> list[list[str]]:
-    """The path is absolute, so that no program takes it for an option."""
+    """The commands for a file. Its path is absolute, so that no program takes it for an option."""
     return [
         [word.replace(PATH, str(path)) for word in command_words(command)]
         for pattern, command in table.items()

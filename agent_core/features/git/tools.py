@@ -40,10 +40,9 @@ async def _open(context: RunContext) -> Repository:
 
 
 async def _submodules(repository: Repository, context: RunContext) -> dict[str, Repository]:
-    """Those that are checked out, at any depth, by their path and a slash. Each is read with its own precautions."""
+    """The checked-out submodules at any depth, by their path and a slash. Each is read with its own precautions."""
     root, found = repository.workspace.root, {}
-    top = root.joinpath(*[".."] * repository.prefix.count("/"))
-    if os.path.lexists(top / ".gitmodules"):
+    if os.path.lexists(repository.top / ".gitmodules"):
         listed = await repository.run("ls-files", "--stage", "-z")
         for path in re.findall(r"(?:^|\0)160000 \w+ \d\t([^\0]+)", os.fsdecode(listed.output)):
             if os.path.lexists(root / path / ".git") and (root / path).resolve() == root / path:
@@ -57,7 +56,7 @@ async def _submodules(repository: Repository, context: RunContext) -> dict[str, 
 
 
 async def _changes_in(submodules: Mapping[str, Repository], every_file: bool) -> dict[str, list[Entry]]:
-    """By submodule, with paths from the project."""
+    """Each submodule's changes, with paths from the project."""
     return {
         folder: [Entry(entry.code, folder + entry.path) for entry in (await each.status(every_file))[1]]
         for folder, each in submodules.items()
@@ -75,7 +74,7 @@ def _from_project(patch: bytes, folder: str) -> bytes:
 
 
 def _name(path: str, context: RunContext) -> str:
-    """To git a link is a file of its own, so the last part of the path is not resolved."""
+    """A path's name in the project. Its last part is not resolved, since to git a link is a file of its own."""
     workspace, given = context.workspace, Path(path)
     real = workspace.resolve(path)
     if real != workspace.root and given.name != "..":
@@ -98,7 +97,7 @@ def _some(paths: Iterable[str]) -> str:
 
 
 def _protected(entries: list[Entry], named: list[str], context: RunContext) -> list[str]:
-    """Those that need approval to be read. One that the call names has been through the gate."""
+    """The paths that need approval to be read. One that the call names has been through the gate."""
     paths = (entry.path for entry in entries if entry.path not in named)
     return [path for path in paths if not context.policy.may_read(str(context.workspace.root / path))]
 
@@ -146,7 +145,9 @@ class GitDiff(Tool[DiffArguments]):
         return Action(self.name, self.effect, paths=(arguments.path or ".",))
 
     async def preview(self, arguments: DiffArguments, context: RunContext) -> Display:
-        return Display(verb="Git diff", subject=f"{'--staged ' * bool(arguments.staged)}{arguments.path or ''}".strip())
+        return Display(
+            verb="Git diff", subject=f"{'--staged ' if arguments.staged else ''}{arguments.path or ''}".strip()
+        )
 
     async def run(self, arguments: DiffArguments, context: RunContext) -> ToolResult:
         name, staged = _name(arguments.path or ".", context), bool(arguments.staged)
@@ -168,7 +169,7 @@ class GitDiff(Tool[DiffArguments]):
         room = context.room(context.config.settings.tools.output_characters) - _FOOTER_ROOM
         text = await asyncio.to_thread(lambda: "".join(map(readable, _FILE_START.split(patch[: room * 4 + 4]))))
         shown = text[:room].removesuffix("\n")
-        rows = [shown or f"No {'staged' if staged else 'unstaged'} changes{' to show' * bool(hidden)}."]
+        rows = [shown or f"No {'staged' if staged else 'unstaged'} changes{' to show' if hidden else ''}."]
         if text[room:]:
             rows.append(f"[The diff was cut. Give one path at a time: {_some(entry.path for entry in changed)}]")
         if hidden:
@@ -197,7 +198,7 @@ class _Chosen:
     doubts: dict[str, str]
     """By path, why a file that is left out may hold the user's changes."""
     notes: list[str]
-    """On what else is left out."""
+    """Notes on what else is left out."""
     named: bool
 
     @property

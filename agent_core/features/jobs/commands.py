@@ -46,7 +46,7 @@ def _table(board: JobBoard) -> Outcome:
 
 
 async def _stop(chosen: list[Job]) -> Outcome:
-    lines = [job.news if job.ended else f"Stopped job {job.id}." for job in chosen]
+    lines = [job.summary if job.ended else f"Stopped job {job.id}." for job in chosen]
     await asyncio.gather(*(job.stop() for job in chosen))
     return said("\n".join(lines) or "No job is running.")
 
@@ -54,11 +54,11 @@ async def _stop(chosen: list[Job]) -> Outcome:
 async def _log(agent: Agent, job: Job) -> Outcome:
     path = agent.context().blobs.path(job.started.log)
     if not path.exists():
-        return Outcome(Report(title=job.news, text="No output."))
+        return Outcome(Report(title=job.summary, text="No output."))
     text = job.run.output.latest if job.run else await asyncio.to_thread(_tail, path)
     if len(text.encode()) < path.stat().st_size:
         text = f"[Only the end is shown. The log is {path}]\n{text}"
-    return Outcome(Report(title=job.news, text=text.rstrip("\n")))
+    return Outcome(Report(title=job.summary, text=text.rstrip("\n")))
 
 
 def _tail(path: Path) -> str:

@@ -40,7 +40,7 @@ class Jobs(Feature):
         for job in self.board:
             if not (job.ended or job.run):
                 context.emit(JobEnded(job=job.id, call_id=job.started.call_id, outcome="stopped when Jace exited"))
-                context.emit(Notice(level="warning", text=job.news))
+                context.emit(Notice(level="warning", text=job.summary))
 
     def has_jobs(self) -> bool:
         return any(not job.ended for job in self.board)
@@ -64,7 +64,7 @@ class Jobs(Feature):
         if history.reminded.get("sandbox", FREE) != confinement:
             context.emit(Reminder(topic="sandbox", text=confinement))
         for job in self.board:
-            if job.ended and not job.told and job.started.agent_id == context.agent_id:
+            if job.ended and not job.reported and job.started.agent_id == context.agent_id:
                 context.emit(Reminder(topic=job.topic, text=await _ending(job, context)))
 
     async def after_turn(self, context: RunContext) -> None:
@@ -72,13 +72,13 @@ class Jobs(Feature):
         if not context.asker.attended:
             for job in self.board:
                 if not job.ended:
-                    context.emit(Notice(level="warning", text=f"{job.news} It is stopped when Jace exits."))
+                    context.emit(Notice(level="warning", text=f"{job.summary} It is stopped when Jace exits."))
 
 
 async def _ending(job: Job, context: RunContext) -> str:
     if not context.blobs.path(job.started.log).exists():
-        return f"{job.news} It printed nothing."
-    text = f"{job.news} Its output: read_file or grep_code {blob_path(job.started.log)}"
+        return f"{job.summary} It printed nothing."
+    text = f"{job.summary} Its output: read_file or grep_code {blob_path(job.started.log)}"
     if job.run:
         last = "\n".join(job.run.output.latest[-_LAST_CHARACTERS:].splitlines()[-_LAST_LINES:])
         short = (

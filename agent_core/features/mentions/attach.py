@@ -18,8 +18,7 @@ from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.paging import read_page, seen_after
-from jace.agent_core.workspace.similar import suggestion
-from jace.agent_core.workspace.stopping import stop_on_exit
+from jace.agent_core.workspace.walk import stop_on_exit, suggestion
 
 _SMALLEST_PAGE = 200
 # Not `@alice`, `@types/node`, `@example.com` or `@pytest.fixture`.

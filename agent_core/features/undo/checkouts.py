@@ -10,7 +10,7 @@ from jace.agent_core.events.changes import Checkout
 
 
 def checkouts(root: Path, paths: Iterable[str]) -> tuple[Checkout, ...]:
-    """One for the nearest repository above each path."""
+    """The checkout of the nearest repository above each path."""
     tops: set[Path] = set()
     seen: set[Path] = set()
     for path in paths:
@@ -28,7 +28,7 @@ def checkouts(root: Path, paths: Iterable[str]) -> tuple[Checkout, ...]:
 
 
 def checkout(root: Path, folder: str) -> Checkout | None:
-    """`None` where `folder` is not the top of a repository."""
+    """A repository's branch and commit. `None` where `folder` is not the top of one."""
     git = root / folder / ".git"
     if pointer := _text(git):  # A worktree or a submodule.
         git = git.parent / pointer.removeprefix("gitdir: ")
@@ -45,7 +45,7 @@ def checkout(root: Path, folder: str) -> Checkout | None:
 
 
 def moved_away(root: Path, then: Checkout) -> str:
-    """In words, how the repository has left the branch that it was on. Empty if it has not, or only for a twin."""
+    """In words, how the repository has left the branch that it was on. Empty if not, or if the commit is the same."""
     now = checkout(root, then.folder)
     if now is None or now.commit == then.commit or (now.branch and now.branch == then.branch):
         return ""

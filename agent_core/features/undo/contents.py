@@ -24,7 +24,7 @@ class Gone(JaceError):
 
 
 class Contents:
-    """Versions come from the store, from the disk as `current` found it, or from `add`."""
+    """Reads versions: from the store, from the disk as `current` found it, or from `add`."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -106,7 +106,7 @@ class Contents:
         )
 
     def _diff(self, path: str, before: Version | None, after: Version | None) -> Diff | None:
-        """`None` for what is binary, huge or gone."""
+        """The diff of two versions. `None` for what is binary, huge or gone."""
         try:
             old, new = self.read(before), self.read(after)
             if max(len(old), len(new)) <= _LARGEST_COMPARED:

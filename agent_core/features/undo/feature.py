@@ -1,4 +1,4 @@
-"""Joins snapshots and undo to an agent."""
+"""The undo feature: its hooks, which save files before each call, and the tool revert_turn."""
 
 import asyncio
 import contextlib
@@ -7,27 +7,29 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from pydantic import Field
+
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
 from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.features.undo.timeline import Selection, Timeline
-from jace.agent_core.features.undo.tool import RevertTurn
 from jace.agent_core.features.undo.worker import Worker
-from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.text import count
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace.files import reserved
 
 if TYPE_CHECKING:
-    from jace.agent_core.features.undo.authors import Watch
     from jace.agent_core.features.undo.reach import Reach
-    from jace.agent_core.features.undo.revert import Reverted
+    from jace.agent_core.features.undo.revert import Revert, Reverted
     from jace.agent_core.features.undo.review import Review
-    from jace.agent_core.features.undo.tracker import Tracker
+    from jace.agent_core.features.undo.tracker import Tracker, WatchedCall
 
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
@@ -37,7 +39,7 @@ _MOST_RESERVED = 50
 
 
 class Options(TypedDict, total=False):
-    """As the fields of `Revert`."""
+    """The options of a revert. `Revert` describes them."""
 
     preview: bool
     everything: bool
@@ -60,7 +62,7 @@ class Undo(Feature):
         self._jobs: dict[str, str] = {}
         """By call, the agent whose command goes on in the background."""
         self._warned: set[str] = set()
-        """The calls about which the user was told that they cannot be undone."""
+        """The calls about which the user was reach that they cannot be undone."""
         self._unsavable: dict[str, str] = {}
         """By command line, why it was not run. The next try asks, since it may be what frees the disk."""
         self._editing = asyncio.Lock()
@@ -92,8 +94,8 @@ class Undo(Feature):
             self.worker(context)
 
     async def _recover(self, context: RunContext) -> None:
-        """Nothing may read the files while half an undo lies in them."""
-        from jace.agent_core.features.undo.restoring import recover
+        """Roll back an undo that was cut short, before anything reads the files."""
+        from jace.agent_core.features.undo.reversal import recover
 
         try:
             text = await asyncio.to_thread(recover, Store(store_folder(context.config), context.config.root.resolve()))
@@ -109,7 +111,7 @@ class Undo(Feature):
             await self._worker.close()
 
     def worker(self, context: RunContext) -> Worker:
-        """Made on first use. In a resumed session, it first records the calls that a crash cut short."""
+        """The worker, made on first use. In a resumed session, it first records the calls that a crash cut short."""
         fresh = self._worker is None
         worker = self._worker = self._worker or Worker(context.config, self._session, self._emit or context.emit)
         worker.config, worker.turn = context.config, self.timeline.turn
@@ -129,7 +131,7 @@ class Undo(Feature):
         return self.timeline
 
     async def review(self, context: RunContext, records: Sequence[FilesChanged]) -> "Review":
-        """What records from `settled` amount to now."""
+        """The net changes of some records from `settled`, as the files are now."""
         from jace.agent_core.features.undo.review import review
 
         return await self.worker(context).run(lambda tracker: review(tracker.store, records))
@@ -144,10 +146,10 @@ class Undo(Feature):
         return await Revert(self.worker(context), context, selection, **options).run()
 
     async def before_request(self, run: Run) -> None:
-        """The first snapshot is taken while the model's first reply is awaited."""
+        """Start the first snapshot while the model's first reply is awaited."""
         context = run.context
         if not self._warming and context.config.table(SnapshotSettings).enabled and _may_be_allowed_changes(context):
-            folders = _fence(context)
+            folders = _writable_folders(context)
             self._warming = asyncio.get_running_loop().call_later(
                 _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm(folders))
             )
@@ -160,16 +162,16 @@ class Undo(Feature):
             return ""
         if not (action.command or (action.effect == "write" and action.paths)):
             return ""
-        told = await _reach(call, context)
-        if _stays_in_worktree(call, told, context):
+        reach = await _reach(call, context)
+        if _stays_in_worktree(call, reach, context):
             return ""
-        lost = [*told.beyond_files, self._unsavable.pop(action.command, "")]
-        if told.removes_unknown or not action.command or any(map(os.path.lexists, told.at_risk)):
-            folders = _fence(context)
+        lost = [*reach.beyond_files, self._unsavable.pop(action.command, "")]
+        if reach.removes_unknown or not action.command or any(map(os.path.lexists, reach.at_risk)):
+            folders = _writable_folders(context)
             if problem := Store(store_folder(context.config), folders[0]).problem():
                 lost.append(f"nothing can be saved. {problem.removesuffix('.')}")
             elif action.command:
-                lost.append(await self.worker(context).run(lambda tracker: tracker.losses(told, folders)))
+                lost.append(await self.worker(context).run(lambda tracker: tracker.losses(reach, folders)))
         if not any(lost):
             return ""
         self._warned.add(call.id)
@@ -177,31 +179,31 @@ class Undo(Feature):
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
-        """Calls that write one file take turns. Else one could overwrite the other's change, or be blamed for it."""
+        """Record a call's changes. Calls that write one file take turns, lest one overwrite the other's change."""
         if not await _may_change_files(call, context):
             yield
             return
-        told = await _reach(call, context)
-        few = told.written if len(told.written) <= _MOST_RESERVED else ()
-        recorded = context.config.table(SnapshotSettings).enabled and not _stays_in_worktree(call, told, context)
+        reach = await _reach(call, context)
+        few = reach.written if len(reach.written) <= _MOST_RESERVED else ()
+        recorded = context.config.table(SnapshotSettings).enabled and not _stays_in_worktree(call, reach, context)
         async with (
             reserved([path for path in few if not os.path.isdir(path)]),  # noqa: PTH112
-            self._recording(call, told, context) if recorded else contextlib.nullcontext(),
+            self._recording(call, reach, context) if recorded else contextlib.nullcontext(),
         ):
             yield
 
     @contextlib.asynccontextmanager
-    async def _recording(self, call: Call, told: "Reach", context: RunContext) -> AsyncIterator[None]:
-        from jace.agent_core.features.undo.authors import Watch
+    async def _recording(self, call: Call, reach: "Reach", context: RunContext) -> AsyncIterator[None]:
+        from jace.agent_core.features.undo.tracker import WatchedCall
 
         action, worker = call.action, self.worker(context)
-        edit = not action.command and bool(told.written) and not any(map(os.path.isdir, told.written))
-        watch = Watch(call.id, context.agent_id, worker.turn, action.command or call.tool.name, edit=edit)
+        edit = not action.command and bool(reach.written) and not any(map(os.path.isdir, reach.written))
+        watch = WatchedCall(call.id, context.agent_id, worker.turn, action.command or call.tool.name, edit=edit)
         # Two edits of one file at once would each be recorded with the other's change.
         async with self._editing if edit else contextlib.nullcontext():
             running = False
             try:
-                await self._begin(watch, told, call, context)
+                await self._begin(watch, reach, call, context)
                 running = True
                 yield
             finally:
@@ -210,17 +212,17 @@ class Undo(Feature):
                 if running:
                     await ended
 
-    async def _begin(self, watch: "Watch", told: "Reach", call: Call, context: RunContext) -> None:
+    async def _begin(self, watch: "WatchedCall", reach: "Reach", call: Call, context: RunContext) -> None:
         """Raises `ToolError` if what the call would change could not be saved, unless the user has agreed to that."""
         from jace.agent_core.features.undo.tracker import NotSaved
 
-        warned, folders = call.id in self._warned, _fence(context)
+        warned, folders = call.id in self._warned, _writable_folders(context)
         self._warned.discard(call.id)
         refusals: list[NotSaved] = []
 
         def begin(tracker: "Tracker") -> None:
             try:
-                tracker.begin(watch, told, folders, warned)
+                tracker.begin(watch, reach, folders, warned)
             except NotSaved as refusal:
                 refusals.append(refusal)
 
@@ -246,16 +248,16 @@ def _may_be_allowed_changes(context: RunContext) -> bool:
     return policy.mode != "read-only"
 
 
-def _fence(context: RunContext) -> tuple[Path, ...]:
+def _writable_folders(context: RunContext) -> tuple[Path, ...]:
     return (context.workspace.root, *context.policy.folders)
 
 
-def _stays_in_worktree(call: Call, told: "Reach", context: RunContext) -> bool:
-    """Git holds the work in a worktree, and its merge is recorded. What a call there does to the project is not."""
+def _stays_in_worktree(call: Call, reach: "Reach", context: RunContext) -> bool:
+    """Whether a call changes only a worktree. That needs no record: git holds the work, and its merge is recorded."""
     root, project = context.workspace.root, context.config.root.resolve()
     if root == project:
         return False
-    beyond = [path for path in told.written if not path.is_relative_to(root)]
+    beyond = [path for path in reach.written if not path.is_relative_to(root)]
     return not (any(path.is_relative_to(project) for path in beyond) if call.action.command else beyond)
 
 
@@ -275,3 +277,39 @@ async def _may_change_files(call: Call, context: RunContext) -> bool:
     if action.command:
         return (await asyncio.to_thread(context.policy.judge, action)).risk != "safe"
     return action.effect in ("write", "shell", "commit") and not isinstance(call.tool, RevertTurn)
+
+
+class RevertArguments(Arguments):
+    n: int | None = Field(default=None, description="How many; 1 by default")
+
+
+class RevertTurn(Tool[RevertArguments]):
+    name = "revert_turn"
+    description = (
+        "Undo the file changes of the last n turns that changed files, this one included. The user's edits stay."
+    )
+    arguments = RevertArguments
+    effect = "write"
+    on_demand = main_only = True
+
+    def __init__(self, undo: "Undo") -> None:
+        self._undo = undo
+
+    async def preview(self, arguments: RevertArguments, context: RunContext) -> Display:
+        revert = await self._revert(arguments, context)
+        reversal = await revert.dry_run()
+        files, shown = reversal.files, reversal.displays
+        parts = [f"{each.verb} {each.subject}  {each.note}\n{each.body}".rstrip("\n") for each in shown]
+        parts += [f"Change {change.path}" for change in files[len(shown) :]]
+        note = count(len(files), "file")
+        return Display(verb="Revert", subject=revert.selection.what, note=note, kind="diff", body="\n".join(parts))
+
+    async def run(self, arguments: RevertArguments, context: RunContext) -> ToolResult:
+        reverted = await (await self._revert(arguments, context)).run()
+        return ToolResult(f"{reverted.text}\nRead these files again before you change them.")
+
+    async def _revert(self, arguments: RevertArguments, context: RunContext) -> "Revert":
+        from jace.agent_core.features.undo.revert import Revert
+
+        selection = (await self._undo.settled(context)).last(1 if arguments.n is None else arguments.n)
+        return Revert(self._undo.worker(context), context, selection, preview=False)

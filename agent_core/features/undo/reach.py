@@ -27,9 +27,9 @@ _COPIERS = frozenset({"cp", "install", "ln", "mv", "rsync"})
 _HARMLESS_WRITERS = frozenset({"chmod", "mkdir", "touch"})
 _OUTPUT_OPTIONS = {"curl": ("-o", "--output"), "sort": ("-o", "--output"), "wget": ("-O", "--output-document")}
 _PLAIN = _REMOVERS | _HARMLESS_WRITERS | {"cp", "mv", "tee", "truncate"}
-"""They change nothing but what they name."""
+"""Programs that change nothing but what they name."""
 _SILENT = frozenset({"", "[", "cat", "cd", "echo", "exit", "printf", "sleep", "test", "wait"})
-"""They change nothing, even with words that only the shell can work out."""
+"""Programs that change nothing, even with words that only the shell can work out."""
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _SYSTEM = ("/dev/", "/proc/", "/sys/")
 _CLEAN_OPTION = re.compile(r"-[dfqxX]*(e.*)?|--(force|quiet|exclude(=.*)?)?")
@@ -324,7 +324,7 @@ def _drops_history(command: Command) -> str:
 
 
 async def _repository(folder: Path, context: RunContext) -> Repository | None:
-    """`None` where there is none yet, as in a folder that the line is about to make."""
+    """The repository of a folder. `None` where there is none yet, as in a folder that the line is about to make."""
     if not (os.path.isdir(folder) and any(os.path.lexists(each / ".git") for each in (folder, *folder.parents))):
         return None
     workspace = Workspace(folder)
@@ -351,7 +351,7 @@ async def _cleaned(repository: Repository, call: Command, folder: Path) -> list[
 
 
 def _unquoted(name: str) -> str:
-    """git writes an unusual name as a string of C."""
+    """A name without the C quoting that git gives an unusual one."""
     if not name.startswith('"'):
         return name
     return os.fsdecode(name[1:-1].encode().decode("unicode_escape").encode("latin-1"))
@@ -366,7 +366,7 @@ async def _tracked(repository: Repository, call: Command, folder: Path) -> list[
 
 async def _uncommitted(repository: Repository, context: RunContext, untracked: bool) -> list[Path]:
     """The changed files of the whole repository."""
-    top = repository.workspace.root.joinpath(*[".."] * repository.prefix.count("/")).resolve()
+    top = repository.top.resolve()
     whole = await _repository(top, context) if repository.prefix else repository
     entries = (await whole.status(every_file=True))[1] if whole else []
     paths = [top / entry.path for entry in entries if untracked or entry.code != "??"]

@@ -11,8 +11,7 @@ from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import TAKE_ALL, Confirm, Extra
 from jace.agent_core.features.undo.checkouts import checkouts, moved_away
-from jace.agent_core.features.undo.restoring import restore
-from jace.agent_core.features.undo.reversal import Reversal, beyond, is_shown, plan
+from jace.agent_core.features.undo.reversal import Reversal, beyond, is_shown, plan, restore
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.timeline import Selection, changes_in
 from jace.agent_core.features.undo.tracker import Tracker
@@ -57,7 +56,7 @@ class Revert:
     skip_conflicts: bool = False
     any_branch: bool = False
 
-    async def outlook(self) -> Reversal:
+    async def dry_run(self) -> Reversal:
         """What it would do to the files that are surely the agent's. Raises `JaceError` on a conflict."""
         return (await self._outcomes())[0]
 
@@ -77,7 +76,7 @@ class Revert:
                 return Reverted(False, "Nothing was changed.")
             if unknown and answer.text == TAKE_ALL.text:
                 reversal, unknown = unknown.with_them, None
-        await self.carry_out(reversal, unknown.changes if unknown else ())
+        await self.apply(reversal, unknown.changes if unknown else ())
         notes = self._left_alone(reversal, unknown)
         if not reversal.changes:
             why = "." if unknown else f": {self.selection.what} left nothing that can be taken back."
@@ -88,8 +87,8 @@ class Revert:
     async def plan(self, changes: Sequence[FileChange], known: dict[str, bytes] | None = None) -> Reversal:
         return self._checked(await self.worker.run(lambda tracker: plan(tracker.store, changes, known)))
 
-    async def carry_out(self, reversal: Reversal, kept: Sequence[FileChange] = ()) -> None:
-        """The events come from the worker, so that a cancel cannot part the change from its record."""
+    async def apply(self, reversal: Reversal, kept: Sequence[FileChange] = ()) -> None:
+        """Write the files. The events come from the worker, so that a cancel cannot part the change from its record."""
         selection, context = self.selection, self.context
         event = FilesChanged(
             agent_id=context.agent_id,
@@ -102,17 +101,17 @@ class Revert:
             kept=tuple(kept),
         )
         lines = [f"{_done(change)} {change.path}" for change in reversal.files]
-        told = _listed(f"The user took back {selection.what}. On disk:", lines)
-        told += "\nWhat you know of these files is out of date, so read them again before you change them."
+        reminder = _listed(f"The user took back {selection.what}. On disk:", lines)
+        reminder += "\nWhat you know of these files is out of date, so read them again before you change them."
 
         def work(tracker: Tracker) -> None:
             tracker.catch_up()
-            restore(tracker.store, tracker.shelf, reversal)
+            restore(tracker.store, tracker.turn_name, reversal)
             paths = [change.exact_path for change in (*reversal.changes, *kept)]
             self.worker.emit(structs.replace(event, checkouts=checkouts(tracker.store.root, paths)))
             if lines and not context.call_id:
-                self.worker.emit(Reminder(topic="undo", text=told))
-            tracker.overlook([change.exact_path for change in reversal.changes])
+                self.worker.emit(Reminder(topic="undo", text=reminder))
+            tracker.accept_own_changes([change.exact_path for change in reversal.changes])
 
         await self.worker.run(work)
 
@@ -126,7 +125,7 @@ class Revert:
             whole = plan(tracker.store, changes_in(records))
             if self.everything or not any(record.unclear for record in records):
                 return whole, None
-            return _set_apart(tracker.store, records, whole)
+            return _separate_unknown(tracker.store, records, whole)
 
         reversal, unknown = await self.worker.run(work)
         return self._checked(reversal), unknown
@@ -179,20 +178,22 @@ class Revert:
 
 
 def _require_same_branch(store: Store, records: Sequence[FilesChanged]) -> None:
-    """On another branch the same lines are someone else's work, however alike they look."""
+    """Refuse on another branch, where the same lines are someone else's work, however alike they look."""
     for then in dict.fromkeys(checkout for record in records for checkout in record.checkouts):
         if how := moved_away(store.root, then):
             raise JaceError(f"Nothing was changed: {how}. Switch back, or add --any-branch to take them back here.")
 
 
-def _set_apart(store: Store, records: Sequence[FilesChanged], whole: Reversal) -> tuple[Reversal, Unknown | None]:
-    """In a file that has both kinds of change, the agent's go and the others stay. Where they overlap, all stay."""
+def _separate_unknown(
+    store: Store, records: Sequence[FilesChanged], whole: Reversal
+) -> tuple[Reversal, Unknown | None]:
+    """Separate the agent's changes from those of an unknown author. Where the two overlap in a file, both stay."""
     doubts = {
         change.exact_path: record.unclear for record in records if record.unclear for change in changes_in([record])
     }
     sure = plan(store, changes_in([record for record in records if not record.unclear]))
-    tangled = sure.conflicts.keys() & doubts.keys()
-    sure.conflicts = {path: why for path, why in sure.conflicts.items() if path not in tangled}
+    overlapping = sure.conflicts.keys() & doubts.keys()
+    sure.conflicts = {path: why for path, why in sure.conflicts.items() if path not in overlapping}
     rest = beyond(store, sure, whole)
     # A folder that goes only with a file of unknown author needs no line of its own.
     paths = [change.exact_path for change in rest.files or rest.changes]
@@ -203,7 +204,7 @@ def _set_apart(store: Store, records: Sequence[FilesChanged], whole: Reversal) -
         change
         for record in records
         for change in changes_in([record])
-        if record.unclear or change.exact_path in tangled or change.exact_path in folders
+        if record.unclear or change.exact_path in overlapping or change.exact_path in folders
     ]
     return sure, Unknown(reasons, rest.displays, kept, whole) if reasons else None
 

@@ -11,8 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.contents import Contents
-from jace.agent_core.features.undo.merge import bytes_of, lines_of
-from jace.agent_core.features.undo.reversal import Step, histories, is_shown, taken_back
+from jace.agent_core.features.undo.reversal import Step, bytes_of, histories, is_shown, lines_of, taken_back
 from jace.agent_core.features.undo.revert import Revert
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.timeline import Selection, changes_in
@@ -40,9 +39,9 @@ class Review:
             change = await worker.run(lambda tracker: self._hunk(tracker.store, index, hunk))
         above = set(parents(change.exact_path)) if change.before is None else ()
         made = [folder for folder in self.folders if folder.exact_path in above and folder.before is None]
-        what = f"{'a part of ' * (hunk is not None)}the changes to {change.path}"
+        what = f"{'' if hunk is None else 'a part of '}the changes to {change.path}"
         revert = Revert(worker, context, Selection("review", what, ()), preview=False)
-        await revert.carry_out(await revert.plan([*made, change], self.known))
+        await revert.apply(await revert.plan([*made, change], self.known))
 
     def _hunk(self, store: Store, index: int, hunk: int) -> FileChange:
         """The change that consists of this hunk alone."""
@@ -63,7 +62,7 @@ class Review:
 
 
 def review(store: Store, records: Sequence[FilesChanged]) -> Review:
-    """The user's own edits are on both sides of each diff, so they do not show."""
+    """The net changes of the records. The user's own edits are on both sides of each diff, so they do not show."""
     store.check()
     doubtful = {change.exact_path for record in records if record.unclear for change in record.files}
     changes, displays = [], []
@@ -73,7 +72,7 @@ def review(store: Store, records: Sequence[FilesChanged]) -> Review:
             change = contents.change(path, before, after, counted=False)
             if before != after and is_shown(change):
                 shown = contents.display(change)
-                notes = [shown.note, note, "author unclear" * (path in doubtful)]
+                notes = [shown.note, note, "author unclear" if path in doubtful else ""]
                 changes.append(change)
                 displays.append(replace(shown, note=", ".join(filter(None, notes))))
                 if after and after not in [step[1] for step in steps]:
@@ -84,7 +83,7 @@ def review(store: Store, records: Sequence[FilesChanged]) -> Review:
 
 
 def _net(path: str, steps: list[Step], contents: Contents) -> tuple[Step, str]:
-    """Where later edits are in the way, the change as it was made, with a note that says so."""
+    """A file's net change. Where later edits are in the way, the change as it was made, with a note."""
     try:
         now = contents.current(path)
         return (taken_back(now, steps, contents), now), ""

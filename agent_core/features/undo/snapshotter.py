@@ -47,7 +47,7 @@ _ONLY_NAMED = (
 
 
 class Snapshotter:
-    def __init__(self, config: Config, store: Store, tell: Callable[[Notice], object]) -> None:
+    def __init__(self, config: Config, store: Store, emit: Callable[[Notice], object]) -> None:
         self.config = config
         self.fallback = ""
         """Why only edited files are saved."""
@@ -58,10 +58,10 @@ class Snapshotter:
         self._ignored: Listing = {}
         self._too_large: dict[Path, str] = {}
         self._store = store
-        self._tell = tell
+        self._emit = emit
 
     def scanner(self, root: Path | None = None) -> Scanner:
-        """For the project, or for an added folder. None goes into another, or into Jace's own folders."""
+        """A scanner for the project, or for an added folder. None goes into another, or into Jace's own folders."""
         config = self.config
         own = [config.home, *map(config.folder, type(config.settings.folders).model_fields)]
         others = [self._store.root, *self.added] if root else []
@@ -70,13 +70,13 @@ class Snapshotter:
         )
 
     @property
-    def trouble(self) -> str:
+    def problem(self) -> str:
         if self.fallback:
             return f"only edited files are saved, because {self.fallback}"
         return self.failure and f"a snapshot failed: {self.failure}"
 
-    def whole(self, turn: str, message: str, stop: Event | None = None) -> Listing:
-        """Where there is no snapshot, the project itself is a skipped folder, so nothing in it counts as changed."""
+    def snapshot(self, turn: str, message: str, stop: Event | None = None) -> Listing:
+        """Save the whole project. If that fails, it is listed as one skipped folder, so nothing counts as changed."""
         try:
             if not self.fallback:
                 listing, self.failure = self._snapshot(turn, message, stop), ""
@@ -85,25 +85,25 @@ class Snapshotter:
             if not (stop and stop.is_set()):
                 self.fallback = str(reason)
                 text = f"There are no snapshots, because {reason}. {_ONLY_NAMED}"
-                self._tell(Notice(level="warning", text=text))
+                self._emit(Notice(level="warning", text=text))
         except (JaceError, OSError) as error:
             if not self.failure:
                 text = f"A snapshot failed, so changes by commands may not be undoable. {error}"
                 text += "\nIf the store is damaged, /snapshot clean starts it afresh."
-                self._tell(Notice(level="error", text=text))
+                self._emit(Notice(level="error", text=text))
             self.failure = str(error)
-        return {"": Entry(stat.S_IFDIR, skipped=self.trouble)}
+        return {"": Entry(stat.S_IFDIR, skipped=self.problem)}
 
-    def only(self, turn: str, paths: Iterable[str], file_bytes: int) -> Listing:
-        """These paths, ignored or not, and what is in those that are small folders."""
+    def save_paths(self, turn: str, paths: Iterable[str], file_bytes: int) -> Listing:
+        """Save these paths, ignored or not, and what is in those that are small folders."""
         listing: Listing = {}
-        for path, entry in self.peek(paths, file_bytes).items():
+        for path, entry in self.existing(paths, file_bytes).items():
             listing[path] = entry._replace(skipped=REPOSITORY) if in_history(path) else entry
             if entry.is_folder and not listing[path].skipped:
                 listing |= self._inside(path, entry, file_bytes)
         return self.save(turn, listing)
 
-    def survey(self, paths: Collection[str], snapshot: Listing) -> Listing:
+    def list_unsaved(self, paths: Collection[str], snapshot: Listing) -> Listing:
         """All of these paths that the snapshot lacks: ignored, large or history. What is too much is marked skipped."""
         wanted = set(paths)
         lacking = {path for path in wanted if path not in snapshot}
@@ -113,7 +113,7 @@ class Snapshotter:
         too_much = f"more than {size(most)} or {MOST_FILES_AT_RISK:,} files would have to be saved"
         listing: Listing = {}
         scanner, used = self.scanner(), 0
-        for path, entry in self.peek(tops, sys.maxsize).items():
+        for path, entry in self.existing(tops, sys.maxsize).items():
             try:
                 budget = Budget(MOST_FILES_AT_RISK - len(listing), sys.maxsize)
                 budget.check(1)
@@ -158,7 +158,7 @@ class Snapshotter:
                     listing[path] = entry._replace(blob=blob_id(data), skipped=f"{NOT_SAVED} ({error})")
         return listing
 
-    def peek(self, paths: Iterable[str], file_bytes: int = 0) -> Listing:
+    def existing(self, paths: Iterable[str], file_bytes: int = 0) -> Listing:
         """Those of the paths that exist under exactly that name, with nothing saved."""
         listing: Listing = {}
         spellings = Spellings(self._store.root)
@@ -197,7 +197,7 @@ class Snapshotter:
         return listing
 
     def _scan_added(self, folder: Path, budget: Budget, room: int) -> Listing:
-        """By absolute path. A folder that is over the caps is skipped from then on, and the project is still saved."""
+        """An added folder's files, by absolute path. If it is over the caps, it alone is skipped from then on."""
         name = folder.as_posix()
         if folder not in self._too_large:
             try:
@@ -209,7 +209,7 @@ class Snapshotter:
                     raise
                 self._too_large[folder] = str(reason)
                 text = f"There are no snapshots of {folder}, because {reason}. {_ONLY_NAMED}"
-                self._tell(Notice(level="warning", text=text))
+                self._emit(Notice(level="warning", text=text))
         return {name: Entry(stat.S_IFDIR, skipped=self._too_large[folder])}
 
 

@@ -1,8 +1,10 @@
-"""One project's saved versions: snapshots in the side repository, and single files in a folder for each turn."""
+"""One project's saved versions, within their caps: snapshots in the side repository, and single files by turn."""
 
 import contextlib
 import json
 import os
+import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +12,10 @@ from typing import Any
 
 import msgspec
 
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import DamagedFile, JaceError
 from jace.agent_core.events.changes import blob_id
 from jace.agent_core.events.data import Data
+from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.side_git import File, SideGit
 from jace.agent_core.features.undo.tree import Budget, Entry, Listing, content_of
 from jace.agent_core.settings.atomic import locked, make_private_folder, privately, replace, replacing
@@ -24,6 +27,7 @@ LATEST = "latest"
 MARKER = "store.json"
 RESTORING = "restoring"
 """The note that lies in the store while several files are being replaced."""
+_DAY = 86_400
 
 
 def store_folder(config: Config) -> Path:
@@ -32,7 +36,7 @@ def store_folder(config: Config) -> Path:
 
 @dataclass(frozen=True)
 class _Snapshot:
-    """The next snapshot reads only the files that differ from these."""
+    """The last snapshot. The next reads only the files that differ from these."""
 
     branch: str = LATEST
     commit: str = ""
@@ -47,7 +51,7 @@ class _Snapshot:
 
 
 class Store:
-    """Several processes may share it; one object belongs to one thread. A turn's name is its branch's too."""
+    """The folder of saved versions. Processes may share it, but not threads. A turn's name is its branch's too."""
 
     def __init__(self, folder: Path, root: Path, hints: Callable[[Path], Hints] = lambda _: NO_HINTS) -> None:
         """`hints` says what the project knows of a file's encoding."""
@@ -69,7 +73,7 @@ class Store:
             yield
 
     def turns(self) -> list[Path]:
-        """Oldest first."""
+        """The turns' folders, oldest first."""
         found = {}
         for folder in self.folder.glob("turns/*"):
             with contextlib.suppress(FileNotFoundError):
@@ -99,7 +103,7 @@ class Store:
         return blob
 
     def read(self, blob: str) -> bytes | None:
-        """`None` if it is gone or damaged."""
+        """A version's bytes. `None` if it is gone or damaged."""
         for read in self._sources(blob) if blob.isalnum() else ():
             with contextlib.suppress(JaceError, OSError):
                 if (data := read()) is not None and blob_id(data) == blob:
@@ -127,7 +131,7 @@ class Store:
                 self.write_note(LATEST, {**vars(last), "branch": LATEST})
 
     def write_note(self, name: str, note: dict[str, Any] | None) -> None:
-        """`None` removes it."""
+        """Save a small JSON file in the store. `None` removes it."""
         if note is None:
             (self.folder / f"{name}.note").unlink(missing_ok=True)
         else:
@@ -142,7 +146,7 @@ class Store:
             return {}
 
     def _sources(self, blob: str) -> Iterator[Callable[[], bytes | None]]:
-        """The cheapest first."""
+        """The ways to read a version, the cheapest first."""
         if blob in self._kept:
             yield self._kept[blob].read_bytes
         yield lambda: self.git.read(blob)
@@ -163,7 +167,7 @@ class Store:
         return folder
 
     def _trusted(self) -> _Snapshot:
-        """Another process may have pruned what this one remembers. Only what a branch holds is sure to be whole."""
+        """The last snapshot that a branch still holds. Another process may have pruned the one remembered here."""
         if self._last.commit and self.git.head(self._last.branch) == self._last.commit:
             return self._last
         note = self.read_note(LATEST)
@@ -199,3 +203,75 @@ def _plain(value: object) -> object:
 
 def listing_from(stored: dict[str, list[Any]]) -> Listing:
     return {path: Entry(*fields) for path, fields in stored.items()}
+
+
+def bytes_in(folder: Path | str) -> int:
+    total = 0
+    with contextlib.suppress(OSError), os.scandir(folder) as items:
+        for item in items:
+            with contextlib.suppress(OSError):
+                is_folder = item.is_dir(follow_symlinks=False)
+                total += bytes_in(item.path) if is_folder else item.stat(follow_symlinks=False).st_size
+    return total
+
+
+def prune(store: Store, settings: SnapshotSettings) -> None:
+    """Drop what is past a session's count or age, then the oldest turns until the size fits. The newest stays."""
+    with store.lock():
+        turns = store.turns()
+        if expired := _expired(turns, settings):
+            _drop(store, sorted(expired), repack=False)
+            turns = [turn for turn in turns if turn not in expired]
+        if bytes_in(store.folder) > settings.max_bytes:
+            _drop(store, [], repack=True)
+            # Well below the cap, so that the next turn need not repack again.
+            while len(turns) > 1 and bytes_in(store.folder) > settings.max_bytes * 0.8:
+                some = max(1, len(turns) // 4)
+                _drop(store, turns[:some], repack=True)
+                turns = turns[some:]
+        (store.folder / MARKER).touch()
+    for marker in store.folder.parent.glob(f"*/{MARKER}"):
+        with contextlib.suppress(JaceError, OSError):
+            if time.time() - marker.stat().st_mtime > settings.keep_days * _DAY:
+                clean(Store(marker.parent, store.root))
+                marker.unlink()
+
+
+def clean(store: Store) -> int:
+    """Remove all that is saved. Returns the bytes freed."""
+    if not store.folder.exists():
+        return 0
+    try:
+        store.check()
+    except DamagedFile:
+        (store.folder / MARKER).unlink()
+    with store.lock():
+        before = bytes_in(store.folder)
+        for path in store.folder.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path.suffix in (".note", ".tmp"):
+                path.unlink()
+        return before - bytes_in(store.folder)
+
+
+def _expired(turns: list[Path], settings: SnapshotSettings) -> set[Path]:
+    """The turns past a cap. Each session is counted alone, so that its turns never push out another's."""
+    sessions: dict[str, list[Path]] = {}
+    for turn in turns:
+        sessions.setdefault(turn.name.rpartition("-")[0], []).append(turn)
+    expired: set[Path] = set()
+    for own in sessions.values():
+        unused = own[-1] != turns[-1] and time.time() - own[-1].stat().st_mtime > settings.keep_days * _DAY
+        expired.update(own if unused else own[: -settings.max_count])
+    return expired
+
+
+def _drop(store: Store, turns: list[Path], repack: bool) -> None:
+    for folder in turns:
+        if store.git.head(folder.name) == store.git.head(LATEST):
+            store.git.drop(LATEST)
+        store.git.drop(folder.name)
+        shutil.rmtree(folder, ignore_errors=True)
+    store.git.sweep()
+    store.git.collect(repack)

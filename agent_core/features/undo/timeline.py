@@ -27,7 +27,7 @@ def changes_in(records: Sequence[FilesChanged]) -> list[FileChange]:
     return [change for record in records for change in (*record.folders, *record.files)]
 
 
-def _carried(record: FilesChanged, left: str, new: Checkout) -> FilesChanged:
+def _on_new_branch(record: FilesChanged, left: str, new: Checkout) -> FilesChanged:
     checkouts = (new if (old.folder, old.branch) == (new.folder, left) else old for old in record.checkouts)
     return replace(record, checkouts=tuple(checkouts))
 
@@ -37,7 +37,7 @@ class Timeline:
         self.turn = 0
         self.records: list[FilesChanged] = []
         self.token = ""
-        """Of the newest record that has one."""
+        """The token of the newest record that has one."""
         self.messages: dict[int, str] = {}
         """By turn, what the user asked, for the turns that are not rewound."""
         self._titles: dict[int, str] = {}
@@ -46,7 +46,9 @@ class Timeline:
         self.turn = max(self.turn, event.turn)
         match event:
             case FilesChanged() if event.left_branch:
-                self.records = [_carried(record, event.left_branch, event.checkouts[0]) for record in self.records]
+                self.records = [
+                    _on_new_branch(record, event.left_branch, event.checkouts[0]) for record in self.records
+                ]
             case FilesChanged():
                 self.records.append(event)
                 self.token = event.token or self.token
@@ -64,11 +66,11 @@ class Timeline:
         return [record for record in in_force(self.records) if record.cause == "call"]
 
     def by_agents(self, agents: Collection[str]) -> list[FilesChanged]:
-        """Of those, what these agents changed or may have."""
+        """The records in force that these agents made or may have made."""
         return [record for record in self.by_calls() if {record.agent_id, *record.suspects}.intersection(agents)]
 
     def turns(self) -> list[int]:
-        """Those with changes in force, newest first."""
+        """The turns with changes in force, newest first."""
         return sorted({record.of_turn for record in self.by_calls()}, reverse=True)
 
     def leftovers(self) -> Selection | None:
@@ -114,7 +116,7 @@ class Timeline:
     def since(self, turn: int) -> Selection:
         records = [record for record in self.by_calls() if record.of_turn >= turn]
         later = len({record.of_turn for record in records} - {turn})
-        return Selection("restore", self.name(turn) + f" and {count(later, 'later turn')}" * bool(later), records)
+        return Selection("restore", self.name(turn) + (f" and {count(later, 'later turn')}" if later else ""), records)
 
     def of_agent(self, agent_id: str) -> Selection:
         """One agent's changes among those of others, with those that may be its."""

@@ -1,10 +1,13 @@
-"""Attributes each change in the project to the call that made it. All of it runs on one worker thread."""
+"""Attributes each change in the project to the call that made it. All of it runs on one worker thread.
+
+The file system does not tell who changed a file, so only what a call names is known to be its doing.
+"""
 
 import contextlib
 import os
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from threading import Event as Flag
 
@@ -13,15 +16,13 @@ import msgspec
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FileChange, FilesChanged
-from jace.agent_core.features.undo.authors import Blame, Watch, blame
 from jace.agent_core.features.undo.checkouts import checkouts
 from jace.agent_core.features.undo.contents import Contents
-from jace.agent_core.features.undo.pruning import prune
 from jace.agent_core.features.undo.reach import Reach
 from jace.agent_core.features.undo.reversal import is_shown
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter
-from jace.agent_core.features.undo.store import LATEST, Store, listing_from, store_folder
+from jace.agent_core.features.undo.store import LATEST, Store, listing_from, prune, store_folder
 from jace.agent_core.features.undo.tree import (
     EXCLUDED,
     GENERATED,
@@ -47,12 +48,79 @@ _MOST_NAMED = 100
 _MOST_IN_QUESTION = 5
 
 
+@dataclass
+class WatchedCall:
+    """A call that may be changing files now."""
+
+    call_id: str
+    agent_id: str
+    turn: int
+    title: str
+    paths: list[str] = field(default_factory=list)
+    """Saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
+    at_risk: list[str] = field(default_factory=list)
+    """What a command may remove or overwrite. It is saved in full, with what is ignored or large in it."""
+    unsaved: dict[str, str] = field(default_factory=dict)
+    """By path, why something that a command writes must not be saved."""
+    excluded: list[str] = field(default_factory=list)
+    """Those of `unsaved` that it may remove or overwrite."""
+    edit: bool = False
+    """It changes `paths` and nothing else."""
+    before: Listing = field(default_factory=dict)
+    """Of an edit, its paths as they were."""
+    written: set[str] = field(default_factory=set)
+    """The files and folders that a command plainly writes."""
+    above: set[str] = field(default_factory=set)
+    """The folders that hold those, which it may make on the way."""
+    plain: bool = False
+    """The command changes only those."""
+    moves: bool = False
+    """A file that it makes may be the only copy of one that it removes."""
+    leaves_branch: str = ""
+    """The branch from which the command starts a new one."""
+    background: bool = False
+    crashed: bool = False
+
+    def names(self, path: str) -> bool:
+        return self.edit or path in self.above or within(path, self.written)
+
+
+@dataclass(frozen=True)
+class Blame:
+    call_id: str
+    agent_id: str
+    unclear: str = ""
+    suspects: tuple[str, ...] = ()
+
+
+def blame(path: str, gone: bool, watches: Sequence[WatchedCall]) -> Blame | None:
+    """The call that changed a path, or `None` if none can have. `watches` are oldest first."""
+    naming = [watch for watch in watches if watch.names(path)]
+    in_front = [watch for watch in watches if not watch.background]
+    able = [watch for watch in naming if not watch.background] or naming
+    able = able or [watch for watch in watches if not watch.plain]
+    if not (able or in_front):
+        return None
+    watch = (able or in_front)[-1]
+    title = f"`{one_line(watch.title, 60)}`"
+    if len(able) > 1:
+        doubt = f"{title} and other commands were running at once"
+    elif watch.background:
+        doubt = f"{title} was running in the background"
+    elif watch.crashed and not (naming and gone):
+        doubt = f"Jace was killed during {title}"
+    else:
+        doubt = "" if naming else f"{title} was running, but does not name it"
+    others = {other.agent_id for other in able} - {watch.agent_id}
+    return Blame(watch.call_id, watch.agent_id, doubt, tuple(sorted(others)))
+
+
 class NotSaved(JaceError):
     """Names what a call would change that could not be saved first, and why."""
 
 
 class Tracker:
-    """Whenever a command starts or ends, what changed since the last look belongs to the commands that ran meanwhile.
+    """Takes a snapshot whenever a command starts or ends, and records the changes for the commands that ran.
 
     What changed while none ran is the user's, and is not recorded.
     """
@@ -61,89 +129,95 @@ class Tracker:
         """`closing` is set when no call will run any more, so that none waits for its snapshot."""
         self._closing = closing
         self.store = Store(store_folder(config), config.root.resolve(), lambda path: hints_for(path, config))
-        self.camera = Snapshotter(config, self.store, emit)
+        self.snapshotter = Snapshotter(config, self.store, emit)
         self.turn = 0
         self._session = session
         self._emit = emit
         self._known: Listing = {}
-        self._watches: dict[tuple[str, str], Watch] = {}
+        self._watches: dict[tuple[str, str], WatchedCall] = {}
         self._edited: set[str] = set()
         self._turn_begun = False
         self._unlogged: list[FilesChanged] = []
         """What is not known to have reached the session's log, and so stays in the journal."""
 
     @property
-    def shelf(self) -> str:
+    def turn_name(self) -> str:
         """The name under which the store keeps what is saved now."""
         return f"{self._session}-{self.turn}"
 
-    def trouble(self) -> str:
+    def problem(self) -> str:
         """Why the project has no snapshots, as this session or else the last one found. Empty if all is well."""
         stored = self.store.read_note(_STATE).get("trouble", "")
-        return self.camera.trouble if self._known or self.camera.trouble else str(stored)
+        return self.snapshotter.problem if self._known or self.snapshotter.problem else str(stored)
 
     def warm(self, folders: Sequence[Path]) -> None:
         if self._known:
             return
-        self._widen(folders)
-        self.camera.whole(LATEST, "The project", self._closing)
+        self._set_added_folders(folders)
+        self.snapshotter.snapshot(LATEST, "The project", self._closing)
         with contextlib.suppress(JaceError, OSError):
             self.store.share()
 
-    def losses(self, told: Reach, folders: Sequence[Path]) -> str:
+    def losses(self, reach: Reach, folders: Sequence[Path]) -> str:
         """What a command would destroy that cannot be saved first, in words. It saves nothing but a snapshot."""
-        self._widen(folders)
-        watch = Watch("", "", self.turn, "")
-        self._read_command(watch, told, folders)
-        if not told.removes_unknown and not self._losses(watch, self.camera.survey(watch.at_risk, {})):
+        self._set_added_folders(folders)
+        watch = WatchedCall("", "", self.turn, "")
+        self._read_command(watch, reach, folders)
+        if not reach.removes_unknown and not self._losses(watch, self.snapshotter.list_unsaved(watch.at_risk, {})):
             return ""
-        snapshot = self.camera.whole(self.shelf, "Before a command", self._closing)
-        if told.removes_unknown:
+        snapshot = self.snapshotter.snapshot(self.turn_name, "Before a command", self._closing)
+        if reach.removes_unknown:
             if "" in snapshot:
                 return f"whatever it removes, since {snapshot[''].skipped}"
             watch.at_risk += self._left_out(snapshot)
-        lost = self._losses(watch, self.camera.survey(watch.at_risk, snapshot))
-        return f"perhaps {lost}" if lost and told.removes_unknown else lost
+        lost = self._losses(watch, self.snapshotter.list_unsaved(watch.at_risk, snapshot))
+        return f"perhaps {lost}" if lost and reach.removes_unknown else lost
 
-    def begin(self, watch: Watch, told: Reach, folders: Sequence[Path], warned: bool) -> None:
-        """`folders` is the fence. Unless the user was `warned`, raises `NotSaved` if the call could not be undone."""
-        self._widen(folders)
+    def begin(self, watch: WatchedCall, reach: Reach, folders: Sequence[Path], warned: bool) -> None:
+        """Save what a call may change in `folders`. Raises `NotSaved` if that fails, unless the user was `warned`."""
+        self._set_added_folders(folders)
         if watch.edit:
-            watch.paths = self._names(told.written)
+            watch.paths = self._names(reach.written)
         else:
-            self._read_command(watch, told, folders)
+            self._read_command(watch, reach, folders)
         if not watch.edit or self._commands or not self._turn_begun:
-            self._look(f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}", self._closing)
+            self._record_changes(
+                f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}", self._closing
+            )
         if self._closing.is_set():
             return
         self._turn_begun = True
         if watch.edit:
             saved = watch.before = self._edited_state(watch)
         else:
-            watch.at_risk += self._left_out(self._known) if told.removes_unknown else []
+            watch.at_risk += self._left_out(self._known) if reach.removes_unknown else []
             if not watch.plain:
-                self._known |= self.camera.ignored_files(self.shelf, self._known)
-            self._known |= (saved := self._lacking(self._known, [watch]))
+                self._known |= self.snapshotter.ignored_files(self.turn_name, self._known)
+            self._known |= (saved := self._save_unlisted(self._known, [watch]))
         if not warned and (lost := self._losses(watch, saved)):
             raise NotSaved(lost)
         self._watches[watch.agent_id, watch.call_id] = watch
-        if (failure := self._write_journal()) and not warned and (watch.edit or self.camera.peek(watch.at_risk)):
+        if (
+            (failure := self._write_journal())
+            and not warned
+            and (watch.edit or self.snapshotter.existing(watch.at_risk))
+        ):
             del self._watches[watch.agent_id, watch.call_id]
             names = some(watch.paths or watch.at_risk, _MOST_IN_QUESTION)
             raise NotSaved(f"{names}: {NOT_SAVED} ({failure})")
 
     def end(self, agent_id: str, call_id: str, goes_on: bool = False) -> None:
-        """`goes_on` says that the command has become a background job."""
+        """Record what a call changed. `goes_on` says that its command has become a background job."""
         if not (watch := self._watches.get((agent_id, call_id))):
             return
         try:
             if watch.edit:
                 self._end_edit(watch)
             else:
-                blind = self._known.get("")
-                self._look(f"After {watch.title}")
-                if (blind := blind or self._known.get("")) and not watch.plain:
-                    note = f"Whatever else `{one_line(watch.title, 60)}` changed: {blind.skipped}"
+                unlisted = self._known.get("")
+                self._record_changes(f"After {watch.title}")
+                if (unlisted := unlisted or self._known.get("")) and not watch.plain:
+                    note = f"Whatever else `{one_line(watch.title, 60)}` changed: {unlisted.skipped}"
                     self._publish(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn, unsaved=(note,)))
                 if watch.leaves_branch and (now := checkouts(self.store.root, [".git"])):
                     self._emit(FilesChanged(agent_id=agent_id, left_branch=watch.leaves_branch, checkouts=now))
@@ -156,14 +230,14 @@ class Tracker:
     def end_turn(self) -> None:
         if self._turn_begun:
             self._turn_begun = False
-            self._look(f"After turn {self.turn}")
+            self._record_changes(f"After turn {self.turn}")
             self._write_journal()
             try:
-                self.store.write_note(_STATE, {"trouble": self.camera.trouble})
+                self.store.write_note(_STATE, {"trouble": self.snapshotter.problem})
                 self.store.share()
-                prune(self.store, self.camera.config.table(SnapshotSettings))
+                prune(self.store, self.snapshotter.config.table(SnapshotSettings))
             except (JaceError, OSError) as error:
-                if not self.camera.failure:
+                if not self.snapshotter.failure:
                     self._emit(Notice(level="warning", text=f"Old snapshots could not be removed. {error}"))
 
     def end_all(self) -> None:
@@ -173,19 +247,19 @@ class Tracker:
     def catch_up(self) -> None:
         """Record what running commands have changed so far."""
         if self._commands:
-            self._look("While commands ran")
+            self._record_changes("While commands ran")
             self._write_journal()
 
-    def overlook(self, paths: Sequence[str]) -> None:
-        """Jace itself has changed these paths, so no running command is to be blamed."""
+    def accept_own_changes(self, paths: Sequence[str]) -> None:
+        """Note that Jace itself has changed these paths, so that no running command is blamed."""
         if self._commands:
             for path in paths:
                 self._known.pop(path, None)
-            now = self.camera.peek(paths, self._edit_bytes)
-            self._known |= self.camera.save(self.shelf, now)
+            now = self.snapshotter.existing(paths, self._edit_bytes)
+            self._known |= self.snapshotter.save(self.turn_name, now)
 
     def logged(self, token: str) -> None:
-        """The records up to the one with this token are in the session's log."""
+        """Forget the records up to the one with this token, which are in the session's log now."""
         tokens = [event.token for event in self._unlogged]
         if token in tokens:
             del self._unlogged[: tokens.index(token) + 1]
@@ -199,9 +273,11 @@ class Tracker:
                 if event.token not in tokens:
                     self._publish(event)
             self._known, self._edited = listing_from(note["known"]), set(note["edited"])
-            self.camera.added = tuple(map(Path, note.get("added", ())))
+            self.snapshotter.added = tuple(map(Path, note.get("added", ())))
             for stored in note["watches"]:
-                watch = Watch(**{each.name: stored[each.name] for each in fields(Watch) if each.name in stored})
+                watch = WatchedCall(
+                    **{each.name: stored[each.name] for each in fields(WatchedCall) if each.name in stored}
+                )
                 watch.before, watch.crashed = listing_from(stored["before"]), True
                 watch.written, watch.above = set(watch.written), set(watch.above)
                 if not (watch.edit and watch.call_id in calls):
@@ -210,34 +286,34 @@ class Tracker:
             self._write_journal()
 
     @property
-    def _commands(self) -> list[Watch]:
+    def _commands(self) -> list[WatchedCall]:
         return [watch for watch in self._watches.values() if not watch.edit]
 
     @property
     def _edit_bytes(self) -> int:
-        config = self.camera.config
+        config = self.snapshotter.config
         return max(config.table(SnapshotSettings).max_file_bytes, config.settings.tools.edit_bytes)
 
-    def _widen(self, folders: Sequence[Path]) -> None:
-        """The first folder is where the call runs: the project, or a worktree, which git looks after."""
+    def _set_added_folders(self, folders: Sequence[Path]) -> None:
+        """Include the added folders in snapshots. The first is left out: it is the project or a worktree."""
         added = (folder for folder in dict.fromkeys(folders) if folder != folders[0])
-        self.camera.added = tuple(folder for folder in added if not is_inside(folder, self.store.root))
+        self.snapshotter.added = tuple(folder for folder in added if not is_inside(folder, self.store.root))
 
     def _names(self, paths: Collection[Path]) -> list[str]:
-        """Each as it is written and, where case is ignored, as it is spelled on disk."""
+        """The paths' names as they are written and, where case is ignored, as they are spelled on disk."""
         spellings = Spellings(self.store.root)
         names = {name_in(self.store.root, path) for path in paths}
         return sorted(names | set(map(spellings.of, names)))
 
-    def _read_command(self, watch: Watch, told: Reach, folders: Sequence[Path]) -> None:
-        scanner = self.camera.scanner()
-        watch.written = set(self._names(told.written)) - {"."}
+    def _read_command(self, watch: WatchedCall, reach: Reach, folders: Sequence[Path]) -> None:
+        scanner = self.snapshotter.scanner()
+        watch.written = set(self._names(reach.written)) - {"."}
         watch.above = {parent for name in watch.written for parent in parents(name)}
-        watch.plain, watch.moves = told.plain, told.moves
-        if told.starts_branch and (now := checkouts(self.store.root, [".git"])):
+        watch.plain, watch.moves = reach.plain, reach.moves
+        if reach.starts_branch and (now := checkouts(self.store.root, [".git"])):
             watch.leaves_branch = now[0].branch
-        at_risk = set(self._names(told.at_risk))
-        for name in sorted({*watch.written, *self._names(told.mentioned)}):
+        at_risk = set(self._names(reach.at_risk))
+        for name in sorted({*watch.written, *self._names(reach.mentioned)}):
             path = self.store.root / name
             outside = not any(is_inside(path, folder) for folder in folders)
             if in_history(name) and name.endswith(".lock"):
@@ -246,7 +322,7 @@ class Tracker:
                 if name in watch.written:
                     watch.unsaved[name] = EXCLUDED
                     watch.excluded += [name] if name in at_risk else []
-            elif name in at_risk and (not outside or told.moves or os.path.lexists(path)):
+            elif name in at_risk and (not outside or reach.moves or os.path.lexists(path)):
                 watch.at_risk.append(name)
             elif not outside:
                 watch.paths.append(name)
@@ -264,10 +340,10 @@ class Tracker:
             and not os.path.lexists(self.store.root / path / "CACHEDIR.TAG")
         ]
 
-    def _losses(self, watch: Watch, saved: Listing) -> str:
+    def _losses(self, watch: WatchedCall, saved: Listing) -> str:
         wanted = set(watch.paths if watch.edit else watch.at_risk)
         lost = {path: entry.skipped for path, entry in saved.items() if entry.skipped and within(path, wanted)}
-        lost |= dict.fromkeys(self.camera.peek(watch.excluded), EXCLUDED)
+        lost |= dict.fromkeys(self.snapshotter.existing(watch.excluded), EXCLUDED)
         by_reason: dict[str, list[str]] = {}
         for path, reason in sorted(lost.items()):
             # An edit of a file that cannot be read fails by itself, and says more.
@@ -275,36 +351,42 @@ class Tracker:
                 by_reason.setdefault(reason, []).append(path)
         return "; ".join(f"{some(paths, _MOST_IN_QUESTION)}: {reason}" for reason, paths in by_reason.items())
 
-    def _lacking(self, listing: Listing, commands: list[Watch]) -> Listing:
+    def _save_unlisted(self, listing: Listing, commands: list[WatchedCall]) -> Listing:
         """What a snapshot leaves out, of the files that agents have edited and those that these commands name."""
         unsaved = {path: why for watch in commands for path, why in watch.unsaved.items() if path not in listing}
-        found = {path: entry._replace(skipped=unsaved[path]) for path, entry in self.camera.peek(unsaved).items()}
-        # A job's growing output is not copied in full at every look.
+        found = {
+            path: entry._replace(skipped=unsaved[path]) for path, entry in self.snapshotter.existing(unsaved).items()
+        }
+        # A job's growing output is not copied in full at every snapshot.
         at_risk = {path for watch in commands if not watch.background for path in watch.at_risk}
         wanted = self._edited.union(*([*watch.paths, *watch.at_risk] for watch in commands)) - at_risk
         lacking = [path for path in wanted if path not in listing or listing[path].skipped]
-        found |= self.camera.only(self.shelf, lacking, self.camera.config.table(SnapshotSettings).max_file_bytes)
-        return found | (self.camera.save(self.shelf, self.camera.survey(at_risk, listing)) if at_risk else {})
+        found |= self.snapshotter.save_paths(
+            self.turn_name, lacking, self.snapshotter.config.table(SnapshotSettings).max_file_bytes
+        )
+        return found | (
+            self.snapshotter.save(self.turn_name, self.snapshotter.list_unsaved(at_risk, listing)) if at_risk else {}
+        )
 
-    def _look(self, message: str, stop: Flag | None = None) -> None:
+    def _record_changes(self, message: str, stop: Flag | None = None) -> None:
         commands = self._commands
-        old, new = self._known, self.camera.whole(self.shelf, one_line(message), stop)
+        old, new = self._known, self.snapshotter.snapshot(self.turn_name, one_line(message), stop)
         self._known = new
         if commands:
-            looked_at = {name for name in map(Path.as_posix, self.camera.added) if name in old and name in new}
+            looked_at = {name for name in map(Path.as_posix, self.snapshotter.added) if name in old and name in new}
             looked_at = {name for name in looked_at if not (old[name].skipped or new[name].skipped)}
-            new |= self._lacking(new, commands)
+            new |= self._save_unlisted(new, commands)
             looked_at.update(self._edited, *([*watch.paths, *watch.at_risk, *watch.unsaved] for watch in commands))
             being_edited = {path for watch in self._watches.values() if watch.edit for path in watch.paths}
             paths = differences(old, new, looked_at)
             self._record([path for path in paths if not within(path, being_edited)], old, new, commands)
 
-    def _edited_state(self, watch: Watch) -> Listing:
-        above = self.camera.peek({parent for path in watch.paths for parent in parents(path)})
+    def _edited_state(self, watch: WatchedCall) -> Listing:
+        above = self.snapshotter.existing({parent for path in watch.paths for parent in parents(path)})
         folders = {parent: entry for parent, entry in above.items() if entry.is_folder}
-        return folders | self.camera.save(self.shelf, self.camera.survey(watch.paths, {}))
+        return folders | self.snapshotter.save(self.turn_name, self.snapshotter.list_unsaved(watch.paths, {}))
 
-    def _end_edit(self, watch: Watch) -> None:
+    def _end_edit(self, watch: WatchedCall) -> None:
         old, new = watch.before, self._edited_state(watch)
         paths = differences(old, new, {name for path in watch.paths for name in (path, *parents(path))})
         self._record(paths, old, new, [watch])
@@ -313,7 +395,7 @@ class Tracker:
         self._known |= {path: new[path] for path in paths if path in new}
         self._edited |= {path for path in paths if path in new and not new[path].is_folder}
 
-    def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[Watch]) -> None:
+    def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[WatchedCall]) -> None:
         groups: dict[Blame, list[str]] = {}
         for path in paths:
             if found := blame(path, path not in new, watches):
@@ -371,7 +453,7 @@ class Tracker:
         note = {
             "known": self._known if self._commands else {},
             "edited": self._edited,
-            "added": [str(folder) for folder in self.camera.added],
+            "added": [str(folder) for folder in self.snapshotter.added],
             "watches": list(self._watches.values()),
             "unlogged": self._unlogged,
         }

@@ -22,7 +22,7 @@ EXCLUDED = "snapshots.exclude leaves it out"
 SPECIAL = "it is not a regular file"
 OUTSIDE = "it is outside the project"
 GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
-_MOST_GLANCED = 100
+_MOST_STAMPED = 100
 
 
 class Entry(NamedTuple):
@@ -87,7 +87,7 @@ def content_of(path: Path, mode: int) -> bytes:
 
 
 def parents(path: str) -> Iterator[str]:
-    """Innermost first, without the project itself."""
+    """The folders above a path, innermost first, without the project itself."""
     while path := path.rpartition("/")[0]:
         yield path
 
@@ -137,7 +137,7 @@ def _folded(name: str) -> str:
 
 
 class Scanner:
-    """Nested repositories are folders like any other, and no git setting of the user's has a say."""
+    """Lists a tree. Nested repositories are folders like any other, and the user's git settings do not count."""
 
     def __init__(self, root: Path, exclude: Collection[str], own: Collection[Path]) -> None:
         """`own` are the folders that Jace itself writes to."""
@@ -171,7 +171,7 @@ class Scanner:
                         if is_folder and not skipped:
                             waiting.append((path, rules))
                         elif is_folder and skipped != REPOSITORY and item.name not in GENERATED:
-                            listing[path] = listing[path]._replace(stamp=_glance(item.path))
+                            listing[path] = listing[path]._replace(stamp=_quick_stamp(item.path))
                     budget.check(len(listing))
             except OSError as error:
                 listing[folder] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
@@ -194,15 +194,15 @@ def _items(folder: Path | str) -> Iterator[tuple[os.DirEntry[str], os.stat_resul
                 continue
 
 
-def _glance(folder: str) -> int:
+def _quick_stamp(folder: str) -> int:
     """A stamp for a folder that is not saved, from the first things in it. It tells that undo will miss a change."""
     stamps: list[tuple[int, int]] = []
     waiting = [folder]
     with contextlib.suppress(OSError):
-        while waiting and len(stamps) < _MOST_GLANCED:
-            for item, status in islice(_items(waiting.pop()), _MOST_GLANCED):
+        while waiting and len(stamps) < _MOST_STAMPED:
+            for item, status in islice(_items(waiting.pop()), _MOST_STAMPED):
                 stamps.append((status.st_ino, status.st_ctime_ns))
-                waiting += [item.path] * stat.S_ISDIR(status.st_mode)
+                waiting += [item.path] if stat.S_ISDIR(status.st_mode) else []
     return hash(tuple(stamps))
 
 

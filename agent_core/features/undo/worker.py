@@ -33,15 +33,15 @@ class Worker:
         self._tracker: Tracker | None = None
 
     def emit(self, event: Event) -> None:
-        """For the worker's thread. The event is out before the work that emits it is seen to end."""
+        """Emit from the worker's thread. The event is out before the work that emits it is seen to end."""
         self._loop.call_soon_threadsafe(lambda: self._emit and self._emit(event))
 
     async def run(self, work: Callable[["Tracker"], T]) -> T:
-        """A cancel ends the wait, not the work."""
+        """Run work on the thread. A cancel ends the wait, not the work."""
         return await asyncio.shield(self._loop.run_in_executor(self._thread, self._job(work)))
 
     def post(self, work: Callable[["Tracker"], object]) -> "asyncio.Future[None]":
-        """For record keeping, whose failure is shown and stops no call."""
+        """Queue record keeping, whose failure is shown and stops no call."""
         job = self._job(work)
 
         def guarded() -> None:
@@ -60,7 +60,7 @@ class Worker:
         self._thread.shutdown(wait=False)
 
     def abandon(self) -> None:
-        """Another session has the bus now."""
+        """Stop without recording anything more, because another session has the bus now."""
         self._emit = None
         self.closing.set()
         self._thread.shutdown(wait=False)
@@ -73,7 +73,7 @@ class Worker:
             from jace.agent_core.features.undo.tracker import Tracker
 
             tracker = self._tracker = self._tracker or Tracker(config, self._session, self.emit, self.closing)
-            tracker.camera.config, tracker.turn = config, turn
+            tracker.snapshotter.config, tracker.turn = config, turn
             tracker.logged(logged)
             return work(tracker)
 

@@ -17,9 +17,8 @@ from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, 
 from jace.agent_core.tools.builtin.command_output import Unread, files_shown, is_a_pass, passed_line, unread_output
 from jace.agent_core.tools.builtin.listing import locate, require_folder
 from jace.agent_core.tools.builtin.read import blob_path
-from jace.agent_core.workspace.jobs import Job, JobBoard
+from jace.agent_core.workspace.jobs import Job, JobBoard, ShellRun
 from jace.agent_core.workspace.shell import find_shell
-from jace.agent_core.workspace.shell_run import ShellRun
 
 _NOTES_ROOM = 600
 _JUDGED_BYTES = 50_000
@@ -181,15 +180,15 @@ class JobTool(Tool[JobArguments]):
                     lambda text: context.emit(ToolOutput(call_id=context.call_id, text=text)),
                     children=True,
                 )
-        job.told = job.ended is not None
+        job.reported = job.ended is not None
         log = job.started.log if context.blobs.path(job.started.log).exists() else ""
         unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
         nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
         display = _display(arguments, job, job.state, log, unread.screen)
-        return ToolResult(f"{unread.text or nothing}\n[{job.news}]", display)
+        return ToolResult(f"{unread.text or nothing}\n[{job.summary}]", display)
 
     def _listing(self) -> str:
-        return "\n".join(job.news for job in self._jobs) or "There are no jobs."
+        return "\n".join(job.summary for job in self._jobs) or "There are no jobs."
 
 
 def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "", body: str = "") -> Display:

@@ -15,9 +15,8 @@ from jace.agent_core.text import backticks, one_line
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.log_sample import WHOLE_BYTES, sample
-from jace.agent_core.workspace.output import Excerpt
-from jace.agent_core.workspace.shell_run import ShellRun
+from jace.agent_core.workspace.jobs import ShellRun
+from jace.agent_core.workspace.output import WHOLE_BYTES, Excerpt, sample
 
 _SHORT_BYTES = 2000
 _MOST_FILES = 50
@@ -87,7 +86,7 @@ async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
 
 def is_a_pass(run: ShellRun, folder: Path) -> bool:
     """Whether its exit code of 0 covers the whole line, and its output holds nothing that the model should see."""
-    from jace.agent_core.workspace.verdict import casts_doubt
+    from jace.agent_core.workspace.output_lines import suggests_failure
 
     inner = [word for each in parse(run.command, folder).commands if each.program in _SHELLS for word in each.arguments]
     if any(_HIDES_FAILURE.search(_QUOTED_OR_HARMLESS.sub("", line.strip())) for line in (run.command, *inner)):
@@ -97,7 +96,7 @@ def is_a_pass(run: ShellRun, folder: Path) -> bool:
     except OSError:
         logged = ""
     whole = logged if logged and run.output.log_complete else f"{logged}\n{run.output.latest}"
-    return not (_asks_for_output(run.command, folder) or casts_doubt(whole))
+    return not (_asks_for_output(run.command, folder) or suggests_failure(whole))
 
 
 def passed_line(run: ShellRun) -> str:

@@ -28,9 +28,7 @@ from jace.agent_core.workspace.diffs import unified
 from jace.agent_core.workspace.encoding import decode, hints_for
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.paging import without_numbers
-from jace.agent_core.workspace.similar import missing
-from jace.agent_core.workspace.stopping import stop_on_exit
-from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.walk import missing, stop_on_exit, walk
 
 _TOKEN = re.compile("[\U0010f000-\U0010fffd][\U000f0000-\U000fefff]")
 _LISTED = 6

@@ -20,9 +20,7 @@ from jace.agent_core.workspace.excerpts import Excerpts
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.search import Findings, OutputMode, Query, search
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.similar import missing
-from jace.agent_core.workspace.stopping import stop_on_exit
-from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.walk import missing, stop_on_exit, walk
 
 _FOOTER_ROOM = 120
 _MOST = 1_000_000

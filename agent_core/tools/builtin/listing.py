@@ -16,9 +16,7 @@ from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.globs import matcher
-from jace.agent_core.workspace.similar import missing
-from jace.agent_core.workspace.stopping import stop_on_exit
-from jace.agent_core.workspace.walk import as_word, by_folder, walk
+from jace.agent_core.workspace.walk import as_word, by_folder, missing, stop_on_exit, walk
 
 _LARGE_BYTES = 30_000
 

@@ -16,8 +16,7 @@ from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, 
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
-from jace.agent_core.workspace.similar import missing
-from jace.agent_core.workspace.stopping import stop_on_exit
+from jace.agent_core.workspace.walk import missing, stop_on_exit
 
 _BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
 _PAGES = re.compile(r"([1-9]\d{0,8})(?:-(\d{0,9}))?")

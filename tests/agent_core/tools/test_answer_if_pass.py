@@ -3,7 +3,7 @@ import json
 import pytest
 
 from jace.agent_core.events import TextDelta
-from jace.agent_core.workspace.verdict import casts_doubt
+from jace.agent_core.workspace.output_lines import suggests_failure
 from support.model_server import Say, call
 from support.runs import said
 from support.tool_calls import lay_out
@@ -95,11 +95,11 @@ def test_output_that_belies_its_exit_code():
         "== 3 skipped in 0.1s ==",
     ]
     doubted += ["running 0 tests", "# tests 0", "?  \tshop\t[no test files]", "Traceback (most recent call last):"]
-    assert [text for text in doubted if not casts_doubt(text)] == []
+    assert [text for text in doubted if not suggests_failure(text)] == []
     sound = ["running 0 tests\ntest result: ok. 4 passed; 0 failed", "?\ta\t[no test files]\nok  \tb\t0.1s", ""]
     sound += ["=== warnings summary ===\n3 passed, 1 xfailed in 1s", "✓ gives 1 error", "a.c:1:2: warning: unused"]
     sound += ["Tests run: 3, Failures: 0, Errors: 0", "# tests 2\n# pass 2\n# fail 0"]
-    assert [text for text in sound if casts_doubt(text)] == []
+    assert [text for text in sound if suggests_failure(text)] == []
 
 
 async def test_rows_that_count_nothing_are_left_out_of_the_totals(hands, server):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from jace.agent_core.workspace.digest import digest
-from jace.agent_core.workspace.log_sample import WHOLE_BYTES, sample
+from jace.agent_core.workspace.output import WHOLE_BYTES, sample
 
 SHAPES = {
     "banners": "____ {name} ____\n\n    def f():\n>       assert g()\nE       {said}\n\n{place}: AssertionError\n",

@@ -16,12 +16,12 @@ _USAGE = "SYMBOL [RELATION] [DEPTH]"
 async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> Answer:
     from jace.agent_core.features.code_index.sources import Project
 
-    def tell(read: tuple[int, int]) -> None:
+    def report(read: tuple[int, int]) -> None:
         agent.emit(IndexProgress(doing="Building the graph", done=read[0], total=read[1], begins=not read[0]))
 
     agent.emit(IndexProgress(doing="Reading the graph"))
     try:
-        return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth, tell)
+        return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth, report)
     finally:
         agent.emit(IndexProgress(doing=""))
 

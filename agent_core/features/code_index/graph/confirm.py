@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Confirmer:
-    """Each is asked about one place, since jedi's own search for references stops silently at 30 files."""
+    """Asks libcst and jedi about one place at a time, since jedi's search for references stops silently at 30 files."""
 
     def __init__(self, links: Links, sources: Sources, root: Path, folder: Path) -> None:
         self._links, self._root, self._folder = links, root, folder
@@ -40,7 +40,7 @@ class Confirmer:
             self._links.settle(site, targets)
 
     def _by_binding(self, site: Site, column: int) -> list[Symbol] | None:
-        """libcst knows which imports have run by that line."""
+        """What a name is bound to, by libcst, which knows which imports have run by that line."""
         path, use = site
         match list(self._qualified(path).get((use.line, column), ())):
             case [name] if name.source.name == "IMPORT" and "." in name.name:
@@ -120,5 +120,5 @@ class Confirmer:
 
 
 def _is_installed(entry: str) -> bool:
-    """Jace's own environment may lie inside the project."""
+    """Whether a file is in Jace's own environment, which may lie inside the project."""
     return any(Path(entry).is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix))

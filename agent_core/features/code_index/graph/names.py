@@ -24,7 +24,7 @@ _UNSEEN = {each._replace(sure=False): each for each in (FOREIGN, ANYTHING, UNBOU
 
 
 class Names:
-    """It remembers its answers, so it is made anew when a file changes. An answer lists all that a name may be."""
+    """Resolves a name to all that it may be. It remembers its answers, so it is made anew when a file changes."""
 
     def __init__(self, files: Mapping[str, Facts], project: str) -> None:
         self.files = files
@@ -88,7 +88,7 @@ class Names:
         return self._once(("owners", *part[:2]), lambda: self.evaluate(part.path, where, scope.owner))
 
     def member(self, value: Value, name: str) -> list[Value]:
-        """Of a type, with what it inherits."""
+        """A type's member, which may be inherited."""
         return self._once(("member", *value[:2], name), lambda: self._member(Value(*value[:2]), name))
 
     @cached_property
@@ -101,7 +101,7 @@ class Names:
         return spaces
 
     def _once(self, key: Hashable, find: Callable[[], list[Value]]) -> list[Value]:
-        """While it is being found, the answer is empty, which ends every cycle."""
+        """Work out an answer once. While that is under way the answer is empty, which ends every cycle."""
         if key not in self._known:
             self._known[key] = []
             self._known[key] = find()
@@ -261,7 +261,7 @@ class Names:
         for part in self.attached(value):
             scope, owners = self.scope(part), self.owners(part)
             is_member = scope.name == name != self.scope(value).name  # A constructor does not hide its class.
-            found = self._bound(part, name) if scope.kind == "impl" else [part] * is_member
+            found = self._bound(part, name) if scope.kind == "impl" else [part] if is_member else []
             own = [*own, *(each.doubted(len(owners) > 1 or not all(o.sure for o in owners)) for each in found)]
         own = [each for each in own if each.scope < 0 or not self.scope(each).declared] or own
         # To assign to a property binds nothing.

@@ -34,7 +34,7 @@ class Symbols:
         self._made: dict[tuple[str, int], Symbol] = {}
 
     def of(self, value: Value) -> Symbol:
-        """Overloads are one symbol, and a Rust `impl` is its type."""
+        """A value's symbol. Overloads are one symbol, and a Rust `impl` is its type."""
         if value[:2] not in self._made:
             self._made[value[:2]] = self._make(value)
         return self._made[value[:2]]
@@ -103,7 +103,7 @@ class Symbols:
         return found[:_NEAREST]
 
     def at(self, path: str, line: int) -> Symbol:
-        """The innermost that holds the line."""
+        """The innermost symbol that holds the line."""
         scopes = enumerate(self._files[path].scopes)
         holding = [index for index, scope in scopes if scope.symbol and scope.first_line <= line <= scope.last_line]
         return self.of(Value(path, max(holding, default=0)))
@@ -162,7 +162,7 @@ class Symbols:
 
     @cached_property
     def properties(self) -> set[str]:
-        """Their names."""
+        """The names of all properties."""
         return {scope.name for facts in self._files.values() for scope in facts.scopes if scope.accessor}
 
     def guesses(self, name: str, language: str, methods: bool) -> list[Value]:

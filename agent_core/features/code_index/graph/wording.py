@@ -17,7 +17,7 @@ def answer_text(answer: Answer) -> str:
 
 
 def brief_text(answer: Answer, room: int, guesses: bool) -> str:
-    """For a model. To fit in `room` characters, every list is cut to the same length, so no relation goes missing."""
+    """The answer for a model, in `room` characters. Every list is cut to one length, so no relation goes missing."""
     most = len(answer.edges())
     while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
         most = most * 3 // 4
@@ -34,7 +34,7 @@ def impact_text(impacts: Sequence[Impact]) -> str:
 
 def listed(symbols: Sequence[Symbol]) -> str:
     lines = [f"  {symbol.name}  ({symbol.kind}, {symbol.place})" for symbol in symbols[:_LISTED]]
-    return "\n".join(lines + [f"  … {len(symbols) - _LISTED:,} more"] * (len(symbols) > _LISTED))
+    return "\n".join(lines + ([f"  … {len(symbols) - _LISTED:,} more"] if len(symbols) > _LISTED else []))
 
 
 def _lines(answer: Answer, rows: Callable[[Sequence[Branch]], Iterator[str]]) -> Iterator[str]:
@@ -45,7 +45,7 @@ def _lines(answer: Answer, rows: Callable[[Sequence[Branch]], Iterator[str]]) ->
         for heading, branches in each.groups.items():
             yield f"  {heading}"
             yield from rows(branches)
-        yield from (f"  {note}" for note in each.notes or ["No edges."] * (not each.groups))
+        yield from (f"  {note}" for note in each.notes or ([] if each.groups else ["No edges."]))
     if answer.others:
         yield f"\nNot followed:\n{listed(answer.others)}"
     yield from answer.notes
@@ -91,4 +91,4 @@ def _at_lines(branch: Branch) -> str:
 
 def _named(branches: Sequence[Branch]) -> str:
     names = [f"{each.symbol.short} ({each.place}{', guessed' * each.guessed})" for each in branches[:_NAMED]]
-    return ", ".join(names + [f"{len(branches) - _NAMED:,} more"] * (len(branches) > _NAMED)) or "none found"
+    return ", ".join(names + ([f"{len(branches) - _NAMED:,} more"] if len(branches) > _NAMED else [])) or "none found"

@@ -1,30 +1,159 @@
-"""All entries of a project as flat arrays, in which a term's postings are found by bisection."""
+"""What the index keeps of each file, and all files as flat arrays, in which a term is found by bisection."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cache
 from itertools import chain
+from pathlib import PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jace.agent_core.features.code_index.search.entry import (
-    CHUNK_SHIFT,
-    FIELD_SHIFT,
-    MOST_COUNT,
-    TERM_SHIFT,
-    Entry,
-    file_name,
-)
-from jace.agent_core.text.terms import import_term, parts_in
+from jace.agent_core.features.code_index.sources import Source, digest
+from jace.agent_core.features.code_index.syntax.parsing import Chunk, Parsed, chunks, text_of
+from jace.agent_core.text.terms import WORD, import_term, name_term, parts_in, terms_in
 from jace.agent_core.workspace.roles import role_of
 
 Numbers = NDArray[np.int64]
 Scores = NDArray[np.float64]
+
+
+class Field(IntEnum):
+    BODY = 0
+    PROSE = 1
+    NAME = 2
+    SCOPE = 3
+    FILE = 4
+    FOLDER = 5
+    EXACT = 6
+    """For the terms of `name_term` and `import_term`."""
+
+
+# A posting is one number, so that sorting them all makes the inverted index: term, chunk, field, count.
+TERM_SHIFT, CHUNK_SHIFT, FIELD_SHIFT = 32, 9, 6
 _BELOW_TERM = (1 << TERM_SHIFT) - 1
+MOST_COUNT = (1 << FIELD_SHIFT) - 1
+WHOLE = 12
+"""The count of a name that is defined in the way that matters most."""
+
+_NAMED_BY_FOLDER = ("__init__", "mod", "index", "main", "lib")
+_CONSTANT = re.compile(
+    r"^(?:(?:[ \t]*(?:export|pub|public|private|const|static|final)\b[\w<>\[\] ]*? |var |let )?(\w+)[ \t]*[:=]"
+    r"|#define (\w+))",
+    re.MULTILINE,
+)
+_IMPORT = re.compile(r"^[ \t]*(?:(?:pub )?use |import |from |#include|\} from |export .* from ).*", re.MULTILINE)
+_EXPORT = re.compile(r"^[ \t]*(?:pub use [^;]+|export (?:type )?\{[^}]+|__all__ = [\[(][^\])]+)", re.MULTILINE)
+_KEYWORD = re.compile(
+    r"^[ \t]*(?:[\w()]+ ){0,3}(?:class|def|fn|fun|func|function|interface|module|struct|TABLE)[ \t]+(\w+)", re.MULTILINE
+)
+_WEIGHT_OF_KIND = {
+    **dict.fromkeys(("class", "interface", "type"), WHOLE),
+    "function": 10,
+    "method": 8,
+    "variable": 7,
+    "export": 5,
+    "module": 4,
+    "impl": 4,
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    stamp: int
+    digest: str = ""
+    skipped: str = ""
+    problem: str = ""
+    starts: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    symbols: list[str] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    """Each chunk's number of terms."""
+    keys: list[int] = field(default_factory=list)
+    """Each chunk's digest, under which its vector is kept."""
+    postings: bytes = b""
+
+    def text(self, chunk: int, source: Source) -> str:
+        return "\n".join(source.lines[self.starts[chunk] - 1 : self.ends[chunk]])
+
+
+def key_of(text: str) -> int:
+    return int(digest(text.encode(errors="replace"))[:15], 16)
+
+
+def passage(path: str, symbol: str, text: str) -> str:
+    """A chunk as it is embedded."""
+    return f"{path} {symbol}\n{text}"
+
+
+def make_entry(path: str, stamp: int, source: Source, parsed: Parsed | None, most_lines: int, problem: str) -> Entry:
+    found = list(chunks(path, source.lines, parsed, most_lines))
+    prose: dict[int, str] = {}
+    for node in parsed.prose if parsed else ():
+        prose.update(enumerate(text_of(node).rstrip().split("\n"), node.start_point[0] + 1))
+    entry = Entry(path, stamp, source.digest, problem=problem)
+    terms: list[int] = []
+    places, lengths = [], []
+
+    def add(number: int, where: Field, more: Iterable[int]) -> int:
+        before = len(terms)
+        terms.extend(more)
+        places.append(number << CHUNK_SHIFT | where << FIELD_SHIFT)
+        lengths.append(len(terms) - before)
+        return lengths[-1]
+
+    for number, chunk in enumerate(found):
+        text = "\n".join(source.lines[chunk.start_line - 1 : chunk.end_line])
+        scope, _, name = chunk.symbol.rpartition(".") if parsed else ("", "", chunk.symbol)
+        entry.starts.append(chunk.start_line)
+        entry.ends.append(chunk.end_line)
+        entry.symbols.append(chunk.symbol)
+        entry.keys.append(key_of(passage(path, chunk.symbol, text)))
+        entry.sizes.append(add(number, Field.BODY, terms_in(text)))
+        remarks = filter(None, map(prose.get, range(chunk.start_line, chunk.end_line + 1)))
+        add(number, Field.PROSE, terms_in(" ".join(remarks)))
+        add(number, Field.NAME if chunk.defines or not parsed else Field.SCOPE, terms_in(name))
+        add(number, Field.SCOPE, terms_in(scope))
+        add(number, Field.EXACT, _defined(chunk, text))
+    if found:
+        name, folders = file_name(path)
+        add(0, Field.FILE, terms_in(name))
+        add(0, Field.EXACT, map(import_term, set(WORD.findall(" ".join(_IMPORT.findall(source.text))))))
+        add(0, Field.FOLDER, terms_in(folders))
+    packed = np.array(terms, np.uint64) << TERM_SHIFT | np.repeat(np.array(places, np.uint64), lengths)
+    distinct, counts = np.unique(packed, return_counts=True)
+    return replace(entry, postings=(distinct | counts.clip(max=MOST_COUNT).astype(np.uint64)).tobytes())
+
+
+def file_name(path: str) -> tuple[str, str]:
+    """What a file is called, which for `cart/__init__.py` is cart, and the folders above that."""
+    file = PurePosixPath(path)
+    if file.stem in _NAMED_BY_FOLDER and file.parent.name:
+        return file.parent.name, str(file.parent.parent)
+    return file.stem, str(file.parent)
+
+
+def _defined(chunk: Chunk, text: str) -> Iterator[int]:
+    """The names that it defines. Each is repeated, so that its count tells how much such a definition matters."""
+    names: dict[str, str] = {}
+    if not chunk.symbol or chunk.defines not in ("", "function"):
+        names |= {name: "export" for line in _EXPORT.findall(text) for name in WORD.findall(line)}
+        names |= {assigned or macro: "variable" for assigned, macro in _CONSTANT.findall(text)}
+        # For languages with no grammar here, and for what Rust wraps in a macro.
+        names |= dict.fromkeys(_KEYWORD.findall(text), "function")
+    if chunk.defines:
+        scopes = chunk.symbol.split(".")
+        names[scopes[-1]] = "method" if chunk.defines == "function" and len(scopes) > 1 else chunk.defines
+        names[".".join(scopes[-2:])] = chunk.defines
+    for name, kind in names.items():
+        yield from [name_term(name)] * _WEIGHT_OF_KIND[kind]
 
 
 class Corpus:
-    """Chunks are numbered through all files, in the order of their paths."""
+    """All chunks of a project, numbered through all files in the order of their paths."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.entries = sorted((entry for entry in entries if entry.starts), key=lambda entry: entry.path)

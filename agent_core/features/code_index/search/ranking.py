@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores
-from jace.agent_core.features.code_index.search.entry import WHOLE, Field
+from jace.agent_core.features.code_index.search.corpus import WHOLE, Corpus, Field, Numbers, Scores
 from jace.agent_core.text.query import Query, QueryTerm
 from jace.agent_core.text.terms import name_term
 from jace.agent_core.workspace.roles import Role, roles_asked_for
@@ -16,7 +15,7 @@ _CANDIDATES = 1000
 
 @dataclass(frozen=True)
 class Weights:
-    """Tuned together. benchmarks/search_quality.py shows what a change does."""
+    """The ranking's constants, tuned together. benchmarks/search_quality.py shows what a change does."""
 
     # What one occurrence counts for, where one in the body is 1. A comment's is added to that.
     prose: float = 0.4

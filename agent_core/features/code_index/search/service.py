@@ -17,7 +17,7 @@ from jace.agent_core.features.code_index.search.vectors import Vectors
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources
 from jace.agent_core.features.code_index.watch import Watch
-from jace.agent_core.features.code_index.worker import Tell
+from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.text.query import Query, read_query
 
 _ATTEMPTS = 3
@@ -30,19 +30,19 @@ class Service:
         self._vectors = Vectors(project, self._sources)
         _prune(project.folder, project.config.table(SearchSettings).keep_days)
 
-    def mend(self, tell: Tell, unparsable: Collection[str], damaged: bool) -> None:
+    def recover(self, report: Report, unparsable: Collection[str], damaged: bool) -> None:
         """Avoid what ended the last worker."""
         self._text.unparsable = unparsable
         if damaged:
             self._text.drop()
 
-    def index(self, tell: Tell, under: str, wait: bool) -> Indexed:
-        """With `wait`, until the embeddings are done too."""
-        changed, removed = self._text.refresh(tell, under)
+    def index(self, report: Report, under: str, wait: bool) -> Indexed:
+        """Refresh the index. With `wait`, return only once the embeddings are done too."""
+        changed, removed = self._text.refresh(report, under)
         self._vectors.follow(self._text.corpus, retry=True)
         while not self._vectors.wait(0.2) and wait:
             doing, done, total = self._vectors.progress()
-            tell(IndexProgress(doing=doing, done=done, total=total))
+            report(IndexProgress(doing=doing, done=done, total=total))
         entries = [entry for path, entry in sorted(self._text.entries.items()) if is_under(path, under)]
         skipped = Counter(entry.skipped for entry in entries if entry.skipped)
         problems = {entry.path: entry.problem for entry in entries if entry.problem}
@@ -56,11 +56,11 @@ class Service:
             vectors=self._vectors.summary(),
         )
 
-    def search(self, tell: Tell, text: str, most: int) -> Found:
+    def search(self, report: Report, text: str, most: int) -> Found:
         query = read_query(text)
         stale: set[str] = set()
         for _ in range(_ATTEMPTS):
-            self._text.refresh(tell, suspect=stale)
+            self._text.refresh(report, suspect=stale)
             self._vectors.follow(self._text.corpus)
             try:
                 similarity, note = self._vectors.similarity(text), ""
@@ -74,7 +74,7 @@ class Service:
         return Found(query=text, hits=tuple(hits), words=tuple(sorted(words)), note=note, pending=pending)
 
     def _hits(self, query: Query, similarity: Scores | None, most: int) -> tuple[list[Hit], set[str]]:
-        """Their text is read from the files now. Also the paths that turn out to have changed, which give no hit."""
+        """The hits, with their text as the files have it now, and the paths that turn out to have changed."""
         corpus, read = self._text.corpus, cache(self._sources.read)
         hits, stale = [], set()
         for chunk, score in rank(corpus, query, similarity, most):

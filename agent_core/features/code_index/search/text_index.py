@@ -10,13 +10,12 @@ import msgspec
 import pyarrow as pa
 
 from jace.agent_core.events.search import IndexProgress
-from jace.agent_core.features.code_index.search.corpus import Corpus
-from jace.agent_core.features.code_index.search.entry import Entry, key_of, make_entry
+from jace.agent_core.features.code_index.search.corpus import Corpus, Entry, key_of, make_entry
 from jace.agent_core.features.code_index.search.store import Store, Unwritable
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Source, Sources
 from jace.agent_core.features.code_index.syntax.parsing import parse
-from jace.agent_core.features.code_index.worker import Tell
+from jace.agent_core.features.code_index.worker import Report
 
 FOLDER = "text-1"
 """Its number is the format's. Another version of Jace keeps a folder of its own, which this one never opens."""
@@ -48,7 +47,7 @@ class TextIndex:
             self._corpus = Corpus(self.entries.values())
         return self._corpus
 
-    def refresh(self, tell: Tell, under: str = "", suspect: Collection[str] = ()) -> tuple[int, int]:
+    def refresh(self, report: Report, under: str = "", suspect: Collection[str] = ()) -> tuple[int, int]:
         """How many files were indexed and removed. `suspect` ones are read again whatever their stamps say."""
         # Entries made under other settings are out of date too.
         salt = hash((self._settings.chunk_lines, self._settings.max_file_bytes))
@@ -56,19 +55,19 @@ class TextIndex:
         if not suspect and stamps == {path: entry.stamp for path, entry in self.entries.items()}:
             return 0, 0
         self._corpus = None
-        with self._store.locked(lambda: tell(IndexProgress(doing="Waiting for another Jace to finish indexing"))):
+        with self._store.locked(lambda: report(IndexProgress(doing="Waiting for another Jace to finish indexing"))):
             try:
-                return self._update(tell, stamps, under, suspect)
+                return self._update(report, stamps, under, suspect)
             except Unwritable:
                 self._store.drop()
-                return self._update(tell, stamps, under, suspect)
+                return self._update(report, stamps, under, suspect)
 
     def drop(self) -> None:
         with self._store.locked():
             self._store.drop()
         self.entries, self._corpus = {}, None
 
-    def _update(self, tell: Tell, stamps: dict[str, int], under: str, suspect: Collection[str]) -> tuple[int, int]:
+    def _update(self, report: Report, stamps: dict[str, int], under: str, suspect: Collection[str]) -> tuple[int, int]:
         if (rows := self._store.rows_if_changed()) is not None:
             self._load(rows)
         gone = self.entries.keys() - stamps.keys()
@@ -80,9 +79,9 @@ class TextIndex:
         for start in range(0, len(changed), _FILES_PER_WRITE):
             made = {}
             for done, path in enumerate(changed[start : start + _FILES_PER_WRITE], start):
-                tell(IndexProgress(doing="Indexing", done=done, total=len(changed), path=path))
+                report(IndexProgress(doing="Indexing", done=done, total=len(changed), path=path))
                 made[path] = self._entry(path, stamps[path])
-            tell(IndexProgress(doing="Indexing", done=start + len(made), total=len(changed)))
+            report(IndexProgress(doing="Indexing", done=start + len(made), total=len(changed)))
             new = [{"id": key_of(path), "checksum": _checksum(entry), **vars(entry)} for path, entry in made.items()]
             self._store.write(pa.Table.from_pylist(new, _SCHEMA), list(map(key_of, made.keys() & self.entries.keys())))
             self.entries |= made
@@ -90,7 +89,7 @@ class TextIndex:
         return len(changed), len(gone)
 
     def _load(self, rows: pa.Table) -> None:
-        """LanceDB does not notice every damaged byte."""
+        """Read the stored entries and check them, since LanceDB does not notice every damaged byte."""
         try:
             listed = rows.to_pylist()
             entries = [Entry(**{field.name: row[field.name] for field in fields(Entry)}) for row in listed]
@@ -126,7 +125,7 @@ def is_under(path: str, folder: str) -> bool:
 
 
 def _end_after(cpu_seconds: float) -> None:
-    """Nothing else can interrupt a grammar. The next worker is told to pass over the file. 0 lifts the limit."""
+    """End the process after some seconds, since nothing else can interrupt a grammar. 0 lifts the limit."""
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
 

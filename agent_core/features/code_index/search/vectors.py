@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores
+from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores, passage
 from jace.agent_core.features.code_index.search.embedders import Embedder, Matrix, open_embedder
-from jace.agent_core.features.code_index.search.entry import passage
 from jace.agent_core.features.code_index.search.store import Store, Unwritable
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest

@@ -83,7 +83,9 @@ async def diff(agent: Agent, text: str) -> Outcome:
 def patch(shown: Display) -> str:
     old = "/dev/null" if shown.verb == "Create" else f"a/{shown.path}"
     new = "/dev/null" if shown.verb == "Delete" else f"b/{shown.path}"
-    return f"{shown.verb} {shown.path}  ({shown.note})" + f"\n--- {old}\n+++ {new}\n{shown.body}" * bool(shown.body)
+    return f"{shown.verb} {shown.path}  ({shown.note})" + (
+        f"\n--- {old}\n+++ {new}\n{shown.body}" if shown.body else ""
+    )
 
 
 COMMANDS = (

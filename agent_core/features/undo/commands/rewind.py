@@ -50,13 +50,13 @@ async def rewind(agent: Agent, text: str) -> Outcome:
         reverted = await feature.revert(context, selection, **options)
         if not reverted.done:
             return said(reverted.text)
-        report.append(reverted.text + "\n/redo brings the files back." * reverted.changed)
+        report.append(reverted.text + ("\n/redo brings the files back." if reverted.changed else ""))
     elif part == "files":
         report.append(f"No changes to files are left from {timeline.name(turn)} on.")
     if part != "files":
         await agent.rewind(turn)
         if paths := _changed_since(timeline, turn):
-            named = ", ".join(paths[:_MOST_NAMED]) + ", and more" * (len(paths) > _MOST_NAMED)
+            named = ", ".join(paths[:_MOST_NAMED]) + (", and more" if len(paths) > _MOST_NAMED else "")
             agent.emit(Reminder(topic="undo", text=f"These files have changed since you last saw them: {named}."))
         report.append(f"The conversation is back to before {timeline.name(turn)}.")
         return Outcome(Report(text="\n".join(report)), action="rewound", data=message)

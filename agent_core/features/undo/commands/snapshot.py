@@ -23,10 +23,10 @@ async def snapshot(agent: Agent, text: str) -> Outcome:
 
 
 async def _status(agent: Agent) -> Outcome:
-    from jace.agent_core.features.undo.pruning import bytes_in
+    from jace.agent_core.features.undo.store import bytes_in
 
     feature, settings = agent.feature(Undo), agent.config.table(SnapshotSettings)
-    store, trouble = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.trouble()))
+    store, trouble = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.problem()))
     here, everywhere = await asyncio.to_thread(lambda: (bytes_in(store.folder), bytes_in(store.folder.parent)))
     state = (trouble or "on") if settings.enabled else "off (snapshots.enabled)"
     rows = [
@@ -42,7 +42,7 @@ async def _status(agent: Agent) -> Outcome:
 
 
 async def _clean(agent: Agent) -> Outcome:
-    from jace.agent_core.features.undo.pruning import clean
+    from jace.agent_core.features.undo.store import clean
 
     require_idle(agent)
     if agent.attended:

@@ -49,7 +49,13 @@ async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], opti
     selection = select(await feature.settled(agent.context()))
     reverted = await feature.revert(agent.context(), selection, **options)
     way_back = "/undo" if selection.cause == "redo" else "/redo"
-    advice = f"\n{way_back} takes this back." if reverted.changed else "\nRun it again to go further." * reverted.done
+    advice = (
+        f"\n{way_back} takes this back."
+        if reverted.changed
+        else "\nRun it again to go further."
+        if reverted.done
+        else ""
+    )
     return said(reverted.text + advice)
 
 

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.features.code_index.syntax.chunks import chunks
-from jace.agent_core.features.code_index.syntax.parsing import parse
+from jace.agent_core.features.code_index.syntax.parsing import chunks, parse
 
 SAMPLES = {
     "a.py": (

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jace.agent_core.features.code_index import listing
-from jace.agent_core.features.code_index.sources import Project, Sources
+from jace.agent_core.features.code_index.sources import Listing, Project, Sources
 from jace.agent_core.features.code_index.watch import Watch
 from jace.agent_core.workspace.walk import walk
 from support.tool_calls import lay_out
@@ -34,7 +33,7 @@ CHANGES = {
 def test_after_any_changes_it_lists_what_a_fresh_walk_does(changes):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder).resolve()
-        kept = listing.Listing(root, lambda *_: True, 100)
+        kept = Listing(root, lambda *_: True, 100)
         for change, *folders in changes:
             with suppress(OSError):
                 CHANGES[change](root, *folders)

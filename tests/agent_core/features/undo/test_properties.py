@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.features.undo.merge import merge
+from jace.agent_core.features.undo.reversal import merge
 from support.changes import edit, on_disk, says, shell, turn, write
 
 NAMES = ["a", "b c", "中文", "d", "d/e", "d/f", "d/f/g"]

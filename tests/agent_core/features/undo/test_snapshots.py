@@ -11,8 +11,7 @@ import threading
 import pytest
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.features.undo.pruning import bytes_in
-from jace.agent_core.features.undo.store import store_folder
+from jace.agent_core.features.undo.store import bytes_in, store_folder
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.changes import edit, git, on_disk, says, shell, turn, write

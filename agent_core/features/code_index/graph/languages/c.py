@@ -37,7 +37,7 @@ _CONDITIONS = re.compile(r"^[ \t]*#[ \t]*(if|el|endif).*", re.MULTILINE)
 
 
 def parse_c(path: str, source: str) -> Parsed | None:
-    """Macros as in `class LIB_EXPORT Cart` derail the grammar, and so does an `#if` in the middle of a statement."""
+    """Parse with blanks for what breaks the grammar: macros as in `class LIB_EXPORT Cart`, and `#if` in a statement."""
     source = _ANNOTATIONS.sub(lambda found: found[1] or " " * len(found[0]), source)
     parsed = parse(path, source)
     if parsed and parsed.root.has_error and (plain := parse(path, _CONDITIONS.sub("", source))):

@@ -117,7 +117,7 @@ def _types(parameters: Node | None) -> str:
     """Without names and packages, so that a method can be compared with that of an interface."""
     if parameters and parameters.type == "parameter_list":
         return ",".join(
-            "..." * each.type.startswith("variadic") + _types(child(each, "type"))
+            ("..." if each.type.startswith("variadic") else "") + _types(child(each, "type"))
             for each in children(parameters)
             for _ in each.children_by_field_name("name") or [each]
         )

@@ -135,7 +135,7 @@ class Reader:
             self.facts.renames.setdefault(old, set()).add(word((name,)))
 
     def hide(self, pattern: Node | None, into: int | None = None, at: int = 0) -> None:
-        """Bind a pattern's variables to who knows what, so that they shadow."""
+        """Bind a pattern's variables to an unknown value, so that they shadow outer names."""
         for name in self.pattern_names(pattern):
             self.bind(name, UNKNOWN, into, at)
 
