@@ -34,7 +34,7 @@ def editor_command(environ: Mapping[str, str]) -> list[str]:
 
 
 async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str:
-    """The editor gets the terminal, so the caller must have let go of it. Raises `JaceError` if it fails."""
+    """Run the editor on a text. The caller must have released the terminal. Raises `JaceError` if it fails."""
     try:
         with tempfile.TemporaryDirectory(prefix="jace-") as folder:
             file = Path(folder, "prompt.md")
@@ -56,7 +56,7 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
 
 @contextmanager
 def _interrupts_ignored() -> Iterator[None]:
-    """Ctrl+C at a waiting editor reaches Jace too, and must end only the editor."""
+    """Ignore Ctrl+C, which at a waiting editor reaches Jace too and must end only the editor."""
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Calls a user who is looking elsewhere, with the bell or a desktop notification."""
+"""Notifies a user who is looking elsewhere, with the bell or a desktop notification."""
 
 from collections.abc import Mapping
 
@@ -22,7 +22,7 @@ _DESKTOP = {
 
 
 def news(event: Event) -> str:
-    """What is worth calling the user for; empty for most events."""
+    """The text to notify the user with; empty for most events."""
     match event:
         case QuestionAsked(question=Approval(display=shown)):
             return f"Needs your approval: {shown.verb} {shown.subject}"

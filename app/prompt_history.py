@@ -11,7 +11,7 @@ from jace.agent_core.settings.state_file import StateFile
 
 
 class PromptHistory:
-    """Its methods touch the disk and never raise: with an unusable file, it goes on in memory and sets `problem`."""
+    """The saved prompts. It never raises: with an unusable file, it goes on in memory and sets `problem`."""
 
     def __init__(self, config: Config) -> None:
         self.problem = ""
@@ -20,7 +20,7 @@ class PromptHistory:
         self._unsaved: list[str] = []
 
     def load(self) -> list[str]:
-        """Oldest first, each text once."""
+        """The prompts, oldest first, each text once."""
         saved = []
         try:
             saved = self._prompts(self._file.read())
@@ -29,7 +29,7 @@ class PromptHistory:
         return [text for text in saved if text not in self._unsaved] + self._unsaved
 
     def add(self, text: str) -> None:
-        """A command that holds a key is left out: masked, it would set a wrong one when it is recalled."""
+        """Save a prompt. A command that holds a key is left out: masked, it would set a wrong one when recalled."""
         if masked(text) != text:
             return
         if text.strip() and not self._save(Secrets(self._config).mask(text, by_shape=False)):

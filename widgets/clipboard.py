@@ -1,4 +1,4 @@
-"""Copying to the clipboard, and telling truthfully whether it worked."""
+"""Copies to the clipboard, and reports whether that is known to have worked."""
 
 import asyncio
 import os

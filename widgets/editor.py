@@ -28,7 +28,7 @@ def clean(text: str) -> str:
 
 
 def text_of_key(key: events.Key) -> str:
-    """Unlike `is_printable`, this lets through the ideographic space and the joiners of emoji."""
+    """The text that a key types. Unlike `is_printable`, it includes the ideographic space and emoji joiners."""
     return _SPACING.get(key.key) or printable(key.character or "")
 
 
@@ -70,7 +70,7 @@ class Editor(FixedTextArea):
         self.type(text)
 
     async def catch_up(self) -> None:
-        """Returns once every key and paste that it was sent has had its effect."""
+        """Wait until every key and paste that it was sent has had its effect."""
         done = asyncio.Event()
         if all(map(self.call_later, (self._settle_enter, self._flush, done.set))):
             await done.wait()

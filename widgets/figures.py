@@ -16,7 +16,7 @@ _LEAST_LABEL = 12
 
 
 class Figures(Widget, can_focus=True):
-    """Draws only the rows in view. A click selects a row, and opens one that is selected or needs no selecting."""
+    """The table. It draws only the rows in view. A click selects a row, and opens one that is selected."""
 
     DEFAULT_CSS = "Figures { height: 1fr; text-wrap: nowrap; pointer: pointer; }"
     ALLOW_SELECT = False
@@ -46,7 +46,7 @@ class Figures(Widget, can_focus=True):
         self._top = 0
 
     def show(self, columns: Sequence[str], rows: Sequence[Sequence[str]], signs: Sequence[Content], at: int) -> None:
-        """Each row has a sign of one cell before it."""
+        """Show rows, each with a sign of one cell before it."""
         self._columns, self._rows, self._signs = columns, rows, signs
         self._widths = [max(map(cell_len, column)) for column in list(zip(columns, *rows, strict=True))[1:]]
         self.move_to(at)
@@ -61,7 +61,7 @@ class Figures(Widget, can_focus=True):
             return Content()
         height = max(1, self.size.height - 1)
         self._top = max(min(self._top, self.cursor, len(self._rows) - height), self.cursor - height + 1, 0)
-        place = f"  {self.cursor + 1}/{len(self._rows)}" * (len(self._rows) > height)
+        place = f"  {self.cursor + 1}/{len(self._rows)}" if len(self._rows) > height else ""
         heading = self._line(Content("    "), (self._columns[0] + place, *self._columns[1:])).stylize("$text-muted")
         return Content("\n").join([heading, *map(self._draw, range(len(self._rows))[self._top : self._top + height])])
 
@@ -94,7 +94,7 @@ class Figures(Widget, can_focus=True):
         return line.stylize_before("bold on $surface") if here else line
 
     def _line(self, lead: Content, cells: Sequence[str]) -> Content:
-        """On a narrow screen, figures go from the middle: the last is the one that matters most."""
+        """One row. On a narrow screen the middle figures are left out first, since the last matters most."""
         figures = [one_line(cell).rjust(width + 2) for cell, width in zip(cells[1:], self._widths, strict=True)]
         while (room := self.size.width - lead.cell_length - sum(map(len, figures))) < _LEAST_LABEL and figures[1:]:
             del figures[-2]

@@ -5,12 +5,12 @@ from textual.content import Content
 
 
 def spread(left: Content, right: Content, width: int) -> Content:
-    """One line with a text at each end. The left one gives way."""
+    """One line with a text at each end. The left one is cut first."""
     return Content.assemble(left.truncate(max(1, width - right.cell_length - 1), ellipsis=True, pad=True), " ", right)
 
 
 def path_end(path: str, width: int) -> str:
-    """A file's name says more than its folders, so a long path loses its start."""
+    """A path cut at its start, since a file's name says more than its folders."""
     if cell_len(path) <= width:
         return path
     starts = range(max(0, len(path) - 2 * width), len(path))

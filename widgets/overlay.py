@@ -1,4 +1,4 @@
-"""A card over the session. Esc, or a click beside it, closes it."""
+"""Screens that open over the session: their base class, and a card that Esc or a click beside it closes."""
 
 from typing import ClassVar
 
@@ -7,10 +7,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
 from textual.content import Content
+from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
-from jace.widgets.close_once import CloseOnceScreen
+
+
+class CloseOnceScreen(ModalScreen[str | None]):
+    def action_close(self, result: str | None = None) -> None:
+        # A second key or click can arrive before the screen has gone, and would close the one below.
+        if self.is_active:
+            self.dismiss(result)
 
 
 class Overlay(CloseOnceScreen):

@@ -12,7 +12,7 @@ from textual.widgets import Static
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line
 from jace.themes.palette import Palette
-from jace.widgets.close_once import CloseOnceScreen
+from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.render.excerpt import body_lines, settled
 from jace.widgets.render.lines import ink, wrap_text
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
@@ -41,10 +41,12 @@ class _Page(Entry):
         self._file.seek(start)
         return settled(self._file.read(end - start).decode(errors="replace")).removesuffix("\n")
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
         if self._display.kind in ("text", "command"):
-            return Drawing(wrap_text(self.source(), pen.width, ink(pen.palette.text)))
-        return Drawing(body_lines(self.source(), self._display.kind, self._display.path, pen.width, pen.palette))
+            return Drawing(wrap_text(self.source(), draw_style.width, ink(draw_style.palette.text)))
+        return Drawing(
+            body_lines(self.source(), self._display.kind, self._display.path, draw_style.width, draw_style.palette)
+        )
 
     def _edge(self, offset: int) -> int:
         """The next start of a line; in a huge line, the next start of a character."""

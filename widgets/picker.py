@@ -51,7 +51,7 @@ def matching(options: Sequence[Option], text: str) -> list[Option]:
 
 
 class Rows(Widget):
-    """Draws only the rows in view, so that thousands cost no more than ten."""
+    """The list of options. It draws only the rows in view, so that thousands cost no more than ten."""
 
     ALLOW_SELECT = False
 

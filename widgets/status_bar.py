@@ -25,7 +25,7 @@ from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
 from jace.widgets.fitting import spread
-from jace.widgets.sidebar.context import context_use
+from jace.widgets.sidebar import context_use
 from jace.widgets.textual_fixes import after
 from jace.widgets.welcome import short_folder
 
@@ -86,7 +86,7 @@ class StatusBar(Widget):
             self.refresh()
 
     def hint(self, hints: Sequence[tuple[str, str]]) -> None:
-        """Keys and what they do, the most useful first."""
+        """Show keys and what they do, the most useful first."""
         if hints != self._hints:
             self._hints = hints
             self.refresh()
@@ -123,7 +123,7 @@ class StatusBar(Widget):
             self._clock = None
 
     def _facts(self, width: int) -> Content:
-        """As much as fits: the folder's path gives way first, then the model's name."""
+        """The facts that fit. The folder's path is cut first, then the model's name."""
         if (status := self._status) is None:
             return Content()
         model = Content.styled(one_line(status.model) or "no model", "$foreground" if status.model else "$warning")

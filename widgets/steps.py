@@ -45,7 +45,7 @@ class Step(Vertical):
 
 
 class PickStep(Step, Generic[T]):
-    """Typing filters the rows. With `typed`, text that names no row can be picked too."""
+    """A list to pick from, which typing filters. With `typed`, text that names no row can be picked too."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class PickStep(Step, Generic[T]):
 
 
 class FormStep(Step):
-    """Enter goes on to a later field that is empty, or else calls `filled` with the text of each."""
+    """A form. Enter goes on to a later field that is empty, or else calls `filled` with the text of each."""
 
     # With priority the focus moves at once, so that the very next key reaches the new field.
     BINDINGS: ClassVar[list[BindingType]] = [

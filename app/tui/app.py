@@ -24,15 +24,13 @@ from jace.app.tui import keys, panels
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
 from jace.app.tui.first_frame import FirstFrame
-from jace.app.tui.hints import hints, tips
-from jace.app.tui.keyboard import Keyboard
+from jace.app.tui.keyboard import Keyboard, hints, tips
 from jace.app.tui.link import Link, Reader, feed, notify_user
 from jace.app.tui.look import look_of
 from jace.themes.palette import PALETTES, Palette, textual_theme
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
-from jace.widgets.sidebar.panel import Panel
-from jace.widgets.sidebar.sidebar import Sidebar
+from jace.widgets.sidebar import Panel, Sidebar
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.textual_fixes import SturdyApp, opened
 from jace.widgets.transcript import Transcript
@@ -46,6 +44,8 @@ _LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status
 
 
 class JaceApp(SturdyApp):
+    """The App of `jace-tui`. It reaches the agent only through `session`."""
+
     CSS_PATH = Path(themes.__file__).with_name("jace.tcss")
     TITLE = "Jace"
     AUTO_FOCUS = "Prompt"
@@ -108,7 +108,7 @@ class JaceApp(SturdyApp):
         self.call_later(self.arrangement.follow_settings)
 
     def refresh_css(self, animate: bool = True) -> None:
-        """Textual would parse and apply every style a second time at launch, for the theme that they have already."""
+        """Apply the styles only if the theme's variables changed. Textual would do so a second time at launch."""
         if (variables := self.get_css_variables()) != self._styled_with:
             self._styled_with = variables
             super().refresh_css(animate)

@@ -20,10 +20,9 @@ from jace.app.tui.link import Link
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
-from jace.widgets.prompt.folds import Folds
 from jace.widgets.prompt.inbox import Inbox
 from jace.widgets.prompt.popup import Popup
-from jace.widgets.prompt.prompt import Prompt
+from jace.widgets.prompt.prompt import Folds, Prompt
 
 
 class Composer(VerticalGroup):
@@ -73,12 +72,12 @@ class Composer(VerticalGroup):
 
     def connect(self, link: Link) -> None:
         from jace.app.prompt_history import PromptHistory
-        from jace.app.tui.offers import Offers
-        from jace.app.tui.recall import Recall
+        from jace.app.tui.completion_popup import CompletionPopup
+        from jace.app.tui.history_browser import HistoryBrowser
 
         self._link, self._session, self._connected = link, link.session, True
-        self._offers = Offers(link.session, self.prompt, self.popup)
-        self._recall = Recall(PromptHistory(link.config), self.prompt, self.popup, self._warn)
+        self._completions = CompletionPopup(link.session, self.prompt, self.popup)
+        self._history = HistoryBrowser(PromptHistory(link.config), self.prompt, self.popup, self._warn)
         if self.is_mounted:
             self.on_text_area_changed()
 
@@ -101,7 +100,7 @@ class Composer(VerticalGroup):
         self._announce_hints()
 
     def set_palette(self, palette: Palette) -> None:
-        """The colours here are the theme's variables, so it only has to be drawn again."""
+        """Draw the prompt again. Its colours are the theme's variables."""
         self.prompt.notify_style_update()
 
     def insert(self, text: str) -> None:
@@ -117,7 +116,7 @@ class Composer(VerticalGroup):
     def hints(self) -> list[tuple[str, str]]:
         """The keys that matter at this moment, each with what it does."""
         key = self._key
-        if self._connected and self._recall.searching:
+        if self._connected and self._history.searching:
             return [("enter", "use"), (key("search"), "older"), (key("close"), "back")]
         if self.popup.rows:
             return [(key("complete"), "complete"), ("↑↓", "choose"), (key("close"), "close")]
@@ -133,21 +132,21 @@ class Composer(VerticalGroup):
         return [("enter", "send"), *unfold, (key("newline"), "new line")]
 
     async def action_complete(self) -> None:
-        if self._recall.searching:
+        if self._history.searching:
             self._end_search(accept=True)
             return
-        await self._offers.update()
-        if not self._offers.accept() and not is_command(self.prompt.text) and (await self._session.state()).busy:
+        await self._completions.update()
+        if not self._completions.accept() and not is_command(self.prompt.text) and (await self._session.state()).busy:
             self._send("turn")
 
     async def action_queue(self) -> None:
         # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.
-        if self._recall.searching or not (await self._session.state()).busy:
+        if self._history.searching or not (await self._session.state()).busy:
             raise SkipAction
         self._send("turn")
 
     async def action_previous(self) -> None:
-        if self.popup.rows or self._recall.searching:
+        if self.popup.rows or self._history.searching:
             self.popup.move(-1)
         elif not self.prompt.navigator.is_first_wrapped_line(self.prompt.cursor_location):
             raise SkipAction
@@ -155,7 +154,7 @@ class Composer(VerticalGroup):
             await self._step(1)
 
     async def action_next(self) -> None:
-        if self.popup.rows or self._recall.searching:
+        if self.popup.rows or self._history.searching:
             self.popup.move(1)
         elif self.prompt.navigator.is_last_wrapped_line(self.prompt.cursor_location):
             await self._step(-1)
@@ -163,16 +162,16 @@ class Composer(VerticalGroup):
             raise SkipAction
 
     async def action_search(self) -> None:
-        if self._recall.searching:
-            self._recall.filter()
+        if self._history.searching:
+            self._history.filter()
             self.popup.move(1)
         else:
             self._stop_completing()
-            await self._recall.start_search()
+            await self._history.start_search()
             self._announce_hints()
 
     def action_close(self) -> None:
-        if self._recall.searching:
+        if self._history.searching:
             self._end_search(accept=False)
         elif self.popup.rows:
             self._stop_completing()
@@ -180,7 +179,7 @@ class Composer(VerticalGroup):
             raise SkipAction
 
     def action_keys(self) -> None:
-        if self.prompt.text or self._recall.searching:
+        if self.prompt.text or self._history.searching:
             raise SkipAction
         self.post_message(self.KeysWanted())
 
@@ -215,17 +214,17 @@ class Composer(VerticalGroup):
         self.on_text_area_changed()
 
     def on_text_area_changed(self) -> None:
-        if self._connected and self._recall.searching:
-            self._recall.filter()
-        elif self._connected and self._offers.stale and (self._completing is None or self._completing.is_finished):
+        if self._connected and self._history.searching:
+            self._history.filter()
+        elif self._connected and self._completions.stale and (self._completing is None or self._completing.is_finished):
             self._completing = self.run_worker(self._complete, exit_on_error=False)
         self._announce_hints()
 
     def on_popup_clicked(self) -> None:
-        if self._recall.searching:
+        if self._history.searching:
             self._end_search(accept=True)
         else:
-            self._offers.accept()
+            self._completions.accept()
         self.prompt.focus()
 
     async def on_inbox_clicked(self, message: Inbox.Clicked) -> None:
@@ -233,24 +232,24 @@ class Composer(VerticalGroup):
         self.prompt.focus()
 
     async def _complete(self) -> None:
-        await self._offers.follow()
+        await self._completions.follow()
         self._announce_hints()
 
     def _stop_completing(self) -> None:
         if self._completing:
             self._completing.cancel()
         self._completing = None
-        self._offers.close()
+        self._completions.close()
         self._announce_hints()
 
     def _enter(self) -> None:
-        if self._recall.searching:
+        if self._history.searching:
             self._end_search(accept=True)
-        elif not self._offers.takes_enter:
+        elif not self._completions.takes_enter:
             self._send("step")
         else:
             chosen = self.popup.moved
-            self._offers.accept()
+            self._completions.accept()
             # A command or argument that the user picked runs, unless it waits for more.
             if chosen and is_command(self.prompt.text) and not self.prompt.text.endswith((" ", "/", '/"')):
                 self._send("step")
@@ -264,7 +263,7 @@ class Composer(VerticalGroup):
             self.post_message(self.Command(message))
         else:
             self.call_later(self._deliver, message, when)
-        self._recall.remember(message)
+        self._history.remember(message)
         self.prompt.clear()
         self._stop_completing()
         self.post_message(self.Sent())
@@ -286,13 +285,13 @@ class Composer(VerticalGroup):
         return bool(texts)
 
     async def _step(self, back: int) -> None:
-        if not await self._recall.step(back):
+        if not await self._history.step(back):
             raise SkipAction
         self._stop_completing()
 
     def _end_search(self, accept: bool) -> None:
-        if self._recall.searching:
-            self._recall.end_search(accept)
+        if self._history.searching:
+            self._history.end_search(accept)
             self._stop_completing()
 
     def _key(self, name: str) -> str:

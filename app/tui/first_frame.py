@@ -33,14 +33,14 @@ class FirstFrame(msgspec.Struct, frozen=True):
 
 def recall(origin: Origin) -> FirstFrame | None:
     try:
-        opening = msgspec.json.decode(_path(origin).read_bytes(), type=FirstFrame)
-        return opening if opening.fingerprint == _fingerprint(origin, opening.files, opening.variables) else None
+        frame = msgspec.json.decode(_path(origin).read_bytes(), type=FirstFrame)
+        return frame if frame.fingerprint == _fingerprint(origin, frame.files, frame.variables) else None
     except (OSError, ValueError, RecursionError):
         return None
 
 
 def remember(config: Config, events: Sequence[Event], loaded: float = inf) -> None:
-    """`events` are those of a new session's first frame, and `loaded` is the time of `config`. It never raises."""
+    """Cache a new session's first frame, made of `events`. `loaded` is the time of `config`. It never raises."""
     from jace.agent_core.settings.atomic import make_private_folder, replace
     from jace.agent_core.settings.typed_file import read_typed
     from jace.app.theme_files import theme_files
@@ -56,15 +56,15 @@ def remember(config: Config, events: Sequence[Event], loaded: float = inf) -> No
         texts = (read_typed(file) for file in settings if file.is_file())
         variables = sorted({name for text in texts for name in re.findall(r"\$\{(\w+)", text)})
         shown = [event for event in events if isinstance(event, StatusChanged | ContextMeasured)]
-        opening = FirstFrame(look_of(config), shown, files, variables, _fingerprint(origin, files, variables))
+        frame = FirstFrame(look_of(config), shown, files, variables, _fingerprint(origin, files, variables))
         # A file that has changed since, as by an early /theme, no longer says what `config` does.
         if all(stamp[-1] / 1e9 < loaded for stamp in map(_stamp, files) if stamp):
             make_private_folder(path.parent)
-            replace(path, msgspec.json.encode(opening))
+            replace(path, msgspec.json.encode(frame))
 
 
 def _path(origin: Origin) -> Path:
-    """Where the state folder is unless a file moves it, since no file of settings has been read yet."""
+    """The cache's file, in the default state folder, since no file of settings has been read yet."""
     key = hashlib.sha256(os.fsencode(origin.root)).hexdigest()[:16]
     return origin.default_home / "state" / "openings" / f"{key}-1.json"
 

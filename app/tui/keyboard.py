@@ -1,10 +1,12 @@
-"""Decides which pane a key is for, and what Ctrl+C does at this moment."""
+"""Which pane a key is for, what Ctrl+C does at this moment, and which keys to show as hints."""
 
 import time
 from typing import TYPE_CHECKING
 
+from textual.binding import Binding
 from textual.events import Event, Key, MouseEvent, Paste
 
+from jace.app.tui.keys import Keymap, key_label
 from jace.widgets.editor import text_of_key
 
 if TYPE_CHECKING:
@@ -57,7 +59,7 @@ class Keyboard:
         return False
 
     def allows(self, action: str) -> bool:
-        """Over another screen, the session's keys are that screen's to use."""
+        """Whether an action of the App may run. While another screen is open, most keys are left to it."""
         app = self._app
         if action == "browse" and app.transcript.has_focus:
             return False
@@ -78,3 +80,38 @@ class Keyboard:
                 await app.action_cancel()
             app.flash(f"{app.keymap.label('app.interrupt')} again to quit")
             self._quit_offered_until = time.monotonic() + _SECOND_PRESS
+
+
+Hints = list[tuple[str, str]]
+_BROWSING = {
+    "transcript.leave": "back",
+    "transcript.fold": "open",
+    "transcript.read": "read",
+    "transcript.copy": "copy",
+}
+
+
+def hints(app: "JaceApp") -> Hints:
+    """The keys that fit the moment, the most useful first, since a narrow status bar drops the last."""
+    key = app.keymap.label
+    if app.transcript.has_focus:
+        bindings = {binding.id: binding for binding in app.transcript.BINDINGS if isinstance(binding, Binding)}
+        return [(key_label(app.keymap.keys(bindings[name])[0]), what) for name, what in _BROWSING.items()]
+    if app.questions.modal:
+        return app.questions.modal.hints() if app.questions.armed else []
+    stop = [(key("app.cancel"), "stop")] if app.composer.busy else []
+    general = [(key("app.palette"), "palette"), (key("app.keys"), "keys")]
+    # Each key and each action once, by its first mention.
+    found: dict[str, str] = {}
+    for shown_key, what in (*app.composer.hints(), *stop, *general):
+        if shown_key not in found and what not in found.values():
+            found[shown_key] = what
+    return list(found.items())
+
+
+def tips(keymap: Keymap) -> Hints:
+    return [
+        ("/  @  !", "run a command, attach a file, or use the shell"),
+        (keymap.label("app.permissions"), "choose what runs unasked: ask, edits, auto, read-only"),
+        (keymap.label("app.palette"), f"find any action; {keymap.label('app.keys')} shows the keys"),
+    ]

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 from textual.keys import KEY_NAME_REPLACEMENTS, format_key
 
-from jace.widgets.sidebar.sidebar import PANELS
+from jace.widgets.sidebar import PANELS
 
 BINDINGS: list[BindingType] = [
     Binding("escape", "cancel", "Stop the turn", id="app.cancel"),
@@ -35,9 +35,9 @@ BINDINGS: list[BindingType] = [
 
 _MODULES_WITH_KEYS = (
     "jace.app.tui.composer",
-    "jace.widgets.transcript.search",
+    "jace.widgets.transcript.reader",
     "jace.widgets.pager",
-    "jace.widgets.review.screen",
+    "jace.widgets.review",
 )
 _EVERYWHERE = {"app", "sidebar"}
 _WHILE_TYPING = {*_EVERYWHERE, "prompt"}
@@ -50,7 +50,7 @@ _SPELLINGS |= {"control": "ctrl", "option": "alt", "meta": "alt", "cmd": "super"
 
 
 def catalogue() -> dict[str, Binding]:
-    """By id, with their default keys."""
+    """Every binding that can be rebound, by id, with its default keys."""
     for module in _MODULES_WITH_KEYS:
         importlib.import_module(module)
     # Sorted, since the order in which classes were imported depends on what the user has opened.

@@ -33,7 +33,7 @@ def run_tui_early(frame: FirstFrame, open_session: "Callable[[], tuple[Session, 
 
 
 def _prepare() -> None:
-    """Textual reads its variables once, when it is first imported."""
+    """Set Textual's variables, which it reads once when it is first imported, and install the key parser."""
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # Under the kitty keyboard protocol, iTerm2 delivers nothing from an input method.
         os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")

@@ -55,11 +55,11 @@ async def test_the_chat_stream_voids_what_was_reasoning(turn):
 
 
 async def test_the_inline_screen_marks_reasoning_that_it_has_printed(turn):
-    pen = DrawStyle(100, PALETTES["dark"])
-    scrollback, lines = Scrollback(pen, str), []
+    draw_style = DrawStyle(100, PALETTES["dark"])
+    scrollback, lines = Scrollback(draw_style, str), []
     for event in turn[1]:
         scrollback.apply([event])
-        lines += scrollback.finished(pen)
+        lines += scrollback.finished(draw_style)
     shown = "\n".join("".join(segment.text for segment in line) for line in lines)
 
     assert "<" not in shown

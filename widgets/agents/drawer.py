@@ -28,7 +28,7 @@ _LONGEST_NAME = 24
 
 
 class _Tabs(Widget):
-    """As many as fit around the open one. A click on a count at either end opens the nearest that it stands for."""
+    """The tabs that fit around the open one. A click on the count at either end opens the nearest hidden tab."""
 
     DEFAULT_CSS = "_Tabs { height: 1; margin: 0 1 1 1; text-wrap: nowrap; pointer: pointer; }"
     ALLOW_SELECT = False
@@ -67,7 +67,7 @@ class _Tabs(Widget):
 
 
 class Drawer(LiveScreen):
-    """With `only`, a live list of agents' ids, it has just their tabs."""
+    """A screen of agents' transcripts. With `only`, a list of agents' ids, it has just their tabs."""
 
     DEFAULT_CSS = """
     Drawer {

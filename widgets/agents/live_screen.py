@@ -8,15 +8,15 @@ from textual.widgets import Static
 
 from jace.agent_core.events import MAIN
 from jace.widgets.agents.strip import AgentStrip
-from jace.widgets.close_once import CloseOnceScreen
 from jace.widgets.key_button import KeyButton
+from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.textual_fixes import bindings_for
 
 _KEY_NAMES = {"esc": "escape", "←": "left", "→": "right", "/": "slash"}
 
 
 class LiveScreen(CloseOnceScreen):
-    """A kind composes `waiting` and its buttons, and fills in `follow`. A button does what its key does."""
+    """The base of such screens. A subclass composes `waiting` and its buttons, and implements `follow`."""
 
     DEFAULT_CSS = """
     LiveScreen {

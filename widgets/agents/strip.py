@@ -22,7 +22,7 @@ _LISTED = 4
 
 
 class AgentStrip(Widget):
-    """Shows only while one works. Its `progress` also feeds the tree and the drawer, which follow `changed`."""
+    """Lines shown while agents work. Its `progress` also feeds the tree and the drawer, which follow `changed`."""
 
     DEFAULT_CSS = "AgentStrip { height: auto; margin: 0 2; text-wrap: nowrap; pointer: pointer; }"
     ALLOW_SELECT = False
@@ -74,7 +74,7 @@ class AgentStrip(Widget):
 
     def _heading(self, width: int) -> Content:
         plan = self._plan()
-        keys = f"{self._tree_key} tree  " * bool(plan) + f"{self._drawer_key} agents"
+        keys = (f"{self._tree_key} tree  " if plan else "") + f"{self._drawer_key} agents"
         counts = f"{plan}{self._working} at work"
         rule = "─" * (width - cell_len(counts + keys) - 2), "$border-blurred"
         return spread(Content.assemble(counts, " ", rule), Content(keys), width).stylize_before(MUTED)

@@ -1,1 +1,1 @@
-"""Plans on screen: their review, their live tree, and their story."""
+"""Plans on screen: their review, their live tree, and what a task changed."""

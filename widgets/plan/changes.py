@@ -23,12 +23,12 @@ class _File(Entry):
     def source(self) -> str:
         return printable(f"{self._change.verb} {self._change.subject}\n{self._change.body}")
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        change, palette = self._change, pen.palette
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        change, palette = self._change, draw_style.palette
         title = Segment(one_line(f"{change.verb} {change.subject}", 1000), ink(palette.text, bold=True))
-        head = clip([title, Segment(f"  {one_line(change.note)}", ink(palette.muted))], pen.width)
+        head = clip([title, Segment(f"  {one_line(change.note)}", ink(palette.muted))], draw_style.width)
         return Drawing(
-            [head, *(body_lines(change.body, "diff", change.path, pen.width, palette) if change.body else ())]
+            [head, *(body_lines(change.body, "diff", change.path, draw_style.width, palette) if change.body else ())]
         )
 
 

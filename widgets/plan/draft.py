@@ -55,7 +55,7 @@ class Draft:
         self.put(replace(task, depends_on=rest if other in task.depends_on else (*rest, other)))
 
     def delete(self, task_id: str) -> None:
-        """Its dependants take over its dependencies, so that the order of the rest holds."""
+        """Delete a task. Its dependants take over its dependencies, so that the order of the rest holds."""
         gone = self.editable(task_id)
         if all(task is gone or task.id in self.review.finished for task in self.tasks):
             raise ValueError("This is the only task left to run. Cancel the plan instead.")

@@ -1,27 +1,202 @@
-"""May this plan run? Its tasks can be edited, added, deleted and re-linked first."""
+"""The question whether a plan may run. Its tasks can be edited, added, deleted and re-linked first."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import ClassVar, Literal
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import ClassVar, Literal, get_args
 
+from msgspec.structs import replace
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
+from textual.widget import Widget
 from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
+from jace.agent_core.events.plan_text import Branch, outline, traits
 from jace.agent_core.events.questions import Answer, PlanReview
-from jace.agent_core.events.tasks import Task
-from jace.agent_core.text import count, one_line
+from jace.agent_core.events.tasks import Task, TaskType
+from jace.agent_core.text import count, one_line, revealed
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
+from jace.widgets.fitting import spread
 from jace.widgets.key_button import KeyButton
 from jace.widgets.plan.draft import Draft
-from jace.widgets.plan.draft_rows import DraftRows
-from jace.widgets.plan.form import TaskForm
-from jace.widgets.plan.rows import TaskRows
+from jace.widgets.plan.rows import MUTED, TaskRows, label, sign
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
+from jace.widgets.render.lines import text_of, wrap_text
+
+
+class DraftRows(TaskRows):
+    """The tasks under review. Checks and dependencies always show whole, and descriptions when expanded."""
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__()
+        self.expanded = False
+        self.linking = ""
+        """The task whose dependencies are being ticked."""
+        self._draft = draft
+        self._branches = outline(draft.tasks)
+        # Layout asks for two widths in turn: with the scroll bar and without.
+        self._laid_out = lru_cache(maxsize=2)(self._lay_out)
+        ids = [branch.task.id for branch in self._branches]
+        self.cursor = next((name for name in ids if name not in draft.review.finished), "")
+
+    def update(self) -> None:
+        if self.linking:
+            # Rows that moved with each tick would slip from under the pointer.
+            flat = {
+                branch.task.id: dataclasses.replace(branch, under="    ")
+                for branch in outline(self._draft.tasks, levels=0)
+            }
+            self._branches = [flat[branch.task.id] for branch in self._branches]
+        else:
+            self._branches = outline(self._draft.tasks)
+        self._laid_out.cache_clear()
+        self.move(0)
+        self.refresh(layout=True)
+        self.call_after_refresh(self.reveal)
+
+    def owners(self, width: int) -> list[str]:
+        return self._laid_out(width)[0]
+
+    def line(self, y: int, width: int) -> Content:
+        return self._laid_out(width)[1][y]
+
+    def _lay_out(self, width: int) -> tuple[list[str], list[Content]]:
+        lines = [(each.task.id, line) for each in self._branches for line in self._block(each, max(width, 24))]
+        return [owner for owner, _ in lines], [line for _, line in lines]
+
+    def _block(self, branch: Branch, width: int) -> list[Content]:
+        task = branch.task
+        head, facts = label(branch, self._mark(task.id)), traits(task)
+        beside = bool(branch.after) and head.cell_length + len(branch.after) + len(facts) + 6 <= width
+        facts = f"{branch.after} · {facts}" if beside else facts
+        lines = [spread(head, Content.styled(facts, MUTED), width)]
+        cut = head.cell_length + len(facts) >= width
+        details = (
+            ("", task.title if self.expanded and cut else "", ""),
+            ("", "" if beside else branch.after, MUTED),
+            ("", task.description.strip() if self.expanded else "", MUTED),
+            ("$ ", task.check, "$warning"),
+        )
+        for lead, text, style in details:
+            rows = wrap_text(revealed(text), width - len(branch.under + lead), None) if text else []
+            for at, row in enumerate(rows):
+                margin = branch.under + (" " * len(lead) if at else lead)
+                lines.append(Content.assemble((margin, MUTED), (text_of(row), style)))
+        return lines
+
+    def _mark(self, task_id: str) -> Content:
+        if not self.linking:
+            return sign("done" if task_id in self._draft.review.finished else "pending")
+        if task_id == self.linking:
+            return Content.styled(" → ", "bold $primary")
+        ticked = task_id in self._draft.editable(self.linking).depends_on
+        return Content.styled("[x]", "bold $primary") if ticked else Content.styled("[ ]", MUTED)
+
+
+_TYPES: tuple[TaskType, ...] = get_args(TaskType)
+
+
+class OneOf(Widget, can_focus=True):
+    """A few words in a row, one of which is chosen."""
+
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "step(-1)"), Binding("right,space", "step(1)")]
+
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__()
+        self.chosen = 0
+        self._words = [f" {word} " for word in words]
+
+    def choose(self, index: int) -> None:
+        self.chosen = index % len(self._words)
+        self.refresh()
+
+    def render(self) -> Content:
+        styles = {self.chosen: "$primary reverse"}
+        return Content.assemble(*((word, styles.get(at, "$text-muted")) for at, word in enumerate(self._words)))
+
+    def action_step(self, step: int) -> None:
+        self.choose(self.chosen + step)
+
+    def on_click(self, event: events.Click) -> None:
+        cells = [at for at, word in enumerate(self._words) for _ in word]
+        if event.x < len(cells):
+            self.choose(cells[event.x])
+
+
+class TaskForm(VerticalGroup):
+    """The fields of one task, to edit in place."""
+
+    DEFAULT_CSS = """
+    TaskForm {
+        .name { width: 13; color: $text-muted; }
+        HorizontalGroup:focus-within > .name { color: $primary; text-style: bold; }
+        OneOf { width: 1fr; height: 1; pointer: pointer; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab,down", "step(1)"),
+        Binding("shift+tab,up", "step(-1)"),
+        Binding("enter", "submit"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._title, self._description = Editor(), Editor(placeholder="What its worker is told")
+        self._check = Editor(placeholder="A command that must pass, if any")
+        self._type, self._worktree = OneOf(_TYPES), OneOf(("no", "yes"))
+        self._fields: dict[str, Widget] = {
+            "Title": self._title,
+            "Description": self._description,
+            "Check": self._check,
+            "Type": self._type,
+            "Worktree": self._worktree,
+        }
+        self._loaded = Task(id="", title="")
+
+    def compose(self) -> ComposeResult:
+        for name, field in self._fields.items():
+            yield HorizontalGroup(Static(name, classes="name"), field)
+
+    def load(self, task: Task) -> None:
+        self._loaded = task
+        for editor, text in (
+            (self._title, task.title),
+            (self._description, task.description),
+            (self._check, task.check),
+        ):
+            editor.load_text(revealed(text))
+            editor.move_cursor(editor.document.end)
+        self._type.choose(_TYPES.index(task.type))
+        self._worktree.choose(task.worktree)
+
+    def filled(self) -> Task:
+        return replace(
+            self._loaded,
+            title=" ".join(self._title.text.split()),
+            description=self._description.text.strip(),
+            check=self._check.text.strip(),
+            type=_TYPES[self._type.chosen],
+            worktree=bool(self._worktree.chosen),
+        )
+
+    def take_focus(self) -> None:
+        if self.screen.focused not in self._fields.values():
+            self.screen.set_focus(self._title)
+
+    def action_step(self, step: int) -> None:
+        fields = list(self._fields.values())
+        at = next((at for at, field in enumerate(fields) if field is self.screen.focused), 0)
+        self.screen.set_focus(fields[(at + step) % len(fields)])
+
+    def action_submit(self) -> None:
+        self._title.submit()
+
 
 Stage = Literal["list", "form", "links", "instructions"]
 

@@ -1,4 +1,4 @@
-"""Tasks in a list with a cursor, of which only the lines in view are drawn."""
+"""Lists of tasks with a cursor, of which only the lines in view are drawn, and the live tree of a board."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,11 @@ from textual.strip import Strip
 from textual.visual import Visual
 from textual.widget import Widget
 
-from jace.agent_core.events.plan_text import Branch
-from jace.agent_core.events.progress import SIGNS
-from jace.agent_core.events.tasks import TaskState
-from jace.agent_core.text import one_line
+from jace.agent_core.events.board import Board, Node
+from jace.agent_core.events.plan_text import Branch, outline
+from jace.agent_core.events.progress import SIGNS, Progress, figures
+from jace.agent_core.events.tasks import Task, TaskState
+from jace.agent_core.text import count, one_line
 
 MUTED = "$text-muted"
 _COLOURS = {"muted": MUTED, "accent": "$primary"}
@@ -30,14 +31,14 @@ def sign(state: TaskState) -> Content:
 
 
 def label(branch: Branch, mark: Content) -> Content:
-    """`├─◐ 2 Coupon model`."""
+    """A task's label, such as `├─◐ 2 Coupon model`."""
     task = branch.task
     name = f" {one_line(branch.name, _LONGEST_ID)} "
     return Content.assemble((branch.stem, MUTED), mark, (name, MUTED), one_line(task.title, 400))
 
 
 class TaskRows(Widget):
-    """As tall as its lines, for a container to scroll. A kind fills in `owners` and `line`."""
+    """A list of tasks, as tall as its lines, for a container to scroll. A subclass implements `owners` and `line`."""
 
     DEFAULT_CSS = "TaskRows { height: auto; text-wrap: nowrap; pointer: pointer; }"
     ALLOW_SELECT = False
@@ -95,3 +96,68 @@ class TaskRows(Widget):
     @property
     def _room(self) -> int:
         return max(self.size.width - 2, 1)
+
+
+_FIGURES = 27
+_LONGEST_LABEL = 60
+
+
+class Layout:
+    """A board's outline, worked out again only when its tasks change."""
+
+    def __init__(self, levels: int) -> None:
+        self.branches: list[Branch] = []
+        self._levels = levels
+        self._tasks: list[Task] = []
+
+    def follow(self, board: Board) -> bool:
+        """Show the board as it is now. Returns whether it changed."""
+        tasks = [node.task for node in board.nodes.values()]
+        if changed := tasks != self._tasks:
+            self._tasks, self.branches = tasks, outline(tasks, self._levels, short=True)
+        return changed
+
+
+def fitted(branch: Branch, node: Node, width: int) -> Content:
+    """A task's label and what it comes after, in exactly `width` cells. A list that does not fit is counted."""
+    after = branch.after if len(branch.after) <= width // 2 else f"after {count(len(branch.task.depends_on), 'task')}"
+    tail = Content.styled(f"  {after}" if after else "", MUTED)
+    head = label(branch, sign(node.state)).truncate(max(1, width - tail.cell_length), ellipsis=True)
+    return (head + tail).truncate(width, pad=True)
+
+
+class TreeRows(TaskRows):
+    """A line for each task of a board, with its state, time, cost and current tool."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress = progress
+        self._layout = Layout(levels=4)
+        self._board = Board("", "plan", "", 0)
+        self._ids: list[str] = []
+        self._widest = 0
+
+    def show(self, board: Board) -> None:
+        self._board = board
+        if self._layout.follow(board):
+            branches = self._layout.branches
+            self._ids = [branch.task.id for branch in branches]
+            widths = (label(branch, sign("done")).cell_length + len(branch.after) + 2 for branch in branches)
+            self._widest = min(max(widths, default=0), _LONGEST_LABEL)
+            self.move(0)
+            self.refresh(layout=True)
+        self.refresh()
+
+    def owners(self, width: int) -> list[str]:
+        return self._ids
+
+    def line(self, y: int, width: int) -> Content:
+        branch = self._layout.branches[y]
+        node = self._board.nodes[branch.task.id]
+        elapsed, cost = figures(self._board, node)
+        return Content.assemble(
+            fitted(branch, node, max(12, min(self._widest, (width - _FIGURES) * 2 // 3))),
+            (f"  {node.state:<9}", colour(node.state)),
+            (f"{elapsed:>6}{cost:>8}  ", MUTED),
+            self._progress.doing(node) or (one_line(node.note), MUTED),
+        )

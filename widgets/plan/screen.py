@@ -20,8 +20,7 @@ from jace.agent_core.text import money, one_line, revealed
 from jace.widgets.agents.live_screen import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
-from jace.widgets.plan.rows import MUTED, TaskRows, colour, sign
-from jace.widgets.plan.tree import TreeRows
+from jace.widgets.plan.rows import MUTED, TaskRows, TreeRows, colour, sign
 from jace.widgets.textual_fixes import after
 
 _ACTIONS = {"enter": "show", "d": "diff", "c": "cancel", "s": "skip", "r": "retry", "v": "revert"}
@@ -147,7 +146,7 @@ def _title(board: Board) -> Content:
 
 def _details(board: Board, node: Node) -> Content:
     task = node.task
-    facts = traits(task) * (board.kind != "todo") + f" · attempt {node.attempt}" * (node.attempt > 1)
+    facts = (traits(task) if board.kind != "todo" else "") + (f" · attempt {node.attempt}" if node.attempt > 1 else "")
     head = Content.assemble(sign(node.state), " ", (one_line(f"{task.id} {task.title}", 400), "bold"))
     parents = (Content.assemble(sign(board.nodes[name].state), f" {one_line(name)}") for name in task.depends_on)
     lines = {

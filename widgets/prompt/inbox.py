@@ -42,7 +42,7 @@ class Inbox(Static):
                 self._show()
 
     def on_click(self, event: events.Click) -> None:
-        """The line that counts the hidden messages stands for the newest of them."""
+        """Post the message that was clicked. The line that counts hidden messages stands for the newest of them."""
         if 0 <= event.y < len(shown := self.waiting[-_SHOWN:]):
             self.post_message(self.Clicked(shown[event.y]))
 

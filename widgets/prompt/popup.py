@@ -28,7 +28,7 @@ class Popup(Widget):
     """
 
     class Clicked(Message):
-        """`index` has moved to the row."""
+        """A row was clicked, and `index` has moved to it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class Popup(Widget):
         self._top = 0
 
     def offer(self, rows: Sequence[tuple[str, str]]) -> None:
-        """Each row is a label and a note. With none, the popup closes."""
+        """Show rows, each a label and a note. With none, the popup closes."""
         if rows or self.rows:
             self.rows, self.index, self._top, self.moved = rows, 0, 0, False
             self.styles.height = min(len(rows), _ROWS)

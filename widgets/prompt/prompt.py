@@ -1,6 +1,7 @@
-"""The multi-line prompt."""
+"""The multi-line prompt, in which a short label stands for each large paste."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, cast
 
 from rich.text import Text
@@ -10,15 +11,54 @@ from textual.content import Content
 from textual.widgets.text_area import Document, Edit, EditResult, Location
 
 from jace.agent_core.events import Event, StatusChanged
-from jace.agent_core.text import one_line
+from jace.agent_core.text import count, one_line
 from jace.widgets.editor import Editor, clean
-from jace.widgets.prompt.folds import Folds
+
+_LABEL = re.compile(r"\[Paste \d+: [\d,]+ (?:line|character)s?\]")
+
+
+class Folds:
+    """Large pastes, each kept aside while a short label stands for it in the prompt."""
+
+    def __init__(self, most_lines: int, most_characters: int) -> None:
+        self._most_lines = most_lines
+        self._most_characters = most_characters
+        self._texts: dict[str, str] = {}
+
+    def fold(self, text: str, tolerance: int = 1) -> str:
+        """A label for the text, or the text itself if it is within `tolerance` times the limits."""
+        lines = text.count("\n") + (not text.endswith("\n"))
+        if lines <= self._most_lines * tolerance and len(text) <= self._most_characters * tolerance:
+            return text
+        size = count(lines, "line") if lines > 1 else count(len(text), "character")
+        known = next((label for label, folded in self._texts.items() if folded == text), None)
+        label = known or f"[Paste {len(self._texts) + 1}: {size}]"
+        self._texts[label] = text
+        return label
+
+    def refold(self, message: str) -> str:
+        """A message that comes back to the prompt, with labels again for the pastes in it."""
+        for label, text in reversed(self._texts.items()):
+            message = message.replace(text, label)
+            # Sending took the blank space off the end.
+            if (kept := text.rstrip()) and message.endswith(kept):
+                message = message.removesuffix(kept) + label
+        if not any(self.spans(message)):
+            return self.fold(message, tolerance=10)
+        return message
+
+    def unfold(self, text: str) -> str:
+        return _LABEL.sub(lambda label: self._texts.get(label[0], label[0]), text)
+
+    def spans(self, line: str) -> Iterator[tuple[int, int]]:
+        return (label.span() for label in _LABEL.finditer(line) if label[0] in self._texts)
+
 
 _BORDER_LINES = 2
 
 
 class Prompt(Editor):
-    """`text` is what shows, with a label for each folded paste; `message` is what would be sent."""
+    """The prompt. `text` is what shows, with a label for each folded paste; `message` is what would be sent."""
 
     DEFAULT_CSS = """
     Prompt {
@@ -50,7 +90,7 @@ class Prompt(Editor):
 
     @property
     def cursor(self) -> int:
-        """As an index into `text`."""
+        """The cursor's place, as an index into `text`."""
         return cast(Document, self.document).get_index_from_location(self.cursor_location)
 
     def apply(self, events: Sequence[Event]) -> None:
@@ -76,11 +116,11 @@ class Prompt(Editor):
 
     def restore(self, message: str) -> None:
         """Put back a message that was not sent, before whatever was typed since."""
-        self.put(self._folds.refold(clean(message)) + "\n" * bool(self.text), 0, 0)
+        self.put(self._folds.refold(clean(message)) + ("\n" if self.text else ""), 0, 0)
         self.move_cursor(self.document.end)
 
     def edit(self, edit: Edit) -> EditResult:
-        """A label changes only as a whole, or its paste would be dropped unnoticed."""
+        """Apply an edit. A label changes only as a whole, or its paste would be dropped unnoticed."""
         top, bottom = edit.top, edit.bottom
         if around := self._label_around(bottom):
             top, bottom = around[1] if top == bottom else top, around[1]
@@ -95,7 +135,7 @@ class Prompt(Editor):
         return line
 
     def action_unfold(self) -> None:
-        """The paste at or before the cursor, or else the first."""
+        """Unfold the paste at or before the cursor, or else the first."""
         text, cursor = self.text, self.cursor
         if spans := list(self._folds.spans(text)):
             start, end = max((span for span in spans if span[0] <= cursor), default=spans[0])

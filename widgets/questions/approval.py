@@ -1,4 +1,4 @@
-"""May this tool call run?"""
+"""The question whether a tool call may run."""
 
 from typing import ClassVar
 
@@ -17,8 +17,7 @@ from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.key_button import KeyButton
 from jace.widgets.questions import arguments
-from jace.widgets.questions.modal import Details, Hints, QuestionModal
-from jace.widgets.questions.preview import Preview
+from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
 
 _CHOICES = {"y": "yes", "t": "all", "a": "always", "n": "no", "s": "skip", "m": "modify"}
 _LABELS = {"y": "Approve", "t": "Take all", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -10,13 +11,45 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.message import Message
 from textual.screen import Screen
+from textual.strip import Strip
+from textual.widget import Widget
 
 from jace.agent_core.events import QuestionAsked
+from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.text import count, one_line
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
-from jace.widgets.questions.preview import Preview
+from jace.widgets.render.display import display_lines
+
+
+class Preview(Widget):
+    """A diff or other display inside a question, drawn whole."""
+
+    def __init__(self, shown: Display, palette: Palette) -> None:
+        super().__init__()
+        self._shown = shown
+        self._palette = palette
+        # Layout asks for two widths in turn: with the scroll bar and without.
+        self._lines = lru_cache(maxsize=2)(self._draw)
+
+    def set_palette(self, palette: Palette) -> None:
+        self._palette = palette
+        self._lines.cache_clear()
+        self.refresh()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        lines = self._lines(width)
+        line = lines[y] if y < len(lines) else Strip([])
+        return line.adjust_cell_length(width).apply_style(self.rich_style)
+
+    def _draw(self, width: int) -> list[Strip]:
+        return [Strip(line) for line in display_lines(self._shown, max(width, 20), self._palette)]
+
 
 Hints = list[tuple[str, str]]
 # The status bar, a draft in the prompt and a little of the transcript.
@@ -40,7 +73,7 @@ class Details(VerticalScroll, can_focus=False):
 
 
 class QuestionModal(VerticalGroup, can_focus=True):
-    """Takes the prompt's place and the keyboard. A kind composes `Details` and buttons, and fills in `choose`."""
+    """A question in the prompt's place. A subclass composes `Details` and buttons, and implements `choose`."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "scroll_details(-1)"),
@@ -79,7 +112,7 @@ class QuestionModal(VerticalGroup, can_focus=True):
         self.screen.screen_layout_refresh_signal.subscribe(self, self._fit)
 
     def _fit(self, screen: Screen[object]) -> None:
-        """The details give way to the rest, so that the rules and buttons are always in view."""
+        """Shrink the details, so that the rules and buttons are always in view."""
         if screen.size != self._window:
             self._window = screen.size
             self._cramp(False)

@@ -53,12 +53,12 @@ class QuestionQueue(VerticalGroup):
 
     @property
     def armed(self) -> bool:
-        """Keys answer the question. Until then they go to the prompt."""
+        """Whether keys answer the question. Until then they go to the prompt."""
         return self.modal is not None and self.modal.has_class("-armed")
 
     @property
     def too_new_to_click(self) -> bool:
-        """A click now was meant for what was there before, as the second of a double click is."""
+        """Whether a click now was meant for what was there before, as the second of a double click is."""
         return self.modal is not None and monotonic() < self._clickable_at
 
     def apply(self, events: Sequence[Event]) -> None:
@@ -77,7 +77,7 @@ class QuestionQueue(VerticalGroup):
             self.modal.set_palette(palette)
 
     def typed_elsewhere(self, event: Key | Paste) -> None:
-        """A key went to another field, and those that follow it may be meant for that field too."""
+        """Note that a key went to another field, since those that follow may be meant for that field too."""
         self._note_typing(event)
         if self.modal and self.armed and not self.modal.editing:
             self.modal.remove_class("-armed")
@@ -85,7 +85,7 @@ class QuestionQueue(VerticalGroup):
             self._arm()
 
     def intercept(self, event: Key | Paste) -> bool:
-        """Sees each key before any widget does. True means that the key is used up."""
+        """Look at a key before any widget does. True means that the key is used up."""
         modal = self.modal
         if modal is None or not self.armed:
             self._note_typing(event)
@@ -186,6 +186,6 @@ class QuestionQueue(VerticalGroup):
 
 
 async def _wait_until(moment: Callable[[], float]) -> None:
-    """The moment may move meanwhile."""
+    """Sleep until a moment, which may move meanwhile."""
     while (left := moment() - monotonic()) > 0:
         await asyncio.sleep(left)

@@ -1,14 +1,21 @@
-"""Syntax colours for source code."""
+"""Source code and unified diffs, with syntax colours, line numbers and the changed words marked."""
 
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import accumulate, groupby
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 from rich.style import Style
 
+from jace.agent_core.events.display import FILE_HEADING
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, fold, ink
+from jace.widgets.render.lines import Line, Trim, fill, fold, hang, ink, paint, text_of
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -85,3 +92,113 @@ def _lexer(language: str) -> "Lexer | None":
     names = [aliases[0] for aliases, _ in known if language in aliases]
     names += [aliases[0] for aliases, patterns in known if f"*.{language}" in patterns]
     return find_lexer_class_by_name(names[0])(stripnl=False) if names else None
+
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+_TOKENS = re.compile(r"[A-Za-z0-9_]+| +|.")
+_MOST_TOKENS_COMPARED = 300
+_MOST_PAIRS_COMPARED = 100
+
+
+@dataclass
+class _Row:
+    sign: str
+    """`+`, `-`, a space, or empty for a remark that is no line of the file."""
+    number: int
+    line: Line
+    file: str = ""
+    """The file whose part of the diff this row heads."""
+
+
+def diff_lines(diff: str, language: str, width: int, palette: Palette) -> list[Line]:
+    """The lines of a diff, which must already be free of tabs and control characters."""
+    rows = list(_parse(diff, palette))
+    for in_file, hunk in groupby(rows, key=lambda row: bool(row.sign)):
+        if in_file:
+            _highlight_hunk(list(hunk), language, palette)
+        elif heads := [row.file for row in hunk if row.file]:
+            language = language_of(heads[-1])
+    digits = len(str(max((row.number for row in rows), default=0)))
+    return [line for row in rows for line in _draw(row, digits, width, palette)]
+
+
+def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
+    old = new = 1
+    at_top = True
+    for text in diff.removesuffix("\n").split("\n"):
+        sign = text[:1] or " "
+        if heading := FILE_HEADING.match(text):
+            if not at_top:
+                yield _Row("", 0, [])
+            name, counts = text[: heading.end(1)], text[heading.end(1) :]
+            line = [Segment(name, ink(palette.text, bold=True)), Segment(counts, ink(palette.muted))]
+            yield _Row("", 0, line, heading[1])
+        elif hunk := _HUNK.match(text):
+            old, new = int(hunk[1]), int(hunk[2])
+            if not at_top:
+                yield _Row("", 0, [Trim("⋮", ink(palette.muted))])
+        elif sign in "+- ":
+            yield _Row(sign, old if sign == "-" else new, [Segment(text[1:])])
+            old += sign != "+"
+            new += sign != "-"
+        else:
+            yield _Row("\\" if sign == "\\" else "", 0, [Segment(text, ink(palette.muted))])
+        at_top = bool(heading)
+
+
+def _highlight_hunk(hunk: list[_Row], language: str, palette: Palette) -> None:
+    # Each side is lexed as a whole, so that a string or comment of several lines keeps its colour.
+    for signs in ("- ", "+ "):
+        side = [row for row in hunk if row.sign in signs]
+        coloured = highlight("\n".join(text_of(row.line) for row in side), language, palette)
+        for row, line in zip(side, coloured, strict=False):
+            row.line = line
+    for changed, run in groupby(hunk, key=lambda row: row.sign != " "):
+        if changed:
+            rows = list(run)
+            _mark_words([row for row in rows if row.sign == "-"], [row for row in rows if row.sign == "+"], palette)
+
+
+def _mark_words(removed: list[_Row], added: list[_Row], palette: Palette) -> None:
+    """Pair each removed line with the most similar added line near it, if there is one."""
+    start = 0
+    for old in removed[:_MOST_PAIRS_COMPARED]:
+        before = _TOKENS.findall(text_of(old.line).lstrip())
+        best: tuple[float, int, list[str], SequenceMatcher[str]] | None = None
+        for index in range(start, min(start + 4, len(added))):
+            after = _TOKENS.findall(text_of(added[index].line).lstrip())
+            if not before or max(len(before), len(after)) > _MOST_TOKENS_COMPARED:
+                continue
+            matcher = SequenceMatcher(None, before, after, autojunk=False)
+            shared = sum(len("".join(before[at : at + size])) for at, _, size in matcher.get_matching_blocks())
+            likeness = 2 * shared / len("".join(before + after))
+            if likeness > (best[0] if best else 0.5):
+                best = likeness, index, after, matcher
+        if best:
+            _, index, after, matcher = best
+            changes = [change for change in matcher.get_opcodes() if change[0] != "equal"]
+            _mark(old, before, [change[1:3] for change in changes], palette.removed_word)
+            _mark(added[index], after, [change[3:5] for change in changes], palette.added_word)
+            start = index + 1
+
+
+def _mark(row: _Row, tokens: list[str], spans: list[tuple[int, int]], background: str) -> None:
+    plain = text_of(row.line)
+    offsets = list(accumulate(map(len, tokens), initial=len(plain) - len(plain.lstrip())))
+    # The terminal's own sixteen colours have no tint that every syntax colour can be read on.
+    tinted = background.startswith("#") and "NO_COLOR" not in os.environ
+    style = ink(on=background) if tinted else Style(bold=True, underline=True)
+    for first, last in spans:
+        row.line = paint(row.line, offsets[first], offsets[last], style)
+
+
+def _draw(row: _Row, digits: int, width: int, palette: Palette) -> list[Line]:
+    if row.file:
+        return fold(row.line, width)
+    colour, background = {"+": (palette.success, palette.added), "-": (palette.error, palette.removed)}.get(
+        row.sign, (palette.muted, "")
+    )
+    sign = row.sign if background else " "
+    gutter = [Segment(f" {row.number or '':>{digits}} ", ink(palette.muted)), Segment(f"{sign} ", ink(colour))]
+    lines = hang(fold(row.line, width - digits - 4), gutter)
+    return [fill(line, width, background) for line in lines] if background else lines

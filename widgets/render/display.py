@@ -5,8 +5,7 @@ from rich.segment import Segment
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import revealed
 from jace.themes.palette import Palette
-from jace.widgets.render.code import code_lines, language_of
-from jace.widgets.render.diff import diff_lines
+from jace.widgets.render.code import code_lines, diff_lines, language_of
 from jace.widgets.render.lines import Line, clean, hang, ink
 
 

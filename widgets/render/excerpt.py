@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from jace.agent_core.text import printable
 from jace.themes.palette import Palette
-from jace.widgets.render.code import code_lines, language_of
-from jace.widgets.render.diff import diff_lines
+from jace.widgets.render.code import code_lines, diff_lines, language_of
 from jace.widgets.render.lines import Line, clean, ink, wrap_text
 from jace.widgets.render.markdown import markdown_lines
 
@@ -27,7 +26,7 @@ def settled(output: str) -> str:
 
 
 def body_lines(text: str, kind: str, path: str, width: int, palette: Palette) -> list[Line]:
-    """`kind` and `path` are those of a `Display`."""
+    """The lines of a text. `kind` and `path` are those of a `Display`."""
     match kind:
         case "diff":
             return diff_lines(clean(text), language_of(path), width, palette)

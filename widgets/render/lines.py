@@ -68,7 +68,7 @@ def clip(line: Line, width: int) -> Line:
 
 
 def beside(title: Line, facts: Line, width: int) -> Line:
-    """A title and what follows it. The title gives way, but keeps half of the width."""
+    """A title and what follows it. The title is cut first, but keeps half of the width."""
     return clip(clip(title, max(width // 2, width - width_of(facts))) + facts, width)
 
 

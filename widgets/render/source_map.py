@@ -23,7 +23,7 @@ class _Word(NamedTuple):
 
 
 class SourceMap:
-    """Drawing wraps, decorates and drops syntax, but keeps words in order, so they can be found again.
+    """Maps drawn words to their source. Drawing wraps, decorates and drops syntax, but keeps words in order.
 
     `anchors` gives the offset to look from, for each line where the drawing jumps in the source.
     """
@@ -94,7 +94,7 @@ def _words(line: Line) -> Iterator[tuple[int, str]]:
 
 
 def _balanced(source: str, low: int, high: int) -> str:
-    """Take in the other half of a fence or an emphasis, where it touches the selection."""
+    """Extend a selection to the other half of a code fence or an emphasis that it touches."""
     if source.count("```", low, high) % 2:
         opening = source.rfind("\n", 0, max(0, low - 1)) + 1
         if source.startswith("\n```", high):

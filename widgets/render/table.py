@@ -1,12 +1,13 @@
-"""Tables that fit a width without losing a word."""
+"""Tables that fit a width without losing a word, and the reports of slash commands."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
 
 from rich.segment import Segment
 
+from jace.agent_core.events.display import Report
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, Trim, as_trim, hang, ink, text_of, width_of, wrap
+from jace.widgets.render.lines import Line, Trim, as_trim, hang, ink, styled, text_of, width_of, wrap, wrap_text
 
 Cell = list[Line]
 
@@ -17,7 +18,7 @@ _NARROWEST = 8
 def table_lines(
     head: Sequence[Cell], body: Sequence[Sequence[Cell]], width: int, palette: Palette, align: Sequence[str] = ()
 ) -> list[Line]:
-    """Cells wrap, the widest first. With no room for columns, each row becomes a list of `heading: value`."""
+    """A table's lines. Cells wrap, the widest first. With no room for columns, a row becomes `heading: value` lines."""
     rows = [head, *body] if head else list(body)
     columns = zip_longest(*rows, fillvalue=[[Segment("")]])
     natural = [max(1, *(width_of(line) for cell in column for line in cell)) for column in columns]
@@ -67,4 +68,24 @@ def _records(head: Sequence[Cell], body: Sequence[Sequence[Cell]], width: int, p
             label = [Trim(" ".join(map(text_of, heading)) + ": ", ink(palette.muted))] if heading else []
             wrapped = [part for line in (label + first, *others) for part in wrap(line, width - 2)]
             lines += hang(wrapped, [], [Segment("  ")])
+    return lines
+
+
+def report_lines(report: Report, width: int, palette: Palette) -> list[Line]:
+    plain, strong = ink(palette.text), ink(palette.text, bold=True)
+    lines = wrap_text(report.title, width, strong) if report.title else []
+    if report.text:
+        lines += wrap_text(report.text.rstrip("\n"), width, ink(palette.error) if report.failed else plain)
+    if report.rows:
+        if report.text:
+            lines.append([])
+        head = [styled(column, strong) for column in report.columns]
+        body: list[list[Cell]] = []
+        grouped = any(len(row) > 1 for row in report.rows)
+        for row in report.rows:
+            if grouped and len(row) == 1:
+                body += ([[styled("", plain)]] if body else []) + [[styled(row[0], strong)]]
+            else:
+                body.append([styled(cell, plain if index else ink(palette.accent)) for index, cell in enumerate(row)])
+        lines += table_lines(head, body, width, palette)
     return lines

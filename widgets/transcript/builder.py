@@ -1,22 +1,39 @@
-"""Turning one agent's events into entries."""
+"""Turns one agent's events into the entries of a transcript."""
 
 import time
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted
-from jace.agent_core.events.context import Compacting
+from jace.agent_core.events.context import Compacted, Compacting, Masked
 from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate
 from jace.widgets.transcript.calls import Call
-from jace.widgets.transcript.compaction import Summarising
 from jace.widgets.transcript.entry import Entry
-from jace.widgets.transcript.kinds import ENTRY_FOR
-from jace.widgets.transcript.notes import ending_note
+from jace.widgets.transcript.notes import (
+    CompactionCard,
+    ReportEntry,
+    Summarising,
+    ending_note,
+    masked_note,
+    notice_note,
+    retry_note,
+)
 from jace.widgets.transcript.plan import PlanSet, Step
 from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import Sheet
-from jace.widgets.transcript.talk import Answer, Thought, Writing
+from jace.widgets.transcript.talk import Answer, Thought, UserEntry, Writing
 from jace.widgets.transcript.text_store import TextStore
+
+ENTRY_FOR: dict[type[ev.Event], Callable[[Any], Entry]] = {
+    ev.UserMessage: UserEntry,
+    ev.Notice: notice_note,
+    ev.Retrying: retry_note,
+    ev.CommandRan: lambda event: ReportEntry(event.report, event.line),
+    Compacted: CompactionCard,
+    Masked: masked_note,
+}
+
 
 E = TypeVar("E", bound=Entry)
 
@@ -24,9 +41,9 @@ E = TypeVar("E", bound=Entry)
 class TranscriptBuilder:
     """Adds and changes the entries of a sheet. It draws nothing, so an event costs microseconds."""
 
-    def __init__(self, sheet: Sheet, shelf: TextStore, agent_id: str) -> None:
-        self._sheet, self._shelf, self._agent_id = sheet, shelf, agent_id
-        self._teller = PlanNarrator() if agent_id == ev.MAIN else None
+    def __init__(self, sheet: Sheet, store: TextStore, agent_id: str) -> None:
+        self._sheet, self._store, self._agent_id = sheet, store, agent_id
+        self._narrator = PlanNarrator() if agent_id == ev.MAIN else None
         self._turn = 0
         self._begun = self._ends_with_turn = False
         self._cleared: list[tuple[int, list[Entry]]] = []
@@ -43,9 +60,9 @@ class TranscriptBuilder:
         self._summarising: Summarising | None = None
 
     def apply(self, event: ev.Event) -> None:
-        if self._teller and (told := self._teller.tell(event)):
+        if self._narrator and (narrated := self._narrator.tell(event)):
             self._turn = event.turn
-            self.add(Step(told) if isinstance(told, TaskUpdate) else PlanSet(told))
+            self.add(Step(narrated) if isinstance(narrated, TaskUpdate) else PlanSet(narrated))
         if event.agent_id != self._agent_id:
             self._nest(event)
             if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN and self._ends_with_turn:
@@ -62,7 +79,7 @@ class TranscriptBuilder:
         return self._place(entry)
 
     def _follow(self, event: ev.Event) -> None:
-        """The events that change entries, or that take several to make one."""
+        """Handle the events that change entries, or of which several make one entry."""
         match event:
             case ev.UserMessage() | ev.Spent():
                 pass  # The frequent kinds come first, for the sake of a long session.
@@ -75,7 +92,7 @@ class TranscriptBuilder:
                 self._sheet.touch(call)
             case ev.ToolFinished():
                 call = self._calls.pop(event.call_id, None) or self._add_call(event)
-                call.finish(event, self._shelf)
+                call.finish(event, self._store)
                 self._settle_call(call)
             case ev.TurnStarted() | AgentEnded():
                 self._abandon(event)
@@ -166,7 +183,7 @@ class TranscriptBuilder:
             self._sheet.touch(entry)
 
     def _add_call(self, event: ev.ToolStarted | ev.ToolFinished) -> Call:
-        call = Call(event, self._shelf)
+        call = Call(event, self._store)
         if event.effect != "read" or call.by_user:
             return self.add(call)
         call.group = self._reads = self._reads or self._place(Reads())
@@ -189,7 +206,7 @@ class TranscriptBuilder:
         self._sheet.touch(call)
 
     def _nest(self, event: ev.Event) -> None:
-        """A sub-agent's id is `<its parent's id>/<call id>`. Its calls are steps of that call's block."""
+        """Show a sub-agent's calls as steps of the call that started it. Its id is `<parent's id>/<call id>`."""
         if not isinstance(event, ev.ToolStarted | ev.ToolFinished):
             return
         for call_id, call in self._calls.items():
@@ -197,11 +214,11 @@ class TranscriptBuilder:
             if found and not before:
                 key = event.agent_id, event.call_id
                 if (step := self._steps.pop(key, None)) is None:
-                    step = Call(event, self._shelf)
+                    step = Call(event, self._store)
                     step.depth = below.count("/")
                     call.steps.append(step)
                 if isinstance(event, ev.ToolFinished):
-                    step.finish(event, self._shelf)
+                    step.finish(event, self._store)
                 else:
                     self._steps[key] = step
                 self._settle_call(call)

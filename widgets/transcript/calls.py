@@ -33,7 +33,7 @@ _SIGNS = {"ok": "✓", "error": "✗"}
 
 
 class Call(Entry):
-    """Open while it runs and when it went wrong. One that the user ran stays open."""
+    """A tool call. It is open while it runs and when it failed. One that the user ran stays open."""
 
     spaced = False
     foldable = True
@@ -49,14 +49,14 @@ class Call(Entry):
     _abridged = False
     """The command's log may hold more than its result."""
 
-    def __init__(self, event: ToolStarted | ToolFinished, shelf: TextStore) -> None:
+    def __init__(self, event: ToolStarted | ToolFinished, store: TextStore) -> None:
         self.running = True
         self.by_user = event.call_id.startswith("user_")
         self.steps: list[Call] = []
         """The calls of the sub-agent that this call runs."""
         self.display = replace(event.display, body="")
         self._kind = event.display.kind
-        self._kept = shelf.keep(
+        self._read_text = store.keep(
             event.display.body if isinstance(event, ToolStarted) and self._kind != "command" else ""
         )
         self._started = event.time or time.time()
@@ -64,17 +64,17 @@ class Call(Entry):
     def add_output(self, text: str) -> None:
         self._live = (self._live + text)[-_LIVE_CHARACTERS:]
 
-    def finish(self, event: ToolFinished, shelf: TextStore) -> None:
+    def finish(self, event: ToolFinished, store: TextStore) -> None:
         self.running, self.status, self._seconds, self._live = False, event.status, event.seconds, ""
         self._abridged = bool((event.blob or event.display.body) and event.display.log)
         kind, body = event.display.kind, event.display.body
         self.display, self._kind = replace(event.display, body=""), kind
         if body and (event.display.log or (event.status == "ok" and kind != "command")):
-            self._kept = shelf.keep(body)
+            self._read_text = store.keep(body)
             self._short_diff = kind == "diff" and body.count("\n") <= _UNASKED_LINES
         else:
             # A call that went wrong shows why, not the change that it would have made.
-            self._kept = shelf.keep(event.text, event.blob)
+            self._read_text = store.keep(event.text, event.blob)
             if kind == "diff" or (event.status != "ok" and kind != "command"):
                 self._kind = "text"
 
@@ -100,15 +100,15 @@ class Call(Entry):
     def source(self) -> str:
         return self._lead() + self._detail()
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
         margin = INDENT if self.group is not None and not self.group.hidden else []
-        width = pen.width - width_of(margin)
-        head = [arrow(self.open, pen.palette), *self._summary(width - 2, pen.palette)]
+        width = draw_style.width - width_of(margin)
+        head = [arrow(self.open, draw_style.palette), *self._summary(width - 2, draw_style.palette)]
         drawing = Drawing([head])
         if self.open:
-            self._draw_subject(drawing, width - 4, pen.palette)
-            self._draw_steps(drawing, width - 4, pen.palette)
-            self._draw_detail(drawing, width - 4, pen.palette)
+            self._draw_subject(drawing, width - 4, draw_style.palette)
+            self._draw_steps(drawing, width - 4, draw_style.palette)
+            self._draw_detail(drawing, width - 4, draw_style.palette)
         drawing.lines = hang(drawing.lines, margin, margin + INDENT + INDENT)
         return drawing
 
@@ -120,7 +120,7 @@ class Call(Entry):
         return "".join(f"{call.title}\n" for call in (self, *self.steps))
 
     def _detail(self) -> str:
-        return settled(self._live or self._kept()).strip("\n")
+        return settled(self._live or self._read_text()).strip("\n")
 
     def _summary(self, width: int, palette: Palette) -> Line:
         display, muted = self.display, ink(palette.muted)
@@ -144,7 +144,7 @@ class Call(Entry):
         return beside(title, facts, width)
 
     def _draw_subject(self, drawing: Drawing, width: int, palette: Palette) -> None:
-        """The whole command or path, where the head has no room for it."""
+        """The whole command or path, when the first line has no room for it."""
         subject = clean(self.display.subject).strip()
         if self._asked and ("\n" in subject or "…" in text_of(drawing.lines[0])):
             drawing.anchors[1] = len(self.display.verb)

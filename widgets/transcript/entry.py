@@ -11,7 +11,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, duration
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, clip, ink
-from jace.widgets.render.stream import MarkdownStream
+from jace.widgets.render.markdown import MarkdownStream
 
 SPINNER_SECONDS = 0.2
 OPEN_LINES = 40
@@ -41,7 +41,7 @@ class Drawing:
 
 
 class Entry(ABC):
-    """Holds source text only. Its lines are drawn when it comes into view."""
+    """One block of the transcript. It holds only source text, and its lines are drawn when it comes into view."""
 
     spaced: ClassVar[bool] = True
     """A blank line sets it off from its neighbours."""
@@ -89,8 +89,8 @@ class Entry(ABC):
         """The whole text, printable, unwrapped and undecorated: what is searched and copied."""
 
     @abstractmethod
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        """`previous` is this entry's last drawing with the same pen, if that is still cached."""
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        """Draw the entry. `previous` is its last drawing in the same style, if that is still cached."""
 
 
 class Working(Entry):
@@ -99,9 +99,9 @@ class Working(Entry):
     spaced = False
     running = True
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        label = Segment(self.source(), ink(pen.palette.muted))
-        return Drawing([clip([*INDENT, spinner(time.time(), pen.palette), label], pen.width)])
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        label = Segment(self.source(), ink(draw_style.palette.muted))
+        return Drawing([clip([*INDENT, spinner(time.time(), draw_style.palette), label], draw_style.width)])
 
 
 def prose_height(text: str, width: int) -> int:
@@ -126,7 +126,7 @@ def elapsed(seconds: float) -> str:
 
 
 def more_line(lines: int, width: int, palette: Palette, *, at_least: bool = False) -> Line:
-    return link_line(f"{'at least ' * at_least}{count(lines, 'more line')}", width, palette)
+    return link_line(f"{'at least ' if at_least else ''}{count(lines, 'more line')}", width, palette)
 
 
 def link_line(label: str, width: int, palette: Palette) -> Line:

@@ -1,21 +1,22 @@
-"""Entries for what Jace itself says: notices, commands' reports and the end of a turn."""
+"""Entries for what Jace itself says: notices, commands' reports, compressions and the end of a turn."""
 
 from typing import Literal
 
 from rich.segment import Segment
 
 from jace.agent_core.events import Notice, Retrying, Summary
-from jace.agent_core.events.display import Report
-from jace.agent_core.text import count, duration, one_line, printable
+from jace.agent_core.events.context import Compacted, Masked
+from jace.agent_core.events.display import Display, Report
+from jace.agent_core.text import count, duration, one_line, printable, tokens
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
-from jace.widgets.render.report import report_lines
-from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, prose_height
+from jace.widgets.render.table import report_lines
+from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, Working, arrow, link_line, prose_height
 
 Tone = Literal["muted", "warning", "error"]
 
 
 class Note(Entry):
-    """Text behind a sign, and a quiet line under it. Either may be empty."""
+    """Text after a sign, and a dimmed line under it. Either may be empty."""
 
     def __init__(self, sign: str, text: str, tone: Tone, footer: str = "") -> None:
         self._sign, self._text, self._tone, self._footer = sign, text.strip(), tone, footer
@@ -26,15 +27,15 @@ class Note(Entry):
     def source(self) -> str:
         return printable(f"{self._text}\n{self._footer}").strip()
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        style = ink(getattr(pen.palette, self._tone))
-        lines = wrap_text(self._text, pen.width - 2, style) if self._text else []
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        style = ink(getattr(draw_style.palette, self._tone))
+        lines = wrap_text(self._text, draw_style.width - 2, style) if self._text else []
         if self._footer:
-            lines += wrap_text(self._footer, pen.width - 2, ink(pen.palette.muted))
+            lines += wrap_text(self._footer, draw_style.width - 2, ink(draw_style.palette.muted))
         return Drawing(hang(lines, [Segment(f"{self._sign} ", style)]))
 
 
-class Reported(Entry):
+class ReportEntry(Entry):
     """A report, under the command line that asked for it if there was one."""
 
     def __init__(self, report: Report, line: str = "") -> None:
@@ -48,13 +49,13 @@ class Reported(Entry):
         rows = ("\t".join(row) for row in (report.columns, *report.rows))
         return printable("\n".join(filter(None, (self._line, report.title, report.text, *rows))))
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        palette = pen.palette
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        palette = draw_style.palette
         sign = [Segment("✗ ", ink(palette.error))] if self._report.failed else INDENT
-        lines = hang(report_lines(self._report, pen.width - 2, palette), sign)
+        lines = hang(report_lines(self._report, draw_style.width - 2, palette), sign)
         if self._line:
             command = [Trim("› ", ink(palette.accent, bold=True)), Segment(one_line(self._line), ink(palette.muted))]
-            lines.insert(0, clip(command, pen.width))
+            lines.insert(0, clip(command, draw_style.width))
         return Drawing(lines)
 
 
@@ -78,3 +79,42 @@ def ending_note(summary: Summary) -> Note:
     if summary.status == "cancelled":
         return Note("⊘", summary.reason or "Cancelled", "warning", footer)
     return Note("✗", summary.reason or "The turn failed.", "error", footer)
+
+
+_LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}
+_CAUSES = {"micro": "Masked", "clipped": "Cut short", "dropped": "Dropped"}
+
+
+class CompactionCard(Entry):
+    """A compression. It opens to the summary, and its last line leads to what the summary replaced."""
+
+    foldable = True
+
+    def __init__(self, event: Compacted) -> None:
+        self.event = event
+        self.title = f"{_LEVELS[event.level]}: {tokens(event.before)} → {tokens(event.after)} tokens"
+
+    def in_full(self) -> Display:
+        return Display(verb=self.title, body=self.event.summary or self.event.text)
+
+    def source(self) -> str:
+        return printable(f"{self.title}\n{self.in_full().body}")
+
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        palette = draw_style.palette
+        head = clip([arrow(self.open, palette), Trim("≡ ", ink(palette.accent)), Segment(self.title)], draw_style.width)
+        if not self.open:
+            return Drawing([head])
+        lines = wrap_text(self.in_full().body.strip(), draw_style.width - 4, ink(palette.muted))
+        link = link_line("what it replaced", draw_style.width - 4, palette)
+        return Drawing([head, *hang([*lines, link], INDENT * 2)], more=len(lines) + 1)
+
+
+class Summarising(Working):
+    def source(self) -> str:
+        return "Compressing the conversation"
+
+
+def masked_note(event: Masked) -> Note:
+    what = count(len(event.replacements), "old result" if event.cause == "micro" else "item")
+    return Note("·", f"{_CAUSES[event.cause]} {what}: {tokens(event.before)} → {tokens(event.after)} tokens", "muted")

@@ -39,8 +39,8 @@ class Reads(Entry):
     def source(self) -> str:
         return "\n".join(call.title for call in self.calls)
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        palette = pen.palette
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        palette = draw_style.palette
         self.running = any(call.running for call in self.calls)
         sign = spinner(time.time(), palette) if self.running else Trim("✓ ", ink(palette.success))
         line: Line = [arrow(self.open, palette), sign]
@@ -53,9 +53,9 @@ class Reads(Entry):
                 part.append(Segment(f"{one_line(verb)} ", ink(palette.text, bold=True)))
             part.append(Segment(one_line(display.subject), ink(palette.text)))
             rest = Trim(f", {len(self.calls) - named} more", ink(palette.muted))
-            room = pen.width - len(rest.text)
+            room = draw_style.width - len(rest.text)
             if named and (named == 4 or width_of(line + part) > room):
                 line = [*clip(line, room), rest]
                 break
             line += part
-        return Drawing([clip(line, pen.width)])
+        return Drawing([clip(line, draw_style.width)])

@@ -1,11 +1,13 @@
-"""All entries as one long sheet, of which only the part in view is ever drawn."""
+"""All entries as one long sheet, and the window onto it. Only the part in view is ever drawn."""
 
 import logging
+from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
+from typing import NamedTuple, TypeVar
 
-from jace.widgets.render.lines import as_trim, ink, wrap_text
+from jace.widgets.render.lines import Line, as_trim, ink, text_of, wrap_text
 from jace.widgets.render.source_map import SourceMap
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 
@@ -19,10 +21,10 @@ _log = logging.getLogger(__name__)
 
 
 class Sheet:
-    """An index names an entry until the sheet is reset. A hidden entry has no height."""
+    """The entries and their heights. An index names an entry until the sheet is reset. A hidden entry has no height."""
 
-    def __init__(self, pen: DrawStyle) -> None:
-        self.pen = pen
+    def __init__(self, draw_style: DrawStyle) -> None:
+        self.draw_style = draw_style
         self.entries: list[Entry] = []
         self.heights: list[int] = []
         """Exact for the entries that were drawn, and estimated for the rest."""
@@ -53,7 +55,7 @@ class Sheet:
             if entry.hidden:
                 self.heights[index] = 0
             elif index not in self._cache or not self.heights[index]:
-                self.heights[index] = entry.estimate(self.pen.width) + entry.spaced
+                self.heights[index] = entry.estimate(self.draw_style.width) + entry.spaced
 
     def redraw(self, entry: Entry) -> None:
         if entry.index in self._cache:
@@ -63,13 +65,13 @@ class Sheet:
         self.entries, self.heights = [], []
         self.changes += 1
         self.generation += 1
-        self.set_pen(self.pen)
+        self.set_draw_style(self.draw_style)
         for entry in entries:
             self.add(entry)
 
-    def set_pen(self, pen: DrawStyle) -> None:
-        """The old heights stay as estimates, so a resize costs the same however many entries there are."""
-        self.pen = pen
+    def set_draw_style(self, draw_style: DrawStyle) -> None:
+        """Change the style. The old heights stay as estimates, so a resize need not draw every entry."""
+        self.draw_style = draw_style
         self._cache.clear()
         self._stale.clear()
         self._cached_lines = 0
@@ -120,15 +122,106 @@ class Sheet:
 
     def _draw(self, entry: Entry, previous: Drawing | None) -> Drawing:
         try:
-            drawing = entry.draw(self.pen, previous)
+            drawing = entry.draw(self.draw_style, previous)
         except Exception as error:
             # The entry is in the log, so a crash here would come back with every resume.
             _log.exception("Could not draw a transcript entry")
             message = f"✗ This entry could not be shown: {error}. The session log still has it."
-            return Drawing([as_trim(line) for line in wrap_text(message, self.pen.width, ink(self.pen.palette.error))])
+            return Drawing(
+                [
+                    as_trim(line)
+                    for line in wrap_text(message, self.draw_style.width, ink(self.draw_style.palette.error))
+                ]
+            )
         drawing.lines = drawing.lines or [[]]
         return drawing
 
 
 def _set_apart(above: Entry, below: Entry) -> bool:
     return above.spaced or (below.spaced and (above.open or not above.introduces))
+
+
+class Place(NamedTuple):
+    entry: int
+    line: int
+    """In the entry's drawing; -1 is the blank line before it."""
+
+
+class Window:
+    """The part of a sheet in view. Its top is a line of an entry, so nothing that changes above it moves it."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.height = 1
+        self.following = True
+        self._sheet = sheet
+        self._top = Place(0, 0)
+        # Letters before the top line, which find the same words again after wrapping anew.
+        self._letters: int | None = None
+
+    def places(self) -> list[Place]:
+        """What is in view, from the top. A window that reaches the end follows it."""
+        sheet = self._sheet
+        if not self.following:
+            places = list(islice(self._walk(self._top, 1), self.height + 1))
+            self.following = len(places) <= self.height
+        if self.following:
+            self._letters = None
+            places = list(islice(self._walk(Place(len(sheet.entries), 0), -1), self.height))[::-1]
+        self._top = places[0] if places else Place(0, 0)
+        return places[: self.height]
+
+    def row(self) -> int:
+        """How far down the sheet the top is, by the heights known so far."""
+        if not self._sheet.entries or not self._sheet.heights[self._top.entry]:
+            return 0
+        return sum(self._sheet.heights[: self._top.entry]) + self._top.line - self._sheet.span(self._top.entry).start
+
+    def scroll(self, rows: int) -> None:
+        if passed := list(islice(self._walk(self._top, 1 if rows > 0 else -1), abs(rows) + 1)):
+            self._move(passed[-1])
+
+    def jump(self, row: int) -> None:
+        starts = list(accumulate(self._sheet.heights, initial=0))
+        index = bisect_right(starts, row) - 1
+        if index < len(self._sheet.entries):
+            self._move(Place(index, self._sheet.span(index).start + row - starts[index]))
+
+    def reveal(self, index: int) -> None:
+        """Scroll as little as shows the entry, or its start if it is too tall."""
+        first = Place(index, 0)
+        last = Place(index, self._sheet.span(index)[-1])
+        lowest_top = list(islice(self._walk(last, -1), self.height))[-1]
+        self._move(min(first, max(self._top, lowest_top)))
+
+    def centre(self, place: Place) -> None:
+        self._move(place)
+        self.scroll(-(self.height // 2))
+
+    def set_draw_style(self, draw_style: DrawStyle) -> None:
+        index, line = self._top
+        if self.following or line <= 0 or draw_style.width == self._sheet.draw_style.width:
+            self._sheet.set_draw_style(draw_style)
+            return
+        if self._letters is None:
+            self._letters = sum(map(_letters, self._sheet.drawing(index).lines[:line]))
+        self._sheet.set_draw_style(draw_style)
+        ends = list(accumulate(map(_letters, self._sheet.drawing(index).lines)))
+        self._top = Place(index, bisect_right(ends, self._letters))
+
+    def _move(self, top: Place) -> None:
+        self._top, self._letters, self.following = top, None, False
+
+    def _walk(self, start: Place, step: int) -> Iterator[Place]:
+        """Every place from `start` on, or from the nearest one that still exists."""
+        sheet = self._sheet
+        index: int | None = start.entry
+        if start.entry < len(sheet.entries) and sheet.heights[start.entry]:
+            span = sheet.span(start.entry)
+            line = max(span.start, min(start.line, span[-1]))
+            yield from (Place(start.entry, at) for at in range(line, span.stop if step > 0 else span.start - 1, step))
+        while index is not None and (index := sheet.neighbour(index, step)) is not None:
+            yield from (Place(index, at) for at in sheet.span(index)[::step])
+
+
+def _letters(line: Line) -> int:
+    return sum(map(str.isalnum, text_of(line)))

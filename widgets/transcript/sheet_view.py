@@ -13,15 +13,14 @@ from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, ink
 from jace.widgets.textual_fixes import after, set_virtual_size
 from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle, Entry
-from jace.widgets.transcript.sheet import Sheet
-from jace.widgets.transcript.window import Place, Window
+from jace.widgets.transcript.sheet import Place, Sheet, Window
 
 _FRAME_SECONDS = 1 / 20
 _NARROWEST = 12
 
 
 class SheetView(ScrollView):
-    """One widget however many entries there are. It runs a timer only while something in view moves."""
+    """One widget for any number of entries. It runs a timer only while something in view moves."""
 
     DEFAULT_CSS = """
     SheetView {
@@ -47,7 +46,7 @@ class SheetView(ScrollView):
         self._drawn_at = 0.0
 
     def set_palette(self, palette: Palette) -> None:
-        self.window.set_pen(replace(self.sheet.pen, palette=palette))
+        self.window.set_draw_style(replace(self.sheet.draw_style, palette=palette))
         self._known = {}
         self.draw()
 
@@ -61,7 +60,7 @@ class SheetView(ScrollView):
         return [[Segment(" "), *self.row(place)] for place in self.places]
 
     def rewrapped(self) -> None:
-        """Told that line numbers no longer mean what they did."""
+        """Called when the entries were wrapped anew, so that old line numbers no longer hold."""
 
     def draw_soon(self) -> None:
         if self._frame_due or not self.is_attached:
@@ -78,15 +77,15 @@ class SheetView(ScrollView):
         if width <= 0 or height <= 0:
             return
         self._drawn_at = time.monotonic()
-        if (text_width := max(_NARROWEST, width - 2)) != self.sheet.pen.width:
-            self.window.set_pen(replace(self.sheet.pen, width=text_width))
+        if (text_width := max(_NARROWEST, width - 2)) != self.sheet.draw_style.width:
+            self.window.set_draw_style(replace(self.sheet.draw_style, width=text_width))
             self.rewrapped()
         self.window.height = height
         self.places = self.window.places()
         self._paint([*map(tuple, self.rows()), *[()] * (height - len(self.places))])
         self._move_scrollbar()
         self.sheet.shrink(len({place.entry for place in self.places}))
-        if not self._spin_due and self._restless():
+        if not self._spin_due and self._animated():
             self._spin_due = True
             after(self, SPINNER_SECONDS, self._spin)
 
@@ -143,7 +142,7 @@ class SheetView(ScrollView):
             self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
 
     def _strip(self, row: tuple[Segment, ...], width: int) -> Strip:
-        palette = self.sheet.pen.palette
+        palette = self.sheet.draw_style.palette
         base = ink(palette.text, palette.background)
         return Strip(Segment.apply_style(row, base)).adjust_cell_length(width, base).simplify()
 
@@ -153,11 +152,11 @@ class SheetView(ScrollView):
 
     def _spin(self) -> None:
         self._spin_due = False
-        for entry in self._restless():
+        for entry in self._animated():
             self.sheet.redraw(entry)
         self.draw_soon()
 
-    def _restless(self) -> list[Entry]:
+    def _animated(self) -> list[Entry]:
         """The entries in view that will look different in a moment, even if nothing happens."""
         in_view = (self.sheet.entries[index] for index in {place.entry for place in self.places})
         return [entry for entry in in_view if entry.running or self.sheet.drawing(entry.index).draft]

@@ -11,7 +11,7 @@ from jace.agent_core.events.messages import Finish
 from jace.agent_core.text import one_line, printable, tokens
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, as_trim, clip, fill, hang, ink, wrap_text
-from jace.widgets.render.stream import MarkdownStream
+from jace.widgets.render.markdown import MarkdownStream
 from jace.widgets.transcript.entry import (
     INDENT,
     OPEN_LINES,
@@ -31,7 +31,7 @@ _THINKING_LINES = 4
 _ENDINGS = {"interrupted": "⊘ Interrupted", "length": "! Cut off at the model's output limit"}
 
 
-class Said(Entry):
+class UserEntry(Entry):
     """A message of the user."""
 
     def __init__(self, message: UserMessage) -> None:
@@ -45,12 +45,12 @@ class Said(Entry):
     def source(self) -> str:
         return "\n".join([printable(self._text), *map(one_line, self._attached)])
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        palette, width, muted = pen.palette, pen.width - 3, ink(pen.palette.muted)
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        palette, width, muted = draw_style.palette, draw_style.width - 3, ink(draw_style.palette.muted)
         lines, more = _opening(self, self._text.strip("\n"), width, ink(palette.text, bold=True), palette)
         lines += [clip([Trim("+ ", muted), Segment(one_line(name), muted)], width) for name in self._attached]
         lines = hang(lines, [Segment("› ", ink(palette.accent, bold=True))])
-        return Drawing([fill(line, pen.width, palette.surface) for line in lines], more)
+        return Drawing([fill(line, draw_style.width, palette.surface) for line in lines], more)
 
 
 class Answer(Entry):
@@ -69,14 +69,16 @@ class Answer(Entry):
     def source(self) -> str:
         return printable(self.text)
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        stream = (previous and previous.stream) or MarkdownStream(pen.width - 2, pen.palette)
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        stream = (previous and previous.stream) or MarkdownStream(draw_style.width - 2, draw_style.palette)
         # The last words of a long block show first, and its exact form follows.
         draft = self.finish is not None and stream.drafted and not (previous and previous.draft)
         final = self.finish is not None and not draft
         lines = stream.lines(self.text, final=final)
         if self.finish in _ENDINGS:
-            lines += map(as_trim, wrap_text(_ENDINGS[self.finish], pen.width - 2, ink(pen.palette.warning)))
+            lines += map(
+                as_trim, wrap_text(_ENDINGS[self.finish], draw_style.width - 2, ink(draw_style.palette.warning))
+            )
         return Drawing(hang(lines, INDENT, INDENT), stream=None if final else stream, draft=draft)
 
 
@@ -102,8 +104,8 @@ class Thought(Entry):
     def source(self) -> str:
         return printable(self.text)
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        palette, width = pen.palette, pen.width - 4
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        palette, width = draw_style.palette, draw_style.width - 4
         head = [arrow(self.open, palette)]
         if self.running:
             now = time.time()
@@ -112,7 +114,7 @@ class Thought(Entry):
             length = f" for {whole_seconds(max(1, round(self.seconds)))}" if self.seconds else ""
             head.append(Trim(f"Thought{length}", ink(palette.muted)))
         if not self.open:
-            return Drawing([clip(head, pen.width)])
+            return Drawing([clip(head, draw_style.width)])
         style = ink(palette.muted, italic=True)
         more = None
         if self.running and self.peek is None:
@@ -124,7 +126,7 @@ class Thought(Entry):
         else:
             lines, more = _opening(self, self.text.strip(), width, style, palette)
         bar = [Segment("  │ ", ink(palette.border))]
-        return Drawing([clip(head, pen.width), *hang(lines, bar, bar)], more and more + 1)
+        return Drawing([clip(head, draw_style.width), *hang(lines, bar, bar)], more and more + 1)
 
 
 class Writing(Working):

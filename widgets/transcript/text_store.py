@@ -6,19 +6,19 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import IO
 
-Kept = Callable[[], str]
+TextSource = Callable[[], str]
 
 _SHORT = 1000
 
 
 class TextStore:
-    """The session's blobs hold the largest results. The rest go to a private file that has no name."""
+    """Holds texts. The largest are in the session's blobs, and other long ones go to a private temporary file."""
 
     def __init__(self, read_blob: Callable[[str], str]) -> None:
         self._read_blob = read_blob
 
-    def keep(self, text: str, blob: str = "") -> Kept:
-        """A way to get the text again. `blob` names a file of the session that already has it."""
+    def keep(self, text: str, blob: str = "") -> TextSource:
+        """Store a text, and return a function that reads it. `blob` names a file of the session that already has it."""
         if blob:
             return partial(self._read_blob, blob)
         if len(text) > _SHORT:

@@ -7,21 +7,45 @@ from typing import ClassVar
 from rich.segment import Segment
 from rich.style import Style
 from textual import events, work
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
+from textual.widgets import Static
 
 from jace.agent_core.events import MAIN, AssistantMessage, Event
 from jace.agent_core.events.context import Compacted, replaced
 from jace.agent_core.events.display import Report
 from jace.themes.palette import Palette
+from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.render.lines import Line, fill, ink, width_of
 from jace.widgets.transcript.builder import TranscriptBuilder
-from jace.widgets.transcript.compaction import Card
-from jace.widgets.transcript.earlier import Earlier
-from jace.widgets.transcript.notes import Reported
+from jace.widgets.transcript.notes import CompactionCard, ReportEntry
 from jace.widgets.transcript.reader import Reader
+from jace.widgets.transcript.sheet import Place
 from jace.widgets.transcript.text_store import TextStore
-from jace.widgets.transcript.window import Place
+
+
+class ReplacedScreen(CloseOnceScreen):
+    """A full screen for what a compression replaced."""
+
+    DEFAULT_CSS = """
+    Earlier {
+        background: $background;
+        & > Static { height: 1; padding: 0 1; background: $surface; text-wrap: nowrap; text-overflow: ellipsis; }
+    }
+    """
+    AUTO_FOCUS = "Transcript"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close")]
+
+    def __init__(self, transcript: Widget) -> None:
+        super().__init__()
+        self._transcript = transcript
+
+    def compose(self) -> ComposeResult:
+        yield Static("[b]What the summary replaced")
+        yield self._transcript
+        yield Static("[$text-muted]↑↓ move · enter open · → read in full · esc close")
+
 
 _MARKER = " ↓ new output "
 
@@ -55,7 +79,7 @@ class Transcript(Reader, can_focus=True):
         id: str | None = None,
     ) -> None:
         super().__init__(palette, copy_on_select=copy_on_select, id=id)
-        self._story = TranscriptBuilder(self.sheet, TextStore(read_blob), agent_id)
+        self._builder = TranscriptBuilder(self.sheet, TextStore(read_blob), agent_id)
         self._read_blob, self._blob_path, self._read_log = read_blob, blob_path, read_log
         self._cursor: int | None = None
         self._unseen = False
@@ -69,7 +93,7 @@ class Transcript(Reader, can_focus=True):
         """Take in events. Drawing waits for the next frame, except for the end of a reply."""
         changes, generation = self.sheet.changes, self.sheet.generation
         for event in events:
-            self._story.apply(event)
+            self._builder.apply(event)
         if self.sheet.generation != generation:
             self.window.following, self._cursor, self.places = True, None, []
             self.rewrapped()
@@ -82,7 +106,7 @@ class Transcript(Reader, can_focus=True):
 
     def show(self, report: Report) -> None:
         """Add text that is not part of the session, such as an error of the screen's own."""
-        self._story.add(Reported(report))
+        self._builder.add(ReportEntry(report))
         self.window.following = True
         self.draw_soon()
 
@@ -98,7 +122,7 @@ class Transcript(Reader, can_focus=True):
             self.screen.set_focus(self)
 
     def copy_selection(self) -> bool:
-        """While browsing, the block at the cursor counts as selected."""
+        """Copy the selection. While browsing, the block at the cursor counts as selected."""
         if super().copy_selection():
             return True
         if self.has_focus:
@@ -123,8 +147,8 @@ class Transcript(Reader, can_focus=True):
             self._mark_cursor(rows)
         self._unseen &= not self.window.following
         if self._unseen and rows:
-            marker = Segment(_MARKER, ink(self.sheet.pen.palette.accent, bold=True) + Style(reverse=True))
-            room = max(0, self.sheet.pen.width + 1 - width_of([marker]))
+            marker = Segment(_MARKER, ink(self.sheet.draw_style.palette.accent, bold=True) + Style(reverse=True))
+            room = max(0, self.sheet.draw_style.width + 1 - width_of([marker]))
             rows[-1] = [*Segment.adjust_line_length(rows[-1], room), marker]
         return rows
 
@@ -179,12 +203,12 @@ class Transcript(Reader, can_focus=True):
 
         if self._cursor is None:
             return
-        if isinstance(entry := self.sheet.entries[self._cursor], Card):
+        if isinstance(entry := self.sheet.entries[self._cursor], CompactionCard):
             self._read_replaced(entry.event)
         else:
             display = entry.in_full()
             log = self._blob_path(display.log) if display.log and self._blob_path else None
-            self.app.push_screen(Pager(display, self.sheet.pen.palette, log, copy_on_select=self.copy_on_select))
+            self.app.push_screen(Pager(display, self.sheet.draw_style.palette, log, copy_on_select=self.copy_on_select))
 
     def action_copy(self) -> None:
         if self._cursor is not None:
@@ -194,7 +218,7 @@ class Transcript(Reader, can_focus=True):
     @work(group="replaced", exclusive=True)
     async def _read_replaced(self, card: Compacted) -> None:
         earlier = Transcript(
-            self.sheet.pen.palette,
+            self.sheet.draw_style.palette,
             self._read_blob,
             blob_path=self._blob_path,
             read_log=self._read_log,
@@ -204,7 +228,7 @@ class Transcript(Reader, can_focus=True):
         log = await self._read_log() if self._read_log else ()
         earlier.apply(replaced(card, lambda: log))
         earlier.window.following = earlier._unseen = False
-        await self.app.push_screen(Earlier(earlier))
+        await self.app.push_screen(ReplacedScreen(earlier))
 
     def _hand_over(self, event: events.Event, again: events.Event) -> None:
         if self._came_from:
@@ -214,7 +238,7 @@ class Transcript(Reader, can_focus=True):
             self._came_from.post_message(again)
 
     def _mark_cursor(self, rows: list[Line]) -> None:
-        entries, pen = self.sheet.entries, self.sheet.pen
+        entries, draw_style = self.sheet.entries, self.sheet.draw_style
         in_view = sorted({place.entry for place in self.places if place.line >= 0})
         if self._cursor not in in_view:
             foldable = [index for index in in_view if entries[index].foldable]
@@ -223,5 +247,5 @@ class Transcript(Reader, can_focus=True):
             if place.entry == self._cursor and place.line >= 0:
                 line = rows[y][1:]
                 if place.line == 0 and entries[place.entry].foldable:
-                    line = fill(line, pen.width, pen.palette.selection)
-                rows[y] = [Segment("▎", ink(pen.palette.accent)), *line]
+                    line = fill(line, draw_style.width, draw_style.palette.selection)
+                rows[y] = [Segment("▎", ink(draw_style.palette.accent)), *line]

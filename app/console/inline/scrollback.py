@@ -38,8 +38,8 @@ class _Aside(Entry):
     def source(self) -> str:
         return ""
 
-    def draw(self, pen: DrawStyle, previous: Drawing | None) -> Drawing:
-        return Drawing(self._draw(pen.width, pen.palette))
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        return Drawing(self._draw(draw_style.width, draw_style.palette))
 
 
 class _Unprinted(Sheet):
@@ -57,10 +57,10 @@ class _Unprinted(Sheet):
 
 
 class Scrollback:
-    def __init__(self, pen: DrawStyle, read_blob: Callable[[str], str]) -> None:
+    def __init__(self, draw_style: DrawStyle, read_blob: Callable[[str], str]) -> None:
         self._previewed: set[str] = set()
         """Diffs that a question has printed, so that their calls do not print them again."""
-        self._sheet = _Unprinted(pen)
+        self._sheet = _Unprinted(draw_style)
         self._story = TranscriptBuilder(self._sheet, TextStore(read_blob), ev.MAIN)
         self._last: Entry | None = None
         self._answered = ""
@@ -84,7 +84,7 @@ class Scrollback:
         self._previewed.add(settled(display.body).strip("\n"))
         self.say(lambda width, palette: hang(display_lines(display, width - 2, palette), INDENT))
 
-    def finished(self, pen: DrawStyle) -> list[Line]:
+    def finished(self, draw_style: DrawStyle) -> list[Line]:
         """The lines that will not change any more. Each is returned once."""
         entries = [entry for entry in self._sheet.entries if not entry.withdrawn]
         growing = _growing_reads(entries)
@@ -92,50 +92,52 @@ class Scrollback:
         self._sheet.entries = []
         for entry in entries:
             if isinstance(entry, Answer):
-                lines += self._finished_blocks(entry, pen)
+                lines += self._finished_blocks(entry, draw_style)
                 done = entry.finish is not None
             else:
                 done = entry not in growing and (isinstance(entry, Reads) or not entry.running)
                 if done and not entry.hidden:
-                    lines += self._print(entry, pen)
+                    lines += self._print(entry, draw_style)
             if not done:
                 self._sheet.entries.append(entry)
         return lines
 
-    def live(self, pen: DrawStyle) -> list[Line]:
+    def live(self, draw_style: DrawStyle) -> list[Line]:
         lines: list[Line] = []
         above = self._last
         for entry in self._sheet.entries:
             if isinstance(entry, Answer):
-                drawing = self._rest(entry).draw(pen, self._tail[1] if self._tail and self._tail[0] == pen else None)
-                self._tail = pen, drawing
+                drawing = self._rest(entry).draw(
+                    draw_style, self._tail[1] if self._tail and self._tail[0] == draw_style else None
+                )
+                self._tail = draw_style, drawing
                 lines += _gap(above, entry) + drawing.lines
             elif not entry.hidden:
-                lines += _gap(above, entry) + _drawn(entry, pen)
+                lines += _gap(above, entry) + _drawn(entry, draw_style)
             above = above if entry.hidden else entry
         return lines
 
-    def _finished_blocks(self, answer: Answer, pen: DrawStyle) -> list[Line]:
+    def _finished_blocks(self, answer: Answer, draw_style: DrawStyle) -> list[Line]:
         part = self._rest(answer)
         if answer.finish is None:
             part.text, part.finish = part.text[: _open_block(part.text)], "stop"
         self._answered = "" if answer.finish else self._answered + part.text
-        return self._print(part, pen) if part.text.strip() or part.finish in ("length", "interrupted") else []
+        return self._print(part, draw_style) if part.text.strip() or part.finish in ("length", "interrupted") else []
 
     def _rest(self, answer: Answer) -> Answer:
         rest = Answer()
         rest.text, rest.finish = answer.text.removeprefix(self._answered), answer.finish
         return rest
 
-    def _print(self, entry: Entry, pen: DrawStyle) -> list[Line]:
+    def _print(self, entry: Entry, draw_style: DrawStyle) -> list[Line]:
         above, self._last = self._last, entry
         output: list[Line] = []
         # Nothing can be opened later, so what the user would want to open is shown now.
         if isinstance(entry, Call) and entry.by_user and (text := entry.in_full().body):
-            entry.chosen, output = False, hang(wrap_text(text, pen.width - 4, None), INDENT * 2)
+            entry.chosen, output = False, hang(wrap_text(text, draw_style.width - 4, None), INDENT * 2)
         elif isinstance(entry, Call) and entry.status == "ok" and entry.display.kind in ("diff", "command"):
             entry.chosen = entry.in_full().body not in self._previewed
-        return _gap(above, entry) + _drawn(entry, pen) + output
+        return _gap(above, entry) + _drawn(entry, draw_style) + output
 
 
 def _growing_reads(entries: list[Entry]) -> list[Entry]:
@@ -162,14 +164,14 @@ def _gap(above: Entry | None, below: Entry) -> list[Line]:
     return [[]] if above and (above.spaced or (below.spaced and not above.introduces)) else []
 
 
-def _drawn(entry: Entry, pen: DrawStyle) -> list[Line]:
+def _drawn(entry: Entry, draw_style: DrawStyle) -> list[Line]:
     """Without the arrows and hints of a screen on which blocks can be opened."""
     try:
-        drawing = entry.draw(pen, None)
+        drawing = entry.draw(draw_style, None)
     except Exception as error:
         _log.exception("Could not draw an entry")
-        return wrap_text(f"✗ This could not be shown: {error}", pen.width, ink(pen.palette.error))
-    arrows: tuple[Segment, ...] = (arrow(True, pen.palette), arrow(False, pen.palette))
+        return wrap_text(f"✗ This could not be shown: {error}", draw_style.width, ink(draw_style.palette.error))
+    arrows: tuple[Segment, ...] = (arrow(True, draw_style.palette), arrow(False, draw_style.palette))
     lines = [INDENT + line[1:] if line and line[0] in arrows else line for line in drawing.lines]
     if drawing.more is not None:
         lines[drawing.more] = [segment for segment in lines[drawing.more] if "click" not in segment.text]

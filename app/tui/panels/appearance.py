@@ -12,7 +12,7 @@ from jace.app.theme_files import load_theme, theme_files, theme_names
 from jace.app.tui.app import JaceApp
 from jace.widgets.overlay import Overlay
 from jace.widgets.picker import Picker
-from jace.widgets.questions.preview import Preview
+from jace.widgets.questions.modal import Preview
 
 _SAMPLE = Display(
     verb="Edit",

@@ -59,7 +59,7 @@ class Browser(Overlay):
         raise NotImplementedError
 
     def offers(self) -> dict[str, str]:
-        """By key, what can be done to the selected row."""
+        """What can be done to the selected row, by key."""
         return {"enter": "Open"} if self.row and self.row.opens else {}
 
     @property

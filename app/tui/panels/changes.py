@@ -8,7 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.panels import ReviewPage
 from jace.app.tui.app import JaceApp
-from jace.widgets.review.screen import ReviewScreen
+from jace.widgets.review import ReviewScreen
 
 
 class ReviewPanel(ReviewScreen):

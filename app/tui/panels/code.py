@@ -11,8 +11,8 @@ from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.search import Found, IndexProgress
 from jace.agent_core.text.mentions import written
 from jace.app.tui.app import JaceApp
-from jace.widgets.graph.screen import GraphScreen
-from jace.widgets.search.screen import SearchScreen
+from jace.widgets.graph import GraphScreen
+from jace.widgets.search import SearchScreen
 
 _TYPING_PAUSE = 0.12
 

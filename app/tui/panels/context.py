@@ -14,8 +14,7 @@ from jace.agent_core.events.display import Display, Page
 from jace.agent_core.events.panels import ContextPage
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
-from jace.widgets.gauge.bar import swatch
-from jace.widgets.gauge.gauge import Gauge
+from jace.widgets.gauge import Gauge, swatch
 from jace.widgets.pager import Pager
 
 

@@ -13,8 +13,8 @@ from jace.agent_core.events.display import Page
 from jace.agent_core.events.panels import COST_VIEWS, CostPage
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
-from jace.widgets.cost.chart import TurnChart
 from jace.widgets.key_button import KeyButton
+from jace.widgets.turn_chart import TurnChart
 
 _SIGNS = {"jace": ("!", "$warning"), "provider": ("○", "$text-muted"), "failed": ("↻", "$warning")}
 

@@ -23,7 +23,7 @@ from jace.widgets.picker import Picker
 
 
 async def show_help(app: JaceApp, result: Result) -> None:
-    """Only the end of a long list is in view, so the list ends with all the names."""
+    """Publish the list of commands. Only its end is in view, so it ends with all the names."""
     assert result.report
     groups = by_topic(await app.session.query("commands", list[CommandInfo])).items()
     names = [(topic, " ".join(f"/{command.name}" for command in group)) for topic, group in groups]

@@ -10,8 +10,8 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from jace.app.tui.app import JaceApp
+from jace.app.tui.completion_popup import CompletionPopup
 from jace.app.tui.first_frame import recall, remember
-from jace.app.tui.offers import Offers
 from support.screen import User, link_to
 from support.terminal import ENTER, Terminal, installed
 
@@ -86,7 +86,7 @@ async def test_completing_before_the_features_exist_makes_them_on_the_screens_th
     agent, app = Agent(project, features=[Watcher()]), JaceApp(recall(origin(project)))
     async with app.run_test():
         app.prompt.type("@")
-        await Offers((await link_to(agent)).session, app.prompt, app.composer.popup).update()
+        await CompletionPopup((await link_to(agent)).session, app.prompt, app.composer.popup).update()
     await agent.close()
     assert threads == [threading.current_thread()]
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from jace.agent_core.text import printable
 from jace.themes.palette import PALETTES
 from jace.widgets.render.lines import text_of, width_of
-from jace.widgets.render.markdown import markdown_lines
-from jace.widgets.render.stream import MarkdownStream
+from jace.widgets.render.markdown import MarkdownStream, markdown_lines
 
 DARK = PALETTES["dark"]
 PIECES = ["word ", "中文，", "\n", "\n\n", "- ", "  - ", "1. ", "2", "> ", "# ", "```py\n", "```\n", "**", "`", "---\n"]

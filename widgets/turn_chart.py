@@ -1,4 +1,4 @@
-"""A column for each turn. A click picks one."""
+"""A chart of what each turn has cost. A click picks a turn."""
 
 import math
 from collections.abc import Sequence
@@ -50,10 +50,10 @@ class TurnChart(Widget):
             return Content.styled(block.ljust(pitch), "$primary" if index == self._cursor else "$border-blurred")
 
         def foot(index: int) -> Content:
-            sign = "▲" * (index == self._cursor) + "!" * self._missed[index]
+            sign = ("▲" if index == self._cursor else "") + ("!" if self._missed[index] else "")
             return Content.styled(sign[:pitch].center(body).ljust(pitch), "$warning" if "!" in sign else "$primary")
 
-        caption = self._caption + " · ! Jace broke the cache" * any(self._missed)
+        caption = self._caption + (" · ! Jace broke the cache" if any(self._missed) else "")
         lines = [Content("").join(column(index, level) for index in shown) for level in reversed(range(height))]
         return Content("\n").join([Content.styled(caption, "$text-muted"), *lines, Content("").join(map(foot, shown))])
 

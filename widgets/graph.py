@@ -1,4 +1,4 @@
-"""A tree of symbols and their relations. A symbol's own relations are asked for when it is opened."""
+"""The code graph as a tree. A symbol's own relations are asked for when it is opened."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,16 +23,18 @@ _OPEN_AT_FIRST = 12
 
 
 @dataclass(frozen=True)
-class Stop:
+class Item:
+    """What a node of the tree stands for."""
+
     symbol: Symbol
     branch: Branch | None = None
     """How it was reached."""
 
 
-Node = TreeNode[Stop | None]
+Node = TreeNode[Item | None]
 
 
-class _Tree(Tree[Stop | None]):
+class _Tree(Tree[Item | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right,l", "inward"),
         Binding("left,h", "outward"),
@@ -104,11 +106,11 @@ class GraphScreen(Overlay):
     def say(self, *lines: str) -> None:
         self._remark.update(Content("\n".join(one_line(line, 400) for line in lines)))
 
-    def on_tree_node_expanded(self, event: Tree.NodeExpanded[Stop | None]) -> None:
+    def on_tree_node_expanded(self, event: Tree.NodeExpanded[Item | None]) -> None:
         if event.node.data and not event.node.children:
             self.post_message(self.Wanted(event.node.data.symbol, event.node))
 
-    def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Stop | None]) -> None:
+    def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Item | None]) -> None:
         if symbol := self._symbol():
             self.say(f"{symbol.name} · {symbol.place}", symbol.signature)
 
@@ -129,7 +131,7 @@ class GraphScreen(Overlay):
             self.post_message(self.Attached(symbol))
 
     def _symbol(self) -> Symbol | None:
-        """On a heading, the symbol that it belongs to."""
+        """The symbol of a node or, on a heading, the symbol that the heading belongs to."""
         node = self._tree.cursor_node
         while node and not node.data:
             node = node.parent
@@ -139,11 +141,13 @@ class GraphScreen(Overlay):
         answer, root = self._trail[-1], self._tree.clear().root
         names = " › ".join(each.found[0].symbol.short for each in self._trail[-4:])
         matches = len(answer.found) + len(answer.others)
-        self._card.border_title = Content(one_line(f"Graph: {names}" + f" · {matches} of that name" * (matches > 1)))
+        self._card.border_title = Content(
+            one_line(f"Graph: {names}" + (f" · {matches} of that name" if matches > 1 else ""))
+        )
         for each in answer.found:
-            _add_relations(root.add(_label(Stop(each.symbol)), Stop(each.symbol), expand=matches <= 2), each)
+            _add_relations(root.add(_label(Item(each.symbol)), Item(each.symbol), expand=matches <= 2), each)
         for symbol in answer.others:
-            root.add(_label(Stop(symbol)), Stop(symbol))
+            root.add(_label(Item(symbol)), Item(symbol))
         _add_notes(root, answer.notes)
         self._tree.cursor_line = 0
         self.say(f"{answer.found[0].symbol.name} · {answer.found[0].symbol.place}", answer.found[0].symbol.signature)
@@ -153,13 +157,13 @@ def _add_relations(node: Node, neighbours: Neighbours) -> None:
     for heading, branches in neighbours.groups.items():
         label = Text.assemble((heading, "italic"), (f"  {len(branches):,}", "dim"))
         _add_branches(node.add(label, expand=len(branches) <= _OPEN_AT_FIRST), branches)
-    _add_notes(node, neighbours.notes or ["No edges."] * (not neighbours.groups))
+    _add_notes(node, neighbours.notes or ([] if neighbours.groups else ["No edges."]))
 
 
 def _add_branches(node: Node, branches: Sequence[Branch]) -> None:
     for branch in branches:
-        stop = Stop(branch.symbol, branch)
-        _add_branches(node.add(_label(stop), stop, expand=bool(branch.further)), branch.further)
+        item = Item(branch.symbol, branch)
+        _add_branches(node.add(_label(item), item, expand=bool(branch.further)), branch.further)
 
 
 def _add_notes(node: Node, notes: Sequence[str]) -> None:
@@ -167,8 +171,8 @@ def _add_notes(node: Node, notes: Sequence[str]) -> None:
         node.add_leaf(Text(one_line(note), "dim"))
 
 
-def _label(stop: Stop) -> Text:
-    guessed = "  guessed" if stop.branch and stop.branch.guessed else ""
-    place = (stop.branch or stop.symbol).place
-    name = one_line(stop.symbol.short), "" if stop.branch else "bold"
+def _label(item: Item) -> Text:
+    guessed = "  guessed" if item.branch and item.branch.guessed else ""
+    place = (item.branch or item.symbol).place
+    name = one_line(item.symbol.short), "" if item.branch else "bold"
     return Text.assemble(name, (guessed, "italic"), (f"  {one_line(place)}", "dim"))

@@ -1,8 +1,10 @@
-"""The window as one bar. Each category has a texture of its own and each threshold a sign, so none needs colour."""
+"""How full the model's window is, as a bar. Textures and signs tell its parts apart, so it needs no colour."""
 
 from textual.content import Content
+from textual.widget import Widget
 
 from jace.agent_core.events import ContextMeasured
+from jace.agent_core.text import tokens
 
 _FILLS = {
     "system": ("▓", "$text-muted"),
@@ -30,7 +32,7 @@ def marks(measured: ContextMeasured) -> list[tuple[Content, str, int]]:
 
 
 def bar(measured: ContextMeasured, width: int) -> Content:
-    """Where the window is unknown, what is in use fills it."""
+    """The bar's cells. If the window's size is unknown, what is in use fills the bar."""
     whole = max(measured.window or 0, measured.used, 1)
     cells: list[Content] = []
     filled = 0
@@ -46,3 +48,22 @@ def bar(measured: ContextMeasured, width: int) -> Content:
         if (place := min(place - 1, at * width // whole)) >= 0:
             cells[place] = sign
     return Content("").join(cells)
+
+
+class Gauge(Widget):
+    """The bar at full width, with its thresholds named."""
+
+    DEFAULT_CSS = "Gauge { height: 2; text-wrap: nowrap; }"
+    ALLOW_SELECT = False
+    _measured = ContextMeasured(used=0, window=None, estimated=True)
+
+    def show(self, measured: ContextMeasured) -> None:
+        self._measured = measured
+        self.refresh()
+
+    def render(self) -> Content:
+        named = (
+            sign + Content.styled(f" {name} {tokens(at)}", "$text-muted") for sign, name, at in marks(self._measured)
+        )
+        width, names = self.size.width, Content("  ").join(named)
+        return Content.assemble(bar(self._measured, width), "\n", names.pad_left(max(0, width - names.cell_length)))

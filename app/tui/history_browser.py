@@ -12,7 +12,7 @@ from jace.widgets.prompt.prompt import Prompt
 _LEAD = 30
 
 
-class Recall:
+class HistoryBrowser:
     def __init__(self, history: PromptHistory, prompt: Prompt, popup: Popup, warn: Callable[[str], None]) -> None:
         self.searching = False
         self._history = history
@@ -64,7 +64,7 @@ class Recall:
         self._prompt.border_subtitle = f"history: {count(len(self._matches), 'match', 'matches')}"
 
     def end_search(self, accept: bool) -> None:
-        """With the marked match in the prompt, or the draft again."""
+        """End the search, with the marked match in the prompt or else the draft again."""
         self.filter()
         self._go(self._matches[self._popup.index] if accept and self._matches else 0)
         self.searching = False
@@ -88,6 +88,6 @@ class Recall:
 
 
 def _row(entry: str, match: int) -> tuple[str, str]:
-    """A long entry is shown from just before its match."""
+    """A row of the popup. A long entry is shown from just before its match."""
     start = match - _LEAD if match > 2 * _LEAD else 0
-    return "…" * bool(start) + entry[start : start + 300], ""
+    return ("…" if start else "") + entry[start : start + 300], ""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _ASK_AGAIN = 0.2
 
 
-class Offers:
+class CompletionPopup:
     def __init__(self, session: "Session", prompt: Prompt, popup: Popup) -> None:
         self._session = session
         self._prompt = prompt
@@ -24,7 +24,7 @@ class Offers:
 
     @property
     def stale(self) -> bool:
-        """The prompt has changed in a way that the popup does not show yet."""
+        """Whether the prompt has changed in a way that the popup does not show yet."""
         text = self._prompt.text
         if text == self._closed_for or not (self._popup.rows or "@" in text or text.lstrip().startswith("/")):
             return False

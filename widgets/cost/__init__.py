@@ -1,1 +1,0 @@
-"""What the turns have cost."""

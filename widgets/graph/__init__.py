@@ -1,1 +1,0 @@
-"""The code graph, as a tree to walk."""

@@ -1,1 +1,0 @@
-"""The review of changes: a list of files beside one file's hunks."""

@@ -1,1 +1,0 @@
-"""The hits of a code search."""

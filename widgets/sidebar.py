@@ -1,0 +1,330 @@
+"""The sidebar beside the transcript, and its panels: the plan, the context, the changed files and the cost."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+from textual import events
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.timer import Timer
+from textual.widget import Widget
+
+from jace.agent_core.events import MAIN, ContextMeasured, Event, SessionStarted, ToolFinished
+from jace.agent_core.events.board import Board
+from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.ledger import Bill
+from jace.agent_core.events.plan_text import Branch
+from jace.agent_core.events.progress import Progress, figures, has_clock, kind_of, standing
+from jace.agent_core.events.talk import TALK
+from jace.agent_core.events.tasks import ACTIVE, FINISHED
+from jace.agent_core.text import count, one_line, tokens
+from jace.widgets.fitting import path_end, spread
+from jace.widgets.gauge import bar, marks, swatch
+from jace.widgets.plan.rows import MUTED, Layout, label, sign
+from jace.widgets.textual_fixes import after
+
+
+class Panel(Widget):
+    """A heading and a few lines. It shows only while it has data, and a click or its key runs its command."""
+
+    ALLOW_SELECT = False
+    NAME: ClassVar[str]
+    """Its heading. In small letters it is also in the id of its key: `sidebar.cost`."""
+    COMMAND: ClassVar[str]
+    KEY: ClassVar[str]
+
+    @dataclass
+    class Opened(Message):
+        command: str
+
+    def __init__(self, key: str) -> None:
+        super().__init__()
+        self._key = key
+        self.display = False
+
+    def take(self, event: Event) -> bool:
+        """Take in an event. Returns whether it changed what the panel shows."""
+        raise NotImplementedError
+
+    @property
+    def has_data(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def heading(self) -> str:
+        return self.NAME
+
+    def summary(self) -> Content:
+        """What follows the heading."""
+        raise NotImplementedError
+
+    def lines(self, width: int) -> list[Content]:
+        raise NotImplementedError
+
+    def render(self) -> Content:
+        if not self.has_data:
+            return Content()
+        width = self.size.width or 30
+        heading = Content.assemble((self.heading, "bold"), "  ", self.summary())
+        return Content("\n").join(
+            [spread(heading, Content.styled(self._key, "$text-muted"), width), *self.lines(width)]
+        )
+
+    def on_click(self) -> None:
+        self.post_message(self.Opened(self.COMMAND))
+
+
+_FEWEST_TASKS = 5
+
+
+class PlanPanel(Panel):
+    """The plan or to-do list. A long one shows the part being worked on. A click opens the tree at that task."""
+
+    NAME, COMMAND, KEY = "Plan", "/tree", "f5"
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._progress, self._layout = Progress(), Layout(levels=2)
+        self._owners: list[str] = []
+        self._tick: Timer | None = None
+
+    def take(self, event: Event) -> bool:
+        return self._progress.apply(event)
+
+    @property
+    def has_data(self) -> bool:
+        board = self._progress.boards.current
+        return bool(board and board.nodes)
+
+    @property
+    def heading(self) -> str:
+        return kind_of(self._board)
+
+    def summary(self) -> Content:
+        return Content(standing(self._board))
+
+    def lines(self, width: int) -> list[Content]:
+        board = self._board
+        self._layout.follow(board)
+        branches, shown = self._layout.branches, self._in_view()
+        rows = [(branches[at].task.id, line) for at in shown for line in self._block(branches[at], width)]
+        if left_out := len(branches) - len(shown):
+            rows.append(("", Content.styled(f"  and {left_out:,} more", MUTED)))
+        self._owners = ["", *(owner for owner, _ in rows)]
+        # Asked for only by a drawing, so a panel that is folded away has no timer either.
+        if self._tick is None and has_clock(board):
+            self._tick = after(self, 1, self._move_clocks)
+        return [line for _, line in rows]
+
+    def on_click(self, event: events.Click | None = None) -> None:
+        if event and any(owner := self._owners[event.y : event.y + 1]):
+            event.prevent_default()
+            self.post_message(self.Opened(f"{self.COMMAND} {owner[0]}"))
+
+    @property
+    def _board(self) -> Board:
+        board = self._progress.boards.current
+        assert board is not None
+        return board
+
+    def _in_view(self) -> range:
+        states = [self._board.nodes[branch.task.id].state for branch in self._layout.branches]
+        room = max(_FEWEST_TASKS, self.screen.size.height // 4)
+        active = (at for at, state in enumerate(states) if state in ACTIVE)
+        at = next(active, next((at for at, state in enumerate(states) if state not in FINISHED), 0))
+        first = max(0, min(at - 1, len(states) - room))
+        return range(first, min(len(states), first + room))
+
+    def _block(self, branch: Branch, width: int) -> list[Content]:
+        node = self._board.nodes[branch.task.id]
+        head, facts = label(branch, sign(node.state)), " ".join(filter(None, figures(self._board, node)))
+        after = branch.after
+        if not facts and head.cell_length + len(after) < width:
+            facts, after = after, ""
+        below = [Content.styled(branch.under + text, MUTED) for text in (after, self._progress.doing(node)) if text]
+        lines = [spread(head, Content.styled(facts, MUTED), width) if facts else head, *below]
+        return [line.truncate(width, ellipsis=True) for line in lines]
+
+    def _move_clocks(self) -> None:
+        self._tick = None
+        self.refresh()
+
+
+def _nearly_full(measured: ContextMeasured) -> bool:
+    return measured.warn_at is not None and measured.used >= measured.warn_at
+
+
+def context_use(measured: ContextMeasured) -> Content:
+    """The use of the window, as `~38K/192K`. `~` marks an estimate, and `!` a window that is nearly full."""
+    used = ("~" if measured.estimated and measured.used else "") + tokens(measured.used)
+    if not measured.window:
+        return Content(f"{used} tokens")
+    text = f"{used}/{tokens(measured.window)}"
+    return Content.styled(f"{text}!", "$warning") if _nearly_full(measured) else Content(text)
+
+
+class ContextPanel(Panel):
+    """What fills the model's window, and where compression starts."""
+
+    NAME, COMMAND, KEY = "Context", "/context", "f2"
+    _measured = ContextMeasured(used=0, window=None, estimated=True)
+
+    def take(self, event: Event) -> bool:
+        if isinstance(event, SessionStarted):
+            self._measured = ContextPanel._measured
+        elif isinstance(event, ContextMeasured) and event.agent_id == MAIN:
+            self._measured = event
+        else:
+            return False
+        return True
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self._measured.window or not self._measured.estimated)
+
+    def summary(self) -> Content:
+        return context_use(self._measured)
+
+    def lines(self, width: int) -> list[Content]:
+        measured, window = self._measured, self._measured.window
+        parts = [(swatch(name), name, size) for name, size in measured.parts.items()] if measured.used else []
+        remarks = ["The parts are estimates"] if parts else []
+        if window:
+            share = Content.styled(f"{measured.used / window:5.0%}", "$text-muted")
+            gauge = [bar(measured, width - share.cell_length) + share]
+            parts += [(swatch("free"), "free", max(0, window - measured.used)), *marks(measured)]
+        else:
+            gauge = []
+            remarks.append("The window's size is not known")
+        cells = [
+            spread(sign + Content.styled(f" {name}", "$text-muted"), Content(tokens(size)), (width - 1 - at % 2) // 2)
+            for at, (sign, name, size) in enumerate(parts)
+        ]
+        pairs = [Content("  ").join(cells[at : at + 2]) for at in range(0, len(cells), 2)]
+        return [*gauge, *pairs, *(Content.styled(remark, "$text-muted") for remark in remarks)]
+
+
+_LISTED = 10
+_MARKS = {"created": ("A", "$success"), "changed": ("M", "$text-muted"), "deleted": ("D", "$error")}
+
+
+class ChangesPanel(Panel):
+    """The files that the session has changed."""
+
+    NAME, COMMAND, KEY = "Changes", "/diff", "f4"
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._changes = ChangedFiles()
+        self._edits: dict[str, ChangedFile] | None = {}
+        """What the file tools report. It stands in until a snapshot does, and for good where none is taken."""
+
+    def take(self, event: Event) -> bool:
+        if changed := self._changes.apply(event) | self._count_edit(event):
+            vars(self).pop("_files", None)
+        return changed
+
+    def _count_edit(self, event: Event) -> bool:
+        match event:
+            case SessionStarted():
+                self._edits = {}
+            case FilesChanged() if event.files:
+                self._edits = None
+            case ToolFinished(effect="write", status="ok", display=Display(kind="diff") as shown):
+                if self._edits is not None and (shown.path or shown.files):
+                    for edit in shown.files or [shown]:
+                        old = self._edits.get(edit.path) or ChangedFile(edit.path, 0, 0, "changed", unclear=False)
+                        added, removed = old.added + edit.added, old.removed + edit.removed
+                        self._edits[edit.path] = replace(old, added=added, removed=removed)
+                    return True
+        return False
+
+    @cached_property
+    def _files(self) -> list[ChangedFile]:
+        return [self._edits[path] for path in sorted(self._edits)] if self._edits else self._changes.files
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self._files)
+
+    def summary(self) -> Content:
+        added, removed = sum(file.added for file in self._files), sum(file.removed for file in self._files)
+        return Content.assemble(count(len(self._files), "file"), " ", _counts(added, removed))
+
+    def lines(self, width: int) -> list[Content]:
+        lines = []
+        for file in self._files[:_LISTED]:
+            counts = _counts(file.added, file.removed)
+            path = path_end(one_line(file.path, 4000), width - counts.cell_length - 3)
+            lines.append(spread(Content.assemble(_MARKS[file.state], " ", path), counts, width))
+        if len(self._files) > _LISTED:
+            lines.append(Content.styled(f"  and {len(self._files) - _LISTED:,} more", "$text-muted"))
+        return lines
+
+
+def _counts(added: int, removed: int) -> Content:
+    parts = ((added, "+", "$success"), (removed, "−", "$error"))
+    return Content(" ").join(Content.styled(f"{sign}{lines}", colour) for lines, sign, colour in parts if lines)
+
+
+class CostPanel(Panel):
+    """What the session has cost."""
+
+    NAME, COMMAND, KEY = "Cost", "/cost", "f3"
+    _bill = Bill()
+
+    def take(self, event: Event) -> bool:
+        before, self._bill = self._bill, self._bill.plus(event)
+        return self._bill is not before
+
+    @property
+    def has_data(self) -> bool:
+        return self._bill.requests > 0
+
+    def summary(self) -> Content:
+        return Content(self._bill.amount)
+
+    def lines(self, width: int) -> list[Content]:
+        usage, mark = self._bill.usage, "~" if self._bill.usage.estimated else ""
+        cache = f" · cache {usage.cached / usage.input:.0%}" if usage.cached and usage.input else ""
+        lines = (
+            f"{mark}{tokens(usage.input)} in · {mark}{tokens(usage.output)} out",
+            count(self._bill.requests, "request") + cache,
+        )
+        return [Content.styled(line, "$text-muted") for line in lines]
+
+
+PANELS: dict[str, type[Panel]] = {
+    f"sidebar.{kind.NAME.lower()}": kind for kind in (PlanPanel, ContextPanel, CostPanel, ChangesPanel)
+}
+"""From the top down, by the id of the key that opens each."""
+
+
+class Sidebar(VerticalScroll, can_focus=False):
+    def __init__(self, key_of: Callable[[str], str]) -> None:
+        self._panels = [kind(key_of(key_id)) for key_id, kind in PANELS.items()]
+        super().__init__(*self._panels, classes="-empty")
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(panel.display for panel in self._panels)
+
+    def apply(self, events: Sequence[Event]) -> None:
+        telling = [event for event in events if _may_matter(event)]
+        changed = [panel for panel in self._panels if sum(map(panel.take, telling))]
+        for panel in changed:
+            panel.display = panel.has_data
+            panel.refresh(layout=True)
+        if changed:
+            self.set_class(self.is_blank, "-empty")
+
+
+def _may_matter(event: Event) -> bool:
+    """Whether a panel may need the event. Of the main agent's messages and calls, they count only the edits."""
+    return (
+        type(event) not in TALK or event.agent_id != MAIN or (type(event) is ToolFinished and event.effect == "write")
+    )
