@@ -17,9 +17,8 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Cleared, Event, Notice, Rewound
 from jace.agent_core.events.board import AgentEnded
 from jace.agent_core.events.context import BreakerClosed
-from jace.agent_core.features.compression.compressor import Compressor, marks_of
+from jace.agent_core.features.compression.compressor import Compressor, breaker_is_open, marks_of
 from jace.agent_core.features.compression.recall import Recall
-from jace.agent_core.features.compression.summaries import breaker_is_open
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.tokens import estimate_message
 from jace.agent_core.text import count, tokens

@@ -1,4 +1,4 @@
-"""Gives every agent the rules: those from the top in its prompt, and the others and any change as reminders."""
+"""Gives every agent the rules, within a budget: those from the top in its prompt, and the others as reminders."""
 
 import asyncio
 import os
@@ -10,12 +10,15 @@ from pathlib import Path
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer, override_problems
-from jace.agent_core.context.reminders import ActiveReminders
+from jace.agent_core.context.reminders import ActiveReminders, quoted
 from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.features.instructions.blocks import GONE, block, cuts, fitted, room_for_rules, versions_in
 from jace.agent_core.features.instructions.rules import Reading, Rule, may_have_rules
+from jace.agent_core.features.instructions.settings import InstructionSettings
+from jace.agent_core.llm.tokens import estimate, shorten
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import tokens
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.workspace.files import is_inside, name_in
@@ -31,6 +34,10 @@ _PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w
 _COMMAND_CHARACTERS = 2000
 _FEW_PATHS = 8
 """Looking at these takes less time than handing them to a thread."""
+GONE = "none"
+_OPENING = re.compile(r'^<rules file="(.*)" version="(\w+)">$', re.MULTILINE)
+_FRAME = 15
+"""Tokens round one file."""
 
 
 class Instructions(Feature, InLayer):
@@ -154,3 +161,33 @@ def _in_project(paths: Iterable[str], root: Path, project: Path) -> set[Path]:
 def _inside(paths: Iterable[str], root: Path) -> list[Path]:
     real = (Path(os.path.realpath(root / path)) for path in paths)
     return [Path(name_in(root, path)) for path in real if is_inside(path, root)]
+
+
+def block(name: str, version: str, text: str) -> str:
+    return quoted(f'<rules file="{name}" version="{version}">\n{text}\n</rules>')
+
+
+def versions_in(text: str) -> dict[str, str]:
+    return dict(_OPENING.findall(text))
+
+
+def room_for_rules(config: Config, window: int | None) -> int:
+    most = config.table(InstructionSettings).rule_tokens
+    return min(most, window // 8) if window else most
+
+
+def cuts(rules: Sequence[Rule], room: int) -> list[str]:
+    """A sentence on each file that does not fit."""
+    why = f"rules get {tokens(room)} tokens (instructions.rule_tokens, and at most an eighth of the window)"
+    return [f"The middle of {name} is left out, since {why}." for name in fitted(rules, room)[1]]
+
+
+def fitted(rules: Sequence[Rule], room: int) -> tuple[dict[str, str], list[str]]:
+    """The blocks by file, and the files that were cut. Short files stay whole, and long ones share what is left."""
+    texts = {}
+    for done, rule in enumerate(sorted(rules, key=lambda rule: estimate(rule.text))):
+        gap = f"\n[… cut to fit. Read {rule.name} for the rest.]\n"
+        texts[rule.name] = shorten(rule.text, max(0, room // (len(rules) - done) - _FRAME), gap)
+        room -= estimate(texts[rule.name]) + _FRAME
+    blocks = {rule.name: block(rule.name, rule.version, texts[rule.name]) for rule in rules}
+    return blocks, [rule.name for rule in rules if texts[rule.name] != rule.text]

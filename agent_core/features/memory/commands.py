@@ -4,17 +4,23 @@ import asyncio
 import re
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, said, with_subcommands
+from jace.agent_core.engine.forks import fork
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Notice
 from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.messages import Request
 from jace.agent_core.events.questions import Confirm
+from jace.agent_core.features.memory.briefing import Briefing, fitted, labelled
 from jace.agent_core.features.memory.feature import Memory
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files
 from jace.agent_core.features.memory.settings import MemorySettings
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import count, one_line, printable
 from jace.agent_core.workspace.diffs import unified
 
 if TYPE_CHECKING:
@@ -23,8 +29,33 @@ if TYPE_CHECKING:
 
     Found = list[tuple[Scope, Fact]]
 
+_DREAM_PROMPT = Path(__file__).with_name("dream.md")
+_PROGRESS_FILES = 30
+_RECORD_TOKENS = 16_000
 _SCOPES = {"--project": ("project",), "--global": ("global",), "--all": ("project", "global")}
 _ROWS = 200
+
+
+async def propose(runner: Runner, memory: str) -> str:
+    """Have a model propose a new MEMORY.md from recent work. Raises `JaceError` with nothing to go by."""
+    briefing, emit = Briefing(runner.config, None), runner.bus.publish
+    records = await asyncio.to_thread(briefing.work, _PROGRESS_FILES, closed_too=True)
+    for problem in briefing.problems:
+        emit(Notice(level="warning", text=problem))
+    if not records:
+        raise JaceError("There is nothing to dream about yet: this project has no checkpoint, notes or progress.")
+    model = runner.model.for_role("summariser")
+    await model.prepare(emit)
+    window = model.endpoint.context_window
+    # MEMORY.md goes whole, or the model would drop what it did not see.
+    material = labelled({MEMORY: memory} | fitted(records, min(_RECORD_TOKENS, window // 3) if window else 4000))
+    material = runner.secrets.mask(material)
+    prefix = Request(system=_DREAM_PROMPT.read_text(encoding="utf-8"), tools=(), messages=())
+    answer = printable(await fork(prefix, material, "dream", model, emit))
+    if re.fullmatch(r"(?i)\W*no changes?\W*", answer):
+        return memory
+    wrapped = re.fullmatch(r"(?s)(?:[^\n]*:\s*)?(`{3,})(?:markdown|md)?\n(.*)\n\1|<file[^\n]*>\n(.*)\n</file>", answer)
+    return runner.secrets.restore((wrapped[2] or wrapped[3] or "") if wrapped else answer, memory).strip()
 
 
 async def show_goal(agent: Agent, _: str) -> Outcome:
@@ -71,8 +102,6 @@ _GOAL_COMMANDS = (
 
 
 async def dream(agent: Agent, _: str) -> Outcome:
-    from jace.agent_core.features.memory.dream import propose
-
     await agent.feature(Memory).checkpoints.written()
     files = Files(agent.config)
     old = await asyncio.to_thread(files.read, MEMORY)

@@ -16,7 +16,7 @@ from jace.agent_core.commands.launch import Finding
 from jace.agent_core.context.sources import entries
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.hooks.table import EVENTS, Table
-from jace.agent_core.features.instructions.blocks import cuts, room_for_rules
+from jace.agent_core.features.instructions.feature import cuts, room_for_rules
 from jace.agent_core.features.instructions.rules import OVERRIDE, SHARED, Reading, Rule
 from jace.agent_core.features.mcp.entry import KEYS, configured
 from jace.agent_core.features.skills.library import Library, one_word

@@ -1,12 +1,7 @@
 """Tools that installed packages bring through the `jace.tools` entry point."""
 
-import os
-import sys
 from collections.abc import Container, Sequence
-from contextlib import suppress
-from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import Any
 
 from jace.agent_core.engine.feature import Feature
@@ -19,25 +14,6 @@ from jace.agent_core.tools.function import as_tool
 _GROUP = "jace.tools"
 
 
-def _may_be_any() -> bool:
-    """Whether any package may list a tool. `entry_points` would take three times as long to tell."""
-    if any(hasattr(finder, "find_distributions") and finder is not PathFinder for finder in sys.meta_path):
-        return True
-    for place in sys.path:
-        try:
-            names = os.listdir(place or ".")  # noqa: PTH208
-        except NotADirectoryError:
-            return True
-        except OSError:
-            continue
-        for name in names:
-            if name.lower().endswith(("-info", ".egg")):
-                with suppress(OSError):
-                    if _GROUP.encode() in Path(f"{place or '.'}/{name}/entry_points.txt").read_bytes():
-                        return True
-    return False
-
-
 class Plugins(Feature):
     """Loads the tools of installed packages. One that fails to load is named, and stops nothing."""
 
@@ -47,7 +23,7 @@ class Plugins(Feature):
         self._problems: list[str] = []
 
     def tools(self) -> Sequence[Tool[Any]]:
-        for entry in entry_points(group=_GROUP) if _may_be_any() else ():
+        for entry in entry_points(group=_GROUP):
             others = (tool for feature in self._runner.features if feature is not self for tool in feature.tools())
             taken = {tool.name for tool in (*builtin_tools(), *others)}
             try:

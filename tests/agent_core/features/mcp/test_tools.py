@@ -9,7 +9,7 @@ from PIL import Image
 
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import PromptSet
-from jace.agent_core.features.compression.report import measured
+from jace.agent_core.features.compression.commands import measured
 from support.mcp_setup import PATIENT, called, notes, offered, scripted, servers
 from support.model_server import Fail
 from support.runs import notices, said, stored
