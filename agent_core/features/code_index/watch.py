@@ -58,7 +58,7 @@ class Watch:
             watch_filter=None,
             recursive=False,
             force_polling=False,
-            step=0,
+            step=1,
             rust_timeout=1,
             yield_on_timeout=True,
         )
@@ -74,7 +74,9 @@ class Watch:
         marker.touch()
         marker.unlink()
         changes: set[tuple[Change, str]] = set()
-        while not any(path == str(marker) for _, path in changes):
+        # watchfiles can drop an event that arrives as it hands over a batch. Waiting for the marker's last event
+        # leaves none behind, so that a batch ends early only for a real change, after which all files are checked.
+        while (Change.deleted, str(marker)) not in changes:
             if time.monotonic() > deadline:
                 raise TimeoutError
             changes |= next(events)

@@ -52,12 +52,12 @@ WEIGHTS = Weights()
 
 
 def rank(
-    corpus: Corpus, query: Query, similarity: Scores | None, most: int, weights: Weights = WEIGHTS
+    corpus: Corpus, query: Query, by_words: Scores, similarity: Scores | None, most: int, weights: Weights = WEIGHTS
 ) -> list[tuple[int, float]]:
     """Chunks with their scores, best first."""
     if not len(corpus):
         return []
-    scores = _by_words(corpus, query, weights)
+    scores = by_words.copy()
     if similarity is not None:
         scores += weights.meaning * _by_meaning(similarity)
     for name in query.names:
@@ -75,7 +75,10 @@ def rank(
     return sorted(ranked, key=lambda pair: -pair[1])[:most]
 
 
-def _by_words(corpus: Corpus, query: Query, weights: Weights) -> Scores:
+def word_scores(corpus: Corpus, query: Query, weights: Weights = WEIGHTS) -> Scores:
+    """How well each chunk's words, and those of its file, fit the query."""
+    if not len(corpus):
+        return np.zeros(0)
     lengths, file_lengths = _lengths(corpus.sizes, weights.length), _lengths(corpus.file_sizes, weights.file_length)
     files, file_of = len(corpus.entries), corpus.file_of
     by_chunk, by_file, possible = np.zeros(len(corpus)), np.zeros(files), 0.0

@@ -4,21 +4,21 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import Found, Hit, Indexed, IndexProgress
-from jace.agent_core.features.code_index.search.corpus import Scores
-from jace.agent_core.features.code_index.search.ranking import rank
+from jace.agent_core.features.code_index.search.ranking import rank, word_scores
 from jace.agent_core.features.code_index.search.text_index import FOLDER, TextIndex, is_under
 from jace.agent_core.features.code_index.search.vectors import Vectors
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources
 from jace.agent_core.features.code_index.watch import Watch
 from jace.agent_core.features.code_index.worker import Report
-from jace.agent_core.text.query import Query, read_query
+from jace.agent_core.text.query import read_query
 
 _ATTEMPTS = 3
 
@@ -28,6 +28,7 @@ class Service:
         self._sources = Sources(project, Watch(project.root, project.folder / "watch"))
         self._text = TextIndex(project, self._sources)
         self._vectors = Vectors(project, self._sources)
+        self._thread = ThreadPoolExecutor(1)
         _prune(project.folder, project.config.table(SearchSettings).keep_days)
 
     def recover(self, report: Report, unparsable: Collection[str], damaged: bool) -> None:
@@ -62,22 +63,25 @@ class Service:
         for _ in range(_ATTEMPTS):
             self._text.refresh(report, suspect=stale)
             self._vectors.follow(self._text.corpus)
+            # LanceDB searches outside the interpreter's lock, so the words are scored meanwhile.
+            searching = self._thread.submit(self._vectors.similarity, text)
+            by_words = word_scores(self._text.corpus, query)
             try:
-                similarity, note = self._vectors.similarity(text), ""
+                similarity, note = searching.result(), ""
             except JaceError as reason:
                 similarity, note = None, f"Text search only. {reason}"
-            hits, stale = self._hits(query, similarity, most)
+            hits, stale = self._hits(rank(self._text.corpus, query, by_words, similarity, most))
             if not stale:
                 break
         words = query.matches("\n".join(hit.text for hit in hits))
         pending = not self._vectors.wait(0)
         return Found(query=text, hits=tuple(hits), words=tuple(sorted(words)), note=note, pending=pending)
 
-    def _hits(self, query: Query, similarity: Scores | None, most: int) -> tuple[list[Hit], set[str]]:
+    def _hits(self, ranked: list[tuple[int, float]]) -> tuple[list[Hit], set[str]]:
         """The hits, with their text as the files have it now, and the paths that turn out to have changed."""
         corpus, read = self._text.corpus, cache(self._sources.read)
         hits, stale = [], set()
-        for chunk, score in rank(corpus, query, similarity, most):
+        for chunk, score in ranked:
             entry, number = corpus.locate(chunk)
             try:
                 source = read(entry.path)

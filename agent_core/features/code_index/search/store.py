@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._version: int | None = None
+        self._searched: tuple[int | None, Any] = (None, None)
+        """A version, and the table opened at it. To open it for each query would take as long as the search."""
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -62,12 +64,14 @@ class Store:
 
     def nearest(self, vector: Any, most: int) -> pa.Table | None:
         """The `id` and `_distance` (1 less the dot product) of the nearest rows. `None` if the table is lost."""
-        try:
-            query = self._open().search(vector).distance_type("dot")
-            return query.select(["id", "_distance"]).limit(most).to_arrow()
-        except BaseException:
-            self.drop()
-            return None
+        for again in (False, True):  # Another process may have deleted the open table's version.
+            with suppress(BaseException):
+                if again or self._searched[0] != self._version:
+                    self._searched = self._version, self._open()
+                query = self._searched[1].search(vector).distance_type("dot")
+                return query.select(["id", "_distance"]).limit(most).to_arrow()
+        self.drop()
+        return None
 
     def write(self, rows: pa.Table | None, removed: Collection[int] = ()) -> None:
         """Delete some rows and add others. If it is cut short, some rows are merely missing."""
@@ -94,7 +98,7 @@ class Store:
 
     def drop(self) -> None:
         shutil.rmtree(self._folder / f"{_TABLE}.lance", ignore_errors=True)
-        self._version = None
+        self._version, self._searched = None, (None, None)
 
     def _open(self) -> Any:
         """Open the table afresh, since an open one misses what other processes write."""
