@@ -19,8 +19,7 @@ from jace.agent_core.events.progress import Roster, figures, kind_of, standing
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, TaskState
 from jace.agent_core.features.plans import wording
 from jace.agent_core.features.plans.feature import RESUME, RETRY, Plans
-from jace.agent_core.features.undo.commands.diff import patch
-from jace.agent_core.features.undo.commands.undo import FLAGS, read_flags
+from jace.agent_core.features.undo.commands import FLAGS, patch, read_flags
 from jace.agent_core.features.undo.feature import Options, Undo
 from jace.agent_core.features.undo.timeline import Selection
 from jace.agent_core.text import count, duration, money, one_line

@@ -1,16 +1,43 @@
-"""/graph."""
+"""/index, /search and /graph, and the queries of their panels."""
 
 from collections.abc import Sequence
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.commands.command import Command, Outcome, unquoted
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.graph import Answer
-from jace.agent_core.events.search import IndexProgress
-from jace.agent_core.features.code_index.feature import CodeGraph
+from jace.agent_core.events.search import Found, IndexProgress
+from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch
+from jace.agent_core.features.code_index.settings import SearchSettings
 
-_USAGE = "SYMBOL [RELATION] [DEPTH]"
+_GRAPH_USAGE = "SYMBOL [RELATION] [DEPTH]"
+
+
+async def index(agent: Agent, path: str) -> Outcome:
+    from jace.agent_core.features.code_index.report import build
+    from jace.agent_core.features.code_index.sources import Project
+
+    path = unquoted(path)
+    search, graph = agent.feature(CodeSearch).client, agent.feature(CodeGraph).client
+    # A run with no screen ends with the command, so there the embeddings are waited for.
+    return Outcome(await build(Project.of(agent.context()), path, search, graph, agent.emit, wait=not agent.attended))
+
+
+async def find_code(agent: Agent, query: str) -> Found:
+    from jace.agent_core.features.code_index.sources import Project
+
+    most = agent.config.table(SearchSettings).results
+    return await agent.feature(CodeSearch).client.search(Project.of(agent.context()), query, most, agent.emit)
+
+
+async def search(agent: Agent, query: str) -> Outcome:
+    from jace.agent_core.features.code_index.report import hits_text
+
+    if not query:
+        return Outcome(Report(text="Say what to look for: /search QUERY"), action="search", data=Found(query=""))
+    found = await find_code(agent, query)
+    return Outcome(Report(text=f"{hits_text(found)}\n\n{found.note}".rstrip()), action="search", data=found)
 
 
 async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> Answer:
@@ -45,12 +72,20 @@ async def graph(agent: Agent, text: str) -> Outcome:
     from jace.agent_core.features.code_index.graph.wording import answer_text
 
     if not (words := text.split()):
-        raise JaceError(f"Use: /graph {_USAGE}, as in /graph Cart.total callers 2.")
+        raise JaceError(f"Use: /graph {_GRAPH_USAGE}, as in /graph Cart.total callers 2.")
     depth = int(words.pop()[:9]) if words[1:] and words[-1].isdecimal() else 1
     relation = words.pop() if words[1:] and words[-1].lower() in RELATIONS else ""
     answer = await ask_graph(agent, " ".join(words), relation, depth)
     return Outcome(Report(text=answer_text(answer)), action="graph", data=answer)
 
 
-COMMANDS = (Command("graph", "Walk a symbol's callers, calls, bases and imports", graph, _USAGE, topic="Code"),)
-QUERIES = (ask_graph, callers_and_tests)
+COMMANDS = (
+    Command("index", "Build or refresh the code index", index, "[PATH]", topic="Code"),
+    Command("search", "Search the code by words or by name", search, "QUERY", topic="Code"),
+    Command("graph", "Walk a symbol's callers, calls, bases and imports", graph, _GRAPH_USAGE, topic="Code"),
+)
+QUERIES = (
+    find_code,
+    ask_graph,
+    callers_and_tests,
+)

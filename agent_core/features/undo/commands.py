@@ -1,0 +1,312 @@
+"""/undo, /redo, /restore, /rewind, /diff and /snapshot, and the review panel's queries."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, picked, said
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Reminder
+from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.panels import ReviewPage
+from jace.agent_core.events.questions import Confirm, Option
+from jace.agent_core.features.code_index.commands import callers_and_tests
+from jace.agent_core.features.undo.feature import Options, Undo
+from jace.agent_core.features.undo.settings import SnapshotSettings
+from jace.agent_core.features.undo.timeline import Selection, Timeline
+from jace.agent_core.text import count, one_line
+from jace.agent_core.workspace.files import size
+
+FLAGS = ("--all", "--skip-conflicts", "--any-branch")
+FLAGS_USAGE = " ".join(f"[{flag}]" for flag in FLAGS)
+_PARTS = {"both": "The conversation and the files", "conversation": "Only the conversation", "files": "Only the files"}
+_REWIND_USAGE = f"[N] [{'|'.join(_PARTS)}]"
+_MOST_NAMED = 30
+_DIFF_USAGE = "[session|turn|N|PATH]"
+_MOST_TURNS = 10
+
+
+def read_flags(text: str) -> tuple[list[str], Options]:
+    """The other words, and the options of a revert."""
+    words = text.split()
+    options = Options(
+        everything="--all" in words, skip_conflicts="--skip-conflicts" in words, any_branch="--any-branch" in words
+    )
+    return [word for word in words if word not in FLAGS], options
+
+
+def read_number(word: str, usage: str) -> int:
+    if not (word.isdecimal() and len(word) < 10 and int(word)):
+        raise JaceError(f"{word[:40]!r} is not a number of turns. Use {usage}, where N is 1 or more.")
+    return int(word)
+
+
+def require_idle(agent: Agent) -> None:
+    if agent.busy:
+        raise JaceError("A turn is running, and may be changing files. Let it end or stop it first.")
+
+
+def turn_rows(timeline: Timeline) -> tuple[tuple[str, str, str], ...]:
+    """For each turn with changes, the N that reaches it, its name and its size."""
+    paths: dict[int, set[str]] = {turn: set() for turn in timeline.turns()}
+    for record in timeline.by_calls():
+        paths[record.of_turn].update(change.path for change in record.files)
+    return tuple((str(n), timeline.name(turn), count(len(paths[turn]), "file")) for n, turn in enumerate(paths, 1))
+
+
+async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], options: Options) -> Outcome:
+    require_idle(agent)
+    feature = agent.feature(Undo)
+    selection = select(await feature.settled(agent.context()))
+    reverted = await feature.revert(agent.context(), selection, **options)
+    way_back = "/undo" if selection.cause == "redo" else "/redo"
+    advice = (
+        f"\n{way_back} takes this back."
+        if reverted.changed
+        else "\nRun it again to go further."
+        if reverted.done
+        else ""
+    )
+    return said(reverted.text + advice)
+
+
+def _only_flags(name: str, text: str) -> Options:
+    words, options = read_flags(text)
+    if words:
+        raise JaceError(f"/{name} takes only {', '.join(FLAGS)}. /restore N takes back several turns.")
+    return options
+
+
+async def undo(agent: Agent, text: str) -> Outcome:
+    options = _only_flags("undo", text)
+
+    def select(timeline: Timeline) -> Selection:
+        return (timeline.leftovers() if options["everything"] else None) or timeline.undo()
+
+    return await _take_back(agent, select, options)
+
+
+async def redo(agent: Agent, text: str) -> Outcome:
+    return await _take_back(agent, Timeline.redo, _only_flags("redo", text))
+
+
+async def restore(agent: Agent, text: str) -> Outcome:
+    words, options = read_flags(text)
+    if not words and (rows := turn_rows(await agent.feature(Undo).settled(agent.context()))):
+        if not agent.attended:
+            advice = "/restore N takes back the last N of these turns."
+            return Outcome(Report(columns=("N", "Turn", "Changed"), rows=rows, text=advice))
+        choices = tuple(Option(value=n, label=name, note=size) for n, name, size in rows)
+        if not (turns := await picked(agent, "undo", "Put the files back to before", choices)):
+            return Outcome()
+        words = [turns]
+    number = read_number(" ".join(words) or "1", "/restore N")
+    return await _take_back(agent, lambda timeline: timeline.last(number), options)
+
+
+async def rewind(agent: Agent, text: str) -> Outcome:
+    require_idle(agent)
+    words, options = read_flags(text.lower())
+    part = next((word for word in words if word in _PARTS), "")
+    rest = " ".join(word for word in words if word != part)
+    number = read_number(rest, f"/rewind {_REWIND_USAGE}") if rest else 1 if part else 0
+    feature, context = agent.feature(Undo), agent.context()
+    saving = agent.config.table(SnapshotSettings).enabled
+    timeline = await feature.settled(context) if saving or part in ("both", "files") else feature.timeline
+    turns = list(reversed(timeline.messages.items()))
+    if not turns:
+        raise JaceError("There is nothing to rewind: this conversation has no turn yet.")
+    if number > len(turns):
+        raise JaceError(f"This conversation has {count(len(turns), 'turn')}, so there is no more to take back.")
+    if not number:
+        choices = [Option(value=str(n), label=one_line(sent), preview=sent) for n, (_, sent) in enumerate(turns, 1)]
+        if not agent.attended:
+            rows = tuple((choice.value, choice.label) for choice in choices)
+            return Outcome(
+                Report(columns=("N", "Message"), rows=rows, text=f"/rewind {_REWIND_USAGE} takes back N turns.")
+            )
+        if not (number := int(await picked(agent, "rewind", "Go back to before", choices) or 0)):
+            return Outcome()
+    turn, message = turns[number - 1]
+    selection = timeline.since(turn)
+    if not part and selection.records and agent.attended:
+        parts = [Option(value=value, label=label) for value, label in _PARTS.items()]
+        if not (part := await picked(agent, "rewind", "Take back", parts)):
+            return Outcome()
+
+    report = []
+    if part != "conversation" and selection.records:
+        reverted = await feature.revert(context, selection, **options)
+        if not reverted.done:
+            return said(reverted.text)
+        report.append(reverted.text + ("\n/redo brings the files back." if reverted.changed else ""))
+    elif part == "files":
+        report.append(f"No changes to files are left from {timeline.name(turn)} on.")
+    if part != "files":
+        await agent.rewind(turn)
+        if paths := _changed_since(timeline, turn):
+            named = ", ".join(paths[:_MOST_NAMED]) + (", and more" if len(paths) > _MOST_NAMED else "")
+            agent.emit(Reminder(topic="undo", text=f"These files have changed since you last saw them: {named}."))
+        report.append(f"The conversation is back to before {timeline.name(turn)}.")
+        return Outcome(Report(text="\n".join(report)), action="rewound", data=message)
+    return said("\n".join(report))
+
+
+def _changed_since(timeline: Timeline, turn: int) -> list[str]:
+    """The model forgets these changes along with the turns, and the files keep them."""
+    changes = [change for record in timeline.records if record.turn >= turn for change in record.files]
+    first = {change.path: change.before for change in reversed(changes)}
+    return sorted(
+        path for path, last in {change.path: change.after for change in changes}.items() if last != first[path]
+    )
+
+
+async def review_page(agent: Agent, turn: int | None) -> ReviewPage:
+    feature, review_id = agent.feature(Undo), agent.next_id()
+    timeline = await feature.settled(agent.context())
+    records = [record for record in timeline.by_calls() if turn in (None, record.of_turn)]
+    review = await feature.review(agent.context(), records)
+    feature.last_review = {review_id: review}
+    return ReviewPage(
+        id=review_id,
+        turn=turn,
+        scope="this session" if turn is None else timeline.name(turn),
+        files=tuple(review.displays),
+        unsaved=tuple(review.unsaved),
+        next_turn=next((each for each in timeline.turns() if turn is None or each < turn), None),
+    )
+
+
+async def review_revert(agent: Agent, review_id: int, file: int, hunk: int | None) -> str:
+    require_idle(agent)
+    feature, context = agent.feature(Undo), agent.context()
+    if not (review := feature.last_review.get(review_id)):
+        raise JaceError("These changes were out of date, so nothing was reverted. Look at them again.")
+    await review.revert(feature.worker(context), context, file, hunk)
+    return f"Reverted {'' if hunk is None else 'a hunk of '}{review.displays[file].path}. u puts it back."
+
+
+async def review_put_back(agent: Agent) -> str:
+    require_idle(agent)
+    feature = agent.feature(Undo)
+    selection = feature.timeline.undo()
+    if selection.records[0].cause != "review":
+        raise JaceError("There is no revert to put back.")
+    await feature.revert(agent.context(), dataclasses.replace(selection, cause="redo"), preview=False)
+    return "Put it back."
+
+
+async def diff(agent: Agent, text: str) -> Outcome:
+    timeline = await agent.feature(Undo).settled(agent.context())
+    changed = {change.path for record in timeline.records for change in record.files}
+    turns, turn, path = timeline.turns(), None, ""
+    if text not in ("", "session", "turn") and text.removeprefix("./") in changed:
+        path = text.removeprefix("./")
+    elif text.isdecimal() or text.lower() in ("turn", "last"):
+        number = read_number(text, "/diff N") if text.isdecimal() else 1
+        if turns and number > len(turns):
+            raise JaceError(f"This session has {count(len(turns), 'turn')} with changes. Give 1 to {len(turns)}.")
+        turn = turns[number - 1] if turns else None
+    elif text.lower() not in ("", "session", "all"):
+        raise JaceError(f"This session has not changed {text[:200]}. Use /diff {_DIFF_USAGE}.")
+    review = await review_page(agent, turn)
+    shown = [display for display in review.files if path in ("", display.path)]
+    unsaved = [f"Not shown: {note}" for note in review.unsaved]
+    if not shown:
+        return said("\n".join([f"No changes to {path or 'files'} in {review.scope}.", *unsaved]))
+    added, removed = sum(each.added for each in shown), sum(each.removed for each in shown)
+    title = f"Changes in {review.scope}: {count(len(shown), 'file')}, +{added} −{removed}"
+    # The panel asks the graph once it is open, so as not to wait for a first build.
+    opens_panel = agent.attended and agent.config.settings.ui.front_end == "full"
+    impacts = {} if opens_panel else await callers_and_tests(agent, shown)
+    notes = [f"Callers and tests for {file}:\n{impact}" for file, impact in impacts.items()]
+    report = Report(title=title, text="\n".join([*map(patch, shown), *notes, *unsaved]))
+    return Outcome(report, action="review", data=replace(review, path=path))
+
+
+def patch(shown: Display) -> str:
+    old = "/dev/null" if shown.verb == "Create" else f"a/{shown.path}"
+    new = "/dev/null" if shown.verb == "Delete" else f"b/{shown.path}"
+    return f"{shown.verb} {shown.path}  ({shown.note})" + (
+        f"\n--- {old}\n+++ {new}\n{shown.body}" if shown.body else ""
+    )
+
+
+async def snapshot(agent: Agent, text: str) -> Outcome:
+    if text.lower() not in ("", *_ACTIONS):
+        raise JaceError(f"There is no /snapshot {text[:40]}. Use /snapshot status or /snapshot clean.")
+    return await _ACTIONS[text.lower() or "status"](agent)
+
+
+async def _status(agent: Agent) -> Outcome:
+    from jace.agent_core.features.undo.store import bytes_in
+
+    feature, settings = agent.feature(Undo), agent.config.table(SnapshotSettings)
+    store, trouble = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.problem()))
+    here, everywhere = await asyncio.to_thread(lambda: (bytes_in(store.folder), bytes_in(store.folder.parent)))
+    state = (trouble or "on") if settings.enabled else "off (snapshots.enabled)"
+    rows = [
+        ("State", state),
+        ("Kept", f"{count(len(store.turns()), 'turn')}, of {settings.max_count:,} at most for each session"),
+        ("Size", f"{size(here)}, of {size(settings.max_bytes)} at most; {size(everywhere)} for all projects"),
+        ("Caps", f"{size(settings.max_file_bytes)} a file, {settings.max_files:,} files, {settings.max_seconds:g} s"),
+        ("Left out", ", ".join(["what .gitignore names", *settings.exclude])),
+        ("Folder", str(store.folder)),
+    ]
+    rows += [(f"/restore {n}", f"{name}, {files}") for n, name, files in turn_rows(feature.timeline)[:_MOST_TURNS]]
+    return Outcome(Report(title="Snapshots", rows=tuple(rows)))
+
+
+async def _clean(agent: Agent) -> Outcome:
+    from jace.agent_core.features.undo.store import clean
+
+    require_idle(agent)
+    if agent.attended:
+        text = "No turn so far, of any session in this project, can be undone afterwards. Your files stay as they are."
+        answer = await agent.ask(Confirm(topic="snapshots", title="Remove this project's snapshots?", text=text))
+        if answer.choice != "yes":
+            return said("Nothing was removed.")
+    freed = await agent.feature(Undo).worker(agent.context()).run(lambda tracker: clean(tracker.store))
+    return said(f"Removed this project's snapshots, which freed {size(freed)}.")
+
+
+_ACTIONS = {"status": _status, "clean": _clean}
+
+
+COMMANDS = (
+    Command("undo", "Take back the last turn's changes to files", undo, FLAGS_USAGE, topic="Changes"),
+    Command("redo", "Bring back what was last undone", redo, FLAGS_USAGE, topic="Changes"),
+    Command("restore", "Take back the last N turns that changed files", restore, f"[N] {FLAGS_USAGE}", topic="Changes"),
+    Command(
+        "rewind",
+        "Take back N turns: the conversation, the files or both",
+        rewind,
+        _REWIND_USAGE,
+        choices=lambda _: [*_PARTS],
+        topic="Changes",
+    ),
+    Command(
+        "diff",
+        "Review what the session or a turn changed",
+        diff,
+        _DIFF_USAGE,
+        choices=lambda _: ["session", "turn"],
+        topic="Changes",
+    ),
+    Command(
+        "snapshot",
+        "Show or remove what undo restores from",
+        snapshot,
+        "[status|clean]",
+        choices=lambda _: [*_ACTIONS],
+        topic="Changes",
+    ),
+)
+QUERIES = (
+    review_page,
+    review_revert,
+    review_put_back,
+)
