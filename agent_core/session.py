@@ -15,7 +15,6 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.dispatch import run_command, run_query
 from jace.agent_core.engine.loading import feature_classes
-from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.engine.turns import cancelled
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.client import Batch, CommandInfo, Result, State, is_command
@@ -24,6 +23,7 @@ from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.policy.asking import Answers
 from jace.agent_core.settings.config import Config
+from jace.agent_core.task_set import TaskSet
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""`jace` and `jace-tui`: from the command line to an agent and a front end."""
+"""`jace` and `jace-tui`: from the command line to a session and a front end."""
 
 import argparse
 import os
@@ -15,7 +15,6 @@ from jace.app import flags, launch
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from jace.agent_core.agent import Agent
     from jace.agent_core.session import Session
     from jace.agent_core.settings.config import Config, Origin
 
@@ -56,10 +55,10 @@ def _run(options: argparse.Namespace) -> int:
         launch.settle()
         return int(options.subcommand.run_unloaded(options, _origin(options)))
     if not options.subcommand and options.demo:
-        from jace.app.demo.run import demo_agent
+        from jace.app.demo.run import demo_session
 
-        with demo_agent("yes-or-ask" if options.yes else "ask") as agent:
-            return _front_end(_usable(options.ui or "full"))(agent)
+        with demo_session("yes-or-ask" if options.yes else "ask") as (session, config):
+            return _front_end(_usable(options.ui or "full"))(session, config)
 
     if options.subcommand:
         config = _load(options)
@@ -91,33 +90,46 @@ def _converse(options: argparse.Namespace) -> int:
     from jace.app.tui.first_frame import recall
 
     @cache
-    def make_agent() -> "Agent":
+    def open_session() -> "tuple[Session, Config]":
         config = _load(options)
 
-        from jace.agent_core.agent import Agent
         from jace.agent_core.commands.launch import serving
         from jace.agent_core.session import Session
         from jace.app.commands import terminal_commands
 
         background.enter_context(serving(config))
-        agent = Agent(config, answers="yes-or-ask" if options.yes else "ask", resume=options.resume)
-        Session(agent, terminal_commands(config))
-        return agent
+        session = Session.create(
+            config,
+            answers="yes-or-ask" if options.yes else "ask",
+            resume=options.resume,
+            commands=terminal_commands(config),
+        )
+        return session, config
 
     with ExitStack() as background:
-        if _usable("full") == "full" and not options.resume and (opening := recall(_origin(options))):
+        if _usable("full") == "full" and not options.resume and (frame := recall(_origin(options))):
             from jace.app.tui.run import run_tui_early
 
-            name, code = "full", run_tui_early(opening, lambda: _session_of(make_agent()))
+            name, code = "full", run_tui_early(frame, open_session)
         else:
-            name = _usable(make_agent().config.settings.ui.front_end)
-            code = _front_end(name)(make_agent())
-    if make_agent.cache_info().currsize and make_agent().has_turns:
-        from jace.app.console.words import carry_on
-
-        with suppress(OSError):  # After a hang-up there is no terminal to print to.
-            print(carry_on(make_agent(), name), flush=True)
+            session, config = open_session()
+            name = _usable(config.settings.ui.front_end)
+            code = _front_end(name)(session, config)
+    if open_session.cache_info().currsize:
+        _say_how_to_continue(open_session()[0], name)
     return code
+
+
+def _say_how_to_continue(session: "Session", front_end: str) -> None:
+    import asyncio
+    import shlex
+
+    if (state := asyncio.run(session.state())).turns:
+        root = state.status.folder
+        folder = "" if Path(root) == Path.cwd() else f" {shlex.quote(printable(root))}"
+        program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
+        with suppress(OSError):  # After a hang-up there is no terminal to print to.
+            print(f"Carry on with: {program} --continue{folder}", flush=True)
 
 
 def _usable(front_end: str) -> str:
@@ -125,7 +137,7 @@ def _usable(front_end: str) -> str:
     return front_end if terminal else "plain"
 
 
-def _front_end(name: str) -> "Callable[[Agent], int]":
+def _front_end(name: str) -> "Callable[[Session, Config], int]":
     if name == "plain":
         from jace.app.console.plain.run import run_plain
 
@@ -138,14 +150,7 @@ def _front_end(name: str) -> "Callable[[Agent], int]":
         return run_inline
     from jace.app.tui.run import run_tui
 
-    return lambda agent: run_tui(*_session_of(agent))
-
-
-def _session_of(agent: "Agent") -> "tuple[Session, Config]":
-    from jace.agent_core.session import Session
-    from jace.app.commands import terminal_commands
-
-    return Session(agent, terminal_commands(agent.config)), agent.config
+    return run_tui
 
 
 def _origin(options: argparse.Namespace) -> "Origin":

@@ -12,11 +12,11 @@ from acp import schema
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Batch, CommandInfo, State, is_command, joined
 from jace.agent_core.session import Session
 from jace.agent_core.storage.log import standing
+from jace.agent_core.task_set import TaskSet
 from jace.app.acp.calls import Calls, CallUpdate
 from jace.app.acp.prompts import Block, Prompt
 from jace.app.acp.questions import NOBODY, Questions

@@ -1,29 +1,35 @@
-"""A session without a full screen: feeds a front end the bus, puts its questions, and runs what the user sends."""
+"""What the inline and the plain front end share: showing a session's events, asking its questions, sending lines."""
 
 import asyncio
-import contextlib
+from collections import deque
 from collections.abc import Coroutine, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
-from jace.agent_core.commands.dispatch import run_command
-from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.events.client import is_command
+from jace.agent_core.events.client import Batch, State, is_command
+from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.progress import Roster
 from jace.agent_core.llm.client import preload
+from jace.agent_core.session import Session
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.core_tables import Console, Ui
+from jace.agent_core.storage.blobs import Blobs
+from jace.agent_core.storage.log import standing
+from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text import count, printable
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
-from jace.app.console.recap import recap
+from jace.app.follower import Follower
 from jace.app.signals import on_signals
-
-_FRAME = 1 / 30
 
 
 class FrontEnd(Protocol):
     interactive: bool
-    """A person types, and not a script."""
+    """Whether a person types, and not a script."""
 
     @property
     def dialogue(self) -> Dialogue: ...
@@ -31,120 +37,154 @@ class FrontEnd(Protocol):
     def apply(self, events: Sequence[ev.Event]) -> None: ...
 
     def give_back(self, text: str) -> None:
-        """A message that the agent never read."""
+        """Return a message that the agent never read to the user."""
         ...
 
     def interrupt(self) -> None:
-        """SIGINT."""
+        """Handle SIGINT."""
         ...
 
     async def converse(self) -> None:
-        """Pass the user's lines to the session. It is cancelled when the session is left."""
+        """Pass the user's lines to the conversation. It is cancelled when the user leaves."""
         ...
 
 
-class Session:
-    def __init__(self, agent: Agent, front_end: FrontEnd) -> None:
-        self.agent = agent
+class Conversation:
+    """A front end's hold on a session. Its plain methods suit key handlers: they start the work and return."""
+
+    def __init__(self, session: Session, config: Config, state: State, front_end: FrontEnd) -> None:
+        self.session = session
+        self.config = config
+        """Its `ui` and `console` tables follow the session's."""
+        self.state = state
+        """The session's state at the last events that were shown."""
+        self.bill = Bill()
         self.last_status: ev.Status = "success"
-        self.waiting: tuple[ev.Waiting, ...] = ()
         self._front_end = front_end
-        self._events = agent.events(after=0)
-        self._recapped = 0
+        self._follower = Follower(session)
+        self._unshown: list[ev.Event] = []
         self._roster = Roster()
         self._questions: asyncio.Queue[ev.QuestionAsked] = asyncio.Queue()
         self._asking: dict[str, asyncio.Task[None]] = {}
-        self._floor = asyncio.Lock()
-        self._tasks, self._jobs = TaskSet(), TaskSet()
-        """All that it has started, and of those the ones that make it busy."""
-        self._changed = asyncio.Event()
+        self._one_dialogue = asyncio.Lock()
+        self._tasks = TaskSet()
+        self._jobs = TaskSet()
+        """Those of the tasks that make it busy."""
         self._ending: asyncio.Future[int] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> int:
-        """Start the agent, converse and close it. Returns the exit code."""
+        """Start the session, converse and close it. Returns the exit code."""
         on_signals(lambda _: self._front_end.interrupt(), "SIGINT")
         on_signals(lambda number: self.leave(128 + number), "SIGTERM", "SIGHUP", "SIGQUIT")
+        following = None
         try:
-            await self.agent.start()
-            self.flush()
+            await self.session.start()
+            following = self._spawn(self._follower.follow(self.session.events(0), self._show))
+            self._tasks.discard(following)  # It still has to show the end of a turn that leaving cancels.
+            await self._follower.flush()
             self._start_job(self._get_ready())
-            for work in (self._front_end.converse(), self._follow(), self._put_questions()):
-                self._spawn(work)
+            self._spawn(self._front_end.converse())
+            self._spawn(self._put_questions())
             return await self._ending
         finally:
             await self._tasks.stop()
-            self.cancel()
-            await self.settle()
-            await self.agent.close()
+            if following:
+                await self._cancel()
+                await self.settle()
+                following.cancel()
+            await self.session.close()
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs) or self.agent.busy
+        return bool(self._jobs) or self.state.busy
+
+    @property
+    def greeting(self) -> str:
+        status = self.state.status
+        return printable(f"Jace {version('jace')} with {status.model or 'no model'} in {status.folder}")
+
+    def read_blob(self, name: str) -> str:
+        return Blobs(Path(self.state.blobs)).text(name)
 
     def take(self, line: str, when: Literal["step", "turn"] = "step") -> None:
         """Run a command or send a message, in the background."""
-        if is_command(line):
-            self._start_job(self._run_command(line))
-        elif line.strip():
-            self._send(line, when)
+        if line.strip():
+            self._start_job(self._take(line, when))
+
+    def take_back_last(self) -> None:
+        self._spawn(self._cancel(self.state.inbox[-1].id))
 
     def cancel(self) -> bool:
         """Stop the turn and every command. Returns whether there was any."""
-        return any([self.agent.cancel(), self._jobs.cancel()])
+        busy = self.busy
+        self._jobs.cancel()
+        self._spawn(self._cancel())
+        return busy
+
+    def next_permissions(self) -> None:
+        self._spawn(self.session.query("next_permissions", type(None)))
 
     def leave(self, code: int = 0) -> None:
         if not self._ending.done():
             self._ending.set_result(code)
 
+    async def notice(self, text: str, level: Literal["warning", "error"] = "error") -> None:
+        """Publish a notice, and wait until it is shown."""
+        await self.session.query("notice", type(None), text=text, level=level)
+        await self._follower.flush()
+
     async def settle(self) -> None:
-        """Wait until nothing runs and all is printed."""
-        while self.busy:
-            self._changed.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _FRAME * 3)
-        self.flush()
+        """Wait until nothing runs and all is shown."""
+        while True:
+            await self._jobs.settle()
+            await self.session.settle()
+            await self._follower.flush()
+            if not self._jobs and (await self.session.state()).idle:
+                return
 
-    def flush(self) -> None:
-        while events := self._events.ready():
-            self._show(events)
-
-    def _show(self, events: Sequence[ev.Event]) -> None:
-        shown: list[ev.Event] = []
+    async def _show(self, batch: Batch) -> None:
+        self._unshown += batch.events
+        if batch.more:
+            return  # A session that has just been opened is summed up once all of it is here.
+        events, self._unshown, self.state = self._unshown, [], batch.state
+        if any(isinstance(event, ev.StatusChanged) for event in events):
+            await self._read_settings()
         for event in events:
             self._roster.apply(event)
-            if isinstance(event, ev.SessionStarted):
-                shown += [event, *recap(self.agent)]
-                self._recapped = max((stored.seq for stored in self.agent.stored()), default=0)
-            elif not event.durable or event.seq > self._recapped:
-                shown.append(event)
-                if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN:
-                    self.last_status = event.summary.status
-            match event:
-                case ev.QuestionAsked() if self.agent.is_open(event.id):
-                    self._questions.put_nowait(event)
-                case ev.QuestionAnswered() if event.id in self._asking:
-                    self._asking[event.id].cancel()
-                case ev.InboxChanged():
-                    self.waiting = event.waiting
-        self._front_end.apply(shown)
-        if not self.agent.busy:
-            self.take_back(self.waiting)
-        self._changed.set()
+            self.bill = self.bill.plus(event)
+            if isinstance(event, ev.QuestionAsked) and self.state.is_open(event.id):
+                self._questions.put_nowait(event)
+            elif isinstance(event, ev.QuestionAnswered) and event.id in self._asking:
+                self._asking[event.id].cancel()
+        start = next((at for at, event in enumerate(events) if isinstance(event, ev.SessionStarted)), len(events))
+        for event in events[:start]:
+            if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN:
+                self.last_status = event.summary.status
+        if past := events[start + 1 :]:
+            recent = _recap([event for event in past if event.durable], self.config.settings.console.recent_turns)
+            events = [*events[: start + 1], *recent, *(event for event in past if not event.durable)]
+        self._front_end.apply(events)
+        if self.state.inbox and not self.state.busy:
+            await self._cancel(*(item.id for item in self.state.inbox))
 
-    def take_back(self, waiting: Sequence[ev.Waiting]) -> None:
-        if texts := [text for item in waiting if (text := self.agent.take_back(item.id))]:
+    async def _read_settings(self) -> None:
+        tables = {
+            name: kind.model_validate(await self.session.query("settings", dict[str, Any], table=name))
+            for name, kind in (("ui", Ui), ("console", Console))
+        }
+        self.config = replace(self.config, settings=self.config.settings.model_copy(update=tables))
+
+    async def _cancel(self, *waiting_ids: int) -> None:
+        """Take back these waiting messages or, with none, stop all work."""
+        if texts := [text for each in waiting_ids or [None] for text in await self.session.cancel(each)]:
             self._front_end.give_back("\n".join(texts))
-
-    async def _follow(self) -> None:
-        while events := await self._events.batch():
-            self._show(events)
-            await asyncio.sleep(_FRAME)
 
     async def _put_questions(self) -> None:
         while True:
             asked = await self._questions.get()
-            async with self._floor:
-                if self.agent.is_open(asked.id):
+            async with self._one_dialogue:
+                await self._follower.flush()
+                if self.state.is_open(asked.id):
                     task = self._asking[asked.id] = self._spawn(self._put(asked))
                     await asyncio.wait([task])
                     del self._asking[asked.id]
@@ -153,57 +193,76 @@ class Session:
         dialogue = self._front_end.dialogue
         if asked.agent_id != ev.MAIN:
             dialogue.tell(f"{self._roster.name(asked.agent_id)} asks:")
-        self.agent.answer(
-            asked.id, await put(asked.question, dialogue, self.agent.config.settings.console.invalid_answers)
-        )
+        answer = await put(asked.question, dialogue, self.config.settings.console.invalid_answers)
+        await self.session.answer(asked.id, answer)
 
     async def _get_ready(self) -> None:
-        await self.agent.ask_trust()
-        if self.agent.endpoint is None and self._front_end.interactive:
+        await self.session.start(ask_trust=True)
+        if self._front_end.interactive and not (await self.session.state()).status.model:
             await self._set_up()
         asyncio.get_running_loop().run_in_executor(None, preload)
 
     async def _set_up(self) -> None:
         from jace.app.console.setup import set_up
 
-        async with self._floor:
-            await set_up(self.agent, self._front_end.dialogue)
+        async with self._one_dialogue:
+            await self._follower.flush()
+            await set_up(self.session, self._front_end.dialogue, self.notice)
+
+    async def _take(self, line: str, when: Literal["step", "turn"]) -> None:
+        try:
+            await (self._run_command(line) if is_command(line) else self.session.send(line, when=when))
+        except NoModel:
+            if not self._front_end.interactive:
+                raise
+            self._front_end.give_back(line)
+            await self._set_up()
+        except JaceError as error:
+            self._front_end.give_back(line)
+            await self.notice(str(error))
+        # Until `state` shows a turn that has begun, only this job makes it busy.
+        await self._follower.flush()
 
     async def _run_command(self, line: str) -> None:
-        outcome = await run_command(self.agent, line)
-        if outcome.action == "exit":
+        result = await self.session.command(line, views=["setup"])
+        if result.view == "exit":
             self.leave()
-        elif outcome.action == "setup":
+        elif result.view == "setup":
+            if result.unsent:
+                raise NoModel((await self.session.state()).model_problem)
             await self._set_up()
-        elif outcome.action and not outcome.report:
-            self.agent.emit(ev.Notice(level="warning", text=f"{line.strip()} needs the full screen: --ui full."))
-        if outcome.prompt:
-            self._send(outcome.prompt, "turn", outcome.mode)
-
-    def _send(self, text: str, when: Literal["step", "turn"], mode: str = "") -> None:
-        if self.agent.endpoint is None:
-            if not self._front_end.interactive:
-                raise NoModel(self.agent.model_problem)
-            self._front_end.give_back(text)
-            self._start_job(self._set_up())
-            return
-        try:
-            self.agent.submit(text, when, mode)
-        except JaceError as error:
-            self._front_end.give_back(text)
-            self.agent.emit(ev.Notice(level="error", text=str(error)))
+        elif result.summary.status == "failed" and not result.report:
+            await self.notice(f"{line.strip()} needs the full screen: --ui full.", "warning")
 
     def _start_job(self, work: Coroutine[Any, Any, None]) -> None:
-        self._jobs.keep(self._spawn(work))
+        # The front end redraws after each job, since it may no longer be busy.
+        self._jobs.keep(self._spawn(work)).add_done_callback(lambda _: self._front_end.apply([]))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task whose failure ends the session, which would else hang."""
+        """Start a task whose failure ends the conversation, which would otherwise hang."""
 
         def done(task: asyncio.Task[None]) -> None:
-            self._changed.set()
             if not task.cancelled() and (error := task.exception()) and not self._ending.done():
                 self._ending.set_exception(error)
 
         task = self._tasks.start(work)
         task.add_done_callback(done)
         return task
+
+
+def _recap(stored: Sequence[ev.Event], most: int) -> list[ev.Event]:
+    """The last turns of a stored conversation, to show when it is resumed."""
+    turns: deque[list[ev.Event]] = deque([[]], maxlen=most)
+    total = 0
+    for event in standing(lambda: stored):
+        if isinstance(event, ev.Cleared):
+            turns, total = deque([[]], most), 0
+        elif isinstance(event, ev.TurnStarted) and event.agent_id == ev.MAIN:
+            turns.append([event])
+            total += 1
+        else:
+            turns[-1].append(event)
+    shown = [event for turn in turns for event in turn]
+    if total > len(turns):
+        shown.insert(0, ev.Notice(text=f"{count(total - len(turns), 'earlier turn')} not shown."))
+    return shown

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.questions import Option
+from jace.agent_core.events.questions import Answer, Option
+from jace.agent_core.text import count, one_line
 
 _CHINESE = {"是": "y", "好": "y", "同意": "y", "否": "n", "不": "n", "拒绝": "n", "跳过": "s"}
 
@@ -45,25 +46,56 @@ class Menu:
 
 
 class Dialogue(Protocol):
-    """Whatever waits for the user may raise `Dismissed`."""
+    """How a front end talks with the user. Whatever waits for the user may raise `Dismissed`."""
 
     one_key: bool
-    """A reply is a single key, so a reason cannot come with it."""
+    """Whether a reply is a single key, so that a reason cannot come with it."""
 
     def tell(self, text: str, *, heading: bool = False) -> None: ...
 
     def preview(self, display: Display) -> None:
-        """Show all of it, with control characters spelled out."""
+        """Show a whole diff or command, with control characters spelled out."""
         ...
 
     async def choose(self, menu: Menu) -> str:
-        """The reply as it was given, which may be invalid."""
+        """Offer a menu, and return the reply as it was given, which may be invalid."""
         ...
 
     async def read(self, label: str, text: str = "", *, secret: bool = False) -> str | None:
-        """Free text, starting from `text`. `None` goes back."""
+        """Read free text, starting from `text`. `None` goes back."""
         ...
 
     async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str:
-        """The value of an option."""
+        """Let the user pick an option, and return its value."""
         ...
+
+
+@dataclass
+class Interview:
+    """Asks one question until a reply is valid, or too many were not."""
+
+    dialogue: Dialogue
+    most_invalid: int
+    """The number of invalid answers that ends it."""
+    invalid: int = 0
+
+    @property
+    def exhausted(self) -> bool:
+        return self.invalid >= self.most_invalid
+
+    async def choose(self, menu: Menu) -> Answer:
+        """Ask until a reply is valid. Only a refusal, or a key that takes them, may have words after it."""
+        while True:
+            reply = await self.dialogue.choose(menu)
+            word, *rest = reply.split(maxsplit=1) or [""]
+            if (key := menu.find(word)) and (key.choice == "no" or key.takes or not rest):
+                return Answer(choice=key.choice, text="".join(rest).strip())
+            letters = ", ".join(key.letter for key in menu.keys)
+            self.complain(f'"{one_line(reply, 30)}" is not one of {letters}.')
+
+    def complain(self, problem: str) -> None:
+        self.invalid += 1
+        if self.exhausted:
+            self.dialogue.tell(f"Rejected after {count(self.invalid, 'invalid answer')}.")
+            raise Dismissed
+        self.dialogue.tell(f"{problem} Invalid answer {self.invalid} of {self.most_invalid}.")

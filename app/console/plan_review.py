@@ -10,8 +10,7 @@ from jace.agent_core.events.plan_text import listed, plan_text
 from jace.agent_core.events.questions import Answer, Option, PlanReview
 from jace.agent_core.events.tasks import Task, TaskType
 from jace.agent_core.text import count, one_line, revealed
-from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
-from jace.app.console.interview import Interview
+from jace.app.console.dialogue import Dialogue, Dismissed, Interview, Key, Menu
 from jace.widgets.plan.draft import Draft
 
 _TYPES: tuple[TaskType, ...] = get_args(TaskType)
@@ -117,7 +116,7 @@ async def _link(draft: Draft, dialogue: Dialogue, task: Task) -> None:
 
 
 async def _one_of(dialogue: Dialogue, label: str, words: tuple[str, ...], current: str) -> int:
-    """The start of a word will do."""
+    """Ask for one of the words, or the start of one, and return its position."""
     while True:
         if dialogue.one_key:
             with contextlib.suppress(Dismissed):

@@ -6,11 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from jace.agent_core.events.display import Display
+from jace.agent_core.events.forms import Field
 from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview, Question
-from jace.agent_core.text import revealed
-from jace.app.console.dialogue import Dialogue, Dismissed, Key, Menu
-from jace.app.console.form import fill_in
-from jace.app.console.interview import Interview
+from jace.agent_core.text import one_line, revealed
+from jace.app.console.dialogue import Dialogue, Dismissed, Interview, Key, Menu
 from jace.app.console.plan_review import review_plan
 from jace.widgets.questions import arguments
 
@@ -24,10 +23,11 @@ _APPROVAL_KEYS = (
     Key("m", "modify", "modify"),
 )
 _CONFIRM_KEYS = (Key("y", "yes", "yes"), _TAKE_ALL, Key("n", "no", "no"))
+_FORM_KEYS = (Key("y", "yes", "fill in"), Key("n", "no", "decline"))
 
 
-async def put(question: Question, dialogue: Dialogue, patience: int) -> Answer:
-    interview = Interview(dialogue, patience)
+async def put(question: Question, dialogue: Dialogue, most_invalid: int) -> Answer:
+    interview = Interview(dialogue, most_invalid)
     try:
         return await KINDS[type(question)](question, interview)
     except Dismissed:
@@ -60,7 +60,7 @@ async def _approve(approval: Approval, interview: Interview) -> Answer:
 
 
 async def _edited(approval: Approval, interview: Interview) -> dict[str, Any] | None:
-    """`None` goes back. A mistake keeps the edit open, or the next Enter would approve the call without it."""
+    """The edited arguments, or `None` to go back. After a mistake it stays open, or Enter would drop it."""
     label = "Arguments, as JSON" if arguments.command_of(approval) is None else "Command"
     text = arguments.as_text(approval)
     while (typed := await interview.dialogue.read(label, text)) is not None:
@@ -114,10 +114,32 @@ async def _pick(choice: Choice, interview: Interview) -> Answer:
     return Answer(choice="yes", text=await interview.dialogue.pick(choice.title, choice.options, choice.current))
 
 
+async def _fill_in(form: Form, interview: Interview) -> Answer:
+    interview.dialogue.tell(revealed(form.title), heading=True)
+    interview.dialogue.tell(revealed(form.text))
+    answer = await interview.choose(Menu(form.title, _FORM_KEYS, enter="y"))
+    if answer.choice != "yes":
+        return answer
+    return Answer(choice="yes", data={field.name: await _field_value(field, interview) for field in form.fields})
+
+
+async def _field_value(field: Field, interview: Interview) -> Any:
+    need = f"empty for {field.initial}" if field.initial else "required" if field.required else "optional"
+    if field.description:
+        interview.dialogue.tell(revealed(field.description))
+    label = one_line(f"{field.label} ({'; '.join(filter(None, (field.hint, need)))})", 1000)
+    while (text := await interview.dialogue.read(label)) is not None:
+        try:
+            return field.read(text)
+        except ValueError as error:
+            interview.complain(revealed(str(error)))
+    raise Dismissed
+
+
 KINDS: dict[type, Callable[[Any, Interview], Awaitable[Answer]]] = {
     Approval: _approve,
     Confirm: _confirm,
     Choice: _pick,
-    Form: fill_in,
+    Form: _fill_in,
     PlanReview: review_plan,
 }

@@ -1,81 +1,55 @@
 """Connecting a model in a few lines of text: provider, key, model; then a test, and the settings are saved."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Option
-from jace.agent_core.llm import platforms
-from jace.agent_core.llm.discovery import ListedModel, find_local, list_models, try_model
-from jace.agent_core.llm.provider_spec import ProviderSpec
-from jace.agent_core.llm.providers import GENERIC, PROVIDERS
-from jace.agent_core.llm.setup import Connection, address_of, parse_window
-from jace.agent_core.settings.config import Config
+from jace.agent_core.llm.setup import Candidate, Candidates, Provider, Providers
+from jace.agent_core.session import Session
 from jace.app.console.dialogue import Dialogue, Dismissed
 
 T = TypeVar("T")
 
 
-async def set_up(agent: Agent, dialogue: Dialogue) -> None:
-    """Starts over after a failure, until a model answers or the user leaves."""
+async def set_up(session: Session, dialogue: Dialogue, show_error: Callable[[str], Awaitable[None]]) -> None:
+    """Connect a model. After a failure it starts over, until a model answers or the user leaves."""
+    providers = await session.query("setup_providers", Providers)
     dialogue.tell("Connect a model", heading=True)
-    if agent.endpoint is None and platforms.mentioned(agent.config):
-        dialogue.tell(agent.model_problem)
+    if providers.problem:
+        dialogue.tell(providers.problem)
     while True:
         try:
-            return await _connect(agent, dialogue)
+            return await _connect(session, providers, dialogue)
         except (JaceError, OSError) as error:
-            agent.emit(Notice(level="error", text=str(error)))
+            await show_error(str(error))
         except Dismissed:
             return dialogue.tell("Nothing was saved. /model setup starts again.")
 
 
-async def _connect(agent: Agent, dialogue: Dialogue) -> None:
-    config = agent.config
-    providers = sorted(PROVIDERS.values(), key=lambda row: row is not GENERIC)
-    places = [("Look for a local server", None), *((row.title, row) for row in providers)]
-    series = await _pick(dialogue, "Where does your model run?", places)
-    connection, model = await (_remote(config, series, dialogue) if series else _local(config, dialogue))
-    endpoint = connection.endpoint(model.id, model.context_window)
-    if not endpoint.context_window:
+async def _connect(session: Session, providers: Providers, dialogue: Dialogue) -> None:
+    places = [("Look for a local server", None), *((row.title, row) for row in providers.rows)]
+    if provider := await _pick(dialogue, "Where does your model run?", places):
+        model, key = await _remote_model(session, provider, dialogue)
+    else:
+        found = (await session.query("setup_local_models", Candidates)).models
+        model, key = await _pick(dialogue, "Which model?", [(f"{m.id} ({m.provider})", m) for m in found]), ""
+    window = ""
+    if not await session.query("setup_window", object, model=model, api_key=key):
         window = await _read(dialogue, "Context window, such as 32768 or 128k (empty if you do not know)")
-        endpoint = connection.endpoint(model.id, parse_window(window))
     dialogue.tell(f"Testing {model.id}...")
-    await try_model(endpoint, config)
-    saved = await asyncio.to_thread(connection.save, endpoint)
-    agent.configure(saved, endpoint.name)
-    agent.emit(Notice(text=f"Connected to {model.id}. Saved in {config.file}."))
+    await session.query("setup_connect", type(None), model=model, api_key=key, window=window)
 
 
-async def _local(config: Config, dialogue: Dialogue) -> tuple[Connection, ListedModel]:
-    addresses = {row.name: address_of(config, row) for row in PROVIDERS.values() if row.local}
-    found = [
-        (f"{model.id} ({server.series})", (Connection.to(config, PROVIDERS[server.series], server.base_url), model))
-        for server in await find_local(addresses)
-        for model in server.models
-    ]
-    if not found:
-        raise JaceError(f"No model is served at {', '.join(addresses.values())}. Start one, or give its address.")
-    return await _pick(dialogue, "Which model?", found)
-
-
-async def _remote(config: Config, series: ProviderSpec, dialogue: Dialogue) -> tuple[Connection, ListedModel]:
-    address = await _read(dialogue, "Base URL", address_of(config, series))
+async def _remote_model(session: Session, provider: Provider, dialogue: Dialogue) -> tuple[Candidate, str]:
+    """The model that the user chooses there, and the key that was typed."""
+    url = await _read(dialogue, "Base URL", provider.base_url)
     key = await _read(dialogue, "API key (empty if none is needed, or one is set)", secret=True)
-    connection = Connection.to(config, series, address, key)
-    try:
-        models = await list_models(connection.place.base_url, connection.place.api_key)
-    except JaceError as error:
-        if getattr(error, "kind", "") in ("auth", "unreachable"):
-            raise
-        models = [ListedModel(name, known.window) for name, known in series.models.items()]
-    model = await _pick(dialogue, "Which model?", [*((each.id, each) for each in models), ("Type its id", None)])
+    listed = await session.query("setup_models", Candidates, provider=provider.name, base_url=url, api_key=key)
+    model = await _pick(dialogue, "Which model?", [*((each.id, each) for each in listed.models), ("Type its id", None)])
     while not model or not model.id:
-        model = ListedModel(await _read(dialogue, "Model id"))
-    return connection, model
+        model = Candidate(provider=provider.name, base_url=url, id=await _read(dialogue, "Model id"))
+    return model, key
 
 
 async def _pick(dialogue: Dialogue, title: str, rows: Sequence[tuple[str, T]]) -> T:

@@ -19,7 +19,7 @@ _SECONDS_A_WORD = 0.015
 
 @contextmanager
 def scripted_model(root: Path) -> Iterator[str]:
-    """Yields its base URL."""
+    """Serve the script while the block runs, and yield its base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -34,7 +34,7 @@ def scripted_model(root: Path) -> Iterator[str]:
                 self.wfile.write(b"data: [DONE]\n\n")
 
         def log_message(self, *_: Any) -> None:
-            """It would print over the screen."""
+            """Log nothing, since it would print over the screen."""
 
     with ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads = True

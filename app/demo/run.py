@@ -1,5 +1,6 @@
-"""Sets the demo up in a temporary folder, apart from all that is the user's, and removes it afterwards."""
+"""Sets the demo up in a temporary folder, apart from all that is the user's, and guides the user through it."""
 
+import asyncio
 import os
 import sys
 import tempfile
@@ -7,14 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from jace.agent_core.agent import Agent
+from jace.agent_core import events as ev
+from jace.agent_core.events.board import BoardEnded
+from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.client import Batch
+from jace.agent_core.events.questions import Approval, PlanReview
 from jace.agent_core.policy.asking import Answers
-from jace.agent_core.settings.config import Origin
+from jace.agent_core.session import Session
+from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
-from jace.app.demo.guide import Guide
+from jace.app.commands import terminal_commands
 from jace.app.demo.model import scripted_model
 from jace.app.demo.sample import write_project
+from jace.app.demo.script import GOAL
+from jace.app.follower import Follower
 
 MODEL = "scripted-demo"
 # What the terminal, the clipboard, an editor and a shell need. No key, proxy or setting is among them.
@@ -27,11 +35,23 @@ _SETTINGS = {
     "plans.mode": "plan",
     "plans.replans": 0,
 }
+_ADVICE = {
+    "begin": (
+        "Demo: the model is a script, and all else is real. The project is a temporary sample.\n"
+        f'Demo 1/5: type any request, such as "{GOAL}", and press Enter.'
+    ),
+    "plan": "Demo 2/5: nothing runs until you agree to the plan. Press Enter to run it.",
+    "revised": "Demo: a real model would change the plan now. The script has only this one.",
+    "approval": "Demo 3/5: you see each write and command first. Press y to approve.",
+    "done": "Demo 4/5: /diff reviews what changed. Demo 5/5: /undo takes it all back.",
+    "stopped": "Demo: the plan stopped short. Send any message to try again, or see /diff and /undo.",
+    "undone": "Demo: that is the tour. /redo brings the change back, /help lists the rest, and /exit leaves.",
+}
 
 
 @contextmanager
-def demo_agent(answers: Answers = "ask") -> Iterator[Agent]:
-    """The caller starts and closes the agent."""
+def demo_session(answers: Answers = "ask") -> Iterator[tuple[Session, Config]]:
+    """A session in the sample project, with its settings. The caller starts and closes it."""
     with tempfile.TemporaryDirectory(prefix="jace-demo-", ignore_cleanup_errors=True) as folder:
         home = Path(folder).resolve()
         write_project(root := home / "shop")
@@ -40,6 +60,62 @@ def demo_agent(answers: Answers = "ask") -> Iterator[Agent]:
         with scripted_model(root) as url:
             config = load(Origin(root, {**environ, "HOME": str(home), "PATH": path}, {**_SETTINGS, "base_url": url}))
             start_debug_log(config)
-            guide = Guide()
-            guide.agent = Agent(config, answers=answers, features=[guide])
-            yield guide.agent
+            yield GuidedSession.create(config, answers=answers, commands=terminal_commands(config)), config
+
+
+class GuidedSession(Session):
+    """A session that the guide follows from its start, as one more client."""
+
+    _guide: "Guide | None" = None
+
+    async def start(self, *, ask_trust: bool = False) -> None:
+        await super().start(ask_trust=ask_trust)
+        if not self._guide:
+            self._guide = Guide(self)
+            await self._guide.say("begin")
+
+    async def settle(self) -> None:
+        await super().settle()
+        if self._guide:
+            await self._guide.follower.flush()
+
+
+class Guide:
+    """Tells the user of the demo what to try next."""
+
+    def __init__(self, session: Session) -> None:
+        self.follower = Follower(session)
+        self._session = session
+        self._finished = self._undone = False
+        self._told: set[str] = set()
+        self._following = asyncio.create_task(self.follower.follow(session.events(0, pace=0), self._read))
+
+    async def say(self, step: str) -> None:
+        if step not in self._told:
+            self._told.add(step)
+            await self._session.query("notice", type(None), text=_ADVICE[step])
+
+    async def _read(self, batch: Batch) -> None:
+        for event in batch.events:
+            match event:
+                case ev.TurnStarted():
+                    self._told.clear()
+                    self._undone = False
+                case ev.QuestionAsked(question=PlanReview()):
+                    await self.say("plan")
+                case ev.QuestionAnswered(answer=answer) if answer.choice == "revise":
+                    await self.say("revised")
+                case ev.QuestionAsked(question=Approval()):
+                    await self.say("approval")
+                case BoardEnded():
+                    self._finished = event.status == "success"
+                case ev.TurnEnded() if self._finished:
+                    self._finished = False
+                    await self._session.query("set_mode", type(None), mode="react")
+                    await self.say("done")
+                case ev.TurnEnded() if batch.state.status.mode != "react":
+                    await self.say("stopped")
+                case FilesChanged():
+                    self._undone = bool(event.reverts) and event.cause != "redo"
+                case ev.CommandRan() if self._undone:
+                    await self.say("undone")

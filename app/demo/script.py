@@ -1,4 +1,4 @@
-"""What the scripted model says. A reply follows from the request and the files, so any order of events is met."""
+"""What the scripted model says. A reply follows from the request and the files, so any order of events works."""
 
 import re
 import sys

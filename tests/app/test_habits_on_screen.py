@@ -38,7 +38,7 @@ def check(shown):
 
 async def test_the_plain_printer_and_an_editor_show_no_markup_and_mark_what_was_reasoning(turn, capsys):
     agent, events = turn
-    printer, updates = Printer(agent, lambda: None), Updates(await WiredSession(agent).state())
+    printer, updates = Printer(agent.read_blob, lambda: None), Updates(await WiredSession(agent).state())
     for event in events:
         printer.show(event)
     chunks = [update for event in events for update in updates.live(event)]

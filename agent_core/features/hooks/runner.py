@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Notice
 from jace.agent_core.events.data import encode
@@ -18,6 +17,7 @@ from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.log import LOG_FILE
+from jace.agent_core.task_set import TaskSet
 from jace.agent_core.tools.base import RunContext
 
 if TYPE_CHECKING:

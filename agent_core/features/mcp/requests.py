@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import mcp_types as types
 from msgspec.structs import replace
 
-from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Spent
 from jace.agent_core.events.forms import Field
@@ -16,6 +15,7 @@ from jace.agent_core.events.questions import Answer, Confirm, Form, Question
 from jace.agent_core.features.mcp.oauth import open_browser
 from jace.agent_core.features.mcp.results import read_content
 from jace.agent_core.features.mcp.server import Server
+from jace.agent_core.task_set import TaskSet
 
 T = TypeVar("T")
 _USER_REJECTED = -1

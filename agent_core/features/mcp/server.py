@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.engine.task_set import TaskSet
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.features import ServerState
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.log import CannotStart, Log, cause, in_words
 from jace.agent_core.features.mcp.settings import McpSettings
+from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text import count, one_line
 
 if TYPE_CHECKING:

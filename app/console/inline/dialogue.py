@@ -24,7 +24,7 @@ _PREVIEW_ROWS = 4
 
 @dataclass
 class Field:
-    """While it is open, it has the keyboard. With options, its text filters them."""
+    """A text field, which has the keyboard while it is open. With options, its text filters them."""
 
     label: str
     secret: bool = False
@@ -101,7 +101,7 @@ class InlineDialogue:
             self._choosing.cancel()
 
     def move(self, step: int | None) -> None:
-        """Through the list, or with `None` to its top."""
+        """Move through the list, or with `None` to its top."""
         if self.field:
             self.field.at = 0 if step is None else (self.field.at + step) % max(1, len(self._matches()))
 
@@ -113,7 +113,7 @@ class InlineDialogue:
                 return [clip([Segment(f"  {one_line(menu.title)} Keys answer once typing pauses.", muted)], width)]
             line: Line = []
             for key in menu.keys:
-                name = "ctrl+" * key.control + key.letter + ("/enter" if key.letter == menu.enter else "")
+                name = ("ctrl+" if key.control else "") + key.letter + ("/enter" if key.letter == menu.enter else "")
                 line += [Segment(name, ink(palette.accent, bold=True)), Segment(f" {key.label}   ")]
             line.append(Segment(f"esc {'stop' if menu.cancels else 'close'}", muted))
             return hang(wrap(line, width - 2), INDENT)

@@ -9,15 +9,16 @@ from prompt_toolkit.completion import CompleteEvent, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 
-from jace.agent_core.agent import Agent
-from jace.agent_core.commands.completion import complete
+from jace.agent_core.events.client import Completions
+from jace.agent_core.session import Session
+from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, printable
 from jace.app.prompt_history import PromptHistory
 
 
-def prompt_buffer(agent: Agent) -> Buffer:
-    history = _History(PromptHistory(agent.config))
-    return Buffer(completer=_Completer(agent), history=history, complete_while_typing=True)
+def prompt_buffer(session: Session, config: Config) -> Buffer:
+    history = _History(PromptHistory(config))
+    return Buffer(completer=_Completer(session), history=history, complete_while_typing=True)
 
 
 class _History(History):
@@ -33,8 +34,8 @@ class _History(History):
 
 
 class _Completer(completion.Completer):
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         """Required by the base class, though a buffer asks only asynchronously."""
@@ -44,6 +45,6 @@ class _Completer(completion.Completer):
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
         cursor = document.cursor_position
-        found = await complete(self._agent, document.text, cursor)
+        found = await self._session.query("complete", Completions, text=document.text, cursor=cursor)
         for item in found.items:
             yield Completion(item.text, found.start - cursor, one_line(item.text), one_line(item.note, 60))

@@ -17,7 +17,7 @@ class Keypress:
 
     def __init__(self, prompt: Buffer, ui: Ui) -> None:
         self.menu: Menu | None = None
-        """The one on screen."""
+        """The menu on screen."""
         self.deciding = False
         """A key waits to see whether another follows it."""
         self._prompt, self._ui = prompt, ui
@@ -40,12 +40,12 @@ class Keypress:
         self._armed_at = max(self._armed_at, monotonic() + self._ui.answer_delay)
 
     async def pause_in_typing(self) -> None:
-        """For a question that takes the whole keyboard."""
+        """Wait until the user stops typing, before a question that takes the whole keyboard."""
         while self._prompt.text and (left := self._armed_at - monotonic()) > 0:
             await asyncio.sleep(left)
 
     def press(self, key: str) -> None:
-        """A printable character, a line feed for Enter, or a backspace."""
+        """Take a key: a printable character, a line feed for Enter, or a backspace."""
         self._pressed.put_nowait(key)
 
     async def reply(self, menu: Menu) -> str:
@@ -57,7 +57,7 @@ class Keypress:
                 return key
 
     async def _stands_alone(self, key: str, valid: bool) -> bool:
-        """If it does not, it goes to the prompt with the keys around it."""
+        """Whether no other key follows. If one does, they all go to the prompt."""
         if monotonic() - self._stray_at > self._ui.typing_pause:
             self._strays = ""
         doubtful = not valid or self._strays or self._prompt.text

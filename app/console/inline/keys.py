@@ -10,7 +10,6 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Notice
 from jace.agent_core.events.client import is_command
 from jace.agent_core.text import printable, with_line_feeds
 
@@ -35,7 +34,7 @@ class KeyMap:
         self._inline = inline
         self._dialogue = dialogue = inline.dialogue
         self._pasted_at = 0.0
-        prompt, session = inline.prompt, inline.session
+        prompt, conversation = inline.prompt, inline.conversation
         editing = ~is_searching
         filling = Condition(lambda: dialogue.field is not None)
         picking = Condition(lambda: bool(dialogue.field and dialogue.field.options is not None))
@@ -53,11 +52,11 @@ class KeyMap:
             ("s-tab", prompting, lambda _: inline.cycle_permissions()),
             ("escape", editing, self._escape),
             ("c-c", editing, lambda _: inline.back_out()),
-            ("c-d", empty, lambda _: session.leave()),
+            ("c-d", empty, lambda _: conversation.leave()),
             ("c-g", prompting, lambda event: event.app.create_background_task(inline.edit_outside())),
             ("c-v", prompting, lambda event: event.app.create_background_task(self._from_clipboard(event))),
             ("c-z", editing, lambda event: event.app.create_background_task(inline.suspend())),
-            ("up", empty & Condition(lambda: bool(session.waiting)), lambda _: session.take_back(session.waiting[-1:])),
+            ("up", empty & Condition(lambda: bool(conversation.state.inbox)), lambda _: conversation.take_back_last()),
             ("c-o", armed, self._control),
             # The recalled line would be sent by the Enter that was meant for the question.
             ("up", armed & empty, lambda _: None),
@@ -104,17 +103,14 @@ class KeyMap:
             self._inline.send("step")
 
     async def _from_clipboard(self, event: KeyPressEvent) -> None:
-        from jace.agent_core.features.images.clipboard import paste
-
-        agent = self._inline.session.agent
         try:
-            event.current_buffer.insert_text(await paste(agent.config))
+            event.current_buffer.insert_text(await self._inline.conversation.session.query("paste", str))
         except JaceError as error:
-            agent.emit(Notice(level="warning", text=str(error)))
+            await self._inline.conversation.notice(str(error), "warning")
 
     def _queue(self, event: KeyPressEvent) -> None:
         # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.
-        if self._inline.session.agent.busy and not self._dialogue.field:
+        if self._inline.conversation.state.busy and not self._dialogue.field:
             self._inline.send("turn")
         else:
             event.current_buffer.insert_text("\n")
@@ -125,7 +121,7 @@ class KeyMap:
             buffer.insert_text("\t")
         elif (state := buffer.complete_state) and state.completions:
             buffer.apply_completion(state.current_completion or state.completions[0])
-        elif self._inline.session.agent.busy and not is_command(buffer.text):
+        elif self._inline.conversation.state.busy and not is_command(buffer.text):
             self._inline.send("turn")
         else:
             buffer.start_completion(select_first=True)
@@ -137,7 +133,7 @@ class KeyMap:
         elif self._dialogue.field or (menu and not menu.cancels):
             self._dialogue.back()
         else:
-            self._inline.session.cancel()
+            self._inline.conversation.cancel()
 
     def _paste(self, event: KeyPressEvent) -> None:
         event.current_buffer.insert_text(printable(with_line_feeds(event.data)))

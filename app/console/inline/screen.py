@@ -115,7 +115,7 @@ class Screen(Application[None]):
 
     @property
     def width(self) -> int:
-        """The last column stays free, since terminals differ on what writing to it does."""
+        """The columns to draw in. The last stays free, since terminals differ on what writing to it does."""
         return max(10, self.output.get_size().columns - 1)
 
     async def converse(self) -> None:
@@ -127,7 +127,7 @@ class Screen(Application[None]):
 
     @contextlib.asynccontextmanager
     async def aside(self) -> AsyncIterator[None]:
-        """Lends the terminal to another program."""
+        """Lend the terminal to another program."""
         async with in_terminal():
             self.write(_FOCUS_REPORTS[1])
             try:

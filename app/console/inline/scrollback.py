@@ -52,16 +52,16 @@ class _Unprinted(Sheet):
     def touch(self, *entries: Entry) -> None: ...
 
     def reset(self, entries: Iterable[Entry] = ()) -> None:
-        """What is printed cannot be taken back, and what still runs will not be heard of again."""
+        """Drop the entries that still run. Those that are printed cannot be taken back."""
         self.entries = [entry for entry in self.entries if not entry.running]
 
 
 class Scrollback:
-    def __init__(self, draw_style: DrawStyle, read_blob: Callable[[str], str]) -> None:
+    def __init__(self, style: DrawStyle, read_blob: Callable[[str], str]) -> None:
         self._previewed: set[str] = set()
         """Diffs that a question has printed, so that their calls do not print them again."""
-        self._sheet = _Unprinted(draw_style)
-        self._story = TranscriptBuilder(self._sheet, TextStore(read_blob), ev.MAIN)
+        self._sheet = _Unprinted(style)
+        self._builder = TranscriptBuilder(self._sheet, TextStore(read_blob), ev.MAIN)
         self._last: Entry | None = None
         self._answered = ""
         """The part of the streaming answer that is printed."""
@@ -71,20 +71,20 @@ class Scrollback:
         for event in events:
             if isinstance(event, ev.Retrying | ev.DeltasWithdrawn) and event.agent_id == ev.MAIN:
                 if isinstance(event, ev.DeltasWithdrawn) and self._answered.strip():
-                    self._story.add(Note("·", event.note, "muted"))
+                    self._builder.add(Note("·", event.note, "muted"))
                 self._answered = ""
             elif isinstance(event, ev.TurnStarted):
                 self._previewed.clear()
-            self._story.apply(event)
+            self._builder.apply(event)
 
     def say(self, draw: Draw) -> None:
-        self._story.add(_Aside(draw))
+        self._builder.add(_Aside(draw))
 
     def preview(self, display: Display) -> None:
         self._previewed.add(settled(display.body).strip("\n"))
         self.say(lambda width, palette: hang(display_lines(display, width - 2, palette), INDENT))
 
-    def finished(self, draw_style: DrawStyle) -> list[Line]:
+    def finished(self, style: DrawStyle) -> list[Line]:
         """The lines that will not change any more. Each is returned once."""
         entries = [entry for entry in self._sheet.entries if not entry.withdrawn]
         growing = _growing_reads(entries)
@@ -92,52 +92,52 @@ class Scrollback:
         self._sheet.entries = []
         for entry in entries:
             if isinstance(entry, Answer):
-                lines += self._finished_blocks(entry, draw_style)
+                lines += self._finished_blocks(entry, style)
                 done = entry.finish is not None
             else:
                 done = entry not in growing and (isinstance(entry, Reads) or not entry.running)
                 if done and not entry.hidden:
-                    lines += self._print(entry, draw_style)
+                    lines += self._print(entry, style)
             if not done:
                 self._sheet.entries.append(entry)
         return lines
 
-    def live(self, draw_style: DrawStyle) -> list[Line]:
+    def live(self, style: DrawStyle) -> list[Line]:
         lines: list[Line] = []
         above = self._last
         for entry in self._sheet.entries:
             if isinstance(entry, Answer):
                 drawing = self._rest(entry).draw(
-                    draw_style, self._tail[1] if self._tail and self._tail[0] == draw_style else None
+                    style, self._tail[1] if self._tail and self._tail[0] == style else None
                 )
-                self._tail = draw_style, drawing
+                self._tail = style, drawing
                 lines += _gap(above, entry) + drawing.lines
             elif not entry.hidden:
-                lines += _gap(above, entry) + _drawn(entry, draw_style)
+                lines += _gap(above, entry) + _drawn(entry, style)
             above = above if entry.hidden else entry
         return lines
 
-    def _finished_blocks(self, answer: Answer, draw_style: DrawStyle) -> list[Line]:
+    def _finished_blocks(self, answer: Answer, style: DrawStyle) -> list[Line]:
         part = self._rest(answer)
         if answer.finish is None:
             part.text, part.finish = part.text[: _open_block(part.text)], "stop"
         self._answered = "" if answer.finish else self._answered + part.text
-        return self._print(part, draw_style) if part.text.strip() or part.finish in ("length", "interrupted") else []
+        return self._print(part, style) if part.text.strip() or part.finish in ("length", "interrupted") else []
 
     def _rest(self, answer: Answer) -> Answer:
         rest = Answer()
         rest.text, rest.finish = answer.text.removeprefix(self._answered), answer.finish
         return rest
 
-    def _print(self, entry: Entry, draw_style: DrawStyle) -> list[Line]:
+    def _print(self, entry: Entry, style: DrawStyle) -> list[Line]:
         above, self._last = self._last, entry
         output: list[Line] = []
         # Nothing can be opened later, so what the user would want to open is shown now.
         if isinstance(entry, Call) and entry.by_user and (text := entry.in_full().body):
-            entry.chosen, output = False, hang(wrap_text(text, draw_style.width - 4, None), INDENT * 2)
+            entry.chosen, output = False, hang(wrap_text(text, style.width - 4, None), INDENT * 2)
         elif isinstance(entry, Call) and entry.status == "ok" and entry.display.kind in ("diff", "command"):
             entry.chosen = entry.in_full().body not in self._previewed
-        return _gap(above, entry) + _drawn(entry, draw_style) + output
+        return _gap(above, entry) + _drawn(entry, style) + output
 
 
 def _growing_reads(entries: list[Entry]) -> list[Entry]:
@@ -164,14 +164,14 @@ def _gap(above: Entry | None, below: Entry) -> list[Line]:
     return [[]] if above and (above.spaced or (below.spaced and not above.introduces)) else []
 
 
-def _drawn(entry: Entry, draw_style: DrawStyle) -> list[Line]:
-    """Without the arrows and hints of a screen on which blocks can be opened."""
+def _drawn(entry: Entry, style: DrawStyle) -> list[Line]:
+    """An entry's lines, without the arrows and hints of a screen on which blocks can be opened."""
     try:
-        drawing = entry.draw(draw_style, None)
+        drawing = entry.draw(style, None)
     except Exception as error:
         _log.exception("Could not draw an entry")
-        return wrap_text(f"✗ This could not be shown: {error}", draw_style.width, ink(draw_style.palette.error))
-    arrows: tuple[Segment, ...] = (arrow(True, draw_style.palette), arrow(False, draw_style.palette))
+        return wrap_text(f"✗ This could not be shown: {error}", style.width, ink(style.palette.error))
+    arrows: tuple[Segment, ...] = (arrow(True, style.palette), arrow(False, style.palette))
     lines = [INDENT + line[1:] if line and line[0] in arrows else line for line in drawing.lines]
     if drawing.more is not None:
         lines[drawing.more] = [segment for segment in lines[drawing.more] if "click" not in segment.text]

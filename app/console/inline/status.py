@@ -1,14 +1,13 @@
 """The line under the prompt: the model, the modes, what runs, context use, cost and the keys of the moment."""
 
 import time
-from collections.abc import Iterable
 
 from rich.segment import Segment
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.search import IndexProgress
-from jace.agent_core.storage.tally import Tally
-from jace.agent_core.text import money, one_line, tokens
+from jace.agent_core.text import one_line, tokens
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, clip, ink, width_of
 from jace.widgets.transcript.entry import elapsed, spinner
@@ -21,36 +20,25 @@ class Status:
     def __init__(self) -> None:
         self.flash = ""
         """Shown in place of the keys."""
-        self._tally = Tally()
         self._status: ev.StatusChanged | None = None
         self._context = ""
         self._started = 0.0
-        self._counted = 0
-
-    def count(self, stored: Iterable[ev.Event]) -> None:
-        """Start from what a session has already spent."""
-        self._tally = Tally()
-        for event in stored:
-            self._tally.apply(event)
-            self._counted = event.seq
 
     def apply(self, event: ev.Event) -> None:
         match event:
-            case ev.Spent() if event.seq > self._counted:
-                self._tally.apply(event)
             case IndexProgress():
                 self.flash = event.text
             case ev.StatusChanged():
                 self._status = event
             case ev.ContextMeasured(agent_id=ev.MAIN):
                 room = f"/{tokens(event.window)}" if event.window else " tokens"
-                self._context = f"{'~' * event.estimated}{tokens(event.used)}{room}"
+                self._context = f"{'~' if event.estimated else ''}{tokens(event.used)}{room}"
             case ev.TurnStarted(agent_id=ev.MAIN):
                 self._started = event.time
             case ev.TurnEnded(agent_id=ev.MAIN):
                 self._started = 0.0
 
-    def line(self, width: int, palette: Palette, *, busy: bool, asking: bool) -> Line:
+    def line(self, width: int, palette: Palette, bill: Bill, *, busy: bool, asking: bool) -> Line:
         if (status := self._status) is None:
             return []
         muted, now = ink(palette.muted), time.time()
@@ -61,7 +49,7 @@ class Status:
             (status.permissions, palette.muted if status.permissions == "ask" else palette.warning),
             ("waiting for you", palette.warning) if asking else (running if busy else "", palette.accent),
             (self._context, palette.muted),
-            (money(self._tally.cost, bool(self._tally.unpriced)) if self._tally.cost else "", palette.muted),
+            (bill.amount if bill.cost else "", palette.muted),
         )
         parts = [part for text, colour in facts if text for part in (Segment(" · ", muted), Segment(text, ink(colour)))]
         line = [spinner(now, palette) if busy and not asking else Segment("  "), *parts[1:]]

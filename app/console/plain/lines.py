@@ -18,7 +18,7 @@ class Lines:
         self._reading = self._ended = False
 
     async def read(self, *, answer: bool = False) -> str | None:
-        """`None` at the end of input. An answer is served before the prompt, and a cancel loses no line."""
+        """The next line, or `None` at the end. An `answer` is served before the prompt; a cancel loses no line."""
         future: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._readers.insert(0 if answer else len(self._readers), future)
         self._serve()

@@ -5,16 +5,17 @@ import sys
 from collections.abc import Callable
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
 from jace.agent_core.events.plain_text import Narration, report_text, summary_line
 from jace.agent_core.text import count, printable
 
 
 class Printer:
-    def __init__(self, agent: Agent, reader_gone: Callable[[], object]) -> None:
+    def __init__(self, read_blob: Callable[[str], str], reader_gone: Callable[[], object]) -> None:
         self.sent = self.previewed = ""
         """The line and the diff that the user has just seen, and need not see again."""
-        self._agent = agent
+        self.output_lines = 0
+        """How many of the last lines of a command's output to show."""
+        self._read_blob = read_blob
         self._reader_gone = reader_gone
         self._narration = Narration()
         self._mid_line = self._thinking = False
@@ -32,8 +33,8 @@ class Printer:
             self._reader_gone()
 
     def line(self, text: str = "", end: str = "\n") -> None:
-        """Starts on a fresh line. With no text, it only ends an unfinished one."""
-        self.write("\n" * self._mid_line + (text and text.rstrip("\n") + end))
+        """Write on a fresh line. With no text, it only ends an unfinished one."""
+        self.write(("\n" if self._mid_line else "") + (text and text.rstrip("\n") + end))
 
     def echoed(self) -> None:
         """The terminal has ended the line, as the user pressed Enter."""
@@ -98,9 +99,9 @@ class Printer:
         if display.kind == "diff" and event.status == "ok" and display.body != self.previewed:
             self.line(display.body)
         elif display.kind == "command" and display.note and event.status in ("ok", "error"):
-            lines = (display.body or (self._agent.read_blob(event.blob) if event.blob else event.text)).splitlines()
+            lines = (display.body or (self._read_blob(event.blob) if event.blob else event.text)).splitlines()
             by_user = event.call_id.startswith("user_")
-            shown = lines if by_user else lines[-self._agent.config.settings.console.output_lines :]
+            shown = lines if by_user else lines[-self.output_lines :]
             if left_out := len(lines) - len(shown):
                 shown.insert(0, f"({count(left_out, 'earlier line')} not shown)")
             self.line("\n".join(f"  {line}" for line in shown))

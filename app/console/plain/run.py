@@ -1,49 +1,54 @@
-"""Runs the plain session."""
+"""Runs the plain session: messages and answers are read as lines, and questions printed as lines."""
 
 import asyncio
-from collections.abc import Sequence
+import contextlib
+import time
+from collections.abc import Callable, Sequence
 
 from jace.agent_core import events as ev
-from jace.agent_core.agent import Agent
-from jace.agent_core.events.client import is_command
-from jace.app.console.conversation import Session
-from jace.app.console.plain.dialogue import PlainDialogue
+from jace.agent_core.events.client import State, is_command
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import Option
+from jace.agent_core.session import Session
+from jace.agent_core.settings.config import Config
+from jace.agent_core.text import one_line, revealed
+from jace.app.console.conversation import Conversation
+from jace.app.console.dialogue import Dismissed, Menu
 from jace.app.console.plain.lines import Lines
 from jace.app.console.plain.printer import Printer
-from jace.app.console.words import greeting
 from jace.app.headless import EXIT_CODES
 
 _PROMPT = "> "
 
 
-def run_plain(agent: Agent) -> int:
-    """Start the agent, converse and close it. Returns the exit code; raises `JaceError` when it cannot go on."""
+def run_plain(session: Session, config: Config) -> int:
+    """Start the session, converse and close it. Returns the exit code; raises `JaceError` when it cannot go on."""
 
     async def run() -> int:
-        return await Plain(agent).run()
+        return await Plain(session, config, await session.state()).run()
 
     return asyncio.run(run())
 
 
 class Plain:
-    def __init__(self, agent: Agent) -> None:
-        self._session = Session(agent, self)
+    def __init__(self, session: Session, config: Config, state: State) -> None:
+        self._conversation = Conversation(session, config, state, self)
         self._lines = Lines()
-        self._printer = Printer(agent, reader_gone=lambda: self._session.leave(1))
+        self._printer = Printer(self._conversation.read_blob, reader_gone=lambda: self._conversation.leave(1))
         self._leaving = False
         self.interactive = self._lines.typed
-        self.dialogue = PlainDialogue(self._session, self._lines, self._printer)
+        self.dialogue = PlainDialogue(self._conversation, self._lines, self._printer)
 
     async def run(self) -> int:
-        session = self._session
-        self._printer.line(f"{greeting(session.agent)}\n/help lists the commands. /exit leaves.")
+        self._printer.line(f"{self._conversation.greeting}\n/help lists the commands. /exit leaves.")
         try:
-            code = await session.run()
+            code = await self._conversation.run()
         finally:
             self._printer.line()
-        return code if code or self.interactive else EXIT_CODES[session.last_status]
+        return code if code or self.interactive else EXIT_CODES[self._conversation.last_status]
 
     def apply(self, events: Sequence[ev.Event]) -> None:
+        self._printer.output_lines = self._conversation.config.settings.console.output_lines
         for event in events:
             self._printer.show(event)
 
@@ -51,24 +56,24 @@ class Plain:
         self._printer.line(f"Not sent: {text}")
 
     def interrupt(self) -> None:
-        if self._session.cancel():
+        if self._conversation.cancel():
             self._printer.line()
         elif self.interactive and not self._leaving:
             self._leaving = True
             self._printer.line(f"Press Ctrl+C again to leave.\n{_PROMPT}", end="")
         else:
-            self._session.leave(EXIT_CODES["cancelled"])
+            self._conversation.leave(EXIT_CODES["cancelled"])
 
     async def converse(self) -> None:
-        await self._session.settle()
+        await self._conversation.settle()
         while (line := await self._next()) is not None:
             self._leaving = False
-            if self._session.agent.busy and line.strip() and not is_command(line):
+            if self._conversation.state.busy and line.strip() and not is_command(line):
                 self._printer.line("The agent will read that at its next step.")
             self._printer.sent = line
-            self._session.take(line)
-        await self._session.settle()
-        self._session.leave()
+            self._conversation.take(line)
+        await self._conversation.settle()
+        self._conversation.leave()
 
     async def _next(self) -> str | None:
         """A person may type while the agent works. A pipe is read only once all before it is done."""
@@ -82,7 +87,7 @@ class Plain:
             offer.cancel()
 
     async def _offer_prompt(self) -> None:
-        await self._session.settle()
+        await self._conversation.settle()
         self._printer.line(_PROMPT, end="")
 
     async def _message(self) -> str | None:
@@ -97,3 +102,80 @@ class Plain:
             if not line.endswith("\\"):
                 break
         return "\n".join(parts) if parts else None
+
+
+class PlainDialogue:
+    """Questions as printed lines, and answers as read ones."""
+
+    one_key = False
+
+    def __init__(self, conversation: Conversation, lines: Lines, printer: Printer) -> None:
+        self._conversation, self._lines, self._printer = conversation, lines, printer
+
+    def tell(self, text: str, *, heading: bool = False) -> None:
+        self._printer.line(text)
+
+    def preview(self, display: Display) -> None:
+        self._printer.previewed = display.body
+        self.tell(revealed(f"$ {display.body}" if display.kind == "command" else display.body))
+
+    async def choose(self, menu: Menu) -> str:
+        keys = ", ".join(f"{key.letter}{key.takes and f' [{key.takes}]'} {key.label}" for key in menu.keys)
+        ready_at = time.monotonic() + self._conversation.config.settings.ui.answer_delay
+        while True:
+            reply = await self._answer(f"Answer {keys}: ", lambda line: not menu.unforeseen or bool(menu.find(line)))
+            if not self._lines.typed:
+                return reply  # A blank line in a pipe does not count as yes.
+            if time.monotonic() >= ready_at:
+                return reply or menu.enter
+            self.tell("That line came before the question could be read, so it does not count.")
+
+    async def read(self, label: str, text: str = "", *, secret: bool = False) -> str | None:
+        if text:
+            self.tell(f"{label}, as it stands:\n{text}")
+        with self._lines.unechoed() if secret else contextlib.nullcontext():
+            line = await self._line(f"{label}{' (one line; empty keeps it)' if text else ''}: ", secret=secret)
+        return line or text
+
+    async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str:
+        self.tell(title)
+        for number, option in enumerate(options, 1):
+            notes = ", ".join(filter(None, (option.group, option.note, "current" if option.value == current else "")))
+            self.tell(one_line(f"{number}. {option.label}" + (f" ({notes})" if notes else "")))
+        names = {name.casefold(): option.value for option in options for name in (option.label, option.value)}
+        names |= {str(number): option.value for number, option in enumerate(options, 1)}
+
+        def fits(line: str) -> bool:
+            return not line or line.isdecimal() or line.casefold() in names
+
+        for _ in range(self._conversation.config.settings.console.invalid_answers):
+            if not (reply := await self._answer("Number or name (empty for none): ", fits)):
+                break
+            if (value := names.get(reply.casefold())) is not None:
+                return value
+            self.tell(f'"{one_line(reply, 30)}" is not in the list. Give a number from 1 to {len(options)}.')
+        raise Dismissed
+
+    async def _answer(self, prompt: str, fits: Callable[[str], bool]) -> str:
+        """A typed command runs while the question waits. A piped line meant for the prompt ends the question."""
+        while True:
+            line = await self._line(prompt, fits)
+            if not is_command(line):
+                return line
+            self._conversation.take(line)
+
+    async def _line(self, prompt: str, fits: Callable[[str], bool] | None = None, *, secret: bool = False) -> str:
+        self._printer.line(prompt, end="")
+        line = await self._lines.read(answer=True)
+        if line is None:
+            self._printer.write("(end of input)\n")
+            raise Dismissed
+        if self._lines.typed:
+            self._printer.echoed()
+        elif fits and line.strip() != "/cancel" and (is_command(line) or not fits(line.strip())):
+            self._printer.write("(not answered)\n")
+            self._lines.put_back(line)
+            raise Dismissed
+        else:
+            self._printer.write("\n" if secret else f"{line}\n")
+        return line.strip()

@@ -6,39 +6,47 @@ import subprocess
 import pytest
 
 from jace.agent_core import events as ev
-from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.questions import Answer, Approval, PlanReview
-from jace.app.demo.run import demo_agent
-from support.runs import notices
+from jace.app.demo.run import demo_session
+from support.sessions import WiredSession
 from support.terminal import installed
 
 
 @pytest.fixture
 async def demo():
-    with demo_agent() as agent:
-        async with agent:
-            yield agent
+    with demo_session() as (session, _):
+        await session.start()
+        yield WiredSession(session)
+        await session.close()
 
 
-async def turn(agent, text, *answers, mode=""):
+async def turn(session, text, *answers):
     """The answers are given in order, and then always yes."""
     answers, asked = list(answers), []
-    async for event in agent.stream(text, mode):
-        if isinstance(event, ev.QuestionAsked):
-            asked.append(type(event.question))
-            agent.answer(event.id, answers.pop(0) if answers else Answer(choice="yes"))
-        elif isinstance(event, ev.TurnEnded):
-            summary = event.summary
-    return summary, asked
+    before = (await session.state()).seq
+    sent = await session.send(text)
+    async for batch in session.events(before, until=sent, pace=0):
+        for event in batch.events:
+            if isinstance(event, ev.QuestionAsked):
+                asked.append(type(event.question))
+                await session.answer(event.id, answers.pop(0) if answers else Answer(choice="yes"))
+    await session.settle()
+    return await session.wait(sent), asked
+
+
+async def notices(session):
+    events = [event async for batch in session.events(until="now") for event in batch.events]
+    return "\n".join(event.text for event in events if isinstance(event, ev.Notice))
 
 
 async def test_the_tour_goes_through_a_plan_review_approvals_and_real_tests(demo):
     summary, asked = await turn(demo, "随便说点什么 [bold]")
     assert (summary.status, asked) == ("success", [PlanReview, Approval, Approval, Approval])
     assert "The tests pass" in summary.answer
-    assert "coupons.py" in str((await run_command(demo, "/diff")).report)
+    assert "coupons.py" in str((await demo.command("/diff")).report)
     assert "I am a script" in (await turn(demo, "and now?"))[0].answer
-    assert all(f"Demo {step}/5" in notices(demo) for step in range(1, 6))
+    told = await notices(demo)
+    assert all(f"Demo {step}/5" in told for step in range(1, 6))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +59,7 @@ async def test_after_any_refusal_the_tour_can_be_finished(demo, answers):
     assert summary.status != "success"
     summary, _ = await turn(demo, "again")
     assert "The tests pass" in summary.answer
-    assert "try again" in notices(demo)
+    assert "try again" in await notices(demo)
 
 
 @pytest.mark.installed
