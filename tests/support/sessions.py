@@ -39,6 +39,9 @@ class WiredSession:
 
         return call
 
+    def preload(self):
+        self.__session.preload()
+
     async def query(self, name, kind, /, **arguments):
         return through_json(await self.__session.query(name, kind, **through_json(arguments, dict)), kind)
 
@@ -49,3 +52,9 @@ class WiredSession:
                 events = tuple(codec.decode(encode(event)) for event in batch.events)
                 assert None not in events
                 yield Batch(state=through_json(batch.state, type(batch.state)), events=events, more=batch.more)
+
+
+def wire_new_sessions(monkeypatch):
+    """Make each session that a front end opens by itself a `WiredSession`."""
+    create = Session.create
+    monkeypatch.setattr(Session, "create", lambda *args, **options: WiredSession(create(*args, **options)))

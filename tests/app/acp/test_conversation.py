@@ -17,12 +17,14 @@ from support.editor import Editor
 from support.mcp_setup import PATIENT, scripted
 from support.model_server import Fail, Say, call
 from support.runs import results, said
+from support.sessions import wire_new_sessions
 from support.teams import does
 
 
 @pytest.fixture
-async def connect(server, project):
+async def connect(server, project, monkeypatch):
     """The SDK's client and Jace's server in this process, over a pair of sockets."""
+    wire_new_sessions(monkeypatch)
     cleanups = []
 
     async def make(flags=None, capabilities=None):

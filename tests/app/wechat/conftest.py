@@ -9,11 +9,13 @@ import pytest
 from jace.app.wechat.login import set_up
 from jace.app.wechat.start import start
 from support.runs import wait_until
+from support.sessions import wire_new_sessions
 from support.wechat_gateway import WechatGateway
 
 
 @pytest.fixture(autouse=True)
 def gateway(home, monkeypatch):
+    wire_new_sessions(monkeypatch)
     with WechatGateway() as running:
         monkeypatch.setenv("JACE_WECHAT__GATEWAY", running.url)
         monkeypatch.setenv("JACE_WECHAT__PAUSE_SECONDS", "0.01")
