@@ -21,10 +21,6 @@ async def blob(agent: Agent, name: str) -> str:
     return await asyncio.to_thread(agent.read_blob, name)
 
 
-async def blob_path(agent: Agent, name: str) -> str:
-    return str(agent.runner.log.blobs.path(name))
-
-
 async def settings(agent: Agent, table: Literal["ui", "prompt", "console"]) -> dict[str, Any]:
     """A table of settings that concerns the front ends. None of these holds a key."""
     return dict(getattr(agent.config.settings, table).model_dump(mode="json"))
@@ -93,7 +89,6 @@ async def commands(agent: Agent) -> list[CommandInfo]:
 
 QUERIES = (
     blob,
-    blob_path,
     settings,
     prefer,
     notice,

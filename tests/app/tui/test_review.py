@@ -2,9 +2,12 @@
 
 import pytest
 
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.panels import ReviewPage
 from jace.widgets.key_button import KeyButton
 from support.changes import edit, turn, write
 from support.screen import QUICK, using
+from support.sessions import WiredSession
 
 OLD = "".join(f"行 {number}\r\n" for number in range(1, 41))
 
@@ -72,6 +75,15 @@ async def test_a_hunk_that_the_user_has_changed_meanwhile_is_left_alone(agent, p
         user.press("r")
         await user.sees("conflict")
         assert "mine" in text_of(a)
+
+
+async def test_a_revert_from_a_review_that_a_newer_one_has_replaced_changes_nothing(agent, project):
+    session, before = WiredSession(agent), (project / "a.txt").read_bytes()
+    older = await session.query("review_page", ReviewPage, turn=None)
+    await session.query("review_page", ReviewPage, turn=None)
+    with pytest.raises(JaceError, match="out of date"):
+        await session.query("review_revert", str, review_id=older.id, file=0, hunk=None)
+    assert (project / "a.txt").read_bytes() == before
 
 
 async def test_rewind_asks_where_to_and_hands_the_message_back(make_agent, server, project):
