@@ -12,7 +12,7 @@ from typing import NamedTuple
 from jace.agent_core.text import count, printable
 from jace.agent_core.workspace.programs import find_program
 
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 
 class Copied(NamedTuple):
@@ -76,7 +76,7 @@ def _feed(command: list[str], text: str) -> bool:
         # xclip stays behind to serve the text, and would hold a pipe open.
         quiet = subprocess.DEVNULL
         subprocess.run(
-            command, input=data, stdout=quiet, stderr=quiet, env=environ, timeout=_PATIENCE_SECONDS, check=True
+            command, input=data, stdout=quiet, stderr=quiet, env=environ, timeout=_TIMEOUT_SECONDS, check=True
         )
     except (OSError, subprocess.SubprocessError):
         return False

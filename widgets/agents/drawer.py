@@ -1,4 +1,4 @@
-"""The agents' transcripts, a tab for each."""
+"""Screens that follow the agents' progress: their base class, and the drawer with a tab for each transcript."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -11,15 +11,58 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, HorizontalGroup, Vertical
 from textual.content import Content
 from textual.widget import Widget
+from textual.widgets import Static
 
-from jace.agent_core.events import Event
+from jace.agent_core.events import MAIN, Event
 from jace.agent_core.events.progress import Member
 from jace.agent_core.text import one_line
-from jace.widgets.agents.live_screen import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
+from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.plan.rows import MUTED, sign
+from jace.widgets.textual_fixes import bindings_for
 from jace.widgets.transcript.view import Transcript
+
+_KEY_NAMES = {"esc": "escape", "←": "left", "→": "right", "/": "slash"}
+
+
+class LiveScreen(CloseOnceScreen):
+    """A screen that follows the agents. A subclass composes `waiting` and its buttons, and implements `follow`."""
+
+    DEFAULT_CSS = """
+    LiveScreen {
+        .waiting { display: none; height: 1; padding: 0 1; color: $warning; text-style: bold; text-wrap: nowrap; }
+        .buttons { padding: 0 1; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close")]
+
+    def __init__(self, strip: AgentStrip) -> None:
+        super().__init__()
+        self.progress = strip.progress
+        self.waiting = Static(classes="waiting")
+        """The screen covers questions, so it says when there is one."""
+        self._changed = strip.changed
+
+    def on_mount(self) -> None:
+        self._changed.subscribe(self, lambda _: self._follow())
+        self._follow()
+
+    def follow(self) -> None:
+        raise NotImplementedError
+
+    async def on_key_button_pressed(self, event: KeyButton.Pressed) -> None:
+        await self.run_action(bindings_for(self, _KEY_NAMES.get(event.key, event.key))[0].action)
+
+    def _follow(self) -> None:
+        roster = self.progress.roster
+        asker = next(iter(roster.askers.values()), None)
+        self.waiting.display = asker is not None
+        if asker:
+            name = "Jace" if asker == MAIN else roster.name(asker)
+            self.waiting.update(Content(f"? {name} waits for your answer. Close this to give it."))
+        self.follow()
+
 
 Replay = Callable[[], AsyncGenerator[Sequence[Event], None]]
 """The session's events from its first, and then as they come."""

@@ -1,8 +1,10 @@
-"""The plan tree at full size. It shows the board, and posts what the user wants done with a task."""
+"""The plan tree at full size, which posts what the user wants done with a task, and the pager of a task's diff."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalScroll
@@ -12,16 +14,22 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from jace.agent_core.events.board import Board, Node
+from jace.agent_core.events.display import Display
 from jace.agent_core.events.ledger import summed
 from jace.agent_core.events.plan_text import listed, traits
 from jace.agent_core.events.progress import has_clock, kind_of, standing
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
-from jace.agent_core.text import money, one_line, revealed
-from jace.widgets.agents.live_screen import LiveScreen
+from jace.agent_core.text import money, one_line, printable, revealed
+from jace.themes.palette import Palette
+from jace.widgets.agents.drawer import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
+from jace.widgets.pager import Pager
 from jace.widgets.plan.rows import MUTED, TaskRows, TreeRows, colour, sign
+from jace.widgets.render.excerpt import body_lines
+from jace.widgets.render.lines import clip, ink
 from jace.widgets.textual_fixes import after
+from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 
 _ACTIONS = {"enter": "show", "d": "diff", "c": "cancel", "s": "skip", "r": "retry", "v": "revert"}
 _LABELS = {"show": "Open"}
@@ -160,3 +168,29 @@ def _details(board: Board, node: Node) -> Content:
     }
     rows = [Content.assemble((f"{name:<7}", MUTED), text) for name, text in lines.items() if text]
     return Content("\n").join([head + Content.styled(f"  {facts}", MUTED), *rows])
+
+
+class _File(Entry):
+    def __init__(self, change: Display) -> None:
+        self._change = change
+
+    def estimate(self, width: int) -> int:
+        return 1 + self._change.body.count("\n")
+
+    def source(self) -> str:
+        return printable(f"{self._change.verb} {self._change.subject}\n{self._change.body}")
+
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        change, palette = self._change, draw_style.palette
+        title = Segment(one_line(f"{change.verb} {change.subject}", 1000), ink(palette.text, bold=True))
+        head = clip([title, Segment(f"  {one_line(change.note)}", ink(palette.muted))], draw_style.width)
+        return Drawing(
+            [head, *(body_lines(change.body, "diff", change.path, draw_style.width, palette) if change.body else ())]
+        )
+
+
+class ChangesPager(Pager):
+    def __init__(self, title: str, patch: str, changes: Sequence[Display], palette: Palette) -> None:
+        """`patch` is what copying gives."""
+        super().__init__(Display(verb=title, body=patch), palette)
+        self._text.sheet.reset(map(_File, changes))

@@ -8,7 +8,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.events.context import Compacted, Compacting, Masked
 from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate
-from jace.widgets.transcript.calls import Call
+from jace.widgets.transcript.calls import Call, Reads
 from jace.widgets.transcript.entry import Entry
 from jace.widgets.transcript.notes import (
     CompactionCard,
@@ -20,7 +20,6 @@ from jace.widgets.transcript.notes import (
     retry_note,
 )
 from jace.widgets.transcript.plan import PlanSet, Step
-from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import Sheet
 from jace.widgets.transcript.talk import Answer, Thought, UserEntry, Writing
 from jace.widgets.transcript.text_store import TextStore

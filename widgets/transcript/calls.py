@@ -1,4 +1,4 @@
-"""The block of a tool call."""
+"""Entries for tool calls: the block of one call, and the line that a run of reads folds into."""
 
 import time
 
@@ -191,3 +191,54 @@ def _note(display: Display, palette: Palette) -> Line:
     colours = {"+": palette.success, "−": palette.error}
     words = (note or f"+{display.added} −{display.removed}").split()
     return [Trim(" "), *(Trim(f" {word}", ink(colours.get(word[0], palette.muted))) for word in words)]
+
+
+class Reads(Entry):
+    """One line for the reads that follow it. It shows once there are two, and a read that fails leaves it."""
+
+    spaced = False
+    foldable = True
+    searched = False
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+
+    @property
+    def hidden(self) -> bool:
+        return len(self.calls) < 2
+
+    def opens_itself(self) -> bool:
+        # A read that the user is looking at must not vanish when the next one arrives.
+        return bool(self.calls and self.calls[0].chosen)
+
+    def toggle(self) -> list[Entry]:
+        for call in self.calls:
+            call.peek = None
+        return [*super().toggle(), *self.calls]
+
+    def estimate(self, width: int) -> int:
+        return 1
+
+    def source(self) -> str:
+        return "\n".join(call.title for call in self.calls)
+
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        palette = draw_style.palette
+        self.running = any(call.running for call in self.calls)
+        sign = spinner(time.time(), palette) if self.running else Trim("✓ ", ink(palette.success))
+        line: Line = [arrow(self.open, palette), sign]
+        verb = ""
+        for named, call in enumerate(self.calls):
+            display = call.display
+            part: Line = [Trim(", ", ink(palette.muted))] if named else []
+            if display.verb != verb:
+                verb = display.verb
+                part.append(Segment(f"{one_line(verb)} ", ink(palette.text, bold=True)))
+            part.append(Segment(one_line(display.subject), ink(palette.text)))
+            rest = Trim(f", {len(self.calls) - named} more", ink(palette.muted))
+            room = draw_style.width - len(rest.text)
+            if named and (named == 4 or width_of(line + part) > room):
+                line = [*clip(line, room), rest]
+                break
+            line += part
+        return Drawing([clip(line, draw_style.width)])

@@ -46,7 +46,7 @@ def page(agent: Agent, arguments: str) -> Page:
     else:
         rows = [Row((line,), note=line) for line in server.log.lines]
     none = f"It has no {view}." if server.state == "ready" or view == "logs" else f"It is {server.state}."
-    text = " ".join(filter(None, (none * (not rows), server.problem)))
+    text = " ".join(filter(None, ("" if rows else none, server.problem)))
     return Page(f"{view.capitalize()} of {server.name}", columns, rows, text, newest_last=view == "logs")
 
 

@@ -14,10 +14,9 @@ from jace.widgets.render.excerpt import settled
 from jace.widgets.render.lines import Line, clean, hang, ink, wrap_text
 from jace.widgets.render.markdown import parser
 from jace.widgets.transcript.builder import TranscriptBuilder
-from jace.widgets.transcript.calls import Call
+from jace.widgets.transcript.calls import Call, Reads
 from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, arrow
 from jace.widgets.transcript.notes import Note
-from jace.widgets.transcript.reads import Reads
 from jace.widgets.transcript.sheet import E, Sheet
 from jace.widgets.transcript.talk import Answer, Writing
 from jace.widgets.transcript.text_store import TextStore

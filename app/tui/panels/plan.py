@@ -12,8 +12,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.panels import TaskAgents
 from jace.app.tui.app import JaceApp
 from jace.widgets.agents.drawer import Drawer
-from jace.widgets.plan.changes import ChangesPager
-from jace.widgets.plan.screen import TreeScreen
+from jace.widgets.plan.screen import ChangesPager, TreeScreen
 
 
 def drawer(app: JaceApp, start: str, title: str = "Agents", only: Sequence[str] | None = None) -> Drawer:
