@@ -57,7 +57,7 @@ async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[st
     """By path, those of each symbol that is changed there."""
     from jace.agent_core.features.code_index.graph.wording import impact_text
     from jace.agent_core.features.code_index.sources import Project
-    from jace.agent_core.features.code_index.syntax.languages import language_of
+    from jace.agent_core.features.code_index.syntax import language_of
 
     diffs = {change.path: change.body for change in changes if change.body and language_of(change.path)}
     try:

@@ -1,14 +1,155 @@
-"""Joins code search and the code graph to an agent."""
+"""The features for code search and the code graph, with their tools search_code, code_graph and code_outline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pydantic import Field
+
 from jace.agent_core.engine.feature import Feature
-from jace.agent_core.features.code_index.tools import CodeGraphTool, CodeOutline, SearchCode
-from jace.agent_core.tools.base import Tool
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events import ToolOutput
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.search import Found, Hit, IndexProgress
+from jace.agent_core.features.code_index.settings import GraphSettings, SearchSettings
+from jace.agent_core.text import count, one_line
+from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.workspace.paging import with_numbers
 
 if TYPE_CHECKING:
     from jace.agent_core.features.code_index.client import GraphClient, SearchClient
+
+_LONGEST_LINE = 160
+_HITS = 6
+_BEST_CHARACTERS, _OTHER_CHARACTERS = 900, 220
+_MORE = "[For more, read_file these lines, or raise top_k.]"
+
+
+class SearchArguments(Arguments):
+    query: str
+    top_k: int | None = None
+
+
+class SearchCode(Tool[SearchArguments]):
+    name = "search_code"
+    description = "Find code by plain words or a symbol's name, best first. For exact text use grep_code."
+    arguments = SearchArguments
+    effect = "read"
+    on_demand = True
+    waits = True
+
+    def __init__(self, client: Callable[[], "SearchClient"]) -> None:
+        self._client = client
+
+    async def preview(self, arguments: SearchArguments, context: RunContext) -> Display:
+        return Display(verb="Search code", subject=one_line(arguments.query))
+
+    async def run(self, arguments: SearchArguments, context: RunContext) -> ToolResult:
+        from jace.agent_core.features.code_index.sources import Project
+
+        settings, search = context.config.settings, context.config.table(SearchSettings)
+        if arguments.top_k is not None and arguments.top_k < 1:
+            raise ToolError("top_k must be 1 or more.")
+        small = context.window is not None and context.window < settings.context.large_window
+        allowed = search.small_window_hits if small else search.large_window_hits
+
+        def show(progress: IndexProgress) -> None:
+            if progress.doing:
+                context.emit(ToolOutput(call_id=context.call_id, text=f"{progress.text}\n"))
+
+        most = min(arguments.top_k or _HITS, allowed)
+        found = await self._client().search(Project.of(context), arguments.query, most, show)
+        display = Display(verb="Search code", subject=one_line(arguments.query), note=count(len(found.hits), "hit"))
+        return ToolResult(_text(found, context.room(settings.tools.output_characters)), display)
+
+
+def _text(found: Found, room: int) -> str:
+    """Every hit is named. The best shows more of its code than the others, which are only to choose from."""
+    parts = [f"[{found.note}]"] if found.note else []
+    if not found.hits:
+        return "\n".join(["No matches. Try other words, or grep_code.", *parts])
+    share = (room - len(found.note) - len(_MORE) - 4) // len(found.hits) - 1
+    for rank, hit in enumerate(found.hits):
+        parts.append(_excerpt(hit, found.words, min(share, _OTHER_CHARACTERS if rank else _BEST_CHARACTERS)))
+    return "\n".join([*parts, _MORE])
+
+
+def _excerpt(hit: Hit, words: tuple[str, ...], room: int) -> str:
+    """If not all lines fit, those around the best match."""
+    heading = f"==> {hit.place} {hit.symbol}".rstrip()
+    rows = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…" for line in hit.text.split("\n")]
+    best, first, last = hit.best_line(words), 0, len(rows)
+    size = len(heading) + sum(len(row) + 2 for row in rows)
+    while size > room and last - first > 1:
+        if last - 1 - best > 2 * (best - first):
+            last -= 1
+            size -= len(rows[last]) + 2
+        else:
+            size -= len(rows[first]) + 2
+            first += 1
+    return "\n".join([heading, *with_numbers(rows[first:last], hit.start_line + first)])
+
+
+class _GraphTool(Tool[A]):
+    effect = "read"
+    on_demand = True
+    waits = True  # The first call reads the whole project.
+
+    def __init__(self, client: Callable[[], "GraphClient"]) -> None:
+        self._client = client
+
+
+class GraphArguments(Arguments):
+    symbol: str = Field(description="Cart.total, a file's path, or PATH:NAME")
+    relation: str | None = Field(
+        default=None,
+        description="calls, extends, implements, imports or contains (both ways); callers, callees, subclasses",
+    )
+    depth: int = Field(default=1, ge=1)
+    guesses: bool = Field(default=False, description="List guessed edges, however many")
+
+
+class CodeGraphTool(_GraphTool[GraphArguments]):
+    name = "code_graph"
+    description = "Callers, callees, bases, subclasses, members and importers of a symbol, by file and line."
+    arguments = GraphArguments
+
+    async def preview(self, arguments: GraphArguments, context: RunContext) -> Display:
+        return Display(verb="Graph", subject=f"{arguments.symbol} {arguments.relation or ''}".strip())
+
+    async def run(self, arguments: GraphArguments, context: RunContext) -> ToolResult:
+        from jace.agent_core.features.code_index.graph.wording import brief_text
+        from jace.agent_core.features.code_index.sources import Project
+
+        project = Project.of(context)
+        answer = await self._client().query(project, arguments.symbol, arguments.relation or "", arguments.depth)
+        subject = (await self.preview(arguments, context)).subject
+        text = brief_text(
+            answer, context.room(context.config.table(GraphSettings).result_characters), arguments.guesses
+        )
+        return ToolResult(text, Display(verb="Graph", subject=subject, note=count(len(answer.edges()), "edge")))
+
+
+class OutlineArguments(Arguments):
+    path: str = Field(default=".", description="A file or folder; the whole project by default")
+    tokens: int | None = Field(default=None, ge=50, description="The budget")
+
+
+class CodeOutline(_GraphTool[OutlineArguments]):
+    name = "code_outline"
+    description = "Map a file, folder or project: signatures with line numbers, keeping the most used within a budget."
+    arguments = OutlineArguments
+
+    async def preview(self, arguments: OutlineArguments, context: RunContext) -> Display:
+        return Display(verb="Outline", subject=arguments.path)
+
+    async def run(self, arguments: OutlineArguments, context: RunContext) -> ToolResult:
+        from jace.agent_core.features.code_index.sources import Project
+
+        project, settings = Project.of(context), context.config.table(GraphSettings)
+        if not (place := (project.root / arguments.path).resolve()).is_relative_to(project.root):
+            raise ToolError(f"{arguments.path} is outside the project, and so outside its graph.")
+        tokens = min(arguments.tokens or settings.outline_tokens, context.room(settings.result_characters) // 4)
+        return ToolResult(await self._client().outline(project, place.relative_to(project.root).as_posix(), tokens))
 
 
 class CodeSearch(Feature):

@@ -27,8 +27,7 @@ from jace.agent_core.workspace.files import reserved
 
 if TYPE_CHECKING:
     from jace.agent_core.features.undo.reach import Reach
-    from jace.agent_core.features.undo.revert import Revert, Reverted
-    from jace.agent_core.features.undo.review import Review
+    from jace.agent_core.features.undo.revert import Revert, Reverted, Review
     from jace.agent_core.features.undo.tracker import Tracker, WatchedCall
 
 OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
@@ -132,7 +131,7 @@ class Undo(Feature):
 
     async def review(self, context: RunContext, records: Sequence[FilesChanged]) -> "Review":
         """The net changes of some records from `settled`, as the files are now."""
-        from jace.agent_core.features.undo.review import review
+        from jace.agent_core.features.undo.revert import review
 
         return await self.worker(context).run(lambda tracker: review(tracker.store, records))
 

@@ -25,7 +25,7 @@ from jace.agent_core.features.code_index.graph.walking import Walk, outline
 from jace.agent_core.features.code_index.graph.wording import listed
 from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources
-from jace.agent_core.features.code_index.syntax.languages import language_of
+from jace.agent_core.features.code_index.syntax import language_of
 from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.text import one_line

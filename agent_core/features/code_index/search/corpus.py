@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jace.agent_core.features.code_index.sources import Source, digest
-from jace.agent_core.features.code_index.syntax.parsing import Chunk, Parsed, chunks, text_of
+from jace.agent_core.features.code_index.syntax import Chunk, Parsed, chunks, text_of
 from jace.agent_core.text.terms import WORD, import_term, name_term, parts_in, terms_in
 from jace.agent_core.workspace.roles import role_of
 

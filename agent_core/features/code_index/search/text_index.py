@@ -14,7 +14,7 @@ from jace.agent_core.features.code_index.search.corpus import Corpus, Entry, key
 from jace.agent_core.features.code_index.search.store import Store, Unwritable
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Source, Sources
-from jace.agent_core.features.code_index.syntax.parsing import parse
+from jace.agent_core.features.code_index.syntax import parse
 from jace.agent_core.features.code_index.worker import Report
 
 FOLDER = "text-1"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.agent_core.features.code_index.syntax.parsing import chunks, parse
+from jace.agent_core.features.code_index.syntax import chunks, parse
 
 SAMPLES = {
     "a.py": (

@@ -20,7 +20,7 @@ from jace.agent_core.features.code_index.graph.facts import (
 )
 from jace.agent_core.features.code_index.graph.languages.modules import FOREIGN, UNBOUND, Modules, Value, joined
 from jace.agent_core.features.code_index.graph.languages.reader import Reader, child, children, first, here, text
-from jace.agent_core.features.code_index.syntax.parsing import Parsed, parse
+from jace.agent_core.features.code_index.syntax import Parsed, parse
 
 _GLOBAL = "c:"
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++")

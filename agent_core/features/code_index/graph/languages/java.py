@@ -8,7 +8,7 @@ from tree_sitter import Node
 from jace.agent_core.features.code_index.graph.facts import CALL, INSTANCE, MODULE, OUTSIDE, SUPER, TYPES, UNKNOWN, Ref
 from jace.agent_core.features.code_index.graph.languages.modules import FOREIGN, PACKAGE, Modules, Value
 from jace.agent_core.features.code_index.graph.languages.reader import Reader, child, children, first, here, text
-from jace.agent_core.features.code_index.syntax.parsing import Parsed
+from jace.agent_core.features.code_index.syntax import Parsed
 
 _METHOD = "()"
 """Methods have names of their own, apart from fields and classes."""

@@ -17,7 +17,7 @@ from jace.agent_core.features.code_index.graph.languages.modules import (
     joined,
 )
 from jace.agent_core.features.code_index.graph.languages.reader import Reader, child, children, first, here, text
-from jace.agent_core.features.code_index.syntax.parsing import Parsed
+from jace.agent_core.features.code_index.syntax import Parsed
 
 _COMPREHENSIONS = ("list_comprehension", "set_comprehension", "dictionary_comprehension")
 _LITERALS = ("string", "list", "dictionary", "set", "tuple", "integer", "float", *_COMPREHENSIONS)

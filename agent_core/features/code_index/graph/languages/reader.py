@@ -18,8 +18,7 @@ from jace.agent_core.features.code_index.graph.facts import (
     Use,
     word,
 )
-from jace.agent_core.features.code_index.syntax.languages import Language
-from jace.agent_core.features.code_index.syntax.parsing import Parsed, last_line, text_of
+from jace.agent_core.features.code_index.syntax import Language, Parsed, last_line, text_of
 from jace.agent_core.text import one_line
 
 _SIGNATURE = 160

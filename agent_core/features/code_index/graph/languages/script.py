@@ -18,7 +18,7 @@ from jace.agent_core.features.code_index.graph.languages.modules import (
     joined,
 )
 from jace.agent_core.features.code_index.graph.languages.reader import Reader, child, children, first, here, text
-from jace.agent_core.features.code_index.syntax.parsing import Parsed
+from jace.agent_core.features.code_index.syntax import Parsed
 
 _EXPORT = "export "
 _SUFFIXES = (".ts", ".tsx", ".d.ts", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts")

@@ -11,8 +11,7 @@ from jace.agent_core.features.code_index.graph.languages.python import PythonMod
 from jace.agent_core.features.code_index.graph.languages.reader import Reader
 from jace.agent_core.features.code_index.graph.languages.rust import RustModules, RustReader
 from jace.agent_core.features.code_index.graph.languages.script import ScriptModules, ScriptReader
-from jace.agent_core.features.code_index.syntax.languages import CPP, C, language_of
-from jace.agent_core.features.code_index.syntax.parsing import parse
+from jace.agent_core.features.code_index.syntax import CPP, C, language_of, parse
 
 READERS: dict[str, type[Reader]] = {
     "python": PythonReader,

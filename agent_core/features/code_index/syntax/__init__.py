@@ -1,1 +1,0 @@
-"""Source files as syntax trees: their languages, definitions and chunks."""
