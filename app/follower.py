@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from jace.agent_core.events.client import Batch, State
 from jace.agent_core.session import Session
 
 
 class Follower:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, pause: float = 0) -> None:
+        """`pause` lets events gather between batches. Unlike the `pace` of `Session.events`, a flush ends it."""
         self._session = session
+        self._pause = pause
+        self._flushing = asyncio.Event()
         self._handled: State | None = None
         self._ended = False
         self._changed = asyncio.Event()
@@ -24,6 +27,11 @@ class Follower:
                     if not batch.more:
                         self._handled = batch.state
                         self._changed.set()
+                        self._flushing.clear()
+                        if self._pause:
+                            with suppress(TimeoutError):
+                                async with asyncio.timeout(self._pause):
+                                    await self._flushing.wait()
         finally:
             self._ended = True
             self._changed.set()
@@ -32,6 +40,7 @@ class Follower:
         """Wait until every event so far has been handled, or `follow` has ended."""
         wanted = await self._session.state()
         while not self._ended and not self._has_reached(wanted):
+            self._flushing.set()
             self._changed.clear()
             await self._changed.wait()
             if self._handled and self._handled.session_id != wanted.session_id:

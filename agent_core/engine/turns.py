@@ -171,7 +171,7 @@ def _ending(task: asyncio.Task[Ending]) -> Ending:
     if task.cancelled():
         return Ending("cancelled", reason="Cancelled.")
     if isinstance(error := task.exception(), JaceError):
-        return Ending("failed", reason=str(error))
+        return Ending("failed", reason=str(error), cause=error)
     if error:
         log.error("A turn failed", exc_info=error)
         reason = f"Jace hit a fault of its own ({type(error).__name__}: {error}). The debug log has the details."

@@ -26,6 +26,8 @@ from jace.app.console.questions import put
 from jace.app.follower import Follower
 from jace.app.signals import on_signals
 
+_FRAME = 1 / 30
+
 
 class FrontEnd(Protocol):
     interactive: bool
@@ -61,7 +63,7 @@ class Conversation:
         self.bill = Bill()
         self.last_status: ev.Status = "success"
         self._front_end = front_end
-        self._follower = Follower(session)
+        self._follower = Follower(session, _FRAME)
         self._unshown: list[ev.Event] = []
         self._roster = Roster()
         self._questions: asyncio.Queue[ev.QuestionAsked] = asyncio.Queue()
@@ -79,7 +81,7 @@ class Conversation:
         following = None
         try:
             await self.session.start()
-            following = self._spawn(self._follower.follow(self.session.events(0), self._show))
+            following = self._spawn(self._follower.follow(self.session.events(0, pace=0), self._show))
             self._tasks.discard(following)  # It still has to show the end of a turn that leaving cancels.
             await self._follower.flush()
             self._start_job(self._get_ready())

@@ -126,7 +126,8 @@ class Planner:
         )
         ending = await self._agents.run(assignment, text, "planner")
         if not submit.tasks:
-            raise NoPlan(Ending("failed", ending.answer, ending.reason or "The planner submitted no plan."))
+            why = ending.reason or "The planner submitted no plan."
+            raise NoPlan(Ending("failed", ending.answer, why, ending.cause))
         return submit.tasks
 
     async def _review(

@@ -51,6 +51,8 @@ class PlanTurn:
         except NoPlan as refusal:
             self._say(refusal.ending.answer)
             return refusal.ending
+        except Halt as halt:
+            return Ending("failed", reason=str(halt), cause=halt.cause)
         finally:
             self._runner.release(planner.agent_id)
 

@@ -256,6 +256,8 @@ async def test_the_editors_mcp_server_is_started_and_its_form_is_shown(connect, 
         ({"limits.max_tokens": 1}, does("list_dir"), "max_tokens"),
         ({"limits.continuations": 0}, Say("Half", finish="length"), "max_tokens"),
         ({}, Say("No", finish="content_filter"), "refusal"),
+        ({"limits.max_tokens": 1, "plans.mode": "plan"}, does("list_dir"), "max_tokens"),
+        ({"limits.max_steps": 1, "plans.mode": "plan"}, does("list_dir"), "max_turn_requests"),
     ],
 )
 async def test_a_limit_is_a_stop_reason(connect, server, flags, step, reason):
