@@ -49,7 +49,7 @@ class Agent:
     """
 
     status: ev.StatusChanged
-    """As last announced, so from `greet` on."""
+    """The status that was last announced. It is set from `greet` on."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Agent:
         self._state: Literal["new", "greeted", "started", "closed"] = "new"
 
     def greet(self) -> None:
-        """The quick part of `start`: publishes all that a screen needs for its first frame."""
+        """Publish all that a screen needs for its first frame. This is the quick part of `start`."""
         if self._state == "new":
             self._state = "greeted"
             report_failures(self.runner.log, self.emit)
@@ -169,7 +169,7 @@ class Agent:
         attended: bool = True,
         always: bool = False,
     ) -> Submission:
-        """`submit` for a whole message. `Submission` describes the options."""
+        """Like `submit`, but for a whole message. `Submission` describes the options."""
         self._check_message(message.text, mode)
         submission = Submission(self.next_id(), message, when, mode, attended, always)
         if self._switching.locked():
@@ -185,7 +185,7 @@ class Agent:
         return self._turns.waiting
 
     def take_back(self, waiting_id: int) -> str | None:
-        """The text of a waiting message, or `None` if the agent has read it."""
+        """Remove a waiting message and return its text, or `None` if the agent has read it."""
         return self._turns.take_back(waiting_id)
 
     async def turn_ended(self) -> None:
@@ -223,7 +223,7 @@ class Agent:
     # Events and questions
 
     def events(self, after: int | None = None) -> Subscription:
-        """Events from now on, or from after a sequence number: 0 replays the whole session."""
+        """Subscribe to the events from now on, or from after a sequence number: 0 replays the whole session."""
         return self._bus.subscribe(after)
 
     def emit(self, event: ev.Event) -> ev.Event:
@@ -233,7 +233,7 @@ class Agent:
         return await self._asker.ask(question, self.emit)
 
     def answer(self, question_id: str, answer: Answer) -> bool:
-        """Returns False when the question is no longer open."""
+        """Answer an open question. Returns False when it is no longer open."""
         return self._asker.answer(question_id, answer)
 
     @property
@@ -259,7 +259,7 @@ class Agent:
         return self.runner.log.stored()
 
     def whole(self, event: ev.Event) -> ev.Event:
-        """An event that was read back from the log, with the large result that the log keeps apart."""
+        """Restore to a stored event the large result that the log keeps in a separate file."""
         if isinstance(event, ev.ToolFinished) and event.blob and not event.text:
             return msgspec.structs.replace(event, text=self.read_blob(event.blob))
         return event
@@ -364,7 +364,7 @@ class Agent:
         self.announce()
 
     def set_mode(self, mode: str) -> None:
-        """How turns run from now on: `react`, `plan` or `team`."""
+        """Set how turns run from now on: `react`, `plan` or `team`."""
         self._check_mode(mode)
         self.runner.mode = mode
         self.announce()
@@ -431,7 +431,7 @@ class Agent:
             self.announce()
 
     def _open(self, found: Found, policy: Policy) -> tuple[Runner, list[ev.Event], list[ev.Event]]:
-        """A runner, the events to publish first, and the stored ones. It changes nothing shared, so suits a thread."""
+        """Open a session: its runner, first events and stored events. It changes nothing shared, so suits a thread."""
         runner = Runner(found.config, policy, self.model, self._asker, self._own_features, self._own_tools)
         runner.wake = self._wake
         stored: list[ev.Event] = []
@@ -449,7 +449,7 @@ class Agent:
         return runner, first_events, stored
 
     def _restore(self, stored: Iterable[ev.Event], runner: Runner) -> None:
-        """Show the stored events to the parts that outlast a session."""
+        """Replay the stored events to the parts that outlast a session."""
         try:
             for event in stored:
                 self.model.apply(event)

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class TaskSet(set[asyncio.Task[Any]]):
-    """The tasks that have not ended. The event loop alone would not keep them from being collected."""
+    """Holds asyncio tasks until they end. The event loop alone would not keep them from being collected."""
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return self.keep(asyncio.create_task(work))
@@ -19,11 +19,11 @@ class TaskSet(set[asyncio.Task[Any]]):
         return task
 
     def cancel(self) -> bool:
-        """Returns whether any was running."""
+        """Cancel every task, and return whether any was running."""
         return bool([task for task in self if task.cancel()])
 
     async def settle(self) -> None:
-        """Wait until none is left. They go on if the one who waits is cancelled."""
+        """Wait until every task has ended. They go on if the one who waits is cancelled."""
         while self:
             await asyncio.wait(self)
 

@@ -95,7 +95,7 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
 
 
 def _subcommand_at(words: Sequence[str]) -> int | None:
-    """Flags may come before it, as in `jace -C shop search coupon`. A folder of that name is `./search`."""
+    """Where the subcommand is, as in `jace -C shop search coupon`. A folder of that name is `./search`."""
     if not SUBCOMMANDS.keys() & words:
         return None
     valued = {flag for action in parser("jace")._actions if action.nargs != 0 for flag in action.option_strings}

@@ -23,7 +23,7 @@ class Outcome:
     A front end that lacks it shows the report instead.
     """
     data: Any = None
-    """For the action. Plain data, since it may pass through a socket."""
+    """The data for the action. It must be plain, since it may pass through a socket."""
     prompt: str = ""
     """A message that the session then sends to the agent."""
     mode: str = ""
@@ -56,7 +56,7 @@ def said(text: str) -> Outcome:
 
 
 def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: str) -> Command:
-    """One command whose first argument picks a row of `table`. With no argument, the first row runs.
+    """Make one command whose first argument picks a row of `table`. With no argument, the first row runs.
 
     The words of a row's usage that have no brackets are required.
     """

@@ -1,4 +1,4 @@
-"""`/config`."""
+"""`/config`: shows and changes settings."""
 
 import json
 import re
@@ -46,7 +46,7 @@ async def config(agent: Agent, arguments: str) -> Outcome:
 
 
 def _key(name: str) -> Key:
-    """Also from a provider's variable or `glm.api_key`, and from a model's name whose dots are not quoted."""
+    """Read a setting's key. It also takes a provider's variable, `glm.api_key`, and a model name with unquoted dots."""
     for row in PROVIDERS.values():
         for field in ("api_key", "base_url"):
             if name.upper() in row.variables(field.upper()) or name.lower() == f"{row.name}.{field}":
@@ -57,7 +57,7 @@ def _key(name: str) -> Key:
 
 
 def _assignments(text: str) -> dict[Key, Any]:
-    """`KEY VALUE`, or several of `KEY=VALUE` for values that hold only together."""
+    """Parse `KEY VALUE`, or several of `KEY=VALUE` for values that are valid only together."""
     if re.fullmatch(rf"(?:{_PAIR}(?:\s+|$))+", text):
         pairs = re.findall(_PAIR, text)
     else:

@@ -36,7 +36,7 @@ async def export(agent: Agent, typed: str) -> Outcome:
 
 
 def session_markdown(agent: Agent) -> str:
-    """Everything in the log, with a mark where the conversation was cleared or rewound."""
+    """The whole log as Markdown, with a mark where the conversation was cleared or rewound."""
     parts = [part for event in agent.stored() for part in _parts(event, agent)]
     if not parts or not (agent.has_turns or any(isinstance(event, ev.ToolFinished) for event in agent.stored())):
         raise JaceError("This session is empty. With -p, add --continue or --resume ID to name an earlier one.")
@@ -111,7 +111,7 @@ def _code(text: str) -> str:
 
 
 def _closed(markdown: str) -> str:
-    """A reply that was cut off inside a fence would otherwise swallow the rest of the file."""
+    """Close a code block in which a reply was cut off, or it would swallow the rest of the file."""
     fence = ""
     for marks, info in re.findall(r"^ {0,3}(`{3,}(?!.*`)|~{3,})(.*)", markdown, re.MULTILINE):
         if not fence:

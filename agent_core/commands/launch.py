@@ -17,7 +17,7 @@ from jace.agent_core.settings.feature_list import feature_modules
 
 @dataclass(frozen=True)
 class Subcommand:
-    """`jace NAME ...`. `run` returns the exit code."""
+    """A subcommand, run as `jace NAME ...`. `run` returns the exit code."""
 
     arguments: Callable[[argparse.ArgumentParser], None]
     run: Callable[[argparse.Namespace, Config], int]

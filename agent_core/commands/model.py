@@ -66,7 +66,7 @@ async def switch(agent: Agent, name: str) -> str:
 
 
 def _remembering(config: Config, endpoint: Endpoint) -> dict[Key, Any]:
-    """The settings that make it the model of later runs."""
+    """The settings to save so that later runs use this model."""
     values: dict[Key, Any] = {("model",): endpoint.name}
     settings = config.settings
     if config.sources.get("context_window") == str(config.file):
@@ -82,7 +82,7 @@ def _remembering(config: Config, endpoint: Endpoint) -> dict[Key, Any]:
 
 
 async def _offered(config: Config, current: Endpoint) -> list[Endpoint]:
-    """Series by series, the current one's first. Where Jace knows none of a series' models, the server is asked."""
+    """The models to pick from, the current series first. Where Jace knows none of a series, the server is asked."""
     found = {current.name: current} | {other.name: other for other in choices(config) if other.name != current.name}
     if current.model not in PROVIDERS[current.series].models:
         prefix = f"{current.platform}/" if current.platform in (*PROVIDERS, *config.settings.platforms) else ""

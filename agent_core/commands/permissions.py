@@ -125,7 +125,7 @@ def _unquoted(text: str) -> str:
 
 
 async def policy(agent: Agent, _: str) -> Outcome:
-    """All that decides whether a call runs, on one page."""
+    """`/policy`: shows all that decides whether a call runs, on one page."""
     config, mode = agent.config, agent.policy.mode
     topics = {
         "Mode": [f"{mode}. {MODES[mode]}"],

@@ -17,7 +17,7 @@ from jace.agent_core.settings.save import save
 
 
 async def save_and_apply(agent: Agent, values: Mapping[Key, Any], model: str = "") -> None:
-    """Raises `SettingsError`, and leaves the file as it was, if Jace could not start with the result."""
+    """Save settings and use them. Raises `SettingsError`, with the file unchanged, if Jace could not start so."""
     before = agent.config
     saved = await asyncio.to_thread(_saved, before, values)
     if saved.secrets != before.secrets or saved.settings.log != before.settings.log:

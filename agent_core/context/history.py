@@ -42,7 +42,7 @@ class Record:
         """How many summaries have failed in a row."""
         self.pinned: dict[int, str] = {}
         self.changed: dict[str, None] = {}
-        """Files, the last changed last."""
+        """The changed files, the latest last."""
         self.last_test = ""
         """The last command that looked like a test run or, with none, the last command."""
         self._tested = False
@@ -101,7 +101,7 @@ class Count:
     tokens: int
     messages: int
     reported: bool
-    """The server counted them. Otherwise a compression scaled them from such a count."""
+    """Whether the server counted them. Otherwise a compression scaled them from such a count."""
 
 
 class History:
@@ -112,7 +112,7 @@ class History:
         self.seen: dict[Path, str] = {}
         """By real path, the digest of each file as the model knows it."""
         self.epoch = 0
-        """Goes up whenever messages leave the conversation."""
+        """A counter that goes up whenever messages leave the conversation."""
         self._call_ids: set[str] = set()
         self._reset()
 

@@ -1,4 +1,4 @@
-"""What a feature has told an agent and still holds, so that it can be carried through a compression."""
+"""Tracks the reminders that still hold for an agent, so that they can be carried through a compression."""
 
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
@@ -40,7 +40,7 @@ class ActiveReminders(Unrewound[Reminder]):
         super().__init__(Reminder, lambda reminder: reminder.topic.startswith(prefix))
 
     def told(self, agent_id: str) -> dict[str, str]:
-        """By topic, the newest that the agent has been given."""
+        """The newest reminder that the agent has been given, by topic."""
         return {reminder.topic: reminder.text for reminder in self if reminder.agent_id == agent_id}
 
     def text(self, agent_id: str) -> str:

@@ -23,7 +23,7 @@ class Source:
     config: Config
     policy: Policy
     within: Path | None
-    """The folder that they must stay in, besides the project; `None` for the user's own."""
+    """The folder that the files must stay in, besides the project; `None` for the user's own."""
 
     def read(self, path: Path) -> str:
         self.admit(path)

@@ -14,7 +14,7 @@ from jace.agent_core.events import MAIN, AssistantMessage, Event
 
 
 class Journal(Protocol):
-    """What the bus needs of a session's log."""
+    """The interface of a session's log, as the bus uses it."""
 
     last_seq: int
     last_turn: int
@@ -22,7 +22,7 @@ class Journal(Protocol):
     """Each agent's newest durable event."""
 
     def append(self, event: Event) -> Event:
-        """Keep the event, and return it as it was kept."""
+        """Store the event, and return it as it was stored."""
         ...
 
     def since(self, seq: int) -> Iterator[Event]:
@@ -56,7 +56,7 @@ class Subscription:
         return events
 
     async def linger(self, seconds: float) -> None:
-        """Let events gather for a frame. The end of an answer, which the user waits for, ends this at once."""
+        """Wait a frame for events to gather. The end of an answer, which the user waits for, ends the wait."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._urgent.wait()
@@ -125,7 +125,7 @@ class Bus:
         self._listeners: list[Callable[[Event], object]] = []
 
     def publish(self, event: Event, turn: int | None = None) -> Event:
-        """Stamp the event, log it and offer it to everyone. Returns the stamped event."""
+        """Stamp the event, log it and pass it to subscribers and listeners. Returns the stamped event."""
         journal = self.journal
         event = replace(
             event,
@@ -146,7 +146,7 @@ class Bus:
         return self.publish(replace(event, agent_id=agent_id) if event.agent_id == MAIN else event)
 
     def subscribe(self, after: int | None = None, capacity: int = 2000) -> Subscription:
-        """Events from now on, or from after a sequence number: 0 replays the whole session."""
+        """Subscribe to the events from now on, or from after a sequence number: 0 replays the whole session."""
         subscription = Subscription(self, self.journal.last_seq if after is None else after, capacity)
         self._subscriptions.add(subscription)
         return subscription
@@ -156,7 +156,7 @@ class Bus:
         self._listeners.append(listener)
 
     def switch(self, journal: Journal) -> None:
-        """Go on with another session. Every subscriber gets it from its first event."""
+        """Switch to another session's log. Every subscriber gets it from its first event."""
         self.journal = journal
         for subscription in self._subscriptions:
             subscription._rewind(0)

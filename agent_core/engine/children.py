@@ -30,7 +30,7 @@ _DOUBT = re.compile(
     r"(?:(?:fail(?:ed|ure)?|waiting|blocked)(?![a-z])|失败|失敗|等待|受阻)",
     re.IGNORECASE | re.MULTILINE,
 )
-"""Words that make Jace ask for the call. They never decide."""
+"""Words in an answer that suggest failure. They only make Jace ask for a `submit_result` call."""
 
 
 def limits_for(config: Config, steps: int) -> Limits:
@@ -53,7 +53,7 @@ def read_only_tools(registry: Registry) -> list[Tool[Any]]:
 
 
 class ReadOnly(Hook):
-    """Refuses every call that could do more than read."""
+    """A tool hook that refuses every call that could do more than read."""
 
     async def before_tool(self, call: Call, context: RunContext) -> str | None:
         if call.action.command:
@@ -69,7 +69,7 @@ class Result(Arguments):
 
 
 class SubmitResult(Tool[Result], Hook):
-    """Takes the outcome of one run. Without the call, a plain answer counts as done, and a doubtful one as failed."""
+    """The tool that reports a run's outcome. Without it, a plain answer counts as done, a doubtful one as failed."""
 
     name = "submit_result"
     description = "Say whether your task is done, and give its result. This ends your work."
@@ -79,12 +79,12 @@ class SubmitResult(Tool[Result], Hook):
 
     def __init__(self, can_wait: bool = False) -> None:
         self.outcome: Outcome | None = None
-        """`None` while the agent has not come to an end."""
+        """The outcome of the agent's task, or `None` while it has not finished."""
         self._can_wait = can_wait
         self._given: Result | None = None
         self._a_call_failed = False
         self._doubtful: str | None = None
-        """The answer after which the call was asked for."""
+        """The answer that suggested failure, after which the call was asked for."""
 
     def ending(self, ending: Ending) -> Ending:
         if ending.status != "success":

@@ -26,10 +26,10 @@ class Feature(Hook):
     """The frequent kinds of event that `apply` needs. A long session opens sooner for each that is left out."""
 
     sees_user_calls: ClassVar[bool] = False
-    """Its tool hooks also run for a call that the user makes, as with `!command`."""
+    """Whether its tool hooks also run for a call that the user makes, as with `!command`."""
 
     records_calls: ClassVar[bool] = False
-    """Its tool hooks also run for a call that no hook may refuse, such as taking back a failed merge."""
+    """Whether its tool hooks also run for a call that no hook may refuse, such as undoing a failed merge."""
 
     def wants_event(self, kind: type[Event]) -> bool:
         return type(self).apply is not Feature.apply and (kind in self.routine or kind not in ROUTINE)
@@ -60,10 +60,10 @@ class Feature(Hook):
         """
 
     async def start(self, context: RunContext) -> None:
-        """Called once, before the first turn. Slow work goes into a task of the feature's own."""
+        """Start the feature, once, before the first turn. Slow work goes into a task of the feature's own."""
 
     def reconfigured(self) -> None:
-        """The settings have changed, as when the user trusts a file of the project."""
+        """Called when the settings have changed, as when the user trusts a file of the project."""
 
     async def stop(self) -> None: ...
 
@@ -76,7 +76,7 @@ class Feature(Hook):
         """Drop what a deleted session left outside its own folder. It is called in a thread."""
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
-        """The user's message is about to join the conversation. Emit reminders, or return it with attachments."""
+        """Called before the user's message joins the conversation. Emit reminders, or add attachments to it."""
         return message
 
     async def before_compaction(self, run: Run, manual: bool, focus: str) -> None:
@@ -87,7 +87,7 @@ class Feature(Hook):
         return ending
 
     async def after_turn(self, context: RunContext) -> None:
-        """The turn's work is over, also by a cancel or a failure. `TurnEnded` waits for this, so be quick."""
+        """Called when a turn is over, even if cancelled or failed. `TurnEnded` waits for this, so be quick."""
 
 
 class Warnings:

@@ -16,7 +16,7 @@ from jace.agent_core.llm.reply_filter import ReplyFilter
 
 
 async def fork(prefix: Request, instruction: str, purpose: str, model: Model, emit: Emit) -> str:
-    """The model's answer, which joins no conversation. Raises `JaceError` when there is none."""
+    """Send a side request and return its answer, which joins no conversation. Raises `JaceError` if there is none."""
     fork_id = f"fork-{secrets.token_hex(3)}"
 
     def relay(event: Event) -> Event:
@@ -39,7 +39,7 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
 
 
 async def _text(request: Request, model: Model, emit: Emit) -> str:
-    """A reply that is no answer gets one more try."""
+    """Send the request and return the reply's text. A reply that is no answer gets one more try."""
     for _ in range(2):
         filtered = ReplyFilter(request, emit)
         try:
@@ -57,7 +57,7 @@ async def _text(request: Request, model: Model, emit: Emit) -> str:
 
 
 def _retold(request: Request) -> Request:
-    """As plain text with no tools. It misses the cache, but a small model calls any tool that it is shown."""
+    """The request as plain text, with no tools. It misses the cache, but a small model calls any tool it is shown."""
     parts = [
         "\n".join([f"[{message.role}] {message.text}", *(f"{c.name} {c.arguments}" for c in message.tool_calls)])
         for message in request.messages

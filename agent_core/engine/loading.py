@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def feature_classes() -> list[type[Feature]]:
-    """Those that each `feature.py` defines. Importing them is the slow part of loading."""
+    """Import the classes that each `feature.py` defines. This is the slow part of loading."""
     return [
         found
         for module in feature_modules("feature")
@@ -21,5 +21,5 @@ def feature_classes() -> list[type[Feature]]:
 
 
 def make_features(runner: "Runner") -> list[Feature]:
-    """A feature gets the runner if its constructor takes an argument."""
+    """Make one of each feature, passing the runner if its constructor takes an argument."""
     return [kind(*([runner] if inspect.signature(kind).parameters else [])) for kind in feature_classes()]

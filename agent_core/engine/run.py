@@ -1,4 +1,4 @@
-"""What one run of the loop is made of, and the points at which others may step in."""
+"""The types of one run of the loop: its model, spec, state and outcome, and the hooks that it calls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from jace.agent_core.tools.registry import Registry
 
 
 class Model(Protocol):
-    """What the loop needs of a model."""
+    """The interface of a model, as the loop uses it."""
 
     @property
     def chosen(self) -> Endpoint | None:
-        """`None` while no model is set, when `endpoint` raises `NoModel`."""
+        """The model's endpoint, or `None` while no model is set, when `endpoint` raises `NoModel`."""
 
     @property
     def endpoint(self) -> Endpoint: ...
@@ -29,14 +29,14 @@ class Model(Protocol):
     async def complete(self, request: Request, emit: Emit, admit: Admit | None = None) -> Reply: ...
 
     async def prepare(self, emit: Emit) -> None:
-        """Called before each run, so that `endpoint` has all that its server can tell."""
+        """Ask the server about the model, to complete `endpoint`. It is called before each run."""
 
     def for_role(self, role: str) -> "Model":
         """The model of the `planner`, `reviewer` or `summariser`; this one unless the settings name another."""
         ...
 
     def learn_window(self, tokens: int) -> None:
-        """The server has shown what its window really is."""
+        """Record the real context window, as the server has revealed it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Spec:
     """How an agent runs: its prompt, tools, model, limits and hooks."""
 
     prompt: str
-    """Used only if the history has none yet."""
+    """The system prompt. It is used only if the history has none yet."""
     tools: Registry
     model: Model
     limits: Limits
@@ -73,7 +73,7 @@ class Ending:
     answer: str = ""
     reason: str = ""
     cause: Exception | None = None
-    """What ended a failed run."""
+    """The error that ended a failed run."""
 
     @property
     def limit(self) -> Limit:
@@ -83,7 +83,7 @@ class Ending:
 
 
 class Stop(Exception):
-    """A guard or a hook ends the run. The message tells the user why."""
+    """Raised by a guard or a hook to end the run. The message tells the user why."""
 
     def __init__(self, message: str, limit: Limit = "") -> None:
         super().__init__(message)
@@ -94,21 +94,21 @@ class Hook(ToolHook):
     """The points at which the loop calls others. A hook adds to the conversation by emitting events."""
 
     async def before_request(self, run: Run) -> None:
-        """Raise `Stop` to end the run."""
+        """Called before each request to the model. Raise `Stop` to end the run."""
 
     async def on_model_error(self, run: Run, error: ModelError) -> bool:
-        """Return True, having fixed the cause, to send the request again."""
+        """Called when a request fails. Return True, having fixed the cause, to send it again."""
         return False
 
     async def after_calls(self, run: Run) -> None:
-        """The calls of a reply have run. What it tells the model now is read before the run can end."""
+        """Called after a reply's calls have run. What it tells the model is read before the run can end."""
 
     def has_answered(self, run: Run) -> bool:
-        """The calls of a reply have run. Return True, having set `run.answer`, if they end the model's work."""
+        """Whether the calls that just ran end the model's work. Set `run.answer` before returning True."""
         return False
 
     async def at_stop(self, run: Run) -> bool:
-        """The model is done. Return True, having given it something to answer, to go on."""
+        """Called when the model is done. Return True, having given it something to answer, to go on."""
         return False
 
     def ending(self, ending: Ending) -> Ending:

@@ -40,7 +40,7 @@ class Assignment:
     """A last section for its system prompt."""
     tools: Registry | None = None
     role: str = ""
-    """Chooses its model."""
+    """The role that chooses its model."""
     limits: Limits | None = None
     hooks: Sequence[Hook] = ()
     root: Path | None = None
@@ -53,7 +53,7 @@ F = TypeVar("F", bound=Feature)
 class Runner:
     bus: Bus
     log: SessionLog
-    """Both are set once the stored events have been through `apply`."""
+    """The session's log. It and `bus` are set once the stored events have been through `apply`."""
 
     def __init__(
         self,
@@ -79,11 +79,11 @@ class Runner:
         self.wake: Callable[[str], None] = lambda text: None
         """Starts a turn with this message, or steers the running one."""
         self.tally = Tally()
-        """The figures of the running turn, or of the last."""
+        """What the running turn, or else the last, did and spent."""
         self._added, self._own_tools = added, own_tools
         self._loaded = False
         self._loading = threading.RLock()
-        """Any thread may be the first to want a feature."""
+        """Guards the loading of the features, since any thread may be the first to want one."""
         self._wanting: dict[type[ev.Event], list[Feature]] = {}
         self._early: list[ev.Event] = []
         """The events from before the features were loaded."""

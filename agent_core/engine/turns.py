@@ -25,9 +25,9 @@ class Submission:
     when: Literal["step", "turn"] = "turn"
     mode: str = ""
     attended: bool = True
-    """If not, nobody is asked the questions of its turn."""
+    """Whether a person is there to answer the questions of its turn."""
     always: bool = False
-    """It runs even if the turn before it does not succeed. Otherwise it then stays in the inbox."""
+    """Whether it runs even if the turn before it does not succeed. If not, it then stays in the inbox."""
     summary: asyncio.Future[Summary] = field(default_factory=asyncio.Future)
 
 
@@ -160,7 +160,7 @@ def cancelled(session_id: str) -> Summary:
 
 
 def _cancel_until_done(task: asyncio.Task[Ending]) -> None:
-    """A second cancel would interrupt the clean-up of the first, but a library's own scope can swallow one."""
+    """Cancel again only if a library has swallowed the last cancel, since a second would interrupt its clean-up."""
     if not task.done():
         if not task.cancelling():
             task.cancel()

@@ -1,4 +1,4 @@
-"""Everything that the core says. The session log is these events, a line each, so fields are only ever added.
+"""The events that the core publishes. The session log is these events, a line each, so fields are only ever added.
 
 A feature's own events go in a module of this package, where the log's reader finds them.
 """
@@ -25,7 +25,7 @@ def _tag(class_name: str) -> str:
 
 
 class Event(Data, frozen=True, kw_only=True, tag_field="type", tag=_tag):
-    """The bus fills in these fields when it publishes."""
+    """The base class of events. The bus fills in these fields when it publishes."""
 
     durable: ClassVar[bool] = True
 
@@ -42,7 +42,7 @@ Emit = Callable[[Event], Event]
 
 
 class Live(Event, frozen=True, kw_only=True):
-    """Of use only while it happens: a later durable event holds the outcome, and a resumed session omits it."""
+    """An event that matters only while it happens: a later durable one holds the outcome, and a resume omits it."""
 
     durable: ClassVar[bool] = False
 
@@ -80,7 +80,7 @@ class Rewound(Event, frozen=True, kw_only=True):
 
 class StatusChanged(Live, frozen=True, kw_only=True):
     model: str
-    """Empty while none is set."""
+    """The model's name, or empty while none is set."""
     platform: str
     mode: str
     permissions: str
@@ -90,7 +90,7 @@ class StatusChanged(Live, frozen=True, kw_only=True):
 
 
 class Notice(Event, frozen=True, kw_only=True):
-    """For the user's eyes only."""
+    """A message for the user, which the model never sees."""
 
     text: str
     level: Literal["info", "warning", "error"] = "info"
@@ -120,7 +120,7 @@ class UserMessage(Event, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
     images: tuple[Image, ...] = ()
     steering: bool = False
-    """It arrived in the middle of a turn."""
+    """Whether it arrived in the middle of a turn."""
     seen: dict[str, str] = msgspec.field(default_factory=dict)
     """By real path, the digests of the files that are attached whole."""
 
@@ -136,9 +136,9 @@ class Waiting(Data, frozen=True, kw_only=True):
     id: int
     text: str
     when: Literal["step", "turn"]
-    """At the agent's next step, or after this turn."""
+    """When the agent reads it: at its next step, or after this turn."""
     mode: str = ""
-    """For the turn that it starts; empty for the agent's own."""
+    """The mode of the turn that it starts; empty for the agent's own."""
 
 
 class InboxChanged(Live, frozen=True, kw_only=True):
@@ -160,7 +160,7 @@ class Summary(Data, frozen=True, kw_only=True):
     sub_agents: int = 0
     usage: Usage = msgspec.field(default_factory=Usage)
     cost: dict[str, float] | None = None
-    """By currency; `None` where no price is known."""
+    """The cost by currency, or `None` where no price is known."""
     reason: str = ""
     """Why it did not succeed."""
     limit: Limit = ""
@@ -216,7 +216,7 @@ class DeltasWithdrawn(Live, frozen=True, kw_only=True):
     """What has streamed of this reply is void: it was a loop, or was not the answer but reasoning, which follows."""
 
     note: str
-    """For a front end that cannot take back text that it has shown."""
+    """A line for a front end that cannot take back text that it has shown."""
 
 
 class Retrying(Event, frozen=True, kw_only=True):
@@ -244,11 +244,11 @@ class AssistantMessage(Event, frozen=True, kw_only=True):
     reply: Reply
     thinking_seconds: float = 0.0
     composed: bool = False
-    """Jace wrote it, as with a plan's outcome; it is no step."""
+    """Whether Jace wrote it, as with a plan's outcome. If so, it is no step."""
 
 
 class ContextMeasured(Live, frozen=True, kw_only=True):
-    """`used` is the very number that triggers compression. The marks are `None` while the window is unknown."""
+    """How full the window is. `used` is what triggers compression. The marks are `None` while the window is unknown."""
 
     used: int
     window: int | None
@@ -298,7 +298,7 @@ class ToolFinished(Event, frozen=True, kw_only=True):
 
 
 class QuestionAsked(Event, frozen=True, kw_only=True):
-    """Open until its `QuestionAnswered`. Answer it with `Agent.answer`."""
+    """A question that is open until its `QuestionAnswered`. Answer it with `Agent.answer`."""
 
     id: str
     question: Question

@@ -12,7 +12,7 @@ from jace.agent_core.events.tasks import ACTIVE, FINISHED, Task, TaskState
 
 
 class BoardSet(Event, frozen=True, kw_only=True):
-    """All the tasks of a board. Set again, as by a replan, the tasks whose ids remain keep their states."""
+    """Sets all the tasks of a board. When it is set again, as by a replan, tasks whose ids remain keep their states."""
 
     board: str
     kind: Literal["plan", "team", "todo"]
@@ -59,7 +59,7 @@ class Node:
     note: str = ""
     """Its result, or why it is not done."""
     attempt: int = 0
-    """0 until it first starts."""
+    """The number of its attempt: 0 until it first starts."""
     worker: str = ""
     """The agent that has it, or had it last."""
     agents: list[str] = field(default_factory=list)
@@ -91,12 +91,12 @@ class Board:
     kind: Literal["plan", "team", "todo"]
     goal: str
     turn: int
-    """In which it was first set."""
+    """The turn in which it was first set."""
     nodes: dict[str, Node] = field(default_factory=dict)
     status: ev.Status | None = None
-    """`None` while it runs, and for a to-do list."""
+    """How it ended. `None` while it runs, and for a to-do list."""
     interrupted: bool = False
-    """Its turn ended and it did not: Jace was killed."""
+    """Whether its turn ended and it did not, because Jace was killed."""
 
     @property
     def finished(self) -> list[Node]:
@@ -120,18 +120,18 @@ class Boards:
 
     def __init__(self) -> None:
         self.by_id: dict[str, Board] = {}
-        """The one that was set last comes last."""
+        """The boards by id, in the order in which they were last set."""
         self._work: dict[str, Node] = {}
         self._changes: list[FilesChanged] = []
 
     @property
     def current(self) -> Board | None:
-        """The one to show."""
+        """The board to show."""
         return next(reversed(self.by_id.values()), None)
 
     @property
     def plan(self) -> Board | None:
-        """The newest that is no to-do list."""
+        """The newest board that is no to-do list."""
         return next((board for board in reversed(self.by_id.values()) if board.kind != "todo"), None)
 
     def node_of(self, agent_id: str) -> Node | None:
@@ -139,7 +139,7 @@ class Boards:
         return self._work.get(agent_id) or self._work.get(agent_id.partition("/")[0])
 
     def apply(self, event: ev.Event) -> bool:
-        """Returns whether a board may have changed."""
+        """Apply an event, and return whether a board may have changed."""
         if type(event) in TALK or not (self.by_id or self._work or isinstance(event, BoardSet)):
             return False
         match event:
@@ -191,7 +191,7 @@ class Boards:
                 self._assign(event.worker, node)
 
     def _follow_files(self, event: FilesChanged) -> None:
-        """A task is done only while some of its changes stand, or a resumed plan would build on what is gone."""
+        """Keep a task done only while some of its changes stand, or a resumed plan would build on what is gone."""
         self._changes.append(event)
         if not event.reverts:
             if node := self.node_of(event.agent_id):

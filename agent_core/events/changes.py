@@ -26,7 +26,7 @@ class Version(Data, frozen=True, kw_only=True):
     blob: str = ""
     """The git id of its bytes, or of a link's target, in the snapshot store."""
     shared: bool = False
-    """It had other hard links."""
+    """Whether it had other hard links."""
 
 
 class FileChange(Data, frozen=True, kw_only=True):
@@ -35,10 +35,10 @@ class FileChange(Data, frozen=True, kw_only=True):
     added: int = 0
     removed: int = 0
     before: Version | None = None
-    """`None` where there was nothing."""
+    """The earlier version, or `None` where there was nothing."""
     after: Version | None = None
     raw_path: bytes = b""
-    """Set where the name is not UTF-8, so that `path` only resembles it."""
+    """The path's bytes, where the name is not UTF-8 and `path` only resembles it."""
 
     @property
     def exact_path(self) -> str:
@@ -55,7 +55,7 @@ class Checkout(Data, frozen=True, kw_only=True):
     folder: str
     """Its top, relative to the project."""
     branch: str = ""
-    """Empty with a detached HEAD."""
+    """Its branch, or empty with a detached HEAD."""
     commit: str = ""
 
 
@@ -63,10 +63,10 @@ class FilesChanged(Event, frozen=True, kw_only=True):
     """What one call, or one revert, did to the files. A call may have several."""
 
     call_id: str = ""
-    """Empty for a revert that the user made."""
+    """The id of the call, or empty for a revert that the user made."""
     files: tuple[FileChange, ...] = ()
     folders: tuple[FileChange, ...] = ()
-    """With the files inside a `.git`, which no list shows."""
+    """The changes to folders and to the files inside a `.git`, which no list shows."""
     unsaved: tuple[str, ...] = ()
     """What also changed and cannot be restored, each with the reason."""
     of_turn: int = 0
@@ -81,15 +81,15 @@ class FilesChanged(Event, frozen=True, kw_only=True):
     kept: tuple[FileChange, ...] = ()
     """Of those events' changes, the ones left in place because their author is not known."""
     checkouts: tuple[Checkout, ...] = ()
-    """Of the repositories that hold the files."""
+    """Where the repositories that hold the files stood."""
     left_branch: str = ""
-    """Set alone, when a command has carried the work from this branch to a new one, which `checkouts` names."""
+    """The branch from which a command has carried the work to a new one, which `checkouts` names. It is set alone."""
     token: str = ""
     """Tells after a crash whether this event has reached the log."""
 
 
 def in_force(records: Sequence[FilesChanged]) -> list[FilesChanged]:
-    """Those that are not taken back, oldest first. Taking back a revert brings back what it reverted."""
+    """The changes that are not taken back, oldest first. Taking back a revert brings back what it reverted."""
     reverted: set[int] = set()
     found = []
     for record in reversed(records):
@@ -106,7 +106,7 @@ class ChangedFile:
     removed: int
     state: Literal["created", "changed", "deleted"]
     unclear: bool
-    """None of its changes is known to be an agent's."""
+    """Whether none of its changes is known to be an agent's."""
 
 
 class ChangedFiles:
@@ -118,7 +118,7 @@ class ChangedFiles:
             self.apply(event)
 
     def apply(self, event: Event) -> bool:
-        """Returns whether `files` may be different now."""
+        """Apply an event, and return whether `files` may be different now."""
         if isinstance(event, SessionStarted):
             self._records.clear()
         elif isinstance(event, FilesChanged):
@@ -127,7 +127,7 @@ class ChangedFiles:
 
     @property
     def files(self) -> list[ChangedFile]:
-        """In name order. Line counts are sums over the calls."""
+        """The changed files in name order. Line counts are sums over the calls."""
         steps: dict[str, list[tuple[FilesChanged, FileChange]]] = {}
         for record in in_force(self._records):
             for change in () if record.reverts else record.files:

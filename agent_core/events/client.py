@@ -46,17 +46,17 @@ class State(Data, frozen=True, kw_only=True):
     """The number of its newest event."""
     turns: int
     busy: bool
-    """A turn is running."""
+    """Whether a turn is running."""
     commands: int
     """How many commands are running."""
     jobs: bool
-    """Work outside any turn is running, which closing the session would stop."""
+    """Whether work outside any turn is running, which closing the session would stop."""
     status: StatusChanged
     model_problem: str
     """Why no message can be sent, while `status.model` is empty."""
     inbox: tuple[Waiting, ...]
     questions: tuple[QuestionAsked, ...]
-    """Those that wait for an answer, oldest first."""
+    """The questions that wait for an answer, oldest first."""
     blobs: str
     """The folder of its large results and command logs. A client may read the files that events name."""
 
@@ -74,11 +74,11 @@ class Batch(Data, frozen=True, kw_only=True):
     state: State
     events: tuple[Event, ...] = ()
     more: bool = False
-    """Another batch follows at once. If not, the reader has had all events up to `state.seq`."""
+    """Whether another batch follows at once. If not, the reader has had all events up to `state.seq`."""
 
 
 class Result(Data, frozen=True, kw_only=True):
-    """What a command came to."""
+    """The result of a command."""
 
     summary: Summary
     """Its report as a status and text, for a front end that shows no events."""
@@ -119,9 +119,9 @@ class Completions(Data, frozen=True):
     end: int = 0
     items: tuple[Completion, ...] = ()
     settled: bool = False
-    """What is typed makes sense as it is, so Enter should send it."""
+    """Whether what is typed makes sense as it is, so that Enter should send it."""
     partial: bool = False
-    """The project is still being listed: asking again may give more."""
+    """Whether the project is still being listed, so that asking again may give more."""
 
 
 def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
@@ -134,7 +134,7 @@ def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
 class WholeFile(Data, frozen=True, kw_only=True):
     path: str
     before: str | None
-    """`None` for a new file."""
+    """The earlier text, or `None` for a new file."""
     after: str
 
 

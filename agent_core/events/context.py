@@ -1,4 +1,4 @@
-"""How a conversation is made smaller. The log keeps everything that these events take out of it."""
+"""The events of making a conversation smaller. The log keeps everything that they take out of it."""
 
 from collections.abc import Callable, Iterable
 from typing import Literal
@@ -7,18 +7,18 @@ from jace.agent_core.events import Event, Live
 from jace.agent_core.events.data import Data
 
 Level = Literal["summary", "full", "reactive"]
-"""A summary made ahead of need; one made on the spot; or none, because exchanges were dropped with no model call."""
+"""How a compaction was done: by a summary made ahead or on the spot, or by dropping exchanges with no model call."""
 
 
 class Replacement(Data, frozen=True, kw_only=True):
-    """What stays of one message. Its images and its reasoning go."""
+    """The shortened form of one message. It has no images and no reasoning."""
 
     item: int
     """The sequence number of the event that it came from."""
     text: str | None = None
-    """`None` leaves the text as it is."""
+    """The new text, or `None` to leave it as it is."""
     arguments: tuple[str, ...] = ()
-    """For each of its calls."""
+    """The new arguments of each of its calls."""
 
 
 class Masked(Event, frozen=True, kw_only=True):
@@ -37,24 +37,24 @@ class Compacting(Live, frozen=True, kw_only=True):
 
 
 class SummaryWritten(Event, frozen=True, kw_only=True):
-    """It covers the messages before sequence number `until`, and waits for the next compaction."""
+    """A summary of the messages before sequence number `until` is ready for the next compaction."""
 
     text: str
     until: int
 
 
 class BreakerClosed(Event, frozen=True, kw_only=True):
-    """The user has had summaries tried again."""
+    """The user has turned summaries back on after they failed."""
 
 
 class Compacted(Event, frozen=True, kw_only=True):
-    """The messages from sequence number `since` to before `until` give way to one."""
+    """A summary replaces the messages from sequence number `since` to before `until`."""
 
     level: Level
     since: int
     until: int
     summary: str
-    """As the model wrote it."""
+    """The summary as the model wrote it."""
     text: str
     """What the conversation now starts with: the summary, and what Jace carries over itself."""
     before: int
@@ -66,11 +66,11 @@ class Pinned(Event, frozen=True, kw_only=True):
 
     item: int
     text: str
-    """Empty when the pin is taken off."""
+    """The pinned text, or empty when the pin is taken off."""
 
 
 class ForkStarted(Event, frozen=True, kw_only=True):
-    """A side request with its parent's exact prefix. Its own events have `id` as their agent."""
+    """A side request with its parent's exact prefix has started. Its own events have `id` as their agent."""
 
     id: str
     purpose: str

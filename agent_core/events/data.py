@@ -10,11 +10,11 @@ MAX_DEPTH = 100
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True):
-    """Frozen and serialisable. msgspec, not pydantic, so that a long log opens at once and launch stays quick."""
+    """The base of frozen, serialisable data. msgspec, not pydantic, so that a long log opens and Jace starts fast."""
 
 
 def encode(value: Any) -> bytes:
-    """Compact UTF-8 JSON. Lone surrogates, as in undecodable file names, become `?` instead of failing."""
+    """Encode as compact UTF-8 JSON. Lone surrogates, as in undecodable file names, become `?` instead of failing."""
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
@@ -23,7 +23,7 @@ def encode(value: Any) -> bytes:
 
 
 def parse_json(text: str, **options: Any) -> Any:
-    """JSON from outside. It raises only `JSONDecodeError`, also for nesting that later code could not walk."""
+    """Parse untrusted JSON. It raises only `JSONDecodeError`, also for nesting that later code could not walk."""
     try:
         value = _decoder(**options).decode(text)
         if text.count("[") + text.count("{") <= MAX_DEPTH or not too_deep(value):
@@ -39,7 +39,7 @@ def parse_json(text: str, **options: Any) -> Any:
 
 @cache
 def _decoder(**options: Any) -> json.JSONDecoder:
-    """`json.loads` would make one for each event of a stream."""
+    """The shared JSON decoder. `json.loads` would make one for each event of a stream."""
     return json.JSONDecoder(**options)
 
 

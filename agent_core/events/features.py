@@ -8,7 +8,7 @@ from jace.agent_core.events import Event, Live
 
 
 class BackgroundQueued(Event, frozen=True, kw_only=True):
-    """This conversation added or resumed the task, and so waits for its end."""
+    """This conversation added or resumed a background task, and so waits for its end."""
 
     task: str
 
@@ -28,7 +28,7 @@ class BrowserChosen(Event, frozen=True, kw_only=True):
 
     mode: Literal["off", "isolated", "shared"]
     port: int = 0
-    """Of a shared browser."""
+    """The port of a shared browser."""
 
 
 # Git
@@ -63,10 +63,10 @@ class JobEnded(Event, frozen=True, kw_only=True):
     outcome: str
     """In words: `exit 1`, `stopped`."""
     code: int | None = None
-    """`None` unless it ended by itself."""
+    """Its exit code, or `None` unless it ended by itself."""
     seconds: float = 0.0
     awaited: bool = False
-    """The model was waiting for it or stopped it, so needs no reminder."""
+    """Whether the model was waiting for it or stopped it, and so needs no reminder."""
 
 
 # MCP
@@ -75,7 +75,7 @@ ServerState = Literal["starting", "ready", "restarting", "failed", "disabled"]
 
 
 class ServersChanged(Live, frozen=True, kw_only=True):
-    """A server's state has changed, or what it offers."""
+    """An MCP server's state has changed, or what it offers."""
 
     states: dict[str, ServerState]
 
@@ -113,17 +113,17 @@ WorkState = Literal["open", "in-progress", "blocked", "done", "abandoned"]
 
 
 class TeammateJoined(Event, frozen=True, kw_only=True):
-    """The event's own agent is the teammate."""
+    """A teammate has joined the team. It is the event's own agent."""
 
     name: str
     role: str
     worktree: bool = False
     plan_first: bool = False
-    """It changes nothing until the lead has approved its plan."""
+    """Whether it may change nothing until the lead has approved its plan."""
 
 
 class MailSent(Event, frozen=True, kw_only=True):
-    """A `plan` or a `shutdown` is a request, which stays open until a mail names its id in `reply_to`."""
+    """Mail between teammates. A `plan` or a `shutdown` stays open until a mail names its id in `reply_to`."""
 
     id: str
     sender: str
@@ -135,7 +135,7 @@ class MailSent(Event, frozen=True, kw_only=True):
 
 
 class MailRead(Event, frozen=True, kw_only=True):
-    """These are in their recipient's conversation now."""
+    """These mails have joined their recipient's conversation."""
 
     ids: tuple[str, ...]
 

@@ -23,7 +23,7 @@ class Field(Data, frozen=True, kw_only=True):
     name: str
     label: str
     kind: Literal["string", "number", "integer", "boolean", "array"] = "string"
-    """An array is any number of the options."""
+    """The type of its value. An array is any number of the options."""
     description: str = ""
     required: bool = False
     default: Any = None
@@ -45,7 +45,7 @@ class Field(Data, frozen=True, kw_only=True):
 
     @property
     def hint(self) -> str:
-        """What may be typed."""
+        """A hint at what may be typed."""
         if self.options:
             listed = ", ".join(
                 label if label == value else f"{value} ({label})" for value, label in self.options.items()
@@ -55,7 +55,7 @@ class Field(Data, frozen=True, kw_only=True):
         return plain.get(self.kind) or _FORMATS.get(self.format, ("",))[0]
 
     def read(self, text: str) -> Any:
-        """Nothing typed gives the default, which may be `None`. Raises `ValueError` with what to type instead."""
+        """Parse what was typed. Nothing gives the default, maybe `None`. Raises `ValueError` with what to type."""
         if not (text := text.strip()):
             if self.required and self.default is None:
                 raise ValueError(f"{self.label} is required.")

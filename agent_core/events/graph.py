@@ -44,7 +44,7 @@ class Edge(Data, frozen=True, kw_only=True):
     confidence: Confidence
 
     def row(self) -> dict[str, object]:
-        """As `--json` prints it."""
+        """The edge as `--json` prints it."""
         ends = {"source": self.source.name, "relation": self.relation, "target": self.target.name}
         return ends | {"path": self.path, "line": self.line, "confidence": self.confidence}
 
@@ -69,7 +69,7 @@ class Branch(Data, frozen=True, kw_only=True):
 class Neighbours(Data, frozen=True, kw_only=True):
     symbol: Symbol
     groups: dict[str, tuple[Branch, ...]]
-    """By heading."""
+    """The neighbours, by heading."""
     notes: tuple[str, ...] = ()
 
 
@@ -87,7 +87,7 @@ class Answer(Data, frozen=True, kw_only=True):
 
 
 class Impact(Data, frozen=True, kw_only=True):
-    """Who depends on a changed symbol."""
+    """The symbols that depend on a changed one."""
 
     symbol: Symbol
     removed: bool

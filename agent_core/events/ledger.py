@@ -1,4 +1,4 @@
-"""The sum of some requests. Amounts in different currencies are kept apart."""
+"""`Bill`: the usage and cost of some requests. Amounts in different currencies are kept apart."""
 
 from collections.abc import Iterable
 
@@ -38,7 +38,7 @@ class Bill(Data, frozen=True, kw_only=True):
 
     @property
     def amount(self) -> str:
-        """`$0.21`, `unknown`, or `$0.21 + unknown`."""
+        """The cost as text: `$0.21`, `unknown`, or `$0.21 + unknown`."""
         return money(self.cost, bool(self.unpriced))
 
     @property

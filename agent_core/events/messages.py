@@ -7,7 +7,7 @@ import msgspec
 from jace.agent_core.events.data import Data
 
 Finish = Literal["stop", "length", "interrupted", "lost"]
-"""`lost`: the provider says that the model made a tool call, and no call arrived."""
+"""Why a reply ended. With `lost`, the provider says that the model made a tool call, and none arrived."""
 
 
 class Image(Data, frozen=True, kw_only=True):
@@ -39,7 +39,7 @@ class Usage(Data, frozen=True, kw_only=True):
     cache_write: int = 0
     output: int = 0
     estimated: bool = False
-    """The server reported nothing, so Jace counted."""
+    """Whether Jace counted the tokens itself, because the server reported none."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -76,7 +76,7 @@ class Message(Data, frozen=True, kw_only=True):
     call_id: str = ""
     """For a tool result, the call that it answers."""
     injected: bool = False
-    """Jace wrote this user message, not the user."""
+    """Whether Jace wrote this user message, not the user."""
     seq: int = 0
     """The log entry that it came from."""
     blob: str = ""

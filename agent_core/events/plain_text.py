@@ -29,7 +29,7 @@ def report_text(report: Report) -> str:
 
 
 def progress_line(event: ev.Event) -> str:
-    """What someone who watches a run needs to know of an event; empty for most."""
+    """One line on an event for someone who watches a run. It is empty for most events."""
     match event:
         case ev.ToolStarted() if event.effect == "shell":
             return f"{_title(event.display)} ..."
@@ -53,10 +53,10 @@ def progress_line(event: ev.Event) -> str:
 
 
 class Narration:
-    """`progress_line` for a whole session. It adds a plan's progress, and leaves out its workers' ordinary steps."""
+    """Turns a session's events into progress lines, with a plan's progress but not its workers' ordinary steps."""
 
     def __init__(self, *, unattended: bool = False) -> None:
-        """When `unattended`, no dialogue shows a plan that is up for review."""
+        """Set `unattended` if no dialogue will show a plan that is up for review."""
         self._plans = PlanNarrator()
         self._unattended = unattended
         self._forks: set[str] = set()

@@ -32,7 +32,7 @@ class Branch:
 
 
 def outline(tasks: Sequence[Task], levels: int = 4, *, short: bool = False) -> list[Branch]:
-    """Each task comes below all that it depends on, and hangs under the nearest task that they all descend from.
+    """The tasks as rows of a tree. Each is below all that it depends on, under the nearest ancestor of them all.
 
     With `short`, long ids give way to the tasks' places in the plan: `#3`.
     """
@@ -75,7 +75,7 @@ def dependants(tasks: Sequence[Task]) -> dict[str, list[str]]:
 
 
 def _in_order(tasks: Sequence[Task]) -> list[Task]:
-    """As near to the given order as dependencies allow. Tasks on a cycle come last."""
+    """Sort the tasks by dependency, as near to the given order as possible. Tasks on a cycle come last."""
     tasks = list({task.id: task for task in tasks}.values())
     places, following = {task.id: place for place, task in enumerate(tasks)}, dependants(tasks)
     waiting = {task.id: len(places.keys() & task.depends_on) for task in tasks}

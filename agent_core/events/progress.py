@@ -128,7 +128,7 @@ SIGNS: dict[TaskState, tuple[str, Tone]] = {
     "cancelled": ("⊘", "warning"),
     "reverted": ("↶", "muted"),
 }
-"""No two share a sign, so none is told by its colour alone."""
+"""The sign of each state. No two share one, so none is told by its colour alone."""
 KINDS = {"plan": "Plan", "team": "Team plan", "todo": "To-do"}
 
 
@@ -165,12 +165,12 @@ def kind_of(board: Board) -> str:
 
 
 def has_clock(board: Board | None) -> bool:
-    """Whether a time on it is running. An item of a to-do list stays in progress between turns, so it has none."""
+    """Whether a timer is running on the board. A to-do item has none, as it stays in progress between turns."""
     return board is not None and board.kind != "todo" and any(node.state in ACTIVE for node in board.nodes.values())
 
 
 def standing(board: Board) -> str:
-    """`2/4`, and whatever went wrong."""
+    """A board's progress as text: `2/4`, and whatever went wrong."""
     failed = sum(node.state == "failed" for node in board.nodes.values())
     ending = "interrupted" if board.interrupted else board.status if board.open else ""
     trouble = f"{failed} failed" if failed else ending if ending != "success" else ""
@@ -184,7 +184,7 @@ def figures(board: Board, node: Node) -> tuple[str, str]:
 
 
 def clock(seconds: float) -> str:
-    """`7s`, `3m05s`, `2h10m`: narrow enough for a column."""
+    """A duration such as `7s`, `3m05s` or `2h10m`, narrow enough for a column."""
     minutes, rest = divmod(int(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02}m"

@@ -9,7 +9,7 @@ from jace.agent_core.events.tasks import Task
 
 
 class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"):
-    """May this tool call run? The choices are `yes`, `always`, `no`, `skip` and `modify`."""
+    """Asks whether a tool call may run. The choices are `yes`, `always`, `no`, `skip` and `modify`."""
 
     call_id: str
     tool: str
@@ -39,7 +39,7 @@ class Confirm(Data, frozen=True, kw_only=True, tag_field="kind", tag="confirm"):
     text: str = ""
     displays: tuple[Display, ...] = ()
     personal: bool = False
-    """Only a person may agree: `--yes` does not."""
+    """Whether only a person may agree, and `--yes` may not."""
     extra: Extra | None = None
 
 
@@ -54,7 +54,7 @@ class Option(Data, frozen=True, kw_only=True):
 
 
 class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
-    """Pick one: `yes` with the option's value as the answer's text, or `no`. `--yes` picks nothing."""
+    """Asks to pick an option: `yes` with its value as the answer's text, or `no`. `--yes` picks nothing."""
 
     topic: str
     title: str
@@ -64,7 +64,7 @@ class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
 
 
 class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):
-    """May this plan run? `yes`, `no`, or `revise` with instructions as the answer's text.
+    """Asks whether a plan may run: `yes`, `no`, or `revise` with instructions as the answer's text.
 
     With `yes` and `revise`, the answer's data may be `{"tasks": [...]}`: the plan as the user edited it.
     """
@@ -78,7 +78,7 @@ class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):
 
 
 class Form(Data, frozen=True, kw_only=True, tag_field="kind", tag="form"):
-    """Fill this in: `yes` with the values by name as the answer's data, or `no`. `--yes` fills in nothing."""
+    """Asks to fill in fields: `yes` with the values by name as the answer's data, or `no`. `--yes` fills in none."""
 
     title: str
     text: str = ""
@@ -98,7 +98,7 @@ class Answer(Data, frozen=True, kw_only=True):
     scope: Scope = "session"
     """With `always`, how far the rules reach."""
     by: Literal["user", "flag", "nobody"] = "user"
-    """`flag` is `--yes`; `nobody` means that there was no one to ask, or that the question was withdrawn."""
+    """Who answered. `flag` is `--yes`; `nobody` means that there was no one to ask, or the question was withdrawn."""
 
 
 TAKE_ALL = Answer(choice="yes", text="all")

@@ -32,7 +32,7 @@ class Found(Data, frozen=True, kw_only=True):
     note: str = ""
     """Why the ranking is by text alone, if it is."""
     pending: bool = False
-    """Vectors are still being made."""
+    """Whether vectors are still being made."""
 
 
 class Indexed(Data, frozen=True, kw_only=True):
@@ -50,13 +50,13 @@ class Indexed(Data, frozen=True, kw_only=True):
 
 class IndexProgress(Live, frozen=True, kw_only=True):
     doing: str
-    """Empty once the work is over."""
+    """The current stage of indexing, or empty once it is over."""
     done: int = 0
     total: int = 0
     path: str = ""
     """The file that is being parsed."""
     begins: bool = False
-    """It is the first of its stage."""
+    """Whether this is the first event of its stage."""
 
     @property
     def text(self) -> str:

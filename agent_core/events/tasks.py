@@ -21,4 +21,4 @@ class Task(Data, frozen=True, kw_only=True):
     check: str = ""
     """A command that must pass before the task counts as done."""
     worktree: bool = False
-    """It works in a git worktree of its own."""
+    """Whether it works in a git worktree of its own."""

@@ -1,4 +1,4 @@
-"""Base URLs: checking them, and telling whose they are."""
+"""Checks base URLs, and tells which provider each belongs to."""
 
 import ipaddress
 from urllib.parse import urlsplit

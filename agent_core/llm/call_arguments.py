@@ -10,7 +10,7 @@ class BadArguments(ValueError):
     def __init__(self, problem: str, cut: bool = False) -> None:
         super().__init__(problem)
         self.cut = cut
-        """They are the start of valid JSON, and end too early."""
+        """Whether the arguments are the start of valid JSON, and end too early."""
 
 
 def parse_arguments(raw: str) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def from_text(value: Any) -> Any:
 
 
 def replayable(raw: str) -> str:
-    """Arguments that every provider accepts in a history. The result of a bad call quotes what was written."""
+    """Make arguments that every provider accepts in a history. The result of a bad call quotes what was written."""
     try:
         if isinstance(parse_json(raw, parse_constant=_refuse), dict):
             return raw

@@ -20,14 +20,14 @@ class CallFormat:
     """How a call begins that has no wrapper. `NAME` stands for a tool of the run, where the rest is ordinary text."""
     opens: tuple[str, ...] = ()
     closes: tuple[str, ...] = ()
-    """Both are wrappers, of which a model may leave any out."""
+    """The closing wrappers. A model may leave out any of these, and of the opening ones."""
     argument: str = ""
     """What precedes a value, with the groups `key` and perhaps `text` or `json`, which say how it is written."""
     argument_end: str = ""
     padded: bool = False
-    """A line break at either end of a value is layout."""
+    """Whether a line break at either end of a value is only layout."""
     model: str = ""
-    """Only for models with this in their name."""
+    """If set, the format is only for models with this in their name."""
 
 
 _NAME = r"(?P<name>[\w.:-]+?)"
@@ -209,12 +209,12 @@ TURN_ENDS = (
     *("<|im_end|>", "<|endoftext|>", "<|eom_id|>", "<|eot_id|>", "<|eot|>", "</s>", "<｜end▁of▁sentence｜>"),
     *("<|tool_response>", "<|observation|>", "<|close|>message<|sep|>"),
 )
-"""They may follow a call, but are no sign of one."""
+"""End-of-turn tokens. They may follow a call, but are no sign of one."""
 
 GEMMA_QUOTES = ('<|"|>', "<escape>", "<ctrl46>")
 
 THINK_ENDS = ("</think>", "</mm:think>", "</seed:think>")
-"""Many chat templates write the opening tag themselves, so that only these reach the reply."""
+"""The tags that end reasoning. Many chat templates write the opening tag themselves, so only these reach the reply."""
 
 CHANNELS = (
     ("<|channel|>analysis<|message|>", "<|end|>", True),

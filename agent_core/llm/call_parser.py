@@ -19,7 +19,7 @@ from jace.agent_core.llm.fragments import whole_characters
 
 Json = dict[str, Any]
 SchemaOf = Callable[[str], Json]
-"""The JSON Schema of a tool's arguments, by the name that the model wrote. Empty for an unknown tool."""
+"""Gives the JSON Schema of a tool's arguments, by the name that the model wrote. Empty for an unknown tool."""
 
 _LONGEST_START = 200
 _SPACE = re.compile(r"\s*")
@@ -47,7 +47,7 @@ class CallBlock:
     sources: list[str] = field(default_factory=list)
     """The text of each call."""
     broken: bool = False
-    """Some of it is cut off or cannot be read. `end` is then as far as it made sense."""
+    """Whether some of it is cut off or cannot be read. `end` is then as far as it made sense."""
 
 
 class CallStarts:

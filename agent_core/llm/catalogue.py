@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 _LOAD_AFTER = 0.15
-"""Seconds, by which the first request is on its way. A thread that imported sooner would hold it up."""
+"""Seconds to wait before the import, so that it does not hold up the first request."""
 
 
 @dataclass(frozen=True)
 class _ListedPrice(Price):
-    """The library does the sums, since it knows each model's tiers, dates and hours."""
+    """A price from genai-prices. The library does the sums, since it knows each model's tiers, dates and hours."""
 
     model: "ModelInfo" = field(kw_only=True, compare=False, repr=False)
 

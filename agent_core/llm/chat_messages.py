@@ -79,7 +79,7 @@ class MessageTranslator:
     signed_calls: bool
     picture: Callable[[Image], Json]
     think_tags: bool = False
-    """Reasoning that came in a `<think>` block goes back in one."""
+    """Whether reasoning that came in a `<think>` block goes back in one."""
 
     def of(self, messages: Iterable[Message]) -> Iterator[Json]:
         shown: list[Image] = []
@@ -158,7 +158,7 @@ def without_system(messages: Iterable[Json]) -> Iterator[Json]:
 
 
 def without_tools(messages: Iterable[Json]) -> Iterator[Json]:
-    """Calls and results as plain text."""
+    """Rewrite calls and results as plain text."""
     for message in messages:
         if message["role"] == "tool":
             yield {"role": "user", "content": f"[Tool result]\n{message['content']}"}

@@ -136,7 +136,7 @@ class ChatReader:
         self._announced: tuple[CallDraft | None, float] = (None, 0.0)
         self._finish = ""
         self._called = False
-        """The server says that the model made a call."""
+        """Whether the server says that the model made a call."""
 
     @property
     def finished(self) -> bool:

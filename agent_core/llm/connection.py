@@ -55,7 +55,7 @@ class EventStream:
                 yield from self._read(bytes(line).removeprefix(b"\xef\xbb\xbf").strip())
 
     def end(self) -> Iterator[Any]:
-        """What is left: a last event with no line end, or a body that was no stream at all."""
+        """Yield what is left at the end: a last event with no line end, or a body that was no stream at all."""
         yield from self.add(b"\n\n")
         if self._plain and not self.done:
             text = b"\n".join(self._plain).decode(errors="replace")
@@ -165,7 +165,7 @@ class Connection:
             raise Failure(f"the key or the certificate settings are unusable: {error}", kind="unreachable") from None
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
-        """The JSON at a path. `path` may be a whole URL."""
+        """Get the JSON at a path. `path` may be a whole URL."""
         async with self._send("GET", path, None, headers) as response:
             await response.aread()
         try:

@@ -29,7 +29,7 @@ Tell = Callable[[Event], object]
 # These are about the conversation, not the platform, so another platform is no cure.
 _NO_FAILOVER = ("overflow", "filtered", "refused")
 Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
-"""Entered round the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
+"""A context around the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
 
 class Clients:
@@ -128,7 +128,7 @@ class FallbackChain:
 
     @property
     def chosen(self) -> Endpoint | None:
-        """The one in use, which may be a fallback."""
+        """The endpoint in use, which may be a fallback."""
         return self._clients.endpoint(self._in_use) if self._in_use else None
 
     @property

@@ -1,4 +1,4 @@
-"""For setting up: lists a server's models, finds local servers, and tries a model out."""
+"""Lists a server's models, finds local servers, and tries a model out, for set-up."""
 
 import asyncio
 import re
@@ -90,7 +90,7 @@ async def find_local(addresses: Mapping[str, str] | None = None) -> list[LocalSe
 
 
 async def try_model(endpoint: Endpoint, config: Config) -> str:
-    """The model's answer to one short request. Raises `ModelError` at the first failure."""
+    """Send one short request and return the answer. Raises `ModelError` at the first failure."""
     url = checked_url(endpoint.base_url, "The address")
     endpoint = replace(endpoint, base_url=url, api_key=endpoint.api_key.strip(), output_cap=_TRIAL_TOKENS)
     client = ModelClient(endpoint, config, blobs=lambda _: b"")

@@ -23,16 +23,16 @@ class Endpoint:
     max_output: int | None = None
     """The most that the model can write."""
     output_cap: int | None = None
-    """The limit to ask for. None by default, since several providers count it against the window."""
+    """The output limit to ask for. None by default, since several providers count it against the window."""
     vision: bool | None = None
     image_bytes: int = ImageLimits.size
-    """The most that one image file may weigh."""
+    """The largest size of one image file."""
     image_pixels: int = ImageLimits.pixels
     """The longest side of an image."""
     image_types: tuple[str, ...] = ImageLimits.types
     tools: bool = True
     price: Price | None = None
-    """From the settings or the provider table. `catalogue.price_of` also knows those of genai-prices."""
+    """The price from the settings or the provider table. `catalogue.price_of` also knows those of genai-prices."""
     currency: str = ""
     """What its requests are billed in. Empty where only genai-prices can tell whether they have a price."""
     catalogue: str = ""
@@ -49,5 +49,5 @@ class Endpoint:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """The same for every name of one model on one server."""
+        """A key that is the same for every name of one model on one server."""
         return self.base_url, self.model

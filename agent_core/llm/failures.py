@@ -25,7 +25,7 @@ class ModelError(JaceError):
         self.what = what or message
         """The message without its advice."""
         self.midway = midway
-        """Part of a reply may have been shown."""
+        """Whether part of a reply may have been shown."""
         self.kind = kind
         self.limit = limit
         """After an overflow, the window that the server named."""
@@ -202,7 +202,7 @@ def _account_advice(failure: Failure, kind: Kind, endpoint: Endpoint, usual: str
 
 
 def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), note: str = "") -> ModelError:
-    """What happened and what to do, without keys."""
+    """Turn a failure into an error that says what happened and what to do, without keys."""
     kind, what = describe(failure, endpoint, secrets)
     advice = _WORDS[kind][1].format(
         key=endpoint.key_setting or "the key",

@@ -1,4 +1,4 @@
-"""Text that arrives in pieces, cut anywhere: inside a `<think>` tag, or between the halves of an emoji."""
+"""Joins streamed text that may be cut anywhere: inside a `<think>` tag, or between the halves of an emoji."""
 
 from typing import Literal
 
@@ -35,7 +35,7 @@ class ThinkTags:
         self._held = ""
 
     def add(self, piece: str) -> tuple[str, str]:
-        """The reasoning and the answer that are now certain."""
+        """Take a piece, and return the reasoning and the answer that are now certain."""
         text, self._held, reasoning = self._held + piece, "", ""
         if self._state == "start":
             if text.lstrip().startswith(_OPEN):

@@ -32,7 +32,7 @@ def text_block(text: str) -> Json:
 class Conversation:
     messages: list[Json]
     checksum: int
-    """Of the model, the tools, the system prompt and these messages."""
+    """The checksum of the model, the tools, the system prompt and these messages."""
     replayed: list[int]
     """The checksums of the replies whose thinking is in it."""
 
@@ -42,10 +42,10 @@ class BlockTranslator:
     series: ProviderSpec
     pictures: EncodedImages
     tools: bool
-    """The request offers tools. Without any, servers refuse past calls, so those go as text."""
+    """Whether the request offers tools. Without any, servers refuse past calls, so those go as text."""
     replays: bool
     needs_thinking: bool
-    """The server wants thinking on every past reply, and checks no signature."""
+    """Whether the server wants thinking on every past reply, and checks no signature."""
     refused: Container[int]
     """The checksums of the replies whose thinking the server would not take back."""
 

@@ -29,7 +29,7 @@ KeepThinking = Callable[[Reply, Sequence[Json]], Json]
 class _Block:
     opening: Json
     pieces: list[str] = field(default_factory=list)
-    """Of its text, thinking or arguments."""
+    """The pieces of its text, thinking or arguments."""
     signature: str = ""
     closed: bool = False
 

@@ -14,7 +14,7 @@ from jace.agent_core.llm.proxies import Transport
 
 
 class Client(openai.OpenAI):
-    """Goes through Jace's proxies, and sends no other host the headers that the SDK takes from `OPENAI_*` variables."""
+    """An SDK client on Jace's proxies. It sends no other host the headers that the SDK takes from `OPENAI_*`."""
 
     def __init__(self, url: str, api_key: str, seconds: float, retries: int = 0) -> None:
         check_key(api_key)
@@ -35,7 +35,7 @@ class Client(openai.OpenAI):
         return {"Authorization": openai.Omit(), **self._sent}
 
     def page(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
-        """The JSON at a path. Raises `Failure`."""
+        """Get the JSON at a path. Raises `Failure`."""
         try:
             sent = {**self.default_headers, **(headers or {})}
             return parse_json(self.get(path, cast_to=httpx2.Response, options={"headers": sent}).text)

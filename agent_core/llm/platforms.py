@@ -19,7 +19,7 @@ class PlatformAccess:
 
     name: str
     series: ProviderSpec | None
-    """`None` when neither the settings nor the host say."""
+    """Its provider, or `None` when neither the settings nor the host say."""
     base_url: str
     api_key: str = field(repr=False)
     key_setting: str
@@ -61,7 +61,7 @@ def _place(
 
 
 def direct(config: Config) -> PlatformAccess:
-    """The server that the top-level `base_url` names."""
+    """Access to the server that the top-level `base_url` names."""
     url = checked_url(config.settings.base_url, "base_url (JACE_BASE_URL)")
     series = provider_at(url)
     name = series.name if series else host_of(url)
@@ -79,7 +79,7 @@ def _unknown(setting: str, value: str, known: list[str]) -> SettingsError:
 
 
 def platform(config: Config, name: str, setting: str = "The platform") -> PlatformAccess:
-    """A table under [platforms], or a series."""
+    """Access to a platform named by a table under [platforms], or by a series."""
     if not exists(config, name):
         raise _unknown(setting, name, [*config.settings.platforms, *PROVIDERS])
     config.check_platform(name)

@@ -7,7 +7,7 @@ from jace.agent_core.llm.call_formats import THINK_ENDS
 from jace.agent_core.text import one_line
 
 Preamble = Literal["quotes", "unsure", "neutral", "announces"]
-"""What the text before some markup says about it."""
+"""Whether the text before some markup announces a call or an example."""
 
 _REMEMBERED = 2000
 _FENCE = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}|~{3,})(.*)")
@@ -34,14 +34,14 @@ _MID_SENTENCE = re.compile(r"""[^\s.!?。]\s+$|["'“‘(（「/、，\u4e00-\u9
 """How a line ends whose sentence goes on. Chinese puts no space before the next word."""
 PROSE_CHARACTERS = 5_000
 DATA_CHARACTERS = 100_000
-"""Tables, data and code repeat for good reasons, so far more of them must be the same."""
+"""How long a repetition of tables, data or code must be to count as a loop. They repeat for good reasons."""
 _REPEATS = 5
 _STRIDE = 500
 _KEPT = 2 * DATA_CHARACTERS
 
 
 def explains(text: str) -> bool:
-    """Whether the words round some markup are about it."""
+    """Whether the words around some markup are about it."""
     return bool(re.search(_ABOUT_CALLS, text) or re.search(_SHOWS, text) or re.search(r"(?m)^(?:That|This)\b", text))
 
 
@@ -123,7 +123,7 @@ class Prose:
 
 
 class Looping(Exception):
-    """A reply repeats itself. It is raised into the stream's reader, which closes the connection."""
+    """Raised into the stream's reader, which closes the connection, when a reply repeats itself."""
 
     def __init__(self, passage: str) -> None:
         super().__init__(f"The model kept repeating itself ({one_line(passage, 60)!r}), so its reply was cut off.")

@@ -30,7 +30,7 @@ class Price:
     peak_hours: tuple[int, ...] = ()
     """Hours of a working day in Beijing. When given, all other times cost half."""
     own: bool = False
-    """The user set it, so it holds even where the provider sends a figure."""
+    """Whether the user set it, in which case it holds even where the provider sends a figure."""
 
     def of(self, usage: Usage, when: datetime) -> dict[str, float]:
         fresh = max(0, usage.input - usage.cached - usage.cache_write)
@@ -64,14 +64,14 @@ class KnownModel:
     max_output: int | None = None
     vision: bool | None = None
     prices: tuple[Price, ...] = ()
-    """Only those that genai-prices lacks, one for each currency."""
+    """Its prices, one for each currency, if genai-prices lacks them."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     thinking: ThinkingSwitch | None = None
-    """Where it differs from the series'."""
+    """How its thinking is set, where that differs from the series."""
     wire: WireName | None = None
-    """The only one on which it takes tools and thinks."""
+    """The only wire on which it takes tools and thinks."""
     spare_wire: WireName | None = None
-    """One on which it takes tools without thinking, for a server that lacks the other."""
+    """A wire on which it takes tools without thinking, for a server that lacks the other."""
     tools: bool = True
 
 
@@ -80,11 +80,11 @@ class ImageLimits:
     """A provider's limits on images. The defaults suit every provider that publishes none."""
 
     size: int = 3_750_000
-    """In bytes; as base64, that is 5 MB."""
+    """The largest image in bytes. As base64, that is 5 MB."""
     pixels: int = 2048
     types: tuple[str, ...] = ("image/png", "image/jpeg")
     bare: bool = False
-    """They go as base64 with no `data:` prefix."""
+    """Whether images go as base64 with no `data:` prefix."""
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,11 @@ class ProviderSpec:
     title: str
     base_url: str = ""
     key_variables: tuple[str, ...] = ()
-    """Jace's own name comes first. Each one's stem also takes `_MODEL` and `_BASE_URL`."""
+    """The variables that hold its key, Jace's own first. Each one's stem also takes `_MODEL` and `_BASE_URL`."""
     default_model: str = ""
     local: bool = False
     secondary: bool = False
-    """Its key alone, which may be set for another program, never displaces another platform of the user's."""
+    """If set, its key alone, which may be there for another program, never displaces another platform."""
     hosts: Mapping[str, str] = field(default_factory=dict)
     """The provider's own hosts, each with the currency that it bills in. A leading dot stands for any subdomain."""
     regions: tuple[str, ...] = ()
@@ -116,31 +116,31 @@ class ProviderSpec:
     prefixes: tuple[str, ...] = ()
     """How its model ids begin."""
     slashed_ids: bool = False
-    """Its model ids look like `maker/model`."""
+    """Whether its model ids look like `maker/model`."""
     models: Mapping[str, KnownModel] = field(default_factory=dict)
 
     catalogue: Mapping[str, str] = field(default_factory=dict)
     """Its name in genai-prices, by the currency of the host. The first serves for other hosts."""
     reports_cost: bool = False
-    """Each reply says what it cost, in USD."""
+    """Whether each reply says what it cost, in USD."""
     cache_marks: str = ""
     """A pattern for the ids of its models that cache only what a Chat Completions request marks."""
 
     wire: WireName = "chat"
-    """On its own hosts. A gateway is asked by Chat Completions, unless Claude would lose its cache by that."""
+    """The wire on its own hosts. A gateway is asked by Chat Completions, unless Claude would lose its cache."""
     thinking: ThinkingSwitch = NO_SWITCH
     replay: Replay = "echo"
     reasoning_field: str = "reasoning_content"
     signed_calls: bool = False
     call_ids: str = r"[A-Za-z0-9_-]{1,40}"
     unions: bool = False
-    """It takes a value of several types, or of none, in a tool's schema."""
+    """Whether it takes a value of several types, or of none, in a tool's schema."""
     output_field: str = "max_tokens"
     extra: Mapping[str, Any] = field(default_factory=dict)
-    """Added to every request, until the server refuses one by name."""
+    """Fields added to every request, until the server refuses one by name."""
     images: ImageLimits = field(default_factory=ImageLimits)
     errors: tuple[ErrorRule, ...] = ()
-    """Tried before the rules that hold everywhere."""
+    """Its own rules for sorting errors, tried before those that hold everywhere."""
 
     def variables(self, suffix: str) -> tuple[str, ...]:
         """Its variables that end in `API_KEY`, `MODEL` or `BASE_URL`."""

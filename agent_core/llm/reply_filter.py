@@ -67,7 +67,7 @@ class ReplyFilter:
         """The first characters of the text, until it is clear that they open no channel."""
         self._text_is_reasoning = self._expects_thinking
         self._has_reasoning = False
-        """Some has been emitted."""
+        """Whether any reasoning has been emitted."""
         self._trims = False
         self._announced = 0.0
 
@@ -88,7 +88,7 @@ class ReplyFilter:
         return event
 
     def finish(self, reply: Reply) -> Reply:
-        """The reply as the model meant it. What was held back and is no markup is emitted."""
+        """Return the reply as the model meant it, and emit what was held back and is no markup."""
         self._release_reasoning()
         thought, text = split_reasoning(reply.text, self._setting, self._before, unopened=not reply.reasoning.strip())
         all_reasoning = "\n\n".join(filter(None, [reply.reasoning, thought]))

@@ -163,7 +163,7 @@ def _adjustment(config: Config, place: PlatformAccess, model: str, name: str) ->
 
 
 def _price(table: Model, known: KnownModel, currency: str | None) -> Price | None:
-    """The user's own, or the provider table's in the host's currency or else in USD."""
+    """A model's price: the user's own, or the provider table's in the host's currency or else in USD."""
     if table.input_price is not None and table.output_price is not None:
         cached = table.input_price if table.cached_price is None else table.cached_price
         written = table.cache_write_price

@@ -8,7 +8,7 @@ Schema = dict[str, Any]
 _DESCRIPTION = 1024
 _DEEPEST = 12
 _MOST_REFERENCES = 300
-"""References that refer to others can multiply without bound."""
+"""The most references that are followed. References to references can multiply without bound."""
 _UNIONS = ("anyOf", "oneOf")
 _PLAIN = {"type", "description", "enum", "default", "required", "minimum", "maximum"}
 _PLAIN |= {"minLength", "maxLength", "minItems", "maxItems", "pattern"}
@@ -39,7 +39,7 @@ class _Rewrite:
         self._references = 0
 
     def of(self, schema: Any, trail: tuple[str, ...], depth: int) -> Schema:
-        """`trail` is the references that led here."""
+        """Rewrite a schema. `trail` is the references that led here."""
         if depth > _DEEPEST:
             return {"type": "object"}
         schema, trail = self._resolved(schema, trail)
@@ -67,7 +67,7 @@ class _Rewrite:
         return _tidy(done if whole else _single(done, schema))
 
     def _part(self, schema: Any, trail: tuple[str, ...], depth: int) -> Schema:
-        """One of several schemas for the same value, which need not say its type."""
+        """Rewrite one of several schemas for the same value, which need not say its type."""
         resolved, trail = self._resolved(schema, trail)
         if resolved.keys() <= {"required", "description", "title", "type"} and resolved.get("type") in (None, "object"):
             return {key: value for key, value in resolved.items() if key != "title"}
@@ -130,7 +130,7 @@ def _single(done: Schema, source: Schema) -> Schema:
 
 
 def _either(options: list[Schema]) -> Schema:
-    """One schema for several: objects and enums are merged, and of other types the first stays."""
+    """Merge several schemas into one: objects and enums are joined, and of other types the first stays."""
     options = [option for option in options if option.get("type") != "null"] or options
     first = dict(options[0])
     alike = [option for option in options if option.get("type") == first.get("type")]

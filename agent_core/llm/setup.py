@@ -108,7 +108,7 @@ def address_of(config: Config, series: ProviderSpec) -> str:
 
 
 def parse_window(text: str) -> int | None:
-    """`32768`, `32,768`, `128k` or `1M`; `None` for no text."""
+    """Parse a window such as `32768`, `32,768`, `128k` or `1M`. Returns `None` for no text."""
     if not text:
         return None
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([km]?)", re.sub(r"[,_\s]", "", text.lower()))
@@ -180,7 +180,7 @@ class Connection:
         return await asyncio.to_thread(self.save, endpoint)
 
     def save(self, endpoint: Endpoint) -> Config:
-        """Make it the model of later runs too."""
+        """Save the endpoint as the model of later runs too."""
         platform, model = ("platforms", self.name), ("models", endpoint.name)
         values: dict[tuple[str, ...], Any] = {
             (*platform, "series"): self.table.series,

@@ -17,11 +17,11 @@ class SubscriptionPlan:
     address: str = ""
     """A pattern to find in any of its base URLs, those of other wires too."""
     key_prefix: str = ""
-    """Empty where its keys look like any other."""
+    """How its keys start. Empty where they look like any other."""
     terms: str = ""
     """What its terms rule out, and the way on."""
     excluded: bool = False
-    """Its terms rule out any use by Jace."""
+    """Whether its terms rule out any use by Jace."""
     models: Mapping[str, KnownModel] = field(default_factory=dict)
     """Ids that exist only at its address. The first is the default there."""
 

@@ -11,7 +11,7 @@ from jace.agent_core.llm.call_parser import CallBlock, CallStarts, SchemaOf, end
 from jace.agent_core.llm.prose import Preamble, Prose, explains
 
 _PLACES = re.compile(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
-"""Markup may start at the last character of each match."""
+"""Finds the places where markup may start: at the last character of each match."""
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
 _MENTION_LOOKAHEAD = 64
 _SHORTEST_CUT_TAG = 3
@@ -30,10 +30,10 @@ class ReplyContext:
 
 class ReadText(NamedTuple):
     text: str
-    """Without the markup of calls that were made or lost."""
+    """The text without the markup of calls that were made or lost."""
     calls: tuple[ToolCall, ...] = ()
     lost: bool = False
-    """It holds a call that is cut off or cannot be read, or that may only be an example."""
+    """Whether it holds a call that is cut off or cannot be read, or that may only be an example."""
 
 
 class TextHolder:
@@ -50,7 +50,7 @@ class TextHolder:
         self._splits = splits
 
     def add(self, piece: str) -> str:
-        """Returns what can be shown."""
+        """Take a piece, and return what can be shown."""
         text, self.held = self.held, ""
         text += piece  # With no other reference to it, Python extends a long text in place.
         if self.closed:

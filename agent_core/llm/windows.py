@@ -25,7 +25,7 @@ _MOST_PAGES = 20
 class ServedWindow(NamedTuple):
     window: int | None = None
     once_loaded: bool = False
-    """The server will know after the first request, which loads the model."""
+    """Whether the server will know after the first request, which loads the model."""
 
 
 def window_in(entry: dict[str, Any]) -> int | None:

@@ -86,10 +86,10 @@ class Reader(Protocol):
     def finished(self) -> bool: ...
 
     def feed(self, event: Any) -> None:
-        """Raises `Failure` for an event that reports one."""
+        """Read one event. Raises `Failure` if it reports one."""
 
     def reply(self) -> Reply:
-        """What has come so far."""
+        """The reply as far as it has come."""
 
 
 class RequestFix(NamedTuple):
@@ -106,7 +106,7 @@ class Wire(ABC):
 
     def __init__(self, endpoint: Endpoint, blobs: Callable[[str], bytes], stream: bool) -> None:
         self.headers: dict[str, str] = {}
-        """Those that the protocol needs beside `Authorization`."""
+        """The headers that the protocol needs beside `Authorization`."""
         self.window = endpoint.context_window
         self._endpoint = endpoint
         self._series = PROVIDERS.get(endpoint.series, GENERIC)

@@ -18,7 +18,7 @@ class Action:
     tool: str
     effect: Effect
     paths: tuple[str, ...] = ()
-    """As the model wrote them: absolute, or relative to the project."""
+    """Its paths as the model wrote them: absolute, or relative to the project."""
     command: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     must_ask: str = ""
@@ -32,7 +32,7 @@ class Verdict:
     outcome: Literal["allow", "ask", "deny"]
     risk: Risk
     reason: str = ""
-    """For the user and the model: what decided it, and for a refusal what to do instead."""
+    """What decided it, for the user and the model, and for a refusal what to do instead."""
     by: Literal["policy", "rule", "mode", "hook"] = "policy"
     rules: tuple[str, ...] = ()
     """With `ask`, the narrowest useful rules that would allow this kind of call."""

@@ -14,7 +14,7 @@ from jace.agent_core.events.questions import Answer, Choice, Confirm, Form, Ques
 Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 """Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
 Settled = Callable[[], Awaitable[Answer | None]]
-"""The answer to a question, if it need no longer be asked."""
+"""Gives the answer to a question, if it need no longer be asked."""
 _CHOICES = ("yes", "always", "no", "skip", "modify", "revise")
 _REQUEST: ContextVar[object] = ContextVar("request", default=None)
 """The request that the running task works for. Tasks that it starts inherit it."""
@@ -99,7 +99,7 @@ class Asker:
         return question_id in self._open and not self._open[question_id].done()
 
     def answer(self, question_id: str, answer: Answer) -> bool:
-        """Returns False when the question is no longer open."""
+        """Answer a question. Returns False when it is no longer open."""
         if answer.choice not in _CHOICES:
             raise JaceError(f"choice must be one of {', '.join(_CHOICES)}, not {answer.choice!r}.")
         if not self.is_open(question_id):

@@ -18,7 +18,7 @@ class Findings:
     guard: PathGuard
     rules: RuleSet
     autorun: Callable[[], Autorun]
-    """Called only for a write, since it reads files."""
+    """Finds the files that run unasked. It is called only for a write, since it reads files."""
     refusal: str = ""
     denied_by: Rule | None = None
     asked_by: Rule | None = None
@@ -33,9 +33,9 @@ class Findings:
     why: str = ""
     """Why it lacks them, where that is not obvious."""
     unclear: bool = False
-    """No rule for a part of it could allow it."""
+    """Whether no rule for a part of the call could allow it."""
     only_reads: bool = False
-    """It changes nothing, so may be considered in read-only mode."""
+    """Whether the call changes nothing, and so may be considered in read-only mode."""
     allowed_by: Rule | None = None
     secret_files: dict[Path, str] = field(default_factory=dict)
     """The secret files that it opens and no rule names, each with the reason to ask."""
@@ -57,7 +57,7 @@ class Findings:
         self.explain(why)
 
     def file_denials(self, *, writes: bool) -> list[Rule]:
-        """Deny rules, then ask rules. A file that may not be read may not be changed either."""
+        """The deny rules, then the ask rules, for files. One that may not be read may not be changed either."""
         return self.rules.against(READ, *(WRITES if writes else ()))
 
     def first_match(self, rules: list[Rule], place: Place) -> Rule | None:

@@ -20,7 +20,7 @@ _SYSTEM_FOLDERS = (Path("/bin"), Path("/usr"), Path("/etc"))
 
 
 class BadPath(JaceError):
-    """Text that names no file that may be used."""
+    """Raised for a path that names no file that may be used."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Place:
     """A path as it was named, and where it really leads."""
 
     named: Path
-    """Absolute, with its links unresolved."""
+    """The path as named: absolute, with its links unresolved."""
     real: Path
 
 

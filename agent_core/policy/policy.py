@@ -43,7 +43,7 @@ class Policy:
     """Decides whether a call is allowed, refused or needs the user's approval."""
 
     def __init__(self, config: Config) -> None:
-        """Raises `SettingsError` for a rule or folder that makes no sense."""
+        """Read the rules and folders. Raises `SettingsError` for one that makes no sense."""
         self._shared = _Shared(config, RuleSet(config), _configured_folders(config))
         self.readable_folders: list[Path] = []
         """Folders outside the project that may be read: those of loaded skills. Change it in place."""

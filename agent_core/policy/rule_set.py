@@ -134,7 +134,7 @@ class _Table:
     name: str
     scope: RuleScope
     folders: dict[Kind, tuple[Path, ...]]
-    """The kinds that count, each with where its relative paths start."""
+    """The kinds of rule that count, each with where its relative paths start."""
 
 
 class RuleSet:
@@ -143,7 +143,7 @@ class RuleSet:
     def __init__(self, config: Config, session: Iterable[Rule] = (), only: list[Rule] | None = None) -> None:
         self.session = list(session)
         self.only = only
-        """When set, these replace every allow rule."""
+        """Rules that, when set, replace every allow rule."""
         self.problem = ""
         """Why a file that may hold deny rules cannot be read."""
         self._config = config

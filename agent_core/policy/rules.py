@@ -42,7 +42,7 @@ class Rule:
     pattern: str | None
     kind: Kind
     scope: RuleScope
-    """`settings` is a flag, a variable or a settings file."""
+    """Where the rule is kept. `settings` is a flag, a variable or a settings file."""
     source: str
     folders: tuple[Path, ...] = ()
     """Where a relative path in its pattern starts. Default: the working folder."""
@@ -52,7 +52,7 @@ class Rule:
     """Further tools that it covers."""
     exceptions: tuple["Rule", ...] = ()
     unclear: bool = False
-    """Its pattern could not be parsed, so it covers every call of its tool."""
+    """Whether its pattern could not be parsed, in which case it covers every call of its tool."""
 
     @property
     def text(self) -> str:

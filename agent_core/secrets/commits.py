@@ -30,7 +30,7 @@ async def leaking(repository: Repository, entries: Sequence[Entry], secrets: Sec
 
 
 def file_leaks(path: Path, secrets: Secrets) -> bool:
-    """Whether the whole of this file holds a secret. It blocks."""
+    """Whether the whole of this file holds a secret. Call it in a thread."""
     try:
         if path.is_symlink() or not path.is_file():
             return False

@@ -16,7 +16,7 @@ _NAMES = frozenset(
 _NO_TEXT = (ev.SessionStarted, ev.StatusChanged, ev.ContextMeasured, ev.RequestStarted, ev.Spent, ev.TurnStarted)
 _SHORTEST = 4
 _FULL_READ = 1024
-"""A piece this long was cut where a buffer ended, so the rest of its last line is on its way."""
+"""The length of a piece that was cut where a buffer ended, so that the rest of its last line is on its way."""
 _LONGEST_LINE = 4096
 _LONGEST_KEY = 8192
 
@@ -68,7 +68,7 @@ class MaskedStream:
         self._secrets = secrets
         self._diff_header = ""
         self._before = ""
-        """Passed on already, and needed to understand what follows: the line's start, or a private key's."""
+        """Text that was passed on and is needed to understand what follows: the line's start, or a private key's."""
         self._held = ""
 
     def __call__(self, piece: str, final: bool) -> str:

@@ -45,7 +45,7 @@ _PUBLIC_WORDS = set(
 class Secret(NamedTuple):
     value: str
     label: str = ""
-    """Set for a value that ordinary text has too, such as `postgres`. It is a secret only after this name."""
+    """The name that must precede it, for a value that ordinary text has too, such as `postgres`."""
 
 
 def is_secret_name(name: str) -> bool:

@@ -18,10 +18,10 @@ from jace.agent_core.settings.redact import MASK, Span, is_key, is_secret_label,
 
 DIFF_HEADER = "diff --git "
 _MADE_TO_BE_COMMITTED = "django-insecure-"
-"""Django writes a key that starts so into the source of each new project."""
+"""The prefix of the key that Django writes into the source of each new project."""
 _REMEMBERED_TEXTS = 500
 _PART_OF_A_WORD = 12
-"""A value this long is masked even inside a longer word."""
+"""The length from which a value is masked even inside a longer word."""
 _SEARCH_HIT = r"(?m)^(?:[\w@{}^~./-]+:)?([^\s:]*(?:env|secret|credential|\.vars|rc)[^\s:]*):(?:\d+:)?(.+)"
 
 
@@ -37,7 +37,7 @@ class Secrets:
         self._config = config
         self._is_allowed = is_allowed
         self._keys = frozenset(filter(is_key, config.secrets))
-        """Jace's own, which nothing unmasks."""
+        """Jace's own keys, which nothing unmasks."""
         self._known: frozenset[Secret] = frozenset()
         self._sources: dict[str, frozenset[Path]] = {}
         """By value, the files that hold it."""
@@ -77,7 +77,7 @@ class Secrets:
                 self._add(files.in_file(path, any_kind=self._is_allowed(path)), path)
 
     def search(self, folders: Iterable[Path]) -> None:
-        """Read the secret files at any depth of the project and these folders. It blocks."""
+        """Read the secret files at any depth of the project and these folders. Call it in a thread."""
         tops = {self._config.project, *folders}
         for top in (top for top in tops if tops.isdisjoint(top.parents)):
             for path in self._finder.below(top):
@@ -131,7 +131,7 @@ class Secrets:
         return restored(new, old, self.spans(old), self._stands_for_secret) if MASK in new else new
 
     def refuse_masks(self, text: str) -> None:
-        """Raises `ToolError` if a mask in the text stands for a secret, and is not just the word."""
+        """Raise `ToolError` if a mask in the text stands for a secret, and is not just the word."""
         for line in text.split("\n") if MASK in text else ():
             if any(self._stands_for_secret(line, start) for start, _ in places(line, MASK)):
                 raise refusal(line)

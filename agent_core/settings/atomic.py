@@ -16,7 +16,7 @@ _NOTE = re.compile(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold the right to change `path`, making its folder if need be. Failures to write become a `SettingsError`."""
+    """Lock `path` for a change, making its folder if need be. Failures to write become a `SettingsError`."""
     from filelock import FileLock, Timeout
 
     try:
@@ -33,7 +33,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Unlike `mkdir(parents=True)`, this keeps other users out of the parents that it makes too."""
+    """Make a folder that only its owner may enter. Unlike `mkdir(parents=True)`, so are the parents that it makes."""
     if not folder.is_dir():
         if folder.parent != folder:
             make_private_folder(folder.parent)
@@ -46,7 +46,7 @@ def privately(name: str | Path, flags: int) -> int:
 
 
 def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Readers see the old content or the new. A symlink stays, and its target changes."""
+    """Replace a file's content so that readers see the old or the new. A symlink stays, and its target changes."""
     target = Path(os.path.realpath(path))
     with closing(Draft(target)) as draft:
         draft.write(content).chmod(mode)
@@ -103,7 +103,7 @@ class Draft:
         self._note = self.notes and self.notes / f"{self._path.name}.note"
 
     def write(self, content: bytes, mode: int = 0o600) -> Path:
-        """Returns the temporary file, so that its owner and attributes can be set."""
+        """Write the content, and return the temporary file so that its owner and attributes can be set."""
         if self._note:
             # A full or read-only home folder must not stop a write elsewhere.
             with suppress(OSError), open(self._note, "xb", opener=privately) as note:

@@ -32,7 +32,7 @@ class Origin:
     config_file: Path | None = None
     trust: bool = False
     headless: bool = False
-    """Nobody watches the run, so it has `limits.headless_max_steps` unless `limits.max_steps` is set."""
+    """Whether nobody watches the run. It then has `limits.headless_max_steps` unless `limits.max_steps` is set."""
     run_id: str = field(default_factory=lambda: os.urandom(8).hex(), compare=False)
     """Names one run of Jace. All agents whose settings come from this origin, or a copy of it, share a spending cap."""
 
@@ -71,7 +71,7 @@ class Consent:
     """What it would set, without the values of keys."""
     digest: str
     declined: bool = False
-    """The user said no to this content before, so is not asked again."""
+    """Whether the user said no to this content before, and so is not asked again."""
 
     @property
     def warning(self) -> str:
@@ -120,7 +120,7 @@ class RuleTable:
     folder: Path
     """Where its relative paths start."""
     allows: bool
-    """If not, it is another project's, and only its refusals count."""
+    """Whether its allow rules count. If not, it is another project's, and only its refusals do."""
 
 
 @dataclass(frozen=True)
@@ -144,12 +144,12 @@ class Config:
     mcp_files: tuple[McpFile, ...] = ()
     hook_files: tuple[HookFile, ...] = ()
     prompt_files: tuple[PromptFile, ...] = ()
-    """Of each kind, the user's, then those of the project that are trusted."""
+    """The files that override the prompt. Of each kind, the user's, then the project's that are trusted."""
     rule_folders: Mapping[tuple[str, str], tuple[Path, ...]] = field(default_factory=dict)
     """By `allow` or `deny` and a rule's text, the folders that its relative paths start from."""
 
     def table(self, kind: type[T]) -> T:
-        """A feature's table of settings. That of a feature which is not listed has its defaults."""
+        """A feature's table of settings. A feature that is not listed has its defaults."""
         return getattr(self.settings, kind.table_name, None) or kind()
 
     @property

@@ -32,10 +32,10 @@ class EnvFile:
     path: Path
     values: dict[str, str] = field(default_factory=dict, repr=False)
     written: dict[str, str] = field(default_factory=dict, repr=False)
-    """The same, but references to variables from outside the file are left as they stand."""
+    """The values as written: references to variables from outside the file are left as they stand."""
     lines: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    """Only with `JACE_` lines: the rest of the file may be another program's, in another dialect."""
+    """Problems, only with `JACE_` lines: the rest of the file may be another program's, in another dialect."""
 
 
 def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:

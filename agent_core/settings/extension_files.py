@@ -21,7 +21,7 @@ from jace.agent_core.text import printable, revealed
 
 SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
 GUARD_EVENTS = ("PreToolUse", "UserPromptSubmit")
-"""Their hooks can keep something from happening, so work must not go on without them."""
+"""The events whose hooks can keep something from happening, so that work must not go on without them."""
 _HOOKS_JSON = "hooks.json"
 _PROJECT_HOOK_FILES = (f".jace/{_HOOKS_JSON}", ".claude/settings.json", ".claude/settings.local.json")
 _MCP_SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
@@ -108,7 +108,7 @@ def read_mcp_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[t
 
 
 def _read_servers(path: Path) -> McpFile:
-    """A file with a mistake stops only its own servers."""
+    """Read one MCP file. A mistake in it stops only its own servers."""
     file = McpFile(path)
     try:
         data = parse_typed_json(read_typed(path, missing_ok=True))

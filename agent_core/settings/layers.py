@@ -37,7 +37,7 @@ _EXPECTED = {
 }
 
 _PROBLEMS = 20
-"""The most to report: finding the line of each one reads the file again."""
+"""The most problems to report, since finding the line of each one reads the file again."""
 
 
 @dataclass(frozen=True)
@@ -225,7 +225,7 @@ def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]
 
 
 class _Unresolved(SettingsError):
-    """A value refers to a variable that is not set."""
+    """Raised when a value refers to a variable that is not set."""
 
 
 def resolve(entry: Entry, variables: Mapping[str, str]) -> Any:

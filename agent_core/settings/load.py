@@ -29,7 +29,7 @@ from jace.agent_core.settings.typed_file import read_typed
 
 
 def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entry] = ()) -> Config:
-    """The settings of a run. A bad one raises `SettingsError`.
+    """Load the settings of a run. A bad one raises `SettingsError`.
 
     To try out a change, `draft` stands in for the user's file, and `on_top` overrides even the flags.
     """

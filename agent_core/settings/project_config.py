@@ -60,7 +60,7 @@ def project_file(path: Path, trust: Trust, weaker: Sequence[Entry]) -> list[Entr
 def project_env(
     path: Path, variables: Mapping[str, str], trust: Trust, wanted: Collection[str], weaker: Sequence[Entry]
 ) -> EnvFile:
-    """Only Jace's own variables and those `wanted` by MCP servers: the rest belong to the application."""
+    """Read from a project's `.env` only Jace's variables and those `wanted` by MCP servers. The rest are the app's."""
     file = read_env(path, variables)
     shown = {
         name: value
@@ -153,7 +153,7 @@ def _pattern_within(pattern: str, subfolder: Path) -> str:
 
 
 def _with_whole_paths(command: str, folder: Path) -> str:
-    """Each word that names a file or a path in the folder, such as `scripts/format` or `--config=ruff.toml`."""
+    """Make absolute each word that names a path in the folder, such as `scripts/format` or `--config=ruff.toml`."""
 
     def whole(word: str, is_program: bool) -> str:
         option, equals, value = word.rpartition("=")

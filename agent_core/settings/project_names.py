@@ -34,7 +34,7 @@ class Identity(msgspec.Struct, frozen=True):
 
     inode: int
     born: int
-    """In nanoseconds, or 0 where the file system does not keep it."""
+    """When the folder was made, in nanoseconds, or 0 where the file system does not keep it."""
     git_born: int = 0
     """The same for its `.git` folder, since an emptied folder can take another clone."""
 
@@ -57,12 +57,12 @@ class Project(msgspec.Struct):
 
     name: str
     path: str
-    """Empty while it is missing."""
+    """Where the project is, or empty while it is missing."""
     identity: Identity
     witnesses: dict[str, int] = {}
     """The times of its oldest files, which a move to another file system keeps."""
     earlier_names: list[str] = []
-    """Those of the missing projects that it stands in for, the latest first."""
+    """The names of the missing projects that it stands in for, the latest first."""
     earlier_paths: list[str] = []
 
     def is_at(self, folder: str) -> bool:
@@ -177,7 +177,7 @@ class ProjectNames:
         return next((it for it in alike if not it.is_at(it.path) and not _find_renamed(it)), None)
 
     def _take_back_names(self, project: Project) -> None:
-        """A missing project has turned up, so nothing stands in for it any longer."""
+        """Stop other projects from standing in for a missing one that has turned up."""
         for other in self._projects:
             if project.name in other.earlier_names:
                 index = other.earlier_names.index(project.name)

@@ -20,7 +20,7 @@ class JsonObject(dict[str, Any]):
 
 
 def parse_typed_json(text: str) -> Any:
-    """Each object is a `JsonObject`, and a text with no value is an empty one. It raises only `JSONDecodeError`."""
+    """Parse it. Objects are `JsonObject`s, and a text with no value is an empty one. Raises only `JSONDecodeError`."""
     if not text.strip():
         return JsonObject([])
     try:

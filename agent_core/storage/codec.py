@@ -31,7 +31,7 @@ def _decoder() -> "msgspec.json.Decoder[Event]":
 
 
 def decode(line: bytes) -> Event | None:
-    """`None` for a damaged line."""
+    """Read an event from a line, or return `None` if it is damaged."""
     try:
         return _decoder().decode(line)
     except (ValueError, RecursionError, msgspec.DecodeError):

@@ -1,4 +1,4 @@
-"""What a list of sessions shows of each."""
+"""Lists sessions, with a cached outline of each."""
 
 import contextlib
 import os
@@ -120,6 +120,7 @@ class Listed:
 
     @property
     def cost(self) -> str:
+        """What the session cost, without what a fork inherited."""
         cost, unpriced = self.outline.cost, self.outline.unpriced
         return money(cost, partial=True) if cost and unpriced else money(None if unpriced else cost)
 

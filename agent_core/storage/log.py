@@ -29,7 +29,7 @@ BLOBS = "blobs"
 INLINE_CHARACTERS = 8_000
 LIVE_BYTES = 4_000_000
 _LAST_SEQ = "last-seq"
-"""Outlasts the live events, so that a number which a client has seen is never given to another event."""
+"""The file that keeps the highest sequence number, so that one which a client has seen is never used again."""
 
 
 class _Lines:
@@ -92,7 +92,7 @@ class SessionLog:
         self.damaged_lines = 0
         self.on_failure: Callable[[OSError], object] = lambda _: None
         self.failure = ""
-        """Why it cannot be written, while it cannot."""
+        """Why the log cannot be written, or empty while it can."""
         self.saved = False
         """Whether the session is meant to be on disk."""
         self._log = _Lines(folder / LOG_FILE)
@@ -212,7 +212,7 @@ class SessionLog:
 
 
 def lock_session(folder: Path) -> "BaseFileLock":
-    """The right to write or delete a session. Raises `SessionBusy`."""
+    """Take the lock that is needed to write or delete a session. Raises `SessionBusy`."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / "lock", thread_local=False)

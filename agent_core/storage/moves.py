@@ -17,15 +17,15 @@ from jace.agent_core.storage import codec
 
 @dataclass(frozen=True)
 class Move:
-    """Rewrites the paths that Jace itself goes by. What was said in the conversation stays as it was."""
+    """Rewrites the paths that Jace itself uses in a log. What was said in the conversation stays as it was."""
 
     old: Path
     new: Path
     same_project: bool
-    """If not, what the user allowed in the session does not come along."""
+    """Whether it is still the same project. If not, what the user allowed in the session is dropped."""
 
     def line(self, line: bytes) -> bytes:
-        """A line that cannot be read, or has nothing to change, stays the same to the byte."""
+        """Rewrite one line. One that cannot be read, or has nothing to change, stays the same to the byte."""
         event = codec.decode(line)
         return line if event is None or (moved := self._event(event)) == event else encode(moved) + b"\n"
 

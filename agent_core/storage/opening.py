@@ -18,9 +18,9 @@ class Found:
     """A session that is about to be opened."""
 
     config: Config
-    """For the working folder in which it goes on."""
+    """The settings of the working folder in which it goes on."""
     stored: Stored | None = None
-    """`None` for a new one."""
+    """The session on disk, or `None` for a new one."""
     remark: str = ""
 
 
@@ -46,7 +46,7 @@ def find_session(config: Config, resume: str | None) -> Found:
 
 
 def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[SessionLog, list[Event]]:
-    """Returns the log and the events to publish first. `replay` is shown each stored event."""
+    """Open the session, and return its log and the events to publish first. `replay` gets each stored event."""
     stored, store = found.stored, Store(found.config)
     remarks = [Notice(text=found.remark)] if found.remark else []
     log = SessionLog(stored.folder if stored else store.new())

@@ -71,7 +71,7 @@ class Stored(NamedTuple):
             )
 
     def usable(self) -> Path:
-        """Its folder. Raises `SessionError` for one that must be left untouched."""
+        """Return the session's folder, or raise `SessionError` for one that must be left untouched."""
         self.refuse_newer()
         if self.header is None:
             raise SessionError(
@@ -82,7 +82,7 @@ class Stored(NamedTuple):
 
 
 class Store:
-    """One project's view of the sessions folder. Every method touches the disk."""
+    """The stored sessions of one project. Every method touches the disk."""
 
     def __init__(self, config: Config, *, whole_project: bool = True) -> None:
         """Without `whole_project`, it has only the sessions that began in the working folder."""
@@ -98,6 +98,7 @@ class Store:
         return self.folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
     def header(self, folder: Path) -> SessionStarted:
+        """Its log's header, or `None` if that is damaged, when the project is not known either."""
         path = project_name(self._config.root)
         name = "" if self._name == path else self._name
         return SessionStarted(version=codec.VERSION, session_id=folder.name, project=path, stored_as=name)
@@ -153,7 +154,7 @@ class Store:
         return stored
 
     def follow(self, stored: Stored) -> None:
-        """Make a session the working folder's, if its log was written at another path or in another project.
+        """Move a session to the working folder, if its log was written at another path or in another project.
 
         The log is replaced in one step, so a kill leaves the old or the new. Raises `SessionError`.
         """
@@ -205,7 +206,7 @@ class Store:
         return folder.name
 
     def delete(self, stored: Stored) -> None:
-        """Raises `SessionBusy` if any Jace has it open."""
+        """Delete a session. Raises `SessionBusy` if any Jace has it open."""
         stored.refuse_newer()
         lock = lock_session(stored.folder)
         try:
@@ -232,7 +233,7 @@ class Store:
         return stored.header is None or self.working_folder(stored) is not None
 
     def _folder_named(self, name: str) -> Path | None:
-        """`None` for a folder of another project, as a repository nested in this one is."""
+        """The folder with this lasting name, or `None` if it is another project's, as a nested repository is."""
         if name not in self._working_folders:
             config, path = self._config, _as_path(name)
             folder = config.names.folder_named(path) if str(path).startswith(self._name_starts) else None
@@ -280,7 +281,7 @@ def _read(folder: Path, used: float) -> Stored:
 
 
 def _link_or_copy(source: str, target: str) -> None:
-    """A blob is never rewritten, so two sessions may share the file."""
+    """Hard-link a blob, or else copy it. A blob is never rewritten, so two sessions may share the file."""
     try:
         os.link(source, target)
     except OSError:
@@ -288,7 +289,7 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 def tidy(name: str) -> str:
-    """A name as it is stored: without quotes around it, and the same however the keyboard composed it."""
+    """Normalise a session's name: no quotes around it, and the same however the keyboard composed it."""
     name = unicodedata.normalize("NFC", " ".join(name.split()))
     return name[1:-1].strip() if name[:1] + name[1:][-1:] in ('""', "''", "“”") else name
 
@@ -332,7 +333,7 @@ class Names:
         return {name: session for names in self._tables(data).values() for name, session in names.items()}
 
     def _tables(self, data: dict[str, Any]) -> dict[str, dict[str, str]]:
-        """One for each folder of the project, the working folder's last. The name of a deleted session is free."""
+        """The table of names for each folder of the project, the working folder's last. A deleted session's is free."""
         tables = self._file.shaped(data.get("projects", {}), dict[str, dict[str, str]])
         return {
             folder: {name: it for name, it in tables[folder].items() if (self._sessions / it / LOG_FILE).is_file()}

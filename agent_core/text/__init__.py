@@ -35,27 +35,27 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def backticks(text: str, least: int = 3) -> str:
-    """A Markdown fence that nothing in the text can close."""
+    """A Markdown code fence that nothing in the text can close."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """`1 step`, `3 steps`."""
+    """A number with its noun: `1 step`, `3 steps`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some(names: Sequence[str], most: int) -> str:
-    """`a, b and 3 more`."""
+    """A shortened list: `a, b and 3 more`."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def local_time(moment: float) -> str:
-    """`2030-01-31 09:00`."""
+    """A moment as text: `2030-01-31 09:00`."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def tokens(number: int) -> str:
-    """`950`, `8.2K`, `38K`, `1.0M`."""
+    """A short token count: `950`, `8.2K`, `38K`, `1.0M`."""
     if number >= 999_500:
         return f"{number / 1e6:.1f}M"
     if number >= 9_950:
@@ -64,7 +64,7 @@ def tokens(number: int) -> str:
 
 
 def duration(seconds: float) -> str:
-    """`0.4 s`, `12 s`, `3 min 5 s`."""
+    """A duration as text: `0.4 s`, `12 s`, `3 min 5 s`."""
     if seconds < 9.95:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -72,7 +72,7 @@ def duration(seconds: float) -> str:
 
 
 def money(cost: dict[str, float] | None, partial: bool = False) -> str:
-    """`¥0.21`, `$0.0042 + ¥1.30`, or `unknown` where no price is known. A `partial` cost ends in `+ unknown`."""
+    """A cost as text: `¥0.21`, `$0.0042 + ¥1.30` or `unknown`. A `partial` cost ends in `+ unknown`."""
     if cost is None:
         return "unknown"
     signs = {"USD": "$", "CNY": "¥", "EUR": "€"}

@@ -21,18 +21,18 @@ _CODE_PAGES = (
     *(f"cp{number}" for number in range(1250, 1258)),
 )
 _WEIGHTS = {"gb18030": 4, "cp1252": 2}
-"""A word or two fits several code pages about equally well, so below `_CONFIDENT` the most common count more."""
+"""Weights that favour common code pages below `_CONFIDENT`, since a word or two fits several about equally well."""
 _CONFIDENT = 0.2
 _NARROWER = {"gb18030": "gbk", "big5hkscs": "big5", "euc_jis_2004": "euc_jp"}
-"""chardet names the widest of a family, but what reads a GBK file could not read the characters that GB18030 adds."""
+"""Narrower encodings than the widest of a family, which chardet names: a reader of GBK cannot read all GB18030."""
 _ASCII = bytes(range(128))
 _CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
 SURROGATES = re.compile("[\ud800-\udfff]")
 _EVERYDAY_CHINESE = re.compile(rb"(?:[\0-\x7f]|[\xa1\xa3\xb0-\xd7][\xa1-\xfe])*+")
-"""In GBK: ASCII, punctuation, and the 3,755 commonest characters."""
+"""Matches everyday GBK: ASCII, punctuation, and the 3,755 commonest characters."""
 _SAMPLE_BYTES = 32_000
 _FEW_BYTES = 40
-"""This little GBK can be nearly valid UTF-8 by chance."""
+"""The size up to which GBK can be nearly valid UTF-8 by chance."""
 _PLAIN = bytes([9, 10, *range(32, 127)])
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[()*+])?)\Z")
 _TEXT_LINES = re.compile(rb"(?:[\t -~]{4,}\r?\n+)*")
@@ -119,17 +119,17 @@ def has_controls(data: bytes, share: float) -> bool:
 
 
 def guess(data: bytes) -> str:
-    """UTF-8 if the data is valid in it, else the likeliest code page."""
+    """Guess an encoding: UTF-8 if the data is valid in it, else the likeliest code page."""
     return "utf-8" if fits(data, "utf-8", cut=True) else guess_legacy(data).name
 
 
 def readable(data: bytes) -> str:
-    """A piece of a file, or a program's output, only to be shown."""
+    """Decode a piece of a file, or a program's output, that is only to be shown."""
     return data.decode(guess(data + b"\n"), "replace")
 
 
 def legible(text: str) -> str:
-    """Each byte that could not be decoded becomes one U+FFFD."""
+    """Replace each byte that could not be decoded by one U+FFFD."""
     return text if text.isascii() else SURROGATES.sub("\ufffd", text)
 
 
@@ -147,7 +147,7 @@ def _ranked(data: bytes, candidates: tuple[str, ...]) -> list[tuple[str, float]]
 
 
 class OutputDecoder:
-    """A character, escape or line end that is split between two reads waits for its other half."""
+    """Decodes a stream. A character, escape or line end that is split between two reads waits for its other half."""
 
     def __init__(self, code_page: str = "oem" if os.name == "nt" else "") -> None:
         """`code_page` is for what is not UTF-8. Without one, it is guessed."""

@@ -38,7 +38,7 @@ class Mention:
     end: int
     quoted: bool = False
     doubtful: bool = False
-    """It stands where a decorator would, as in `@app.get(`, so it counts only if there is such a file."""
+    """Whether it stands where a decorator would, as in `@app.get(`, and so counts only if there is such a file."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class QueryTerm:
     """Its beginnings, as code has `auth` for authentication."""
     spelling: str = ""
     compound: bool = False
-    """Several words run together, as code may have them."""
+    """Whether it is several words run together, as code may have them."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def term(text: str) -> int:
 
 
 def parts(word: str) -> list[str]:
-    """`parseHTTPDate` has parse, http and date. Chinese has no spaces, so any two neighbours may be a word."""
+    """Split a word: `parseHTTPDate` into parse, http and date, and Chinese, which has no spaces, into every pair."""
     if is_cjk(word):
         return ["".join(pair) for pair in pairwise(word)] or [word]
     return [part.casefold() for part in _PART.findall(unicodedata.normalize("NFKC", word))]

@@ -27,7 +27,7 @@ _UNLISTED = "x-unlisted"
 
 @dataclass
 class RunContext:
-    """All that one run of the loop may touch. Runs share a process, so there is no `chdir` and there are no globals."""
+    """What the tools of one run work with. Runs share a process, so there is no `chdir` and there are no globals."""
 
     agent_id: str
     config: Config
@@ -40,7 +40,7 @@ class RunContext:
     seen: dict[Path, str] = field(default_factory=dict)
     """By real path, the digest of each file as this run last read or wrote it."""
     call_id: str = ""
-    """The executor gives each call a copy of the context with this set."""
+    """The id of the running call. The executor gives each call a copy of the context with this set."""
     endpoint: Endpoint | None = None
     """The model that will read the results."""
     stored: Callable[[], Iterable[Event]] = tuple
@@ -53,22 +53,22 @@ class RunContext:
         return self.endpoint.context_window if self.endpoint else None
 
     def room(self, characters: int) -> int:
-        """A limit on one result, lowered in a small window so that the result takes about an eighth of it."""
+        """Lower a limit on one result for a small window, so that the result takes about an eighth of it."""
         if not (window := self._small_window):
             return characters
         return min(characters * 2 // 3, max(min(characters, 1000), window // 2))
 
     def room_to_attach(self, attachments: Iterable[Attachment] = ()) -> int:
-        """The characters that a message may still take beside those."""
+        """How many more characters a message may take beside these attachments."""
         limit = self.config.settings.prompt.attach_characters
         return max(0, min(limit, self.window or limit) - sum(len(each.text) for each in attachments))
 
     def hits(self, most: int) -> int:
-        """A limit on the hits of one search, halved in a small window."""
+        """Halve a limit on the hits of one search if the window is small."""
         return (most + 1) // 2 if self._small_window else most
 
     def room_for(self, text: str, room: int) -> int:
-        """`room`, or less for text like this. A CJK character takes four times the tokens of an ASCII one."""
+        """Like `room`, but lower for dense text: a CJK character takes four times the tokens of an ASCII one."""
         if self.window is None or text.isascii():
             return room
         return min(room, max(self.window // 8, 250) * len(text) // estimate(text))
@@ -81,18 +81,18 @@ class RunContext:
 @dataclass(frozen=True)
 class ToolResult:
     text: str
-    """For the model."""
+    """The result as the model reads it."""
     display: Display | None = None
-    """For the screen. Without one, the preview stays."""
+    """The result as the screen shows it. Without one, the preview stays."""
     failed: bool = False
     images: tuple[Image, ...] = ()
     ends_run: bool = False
     closes_work: bool = False
-    """It only records that all the work is done, so the text beside the call may be the answer."""
+    """Whether it only records that all the work is done, so the text beside the call may be the answer."""
     surprising: bool = False
-    """It succeeded, and may have done more than the model meant, so the model must read it."""
+    """Whether it succeeded but may have done more than the model meant, so the model must read it."""
     passed: bool = False
-    """It is a command that succeeded, and whose output holds nothing that the model must read."""
+    """Whether it is a command that succeeded, with nothing in its output that the model must read."""
     answer: str = ""
     """The final answer that the model gave in advance, for the case that this check passes."""
     seen: dict[Path, str] = field(default_factory=dict)
@@ -125,17 +125,17 @@ class Tool(ABC, Generic[A]):
     verb = ""
     """The verb shown for a call that has no preview, such as a refused one. Default: its name."""
     on_demand = False
-    """The prompt has only its `signature`, and `use_tool` reaches it."""
+    """Whether the prompt has only its `signature`, and the model calls it through `use_tool`."""
     main_only = False
-    """Child agents do not get it."""
+    """Whether it is kept from child agents."""
     takes = ""
     """Its arguments in the signature. Default: those that it requires, or else all."""
     repeatable = False
-    """The same call with the same result is no sign of a loop, as when waiting for a job."""
+    """Whether the same call with the same result is no sign of a loop, as when waiting for a job."""
     waits = False
-    """It has its own timeout, so it runs in order and outside the timeout for reads."""
+    """Whether it has its own timeout, and so runs in order and outside the timeout for reads."""
     built_in = True
-    """Jace defines its arguments, so other agents' names for them apply, and `path` is a path in the project."""
+    """Whether Jace defines its arguments, so other agents' names for them apply and `path` is in the project."""
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class Tool(ABC, Generic[A]):
 
     @cached_property
     def schema(self) -> ToolSchema:
-        """What the model is shown."""
+        """The name, description and parameters that the model is shown."""
         parameters = _compact(self.parameters)
         del parameters["additionalProperties"]
         parameters.pop("description", None)
@@ -152,7 +152,7 @@ class Tool(ABC, Generic[A]):
 
     @property
     def signature(self) -> str:
-        """Enough for an ordinary call, such as `web_fetch(url)`."""
+        """A short form that is enough for an ordinary call, such as `web_fetch(url)`."""
         fields = self.arguments.model_fields
         required = [name for name, each in fields.items() if each.is_required()]
         return f"{self.name}({self.takes or ','.join(required or (f'{name}?' for name in fields))})"
@@ -163,7 +163,7 @@ class Tool(ABC, Generic[A]):
         return Action(self.name, self.effect, paths=(path,) if isinstance(path, str) else ())
 
     async def name_each_file(self, arguments: A, context: RunContext) -> tuple[dict[str, Any], str] | None:
-        """If the arguments hold a glob, others that name each file, and a note for the model. Runs before the gate."""
+        """Expand a glob into arguments that name each file, with a note for the model. Runs before the gate."""
         return None
 
     def overlaps(self, arguments: A) -> bool:

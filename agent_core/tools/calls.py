@@ -28,7 +28,7 @@ CUT_OFF = (
 )
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _MOST_PARTS = 200
-"""References that refer to others can multiply without bound."""
+"""The most parts of a schema that are followed. References to references can multiply without bound."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Call:
 
 
 def read_call(call: ToolCall, registry: Registry, root: Path, cut_short: bool = False) -> Call:
-    """The call under Jace's own names, which are all that policy, hooks and the audit see.
+    """Validate a call and give it Jace's own names, which are all that policy, hooks and the audit see.
 
     `cut_short` says that the reply hit the output limit in or after this call.
     """
@@ -93,7 +93,7 @@ def _parse(raw: str, cut_short: bool = False) -> dict[str, Any]:
 
 
 def _validated(call_id: str, tool: Tool[Any], called: str, values: Values, root: Path | None) -> Call:
-    """The valid call. `called` is the name that the model used. With a `root`, paths get their spelling on disk."""
+    """Validate the arguments. `called` is the name the model used. With a `root`, paths get their spelling on disk."""
     aliases, values = aliases_of(tool.name) if tool.built_in else NONE, dict(values)
     if aliases.convert:
         aliases.convert(values, called != tool.name)
@@ -227,7 +227,7 @@ def _kinds(parts: list[Schema]) -> list[str]:
 
 
 def _is_absent(value: Any, kinds: list[str]) -> bool:
-    """Whether it is a way to write "not given" that the schema has no room for."""
+    """Whether a value means "not given" in a way that the schema does not allow."""
     if value is None:
         return bool(kinds) and "null" not in kinds
     return bool(kinds) and "string" not in kinds and value in ("", "null", "None")

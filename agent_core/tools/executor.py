@@ -68,9 +68,9 @@ class Attempt:
     output: str = ""
     result: ToolResult | None = field(default=None, repr=False)
     as_expected: bool = False
-    """It succeeded as it was written, and neither the user nor a hook had anything to add."""
+    """Whether it succeeded as it was written, and neither the user nor a hook had anything to add."""
     failed_edit: bool = False
-    """It was to write files, and failed or was refused. The commands after it in its reply count on that change."""
+    """Whether it was to write files, and failed or was refused. Later commands of its reply count on it."""
 
     @property
     def reads(self) -> bool:
@@ -113,7 +113,7 @@ class Executor:
         return attempts
 
     async def call(self, caller: str, tool: str, arguments: dict[str, Any]) -> tuple[Attempt, ToolResult]:
-        """Run one call that no model wrote. Its id starts with `caller`."""
+        """The validated call, or `None` when it is malformed."""
         written = ToolCall(id=f"{caller}_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
         (attempt,) = await self.execute(Reply(tool_calls=(written,)))
         assert attempt.result is not None

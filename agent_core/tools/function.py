@@ -59,7 +59,7 @@ class FunctionTool(Tool[BaseModel]):
 
 
 def tool(function: Callable[..., Any], *, name: str = "", effect: Effect = "write") -> Tool[Any]:
-    """A tool whose description is the docstring, and whose arguments are the typed parameters.
+    """Make a tool of a function: the docstring is its description, and the typed parameters its arguments.
 
     Only the effect `read` runs unasked. What the function returns or raises goes to the model.
     """

@@ -29,7 +29,7 @@ class Decision:
     display: Display
     risk: Risk
     by: str
-    """`policy`, `rule`, `mode`, `hook`, `user`, `flag` or `nobody`."""
+    """Who decided: `policy`, `rule`, `mode`, `hook`, `user`, `flag` or `nobody`."""
     refusal: ToolStatus | None = None
     text: str = ""
     """For the model: why it was refused, or what the user changed."""

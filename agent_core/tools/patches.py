@@ -14,7 +14,7 @@ _HEADER = re.compile(r"\*\*\* (Add|Update) File: (.+)")
 
 
 class BadPatch(ToolError):
-    """A patch that no call of a file tool can stand for."""
+    """Raised for a patch that cannot be turned into a call of a file tool."""
 
 
 def is_patch_tool(name: str) -> bool:
@@ -22,7 +22,7 @@ def is_patch_tool(name: str) -> bool:
 
 
 def from_patch_call(values: Values) -> tuple[str, Values]:
-    """The tool and the arguments that do the same. Other arguments are passed on, to be judged with those."""
+    """Turn an `apply_patch` call into a file tool's name and arguments. Other arguments are passed on."""
     key = next((key for key in values if plain(key) in _ARGUMENTS), "")
     if not isinstance(patch := values.get(key), str):
         raise _refusal("its text is missing from the argument input")

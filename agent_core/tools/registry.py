@@ -16,7 +16,7 @@ from jace.agent_core.text import one_line, some
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 MCP_PREFIX = "mcp__"
-"""MCP tools come and go, so a reminder names them and the system prompt does not."""
+"""How the names of MCP tools start. They come and go, so a reminder lists them and the system prompt does not."""
 _NAMES_SHOWN = 40
 
 USE_TOOL = ToolSchema(

@@ -1,4 +1,4 @@
-"""`jace acp`."""
+"""`jace acp`: runs Jace for an editor, over the Agent Client Protocol."""
 
 import argparse
 import asyncio

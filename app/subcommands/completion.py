@@ -30,7 +30,7 @@ def run_unloaded(options: argparse.Namespace, origin: Origin) -> int:
 
 
 def _with_subcommands() -> argparse.ArgumentParser:
-    """The real `jace` has a parser for each subcommand, so that a launch imports none of them."""
+    """One parser with every subcommand. The real `jace` keeps them apart, so that a launch imports none of them."""
     parser = flags.parser("jace", folder=False)
     choices = parser.add_subparsers()
     for name, summary in flags.SUBCOMMANDS.items():

@@ -118,7 +118,7 @@ def _state(config: Config) -> Finding:
 
 
 _TRIAL_TOKENS = 2048
-"""Enough for a model that thinks first."""
+"""The output limit of the trial request, which is enough for a model that thinks first."""
 _PING = ToolSchema(
     name="ping",
     description="Send a word to the user's program.",

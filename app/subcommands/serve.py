@@ -1,4 +1,4 @@
-"""`jace serve`."""
+"""`jace serve`: runs the HTTP server."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`jace wechat setup|start`."""
+"""`jace wechat setup|start`: connects Jace to a WeChat chat."""
 
 import argparse
 import asyncio
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace, config: Config) -> int:
 
 
 def _say(line: str) -> None:
-    """UTF-8 whatever the locale. The chat goes on when nobody reads the terminal any more."""
+    """Print a line as UTF-8 whatever the locale. The chat goes on when nobody reads the terminal any more."""
     with suppress(OSError):
         sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
         sys.stdout.buffer.flush()

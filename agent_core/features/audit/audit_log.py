@@ -22,7 +22,7 @@ Outcome = Literal["allow", "deny", "error"]
 class Record(Data, frozen=True, kw_only=True):
     version: int
     time: str
-    """ISO 8601, in local time with its offset."""
+    """When the call was made, as ISO 8601 in local time with its offset."""
     tool: str
     arguments: dict[str, Any]
     outcome: Outcome
@@ -52,7 +52,7 @@ def append(folder: Path, record: Record) -> None:
 
 @contextlib.contextmanager
 def in_case_of_kill(notes: Path, record: Record) -> Iterator[None]:
-    """If the process dies inside this, its lock goes, and `append_orphans` finds the record."""
+    """Keep a locked record while a call runs. If the process dies, the lock goes and `append_orphans` finds it."""
     from filelock import FileLock
 
     make_private_folder(notes)

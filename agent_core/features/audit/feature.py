@@ -42,7 +42,7 @@ class Audit(Feature):
         self._session = ""
         self._warned = False
         self._running: dict[int, contextlib.ExitStack] = {}
-        """By the identity of the attempt."""
+        """The open `in_case_of_kill` block of each running call, by the identity of its attempt."""
 
     def apply(self, event: Event) -> None:
         if isinstance(event, SessionStarted):

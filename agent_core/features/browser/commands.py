@@ -1,4 +1,4 @@
-"""/browser."""
+"""`/browser`: shows or changes which browser the session uses."""
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said

@@ -74,7 +74,7 @@ def _isolated(config: Config) -> list[str]:
 
 
 def _proxies() -> "dict[str, Proxy]":
-    """By the scheme of the URLs that each is for."""
+    """The proxies to use, by the scheme of the URLs that each is for."""
     import httpx2
 
     from jace.agent_core.llm.proxies import proxy_of

@@ -50,10 +50,10 @@ class Tabs:
         self.server = server
         self.shared = shared
         self.urls: dict[int, str] = {}
-        """By page id, as last seen."""
+        """Each tab's URL as last seen, by page id."""
         self.own: set[int] = set()
         self.judged: dict[str, str] = {}
-        """By call, the URL that the gate was shown."""
+        """The URL that the gate was shown, by call."""
         self.elements: dict[str, str] = {}
         """What the ids in the last snapshot stand for, such as `button "Pay"`."""
         self._selected = 0
@@ -145,7 +145,7 @@ class BrowserTool(ServerTool):
         return next((url for url in urls if url and is_sensitive(url, settings)), "")
 
     def _check(self, values: dict[str, Any], context: RunContext) -> None:
-        """Raises for what no approval lifts."""
+        """Raise for a call that no approval can allow."""
         page = values.get("pageId")
         if self.changes_page(values) and self.own_name != "new_page" and not self.page_url(values):
             raise ToolError(f"pageId must be the number of an open tab: {', '.join(map(str, self.tabs.urls))}.")

@@ -24,7 +24,7 @@ async def keep_call_details(agent: Agent) -> None:
 async def call_details(
     agent: Agent, agent_id: str, call_id: str, stage: Literal["asked", "started", "finished"]
 ) -> CallDetails:
-    """Of a call that is not kept, such as one of an earlier run, only the session's folder is known."""
+    """The details of a call. For one that is not kept, as from an earlier run, only the session's folder is known."""
     calls = agent.feature(KeptCalls).calls
     if not (kept := calls.pop((agent_id, call_id), None) if stage == "finished" else calls.get((agent_id, call_id))):
         return CallDetails(root=str(agent.config.root))

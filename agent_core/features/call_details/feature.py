@@ -19,7 +19,7 @@ class KeptCalls(Feature):
     def __init__(self) -> None:
         self.on = False
         self.calls: dict[tuple[str, str], KeptCall] = {}
-        """By the ids of the agent and of the call."""
+        """The kept calls, by agent id and call id."""
 
     async def before_tool(self, call: Call, context: RunContext) -> None:
         if self.on:

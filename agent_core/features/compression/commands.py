@@ -227,7 +227,7 @@ EDITS: dict[str, Callable[[Agent, Item], Edit]] = {"pin": pin, "unpin": unpin, "
 
 
 def make(agent: Agent, verb: str, item_id: str) -> None:
-    """It is worked out afresh, because the conversation may have gone on while the user read the cost."""
+    """Apply an edit. It is worked out afresh, since the conversation may have gone on while the user read the cost."""
     agent.emit(EDITS[verb](agent, find(agent, item_id)).event)
     agent.announce()
 
@@ -250,7 +250,7 @@ def _each_request(agent: Agent, size: int) -> str:
 
 
 def _price(agent: Agent, usage: Usage, less: Usage) -> str:
-    """Empty where it is unknown."""
+    """The price of these tokens as text, or empty where it is unknown."""
     if not (agent.endpoint and (price := price_of(agent.endpoint))):
         return ""
     more, fewer = (price.of(each, datetime.now(UTC))[price.currency] for each in (usage, less))

@@ -25,7 +25,7 @@ from jace.agent_core.text import tokens
 _PROMPT = Path(__file__).with_name("summary.md")
 _ROLE = "You summarise a conversation between a user and a coding agent. You were that agent."
 _ENOUGH = 0.5
-"""Each compression costs the cache, so one must free this much of the room between the prompt and the trigger."""
+"""The share of the room from prompt to trigger that a compression must free, since each one loses the cache."""
 
 
 def breaker_is_open(history: History, settings: Context) -> bool:
@@ -38,7 +38,7 @@ class Summaries:
     def __init__(self) -> None:
         self.writing: asyncio.Task[None] | None = None
         self.problem = ""
-        """Why the last one failed."""
+        """Why the last summary failed."""
         self._last = (time.monotonic(), 0)
         """When the last one was begun, and after how many messages of the user."""
 
@@ -93,7 +93,7 @@ class Summaries:
 
 
 def _prefix(history: History, cut: int, room: int) -> Request:
-    """The conversation's own, which is cached. A window that cannot hold it gets a retelling."""
+    """The prefix of a summary request: the conversation's own, which is cached, or plain text if that is too long."""
     prefix = replace(history.request(), messages=tuple(history.messages[:cut]))
     if estimate_request(prefix) <= room:
         return prefix
@@ -146,7 +146,7 @@ class Compressor:
         return self._compact(run, marks, level)
 
     def drop(self, run: Run, marks: Thresholds, goal: int | None = None) -> None:
-        """Whole old exchanges go, as few as will do, with no model call. The last summary stays."""
+        """Drop whole old exchanges, as few as will do, with no model call. The last summary stays."""
         history, goal = run.history, goal or _goal(run, marks)
         recent = max(0, goal - masking.left_after(history, _conversation(run)))
         event = None
@@ -160,7 +160,7 @@ class Compressor:
             run.context.emit(event)
 
     def clip(self, run: Run, marks: Thresholds) -> None:
-        """The last resort: what is left is too large by itself. Results give way before what the user wrote."""
+        """Cut messages short, as a last resort when the rest is too large. Results are cut before the user's words."""
         history = run.history
         for roles in (("tool", "assistant"), ("tool", "assistant", "user")):
             if (now := size(history)).used <= marks.stop_at:

@@ -25,7 +25,7 @@ from jace.agent_core.text import count, tokens
 from jace.agent_core.tools.base import Tool
 
 _OVERFLOWS = 4
-"""In a row, before Jace gives up."""
+"""How many times in a row a request may overflow the window before Jace gives up."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Where a conversation may be cut, and the message that then stands for all before the cut."""
+"""Finds where a conversation may be cut, and writes the message that replaces all before the cut."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ _OPENING = (
     'The recall tool searches all of it ({"query":"words"}) and rereads any part ({"id":N}).'
 )
 _FRAME = 10
-"""Tokens round one carried message."""
+"""The tokens that the wrapper of one carried message takes."""
 
 
 def cut_for(messages: Sequence[Message], recent: float) -> int:
@@ -48,7 +48,7 @@ def handover(record: Record, summary: str, kept: Sequence[Message], marks: Thres
 
 
 def _word_for_word(instructions: dict[int, str], room: int) -> str:
-    """All that fit: the first, which is the task, then the newest. A long one gives way to short ones."""
+    """The user's instructions that fit: the first, which is the task, then the newest. Short ones beat long ones."""
     first_then_newest = [*list(instructions)[:1], *reversed(list(instructions)[1:])]
     chosen: dict[int, str] = {}
     for fair_share in (room // 2, room):

@@ -11,7 +11,7 @@ from jace.agent_core.events.messages import Message
 from jace.agent_core.llm.tokens import estimate, estimate_message, shorten
 
 _WORTH_MASKING = 60
-"""Tokens. A stand-in takes a third of that."""
+"""The fewest tokens that are worth masking. A stand-in takes a third of that."""
 _SMALLEST_CLIP = 40
 
 
@@ -25,7 +25,7 @@ def without_images(message: Message) -> Replacement:
 
 
 def masked(message: Message) -> Replacement:
-    """A result becomes a pointer. A reply loses its reasoning and long arguments. What the user wrote stays."""
+    """A message's stand-in: a result becomes a pointer, a reply loses reasoning and long arguments, a user's stays."""
     if message.role == "assistant":
         return Replacement(item=message.seq, arguments=_short_arguments(message, _WORTH_MASKING))
     if message.role == "tool" and estimate(message.text) > _WORTH_MASKING and not message.images:

@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 class _Match:
     tool_name: str
     may_allow: bool
-    """All that narrows the hook is understood, and covers the whole call."""
+    """Whether the hook may allow the call: all that narrows the hook is understood, and covers the whole call."""
 
 
 async def before(hook_runner: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
-    """The call as hooks have changed it, and their answers. An `allow` counts only if every file has one."""
+    """Run the hooks before a call, and return it as changed, with their answers. An `allow` must cover every file."""
     parts, changed, answers = by_file(call, context.workspace), [], []
     for part in parts:
         part_now, responses = await _before_one(hook_runner, part, context)
@@ -42,7 +42,7 @@ async def before(hook_runner: HookRunner, call: Call, context: RunContext) -> tu
 
 
 async def _before_one(hook_runner: HookRunner, call: Call, context: RunContext) -> tuple[Call, list["Response"]]:
-    """Each hook may change the call once. The answers are those to the call as it is in the end."""
+    """Run the hooks for one file's call. Each may change it once. The answers are to the call in its last form."""
     changers: list[Response] = []
     while True:
         matches = await _matching(hook_runner, "PreToolUse", call, context)
@@ -63,7 +63,7 @@ async def _before_one(hook_runner: HookRunner, call: Call, context: RunContext) 
 async def after(
     hook_runner: HookRunner, call: Call, result: ToolResult, context: RunContext
 ) -> tuple[ToolResult, list["Response"]]:
-    """The result as hooks have replaced it. Where several do, each works on what the one before it left."""
+    """Run the hooks after a call, and return the result as they replaced it. Each works on what the one before left."""
     answers = []
     for part in by_file(call, context.workspace):
         result, responses = await _after_one(hook_runner, part, result, context)
@@ -126,7 +126,7 @@ def _outcome(result: ToolResult) -> dict[str, Any]:
 
 
 def _as_text(output: Any, original: str) -> str:
-    """A replacement in the shape that the hook was given, or in that of a result of Claude Code's or MCP's."""
+    """The text of a replaced result, given in the shape that the hook got, or as a result of Claude Code or MCP."""
     if isinstance(output, list):
         return "\n".join(_as_text(block, original) for block in output)
     if not isinstance(output, dict):
@@ -146,7 +146,7 @@ def name_for(entry: Entry, tool: str) -> str | None:
 
 
 def by_file(call: Call, workspace: Workspace) -> list[Call]:
-    """A call for each file that this one edits, since a hook expects one `file_path`."""
+    """Split a call into one for each file that it edits, since a hook expects one `file_path`."""
     arguments = call.arguments
     if not (isinstance(arguments, EditArguments) and any(edit.path for edit in arguments.edits or ())):
         return [call]
@@ -163,7 +163,7 @@ def by_file(call: Call, workspace: Workspace) -> list[Call]:
 
 
 def rejoined(call: Call, parts: list[Call]) -> Call:
-    """The one call that does what those of `by_file` do."""
+    """Join the calls of `by_file` into one again."""
     if len(parts) == 1:
         return parts[0]
     return call.with_values({"edits": [edit.as_values() for part in parts for edit in part.arguments.each()]})
@@ -175,7 +175,7 @@ def creates(call: Call) -> bool:
 
 
 def tool_input(call: Call, workspace: Workspace) -> dict[str, Any]:
-    """The arguments, under both names where they differ. `file_path` is absolute."""
+    """A call's arguments for a hook, under both agents' names where they differ. `file_path` is absolute."""
     values = dict(call.values)
     for ours, theirs in aliases_of(call.tool.name).in_hooks.items():
         if ours in values:

@@ -47,13 +47,13 @@ class Hooks(Feature):
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
         self._halts: dict[str, str] = {}
         self._rounds: Counter[str] = Counter()
-        """All three by agent: what it is told before its next request, why it must stop, and how often it went on."""
+        """How often each agent went on. The two above hold what it is told next, and why it must stop."""
         self._steps = 0
         self._blocked = False
         self._late: list[str] = []
         """What background hooks have said, for the main agent's next request."""
         self._wakes: list[str] = []
-        """The messages with which they have woken it since the user last wrote."""
+        """The messages with which background hooks have woken the main agent since the user last wrote."""
 
     def carry(self, agent_id: str) -> str:
         return self._standing.text(agent_id)
@@ -77,7 +77,7 @@ class Hooks(Feature):
         await self.hook_runner.fire("SessionEnd", self._runner.context(), "other", reason="other")
 
     def _begin(self, context: RunContext) -> None:
-        """Each hook runs once for a start, also one whose file was trusted after it."""
+        """Run the start hooks that have not run yet, including one whose file was trusted after the start."""
         self._warnings.say(self.hook_runner.table.problems, context)
         if new := [each for each in self.hook_runner.entries("SessionStart", self._source) if each not in self._begun]:
             self._begun.update(new)
@@ -122,7 +122,7 @@ class Hooks(Feature):
         return message
 
     async def _check_message(self, message: ev.UserMessage, context: RunContext) -> str:
-        """Why the model must not get it, if that is so."""
+        """Run the hooks on the user's message, and return why the model must not get it, if they block it."""
         if why := await self.hook_runner.check_files(context):
             return f"Your message was not sent. {why}"
         if not message.steering:
@@ -172,7 +172,7 @@ class Hooks(Feature):
         return run.context.agent_id != ev.MAIN and await self._goes_on("SubagentStop", run.answer, run.context)
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
-        """The end of a turn in any mode. The steps of all its rounds count against one limit."""
+        """Run the stop hooks at the end of a turn in any mode. The steps of all its rounds count against one limit."""
         while ending.status == "success" and await self._goes_on("Stop", ending.answer, self._runner.context()):
             run = self._runner.prepare(Assignment(hooks=[steering]))
             run.steps = self._steps
@@ -212,7 +212,7 @@ class Hooks(Feature):
     # Tools
 
     async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
-        """`context` is this call's own copy, so advice that is put on its policy reaches no other call."""
+        """Run the hooks before a call. `context` is its own copy, so advice on its policy reaches no other call."""
         if why := await self.hook_runner.check_files(context):
             return f"This call was not run. {why}"
         changed, responses = await around_tools.before(self.hook_runner, call, context)

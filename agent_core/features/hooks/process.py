@@ -29,7 +29,7 @@ _READ_EXPORTS = """trap 'rm -f "$1"' EXIT; [ -s "$1" ] || exit 0; . "$1" >&2; en
 _NOT_EXPORTED = ("_", "SHLVL", "PWD", "OLDPWD", "LC_CTYPE")
 _BLOCKS = 2
 _NOT_STARTED = 126
-"""From this code on, a shell says that the program could not start, or was killed."""
+"""The lowest exit code by which a shell says that the program could not start, or was killed."""
 _NO_REASON = "It gave no reason."
 _PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")
 _DECIDING = re.compile(r"""["'](permissionDecision|decision|continue|updatedToolOutput)["']\s*:""")
@@ -72,7 +72,7 @@ def find_bash(environ: dict[str, str], project: Path, windows: bool = os.name ==
 
 
 async def new_env_file(context: RunContext) -> str:
-    """An empty file for exports, or nothing without a bash. A process makes it, as a sandbox has its own /tmp."""
+    """Make an empty file for exports, if there is a bash. A process makes it, as a sandbox has its own /tmp."""
     made = await _bash(context, "mktemp")
     return readable(made.output).strip() if made and made.code == 0 else ""
 
@@ -110,12 +110,12 @@ class Response:
     failure: str = ""
     """Why its answer is not known. What a guard could not check is not let through."""
     context: str = ""
-    """For the model."""
+    """Text to add for the model."""
     warning: str = ""
-    """For the user."""
+    """Text to show the user."""
     permission: str = ""
     reason: str = ""
-    """For the permission."""
+    """The reason for its permission decision."""
     updated: dict[str, Any] = field(default_factory=dict)
     output: Any = None
     """What the model gets in place of the tool's result."""

@@ -28,7 +28,7 @@ _MODES = {"ask": "default", "edits": "acceptEdits", "auto": "bypassPermissions",
 
 class HookRunner:
     def __init__(self, runner: Runner, answered_late: Callable[["Response", RunContext], None]) -> None:
-        """`answered_late` gets the responses of hooks that nobody waited for."""
+        """`answered_late` is called with the responses of background hooks, which nobody waits for."""
         self._runner = runner
         self._answered_late = answered_late
         self._read: tuple[Config, Table] | None = None
@@ -36,11 +36,11 @@ class HookRunner:
         self._checking = asyncio.Lock()
         self.background = TaskSet()
         self.guards_of_turn: list[Entry] = []
-        """They hold until the turn ends, so that a command which removes their file gains nothing by it."""
+        """Guard hooks kept until the turn ends, so that a command which removes their file gains nothing by it."""
 
     @property
     def table(self) -> Table:
-        """It follows the settings, so trust that is given or revoked counts at once."""
+        """The hooks in use. They follow the settings, so trust that is given or revoked counts at once."""
         config = self._runner.config
         if self._read is None or self._read[0] is not config:
             self._read = (config, Table.of(config))

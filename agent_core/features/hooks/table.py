@@ -23,7 +23,7 @@ EVENTS = {
     "SubagentStop": "sub_agent_stop",
     "SessionEnd": "end",
 }
-"""Claude Code's names, and Jace's."""
+"""The events that a hook can run at, under Claude Code's names and Jace's."""
 _TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 _ONLY_IN_CLAUDE = (
     *("Setup", "UserPromptExpansion", "PermissionRequest", "PermissionDenied", "PostToolBatch", "Notification"),
@@ -55,7 +55,7 @@ class Entry:
     event: str
     command: str
     args: tuple[str, ...] | None
-    """With these, `command` is a program and no shell runs."""
+    """The command's arguments. With these, `command` is a program and no shell runs."""
     condition: str
     """Its `if`: a permission rule that a call must fit."""
     shell: str
@@ -84,7 +84,7 @@ class Entry:
         return " ".join((self.command, *(self.args or ())))
 
     def matches(self, name: str) -> bool:
-        """A list of plain names must have this very one; anything else is a regular expression."""
+        """Whether its matcher takes this name: a list of plain names, or else a regular expression."""
         if _NAMES.fullmatch(self.matcher):
             return name.lower() in re.split(r"[|, ]+", self.matcher.lower())
         return re.search(self.matcher, name) is not None
@@ -211,7 +211,7 @@ def _in_background(hook: dict[str, Any]) -> bool:
 
 
 def _matcher(written: Any) -> str:
-    """Empty for one that takes every name."""
+    """Normalise a matcher. One that takes every name becomes empty."""
     matcher = unicodedata.normalize("NFKC", written).strip() if isinstance(written, str) else written
     if matcher in (None, "*"):
         return ""

@@ -29,7 +29,7 @@ _WINDOWS_IMAGE = (
 _WINDOWS_TEXT = "[Convert]::ToBase64String([Text.Encoding]::UTF8.GetBytes([string](Get-Clipboard -Raw)))"
 
 Reader = tuple[Sequence[str], Callable[[bytes], bytes]]
-"""A command, and how to unpack what it prints."""
+"""A command that reads the clipboard, and how to unpack what it prints."""
 _TEXT_READERS: list[Reader] = [
     (("wl-paste", "--no-newline", "--type", "text"), bytes),
     (("xclip", "-selection", "clipboard", "-o"), bytes),
@@ -65,7 +65,7 @@ def read_text(config: Config) -> str:
 
 
 def lacking(what: str, config: Config) -> JaceError:
-    """The likeliest reason why `what` was not found."""
+    """An error that gives the likeliest reason why `what` was not found on the clipboard."""
     environ = config.origin.environ
     advice = "Save the image and name it with @image:PATH."
     if "SSH_CONNECTION" in environ and "DISPLAY" not in environ:

@@ -25,12 +25,12 @@ _PROBLEMS_SHOWN = 6
 
 @dataclass(frozen=True)
 class _Problem:
-    """A reason to speak up before the next request."""
+    """A problem with an image, to report before the next request."""
 
     text: str = ""
-    """Empty for an image that was attached, which is a problem only for a model without vision."""
+    """What to tell the user. Empty for an attached image, which is a problem only for a model without vision."""
     stops: bool = False
-    """The message makes no sense without the image, so no money is spent on it."""
+    """Whether it stops the turn: the message makes no sense without the image, so no money is spent on it."""
 
 
 class Images(Feature):

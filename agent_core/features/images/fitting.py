@@ -35,7 +35,7 @@ class FittedImage:
 
     @property
     def dimensions(self) -> str:
-        """`4000×3000 → 2048×1536`, or one size if it was not scaled."""
+        """Its size as text: `4000×3000 → 2048×1536`, or one size if it was not scaled."""
         return " → ".join(f"{width}×{height}" for width, height in dict.fromkeys((self.original, self.sent)))
 
 
@@ -57,7 +57,7 @@ def fit(data: bytes, limits: Limits) -> FittedImage:
 
 
 def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
-    """Its first frame, upright, and whether the file could be sent as it is."""
+    """Decode an image's first frame, upright. Also returns whether the file could be sent as it is."""
     too_large = JaceError(f"It unpacks to more than {most_pixels / 1e6:g} megapixels (images.source_megapixels).")
     try:
         picture = Image.open(io.BytesIO(sound := _without_bad_chunks(data)), formats=FORMATS)

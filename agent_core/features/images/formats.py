@@ -1,9 +1,9 @@
-"""Tells image files by their first bytes, without loading pillow."""
+"""Recognises image files by their first bytes, without loading pillow."""
 
 import re
 
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "ICO")
-"""All that pillow is allowed to open. For some others it would start a program."""
+"""The formats that pillow is allowed to open. For some others it would start a program."""
 
 _SIGNATURES = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*|.{4}ftypavi[fs]|\0\0\x01\0[^\0]\0",

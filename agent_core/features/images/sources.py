@@ -1,4 +1,4 @@
-"""Gets the image that a mention or a tool call names, and stores it fitted to the model. All of it blocks."""
+"""Gets the image that a mention or a tool call names, and stores it fitted to the model. Call it in a thread."""
 
 import os
 from dataclasses import dataclass, replace
@@ -20,9 +20,9 @@ from jace.agent_core.workspace import files
 @dataclass(frozen=True)
 class ImageRequest:
     path: str | None
-    """`None` for the clipboard."""
+    """The image's path, or `None` for the clipboard."""
     explicit: bool = True
-    """Not a plain `@logo.png`, which may be about the file and not its picture."""
+    """Whether the picture is clearly meant. A plain `@logo.png` may be about the file instead."""
 
 
 def wanted_in(text: str, context: RunContext) -> list[ImageRequest]:

@@ -1,1 +1,1 @@
-"""The project's own rules, from AGENTS.md and its kin."""
+"""The project's own rules, from AGENTS.md and similar files."""

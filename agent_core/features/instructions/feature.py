@@ -1,4 +1,4 @@
-"""Gives every agent the rules, within a budget: those from the top in its prompt, and the others as reminders."""
+"""Gives every agent the rules, within a budget: the top-level ones in its prompt, and the others as reminders."""
 
 import asyncio
 import os
@@ -33,11 +33,11 @@ _MATCHED = "These rules hold for a file that you have named. If you have just wr
 _PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w-]*[./][\w./-]*""")
 _COMMAND_CHARACTERS = 2000
 _FEW_PATHS = 8
-"""Looking at these takes less time than handing them to a thread."""
+"""How many paths are checked on the event loop, because that is quicker than handing them to a thread."""
 GONE = "none"
 _OPENING = re.compile(r'^<rules file="(.*)" version="(\w+)">$', re.MULTILINE)
 _FRAME = 15
-"""Tokens round one file."""
+"""The tokens that the wrapper of one file takes."""
 
 
 class Instructions(Feature, InLayer):
@@ -46,9 +46,9 @@ class Instructions(Feature, InLayer):
 
     def __init__(self, runner: Runner) -> None:
         self.rules: list[Rule] = []
-        """Those from the top, as last read."""
+        """The top-level rules, as last read."""
         self._scoped: list[Rule] = []
-        """Those from the top that wait for a file which their `paths` match."""
+        """The top-level rules that wait for a file which their `paths` match."""
         self._given: set[str] = set()
         self._runner = runner
         self._standing = ActiveReminders(_TOPIC)
@@ -143,7 +143,7 @@ class Instructions(Feature, InLayer):
 
 
 def _known(history: History) -> dict[str, str]:
-    """From the conversation itself, so that rules which a compression had no room for are told again."""
+    """The rules that the conversation holds. It is read afresh, so that those which compression dropped are retold."""
     told = (message.text for message in history.messages if message.injected)
     return versions_in("\n".join([history.prompt.system if history.prompt else "", *told]))
 
@@ -183,7 +183,7 @@ def cuts(rules: Sequence[Rule], room: int) -> list[str]:
 
 
 def fitted(rules: Sequence[Rule], room: int) -> tuple[dict[str, str], list[str]]:
-    """The blocks by file, and the files that were cut. Short files stay whole, and long ones share what is left."""
+    """Fit rules into `room`, as blocks by file and a list of cut files. Short ones stay whole; long share the rest."""
     texts = {}
     for done, rule in enumerate(sorted(rules, key=lambda rule: estimate(rule.text))):
         gap = f"\n[… cut to fit. Read {rule.name} for the rest.]\n"

@@ -1,4 +1,4 @@
-"""Finds and reads AGENTS.md, its relatives and `.claude/rules`, with what they import."""
+"""Finds and reads AGENTS.md, similar files and `.claude/rules`, with what they import."""
 
 import hashlib
 import os
@@ -19,12 +19,12 @@ from jace.agent_core.workspace.globs import matcher
 
 OVERRIDE = "AGENTS.override.md"
 SHARED = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
-"""`OVERRIDE` replaces them all."""
+"""The names of the shared rule files. `OVERRIDE` replaces them all."""
 PERSONAL = ("AGENTS.local.md", "CLAUDE.local.md", "PAI.local.md", "JACE.local.md")
 _TOPICS = ".claude/rules"
 """A folder with a file for each topic."""
 _NAMES = (OVERRIDE, *SHARED, _TOPICS, "PAI.md", "JACE.md", *PERSONAL)
-"""Weakest first."""
+"""The names of the rule files, the weakest first."""
 _MOST_TOPICS = 200
 _OTHERS_CODE = {".git", "node_modules", "site-packages", ".venv"}
 _IMPORT_OR_CODE = re.compile(
@@ -61,7 +61,7 @@ class Rule:
     """The fields of its front matter that have no effect."""
 
     def is_for(self, paths: Iterable[Path]) -> bool:
-        """Whether it holds for one of these absolute paths."""
+        """Whether the rule applies to one of these absolute paths."""
         return self.scope is None or any(map(self.scope.covers, paths))
 
     @property
@@ -83,7 +83,7 @@ class Reading:
         """`given` are the real paths of files that the model has already."""
         self.problems: list[str] = []
         self.given = set(given)
-        """The same, with those that this pass adds. A rule with `paths` adds none, since it may never be told."""
+        """The real paths of the files given so far. A rule with `paths` adds none, since it may never be told."""
         self.opened: set[str] = set()
         """The real path of each file that it has read, or has named in `problems`."""
         self._config, self._policy = config, policy
@@ -91,7 +91,7 @@ class Reading:
         self._walked: set[str] = set()
 
     def from_the_top(self) -> list[Rule]:
-        """The user's, then the project's from the repository's root down."""
+        """Read the top-level rules: the user's, then the project's from the repository's root down."""
         config, home = self._config, self._config.origin.user_home
         others = config.table(InstructionSettings).other_agents
         homes = [config.home, *((home / ".codex", home / ".claude") if others else ())]
@@ -101,7 +101,7 @@ class Reading:
         return own + [rule for folder in config.project_folders for rule in self._folder(folder, folder)]
 
     def on_the_way_to(self, paths: Iterable[Path]) -> list[Rule]:
-        """Those of the subfolders that hold these paths, which are relative to the project."""
+        """Read the rules of the subfolders that hold these paths, which are relative to the project."""
         folders = {folder for path in paths for folder in (path, *path.parents) if folder.parts}
         ours = sorted(
             folder for folder in folders if _OTHERS_CODE.isdisjoint(folder.parts) and folder.name != ".claude"
@@ -173,7 +173,7 @@ class Reading:
         return Path(os.path.relpath(path, self._root) if source.within else path).as_posix()
 
     def _text(self, path: Path, source: Source, given: set[str]) -> str:
-        """Empty for a file that is among `given`, which it then joins."""
+        """Read a rule file and add it to `given`. Returns nothing for one that is there already."""
         self.opened.add(real := os.path.realpath(path))
         if real in given:
             return ""
@@ -186,7 +186,7 @@ class Reading:
         return text
 
     def _with_imports(self, text: str, path: Path, source: Source, given: set[str], depth: int = 0) -> str:
-        """Empty for a text that is only an import of what the model has already."""
+        """Expand a text's imports. Returns nothing if it is only an import of what the model has already."""
         if depth == self._config.table(InstructionSettings).import_depth:
             return text
         parts = [text]
@@ -203,6 +203,6 @@ class Reading:
 
 
 def _matchers(glob: str) -> list[Callable[[Sequence[str]], bool]]:
-    """A glob starts at the rule's folder, also one without a slash. A folder's name stands for all that is in it."""
+    """Compile a glob. It starts at the rule's folder, even without a slash. A folder's name matches all in it."""
     whole = "./" + glob.removeprefix("./").strip("/")
     return [matcher(whole)] if whole.endswith("*") else [matcher(whole), matcher(f"{whole}/**")]

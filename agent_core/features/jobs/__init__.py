@@ -1,1 +1,1 @@
-"""Commands, and those that go on in the background."""
+"""Shell commands, including those that go on in the background as jobs."""

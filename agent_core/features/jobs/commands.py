@@ -1,4 +1,4 @@
-"""/jobs."""
+"""`/jobs`: lists, shows and stops background commands."""
 
 import asyncio
 import os

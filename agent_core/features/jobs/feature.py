@@ -1,4 +1,4 @@
-"""Commands, the jobs that they become, and what the model and the user are told of them and of the sandbox."""
+"""Offers the tools for commands and jobs, and tells the model and the user about jobs and the sandbox."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -68,7 +68,7 @@ class Jobs(Feature):
                 context.emit(Reminder(topic=job.topic, text=await _ending(job, context)))
 
     async def after_turn(self, context: RunContext) -> None:
-        """With no screen, Jace exits after the turn, and this is the last that its user sees."""
+        """Warn of running jobs. With no screen, Jace exits after the turn, and this is the last that its user sees."""
         if not context.asker.attended:
             for job in self.board:
                 if not job.ended:

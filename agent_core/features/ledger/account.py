@@ -44,7 +44,7 @@ class Line:
     miss: Miss | None
     of_fork: bool = False
     failed: bool = False
-    """It broke off and was sent again."""
+    """Whether it broke off and was sent again."""
 
     @property
     def model(self) -> str:
@@ -52,7 +52,7 @@ class Line:
 
     @property
     def agent(self) -> str:
-        """Forks count together, by what they were for."""
+        """The agent that it is billed to. Forks count together, by what they were for."""
         return f"{self.spent.purpose} forks" if self.of_fork else self.spent.agent_id
 
 
@@ -144,7 +144,7 @@ class Account:
 
 
 def bills_by(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, Bill]:
-    """In the order of each key's first request."""
+    """Sum the requests by key, in the order of each key's first request."""
     bills: dict[K, Bill] = {}
     for line in lines:
         bills[key(line)] = bills.get(key(line), Bill()).plus(line.spent)
@@ -163,7 +163,7 @@ class LedgerFiles:
             page.update(project=self._project, models=msgspec.to_builtins(bills))
 
     def read(self) -> tuple[dict[str, ByModel], list[str]]:
-        """By session id; and what is wrong with each file that had to be left out."""
+        """Read the totals by session id, and say what is wrong with each file that had to be left out."""
         sessions, problems = {}, []
         for path in self._folder.glob("*.json"):
             file = StateFile(path)

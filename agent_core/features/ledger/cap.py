@@ -31,7 +31,7 @@ from jace.agent_core.text import money
 log = logging.getLogger(__name__)
 
 _RUNS: dict[str, "Spending"] = {}
-"""By run. A run outlasts each of its agents."""
+"""The spending of each run, by its id. A run outlasts each of its agents."""
 _WAIT_SECONDS = 0.05
 
 
@@ -142,7 +142,7 @@ class Allowance:
 
     @property
     def spent(self) -> float:
-        """There is one currency, unless the cap was set in the middle of the run."""
+        """The amount spent. There is one currency, unless the cap was set in the middle of the run."""
         return sum(self.spending.bill.cost.values())
 
     @property
@@ -151,7 +151,7 @@ class Allowance:
 
     @property
     def may_be_used_up(self) -> bool:
-        """The requests that are under way may use up what is left."""
+        """Whether the requests that are under way may use up what is left."""
         spending = self.spending
         if self.cap is None or not spending.under_way:
             return False
@@ -176,7 +176,7 @@ class Cap:
 
     def __init__(self, runner: Runner) -> None:
         self.others: list[Allowance] = []
-        """For a background task, the run that added it and the run that works it."""
+        """More allowances: for a background task, those of the run that added it and the run that works it."""
         self._runner = runner
         self.unpriced: set[tuple[str, str]] = set()
         """The platform and id of each model that gave a whole reply with no cost, which no cap can count."""
@@ -291,7 +291,7 @@ def require_prices(config: Config) -> None:
 
 
 def _usable(config: Config, names: Iterable[str]) -> list[Endpoint]:
-    """A model that cannot be used spends nothing."""
+    """The endpoints of those models that can be used. One that cannot spends nothing."""
     endpoints = []
     for name in names:
         with suppress(SettingsError):

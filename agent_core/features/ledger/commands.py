@@ -54,7 +54,7 @@ def in_words(bill: Bill, number: Callable[[int], str] = "{:,}".format) -> str:
 
 
 def caveats(agent: Agent) -> list[str]:
-    """What to know beside any total: the cap, and the prices that are missing."""
+    """Notes to show beside any total: the cap, and the prices that are missing."""
     ledger, lines = agent.feature(Ledger), []
     if step := agent.config.settings.limits.max_cost:
         own = ledger.cap.own
@@ -66,7 +66,7 @@ def caveats(agent: Agent) -> list[str]:
 
 
 def chart(account: Account) -> Chart:
-    """Of cost where the turns' costs can be compared, and else of tokens."""
+    """A chart of each turn's cost where the costs can be compared, and else of its tokens."""
     turns = bills_by(account.lines, _KEYS["turn"])
     whole = added(turns.values())
     missed = {_KEYS["turn"](line) for line in account.lines if line.miss and line.miss.by_jace}

@@ -14,7 +14,7 @@ from jace.agent_core.features.ledger.cap import Cap, Capped
 from jace.agent_core.tools.base import RunContext
 
 _SAVE_AFTER = 0.1
-"""Seconds, by which the next request is on its way. A thread that wrote sooner would hold it up."""
+"""Seconds to wait before saving, by when the next request is on its way. A thread that wrote sooner would delay it."""
 
 
 class Ledger(Feature):

@@ -39,7 +39,7 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
     if verb in ("", "list", "status") and not name:
         # The panel follows the servers as they start. What is printed cannot.
         await feature.arrival(() if agent.attended else feature.offered.values())
-        return Outcome(page(agent, "").report(), action="mcp" * bool(feature.offered))
+        return Outcome(page(agent, "").report(), action="mcp" if feature.offered else "")
     if verb not in _VERBS:
         if arguments not in feature.offered:
             raise JaceError(f"Use: /mcp {_USAGE}")
@@ -115,7 +115,7 @@ async def _started(agent: Agent, server: "Server", note: str) -> Outcome:
 
 
 async def awaited(agent: Agent, name: str) -> None:
-    """A server's prompts are known only once it has started."""
+    """Wait for a server to start, since its prompts are known only then."""
     feature = agent.feature(McpServers)
     await feature.arrival(
         server for known, server in feature.offered.items() if name.startswith((MCP_PREFIX, f"{known}:"))

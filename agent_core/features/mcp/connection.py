@@ -40,7 +40,7 @@ class Connection:
         self.legacy = legacy or server.entry.sse
         self.protocol = ""
         self.lost = ""
-        """Why it has ended."""
+        """Why the connection has ended."""
         self.refreshing: asyncio.Task[None] | None = None
         self._server = server
         self._remote = Remote(server) if server.entry.url else None
@@ -54,7 +54,7 @@ class Connection:
 
     @property
     def session_expired(self) -> bool:
-        """The server turned a request away unread, so it is safe to send again."""
+        """Whether the server turned a request away unread, so that it is safe to send again."""
         return self._remote is not None and self._remote.session_expired
 
     async def serve(self, opened: Callable[[], None]) -> None:

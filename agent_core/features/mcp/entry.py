@@ -14,7 +14,7 @@ from jace.agent_core.text import one_line
 _TYPES = {"stdio": "command", "http": "url", "streamablehttp": "url", "sse": "url"}
 _EXPANDED = ("type", "command", "args", "env", "cwd", "url", "headers", "oauth")
 KEYS = (*_EXPANDED, "disabled", "enabled", "legacy")
-"""All that is read of an entry."""
+"""The keys of an entry that Jace reads."""
 _SECRET_NAME = re.compile(r"token|secret|passw|credential|authorization|cookie|key$|(?:^|_)(?:pat|pass|auth)$", re.I)
 
 
@@ -31,16 +31,16 @@ class Entry:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: Mapping[str, str] = field(default_factory=dict, repr=False)
     sse: bool = False
-    """The URL speaks the transport that came before Streamable HTTP."""
+    """Whether the URL speaks SSE, the transport that came before Streamable HTTP."""
     legacy: bool = False
-    """Do not ask whether it speaks the stateless revision."""
+    """Whether to skip asking if it speaks the stateless revision."""
     disabled: bool = False
     source: str = ""
     """The file that lists it. Empty for one that was added at run time."""
     problem: str = ""
     """Why it cannot be started."""
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Those that were filled in."""
+    """The variables that were filled in."""
 
     @property
     def target(self) -> str:

@@ -36,7 +36,7 @@ class McpServers(Feature):
         """Lines for `/mcp` from features that run a server of their own."""
         self.servers: dict[str, Server] = {}
         self.prompt_images: list[Image] = []
-        """Those of a server's prompt, whose text is about to be sent as a message."""
+        """The images of a server's prompt, whose text is about to be sent as a message."""
         self._runner = runner
         self._tools: dict[str, list[McpTool[Any]]] = {}
         self._leaving: list[Server] = []
@@ -54,14 +54,14 @@ class McpServers(Feature):
 
     @property
     def offered(self) -> "dict[str, Server]":
-        """The servers as they are now, for one who waits while some come and go."""
+        """A copy of the offered servers, for a caller that waits while some come and go."""
         return dict(self.servers)
 
     def tools_of(self, server: "Server") -> "list[McpTool[Any]]":
         return self._tools.get(server.name, [])
 
     async def arrival(self, servers: "Iterable[Server]") -> None:
-        """Wait for those that have only just been started, and for lists that are being fetched again."""
+        """Wait for servers that have only just been started, and for lists that are being fetched again."""
         for server in list(servers):
             deadline = server.began + server.settings.first_wait
             while server.state == "starting" and time.monotonic() < deadline:

@@ -9,11 +9,11 @@ from jace.agent_core.text import one_line, printable
 
 _SHOWN = 2000
 _KEPT = 2 * _SHOWN
-"""A line is cut only after its keys are masked, or half of one could show."""
+"""How much of a line is kept. It is cut only after its keys are masked, or half of one could show."""
 
 
 class CannotStart(JaceError):
-    """A server cannot start, and trying again would not help."""
+    """Raised when a server cannot start, and trying again would not help."""
 
 
 def cause(error: BaseException) -> BaseException:

@@ -31,17 +31,17 @@ if TYPE_CHECKING:
     from mcp.client.oauth import StoreKey
 
 USER = "local"
-"""Stored tokens are found by it."""
+"""The user name under which tokens are stored."""
 
 
 class StoredSignIn(Data, frozen=True, kw_only=True):
     value: str
-    """JSON of the SDK's, which has a version of its own."""
+    """The SDK's own JSON, which has a version of its own."""
     expires: float | None = None
 
 
 class SignIns:
-    """An `OAuthStore`. Unlike the SDK's own it writes nothing to read, so a read-only home keeps its servers."""
+    """Stores OAuth tokens. Unlike the SDK's store it writes nothing to read, so a read-only home keeps its servers."""
 
     def __init__(self, config: Config) -> None:
         # The path guard takes a file of this name for a secret, should a project hold JACE_HOME.
@@ -83,7 +83,7 @@ def open_browser(url: str) -> None:
 
 
 def _client() -> httpx2.AsyncClient:
-    """The SDK makes a client of its own for each request of a sign-in."""
+    """Make an HTTP client for the SDK, which wants one of its own for each request of a sign-in."""
     return httpx2.AsyncClient(transport=AsyncTransport())
 
 

@@ -1,4 +1,4 @@
-"""The HTTP transports."""
+"""The HTTP transports for remote MCP servers."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -62,7 +62,7 @@ class Remote:
             raise CannotStart(f"It answered HTTP {self._status}. {_ADVICE[self._status]}")
 
     def _client(self, auth: httpx2.Auth | None) -> httpx2.AsyncClient:
-        """Loading the certificates takes a while."""
+        """Make the HTTP client. Loading the certificates takes a while."""
         entry = self._server.entry
         return httpx2.AsyncClient(
             headers=dict(entry.headers),
@@ -80,6 +80,6 @@ class Remote:
 
 
 async def _limit_goodbye(request: httpx2.Request) -> None:
-    """Other requests have the limits of the settings."""
+    """Put a short timeout on the request that ends the session. Others have the limits of the settings."""
     if request.method == "DELETE":
         request.extensions["timeout"] = httpx2.Timeout(2).as_dict()

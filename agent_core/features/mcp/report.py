@@ -21,7 +21,7 @@ def find_server(agent: Agent, name: str) -> Server:
 
 
 def page(agent: Agent, arguments: str) -> Page:
-    """`arguments` is empty, or one of `VIEWS` and a server's name."""
+    """A page of `/mcp`. `arguments` is empty, or one of `VIEWS` and a server's name."""
     view, _, name = arguments.partition(" ")
     if not view:
         return _overview(agent)
@@ -56,7 +56,7 @@ def usage(server: Server, prompt: str) -> str:
 
 
 def resource_mentions(server: Server) -> dict[str, str]:
-    """As one would type them, each with a few words."""
+    """The mentions of a server's resources as one would type them, each with a few words."""
     lists = server.lists
     named = [(one.uri, one) for one in lists.resources] + [(one.uri_template, one) for one in lists.templates]
     return {

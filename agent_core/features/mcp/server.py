@@ -1,4 +1,4 @@
-"""One server's life: starting it, calling it within time limits, and starting it again after a crash."""
+"""Runs one server: starts it, calls it within time limits, and starts it again after a crash."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _STEADY_SECONDS = 60
-"""After so long, a crash is the first of a new row."""
+"""How long a server must run before its earlier crashes no longer count."""
 _LONGEST_BACKOFF = 60
 _SECONDS_TO_END = 1.5
 
@@ -80,21 +80,21 @@ class Server:
     def __init__(self, entry: Entry, runner: Runner, changed: Callable[["Server"], None], offered: bool) -> None:
         self.entry, self.name, self.runner = entry, entry.name, runner
         self.offered = offered
-        """The model gets its tools, and the user hears of it."""
+        """Whether the model gets its tools, and the user hears of it."""
         self.state: ServerState = "disabled"
         self.problem = ""
         self.protocol = ""
         self.lists = ServerLists()
-        """Kept while it restarts."""
+        """Its tools, prompts and resources. They are kept while it restarts."""
         self.log = Log(self.settings.log_lines, entry.secrets | runner.config.secrets)
         self.timeouts = PausableTimeouts()
         self.watched: dict[str, int] = {}
         """The resources that were read, each with how often it has changed since the first time."""
         self.began = 0.0
         self.may_sign_in = False
-        """The user has asked to sign in, so needs no question."""
+        """Whether the user has asked to sign in, and so needs no question."""
         self.wants_sign_in = False
-        """It has asked for a sign-in since its start, and has not had one."""
+        """Whether it has asked for a sign-in since its start, and has not had one."""
         self.connection: Connection | None = None
         self._changed = changed
         self._settled = asyncio.Event()

@@ -23,7 +23,7 @@ from jace.agent_core.workspace.shell import environment
 _LONGEST_MESSAGE = 256 << 20
 _SECONDS_TO_LEAVE = 0.3
 _PROBE_SECONDS = 3
-"""With the SDK's ten, an older server that ignores the probe for its revision would always miss the first request."""
+"""The wait for the revision probe. At the SDK's 10, an older server that ignores it misses the first request."""
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Gathers what memory has to tell the model, within the budgets. It blocks."""
+"""Gathers what memory has to tell the model, within the budgets. Call it in a thread."""
 
 import re
 import time
@@ -39,12 +39,12 @@ class Briefing:
         return self._read(GOAL)
 
     def project(self) -> str:
-        """MEMORY.md, which has half of the budget."""
+        """The text of MEMORY.md, which gets half of the budget."""
         text = fitted({MEMORY: self._read(MEMORY)}, self._workspace_room // 2).get(MEMORY)
         return f"{_PROJECT}\n{text}" if text else ""
 
     def earlier_work(self, taken: int) -> tuple[str, str]:
-        """The text for the model, and a line on it for the user. `taken` tokens of the budget are gone."""
+        """Earlier work as text for the model, and a line on it for the user. `taken` tokens of the budget are gone."""
         texts = self.work(_PROGRESS_FILES)
         left = checkpoint.unfinished(checkpoint.parse(texts.get(CHECKPOINT, ""), Path(CHECKPOINT)))
         texts = {name: text for name, text in texts.items() if left or name == NOTES}

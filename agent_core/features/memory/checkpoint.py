@@ -48,7 +48,7 @@ class Source(NamedTuple):
 
 
 Sources = dict[str, Source]
-"""By the digest of a line. One that the user wrote or edited has none."""
+"""The source of each line, by its digest. One that the user wrote or edited has none."""
 
 _SOURCE = re.compile(r"^<!-- from session (\S+), turn (\d+): ([0-9a-f ]+) -->$", re.MULTILINE)
 _NONE = "None."
@@ -70,9 +70,9 @@ class Turn:
     request: str = ""
     request_seq: int = 0
     steps: int = 0
-    """Of the main agent."""
+    """The main agent's steps."""
     worked: bool = False
-    """It used a tool or a task board. Otherwise it was only talk."""
+    """Whether it used a tool or a task board. Otherwise it was only talk."""
     planned: bool = False
     read: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
@@ -82,7 +82,7 @@ class Turn:
 
     @property
     def advanced(self) -> bool:
-        """It did more than look, so what was left to do before may be done."""
+        """Whether it did more than look, so that what was left to do before may be done."""
         return self.planned or bool(self.changed)
 
     def apply(self, event: ev.Event) -> None:
@@ -112,7 +112,7 @@ class Turn:
 
 
 def parse(text: str, path: Path) -> Sections:
-    """Raises `SettingsError` for the checkpoint of a newer Jace."""
+    """Split a checkpoint into its sections. Raises `SettingsError` for one of a newer Jace."""
     if (found := re.match(r"<!-- Jace checkpoint (\d+)", text)) and int(found[1]) > VERSION:
         raise newer_version(path, int(found[1]), VERSION)
     sections: Sections = {heading: [] for heading in HEADINGS}
@@ -127,7 +127,7 @@ def parse(text: str, path: Path) -> Sections:
 
 
 def has_work(sections: Sections) -> bool:
-    """Whether it says more than goal.md does."""
+    """Whether the checkpoint says more than goal.md does."""
     return any(not line.startswith(_GOAL) for lines in sections.values() for line in lines)
 
 
@@ -174,7 +174,7 @@ def render(sections: Sections, sources: Sources) -> str:
 
 
 def add_turn(sections: Sections, turn: Turn, nodes: Sequence[Node]) -> None:
-    """`nodes` are the tasks of its board. Talk and failures only add to what is there."""
+    """Add a turn to the checkpoint, with `nodes`, its board's tasks. Talk and failures only add to what is there."""
     status = turn.summary.status if turn.summary else None
     only_talk = all(line.startswith(_ANSWERED) for line in sections["Completed"])
     useful = not only_talk or sections["Key Files"] or sections["Next Steps"]
@@ -197,7 +197,7 @@ def add_turn(sections: Sections, turn: Turn, nodes: Sequence[Node]) -> None:
 
 
 def add_goal_and_tasks(sections: Sections, goal: str, tasks: Sequence[WorkTask]) -> None:
-    """What has a file of its own, and is taken from there afresh."""
+    """Fill in the goal and the work tasks afresh from their own files."""
     _drop(sections, (_GOAL, _WORK_TASK))
     if goal:
         sections["Current Goal"].insert(0, _GOAL + goal)
@@ -231,7 +231,7 @@ def _add_ending(sections: Sections, turn: Turn, summary: ev.Summary) -> None:
 
 
 def _add(sections: Sections, heading: str, lines: Iterable[str], by_start: bool = False) -> None:
-    """A line that is there already moves to the end, and the oldest give way."""
+    """Add lines to a section. One that is there already moves to the end, and the oldest are dropped."""
     newest: dict[str, str] = {}
     for line in reversed([*sections[heading], *lines]):
         newest.setdefault(line.partition(" → ")[0] if by_start else line, line)
@@ -257,15 +257,15 @@ class CheckpointWriter:
     def __init__(self, runner: Runner, warnings: Warnings) -> None:
         self.turn = Turn()
         self.boards = Boards()
-        """The session's, once it has started."""
+        """The session's task boards, once it has started."""
         self.live = False
-        """The events are new, not those of a resumed session."""
+        """Whether the events are new, not those of a resumed session."""
         self._runner, self._warnings = runner, warnings
         self._ended: list[tuple[Turn, list[Node]]] = []
         self._moved: list[Move] = []
         self._board_turns: dict[str, int] = {}
         self._gone_boards: list[str] = []
-        """Those of rewound turns, whose progress files are still there."""
+        """The boards of rewound turns, whose progress files are still there."""
         self._rewound: set[int] = set()
         """The session's turns that were taken back."""
         self._due = False
@@ -315,7 +315,7 @@ class CheckpointWriter:
             await asyncio.shield(self._writing)
 
     def _plan_moves(self, event: TaskChanged) -> list[Move]:
-        """None for a to-do list. A plan's ids are the model's, and mean nothing outside their session and board."""
+        """Progress lines for a plan's event, not a to-do list's. Its ids hold only within their session and board."""
         board = self.boards.by_id.get(event.board)
         if not board or board.kind == "todo" or event.task not in board.nodes:
             return []
@@ -361,7 +361,7 @@ class CheckpointWriter:
 
 
 def forget_session(config: Config, session: str) -> None:
-    """Take all that a deleted session left out of the checkpoint and the progress files. It blocks."""
+    """Take all that a deleted session left out of the checkpoint and the progress files. Call it in a thread."""
     files = Files(config)
 
     def without(old: str) -> str:

@@ -85,7 +85,7 @@ async def clear_goal(agent: Agent, _: str) -> Outcome:
 
 
 async def _replace_goal(agent: Agent, text: str) -> str:
-    """Returns the goal that was set before."""
+    """Set the goal, and return the one that was set before."""
     files = Files(agent.config)
     old = await asyncio.to_thread(files.read, GOAL)
     if text != old:

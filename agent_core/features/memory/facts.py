@@ -1,4 +1,4 @@
-"""Long-term memory: the project's facts, the global ones, and summaries of earlier sessions. All of it blocks."""
+"""Long-term memory: the project's facts, the global ones, and summaries of earlier sessions. Call it in a thread."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,7 @@ from jace.agent_core.text import one_line, printable
 Scope = Literal["project", "global"]
 
 _RELEVANT = 0.45
-"""One fairly rare term scores this, and so do two everyday ones."""
+"""The lowest score of a relevant fact. One fairly rare term scores this, and so do two everyday ones."""
 _NEAR_THE_BEST = 0.25
 _REQUEST_END = 600
 """Of a long request, such as one with a pasted log, this many characters from each end are searched for."""
@@ -62,7 +62,7 @@ class Facts:
         return [(scope, fact) for scope, store in self.stores.items() for fact in store.all()]
 
     def search(self, query: str) -> list[tuple[Scope, Fact]]:
-        """For a person: every fact that holds the query, then the best that share a term with it."""
+        """Search for a person: every fact that holds the query, then the best that share a term with it."""
         scopes, words = {fact: scope for scope, fact in self.all()}, folded(query)
         whole = [fact for fact in scopes if words in folded(fact.text)]
         scored = [pair for store in self.stores.values() for pair in store.search(terms(query))]
@@ -89,7 +89,7 @@ def relevant(stores: Iterable[Store], request: str, report: Callable[[str], obje
 
 
 def _ranked(scored: list[tuple[float, Fact]]) -> list[tuple[float, Fact]]:
-    """Of equals the newest comes first, since it may correct the others."""
+    """Sort facts by score. Of equals the newest comes first, since it may correct the others."""
     return sorted(scored, key=lambda pair: (round(pair[0], 6), pair[1].saved), reverse=True)
 
 
@@ -99,7 +99,7 @@ def session_store(config: Config) -> Store:
 
 
 def index_sessions(config: Config, current: str) -> None:
-    """Bring the store up to date: without the current session and those that were deleted. It blocks."""
+    """Bring the store up to date, without the current session and those that were deleted. Call it in a thread."""
     store = session_store(config)
     others = (each for each in sessions.Store(config).newest_first() if each.header and each.id != current)
     wanted = {f"{each.id} {each.used}": each for each in islice(others, config.table(MemorySettings).max_sessions)}
@@ -112,7 +112,7 @@ def index_sessions(config: Config, current: str) -> None:
 
 
 def is_current(summary: Fact, session: str, requests: list[str]) -> bool:
-    """Another Jace may have indexed this session, and the source of a forked one has the same turns."""
+    """Whether a summary is of this session. Another Jace may have indexed it, and a fork shares its source's turns."""
     return summary.source.startswith(session) or summary.text.startswith(tuple(map(_opening, requests)))
 
 

@@ -35,16 +35,16 @@ class Memory(Feature):
         self.judged: GoalJudged | None = None
         """The session's last verdict."""
         self.in_background = False
-        """For a background task: it gets what is remembered, but has no part in the user's goal and checkpoint."""
+        """Whether this is a background task, which gets what is remembered but not the user's goal and checkpoint."""
         self._runner = runner
         self._fresh = True
-        """The session has had no conversation, so the checkpoint is not about it."""
+        """Whether the session has had no conversation, so that the checkpoint is not about it."""
         self._goal = self._project = ""
         self._facts: list[str] = []
-        """Those that bear on the running turn."""
+        """The facts that bear on the running turn."""
         self._sessions_indexed = False
         self._to_show: list[str] = []
-        """What the model was given. It waits, so that the transcript has it below the user's message."""
+        """Notices of what the model was given. They wait, so that the transcript has them below the user's message."""
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [SaveMemory(self._tell), TakeNote(self._tell)]
@@ -73,7 +73,7 @@ class Memory(Feature):
         await self.checkpoints.written()
 
     async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
-        """Other agents than the main one get what was gathered for the user's request."""
+        """Remind the agent of what memory has. Child agents get what was gathered for the user's request."""
         if context.agent_id == ev.MAIN:
             await self._gather(message, history, context)
         known = [each.text for each in history.messages if each.injected] + [each.text for each in message.attachments]
@@ -106,7 +106,7 @@ class Memory(Feature):
         return await pursue(run, ending, files)
 
     def retract(self, facts: Sequence[str]) -> None:
-        """The user has deleted these. Tell the model of those that it was given."""
+        """Tell the model that the user has deleted these facts, if it was given them."""
         told = "\n".join(each.text for each in self._runner.history().messages if each.injected)
         self._facts = [line for line in self._facts if not any(fact in line for fact in facts)]
         if lines := [f"- {fact}" for fact in facts if f"- {fact} (#" in told]:

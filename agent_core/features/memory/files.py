@@ -1,4 +1,4 @@
-"""Workspace memory: one project's Markdown files, which people edit too. Its methods block."""
+"""Workspace memory: one project's Markdown files, which people edit too. Call its methods in a thread."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ MEMORY, NOTES, GOAL, CHECKPOINT = "MEMORY.md", "notes.md", "goal.md", "checkpoin
 
 
 def state_folder(config: Config) -> Path:
-    """The project's, unless the working folder has memory of its own."""
+    """The folder of the memory files: the project's, unless the working folder has memory of its own."""
     own = _folder_of(config.root, config)
     return own if config.root == config.project or own.is_dir() else _folder_of(config.project, config)
 

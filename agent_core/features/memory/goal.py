@@ -79,7 +79,7 @@ def read_verdict(answer: str, goal: str) -> GoalJudged:
 
 
 async def _judge(run: Run, files: Files) -> GoalJudged | None:
-    """The goal is read each time, since the user may change or clear it during the turn."""
+    """Ask the judge. The goal is read each time, since the user may change or clear it during the turn."""
     if not (goal := await asyncio.to_thread(files.read, GOAL)):
         return None
     model, emit = run.spec.model.for_role("judge"), run.context.emit

@@ -59,7 +59,7 @@ _CANDIDATES = 60
 
 
 def terms(text: str) -> list[str]:
-    """Each once. Words are stemmed. Chinese has no spaces, so any two neighbours may be a word."""
+    """A text's search terms, each once, stemmed. Chinese has no spaces, so any two neighbours may be a word."""
     stem = Stemmer("english", 0).stemWord  # One stemmer cannot serve two threads.
     found: list[str] = []
     for run in dict.fromkeys(re.findall(r"[^\W_]+", _IGNORED_CHINESE.sub(" ", folded(text)))):
@@ -73,7 +73,7 @@ def terms(text: str) -> list[str]:
 
 
 def folded(text: str) -> str:
-    """The same for texts that differ only in case, width, spacing or a full stop."""
+    """Normalise a text, so that case, width, spacing and a full stop make no difference."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。!")
 
 
@@ -86,14 +86,14 @@ class Fact(NamedTuple):
 
 
 class Store:
-    """One file of facts. Its methods block."""
+    """One file of facts. Call its methods in a thread."""
 
     def __init__(self, path: Path, prefix: str = "") -> None:
         """Its ids start with `prefix`, which tells them from those of other stores."""
         self.path, self._prefix = path, prefix
 
     def add(self, texts: Iterable[str], source: str = "") -> list[tuple[Fact, bool]]:
-        """Each fact, and whether it is new."""
+        """Add facts, and return each with whether it is new."""
         added = []
         with self._open(write=True) as db:
             for text in texts:
@@ -114,7 +114,7 @@ class Store:
             db.execute("INSERT INTO words (words) VALUES ('optimize')")
 
     def all(self) -> list[Fact]:
-        """The oldest first."""
+        """Every fact, the oldest first."""
         with self._open() as db:
             return [self._fact(*row) for row in db.execute(f"{_FACTS} ORDER BY id")]
 
@@ -142,7 +142,7 @@ class Store:
 
     @contextmanager
     def _open(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """One transaction. Reading makes no file."""
+        """Open one transaction. Reading makes no file."""
         try:
             if write and not self.path.exists():
                 make_private_folder(self.path.parent)

@@ -22,9 +22,9 @@ class WorkTask(Data, frozen=True, kw_only=True):
     state: WorkState = "open"
     note: str = ""
     parent: str = ""
-    """It is a part of that task, which cannot be done before it."""
+    """The task that it is a part of, which cannot be done before it."""
     after: tuple[str, ...] = ()
-    """It cannot start before these are closed."""
+    """The tasks that must be closed before it can start."""
 
     @property
     def closed(self) -> bool:
@@ -65,7 +65,7 @@ class Work:
         return self._put(WorkTask(id=str(number), text=text, parent=whole.id if whole else ""))
 
     def move(self, name: str, state: WorkState, note: str) -> list[WorkTask]:
-        """Abandoning a task abandons its open parts too."""
+        """Change a task's state. Abandoning a task abandons its open parts too."""
         task = self.get(name)
         waiting = [other for other in self.waits_for(task) if state == "done" or other in task.after]
         if waiting and state in ("in-progress", "done"):
@@ -90,7 +90,7 @@ class Work:
 
 
 class WorkFile:
-    """The file of a project's work tasks. Several processes may use it at once. Its methods block."""
+    """The file of a project's work tasks. Several processes may use it at once. Call its methods in a thread."""
 
     def __init__(self, config: Config) -> None:
         self._file = StateFile(config.folder("state") / "tasks" / f"{config.project_key}.json")
@@ -105,7 +105,7 @@ class WorkFile:
             data["tasks"] = msgspec.to_builtins(list(work.tasks.values()))
 
     def still_open(self) -> str:
-        """For the model."""
+        """The open tasks, as text for the model."""
         try:
             tasks = [task for task in self.read().tasks.values() if not task.closed]
         except JaceError:

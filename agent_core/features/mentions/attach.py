@@ -30,9 +30,9 @@ _IMAGE_NAME = re.compile(r".*\.(?:png|jpe?g|gif|webp|bmp|tiff?|avif|heic|ico)", 
 class Attached:
     attachment: Attachment
     shortfall: str = ""
-    """For the user, when it is only a part of what was asked for."""
+    """A warning for the user, when it is only a part of what was asked for."""
     seen: dict[str, str] = field(default_factory=dict)
-    """As after read_file, the model may now change this file without reading it first."""
+    """The digests of files attached whole. As after read_file, the model may change them without reading first."""
 
 
 def meant(mention: Mention, root: Path) -> Reading | None:

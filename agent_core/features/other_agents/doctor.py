@@ -45,7 +45,7 @@ _IN_CLAUDE = (
     ("rules", "CLAUDE.md rules/**/*.md", _IMPORT),
     ("skills and commands", "skills/*/SKILL.md commands/**/*.md", "Copy them to skills/ or commands/ under JACE_HOME."),
 )
-"""Each row has what the files are, their globs, and what to do instead."""
+"""Claude Code's files that Jace does not use. Each row has what they are, their globs, and what to do instead."""
 _IN_PROJECT = (
     ("rules", " ".join(SHARED), f"{OVERRIDE} replaces them. To use one, import it there with a line @PATH."),
     (
@@ -144,7 +144,7 @@ def _skills(config: Config, library: Library) -> Iterator[Finding]:
 
 
 def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:
-    """Whole files that no reader has opened."""
+    """Report whole files that Jace has not opened."""
     home = config.origin.user_home
     claude = dict.fromkeys([home / ".claude", *(file.path.parent for file in _settings_files(config))])
     memory = f"projects/{re.sub('[^A-Za-z0-9]', '-', str(config.project))}/memory/MEMORY.md"
@@ -190,7 +190,7 @@ def _fields(config: Config, rules: list[Rule], library: Library) -> Iterator[Fin
 
 
 def _settings(config: Config) -> Iterator[Finding]:
-    """It names keys and never values, which may be secrets."""
+    """Report the settings that Jace does not use. It names keys and never values, which may be secrets."""
     with_hooks = {os.path.realpath(file.path) for file in _hook_files(config)}
     for file in _settings_files(config):
         try:
@@ -223,7 +223,7 @@ def _extent(value: object) -> str:
 
 
 def _hook_files(config: Config) -> list[HookFile]:
-    """Those that are in use, or would be once they are trusted."""
+    """The hook files that are in use, or would be once they are trusted."""
     written = written_hook_files(config.home, config.origin)
     tables = ((file, Table.of(replace(config, hook_files=(file,)))) for file in written)
     return [file for file, table in tables if table != Table()]
@@ -291,7 +291,7 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _paths(config: Config, paths: Iterable[Path]) -> str:
-    """Several in one folder name it once."""
+    """List paths as text, naming a folder once for all the files in it."""
     shown = [Path(_path(config, path)) for path in paths]
     shared = (folder for folder in shown[0].parents if all(folder in path.parents for path in shown))
     if len(shown) == 1 or not (folder := next(shared, Path())).name:
@@ -301,7 +301,7 @@ def _paths(config: Config, paths: Iterable[Path]) -> str:
 
 
 def _path(config: Config, path: Path) -> str:
-    """As the user would type it."""
+    """A path as the user would type it."""
     path, home = Path(os.path.normpath(path)), config.origin.user_home
     if path.is_relative_to(config.project_folders[0]):
         return one_line(os.path.relpath(path, config.project_folders[-1]))

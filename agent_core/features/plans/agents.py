@@ -30,11 +30,11 @@ class OpeningMessages:
 
     planner: UserMessage
     worker: UserMessage
-    """For workers and reviewers: the user's words and the last answer. The planner writes what else a task needs."""
+    """What workers and reviewers get: the user's words and the last answer. The planner writes what else they need."""
 
 
 def opening_messages(history: History, request: UserMessage | None, tokens: int) -> OpeningMessages:
-    """`request` is the newest message of `history` if that is the goal; what came with it goes along whole."""
+    """Make the first messages. `request` is the newest of `history` if that is the goal; its attachments go along."""
     known = {from_jace(history.reminded.get(topic, "")) for topic in _TOLD_TO_ALL}
     earlier = [message for message in history.messages if message.text not in known]
     if request:

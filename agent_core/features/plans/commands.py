@@ -95,7 +95,7 @@ async def agents(agent: Agent, name: str) -> Outcome:
 
 
 def _facts(node: Node) -> tuple[str, str, str]:
-    """Its state, time and cost."""
+    """A task's state, time and cost."""
     took = duration(node.elapsed(time.time())) if node.started else ""
     return node.state, took, money(node.cost) if node.cost else ""
 
@@ -125,7 +125,7 @@ async def show(agent: Agent, board: Board, node: Node) -> Outcome:
 
 
 async def _changes(agent: Agent, node: Node) -> list[FilesChanged]:
-    """Of all its attempts, with those that may be its."""
+    """The file changes of all of a task's attempts, with those that may be its own."""
     timeline = await agent.feature(Undo).settled(agent.context())
     return timeline.by_agents(node.agents)
 

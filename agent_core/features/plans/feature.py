@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 RESUME = "Resume the plan."
 RETRY = "Retry task {} of the plan."
-"""In a plan's mode, these messages go on with the newest plan instead of making one."""
+"""The messages that, in a plan's mode, go on with the newest plan instead of making one."""
 _TOLD_TOKENS = 1000
 _AFTER_RESUMING = "Jace has now finished the plan. Do what the user's last message asks beyond that, if anything."
 
@@ -33,7 +33,7 @@ class Plans(Feature):
     def __init__(self, runner: Runner) -> None:
         self.boards = Boards()
         self.methods = {"plan": Method(lambda: runner.config.table(PlanSettings).parallel, self._carry_out)}
-        """By the kind of board."""
+        """How tasks are carried out, by the kind of board."""
         self.in_worktree: Callable[[Job], Awaitable[Ending]] = Job.work
         """Carries out a task that asks for a worktree."""
         self._runner = runner
@@ -73,7 +73,7 @@ class Plans(Feature):
         return self._turn is not None and self._turn.agents.board_id == board.id
 
     def unfinished(self) -> Board:
-        """The newest plan. Raises `JaceError` unless it has tasks left."""
+        """Return the newest plan, or raise `JaceError` if it has no tasks left."""
         if not ((board := self.boards.plan) and board.open):
             raise JaceError("There is no unfinished plan in this session. /plan TASK starts one.")
         return board
@@ -118,7 +118,7 @@ class Plans(Feature):
         return await self._runner.run(Assignment(hooks=[steering]))
 
     def _leave(self, board: Board, for_good: bool = True) -> None:
-        """Tell the model how far it came, since the turn that was killed could not."""
+        """Leave an interrupted plan, and tell the model how far it came, since the turn that was killed could not."""
         text = f"Jace was killed during a plan, which was not resumed.\n{wording.outcome(board, _TOLD_TOKENS)}"
         if self._runner.history().reminded.get("plan") != text:
             self._runner.bus.publish(ev.Reminder(topic="plan", text=text))

@@ -27,7 +27,7 @@ class CheckFailed(ToolError):
         fact = f"The check `{command}` {'failed' if ran else 'was not run'}:"
         super().__init__(f"{fact}\n{shorten(output, _NOTE_TOKENS)}")
         self.ran = ran
-        """False when the gate refused it, which no worker can fix."""
+        """Whether the check ran. False when the gate refused it, which no worker can fix."""
         self.feedback = f"{fact}\n{output}\n\nMend the cause, not the check. Then give your whole result again."
 
 
@@ -55,7 +55,7 @@ class Method:
 
     parallel: Callable[[], int]
     carry_out: Callable[["Job"], Awaitable[Ending]]
-    """With `success` the task is done, and the answer is its result."""
+    """Does one task. With `success` the task is done, and the answer is its result."""
 
 
 class Job:
@@ -81,7 +81,7 @@ class Job:
         return "\n\n".join(parts)
 
     def mark(self, state: TaskState, note: str = "") -> None:
-        """Show how far it is, unless the user has just stopped it."""
+        """Publish the task's state, unless the user has just stopped it."""
         if self._node.state in ACTIVE:
             self.runner.bus.publish(self._node.changed(self.board.id, state, note))
 

@@ -29,7 +29,7 @@ NUDGE = "Nothing happens until you call submit_plan. If the goal is simple or a 
 
 
 class NoPlan(JaceError):
-    """The planner gave no plan, or the user did not agree to it."""
+    """Raised when the planner gave no plan, or the user did not agree to it."""
 
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.reason)

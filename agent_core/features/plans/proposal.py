@@ -35,12 +35,12 @@ def _as_ids(value: Any) -> Any:
 
 
 def _as_type(value: Any) -> Any:
-    """`FILE_READ` is `read`."""
+    """Normalise a task's type, so that `FILE_READ` becomes `read`."""
     return next((kind for kind in get_args(TaskType) if kind in str(value).lower()), value)
 
 
 def from_json_text(value: Any) -> Any:
-    """Some models send a list as the text of its JSON."""
+    """Parse a value that is JSON text, since some models send a list that way."""
     return parse_json(value) if isinstance(value, str) else value
 
 
@@ -83,7 +83,7 @@ class Proposal(Arguments):
 
 
 def read_tasks(value: Any) -> tuple[Task, ...]:
-    """From `{"tasks": [...]}`. Raises `BadPlan` if that is not its shape."""
+    """Read the tasks from `{"tasks": [...]}`. Raises `BadPlan` if that is not its shape."""
     try:
         return tuple(proposed.task() for proposed in Proposal.model_validate(value).tasks)
     except ValidationError as error:

@@ -17,7 +17,7 @@ _BLOCKING = ("failed", "cancelled", "reverted", "blocked")
 
 
 class Halt(JaceError):
-    """No task can go on, as at the spending cap or with a refused key."""
+    """Raised when no task can go on, as at the spending cap or with a refused key."""
 
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.reason)
@@ -54,7 +54,7 @@ class Scheduler:
         self._changed.set()
 
     async def run(self) -> None:
-        """Returns when nothing runs and nothing more can. Raises `Halt` if a task did."""
+        """Run tasks until none runs and no more can. Raises `Halt` if a task did."""
         nodes = self._board.nodes
         chains = await asyncio.to_thread(graph.chain_lengths, [node.task for node in nodes.values()])
         try:
@@ -131,6 +131,6 @@ class Scheduler:
 
 
 def _stop(work: "asyncio.Task[Ending]") -> None:
-    """Cancel it once: a second cancel would interrupt the clean-up of the first."""
+    """Cancel a task's work only once: a second cancel would interrupt the clean-up of the first."""
     if not work.cancelling():
         work.cancel()

@@ -21,7 +21,7 @@ def plan_text(tasks: Iterable[Task]) -> str:
 
 
 def progress(board: Board) -> str:
-    """`2 of 4 tasks done, 1 skipped`."""
+    """A board's progress as text: `2 of 4 tasks done, 1 skipped`."""
     states = [node.state for node in board.nodes.values()]
     skipped = f", {states.count('skipped')} skipped" if "skipped" in states else ""
     return f"{states.count('done')} of {count(len(states), 'task')} done{skipped}"

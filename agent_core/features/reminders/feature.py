@@ -33,7 +33,7 @@ MODES = {
     "read-only": "Permission mode: read-only. Every change is refused: describe changes, and make none.",
 }
 _SECONDS = 1.0
-"""What takes longer is left out, as `git status` may in a huge repository."""
+"""The time limit of the overview. What takes longer is left out, as `git status` may in a huge repository."""
 _CHANGES = 8
 _DEPTH, _FOLDERS, _NAMES = 2, 40, 30
 _LAYOUT_CHARACTERS = 350
@@ -41,7 +41,7 @@ _NAME_CHARACTERS = 80
 _CLOSED = re.compile(
     r"\..*|docs?|_?examples?|bench\w*|change\w*|scripts|vendor|node_modules|testdata|fixtures?|assets|media|dist"
 )
-"""Folders that a task seldom starts in."""
+"""Folders that the overview does not open, since a task seldom starts in them."""
 _UNTOLD = re.compile(r"\.|__pycache__|__init__|LICEN[CS]E|COPYING|CODE_OF|CONTRIBUT|SECURITY|AUTHORS|.*[.-]lock\b")
 
 

@@ -27,7 +27,7 @@ _FILTERS = ("cat", "sed", "grep", "awk", "cut", "sort", "head", "tail")
 
 
 async def check_commits(line: str, start: Path, context: RunContext) -> None:
-    """Raises `ToolError` for a line that would commit a secret."""
+    """Raise `ToolError` if a command line would commit a secret."""
     commands = (await asyncio.to_thread(parse, line, start)).commands
     calls = [(command, git_call(command)) for command in commands if command.program == "git"]
     if not any(words[:1] == ["commit"] for _, words in calls):
@@ -48,7 +48,7 @@ async def check_commits(line: str, start: Path, context: RunContext) -> None:
 
 
 async def learn_old_secrets(line: str, start: Path, context: RunContext) -> None:
-    """`git show HEAD~9:.env` prints a secret file without its name, so its values must be known beforehand."""
+    """Learn the secrets of old commits beforehand, since `git show HEAD~9:.env` prints them without the file's name."""
     for command in (await asyncio.to_thread(parse, line, start)).commands:
         words = git_call(command) if command.program == "git" else []
         for word in (word for word in words if ":" in word):
@@ -77,7 +77,7 @@ def _copied_secrets(commands: Iterable[Command], context: RunContext) -> list[st
 
 
 def _place(command: Command, words: list[str], folder: str | Path) -> Path:
-    """Where git works, after its `-C` options."""
+    """The folder that a git command works in, after its `-C` options."""
     own = Command(command.words[: len(command.words) - len(words)], command.folders)
     return Path(folder).joinpath(*own.values("-C")).resolve()
 

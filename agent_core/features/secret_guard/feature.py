@@ -24,7 +24,7 @@ _ABOUT_MASKS = (
 class SecretGuard(Feature):
     def __init__(self) -> None:
         self._searched = False
-        """In this turn."""
+        """Whether the project has been searched for secrets in this turn."""
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
         self._searched = False

@@ -85,7 +85,7 @@ class Skills(Feature, InLayer):
         self.settle()
 
     def settle(self) -> None:
-        """Let go of each loaded skill that is now off or gone."""
+        """Unload each loaded skill that is now off or gone."""
         for name, item in loaded.pinned(self._runner.history()).items():
             if name.lower() not in self.enabled:
                 self._runner.bus.publish(Pinned(item=item, text=""))
@@ -122,7 +122,7 @@ class Skills(Feature, InLayer):
         )
 
     def find(self, name: str, among: dict[str, Item]) -> Item:
-        """Raises `ToolError`, which names those that may be meant."""
+        """Find a skill or command by name. Raises `ToolError`, which names those that may be meant."""
         if skill := among.get(name := one_word(name).lower()):
             return skill
         if name in self.library.skills:

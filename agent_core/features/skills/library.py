@@ -19,7 +19,7 @@ BUILT_IN = Path(__file__).parent / "built_in"
 _DESCRIPTION_CHARACTERS = 1024
 _NAME_CHARACTERS = 64
 _DEPTH = 3
-"""Of folders that group skills or commands."""
+"""How deep the folders that group skills or commands may nest."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ class Item:
 
     @property
     def first_argument(self) -> int:
-        """Codex counts a prompt's arguments from $1, and Claude Code from $0."""
+        """The number of its first argument: Codex counts from $1, and Claude Code from $0."""
         return int(self.path.parent.parts[-2:] == (".codex", "prompts"))
 
     def body(self) -> str:
-        """As the file is now. Raises `SettingsError`."""
+        """Read its text as the file is now. Raises `SettingsError`."""
         return parse(self.source.read(self.path), self.path).body
 
 
@@ -62,7 +62,7 @@ class Library:
 
     skills: dict[str, Item] = field(default_factory=dict)
     commands: dict[str, Item] = field(default_factory=dict)
-    """Both by name in lower case."""
+    """The commands. Like the skills, they are by name in lower case."""
     problems: list[str] = field(default_factory=list)
     opened: set[str] = field(default_factory=set)
     """The real path of each file that it has read, or has named in `problems`."""

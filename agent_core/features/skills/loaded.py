@@ -38,7 +38,7 @@ def index(skills: Iterable[Item], room: int) -> str:
 
 
 def _described(skills: list[Item], width: int) -> str:
-    """The user wrote theirs to be followed. Jace's own are general advice, which is seldom worth a request."""
+    """List the skills. The user wrote theirs to be followed; Jace's own are general advice, seldom worth a request."""
     lines = [f"- {skill.name}: {one_line(skill.description, width)}" for skill in skills if skill.origin != "built-in"]
     if lines:
         lines.insert(0, "Load one when it describes the task:")

@@ -30,11 +30,11 @@ _QUOTES = {"word": "", "string_content": '"', "raw_string": "'"}
 """By the grammar's name for a place in a command, the quote that is open there."""
 _NO_QUOTING = ("heredoc_body", "arithmetic_expansion", "expansion", "subscript")
 _ANSWER_WITH_1 = ("grep", "egrep", "fgrep", "rg", "find", "diff", "test", "[")
-"""Their exit code 1 is an answer, such as "no match". So is that of `git diff` and `git grep`."""
+"""Programs whose exit code 1 is an answer, such as "no match". So is that of `git diff` and `git grep`."""
 
 
 async def filled(item: Item, arguments: str, executor: Executor, context: RunContext, session_id: str) -> str:
-    """Raises `ToolError` if one of its commands is refused or fails."""
+    """Fill in a skill's or command's text. Raises `ToolError` if one of its commands is refused or fails."""
 
     async def shell(line: str) -> str:
         attempt, result = await executor.call("command", "execute_command", {"command": line})
@@ -66,7 +66,7 @@ async def fill(
     names: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
 ) -> str:
-    """In one pass, so that nothing in an argument or an output is taken for a placeholder or a command.
+    """Fill in a template in one pass, so that no argument or output is taken for a placeholder or a command.
 
     Arguments that the text has no place for are appended.
     """
@@ -86,7 +86,7 @@ async def fill(
 class _Placeholders:
     def __init__(self, arguments: str, first: int, names: Sequence[str], variables: Mapping[str, str]) -> None:
         self.placed = False
-        """Whether an argument has found a place."""
+        """Whether any placeholder has taken an argument."""
         self._arguments, self._first, self._names, self._variables = arguments, first, names, variables
         self._words = ["".join(groups) for groups in _WORD.findall(arguments)]
         name, variable = _any_of(names), _any_of(list(variables))
@@ -106,7 +106,7 @@ class _Placeholders:
         return self._pattern.sub(value, text)
 
     def in_command(self, command: str) -> str:
-        """Each value is quoted for its place, which the shell's grammar tells once a plain word stands there."""
+        """Fill in a command, quoting each value for its place, which the shell's grammar tells from a stand-in word."""
         draft, done = "", 0
         places: list[tuple[int, str, list[str]]] = []
         for match in self._pattern.finditer(command):
@@ -126,7 +126,7 @@ class _Placeholders:
         return line
 
     def _values(self, match: re.Match[str]) -> list[str] | None:
-        """`None` for what is no placeholder after all, such as the price $5."""
+        """A placeholder's values, or `None` for what is no placeholder after all, such as the price $5."""
         if variable := match["braced"] or match["bare"]:
             return [self._variables[variable]]
         number = match["index"] or match["short"]

@@ -27,7 +27,7 @@ _ALWAYS_THERE = ("find_tools", "use_tool")
 
 
 def _names(value: Any) -> Any:
-    """Some models write a list as one string."""
+    """Split a string into names, since some models write a list as one string."""
     return value.translate(str.maketrans("[]\"',", "     ")).split() if isinstance(value, str) else value
 
 
@@ -59,7 +59,7 @@ class SubAgent(Tool[SubAgentArguments]):
     )
     arguments = SubAgentArguments
     effect = "read"
-    """The child's own calls pass the gate."""
+    """It has no effect of its own, since the child's calls pass the gate."""
     on_demand = main_only = waits = True
 
     def __init__(self, runner: Runner) -> None:

@@ -26,7 +26,7 @@ _WAIT = "To wait, end your reply: mail wakes you."
 
 class TeamTool(Tool[A]):
     effect = "read"
-    """A teammate's own calls pass the gate."""
+    """It has no effect of its own, since a teammate's calls pass the gate."""
     on_demand = main_only = waits = True
 
     def __init__(self, teammates: TeammateRunner) -> None:

@@ -58,7 +58,7 @@ class Roster:
 
     @property
     def present(self) -> dict[str, TeammateJoined]:
-        """Those who have not shut down."""
+        """The teammates who have not shut down."""
         return {name: member for name, member in self.members.items() if not self._granted(member, "shutdown")}
 
     def next_id(self) -> str:
@@ -118,9 +118,9 @@ class TeammateRunner(ReadOnly):
         self.runner, self.roster = runner, roster
         self.working: dict[str, asyncio.Task[None]] = {}
         self.sent = 0
-        """Messages that models have sent in this turn."""
+        """How many messages models have sent in this turn."""
         self._active: set[str] = set()
-        """Those who were written to in this turn, and have not failed since. Nobody else wakes, or spends."""
+        """The teammates who were written to in this turn, and have not failed since. Nobody else wakes, or spends."""
         self._outcomes: dict[str, Outcome | None] = {}
         """By teammate, how its last run ended. `None` if that was with a request, or an answer to one."""
 
@@ -148,7 +148,7 @@ class TeammateRunner(ReadOnly):
                 self.working[name] = asyncio.create_task(self._serve(member))
 
     def activate(self, *names: str) -> None:
-        """Let them claim tasks in this turn."""
+        """Let the teammates claim tasks in this turn."""
         self._active.update(names)
 
     async def wait(self) -> bool:

@@ -19,7 +19,7 @@ class Converted(NamedTuple):
     title: str
     scripted: bool
     awaits_script: bool
-    """It says that it needs JavaScript, or has an empty place for a script to fill."""
+    """Whether the page says that it needs JavaScript, or has an empty place for a script to fill."""
 
 
 async def convert(html: str, url: str, seconds: float) -> Converted:

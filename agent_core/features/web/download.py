@@ -34,11 +34,11 @@ HEADERS = {
 }
 _SECONDS_FOR_ONE_OF_SEVERAL = 4
 Redirected = Callable[[httpx2.URL, httpx2.URL], Awaitable[None]]
-"""Told of each redirect, from and to. It raises to stop there."""
+"""A callback that gets each redirect's source and target. It raises to stop there."""
 
 
 def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
-    """An http or https URL with a host and no fragment."""
+    """Parse an http or https URL that has a host, and drop its fragment."""
     shown = repr(one_line(text))
     try:
         url = base.join(text.strip()) if base else httpx2.URL(text.strip())
@@ -57,7 +57,7 @@ def port_of(url: httpx2.URL) -> int:
 
 
 def kind_of(text: str) -> str:
-    """`public`, `loopback`, `link-local`, `private` or `reserved`."""
+    """An address's kind: `public`, `loopback`, `link-local`, `private` or `reserved`."""
     address = _unwrapped(text)
     if address.is_loopback or address.is_unspecified:
         return "loopback"
@@ -121,19 +121,19 @@ def _allows(entry: str, url: httpx2.URL, address: str) -> bool:
 
 
 class Unreachable(ToolError):
-    """The host was not found or gave no whole answer."""
+    """Raised when the host was not found or gave no whole answer."""
 
 
 @dataclass(frozen=True)
 class Download:
     url: httpx2.URL
-    """After any redirects."""
+    """The URL after any redirects."""
     status: int
     headers: httpx2.Headers
     charset: str | None
     body: bytes
     cut: bool
-    """There was more than the limit."""
+    """Whether the body was cut off at the limit."""
 
 
 async def download(url: httpx2.URL, settings: WebSettings, redirected: Redirected) -> Download:
@@ -160,7 +160,7 @@ async def download(url: httpx2.URL, settings: WebSettings, redirected: Redirecte
 
 
 async def is_public(url: httpx2.URL) -> bool:
-    """Also true of a name that this machine cannot look up."""
+    """Whether a URL's host is public. A name that this machine cannot look up counts as public."""
     return all(kind_of(address) == "public" for address in await _resolve(url))
 
 

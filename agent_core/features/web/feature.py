@@ -24,7 +24,7 @@ class Web(Feature):
         self._search = WebSearch(runner)
         self._fetch = WebFetch(runner)
         self._question = ""
-        """To be searched for before the next request."""
+        """The query to search for before the next request."""
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [self._search, self._fetch] if self.searchers() else [self._fetch]

@@ -96,7 +96,7 @@ def _letters(tag: Tag) -> int:
 
 
 def _prose(tag: Tag) -> int:
-    """The length of its text, with that of links counting for a tenth."""
+    """How much prose an element has: the length of its text, with that of links counting for a tenth."""
     return _letters(tag) - sum(map(_letters, tag.find_all("a"))) * 9 // 10
 
 

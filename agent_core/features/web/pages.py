@@ -13,7 +13,7 @@ _RULER = re.compile(r"[ >]*\|( *:?-+:? *\|)+")
 class Page:
     text: str
     end: int
-    """Where the next one starts."""
+    """Where the next page starts."""
 
 
 def as_data(text: str, source: str) -> str:

@@ -90,7 +90,7 @@ def _check_status(got: Download, words: str, title: str, *, is_html: bool, stub:
 
 
 def _decoded(got: Download, kind: str) -> str | None:
-    """By the byte order mark, the header, the page's own word, or a guess. `None` for what is not text."""
+    """Decode by the byte order mark, the header, the page's own declaration, or a guess. `None` if it is not text."""
     body, marked = EncodingDetector.strip_byte_order_mark(got.body)
     if kind == "application/pdf" or kind.startswith(("audio/", "video/", "font/")):
         return None

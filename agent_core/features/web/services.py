@@ -47,7 +47,7 @@ class Service:
 
 
 def searchers(config: Config, endpoint: Endpoint | None) -> list[Service]:
-    """Who searches: one service, or StepFun and one to fall back on.
+    """The search services to try: one, or StepFun and one to fall back on.
 
     No other falls back, since that would take a query from the user's own server to one that charges.
     """

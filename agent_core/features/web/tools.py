@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from jace.agent_core.features.web.search import Hit
 
 _FRAME_CHARACTERS = 300
-"""About what is said around the text of a result."""
+"""About how many characters surround the text of a result."""
 _SNIPPET_CHARACTERS = 600
 _MOST_RESULTS = 50
 

@@ -42,7 +42,7 @@ class Capture(NamedTuple):
 
     commit: str
     withheld: list[str]
-    """The files that it has as its parent has them, not as they are."""
+    """The files whose present content is kept out: the commit has them as its parent does."""
 
 
 @dataclass
@@ -51,13 +51,13 @@ class Checkout:
 
     top: Path
     git_dir: Path
-    """Given outright, since an agent could point a worktree's `.git` file anywhere."""
+    """The git folder. It is given outright, since an agent could point a worktree's `.git` file anywhere."""
     environ: Mapping[str, str]
     secrets: Secrets
     without: Sequence[Path] = ()
     """Folders that no commit takes."""
     inert: Mapping[str, str] | None = field(default=None, repr=False)
-    """Found for each checkout, since a repository's settings can differ by branch and by worktree."""
+    """What turns off the repository's programs. It is found per checkout, as settings differ by branch and worktree."""
     _filters_off: set[str] | None = None
 
     async def git(
@@ -68,7 +68,7 @@ class Checkout:
         paths: Iterable[str] = (),
         **variables: str,
     ) -> str:
-        """Its output. An exit code that is not `fine` raises `ToolError`. It reads `paths` from standard input."""
+        """Run git and return its output. An exit code that is not `fine` raises `ToolError`. `paths` go to stdin."""
         done = await self._run(arguments, settings, paths, variables)
         if done.code not in fine:
             said = one_line((done.errors or done.output).decode(errors="replace"), 600)
@@ -84,7 +84,7 @@ class Checkout:
         return done.output if commit and done.code == 0 else None
 
     async def find(self, revision: str) -> str:
-        """Empty if there is no such thing."""
+        """The id of a revision, or empty if there is no such thing."""
         return await self.git("rev-parse", "-q", "--verify", revision, fine=(0, 1))
 
     async def withheld(self, parent: str, also: Collection[str] = ()) -> list[str]:
@@ -93,7 +93,7 @@ class Checkout:
             return await self._withheld(parent, also, index)
 
     async def capture(self, parent: str, message: str, private: Collection[str] = ()) -> Capture:
-        """A commit, on no branch, of the files as they are now, untracked ones too. `parent` if they are the same.
+        """Commit the files as they are now, untracked ones too, on no branch. Gives `parent` if they are the same.
 
         Files with a secret, and the `private` ones, stay in it as they are in `parent`.
         """
@@ -116,7 +116,7 @@ class Checkout:
         return withheld
 
     async def commit_staged(self, message: str) -> None:
-        """It also concludes a merge."""
+        """Commit what is staged. This also concludes a merge."""
         if await self.git("diff-index", "--cached", "--name-only", "HEAD") or await self.find("MERGE_HEAD"):
             await self.git("commit", "-q", "--no-gpg-sign", "--allow-empty", "-m", message)
 
@@ -126,7 +126,7 @@ class Checkout:
             await self.git("update-index", "--assume-unchanged", "-z", "--stdin", paths=tracked)
 
     async def merge_text(self, base: bytes, ours: bytes, theirs: bytes, scratch: Path) -> tuple[bytes, bool]:
-        """The changes of both sides, and whether none conflicted. Where they do, `theirs` is taken."""
+        """Merge two sides' changes to a text, and say whether none conflicted. Where they do, `theirs` is taken."""
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             files = [Path(folder, name) for name in ("ours", "base", "theirs")]
             for file, content in zip(files, (ours, base, theirs), strict=True):
@@ -172,7 +172,7 @@ class Checkout:
 
     @asynccontextmanager
     async def _index_copy(self) -> AsyncIterator[str]:
-        """The copy knows which files are unchanged, and which are tracked although they are ignored."""
+        """Copy the index for a while. It knows which files are unchanged, and which are tracked although ignored."""
         index = self.git_dir / f"jace-index-{os.urandom(4).hex()}"
         try:
             if (self.git_dir / "index").exists():
@@ -184,7 +184,7 @@ class Checkout:
                 leftover.unlink(missing_ok=True)
 
     async def _unhide(self, index: str) -> None:
-        """Edits that git was told to overlook are edits all the same."""
+        """Have git see the edits that it was told to overlook, since they are edits all the same."""
         rows = [row for row in await self.names("ls-files", "-v") if row[0] in "hsS"]
         paths = await asyncio.to_thread(lambda: [row[2:] for row in rows if os.path.lexists(self.top / row[2:])])
         for flag in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
@@ -231,13 +231,13 @@ class Checkout:
         return [path for path, file in files.items() if is_secret_path(file) or file_leaks(file, self.secrets)]
 
     def _adds_secret(self, path: str, old: bytes) -> bool:
-        """What the repository already has does not count."""
+        """Whether a file holds a secret that the repository does not have already."""
         known = set(old.splitlines())
         added = [line for line in (self.top / path).read_bytes().splitlines() if line not in known]
         return self.secrets.held_in(b"\n".join(added).decode(errors="replace"))
 
     async def _unfiltered(self, paths: Sequence[str]) -> list[str]:
-        """Those whose filter is turned off. It may be what encrypts them, as git-crypt's does."""
+        """The paths whose git filter is turned off. It may be what encrypts them, as git-crypt's does."""
         if paths and self._filters_off is None:
             rows = await self.git("config", "--get-regexp", r"^filter\..*\.clean$", fine=(0, 1))
             commands = {key: command for key, _, command in (row.partition(" ") for row in rows.splitlines())}

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Merges(Feature):
     def __init__(self, runner: Runner) -> None:
         self.task_in: Callable[[str], str] = lambda name: ""
-        """The id of the background task that works in the named worktree, if any. It blocks."""
+        """Gives the id of the background task that works in the named worktree, if any. Call it in a thread."""
         self._runner = runner
 
     @cached_property

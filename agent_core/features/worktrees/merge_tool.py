@@ -39,7 +39,7 @@ class MergeWorktreeTool(Tool[Arguments]):
     """The worktree's files that are changed and kept out of git."""
     written: bool = False
     overtaken: bool = False
-    """Nothing was written, since one of the files changed after the worktree had caught up."""
+    """Whether nothing was written, because one of the files changed after the worktree had caught up."""
 
     @classmethod
     async def of(cls, worktrees: Worktrees, tree: Worktree, withheld: list[str]) -> Self:
@@ -57,7 +57,7 @@ class MergeWorktreeTool(Tool[Arguments]):
         )
 
     def action(self, arguments: Arguments) -> Action:
-        """The rules for edits apply. A link is named by its folder, since its own name means its target."""
+        """The action to judge, as an edit. A link is named by its folder, as its own name means its target."""
         files = (self.worktrees.main.top / path for path in self.changes)
         paths = (
             os.path.relpath(file.parent if file.is_symlink() else file, self.worktrees.config.root) for file in files

@@ -53,7 +53,7 @@ class Check:
 
     command: str
     run: Callable[[], Awaitable[object]]
-    """Raises `CheckFailed`."""
+    """Runs the command. Raises `CheckFailed`."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Merged:
     paths: tuple[str, ...]
     """The user's files that were written."""
     chose: bool
-    """The user chose a side in a conflict."""
+    """Whether the user chose a side in a conflict."""
 
 
 class Merger:

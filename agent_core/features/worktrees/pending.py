@@ -30,11 +30,11 @@ class File:
 
     mode: int
     content: bytes
-    """For a link, its target."""
+    """The file's bytes or, for a link, its target."""
 
     @staticmethod
     def at(path: Path) -> "File | None":
-        """`None` unless a file or a link is there."""
+        """Read the file or link at a path, or return `None` if neither is there."""
         if path.is_symlink():
             return File(stat.S_IFLNK, os.fsencode(path.readlink()))
         return File(path.stat().st_mode, path.read_bytes()) if path.is_file() else None
@@ -63,7 +63,7 @@ class _Record(Data, frozen=True, kw_only=True):
     head: str
     """The user's commit at the time."""
     paths: list[str]
-    """From the repository's top. The files `N.before` and `N.after` belong to the path at N."""
+    """The paths, from the repository's top. The files `N.before` and `N.after` belong to the path at N."""
 
 
 class PendingMerge:
@@ -81,7 +81,7 @@ class PendingMerge:
 
     @contextlib.asynccontextmanager
     async def lock(self, wait: bool = True) -> AsyncIterator[bool]:
-        """Gives whether it is held. The system frees the lock of a process that was killed."""
+        """Take the lock, and yield whether that worked. The system frees the lock of a process that was killed."""
         from filelock import FileLock, Timeout
 
         make_private_folder(self._folder.parent)
@@ -98,7 +98,7 @@ class PendingMerge:
             lock.release()
 
     def write(self, top: Path, worktree: str, head: str, files: Mapping[str, File | None]) -> None:
-        """Put files into the user's tree, or delete them, once what they replace is saved. It blocks."""
+        """Put files into the user's tree, or delete them, once what they replace is saved. Call it in a thread."""
         self.forget()
         make_private_folder(self._folder)
         for number, (path, after) in enumerate(files.items()):
@@ -161,7 +161,7 @@ class PendingMerge:
         return self._record.shaped(self._record.read(), _Record)
 
     def _apply(self, top: Path, files: Mapping[str, File | None]) -> None:
-        """Deletions come first, since a file may give way to a folder."""
+        """Write and delete the files. Deletions come first, since a file may give way to a folder."""
         for path in (top / path for path, file in files.items() if not file):
             path.unlink(missing_ok=True)
             with contextlib.suppress(OSError):

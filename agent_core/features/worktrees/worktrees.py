@@ -48,12 +48,12 @@ class Worktrees:
     config: Config
     main: Checkout
     prefix: str
-    """From the repository's top to the project."""
+    """The path from the repository's top to the project."""
     _checkouts: dict[tuple[str, str], Checkout] = field(default_factory=dict)
 
     @classmethod
     async def open(cls, config: Config) -> "Worktrees":
-        """Raises `ToolError` without git, or outside a repository."""
+        """Open the project's worktrees. Raises `ToolError` without git, or outside a repository."""
         try:
             found = await Repository.open(Workspace(config.root), environment(config))
         except ToolError as error:

@@ -21,7 +21,7 @@ from jace.agent_core.policy.shell.proof import ReadOnlyProof
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, unwrap
 
 _MAX_BYTES = 131_000
-"""Linux takes no longer argument."""
+"""The longest command line that is checked. Linux takes no longer argument."""
 # With other arguments these could destroy, send or run anything.
 _EXACT = re.compile(
     r"rm|rmdir|mv|cp|dd|kill|pkill|killall|curl|wget|ssh|scp|rsync|nc|g?awk|sed|find|sort|rg|tar|env|xargs|source|\."

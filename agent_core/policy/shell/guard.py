@@ -107,7 +107,7 @@ def _paths(command: Command, words: Iterable[Word]) -> list[str]:
 
 
 def _without_stars(pattern: str) -> str:
-    """`a/*/*` becomes `a/.`."""
+    """Drop the trailing stars of a pattern: `a/*/*` becomes `a/.`."""
     names = pattern.removesuffix("/").split("/")
     kept = list(dropwhile(_ANY_NAME.fullmatch, reversed(names)))[::-1]
     return pattern if kept == names else "/".join([*kept, "."])

@@ -15,12 +15,12 @@ _HARMLESS = re.compile(
 @dataclass(frozen=True)
 class Word:
     text: str
-    """Without its quotes. Unless it is `known`, only a guess."""
+    """The word without its quotes. Unless it is `known`, this is only a guess."""
     known: bool = True
     """False if only the shell can work out its value."""
     glob: bool = False
     listed: bool = False
-    """It is a guess, as for `{a,b}` or a loop's variable, and the command's words hold all that it may become."""
+    """Whether it is a guess, as for `{a,b}` or a loop's variable, and the command's words hold all it may become."""
     found_by: "Command | None" = None
     """The `find` whose results it stands for."""
 
@@ -48,9 +48,9 @@ class Command:
     substituted: frozenset[str] = frozenset()
     """The programs whose output is one of its words."""
     transparent: bool = False
-    """It only starts another command of the line, as `timeout` does, so needs no approval of its own."""
+    """Whether it only starts another command of the line, as `timeout` does, and so needs no approval of its own."""
     by_runner: bool = False
-    """A project's runner, such as `uv run`, starts it, and the rule for that covers it."""
+    """Whether a project's runner, such as `uv run`, starts it, so that the rule for that covers it."""
 
     @property
     def name(self) -> str:
@@ -111,7 +111,7 @@ class Command:
 @dataclass
 class Line:
     commands: list[Command] = field(default_factory=list)
-    """Including those behind `env`, `bash -c`, `xargs` and the like."""
+    """All its commands, including those behind `env`, `bash -c`, `xargs` and the like."""
     doubt: str = ""
     """Why it may run something that is not in `commands`."""
     fork_bomb: bool = False

@@ -167,7 +167,7 @@ class _Reader:
             self.listed.add(name)
 
     def simple(self, nodes: list[Node], here: Folders, piped: Programs) -> Folders:
-        """One command, from its words and redirects."""
+        """Collect one command from its words and redirects."""
         start = len(self.line.commands)
         command = Command((), here, piped=piped)
         spans: list[tuple[int, int]] = []
@@ -262,7 +262,7 @@ class _Reader:
             self.missed(raw, here)
 
     def missed(self, text: str, here: Folders) -> None:
-        """Substitutions that the grammar takes for plain text."""
+        """Collect the substitutions that the grammar takes for plain text."""
         for ticks, brackets in re.findall(r"(?<!\\)(?:`([^`]*)`|\$\(([^()]*)\))", text):
             self.read(ticks or brackets, here, frozenset())
 
@@ -321,7 +321,7 @@ class _Reader:
 
 
 def _for_grammar(source: bytes) -> bytes:
-    """The grammar fails on the dash and the `2>&1` of `python - <<EOF 2>&1 | tail`, so others of their length stand in.
+    """Replace the dash and `2>&1` of `python - <<EOF 2>&1 | tail`, which the grammar fails on, by text as long.
 
     Words are still read from the source.
     """

@@ -14,7 +14,7 @@ Values = Mapping[str, Sequence[str]]
 QUOTED_TEXT = re.compile(r"\$\(cat <<\s?'(\w+)'\n((?:(?!\1).*\n)*)\1\n\s*\)")
 
 MAX_PATTERN = 500
-"""Python's globs recurse for each folder of a pattern, and search ahead for each bracket."""
+"""The longest glob that is expanded. Python's recurse for each folder, and search ahead for each bracket."""
 
 _MAX_GUESSES = 32
 _MAX_GUESSED_LENGTH = 4096
@@ -113,7 +113,7 @@ def _exposed(raw: str) -> str:
 
 
 def _decoded(text: str) -> str:
-    """The inside of `$'...'`."""
+    """Decode the inside of `$'...'`."""
 
     def character(match: re.Match[str]) -> str:
         return chr(int(match[1] or match[2], 16) if not match[3] else int(match[3], 8))

@@ -34,9 +34,9 @@ _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "eval"}
 @dataclass(frozen=True)
 class Unread:
     text: str
-    """For the model."""
+    """The output as the model reads it."""
     screen: str = ""
-    """For the user, where the model's is a digest."""
+    """The output as the user sees it, where the model gets a digest."""
 
 
 async def unread_output(run: ShellRun, root: Path) -> Unread:
@@ -57,7 +57,7 @@ def _pointer(run: ShellRun) -> str:
 
 
 async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:
-    """The digest. Empty if the output is short, was asked for, would shrink little, or is not whole in a log."""
+    """A digest of the output. Empty if that is short, was asked for, would shrink little, or is not whole in a log."""
     length = excerpt.end - excerpt.start
     if length <= min(_SHORT_BYTES, excerpt.size) or not (run.output.log_complete or excerpt.shortened):
         return ""

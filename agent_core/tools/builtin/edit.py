@@ -111,7 +111,7 @@ class EditFile(FileChange[EditArguments]):
         return None if meant == given else ({"edits": [edit.as_values() for edit in meant]}, note)
 
     def plan(self, arguments: EditArguments, context: RunContext) -> list[Plan]:
-        """The change to each file. It reports every edit that fails, so that one more try is enough."""
+        """Work out the change to each file. It reports every edit that fails, so that one more try is enough."""
         wanted, targets, problems = arguments.each(), dict[Path, _Target | None](), list[tuple[str, ToolError]]()
         for number, edit in enumerate(wanted, 1):
             path, name = context.workspace.locate(edit.path)

@@ -17,7 +17,7 @@ _WORDS = re.compile(r"[A-Za-z]{0,10}(?:[^\x00-\x7f]+[A-Za-z]{0,10})+")
 
 
 class UnconfirmedEncoding(ToolError):
-    """A change would put `text` into a file whose encoding is only a guess."""
+    """Raised when a change would put `text` into a file whose encoding is only a guess."""
 
     def __init__(self, file: str, data: bytes, guess: Guess, text: str) -> None:
         super().__init__(

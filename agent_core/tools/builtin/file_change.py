@@ -23,7 +23,7 @@ UNCHANGED = "unchanged"
 _NAMED = 3
 _MOST_WITH_LINES = 12
 _TRIES = 100
-"""Each try that fails means that another process wrote a file meanwhile."""
+"""How often a write is tried. Each try that fails means that another process wrote a file meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class Plan:
     display: Display
     report: str
     known: bool
-    """The model will know the whole of the new content."""
+    """Whether the model will know the whole of the new content."""
     routine: bool = False
-    """Its report only says where the file was edited."""
+    """Whether its report only says where the file was edited."""
     surprising: bool = False
-    """A replacement reached into longer words."""
+    """Whether a replacement reached into longer words."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +173,7 @@ class File:
     encoding: Encoding
     hints: Hints
     as_cells: bool = False
-    """It is a notebook, and `text` is its cells."""
+    """Whether it is a notebook, in which case `text` is its cells."""
 
     @staticmethod
     def load(path: Path, name: str, limit: int, context: RunContext) -> "File":

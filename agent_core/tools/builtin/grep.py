@@ -1,4 +1,4 @@
-"""grep_code."""
+"""The tool grep_code: searches the text of files."""
 
 import asyncio
 import re
@@ -69,7 +69,7 @@ class GrepArguments(Arguments):
         return self.path.removeprefix(prefix) if self.path and self.path.startswith(prefix) else ""
 
     def endings(self) -> tuple[str, ...]:
-        """Those of the files of its `type`."""
+        """The file name endings that its `type` stands for."""
         return tuple(f".{each}" for each in _EXTENSIONS.get(self.type, self.type).split(",")) if self.type else ("",)
 
 

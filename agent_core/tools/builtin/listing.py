@@ -22,7 +22,7 @@ _LARGE_BYTES = 30_000
 
 
 class FolderTool(Tool[A]):
-    """A read whose `path` is the project unless given."""
+    """The base of tools that read a folder: the project's, unless `path` is given."""
 
     effect = "read"
 
