@@ -45,7 +45,7 @@ def tool_of(tool: ToolSchema, series: ProviderSpec) -> Json:
 
 
 def joined(details: Iterable[Json]) -> list[Json]:
-    """OpenRouter's `reasoning_details`, with each streamed block in one piece, as its signature covers the whole."""
+    """Join each streamed block of OpenRouter's `reasoning_details`, since its signature covers the whole block."""
     blocks: list[Json] = []
     for detail in details:
         last, field = blocks[-1] if blocks else {}, _READABLE_DETAILS.get(str(detail.get("type")))

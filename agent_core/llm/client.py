@@ -157,7 +157,7 @@ class ModelClient:
             await connection.close()
 
     def _learned(self, failure: Failure, kind: Kind, request: Request, sent: tuple[str, bytes], emit: Emit) -> bool:
-        """Whether the request will now be another. A request running beside this one may have seen to that."""
+        """Adapt to a failure, and return whether the request will now differ, perhaps thanks to a parallel one."""
         while (self._wire.path, self._wire.encode(request)) == sent:
             tries_responses = self.endpoint.wire == "chat" and self._wire is self._wires["responses"]
             if kind == "overflow":

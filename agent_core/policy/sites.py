@@ -29,7 +29,7 @@ class Site:
         return f"{self.scheme}://{host}{'' if self.port == _PORTS[self.scheme] else f':{self.port}'}/*"
 
     def matches(self, pattern: str, *, deny: bool) -> bool:
-        """Whether it fits. A bare domain covers every scheme and port, as does a denied URL without a port."""
+        """Whether a pattern fits. A bare domain covers every scheme and port, as does a denied URL without a port."""
         parts = _PATTERN.fullmatch(pattern)
         if not parts or not fnmatchcase(self.host, _host(parts["host"].strip("[]"))):
             return False

@@ -82,7 +82,7 @@ def track_drafts(folder: Path) -> None:
 
 
 def _is_running(process_id: int) -> bool:
-    """Never on Windows, where the probe would be a Ctrl+C, and a file that is being written cannot be removed."""
+    """Whether a process runs. False on Windows, where the probe is a Ctrl+C and an open file cannot be removed."""
     if os.name == "posix":
         with suppress(ProcessLookupError):
             with suppress(PermissionError):

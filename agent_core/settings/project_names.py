@@ -279,7 +279,7 @@ def birth_time(path: Path) -> int:
 
 @cache
 def _statx() -> Any:
-    """`None` with a C library that is too old."""
+    """The C library's `statx`, or `None` if the library is too old."""
     import ctypes
 
     return getattr(ctypes.CDLL(None), "statx", None)

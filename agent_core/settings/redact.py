@@ -173,7 +173,7 @@ def _url_secrets(text: str) -> Iterator[Span]:
 
 
 def _key_lines(text: str, start: int) -> Iterator[Span]:
-    """Each line of a key is masked alone, after any prefix from a read, a search or a diff, so lines keep count."""
+    """The span of each line of a key, after any prefix from a read, a search or a diff, so that lines keep count."""
     if on_one_line := re.compile(r" ?((?:[A-Za-z0-9+/=]{16,} ?)+)").match(text, start):
         yield on_one_line.span(1)
     begun = False

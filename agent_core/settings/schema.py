@@ -100,7 +100,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """The argument `sources`, strongest first. None reads `os.environ`: each agent has its own environment."""
+        """Use only the argument `sources`, strongest first. None reads `os.environ`: each agent has its own."""
         return tuple(init_settings().get("sources", ()))
 
 

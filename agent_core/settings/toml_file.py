@@ -31,7 +31,7 @@ class TomlFile:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """A syntax error or a newer version raises `SettingsError`."""
+        """Parse the file. A syntax error or a newer version raises `SettingsError`."""
         try:
             if too_deep(values := tomllib.loads(self.text)):
                 raise ValueError

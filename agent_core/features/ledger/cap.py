@@ -46,11 +46,6 @@ class _Entry(Data, frozen=True, kw_only=True):
 class Spending:
     """What one run has spent: in memory, and in a file once it queues a task for any process. It is thread-safe."""
 
-    """It is kept in memory until the run queues a task, which any process may work. From then on it is in a file.
-
-    Any thread may use it.
-    """
-
     def __init__(self, file: Path) -> None:
         self.under_way = 0
         """Requests of this process that are not billed yet."""

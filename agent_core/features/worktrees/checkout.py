@@ -57,7 +57,7 @@ class Checkout:
     without: Sequence[Path] = ()
     """Folders that no commit takes."""
     inert: Mapping[str, str] | None = field(default=None, repr=False)
-    """What turns off the repository's programs. It is found per checkout, as settings differ by branch and worktree."""
+    """Variables that turn off the repository's programs, per checkout, as settings differ by branch and worktree."""
     _filters_off: set[str] | None = None
 
     async def git(
