@@ -18,7 +18,7 @@ from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChang
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.plan_text import Branch
-from jace.agent_core.events.progress import Progress, figures, has_clock, kind_of, standing
+from jace.agent_core.events.progress import Progress, figures, has_clock, kind_of, progress_text
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import count, one_line, tokens
@@ -105,7 +105,7 @@ class PlanPanel(Panel):
         return kind_of(self._board)
 
     def summary(self) -> Content:
-        return Content(standing(self._board))
+        return Content(progress_text(self._board))
 
     def lines(self, width: int) -> list[Content]:
         board = self._board

@@ -137,7 +137,7 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
         await agent.start()
         await load_commands()
         # A module may know that this name is about to be found, as on a server that is still starting.
-        await asyncio.gather(*(awaited(agent, first[1:]) for awaited in hooks("awaited")))
+        await asyncio.gather(*(wait(agent, first[1:]) for wait in hooks("wait_for_command")))
         command = find(agent, first[1:] or "help")
         if arguments and not command.usage:
             raise JaceError(f"/{command.name} takes no arguments.")

@@ -14,7 +14,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.plain_text import report_text, summary_line
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.settings.atomic import replace
-from jace.agent_core.storage.log import standing
+from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import backticks, one_line, printable
 
 
@@ -106,7 +106,7 @@ def _fenced(text: str, language: str = "") -> str:
 
 def _code(text: str) -> str:
     text = one_line(text)
-    ticks, gap = backticks(text, 1), " " * ("`" in text)
+    ticks, gap = backticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{gap}{text}{gap}{ticks}" if text else ""
 
 
@@ -146,7 +146,7 @@ def _text_to_copy(agent: Agent, what: str) -> str:
 def _answers(agent: Agent) -> list[str]:
     answers: list[str] = []
     cut_off = False
-    for event in standing(agent.stored):
+    for event in not_rewound(agent.stored):
         if isinstance(event, ev.Cleared):
             answers, cut_off = [], False
         elif isinstance(event, ev.AssistantMessage) and event.agent_id == ev.MAIN and event.reply.text.strip():

@@ -13,7 +13,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.storage.listing import COLUMNS, Listed, list_sessions, outline_of
 from jace.agent_core.storage.log import lock_session
-from jace.agent_core.storage.store import LATEST, Store, Stored, tidy
+from jace.agent_core.storage.store import LATEST, Store, Stored, normalised_name
 from jace.agent_core.text import count, one_line
 
 _OFFERED = 20
@@ -64,7 +64,7 @@ async def save(agent: Agent, name: str) -> Outcome:
         title = (await asyncio.to_thread(outline_of, stored)).title
         made_up = "-".join([*re.findall(r"\w+", title.lower()[:30])[:4], stored.id[-6:]])
         name = next((name for name in reversed(known) if known[name] == stored.id), made_up)
-    name = tidy(name)
+    name = normalised_name(name)
     moved = await asyncio.to_thread(names.give, name, stored.id)
     text = f"Saved as “{name}”. /session load {name} leads back to this conversation, with all that you add to it."
     return said(text + (f" The session that had this name is now “{moved}”." if moved else ""))

@@ -23,7 +23,7 @@ from jace.agent_core.events.messages import Message, Reply, Request
 from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.tokens import estimate, estimate_message
-from jace.agent_core.storage.log import SessionLog, standing
+from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.recovery import OUTCOME_UNKNOWN
 
 _TESTS = re.compile(r"test|jest|spec\b|\b(?:tox|nox|check|verify|mocha)\b", re.IGNORECASE)
@@ -171,7 +171,7 @@ class History:
         """Rebuild after a resume or a rewind, without what was taken back, and fetch the large results."""
         if self._stale:
             self._reset()
-            for event in standing(log.stored):
+            for event in not_rewound(log.stored):
                 self.apply(event)
         for index, message in enumerate(self.messages):
             if message.blob and not message.text:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from jace.agent_core.events import Cleared, Event, Reminder, Rewound, SessionStarted
-from jace.agent_core.storage.log import standing
+from jace.agent_core.storage.log import not_rewound
 
 E = TypeVar("E", bound=Event)
 
@@ -25,7 +25,7 @@ class Unrewound(Generic[E]):
 
     def __iter__(self) -> Iterator[E]:
         kept: list[E] = []
-        for event in standing(lambda: self._events):
+        for event in not_rewound(lambda: self._events):
             if isinstance(event, self._kind):
                 kept.append(event)
             elif not isinstance(event, Rewound):

@@ -48,7 +48,7 @@ async def _text(request: Request, model: Model, emit: Emit) -> str:
             given = "the same words over and over"
             continue
         if reply.tool_calls or reply.finish == "lost":
-            given, request = "a tool call", _retold(request)
+            given, request = "a tool call", _as_plain_text(request)
         elif reply.text.strip():
             return reply.text.strip()
         else:
@@ -56,7 +56,7 @@ async def _text(request: Request, model: Model, emit: Emit) -> str:
     raise JaceError(f"The model was asked for text, and gave {given}. Try again, or with another model.")
 
 
-def _retold(request: Request) -> Request:
+def _as_plain_text(request: Request) -> Request:
     """The request as plain text, with no tools. It misses the cache, but a small model calls any tool it is shown."""
     parts = [
         "\n".join([f"[{message.role}] {message.text}", *(f"{c.name} {c.arguments}" for c in message.tool_calls)])

@@ -24,7 +24,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
-from jace.agent_core.storage.log import SessionLog, standing
+from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.registry import Registry
@@ -137,7 +137,7 @@ class Runner:
         if agent_id not in self._histories:
             history = self._histories[agent_id] = History(agent_id)
             if agent_id in self.log.heads:
-                for event in standing(self.log.stored):
+                for event in not_rewound(self.log.stored):
                     history.apply(event)
                 history.settle(self.log)
         return self._histories[agent_id]

@@ -6,7 +6,7 @@ from typing import Literal
 from jace.agent_core import events as ev
 from jace.agent_core.events import Event, Status
 from jace.agent_core.events.changes import FilesChanged, in_force
-from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, Task, TaskState
 
@@ -150,7 +150,7 @@ class Boards:
             case AgentStarted() if node := self._node(event.board, event.task):
                 self._assign(event.agent_id, node)
             case ev.Spent() if event.cost is not None and (node := self.node_of(event.agent_id)):
-                node.cost = summed(node.cost or {}, event.cost)
+                node.cost = add_costs(node.cost or {}, event.cost)
             case FilesChanged() if self.plan:
                 self._follow_files(event)
             case BoardEnded() if board := self.by_id.get(event.board):

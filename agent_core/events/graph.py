@@ -63,7 +63,7 @@ class Branch(Data, frozen=True, kw_only=True):
     @property
     def place(self) -> str:
         lines = ", ".join(str(edge.line) for edge in self.edges[:3])
-        return f"{self.edges[0].path}:{lines}{', …' * (len(self.edges) > 3)}"
+        return f"{self.edges[0].path}:{lines}{', …' if len(self.edges) > 3 else ''}"
 
 
 class Neighbours(Data, frozen=True, kw_only=True):

@@ -26,7 +26,7 @@ class Bill(Data, frozen=True, kw_only=True):
         return Bill(
             requests=self.requests + other.requests,
             usage=self.usage + other.usage,
-            cost=summed(self.cost, other.cost),
+            cost=add_costs(self.cost, other.cost),
             unpriced=self.unpriced + other.unpriced,
         )
 
@@ -47,7 +47,7 @@ class Bill(Data, frozen=True, kw_only=True):
         return self.amount if self.cost else ""
 
 
-def summed(cost: dict[str, float], more: dict[str, float]) -> dict[str, float]:
+def add_costs(cost: dict[str, float], more: dict[str, float]) -> dict[str, float]:
     return {currency: round(cost.get(currency, 0) + more.get(currency, 0), 10) for currency in cost | more}
 
 

@@ -169,7 +169,7 @@ def has_clock(board: Board | None) -> bool:
     return board is not None and board.kind != "todo" and any(node.state in ACTIVE for node in board.nodes.values())
 
 
-def standing(board: Board) -> str:
+def progress_text(board: Board) -> str:
     """A board's progress as text: `2/4`, and whatever went wrong."""
     failed = sum(node.state == "failed" for node in board.nodes.values())
     ending = "interrupted" if board.interrupted else board.status if board.open else ""

@@ -143,4 +143,4 @@ class ChatWire(Wire):
     def _picture(self, image: Image) -> Json:
         if url := self._pictures.url(image):
             return {"type": "image_url", "image_url": {"url": url}}
-        return {"type": "text", "text": self._pictures.excuse(image)}
+        return {"type": "text", "text": self._pictures.why_not_sent(image)}

@@ -121,7 +121,7 @@ def refusal(response: httpx2.Response) -> Failure:
     return Failure(body, status=response.status_code, wait=_retry_after(response.headers))
 
 
-def unanswered(error: BaseException, connect_seconds: float, chunk_seconds: float) -> Failure:
+def transport_failure(error: BaseException, connect_seconds: float, chunk_seconds: float) -> Failure:
     """The failure of a request that got no answer, or not a whole one."""
     if isinstance(error, httpx2.ConnectTimeout):
         return Failure(f"no connection in {connect_seconds:g} s", kind="unreachable")
@@ -202,7 +202,7 @@ class Connection:
         except httpx2.InvalidURL as error:
             raise Failure(f"the URL is unusable: {error}", kind="unreachable") from None
         except (httpx2.RequestError, OSError) as error:
-            raise unanswered(error, self._settings.connect_timeout, self._settings.chunk_timeout) from None
+            raise transport_failure(error, self._settings.connect_timeout, self._settings.chunk_timeout) from None
 
     async def _read(self, response: httpx2.Response, reader: Reader) -> None:
         events, loop = EventStream(), asyncio.get_running_loop()

@@ -120,7 +120,7 @@ class BlockTranslator:
     def _picture(self, image: Image) -> Json:
         if data := self.pictures.base64(image):
             return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}}
-        return text_block(self.pictures.excuse(image))
+        return text_block(self.pictures.why_not_sent(image))
 
 
 def _said(text: str) -> list[Json]:

@@ -8,7 +8,7 @@ import httpx2
 import openai
 
 from jace.agent_core.events.data import parse_json
-from jace.agent_core.llm.connection import check_key, headers_for_host, refusal, unanswered
+from jace.agent_core.llm.connection import check_key, headers_for_host, refusal, transport_failure
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import Transport
 
@@ -42,6 +42,6 @@ class Client(openai.OpenAI):
         except openai.APIStatusError as error:
             raise refusal(error.response) from None
         except openai.APIError as error:
-            raise unanswered(error.__cause__ or error, self._seconds, self._seconds) from None
+            raise transport_failure(error.__cause__ or error, self._seconds, self._seconds) from None
         except ValueError:
             raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None

@@ -195,7 +195,7 @@ def _endpoint(config: Config, place: PlatformAccess, model: str, name: str, tabl
     series = platforms.dialect(place, model)
     known = plans.models_at(place.base_url).get(model) or series.models.get(model) or KnownModel()
     currency = series.currency_at(host_of(place.base_url))
-    if currency and plans.CLAUDE.issued(place.api_key):
+    if currency and plans.CLAUDE.owns_key(place.api_key):
         raise SettingsError(f"{place.key_setting} was not sent. {plans.CLAUDE.terms}")
     price = _price(table, known, currency)
     # Each model of the table has a price, there or in genai-prices.

@@ -170,4 +170,4 @@ class ResponsesWire(Wire):
     def _picture(self, image: Image) -> Json:
         if url := self._pictures.url(image):
             return {"type": "input_image", "image_url": url, "detail": "auto"}
-        return {"type": "input_text", "text": self._pictures.excuse(image)}
+        return {"type": "input_text", "text": self._pictures.why_not_sent(image)}

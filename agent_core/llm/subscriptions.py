@@ -28,7 +28,7 @@ class SubscriptionPlan:
     def serves(self, url: str) -> bool:
         return bool(self.address and re.search(self.address, url))
 
-    def issued(self, key: str) -> bool:
+    def owns_key(self, key: str) -> bool:
         return bool(self.key_prefix) and key.startswith(self.key_prefix)
 
 
@@ -82,7 +82,7 @@ PLANS = (
 
 def plan_in_use(base_url: str, api_key: str) -> SubscriptionPlan | None:
     """The plan that the address or the key belongs to."""
-    return next((plan for plan in PLANS if plan.serves(base_url) or plan.issued(api_key)), None)
+    return next((plan for plan in PLANS if plan.serves(base_url) or plan.owns_key(api_key)), None)
 
 
 def models_at(base_url: str) -> Mapping[str, KnownModel]:

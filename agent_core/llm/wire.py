@@ -59,7 +59,7 @@ class EncodedImages:
         data = self.base64(image)
         return data if self._bare or not data else f"data:{image.media_type};base64,{data}"
 
-    def excuse(self, image: Image) -> str:
+    def why_not_sent(self, image: Image) -> str:
         if not self.vision:
             why = "is left out: this model cannot see images"
         elif image in self._refused:

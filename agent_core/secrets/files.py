@@ -70,7 +70,7 @@ def in_the_home(home: Path) -> list[Path]:
 def in_variables(variables: Mapping[str, str]) -> set[Secret]:
     pairs = [(name, value.strip()) for name, value in variables.items() if len(value) <= _LONGEST_VALUE]
     found = {Secret(value[start:end]) for _, value in pairs for start, end in shapes(value)}
-    return _telling(found | _labelled(pairs), ())
+    return _unlabel_distinctive(found | _labelled(pairs), ())
 
 
 def in_text(text: str, name: str = "", public: Iterable[str] = ()) -> set[Secret]:
@@ -90,7 +90,9 @@ def in_text(text: str, name: str = "", public: Iterable[str] = ()) -> set[Secret
             found |= (
                 {Secret(value)} if looks_random(value, 20) and not re.fullmatch(_NAME_WITH_NUMBERS, value) else set()
             )
-    return _telling(found, [*public, *(value for _, value in others if "://" not in value and value.isalpha())])
+    return _unlabel_distinctive(
+        found, [*public, *(value for _, value in others if "://" not in value and value.isalpha())]
+    )
 
 
 def in_file(path: Path, any_kind: bool = False) -> set[Secret]:
@@ -200,7 +202,7 @@ def _labelled(pairs: Iterable[tuple[str, str]]) -> set[Secret]:
     }
 
 
-def _telling(found: set[Secret], public: Iterable[str]) -> set[Secret]:
+def _unlabel_distinctive(found: set[Secret], public: Iterable[str]) -> set[Secret]:
     """Drop the label of each value that no ordinary text would have, so that it is masked wherever it stands."""
     common = {word.lower() for word in public}
 

@@ -33,14 +33,14 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Make a folder that only its owner may enter. Unlike `mkdir(parents=True)`, so are the parents that it makes."""
+    """Make a folder that only its owner may enter. Unlike with `mkdir(parents=True)`, new parents are private too."""
     if not folder.is_dir():
         if folder.parent != folder:
             make_private_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
-def privately(name: str | Path, flags: int) -> int:
+def private_opener(name: str | Path, flags: int) -> int:
     """An `opener` for a file that only its owner may read."""
     return os.open(name, flags, 0o600)
 
@@ -106,7 +106,7 @@ class Draft:
         """Write the content, and return the temporary file so that its owner and attributes can be set."""
         if self._note:
             # A full or read-only home folder must not stop a write elsewhere.
-            with suppress(OSError), open(self._note, "xb", opener=privately) as note:
+            with suppress(OSError), open(self._note, "xb", opener=private_opener) as note:
                 note.write(os.fsencode(self._path.parent.absolute()))
         with open(self._path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)

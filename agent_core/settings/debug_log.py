@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.atomic import locked, make_private_folder, privately
+from jace.agent_core.settings.atomic import locked, make_private_folder, private_opener
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Log
 from jace.agent_core.settings.redact import redact
@@ -57,7 +57,7 @@ class _SharedFile(logging.Handler):
                 self._forget_old()
             if self._is_full():
                 self._rotate()
-            with open(self.path, "ab", buffering=0, opener=privately) as file:
+            with open(self.path, "ab", buffering=0, opener=private_opener) as file:
                 file.write(f"{redact(printable(text), self.secrets)}\n".encode())
 
     def _is_full(self) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import encode
-from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.questions import Option
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.storage import codec
@@ -66,7 +66,7 @@ class Outline(msgspec.Struct):
                 self.answer = one_line(event.summary.answer or event.summary.reason, _EXCERPT)
             case ev.Spent():
                 self.unpriced |= event.cost is None
-                self.cost = summed(self.cost, event.cost or {})
+                self.cost = add_costs(self.cost, event.cost or {})
             case SessionForked():
                 self.cost, self.unpriced, self.forked_from = {}, False, event.source
 

@@ -17,7 +17,7 @@ from jace.agent_core.events import Event, QuestionAsked, Rewound, ToolFinished, 
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Choice
 from jace.agent_core.secrets.events import as_asked
-from jace.agent_core.settings.atomic import privately
+from jace.agent_core.settings.atomic import private_opener
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.blobs import Blobs
 
@@ -42,7 +42,7 @@ class _Lines:
 
     def write(self, data: bytes) -> None:
         if self._file is None:
-            self._file = FileIO(self.path, "a", opener=privately)
+            self._file = FileIO(self.path, "a", opener=private_opener)
             self.size = self._file.seek(0, os.SEEK_END)
         try:
             rest = memoryview(data)
@@ -231,7 +231,7 @@ def _lasts(event: Event) -> bool:
     return event.durable and not (isinstance(event, QuestionAsked) and isinstance(event.question, Choice))
 
 
-def standing(events: Callable[[], Iterable[Event]]) -> Iterator[Event]:
+def not_rewound(events: Callable[[], Iterable[Event]]) -> Iterator[Event]:
     """The events that no rewind took back. They are read twice, so that a long session is never held in memory."""
     rewinds = [event for event in events() if isinstance(event, Rewound)]
     for event in events():

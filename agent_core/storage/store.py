@@ -19,7 +19,7 @@ from jace.agent_core.errors import SessionError
 from jace.agent_core.events import MAIN, SessionStarted
 from jace.agent_core.events.data import Data, encode
 from jace.agent_core.events.sessions import SessionForked
-from jace.agent_core.settings.atomic import privately, replacing
+from jace.agent_core.settings.atomic import private_opener, replacing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.storage import codec
@@ -166,7 +166,7 @@ class Store:
             if (move := self._move(_read(stored.folder, stored.used))) is None:
                 return
             times, new = log.stat(), self.header(stored.folder)
-            with replacing(log) as draft, log.open("rb") as old, open(draft, "xb", opener=privately) as file:
+            with replacing(log) as draft, log.open("rb") as old, open(draft, "xb", opener=private_opener) as file:
                 first = msgspec.json.decode(old.readline()) | {"project": new.project, "stored_as": new.stored_as}
                 file.write(msgspec.json.encode(first) + b"\n")
                 file.writelines(map(move.line, old))
@@ -288,7 +288,7 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copyfile(source, target)
 
 
-def tidy(name: str) -> str:
+def normalised_name(name: str) -> str:
     """Normalise a session's name: no quotes around it, and the same however the keyboard composed it."""
     name = unicodedata.normalize("NFC", " ".join(name.split()))
     return name[1:-1].strip() if name[:1] + name[1:][-1:] in ('""', "''", "“”") else name
@@ -308,7 +308,7 @@ class Names:
         return self._ours(self._file.read())
 
     def find(self, name: str) -> str | None:
-        names, name = self.read(), tidy(name)
+        names, name = self.read(), normalised_name(name)
         alike = {session for known, session in names.items() if known.casefold() == name.casefold()}
         return names.get(name) or (alike.pop() if len(alike) == 1 else None)
 

@@ -2,7 +2,7 @@
 
 from jace.agent_core.events import AssistantMessage, Event, Spent, Status, Summary
 from jace.agent_core.events.board import AgentStarted
-from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.messages import Usage
 
 
@@ -29,7 +29,7 @@ class Tally:
             if event.cost is None:
                 self.unpriced.add(event.model)
             else:
-                self.cost = summed(self.cost or {}, event.cost)
+                self.cost = add_costs(self.cost or {}, event.cost)
 
     def summary(self, status: Status, session_id: str, answer: str = "", reason: str = "") -> Summary:
         return Summary(

@@ -15,7 +15,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Batch, CommandInfo, State, is_command, joined
 from jace.agent_core.session import Session
-from jace.agent_core.storage.log import standing
+from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
 from jace.app.acp.calls import Calls, CallUpdate
 from jace.app.acp.prompts import Block, Prompt
@@ -132,7 +132,7 @@ class Conversation:
         """Tell the stored conversation. Returns the number of the last event that was read."""
         events = [event async for batch in self.session.events(0, until="now", pace=0) for event in batch.events]
         self._updates.count(events)
-        for event in standing(lambda: (each for each in events if each.durable)):
+        for event in not_rewound(lambda: (each for each in events if each.durable)):
             if isinstance(event, ev.ToolFinished) and event.blob and not event.text:
                 event = replace(event, text=await self.session.query("blob", str, name=event.blob))
             await self._send(*self._updates.replayed(event), await self._calls.update(event))

@@ -18,7 +18,7 @@ from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Console, Ui
 from jace.agent_core.storage.blobs import Blobs
-from jace.agent_core.storage.log import standing
+from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text import count, printable
 from jace.app.console.dialogue import Dialogue
@@ -256,7 +256,7 @@ def _recap(stored: Sequence[ev.Event], most: int) -> list[ev.Event]:
     """The last turns of a stored conversation, to show when it is resumed."""
     turns: deque[list[ev.Event]] = deque([[]], maxlen=most)
     total = 0
-    for event in standing(lambda: stored):
+    for event in not_rewound(lambda: stored):
         if isinstance(event, ev.Cleared):
             turns, total = deque([[]], most), 0
         elif isinstance(event, ev.TurnStarted) and event.agent_id == ev.MAIN:

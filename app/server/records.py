@@ -14,7 +14,7 @@ from jace.agent_core.events.progress import Roster
 from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
 from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.storage.codec import read_events
-from jace.agent_core.storage.log import BLOBS, LOG_FILE, standing
+from jace.agent_core.storage.log import BLOBS, LOG_FILE, not_rewound
 from jace.agent_core.tools.registry import USE_TOOL
 from jace.app.server.shapes import Call, Message, Teammate
 
@@ -39,7 +39,7 @@ class Record:
     def conversation(self, agent_id: str) -> list[ev.Event]:
         """One agent's events, without what was cleared or rewound, and with what was compacted."""
         events: list[ev.Event] = []
-        for event in standing(self._events):
+        for event in not_rewound(self._events):
             if isinstance(event, ev.Cleared) and event.agent_id == ev.MAIN:
                 events.clear()
             elif event.agent_id == agent_id:

@@ -13,7 +13,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from jace.agent_core.events import Event
-from jace.agent_core.events.progress import Member, Progress, clock, kind_of, standing
+from jace.agent_core.events.progress import Member, Progress, clock, kind_of, progress_text
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED, sign
 from jace.widgets.textual_fixes import after
@@ -70,7 +70,7 @@ class AgentStrip(Widget):
     def _plan(self) -> str:
         board = self.progress.boards.plan
         running = board and board.status is None and not board.interrupted
-        return f"{kind_of(board)} {standing(board)} · " if board and running else ""
+        return f"{kind_of(board)} {progress_text(board)} · " if board and running else ""
 
     def _heading(self, width: int) -> Content:
         plan = self._plan()

@@ -15,9 +15,9 @@ from textual.widgets import Static
 
 from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.ledger import summed
+from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.plan_text import listed, traits
-from jace.agent_core.events.progress import has_clock, kind_of, standing
+from jace.agent_core.events.progress import has_clock, kind_of, progress_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import money, one_line, printable, revealed
 from jace.themes.palette import Palette
@@ -147,9 +147,11 @@ class TreeScreen(LiveScreen):
 def _title(board: Board) -> Content:
     cost: dict[str, float] = {}
     for node in board.nodes.values():
-        cost = summed(cost, node.cost or {})
+        cost = add_costs(cost, node.cost or {})
     spent = f" · {money(cost)}" if cost else ""
-    return Content.assemble((kind_of(board), "bold"), f"  {standing(board)}{spent}  ", (one_line(board.goal), MUTED))
+    return Content.assemble(
+        (kind_of(board), "bold"), f"  {progress_text(board)}{spent}  ", (one_line(board.goal), MUTED)
+    )
 
 
 def _details(board: Board, node: Node) -> Content:

@@ -12,7 +12,7 @@ import msgspec
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import Data, encode
-from jace.agent_core.settings.atomic import make_private_folder, privately
+from jace.agent_core.settings.atomic import make_private_folder, private_opener
 from jace.agent_core.settings.state_file import newer_version
 
 VERSION = 1
@@ -42,7 +42,7 @@ class _Versioned(Data, frozen=True, kw_only=True):
 def append(folder: Path, record: Record) -> None:
     make_private_folder(folder)
     path = folder / f"{record.time[:10]}.jsonl"
-    with open(path, "a+b", buffering=0, opener=privately) as file:
+    with open(path, "a+b", buffering=0, opener=private_opener) as file:
         # A crash may have left half a line, which must not swallow this one.
         file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"

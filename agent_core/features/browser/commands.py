@@ -72,7 +72,7 @@ async def _status(agent: Agent, feature: Browser) -> Outcome:
             str(page),
             one_line(url, 100),
             "Jace" if page in tabs.own or not tabs.shared else "you",
-            "sensitive" * is_sensitive(url, agent.config.table(BrowserSettings)),
+            "sensitive" if is_sensitive(url, agent.config.table(BrowserSettings)) else "",
         )
         for page, url in tabs.urls.items()
     )

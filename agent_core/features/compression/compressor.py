@@ -118,13 +118,13 @@ class Compressor:
             run.context.emit(masking.mask_event(run.history, savings, "micro"))
             return True
         if not (self.summaries.allowed(run) and await self._summarise(run, marks)):
-            self.micro(run, marks)
+            self.mask_old_results(run, marks)
         if size(run.history).used > min(marks.compact_at, (_goal(run, marks) + marks.compact_at) // 2):
             self.drop(run, marks)
         self.clip(run, marks)
         return True
 
-    def micro(self, run: Run, marks: Thresholds, recent: float | None = None) -> bool:
+    def mask_old_results(self, run: Run, marks: Thresholds, recent: float | None = None) -> bool:
         savings = masking.mask_old(run.history.messages[: _cut(run, marks, recent)], run.history.record.pinned)
         if savings.replacements:
             run.context.emit(masking.mask_event(run.history, savings, "micro"))

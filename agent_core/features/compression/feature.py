@@ -116,7 +116,7 @@ class Compression(Feature):
         async with compressor.busy:
             await self._announce_compaction(run, manual=True, focus=focus)
             if level == "micro":
-                return compressor.micro(run, marks, recent=min(marks.recent, used / 8))
+                return compressor.mask_old_results(run, marks, recent=min(marks.recent, used / 8))
             if level == "full" and breaker_is_open(run.history, settings):
                 run.context.emit(BreakerClosed())
             return await compressor.summarise_now(run, marks, level, focus)

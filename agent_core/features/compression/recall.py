@@ -12,7 +12,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display
-from jace.agent_core.storage.log import standing
+from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
@@ -49,12 +49,12 @@ class Recall(Tool[RecallArguments]):
 def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, str, str]]:
     """The id, the source and the text of each part of this agent's conversation. A plan's agents get the main too."""
     start, agents = 0, {context.agent_id}
-    for event in standing(context.stored):
+    for event in not_rewound(context.stored):
         if isinstance(event, ev.Cleared):
             start = event.seq
         elif isinstance(event, AgentStarted) and event.agent_id == context.agent_id and event.role in _OF_A_PLAN:
             agents.add(ev.MAIN)
-    for event in standing(context.stored):
+    for event in not_rewound(context.stored):
         if event.agent_id not in agents or event.seq <= start or only not in (None, event.seq):
             continue
         match event:

@@ -47,7 +47,7 @@ def fetch(wanted: ImageRequest, context: RunContext) -> Image:
         check_readable(*_to_judge(wanted.path, path, context))
     if not path.exists():
         raise JaceError(
-            "There is no such file." + " Write a path with spaces as @image:<my shot.png>" * wanted.explicit
+            "There is no such file." + (" Write a path with spaces as @image:<my shot.png>" if wanted.explicit else "")
         )
     if not path.is_file():
         raise JaceError("It is not a regular file.")

@@ -23,7 +23,7 @@ from jace.agent_core.llm.client import ModelClient
 from jace.agent_core.llm.current_model import Admit
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.settings.atomic import make_private_folder, privately
+from jace.agent_core.settings.atomic import make_private_folder, private_opener
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import money
@@ -102,7 +102,7 @@ class Spending:
                 return
             try:
                 make_private_folder(self._file.parent)
-                with open(self._file, "ab", opener=privately) as file:
+                with open(self._file, "ab", opener=private_opener) as file:
                     file.write(b"\n" + encode(self._unwritten))
                 self._unwritten = _Entry()
             except OSError as error:

@@ -38,7 +38,7 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
     verb = word.lower()
     if verb in ("", "list", "status") and not name:
         # The panel follows the servers as they start. What is printed cannot.
-        await feature.arrival(() if agent.attended else feature.offered.values())
+        await feature.wait_for_servers(() if agent.attended else feature.offered.values())
         return Outcome(page(agent, "").report(), action="mcp" if feature.offered else "")
     if verb not in _VERBS:
         if arguments not in feature.offered:
@@ -53,7 +53,7 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
     server = find_server(agent, name or next(iter(feature.offered)))
     if verb not in VIEWS:
         return await _started(agent, server, await act(agent, verb, server))
-    await feature.arrival(() if verb == "logs" and agent.attended else [server])
+    await feature.wait_for_servers(() if verb == "logs" and agent.attended else [server])
     shown = page(agent, f"{verb} {server.name}")
     if verb == "logs":
         return Outcome(Report(title=shown.title, text="\n".join(server.log.lines) or shown.text))
@@ -87,10 +87,10 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
             raise JaceError(f"{server.name} is a program, not a URL, so there is nothing to sign in to.")
         await server.sign_out()
         server.may_sign_in = verb == "login"
-        note = "Its tokens are forgotten." * (verb == "logout")
+        note = "Its tokens are forgotten." if verb == "logout" else ""
     elif verb in ("disable", "enable"):
         before = agent.config.table(McpSettings).disabled
-        names = [name for name in before if name != server.name] + [server.name] * (verb == "disable")
+        names = [name for name in before if name != server.name] + ([server.name] if verb == "disable" else [])
         if set(names) != set(before):
             await save_and_apply(agent, {_DISABLED: names or None})
             note = overridden(agent.config, _DISABLED, "At the next start")
@@ -105,8 +105,8 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
 
 async def _started(agent: Agent, server: "Server", note: str) -> Outcome:
     feature = agent.feature(McpServers)
-    await (server.settled() if server.may_sign_in and not agent.attended else feature.arrival([server]))
-    tools = f", with {count(len(feature.tools_of(server)), 'tool')}" * (server.state == "ready")
+    await (server.settled() if server.may_sign_in and not agent.attended else feature.wait_for_servers([server]))
+    tools = f", with {count(len(feature.tools_of(server)), 'tool')}" if server.state == "ready" else ""
     state = "has failed" if server.state == "failed" else f"is {server.state}{tools}"
     if server.state == "starting" and server.wants_sign_in:
         state = "waits for you to sign in"
@@ -114,10 +114,10 @@ async def _started(agent: Agent, server: "Server", note: str) -> Outcome:
     return Outcome(Report(text=text, failed=True)) if server.problem else said(text)
 
 
-async def awaited(agent: Agent, name: str) -> None:
+async def wait_for_command(agent: Agent, name: str) -> None:
     """Wait for a server to start, since its prompts are known only then."""
     feature = agent.feature(McpServers)
-    await feature.arrival(
+    await feature.wait_for_servers(
         server for known, server in feature.offered.items() if name.startswith((MCP_PREFIX, f"{known}:"))
     )
 
@@ -167,7 +167,7 @@ async def _run_prompt(server: "Server", prompt: "types.Prompt", agent: Agent, te
     mixed = any(message.role != "user" for message in messages)
     for message in messages:
         content = await read_content([message.content], server.name, context)
-        parts.append(f"{message.role}: " * mixed + content.text)
+        parts.append(f"{message.role}: {content.text}" if mixed else content.text)
         agent.feature(McpServers).prompt_images += content.images
     if not "".join(parts).strip():
         raise JaceError(f"The prompt {one_line(prompt.name)} of {server.name} is empty.")

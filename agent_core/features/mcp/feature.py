@@ -60,7 +60,7 @@ class McpServers(Feature):
     def tools_of(self, server: "Server") -> "list[McpTool[Any]]":
         return self._tools.get(server.name, [])
 
-    async def arrival(self, servers: "Iterable[Server]") -> None:
+    async def wait_for_servers(self, servers: "Iterable[Server]") -> None:
         """Wait for servers that have only just been started, and for lists that are being fetched again."""
         for server in list(servers):
             deadline = server.began + server.settings.first_wait
@@ -115,7 +115,9 @@ class McpServers(Feature):
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
         servers = self.offered
         # The other modes hand out tools before their first request. ReAct waits later, with the message on show.
-        await self.arrival(one for name, one in servers.items() if self._mode != "react" or f"{name}:" in message.text)
+        await self.wait_for_servers(
+            one for name, one in servers.items() if self._mode != "react" or f"{name}:" in message.text
+        )
         if "@" in message.text and ":" in message.text:
             from jace.agent_core.features.mcp.mentions import attach_resources
 
@@ -129,7 +131,7 @@ class McpServers(Feature):
             run.context.emit(Notice(level="warning", text=self._warnings.pop(0)))
         if not self._used:
             return
-        await self.arrival(self.servers.values())
+        await self.wait_for_servers(self.servers.values())
         for name, server in self.servers.items():
             if server.state == "starting":
                 self._warn_once(f"The MCP server {name} is still starting. It joins when it is ready.")

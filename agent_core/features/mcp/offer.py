@@ -98,7 +98,8 @@ class ToolOffer:
         told = {topic.removeprefix(_SERVER) for topic in reminded if topic.startswith(_SERVER)}
         awaited = [server for server in servers if server.state in ("starting", "restarting")]
         for server in servers:
-            if self._usable(server) and (text := "\n".join(self._about(server)) or _PLAIN * (server.name in told)):
+            plain = _PLAIN if server.name in told else ""
+            if self._usable(server) and (text := "\n".join(self._about(server)) or plain):
                 yield _SERVER + server.name, f"MCP server {server.name}: {text}"
             for uri, changes in server.watched.items():
                 if changes and self._usable(server):

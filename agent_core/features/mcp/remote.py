@@ -69,7 +69,7 @@ class Remote:
             auth=auth,
             timeout=httpx2.Timeout(30, read=None),
             transport=AsyncTransport(),
-            event_hooks={"request": [_limit_goodbye], "response": [self._answered]},
+            event_hooks={"request": [_limit_close_request], "response": [self._answered]},
         )
 
     async def _answered(self, response: httpx2.Response) -> None:
@@ -79,7 +79,7 @@ class Remote:
             self.session_expired |= self._status in (400, 404) and "mcp-session-id" in response.request.headers
 
 
-async def _limit_goodbye(request: httpx2.Request) -> None:
+async def _limit_close_request(request: httpx2.Request) -> None:
     """Put a short timeout on the request that ends the session. Others have the limits of the settings."""
     if request.method == "DELETE":
         request.extensions["timeout"] = httpx2.Timeout(2).as_dict()

@@ -136,7 +136,7 @@ class Server:
         if self.connection is None:
             advice = f"/mcp {'enable' if self.state == 'disabled' else 'restart'} {self.name} starts it."
             state = "is disabled." if self.state == "disabled" else f"is not running. {self.problem}"
-            raise ToolError(f"The MCP server {self.name} {state} {advice * self.offered}".strip())
+            raise ToolError(f"The MCP server {self.name} {state} {advice if self.offered else ''}".strip())
         return self.connection
 
     async def call(

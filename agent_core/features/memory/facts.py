@@ -16,7 +16,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.storage import codec
 from jace.agent_core.storage import store as sessions
-from jace.agent_core.storage.log import LOG_FILE, standing
+from jace.agent_core.storage.log import LOG_FILE, not_rewound
 from jace.agent_core.text import one_line, printable
 
 Scope = Literal["project", "global"]
@@ -125,7 +125,7 @@ def _summed_up(session: sessions.Stored) -> Iterator[str]:
         lines = (line for line in file if any(kind in line[:40] for kind in _KINDS))
         events = [event for event in map(codec.decode, lines) if event and event.agent_id == ev.MAIN]
     request = ""
-    for event in standing(lambda: events):
+    for event in not_rewound(lambda: events):
         match event:
             case ev.UserMessage(steering=False):
                 request = event.text

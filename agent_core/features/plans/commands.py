@@ -15,7 +15,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.panels import TaskAgents
 from jace.agent_core.events.plain_text import progress_line
 from jace.agent_core.events.plan_text import listed, outline
-from jace.agent_core.events.progress import Roster, figures, kind_of, standing
+from jace.agent_core.events.progress import Roster, figures, kind_of, progress_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, TaskState
 from jace.agent_core.features.plans import wording
 from jace.agent_core.features.plans.feature import RESUME, RETRY, Plans
@@ -59,7 +59,7 @@ async def tree(agent: Agent, task_id: str) -> Outcome:
         raise JaceError(f"There is no task {one_line(task_id, 64)!r}. The ids are: {one_line(listed([*board.nodes]))}")
     nodes = [board.nodes[branch.task.id] for branch in outline([node.task for node in board.nodes.values()])]
     rows = tuple((n.task.id, n.task.title, listed(n.task.depends_on), n.state, *figures(board, n)) for n in nodes)
-    title = f"{kind_of(board)} {standing(board)}  {one_line(board.goal, 60)}".rstrip()
+    title = f"{kind_of(board)} {progress_text(board)}  {one_line(board.goal, 60)}".rstrip()
     return Outcome(
         Report(title=title, columns=("ID", "Task", "After", "State", "Time", "Cost"), rows=rows), "tree", task_id
     )

@@ -45,7 +45,7 @@ async def _run_file(item: Item, agent: Agent, arguments: str) -> Outcome:
 
 
 async def _run_skill(item: Item, agent: Agent, arguments: str) -> Outcome:
-    await agent.feature(Skills).hand_over(item, arguments)
+    await agent.feature(Skills).load_for_user(item, arguments)
     return Outcome(prompt=f"Use the skill {item.name}{': ' if arguments else '.'}{arguments}")
 
 

@@ -113,7 +113,7 @@ class Skills(Feature, InLayer):
         runner, context = self._runner, self._runner.context()
         return await filled(item, arguments, Executor(runner.tools, context, runner.features), context, runner.log.id)
 
-    async def hand_over(self, skill: Item, arguments: str) -> None:
+    async def load_for_user(self, skill: Item, arguments: str) -> None:
         """Load a skill that the user has called by name."""
         context = self._runner.context()
         text = await self._open(skill, await self.text_of(skill, arguments), context)
@@ -144,7 +144,7 @@ class Skills(Feature, InLayer):
         return await self._open(skill, await filled(skill, arguments, executor, context, runner.log.id), context)
 
     async def _open(self, skill: Item, body: str, context: RunContext) -> str:
-        text = await asyncio.to_thread(loaded.presented, skill, body)
+        text = await asyncio.to_thread(loaded.text_for_model, skill, body)
         context.emit(SkillLoaded(name=skill.name, folder=str(skill.folder)))
         return text
 

@@ -70,7 +70,7 @@ class LoadSkill(Tool[SkillArguments]):
         return ToolResult(await self._load(arguments.name, arguments.args or "", context))
 
 
-def presented(skill: Item, body: str) -> str:
+def text_for_model(skill: Item, body: str) -> str:
     """A skill's text for the model. It lists the skill's folder, so call it in a thread."""
     paths = (Path(folder, name) for folder, _, names in os.walk(skill.folder) for name in sorted(names))
     names = (path.relative_to(skill.folder).as_posix() for path in paths)

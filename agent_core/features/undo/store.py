@@ -18,7 +18,7 @@ from jace.agent_core.events.data import Data
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.side_git import File, SideGit
 from jace.agent_core.features.undo.tree import Budget, Entry, Listing, content_of
-from jace.agent_core.settings.atomic import locked, make_private_folder, privately, replace, replacing
+from jace.agent_core.settings.atomic import locked, make_private_folder, private_opener, replace, replacing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.workspace.encoding import NO_HINTS, Hints
@@ -97,7 +97,7 @@ class Store:
             if not path.parent.is_dir():
                 self._turn_folder(turn)
             # Not synced, since a command may wait for thousands. What a power cut spoils fails its hash.
-            with replacing(path) as draft, open(draft, "xb", opener=privately) as file:
+            with replacing(path) as draft, open(draft, "xb", opener=private_opener) as file:
                 file.write(data)
         self._kept[blob] = path
         return blob
