@@ -75,7 +75,7 @@ class Session:
 
     @classmethod
     async def open(cls, config: Config, **options: Any) -> Self:
-        """`create` in a thread, since it reads the log."""
+        """Run `create` in a thread, since it reads the log."""
         return await asyncio.to_thread(cls.create, config, **options)
 
     def preload(self) -> None:

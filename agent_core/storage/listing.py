@@ -41,7 +41,7 @@ class Outline(msgspec.Struct):
     answer: str = ""
     turns: int = 0
     cost: dict[str, float] = {}
-    """Without what a fork inherited."""
+    """What the session cost, without what a fork inherited."""
     unpriced: bool = False
     forked_from: str = ""
     damaged_lines: int = 0
@@ -120,7 +120,6 @@ class Listed:
 
     @property
     def cost(self) -> str:
-        """What the session cost, without what a fork inherited."""
         cost, unpriced = self.outline.cost, self.outline.unpriced
         return money(cost, partial=True) if cost and unpriced else money(None if unpriced else cost)
 

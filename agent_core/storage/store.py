@@ -53,7 +53,7 @@ class Stored(NamedTuple):
     used: float
     """When its log was last written to."""
     header: Header | None
-    """`None` if it is damaged, when the project is not known either."""
+    """Its log's header, or `None` if that is damaged, when the project is not known either."""
 
     @property
     def id(self) -> str:
@@ -98,7 +98,6 @@ class Store:
         return self.folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
     def header(self, folder: Path) -> SessionStarted:
-        """Its log's header, or `None` if that is damaged, when the project is not known either."""
         path = project_name(self._config.root)
         name = "" if self._name == path else self._name
         return SessionStarted(version=codec.VERSION, session_id=folder.name, project=path, stored_as=name)

@@ -62,7 +62,7 @@ class Attempt:
     written: ToolCall
     display: Display
     call: Call | None = None
-    """`None` when it is malformed."""
+    """The validated call, or `None` when it is malformed."""
     decision: gate.Decision | None = None
     started: float | None = None
     output: str = ""
@@ -113,7 +113,7 @@ class Executor:
         return attempts
 
     async def call(self, caller: str, tool: str, arguments: dict[str, Any]) -> tuple[Attempt, ToolResult]:
-        """The validated call, or `None` when it is malformed."""
+        """Run one call that no model wrote. Its id starts with `caller`."""
         written = ToolCall(id=f"{caller}_{secrets.token_hex(4)}", name=tool, arguments=encode(arguments).decode())
         (attempt,) = await self.execute(Reply(tool_calls=(written,)))
         assert attempt.result is not None

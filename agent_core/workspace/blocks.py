@@ -12,7 +12,7 @@ _PROSE = {
     False: re.compile(rf"{_STRINGS}|`(?:[^`\\]|\\.)*+`|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL),
 }
 _INSIDE = "\0"
-"""Opens a line that begins inside a string or a comment."""
+"""The mark that opens a line which begins inside a string or a comment."""
 
 _MODIFIERS = (
     r"\s*+(?:(?:export|default|declare|pub(?:\(\w+\))?|public|private|protected|internal|static|final|abstract|sealed"

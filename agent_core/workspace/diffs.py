@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from jace.agent_core.text.decoding import legible
 
 Change = tuple[int, int, int, int]
-"""`old[a:b]` becomes `new[c:d]`."""
+"""A change, in which `old[a:b]` becomes `new[c:d]`."""
 
 _CONTEXT = 3
 _WIDTH = 4000
@@ -34,7 +34,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
-    """Anchor on items that occur once on each side, then compare the gaps between them."""
+    """Diff two lists: anchor on items that occur once on each side, then compare the gaps between them."""
     start, old_end, _, new_end = _trim(old, new, (0, len(old), 0, len(new)))
     anchors = [(start + i, start + j) for i, j in _anchors(old[start:old_end], new[start:new_end])]
     found: list[Change] = []

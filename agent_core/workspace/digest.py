@@ -21,15 +21,15 @@ from jace.agent_core.workspace.output_lines import (
 )
 
 _DETAILED = 10_000
-"""Characters. Failures past these are given in brief."""
+"""The characters for failures in full. Those past this are given in brief."""
 _OTHER = 3000
-"""Characters for what belongs to no failure."""
+"""The characters for what belongs to no failure."""
 _MESSAGE_LINES, _BRIEF_LINES, _FRAMES, _ASIDES, _NAMES = 40, 9, 8, 20, 30
 _UNUSUAL_TIMES, _UNUSUAL_ROWS = 3, 10
 _MANY = 15
-"""Passed tests, or complaints, from which the output of a command that succeeded is taken for a report."""
+"""How many passed tests, or complaints, make the output of a command that succeeded count as a report."""
 _INCIDENTAL = re.compile(r"0x[0-9a-f]{6,}|^thread '.*?'(?: \(\d+\))?")
-"""Addresses and the names of threads."""
+"""Matches what differs between runs: addresses and the names of threads."""
 _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
 
@@ -40,9 +40,9 @@ class Failure:
 
     message: str
     places: tuple[str, ...]
-    """Each as `path:line`."""
+    """The places, each as `path:line`."""
     names: tuple[str, ...]
-    """Of the tests. A compiler's errors have none."""
+    """The names of the tests. A compiler's errors have none."""
     times: int
     warning: bool
 
@@ -54,7 +54,7 @@ class Digest:
 
 
 def digest(output: str, room: int, failed: bool = True, root: str = "") -> Digest | None:
-    """At most `room` characters of it, or `None` if it is no report of a run and should stay as it is.
+    """Shorten output to `room` characters, or return `None` if it is no report of a run and should stay as it is.
 
     `failed` is what the exit code says; totals that count a failure overrule it. Places under `root` become relative.
     """
@@ -236,7 +236,7 @@ def _failure(group: list[_Block]) -> Failure:
 
 
 def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
-    """The blocks in their order. Totals get room first, then errors, then warnings, then the rest."""
+    """Lay the blocks out in their order. Totals get room first, then errors, then warnings, then the rest."""
     totals = [block for block in blocks if block.lines[0].kind == "totals"]
     texts: dict[_Block, str] = {}
     left = room - 80
@@ -267,7 +267,7 @@ def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
 
 
 def _failure_texts(groups: list[list[_Block]], room: int) -> list[str]:
-    """As many as fit in one line each; of those, as many as fit in brief, and then in full."""
+    """The failures as text: as many as fit in one line each; of those, as many as fit in brief, and then in full."""
     texts: list[str] = []
     used = 0
     for group in groups:
@@ -345,7 +345,7 @@ def _unchanged(lines: list[Line]) -> set[int]:
 
 
 def _same(group: list[_Block], most: int) -> list[str]:
-    """The others with this message. One that fails somewhere else than the first shows its source too."""
+    """List the other failures with this message. One that fails elsewhere than the first shows its source too."""
     first, *others = group
     if not others:
         return []

@@ -108,7 +108,7 @@ def _straight(text: str) -> str:
 
 
 def _find(view: str, old: str, overlapping: bool) -> tuple[list[Span], str]:
-    """The matches of the strictest kind that has any. Every folding keeps positions as they are."""
+    """Find the matches of the strictest kind that has any. Every folding keeps positions as they are."""
     view, old = legible(view), legible(old)
     limit = 1000 if overlapping else None
     if spans := list(islice(_occurrences(view, old, overlapping), limit)):
@@ -123,7 +123,7 @@ def _find(view: str, old: str, overlapping: bool) -> tuple[list[Span], str]:
 
 
 def _at_any_indentation(text: str, part: str) -> Iterator[Span]:
-    """A plain search with both unindented, since a regex would start over at each of many equal lines."""
+    """Find a part with both texts unindented, since a regex would start over at each of many equal lines."""
     cuts, removed = [], [0]
     for indent in _INDENT.finditer(text):
         cuts.append(indent.start() - removed[-1])
@@ -224,7 +224,7 @@ def _scale(known: dict[str, str], levels: list[str], used: list[str], unit: str)
 
 
 def line_list(text: str, positions: Iterable[int]) -> str:
-    """`line 3`, `lines 3, 9, 12`."""
+    """The lines of these positions as text: `line 3`, `lines 3, 9, 12`."""
     numbers: list[int] = []
     line, at = 1, 0
     for position in positions:

@@ -119,9 +119,9 @@ class Encoding:
     name: str = "utf-8"
     bom: bytes = b""
     bare_returns: bool = False
-    """Every line ends with a carriage return alone, which decoding turns into a line feed."""
+    """Whether every line ends with a carriage return alone, which decoding turns into a line feed."""
     guess: Guess | None = None
-    """Set if nothing declares the encoding and the user has not confirmed it."""
+    """The guess, if nothing declares the encoding and the user has not confirmed it."""
 
     @property
     def errors(self) -> str:
@@ -151,7 +151,7 @@ class Confirmed:
     file: str
     guess: str
     clear: bool
-    """The guess had no rival. To correct a doubtful guess says nothing about files where it is clear."""
+    """Whether the guess had no rival. To correct a doubtful guess says nothing about files where it is clear."""
     encoding: str
 
 
@@ -160,7 +160,7 @@ class Hints:
     """What is known of a file's encoding apart from its own bytes."""
 
     declared: Declared | None = None
-    """By `.gitattributes` or `.editorconfig`."""
+    """The encoding that `.gitattributes` or `.editorconfig` declares."""
     confirmed: tuple[Confirmed, ...] = ()
     problem: str = ""
     """Why a file that may declare it could not be read."""

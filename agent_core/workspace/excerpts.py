@@ -19,7 +19,7 @@ from jace.agent_core.workspace.search import WIDTH, Findings
 from jace.agent_core.workspace.walk import by_folder
 
 _CODE_CHARACTERS = 6000
-"""For all the functions of one result."""
+"""The characters for all the functions of one result."""
 _ASKED_CHARACTERS, _ASKED_LINES = 16_000, 300
 """The same, and for each, where the search is for definitions and so takes the place of reads."""
 _FEW_DEFINITIONS = 6
@@ -27,7 +27,7 @@ _FEW_USERS = 3
 _NAMED_MATCHES = 40
 _SAMPLE_MATCHES = 15
 _LESSER_MATCHES = 30
-"""Those in tests and documents that are listed after the source's."""
+"""How many matches in tests and documents are listed after the source's."""
 _COUNTED_FILES = 40
 _WHOLE_DEFINITION, _WHOLE_TYPE, _WHOLE_USER = 120, 60, 40
 _OPENING, _NEAR, _HEADING = 20, 6, 12
@@ -41,7 +41,7 @@ class _File:
     path: str
     role: Role
     matches: list[int]
-    """Those that are shown."""
+    """The matches that are shown."""
     lines: dict[int, str]
     text: str = ""
     around: dict[int, list[Block]] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Excerpts:
             self._words.update(start + choice + end for choice in choices.split("|"))
 
     def text(self, sample: bool) -> str:
-        """With `sample`, a search that finds too much shows only a few matches beside the counts."""
+        """The result as text. With `sample`, a search that finds too much shows only a few matches and the counts."""
         chosen = self._choose(sample)
         if self._functions:
             self._add_functions(chosen)

@@ -1,4 +1,4 @@
-"""Opening only what is safe to read, and replacing a file's bytes and nothing else about it."""
+"""Opens only files that are safe to read, and replaces a file's bytes and nothing else about it."""
 
 import asyncio
 import contextlib
@@ -42,7 +42,7 @@ class NotWritten(Exception):
 
 
 class Changed(ToolError):
-    """Somebody else changed the file between the reading and the writing of it."""
+    """Raised when somebody else changed the file between the reading and the writing of it."""
 
 
 def digest(data: bytes) -> str:
@@ -50,7 +50,7 @@ def digest(data: bytes) -> str:
 
 
 def size(number: int) -> str:
-    """`950 B`, `8.2 KB`, `5.0 MB`."""
+    """A size as text: `950 B`, `8.2 KB`, `5.0 MB`."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("KB", 1e3)):
         if number >= scale:
             return f"{number / scale:.1f} {unit}"
@@ -77,7 +77,7 @@ def open_regular(path: Path, name: str) -> BinaryIO:
 
 
 def load(path: Path, name: str, limit: int) -> bytes | None:
-    """All of a file that is to be changed, or `None` if there is none."""
+    """Read all of a file that is to be changed, or return `None` if there is none."""
     try:
         with open_regular(path, name) as file:
             status = os.fstat(file.fileno())

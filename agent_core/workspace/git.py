@@ -21,7 +21,7 @@ _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT
 _MESSAGE_BYTES = 8000
 _LONG_SECONDS = 60
 Writable = Callable[[Path], bool]
-"""Whether the agent could have written the file at this absolute path."""
+"""Tells whether the agent could have written the file at an absolute path."""
 
 _SHORT_SECONDS = 10
 _MAX_REPOSITORIES = 200
@@ -39,7 +39,7 @@ class Entry:
     code: str
     """The two letters of `git status --short`."""
     path: str
-    """Relative to the project."""
+    """The path, relative to the project."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Repository:
     """The environment for reading. In it git starts nothing of the project's, in submodules either."""
     git_dir: Path
     prefix: str
-    """From the repository's top to the project."""
+    """The path from the repository's top to the project."""
 
     @classmethod
     async def open(cls, workspace: Workspace, environ: Mapping[str, str]) -> "Repository":
@@ -201,7 +201,7 @@ class Setting:
     value: str
     file: Path | None
     local: bool
-    """It belongs to the repository, not to the user or the system."""
+    """Whether it belongs to the repository, not to the user or the system."""
 
 
 @dataclass(frozen=True)

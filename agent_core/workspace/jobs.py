@@ -42,7 +42,7 @@ class ShellRun:
         self.process = workspace.start(argv, environ, self.output.feed, folder=folder)
         self._started = time.monotonic()
         self.over = asyncio.create_task(self._finish())
-        """Done when every process has ended and the output is whole."""
+        """A future that is done when every process has ended and the output is whole."""
 
     @property
     def seconds(self) -> float:
@@ -86,10 +86,10 @@ class ShellRun:
 class Job:
     started: JobStarted
     run: ShellRun | None = None
-    """`None` for a job from before a resume."""
+    """Its running command, or `None` for a job from before a resume."""
     ended: JobEnded | None = None
     reported: bool = False
-    """The model knows that it has ended."""
+    """Whether the model knows that it has ended."""
     awaited: bool = False
 
     @property
@@ -107,7 +107,7 @@ class Job:
 
     @property
     def place(self) -> str:
-        """To follow its command, where that runs elsewhere than in the project's folder."""
+        """Words to follow its command, where that runs elsewhere than in the project's folder."""
         return f", in {one_line(self.started.cwd)}/" if self.started.cwd else ""
 
     @property

@@ -1,4 +1,4 @@
-"""A script that stands between Jace and one program, and ends all that the program started when Jace hangs up.
+"""A script that runs one program for Jace, and ends all that the program started when Jace closes its connection.
 
 Its argument is a socket whose other end only Jace holds, so Jace hangs up by dying too, however it dies. Jace sends
 the program and its environment. The keeper answers with the program's id and later its exit code, and leaves when no

@@ -43,7 +43,7 @@ _OUTPUT_WIDTH = 160
 
 
 class Broken(ValueError):
-    """Why a file cannot be shown as cells."""
+    """Raised with the reason why a file cannot be shown as cells."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def only_sources(text: str) -> tuple[str, Callable[[str], str]]:
 
 
 def for_diff(text: str) -> str:
-    """Without the labels that are only positions, since one new cell would change all those after it."""
+    """A notebook's text without the labels that are only positions, since one new cell would change all after it."""
     return _POSITION.sub(r"\1", text)
 
 
@@ -239,7 +239,7 @@ def _new_id(source: str, ids: set[str]) -> str:
 
 
 def _new_cell(cell: _Cell, ids: set[str] | None) -> Json:
-    """`ids` are those in use, or `None` where the notebook's version has none."""
+    """Make a cell's JSON. `ids` are those in use, or `None` where the notebook's version has none."""
     new: Json = {"cell_type": cell.kind, "metadata": {}, "source": _lines(cell)}
     if cell.kind == "code":
         new |= {"execution_count": None, "outputs": []}

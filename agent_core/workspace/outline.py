@@ -34,7 +34,7 @@ _FEWEST = 5
 
 
 def outline(text: str, name: str, first: int, room: int) -> str:
-    """From line `first` on, in at most `room` characters. Empty if it is not source code, or defines little.
+    """Outline source code from line `first` on, in `room` characters. Empty if it is not code, or defines little.
 
     A row is an outer definition with those right inside it: `Shop 12: pay 15, refund 40`.
     """

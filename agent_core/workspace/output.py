@@ -10,13 +10,13 @@ from jace.agent_core.text.decoding import OutputDecoder
 
 LATEST_CHARACTERS = 4000
 Mask = Callable[[str, bool], str]
-"""Given each piece of the output, and whether it is the last, it returns what may be passed on."""
+"""Takes each piece of the output, and whether it is the last, and returns what may be passed on."""
 _HEAD, _MIDDLE, _TAIL = 100_000, 600_000, 300_000
 WHOLE_BYTES = _HEAD + _MIDDLE + _TAIL
 _CHUNK = 1_000_000
 _BEFORE, _AFTER = 1000, 1500
 _MOST_HITS = 3000
-"""For each word in a chunk."""
+"""The most hits for each error word in a chunk."""
 _WORDS = [word.encode() for word in ("error", "fail", "panic", "exception", "not ok", "✖", "✘", "●", "错误", "失败")]
 _DIGITS = b"0123456789"
 
@@ -82,7 +82,7 @@ class Output:
 
     @property
     def unread(self) -> Excerpt:
-        """Steady only once the output is whole."""
+        """The output that the model has not read. It is steady only once the output is whole."""
         return self._unread
 
     def feed(self, data: bytes, final: bool = False) -> None:
@@ -140,7 +140,7 @@ def sample(log: Path, start: int, end: int) -> str:
 
 
 def _around_errors(chunk: bytes, met: Counter[bytes]) -> bytes:
-    """`met` counts the lines so far, without their digits. One that keeps coming back is passed over."""
+    """The parts around error words. `met` counts the lines so far, without digits, so repeated ones are skipped."""
     lower, hits = chunk.lower(), []
     for word in _WORDS:
         end = 0

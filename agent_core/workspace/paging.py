@@ -14,7 +14,7 @@ from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, with_line_ends
 
 NUMBER_EVERY = 10
-"""A number on each line adds a fifth or more to the tokens of source code, and one on every tenth a fiftieth."""
+"""How often a line is numbered. Every line adds a fifth or more to the tokens of code, every tenth a fiftieth."""
 
 _CHUNK = 1 << 18
 _NOTEBOOK_BYTES = 100_000_000
@@ -25,11 +25,11 @@ _NUMBER = re.compile(r"^\d{1,9}│", re.MULTILINE)
 class Page:
     size: int
     encoding: Encoding | None
-    """`None` for a binary file, which has no lines."""
+    """The file's encoding, or `None` for a binary file, which has no lines."""
     lines: tuple[str, ...] = ()
     more: bool = False
     cut_at: int = 0
-    """The page is one line, and from this column on even that did not fit."""
+    """The column at which the page was cut, if it is one line and even that did not fit."""
     total: int | None = None
     """Lines in the file. A huge one is not read to its end to count them."""
     data: bytes | None = None

@@ -30,7 +30,7 @@ class PathIndex:
         self._idle.set()
 
     def search(self, query: str, limit: int) -> tuple[list[str], bool]:
-        """The best paths, and whether a listing is still under way. It blocks, briefly."""
+        """The best paths, and whether a listing is still under way. It may block briefly."""
         self._refresh()
         partial = not self._idle.is_set()
         candidates = self._listed or Candidates(sorted(self._so_far[:_EARLY_PATHS], key=_nearness))
@@ -78,5 +78,5 @@ class PathIndex:
 
 
 def _nearness(path: str) -> int:
-    """Shallow before deep, and at each depth hidden last."""
+    """A sort key: shallow before deep, and at each depth hidden last."""
     return 2 * path.count("/", 0, -1) + (path.startswith(".") or "/." in path)

@@ -9,7 +9,7 @@ import sys
 
 _MEMORY_BYTES = 2_000_000_000
 _CPU_SECONDS = 120
-"""Ends it even if Jace was killed, and so cannot."""
+"""A limit on processor time, which ends the program even if Jace was killed."""
 
 
 def _say(**fields: object) -> None:

@@ -32,7 +32,7 @@ class Pages:
     last: int
     total: int
     cut_at: int = 0
-    """It is one page, and from this character on even that did not fit."""
+    """The character at which the text was cut, if it is one page and even that did not fit."""
 
     @property
     def extent(self) -> str:

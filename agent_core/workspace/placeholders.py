@@ -14,7 +14,7 @@ from jace.agent_core.workspace.paging import NUMBER_EVERY
 
 _GUTTER = re.compile(r"[ \t]*(\d{1,9})│(.*)", re.DOTALL)
 _OTHER_GUTTER = re.compile(r" +(\d{1,9})[\t→](.*)", re.DOTALL)
-"""As `cat -n` and other agents print it. A table may have such a column, so it counts only before the old line."""
+"""Line numbers as `cat -n` and other agents print them. A table may too, so they count only before the old line."""
 _NUMBER = r"[\d,]+"
 _RECALL = r"""the recall tool rereads it: \{\\?"id\\?": ?\d+\}\]"""
 _MARKER = re.compile(
@@ -67,13 +67,13 @@ _CERTAIN = re.compile(
     rf"|(?:文件的?)?{_CHINESE_REST}(?:{_CHINESE_THING}){{0,2}}{_CHINESE_KEPT}"
     rf"|(?:此处|此處|这里)?省略{_CHINESE_REST}?(?:{_CHINESE_THING})+"
 )
-"""All that a comment says, where it can mean nothing else."""
+"""Comments that can only be placeholders, if this is all that they say."""
 _BESIDE_ELLIPSIS = re.compile(
     rf"(?:{_REST}|{_OTHERS})(?: \w+){{0,4}}|(?:\w+ ){{0,4}}(?:unchanged|omitted|(?:same )?as before)|(?:the )?rest|snip"
     rf"|{_CHINESE_REST}\w{{0,6}}{_CHINESE_THING}\w{{0,6}}|\w{{0,12}}(?:不变|不變|省略)\w{{0,8}}"
 )
 _LIKELY = re.compile(rf"{_BESIDE_ELLIPSIS.pattern}|(?:\w+ ){{0,6}}(?:{_SAME}|no changes?)(?: \w+){{0,2}}|同上|略")
-"""An ordinary comment may say this too, so it counts only in the place of lines that are gone."""
+"""Likely placeholders. An ordinary comment may say this too, so they count only in the place of lost lines."""
 _PROSE_FILES = (".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc")
 _ELLIPSIS_IS_CODE = (".py", ".pyi", ".pl", ".pm")
 _LONGEST_PLACEHOLDER = 200
@@ -87,11 +87,11 @@ class _Added:
     lost: int
     """How many more lines the change removes at this place than it adds."""
     quoted: bool
-    """It is within a Markdown fence or a string of several lines."""
+    """Whether it is within a Markdown code block or a string of several lines."""
 
 
 def refuse_placeholders(old: str, new: str, file: str) -> None:
-    """Raises `ToolError` if the file's text, in going from `old` to `new`, gains any."""
+    """Raise `ToolError` if the file's text gains a placeholder in going from `old` to `new`."""
     before, after = old.split("\n"), new.split("\n")
     added = list(_added(before, after, file))
     if line := _numbered(added, before, file.lower().endswith(_PROSE_FILES)):
@@ -150,7 +150,7 @@ def _numbered(added: list[_Added], before: list[str], is_prose: bool) -> _Added 
 
 
 def _has_marker(line: _Added) -> bool:
-    """A marker between quotes, or in a fence, is only mentioned. A call's stub may have been cut out of anywhere."""
+    """Whether a line has a marker outside quotes and code blocks. A call's stub counts anywhere."""
     for match in _MARKER.finditer(line.text):
         start, end = line.text[: match.start()], line.text[match.end() :]
         if match[0].startswith("[… removed"):

@@ -123,7 +123,7 @@ class Process:
 
     @property
     def gone(self) -> bool:
-        """The program and all that it started have ended."""
+        """Whether the program and all that it started have ended."""
         return self._gone.is_set()
 
     async def wait(self, seconds: float | None = None) -> bool:
@@ -134,7 +134,7 @@ class Process:
         return await _reached(self._gone, seconds)
 
     def end(self) -> None:
-        """TERM, then KILL what is left. It goes on by itself, so a second cancel cannot skip the KILL."""
+        """Send TERM, then KILL what is left. It goes on by itself, so a second cancel cannot skip the KILL."""
         self._tree.end()
 
     async def stop(self) -> None:

@@ -23,7 +23,7 @@ def unavailable(why: str) -> SettingsError:
 
 class Sandbox:
     def __init__(self, config: Config) -> None:
-        """Raises `SettingsError` where there is no bubblewrap."""
+        """Set up the sandbox. Raises `SettingsError` where there is no bubblewrap."""
         if sys.platform != "linux":
             raise unavailable("it needs Linux and bubblewrap.")
         program = find_program("bwrap", config.origin.environ, outside=config.root)
@@ -32,7 +32,7 @@ class Sandbox:
         self.added: Sequence[Path] = ()
         """Folders that are writable besides the project."""
         self.proven = False
-        """A trial has shown that it works on this system."""
+        """Whether a trial has shown that it works on this system."""
         self._program = program
         home = config.origin.user_home
         self._hidden = [config.home, config.folder("state"), config.file, home / ".env"]
@@ -66,7 +66,7 @@ class Sandbox:
 
 
 def _git_mounts(git: Path, writable: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
-    """What names programs for git to run later, unconfined, is read-only. A mount point cannot be renamed either."""
+    """Read-only mounts for what names programs that git later runs unconfined. A mount cannot be renamed either."""
     kept = [git / "hooks", git / "config", *git.glob("modules/*/hooks"), *git.glob("modules/*/config")]
     ways = {git: "--bind" if git.is_dir() else "--ro-bind"} | dict.fromkeys(kept, "--ro-bind")
     real = {path.resolve(): way for path, way in ways.items() if path.exists()}

@@ -107,7 +107,7 @@ class Findings:
 
 
 def find_ripgrep(environ: Mapping[str, str], project: Path | None = None) -> str | None:
-    """The one that was installed with Jace, or else the one on the PATH."""
+    """Find ripgrep: the one that was installed with Jace, or else the one on the PATH."""
     path = os.pathsep.join([str(Path(sys.executable).parent), environ.get("PATH", "")])
     return find_program("rg", {**environ, "PATH": path}, outside=project)
 

@@ -36,7 +36,7 @@ if (-not $?) {{ if ($LASTEXITCODE) {{ exit $LASTEXITCODE }}; exit 1 }}"""
 
 
 def environment(config: Config) -> dict[str, str]:
-    """What Jace was started with, less its own keys. Nothing comes from a `.env` unless `pass_env` names it."""
+    """A command's environment: Jace's own, less its keys. Nothing comes from a `.env` unless `pass_env` names it."""
 
     def withheld(name: str, value: str) -> bool:
         # A local server's key is often a word such as `ollama`, which an innocent variable may hold too.
@@ -58,7 +58,7 @@ def environment(config: Config) -> dict[str, str]:
 def find_shell(
     environ: Mapping[str, str], windows: bool = os.name == "nt", project: Path | None = None
 ) -> tuple[str, str]:
-    """Its name, as the model knows it, and its path."""
+    """Find the shell, and return its name, as the model knows it, and its path."""
     choices = {"pwsh": "PowerShell", "powershell": "PowerShell 5"} if windows else {"bash": "bash"}
     for program, name in choices.items():
         if path := find_program(program, environ, outside=project):

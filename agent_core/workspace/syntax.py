@@ -36,7 +36,7 @@ _JSON_WITH_COMMENTS = re.compile(
 
 
 class Unchecked(JaceError):
-    """The parser gave no verdict."""
+    """Raised when the parser gave no verdict."""
 
 
 @dataclass(frozen=True)

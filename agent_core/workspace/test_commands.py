@@ -20,7 +20,7 @@ _BY_FILE = (
     {"mvnw": "./mvnw -q test", "pom.xml": "mvn -q test"},
     {"gradlew": "./gradlew test", "build.gradle": "gradle test", "build.gradle.kts": "gradle test"},
 )
-"""For each build tool, the first file that is there decides."""
+"""Test commands by the file that implies them. For each build tool, the first file that is there decides."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TestCommand:
 
 
 def find_test_commands(root: Path, may_read: Callable[[Path], bool]) -> list[TestCommand]:
-    """One for each language of the project. A Makefile counts only where nothing more exact is known."""
+    """Find a test command for each language of the project. A Makefile counts only if nothing more exact is known."""
 
     def read(name: str) -> str:
         path = root / name

@@ -17,7 +17,7 @@ from jace.agent_core.workspace.programs import find_program
 
 Parts = tuple[str, ...]
 Rules = tuple[tuple[int, IgnoreRules], ...]
-"""Innermost first, each with the depth of its folder."""
+"""The ignore rules in force, innermost first, each with the depth of its folder."""
 
 HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 _SEARCH_SECONDS = 1.0
@@ -26,7 +26,7 @@ _JUDGED = 200
 
 
 def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = lambda _: True) -> Iterator[Parts]:
-    """Paths relative to `start`. Links to folders are not followed, nor links to files outside the project.
+    """List paths relative to `start`. Links to folders are not followed, nor links to files outside the project.
 
     `enter` is asked before each folder below `start` is read.
     """
@@ -164,7 +164,7 @@ def _simple(name: str) -> str:
 
 
 def _closeness_to(wanted: str) -> Callable[[str], bool]:
-    """Close is the same name with another extension, or one slip of the keys: two in a long name, none in a short."""
+    """A test for close names: another extension, or one typing slip, two in a long name and none in a short one."""
     from rapidfuzz.distance import OSA
 
     stem = wanted.rpartition(".")[0] or wanted

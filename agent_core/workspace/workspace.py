@@ -26,11 +26,11 @@ _KEPT_BYTES = 32_000_000
 @dataclass(frozen=True)
 class Finished:
     code: int | None
-    """`None` if it ran out of time."""
+    """The exit code, or `None` if it ran out of time."""
     output: bytes
     errors: bytes
     cut: bool
-    """There was more output than is kept."""
+    """Whether there was more output than is kept."""
 
 
 class Workspace:

@@ -1,1 +1,1 @@
-"""A queue of tasks that any running Jace works off."""
+"""A queue of tasks that any running Jace works through."""

@@ -1,4 +1,4 @@
-"""Works the queue behind a front end that stays open."""
+"""Runs the queue's tasks behind a front end that stays open."""
 
 from jace.agent_core.features.background.worker import working as running
 

@@ -1,4 +1,4 @@
-"""The queue that all projects and processes share. Every method blocks.
+"""The queue that all projects and processes share. Call its methods in a thread.
 
 A task is running only while its lock is held. The system frees the lock of a dead process, which no pid can prove.
 """

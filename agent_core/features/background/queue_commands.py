@@ -1,4 +1,4 @@
-"""What `/task` and `jace task` do with the queue. Every method blocks."""
+"""What `/task` and `jace task` do with the queue. Call its methods in a thread."""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`jace task add|list|log|cancel|resume|work`."""
+"""`jace task add|list|log|cancel|resume|work`: the background queue from the command line."""
 
 import argparse
 import contextlib

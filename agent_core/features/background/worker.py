@@ -55,7 +55,7 @@ class Worker:
             raise type(first)(f"Left {', '.join(left)} in the queue. {first}")
 
     def watch(self, complain: Callable[[str], None]) -> None:
-        """Work until `leaving` is set. A problem that lasts is complained of once."""
+        """Work until `leaving` is set. A problem that lasts is reported once."""
         last = ""
         while not self.leaving.wait(self._config.table(BackgroundSettings).poll_seconds):
             try:

@@ -54,7 +54,7 @@ async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 
 
 
 async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[str, str]:
-    """By path, those of each symbol that is changed there."""
+    """The callers and tests of each changed symbol, by path."""
     from jace.agent_core.features.code_index.graph.wording import impact_text
     from jace.agent_core.features.code_index.sources import Project
     from jace.agent_core.features.code_index.syntax import language_of

@@ -63,7 +63,7 @@ class SearchCode(Tool[SearchArguments]):
 
 
 def _text(found: Found, room: int) -> str:
-    """Every hit is named. The best shows more of its code than the others, which are only to choose from."""
+    """The hits as text. The best shows more of its code than the others, which are only to choose from."""
     parts = [f"[{found.note}]"] if found.note else []
     if not found.hits:
         return "\n".join(["No matches. Try other words, or grep_code.", *parts])
@@ -74,7 +74,7 @@ def _text(found: Found, room: int) -> str:
 
 
 def _excerpt(hit: Hit, words: tuple[str, ...], room: int) -> str:
-    """If not all lines fit, those around the best match."""
+    """A hit's lines or, if not all fit, those around the best match."""
     heading = f"==> {hit.place} {hit.symbol}".rstrip()
     rows = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…" for line in hit.text.split("\n")]
     best, first, last = hit.best_line(words), 0, len(rows)

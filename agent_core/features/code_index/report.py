@@ -22,7 +22,7 @@ _PROBLEMS_SHOWN = 20
 async def build(
     project: Project, path: str, search: SearchClient, graph: "GraphClient", listen: Listener, *, wait: bool
 ) -> Report:
-    """`path` is a part of the project, or the folder of another."""
+    """Build the index and the graph. `path` is a part of the project, or the folder of another."""
     target = project.root / project.config.origin.expand_user(path)
     if not os.path.exists(target):  # noqa: PTH110 (pathlib raises for a name that is too long)
         raise SettingsError(f"Cannot index {one_line(path)}: there is no such file or folder.")

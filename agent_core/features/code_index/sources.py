@@ -172,7 +172,7 @@ class Project:
 @dataclass(frozen=True)
 class Source:
     text: str
-    """Its lines end with a line feed alone."""
+    """The file's text. Its lines end with a line feed alone."""
     digest: str
 
     @cached_property
@@ -181,7 +181,7 @@ class Source:
 
 
 class Skipped(JaceError):
-    """A file is left out. The message is the reason, in a word or two."""
+    """Raised for a file that is left out. The message is the reason, in a word or two."""
 
 
 def digest(data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""`jace index`, `jace search` and `jace graph`."""
+"""`jace index`, `jace search` and `jace graph`: the code index from the command line."""
 
 import argparse
 import asyncio

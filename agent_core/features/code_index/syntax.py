@@ -131,9 +131,9 @@ class Definition:
     kind: Kind
     name: str
     symbol: str
-    """With what holds it, as in `Cart.total`. A Go method is under its receiver, and `A::b` is `A.b`."""
+    """Its name with what holds it, as in `Cart.total`. A Go method is under its receiver, and `A::b` is `A.b`."""
     start_line: int
-    """From 1. It takes in the decorators and the comment above."""
+    """Its first line, from 1, including the decorators and the comment above."""
     end_line: int
     node: Node
     parent: "Definition | None"
@@ -144,7 +144,7 @@ class Parsed:
     language: Language
     root: Node
     definitions: list[Definition]
-    """In the file's order, each before those that it holds."""
+    """The definitions in the file's order, each before those that it holds."""
     prose: list[Node]
     """Comments and docstrings."""
 
@@ -189,7 +189,7 @@ def last_line(node: Node) -> int:
 
 
 def _names(node: Node) -> list[str]:
-    """Its own name last, after any that qualify it. Empty if it has none."""
+    """A definition's names: its own last, after any that qualify it. Empty if it has none."""
     field = node.child_by_field_name
     if node.type == "impl_item":
         name = field("type")
@@ -212,7 +212,7 @@ def _names(node: Node) -> list[str]:
 
 
 def _wrapped(declarator: Node) -> Node | None:
-    """These two hold a declarator without naming it as a field."""
+    """The declarator inside another, also for the two kinds that do not name it as a field."""
     wraps = declarator.type in ("reference_declarator", "parenthesized_declarator")
     return declarator.named_children[-1] if wraps and declarator.named_children else None
 

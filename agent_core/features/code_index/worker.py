@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 Report = Callable[[Any], None]
 _HEADER = 8
 _OBJECTS_PER_COLLECTION = 200_000
-"""Imports and indexing make many objects and little garbage. Python would look for some after every 700."""
+"""How many new objects start a collection, in place of Python's 700. Indexing makes many, and little garbage."""
 
 
 class WorkerDied(JaceError):
-    """The process ended in the middle of a call. The next call starts another."""
+    """Raised when the process ended in the middle of a call. The next call starts another."""
 
 
 class Worker:

@@ -75,7 +75,7 @@ class _Check:
     def __init__(self, plan: Plan, context: RunContext) -> None:
         self.plan = plan
         self.notes: list[tuple[str, str]] = []
-        """For the model, each with what it quotes."""
+        """Notes for the model, each with what it quotes."""
         self.badges: list[str] = []
         self._context = context
         self._path, self._name = plan.path, plan.display.path

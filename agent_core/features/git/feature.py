@@ -353,7 +353,7 @@ class GitTools(Feature):
         self._root = Path()
         self._records: list[FilesChanged] = []
         self._written: set[str] = set()
-        """All that is known while snapshots are off."""
+        """The files that were written, which is all that is known while snapshots are off."""
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [GitStatus(), GitDiff(), GitCommit(self._uncommitted)]

@@ -156,7 +156,7 @@ async def rewind(agent: Agent, text: str) -> Outcome:
 
 
 def _changed_since(timeline: Timeline, turn: int) -> list[str]:
-    """The model forgets these changes along with the turns, and the files keep them."""
+    """The files changed since a turn. The model forgets these changes with the turns, and the files keep them."""
     changes = [change for record in timeline.records if record.turn >= turn for change in record.files]
     first = {change.path: change.before for change in reversed(changes)}
     return sorted(

@@ -34,7 +34,7 @@ OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
 _WARM_AFTER_SECONDS = 1
 _MOST_RESERVED = 50
-"""Each file that a call reserves holds a descriptor open."""
+"""The most files that one call reserves, since each holds a descriptor open."""
 
 
 class Options(TypedDict, total=False):
@@ -61,7 +61,7 @@ class Undo(Feature):
         self._jobs: dict[str, str] = {}
         """By call, the agent whose command goes on in the background."""
         self._warned: set[str] = set()
-        """The calls about which the user was reach that they cannot be undone."""
+        """The calls about which the user was told that they cannot be undone."""
         self._unsavable: dict[str, str] = {}
         """By command line, why it was not run. The next try asks, since it may be what frees the disk."""
         self._editing = asyncio.Lock()
@@ -212,7 +212,7 @@ class Undo(Feature):
                     await ended
 
     async def _begin(self, watch: "WatchedCall", reach: "Reach", call: Call, context: RunContext) -> None:
-        """Raises `ToolError` if what the call would change could not be saved, unless the user has agreed to that."""
+        """Save what the call would change. Raises `ToolError` if that fails, unless the user has agreed to go on."""
         from jace.agent_core.features.undo.tracker import NotSaved
 
         warned, folders = call.id in self._warned, _writable_folders(context)

@@ -47,17 +47,17 @@ class Reach:
     mentioned: set[Path] = field(default_factory=set)
     """Files that it hands to programs which may change them."""
     removes_unknown: bool = False
-    """It removes files that cannot be listed beforehand."""
+    """Whether it removes files that cannot be listed beforehand."""
     beyond_files: list[str] = field(default_factory=list)
     """What else it destroys, in words."""
     plain: bool = False
-    """It changes nothing but `written`."""
+    """Whether it changes nothing but `written`."""
     moves: bool = False
     starts_branch: bool = False
 
 
 async def reach(text: str, folder: Path, context: RunContext) -> Reach:
-    """Where git or find chooses the files, it is asked for them in a form that changes nothing."""
+    """Work out what a line will change. Where git or find chooses the files, it is asked in a harmless form."""
     root = context.workspace.root
     line = await asyncio.to_thread(parse, text, folder)
     found = await asyncio.to_thread(_from_words, line, root)
@@ -143,7 +143,7 @@ def _is_fed_by_find(command: Command) -> bool:
 
 
 def _is_unknown(word: Word, command: Command) -> bool:
-    """The parser fills in the variables that the line sets itself, so only an expansion that is left is unknown."""
+    """Whether a word still has an expansion, after the parser has filled in the variables that the line sets."""
     if word.text.startswith("$(mktemp"):
         return False
     expands = not word.known and re.search(r"[$`]|\{\}", word.text) is not None
@@ -252,7 +252,7 @@ async def _chosen_by_find(command: Command, context: RunContext) -> list[Path]:
 
 
 def _taken(found: list[Path], only_empty_folders: bool) -> list[Path]:
-    """-delete takes a folder only once it is empty, so a folder counts only if all that is in it does."""
+    """What `find -delete` removes. It takes only an empty folder, so one counts only if all that is in it does."""
     taken: set[Path] = set()
     for path in sorted(found, reverse=True):
         inside = _names_in(path) if only_empty_folders and not os.path.islink(path) else []

@@ -23,7 +23,7 @@ from jace.agent_core.workspace import files
 from jace.agent_core.workspace.diffs import changes, split_lines
 
 Step = tuple[Version | None, Version | None]
-"""From one version to another."""
+"""A change from one version to another."""
 
 _MOST_SHOWN = 40
 _MOST_COUNTED = 500
@@ -31,13 +31,13 @@ _MOST_NAMED = 20
 
 
 class Conflict(JaceError):
-    """Why one file cannot be taken back."""
+    """Raised with the reason why one file cannot be taken back."""
 
 
 @dataclass
 class Reversal:
     changes: list[FileChange] = field(default_factory=list)
-    """From what is there now to what would be."""
+    """The changes from what is there now to what would be."""
     conflicts: dict[str, str] = field(default_factory=dict)
     """By path, why it is not among `changes`."""
     merged: dict[str, bytes] = field(default_factory=dict)
@@ -145,7 +145,7 @@ def _blob(now: Version, before: Version, after: Version, contents: Contents) -> 
 
 
 def _keep_histories_whole(moves: dict[str, Step], conflicts: dict[str, str]) -> None:
-    """A `.git` is put back whole or not at all."""
+    """Have a `.git` put back whole or not at all."""
 
     def top(path: str) -> str:
         return [name for name in (path, *parents(path)) if in_history(name)][-1]
@@ -158,7 +158,7 @@ def _keep_histories_whole(moves: dict[str, Step], conflicts: dict[str, str]) -> 
 
 
 def _check_spellings(contents: Contents, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
-    """Where case is ignored, to bring back `a.txt` would overwrite an `A.txt` that stays."""
+    """Mark conflicts of case: where it is ignored, bringing back `a.txt` would overwrite an `A.txt` that stays."""
     for path in [path for path, (now, _) in moves.items() if now is None]:
         other = contents.spellings.of(path)
         if other != path and os.path.lexists(contents.store.root / other) and moves.get(other, (None, True))[1]:
@@ -167,7 +167,7 @@ def _check_spellings(contents: Contents, moves: dict[str, Step], conflicts: dict
 
 
 def _keep_occupied_folders(store: Store, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
-    """A folder goes only with all that is in it."""
+    """Keep each folder unless all that is in it goes too."""
     for path in sorted(moves, reverse=True):
         now, then = moves[path]
         if _is_folder(now) and not _is_folder(then):
@@ -179,7 +179,7 @@ def _keep_occupied_folders(store: Store, moves: dict[str, Step], conflicts: dict
 
 
 def _check_parents(contents: Contents, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
-    """Nothing is written through a link, which may lead anywhere."""
+    """Mark as a conflict each write through a link, which may lead anywhere."""
     for path in sorted(moves):
         for parent in parents(path) if moves[path][1] else ():
             version = moves[parent][1] if parent in moves else contents.current(parent)

@@ -67,9 +67,9 @@ class Revert:
     context: RunContext
     selection: Selection
     preview: bool = True
-    """Off where the user has seen it already."""
+    """Whether to show a preview. It is off where the user has seen it already."""
     everything: bool = False
-    """Take back the changes whose author is not known too, unasked."""
+    """Whether to take back the changes whose author is not known too, unasked."""
     skip_conflicts: bool = False
     any_branch: bool = False
 
@@ -78,7 +78,7 @@ class Revert:
         return (await self._outcomes())[0]
 
     async def run(self) -> Reverted:
-        """Raises `JaceError`, with nothing changed, on a conflict or on another branch."""
+        """Do the revert. Raises `JaceError`, with nothing changed, on a conflict or on another branch."""
         reversal, unknown = await self._outcomes()
         asker = self.context.asker
         if unknown and not reversal.changes and asker.answers != "ask":
@@ -247,14 +247,14 @@ def _joined(*parts: str) -> str:
 class Review:
     changes: list[FileChange]
     displays: list[Display]
-    """One for each change."""
+    """A display for each change."""
     folders: list[FileChange]
     unsaved: list[str]
     known: dict[str, bytes]
     """By id, versions that were worked out for this review."""
 
     async def revert(self, worker: Worker, context: RunContext, index: int, hunk: int | None = None) -> None:
-        """Raises `JaceError`, with nothing changed, if the file has since changed in the same place."""
+        """Take back a file or hunk. Raises `JaceError`, with nothing changed, if that place has changed since."""
         change = self.changes[index]
         if hunk is not None:
             change = await worker.run(lambda tracker: self._hunk(tracker.store, index, hunk))

@@ -39,7 +39,7 @@ _MOST_IN_FOLDER = 500
 _MOST_IGNORED = 200
 MOST_FILES_AT_RISK = 20_000
 MOST_BYTES_AT_RISK = 200_000_000
-"""What is saved for one call beyond the snapshot. More would keep it waiting, and push older turns out."""
+"""The most that is saved for one call beyond the snapshot. More would keep it waiting, and push older turns out."""
 NOT_SAVED = "saving it failed"
 _ONLY_NAMED = (
     "Jace saves only the files that it edits, or that a command names, so other changes by commands cannot be undone."

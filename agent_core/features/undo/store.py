@@ -63,7 +63,7 @@ class Store:
         self._kept: dict[str, Path] = {}
 
     def check(self) -> None:
-        """Raises `SettingsError` for a store that a newer Jace made."""
+        """Raise `SettingsError` if a newer Jace made the store."""
         StateFile(self.folder / MARKER).read()
 
     @contextlib.contextmanager

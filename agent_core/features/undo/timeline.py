@@ -19,7 +19,7 @@ class Selection:
 
     cause: Cause
     what: str
-    """In words: `turn 3 (“Fix the cart”)`."""
+    """What is selected, in words: `turn 3 (“Fix the cart”)`."""
     records: Sequence[FilesChanged]
 
 
@@ -82,7 +82,7 @@ class Timeline:
         return Selection("undo", "the changes that were kept", [record])
 
     def undo(self) -> Selection:
-        """The newest turn, or a restore or a revert in the review that the user made after it."""
+        """What `/undo` takes back: the newest turn, or a restore or a revert in the review that came after it."""
         turn_of = {record.seq: record.of_turn for record in self.records}
         steps = [
             record

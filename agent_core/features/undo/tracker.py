@@ -57,7 +57,7 @@ class WatchedCall:
     turn: int
     title: str
     paths: list[str] = field(default_factory=list)
-    """Saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
+    """The paths saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
     at_risk: list[str] = field(default_factory=list)
     """What a command may remove or overwrite. It is saved in full, with what is ignored or large in it."""
     unsaved: dict[str, str] = field(default_factory=dict)
@@ -65,17 +65,17 @@ class WatchedCall:
     excluded: list[str] = field(default_factory=list)
     """Those of `unsaved` that it may remove or overwrite."""
     edit: bool = False
-    """It changes `paths` and nothing else."""
+    """Whether it is an edit, which changes `paths` and nothing else."""
     before: Listing = field(default_factory=dict)
-    """Of an edit, its paths as they were."""
+    """For an edit, its paths as they were."""
     written: set[str] = field(default_factory=set)
     """The files and folders that a command plainly writes."""
     above: set[str] = field(default_factory=set)
     """The folders that hold those, which it may make on the way."""
     plain: bool = False
-    """The command changes only those."""
+    """Whether the command changes only those."""
     moves: bool = False
-    """A file that it makes may be the only copy of one that it removes."""
+    """Whether a file that it makes may be the only copy of one that it removes."""
     leaves_branch: str = ""
     """The branch from which the command starts a new one."""
     background: bool = False

@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     touched: int = 0
     """When it last changed in any way, in nanoseconds."""
     stamp: int = 0
-    """Differs when the file does."""
+    """A number that changes when the file does."""
     shared: bool = False
     blob: str = ""
     skipped: str = ""
@@ -47,11 +47,11 @@ class Entry(NamedTuple):
 
 
 Listing = dict[str, Entry]
-"""By path, with `/`, relative to the project. The project itself is the empty path."""
+"""A tree's entries by path, with `/`, relative to the project. The project itself is the empty path."""
 
 
 class TooLarge(Exception):
-    """The message says which cap the tree is over."""
+    """Raised when a tree is over a cap, which the message names."""
 
 
 @dataclass(frozen=True)

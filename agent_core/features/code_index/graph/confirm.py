@@ -73,7 +73,7 @@ class Confirmer:
         return list(dict.fromkeys(targets))
 
     def _property(self, within: Symbol, name: str) -> list[Symbol]:
-        """That of the class around `within`, since jedi may lead to an assignment such as `self.name = 1`."""
+        """The property of the class around `within`, since jedi may lead to an assignment such as `self.name = 1`."""
         symbols, names = self._links.symbols, self._links.names
         while within.local and within.kind != "class":
             within = symbols.holder(symbols.parts(within)[0])
@@ -81,7 +81,7 @@ class Confirmer:
         return [symbols.of(each) for each in members if names.is_property(each)]
 
     def _qualify(self, path: str) -> Mapping[tuple[int, int], Any]:
-        """By the place where each name ends."""
+        """A file's qualified names, by the place where each name ends."""
         import libcst
         from libcst.metadata import MetadataWrapper, PositionProvider, QualifiedNameProvider
 

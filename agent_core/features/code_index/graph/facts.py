@@ -9,12 +9,12 @@ Ref = tuple[str, ...]
 
 # Heads.
 MODULE = ">"
-"""Followed by a module as the import writes it."""
+"""The head of a `Ref` that is followed by a module as the import writes it."""
 SCOPE = "@"
-"""Followed by the index of a scope in the same file."""
+"""The head of a `Ref` that is followed by the index of a scope in the same file."""
 UNKNOWN: Ref = ("?",)
 OUTSIDE: Ref = ("!",)
-"""Known to be nothing that the project defines, such as a literal."""
+"""What is known to be nothing that the project defines, such as a literal."""
 
 # Operations.
 CALL = "()"
@@ -22,7 +22,7 @@ INSTANCE = "{}"
 SUPER = "^"
 MAYBE = "~"
 HELD = "="
-"""In a variable whose later assignments are not followed: its type is certain, but not which function it holds."""
+"""Marks a variable whose later assignments are not followed: its type is certain, but not which function it holds."""
 
 Accessor = Literal["get", "set"]
 
@@ -45,7 +45,7 @@ class Scope(Struct, array_like=True, gc=False):
     symbol: str = ""
     line: int = 1
     first_line: int = 1
-    """Takes in its decorators and the comment above."""
+    """Its first line, including its decorators and the comment above."""
     last_line: int = 1
     signature: str = ""
     names: dict[str, list[Binding]] = {}
@@ -62,7 +62,7 @@ class Scope(Struct, array_like=True, gc=False):
     shape: str = ""
     """The types of its parameters, which tell an overload from an override."""
     declared: bool = False
-    """It has no body here."""
+    """Whether it is only declared here, with no body."""
     accessor: Accessor | None = None
     """Set for a property, which runs when it is read or assigned to."""
 
@@ -79,21 +79,21 @@ class Use(Struct, array_like=True, gc=False, frozen=True):
     source: int
     line: int
     column: int
-    """In bytes, of the end of the name."""
+    """The column of the end of the name, in bytes."""
     at: int
     arguments: int = -1
     bare: bool = False
-    """It is a member without brackets, and so a call only if that is a property."""
+    """Whether it is a member without brackets, and so a call only if that is a property."""
 
 
 class Facts(Struct, array_like=True, gc=False):
     language: str = ""
-    """Empty for a file that is skipped, or is a manifest."""
+    """The file's language. Empty for one that is skipped, or is a manifest."""
     prefix: str = ""
     """What qualifies its symbols."""
     scopes: list[Scope] = []
     uses: dict[str, list[Use]] = {}
-    """By `word`."""
+    """The uses of names, by `word`."""
     renames: dict[str, set[str]] = {}
     """By `word`, the other names that it goes by here."""
     offered: set[str] | None = None

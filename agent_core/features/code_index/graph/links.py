@@ -273,7 +273,7 @@ def satisfactions(names: Names) -> Iterator[tuple[Value, Value, bool]]:
 
 
 def _methods(names: Names, kind: Value, seen: set[Value]) -> dict[str, str]:
-    """Their shapes by name, with those of what it embeds."""
+    """The shapes of a type's methods by name, with those of what it embeds."""
     fresh = kind not in seen
     seen.add(kind)
     if kind.scope <= 0 or not fresh:

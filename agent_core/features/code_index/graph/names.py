@@ -201,7 +201,7 @@ class Names:
         return [each.doubted(not value.sure) for each in gives]
 
     def _fitting(self, values: list[Value], following: str) -> list[Value]:
-        """A module or a type may share its name with a function. What follows the name tells them apart."""
+        """Keep the values that fit what follows the name, since a module or a type may share it with a function."""
         if following in (step.HELD, step.MAYBE):
             return values
         unfit = ("file", "module") if following == step.CALL else ("function",)
@@ -222,7 +222,7 @@ class Names:
         return found or [FOREIGN if value.scope == PACKAGE else ANYTHING]
 
     def callable(self, value: Value) -> list[Value]:
-        """A CommonJS module is called as what it exports."""
+        """What calling a value calls. A CommonJS module is called as what it exports."""
         if value.scope == 0 and self.rules(value.path).export_mark:
             return [each.doubted(not value.sure) for each in self._inside(value.path, value, "default")] or [ANYTHING]
         return [value]

@@ -31,10 +31,10 @@ from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.text import one_line
 
 _BATCH = 200
-"""Files that are saved together, so that a cancelled build is not lost."""
+"""How many files are saved together, so that a cancelled build is not lost."""
 _LANGUAGES = "The graph covers Python, Java, JavaScript, TypeScript, Go, Rust, C and C++"
 VERSION = 2
-"""Raise it when a reader finds anything new. Each version has its own file, so it leaves the others alone."""
+"""The cache's version. Raise it when a reader finds anything new. Each has its own file, so others are untouched."""
 _WAIT_SECONDS = 5
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)(?:,(\d+))? @@")
@@ -161,7 +161,7 @@ class Cache:
         self._run("DELETE FROM facts WHERE path = ?", gone)
 
     def _run(self, statement: str, rows: Sequence[Sequence[object]] | None = None) -> list[Any]:
-        """A damaged file is removed. One that is busy, or on a full disk, is done without."""
+        """Run a statement. A damaged cache is removed. One that is busy, or on a full disk, is done without."""
         try:
             make_private_folder(self._file.parent)
             with contextlib.closing(sqlite3.connect(self._file, timeout=_WAIT_SECONDS)) as database, database:

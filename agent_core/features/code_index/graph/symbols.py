@@ -72,7 +72,7 @@ class Symbols:
         return self.of(Value(value.path, index))
 
     def find(self, query: str) -> list[Symbol]:
-        """By a path, `PATH:NAME`, `PATH:LINE`, or the end of a qualified name. The project's own code comes first."""
+        """Find symbols by a path, `PATH:NAME`, `PATH:LINE` or a qualified name's end. The project's own come first."""
         path, _, local = query.partition(":")
         if path in self._files and local in self.in_file(path):
             return [self.of(self.in_file(path)[local][0])]
@@ -129,7 +129,7 @@ class Symbols:
         )
 
     def _named(self, name: str) -> list[Symbol]:
-        """A declaration counts only if its definition is not there."""
+        """The symbols of that name. A declaration counts only if its definition is not there."""
         values = self._by_name.get(name, [])
         defined = {tuple(_parts(scope.symbol)[-2:]) for scope in map(self._names.scope, values) if not scope.declared}
         scopes = zip(values, map(self._names.scope, values), strict=True)

@@ -16,7 +16,7 @@ from jace.agent_core.text import count
 
 _CALLERS: Way = ("calls", False)
 _GUESS, _OWN_FILE, _TEST = 0.05, 0.2, 0.2
-"""How much less such a use counts."""
+"""How much less a use counts that is guessed, in the symbol's own file, or in a test."""
 
 
 class Walk:
@@ -109,7 +109,7 @@ class Walk:
 
 
 def _branches(edges: list[Edge], outward: bool) -> list[Branch]:
-    """The certain ones first, and tests after other code."""
+    """Group edges into branches: the certain ones first, and tests after other code."""
     places: dict[Symbol, dict[tuple[str, int], Edge]] = defaultdict(dict)
     for edge in sorted(edges, key=lambda edge: (edge.line, edge.confidence)):
         places[edge.target if outward else edge.source].setdefault((edge.path, edge.line), edge)

@@ -26,7 +26,7 @@ def brief_text(answer: Answer, room: int, guesses: bool) -> str:
 
 def impact_text(impacts: Sequence[Impact]) -> str:
     return "\n".join(
-        f"{each.symbol.short}{' (removed)' * each.removed}\n"
+        f"{each.symbol.short}{' (removed)' if each.removed else ''}\n"
         f"  callers: {_named(each.callers)}\n  tests: {_named(each.tests)}"
         for each in impacts
     )
@@ -90,5 +90,5 @@ def _at_lines(branch: Branch) -> str:
 
 
 def _named(branches: Sequence[Branch]) -> str:
-    names = [f"{each.symbol.short} ({each.place}{', guessed' * each.guessed})" for each in branches[:_NAMED]]
+    names = [f"{each.symbol.short} ({each.place}{', guessed' if each.guessed else ''})" for each in branches[:_NAMED]]
     return ", ".join(names + ([f"{len(branches) - _NAMED:,} more"] if len(branches) > _NAMED else [])) or "none found"

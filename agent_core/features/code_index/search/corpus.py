@@ -28,7 +28,7 @@ class Field(IntEnum):
     FILE = 4
     FOLDER = 5
     EXACT = 6
-    """For the terms of `name_term` and `import_term`."""
+    """The field for the terms of `name_term` and `import_term`."""
 
 
 # A posting is one number, so that sorting them all makes the inverted index: term, chunk, field, count.

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Matrix = NDArray[np.float32]
 OnDownload = Callable[[str, bool], None]
-"""Is told the model, and whether an earlier try came to nothing."""
+"""A callback that gets the model, and whether an earlier try came to nothing."""
 
 _MODELS = {"local": "minishlab/potion-code-16M-v2", "ollama": "nomic-embed-text", "openai": "text-embedding-3-small"}
 _URLS = {"ollama": "http://localhost:11434", "openai": "https://api.openai.com/v1"}
@@ -31,13 +31,13 @@ _OTHER_NAMES = {"model2vec": "local", "openai-compatible": "openai", "openai_com
 _LONGEST_TEXT = 4000
 _QUERY_SECONDS = 10
 _QUERY_RETRIES = 1
-"""Somebody is waiting for a query, and a search can do without its vector."""
+"""The retries for a query: few, since somebody is waiting and a search can do without its vector."""
 
 
 class Embedder(Protocol):
     name: str
     identity: str
-    """Vectors made under another identity cannot be compared with this one's."""
+    """Names the model. Vectors made under another identity cannot be compared with this one's."""
     batch: int
 
     def passages(self, texts: Sequence[str]) -> Matrix: ...
@@ -46,7 +46,7 @@ class Embedder(Protocol):
 
 
 def open_embedder(config: Config, on_download: OnDownload) -> Embedder | None:
-    """`None` if embeddings are off. It may take as long as a download."""
+    """Open the embedder, or return `None` if embeddings are off. It may take as long as a download."""
     named = config.table(SearchSettings).embedding_provider.lower()
     provider = _OTHER_NAMES.get(named, named)
     if provider == "off":
@@ -83,7 +83,7 @@ class _Static:
 
 
 def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
-    """Once it is whole, the hub is never asked again."""
+    """Download the model. Once it is whole, the hub is never asked again."""
     folder = config.folder("index") / "models" / re.sub(r"[^\w.-]", "--", model)
     if not (whole := folder / ".whole").exists():
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes"):

@@ -110,4 +110,4 @@ class Store:
 
 
 class Unwritable(JaceError):
-    """The disk refuses, or the table was damaged since it was read."""
+    """Raised when the disk refuses, or the table was damaged since it was read."""

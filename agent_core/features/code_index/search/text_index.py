@@ -18,7 +18,7 @@ from jace.agent_core.features.code_index.syntax import parse
 from jace.agent_core.features.code_index.worker import Report
 
 FOLDER = "text-1"
-"""Its number is the format's. Another version of Jace keeps a folder of its own, which this one never opens."""
+"""The index's folder, numbered by format. Another version of Jace keeps its own, which this one never opens."""
 _FILES_PER_WRITE = 400
 _SCHEMA = pa.schema(
     {
@@ -48,7 +48,7 @@ class TextIndex:
         return self._corpus
 
     def refresh(self, report: Report, under: str = "", suspect: Collection[str] = ()) -> tuple[int, int]:
-        """How many files were indexed and removed. `suspect` ones are read again whatever their stamps say."""
+        """Update the index, and count the files indexed and removed. `suspect` ones are read whatever their stamps."""
         # Entries made under other settings are out of date too.
         salt = hash((self._settings.chunk_lines, self._settings.max_file_bytes))
         stamps = {path: stamp ^ salt for path, stamp in self._sources.scan().items()}

@@ -18,7 +18,7 @@ from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest
 
 _ENOUGH = 0.9
-"""With a smaller share embedded, vectors would favour whichever files came first."""
+"""The share of chunks that must be embedded. With less, vectors would favour whichever files came first."""
 _RETRY_SECONDS = 30
 _SAVE_SECONDS = 1
 _NEAREST = 1000
@@ -29,7 +29,7 @@ class _Known:
     """What the store holds. It is replaced whole, so that a search never sees it half changed."""
 
     keys: Numbers = field(default_factory=lambda: np.zeros(0, np.int64))
-    """In ascending order."""
+    """The chunks' keys, in ascending order."""
     total: Scores = field(default_factory=lambda: np.zeros(0))
     """The sum of the vectors."""
 
@@ -51,7 +51,7 @@ class Vectors:
         self._began = self._failed = 0.0
         self._failure = self._downloading = ""
         self._download_failed_before = False
-        """If so, no search waits for the download."""
+        """Whether an earlier download failed. If so, no search waits for this one."""
         self._width = 0
         """The length of the model's newest vector."""
         self._wanted.set()
@@ -64,7 +64,7 @@ class Vectors:
             self._wake()
 
     def wait(self, seconds: float) -> bool:
-        """Whether the work is over."""
+        """Wait for the embedding, and return whether it is over."""
         return self._idle.wait(seconds)
 
     def progress(self) -> tuple[str, int, int]:

@@ -1,4 +1,4 @@
-"""C and C++."""
+"""Reads C and C++ for the code graph."""
 
 import posixpath
 import re
@@ -157,7 +157,7 @@ class CReader(Reader):
             elif name and not (parameters and written and written.type == "primitive_type"):
                 inferred = written and written.type == "placeholder_type_specifier"
                 value = (*self.ref(child(declarator, "value")), HELD) if inferred else self.instance(written)
-                self.bind(text(name), value, at=declarator.end_byte * local, private=self._is_static(node))
+                self.bind(text(name), value, at=declarator.end_byte if local else 0, private=self._is_static(node))
                 if written and (parameters or first(declarator, "argument_list")):
                     self.use("calls", self.ref(written), written)
 

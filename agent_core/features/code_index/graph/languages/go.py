@@ -1,4 +1,4 @@
-"""Go."""
+"""Reads Go for the code graph."""
 
 import posixpath
 import re
@@ -108,13 +108,13 @@ class GoReader(Reader):
             self.use("calls", self.ref(called), called)
 
     def on_type_conversion_expression(self, node: Node) -> None:
-        """The grammar reads `Map[int](x)` as a conversion, and `Make[int]()` as the call of an element."""
+        """Read a generic call. To the grammar `Map[int](x)` is a conversion, and `Make[int]()` an element's call."""
         if called := child(first(node, "generic_type"), "type"):
             self.use("calls", self.ref(called), called)
 
 
 def _types(parameters: Node | None) -> str:
-    """Without names and packages, so that a method can be compared with that of an interface."""
+    """The parameters' types without names and packages, so that a method can be compared with an interface's."""
     if parameters and parameters.type == "parameter_list":
         return ",".join(
             ("..." if each.type.startswith("variadic") else "") + _types(child(each, "type"))
@@ -136,21 +136,21 @@ class GoModules(Modules):
         return [FOREIGN]
 
     def unbound(self, path: str, name: str) -> list[Value]:
-        """A package need not be named as its folder is."""
+        """Resolve a name that no scope binds. A package need not be named as its folder is."""
         imports = self.files[path].uses.get("default", ())
         packages = (value for use in imports for value in self.module(path, use.ref[0].removeprefix(MODULE)))
         return [package for package in packages if package.path.endswith(f":{name}")] or [FOREIGN]
 
     @cached_property
     def _modules(self) -> list[tuple[str, str]]:
-        """Their names and folders, the longest name first."""
+        """The Go modules' names and folders, the longest name first."""
         texts = self.manifests("go.mod").items()
         found = [(name, folder) for folder, text in texts for name in re.findall(r'(?m)^module\s+"?([^\s"]+)', text)]
         return sorted(found, reverse=True)
 
     @cached_property
     def _packages(self) -> dict[str, list[Value]]:
-        """By folder, the one that can be imported."""
+        """The package that can be imported from each folder."""
         spaces = ((path, facts.scopes[0].space) for path, facts in self.files.items() if facts.language == "go")
         return {
             posixpath.dirname(path): [Value(space, PACKAGE)]

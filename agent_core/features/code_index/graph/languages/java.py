@@ -1,4 +1,4 @@
-"""Java."""
+"""Reads Java for the code graph."""
 
 from functools import cached_property
 from typing import ClassVar
@@ -11,7 +11,7 @@ from jace.agent_core.features.code_index.graph.languages.reader import Reader, c
 from jace.agent_core.features.code_index.syntax import Parsed
 
 _METHOD = "()"
-"""Methods have names of their own, apart from fields and classes."""
+"""The mark on a method's name, which keeps it apart from fields and classes."""
 
 
 class JavaReader(Reader):
@@ -144,6 +144,6 @@ class JavaModules(Modules):
 
     @cached_property
     def _packages(self) -> set[str]:
-        """With those that only hold other packages."""
+        """The project's packages, with those that only hold other packages."""
         spaces = {facts.scopes[0].space for facts in self.files.values() if facts.language == "java"}
         return {space.rsplit(".", cut)[0] for space in spaces for cut in range(space.count(".") + 1)}

@@ -10,7 +10,7 @@ from jace.agent_core.features.code_index.graph.facts import Facts
 class Value(NamedTuple):
     path: str
     scope: int = 0
-    """Negative for a package, whose key is then in `path`, and for the constants below."""
+    """The scope's index. Negative for a package, whose key is then in `path`, and for the constants below."""
     instance: bool = False
     sure: bool = True
 
@@ -20,14 +20,14 @@ class Value(NamedTuple):
 
 PACKAGE = -1
 FOREIGN = Value("", -2)
-"""It comes from outside the project."""
+"""A value that comes from outside the project."""
 ANYTHING = Value("", -3)
 UNBOUND = Value("", -4)
-"""No scope has the name, though another file may have made it global."""
+"""The value of a name that no scope has, though another file may have made it global."""
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """Nearest first, and the project's own, `""`, last."""
+    """The folders above a path, nearest first, and the project's own, `""`, last."""
     while path:
         yield (path := posixpath.dirname(path))
 
@@ -39,15 +39,15 @@ def joined(*parts: str) -> str:
 
 class Modules:
     members_in_scope: ClassVar[bool] = False
-    """A method names the members of its class without `this`, and may be overloaded."""
+    """Whether a method names the members of its class without `this`, and may be overloaded."""
     class_body_runs: ClassVar[bool] = False
-    """It sees the class's names, although the methods do not."""
+    """Whether a class's body sees the class's names, although the methods do not."""
     orders_bases: ClassVar[bool] = False
-    """Of several bases' methods, the first that no other overrides is meant."""
+    """Whether, of several bases' methods, the first that no other overrides is meant."""
     inherits_overloads: ClassVar[bool] = False
     nested_modules_see_out: ClassVar[bool] = True
     imports_symbols: ClassVar[bool] = False
-    """An import names no file, so it counts for the file that defines the symbol."""
+    """Whether an import names no file, and so counts for the file that defines the symbol."""
     export_mark: ClassVar[str] = ""
 
     def __init__(self, files: Mapping[str, Facts], project: str) -> None:

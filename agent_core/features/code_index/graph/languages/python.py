@@ -1,4 +1,4 @@
-"""Python."""
+"""Reads Python for the code graph."""
 
 import posixpath
 import sys

@@ -25,7 +25,7 @@ _SIGNATURE = 160
 
 
 def child(node: Node | None, *fields: str) -> Node | None:
-    """The first of these fields that it has."""
+    """A node's child in the first of these fields that it has."""
     for field in fields:
         if node and (found := node.child_by_field_name(field)):
             return found
@@ -33,7 +33,7 @@ def child(node: Node | None, *fields: str) -> Node | None:
 
 
 def children(node: Node | None, *types: str) -> list[Node]:
-    """Those of these types, or all but comments."""
+    """A node's children of these types, or all but comments."""
     found = node.named_children if node else []
     return [each for each in found if (each.type in types if types else not each.is_extra)]
 
@@ -69,7 +69,7 @@ class Reader:
         self.scopes = [Scope("file", -1, last_line=last_line(parsed.root))]
         self.facts = Facts(self.language, path.rpartition(".")[0].replace("/", "."), self.scopes)
         self.scope = 0
-        """The one that holds the node being read."""
+        """The scope that holds the node being read."""
         self.definitions = {definition.node.id: definition for definition in parsed.definitions}
         self._open = [(0, parsed.root.end_byte + 1, 0)]
 

@@ -1,4 +1,4 @@
-"""Rust."""
+"""Reads Rust for the code graph."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ from jace.agent_core.features.code_index.graph.languages.modules import (
 from jace.agent_core.features.code_index.graph.languages.reader import Reader, child, children, first, here, text
 
 _FIELD = ":"
-"""Fields have names of their own, apart from methods."""
+"""The mark on a field's name, which keeps it apart from methods."""
 _ROOTS = ("lib.rs", "main.rs")
 _TYPE_NAMES = ("type_identifier", "scoped_type_identifier", "generic_type")
 _PRELUDE = ("std", "core", "alloc", "Some", "Ok", "Err", "Vec", "String", "Box", "Option", "Result", "drop")
@@ -135,7 +135,7 @@ class RustReader(Reader):
             self.use("calls", (*path, f"{last}!"), name)
 
     def on_token_tree(self, node: Node) -> None:
-        """A macro's arguments are not parsed, and yet most calls in tests stand there."""
+        """Find the calls in a macro's arguments. They are not parsed, and yet most calls in tests stand there."""
         if node.parent and node.parent.type not in ("macro_invocation", "token_tree"):
             return
         ref: Ref = ()
@@ -145,7 +145,7 @@ class RustReader(Reader):
                 step = self.other_ref(token) if token.type in ("crate", "super") else (text(token),)
                 called = after.type == "token_tree" and after.children[0].type == "("
                 if before.type in (".", "::"):
-                    ref = (*(ref or UNKNOWN), text(token) + _FIELD * (before.type == "." and not called))
+                    ref = (*(ref or UNKNOWN), text(token) + (_FIELD if before.type == "." and not called else ""))
                 else:
                     ref = step
                 if called and before.type != "fn":
@@ -235,6 +235,6 @@ class RustModules(Modules):
 
     @cached_property
     def _dependencies(self) -> set[str]:
-        """With the manifests' other keys, which no code uses as names."""
+        """The names of the dependencies, with the manifests' other keys, which no code uses as names."""
         texts = self.manifests("Cargo.toml").values()
         return {name.replace("-", "_") for text in texts for name in re.findall(r"(?m)^[\w-]+", text)}

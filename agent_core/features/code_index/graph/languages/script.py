@@ -1,4 +1,4 @@
-"""JavaScript and TypeScript, with ES modules and CommonJS."""
+"""Reads JavaScript and TypeScript, with ES modules and CommonJS, for the code graph."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _SUFFIXES = (".ts", ".tsx", ".d.ts", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".ct
 _LITERALS = ("string", "template_string", "array", "number", "regex", "array_type")
 _GLOBALS = ("console", "Math", "JSON", "Object", "Array", "Promise", "Map", "Set", "Date", "Error", "process")
 _WRAPPERS = ("memo", "forwardRef", "useCallback", "observer", "debounce", "throttle")
-"""Each returns a function that stands for the one it is given."""
+"""Functions that return a function which stands for the one they are given."""
 _NOT_JSON = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
 
 
