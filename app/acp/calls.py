@@ -1,4 +1,4 @@
-"""Tool calls as an editor shows them: with a kind, locations, output as it comes, and whole files for a diff."""
+"""Tool calls as an editor shows them: with a kind, locations, output, and diffs. What is not Markdown is fenced."""
 
 import contextlib
 import re
@@ -14,12 +14,18 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
 from jace.agent_core.session import Session
-from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text import backticks, one_line, printable, revealed
 from jace.agent_core.tools.executor import PARTIAL_CHARACTERS
-from jace.app.acp.content import Content, displayed, excerpt, shown
 
+Content = (
+    schema.ContentToolCallContent
+    | schema.FileEditToolCallContent
+    | schema.TerminalToolCallContent
+    | schema.ToolCallContentSession
+)
+_SHOWN_CHARACTERS = 50_000
+_HUNK = re.compile(r"^@@ -(\d+,\d+) .*\n", re.MULTILINE)
 CallUpdate = schema.ToolCallStart | schema.ToolCallProgress
-
 _KINDS = {
     **dict.fromkeys(("grep_code", "glob_files", "search_code", "code_graph", "find_tools", "recall"), "search"),
     **dict.fromkeys(("write_file", "edit_file", "create_project", "revert_turn", "merge_worktree"), "edit"),
@@ -29,6 +35,52 @@ _KINDS = {
     "web_search": "fetch",
 }
 _KIND_OF_EFFECT = {"read": "read", "shell": "execute", "commit": "execute", "network": "fetch"}
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = backticks(text)
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def block(text: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(text=text)
+
+
+def shown(text: str, language: str = "") -> list[Content]:
+    return [schema.ContentToolCallContent(content=block(fenced(text, language)))] if text.strip() else []
+
+
+def excerpt(text: str) -> list[Content]:
+    rest = len(text) - _SHOWN_CHARACTERS
+    return shown(f"{text[:_SHOWN_CHARACTERS]}\n… {rest:,} more characters" if rest > 0 else text)
+
+
+def displayed(display: Display, root: Path) -> list[Content]:
+    """A display as content. The log keeps only the hunks of a change, so each is given as its old and new lines."""
+    if display.files:
+        return [part for file in display.by_file() for part in displayed(file, root)]
+    _, *parts = _HUNK.split(display.body)
+    if not (display.kind == "diff" and display.path and parts):
+        # A title is cut to one line, so the whole subject is here.
+        heading = shown(revealed(f"{display.verb} {display.subject}  {display.note}"))
+        return heading + shown(revealed(display.body), "diff" if display.kind == "diff" else "")
+    return [
+        schema.FileEditToolCallContent(
+            path=str(root / display.path),
+            old_text=None if span == "0,0" else _side(hunk, "-"),
+            new_text=_side(hunk, "+"),
+        )
+        for span, hunk in zip(parts[::2], parts[1::2], strict=True)
+    ]
+
+
+def _side(hunk: str, sign: str) -> str:
+    lines = hunk.split("\n")
+    return "".join(
+        line[1:] if following.startswith("\\ No newline") else f"{line[1:]}\n"
+        for line, following in zip(lines, [*lines[1:], ""], strict=True)
+        if line[:1] in (" ", sign)
+    )
 
 
 @dataclass

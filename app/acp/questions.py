@@ -13,8 +13,7 @@ from jace.agent_core.events.forms import Field
 from jace.agent_core.events.plan_text import plan_text
 from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview
 from jace.agent_core.text import one_line, revealed
-from jace.app.acp.calls import Calls
-from jace.app.acp.content import Content, displayed, shown
+from jace.app.acp.calls import Calls, Content, displayed, shown
 from jace.app.acp.updates import aside
 
 YES, NO, NOBODY = Answer(choice="yes"), Answer(choice="no"), Answer(choice="no", by="nobody")

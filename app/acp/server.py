@@ -20,9 +20,9 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.storage.listing import list_sessions
 from jace.agent_core.storage.store import Store
 from jace.app.acp.conversation import Conversation
-from jace.app.acp.modes import modes_of, select_mode
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
+from jace.app.acp.updates import modes_of, select_mode
 from jace.app.commands import terminal_commands
 from jace.app.signals import on_signals
 

@@ -19,9 +19,8 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
 from jace.app.commands import terminal_commands
-from jace.app.demo.model import scripted_model
 from jace.app.demo.sample import write_project
-from jace.app.demo.script import GOAL
+from jace.app.demo.script import GOAL, scripted_model
 from jace.app.follower import Follower
 
 MODEL = "scripted-demo"

@@ -1,10 +1,18 @@
-"""What the scripted model says. A reply follows from the request and the files, so any order of events works."""
+"""The demo's model, served on loopback. A reply follows from the request and the files, so any order works."""
 
+import json
 import re
+import secrets
 import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
 from itertools import takewhile
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from jace.app.demo import sample
@@ -23,6 +31,7 @@ _OFF_SCRIPT = (
     f"I am a script, so I cannot read your words. `/plan {GOAL}` plays the tour. "
     "For a real model, leave with `/exit` and run `jace-tui` in a project of yours."
 )
+_SECONDS_A_WORD = 0.015
 
 
 @dataclass(frozen=True)
@@ -78,3 +87,41 @@ def _work(task: str, calls: list[str], result: str, root: Path) -> Line:
 
 def _holds(file: Path, text: str) -> bool:
     return file.is_file() and text.encode() in file.read_bytes()
+
+
+@contextmanager
+def scripted_model(root: Path) -> Iterator[str]:
+    """Serve the script while the block runs, and yield its base URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            with suppress(OSError, ValueError):  # The turn was stopped.
+                line = next_line(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), root)
+                self.send_response(200)
+                self.send_header("Content-Type", "text/event-stream")
+                self.end_headers()
+                for choice in _choices(line):
+                    self.wfile.write(f"data: {json.dumps({'choices': [{'index': 0, **choice}]})}\n\n".encode())
+                    time.sleep(_SECONDS_A_WORD)
+                self.wfile.write(b"data: [DONE]\n\n")
+
+        def log_message(self, *_: Any) -> None:
+            """Log nothing, since it would print over the screen."""
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.2,), name="demo-model", daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}/v1"
+        finally:
+            server.shutdown()
+
+
+def _choices(line: Line) -> Iterator[Json]:
+    for word in re.findall(r"\S+\s*", line.text):
+        yield {"delta": {"content": word}}
+    if line.tool:
+        function = {"name": line.tool, "arguments": json.dumps(line.arguments)}
+        call = {"index": 0, "id": f"call_{secrets.token_hex(4)}", "type": "function", "function": function}
+        yield {"delta": {"tool_calls": [call]}}
+    yield {"delta": {}, "finish_reason": "tool_calls" if line.tool else "stop"}

@@ -29,8 +29,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
-    from jace.app.wechat.binding import sole_use
-    from jace.app.wechat.login import set_up
+    from jace.app.wechat.login import set_up, sole_use
     from jace.app.wechat.start import until_signalled
 
     if refused := [flag for name, flag in _REFUSED.items() if getattr(options, name)]:

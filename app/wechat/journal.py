@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from jace.agent_core.events.data import Data
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
-from jace.app.wechat.binding import Binding, folder
 from jace.app.wechat.gateway import Message
+from jace.app.wechat.login import Binding, folder
 
 _KEYS_KEPT = 1_000
 

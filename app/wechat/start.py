@@ -15,10 +15,10 @@ from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
 from jace.app.signals import on_signals
 from jace.app.wechat.answers import recovered
-from jace.app.wechat.binding import Binding, read_binding, save_binding
 from jace.app.wechat.bridge import Bridge
 from jace.app.wechat.gateway import Expired, Gateway, Say, admitted, configured
 from jace.app.wechat.journal import Journal, State
+from jace.app.wechat.login import Binding, read_binding, save_binding
 
 _FAREWELL_SECONDS = 2
 

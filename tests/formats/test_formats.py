@@ -20,8 +20,8 @@ from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.storage import codec
 from jace.app.prompt_history import PromptHistory
 from jace.app.theme_files import load_theme
-from jace.app.wechat.binding import read_binding
 from jace.app.wechat.journal import Journal
+from jace.app.wechat.login import read_binding
 from support.changes import git
 from support.mcp_shop import TOKEN
 from support.runs import said

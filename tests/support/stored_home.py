@@ -24,8 +24,8 @@ from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage import codec
 from jace.app.prompt_history import PromptHistory
-from jace.app.wechat.binding import Binding, save_binding
 from jace.app.wechat.journal import Journal, State
+from jace.app.wechat.login import Binding, save_binding
 from support.changes import edit, says, shell, turn
 from support.mcp_shop import shop
 from support.mcp_sign_in import SIGN_IN, log_in

@@ -12,7 +12,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import one_line, printable
 from jace.app.console.dialogue import Dismissed, Menu
-from jace.app.console.inline.keypress import Keypress
+from jace.app.console.inline.keys import Keypress
 from jace.app.console.inline.scrollback import Scrollback
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, clip, hang, ink, wrap, wrap_text

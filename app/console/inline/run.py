@@ -22,11 +22,9 @@ from jace.app import external_editor
 from jace.app.console.conversation import Conversation
 from jace.app.console.inline.dialogue import InlineDialogue
 from jace.app.console.inline.editor import prompt_buffer
-from jace.app.console.inline.keypress import Keypress
-from jace.app.console.inline.keys import KeyMap
-from jace.app.console.inline.screen import Screen
+from jace.app.console.inline.keys import KeyMap, Keypress
+from jace.app.console.inline.screen import Screen, Status
 from jace.app.console.inline.scrollback import Scrollback
-from jace.app.console.inline.status import Status
 from jace.app.notifications import notification
 from jace.app.theme_files import starting_theme
 from jace.widgets.render.lines import Line, clip, ink, wrap_text

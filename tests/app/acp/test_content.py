@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jace.agent_core.events.display import Display
-from jace.app.acp.content import displayed
+from jace.app.acp.calls import displayed
 
 
 def test_a_subject_too_long_for_a_title_and_a_change_without_a_diff_are_in_the_content():

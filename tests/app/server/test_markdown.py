@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jace.app.server.markdown import html
+from jace.app.server.routes.page import html
 
 PIECES = [
     *("<script>", "<img src=x onerror=y>", "![a](http://h.invalid/i)", "[a](javascript:x)", "[a](/api)", "![", "]("),

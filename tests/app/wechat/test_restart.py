@@ -7,8 +7,8 @@ import pytest
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.state_file import StateFile
-from jace.app.wechat.binding import folder
 from jace.app.wechat.journal import Journal
+from jace.app.wechat.login import folder
 from support.model_server import Say, call
 from support.runs import jace, said, start_jace, wait_until
 

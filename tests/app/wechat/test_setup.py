@@ -8,9 +8,8 @@ import qrcode
 
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.settings.core_tables import Wechat
-from jace.app.wechat.binding import read_binding
 from jace.app.wechat.gateway import admitted, configured
-from jace.app.wechat.login import drawn
+from jace.app.wechat.login import drawn, read_binding
 from support.runs import jace
 from support.wechat_gateway import LINK, OWNER, TOKEN, WechatGateway
 

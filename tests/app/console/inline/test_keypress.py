@@ -7,7 +7,7 @@ from prompt_toolkit.buffer import Buffer
 
 from jace.agent_core.settings.core_tables import Ui
 from jace.app.console.dialogue import Key, Menu
-from jace.app.console.inline.keypress import Keypress
+from jace.app.console.inline.keys import Keypress
 
 MENU = Menu("Run?", (Key("y", "yes", "approve"), Key("a", "always", "always")), enter="y")
 
