@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -83,6 +83,8 @@ class Agent:
         """Numbers the messages and commands that are sent."""
         self.client_commands: list[Any] = []
         """The commands that a front end adds. Their type is defined in a layer above this one."""
+        self.is_live: Callable[[str], bool] = lambda _: False
+        """Whether a session runs in a host, where a client could join it."""
         self._switching = asyncio.Lock()
         self._held: list[Submission] = []
         """What was submitted during a switch, for the session that it leads to."""

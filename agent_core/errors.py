@@ -27,3 +27,16 @@ class ToolError(JaceError):
 
 class SessionBusy(SessionError):
     """Another process has the session."""
+
+
+class SessionClosed(JaceError):
+    """A session's host was ended on purpose: by another client, or by `jace stop`."""
+
+
+class HostLost(JaceError):
+    """The process that ran a session has died."""
+
+    def __init__(self, message: str, session_id: str = "") -> None:
+        super().__init__(message)
+        self.session_id = session_id
+        """The session to resume. It is empty if nothing was stored."""

@@ -20,14 +20,13 @@ from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.client import Batch, CommandInfo, Result, State, is_command
 from jace.agent_core.events.messages import Image
 from jace.agent_core.events.plain_text import report_text
-from jace.agent_core.events.questions import Answer
+from jace.agent_core.events.questions import Answer, Question
 from jace.agent_core.policy.asking import Answers
+from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.task_set import TaskSet
 
 T = TypeVar("T")
-
-_FRAME = 1 / 30
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class ClientCommand:
     """A slash command that runs in the front end, such as one that needs the clipboard."""
 
     info: CommandInfo
-    run: Callable[["Session", str], Awaitable[Outcome]]
+    run: Callable[[SessionProtocol, str], Awaitable[Outcome]]
     choices: Callable[[], Sequence[str]]
     """Values of its first argument, for completion."""
 
@@ -60,6 +59,7 @@ class Session:
         self._commands = TaskSet()
         self._summaries: dict[int, asyncio.Future[ev.Summary]] = {}
         self._trust_asked = False
+        self._draft = ""
 
     @classmethod
     def create(
@@ -69,9 +69,15 @@ class Session:
         answers: Answers = "ask",
         resume: str | None = None,
         commands: Sequence[ClientCommand] = (),
+        is_live: Callable[[str], bool] = lambda _: False,
     ) -> Self:
-        """Make a new session, or read the stored one that `resume` names. On an event loop, use `open`."""
-        return cls(Agent(config, answers=answers, resume=resume), commands)
+        """Make a new session, or read the stored one that `resume` names. On an event loop, use `open`.
+
+        `is_live` says whether a session runs in a host. `/resume` of such a one has the view `join`, with its id.
+        """
+        agent = Agent(config, answers=answers, resume=resume)
+        agent.is_live = is_live
+        return cls(agent, commands)
 
     @classmethod
     async def open(cls, config: Config, **options: Any) -> Self:
@@ -100,6 +106,15 @@ class Session:
         await self.cancel()
         await self._commands.settle()
         await self._agent.close()
+
+    async def detach(self) -> bool:
+        """Leave, and return whether the session goes on. Only one in a host can, so this one is closed."""
+        await self.close()
+        return False
+
+    def set_watched(self, watched: bool) -> None:
+        """Say whether any client is there. While none is, a turn has the step limit of `jace -p`."""
+        self._agent.runner.asker.watched = watched
 
     async def send(
         self,
@@ -158,6 +173,10 @@ class Session:
             await self._commands.settle()
             await self._agent.turn_ended()
 
+    async def ask(self, question: Question) -> Answer:
+        """Ask the clients, for a command that the session was created with."""
+        return await self._agent.ask(question)
+
     async def answer(self, question_id: str, answer: Answer) -> bool:
         """Answer a question. Returns False when it is no longer open, as when another client was first."""
         return self._agent.answer(question_id, answer)
@@ -179,6 +198,13 @@ class Session:
     async def state(self) -> State:
         return self._state()
 
+    async def draft(self) -> str:
+        """The unsent text that a client last set, for one that joins."""
+        return self._draft
+
+    async def set_draft(self, text: str) -> None:
+        self._draft = text
+
     async def events(
         self,
         after: int | None = 0,
@@ -186,7 +212,7 @@ class Session:
         session_id: str = "",
         until: int | Literal["now", "idle", "closed"] = "closed",
         whole: bool = False,
-        pace: float = _FRAME,
+        pace: float = FRAME,
     ) -> AsyncGenerator[Batch]:
         """The events after number `after`, or with `None` from now on, in batches at most `pace` seconds apart.
 
@@ -224,7 +250,9 @@ class Session:
         return State(
             session_id=agent.session_id,
             seq=agent.runner.log.last_seq,
+            title=agent.runner.log.title,
             turns=agent.runner.log.last_turn,
+            failed=agent.runner.log.last_turn_failed,
             busy=agent.busy,
             commands=sum(not task.done() for task in self._commands),
             jobs=any(feature.has_jobs() for feature in agent.runner.features),
@@ -264,7 +292,7 @@ class Session:
             turn = self._submit(
                 msgspec.structs.replace(message, text=outcome.prompt), "turn", outcome.mode, attended, always
             )
-        view = outcome.action if outcome.action in (*views, "exit") else ""
+        view = outcome.action if outcome.action in (*views, "exit", "detach") else ""
         return Result(summary=summary, report=outcome.report, view=view, data=outcome.data if view else None, turn=turn)
 
     async def _result_of(self, command: asyncio.Task[Result]) -> Result:
@@ -284,7 +312,7 @@ class Session:
 
 def _command_summary(session_id: str, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
     """A command's report as a status and text."""
-    if outcome.action not in ("", "exit", *views) and not (outcome.report or outcome.prompt):
+    if outcome.action not in ("", "exit", "detach", *views) and not (outcome.report or outcome.prompt):
         reason = f"{line.strip()} needs the screen. Run it in jace-tui."
         return ev.Summary(status="failed", reason=reason, session_id=session_id)
     text = report_text(outcome.report) if outcome.report else ""

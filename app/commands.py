@@ -3,15 +3,18 @@
 import os
 import sys
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.commands.command import Outcome, on_or_off
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.client import CommandInfo
+from jace.agent_core.events.client import CommandInfo, Places
 from jace.agent_core.events.display import Report
-from jace.agent_core.session import ClientCommand, Session
-from jace.agent_core.settings.config import Config
+from jace.agent_core.protocol import SessionProtocol
 from jace.app.theme_files import load_theme, theme_files, theme_names
+
+if TYPE_CHECKING:
+    from jace.agent_core.session import ClientCommand
+    from jace.agent_core.settings.config import Config
 
 _SWITCHES = (
     ("sidebar", "sidebar", "Show or hide the sidebar"),
@@ -20,15 +23,17 @@ _SWITCHES = (
 )
 
 
-def terminal_commands(config: Config) -> list[ClientCommand]:
+def terminal_commands(config: "Config") -> "list[ClientCommand]":
     """The `commands` to open a session with."""
+    from jace.agent_core.session import ClientCommand
+
     copy_summary = "Copy the last answer, an earlier one, the last code block or the session"
     return [
         ClientCommand(
             CommandInfo(
                 name="keys", summary="Show the keys, or their ids for rebinding", usage="[ids]", topic="Basics"
             ),
-            partial(_keys, config),
+            _keys,
             lambda: ("ids",),
         ),
         ClientCommand(
@@ -38,7 +43,7 @@ def terminal_commands(config: Config) -> list[ClientCommand]:
         ),
         ClientCommand(
             CommandInfo(name="theme", summary="Preview and choose the colours", usage="[NAME]", topic="Settings"),
-            partial(_theme, config),
+            _theme,
             partial(theme_names, config),
         ),
         *(
@@ -52,24 +57,31 @@ def terminal_commands(config: Config) -> list[ClientCommand]:
     ]
 
 
-async def _ui_setting(session: Session, name: str) -> Any:
+async def run_terminal_command(session: SessionProtocol, name: str, text: str) -> Outcome:
+    """Run one of them by its name, as a host asks of the client that typed it."""
+    switches = {name: partial(_switch, name, setting) for name, setting, _ in _SWITCHES}
+    return await {"keys": _keys, "copy": _copy, "theme": _theme, **switches}[name](session, text)
+
+
+async def _ui_setting(session: SessionProtocol, name: str) -> Any:
     return (await session.query("settings", dict[str, Any], table="ui"))[name]
 
 
-async def _keys(config: Config, session: Session, what: str) -> Outcome:
+async def _keys(session: SessionProtocol, what: str) -> Outcome:
     from jace.app.tui.keys import Keymap, catalogue
 
     if what.lower() not in ("", "ids"):
         raise JaceError(f"/keys takes nothing or ids, not {what!r}.")
     keymap = Keymap(await _ui_setting(session, "keys"))
     rows = tuple((keymap.labels(binding), binding.description, key_id) for key_id, binding in catalogue().items())
-    how = f'To rebind one, add a line such as "app.sidebar" = "f7" under [ui.keys] in {config.file}.'
+    file = (await session.query("places", Places)).file
+    how = f'To rebind one, add a line such as "app.sidebar" = "f7" under [ui.keys] in {file}.'
     text = "\n".join([how, *keymap.problems])
     report = Report(title="Keys of the full screen", text=text, columns=("Key", "Action", "Id"), rows=rows)
     return Outcome(report, action="" if what else "keys")
 
 
-async def _copy(session: Session, what: str) -> Outcome:
+async def _copy(session: SessionProtocol, what: str) -> Outcome:
     from jace.widgets.clipboard import copy, write_osc52
 
     text = await session.query("text_to_copy", str, what=what.lower() or "1")
@@ -79,20 +91,21 @@ async def _copy(session: Session, what: str) -> Outcome:
     return Outcome(Report(text=outcome.message, failed=not outcome.sent))
 
 
-async def _theme(config: Config, session: Session, name: str) -> Outcome:
+async def _theme(session: SessionProtocol, name: str) -> Outcome:
+    places = await session.query("places", Places)
     if name:
-        name = load_theme(config, name).name
+        name = load_theme(places, name).name
         caveat = await session.query("prefer", str, name="theme", value=name)
         return Outcome(Report(text=f"The theme is {name}. {caveat}".strip()), action="theme", data=name)
-    files, current = theme_files(config), await _ui_setting(session, "theme")
+    files, current = theme_files(places), await _ui_setting(session, "theme")
     rows = tuple(
-        ("●" if known == current else "", known, str(files.get(known, "built in"))) for known in theme_names(config)
+        ("●" if known == current else "", known, str(files.get(known, "built in"))) for known in theme_names(places)
     )
-    text = f"/theme NAME switches. Your own go in {config.folder('themes')}."
+    text = f"/theme NAME switches. Your own go in {places.folder('themes')}."
     return Outcome(Report(title="Themes", text=text, rows=rows), action="theme")
 
 
-async def _switch(name: str, setting: str, session: Session, state: str) -> Outcome:
+async def _switch(name: str, setting: str, session: SessionProtocol, state: str) -> Outcome:
     """Switch a part of the screen. With no state, the full screen flips it, and others only say how it is set."""
     wanted = on_or_off(name, state)
     caveat = "" if wanted is None else await session.query("prefer", str, name=setting, value=wanted)

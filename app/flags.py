@@ -11,6 +11,8 @@ SUBCOMMANDS = {
     "index": "Build or refresh the code index",
     "search": "Search the code by meaning and by words",
     "graph": "Show what a symbol calls, extends and is used by",
+    "ps": "List the live sessions",
+    "stop": "End a live session, with its commands",
     "serve": "Serve the HTTP API and its web page",
     "acp": "Speak the Agent Client Protocol to an editor",
     "task": "Queue, work and read background tasks",

@@ -4,14 +4,17 @@ import difflib
 import re
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
 from jace.themes.palette import PALETTES, Palette
+
+if TYPE_CHECKING:
+    from jace.agent_core.events.client import Places
+    from jace.agent_core.settings.config import Config
 
 VERSION = 1
 _ROLES = [field.name for field in fields(Palette) if field.name not in ("name", "dark")]
@@ -19,16 +22,16 @@ _HUES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _TERMINAL_COLOURS = ("default", *_HUES, *(f"bright_{hue}" for hue in _HUES))
 
 
-def theme_files(config: Config) -> dict[str, Path]:
+def theme_files(config: "Config | Places") -> dict[str, Path]:
     paths = sorted(config.folder("themes").glob("[!.]*"))
     return {path.stem: path for path in paths if path.suffix.lower() == ".toml"}
 
 
-def theme_names(config: Config) -> list[str]:
+def theme_names(config: "Config | Places") -> list[str]:
     return list(dict.fromkeys([*PALETTES, *theme_files(config)]))
 
 
-def load_theme(config: Config, name: str) -> Palette:
+def load_theme(config: "Config | Places", name: str) -> Palette:
     """Load a theme; a file wins over a built-in one. Raises `SettingsError` for a bad name or file."""
     names = theme_names(config)
     found = name if name in names else next((known for known in names if known.lower() == name.lower()), None)
@@ -38,7 +41,7 @@ def load_theme(config: Config, name: str) -> Palette:
     return _read(path) if path else PALETTES[found]
 
 
-def starting_theme(config: Config) -> tuple[Palette, str]:
+def starting_theme(config: "Config") -> tuple[Palette, str]:
     """The theme of the settings; or, since colours should keep nobody from work, the default and the reason."""
     try:
         return load_theme(config, config.settings.ui.theme), ""

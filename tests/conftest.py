@@ -2,6 +2,8 @@
 
 import gc
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -44,6 +46,25 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     return folder
+
+
+@pytest.fixture(scope="session")
+def socket_folder():
+    """Not under `tmp_path`, which may be too long for a socket's address."""
+    with tempfile.TemporaryDirectory(prefix="jace-", dir="/tmp" if os.name == "posix" else None) as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def own_hosts(home, socket_folder, monkeypatch):
+    """Keeps a test's hosts apart from the user's, and ends those that it leaves."""
+    monkeypatch.setenv("JACE_SOCKETS", str(socket_folder))
+    yield
+    for file in socket_folder.glob("*.json"):
+        from jace.app.host import registry
+
+        monkeypatch.setenv("JACE_SOCKETS", str(socket_folder))
+        registry.stop(int(file.stem))
 
 
 @pytest.fixture

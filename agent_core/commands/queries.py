@@ -8,7 +8,7 @@ from typing import Any, Literal
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment, CommandRan, Notice
-from jace.agent_core.events.client import CommandInfo
+from jace.agent_core.events.client import CommandInfo, Places
 from jace.agent_core.events.display import Report
 from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.core_tables import PermissionMode
@@ -24,6 +24,12 @@ async def blob(agent: Agent, name: str) -> str:
 async def settings(agent: Agent, table: Literal["ui", "prompt", "console"]) -> dict[str, Any]:
     """A table of settings that concerns the front ends. None of these holds a key."""
     return dict(getattr(agent.config.settings, table).model_dump(mode="json"))
+
+
+async def places(agent: Agent) -> Places:
+    config = agent.config
+    folders = {name: str(config.folder(name)) for name in type(config.settings.folders).model_fields}
+    return Places(file=str(config.file), folders=folders)
 
 
 async def prefer(agent: Agent, name: str, value: str | bool) -> str:
@@ -90,6 +96,7 @@ async def commands(agent: Agent) -> list[CommandInfo]:
 QUERIES = (
     blob,
     settings,
+    places,
     prefer,
     notice,
     show_report,

@@ -138,6 +138,9 @@ async def _find(agent: Agent, wanted: str) -> Stored:
 async def _open(agent: Agent, stored: Stored) -> Outcome:
     if stored.id == agent.session_id:
         return said(f"You are already in session {stored.id}.")
+    if await asyncio.to_thread(agent.is_live, stored.id):
+        text = f"Session {stored.id} is live in another process. To join it: jace --resume {stored.id}"
+        return Outcome(Report(text=text), action="join", data=stored.id)
     await _switch(agent, stored.id)
     outline = await asyncio.to_thread(outline_of, stored)
     return said(f"Resumed session {stored.id}: {one_line(outline.title, 60)} ({count(outline.turns, 'turn')}).")

@@ -106,6 +106,8 @@ class Budget(Hook):
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
+        self._watched_steps = 0
+        """How many steps the run had made when a client was last there."""
 
     async def before_request(self, run: Run) -> None:
         limits, tally = run.spec.limits, self._tally
@@ -113,6 +115,11 @@ class Budget(Hook):
             raise Stop(
                 f"Reached the limit of {count(limits.max_steps, 'step')}. Raise it with --max-steps, or go on.", "steps"
             )
+        if run.context.asker.watched:
+            self._watched_steps = run.steps
+        elif not limits.max_steps and run.steps - self._watched_steps >= limits.headless_max_steps:
+            steps = count(limits.headless_max_steps, "step")
+            raise Stop(f"Reached the limit of {steps} with nobody watching (limits.headless_max_steps). Say to go on.")
         used = tally.usage.input + tally.usage.output
         if limits.max_tokens and used >= limits.max_tokens:
             raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).", "tokens")

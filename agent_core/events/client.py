@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -44,7 +45,11 @@ class State(Data, frozen=True, kw_only=True):
     session_id: str
     seq: int
     """The number of its newest event."""
+    title: str
+    """Its first message, on one line."""
     turns: int
+    failed: bool
+    """The last turn that ended was a failure."""
     busy: bool
     """Whether a turn is running."""
     commands: int
@@ -63,6 +68,11 @@ class State(Data, frozen=True, kw_only=True):
     @property
     def idle(self) -> bool:
         return not (self.busy or self.commands)
+
+    @property
+    def activity(self) -> Literal["idle", "running", "waiting"]:
+        """It is `waiting` while a question needs a person."""
+        return "waiting" if self.questions else "idle" if self.idle else "running"
 
     def is_open(self, question_id: str) -> bool:
         return any(asked.id == question_id for asked in self.questions)
@@ -84,7 +94,7 @@ class Result(Data, frozen=True, kw_only=True):
     """Its report as a status and text, for a front end that shows no events."""
     report: Report | None = None
     view: str = ""
-    """What it asks the front end to do: `exit`, `setup` or the name of a panel."""
+    """What it asks the front end to do: `exit`, `detach`, `join`, `setup` or the name of a panel."""
     data: Any = None
     """Plain data for the view. Read it with `data_as`."""
     turn: int | None = None
@@ -122,6 +132,17 @@ class Completions(Data, frozen=True):
     """Whether what is typed makes sense as it is, so that Enter should send it."""
     partial: bool = False
     """Whether the project is still being listed, so that asking again may give more."""
+
+
+class Places(Data, frozen=True, kw_only=True):
+    """Where the user's files are, as the query `places` tells a client that has not loaded the settings."""
+
+    file: str
+    """The file of settings."""
+    folders: dict[str, str]
+
+    def folder(self, name: str) -> Path:
+        return Path(self.folders[name])
 
 
 def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:

@@ -27,6 +27,8 @@ class Asker:
         """`by` is who is on record for a standing yes."""
         if answers not in get_args(Answers):
             raise JaceError(f"answers must be one of {', '.join(get_args(Answers))}, not {answers!r}.")
+        self.watched = True
+        """False while a session has no client, so that a question would wait for one to join."""
         self._answers = answers
         self._by = by
         self._attended: dict[object, bool] = {}

@@ -105,7 +105,7 @@ class Limits(Table):
 
     max_steps: int | None = Field(default=None, gt=0, description="The most requests to the model.", examples=[100])
     headless_max_steps: int = Field(
-        default=200, gt=0, description="The same for `jace -p`, where max_steps is not set."
+        default=200, gt=0, description="The same for `jace -p` or a detached session, where max_steps is not set."
     )
     max_tokens: int | None = Field(
         default=None, gt=0, description="The most input plus output tokens.", examples=[2_000_000]

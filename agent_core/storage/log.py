@@ -13,13 +13,23 @@ import msgspec
 from msgspec.structs import replace
 
 from jace.agent_core.errors import SessionBusy, SessionError
-from jace.agent_core.events import Event, QuestionAsked, Rewound, ToolFinished, TurnStarted, UserMessage
+from jace.agent_core.events import (
+    MAIN,
+    Event,
+    QuestionAsked,
+    Rewound,
+    ToolFinished,
+    TurnEnded,
+    TurnStarted,
+    UserMessage,
+)
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Choice
 from jace.agent_core.secrets.events import as_asked
 from jace.agent_core.settings.atomic import private_opener
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.blobs import Blobs
+from jace.agent_core.text import one_line
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -28,6 +38,7 @@ LOG_FILE = "log.jsonl"
 BLOBS = "blobs"
 INLINE_CHARACTERS = 8_000
 LIVE_BYTES = 4_000_000
+_TITLE_CHARACTERS = 160
 _LAST_SEQ = "last-seq"
 """The file that keeps the highest sequence number, so that one which a client has seen is never used again."""
 
@@ -86,6 +97,8 @@ class SessionLog:
         self.blobs = Blobs(folder / BLOBS)
         self.last_seq = 0
         self.last_turn = 0
+        self.title = ""
+        self.last_turn_failed = False
         self.heads: dict[str, int] = {}
         self.mask: Callable[[Event], Event] = lambda event: event
         """Takes the secrets out of each new event."""
@@ -187,6 +200,10 @@ class SessionLog:
         self.last_turn = max(self.last_turn, event.turn)
         if _lasts(event):
             self.heads[event.agent_id] = event.seq
+        if isinstance(event, UserMessage) and not self.title:
+            self.title = one_line(event.text, _TITLE_CHARACTERS)
+        elif isinstance(event, TurnEnded) and event.agent_id == MAIN:
+            self.last_turn_failed = event.summary.status == "failed"
 
     def _flush(self) -> None:
         try:
@@ -220,7 +237,8 @@ def lock_session(folder: Path) -> "BaseFileLock":
         lock.acquire(blocking=False)
     except Timeout:
         raise SessionBusy(
-            f"Session {folder.name} is open in another Jace. Close that one first, "
+            f"Session {folder.name} is open in another Jace. If `jace ps` lists it, `jace --resume {folder.name}` "
+            f"joins it and `jace stop {folder.name}` ends it. Otherwise close that Jace first, "
             f"or work on a copy with /session fork {folder.name}"
         ) from None
     return lock

@@ -1,0 +1,244 @@
+"""A session that runs in a host, as its client holds it. This imports neither the engine nor the settings."""
+
+import argparse
+import asyncio
+import socket
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from jace.agent_core.errors import HostLost, JaceError, SessionBusy, SessionClosed
+from jace.agent_core.events import Attachment, Summary
+from jace.agent_core.events.client import Batch, Result, State
+from jace.agent_core.events.data import Data
+from jace.agent_core.events.messages import Image
+from jace.agent_core.events.questions import Answer
+from jace.agent_core.protocol import FRAME
+from jace.agent_core.storage import codec
+from jace.app.host import registry, transport
+from jace.app.host.start import StartedHost, start_host
+from jace.app.host.wire import Channel, Disconnected, Greeting
+
+T = TypeVar("T")
+
+_JOIN_SECONDS = 10
+_EXIT_SECONDS = 3
+_AGENT_FLAGS = ("model", "max_steps", "max_cost", "yes", "allow", "deny", "sandbox", "add_dir", "config", "trust")
+
+
+def connect(started: StartedHost) -> "RemoteSession":
+    """Wait for a host and return its session or, if that is live already, join it. On an event loop, use a thread.
+
+    An error at the host's start is raised here, with its class.
+    """
+    for _ in range(3):
+        greeting = _greeting(started.connection)
+        if greeting is None:
+            raise HostLost("The session's host ended as it started. `jace doctor` checks the installation.")
+        if not greeting.elsewhere:
+            return RemoteSession(started.connection, greeting)
+        started.connection.close()
+        if session := join(Path(greeting.home), greeting.session_id, started.options):
+            session.front_end = greeting.front_end
+            return session
+        started = start_host(started.options)  # The other host has just exited.
+    raise SessionBusy(f"Session {greeting.session_id} is live, but its host lets nobody join. `jace stop` ends it.")
+
+
+def join(home: Path, session_id: str, options: argparse.Namespace | None = None) -> "RemoteSession | None":
+    """Join a session, or return `None` if it is not live. It blocks, so on an event loop, use a thread.
+
+    Raises `SessionBusy` if it cannot be joined, as when `options` has a flag that its host was not started with.
+    """
+    if not (entry := registry.find_live(home, session_id)):
+        return None
+    fix = f"end it with: jace stop {entry.id}"
+    if entry.version != (version := registry.own_version()):
+        raise SessionBusy(f"Session {entry.id} is live in Jace {entry.version}, and this is {version}. First {fix}")
+    given = agent_flags(options) if options else {}
+    if other := [f"--{name.replace('_', '-')}" for name in given if given[name] != entry.flags.get(name)]:
+        raise SessionBusy(
+            f"Session {entry.id} is live, so {', '.join(other)} would have no effect. Join it without, or first {fix}"
+        )
+    try:
+        connection = transport.dial(entry.address, _JOIN_SECONDS)
+        greeting = _greeting(connection, hello=entry.id)
+    except (TimeoutError, BlockingIOError):
+        raise SessionBusy(f"Session {entry.id} is live, but its host does not answer. You can {fix}") from None
+    except (ConnectionError, FileNotFoundError):
+        return None
+    return RemoteSession(connection, greeting) if greeting else None
+
+
+def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
+    """The flags that were given and that only a host's start can apply."""
+    return {name: value for name in _AGENT_FLAGS if (value := vars(options).get(name))}
+
+
+def _greeting(connection: socket.socket, hello: str = "") -> Greeting | None:
+    """Read a host's first line, which is `None` if it hung up. Unless it greets, the connection is closed."""
+    try:
+        if hello:
+            connection.sendall(hello.encode() + b"\n")
+        # The host sends no more until it is called, so the buffer takes nothing else.
+        with connection.makefile("rb") as lines:
+            line = lines.readline()
+        greeting = msgspec.json.decode(line, type=Greeting) if line else None
+        if greeting and greeting.failure:
+            raise greeting.failure.error()
+    except BaseException:
+        connection.close()
+        raise
+    if greeting is None:
+        connection.close()
+    return greeting
+
+
+class _WireBatch(Data, frozen=True):
+    state: State
+    events: tuple[msgspec.Raw, ...]
+    more: bool
+
+
+class RemoteSession:
+    """A `Session` in another process. It belongs to the event loop that makes its first call.
+
+    Each call raises `HostLost` once the host has died, and `SessionClosed` once the session was ended on purpose.
+    The streams of events then raise `HostLost`, or just end.
+    """
+
+    def __init__(self, connection: socket.socket, greeting: Greeting) -> None:
+        self.front_end = greeting.front_end
+        """The setting `ui.front_end`, or the flag."""
+        self.home = Path(greeting.home)
+        """For `join`."""
+        self.session_id = greeting.session_id
+        self.last_state: State | None = None
+        """Both are as last seen, and outlast the host."""
+        self._connection = connection
+        self._opening = asyncio.Lock()
+        self._channel: Channel | None = None
+        self._reading: asyncio.Task[None] | None = None
+        self._left = False
+
+    async def start(self, *, ask_trust: bool = False) -> None:
+        await self._call("start", type(None), ask_trust=ask_trust)
+
+    async def close(self) -> None:
+        """End the session for all its clients, and wait for the host to exit."""
+        await self._leave("close")
+
+    async def detach(self) -> bool:
+        """Leave, and return whether the session goes on. If it does not, this waits for the host to exit."""
+        return await self._leave("detach")
+
+    async def send(
+        self,
+        line: str,
+        *,
+        when: Literal["step", "turn"] = "step",
+        mode: str = "",
+        attachments: Sequence[Attachment] = (),
+        images: Sequence[Image] = (),
+        attended: bool = True,
+        always: bool = False,
+        as_message: bool = False,
+    ) -> int:
+        options = {"when": when, "mode": mode, "attended": attended, "always": always, "as_message": as_message}
+        return await self._call("send", int, line=line, attachments=attachments, images=images, **options)
+
+    async def command(self, line: str, *, views: Sequence[str] = (), attended: bool = True) -> Result:
+        return await self._call("command", Result, line=line, views=list(views), attended=attended)
+
+    async def wait(self, request_id: int) -> Summary:
+        return await self._call("wait", Summary, request_id=request_id)
+
+    async def settle(self) -> None:
+        with suppress(SessionClosed):
+            await self._call("settle", type(None))
+
+    async def answer(self, question_id: str, answer: Answer) -> bool:
+        return await self._call("answer", bool, question_id=question_id, answer=answer)
+
+    async def cancel(self, waiting_id: int | None = None) -> list[str]:
+        return await self._call("cancel", list[str], waiting_id=waiting_id)
+
+    async def state(self) -> State:
+        return self._seen(await self._call("state", State))
+
+    async def draft(self) -> str:
+        return await self._call("draft", str)
+
+    async def set_draft(self, text: str) -> None:
+        await self._call("set_draft", type(None), text=text)
+
+    async def events(
+        self,
+        after: int | None = 0,
+        *,
+        session_id: str = "",
+        until: int | Literal["now", "idle", "closed"] = "closed",
+        whole: bool = False,
+        pace: float = FRAME,
+    ) -> AsyncGenerator[Batch]:
+        arguments = {"after": after, "session_id": session_id, "until": until, "whole": whole, "pace": pace}
+        try:
+            async with aclosing((await self._opened()).stream("events", arguments)) as items:
+                async for item in items:
+                    batch = msgspec.json.decode(item, type=_WireBatch)
+                    events = tuple(event for line in batch.events if (event := codec.decode(bytes(line))))
+                    yield Batch(state=self._seen(batch.state), events=events, more=batch.more)
+        except Disconnected:
+            if isinstance(error := self._gone(), HostLost):
+                raise error from None
+
+    async def query(self, name: str, kind: type[T], /, **arguments: Any) -> T:
+        return await self._call("query", kind, name=name, arguments=arguments)
+
+    async def _call(self, method: str, kind: type[T], /, **arguments: Any) -> T:
+        try:
+            return msgspec.json.decode(await (await self._opened()).call(method, arguments), type=kind)
+        except Disconnected:
+            raise self._gone() from None
+
+    async def _opened(self) -> Channel:
+        async with self._opening:
+            if self._channel is None:
+                self._channel = await Channel.over(self._connection, self._run_command)
+                self._reading = asyncio.create_task(self._channel.run())
+        return self._channel
+
+    async def _leave(self, method: str) -> bool:
+        channel, goes_on = await self._opened(), False
+        assert self._reading
+        try:
+            with suppress(HostLost, SessionClosed):
+                self._seen(await self._call("state", State))
+                goes_on = await self._call(method, bool)
+            self._left = True
+            if not goes_on:
+                await asyncio.wait([self._reading], timeout=_EXIT_SECONDS)
+        finally:
+            channel.close()
+        await asyncio.wait([self._reading])
+        return goes_on
+
+    async def _run_command(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Run a command that needs this terminal. The host calls this for a line that came from here."""
+        from jace.app.commands import run_terminal_command
+
+        return await run_terminal_command(self, name, arguments["text"])
+
+    def _seen(self, state: State) -> State:
+        self.session_id, self.last_state = state.session_id, state
+        return state
+
+    def _gone(self) -> JaceError:
+        if self._left or (self._channel and self._channel.said_goodbye):
+            return SessionClosed(f"Session {self.session_id} has been closed.")
+        saved = self.last_state is None or self.last_state.turns > 0
+        fix = f" All that it showed is saved. To go on: jace --resume {self.session_id}" if saved else ""
+        return HostLost(f"The session's host died, with its commands.{fix}", self.session_id if saved else "")

@@ -1,0 +1,313 @@
+"""Serves one session to its clients, and decides when it ends."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Coroutine
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+
+from jace.agent_core.commands.command import Outcome
+from jace.agent_core.commands.dispatch import masked
+from jace.agent_core.errors import JaceError, SessionBusy
+from jace.agent_core.events.client import CommandInfo, State
+from jace.agent_core.events.data import encode
+from jace.agent_core.events.questions import Answer, Choice, Option
+from jace.agent_core.llm.client import preload
+from jace.agent_core.protocol import SessionProtocol
+from jace.agent_core.session import ClientCommand, Session
+from jace.agent_core.settings import atomic
+from jace.agent_core.settings.config import Config
+from jace.app import launch
+from jace.app.commands import terminal_commands
+from jace.app.host import registry, transport
+from jace.app.host.wire import Channel, Disconnected, Failure, Greeting
+from jace.app.signals import on_signals
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_WATCH_SECONDS = 0.1
+_GOODBYE_SECONDS = 1
+_HELLO_SECONDS = 10
+_CALLS = frozenset(name for name in vars(SessionProtocol) if not name.startswith("_"))
+_CALLER: ContextVar[Channel] = ContextVar("caller")
+"""The client whose call is being served. The tasks that the call starts inherit it."""
+_hints = cache(get_type_hints)
+
+
+class Host:
+    """Holds a session, which lasts while it has a client or work to do."""
+
+    def __init__(self, config: Config, flags: dict[str, Any], resume: str | None) -> None:
+        """Open the session. `flags` are those that a joining client must not contradict."""
+        self._config, self._flags = config, flags
+        self._home = config.origin.default_home
+        self._session = Session.create(
+            config,
+            answers="yes-or-ask" if flags.get("yes") else "ask",
+            resume=resume,
+            commands=self._commands(),
+            is_live=lambda session_id: registry.find_live(self._home, session_id) is not None,
+        )
+        self._clients: set[Channel] = set()
+        """Those that have not detached."""
+        self._connections: dict[Channel, socket.socket] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._changed, self._ending, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._entry: registry.Entry | None = None
+        self._listener: socket.socket | None = None
+
+    async def run(self, first_client: socket.socket) -> None:
+        """Serve until the session ends."""
+        on_signals(lambda _: self._ending.set(), "SIGTERM", "SIGINT")
+        on_signals(lambda _: None, "SIGHUP")
+        try:
+            await self._session.set_draft(self._take_draft(await self._session.state()))
+            self._starting = self._spawn(self._start())
+            await self._admit(first_client)
+            await self._listen()
+            self._spawn(self._watch())
+            self._spawn(self._supervise())
+            await self._ending.wait()
+        finally:
+            await self._close()
+
+    async def _start(self) -> None:
+        try:
+            await self._session.start()
+            await asyncio.to_thread(preload)
+        finally:
+            launch.settle()
+
+    # Clients
+
+    async def _listen(self) -> None:
+        try:
+            transport.socket_folder(create=True)
+            self._listener = transport.listen(registry.address_of(os.getpid()))
+        except (JaceError, OSError) as error:
+            text = f"No other terminal can join this session, and it ends with this one. {error}"
+            await self._session.query("notice", type(None), text=text, level="warning")
+            return
+        self._listener.setblocking(False)
+        await self._publish()
+        self._accepting = self._spawn(self._accept(self._listener))
+
+    async def _accept(self, listener: socket.socket) -> None:
+        while True:
+            try:
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+                self._spawn(self._greet(connection))
+            except OSError:
+                log.exception("Cannot accept a client")
+                await asyncio.sleep(1)
+
+    async def _greet(self, connection: socket.socket) -> None:
+        """Admit a client that names this session. A check that the host is alive names none."""
+        try:
+            async with asyncio.timeout(_HELLO_SECONDS):
+                wanted = (await asyncio.get_running_loop().sock_recv(connection, 1024)).strip()
+            if wanted:
+                await asyncio.to_thread(transport.check_peer, connection)
+                if wanted == (await self._session.state()).session_id.encode():
+                    return await self._admit(connection)
+        except JaceError as error:
+            with suppress(OSError):
+                connection.sendall(encode(Greeting(failure=Failure.of(SessionBusy(str(error))))) + b"\n")
+        except OSError:
+            pass
+        return connection.close()
+
+    async def _admit(self, connection: socket.socket) -> None:
+        greeting = Greeting(
+            session_id=(await self._session.state()).session_id,
+            front_end=self._config.settings.ui.front_end,
+            home=registry.home_key(self._home),
+        )
+        channel: Channel = await Channel.over(connection, lambda *call: self._serve(channel, *call))
+        if self._ending.is_set():
+            channel.close()
+            return
+        channel.greet(greeting)
+        self._connections[channel] = connection
+        self._clients.add(channel)
+        self._session.set_watched(True)
+        self._spawn(self._read(channel))
+
+    async def _read(self, channel: Channel) -> None:
+        try:
+            await channel.run()
+        finally:
+            del self._connections[channel]
+            self._drop(channel)
+
+    def _drop(self, channel: Channel) -> None:
+        self._clients.discard(channel)
+        self._session.set_watched(bool(self._clients))
+        self._changed.set()
+
+    async def _serve(self, channel: Channel, method: str, arguments: dict[str, Any]) -> Any:
+        if method not in _CALLS:
+            raise JaceError(f"A session has no call {method!r}.")
+        _CALLER.set(channel)
+        if method in ("close", "detach"):
+            self._drop(channel)
+            if method == "detach" and await self._is_needed():
+                return True
+            self._ending.set()
+            await self._closed.wait()
+            return False
+        if method == "query":
+            return await self._session.query(arguments["name"], object, **arguments["arguments"])
+        types = _hints(getattr(Session, method))
+        typed = {key: msgspec.convert(value, types[key]) for key, value in arguments.items()}
+        if method == "start":
+            await asyncio.shield(self._starting)
+        work = getattr(self._session, method)(**typed)
+        if method == "events":
+            return work
+        result = await work
+        if method == "command":
+            await self._publish()
+        return result
+
+    # Commands that concern a client
+
+    def _commands(self) -> list[ClientCommand]:
+        detach = CommandInfo(name="detach", summary="Leave, and let the work go on", topic="Sessions")
+        leave = CommandInfo(
+            name="exit", summary="Leave; --continue picks the session up again", aliases=("quit",), topic="Basics"
+        )
+        return [
+            *(replace(each, run=partial(_in_client, each.info.name)) for each in terminal_commands(self._config)),
+            ClientCommand(detach, self._detach, tuple),
+            ClientCommand(leave, self._exit, tuple),
+        ]
+
+    async def _detach(self, *_: object) -> Outcome:
+        if not self._listener:
+            raise JaceError("This session has no socket, so nothing could join it again. Its first notice says why.")
+        return Outcome(action="detach")
+
+    async def _exit(self, *_: object) -> Outcome:
+        """Have the client close the session, or only leave it if others watch or the user wants the work to go on."""
+        state = await self._session.state()
+        if not (self._listener and (state.busy or state.jobs or state.commands > 1)):
+            return Outcome(action="detach" if len(self._clients) > 1 else "exit")
+        running = "A turn" if state.busy else "A background job" if state.jobs else "A command"
+        options = (
+            Option(value="exit", label="Stop it and exit"),
+            Option(value="detach", label="Leave it running", note="--continue joins it again"),
+        )
+        answer = await self._session.ask(Choice(topic="exit", title=f"{running} is still running", options=options))
+        if answer.by == "nobody":
+            return Outcome(action="detach")
+        return Outcome(action=answer.text if answer.choice == "yes" and answer.text in ("exit", "detach") else "")
+
+    # Lifetime
+
+    async def _watch(self) -> None:
+        async for _ in self._session.events(None, pace=_WATCH_SECONDS):
+            await self._publish()
+            self._changed.set()
+
+    async def _supervise(self) -> None:
+        while await self._is_needed():
+            # A command may end without an event.
+            polling = not self._clients and (await self._session.state()).commands
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_WATCH_SECONDS if polling else None):
+                    await self._changed.wait()
+            self._changed.clear()
+        self._ending.set()
+
+    async def _is_needed(self) -> bool:
+        """Whether it has a client, or work that one could come back to. A command's own question is no such work."""
+        if self._clients or not self._listener:
+            return bool(self._clients)
+        state = await self._session.state()
+        for asked in state.questions:
+            if isinstance(asked.question, Choice) and asked.question.topic == "exit":
+                await self._session.answer(asked.id, Answer(choice="no", by="nobody"))
+        return state.busy or state.jobs or state.commands > len(state.questions)
+
+    async def _publish(self) -> None:
+        if not self._listener or self._ending.is_set():
+            return
+        state = await self._session.state()
+        entry = registry.Entry(
+            version=self._entry.version if self._entry else registry.own_version(),
+            pid=os.getpid(),
+            home=registry.home_key(self._home),
+            flags=self._flags,
+            id=state.session_id,
+            project=state.status.folder,
+            title=state.title,
+            status=state.activity,
+        )
+        if entry != self._entry:
+            with suppress(JaceError, OSError):
+                registry.publish(entry)
+                self._entry = entry
+
+    async def _close(self) -> None:
+        self._ending.set()
+        try:
+            if self._listener:
+                self._accepting.cancel()
+                registry.remove(Path(self._listener.getsockname()))
+                await asyncio.wait([self._accepting])
+                self._listener.close()
+            unread = await self._session.cancel()
+            self._keep_draft(await self._session.state(), [*unread, await self._session.draft()])
+        finally:
+            try:
+                await self._session.close()
+            finally:
+                self._closed.set()
+                for connection in self._connections.values():
+                    # This copy closes with the process, which is how a client learns that it has exited.
+                    os.dup(connection.fileno())
+                await asyncio.gather(*(channel.finish(_GOODBYE_SECONDS) for channel in self._connections))
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    # The draft, between two hosts
+
+    def _draft_file(self, state: State) -> Path:
+        """A session without a turn has no folder, so its draft goes to the project's next new session."""
+        if state.turns:
+            return self._config.folder("sessions") / state.session_id / "unsent.txt"
+        return self._config.folder("state") / "unsent" / f"{self._config.project_key}.txt"
+
+    def _take_draft(self, state: State) -> str:
+        with suppress(OSError):
+            text = (file := self._draft_file(state)).read_bytes().decode(errors="replace")
+            file.unlink()
+            return text
+        return ""
+
+    def _keep_draft(self, state: State, texts: list[str]) -> None:
+        if text := "\n\n".join(masked(text) for text in texts if text.strip()):
+            with suppress(OSError):
+                atomic.make_private_folder((file := self._draft_file(state)).parent)
+                atomic.replace(file, text.encode(errors="replace"))
+
+
+async def _in_client(name: str, _: SessionProtocol, text: str) -> Outcome:
+    """Run a command in the client that typed it."""
+    try:
+        return msgspec.json.decode(await _CALLER.get().call(name, {"text": text}), type=Outcome)
+    except Disconnected:
+        return Outcome()

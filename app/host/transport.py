@@ -1,0 +1,95 @@
+"""The Unix sockets of hosts: where they are, and who may connect."""
+
+import os
+import socket
+import stat
+import struct
+import sys
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError
+
+_LONGEST_PATH = 100
+"""A socket's address holds 104 bytes on macOS and 108 on Linux."""
+_SOL_LOCAL, _LOCAL_PEERPID = 0, 2
+_KEEPER = "agent_core/workspace/keeper.py"
+
+
+def socket_folder(*, create: bool = False) -> Path:
+    """The folder of this user's sockets. Raises `JaceError` if anyone else could use it.
+
+    It is not in the home, which may be too long a path, read-only or shared by machines, and not in the system's
+    runtime folder, which goes at logout.
+    """
+    folder = Path(os.environ.get("JACE_SOCKETS") or f"/tmp/jace-{os.getuid()}").absolute()
+    fix = "Set JACE_SOCKETS to a short path for a folder of your own."
+    if len(os.fsencode(folder / "4194304.sock")) > _LONGEST_PATH:
+        raise JaceError(f"{folder} is too long a path for sockets. {fix}")
+    try:
+        if create:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not create:
+            return folder
+        raise JaceError(f"Cannot use {folder} for sockets: {error.strerror}. {fix}") from None
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise JaceError(f"{folder} is not a folder that only you can open, so it cannot hold sockets. {fix}")
+    return folder
+
+
+def listen(address: Path) -> socket.socket:
+    address.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(os.fsencode(address))
+        address.chmod(0o600)
+        listener.listen()
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def dial(address: Path, seconds: float) -> socket.socket:
+    """Connect, with a timeout that also holds for reading. Raises `OSError`."""
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(seconds)
+    try:
+        connection.connect(os.fsencode(address))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def peer_pid(connection: socket.socket) -> int:
+    """The process at the other end, as the kernel knows it. It is 0 for one that this process cannot see."""
+    if sys.platform == "linux":
+        return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+    return connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+
+
+def check_peer(connection: socket.socket) -> None:
+    """Raise `JaceError` unless the other end is the user's own process, and no agent's command.
+
+    A client can answer approvals. Each program that an agent runs has a keeper, which stays an ancestor of all that
+    the program starts. A keeper that is this host's ancestor too is no sign, as when an agent tests Jace itself.
+    """
+    import psutil
+
+    def is_keeper(process: psutil.Process) -> bool:
+        try:
+            return any(word.endswith(_KEEPER) for word in process.cmdline()[:4])
+        except psutil.AccessDenied:
+            return False
+
+    try:
+        host, peer = psutil.Process(), psutil.Process(peer_pid(connection) or -1)
+        own = peer.uids().effective == os.geteuid()
+        ancestors = {peer, *peer.parents()} - set(host.parents())
+        from_agent = host in ancestors or any(map(is_keeper, ancestors))
+    except (psutil.Error, OSError, ValueError):
+        raise JaceError("The session's host cannot tell which process is joining, so it refuses.") from None
+    if from_agent or not own:
+        raise JaceError("Only you can join a live session, and not from a command that an agent runs.")

@@ -1,0 +1,40 @@
+"""`jace stop`."""
+
+import argparse
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from jace.agent_core.errors import JaceError, SessionError
+from jace.agent_core.settings.config import Origin
+from jace.app.host import registry
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a live session's id, the start or end of it, or its saved name")
+
+
+def run_unloaded(options: argparse.Namespace, origin: Origin) -> int:
+    wanted, live = options.id, registry.live_sessions(origin.default_home)
+    found = (
+        [entry for entry in live if entry.id == wanted]
+        or [entry for entry in live if _is_named(entry, wanted, origin)]
+        or [entry for entry in live if wanted and (entry.id.startswith(wanted) or entry.id.endswith(wanted))]
+    )
+    if not found:
+        raise SessionError(f"There is no live session {wanted!r}. `jace ps` lists them.")
+    if len(found) > 1:
+        raise SessionError(f"{wanted!r} fits several live sessions: {', '.join(entry.id for entry in found)}.")
+    registry.stop(found[0].pid)
+    print(f"Stopped session {found[0].id}.")
+    return 0
+
+
+def _is_named(entry: registry.Entry, name: str, origin: Origin) -> bool:
+    """Whether the session has that name in its own project, which need not be this one."""
+    from jace.agent_core.settings.load import load
+    from jace.agent_core.storage.store import Store
+
+    with suppress(JaceError, OSError):
+        return Store(load(replace(origin, root=Path(entry.project)))).names.find(name) == entry.id
+    return False
