@@ -35,7 +35,16 @@ class SessionProtocol(Protocol):
         as_message: bool = False,
     ) -> int: ...
 
-    async def command(self, line: str, *, views: Sequence[str] = (), attended: bool = True) -> Result: ...
+    async def command(
+        self,
+        line: str,
+        *,
+        views: Sequence[str] = (),
+        attachments: Sequence[Attachment] = (),
+        images: Sequence[Image] = (),
+        attended: bool = True,
+        always: bool = False,
+    ) -> Result: ...
 
     async def wait(self, request_id: int) -> Summary: ...
 

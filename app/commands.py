@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,9 @@ def terminal_commands(config: "Config") -> "list[ClientCommand]":
 async def run_terminal_command(session: SessionProtocol, name: str, text: str) -> Outcome:
     """Run one of them by its name, as a host asks of the client that typed it."""
     switches = {name: partial(_switch, name, setting) for name, setting, _ in _SWITCHES}
-    return await {"keys": _keys, "copy": _copy, "theme": _theme, **switches}[name](session, text)
+    runs: dict[str, Callable[[SessionProtocol, str], Awaitable[Outcome]]]
+    runs = {"keys": _keys, "copy": _copy, "theme": _theme, **switches}
+    return await runs[name](session, text)
 
 
 async def _ui_setting(session: SessionProtocol, name: str) -> Any:

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 
 from jace.agent_core.events.client import Batch, State
-from jace.agent_core.session import Session
+from jace.agent_core.protocol import SessionProtocol
 
 
 class Follower:
-    def __init__(self, session: Session, pause: float = 0) -> None:
+    def __init__(self, session: SessionProtocol, pause: float = 0) -> None:
         """`pause` lets events gather between batches. Unlike the `pace` of `Session.events`, a flush ends it."""
         self._session = session
         self._pause = pause

@@ -45,7 +45,8 @@ def connect(started: StartedHost) -> "RemoteSession":
             session.front_end = greeting.front_end
             return session
         started = start_host(started.options)  # The other host has just exited.
-    raise SessionBusy(f"Session {greeting.session_id} is live, but its host lets nobody join. `jace stop` ends it.")
+    started.connection.close()
+    raise SessionBusy("That session is live, but its host lets nobody join. `jace ps` and `jace stop` end it.")
 
 
 def join(home: Path, session_id: str, options: argparse.Namespace | None = None) -> "RemoteSession | None":
@@ -150,8 +151,18 @@ class RemoteSession:
         options = {"when": when, "mode": mode, "attended": attended, "always": always, "as_message": as_message}
         return await self._call("send", int, line=line, attachments=attachments, images=images, **options)
 
-    async def command(self, line: str, *, views: Sequence[str] = (), attended: bool = True) -> Result:
-        return await self._call("command", Result, line=line, views=list(views), attended=attended)
+    async def command(
+        self,
+        line: str,
+        *,
+        views: Sequence[str] = (),
+        attachments: Sequence[Attachment] = (),
+        images: Sequence[Image] = (),
+        attended: bool = True,
+        always: bool = False,
+    ) -> Result:
+        options = {"views": list(views), "attended": attended, "always": always}
+        return await self._call("command", Result, line=line, attachments=attachments, images=images, **options)
 
     async def wait(self, request_id: int) -> Summary:
         return await self._call("wait", Summary, request_id=request_id)

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from jace.agent_core.errors import JaceError, NoModel, SessionError
+from jace.agent_core.errors import HostLost, JaceError, NoModel, SessionClosed, SessionError
 from jace.agent_core.events.data import encode
 
 
@@ -36,7 +36,7 @@ async def explain(request: Request, error: Exception) -> Response:
             return problem(error.status_code, error.detail, error.headers)
         case RequestValidationError():
             return problem(400, " ".join(map(_fault, error.errors()[:8])))
-        case SessionError() | NoModel():
+        case SessionError() | NoModel() | HostLost() | SessionClosed():
             return problem(409, str(error))
         case JaceError():
             return problem(400, str(error))

@@ -1,5 +1,6 @@
 """The open threads. A stored session opens on demand, and an unused one is closed."""
 
+import argparse
 import asyncio
 import logging
 import time
@@ -11,30 +12,37 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 
 from jace.agent_core.commands.launch import forget_session
-from jace.agent_core.errors import SessionError, SettingsError
+from jace.agent_core.errors import HostLost, SessionClosed, SessionError, SettingsError
+from jace.agent_core.events.client import State
+from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import one_line
 from jace.app.commands import terminal_commands
+from jace.app.host.client import join
 
 log = logging.getLogger(__name__)
+
+_LIMITS = {"deny": "permissions.deny", "sandbox": "commands.sandbox", "max_cost": "limits.max_cost"}
+"""The server's flags that a live session must have too, or else a request could get round them."""
 
 
 @dataclass(eq=False)
 class Thread:
     """An open session, and what tells when it may be closed. Its id is the session's, which a command can change."""
 
-    session: Session
+    session: SessionProtocol
     ping_seconds: float
+    joined: bool = False
+    """It is live in a host, so closing the thread only leaves it."""
     used: float = field(default_factory=time.monotonic)
     _seq: int = 0
     _streams: int = 0
 
-    async def in_use(self) -> bool:
+    def in_use(self, state: State) -> bool:
         """Whether closing it would cut something short. It also counts any new event as a use."""
-        state = await self.session.state()
         if state.seq != self._seq:
             self._seq, self.used = state.seq, time.monotonic()
         return not state.idle or state.jobs or self._streams > 0
@@ -60,11 +68,18 @@ class Threads:
         self._changing = asyncio.Lock()
         self._stopping = False
 
-    async def find(self, thread_id: str | None) -> Thread | None:
+    async def states(self) -> dict[Thread, State]:
+        """The open threads. One whose host has gone is dropped, so that its next use opens the stored session."""
+        states = {}
         for thread in list(self.open):
-            if (await thread.session.state()).session_id == thread_id:
-                return thread
-        return None
+            try:
+                states[thread] = await thread.session.state()
+            except (HostLost, SessionClosed):
+                await self._close(thread)
+        return states
+
+    async def find(self, thread_id: str | None) -> Thread | None:
+        return next((thread for thread, state in (await self.states()).items() if state.session_id == thread_id), None)
 
     async def stored(self, session_id: str) -> Stored:
         """The stored session of that id, which is matched against the list and never joined to a path."""
@@ -98,9 +113,8 @@ class Threads:
         while True:
             await asyncio.sleep(idle_seconds / 4)
             async with self._changing:
-                for thread in list(self.open):
-                    unused = not await thread.in_use() and time.monotonic() - thread.used > idle_seconds
-                    if unused and (await thread.session.state()).turns:
+                for thread, state in (await self.states()).items():
+                    if not thread.in_use(state) and time.monotonic() - thread.used > idle_seconds and state.turns:
                         await asyncio.shield(self._close(thread))
 
     async def close(self) -> None:
@@ -120,13 +134,16 @@ class Threads:
         except Exception:
             await self._close(thread)
             raise
-        if self.model:
+        if self.model and not thread.joined:
             with suppress(SettingsError):
                 await thread.session.query("use_model", type(None), name=self.model, save=False)
         return thread
 
     def _create(self, session_id: str | None) -> Thread:
         origin = self.config.origin
+        limits = argparse.Namespace(**{flag: origin.flags.get(key) for flag, key in _LIMITS.items()})
+        if session_id and (live := join(origin.default_home, session_id, limits)):
+            return Thread(live, self.config.settings.server.ping_seconds, joined=True)
         if "memory.earlier_work" not in self.config.sources:
             # The checkpoint quotes the last requests, which here are those of other threads.
             origin = replace(origin, flags={**origin.flags, "memory.earlier_work": False})
@@ -140,14 +157,14 @@ class Threads:
     async def _make_room(self) -> None:
         if len(self.open) < (most := self.config.settings.server.open_threads):
             return
-        if not (idle := [thread for thread in self.open if not await thread.in_use()]):
+        if not (idle := [thread for thread, state in (await self.states()).items() if not thread.in_use(state)]):
             raise HTTPException(429, f"All {most} threads are in use (server.open_threads). Try again when one ends.")
         await self._close(min(idle, key=lambda thread: thread.used))
 
     async def _close(self, thread: Thread) -> None:
-        self.open.remove(thread)
+        self.open = [other for other in self.open if other is not thread]
         try:
-            await thread.session.close()
+            await thread.session.detach()
         except Exception:
             log.exception("A thread did not close cleanly")
 

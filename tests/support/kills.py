@@ -5,13 +5,20 @@ import os
 import re
 import signal
 import time
+from contextlib import suppress
 
+import psutil
+
+from jace.app.host import registry
 from support.model_server import Say, call
 from support.plans import submit, task
 from support.runs import results, said
 from support.teams import does, offered, verdict
 
 PROMPTS = {"react": "Build the shop.", "plan": "/plan Build the shop.", "team": "/team Build the shop."}
+VICTIMS = ("client", "host", "both")
+"""Of a session in a host. With `None`, the run is `jace -p`."""
+JOB = "Keep a server running."
 MESSAGES = ("user_message", "assistant_message", "tool_finished")
 OLD, NEW, EDITED = (f"{word}\n" + "一行 line\n" * 2_000 for word in ("old", "new", "edited"))
 DRAFT = re.compile(r"\..*\.(?!lock$)\w+|.*\.tmp")
@@ -33,6 +40,8 @@ def answer(body):
         does("edit_file", path=path, old_string="new", new_string="edited"),
         does("execute_command", command=f"cat {path} && mkdir -p build"),
     ]
+    if JOB in text and not found:
+        steps.insert(0, does("execute_command", command="sleep 100", background=True))
     return steps[step] if step < len(steps) else "All is done."
 
 
@@ -42,7 +51,7 @@ class Kills:
         self._lengths = {}
         server.default = answer
 
-    def once(self, mode, folder):
+    def once(self, mode, folder, victim=None):
         """The faults of one killed run."""
         if mode not in self._lengths:
             self._start(mode, folder / "whole")
@@ -52,27 +61,37 @@ class Kills:
             self._lengths[mode] = _steps(whole.stdout)
         for attempt in range(100):
             place = folder / str(attempt)
-            if (killed := self._kill(mode, place)).returncode == -signal.SIGKILL:
-                return list(self._faults(place, killed.stdout))
+            killed = self._kill(mode, place, victim)
+            if killed.returncode in ((-signal.SIGKILL, 3) if victim else (-signal.SIGKILL,)):
+                return [*_leftovers(place, victim), *self._faults(place, killed.stdout)]
+            assert killed.returncode == 0, killed.stderr
         raise AssertionError(f"Every run ended before its kill: {killed.stderr}")
 
-    def _start(self, mode, place):
+    def _start(self, mode, place, victim=None):
         (place / "project").mkdir(parents=True)
         for name in "abc":
             (place / "project" / f"{name}.txt").write_text(OLD)
-        arguments = ("-p", PROMPTS[mode], "--yes", "--output", "jsonl")
-        return self._warm.start(place / "project", *arguments, JACE_HOME=str(place / "state"))
+        # A job would rightly keep a host alive that has lost only its client.
+        prompt = f"{PROMPTS[mode]} {JOB}" if mode == "react" and victim != "client" else PROMPTS[mode]
+        arguments = ("-p", prompt, "--yes", "--output", "jsonl")
+        return self._warm.start(place / "project", *arguments, hosted=bool(victim), JACE_HOME=str(place / "state"))
 
-    def _kill(self, mode, place):
+    def _kill(self, mode, place, victim):
         moment, deadline = self._random.randint(1, self._lengths[mode]), time.monotonic() + 60
-        pid = self._start(mode, place)
+        pid = self._start(mode, place, victim)
         while time.monotonic() < deadline:
             shown = self._warm.out.read_text(errors="replace")
             if _steps(shown) >= moment or '"turn_ended"' in shown:
                 break
             time.sleep(0.003)
         time.sleep(self._random.uniform(0, 0.02))
-        os.kill(pid, signal.SIGKILL)
+        if victim in ("host", "both"):
+            with suppress(psutil.NoSuchProcess):
+                host = psutil.Process(int(self._warm.err.read_text().split()[0]))
+                if host.ppid() == pid:
+                    host.kill()
+        if victim != "host":
+            os.kill(pid, signal.SIGKILL)
         return self._warm.wait()
 
     def _faults(self, place, shown):
@@ -95,6 +114,23 @@ class Kills:
         yield from (f"{path} is half written" for path in state.rglob("*.json") if not _parses(path))
         yield from self._server.refused
         self._server.refused.clear()
+
+
+def _leftovers(place, victim):
+    """What still runs in the project or is listed as live, and whether a turn outlived its client."""
+    deadline = time.monotonic() + 30
+    while left := [p.info for p in psutil.process_iter(["cwd", "cmdline"]) if str(place) in (p.info["cwd"] or "")]:
+        if time.monotonic() > deadline:
+            yield f"processes are left: {left}"
+            break
+        time.sleep(0.02)
+    if registry.live_sessions(place / "state"):
+        yield "the session is still listed as live"
+    if victim == "client":
+        events = [event for log in place.glob("state/sessions/*/log.jsonl") for event in _events(log.read_text())]
+        ends = [event["summary"] for event in events if event["type"] == "turn_ended" and event["agent_id"] == "main"]
+        if [end["status"] for end in ends] != ["success"] or (place / "project/a.txt").read_text() != EDITED:
+            yield f"the turn did not go on to its end: {ends}"
 
 
 def _steps(shown):

@@ -1,11 +1,13 @@
 """Runs `jace` many times cheaply: one process does the imports, and forks for each run."""
 
+import asyncio
 import ctypes
 import importlib
 import json
 import os
 import pkgutil
 import resource
+import socket
 import subprocess
 import sys
 import tempfile
@@ -27,8 +29,11 @@ class Warm:
         self._parent.communicate()
         self._folder.cleanup()
 
-    def start(self, project, *arguments, unprivileged=False, file_bytes=None, **variables):
-        """Returns the process id. `file_bytes` is the size past which no file can grow, as on a full disk."""
+    def start(self, project, *arguments, unprivileged=False, file_bytes=None, hosted=False, **variables):
+        """Returns the process id. `file_bytes` is the size past which no file can grow, as on a full disk.
+
+        With `hosted`, the prompt runs in a host, and the process is its client, which prints the events.
+        """
         self.out.write_bytes(b"")
         order = [
             str(project),
@@ -38,6 +43,7 @@ class Warm:
             str(self.err),
             unprivileged,
             file_bytes,
+            hosted,
         ]
         print(json.dumps(order), file=self._parent.stdin, flush=True)
         return int(self._parent.stdout.readline())
@@ -52,7 +58,7 @@ class Warm:
         return self.wait()
 
 
-def _child(project, arguments, environ, out, err, unprivileged, file_bytes):
+def _child(project, arguments, environ, out, err, unprivileged, file_bytes, hosted):
     from jace.app.cli import main
 
     for number, path in enumerate((os.devnull, out, err)):
@@ -65,7 +71,39 @@ def _child(project, arguments, environ, out, err, unprivileged, file_bytes):
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     if unprivileged and os.getuid() == 0:
         _drop_capabilities()
-    return main()
+    return _client(arguments) if hosted else main()
+
+
+def _client(arguments):
+    """Forks its host, which saves the host's imports too. Exits with 3 when the host is lost."""
+    from jace.agent_core.errors import HostLost
+    from jace.agent_core.events.data import encode
+    from jace.app import flags
+    from jace.app.host.__main__ import main
+    from jace.app.host.client import connect
+    from jace.app.host.start import StartedHost
+
+    options, (ours, theirs) = flags.parse("jace", arguments), socket.socketpair()
+    prompt, options.prompt = options.prompt, None
+    if not (host := os.fork()):
+        os.setsid()
+        ours.close()
+        main(theirs, options)
+        return 0
+    theirs.close()
+    print(host, file=sys.stderr, flush=True)
+
+    async def follow(session):
+        async for batch in session.events(until=await session.send(prompt), pace=0):
+            sys.stdout.buffer.write(b"".join(encode(event) + b"\n" for event in batch.events))
+            sys.stdout.buffer.flush()
+        await session.close()
+
+    try:
+        asyncio.run(follow(connect(StartedHost(ours, options))))
+    except HostLost:
+        return 3
+    return 0
 
 
 def _drop_capabilities():
@@ -83,7 +121,14 @@ def _serve():
     for package in map(importlib.import_module, ("jace.agent_core.events",)):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    for name in ("jace.app.cli", "jace.app.headless", "httpcore2", "anyio._backends._asyncio", "filelock"):
+    for name in (
+        "jace.app.cli",
+        "jace.app.headless",
+        "jace.app.host.server",
+        "httpcore2",
+        "anyio._backends._asyncio",
+        "filelock",
+    ):
         importlib.import_module(name)
     for line in sys.stdin:
         if not (pid := os.fork()):

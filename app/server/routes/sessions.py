@@ -1,13 +1,16 @@
 """`/api/sessions` and `/api/transcripts`: what is stored."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN
 from jace.agent_core.storage.listing import list_sessions
+from jace.app.host.registry import live_sessions
 from jace.app.server.problems import Json
 from jace.app.server.records import Record
 from jace.app.server.shapes import Message, Session, Teammate
@@ -30,8 +33,10 @@ ThisRecord = Annotated[Record, Depends(_record)]
 async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Words to find.")] = "") -> list[Session]:
     """This project's sessions, newest first."""
     listed, _ = await asyncio.to_thread(list_sessions, threads.store, q)
-    states = [await thread.session.state() for thread in list(threads.open)]
-    running = {state.session_id for state in states if not state.idle}
+    running = {state.session_id for state in (await threads.states()).values() if not state.idle}
+    with suppress(JaceError):
+        live = await asyncio.to_thread(live_sessions, threads.config.origin.default_home)
+        running |= {entry.id for entry in live if entry.status != "idle"}
     return [
         Session(
             id=each.stored.id,

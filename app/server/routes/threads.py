@@ -78,7 +78,7 @@ async def _state(thread: Thread) -> ThreadState:
     return ThreadState(
         id=state.session_id,
         session_id=state.session_id,
-        status="waiting" if state.questions else "idle" if state.idle else "running",
+        status=state.activity,
         turns=state.turns,
         last_event_id=state.seq,
         questions=[msgspec.to_builtins(asked) for asked in state.questions],

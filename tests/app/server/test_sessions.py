@@ -1,4 +1,5 @@
 from support.habits import long_text
+from support.hosts import hosted, state_when
 from support.model_server import Say, call
 from support.plans import held
 from support.serving import frames, named
@@ -18,6 +19,22 @@ async def test_a_session_that_is_open_elsewhere_can_only_be_read(api, server, ma
     assert messages[2]["content"].count("A long line") == 600
     assert (await api.delete(f"/api/sessions/{agent.session_id}")).status_code == 409
     assert (await api.post("/api/chat", json={"message": "Hi", "sessionId": agent.session_id})).status_code == 409
+
+
+async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_has_gone(api, server, project):
+    server.script(Say(calls=[call("write_file", path="a.txt", content="hi")]), "Written.", "Still here.")
+    terminal = await hosted(project)
+    turn = await terminal.send("Write it")
+    state = await state_when(terminal, lambda state: state.questions)
+    thread = f"/v1/threads/{state.session_id}"
+    [asked] = (await api.data("GET", thread))["questions"]
+    await api.data("POST", f"{thread}/answers", id=asked["id"], choice="yes")
+    assert (await terminal.wait(turn)).answer == "Written."
+    assert named(await api.read(thread), "turn_ended")[0]["summary"]["answer"] == "Written."
+    assert (await api.delete(f"/api/sessions/{state.session_id}")).status_code == 409
+    await api.data("GET", thread)
+    await terminal.close()
+    assert (await api.chat("And now?", sessionId=state.session_id))["answer"] == "Still here."
 
 
 async def test_deleting_stops_the_turn_and_ends_its_streams(api, server, home):
