@@ -8,12 +8,12 @@ from random import Random
 import pytest
 
 from jace.agent_core.settings.atomic import Draft, make_private_folder
-from support.kills import PROMPTS, Kills
+from support.kills import Kills
 
 
-@pytest.mark.parametrize("mode", PROMPTS)
-def test_a_run_that_is_killed_at_any_moment_loses_nothing_and_resumes(warm, server, tmp_path, mode):
-    assert Kills(warm, server, Random(mode)).once(mode, tmp_path) == []
+@pytest.mark.parametrize(("mode", "victim"), [("react", "host"), ("plan", "client"), ("team", None)])
+def test_a_run_that_is_killed_at_any_moment_loses_nothing_and_resumes(warm, server, tmp_path, mode, victim):
+    assert Kills(warm, server, Random(mode)).once(mode, tmp_path, victim) == []
 
 
 async def test_what_a_kill_during_a_write_left_goes_at_the_next_start(project, make_config, make_agent):
