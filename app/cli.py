@@ -15,8 +15,11 @@ from jace.app import flags, launch
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from jace.agent_core.events.client import State
+    from jace.agent_core.protocol import SessionProtocol
     from jace.agent_core.session import Session
     from jace.agent_core.settings.config import Config, Origin
+    from jace.app.host.start import StartedHost
 
 _SETTINGS = {
     "model": "model",
@@ -61,14 +64,14 @@ def _run(options: argparse.Namespace) -> int:
             return _front_end(_usable(options.ui or "full"))(session, config)
 
     if options.subcommand:
-        config = _load(options)
+        config = load_config(options)
         launch.settle()
         return int(options.subcommand.run(options, config))
     return _converse(options) if options.prompt is None else _run_once(options)
 
 
 def _run_once(options: argparse.Namespace) -> int:
-    config = _load(options)
+    config = load_config(options)
 
     from jace.agent_core.events.client import is_command
     from jace.agent_core.llm.client import preload
@@ -87,11 +90,19 @@ def _run_once(options: argparse.Namespace) -> int:
 
 
 def _converse(options: argparse.Namespace) -> int:
+    from jace.app.host.start import SUPPORTED, start_host
+
+    hosted = SUPPORTED and sys.stdin and sys.stdin.isatty()
+    if hosted and _usable(options.ui or "full") != "full":
+        return _console_in_host(start_host(options), load_config(options))
+
     from jace.app.tui.first_frame import recall
+
+    loaded = cache(lambda: load_config(options))
 
     @cache
     def open_session() -> "tuple[Session, Config]":
-        config = _load(options)
+        config = loaded()
 
         from jace.agent_core.commands.launch import serving
         from jace.agent_core.session import Session
@@ -111,20 +122,33 @@ def _converse(options: argparse.Namespace) -> int:
             from jace.app.tui.run import run_tui_early
 
             name, code = "full", run_tui_early(frame, open_session)
+        elif hosted and loaded().settings.ui.front_end != "full":
+            return _console_in_host(start_host(options), loaded())
         else:
             session, config = open_session()
             name = _usable(config.settings.ui.front_end)
             code = _front_end(name)(session, config)
     if open_session.cache_info().currsize:
-        _say_how_to_continue(open_session()[0], name)
+        import asyncio
+
+        _say_how_to_continue(asyncio.run(open_session()[0].state()), name)
     return code
 
 
-def _say_how_to_continue(session: "Session", front_end: str) -> None:
-    import asyncio
+def _console_in_host(started: "StartedHost", config: "Config") -> int:
+    from jace.app.host.client import connect
+
+    run = _front_end(name := _usable(config.settings.ui.front_end))
+    code = run(session := connect(started), config)
+    if session.last_state and not session.goes_on:
+        _say_how_to_continue(session.last_state, name)
+    return code
+
+
+def _say_how_to_continue(state: "State", front_end: str) -> None:
     import shlex
 
-    if (state := asyncio.run(session.state())).turns:
+    if state.turns:
         root = state.status.folder
         folder = "" if Path(root) == Path.cwd() else f" {shlex.quote(printable(root))}"
         program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
@@ -137,7 +161,7 @@ def _usable(front_end: str) -> str:
     return front_end if terminal else "plain"
 
 
-def _front_end(name: str) -> "Callable[[Session, Config], int]":
+def _front_end(name: str) -> "Callable[[SessionProtocol, Config], int]":
     if name == "plain":
         from jace.app.console.plain.run import run_plain
 
@@ -169,7 +193,7 @@ def _origin(options: argparse.Namespace) -> "Origin":
     )
 
 
-def _load(options: argparse.Namespace) -> "Config":
+def load_config(options: argparse.Namespace) -> "Config":
     from jace.agent_core.settings.debug_log import start_debug_log
     from jace.agent_core.settings.load import load
 

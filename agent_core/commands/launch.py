@@ -44,14 +44,16 @@ def check_settings(config: Config) -> None:
 
 
 @contextmanager
-def serving(config: Config) -> Iterator[None]:
-    """Surrounds a front end that stays open: checks the settings, then runs the features' background work."""
+def serving(config: Config) -> Iterator[Callable[[], bool]]:
+    """Surrounds a front end that stays open: checks the settings, then runs the features' background work.
+
+    It yields a function that says whether leaving now would cut that work short. Each `running` may yield one too.
+    """
     check_settings(config)
     with ExitStack() as stack:
-        for module in feature_modules("launch"):
-            if hasattr(module, "running"):
-                stack.enter_context(module.running(config))
-        yield
+        modules = [module for module in feature_modules("launch") if hasattr(module, "running")]
+        tests = [stack.enter_context(module.running(config)) for module in modules]
+        yield lambda: any(is_busy() for is_busy in tests if is_busy)
 
 
 def forget_session(config: Config, session_id: str) -> None:

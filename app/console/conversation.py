@@ -1,20 +1,22 @@
 """What the inline and the plain front end share: showing a session's events, asking its questions, sending lines."""
 
 import asyncio
+import os
 from collections import deque
 from collections.abc import Coroutine, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from jace.agent_core import events as ev
-from jace.agent_core.errors import JaceError, NoModel
+from jace.agent_core.errors import HostLost, JaceError, NoModel, SessionClosed
 from jace.agent_core.events.client import Batch, State, is_command
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.progress import Roster
-from jace.agent_core.llm.client import preload
-from jace.agent_core.session import Session
+from jace.agent_core.events.questions import Choice
+from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Console, Ui
 from jace.agent_core.storage.blobs import Blobs
@@ -24,9 +26,12 @@ from jace.agent_core.text import count, printable
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.follower import Follower
+from jace.app.host.client import RemoteSession, join
 from jace.app.signals import on_signals
 
-_FRAME = 1 / 30
+HUNG_UP = 129
+"""The exit code when the terminal has gone, as after SIGHUP."""
+_STREAMED = (ev.RequestStarted, ev.TextDelta, ev.ReasoningDelta, ev.CallDelta, ev.DeltasWithdrawn, ev.ToolOutput)
 
 
 class FrontEnd(Protocol):
@@ -54,7 +59,7 @@ class FrontEnd(Protocol):
 class Conversation:
     """A front end's hold on a session. Its plain methods suit key handlers: they start the work and return."""
 
-    def __init__(self, session: Session, config: Config, state: State, front_end: FrontEnd) -> None:
+    def __init__(self, session: SessionProtocol, config: Config, state: State, front_end: FrontEnd) -> None:
         self.session = session
         self.config = config
         """Its `ui` and `console` tables follow the session's."""
@@ -63,10 +68,14 @@ class Conversation:
         self.bill = Bill()
         self.last_status: ev.Status = "success"
         self._front_end = front_end
-        self._follower = Follower(session, _FRAME)
+        self._follower = Follower(session, FRAME)
         self._unshown: list[ev.Event] = []
         self._roster = Roster()
-        self._questions: asyncio.Queue[ev.QuestionAsked] = asyncio.Queue()
+        self._following: asyncio.Task[None] | None = None
+        self._asked = asyncio.Event()
+        self._hosted = isinstance(session, RemoteSession)
+        self._stops = not self._hosted
+        """Leaving ends the session, and not only this client."""
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._one_dialogue = asyncio.Lock()
         self._tasks = TaskSet()
@@ -75,26 +84,28 @@ class Conversation:
         self._ending: asyncio.Future[int] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> int:
-        """Start the session, converse and close it. Returns the exit code."""
+        """Start the session, converse and leave it. Returns the exit code."""
         on_signals(lambda _: self._front_end.interrupt(), "SIGINT")
         on_signals(lambda number: self.leave(128 + number), "SIGTERM", "SIGHUP", "SIGQUIT")
-        following = None
         try:
-            await self.session.start()
-            following = self._spawn(self._follower.follow(self.session.events(0, pace=0), self._show))
-            self._tasks.discard(following)  # It still has to show the end of a turn that leaving cancels.
-            await self._follower.flush()
+            await self._follow()
             self._start_job(self._get_ready())
             self._spawn(self._front_end.converse())
             self._spawn(self._put_questions())
             return await self._ending
         finally:
             await self._tasks.stop()
-            if following:
-                await self._cancel()
-                await self.settle()
-                following.cancel()
-            await self.session.close()
+            if self._following:
+                if self._stops:
+                    with suppress(HostLost, SessionClosed):
+                        await self._cancel()
+                        await self.settle()
+                self._following.cancel()
+            if self._stops:
+                await self.session.close()
+            elif await self.session.detach():
+                text = f"This session goes on. To join it again: jace --resume {self.state.session_id}"
+                self._front_end.apply([ev.Notice(text=text)])
 
     @property
     def busy(self) -> bool:
@@ -126,7 +137,26 @@ class Conversation:
     def next_permissions(self) -> None:
         self._spawn(self.session.query("next_permissions", type(None)))
 
+    def set_draft(self, text: str) -> None:
+        if not self._ending.done():
+            self._spawn(self.session.set_draft(text))
+
+    def quit(self, code: int = 0, *, cancel: bool = False) -> None:
+        """Leave as `/exit` does, which in a host asks about running work. `cancel` first stops the turn."""
+
+        async def ask() -> None:
+            if cancel:
+                await self._cancel()
+                await self.session.settle()
+            await self._run_command("/exit", code)
+
+        if self._hosted:
+            self._start_job(ask())
+        else:
+            self.leave(code)
+
     def leave(self, code: int = 0) -> None:
+        """Leave at once. A session in a host goes on while it has work."""
         if not self._ending.done():
             self._ending.set_result(code)
 
@@ -144,6 +174,34 @@ class Conversation:
             if not self._jobs and (await self.session.state()).idle:
                 return
 
+    async def _follow(self) -> None:
+        """Start the session, and show it as it stands."""
+        await self.session.start()
+        self._following = self._spawn(self._show_until_closed())
+        self._tasks.discard(self._following)  # It still has to show the end of a turn that leaving cancels.
+        await self._follower.flush()
+        if draft := await self.session.draft():
+            await self.session.set_draft("")
+            self._front_end.give_back(draft)
+
+    async def _show_until_closed(self) -> None:
+        await self._follower.follow(self.session.events(0, pace=0), self._show)
+        raise SessionClosed(f"Session {self.state.session_id} was ended by another Jace.")
+
+    async def _join(self, session_id: str) -> None:
+        """Go over to a live session. This one goes on while it has work."""
+        left = self.session
+        assert isinstance(left, RemoteSession) and self._following
+        if not (joined := await asyncio.to_thread(join, left.home, session_id)):
+            return await self._run_command(f"/resume {session_id}")
+        self._following.cancel()
+        self.session, self._follower, self._unshown = joined, Follower(joined, FRAME), []
+        self._stop_asking()
+        await self._follow()
+        if await left.detach():
+            self._front_end.apply([ev.Notice(text=f"Session {left.session_id} goes on. /resume returns to it.")])
+        return None
+
     async def _show(self, batch: Batch) -> None:
         self._unshown += batch.events
         if batch.more:
@@ -154,17 +212,19 @@ class Conversation:
         for event in events:
             self._roster.apply(event)
             self.bill = self.bill.plus(event)
-            if isinstance(event, ev.QuestionAsked) and self.state.is_open(event.id):
-                self._questions.put_nowait(event)
+            if isinstance(event, ev.QuestionAsked) and _is_about_leaving(event) and event.id not in self._asking:
+                self._stop_asking()
             elif isinstance(event, ev.QuestionAnswered) and event.id in self._asking:
                 self._asking[event.id].cancel()
+        if self.state.questions:
+            self._asked.set()
         start = next((at for at, event in enumerate(events) if isinstance(event, ev.SessionStarted)), len(events))
         for event in events[:start]:
             if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN:
                 self.last_status = event.summary.status
         if past := events[start + 1 :]:
             recent = _recap([event for event in past if event.durable], self.config.settings.console.recent_turns)
-            events = [*events[: start + 1], *recent, *(event for event in past if not event.durable)]
+            events = [*events[: start + 1], *recent, *_still_current(past)]
         self._front_end.apply(events)
         if self.state.inbox and not self.state.busy:
             await self._cancel(*(item.id for item in self.state.inbox))
@@ -183,26 +243,44 @@ class Conversation:
 
     async def _put_questions(self) -> None:
         while True:
-            asked = await self._questions.get()
+            await self._asked.wait()
             async with self._one_dialogue:
+                self._asked.clear()
+                questions = (await self.session.state()).questions
                 await self._follower.flush()
+                if not questions:
+                    continue
+                asked = next(filter(_is_about_leaving, questions), questions[0])
                 if self.state.is_open(asked.id):
                     task = self._asking[asked.id] = self._spawn(self._put(asked))
                     await asyncio.wait([task])
                     del self._asking[asked.id]
+                    self._asked.set()
+
+    def _stop_asking(self) -> None:
+        """Take the question off the screen. If it stays open, it is asked again."""
+        for task in self._asking.values():
+            task.cancel()
 
     async def _put(self, asked: ev.QuestionAsked) -> None:
         dialogue = self._front_end.dialogue
         if asked.agent_id != ev.MAIN:
             dialogue.tell(f"{self._roster.name(asked.agent_id)} asks:")
         answer = await put(asked.question, dialogue, self.config.settings.console.invalid_answers)
-        await self.session.answer(asked.id, answer)
+        if self._hosted and not os.isatty(0):
+            # The input ended because the terminal has gone, which is no answer.
+            self.leave(HUNG_UP)
+        else:
+            await self.session.answer(asked.id, answer)
 
     async def _get_ready(self) -> None:
         await self.session.start(ask_trust=True)
         if self._front_end.interactive and not (await self.session.state()).status.model:
             await self._set_up()
-        asyncio.get_running_loop().run_in_executor(None, preload)
+        if not self._hosted:
+            from jace.agent_core.llm.client import preload
+
+            asyncio.get_running_loop().run_in_executor(None, preload)
 
     async def _set_up(self) -> None:
         from jace.app.console.setup import set_up
@@ -225,10 +303,13 @@ class Conversation:
         # Until `state` shows a turn that has begun, only this job makes it busy.
         await self._follower.flush()
 
-    async def _run_command(self, line: str) -> None:
-        result = await self.session.command(line, views=["setup"])
-        if result.view == "exit":
-            self.leave()
+    async def _run_command(self, line: str, exit_code: int = 0) -> None:
+        result = await self.session.command(line, views=["setup", "join"])
+        if result.view in ("exit", "detach"):
+            self._stops |= result.view == "exit"
+            self.leave(exit_code)
+        elif result.view == "join":
+            await self._join(result.data_as(str))
         elif result.view == "setup":
             if result.unsent:
                 raise NoModel((await self.session.state()).model_problem)
@@ -250,6 +331,17 @@ class Conversation:
         task = self._tasks.start(work)
         task.add_done_callback(done)
         return task
+
+
+def _is_about_leaving(asked: ev.QuestionAsked) -> bool:
+    return isinstance(asked.question, Choice) and asked.question.topic == "exit"
+
+
+def _still_current(past: Sequence[ev.Event]) -> list[ev.Event]:
+    """The passing events of a session that is joined, without the pieces of what has since been stored whole."""
+    ends = (ev.AssistantMessage, ev.ToolFinished, ev.TurnEnded, ev.Retrying)
+    stored_to = max((event.seq for event in past if isinstance(event, ends)), default=0)
+    return [e for e in past if not e.durable and not (isinstance(e, _STREAMED) and e.seq < stored_to)]
 
 
 def _recap(stored: Sequence[ev.Event], most: int) -> list[ev.Event]:

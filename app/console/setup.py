@@ -6,13 +6,13 @@ from typing import TypeVar
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.questions import Option
 from jace.agent_core.llm.setup import Candidate, Candidates, Provider, Providers
-from jace.agent_core.session import Session
+from jace.agent_core.protocol import SessionProtocol
 from jace.app.console.dialogue import Dialogue, Dismissed
 
 T = TypeVar("T")
 
 
-async def set_up(session: Session, dialogue: Dialogue, show_error: Callable[[str], Awaitable[None]]) -> None:
+async def set_up(session: SessionProtocol, dialogue: Dialogue, show_error: Callable[[str], Awaitable[None]]) -> None:
     """Connect a model. After a failure it starts over, until a model answers or the user leaves."""
     providers = await session.query("setup_providers", Providers)
     dialogue.tell("Connect a model", heading=True)
@@ -27,7 +27,7 @@ async def set_up(session: Session, dialogue: Dialogue, show_error: Callable[[str
             return dialogue.tell("Nothing was saved. /model setup starts again.")
 
 
-async def _connect(session: Session, providers: Providers, dialogue: Dialogue) -> None:
+async def _connect(session: SessionProtocol, providers: Providers, dialogue: Dialogue) -> None:
     places = [("Look for a local server", None), *((row.title, row) for row in providers.rows)]
     if provider := await _pick(dialogue, "Where does your model run?", places):
         model, key = await _remote_model(session, provider, dialogue)
@@ -41,7 +41,7 @@ async def _connect(session: Session, providers: Providers, dialogue: Dialogue) -
     await session.query("setup_connect", type(None), model=model, api_key=key, window=window)
 
 
-async def _remote_model(session: Session, provider: Provider, dialogue: Dialogue) -> tuple[Candidate, str]:
+async def _remote_model(session: SessionProtocol, provider: Provider, dialogue: Dialogue) -> tuple[Candidate, str]:
     """The model that the user chooses there, and the key that was typed."""
     url = await _read(dialogue, "Base URL", provider.base_url)
     key = await _read(dialogue, "API key (empty if none is needed, or one is set)", secret=True)

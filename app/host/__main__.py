@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events.data import encode
 from jace.app import launch
-from jace.app.cli import _load as load_config
+from jace.app.cli import load_config
 from jace.app.host import registry
 from jace.app.host.client import agent_flags
 from jace.app.host.wire import Failure, Greeting
@@ -52,11 +52,11 @@ def _open(config: "Config", options: argparse.Namespace, stack: ExitStack) -> "H
     from jace.agent_core.commands.launch import serving
     from jace.app.host.server import Host
 
-    stack.enter_context(serving(config))
+    has_tasks = stack.enter_context(serving(config))
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            return Host(config, agent_flags(options), options.resume)
+            return Host(config, agent_flags(options), options.resume, has_tasks)
         except SessionBusy:
             if greeting := _elsewhere(config, options.resume):
                 return greeting

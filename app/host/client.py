@@ -119,6 +119,8 @@ class RemoteSession:
         self.session_id = greeting.session_id
         self.last_state: State | None = None
         """Both are as last seen, and outlast the host."""
+        self.goes_on = False
+        """This client has detached, and the session is still live."""
         self._connection = connection
         self._opening = asyncio.Lock()
         self._channel: Channel | None = None
@@ -223,19 +225,18 @@ class RemoteSession:
         return self._channel
 
     async def _leave(self, method: str) -> bool:
-        channel, goes_on = await self._opened(), False
+        channel, self._left = await self._opened(), True
         assert self._reading
         try:
             with suppress(HostLost, SessionClosed):
                 self._seen(await self._call("state", State))
-                goes_on = await self._call(method, bool)
-            self._left = True
-            if not goes_on:
+                self.goes_on = await self._call(method, bool)
+            if not self.goes_on:
                 await asyncio.wait([self._reading], timeout=_EXIT_SECONDS)
         finally:
             channel.close()
         await asyncio.wait([self._reading])
-        return goes_on
+        return self.goes_on
 
     async def _run_command(self, name: str, arguments: dict[str, Any]) -> Any:
         """Run a command that needs this terminal. The host calls this for a line that came from here."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -46,9 +46,14 @@ _hints = cache(get_type_hints)
 class Host:
     """Holds a session, which lasts while it has a client or work to do."""
 
-    def __init__(self, config: Config, flags: dict[str, Any], resume: str | None) -> None:
-        """Open the session. `flags` are those that a joining client must not contradict."""
-        self._config, self._flags = config, flags
+    def __init__(
+        self, config: Config, flags: dict[str, Any], resume: str | None, has_tasks: Callable[[], bool]
+    ) -> None:
+        """Open the session. A client that joins must not contradict `flags`.
+
+        `has_tasks` says whether this process runs work that belongs to no session, such as a queued task.
+        """
+        self._config, self._flags, self._has_tasks = config, flags, has_tasks
         self._home = config.origin.default_home
         self._session = Session.create(
             config,
@@ -200,9 +205,14 @@ class Host:
     async def _exit(self, *_: object) -> Outcome:
         """Have the client close the session, or only leave it if others watch or the user wants the work to go on."""
         state = await self._session.state()
-        if not (self._listener and (state.busy or state.jobs or state.commands > 1)):
+        work = {
+            "A turn": state.busy,
+            "A background job": state.jobs,
+            "A background task": self._has_tasks(),
+            "A command": state.commands > 1,
+        }
+        if not (self._listener and (running := next(filter(work.get, work), ""))):
             return Outcome(action="detach" if len(self._clients) > 1 else "exit")
-        running = "A turn" if state.busy else "A background job" if state.jobs else "A command"
         options = (
             Option(value="exit", label="Stop it and exit"),
             Option(value="detach", label="Leave it running", note="--continue joins it again"),
@@ -221,8 +231,8 @@ class Host:
 
     async def _supervise(self) -> None:
         while await self._is_needed():
-            # A command may end without an event.
-            polling = not self._clients and (await self._session.state()).commands
+            # A command or a task may end without an event.
+            polling = not self._clients and (self._has_tasks() or (await self._session.state()).commands)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_WATCH_SECONDS if polling else None):
                     await self._changed.wait()
@@ -237,7 +247,7 @@ class Host:
         for asked in state.questions:
             if isinstance(asked.question, Choice) and asked.question.topic == "exit":
                 await self._session.answer(asked.id, Answer(choice="no", by="nobody"))
-        return state.busy or state.jobs or state.commands > len(state.questions)
+        return state.busy or state.jobs or self._has_tasks() or state.commands > len(state.questions)
 
     async def _publish(self) -> None:
         if not self._listener or self._ending.is_set():

@@ -73,6 +73,12 @@ class Terminal:
     def send(self, keys):
         os.write(self._master, keys.encode())
 
+    def hang_up(self):
+        """Close the terminal under the program, with no signal to warn it, and return its exit code."""
+        with Path(os.devnull).open() as nothing:
+            os.dup2(nothing.fileno(), self._master)
+        return self.process.wait(30)
+
     def paste(self, text):
         self.send(f"\x1b[200~{text}\x1b[201~")
 

@@ -28,6 +28,8 @@ class Worker:
         """`tell` gets each task as it starts, and as it has ended."""
         self._config = config
         self._tell = tell
+        self.busy = False
+        """A task is running."""
         self.leaving = threading.Event()
         """Set it, from any thread, to stop the worker. The running task is then marked as interrupted."""
 
@@ -40,12 +42,14 @@ class Worker:
             if problem := self._obstacle(task):
                 left[task.id] = problem
             elif lock := queue.claim(task):
+                self.busy = True
                 try:
                     from jace.agent_core.features.background.attempt import Attempt
 
                     self._tell(task := queue.get(task.id))
                     asyncio.run(Attempt(queue, task, self._config, self.leaving.is_set).run())
                 finally:
+                    self.busy = False
                     lock.release()
                 self._tell(queue.get(task.id))
             else:
@@ -89,7 +93,7 @@ class Worker:
 
 
 @contextmanager
-def working(config: Config) -> Iterator[None]:
+def working(config: Config) -> Iterator[Callable[[], bool]]:
     """Work the queue while the block runs. On a thread of its own, a task outlasts a change of session."""
 
     def tell(task: "QueuedTask") -> None:
@@ -109,7 +113,7 @@ def working(config: Config) -> Iterator[None]:
     thread = threading.Thread(target=watch, name="background-tasks", daemon=True)
     thread.start()
     try:
-        yield
+        yield lambda: worker.busy
     finally:
         worker.leaving.set()
         thread.join()

@@ -10,15 +10,18 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 
 from jace.agent_core.events.client import Completions
-from jace.agent_core.session import Session
-from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, printable
+from jace.app.console.conversation import Conversation
 from jace.app.prompt_history import PromptHistory
 
 
-def prompt_buffer(session: Session, config: Config) -> Buffer:
-    history = _History(PromptHistory(config))
-    return Buffer(completer=_Completer(session), history=history, complete_while_typing=True)
+def prompt_buffer(conversation: Conversation) -> Buffer:
+    return Buffer(
+        completer=_Completer(conversation),
+        history=_History(PromptHistory(conversation.config)),
+        complete_while_typing=True,
+        on_text_changed=lambda buffer: conversation.set_draft(buffer.text),
+    )
 
 
 class _History(History):
@@ -34,8 +37,8 @@ class _History(History):
 
 
 class _Completer(completion.Completer):
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         """Required by the base class, though a buffer asks only asynchronously."""
@@ -45,6 +48,6 @@ class _Completer(completion.Completer):
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
         cursor = document.cursor_position
-        found = await self._session.query("complete", Completions, text=document.text, cursor=cursor)
+        found = await self._conversation.session.query("complete", Completions, text=document.text, cursor=cursor)
         for item in found.items:
             yield Completion(item.text, found.start - cursor, one_line(item.text), one_line(item.note, 60))

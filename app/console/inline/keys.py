@@ -131,7 +131,7 @@ class KeyMap:
             ("s-tab", prompting, lambda _: inline.cycle_permissions()),
             ("escape", editing, self._escape),
             ("c-c", editing, lambda _: inline.back_out()),
-            ("c-d", empty, lambda _: conversation.leave()),
+            ("c-d", empty, lambda _: conversation.quit()),
             ("c-g", prompting, lambda event: event.app.create_background_task(inline.edit_outside())),
             ("c-v", prompting, lambda event: event.app.create_background_task(self._from_clipboard(event))),
             ("c-z", editing, lambda event: event.app.create_background_task(inline.suspend())),

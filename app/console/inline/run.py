@@ -15,11 +15,11 @@ from rich.segment import Segment
 from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import State
-from jace.agent_core.session import Session
+from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.app import external_editor
-from jace.app.console.conversation import Conversation
+from jace.app.console.conversation import HUNG_UP, Conversation
 from jace.app.console.inline.dialogue import InlineDialogue
 from jace.app.console.inline.editor import prompt_buffer
 from jace.app.console.inline.keys import KeyMap, Keypress
@@ -33,7 +33,7 @@ from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle
 _SECOND_PRESS = 2.0
 
 
-def run_inline(session: Session, config: Config) -> int:
+def run_inline(session: SessionProtocol, config: Config) -> int:
     """Start the session, converse and close it. Returns the exit code; raises `JaceError` when it cannot go on."""
 
     async def run() -> int:
@@ -45,7 +45,7 @@ def run_inline(session: Session, config: Config) -> int:
 class Inline:
     interactive = True
 
-    def __init__(self, session: Session, config: Config, state: State) -> None:
+    def __init__(self, session: SessionProtocol, config: Config, state: State) -> None:
         ui = config.settings.ui
         self.conversation: Conversation = Conversation(session, config, state, self)
         self._theme = ui.theme
@@ -54,7 +54,7 @@ class Inline:
         self._status = Status()
         self.palette, self._theme_problem = starting_theme(config)
         self._scrollback = Scrollback(DrawStyle(0, self.palette), self.conversation.read_blob)
-        self.prompt: Buffer = prompt_buffer(session, config)
+        self.prompt: Buffer = prompt_buffer(self.conversation)
         self.dialogue: InlineDialogue = InlineDialogue(self._scrollback, Keypress(self.prompt, ui), self._refresh)
         self._screen = Screen(self, self.prompt, self.dialogue, KeyMap(self).bindings, ui.prompt_lines)
 
@@ -72,7 +72,7 @@ class Inline:
     async def converse(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             await self._screen.converse()
-        self.conversation.leave(128 + getattr(signal, "SIGHUP", 1))
+        self.conversation.leave(HUNG_UP)
 
     def apply(self, events: Sequence[ev.Event]) -> None:
         ui = self.conversation.config.settings.ui
@@ -96,9 +96,9 @@ class Inline:
 
     def back_out(self) -> None:
         if self.prompt.text and not self.dialogue.field:
-            self.prompt.reset(append_to_history=True)
+            self._clear_prompt()
         elif self._status.flash:
-            self.conversation.leave()
+            self.conversation.quit(cancel=True)
         else:
             self.conversation.cancel()
             self._flash("ctrl+c again to quit")
@@ -106,7 +106,7 @@ class Inline:
 
     def send(self, when: Literal["step", "turn"]) -> None:
         if (text := self.prompt.text).strip():
-            self.prompt.reset(append_to_history=True)
+            self._clear_prompt()
             self.dialogue.keypress.hold_off(self.conversation.config.settings.ui.answer_delay)
             self.conversation.take(text, when)
 
@@ -154,6 +154,10 @@ class Inline:
             wait = SPINNER_SECONDS - time.time() % SPINNER_SECONDS
             self._tick = asyncio.get_running_loop().call_later(wait, self._screen.invalidate)
         return self._status.line(width, self.palette, self.conversation.bill, busy=busy, asking=asking)
+
+    def _clear_prompt(self) -> None:
+        self.prompt.reset(append_to_history=True)
+        self.conversation.set_draft("")
 
     def _say(self, *texts: str) -> None:
         if text := "\n".join(filter(None, texts)):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -9,10 +10,10 @@ from jace.agent_core import events as ev
 from jace.agent_core.events.client import State, is_command
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
-from jace.agent_core.session import Session
+from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, revealed
-from jace.app.console.conversation import Conversation
+from jace.app.console.conversation import HUNG_UP, Conversation
 from jace.app.console.dialogue import Dismissed, Menu
 from jace.app.console.plain.lines import Lines
 from jace.app.console.plain.printer import Printer
@@ -21,7 +22,7 @@ from jace.app.headless import EXIT_CODES
 _PROMPT = "> "
 
 
-def run_plain(session: Session, config: Config) -> int:
+def run_plain(session: SessionProtocol, config: Config) -> int:
     """Start the session, converse and close it. Returns the exit code; raises `JaceError` when it cannot go on."""
 
     async def run() -> int:
@@ -31,7 +32,7 @@ def run_plain(session: Session, config: Config) -> int:
 
 
 class Plain:
-    def __init__(self, session: Session, config: Config, state: State) -> None:
+    def __init__(self, session: SessionProtocol, config: Config, state: State) -> None:
         self._conversation = Conversation(session, config, state, self)
         self._lines = Lines()
         self._printer = Printer(self._conversation.read_blob, reader_gone=lambda: self._conversation.leave(1))
@@ -62,7 +63,7 @@ class Plain:
             self._leaving = True
             self._printer.line(f"Press Ctrl+C again to leave.\n{_PROMPT}", end="")
         else:
-            self._conversation.leave(EXIT_CODES["cancelled"])
+            self._conversation.quit(EXIT_CODES["cancelled"])
 
     async def converse(self) -> None:
         await self._conversation.settle()
@@ -72,6 +73,8 @@ class Plain:
                 self._printer.line("The agent will read that at its next step.")
             self._printer.sent = line
             self._conversation.take(line)
+        if self.interactive and not os.isatty(0):
+            self._conversation.leave(HUNG_UP)
         await self._conversation.settle()
         self._conversation.leave()
 
