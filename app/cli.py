@@ -92,7 +92,7 @@ def _run_once(options: argparse.Namespace) -> int:
 def _converse(options: argparse.Namespace) -> int:
     from jace.app.host.start import SUPPORTED, start_host
 
-    hosted = SUPPORTED and sys.stdin and sys.stdin.isatty()
+    hosted = SUPPORTED and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()
     if hosted and _usable(options.ui or "full") != "full":
         return _console_in_host(start_host(options), load_config(options))
 

@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jace.agent_core.session import Session
+    from jace.agent_core.protocol import SessionProtocol
 
 _FIRST_KEYS = 0.1
 """Seconds in which the screen has the processor to itself, for keys typed during the launch."""
@@ -35,7 +35,7 @@ async def first_keys() -> None:
     await asyncio.sleep(0 if gc.isenabled() else _FIRST_KEYS)
 
 
-async def finish(session: "Session") -> None:
+async def finish(session: "SessionProtocol") -> None:
     """Call once the first frame is drawn."""
     import asyncio
 

@@ -37,7 +37,7 @@ from jace.widgets.transcript import Transcript
 from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
-    from jace.agent_core.session import Session
+    from jace.agent_core.protocol import SessionProtocol
     from jace.widgets.questions.modal import QuestionModal
 
 _LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status_bar")
@@ -53,7 +53,7 @@ class JaceApp(SturdyApp):
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
     link: Link
-    session: "Session"
+    session: "SessionProtocol"
 
     def __init__(self, start: Link | FirstFrame) -> None:
         """A session is started after the first frame. A cached first frame is shown until `connect`."""

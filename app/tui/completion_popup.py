@@ -8,13 +8,13 @@ from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
 
 if TYPE_CHECKING:
-    from jace.agent_core.session import Session
+    from jace.agent_core.protocol import SessionProtocol
 
 _ASK_AGAIN = 0.2
 
 
 class CompletionPopup:
-    def __init__(self, session: "Session", prompt: Prompt, popup: Popup) -> None:
+    def __init__(self, session: "SessionProtocol", prompt: Prompt, popup: Popup) -> None:
         self._session = session
         self._prompt = prompt
         self._popup = popup

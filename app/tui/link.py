@@ -15,7 +15,7 @@ from jace.app.notifications import notification
 from jace.widgets.textual_fixes import write_to_terminal
 
 if TYPE_CHECKING:
-    from jace.agent_core.session import Session
+    from jace.agent_core.protocol import SessionProtocol
     from jace.agent_core.settings.config import Config
     from jace.app.tui.app import JaceApp
 
@@ -24,7 +24,7 @@ Reader = Callable[[Sequence[Event]], None]
 
 @dataclass
 class Link:
-    session: "Session"
+    session: "SessionProtocol"
     config: "Config"
     """The settings at launch, for what stays in the client: theme files, the prompt history and `$EDITOR`."""
     state: State

@@ -11,7 +11,7 @@ from jace.app.signals import on_signals
 from jace.app.tui.first_frame import FirstFrame, remember
 
 if TYPE_CHECKING:
-    from jace.agent_core.session import Session
+    from jace.agent_core.protocol import SessionProtocol
     from jace.agent_core.settings.config import Config
     from jace.app.tui.app import JaceApp
     from jace.app.tui.link import Link
@@ -20,13 +20,13 @@ _REMEMBER_AFTER = 0.5
 """Seconds, by which the first frame is drawn."""
 
 
-def run_tui(session: "Session", config: "Config") -> int:
+def run_tui(session: "SessionProtocol", config: "Config") -> int:
     """Start the session, show it and close it. Returns the exit code; raises `JaceError` when it cannot start."""
     _prepare()
     return asyncio.run(_run(session, config))
 
 
-def run_tui_early(frame: FirstFrame, open_session: "Callable[[], tuple[Session, Config]]") -> int:
+def run_tui_early(frame: FirstFrame, open_session: "Callable[[], tuple[SessionProtocol, Config]]") -> int:
     """Like `run_tui`, but the user can type while a thread opens the session."""
     _prepare()
     return asyncio.run(_run_early(frame, open_session))
@@ -45,7 +45,7 @@ def _prepare() -> None:
     install_key_parser()
 
 
-async def _run(session: "Session", config: "Config") -> int:
+async def _run(session: "SessionProtocol", config: "Config") -> int:
     from jace.app.tui.app import JaceApp
 
     try:
@@ -54,7 +54,7 @@ async def _run(session: "Session", config: "Config") -> int:
         await session.close()
 
 
-async def _run_early(frame: FirstFrame, open_session: "Callable[[], tuple[Session, Config]]") -> int:
+async def _run_early(frame: FirstFrame, open_session: "Callable[[], tuple[SessionProtocol, Config]]") -> int:
     from jace.app.tui.app import JaceApp
 
     app = JaceApp(frame)
@@ -77,7 +77,7 @@ async def _run_early(frame: FirstFrame, open_session: "Callable[[], tuple[Sessio
             await session.close()
 
 
-async def _link(session: "Session", config: "Config") -> "Link":
+async def _link(session: "SessionProtocol", config: "Config") -> "Link":
     from jace.app.tui.link import Link
 
     # A resumed session needs its features to be read, and a sandbox that cannot work must stop the launch.

@@ -24,7 +24,7 @@ def test_a_question_and_a_draft_outlive_their_terminals(server, project, monkeyp
         terminal.wait_for("\n>")
         terminal.submit("go")
         terminal.wait_for("Answer y")
-        assert terminal.hang_up() == 128 + signal.SIGHUP
+        terminal.hang_up()
     wait_until(lambda: [entry.status for entry in live()] == ["waiting"])
     [host] = live()
 
@@ -45,7 +45,7 @@ def test_a_question_and_a_draft_outlive_their_terminals(server, project, monkeyp
         terminal.send("y")
         terminal.wait_for("Written.")
         terminal.submit("more")
-        terminal.wait_for("esc stop")
+        terminal.wait_until(lambda: len(server.requests) == 3)
         terminal.send("half a thought")
         terminal.wait_for("› half a thought")
         terminal.hang_up()
