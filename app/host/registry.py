@@ -89,9 +89,10 @@ def stop(pid: int) -> None:
 
     with suppress(ConnectionRefusedError, FileNotFoundError, psutil.NoSuchProcess):
         host = psutil.Process(pid)
-        # A socket that listens shows that the id has not gone to another process.
-        with suppress(BlockingIOError):
-            transport.dial(address_of(pid), 1).close()
+        # The socket shows that the id has not gone to another process.
+        with suppress(BlockingIOError), transport.dial(address_of(pid), 1) as connection:
+            if transport.peer_pid(connection) != pid:
+                raise JaceError("That session's host runs in another container. Stop it from there.")
         host.terminate()
         host.resume()
         if not _ends(host):

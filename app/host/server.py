@@ -37,6 +37,8 @@ T = TypeVar("T")
 _WATCH_SECONDS = 0.1
 _GOODBYE_SECONDS = 1
 _HELLO_SECONDS = 10
+_RENEW_SECONDS = 3600
+"""Systems clear files in /tmp that have not been touched for days."""
 _CALLS = frozenset(name for name in vars(SessionProtocol) if not name.startswith("_"))
 _CALLER: ContextVar[Channel] = ContextVar("caller")
 """The client whose call is being served. The tasks that the call starts inherit it."""
@@ -81,6 +83,7 @@ class Host:
             await self._listen()
             self._spawn(self._watch())
             self._spawn(self._supervise())
+            self._spawn(self._renew())
             await self._ending.wait()
         finally:
             await self._close()
@@ -238,6 +241,13 @@ class Host:
                     await self._changed.wait()
             self._changed.clear()
         self._ending.set()
+
+    async def _renew(self) -> None:
+        while self._entry:
+            await asyncio.sleep(_RENEW_SECONDS)
+            with suppress(JaceError, OSError):
+                registry.publish(self._entry)
+                os.utime(self._entry.address)
 
     async def _is_needed(self) -> bool:
         """Whether it has a client, or work that one could come back to. A command's own question is no such work."""
