@@ -82,13 +82,13 @@ def track_drafts(folder: Path) -> None:
 
 
 def _is_running(process_id: int) -> bool:
-    """Whether a process runs. False on Windows, where the probe is a Ctrl+C and an open file cannot be removed."""
-    if os.name == "posix":
-        with suppress(ProcessLookupError):
-            with suppress(PermissionError):
-                os.kill(process_id, 0)
-            return True
-    return False
+    """Whether a process runs. A killed host can stay a zombie for ever, in a container that has no init."""
+    import psutil
+
+    try:
+        return bool(psutil.Process(process_id).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
 
 
 class Draft:

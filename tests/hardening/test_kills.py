@@ -8,7 +8,9 @@ from random import Random
 import pytest
 
 from jace.agent_core.settings.atomic import Draft, make_private_folder
+from support.hosts import runs
 from support.kills import Kills
+from support.runs import wait_until
 
 
 @pytest.mark.parametrize(("mode", "victim"), [("react", "host"), ("plan", "client"), ("team", None)])
@@ -26,8 +28,9 @@ async def test_what_a_kill_during_a_write_left_goes_at_the_next_start(project, m
         replace(pathlib.Path('a.txt'), b'lost')
     """
     make_private_folder(state := make_config().folder("state"))
-    subprocess.run([sys.executable, "-Bc", script, state], cwd=project)
-    with closing(Draft(project / "b.txt")) as draft:
+    killed = subprocess.Popen([sys.executable, "-Bc", script, state], cwd=project)
+    wait_until(lambda: not runs(killed.pid))  # It stays a zombie until the block ends.
+    with killed, closing(Draft(project / "b.txt")) as draft:
         draft.write(b"under way")
         assert sorted(path.read_text() for path in project.iterdir()) == ["lost", "old", "under way"]
         await make_agent()
