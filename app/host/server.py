@@ -221,8 +221,6 @@ class Host:
             Option(value="detach", label="Leave it running", note="--continue joins it again"),
         )
         answer = await self._session.ask(Choice(topic="exit", title=f"{running} is still running", options=options))
-        if answer.by == "nobody":
-            return Outcome(action="detach")
         return Outcome(action=answer.text if answer.choice == "yes" and answer.text in ("exit", "detach") else "")
 
     # Lifetime

@@ -154,7 +154,7 @@ async def test_exit_asks_about_a_job_and_stop_ends_it_by_the_sessions_name(serve
     session = await hosted(project, "--yes")
     await session.wait(await session.send("Serve"))
     await session.command("/session save shop")
-    for answer, view in ((Answer(choice="no"), ""), (Answer(choice="yes", text="detach"), "detach")):
+    for answer, view in ((Answer(choice="no", by="nobody"), ""), (Answer(choice="yes", text="detach"), "detach")):
         leaving = asyncio.create_task(session.command("/exit"))
         [asked] = (await state_when(session, lambda state: state.questions)).questions
         await session.answer(asked.id, answer)
