@@ -14,7 +14,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.dispatch import run_command, run_query
-from jace.agent_core.engine.loading import feature_classes
+from jace.agent_core.engine.feature import feature_classes
 from jace.agent_core.engine.turns import cancelled
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events.client import Batch, CommandInfo, Result, State, is_command

@@ -1,12 +1,22 @@
-"""What a slash command is and returns, and what commands share: reading arguments, subcommands and pickers."""
+"""What a slash command is and returns, and what commands share: arguments, subcommands, pickers and saving settings."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import asyncio
+import stat
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from jace.agent_core.errors import JaceError
+from jace.agent_core.agent import Agent
+from jace.agent_core.errors import JaceError, NoModel, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Choice, Option
+from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.settings.atomic import replace
+from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.debug_log import start_debug_log
+from jace.agent_core.settings.keys import Key
+from jace.agent_core.settings.save import save
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
@@ -99,3 +109,31 @@ async def picked(agent: "Agent", topic: str, title: str, options: Iterable[Optio
     """Have the user pick an option. Returns its value, which is empty if they picked none."""
     answer = await agent.ask(Choice(topic=topic, title=title, options=tuple(options), current=current))
     return answer.text if answer.choice == "yes" else ""
+
+
+async def save_and_apply(agent: Agent, values: Mapping[Key, Any], model: str = "") -> None:
+    """Save settings and use them. Raises `SettingsError`, with the file unchanged, if Jace could not start so."""
+    before = agent.config
+    saved = await asyncio.to_thread(_saved, before, values)
+    if saved.secrets != before.secrets or saved.settings.log != before.settings.log:
+        start_debug_log(saved)
+    agent.configure(saved, model)
+
+
+def overridden(config: Config, key: Key, when: str) -> str:
+    """A sentence on what outranks the saved value, if anything does."""
+    source = config.sources.get(".".join(key), str(config.file))
+    return "" if str(config.file) in source.split(", ") else f"{when}, {source} overrides the saved value."
+
+
+def _saved(config: Config, values: Mapping[Key, Any]) -> Config:
+    path = config.file
+    old = (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) if path.exists() else None
+    saved = save(config, values)
+    try:
+        with suppress(NoModel):
+            resolve(saved)
+    except SettingsError as error:
+        replace(path, *old) if old else path.unlink()
+        raise SettingsError(f"Not saved: {error}") from None
+    return saved

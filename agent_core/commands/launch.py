@@ -58,7 +58,7 @@ def serving(config: Config) -> Iterator[Callable[[], bool]]:
 
 def forget_session(config: Config, session_id: str) -> None:
     """Drop what a deleted session left with the features. It writes files, so call it in a thread."""
-    from jace.agent_core.engine.loading import feature_classes
+    from jace.agent_core.engine.feature import feature_classes
 
     for feature in feature_classes():
         feature.forget_session(config, session_id)

@@ -1,7 +1,8 @@
-"""The interface through which a feature joins an agent."""
+"""The interface through which a feature joins an agent, and how the features are found and made."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from jace.agent_core.context.history import History
 from jace.agent_core.engine.run import Ending, Hook, Run
@@ -12,7 +13,11 @@ from jace.agent_core.events import (
 )
 from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.feature_list import feature_modules
 from jace.agent_core.tools.base import RunContext, Tool
+
+if TYPE_CHECKING:
+    from jace.agent_core.engine.runner import Runner
 
 Mode = Callable[[UserMessage, Hook], Awaitable[Ending]]
 """Runs a turn. It gets the user's message, already delivered, and the hook that passes on later ones."""
@@ -103,3 +108,18 @@ class Warnings:
             news[_WARNINGS_SHOWN:] = [f"There are {len(news) - _WARNINGS_SHOWN} more problems like these."]
         for problem in news:
             context.emit(Notice(level="warning", text=problem))
+
+
+def feature_classes() -> list[type[Feature]]:
+    """Import the classes that each `feature.py` defines. This is the slow part of loading."""
+    return [
+        found
+        for module in feature_modules("feature")
+        for found in vars(module).values()
+        if isinstance(found, type) and issubclass(found, Feature) and found.__module__ == module.__name__
+    ]
+
+
+def make_features(runner: "Runner") -> list[Feature]:
+    """Make one of each feature, passing the runner if its constructor takes an argument."""
+    return [kind(*([runner] if inspect.signature(kind).parameters else [])) for kind in feature_classes()]

@@ -13,9 +13,8 @@ from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import layer_of, system_prompt
 from jace.agent_core.engine.bus import Bus
-from jace.agent_core.engine.feature import Feature, Mode
+from jace.agent_core.engine.feature import Feature, Mode, make_features
 from jace.agent_core.engine.guards import Budget
-from jace.agent_core.engine.loading import make_features
 from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Hook, Model, Run, Spec
 from jace.agent_core.events.board import AgentEnded, AgentStarted

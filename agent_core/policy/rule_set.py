@@ -17,8 +17,7 @@ from jace.agent_core.policy.rules import KINDS, PATH_TOOLS, SHELL, Kind, Rule, R
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.toml_file import TomlFile
-from jace.agent_core.settings.typed_file import read_typed
-from jace.agent_core.settings.typed_json import JsonObject, parse_typed_json
+from jace.agent_core.settings.typed_file import JsonObject, parse_typed_json, read_typed
 
 _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
 _FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")

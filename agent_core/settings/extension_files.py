@@ -15,8 +15,7 @@ from jace.agent_core.settings.config import HookFile, McpFile, Origin, PromptFil
 from jace.agent_core.settings.expand import names_in
 from jace.agent_core.settings.project_config import same_place
 from jace.agent_core.settings.trust import Trust, consent_for
-from jace.agent_core.settings.typed_file import read_typed
-from jace.agent_core.settings.typed_json import JsonObject, parse_typed_json
+from jace.agent_core.settings.typed_file import JsonObject, parse_typed_json, read_typed
 from jace.agent_core.text import printable, revealed
 
 SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'

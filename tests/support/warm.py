@@ -116,7 +116,7 @@ def _drop_capabilities():
 def _serve():
     for name in ("llm.connection", "agent"):
         importlib.import_module(f"jace.agent_core.{name}")
-    importlib.import_module("jace.agent_core.engine.loading").feature_classes()
+    importlib.import_module("jace.agent_core.engine.feature").feature_classes()
     importlib.import_module("jace.agent_core.commands.dispatch")._modules()
     for package in map(importlib.import_module, ("jace.agent_core.events",)):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):

@@ -16,10 +16,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, 
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from jace.agent_core.features.mcp.log import CannotStart, in_words
-from jace.agent_core.features.mcp.remote import Remote
 from jace.agent_core.features.mcp.requests import Requests
 from jace.agent_core.features.mcp.server import Server, ServerLists
-from jace.agent_core.features.mcp.stdio import stdio
+from jace.agent_core.features.mcp.transports import Remote, stdio
 from jace.agent_core.task_set import TaskSet
 
 # Both would be printed over the screen.

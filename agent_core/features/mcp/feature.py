@@ -119,7 +119,7 @@ class McpServers(Feature):
             one for name, one in servers.items() if self._mode != "react" or f"{name}:" in message.text
         )
         if "@" in message.text and ":" in message.text:
-            from jace.agent_core.features.mcp.mentions import attach_resources
+            from jace.agent_core.features.mcp.tools import attach_resources
 
             message, warnings = await attach_resources(message, servers, context)
             self._warnings += warnings

@@ -1,22 +1,26 @@
-"""A server's tools and resources, as tools of Jace."""
+"""A server's tools and resources as tools of Jace, and the resources that a message names with `@server:URI`."""
 
+import dataclasses
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec.structs import replace
 from pydantic import BaseModel, Field, RootModel
 
-from jace.agent_core.events import ToolOutput
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Attachment, ToolOutput, UserMessage
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.features.mcp.results import read_content, resource_block, room, tool_result
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.tokens import estimate
+from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text.mentions import Mention, find_mentions, readings
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import MCP_PREFIX
 
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 A = TypeVar("A", bound=BaseModel)
 Values = RootModel[dict[str, Any]]
 _OPTIONAL_SHOWN = 4
+_SMALLEST = 200
 
 
 def full_name(server: str, own_name: str) -> str:
@@ -130,7 +135,7 @@ class ReadResource(McpTool[ReadArguments]):
 
     async def run(self, arguments: ReadArguments, context: RunContext) -> ToolResult:
         result = await read_resource(self.server, arguments.uri, context, room(context), arguments.offset)
-        return replace(result, images=()) if arguments.offset else result
+        return dataclasses.replace(result, images=()) if arguments.offset else result
 
 
 async def read_resource(server: Server, uri: str, context: RunContext, limit: int, offset: int = 0) -> ToolResult:
@@ -148,3 +153,44 @@ def index(server: Server) -> list[str]:
     named = [(one.uri, one.description or one.name) for one in lists.resources]
     named += [(one.uri_template, f"(template) {one.description or one.name}") for one in lists.templates]
     return [f"{one_line(uri, 500)} - {one_line(about, 120)}" for uri, about in named]
+
+
+async def attach_resources(
+    message: UserMessage, servers: Mapping[str, Server], context: RunContext
+) -> tuple[UserMessage, list[str]]:
+    """Attach the resources that a message names, and return a warning for each that could not be."""
+    left = context.room_to_attach(message.attachments)
+    warnings = []
+    for mention in find_mentions(message.text):
+        name, _, rest = mention.target.partition(":")
+        # `@https://…` is a web address, and only a server's own name makes `@docs:urn:a` a resource.
+        if rest.startswith("//") or not (mention.kind == "resource" or (name in servers and ":" in rest)):
+            continue
+        try:
+            if name not in servers:
+                raise JaceError(f"There is no MCP server named {name}. /mcp lists them.")
+            uri = _uri(mention, servers[name])
+            if any(one.source == f"{name}:{uri}" for one in message.attachments):
+                continue
+            action = Action(full_name(name, ReadResource.own_name), "read", arguments={"uri": uri})
+            if (verdict := context.policy.judge(action)).outcome == "deny":
+                raise JaceError(verdict.reason.partition(" Do not ")[0])
+            if left < _SMALLEST:
+                raise JaceError("The message is full (prompt.attach_characters, or a quarter of the model's window).")
+            read = await read_resource(servers[name], uri, context, min(left, room(context)))
+        except JaceError as error:
+            warnings.append(f"@{one_line(mention.target)} was not attached. {error}")
+            continue
+        left -= len(read.text)
+        attachments = (*message.attachments, Attachment(source=f"{name}:{uri}", text=read.text))
+        message = replace(message, attachments=attachments, images=(*message.images, *read.images))
+    return message, warnings
+
+
+def _uri(mention: Mention, server: Server) -> str:
+    """The address that a mention means. Only the server's list tells where `@docs:note://a里面` ends."""
+    if server.state != "ready":
+        raise JaceError(f"The MCP server {server.name} is {server.state}. {server.problem}".strip())
+    listed = {resource.uri for resource in server.lists.resources}
+    ways = [way.path.partition(":")[2] for way in readings(mention)]
+    return next((uri for uri in ways if uri in listed), ways[0] if mention.quoted else ways[0].rstrip(".,;:!?)'"))

@@ -24,8 +24,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rule_set import RuleFile, rule_files
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import written_hook_files
-from jace.agent_core.settings.typed_file import read_typed
-from jace.agent_core.settings.typed_json import parse_typed_json
+from jace.agent_core.settings.typed_file import parse_typed_json, read_typed
 from jace.agent_core.text import count, one_line, some
 
 _NAMED = 12

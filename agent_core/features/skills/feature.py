@@ -1,8 +1,12 @@
-"""Lists the skills in the prompt, loads one when asked, and keeps it loaded until the conversation is cleared."""
+"""Lists the skills in the prompt, loads one when asked, and keeps it pinned until the conversation is cleared."""
 
 import asyncio
 import difflib
-from collections.abc import Iterable, Sequence
+import os
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,20 +14,20 @@ from weakref import WeakKeyDictionary
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer
-from jace.agent_core.context.reminders import ActiveReminders, Unrewound
+from jace.agent_core.context.reminders import ActiveReminders, Unrewound, quoted
 from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.run import Run, Spec
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.context import Pinned
+from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import SkillLoaded
-from jace.agent_core.features.skills import loaded
 from jace.agent_core.features.skills.library import Item, Library, one_word
-from jace.agent_core.features.skills.loaded import LoadSkill, index
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.features.skills.template import filled
+from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.text import one_line
-from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt, Executor
 
 _TOPIC = "skills"
@@ -31,6 +35,10 @@ _CHANGED = "The skills have changed. These are all that there are now:\n"
 _NONE = "There are no skills any more."
 _INDEX_SHARE = 0.04
 _NAMES_SHOWN = 20
+_NEAREST_FIRST = ("project", "user", "built-in")
+_WIDTHS = (1024, 400, 250, 160, 100, 60, 30)
+_OPENING = re.compile(r'(?:<system-reminder>\n)?<skill name="(.*)">\n')
+_FILES_NAMED = 30
 
 
 class Skills(Feature, InLayer):
@@ -66,7 +74,7 @@ class Skills(Feature, InLayer):
         return {"skills": len(self.enabled)}
 
     def carry(self, agent_id: str) -> str:
-        kept = loaded.pinned(self._runner.history(agent_id))
+        kept = pinned(self._runner.history(agent_id))
         lost = ", ".join(name for name in self.loaded(agent_id) if name not in kept)
         note = lost and f"These skills were too long to keep. Load one again if you still need it: {lost}"
         return "\n\n".join(filter(None, [note, self._standing.text(agent_id)]))
@@ -86,7 +94,7 @@ class Skills(Feature, InLayer):
 
     def settle(self) -> None:
         """Unload each loaded skill that is now off or gone."""
-        for name, item in loaded.pinned(self._runner.history()).items():
+        for name, item in pinned(self._runner.history()).items():
             if name.lower() not in self.enabled:
                 self._runner.bus.publish(Pinned(item=item, text=""))
         self._lend()
@@ -106,7 +114,7 @@ class Skills(Feature, InLayer):
             history = self._runner.history(context.agent_id)
             result = next((each for each in reversed(history.messages) if each.call_id == finished.call_id), None)
             if result:
-                loaded.pin(result.seq, finished.text, history, context)
+                pin(result.seq, finished.text, history, context)
 
     async def text_of(self, item: Item, arguments: str) -> str:
         """The filled-in text of a skill or command that the user has called by name."""
@@ -117,9 +125,7 @@ class Skills(Feature, InLayer):
         """Load a skill that the user has called by name."""
         context = self._runner.context()
         text = await self._open(skill, await self.text_of(skill, arguments), context)
-        loaded.pin(
-            context.emit(ev.Reminder(topic="loaded skill", text=text)).seq, text, self._runner.history(), context
-        )
+        pin(context.emit(ev.Reminder(topic="loaded skill", text=text)).seq, text, self._runner.history(), context)
 
     def find(self, name: str, among: dict[str, Item]) -> Item:
         """Find a skill or command by name. Raises `ToolError`, which names those that may be meant."""
@@ -144,7 +150,7 @@ class Skills(Feature, InLayer):
         return await self._open(skill, await filled(skill, arguments, executor, context, runner.log.id), context)
 
     async def _open(self, skill: Item, body: str, context: RunContext) -> str:
-        text = await asyncio.to_thread(loaded.text_for_model, skill, body)
+        text = await asyncio.to_thread(text_for_model, skill, body)
         context.emit(SkillLoaded(name=skill.name, folder=str(skill.folder)))
         return text
 
@@ -160,3 +166,77 @@ class Skills(Feature, InLayer):
 
 def _some(names: Iterable[str]) -> str:
     return ", ".join(list(names)[:_NAMES_SHOWN])
+
+
+def index(skills: Iterable[Item], room: int) -> str:
+    """The list for the model. To fit, descriptions get shorter, then go, and at last only the nearest names stay."""
+    ordered = sorted(skills, key=lambda skill: (_NEAREST_FIRST.index(skill.origin), skill.name))
+    for width in _WIDTHS:
+        text = _described(ordered, width)
+        if estimate(text) <= room:
+            break
+    else:
+        names = [skill.name for skill in ordered if (room := room - estimate(f"{skill.name}, ")) >= 0]
+        more = len(ordered) - len(names)
+        text = ", ".join(names) + (f" and {more} more. load_skill with a keyword finds them." if more else "")
+    return text and quoted(f"<skills>\n{text}\n</skills>")
+
+
+def _described(skills: list[Item], width: int) -> str:
+    """List the skills. The user wrote theirs to be followed; Jace's own are general advice, seldom worth a request."""
+    lines = [f"- {skill.name}: {one_line(skill.description, width)}" for skill in skills if skill.origin != "built-in"]
+    if lines:
+        lines.insert(0, "Load one when it describes the task:")
+    if built_in := [skill.name for skill in skills if skill.origin == "built-in"]:
+        lines.append(f"On request: {', '.join(built_in)}")
+    return "\n".join(lines)
+
+
+class SkillArguments(Arguments):
+    name: str
+    args: str | None = None
+
+
+class LoadSkill(Tool[SkillArguments]):
+    name = "load_skill"
+    description = "Get a skill's instructions, and access to its files."
+    arguments = SkillArguments
+    effect = "read"
+    on_demand = True
+    waits = True  # A command in the skill may wait for the user's approval.
+
+    def __init__(self, load: Callable[[str, str, RunContext], Awaitable[str]]) -> None:
+        self._load = load
+
+    async def preview(self, arguments: SkillArguments, context: RunContext) -> Display:
+        return Display(verb="Skill", subject=arguments.name, kind="markdown")
+
+    async def run(self, arguments: SkillArguments, context: RunContext) -> ToolResult:
+        return ToolResult(await self._load(arguments.name, arguments.args or "", context))
+
+
+def text_for_model(skill: Item, body: str) -> str:
+    """A skill's text for the model. It lists the skill's folder, so call it in a thread."""
+    paths = (Path(folder, name) for folder, _, names in os.walk(skill.folder) for name in sorted(names))
+    names = (path.relative_to(skill.folder).as_posix() for path in paths)
+    others = (name for name in names if name != skill.path.name and "/." not in f"/{name}")
+    files = ", ".join(islice(others, _FILES_NAMED))
+    note = files and f"\n\nIts relative paths start at {skill.folder}, where you may read: {files}"
+    return quoted(f'<skill name="{skill.name}">\n{body or skill.description}{note}\n</skill>')
+
+
+def pinned(history: History) -> dict[str, int]:
+    """By the skill's name, the item that holds it; the oldest first."""
+    openings = ((_OPENING.match(text), item) for item, text in history.record.pinned.items())
+    return {opening[1]: item for opening, item in openings if opening}
+
+
+def pin(item: int, text: str, history: History, context: RunContext) -> None:
+    """Pin a skill, so that compression keeps it. Older skills give way if all would take too much room."""
+    room = (context.window or sys.maxsize) * context.config.table(SkillSettings).kept_share - estimate(text)
+    if not (opening := _OPENING.match(text)) or room < 0:
+        return
+    for name, older in reversed(pinned(history).items()):
+        if name == opening[1] or (room := room - estimate(history.record.pinned[older])) < 0:
+            context.emit(Pinned(item=older, text=""))
+    context.emit(Pinned(item=item, text=text))

@@ -6,9 +6,8 @@ from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.builtin.edit import EditFile
 from jace.agent_core.tools.builtin.grep import GrepCode
 from jace.agent_core.tools.builtin.listing import GlobFiles, ListDir
-from jace.agent_core.tools.builtin.project import CreateProject
 from jace.agent_core.tools.builtin.read import ReadFile
-from jace.agent_core.tools.builtin.write import WriteFile
+from jace.agent_core.tools.builtin.write import CreateProject, WriteFile
 
 
 def builtin_tools() -> list[Tool[Any]]:

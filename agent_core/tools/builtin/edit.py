@@ -21,8 +21,7 @@ from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import count, some
 from jace.agent_core.tools.base import Arguments, RunContext, unlisted
-from jace.agent_core.tools.builtin.encoding_question import UnconfirmedEncoding
-from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
+from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, UnconfirmedEncoding, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks, pdfs
 from jace.agent_core.workspace.diffs import unified
 from jace.agent_core.workspace.encoding import decode, hints_for

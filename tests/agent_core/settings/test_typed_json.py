@@ -7,7 +7,7 @@ import pytest
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.rule_set import rule_files
-from jace.agent_core.settings.typed_json import parse_typed_json
+from jace.agent_core.settings.typed_file import parse_typed_json
 from support.mcp_setup import PATIENT, called, scripted
 from support.tool_calls import lay_out
 
