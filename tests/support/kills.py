@@ -124,8 +124,12 @@ def _leftovers(place, victim):
             yield f"processes are left: {left}"
             break
         time.sleep(0.02)
-    if registry.live_sessions(place / "state"):
-        yield "the session is still listed as live"
+    # A killed process keeps its socket until its last thread has ended, which may be in the middle of a sync.
+    while registry.live_sessions(place / "state"):
+        if time.monotonic() > deadline:
+            yield "the session is still listed as live"
+            break
+        time.sleep(0.02)
     if victim == "client":
         events = [event for log in place.glob("state/sessions/*/log.jsonl") for event in _events(log.read_text())]
         ends = [event["summary"] for event in events if event["type"] == "turn_ended" and event["agent_id"] == "main"]
