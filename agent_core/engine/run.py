@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from msgspec import Struct
+
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Emit, Limit, PromptSet, Status
 from jace.agent_core.events.messages import Reply, Request
@@ -39,8 +41,7 @@ class Model(Protocol):
         """Record the real context window, as the server has revealed it."""
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(Struct, frozen=True):
     """How an agent runs: its prompt, tools, model, limits and hooks."""
 
     prompt: str
@@ -65,8 +66,7 @@ class Run:
     answer: str = ""
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     """The outcome of a run."""
 
     status: Status

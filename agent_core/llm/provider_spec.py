@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.thinking import NO_SWITCH, ThinkingSwitch
 from jace.agent_core.settings.core_tables import WireName
@@ -75,8 +77,7 @@ class KnownModel:
     tools: bool = True
 
 
-@dataclass(frozen=True)
-class ImageLimits:
+class ImageLimits(Struct, frozen=True):
     """A provider's limits on images. The defaults suit every provider that publishes none."""
 
     size: int = 3_750_000
@@ -87,8 +88,7 @@ class ImageLimits:
     """Whether images go as base64 with no `data:` prefix."""
 
 
-@dataclass(frozen=True)
-class ErrorRule:
+class ErrorRule(Struct, frozen=True):
     kind: Kind
     code: str = ""
     """A pattern for the whole of the error's code or type."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from jace.agent_core.events.display import Effect, Risk
 
 Fit = Literal["no", "maybe", "whole"]
@@ -27,8 +29,7 @@ class Action:
     """The folder in which `command` starts, written like `paths`. Empty for the project's."""
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     outcome: Literal["allow", "ask", "deny"]
     risk: Risk
     reason: str = ""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
+from msgspec import Struct
+
 from jace.agent_core.text import count
 from jace.agent_core.workspace.output_lines import (
     BANNER,
@@ -34,8 +36,7 @@ _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """One message, with every test and place that gave it."""
 
     message: str
@@ -47,8 +48,7 @@ class Failure:
     warning: bool
 
 
-@dataclass(frozen=True)
-class Digest:
+class Digest(Struct, frozen=True):
     text: str
     failures: tuple[Failure, ...] = ()
 

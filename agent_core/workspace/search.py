@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import readable
 from jace.agent_core.workspace.encoding import Encoding, detect
@@ -42,8 +44,7 @@ _LABELS = {
 _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     pattern: str
     before: int
     after: int

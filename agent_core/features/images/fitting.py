@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from msgspec import Struct
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from jace.agent_core.errors import JaceError
@@ -26,8 +27,7 @@ class Limits:
     source_pixels: float
 
 
-@dataclass(frozen=True)
-class FittedImage:
+class FittedImage(Struct, frozen=True):
     data: bytes
     media_type: str
     original: tuple[int, int]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
@@ -26,8 +27,7 @@ _CACHE_BLOCK = 1024
 ByModel = dict[str, Bill]
 
 
-@dataclass(frozen=True)
-class Miss:
+class Miss(Struct, frozen=True):
     """Why a request missed the cache."""
 
     cause: str
@@ -56,8 +56,7 @@ class Line:
         return f"{self.spent.purpose} forks" if self.of_fork else self.spent.agent_id
 
 
-@dataclass(frozen=True)
-class _Prefix:
+class _Prefix(Struct, frozen=True):
     """An agent's last request, and what has happened to its conversation since."""
 
     last: Line

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from msgspec import Struct
+
 from jace.agent_core.context.front_matter import Document, Fields, broken, parse
 from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError
@@ -22,8 +24,7 @@ _DEPTH = 3
 """How deep the folders that group skills or commands may nest."""
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     """A skill or a command."""
 
     name: str

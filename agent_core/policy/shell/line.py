@@ -5,6 +5,8 @@ import shlex
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from msgspec import Struct
+
 # Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
 _HARMLESS = re.compile(
     r"(CI|TZ|TERM|LANG|LC_[A-Z]+|COLUMNS|(NO|FORCE)_COLOR|NODE_ENV|RUST_(LOG|BACKTRACE)"
@@ -12,8 +14,7 @@ _HARMLESS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Struct, frozen=True):
     text: str
     """The word without its quotes. Unless it is `known`, this is only a guess."""
     known: bool = True
@@ -25,14 +26,12 @@ class Word:
     """The `find` whose results it stands for."""
 
 
-@dataclass(frozen=True)
-class Redirect:
+class Redirect(Struct, frozen=True):
     target: Word
     writes: bool
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     words: tuple[Word, ...]
     folders: frozenset[str | None]
     """Everywhere it may run, given the `cd`s before it. `None` is a folder that cannot be worked out."""
