@@ -4,9 +4,8 @@ import asyncio
 import stat
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-from msgspec import Struct
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError, NoModel, SettingsError
@@ -23,7 +22,8 @@ if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
 
 
-class Outcome(Struct, frozen=True):
+@dataclass(frozen=True)
+class Outcome:
     """What a command has to show, and what is to happen next."""
 
     report: Report | None = None
@@ -44,7 +44,8 @@ class Outcome(Struct, frozen=True):
         return self.report is not None and self.report.failed
 
 
-class Command(Struct, frozen=True):
+@dataclass(frozen=True)
+class Command:
     """A slash command. `run` gets the text after the name, and raises `JaceError` for bad input."""
 
     name: str

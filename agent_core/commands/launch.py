@@ -8,22 +8,23 @@ import argparse
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Literal
-
-from msgspec import Struct
 
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.feature_list import feature_modules
 
 
-class Subcommand(Struct, frozen=True):
+@dataclass(frozen=True)
+class Subcommand:
     """A subcommand, run as `jace NAME ...`. `run` returns the exit code."""
 
     arguments: Callable[[argparse.ArgumentParser], None]
     run: Callable[[argparse.Namespace, Config], int]
 
 
-class Finding(Struct, frozen=True):
+@dataclass(frozen=True)
+class Finding:
     """What one check of `jace doctor` found."""
 
     state: Literal["ok", "warn", "fail", "skip"]

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
@@ -94,7 +94,8 @@ class Record:
         self.changed[path] = None
 
 
-class Count(Struct, frozen=True):
+@dataclass(frozen=True)
+class Count:
     """The tokens of the prompt and the first `messages` messages."""
 
     tokens: int

@@ -3,10 +3,9 @@
 import platform
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-
-from msgspec import Struct
 
 from jace.agent_core.settings.config import Config, PromptFile
 
@@ -24,7 +23,8 @@ class InLayer:
     layer: str
 
 
-class Layer(Struct, frozen=True):
+@dataclass(frozen=True)
+class Layer:
     name: str
     text: str
     override: Path | None

@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Self
-
-from msgspec import Struct
 
 from jace.agent_core.context.history import History, category, from_jace
 from jace.agent_core.events import ContextMeasured
@@ -22,7 +21,8 @@ _LOWEST, _HIGHEST = 0.5, 3.0
 _OPENING, _CLOSING = from_jace("\0").split("\0")
 
 
-class Thresholds(Struct, frozen=True):
+@dataclass(frozen=True)
+class Thresholds:
     window: int
     limit: int
     """The effective window."""
@@ -51,7 +51,8 @@ class Thresholds(Struct, frozen=True):
         )
 
 
-class Size(Struct, frozen=True):
+@dataclass(frozen=True)
+class Size:
     used: int
     scale: float
     """Real tokens for each estimated one."""
@@ -103,7 +104,8 @@ def measure(history: History, endpoint: Endpoint | None, settings: Context) -> C
     )
 
 
-class Item(Struct, frozen=True):
+@dataclass(frozen=True)
+class Item:
     id: str
     """A message's sequence number, a tool's name, or `s1` for the first section of the system prompt."""
     category: str

@@ -1,8 +1,7 @@
 """Reads hand-written files for the prompt. Those of a project need no trust, so they may not lead anywhere else."""
 
+from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec import Struct
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.path_guard import BadPath, PathGuard, locate
@@ -17,7 +16,8 @@ _JACE = Path(__file__).parents[1]
 """Jace's own folder, whose files need no check."""
 
 
-class Source(Struct, frozen=True):
+@dataclass(frozen=True)
+class Source:
     """Reads the user's files, or a project's, which may not lead outside it."""
 
     config: Config

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from msgspec import Struct
-
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Emit, Limit, PromptSet, Status
 from jace.agent_core.events.messages import Reply, Request
@@ -41,7 +39,8 @@ class Model(Protocol):
         """Record the real context window, as the server has revealed it."""
 
 
-class Spec(Struct, frozen=True):
+@dataclass(frozen=True)
+class Spec:
     """How an agent runs: its prompt, tools, model, limits and hooks."""
 
     prompt: str
@@ -66,7 +65,8 @@ class Run:
     answer: str = ""
 
 
-class Ending(Struct, frozen=True):
+@dataclass(frozen=True)
+class Ending:
     """The outcome of a run."""
 
     status: Status

@@ -4,9 +4,8 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal
-
-from msgspec import Struct
 
 from jace.agent_core.events import Event, SessionStarted
 from jace.agent_core.events.data import Data
@@ -100,7 +99,8 @@ def in_force(records: Sequence[FilesChanged]) -> list[FilesChanged]:
     return found[::-1]
 
 
-class ChangedFile(Struct, frozen=True):
+@dataclass(frozen=True)
+class ChangedFile:
     path: str
     added: int
     removed: int

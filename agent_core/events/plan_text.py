@@ -3,8 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
-
-from msgspec import Struct
+from dataclasses import dataclass
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted, BoardSet, Node, TaskChanged
@@ -17,7 +16,8 @@ _WORDS: dict[TaskState, str] = {"running": "started", "reviewing": "in review", 
 _SHORT_ID = 5
 
 
-class Branch(Struct, frozen=True):
+@dataclass(frozen=True)
+class Branch:
     """A task as one row of the tree."""
 
     task: Task
@@ -89,7 +89,8 @@ def _in_order(tasks: Sequence[Task]) -> list[Task]:
     return ordered + [task for task in tasks if waiting[task.id]]
 
 
-class TaskUpdate(Struct, frozen=True):
+@dataclass(frozen=True)
+class TaskUpdate:
     """One line on a task or a teammate."""
 
     state: TaskState

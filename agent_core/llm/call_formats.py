@@ -1,12 +1,11 @@
 """How each family of models writes a tool call, which shows when its server fails to read the call."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from msgspec import Struct
 
-
-class CallFormat(Struct, frozen=True):
+@dataclass(frozen=True)
+class CallFormat:
     """One way of writing a call as text.
 
     `starts`, `opens` and `closes` are plain text. The other strings are regular expressions.

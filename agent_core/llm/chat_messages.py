@@ -3,10 +3,9 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-
-from msgspec import Struct
 
 from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.fragments import whole_characters
@@ -71,7 +70,8 @@ def cache_marked(message: Json) -> Json:
     return {**message, "content": [*parts, {**last, **CACHE_MARK}]}
 
 
-class MessageTranslator(Struct, frozen=True):
+@dataclass(frozen=True)
+class MessageTranslator:
     """Turns one request's messages into the wire's form."""
 
     series: ProviderSpec

@@ -3,11 +3,9 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
-
-from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Message, Request
@@ -26,12 +24,14 @@ if TYPE_CHECKING:
 _TRIAL_TOKENS = 256
 
 
-class ListedModel(Struct, frozen=True):
+@dataclass(frozen=True)
+class ListedModel:
     id: str
     context_window: int | None = None
 
 
-class LocalServer(Struct, frozen=True):
+@dataclass(frozen=True)
+class LocalServer:
     series: str
     base_url: str
     models: list[ListedModel]

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
-from msgspec import Struct
-
 from jace.agent_core.events.data import encode, parse_json
 from jace.agent_core.events.messages import Image, Message, Reply, ToolCall
 from jace.agent_core.llm.chat_messages import Json, wire_id, wire_name
@@ -39,7 +37,8 @@ class Conversation:
     """The checksums of the replies whose thinking is in it."""
 
 
-class BlockTranslator(Struct, frozen=True):
+@dataclass(frozen=True)
+class BlockTranslator:
     series: ProviderSpec
     pictures: EncodedImages
     tools: bool

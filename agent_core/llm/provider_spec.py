@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
-from msgspec import Struct
-
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.thinking import NO_SWITCH, ThinkingSwitch
 from jace.agent_core.settings.core_tables import WireName
@@ -77,7 +75,8 @@ class KnownModel:
     tools: bool = True
 
 
-class ImageLimits(Struct, frozen=True):
+@dataclass(frozen=True)
+class ImageLimits:
     """A provider's limits on images. The defaults suit every provider that publishes none."""
 
     size: int = 3_750_000
@@ -88,7 +87,8 @@ class ImageLimits(Struct, frozen=True):
     """Whether images go as base64 with no `data:` prefix."""
 
 
-class ErrorRule(Struct, frozen=True):
+@dataclass(frozen=True)
+class ErrorRule:
     kind: Kind
     code: str = ""
     """A pattern for the whole of the error's code or type."""

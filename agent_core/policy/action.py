@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
-
 from jace.agent_core.events.display import Effect, Risk
 
 Fit = Literal["no", "maybe", "whole"]
@@ -29,7 +27,8 @@ class Action:
     """The folder in which `command` starts, written like `paths`. Empty for the project's."""
 
 
-class Verdict(Struct, frozen=True):
+@dataclass(frozen=True)
+class Verdict:
     outcome: Literal["allow", "ask", "deny"]
     risk: Risk
     reason: str = ""

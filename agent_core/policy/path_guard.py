@@ -4,10 +4,9 @@ import errno
 import os
 import re
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.secrets.files import is_secret_name, is_secret_path
@@ -24,7 +23,8 @@ class BadPath(JaceError):
     """Raised for a path that names no file that may be used."""
 
 
-class Place(Struct, frozen=True):
+@dataclass(frozen=True)
+class Place:
     """A path as it was named, and where it really leads."""
 
     named: Path

@@ -4,13 +4,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
-
-from msgspec import Struct
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.questions import Scope
@@ -25,7 +23,8 @@ _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
 _FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")
 
 
-class RuleFile(Struct, frozen=True):
+@dataclass(frozen=True)
+class RuleFile:
     """A file of Claude Code's settings. Its deny and ask rules need no trust, since they only narrow what runs."""
 
     path: Path
@@ -127,7 +126,8 @@ def rule_files(config: Config) -> Iterator[RuleFile]:
             yield RuleFile(path, folder, (folder,), home)
 
 
-class _Table(Struct, frozen=True):
+@dataclass(frozen=True)
+class _Table:
     """One set of rules in permissions.json."""
 
     name: str

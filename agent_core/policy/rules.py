@@ -4,14 +4,12 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
-
-from msgspec import Struct
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.tool_aliases import RULE_TOOLS
@@ -38,7 +36,8 @@ _MARKS = {"?": "[^/]", _NAME_END: r"(?=/|\Z)", _PATH_END: r"\Z"}
 _CLASS = r"\[[!^]?[\w.-]+\]"
 
 
-class Rule(Struct, frozen=True):
+@dataclass(frozen=True)
+class Rule:
     tool: str
     pattern: str | None
     kind: Kind

@@ -2,11 +2,10 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from posixpath import normpath
 from urllib.parse import unquote, urlsplit
-
-from msgspec import Struct
 
 _PORTS = {"http": 80, "https": 443}
 _PATTERN = re.compile(
@@ -15,7 +14,8 @@ _PATTERN = re.compile(
 )
 
 
-class Site(Struct, frozen=True):
+@dataclass(frozen=True)
+class Site:
     scheme: str
     host: str
     port: int

@@ -2,9 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
-
-from msgspec import Struct
+from dataclasses import dataclass, replace
 
 from jace.agent_core.events import Emit, Event, Notice
 from jace.agent_core.settings.config import Config
@@ -15,7 +13,8 @@ from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import count
 
 
-class Found(Struct, frozen=True):
+@dataclass(frozen=True)
+class Found:
     """A session that is about to be opened."""
 
     config: Config

@@ -3,8 +3,7 @@
 import codecs
 import os
 import re
-
-from msgspec import Struct
+from dataclasses import dataclass
 
 from jace.agent_core.text import count, printable, with_line_feeds
 
@@ -40,7 +39,8 @@ _TEXT_LINES = re.compile(rb"(?:[\t -~]{4,}\r?\n+)*")
 _HELD = 4096
 
 
-class Guess(Struct, frozen=True):
+@dataclass(frozen=True)
+class Guess:
     name: str
     rivals: tuple[str, ...] = ()
     """The encodings that are not far less likely, best first."""

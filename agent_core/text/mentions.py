@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
-
-from msgspec import Struct
 
 Kind = Literal["path", "image", "clipboard", "resource"]
 
@@ -29,7 +28,8 @@ _PROSE = re.compile(r"[,;:!?'*()\]}]|\.(?![A-Za-z0-9/])|(?<=[A-Za-z0-9/])[^\x00-
 _PATH_AND_LINES = re.compile(rf"(?P<path>.+?){_LINES}")
 
 
-class Mention(Struct, frozen=True):
+@dataclass(frozen=True)
+class Mention:
     kind: Kind
     """`@path`, `@image:PATH`, `@clipboard` or `@server:scheme://path`."""
     target: str
@@ -41,7 +41,8 @@ class Mention(Struct, frozen=True):
     """Whether it stands where a decorator would, as in `@app.get(`, and so counts only if there is such a file."""
 
 
-class Reading(Struct, frozen=True):
+@dataclass(frozen=True)
+class Reading:
     """One way to understand a mention of a path."""
 
     path: str

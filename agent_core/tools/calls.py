@@ -1,11 +1,10 @@
 """Turns what a model wrote into a call that can run, or into an error from which it can learn."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
 from pydantic import ValidationError
 
 from jace.agent_core.errors import ToolError
@@ -32,7 +31,8 @@ _MOST_PARTS = 200
 """The most parts of a schema that are followed. References to references can multiply without bound."""
 
 
-class Call(Struct, frozen=True):
+@dataclass(frozen=True)
+class Call:
     """A tool call whose arguments are valid."""
 
     id: str

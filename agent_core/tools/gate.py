@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
-
-from msgspec import Struct
+from dataclasses import dataclass, replace
 
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice, ToolStatus
@@ -22,7 +20,8 @@ _COVERED = Answer(choice="yes")
 MustAsk = Callable[[Call, RunContext], Awaitable[str]]
 
 
-class Decision(Struct, frozen=True):
+@dataclass(frozen=True)
+class Decision:
     """Whether a call may run, and who decided that."""
 
     call: Call

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import PurePosixPath
-
-from msgspec import Struct
 
 _HASH_COMMENTS = frozenset({".py", ".pyi", ".rb", ".sh", ".bash", ".zsh", ".pl", ".ex", ".exs", ".r", ".jl", ".nim"})
 _STRINGS = r'''""".*?"""|\'\'\'.*?\'\'\'|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+\''''
@@ -43,7 +42,8 @@ _LONGEST_HEADER = 400
 _SIGNATURE_LINES = 40
 
 
-class Block(Struct, frozen=True):
+@dataclass(frozen=True)
+class Block:
     """A function or class. Its lines are counted from 1, and `last` is one of them."""
 
     name: str

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from msgspec import Struct
-
 from jace.agent_core.text import count
 from jace.agent_core.workspace.output_lines import (
     BANNER,
@@ -36,7 +34,8 @@ _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
 
 
-class Failure(Struct, frozen=True):
+@dataclass(frozen=True)
+class Failure:
     """One message, with every test and place that gave it."""
 
     message: str
@@ -48,7 +47,8 @@ class Failure(Struct, frozen=True):
     warning: bool
 
 
-class Digest(Struct, frozen=True):
+@dataclass(frozen=True)
+class Digest:
     text: str
     failures: tuple[Failure, ...] = ()
 

@@ -11,8 +11,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from msgspec import Struct
-
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import printable
 from jace.agent_core.text.decoding import readable
@@ -44,7 +42,8 @@ class Entry:
     """The path, relative to the project."""
 
 
-class Repository(Struct, frozen=True):
+@dataclass(frozen=True)
+class Repository:
     """The user's repository. Reading it runs no program that it names, and a commit leaves other staging alone."""
 
     workspace: Workspace
@@ -196,7 +195,8 @@ def _messages(finished: Finished) -> str:
     return "\n".join(printable(readable(stream)).rstrip() for stream in streams if stream)
 
 
-class Setting(Struct, frozen=True):
+@dataclass(frozen=True)
+class Setting:
     key: str
     value: str
     file: Path | None
@@ -204,7 +204,8 @@ class Setting(Struct, frozen=True):
     """Whether it belongs to the repository, not to the user or the system."""
 
 
-class GitSettings(Struct, frozen=True):
+@dataclass(frozen=True)
+class GitSettings:
     """The settings in force for a git that runs in one folder. They tell which programs it would start."""
 
     git: str

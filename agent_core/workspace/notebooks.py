@@ -8,11 +8,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from operator import add
 from typing import Any
-
-from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count, one_line, printable
@@ -47,7 +46,8 @@ class Broken(ValueError):
     """Raised with the reason why a file cannot be shown as cells."""
 
 
-class _Cell(Struct, frozen=True):
+@dataclass(frozen=True)
+class _Cell:
     kind: str
     label: str
     source: str

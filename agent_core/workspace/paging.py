@@ -4,12 +4,10 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
-
-from msgspec import Struct
 
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace import files, notebooks
@@ -23,7 +21,8 @@ _NOTEBOOK_BYTES = 100_000_000
 _NUMBER = re.compile(r"^\d{1,9}│", re.MULTILINE)
 
 
-class Page(Struct, frozen=True):
+@dataclass(frozen=True)
+class Page:
     size: int
     encoding: Encoding | None
     """The file's encoding, or `None` for a binary file, which has no lines."""

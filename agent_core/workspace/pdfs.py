@@ -7,10 +7,9 @@ import sys
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-
-from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count, one_line, printable
@@ -26,7 +25,8 @@ _LOOK_ALIKES = re.compile("[\u2f00-\u2fd5\ufb00-\ufb06]")
 """Fonts often give a ligature for "fi", or a radical for the Chinese character of the same shape."""
 
 
-class Pages(Struct, frozen=True):
+@dataclass(frozen=True)
+class Pages:
     text: str
     first: int
     last: int

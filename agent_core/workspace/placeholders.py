@@ -5,8 +5,7 @@ Only the lines that a change adds are judged, so whatever the file already has c
 
 import re
 from collections.abc import Iterator
-
-from msgspec import Struct
+from dataclasses import dataclass
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
@@ -81,7 +80,8 @@ _LONGEST_PLACEHOLDER = 200
 _LOST_LINES = 3
 
 
-class _Added(Struct, frozen=True):
+@dataclass(frozen=True)
+class _Added:
     number: int
     text: str
     lost: int

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
-
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import readable
 from jace.agent_core.workspace.encoding import Encoding, detect
@@ -44,7 +42,8 @@ _LABELS = {
 _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
-class Query(Struct, frozen=True):
+@dataclass(frozen=True)
+class Query:
     pattern: str
     before: int
     after: int

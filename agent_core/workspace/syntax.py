@@ -6,9 +6,8 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.text.decoding import legible
@@ -40,7 +39,8 @@ class Unchecked(JaceError):
     """Raised when the parser gave no verdict."""
 
 
-class Fault(Struct, frozen=True):
+@dataclass(frozen=True)
+class Fault:
     line: int
     message: str
     source: str

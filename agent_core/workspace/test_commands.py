@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from msgspec import Struct
 
 from jace.agent_core.text import one_line
 
@@ -24,7 +23,8 @@ _BY_FILE = (
 """Test commands by the file that implies them. For each build tool, the first file that is there decides."""
 
 
-class TestCommand(Struct, frozen=True):
+@dataclass(frozen=True)
+class TestCommand:
     command: str
     script: str = ""
     """What it runs in turn, where the project spells that out."""

@@ -5,11 +5,10 @@ import contextlib
 import errno
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
-
-from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.config import Config
@@ -24,7 +23,8 @@ _REMEMBERED_BYTES = 8_000_000
 _KEPT_BYTES = 32_000_000
 
 
-class Finished(Struct, frozen=True):
+@dataclass(frozen=True)
+class Finished:
     code: int | None
     """The exit code, or `None` if it ran out of time."""
     output: bytes

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from msgspec import Struct
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from jace.agent_core.errors import JaceError
@@ -27,7 +26,8 @@ class Limits:
     source_pixels: float
 
 
-class FittedImage(Struct, frozen=True):
+@dataclass(frozen=True)
+class FittedImage:
     data: bytes
     media_type: str
     original: tuple[int, int]

@@ -1,11 +1,9 @@
 """Gets the image that a mention or a tool call names, and stores it fitted to the model. Call it in a thread."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
-
-from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN
@@ -19,7 +17,8 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import files
 
 
-class ImageRequest(Struct, frozen=True):
+@dataclass(frozen=True)
+class ImageRequest:
     path: str | None
     """The image's path, or `None` for the clipboard."""
     explicit: bool = True

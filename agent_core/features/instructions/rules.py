@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from msgspec import Struct
-
 from jace.agent_core.context.front_matter import Document, Fields, parse
 from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError, ToolError
@@ -34,7 +32,8 @@ _IMPORT_OR_CODE = re.compile(
 )
 
 
-class Scope(Struct, frozen=True):
+@dataclass(frozen=True)
+class Scope:
     """The files that a rule with `paths` is for."""
 
     folders: tuple[Path, ...]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
@@ -27,7 +26,8 @@ _CACHE_BLOCK = 1024
 ByModel = dict[str, Bill]
 
 
-class Miss(Struct, frozen=True):
+@dataclass(frozen=True)
+class Miss:
     """Why a request missed the cache."""
 
     cause: str
@@ -56,7 +56,8 @@ class Line:
         return f"{self.spent.purpose} forks" if self.of_fork else self.spent.agent_id
 
 
-class _Prefix(Struct, frozen=True):
+@dataclass(frozen=True)
+class _Prefix:
     """An agent's last request, and what has happened to its conversation since."""
 
     last: Line

@@ -5,10 +5,10 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from jace.agent_core.engine.run import Model
 from jace.agent_core.engine.runner import Runner
@@ -123,7 +123,8 @@ class Spending:
         return entries
 
 
-class Allowance(Struct, frozen=True):
+@dataclass(frozen=True)
+class Allowance:
     """One run's spending, and its cap if it has one."""
 
     spending: Spending
@@ -235,7 +236,8 @@ class Cap:
         return agreed
 
 
-class Capped(Struct, frozen=True):
+@dataclass(frozen=True)
+class Capped:
     """A model whose every request passes the cap and is counted, which no hook could do for a fork or a fallback."""
 
     model: Model

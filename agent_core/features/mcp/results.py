@@ -4,10 +4,9 @@ import asyncio
 import base64
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
-
-from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Image
@@ -22,7 +21,8 @@ if TYPE_CHECKING:
     import mcp_types as types
 
 
-class Content(Struct, frozen=True):
+@dataclass(frozen=True)
+class Content:
     text: str
     images: tuple[Image, ...]
 

@@ -1,9 +1,8 @@
 """One attempt at one task: its worker, then its check, which passes the gate as a call of that worker."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec import Struct
 
 from jace.agent_core.engine.children import SubmitResult, child_tools
 from jace.agent_core.engine.run import Ending
@@ -50,7 +49,8 @@ async def run_check(command: str, runner: Runner, context: RunContext) -> str:
     return output
 
 
-class Method(Struct, frozen=True):
+@dataclass(frozen=True)
+class Method:
     """How the tasks of one kind of board are carried out."""
 
     parallel: Callable[[], int]

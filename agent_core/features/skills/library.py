@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from msgspec import Struct
-
 from jace.agent_core.context.front_matter import Document, Fields, broken, parse
 from jace.agent_core.context.sources import Source, entries
 from jace.agent_core.errors import SettingsError
@@ -24,7 +22,8 @@ _DEPTH = 3
 """How deep the folders that group skills or commands may nest."""
 
 
-class Item(Struct, frozen=True):
+@dataclass(frozen=True)
+class Item:
     """A skill or a command."""
 
     name: str

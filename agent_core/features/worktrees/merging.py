@@ -4,12 +4,12 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from jace.agent_core.engine.children import child_tools, limits_for
 from jace.agent_core.engine.run import Ending
@@ -47,7 +47,8 @@ _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _CONFLICT = re.compile(rb"^<{7} .*?\n(?P<worktree>.*?)^={7}\r?\n(?P<user>.*?)^>{7} .*?\n", re.MULTILINE | re.DOTALL)
 
 
-class Check(Struct, frozen=True):
+@dataclass(frozen=True)
+class Check:
     """A command that a merge must pass. It runs on the user's files, where an editable install or PYTHONPATH leads."""
 
     command: str
@@ -55,7 +56,8 @@ class Check(Struct, frozen=True):
     """Runs the command. Raises `CheckFailed`."""
 
 
-class Merged(Struct, frozen=True):
+@dataclass(frozen=True)
+class Merged:
     """The result of a merge."""
 
     paths: tuple[str, ...]

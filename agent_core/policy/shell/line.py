@@ -5,8 +5,6 @@ import shlex
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from msgspec import Struct
-
 # Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
 _HARMLESS = re.compile(
     r"(CI|TZ|TERM|LANG|LC_[A-Z]+|COLUMNS|(NO|FORCE)_COLOR|NODE_ENV|RUST_(LOG|BACKTRACE)"
@@ -14,7 +12,8 @@ _HARMLESS = re.compile(
 )
 
 
-class Word(Struct, frozen=True):
+@dataclass(frozen=True)
+class Word:
     text: str
     """The word without its quotes. Unless it is `known`, this is only a guess."""
     known: bool = True
@@ -26,12 +25,14 @@ class Word(Struct, frozen=True):
     """The `find` whose results it stands for."""
 
 
-class Redirect(Struct, frozen=True):
+@dataclass(frozen=True)
+class Redirect:
     target: Word
     writes: bool
 
 
-class Command(Struct, frozen=True):
+@dataclass(frozen=True)
+class Command:
     words: tuple[Word, ...]
     folders: frozenset[str | None]
     """Everywhere it may run, given the `cd`s before it. `None` is a folder that cannot be worked out."""

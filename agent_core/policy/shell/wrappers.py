@@ -1,10 +1,8 @@
 """Finds the commands that programs such as `env`, `xargs` and `bash -c` would start."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise
-
-from msgspec import Struct
 
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.programs import git_call
@@ -40,7 +38,8 @@ _PLAIN_GIT_SETTING = re.compile(r"(user|color|advice|init)\..*|core\.(quotepath|
 _UNKNOWN = Word("{}", known=False)
 
 
-class Wrapped(Struct, frozen=True):
+@dataclass(frozen=True)
+class Wrapped:
     commands: tuple[Command, ...] = ()
     script: str = ""
     transparent: bool = False

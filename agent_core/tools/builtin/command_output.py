@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import re
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-
-from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
@@ -32,7 +31,8 @@ _HIDES_FAILURE = re.compile(r"[;|&!\n]")
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "eval"}
 
 
-class Unread(Struct, frozen=True):
+@dataclass(frozen=True)
+class Unread:
     text: str
     """The output as the model reads it."""
     screen: str = ""

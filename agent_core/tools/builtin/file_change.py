@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
@@ -43,7 +43,8 @@ _OFFERED = 6
 _WORDS = re.compile(r"[A-Za-z]{0,10}(?:[^\x00-\x7f]+[A-Za-z]{0,10})+")
 
 
-class Plan(Struct, frozen=True):
+@dataclass(frozen=True)
+class Plan:
     """What a call does to one file."""
 
     path: Path
@@ -178,7 +179,8 @@ def joined(displays: Sequence[Display]) -> Display:
     )
 
 
-class File(Struct, frozen=True):
+@dataclass(frozen=True)
+class File:
     """A file as a change finds it. One that does not exist has no `data` and an empty `text`."""
 
     path: Path
