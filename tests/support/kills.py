@@ -107,7 +107,7 @@ class Kills:
         resumed = self._warm.run(project, "--continue", "-p", "Go on.", "--yes", JACE_HOME=str(state))
         if resumed.returncode or "Going on." not in resumed.stdout or re.search("Traceback|damaged", resumed.stderr):
             yield f"the session did not resume: {resumed.stderr}"
-        elif logs and "Build the shop." not in said(self._server.requests[-1]):
+        elif any(logs.values()) and "Build the shop." not in said(self._server.requests[-1]):
             yield "the model no longer gets the first message"
         yield from (f"{path} was rewritten" for path, log in logs.items() if not path.read_bytes().startswith(log))
         yield from (f"{path} was left behind" for path in place.rglob("*") if DRAFT.fullmatch(path.name))
