@@ -3,13 +3,12 @@
 import argparse
 import os
 import sys
-from contextlib import ExitStack, suppress
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError, SettingsError
-from jace.agent_core.text import printable
+from jace.agent_core.text import one_line, printable
 from jace.app import flags, launch
 
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
     from jace.agent_core.events.client import State
     from jace.agent_core.protocol import SessionProtocol
-    from jace.agent_core.session import Session
     from jace.agent_core.settings.config import Config, Origin
     from jace.app.host.start import StartedHost
 
@@ -92,46 +90,44 @@ def _run_once(options: argparse.Namespace) -> int:
 def _converse(options: argparse.Namespace) -> int:
     from jace.app.host.start import SUPPORTED, start_host
 
-    hosted = SUPPORTED and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()
-    if hosted and _usable(options.ui or "full") != "full":
-        return _console_in_host(start_host(options), load_config(options))
+    if not (SUPPORTED and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return _converse_here(options)
+    started = start_host(options)
+    if _usable(options.ui or "full") == "full":
+        from jace.app.tui.run import load_screen, run_tui_in_host
 
-    from jace.app.tui.first_frame import recall
+        load_screen()
 
-    loaded = cache(lambda: load_config(options))
+        import msgspec
 
-    @cache
-    def open_session() -> "tuple[Session, Config]":
-        config = loaded()
+        from jace.app.host.client import early_look
+        from jace.app.tui.look import Look
 
-        from jace.agent_core.commands.launch import serving
-        from jace.agent_core.session import Session
-        from jace.app.commands import terminal_commands
+        if (look := msgspec.convert(early_look(started), Look)).front_end == "full":
+            app = run_tui_in_host(started, look)
+            _say_how_to_return([view.session for view in app.sessions.views if view.connected])
+            return app.return_code or 0
+    return _console_in_host(started, load_config(options))
 
-        background.enter_context(serving(config))
+
+def _converse_here(options: argparse.Namespace) -> int:
+    config = load_config(options)
+
+    import asyncio
+
+    from jace.agent_core.commands.launch import serving
+    from jace.agent_core.session import Session
+    from jace.app.commands import terminal_commands
+
+    with serving(config):
         session = Session.create(
             config,
             answers="yes-or-ask" if options.yes else "ask",
             resume=options.resume,
             commands=terminal_commands(config),
         )
-        return session, config
-
-    with ExitStack() as background:
-        if _usable("full") == "full" and not options.resume and (frame := recall(_origin(options))):
-            from jace.app.tui.run import run_tui_early
-
-            name, code = "full", run_tui_early(frame, open_session)
-        elif hosted and loaded().settings.ui.front_end != "full":
-            return _console_in_host(start_host(options), loaded())
-        else:
-            session, config = open_session()
-            name = _usable(config.settings.ui.front_end)
-            code = _front_end(name)(session, config)
-    if open_session.cache_info().currsize:
-        import asyncio
-
-        _say_how_to_continue(asyncio.run(open_session()[0].state()), name)
+        code = _front_end(name := _usable(config.settings.ui.front_end))(session, config)
+    _say_how_to_continue(asyncio.run(session.state()), name)
     return code
 
 
@@ -145,15 +141,37 @@ def _console_in_host(started: "StartedHost", config: "Config") -> int:
     return code
 
 
+def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
+    from jace.app.host.client import RemoteSession
+
+    for session in sessions:
+        if isinstance(session, RemoteSession) and (state := session.last_state):
+            name = f"“{one_line(state.title, 40)}”" if state.title else "The session"
+            join = f"jace-tui --resume {state.session_id}{_folder_argument(state)}"
+            if session.goes_on:
+                _say(f"{name} goes on. Join it with: {join}")
+            elif len(sessions) == 1:
+                _say_how_to_continue(state, "full")
+            elif state.turns:
+                _say(f"Carry on {name} with: {join}")
+
+
 def _say_how_to_continue(state: "State", front_end: str) -> None:
+    if state.turns:
+        program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
+        _say(f"Carry on with: {program} --continue{_folder_argument(state)}")
+
+
+def _folder_argument(state: "State") -> str:
     import shlex
 
-    if state.turns:
-        root = state.status.folder
-        folder = "" if Path(root) == Path.cwd() else f" {shlex.quote(printable(root))}"
-        program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
-        with suppress(OSError):  # After a hang-up there is no terminal to print to.
-            print(f"Carry on with: {program} --continue{folder}", flush=True)
+    root = state.status.folder
+    return "" if Path(root) == Path.cwd() else f" {shlex.quote(printable(root))}"
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # After a hang-up there is no terminal to print to.
+        print(text, flush=True)
 
 
 def _usable(front_end: str) -> str:

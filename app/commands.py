@@ -22,6 +22,7 @@ _SWITCHES = (
     ("statusbar", "status_bar", "Show or hide the status bar"),
     ("mouse", "mouse", "Take the mouse, or release it to the terminal"),
 )
+_SESSIONS = {"new": "Start another session beside this one", "close": "End this session, and keep the others"}
 
 
 def terminal_commands(config: "Config") -> "list[ClientCommand]":
@@ -48,6 +49,10 @@ def terminal_commands(config: "Config") -> "list[ClientCommand]":
             partial(theme_names, config),
         ),
         *(
+            ClientCommand(CommandInfo(name=name, summary=summary, topic="Sessions"), partial(_on_screen, name), tuple)
+            for name, summary in _SESSIONS.items()
+        ),
+        *(
             ClientCommand(
                 CommandInfo(name=name, summary=summary, usage="[on|off]", topic="Settings"),
                 partial(_switch, name, setting),
@@ -63,11 +68,19 @@ async def run_terminal_command(session: SessionProtocol, name: str, text: str) -
     switches = {name: partial(_switch, name, setting) for name, setting, _ in _SWITCHES}
     runs: dict[str, Callable[[SessionProtocol, str], Awaitable[Outcome]]]
     runs = {"keys": _keys, "copy": _copy, "theme": _theme, **switches}
+    runs |= {name: partial(_on_screen, name) for name in _SESSIONS}
     return await runs[name](session, text)
 
 
 async def _ui_setting(session: SessionProtocol, name: str) -> Any:
     return (await session.query("settings", dict[str, Any], table="ui"))[name]
+
+
+async def _on_screen(name: str, _: SessionProtocol, text: str) -> Outcome:
+    if text:
+        raise JaceError(f"/{name} takes no arguments.")
+    text = "Only the full screen holds several sessions. Here, /session new starts one in place of this."
+    return Outcome(Report(text=text), action=name)
 
 
 async def _keys(session: SessionProtocol, what: str) -> Outcome:

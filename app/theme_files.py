@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.state_file import newer_version
-from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
 from jace.themes.palette import PALETTES, Palette
 
 if TYPE_CHECKING:
     from jace.agent_core.events.client import Places
     from jace.agent_core.settings.config import Config
+    from jace.agent_core.settings.toml_file import TomlFile
 
 VERSION = 1
 _ROLES = [field.name for field in fields(Palette) if field.name not in ("name", "dark")]
@@ -50,6 +50,8 @@ def starting_theme(config: "Config") -> tuple[Palette, str]:
 
 
 def _read(path: Path) -> Palette:
+    from jace.agent_core.settings.toml_file import TomlFile
+
     file = TomlFile(path, read_typed(path))
     values = dict(file.values)
     if isinstance(version := values.pop("version", VERSION), int) and version > VERSION:
@@ -69,7 +71,7 @@ def _read(path: Path) -> Palette:
     return palette
 
 
-def _colour(file: TomlFile, role: str, value: object) -> str:
+def _colour(file: "TomlFile", role: str, value: object) -> str:
     if role not in _ROLES:
         near = difflib.get_close_matches(role.lower(), ["base", *_ROLES], n=1)
         fix = f"Did you mean {near[0]}?" if near else f"The keys are base, {', '.join(_ROLES)}; there are no tables."

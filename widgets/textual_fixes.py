@@ -7,9 +7,9 @@ import re
 import select
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, ParamSpec
 
 from textual import _xterm_parser
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
@@ -30,6 +30,7 @@ from textual.widgets import TextArea
 from textual.worker import WorkerFailed
 
 log = logging.getLogger(__name__)
+P = ParamSpec("P")
 
 # Keys: input methods, Alt+Enter, and pastes that the terminal does not mark
 
@@ -160,6 +161,12 @@ def after(owner: MessagePump, seconds: float, callback: TimerCallback) -> Timer:
     return timer
 
 
+def spawn(owner: DOMNode, work: Callable[P, Awaitable[object]], *arguments: P.args, **options: P.kwargs) -> None:
+    """Run `work` in a worker. Given a coroutine, Textual leaves a warning on the terminal if a quit overtakes it."""
+    call: Any = functools.partial(work, *arguments, **options)
+    owner.run_worker(call, name=work.__name__)
+
+
 class FixedTextArea(TextArea):
     """Survives an undo that takes the scrollbar away while the cursor is still on a line that is gone."""
 
@@ -203,7 +210,7 @@ class SturdyApp(App[None], inherit_bindings=False):
         """The first error from each line of code. One in `render` comes again with every frame."""
         self.drawn = asyncio.Event()
 
-    def announce_fault(self, text: str) -> None:
+    def announce_fault(self, text: str, error: BaseException) -> None:
         raise NotImplementedError
 
     def on_ready(self) -> None:
@@ -221,7 +228,7 @@ class SturdyApp(App[None], inherit_bindings=False):
             self.faults[place] = error
             log.error("A part of the screen failed", exc_info=error)
             what = f"{type(error).__name__}: {error}"[:300]
-            self.call_later(self.announce_fault, f"A part of the screen failed ({what}). The session goes on.")
+            self.call_later(self.announce_fault, f"A part of the screen failed ({what}). The session goes on.", error)
 
     def _handle_exception(self, error: Exception) -> None:
         if self.drawn.is_set():

@@ -45,9 +45,10 @@ class Welcome(Widget):
         model = (one_line(status.model), "") if status.model else ("no model yet", "$warning")
         counts = " · ".join(count(status.counts.get(f"{noun}s", 0), noun) for noun in ("server", "tool", "skill"))
         counts = counts if status.counts.get("tools") else ""
+        place = Content.assemble(model, (f" · {short_folder(status.folder)}", "$text-muted"))
         facts = (
             Content.assemble(("Jace", "bold"), (f" {self._version}", "$text-muted")),
-            Content.assemble(model, (f" · {short_folder(status.folder)}", "$text-muted")),
+            place if status.folder else Content.styled("starting…", "$text-muted"),
             Content.styled(counts, "$text-muted"),
         )
         lines = [

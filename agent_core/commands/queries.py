@@ -1,11 +1,14 @@
 """The queries that belong to no feature."""
 
 import asyncio
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.prompt_history import PromptHistory
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment, CommandRan, Notice
 from jace.agent_core.events.client import CommandInfo, Places
@@ -15,6 +18,7 @@ from jace.agent_core.settings.core_tables import PermissionMode
 
 # One thread, so that of two quick changes the later one is what stays in the file.
 _WRITER = ThreadPoolExecutor(1)
+_HISTORIES: WeakKeyDictionary[Agent, PromptHistory] = WeakKeyDictionary()
 
 
 async def blob(agent: Agent, name: str) -> str:
@@ -51,6 +55,24 @@ async def prefer(agent: Agent, name: str, value: str | bool) -> str:
         return f"On later runs, {saved.sources.get(f'ui.{name}', 'another setting')} still overrides it."
 
     return await asyncio.shield(asyncio.get_running_loop().run_in_executor(_WRITER, write))
+
+
+async def prompts(agent: Agent) -> tuple[list[str], str]:
+    """What the user has sent in this project, oldest first, and why it is not being saved, if it is not."""
+    history = _HISTORIES.setdefault(agent, PromptHistory(agent.config))
+    return await asyncio.wrap_future(_WRITER.submit(history.load)), history.problem
+
+
+async def remember_prompt(agent: Agent, text: str) -> str:
+    """Add to `prompts`. Returns why they are not being saved, if they are not."""
+    history = _HISTORIES.setdefault(agent, PromptHistory(agent.config))
+    await asyncio.shield(asyncio.wrap_future(_WRITER.submit(history.add, text)))
+    return history.problem
+
+
+async def log_fault(agent: Agent, text: str) -> None:
+    """Write a client's traceback to the debug log."""
+    logging.getLogger(__name__).error("A client failed:\n%s", text)
 
 
 async def notice(agent: Agent, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
@@ -98,6 +120,9 @@ QUERIES = (
     settings,
     places,
     prefer,
+    prompts,
+    remember_prompt,
+    log_fault,
     notice,
     show_report,
     next_permissions,

@@ -5,34 +5,35 @@ import asyncio
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
+from jace.agent_core.events.setup import Candidate, Candidates, Providers
 from jace.agent_core.llm import platforms, setup
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.settings.debug_log import start_debug_log
 
 
-async def setup_providers(agent: Agent) -> setup.Providers:
+async def setup_providers(agent: Agent) -> Providers:
     config = agent.config
     specs = sorted(PROVIDERS.values(), key=lambda row: row is not GENERIC)
     rows = await asyncio.to_thread(lambda: tuple(setup.describe(config, spec) for spec in specs))
     broken = agent.endpoint is None and platforms.mentioned(config)
-    return setup.Providers(rows=rows, file=str(config.file), problem=agent.model_problem if broken else "")
+    return Providers(rows=rows, file=str(config.file), problem=agent.model_problem if broken else "")
 
 
-async def setup_local_models(agent: Agent) -> setup.Candidates:
+async def setup_local_models(agent: Agent) -> Candidates:
     return await setup.local_models(agent.config)
 
 
-async def setup_models(agent: Agent, provider: str, base_url: str, api_key: str = "") -> setup.Candidates:
+async def setup_models(agent: Agent, provider: str, base_url: str, api_key: str = "") -> Candidates:
     return await _connection(agent, provider, base_url, api_key).models()
 
 
-async def setup_window(agent: Agent, model: setup.Candidate, api_key: str = "") -> int | None:
+async def setup_window(agent: Agent, model: Candidate, api_key: str = "") -> int | None:
     """The model's context window. If it is not known, the user should be asked."""
     connection = _connection(agent, model.provider, model.base_url, api_key)
     return connection.endpoint(model.id, model.window).context_window
 
 
-async def setup_connect(agent: Agent, model: setup.Candidate, api_key: str = "", window: str = "") -> None:
+async def setup_connect(agent: Agent, model: Candidate, api_key: str = "", window: str = "") -> None:
     """Test the model, save it and use it. `window` is as the user typed it."""
     connection = _connection(agent, model.provider, model.base_url, api_key)
     endpoint = connection.endpoint(model.id, setup.parse_window(window) or model.window)

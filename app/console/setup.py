@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.questions import Option
-from jace.agent_core.llm.setup import Candidate, Candidates, Provider, Providers
+from jace.agent_core.events.setup import Candidate, Candidates, Provider, Providers
 from jace.agent_core.protocol import SessionProtocol
 from jace.app.console.dialogue import Dialogue, Dismissed
 

@@ -10,6 +10,8 @@ import time
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events.data import encode
 from jace.app import launch
@@ -17,6 +19,7 @@ from jace.app.cli import load_config
 from jace.app.host import registry
 from jace.app.host.client import agent_flags
 from jace.app.host.wire import Failure, Greeting
+from jace.app.tui.look import look_of
 
 if TYPE_CHECKING:
     from jace.agent_core.settings.config import Config
@@ -30,7 +33,9 @@ def main(client: socket.socket, options: argparse.Namespace) -> None:
     client.set_inheritable(False)
     with ExitStack() as stack:
         try:
-            opened = _open(load_config(options), options, stack)
+            config = load_config(options)
+            client.sendall(encode(Greeting(look=msgspec.to_builtins(look_of(config)))) + b"\n")
+            opened = _open(config, options, stack)
         except Exception as error:
             opened = Greeting(failure=Failure.of(error))
         if isinstance(opened, Greeting):

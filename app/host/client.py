@@ -29,15 +29,19 @@ _EXIT_SECONDS = 3
 _AGENT_FLAGS = ("model", "max_steps", "max_cost", "yes", "allow", "deny", "sandbox", "add_dir", "config", "trust")
 
 
+def early_look(started: StartedHost) -> dict[str, Any] | None:
+    """Wait for the settings of the screen, which a host sends before it loads the engine. Call it before `connect`."""
+    return _next_greeting(started).look
+
+
 def connect(started: StartedHost) -> "RemoteSession":
     """Wait for a host and return its session or, if that is live already, join it. On an event loop, use a thread.
 
     An error at the host's start is raised here, with its class.
     """
     for _ in range(3):
-        greeting = _greeting(started.connection)
-        if greeting is None:
-            raise HostLost("The session's host ended as it started. `jace doctor` checks the installation.")
+        while (greeting := _next_greeting(started)).look:
+            pass
         if not greeting.elsewhere:
             return RemoteSession(started.connection, greeting)
         started.connection.close()
@@ -79,13 +83,19 @@ def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in _AGENT_FLAGS if (value := vars(options).get(name))}
 
 
+def _next_greeting(started: StartedHost) -> Greeting:
+    if greeting := _greeting(started.connection):
+        return greeting
+    raise HostLost("The session's host ended as it started. `jace doctor` checks the installation.")
+
+
 def _greeting(connection: socket.socket, hello: str = "") -> Greeting | None:
     """Read a host's first line, which is `None` if it hung up. Unless it greets, the connection is closed."""
     try:
         if hello:
             connection.sendall(hello.encode() + b"\n")
-        # The host sends no more until it is called, so the buffer takes nothing else.
-        with connection.makefile("rb") as lines:
+        # A buffer could take the next line too.
+        with connection.makefile("rb", buffering=0) as lines:
             line = lines.readline()
         greeting = msgspec.json.decode(line, type=Greeting) if line else None
         if greeting and greeting.failure:

@@ -52,6 +52,8 @@ class Greeting(Data, frozen=True, kw_only=True):
     """A host's first line. A client that joins through its socket has first sent the session's id, as a line."""
 
     failure: Failure | None = None
+    look: dict[str, Any] | None = None
+    """The settings of the screen. Such a line comes as soon as they are loaded, and the greeting proper follows."""
     session_id: str = ""
     front_end: str = ""
     """The setting `ui.front_end`."""

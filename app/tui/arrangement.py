@@ -23,10 +23,10 @@ class Arrangement:
     def follow_settings(self) -> None:
         app, ui = self._app, self._app.look
         self._peeking &= self._narrow
-        app.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
+        app.view.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
-        app.status_bar.display = ui.status_bar or too_small
-        app.status_bar.alarm = "Too small: enlarge" if too_small else ""
+        app.view.status_bar.display = ui.status_bar or too_small
+        app.view.status_bar.alarm = "Too small: enlarge" if too_small else ""
         if ui.mouse != self._mouse:
             self._mouse = ui.mouse
             switch_mouse(app, ui.mouse)
@@ -45,7 +45,7 @@ class Arrangement:
         if setting == "mouse":
             key = app.keymap.label("app.mouse")
             app.flash("Jace has the mouse" if self._mouse else f"The terminal has the mouse; {key} takes it back")
-        elif setting == "sidebar" and app.sidebar.is_blank:
+        elif setting == "sidebar" and app.view.sidebar.is_blank:
             app.flash("The sidebar has nothing to show yet")
 
     @property

@@ -1,5 +1,6 @@
 """The prompt with its popup and the waiting messages, wired to the session."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType
@@ -10,12 +11,15 @@ from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
 from textual.message import Message
+from textual.timer import Timer
 from textual.worker import Worker
 
 from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events import MAIN, Event, TurnEnded, Waiting
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.talk import TALK
+from jace.app.tui.completion_popup import CompletionPopup
+from jace.app.tui.history_browser import HistoryBrowser
 from jace.app.tui.link import Link
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette
@@ -23,6 +27,11 @@ from jace.widgets.editor import Editor, clean
 from jace.widgets.prompt.inbox import Inbox
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Folds, Prompt
+from jace.widgets.textual_fixes import after, spawn
+
+_DRAFT_SECONDS = 0.25
+_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "SSH_CONNECTION", "WSL_INTEROP")
+"""The variables that say which clipboard is this terminal's. The host may have been started from another."""
 
 
 class Composer(VerticalGroup):
@@ -69,17 +78,32 @@ class Composer(VerticalGroup):
         self._connected = False
         self._completing: Worker[None] | None = None
         self._hints: list[tuple[str, str]] = []
+        self._saved_draft: str | None = None
+        """`None` until the session's draft has been fetched."""
+        self._draft_timer: Timer | None = None
 
     def connect(self, link: Link) -> None:
-        from jace.app.prompt_history import PromptHistory
-        from jace.app.tui.completion_popup import CompletionPopup
-        from jace.app.tui.history_browser import HistoryBrowser
-
         self._link, self._session, self._connected = link, link.session, True
         self._completions = CompletionPopup(link.session, self.prompt, self.popup)
-        self._history = HistoryBrowser(PromptHistory(link.config), self.prompt, self.popup, self._warn)
+        self._history = HistoryBrowser(link.session, self.prompt, self.popup, self._warn)
         if self.is_mounted:
             self.on_text_area_changed()
+
+    async def fetch_draft(self) -> None:
+        """Show the text that was left unsent in this session. A line that was typed ahead is sent without it."""
+        if draft := await self._session.draft():
+            await self.prompt.catch_up()
+            if draft not in self.prompt.message:
+                self.restore([draft])
+        self._saved_draft = draft
+        await self.save_draft()
+
+    async def save_draft(self) -> None:
+        """Give the session the unsent text, if it changed here. Another client's draft is otherwise left alone."""
+        self._draft_timer = None
+        if self._saved_draft not in (None, self.prompt.message) and not self._history.searching:
+            self._saved_draft = self.prompt.message
+            await self._session.set_draft(self._saved_draft)
 
     @property
     def busy(self) -> bool:
@@ -185,7 +209,9 @@ class Composer(VerticalGroup):
 
     async def action_paste(self) -> None:
         try:
-            self.insert(await self._session.query("paste", str, before=self.prompt.text[: self.prompt.cursor]))
+            before = self.prompt.text[: self.prompt.cursor]
+            desktop = {name: os.environ.get(name, "") for name in _DESKTOP}
+            self.insert(await self._session.query("paste", str, before=before, desktop=desktop))
         except JaceError as error:
             # What was copied inside Jace can be pasted even where the system's clipboard is out of reach.
             if self.app.clipboard:
@@ -197,13 +223,12 @@ class Composer(VerticalGroup):
         from jace.app.external_editor import edit, editor_command
 
         self._end_search(accept=False)
-        environ = self._link.config.origin.environ
         try:
-            command = editor_command(environ)
+            command = editor_command(os.environ)
             # The agent works on meanwhile, and the batch keeps its output off the editor's screen.
             with self.app.batch_update(), self.app.suspend():
                 try:
-                    self.prompt.show(await edit(self.prompt.message, command, environ))
+                    self.prompt.show(await edit(self.prompt.message, command, os.environ))
                 except JaceError as error:  # `suspend` gives the terminal back only if its block ends well
                     self._warn(str(error))
         except (JaceError, SuspendNotSupported) as error:
@@ -214,6 +239,8 @@ class Composer(VerticalGroup):
         self.on_text_area_changed()
 
     def on_text_area_changed(self) -> None:
+        if self._connected and self._draft_timer is None:
+            self._draft_timer = after(self, _DRAFT_SECONDS, lambda: spawn(self, self.save_draft))
         if self._connected and self._history.searching:
             self._history.filter()
         elif self._connected and self._completions.stale and (self._completing is None or self._completing.is_finished):

@@ -1,27 +1,24 @@
 """Brings earlier prompts back: one by one, or by a search in which the prompt is the query."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
+from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.text import count
-from jace.app.prompt_history import PromptHistory
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
+from jace.widgets.textual_fixes import spawn
 
 _LEAD = 30
 
 
 class HistoryBrowser:
-    def __init__(self, history: PromptHistory, prompt: Prompt, popup: Popup, warn: Callable[[str], None]) -> None:
+    def __init__(self, session: SessionProtocol, prompt: Prompt, popup: Popup, warn: Callable[[str], None]) -> None:
         self.searching = False
-        self._history = history
+        self._session = session
         self._prompt = prompt
         self._popup = popup
         self._warn = warn
         self._warned = False
-        # One thread keeps reads and writes in order, and finishes its writes when Jace exits.
-        self._disk = ThreadPoolExecutor(1, "history")
         self._entries: list[str] = []
         """While the user looks back: the draft, then the history from newest to oldest. Edits to them are kept."""
         self._at = 0
@@ -31,8 +28,10 @@ class HistoryBrowser:
 
     def remember(self, message: str) -> None:
         self._entries, self._at = [], 0
-        adding = asyncio.wrap_future(self._disk.submit(self._history.add, message))
-        adding.add_done_callback(lambda _: self._report())
+        spawn(self._prompt.app, self._save, message)
+
+    async def _save(self, message: str) -> None:
+        self._report(await self._session.query("remember_prompt", str, text=message))
 
     async def step(self, back: int) -> bool:
         """Show the next older prompt, or with -1 the next newer. Returns whether there was one."""
@@ -72,19 +71,19 @@ class HistoryBrowser:
         self._popup.offer(())
 
     async def _load(self) -> None:
-        saved = await asyncio.wrap_future(self._disk.submit(self._history.load))
+        saved, problem = await self._session.query("prompts", tuple[list[str], str])
         draft = self._prompt.message or (self._entries[0] if self._at else "")
         self._entries, self._at = [draft, *reversed(saved)], 0
-        self._report()
+        self._report(problem)
 
     def _go(self, at: int) -> None:
         self._at = at
         self._prompt.show(self._entries[at])
 
-    def _report(self) -> None:
-        if self._history.problem and not self._warned:
+    def _report(self, problem: str) -> None:
+        if problem and not self._warned:
             self._warned = True
-            self._warn(f"Prompt history is not being saved. {self._history.problem}")
+            self._warn(f"Prompt history is not being saved. {problem}")
 
 
 def _row(entry: str, match: int) -> tuple[str, str]:

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from textual.binding import Binding
 from textual.events import Event, Key, MouseEvent, Paste
 
+from jace.agent_core.events.client import is_command
 from jace.app.tui.keys import Keymap, key_label
 from jace.widgets.editor import text_of_key
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
+    from jace.app.tui.session_view import SessionView
 
 _SECOND_PRESS = 3.0
 _ON_EVERY_SCREEN = ("interrupt", "quit", "flip", "focus_next", "focus_previous")
@@ -29,11 +31,16 @@ class Keyboard:
         typing = isinstance(event, Key) and event.key != "question_mark" and event.is_printable
         if isinstance(event, Key | Paste) and (self._held or not typing):
             self._held.append(event)
+            if [getattr(each, "key", "") for each in self._held[-2:]] == ["ctrl+c"] * 2:
+                self._app.sessions.quit()
             return True
         return False
 
+    def forget(self) -> None:
+        self._held.clear()
+
     async def release(self) -> None:
-        while self._held:
+        while self._held and self._app.view.connected:
             event = self._held.pop(0)
             # The App acts on its own keys at once, while earlier ones may still wait in the prompt's queue.
             if isinstance(event, Key) and not text_of_key(event):
@@ -46,7 +53,11 @@ class Keyboard:
         cancels = app.keymap.changes.get("app.cancel", "escape").split(",")
         if app.at_home and isinstance(event, Key) and event.key in cancels and "escape" not in cancels:
             # Only Esc is shared with the prompt. Another key must act before the prompt's editing keys do.
-            await app.action_cancel()
+            app.action_cancel()
+            return True
+        resumes = isinstance(event, Key) and event.key == "enter" and app.view.lost and app.at_home
+        if resumes and app.prompt.has_focus and not is_command(app.prompt.text):
+            app.sessions.resume()
             return True
         if not app.at_home or app.transcript.has_focus:
             questions.typed_elsewhere(event)
@@ -67,17 +78,17 @@ class Keyboard:
             return False
         return app.at_home or action in _ON_EVERY_SCREEN
 
-    async def interrupt(self) -> None:
+    def interrupt(self) -> None:
         app = self._app
         if app.at_home and app.transcript.copy_selection():
             return
         if app.at_home and app.prompt.text:
             app.prompt.clear()
         elif time.monotonic() < self._quit_offered_until:
-            app.exit()
+            app.sessions.quit(stopping=app.at_home)
         else:
             if app.at_home:
-                await app.action_cancel()
+                app.action_cancel()
             app.flash(f"{app.keymap.label('app.interrupt')} again to quit")
             self._quit_offered_until = time.monotonic() + _SECOND_PRESS
 
@@ -91,19 +102,21 @@ _BROWSING = {
 }
 
 
-def hints(app: "JaceApp") -> Hints:
+def hints(view: "SessionView", keymap: Keymap) -> Hints:
     """The keys that fit the moment, the most useful first, since a narrow status bar drops the last."""
-    key = app.keymap.label
-    if app.transcript.has_focus:
-        bindings = {binding.id: binding for binding in app.transcript.BINDINGS if isinstance(binding, Binding)}
-        return [(key_label(app.keymap.keys(bindings[name])[0]), what) for name, what in _BROWSING.items()]
-    if app.questions.modal:
-        return app.questions.modal.hints() if app.questions.armed else []
-    stop = [(key("app.cancel"), "stop")] if app.composer.busy else []
+    key = keymap.label
+    if view.transcript.has_focus:
+        bindings = {binding.id: binding for binding in view.transcript.BINDINGS if isinstance(binding, Binding)}
+        return [(key_label(keymap.keys(bindings[name])[0]), what) for name, what in _BROWSING.items()]
+    if view.lost:
+        return [("enter", "resume"), ("/exit", "quit")]
+    if view.questions.modal:
+        return view.questions.modal.hints() if view.questions.armed else []
+    stop = [(key("app.cancel"), "stop")] if view.composer.busy else []
     general = [(key("app.palette"), "palette"), (key("app.keys"), "keys")]
     # Each key and each action once, by its first mention.
     found: dict[str, str] = {}
-    for shown_key, what in (*app.composer.hints(), *stop, *general):
+    for shown_key, what in (*view.composer.hints(), *stop, *general):
         if shown_key not in found and what not in found.values():
             found[shown_key] = what
     return list(found.items())

@@ -25,6 +25,8 @@ BINDINGS: list[BindingType] = [
     Binding("pagedown", "page(1)", "Scroll down", id="app.page_down", priority=True),
     Binding("ctrl+b", "flip('sidebar')", "Show or hide the sidebar", id="app.sidebar", priority=True),
     Binding("f6", "command('/agents')", "Agents' transcripts", id="app.agents", priority=True),
+    Binding("alt+n,f12", "switch_session(1)", "Next session", id="app.next_session", priority=True),
+    Binding("alt+p", "switch_session(-1)", "Previous session", id="app.previous_session", priority=True),
     Binding("f8", "flip('status_bar')", "Show or hide the status bar", id="app.status_bar", priority=True),
     Binding("f9", "flip('mouse')", "Release or take the mouse", id="app.mouse", priority=True),
     *(

@@ -1,97 +1,65 @@
-"""Runs the full-screen session, and leaves the terminal and the session in order however it ends."""
+"""Runs the full screen, and leaves the terminal and the sessions in order however it ends."""
 
 import asyncio
+import logging
 import os
-import time
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from jace.app import launch
 from jace.app.signals import on_signals
-from jace.app.tui.first_frame import FirstFrame, remember
+from jace.app.tui.look import Look, look_of
 
 if TYPE_CHECKING:
     from jace.agent_core.protocol import SessionProtocol
     from jace.agent_core.settings.config import Config
+    from jace.app.host.start import StartedHost
     from jace.app.tui.app import JaceApp
-    from jace.app.tui.link import Link
-
-_REMEMBER_AFTER = 0.5
-"""Seconds, by which the first frame is drawn."""
 
 
 def run_tui(session: "SessionProtocol", config: "Config") -> int:
-    """Start the session, show it and close it. Returns the exit code; raises `JaceError` when it cannot start."""
-    _prepare()
-    return asyncio.run(_run(session, config))
+    """Start a session of this process, show it and close it. Returns the exit code."""
+    from jace.agent_core.llm.client import preload
+
+    async def opened() -> "SessionProtocol":
+        asyncio.get_running_loop().run_in_executor(None, preload)
+        return session
+
+    return asyncio.run(_show(load_screen()(look_of(config), opened)))
 
 
-def run_tui_early(frame: FirstFrame, open_session: "Callable[[], tuple[SessionProtocol, Config]]") -> int:
-    """Like `run_tui`, but the user can type while a thread opens the session."""
-    _prepare()
-    return asyncio.run(_run_early(frame, open_session))
+def run_tui_in_host(started: "StartedHost", look: Look) -> "JaceApp":
+    """Show a host's session, and take typing while the host still loads. Returns the App once it has ended."""
+    from jace.app.tui.sessions import connected
+
+    # The host keeps the debug log. Without a handler, Python would print to the terminal.
+    logging.getLogger("jace").addHandler(logging.NullHandler())
+    app = load_screen()(look, partial(connected, started), started.options)
+    asyncio.run(_show(app))
+    return app
 
 
-def _prepare() -> None:
-    """Set Textual's variables, which it reads once when it is first imported, and install the key parser."""
+def load_screen() -> "type[JaceApp]":
+    """Import the App, after setting the variables that Textual reads when it is first imported."""
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # Under the kitty keyboard protocol, iTerm2 delivers nothing from an input method.
         os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
     # By its convention an empty NO_COLOR is not set, but Textual takes it to be.
     if os.environ.get("NO_COLOR") == "":
         del os.environ["NO_COLOR"]
+    from jace.app.tui.app import JaceApp
     from jace.widgets.textual_fixes import install_key_parser
 
     install_key_parser()
-
-
-async def _run(session: "SessionProtocol", config: "Config") -> int:
-    from jace.app.tui.app import JaceApp
-
-    try:
-        return await _show(JaceApp(await _link(session, config)))
-    finally:
-        await session.close()
-
-
-async def _run_early(frame: FirstFrame, open_session: "Callable[[], tuple[SessionProtocol, Config]]") -> int:
-    from jace.app.tui.app import JaceApp
-
-    app = JaceApp(frame)
-    showing = asyncio.create_task(_show(app))
-    drawn = asyncio.create_task(app.drawn.wait())
-    await asyncio.wait([showing, drawn], return_when=asyncio.FIRST_COMPLETED)
-    if showing.done():
-        return showing.result()
-    session = None
-    try:
-        await launch.first_keys()
-        session, config = await asyncio.to_thread(open_session)
-        app.call_later(app.connect, await _link(session, config))
-        return await showing
-    finally:
-        if not showing.done():
-            app.exit()
-            await showing
-        if session:
-            await session.close()
-
-
-async def _link(session: "SessionProtocol", config: "Config") -> "Link":
-    from jace.app.tui.link import Link
-
-    # A resumed session needs its features to be read, and a sandbox that cannot work must stop the launch.
-    if (await session.state()).turns or config.settings.commands.sandbox:
-        await session.start()
-    state = await session.state()
-    if not state.turns:
-        events = [event async for batch in session.events(until="now", pace=0) for event in batch.events]
-        loop = asyncio.get_running_loop()
-        loop.call_later(_REMEMBER_AFTER, loop.run_in_executor, None, remember, config, events, time.time())
-    return Link(session, config, state)
+    return JaceApp
 
 
 async def _show(app: "JaceApp") -> int:
+    """Raises the `JaceError` that kept the first session from starting."""
     on_signals(lambda number: app.exit(None, 128 + number), "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT")
-    await app.run_async(mouse=app.look.mouse)
+    try:
+        await app.run_async(mouse=app.look.mouse)
+    finally:
+        await app.sessions.leave()
+    if app.sessions.failure:
+        raise app.sessions.failure
     return app.return_code or 0

@@ -4,7 +4,7 @@ import multiprocessing
 
 import pytest
 
-from jace.app.prompt_history import PromptHistory
+from jace.agent_core.commands.prompt_history import PromptHistory
 
 
 def test_prompts_outlive_the_process_and_a_repeat_moves_to_the_end(make_config):

@@ -10,6 +10,7 @@ import pytest
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.commands.prompt_history import PromptHistory
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.plain_text import report_text
@@ -18,7 +19,6 @@ from jace.agent_core.features.ledger.account import LedgerFiles
 from jace.agent_core.features.mcp.oauth import authorisation
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.storage import codec
-from jace.app.prompt_history import PromptHistory
 from jace.app.theme_files import load_theme
 from jace.app.wechat.journal import Journal
 from jace.app.wechat.login import read_binding

@@ -10,7 +10,7 @@ from textual._context import visible_screen_stack
 from textual.keys import _character_to_key
 
 from jace.app.tui.app import JaceApp
-from jace.app.tui.link import Link
+from jace.app.tui.look import look_of
 from support.sessions import WiredSession
 
 QUICK = {"ui.typing_pause": 0, "ui.answer_delay": 0}
@@ -75,23 +75,30 @@ class User:
             lambda: questions.armed and questions.modal.has_focus_within and all(text in self.text for text in texts)
         )
 
-    async def until(self, condition, timeout=30):
+    async def until(self, condition, timeout=30, pause=0.02):
         deadline = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause)
 
 
-async def link_to(agent):
-    session = WiredSession(agent)
-    return Link(session, agent.config, await session.state())
+def app_for(agent, opening=None):
+    async def opened():
+        return WiredSession(agent)
+
+    return JaceApp(look_of(agent.config), opening or opened)
 
 
 @contextlib.asynccontextmanager
-async def using(agent, size=(80, 24)):
+async def running(app, size=(80, 24), agent=None):
     """The App survives an error in a widget, but a test does not."""
-    app = JaceApp(await link_to(agent))
     async with app.run_test(size=size, notifications=True) as pilot:
-        yield User(app, pilot, agent)
+        user = User(app, pilot, agent)
+        await user.until(lambda: app.view.connected, pause=0.002)
+        yield user
     for fault in app.faults.values():
         raise fault
+
+
+def using(agent, size=(80, 24)):
+    return running(app_for(agent), size, agent)

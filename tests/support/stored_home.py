@@ -15,6 +15,7 @@ from msgspec import inspect
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.prompt_history import PromptHistory
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.feature import McpServers
@@ -23,7 +24,6 @@ from jace.agent_core.features.worktrees.worktrees import Worktree
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage import codec
-from jace.app.prompt_history import PromptHistory
 from jace.app.wechat.journal import Journal, State
 from jace.app.wechat.login import Binding, save_binding
 from support.changes import edit, says, shell, turn

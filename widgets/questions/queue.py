@@ -65,11 +65,25 @@ class QuestionQueue(VerticalGroup):
         first = self._waiting[:1]
         asked = [event for event in events if isinstance(event, QuestionAsked)]
         self._waiting = [question for question in self._waiting + asked if self._is_open(question.id)]
+        # Whoever wants to leave need not answer the agent first.
+        self._waiting.sort(key=lambda each: getattr(each.question, "topic", "") != "exit")
         if self._waiting[:1] != first:
             self._close()
             if self._waiting:
                 self._show()
         self._count()
+
+    def show_anew(self) -> None:
+        """Call when it comes back into view. Keys and clicks meant for what was there before answer nothing."""
+        self._typing_until = 0.0
+        self._quiet_at = monotonic() + self._answer_delay
+        self._clickable_at = monotonic() + 2 * self._answer_delay
+        self._release()
+        if self.modal and self.modal.editing:
+            self.modal.take_focus()
+        elif self.modal:
+            self.modal.remove_class("-armed")
+            self._arm()
 
     def set_palette(self, palette: Palette) -> None:
         self.palette = palette

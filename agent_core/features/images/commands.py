@@ -22,10 +22,15 @@ async def store_image(agent: Agent, data: bytes, name: str, attached: int) -> Im
         raise JaceError(f"Cannot attach {name}. {error}") from None
 
 
-async def paste(agent: Agent, before: str = "") -> str:
+async def paste(agent: Agent, before: str = "", desktop: dict[str, str] | None = None) -> str:
+    """`desktop` has the client's variables, such as `DISPLAY`. An empty one is not set there."""
+    from dataclasses import replace
+
     from jace.agent_core.features.images import clipboard
 
-    return await clipboard.paste(agent.config, before)
+    origin = agent.config.origin
+    environ = {name: value for name, value in {**origin.environ, **(desktop or {})}.items() if value}
+    return await clipboard.paste(replace(agent.config, origin=replace(origin, environ=environ)), before)
 
 
 QUERIES = (store_image, paste)

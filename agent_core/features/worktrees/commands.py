@@ -1,17 +1,21 @@
 """/worktree: list, make, merge and remove git worktrees."""
 
 import asyncio
+import dataclasses
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said, with_subcommands
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.features.worktrees.merging import merge_by_hand
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
+from jace.agent_core.settings.config import Config
+from jace.agent_core.storage.store import Store
 from jace.agent_core.text import count, one_line, printable
 
 
@@ -28,10 +32,7 @@ async def show(agent: Agent, _: str) -> Outcome:
 
 async def new(agent: Agent, name: str) -> Outcome:
     worktrees = await Worktrees.open(agent.config)
-    taken = await worktrees.all()
-    tree = await worktrees.new(
-        name or next(free for n in range(1, len(taken) + 2) if (free := f"work-{n}") not in taken)
-    )
+    tree = await _make(worktrees, name)
     return said(
         f"Made the worktree {tree.name} on the branch {tree.branch}, with your uncommitted changes:\n"
         f"{worktrees.root(tree.name)}\n/worktree merge {tree.name} brings its work back."
@@ -39,7 +40,11 @@ async def new(agent: Agent, name: str) -> Outcome:
 
 
 async def diff(agent: Agent, name: str) -> Outcome:
-    worktrees = await Worktrees.open(agent.config)
+    worktrees, own = await _project_worktrees(agent.config)
+    if not (name := name or own):
+        if len(names := list(await worktrees.all())) != 1:
+            raise JaceError(f"Use: /worktree diff NAME. The worktrees are: {', '.join(names) or 'none yet'}.")
+        name = names[0]
     patch = await worktrees.patch(await worktrees.get(name))
     if not patch:
         return said(f"{name} has nothing to merge.")
@@ -49,6 +54,7 @@ async def diff(agent: Agent, name: str) -> Outcome:
 async def merge(agent: Agent, arguments: str) -> Outcome:
     words = arguments.split()
     worktrees, tree = await _idle(agent, name := " ".join(word for word in words if word != "--no-check"))
+    await _need_no_session(agent, worktrees, name)
     if "--no-check" in words:
         await worktrees.save(replace(tree, check=""))
     if agent.endpoint:
@@ -58,6 +64,7 @@ async def merge(agent: Agent, arguments: str) -> Outcome:
 
 async def remove(agent: Agent, name: str) -> Outcome:
     worktrees, tree = await _idle(agent, name)
+    await _need_no_session(agent, worktrees, name)
     if unsaved := await worktrees.uncommittable(tree):
         text = f"Git cannot keep these, so they would be deleted: {one_line(', '.join(unsaved), 600)}"
         question = Confirm(topic="worktree", title=f"Remove the worktree {name}?", text=text, personal=True)
@@ -68,14 +75,65 @@ async def remove(agent: Agent, name: str) -> Outcome:
     return said(f"Removed the worktree {name}.{note}")
 
 
+async def has_worktrees(agent: Agent) -> bool:
+    """Whether the project is in a git repository, as a worktree needs."""
+    try:
+        await Worktrees.open(agent.config)
+    except ToolError:
+        return False
+    return True
+
+
+async def new_worktree(agent: Agent) -> str:
+    """Make a worktree for another session, and return the project's folder in it."""
+    worktrees = await Worktrees.open(agent.config)
+    return str(worktrees.root((await _make(worktrees, "")).name))
+
+
+async def _make(worktrees: Worktrees, name: str) -> Worktree:
+    taken = await worktrees.all()
+    return await worktrees.new(
+        name or next(free for n in range(1, len(taken) + 2) if (free := f"work-{n}") not in taken)
+    )
+
+
+async def _project_worktrees(config: Config) -> tuple[Worktrees, str]:
+    """For a session that works in a worktree: those of the project that it came from, and the name of its own."""
+    here, folder = await Worktrees.open(config), config.folder("worktrees").resolve()
+    if here.main.top.parent.parent == folder:
+        for line in (await here.main.git("worktree", "list", "--porcelain")).splitlines():
+            if line.startswith("worktree "):
+                project = _rooted(config, Path(line.removeprefix("worktree "), here.prefix))
+                if project.project_key == here.main.top.parent.name:
+                    return await Worktrees.open(project), here.main.top.name
+    return here, ""
+
+
+def _rooted(config: Config, root: Path) -> Config:
+    return dataclasses.replace(config, origin=dataclasses.replace(config.origin, root=root))
+
+
+def _session_in(agent: Agent, root: Path) -> str:
+    """The id of a live session that began in that folder, if there is one."""
+    stored = Store(_rooted(agent.config, root), whole_project=False).newest_first()
+    return next((each.id for each in stored if each.header and agent.is_live(each.id)), "")
+
+
 async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
     merges = agent.feature(Merges)
     if name in merges.merger.in_use:
         raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
     if task := await asyncio.to_thread(merges.task_in, name):
         raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
-    worktrees = await Worktrees.open(agent.config)
+    worktrees, own = await _project_worktrees(agent.config)
+    if own:
+        raise JaceError(f"This session works in the worktree {own}. Run that in a session in {worktrees.config.root}.")
     return worktrees, await worktrees.get(name)
+
+
+async def _need_no_session(agent: Agent, worktrees: Worktrees, name: str) -> None:
+    if live := await asyncio.to_thread(_session_in, agent, worktrees.root(name)):
+        raise JaceError(f"A session is open in {name}. First end it: /close there, or jace stop {live}")
 
 
 async def _state(agent: Agent, worktrees: Worktrees, tree: Worktree) -> str:
@@ -94,9 +152,10 @@ async def _state(agent: Agent, worktrees: Worktrees, tree: Worktree) -> str:
 SUBCOMMANDS = (
     Command("list", "List them", show),
     Command("new", "Make one from your files as they are", new, "[NAME]"),
-    Command("diff", "Show what a merge would bring", diff, "NAME"),
+    Command("diff", "Show what a merge would bring", diff, "[NAME]"),
     Command("merge", "Merge its work into your files", merge, "NAME [--no-check]"),
     Command("remove", "Remove it, keeping unmerged work on its branch", remove, "NAME"),
 )
 
+QUERIES = (has_worktrees, new_worktree)
 COMMANDS = (with_subcommands("worktree", "List, make, merge or remove git worktrees", SUBCOMMANDS, topic="Changes"),)

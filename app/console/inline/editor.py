@@ -9,10 +9,10 @@ from prompt_toolkit.completion import CompleteEvent, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 
+from jace.agent_core.commands.prompt_history import PromptHistory
 from jace.agent_core.events.client import Completions
 from jace.agent_core.text import one_line, printable
 from jace.app.console.conversation import Conversation
-from jace.app.prompt_history import PromptHistory
 
 
 def prompt_buffer(conversation: Conversation) -> Buffer:

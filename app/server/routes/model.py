@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.setup import Candidate, Providers
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
-from jace.agent_core.llm.setup import Candidate, Providers
 from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.redact import redact
 from jace.app.server.shapes import Shape

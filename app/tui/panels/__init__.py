@@ -30,6 +30,9 @@ VIEWS = {
     "tree": "plan",
     "node": "plan",
     "node_diff": "plan",
+    "new": "sessions",
+    "close": "sessions",
+    "join": "sessions",
     "setup": "setup",
 }
 

@@ -4,7 +4,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.events.client import Result
+from jace.agent_core.events.client import Places, Result
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
@@ -26,13 +26,12 @@ _SAMPLE = Display(
 class ThemePicker(Overlay):
     """The list of themes. The whole screen previews the highlighted one."""
 
-    def __init__(self, app: JaceApp) -> None:
-        config = app.link.config
-        files = theme_files(config)
+    def __init__(self, app: JaceApp, places: Places) -> None:
+        files = theme_files(places)
         options = [
-            Option(value=name, label=name, note="yours" if name in files else "") for name in theme_names(config)
+            Option(value=name, label=name, note="yours" if name in files else "") for name in theme_names(places)
         ]
-        self._jace = app
+        self._jace, self._places = app, places
         self._sample = Preview(_SAMPLE, app.palette)
         self._problem = Static(classes="problem")
         picker = Picker(options, app.look.theme)
@@ -41,7 +40,7 @@ class ThemePicker(Overlay):
     def on_picker_highlighted(self, message: Picker.Highlighted) -> None:
         problem = "NO_COLOR is set, so no theme shows." if self._jace.no_color else ""
         try:
-            self._jace.set_palette(load_theme(self._jace.link.config, message.option.value))
+            self._jace.set_palette(load_theme(self._places, message.option.value))
         except SettingsError as error:
             problem = printable(str(error))
         self._sample.set_palette(self._jace.palette)
@@ -53,13 +52,14 @@ class ThemePicker(Overlay):
 
 
 async def show_theme(app: JaceApp, result: Result) -> None:
+    places = await app.session.query("places", Places)
     if result.data:
-        app.set_palette(load_theme(app.link.config, result.data_as(str)))
+        app.set_palette(load_theme(places, result.data_as(str)))
         if result.report:
             app.transcript.show(result.report)
         return
     before = app.palette
-    name = await app.push_screen_wait(ThemePicker(app))
+    name = await app.push_screen_wait(ThemePicker(app, places))
     if name != app.palette.name:
         app.set_palette(before)
     if name:

@@ -21,7 +21,7 @@ def drawer(app: JaceApp, start: str, title: str = "Agents", only: Sequence[str] 
             async for batch in batches:
                 yield batch.events
 
-    return Drawer(app.agents, app.transcript_of, replay, start, title, only)
+    return Drawer(app.agents, app.view.transcript_of, replay, start, title, only)
 
 
 async def show_agents(app: JaceApp, result: Result) -> None:

@@ -15,8 +15,7 @@ from textual.widgets import Static
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
-from jace.agent_core.llm.addresses import host_of
-from jace.agent_core.llm.setup import Candidate, Candidates, Provider, Providers
+from jace.agent_core.events.setup import Candidate, Candidates, Provider, Providers
 from jace.agent_core.text import printable, tokens
 from jace.app.tui.app import JaceApp
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step
@@ -68,7 +67,7 @@ class SetupScreen(Screen[None]):
         await self._push(FormStep(provider.title, fields, self._then(partial(self._list_models, provider.name)), note))
 
     async def _list_models(self, provider: str, base_url: str, api_key: str) -> None:
-        self._say(f"Asking {host_of(base_url) or 'the server'} for its models…")
+        self._say("Asking the server for its models…")
         found = await self._session.query(
             "setup_models", Candidates, provider=provider, base_url=base_url, api_key=api_key
         )

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jace.agent_core.agent import Agent
+from jace.agent_core.commands.prompt_history import PromptHistory
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import SessionError, SettingsError
 from jace.agent_core.events import Notice, QuestionAnswered, QuestionAsked, TurnEnded
@@ -22,7 +23,6 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.settings.project_names import birth_time
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.store import Store
-from jace.app.prompt_history import PromptHistory
 from support.changes import git, says, turn, write
 from support.gate import read
 from support.model_server import call

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.commands.prompt_history import PromptHistory
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.events.sessions import ModelChanged
-from jace.app.prompt_history import PromptHistory
 from support.bills import printed
 from support.habits import long_text
 from support.model_server import ModelServer, Say, call

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from jace.app.prompt_history import PromptHistory
+from jace.agent_core.commands.prompt_history import PromptHistory
 from support.model_server import Say, call
 from support.screen import QUICK, using
 

@@ -97,7 +97,7 @@ async def test_a_resumed_plan_looks_as_it_did_and_runs_no_timer(make_agent, cast
         assert not user.app.agents.display
         user.press("f5")
         await user.sees("Why", "blocked")
-        panes = (user.app.screen, user.app.agents, *user.app.sidebar.children)
+        panes = (user.app.screen, user.app.agents, *user.app.view.sidebar.children)
         assert not [pane for pane in panes if getattr(pane, "_tick", None)]
 
 

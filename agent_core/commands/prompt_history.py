@@ -3,7 +3,6 @@
 from itertools import accumulate
 from typing import Any
 
-from jace.agent_core.commands.dispatch import masked
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
@@ -30,6 +29,8 @@ class PromptHistory:
 
     def add(self, text: str) -> None:
         """Save a prompt. A command that holds a key is left out: masked, it would set a wrong one when recalled."""
+        from jace.agent_core.commands.dispatch import masked
+
         if masked(text) != text:
             return
         if text.strip() and not self._save(Secrets(self._config).mask(text, by_shape=False)):
