@@ -139,7 +139,7 @@ def _stream(name: str) -> dict[str, float]:
 
 
 def _launches() -> list[float]:
-    """Seconds until a key echoes: in a project's first launch, and in its next, which has a first frame to draw."""
+    """Seconds until a key echoes: in a project's first launch, and in its next."""
     times = []
     with _place() as (project, environ, _):
         for _launch in range(2):

@@ -244,7 +244,7 @@ class SessionView(Vertical):
         self.link.state = replace(state, busy=False, commands=0, questions=(), inbox=())
         ending: list[Event] = [InboxChanged(waiting=())]
         if state.busy:
-            ending.append(TurnEnded(summary=Summary(status="cancelled"), time=time.time()))
+            ending.append(TurnEnded(summary=Summary(status="failed", reason="The turn was cut off."), time=time.time()))
         self._take(ending)
         self.composer.restore([item.text for item in state.inbox])
         self._explain(why)

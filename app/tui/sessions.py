@@ -4,7 +4,6 @@ import argparse
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
@@ -40,10 +39,10 @@ class Sessions:
     def __init__(self, app: "JaceApp", options: argparse.Namespace | None) -> None:
         """`options` is the command line, with which further hosts start. Without it, there is only one session."""
         self._app, self.options = app, options
-        self.current = SessionView(app, welcome=not (options and options.resume))
+        self.current = SessionView(app, welcome=options is not None and not options.resume)
         self.views = [self.current]
         self.strip = SessionStrip(app.keymap.label("app.next_session"))
-        self.failure: JaceError | None = None
+        self.failure: Exception | None = None
         """Why the first session could not start."""
         self._quitting = self._resuming = False
 
@@ -69,10 +68,14 @@ class Sessions:
         """Connect a view to the session that `opening` gives, and then show the `problems` in it."""
         spawn(view, self._open, view, opening, problems)
 
-    async def new(self, folder: str) -> None:
-        assert self.options
-        started = start_host(self.options, resume=None, working_dir=folder)
-        self.open(await self._add(len(self.views)), partial(connected, started))
+    async def new(self, folder: Callable[[], Awaitable[str]]) -> None:
+        """Show a new session at once, so that it gets what is typed while its folder is made."""
+
+        async def opening() -> SessionProtocol:
+            assert self.options
+            return await connected(start_host(self.options, resume=None, working_dir=await folder()))
+
+        self.open(await self._add(len(self.views)), opening)
 
     async def join(self, session_id: str) -> bool:
         """Show a live session, in place of this one if that is unused. Returns False if it is no longer live."""
@@ -129,7 +132,7 @@ class Sessions:
                 view.show_error(problem)
             await self._app.keyboard.release()
             await view.get_ready()
-        except JaceError as error:
+        except (JaceError, OSError) as error:
             self._app.keyboard.forget()
             if len(self.views) == 1:
                 self.failure = error
@@ -177,18 +180,18 @@ class Sessions:
         """`exit`, `detach`, or nothing if the user stays. A host asks while its session has work."""
         if not view.connected:
             return "detach"
+        showing = asyncio.create_task(self._show_when_asking(view))
         try:
             await asyncio.wait_for(view.session.state(), _PATIENCE)
-            asking, shown = asyncio.create_task(view.session.command("/exit")), False
-            while not (await asyncio.wait([asking], timeout=FRAME))[0]:
-                if view.link.state.questions and not shown:
-                    shown = True
-                    await self._bring_up(view)
-            return asking.result().view
+            return (await view.session.command("/exit")).view
         except (TimeoutError, JaceError):
             return "detach"
+        finally:
+            showing.cancel()
 
-    async def _bring_up(self, view: SessionView) -> None:
+    async def _show_when_asking(self, view: SessionView) -> None:
+        while not view.link.state.questions:
+            await asyncio.sleep(FRAME)
         for _ in self._app.screen_stack[1:]:
             await self._app.pop_screen()
         self.show(view)

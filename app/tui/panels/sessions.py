@@ -1,5 +1,6 @@
 """What /new, /close and the commands that join a live session do on the screen."""
 
+import asyncio
 from pathlib import Path
 
 from jace.agent_core.events.client import Result
@@ -34,10 +35,9 @@ async def show_new(app: JaceApp, _: Result) -> None:
         if not (place := await app.push_screen_wait(PlacePicker())):
             return
         if place == "worktree":
-            app.flash("Making a worktree…")
-            folder = await writer.query("new_worktree", str)
-            app.flash("")
-    await app.sessions.new(folder)
+            await app.sessions.new(lambda: writer.query("new_worktree", str))
+            return
+    await app.sessions.new(lambda: asyncio.sleep(0, folder))
 
 
 def _may_write(view: SessionView, folder: str) -> bool:
