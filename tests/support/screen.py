@@ -70,10 +70,12 @@ class User:
 
     async def is_asked(self, *texts):
         """All at one moment, or the question before could be the one that is armed."""
-        questions = self.app.questions
-        await self.until(
-            lambda: questions.armed and questions.modal.has_focus_within and all(text in self.text for text in texts)
-        )
+
+        def is_armed():
+            questions = self.app.questions
+            return questions.armed and questions.modal.has_focus_within
+
+        await self.until(lambda: is_armed() and all(text in self.text for text in texts))
 
     async def until(self, condition, timeout=30, pause=0.02):
         deadline = time.monotonic() + timeout
