@@ -32,7 +32,7 @@ class Tab(NamedTuple):
 class SessionStrip(Widget):
     """It shows only while there is more than one session."""
 
-    DEFAULT_CSS = "SessionStrip { height: 1; background: $surface; text-wrap: nowrap; pointer: pointer; }"
+    DEFAULT_CSS = "SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; }"
     ALLOW_SELECT = False
 
     @dataclass

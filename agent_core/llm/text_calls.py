@@ -84,6 +84,8 @@ def split_reasoning(text: str, setting: ReplyContext, before: str, *, unopened: 
     """The reasoning that a server left in the text, and the rest. `unopened` allows for a lone `</think>`."""
     if opens_channel(text) and not Prose(before).fenced:
         return _channels(text)
+    if not any(tag in text for tag in THINK_ENDS):
+        return "", text
     for at, block, _, prose in _scan(text, setting, "", before):
         if block is None and (tag := prose.ends_reasoning(text, at)) and (unopened or not text[:at].strip()):
             return text[:at].strip(), text[at + len(tag) :].lstrip()

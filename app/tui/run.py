@@ -40,15 +40,21 @@ def run_tui_in_host(started: "StartedHost", look: Look) -> "JaceApp":
 
 def load_screen() -> "type[JaceApp]":
     """Import the App, after setting the variables that Textual reads when it is first imported."""
+    # Textual holds a change back until its next frame, which at its own 60 a second would be most of an echo.
+    ours = {"TEXTUAL_FPS": "500"}
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # Under the kitty keyboard protocol, iTerm2 delivers nothing from an input method.
-        os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
+        ours["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
     # By its convention an empty NO_COLOR is not set, but Textual takes it to be.
     if os.environ.get("NO_COLOR") == "":
         del os.environ["NO_COLOR"]
+    added = {name: value for name, value in ours.items() if name not in os.environ}
+    os.environ.update(added)
     from jace.app.tui.app import JaceApp
     from jace.widgets.textual_fixes import install_key_parser
 
+    for name in added:  # Or the agent's commands would inherit them.
+        del os.environ[name]
     install_key_parser()
     return JaceApp
 

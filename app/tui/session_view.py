@@ -14,7 +14,7 @@ from textual.containers import Horizontal, Vertical
 from textual.events import DescendantFocus
 
 from jace.agent_core.errors import HostLost, JaceError, SessionClosed
-from jace.agent_core.events import MAIN, Event, InboxChanged, QuestionAsked, Summary, TurnEnded
+from jace.agent_core.events import MAIN, AssistantMessage, Event, InboxChanged, QuestionAsked, Summary, TurnEnded
 from jace.agent_core.events.client import Result, joined
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.search import IndexProgress
@@ -31,7 +31,7 @@ from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.session_strip import Tab
 from jace.widgets.sidebar import Panel, Sidebar
 from jace.widgets.status_bar import StatusBar
-from jace.widgets.textual_fixes import write_to_terminal
+from jace.widgets.textual_fixes import after, write_to_terminal
 from jace.widgets.transcript import Transcript
 from jace.widgets.welcome import Welcome
 
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal
 
 _LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status_bar")
+_SIDEBAR_LAG = 0.04
 _NEWS_SECONDS = 60
 """A resumed session's older events are not news."""
 
@@ -71,10 +72,11 @@ class SessionView(Vertical):
         )
         self.sidebar = Sidebar(label)
         self.status_bar = StatusBar()
-        panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.sidebar)
-        self._readers: list[Callable[[Sequence[Event]], None]] = [pane.apply for pane in (*panes, self.status_bar)]
-        self._readers += [self._show_progress, lambda _: self.show_hints()]
+        panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.status_bar)
+        self._readers: list[Callable[[Sequence[Event]], None]] = [pane.apply for pane in panes]
+        self._readers += [self._feed_sidebar, self._show_progress, lambda _: self.show_hints()]
         self._unread: list[Event] = []
+        self._for_sidebar: list[Event] = []
         self._in_view = asyncio.Event()
         self._in_view.set()
         self._caught_up = asyncio.Event()
@@ -228,6 +230,21 @@ class SessionView(Vertical):
                 read(events)
             except Exception as error:
                 self._jace.survive(error)
+
+    def _feed_sidebar(self, events: Sequence[Event]) -> None:
+        """The end of a reply resizes its panels. That lays out the whole screen, so the last words are drawn first."""
+        waiting = bool(self._for_sidebar)
+        self._for_sidebar += events
+        if waiting:
+            return
+        if self.connected and any(isinstance(event, AssistantMessage) for event in events):
+            after(self, _SIDEBAR_LAG, self._flush_sidebar)
+        else:
+            self._flush_sidebar()
+
+    def _flush_sidebar(self) -> None:
+        events, self._for_sidebar = self._for_sidebar, []
+        self.sidebar.apply(events)
 
     def _notify_user(self, events: Sequence[Event]) -> None:
         fresh = [event for event in events if news(event) and time.time() - event.time < _NEWS_SECONDS]

@@ -44,6 +44,8 @@ class Sessions:
         self.strip = SessionStrip(app.keymap.label("app.next_session"))
         self.failure: Exception | None = None
         """Why the first session could not start."""
+        self._silent: set[SessionView] = set()
+        """Those whose host does not answer. Leaving does not wait for it again."""
         self._quitting = self._resuming = False
 
     def show(self, view: SessionView) -> None:
@@ -180,11 +182,15 @@ class Sessions:
         """`exit`, `detach`, or nothing if the user stays. A host asks while its session has work."""
         if not view.connected:
             return "detach"
+        self._silent.discard(view)
         showing = asyncio.create_task(self._show_when_asking(view))
         try:
             await asyncio.wait_for(view.session.state(), _PATIENCE)
             return (await view.session.command("/exit")).view
-        except (TimeoutError, JaceError):
+        except JaceError:
+            return "detach"
+        except TimeoutError:
+            self._silent.add(view)
             return "detach"
         finally:
             showing.cancel()
@@ -209,6 +215,9 @@ class Sessions:
 
     async def _let_go(self, view: SessionView) -> None:
         if not hasattr(view, "link"):
+            return
+        if view in self._silent and isinstance(view.session, RemoteSession):
+            view.session.goes_on = True
             return
         with suppress(TimeoutError, JaceError):
             if self.options:
