@@ -41,6 +41,8 @@ class Arrangement:
             app.look = replace(app.look, **{setting: value})
             if caveat := await app.session.query("prefer", str, name=setting, value=value):
                 app.transcript.show(Report(text=caveat))
+        else:
+            app.look = replace(app.look, **{setting: wanted})
         self.follow_settings()
         if setting == "mouse":
             key = app.keymap.label("app.mouse")

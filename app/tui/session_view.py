@@ -75,6 +75,7 @@ class SessionView(Vertical):
         panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.status_bar)
         self._readers: list[Callable[[Sequence[Event]], None]] = [pane.apply for pane in panes]
         self._readers += [self._feed_sidebar, self._show_progress, lambda _: self.show_hints()]
+        self._settings: dict[str, Any] = {name: getattr(look, name) for name in _LIVE_SETTINGS}
         self._unread: list[Event] = []
         self._for_sidebar: list[Event] = []
         self._in_view = asyncio.Event()
@@ -192,7 +193,10 @@ class SessionView(Vertical):
     async def _reread_settings(self) -> None:
         """Fetch the settings that take effect at once, since a command or a trusted file may have changed them."""
         ui = await self.session.query("settings", dict[str, Any], table="ui")
-        self._jace.look = replace(self._jace.look, **{name: ui[name] for name in _LIVE_SETTINGS})
+        # What has not changed here may since have been switched in another session.
+        changed = {name: ui[name] for name in _LIVE_SETTINGS if ui[name] != self._settings[name]}
+        self._settings |= changed
+        self._jace.look = replace(self._jace.look, **changed)
 
     # Events
 

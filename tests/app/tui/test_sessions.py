@@ -94,12 +94,16 @@ async def test_two_sessions_work_side_by_side_and_exit_leaves_nothing_running(se
         await user.submit("/worktree diff")
         await user.sees("What a merge of work-1 would bring", "+from the second")
 
+        await user.submit("/sidebar off")
+        await user.until(lambda: not user.app.look.sidebar)
+
         user.press("alt+p")
         await user.sees("y first draft")
         user.press("ctrl+c")
         await user.until(lambda: not user.app.prompt.text)
         await user.submit("/worktree remove work-1")
         await user.sees("A session is open in work-1")
+        assert not user.app.look.sidebar
 
         hosts = [each.pid for each in live()]
         user.press("alt+n")
