@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.events.display import Display
@@ -20,6 +22,7 @@ from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.hosts import runs
 from support.model_server import ModelServer, Raw, chunk
 from support.terminal import Terminal, installed
 
@@ -70,8 +73,16 @@ class Screen(Terminal):
         return 1000 * (self.seen(text) - start)
 
     def cpu(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of the screen and its host."""
+        screen = psutil.Process(self.process.pid)
+        return sum(sum(each.cpu_times()[:2]) for each in (screen, *screen.children()))
+
+    def __exit__(self, *error: object) -> None:
+        """Also wait for the host, which would otherwise write to a folder that is being deleted."""
+        hosts = psutil.Process(self.process.pid).children()
+        super().__exit__(*error)
+        while any(runs(host.pid) for host in hosts):
+            time.sleep(0.01)
 
 
 class Pace(threading.Event):
