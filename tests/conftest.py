@@ -15,10 +15,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 KEPT = ("PATH", "TMPDIR", "PYTEST_", "SYSTEMROOT", "LD_LIBRARY_PATH")
+SLOW = (
+    "tests/hardening",
+    "tests/agent_core/features/background",
+    "tests/agent_core/features/teams/test_checked_merges.py",
+    "tests/agent_core/features/teams/test_worktrees.py",
+    "tests/app/test_code_search.py",
+)
+"""They run only with `--outside`, or when a path is given, so that the plain run stays under five minutes."""
 
 
 def pytest_addoption(parser):
-    parser.addoption("--outside", action="store_true", help="also run the tests that need other people's programs")
+    parser.addoption(
+        "--outside", action="store_true", help="also run the slow tests, and those that need other people's programs"
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    if not config.getoption("--outside") and config.args_source is not config.ArgsSource.ARGS:
+        return collection_path.relative_to(config.rootpath).as_posix() in SLOW or None
+    return None
 
 
 def pytest_collection_finish():
