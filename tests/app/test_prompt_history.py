@@ -5,6 +5,7 @@ import multiprocessing
 import pytest
 
 from jace.agent_core.commands.prompt_history import PromptHistory
+from support.tool_calls import files_in
 
 
 def test_prompts_outlive_the_process_and_a_repeat_moves_to_the_end(make_config):
@@ -69,4 +70,4 @@ def test_a_command_that_sets_a_key_is_never_kept(make_config, home):
         history.add(line)
 
     assert history.load() == ["/config set ui.theme dark"]
-    assert not [path for path in home.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert not [path for path, data in files_in(home).items() if b"hunter2" in data]

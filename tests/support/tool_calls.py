@@ -1,5 +1,8 @@
 """Having the scripted model call tools, and laying out the files that they work on."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from jace.agent_core.events import ToolFinished
 from support.model_server import Say, call
 
@@ -28,3 +31,12 @@ def lay_out(folder, contents):
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def files_in(folder):
+    """Each file's bytes. A temporary file of a running agent may go between the listing and the read."""
+    found = {}
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with suppress(FileNotFoundError):
+            found[path] = path.read_bytes()
+    return found

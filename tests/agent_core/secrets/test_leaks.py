@@ -11,6 +11,7 @@ from support import gate
 from support.changes import edit, git, says, shell, turn, write
 from support.model_server import call
 from support.runs import results, said, stored, tool
+from support.tool_calls import files_in
 
 PASSWORD, OLD = "vK7-plum-2291!x", "summer-lantern"
 TOKEN = "gh" + "p_" + "Zr8Qm2Lx9Tb4Wn6Yc1Hd5Jf3Ks7Vg0Ap2Eu"
@@ -34,8 +35,8 @@ def commit(project, files):
 
 def leaked(server, home, *secrets):
     """Snapshots hold the project's files, so that they can be restored."""
-    files = [path for path in (home / ".jace").rglob("*") if path.is_file() and "snapshots" not in path.parts]
-    kept = b"".join([*server.raw, *(path.read_bytes() for path in files)])
+    files = [data for path, data in files_in(home / ".jace").items() if "snapshots" not in path.parts]
+    kept = b"".join([*server.raw, *files])
     return [secret for secret in secrets if secret.encode() in kept]
 
 

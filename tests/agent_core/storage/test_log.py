@@ -8,6 +8,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.errors import SessionBusy, SessionError
 from support.model_server import Say, call
 from support.runs import jace, results, said, start_jace, stored, wait_until
+from support.tool_calls import files_in
 
 
 def log_of(home):
@@ -109,7 +110,7 @@ async def test_keys_reach_neither_the_log_nor_the_model(make_agent, server, proj
     await agent.close()
 
     assert key not in json.dumps(server.requests)
-    assert not [path for path in home.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
+    assert not [path for path, data in files_in(home).items() if key.encode() in data]
 
 
 async def test_a_log_that_cannot_be_written_is_reported_and_written_later(make_agent, server, home):

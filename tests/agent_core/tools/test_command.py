@@ -8,6 +8,7 @@ from jace.agent_core import events as ev
 from support.commands import Sleepers, execute, needs_proc, result_of, until, when_exists
 from support.model_server import Say, call
 from support.runs import stored
+from support.tool_calls import files_in
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -148,9 +149,9 @@ async def test_a_printed_key_is_stored_nowhere(agent, server, project, home):
     (project / "notes.txt").write_text(f"key={KEY}\n")
     assert await result_of(agent, server, execute("cat notes.txt")) == "key=[redacted]"
     await agent.close()
-    kept = [path for path in home.rglob("*") if path.is_file()]
+    kept = files_in(home)
     assert any(path.suffix == ".log" for path in kept)
-    assert not [path for path in kept if KEY.encode() in path.read_bytes()]
+    assert not [path for path in kept if KEY.encode() in kept[path]]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from jace.agent_core.events.sessions import ModelChanged
 from support.bills import printed
 from support.habits import long_text
 from support.model_server import ModelServer, Say, call
+from support.tool_calls import files_in
 
 
 @pytest.fixture
@@ -151,7 +152,7 @@ async def test_a_provider_is_added_and_its_key_reaches_only_the_config(server, m
     await agent.send("Hello")
     assert server.headers[0]["authorization"] == f"Bearer {key}"
     await agent.close()
-    holders = [path.name for path in home.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
+    holders = [path.name for path, data in files_in(home).items() if key.encode() in data]
     assert holders == ["config.toml"]
 
 

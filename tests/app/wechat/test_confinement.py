@@ -7,6 +7,7 @@ import pytest
 from jace.agent_core.policy.policy import Policy
 from support.model_server import Say, call
 from support.runs import jace, results, said
+from support.tool_calls import files_in
 from support.wechat_gateway import TOKEN
 
 
@@ -102,7 +103,7 @@ async def test_the_token_is_in_no_log_reply_or_request(chat, server, project, ho
     chat.start({"log.level": "debug"})
     assert await chat.ask("read it") == "It is [redacted]"
     await chat.stop()
-    holders = [file.name for file in home.rglob("*") if file.is_file() and TOKEN.encode() in file.read_bytes()]
+    holders = [file.name for file, data in files_in(home).items() if TOKEN.encode() in data]
     assert holders == ["credentials.json"] and TOKEN not in said(server.requests[-1]) + "".join(chat.lines)
 
 

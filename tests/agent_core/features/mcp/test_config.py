@@ -8,6 +8,7 @@ from jace.agent_core.settings.trust import decide
 from support.commands import until
 from support.mcp_setup import PATIENT, called, notes, offered, scripted, servers, write_servers
 from support.runs import jace, notices, said
+from support.tool_calls import files_in
 
 
 def trusting(make_config, **variables):
@@ -101,4 +102,4 @@ async def test_keys_reach_their_server_and_no_log(with_servers, server, monkeypa
     await until(lambda: notes() and servers(agent)["a"].log.lines == ["using [redacted]"])
     await run_command(agent, "/mcp")
     await agent.close()
-    assert not [path for path in home.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
+    assert not [path for path, data in files_in(home).items() if key.encode() in data]

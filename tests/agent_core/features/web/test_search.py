@@ -15,6 +15,7 @@ from jace.agent_core.features.web.services import is_about_recent_events, search
 from jace.agent_core.settings.load import load
 from support.runs import said, stored, wait_until
 from support.sites import free_port, use
+from support.tool_calls import files_in
 
 KEY = "0123456789abcdef0123456789abcdef"
 FOUND = {
@@ -113,7 +114,7 @@ async def test_serpapi_never_shows_its_key(searcher, site, home):
     text = (await search()).text
     assert "Check SERPAPI_KEY" in text
     assert KEY not in text
-    assert not [path for path in home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    assert not [path for path, data in files_in(home).items() if KEY.encode() in data]
 
 
 async def test_searxng_failures_say_what_to_do(searcher, site):
