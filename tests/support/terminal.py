@@ -101,6 +101,10 @@ class Terminal:
             assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
             self._read(0.05)
 
+    def repeat(self, keys, until):
+        """Send keys until something holds. Echoed and unpaced, they would fill the terminal and block the test."""
+        self.wait_until(lambda: until() or self.send(keys) or time.sleep(0.1))
+
     def wait_for_exit(self, timeout=30):
         self.wait_until(lambda: self.process.poll() is not None, timeout)
         while self._read(0):

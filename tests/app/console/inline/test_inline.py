@@ -119,10 +119,10 @@ def test_the_editor_pastes_and_completes_without_colour(inline, server, project,
         terminal.send("please")
         terminal.wait_for("please")
         # An Enter right after a paste still counts as a part of it.
-        terminal.wait_until(lambda: server.requests or terminal.send(ENTER))
+        terminal.repeat(ENTER, until=lambda: server.requests)
         terminal.wait_for("Safe text")
         # Spare Enters that arrived together are a paste too, and stand in the prompt.
-        terminal.wait_until(lambda: terminal.process.poll() is not None or terminal.send("\x7f" * 20 + CTRL_D))
+        terminal.repeat("\x7f" * 20 + CTRL_D, until=lambda: terminal.process.poll() is not None)
         assert terminal.wait_for_exit() == 0
     assert "第一行\nsecond\nthird\nfourth\n@pricing.py please" in said(server.requests[0])
     assert not re.search(rb"\x1b\[[\d;]*\b(3[0-8]|4[0-8]|9[0-7])\b[\d;]*m|\x1b\]0|1049h", terminal.output)
