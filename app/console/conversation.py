@@ -82,6 +82,7 @@ class Conversation:
         self._jobs = TaskSet()
         """Those of the tasks that make it busy."""
         self._ending: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._quitting: asyncio.Task[None] | None = None
 
     async def run(self) -> int:
         """Start the session, converse and leave it. Returns the exit code."""
@@ -150,10 +151,11 @@ class Conversation:
                 await self.session.settle()
             await self._run_command("/exit", code)
 
-        if self._hosted:
-            self._start_job(ask())
-        else:
+        if not self._hosted:
             self.leave(code)
+        # The host would take a second `/exit` for a command that still runs.
+        elif self._quitting is None or self._quitting.done():
+            self._quitting = self._start_job(ask())
 
     def leave(self, code: int = 0) -> None:
         """Leave at once. A session in a host goes on while it has work."""
@@ -317,9 +319,11 @@ class Conversation:
         elif result.summary.status == "failed" and not result.report:
             await self.notice(f"{line.strip()} needs the full screen: --ui full.", "warning")
 
-    def _start_job(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start_job(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        job = self._jobs.keep(self._spawn(work))
         # The front end redraws after each job, since it may no longer be busy.
-        self._jobs.keep(self._spawn(work)).add_done_callback(lambda _: self._front_end.apply([]))
+        job.add_done_callback(lambda _: self._front_end.apply([]))
+        return job
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start a task whose failure ends the conversation, which would otherwise hang."""

@@ -163,3 +163,10 @@ def test_a_signal_during_a_question_restores_the_terminal(inline, server, projec
         assert terminal.wait_for_exit() == 128 + number
         assert terminal.restored
     assert not (project / "a").exists()
+
+
+def test_ctrl_d_pressed_twice_at_once_exits_with_no_question(inline):
+    with inline() as terminal:
+        terminal.wait_for("scripted ·")
+        terminal.send(CTRL_D * 2)
+        assert terminal.wait_for_exit(10) == 0
