@@ -221,9 +221,11 @@ class Runner:
         `opening` is delivered only to a new conversation. `text` is added as it is, so nothing in it attaches a file.
         """
         agent_id, ending = assignment.agent_id, Ending("failed")
+        # Once the log has an event of a new agent, the whole log would be read for its conversation.
+        history = self.history(agent_id)
         self.bus.publish_as(agent_id, started)
         try:
-            if not self.history(agent_id).messages:
+            if not history.messages:
                 await self.deliver(opening, agent_id, assignment.root)
             if text:
                 self.bus.publish_as(agent_id, ev.UserMessage(text=text))
