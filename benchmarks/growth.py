@@ -118,7 +118,7 @@ async def snapshot(config: Config, files: int) -> Steps:
 
 
 async def settings(config: Config, models: int) -> Steps:
-    config.home.mkdir(parents=True)
+    config.home.mkdir(parents=True, exist_ok=True)
     config.file.write_text(
         "".join(f'[models.m{number}]\nplatform = "glm"\nid = "${{V{number}:-m}}"\n' for number in range(models))
     )
