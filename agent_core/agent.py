@@ -3,13 +3,13 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History

@@ -5,10 +5,10 @@ Its calls are async, and take and return plain data, so that a socket can stand 
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
@@ -29,8 +29,7 @@ from jace.agent_core.task_set import TaskSet
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class ClientCommand:
+class ClientCommand(Struct, frozen=True):
     """A slash command that runs in the front end, such as one that needs the clipboard."""
 
     info: CommandInfo

@@ -1,10 +1,11 @@
 """The sidebar beside the transcript, and its panels: the plan, the context, the changed files and the cost."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+from msgspec.structs import replace
 from textual import events
 from textual.containers import VerticalScroll
 from textual.content import Content

@@ -4,8 +4,9 @@ import asyncio
 import stat
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError, NoModel, SettingsError
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """What a command has to show, and what is to happen next."""
 
     report: Report | None = None
@@ -44,8 +44,7 @@ class Outcome:
         return self.report is not None and self.report.failed
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     """A slash command. `run` gets the text after the name, and raises `JaceError` for bad input."""
 
     name: str

@@ -8,23 +8,22 @@ import argparse
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.feature_list import feature_modules
 
 
-@dataclass(frozen=True)
-class Subcommand:
+class Subcommand(Struct, frozen=True):
     """A subcommand, run as `jace NAME ...`. `run` returns the exit code."""
 
     arguments: Callable[[argparse.ArgumentParser], None]
     run: Callable[[argparse.Namespace, Config], int]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """What one check of `jace doctor` found."""
 
     state: Literal["ok", "warn", "fail", "skip"]

@@ -2,8 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, get_args
+
+from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, overridden, picked, said, save_and_apply

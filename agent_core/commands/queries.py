@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.prompt_history import PromptHistory

@@ -1,9 +1,10 @@
 """Splits a Markdown file into its front matter and its body, forgiving what people write where YAML is strict."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from jace.agent_core.errors import SettingsError
 
@@ -15,8 +16,7 @@ _ITEM = re.compile(r""""([^"]*)"|'([^']*)'|#.*|((?![\s,])(?:\{(?:[^{}]|\{[^{}]*+
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     fields: dict[str, str]
     """Each value as text, lists and tables too."""
     body: str

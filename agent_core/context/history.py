@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
@@ -94,8 +94,7 @@ class Record:
         self.changed[path] = None
 
 
-@dataclass(frozen=True)
-class Count:
+class Count(Struct, frozen=True):
     """The tokens of the prompt and the first `messages` messages."""
 
     tokens: int

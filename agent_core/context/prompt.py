@@ -3,9 +3,10 @@
 import platform
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.settings.config import Config, PromptFile
 
@@ -23,8 +24,7 @@ class InLayer:
     layer: str
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     name: str
     text: str
     override: Path | None

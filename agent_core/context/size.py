@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Self
+
+from msgspec import Struct
 
 from jace.agent_core.context.history import History, category, from_jace
 from jace.agent_core.events import ContextMeasured
@@ -21,8 +22,7 @@ _LOWEST, _HIGHEST = 0.5, 3.0
 _OPENING, _CLOSING = from_jace("\0").split("\0")
 
 
-@dataclass(frozen=True)
-class Thresholds:
+class Thresholds(Struct, frozen=True):
     window: int
     limit: int
     """The effective window."""
@@ -51,8 +51,7 @@ class Thresholds:
         )
 
 
-@dataclass(frozen=True)
-class Size:
+class Size(Struct, frozen=True):
     used: int
     scale: float
     """Real tokens for each estimated one."""
@@ -104,8 +103,7 @@ def measure(history: History, endpoint: Endpoint | None, settings: Context) -> C
     )
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     id: str
     """A message's sequence number, a tool's name, or `s1` for the first section of the system prompt."""
     category: str

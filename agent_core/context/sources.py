@@ -1,7 +1,8 @@
 """Reads hand-written files for the prompt. Those of a project need no trust, so they may not lead anywhere else."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.policy.path_guard import BadPath, PathGuard, locate
@@ -16,8 +17,7 @@ _JACE = Path(__file__).parents[1]
 """Jace's own folder, whose files need no check."""
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """Reads the user's files, or a project's, which may not lead outside it."""
 
     config: Config

@@ -3,9 +3,9 @@
 import asyncio
 import copy
 import re
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
 from jace.agent_core.engine.run import Ending, Hook, Run

@@ -1,8 +1,9 @@
 """The types of one run of the loop: its model, spec, state and outcome, and the hooks that it calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from jace.agent_core.context.history import History
 from jace.agent_core.events import Emit, Limit, PromptSet, Status
@@ -39,8 +40,7 @@ class Model(Protocol):
         """Record the real context window, as the server has revealed it."""
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(Struct, frozen=True):
     """How an agent runs: its prompt, tools, model, limits and hooks."""
 
     prompt: str
@@ -54,8 +54,7 @@ class Spec:
         return PromptSet(system=self.prompt, tools=self.tools.schemas())
 
 
-@dataclass
-class Run:
+class Run(Struct):
     """One run of the loop, and how far it has come."""
 
     spec: Spec
@@ -65,8 +64,7 @@ class Run:
     answer: str = ""
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     """The outcome of a run."""
 
     status: Status

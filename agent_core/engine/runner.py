@@ -4,10 +4,11 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
@@ -30,8 +31,7 @@ from jace.agent_core.tools.registry import Registry
 from jace.agent_core.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True):
     """Which agent runs, and how it differs from the main agent."""
 
     agent_id: str = ev.MAIN

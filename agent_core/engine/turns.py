@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.context.size import size
@@ -16,8 +16,7 @@ from jace.agent_core.events import InboxChanged, Summary, TurnEnded, TurnStarted
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class Submission:
+class Submission(Struct, eq=False):
     """A message for the main agent, from when it is sent until the turn that reads it has ended."""
 
     id: int

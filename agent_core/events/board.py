@@ -1,7 +1,8 @@
 """The task boards: their events, and their state as folded from those. The core and the screens share it."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from jace.agent_core import events as ev
 from jace.agent_core.events import Event, Status
@@ -50,8 +51,7 @@ class AgentEnded(Event, frozen=True, kw_only=True):
     note: str = ""
 
 
-@dataclass
-class Node:
+class Node(Struct):
     """A task on a board, with its state."""
 
     task: Task
@@ -83,8 +83,7 @@ class Node:
         )
 
 
-@dataclass
-class Board:
+class Board(Struct):
     """One plan or to-do list."""
 
     id: str

@@ -4,8 +4,9 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from jace.agent_core.events import Event, SessionStarted
 from jace.agent_core.events.data import Data
@@ -99,8 +100,7 @@ def in_force(records: Sequence[FilesChanged]) -> list[FilesChanged]:
     return found[::-1]
 
 
-@dataclass(frozen=True)
-class ChangedFile:
+class ChangedFile(Struct, frozen=True):
     path: str
     added: int
     removed: int

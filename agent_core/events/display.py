@@ -1,9 +1,9 @@
 """What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.events.data import Data
@@ -59,8 +59,7 @@ class Report(Data, frozen=True, kw_only=True):
     failed: bool = False
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     cells: tuple[str, ...]
     opens: str = ""
     """The arguments of the same command that show more of it."""
@@ -69,8 +68,7 @@ class Row:
     """What a screen marks it with: a category of the context, or what happened to a request."""
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     """A table whose rows open further pages."""
 
     title: str

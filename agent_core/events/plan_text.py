@@ -3,7 +3,8 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted, BoardSet, Node, TaskChanged
@@ -16,8 +17,7 @@ _WORDS: dict[TaskState, str] = {"running": "started", "reviewing": "in review", 
 _SHORT_ID = 5
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(Struct, frozen=True):
     """A task as one row of the tree."""
 
     task: Task
@@ -89,8 +89,7 @@ def _in_order(tasks: Sequence[Task]) -> list[Task]:
     return ordered + [task for task in tasks if waiting[task.id]]
 
 
-@dataclass(frozen=True)
-class TaskUpdate:
+class TaskUpdate(Struct, frozen=True):
     """One line on a task or a teammate."""
 
     state: TaskState

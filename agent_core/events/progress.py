@@ -1,8 +1,9 @@
 """What each agent and each board of a session is doing, folded from events, and the signs for their states."""
 
 import time
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from jace.agent_core import events as ev
 from jace.agent_core.events import (
@@ -19,8 +20,7 @@ from jace.agent_core.text import money, one_line
 _ENDS: dict[ev.Status, TaskState] = {"success": "done", "failed": "failed", "cancelled": "cancelled"}
 
 
-@dataclass
-class Member:
+class Member(Struct):
     """An agent that works beside the main one."""
 
     id: str

@@ -1,11 +1,12 @@
 """How each family of models writes a tool call, which shows when its server fails to read the call."""
 
-from dataclasses import dataclass, replace
 from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
 
-@dataclass(frozen=True)
-class CallFormat:
+
+class CallFormat(Struct, frozen=True):
     """One way of writing a call as text.
 
     `starts`, `opens` and `closes` are plain text. The other strings are regular expressions.

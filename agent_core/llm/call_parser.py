@@ -7,9 +7,10 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.messages import ToolCall
@@ -37,8 +38,7 @@ _JSON_NAMES = {"true": True, "false": False, "null": None}
 _pattern = cache(re.compile)
 
 
-@dataclass
-class CallBlock:
+class CallBlock(Struct):
     """Calls that follow one another, with their wrappers."""
 
     start: int

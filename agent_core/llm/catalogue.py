@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +19,10 @@ _LOAD_AFTER = 0.15
 """Seconds to wait before the import, so that it does not hold up the first request."""
 
 
-@dataclass(frozen=True)
-class _ListedPrice(Price):
+class _ListedPrice(Price, frozen=True, kw_only=True):
     """A price from genai-prices. The library does the sums, since it knows each model's tiers, dates and hours."""
 
-    model: "ModelInfo" = field(kw_only=True, compare=False, repr=False)
+    model: "ModelInfo"
 
     def of(self, usage: Usage, when: datetime) -> dict[str, float]:
         import genai_prices

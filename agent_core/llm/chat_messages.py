@@ -3,9 +3,10 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+from msgspec import Struct
 
 from jace.agent_core.events.messages import Image, Message, ToolCall, ToolSchema
 from jace.agent_core.llm.fragments import whole_characters
@@ -70,8 +71,7 @@ def cache_marked(message: Json) -> Json:
     return {**message, "content": [*parts, {**last, **CACHE_MARK}]}
 
 
-@dataclass(frozen=True)
-class MessageTranslator:
+class MessageTranslator(Struct, frozen=True):
     """Turns one request's messages into the wire's form."""
 
     series: ProviderSpec

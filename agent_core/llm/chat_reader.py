@@ -5,8 +5,9 @@ import re
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from jace.agent_core.events import CallDelta, Emit, ReasoningDelta, TextDelta
 from jace.agent_core.events.messages import Finish, Reply, ToolCall, Usage
@@ -32,8 +33,7 @@ _FAILED_FINISHES: dict[str, Kind] = {
 }
 
 
-@dataclass
-class CallDraft:
+class CallDraft(Struct):
     index: object
     id: str = ""
     name: str = ""

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
 from zlib import crc32
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.events import Emit, Event, Notice, Retrying

@@ -3,9 +3,11 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Message, Request
@@ -24,14 +26,12 @@ if TYPE_CHECKING:
 _TRIAL_TOKENS = 256
 
 
-@dataclass(frozen=True)
-class ListedModel:
+class ListedModel(Struct, frozen=True):
     id: str
     context_window: int | None = None
 
 
-@dataclass(frozen=True)
-class LocalServer:
+class LocalServer(Struct, frozen=True):
     series: str
     base_url: str
     models: list[ListedModel]

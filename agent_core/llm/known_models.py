@@ -1,6 +1,6 @@
 """Windows and output limits of the models that the provider table names, and the prices that genai-prices lacks."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from jace.agent_core.llm.provider_spec import KnownModel, Price
 from jace.agent_core.llm.thinking import LOW_HIGH_MAX, NO_SWITCH, levels

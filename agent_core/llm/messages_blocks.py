@@ -6,9 +6,10 @@ That one rule covers compression, masked secrets, a new system prompt and a swit
 """
 
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
+
+from msgspec import Struct
 
 from jace.agent_core.events.data import encode, parse_json
 from jace.agent_core.events.messages import Image, Message, Reply, ToolCall
@@ -28,8 +29,7 @@ def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-@dataclass
-class Conversation:
+class Conversation(Struct):
     messages: list[Json]
     checksum: int
     """The checksum of the model, the tools, the system prompt and these messages."""
@@ -37,8 +37,7 @@ class Conversation:
     """The checksums of the replies whose thinking is in it."""
 
 
-@dataclass(frozen=True)
-class BlockTranslator:
+class BlockTranslator(Struct, frozen=True):
     series: ProviderSpec
     pictures: EncodedImages
     tools: bool

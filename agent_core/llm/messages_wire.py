@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NoReturn
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.events import Emit
@@ -42,8 +42,7 @@ _ABOUT_THINKING = re.compile("thinking|effort|output_config|budget_tokens")
 _ABOUT_THE_CAP = re.compile(r"max_(?:completion_)?tokens|completion|output tokens|requested")
 
 
-@dataclass
-class _Block:
+class _Block(Struct):
     opening: Json
     pieces: list[str] = field(default_factory=list)
     """The pieces of its text, thinking or arguments."""

@@ -1,27 +1,28 @@
 """Finds a platform's address and key, and keeps each key to the host that it is for."""
 
-from dataclasses import dataclass, field
 from difflib import get_close_matches
+
+from msgspec import Struct
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.addresses import checked_url, host_of, local_server_at, provider_at
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.subscriptions import models_at
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Platform, Wire
 from jace.agent_core.settings.keys import dotted
 
 
-@dataclass(frozen=True)
-class PlatformAccess:
+class PlatformAccess(Confidential, Struct, frozen=True):
     """A platform's address, key and provider, from the settings and the defaults."""
 
     name: str
     series: ProviderSpec | None
     """Its provider, or `None` when neither the settings nor the host say."""
     base_url: str
-    api_key: str = field(repr=False)
+    api_key: str
     key_setting: str
     default_model: str = ""
     wire: Wire = "auto"

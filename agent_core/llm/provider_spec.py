@@ -1,9 +1,10 @@
 """The shape of a row in the provider table, and of its prices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.thinking import NO_SWITCH, ThinkingSwitch
@@ -18,8 +19,7 @@ Replay = Literal["never", "echo", "own", "always"]
 """When past reasoning goes back: once the server has used the field; where the series wrote some; on every reply."""
 
 
-@dataclass(frozen=True)
-class Price:
+class Price(Struct, frozen=True):
     """A model's prices for a million tokens."""
 
     input: float
@@ -58,8 +58,7 @@ def _amount(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) and 0 <= value < 1e18 else None
 
 
-@dataclass(frozen=True)
-class KnownModel:
+class KnownModel(Struct, frozen=True):
     window: int | None = None
     max_output: int | None = None
     vision: bool | None = None
@@ -75,8 +74,7 @@ class KnownModel:
     tools: bool = True
 
 
-@dataclass(frozen=True)
-class ImageLimits:
+class ImageLimits(Struct, frozen=True):
     """A provider's limits on images. The defaults suit every provider that publishes none."""
 
     size: int = 3_750_000
@@ -87,8 +85,7 @@ class ImageLimits:
     """Whether images go as base64 with no `data:` prefix."""
 
 
-@dataclass(frozen=True)
-class ErrorRule:
+class ErrorRule(Struct, frozen=True):
     kind: Kind
     code: str = ""
     """A pattern for the whole of the error's code or type."""
@@ -96,8 +93,7 @@ class ErrorRule:
     """A pattern to find in its message."""
 
 
-@dataclass(frozen=True)
-class ProviderSpec:
+class ProviderSpec(Struct, frozen=True):
     """One row of the provider table. Settings call it a series."""
 
     name: str

@@ -4,27 +4,27 @@ import os
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any, TypeVar
 from urllib.request import getproxies
 
 import httpx2
+from msgspec import Struct
 from socksio import SOCKSError
 
 from jace.agent_core.llm.addresses import is_loopback
+from jace.agent_core.settings.confidential import Confidential
 
 T = TypeVar("T")
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 
-@dataclass(frozen=True)
-class Proxy:
+class Proxy(Confidential, Struct, frozen=True):
     source: str
     """The variable or setting that names it."""
-    url: httpx2.URL = field(repr=False)
+    url: httpx2.URL
 
     @classmethod
     def parse(cls, source: str, text: str) -> "Proxy":

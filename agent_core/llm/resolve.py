@@ -1,8 +1,9 @@
 """Turns the name of a model into an endpoint."""
 
 from contextlib import suppress
-from dataclasses import replace
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import NoModel, SettingsError
 from jace.agent_core.llm import platforms

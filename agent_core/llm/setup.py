@@ -3,9 +3,11 @@
 import asyncio
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.setup import Candidate, Candidates, Provider
@@ -17,6 +19,7 @@ from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.resolve import resolve
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Model, Platform
 from jace.agent_core.settings.redact import redact
@@ -81,15 +84,14 @@ def parse_window(text: str) -> int | None:
     return window
 
 
-@dataclass(frozen=True)
-class Connection:
+class Connection(Confidential, Struct, frozen=True):
     """A platform that is not saved yet."""
 
     config: Config
     series: ProviderSpec
     name: str
     table: Platform
-    typed_key: str = field(repr=False)
+    typed_key: str
 
     @classmethod
     def to(cls, config: Config, series: ProviderSpec, base_url: str, api_key: str = "") -> "Connection":

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from jace.agent_core.llm import known_models
 from jace.agent_core.llm.provider_spec import KnownModel
 
 
-@dataclass(frozen=True)
-class SubscriptionPlan:
+class SubscriptionPlan(Struct, frozen=True):
     title: str
     series: str
     urls: tuple[str, ...] = ()

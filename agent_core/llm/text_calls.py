@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from jace.agent_core.events.messages import Message, ToolCall
 from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
@@ -19,8 +20,7 @@ _LINE_PREFIX = 200
 """How far apart two lines of a file may be in a tool's result, which puts numbers or paths before them."""
 
 
-@dataclass(frozen=True)
-class ReplyContext:
+class ReplyContext(Struct, frozen=True):
     """What is known about a reply before it arrives."""
 
     starts: CallStarts

@@ -7,8 +7,9 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.llm.call_arguments import from_text
@@ -26,8 +27,7 @@ _LEAST_MILLISECONDS = 1000
 _READING_AGENTS = ("explore", "plan")
 
 
-@dataclass(frozen=True)
-class Aliases:
+class Aliases(Struct, frozen=True):
     """Other agents' names for one tool and its arguments.
 
     Names are compared as `plain` leaves them, so `file_path` stands for `filePath` too.

@@ -1,9 +1,10 @@
 """What the gate is asked, and what it answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from jace.agent_core.events.display import Effect, Risk
 
@@ -11,8 +12,7 @@ Fit = Literal["no", "maybe", "whole"]
 """How much of a call a rule matches: surely none of it, some or it is not sure, or surely all."""
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     """A tool call, reduced to what policy cares about."""
 
     tool: str
@@ -27,8 +27,7 @@ class Action:
     """The folder in which `command` starts, written like `paths`. Empty for the project's."""
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     outcome: Literal["allow", "ask", "deny"]
     risk: Risk
     reason: str = ""

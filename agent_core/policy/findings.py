@@ -1,9 +1,10 @@
 """What the checks find out about one call, before the permission mode is applied."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.path_guard import PathGuard, Place
@@ -13,8 +14,7 @@ from jace.agent_core.policy.rules import READ, WRITES, Rule
 COMMIT_REASON = "Committing is a permission of its own, which no mode grants."
 
 
-@dataclass
-class Findings:
+class Findings(Struct):
     guard: PathGuard
     rules: RuleSet
     autorun: Callable[[], Autorun]

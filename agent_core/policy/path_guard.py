@@ -4,9 +4,10 @@ import errno
 import os
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.secrets.files import is_secret_name, is_secret_path
@@ -23,8 +24,7 @@ class BadPath(JaceError):
     """Raised for a path that names no file that may be used."""
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A path as it was named, and where it really leads."""
 
     named: Path

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Event, SessionStarted
@@ -26,8 +28,7 @@ from jace.agent_core.workspace.shell import environment
 _REVERT = "revert_turn"
 
 
-@dataclass
-class _Shared:
+class _Shared(Struct):
     """What the policies of all roots have in common, so that a change reaches each of them."""
 
     config: Config

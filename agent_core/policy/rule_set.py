@@ -4,11 +4,13 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.questions import Scope
@@ -23,8 +25,7 @@ _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
 _FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")
 
 
-@dataclass(frozen=True)
-class RuleFile:
+class RuleFile(Struct, frozen=True):
     """A file of Claude Code's settings. Its deny and ask rules need no trust, since they only narrow what runs."""
 
     path: Path
@@ -126,8 +127,7 @@ def rule_files(config: Config) -> Iterator[RuleFile]:
             yield RuleFile(path, folder, (folder,), home)
 
 
-@dataclass(frozen=True)
-class _Table:
+class _Table(Struct, frozen=True):
     """One set of rules in permissions.json."""
 
     name: str

@@ -4,12 +4,14 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.tool_aliases import RULE_TOOLS
@@ -36,8 +38,7 @@ _MARKS = {"?": "[^/]", _NAME_END: r"(?=/|\Z)", _PATH_END: r"\Z"}
 _CLASS = r"\[[!^]?[\w.-]+\]"
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     tool: str
     pattern: str | None
     kind: Kind

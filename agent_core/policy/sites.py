@@ -2,10 +2,11 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from posixpath import normpath
 from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
 
 _PORTS = {"http": 80, "https": 443}
 _PATTERN = re.compile(
@@ -14,8 +15,7 @@ _PATTERN = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Struct, frozen=True):
     scheme: str
     host: str
     port: int

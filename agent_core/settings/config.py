@@ -3,12 +3,14 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Struct, field
+
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.project_top import main_checkout, project_folders, top_of
 
 if TYPE_CHECKING:
@@ -20,20 +22,19 @@ T = TypeVar("T", bound="Table")
 READ_AT_LAUNCH = ("ui", "console", "prompt", "folders")
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Confidential, Struct, frozen=True, dict=True):
     """All that `load` reads from, so that it can be done again."""
 
     root: Path
     """The working folder."""
-    environ: Mapping[str, str] = field(repr=False)
+    environ: Mapping[str, str]
     flags: Mapping[str, Any] = field(default_factory=dict)
     """Values by dotted key, such as `limits.max_steps`. Rules and folders add to those of the files."""
     config_file: Path | None = None
     trust: bool = False
     headless: bool = False
     """Whether nobody watches the run. It then has `limits.headless_max_steps` unless `limits.max_steps` is set."""
-    run_id: str = field(default_factory=lambda: os.urandom(8).hex(), compare=False)
+    run_id: str = field(default_factory=lambda: os.urandom(8).hex())
     """Names one run of Jace. All agents whose settings come from this origin, or a copy of it, share a spending cap."""
 
     @property
@@ -61,8 +62,7 @@ class Origin:
         return self.user_home.joinpath(*parts[1:]) if parts[:1] == ("~",) else Path(path)
 
 
-@dataclass(frozen=True)
-class Consent:
+class Consent(Struct, frozen=True):
     """A file of the project that does nothing until the user agrees."""
 
     path: Path
@@ -82,29 +82,26 @@ class Consent:
         )
 
 
-@dataclass(frozen=True)
-class McpFile:
+class McpFile(Confidential, Struct, frozen=True):
     """An mcp.json, as it is written."""
 
     path: Path
-    servers: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    servers: Mapping[str, Any] = field(default_factory=dict)
     problem: str = ""
     folder: Path | None = None
     """The folder of the project that has it, where its servers start. `None` for the user's own."""
 
 
-@dataclass(frozen=True)
-class HookFile:
+class HookFile(Confidential, Struct, frozen=True):
     """A file that lists hooks, as it is written."""
 
     path: Path
-    events: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    text: str = field(default="", repr=False)
+    events: Mapping[str, Any] = field(default_factory=dict)
+    text: str = ""
     problem: str = ""
 
 
-@dataclass(frozen=True)
-class PromptFile:
+class PromptFile(Struct, frozen=True):
     """A file that overrides the layer of the system prompt that it is named after."""
 
     path: Path
@@ -112,8 +109,7 @@ class PromptFile:
     problem: str = ""
 
 
-@dataclass(frozen=True)
-class RuleTable:
+class RuleTable(Struct, frozen=True):
     """A set of saved rules that applies in the working folder."""
 
     name: Path
@@ -123,21 +119,20 @@ class RuleTable:
     """Whether its allow rules count. If not, it is another project's, and only its refusals do."""
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Confidential, Struct, frozen=True, dict=True):
     """The checked settings of one run, and all else that `load` found."""
 
     origin: Origin
     settings: "Settings"
     home: Path
-    names: "ProjectNames" = field(repr=False, compare=False)
-    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    names: "ProjectNames"
+    variables: Mapping[str, str] = field(default_factory=dict)
     """The environment, over the project's `.env` if agreed to, over `~/.env`. Never given to a command."""
     sources: Mapping[str, str] = field(default_factory=dict)
     """By dotted key, the flag, variable or file that set it."""
     pending: tuple[Consent, ...] = ()
     trusted: tuple[Consent, ...] = ()
-    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    secrets: frozenset[str] = frozenset()
     """The values of all keys that Jace was given."""
     unresolved: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     """Keys of platforms that need a variable which is not set, each with its error."""

@@ -4,10 +4,12 @@ import io
 import re
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct, field
+
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.expand import MissingVariable, TooLong, expand
 from jace.agent_core.settings.keys import ALIASES
 from jace.agent_core.settings.typed_file import MAX_BYTES, read_typed
@@ -27,11 +29,10 @@ def is_relevant(name: str) -> bool:
     return name.startswith("JACE_") or name in _PROVIDER_VARIABLES or name in ALIASES
 
 
-@dataclass
-class EnvFile:
+class EnvFile(Confidential, Struct):
     path: Path
-    values: dict[str, str] = field(default_factory=dict, repr=False)
-    written: dict[str, str] = field(default_factory=dict, repr=False)
+    values: dict[str, str] = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)
     """The values as written: references to variables from outside the file are left as they stand."""
     lines: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)

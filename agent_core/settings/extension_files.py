@@ -6,9 +6,10 @@ They are read with the settings, because a project's files count only once the u
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import HookFile, McpFile, Origin, PromptFile

@@ -1,12 +1,13 @@
 """Turns each file, the variables and the flags into a source of settings, and merges those into checked settings."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 from unicodedata import normalize
 
+from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
@@ -15,6 +16,7 @@ from pydantic_settings import PydanticBaseSettingsSource
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.settings import keys
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.env_file import EnvFile
 from jace.agent_core.settings.expand import MissingVariable, TooLong, expand, map_strings
 from jace.agent_core.settings.keys import ALIASES, Key
@@ -40,12 +42,11 @@ _PROBLEMS = 20
 """The most problems to report, since finding the line of each one reads the file again."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Confidential, Struct, frozen=True):
     """One value, with the place where it was set."""
 
     key: Key
-    value: Any = field(repr=False)
+    value: Any
     source: str
     file: TomlFile | None = None
     line: str = ""
@@ -195,12 +196,11 @@ class Layer(PydanticBaseSettingsSource):
         return [item for items in values for item in items] if key in ADDING_UP else values[0]
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Confidential, Struct, frozen=True):
     settings: Settings
     sources: dict[str, str]
     unresolved: dict[Key, str]
-    secrets: set[str] = field(repr=False)
+    secrets: set[str]
 
 
 def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]) -> Merged:

@@ -1,9 +1,10 @@
 """Reads the layers of settings: flags, environment, the project's files, the user's file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.config import Config, Origin

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core.errors import DamagedFile, SettingsError
 from jace.agent_core.events.data import parse_json
@@ -17,8 +17,7 @@ from jace.agent_core.settings.typed_file import read_typed
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class StateFile:
+class StateFile(Struct, frozen=True):
     """One JSON object. Its `version` key is this class's own: callers neither see nor set it."""
 
     path: Path

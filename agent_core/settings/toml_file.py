@@ -2,13 +2,15 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import too_deep
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.state_file import newer_version
@@ -24,10 +26,9 @@ _FIXES = (
 )
 
 
-@dataclass(frozen=True)
-class TomlFile:
+class TomlFile(Confidential, Struct, frozen=True, dict=True):
     path: Path
-    text: str = field(repr=False)
+    text: str
 
     @cached_property
     def values(self) -> dict[str, Any]:

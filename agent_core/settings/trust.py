@@ -7,9 +7,11 @@ The question at the start, the headless warning and `/trust` then cover it.
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.keys import Key, dotted, is_secret
@@ -37,8 +39,7 @@ def _lines(value: Any, key: Key) -> Iterator[str]:
         yield f"{dotted(key)} = {json.dumps(value, ensure_ascii=False, default=str)}"
 
 
-@dataclass
-class Trust:
+class Trust(Struct):
     """Looks up the user's answers during one `load`, and collects the files that were asked about."""
 
     folder: Path

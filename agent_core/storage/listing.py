@@ -4,9 +4,9 @@ import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
@@ -95,8 +95,7 @@ def outline_of(stored: Stored) -> Outline:
     return outline
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(Struct, frozen=True):
     """A session as a picker's option or a table's row."""
 
     stored: Stored

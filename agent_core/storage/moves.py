@@ -1,9 +1,9 @@
 """Brings a session's log up to date once its project is somewhere else."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
@@ -15,8 +15,7 @@ from jace.agent_core.settings.project_names import with_new_path
 from jace.agent_core.storage import codec
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(Struct, frozen=True):
     """Rewrites the paths that Jace itself uses in a log. What was said in the conversation stays as it was."""
 
     old: Path

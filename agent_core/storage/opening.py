@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.events import Emit, Event, Notice
 from jace.agent_core.settings.config import Config
@@ -13,8 +15,7 @@ from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import count
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     """A session that is about to be opened."""
 
     config: Config

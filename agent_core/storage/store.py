@@ -8,12 +8,12 @@ import shutil
 import time
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SessionError
 from jace.agent_core.events import MAIN, SessionStarted

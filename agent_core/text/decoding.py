@@ -3,7 +3,8 @@
 import codecs
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from jace.agent_core.text import count, printable, with_line_feeds
 
@@ -39,8 +40,7 @@ _TEXT_LINES = re.compile(rb"(?:[\t -~]{4,}\r?\n+)*")
 _HELD = 4096
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(Struct, frozen=True):
     name: str
     rivals: tuple[str, ...] = ()
     """The encodings that are not far less likely, best first."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Kind = Literal["path", "image", "clipboard", "resource"]
 
@@ -28,8 +29,7 @@ _PROSE = re.compile(r"[,;:!?'*()\]}]|\.(?![A-Za-z0-9/])|(?<=[A-Za-z0-9/])[^\x00-
 _PATH_AND_LINES = re.compile(rf"(?P<path>.+?){_LINES}")
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(Struct, frozen=True):
     kind: Kind
     """`@path`, `@image:PATH`, `@clipboard` or `@server:scheme://path`."""
     target: str
@@ -41,8 +41,7 @@ class Mention:
     """Whether it stands where a decorator would, as in `@app.get(`, and so counts only if there is such a file."""
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """One way to understand a mention of a path."""
 
     path: str

@@ -1,10 +1,11 @@
 """Reads a query: its terms, other words for each, and the names that it may be asking for."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
+
+from msgspec import Struct
 
 from jace.agent_core.text.terms import WORD, is_cjk, parts, stem, term, terms_of
 
@@ -17,8 +18,7 @@ _NAME = re.compile(r"[^\W\d]\w*(?:(?:\.|::|->|#)[^\W\d]\w*)*", re.ASCII)
 _MOST_WORDS = 64
 
 
-@dataclass(frozen=True)
-class QueryTerm:
+class QueryTerm(Struct, frozen=True):
     term: int
     related: tuple[int, ...] = ()
     shortened: tuple[int, ...] = ()
@@ -28,8 +28,7 @@ class QueryTerm:
     """Whether it is several words run together, as code may have them."""
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     text: str
     ideas: tuple[QueryTerm, ...]
     names: tuple[str, ...]

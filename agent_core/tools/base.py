@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct, field
 from pydantic import BaseModel, ConfigDict, Field
 
 from jace.agent_core.events import Attachment, Emit, Event
@@ -25,8 +25,7 @@ from jace.agent_core.workspace.workspace import Workspace
 _UNLISTED = "x-unlisted"
 
 
-@dataclass
-class RunContext:
+class RunContext(Struct):
     """What the tools of one run work with. Runs share a process, so there is no `chdir` and there are no globals."""
 
     agent_id: str
@@ -78,8 +77,7 @@ class RunContext:
         return self.window if self.window and self.window < self.config.settings.context.large_window else None
 
 
-@dataclass(frozen=True)
-class ToolResult:
+class ToolResult(Struct, frozen=True):
     text: str
     """The result as the model reads it."""
     display: Display | None = None

@@ -1,10 +1,11 @@
 """Turns what a model wrote into a call that can run, or into an error from which it can learn."""
 
 import re
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from jace.agent_core.errors import ToolError
@@ -31,8 +32,7 @@ _MOST_PARTS = 200
 """The most parts of a schema that are followed. References to references can multiply without bound."""
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """A tool call whose arguments are valid."""
 
     id: str

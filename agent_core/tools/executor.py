@@ -6,10 +6,12 @@ import secrets
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
-from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, takewhile
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, QuestionAsked, ToolFinished, ToolOutput, ToolStarted, ToolStatus
@@ -55,8 +57,7 @@ class ToolHook:
         """Called at every call's end, whether it ran or not."""
 
 
-@dataclass
-class Attempt:
+class Attempt(Struct):
     """The state of one call, from the text that the model wrote to its result."""
 
     written: ToolCall
@@ -66,7 +67,7 @@ class Attempt:
     decision: gate.Decision | None = None
     started: float | None = None
     output: str = ""
-    result: ToolResult | None = field(default=None, repr=False)
+    result: ToolResult | None = None
     as_expected: bool = False
     """Whether it succeeded as it was written, and neither the user nor a hook had anything to add."""
     failed_edit: bool = False

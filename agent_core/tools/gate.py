@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Notice, ToolStatus
@@ -20,8 +22,7 @@ _COVERED = Answer(choice="yes")
 MustAsk = Callable[[Call, RunContext], Awaitable[str]]
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     """Whether a call may run, and who decided that."""
 
     call: Call

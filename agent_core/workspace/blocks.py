@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePosixPath
+
+from msgspec import Struct
 
 _HASH_COMMENTS = frozenset({".py", ".pyi", ".rb", ".sh", ".bash", ".zsh", ".pl", ".ex", ".exs", ".r", ".jl", ".nim"})
 _STRINGS = r'''""".*?"""|\'\'\'.*?\'\'\'|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+\''''
@@ -42,8 +43,7 @@ _LONGEST_HEADER = 400
 _SIGNATURE_LINES = 40
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     """A function or class. Its lines are counted from 1, and `last` is one of them."""
 
     name: str

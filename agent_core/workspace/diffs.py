@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
+
+from msgspec import Struct
 
 from jace.agent_core.text.decoding import legible
 
@@ -18,8 +19,7 @@ _GAP_PAIRS = 40_000
 _ALL_PAIRS = 1_000_000
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(Struct, frozen=True):
     body: str
     added: int
     removed: int

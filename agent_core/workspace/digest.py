@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+
+from msgspec import Struct, field
 
 from jace.agent_core.text import count
 from jace.agent_core.workspace.output_lines import (
@@ -34,8 +35,7 @@ _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """One message, with every test and place that gave it."""
 
     message: str
@@ -47,8 +47,7 @@ class Failure:
     warning: bool
 
 
-@dataclass(frozen=True)
-class Digest:
+class Digest(Struct, frozen=True):
     text: str
     failures: tuple[Failure, ...] = ()
 
@@ -83,8 +82,7 @@ def digest(output: str, room: int, failed: bool = True, root: str = "") -> Diges
     return Digest(text, tuple(map(_failure, groups.values()))) if text else None
 
 
-@dataclass(eq=False)
-class _Block:
+class _Block(Struct, eq=False, dict=True):
     """The lines of one failure, or a stretch between failures."""
 
     lines: list[Line] = field(default_factory=list)

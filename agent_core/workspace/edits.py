@@ -8,9 +8,10 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import legible
@@ -30,8 +31,7 @@ class NoMatch(ToolError):
     """The text to replace was not found. The message quotes the file."""
 
 
-@dataclass(frozen=True)
-class Edited:
+class Edited(Struct, frozen=True):
     text: str
     count: int
     ignored: str = ""

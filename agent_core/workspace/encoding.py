@@ -8,8 +8,10 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from jace.agent_core.errors import SettingsError, ToolError
 from jace.agent_core.settings.config import Config
@@ -52,8 +54,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ATTRIBUTE = "working-tree-encoding"
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Struct, frozen=True):
     name: str
     bom: bytes = b""
     """What a new file starts with."""
@@ -114,8 +115,7 @@ def _matches(text: str, file: str) -> Iterator[re.Match[str] | None]:
     yield from (_VIM.match(line[:300]) for line in first[:5] + last[-5:])
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(Struct, frozen=True):
     name: str = "utf-8"
     bom: bytes = b""
     bare_returns: bool = False
@@ -144,8 +144,7 @@ class Encoding:
         return self.bom + text.encode(self.name, self.errors)
 
 
-@dataclass(frozen=True)
-class Confirmed:
+class Confirmed(Struct, frozen=True):
     """The user's answer about a guess. It holds for that file, and for others that get the same guess."""
 
     file: str
@@ -155,8 +154,7 @@ class Confirmed:
     encoding: str
 
 
-@dataclass(frozen=True)
-class Hints:
+class Hints(Struct, frozen=True):
     """What is known of a file's encoding apart from its own bytes."""
 
     declared: Declared | None = None

@@ -4,8 +4,9 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count
@@ -36,8 +37,7 @@ _LONGEST_LINE = 10_000
 _NOT_CODE = (Role.DOCUMENT, Role.DATA)
 
 
-@dataclass
-class _File:
+class _File(Struct):
     path: str
     role: Role
     matches: list[int]

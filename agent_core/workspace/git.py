@@ -7,9 +7,11 @@ import secrets
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import printable
@@ -34,16 +36,14 @@ _FILTER = re.compile(r"filter\..*\.(clean|smudge|process)", re.DOTALL)
 _GITLINK = re.compile(rb"\x00160000 \w+ \d\t([^\0]+)")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     code: str
     """The two letters of `git status --short`."""
     path: str
     """The path, relative to the project."""
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(Struct, frozen=True):
     """The user's repository. Reading it runs no program that it names, and a commit leaves other staging alone."""
 
     workspace: Workspace
@@ -195,8 +195,7 @@ def _messages(finished: Finished) -> str:
     return "\n".join(printable(readable(stream)).rstrip() for stream in streams if stream)
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     key: str
     value: str
     file: Path | None
@@ -204,8 +203,7 @@ class Setting:
     """Whether it belongs to the repository, not to the user or the system."""
 
 
-@dataclass(frozen=True)
-class GitSettings:
+class GitSettings(Struct, frozen=True):
     """The settings in force for a git that runs in one folder. They tell which programs it would start."""
 
     git: str

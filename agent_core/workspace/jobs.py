@@ -5,8 +5,9 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Emit, Event, Notice, Reminder, SessionStarted
@@ -82,8 +83,7 @@ class ShellRun:
         await asyncio.to_thread(self.output.feed, b"", final=True)
 
 
-@dataclass
-class Job:
+class Job(Struct):
     started: JobStarted
     run: ShellRun | None = None
     """Its running command, or `None` for a job from before a resume."""

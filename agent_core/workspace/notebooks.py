@@ -8,10 +8,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from operator import add
 from typing import Any
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count, one_line, printable
@@ -46,8 +47,7 @@ class Broken(ValueError):
     """Raised with the reason why a file cannot be shown as cells."""
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(Struct, frozen=True):
     kind: str
     label: str
     source: str

@@ -1,9 +1,10 @@
 """Tells what each line of a test run, build or lint is, by its shape and not by the program that wrote it."""
 
 import re
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
+
+from msgspec import Struct
 
 Kind = Literal[
     "title",  # names a failed test or a section
@@ -103,8 +104,7 @@ _SOME_RAN = re.compile(
 _CRASH = re.compile(r"Traceback \(most recent|Exception in thread |Segmentation fault|.*\bError \d+ \(ignored\)$")
 
 
-@dataclass(slots=True)
-class Line:
+class Line(Struct):
     text: str
     kind: Kind
     place: str = ""

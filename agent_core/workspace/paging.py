@@ -4,10 +4,12 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.workspace import files, notebooks
@@ -21,8 +23,7 @@ _NOTEBOOK_BYTES = 100_000_000
 _NUMBER = re.compile(r"^\d{1,9}│", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     size: int
     encoding: Encoding | None
     """The file's encoding, or `None` for a binary file, which has no lines."""

@@ -7,9 +7,10 @@ import sys
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import count, one_line, printable
@@ -25,8 +26,7 @@ _LOOK_ALIKES = re.compile("[\u2f00-\u2fd5\ufb00-\ufb06]")
 """Fonts often give a ligature for "fi", or a radical for the Chinese character of the same shape."""
 
 
-@dataclass(frozen=True)
-class Pages:
+class Pages(Struct, frozen=True):
     text: str
     first: int
     last: int

@@ -5,7 +5,8 @@ Only the lines that a change adds are judged, so whatever the file already has c
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
@@ -80,8 +81,7 @@ _LONGEST_PLACEHOLDER = 200
 _LOST_LINES = 3
 
 
-@dataclass(frozen=True)
-class _Added:
+class _Added(Struct, frozen=True):
     number: int
     text: str
     lost: int

@@ -6,9 +6,10 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import readable
@@ -42,8 +43,7 @@ _LABELS = {
 _ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     pattern: str
     before: int
     after: int
@@ -58,8 +58,7 @@ class Query:
         return max(self.max_results + 1, _COUNTED_MATCHES)
 
 
-@dataclass
-class Findings:
+class Findings(Struct):
     """Gathers ripgrep's output by file, until there is enough."""
 
     query: Query

@@ -6,8 +6,9 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.text.decoding import legible
@@ -39,8 +40,7 @@ class Unchecked(JaceError):
     """Raised when the parser gave no verdict."""
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     line: int
     message: str
     source: str

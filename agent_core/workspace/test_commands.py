@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from jace.agent_core.text import one_line
 
@@ -23,8 +24,7 @@ _BY_FILE = (
 """Test commands by the file that implies them. For each build tool, the first file that is there decides."""
 
 
-@dataclass(frozen=True)
-class TestCommand:
+class TestCommand(Struct, frozen=True):
     command: str
     script: str = ""
     """What it runs in turn, where the project spells that out."""

@@ -5,10 +5,11 @@ import contextlib
 import errno
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.config import Config
@@ -23,8 +24,7 @@ _REMEMBERED_BYTES = 8_000_000
 _KEPT_BYTES = 32_000_000
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     code: int | None
     """The exit code, or `None` if it ran out of time."""
     output: bytes

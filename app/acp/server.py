@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, cast
 
 import acp
 from acp import RequestError, schema
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError
 from jace.agent_core.policy.asking import Answers

@@ -5,10 +5,11 @@ import os
 from collections import deque
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, Protocol
+
+from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import HostLost, JaceError, NoModel, SessionClosed

@@ -7,12 +7,12 @@ import socket
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
+from msgspec.structs import replace
 
 from jace.agent_core.commands.command import Outcome
 from jace.agent_core.commands.dispatch import masked

@@ -7,13 +7,13 @@ import os
 import secrets
 import signal
 import socket
-from dataclasses import replace
 from importlib.metadata import version
 from types import FrameType
 
 import uvicorn
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
+from msgspec.structs import replace
 
 from jace.agent_core.commands.launch import warn_of_untrusted
 from jace.agent_core.errors import JaceError, SettingsError

@@ -6,10 +6,11 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
+from msgspec.structs import replace
 
 from jace.agent_core.commands.launch import forget_session
 from jace.agent_core.errors import HostLost, SessionClosed, SessionError, SettingsError

@@ -11,8 +11,9 @@ import tempfile
 import textwrap
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.commands.launch import Finding, feature_findings
 from jace.agent_core.errors import JaceError, SettingsError

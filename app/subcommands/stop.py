@@ -2,8 +2,9 @@
 
 import argparse
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, SessionError
 from jace.agent_core.settings.config import Origin

@@ -2,10 +2,10 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, NoModel, SessionBusy, SessionError, SettingsError
 from jace.agent_core.session import Session

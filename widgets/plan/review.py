@@ -1,10 +1,10 @@
 """The question whether a plan may run. Its tasks can be edited, added, deleted and re-linked first."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import ClassVar, Literal, get_args
 
+from msgspec import structs
 from msgspec.structs import replace
 from textual import events
 from textual.app import ComposeResult
@@ -48,8 +48,7 @@ class DraftRows(TaskRows):
         if self.linking:
             # Rows that moved with each tick would slip from under the pointer.
             flat = {
-                branch.task.id: dataclasses.replace(branch, under="    ")
-                for branch in outline(self._draft.tasks, levels=0)
+                branch.task.id: structs.replace(branch, under="    ") for branch in outline(self._draft.tasks, levels=0)
             }
             self._branches = [flat[branch.task.id] for branch in self._branches]
         else:

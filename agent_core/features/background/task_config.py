@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.background.queue import Queue

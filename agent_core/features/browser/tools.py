@@ -4,12 +4,12 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display

@@ -1,6 +1,6 @@
 """Keeps each tool call until a client has read its details. It is off until one asks for it."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.tools.base import RunContext, ToolResult
@@ -8,8 +8,7 @@ from jace.agent_core.tools.builtin.file_change import Written
 from jace.agent_core.tools.calls import Call
 
 
-@dataclass
-class KeptCall:
+class KeptCall(Struct):
     call: Call
     context: RunContext
     written: Written | None = None

@@ -1,10 +1,10 @@
 """/compress, /fork, and /context with its pages. An edit is worked out first, so that its cost can be shown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
@@ -167,8 +167,7 @@ def _row(fork: ForkStarted, end: ForkEnded | None, spent: Spent | None) -> tuple
     )
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     title: str
     cost: str
     event: Event

@@ -1,7 +1,6 @@
 """Makes one conversation fit by the cheapest level that frees enough: the cut, the summary and the handover."""
 
 import asyncio
-import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
@@ -319,7 +318,7 @@ def compaction_event(
     history: History, cut: int, level: Level, summary: str, marks: Thresholds, carried: Iterable[str]
 ) -> Compacted:
     now, messages = size(history), history.messages
-    estimated = dataclasses.replace(marks, instructions=int(marks.instructions / max(now.scale, 1.0)))
+    estimated = replace(marks, instructions=int(marks.instructions / max(now.scale, 1.0)))
     text = handover(history.record, summary, messages[cut:], estimated, carried)
     freed = sum(map(estimate_message, messages[:cut])) - estimate(text)
     return Compacted(

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.context.history import Count, History
@@ -28,8 +28,7 @@ _OVERFLOWS = 4
 """How many times in a row a request may overflow the window before Jace gives up."""
 
 
-@dataclass
-class _Conversation:
+class _Conversation(Struct):
     """What is known of one conversation."""
 
     compressor: Compressor

@@ -4,12 +4,11 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 from pydantic import Field
 
 from jace.agent_core.engine.feature import Feature
@@ -194,8 +193,7 @@ class CommitArguments(Arguments):
     paths: list[str] | None = Field(default=None, description="Default: the files that this session changed")
 
 
-@dataclass(frozen=True)
-class _Chosen:
+class _Chosen(Struct, frozen=True):
     """What a commit would take, and what it leaves out."""
 
     repository: Repository

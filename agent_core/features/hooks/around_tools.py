@@ -1,9 +1,11 @@
 """Runs the hooks before and after a tool call, which they see in the shape that Claude Code gives it."""
 
 import asyncio
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.events.data import encode
 from jace.agent_core.features.hooks.runner import HookRunner
@@ -18,8 +20,7 @@ if TYPE_CHECKING:
     from jace.agent_core.features.hooks.process import Response
 
 
-@dataclass(frozen=True)
-class _Match:
+class _Match(Struct, frozen=True):
     tool_name: str
     may_allow: bool
     """Whether the hook may allow the call: all that narrows the hook is understood, and covers the whole call."""

@@ -3,9 +3,11 @@
 import os
 import re
 import sys
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import parse_json
@@ -98,8 +100,7 @@ async def _bash(context: RunContext, script: str, *arguments: str) -> Finished |
     return await context.workspace.run([bash, "-c", script, "bash", *arguments], environ | context.policy.exports)
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(Struct, frozen=True):
     """What one hook answered."""
 
     entry: Entry

@@ -4,9 +4,11 @@ import difflib
 import json
 import re
 import unicodedata
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+
+from msgspec import Struct, field
+from msgspec.structs import astuple, replace
 
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.settings.config import Config, HookFile
@@ -48,8 +50,7 @@ _NAMES = re.compile(r"[\w|, -]+")
 _RULE = re.compile(r"\b(Bash|Read|Edit|Write|execute_command)\([^()]*\)(?![?*])")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """One hook. Two that would do the same are equal, whatever their files and matchers."""
 
     event: str
@@ -66,9 +67,19 @@ class Entry:
     unknown: tuple[str, ...]
     """Fields that Jace does not know. They might narrow it, so it never allows."""
     kind: str
-    matcher: str = field(compare=False)
-    timeout: float = field(compare=False)
-    file: Path = field(compare=False)
+    matcher: str
+    timeout: float
+    file: Path
+
+    def __eq__(self, other: object) -> bool:
+        """Entries that run the same thing are one hook, whichever files and matchers list it."""
+        return isinstance(other, Entry) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        return astuple(replace(self, matcher="", timeout=0, file=None))
 
     @property
     def from_claude(self) -> bool:
@@ -97,8 +108,7 @@ class _Mistake(Exception):
         self.near = near
 
 
-@dataclass
-class Table:
+class Table(Struct):
     """The hooks that can run, and the mistakes in their files."""
 
     entries: list[Entry] = field(default_factory=list)

@@ -24,7 +24,7 @@ async def store_image(agent: Agent, data: bytes, name: str, attached: int) -> Im
 
 async def paste(agent: Agent, before: str = "", desktop: dict[str, str] | None = None) -> str:
     """`desktop` has the client's variables, such as `DISPLAY`. An empty one is not set there."""
-    from dataclasses import replace
+    from msgspec.structs import replace
 
     from jace.agent_core.features.images import clipboard
 

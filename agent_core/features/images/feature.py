@@ -1,9 +1,9 @@
 """Gives the model the images that a message names or that `read_file` opens."""
 
 import asyncio
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.context.history import History
@@ -23,8 +23,7 @@ from jace.agent_core.tools.calls import Call
 _PROBLEMS_SHOWN = 6
 
 
-@dataclass(frozen=True)
-class _Problem:
+class _Problem(Struct, frozen=True):
     """A problem with an image, to report before the next request."""
 
     text: str = ""

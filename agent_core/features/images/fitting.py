@@ -4,8 +4,8 @@ import io
 import warnings
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from jace.agent_core.errors import JaceError
@@ -18,16 +18,14 @@ _QUALITIES = (85, 60)
 _SHRINK = 0.7
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     side: int
     size: int
     types: tuple[str, ...]
     source_pixels: float
 
 
-@dataclass(frozen=True)
-class FittedImage:
+class FittedImage(Struct, frozen=True):
     data: bytes
     media_type: str
     original: tuple[int, int]

@@ -1,9 +1,11 @@
 """Gets the image that a mention or a tool call names, and stores it fitted to the model. Call it in a thread."""
 
 import os
-from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN
@@ -17,8 +19,7 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import files
 
 
-@dataclass(frozen=True)
-class ImageRequest:
+class ImageRequest(Struct, frozen=True):
     path: str | None
     """The image's path, or `None` for the clipboard."""
     explicit: bool = True

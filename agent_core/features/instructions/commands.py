@@ -1,8 +1,9 @@
 """/init, which has the agent write the project's AGENTS.md, and /prompt, which shows the system prompt."""
 
 import asyncio
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said

@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.context.front_matter import Document, Fields, parse
 from jace.agent_core.context.sources import Source, entries
@@ -32,8 +34,7 @@ _IMPORT_OR_CODE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """The files that a rule with `paths` is for."""
 
     folders: tuple[Path, ...]
@@ -49,15 +50,14 @@ class Scope:
         )
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """One file of rules."""
 
     name: str
     """Its path: from the project, or in full for the user's own."""
     text: str
     scope: Scope | None = None
-    unused: tuple[str, ...] = field(default=(), compare=False)
+    unused: tuple[str, ...] = ()
     """The fields of its front matter that have no effect."""
 
     def is_for(self, paths: Iterable[Path]) -> bool:

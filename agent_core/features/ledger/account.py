@@ -1,10 +1,10 @@
 """One session's requests, each with the reason why it missed the cache; and the totals of a project's sessions."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
@@ -26,8 +26,7 @@ _CACHE_BLOCK = 1024
 ByModel = dict[str, Bill]
 
 
-@dataclass(frozen=True)
-class Miss:
+class Miss(Struct, frozen=True):
     """Why a request missed the cache."""
 
     cause: str
@@ -36,8 +35,7 @@ class Miss:
     """At most this many were paid in full that an unbroken cache would have held."""
 
 
-@dataclass
-class Line:
+class Line(Struct):
     """One billed request."""
 
     spent: ev.Spent
@@ -56,8 +54,7 @@ class Line:
         return f"{self.spent.purpose} forks" if self.of_fork else self.spent.agent_id
 
 
-@dataclass(frozen=True)
-class _Prefix:
+class _Prefix(Struct, frozen=True):
     """An agent's last request, and what has happened to its conversation since."""
 
     last: Line

@@ -5,10 +5,10 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core.engine.run import Model
 from jace.agent_core.engine.runner import Runner
@@ -123,8 +123,7 @@ class Spending:
         return entries
 
 
-@dataclass(frozen=True)
-class Allowance:
+class Allowance(Struct, frozen=True):
     """One run's spending, and its cap if it has one."""
 
     spending: Spending
@@ -236,8 +235,7 @@ class Cap:
         return agreed
 
 
-@dataclass(frozen=True)
-class Capped:
+class Capped(Struct, frozen=True):
     """A model whose every request passes the cap and is counted, which no hook could do for a fork or a fallback."""
 
     model: Model

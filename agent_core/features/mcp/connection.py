@@ -6,7 +6,6 @@ import logging
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -14,6 +13,7 @@ import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from msgspec.structs import replace
 
 from jace.agent_core.features.mcp.log import CannotStart, in_words
 from jace.agent_core.features.mcp.requests import Requests

@@ -4,7 +4,8 @@ import asyncio
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.launch import Finding

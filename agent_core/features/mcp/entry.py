@@ -3,10 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
 
+from msgspec import Struct, field
+from msgspec.structs import replace
+
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.expand import expand, map_strings, names_in
 from jace.agent_core.text import one_line
@@ -18,18 +21,17 @@ KEYS = (*_EXPANDED, "disabled", "enabled", "legacy")
 _SECRET_NAME = re.compile(r"token|secret|passw|credential|authorization|cookie|key$|(?:^|_)(?:pat|pass|auth)$", re.I)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Confidential, Struct, frozen=True):
     """One server's settings. It has either a `command` or a `url`."""
 
     name: str
     command: str = ""
     args: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, str] = field(default_factory=dict)
     cwd: str = ""
     url: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    oauth: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    oauth: Mapping[str, str] = field(default_factory=dict)
     sse: bool = False
     """Whether the URL speaks SSE, the transport that came before Streamable HTTP."""
     legacy: bool = False
@@ -39,7 +41,7 @@ class Entry:
     """The file that lists it. Empty for one that was added at run time."""
     problem: str = ""
     """Why it cannot be started."""
-    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict)
     """The variables that were filled in."""
 
     @property

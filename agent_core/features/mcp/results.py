@@ -4,9 +4,10 @@ import asyncio
 import base64
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.messages import Image
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     import mcp_types as types
 
 
-@dataclass(frozen=True)
-class Content:
+class Content(Struct, frozen=True):
     text: str
     images: tuple[Image, ...]
 

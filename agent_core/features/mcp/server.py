@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct
 
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
@@ -64,8 +65,7 @@ class PausableTimeouts:
             timeout.reschedule(None if self._pauses else asyncio.get_running_loop().time() + self._limits[timeout])
 
 
-@dataclass(frozen=True)
-class ServerLists:
+class ServerLists(Struct, frozen=True):
     """A server's tools, prompts and resources."""
 
     tools: "tuple[types.Tool, ...]" = ()

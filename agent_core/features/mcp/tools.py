@@ -1,6 +1,5 @@
 """A server's tools and resources as tools of Jace, and the resources that a message names with `@server:URI`."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -135,7 +134,7 @@ class ReadResource(McpTool[ReadArguments]):
 
     async def run(self, arguments: ReadArguments, context: RunContext) -> ToolResult:
         result = await read_resource(self.server, arguments.uri, context, room(context), arguments.offset)
-        return dataclasses.replace(result, images=()) if arguments.offset else result
+        return replace(result, images=()) if arguments.offset else result
 
 
 async def read_resource(server: Server, uri: str, context: RunContext, limit: int, offset: int = 0) -> ToolResult:

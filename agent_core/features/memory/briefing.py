@@ -4,9 +4,10 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.memory import checkpoint
@@ -28,8 +29,7 @@ _PROGRESS_FILES, _NEWEST = 5, 200
 _FINISHED = re.compile(r"^- [\d :-]+\[(?:done|skipped)\].*\Z", re.MULTILINE)
 
 
-@dataclass
-class Briefing:
+class Briefing(Struct):
     config: Config
     window: int | None
     problems: list[str] = field(default_factory=list)

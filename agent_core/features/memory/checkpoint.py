@@ -5,9 +5,10 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy, deepcopy
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from jace.agent_core import events as ev
 from jace.agent_core.engine.feature import Warnings
@@ -61,8 +62,7 @@ _GOAL, _ANSWERED, _WORK_TASK = "Goal: ", "Answered: ", "Work task "
 _OF_A_TURN = _UNFINISHED, _FAILED, _JUDGE = "Unfinished: ", "The last turn failed: ", "The judge says: "
 
 
-@dataclass
-class Turn:
+class Turn(Struct):
     """What one turn has done so far, over all its agents."""
 
     mode: str = ""

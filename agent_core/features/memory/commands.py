@@ -3,9 +3,10 @@
 import asyncio
 import re
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, said, with_subcommands

@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.engine.forks import fork
 from jace.agent_core.engine.loop import run_loop

@@ -4,8 +4,10 @@ import asyncio
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment
@@ -26,8 +28,7 @@ _FILE_NAME = re.compile(r"(?:[.~]*/.*|(?:.*/.*|[^.]*)\.(?!(?:com|org|net|cn|io|e
 _IMAGE_NAME = re.compile(r".*\.(?:png|jpe?g|gif|webp|bmp|tiff?|avif|heic|ico)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Attached:
+class Attached(Struct, frozen=True):
     attachment: Attachment
     shortfall: str = ""
     """A warning for the user, when it is only a part of what was asked for."""

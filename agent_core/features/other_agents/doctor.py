@@ -8,9 +8,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from jace.agent_core.commands.launch import Finding
 from jace.agent_core.context.sources import entries

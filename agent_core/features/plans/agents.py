@@ -1,8 +1,10 @@
 """Runs the agents of one plan: tells each what the main conversation holds, and what the user sends meanwhile."""
 
 import asyncio
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.context.history import History, from_jace
 from jace.agent_core.context.retelling import retold
@@ -24,8 +26,7 @@ STEERING = "The user says this to all who work on the plan. Follow it where it b
 _FATAL_ERRORS = ("auth", "balance", "missing", "unreachable")
 
 
-@dataclass(frozen=True)
-class OpeningMessages:
+class OpeningMessages(Struct, frozen=True):
     """The first message of each kind of agent. All workers get the same, so they share a cached prefix."""
 
     planner: UserMessage

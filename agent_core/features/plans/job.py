@@ -1,8 +1,9 @@
 """One attempt at one task: its worker, then its check, which passes the gate as a call of that worker."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.engine.children import SubmitResult, child_tools
 from jace.agent_core.engine.run import Ending
@@ -49,8 +50,7 @@ async def run_check(command: str, runner: Runner, context: RunContext) -> str:
     return output
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(Struct, frozen=True):
     """How the tasks of one kind of board are carried out."""
 
     parallel: Callable[[], int]

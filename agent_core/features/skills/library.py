@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct, field
 
 from jace.agent_core.context.front_matter import Document, Fields, broken, parse
 from jace.agent_core.context.sources import Source, entries
@@ -22,8 +23,7 @@ _DEPTH = 3
 """How deep the folders that group skills or commands may nest."""
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     """A skill or a command."""
 
     name: str
@@ -56,8 +56,7 @@ class Item:
         return parse(self.source.read(self.path), self.path).body
 
 
-@dataclass
-class Library:
+class Library(Struct):
     """The skills and commands that were found."""
 
     skills: dict[str, Item] = field(default_factory=dict)

@@ -1,9 +1,9 @@
 """A team's task: a worker does it, and a reviewer judges the real changes. Only a readable yes is an approval."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
 from pydantic import StrictBool, ValidationError
 
 from jace.agent_core.engine.children import ReadOnly, read_only_tools
@@ -109,8 +109,7 @@ class SubmitReview(Tool[Verdict], Hook):
         return False
 
 
-@dataclass(frozen=True)
-class Reviewer:
+class Reviewer(Struct, frozen=True):
     """Reviews the attempts at one task, and so remembers what it asked for."""
 
     job: Job

@@ -1,7 +1,6 @@
 """/undo, /redo, /restore, /rewind, /diff and /snapshot, and the review panel's queries."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -195,7 +194,7 @@ async def review_put_back(agent: Agent) -> str:
     selection = feature.timeline.undo()
     if selection.records[0].cause != "review":
         raise JaceError("There is no revert to put back.")
-    await feature.revert(agent.context(), dataclasses.replace(selection, cause="redo"), preview=False)
+    await feature.revert(agent.context(), replace(selection, cause="redo"), preview=False)
     return "Put it back."
 
 

@@ -8,9 +8,11 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command, Line, Word
@@ -37,8 +39,7 @@ _MOST_MENTIONED = 200
 _LISTING_SECONDS = 10
 
 
-@dataclass
-class Reach:
+class Reach(Struct):
     """What a command line says that it will do, by real path."""
 
     written: set[Path] = field(default_factory=set)

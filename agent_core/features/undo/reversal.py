@@ -4,11 +4,11 @@ import contextlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
@@ -34,8 +34,7 @@ class Conflict(JaceError):
     """Raised with the reason why one file cannot be taken back."""
 
 
-@dataclass
-class Reversal:
+class Reversal(Struct):
     changes: list[FileChange] = field(default_factory=list)
     """The changes from what is there now to what would be."""
     conflicts: dict[str, str] = field(default_factory=dict)

@@ -3,9 +3,8 @@
 import re
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from msgspec import structs
+from msgspec import Struct, structs
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
@@ -41,16 +40,14 @@ _MOST_IN_LINE = 4
 _HUNK = re.compile(r"^@@ -(\d+),(\d+) \+(\d+),(\d+) @@", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Reverted:
+class Reverted(Struct, frozen=True):
     done: bool
     """False if the user said no."""
     text: str
     changed: bool = False
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(Struct, frozen=True):
     """The changes whose author is not known."""
 
     reasons: dict[str, str]
@@ -61,8 +58,7 @@ class Unknown:
     """The revert that takes these back too."""
 
 
-@dataclass(frozen=True)
-class Revert:
+class Revert(Struct, frozen=True):
     worker: Worker
     context: RunContext
     selection: Selection
@@ -243,8 +239,7 @@ def _joined(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
 
-@dataclass(frozen=True)
-class Review:
+class Review(Struct, frozen=True):
     changes: list[FileChange]
     displays: list[Display]
     """A display for each change."""

@@ -6,9 +6,10 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
 from pathlib import Path
 from threading import Event
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice

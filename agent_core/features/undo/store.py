@@ -6,11 +6,12 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from jace.agent_core.errors import DamagedFile, JaceError
 from jace.agent_core.events.changes import blob_id
@@ -34,8 +35,7 @@ def store_folder(config: Config) -> Path:
     return config.folder("snapshots") / config.project_key
 
 
-@dataclass(frozen=True)
-class _Snapshot:
+class _Snapshot(Struct, frozen=True):
     """The last snapshot. The next reads only the files that differ from these."""
 
     branch: str = LATEST
@@ -128,7 +128,7 @@ class Store:
         with self.lock():
             if (last := self._last).commit and self.git.head(last.branch) == last.commit:
                 self.git.point(LATEST, last.commit)
-                self.write_note(LATEST, {**vars(last), "branch": LATEST})
+                self.write_note(LATEST, {**asdict(last), "branch": LATEST})
 
     def write_note(self, name: str, note: dict[str, Any] | None) -> None:
         """Save a small JSON file in the store. `None` removes it."""
@@ -195,10 +195,10 @@ class Store:
             yield path, entry.mode, data
 
 
-def _plain(value: object) -> object:
+def _plain(value: Struct | set[str]) -> object:
     if isinstance(value, Data):
         return msgspec.to_builtins(value)
-    return sorted(value) if isinstance(value, set) else vars(value)
+    return sorted(value) if isinstance(value, set) else asdict(value)
 
 
 def listing_from(stored: dict[str, list[Any]]) -> Listing:

@@ -1,8 +1,8 @@
 """A session's changes in order, and which of them each command takes back."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
@@ -13,8 +13,7 @@ from jace.agent_core.text import count, one_line
 _REVERTS = {"undo": "the last undo", "restore": "the last restore", "review": "the last revert in the review"}
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     """Changes to take back."""
 
     cause: Cause

@@ -7,11 +7,12 @@ import contextlib
 import os
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, fields
 from pathlib import Path
 from threading import Event as Flag
 
 import msgspec
+from msgspec import Struct, field
+from msgspec.structs import fields
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
@@ -48,8 +49,7 @@ _MOST_NAMED = 100
 _MOST_IN_QUESTION = 5
 
 
-@dataclass
-class WatchedCall:
+class WatchedCall(Struct):
     """A call that may be changing files now."""
 
     call_id: str
@@ -85,8 +85,7 @@ class WatchedCall:
         return self.edit or path in self.above or within(path, self.written)
 
 
-@dataclass(frozen=True)
-class Blame:
+class Blame(Struct, frozen=True):
     call_id: str
     agent_id: str
     unclear: str = ""

@@ -6,11 +6,12 @@ import stat
 import time
 import unicodedata
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from jace.agent_core.events.changes import Version
 from jace.agent_core.workspace.globs import IgnoreRules
@@ -54,8 +55,7 @@ class TooLarge(Exception):
     """Raised when a tree is over a cap, which the message names."""
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     files: int
     file_bytes: int
     seconds: float = float("inf")

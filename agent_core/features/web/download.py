@@ -5,7 +5,6 @@ import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from http.cookiejar import CookieJar
@@ -13,6 +12,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
 import httpx2
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import parse_json
@@ -124,8 +124,7 @@ class Unreachable(ToolError):
     """Raised when the host was not found or gave no whole answer."""
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(Struct, frozen=True):
     url: httpx2.URL
     """The URL after any redirects."""
     status: int

@@ -1,8 +1,9 @@
 """Offers the web tools and, where the user has asked for that, searches before the first request."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from jace.agent_core.context.history import History
 from jace.agent_core.engine.feature import Feature

@@ -7,12 +7,12 @@ import re
 import tempfile
 import time
 from collections import deque
-from dataclasses import dataclass
 from functools import partial
 from http.client import responses
 
 import httpx2
 from bs4.dammit import EncodingDetector
+from msgspec import Struct
 
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
@@ -50,8 +50,7 @@ _LABELS = {"x-gbk": "gbk", "windows-31j": "cp932", "x-sjis": "cp932", "windows-8
 _DOCUMENTS_KEPT = 12
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     url: str
     text: str
     title: str = ""

@@ -1,16 +1,16 @@
 """Cuts outside text into pages, and marks it as data."""
 
 import re
-from dataclasses import dataclass
 from html import escape
+
+from msgspec import Struct
 
 _FENCE = re.compile(r"^([ >]*)(`{3,})([^`\n]*)$", re.MULTILINE)
 _TAG = re.compile(r"<(?=\s*/?\s*web_content)", re.IGNORECASE)
 _RULER = re.compile(r"[ >]*\|( *:?-+:? *\|)+")
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     text: str
     end: int
     """Where the next page starts."""

@@ -4,10 +4,10 @@ import asyncio
 import html
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import httpx2
+from msgspec import Struct
 
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
@@ -34,8 +34,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(Struct, frozen=True):
     title: str
     url: str
     snippet: str

@@ -1,13 +1,15 @@
 """Chooses who searches and who fetches, from the settings, and tells whether a message is about recent events."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
+from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
 
 _NEEDS = {
@@ -38,11 +40,10 @@ _OWN_WORK = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(Confidential, Struct, frozen=True):
     name: str
     url: str
-    key: str = field(default="", repr=False)
+    key: str = ""
     engine: str = ""
 
 

@@ -6,9 +6,10 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.secrets.commits import file_leaks
@@ -45,8 +46,7 @@ class Capture(NamedTuple):
     """The files whose present content is kept out: the commit has them as its parent does."""
 
 
-@dataclass
-class Checkout:
+class Checkout(Struct):
     """The user's working tree, or a worktree. Git runs outside the sandbox, and starts no program of the repository."""
 
     top: Path
@@ -56,7 +56,7 @@ class Checkout:
     secrets: Secrets
     without: Sequence[Path] = ()
     """Folders that no commit takes."""
-    inert: Mapping[str, str] | None = field(default=None, repr=False)
+    inert: Mapping[str, str] | None = None
     """Variables that turn off the repository's programs, per checkout, as settings differ by branch and worktree."""
     _filters_off: set[str] | None = None
 

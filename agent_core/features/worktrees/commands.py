@@ -1,7 +1,6 @@
 """/worktree: list, make, merge and remove git worktrees."""
 
 import asyncio
-import dataclasses
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -110,7 +109,7 @@ async def _project_worktrees(config: Config) -> tuple[Worktrees, str]:
 
 
 def _rooted(config: Config, root: Path) -> Config:
-    return dataclasses.replace(config, origin=dataclasses.replace(config.origin, root=root))
+    return replace(config, origin=replace(config.origin, root=root))
 
 
 def _session_in(agent: Agent, root: Path) -> str:

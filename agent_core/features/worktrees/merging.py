@@ -4,12 +4,12 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from jace.agent_core.engine.children import child_tools, limits_for
 from jace.agent_core.engine.run import Ending
@@ -47,8 +47,7 @@ _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _CONFLICT = re.compile(rb"^<{7} .*?\n(?P<worktree>.*?)^={7}\r?\n(?P<user>.*?)^>{7} .*?\n", re.MULTILINE | re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     """A command that a merge must pass. It runs on the user's files, where an editable install or PYTHONPATH leads."""
 
     command: str
@@ -56,8 +55,7 @@ class Check:
     """Runs the command. Raises `CheckFailed`."""
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     """The result of a merge."""
 
     paths: tuple[str, ...]

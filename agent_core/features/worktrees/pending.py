@@ -8,10 +8,10 @@ import shutil
 import stat
 import time
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.features.worktrees.checkout import Checkout
@@ -24,8 +24,7 @@ _DRAFT = ".jace-merge.tmp"
 _WAIT_SECONDS = 0.05
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     """A file's or link's mode and content."""
 
     mode: int

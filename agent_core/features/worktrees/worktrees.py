@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from difflib import unified_diff
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct, field
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import Data
@@ -43,8 +43,7 @@ class Worktree(Data, frozen=True, kw_only=True):
     """The command that must pass on the user's files after a merge."""
 
 
-@dataclass(frozen=True)
-class Worktrees:
+class Worktrees(Struct, frozen=True):
     config: Config
     main: Checkout
     prefix: str

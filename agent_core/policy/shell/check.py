@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.policy.action import Action, Fit
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings

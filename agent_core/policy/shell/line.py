@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec import Struct, field
 
 # Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
 _HARMLESS = re.compile(
@@ -12,8 +13,7 @@ _HARMLESS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Struct, frozen=True):
     text: str
     """The word without its quotes. Unless it is `known`, this is only a guess."""
     known: bool = True
@@ -25,14 +25,12 @@ class Word:
     """The `find` whose results it stands for."""
 
 
-@dataclass(frozen=True)
-class Redirect:
+class Redirect(Struct, frozen=True):
     target: Word
     writes: bool
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     words: tuple[Word, ...]
     folders: frozenset[str | None]
     """Everywhere it may run, given the `cd`s before it. `None` is a folder that cannot be worked out."""
@@ -108,8 +106,7 @@ class Command:
         return found
 
 
-@dataclass
-class Line:
+class Line(Struct):
     commands: list[Command] = field(default_factory=list)
     """All its commands, including those behind `env`, `bash -c`, `xargs` and the like."""
     doubt: str = ""

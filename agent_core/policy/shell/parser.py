@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from jace.agent_core.policy.shell.line import Command, Line, Redirect, Word
 from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word, rough_commands

@@ -1,9 +1,10 @@
 """What well-known programs do: which only read, and which of their words name files."""
 
 import re
-from dataclasses import replace
 from itertools import pairwise, takewhile
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.policy.shell.line import Command, Word
 

@@ -1,8 +1,10 @@
 """Finds the commands that programs such as `env`, `xargs` and `bash -c` would start."""
 
 import re
-from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.programs import git_call
@@ -38,8 +40,7 @@ _PLAIN_GIT_SETTING = re.compile(r"(user|color|advice|init)\..*|core\.(quotepath|
 _UNKNOWN = Word("{}", known=False)
 
 
-@dataclass(frozen=True)
-class Wrapped:
+class Wrapped(Struct, frozen=True):
     commands: tuple[Command, ...] = ()
     script: str = ""
     transparent: bool = False

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import re
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
@@ -31,8 +32,7 @@ _HIDES_FAILURE = re.compile(r"[;|&!\n]")
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "eval"}
 
 
-@dataclass(frozen=True)
-class Unread:
+class Unread(Struct, frozen=True):
     text: str
     """The output as the model reads it."""
     screen: str = ""

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import re
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import Literal
 
 from msgspec import structs
+from msgspec.structs import replace
 from pydantic import PositiveInt, model_validator
 
 from jace.agent_core.errors import ToolError

@@ -6,10 +6,9 @@ import errno
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
@@ -43,8 +42,7 @@ _OFFERED = 6
 _WORDS = re.compile(r"[A-Za-z]{0,10}(?:[^\x00-\x7f]+[A-Za-z]{0,10})+")
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """What a call does to one file."""
 
     path: Path
@@ -60,8 +58,7 @@ class Plan:
     """Whether a replacement reached into longer words."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Written(ToolResult):
+class Written(ToolResult, frozen=True, kw_only=True):
     """The result of a call that changed files, for the hooks that check them."""
 
     plans: tuple[Plan, ...]
@@ -179,8 +176,7 @@ def joined(displays: Sequence[Display]) -> Display:
     )
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     """A file as a change finds it. One that does not exist has no `data` and an empty `text`."""
 
     path: Path

@@ -4,9 +4,10 @@ import asyncio
 import re
 import stat
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display

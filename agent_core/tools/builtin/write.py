@@ -6,12 +6,12 @@ import os
 import re
 import sys
 import tomllib
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from string import Template
 from typing import Annotated, Any, Literal
 
+from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
 from jace.agent_core.errors import ToolError
@@ -87,8 +87,7 @@ class ProjectArguments(Arguments):
     type: Annotated[Literal["python", "node", "java"], BeforeValidator(lambda kind: str(kind).lower())]
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     contents: dict[str, str]
     """By path within the project."""
     test: str

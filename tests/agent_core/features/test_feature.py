@@ -1,6 +1,9 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.talk import ROUTINE
@@ -15,6 +18,8 @@ def state(value, seen):
         return [(key, state(item, seen)) for key, item in value.items()]
     if isinstance(value, list | tuple | set):
         return [state(item, seen) for item in value]
+    if isinstance(value, Struct):
+        return state(asdict(value), seen)
     if not type(value).__module__.startswith("jace.") or not hasattr(value, "__dict__"):
         return repr(value)
     if id(value) in seen or isinstance(value, Runner):

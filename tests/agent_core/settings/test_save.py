@@ -1,9 +1,9 @@
 import multiprocessing
-from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.load import load

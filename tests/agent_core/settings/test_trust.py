@@ -1,9 +1,9 @@
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.load import load

@@ -4,9 +4,9 @@ import io
 import random
 import struct
 import zlib
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
 from jace.agent_core.errors import JaceError

@@ -6,9 +6,9 @@ import json
 import os
 import signal
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.changes import FilesChanged
