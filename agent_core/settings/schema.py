@@ -1,7 +1,7 @@
 """Every setting, with its default: the core's own, and the table of each feature."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, create_model
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
@@ -27,9 +27,11 @@ from jace.agent_core.settings.core_tables import (
     Wire,
 )
 from jace.agent_core.settings.feature_list import feature_modules
-from jace.agent_core.settings.table import Table
+from jace.agent_core.settings.table import Table, WhenGiven
 
 VERSION = 1
+T = TypeVar("T")
+Late = Annotated[T, WhenGiven()]
 
 
 def _table(kind: type[Table]) -> Any:
@@ -63,22 +65,22 @@ class Settings(BaseSettings):
     thinking: Effort = Field(default="auto", description="How hard models think; auto leaves it to the provider.")
     fallbacks: tuple[str, ...] = Field(default=(), description="Models to use while one fails that has no fallbacks.")
 
-    platforms: dict[str, Platform] = Field(default_factory=dict)
-    models: dict[str, Model] = Field(default_factory=dict)
-    roles: Roles = _table(Roles)
-    requests: Requests = _table(Requests)
-    limits: Limits = _table(Limits)
-    context: Context = _table(Context)
-    tools: Tools = _table(Tools)
-    permissions: Permissions = _table(Permissions)
-    commands: Commands = _table(Commands)
-    prompt: Prompt = _table(Prompt)
-    ui: Ui = _table(Ui)
-    console: Console = _table(Console)
-    server: Server = _table(Server)
-    wechat: Wechat = _table(Wechat)
-    folders: Folders = _table(Folders)
-    log: Log = _table(Log)
+    platforms: dict[str, Late[Platform]] = Field(default_factory=dict)
+    models: dict[str, Late[Model]] = Field(default_factory=dict)
+    roles: Late[Roles] = _table(Roles)
+    requests: Late[Requests] = _table(Requests)
+    limits: Late[Limits] = _table(Limits)
+    context: Late[Context] = _table(Context)
+    tools: Late[Tools] = _table(Tools)
+    permissions: Late[Permissions] = _table(Permissions)
+    commands: Late[Commands] = _table(Commands)
+    prompt: Late[Prompt] = _table(Prompt)
+    ui: Late[Ui] = _table(Ui)
+    console: Late[Console] = _table(Console)
+    server: Late[Server] = _table(Server)
+    wechat: Late[Wechat] = _table(Wechat)
+    folders: Late[Folders] = _table(Folders)
+    log: Late[Log] = _table(Log)
 
     @property
     def first_mode(self) -> str:
@@ -111,7 +113,7 @@ def _feature_tables() -> dict[str, Any]:
             if isinstance(kind, type) and issubclass(kind, Table) and kind.__module__ == module.__name__:
                 if kind.table_name in tables or kind.table_name in Settings.model_fields:
                     raise TypeError(f"{module.__name__}: there is a table [{kind.table_name}] already. Rename it.")
-                tables[kind.table_name] = (kind, _table(kind))
+                tables[kind.table_name] = (Annotated[kind, WhenGiven()], _table(kind))
     return tables
 
 

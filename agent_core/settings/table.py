@@ -1,9 +1,10 @@
 """The base class of every table of config.toml."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic_core import core_schema
 
 
 class Table(BaseModel):
@@ -27,3 +28,15 @@ class Table(BaseModel):
 
     def makes_edits_undoable(self) -> bool:
         return False
+
+
+class WhenGiven:
+    """Annotates a field that holds a table, whose validator is then built only if a source sets one of its keys."""
+
+    def __get_pydantic_core_schema__(self, kind: type[Table], handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        dump = core_schema.plain_serializer_function_ser_schema(_dump, info_arg=True)
+        return core_schema.no_info_plain_validator_function(kind.model_validate, serialization=dump)
+
+
+def _dump(table: Table, info: core_schema.SerializationInfo[Any]) -> dict[str, Any]:
+    return table.model_dump(mode=info.mode)
