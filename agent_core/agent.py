@@ -83,8 +83,8 @@ class Agent:
         """Numbers the messages and commands that are sent."""
         self.client_commands: list[Any] = []
         """The commands that a front end adds. Their type is defined in a layer above this one."""
-        self.is_live: Callable[[str], bool] = lambda _: False
-        """Whether a session runs in a host, where a client could join it."""
+        self.live_sessions: Callable[[], Mapping[str, str]] = dict
+        """The status of each session that runs in a host, where a client could join it, by its id."""
         self._switching = asyncio.Lock()
         self._held: list[Submission] = []
         """What was submitted during a switch, for the session that it leads to."""
@@ -185,6 +185,11 @@ class Agent:
     def waiting(self) -> tuple[ev.Waiting, ...]:
         """The messages that were submitted during a turn, and that the agent has not read."""
         return self._turns.waiting
+
+    @property
+    def unlogged(self) -> list[str]:
+        """The texts that were submitted and are not in the log yet, oldest first."""
+        return [submission.message.text for submission in (*self._turns.unlogged, *self._held)]
 
     def take_back(self, waiting_id: int) -> str | None:
         """Remove a waiting message and return its text, or `None` if the agent has read it."""

@@ -4,7 +4,7 @@ Its calls are async, and take and return plain data, so that a socket can stand 
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
@@ -68,14 +68,14 @@ class Session:
         answers: Answers = "ask",
         resume: str | None = None,
         commands: Sequence[ClientCommand] = (),
-        is_live: Callable[[str], bool] = lambda _: False,
+        live_sessions: Callable[[], Mapping[str, str]] = dict,
     ) -> Self:
         """Make a new session, or read the stored one that `resume` names. On an event loop, use `open`.
 
-        `is_live` says whether a session runs in a host. `/resume` of such a one has the view `join`, with its id.
+        `live_sessions` gives the status of each session in a host, by id. `/resume` of one has the view `join`.
         """
         agent = Agent(config, answers=answers, resume=resume)
-        agent.is_live = is_live
+        agent.live_sessions = live_sessions
         return cls(agent, commands)
 
     @classmethod
@@ -114,6 +114,10 @@ class Session:
     def set_watched(self, watched: bool) -> None:
         """Say whether any client is there. While none is, a turn has the step limit of `jace -p`."""
         self._agent.runner.asker.watched = watched
+
+    def unlogged(self) -> list[str]:
+        """The messages that were sent and that the log does not hold yet."""
+        return self._agent.unlogged
 
     async def send(
         self,

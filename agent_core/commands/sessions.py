@@ -24,7 +24,7 @@ _NONE_YET = "This project has no sessions yet. One is saved as soon as you send 
 async def pick(agent: Agent, words: str) -> Outcome:
     if not agent.attended:
         return await table(agent, words)
-    listed, problem = await asyncio.to_thread(list_sessions, Store(agent.config), words)
+    listed, problem = await asyncio.to_thread(list_sessions, await _with_live(agent), words)
     if not listed:
         return _nothing(words)
     title = f"Resume a session. {problem}" if problem else "Resume a session"
@@ -34,7 +34,7 @@ async def pick(agent: Agent, words: str) -> Outcome:
 
 
 async def table(agent: Agent, words: str) -> Outcome:
-    listed, problem = await asyncio.to_thread(list_sessions, Store(agent.config), words)
+    listed, problem = await asyncio.to_thread(list_sessions, await _with_live(agent), words)
     if not listed:
         return _nothing(words)
     rows = await asyncio.to_thread(lambda: tuple(one.row(agent.session_id) for one in listed))
@@ -46,11 +46,11 @@ async def resume(agent: Agent, wanted: str) -> Outcome:
         return await pick(agent, "")
     if wanted == LATEST:
         return await go_on(agent, "")
-    return await _open(agent, await _find(agent, wanted))
+    return await _open(agent, await asyncio.to_thread((await _with_live(agent)).find, wanted))
 
 
 async def go_on(agent: Agent, _: str) -> Outcome:
-    if stored := await asyncio.to_thread(Store(agent.config).latest, agent.session_id):
+    if stored := await asyncio.to_thread((await _with_live(agent)).latest, agent.session_id):
         return await _open(agent, stored)
     if agent.has_turns:
         return said("This is the project's only session, and you are in it.")
@@ -128,6 +128,12 @@ async def session(agent: Agent, arguments: str) -> Outcome:
     raise JaceError(f"/session has no {one_line(word, 40)!r}. Use /session {_USAGE}.")
 
 
+async def _with_live(agent: Agent) -> Store:
+    """The store, knowing which other sessions are live."""
+    live = await asyncio.to_thread(agent.live_sessions)
+    return Store(agent.config, live={key: status for key, status in live.items() if key != agent.session_id})
+
+
 async def _find(agent: Agent, wanted: str) -> Stored:
     """Find the stored session that `wanted` names, or else the current one."""
     if not wanted and not agent.has_turns:
@@ -138,7 +144,7 @@ async def _find(agent: Agent, wanted: str) -> Stored:
 async def _open(agent: Agent, stored: Stored) -> Outcome:
     if stored.id == agent.session_id:
         return said(f"You are already in session {stored.id}.")
-    if await asyncio.to_thread(agent.is_live, stored.id):
+    if stored.id in await asyncio.to_thread(agent.live_sessions):
         text = f"Session {stored.id} is live in another process. To join it: jace --resume {stored.id}"
         return Outcome(Report(text=text), action="join", data=stored.id)
     await _switch(agent, stored.id)

@@ -27,6 +27,7 @@ class Submission(Struct, eq=False):
     """Whether a person is there to answer the questions of its turn."""
     always: bool = False
     """Whether it runs even if the turn before it does not succeed. If not, it then stays in the inbox."""
+    logged: bool = False
     summary: asyncio.Future[Summary] = field(default_factory=asyncio.Future)
 
 
@@ -47,6 +48,11 @@ class Turns(Hook):
     @property
     def waiting(self) -> tuple[Waiting, ...]:
         return tuple(Waiting(id=s.id, text=s.message.text, when=s.when, mode=s.mode) for s in self._inbox)
+
+    @property
+    def unlogged(self) -> list[Submission]:
+        """Those that are not in the log yet, oldest first."""
+        return [submission for submission in (*self._read, *self._inbox) if not submission.logged]
 
     def submit(self, submission: Submission) -> None:
         if not self.busy:
@@ -98,10 +104,16 @@ class Turns(Hook):
     async def before_request(self, run: Run) -> None:
         while steering := self._steering():
             self._read.append(self._remove(steering[0]))
-            await self._runner.deliver(replace(steering[0].message, steering=True))
+            await self._deliver(steering[0], replace(steering[0].message, steering=True))
 
     async def at_stop(self, run: Run) -> bool:
         return bool(self._steering())
+
+    async def _deliver(self, submission: Submission, message: UserMessage) -> UserMessage:
+        try:
+            return await self._runner.deliver(message)
+        finally:
+            submission.logged = True
 
     def _steering(self) -> list[Submission]:
         return [submission for submission in self._inbox if submission.when == "step"]
@@ -123,11 +135,14 @@ class Turns(Hook):
         with runner.asker.request(submission.attended):
             try:
                 await runner.start()
-                ending = await runner.modes()[mode](await runner.deliver(submission.message), self)
+                ending = await runner.modes()[mode](await self._deliver(submission, submission.message), self)
                 for feature in runner.features:
                     ending = await feature.conclude(ending, self)
                 return ending
             finally:
+                if not submission.logged:  # The turn ended while the features were starting.
+                    runner.bus.publish(submission.message)
+                    submission.logged = True
                 await runner.after_turn()
 
     def _end(self, task: asyncio.Task[Ending]) -> None:

@@ -101,11 +101,14 @@ class Listed(Struct, frozen=True):
     stored: Stored
     outline: Outline
     names: Sequence[str] = ()
+    live: str = ""
+    """How it stands in its host, if it has one."""
 
     @property
     def label(self) -> str:
         stored, outline = self.stored, self.outline
         marks = {
+            self.live: self.live,
             "from a newer Jace": stored.newer,
             "damaged": stored.header is None or outline.damaged_lines,
             "fork": outline.forked_from,
@@ -152,7 +155,14 @@ def list_sessions(store: Store, words: str = "") -> tuple[list[Listed], str]:
             names[session_id].append(name)
     except SettingsError as error:
         problem = str(error)
-    listed = [Listed(stored, outline_of(stored), names[stored.id]) for stored in store.newest_first()]
+    listed = [Listed(each, outline_of(each), names[each.id], _live_mark(store, each)) for each in store.newest_first()]
     for word in words.casefold().split():
         listed = [one for one in listed if word in f"{one.label} {one.preview}".casefold()]
     return listed, problem
+
+
+def _live_mark(store: Store, stored: Stored) -> str:
+    if not (status := store.live.get(stored.id)):
+        return ""
+    place = f" in {one_line(top.name, 30)}" if (top := store.live_worktree(stored)) else ""
+    return f"live{place}" if status == "idle" else f"live{place}, {status}"

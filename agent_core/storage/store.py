@@ -7,7 +7,7 @@ import secrets
 import shutil
 import time
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from jace.agent_core.events.data import Data, encode
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.settings.atomic import private_opener, replacing
 from jace.agent_core.settings.config import Config
+from jace.agent_core.settings.project_top import main_checkout
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.log import BLOBS, LOG_FILE, lock_session
@@ -84,8 +85,12 @@ class Stored(NamedTuple):
 class Store:
     """The stored sessions of one project. Every method touches the disk."""
 
-    def __init__(self, config: Config, *, whole_project: bool = True) -> None:
-        """Without `whole_project`, it has only the sessions that began in the working folder."""
+    def __init__(self, config: Config, *, whole_project: bool = True, live: Mapping[str, str] | None = None) -> None:
+        """Without `whole_project`, it has only the sessions that began in the working folder.
+
+        `live` has the status of each live session, by id. With it, those in the project's worktrees count too.
+        """
+        self.live = live or {}
         self._whole_project = whole_project
         self.folder = config.folder("sessions")
         self._config, self._root = config, config.project_folders[-1]
@@ -109,6 +114,15 @@ class Store:
     def began_here(self, stored: Stored) -> bool:
         return self.working_folder(stored) == self._root
 
+    def live_worktree(self, stored: Stored) -> Path | None:
+        """The top of the worktree of this project in which the session is live, if it is."""
+        if stored.header and stored.id in self.live and not self.working_folder(stored):
+            folder = _as_path(stored.header.project)
+            for top in (folder, *folder.parents):
+                if main := main_checkout(top):
+                    return top if (main / folder.relative_to(top)).is_relative_to(self._config.project) else None
+        return None
+
     def to_resume(self, wanted: str) -> Stored | None:
         """Find what `--resume` names. Only `LATEST` may give `None`."""
         return self.latest() if wanted == LATEST else self.find(wanted)
@@ -118,13 +132,14 @@ class Store:
         return filter(self._ours, (_read(*dated) for dated in self._dated()))
 
     def latest(self, other_than: str = "") -> Stored | None:
-        """The newest that began in the working folder, or else the project's newest."""
+        """The newest that began in the working folder or is live in a worktree, or else the project's newest."""
         elsewhere = None
         for stored in self.newest_first():
-            if stored.id != other_than and (folder := self.working_folder(stored)):
-                if folder == self._root:
-                    return stored
-                elsewhere = elsewhere or (stored if folder.is_dir() else None)
+            if stored.id == other_than:
+                continue
+            if (folder := self.working_folder(stored)) == self._root or self.live_worktree(stored):
+                return stored
+            elsewhere = elsewhere or (stored if folder and folder.is_dir() else None)
         return elsewhere
 
     def find(self, wanted: str) -> Stored:
@@ -229,7 +244,7 @@ class Store:
         yield encode(SessionForked(seq=seq + 1, parent=parent, turn=turn, time=now, source=source.id)) + b"\n"
 
     def _ours(self, stored: Stored) -> bool:
-        return stored.header is None or self.working_folder(stored) is not None
+        return stored.header is None or bool(self.working_folder(stored) or self.live_worktree(stored))
 
     def _folder_named(self, name: str) -> Path | None:
         """The folder with this lasting name, or `None` if it is another project's, as a nested repository is."""

@@ -27,7 +27,7 @@ from jace.agent_core.text import count, printable
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.follower import Follower
-from jace.app.host.client import RemoteSession, join
+from jace.app.host.client import RemoteSession, is_frozen, join, not_answering
 from jace.app.signals import on_signals
 
 HUNG_UP = 129
@@ -107,6 +107,8 @@ class Conversation:
                 await self.session.close()
             elif await self.session.detach():
                 text = f"This session goes on. To join it again: jace --resume {self.state.session_id}"
+                if isinstance(self.session, RemoteSession) and self.session.left_frozen:
+                    text = not_answering(self.state.session_id)
                 self._front_end.apply([ev.Notice(text=text)])
 
     @property
@@ -147,7 +149,7 @@ class Conversation:
         """Leave as `/exit` does, which in a host asks about running work. `cancel` first stops the turn."""
 
         async def ask() -> None:
-            if cancel:
+            if cancel and not await is_frozen(self.session):
                 await self._cancel()
                 await self.session.settle()
             await self._run_command("/exit", code)

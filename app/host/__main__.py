@@ -77,9 +77,10 @@ def _elsewhere(config: "Config", resume: str | None) -> Greeting | None:
     from jace.agent_core.storage.store import Store
 
     home, session_id = config.origin.default_home, resume
+    live = registry.statuses(home)
     with suppress(SessionError):  # A live session without a turn is not stored.
-        session_id = stored.id if (stored := Store(config).to_resume(resume)) else resume
-    if not registry.find_live(home, session_id):
+        session_id = stored.id if (stored := Store(config, live=live).to_resume(resume)) else resume
+    if session_id not in live:
         return None
     front_end = config.settings.ui.front_end
     return Greeting(session_id=session_id, front_end=front_end, home=registry.home_key(home), elsewhere=True)

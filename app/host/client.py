@@ -16,16 +16,18 @@ from jace.agent_core.events.client import Batch, Result, State
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.messages import Image
 from jace.agent_core.events.questions import Answer
-from jace.agent_core.protocol import FRAME
+from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.storage import codec
 from jace.app.host import registry, transport
 from jace.app.host.start import StartedHost, start_host
-from jace.app.host.wire import Channel, Disconnected, Greeting
+from jace.app.host.wire import Channel, Disconnected, Greeting, is_leaving
 
 T = TypeVar("T")
 
-_JOIN_SECONDS = 10
+_JOIN_SECONDS = 5
 _EXIT_SECONDS = 3
+_SILENT_SECONDS = 3
+"""A host that takes longer to tell its state counts as frozen, until it does."""
 _AGENT_FLAGS = ("model", "max_steps", "max_cost", "yes", "allow", "deny", "sandbox", "add_dir", "config", "trust")
 
 
@@ -72,10 +74,18 @@ def join(home: Path, session_id: str, options: argparse.Namespace | None = None)
         connection = transport.dial(entry.address, _JOIN_SECONDS)
         greeting = _greeting(connection, hello=entry.id)
     except (TimeoutError, BlockingIOError):
-        raise SessionBusy(f"Session {entry.id} is live, but its host does not answer. You can {fix}") from None
+        raise SessionBusy(not_answering(entry.id)) from None
     except (ConnectionError, FileNotFoundError):
         return None
     return RemoteSession(connection, greeting) if greeting else None
+
+
+async def is_frozen(session: SessionProtocol) -> bool:
+    return isinstance(session, RemoteSession) and await session.is_frozen()
+
+
+def not_answering(session_id: str) -> str:
+    return f"Session {session_id} is live, but its host does not answer. You can end it with: jace stop {session_id}"
 
 
 def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
@@ -131,11 +141,34 @@ class RemoteSession:
         """Both are as last seen, and outlast the host."""
         self.goes_on = False
         """This client has detached, and the session is still live."""
+        self.left_frozen = False
+        """It has left without a word from the host."""
         self._connection = connection
         self._opening = asyncio.Lock()
         self._channel: Channel | None = None
         self._reading: asyncio.Task[None] | None = None
         self._left = False
+        self._probe: tuple[asyncio.Task[None], float] | None = None
+        """The last request for a sign of life, and when it is overdue."""
+
+    @property
+    def stored(self) -> bool:
+        """Whether the session is on disk, which it is from its first message."""
+        return self.last_state is None or Path(self.last_state.blobs).with_name("log.jsonl").exists()
+
+    async def is_frozen(self) -> bool:
+        """Whether the host lives and does not answer. Once that is known, asking again takes no time."""
+
+        async def ask() -> None:
+            with suppress(HostLost, SessionClosed):
+                await self.state()
+
+        now = asyncio.get_running_loop().time()
+        if not self._probe or self._probe[0].done():
+            self._probe = asyncio.create_task(ask()), now + _SILENT_SECONDS
+        probe, overdue = self._probe
+        await asyncio.wait([probe], timeout=max(0, overdue - now))
+        return not probe.done()
 
     async def start(self, *, ask_trust: bool = False) -> None:
         await self._call("start", type(None), ask_trust=ask_trust)
@@ -160,6 +193,7 @@ class RemoteSession:
         always: bool = False,
         as_message: bool = False,
     ) -> int:
+        line = await self._pasted(line, as_message)
         options = {"when": when, "mode": mode, "attended": attended, "always": always, "as_message": as_message}
         return await self._call("send", int, line=line, attachments=attachments, images=images, **options)
 
@@ -173,6 +207,9 @@ class RemoteSession:
         attended: bool = True,
         always: bool = False,
     ) -> Result:
+        if is_leaving(line) and await self.is_frozen():
+            return Result(summary=Summary(status="success", session_id=self.session_id), view="detach")
+        line = await self._pasted(line, False)
         options = {"views": list(views), "attended": attended, "always": always}
         return await self._call("command", Result, line=line, attachments=attachments, images=images, **options)
 
@@ -227,6 +264,14 @@ class RemoteSession:
         except Disconnected:
             raise self._gone() from None
 
+    async def _pasted(self, line: str, as_message: bool) -> str:
+        """Read `@clipboard` here, since the host would read that of the terminal which started it."""
+        if "@clipboard" not in line or (line.lstrip().startswith("!") and not as_message):
+            return line
+        from jace.app.pasting import with_clipboard_pasted
+
+        return await with_clipboard_pasted(self, line)
+
     async def _opened(self) -> Channel:
         async with self._opening:
             if self._channel is None:
@@ -238,9 +283,10 @@ class RemoteSession:
         channel, self._left = await self._opened(), True
         assert self._reading
         try:
-            with suppress(HostLost, SessionClosed):
-                self._seen(await self._call("state", State))
-                self.goes_on = await self._call(method, bool)
+            self.goes_on = self.left_frozen = await self.is_frozen()
+            if not self.left_frozen:
+                with suppress(HostLost, SessionClosed):
+                    self.goes_on = await self._call(method, bool)
             if not self.goes_on:
                 await asyncio.wait([self._reading], timeout=_EXIT_SECONDS)
         finally:
@@ -261,6 +307,6 @@ class RemoteSession:
     def _gone(self) -> JaceError:
         if self._left or (self._channel and self._channel.said_goodbye):
             return SessionClosed(f"Session {self.session_id} has been closed.")
-        saved = self.last_state is None or self.last_state.turns > 0
+        saved = self.stored
         fix = f" All that it showed is saved. To go on: jace --resume {self.session_id}" if saved else ""
         return HostLost(f"The session's host died, with its commands.{fix}", self.session_id if saved else "")

@@ -83,6 +83,13 @@ def find_live(home: Path, session_id: str) -> Entry | None:
     return None
 
 
+def statuses(home: Path) -> dict[str, str]:
+    """The status of each live session, by its id."""
+    with suppress(JaceError):
+        return {entry.id: entry.status for entry in live_sessions(home)}
+    return {}
+
+
 def stop(pid: int) -> None:
     """End a host of any version, and wait for it. One that does not end is killed, which also ends its commands."""
     import psutil

@@ -15,26 +15,27 @@ import msgspec
 from msgspec.structs import replace
 
 from jace.agent_core.commands.command import Outcome
-from jace.agent_core.commands.dispatch import masked
 from jace.agent_core.errors import JaceError, SessionBusy
-from jace.agent_core.events.client import CommandInfo, State
+from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Answer, Choice, Option
 from jace.agent_core.llm.client import preload
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.session import ClientCommand, Session
-from jace.agent_core.settings import atomic
 from jace.agent_core.settings.config import Config
 from jace.app import launch
 from jace.app.commands import terminal_commands
 from jace.app.host import registry, transport
-from jace.app.host.wire import Channel, Disconnected, Failure, Greeting
+from jace.app.host.unsent import Unsent
+from jace.app.host.wire import Channel, Disconnected, Failure, Greeting, is_leaving
 from jace.app.signals import on_signals
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _WATCH_SECONDS = 0.1
+_TASKS_SECONDS = 1
+"""How often it looks for background tasks, which begin and end without an event."""
 _GOODBYE_SECONDS = 1
 _HELLO_SECONDS = 10
 _RENEW_SECONDS = 3600
@@ -62,10 +63,20 @@ class Host:
             answers="yes-or-ask" if flags.get("yes") else "ask",
             resume=resume,
             commands=self._commands(),
-            is_live=lambda session_id: registry.find_live(self._home, session_id) is not None,
+            live_sessions=partial(registry.statuses, self._home),
         )
         self._clients: set[Channel] = set()
         """Those that have not detached."""
+        self._leaving: set[Channel] = set()
+        """Those whose last command was to leave."""
+        self._exits = 0
+        """How many of the running commands are to leave, which is no work to ask about."""
+        self._exit_question: asyncio.Task[Answer] | None = None
+        self._unsent = Unsent(config)
+        self._drafting: Channel | None = None
+        """The client that set the draft."""
+        self._taken_back: list[str] = []
+        """Messages that are on their way from the inbox to a client's draft."""
         self._connections: dict[Channel, socket.socket] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._changed, self._ending, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -77,12 +88,13 @@ class Host:
         on_signals(lambda _: self._ending.set(), "SIGTERM", "SIGINT")
         on_signals(lambda _: None, "SIGHUP")
         try:
-            await self._session.set_draft(self._take_draft(await self._session.state()))
+            await self._session.set_draft(self._unsent.take_over((await self._session.state()).session_id))
             self._starting = self._spawn(self._start())
             await self._admit(first_client)
             await self._listen()
             self._spawn(self._watch())
             self._spawn(self._supervise())
+            self._spawn(self._watch_tasks())
             self._spawn(self._renew())
             await self._ending.wait()
         finally:
@@ -159,6 +171,7 @@ class Host:
 
     def _drop(self, channel: Channel) -> None:
         self._clients.discard(channel)
+        self._leaving.discard(channel)
         self._session.set_watched(bool(self._clients))
         self._changed.set()
 
@@ -168,7 +181,7 @@ class Host:
         _CALLER.set(channel)
         if method in ("close", "detach"):
             self._drop(channel)
-            if method == "detach" and await self._is_needed():
+            if method == "detach" and await self._goes_on():
                 return True
             self._ending.set()
             await self._closed.wait()
@@ -182,10 +195,33 @@ class Host:
         work = getattr(self._session, method)(**typed)
         if method == "events":
             return work
-        result = await work
+        leaves = method == "command" and is_leaving(typed["line"])
+        if method in ("send", "command"):
+            (self._leaving.add if leaves else self._leaving.discard)(channel)
+        self._exits += leaves
+        try:
+            result = await work
+        finally:
+            self._exits -= leaves
+        if method == "set_draft":
+            self._drafting, self._taken_back = channel, []
+        elif method == "cancel":
+            self._taken_back += result
+        elif method == "send" and channel is self._drafting:
+            # A client sets the draft a little late, so it would be kept beside the message that it became.
+            if typed["line"].strip().startswith((await self._session.draft()).strip()):
+                await self._session.set_draft("")
+            self._taken_back = []
+        if method in ("send", "command", "set_draft"):
+            await self._keep_unsent()
         if method == "command":
             await self._publish()
         return result
+
+    async def _keep_unsent(self) -> None:
+        if not self._closed.is_set():
+            texts = [*self._taken_back, *self._session.unlogged(), await self._session.draft()]
+            self._unsent.keep((await self._session.state()).session_id, texts)
 
     # Commands that concern a client
 
@@ -212,7 +248,7 @@ class Host:
             "A turn": state.busy,
             "A background job": state.jobs,
             "A background task": self._has_tasks(),
-            "A command": state.commands > 1,
+            "A command": state.commands > max(1, self._exits),
         }
         if not (self._listener and (running := next(filter(work.get, work), ""))):
             return Outcome(action="detach" if len(self._clients) > 1 else "exit")
@@ -220,15 +256,25 @@ class Host:
             Option(value="exit", label="Stop it and exit"),
             Option(value="detach", label="Leave it running", note="--continue joins it again"),
         )
-        answer = await self._session.ask(Choice(topic="exit", title=f"{running} is still running", options=options))
+        # Clients that leave together get one question.
+        if not self._exit_question or self._exit_question.done():
+            question = Choice(topic="exit", title=f"{running} is still running", options=options)
+            self._exit_question = self._spawn(self._session.ask(question))
+        answer = await self._exit_question
         return Outcome(action=answer.text if answer.choice == "yes" and answer.text in ("exit", "detach") else "")
 
     # Lifetime
 
     async def _watch(self) -> None:
         async for _ in self._session.events(None, pace=_WATCH_SECONDS):
+            await self._keep_unsent()
             await self._publish()
             self._changed.set()
+
+    async def _watch_tasks(self) -> None:
+        while self._entry:
+            await asyncio.sleep(_TASKS_SECONDS)
+            await self._publish()
 
     async def _supervise(self) -> None:
         while await self._is_needed():
@@ -246,6 +292,13 @@ class Host:
             with suppress(JaceError, OSError):
                 registry.publish(self._entry)
                 os.utime(self._entry.address)
+
+    async def _goes_on(self) -> bool:
+        """Whether the session outlasts a client that has detached. Others that are leaving too get a moment."""
+        if self._clients and self._clients <= self._leaving:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ending.wait(), _GOODBYE_SECONDS)
+        return not self._ending.is_set() and await self._is_needed()
 
     async def _is_needed(self) -> bool:
         """Whether it has a client, or work that one could come back to. A command's own question is no such work."""
@@ -269,7 +322,7 @@ class Host:
             id=state.session_id,
             project=state.status.folder,
             title=state.title,
-            status=state.activity,
+            status="running" if state.activity == "idle" and self._has_tasks() else state.activity,
         )
         if entry != self._entry:
             with suppress(JaceError, OSError):
@@ -284,12 +337,13 @@ class Host:
                 registry.remove(Path(self._listener.getsockname()))
                 await asyncio.wait([self._accepting])
                 self._listener.close()
-            unread = await self._session.cancel()
-            self._keep_draft(await self._session.state(), [*unread, await self._session.draft()])
+            self._taken_back += await self._session.cancel()
         finally:
             try:
                 await self._session.close()
             finally:
+                await self._keep_unsent()
+                self._unsent.close()
                 self._closed.set()
                 for connection in self._connections.values():
                     # This copy closes with the process, which is how a client learns that it has exited.
@@ -300,27 +354,6 @@ class Host:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
         return task
-
-    # The draft, between two hosts
-
-    def _draft_file(self, state: State) -> Path:
-        """A session without a turn has no folder, so its draft goes to the project's next new session."""
-        if state.turns:
-            return self._config.folder("sessions") / state.session_id / "unsent.txt"
-        return self._config.folder("state") / "unsent" / f"{self._config.project_key}.txt"
-
-    def _take_draft(self, state: State) -> str:
-        with suppress(OSError):
-            text = (file := self._draft_file(state)).read_bytes().decode(errors="replace")
-            file.unlink()
-            return text
-        return ""
-
-    def _keep_draft(self, state: State, texts: list[str]) -> None:
-        if text := "\n\n".join(masked(text) for text in texts if text.strip()):
-            with suppress(OSError):
-                atomic.make_private_folder((file := self._draft_file(state)).parent)
-                atomic.replace(file, text.encode(errors="replace"))
 
 
 async def _in_client(name: str, _: SessionProtocol, text: str) -> Outcome:

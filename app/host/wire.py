@@ -20,6 +20,11 @@ log = logging.getLogger(__name__)
 _LONGEST_LINE = 1 << 30
 
 
+def is_leaving(line: str) -> bool:
+    """Whether a line is one of the commands with which a client leaves."""
+    return line.strip().lower() in ("/exit", "/quit", "/detach")
+
+
 class Failure(Data, frozen=True):
     """An exception as plain data."""
 
@@ -167,7 +172,8 @@ class Channel:
                 await self._writer.drain()
 
     def close(self) -> None:
-        self._writer.close()
+        """Hang up, without waiting for the other end to read."""
+        self._writer.transport.abort()
 
     async def _exchange(self, method: str, arguments: dict[str, Any]) -> AsyncGenerator[_Return | _Item]:
         if not self._open:

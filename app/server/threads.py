@@ -13,7 +13,7 @@ from fastapi import Depends, HTTPException, Request
 from msgspec.structs import replace
 
 from jace.agent_core.commands.launch import forget_session
-from jace.agent_core.errors import HostLost, SessionClosed, SessionError, SettingsError
+from jace.agent_core.errors import HostLost, SessionBusy, SessionClosed, SessionError, SettingsError
 from jace.agent_core.events.client import State
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.session import Session
@@ -22,7 +22,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import one_line
 from jace.app.commands import terminal_commands
-from jace.app.host.client import join
+from jace.app.host.client import RemoteSession, is_frozen, join, not_answering
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,6 @@ class Thread:
 
     session: SessionProtocol
     ping_seconds: float
-    joined: bool = False
-    """It is live in a host, so closing the thread only leaves it."""
     used: float = field(default_factory=time.monotonic)
     _seq: int = 0
     _streams: int = 0
@@ -70,17 +68,32 @@ class Threads:
         self._stopping = False
 
     async def states(self) -> dict[Thread, State]:
-        """The open threads. One whose host has gone is dropped, so that its next use opens the stored session."""
-        states = {}
-        for thread in list(self.open):
-            try:
-                states[thread] = await thread.session.state()
-            except (HostLost, SessionClosed):
-                await self._close(thread)
-        return states
+        """The open threads, but for those whose host is frozen."""
+        threads = list(self.open)
+        states = await asyncio.gather(*map(self._state_of, threads))
+        return {thread: state for thread, state in zip(threads, states, strict=True) if state}
 
     async def find(self, thread_id: str | None) -> Thread | None:
-        return next((thread for thread, state in (await self.states()).items() if state.session_id == thread_id), None)
+        """Only the thread's own host is asked, so a frozen one holds up no other."""
+        for thread in list(self.open):
+            if isinstance(session := thread.session, RemoteSession):
+                if session.session_id != thread_id:
+                    continue
+                if await session.is_frozen():
+                    raise SessionBusy(not_answering(session.session_id))
+            if (state := await self._state_of(thread)) and state.session_id == thread_id:
+                return thread
+        return None
+
+    async def _state_of(self, thread: Thread) -> State | None:
+        """A thread whose host has gone is dropped, so that its next use opens the stored session."""
+        if await is_frozen(thread.session):
+            return None
+        try:
+            return await thread.session.state()
+        except (HostLost, SessionClosed):
+            await self._close(thread)
+            return None
 
     async def stored(self, session_id: str) -> Stored:
         """The stored session of that id, which is matched against the list and never joined to a path."""
@@ -91,7 +104,7 @@ class Threads:
 
     async def get(self, thread_id: str | None) -> Thread:
         """The thread of that id, opened if need be; with `None`, a new one."""
-        if not (thread := await self.find(thread_id)):
+        if not (thread := await self.find(thread_id) or await self._join(thread_id)):
             async with self._changing:
                 thread = await self.find(thread_id) or await self._start(thread_id)
         self._refuse_when_stopping()
@@ -123,10 +136,32 @@ class Threads:
         async with self._changing:
             await asyncio.gather(*map(self._close, list(self.open)))
 
+    async def _join(self, session_id: str | None) -> Thread | None:
+        """Join the stored session if it is live. No lock is held while its host is waited for."""
+        if session_id is None:
+            return None
+        self._refuse_when_stopping()
+        await self.stored(session_id)
+        origin = self.config.origin
+        limits = argparse.Namespace(**{flag: origin.flags.get(key) for flag, key in _LIMITS.items()})
+        if not (session := await asyncio.to_thread(join, origin.default_home, session_id, limits)):
+            return None
+        joined = Thread(session, self.config.settings.server.ping_seconds)
+        try:
+            await session.start()
+            async with self._changing:
+                if thread := await self.find(session_id):
+                    return thread
+                self._refuse_when_stopping()
+                await self._make_room()
+                self.open.append(joined)
+                return joined
+        finally:
+            if joined not in self.open:
+                await self._close(joined)
+
     async def _start(self, session_id: str | None) -> Thread:
         self._refuse_when_stopping()
-        if session_id is not None:
-            await self.stored(session_id)
         await self._make_room()
         thread = await asyncio.to_thread(self._create, session_id)
         self.open.append(thread)
@@ -135,16 +170,13 @@ class Threads:
         except Exception:
             await self._close(thread)
             raise
-        if self.model and not thread.joined:
+        if self.model:
             with suppress(SettingsError):
                 await thread.session.query("use_model", type(None), name=self.model, save=False)
         return thread
 
     def _create(self, session_id: str | None) -> Thread:
         origin = self.config.origin
-        limits = argparse.Namespace(**{flag: origin.flags.get(key) for flag, key in _LIMITS.items()})
-        if session_id and (live := join(origin.default_home, session_id, limits)):
-            return Thread(live, self.config.settings.server.ping_seconds, joined=True)
         if "memory.earlier_work" not in self.config.sources:
             # The checkpoint quotes the last requests, which here are those of other threads.
             origin = replace(origin, flags={**origin.flags, "memory.earlier_work": False})

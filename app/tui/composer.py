@@ -30,8 +30,6 @@ from jace.widgets.prompt.prompt import Folds, Prompt
 from jace.widgets.textual_fixes import after, spawn
 
 _DRAFT_SECONDS = 0.25
-_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "SSH_CONNECTION", "WSL_INTEROP")
-"""The variables that say which clipboard is this terminal's. The host may have been started from another."""
 
 
 class Composer(VerticalGroup):
@@ -93,7 +91,9 @@ class Composer(VerticalGroup):
         """Show the text that was left unsent in this session. A line that was typed ahead is sent without it."""
         if draft := await self._session.draft():
             await self.prompt.catch_up()
-            if draft not in self.prompt.message:
+            if draft.endswith(f"\n{self.prompt.message}"):  # A killed host had it, behind its unread messages.
+                self.prompt.show(draft)
+            elif draft not in self.prompt.message:
                 self.restore([draft])
         self._saved_draft = draft
         await self.save_draft()
@@ -208,10 +208,10 @@ class Composer(VerticalGroup):
         self.post_message(self.KeysWanted())
 
     async def action_paste(self) -> None:
+        from jace.app.pasting import paste
+
         try:
-            before = self.prompt.text[: self.prompt.cursor]
-            desktop = {name: os.environ.get(name, "") for name in _DESKTOP}
-            self.insert(await self._session.query("paste", str, before=before, desktop=desktop))
+            self.insert(await paste(self._session, self.prompt.text[: self.prompt.cursor]))
         except JaceError as error:
             # What was copied inside Jace can be pasted even where the system's clipboard is out of reach.
             if self.app.clipboard:

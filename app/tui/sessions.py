@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.protocol import FRAME, SessionProtocol
-from jace.app.host.client import RemoteSession, connect, join
+from jace.app.host.client import RemoteSession, connect, is_frozen, join
 from jace.app.host.start import StartedHost, start_host
 from jace.app.tui.session_view import SessionView
 from jace.widgets.session_strip import SessionStrip
@@ -44,8 +44,6 @@ class Sessions:
         self.strip = SessionStrip(app.keymap.label("app.next_session"))
         self.failure: Exception | None = None
         """Why the first session could not start."""
-        self._silent: set[SessionView] = set()
-        """Those whose host does not answer. Leaving does not wait for it again."""
         self._quitting = self._resuming = False
 
     def show(self, view: SessionView) -> None:
@@ -104,7 +102,7 @@ class Sessions:
         state = old.link.state
         self._app.flash("Resuming…")
         try:
-            resume = state.session_id if state.turns else None
+            resume = state.session_id if isinstance(old.session, RemoteSession) and old.session.stored else None
             session = await connected(start_host(options, resume=resume, working_dir=state.status.folder))
             view = await self._open_beside(old, session)
             view.prompt.show(old.prompt.message)
@@ -161,7 +159,9 @@ class Sessions:
             return
         self._quitting, first = True, self.current
         try:
-            if stopping and first.connected:
+            # Asked together, frozen hosts cost one wait.
+            await asyncio.gather(*(is_frozen(view.session) for view in views if view.connected))
+            if stopping and first.connected and not await is_frozen(first.session):
                 with suppress(TimeoutError, JaceError):
                     await asyncio.wait_for(first.session.settle(), _PATIENCE)
             choices = {}
@@ -182,15 +182,10 @@ class Sessions:
         """`exit`, `detach`, or nothing if the user stays. A host asks while its session has work."""
         if not view.connected:
             return "detach"
-        self._silent.discard(view)
         showing = asyncio.create_task(self._show_when_asking(view))
         try:
-            await asyncio.wait_for(view.session.state(), _PATIENCE)
             return (await view.session.command("/exit")).view
         except JaceError:
-            return "detach"
-        except TimeoutError:
-            self._silent.add(view)
             return "detach"
         finally:
             showing.cancel()
@@ -216,11 +211,8 @@ class Sessions:
     async def _let_go(self, view: SessionView) -> None:
         if not hasattr(view, "link"):
             return
-        if view in self._silent and isinstance(view.session, RemoteSession):
-            view.session.goes_on = True
-            return
         with suppress(TimeoutError, JaceError):
-            if self.options:
+            if self.options and not await is_frozen(view.session):
                 await asyncio.wait_for(view.composer.save_draft(), _PATIENCE)
             async with asyncio.timeout(_CLOSE_SECONDS if self.options else None):
                 await (view.session.close() if view.leaving == "exit" else view.session.detach())

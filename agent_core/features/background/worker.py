@@ -14,6 +14,9 @@ from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.settings.config import Config
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+    from jace.agent_core.features.background.queue import Queue
     from jace.agent_core.features.background.task import QueuedTask
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,8 @@ class Worker:
         self._tell = tell
         self.busy = False
         """A task is running."""
+        self._left: dict[str, JaceError] = {}
+        """The tasks that it had to leave to another worker when it last looked, each with the reason."""
         self.leaving = threading.Event()
         """Set it, from any thread, to stop the worker. The running task is then marked as interrupted."""
 
@@ -40,9 +45,8 @@ class Worker:
         queue, left = Queue(self._config), dict[str, JaceError]()
         while not self.leaving.is_set() and (task := next((t for t in queue.waiting() if t.id not in left), None)):
             if problem := self._obstacle(task):
-                left[task.id] = problem
-            elif lock := queue.claim(task):
-                self.busy = True
+                left[task.id] = self._left[task.id] = problem
+            elif lock := self._claim(queue, task):
                 try:
                     from jace.agent_core.features.background.attempt import Attempt
 
@@ -54,9 +58,20 @@ class Worker:
                 self._tell(queue.get(task.id))
             else:
                 self.leaving.wait(0.05)
+        self._left = left
         if left:
             first = next(iter(left.values()))
             raise type(first)(f"Left {', '.join(left)} in the queue. {first}")
+
+    def has_work(self) -> bool:
+        """Whether a task is running, or is queued for it to take."""
+        if self.busy or not os.path.lexists(self._config.folder("queue")):
+            return self.busy
+        from jace.agent_core.features.background.queue import Queue
+
+        with suppress(JaceError):
+            return any(task.id not in self._left for task in Queue(self._config).waiting()) or self.busy
+        return self.busy
 
     def watch(self, complain: Callable[[str], None]) -> None:
         """Work until `leaving` is set. A problem that lasts is reported once."""
@@ -69,6 +84,18 @@ class Worker:
                 if last != (last := str(error)):
                     complain(last)
                 self.leaving.wait(_AFTER_A_PROBLEM_SECONDS)
+
+    def _claim(self, queue: "Queue", task: "QueuedTask") -> "BaseFileLock | None":
+        """It is busy before the task leaves the queue, so that `has_work` sees one or the other."""
+        self.busy, lock = True, None
+        try:
+            lock = queue.claim(task)
+        except JaceError as error:
+            self._left[task.id] = error
+            raise
+        finally:
+            self.busy = lock is not None
+        return lock
 
     def _obstacle(self, task: "QueuedTask") -> JaceError | None:
         """Why this worker cannot take a task that another might."""
@@ -113,7 +140,7 @@ def working(config: Config) -> Iterator[Callable[[], bool]]:
     thread = threading.Thread(target=watch, name="background-tasks", daemon=True)
     thread.start()
     try:
-        yield lambda: worker.busy
+        yield lambda: thread.is_alive() and worker.has_work()
     finally:
         worker.leaving.set()
         thread.join()

@@ -22,15 +22,15 @@ async def store_image(agent: Agent, data: bytes, name: str, attached: int) -> Im
         raise JaceError(f"Cannot attach {name}. {error}") from None
 
 
-async def paste(agent: Agent, before: str = "", desktop: dict[str, str] | None = None) -> str:
-    """`desktop` has the client's variables, such as `DISPLAY`. An empty one is not set there."""
-    from msgspec.structs import replace
+async def keep_pasted(agent: Agent, data: bytes) -> str:
+    """Keep an image that a front end has read from its clipboard, and return the name for `@image:`."""
+    from jace.agent_core.features.images.pasted import keep
 
-    from jace.agent_core.features.images import clipboard
-
-    origin = agent.config.origin
-    environ = {name: value for name, value in {**origin.environ, **(desktop or {})}.items() if value}
-    return await clipboard.paste(replace(agent.config, origin=replace(origin, environ=environ)), before)
+    return await asyncio.to_thread(keep, data, agent.config)
 
 
-QUERIES = (store_image, paste)
+async def clipboard_timeout(agent: Agent) -> float:
+    return agent.config.table(ImageSettings).clipboard_timeout
+
+
+QUERIES = (store_image, keep_pasted, clipboard_timeout)

@@ -13,12 +13,12 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import MAIN, Event, Notice, TurnStarted, UserMessage
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Image
-from jace.agent_core.features.images.formats import HEAD_BYTES, is_image
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.read import ReadArguments
 from jace.agent_core.tools.calls import Call
+from jace.agent_core.workspace.image_formats import HEAD_BYTES, is_image
 
 _PROBLEMS_SHOWN = 6
 

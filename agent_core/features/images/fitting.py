@@ -9,7 +9,7 @@ from msgspec import Struct
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.images.formats import FORMATS
+from jace.agent_core.workspace.image_formats import FORMATS
 
 # They would be printed over the screen, and what matters of them is checked here.
 warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN
 from jace.agent_core.events.messages import Image
-from jace.agent_core.features.images import clipboard
-from jace.agent_core.features.images.clipboard import pasted_file
+from jace.agent_core.features.images.pasted import pasted_file
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.mentions.attach import check_readable, meant, names_image
 from jace.agent_core.text.mentions import Mention, find_mentions
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import files
+from jace.agent_core.workspace.clipboard import Clipboard
 
 
 class ImageRequest(Struct, frozen=True):
@@ -35,8 +35,10 @@ def wanted_in(text: str, context: RunContext) -> list[ImageRequest]:
 def fetch(wanted: ImageRequest, context: RunContext) -> Image:
     """Get the image's bytes. Raises `JaceError` or `OSError`, with a reason that is meant for the user."""
     if wanted.path is None:
-        if (data := clipboard.read_image(context.config)) is None:
-            raise clipboard.lacking("image", context.config)
+        config = context.config
+        clipboard = Clipboard(config.origin.environ, config.root, config.table(ImageSettings).clipboard_timeout)
+        if (data := clipboard.image()) is None:
+            raise clipboard.lacking("image")
         return store(data, "clipboard", context)[0]
     if "://" in wanted.path:
         raise JaceError("Jace attaches local files only. Download it first.")

@@ -115,7 +115,8 @@ def _rooted(config: Config, root: Path) -> Config:
 def _session_in(agent: Agent, root: Path) -> str:
     """The id of a live session that began in that folder, if there is one."""
     stored = Store(_rooted(agent.config, root), whole_project=False).newest_first()
-    return next((each.id for each in stored if each.header and agent.is_live(each.id)), "")
+    live = agent.live_sessions()
+    return next((each.id for each in stored if each.header and each.id in live), "")
 
 
 async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:

@@ -16,6 +16,7 @@ from jace.agent_core.events.client import is_command
 from jace.agent_core.settings.core_tables import Ui
 from jace.agent_core.text import printable, with_line_feeds
 from jace.app.console.dialogue import Menu
+from jace.app.pasting import paste
 
 if TYPE_CHECKING:
     from jace.app.console.inline.run import Inline
@@ -182,8 +183,9 @@ class KeyMap:
             self._inline.send("step")
 
     async def _from_clipboard(self, event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
         try:
-            event.current_buffer.insert_text(await self._inline.conversation.session.query("paste", str))
+            buffer.insert_text(await paste(self._inline.conversation.session, buffer.document.text_before_cursor))
         except JaceError as error:
             await self._inline.conversation.notice(str(error), "warning")
 

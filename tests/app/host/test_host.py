@@ -24,8 +24,10 @@ from jace.agent_core.session import Session
 from jace.app import cli
 from jace.app.host import registry, transport
 from jace.app.host.client import RemoteSession, join
+from jace.app.pasting import paste
 from support.hosts import eventually, hosted, live, runs, state_when
 from support.model_server import Fail, Say, call
+from support.pictures import picture, sent_images, stand_in
 from support.runs import jace
 
 
@@ -227,3 +229,117 @@ async def test_errors_keep_their_classes_and_terminal_commands_run_in_the_client
     assert any("No other terminal can join" in getattr(event, "text", "") for event in await shown(session))
     assert (await session.command("/detach")).summary.status == "failed"
     assert not await session.detach() and not list(open_folder.iterdir())
+
+
+async def test_a_killed_host_leaves_its_unread_messages_and_its_draft_to_the_next(server, project, home):
+    # The hook holds the second message back from the log.
+    hook = {"type": "command", "command": "grep -q Held && touch held && sleep 100"}
+    (home / ".jace").mkdir()
+    (home / ".jace/hooks.json").write_text(json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
+    server.default = "Hello."
+
+    async def kill(session):
+        [host] = [entry for entry in live() if entry.id == session.session_id]
+        os.kill(host.pid, signal.SIGKILL)
+        await session.detach()
+        await eventually(lambda: not runs(host.pid))
+
+    first = await hosted(project)
+    await first.set_draft("Held as the fir")
+    await first.send("Held as the first")
+    second = await hosted(project)
+    assert await second.draft() == ""
+    await second.wait(await second.send("Hi"))
+    await second.send("Held as a later one")
+    taken = await second.send("Taken back")
+    await second.send("Queued", when="turn")
+    await second.set_draft("草稿")
+    await second.cancel(taken)
+    await kill(second)
+    await kill(first)
+
+    resumed = await hosted(project, "--continue")
+    texts = (await resumed.draft()).split("\n")
+    assert sorted(texts) == ["Held as a later one", "Held as the first", "Queued", "Taken back", "草稿"]
+    await resumed.set_draft("")
+    await resumed.close()
+    assert not list((home / ".jace").rglob("*.txt"))
+
+
+async def test_a_session_that_is_live_in_a_worktree_is_listed_and_continued(server, project):
+    for arguments in ("init -q", "-c user.name=A -c user.email=a@example.com commit -q --allow-empty -m First"):
+        subprocess.run(["git", *arguments.split()], cwd=project, check=True)
+    server.script("Hello.", does("write_file", path="a.txt", content="hi"))
+    main = await hosted(project)
+    await main.wait(await main.send("Hi"))
+    apart = await hosted(await main.query("new_worktree", str))
+    await apart.send("Write it")
+    await eventually(lambda: "waiting" in [entry.status for entry in live()])
+    joined = await hosted(project, "--continue")
+    assert joined.session_id == apart.session_id
+
+    async def listed():
+        return [row[1] for row in (await main.command("/session list")).report.rows]
+
+    assert await listed() == ["(live in work-1, waiting) Write it", "(current) Hi"]
+    assert (await main.command(f"/resume {apart.session_id[-6:]}", views=["join"])).data == apart.session_id
+    await asyncio.gather(joined.close(), apart.detach())
+    assert await listed() == ["(current) Hi"]
+    await main.close()
+
+
+async def test_clients_that_exit_together_are_asked_only_about_real_work_and_only_once(server, project):
+    server.script(Say("Thinking", hold=threading.Event()))
+    one = await hosted(project)
+    await one.start()
+    both = [one, await asyncio.to_thread(join, one.home, (await eventually(live))[0].id)]
+    async with asyncio.timeout(30):
+        assert [each.view for each in await asyncio.gather(*(s.command("/exit") for s in both))] == ["detach"] * 2
+        await one.send("Think")
+        exits = [asyncio.create_task(session.command("/exit")) for session in both]
+        await state_when(one, lambda state: state.questions)
+        while (await one.state()).commands < 2:
+            await asyncio.sleep(0.01)
+        [asked] = (await one.state()).questions
+        await one.answer(asked.id, Answer(choice="yes", text="detach"))
+        assert [each.view for each in await asyncio.gather(*exits)] == ["detach"] * 2
+    await one.cancel()
+    await one.settle()
+    assert await asyncio.gather(*(session.detach() for session in both)) == [False, False]
+    assert not live()
+
+
+async def test_a_queued_task_counts_as_work_and_a_client_can_leave_a_frozen_host(server, project, monkeypatch):
+    monkeypatch.setenv("JACE_BACKGROUND__POLL_SECONDS", "3600")
+    session = await hosted(project)
+    await session.command("/task add Tidy up")
+    [host] = live()
+    assert host.status == "running"
+    await session.command("/task cancel b1")
+    assert live()[0].status == "idle"
+
+    monkeypatch.setattr("jace.app.host.client._SILENT_SECONDS", 0.1)
+    os.kill(host.pid, signal.SIGSTOP)
+    unanswered = asyncio.create_task(session.set_draft("more than a socket holds " * 100_000))
+    assert (await session.command("/exit")).view == "detach"
+    assert await session.detach() and session.left_frozen
+    with pytest.raises(SessionClosed):
+        await unanswered
+    os.kill(host.pid, signal.SIGCONT)
+    await eventually(lambda: not runs(host.pid))
+
+
+async def test_the_clipboard_is_that_of_the_client(server, project, tmp_path, monkeypatch):
+    server.script("Seen.")
+    for name, colour in (("host", "red"), ("client", "blue")):
+        stand_in(tmp_path / name, "wl-paste", {"image/png": picture(colour)})
+    monkeypatch.setenv("PATH", str(tmp_path / "host"))
+    session = await hosted(project)
+    monkeypatch.setenv("PATH", str(tmp_path / "client"))
+    await session.wait(await session.send("看@clipboard里面"))
+    assert sent_images(server.requests[0]) == [picture("blue")]
+    assert (await paste(session)).strip() in (await session.state()).title
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(JaceError, match="No program to read the clipboard"):
+        await session.send("And @clipboard")
+    await session.close()

@@ -1,5 +1,8 @@
+import os
+import signal
+
 from support.habits import long_text
-from support.hosts import hosted, state_when
+from support.hosts import hosted, live, state_when
 from support.model_server import Say, call
 from support.plans import held
 from support.serving import frames, named
@@ -21,7 +24,9 @@ async def test_a_session_that_is_open_elsewhere_can_only_be_read(api, server, ma
     assert (await api.post("/api/chat", json={"message": "Hi", "sessionId": agent.session_id})).status_code == 409
 
 
-async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_has_gone(api, server, project):
+async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_has_gone(
+    api, server, project, monkeypatch
+):
     server.script(Say(calls=[call("write_file", path="a.txt", content="hi")]), "Written.", "Still here.")
     terminal = await hosted(project)
     turn = await terminal.send("Write it")
@@ -32,6 +37,18 @@ async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_ha
     assert (await terminal.wait(turn)).answer == "Written."
     assert named(await api.read(thread), "turn_ended")[0]["summary"]["answer"] == "Written."
     assert (await api.delete(f"/api/sessions/{state.session_id}")).status_code == 409
+    await api.data("GET", thread)
+
+    [host] = live()
+    with monkeypatch.context() as impatient:
+        impatient.setattr("jace.app.host.client._SILENT_SECONDS", 0.1)
+        os.kill(host.pid, signal.SIGSTOP)
+        await api.data("POST", "/v1/threads")
+        assert [each["id"] for each in await api.data("GET", "/api/sessions")] == [host.id]
+        frozen = await api.get(thread)
+        assert frozen.status_code == 409 and f"jace stop {host.id}" in frozen.text
+    os.kill(host.pid, signal.SIGCONT)
+    await terminal.state()
     await api.data("GET", thread)
     await terminal.close()
     assert (await api.chat("And now?", sessionId=state.session_id))["answer"] == "Still here."

@@ -11,7 +11,7 @@ from PIL import Image
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.images.fitting import Limits, fit
-from jace.agent_core.features.images.formats import FORMATS, is_image
+from jace.agent_core.workspace.image_formats import FORMATS, is_image
 from support.pictures import encoded, picture
 
 LIMITS = Limits(side=200, size=100_000, types=("image/png", "image/jpeg"), source_pixels=80e6)
