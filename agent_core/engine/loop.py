@@ -1,9 +1,11 @@
 """The only model-and-tools loop. Every mode, worker and sub-agent runs it."""
 
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from jace.agent_core.context.size import measure
+from jace.agent_core.engine.deltas import JoinedDeltas
 from jace.agent_core.engine.guards import Progress, Stalls
 from jace.agent_core.engine.run import Ending, Run, Stop
 from jace.agent_core.errors import JaceError
@@ -129,9 +131,11 @@ async def _ask(run: Run, before: str) -> Reply:
     emit(measure(run.history, model.endpoint, settings))
     emit(RequestStarted(step=run.steps, model=model.endpoint.name))
     request, tools = run.history.request(), run.spec.tools
-    filtered = ReplyFilter(request, relay, before, (tool.name for tool in tools), partial(_schema_of, tools))
+    deltas = JoinedDeltas(relay)
+    filtered = ReplyFilter(request, deltas.emit, before, (tool.name for tool in tools), partial(_schema_of, tools))
     try:
-        reply = run.history.with_new_ids(filtered.finish(await model.complete(request, filtered.emit)))
+        with closing(deltas):
+            reply = run.history.with_new_ids(filtered.finish(await model.complete(request, filtered.emit)))
     except Looping:
         emit(DeltasWithdrawn(note="The text above is discarded."))
         raise

@@ -199,6 +199,9 @@ class ChatReader:
         self._finish = self._finish or finish
 
     def _delta(self, delta: dict[str, Any], whole: bool) -> None:
+        if len(delta) == 1 and type(content := delta.get("content")) is str:  # Nearly every delta of an answer.
+            self._show(*self._tags.add(content))
+            return
         if isinstance(delta.get("reasoning_content"), str):
             self._extra["reasoning_content"] = True
         reasoning = next((text for name in _REASONING_FIELDS if (text := delta.get(name)) and type(text) is str), "")

@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
+import msgspec
 
-from jace.agent_core.events.data import parse_json
+from jace.agent_core.events.data import MAX_DEPTH, parse_json
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import AsyncTransport
@@ -48,6 +49,10 @@ class EventStream:
         self._plain: list[bytes] = []
 
     def add(self, chunk: bytes) -> Iterator[Any]:
+        if not (self._line or self._data or self.done) and (event := _whole_event(chunk)):
+            self._streamed = True
+            yield event
+            return
         self._line += chunk
         if b"\n" in chunk:
             *lines, self._line = self._line.split(b"\n")
@@ -95,6 +100,16 @@ class EventStream:
         self._data = []
         if event:
             yield {"error": event} if self._is_error else event
+
+
+def _whole_event(chunk: bytes) -> Any:
+    """The event of a chunk that is just one, as most are. Reading it by lines takes far longer."""
+    if chunk.startswith(b"data:") and chunk.find(b"\n") == len(chunk) - 2 and chunk.endswith(b"\n"):
+        try:
+            return msgspec.json.decode(chunk[5:]) if chunk.count(b"[") + chunk.count(b"{") <= MAX_DEPTH else None
+        except ValueError:
+            pass  # Reading by lines is more lenient.
+    return None
 
 
 def check_key(api_key: str) -> None:

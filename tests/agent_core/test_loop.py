@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+from itertools import groupby
 
 import pytest
 
@@ -194,3 +195,16 @@ async def test_clear_and_rewind_take_messages_out_of_the_request_also_after_a_re
 
     typed = [m["content"] for m in server.requests[-1]["messages"] if m["role"] == "user" and "<" not in m["content"]]
     assert typed == ["kept", "again", "resumed"]
+
+
+async def test_the_deltas_of_a_fast_reply_are_joined_in_order(make_agent, server):
+    thought, answer = (" ".join(f"{word}{number}" for number in range(1000)) for word in ("hm", "so"))
+    server.script(Say(answer, thought, piece=4))
+    agent = await make_agent()
+    with agent.events() as subscription:
+        await agent.send("go")
+        deltas = [e for e in subscription.ready() if isinstance(e, ev.ReasoningDelta | ev.TextDelta)]
+
+    runs = [(kind, "".join(e.text for e in run)) for kind, run in groupby(deltas, type)]
+    assert runs == [(ev.ReasoningDelta, thought), (ev.TextDelta, answer)]
+    assert max(len(e.text) for e in deltas) > 4
