@@ -15,7 +15,17 @@ from jace.agent_core.secrets import files
 from jace.agent_core.secrets.files import Secret
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import mask_in_debug_log
-from jace.agent_core.settings.redact import MASK, Span, is_key, is_secret_label, masked, merged, places, shapes
+from jace.agent_core.settings.redact import (
+    MASK,
+    Span,
+    is_key,
+    is_secret_label,
+    masked,
+    merged,
+    places,
+    shape_clues,
+    shapes,
+)
 from jace.agent_core.text import one_line
 
 DIFF_HEADER = "diff --git "
@@ -96,6 +106,10 @@ class Secrets:
         found = files.in_text(text, name, self._config.root.parts)
         self._add({secret for secret in found if MASK not in secret.value})
 
+    def keep_hidden(self, values: Iterable[str]) -> None:
+        """Mask these values wherever they stand, as an edit takes away what showed them to be secrets."""
+        self._add(set(map(Secret, values)))
+
     def note_written(self, text: str) -> None:
         """Stop hiding what only looks like a secret in a text that the user or the model wrote."""
         self._written.append(text)
@@ -120,6 +134,12 @@ class Secrets:
         self.masked_any = self.masked_any or bool(spans)
         self._labels.update(label_before(text, start) for start, _ in spans[:1000])
         return masked(text, spans)
+
+    def clues(self) -> str:
+        """Patterns for ripgrep, a line each, that match every line that has a secret. They hold the known values."""
+        values = {max(value.splitlines(), key=len) for value in (*self._keys, *(each.value for each in self._known))}
+        literals = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in values if value)
+        return "\n".join([*shape_clues(), *literals])
 
     def unfinished(self, text: str) -> int:
         """How many characters at the end may be the start of a known secret."""

@@ -29,6 +29,7 @@ _TOKENS = {
 _GLM_KEY = r"\.(?<=[0-9a-f]{32}\.)[A-Za-z0-9]{16}\b"
 _URL_USER = r"""://([^\s/:@"'<>]{0,200})(?::([^\s/"'?<>]{1,300}))?@"""
 _PRIVATE_KEY = r"(?:-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|Private-Lines: \d+)"
+KEY_SIGNS = ("PRIVATE KEY", "Private-Lines")
 _KEY_LINE = r"(?:\\r)?(?:\\n|\r?\n)([^\n\\]*)"
 _KEY_LINES = 200
 # On lower-case ASCII, since a search that ignores case is slow.
@@ -109,12 +110,28 @@ def shapes(text: str) -> Iterator[Span]:
     yield from ((match.start() - 32, match.end()) for match in re.finditer(_GLM_KEY, text, re.ASCII))
     if "://" in text:
         yield from _url_secrets(text)
-    if "PRIVATE KEY" in text or "Private-Lines" in text:
+    if any(sign in text for sign in KEY_SIGNS):
         for header in re.finditer(_PRIVATE_KEY, text):
             yield from _key_lines(text, header.end())
     for label in re.finditer(_LABEL, text.encode("ascii", "replace").lower()):
         if span := _labelled(text, *label.span()):
             yield span
+
+
+def shape_clues() -> list[str]:
+    """Patterns for ripgrep, one of which matches each line where `shapes` finds something, or a key's header."""
+    tokens = [re.escape(prefix) + re.sub(r"\(\?=[^)]*\)", "", rest) for prefix, rest in _TOKENS.items()]
+    label = re.sub(r"\{0,\d\d\}", "*", _LABEL.decode())
+    value = r"""\\?["']?(?:(?:bearer|basic|token) )?[^\s"'\\]*\d"""
+    variable = r"""(?:PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|SALT|AUTH)[A-Z0-9_.-]*=\\?["']?\S"""
+    others = [
+        r"[0-9a-f]{32}\.[A-Za-z0-9]{16}",
+        r"""://[^\s/"'<>]*@""",
+        f"(?i:(?:{label}){value})",
+        variable,
+        *KEY_SIGNS,
+    ]
+    return [f"(?-u:{pattern})" for pattern in (*tokens, *others)]
 
 
 def places(text: str, value: str) -> Iterator[Span]:

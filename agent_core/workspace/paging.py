@@ -96,7 +96,7 @@ def read_page(
         if encoding.guess:
             note = f"[Read as {encoding.name}, which is a guess: the file is not valid UTF-8.]\n{note}".rstrip()
         if not whole:
-            page = _page(_chunks(head, file, encoding, stop), offset, limit, characters, column)
+            page = _page(_chunks(head, file, encoding, stop), offset, limit, characters, column, mask)
             return replace(page, size=size, encoding=encoding, note=note)
     text = "".join(_chunks(head, None, encoding, stop))
     page = page_of(mask(with_line_ends(encoding, text).as_decoded(text)), offset, limit, characters, column)
@@ -109,10 +109,18 @@ def page_of(text: str, offset: int, limit: int | None, characters: int, column: 
     return replace(_page(iter([text]), offset, limit, characters, column), total=total, text=text)
 
 
-def _page(chunks: Iterator[str], offset: int, limit: int | None, characters: int, column: int) -> Page:
+def _page(
+    chunks: Iterator[str],
+    offset: int,
+    limit: int | None,
+    characters: int,
+    column: int,
+    mask: Callable[[str], str] = str,
+) -> Page:
     lines: list[str] = []
     more, cut_at, room = False, 0, characters
-    for number, line in enumerate(_lines(_from(chunks, offset - 1, column - 1), characters), offset):
+    shown_chunks = map(mask, _between_words(_from(chunks, offset - 1, 0)))
+    for number, line in enumerate(_lines(_from(shown_chunks, 0, column - 1), characters), offset):
         gutter = _gutter(number, offset, line)
         shown = gutter + legible(line)
         if lines and (len(lines) == limit or len(shown) > room):
@@ -164,6 +172,17 @@ def _from(chunks: Iterator[str], lines: int, columns: int) -> Iterator[str]:
         end = rest.find("\n", 0, columns)
         yield rest[columns if end < 0 else end :]
         columns = max(0, columns - len(rest)) if end < 0 else 0
+
+
+def _between_words(chunks: Iterator[str]) -> Iterator[str]:
+    """The same text, cut at a line's end or else after a comma, so that no secret is split."""
+    held = ""
+    for chunk in chunks:
+        text = held + chunk
+        end = text.rfind("\n") + 1 or text.rfind(",") + 1 or len(text)
+        yield text[:end]
+        held = text[end:]
+    yield held
 
 
 def _lines(chunks: Iterator[str], width: int) -> Iterator[str]:

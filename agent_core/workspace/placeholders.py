@@ -4,7 +4,7 @@ Only the lines that a change adds are judged, so whatever the file already has c
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -90,27 +90,29 @@ class _Added(Struct, frozen=True):
     """Whether it is within a Markdown code block or a string of several lines."""
 
 
-def refuse_placeholders(old: str, new: str, file: str) -> None:
+def refuse_placeholders(old: str, new: str, file: str, mask: Callable[[str], str] = str) -> None:
     """Raise `ToolError` if the file's text gains a placeholder in going from `old` to `new`."""
+
+    def refusal(line: _Added, what: str, advice: str) -> ToolError:
+        # It is masked before it is cut, since a part of a secret is not known for one.
+        shown = "".join(mask(new).split("\n")[line.number - 1 : line.number])
+        return ToolError(
+            f"{file} was not changed: its line {line.number}, {one_line(shown, 80)!r}, {what}. {advice}. "
+            "If the user wants these very characters in the file, write them with a command."
+        )
+
     before, after = old.split("\n"), new.split("\n")
     added = list(_added(before, after, file))
     if line := _numbered(added, before, file.lower().endswith(_PROSE_FILES)):
         what = "starts with a line number and a separator, which a read adds and which are not part of the file"
-        raise _refusal(file, line, what, "Send the text without them")
+        raise refusal(line, what, "Send the text without them")
     for line in added:
         if "[" in line.text and _has_marker(line):
             what = "holds a marker that Jace put in the place of text that it did not show you"
-            raise _refusal(file, line, what, "Read or recall the real text, and send that")
+            raise refusal(line, what, "Read or recall the real text, and send that")
         if len(line.text) <= _LONGEST_PLACEHOLDER and _stands_for_content(line, file):
             what = "is a placeholder for content. It would be written as it is, and what it stands for would be missing"
-            raise _refusal(file, line, what, "Send every line in full, or use edit_file on just the lines that change")
-
-
-def _refusal(file: str, line: _Added, what: str, advice: str) -> ToolError:
-    return ToolError(
-        f"{file} was not changed: its line {line.number}, {one_line(line.text, 80)!r}, {what}. {advice}. "
-        "If the user wants these very characters in the file, write them with a command."
-    )
+            raise refusal(line, what, "Send every line in full, or use edit_file on just the lines that change")
 
 
 def _added(before: list[str], after: list[str], file: str) -> Iterator[_Added]:

@@ -41,6 +41,15 @@ class Sandbox:
         self._needed = [home, *own, _RUN / "current-system"]
         self._tmp = tempfile.TemporaryDirectory(prefix="jace-sandbox-", ignore_cleanup_errors=True)
 
+    @property
+    def tmp(self) -> Path:
+        """The folder that programs in the sandbox have as /tmp."""
+        return Path(self._tmp.name)
+
+    def seen_inside(self, path: Path) -> Path:
+        """The name by which those programs know a file below `tmp`."""
+        return _TMP / path.relative_to(self.tmp)
+
     def wrap(self, argv: Sequence[str], root: Path, folder: Path | None = None) -> list[str]:
         # A command could swap an added folder for a link to somewhere else.
         writable = [root, *(path for path in self.added if os.path.realpath(path) == str(path))]

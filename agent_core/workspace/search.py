@@ -18,11 +18,14 @@ from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.workspace import Workspace
 
 OutputMode = Literal["content", "files_with_matches", "count"]
+Row = tuple[str, bytes]
+"""A file, and one of its lines."""
 
 WIDTH = 200
 """The characters of a line that are shown."""
 
-_BYTES = WIDTH * 4 + 4
+LINE_BYTES = WIDTH * 4 + 4
+"""The bytes of a line past which ripgrep cuts it."""
 _COUNTED_MATCHES = 2000
 _KEPT_FILES = 300
 _KEPT_LINES = 20_000
@@ -51,6 +54,8 @@ class Query(Struct, frozen=True):
     max_results: int
     characters: int
     mode: OutputMode
+    private: bool = False
+    """Whether the pattern holds secrets, and so stays off the command line. Each of its lines is then a pattern."""
 
     @property
     def counted(self) -> int:
@@ -66,6 +71,10 @@ class Findings(Struct):
     may_read: Callable[[str], bool]
     log: tuple[str, bytes] | None = None
     """The name and the content of what is searched in place of files."""
+    copies: Mapping[str, str] = field(default_factory=dict)
+    """By file, the path of what is searched in its place."""
+    watch: Callable[[list[Row]], None] | None = None
+    """Gets each line that has a part in the result."""
     counts: Counter[str] = field(default_factory=Counter)
     matches: dict[str, list[int]] = field(default_factory=dict)
     lines: dict[str, dict[int, str]] = field(default_factory=dict)
@@ -79,26 +88,39 @@ class Findings(Struct):
     def feed(self, data: bytes) -> None:
         if self.more:
             return
-        data, at = self.unparsed + data, 0
+        data, at, rows = self.unparsed + data, 0, list[Row]()
+        originals = {copy: path for path, copy in self.copies.items()}
+        name, path, shown = b"", "", False
         while not self.more and (row := _ROW.match(data, at)):
             at = row.end()
-            path = self.log[0] if self.log else os.fsdecode(row[1])
-            if path not in self._shown:
-                self._shown[path] = bool(self.log) or (self.may_read(path) and bool(_encoding(self.root / path, 8192)))
-            if self._shown[path] and self.query.mode == "content":
+            if row[1] != name:
+                name = row[1]
+                path = self.log[0] if self.log else originals.get(path := os.fsdecode(name), path)
+                shown = self._is_shown(path)
+            if not shown:
+                continue
+            rows.append((path, row[4]))
+            if self.query.mode == "content":
                 self._add(path, int(row[2]), row[3] == b":", row[4].removesuffix(b"\r"))
-            elif self._shown[path] and row[3] == b":":
+            elif row[3] == b":":
                 self.more = path not in self.counts and len(self.counts) == self.query.max_results
                 if not self.more:
                     self.counts[path] += 1
         self.unparsed = data[at:]
+        if rows and self.watch:
+            self.watch(rows)
+
+    def _is_shown(self, path: str) -> bool:
+        if path not in self._shown:
+            self._shown[path] = bool(self.log) or (self.may_read(path) and bool(_encoding(self.root / path, 8192)))
+        return self._shown[path]
 
     def _add(self, path: str, number: int, is_match: bool, raw: bytes) -> None:
         enough = self._total == self.query.counted or self._rows > _KEPT_LINES
         self.more = enough or (path not in self.lines and len(self.lines) == max(self.query.max_results, _KEPT_FILES))
         if not self.more:
             self._rows += 1
-            self.lines.setdefault(path, {})[number] = readable(raw[:_BYTES])
+            self.lines.setdefault(path, {})[number] = readable(raw[:LINE_BYTES])
             if is_match:
                 self._total += 1
                 self.counts[path] += 1
@@ -118,9 +140,11 @@ async def search(workspace: Workspace, paths: Iterator[str], findings: Findings,
         raise ToolError("ripgrep (rg) is not installed. Ask the user to install it. Until then, run grep as a command.")
 
     async def run(names: list[str], encoding: str = "", stdin: bytes = b"") -> None:
-        process = workspace.start(
-            [ripgrep, *_options(query, encoding), "--", *names], environ, findings.feed, stdin=stdin
-        )
+        searched = [findings.copies.get(name, name) for name in names]
+        pattern = ["-f", "-"] if query.private else ["-e", query.pattern]
+        stdin = query.pattern.encode(errors="replace") if query.private else stdin
+        argv = [ripgrep, *_options(query, encoding), *pattern, "--", *searched]
+        process = workspace.start(argv, environ, findings.feed, stdin=stdin)
         try:
             while not await process.wait(0.02) and not findings.more:
                 pass
@@ -156,8 +180,8 @@ def _options(query: Query, encoding: str) -> list[str]:
         "--no-config --no-messages --threads=1 --engine=auto --crlf --text --null --line-number --with-filename "
         "--no-heading --no-context-separator --color=never --max-columns-preview"
     )
-    limits = f"-B {query.before} -A {query.after} -m {most} -M {_BYTES}"
-    return [*fixed.split(), *limits.split(), "--encoding", encoding or "auto", "-e", query.pattern]
+    limits = f"-B {query.before} -A {query.after} -m {most} -M {LINE_BYTES}"
+    return [*fixed.split(), *limits.split(), "--encoding", encoding or "auto"]
 
 
 def _batch(paths: Iterator[str], root: Path, query: Query) -> dict[str, list[str]]:

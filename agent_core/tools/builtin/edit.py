@@ -212,7 +212,7 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
     limit, name = context.config.settings.tools.edit_bytes, file.name
     growth, expected = len(utf8(edit.new_string, "new_string")), edit.expected_replacements
     every = bool(edit.replace_all) or (expected or 1) > 1
-    if every and edit.old_string and text.count(edit.old_string) * growth > limit:
+    if every and edit.old_string and _outgrows(text, edit.old_string, growth, limit, context.secrets):
         raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
     sought, wanted = without_numbers(text, *map(file.encoding.as_decoded, (edit.old_string, edit.new_string)))
     try:
@@ -233,10 +233,14 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
     return edited
 
 
+def _outgrows(text: str, old: str, growth: int, limit: int, secrets: Secrets) -> bool:
+    return text.count(old) * growth > limit and secrets.mask(text).count(old) * growth > limit
+
+
 def _edit_cells(text: str, old: str, new: str, replace_all: bool, name: str, secrets: Secrets) -> edits.Edited:
     """Edit a notebook. A match in a cell wins over one in a header or output, since a traceback repeats the code."""
     sources, put_back = notebooks.only_sources(text)
-    if old not in sources and (not replace_all or "# %%" in old):
+    if old not in secrets.mask(sources) and (not replace_all or "# %%" in old):
         return _edit(text, old, new, replace_all, name, secrets)
     try:
         edited = _edit(sources, old, new, replace_all, name, secrets)
@@ -249,7 +253,8 @@ def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: 
     """Edit the text as the model saw it, with its secrets masked. They keep their values, and no search finds them."""
     if MASK in old or MASK in new:
         edited = edits.edit(secrets.mask(text), secrets.mask(old), new, replace_all, name)
-        return replace(edited, text=secrets.restore(edited.text, text))
+        values = [text[start:end] for start, end in secrets.spans(text)]
+        return _still_hidden(replace(edited, text=secrets.restore(edited.text, text)), values, secrets)
     # Each secret is replaced by two private-use characters, because old_string could match a part of a mask.
     tokens: dict[str, str] = {}
     pieces, at = [], 0
@@ -264,8 +269,16 @@ def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: 
         edited = edits.edit("".join(pieces) + text[at:], old, new, replace_all, name)
     except edits.NoMatch as error:
         raise edits.NoMatch(_TOKEN.sub(MASK, str(error))) from None
-    values = {token: value for value, token in tokens.items()}
-    return replace(edited, text=_TOKEN.sub(lambda match: values.get(match[0], match[0]), edited.text))
+    by_token = {token: value for value, token in tokens.items()}
+    text = _TOKEN.sub(lambda match: by_token.get(match[0], match[0]), edited.text)
+    return _still_hidden(replace(edited, text=text), list(tokens), secrets)
+
+
+def _still_hidden(edited: edits.Edited, values: list[str], secrets: Secrets) -> edits.Edited:
+    """Keep masking the values whose label the edit changes. The error of the call's next edit could quote them."""
+    shown = secrets.mask(edited.text) if values else ""
+    secrets.keep_hidden(value for value in set(values) if value in shown)
+    return edited
 
 
 def _is_glob(path: str, root: Path) -> bool:
@@ -340,9 +353,12 @@ class _GlobSearch:
             )
         except ToolError:
             return False  # It is binary.
+        if not (earlier or sought in text):
+            return False
+        text = context.secrets.mask(text)
         for edit in earlier:
             text = text.replace(_lf(edit.old_string), _lf(edit.new_string)) if edit.old_string else edit.new_string
-        return sought in text and sought in context.secrets.mask(text)
+        return sought in text
 
 
 def _lf(text: str) -> str:

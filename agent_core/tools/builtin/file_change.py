@@ -208,7 +208,7 @@ class File(Struct, frozen=True):
         """
         from jace.agent_core.workspace.placeholders import refuse_placeholders
 
-        refuse_placeholders(self.text, new, self.name)
+        refuse_placeholders(self.text, new, self.name, context.secrets.mask)
         if self.as_cells or (whole and notebooks.is_notebook(self.name)):
             after, notes = notebooks.saved(self.data, new, self.name)
         else:

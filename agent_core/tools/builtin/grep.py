@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import NonNegativeInt
@@ -10,6 +11,7 @@ from pydantic import NonNegativeInt
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
+from jace.agent_core.secrets.search import masked_search
 from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted
@@ -117,11 +119,14 @@ class GrepCode(FolderTool[GrepArguments]):
 
         room = context.room(settings.output_characters) * 9 // 10 - _FOOTER_ROOM
         query = Query(arguments.regex(), before, after, most, room, arguments.output_mode or "content")
-        findings = Findings(query, workspace.root, lambda found: context.policy.may_read(str(workspace.root / found)))
-        if arguments.log():
-            findings.log = name, await asyncio.to_thread(_read_log, path, name)
+        may_read = cache(lambda found: context.policy.may_read(str(workspace.root / found)))
+        start, environ = partial(Findings, query, workspace.root, may_read), environment(context.config)
         with stop_on_exit() as stop:
-            await search(workspace, paths(), findings, environment(context.config))
+            if arguments.log():  # It was masked as it was written.
+                findings = start(log=(name, await asyncio.to_thread(_read_log, path, name)))
+                await search(workspace, paths(), findings, environ)
+            else:
+                findings = await masked_search(workspace, paths(), start, environ, context.secrets, stop)
         note = count(len(findings.counts), "file")
         if not findings.counts:
             among = f" in files that end in {' '.join(arguments.endings())}" if arguments.type else ""
