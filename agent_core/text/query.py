@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from jace.agent_core.text.terms import WORD, is_cjk, parts, stem, term, terms_of
+from jace.agent_core.text.terms import WORD, is_cjk, parts, stem, term, terms_of, words_in
 
 _FILLER = re.compile(
     r"an?|and|are|as|at|be|by|can|do|does|for|from|ha[sv]e?|how|i|if|in|into|is|it|its|of|on|or|so|that|the|their"
@@ -38,7 +38,7 @@ class Query(Struct, frozen=True):
     def matches(self, text: str) -> set[str]:
         """The words of a text that answer it. Of CJK, only the characters that do."""
         wanted = {idea.term for idea in self.ideas}
-        words = {word for word in set(WORD.findall(text)) if not wanted.isdisjoint(terms_of(word))}
+        words = {word for word in set(words_in(text)) if not wanted.isdisjoint(terms_of(word))}
         pieces = {idea.spelling for idea in self.ideas if is_cjk(idea.spelling) and idea.spelling in text}
         return {word for word in words if not is_cjk(word)} | pieces
 

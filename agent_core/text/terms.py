@@ -51,8 +51,12 @@ def terms_of(word: str) -> tuple[int, ...]:
     return tuple(map(_stem_term, [*pieces, "".join(pieces)] if len(pieces) > 1 else pieces))
 
 
+def words_in(text: str) -> list[str]:
+    return (_ASCII_WORD if text.isascii() else WORD).findall(text)
+
+
 def terms_in(text: str) -> Iterator[int]:
-    return chain.from_iterable(map(terms_of, (_ASCII_WORD if text.isascii() else WORD).findall(text)))
+    return chain.from_iterable(map(terms_of, words_in(text)))
 
 
 def name_term(name: str) -> int:

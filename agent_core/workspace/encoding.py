@@ -104,7 +104,7 @@ def _is_script(text: str, file: str) -> bool:
 
 def _matches(text: str, file: str) -> Iterator[re.Match[str] | None]:
     head = text[:_END_CHARACTERS]
-    first, last = (re.split(r"\r\n?|\n", part.rstrip()) for part in (head, text[-_END_CHARACTERS:]))
+    first = with_line_feeds(head.rstrip()).split("\n", 5)
     yield _XML.match(head) or _CSS.match(head)
     if _is_script(text, file):
         # The interpreter looks only here, and at the second line only after a comment or a blank one.
@@ -112,6 +112,7 @@ def _matches(text: str, file: str) -> Iterator[re.Match[str] | None]:
         return
     for line in first[:2]:
         yield _CODING_LINE.match(line[:300]) or _EMACS.match(line[:300])
+    last = with_line_feeds(text[-_END_CHARACTERS:].rstrip()).rsplit("\n", 5)
     yield from (_VIM.match(line[:300]) for line in first[:5] + last[-5:])
 
 

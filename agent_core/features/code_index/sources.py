@@ -6,6 +6,7 @@ import re
 import stat
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -211,23 +212,30 @@ class Sources:
 
     def read(self, path: str) -> Source:
         """A file's text. Raises `Skipped` for one that is not indexed."""
-        try:
-            with (self._root / path).open("rb") as file:
-                data = file.read(self._settings.max_file_bytes + 1)
-        except OSError:
-            raise Skipped("unreadable") from None
-        if not (encoding := detect(data)):
-            raise Skipped("binary")
+        data = self._bytes(path)
+        text = _text(data)
         if len(data) > self._settings.max_file_bytes:
             raise Skipped("too large")
-        text = data[len(encoding.bom) :].decode(encoding.name, "replace")
-        text = with_line_ends(encoding, text).as_decoded(text).replace("\r\n", "\n")
         minified = len(text) > _MINIFIED_LINE * (text.count("\n") + 4)
         if not path.endswith(_PROSE) and (minified or _GENERATED.search(text, 0, 1000)):
             raise Skipped("generated")
         if "PRIVATE KEY" in text and _PRIVATE_KEY.search(text):
             raise Skipped("secret")
         return Source(text, digest(data))
+
+    def unchanged(self, path: str, was: str) -> Source | None:
+        """The text of a file that `read` has passed, if it still has that digest."""
+        with suppress(Skipped):
+            if digest(data := self._bytes(path)) == was:
+                return Source(_text(data), was)
+        return None
+
+    def _bytes(self, path: str) -> bytes:
+        try:
+            with (self._root / path).open("rb") as file:
+                return file.read(self._settings.max_file_bytes + 1)
+        except OSError:
+            raise Skipped("unreadable") from None
 
     def _wants(self, parts: Parts, folder: bool) -> bool:
         if self._excluded.ignores(parts, folder):
@@ -241,6 +249,13 @@ class Sources:
         path = "/".join(parts)
         secret = is_secret_name(parts[-1]) or _LIKELY_SECRET.fullmatch(parts[-1])
         return not secret and legible(path) == path and self._policy.may_read(str(self._root / path))
+
+
+def _text(data: bytes) -> str:
+    if not (encoding := detect(data)):
+        raise Skipped("binary")
+    text = data[len(encoding.bom) :].decode(encoding.name, "replace")
+    return with_line_ends(encoding, text).as_decoded(text).replace("\r\n", "\n") if "\r" in text else text
 
 
 def _file_stamp(path: str) -> int | None:

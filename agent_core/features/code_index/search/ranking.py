@@ -1,6 +1,5 @@
 """Ranks chunks: BM25F over each chunk and its file, plus vectors, then re-ranked by what the file and chunk are."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,15 +63,21 @@ def rank(
         chunks, _, importance = corpus.postings(name_term(name))
         scores[chunks] += importance / WHOLE * (weights.asked_name if query.is_name else weights.mentioned_name)
     scores *= _file_weights(corpus, query, weights)[corpus.file_of]
-    count = min(len(scores), max(most, _CANDIDATES))
-    best = np.argpartition(-scores, count - 1)[:count]
-    earlier: Counter[int] = Counter()
-    ranked = []
-    for chunk in sorted(best[scores[best] > 0].tolist(), key=lambda chunk: (-scores[chunk], chunk)):
-        file = corpus.file_of[chunk]
-        ranked.append((chunk, float(scores[chunk]) * weights.repeat ** earlier[file]))
-        earlier[file] += 1
-    return sorted(ranked, key=lambda pair: -pair[1])[:most]
+    best, count = np.flatnonzero(scores > 0), max(most, _CANDIDATES)
+    if len(best) > count:
+        best = best[np.argpartition(-scores[best], count - 1)[:count]]
+    best = best[np.lexsort((best, -scores[best]))]
+    lowered = scores[best] * weights.repeat ** _earlier(corpus.file_of[best])
+    order = np.argsort(-lowered, kind="stable")[:most]
+    return list(zip(best[order].tolist(), lowered[order].tolist(), strict=True))
+
+
+def _earlier(files: Numbers) -> Numbers:
+    """For each item, how many before it are the same."""
+    order = np.argsort(files, kind="stable")
+    grouped, earlier = files[order], np.empty_like(files)
+    earlier[order] = np.arange(len(files)) - grouped.searchsorted(grouped)
+    return earlier
 
 
 def word_scores(corpus: Corpus, query: Query, weights: Weights = WEIGHTS) -> Scores:

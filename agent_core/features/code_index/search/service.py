@@ -50,6 +50,8 @@ class TextIndex:
         self._settings = project.config.table(SearchSettings)
         self._store = Store(project.folder / FOLDER)
         self._corpus: Corpus | None = None
+        self._in_step_with: dict[str, int] | None = None
+        """The last scan that the entries were found to match."""
         self.entries: dict[str, Entry] = {}
         self.unparsable: Collection[str] = ()
         """Files that have crashed their grammar."""
@@ -62,12 +64,16 @@ class TextIndex:
 
     def refresh(self, report: Report, under: str = "", suspect: Collection[str] = ()) -> tuple[int, int]:
         """Update the index, and count the files indexed and removed. `suspect` ones are read whatever their stamps."""
+        scan = self._sources.scan()
+        if not suspect and scan == self._in_step_with:
+            return 0, 0
         # Entries made under other settings are out of date too.
         salt = hash((self._settings.chunk_lines, self._settings.max_file_bytes))
-        stamps = {path: stamp ^ salt for path, stamp in self._sources.scan().items()}
+        stamps = {path: stamp ^ salt for path, stamp in scan.items()}
         if not suspect and stamps == {path: entry.stamp for path, entry in self.entries.items()}:
+            self._in_step_with = scan
             return 0, 0
-        self._corpus = None
+        self._corpus = self._in_step_with = None
         with self._store.locked(lambda: report(IndexProgress(doing="Waiting for another Jace to finish indexing"))):
             try:
                 return self._update(report, stamps, under, suspect)
@@ -78,7 +84,7 @@ class TextIndex:
     def drop(self) -> None:
         with self._store.locked():
             self._store.drop()
-        self.entries, self._corpus = {}, None
+        self.entries, self._corpus, self._in_step_with = {}, None, None
 
     def _update(self, report: Report, stamps: dict[str, int], under: str, suspect: Collection[str]) -> tuple[int, int]:
         if (rows := self._store.rows_if_changed()) is not None:
@@ -203,15 +209,11 @@ class Service:
 
     def _hits(self, ranked: list[tuple[int, float]]) -> tuple[list[Hit], set[str]]:
         """The hits, with their text as the files have it now, and the paths that turn out to have changed."""
-        corpus, read = self._text.corpus, cache(self._sources.read)
+        corpus, read = self._text.corpus, cache(self._sources.unchanged)
         hits, stale = [], set()
         for chunk, score in ranked:
             entry, number = corpus.locate(chunk)
-            try:
-                source = read(entry.path)
-            except Skipped:
-                source = None
-            if not source or source.digest != entry.digest:
+            if not (source := read(entry.path, entry.digest)):
                 stale.add(entry.path)
                 continue
             hit = Hit(

@@ -13,9 +13,9 @@ import pyarrow as pa
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores, passage
 from jace.agent_core.features.code_index.search.embedders import Embedder, Matrix, open_embedder
-from jace.agent_core.features.code_index.search.store import Store, Unwritable
+from jace.agent_core.features.code_index.search.store import Unwritable, VectorStore
 from jace.agent_core.features.code_index.settings import SearchSettings
-from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest
+from jace.agent_core.features.code_index.sources import Project, Sources, digest
 
 _ENOUGH = 0.9
 """The share of chunks that must be embedded. With less, vectors would favour whichever files came first."""
@@ -32,10 +32,17 @@ class _Known:
     """The chunks' keys, in ascending order."""
     total: Scores = field(default_factory=lambda: np.zeros(0))
     """The sum of the vectors."""
+    unindexed: tuple[tuple[Numbers, Matrix], ...] = ()
+    """The keys and vectors that LanceDB's index lacks: those of the last edits, or all in a small project."""
 
-    def plus(self, keys: Numbers, block: Matrix) -> "_Known":
+    def plus(self, keys: Numbers, block: Matrix, indexed: int = 0) -> "_Known":
+        """With more vectors, of which the first `indexed` are in the index."""
         total = np.nan_to_num(block.sum(axis=0, dtype=np.float64))
-        return _Known(np.sort(np.concatenate([self.keys, keys])), total + self.total if len(self.keys) else total)
+        return _Known(
+            np.sort(np.concatenate([self.keys, keys])),
+            total + self.total if len(self.keys) else total,
+            (*self.unindexed, (keys[indexed:], np.nan_to_num(block[indexed:].astype(np.float32), copy=False))),
+        )
 
 
 class Vectors:
@@ -44,7 +51,7 @@ class Vectors:
     def __init__(self, project: Project, sources: Sources) -> None:
         self._project, self._sources = project, sources
         self._embedder: Embedder | None = None
-        self._store: Store | None = None
+        self._store: VectorStore | None = None
         self._known = _Known()
         self._corpus = Corpus(())
         self._wanted, self._idle, self._switch = threading.Event(), threading.Event(), threading.Lock()
@@ -90,7 +97,7 @@ class Vectors:
         return f"{self.progress()[1]:,} embedded with {self._embedder.name}. {self._failure}".strip()
 
     def similarity(self, query: str) -> Scores:
-        """For each chunk, how much nearer it is to the query than the average one; 0 for all but the nearest.
+        """For each chunk, how much nearer it is to the query than the average one; 0 for those that are far.
 
         Raises `JaceError` with the reason why vectors cannot be used.
         """
@@ -113,18 +120,24 @@ class Vectors:
         if self._outdated(known):
             self._wake()
             raise JaceError("The server's model has changed, so the chunks are being embedded again.")
-        if not (self._store and len(known.keys)):
+        if not (len(known.keys) and vector.any()):
             return np.zeros(len(self._corpus))
-        with self._store.locked():
-            found = self._store.nearest(vector, _NEAREST)
-        if found is None:
-            self._wake()
-            raise JaceError("The stored vectors are damaged or gone, so the chunks are being embedded again.")
-        nearness = 1 - found["_distance"].to_numpy() - known.total @ vector / len(known.keys)
+        keys, cosines = self._nearest(vector, known)
         by_row = np.zeros(len(known.keys) + 1)
-        by_row[_positions(found["id"].to_numpy(), known.keys)] = np.nan_to_num(nearness)
+        by_row[_positions(keys, known.keys)] = np.nan_to_num(cosines - known.total @ vector / len(known.keys))
         by_row[-1] = 0  # For the chunks without a vector.
         return by_row[_rows(self._corpus, known)]
+
+    def _nearest(self, vector: Matrix, known: _Known) -> tuple[Numbers, Scores]:
+        """The keys and cosines of the vectors nearest in the index, and of all that it lacks."""
+        keys, cosines = [keys for keys, _ in known.unindexed], [block @ vector for _, block in known.unindexed]
+        if self._store and sum(map(len, keys)) < len(known.keys):
+            if (found := self._store.nearest(vector, _NEAREST)) is None:
+                self._wake()
+                raise JaceError("The stored vectors are damaged or gone, so the chunks are being embedded again.")
+            keys.append(found["id"].to_numpy())
+            cosines.append(1 - found["_distance"].to_numpy())
+        return np.concatenate(keys), np.concatenate(cosines)
 
     def _outdated(self, known: _Known) -> bool:
         return bool(self._width and len(known.keys)) and len(known.total) != self._width
@@ -163,7 +176,7 @@ class Vectors:
         if not (embedder := self._embedder) or not len(corpus := self._corpus):
             return
         name = f"vectors-1-{digest(embedder.identity.encode(errors='replace'))}"
-        store = self._store = self._store or Store(self._project.folder / name)
+        store = self._store = self._store or VectorStore(self._project.folder / name)
         with store.locked():
             self._load(store)
         missing = self._missing(corpus)
@@ -173,13 +186,12 @@ class Vectors:
         unused = keys[~np.isin(keys, corpus.keys)]
         with store.locked():
             self._load(store)
-            if len(unused) > len(keys) // 5:
+            if wasteful := len(unused) > len(keys) // 5:
                 store.write(None, unused.tolist())
-                store.compact(always=True)
+            if store.compact(always=wasteful):
                 self._load(store, again=True)
-            store.compact()
 
-    def _embed_some(self, embedder: Embedder, store: Store, missing: Iterator[tuple[int, str]]) -> bool:
+    def _embed_some(self, embedder: Embedder, store: VectorStore, missing: Iterator[tuple[int, str]]) -> bool:
         """Embed for a second and save the result, also when a request fails. False once nothing is missing."""
         keys: list[int] = []
         blocks, until = [], time.monotonic() + _SAVE_SECONDS
@@ -192,7 +204,7 @@ class Vectors:
                 self._save(store, np.array(keys, np.int64), np.concatenate(blocks))
         return bool(blocks)
 
-    def _save(self, store: Store, keys: Numbers, block: Matrix) -> None:
+    def _save(self, store: VectorStore, keys: Numbers, block: Matrix) -> None:
         self._width = block.shape[1]
         with store.locked():
             self._load(store)
@@ -207,27 +219,23 @@ class Vectors:
                 raise
         self._known = self._known.plus(keys, block)
 
-    def _load(self, store: Store, again: bool = False) -> None:
+    def _load(self, store: VectorStore, again: bool = False) -> None:
         if (rows := store.rows_if_changed(again)) is not None:
             self._known = _Known()
             if len(rows):
                 flat = rows["vector"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
-                self._known = _Known().plus(rows["id"].to_numpy(), flat.reshape(len(rows), -1))
+                self._known = _Known().plus(rows["id"].to_numpy(), flat.reshape(len(rows), -1), store.indexed())
         if self._outdated(self._known):
             store.drop()
             self._known = _Known()
             self._wanted.set()
 
     def _missing(self, corpus: Corpus) -> Iterator[tuple[int, str]]:
-        read = lru_cache(maxsize=1)(self._sources.read)
+        read = lru_cache(maxsize=1)(self._sources.unchanged)
         chunks = np.flatnonzero(_rows(corpus, self._known) < 0)
         for chunk in np.sort(chunks[np.unique(corpus.keys[chunks], return_index=True)[1]]).tolist():
             entry, number = corpus.locate(chunk)
-            try:
-                source = read(entry.path)
-            except Skipped:
-                continue
-            if source.digest == entry.digest:
+            if source := read(entry.path, entry.digest):
                 yield entry.keys[number], passage(entry.path, entry.symbols[number], entry.text(number, source))
 
 

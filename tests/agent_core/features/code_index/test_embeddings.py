@@ -82,13 +82,36 @@ def test_a_server_whose_model_changed_under_the_same_name_is_asked_again(searche
     assert index.paths("feline")[0] == "b.py"
 
 
-def test_vectors_that_are_deleted_during_a_session_are_made_again(searcher):
+@pytest.fixture
+def large(searcher, project):
+    """The searcher of a project with enough chunks for LanceDB to index their vectors."""
+    lay_out(project, {"many.py": "".join(f"def f{number}():\n    pass\n\n" for number in range(1001))})
     index = searcher()
     index.index()
-    shutil.rmtree(next(index.project.folder.glob("vectors-*")))
-    assert "embedded again" in index.search("feline").note
-    index.index()
-    assert index.paths("feline")[0] == "b.py"
+    return index
+
+
+def test_indexed_vectors_and_newer_ones_are_found_alike_by_every_session(large, searcher, project):
+    lay_out(project, {"c.py": "def pet():\n    cat\n"})
+    for index in (large, searcher()):
+        first, second = index.search("feline").hits[:2]
+        assert {first.path, second.path} == {"b.py", "c.py"}
+        assert first.score == pytest.approx(second.score, rel=0.02)
+    assert large.search("unheard").hits == ()
+
+
+def test_a_session_keeps_its_vectors_when_another_compacts_them(large, searcher, project):
+    assert large.paths("feline")[0] == "b.py"
+    lay_out(project, {"many.py": "".join(f"def g{number}():\n    pass\n\n" for number in range(1001))})
+    searcher().index()
+    assert large.paths("feline")[0] == "b.py"
+
+
+def test_vectors_that_are_deleted_during_a_session_are_made_again(large):
+    shutil.rmtree(next(large.project.folder.glob("vectors-*")))
+    assert "embedded again" in large.search("feline").note
+    large.index()
+    assert large.paths("feline")[0] == "b.py"
 
 
 def test_damaged_vectors_are_made_again(searcher):
