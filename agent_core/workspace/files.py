@@ -138,7 +138,7 @@ def replace_together(changes: Sequence[Change]) -> None:
 
     Raises `NotWritten` in place of an `OSError`.
     """
-    new_folders = {folder for path, before, _ in changes if before is None for folder in _missing_above(path)}
+    folders = new_folders(changes)
     done: list[Change] = []
     try:
         with contextlib.ExitStack() as stack:
@@ -150,8 +150,8 @@ def replace_together(changes: Sequence[Change]) -> None:
                 _publish(draft, renamable, *change)
                 done.append(change)
     except (OSError, ToolError) as error:
-        stuck = [str(each[0]) for each in reversed(done) if not _take_back(*each)]
-        for folder in sorted(new_folders, reverse=True):
+        stuck = [str(each[0]) for each in reversed(done) if not take_back(*each)]
+        for folder in folders:
             with contextlib.suppress(OSError):
                 folder.rmdir()
         if stuck:
@@ -164,11 +164,14 @@ def replace_together(changes: Sequence[Change]) -> None:
         raise
 
 
-def _missing_above(path: Path) -> list[Path]:
-    return [folder for folder in path.parents if not os.path.lexists(folder)]
+def new_folders(changes: Sequence[Change]) -> list[Path]:
+    """The folders that the changes would make, inner ones first."""
+    above = {folder for path, before, _ in changes if before is None for folder in path.parents}
+    return sorted((folder for folder in above if not os.path.lexists(folder)), reverse=True)
 
 
-def _take_back(path: Path, before: bytes | None, after: bytes) -> bool:
+def take_back(path: Path, before: bytes | None, after: bytes) -> bool:
+    """Undo a change, unless the file no longer holds `after`. Returns whether it did."""
     with contextlib.suppress(OSError, ToolError):
         if before is not None:
             replace(path, after, before)
@@ -228,7 +231,7 @@ async def reserved(paths: Collection[Path]) -> AsyncIterator[None]:
         for path in sorted(paths):
             # Where no lock file can be made, as on a full disk, `replace` still loses no edit.
             with contextlib.suppress(OSError):
-                while not _try_lock_file(path, held):
+                while not try_lock_file(path, held):
                     if time.monotonic() > deadline:
                         raise ToolError(f"Not run: another call is still writing {path.name}. Try again later.")
                     await asyncio.sleep(_LOCK_POLL_SECONDS)
@@ -260,10 +263,11 @@ def _try_lock(folder: Path, held: contextlib.ExitStack) -> bool:
             trial.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             held.push(trial.pop_all())
             return True
-    return _try_lock_file(folder, held)  # Windows and NFS cannot lock a folder.
+    return try_lock_file(folder, held)  # Windows and NFS cannot lock a folder.
 
 
-def _try_lock_file(path: Path, held: contextlib.ExitStack) -> bool:
+def try_lock_file(path: Path, held: contextlib.ExitStack) -> bool:
+    """Try to lock a path against other Jace processes, until `held` is closed or this process ends."""
     import tempfile
 
     from filelock import FileLock, Timeout

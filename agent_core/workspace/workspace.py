@@ -14,7 +14,7 @@ from msgspec import Struct
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
-from jace.agent_core.workspace import files
+from jace.agent_core.workspace import edit_journal, files
 from jace.agent_core.workspace.process import Process, Sink
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.sandbox import Sandbox, unavailable
@@ -65,9 +65,9 @@ class Workspace:
         """Replace a file, unless it no longer holds `before`. `None` stands for no file."""
         await _to_its_end(partial(files.replace, path, before, after))
 
-    async def write_together(self, changes: Sequence[files.Change]) -> None:
-        """`write` for all the files or none, also on a cancel."""
-        await _to_its_end(partial(files.replace_together, changes))
+    async def write_together(self, changes: Sequence[files.Change], config: Config) -> None:
+        """`write` for all the files or none, also on a cancel or a kill."""
+        await _to_its_end(partial(edit_journal.write_together, changes, config))
 
     def remember(self, digest: str, data: bytes) -> None:
         """Keep what a model was shown lately, to tell it later what has changed since."""

@@ -23,6 +23,7 @@ from jace.agent_core.features.undo.worker import Worker
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
+from jace.agent_core.workspace import edit_journal
 from jace.agent_core.workspace.files import reserved
 
 if TYPE_CHECKING:
@@ -89,6 +90,13 @@ class Undo(Feature):
         self._emit = context.emit
         if (store_folder(context.config) / f"{RESTORING}.note").exists():
             await self._recover(context)
+        for note in edit_journal.notes(context.config):
+            try:
+                text = await asyncio.to_thread(edit_journal.recover, note, context.config)
+            except OSError as error:
+                text = f"An edit of several files was cut short, and may be half made: {error}"
+            if text:
+                context.emit(Notice(level="warning", text=text))
         if self.timeline.turn:
             self.worker(context)
 

@@ -94,7 +94,8 @@ class FileChange(Tool[A]):
             plans = await self._confirmed_plan(arguments, context)
             names = some([plan.display.path for plan in plans], _NAMED)
             try:
-                await context.workspace.write_together([(it.path, it.before, it.after) for it in _changing(plans)])
+                changes = [(plan.path, plan.before, plan.after) for plan in _changing(plans)]
+                await context.workspace.write_together(changes, context.config)
             except files.Changed:
                 continue
             except files.NotWritten as failure:

@@ -13,7 +13,7 @@ from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.features.undo.store import store_folder
 from jace.agent_core.tools.executor import Executor
 from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
-from support.model_server import call
+from support.model_server import Say, call
 from support.runs import notices, results
 from support.tool_calls import lay_out
 
@@ -285,6 +285,25 @@ async def test_the_next_start_takes_back_an_undo_that_was_killed(start, server, 
     assert on_disk(project) == after | {"b": (after["b"][0], after["b"][1] + b"mine\n")}
     await says(await start(resume=first.session_id), "/undo")
     assert on_disk(project) == before | {"b": (before["b"][0], before["b"][1] + b"mine\n")}
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+async def test_the_next_start_takes_back_an_edit_of_several_files_that_was_killed(start, server, project, resumed):
+    lay_out(project, dict.fromkeys(("a", "b", "last"), TEN))
+    before = on_disk(project)
+    edits = [{"path": "new/file", "old_string": "", "new_string": "new"}]
+    edits += [{"path": name, "old_string": "line 2", "new_string": "two"} for name in ("a", "b", "last")]
+    server.script(Say(calls=[call("edit_file", edits=edits)]))
+    jace = [sys.executable, "-c", KILLED_AT, "/last", "-p", "Edit them.", "--yes"]
+    assert subprocess.run(jace, cwd=project, stdin=subprocess.DEVNULL, check=False).returncode == -signal.SIGKILL
+    assert (project / "a").read_text() != TEN == (project / "last").read_text()
+    (project / "b").write_text(mine := (project / "b").read_text() + "mine\n")
+
+    agent = await start(resume="latest" if resumed else None)
+    assert on_disk(project) == before | {"b": (before["b"][0], mine.encode())}
+    told = "edit of 4 files. Put back as before it: new/file, a. Changed since, and so left alone: b."
+    assert told in notices(agent)
+    assert not notices(await start())
 
 
 @pytest.fixture
