@@ -23,6 +23,7 @@ _SETTINGS = {
     "model": "model",
     "limits.max_steps": "max_steps",
     "limits.max_cost": "max_cost",
+    "checks.required": "check",
     "ui.front_end": "ui",
     "commands.sandbox": "sandbox",
     "permissions.allow": "allow",

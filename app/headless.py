@@ -101,6 +101,7 @@ async def _watch(session: Session, output: str, tally: Tally, last_seq: asyncio.
 def summary_fields(summary: ev.Summary) -> dict[str, Any]:
     """The `json` summary, which scripts rely on."""
     usage, notes = summary.usage, {"reason": summary.reason, "unpriced": summary.cost and summary.unpriced}
+    notes["checked"] = summary.checked
     return {
         "status": summary.status,
         "answer": summary.answer,
@@ -110,6 +111,7 @@ def summary_fields(summary: ev.Summary) -> dict[str, Any]:
         "sub_agents": summary.sub_agents,
         "usage": {"input": usage.input, "cached": usage.cached, "output": usage.output},
         "cost": summary.cost,
+        "checks": [{"command": check.command, "status": check.status} for check in summary.checks],
     } | {name: note for name, note in notes.items() if note}
 
 
@@ -118,6 +120,8 @@ def _conclude(summary: ev.Summary, output: str, command: bool) -> None:
         _say(sys.stdout, encode(summary_fields(summary)).decode())
     elif output == "text" and summary.answer.strip():
         _say(sys.stdout, printable(summary.answer).rstrip("\n"))
+    if summary.checked and not command:
+        _say(sys.stderr, printable(summary.checked))
     if summary.reason:
         _say(sys.stderr, f"jace: {printable(summary.reason)}")
     if output == "text" and not command:

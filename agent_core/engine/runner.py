@@ -151,6 +151,11 @@ class Runner:
             self._workspaces[root] = Workspace(root)
         return self._workspaces[root]
 
+    async def leave(self, root: Path) -> None:
+        """Stop what runs in a folder that is about to be removed."""
+        if workspace := self._workspaces.pop(root, None):
+            await workspace.close()
+
     def context(self, agent_id: str = ev.MAIN, root: Path | None = None) -> RunContext:
         root = root or self.root
         return RunContext(

@@ -151,6 +151,14 @@ Limit = Literal["", "steps", "tokens", "output", "content"]
 """What can cut a turn short: its steps, its token budget, the model's output limit or the provider's filter."""
 
 
+CheckStatus = Literal["passed", "failed", "stale", "not_run"]
+
+
+class CheckResult(Data, frozen=True, kw_only=True):
+    command: str
+    status: CheckStatus
+
+
 class Summary(Data, frozen=True, kw_only=True):
     status: Status
     answer: str = ""
@@ -171,6 +179,10 @@ class Summary(Data, frozen=True, kw_only=True):
     context: int = 0
     """Tokens in use at the end."""
     window: int | None = None
+    checks: tuple[CheckResult, ...] = ()
+    """How each check stands against the files that the turn left."""
+    checked: str = ""
+    """The same as a line for the user, with counts, and with the tests that were weakened."""
 
     def figures(self) -> list[str]:
         """What the turn used and cost, for the line that every front end shows after it."""

@@ -16,6 +16,7 @@ FEATURES = (
     "web",
     "browser",
     "memory",
+    "checks",
     "instructions",
     "skills",
     "hooks",

@@ -69,7 +69,7 @@ class Policy:
     def advised(self, outcome: Literal["allow", "ask"], reason: str) -> "Policy":
         """The policy for one call, with a hook's advice. That lifts no refusal, and only the questions a mode can."""
         other = copy(self)
-        other._advice = None if outcome == "allow" and self._confined else (outcome, reason)
+        other._advice = None if outcome == "allow" and self.confined else (outcome, reason)
         return other
 
     def confine(self, allow: Iterable[Rule]) -> None:
@@ -77,7 +77,7 @@ class Policy:
         self._shared.rules.only = list(allow)
 
     @property
-    def _confined(self) -> bool:
+    def confined(self) -> bool:
         return self._shared.rules.only is not None
 
     # Judging
@@ -189,7 +189,7 @@ class Policy:
     @property
     def mode(self) -> PermissionMode:
         mode = self._shared.chosen_mode or self._shared.config.settings.permissions.mode
-        if self._confined and mode != "read-only":
+        if self.confined and mode != "read-only":
             return "ask" if self._shared.rules.only else "read-only"
         return mode
 
@@ -223,7 +223,7 @@ class Policy:
         return folder
 
     def _added(self) -> list[Path]:
-        return [] if self._confined else self._shared.configured_folders + self._shared.session_folders
+        return [] if self.confined else self._shared.configured_folders + self._shared.session_folders
 
     # What lasts as long as the session
 

@@ -5,10 +5,11 @@ import argparse
 
 def agent_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags of everything that runs an agent. All but `--yes` reach it through the settings."""
-    add = parser.add_argument_group("the model, and budgets").add_argument
+    add = parser.add_argument_group("the model, budgets and checks").add_argument
     add("--model", metavar="NAME", help="a configured model, a provider such as glm, or a model id")
     add("--max-steps", metavar="N", help="requests to the model in a turn (default with -p: 200)")
     add("--max-cost", metavar="AMOUNT", help="in the currency of the model's prices")
+    add("--check", action="append", metavar="COMMAND", help="must pass before a turn is a success; repeatable")
 
     add = parser.add_argument_group("permissions").add_argument
     add("-y", "--yes", action="store_true", help="answer yes to approvals; refusals and caps still hold")

@@ -25,7 +25,7 @@ from jace.agent_core.settings.schema import AllSettings, Settings
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.text import printable
 
-_FLAGS = {"permissions.add_dirs": "--add-dir"}
+_FLAGS = {"permissions.add_dirs": "--add-dir", "checks.required": "--check"}
 _RETIRED = {("snapshots", "sure_seconds")}
 """Released settings that have no effect. A file or a variable may still set them."""
 ADDING_UP = frozenset({("permissions", "allow"), ("permissions", "deny"), ("permissions", "add_dirs")})

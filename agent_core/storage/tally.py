@@ -2,6 +2,7 @@
 
 from jace.agent_core.events import AssistantMessage, Event, Spent, Status, Summary
 from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.checks import ChecksReported
 from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.messages import Usage
 
@@ -16,6 +17,7 @@ class Tally:
         self.cost: dict[str, float] | None = None
         self.unpriced: set[str] = set()
         """Models that were used and have no price."""
+        self.checks = ChecksReported(rows=())
 
     def apply(self, event: Event) -> None:
         self.latest = event.time
@@ -24,6 +26,8 @@ class Tally:
             self.tool_calls += len(event.reply.tool_calls)
         elif isinstance(event, AgentStarted):
             self.sub_agents += event.role == "sub-agent"
+        elif isinstance(event, ChecksReported):
+            self.checks = event
         elif isinstance(event, Spent):
             self.usage += event.usage
             if event.cost is None:
@@ -44,4 +48,6 @@ class Tally:
             cost=self.cost and dict(self.cost),
             unpriced=tuple(sorted(self.unpriced)),
             seconds=round(self.latest - self.started, 3),
+            checks=self.checks.results,
+            checked=self.checks.line,
         )

@@ -52,10 +52,13 @@ class Digest(Struct, frozen=True):
     failures: tuple[Failure, ...] = ()
 
 
-def digest(output: str, room: int, failed: bool = True, root: str = "") -> Digest | None:
+def digest(
+    output: str, room: int, failed: bool = True, root: str = "", wanted: Callable[[Failure], bool] | None = None
+) -> Digest | None:
     """Shorten output to `room` characters, or return `None` if it is no report of a run and should stay as it is.
 
     `failed` is what the exit code says; totals that count a failure overrule it. Places under `root` become relative.
+    The text leaves out the failures that are not `wanted`, unless none is.
     """
     lines = read_lines(output, root)
     totals = [line.text for line in lines if line.kind == "totals"]
@@ -75,7 +78,8 @@ def digest(output: str, room: int, failed: bool = True, root: str = "") -> Diges
         if block.fails:
             groups.setdefault(block.message or block.name, []).append(block)
     if groups:
-        text = _layout(blocks, list(groups.values()), room)
+        chosen = [group for group in groups.values() if wanted and wanted(_failure(group))]
+        text = _layout(blocks, chosen or list(groups.values()), room)
     else:
         kept = [line.text for line in lines if line.kind != "passed"]
         text = "\n".join(_ends(_folded(kept, str), room)).strip("\n")

@@ -38,7 +38,7 @@ class ShellRun:
         self.log = log
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)
         self.stopped = False
-        environ = environment(config) | dict(exports) | {"PWD": str(folder)}
+        environ = environment(config) | dict(workspace.variables) | dict(exports) | {"PWD": str(folder)}
         argv = shell_command(command, environ, project=workspace.root)
         self.process = workspace.start(argv, environ, self.output.feed, folder=folder)
         self._started = time.monotonic()

@@ -20,6 +20,7 @@ Rules = tuple[tuple[int, IgnoreRules], ...]
 """The ignore rules in force, innermost first, each with the depth of its folder."""
 
 HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
+GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
 _SEARCH_SECONDS = 1.0
 _SUGGESTED = 3
 _JUDGED = 200

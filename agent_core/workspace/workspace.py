@@ -37,6 +37,8 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.sandbox: Sandbox | None = None
+        self.variables: Mapping[str, str] = {}
+        """What command lines need here, beside the usual environment."""
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._processes: set[Process] = set()
         self._versions: OrderedDict[str, bytes] = OrderedDict()

@@ -28,7 +28,19 @@ _JOIN_SECONDS = 5
 _EXIT_SECONDS = 3
 _SILENT_SECONDS = 3
 """A host that takes longer to tell its state counts as frozen, until it does."""
-_AGENT_FLAGS = ("model", "max_steps", "max_cost", "yes", "allow", "deny", "sandbox", "add_dir", "config", "trust")
+_AGENT_FLAGS = (
+    "model",
+    "max_steps",
+    "max_cost",
+    "check",
+    "yes",
+    "allow",
+    "deny",
+    "sandbox",
+    "add_dir",
+    "config",
+    "trust",
+)
 
 
 def early_look(started: StartedHost) -> dict[str, Any] | None:

@@ -118,6 +118,7 @@ def _reply(summary: ev.Summary, events: Iterable[ev.Event]) -> str:
     )
     parts = [
         summary.answer.strip(),
+        summary.checked,
         summary.reason and f"The turn {'failed' if summary.status == 'failed' else 'stopped'}. {summary.reason}",
         f"Not allowed over WeChat: {one_line('; '.join(denied), 400)}" if denied else "",
     ]

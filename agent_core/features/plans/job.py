@@ -7,47 +7,14 @@ from msgspec import Struct
 
 from jace.agent_core.engine.children import SubmitResult, child_tools
 from jace.agent_core.engine.run import Ending
-from jace.agent_core.engine.runner import Assignment, Runner
-from jace.agent_core.errors import ToolError
+from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.tasks import ACTIVE, TaskState
-from jace.agent_core.features.jobs.feature import Jobs
+from jace.agent_core.features.checks.task_check import CheckFailed, run_check
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import results
-from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.tools.base import RunContext
-from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
-
-_NOTE_TOKENS = 500
-
-
-class CheckFailed(ToolError):
-    def __init__(self, command: str, output: str, ran: bool) -> None:
-        fact = f"The check `{command}` {'failed' if ran else 'was not run'}:"
-        super().__init__(f"{fact}\n{shorten(output, _NOTE_TOKENS)}")
-        self.ran = ran
-        """Whether the check ran. False when the gate refused it, which no worker can fix."""
-        self.feedback = f"{fact}\n{output}\n\nMend the cause, not the check. Then give your whole result again."
-
-
-async def run_check(command: str, runner: Runner, context: RunContext) -> str:
-    """Run a check and return its output. Raises `CheckFailed` unless it passes."""
-    seconds = context.config.table(PlanSettings).check_timeout
-    executor = Executor(runner.tools, context, runner.features)
-    attempt, result = await executor.call("check", "execute_command", {"command": command, "timeout": seconds})
-    output, ran = result.text, attempt.started is not None
-    passed = ran and not result.failed
-    # A command that outlasts its time goes on as a job, and is no failure for the tool. For a check it is one.
-    for job in runner.feature(Jobs).board:
-        if job.started.call_id == attempt.written.id and job.run:
-            if job.run.process.code is None:
-                passed, output = False, f"{output}\n[It took too long, and was stopped.]"
-            await job.stop()
-    if not passed:
-        raise CheckFailed(command, output, ran)
-    return output
 
 
 class Method(Struct, frozen=True):
@@ -110,7 +77,8 @@ class Job:
         await self._check(self.agents.passed[self._passed_before :])
 
     async def _check(self, others: list[str]) -> None:
+        seconds = self.runner.config.table(PlanSettings).check_timeout
         for command in dict.fromkeys(filter(None, [self.task.check, *others])):
-            self.check_output = await run_check(command, self.runner, self.runner.context(self.agent_id))
+            self.check_output = await run_check(command, self.runner, self.runner.context(self.agent_id), seconds)
         if self.task.check:
             self.agents.passed.append(self.task.check)

@@ -20,9 +20,9 @@ from jace.agent_core.events import Reminder, UserMessage
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.check_commands import find_checks
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.test_commands import find_test_commands
 from jace.agent_core.workspace.walk import Parts, walk
 
 CANCELLED = "The user cancelled the last turn. Do not go on with it unless they ask."
@@ -109,7 +109,7 @@ async def _git(context: RunContext, may_read: Callable[[Path], bool]) -> str:
 
 def _tests(root: Path, may_read: Callable[[Path], bool]) -> str:
     with suppress(OSError):
-        found = find_test_commands(root, may_read)
+        found = [check for check in find_checks(root, may_read) if check.kind == "test"]
         listed = "; ".join(f"{each.command} ({each.script})" if each.script else each.command for each in found)
         return listed and f"Tests: {listed}"
     return ""

@@ -26,7 +26,6 @@ from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter
 from jace.agent_core.features.undo.store import LATEST, Store, listing_from, prune, store_folder
 from jace.agent_core.features.undo.tree import (
     EXCLUDED,
-    GENERATED,
     IGNORED,
     OUTSIDE,
     REPOSITORY,
@@ -42,6 +41,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, some
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.files import is_inside, name_in
+from jace.agent_core.workspace.walk import GENERATED
 
 _STATE = "state"
 _MOST_COUNTED = 500

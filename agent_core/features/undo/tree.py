@@ -15,14 +15,13 @@ from msgspec import Struct
 
 from jace.agent_core.events.changes import Version
 from jace.agent_core.workspace.globs import IgnoreRules
-from jace.agent_core.workspace.walk import HISTORY, Parts, Rules, is_ignored, with_rules
+from jace.agent_core.workspace.walk import GENERATED, HISTORY, Parts, Rules, is_ignored, with_rules
 
 REPOSITORY = "a repository's own files are not saved"
 IGNORED = "it is ignored, so snapshots leave it out"
 EXCLUDED = "snapshots.exclude leaves it out"
 SPECIAL = "it is not a regular file"
 OUTSIDE = "it is outside the project"
-GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
 _MOST_STAMPED = 100
 
 

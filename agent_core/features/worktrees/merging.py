@@ -18,7 +18,8 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import MAIN, Notice, UserMessage
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.questions import Choice, Option
-from jace.agent_core.features.plans.job import CheckFailed, Job, run_check
+from jace.agent_core.features.checks.task_check import CheckFailed, run_check
+from jace.agent_core.features.plans.job import Job
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBackTool, uncancelled
 from jace.agent_core.features.worktrees.pending import PendingMerge
@@ -282,7 +283,8 @@ async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
         assignment = Assignment(worker, _RESOLVER, tools, limits=limits, root=root)
         return await runner.run_child(assignment, started, UserMessage(text=_RESOLVER_OPENING), instructions)
 
-    check = Check(tree.check, partial(run_check, tree.check, runner, runner.context())) if tree.check else None
+    seconds = runner.config.table(PlanSettings).check_timeout
+    check = Check(tree.check, partial(run_check, tree.check, runner, runner.context(), seconds)) if tree.check else None
     try:
         paths = (await merger.merge(worktrees, name, MAIN, resolve, check, by_user=True)).paths
     except CheckFailed as failure:

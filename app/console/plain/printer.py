@@ -72,6 +72,7 @@ class Printer:
                 self.line(("error: " if event.report.failed else "") + report_text(event.report))
             case ev.TurnEnded():
                 self._end_reply()
+                self.line(event.summary.checked)
                 self.line(event.summary.reason)
                 self.line(summary_line(event.summary))
 

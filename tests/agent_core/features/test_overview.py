@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from jace.agent_core.workspace.test_commands import find_test_commands
+from jace.agent_core.workspace.check_commands import find_checks
 from support.tool_calls import lay_out
 
 
@@ -72,5 +72,5 @@ async def test_a_repository_runs_nothing_and_its_names_stay_text(first_message, 
 )
 def test_the_test_command_follows_the_project(project, files, commands):
     lay_out(project, files)
-    found = [each.command.removesuffix(" test ./...") for each in find_test_commands(project, lambda _: True)]
+    found = [each.command.removesuffix(" test ./...") for each in find_checks(project, lambda _: True)]
     assert found == commands

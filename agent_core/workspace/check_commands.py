@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -24,13 +24,24 @@ _BY_FILE = (
 """Test commands by the file that implies them. For each build tool, the first file that is there decides."""
 
 
-class TestCommand(Struct, frozen=True):
+class Check(Struct, frozen=True):
     command: str
     script: str = ""
     """What it runs in turn, where the project spells that out."""
+    kind: Literal["lint", "types", "test"] = "test"
+
+    @property
+    def name(self) -> str:
+        """A short name for a line or a panel, such as `pytest` or `npm test`."""
+        words = re.sub(r"^(?:\w+ run )?\S*python[\d.]*(?:\.exe)? -m |^\S*bin/", "", self.command).split()
+        return one_line(" ".join(word for word in words if word not in ("-q", ".", "./...")), 40)
 
 
-def find_test_commands(root: Path, may_read: Callable[[Path], bool]) -> list[TestCommand]:
+def named_check(command: str) -> Check:
+    return Check(command)
+
+
+def find_checks(root: Path, may_read: Callable[[Path], bool]) -> list[Check]:
     """Find a test command for each language of the project. A Makefile counts only if nothing more exact is known."""
 
     def read(name: str) -> str:
@@ -45,13 +56,13 @@ def find_test_commands(root: Path, may_read: Callable[[Path], bool]) -> list[Tes
 
     found = [*_python(root, read), *_node(root, read)]
     for tool in _BY_FILE:
-        found += [TestCommand(command) for name, command in tool.items() if (root / name).is_file()][:1]
+        found += [Check(command) for name, command in tool.items() if (root / name).is_file()][:1]
     if not found and (target := re.search(r"^(test|check)\s*:(?!=)", read("Makefile"), re.MULTILINE)):
-        found.append(TestCommand(f"make {target[1]}"))
+        found.append(Check(f"make {target[1]}"))
     return found
 
 
-def _python(root: Path, read: Callable[[str], str]) -> Iterator[TestCommand]:
+def _python(root: Path, read: Callable[[str], str]) -> Iterator[Check]:
     names = [*_PYTHON_FILES, *(path.name for path in root.glob("*requirements*.txt"))]
     settings = "".join(map(read, names))
     folder = next((name for name in ("tests", "test", ".") if any((root / name).glob("test*.py"))), None)
@@ -60,17 +71,17 @@ def _python(root: Path, read: Callable[[str], str]) -> Iterator[TestCommand]:
     python = environment or runner
     installed = environment and any((root / environment).parent.glob("pytest*"))
     if "pytest" in settings or (folder and installed) or (root / "conftest.py").exists():
-        yield TestCommand(f"{python} -m pytest -q")
+        yield Check(f"{python} -m pytest -q")
     elif (root / "manage.py").is_file():
-        yield TestCommand(f"{python} manage.py test")
+        yield Check(f"{python} manage.py test")
     elif folder:
         sample = read(str(min((root / folder).glob("test*.py")).relative_to(root)))
         is_package = folder == "." or (root / folder / "__init__.py").exists()
         unittest = "unittest" if is_package else f"unittest discover -s {folder}"
-        yield TestCommand(f"{python} -m {unittest if 'TestCase' in sample else 'pytest -q'}")
+        yield Check(f"{python} -m {unittest if 'TestCase' in sample else 'pytest -q'}")
 
 
-def _node(root: Path, read: Callable[[str], str]) -> Iterator[TestCommand]:
+def _node(root: Path, read: Callable[[str], str]) -> Iterator[Check]:
     try:
         package: Any = json.loads(read("package.json"))
         script = package["scripts"]["test"]
@@ -78,4 +89,4 @@ def _node(root: Path, read: Callable[[str], str]) -> Iterator[TestCommand]:
         return
     if isinstance(script, str) and "no test specified" not in script:
         manager = next((manager for lock, manager in _NODE_LOCKS.items() if (root / lock).exists()), "npm")
-        yield TestCommand(f"{manager} test", one_line(script, 120))
+        yield Check(f"{manager} test", one_line(script, 120))

@@ -1,0 +1,102 @@
+"""Checks: each run, with the state of the files that it ran on, and the report that ends a turn."""
+
+from typing import Literal
+
+from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStarted
+from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.data import Data
+from jace.agent_core.text import some
+
+CALLER = "check"
+"""What the id of a call starts with when Jace runs a check."""
+_WORDS: dict[CheckStatus, str] = {"passed": "passed", "failed": "failed", "stale": "is stale", "not_run": "not run"}
+_WEAKENED_SHOWN = 5
+Tone = Literal["good", "doubtful", "bad"]
+
+
+class CheckRan(Event, frozen=True, kw_only=True):
+    """A check ran to its end, whether Jace or the model started it."""
+
+    command: str
+    name: str
+    passed: bool
+    files: str
+    """The digest of all the files that it ran on. Empty if they changed while it ran."""
+    counts: str = ""
+    """Its own totals, such as `2 failed, 116 passed`."""
+    failures: tuple[str, ...] = ()
+    """A short digest of each failure, by which a later run tells its new ones."""
+    counted: int = 0
+    """How many failures its totals give."""
+    seconds: float = 0.0
+    in_project: bool = True
+    """False for a run in a child agent's worktree."""
+
+
+class ChecksWentStale(Event, frozen=True, kw_only=True):
+    """The project's files have changed since the checks ran."""
+
+
+class CheckRow(Data, frozen=True, kw_only=True):
+    command: str
+    name: str
+    status: CheckStatus
+    note: str = ""
+    """Its counts, and how many failures are new; or why it was not run."""
+    blocks: bool = False
+    """Whether it keeps the turn from being a success."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.name} {_WORDS[self.status]}{f' ({self.note})' if self.note else ''}"
+
+
+class ChecksReported(Event, frozen=True, kw_only=True):
+    """How each check stands against the files as they now are."""
+
+    rows: tuple[CheckRow, ...]
+    weakened: tuple[str, ...] = ()
+    """How tests were deleted, skipped or loosened in this turn."""
+
+    @property
+    def results(self) -> tuple[CheckResult, ...]:
+        return tuple(CheckResult(command=row.command, status=row.status) for row in self.rows)
+
+    @property
+    def line(self) -> str:
+        checks = f"Checks: {' · '.join(row.text for row in self.rows)}." if self.rows else ""
+        weakened = f"Tests were weakened: {some(self.weakened, _WEAKENED_SHOWN)}." if self.weakened else ""
+        return " ".join(filter(None, [checks, weakened]))
+
+    @property
+    def tone(self) -> Tone:
+        if any(row.blocks for row in self.rows):
+            return "bad"
+        return "doubtful" if self.weakened or any(row.status != "passed" for row in self.rows) else "good"
+
+
+class CheckBoard:
+    """How the project's checks stand, folded from a session's events."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, CheckRow] = {}
+        self.weakened: tuple[str, ...] = ()
+
+    def apply(self, event: Event) -> bool:
+        """Apply an event, and return whether it may have changed anything."""
+        match event:
+            case SessionStarted():
+                self.rows, self.weakened = {}, ()
+            case CheckRan(in_project=True):
+                status: CheckStatus = "stale" if not event.files else "passed" if event.passed else "failed"
+                note = event.counts if event.files else ""
+                self.rows[event.command] = CheckRow(command=event.command, name=event.name, status=status, note=note)
+            case ChecksReported():
+                self.rows, self.weakened = {row.command: row for row in event.rows}, event.weakened
+            case ChecksWentStale() | FilesChanged(cause="undo" | "redo" | "restore" | "review"):
+                for command, row in self.rows.items():
+                    if row.status != "not_run":
+                        self.rows[command] = CheckRow(command=command, name=row.name, status="stale")
+            case _:
+                return False
+        return True

@@ -1,0 +1,75 @@
+"""A copy of the project as it was before the turn, in which a check shows what failed already."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from threading import Event
+
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.features.checks.file_state import LINK, PROGRAM, FileState, FileStates
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.dependencies import is_installed, lend_dependencies
+from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.walk import GENERATED, HISTORY, stop_on_exit
+
+_IGNORED_FILES, _IGNORED_BYTES = 5000, 200_000_000
+"""How much is copied of what git ignores, such as generated source and built extensions."""
+
+
+@asynccontextmanager
+async def as_it_was(
+    before: FileState, now: FileState, states: FileStates, runner: Runner, context: RunContext
+) -> AsyncIterator[RunContext]:
+    """A context whose commands run in the copy. Raises `ToolError` or `OSError` if that cannot be made."""
+    old = {path: await states.content(before, path) for path in now.changed_since(before)}
+    project, top = context.workspace.root, Path(tempfile.mkdtemp(prefix="jace-before-")).resolve()
+    copy = top / (project.name or "project")
+    try:
+        with stop_on_exit() as stop:
+            await asyncio.to_thread(_fill, copy, project, before, old, stop)
+        variables = await asyncio.to_thread(lend_dependencies, project, copy, environment(context.config))
+        runner.workspace(copy).variables = variables
+        yield runner.context(context.agent_id, copy)
+    finally:
+        await runner.leave(copy)
+        await asyncio.to_thread(shutil.rmtree, top, ignore_errors=True)
+
+
+def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes | None], stop: Event) -> None:
+    copy.mkdir()
+    for path, version in before.versions.items():
+        if stop.is_set():
+            return
+        (target := copy / path).parent.mkdir(parents=True, exist_ok=True)
+        if (data := old.get(path)) is None:
+            shutil.copy2(project / path, target, follow_symlinks=False)
+        elif version.startswith(LINK):
+            target.symlink_to(os.fsdecode(data))
+        else:
+            target.write_bytes(data)
+            target.chmod(0o755 if version.startswith(PROGRAM) else 0o644)
+    files, room = _IGNORED_FILES, _IGNORED_BYTES
+    for folder, folders, names in os.walk(project):
+        here = Path(folder)
+        folders[:] = [name for name in folders if not _is_left_out(here / name)]
+        for name in set(names) - HISTORY:
+            if (path := (here / name).relative_to(project).as_posix()) in before.versions or path in old:
+                continue
+            with suppress(OSError):
+                status = (here / name).lstat()
+                # What was built during the turn holds the turn's changes.
+                if status.st_ctime_ns < before.taken and status.st_size <= room and (here / name).is_file():
+                    (copy / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(here / name, copy / path, follow_symlinks=False)
+                    files, room = files - 1, room - status.st_size
+            if not files or stop.is_set():
+                return
+
+
+def _is_left_out(folder: Path) -> bool:
+    cache = os.path.lexists(folder / "CACHEDIR.TAG")
+    return cache or folder.name in HISTORY or folder.name in GENERATED or is_installed(folder)

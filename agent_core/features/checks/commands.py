@@ -1,0 +1,28 @@
+"""`/verify`: runs the project's checks now."""
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.features.checks.feature import Checks
+
+
+async def verify(agent: Agent, _: str) -> Outcome:
+    from jace.agent_core.features.checks.consent import refusal
+
+    if agent.busy:
+        raise JaceError("A turn is running, and its checks run when it ends. Wait for that, or stop it.")
+    await agent.runner.start()
+    context, checks = agent.context(), agent.feature(Checks)
+    checks.watcher(context).begin_turn()
+    verification = await checks.verification(context)
+    if not verification.checks:
+        raise JaceError("No checks were found in this project. Name them with --check, or in checks.commands.")
+    if await refusal(verification.checks, context, ask_again=True):
+        raise JaceError("The checks were not run, since nobody allowed them. With -p, add --check or --yes.")
+    await verification.run(again=True)
+    agent.emit(report := await verification.report())
+    return Outcome(Report(text=report.line, failed=report.tone != "good"))
+
+
+COMMANDS = (Command("verify", "Run the project's checks now", verify, topic="Changes"),)

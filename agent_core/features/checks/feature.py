@@ -1,0 +1,119 @@
+"""Joins the checks to an agent: notes the files before a turn changes them, records runs, and ends the turn."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.events import Event, SessionStarted, ToolFinished, TurnStarted
+from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, ChecksReported, ChecksWentStale
+from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.calls import Call
+from jace.agent_core.tools.executor import Attempt
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.checks.finish import GoOn
+    from jace.agent_core.features.checks.verification import Verification
+    from jace.agent_core.features.checks.watcher import Watcher
+
+
+class Checks(Feature):
+    routine = (TurnStarted,)
+    records_calls = True
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._board = CheckBoard()
+        self._stored: dict[str, CheckRan] = {}
+        """The project's newest run of each check, which after a resume may still hold."""
+        self._watchers: dict[Path, Watcher] = {}
+        self._mode = ""
+        self._reported = False
+
+    def apply(self, event: Event) -> None:
+        self._board.apply(event)
+        match event:
+            case SessionStarted():
+                self._stored, self._watchers = {}, {}
+            case TurnStarted():
+                self._mode, self._reported = event.mode, False
+                for watcher in self._watchers.values():
+                    watcher.begin_turn()
+            case CheckRan(in_project=True):
+                self._stored[event.command] = event
+            case ChecksReported():
+                self._reported = True
+
+    def watcher(self, context: RunContext) -> "Watcher":
+        from jace.agent_core.features.checks.watcher import Watcher
+
+        if (root := context.workspace.root) not in self._watchers:
+            in_project = context.workspace is self._runner.workspace()
+            self._watchers[root] = Watcher(self._runner, context, self._stored.values() if in_project else None)
+        return self._watchers[root]
+
+    @asynccontextmanager
+    async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
+        if (call.action.command or call.action.effect != "read") and not call.id.startswith(f"{CALLER}_"):
+            await self.watcher(context).before_call(call, context)
+        yield
+
+    def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
+        if watcher := self._watchers.get(context.workspace.root):
+            watcher.call_finished(finished)
+
+    async def after_calls(self, run: Run) -> None:
+        if watcher := self._watchers.get(run.context.workspace.root):
+            await watcher.collect(run.context)
+            if watcher.is_unseen and run.context.workspace is self._runner.workspace():
+                await self._notice_changes(run.context)
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        context = self._runner.context()
+        # With nobody to read the answer, the exit code is all that says whether the work was done.
+        demanded = bool(context.config.table(CheckSettings).required) and not context.asker.attended
+        if ending.status != "success" or not (demanded or await self._has_changed(context)):
+            return ending
+        go_on = None if self._mode == "merge" else lambda: self._runner.run(Assignment(hooks=[steering]))
+        ending, report = await self.finish(context, ending, go_on, may_skip=context.asker.attended)
+        if report.line:
+            context.emit(report)
+        return ending
+
+    async def finish(
+        self, context: RunContext, ending: Ending, go_on: "GoOn | None", may_skip: bool = False
+    ) -> tuple[Ending, ChecksReported]:
+        """Check the work of an agent that has stopped, in its folder. `go_on` has it fix new failures."""
+        from jace.agent_core.features.checks.finish import finish
+
+        return await finish(await self.verification(context), ending, context, go_on, may_skip)
+
+    async def verification(self, context: RunContext) -> "Verification":
+        from jace.agent_core.features.checks.consent import checks_of
+        from jace.agent_core.features.checks.verification import Verification
+
+        await (watcher := self.watcher(context)).collect(context)
+        return Verification(await checks_of(context), watcher.record, self._runner, context)
+
+    async def after_turn(self, context: RunContext) -> None:
+        """A turn that was cut short runs nothing, but still says how the checks stand."""
+        if self._reported:
+            return
+        if await self._has_changed(context):
+            if (report := await (await self.verification(context)).report()).line:
+                context.emit(report)
+        else:
+            await self._notice_changes(context)
+
+    async def _has_changed(self, context: RunContext) -> bool:
+        watcher = self._watchers.get(context.workspace.root)
+        return bool(watcher and await watcher.has_changed())
+
+    async def _notice_changes(self, context: RunContext) -> None:
+        fresh = [row.command for row in self._board.rows.values() if row.status in ("passed", "failed")]
+        if fresh and not await self.watcher(context).any_holds(fresh):
+            context.emit(ChecksWentStale())

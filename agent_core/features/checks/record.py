@@ -1,0 +1,78 @@
+"""What is known of the checks in one folder: each run, and the state of the files that it holds for."""
+
+import asyncio
+import re
+
+from msgspec import Struct
+
+from jace.agent_core.events.checks import CheckRan
+from jace.agent_core.features.checks.file_state import FileState, FileStates
+from jace.agent_core.features.checks.running import Output
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.check_commands import Check
+from jace.agent_core.workspace.shell import environment
+
+_SOURCE = re.compile(
+    r"\.(?:pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:c|h|pp|xx)?|java|kts?|scala|groovy|gradle|cs|rb|php|swift|dart|lua"
+    r"|exs?|zig|sh|sql|toml|ya?ml|ini|cfg)$|(?:^|/)(?:Makefile|package\.json|tsconfig\.json|go\.mod|pom\.xml)$"
+)
+"""Files whose change during a run voids it. A change to any other is taken for the run's own report or cache."""
+
+
+class Result(Struct, frozen=True):
+    ran: CheckRan
+    output: Output | None = None
+    """Kept only for a failure, and only until something else has run, which may have fixed it without a file."""
+
+
+class Record:
+    def __init__(self, context: RunContext, in_project: bool) -> None:
+        self.states = FileStates(context.workspace, environment(context.config))
+        self.before: FileState | None = None
+        """The files before the turn's first change."""
+        self.acted = False
+        """Whether the turn has made a call that may change files."""
+        self._in_project = in_project
+        self._results: dict[tuple[str, str], Result] = {}
+        self._same_as: dict[str, str] = {}
+        """For a state that differs from another only by what a check wrote, that other."""
+
+    def key(self, digest: str) -> str:
+        return self._same_as.get(digest, digest)
+
+    def at(self, command: str, state: FileState) -> Result | None:
+        return self._results.get((command, self.key(state.digest)))
+
+    def has_run(self, command: str) -> bool:
+        return any(ran == command for ran, _ in self._results)
+
+    def remember(self, result: Result) -> None:
+        self._results[result.ran.command, self.key(result.ran.files)] = result
+
+    def forget_outputs(self) -> None:
+        self._results = {key: Result(result.ran) for key, result in self._results.items()}
+
+    async def add(self, check: Check, output: Output, start: FileState, context: RunContext) -> Result:
+        """Record a run that began on the files of `start`."""
+        end = await self.states.take()
+        void = any(map(_SOURCE.search, end.changed_since(start)))
+        if not void:
+            self._same_as[end.digest] = self.key(start.digest)
+        ran = await asyncio.to_thread(described, check, output, "" if void else end.digest, self._in_project)
+        self.remember(result := Result(ran, None if output.passed else output))
+        context.emit(ran)
+        return result
+
+
+def described(check: Check, output: Output, files: str, in_project: bool = False) -> CheckRan:
+    return CheckRan(
+        command=check.command,
+        name=check.name,
+        passed=output.passed,
+        files=files,
+        counts=output.counts(),
+        failures=output.failures(),
+        counted=output.counted(),
+        seconds=round(output.seconds, 3),
+        in_project=in_project,
+    )

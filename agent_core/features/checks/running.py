@@ -1,0 +1,104 @@
+"""Runs one check as a command, through the gate, and reads its result."""
+
+import asyncio
+import hashlib
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.events.checks import CALLER
+from jace.agent_core.features.jobs.feature import Jobs
+from jace.agent_core.text import duration, one_line
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.executor import Executor
+from jace.agent_core.workspace.digest import Failure, digest
+from jace.agent_core.workspace.output import sample
+from jace.agent_core.workspace.output_lines import ERROR_WORD, read_lines
+
+_ROOM = 12_000
+_MOST_KEYS = 5000
+_COUNT = re.compile(r"(?i)\b(\d+) (?:tests? )?(?:fail|error|problem)|\b(?:fail|failures|errors)[:= ]+(\d+)")
+_INCIDENTAL = re.compile(r"\d+|(?:[A-Za-z]:)?[/\\][^\s'\"`]+")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\[.*\]|\{.*\}")
+
+
+class Output(Struct, frozen=True):
+    """How a command ended, and what it printed."""
+
+    passed: bool
+    whole: str
+    root: Path
+    seconds: float = 0.0
+    unfinished: str = ""
+    """Why it has no result: it was refused, or took too long."""
+    started: bool = True
+    text: str = ""
+    """What a model would read of it."""
+
+    def counts(self) -> str:
+        """Its own totals, without the time that it took."""
+        totals = [re.sub(r" in [\d.]+m?s\b.*", "", text.strip("=#ℹ .")) for text in self._totals()]
+        telling = [text for text in totals if re.search(r"[1-9]", text) and not re.match(r"\D*0\b|FAIL\t", text)]
+        return one_line(", ".join(" ".join(text.split()) for text in telling[-2:]), 100)
+
+    def counted(self) -> int:
+        return sum(int(found[1] or found[2]) for text in self._totals() for found in _COUNT.finditer(text))
+
+    def failures(self) -> tuple[str, ...]:
+        """A key for each failure, which stays the same when its line moves or the project is elsewhere."""
+        if self.passed:
+            return ()
+        made = digest(self.whole, _ROOM, root=str(self.root))
+        found = made.failures if made else ()
+        keys = [key for each in [each for each in found if not each.warning] or found for key in _keys(each)]
+        return tuple(keys[:_MOST_KEYS] or [_key(_INCIDENTAL.sub("", self.whole.replace(str(self.root), "")))])
+
+    def digest(self, room: int, old: Counter[str]) -> str:
+        """The output in short, without the failures that are `old`."""
+        made = digest(self.whole, room, root=str(self.root), wanted=lambda each: bool(Counter(_keys(each)) - old))
+        return made.text if made else self.whole[-room:]
+
+    def _totals(self) -> list[str]:
+        return [line.text for line in read_lines(self.whole[-200_000:]) if line.kind == "totals"]
+
+
+def _keys(failure: Failure) -> Iterator[str]:
+    rows = failure.message.split("\n")
+    if failure.names:
+        gist = next((row for row in rows if ERROR_WORD.search(row) and not row.startswith("Traceback")), rows[0])
+        kind = _INCIDENTAL.sub("", _QUOTED.sub("", gist))
+        sources = failure.names
+    else:
+        kind = _INCIDENTAL.sub("", rows[0])
+        sources = tuple(place.rpartition(":")[0] for place in failure.places[: failure.times]) or ("",)
+    for at in range(max(failure.times, len(sources))):
+        yield _key(f"{sources[min(at, len(sources) - 1)]}\0{kind}")
+
+
+def _key(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
+
+
+async def read_log(log: Path) -> str:
+    return await asyncio.to_thread(lambda: sample(log, 0, log.stat().st_size) if log.is_file() else "")
+
+
+async def run_command(command: str, runner: Runner, context: RunContext, seconds: float) -> Output:
+    executor, root = Executor(runner.tools, context, runner.features), context.workspace.root
+    attempt, result = await executor.call(CALLER, "execute_command", {"command": command, "timeout": seconds})
+    if attempt.started is None or result.display is None:
+        return Output(False, result.text, root, unfinished=one_line(result.text), started=False, text=result.text)
+    took, late = time.monotonic() - attempt.started, ""
+    # A command that outlasts its time goes on as a job, and is no failure for the tool. For a check it is one.
+    for job in runner.feature(Jobs).board:
+        if job.started.call_id == attempt.written.id and job.run:
+            late = f"it was stopped after {duration(took)}" if job.run.process.code is None else ""
+            with job.watched():
+                await job.stop()
+    whole = await read_log(context.blobs.path(result.display.log)) if result.display.log else result.text
+    return Output(not (result.failed or late), whole, root, took, late, text=result.text)

@@ -1,0 +1,34 @@
+"""A check that one task or merge must pass. It is a model's or a file's word, so it needs approval like any command."""
+
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import ToolError
+from jace.agent_core.features.checks.feature import Checks
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.tools.base import RunContext
+
+_NOTE_TOKENS = 500
+
+
+class CheckFailed(ToolError):
+    def __init__(self, command: str, output: str, ran: bool) -> None:
+        fact = f"The check `{command}` {'failed' if ran else 'was not run'}:"
+        super().__init__(f"{fact}\n{shorten(output, _NOTE_TOKENS)}")
+        self.ran = ran
+        """Whether the check ran. False when the gate refused it, which no worker can fix."""
+        self.feedback = f"{fact}\n{output}\n\nFix the cause, not the check. Then give your whole result again."
+
+
+async def run_check(command: str, runner: Runner, context: RunContext, seconds: float) -> str:
+    """Run a check and return its output. Raises `CheckFailed` unless it passes. One of the project's is recorded."""
+    from jace.agent_core.features.checks.running import run_command
+
+    watcher = runner.feature(Checks).watcher(context)
+    check = watcher.check_run_by(command, "", context)
+    start = await watcher.record.states.take() if check else None
+    output = await run_command(command, runner, context, seconds)
+    if check and start and not output.unfinished:
+        await watcher.record.add(check, output, start, context)
+    if output.passed:
+        return output.text
+    late = "\n[It took too long, and was stopped.]" if output.started and output.unfinished else ""
+    raise CheckFailed(command, output.text + late, output.started)

@@ -1,0 +1,134 @@
+"""Brings the checks of one folder up to date, and tells the new failures from those that were there before."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from jace.agent_core.context.reminders import quoted
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events import CheckStatus, Notice
+from jace.agent_core.events.checks import CheckRan, CheckRow, ChecksReported
+from jace.agent_core.features.checks.baseline import as_it_was
+from jace.agent_core.features.checks.file_state import FileState
+from jace.agent_core.features.checks.record import Record, Result, described
+from jace.agent_core.features.checks.running import Output, run_command
+from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.policy.asking import Asker
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.check_commands import Check
+
+_FEEDBACK_CHARACTERS = 12_000
+_ROUNDS = 3
+"""How often the checks run if the files change meanwhile, as when one of them formats the code."""
+_FIX = "Fix the cause. Do not delete, skip or loosen a test or a check. Jace runs them again when you stop."
+
+
+class Verification:
+    """One turn's checking of one folder. `report` is true at any moment, also after a cancel."""
+
+    def __init__(self, checks: Sequence[Check], record: Record, runner: Runner, context: RunContext) -> None:
+        self.checks = checks
+        self.why_not_run = ""
+        self.record, self._runner, self._context = record, runner, context
+        self._required = context.config.table(CheckSettings).required
+        self._unfinished: dict[str, Output] = {}
+        """By command, the runs of this round that gave no result."""
+
+    async def run(self, again: bool = False) -> str:
+        """Run what is stale, or with `again` everything. Returns what the model must fix, if anything."""
+        self._unfinished.clear()
+        for _ in range(_ROUNDS):
+            now, ran = await self.record.states.take(), False
+            for check in self.checks:
+                if check.command not in self._unfinished and (again or self._is_due(check, now)):
+                    await self._run(check, now)
+                    now, ran = await self.record.states.take(), True
+            again = False
+            if not (ran and any(self._is_due(check, now) for check in self.checks)):
+                break
+        failed = [check for check in self.checks if (result := self.record.at(check.command, now)) and result.output]
+        await self._learn_old_failures([check for check in failed if check.command not in self._required], now)
+        return self._feedback(now)
+
+    async def report(self) -> ChecksReported:
+        now = await self.record.states.take()
+        return ChecksReported(rows=tuple(self._row(check, now) for check in self.checks))
+
+    def _is_due(self, check: Check, now: FileState) -> bool:
+        result = self.record.at(check.command, now)
+        return not (result and (result.ran.passed or result.output))
+
+    async def _run(self, check: Check, start: FileState) -> None:
+        output = await self._output(check.command, self._context)
+        if output.unfinished:
+            self._unfinished[check.command] = output
+        else:
+            await self.record.add(check, output, start, self._context)
+
+    async def _output(self, command: str, context: RunContext) -> Output:
+        # The user has allowed the checks. Refusals hold, and so does a list of the only calls allowed.
+        allowed = context if context.policy.confined else replace(context, asker=Asker("yes", by="user"))
+        return await run_command(command, self._runner, allowed, context.config.settings.commands.max_timeout)
+
+    async def _learn_old_failures(self, failed: Sequence[Check], now: FileState) -> None:
+        record, before = self.record, self.record.before
+        if not before or not (unknown := [check for check in failed if not record.at(check.command, before)]):
+            return
+        self._context.emit(
+            Notice(text="Running it on a copy of the files as they were, to tell which failures are new.")
+        )
+        try:
+            async with as_it_was(before, now, record.states, self._runner, self._context) as context:
+                for check in unknown:
+                    if not (output := await self._output(check.command, context)).unfinished:
+                        record.remember(Result(described(check, output, before.digest)))
+        except (ToolError, OSError) as error:
+            self._context.emit(Notice(level="warning", text=f"No copy was made, so all count as new. {error}"))
+
+    def _old(self, check: Check) -> CheckRan | None:
+        """The check's run on the files before the turn, where that excuses a failure."""
+        before = self.record.before
+        result = before and check.command not in self._required and self.record.at(check.command, before)
+        return result.ran if result else None
+
+    def _new(self, check: Check, ran: CheckRan) -> int:
+        """How many of the failures are new. The totals show those that are written in a way that Jace cannot read."""
+        old = self._old(check)
+        if not old:
+            return len(ran.failures)
+        return max((Counter(ran.failures) - Counter(old.failures)).total(), ran.counted - old.counted)
+
+    def _row(self, check: Check, now: FileState) -> CheckRow:
+        status: CheckStatus = "not_run"
+        note, blocks = self.why_not_run, check.command in self._required
+        if stopped := self._unfinished.get(check.command):
+            status, note, blocks = (
+                "failed" if stopped.started else status,
+                stopped.unfinished,
+                blocks or stopped.started,
+            )
+        elif result := self.record.at(check.command, now):
+            ran, old = result.ran, self._old(check)
+            status, note, blocks = "passed" if ran.passed else "failed", ran.counts, bool(self._new(check, ran))
+            if not ran.passed and old and not old.passed:
+                news = f"{self._new(check, ran):,} new" if blocks else "as before this turn"
+                note = "; ".join(filter(None, [note, news]))
+        elif self.record.has_run(check.command):
+            status = "stale"
+        return CheckRow(command=check.command, name=check.name, status=status, note=note, blocks=blocks)
+
+    def _feedback(self, now: FileState) -> str:
+        parts: list[str] = []
+        blocking = [check for check in self.checks if (row := self._row(check, now)).blocks and row.status == "failed"]
+        room = self._context.room(_FEEDBACK_CHARACTERS) // (len(blocking) or 1)
+        for check in blocking:
+            result, old = self.record.at(check.command, now), self._old(check)
+            if stopped := self._unfinished.get(check.command):
+                parts.append(f"`{check.command}` did not end: {stopped.unfinished}.\n{stopped.whole[-room // 4 :]}")
+            elif result and result.output:
+                known = Counter(old.failures if old else ())
+                apart = " Failures from before this turn are left out; leave them alone." if known else ""
+                parts.append(f"`{check.command}` failed.{apart}\n{result.output.digest(room, known)}")
+        return quoted("\n\n".join(["Jace ran the project's checks.", *parts, _FIX])) if parts else ""

@@ -1,0 +1,103 @@
+"""Watches the calls in one folder: what the files were before the turn, and which commands are runs of a check."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events import ToolFinished
+from jace.agent_core.events.checks import CheckRan
+from jace.agent_core.features.checks.consent import checks_of, named_checks
+from jace.agent_core.features.checks.file_state import FileState
+from jace.agent_core.features.checks.matching import is_run_of
+from jace.agent_core.features.checks.record import Record, Result
+from jace.agent_core.features.checks.running import Output, read_log
+from jace.agent_core.features.jobs.feature import Jobs
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.calls import Call
+from jace.agent_core.workspace.check_commands import Check
+
+
+class _Started(Struct):
+    """A check that the model has started."""
+
+    check: Check
+    state: FileState
+    finished: ToolFinished | None = None
+
+
+class Watcher:
+    def __init__(self, runner: Runner, context: RunContext, stored: Iterable[CheckRan] | None) -> None:
+        """`stored` are the session's earlier runs, or `None` for another folder than its own."""
+        self.record = Record(context, in_project=stored is not None)
+        self.is_unseen = False
+        """Whether a call has run since the files were last compared with the checks' results."""
+        self._runner = runner
+        self._checks: list[Check] | None = None
+        self._started: dict[str, _Started] = {}
+        self._beginning = asyncio.Lock()
+        for ran in stored or ():
+            self.record.remember(Result(ran))
+
+    def begin_turn(self) -> None:
+        self._checks, self.record.before, self.record.acted = None, None, False
+        self.record.forget_outputs()
+
+    async def before_call(self, call: Call, context: RunContext) -> None:
+        record, action, workspace = self.record, call.action, context.workspace
+        async with self._beginning:
+            await self.collect(context)
+            if self._checks is None:
+                checks = await checks_of(context)
+                record.before, self._checks = await record.states.take() if checks else None, checks
+        record.acted = self.is_unseen = True
+        for path in action.paths if action.effect == "write" else ():
+            with suppress(ToolError):
+                if (real := workspace.resolve(path)).is_relative_to(workspace.root):
+                    record.states.watch(real.relative_to(workspace.root).as_posix(), record.before)
+        if check := self.check_run_by(action.command, action.cwd, context):
+            self._started[call.id] = _Started(check, await record.states.take())
+        else:
+            record.forget_outputs()
+
+    def check_run_by(self, command: str, folder: str, context: RunContext) -> Check | None:
+        root, exact = context.workspace.root, bool(named_checks(context))
+        if not command or context.workspace.resolve(folder) != root:
+            return None
+        return next((check for check in self._checks or () if is_run_of(check.command, command, root, exact)), None)
+
+    def call_finished(self, finished: ToolFinished) -> None:
+        if started := self._started.get(finished.call_id):
+            started.finished = finished
+
+    async def collect(self, context: RunContext) -> None:
+        """Record the checks that the model started and that have ended, also as background jobs."""
+        jobs = {job.started.call_id: job for job in self._runner.feature(Jobs).board}
+        for call_id, started in list(self._started.items()):
+            job, finished = jobs.get(call_id), started.finished
+            if not finished or (job and not job.ended) or not self._started.pop(call_id, None):
+                continue
+            if job and job.ended:
+                ended, passed = job.ended.code is not None, job.ended.code == 0
+                log, seconds = job.started.log, job.seconds
+            else:
+                ended, passed = finished.display.note.startswith("exit "), finished.status == "ok"
+                log, seconds = finished.display.log, finished.seconds
+            if ended:
+                whole = await read_log(context.blobs.path(log)) if log else finished.text
+                output = Output(passed, whole, context.workspace.root, seconds)
+                await self.record.add(started.check, output, started.state, context)
+
+    async def has_changed(self) -> bool:
+        record = self.record
+        if not (record.acted and record.before):
+            return record.acted
+        return record.key((await record.states.take()).digest) != record.key(record.before.digest)
+
+    async def any_holds(self, commands: Iterable[str]) -> bool:
+        """Whether one of these checks has a result for the files as they now are."""
+        self.is_unseen, now = False, await self.record.states.take()
+        return any(self.record.at(command, now) for command in commands)

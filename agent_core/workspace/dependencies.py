@@ -1,0 +1,64 @@
+"""Lets a copy of a project, or a worktree, run with what is installed in the project, but on its own source."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+_DEPTH = 3
+"""How far below the top a package of a monorepo is looked for."""
+_PYTHON_PACKAGE = ("pyproject.toml", "setup.py", "setup.cfg")
+_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".gitignore")
+
+
+def is_installed(folder: Path) -> bool:
+    """Whether a folder holds installed packages."""
+    return folder.name == "node_modules" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110 - Path raises if closed
+
+
+def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """Link the project's installed packages into the copy. Returns the variables that the copy's commands need.
+
+    An editable install names the project's own folders, so without these the copy's tests would run the project's code.
+    """
+    imported = [Path(each) for each in environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    for folder in _folders(project, _DEPTH):
+        if is_installed(folder):
+            if (twin := copy / folder.relative_to(project)).parent.is_dir() and not os.path.lexists(twin):
+                _mirror(folder, twin)
+                (twin / ".gitignore").write_text("*\n", encoding="utf-8")
+            imported += _editable(folder, project)
+        elif any(os.path.exists(folder / name) for name in _PYTHON_PACKAGE):  # noqa: PTH110
+            imported.append(folder / "src" if (folder / "src").is_dir() else folder)
+    moved = (copy / path.relative_to(project) if path.is_relative_to(project) else path for path in imported)
+    # A sync would point the shared environment at the copy.
+    return {"UV_NO_SYNC": "1"} | ({"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys(moved)))} if imported else {})
+
+
+def _folders(folder: Path, depth: int) -> Iterator[Path]:
+    yield folder
+    if depth and not is_installed(folder):
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                path = Path(entry.path)
+                if entry.is_dir() and (is_installed(path) or not (entry.name.startswith(".") or entry.is_symlink())):
+                    yield from _folders(path, depth - 1)
+
+
+def _mirror(folder: Path, twin: Path) -> None:
+    """Make a folder of links. A relative link stays relative, so a workspace's package leads to the copy's source."""
+    twin.mkdir()
+    for entry in folder.iterdir():
+        if entry.is_symlink():
+            (twin / entry.name).symlink_to(entry.readlink())
+        elif entry.is_dir() and (entry.name.startswith("@") or entry.name == ".bin"):
+            _mirror(entry, twin / entry.name)
+        elif entry.name not in _CACHES:
+            (twin / entry.name).symlink_to(entry)
+
+
+def _editable(environment: Path, project: Path) -> Iterator[Path]:
+    for file in (*environment.glob("lib/*/site-packages/*.pth"), *environment.glob("Lib/site-packages/*.pth")):
+        with suppress(OSError):
+            paths = map(Path, file.read_text(encoding="utf-8", errors="replace").splitlines())
+            yield from (path for path in paths if path.is_relative_to(project))
