@@ -1,4 +1,4 @@
-"""The sidebar beside the transcript, and its panels: the plan, the context, the changed files and the cost."""
+"""The sidebar beside the transcript, and its panels: the plan, checks, context, cost and changed files."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from textual.message import Message
 from textual.timer import Timer
 from textual.widget import Widget
 
-from jace.agent_core.events import MAIN, ContextMeasured, Event, SessionStarted, ToolFinished
+from jace.agent_core.events import MAIN, CheckStatus, ContextMeasured, Event, SessionStarted, ToolFinished
 from jace.agent_core.events.board import Board
 from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
+from jace.agent_core.events.checks import CheckBoard, CheckRow
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.plan_text import Branch
@@ -36,7 +37,7 @@ class Panel(Widget):
     NAME: ClassVar[str]
     """Its heading. In small letters it is also in the id of its key: `sidebar.cost`."""
     COMMAND: ClassVar[str]
-    KEY: ClassVar[str]
+    KEY: ClassVar[str] = ""
 
     @dataclass
     class Opened(Message):
@@ -153,6 +154,48 @@ class PlanPanel(Panel):
     def _move_clocks(self) -> None:
         self._tick = None
         self.refresh()
+
+
+_CHECK_SIGNS: dict[CheckStatus, tuple[str, str]] = {
+    "passed": ("✓", "$success"),
+    "failed": ("✗", "$error"),
+    "stale": ("◌", "$warning"),
+    "not_run": ("·", "$text-muted"),
+}
+
+
+class ChecksPanel(Panel):
+    """How each check stands against the files as they now are. A click runs them."""
+
+    NAME, COMMAND = "Checks", "/verify"
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._board = CheckBoard()
+
+    def take(self, event: Event) -> bool:
+        return self._board.apply(event)
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self._board.rows or self._board.weakened)
+
+    def summary(self) -> Content:
+        rows = self._board.rows.values()
+        return Content(f"{sum(row.status == 'passed' for row in rows)}/{len(rows)}" if rows else "")
+
+    def lines(self, width: int) -> list[Content]:
+        lines = [line for row in self._board.rows.values() for line in self._row(row, width)]
+        if self._board.weakened:
+            lines.append(Content.styled("! Tests were weakened", "$warning"))
+        return [line.truncate(width, ellipsis=True) for line in lines]
+
+    def _row(self, row: CheckRow, width: int) -> list[Content]:
+        head = Content.assemble(_CHECK_SIGNS[row.status], " ", one_line(row.name))
+        note = one_line(row.note) or {"stale": "stale", "not_run": "not run"}.get(row.status, "")
+        if head.cell_length + (beside := Content.styled(note, MUTED)).cell_length < width:
+            return [spread(head, beside, width)]
+        return [head, *(Content.styled(f"  {part}", MUTED) for part in note.split("; ") if part)]
 
 
 def _nearly_full(measured: ContextMeasured) -> bool:
@@ -300,14 +343,14 @@ class CostPanel(Panel):
 
 
 PANELS: dict[str, type[Panel]] = {
-    f"sidebar.{kind.NAME.lower()}": kind for kind in (PlanPanel, ContextPanel, CostPanel, ChangesPanel)
+    f"sidebar.{kind.NAME.lower()}": kind for kind in (PlanPanel, ChecksPanel, ContextPanel, CostPanel, ChangesPanel)
 }
 """From the top down, by the id of the key that opens each."""
 
 
 class Sidebar(VerticalScroll, can_focus=False):
     def __init__(self, key_of: Callable[[str], str]) -> None:
-        self._panels = [kind(key_of(key_id)) for key_id, kind in PANELS.items()]
+        self._panels = [kind(key_of(key_id) if kind.KEY else kind.COMMAND) for key_id, kind in PANELS.items()]
         super().__init__(*self._panels, classes="-empty")
 
     @property

@@ -91,7 +91,7 @@ def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
         case ev.Notice():
             yield f"> {event.level}: {one_line(event.text, 2000)}"
         case ev.TurnEnded(summary=summary):
-            yield f"> {summary_line(summary)} {one_line(summary.reason, 2000)}".rstrip()
+            yield f"> {summary_line(summary)} {one_line(f'{summary.reason} {summary.checked}', 2000)}".rstrip()
         case ev.Cleared():
             yield "---\n\n> The conversation was cleared here."
         case ev.Rewound():

@@ -152,6 +152,8 @@ Limit = Literal["", "steps", "tokens", "output", "content"]
 
 
 CheckStatus = Literal["passed", "failed", "stale", "not_run"]
+Verdict = Literal["good", "doubtful", "bad"]
+"""All checks passed; some did not, or tests were weakened; or one keeps the turn from being a success."""
 
 
 class CheckResult(Data, frozen=True, kw_only=True):
@@ -183,6 +185,7 @@ class Summary(Data, frozen=True, kw_only=True):
     """How each check stands against the files that the turn left."""
     checked: str = ""
     """The same as a line for the user, with counts, and with the tests that were weakened."""
+    verdict: Verdict = "good"
 
     def figures(self) -> list[str]:
         """What the turn used and cost, for the line that every front end shows after it."""

@@ -1,8 +1,6 @@
 """Checks: each run, with the state of the files that it ran on, and the report that ends a turn."""
 
-from typing import Literal
-
-from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStarted
+from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStarted, Verdict
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.data import Data
 from jace.agent_core.text import some
@@ -11,7 +9,6 @@ CALLER = "check"
 """What the id of a call starts with when Jace runs a check."""
 _WORDS: dict[CheckStatus, str] = {"passed": "passed", "failed": "failed", "stale": "is stale", "not_run": "not run"}
 _WEAKENED_SHOWN = 5
-Tone = Literal["good", "doubtful", "bad"]
 
 
 class CheckRan(Event, frozen=True, kw_only=True):
@@ -31,6 +28,12 @@ class CheckRan(Event, frozen=True, kw_only=True):
     seconds: float = 0.0
     in_project: bool = True
     """False for a run in a child agent's worktree."""
+    empty: bool = False
+    """Whether it passed because it ran no test, which proves nothing."""
+
+    @property
+    def status(self) -> CheckStatus:
+        return "not_run" if self.empty else "passed" if self.passed else "failed"
 
 
 class ChecksWentStale(Event, frozen=True, kw_only=True):
@@ -69,7 +72,7 @@ class ChecksReported(Event, frozen=True, kw_only=True):
         return " ".join(filter(None, [checks, weakened]))
 
     @property
-    def tone(self) -> Tone:
+    def verdict(self) -> Verdict:
         if any(row.blocks for row in self.rows):
             return "bad"
         return "doubtful" if self.weakened or any(row.status != "passed" for row in self.rows) else "good"
@@ -88,7 +91,7 @@ class CheckBoard:
             case SessionStarted():
                 self.rows, self.weakened = {}, ()
             case CheckRan(in_project=True):
-                status: CheckStatus = "stale" if not event.files else "passed" if event.passed else "failed"
+                status: CheckStatus = event.status if event.files else "stale"
                 note = event.counts if event.files else ""
                 self.rows[event.command] = CheckRow(command=event.command, name=event.name, status=status, note=note)
             case ChecksReported():

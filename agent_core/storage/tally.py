@@ -50,4 +50,5 @@ class Tally:
             seconds=round(self.latest - self.started, 3),
             checks=self.checks.results,
             checked=self.checks.line,
+            verdict=self.checks.verdict,
         )

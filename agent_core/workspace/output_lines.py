@@ -259,7 +259,11 @@ def _mark_listing(lines: list[Line], pointed: int) -> None:
 
 def suggests_failure(output: str) -> bool:
     """Whether a command that exited with 0 printed a failure, or ran no tests. A wrong yes costs one request."""
-    return bool(_NO_TESTS.search(output) and not _SOME_RAN.search(output)) or any(map(_fails, read_lines(output)))
+    return ran_no_tests(output) or any(map(_fails, read_lines(output)))
+
+
+def ran_no_tests(output: str) -> bool:
+    return bool(_NO_TESTS.search(output) and not _SOME_RAN.search(output))
 
 
 def _fails(line: Line) -> bool:

@@ -118,6 +118,8 @@ class Updates:
                 self._streamed = self._texted = False
             case ev.CommandRan():
                 yield aside(report_text(event.report))
+            case ev.TurnEnded() if event.summary.checked:
+                yield aside(event.summary.checked)
             case ev.StatusChanged() if self._mode != current_mode(self.state.status):
                 self._mode = current_mode(self.state.status)
                 yield schema.CurrentModeUpdate(current_mode_id=self._mode)

@@ -32,6 +32,7 @@ BINDINGS: list[BindingType] = [
     *(
         Binding(kind.KEY, f"command({kind.COMMAND!r})", f"{kind.NAME} in detail", id=key_id, priority=True)
         for key_id, kind in PANELS.items()
+        if kind.KEY
     ),
 ]
 

@@ -35,7 +35,7 @@ def test_without_yes_a_refusal_reaches_the_model_and_names_the_flag(server, proj
     done = jace(project, "-p", "go", "--output", "json")
 
     summary = json.loads(done.stdout)
-    assert list(summary) == ["status", "answer", "session_id", "steps", "tool_calls", "sub_agents", "usage", "cost"]
+    assert " ".join(summary) == "status answer session_id steps tool_calls sub_agents usage cost checks"
     assert (summary["status"], summary["cost"]) == ("success", None)
     assert list(summary["usage"]) == ["input", "cached", "output"]
     assert "--allow 'execute_command(touch" in done.stderr

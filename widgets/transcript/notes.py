@@ -4,7 +4,7 @@ from typing import Literal
 
 from rich.segment import Segment
 
-from jace.agent_core.events import Notice, Retrying, Summary
+from jace.agent_core.events import Notice, Retrying, Summary, Verdict
 from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.text import count, duration, one_line, printable, tokens
@@ -12,7 +12,12 @@ from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.render.table import report_lines
 from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, Working, arrow, link_line, prose_height
 
-Tone = Literal["muted", "warning", "error"]
+Tone = Literal["muted", "success", "warning", "error"]
+_VERDICTS: dict[Verdict, tuple[str, Tone]] = {
+    "good": ("✓", "success"),
+    "doubtful": ("!", "warning"),
+    "bad": ("✗", "error"),
+}
 
 
 class Note(Entry):
@@ -75,10 +80,11 @@ def ending_note(summary: Summary) -> Note:
     figures = [count(summary.steps, "step")] if summary.steps else []
     footer = " · ".join([*figures, *summary.figures(), duration(summary.seconds)])
     if summary.status == "success":
-        return Note(" ", "", "muted", footer)
+        sign, tone = _VERDICTS[summary.verdict] if summary.checked else (" ", "muted")
+        return Note(sign, summary.checked, tone, footer)
     if summary.status == "cancelled":
-        return Note("⊘", summary.reason or "Cancelled", "warning", footer)
-    return Note("✗", summary.reason or "The turn failed.", "error", footer)
+        return Note("⊘", f"{summary.reason or 'Cancelled'}\n{summary.checked}", "warning", footer)
+    return Note("✗", f"{summary.reason or 'The turn failed.'}\n{summary.checked}", "error", footer)
 
 
 _LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}

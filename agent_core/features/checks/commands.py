@@ -22,7 +22,7 @@ async def verify(agent: Agent, _: str) -> Outcome:
         raise JaceError("The checks were not run, since nobody allowed them. With -p, add --check or --yes.")
     await verification.run(again=True)
     agent.emit(report := await verification.report())
-    return Outcome(Report(text=report.line, failed=report.tone != "good"))
+    return Outcome(Report(text=report.line, failed=report.verdict != "good"))
 
 
 COMMANDS = (Command("verify", "Run the project's checks now", verify, topic="Changes"),)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from jace.agent_core.engine.run import Ending
-from jace.agent_core.events import Reminder
+from jace.agent_core.events import Notice, Reminder
 from jace.agent_core.events.checks import ChecksReported
 from jace.agent_core.features.checks.consent import refusal
 from jace.agent_core.features.checks.settings import CheckSettings
@@ -36,6 +36,7 @@ async def finish(
         if not (feedback and fixes and go_on):
             break
         fixes -= 1
+        context.emit(Notice(text="The checks failed, so the model is asked to fix them."))
         context.emit(Reminder(topic="checks", text=feedback))
         verification.record.acted = False
         further = await go_on()

@@ -10,6 +10,7 @@ from jace.agent_core.features.checks.file_state import FileState, FileStates
 from jace.agent_core.features.checks.running import Output
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
+from jace.agent_core.workspace.output_lines import ran_no_tests
 from jace.agent_core.workspace.shell import environment
 
 _SOURCE = re.compile(
@@ -65,14 +66,16 @@ class Record:
 
 
 def described(check: Check, output: Output, files: str, in_project: bool = False) -> CheckRan:
+    empty = output.passed and check.kind == "test" and ran_no_tests(output.whole)
     return CheckRan(
         command=check.command,
         name=check.name,
         passed=output.passed,
         files=files,
-        counts=output.counts(),
+        counts="it found no tests" if empty else output.counts(),
         failures=output.failures(),
         counted=output.counted(),
         seconds=round(output.seconds, 3),
         in_project=in_project,
+        empty=empty,
     )

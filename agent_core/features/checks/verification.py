@@ -111,7 +111,7 @@ class Verification:
             )
         elif result := self.record.at(check.command, now):
             ran, old = result.ran, self._old(check)
-            status, note, blocks = "passed" if ran.passed else "failed", ran.counts, bool(self._new(check, ran))
+            status, note, blocks = ran.status, ran.counts, bool(self._new(check, ran))
             if not ran.passed and old and not old.passed:
                 news = f"{self._new(check, ran):,} new" if blocks else "as before this turn"
                 note = "; ".join(filter(None, [note, news]))

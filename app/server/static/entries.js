@@ -22,9 +22,12 @@ export function reported({ line, report }) {
   );
 }
 
-export function ending({ status, reason, steps, usage, cost, unpriced, seconds }) {
+const VERDICTS = { good: "good", doubtful: "warning", bad: "error" };
+
+export function ending({ status, reason, checked, verdict, steps, usage, cost, unpriced, seconds }) {
   const price = [money(cost), (!cost || unpriced.length > 0) && "unknown"].filter(Boolean).join(" + ");
   const used = [`${tokens(usage.input)} in (${tokens(usage.cached)} cached)`, `${tokens(usage.output)} out`];
   const figures = [count(steps, "step"), duration(seconds), ...used, `cost ${price || 0}`].join(" · ");
-  return el("div.ending", reason && note(reason, status === "failed" ? "error" : "warning"), figures);
+  const why = reason && note(reason, status === "failed" ? "error" : "warning");
+  return el("div.ending", why, checked && note(checked, VERDICTS[verdict]), figures);
 }
