@@ -8,6 +8,7 @@ from msgspec import Struct
 from jace.agent_core.events.checks import CheckRan
 from jace.agent_core.features.checks.file_state import FileState, FileStates
 from jace.agent_core.features.checks.running import Output
+from jace.agent_core.features.checks.totals import Totals
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
 from jace.agent_core.workspace.output_lines import ran_no_tests
@@ -66,15 +67,16 @@ class Record:
 
 
 def described(check: Check, output: Output, files: str, in_project: bool = False) -> CheckRan:
+    totals = Totals(output.whole)
     empty = output.passed and check.kind == "test" and ran_no_tests(output.whole)
     return CheckRan(
         command=check.command,
         name=check.name,
         passed=output.passed,
         files=files,
-        counts="it found no tests" if empty else output.counts(),
+        counts="it found no tests" if empty else totals.text,
         failures=output.failures(),
-        counted=output.counted(),
+        counted=totals.failures,
         seconds=round(output.seconds, 3),
         in_project=in_project,
         empty=empty,

@@ -18,11 +18,10 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.workspace.digest import Failure, digest
 from jace.agent_core.workspace.output import sample
-from jace.agent_core.workspace.output_lines import ERROR_WORD, read_lines
+from jace.agent_core.workspace.output_lines import ERROR_WORD
 
 _ROOM = 12_000
 _MOST_KEYS = 5000
-_COUNT = re.compile(r"(?i)\b(\d+) (?:tests? )?(?:fail|error|problem)|\b(?:fail|failures|errors)[:= ]+(\d+)")
 _INCIDENTAL = re.compile(r"\d+|(?:[A-Za-z]:)?[/\\][^\s'\"`]+")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\[.*\]|\{.*\}")
 
@@ -40,15 +39,6 @@ class Output(Struct, frozen=True):
     text: str = ""
     """What a model would read of it."""
 
-    def counts(self) -> str:
-        """Its own totals, without the time that it took."""
-        totals = [re.sub(r" in [\d.]+m?s\b.*", "", text.strip("=#ℹ .")) for text in self._totals()]
-        telling = [text for text in totals if re.search(r"[1-9]", text) and not re.match(r"\D*0\b|FAIL\t", text)]
-        return one_line(", ".join(" ".join(text.split()) for text in telling[-2:]), 100)
-
-    def counted(self) -> int:
-        return sum(int(found[1] or found[2]) for text in self._totals() for found in _COUNT.finditer(text))
-
     def failures(self) -> tuple[str, ...]:
         """A key for each failure, which stays the same when its line moves or the project is elsewhere."""
         if self.passed:
@@ -62,9 +52,6 @@ class Output(Struct, frozen=True):
         """The output in short, without the failures that are `old`."""
         made = digest(self.whole, room, root=str(self.root), wanted=lambda each: bool(Counter(_keys(each)) - old))
         return made.text if made else self.whole[-room:]
-
-    def _totals(self) -> list[str]:
-        return [line.text for line in read_lines(self.whole[-200_000:]) if line.kind == "totals"]
 
 
 def _keys(failure: Failure) -> Iterator[str]:

@@ -1,0 +1,50 @@
+"""Reads how many tests passed and failed, or how many errors were found, from what a check printed."""
+
+import re
+from collections import Counter
+
+from jace.agent_core.workspace.output_lines import read_lines
+
+_TAIL = 200_000
+_WORDS = {
+    "failed": r"fail(?:ed|ing|ures?)?|失败",
+    "errors": r"errors?|错误",
+    "passed": r"pass(?:ed|ing)?|通过",
+    "skipped": r"skipped|ignored|pending",
+    "warnings": r"warnings?",
+    "all": r"tests run|tests? completed|tests?(?= in |$)|examples?",
+}
+_KIND = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
+_NUMBER_FIRST = re.compile(rf"(?i)(?P<number>\d+) ?(?:[个项条]?(?:测试|用例)?|tests? )(?:{_KIND})(?![a-z])")
+_NUMBER_LAST = re.compile(rf"(?i)(?<!expected )(?<![a-z])(?:{_KIND}|tests(?= \d))(?:[:=：] ?| )(?P<number>\d+)")
+_OF_FILES = re.compile(r"\W*Test (?:Suites|Files)")
+_GO = {"failed": r"^--- FAIL: ", "passed": r"^--- PASS: ", "packages": r"^ok\s+\S+\s+(?:[\d.]+s|\(cached\))"}
+
+
+class Totals:
+    def __init__(self, output: str) -> None:
+        counts: Counter[str] = Counter()
+        lines = read_lines(output[-_TAIL:])
+        for text in (line.text for line in lines if line.kind == "totals" and not _OF_FILES.match(line.text)):
+            pattern = _NUMBER_LAST if re.search(r"^[#ℹ] |Tests run:|\w=\d|[:：] ?\d+$", text) else _NUMBER_FIRST
+            for found in pattern.finditer(text):
+                kind = next((kind for kind in _WORDS if found[kind]), "all")
+                # Cargo gives totals for each program. Other runners end with their sum.
+                counts[kind] = int(found["number"]) + (counts[kind] if text.startswith("test result:") else 0)
+        if not counts:
+            counts.update({kind: len(re.findall(pattern, output, re.MULTILINE)) for kind, pattern in _GO.items()})
+        if "passed" not in counts:
+            counts["passed"] = counts["all"] - counts["failed"] - counts["errors"] - counts["skipped"]
+        self._counts = +counts
+
+    @property
+    def failures(self) -> int:
+        return self._counts["failed"] + self._counts["errors"]
+
+    @property
+    def text(self) -> str:
+        """Such as `2 failed, 116 passed`."""
+        counts, kinds = self._counts, ["failed", "errors", "passed", "skipped"]
+        if not counts["passed"]:
+            kinds += ["warnings"] if self.failures else ["warnings", "packages"]
+        return ", ".join(f"{counts[k]:,} {k.removesuffix('s') if counts[k] == 1 else k}" for k in kinds if counts[k])

@@ -1,0 +1,263 @@
+import asyncio
+import json
+import shutil
+
+import pytest
+
+from jace.agent_core.events import ToolOutput, TurnEnded
+from jace.agent_core.events.checks import CheckBoard, CheckRan
+from support.changes import edit, git, on_disk, says, shell, write
+from support.checks import (
+    BREAK_TOTAL,
+    FIX_TOTAL,
+    PRICES,
+    TESTS,
+    TIDY,
+    UNITTEST,
+    WRONG_TAX,
+    replies,
+    run_by_jace,
+    shop,
+    statuses,
+    turn,
+)
+from support.model_server import Fail, call
+from support.runs import jace, said, stored, until
+from support.tool_calls import lay_out
+
+AUTO = {"permissions.mode": "auto"}
+
+
+@pytest.fixture(autouse=True)
+def _shop(project, home, monkeypatch):
+    shop(project, home, monkeypatch)
+
+
+def board(agent):
+    made = CheckBoard()
+    for event in agent.stored():
+        made.apply(event)
+    return {command: row.status for command, row in made.rows.items()}
+
+
+def newest(server):
+    return server.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_pass_costs_no_request_and_a_turn_with_no_change_runs_nothing(make_agent, server):
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, TIDY, "Tidied.")
+    assert (summary.status, summary.answer, len(server.requests)) == ("success", "Tidied.", 2)
+    assert summary.checked == "Checks: unittest passed (2 passed)."
+
+    there_and_back = edit("prices.py", "// 10", "// 5"), edit("prices.py", "// 5", "// 10")
+    for steps in [(), (shell("echo hello > /dev/null"),), there_and_back]:
+        summary, _ = await turn(agent, server, *steps, "Nothing to do.")
+        assert (summary.status, summary.checked) == ("success", "")
+    assert run_by_jace(agent) == [UNITTEST]
+
+
+async def test_a_new_failure_goes_back_and_its_fix_is_checked(make_agent, server):
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, BREAK_TOTAL, "All tests pass.", FIX_TOTAL, "Fixed.")
+    assert "test_total" in said(server.requests[2]).rpartition("Jace ran")[2]
+    assert "7 != 12" in said(server.requests[2])
+    assert (summary.status, summary.answer, statuses(summary)) == ("success", "Fixed.", {UNITTEST: "passed"})
+
+
+async def test_failures_go_back_a_bounded_number_of_times(make_agent, server):
+    agent = await make_agent({"checks.fixes": 2}, answers="yes")
+    tries = [step for name in "ab" for step in (write(f"{name}.py", "x = 1\n"), "Now it passes.")]
+    summary, _ = await turn(agent, server, BREAK_TOTAL, "It passes.", *tries)
+    assert (summary.status, statuses(summary), len(server.requests)) == ("failed", {UNITTEST: "failed"}, 6)
+    assert summary.checked == "Checks: unittest failed (1 failed, 1 passed)."
+
+
+async def test_an_old_failure_is_not_the_turns_and_is_kept_from_the_model(make_agent, server, project):
+    lay_out(project, {"prices.py": WRONG_TAX})
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, edit("prices.py", "def total", "# Sums.\ndef total"), "Done.")
+    assert (summary.status, summary.verdict, len(server.requests)) == ("success", "doubtful", 2)
+    assert "as before this turn" in summary.checked
+
+    summary, _ = await turn(agent, server, BREAK_TOTAL, "Done.", "I cannot fix it.")
+    assert "test_total" in newest(server)
+    assert "test_tax" not in newest(server)
+    assert (summary.status, summary.verdict) == ("failed", "bad")
+    assert "1 new" in summary.checked
+
+
+async def test_a_failure_that_takes_the_place_of_an_old_one_is_new(make_agent, server, project):
+    lay_out(project, {"prices.py": WRONG_TAX})
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(
+        agent, server, write("other.py", ""), edit("prices.py", "// 100", "// 10"), BREAK_TOTAL, "Done.", "No."
+    )
+    assert summary.status == "failed"
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+async def test_the_files_as_they_were_are_tried_apart_from_the_project(make_agent, server, project, in_git):
+    if not in_git:
+        shutil.rmtree(project / ".git")
+    lay_out(project, {"旧 name.py": "RATE = 10\n", "test_rate.py": TESTS.replace("50), 5", "50), 6")})
+    agent = await make_agent(answers="yes")
+    steps = shell("mv '旧 name.py' new.py && echo '# Prices.' >> prices.py"), "Moved."
+    summary, _ = await turn(agent, server, *steps)
+    assert (summary.status, "as before this turn" in summary.checked) == ("success", True)
+    assert {name for name in on_disk(project) if name.endswith(".py")} == {
+        "new.py",
+        "prices.py",
+        "test_prices.py",
+        "test_rate.py",
+    }
+    assert (project / "prices.py").read_text() == f"{PRICES}# Prices.\n"
+
+
+async def test_a_change_that_the_model_commits_is_checked(make_agent, server, project):
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, BREAK_TOTAL, shell("git commit -qam Change"), "Done.", "No.")
+    assert (summary.status, git(project, "status", "--porcelain")) == ("failed", "")
+
+
+async def test_the_models_own_run_counts_until_a_file_changes(make_agent, server):
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, TIDY, shell("python3 -m unittest -v 2>&1"), "Done.")
+    assert (statuses(summary), run_by_jace(agent)) == ({UNITTEST: "passed"}, [])
+
+    steps = write("notes.py", ""), shell(UNITTEST), edit("prices.py", "count * price", "count"), "It passed.", "No."
+    summary, _ = await turn(agent, server, *steps)
+    assert statuses(summary) == {UNITTEST: "failed"}
+
+
+@pytest.mark.parametrize("line", [f"{UNITTEST} || true", f"{UNITTEST} 2>&1 | tail -1", f"{UNITTEST} -k tax"])
+async def test_a_run_that_hides_its_result_or_leaves_tests_out_does_not_count(make_agent, server, line):
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, BREAK_TOTAL, shell(line), "It passes.", "No.")
+    assert (summary.status, statuses(summary)) == ("failed", {UNITTEST: "failed"})
+
+
+async def test_undo_and_the_users_own_edit_make_a_result_stale(make_agent, server, project):
+    agent = await make_agent(answers="yes")
+    await turn(agent, server, TIDY, "Done.")
+    await says(agent, "/undo")
+    assert board(agent) == {UNITTEST: "stale"}
+    assert "unittest passed" in await says(agent, "/verify")
+
+    lay_out(project, {"prices.py": WRONG_TAX})
+    await turn(agent, server, "Hello.")
+    assert board(agent) == {UNITTEST: "stale"}
+    assert "unittest failed" in await says(agent, "/verify", failed=True)
+
+
+async def test_a_result_holds_after_a_resume(make_agent, server):
+    first = await make_agent(answers="yes")
+    await turn(first, server, TIDY, "Done.")
+    await first.close()
+    agent = await make_agent(answers="yes", resume="latest")
+    await turn(agent, server, "Hello.")
+    assert board(agent) == {UNITTEST: "passed"}
+
+
+async def test_the_user_is_asked_once_for_a_project(make_agent, server):
+    agent = await make_agent(AUTO, answers="ask")
+    summary, [question] = await turn(agent, server, TIDY, "Done.", answers=["yes"])
+    assert UNITTEST in question.text
+    assert statuses(summary) == {UNITTEST: "passed"}
+
+    later = await make_agent({"permissions.allow": ["write_file"]})
+    summary, asked = await turn(later, server, write("a.py", ""), "Done.")
+    assert (statuses(summary), asked) == ({UNITTEST: "passed"}, [])
+
+
+async def test_without_a_yes_nothing_runs_and_the_line_says_so(make_agent, server):
+    nobody = await make_agent(AUTO)
+    summary, _ = await turn(nobody, server, BREAK_TOTAL, "All tests pass.")
+    assert (summary.status, summary.checked) == (
+        "success",
+        "Checks: unittest not run (allow it with --check or --yes).",
+    )
+
+    agent = await make_agent(AUTO, answers="ask")
+    await turn(agent, server, write("a.py", ""), "Done.", answers=["no"])
+    summary, asked = await turn(agent, server, write("b.py", ""), "Done.")
+    assert (summary.checked, asked) == ("Checks: unittest not run (/verify allows it).", [])
+    assert run_by_jace(nobody) == run_by_jace(agent) == []
+
+
+async def test_an_untrusted_project_cannot_name_a_check_for_itself(make_agent, server, project):
+    lay_out(project, {".jace/config.toml": '[checks]\ncommands = ["touch ran"]\n'})
+    await turn(await make_agent(AUTO), server, TIDY, "Done.")
+    assert not (project / "ran").exists()
+
+
+async def test_a_deny_rule_holds_for_a_check(make_agent, server):
+    agent = await make_agent({"permissions.deny": ["execute_command(python *)"]}, answers="yes")
+    summary, _ = await turn(agent, server, TIDY, "Done.")
+    assert statuses(summary) == {UNITTEST: "not_run"}
+
+
+async def test_a_cancel_skips_a_slow_check(make_agent, server):
+    agent = await make_agent(AUTO | {"checks.commands": ["echo begun; sleep 100"]}, answers="ask")
+    events = agent.events()
+    replies(server, TIDY, "Done.")
+    agent.submit("Change it")
+    await until(events, ToolOutput)
+    agent.cancel()
+    summary = (await until(events, TurnEnded)).summary
+    assert (summary.status, summary.answer, summary.verdict) == ("success", "Done.", "doubtful")
+    assert "not run (skipped)" in summary.checked
+
+    agent.submit("Go on")
+    replies(server, "Here.")
+    assert (await asyncio.wait_for(until(events, TurnEnded), 30)).summary.status == "success"
+
+
+async def test_a_check_that_never_ends_fails(make_agent, server):
+    flags = {"checks.commands": ["sleep 100"], "commands.max_timeout": 0.2, "commands.timeout": 0.2}
+    summary, _ = await turn(await make_agent(flags, answers="yes"), server, TIDY, "Done.", "I do not know.")
+    assert "did not end" in newest(server)
+    assert (summary.status, statuses(summary)) == ("failed", {"sleep 100": "failed"})
+
+
+async def test_a_turn_that_fails_runs_nothing_but_says_so(make_agent, server):
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, TIDY, lambda _: Fail(400, "No."))
+    assert (summary.status, statuses(summary), run_by_jace(agent)) == ("failed", {UNITTEST: "not_run"}, [])
+
+
+async def test_a_run_of_no_tests_is_no_pass(make_agent, server):
+    agent = await make_agent({"checks.commands": ["echo 'Ran 0 tests in 0.000s'"]}, answers="yes")
+    summary, _ = await turn(agent, server, TIDY, "Done.")
+    assert "not run (it found no tests)" in summary.checked
+
+
+async def test_a_checks_own_report_is_no_change_but_its_edit_of_the_source_is(make_agent, server):
+    tidy = "grep -q tidy prices.py || echo '# tidy' >> prices.py"
+    agent = await make_agent({"checks.commands": ["date +%N > report.xml", tidy]}, answers="yes")
+    summary, _ = await turn(agent, server, TIDY, "Done.")
+    assert set(statuses(summary).values()) == {"passed"}
+    assert [bool(ran.files) for ran in stored(agent, CheckRan)] == [True, False, True, True]
+
+
+async def test_a_sub_agents_change_is_checked(make_agent, server):
+    agent = await make_agent(answers="yes")
+    steps = call("sub_agent", task="Change it", read_only=False), BREAK_TOTAL, "Changed.", "Done.", "No."
+    summary, _ = await turn(agent, server, *steps)
+    assert (summary.status, statuses(summary)) == ("failed", {UNITTEST: "failed"})
+
+
+def test_a_script_learns_of_a_new_failure_by_the_exit_code_and_the_summary(server, project):
+    replies(server, BREAK_TOTAL, "All tests pass.", "They do.")
+    done = jace(project, "-p", "go", "--yes", "--output", "json")
+    assert (done.returncode, json.loads(done.stdout)["checks"]) == (1, [{"command": UNITTEST, "status": "failed"}])
+    assert "Checks: unittest failed" in done.stderr
+
+
+def test_a_check_that_the_flag_names_needs_no_yes_and_must_pass_even_if_it_failed_before(server, project):
+    lay_out(project, {"prices.py": WRONG_TAX})
+    replies(server, "It is fine as it is.", edit("prices.py", "// 100", "// 10"), "Fixed.")
+    done = jace(project, "-p", "go", "--allow", "edit_file", "--check", UNITTEST, "--check", "test -f prices.py")
+    assert (done.returncode, done.stdout) == (0, "Fixed.\n")
+    assert "test_tax" in said(server.requests[1])
+    assert "unittest passed (2 passed) · test -f prices.py passed" in done.stderr
