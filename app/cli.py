@@ -143,14 +143,14 @@ def _console_in_host(started: "StartedHost", config: "Config") -> int:
 
 
 def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
-    from jace.app.host.client import RemoteSession, not_answering
+    from jace.app.host.client import RemoteSession
 
     for session in sessions:
         if isinstance(session, RemoteSession) and (state := session.last_state):
             name = f"“{one_line(state.title, 40)}”" if state.title else "The session"
             join = f"jace-tui --resume {state.session_id}{_folder_argument(state)}"
             if session.left_frozen:
-                _say(not_answering(state.session_id))
+                _say(printable(session.frozen_farewell))
             elif session.goes_on:
                 _say(f"{name} goes on. Join it with: {join}")
             elif len(sessions) == 1:

@@ -27,7 +27,7 @@ from jace.agent_core.text import count, printable
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.follower import Follower
-from jace.app.host.client import RemoteSession, is_frozen, join, not_answering
+from jace.app.host.client import RemoteSession, is_frozen, join
 from jace.app.signals import on_signals
 
 HUNG_UP = 129
@@ -108,7 +108,7 @@ class Conversation:
             elif await self.session.detach():
                 text = f"This session goes on. To join it again: jace --resume {self.state.session_id}"
                 if isinstance(self.session, RemoteSession) and self.session.left_frozen:
-                    text = not_answering(self.state.session_id)
+                    text = self.session.frozen_farewell
                 self._front_end.apply([ev.Notice(text=text)])
 
     @property

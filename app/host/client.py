@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _JOIN_SECONDS = 5
 _EXIT_SECONDS = 3
-_SILENT_SECONDS = 3
+SILENT_SECONDS = 3
 """A host that takes longer to tell its state counts as frozen, until it does."""
 _AGENT_FLAGS = (
     "model",
@@ -155,6 +155,8 @@ class RemoteSession:
         """This client has detached, and the session is still live."""
         self.left_frozen = False
         """It has left without a word from the host."""
+        self._unconfirmed: list[str] = []
+        """The lines that were sent, and that the host may not have."""
         self._connection = connection
         self._opening = asyncio.Lock()
         self._channel: Channel | None = None
@@ -168,6 +170,12 @@ class RemoteSession:
         """Whether the session is on disk, which it is from its first message."""
         return self.last_state is None or Path(self.last_state.blobs).with_name("log.jsonl").exists()
 
+    @property
+    def frozen_farewell(self) -> str:
+        """What to tell a user who has left a frozen host."""
+        lost = ["It may not have what you sent:", *self._unconfirmed] if self._unconfirmed else []
+        return "\n".join([not_answering(self.session_id), *lost])
+
     async def is_frozen(self) -> bool:
         """Whether the host lives and does not answer. Once that is known, asking again takes no time."""
 
@@ -177,7 +185,7 @@ class RemoteSession:
 
         now = asyncio.get_running_loop().time()
         if not self._probe or self._probe[0].done():
-            self._probe = asyncio.create_task(ask()), now + _SILENT_SECONDS
+            self._probe = asyncio.create_task(ask()), now + SILENT_SECONDS
         probe, overdue = self._probe
         await asyncio.wait([probe], timeout=max(0, overdue - now))
         return not probe.done()
@@ -206,8 +214,16 @@ class RemoteSession:
         as_message: bool = False,
     ) -> int:
         line = await self._pasted(line, as_message)
+        self._unconfirmed.append(line)
         options = {"when": when, "mode": mode, "attended": attended, "always": always, "as_message": as_message}
-        return await self._call("send", int, line=line, attachments=attachments, images=images, **options)
+        try:
+            request_id = await self._call("send", int, line=line, attachments=attachments, images=images, **options)
+        except JaceError:
+            if not self._left:
+                self._unconfirmed.remove(line)
+            raise
+        self._unconfirmed.remove(line)
+        return request_id
 
     async def command(
         self,
@@ -292,6 +308,8 @@ class RemoteSession:
         return self._channel
 
     async def _leave(self, method: str) -> bool:
+        if self.left_frozen:
+            return True
         channel, self._left = await self._opened(), True
         assert self._reading
         try:

@@ -6,7 +6,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import NoneType
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual import events, work
 from textual.app import ComposeResult
@@ -175,6 +175,10 @@ class JaceApp(SturdyApp):
 
     def action_switch_session(self, by: int) -> None:
         self.sessions.step(by)
+
+    def exit(self, *arguments: Any, **options: Any) -> None:
+        self.sessions.leave_frozen()
+        super().exit(*arguments, **options)
 
     async def action_quit(self) -> None:
         self.sessions.quit()

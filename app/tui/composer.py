@@ -1,5 +1,6 @@
 """The prompt with its popup and the waiting messages, wired to the session."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events import MAIN, Event, TurnEnded, Waiting
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.talk import TALK
+from jace.app.host.client import SILENT_SECONDS, is_frozen
 from jace.app.tui.completion_popup import CompletionPopup
 from jace.app.tui.history_browser import HistoryBrowser
 from jace.app.tui.link import Link
@@ -30,6 +32,7 @@ from jace.widgets.prompt.prompt import Folds, Prompt
 from jace.widgets.textual_fixes import after, spawn
 
 _DRAFT_SECONDS = 0.25
+_NO_ANSWER = "The session's host does not answer. If it stays so, /exit leaves."
 
 
 class Composer(VerticalGroup):
@@ -74,6 +77,7 @@ class Composer(VerticalGroup):
         self.inbox = Inbox()
         self.popup = Popup()
         self._connected = False
+        self._sending = asyncio.Lock()
         self._completing: Worker[None] | None = None
         self._hints: list[tuple[str, str]] = []
         self._saved_draft: str | None = None
@@ -159,11 +163,13 @@ class Composer(VerticalGroup):
         if self._history.searching:
             self._end_search(accept=True)
             return
+        await self._check_host()
         await self._completions.update()
         if not self._completions.accept() and not is_command(self.prompt.text) and (await self._session.state()).busy:
             self._send("turn")
 
     async def action_queue(self) -> None:
+        await self._check_host()
         # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.
         if self._history.searching or not (await self._session.state()).busy:
             raise SkipAction
@@ -174,13 +180,16 @@ class Composer(VerticalGroup):
             self.popup.move(-1)
         elif not self.prompt.navigator.is_first_wrapped_line(self.prompt.cursor_location):
             raise SkipAction
-        elif self.prompt.text or not await self._take_back(self.inbox.waiting[-1:]):
-            await self._step(1)
+        else:
+            await self._check_host()
+            if self.prompt.text or not await self._take_back(self.inbox.waiting[-1:]):
+                await self._step(1)
 
     async def action_next(self) -> None:
         if self.popup.rows or self._history.searching:
             self.popup.move(1)
         elif self.prompt.navigator.is_last_wrapped_line(self.prompt.cursor_location):
+            await self._check_host()
             await self._step(-1)
         else:
             raise SkipAction
@@ -190,6 +199,7 @@ class Composer(VerticalGroup):
             self._history.filter()
             self.popup.move(1)
         else:
+            await self._check_host()
             self._stop_completing()
             await self._history.start_search()
             self._announce_hints()
@@ -210,6 +220,7 @@ class Composer(VerticalGroup):
     async def action_paste(self) -> None:
         from jace.app.pasting import paste
 
+        await self._check_host()
         try:
             self.insert(await paste(self._session, self.prompt.text[: self.prompt.cursor]))
         except JaceError as error:
@@ -289,21 +300,35 @@ class Composer(VerticalGroup):
         if is_command(self.prompt.text):
             self.post_message(self.Command(message))
         else:
-            self.call_later(self._deliver, message, when)
+            spawn(self, self._deliver, message, when)
         self._history.remember(message)
         self.prompt.clear()
         self._stop_completing()
         self.post_message(self.Sent())
 
     async def _deliver(self, message: str, when: Literal["step", "turn"]) -> None:
+        overdue = after(self, SILENT_SECONDS, self._say_no_answer)
         try:
-            await self._session.send(message, when=when, as_message=True)
+            async with self._sending:
+                await self._session.send(message, when=when, as_message=True)
         except JaceError as error:
             self.restore([message])
             if isinstance(error, NoModel):
                 self.post_message(self.NeedsModel())
             else:
                 self._warn(str(error))
+        finally:
+            overdue.stop()
+
+    async def _check_host(self) -> None:
+        """Skip an action that would wait for a frozen host, since all later keys would wait with it."""
+        if await is_frozen(self._session):
+            self._say_no_answer()
+            raise SkipAction
+
+    def _say_no_answer(self) -> None:
+        self.app.clear_notifications()
+        self.app.notify(_NO_ANSWER, severity="warning")
 
     async def _take_back(self, waiting: Iterable[Waiting]) -> bool:
         """Return to the prompt those that the agent has not read. Returns whether there were any."""

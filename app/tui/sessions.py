@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.protocol import FRAME, SessionProtocol
+from jace.agent_core.task_set import TaskSet
 from jace.app.host.client import RemoteSession, connect, is_frozen, join
 from jace.app.host.start import StartedHost, start_host
 from jace.app.tui.session_view import SessionView
@@ -44,6 +45,7 @@ class Sessions:
         self.strip = SessionStrip(app.keymap.label("app.next_session"))
         self.failure: Exception | None = None
         """Why the first session could not start."""
+        self._hanging_up = TaskSet()
         self._quitting = self._resuming = False
 
     def show(self, view: SessionView) -> None:
@@ -150,9 +152,20 @@ class Sessions:
         """End the session in view. With the last one, the screen exits."""
         spawn(self._app, self._quit, [self.current], False)
 
+    def leave_frozen(self) -> None:
+        """Hang up on hosts that do not answer. The screen cannot close while one of its panes waits for one."""
+
+        async def hang_up(session: SessionProtocol) -> None:
+            if await is_frozen(session):
+                await session.detach()
+
+        for view in self.views:
+            if view.connected:
+                self._hanging_up.start(hang_up(view.session))
+
     async def leave(self) -> None:
         """Let go of all sessions, once the screen has closed."""
-        await asyncio.gather(*map(self._let_go, self.views))
+        await asyncio.gather(self._hanging_up.settle(), *map(self._let_go, self.views))
 
     async def _quit(self, views: list[SessionView], stopping: bool) -> None:
         if self._quitting:
@@ -205,6 +218,8 @@ class Sessions:
         if error:
             self.current.show_error(error)
             self.current.composer.restore([view.prompt.message] if view.prompt.message else [])
+        if view.connected and await is_frozen(view.session):
+            await view.session.detach()
         await view.remove()
         await self._let_go(view)
 

@@ -318,7 +318,7 @@ async def test_a_queued_task_counts_as_work_and_a_client_can_leave_a_frozen_host
     await session.command("/task cancel b1")
     assert live()[0].status == "idle"
 
-    monkeypatch.setattr("jace.app.host.client._SILENT_SECONDS", 0.1)
+    monkeypatch.setattr("jace.app.host.client.SILENT_SECONDS", 0.1)
     os.kill(host.pid, signal.SIGSTOP)
     unanswered = asyncio.create_task(session.set_draft("more than a socket holds " * 100_000))
     assert (await session.command("/exit")).view == "detach"

@@ -41,7 +41,7 @@ async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_ha
 
     [host] = live()
     with monkeypatch.context() as impatient:
-        impatient.setattr("jace.app.host.client._SILENT_SECONDS", 0.1)
+        impatient.setattr("jace.app.host.client.SILENT_SECONDS", 0.1)
         os.kill(host.pid, signal.SIGSTOP)
         await api.data("POST", "/v1/threads")
         assert [each["id"] for each in await api.data("GET", "/api/sessions")] == [host.id]

@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
+from support.hosts import live
 from support.model_server import Say, call
 from support.terminal import CTRL_D, ENTER, Terminal, installed
 
-FOCUS_LOST, F9 = "\x1b[O", "\x1b[20~"
+FOCUS_LOST, F9, UP = "\x1b[O", "\x1b[20~", "\x1b[A"
 
 
 @pytest.mark.installed
@@ -80,3 +81,21 @@ def test_a_line_that_is_sent_before_the_first_frame_runs(server, project, line, 
     with Terminal([installed("jace-tui")], project, size=(80, 30)) as terminal:
         terminal.send(line + ENTER)
         terminal.wait_for(outcome)
+
+
+def test_a_frozen_host_is_left_with_the_message_that_it_has_not_taken(server, project):
+    with Terminal([installed("jace-tui")], project, size=(120, 24)) as terminal:
+        terminal.wait_for("scripted")
+        terminal.wait_until(live)
+        [host] = live()
+        os.kill(host.pid, signal.SIGSTOP)
+        try:
+            terminal.submit("Are you there?")
+            terminal.wait_for("does not answer")
+            terminal.send(f"{UP}\t")
+            terminal.submit("/exit")
+            assert terminal.wait_for_exit() == 0
+        finally:
+            os.kill(host.pid, signal.SIGKILL)
+        assert f"jace stop {host.id}\r\nIt may not have what you sent:\r\nAre you there?" in terminal.output.decode()
+        assert terminal.restored
