@@ -34,7 +34,8 @@ def main(client: socket.socket, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         try:
             config = load_config(options)
-            client.sendall(encode(Greeting(look=msgspec.to_builtins(look_of(config)))) + b"\n")
+            look = look_of(config, new_session=options.resume is None)
+            client.sendall(encode(Greeting(look=msgspec.to_builtins(look))) + b"\n")
             opened = _open(config, options, stack)
         except Exception as error:
             opened = Greeting(failure=Failure.of(error))

@@ -77,6 +77,11 @@ class JaceApp(SturdyApp):
             self._styled_with = variables
             super().refresh_css(animate)
 
+    def load_dialog_styles(self) -> None:
+        """Add the styles that the first frame does without. No dialog opens before there is a session."""
+        path = self.CSS_PATH.with_name("dialogs.tcss")
+        self.stylesheet.add_source(path.read_text(encoding="utf-8"), (str(path), ""))
+
     # What panels may use
 
     @property

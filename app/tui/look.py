@@ -1,9 +1,11 @@
 """The settings that the screen is built with, as plain data."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from jace.agent_core.errors import JaceError
 from jace.themes.palette import Palette
 
 if TYPE_CHECKING:
@@ -28,14 +30,22 @@ class Look(Struct, frozen=True, kw_only=True):
     prompt_lines: int
     fold_lines: int
     fold_characters: int
+    model: str = ""
+    folder: str = ""
+    """Both are shown until the first session reports its own."""
 
 
-def look_of(config: "Config") -> Look:
+def look_of(config: "Config", *, new_session: bool = False) -> Look:
+    """A resumed session may have another model than the settings name, so only a new one gets it."""
     from importlib.metadata import version
 
+    from jace.agent_core.llm.resolve import resolve
     from jace.app.theme_files import starting_theme
 
     palette, problem = starting_theme(config)
     values = vars(config.settings.ui) | vars(config.settings.prompt)
     chosen = {name: value for name, value in values.items() if name in Look.__struct_fields__}
+    if new_session:
+        with suppress(JaceError):  # The session says what is wrong.
+            chosen |= {"model": resolve(config).name, "folder": str(config.root)}
     return Look(version=version("jace"), palette=palette, theme_problem=problem, **chosen)

@@ -10,11 +10,20 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec.structs import replace
 from textual import on, work
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
 from textual.events import DescendantFocus
 
 from jace.agent_core.errors import HostLost, JaceError, SessionClosed
-from jace.agent_core.events import MAIN, AssistantMessage, Event, InboxChanged, QuestionAsked, Summary, TurnEnded
+from jace.agent_core.events import (
+    MAIN,
+    AssistantMessage,
+    Event,
+    InboxChanged,
+    QuestionAsked,
+    StatusChanged,
+    Summary,
+    TurnEnded,
+)
 from jace.agent_core.events.client import Result, joined
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.search import IndexProgress
@@ -33,6 +42,7 @@ from jace.widgets.sidebar import Panel, Sidebar
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.textual_fixes import after, write_to_terminal
 from jace.widgets.transcript import Transcript
+from jace.widgets.transcript.sheet_view import FRAME_SECONDS
 from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
@@ -72,6 +82,7 @@ class SessionView(Vertical):
         )
         self.sidebar = Sidebar(label)
         self.status_bar = StatusBar()
+        self._conversation = Vertical(self.welcome)
         panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.status_bar)
         self._readers: list[Callable[[Sequence[Event]], None]] = [pane.apply for pane in panes]
         self._readers += [self._feed_sidebar, self._show_progress, lambda _: self.show_hints()]
@@ -83,9 +94,14 @@ class SessionView(Vertical):
         self._caught_up = asyncio.Event()
 
     def compose(self) -> ComposeResult:
-        conversation = Vertical(self.welcome, self.transcript)
-        yield Horizontal(Vertical(conversation, self.agents, self.questions, self.composer), self.sidebar)
-        yield self.status_bar
+        """Only what the first frame needs. Textual draws every container again for each frame, so there are few."""
+        yield from (self._conversation, self.composer, self.status_bar)
+
+    def expect(self, model: str, folder: str) -> None:
+        """Show what the settings say, until the session reports."""
+        status = StatusChanged(model=model, platform="", mode="", permissions="", folder=folder)
+        self.welcome.apply([status])
+        self.status_bar.apply([status])
 
     @property
     def session(self) -> SessionProtocol:
@@ -103,12 +119,22 @@ class SessionView(Vertical):
     async def connect(self, session: SessionProtocol) -> None:
         """Follow a session. Returns once the panes have had all its events so far."""
         self.link = Link(session, await session.state())
+        await self._mount_panes()
         self.composer.connect(self.link)
         if self.link.state.turns:  # Reading a resumed session needs its features.
             await session.start()
         self._follow()
         await self._caught_up.wait()
         self.connected = True
+
+    async def _mount_panes(self) -> None:
+        self._jace.load_dialog_styles()
+        with self.app.batch_update():
+            await asyncio.gather(
+                self._conversation.mount(self.transcript)(),
+                self.mount(self.agents, self.questions, before=self.composer)(),
+                self.mount(self.sidebar)(),
+            )
 
     async def get_ready(self) -> None:
         """Wait for the session's start, and then ask for what it still needs."""
@@ -203,7 +229,7 @@ class SessionView(Vertical):
     @work
     async def _follow(self) -> None:
         try:
-            async with aclosing(self.session.events()) as batches:
+            async with aclosing(self.session.events(pace=FRAME_SECONDS)) as batches:
                 async for batch in batches:
                     self.link.state = batch.state
                     self._take(list(joined(batch.events)))

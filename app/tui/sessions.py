@@ -41,6 +41,8 @@ class Sessions:
         """`options` is the command line, with which further hosts start. Without it, there is only one session."""
         self._app, self.options = app, options
         self.current = SessionView(app, welcome=options is not None and not options.resume)
+        if app.look.model:
+            self.current.expect(app.look.model, app.look.folder)
         self.views = [self.current]
         self.strip = SessionStrip(app.keymap.label("app.next_session"))
         self.failure: Exception | None = None

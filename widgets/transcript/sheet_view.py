@@ -15,7 +15,9 @@ from jace.widgets.textual_fixes import after, set_virtual_size
 from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle, Entry
 from jace.widgets.transcript.sheet import Place, Sheet, Window
 
-_FRAME_SECONDS = 1 / 20
+FRAME_SECONDS = 1 / 20
+_RUSH_ROWS, _RUSH_SECONDS = 3, 1 / 8
+"""Text that adds this many rows in one frame is too fast to read, and is drawn less often."""
 _NARROWEST = 12
 
 
@@ -43,7 +45,7 @@ class SheetView(ScrollView):
         self._moving_scrollbar = False
         self._frame_due = False
         self._spin_due = False
-        self._drawn_at = 0.0
+        self._next_frame = 0.0
 
     def set_palette(self, palette: Palette) -> None:
         self.window.set_draw_style(replace(self.sheet.draw_style, palette=palette))
@@ -66,7 +68,7 @@ class SheetView(ScrollView):
         if self._frame_due or not self.is_attached:
             return
         self._frame_due = True
-        if (wait := self._drawn_at + _FRAME_SECONDS - time.monotonic()) > 0:
+        if (wait := self._next_frame - time.monotonic()) > 0:
             after(self, wait, self._frame)
         else:
             self.call_later(self._frame)
@@ -76,12 +78,14 @@ class SheetView(ScrollView):
         width, height = self.scrollable_content_region.size
         if width <= 0 or height <= 0:
             return
-        self._drawn_at = time.monotonic()
+        began, last = time.monotonic(), self.places[-1:]
         if (text_width := max(_NARROWEST, width - 2)) != self.sheet.draw_style.width:
             self.window.set_draw_style(replace(self.sheet.draw_style, width=text_width))
             self.rewrapped()
         self.window.height = height
         self.places = self.window.places()
+        rushing = bool(last) and self.window.following and last[0] not in self.places[-_RUSH_ROWS:]
+        self._next_frame = began + (_RUSH_SECONDS if rushing else FRAME_SECONDS)
         self._paint([*map(tuple, self.rows()), *[()] * (height - len(self.places))])
         self._move_scrollbar()
         self.sheet.shrink(len({place.entry for place in self.places}))

@@ -5,7 +5,9 @@ import threading
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.engine.feature import Feature
+from jace.app.tui.app import JaceApp
 from jace.app.tui.completion_popup import CompletionPopup
+from jace.app.tui.look import look_of
 from jace.themes.palette import PALETTES
 from support.hosts import live
 from support.screen import User, app_for
@@ -68,6 +70,15 @@ async def test_a_key_of_the_app_does_not_overtake_those_that_waited_with_it(serv
         app.call_later(session.set_result, WiredSession(agent))
         await user.until(lambda: app.prompt.text.endswith("ef"))
         assert app.prompt.text == "ef"
+
+
+async def test_the_first_frame_names_the_model_and_takes_typing_before_there_is_a_session(server, make_agent):
+    app = JaceApp(look_of((await make_agent()).config, new_session=True), asyncio.Future)
+    async with app.run_test() as pilot:
+        user = User(app, pilot)
+        user.type("early")
+        await user.until(lambda: "early" in user.text)
+        assert "scripted" in user.text.splitlines()[-1]
 
 
 async def test_completing_before_the_features_exist_makes_them_on_the_screens_thread(server, project):
