@@ -78,7 +78,7 @@ def prompt_size(history: History) -> int:
 
 def _reasoning(history: History) -> int:
     """The tokens of past reasoning. Most providers are not sent it, so their counts leave it out."""
-    return sum(len(message.reasoning) for message in history.messages) // 2
+    return sum([len(message.reasoning) for message in history.messages]) // 2
 
 
 def marks_for(endpoint: Endpoint | None, settings: Context) -> Thresholds | None:
@@ -89,7 +89,8 @@ def marks_for(endpoint: Endpoint | None, settings: Context) -> Thresholds | None
 
 def measure(history: History, endpoint: Endpoint | None, settings: Context) -> ContextMeasured:
     now, marks = size(history), marks_for(endpoint, settings)
-    parts = {name: history.sizes[name] * now.used // max(1, history.sizes.total()) for name in CATEGORIES}
+    total = max(1, history.sizes.total())
+    parts = {name: history.sizes[name] * now.used // total for name in CATEGORIES}
     parts[max(parts, key=parts.__getitem__)] += now.used - sum(parts.values())
     return ContextMeasured(
         used=now.used,

@@ -167,6 +167,7 @@ class Connection:
         self._settings = settings
         url, _, query = base_url.partition("?")
         self._url, self._query = url.rstrip("/"), dict(parse_qsl(query))
+        self._urls: dict[str, httpx2.URL] = {}
         try:
             # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
             verify = True if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -207,9 +208,10 @@ class Connection:
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str] | None
     ) -> AsyncIterator[httpx2.Response]:
         try:
-            url = httpx2.URL(path if "://" in path else f"{self._url}/{path.lstrip('/')}")
-            url = url.copy_merge_params(self._query) if self._query else url
-            async with self._client.stream(method, url, content=body, headers=headers) as response:
+            if path not in self._urls:
+                url = httpx2.URL(path if "://" in path else f"{self._url}/{path.lstrip('/')}")
+                self._urls[path] = url.copy_merge_params(self._query) if self._query else url
+            async with self._client.stream(method, self._urls[path], content=body, headers=headers) as response:
                 if not response.is_success:
                     await response.aread()
                     raise refusal(response)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import Struct, field
 
@@ -80,6 +81,7 @@ PLANS = (
 )
 
 
+@lru_cache(maxsize=16)
 def plan_in_use(base_url: str, api_key: str) -> SubscriptionPlan | None:
     """The plan that the address or the key belongs to."""
     return next((plan for plan in PLANS if plan.serves(base_url) or plan.owns_key(api_key)), None)

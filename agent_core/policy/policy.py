@@ -109,10 +109,12 @@ class Policy:
 
     def named_by_rule(self, path: Path) -> bool:
         """Whether an allow rule spells out this file's name, and no deny or ask rule covers it."""
+        if not (allows := self._shared.rules.of("allow", READ)):
+            return False
         found, place = self._findings(), Place(path, Path(os.path.realpath(path)))
         if self._shared.rules.problem or found.first_match(found.file_denials(writes=False), place):
             return False
-        return found.naming_rule(place, self._shared.rules.of("allow", READ)) is not None
+        return found.naming_rule(place, allows) is not None
 
     def fits(self, text: str, action: Action) -> Fit:
         """How much of the call falls under one rule in Claude Code's syntax, such as `Bash(npm test *)`."""

@@ -1,5 +1,6 @@
 """Masks the secrets in events and in a program's output, before the log, the screen or a model gets them."""
 
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -52,8 +53,10 @@ def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:
     if isinstance(value, str):
         return secrets.mask(value, by_shape) if len(value) >= _SHORTEST else value
     if isinstance(value, Struct):
-        fields = {name: getattr(value, name) for name in value.__struct_fields__ if name not in _NAMES}
-        return value if (clean := _masked(fields, secrets, by_shape)) is fields else replace(value, **clean)
+        for name in _fields_to_mask(type(value)):
+            if (old := getattr(value, name)) and (new := _masked(old, secrets, by_shape)) is not old:
+                value = replace(value, **{name: new})
+        return value
     if isinstance(value, dict):
         clean = {key: _masked(item, secrets, by_shape) for key, item in value.items()}
         return value if clean == value else clean
@@ -61,6 +64,13 @@ def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:
         clean = type(value)(_masked(item, secrets, by_shape) for item in value)
         return value if clean == value else clean
     return value
+
+
+@cache
+def _fields_to_mask(kind: type[Struct]) -> tuple[str, ...]:
+    """The fields that may hold a secret. The bus's own stamps are numbers."""
+    stamps = ("seq", "parent", "turn", "time") if issubclass(kind, ev.Event) else ()
+    return tuple(name for name in kind.__struct_fields__ if name not in _NAMES and name not in stamps)
 
 
 class MaskedStream:

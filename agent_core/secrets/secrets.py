@@ -7,6 +7,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -32,6 +33,7 @@ DIFF_HEADER = "diff --git "
 _MADE_TO_BE_COMMITTED = "django-insecure-"
 """The prefix of the key that Django writes into the source of each new project."""
 _REMEMBERED_TEXTS = 500
+_LONGEST_NAME = 200
 _PART_OF_A_WORD = 12
 """The length from which a value is masked even inside a longer word."""
 _SEARCH_HIT = r"(?m)^(?:[\w@{}^~./-]+:)?([^\s:]*(?:env|secret|credential|\.vars|rc)[^\s:]*):(?:\d+:)?(.+)"
@@ -118,7 +120,8 @@ class Secrets:
 
     def spans(self, text: str, by_shape: bool = True) -> list[Span]:
         """Where the text has secrets that the model may not see, in order."""
-        found = self._find(text, by_shape)
+        if not (found := self._find(text, by_shape)):
+            return []
         shown = {value for value in {text[start:end] for start, end in found} if self._is_shown(value)}
         return merged(span for span in found if text[slice(*span)] not in shown)
 
@@ -168,7 +171,7 @@ class Secrets:
         if not self._loaded:
             self.refresh()
         found = [span for key in self._keys if key in text for span in places(text, key)]
-        if by_shape:
+        if by_shape and not (len(text) <= _LONGEST_NAME and _is_plain_name(text)):
             self._learn_from(text)
             found += [span for span in shapes(text) if not self._was_written(text[slice(*span)])]
         return found + [span for secret in self._known if secret.value in text for span in _places(text, secret)]
@@ -187,7 +190,7 @@ class Secrets:
             if files.may_hold_secrets(path := Path(header.rpartition(" ")[2].strip('"'))):
                 lines = [line[1:] for line in hunks.split("\n@@", 1)[-1].split("\n") if line[:1] in ("+", "-", " ")]
                 self._add_shown("\n".join(lines), path.name)
-        if any(sign in text for sign in (".env", "secrets.", "credentials", ".vars", "rc:")):
+        if ":" in text and any(sign in text for sign in (".env", "secrets.", "credentials", ".vars", "rc:")):
             for hit in re.finditer(_SEARCH_HIT, text):
                 if files.may_hold_secrets(path := Path(hit[1])):
                     self._add_shown(hit[2], path.name)
@@ -206,6 +209,8 @@ class Secrets:
             self._add(files.in_file(path), Path(os.path.realpath(path)))
 
     def _add(self, found: set[Secret], source: Path | None = None) -> None:
+        if not found:
+            return
         spellings = {secret._replace(value=value) for secret in found for value in _spellings(secret.value)}
         with self._lock:
             if source:
@@ -214,6 +219,12 @@ class Secrets:
                 }
             self._known |= spellings
         mask_in_debug_log(frozenset(secret.value for secret in spellings if not secret.label))
+
+
+@lru_cache(maxsize=256)
+def _is_plain_name(text: str) -> bool:
+    """Whether it has neither a secret's shape nor anything to learn from. A call's events repeat the same few names."""
+    return not (":" in text or DIFF_HEADER in text or any(shapes(text)))
 
 
 def _spellings(value: str) -> set[str]:

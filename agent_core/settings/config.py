@@ -37,7 +37,7 @@ class Origin(Confidential, Struct, frozen=True, dict=True):
     run_id: str = field(default_factory=lambda: os.urandom(8).hex())
     """Names one run of Jace. All agents whose settings come from this origin, or a copy of it, share a spending cap."""
 
-    @property
+    @cached_property
     def user_home(self) -> Path:
         return Path(self.environ.get("HOME") or self.environ.get("USERPROFILE") or Path.home())
 

@@ -6,6 +6,7 @@ They are read with the settings, because a project's files count only once the u
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def read_hook_files(home: Path, origin: Origin, trust: Trust) -> tuple[HookFile,
 def written_hook_files(home: Path, origin: Origin) -> tuple[HookFile, ...]:
     """The files that list a hook or cannot be read, whether they are trusted or not."""
     own = _own_hook_files(home, origin)
-    local = [_read_hooks(folder / name) for folder in origin.project_folders for name in _PROJECT_HOOK_FILES]
+    local = map(_read_hooks, _project_hook_files(origin.project_folders))
     return (
         *filter(None, map(_read_hooks, own)),
         *(file for file in local if file and not any(same_place(file.path, path) for path in own)),
@@ -52,7 +53,18 @@ def written_hook_files(home: Path, origin: Origin) -> tuple[HookFile, ...]:
 
 
 def _own_hook_files(home: Path, origin: Origin) -> tuple[Path, ...]:
-    return home / _HOOKS_JSON, origin.user_home / ".claude" / "settings.json"
+    return _hook_files_in_homes(home, origin.user_home)
+
+
+# Each step looks at these files twice, and to build their paths takes longer than to look.
+@lru_cache(maxsize=64)
+def _hook_files_in_homes(home: Path, user_home: Path) -> tuple[Path, ...]:
+    return home / _HOOKS_JSON, user_home / ".claude" / "settings.json"
+
+
+@lru_cache(maxsize=64)
+def _project_hook_files(folders: tuple[Path, ...]) -> tuple[Path, ...]:
+    return tuple(folder / name for folder in folders for name in _PROJECT_HOOK_FILES)
 
 
 def _repeated(value: Any) -> list[str]:

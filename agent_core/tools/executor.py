@@ -183,16 +183,20 @@ class Executor:
 
     async def _run_reads(self, attempts: list[Attempt]) -> None:
         settings = self._context.config.settings.tools
-        slots = asyncio.Semaphore(settings.parallel_reads)
+        waiting = iter(attempts)
 
-        async def run(attempt: Attempt) -> None:
-            async with slots:
+        async def take_turns() -> None:
+            for attempt in waiting:
                 await self._run(attempt)
 
         try:
-            async with asyncio.timeout(settings.read_timeout), asyncio.TaskGroup() as group:
-                for attempt in attempts:
-                    group.create_task(run(attempt))
+            async with asyncio.timeout(settings.read_timeout):
+                if len(attempts) == 1:
+                    await take_turns()  # A task would cost two turns of the event loop.
+                    return
+                async with asyncio.TaskGroup() as group:
+                    for _ in attempts[: settings.parallel_reads]:
+                        group.create_task(take_turns())
         except TimeoutError:
             for attempt in attempts:
                 self._abandon(attempt, "error", f"Timed out: the reads of one reply get {settings.read_timeout:g} s")

@@ -8,6 +8,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -299,11 +300,16 @@ def _answers_file(config: Config) -> StateFile:
 
 def _files_above(path: Path, name: str, top: str = "") -> Iterator[tuple[Path, str]]:
     """Each file of this name in the folders above `path`, nearest first, up to the folder that holds `top`."""
-    for folder in path.parents:
+    for folder in _folders_from(os.path.dirname(path)):  # noqa: PTH120
         if os.access(f"{folder}{os.sep}{name}", os.R_OK):
             yield folder / name, read_typed(folder / name, missing_ok=True)
         if top and os.access(f"{folder}{os.sep}{top}", os.F_OK):
             return
+
+
+@lru_cache(maxsize=256)
+def _folders_from(folder: str) -> tuple[Path, ...]:
+    return Path(folder), *Path(folder).parents
 
 
 def _by_git(path: Path) -> Declared | None:
