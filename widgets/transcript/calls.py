@@ -92,7 +92,8 @@ class Call(Entry):
     def opens_itself(self) -> bool:
         if self.running:
             return bool(self._live or self.steps)
-        return self.by_user or self._short_diff or self.status in ("error", "denied", "interrupted")
+        went_wrong = self.status in ("error", "denied", "interrupted") and not self.display.folded
+        return self.by_user or self._short_diff or went_wrong
 
     def in_full(self) -> Display:
         return replace(self.display, kind=self._kind, body=self._detail())

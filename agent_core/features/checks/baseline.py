@@ -9,6 +9,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from threading import Event
 
+from msgspec.structs import replace
+
+from jace.agent_core import events as ev
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.features.checks.file_state import LINK, PROGRAM, FileState, FileStates
 from jace.agent_core.tools.base import RunContext
@@ -33,10 +36,17 @@ async def as_it_was(
             await asyncio.to_thread(_fill, copy, project, before, old, stop)
         variables = await asyncio.to_thread(lend_dependencies, project, copy, environment(context.config))
         runner.workspace(copy).variables = variables
-        yield runner.context(context.agent_id, copy)
+        there = runner.context(context.agent_id, copy)
+        yield replace(there, emit=lambda event: there.emit(_as_background(event)))
     finally:
         await runner.leave(copy)
         await asyncio.to_thread(shutil.rmtree, top, ignore_errors=True)
+
+
+def _as_background(event: ev.Event) -> ev.Event:
+    if not isinstance(event, ev.ToolStarted | ev.ToolFinished):
+        return event
+    return replace(event, display=replace(event.display, verb="Before this turn:", folded=True))
 
 
 def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes | None], stop: Event) -> None:

@@ -135,7 +135,7 @@ class Scrollback:
         if isinstance(entry, Call) and entry.by_user and (text := entry.in_full().body):
             entry.chosen, output = False, hang(wrap_text(text, style.width - 4, None), INDENT * 2)
         elif isinstance(entry, Call) and entry.status == "ok" and entry.display.kind in ("diff", "command"):
-            entry.chosen = entry.in_full().body not in self._previewed
+            entry.chosen = not entry.display.folded and entry.in_full().body not in self._previewed
         return _gap(above, entry) + _drawn(entry, style) + output
 
 

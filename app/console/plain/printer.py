@@ -99,7 +99,7 @@ class Printer:
         display = event.display
         if display.kind == "diff" and event.status == "ok" and display.body != self.previewed:
             self.line(display.body)
-        elif display.kind == "command" and display.note and event.status in ("ok", "error"):
+        elif display.kind == "command" and display.note and event.status in ("ok", "error") and not display.folded:
             lines = (display.body or (self._read_blob(event.blob) if event.blob else event.text)).splitlines()
             by_user = event.call_id.startswith("user_")
             shown = lines if by_user else lines[-self.output_lines :]
