@@ -22,6 +22,7 @@ async def verify(agent: Agent, _: str) -> Outcome:
         raise JaceError("The checks were not run, since nobody allowed them. With -p, add --check or --yes.")
     await verification.run(again=True)
     agent.emit(report := await verification.report())
+    checks.keep_true()
     return Outcome(Report(text=report.line, failed=report.verdict != "good"))
 
 

@@ -1,5 +1,7 @@
 """Joins the checks to an agent: notes the files before a turn changes them, records runs, and ends the turn."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,6 +13,7 @@ from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.events import Event, SessionStarted, ToolFinished, TurnStarted
 from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, ChecksReported, ChecksWentStale
 from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.task_set import TaskSet
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
     from jace.agent_core.features.checks.finish import GoOn
     from jace.agent_core.features.checks.verification import Verification
     from jace.agent_core.features.checks.watcher import Watcher
+
+_LOOK_SECONDS, _LOOK_SHARE = 2.0, 0.01
+"""How often the files are compared with a result, and the most of the time that this may take."""
 
 
 class Checks(Feature):
@@ -33,6 +39,18 @@ class Checks(Feature):
         self._watchers: dict[Path, Watcher] = {}
         self._mode = ""
         self._reported = False
+        self._looking = TaskSet()
+
+    async def start(self, context: RunContext) -> None:
+        self.keep_true()
+
+    async def stop(self) -> None:
+        await self._looking.stop()
+
+    def keep_true(self) -> None:
+        """While a result is shown as holding, look for changes that no turn makes, as in the user's editor."""
+        if self._fresh and not self._looking:
+            self._looking.start(self._look_for_changes())
 
     def apply(self, event: Event) -> None:
         self._board.apply(event)
@@ -101,6 +119,7 @@ class Checks(Feature):
 
     async def after_turn(self, context: RunContext) -> None:
         """A turn that was cut short runs nothing, but still says how the checks stand."""
+        self.keep_true()
         if self._reported:
             return
         if await self._has_changed(context):
@@ -113,7 +132,21 @@ class Checks(Feature):
         watcher = self._watchers.get(context.workspace.root)
         return bool(watcher and await watcher.has_changed())
 
+    @property
+    def _fresh(self) -> list[str]:
+        return [row.command for row in self._board.rows.values() if row.status in ("passed", "failed")]
+
     async def _notice_changes(self, context: RunContext) -> None:
-        fresh = [row.command for row in self._board.rows.values() if row.status in ("passed", "failed")]
-        if fresh and not await self.watcher(context).any_holds(fresh):
+        rows = dict(self._board.rows)
+        # A check that has ended meanwhile may have run on newer files.
+        if self._fresh and not await self.watcher(context).any_holds(self._fresh) and rows == self._board.rows:
             context.emit(ChecksWentStale())
+
+    async def _look_for_changes(self) -> None:
+        took = 0.0
+        while self._fresh:
+            await asyncio.sleep(max(_LOOK_SECONDS, took / _LOOK_SHARE))
+            began, context = time.monotonic(), self._runner.context()
+            if context.asker.attended and context.asker.watched:
+                await self._notice_changes(context)
+            took = time.monotonic() - began

@@ -293,3 +293,10 @@ async def test_sessions_in_different_folders_run_side_by_side(editor, server, pr
     assert "One" not in said(server.requests[-1]).split()
     listed = (await editor.jace.list_sessions(cwd=str(project))).sessions
     assert [(one.session_id, one.title) for one in listed] == [(first, "One")]
+
+
+async def test_the_editor_is_told_how_the_checks_stand(connect, server):
+    editor = await connect({"permissions.mode": "auto", "checks.commands": ["test -f a"]})
+    server.script(write("a"), "Done.")
+    await editor.say("Write")
+    assert "Checks: test -f a passed." in editor.said()
