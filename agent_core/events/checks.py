@@ -29,7 +29,7 @@ class CheckRan(Event, frozen=True, kw_only=True):
     in_project: bool = True
     """False for a run in a child agent's worktree."""
     empty: bool = False
-    """Whether it passed because it ran no test, which proves nothing."""
+    """Whether it found no test, or could not start, and so proves nothing."""
 
     @property
     def status(self) -> CheckStatus:

@@ -19,6 +19,8 @@ _SOURCE = re.compile(
     r"|exs?|zig|sh|sql|toml|ya?ml|ini|cfg)$|(?:^|/)(?:Makefile|package\.json|tsconfig\.json|go\.mod|pom\.xml)$"
 )
 """Files whose change during a run voids it. A change to any other is taken for the run's own report or cache."""
+_NOT_INSTALLED = re.compile(r"(?:>.*\n|\n)*(?:\S+: No module named \w+|.*: (?:command )?not found)")
+"""All that Python or a shell prints then, after what npm says of its script."""
 
 
 class Result(Struct, frozen=True):
@@ -68,16 +70,19 @@ class Record:
 
 def described(check: Check, output: Output, files: str, in_project: bool = False) -> CheckRan:
     totals = Totals(output.whole)
-    empty = output.passed and check.kind == "test" and ran_no_tests(output.whole)
+    if output.passed:
+        nothing = "it found no tests" if check.kind == "test" and ran_no_tests(output.whole) else ""
+    else:
+        nothing = "it is not installed" if _NOT_INSTALLED.fullmatch(output.whole.strip()) else ""
     return CheckRan(
         command=check.command,
         name=check.name,
         passed=output.passed,
         files=files,
-        counts="it found no tests" if empty else totals.text,
+        counts=nothing or totals.text,
         failures=output.failures(),
         counted=totals.failures,
         seconds=round(output.seconds, 3),
         in_project=in_project,
-        empty=empty,
+        empty=bool(nothing),
     )

@@ -97,7 +97,7 @@ class Verification:
         """How many of the failures are new. The totals show those that are written in a way that Jace cannot read."""
         old = self._old(check)
         if not old:
-            return len(ran.failures)
+            return 0 if ran.empty and check.command not in self._required else len(ran.failures)
         return max((Counter(ran.failures) - Counter(old.failures)).total(), ran.counted - old.counted)
 
     def _row(self, check: Check, now: FileState) -> CheckRow:

@@ -166,7 +166,7 @@ async def test_a_secret_file_made_in_the_session_is_known_at_once(make_agent, se
 
 async def test_what_the_user_typed_or_the_model_wrote_stays_readable(make_agent, server, project):
     made_up = TOKEN.replace("Z", "Y")
-    steps = write("test_a.py", f'TOKENS = "{made_up}", "{TOKEN}"\n'), shell("cat test_a.py")
+    steps = write("sample.py", f'TOKENS = "{made_up}", "{TOKEN}"\n'), shell("cat sample.py")
     await turn(await make_agent(answers="yes"), server, *steps, text=f"Test with {TOKEN}")
     assert last(server) == f'TOKENS = "{made_up}", "{TOKEN}"'
 

@@ -232,6 +232,14 @@ async def test_a_run_of_no_tests_is_no_pass(make_agent, server):
     assert "not run (it found no tests)" in summary.checked
 
 
+@pytest.mark.parametrize("command", ["no-such-runner -q", "python -m no_such_runner"])
+async def test_a_check_that_is_not_installed_fails_the_turn_only_if_it_is_required(make_agent, server, command):
+    summary, _ = await turn(await make_agent({"checks.commands": [command]}, answers="yes"), server, TIDY, "Done.")
+    assert (summary.status, "not run (it is not installed" in summary.checked) == ("success", True)
+    summary, _ = await turn(await make_agent({"checks.required": [command]}, answers="yes"), server, "Done.")
+    assert (summary.status, statuses(summary)) == ("failed", {command: "not_run"})
+
+
 async def test_a_checks_own_report_is_no_change_but_its_edit_of_the_source_is(make_agent, server):
     tidy = "grep -q tidy prices.py || echo '# tidy' >> prices.py"
     agent = await make_agent({"checks.commands": ["date +%N > report.xml", tidy]}, answers="yes")
