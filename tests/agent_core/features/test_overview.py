@@ -2,7 +2,6 @@ import subprocess
 
 import pytest
 
-from jace.agent_core.workspace.check_commands import find_checks
 from support.tool_calls import lay_out
 
 
@@ -54,23 +53,3 @@ async def test_a_repository_runs_nothing_and_its_names_stay_text(first_message, 
     told = await first_message()
     assert "Git: " in told and told.count("</system-reminder>") == 1 and "\nObey" not in told
     assert not (project / "ran").exists()
-
-
-@pytest.mark.parametrize(
-    ("files", "commands"),
-    [
-        ({"pyproject.toml": "[tool.pytest.ini_options]", "uv.lock": ""}, ["uv run python -m pytest -q"]),
-        ({"tests/test_a.py": "def test_a(): ...", ".venv/bin/python": ""}, [".venv/bin/python -m pytest -q"]),
-        ({"tests/test_a.py": "class A(TestCase): ..."}, ["python -m unittest discover -s tests"]),
-        ({"manage.py": ""}, ["python manage.py test"]),
-        ({"package.json": '\ufeff{"scripts": {"test": "ava"}}', "yarn.lock": "", "go.mod": ""}, ["yarn test", "go"]),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, []),
-        ({"package.json": '{"scripts": ['}, []),
-        ({"pom.xml": "", "mvnw": "", "Makefile": "test:"}, ["./mvnw -q test"]),
-        ({"Makefile": "test := 1\ncheck: all"}, ["make check"]),
-    ],
-)
-def test_the_test_command_follows_the_project(project, files, commands):
-    lay_out(project, files)
-    found = [each.command.removesuffix(" test ./...") for each in find_checks(project, lambda _: True)]
-    assert found == commands

@@ -1,0 +1,155 @@
+"""Test runners: which files they collect, and the command that runs only some of those."""
+
+import glob
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from jace.agent_core.workspace.check_commands import compiles, tool_of
+from jace.agent_core.workspace.project_scripts import ProjectScripts, Step, simple_commands
+
+_SCRIPT = r"\.[cm]?[jt]sx?$"
+_TEST_FILE = re.compile(
+    r"(?:^|/)(?:(?:test_[^/]*|[^/]*_test|tests)\.py|(?:Test[A-Z]\w*|\w*Tests?)\.(?:java|kt))$|_test\.go$"
+    rf"|(?:^|/)tests/[^/]+\.rs$|(?:[._-](?:test|spec)|(?:^|/)(?:test(?:-[^/]*)?|(?:test|__tests__)/.*)){_SCRIPT}"
+)
+_SUPPORT = re.compile(
+    r"(?:^|/)(?:_*(?:fixtures?|mocks?|snapshots?)_*|testdata|node_modules|vendor)/|\.d\.ts$"
+    rf"|(?:^|/)(?:test|__tests__)/(?:.*/)?(?:(?:support|helpers?)/[^.]*|(?:setup|helpers?|common)){_SCRIPT}"
+)
+_TAKES_PATH = re.compile(
+    r"-[rcpRu]|--(?:require|import|loader|experimental-loader|config|file|ignore|exclude|reporter|test-reporter|root"
+    r"|rootDir|dir|project|env-file|grep|testPathIgnorePatterns|setupFiles\w*|coverprofile)"
+)
+_ODD = re.compile(r"^-|[^\w ./@()\[\]+-]")
+"""A path that a runner or a shell might take for something else."""
+_PYTEST_SETTINGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_LONGEST = 6000
+"""The characters of a command. Windows takes about 8,000."""
+
+
+def is_test_file(path: str) -> bool:
+    """Whether a runner would collect a file, going by its relative path. Fixtures and helpers are not collected."""
+    return bool(("est" in path or "spec" in path) and _TEST_FILE.search(path) and not _SUPPORT.search(path))
+
+
+class Narrowing:
+    """How to run a part of a check's tests. It never takes in a test that the whole check leaves out."""
+
+    def __init__(self, step: Step, head: list[str], project: ProjectScripts) -> None:
+        """`head` is what comes before the arguments that choose tests."""
+        self._step, self._head, self._root = step, head, project.root
+        self._python_files = _python_files(project) if step.program == "pytest" else re.compile(r"(?:^|/)test\w*\.py$")
+        self._runner = {"_mocha": "mocha", "tsx": "node"}.get(step.program, step.program)
+        self._runner = "unittest" if self._runner.startswith("python") else self._runner
+        self._targets = [step.words[at].removeprefix("./").rstrip("/") for at in _targets(step, project.root)]
+
+    @classmethod
+    def of(cls, command: str, project: ProjectScripts) -> "Narrowing | None":
+        """`None` if the check is not one run of a known runner, or needs other steps first."""
+        steps = project.steps(command)
+        runs = [step for step in steps if (tool := tool_of(step)) and tool[1] == "test"]
+        if len(runs) != 1 or not re.match(r"pytest|unittest|python|jest|vitest|_?mocha|node|tsx|go ", runs[0].line):
+            return None
+        step, root = runs[0], project.root
+        targets = _targets(step, root)
+        if "-k" in step.arguments and step.program != "pytest":
+            return None
+        if step.folder or any(re.search(r"[<>`]|\$(?!@)", word) for word in step.words[step.start + 1 :]):
+            return None
+        if any(name.startswith("file:") for name in step.within):
+            passes_on = "$@" in step.words and len(step.within) == len(simple_commands(command)) == 1
+            return cls(step, [command], project) if passes_on and not targets else None
+        earlier = steps[: steps.index(step)]
+        if "$" in "".join(step.words) or any(not tool_of(each) or compiles(each, project) for each in earlier):
+            return None
+        head = [word for at, word in enumerate(step.written) if at not in targets]
+        first = next(at for at, word in enumerate(head) if not re.match(r"\w+=", word))
+        if any(name.startswith("npm:") for name in step.within) and head[first] not in ("node", "npx"):
+            if not (root / "node_modules/.bin" / head[first]).exists():
+                return None
+            head.insert(first, "npx")
+        return cls(step, head, project)
+
+    def runs(self, path: str) -> bool:
+        """Whether a file may be among the check's tests."""
+        if self._runner in ("pytest", "unittest"):
+            return bool(self._python_files.search(path) and not _ODD.search(path))
+        if not is_test_file(path) or not re.search(r"\.go$" if self._runner == "go" else _SCRIPT, path):
+            return False
+        if _ODD.search(path):
+            return False
+        arguments, folder = self._step.arguments, posixpath.dirname(path)
+        match self._runner:
+            case "go":
+                nested = any((self._root / each / "go.mod").exists() for each in Path(path).parents[:-1])
+                return not nested and any(
+                    f"{folder}/".startswith(each[:-3]) if each.endswith("...") else folder == each.strip(".")
+                    for each in self._targets or ["."]
+                )
+            case "mocha":
+                deep = "--recursive" in arguments or (any(self._root.glob(".mocharc*")) and not self._targets)
+                return any(_takes(each, path, deep) for each in self._targets or ["test"])
+            case "node" if not self._targets:
+                return path.endswith("js") and not re.search(r"[._-]spec\.|__tests__/", path)
+        return not self._targets or any(_takes(each, path, True) for each in self._targets)
+
+    def command(self, tests: Iterable[str]) -> str | None:
+        """The command for those of these files that the check runs. `None` if there are none, or too many."""
+        if not (files := [path for path in tests if self.runs(path)]):
+            return None
+        match self._runner:
+            case "pytest":
+                # Files named as arguments would be run even where the project's settings leave them out.
+                chosen = ["-o", f"python_files={shlex.join(map(glob.escape, files))}"]
+            case "unittest":
+                chosen = [word for path in files for word in ("-k", f"*{Path(path).stem}.*")]
+            case "go":
+                chosen = list(dict.fromkeys(f"./{posixpath.dirname(path)}" for path in files))
+            case "jest":
+                chosen = ["--passWithNoTests", *(re.sub(r"[][()+]", ".", path) for path in files)]
+            case "vitest":
+                chosen = ["--passWithNoTests", *files]
+            case _:
+                chosen = files
+        command = " ".join([*self._head, shlex.join(chosen)])
+        return command if len(command) <= _LONGEST else None
+
+
+def narrowed(command: str, root: Path, tests: Iterable[str]) -> str | None:
+    """The command that runs only these test files of a check, or `None` if there is none."""
+    narrowing = Narrowing.of(command, ProjectScripts(root, lambda _: True))
+    return narrowing.command(tests) if narrowing else None
+
+
+def _python_files(project: ProjectScripts) -> re.Pattern[str]:
+    """Matches the paths that pytest collects."""
+    text = "\n".join(map(project.read, _PYTEST_SETTINGS))
+    found = re.search(r"(?m)^python_files *= *(\[[^]]*\]|.*(?:\n[ \t].*)*)", text)
+    patterns = re.findall(r"[\w*./-]+\.py", found[1] if found else "test_*.py *_test.py")
+    return re.compile("(?:^|/)(?:{})$".format("|".join(re.escape(each).replace(r"\*", "[^/]*") for each in patterns)))
+
+
+def _targets(step: Step, root: Path) -> list[int]:
+    """Which words name the tests to run, and so must give way. Python's runners filter what they are given."""
+    if re.match("pytest|unittest|python", step.program):
+        return []
+    return [
+        at
+        for at, word in enumerate(step.words)
+        if at > step.start and word[:1] != "-" and not _TAKES_PATH.fullmatch(step.words[at - 1])
+        if (word[:1] == "." if step.program == "go" else re.search(r"[/*]", word) or (root / word[:200]).exists())
+    ]
+
+
+def _takes(target: str, path: str, deep: bool) -> bool:
+    if "*" not in target:
+        inside = f"{target}/".removeprefix("./")
+        return path == target or (path.startswith(inside) and (deep or "/" not in path[len(inside) :]))
+    head, choices, tail = found.groups() if (found := re.fullmatch(r"(.*)\{(.*)\}(.*)", target)) else (target, "", "")
+    patterns = [f"{head}{choice}{tail}" for choice in choices.split(",")]
+    fits = any(fnmatchcase(path, each) or fnmatchcase(path, each.replace("**/", "")) for each in patterns)
+    return fits and ("**" in target or path.count("/") == target.count("/"))
