@@ -46,12 +46,13 @@ _UNFIT = re.compile(
     r"|(?:black|isort|ruff format|cargo fmt)\b(?!.* --(?:check|diff))|go (?:fmt|get|generate|mod tidy)\b"
     r"|(?:ng test|karma start)\b(?!.*(?:--watch[= ]false|--no-watch|--single-run))"
     r"|(?:pre-commit|prek|lint-staged|nodemon|ptw|watchexec|sudo|docker|docker-compose|kubectl|terraform|twine|ssh)\b"
-    r"|git (?:push|commit|checkout|reset|clean|stash)\b|(?:npm|pnpm|yarn|cargo|uv|poetry|mvnw?|gradlew?|wrangler|vercel)"
+    r"|git (?:push|commit|checkout|reset|clean|stash)\b"
+    r"|(?:npm|pnpm|yarn|cargo|uv|poetry|mvnw?|gradlew?|wrangler|vercel)"
     r" (?:.* )?(?:publish|deploy|release|spotless:apply|spotlessApply)\b"
 )
 """Commands that rewrite files, never end, or reach beyond the project."""
 _PARTIAL = re.compile(
-    r" (?:-[kt]|-run|--(?:grep|lf|last-failed|co|collect-only|help|version|test|tests|package|cov\S*|coverage|python))\b"
+    r" (?:-[kt]|-run|--(?:grep|lf|last-failed|co|collect-only|help|version|test|tests|package|cov\S*))\b"
     r"| -Dtest=|::|path/|\w\.(?:py|[jt]sx?|go|rs)\b(?<!manage\.py)|^go \w+ (?!(?:.* )?\./\.\.\.)|^cargo test (?:-p|\w)"
 )
 """A command in a project's instructions that runs only some tests, or is an example."""

@@ -12,6 +12,7 @@ from jace.agent_core.settings.trust import Trust, consent_for, decide
 from jace.agent_core.text import revealed
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, find_checks, named_check
+from jace.agent_core.workspace.shell import environment
 
 _EXPLAINED = (
     "Jace would run them after each turn that changes files, and send new failures back to the model. "
@@ -33,7 +34,7 @@ async def checks_of(context: RunContext) -> list[Check]:
     def may_read(path: Path) -> bool:
         return context.policy.may_read(str(path))
 
-    return await asyncio.to_thread(find_checks, context.workspace.root, may_read)
+    return await asyncio.to_thread(find_checks, context.workspace.root, may_read, environment(context.config))
 
 
 async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str:
