@@ -1,8 +1,18 @@
 """Errors whose message is written for a person or a model: what happened, to what, and what to do next."""
 
+from jace.agent_core.text.language import Message, local
+
 
 class JaceError(Exception):
-    """An expected failure. Front ends print the message and no traceback."""
+    """An expected failure. Front ends print the message and no traceback.
+
+    As with a `Message`, `str` gives it in English, and `local` in the language of the person who reads it.
+    """
+
+    def __init__(self, message: "str | Message | JaceError" = "", /, **values: object) -> None:
+        both = Message(message, **values) if isinstance(message, str) else message
+        super().__init__(str(both))
+        self.local = local(both)
 
 
 class SettingsError(JaceError):

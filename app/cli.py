@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError, SettingsError
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import language_for, use_language
 from jace.app import flags, launch
 
 if TYPE_CHECKING:
@@ -43,16 +44,25 @@ def main_tui() -> int:
 def _main(program: str) -> int:
     launch.begin()
     options = flags.parse(program, sys.argv[1:])
+    options.for_people = _is_for_people(options)
     try:
         return _run(options)
     except JaceError as error:
-        print(f"jace: {printable(str(error))}", file=sys.stderr)
+        print(f"jace: {printable(error.local)}", file=sys.stderr)
         return 2 if isinstance(error, SettingsError | SessionError) and not isinstance(error, SessionBusy) else 1
     except KeyboardInterrupt:
         return 130
 
 
+def _is_for_people(options: argparse.Namespace) -> bool:
+    """Whether a person reads the output. Scripts may read that of `-p`, of a pipe and of most subcommands."""
+    if options.subcommand:
+        return getattr(options.subcommand, "FOR_PEOPLE", False) and not getattr(options, "json", False)
+    return options.prompt is None and bool(sys.stdout and sys.stdout.isatty())
+
+
 def _run(options: argparse.Namespace) -> int:
+    _choose_language(options, "auto")
     if hasattr(options.subcommand, "run_unloaded"):
         launch.settle()
         return int(options.subcommand.run_unloaded(options, _origin(options)))
@@ -105,6 +115,7 @@ def _converse(options: argparse.Namespace) -> int:
         from jace.app.tui.look import Look
 
         if (look := msgspec.convert(early_look(started), Look)).front_end == "full":
+            _choose_language(options, look.language)
             app = run_tui_in_host(started, look)
             _say_how_to_return([view.session for view in app.sessions.views if view.connected])
             return app.return_code or 0
@@ -218,9 +229,15 @@ def load_config(options: argparse.Namespace) -> "Config":
     from jace.agent_core.settings.debug_log import start_debug_log
     from jace.agent_core.settings.load import load
 
+    _choose_language(options, "auto")
     config = load(_origin(options))
+    _choose_language(options, config.settings.ui.language)
     start_debug_log(config)
     return config
+
+
+def _choose_language(options: argparse.Namespace, setting: str) -> None:
+    use_language(language_for(setting, os.environ) if vars(options).get("for_people") else "en")
 
 
 def _folder(name: str, what: str) -> Path:

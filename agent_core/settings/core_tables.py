@@ -296,6 +296,9 @@ class Ui(Table):
     front_end: Literal["full", "inline", "plain"] = Field(
         default="full", description="full, inline (in the terminal's scrollback) or plain (no control codes)."
     )
+    language: Literal["auto", "en", "zh"] = Field(
+        default="auto", description="The language of what you read: en, zh (Simplified Chinese), or auto, the locale's."
+    )
     theme: str = Field(default="dark", description="dark, light, high-contrast, terminal, or the name of your own.")
     sidebar: bool = Field(default=True, description="Show the sidebar.")
     sidebar_from: int = Field(default=110, ge=0, description="In fewer columns than this, the sidebar folds away.")

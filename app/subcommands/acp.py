@@ -7,6 +7,8 @@ from jace.agent_core.commands.launch import serving
 from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
 
+FOR_PEOPLE = True
+
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     flags.agent_flags(parser)

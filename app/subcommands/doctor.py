@@ -32,6 +32,8 @@ from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.search import find_ripgrep
 from jace.app.theme_files import starting_theme
 
+FOR_PEOPLE = True
+
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

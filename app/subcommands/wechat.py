@@ -16,6 +16,8 @@ _ACTIONS = {
 }
 _REFUSED = {"yes": "--yes", "add_dir": "--add-dir"}
 
+FOR_PEOPLE = True
+
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     flags.agent_flags(parser)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class Look(Struct, frozen=True, kw_only=True):
     version: str
     front_end: str
+    language: str
     palette: Palette
     theme: str
     theme_problem: str

@@ -1,0 +1,99 @@
+"""Text for people, in their language. What a model or a script reads stays English, and never passes through `tr`.
+
+`scripts/translations` collects the marked texts into `zh.po`, and compiles that.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from gettext import GNUTranslations
+
+Language = Literal["en", "zh"]
+_of_process: Language = "en"
+_of_request: ContextVar[Language | None] = ContextVar("language", default=None)
+
+
+def language() -> Language:
+    return _of_request.get() or _of_process
+
+
+def language_for(setting: str, environ: Mapping[str, str]) -> Language:
+    """The language that `ui.language` means. With `auto`, it is the locale's."""
+    if setting == "auto":
+        setting = next(filter(None, map(environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
+        if not setting and sys.platform == "win32":
+            import locale
+
+            setting = locale.getlocale()[0] or ""
+    return "zh" if setting.lower().startswith(("zh", "chinese")) else "en"
+
+
+def use_language(chosen: Language) -> None:
+    """Set the language of a process that serves one person."""
+    global _of_process
+    _of_process = chosen
+
+
+@contextmanager
+def speaking(chosen: Language) -> Iterator[None]:
+    """Set the language of the code within, and of the tasks that it starts."""
+    token = _of_request.set(chosen)
+    try:
+        yield
+    finally:
+        _of_request.reset(token)
+
+
+def tr(text: str, /, **values: object) -> str:
+    """The text in the reader's language, with each `{name}` filled in. A `Message` or an error is translated too."""
+    return _filled(text if language() == "en" or not text else _chinese().gettext(text), values)
+
+
+def plural(one: str, many: str, n: int, /, **values: object) -> str:
+    """As `tr`, for a text that depends on a number, which it gets as `{n}`."""
+    text = (one if n == 1 else many) if language() == "en" else _chinese().ngettext(one, many, n)
+    return _filled(text, {"n": f"{n:,}", **values})
+
+
+def marked(text: str) -> str:
+    """Marks a constant for the catalogue. The code that shows it calls `tr`."""
+    return text
+
+
+class Message:
+    """A text with two readers. `str` gives it in English, for a model or a script, and `local` for a person."""
+
+    __slots__ = ("_english", "local")
+
+    def __init__(self, text: str, /, **values: object) -> None:
+        self._english = text.format(**values) if values else text
+        self.local = self._english if language() == "en" else tr(text, **values)
+
+    def __str__(self) -> str:
+        return self._english
+
+    def __bool__(self) -> bool:
+        return bool(self._english)
+
+
+def local(value: object) -> str:
+    """A `Message` or an error as a person reads it. Anything else is its own text."""
+    return str(getattr(value, "local", value))
+
+
+def _filled(text: str, values: Mapping[str, object]) -> str:
+    return text.format(**{name: getattr(value, "local", value) for name, value in values.items()}) if values else text
+
+
+@cache
+def _chinese() -> "GNUTranslations":
+    from gettext import GNUTranslations
+
+    with Path(__file__).with_name("zh.mo").open("rb") as file:
+        return GNUTranslations(file)
