@@ -85,11 +85,14 @@ def _run_once(options: argparse.Namespace) -> int:
     from jace.agent_core.events.client import is_command
     from jace.agent_core.llm.client import preload
     from jace.agent_core.session import Session
-    from jace.app.commands import terminal_commands
     from jace.app.headless import read_prompt, run_headless
 
     prompt = read_prompt(options.prompt)
-    commands = terminal_commands(config) if is_command(prompt) else []
+    commands = []
+    if is_command(prompt):
+        from jace.app.commands import terminal_commands
+
+        commands = terminal_commands(config)
     session = Session.create(config, answers="yes" if options.yes else "no", resume=options.resume, commands=commands)
     session.preload()
     if not is_command(prompt):

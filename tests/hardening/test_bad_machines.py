@@ -92,6 +92,14 @@ def test_without_git_edits_are_still_undone(jace, project, home):
     assert (bare("/undo").returncode, (project / "a.txt").read_text()) == (0, "old\n")
 
 
+def test_with_a_git_that_does_not_run_edits_are_still_undone(jace, project, home):
+    (home / "git").write_text("#!/bin/sh\nexit 1\n")
+    (home / "git").chmod(0o755)
+    broken = partial(jace, PATH=str(home))
+    assert "git does not run" in broken("Edit.", edit("a.txt", "old", "new"), "Done.").stderr
+    assert (broken("/undo").returncode, (project / "a.txt").read_text()) == (0, "old\n")
+
+
 def test_without_a_network_the_address_is_named_and_the_message_is_kept(jace, server):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

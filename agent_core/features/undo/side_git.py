@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from jace.agent_core.errors import JaceError
 from jace.agent_core.workspace.programs import find_program
 
@@ -28,19 +30,32 @@ class NoGit(JaceError):
     """The git program is not installed."""
 
 
+class GitFailed(JaceError):
+    """The git program ran, and reported an error."""
+
+
+class _Launch(Struct, frozen=True):
+    """How git is started for a bare repository, so that it ignores the user's git settings and `GIT_*` variables."""
+
+    program: str
+    words: list[str]
+    variables: dict[str, str]
+    cwd: Path
+
+
 class SideGit:
     """The snapshots' repository. Callers that write hold the store's lock."""
 
     def __init__(self, folder: Path, project: Path) -> None:
         self.folder = folder
         self._project = project
-        self._open: Git | None = None
+        self._reader: Git | None = None
 
     def head(self, name: str) -> str:
         """The commit of a branch. Empty if there is none, or it is damaged."""
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(GitFailed):
             if self._branch(name).exists():
-                return os.fsdecode(self._git.get_object_header(f"refs/heads/{name}")[0])
+                return self._run("rev-parse", "--verify", f"refs/heads/{name}^{{commit}}").strip()
         return ""
 
     def point(self, name: str, commit: str) -> None:
@@ -78,14 +93,15 @@ class SideGit:
     def read(self, blob: str) -> bytes | None:
         with contextlib.suppress(ValueError):
             if self.folder.is_dir():
-                return self._git.get_object_data(blob)[3]
+                self._reader = self._reader or _open_reader(self._launch())
+                return self._reader.get_object_data(blob)[3]
         return None
 
     def close(self) -> None:
-        """End the processes that GitPython keeps for `head` and `read`. They start again when needed."""
-        if self._open:
-            self._open.clear_cache()
-        self._open = None
+        """End the process that GitPython keeps for `read`. It starts again when needed."""
+        if self._reader:
+            self._reader.clear_cache()
+        self._reader = None
 
     def collect(self, repack: bool) -> None:
         """Free what no branch holds. What lies in packs is freed only by a repack, which is slow."""
@@ -111,8 +127,17 @@ class SideGit:
             draft.folder.rename(self.folder)
 
     def _run(self, *arguments: str, feed: Callable[[Callable[[bytes], object]], None] = lambda _: None) -> str:
-        started: Any = self._git.execute(["git", *arguments], istream=subprocess.PIPE, as_process=True)
-        process = started.proc
+        """Run git by itself, since GitPython takes longer to import than most snapshots take."""
+        launch = self._launch()
+        process: Any = subprocess.Popen(
+            [*launch.words, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=launch.cwd,
+            env=os.environ | launch.variables,
+            start_new_session=True,  # So that Ctrl+C in the terminal does not cut a snapshot short.
+        )
         try:
             with contextlib.suppress(BrokenPipeError):
                 feed(process.stdin.write)
@@ -124,29 +149,37 @@ class SideGit:
                 with contextlib.suppress(OSError):
                     pipe.close()
         if process.returncode:
+            _check_that_it_runs(launch.program)
             reason = errors.decode(errors="replace").strip().partition("\n")[0]
-            raise JaceError(f"git {arguments[0]} failed: {reason or f'exit {process.returncode}'}")
+            raise GitFailed(f"git {arguments[0]} failed: {reason or f'exit {process.returncode}'}")
         return os.fsdecode(output)
 
-    @property
-    def _git(self) -> "Git":
-        self._open = self._open or _isolated_git(self.folder, self._project)
-        return self._open
+    def _launch(self) -> _Launch:
+        if not (program := find_program(os.environ.get(_EXECUTABLE, "git"), os.environ, outside=self._project)):
+            raise NoGit("git is not installed")
+        own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
+        own |= {"HOME": str(self.folder), "XDG_CONFIG_HOME": str(self.folder), "LC_ALL": "C"}
+        foreign = [name for name in os.environ if name.startswith("GIT_") and name not in (*own, "GIT_EXEC_PATH")]
+        # GitPython cannot unset a variable, and one such as GIT_DIR would lead into the user's repository.
+        launcher = ["/usr/bin/env", *(f"-u{name}" for name in foreign)] if foreign and os.name == "posix" else []
+        options = [word for option in _OPTIONS for word in ("-c", option)]
+        words = [*launcher, program, f"--git-dir={self.folder}", *options]
+        return _Launch(program, words, dict.fromkeys(foreign, "") | own, self.folder.parent)
 
 
-def _isolated_git(folder: Path, project: Path) -> "Git":
-    """GitPython's `Git` for a bare repository, which ignores the user's git settings and `GIT_*` variables.
+def _check_that_it_runs(program: str) -> None:
+    """Raise `NoGit` for a stand-in, such as the one that macOS has until its developer tools are installed."""
+    if subprocess.run([program, "version"], stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode:
+        raise NoGit("git does not run")
 
-    Its `Repo` is not used, because that follows `GIT_COMMON_DIR` into the user's repository.
-    """
-    name = os.environ.get(_EXECUTABLE, "git")
-    if not (program := find_program(name, os.environ, outside=project)):
-        raise NoGit("git is not installed")
+
+def _open_reader(launch: _Launch) -> "Git":
+    """GitPython's `Git`. Its `Repo` is not used, because that follows `GIT_COMMON_DIR` into the user's repository."""
     # As it is imported, GitPython runs the git that this variable names, or else the first on the PATH.
-    chosen = "git" not in sys.modules and name == "git"
+    chosen = "git" not in sys.modules and os.environ.get(_EXECUTABLE, "git") == "git"
     try:
         if chosen:
-            os.environ[_EXECUTABLE] = program
+            os.environ[_EXECUTABLE] = launch.program
         from git import Git
     except ImportError as error:
         raise NoGit("git does not run") from error
@@ -154,20 +187,12 @@ def _isolated_git(folder: Path, project: Path) -> "Git":
         if chosen:
             os.environ.pop(_EXECUTABLE, None)
 
-    own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
-    own |= {"HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
-    foreign = [name for name in os.environ if name.startswith("GIT_") and name not in (*own, "GIT_EXEC_PATH")]
-    # GitPython cannot unset a variable, and one such as GIT_DIR would lead into the user's repository.
-    launcher = ["/usr/bin/env", *(f"-u{name}" for name in foreign)] if foreign and os.name == "posix" else []
-    start = [*launcher, program, f"--git-dir={folder}", *(word for option in _OPTIONS for word in ("-c", option))]
-
     class IsolatedGit(Git):
         def execute(self, command: Any, **options: Any) -> Any:  # type: ignore[override]
-            # In a session of its own, so that Ctrl+C in the terminal does not cut a snapshot short.
-            options |= {"env": dict.fromkeys(foreign, "") | own, "start_new_session": True}
-            return super().execute([*start, *command[1:]], **options)
+            options |= {"env": launch.variables, "start_new_session": True}
+            return super().execute([*launch.words, *command[1:]], **options)
 
-    return IsolatedGit(folder.parent)
+    return IsolatedGit(launch.cwd)
 
 
 def _quoted(path: str) -> bytes:

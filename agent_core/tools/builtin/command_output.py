@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -10,8 +11,6 @@ from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
-from jace.agent_core.policy.shell.parser import parse
-from jace.agent_core.policy.shell.programs import git_call
 from jace.agent_core.text import backticks, one_line
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
@@ -88,7 +87,7 @@ def is_a_pass(run: ShellRun, folder: Path) -> bool:
     """Whether its exit code of 0 covers the whole line, and its output holds nothing that the model should see."""
     from jace.agent_core.workspace.output_lines import suggests_failure
 
-    inner = [word for each in parse(run.command, folder).commands if each.program in _SHELLS for word in each.arguments]
+    inner = [word for each in _commands(run.command, folder) if each.program in _SHELLS for word in each.arguments]
     if any(_HIDES_FAILURE.search(_QUOTED_OR_HARMLESS.sub("", line.strip())) for line in (run.command, *inner)):
         return False
     try:
@@ -115,14 +114,22 @@ def _totals(run: ShellRun) -> str:
     return one_line("; ".join((telling or totals)[-2:]), 160)
 
 
+def _commands(line: str, folder: Path) -> Sequence[Command]:
+    from jace.agent_core.policy.shell.parser import parse
+
+    return parse(line, folder).commands
+
+
 def _asks_for_output(line: str, root: Path) -> bool:
     """Whether a command of the line is there to show something. Its output cannot be told from the others'."""
-    commands = parse(line, root).commands
+    commands = _commands(line, root)
     substituted = {program for command in commands for program in command.substituted}
     return any(_shows(command) for command in commands if command.program not in substituted)
 
 
 def _shows(command: Command) -> bool:
+    from jace.agent_core.policy.shell.programs import git_call
+
     if any(each.writes and each.target.text != "/dev/null" for each in command.redirects):
         return False
     if command.program == "git":
@@ -147,7 +154,7 @@ async def files_shown(line: str, folder: Path, given: str, context: RunContext) 
 
 def _shown(line: str, folder: Path, given: str, context: RunContext) -> dict[Path, bytes]:
     named: list[Path] = []
-    for command in parse(line, folder).commands:
+    for command in _commands(line, folder):
         for word in command.operands if command.program in _PRINTERS else ():
             for here in filter(None, command.folders):
                 path = Path(here) / word.text

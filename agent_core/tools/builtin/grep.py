@@ -18,7 +18,6 @@ from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlist
 from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
-from jace.agent_core.workspace.excerpts import Excerpts
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.search import Findings, OutputMode, Query, search
 from jace.agent_core.workspace.shell import environment
@@ -134,6 +133,8 @@ class GrepCode(FolderTool[GrepArguments]):
             text, note = f"No matches{among}.{left_out}", "0 matches"
         elif query.mode == "content":
             shape = (arguments.context, arguments.before, arguments.after, arguments.output_mode, findings.log)
+            from jace.agent_core.workspace.excerpts import Excerpts
+
             excerpts = Excerpts(findings, all(each is None for each in shape), context.secrets.mask)
             text = await asyncio.to_thread(excerpts.text, not arguments.max_results)
             note = f"{count(findings.counts.total(), 'match', 'matches')} in {note}"
