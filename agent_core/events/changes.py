@@ -1,6 +1,5 @@
 """Changes to files, by tool call and agent, and the fold that gives a session's changed files."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -16,6 +15,8 @@ Cause = Literal["call", "undo", "redo", "restore", "review"]
 
 def blob_id(data: bytes) -> str:
     """The id that git gives to a file with these bytes."""
+    import hashlib  # It loads OpenSSL, which a screen does without.
+
     return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
 
 

@@ -1,8 +1,7 @@
 """Large results, images and command logs, kept as files beside the session log."""
 
 import contextlib
-import hashlib
-import secrets
+import os
 from pathlib import Path
 
 
@@ -15,6 +14,8 @@ class Blobs:
 
     def put(self, data: bytes, suffix: str = ".txt") -> str:
         """Store bytes under a name made from their content."""
+        import hashlib  # It loads OpenSSL, which a screen that only reads does without.
+
         name = hashlib.sha256(data).hexdigest()[:24] + suffix
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self.path(name)
@@ -26,7 +27,7 @@ class Blobs:
         """A new name for a file that the caller writes bit by bit, or does without."""
         with contextlib.suppress(OSError):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return secrets.token_hex(6) + suffix
+        return os.urandom(6).hex() + suffix
 
     def read(self, name: str) -> bytes:
         return self.path(name).read_bytes()
