@@ -1,5 +1,6 @@
 """Everything that Jace can ask its user, and the one shape of an answer."""
 
+import unicodedata
 from typing import Any, Literal
 
 from jace.agent_core.events.data import Data
@@ -60,7 +61,18 @@ class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
     title: str
     options: tuple[Option, ...]
     current: str = ""
-    """The value to start on."""
+    """The value to start on. Where there are no options, it is the text to edit."""
+    text: str = ""
+    typed: bool = False
+    """Whether the user may write an answer of their own. It then has nine options at most, and a digit picks one.
+
+    `skip` says that they will answer in their next message.
+    """
+
+    def value_of(self, reply: str) -> str:
+        """What a typed reply stands for: the option with that number, or else itself."""
+        numbered = {str(number): option.value for number, option in enumerate(self.options, 1)}
+        return numbered.get(unicodedata.normalize("NFKC", reply).strip(), reply.strip())
 
 
 class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):

@@ -4,6 +4,7 @@ FEATURES = (
     "reminders",
     "mentions",
     "jobs",
+    "asking",
     "diagnostics",
     "git",
     "images",

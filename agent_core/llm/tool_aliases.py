@@ -169,6 +169,19 @@ def _sub_agent(values: Values, aliased: bool) -> None:
         values["tools"] = values.get("tools") or ["read_file", "list_dir", "glob_files", "grep_code"]
 
 
+def _ask(values: Values, aliased: bool) -> None:
+    def flat(option: Any) -> Any:
+        if not isinstance(option, dict) or "label" not in option:
+            return option
+        return ": ".join(str(option[key]) for key in ("label", "description") if option.get(key))
+
+    if (questions := _take(values, "questions", list)) and all(isinstance(each, dict) for each in questions):
+        values |= {**questions[0], "more": questions[1:]}
+    for each in (values, *questions[1:]) if questions and "more" in values else (values,):
+        if isinstance(options := from_text(each.get("options")), list):
+            each["options"] = list(map(flat, options))
+
+
 NONE = Aliases()
 _FILE = {"path": ("file_path", "absolute_path")}
 _FOLDER = {"path": ("dir_path", "directory")}
@@ -279,6 +292,14 @@ ALIASES: Mapping[str, Aliases] = {
         in_hooks={"task": "prompt"},
         usual={"subagent_type": ("general-purpose", "general"), "background": (False,)},
         convert=_sub_agent,
+    ),
+    "ask_user": Aliases(
+        claude=("AskUserQuestion",),
+        others=("question", "request_user_input"),
+        arguments={"options": ("choices",)},
+        # The user can name several options in their own words.
+        remarks=("id", "header", "type", "placeholder", "metadata", "multi_select", "multiple"),
+        convert=_ask,
     ),
     "spawn_teammate": Aliases(rules=("Agent", "Task")),
     "submit_plan": Aliases(arguments={"depends_on": ("dependencies",)}, remarks=("goal", "summary")),

@@ -17,6 +17,7 @@ from jace.app.acp.calls import Calls, Content, displayed, shown
 from jace.app.acp.updates import aside
 
 YES, NO, NOBODY = Answer(choice="yes"), Answer(choice="no"), Answer(choice="no", by="nobody")
+LATER = Answer(choice="skip")
 _MOST_BUTTONS = 12
 _BOUNDS = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
 
@@ -51,6 +52,8 @@ class Questions:
             case PlanReview():
                 content = shown(question.reason) + shown(plan_text(question.tasks, question.finished, expanded=True))
                 return await self._card(asked.id, f"Plan: {question.goal}", content, _yes_or_no("Run it", "Decline"))
+            case Choice(typed=True):
+                return await self._pick_or_write(asked.id, question)
             case Choice() if len(question.options) <= _MOST_BUTTONS:
                 return await self._card(asked.id, question.title, [], _picking(question))
             case Choice():
@@ -59,6 +62,21 @@ class Questions:
             case Form() if self.has_forms:
                 return await self._fill(question)
         return await self._decline(f"{question.title}: this editor cannot show a form, so it was declined.")
+
+    async def _pick_or_write(self, name: str, choice: Choice) -> Answer | None:
+        """Buttons take no text, so the user's own answer is their next message. A text to edit needs a form."""
+        if choice.options:
+            buttons = [*_picking(choice)[:-1], Button("reject_once", "Answer in my own words", "reject_once", LATER)]
+            return await self._card(name, choice.text, shown(choice.text), buttons)
+        if not choice.current:
+            return LATER
+        if self.has_forms:
+            field = Field(name="text", label=choice.title, default=choice.current)
+            filled = await self._fill(Form(title=choice.title, text=choice.text, fields=(field,)))
+            return Answer(choice=filled.choice, text=str((filled.data or {}).get("text", choice.current)))
+        accept = Button("allow_once", "Accept", "allow_once", Answer(choice="yes", text=choice.current))
+        buttons = [accept, Button("reject_once", "Cancel", "reject_once", NO)]
+        return await self._card(name, choice.title, shown(choice.text) + shown(choice.current), buttons)
 
     def _content(self, text: str, displays: tuple[Display, ...]) -> list[Content]:
         return shown(text) + [part for one in displays for part in displayed(one, self.root)]

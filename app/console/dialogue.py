@@ -42,7 +42,8 @@ class Menu:
         """The key that a letter or a word names, also as an input method writes it."""
         word = unicodedata.normalize("NFKC", word).casefold().rstrip(",:")
         word = _CHINESE.get(word, word)
-        return next((key for key in self.keys if word in (key.letter, key.choice, key.label)), None)
+        named = (key for key in self.keys if word in (key.choice, key.label))
+        return next((key for key in self.keys if word == key.letter), None) or next(named, None)
 
 
 class Dialogue(Protocol):

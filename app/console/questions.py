@@ -110,7 +110,28 @@ def _list(text: str, displays: tuple[Display, ...], dialogue: Dialogue) -> None:
             dialogue.preview(shown)
 
 
+async def _pick_or_write(choice: Choice, interview: Interview) -> Answer:
+    dialogue = interview.dialogue
+    dialogue.tell(revealed(choice.title), heading=True)
+    dialogue.tell(revealed(choice.text))
+    for number, option in enumerate(choice.options, 1):
+        dialogue.tell(revealed(f"{number}. {option.label}"))
+    if choice.options and dialogue.one_key:
+        keys = [Key(str(at), str(at), one_line(each.label, 16)) for at, each in enumerate(choice.options, 1)]
+        menu = Menu(choice.title, (*keys, Key("w", "write", "write your own")))
+        while (picked := (await interview.choose(menu)).choice) == "write":
+            if text := (await dialogue.read("Your answer") or "").strip():
+                return Answer(choice="yes", text=text)
+        return Answer(choice="yes", text=choice.value_of(picked))
+    label = "A number, or your own answer" if choice.options else choice.title if choice.current else "Your answer"
+    if not (text := choice.value_of(await dialogue.read(label, choice.current) or "")):
+        raise Dismissed
+    return Answer(choice="yes", text=text)
+
+
 async def _pick(choice: Choice, interview: Interview) -> Answer:
+    if choice.typed:
+        return await _pick_or_write(choice, interview)
     return Answer(choice="yes", text=await interview.dialogue.pick(choice.title, choice.options, choice.current))
 
 

@@ -35,6 +35,7 @@ async def start(config: Config, say: Say) -> None:
         closing.push_async_callback(session.close)
         # A teammate's worktree and branch are made without passing the gate.
         await session.query("confine", type(None), allow=allow, without_tools=["spawn_teammate"])
+        await session.query("ask_by_message", type(None))
         await session.start()
         gateway = Gateway(admitted(binding.address, settings), settings, binding.token)
         closing.push_async_callback(gateway.aclose)

@@ -21,6 +21,7 @@ from jace.widgets.picker import Picker
 from jace.widgets.plan.review import PlanModal
 from jace.widgets.questions.approval import ApprovalModal
 from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
+from jace.widgets.questions.own_answer import OwnAnswerModal
 
 
 class ChoiceModal(QuestionModal, can_focus=False):
@@ -203,7 +204,7 @@ class FormModal(QuestionModal):
 
 MODALS: dict[type[Question], Callable[[QuestionAsked, Any, Palette], QuestionModal]] = {
     Approval: ApprovalModal,
-    Choice: ChoiceModal,
+    Choice: lambda asked, choice, palette: (OwnAnswerModal if choice.typed else ChoiceModal)(asked, choice, palette),
     Confirm: ConfirmModal,
     Form: FormModal,
     PlanReview: PlanModal,

@@ -183,7 +183,7 @@ class TranscriptBuilder:
 
     def _add_call(self, event: ev.ToolStarted | ev.ToolFinished) -> Call:
         call = Call(event, self._store)
-        if event.effect != "read" or call.by_user:
+        if event.effect != "read" or call.by_user or event.tool == "ask_user":
             return self.add(call)
         call.group = self._reads = self._reads or self._place(Reads())
         self._reads.calls.append(call)

@@ -77,6 +77,7 @@ class InlineDialogue:
             self.keypress.menu = None
 
     async def read(self, label: str, text: str = "", *, secret: bool = False) -> str | None:
+        await self.keypress.pause_in_typing()
         return await self._fill(Field(label, secret), text)
 
     async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str:

@@ -108,7 +108,11 @@ def _checked(question: Question, given: Answered) -> Answer:
     if choice == "revise" and not given.text.strip():
         raise JaceError("text: revise needs instructions.")
     if choice == "yes" and isinstance(question, Choice) and all(each.value != given.text for each in question.options):
-        raise JaceError("text: give the value of one of the options.")
+        if not question.typed:
+            raise JaceError("text: give the value of one of the options.")
+        if not given.text.strip():
+            raise JaceError("text: give the value or the number of an option, or an answer of your own.")
+        return Answer(choice=choice, text=question.value_of(given.text))
     if choice == "yes" and isinstance(question, Form):
         data = _filled(question, data or {})
     return Answer(choice=choice, text=given.text, data=data, scope=given.scope)

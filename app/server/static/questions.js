@@ -131,7 +131,36 @@ function confirm({ title, text, displays, extra }, reply) {
   };
 }
 
-function choice({ title, options, current }, reply) {
+function ownAnswer({ title, text, options, current }, reply) {
+  const send = (value) => reply("yes", () => ({ text: value }));
+  const hint = options.length ? "Or write your own answer" : "Your answer";
+  const lines = current.split("\n").length;
+  const own = el("textarea", { value: current, rows: lines + 1, placeholder: hint, ariaLabel: hint });
+  own.addEventListener("keydown", (key) => {
+    if (key.key !== "Enter" || key.shiftKey || key.isComposing) return;
+    key.preventDefault();
+    send(own.value);
+  });
+  const rows = options.map((each, at) => button(`${at + 1}. ${revealed(each.label)}`, () => send(each.value), ".option"));
+  // A digit picks an option, unless it is typed into a field that has text or that is for the user's own answer.
+  const pick = (key) => {
+    if (!own.isConnected) return document.removeEventListener("keydown", pick);
+    const row = /^[1-9]$/.test(key.key) && !(key.ctrlKey || key.altKey || key.metaKey) && rows[key.key - 1];
+    if (!row || row.matches(":disabled") || key.target === own || key.target.value) return;
+    key.preventDefault();
+    row.click();
+  };
+  document.addEventListener("keydown", pick);
+  return {
+    title,
+    body: [remark(text), ...rows, own],
+    actions: [button("Answer", () => send(own.value), ".primary"), button("Cancel", () => reply("no"))],
+  };
+}
+
+function choice(question, reply) {
+  if (question.typed) return ownAnswer(question, reply);
+  const { title, options, current } = question;
   const rows = options.map(({ value, label, note, preview: about }) => {
     const row = button([label, el("span.aside", note)], () => reply("yes", () => ({ text: value })), ".option");
     return Object.assign(row, { title: about, ariaCurrent: String(value === current) });

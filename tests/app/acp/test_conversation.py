@@ -300,3 +300,13 @@ async def test_the_editor_is_told_how_the_checks_stand(connect, server):
     server.script(write("a"), "Done.")
     await editor.say("Write")
     assert "Checks: test -f a passed." in editor.said()
+
+
+async def test_the_models_question_has_buttons_and_own_words_come_as_the_next_prompt(connect, server, project):
+    editor = await connect()
+    await editor.open(project)
+    server.script(*(Say(calls=[call("ask_user", question=text, options=["A", "B"])]) for text in ("One?", "Two?")))
+    editor.presses = ["pick_1", "reject_once"]
+    assert await editor.say("Go") == "end_turn"
+    assert results(server.requests[1]) == ["The user answered: B"]
+    assert editor.said().endswith("Two?\n1. A\n2. B")

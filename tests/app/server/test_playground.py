@@ -271,3 +271,18 @@ async def test_a_command_whose_end_is_out_of_sight_says_so(page, picture, server
     await picture("long")
     await page.locator(".detail").evaluate("node => node.scrollTo(0, node.scrollHeight)")
     await expect(page.get_by_text("There is more below")).to_be_hidden()
+
+
+async def test_the_models_question_takes_a_digit_or_own_words(page, server, picture):
+    asks = (Say(calls=[call("ask_user", question=text, options=["Tea", "Coffee"])]) for text in ("Drink?", "Then?"))
+    server.script(*asks, "Served.")
+    await page.locator("textarea").last.fill("Serve me")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("button", name="2. Coffee")).to_be_enabled()
+    await picture("question")
+    await page.keyboard.press("2")
+    await expect(page.locator("fieldset.question")).to_contain_text("Then?")
+    await page.get_by_label("Or write your own answer").fill("2 waters")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_text("Served.")).to_be_visible()
+    assert "answered: Coffee" in said(server.requests[2]) and "answered: 2 waters" in said(server.requests[2])

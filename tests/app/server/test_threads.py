@@ -2,7 +2,7 @@ import asyncio
 import re
 
 from support.commands import until
-from support.model_server import Say
+from support.model_server import Say, call
 from support.plans import Cast, held, submit, task, write
 from support.runs import said
 from support.serving import frames, named, text_of
@@ -144,3 +144,14 @@ async def test_a_thread_that_cannot_start_is_refused_each_time(api, serve, serve
     confined = await serve({"commands.sandbox": True})
     for _ in range(2):
         assert "bubblewrap" in (await confined.get(f"/v1/threads/{session}")).json().get("error", "")
+
+
+async def test_the_models_question_takes_a_number_or_any_words(api, server):
+    server.script(*(Say(calls=[call("ask_user", question=text, options=["A", "B"])]) for text in "12"), "Done.")
+    thread, after = await api.thread("Go"), 0
+    for text in ("2", "Neither"):
+        _, asked, after = (await api.read(thread, until="question_asked", after=after))[-1]
+        assert (await api.post(f"{thread}/answers", json={"id": asked["id"], "choice": "yes"})).status_code == 400
+        await api.data("POST", f"{thread}/answers", id=asked["id"], choice="yes", text=text)
+    await api.read(thread)
+    assert "answered: B" in said(server.requests[2]) and "answered: Neither" in said(server.requests[2])

@@ -134,3 +134,11 @@ async def test_an_expired_login_says_what_to_do_and_keeps_answers_for_their_owne
     chat.start()
     await chat.until(lambda: gateway.sent_to("getupdates")[-1]["get_updates_buf"] == "2")
     assert await chat.replies(len(replies)) == replies and len(server.requests) == 1
+
+
+async def test_the_models_question_is_the_reply_and_the_next_message_answers_it(chat, server):
+    server.script(Say(calls=[call("ask_user", question="哪个？", options=["茶", "咖啡"])]), "咖啡。")
+    chat.start()
+    assert await chat.ask("来一杯") == "哪个？\n1. 茶\n2. 咖啡"
+    assert await chat.ask("2") == "咖啡。"
+    assert "2. 咖啡" in said(server.requests[1])
