@@ -292,9 +292,9 @@ class Session:
             return Result(summary=summary, view="setup", unsent=outcome.prompt)
         turn = None
         if outcome.prompt:
-            turn = self._submit(
-                msgspec.structs.replace(message, text=outcome.prompt), "turn", outcome.mode, attended, always
-            )
+            attachments = (*message.attachments, *outcome.attachments)
+            message = msgspec.structs.replace(message, text=outcome.prompt, attachments=attachments)
+            turn = self._submit(message, "turn", outcome.mode, attended, always)
         view = outcome.action if outcome.action in (*views, "exit", "detach") else ""
         return Result(summary=summary, report=outcome.report, view=view, data=outcome.data if view else None, turn=turn)
 

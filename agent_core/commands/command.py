@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.errors import JaceError, NoModel, SettingsError
+from jace.agent_core.events import Attachment
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Choice, Option
 from jace.agent_core.llm.resolve import resolve
@@ -38,6 +39,8 @@ class Outcome(Struct, frozen=True):
     """A message that the session then sends to the agent."""
     mode: str = ""
     """For the turn that `prompt` starts; empty for the agent's own."""
+    attachments: tuple[Attachment, ...] = ()
+    """What goes with `prompt`."""
 
     @property
     def failed(self) -> bool:
@@ -57,6 +60,8 @@ class Command(Struct, frozen=True):
     """Values of its first argument, for completion."""
     topic: str = "Skills and more"
     """Its group in `/help`."""
+    replaceable: bool = False
+    """Whether a command file or skill of the same name takes its place."""
 
 
 def said(text: str) -> Outcome:

@@ -97,14 +97,15 @@ async def run_query(agent: Agent, name: str, arguments: dict[str, Any]) -> Any:
 def all_commands(agent: Agent) -> list[Command]:
     """Each module of this package lists its own in `COMMANDS`, or works them out in `found_commands(agent)`.
 
-    One that was found, in a file or on a server, never takes the name of a built-in one. A front end's may.
+    One that was found, in a file or on a server, takes a built-in name only if that is `replaceable`.
+    A front end's may take any.
     """
     built_in: list[Command] = [command for module in _modules() for command in getattr(module, "COMMANDS", ())]
     built_in = list({command.name: command for command in (*built_in, *agent.client_commands)}.values())
-    taken = {name for command in built_in for name in (command.name, *command.aliases)}
+    taken = {name for command in built_in if not command.replaceable for name in (command.name, *command.aliases)}
     finders = hooks("found_commands")
     found = {command.name: command for finder in finders for command in finder(agent) if command.name not in taken}
-    return sorted([*built_in, *found.values()], key=lambda command: command.name)
+    return sorted(({command.name: command for command in built_in} | found).values(), key=lambda command: command.name)
 
 
 COMMANDS = (Command("help", "List the commands", show_help, "[COMMAND]", aliases=("h",), topic="Basics"),)

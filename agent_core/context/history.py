@@ -57,7 +57,7 @@ class Record:
                 self.summary, self.ready = event.summary, None
             case SummaryWritten():
                 self.ready, self.failures = event, 0
-            case ForkEnded(outcome="failed"):
+            case ForkEnded(outcome="failed", for_user=False):
                 self.failures += 1
             case BreakerClosed():
                 self.failures = 0

@@ -15,7 +15,9 @@ from jace.agent_core.llm.prose import Looping
 from jace.agent_core.llm.reply_filter import ReplyFilter
 
 
-async def fork(prefix: Request, instruction: str, purpose: str, model: Model, emit: Emit) -> str:
+async def fork(
+    prefix: Request, instruction: str, purpose: str, model: Model, emit: Emit, for_user: bool = False
+) -> str:
     """Send a side request and return its answer, which joins no conversation. Raises `JaceError` if there is none."""
     fork_id = f"fork-{secrets.token_hex(3)}"
 
@@ -32,7 +34,7 @@ async def fork(prefix: Request, instruction: str, purpose: str, model: Model, em
         emit(ForkEnded(id=fork_id, outcome="cancelled"))
         raise
     except Exception as error:
-        emit(ForkEnded(id=fork_id, outcome="failed", reason=str(error)))
+        emit(ForkEnded(id=fork_id, outcome="failed", reason=str(error), for_user=for_user))
         raise
     emit(ForkEnded(id=fork_id, outcome="done"))
     return text

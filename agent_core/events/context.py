@@ -81,6 +81,8 @@ class ForkEnded(Event, frozen=True, kw_only=True):
     id: str
     outcome: Literal["done", "failed", "cancelled"]
     reason: str = ""
+    for_user: bool = False
+    """Whether it failed a command of the user's, which says nothing about summaries."""
 
 
 Stored = Callable[[], Iterable[Event]]

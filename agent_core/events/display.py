@@ -59,6 +59,8 @@ class Report(Data, frozen=True, kw_only=True):
     rows: tuple[tuple[str, ...], ...] = ()
     """In a table of several columns, a row of one cell heads a group."""
     failed: bool = False
+    markdown: bool = False
+    """Whether it is only `text`, in Markdown."""
 
 
 class Row(Struct, frozen=True):

@@ -19,6 +19,7 @@ from jace.app.wechat.journal import Begun
 _ANY, _BARE = r".*", r""
 _OPEN = {
     "audit": _ANY,
+    "btw": _ANY,
     "cancel": _BARE,
     "clear": _BARE,
     "compress": _ANY,
@@ -26,7 +27,9 @@ _OPEN = {
     "cost": r"(?!price).*",  # A price of nothing would lift the spending cap.
     "diff": _ANY,
     "policy": _BARE,
+    "review": _ANY,
     "search": _ANY,
+    "status": _BARE,
     "tasks": _ANY,
     "tree": _ANY,
 }

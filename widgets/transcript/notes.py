@@ -9,6 +9,7 @@ from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.text import count, duration, one_line, printable, tokens
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
+from jace.widgets.render.markdown import markdown_lines
 from jace.widgets.render.table import report_lines
 from jace.widgets.transcript.entry import INDENT, Drawing, DrawStyle, Entry, Working, arrow, link_line, prose_height
 
@@ -57,7 +58,11 @@ class ReportEntry(Entry):
     def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
         palette = draw_style.palette
         sign = [Segment("✗ ", ink(palette.error))] if self._report.failed else INDENT
-        lines = hang(report_lines(self._report, draw_style.width - 2, palette), sign)
+        report, width = self._report, draw_style.width - 2
+        lines = hang(
+            markdown_lines(report.text, width, palette) if report.markdown else report_lines(report, width, palette),
+            sign,
+        )
         if self._line:
             command = [Trim("› ", ink(palette.accent, bold=True)), Segment(one_line(self._line), ink(palette.muted))]
             lines.insert(0, clip(command, draw_style.width))

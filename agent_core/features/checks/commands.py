@@ -26,4 +26,8 @@ async def verify(agent: Agent, _: str) -> Outcome:
     return Outcome(Report(text=report.line, failed=report.verdict != "good"))
 
 
-COMMANDS = (Command("verify", "Run the project's checks now", verify, topic="Changes"),)
+async def status_rows(agent: Agent) -> list[tuple[str, str]]:
+    return [("Checks", " · ".join(row.text for row in agent.feature(Checks).rows))]
+
+
+COMMANDS = (Command("verify", "Run the project's checks now", verify, topic="Changes", replaceable=True),)

@@ -11,7 +11,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.events import Event, SessionStarted, ToolFinished, TurnStarted
-from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, ChecksReported, ChecksWentStale
+from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, CheckRow, ChecksReported, ChecksWentStale
 from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.tools.base import RunContext
@@ -65,6 +65,10 @@ class Checks(Feature):
                 self._stored[event.command] = event
             case ChecksReported():
                 self._reported = True
+
+    @property
+    def rows(self) -> list[CheckRow]:
+        return list(self._board.rows.values())
 
     def watcher(self, context: RunContext) -> "Watcher":
         from jace.agent_core.features.checks.watcher import Watcher

@@ -39,7 +39,7 @@ It is empty for a file that a tool wrote while snapshots were off.
 """
 
 
-async def _open(context: RunContext) -> Repository:
+async def open_repository(context: RunContext) -> Repository:
     return await Repository.open(context.workspace, environment(context.config))
 
 
@@ -100,7 +100,7 @@ def _some(paths: Iterable[str]) -> str:
     return some(sorted(set(map(_shown, paths))), _NAMED)
 
 
-def _protected(entries: list[Entry], named: list[str], context: RunContext) -> list[str]:
+def protected(entries: list[Entry], named: list[str], context: RunContext) -> list[str]:
     """The paths that need approval to be read. One that the call names has been through the gate."""
     paths = (entry.path for entry in entries if entry.path not in named)
     return [path for path in paths if not context.policy.may_read(str(context.workspace.root / path))]
@@ -118,7 +118,7 @@ class GitStatus(Tool[Arguments]):
         return Display(verb="Git status")
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
-        repository = await _open(context)
+        repository = await open_repository(context)
         branch, entries = await repository.status()
         for inner in (await _changes_in(await _submodules(repository, context), every_file=False)).values():
             entries += inner
@@ -155,7 +155,7 @@ class GitDiff(Tool[DiffArguments]):
 
     async def run(self, arguments: DiffArguments, context: RunContext) -> ToolResult:
         name, staged = _name(arguments.path or ".", context), bool(arguments.staged)
-        repository = await _open(context)
+        repository = await open_repository(context)
         submodules = await _submodules(repository, context)
         inner = await _changes_in(submodules, every_file=True)
         own = (await repository.status(every_file=True))[1]
@@ -163,7 +163,7 @@ class GitDiff(Tool[DiffArguments]):
         if not entries and not os.path.lexists(context.workspace.root / name):
             raise ToolError(f"{name} does not exist. See git_status for the files that have changed.")
         changed = [entry for entry in entries if entry.code[not staged] not in " ?"]
-        hidden = await asyncio.to_thread(_protected, changed, [name], context)
+        hidden = await asyncio.to_thread(protected, changed, [name], context)
         patch = b""
         for folder, each in {"": repository, **submodules}.items():
             if not set(inner.get(folder, own)).isdisjoint(changed):
@@ -193,7 +193,7 @@ class CommitArguments(Arguments):
     paths: list[str] | None = Field(default=None, description="Default: the files that this session changed")
 
 
-class _Chosen(Struct, frozen=True):
+class Chosen(Struct, frozen=True):
     """What a commit would take, and what it leaves out."""
 
     repository: Repository
@@ -231,10 +231,10 @@ class GitCommit(Tool[CommitArguments]):
         return Action(self.name, self.effect, paths=tuple(arguments.paths or ()))
 
     async def preview(self, arguments: CommitArguments, context: RunContext) -> Display:
-        chosen = await self._choose(arguments, context)
+        chosen = await self.choose(arguments, context)
         if not (chosen.doubts and context.asker.answers == "ask"):
             chosen.require_some()
-        rows = {entry.path: f"{_state(entry):9}{_shown(entry.path)}" for entry in chosen.entries}
+        rows = {entry.path: f"{state_of(entry):9}{_shown(entry.path)}" for entry in chosen.entries}
         lines = [arguments.message.strip(), "", *rows.values(), *chosen.notes]
         take_all = None
         if chosen.doubts:
@@ -247,7 +247,7 @@ class GitCommit(Tool[CommitArguments]):
     async def run(self, arguments: CommitArguments, context: RunContext) -> ToolResult:
         # Two commits at once would each be built on the same parent, and the second would take back the first.
         async with context.workspace.lock(context.workspace.root / ".git"):
-            chosen = await self._choose(arguments, context)
+            chosen = await self.choose(arguments, context)
             chosen.require_some()
             repository, entries = chosen.repository, chosen.entries
             said = await repository.commit(arguments.message, entries, context.config.settings.tools.commit_timeout)
@@ -257,10 +257,10 @@ class GitCommit(Tool[CommitArguments]):
         display = Display(verb="Commit", subject=_title(arguments), note=f"{commit[:7]} · {count(len(paths), 'file')}")
         return ToolResult("\n".join([said, f"[Committed: {_some(paths)}]", *chosen.all_notes]).strip(), display)
 
-    async def _choose(self, arguments: CommitArguments, context: RunContext) -> _Chosen:
+    async def choose(self, arguments: CommitArguments, context: RunContext) -> Chosen:
         if not arguments.message.strip() or "\0" in arguments.message:
             raise ToolError("The message is empty or holds a NUL character. Say what the commit does.")
-        repository = await _open(context)
+        repository = await open_repository(context)
         repository.require_idle()
         # Neither a nested repository nor a file that was staged and then deleted is a change to commit.
         everything = (await repository.status(every_file=True))[1]
@@ -280,7 +280,7 @@ class GitCommit(Tool[CommitArguments]):
             for entry in inner
             if (any(_under(entry.path, name) for name in named) if named else legible(entry.path) in histories)
         ]
-        hidden = await asyncio.to_thread(_protected, entries, named, context)
+        hidden = await asyncio.to_thread(protected, entries, named, context)
         leaks = await commits.leaking(repository, entries, context.secrets)
         left_out = {
             "they are unchanged or ignored": [name for name in idle if not any(_under(path, name) for path in apart)],
@@ -293,7 +293,7 @@ class GitCommit(Tool[CommitArguments]):
         # A file that is named itself is meant whole. A folder's name says nothing of who changed what is in it.
         unnamed = {entry.path: histories.get(legible(entry.path), []) for entry in entries if entry.path not in named}
         doubts = await _doubts(repository, unnamed, whole_files=bool(named))
-        return _Chosen(repository, [entry for entry in entries if entry.path not in doubts], doubts, notes, bool(named))
+        return Chosen(repository, [entry for entry in entries if entry.path not in doubts], doubts, notes, bool(named))
 
 
 async def _doubts(repository: Repository, histories: Mapping[str, History], whole_files: bool) -> dict[str, str]:
@@ -340,7 +340,7 @@ def _title(arguments: CommitArguments) -> str:
     return one_line(arguments.message.strip().partition("\n")[0])
 
 
-def _state(entry: Entry) -> str:
+def state_of(entry: Entry) -> str:
     return "deleted" if "D" in entry.code else "new" if {"A", "?"} & set(entry.code) else "changed"
 
 
@@ -354,7 +354,7 @@ class GitTools(Feature):
         """The files that were written, which is all that is known while snapshots are off."""
 
     def tools(self) -> Sequence[Tool[Any]]:
-        return [GitStatus(), GitDiff(), GitCommit(self._uncommitted)]
+        return [GitStatus(), GitDiff(), GitCommit(self.uncommitted)]
 
     def apply(self, event: Event) -> None:
         match event:
@@ -375,7 +375,7 @@ class GitTools(Feature):
                     for record in self._records
                 ]
 
-    def _uncommitted(self) -> dict[str, History]:
+    def uncommitted(self) -> dict[str, History]:
         histories: dict[str, History] = {}
         for record in in_force(self._records):
             for change in () if record.reverts else record.files:

@@ -85,6 +85,10 @@ async def prompt(agent: Agent, name: str) -> Outcome:
     )
 
 
+async def status_rows(agent: Agent) -> list[tuple[str, str]]:
+    return [("Instructions", ", ".join(rule.name for rule in agent.feature(Instructions).rules))]
+
+
 COMMANDS = (
     Command(
         "init",

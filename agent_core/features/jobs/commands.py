@@ -67,6 +67,10 @@ def _tail(path: Path) -> str:
         return file.read().decode(errors="ignore")
 
 
+async def status_rows(agent: Agent) -> list[tuple[str, str]]:
+    return [("Jobs", "\n".join(job.summary for job in agent.feature(Jobs).board if not job.ended))]
+
+
 COMMANDS = (
     Command(
         "jobs", "List, read or stop background jobs", jobs, USAGE, choices=lambda _: ("log", "stop"), topic="Plans"

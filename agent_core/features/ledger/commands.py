@@ -247,6 +247,11 @@ async def _set_price(agent: Agent, words: list[str]) -> Outcome:
     return said(f"The prices of {endpoint.name} are saved in {agent.config.file}. They hold from the next request.")
 
 
+async def status_rows(agent: Agent) -> list[tuple[str, str]]:
+    bill = added(agent.feature(Ledger).account.by_model.values())
+    return [("Cost", in_words(bill) if bill.requests else "")]
+
+
 COMMANDS = (
     Command(
         "cost",

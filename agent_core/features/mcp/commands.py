@@ -198,6 +198,11 @@ def _values(prompt: "types.Prompt", text: str) -> dict[str, str]:
     return values
 
 
+async def status_rows(agent: Agent) -> list[tuple[str, str]]:
+    servers = agent.feature(McpServers).servers
+    return [("MCP servers", ", ".join(f"{name} ({server.state})" for name, server in servers.items()))]
+
+
 COMMANDS = (
     Command(
         "mcp", "MCP servers: their state, tools and cost", mcp, _USAGE, choices=lambda _: _VERBS, topic="Extensions"
