@@ -64,6 +64,8 @@ class Threads:
         """The model chosen in the page, for threads that open later. It outranks the flags and variables."""
         self.open: list[Thread] = []
         self._yes = yes
+        self._joined: set[str] = set()
+        """The sessions that were last open in a host, and not here."""
         self._changing = asyncio.Lock()
         self._stopping = False
 
@@ -102,9 +104,14 @@ class Threads:
                 return stored
         raise HTTPException(404, f"This project has no session {one_line(session_id, 60)!r}. /api/sessions lists them.")
 
-    async def get(self, thread_id: str | None) -> Thread:
-        """The thread of that id, opened if need be; with `None`, a new one."""
+    async def get(self, thread_id: str | None, take_over: bool = True) -> Thread:
+        """The thread of that id, opened if need be; with `None`, a new one.
+
+        Without `take_over`, a session whose host has ended is left to its terminal, which opening it would lock out.
+        """
         if not (thread := await self.find(thread_id) or await self._join(thread_id)):
+            if not take_over and thread_id in self._joined:
+                raise HTTPException(503, "This session's host has ended. Resume it in a terminal, or send a message.")
             async with self._changing:
                 thread = await self.find(thread_id) or await self._start(thread_id)
         self._refuse_when_stopping()
@@ -155,6 +162,7 @@ class Threads:
                 self._refuse_when_stopping()
                 await self._make_room()
                 self.open.append(joined)
+                self._joined.add(session_id)
                 return joined
         finally:
             if joined not in self.open:
@@ -165,6 +173,7 @@ class Threads:
         await self._make_room()
         thread = await asyncio.to_thread(self._create, session_id)
         self.open.append(thread)
+        self._joined -= {session_id}
         try:
             await thread.session.start()
         except Exception:

@@ -1,6 +1,7 @@
 """`/v1/threads`: turns, the session's own events, cancelling and answers."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -8,7 +9,7 @@ from fastapi import APIRouter, Header, HTTPException, Query
 from fastapi.sse import KEEPALIVE_COMMENT
 from msgspec.structs import replace
 
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import HostLost, JaceError, SessionClosed
 from jace.agent_core.events import Event
 from jace.agent_core.events.client import State
 from jace.agent_core.events.questions import Answer, Approval, Choice, Form, PlanReview, Question
@@ -43,12 +44,15 @@ async def start_turn(thread: ThisThread, turn: Turn) -> ThreadState:
 
 @router.get("/{id}/events", response_class=sse.EventStream)
 async def stream_events(
-    thread: ThisThread,
+    id: str,
+    threads: AllThreads,
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
     after: Annotated[int, Query(ge=0, description="In place of the header.")] = 0,
     follow: Annotated[bool, Query(description="With false, the stream ends once nothing runs.")] = True,
+    reopen: Annotated[bool, Query(description="With false, a session whose host has ended gives 503.")] = True,
 ) -> sse.EventStream:
     """Every event of the session, from its start or after `Last-Event-ID`. `event:` is its type, `id:` its number."""
+    thread = await threads.get(id, take_over=reopen)
     after = after if last_event_id is None else last_event_id
     if after > (state := await thread.session.state()).seq:
         raise HTTPException(400, f"Last-Event-ID is {after}, but this thread's last event is {state.seq}.")
@@ -94,8 +98,9 @@ async def _events(thread: Thread, state: State, after: int, follow: bool) -> Asy
         yield KEEPALIVE_COMMENT
     async for chunk in sse.follow(thread, replace(state, seq=after), frames, "closed" if follow else "idle"):
         yield chunk
-    if (now := (await thread.session.state()).session_id) != state.session_id:
-        yield sse.frame("thread_moved", {"type": "thread_moved", "id": now})
+    with suppress(HostLost, SessionClosed):
+        if (now := (await thread.session.state()).session_id) != state.session_id:
+            yield sse.frame("thread_moved", {"type": "thread_moved", "id": now})
 
 
 def _checked(question: Question, given: Answered) -> Answer:

@@ -7,9 +7,11 @@ const RETRY_MS = 1000;
 /** Runs until `signal` aborts it. `onTrouble` gets "" once connected. Throws when the server refuses the thread. */
 export async function follow(id, signal, onEvents, onTrouble) {
   let last = 0;
-  while (!signal.aborted) {
+  // Only the first try may take a session from a terminal whose host has ended.
+  for (let reopen = true; !signal.aborted; reopen = false) {
     try {
-      const response = await request(`${threadPath(id)}/events`, { signal, headers: { "Last-Event-ID": last } });
+      const path = `${threadPath(id)}/events?reopen=${reopen}`;
+      const response = await request(path, { signal, headers: { "Last-Event-ID": last } });
       onTrouble("");
       for await (const events of batches(response)) {
         if (signal.aborted) return;

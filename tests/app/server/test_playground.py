@@ -1,11 +1,14 @@
 """The page in Debian's Chromium. Each test leaves its pictures in its temporary folder."""
 
+import os
 import shutil
+import signal
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
 from support.habits import long_text
+from support.hosts import hosted, live
 from support.model_server import ModelServer, Say, call
 from support.plans import Cast, held, submit, task, write
 from support.runs import said
@@ -114,6 +117,22 @@ async def test_a_turn_streams_asks_folds_and_survives_reloads(page, picture, ser
     await picture("answer")
     assert "discount" in (project / "pricing.py").read_text()
     assert KEY not in page.url
+
+
+async def test_a_watching_page_leaves_the_session_of_a_killed_host_to_its_terminal(page, server, project):
+    server.script("First answer.", "Second answer.")
+    terminal = await hosted(project)
+    await terminal.wait(await terminal.send("One"))
+    await page.goto(f"/#session={terminal.session_id}")
+    await expect(page.locator("#transcript")).to_contain_text("First answer.")
+    os.kill(live()[0].pid, signal.SIGKILL)
+    await expect(page.locator("#problem")).to_contain_text("host has ended")
+    await terminal.detach()
+    terminal = await hosted(project, "--continue")
+    await terminal.wait(await terminal.send("Two"))
+    await expect(page.locator("#transcript")).to_contain_text("Second answer.")
+    await expect(page.locator("#problem")).to_be_empty()
+    await terminal.close()
 
 
 async def test_outside_text_stays_text(page, api, server):

@@ -51,6 +51,11 @@ async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_ha
     await terminal.state()
     await api.data("GET", thread)
     await terminal.close()
+    waiting = await api.get(f"{thread}/events?reopen=false")
+    assert waiting.status_code == 503 and "host has ended" in waiting.text
+    terminal = await hosted(project, "--continue")
+    assert "Written." in (await api.get(f"{thread}/events?reopen=false&follow=false")).text
+    await terminal.close()
     assert (await api.chat("And now?", sessionId=state.session_id))["answer"] == "Still here."
 
 
