@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import lancedb
+import numpy as np
 import pyarrow as pa
 from filelock import FileLock, Timeout
-from lancedb.index import IvfSq
+from lancedb.index import IvfRq, IvfSq
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.features.code_index.search.corpus import Numbers
 from jace.agent_core.settings.atomic import make_private_folder
 
 _TABLE = "rows"
@@ -30,8 +32,6 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._version: int | None = None
-        self._searched: Any = None
-        """The table, kept open because it holds the index in memory. Writes of this process leave that unchanged."""
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -58,9 +58,9 @@ class Store:
             version = 0 if table is None else table.version
             if version == self._version and not again:
                 return None
-            self._version, self._searched = version, None
+            self._version = version
             if table is not None:
-                return table.to_arrow()
+                return self._read(table)
         except BaseException:  # A panic in LanceDB's Rust is no `Exception`.
             self.drop()
         return pa.table({"id": pa.array([], pa.int64())})
@@ -92,7 +92,10 @@ class Store:
 
     def drop(self) -> None:
         shutil.rmtree(self._folder / f"{_TABLE}.lance", ignore_errors=True)
-        self._version = self._searched = None
+        self._version = None
+
+    def _read(self, table: Any) -> pa.Table:
+        return table.to_arrow()
 
     def _compaction_due(self, table: Any) -> bool:
         return len(table.list_versions()) > _MOST_VERSIONS
@@ -109,31 +112,41 @@ class Store:
         return Unwritable(f"Cannot write the index in {self._folder}: {error}. Check the disk's space and permissions.")
 
 
+class VectorIndex:
+    """The index of one version of a table, which covers the first rows. Once searched, it is in memory."""
+
+    def __init__(self, table: Any, row_ids: Numbers) -> None:
+        self._table, self._row_ids = table, row_ids
+
+    def __len__(self) -> int:
+        return len(self._row_ids)
+
+    def nearest(self, vector: Any, most: int) -> Numbers | None:
+        """The positions of the nearest rows, roughly. `None` if this version has been deleted or damaged."""
+        with suppress(BaseException):
+            # Each write since the index was built would add a millisecond without `fast_search`, and so would a column.
+            query = self._table.search(vector, "vector").distance_type("cosine").fast_search()
+            found = query.select(["_distance"]).with_row_id(True).limit(most).to_arrow()
+            return np.asarray(self._row_ids.searchsorted(found["_rowid"].to_numpy()))
+        return None
+
+
 class VectorStore(Store):
     """A table with a `vector` column and an index of it. The index lacks the last rows, until the next compaction."""
 
-    def indexed(self) -> int:
-        """How many rows the index covers."""
-        try:
-            return _indexed(self._open())
-        except BaseException:
-            return 0
+    index: VectorIndex | None = None
+    """That of the rows which were read last."""
 
-    def nearest(self, vector: Any, most: int) -> pa.Table | None:
-        """The `id` and `_distance` (1 less the cosine) of the nearest indexed rows. `None` if the table is lost.
+    def rebuild_index(self) -> None:
+        """Replace an index that cannot be searched, unless another process has done so."""
+        if self.rows_if_changed() is None:
+            self.compact(always=True)
+        self._version = None
 
-        Call it without the lock.
-        """
-        # The lock costs a third of a search, and is needed only once another process has deleted the open version.
-        with suppress(BaseException):
-            if (table := self._searched) is not None:
-                return _nearest(table, vector, most)
-        with self.locked():
-            with suppress(BaseException):
-                self._searched = self._open()
-                return _nearest(self._searched, vector, most)
-            self.drop()
-        return None
+    def _read(self, table: Any) -> pa.Table:
+        rows = table.search().with_row_id(True).to_arrow().sort_by("_rowid")
+        self.index = VectorIndex(table, rows["_rowid"].to_numpy()[: _indexed(table)].copy())
+        return rows
 
     def _compaction_due(self, table: Any) -> bool:
         return table.count_rows() - _indexed(table) > _MOST_UNINDEXED or super()._compaction_due(table)
@@ -144,16 +157,13 @@ class VectorStore(Store):
             table.drop_index(_INDEX)
         super()._compact(table)
         if table.count_rows() > _MOST_UNINDEXED:
-            # With one partition every row is compared, and there is nothing to train. LanceDB's dot product of
-            # such rows is several times slower than its cosine.
+            # With one partition every row is compared, and there is nothing to train. RaBitQ takes a bit for each
+            # dimension, in whole bytes.
+            options: dict[str, Any] = {"distance_type": "cosine", "num_partitions": 1}
+            whole_bytes = table.schema.field("vector").type.list_size % 8 == 0
+            config = IvfRq(num_bits=1, **options) if whole_bytes else IvfSq(**options)
             with suppress(RuntimeError):  # It refuses vectors that are all zero.
-                table.create_index("vector", config=IvfSq(distance_type="cosine", num_partitions=1), name=_INDEX)
-
-
-def _nearest(table: Any, vector: Any, most: int) -> pa.Table:
-    # Without `fast_search`, each write since the index was built would add a millisecond.
-    query = table.search(vector, "vector").distance_type("cosine").fast_search()
-    return query.select(["id", "_distance"]).limit(most).to_arrow()
+                table.create_index("vector", config=config, name=_INDEX)
 
 
 def _indexed(table: Any) -> int:

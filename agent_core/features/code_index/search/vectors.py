@@ -13,7 +13,7 @@ import pyarrow as pa
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.code_index.search.corpus import Corpus, Numbers, Scores, passage
 from jace.agent_core.features.code_index.search.embedders import Embedder, Matrix, open_embedder
-from jace.agent_core.features.code_index.search.store import Unwritable, VectorStore
+from jace.agent_core.features.code_index.search.store import Unwritable, VectorIndex, VectorStore
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Sources, digest
 
@@ -32,16 +32,19 @@ class _Known:
     """The chunks' keys, in ascending order."""
     total: Scores = field(default_factory=lambda: np.zeros(0))
     """The sum of the vectors."""
-    unindexed: tuple[tuple[Numbers, Matrix], ...] = ()
-    """The keys and vectors that LanceDB's index lacks: those of the last edits, or all in a small project."""
+    blocks: tuple[tuple[Numbers, Matrix], ...] = ()
+    """The keys and vectors, as they were loaded and then added."""
+    index: VectorIndex | None = None
+    """It covers the start of the first block, and so lacks the last edits. In a small project it is empty."""
 
-    def plus(self, keys: Numbers, block: Matrix, indexed: int = 0) -> "_Known":
-        """With more vectors, of which the first `indexed` are in the index."""
-        total = np.nan_to_num(block.sum(axis=0, dtype=np.float64))
+    def plus(self, keys: Numbers, block: Matrix) -> "_Known":
+        block = np.nan_to_num(block.astype(np.float32), copy=False)
+        total = block.sum(axis=0, dtype=np.float64)
         return _Known(
             np.sort(np.concatenate([self.keys, keys])),
             total + self.total if len(self.keys) else total,
-            (*self.unindexed, (keys[indexed:], np.nan_to_num(block[indexed:].astype(np.float32), copy=False))),
+            (*self.blocks, (keys, block)),
+            self.index,
         )
 
 
@@ -53,6 +56,8 @@ class Vectors:
         self._embedder: Embedder | None = None
         self._store: VectorStore | None = None
         self._known = _Known()
+        self._lost_index: VectorIndex | None = None
+        """One that could not be searched, so that all vectors were compared in its place."""
         self._corpus = Corpus(())
         self._wanted, self._idle, self._switch = threading.Event(), threading.Event(), threading.Lock()
         self._began = self._failed = 0.0
@@ -130,14 +135,16 @@ class Vectors:
 
     def _nearest(self, vector: Matrix, known: _Known) -> tuple[Numbers, Scores]:
         """The keys and cosines of the vectors nearest in the index, and of all that it lacks."""
-        keys, cosines = [keys for keys, _ in known.unindexed], [block @ vector for _, block in known.unindexed]
-        if self._store and sum(map(len, keys)) < len(known.keys):
-            if (found := self._store.nearest(vector, _NEAREST)) is None:
+        (keys, block), *newer = known.blocks
+        if known.index:
+            if (rows := known.index.nearest(vector, _NEAREST)) is None:
+                self._lost_index = known.index
                 self._wake()
-                raise JaceError("The stored vectors are damaged or gone, so the chunks are being embedded again.")
-            keys.append(found["id"].to_numpy())
-            cosines.append(1 - found["_distance"].to_numpy())
-        return np.concatenate(keys), np.concatenate(cosines)
+            else:
+                rows = np.concatenate([rows, np.arange(len(known.index), len(keys))])
+                keys, block = keys[rows], block[rows]
+        blocks = [(keys, block), *newer]
+        return np.concatenate([keys for keys, _ in blocks]), np.concatenate([block @ vector for _, block in blocks])
 
     def _outdated(self, known: _Known) -> bool:
         return bool(self._width and len(known.keys)) and len(known.total) != self._width
@@ -178,6 +185,8 @@ class Vectors:
         name = f"vectors-1-{digest(embedder.identity.encode(errors='replace'))}"
         store = self._store = self._store or VectorStore(self._project.folder / name)
         with store.locked():
+            if self._lost_index and self._lost_index is self._known.index:
+                store.rebuild_index()
             self._load(store)
         missing = self._missing(corpus)
         while not self._wanted.is_set() and self._embed_some(embedder, store, missing):
@@ -224,7 +233,7 @@ class Vectors:
             self._known = _Known()
             if len(rows):
                 flat = rows["vector"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
-                self._known = _Known().plus(rows["id"].to_numpy(), flat.reshape(len(rows), -1), store.indexed())
+                self._known = _Known(index=store.index).plus(rows["id"].to_numpy(), flat.reshape(len(rows), -1))
         if self._outdated(self._known):
             store.drop()
             self._known = _Known()

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from support.embeddings import EmbeddingServer, save_static_model
+from support.embeddings import MEANINGS, EmbeddingServer, save_static_model
 from support.searching import Searcher
 from support.tool_calls import lay_out
 
@@ -83,14 +83,16 @@ def test_a_server_whose_model_changed_under_the_same_name_is_asked_again(searche
 
 
 @pytest.fixture
-def large(searcher, project):
+def large(searcher, project, endpoint, request):
     """The searcher of a project with enough chunks for LanceDB to index their vectors."""
+    endpoint.padding = [0.0] * (getattr(request, "param", 64) - len(MEANINGS))
     lay_out(project, {"many.py": "".join(f"def f{number}():\n    pass\n\n" for number in range(1001))})
     index = searcher()
     index.index()
     return index
 
 
+@pytest.mark.parametrize("large", [3, 64], indirect=True)
 def test_indexed_vectors_and_newer_ones_are_found_alike_by_every_session(large, searcher, project):
     lay_out(project, {"c.py": "def pet():\n    cat\n"})
     for index in (large, searcher()):
@@ -107,10 +109,12 @@ def test_a_session_keeps_its_vectors_when_another_compacts_them(large, searcher,
     assert large.paths("feline")[0] == "b.py"
 
 
-def test_vectors_that_are_deleted_during_a_session_are_made_again(large):
-    shutil.rmtree(next(large.project.folder.glob("vectors-*")))
-    assert "embedded again" in large.search("feline").note
+@pytest.mark.parametrize("lost", ["vectors-*", "vectors-*/*/_indices"])
+def test_vectors_that_are_deleted_during_a_session_are_made_again(large, lost):
+    shutil.rmtree(next(large.project.folder.glob(lost)))
+    assert large.paths("feline")[0] == "b.py"
     large.index()
+    assert list(large.project.folder.glob("vectors-*/*/_indices/*"))
     assert large.paths("feline")[0] == "b.py"
 
 
