@@ -25,6 +25,8 @@ _SETTINGS = {
     "limits.max_steps": "max_steps",
     "limits.max_cost": "max_cost",
     "checks.required": "check",
+    "attempts.count": "attempts",
+    "attempts.models": "attempt_model",
     "ui.front_end": "ui",
     "commands.sandbox": "sandbox",
     "permissions.allow": "allow",

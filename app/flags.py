@@ -44,6 +44,8 @@ def parse(program: str, words: Sequence[str]) -> argparse.Namespace:
         chosen.error("give the project once: as DIR or with -C")
     if options.output and options.prompt is None:
         chosen.error("--output goes with -p PROMPT")
+    if options.attempt_model and not options.attempts:
+        chosen.error("--attempt-model goes with --attempts N")
     if options.resume == "":
         chosen.error("--resume needs a session's id")
     options.working_dir = options.working_dir or options.folder

@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 KEPT = ("PATH", "TMPDIR", "PYTEST_", "SYSTEMROOT", "LD_LIBRARY_PATH")
 SLOW = (
     "tests/hardening",
+    "tests/agent_core/features/attempts/test_nothing_lost.py",
+    "tests/agent_core/features/attempts/test_ranking.py",
     "tests/agent_core/features/background",
     "tests/agent_core/features/teams/test_checked_merges.py",
     "tests/agent_core/features/teams/test_worktrees.py",

@@ -11,6 +11,7 @@ from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.llm.current_model import Admit
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import ToolHook
@@ -34,6 +35,10 @@ class Model(Protocol):
 
     def for_role(self, role: str) -> "Model":
         """The model of the `planner`, `reviewer` or `summariser`; this one unless the settings name another."""
+        ...
+
+    def named(self, name: str, config: Config) -> "Model":
+        """Another model, with its own fallbacks. Raises `SettingsError` if it cannot be used."""
         ...
 
     def learn_window(self, tokens: int) -> None:

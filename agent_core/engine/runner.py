@@ -44,6 +44,8 @@ class Assignment(Struct, frozen=True):
     hooks: Sequence[Hook] = ()
     root: Path | None = None
     """Another folder to work in, such as a worktree."""
+    model: Model | None = None
+    """A model of its own, in place of its role's."""
 
 
 F = TypeVar("F", bound=Feature)
@@ -182,7 +184,7 @@ class Runner:
         spec = Spec(
             system_prompt(self.config, context.workspace.root, self.sections(tools), assignment.prompt),
             tools,
-            self.model.for_role(assignment.role) if assignment.role else self.model,
+            assignment.model or (self.model.for_role(assignment.role) if assignment.role else self.model),
             assignment.limits or self.config.settings.limits,
             [Budget(self.tally), *assignment.hooks, *self.features],
         )
@@ -216,14 +218,23 @@ class Runner:
 
     async def run(self, assignment: Assignment) -> Ending:
         """Have an agent answer what was delivered to it."""
-        return await run_loop(self.prepare(assignment))
+        ending = await run_loop(self.prepare(assignment))
+        for hook in assignment.hooks:
+            ending = hook.ending(ending)
+        return ending
 
     async def run_child(
-        self, assignment: Assignment, started: AgentStarted, opening: ev.UserMessage, text: str = ""
+        self,
+        assignment: Assignment,
+        started: AgentStarted,
+        opening: ev.UserMessage,
+        text: str = "",
+        conclude: Callable[[Ending], Awaitable[Ending]] | None = None,
     ) -> Ending:
         """Run any agent but the main one, between `AgentStarted` and `AgentEnded`.
 
         `opening` is delivered only to a new conversation. `text` is added as it is, so nothing in it attaches a file.
+        `conclude` has the last word on its outcome, and may have it go on.
         """
         agent_id, ending = assignment.agent_id, Ending("failed")
         # Once the log has an event of a new agent, the whole log would be read for its conversation.
@@ -235,8 +246,8 @@ class Runner:
             if text:
                 self.bus.publish_as(agent_id, ev.UserMessage(text=text))
             ending = await self.run(assignment)
-            for hook in assignment.hooks:
-                ending = hook.ending(ending)
+            if conclude:
+                ending = await conclude(ending)
         except asyncio.CancelledError:
             ending = Ending("cancelled")
             raise

@@ -52,6 +52,8 @@ class Option(Data, frozen=True, kw_only=True):
     group: str = ""
     preview: str = ""
     """Longer text, shown while the option is highlighted."""
+    displays: tuple[Display, ...] = ()
+    """The changes that picking it would make, a file each, to compare with those of the others."""
 
 
 class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
@@ -73,6 +75,10 @@ class Choice(Data, frozen=True, kw_only=True, tag_field="kind", tag="choice"):
         """What a typed reply stands for: the option with that number, or else itself."""
         numbered = {str(number): option.value for number, option in enumerate(self.options, 1)}
         return numbered.get(unicodedata.normalize("NFKC", reply).strip(), reply.strip())
+
+    @property
+    def compares(self) -> bool:
+        return any(option.displays for option in self.options)
 
 
 class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):

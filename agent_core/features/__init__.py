@@ -9,6 +9,7 @@ FEATURES = (
     "git",
     "images",
     "ledger",
+    "attempts",
     "plans",
     "teams",
     "worktrees",

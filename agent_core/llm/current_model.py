@@ -139,6 +139,11 @@ class FallbackChain:
     def for_role(self, role: str) -> "FallbackChain":
         return self._main._roles.get(role, self._main)
 
+    def named(self, name: str, config: Config) -> "FallbackChain":
+        chain = FallbackChain(self._clients, name, self._main)
+        chain._set_chain(resolve(config, name), config)
+        return chain
+
     def learn_window(self, tokens: int) -> None:
         self._clients.learn_window(self._client, tokens)
 

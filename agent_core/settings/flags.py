@@ -10,6 +10,8 @@ def agent_flags(parser: argparse.ArgumentParser) -> None:
     add("--max-steps", metavar="N", help="requests to the model in a turn (default with -p: 200)")
     add("--max-cost", metavar="AMOUNT", help="in the currency of the model's prices")
     add("--check", action="append", metavar="COMMAND", help="must pass before a turn is a success; repeatable")
+    add("--attempts", metavar="N", help="run each task N times side by side, and keep the best")
+    add("--attempt-model", action="append", metavar="NAME", help="the attempts take these models in turn; repeatable")
 
     add = parser.add_argument_group("permissions").add_argument
     add("-y", "--yes", action="store_true", help="answer yes to approvals; refusals and caps still hold")

@@ -1,14 +1,20 @@
 """Lets a copy of a project, or a worktree, run with what is installed in the project, but on its own source."""
 
 import os
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
+
+from jace.agent_core.workspace.walk import GENERATED, HISTORY
 
 _DEPTH = 3
 """How far below the top a package of a monorepo is looked for."""
 _PYTHON_PACKAGE = ("pyproject.toml", "setup.py", "setup.cfg")
 _CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".gitignore")
+_IGNORED_FILES, _IGNORED_BYTES = 5000, 200_000_000
+"""How much is copied of what git ignores."""
 
 
 def is_installed(folder: Path) -> bool:
@@ -33,6 +39,28 @@ def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> 
     moved = (copy / path.relative_to(project) if path.is_relative_to(project) else path for path in imported)
     # A sync would point the shared environment at the copy.
     return {"UV_NO_SYNC": "1"} | ({"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys(moved)))} if imported else {})
+
+
+def copy_ignored(project: Path, copy: Path, wanted: Callable[[str], bool], stop: Event) -> None:
+    """Copy the `wanted` files that git ignores, such as generated source and built extensions, but no caches."""
+    files, room = _IGNORED_FILES, _IGNORED_BYTES
+    for folder, folders, names in os.walk(project):
+        here = Path(folder)
+        folders[:] = [name for name in folders if not (_is_left_out(here / name) or copy.is_relative_to(here / name))]
+        for name in set(names) - HISTORY:
+            path = (here / name).relative_to(project).as_posix()
+            with suppress(OSError):
+                if wanted(path) and (size := (here / name).lstat().st_size) <= room and (here / name).is_file():
+                    (copy / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(here / name, copy / path, follow_symlinks=False)
+                    files, room = files - 1, room - size
+            if not files or stop.is_set():
+                return
+
+
+def _is_left_out(folder: Path) -> bool:
+    cache = os.path.lexists(folder / "CACHEDIR.TAG")
+    return cache or folder.name in HISTORY or folder.name in GENERATED or is_installed(folder)
 
 
 def _folders(folder: Path, depth: int) -> Iterator[Path]:

@@ -55,7 +55,10 @@ class Questions:
             case Choice(typed=True):
                 return await self._pick_or_write(asked.id, question)
             case Choice() if len(question.options) <= _MOST_BUTTONS:
-                return await self._card(asked.id, question.title, [], _picking(question))
+                content = shown(question.text)
+                for one in question.options if question.compares else ():
+                    content += self._content(f"{one.label}  {one.note}\n{one.preview}", one.displays)
+                return await self._card(asked.id, question.title, content, _picking(question))
             case Choice():
                 values = "\n".join(f"{one.value}  {one.note}".rstrip() for one in question.options[:200])
                 return await self._decline(f"{question.title}: give one of these with the command.\n{values}")

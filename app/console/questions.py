@@ -132,7 +132,12 @@ async def _pick_or_write(choice: Choice, interview: Interview) -> Answer:
 async def _pick(choice: Choice, interview: Interview) -> Answer:
     if choice.typed:
         return await _pick_or_write(choice, interview)
-    return Answer(choice="yes", text=await interview.dialogue.pick(choice.title, choice.options, choice.current))
+    dialogue = interview.dialogue
+    for option in choice.options if choice.compares else ():
+        dialogue.tell(revealed(f"{option.label}  {option.note}"), heading=True)
+        _list(option.preview, option.displays, dialogue)
+    _list(choice.text, (), dialogue)
+    return Answer(choice="yes", text=await dialogue.pick(choice.title, choice.options, choice.current))
 
 
 async def _fill_in(form: Form, interview: Interview) -> Answer:

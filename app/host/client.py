@@ -33,6 +33,8 @@ _AGENT_FLAGS = (
     "max_steps",
     "max_cost",
     "check",
+    "attempts",
+    "attempt_model",
     "yes",
     "allow",
     "deny",

@@ -20,6 +20,7 @@ from jace.widgets.key_button import KeyButton
 from jace.widgets.picker import Picker
 from jace.widgets.plan.review import PlanModal
 from jace.widgets.questions.approval import ApprovalModal
+from jace.widgets.questions.compare import CompareModal
 from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
 from jace.widgets.questions.own_answer import OwnAnswerModal
 
@@ -202,9 +203,14 @@ class FormModal(QuestionModal):
         return not self._problem.display
 
 
+def _choice_modal(asked: QuestionAsked, choice: Choice, palette: Palette) -> QuestionModal:
+    kind = OwnAnswerModal if choice.typed else CompareModal if choice.compares else ChoiceModal
+    return kind(asked, choice, palette)
+
+
 MODALS: dict[type[Question], Callable[[QuestionAsked, Any, Palette], QuestionModal]] = {
     Approval: ApprovalModal,
-    Choice: lambda asked, choice, palette: (OwnAnswerModal if choice.typed else ChoiceModal)(asked, choice, palette),
+    Choice: _choice_modal,
     Confirm: ConfirmModal,
     Form: FormModal,
     PlanReview: PlanModal,

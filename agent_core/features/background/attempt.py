@@ -22,6 +22,7 @@ from jace.agent_core.features.background.task import CUT_OFF, QueuedTask, State
 from jace.agent_core.features.background.task_config import allowances, config_for
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.memory.feature import Memory
+from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.log import LOG_FILE
@@ -66,7 +67,7 @@ class Attempt(Feature):
         runner, submit = self._agent.runner, SubmitResult()
         prompt = UNATTENDED + (IN_WORKTREE if self._root else "")
         tools = Registry([*runner.tools, submit])
-        return submit.ending(await runner.run(Assignment(prompt=prompt, tools=tools, hooks=[steering, submit])))
+        return await runner.run(Assignment(prompt=prompt, tools=tools, hooks=[steering, submit]))
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.TurnStarted):
@@ -106,11 +107,11 @@ class Attempt(Feature):
         worktrees.checkout(tree)  # Raises if the user has deleted its folder.
         self._root = worktrees.root(tree.name)
         try:
-            return await self._turn(config, GO_ON if earlier else GO_ON + GONE)
+            return await self._turn(config, GO_ON if earlier else GO_ON + GONE, (worktrees, tree))
         finally:
             await self._keep(worktrees, tree)
 
-    async def _turn(self, config: Config, go_on: str) -> ev.Summary:
+    async def _turn(self, config: Config, go_on: str, worktree: tuple[Worktrees, Worktree] | None = None) -> ev.Summary:
         session = self._task.session
         resume = session if session and (self._queue.sessions / session / LOG_FILE).exists() else None
         agent = self._agent = await asyncio.to_thread(Agent, config, resume=resume, features=[self])
@@ -122,8 +123,9 @@ class Attempt(Feature):
             await agent.start()
             for name in {tool.name for tool in agent.tools if tool.main_only} - _KEPT_TOOLS:
                 agent.tools.remove(name)
-            if self._root:
+            if worktree:
                 agent.policy.add_rules("allow", [_EDITS], "session")
+                await agent.feature(Merges).merger.equip(*worktree)
             turn = asyncio.create_task(agent.send(go_on if resume else self._task.prompt, _MODE))
             while not (await asyncio.wait([turn], timeout=_CHECK_SECONDS))[0]:
                 self._stopped = self._stopped or await self._stop_wanted()

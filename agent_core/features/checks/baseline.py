@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from threading import Event
 
@@ -15,12 +15,9 @@ from jace.agent_core import events as ev
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.features.checks.file_state import LINK, PROGRAM, FileState, FileStates
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.dependencies import is_installed, lend_dependencies
+from jace.agent_core.workspace.dependencies import copy_ignored, lend_dependencies
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.walk import GENERATED, HISTORY, stop_on_exit
-
-_IGNORED_FILES, _IGNORED_BYTES = 5000, 200_000_000
-"""How much is copied of what git ignores, such as generated source and built extensions."""
+from jace.agent_core.workspace.walk import stop_on_exit
 
 
 @asynccontextmanager
@@ -34,8 +31,8 @@ async def as_it_was(
     try:
         with stop_on_exit() as stop:
             await asyncio.to_thread(_fill, copy, project, before, old, stop)
-        variables = await asyncio.to_thread(lend_dependencies, project, copy, environment(context.config))
-        runner.workspace(copy).variables = variables
+        environ = {**environment(context.config), **context.workspace.variables}
+        runner.workspace(copy).variables = await asyncio.to_thread(lend_dependencies, project, copy, environ)
         there = runner.context(context.agent_id, copy)
         yield replace(there, emit=lambda event: there.emit(_as_background(event)))
     finally:
@@ -62,24 +59,9 @@ def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes 
         else:
             target.write_bytes(data)
             target.chmod(0o755 if version.startswith(PROGRAM) else 0o644)
-    files, room = _IGNORED_FILES, _IGNORED_BYTES
-    for folder, folders, names in os.walk(project):
-        here = Path(folder)
-        folders[:] = [name for name in folders if not _is_left_out(here / name)]
-        for name in set(names) - HISTORY:
-            if (path := (here / name).relative_to(project).as_posix()) in before.versions or path in old:
-                continue
-            with suppress(OSError):
-                status = (here / name).lstat()
-                # What was built during the turn holds the turn's changes.
-                if status.st_ctime_ns < before.taken and status.st_size <= room and (here / name).is_file():
-                    (copy / path).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(here / name, copy / path, follow_symlinks=False)
-                    files, room = files - 1, room - status.st_size
-            if not files or stop.is_set():
-                return
 
+    def is_as_it_was(path: str) -> bool:
+        # What was built during the turn holds the turn's changes.
+        return path not in before.versions and path not in old and (project / path).lstat().st_ctime_ns < before.taken
 
-def _is_left_out(folder: Path) -> bool:
-    cache = os.path.lexists(folder / "CACHEDIR.TAG")
-    return cache or folder.name in HISTORY or folder.name in GENERATED or is_installed(folder)
+    copy_ignored(project, copy, is_as_it_was, stop)

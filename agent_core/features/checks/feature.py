@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from jace.agent_core.features.checks.finish import GoOn
     from jace.agent_core.features.checks.verification import Verification
     from jace.agent_core.features.checks.watcher import Watcher
+    from jace.agent_core.workspace.check_commands import Check
 
 _LOOK_SECONDS, _LOOK_SHARE = 2.0, 0.01
 """How often the files are compared with a result, and the most of the time that this may take."""
@@ -107,19 +108,26 @@ class Checks(Feature):
         return ending
 
     async def finish(
-        self, context: RunContext, ending: Ending, go_on: "GoOn | None", may_skip: bool = False
+        self,
+        context: RunContext,
+        ending: Ending,
+        go_on: "GoOn | None",
+        may_skip: bool = False,
+        checks: "Sequence[Check] | None" = None,
     ) -> tuple[Ending, ChecksReported]:
         """Check the work of an agent that has stopped, in its folder. `go_on` has it fix new failures."""
         from jace.agent_core.features.checks.finish import finish
 
-        return await finish(await self.verification(context), ending, context, go_on, may_skip)
+        return await finish(await self.verification(context, checks), ending, context, go_on, may_skip)
 
-    async def verification(self, context: RunContext) -> "Verification":
+    async def verification(self, context: RunContext, checks: "Sequence[Check] | None" = None) -> "Verification":
+        """`checks` are run in place of those that the folder has now."""
         from jace.agent_core.features.checks.consent import checks_of
         from jace.agent_core.features.checks.verification import Verification
 
         await (watcher := self.watcher(context)).collect(context)
-        return Verification(await checks_of(context), watcher.record, self._runner, context)
+        checks = await checks_of(context) if checks is None else checks
+        return Verification(checks, watcher.record, self._runner, context)
 
     async def after_turn(self, context: RunContext) -> None:
         """A turn that was cut short runs nothing, but still says how the checks stand."""

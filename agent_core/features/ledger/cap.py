@@ -269,6 +269,9 @@ class Capped(Struct, frozen=True):
     def for_role(self, role: str) -> "Capped":
         return Capped(self.model.for_role(role), self.cap)
 
+    def named(self, name: str, config: Config) -> "Capped":
+        return Capped(self.model.named(name, config), self.cap)
+
     def learn_window(self, tokens: int) -> None:
         self.model.learn_window(tokens)
 

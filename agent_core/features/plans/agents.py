@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from jace.agent_core.context.history import History, from_jace
 from jace.agent_core.context.retelling import retold
+from jace.agent_core.context.size import measure
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Attachment, UserMessage
+from jace.agent_core.events import MAIN, AssistantMessage, Attachment, Event, UserMessage
 from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.messages import Reply
 from jace.agent_core.features.plans.scheduler import Halt
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.llm.failures import ModelError
@@ -22,7 +24,7 @@ _RECALL = "recall(query) searches the rest of the conversation, with its replies
 _TOLD_TO_ALL = ("date", "permissions", "cancelled")
 _EARLIER_IMAGES = 4
 _WORKER_TOKENS = 1200
-STEERING = "The user says this to all who work on the plan. Follow it where it bears on your own part:"
+STEERING = "The user says this to all who work on the request. Follow it where it bears on your own part:"
 _FATAL_ERRORS = ("auth", "balance", "missing", "unreachable")
 
 
@@ -75,7 +77,7 @@ class PlanAgents(Hook):
         """What the user has sent since the plan began."""
         self.passed: list[str] = []
         """The checks that tasks have passed, in order."""
-        self._openings = opening_messages(runner.history(), request, self.room)
+        self.openings = opening_messages(runner.history(), request, self.room)
         self._steering = steering
         self._told: dict[str, int] = {}
         self._fetching = asyncio.Lock()
@@ -85,7 +87,7 @@ class PlanAgents(Hook):
         self, assignment: Assignment, text: str, role: Literal["planner", "worker", "reviewer"], task: str = ""
     ) -> Ending:
         """Have an agent answer `text`. Raises `Halt` where no other agent would fare better."""
-        opening = self._openings.planner if role == "planner" else self._openings.worker
+        opening = self.openings.planner if role == "planner" else self.openings.worker
         started = AgentStarted(name=f"{role} {task}".strip(), role=role, board=self.board_id, task=task)
         ending = await self.runner.run_child(
             replace(assignment, hooks=[self, *assignment.hooks]), started, opening, text
@@ -94,6 +96,10 @@ class PlanAgents(Hook):
             self._halt = self._halt or Halt(ending)
             raise self._halt
         return ending
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, UserMessage) and event.steering and event.agent_id == MAIN:
+            self.notes.append(event)
 
     async def before_request(self, run: Run) -> None:
         if self._halt:
@@ -118,3 +124,13 @@ class PlanAgents(Hook):
             return cause.kind in _FATAL_ERRORS
         budget, usage = self.runner.config.settings.limits.max_tokens, self.runner.tally.usage
         return isinstance(cause, JaceError) or (budget is not None and usage.input + usage.output >= budget)
+
+
+def say(runner: Runner, text: str) -> None:
+    """Add an answer to the main conversation, which may have no prompt yet."""
+    history, emit = runner.history(), runner.bus.publish
+    if history.prompt is None:
+        emit(runner.prepare(Assignment()).spec.fresh_prompt())
+    if text.strip():
+        emit(AssistantMessage(reply=Reply(text=text), composed=True))
+    emit(measure(history, runner.model.chosen, runner.config.settings.context))

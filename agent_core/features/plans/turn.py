@@ -9,20 +9,19 @@ from typing import Literal
 
 import msgspec
 
-from jace.agent_core.context.size import measure
 from jace.agent_core.engine.children import ReadOnly, read_only_tools
 from jace.agent_core.engine.run import Ending, Hook, Run, Stop
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import MAIN, AssistantMessage, Event, Reminder, Status, ToolFinished, UserMessage
+from jace.agent_core.events import Event, Reminder, Status, ToolFinished
 from jace.agent_core.events.board import Board, BoardEnded, Boards, BoardSet, Node, TaskChanged
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.messages import Reply, ToolSchema
+from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.events.questions import Answer, PlanReview
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.features.plans import wording
-from jace.agent_core.features.plans.agents import PlanAgents
+from jace.agent_core.features.plans.agents import PlanAgents, say
 from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.features.plans.proposal import BadPlan, Proposal, json_plan, read_tasks, whole_plan
 from jace.agent_core.features.plans.scheduler import Halt, Scheduler
@@ -174,8 +173,7 @@ class PlanTurn:
     def apply(self, event: Event) -> None:
         if isinstance(event, TaskChanged) and self._scheduler:
             self._scheduler.wake()
-        elif isinstance(event, UserMessage) and event.steering and event.agent_id == MAIN:
-            self.agents.notes.append(event)
+        self.agents.hear(event)
 
     async def begin(self, goal: str) -> Ending:
         planner = Planner(self.agents, goal)
@@ -184,7 +182,7 @@ class PlanTurn:
             tasks = await planner.agree(f"# The goal\n{goal}")
             return await self._run_to_end(self._set(goal, tasks), planner)
         except NoPlan as refusal:
-            self._say(refusal.ending.answer)
+            say(self._runner, refusal.ending.answer)
             return refusal.ending
         except Halt as halt:
             return Ending("failed", reason=str(halt), cause=halt.cause)
@@ -223,7 +221,7 @@ class PlanTurn:
             raise
         finally:
             self._emit(BoardEnded(board=board.id, status=status))
-            self._say(answer := wording.outcome(board, self.agents.room))
+            say(self._runner, answer := wording.outcome(board, self.agents.room))
         if status == "success":
             return Ending(status, answer)
         parts = [f"The plan is unfinished: {wording.progress(board)}.", why, "/plan resume goes on with it."]
@@ -271,12 +269,3 @@ class PlanTurn:
             return await self._method.carry_out(job)
         finally:
             self._runner.release(job.agent_id)
-
-    def _say(self, text: str) -> None:
-        """Add an answer to the main conversation, which may have no prompt yet."""
-        runner, history = self._runner, self._runner.history()
-        if history.prompt is None:
-            self._emit(runner.prepare(Assignment()).spec.fresh_prompt())
-        if text.strip():
-            self._emit(AssistantMessage(reply=Reply(text=text), composed=True))
-        self._emit(measure(history, runner.model.chosen, runner.config.settings.context))

@@ -2,21 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.worktrees.checkout import Capture
-from jace.agent_core.features.worktrees.pending import File, PendingMerge
+from jace.agent_core.features.worktrees.pending import File, PendingMerge, uncancelled
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
-T = TypeVar("T")
 _SHOWN_CHARACTERS = 100_000
 _SUBMODULE = "160000"
 
@@ -137,12 +135,3 @@ class TakeBackTool(Tool[Arguments]):
         worktrees = self.merge_tool.worktrees
         self.note = await PendingMerge(worktrees.config).take_back(worktrees.main)
         return ToolResult(f"The merge was taken back. {self.note}".strip())
-
-
-async def uncancelled(work: Awaitable[T]) -> T:
-    """Await work that must not be left half done. A cancel takes effect once it has ended."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    finally:
-        await asyncio.wait([task])

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -21,10 +22,13 @@ from jace.agent_core.events.questions import Choice, Option
 from jace.agent_core.features.checks.task_check import CheckFailed, run_check
 from jace.agent_core.features.plans.job import Job
 from jace.agent_core.features.plans.settings import PlanSettings
-from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBackTool, uncancelled
-from jace.agent_core.features.worktrees.pending import PendingMerge
+from jace.agent_core.features.worktrees.merge_tool import MergeWorktreeTool, TakeBackTool
+from jace.agent_core.features.worktrees.pending import PendingMerge, uncancelled
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
+from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.asking import Asker
+from jace.agent_core.policy.rules import READ
+from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.text import count, one_line
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
@@ -87,6 +91,17 @@ class Merger:
             return False
         return True
 
+    async def equip(self, worktrees: Worktrees, tree: Worktree) -> None:
+        """Let an agent's commands in a worktree run with the project's dependencies, on the worktree's own source."""
+        policy = self._runner.policy
+
+        def may_copy(file: Path) -> bool:
+            # A rule may guard a file by its path in the project alone. A `.env` is guarded wherever it lies.
+            outcome = policy.judge(Action(READ, "read", (str(file),))).outcome
+            return outcome == "allow" or (outcome == "ask" and file.name.startswith(".env") and is_secret_path(file))
+
+        self._runner.workspace(worktrees.root(tree.name)).variables = await worktrees.lend(tree, may_copy)
+
     async def carry_out(self, job: Job, work: Worker) -> Ending:
         """Do a plan's task in a worktree. Its own worker resolves any conflict."""
 
@@ -115,6 +130,7 @@ class Merger:
         self.in_use.add(name)
         feedback, fixes, merged = "", self._runner.config.table(PlanSettings).check_fixes, None
         try:
+            await self.equip(worktrees, tree)
             while (
                 not merged and (ending := await work(feedback, worktrees.root(name))).status == "success" and finished()
             ):
@@ -270,27 +286,37 @@ def worktree_name(job: Job) -> str:
     return re.sub(r"[^\w-]+", "-", f"task-{job.task.id[:30]}-{mark}")
 
 
-async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
-    """Merge as the user asked, and return what to tell them. Raises `JaceError` if it is not merged."""
-    worktrees = await Worktrees.open(runner.config)
-    tree, worker = await worktrees.get(name), f"merge{runner.log.last_seq}"
-    if not await worktrees.changed(tree) and not tree.conflicts:
-        return f"{name} has nothing to merge."
+@asynccontextmanager
+async def resolver(runner: Runner, merger: Merger, worktrees: Worktrees, name: str) -> AsyncIterator[Worker]:
+    """A new agent for the conflicts of a worktree whose own worker is gone."""
+    worker = f"merge{runner.log.last_seq}"
 
     async def resolve(instructions: str, root: Path) -> Ending:
+        await merger.equip(worktrees, await worktrees.get(name))
         tools, limits = Registry(child_tools(runner.tools)), limits_for(runner.config, _RESOLVER_STEPS)
         started = AgentStarted(name=f"worker {name}", role="worker")
         assignment = Assignment(worker, _RESOLVER, tools, limits=limits, root=root)
         return await runner.run_child(assignment, started, UserMessage(text=_RESOLVER_OPENING), instructions)
 
+    try:
+        yield resolve
+    finally:
+        runner.release(worker)
+
+
+async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
+    """Merge as the user asked, and return what to tell them. Raises `JaceError` if it is not merged."""
+    worktrees = await Worktrees.open(runner.config)
+    tree = await worktrees.get(name)
+    if not await worktrees.changed(tree) and not tree.conflicts:
+        return f"{name} has nothing to merge."
     seconds = runner.config.table(PlanSettings).check_timeout
     check = Check(tree.check, partial(run_check, tree.check, runner, runner.context(), seconds)) if tree.check else None
     try:
-        paths = (await merger.merge(worktrees, name, MAIN, resolve, check, by_user=True)).paths
+        async with resolver(runner, merger, worktrees, name) as resolve:
+            paths = (await merger.merge(worktrees, name, MAIN, resolve, check, by_user=True)).paths
     except CheckFailed as failure:
         raise ToolError(f"{failure}\n{not_merged(worktrees, tree)}") from None
-    finally:
-        runner.release(worker)
     merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})" if paths else "none had to change"
     return f"Merged {name} into your files: {merged}. /worktree remove {name} tidies up."
 

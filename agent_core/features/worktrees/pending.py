@@ -7,8 +7,9 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +21,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
 
+T = TypeVar("T")
 _DRAFT = ".jace-merge.tmp"
 _WAIT_SECONDS = 0.05
 
@@ -170,3 +172,12 @@ class PendingMerge:
         for name, file in files.items():
             if file:
                 file.put(top / name)
+
+
+async def uncancelled(work: Awaitable[T]) -> T:
+    """Await work that must not be left half done. A cancel takes effect once it has ended."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])

@@ -4,10 +4,10 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import unified_diff
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
@@ -16,19 +16,22 @@ from msgspec import Struct, field
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import Data
 from jace.agent_core.features.worktrees.checkout import Capture, Checkout
-from jace.agent_core.features.worktrees.pending import File
+from jace.agent_core.features.worktrees.pending import File, uncancelled
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.workspace.dependencies import copy_ignored, is_installed, lend_dependencies
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.walk import stop_on_exit
 from jace.agent_core.workspace.workspace import Workspace
 
 _REBUILT = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".venv", "node_modules"}
 """Ignored folders that hold nobody's work."""
+_IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
 
 
 class Worktree(Data, frozen=True, kw_only=True):
@@ -91,7 +94,8 @@ class Worktrees(Struct, frozen=True):
             return tree
         raise ToolError(f"There is no worktree {one_line(name, 60)!r}. /worktree list shows them.")
 
-    async def new(self, name: str, check: str = "") -> Worktree:
+    async def new(self, name: str, check: str = "", start: Capture | None = None) -> Worktree:
+        """Make a worktree of the user's files as they are, or as they were at `start`."""
         if not re.fullmatch(r"\w[\w-]{0,59}", name):
             raise ToolError(f"{one_line(name, 60)!r} cannot name a worktree. Use up to 60 letters, digits, - and _.")
         if name in await self.all():
@@ -100,7 +104,7 @@ class Worktrees(Struct, frozen=True):
         stem = "jace-" if "jace" in taken else "jace/"
         branches = (f"{stem}{name}-{n}" if n > 1 else f"{stem}{name}" for n in count(1))
         branch = next(each for each in branches if each not in taken)
-        base, private = await self.capture(await self.main.find("HEAD"))
+        base, private = start or await self.capture(await self.main.find("HEAD"))
         make_private_folder(self.folder)
         making = asyncio.create_task(self._make(name, branch, base, check, private))
         try:
@@ -108,6 +112,26 @@ class Worktrees(Struct, frozen=True):
         finally:
             # A cancel must not leave a folder that is half checked out.
             await asyncio.wait([making])
+
+    async def lend(self, tree: Worktree, may_copy: Callable[[Path], bool]) -> dict[str, str]:
+        """Give a worktree what git ignores and its code needs to run. Returns the variables for its commands."""
+        top, copy, environ = self.main.top, self.checkout(tree).top, environment(self.config)
+        ignored = set(await self.main.names("ls-files", *_IGNORED))
+
+        def is_wanted(name: str) -> bool:
+            path = self.prefix + name
+            listed = path in ignored or any(f"{folder}/" in ignored for folder in PurePosixPath(path).parents)
+            return listed and _is_older(top / path, copy) and not os.path.lexists(copy / path) and may_copy(top / path)
+
+        def lend() -> dict[str, str]:
+            copy_ignored(top / self.prefix, copy / self.prefix, is_wanted, stop)
+            # A package of a monorepo may have its dependencies at the top.
+            lent = [lend_dependencies(top / part, copy / part, environ) for part in dict.fromkeys(["", self.prefix])]
+            paths = os.pathsep.join(filter(None, (each.get("PYTHONPATH") for each in reversed(lent))))
+            return lent[0] | ({"PYTHONPATH": paths} if paths else {})
+
+        with stop_on_exit() as stop:
+            return await uncancelled(asyncio.to_thread(lend))
 
     async def capture(self, parent: str, private: Collection[str] = ()) -> Capture:
         """A commit of the user's files as they are now."""
@@ -119,15 +143,15 @@ class Worktrees(Struct, frozen=True):
 
     async def original(self, tree: Worktree, path: str) -> bytes | None:
         """A file as the user's tree and the worktree last had it in common."""
-        copy = await asyncio.to_thread(File.at, self._originals(tree) / path)
+        copy = await asyncio.to_thread(File.at, self._originals(tree.name) / path)
         return copy.content if copy else await self.main.content(tree.base, path)
 
     async def set_originals(self, tree: Worktree, files: Mapping[str, File | None]) -> None:
         for path, file in files.items():
             if file:
-                await asyncio.to_thread(file.put, self._originals(tree) / path)
+                await asyncio.to_thread(file.put, self._originals(tree.name) / path)
             else:
-                (self._originals(tree) / path).unlink(missing_ok=True)
+                (self._originals(tree.name) / path).unlink(missing_ok=True)
 
     async def private_changes(self, tree: Worktree, private: Collection[str]) -> dict[str, File | None]:
         changes = {}
@@ -143,13 +167,13 @@ class Worktrees(Struct, frozen=True):
 
     async def changed(self, tree: Worktree) -> list[str]:
         """The paths that are not merged back yet."""
-        tip, private = await self._now(tree)
+        tip, private = await self.now(tree)
         committed = await self.checkout(tree).names("diff-tree", "-r", "--name-only", tree.base, tip)
         return sorted({*committed, *await self.private_changes(tree, private)})
 
     async def patch(self, tree: Worktree, capture: Capture | None = None) -> str:
         """What a merge would bring, with its secrets masked."""
-        tip, private = capture or await self._now(tree)
+        tip, private = capture or await self.now(tree)
         parts = [await self.checkout(tree).patch(tree.base, tip)]
         for path, file in (await self.private_changes(tree, private)).items():
             sides = (await self.original(tree, path) or b"", file.content if file else b"")
@@ -157,18 +181,23 @@ class Worktrees(Struct, frozen=True):
             parts += [f"diff --git a/{path} b/{path}", *list(unified_diff(old, new, lineterm=""))[2:]]
         return await asyncio.to_thread(self.main.secrets.mask, "\n".join(filter(None, parts)))
 
+    async def ignored(self, tree: Worktree) -> list[str]:
+        """Its ignored files and folders. Those of folders end with a slash."""
+        return await self.checkout(tree).names("ls-files", *_IGNORED)
+
     async def uncommittable(self, tree: Worktree) -> list[str]:
         """What no commit can hold, and so would go with the folder: ignored files, secrets, nested repositories."""
         if not (self.folder / tree.name).is_dir():
             return []
         checkout = self.checkout(tree)
-        ignored = await checkout.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+        ignored = await self.ignored(tree)
         listed = await checkout.names("ls-files", "--cached", "--others", "--exclude-standard")
         nested = await asyncio.to_thread(lambda: [p for p in listed if os.path.lexists(checkout.top / p / ".git")])
         # Git also lists the folders that hold nothing but ignored files.
         leaves = [path for path in ignored if not any(other != path and other.startswith(path) for other in ignored)]
         copies = await checkout.withheld("HEAD", await self._copied(tree))
         work = [path for path in leaves if _REBUILT.isdisjoint(Path(path).parts) and path not in copies]
+        work = await asyncio.to_thread(lambda: [path for path in work if not _is_lent(checkout.top, path)])
         return [*work, *nested, *(path for path, file in (await self.private_changes(tree, copies)).items() if file)]
 
     async def remove(self, tree: Worktree, keep_branch: bool = False) -> bool:
@@ -176,7 +205,7 @@ class Worktrees(Struct, frozen=True):
         top = self.folder / tree.name
         if top.is_dir():
             checkout = self.checkout(tree)
-            tip, old = (await self._now(tree)).commit, await self.main.find(tree.branch)
+            tip, old = (await self.now(tree)).commit, await self.main.find(tree.branch)
             if old and await checkout.git("rev-list", "-1", old, f"^{tip}"):
                 # Another branch was checked out meanwhile, and the work on both must stay within reach.
                 parents = ["-p", tip, "-p", old]
@@ -184,14 +213,26 @@ class Worktrees(Struct, frozen=True):
             await checkout.git("update-ref", f"refs/heads/{tree.branch}", tip)
         if Path(tree.git_dir).exists():
             await self.main.git("worktree", "remove", "--force", str(top))
-        await asyncio.to_thread(shutil.rmtree, self._originals(tree), ignore_errors=True)
-        await self._record(tree.name, None)
+        await self._forget(tree.name)
         if not await self.main.find(tree.branch):
             return False
         if keep_branch or await self.main.git("rev-list", "-1", tree.branch, f"^{tree.base}", "--"):
             return True
         await self.main.git("update-ref", "-d", f"refs/heads/{tree.branch}")
         return False
+
+    async def discard(self, name: str) -> None:
+        """Delete a worktree with its branch and all its work, also one that a kill has left half made."""
+        await asyncio.to_thread(shutil.rmtree, self.folder / name, ignore_errors=True)
+        await self.main.git("worktree", "remove", "--force", "--force", str(self.folder / name), fine=(0, 128))
+        await self._forget(name)
+        for stem in ("jace/", "jace-"):
+            if await self.main.find(branch := f"refs/heads/{stem}{name}"):
+                await self.main.git("update-ref", "-d", branch)
+
+    async def _forget(self, name: str) -> None:
+        await asyncio.to_thread(shutil.rmtree, self._originals(name), ignore_errors=True)
+        await self._record(name, None)
 
     async def _make(self, name: str, branch: str, base: str, check: str, private: list[str]) -> Worktree:
         if (top := self.folder / name).exists():
@@ -203,7 +244,7 @@ class Worktrees(Struct, frozen=True):
         tree = Worktree(name=name, branch=branch, git_dir=str(git_dir), base=base, check=check)
         await self.checkout(tree).git("reset", "-q", "--hard")
         self.root(name).mkdir(parents=True, exist_ok=True)
-        await asyncio.to_thread(shutil.rmtree, self._originals(tree), ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, self._originals(tree.name), ignore_errors=True)
         files = await asyncio.to_thread(lambda: {path: File.at(self.main.top / path) for path in private})
         await self.set_originals(tree, files)
         for path, file in files.items():
@@ -227,14 +268,15 @@ class Worktrees(Struct, frozen=True):
         return await self.save(msgspec.structs.replace(tree, git_dir=str(here)))
 
     async def _copied(self, tree: Worktree) -> list[str]:
-        folder = self._originals(tree)
+        folder = self._originals(tree.name)
         files = await asyncio.to_thread(lambda: [path for path in folder.rglob("*") if not path.is_dir()])
         return [file.relative_to(folder).as_posix() for file in files]
 
-    def _originals(self, tree: Worktree) -> Path:
-        return self.folder / ".originals" / tree.name
+    def _originals(self, name: str) -> Path:
+        return self.folder / ".originals" / name
 
-    async def _now(self, tree: Worktree) -> Capture:
+    async def now(self, tree: Worktree) -> Capture:
+        """A commit of a worktree's files as they are now."""
         checkout = self.checkout(tree)
         return await checkout.capture(await checkout.find("HEAD"), f"Work in {tree.name}", await self._copied(tree))
 
@@ -248,3 +290,15 @@ class Worktrees(Struct, frozen=True):
 
     def _parsed(self, data: dict[str, Any]) -> dict[str, Worktree]:
         return {tree.name: tree for tree in self._file.shaped(data.get("worktrees", []), list[Worktree])}
+
+
+def _is_lent(top: Path, path: str) -> bool:
+    """Whether an ignored file or folder holds only what `lend` put there: links, or files older than the worktree."""
+    if any(is_installed(top / folder) for folder in (Path(path), *Path(path).parents[:-1])):
+        return True
+    files = [each for each in (top / path, *(top / path).rglob("*")) if each.is_symlink() or not each.is_dir()]
+    return all(_is_older(file, top) for file in files if _REBUILT.isdisjoint(file.relative_to(top).parts))
+
+
+def _is_older(file: Path, worktree: Path) -> bool:
+    return file.lstat().st_mtime_ns < (worktree / ".git").stat().st_mtime_ns

@@ -160,12 +160,13 @@ function ownAnswer({ title, text, options, current }, reply) {
 
 function choice(question, reply) {
   if (question.typed) return ownAnswer(question, reply);
-  const { title, options, current } = question;
-  const rows = options.map(({ value, label, note, preview: about }) => {
+  const { title, text, options, current } = question;
+  const rows = options.flatMap(({ value, label, note, preview: about, displays = [] }) => {
     const row = button([label, el("span.aside", note)], () => reply("yes", () => ({ text: value })), ".option");
-    return Object.assign(row, { title: about, ariaCurrent: String(value === current) });
+    Object.assign(row, { title: about, ariaCurrent: String(value === current) });
+    return [row, displays.length > 0 && el("details", el("summary", "Its changes"), remark(about), listed(displays))];
   });
-  return { title, body: rows, actions: [button("Cancel", () => reply("no"))] };
+  return { title, body: [remark(text), ...rows], actions: [button("Cancel", () => reply("no"))] };
 }
 
 function form({ title, text, fields }, reply) {

@@ -1,0 +1,90 @@
+"""A reviewer picks among the attempts that the checks rank alike."""
+
+from pathlib import Path
+
+from jace.agent_core.engine.children import ReadOnly, limits_for, read_only_tools
+from jace.agent_core.engine.run import Hook, Run
+from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.errors import ToolError
+from jace.agent_core.events import Reminder
+from jace.agent_core.events.attempts import Round, TieBroken
+from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.display import Display
+from jace.agent_core.features.attempts.ranking import Result
+from jace.agent_core.features.plans.agents import PlanAgents
+from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.text import one_line
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.registry import Registry
+
+_STEPS = 20
+_DIFF_TOKENS = 48_000
+_CUT = "\n[The middle of this long diff is left out.]\n"
+_NO_CHOICE = "You have picked no attempt. Call submit_choice now."
+
+
+class Pick(Arguments):
+    attempt: str
+    reason: str | None = None
+
+
+class SubmitChoice(Tool[Pick], Hook):
+    """Takes the reviewer's choice, and asks once more if there is none."""
+
+    name = "submit_choice"
+    description = "Give the letter of the best attempt, and why in one sentence. This ends the review."
+    arguments = Pick
+    effect = "read"
+    waits = True
+
+    def __init__(self, letters: list[str]) -> None:
+        self.letter = self.reason = ""
+        self._letters = letters
+        self._reminded = False
+
+    async def preview(self, arguments: Pick, context: RunContext) -> Display:
+        return Display(verb="Pick", subject=self._named(arguments), kind="markdown", body=arguments.reason or "")
+
+    async def run(self, arguments: Pick, context: RunContext) -> ToolResult:
+        self.letter, self.reason = self._named(arguments), arguments.reason or ""
+        return ToolResult("Your choice is recorded.", ends_run=True)
+
+    async def at_stop(self, run: Run) -> bool:
+        if self._reminded:
+            return False
+        self._reminded = True
+        run.context.emit(Reminder(topic="review", text=_NO_CHOICE))
+        return True
+
+    def _named(self, pick: Pick) -> str:
+        if (letter := pick.attempt.upper().strip().removeprefix("ATTEMPT").strip()) not in self._letters:
+            raise ToolError(f"`attempt` must be one of {', '.join(self._letters)}.")
+        return letter
+
+
+async def break_tie(agents: PlanAgents, round_: Round, tied: list[Result]) -> TieBroken:
+    """The reviewer sees the diffs, and neither the models nor their own accounts. `tied` has the smallest first."""
+    runner, in_order = agents.runner, sorted(tied, key=lambda each: each.letter)
+    endpoint, submit = runner.model.for_role("reviewer").chosen, SubmitChoice([each.letter for each in in_order])
+    room = min(_DIFF_TOKENS, endpoint.context_window // 3) if endpoint and endpoint.context_window else _DIFF_TOKENS
+    parts = [f"# The task\n{round_.task}", *(f"The user added: {note.text}" for note in agents.notes)]
+    parts += [f"# Attempt {each.letter}\n{shorten(each.patch, room // len(tied), _CUT)}" for each in in_order]
+    assignment = Assignment(
+        f"attempts-{round_.id}-reviewer",
+        Path(__file__).with_name("reviewer.md").read_text(encoding="utf-8"),
+        Registry([*read_only_tools(runner.tools), submit]),
+        "reviewer",
+        limits_for(runner.config, _STEPS),
+        [ReadOnly(), submit],
+    )
+    try:
+        started = AgentStarted(name="reviewer", role="reviewer")
+        ending = await runner.run_child(assignment, started, agents.openings.worker, "\n\n".join(parts))
+    finally:
+        runner.release(assignment.agent_id)
+    tie = f"{', '.join(each.letter for each in in_order[:-1])} and {in_order[-1].letter} tied"
+    if submit.letter:
+        why = f"{tie}, and the reviewer picked {submit.letter}. {one_line(submit.reason, 300)}"
+    else:
+        why = f"{tie}. The reviewer picked none, so the smallest change is first. {one_line(ending.reason, 300)}"
+    return TieBroken(attempt=submit.letter or tied[0].letter, reason=why.rstrip())

@@ -1,0 +1,154 @@
+"""The modal for a choice between sets of changes: a row for each, above the diff of one or, if there is room, two."""
+
+from typing import ClassVar
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup
+from textual.content import Content
+from textual.geometry import Size
+from textual.strip import Strip
+from textual.widget import Widget
+from textual.widgets import Static
+
+from jace.agent_core.events import QuestionAsked
+from jace.agent_core.events.questions import Answer, Choice, Option
+from jace.agent_core.text import one_line, revealed
+from jace.themes.palette import Palette
+from jace.widgets.key_button import KeyButton
+from jace.widgets.questions.modal import Details, Hints, QuestionModal
+from jace.widgets.render.display import display_lines
+from jace.widgets.render.lines import Line, clean, clip, ink, wrap_text
+
+_TWO_FIT = 110
+_GAP = " │ "
+_PREVIEW_LINES = 4
+
+
+class _Rows(Widget):
+    """The options, with the parts of their notes in columns."""
+
+    DEFAULT_CSS = "_Rows { height: auto; text-wrap: nowrap; pointer: pointer; }"
+    ALLOW_SELECT = False
+
+    def __init__(self, modal: "CompareModal") -> None:
+        super().__init__()
+        self._modal = modal
+        self._cells = [[one_line(each.label, 30), *one_line(each.note).split(" · ")] for each in modal.options]
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._cells)
+
+    def render(self) -> Content:
+        return Content("\n").join(map(self._row, range(len(self._cells))))
+
+    def on_click(self, event: events.Click) -> None:
+        self._modal.move_to(event.y)
+
+    def _row(self, index: int) -> Content:
+        here = index == self._modal.cursor
+        label, *facts = [
+            cell + " " * (max(cell_len(row[at]) for row in self._cells if at < len(row)) - cell_len(cell))
+            for at, cell in enumerate(self._cells[index])
+        ]
+        row = Content.assemble((f"{'›' if here else ' '} {label}", "bold $primary" if here else ""), "  ")
+        row = (row + Content("  ".join(facts))).truncate(self.size.width, ellipsis=True, pad=True)
+        return row.stylize_before("on $surface") if here else row
+
+
+class _Diffs(Widget):
+    """The changes of the option under the cursor. Where two fit, the best of the others is beside it."""
+
+    def __init__(self, modal: "CompareModal") -> None:
+        super().__init__()
+        self._modal = modal
+        self._drawn: dict[tuple[int, int, bool], list[Strip]] = {}
+
+    def redraw(self) -> None:
+        self._drawn.clear()
+        self.refresh(layout=True)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return max(map(len, self._columns(width)))
+
+    def render_line(self, y: int) -> Strip:
+        columns = self._columns(self.size.width)
+        first, *others = [lines[y] if y < len(lines) else Strip.blank(lines[0].cell_length) for lines in columns]
+        gap = Strip([Segment(_GAP, ink(self._modal.palette.muted))])
+        line = Strip.join([first, gap, *others]) if others else first
+        return line.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+
+    def _columns(self, width: int) -> list[list[Strip]]:
+        cursor, shown = self._modal.cursor, [self._modal.cursor]
+        if width >= _TWO_FIT and len(self._modal.options) > 1:
+            shown, width = [0, cursor or 1], (width - len(_GAP)) // 2
+        keys = [(index, max(width, 20), index == cursor) for index in shown]
+        for key in keys:
+            if key not in self._drawn:
+                lines = _changes(self._modal.options[key[0]], key[1], key[2], self._modal.palette)
+                self._drawn[key] = [Strip(line).adjust_cell_length(key[1]) for line in lines]
+        return [self._drawn[key] for key in keys]
+
+
+def _changes(option: Option, width: int, here: bool, palette: Palette) -> list[Line]:
+    muted = ink(palette.muted)
+    title = Segment(f"{one_line(option.label)} ", ink(palette.accent if here else palette.text, bold=True))
+    lines = [[title, Segment("─" * width, muted)]]
+    about = wrap_text(clean(revealed(option.preview)), width, muted) if option.preview else []
+    lines += about[:_PREVIEW_LINES]
+    for shown in option.displays:
+        name = Segment(one_line(f"{shown.verb} {shown.subject}"), ink(palette.text, bold=True))
+        lines.append(clip([name, Segment(f"  {one_line(shown.note)}", muted)], width))
+        lines += display_lines(shown, width, palette) if shown.body else []
+    return [*lines, [], *about] if len(about) > _PREVIEW_LINES else lines
+
+
+class CompareModal(QuestionModal):
+    DEFAULT_CSS = "CompareModal Details { scrollbar-gutter: stable; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss"),
+        Binding("up,shift+tab", "move(-1)"),
+        Binding("down,tab", "move(1)"),
+        Binding("left", "page(-1)"),
+        Binding("right", "page(1)"),
+    ]
+
+    def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
+        super().__init__(asked, choice.title, {"enter": "yes", "y": "yes", "n": "no"})
+        self.options, self.palette, self.cursor = choice.options, palette, 0
+        self._text = choice.text
+        self._rows, self._diffs = _Rows(self), _Diffs(self)
+
+    def compose(self) -> ComposeResult:
+        yield self._rows
+        if self._text:
+            yield Static(Content(revealed(self._text)), classes="facts")
+        yield Details(self._diffs)
+        with HorizontalGroup(id="choosing", classes="buttons"):
+            yield KeyButton("y", "Keep this one", main=True)
+            yield KeyButton("n", "Keep none")
+
+    def hints(self) -> Hints:
+        return [("↑↓", "compare"), ("←→", "scroll"), ("esc", "later")]
+
+    def choose(self, choice: str) -> None:
+        self.answer(Answer(choice=choice, text=self.options[self.cursor].value if choice == "yes" else ""))
+
+    def set_palette(self, palette: Palette) -> None:
+        self.palette = palette
+        self._diffs.redraw()
+
+    def move_to(self, index: int) -> None:
+        self.cursor = index % len(self.options)
+        self._rows.refresh()
+        self._diffs.refresh(layout=True)
+        self.query_one(Details).scroll_home(animate=False, immediate=True)
+
+    def action_move(self, step: int) -> None:
+        self.move_to(self.cursor + step)
+
+    def action_page(self, direction: int) -> None:
+        self.page(direction)
