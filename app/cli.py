@@ -100,7 +100,7 @@ def _run_once(options: argparse.Namespace) -> int:
     if not is_command(prompt):
         preload()
     launch.settle()
-    return run_headless(session, config, prompt, options.output or "text")
+    return run_headless(session, config, prompt, options.output or "text", options.json_schema or "")
 
 
 def _converse(options: argparse.Namespace) -> int:

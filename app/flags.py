@@ -46,6 +46,8 @@ def parse(program: str, words: Sequence[str]) -> argparse.Namespace:
         chosen.error("--output goes with -p PROMPT")
     if options.attempt_model and not options.attempts:
         chosen.error("--attempt-model goes with --attempts N")
+    if options.json_schema is not None and not (options.json_schema and options.prompt is not None):
+        chosen.error("--json-schema needs a file, and goes with -p PROMPT")
     if options.resume == "":
         chosen.error("--resume needs a session's id")
     options.working_dir = options.working_dir or options.folder
@@ -74,6 +76,7 @@ def parser(program: str, folder: bool = True) -> argparse.ArgumentParser:
     add = parser.add_argument_group("one turn with no screen").add_argument
     add("-p", "--prompt", nargs="?", const="", help="run this and exit; piped input is appended")
     add("--output", choices=("text", "json", "jsonl"), help="the answer (default), a summary, or every event")
+    add("--json-schema", metavar="FILE", help="the answer is JSON that fits this schema, or the run fails")
 
     add = parser.add_argument_group("sessions").add_mutually_exclusive_group().add_argument
     add("--continue", dest="resume", action="store_const", const="latest", help="go on with this project's newest")

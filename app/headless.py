@@ -7,6 +7,7 @@ import sys
 import time
 from typing import Any, TextIO
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
@@ -38,22 +39,24 @@ def read_prompt(prompt: str) -> str:
     return prompt
 
 
-def run_headless(session: Session, config: Config, prompt: str, output: str) -> int:
+def run_headless(session: Session, config: Config, prompt: str, output: str, schema: str = "") -> int:
     """Run the prompt, print as `output` says, and close the session. Returns the exit code."""
-    return asyncio.run(_run(session, config, prompt, output))
+    return asyncio.run(_run(session, config, prompt, output, schema))
 
 
-async def _run(session: Session, config: Config, prompt: str, output: str) -> int:
+async def _run(session: Session, config: Config, prompt: str, output: str, schema: str) -> int:
     tally = Tally(time.time() - 0.001)
     last_seq = asyncio.Future[int]()
     watcher = asyncio.create_task(_watch(session, output, tally, last_seq))
     cancels = set[asyncio.Task[object]]()
     try:
+        if schema:
+            await session.query("require_json", type(None), schema=schema)
         await session.start()
         for consent in config.pending:
             _say(sys.stderr, consent.warning)
         on_signals(lambda _: cancels.add(asyncio.create_task(session.cancel())), "SIGINT", "SIGTERM", "SIGHUP")
-        summary = await _respond(session, config, prompt)
+        summary = await _respond(session, config, prompt, schema)
         last_seq.set_result((await session.state()).seq)
     finally:
         await session.close()
@@ -61,16 +64,21 @@ async def _run(session: Session, config: Config, prompt: str, output: str) -> in
     if not summary.usage.input:
         # A command, such as /compress, spends outside any turn.
         summary = replace(summary, usage=tally.usage, cost=tally.cost, unpriced=tuple(sorted(tally.unpriced)))
-    _conclude(summary, output, is_command(prompt) and not summary.steps)
+    if schema and summary.status != "success":
+        summary = replace(summary, answer="")
+    _conclude(summary, output, is_command(prompt) and not summary.steps, bool(schema))
     return EXIT_CODES[summary.status]
 
 
-async def _respond(session: Session, config: Config, line: str) -> ev.Summary:
+async def _respond(session: Session, config: Config, line: str, schema: str) -> ev.Summary:
     if not is_command(line):
         check_settings(config)
         return await session.wait(await session.send(line))
     # A command may be the one that fixes the settings, so only its prompt is held to them.
     result = await session.command(line)
+    if result.turn is None and schema and result.summary.status == "success":
+        reason = "This command sent the model no prompt, so there is no answer that fits the schema."
+        return replace(result.summary, status="failed", reason=reason)
     if result.turn is None:
         return result.summary
     check_settings(config)
@@ -115,9 +123,14 @@ def summary_fields(summary: ev.Summary) -> dict[str, Any]:
     } | {name: note for name, note in notes.items() if note}
 
 
-def _conclude(summary: ev.Summary, output: str, command: bool) -> None:
+def _conclude(summary: ev.Summary, output: str, command: bool, is_json: bool) -> None:
     if output == "json":
-        _say(sys.stdout, encode(summary_fields(summary)).decode())
+        parsed = (
+            {"structured_output": Raw(summary.answer.replace("\n", " ").replace("\r", " "))}
+            if is_json and summary.answer
+            else {}
+        )
+        _say(sys.stdout, encode(summary_fields(summary) | parsed).decode())
     elif output == "text" and summary.answer.strip():
         _say(sys.stdout, printable(summary.answer).rstrip("\n"))
     if summary.checked and not command:

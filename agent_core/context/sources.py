@@ -1,5 +1,7 @@
 """Reads hand-written files for the prompt. Those of a project need no trust, so they may not lead anywhere else."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,6 +15,7 @@ from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import printable
 
 _LARGEST = 2_000_000
+_NAME_CHARACTERS = 64
 _JACE = Path(__file__).parents[1]
 """Jace's own folder, whose files need no check."""
 
@@ -66,3 +69,16 @@ def entries(folder: Path) -> list[Path]:
         return sorted(folder.iterdir())
     except (OSError, ValueError):
         return []
+
+
+def markdown_files(folder: Path, depth: int = 3) -> Iterator[Path]:
+    for path in (each for each in entries(folder) if not each.name.startswith(".")):
+        if path.suffix.lower() == ".md":
+            yield path
+        elif depth > 1:
+            yield from markdown_files(path, depth - 1)
+
+
+def one_word(written: str) -> str:
+    """The name as one word, so that it can be typed after a slash."""
+    return re.sub(r"[^\w.:+]+", "-", written).strip("-")[:_NAME_CHARACTERS]

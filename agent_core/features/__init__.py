@@ -30,6 +30,7 @@ FEATURES = (
     "plugins",
     "other_agents",
     "call_details",
+    "json_answer",
     "compression",
 )
 """Their hooks run in this order. Compression is last, since it measures what the others add to a request."""

@@ -24,7 +24,6 @@ USUAL: Mapping[str, tuple[object, ...]] = {
 }
 """What `Aliases.usual` says, for every tool."""
 _LEAST_MILLISECONDS = 1000
-_READING_AGENTS = ("explore", "plan")
 
 
 class Aliases(Struct, frozen=True):
@@ -163,12 +162,6 @@ def _fetch(values: Values, aliased: bool) -> None:
         values["url"] = urls[0]
 
 
-def _sub_agent(values: Values, aliased: bool) -> None:
-    if str(values.get("subagent_type")).lower() in _READING_AGENTS:
-        del values["subagent_type"]
-        values["tools"] = values.get("tools") or ["read_file", "list_dir", "glob_files", "grep_code"]
-
-
 def _ask(values: Values, aliased: bool) -> None:
     def flat(option: Any) -> Any:
         if not isinstance(option, dict) or "label" not in option:
@@ -288,10 +281,9 @@ ALIASES: Mapping[str, Aliases] = {
     ),
     "sub_agent": Aliases(
         claude=("Agent", "Task"),
-        arguments={"task": ("prompt",), "max_steps": ("max_turns",)},
-        in_hooks={"task": "prompt"},
-        usual={"subagent_type": ("general-purpose", "general"), "background": (False,)},
-        convert=_sub_agent,
+        arguments={"task": ("prompt",), "agent": ("subagent_type", "agent_type"), "max_steps": ("max_turns",)},
+        in_hooks={"task": "prompt", "agent": "subagent_type"},
+        usual={"background": (False,)},
     ),
     "ask_user": Aliases(
         claude=("AskUserQuestion",),

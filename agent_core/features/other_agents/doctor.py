@@ -14,13 +14,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from jace.agent_core.commands.launch import Finding
-from jace.agent_core.context.sources import entries
+from jace.agent_core.context.sources import entries, one_word
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.hooks.table import EVENTS, Table
 from jace.agent_core.features.instructions.feature import cuts, room_for_rules
 from jace.agent_core.features.instructions.rules import OVERRIDE, SHARED, Reading, Rule
 from jace.agent_core.features.mcp.entry import KEYS, configured
-from jace.agent_core.features.skills.library import Library, one_word
+from jace.agent_core.features.skills.library import Library
+from jace.agent_core.features.teams.agent_files import AgentFiles
+from jace.agent_core.features.teams.roles import agent_folders
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rule_set import RuleFile, rule_files
 from jace.agent_core.settings.config import Config, HookFile
@@ -36,7 +38,7 @@ _STYLE = "Put the text in prompts/personality.md under JACE_HOME."
 _MODEL = "Choose one with /model, or set model in config.toml."
 
 _IN_CLAUDE = (
-    ("agents", "agents/**/*.md", "Make each a skill, which a sub-agent can load."),
+    ("agents", "agents/**/*.md", "Copy them to agents/ under JACE_HOME."),
     ("output styles", "output-styles/*.md", _STYLE),
     ("workflows", "workflows/*", "Write the steps as a skill, or use /plan."),
     ("agents' memory", "agent-memory*/*/MEMORY.md", _IMPORT),
@@ -109,11 +111,13 @@ def unused(config: Config, window: int | None) -> Iterator[Finding]:
     rules = reading.from_the_top()
     yield from _rules(config, rules, reading.problems, window)
     yield from _skills(config, library)
+    agents = AgentFiles.read(config, policy, agent_folders(config))
+    yield from _agents(config, agents)
     yield from _hooks(config)
     yield from _settings(config)
     yield from _servers(config)
     yield from _fields(config, rules, library)
-    yield from _files(config, reading.opened | library.opened)
+    yield from _files(config, reading.opened | library.opened | agents.opened)
 
 
 def _rules(config: Config, rules: list[Rule], problems: list[str], window: int | None) -> Iterator[Finding]:
@@ -141,6 +145,15 @@ def _skills(config: Config, library: Library) -> Iterator[Finding]:
     for skill in (skill for skill in skills if one_word(skill.path.parent.name).lower() != skill.name.lower()):
         text = f"{_path(config, skill.path)} is called with /{skill.name.lower()}, and not by its folder's name."
         yield Finding("ok", "skills", text)
+
+
+def _agents(config: Config, found: AgentFiles) -> Iterator[Finding]:
+    if found.agents:
+        yield Finding("ok", "agents", _names([agent.name for agent in found.agents.values()]))
+    yield from (Finding("warn", "agents", problem) for problem in found.problems)
+    for agent in (agent for agent in found.agents.values() if agent.unused):
+        text = f"{_path(config, agent.path)}: {_names(agent.unused)}"
+        yield Finding("warn", "unused", text, "An agent file sets only a prompt, tools, a model and a limit of steps.")
 
 
 def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer
 from jace.agent_core.context.reminders import ActiveReminders, Unrewound, quoted
+from jace.agent_core.context.sources import one_word
 from jace.agent_core.engine.feature import Feature, Warnings
 from jace.agent_core.engine.run import Run, Spec
 from jace.agent_core.engine.runner import Runner
@@ -22,7 +23,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.context import Pinned
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import SkillLoaded
-from jace.agent_core.features.skills.library import Item, Library, one_word
+from jace.agent_core.features.skills.library import Item, Library
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.features.skills.template import filled
 from jace.agent_core.llm.tokens import estimate

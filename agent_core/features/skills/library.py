@@ -1,7 +1,6 @@
 """Finds the skills and the commands that are written in Markdown."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -9,7 +8,7 @@ from typing import Self
 from msgspec import Struct, field
 
 from jace.agent_core.context.front_matter import Document, Fields, broken, parse
-from jace.agent_core.context.sources import Source, entries
+from jace.agent_core.context.sources import Source, entries, markdown_files, one_word
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.policy.policy import Policy
@@ -18,9 +17,8 @@ from jace.agent_core.text import one_line
 
 BUILT_IN = Path(__file__).parent / "built_in"
 _DESCRIPTION_CHARACTERS = 1024
-_NAME_CHARACTERS = 64
 _DEPTH = 3
-"""How deep the folders that group skills or commands may nest."""
+"""How deep the folders that group skills may nest."""
 
 
 class Item(Struct, frozen=True):
@@ -87,7 +85,7 @@ class Library(Struct):
     def _add_all(self, base: Path, origin: str, source: Source) -> None:
         self._add_skills(base / "skills", origin, source)
         folder = base / ("prompts" if base.name == ".codex" else "commands")
-        for path in _command_files(folder):
+        for path in markdown_files(folder):
             if document := self._read(path, source):
                 fields = Fields(document)
                 description = fields.text("description") or document.body.lstrip("# ").partition("\n")[0]
@@ -153,22 +151,9 @@ def _item(
     )
 
 
-def one_word(written: str) -> str:
-    """The name as one word, so that it can be typed after a slash."""
-    return re.sub(r"[^\w.:+]+", "-", written).strip("-")[:_NAME_CHARACTERS]
-
-
 def _skill_files(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
     for inner in (each for each in entries(folder) if not each.name.startswith(".") and each.name != "node_modules"):
         if file := next((each for each in entries(inner) if each.name.lower() == "skill.md"), None):
             yield file
         elif depth > 1:
             yield from _skill_files(inner, depth - 1)
-
-
-def _command_files(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
-    for path in (each for each in entries(folder) if not each.name.startswith(".")):
-        if path.suffix.lower() == ".md":
-            yield path
-        elif depth > 1:
-            yield from _command_files(path, depth - 1)

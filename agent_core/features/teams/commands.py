@@ -56,6 +56,11 @@ def _mail(roster: Roster, mail: MailSent) -> str:
     return f"  {mail.id} {mail.sender} → {mail.to}{note and f' ({note})'}: {one_line(mail.text, 120)}".rstrip(": ")
 
 
+async def status_rows(agent: Agent) -> list[tuple[str, str]]:
+    files = agent.feature(Teams).sub_agent.files
+    return [("Agent files", ", ".join(each.name for each in files.agents.values()))] if files else []
+
+
 COMMANDS = (
     Command(
         "team",

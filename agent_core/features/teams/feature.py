@@ -26,10 +26,13 @@ class Teams(Feature):
         self._runner = runner
         self.roster = Roster()
         self.teammates = TeammateRunner(runner, self.roster)
-        self._sub_agent = SubAgent(runner)
+        self.sub_agent = SubAgent(runner)
 
     def tools(self) -> Sequence[Tool[Any]]:
-        return [self._sub_agent, *team_tools(self.teammates)]
+        return [self.sub_agent, *team_tools(self.teammates)]
+
+    def prompt(self) -> str:
+        return self.sub_agent.files.prompt() if self.sub_agent.files else ""
 
     def modes(self) -> Mapping[str, Mode]:
         return {"team": partial(self._runner.feature(Plans).take_turn, "team")}
@@ -43,17 +46,18 @@ class Teams(Feature):
     def apply(self, event: ev.Event) -> None:
         self.roster.apply(event)
         if isinstance(event, ev.TurnStarted):
-            self._sub_agent.new_turn()
+            self.sub_agent.new_turn()
 
     async def start(self, context: RunContext) -> None:
         method = Method(lambda: self._runner.config.table(TeamSettings).workers, _carry_out)
         self._runner.feature(Plans).methods["team"] = method
         # This frees the tasks that teammates held when Jace was killed.
         await self.teammates.stop_all()
+        await self.sub_agent.read_files(context)
 
     async def before_request(self, run: Run) -> None:
         context = run.context
-        self._sub_agent.parents[context.agent_id] = run.spec.tools
+        self.sub_agent.parents[context.agent_id] = run.spec.tools
         if context.agent_id != ev.MAIN:
             return
         if not run.steps and (team := self._team()) and run.history.reminded.get("team") != team:

@@ -1,5 +1,6 @@
-"""The prompts and limits of a team's agents."""
+"""The prompts and limits of a team's agents, and where agent files are."""
 
+import os
 from pathlib import Path
 
 from jace.agent_core.engine.children import limits_for
@@ -16,3 +17,13 @@ def team_limits(config: Config, steps: int | None = None) -> Limits:
 
 def prompt_of(role: str) -> str:
     return (Path(__file__).parent / "prompts" / f"{role}.md").read_text(encoding="utf-8")
+
+
+def agent_folders(config: Config) -> list[tuple[Path, Path | None]]:
+    """The folders of agent files, the weakest first, each with the folder that its files must stay in."""
+    home = config.origin.user_home
+    own = [home / ".claude", config.home] if config.table(TeamSettings).other_agents else [config.home]
+    places: list[tuple[Path, Path | None]] = [(base / "agents", None) for base in own]
+    projects = [folder for folder in config.project_folders if folder != home.resolve()]
+    places += [(folder / name / "agents", folder) for folder in projects for name in (".claude", ".jace")]
+    return [place for place in places if os.path.isdir(place[0])]  # noqa: PTH112

@@ -16,6 +16,7 @@ class TeamSettings(Table):
         default=False, description="Give a git worktree to every teammate, and to every team task that may write."
     )
     sub_agents: int = Field(default=5, ge=0, description="Sub-agents in one turn.")
+    other_agents: bool = Field(default=True, description="Also use the agent files in ~/.claude/agents.")
     teammates: int = Field(default=5, ge=0, description="Named teammates at a time.")
     messages: int = Field(default=40, ge=1, description="Messages among the lead and its teammates in one turn.")
     steps: int = Field(

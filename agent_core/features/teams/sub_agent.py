@@ -2,25 +2,32 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
 from jace.agent_core import events as ev
+from jace.agent_core.context.sources import one_word
 from jace.agent_core.engine.children import ReadOnly, SubmitResult
-from jace.agent_core.engine.run import Hook
+from jace.agent_core.engine.feature import Warnings
+from jace.agent_core.engine.run import Hook, Model
 from jace.agent_core.engine.runner import Assignment, Runner
-from jace.agent_core.errors import ToolError
+from jace.agent_core.errors import SettingsError, ToolError
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.display import Display
-from jace.agent_core.features.teams.roles import CUT, prompt_of, team_limits
+from jace.agent_core.features.teams.roles import CUT, agent_folders, prompt_of, team_limits
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.llm.tool_aliases import tool_for
-from jace.agent_core.text import count, one_line
+from jace.agent_core.policy.action import Action
+from jace.agent_core.text import count, one_line, some
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.teams.agent_files import AgentFile, AgentFiles
 
 _RESULT_CHARACTERS = 32_000
 _ALWAYS_THERE = ("find_tools", "use_tool")
@@ -33,6 +40,7 @@ def _names(value: Any) -> Any:
 
 class SubAgentArguments(Arguments):
     task: str = Field(description="All that it needs to know: it sees nothing of this conversation")
+    agent: str | None = Field(default=None, description="The name of one of the listed agents")
     tools: Annotated[list[str] | None, BeforeValidator(_names)] = Field(
         default=None, description="Names of your tools. By default it gets them all"
     )
@@ -65,9 +73,20 @@ class SubAgent(Tool[SubAgentArguments]):
     def __init__(self, runner: Runner) -> None:
         self.parents: dict[str, Registry] = {}
         """The tools of each agent that has run in this turn."""
+        self.files: AgentFiles | None = None
+        """`None` where there is no folder of agent files."""
         self._runner = runner
+        self._warnings = Warnings()
         self._children: dict[str, list[asyncio.Event]] = {}
         """By parent, for each child of this turn, whether it has ended."""
+
+    async def read_files(self, context: RunContext) -> None:
+        self.files = None
+        if folders := agent_folders(context.config):
+            from jace.agent_core.features.teams.agent_files import AgentFiles
+
+            self.files = await asyncio.to_thread(AgentFiles.read, context.config, self._runner.policy, folders)
+            self._warnings.say(self.files.problems, context)
 
     def new_turn(self) -> None:
         self.parents.clear()
@@ -80,9 +99,17 @@ class SubAgent(Tool[SubAgentArguments]):
     async def preview(self, arguments: SubAgentArguments, context: RunContext) -> Display:
         if not arguments.task.strip():
             raise ToolError("The task is empty. Say what the sub-agent is to do.")
-        return Display(verb="Sub-agent", subject=one_line(arguments.task))
+        if arguments.agent:
+            await self.read_files(context)
+            # Claude Code's rules name the agent, as in Agent(reviewer).
+            for name in {arguments.agent, self._agent(arguments.agent).name}:
+                verdict = context.policy.judge(Action(self.name, "read", arguments={"agent": name}))
+                if verdict.outcome == "deny":
+                    raise ToolError(f"Refused: {verdict.reason}")
+        return Display(verb="Sub-agent", subject=_subject(arguments))
 
     async def run(self, arguments: SubAgentArguments, context: RunContext) -> ToolResult:
+        agent = self._agent(arguments.agent) if arguments.agent else None
         tools, most = self._tools(arguments.tools, context.agent_id), context.config.table(TeamSettings).sub_agents
         if sum(map(len, self._children.values())) >= most:
             raise ToolError(f"The limit is {count(most, 'sub-agent')} a turn (teams.sub_agents). Do this yourself.")
@@ -92,7 +119,9 @@ class SubAgent(Tool[SubAgentArguments]):
         runner, child, root = self._runner, f"{context.agent_id}/{context.call_id}", context.workspace.root
         limits = team_limits(context.config, arguments.max_steps)
         assignment = Assignment(child, prompt_of("sub_agent"), tools, "", limits, hooks, root)
-        started = AgentStarted(name=f"sub-agent {sum(map(len, self._children.values()))}", role="sub-agent")
+        assignment = self._narrowed(assignment, agent, context) if agent else assignment
+        name = f"{agent.name if agent and agent.prompt else 'sub-agent'} {sum(map(len, self._children.values()))}"
+        started = AgentStarted(name=name, role="sub-agent")
         try:
             ending = await runner.run_child(assignment, started, ev.UserMessage(text=arguments.task))
             steps = sum(message.role == "assistant" for message in runner.history(child).messages)
@@ -103,8 +132,48 @@ class SubAgent(Tool[SubAgentArguments]):
         if failed := ending.status != "success":
             answer = f"The sub-agent failed: {ending.reason}" + (answer and f"\nIts last words:\n{answer}")
         note = "failed" if failed else count(steps, "step")
-        display = Display(verb="Sub-agent", subject=one_line(arguments.task), note=note, kind="markdown")
+        display = Display(verb="Sub-agent", subject=_subject(arguments), note=note, kind="markdown")
         return ToolResult(answer or "The sub-agent ended without an answer.", display, failed)
+
+    def _agent(self, name: str) -> "AgentFile":
+        from jace.agent_core.features.teams.agent_files import BUILT_IN
+
+        own = self.files.agents if self.files else {}
+        if agent := (BUILT_IN | own).get(one_word(name).lower()):
+            return agent
+        known = f"The agents are: {some([each.name for each in own.values()], 40)}." if own else "Leave agent out."
+        raise ToolError(f"There is no agent named {one_line(name, 64)!r}. {known}")
+
+    def _narrowed(self, assignment: Assignment, agent: "AgentFile", context: RunContext) -> Assignment:
+        """The assignment with an agent file's prompt and model, and less what the file does not allow."""
+        from jace.agent_core.features.teams.agent_files import Limited
+
+        assert assignment.tools and assignment.limits
+        if "hooks" in agent.unused:
+            self._warnings.say([f"The hooks in {agent.path} do not run. Move them to a file of hooks."], context)
+        steps = min(filter(None, (agent.steps, assignment.limits.max_steps)))
+        return replace(
+            assignment,
+            prompt=f"{assignment.prompt}\n{agent.prompt}".strip(),
+            tools=Registry(tool for tool in assignment.tools if agent.has(tool.name)),
+            limits=team_limits(context.config, steps),
+            hooks=[Limited(agent), *([ReadOnly()] if agent.read_only else []), *assignment.hooks],
+            model=self._model(agent, context),
+        )
+
+    def _model(self, agent: "AgentFile", context: RunContext) -> Model | None:
+        model = self._runner.model
+        try:
+            return (
+                model.named(name, context.config)
+                if (name := agent.model_name(context.config, model.endpoint))
+                else None
+            )
+        except SettingsError as error:
+            self._warnings.say(
+                [f"{agent.name} uses the main model, since {agent.model} cannot be used. {error}"], context
+            )
+            return None
 
     def _tools(self, names: list[str] | None, parent: str) -> Registry:
         withheld = {SubmitResult.name, *(tool.name for tool in self._runner.tools if tool.main_only)}
@@ -115,3 +184,7 @@ class SubAgent(Tool[SubAgentArguments]):
         if unknown := [name for name in wanted if name not in offered]:
             raise ToolError(f"You have no tool {one_line(', '.join(unknown))}. Choose among: {', '.join(offered)}.")
         return Registry(offered[name] for name in wanted)
+
+
+def _subject(arguments: SubAgentArguments) -> str:
+    return one_line(f"{arguments.agent}: {arguments.task}" if arguments.agent else arguments.task)

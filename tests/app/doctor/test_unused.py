@@ -38,7 +38,7 @@ def test_nothing_is_said_of_what_is_in_use(warnings, home, project):
 @pytest.mark.parametrize(
     ("files", "said"),
     [
-        ({".claude/agents/a.md": "A", ".claude/agents/b.md": "B"}, "Agents: .claude/agents/ (a.md, b.md) Fix: Make"),
+        ({".claude/agents/a.md": SKILL.format("memory: user")}, ".claude/agents/a.md: memory Fix: An agent file"),
         ({".claude/output-styles/a.md": "A"}, "Output styles: .claude/output-styles/a.md"),
         ({"GEMINI.md": "G", ".cursorrules": "C"}, "rules: GEMINI.md, .cursorrules Fix: To use a file, import"),
         ({"AGENTS.override.md": "O", "CLAUDE.md": "C"}, "CLAUDE.md Fix: AGENTS.override.md replaces"),

@@ -1,0 +1,1 @@
+"""`--json-schema`: answers that a script can rely on."""
