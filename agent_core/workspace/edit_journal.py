@@ -88,8 +88,11 @@ def _take_back(note: _Note, root: Path) -> str:
             edited[name] = path, before, now
         else:
             changed_since.append(name)
+    killed = f"Jace was killed during an edit of {len(note.changes)} files."
     if not unfinished:
-        return ""
+        # Those may have been written or not, so the others stay too.
+        unknown = some(changed_since, _MOST_NAMED) if changed_since else ""
+        return f"{killed} Nothing was put back. Changed since, and may lack the edit: {unknown}." if unknown else ""
     stuck = [name for name, change in edited.items() if not files.take_back(*change)]
     for folder in note.new_folders:
         with contextlib.suppress(OSError):
@@ -100,4 +103,4 @@ def _take_back(note: _Note, root: Path) -> str:
         "Changed since, and so left alone": changed_since,
     }
     told = [f"{what}: {some(names, _MOST_NAMED)}." for what, names in outcomes.items() if names]
-    return " ".join([f"Jace was killed during an edit of {len(note.changes)} files.", *(told or ["None was changed."])])
+    return " ".join([killed, *(told or ["None was changed."])])

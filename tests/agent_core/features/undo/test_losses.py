@@ -306,6 +306,17 @@ async def test_the_next_start_takes_back_an_edit_of_several_files_that_was_kille
     assert not notices(await start())
 
 
+async def test_a_killed_edit_is_reported_when_its_unwritten_file_has_changed_since(start, server, project):
+    lay_out(project, dict.fromkeys(("a", "last"), TEN))
+    edits = [{"path": name, "old_string": "line 2", "new_string": "two"} for name in ("a", "last")]
+    server.script(Say(calls=[call("edit_file", edits=edits)]))
+    jace = [sys.executable, "-c", KILLED_AT, "/last", "-p", "Edit them.", "--yes"]
+    assert subprocess.run(jace, cwd=project, stdin=subprocess.DEVNULL, check=False).returncode == -signal.SIGKILL
+    (project / "last").write_text("mine\n")
+    assert "may lack the edit: last." in notices(await start())
+    assert [(project / name).read_text() for name in ("a", "last")] == [TEN.replace("line 2", "two"), "mine\n"]
+
+
 @pytest.fixture
 def case_ignored(project, tmp_path):
     """The project on a real file system that ignores case."""
