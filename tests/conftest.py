@@ -20,6 +20,7 @@ SLOW = (
     "tests/agent_core/features/attempts/test_nothing_lost.py",
     "tests/agent_core/features/attempts/test_ranking.py",
     "tests/agent_core/features/background",
+    "tests/agent_core/features/checks/test_affected.py",
     "tests/agent_core/features/teams/test_checked_merges.py",
     "tests/agent_core/features/teams/test_worktrees.py",
     "tests/app/test_code_search.py",

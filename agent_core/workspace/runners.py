@@ -97,6 +97,10 @@ class Narrowing:
                 return path.endswith("js") and not re.search(r"[._-]spec\.|__tests__/", path)
         return not self._targets or any(_takes(each, path, True) for each in self._targets)
 
+    def unit(self, path: str) -> str:
+        """The least that can be run with a file: in Go, its package."""
+        return posixpath.dirname(path) if self._runner == "go" else path
+
     def command(self, tests: Iterable[str]) -> str | None:
         """The command for those of these files that the check runs. `None` if there are none, or too many."""
         if not (files := [path for path in tests if self.runs(path)]):

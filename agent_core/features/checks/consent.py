@@ -8,12 +8,14 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.settings.config import Consent
 from jace.agent_core.settings.trust import Trust, consent_for, decide
 from jace.agent_core.text import revealed
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, find_checks, named_check
 from jace.agent_core.workspace.shell import environment
 
+_TITLE = "Let Jace run this project's checks?"
 _EXPLAINED = (
     "Jace would run them after each turn that changes files, and send new failures back to the model. "
     "They run the project's code, with the model's changes. The answer is kept for this project."
@@ -37,12 +39,24 @@ async def checks_of(context: RunContext) -> list[Check]:
     return await asyncio.to_thread(find_checks, context.workspace.root, may_read, environment(context.config))
 
 
+async def may_run_unasked(checks: Sequence[Check], context: RunContext) -> bool:
+    config = context.config
+    if named_checks(context) or context.asker.answers == "yes":
+        return True
+    trust = Trust(config.folder("state"), config.names, config.root)
+    return await asyncio.to_thread(trust.allows, _consent(checks, context))
+
+
+def _consent(checks: Sequence[Check], context: RunContext) -> Consent:
+    commands = [check.command for check in checks]
+    return consent_for(context.config.root / ".jace" / "checks", _TITLE, {"commands": commands})
+
+
 async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str:
     """Why these checks may not run, or nothing if they may. The user is asked once for the same commands."""
     if named_checks(context):
         return ""
-    config, title = context.config, "Let Jace run this project's checks?"
-    consent = consent_for(config.root / ".jace" / "checks", title, {"commands": [check.command for check in checks]})
+    config, consent = context.config, _consent(checks, context)
     trust = Trust(config.folder("state"), config.names, config.root)
     if await asyncio.to_thread(trust.allows, consent):
         return ""
@@ -53,7 +67,7 @@ async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool 
             f"  {revealed(check.command)}" + (f"  ({check.script})" if check.script else "") for check in checks
         )
         answer = await context.asker.ask(
-            Confirm(topic="checks", title=title, text=f"{listed}\n\n{_EXPLAINED}"), context.emit
+            Confirm(topic="checks", title=_TITLE, text=f"{listed}\n\n{_EXPLAINED}"), context.emit
         )
         if answer.by == "user":
             try:

@@ -36,6 +36,8 @@ class Record:
         """The files before the turn's first change."""
         self.acted = False
         """Whether the turn has made a call that may change files."""
+        self.too_slow: dict[str, float] = {}
+        """By command, the seconds after which a check was stopped on the files as they were, too."""
         self._in_project = in_project
         self._results: dict[tuple[str, str], Result] = {}
         self._same_as: dict[str, str] = {}
@@ -50,21 +52,26 @@ class Record:
     def has_run(self, command: str) -> bool:
         return any(ran == command for ran, _ in self._results)
 
+    def seconds(self, command: str) -> float | None:
+        """The longest that a check has taken. A run that failed may have ended early."""
+        return max((result.ran.seconds for (ran, _), result in self._results.items() if ran == command), default=None)
+
     def remember(self, result: Result) -> None:
         self._results[result.ran.command, self.key(result.ran.files)] = result
 
     def forget_outputs(self) -> None:
         self._results = {key: Result(result.ran) for key, result in self._results.items()}
 
-    async def add(self, check: Check, output: Output, start: FileState, context: RunContext) -> Result:
-        """Record a run that began on the files of `start`."""
+    async def add(self, check: Check, output: Output, start: FileState, context: RunContext | None) -> Result:
+        """Record a run that began on the files of `start`. Without `context`, no event tells of it."""
         end = await self.states.take()
         void = any(map(_SOURCE.search, end.changed_since(start)))
         if not void:
             self._same_as[end.digest] = self.key(start.digest)
         ran = await asyncio.to_thread(described, check, output, "" if void else end.digest, self._in_project)
         self.remember(result := Result(ran, None if output.passed else output))
-        context.emit(ran)
+        if context:
+            context.emit(ran)
         return result
 
 

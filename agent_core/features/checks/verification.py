@@ -1,7 +1,7 @@
 """Brings the checks of one folder up to date, and tells the new failures from those that were there before."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,12 +10,15 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import CheckStatus, Notice
 from jace.agent_core.events.checks import CheckRan, CheckRow, ChecksReported
+from jace.agent_core.features.checks.affected import affected
 from jace.agent_core.features.checks.baseline import as_it_was
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.record import Record, Result, described
 from jace.agent_core.features.checks.running import Output, run_command
 from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.features.checks.weakening import weakened
 from jace.agent_core.policy.asking import Asker
+from jace.agent_core.text import duration
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
 
@@ -35,44 +38,85 @@ class Verification:
         self._required = context.config.table(CheckSettings).required
         self._unfinished: dict[str, Output] = {}
         """By command, the runs of this round that gave no result."""
+        self._parts: dict[str, Check] = {}
+        """By a check's command, the affected tests that ran first."""
 
     async def run(self, again: bool = False) -> str:
         """Run what is stale, or with `again` everything. Returns what the model must fix, if anything."""
         self._unfinished.clear()
+        self._parts.clear()
+        if again:
+            self.record.too_slow.clear()
         for _ in range(_ROUNDS):
             now, ran = await self.record.states.take(), False
             for check in self.checks:
-                if check.command not in self._unfinished and (again or self._is_due(check, now)):
-                    await self._run(check, now)
-                    now, ran = await self.record.states.take(), True
+                if check.command in self._unfinished or not (again or self._is_due(check, now)):
+                    continue
+                # Once the model has a failing test to fix, it does not wait for any suite.
+                if check.kind == "test" and any(self._failed_part(each, now) for each in self.checks):
+                    continue
+                now = now if again else await self._run_affected(check, now)
+                if not (self._failed_part(check, now) or check.command in self.record.too_slow):
+                    now, ran = await self._run(check, now, self._context), True
             again = False
             if not (ran and any(self._is_due(check, now) for check in self.checks)):
                 break
-        failed = [check for check in self.checks if (result := self.record.at(check.command, now)) and result.output]
-        await self._learn_old_failures([check for check in failed if check.command not in self._required], now)
+        failed = [check for check in self.checks if check.command not in self._required and self._failed(check, now)]
+        await self._learn_old_failures({check: check.command for check in failed}, now)
         return self._feedback(now)
 
     async def report(self) -> ChecksReported:
-        now = await self.record.states.take()
-        return ChecksReported(rows=tuple(self._row(check, now) for check in self.checks))
+        record, context = self.record, self._context
+        now = await record.states.take()
+
+        def may_read(path: str) -> bool:
+            return context.policy.may_read(str(context.workspace.root / path))
+
+        found = await weakened(record.before, now, record.states, may_read) if record.before else ()
+        return ChecksReported(rows=tuple(self._whole_row(check, now) for check in self.checks), weakened=found)
 
     def _is_due(self, check: Check, now: FileState) -> bool:
         result = self.record.at(check.command, now)
         return not (result and (result.ran.passed or result.output))
 
-    async def _run(self, check: Check, start: FileState) -> None:
+    def _failed(self, check: Check, now: FileState) -> bool:
+        result, stopped = self.record.at(check.command, now), self._unfinished.get(check.command)
+        return stopped.started if stopped else bool(result and result.output)
+
+    async def _run(self, check: Check, start: FileState, told: RunContext | None) -> FileState:
+        """Run a check, and return the files as it leaves them."""
         output = await self._output(check.command, self._context)
         if output.unfinished:
             self._unfinished[check.command] = output
         else:
-            await self.record.add(check, output, start, self._context)
+            await self.record.add(check, output, start, told)
+        return await self.record.states.take()
+
+    async def _run_affected(self, check: Check, now: FileState) -> FileState:
+        if not (part := await affected(check, now, self.record, self._runner, self._context)):
+            return now
+        self._parts[check.command] = part.check
+        if part.check.command not in self._unfinished and self._is_due(part.check, now):
+            now = await self._run(part.check, now, None)
+        # Some tests fail when they run without the others, so only the same part can tell which failures are new.
+        if self._failed(part.check, now) and part.before:
+            await self._learn_old_failures({part.check: part.before}, now)
+        return now
+
+    def _failed_part(self, check: Check, now: FileState) -> Check | None:
+        """The check's affected tests, if one has newly failed. A demand on the whole, as for coverage, is no test."""
+        if not (part := self._parts.get(check.command)) or not self._row(part, now).blocks:
+            return None
+        result = self.record.at(part.command, now)
+        return part if result is None or result.ran.counted else None
 
     async def _output(self, command: str, context: RunContext) -> Output:
         # The user has allowed the checks. Refusals hold, and so does a list of the only calls allowed.
         allowed = context if context.policy.confined else replace(context, asker=Asker("yes", by="user"))
         return await run_command(command, self._runner, allowed, context.config.settings.commands.max_timeout)
 
-    async def _learn_old_failures(self, failed: Sequence[Check], now: FileState) -> None:
+    async def _learn_old_failures(self, failed: Mapping[Check, str], now: FileState) -> None:
+        """`failed` has, for each check, its command for the files as they were."""
         record, before = self.record, self.record.before
         if not before or not (unknown := [check for check in failed if not record.at(check.command, before)]):
             return
@@ -82,8 +126,11 @@ class Verification:
         try:
             async with as_it_was(before, now, record.states, self._runner, self._context) as context:
                 for check in unknown:
-                    if not (output := await self._output(check.command, context)).unfinished:
+                    if not (output := await self._output(failed[check], context)).unfinished:
                         record.remember(Result(described(check, output, before.digest)))
+                    elif output.started and check.command in self._unfinished:
+                        del self._unfinished[check.command]
+                        record.too_slow[check.command] = output.seconds
         except (ToolError, OSError) as error:
             self._context.emit(Notice(level="warning", text=f"No copy was made, so all count as new. {error}"))
 
@@ -100,6 +147,20 @@ class Verification:
             return 0 if ran.empty and check.command not in self._required else len(ran.failures)
         return max((Counter(ran.failures) - Counter(old.failures)).total(), ran.counted - old.counted)
 
+    def _whole_row(self, check: Check, now: FileState) -> CheckRow:
+        """A check's row, with what its affected tests have shown. They can fail it, but never pass it."""
+        row, part = self._row(check, now), self._parts.get(check.command)
+        if not part or self.record.at(check.command, now):
+            return row
+        first = self._row(part, now)
+        if self._failed_part(check, now):
+            return replace(row, status="failed", note=f"affected tests: {first.note}; the rest not run", blocks=True)
+        if first.status in ("passed", "failed"):
+            return replace(
+                row, note="; ".join(filter(None, [row.note, f"affected tests: {first.note or first.status}"]))
+            )
+        return row
+
     def _row(self, check: Check, now: FileState) -> CheckRow:
         status: CheckStatus = "not_run"
         note, blocks = self.why_not_run, check.command in self._required
@@ -115,20 +176,24 @@ class Verification:
             if not ran.passed and old and not old.passed:
                 news = f"{self._new(check, ran):,} new" if blocks else "as before this turn"
                 note = "; ".join(filter(None, [note, news]))
+        elif check.command in self.record.too_slow:
+            note = f"it takes over {duration(self.record.too_slow[check.command])}"
         elif self.record.has_run(check.command):
             status = "stale"
         return CheckRow(command=check.command, name=check.name, status=status, note=note, blocks=blocks)
 
     def _feedback(self, now: FileState) -> str:
         parts: list[str] = []
-        blocking = [check for check in self.checks if (row := self._row(check, now)).blocks and row.status == "failed"]
+        ran = [self._failed_part(check, now) or check for check in self.checks]
+        blocking = [check for check in ran if (row := self._row(check, now)).blocks and row.status == "failed"]
         room = self._context.room(_FEEDBACK_CHARACTERS) // (len(blocking) or 1)
         for check in blocking:
             result, old = self.record.at(check.command, now), self._old(check)
             if stopped := self._unfinished.get(check.command):
                 parts.append(f"`{check.command}` did not end: {stopped.unfinished}.\n{stopped.whole[-room // 4 :]}")
             elif result and result.output:
-                known = Counter(old.failures if old else ())
+                must_pass = any(self._parts.get(command) == check for command in self._required)
+                known = Counter(old.failures if old and not must_pass else ())
                 apart = " Failures from before this turn are left out; leave them alone." if known else ""
                 parts.append(f"`{check.command}` failed.{apart}\n{result.output.digest(room, known)}")
         return quoted("\n\n".join(["Jace ran the project's checks.", *parts, _FIX])) if parts else ""

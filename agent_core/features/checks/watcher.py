@@ -1,6 +1,7 @@
 """Watches the calls in one folder: what the files were before the turn, and which commands are runs of a check."""
 
 import asyncio
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,11 +11,13 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolFinished
 from jace.agent_core.events.checks import CheckRan
-from jace.agent_core.features.checks.consent import checks_of, named_checks
+from jace.agent_core.features.checks.affected import prepare
+from jace.agent_core.features.checks.consent import checks_of, may_run_unasked, named_checks
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.matching import is_run_of
 from jace.agent_core.features.checks.record import Record, Result
 from jace.agent_core.features.checks.running import Output, read_log
+from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.features.jobs.feature import Jobs
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -52,7 +55,11 @@ class Watcher:
             await self.collect(context)
             if self._checks is None:
                 checks = await checks_of(context)
-                record.before, self._checks = await record.states.take() if checks else None, checks
+                # With no checks, the state only shows weakened tests. That is not worth a walk of any folder.
+                is_cheap = context.config.table(CheckSettings).enabled and os.path.lexists(workspace.root / ".git")
+                record.before, self._checks = await record.states.take() if checks or is_cheap else None, checks
+                if checks and await may_run_unasked(checks, context):
+                    await prepare(checks, record, self._runner, context)
         record.acted = self.is_unseen = True
         for path in action.paths if action.effect == "write" else ():
             with suppress(ToolError):

@@ -1,7 +1,8 @@
 """Search and the code graph as Jace's own process sees them. The work is done by a worker process for each project."""
 
+import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from jace.agent_core.features.code_index.graph.relations import ways
 from jace.agent_core.features.code_index.settings import GraphSettings
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.code_index.worker import WorkerDied, Workers
+from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text.decoding import legible
 
 Listener = Callable[[IndexProgress], object]
@@ -86,6 +88,7 @@ class SearchClient:
 class GraphClient:
     def __init__(self) -> None:
         self._workers = Workers("jace.agent_core.features.code_index.graph.service:GraphService")
+        self._unawaited = TaskSet()
 
     async def build(self, project: Project, progress: Progress | None = None) -> Size:
         return cast(Size, await self._call(project, "build", progress=progress))
@@ -108,7 +111,22 @@ class GraphClient:
     async def impact(self, project: Project, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
         return cast(dict[str, list[Impact]], await self._call(project, "impact", diffs))
 
+    async def near_tests(
+        self, project: Project, old: Mapping[str, bytes], tests: Sequence[str], seconds: float
+    ) -> dict[str, tuple[float, int]]:
+        """See `GraphService.near_tests`. Empty if there is no graph within `seconds`; its building then goes on."""
+
+        async def ask() -> dict[str, tuple[float, int]]:
+            try:
+                return cast(dict[str, tuple[float, int]], await self._call(project, "near_tests", old, tests))
+            except (JaceError, OSError):
+                return {}
+
+        done, _ = await asyncio.wait([self._unawaited.start(ask())], timeout=seconds)
+        return next((task.result() for task in done if not task.cancelled()), {})
+
     async def close(self) -> None:
+        await self._unawaited.stop()
         await self._workers.close()
 
     async def _call(self, project: Project, method: str, *arguments: object, progress: Progress | None = None) -> Any:

@@ -21,6 +21,7 @@ from jace.agent_core.features.code_index.graph.facts import TYPES, Facts
 from jace.agent_core.features.code_index.graph.languages.table import matters, read_facts
 from jace.agent_core.features.code_index.graph.links import Links
 from jace.agent_core.features.code_index.graph.names import Names
+from jace.agent_core.features.code_index.graph.reach import Reach
 from jace.agent_core.features.code_index.graph.relations import HEADINGS, Way
 from jace.agent_core.features.code_index.graph.symbols import Symbols, is_test
 from jace.agent_core.features.code_index.graph.wording import listed
@@ -207,6 +208,7 @@ class GraphService:
         self._files: dict[str, Facts] = {}
         self._matters = cache(matters)
         self._settings: GraphSettings | None = None
+        self._reach = Reach()
 
     def build(self, report: Report, settings: GraphSettings) -> Size:
         self._catch_up(report, settings)
@@ -251,6 +253,22 @@ class GraphService:
                 lines = self._sources.read(path).lines if exists else []
                 impacts[path] = [walk.impact(*each) for each in changed_symbols(self._links.symbols, path, lines, diff)]
         return impacts
+
+    def near_tests(
+        self, report: Report, settings: GraphSettings, old: Mapping[str, bytes], tests: Sequence[str]
+    ) -> dict[str, tuple[float, int]]:
+        """For each of these test files, how near it is to the changes, and its length. `old` has the changed files."""
+        self._catch_up(report, settings)
+        self._reach.update(self._files)
+        changes = {}
+        for path, data in old.items():
+            lines = []
+            with contextlib.suppress(Skipped):
+                lines = self._sources.read(path).lines if path in self._files else []
+            changes[path] = data.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n"), lines
+        known = {path: facts.scopes[0].last_line for path in tests if (facts := self._files.get(path)) and facts.scopes}
+        nearness = self._reach.nearness(changes, known)
+        return {path: (nearness.get(path, 0.0), length) for path, length in known.items()}
 
     def _catch_up(self, report: Report, settings: GraphSettings) -> Walk:
         stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._matters(path)}

@@ -213,11 +213,12 @@ async def test_a_cancel_skips_a_slow_check(make_agent, server):
     assert (await asyncio.wait_for(until(events, TurnEnded), 30)).summary.status == "success"
 
 
-async def test_a_check_that_never_ends_fails(make_agent, server):
-    flags = {"checks.commands": ["sleep 100"], "commands.max_timeout": 0.2, "commands.timeout": 0.2}
+async def test_a_check_that_no_longer_ends_fails(make_agent, server):
+    hangs = "grep -q 'price . count' prices.py || sleep 100"
+    flags = {"checks.commands": [hangs], "commands.max_timeout": 2, "commands.timeout": 2}
     summary, _ = await turn(await make_agent(flags, answers="yes"), server, TIDY, "Done.", "I do not know.")
     assert "did not end" in newest(server)
-    assert (summary.status, statuses(summary)) == ("failed", {"sleep 100": "failed"})
+    assert (summary.status, statuses(summary)) == ("failed", {hangs: "failed"})
 
 
 async def test_a_turn_that_fails_runs_nothing_but_says_so(make_agent, server):

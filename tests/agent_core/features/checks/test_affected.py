@@ -1,0 +1,98 @@
+import pytest
+
+from jace.agent_core.events.checks import CheckRan, ChecksReported
+from jace.agent_core.features.checks import affected
+from support.changes import edit, write
+from support.checks import BREAK_TOTAL, FIX_TOTAL, TIDY, UNITTEST, WRONG_TAX, run_by_jace, shop, statuses, turn
+from support.runs import stored
+
+OTHER = "import unittest\n\nimport {0}\n\n\nclass T(unittest.TestCase):\n    def test_{0}(self):\n        {1}\n"
+NARROW = f"{UNITTEST} -k '*test_prices.*'"
+
+
+@pytest.fixture
+def larger_shop(project, home, monkeypatch, make_agent):
+    """Makes an agent in a shop with nine more modules, each with its test."""
+    monkeypatch.setattr(affected, "_WAIT_SECONDS", 100)  # The graph must be there under any load.
+
+    def make(files=None, flags=None, assertion="self.assertEqual({0}.{0}(), 1)"):
+        others = {}
+        for name in (f"part{number}" for number in range(9)):
+            others[f"{name}.py"] = f"def {name}():\n    return 1\n"
+            others[f"test_{name}.py"] = OTHER.format(name, assertion.format(name))
+        shop(project, home, monkeypatch, others | (files or {}))
+        return make_agent(flags or {}, answers="yes")
+
+    return make
+
+
+def line(agent):
+    return stored(agent, ChecksReported)[-1].line
+
+
+async def test_an_affected_tests_failure_goes_back_without_the_suite_and_its_pass_is_not_enough(larger_shop, server):
+    agent = await larger_shop()
+    summary, _ = await turn(agent, server, BREAK_TOTAL, "Done.", FIX_TOTAL, "Fixed.")
+    assert run_by_jace(agent) == [NARROW, NARROW, NARROW, UNITTEST]
+    assert "test_total" in server.requests[2]["messages"][-1]["content"]
+    assert [ran.command for ran in stored(agent, CheckRan)] == [UNITTEST]
+    assert summary.status == "success" and line(agent) == "Checks: unittest passed (11 passed)."
+
+
+async def test_a_check_that_failed_in_its_affected_tests_says_that_the_rest_did_not_run(larger_shop, server):
+    agent = await larger_shop({"prices.py": WRONG_TAX})
+    summary, _ = await turn(agent, server, BREAK_TOTAL, "Done.", "I cannot.")
+    told = server.requests[2]["messages"][-1]["content"]
+    assert "test_total" in told and "test_tax" not in told
+    assert UNITTEST not in run_by_jace(agent)
+    assert (summary.status, statuses(summary)) == ("failed", {UNITTEST: "failed"})
+    assert line(agent) == "Checks: unittest failed (affected tests: 2 failed; 1 new; the rest not run)."
+
+
+async def test_old_failures_among_the_affected_tests_do_not_stop_the_suite(larger_shop, server):
+    agent = await larger_shop({"prices.py": WRONG_TAX})
+    summary, _ = await turn(agent, server, TIDY, "Done.")
+    assert run_by_jace(agent) == [NARROW, NARROW, UNITTEST, UNITTEST]
+    assert summary.status == "success" and "as before this turn" in line(agent)
+
+
+async def test_a_new_test_file_runs_first_and_is_not_asked_of_the_old_files(larger_shop, server):
+    agent = await larger_shop()
+    summary, _ = await turn(agent, server, write("test_new.py", OTHER.format("part1", "self.fail()")), "Done.", "No.")
+    assert run_by_jace(agent) == [f"{UNITTEST} -k '*test_new.*'"]
+    assert summary.status == "failed"
+
+
+async def test_a_test_is_found_through_calls_and_when_what_it_calls_is_gone(larger_shop, server):
+    files = {
+        "deep.py": "def one():\n    return 1\n",
+        "part3.py": "import deep\n\n\ndef part3():\n    return deep.one()\n",
+    }
+    agent = await larger_shop(files)
+    await turn(agent, server, edit("deep.py", "def one", "def two"), "Done.", "No.")
+    assert run_by_jace(agent) == [f"{UNITTEST} -k '*test_part3.*'"] * 2
+
+
+async def test_the_suite_just_runs_when_most_tests_are_affected(larger_shop, server):
+    agent = await larger_shop(
+        {"one.py": "def one():\n    return 1\n"}, assertion="import one; self.assertTrue(one.one())"
+    )
+    await turn(agent, server, edit("one.py", "return 1", "return 2"), "Done.")
+    assert run_by_jace(agent) == [UNITTEST]
+
+
+async def test_the_suite_just_runs_when_the_graph_is_not_ready(larger_shop, server, monkeypatch):
+    agent = await larger_shop()
+    monkeypatch.setattr(affected, "_WAIT_SECONDS", 0)
+    summary, _ = await turn(agent, server, TIDY, "Done.")
+    assert run_by_jace(agent) == [UNITTEST] and summary.status == "success"
+
+
+async def test_a_suite_that_was_always_too_slow_is_not_run_again_but_its_affected_tests_are(larger_shop, server):
+    slow = {"test_part0.py": OTHER.format("part0", "import time; time.sleep(100)")}
+    agent = await larger_shop(slow, {"commands.max_timeout": 4, "commands.timeout": 4})
+    summary, _ = await turn(agent, server, TIDY, "Done.")
+    assert (summary.status, statuses(summary)) == ("success", {UNITTEST: "not_run"})
+    assert "it takes over" in line(agent) and "affected tests: 2 passed" in line(agent)
+    summary, _ = await turn(agent, server, edit("prices.py", "// 10", "// 5"), "Done.", "No.")
+    assert summary.status == "failed" and run_by_jace(agent).count(UNITTEST) == 2
