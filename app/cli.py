@@ -85,7 +85,6 @@ def _run_once(options: argparse.Namespace) -> int:
     config = load_config(options)
 
     from jace.agent_core.events.client import is_command
-    from jace.agent_core.llm.client import preload
     from jace.agent_core.session import Session
     from jace.app.headless import read_prompt, run_headless
 
@@ -97,9 +96,6 @@ def _run_once(options: argparse.Namespace) -> int:
         commands = terminal_commands(config)
     session = Session.create(config, answers="yes" if options.yes else "no", resume=options.resume, commands=commands)
     session.preload()
-    if not is_command(prompt):
-        preload()
-    launch.settle()
     return run_headless(session, config, prompt, options.output or "text", options.json_schema or "")
 
 

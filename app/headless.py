@@ -17,11 +17,13 @@ from jace.agent_core.events.client import is_command
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.plain_text import Narration, allowing_flags, summary_line
 from jace.agent_core.events.questions import Approval
+from jace.agent_core.llm.client import preload
 from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import printable
 from jace.agent_core.text.decoding import decode_typed
+from jace.app import launch
 from jace.app.signals import on_signals
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
@@ -73,7 +75,10 @@ async def _run(session: Session, config: Config, prompt: str, output: str, schem
 async def _respond(session: Session, config: Config, line: str, schema: str) -> ev.Summary:
     if not is_command(line):
         check_settings(config)
+        # These imports fill the time in which the turn waits for git.
+        asyncio.get_running_loop().run_in_executor(None, preload).add_done_callback(lambda _: launch.settle())
         return await session.wait(await session.send(line))
+    launch.settle()
     # A command may be the one that fixes the settings, so only its prompt is held to them.
     result = await session.command(line)
     if result.turn is None and schema and result.summary.status == "success":

@@ -18,7 +18,6 @@ from jace.agent_core.settings.atomic import replace
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.keys import Key
-from jace.agent_core.settings.save import save
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
@@ -131,6 +130,8 @@ def overridden(config: Config, key: Key, when: str) -> str:
 
 
 def _saved(config: Config, values: Mapping[Key, Any]) -> Config:
+    from jace.agent_core.settings.save import save
+
     path = config.file
     old = (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) if path.exists() else None
     saved = save(config, values)

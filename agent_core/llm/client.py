@@ -6,7 +6,7 @@ import logging
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from jace.agent_core.events import Emit, Notice, Retrying, Spent
@@ -50,10 +50,14 @@ _SHORT_WAIT = 5
 _MOST_FIXES = 12
 
 
+@cache
 def preload() -> None:
-    """Do the slow imports. Call it in a thread before the first request is due."""
-    for name in ("jace.agent_core.llm.connection", "filelock"):
+    """Do the slow imports, also those that httpx2 leaves to a first request. Call it in a thread that has no loop."""
+    import anyio
+
+    for name in ("jace.agent_core.llm.connection", "httpcore2", "filelock"):
         importlib.import_module(name)
+    anyio.run(anyio.sleep, 0)  # This loads its backend.
 
 
 async def connect(base_url: str, api_key: str, settings: Requests) -> "Connection":

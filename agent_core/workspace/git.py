@@ -56,17 +56,20 @@ class Repository(Struct, frozen=True):
 
     @classmethod
     async def open(cls, workspace: Workspace, environ: Mapping[str, str]) -> "Repository":
-        asked = ["rev-parse", "--is-inside-work-tree", "--absolute-git-dir", "--show-prefix"]
+        root, asked = workspace.root, ["rev-parse", "--is-inside-work-tree", "--absolute-git-dir", "--show-prefix"]
+        inert = asyncio.create_task(
+            asyncio.to_thread(lambda: GitSettings.read(root, environ, root).inert_environment(root))
+        )
         try:
             found = await run_git(workspace, asked, {**environ, "LC_ALL": "C"})
+            if b"not a git repository" in found.errors or found.output.startswith(b"false"):
+                raise ToolError("The project is not in a git repository. If the user wants one, run git init.")
+            _, git_dir, prefix = os.fsdecode(_checked(found, "rev-parse")).removesuffix("\n").split("\n", 2)
+            return cls(workspace, environ, await inert, Path(git_dir), prefix)
         except FileNotFoundError:
             raise ToolError("git is not installed, or not on the PATH. Ask the user to install it.") from None
-        if b"not a git repository" in found.errors or found.output.startswith(b"false"):
-            raise ToolError("The project is not in a git repository. If the user wants one, run git init.")
-        _, git_dir, prefix = os.fsdecode(_checked(found, "rev-parse")).removesuffix("\n").split("\n", 2)
-        root = workspace.root
-        inert = await asyncio.to_thread(lambda: GitSettings.read(root, environ, root).inert_environment(root))
-        return cls(workspace, environ, inert, Path(git_dir), prefix)
+        finally:
+            inert.cancel()
 
     @property
     def top(self) -> Path:

@@ -119,10 +119,10 @@ def _page(
 ) -> Page:
     lines: list[str] = []
     more, cut_at, room = False, 0, characters
-    shown_chunks = map(mask, _between_words(_from(chunks, offset - 1, 0)))
+    shown_chunks = (legible(mask(chunk)) for chunk in _between_words(_from(chunks, offset - 1, 0)))
     for number, line in enumerate(_lines(_from(shown_chunks, 0, column - 1), characters), offset):
         gutter = _gutter(number, offset, line)
-        shown = gutter + legible(line)
+        shown = gutter + line
         if lines and (len(lines) == limit or len(shown) > room):
             more = True
             break

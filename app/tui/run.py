@@ -6,6 +6,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jace.app import launch
 from jace.app.signals import on_signals
 from jace.app.tui.look import Look, look_of
 
@@ -33,6 +34,7 @@ def run_tui_in_host(started: "StartedHost", look: Look) -> "JaceApp":
 
     # The host keeps the debug log. Without a handler, Python would print to the terminal.
     logging.getLogger("jace").addHandler(logging.NullHandler())
+    launch.settle()
     app = load_screen()(look, partial(connected, started), started.options)
     asyncio.run(_show(app))
     return app

@@ -126,7 +126,7 @@ class Browser(Feature):
                 await old.server.stop()
 
     async def _open(self, port: int) -> "Tabs":
-        from jace.agent_core.features.browser.launch import check_port, entry_for
+        from jace.agent_core.features.browser.server import check_port, entry_for
         from jace.agent_core.features.browser.tools import Tabs
         from jace.agent_core.features.mcp.server import Server
 

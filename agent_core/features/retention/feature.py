@@ -11,7 +11,6 @@ from jace.agent_core.errors import JaceError, SessionBusy
 from jace.agent_core.events import Notice
 from jace.agent_core.features.retention.settings import RetentionSettings
 from jace.agent_core.settings.config import Config
-from jace.agent_core.storage.listing import outline_of
 from jace.agent_core.storage.store import Store
 from jace.agent_core.text import count
 from jace.agent_core.tools.base import RunContext
@@ -45,6 +44,8 @@ async def _prune_and_tell(context: RunContext, features: Sequence[Feature]) -> N
 
 
 def _prune(config: Config, features: Sequence[Feature]) -> int:
+    from jace.agent_core.storage.listing import outline_of
+
     store, limits = Store(config), config.table(RetentionSettings)
     named = set(store.names.read().values())
     unnamed = [one for one in store.newest_first() if store.began_here(one) and not one.newer and one.id not in named]

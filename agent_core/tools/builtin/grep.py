@@ -11,7 +11,6 @@ from pydantic import NonNegativeInt
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.secrets.search import masked_search
 from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted
@@ -87,6 +86,9 @@ class GrepCode(FolderTool[GrepArguments]):
         return Display(verb="Search", subject=within(arguments.pattern, _locate(arguments, context)[1]))
 
     async def run(self, arguments: GrepArguments, context: RunContext) -> ToolResult:
+        from jace.agent_core.secrets.search import masked_search
+        from jace.agent_core.workspace.excerpts import Excerpts
+
         workspace, settings = context.workspace, context.config.settings.tools
         around, most = arguments.context or 0, arguments.max_results or context.hits(settings.search_results)
         before, after = (around if lines is None else lines for lines in (arguments.before, arguments.after))
@@ -133,8 +135,6 @@ class GrepCode(FolderTool[GrepArguments]):
             text, note = f"No matches{among}.{left_out}", "0 matches"
         elif query.mode == "content":
             shape = (arguments.context, arguments.before, arguments.after, arguments.output_mode, findings.log)
-            from jace.agent_core.workspace.excerpts import Excerpts
-
             excerpts = Excerpts(findings, all(each is None for each in shape), context.secrets.mask)
             text = await asyncio.to_thread(excerpts.text, not arguments.max_results)
             note = f"{count(findings.counts.total(), 'match', 'matches')} in {note}"

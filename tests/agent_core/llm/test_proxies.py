@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.features.browser.launch import entry_for
+from jace.agent_core.features.browser.server import entry_for
 from jace.agent_core.features.code_index.search.embedders import open_embedder
 from jace.agent_core.llm.discovery import list_models
 from jace.agent_core.llm.failures import ModelError

@@ -12,7 +12,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.browser.feature import Browser
-from jace.agent_core.features.browser.launch import entry_for
+from jace.agent_core.features.browser.server import entry_for
 from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.features.browser.tools import is_sensitive
 from support.gate import turn
