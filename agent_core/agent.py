@@ -189,7 +189,7 @@ class Agent:
     @property
     def unlogged(self) -> list[str]:
         """The texts that were submitted and are not in the log yet, oldest first."""
-        return [submission.message.text for submission in (*self._turns.unlogged, *self._held)]
+        return [submission.message.shown for submission in (*self._turns.unlogged, *self._held)]
 
     def take_back(self, waiting_id: int) -> str | None:
         """Remove a waiting message and return its text, or `None` if the agent has read it."""

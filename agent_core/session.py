@@ -17,7 +17,7 @@ from jace.agent_core.commands.dispatch import run_command, run_query
 from jace.agent_core.engine.feature import feature_classes
 from jace.agent_core.engine.turns import cancelled
 from jace.agent_core.errors import JaceError, NoModel
-from jace.agent_core.events.client import Batch, CommandInfo, Result, State, is_command
+from jace.agent_core.events.client import Batch, CommandInfo, Result, State, half_width, is_command
 from jace.agent_core.events.messages import Image
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.events.questions import Answer, Question
@@ -293,7 +293,8 @@ class Session:
         turn = None
         if outcome.prompt:
             attachments = (*message.attachments, *outcome.attachments)
-            message = msgspec.structs.replace(message, text=outcome.prompt, attachments=attachments)
+            typed = "" if outcome.prompt in line else half_width(line).strip()
+            message = msgspec.structs.replace(message, text=outcome.prompt, attachments=attachments, typed=typed)
             turn = self._submit(message, "turn", outcome.mode, attended, always)
         view = outcome.action if outcome.action in (*views, "exit", "detach") else ""
         return Result(summary=summary, report=outcome.report, view=view, data=outcome.data if view else None, turn=turn)

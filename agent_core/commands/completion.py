@@ -9,7 +9,7 @@ from functools import lru_cache
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.dispatch import all_commands, find, hooks
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.client import Completion, Completions
+from jace.agent_core.events.client import Completion, Completions, half_width
 from jace.agent_core.text import printable
 from jace.agent_core.text.fuzzy import Candidates
 from jace.agent_core.text.mentions import being_typed, written
@@ -28,6 +28,7 @@ _path_index = lru_cache(maxsize=4)(PathIndex)
 async def complete(agent: Agent, text: str, cursor: int) -> Completions:
     # Here, or the search's thread would make the features during the launch, while other code finds none.
     agent.runner.load_features()
+    text = half_width(text)
     rest = _REST_OF_WORD.match(text, cursor)
     end = rest.end() if rest else cursor
     if command := _COMMAND.fullmatch(text, 0, cursor):

@@ -18,7 +18,7 @@ from jace.agent_core.commands import queries
 from jace.agent_core.commands.command import Command, Outcome, first_word
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import CommandRan
-from jace.agent_core.events.client import CommandInfo, by_topic
+from jace.agent_core.events.client import CommandInfo, by_topic, half_width
 from jace.agent_core.events.display import Report
 from jace.agent_core.settings.feature_list import feature_modules
 from jace.agent_core.settings.keys import is_secret
@@ -133,6 +133,7 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
 
     It never raises, and never reaches the model by mistake.
     """
+    line = half_width(line)
     first, arguments = first_word(re.sub(r"^\s*!", "/shell ", line).strip())
     try:
         await agent.start()

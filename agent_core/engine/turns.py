@@ -47,7 +47,7 @@ class Turns(Hook):
 
     @property
     def waiting(self) -> tuple[Waiting, ...]:
-        return tuple(Waiting(id=s.id, text=s.message.text, when=s.when, mode=s.mode) for s in self._inbox)
+        return tuple(Waiting(id=s.id, text=s.message.shown, when=s.when, mode=s.mode) for s in self._inbox)
 
     @property
     def unlogged(self) -> list[Submission]:
@@ -70,7 +70,7 @@ class Turns(Hook):
             if submission.id == submission_id:
                 self._remove(submission)
                 submission.summary.set_result(cancelled(self._runner.log.id))
-                return submission.message.text
+                return submission.message.shown
         return None
 
     def cancel(self) -> bool:

@@ -123,6 +123,13 @@ class UserMessage(Event, frozen=True, kw_only=True):
     """Whether it arrived in the middle of a turn."""
     seen: dict[str, str] = msgspec.field(default_factory=dict)
     """By real path, the digests of the files that are attached whole."""
+    typed: str = ""
+    """The command that wrote the text, such as `/init`."""
+
+    @property
+    def shown(self) -> str:
+        """What the user knows the message by."""
+        return self.typed or self.text
 
 
 class Reminder(Event, frozen=True, kw_only=True):

@@ -174,7 +174,12 @@ class CallDetails(Data, frozen=True, kw_only=True):
 
 def is_command(line: str) -> bool:
     """Whether a line starts with `!`, or with `/` unless its first word is a path such as `/usr/bin/env`."""
-    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", line) is not None
+    return re.match(r"\s*(/[^\s/]*(\s|$)|!(?!\[))", half_width(line)) is not None
+
+
+def half_width(line: str) -> str:
+    """The line with `/` or `!` for the sign that a Chinese input method types for that key, where a command follows."""
+    return re.sub(r"^(\s*)！(?=[a-z]|\.?/)", r"\1!", re.sub(r"^(\s*)[／、](?=[A-Za-z]|$)", r"\1/", line))
 
 
 def joined(events: Iterable[Event]) -> Iterator[Event]:

@@ -59,9 +59,9 @@ class Outline(msgspec.Struct):
         self.turns = max(self.turns, event.turn)
         match event:
             case ev.UserMessage(agent_id=ev.MAIN) if not self.title:
-                self.title = one_line(event.text, _EXCERPT)
+                self.title = one_line(event.shown, _EXCERPT)
             case ev.UserMessage(agent_id=ev.MAIN):
-                self.recent, self.answer = [*self.recent, one_line(event.text, _EXCERPT)][-_RECENT:], ""
+                self.recent, self.answer = [*self.recent, one_line(event.shown, _EXCERPT)][-_RECENT:], ""
             case ev.TurnEnded(agent_id=ev.MAIN):
                 self.answer = one_line(event.summary.answer or event.summary.reason, _EXCERPT)
             case ev.Spent():

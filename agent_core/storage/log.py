@@ -201,7 +201,7 @@ class SessionLog:
         if _lasts(event):
             self.heads[event.agent_id] = event.seq
         if isinstance(event, UserMessage) and not self.title:
-            self.title = one_line(event.text, _TITLE_CHARACTERS)
+            self.title = one_line(event.shown, _TITLE_CHARACTERS)
         elif isinstance(event, TurnEnded) and event.agent_id == MAIN:
             self.last_turn_failed = event.summary.status == "failed"
 

@@ -34,6 +34,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def may_mention(text: str) -> bool:
+    """Whether it has an `@`, or the one that a Chinese input method types."""
+    return "@" in text or "＠" in text
+
+
 def backticks(text: str, least: int = 3) -> str:
     """A Markdown code fence that nothing in the text can close."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

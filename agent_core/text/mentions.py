@@ -10,7 +10,7 @@ Kind = Literal["path", "image", "clipboard", "resource"]
 
 _CHINESE_PUNCTUATION = "，。、；：！？（）【】《》〈〉「」『』“”‘’…—～"
 # After these an `@` is part of an e-mail address, a URL or a diff, or is escaped.
-_AT = r"(?<![A-Za-z0-9_.+/\\@-])@"
+_AT = r"(?<![A-Za-z0-9_.+/\\@-])[@＠]"
 _BARE = rf'(?:[^\s@"<>`{_CHINESE_PUNCTUATION}]|(?<=[A-Za-z0-9/])@)'
 _LINES = r"(?::|#L?)(?P<first>\d{1,9})(?:(?P<dash>-)L?(?P<last>\d{1,9})?|:\d+)?"
 _QUOTED = r'"[^"\n]+"|<[^<>\n]+>|“[^“”\n]+”'
@@ -49,9 +49,14 @@ class Reading(Struct, frozen=True):
     last: int | None = None
 
 
+def without_code(text: str) -> str:
+    """The text with spaces in place of its code."""
+    return _CODE.sub(lambda code: " " * len(code[0]), text.replace("\0", " "))
+
+
 def find_mentions(text: str) -> Iterator[Mention]:
     """The mentions in a text. E-mail addresses, decorators and anything in code are not mentions."""
-    prose = _CODE.sub(lambda code: " " * len(code[0]), text.replace("\0", " "))
+    prose = without_code(text)
     for match in _MENTION.finditer(prose):
         decorator = _DECORATOR.match(prose, match.start())
         if decorator and "." not in decorator["name"]:

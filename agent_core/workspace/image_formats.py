@@ -9,6 +9,7 @@ _SIGNATURES = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*|.{4}ftypavi[fs]|\0\0\x01\0[^\0]\0",
     re.DOTALL,
 )
+IMAGE_SUFFIXES = "png|jpe?g|gif|webp|bmp|tiff?|avif|heic|ico"
 HEAD_BYTES = 16
 
 

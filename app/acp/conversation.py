@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.client import Batch, CommandInfo, State, is_command, joined
+from jace.agent_core.events.client import Batch, CommandInfo, State, half_width, is_command, joined
 from jace.agent_core.session import Session
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
@@ -102,7 +102,7 @@ class Conversation:
         await prompt.read(blocks)
         if cancels != self._cancels:
             return "cancelled"
-        name = prompt.text.split()[0].lower()
+        name = half_width(prompt.text).split()[0].lower()
         if is_command(prompt.text) and name.removeprefix("/") in _SWITCHING:
             return await self._end_with(f"{name} is for the terminal. Here, the editor opens and lists sessions.")
         enclosed: dict[str, Any] = {"attachments": prompt.attachments, "images": prompt.images}

@@ -85,7 +85,7 @@ class Updates:
         if isinstance(event, ev.CommandRan):
             yield schema.UserMessageChunk(content=block(event.line))
         elif isinstance(event, ev.UserMessage) and event.agent_id == ev.MAIN:
-            yield schema.UserMessageChunk(content=block(event.text))
+            yield schema.UserMessageChunk(content=block(event.shown))
             for image in event.images:
                 with contextlib.suppress(OSError):
                     data = base64.b64encode(Blobs(Path(self.state.blobs)).read(image.blob)).decode()

@@ -3,7 +3,8 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from jace.agent_core.events.client import Completions
+from jace.agent_core.events.client import Completions, half_width
+from jace.agent_core.text import may_mention
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
 
@@ -26,7 +27,8 @@ class CompletionPopup:
     def stale(self) -> bool:
         """Whether the prompt has changed in a way that the popup does not show yet."""
         text = self._prompt.text
-        if text == self._closed_for or not (self._popup.rows or "@" in text or text.lstrip().startswith("/")):
+        may_complete = may_mention(text) or half_width(text).lstrip().startswith("/")
+        if text == self._closed_for or not (self._popup.rows or may_complete):
             return False
         return self._found_for != self._typed or bool(self._found and self._found.partial)
 

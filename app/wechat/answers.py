@@ -8,7 +8,7 @@ from pathlib import Path
 from jace.agent_core import events as ev
 from jace.agent_core.commands.command import first_word
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events.client import CommandInfo, is_command
+from jace.agent_core.events.client import CommandInfo, half_width, is_command
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.session import Session
 from jace.agent_core.storage.codec import read_events
@@ -38,12 +38,12 @@ _CLOSED = "is not available over WeChat. /help lists what is."
 
 
 def is_cancel(line: str) -> bool:
-    return line.lower() == "/cancel"
+    return half_width(line).lower() == "/cancel"
 
 
 async def _run_command(session: Session, line: str) -> str | int:
     """The command's reply, or the id of the message that it sent. Raises `JaceError` if it is unknown or closed."""
-    if line.startswith("!"):
+    if (line := half_width(line)).startswith("!"):
         raise JaceError(f"Running a command with ! {_CLOSED}")
     if line.lower() == "/more":
         return ""  # Its arrival has let the waiting replies go.

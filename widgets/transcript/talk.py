@@ -35,7 +35,7 @@ class UserEntry(Entry):
     """A message of the user."""
 
     def __init__(self, message: UserMessage) -> None:
-        self._text = message.text
+        self._text = message.shown
         self._attached = [attachment.source for attachment in message.attachments]
         self._attached += [image.source or "image" for image in message.images]
 

@@ -1,6 +1,7 @@
 """Gives the model the images that a message names or that `read_file` opens."""
 
 import asyncio
+import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,13 +15,14 @@ from jace.agent_core.events import MAIN, Event, Notice, TurnStarted, UserMessage
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images.settings import ImageSettings
-from jace.agent_core.text import one_line
+from jace.agent_core.text import may_mention, one_line
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.read import ReadArguments
 from jace.agent_core.tools.calls import Call
-from jace.agent_core.workspace.image_formats import HEAD_BYTES, is_image
+from jace.agent_core.workspace.image_formats import HEAD_BYTES, IMAGE_SUFFIXES, is_image
 
 _PROBLEMS_SHOWN = 6
+_NAMES_A_PICTURE = re.compile(rf"(?i)\.(?:{IMAGE_SUFFIXES})")
 
 
 class _Problem(Struct, frozen=True):
@@ -50,7 +52,7 @@ class Images(Feature):
         if context.agent_id != MAIN:
             known = {image for earlier in history.messages for image in earlier.images}
             images += [image for image in self._of_turn if image not in known]
-        if "@" in message.text:
+        if may_mention(message.text) or _NAMES_A_PICTURE.search(message.text):
             images += await self._named(message, context)
         return replace(message, images=tuple({image.blob: image for image in images}.values()))
 
@@ -78,7 +80,7 @@ class Images(Feature):
         most = context.config.table(ImageSettings).per_message
         # Only the user's own words are worth a warning. Other agents are told theirs by a model.
         problems = self._problems if context.agent_id == MAIN else []
-        for wanted in await asyncio.to_thread(wanted_in, message.text, context):
+        for wanted in await asyncio.to_thread(wanted_in, message, context):
             stops = wanted.explicit and not message.steering
             try:
                 if len(images) == most:

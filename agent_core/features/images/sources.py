@@ -1,6 +1,9 @@
 """Gets the image that a mention or a tool call names, and stores it fitted to the model. Call it in a thread."""
 
 import os
+import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -8,15 +11,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import MAIN
+from jace.agent_core.events import MAIN, UserMessage
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images.pasted import pasted_file
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.mentions.attach import check_readable, meant, names_image
-from jace.agent_core.text.mentions import Mention, find_mentions
+from jace.agent_core.text.mentions import Mention, find_mentions, without_code
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.clipboard import Clipboard
+from jace.agent_core.workspace.image_formats import IMAGE_SUFFIXES
+
+_PATH_START = re.compile(r"(?<![\w./:@<~-])(?:file://|~?/|[A-Za-z]:\\)", re.ASCII)
+_PATH_END = re.compile(rf"(?i)\.(?:{IMAGE_SUFFIXES})(?![\w/-]|\.\w)", re.ASCII)
+_SHORT_MESSAGE = 2000
+"""A longer one is a log or a listing, whose paths were not pasted for their pictures."""
 
 
 class ImageRequest(Struct, frozen=True):
@@ -26,8 +35,12 @@ class ImageRequest(Struct, frozen=True):
     """Whether the picture is clearly meant. A plain `@logo.png` may be about the file instead."""
 
 
-def wanted_in(text: str, context: RunContext) -> list[ImageRequest]:
-    found = (_wanted(mention, context) for mention in find_mentions(text))
+def wanted_in(message: UserMessage, context: RunContext) -> list[ImageRequest]:
+    text = message.text
+    found = [_wanted(mention, context) for mention in find_mentions(text)]
+    if context.agent_id == MAIN and context.asker.attended and not message.typed and len(text) <= _SHORT_MESSAGE:
+        named = {one.path for one in found if one}
+        found += [ImageRequest(path, explicit=False) for path in _dropped(text) if path not in named]
     # What other agents are told is written by a model, which may not reach for the clipboard.
     return [one for one in dict.fromkeys(found) if one and (one.path or context.agent_id == MAIN)]
 
@@ -95,6 +108,15 @@ def _wanted(mention: Mention, context: RunContext) -> ImageRequest | None:
     return (
         ImageRequest(reading.path, explicit=False) if reading and names_image(reading, context.workspace.root) else None
     )
+
+
+def _dropped(text: str) -> Iterator[str]:
+    """The images whose full paths stand in the text, as a terminal writes them for a file that is dropped on it."""
+    for line in without_code(text).splitlines():
+        for end in _PATH_END.finditer(line):
+            written = (line[start.start() : end.end()] for start in _PATH_START.finditer(line, 0, end.start()))
+            paths = (way for each in written for way in (_from_file_url(each) or each, re.sub(r"\\(.)", r"\1", each)))
+            yield from islice((path for path in paths if os.path.isfile(os.path.expanduser(path))), 1)  # noqa: PTH111, PTH113
 
 
 def _from_file_url(target: str) -> str:

@@ -12,12 +12,9 @@ from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.instructions.feature import Instructions
-from jace.agent_core.features.instructions.rules import PERSONAL
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import tokens
-from jace.agent_core.text.decoding import decode_typed
-from jace.agent_core.workspace.workspace import Workspace
 
 _TASK = Path(__file__).parent / "init.md"
 _AFRESH = "AGENTS.md exists. Read it, keep the rules that still hold, and write it anew."
@@ -32,31 +29,11 @@ async def init(agent: Agent, arguments: str) -> Outcome:
         raise JaceError("Use: /init [--force]")
     if agent.policy.mode == "read-only":
         raise JaceError("/init writes AGENTS.md, and the permission mode is read-only. Change it with /permissions.")
-    added = await ignore_personal_files(agent.workspace)
-    note = added and f"Added {', '.join(added)} to .gitignore, for rules of your own."
     exists = (agent.config.root / "AGENTS.md").exists()
     if exists and not arguments:
-        return said(f"AGENTS.md exists, and stays as it is. /init --force rewrites it. {note or ''}".strip())
+        return said("AGENTS.md exists, and stays as it is. /init --force rewrites it.")
     task = await asyncio.to_thread(_TASK.read_text, encoding="utf-8")
-    return Outcome(
-        Report(text=note) if note else None, prompt=(task + _AFRESH if exists else task).strip(), mode="react"
-    )
-
-
-async def ignore_personal_files(workspace: Workspace) -> list[str]:
-    """Add the personal rule files to .gitignore. Returns the lines that it added."""
-    path = workspace.root / ".gitignore"
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        raise JaceError(f"{path} is not a plain file, so git does not read it. Replace it with one.")
-    async with workspace.lock(path):
-        before = await asyncio.to_thread(path.read_bytes) if path.exists() else None
-        old = before or b""
-        lines = {line.strip().removeprefix("**").removeprefix("/") for line in decode_typed(old).splitlines()}
-        if missing := [name for name in PERSONAL if lines.isdisjoint({name, "*.local.md"})]:
-            end = "\r\n" if b"\r\n" in old else "\n"
-            gap = end if old and not old.endswith(b"\n") else ""
-            await workspace.write(path, before, old + (gap + end.join(missing) + end).encode())
-    return missing
+    return Outcome(prompt=(task + _AFRESH if exists else task).strip(), mode="react")
 
 
 async def prompt(agent: Agent, name: str) -> Outcome:

@@ -12,7 +12,7 @@ from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import InLayer, override_problems
 from jace.agent_core.context.reminders import ActiveReminders, quoted
 from jace.agent_core.engine.feature import Feature, Warnings
-from jace.agent_core.engine.run import Run
+from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.features.instructions.rules import Reading, Rule, may_have_rules
 from jace.agent_core.features.instructions.settings import InstructionSettings
@@ -53,6 +53,7 @@ class Instructions(Feature, InLayer):
         self._runner = runner
         self._standing = ActiveReminders(_TOPIC)
         self._warnings = Warnings()
+        self._is_init = False
         self._reached: defaultdict[str, set[str]] = defaultdict(set)
         """By agent, the paths that it has touched since its last request."""
 
@@ -64,6 +65,13 @@ class Instructions(Feature, InLayer):
 
     def apply(self, event: ev.Event) -> None:
         self._standing.apply(event)
+
+    async def conclude(self, ending: Ending, steering: Hook) -> Ending:
+        if self._is_init and ending.status == "success" and (self._runner.config.root / "AGENTS.md").exists():
+            from jace.agent_core.features.instructions.gitignore import ignore_personal_files
+
+            await ignore_personal_files(self._runner)
+        return ending
 
     async def start(self, context: RunContext) -> None:
         await self.refresh(context)
@@ -79,6 +87,8 @@ class Instructions(Feature, InLayer):
         return problems
 
     async def before_message(self, message: ev.UserMessage, history: History, context: RunContext) -> ev.UserMessage:
+        if context.agent_id == ev.MAIN and not message.steering:
+            self._is_init = message.typed.lower().split()[:1] == ["/init"]
         if context.agent_id == ev.MAIN:
             await self.refresh(context)
         if history.prompt:

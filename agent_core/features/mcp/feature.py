@@ -16,6 +16,7 @@ from jace.agent_core.events.features import ServersChanged
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.text import may_mention
 from jace.agent_core.tools.base import RunContext
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ class McpServers(Feature):
         await self.wait_for_servers(
             one for name, one in servers.items() if self._mode != "react" or f"{name}:" in message.text
         )
-        if "@" in message.text and ":" in message.text:
+        if may_mention(message.text) and ":" in message.text:
             from jace.agent_core.features.mcp.tools import attach_resources
 
             message, warnings = await attach_resources(message, servers, context)

@@ -19,13 +19,14 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
+from jace.agent_core.workspace.image_formats import IMAGE_SUFFIXES
 from jace.agent_core.workspace.paging import read_page, seen_after
 from jace.agent_core.workspace.walk import stop_on_exit, suggestion
 
 _SMALLEST_PAGE = 200
 # Not `@alice`, `@types/node`, `@example.com` or `@pytest.fixture`.
 _FILE_NAME = re.compile(r"(?:[.~]*/.*|(?:.*/.*|[^.]*)\.(?!(?:com|org|net|cn|io|edu)$)[A-Za-z][A-Za-z0-9]{0,3})")
-_IMAGE_NAME = re.compile(r".*\.(?:png|jpe?g|gif|webp|bmp|tiff?|avif|heic|ico)", re.IGNORECASE)
+_IMAGE_NAME = re.compile(rf".*\.(?:{IMAGE_SUFFIXES})", re.IGNORECASE)
 
 
 class Attached(Struct, frozen=True):

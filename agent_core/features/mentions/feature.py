@@ -9,7 +9,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice, UserMessage
-from jace.agent_core.text import one_line
+from jace.agent_core.text import may_mention, one_line
 from jace.agent_core.tools.base import RunContext
 
 _WARNINGS_SHOWN = 5
@@ -20,7 +20,7 @@ class Mentions(Feature):
         self._warnings: list[str] = []
 
     async def before_message(self, message: UserMessage, history: History, context: RunContext) -> UserMessage:
-        if "@" not in message.text:
+        if not may_mention(message.text):
             return message
         from jace.agent_core.features.mentions.attach import attach, meant, names_image
         from jace.agent_core.text.mentions import find_mentions

@@ -52,8 +52,8 @@ class Timeline:
                 self.records.append(event)
                 self.token = event.token or self.token
             case UserMessage() if event.agent_id == MAIN and event.turn not in self._titles:
-                self.messages[event.turn] = event.text
-                self._titles[event.turn] = one_line(event.text, 40)
+                self.messages[event.turn] = event.shown
+                self._titles[event.turn] = one_line(event.shown, 40)
             case Rewound():
                 self.messages = {turn: text for turn, text in self.messages.items() if turn < event.to_turn}
 

@@ -42,7 +42,7 @@ class Printer:
 
     def show(self, event: ev.Event) -> None:
         said = (
-            event.text if isinstance(event, ev.UserMessage) else event.line if isinstance(event, ev.CommandRan) else ""
+            event.shown if isinstance(event, ev.UserMessage) else event.line if isinstance(event, ev.CommandRan) else ""
         )
         if said.strip() not in ("", self.sent.strip()):
             self.line(f"> {said}")

@@ -5,9 +5,9 @@ import { count, duration, money, printable, tokens } from "./text.js";
 
 export const note = (text, level = "info") => el(`p.note.${level}`, printable(text));
 
-export function said({ text, attachments, images }) {
+export function said({ text, typed, attachments, images }) {
   const sources = [...attachments, ...images].map(({ source }) => el("span.chip", source || "image"));
-  return el("div.said", text, sources.length > 0 && el("div", sources));
+  return el("div.said", typed || text, sources.length > 0 && el("div", sources));
 }
 
 export function reported({ line, report }) {

@@ -61,6 +61,8 @@ async def test_no_command_widens_what_is_allowed(chat, server, project, home):
     for line in (
         "!touch made",
         " ! touch made",
+        "！cost ; touch made",
+        "／permissions auto",
         "/SHELL touch made",
         "/permissions auto",
         "/permissions\nauto save",

@@ -26,6 +26,26 @@ def shots(server, project, home, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("text", "answers", "sent"),
+    [
+        ("{project}/shot.png what is this?", "ask", 1),
+        ("看看{project}/我的 图.png里的错误", "ask", 1),
+        ("'{home}/desk top.png' and @shot.png", "ask", 1),
+        ("{home}/desk\\ top.png", "ask", 1),
+        ("file://{home}/desk%20top.png", "ask", 1),
+        ("Save it as {project}/new.png, not as shot.png or `{project}/shot.png`", "ask", 0),
+        ("{home}/desk top.png", "yes", 0),
+    ],
+)
+async def test_the_full_path_of_an_image_that_a_person_pastes_attaches_it(
+    make_agent, server, project, home, text, answers, sent
+):
+    agent = await make_agent(answers=answers)
+    await agent.send(text.format(project=project, home=home))
+    assert (len(sent_images(server.requests[0])), stored(agent, Notice)) == (sent, [])
+
+
+@pytest.mark.parametrize(
     ("mention", "source"),
     [
         ("@image:shot.png, please", "shot.png"),

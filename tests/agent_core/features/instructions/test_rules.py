@@ -146,15 +146,13 @@ async def test_layers_are_overridden_by_the_user_and_then_by_a_trusted_project(m
     assert "drops the language" not in text
 
 
-async def test_init_asks_for_the_file_and_ignores_the_personal_twins(make_agent, project):
+async def test_init_asks_for_the_file_and_leaves_one_that_exists(make_agent, project):
     (project / ".gitignore").write_bytes(b"dist\r\nbuild")
     agent = await make_agent()
     assert "write AGENTS.md" in (await run_command(agent, "/init")).prompt
-    ignored = (project / ".gitignore").read_bytes()
-    assert ignored.startswith(b"dist\r\nbuild\r\nAGENTS.local.md\r\n")
     (project / "AGENTS.md").write_text("Mine.")
     kept = await run_command(agent, "/init")
     assert not kept.prompt and "--force" in kept.report.text
     assert "write it anew" in (await run_command(agent, "/init --force")).prompt
     assert (await run_command(agent, "/init now")).failed
-    assert (project / ".gitignore").read_bytes() == ignored
+    assert (project / ".gitignore").read_bytes() == b"dist\r\nbuild"
