@@ -21,6 +21,8 @@ SLOW = (
     "tests/agent_core/features/attempts/test_ranking.py",
     "tests/agent_core/features/background",
     "tests/agent_core/features/checks/test_affected.py",
+    "tests/agent_core/features/language_servers/test_python_symbols.py",
+    "tests/agent_core/features/language_servers/test_rename.py",
     "tests/agent_core/features/teams/test_checked_merges.py",
     "tests/agent_core/features/teams/test_worktrees.py",
     "tests/app/test_code_search.py",
@@ -64,6 +66,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("JACE_LANGUAGE_SERVERS__ENABLED", "false")
     return folder
 
 

@@ -6,6 +6,8 @@ FEATURES = (
     "jobs",
     "asking",
     "diagnostics",
+    "language_servers",
+    "rename",
     "git",
     "images",
     "ledger",

@@ -19,7 +19,7 @@ from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
 from jace.agent_core.policy.path_guard import BadPath, PathGuard, Place, locate
 from jace.agent_core.policy.rule_set import RuleFile, RuleSet
-from jace.agent_core.policy.rules import READ, SHELL, WRITES, Kind, Rule
+from jace.agent_core.policy.rules import EDITS, READ, SHELL, WRITES, Kind, Rule
 from jace.agent_core.policy.sites import site_of
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import PermissionMode
@@ -124,7 +124,7 @@ class Policy:
         if not wide.names(
             action.tool,
             *([SHELL] if action.command else []),
-            *(WRITES if action.tool in WRITES and wide.pattern else ()),
+            *(WRITES if action.tool in EDITS and wide.pattern else ()),
         ):
             return "no"
         if wide.unclear or not wide.pattern:
@@ -299,7 +299,7 @@ def check_tool(action: Action, found: Findings) -> None:
 
 def _check_allows(action: Action, places: list[Place], found: Findings) -> None:
     allows = found.rules.of("allow", action.tool)
-    if action.tool in WRITES:
+    if action.tool in EDITS:
         allows += [rule for rule in found.rules.of("allow", *WRITES) if rule.pattern]
     targets: list[Place | None] = [*places] or [None]
     for place in targets:
@@ -329,7 +329,7 @@ def _subject(action: Action) -> str:
 
 
 def _rule_for(action: Action, place: Place | None, guard: PathGuard) -> str:
-    if place and action.tool in WRITES:
+    if place and action.tool in EDITS:
         folder = guard.folder_of(place) or guard.root
         return f"{WRITES[0]}({guard.show(folder / '**')})"
     if not place and action.effect == "network" and (site := site_of(_subject(action))):

@@ -28,7 +28,10 @@ SHELL = "execute_command"
 COMMIT = "git_commit"
 READ = "read_file"
 WRITES = ("edit_file", "write_file")
-PATH_TOOLS = (READ, *WRITES, "grep_code", "glob_files", "list_dir")
+RENAME = "rename_symbol"
+"""Its call is an edit, so the rules for edit_file hold for it too."""
+EDITS = (*WRITES, RENAME)
+PATH_TOOLS = (READ, *EDITS, "grep_code", "glob_files", "list_dir")
 
 _SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
@@ -63,6 +66,7 @@ class Rule(Struct, frozen=True):
         # A server's name alone stands for its tools, but never so as to allow more.
         server = self.kind != "allow" and self.tool.startswith("mcp__") and self.tool.count("__") == 1
         patterns = (self.tool, *self.also, *([f"{self.tool}__*"] if server else []))
+        tools = (*tools, WRITES[0]) if RENAME in tools else tools
         return any(fnmatchcase(tool, pattern) for tool in tools for pattern in patterns)
 
     def matches_text(self, text: str) -> bool:

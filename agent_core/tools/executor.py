@@ -19,7 +19,7 @@ from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.events.questions import Approval
-from jace.agent_core.policy.rules import WRITES
+from jace.agent_core.policy.rules import EDITS
 from jace.agent_core.text import one_line
 from jace.agent_core.tools import gate
 from jace.agent_core.tools.base import RunContext, ToolResult
@@ -79,7 +79,7 @@ class Attempt(Struct):
 
     @property
     def writes(self) -> bool:
-        return self.call is not None and self.call.tool.name in WRITES and not self.failed_edit
+        return self.call is not None and self.call.tool.name in EDITS and not self.failed_edit
 
     @property
     def overlaps(self) -> bool:
@@ -127,7 +127,7 @@ class Executor:
         except Exception as error:
             meant = self._registry.find(name := attempt.written.name)
             attempt.failed_edit = (
-                isinstance(error, BadPatch) or is_patch_tool(name) or bool(meant and meant.name in WRITES)
+                isinstance(error, BadPatch) or is_patch_tool(name) or bool(meant and meant.name in EDITS)
             )
             self._fail(attempt, error)
 
@@ -261,7 +261,7 @@ class Executor:
 
     def _finish(self, attempt: Attempt, status: ToolStatus, result: ToolResult) -> None:
         call = attempt.call
-        if call and call.tool.name in WRITES:
+        if call and call.tool.name in EDITS:
             attempt.failed_edit = status != "ok"
         text = (attempt.decision.text if attempt.decision else "") + result.text + (call.note if call else "")
         attempt.result = result = replace(result, text=text or "(no output)")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import errno
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -87,7 +87,7 @@ class Workspace:
         environ: Mapping[str, str],
         sink: Sink,
         errors: Sink | None = None,
-        stdin: bytes = b"",
+        stdin: bytes | Iterable[bytes] = b"",
         folder: Path | None = None,
     ) -> Process:
         """Run a program in the project, or in `folder`. It belongs to the workspace, so it can outlive its call.

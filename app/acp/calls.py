@@ -29,6 +29,7 @@ CallUpdate = schema.ToolCallStart | schema.ToolCallProgress
 _KINDS = {
     **dict.fromkeys(("grep_code", "glob_files", "search_code", "code_graph", "find_tools", "recall"), "search"),
     **dict.fromkeys(("write_file", "edit_file", "create_project", "revert_turn", "merge_worktree"), "edit"),
+    "rename_symbol": "edit",
     **dict.fromkeys(("todo", "sub_agent", "submit_plan", "submit_result", "submit_review"), "think"),
     "execute_command": "execute",
     "web_fetch": "fetch",

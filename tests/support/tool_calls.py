@@ -40,3 +40,7 @@ def files_in(folder):
         with suppress(FileNotFoundError):
             found[path] = path.read_bytes()
     return found
+
+
+def edit(path, old, new):
+    return call("edit_file", path=path, old_string=old, new_string=new)

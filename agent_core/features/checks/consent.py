@@ -8,7 +8,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.checks.settings import CheckSettings
-from jace.agent_core.settings.config import Consent
+from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.trust import Trust, consent_for, decide
 from jace.agent_core.text import revealed
 from jace.agent_core.tools.base import RunContext
@@ -43,37 +43,50 @@ async def may_run_unasked(checks: Sequence[Check], context: RunContext) -> bool:
     config = context.config
     if named_checks(context) or context.asker.answers == "yes":
         return True
-    trust = Trust(config.folder("state"), config.names, config.root)
-    return await asyncio.to_thread(trust.allows, _consent(checks, context))
-
-
-def _consent(checks: Sequence[Check], context: RunContext) -> Consent:
-    commands = [check.command for check in checks]
-    return consent_for(context.config.root / ".jace" / "checks", _TITLE, {"commands": commands})
+    return bool(await answer_to(checks_consent(checks, config), config))
 
 
 async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str:
     """Why these checks may not run, or nothing if they may. The user is asked once for the same commands."""
     if named_checks(context):
         return ""
-    config, consent = context.config, _consent(checks, context)
-    trust = Trust(config.folder("state"), config.names, config.root)
-    if await asyncio.to_thread(trust.allows, consent):
+    consent = checks_consent(checks, context.config)
+    if agreed := await answer_to(consent, context.config):
         return ""
-    if ask_again or not trust.pending[0].declined:
+    if ask_again or agreed is None:
         if context.asker.answers == "no":
             return "allow it with --check or --yes"
-        listed = "\n".join(
-            f"  {revealed(check.command)}" + (f"  ({check.script})" if check.script else "") for check in checks
-        )
-        answer = await context.asker.ask(
-            Confirm(topic="checks", title=_TITLE, text=f"{listed}\n\n{_EXPLAINED}"), context.emit
-        )
-        if answer.by == "user":
-            try:
-                await asyncio.to_thread(decide, config, consent, answer.choice == "yes")
-            except SettingsError as error:
-                context.emit(Notice(level="warning", text=f"Your answer holds for this turn only. {error}"))
-        if answer.choice == "yes":
+        question = Confirm(topic="checks", title=consent.title, text=f"{listed(checks)}\n\n{_EXPLAINED}")
+        if await ask(question, [consent], context):
             return ""
     return "/verify allows it"
+
+
+def checks_consent(checks: Sequence[Check], config: Config) -> Consent:
+    commands = {"commands": [check.command for check in checks]}
+    return consent_for(config.root / ".jace" / "checks", _TITLE, commands)
+
+
+def listed(checks: Sequence[Check]) -> str:
+    return "\n".join(
+        f"  {revealed(check.command)}" + (f"  ({check.script})" if check.script else "") for check in checks
+    )
+
+
+async def answer_to(consent: Consent, config: Config) -> bool | None:
+    """What the user answered before, or `None` if they were never asked."""
+    trust = Trust(config.folder("state"), config.names, config.root)
+    if await asyncio.to_thread(trust.allows, consent):
+        return True
+    return False if trust.pending[0].declined else None
+
+
+async def ask(question: Confirm, consents: Sequence[Consent], context: RunContext) -> bool:
+    """Ask one question for all of these, and keep a person's answer."""
+    answer = await context.asker.ask(question, context.emit)
+    try:
+        for consent in consents if answer.by == "user" else ():
+            await asyncio.to_thread(decide, context.config, consent, answer.choice == "yes")
+    except SettingsError as error:
+        context.emit(Notice(level="warning", text=f"Your answer holds for this turn only. {error}"))
+    return answer.choice == "yes"

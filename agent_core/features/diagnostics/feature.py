@@ -121,6 +121,7 @@ class _Check:
             self._note(f"The file was not parsed: {error}.")
             return
         if faults:
+            self.plan = replace(self.plan, broken=True)
             rows = [
                 f"{self._name}:{fault.line}: {one_line(fault.message)}\n    {one_line(fault.source, 160)}"
                 for fault in faults[:_LISTED]

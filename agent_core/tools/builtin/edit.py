@@ -87,7 +87,7 @@ class EditFile(FileChange[EditArguments]):
     name = "edit_file"
     description = (
         "Replace exact text in any files, all edits or none. Keep old_string short but unique; empty creates a file. "
-        "An edit's path defaults to the previous. To rename everywhere: replace_all with a glob path."
+        "An edit's path defaults to the previous. For many files: replace_all with a glob path."
     )
     arguments = EditArguments
     verb = "Edit"

@@ -56,6 +56,8 @@ class Plan(Struct, frozen=True):
     """Whether its report only says where the file was edited."""
     surprising: bool = False
     """Whether a replacement reached into longer words."""
+    broken: bool = False
+    """Whether it has left a new syntax error."""
 
 
 class Written(ToolResult, frozen=True, kw_only=True):

@@ -1,0 +1,49 @@
+"""`/lsp`: shows the language servers, and changes the answer to whether they may run in this project."""
+
+import asyncio
+
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.command import Command, Outcome, on_or_off
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import Report
+from jace.agent_core.features.language_servers.feature import LanguageServers
+from jace.agent_core.settings.trust import decide
+from jace.agent_core.workspace.shell import environment
+
+
+async def lsp(agent: Agent, text: str) -> Outcome:
+    from jace.agent_core.features.language_servers.consent import consent_of, is_given
+    from jace.agent_core.features.language_servers.languages import LANGUAGES, programs_for
+
+    wanted, feature, context = on_or_off("lsp", text), agent.feature(LanguageServers), agent.context()
+    if not (servers := feature.servers(context)):
+        raise JaceError("Language servers are turned off. To use them, set language_servers.enabled = true.")
+    if wanted is not None:
+        await asyncio.to_thread(decide, context.config, consent_of(context.config), wanted)
+        await servers.reset()
+    rows = []
+    for language in LANGUAGES:
+        used = [server for server in servers.all.values() if server.language is language]
+        if not (programs := programs_for(language, environment(context.config), context.config.root)):
+            rows.append((language.name, "none", f"Not installed. {language.install}"))
+            continue
+        problem = next((f"Not used: {server.problem}." for server in used if server.problem), "")
+        state = "Running" if any(server.is_running for server in used) else problem or "Not running"
+        rows.append((language.name, used[0].name if used else programs[0].name, state))
+    allowed = "They may run in this project. /lsp off stops that."
+    note = allowed if await is_given(context) else "They may not run in this project. /lsp on allows them."
+    return Outcome(
+        Report(title="Language servers", text=note, columns=("Language", "Server", "State"), rows=tuple(rows))
+    )
+
+
+COMMANDS = (
+    Command(
+        "lsp",
+        "Show the language servers, or allow them",
+        lsp,
+        "[on|off]",
+        choices=lambda _: ("on", "off"),
+        topic="Changes",
+    ),
+)

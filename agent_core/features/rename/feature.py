@@ -1,0 +1,81 @@
+"""The tool rename_symbol. The rename is worked out before the gate, which then judges every file that it changes."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+from pydantic import Field, PositiveInt
+
+from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import ToolError
+from jace.agent_core.features.language_servers.feature import LanguageServers
+from jace.agent_core.policy.action import Action
+from jace.agent_core.policy.rules import RENAME
+from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
+from jace.agent_core.tools.builtin.file_change import FileChange, Plan
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.rename.renaming import Renaming
+
+
+class RenameArguments(Arguments):
+    path: str = Field(description="A file that defines or uses it")
+    symbol: str = Field(description="Its name, or Class.member")
+    new_name: str
+    line: PositiveInt | None = Field(default=None, description="A line that has it, if several things have the name")
+    paths: list[str] | None = unlisted()
+    """The files that change. Jace fills them in."""
+
+
+class RenameSymbol(FileChange[RenameArguments]):
+    name = RENAME
+    description = (
+        "Rename a function, class, method, variable, field or parameter, and all its references in the project, in one "
+        "edit. Others of the same name, strings and comments stay. For Python, TypeScript, Go, Rust and C."
+    )
+    arguments = RenameArguments
+    verb = "Rename"
+    on_demand = True
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._found: dict[str, tuple[RenameArguments, Renaming]] = {}
+        """For each agent, the rename that is on its way through the gate."""
+
+    def action(self, arguments: RenameArguments) -> Action:
+        return Action(self.name, self.effect, paths=tuple(arguments.paths or [arguments.path]))
+
+    async def name_each_file(self, arguments: RenameArguments, context: RunContext) -> tuple[dict[str, Any], str]:
+        from jace.agent_core.features.rename.finding import find_renaming
+
+        self._found.pop(context.agent_id, None)
+        arguments = arguments.model_copy(update={"paths": None})
+        if context.policy.judge(self.action(arguments)).outcome != "deny":
+            servers = self._runner.feature(LanguageServers).servers(context)
+            wanted = (arguments.path, arguments.symbol, arguments.new_name, arguments.line)
+            renaming = await find_renaming(*wanted, servers, context)
+            arguments = arguments.model_copy(update={"paths": list(map(context.workspace.name, renaming.texts))})
+            self._found[context.agent_id] = arguments, renaming
+        return arguments.model_dump(exclude_none=True), ""
+
+    def plan(self, arguments: RenameArguments, context: RunContext) -> list[Plan]:
+        return self._renaming(arguments, context).plans(context)
+
+    async def run(self, arguments: RenameArguments, context: RunContext) -> ToolResult:
+        renaming, result = self._renaming(arguments, context), await super().run(arguments, context)
+        del self._found[context.agent_id]
+        return replace(result, text=renaming.report(context), surprising=bool(renaming.left))
+
+    def _renaming(self, arguments: RenameArguments, context: RunContext) -> "Renaming":
+        found_for, renaming = self._found.get(context.agent_id, (None, None))
+        if renaming is None or found_for != arguments:
+            raise ToolError("The arguments were changed after the rename was worked out. Nothing was renamed.")
+        return renaming
+
+
+class Rename(Feature):
+    def __init__(self, runner: Runner) -> None:
+        self._tool = RenameSymbol(runner)
+
+    def tools(self) -> list[Tool[Any]]:
+        return [self._tool]

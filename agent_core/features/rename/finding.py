@@ -1,0 +1,84 @@
+"""Works out a rename: checks the names, gathers the files that hold them, and asks whoever knows the language."""
+
+import asyncio
+import re
+import unicodedata
+from pathlib import Path
+from threading import Event
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.features.language_servers import sources
+from jace.agent_core.features.language_servers.languages import LANGUAGES, PYTHON, Language, language_of, top_of
+from jace.agent_core.features.language_servers.protocol import Lost
+from jace.agent_core.features.language_servers.servers import Servers
+from jace.agent_core.features.rename.by_server import rename_by_server
+from jace.agent_core.features.rename.in_python import rename_in_python
+from jace.agent_core.features.rename.renaming import Renaming, Request, occurrences
+from jace.agent_core.text import one_line, some
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.walk import missing, stop_on_exit
+
+_INSTEAD = "Use edit_file instead."
+
+
+async def find_renaming(
+    file: str, symbol: str, new_name: str, line: int | None, servers: Servers | None, context: RunContext
+) -> Renaming:
+    (path, shown), root = context.workspace.locate(file), context.workspace.root
+    if not (path.is_relative_to(root) and context.policy.may_read(str(path))):
+        raise ToolError(f"{shown} is outside the project, or may not be read unasked. {_INSTEAD}")
+    if not path.is_file():
+        raise await asyncio.to_thread(missing, path, shown, root, context.policy.may_read)
+    if not (language := language_of(path)):
+        raise ToolError(f"Only {some([each.name for each in LANGUAGES], 9)} can be renamed, not {shown}. {_INSTEAD}")
+    *owners, name = re.split(r"\.|::", symbol.strip().removesuffix("()"))
+    new_name = re.sub(rf"^{re.escape(owners[-1])}(\.|::)", "", new_name.strip()) if owners else new_name.strip()
+    _check_names(name, new_name, language)
+    top = root if language is PYTHON else top_of(path, language, root)
+    with stop_on_exit() as stop:
+        texts = await asyncio.to_thread(_holding, (name, new_name), path, language, top, context, stop)
+    request = Request(path, owners[-1] if owners else "", name, new_name, line, texts)
+    if not any(occurrences(name, context.secrets.mask(texts[path]))):
+        raise request.absent(context)
+    if language is PYTHON:
+        return await rename_in_python(request, context)
+    if not (servers and (server := servers.server_for(path, context))):
+        why = f"none is installed. {language.install}" if servers else "they are turned off"
+        raise ToolError(f"A rename in {language.name} needs a language server, and {why}\n{_INSTEAD}")
+    if not await servers.allowed([server], context):
+        raise ToolError(f"This rename needs {server.name}, which the user has not allowed with /lsp on. {_INSTEAD}")
+    try:
+        return await rename_by_server(request, server, context)
+    except Lost as lost:
+        raise ToolError(
+            f"{server.name} could not rename it: {one_line(context.secrets.mask(str(lost)))}. {_INSTEAD}"
+        ) from None
+    finally:
+        servers.trim()
+
+
+def _check_names(name: str, new_name: str, language: Language) -> None:
+    for each in (name, new_name):
+        plain = each.removeprefix("#").replace("$", "_") if language.name == "TypeScript" else each
+        if not plain.isidentifier() or (each is new_name and unicodedata.normalize("NFKC", each) != each):
+            raise ToolError(f"{one_line(each, 80)!r} is not a name in {language.name}. Give the bare name.")
+    if new_name in language.keywords.split():
+        raise ToolError(f"{new_name} is a keyword of {language.name}. Choose another name.")
+    if new_name == name:
+        raise ToolError(f"It is called {name} already.")
+
+
+def _holding(
+    names: tuple[str, str], given: Path, language: Language, top: Path, context: RunContext, stop: Event
+) -> dict[Path, str]:
+    """The texts of the given file, and of the source files that hold one of the names."""
+    texts, limit = {}, context.config.settings.tools.edit_bytes
+    is_ascii = all(name.isascii() for name in names)
+    for path in dict.fromkeys([given, *sources.source_files(language, top, context.workspace.root, stop)]):
+        data = sources.read(path, limit) or b""
+        # Only ASCII is spelled alike in all encodings but the wide ones.
+        may_hold = any(name.encode() in data for name in names) or b"\0" in data or not (is_ascii or data.isascii())
+        text = sources.text_of(path, data, context) or "" if may_hold and not stop.is_set() else ""
+        if path == given or any(any(occurrences(name, text)) for name in names):
+            texts[path] = text
+    return texts

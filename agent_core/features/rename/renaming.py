@@ -1,0 +1,107 @@
+"""A rename that is asked for, and one that is worked out: the places that change, and those that were left."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from jace.agent_core.errors import ToolError
+from jace.agent_core.features.language_servers.protocol import Lines
+from jace.agent_core.text import count, one_line, some
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.builtin.file_change import File, Plan, diff_display
+from jace.agent_core.workspace import files
+from jace.agent_core.workspace.walk import by_folder
+
+Line = tuple[Path, int]
+"""A file, and a line counted from 1."""
+Replacement = tuple[int, int, str]
+"""Where it starts and ends in a text, and what comes in its place."""
+_LISTED = 12
+_FILES_CHARACTERS = 2000
+
+
+def occurrences(name: str, text: str) -> Iterator[re.Match[str]]:
+    return re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text)
+
+
+def replaced(text: str, replacements: Iterable[Replacement]) -> str:
+    pieces, at = [], 0
+    for start, end, new in sorted(replacements):
+        pieces += [text[at:start], new]
+        at = end
+    return "".join([*pieces, text[at:]])
+
+
+class Request(Struct, frozen=True):
+    path: Path
+    owner: str
+    """The class or function that the symbol was said to be in, if any."""
+    name: str
+    new_name: str
+    line: int | None
+    texts: dict[Path, str]
+    """The source files that hold either name."""
+
+    def absent(self, context: RunContext) -> ToolError:
+        file, symbol = context.workspace.name(self.path), ".".join(filter(None, (self.owner, self.name)))
+        rows = Lines(context.secrets.mask(self.texts[self.path])).rows
+        numbers = [str(at) for at, row in enumerate(rows, 1) if any(occurrences(self.name, row))]
+        hint = f"The word is on line {some(numbers, _LISTED)}." if numbers else "Find its file with grep_code."
+        return ToolError(f"{file}{f':{self.line}' if self.line else ''} has no symbol {symbol}. {hint}")
+
+    def ambiguous(self, lines: Iterable[int], context: RunContext) -> ToolError:
+        file, numbers = context.workspace.name(self.path), sorted(set(lines))
+        if self.line:
+            return ToolError(f"{file}:{self.line} has several things named {self.name}. Give a line that has only one.")
+        rows = self.quoted([(self.path, number) for number in numbers], context)
+        return ToolError(f"{file} has several things named {self.name}. Give line, for the one that you mean:\n{rows}")
+
+    def quoted(self, lines: Iterable[Line], context: RunContext) -> str:
+        """Some of the lines, each with its text. Files that may not be read are left out."""
+        shown = [line for line in sorted(set(lines)) if context.policy.may_read(str(line[0]))]
+        rows = []
+        for path, number in shown[:_LISTED]:
+            text = context.secrets.mask(Lines(self.texts.get(path, "")).row(number - 1))
+            rows.append(f"  {context.workspace.name(path)}:{number}: {one_line(text, 120)}")
+        more = [f"{context.workspace.name(path)}:{number}" for path, number in shown[_LISTED:]]
+        return "\n".join([*rows, *([f"  Also at {some(more, _LISTED * 2)}."] if more else [])])
+
+
+class Renaming(Struct, frozen=True):
+    request: Request
+    texts: dict[Path, str]
+    """The new text of each file that changes."""
+    left: Mapping[str, list[Line]]
+    """The lines that still have the name and may mean this symbol, by why they were left."""
+
+    def plans(self, context: RunContext) -> list[Plan]:
+        plans, limit = [], context.config.settings.tools.edit_bytes
+        for path, text in self.texts.items():
+            file = File.load(path, context.workspace.name(path), limit, context)
+            if file.text != self.request.texts[path]:
+                raise ToolError(f"{file.name} has changed meanwhile, so nothing was renamed. Call it again.")
+            after, notes = file.encode(text, context)
+            display = diff_display("Rename", file.name, file.diff(text, after, context))
+            known = context.seen.get(path) == files.digest(file.data or b"")
+            plans.append(Plan(path, file.data, after, display, notes, known))
+        return plans
+
+    def report(self, context: RunContext) -> str:
+        request = self.request
+
+        def uses(texts: Mapping[Path, str]) -> int:
+            return sum(len(list(occurrences(request.new_name, texts[path]))) for path in self.texts)
+
+        total = uses(self.texts) - uses(request.texts)
+        names, room = "\n".join(by_folder(map(context.workspace.name, self.texts))), context.room(_FILES_CHARACTERS)
+        where = f"at {count(total, 'place')} in {count(len(self.texts), 'file')}"
+        rows = [
+            f"Renamed {request.name} to {request.new_name} {where}:",
+            names if len(names) <= room else names[:room].rpartition(" ")[0] + " …",
+        ]
+        for why, lines in self.left.items():
+            if quoted := request.quoted(lines, context):
+                rows.append(f"Left as they are, {why}. Edit those that mean this symbol:\n{quoted}")
+        return "\n".join(rows)
