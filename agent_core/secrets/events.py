@@ -61,8 +61,8 @@ def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:
         clean = {key: _masked(item, secrets, by_shape) for key, item in value.items()}
         return value if clean == value else clean
     if isinstance(value, tuple | list):
-        clean = type(value)(_masked(item, secrets, by_shape) for item in value)
-        return value if clean == value else clean
+        items = type(value)(_masked(item, secrets, by_shape) for item in value)
+        return value if items == value else items
     return value
 
 

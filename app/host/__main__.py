@@ -16,8 +16,6 @@ from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events.data import encode
 from jace.app import launch
 from jace.app.cli import load_config
-from jace.app.host import registry
-from jace.app.host.client import agent_flags
 from jace.app.host.wire import Failure, Greeting
 from jace.app.tui.look import look_of
 
@@ -56,6 +54,7 @@ def _open(config: "Config", options: argparse.Namespace, stack: ExitStack) -> "H
         return greeting
 
     from jace.agent_core.commands.launch import serving
+    from jace.app.host.client import agent_flags
     from jace.app.host.server import Host
 
     has_tasks = stack.enter_context(serving(config))
@@ -76,6 +75,7 @@ def _elsewhere(config: "Config", resume: str | None) -> Greeting | None:
         return None
 
     from jace.agent_core.storage.store import Store
+    from jace.app.host import registry
 
     home, session_id = config.origin.default_home, resume
     live = registry.statuses(home)

@@ -18,7 +18,6 @@ from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.context import Compacted, Masked, Replacement
 from jace.agent_core.events.questions import Confirm
-from jace.agent_core.features.hooks import around_tools
 from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
@@ -216,6 +215,11 @@ class Hooks(Feature):
         """Run the hooks before a call. `context` is its own copy, so advice on its policy reaches no other call."""
         if why := await self.hook_runner.check_files(context):
             return f"This call was not run. {why}"
+        if not self.hook_runner.has_hooks:
+            return None
+
+        from jace.agent_core.features.hooks import around_tools
+
         changed, responses = await around_tools.before(self.hook_runner, call, context)
         self._note_halts(responses, context)
         if blocker := next((each for each in responses if each.block or each.halt), None):
@@ -239,6 +243,11 @@ class Hooks(Feature):
         return changed.values
 
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
+        if not self.hook_runner.has_hooks:
+            return result
+
+        from jace.agent_core.features.hooks import around_tools
+
         result, responses = await around_tools.after(self.hook_runner, call, result, context)
         self._note_halts(responses, context)
         for response in (each for each in responses if each.block):

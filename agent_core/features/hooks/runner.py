@@ -47,6 +47,10 @@ class HookRunner:
             self._read = (config, Table.of(config))
         return self._read[1]
 
+    @property
+    def has_hooks(self) -> bool:
+        return bool(self.table.entries or self.guards_of_turn)
+
     # The files
 
     async def check_files(self, context: RunContext) -> str:

@@ -25,7 +25,6 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import SkillLoaded
 from jace.agent_core.features.skills.library import Item, Library
 from jace.agent_core.features.skills.settings import SkillSettings
-from jace.agent_core.features.skills.template import filled
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
@@ -119,6 +118,8 @@ class Skills(Feature, InLayer):
 
     async def text_of(self, item: Item, arguments: str) -> str:
         """The filled-in text of a skill or command that the user has called by name."""
+        from jace.agent_core.features.skills.template import filled
+
         runner, context = self._runner, self._runner.context()
         return await filled(item, arguments, Executor(runner.tools, context, runner.features), context, runner.log.id)
 
@@ -145,6 +146,8 @@ class Skills(Feature, InLayer):
             await self.reload()
             self._warnings.say(self.library.problems, context)
         skill = self.find(name, self._offered())
+        from jace.agent_core.features.skills.template import filled
+
         runner = self._runner
         spec = self._specs.get(runner.history(context.agent_id))
         executor = Executor(spec.tools if spec else runner.tools, context, spec.hooks if spec else runner.features)
