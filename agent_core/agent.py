@@ -37,6 +37,7 @@ from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.function import ToolLike, as_tool
 from jace.agent_core.tools.registry import Registry
+from jace.agent_core.policy.sandboxed_mode import is_on_offer
 from jace.agent_core.workspace.workspace import Workspace
 
 
@@ -69,7 +70,7 @@ class Agent:
             config = load(Origin(Path(project).expanduser().resolve(), dict(os.environ), dict(settings or {})))
         track_drafts(config.folder("state"))
         found = find_session(config, resume)
-        self.policy = Policy(found.config)
+        self.policy = Policy(found.config, self.announce)
         self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._emit_for_model)
         self.model.choose(found.config)
         self._asker = Asker(answers)
@@ -222,7 +223,7 @@ class Agent:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
-        context = replace(self.context(), asker=Asker("yes", by="user"))
+        context = replace(self.context(), asker=Asker("yes", by="user"), confined=False)
         tools, hooks = self.tools, [feature for feature in self.runner.features if feature.sees_user_calls]
         _, result = await Executor(tools, context, hooks).call("user", tool, arguments)
         return result
@@ -377,12 +378,13 @@ class Agent:
         self.announce()
 
     def set_permissions(self, mode: PermissionMode) -> None:
+        """Raises `SettingsError` for `sandboxed` where the sandbox cannot work."""
         self.policy.mode = mode
-        self.announce()
 
     def next_permissions(self) -> None:
         modes = get_args(PermissionMode)
-        self.set_permissions(modes[(modes.index(self.policy.mode) + 1) % len(modes)])
+        mode, after = (modes * 2)[modes.index(self.policy.mode) + 1 :][:2]
+        self.set_permissions(after if mode == "sandboxed" and not is_on_offer(self.config) else mode)
 
     async def ask_trust(self) -> None:
         """Ask once about each file of the project that waits for the user's consent."""

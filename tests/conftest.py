@@ -2,6 +2,10 @@
 
 import gc
 import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 import tempfile
 from pathlib import Path
 
@@ -67,6 +71,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("JACE_LANGUAGE_SERVERS__ENABLED", "false")
+    monkeypatch.setenv("JACE_PERMISSIONS__OFFER_SANDBOX", "false")  # Or each approval would depend on the machine.
     return folder
 
 
@@ -87,6 +92,22 @@ def own_hosts(home, socket_folder, monkeypatch):
 
         monkeypatch.setenv("JACE_SOCKETS", str(socket_folder))
         registry.stop(int(file.stem))
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"]
+    if subprocess.run(trial, capture_output=True, check=False).returncode:
+        pytest.skip("this system does not let bubblewrap make namespaces")
+
+
+@pytest.fixture
+def outside():
+    """A folder that the sandbox can see, which one under /tmp is not."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder).resolve()
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.rules import Kind, Rule
+from jace.agent_core.policy.sandboxed_mode import is_chosen, keep_choice
 from jace.agent_core.policy.shell.guard import SUMMARY
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.core_tables import PermissionMode
@@ -19,10 +20,13 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.settings.save import save
 from jace.agent_core.settings.schema import Settings
 from jace.agent_core.settings.trust import decide
+from jace.agent_core.workspace.sandbox import sandbox_problem
 
 MODES: dict[PermissionMode, str] = {
     "ask": "Approvals are on: edits and commands ask first.",
     "edits": "Approvals are on for commands. Edits that can be undone run without asking.",
+    "sandboxed": "Edits run without asking, and so do commands, in a sandbox: they write only in the project, "
+    "and have no network and none of your keys.",
     "auto": "Approvals are off: edits and commands run without asking. Commits, secrets and .git still ask, "
     "and refusals still hold.",
     "read-only": "Read-only: edits and commands that could change anything are refused.",
@@ -46,7 +50,14 @@ async def permissions(agent: Agent, arguments: str) -> Outcome:
     mode = re.sub(r"^read\W?only$", "read-only", " ".join(words[:-1] if saving else words)) or agent.policy.mode
     if mode not in MODES:
         raise JaceError(f"There is no mode {mode!r}. Choose one of {', '.join(MODES)}.")
+    if mode == "sandboxed" and (problem := await asyncio.to_thread(sandbox_problem, agent.config)):
+        raise JaceError(problem)
     lines = [MODES[mode]]
+    if mode != "sandboxed" and await asyncio.to_thread(is_chosen, agent.config):
+        if saving:
+            await asyncio.to_thread(keep_choice, agent.config, False)
+        else:
+            lines.append(f"This project starts in the sandboxed mode. /permissions {mode} save ends that.")
     if saving:
         agent.configure(await asyncio.to_thread(save, agent.config, {"permissions.mode": mode}))
         lines.append(f"Saved as the default in {agent.config.file}.")
@@ -127,6 +138,7 @@ def _unquoted(text: str) -> str:
 async def policy(agent: Agent, _: str) -> Outcome:
     """`/policy`: shows all that decides whether a call runs, on one page."""
     config, mode = agent.config, agent.policy.mode
+    confined = config.settings.commands.sandbox or mode == "sandboxed"
     topics = {
         "Mode": [f"{mode}. {MODES[mode]}"],
         "Folders": [str(folder) for folder in agent.policy.folders],
@@ -136,7 +148,7 @@ async def policy(agent: Agent, _: str) -> Outcome:
         "Rules": [f"{rule.kind} {rule.text} ({reach(rule)})" for rule in agent.policy.rules()] or ["none"],
         "Not trusted": [str(consent.path) for consent in config.pending],
         "Limits": _limits(config.settings),
-        "Sandbox": ["on" if config.settings.commands.sandbox else "off. The guards alone are no sandbox."],
+        "Sandbox": ["on" if confined else "off. The guards alone are no sandbox."],
         "Audit folder": [str(config.folder("audit"))],
     }
     rows = tuple(

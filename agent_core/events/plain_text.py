@@ -87,6 +87,8 @@ class Narration:
 
 
 def allowing_flags(approval: Approval) -> str:
+    if approval.leaves_sandbox:
+        return "Only a person can let a command out of the sandbox, and --yes cannot. Use another permissions.mode."
     rules = " ".join(f"--allow {shlex.quote(rule)}" for rule in approval.rules)
     return printable(f"To allow it, add {f'{rules}, or ' if rules else ''}--yes")
 

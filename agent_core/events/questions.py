@@ -1,7 +1,10 @@
 """Everything that Jace can ask its user, and the one shape of an answer."""
 
 import unicodedata
+from collections.abc import Collection
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.display import Display, Risk
@@ -10,7 +13,7 @@ from jace.agent_core.events.tasks import Task
 
 
 class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"):
-    """Asks whether a tool call may run. The choices are `yes`, `always`, `no`, `skip` and `modify`."""
+    """Asks whether a tool call may run. The choices are `yes`, `always`, `sandbox`, `no`, `skip` and `modify`."""
 
     call_id: str
     tool: str
@@ -21,6 +24,27 @@ class Approval(Data, frozen=True, kw_only=True, tag_field="kind", tag="approval"
     """Why it needs approval."""
     rules: tuple[str, ...] = ()
     """The rules that `always` would add. When empty, `always` is not on offer."""
+    offers_sandbox: bool = False
+    """Whether `sandbox` is on offer: yes, and from now on the project is in the sandboxed mode."""
+    leaves_sandbox: bool = False
+    """Whether it is a command that would run outside the sandbox. Only a person may agree, and `--yes` may not."""
+    following: tuple["Approval", ...] = ()
+    """Later calls of the same reply that need approval. Those that the answer's `also` leaves out are asked in turn."""
+
+    @property
+    def calls(self) -> tuple["Approval", ...]:
+        return (self, *self.following)
+
+    def for_all(self, answer: "Answer", refused: Collection[str] = ()) -> "Answer":
+        """The same answer for each of the calls, but no for those whose ids are in `refused`."""
+        first, *others = ("no" if each.call_id in refused else answer.choice for each in self.calls)
+        also = {each.call_id: choice for each, choice in zip(self.following, others, strict=True)}
+        return replace(answer, choice=first, also=also)
+
+    def modified(self, arguments: dict[str, Any], refused: Collection[str] = ()) -> "Answer":
+        """Run the first call with these arguments. The others are asked about again, unless they are `refused`."""
+        also = {each.call_id: "no" for each in self.following if each.call_id in refused}
+        return Answer(choice="modify", data=arguments, also=also)
 
 
 class Extra(Data, frozen=True, kw_only=True):
@@ -93,6 +117,8 @@ class PlanReview(Data, frozen=True, kw_only=True, tag_field="kind", tag="plan"):
     """In a replan, the tasks that are done, and cannot be edited."""
     reason: str = ""
     """Why it is asked again: what failed, or what is wrong with an edit."""
+    remarks: str = ""
+    """What the planner wrote beside the plan, such as a warning."""
 
 
 class Form(Data, frozen=True, kw_only=True, tag_field="kind", tag="form"):
@@ -117,6 +143,8 @@ class Answer(Data, frozen=True, kw_only=True):
     """With `always`, how far the rules reach."""
     by: Literal["user", "flag", "nobody"] = "user"
     """Who answered. `flag` is `--yes`; `nobody` means that there was no one to ask, or the question was withdrawn."""
+    also: dict[str, str] = {}  # noqa: RUF012  (msgspec copies it)
+    """By call id, the choice for each of an approval's `following` calls: any but `modify`."""
 
 
 TAKE_ALL = Answer(choice="yes", text="all")

@@ -25,6 +25,8 @@ class Action(Struct, frozen=True):
     """Why the user is asked, whatever the mode and the allow rules."""
     cwd: str = ""
     """The folder in which `command` starts, written like `paths`. Empty for the project's."""
+    outside_sandbox: bool = False
+    """Whether `command` is to run outside the sandbox of the sandboxed mode."""
 
 
 class Verdict(Struct, frozen=True):
@@ -32,8 +34,14 @@ class Verdict(Struct, frozen=True):
     risk: Risk
     reason: str = ""
     """What decided it, for the user and the model, and for a refusal what to do instead."""
-    by: Literal["policy", "rule", "mode", "hook"] = "policy"
+    by: Literal["policy", "rule", "mode", "hook", "user"] = "policy"
     rules: tuple[str, ...] = ()
     """With `ask`, the narrowest useful rules that would allow this kind of call."""
     secret_files: tuple[Path, ...] = ()
     """The real paths of the secret files that the call opens by name, and that no allow rule names."""
+    at_risk: str = ""
+    """Why the risk is what it is, for the person who is asked."""
+    confined: bool = False
+    """Whether it was judged as a command that runs in the sandbox."""
+    personal: bool = False
+    """With `ask`, whether only a person may agree, and `--yes` may not."""

@@ -9,13 +9,14 @@ from typing import Literal, get_args
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Emit, QuestionAnswered, QuestionAsked
-from jace.agent_core.events.questions import Answer, Choice, Confirm, Form, Question
+from jace.agent_core.events.questions import Answer, Approval, Choice, Confirm, Form, Question
 
 Answers = Literal["ask", "yes", "yes-or-ask", "no"]
 """Who answers: a subscriber; `--yes`; `--yes`, and a subscriber where only a person may; or nobody."""
 Settled = Callable[[], Awaitable[Answer | None]]
 """Gives the answer to a question, if it need no longer be asked."""
-_CHOICES = ("yes", "always", "no", "skip", "modify", "revise")
+_FOR_FOLLOWING = ("yes", "always", "sandbox", "no", "skip")
+_CHOICES = (*_FOR_FOLLOWING, "modify", "revise")
 _REQUEST: ContextVar[object] = ContextVar("request", default=None)
 """The request that the running task works for. Tasks that it starts inherit it."""
 
@@ -71,6 +72,7 @@ class Asker:
 
     async def ask(self, question: Question, emit: Emit, settled: Settled | None = None) -> Answer:
         personal = isinstance(question, Choice | Form) or (isinstance(question, Confirm) and question.personal)
+        personal |= isinstance(question, Approval) and question.leaves_sandbox
         if self.answers in ("yes", "yes-or-ask") and not personal:
             return Answer(choice="yes", by=self._by)
         question_id = secrets.token_hex(4)
@@ -106,5 +108,12 @@ class Asker:
             raise JaceError(f"choice must be one of {', '.join(_CHOICES)}, not {answer.choice!r}.")
         if not self.is_open(question_id):
             return False
+        question = asked.question if (asked := self._asked.get(question_id)) else None
+        calls = question.calls if isinstance(question, Approval) else ()
+        for call_id, choice in answer.also.items():
+            if choice not in _FOR_FOLLOWING or all(each.call_id != call_id for each in calls[1:]):
+                raise JaceError(f"also must give calls that the question lists one of {', '.join(_FOR_FOLLOWING)}.")
+        if "sandbox" in (answer.choice, *answer.also.values()) and not (calls and calls[0].offers_sandbox):
+            raise JaceError("This question does not offer the sandboxed mode.")
         self._open[question_id].set_result(answer)
         return True

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.rule_set import file_stamp
 from jace.agent_core.settings.config import Config
+from jace.agent_core.workspace.dependencies import is_installed
 from jace.agent_core.workspace.git import GitSettings
 from jace.agent_core.workspace.programs import candidates, steps
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from jace.agent_core.policy.shell.line import Command
 
 _HOOK = "a hook"
+_CONFINED = (_HOOK, "a formatter", "a linter")
 _MAX_SCRIPTS = 200
 _SCRIPT_BYTES = 100_000
 _OWN_PROGRAMS = ("git", "rg", "bash", "bwrap")
@@ -62,6 +64,8 @@ class Autorun:
         self._config, self._environ = config, environ
         self._paths: dict[Path, str] = {}
         """Files and whole folders, each with what runs it."""
+        self.files: set[Path] = set()
+        """The same as they are spelled, less the installed packages of programs that the sandbox confines too."""
         self._names: dict[str, str] = {}
         self._python_folders: dict[Path, str] = {}
         """Where a file named after a standard module would be imported in its place."""
@@ -112,6 +116,8 @@ class Autorun:
                 continue
             if not self._config.root.is_relative_to(step):
                 self._paths.setdefault(_lowered(step), by)
+                if by not in _CONFINED or not any(map(is_installed, (step, *step.parents))):
+                    self.files.add(step)
 
     def _entries(self, value: object, folders: tuple[Path, ...], by: str) -> None:
         """Follow each `command`, with its `args`, at any depth of a hook or server file. A hook may be a string."""

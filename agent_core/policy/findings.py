@@ -10,6 +10,7 @@ from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.path_guard import PathGuard, Place
 from jace.agent_core.policy.rule_set import RuleSet
 from jace.agent_core.policy.rules import READ, WRITES, Rule
+from jace.agent_core.policy.shell.line import Line
 
 COMMIT_REASON = "Committing is a permission of its own, which no mode grants."
 
@@ -41,6 +42,8 @@ class Findings(Struct):
     """The secret files that it opens and no rule names, each with the reason to ask."""
     written: list[Path] = field(default_factory=list)
     """The files and folders that the commands so far would put in place."""
+    line: Line | None = None
+    """The call's command line."""
 
     def restrict(self, rule: Rule | None, advice: str = "") -> None:
         """Note that the call falls under a deny or ask rule."""

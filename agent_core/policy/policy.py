@@ -1,8 +1,9 @@
 """Judges a tool call: policy first, then rules, then the mode."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -20,12 +21,20 @@ from jace.agent_core.policy.findings import COMMIT_REASON, Findings
 from jace.agent_core.policy.path_guard import BadPath, PathGuard, Place, locate
 from jace.agent_core.policy.rule_set import RuleFile, RuleSet
 from jace.agent_core.policy.rules import EDITS, READ, SHELL, WRITES, Kind, Rule
+from jace.agent_core.policy.sandboxed_mode import starting_mode
 from jace.agent_core.policy.sites import site_of
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import PermissionMode
+from jace.agent_core.workspace.sandbox import sandbox_problem
 from jace.agent_core.workspace.shell import environment
 
 _REVERT = "revert_turn"
+_LEAVES = "It would run outside the sandbox, with the network, your keys and all your files."
+_AT_RISK = {
+    "write": "It may change files or data.",
+    "shell": "It runs a program, which can do whatever your account can.",
+    "network": "It sends a request over the network.",
+}
 
 
 class _Shared(Struct):
@@ -34,6 +43,8 @@ class _Shared(Struct):
     config: Config
     rules: RuleSet
     configured_folders: list[Path]
+    mode_changed: Callable[[], object]
+    starting_mode: PermissionMode
     session_folders: list[Path] = field(default_factory=list)
     chosen_mode: PermissionMode | None = None
     environ: dict[str, str] | None = None
@@ -43,14 +54,16 @@ class _Shared(Struct):
 class Policy:
     """Decides whether a call is allowed, refused or needs the user's approval."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, mode_changed: Callable[[], object] = str) -> None:
         """Read the rules and folders. Raises `SettingsError` for one that makes no sense."""
-        self._shared = _Shared(config, RuleSet(config), _configured_folders(config))
+        self._shared = _Shared(
+            config, RuleSet(config), _configured_folders(config), mode_changed, starting_mode(config)
+        )
         self.readable_folders: list[Path] = []
         """Folders outside the project that may be read: those of loaded skills. Change it in place."""
         self.exports: dict[str, str] = {}
         """Variables that a start hook has set for later commands. Change it in place."""
-        self._advice: tuple[Literal["allow", "ask"], str] | None = None
+        self._advice: tuple[Literal["allow", "ask"], str, Literal["hook", "user"]] | None = None
         self._guard = PathGuard(config, config.root, self._added, self.readable_folders)
 
     def reconfigure(self, config: Config) -> None:
@@ -58,6 +71,7 @@ class Policy:
         shared = self._shared
         rules, folders = RuleSet(config, shared.rules.session, shared.rules.only), _configured_folders(config)
         shared.config, shared.rules, shared.configured_folders, shared.environ = config, rules, folders, None
+        shared.starting_mode = starting_mode(config)
         self._guard = PathGuard(config, self._guard.root, self._added, self.readable_folders)
 
     def for_root(self, root: Path) -> "Policy":
@@ -66,10 +80,15 @@ class Policy:
         other._guard = PathGuard(self._shared.config, root, self._added, self.readable_folders)
         return other
 
-    def advised(self, outcome: Literal["allow", "ask"], reason: str) -> "Policy":
-        """The policy for one call, with a hook's advice. That lifts no refusal, and only the questions a mode can."""
+    def advised(self, outcome: Literal["allow", "ask"], reason: str, by: Literal["hook", "user"] = "hook") -> "Policy":
+        """The policy for one call, with advice on it. That lifts no refusal, and only the questions that a mode can."""
         other = copy(self)
-        other._advice = None if outcome == "allow" and self.confined else (outcome, reason)
+        other._advice = None if outcome == "allow" and self.confined else (outcome, reason, by)
+        return other
+
+    def unadvised(self) -> "Policy":
+        other = copy(self)
+        other._advice = None
         return other
 
     def confine(self, allow: Iterable[Rule]) -> None:
@@ -95,13 +114,33 @@ class Policy:
             check_line(action, found, self._environment())
         else:
             check_tool(action, found)
-        verdict = self._verdict(action, found)
+        mode = self.mode
+        verdict = self._verdict(action, found, mode)
         if verdict.outcome == "ask" and found.secret_files:
             reasons = dict.fromkeys([verdict.reason, *found.secret_files.values()])
             verdict = replace(verdict, reason=" ".join(reasons).strip(), secret_files=tuple(found.secret_files))
         if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.needs_own_rule):
-            return replace(verdict, outcome=self._advice[0], reason=self._advice[1], by="hook", rules=())
-        return verdict
+            outcome, reason, by = self._advice
+            verdict = replace(verdict, outcome=outcome, reason=reason, by=by, rules=())
+        if verdict.outcome == "deny" or not (action.outside_sandbox or (mode == "sandboxed" and action.tool == SHELL)):
+            return verdict
+        if not action.outside_sandbox:
+            return replace(verdict, confined=True)
+        if self._shared.config.settings.commands.sandbox:
+            return Verdict("deny", verdict.risk, "--sandbox is on, so no command runs outside the sandbox.")
+        if mode != "sandboxed":
+            return verdict
+        reason = f"{verdict.reason} {_LEAVES}".strip() if verdict.outcome == "ask" else _LEAVES
+        risk: Risk = "high" if verdict.risk == "high" else "medium"
+        return replace(verdict, outcome="ask", risk=risk, reason=reason, rules=(), personal=True)
+
+    def would_run_sandboxed(self, action: Action) -> bool:
+        """Whether the sandboxed mode is a step up from the present one, and would let this call run unasked."""
+        if self.mode not in ("ask", "edits") or self.confined or (self._advice and self._advice[0] == "ask"):
+            return False
+        other = copy(self)
+        other._shared = replace(self._shared, chosen_mode="sandboxed")
+        return other.judge(action).outcome == "allow"
 
     def may_read(self, path: str) -> bool:
         """Whether `read_file` would run on this path unasked. Searches leave out the content of other files."""
@@ -156,48 +195,58 @@ class Policy:
             shared.autorun = Autorun(shared.config, environ)
         return shared.autorun
 
-    def _verdict(self, action: Action, found: Findings) -> Verdict:
-        risk = _risk(action, found)
+    def _verdict(self, action: Action, found: Findings, mode: PermissionMode) -> Verdict:
         if found.refusal:
             return Verdict("deny", "high", found.refusal)
+        risk, at_risk = _risk(action, found)
+        verdict = partial(Verdict, risk=risk, at_risk=at_risk)
         if rule := found.denied_by:
             reason = f"{_named(rule)} forbids this. {found.advice or 'Do not try to get round it.'}"
-            return Verdict("deny", risk, reason, by="rule")
-        if self.mode == "read-only" and not found.only_reads and action.effect != "network":
+            return verdict("deny", reason=reason, by="rule")
+        if mode == "read-only" and not found.only_reads and action.effect != "network":
             reason = "Jace is in read-only mode, and this could change something. Describe the change instead."
-            return Verdict("deny", risk, f"{found.why} {reason}".strip(), by="mode")
+            return verdict("deny", reason=f"{found.why} {reason}".strip(), by="mode")
         if found.must_ask:
-            return Verdict("ask", "high", found.must_ask)
+            return Verdict("ask", "high", found.must_ask, at_risk=at_risk if risk == "high" else "")
         if rule := found.asked_by:
-            return Verdict("ask", "high", f"{_named(rule)} has this call approved each time.", by="rule")
-        by_mode = self.mode == "auto" or (self.mode == "edits" and self._is_undoable(action))
-        if missing := tuple(dict.fromkeys([*found.needs_own_rule, *(() if by_mode else found.needs)])):
-            return Verdict("ask", risk, next(iter(found.needs_own_rule.values()), found.why), by="mode", rules=missing)
+            reason = f"{_named(rule)} has this call approved each time."
+            return verdict("ask", risk="medium" if risk == "safe" else risk, reason=reason, by="rule")
+        needs = () if self._mode_allows(action, mode) else found.needs
+        if missing := tuple(dict.fromkeys([*found.needs_own_rule, *needs])):
+            return verdict("ask", reason=next(iter(found.needs_own_rule.values()), found.why), by="mode", rules=missing)
         if found.needs:
-            return Verdict("allow", risk, f"The mode is {self.mode}.", by="mode")
+            return verdict("allow", reason=f"The mode is {mode}.", by="mode")
         if found.allowed_by:
-            return Verdict("allow", risk, f"The rule {found.allowed_by.text} allows it.", by="rule")
+            return verdict("allow", reason=f"The rule {found.allowed_by.text} allows it.", by="rule")
         if not found.only_reads:
-            return Verdict("allow", risk, "A rule allows each file that it writes.", by="rule")
-        return Verdict("allow", risk, "It only reads inside the project.")
+            return verdict("allow", reason="A rule allows each file that it writes.", by="rule")
+        return verdict("allow", reason="It only reads inside the project.")
 
-    def _is_undoable(self, action: Action) -> bool:
-        """Whether it only changes files that a snapshot can bring back."""
+    def _mode_allows(self, action: Action, mode: PermissionMode) -> bool:
         edits = action.effect == "write" and bool(action.paths) and action.tool != _REVERT
-        return edits and self._shared.config.settings.edits_are_undoable
+        if mode == "edits":
+            return edits and self._shared.config.settings.edits_are_undoable
+        return mode == "auto" or (mode == "sandboxed" and (edits or action.tool == SHELL))
 
     # The mode, rules and folders
 
     @property
     def mode(self) -> PermissionMode:
-        mode = self._shared.chosen_mode or self._shared.config.settings.permissions.mode
+        mode = self._shared.chosen_mode or self._shared.starting_mode
         if self.confined and mode != "read-only":
             return "ask" if self._shared.rules.only else "read-only"
         return mode
 
     @mode.setter
     def mode(self, mode: PermissionMode) -> None:
+        if mode == "sandboxed" and (problem := sandbox_problem(self._shared.config)):
+            raise SettingsError(problem)
         self._shared.chosen_mode = mode
+        self._shared.mode_changed()
+
+    def self_running_files(self) -> list[Path]:
+        """The files whose change always asks because they run by themselves. Call it off the event loop."""
+        return list(self._autorun().files)
 
     def rules(self) -> list[Rule]:
         self._shared.rules.refresh()
@@ -268,10 +317,17 @@ def _folder(path: str, root: Path, source: str = "") -> Path:
     raise SettingsError(f"Cannot add the folder {path!r}{source}. {problem}")
 
 
-def _risk(action: Action, found: Findings) -> Risk:
+def _risk(action: Action, found: Findings) -> tuple[Risk, str]:
+    """The risk, and why in words where nothing else says that: a diff does, and so does the reason for a secret."""
     if found.only_reads:
-        return "high" if found.needs_own_rule else "medium" if found.needs or found.allowed_by else "safe"
-    return "high" if action.effect in ("shell", "commit") or action.command or action.tool == _REVERT else "medium"
+        return "high" if found.needs_own_rule else "medium" if found.needs or found.allowed_by else "safe", ""
+    risk: Risk = "medium"
+    why = "" if action.paths and action.effect == "write" else _AT_RISK.get(action.effect, "")
+    if found.line:
+        from jace.agent_core.policy.shell.risks import risk_of
+
+        risk, why = risk_of(found.line, found.guard)
+    return "high" if found.secret_files else risk, why
 
 
 def check_tool(action: Action, found: Findings) -> None:

@@ -41,11 +41,16 @@ def as_asked(given: ev.Event, masked: ev.Event) -> ev.Event:
         return masked
     match given.question, masked.question:
         case Approval() as whole, Approval() as shown:
-            display = replace(shown.display, subject=whole.display.subject)
-            return replace(masked, question=replace(shown, arguments=whole.arguments, display=display))
+            return replace(masked, question=_as_it_would_run(whole, shown))
         case (Confirm(topic="trust") | PlanReview(), _):
             return replace(masked, question=given.question)
     return masked
+
+
+def _as_it_would_run(whole: Approval, shown: Approval) -> Approval:
+    display = replace(shown.display, subject=whole.display.subject)
+    following = tuple(map(_as_it_would_run, whole.following, shown.following))
+    return replace(shown, arguments=whole.arguments, display=display, following=following)
 
 
 def _masked(value: Any, secrets: Secrets, by_shape: bool) -> Any:

@@ -152,13 +152,17 @@ class Context(Table):
     stalls: int = Field(default=3, ge=1, description="Compressions in a row with no new work that stop the turn.")
 
 
-PermissionMode = Literal["ask", "edits", "auto", "read-only"]
+PermissionMode = Literal["ask", "edits", "sandboxed", "auto", "read-only"]
 
 
 class Permissions(Table):
     """What may run without asking."""
 
-    mode: PermissionMode = Field(default="ask", description="ask, edits (file edits run freely), auto or read-only.")
+    mode: PermissionMode = Field(
+        default="ask",
+        description="ask, edits (file edits run freely), sandboxed (commands too, confined), auto or read-only.",
+    )
+    offer_sandbox: bool = Field(default=True, description="Whether approvals and Shift+Tab offer the sandboxed mode.")
     allow: tuple[str, ...] = Field(
         default=(), description="Rules for calls that need no approval.", examples=[["execute_command(pytest *)"]]
     )

@@ -30,7 +30,7 @@ _NOT_FOR_PROJECTS = ("JACE_HOME", "JACE_FOLDERS__STATE")
 _DENY, _MODE = ("permissions", "deny"), ("permissions", "mode")
 _SANDBOX, _MAX_COST = ("commands", "sandbox"), ("limits", "max_cost")
 _GUARDS = (_DENY, _MODE, _SANDBOX, _MAX_COST)
-_STRICTEST_FIRST = ("readonly", "ask", "edits", "auto")
+_STRICTEST_FIRST = ("readonly", "ask", "edits", "sandboxed", "auto")
 
 
 def project_file(path: Path, trust: Trust, weaker: Sequence[Entry]) -> list[Entry]:

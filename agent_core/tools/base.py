@@ -46,6 +46,8 @@ class RunContext(Struct):
     """Reads the session's durable events from its log."""
     log_failure: Callable[[], str] = str
     """Why the session's events are not reaching the disk, or empty."""
+    confined: bool | None = None
+    """Whether its commands run in the sandbox, also if the mode changes meanwhile. With `None` the mode decides."""
 
     @property
     def window(self) -> int | None:
@@ -95,6 +97,8 @@ class ToolResult(Struct, frozen=True):
     """The final answer that the model gave in advance, for the case that this check passes."""
     seen: dict[Path, str] = field(default_factory=dict)
     """Files whose content the model now knows, with their digests. Logged, so it holds after a resume."""
+    stopped_by_sandbox: bool = False
+    """Whether it is a command that failed at a wall of the sandbox, so that the user is offered to run it outside."""
 
 
 class Arguments(BaseModel):

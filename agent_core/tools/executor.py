@@ -98,7 +98,7 @@ class Executor:
             for attempt in attempts:
                 self._read(attempt, cut_short=reply.finish == "length" and attempt is attempts[-1])
             valid = [attempt for attempt in attempts if attempt.result is None]
-            admit = partial(self._admit, reply=attempts)
+            admit = partial(self._admit, reply=attempts, together=gate.Together())
             for (reads, overlaps), group in groupby(valid, key=lambda a: (a.reads, a.overlaps)):
                 if reads:
                     await self._run_reads([attempt for attempt in group if await admit(attempt)])
@@ -131,10 +131,11 @@ class Executor:
             )
             self._fail(attempt, error)
 
-    async def _admit(self, attempt: Attempt, reply: list[Attempt]) -> bool:
+    async def _admit(self, attempt: Attempt, reply: list[Attempt], together: gate.Together) -> bool:
         call = attempt.call
         assert call is not None
-        earlier = takewhile(lambda each: each is not attempt, reply)
+        earlier = list(takewhile(lambda each: each is not attempt, reply))
+        together.later = [each.call for each in reply[len(earlier) + 1 :] if each.call]
         if (call.action.command or call.action.effect == "commit") and any(each.failed_edit for each in earlier):
             attempt.decision = gate.Decision(call, attempt.display, "medium", "policy", "skipped", _SKIPPED)
             self._finish(attempt, "skipped", ToolResult(""))
@@ -148,7 +149,7 @@ class Executor:
 
         context = replace(self._context, call_id=call.id, emit=emit)
         try:
-            decision = attempt.decision = await self._decide(call, context)
+            decision = attempt.decision = await self._decide(call, context, together)
         except Exception as error:
             self._fail(attempt, error)
             return False
@@ -157,7 +158,7 @@ class Executor:
             self._finish(attempt, decision.refusal, ToolResult(""))
         return not decision.refusal
 
-    async def _decide(self, call: Call, context: RunContext) -> gate.Decision:
+    async def _decide(self, call: Call, context: RunContext, together: gate.Together) -> gate.Decision:
         """Pass the hooks, then the gate. A call that the user changed goes back to the hooks."""
         edited: gate.Decision | None = None
         call = await gate.name_each_file(call, context)
@@ -173,7 +174,7 @@ class Executor:
             if edited and call is edited.call:
                 return edited
             _learn_secrets(call, context)
-            decision = await gate.decide(call, own, self._must_ask)
+            decision = await gate.decide(call, own, self._must_ask, together)
             if decision.refusal or decision.call is call:
                 return decision
             edited, call = decision, decision.call
@@ -216,6 +217,8 @@ class Executor:
             return self._context.emit(event)
 
         context = replace(self._context, call_id=call.id, emit=emit)
+        if context.confined is None and attempt.decision and attempt.decision.confined:
+            context.confined = True
         attempt.started = time.monotonic()
         emit(ToolStarted(call_id=call.id, tool=call.tool.name, effect=call.action.effect, display=attempt.display))
         try:
@@ -225,6 +228,8 @@ class Executor:
                 for hook in self._hooks:
                     await stack.enter_async_context(hook.around_tool(call, context))
                 result = await call.tool.run(call.arguments, context)
+                if result.stopped_by_sandbox and context.asker.attended and context.policy.mode == "sandboxed":
+                    call, result = await self._offer_outside(attempt, call, result, context)
                 if not attempt.reads:
                     _learn_secrets(call, context)
                 own = result.text
@@ -236,6 +241,19 @@ class Executor:
             self._fail(attempt, error)
         else:
             self._finish(attempt, "error" if result.failed else "ok", result)
+
+    async def _offer_outside(
+        self, attempt: Attempt, call: Call, stopped: ToolResult, context: RunContext
+    ) -> tuple[Call, ToolResult]:
+        """Ask whether a command that the sandbox stopped may run again outside it, and give what ran last."""
+        policy = context.policy.advised("ask", "The sandbox seems to have stopped it.")
+        again = call.with_values(call.values | {"outside_sandbox": True})
+        decision = await self._decide(again, replace(context, policy=policy), gate.Together())
+        if decision.refusal:
+            return call, replace(stopped, text=f"{stopped.text}\n[It was not run again outside it. {decision.text}]")
+        decision = replace(decision, text=f"[The sandbox stopped it, so it was run again.]\n{decision.text}")
+        attempt.call, attempt.decision, attempt.started = decision.call, decision, time.monotonic()
+        return decision.call, await call.tool.run(decision.call.arguments, context)
 
     def _fail(self, attempt: Attempt, error: Exception) -> None:
         if isinstance(error, JaceError):

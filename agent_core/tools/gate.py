@@ -1,23 +1,31 @@
 """The one gate that every tool call passes: policy, then rules, then the user."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from jace.agent_core.errors import JaceError, ToolError
+from jace.agent_core.errors import JaceError, SettingsError, ToolError
 from jace.agent_core.events import Notice, ToolStatus
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Display, Risk
 from jace.agent_core.events.questions import Answer, Approval, Scope
 from jace.agent_core.policy.action import Verdict
+from jace.agent_core.policy.asking import Asker
+from jace.agent_core.policy.sandboxed_mode import is_on_offer, keep_choice
 from jace.agent_core.text import some
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
+from jace.agent_core.tools.sandboxing import keep_confined
+from jace.agent_core.workspace.sandbox import sandbox_problem
 
 _NAMED = 10
+_MOST_TOGETHER = 9
+"""Each has a digit."""
+_AGREES = ("yes", "always", "sandbox")
+_CHANGED = "This has changed since you saw it."
 _COVERED = Answer(choice="yes")
 MustAsk = Callable[[Call, RunContext], Awaitable[str]]
 
@@ -36,6 +44,17 @@ class Decision(Struct, frozen=True):
     """For the model: why it was refused, or what the user changed."""
     reason: str = ""
     """For the audit: why it was decided so, where `text` does not say."""
+    confined: bool = False
+    """Whether it was let through as a command in the sandbox, and so runs there whatever the mode is by then."""
+
+
+class Together(Struct):
+    """The calls of one reply, which are asked about together. Each still passes the whole gate when its turn comes."""
+
+    later: Sequence[Call] = ()
+    """The calls after the one that is being decided."""
+    answers: dict[str, tuple[Approval, Answer]] = field(default_factory=dict)
+    """By call id, what the user was shown of a later call, and answered."""
 
 
 def outline(call: Call) -> Display:
@@ -51,52 +70,127 @@ async def name_each_file(call: Call, context: RunContext) -> Call:
     return call
 
 
-async def decide(call: Call, context: RunContext, must_ask: MustAsk) -> Decision:
+async def decide(call: Call, context: RunContext, must_ask: MustAsk, together: Together) -> Decision:
     """Judge the call, and ask if need be. An error of its preview is raised first, so nobody is asked in vain."""
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
         return _refused(call, _with_files(call, verdict, context))
+    shown, earlier = together.answers.pop(call.id, (None, None))
+    if shown and earlier and earlier.choice not in _AGREES:
+        return await _answered(call, shown.display, verdict, earlier, context)
     display = await call.tool.preview(call.arguments, context)
-    if why := await must_ask(call, context):
-        why = f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why
-        verdict = replace(verdict, outcome="ask", risk="high", reason=why, rules=())
+    verdict = _with_warning(verdict, why := await must_ask(call, context))
     if verdict.outcome == "allow":
-        return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason)
+        return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason, confined=verdict.confined)
+    question = _question(call, verdict, display)
+    if shown and earlier:
+        if _is_as_shown(question, shown):
+            return await _answered(call, display, replace(verdict, rules=shown.rules), earlier, context)
+        question = replace(question, reason=f"{_CHANGED} {question.reason}".strip())
 
     async def covered() -> Answer | None:
+        nonlocal verdict
         with suppress(JaceError):
-            return _COVERED if (await _judge(call, context)).outcome == "allow" else None
+            if (now := await _judge(call, context)).outcome == "allow":
+                verdict = now
+                return _COVERED
         return None
 
-    reason = verdict.reason
     while True:
-        question = Approval(
-            call_id=call.id,
-            tool=call.tool.name,
-            arguments=call.values,
-            risk=verdict.risk,
-            display=display,
-            reason=reason,
-            rules=verdict.rules,
-        )
+        if context.asker.answers == "ask" and not verdict.personal:
+            question = await _widened(question, None if why else call, context, must_ask, together)
         answer = await context.asker.ask(question, context.emit, None if why else covered)
         if answer is _COVERED:
-            return Decision(call, display, verdict.risk, "rule", reason="The user allowed it with another call.")
-        if answer.choice in ("yes", "always") and answer.by == "user" and context.asker.attended:
+            reason = "The user allowed it with another call."
+            return Decision(call, display, verdict.risk, "rule", reason=reason, confined=verdict.confined)
+        for each in question.following:
+            if choice := answer.also.get(each.call_id):
+                together.answers[each.call_id] = each, replace(answer, choice=choice)
+        if "sandbox" in (answer.choice, *answer.also.values()):
+            await _enter_sandboxed_mode(context)
+        if answer.choice in _AGREES and answer.by == "user" and context.asker.attended:
             # The files may have changed while the user read, and with them what the call would do.
             seen, display = display, await call.tool.preview(call.arguments, context)
             if _effect(display) != _effect(seen):
-                reason = f"This has changed since you saw it. {verdict.reason}".strip()
+                question = _question(call, verdict, display, _CHANGED)
                 continue
         if answer.choice != "modify":
-            decision = await _answered(call, display, verdict, answer, context)
-            if answer.choice == "always":
-                await context.asker.review()
-            return decision
+            return await _answered(call, display, verdict, answer, context)
         try:
             return await _modified(call.with_values(answer.data or {}), context)
         except ToolError as error:
-            reason = f"Your change cannot run. {error}"
+            question = replace(question, reason=f"Your change cannot run. {error}")
+
+
+def _with_warning(verdict: Verdict, why: str) -> Verdict:
+    """The verdict on a call about which a feature has the user asked, whatever the mode and the rules."""
+    if not why:
+        return verdict
+    reason = f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why
+    at_risk = verdict.at_risk if verdict.risk == "high" else ""
+    return replace(verdict, outcome="ask", risk="high", reason=reason, at_risk=at_risk, rules=())
+
+
+def _question(call: Call, verdict: Verdict, display: Display, remark: str = "") -> Approval:
+    return Approval(
+        call_id=call.id,
+        tool=call.tool.name,
+        arguments=call.values,
+        risk=verdict.risk,
+        display=display,
+        reason=" ".join(filter(None, (remark, verdict.reason, verdict.at_risk))),
+        rules=verdict.rules,
+        leaves_sandbox=verdict.personal,
+    )
+
+
+def _is_as_shown(now: Approval, shown: Approval) -> bool:
+    """Whether it does what the user saw, with no new danger. The calls before it may have changed the files."""
+    same = (now.arguments, _effect(now.display)) == (shown.arguments, _effect(shown.display))
+    # A question that offers no rule is one that a hook, an ask rule or a protected file demands, for its own reason.
+    routine = now.risk != "high" and bool(now.rules)
+    return same and not now.leaves_sandbox and (routine or now.reason == shown.reason)
+
+
+async def _widened(
+    question: Approval, call: Call | None, context: RunContext, must_ask: MustAsk, together: Together
+) -> Approval:
+    """The question with the reply's later calls, and with the offer of the sandboxed mode if that would spare it."""
+    following: list[Approval] = []
+    for later in together.later if not question.display.take_all else ():
+        unanswered = later.id not in together.answers and len(following) + 1 < _MOST_TOGETHER
+        if unanswered and (asked := await _foreseen(later, context, must_ask)):
+            following.append(asked)
+
+    def spares() -> bool:
+        return bool(call and is_on_offer(context.config) and context.policy.would_run_sandboxed(call.action))
+
+    return replace(question, following=tuple(following), offers_sandbox=await asyncio.to_thread(spares))
+
+
+async def _foreseen(call: Call, context: RunContext, must_ask: MustAsk) -> Approval | None:
+    """The question that a later call would bring as things stand. One that builds on an earlier call has none yet."""
+    context = replace(context, call_id=call.id, policy=context.policy.unadvised(), asker=Asker("no"))
+    try:
+        call = await name_each_file(call, context)
+        verdict = await _judge(call, context)
+        if verdict.outcome != "ask" or verdict.personal:
+            return None
+        display = await call.tool.preview(call.arguments, context)
+        verdict = _with_warning(verdict, await must_ask(call, context))
+    except Exception:  # It is reported when the call's turn comes, if it still holds then.
+        return None
+    return None if display.take_all else _question(call, verdict, display)
+
+
+async def _enter_sandboxed_mode(context: RunContext) -> None:
+    context.policy.mode = "sandboxed"
+    await keep_confined(context)
+    try:
+        await asyncio.to_thread(keep_choice, context.config, True)
+    except SettingsError as error:
+        context.emit(Notice(level="warning", text=f"The sandboxed mode holds for this session only. {error}"))
+    await context.asker.review()
 
 
 def _effect(display: Display) -> tuple[str, list[str]]:
@@ -132,17 +226,29 @@ async def _modified(call: Call, context: RunContext) -> Decision:
     if verdict.outcome == "deny":
         return _refused(call, verdict, changed)
     display = await call.tool.preview(call.arguments, context)
-    return Decision(call, display, verdict.risk, "user", text=changed, reason="The user changed the arguments.")
+    return Decision(
+        call,
+        display,
+        verdict.risk,
+        "user",
+        text=changed,
+        reason="The user changed the arguments.",
+        confined=verdict.confined,
+    )
 
 
 async def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
-    if answer.choice in ("yes", "always"):
+    if answer.choice in _AGREES:
         reason = "Approved by --yes." if answer.by == "flag" else "The user approved it."
+        if verdict.personal:
+            reason = "The user let it run outside the sandbox."
         if answer.by == "user" and context.asker.attended:
             context.secrets.approve(verdict.secret_files)
+        confined = verdict.confined or (answer.choice == "sandbox" and bool(call.action.command))
         if answer.choice == "always" and verdict.rules and await _remember(verdict.rules, answer.scope, context):
             reason = f"The user approved it, and allowed {', '.join(verdict.rules)} for the {answer.scope}."
-        return Decision(call, display, verdict.risk, answer.by, reason=reason)
+            await context.asker.review()
+        return Decision(call, display, verdict.risk, answer.by, reason=reason, confined=confined)
     if answer.choice == "skip":
         return Decision(
             call, display, verdict.risk, answer.by, "skipped", "The user skipped this call. Go on without it."

@@ -15,6 +15,7 @@ from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import duration, one_line
 from jace.agent_core.workspace.output import Mask, Output
+from jace.agent_core.workspace.sandbox import Sandbox
 from jace.agent_core.workspace.shell import environment, shell_command
 from jace.agent_core.workspace.workspace import Workspace
 
@@ -32,6 +33,7 @@ class ShellRun:
         mask: Mask,
         exports: Mapping[str, str],
         folder: Path,
+        sandbox: Sandbox | None,
     ) -> None:
         self.command = command
         self.cwd = "" if folder == workspace.root else workspace.name(folder)
@@ -40,7 +42,7 @@ class ShellRun:
         self.stopped = False
         environ = environment(config) | dict(workspace.variables) | dict(exports) | {"PWD": str(folder)}
         argv = shell_command(command, environ, project=workspace.root)
-        self.process = workspace.start(argv, environ, self.output.feed, folder=folder)
+        self.process = workspace.start(argv, environ, self.output.feed, folder=folder, sandbox=sandbox)
         self._started = time.monotonic()
         self.over = asyncio.create_task(self._finish())
         """A future that is done when every process has ended and the output is whole."""

@@ -7,18 +7,17 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import one_line
 from jace.agent_core.workspace import edit_journal, files
 from jace.agent_core.workspace.process import Process, Sink
 from jace.agent_core.workspace.programs import find_program
-from jace.agent_core.workspace.sandbox import Sandbox, unavailable
-from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.sandbox import Sandbox
 
 _REMEMBERED_BYTES = 8_000_000
 _KEPT_BYTES = 32_000_000
@@ -37,6 +36,11 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.sandbox: Sandbox | None = None
+        """The sandbox in which programs now start."""
+        self.always_confined = False
+        """Whether `--sandbox` is or was on, so that no mode or answer lets a program out."""
+        self._own_sandbox: Sandbox | None = None
+        self._making_sandbox = asyncio.Lock()
         self.variables: Mapping[str, str] = {}
         """What command lines need here, beside the usual environment."""
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -89,6 +93,7 @@ class Workspace:
         errors: Sink | None = None,
         stdin: bytes | Iterable[bytes] = b"",
         folder: Path | None = None,
+        sandbox: Sandbox | Literal["usual"] | None = "usual",
     ) -> Process:
         """Run a program in the project, or in `folder`. It belongs to the workspace, so it can outlive its call.
 
@@ -98,8 +103,8 @@ class Workspace:
             argv = [self._program(argv[0], environ), *argv[1:]]
             if any("\0" in word for word in argv):
                 raise ToolError("An argument holds a NUL character, which no program can be given. Leave it out.")
-            if self.sandbox:
-                argv = self.sandbox.wrap(argv, self.root, folder)
+            if sandbox := self.sandbox if sandbox == "usual" else sandbox:
+                argv = sandbox.wrap(argv, self.root, folder)
         self._processes = {process for process in self._processes if not process.gone}
         process = Process(argv, folder or self.root, environ, sink, errors, stdin)
         self._processes.add(process)
@@ -123,22 +128,18 @@ class Workspace:
                 await process.stop()
         return Finished(process.code if ended else None, bytes(output), bytes(errors), len(output) == _KEPT_BYTES)
 
-    async def confine(self, config: Config) -> None:
-        """Put every later program in a sandbox. Raises `SettingsError` where that cannot work."""
-        sandbox = self.sandbox = self.sandbox or Sandbox(config)
-        if sandbox.proven:
-            return
-        trial = await self.run(["/bin/sh", "-c", ":"], environment(config))
-        if trial.code != 0:
-            said = one_line(trial.errors.decode(errors="replace")) or "it gave no reason"
-            raise unavailable(f"bubblewrap failed ({said}). It needs user namespaces, which this system may forbid.")
-        sandbox.proven = True
+    async def own_sandbox(self, config: Config) -> Sandbox:
+        """This workspace's sandbox, made at the first call. Raises `SettingsError` where that cannot work."""
+        async with self._making_sandbox:
+            self._own_sandbox = self._own_sandbox or await asyncio.to_thread(Sandbox, config)
+            return self._own_sandbox
 
     async def close(self) -> None:
         """Stop every process that was started here."""
         await asyncio.gather(*(process.stop() for process in self._processes))
-        if self.sandbox:
-            await asyncio.to_thread(self.sandbox.close)
+        if sandbox := self._own_sandbox:
+            self._own_sandbox = None
+            await asyncio.to_thread(sandbox.close)
 
     def _program(self, name: str, environ: Mapping[str, str]) -> str:
         # A formatter often lies in the project's own environment. The git that Jace runs unasked never may.

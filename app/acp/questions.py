@@ -42,7 +42,9 @@ class Questions:
         """Ask the editor. `None` means that the user has cancelled the turn."""
         match question := asked.question:
             case Approval():
-                return await self._press(await self.calls.asked(asked.agent_id, question), _approving(question))
+                call = await self.calls.asked(asked.agent_id, question)
+                call["content"] += [part for later in question.following for part in self._later(later)]
+                return await self._press(call, _approving(question))
             case Confirm():
                 content, buttons = self._content(question.text, question.displays), _yes_or_no("Yes", "No")
                 if extra := question.extra:
@@ -50,7 +52,8 @@ class Questions:
                     buttons.insert(1, Button("take_all", "Take all", "allow_once", TAKE_ALL))
                 return await self._card(asked.id, question.title, content, buttons)
             case PlanReview():
-                content = shown(question.reason) + shown(plan_text(question.tasks, question.finished, expanded=True))
+                content = shown(question.reason) + shown(question.remarks)
+                content += shown(plan_text(question.tasks, question.finished, expanded=True))
                 return await self._card(asked.id, f"Plan: {question.goal}", content, _yes_or_no("Run it", "Decline"))
             case Choice(typed=True):
                 return await self._pick_or_write(asked.id, question)
@@ -83,6 +86,13 @@ class Questions:
 
     def _content(self, text: str, displays: tuple[Display, ...]) -> list[Content]:
         return shown(text) + [part for one in displays for part in displayed(one, self.root)]
+
+    def _later(self, call: Approval) -> list[Content]:
+        """A later call of the reply, as text, so that the editor does not take its diff for the first call's."""
+        display = call.display
+        title = "Next, a call with a high risk:" if call.risk == "high" else "Next:"
+        lines = (f"{display.verb} {display.subject}  {display.note}".strip(), display.body)
+        return shown(title) + shown(revealed("\n".join(filter(None, lines))), "diff") + shown(call.reason)
 
     async def _press(self, call: dict[str, Any], buttons: list[Button]) -> Answer | None:
         options = [schema.PermissionOption(option_id=one.id, name=one.label, kind=one.kind) for one in buttons]
@@ -135,7 +145,11 @@ def _approving(question: Approval) -> list[Button]:
     ]
     wider = Answer(choice="modify", data=question.display.take_all)
     take_all = [Button("take_all", "Take all", "allow_once", wider)] if wider.data else []
-    return [once, *take_all, *(always if question.rules else ()), reject]
+    label = f"Allow all {len(question.calls)} calls once"
+    together = [Button("allow_all", label, "allow_once", question.for_all(YES))] if question.following else []
+    label = "Allow, and from now on run this project's edits and commands in a sandbox without asking"
+    sandbox = [Button("sandbox", label, "allow_always", Answer(choice="sandbox"))] if question.offers_sandbox else []
+    return [once, *together, *take_all, *(always if question.rules else ()), *sandbox, reject]
 
 
 def _picking(question: Choice) -> list[Button]:

@@ -42,7 +42,7 @@ class Menu:
         """The key that a letter or a word names, also as an input method writes it."""
         word = unicodedata.normalize("NFKC", word).casefold().rstrip(",:")
         word = _CHINESE.get(word, word)
-        named = (key for key in self.keys if word in (key.choice, key.label))
+        named = (key for key in self.keys if word and word in (key.choice, key.label))
         return next((key for key in self.keys if word == key.letter), None) or next(named, None)
 
 
@@ -51,6 +51,8 @@ class Dialogue(Protocol):
 
     one_key: bool
     """Whether a reply is a single key, so that a reason cannot come with it."""
+    piped: bool
+    """Whether the replies come from a script, which wrote them before it saw the questions."""
 
     def tell(self, text: str, *, heading: bool = False) -> None: ...
 

@@ -25,8 +25,8 @@ async def review_plan(review: PlanReview, interview: Interview) -> Answer:
     draft, dialogue = Draft(review), interview.dialogue
     title = "Run the rest of this plan?" if review.finished else "Run this plan?"
     dialogue.tell(f"{title} {one_line(review.goal)}", heading=True)
-    if review.reason:
-        dialogue.tell(revealed(review.reason))
+    for text in filter(None, (review.reason, review.remarks)):
+        dialogue.tell(revealed(text))
     expanded, shown = False, ""
     while True:
         if (text := plan_text(draft.tasks, review.finished, expanded=expanded)) != shown:

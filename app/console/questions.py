@@ -11,13 +11,14 @@ from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice,
 from jace.agent_core.text import one_line, revealed
 from jace.app.console.dialogue import Dialogue, Dismissed, Interview, Key, Menu
 from jace.app.console.plan_review import review_plan
-from jace.widgets.questions import arguments
+from jace.widgets.questions import arguments, wording
 
 _TAKE_ALL = Key("t", "all", "take all")
 _APPROVAL_KEYS = (
     Key("y", "yes", "approve"),
     _TAKE_ALL,
     Key("a", "always", "always"),
+    Key("b", "sandbox", "sandbox"),
     Key("n", "no", "reject", takes="reason"),
     Key("s", "skip", "skip"),
     Key("m", "modify", "modify"),
@@ -38,34 +39,44 @@ async def put(question: Question, dialogue: Dialogue, most_invalid: int) -> Answ
 
 async def _approve(approval: Approval, interview: Interview) -> Answer:
     dialogue = interview.dialogue
-    offered = {"always": approval.rules, "all": approval.display.take_all}
-    menu = Menu(
-        _present(approval, dialogue),
-        tuple(key for key in _APPROVAL_KEYS if offered.get(key.choice, True)),
-        enter="y",
-        cancels=True,
-    )
+    if dialogue.piped:
+        approval = replace(approval, following=())  # A script has a line for each call.
+    title = _present(approval, dialogue)
+    offered = {
+        "always": wording.rules_of(approval.calls),
+        "all": approval.display.take_all,
+        "sandbox": approval.offers_sandbox,
+    }
+    keys = tuple(key for key in _APPROVAL_KEYS if offered.get(key.choice, True))
+    numbered = {str(number): call for number, call in enumerate(approval.calls, 1) if approval.following}
+    keys += tuple(Key(number, number, "") for number in numbered)
+    menu = Menu(title, keys, enter="" if approval.leaves_sandbox else "y", cancels=True)
+    refused: set[str] = set()
     while True:
         answer = await interview.choose(menu)
-        if answer.choice == "all":
+        if answer.choice in numbered:
+            refused ^= {numbered[answer.choice].call_id}
+            left_out = ", ".join(number for number, call in numbered.items() if call.call_id in refused)
+            dialogue.tell(f"To be rejected: {left_out}." if refused else "None is to be rejected.")
+        elif answer.choice == "all":
             return Answer(choice="modify", data=approval.display.take_all)
-        if answer.choice == "modify":
+        elif answer.choice == "modify":
             if (data := await _edited(approval, interview)) is not None:
-                return replace(answer, data=data)
+                return approval.modified(data, refused)
         elif answer.choice == "no" and dialogue.one_key:
             if (text := await dialogue.read("Tell the model why, or what to do instead (optional)")) is not None:
-                return replace(answer, text=text.strip())
+                return approval.for_all(replace(answer, text=text.strip()))
         else:
-            return answer
+            return approval.for_all(answer, refused)
 
 
 async def _edited(approval: Approval, interview: Interview) -> dict[str, Any] | None:
     """The edited arguments, or `None` to go back. After a mistake it stays open, or Enter would drop it."""
-    label = "Arguments, as JSON" if arguments.command_of(approval) is None else "Command"
-    text = arguments.as_text(approval)
-    while (typed := await interview.dialogue.read(label, text)) is not None:
+    editable = arguments.Editable(approval, multiline=interview.dialogue.one_key)
+    text = editable.text
+    while (typed := await interview.dialogue.read(editable.label, text)) is not None:
         try:
-            return arguments.from_text(approval, text := typed)
+            return editable.read(text := typed)
         except ValueError as error:
             interview.complain(str(error))
     return None
@@ -73,19 +84,25 @@ async def _edited(approval: Approval, interview: Interview) -> dict[str, Any] | 
 
 def _present(approval: Approval, dialogue: Dialogue) -> str:
     """Show all that is to be approved, and return its title."""
-    shown, command = approval.display, arguments.command_of(approval)
-    title = f"{shown.verb} {shown.subject if command is None else 'a command'}".strip() + "?"
-    risk = "safe" if approval.risk == "safe" else f"{approval.risk} risk"
-    dialogue.tell(revealed(f"{title} ({', '.join(filter(None, (risk, shown.note)))})"), heading=True)
-    if approval.reason:
-        dialogue.tell(revealed(approval.reason))
-    if command is None and shown.body:
-        dialogue.preview(shown)
-    else:
-        dialogue.preview(replace(shown, body=arguments.as_text(approval), kind="command" if command else "text"))
-    if approval.rules:
-        dialogue.tell(revealed(f"Always (a) allows {', '.join(approval.rules)} for this session."))
-    return title
+    for number, call in enumerate(approval.calls, 1):
+        shown, command = call.display, arguments.command_of(call)
+        title = f"{shown.verb} {shown.subject if command is None else 'a command'}".strip() + "?"
+        title = wording.LEAVES_SANDBOX if call.leaves_sandbox else f"{number}. {title}" if approval.following else title
+        facts = ", ".join(filter(None, (wording.RISKS[call.risk], shown.note)))
+        dialogue.tell(revealed(f"{title} ({facts})"), heading=True)
+        if call.reason:
+            dialogue.tell(revealed(call.reason))
+        if command is not None:
+            dialogue.preview(replace(shown, body=revealed(command), kind="command"))
+        else:
+            dialogue.preview(shown if shown.body else replace(shown, body=arguments.as_json(call), kind="text"))
+    if rules := wording.rules_of(approval.calls):
+        dialogue.tell(revealed(f"Always (a) allows {', '.join(rules)} for this session."))
+    if approval.offers_sandbox:
+        dialogue.tell(wording.SANDBOX_OFFER)
+    if approval.following:
+        dialogue.tell("An answer is for all of them. Give a call's number first to reject it alone; m modifies call 1.")
+    return wording.title_of_several(approval) if approval.following else title
 
 
 async def _confirm(confirm: Confirm, interview: Interview) -> Answer:

@@ -50,10 +50,13 @@ class StreamedChat(Chat):
 
 class Answered(Shape):
     id: str = Field(validation_alias=AliasChoices("id", "questionId", "question_id"), description="The question's.")
-    choice: str = Field(description="yes or no; also always, skip and modify for an approval, and revise for a plan.")
+    choice: str = Field(description="yes or no; for an approval also always, sandbox, skip, modify; for a plan revise.")
     text: str = Field(default="", description="The reason for no, the instructions of revise, or an option's value.")
     data: dict[str, Any] | None = Field(default=None, description="New arguments, edited `tasks`, or a form's values.")
     scope: Scope = Field(default="session", description="How far always reaches.")
+    also: dict[str, str] = Field(
+        default={}, description="By call id, a choice for each of an approval's following calls."
+    )
 
 
 class ThreadState(Shape):

@@ -42,8 +42,11 @@ class Pretend(Tool[Line]):
 
 
 async def turn(agent, server, *calls, answers=()):
-    """Have the model make these calls, and give the answers in turn. Returns the questions and the results."""
-    server.script(*(Say(calls=[each]) for each in calls), "Done.")
+    """Have the model make these calls, a list in one reply, and give the answers. Returns the questions and results.
+
+    An answer may be a function of the question.
+    """
+    server.script(*(Say(calls=each if isinstance(each, list) else [each]) for each in calls), "Done.")
     answers, questions, results = iter(answers), [], []
     events = agent.events()
     agent.submit("Go.")
@@ -51,7 +54,8 @@ async def turn(agent, server, *calls, answers=()):
         if isinstance(event, ev.QuestionAsked):
             questions.append(event.question)
             if agent.attended:
-                agent.answer(event.id, next(answers))
+                answer = next(answers)
+                agent.answer(event.id, answer(event.question) if callable(answer) else answer)
         elif isinstance(event, ev.ToolFinished):
             results.append(event)
         elif isinstance(event, ev.TurnEnded):

@@ -208,10 +208,11 @@ class PlanModal(QuestionModal):
     DEFAULT_CSS = """
     PlanModal {
         .lead { max-height: 4; overflow-y: auto; }
+        .remarks { max-height: 25vh; overflow-y: auto; }
         TaskForm { display: none; margin: 1 0; }
         #instructions { display: none; }
         &.-form TaskForm, &.-instructions #instructions { display: block; }
-        &.-form Details { display: none; }
+        &.-form Details, &.-form .remarks { display: none; }
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -254,6 +255,8 @@ class PlanModal(QuestionModal):
 
     def compose(self) -> ComposeResult:
         yield self._lead
+        if remarks := self._draft.review.remarks:
+            yield Static(Content.styled(revealed(remarks), "$warning"), classes="remarks")
         yield Details(self._rows)
         yield from (self._form, self._instructions, self._problem)
         with VerticalGroup(id="choosing"):

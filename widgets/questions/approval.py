@@ -1,5 +1,6 @@
-"""The question whether a tool call may run."""
+"""The question whether a tool call may run, or several of one reply."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
+from textual.message import Message
 from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
@@ -16,15 +18,44 @@ from jace.agent_core.text import count, revealed
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.key_button import KeyButton
-from jace.widgets.questions import arguments
+from jace.widgets.questions import arguments, wording
 from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
 
-_CHOICES = {"y": "yes", "t": "all", "a": "always", "n": "no", "s": "skip", "m": "modify"}
+_CHOICES = {"y": "yes", "t": "all", "a": "always", "n": "no", "s": "skip", "m": "modify", "b": "sandbox"}
 _LABELS = {"y": "Approve", "t": "Take all", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}
-_RISKS = {"safe": ("safe", "$success"), "medium": ("medium risk", "$warning"), "high": ("high risk", "bold $error")}
+_LABELS_FOR_SEVERAL = {**_LABELS, "a": "Always", "m": "Modify 1"}
+_RISK_STYLES = {"safe": "$success", "medium": "$warning", "high": "bold $error"}
 _SCOPES: dict[Scope, str] = {"session": "this session", "project": "this project", "user": "all your projects"}
+_ALWAYS = "Approve all allows {rules} in {scope}"
+_ALWAYS_FOR_SEVERAL = "Always allows {rules} in {scope}"
 _PATH_IN_TITLE = 40
 _ROW_OF_BUTTONS = 60
+
+
+class CallHeading(Static):
+    """The first line of one of several calls. Its digit or a click leaves the call out, or takes it in again."""
+
+    ALLOW_SELECT = False
+
+    @dataclass
+    class Clicked(Message):
+        number: int
+
+    def __init__(self, number: int, call: Approval) -> None:
+        super().__init__()
+        self.number, self.call = number, call
+        self.tick(True)
+
+    def tick(self, ticked: bool) -> None:
+        self.ticked = ticked
+        shown, command = self.call.display, arguments.command_of(self.call)
+        box = (f"[x] {self.number} ", "bold $primary") if ticked else (f"[ ] {self.number} ", "bold $error")
+        title = revealed(f"{shown.verb} {shown.subject if command is None else command}")
+        note = f"  {revealed(shown.note)}" if shown.note else ""
+        self.update(Content.assemble(box, (title, "bold" if ticked else "strike $text-muted"), (note, "$text-muted")))
+
+    def on_click(self) -> None:
+        self.post_message(self.Clicked(self.number))
 
 
 class ApprovalModal(QuestionModal):
@@ -41,29 +72,43 @@ class ApprovalModal(QuestionModal):
             # Each file's name heads its diff.
             subject, self._subject = count(len(shown.files), "file"), ""
         name = "a command" if self._command is not None else short if self._subject else subject
-        offered = {"always": approval.rules, "all": shown.take_all}
+        title = wording.LEAVES_SANDBOX if approval.leaves_sandbox else f"{shown.verb} {name}".strip() + "?"
+        several = approval.calls if approval.following else ()
+        self._headings = [CallHeading(number, call) for number, call in enumerate(several, 1)]
+        offered = {
+            "always": wording.rules_of(approval.calls),
+            "all": shown.take_all,
+            "sandbox": approval.offers_sandbox,
+        }
         choices = {key: choice for key, choice in _CHOICES.items() if offered.get(choice, True)}
-        super().__init__(asked, f"{shown.verb} {name}".strip() + "?", {**choices, "enter": "yes"})
+        choices |= {str(heading.number): str(heading.number) for heading in self._headings}
+        # The sandbox is not left by a habitual Enter.
+        choices |= {} if approval.leaves_sandbox else {"enter": "yes"}
+        super().__init__(asked, wording.title_of_several(approval) if several else title, choices)
         self._approval = approval
+        self._editable = arguments.Editable(approval)
         self._palette = palette
         self._modifying = False
         self._editor = Editor()
         self._scope: Scope = "session"
         self._rules = Static(self._rules_text(), classes="rules")
-        self.add_class(f"-{approval.risk}")
+        self._facts = Static(self._facts_text(), classes="facts")
+        self.set_class(any(call.risk == "high" for call in approval.calls), "-high")
 
     def compose(self) -> ComposeResult:
-        approval = self._approval
-        facts = "".join(f" · {revealed(fact)}" for fact in (approval.display.note, approval.reason) if fact)
-        yield Static(Content.assemble(_RISKS[approval.risk], facts), classes="facts")
-        yield Details(*self._details())
+        yield self._facts
+        yield Details(*(self._each_call() if self._headings else self._details()))
         with VerticalGroup(id="choosing"):
-            if approval.rules:
+            if "a" in self.choices:
                 yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"), classes="extra")
+            if "b" in self.choices:
+                offer = Static(Content(wording.SANDBOX_OFFER), classes="rules")
+                yield HorizontalGroup(offer, KeyButton("b", "Sandbox"), classes="extra")
             with HorizontalGroup(id="answers", classes="buttons"):
-                for key, label in _LABELS.items():
+                for key, label in (_LABELS_FOR_SEVERAL if self._headings else _LABELS).items():
                     if key in self.choices:
-                        yield KeyButton(key, label, main=key == "y").set_class(key not in "yn", "extra")
+                        main = key == "y" and "enter" in self.choices
+                        yield KeyButton(key, label, main=main).set_class(key not in "yn", "extra")
         with VerticalGroup(id="editing"):
             yield self._editor
             yield Static(classes="problem")
@@ -72,19 +117,32 @@ class ApprovalModal(QuestionModal):
                 yield KeyButton("esc", "Back")
 
     def choose(self, choice: str) -> None:
-        if choice == "no":
+        if choice.isdigit():
+            heading = self._headings[int(choice) - 1]
+            heading.tick(not heading.ticked)
+            self._rules.update(self._rules_text())
+            self._facts.update(self._facts_text())
+        elif choice == "no":
             self._edit("Tell the model why, or what to do instead (optional)", "", "Reject", modifying=False)
         elif choice == "modify":
-            title = "Arguments, as JSON" if self._command is None else "Command"
-            self._edit(f"{title} (ctrl+j for a new line)", arguments.as_text(self._approval), "Run", modifying=True)
+            self._edit(self._editable.label, self._editable.text, "Run", modifying=True)
         elif choice == "all":
             self.answer(Answer(choice="modify", data=self._approval.display.take_all))
-        elif choice != "always":
-            super().choose(choice)
-        elif self.cramped:
+        elif choice in ("always", "sandbox") and self.cramped:
             self.notify("Enlarge the window to see the rules.")
         else:
-            self.answer(Answer(choice=choice, scope=self._scope))
+            self.answer(self._approval.for_all(Answer(choice=choice, scope=self._scope), self._refused))
+
+    def only_marks(self, key: str) -> bool:
+        return key.isdigit()
+
+    @property
+    def _refused(self) -> list[str]:
+        return [heading.call.call_id for heading in self._headings if not heading.ticked]
+
+    def on_call_heading_clicked(self, event: CallHeading.Clicked) -> None:
+        if not self.editing:
+            self.choose(str(event.number))
 
     def on_resize(self) -> None:
         row = _ROW_OF_BUTTONS + (len(" t Take all  ") if "t" in self.choices else 0)
@@ -118,18 +176,44 @@ class ApprovalModal(QuestionModal):
 
     def on_editor_submitted(self, event: Editor.Submitted) -> None:
         if not self._modifying:
-            self.answer(Answer(choice="no", text=event.text.strip()))
+            self.answer(self._approval.for_all(Answer(choice="no", text=event.text.strip())))
             return
         try:
-            self.answer(Answer(choice="modify", data=arguments.from_text(self._approval, event.text)))
+            self.answer(self._approval.modified(self._editable.read(event.text), self._refused))
         except ValueError as error:
             self._complain(str(error))
 
     def _rules_text(self) -> Content:
-        rules = revealed(", ".join(self._approval.rules))
-        return Content.assemble(
-            "Approve all allows ", (rules, "$foreground"), " in ", (_SCOPES[self._scope], "$primary")
+        rules = revealed(", ".join(wording.rules_of(self._approval.calls, self._refused)))
+        sentence = _ALWAYS_FOR_SEVERAL if self._headings else _ALWAYS
+        text = Content(sentence.format(rules=rules, scope=_SCOPES[self._scope]) if rules else "")
+        at, scope = text.plain.find(rules), text.plain.rfind(_SCOPES[self._scope])
+        return text.stylize("$foreground", at, at + len(rules)).stylize(
+            "$primary", scope, scope + len(_SCOPES[self._scope])
         )
+
+    def _facts_text(self) -> Content:
+        if not self._headings:
+            return _risk_line(self._approval, self._approval.display.note)
+        calls = enumerate(self._approval.calls, 1)
+        high = ", ".join(str(number) for number, call in calls if call.risk == "high")
+        left_out = ", ".join(str(heading.number) for heading in self._headings if not heading.ticked)
+        parts = (
+            Content.styled(f"High risk: {high}.", _RISK_STYLES["high"]) if high else None,
+            Content.styled(f"To be rejected: {left_out}.", "$warning") if left_out else None,
+            Content("Press a call's number to reject it alone."),
+        )
+        return Content(" ").join(part for part in parts if part)
+
+    def _each_call(self) -> ComposeResult:
+        for heading in self._headings:
+            yield heading
+            call = heading.call
+            if call.reason or call.risk == "high":
+                yield Static(_risk_line(call), classes="why")
+            if arguments.command_of(call) is None:
+                body = call.display.body
+                yield Preview(call.display, self._palette) if body else Static(Content(arguments.as_json(call)))
 
     def _details(self) -> ComposeResult:
         shown = self._approval.display
@@ -138,12 +222,13 @@ class ApprovalModal(QuestionModal):
             return
         if self._subject:
             yield Static(Content.styled(self._subject, "bold"))
-        yield Preview(shown, self._palette) if shown.body else Static(Content(arguments.as_text(self._approval)))
+        yield Preview(shown, self._palette) if shown.body else Static(Content(arguments.as_json(self._approval)))
 
     def _edit(self, title: str, text: str, verb: str, *, modifying: bool) -> None:
         self.editing, self._modifying = True, modifying
         self.add_class("-editing").set_class(modifying, "-modifying")
         self._editor.border_title = Content(title)
+        self._editor.border_subtitle = Content("ctrl+j for a new line") if modifying else None
         self._editor.load_text(text)
         self._editor.move_cursor(self._editor.document.end)
         self.query_one("#editing .-main", KeyButton).set_label(verb)
@@ -154,6 +239,11 @@ class ApprovalModal(QuestionModal):
         line = self.query_one(".problem", Static)
         line.update(Content(problem))
         line.display = bool(problem)
+
+
+def _risk_line(call: Approval, note: str = "") -> Content:
+    facts = "".join(f" · {revealed(fact)}" for fact in (note, call.reason) if fact)
+    return Content.assemble((wording.RISKS[call.risk], _RISK_STYLES[call.risk]), facts)
 
 
 def _start_of(subject: str) -> str:

@@ -137,6 +137,10 @@ class QuestionModal(VerticalGroup, can_focus=True):
     def choose(self, choice: str) -> None:
         self.answer(Answer(choice=choice))
 
+    def only_marks(self, key: str) -> bool:
+        """Whether the key changes what is shown and answers nothing, so that it can take effect at once."""
+        return False
+
     def answer(self, answer: Answer) -> None:
         # A message stops bubbling at its sender, which from the queue's timer would be the queue.
         self.post_message(self.Answered(self.question_id, answer).set_sender(self))

@@ -1,6 +1,7 @@
 """Shows open questions one at a time, and decides whether a key is an answer or was typed for the prompt."""
 
 import asyncio
+import unicodedata
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -107,12 +108,13 @@ class QuestionQueue(VerticalGroup):
         if modal.editing:
             return False
         if isinstance(event, Key):
-            key = event.key.lower()
-            if self._held and key in (self._held[0].lower(), "enter"):
+            typed = event.character if event.character and event.is_printable else event.key
+            key = _plain(typed)
+            if self._held and key in (_plain(self._held[0]), "enter"):
                 self._choose_held()
                 return True
             if not self._held and key in modal.choices and not (key == "enter" and self._prompt.text):
-                self._press(modal, event.key)
+                self._press(modal, typed)
                 return True
             if not event.is_printable and key not in ("enter", "backspace"):
                 self._release()
@@ -125,15 +127,15 @@ class QuestionQueue(VerticalGroup):
     def _press(self, modal: "QuestionModal", key: str) -> None:
         drafting = bool(self._prompt.text)
         # A named key starts no word, and what follows a rejection is its reason.
-        if len(key) > 1 or (modal.choices[key.lower()] == "no" and not drafting):
-            modal.choose(modal.choices[key.lower()])
+        if len(key) > 1 or (not drafting and (modal.choices[_plain(key)] == "no" or modal.only_marks(_plain(key)))):
+            modal.choose(modal.choices[_plain(key)])
         else:
             wait = max(_LONE_LETTER, self._typing_pause / 2 if drafting else 0)
             self._held = key, after(self, wait, self._choose_held)
 
     def _choose_held(self) -> None:
         if (key := self._release()) and self.modal:
-            self.modal.choose(self.modal.choices[key.lower()])
+            self.modal.choose(self.modal.choices[_plain(key)])
 
     def _release(self) -> str:
         if self._held is None:
@@ -197,6 +199,11 @@ class QuestionQueue(VerticalGroup):
             subtitle = f"{more} more waiting" if more else self.modal.KEYS
             if (self.modal.border_subtitle or "") != subtitle:
                 self.modal.border_subtitle = Content(subtitle) if subtitle else None
+
+
+def _plain(key: str) -> str:
+    """The key as the choices name it, also where an input method has made it full-width."""
+    return unicodedata.normalize("NFKC", key).lower()
 
 
 async def _wait_until(moment: Callable[[], float]) -> None:

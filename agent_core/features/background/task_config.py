@@ -62,4 +62,5 @@ def config_for(task: QueuedTask, worker: Config) -> Config:
             update={"mode": "read-only" if permissions.mode == "read-only" else "ask"}
         ),
     }
-    return replace(config, settings=config.settings.model_copy(update=changed))
+    sources = {**config.sources, "permissions.mode": "a background task"}
+    return replace(config, settings=config.settings.model_copy(update=changed), sources=sources)

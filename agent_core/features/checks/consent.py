@@ -47,13 +47,15 @@ async def may_run_unasked(checks: Sequence[Check], context: RunContext) -> bool:
 
 
 async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str:
-    """Why these checks may not run, or nothing if they may. The user is asked once for the same commands."""
+    """Why these checks may not run, or nothing if they may. Outside the sandboxed mode the user is asked once."""
     if named_checks(context):
         return ""
     consent = checks_consent(checks, context.config)
     if agreed := await answer_to(consent, context.config):
         return ""
     if ask_again or agreed is None:
+        if context.policy.mode == "sandboxed":
+            return ""
         if context.asker.answers == "no":
             return "allow it with --check or --yes"
         question = Confirm(topic="checks", title=consent.title, text=f"{listed(checks)}\n\n{_EXPLAINED}")

@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Assignment, Runner
@@ -126,6 +128,8 @@ class Checks(Feature):
         from jace.agent_core.features.checks.verification import Verification
 
         await (watcher := self.watcher(context)).collect(context)
+        if context.policy.mode == "sandboxed":
+            context = replace(context, confined=True)
         checks = await checks_of(context) if checks is None else checks
         return Verification(checks, watcher.record, self._runner, context)
 

@@ -113,6 +113,7 @@ class Verification:
     async def _output(self, command: str, context: RunContext) -> Output:
         # The user has allowed the checks. Refusals hold, and so does a list of the only calls allowed.
         allowed = context if context.policy.confined else replace(context, asker=Asker("yes", by="user"))
+        allowed = replace(allowed, confined=self._context.confined)
         return await run_command(command, self._runner, allowed, context.config.settings.commands.max_timeout)
 
     async def _learn_old_failures(self, failed: Mapping[Check, str], now: FileState) -> None:

@@ -17,7 +17,7 @@ from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.text import duration, one_line, printable
 from jace.agent_core.text.decoding import readable
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.tools.builtin.command import keep_confined
+from jace.agent_core.tools.sandboxing import keep_confined
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.shell import environment, find_shell, shell_command
 from jace.agent_core.workspace.workspace import Finished, Workspace
@@ -48,8 +48,7 @@ async def run_hook(
     environ = environment(context.config) | dict.fromkeys(_PROJECT_VARIABLES, project) | {"PWD": str(workspace.root)}
     if env_file:
         environ["CLAUDE_ENV_FILE"] = env_file
-    if context.workspace.sandbox:
-        await workspace.confine(context.config)
+    workspace.always_confined |= context.workspace.always_confined
     await keep_confined(replace(context, workspace=workspace))
     return await workspace.run(_argv(entry, environ, context.config.project), environ, stdin=stdin, seconds=seconds)
 

@@ -24,7 +24,13 @@ from jace.agent_core.tools.base import RunContext
 if TYPE_CHECKING:
     from jace.agent_core.features.hooks.process import Response
 
-_MODES = {"ask": "default", "edits": "acceptEdits", "auto": "bypassPermissions", "read-only": "plan"}
+_MODES = {
+    "ask": "default",
+    "edits": "acceptEdits",
+    "sandboxed": "acceptEdits",
+    "auto": "bypassPermissions",
+    "read-only": "plan",
+}
 
 
 class HookRunner:

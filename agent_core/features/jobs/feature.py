@@ -1,5 +1,6 @@
 """Offers the tools for commands and jobs, and tells the model and the user about jobs and the sandbox."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,16 +9,24 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.events import Event, Notice, Reminder, UserMessage
 from jace.agent_core.events.features import JobEnded
+from jace.agent_core.policy.sandboxed_mode import is_chosen
 from jace.agent_core.tools.base import RunContext, Tool
-from jace.agent_core.tools.builtin.command import ExecuteCommand, JobTool, keep_confined
+from jace.agent_core.tools.builtin.command import ExecuteCommand, JobTool
 from jace.agent_core.tools.builtin.command_output import digested
 from jace.agent_core.tools.builtin.read import blob_path
+from jace.agent_core.tools.sandboxing import keep_confined
 from jace.agent_core.workspace.jobs import Job, JobBoard
+from jace.agent_core.workspace.sandbox import sandbox_problem
 
-CONFINED = (
+_WALLS = (
     "Commands run in a sandbox. They can write only in the project, folders that the user added and a private /tmp. "
-    "Git's hooks and config are read-only. They have no network, and one command cannot connect to another's port. "
-    "Do not try to get round this; tell the user if it blocks the task."
+    "Git's hooks and config are read-only. Commands reach each other's servers on localhost, and no other network. "
+    "Stop a server with the job tool, as commands cannot see each other's processes."
+)
+CONFINED = f"{_WALLS} Do not try to get round this; tell the user if it blocks the task."
+MAY_LEAVE = (
+    f"{_WALLS} If a command needs more (to install, fetch or push, or a server that the user or a browser will open), "
+    'add "outside_sandbox": true to its call, and the user is asked.'
 )
 FREE = "Commands no longer run in a sandbox."
 _LAST_LINES, _LAST_CHARACTERS = 10, 600
@@ -37,6 +46,10 @@ class Jobs(Feature):
 
     async def start(self, context: RunContext) -> None:
         await keep_confined(context)
+        if is_chosen(context.config) and (problem := await asyncio.to_thread(sandbox_problem, context.config)):
+            context.emit(
+                Notice(level="warning", text=f"The sandboxed mode that you chose for this project is off. {problem}")
+            )
         for job in self.board:
             if not (job.ended or job.run):
                 context.emit(JobEnded(job=job.id, call_id=job.started.call_id, outcome="stopped when Jace exited"))
@@ -60,7 +73,8 @@ class Jobs(Feature):
 
     async def _catch_up(self, history: History, context: RunContext) -> None:
         await keep_confined(context)
-        confinement = CONFINED if context.workspace.sandbox else FREE
+        workspace = context.workspace
+        confinement = CONFINED if workspace.always_confined else MAY_LEAVE if workspace.sandbox else FREE
         if history.reminded.get("sandbox", FREE) != confinement:
             context.emit(Reminder(topic="sandbox", text=confinement))
         for job in self.board:

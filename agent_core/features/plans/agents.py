@@ -75,6 +75,8 @@ class PlanAgents(Hook):
         """Tokens for the planner's background, and as many for the results that one task is given."""
         self.notes: list[UserMessage] = []
         """What the user has sent since the plan began."""
+        self.approved: set[str] = set()
+        """The checks that the review showed when the user ran the plan."""
         self.passed: list[str] = []
         """The checks that tasks have passed, in order."""
         self.openings = opening_messages(runner.history(), request, self.room)

@@ -79,6 +79,9 @@ class Job:
     async def _check(self, others: list[str]) -> None:
         seconds = self.runner.config.table(PlanSettings).check_timeout
         for command in dict.fromkeys(filter(None, [self.task.check, *others])):
-            self.check_output = await run_check(command, self.runner, self.runner.context(self.agent_id), seconds)
+            context = self.runner.context(self.agent_id)
+            if command in self.agents.approved:
+                context.policy = context.policy.advised("allow", "The user approved it with the plan.", by="user")
+            self.check_output = await run_check(command, self.runner, context, seconds)
         if self.task.check:
             self.agents.passed.append(self.task.check)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -118,6 +119,7 @@ class Planner:
                 raise NoPlan(Ending("failed", reason="The planner proposed the same tasks again."))
             tasks, answer = await self._review(proposed, finished, reason)
             if answer.choice == "yes":
+                self._agents.approved.update(task.check for task in tasks if answer.by == "user")
                 return tasks
             if answer.by == "nobody":
                 why = "The plan was not run, because there is nobody to review it. To run it, add --yes."
@@ -143,13 +145,25 @@ class Planner:
             raise NoPlan(Ending("failed", ending.answer, why, ending.cause))
         return submit.tasks
 
+    def _remarks(self) -> str:
+        """What the planner wrote for the user once it had stopped reading, without a plan that it gave as text."""
+        texts: list[str] = []
+        for message in reversed(self._agents.runner.history(self.agent_id).messages):
+            reads = any(call.name != SubmitPlan.name for call in message.tool_calls)
+            if reads or (message.role == "user" and not message.injected):
+                break
+            if message.role == "assistant":
+                is_plan = json_plan(message.text) is not None
+                texts.insert(0, re.split(r"```|[\[{]", message.text)[0] if is_plan else message.text)
+        return "\n\n".join(dict.fromkeys(filter(None, map(str.strip, texts))))
+
     async def _review(
         self, tasks: tuple[Task, ...], finished: Sequence[Task], reason: str
     ) -> tuple[tuple[Task, ...], Answer]:
         """Asks until the answer is no, a wish for changes, or yes to a valid plan."""
         runner, ids = self._agents.runner, tuple(task.id for task in finished)
         while True:
-            question = PlanReview(goal=self._goal, tasks=tasks, finished=ids, reason=reason)
+            question = PlanReview(goal=self._goal, tasks=tasks, finished=ids, reason=reason, remarks=self._remarks())
             answer = await runner.asker.ask(question, runner.bus.publish)
             try:
                 if answer.data and answer.choice in ("yes", "revise"):

@@ -29,6 +29,7 @@ CANCELLED = "The user cancelled the last turn. Do not go on with it unless they 
 MODES = {
     "ask": "Permission mode: ask. The user approves each edit and command.",
     "edits": "Permission mode: edits. Edits run freely; the user approves commands.",
+    "sandboxed": "Permission mode: sandboxed. Edits and commands run unasked.",
     "auto": "Permission mode: auto. Calls run unasked, so take care with what cannot be undone.",
     "read-only": "Permission mode: read-only. Every change is refused: describe changes, and make none.",
 }

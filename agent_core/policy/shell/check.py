@@ -51,7 +51,7 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
     except BadPath as error:
         found.refusal = str(error)
         return
-    line = parse(action.command, folder, {"JACE_HOME": [str(found.guard.home)]})
+    line = found.line = parse(action.command, folder, {"JACE_HOME": [str(found.guard.home)]})
     if reason := refusal(line):
         found.refusal = (
             f"The command guard refuses this in every mode: {reason}. "

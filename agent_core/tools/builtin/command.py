@@ -17,13 +17,16 @@ from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, 
 from jace.agent_core.tools.builtin.command_output import Unread, files_shown, is_a_pass, passed_line, unread_output
 from jace.agent_core.tools.builtin.listing import locate, require_folder
 from jace.agent_core.tools.builtin.read import blob_path
+from jace.agent_core.tools.sandboxing import sandbox_for_command
 from jace.agent_core.workspace.jobs import Job, JobBoard, ShellRun
+from jace.agent_core.workspace.sandbox import was_stopped
 from jace.agent_core.workspace.shell import find_shell
 
 _NOTES_ROOM = 600
 _JUDGED_BYTES = 50_000
 """The most output that is searched for failures, if the command carries no answer. More would slow it."""
 _SMALLEST_EXCERPT = 300
+_STOPPED = "[This ran in the sandbox, which has no network and is read-only outside the project.]"
 _VERBS = {"read": "Read job", "wait": "Wait for job", "stop": "Stop job"}
 
 
@@ -37,6 +40,7 @@ class CommandArguments(Arguments):
         description="With your last edits and their test (no | or ;): your final answer. Ends the turn if all pass",
     )
     max_output_tokens: PositiveInt | None = unlisted()
+    outside_sandbox: bool | None = unlisted()
 
 
 class ExecuteCommand(Tool[CommandArguments]):
@@ -53,7 +57,8 @@ class ExecuteCommand(Tool[CommandArguments]):
         )
 
     def action(self, arguments: CommandArguments) -> Action:
-        return Action(self.name, self.effect, command=arguments.command, cwd=arguments.cwd or "")
+        cwd, outside = arguments.cwd or "", bool(arguments.outside_sandbox)
+        return Action(self.name, self.effect, command=arguments.command, cwd=cwd, outside_sandbox=outside)
 
     async def preview(self, arguments: CommandArguments, context: RunContext) -> Display:
         if not arguments.command.strip() or "\0" in arguments.command:
@@ -66,7 +71,7 @@ class ExecuteCommand(Tool[CommandArguments]):
         return Display(verb="Run", subject=arguments.command, kind="command", note=note)
 
     async def run(self, arguments: CommandArguments, context: RunContext) -> ToolResult:
-        await keep_confined(context)
+        sandbox = await sandbox_for_command(context, bool(arguments.outside_sandbox))
         room = context.room(context.config.settings.tools.output_characters) - _NOTES_ROOM
         size = max(min(room, 4 * (arguments.max_output_tokens or room)), _SMALLEST_EXCERPT)
         folder, name = locate(arguments.cwd, context)
@@ -80,6 +85,7 @@ class ExecuteCommand(Tool[CommandArguments]):
             MaskedStream(context.secrets),
             context.policy.exports,
             folder,
+            sandbox,
         )
         seconds = wait_seconds(arguments.timeout, context)
         if not arguments.background:
@@ -96,6 +102,9 @@ class ExecuteCommand(Tool[CommandArguments]):
         lines = [unread.text] if unread.text else []
         if code or (over and not lines):
             lines.append(f"[{outcome[0].upper()}{outcome[1:]}{'' if lines else ', no output'}.]")
+        stopped = bool(sandbox and over and not context.workspace.always_confined and was_stopped(run.output.latest))
+        if stopped:
+            lines.append(_STOPPED)
         if not over:
             job = self._jobs.adopt(run, context.call_id, context.emit)
             if arguments.background:
@@ -114,20 +123,19 @@ class ExecuteCommand(Tool[CommandArguments]):
         judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES
         passed = judged and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder)
         answer = f"{answer}\n\n{passed_line(run)}" if answer and passed else ""
-        return ToolResult("\n".join(lines), display, failed=bool(code), seen=seen, passed=passed, answer=answer)
+        return ToolResult(
+            "\n".join(lines),
+            display,
+            failed=bool(code),
+            seen=seen,
+            passed=passed,
+            answer=answer,
+            stopped_by_sandbox=stopped and bool(code),
+        )
 
 
 def _with_folder(note: str, folder: str) -> str:
     return note if folder == "." else " · ".join(filter(None, (note, f"in {folder}/")))
-
-
-async def keep_confined(context: RunContext) -> None:
-    """Bring the sandbox up to date with the settings and the added folders. Once it is on, it stays on."""
-    workspace = context.workspace
-    if context.config.settings.commands.sandbox:
-        await workspace.confine(context.config)
-    if workspace.sandbox:
-        workspace.sandbox.added = context.policy.folders[1:]
 
 
 async def _follow(run: ShellRun, seconds: float, context: RunContext) -> None:

@@ -33,7 +33,7 @@ class Field:
 
 
 class InlineDialogue:
-    one_key = True
+    one_key, piped = True, False
 
     def __init__(self, scrollback: Scrollback, keypress: Keypress, refresh: Callable[[], object]) -> None:
         self.keypress = keypress

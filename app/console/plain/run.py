@@ -114,6 +114,7 @@ class PlainDialogue:
 
     def __init__(self, conversation: Conversation, lines: Lines, printer: Printer) -> None:
         self._conversation, self._lines, self._printer = conversation, lines, printer
+        self.piped = not lines.typed
 
     def tell(self, text: str, *, heading: bool = False) -> None:
         self._printer.line(text)
@@ -123,7 +124,7 @@ class PlainDialogue:
         self.tell(revealed(f"$ {display.body}" if display.kind == "command" else display.body))
 
     async def choose(self, menu: Menu) -> str:
-        keys = ", ".join(f"{key.letter}{key.takes and f' [{key.takes}]'} {key.label}" for key in menu.keys)
+        keys = ", ".join(f"{key.letter}{key.takes and f' [{key.takes}]'} {key.label}".strip() for key in menu.keys)
         ready_at = time.monotonic() + self._conversation.config.settings.ui.answer_delay
         while True:
             reply = await self._answer(f"Answer {keys}: ", lambda line: not menu.unforeseen or bool(menu.find(line)))

@@ -120,12 +120,13 @@ def _checked(question: Question, given: Answered) -> Answer:
         return Answer(choice=choice, text=question.value_of(given.text))
     if choice == "yes" and isinstance(question, Form):
         data = _filled(question, data or {})
-    return Answer(choice=choice, text=given.text, data=data, scope=given.scope)
+    return Answer(choice=choice, text=given.text, data=data, scope=given.scope, also=given.also)
 
 
 def _choices(question: Question) -> list[str]:
     if isinstance(question, Approval):
-        return ["yes", *(["always"] if question.rules else []), "no", "skip", "modify"]
+        offered = {"always": any(call.rules for call in question.calls), "sandbox": question.offers_sandbox}
+        return ["yes", *(choice for choice, is_offered in offered.items() if is_offered), "no", "skip", "modify"]
     return ["yes", "no", "revise"] if isinstance(question, PlanReview) else ["yes", "no"]
 
 

@@ -61,7 +61,47 @@ function preview(display) {
 
 const listed = (displays) => displays.flatMap((each) => [el("b", each.verb), ...preview(each)]);
 
-function approval({ display, reason, risk, rules, arguments: values }, reply) {
+const SANDBOX = "Sandbox stops the questions in this project: edits run, and commands run confined to it, offline.";
+const riskChip = (risk) => el(`span.chip.${risk}`, `${risk} risk`);
+
+/** The calls of one reply. An answer is for those that are ticked, and the others are denied. */
+function several(question, reply) {
+  const why = field("Why not? (optional)");
+  const calls = [question, ...question.following];
+  const boxes = calls.map(() => el("input", { type: "checkbox", checked: true }));
+  const rows = calls.map(({ display, reason, risk, arguments: values }, at) => {
+    const saysAll = display.kind === "command" || Boolean(display.body);
+    const heading = el("label.call", boxes[at], el("b", display.verb), riskChip(risk));
+    const json = !saysAll && el("pre.output", revealed(JSON.stringify(values, null, 2)));
+    return el("div.shown", heading, preview(display), json, remark(reason));
+  });
+  const answer = (choice) => () => {
+    const [first, ...others] = boxes.map((box) => (box.checked ? choice : "no"));
+    const also = Object.fromEntries(others.map((each, at) => [calls[at + 1].call_id, each]));
+    reply(first, () => ({ also, text: why.value }));
+  };
+  const rules = [...new Set(calls.flatMap((each) => each.rules))];
+  return {
+    title: `Approve these ${calls.length} calls? Untick one to deny it alone.`,
+    body: [
+      ...rows,
+      remark(rules.length > 0 && `Always allows ${rules.join(", ")} for this session.`),
+      remark(question.offers_sandbox && SANDBOX),
+    ],
+    actions: [
+      button("Allow", answer("yes"), ".primary"),
+      rules.length > 0 && button("Always", answer("always")),
+      question.offers_sandbox && button("Sandbox", answer("sandbox")),
+      button("Skip", answer("skip")),
+      button("Deny", answer("no")),
+      why,
+    ],
+  };
+}
+
+function approval(question, reply) {
+  if (question.following.length > 0) return several(question, reply);
+  const { display, reason, risk, rules, arguments: values } = question;
   const why = field("Why not? (optional)");
   const original = JSON.stringify(values, null, 2);
   const edited = el("textarea", { value: original, rows: 6, ariaLabel: "Arguments" });
@@ -71,25 +111,28 @@ function approval({ display, reason, risk, rules, arguments: values }, reply) {
   const instead = el("p.note", { hidden: true }, "Allow runs the arguments as you changed them.");
   const takeAll = display.take_all && button("Take all", () => reply("modify", () => ({ data: display.take_all })));
   const always = rules.length > 0 && button("Always", () => reply("always"));
-  // The preview and these two answers are about the call as the model wrote it.
+  const sandbox = question.offers_sandbox && button("Sandbox", () => reply("sandbox"));
+  // The preview and these answers are about the call as the model wrote it.
   edited.addEventListener("input", () => {
     shown.classList.toggle("outdated", changed());
     instead.hidden = !changed();
-    [takeAll, always].filter(Boolean).forEach((each) => (each.disabled = changed()));
+    [takeAll, always, sandbox].filter(Boolean).forEach((each) => (each.disabled = changed()));
   });
   const previewSaysAll = display.kind === "command" || Boolean(display.body);
   return {
-    title: [`Approve: ${display.verb}`, el(`span.chip.${risk}`, `${risk} risk`)],
+    title: [question.leaves_sandbox ? "Run outside the sandbox?" : `Approve: ${display.verb}`, riskChip(risk)],
     body: [
       shown,
       remark(reason),
       remark(rules.length > 0 && `Always allows ${rules.join(", ")} for this session.`),
+      remark(question.offers_sandbox && SANDBOX),
       el("details", { open: !previewSaysAll }, el("summary", "Arguments"), edited, instead),
     ],
     actions: [
       button("Allow", () => (changed() ? modify() : reply("yes")), ".primary"),
       takeAll,
       always,
+      sandbox,
       button("Skip", () => reply("skip")),
       button("Deny", () => reply("no", () => ({ text: why.value }))),
       why,
@@ -97,7 +140,7 @@ function approval({ display, reason, risk, rules, arguments: values }, reply) {
   };
 }
 
-function plan({ goal, tasks, finished, reason }, reply) {
+function plan({ goal, tasks, finished, reason, remarks }, reply) {
   const changes = field("What should change?");
   const run = button("Run plan", () => reply("yes"), ".primary");
   changes.addEventListener("input", () => (run.disabled = changes.value.trim() !== ""));
@@ -108,7 +151,7 @@ function plan({ goal, tasks, finished, reason }, reply) {
   });
   return {
     title: "Review the plan",
-    body: [el("p", goal), remark(reason), el("ul.tasks", rows)],
+    body: [el("p", goal), remark(reason), remarks && el("p.apart", revealed(remarks)), el("ul.tasks", rows)],
     actions: [
       run,
       button("Decline", () => reply("no")),

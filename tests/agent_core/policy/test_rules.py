@@ -29,11 +29,12 @@ def saved(home):
         (shell("ls"), "safe", "allow allow allow allow"),
         (write("notes.txt"), "medium", "ask allow allow deny"),
         (write("../outside/x"), "medium", "ask allow allow deny"),
-        (shell("make"), "high", "ask ask allow deny"),
-        (REVERT, "high", "ask ask allow deny"),
+        (shell("make"), "medium", "ask ask allow deny"),
+        (shell("git push -f"), "high", "ask ask allow deny"),
+        (REVERT, "medium", "ask ask allow deny"),
         (FETCH, "medium", "ask ask allow ask"),
-        (COMMIT, "high", "ask ask ask deny"),
-        (shell("git commit -m x"), "high", "ask ask ask deny"),
+        (COMMIT, "medium", "ask ask ask deny"),
+        (shell("git commit -m x"), "medium", "ask ask ask deny"),
     ],
 )
 def test_each_mode_lets_its_own_kinds_of_call_run(make_policy, action, risk, by_mode):

@@ -36,7 +36,7 @@ async def test_always_saves_the_rule_that_was_shown_and_the_line_does_not_ask_ag
     agent = await make_agent(answers="ask", tools=[tool])
     always = Answer(choice="always", scope="project")
     (question,), _ = await turn(agent, server, pretend(line), pretend(line), answers=[always])
-    assert (question.rules, question.risk, tool.ran) == (("execute_command(pytest *)",), "high", [line, line])
+    assert (question.rules, question.risk, tool.ran) == (("execute_command(pytest *)",), "medium", [line, line])
     assert [rule.text for rule in (await make_agent()).policy.rules()] == ["execute_command(pytest *)"]
 
 

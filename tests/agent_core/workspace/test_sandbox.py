@@ -17,25 +17,9 @@ from support.terminal import installed
 SANDBOX = {"commands.sandbox": True}
 
 
-@pytest.fixture(scope="module")
-def bubblewrap():
-    if not shutil.which("bwrap"):
-        pytest.skip("bubblewrap is not installed")
-    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"]
-    if subprocess.run(trial, capture_output=True, check=False).returncode:
-        pytest.skip("this system does not let bubblewrap make namespaces")
-
-
 @pytest.fixture
 async def agent(bubblewrap, make_agent):
     return await make_agent(SANDBOX, answers="yes")
-
-
-@pytest.fixture
-def outside():
-    """A folder that the sandbox can see, which one under /tmp is not."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        yield Path(folder).resolve()
 
 
 async def shell(agent, script):

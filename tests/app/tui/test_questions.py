@@ -36,12 +36,12 @@ async def test_each_key_gives_its_answer(server, make_agent, project):
 
 
 async def test_a_command_is_modified_as_bare_text_and_other_arguments_as_json(server, make_agent, project):
-    server.script(execute("touch one"), write("a.txt"), "Finished")
+    server.script(execute("touch one"), write("a.txt", "a\r\n"), "Finished")
     async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
         await user.is_asked("$ touch one")
         user.type("m")
-        await user.sees("Command (")
+        await user.sees("Command", "ctrl+j")
         user.type("\b\b\btwo\r")
         await user.is_asked("a.txt?")
         user.type("m")

@@ -109,7 +109,7 @@ async def test_in_a_worktree_the_fence_holds_and_ordinary_edits_do_not_ask(make_
 async def commands_can_be_confined(make_agent):
     agent = await make_agent()
     try:
-        await agent.workspace.confine(agent.config)
+        await agent.workspace.own_sandbox(agent.config)
     except SettingsError:
         return False
     return True

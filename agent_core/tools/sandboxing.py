@@ -1,0 +1,35 @@
+"""Keeps a workspace's sandbox in step with the settings and the permission mode."""
+
+import asyncio
+
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.sandbox import Sandbox
+
+
+async def keep_confined(context: RunContext) -> None:
+    """Have the workspace confine its programs, or not. Raises `SettingsError` if it must and cannot."""
+    workspace = context.workspace
+    workspace.always_confined |= context.config.settings.commands.sandbox
+    wanted = workspace.always_confined or context.policy.mode == "sandboxed"
+    workspace.sandbox = await _sandbox(context) if wanted else None
+
+
+async def sandbox_for_command(context: RunContext, outside: bool) -> Sandbox | None:
+    """The sandbox in which a command runs. `outside` is one that the user has let out, which `--sandbox` never does."""
+    await keep_confined(context)
+    if context.workspace.always_confined or (context.confined is None and not outside):
+        return context.workspace.sandbox
+    return await _sandbox(context) if context.confined and not outside else None
+
+
+async def _sandbox(context: RunContext) -> Sandbox:
+    try:
+        sandbox = await context.workspace.own_sandbox(context.config)
+    except SettingsError as error:
+        if context.workspace.always_confined:
+            raise SettingsError(f"{error} Jace runs nothing without it while --sandbox is on.") from None
+        raise SettingsError(f"{error} Jace runs nothing without it while permissions.mode is sandboxed.") from None
+    sandbox.added = context.policy.folders[1:]
+    sandbox.kept = await asyncio.to_thread(context.policy.self_running_files)
+    return sandbox
