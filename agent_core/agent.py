@@ -26,6 +26,7 @@ from jace.agent_core.llm.current_model import CurrentModel
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.policy.asking import Answers, Asker
 from jace.agent_core.policy.policy import Policy
+from jace.agent_core.policy.sandboxed_mode import is_on_offer
 from jace.agent_core.secrets.events import mask_event
 from jace.agent_core.settings.atomic import track_drafts
 from jace.agent_core.settings.config import Config, Origin
@@ -37,7 +38,6 @@ from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.function import ToolLike, as_tool
 from jace.agent_core.tools.registry import Registry
-from jace.agent_core.policy.sandboxed_mode import is_on_offer
 from jace.agent_core.workspace.workspace import Workspace
 
 

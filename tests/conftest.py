@@ -6,8 +6,6 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -29,7 +27,9 @@ SLOW = (
     "tests/agent_core/features/language_servers/test_rename.py",
     "tests/agent_core/features/teams/test_checked_merges.py",
     "tests/agent_core/features/teams/test_worktrees.py",
+    "tests/agent_core/tools/test_sandboxed_mode.py",
     "tests/app/test_code_search.py",
+    "tests/app/tui/test_few_questions.py",
 )
 """They run only with `--outside`, or when a path is given, so that the plain run stays under five minutes."""
 

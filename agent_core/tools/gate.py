@@ -19,7 +19,6 @@ from jace.agent_core.text import some
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.sandboxing import keep_confined
-from jace.agent_core.workspace.sandbox import sandbox_problem
 
 _NAMED = 10
 _MOST_TOGETHER = 9
