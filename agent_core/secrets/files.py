@@ -24,6 +24,16 @@ _MAY_HOLD_SECRETS = re.compile(r"credentials|.+\.tfvars|client_secret.*\.json|\.
 _SECRET_FOLDERS = {".ssh", ".aws", ".gnupg"}
 _OF_TOOLS = (".aws/credentials", ".docker/config.json", ".kube/config", ".config/gh/hosts.yml")
 _IN_THE_HOME = (".env", ".netrc", ".pgpass", ".pypirc", ".npmrc", ".git-credentials", ".my.cnf", *_OF_TOOLS)
+_LOGINS = """
+    .ssh .gnupg .aws .azure .kube .docker .oci .aliyun .password-store .vault-token .my.cnf .s3cfg .boto .pki .mozilla
+    .thunderbird .bash_history .zsh_history .claude.json .claude/.credentials.json .codex/auth.json .gemini .qwen
+    .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings-security.xml .terraform.d .pulumi
+    .cache/huggingface/token .cache/huggingface/stored_tokens .huggingface .kaggle .config/gh .config/hub
+    .config/glab-cli .config/gcloud .config/doctl .config/rclone .config/op .config/sops .config/github-copilot
+    .config/git/credentials .config/pypoetry/auth.toml .config/composer/auth.json .config/containers/auth.json
+    .config/google-chrome .config/chromium .config/microsoft-edge .config/BraveSoftware .local/share/keyrings
+    .local/share/kwalletd .local/share/opencode/auth.json .local/share/uv/credentials .local/share/fish/fish_history
+""".split()
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "node_modules", "site-packages", "__pycache__", ".cache", ".tox", "target"}
 _MOST_FOLDERS = 20_000
 _LARGEST = 200_000
@@ -51,6 +61,15 @@ class Secret(NamedTuple):
 def is_secret_name(name: str) -> bool:
     name = _BACKUP.sub("", name.lower())
     return bool(_SECRET.fullmatch(name)) and not _PUBLIC.fullmatch(name)
+
+
+def keys_in(home: Path) -> list[Path]:
+    """Where the keys and logins of a home folder lie. Not all of these exist."""
+    found = [home / name for name in (*_LOGINS, *_IN_THE_HOME)]
+    with suppress(OSError):
+        found += [path for path in home.iterdir() if is_secret_name(path.name)]
+    # A virtual environment is often called `.env`.
+    return [path for path in found if not os.path.exists(path / "pyvenv.cfg")]  # noqa: PTH110
 
 
 def is_secret_path(path: Path) -> bool:

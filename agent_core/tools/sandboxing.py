@@ -3,6 +3,7 @@
 import asyncio
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.secrets.files import keys_in
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.sandbox import Sandbox
 
@@ -31,5 +32,6 @@ async def _sandbox(context: RunContext) -> Sandbox:
             raise SettingsError(f"{error} Jace runs nothing without it while --sandbox is on.") from None
         raise SettingsError(f"{error} Jace runs nothing without it while permissions.mode is sandboxed.") from None
     sandbox.added = context.policy.folders[1:]
+    sandbox.hidden = keys_in(context.config.origin.user_home)
     sandbox.kept = await asyncio.to_thread(context.policy.self_running_files)
     return sandbox

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jace.agent_core.errors import SettingsError, ToolError
-from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.workspace.programs import find_program
@@ -23,17 +22,6 @@ _ISOLATION = ("--unshare-all", "--share-net", "--new-session", "--cap-drop", "AL
 _SYSTEM = {Path("/"): ("--ro-bind", "/"), Path("/dev"): ("--dev",), Path("/proc"): ("--proc",), _RUN: ("--tmpfs",)}
 _NAMESPACES = (sys.executable, "-I", "-S", str(Path(__file__).with_name("namespaces.py")))
 _TRIAL_SECONDS = 60
-# In the home folder, besides the files that have a secret's name.
-_KEYS = """
-    .ssh .gnupg .aws .azure .kube .docker .oci .aliyun .password-store .vault-token .my.cnf .s3cfg .boto .pki .mozilla
-    .thunderbird .bash_history .zsh_history .claude.json .claude/.credentials.json .codex/auth.json .gemini .qwen
-    .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings-security.xml .terraform.d .pulumi
-    .cache/huggingface/token .cache/huggingface/stored_tokens .huggingface .kaggle .config/gh .config/hub
-    .config/glab-cli .config/gcloud .config/doctl .config/rclone .config/op .config/sops .config/github-copilot
-    .config/git/credentials .config/pypoetry/auth.toml .config/composer/auth.json .config/containers/auth.json
-    .config/google-chrome .config/chromium .config/microsoft-edge .config/BraveSoftware .local/share/keyrings
-    .local/share/kwalletd .local/share/opencode/auth.json .local/share/uv/credentials .local/share/fish/fish_history
-""".split()
 # By the variable that moves it, where a cache lies in the home folder. Those without a place lie in another of these.
 _CACHES = {
     "XDG_CACHE_HOME": ".cache",
@@ -89,6 +77,8 @@ class Sandbox:
             )
         self.added: Sequence[Path] = ()
         """Folders that are writable besides the project."""
+        self.hidden: Sequence[Path] = ()
+        """Files and folders that cannot be read, besides Jace's own."""
         self.kept: Sequence[Path] = ()
         """Files that run by themselves, and so stay read-only in a writable folder too."""
         self._program, self._config, self._home = program, config, config.origin.user_home
@@ -144,7 +134,8 @@ class Sandbox:
         mounts |= _read_only([*kept, *(path for git in repositories for path in _programs_of(git))], writable)
         # A read-only mount does not stop a connection to a socket, behind which a daemon would act unconfined.
         sockets = [path for path in _listening_sockets() if not _replaced(path) and not _inside(path, writable)]
-        for path in _existing([*self._hidden(), *sockets]):
+        config = self._config
+        for path in _existing([config.home, config.folder("state"), config.file, *self.hidden, *sockets]):
             mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
         mounts |= {path: ("--bind-try", str(path)) for path in writable}
         # Outer folders first, so that the rule for an inner one wins.
@@ -181,12 +172,6 @@ class Sandbox:
         given = self._config.origin.environ.get(variable) or usual
         path = Path(os.path.realpath(self._home / given))
         return None if self._home.resolve().is_relative_to(path) or path == _TMP else path
-
-    def _hidden(self) -> Iterator[Path]:
-        config = self._config
-        yield from (config.home, config.folder("state"), config.file, *(self._home / name for name in _KEYS))
-        with contextlib.suppress(OSError):
-            yield from [path for path in self._home.iterdir() if is_secret_name(path.name) and not path.is_dir()]
 
 
 def was_stopped(output: str) -> bool:

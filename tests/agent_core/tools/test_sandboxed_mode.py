@@ -224,5 +224,4 @@ async def test_a_choice_made_while_it_worked_gives_way_to_asking(make_agent, ser
     await turn(await make_agent(OFFER, answers="ask"), server, run("mkdir a"), answers=[SANDBOX])
     broken_bubblewrap()
     agent = await make_agent()
-    await turn(agent, server)
-    assert (agent.policy.mode, any("uid map" in text for text in notices(agent))) == ("ask", True)
+    assert (agent.policy.mode, "uid map" in notices(agent)) == ("ask", True)
