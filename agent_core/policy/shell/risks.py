@@ -44,7 +44,7 @@ _HIGH = {
         rf"|{_CLOUDS}{_ANY} (?:(?:\S+:)?(?:delete|destroy|terminate|deploy|create|update|put|reset)\S*"
         r"|r[mb]|sync|--prod)"
         rf"|(?:make|just|npm|pnpm|yarn|bun)(?: run)? deploy\S*"
-        rf"|(?:curl|gh api){_ANY} (?:-X ?|--request |--method )DELETE)"
+        rf"|(?:curl(?!.*(?:localhost|127\.0\.0\.1))|gh api){_ANY} (?:-X ?|--request |--method )DELETE)"
     ),
     "It deletes data in a database.": (
         rf"(?:psql|mysql|mariadb|sqlite3|duckdb|mongosh|mongo|redis-cli|clickhouse-client) .*?{_SQL}\b.*|dropdb"
@@ -66,7 +66,7 @@ _HIGH = {
         r"(?:apt|apt-get|dnf|yum|apk|brew|snap) (?:-\S+ )*(?:install|add|remove|uninstall|purge|autoremove|\S*upgrade)"
         r"|(?:systemctl|launchctl|service \S+)(?: --user)? (?:start|stop|restart|enable|disable|mask|load|unload)"
         r"|crontab(?! -l)|iptables|ufw|u?mount \S+|user(?:add|del|mod)|passwd|chsh"
-        rf"|{_INSTALLERS}{_ANY} --break-system-packages"
+        rf"|{_INSTALLERS}{_ANY} (?:--break-system-packages|-g|--global)"
         rf"|git config{_ANY} --(?:global|system)(?: [^-\s]\S*| --(?:add|unset|replace-all)) \S+"
     ),
     "It prints credentials, which the model would see.": (
@@ -92,7 +92,8 @@ _RUNS = "It runs a program, which can do whatever your account can."
 _GIT = "It changes the git repository, which /undo does not restore."
 _WRITES = "It changes files in the project."
 _REMADE = {*GENERATED, "build", "dist", "out", "target", "coverage", "htmlcov", "tmp", ".venv", "venv"}
-_SCRATCH = ("/tmp", "/var/tmp", "/private/tmp", "/dev")
+_FIND_TESTS = r"-i?(name|path|regex)|-[acm](time|min)|-empty|-size|-newer"
+_SCRATCH = ("/tmp", "/private/tmp", "/dev")
 
 
 def risk_of(line: Line, guard: PathGuard) -> tuple[Risk, str]:
@@ -120,15 +121,17 @@ def _dangers(command: Command, guard: PathGuard) -> Iterator[str]:
         yield why
     if command.program in SHELLS and command.piped and script_operand(command) is None:
         yield "It runs text from another command as a script, and that text cannot be seen here."
+    if command.program == "find" and command.has_argument("-delete") and not command.has_argument(_FIND_TESTS):
+        yield "It deletes every file that it finds."
     for path in _changed(command, guard):
-        if not _in_project(path, guard) and not any(map(path.parent.is_relative_to, _SCRATCH)):
+        if not _in_project(path, guard) and not _is_scratch(path, command, guard):
             yield f"It changes {path}, which is outside the project, so /undo cannot restore it."
     if command.program == "rm" and command.has("rR", "recursive"):
         for word in command.operands:
             if not word.known and not word.listed and not word.found_by:
                 yield "It deletes whole folders whose names only the shell can work out."
             for path in _paths(command, word, guard) if word.known else ():
-                whole = not word.text.strip("*./") if word.glob else os.path.isdir(path)  # noqa: PTH112
+                whole = path.name == "*" if word.glob else os.path.isdir(path)  # noqa: PTH112
                 if whole and _in_project(path, guard) and not _is_remade(guard.show(path)):
                     yield f"It deletes {guard.show(path)} with everything in it."
 
@@ -138,6 +141,8 @@ def _kind(command: Command, guard: PathGuard) -> str:
     writes = _WRITES if any(_in_project(path, guard) for path in changed) else ""
     if not command.words or command.transparent or programs.only_reads(command):
         return writes
+    if command.program in ("echo", "printf", "find", "xargs") and not command.has_argument("-delete"):
+        return writes  # What they start is a command of its own.
     if command.program in programs.WRITERS | {"cp", "sed"} and changed and not writes:
         return "It changes temporary files outside the project."
     if why := _said(_MEDIUM, command):
@@ -151,7 +156,8 @@ def _changed(command: Command, guard: PathGuard) -> Iterator[Path]:
     """The files that the command is known to write or delete."""
     words = programs.written_files(command)
     if command.program in ("chmod", "chown", "ln") or (command.program in ("sed", "perl") and len(words) > 1):
-        words = command.operands[1:]
+        scripts = command.values("-e", "--expression") if command.program in ("sed", "perl") else []
+        words = [word for word in command.operands[1:] if word.text not in scripts]
     for word in (*words, *(redirect.target for redirect in command.redirects if redirect.writes)):
         yield from _paths(command, word, guard) if word.known and not word.text.startswith("-") else ()
 
@@ -162,6 +168,13 @@ def _paths(command: Command, word: Word, guard: PathGuard) -> list[Path]:
 
 def _in_project(path: Path, guard: PathGuard) -> bool:
     return any(map(path.is_relative_to, (guard.root, *guard.added())))
+
+
+def _is_scratch(path: Path, command: Command, guard: PathGuard) -> bool:
+    """Whether it is a temporary file. Removing all of them would take those of other programs too."""
+    if command.program == "rm" and (path.name == "*" or guard.root.is_relative_to(path) or str(path) in _SCRATCH):
+        return False
+    return any(map(path.is_relative_to, _SCRATCH)) and not path.is_relative_to(Path.home())
 
 
 def _is_remade(name: str) -> bool:

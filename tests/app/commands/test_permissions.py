@@ -22,7 +22,7 @@ async def test_a_mode_lasts_for_the_run_unless_it_is_saved(make_agent):
         await says(agent, line)
         assert agent.policy.mode == mode
     assert "●  read-only" in await says(agent, "/permissions")
-    assert "ask, edits, auto, read-only" in await says(agent, "/permissions yolo", failed=True)
+    assert "ask, edits, sandboxed, auto, read-only" in await says(agent, "/permissions yolo", failed=True)
     assert (await make_agent()).policy.mode == "ask"
     await says(agent, "/rules deny write_file")
     await says(agent, "/permissions edits save")

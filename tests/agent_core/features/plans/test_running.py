@@ -62,12 +62,13 @@ async def test_a_failed_check_goes_back_to_the_worker_once(make_agent, cast):
 
 @pytest.mark.parametrize("flags", [{}, {"permissions.deny": ["execute_command(touch *)"]}])
 async def test_a_check_that_the_gate_stops_does_not_pass(make_agent, cast, project, flags):
-    cast.script("planner", submit(task("a", check="touch ran")))
+    """A change to `.git` asks although the plan showed it."""
+    cast.script("planner", submit(task("a", check="touch .git")))
     agent = await make_agent(NO_REPLAN | flags, answers="ask")
     events, turn = agent.events(), asyncio.create_task(agent.send("Go.", "plan"))
     await reply(agent, events, "yes")
     if not flags:
-        assert (await reply(agent, events, "skip")).arguments["command"] == "touch ran"
+        assert (await reply(agent, events, "skip")).arguments["command"] == "touch .git"
     assert "was not run" in (await turn).reason
     assert (states(agent), len(cast.requests["a"]), list(project.iterdir())) == ({"a": "failed"}, 1, [])
 
