@@ -26,9 +26,10 @@ def consent_of(config: Config) -> Consent:
 
 
 async def is_given(context: RunContext) -> bool:
-    """`--yes` is a yes, unless the user has said no."""
+    """`--yes` is a yes, and so is the sandboxed mode, unless the user has said no."""
     agreed = await checks.answer_to(consent_of(context.config), context.config)
-    return context.asker.answers in ("yes", "yes-or-ask") if agreed is None else agreed
+    implied = context.asker.answers in ("yes", "yes-or-ask") or context.policy.mode == "sandboxed"
+    return implied if agreed is None else agreed
 
 
 async def ask_once(servers: Iterable[Server], context: RunContext) -> bool:

@@ -20,7 +20,7 @@ from jace.agent_core.features.language_servers.sources import Stamps, source_fil
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.tools.builtin.command import keep_confined
+from jace.agent_core.tools.sandboxing import keep_confined
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.walk import stop_on_exit
 
@@ -240,7 +240,8 @@ class Server:
 
         with stop_on_exit() as stop:
             files, set_up, python = await asyncio.to_thread(look)
-        if not self.is_running or set_up != self._set_up or (config.settings.commands.sandbox and not self._confined):
+        must_be_confined = config.settings.commands.sandbox or context.policy.mode == "sandboxed"
+        if not self.is_running or set_up != self._set_up or (must_be_confined and not self._confined):
             if python and self.language is PYTHON:
                 environ["VIRTUAL_ENV"] = str(python)
             await self._start(environ, context)
@@ -279,8 +280,6 @@ class Server:
         from jace.agent_core.features.language_servers.connection import Connection
 
         self._confined = context.workspace.sandbox is not None
-        if self._confined:  # The home folder is read-only there.
-            environ = environ | {"XDG_CACHE_HOME": "/tmp/.cache"}
         self._loaded = asyncio.get_running_loop().create_future() if program.loads else None
         listeners = {
             "textDocument/publishDiagnostics": self._take_errors,

@@ -49,6 +49,7 @@ def broken_bubblewrap(tmp_path, monkeypatch):
 @pytest.mark.parametrize("first", [0, 2], ids=["chosen at the first edit", "chosen at the first command"])
 async def test_a_small_feature_takes_at_most_two_questions(make_agent, server, project, monkeypatch, first):
     monkeypatch.delenv("JACE_PERMISSIONS__OFFER_SANDBOX")
+    monkeypatch.delenv("JACE_LANGUAGE_SERVERS__ENABLED")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # noqa: PTH120
     (project / "a.py").write_text("ONE = 0\nTWO = 0\n")
     (project / "Makefile").write_text("test:\n\tpython3 -m unittest -q\n")
