@@ -26,6 +26,8 @@ SLOW = (
     "tests/agent_core/features/language_servers/test_python_symbols.py",
     "tests/agent_core/features/language_servers/test_rename.py",
     "tests/agent_core/features/teams/test_checked_merges.py",
+    "tests/agent_core/features/teams/test_lent_dependencies.py",
+    "tests/agent_core/features/teams/test_project_checks.py",
     "tests/agent_core/features/teams/test_worktrees.py",
     "tests/agent_core/tools/test_sandboxed_mode.py",
     "tests/app/test_code_search.py",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
@@ -77,6 +78,8 @@ class Runner:
         """The mode of a turn that names none."""
         self.root: Path | None = None
         """Where an agent that is given no folder works, if not in the project. Set it before `start`."""
+        self.main = Assignment()
+        """How the main agent runs, if not as usual."""
         self.wake: Callable[[str], None] = lambda text: None
         """Starts a turn with this message, or steers the running one."""
         self.tally = Tally()
@@ -200,7 +203,7 @@ class Runner:
 
     def modes(self) -> dict[str, Mode]:
         def react(_: ev.UserMessage, steering: Hook) -> Awaitable[Ending]:
-            return self.run(Assignment(hooks=[steering]))
+            return self.run_main(steering)
 
         return {"react": react} | {name: mode for feature in self.features for name, mode in feature.modes().items()}
 
@@ -222,6 +225,9 @@ class Runner:
         for hook in assignment.hooks:
             ending = hook.ending(ending)
         return ending
+
+    async def run_main(self, steering: Hook) -> Ending:
+        return await self.run(replace(self.main, hooks=[steering, *self.main.hooks]))
 
     async def run_child(
         self,

@@ -66,8 +66,8 @@ class Attempt(Feature):
     async def _work(self, _: ev.UserMessage, steering: Hook) -> Ending:
         runner, submit = self._agent.runner, SubmitResult()
         prompt = UNATTENDED + (IN_WORKTREE if self._root else "")
-        tools = Registry([*runner.tools, submit])
-        return await runner.run(Assignment(prompt=prompt, tools=tools, hooks=[steering, submit]))
+        runner.main = Assignment(prompt=prompt, tools=Registry([*runner.tools, submit]), hooks=[submit])
+        return await runner.run_main(steering)
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.TurnStarted):
@@ -131,7 +131,7 @@ class Attempt(Feature):
                 self._stopped = self._stopped or await self._stop_wanted()
                 if self._stopped:
                     agent.cancel()
-            self._remarks.append(summary_line(turn.result()).partition(" · ")[2])
+            self._remarks += [turn.result().checked, summary_line(turn.result()).partition(" · ")[2]]
             return turn.result()
         finally:
             await agent.close()

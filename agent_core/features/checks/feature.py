@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Ending, Hook, Run
-from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events import Event, SessionStarted, ToolFinished, TurnStarted
 from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, CheckRow, ChecksReported, ChecksWentStale
 from jace.agent_core.features.checks.settings import CheckSettings
@@ -103,7 +103,7 @@ class Checks(Feature):
         demanded = bool(context.config.table(CheckSettings).required) and not context.asker.attended
         if ending.status != "success" or not (demanded or await self._has_changed(context)):
             return ending
-        go_on = None if self._mode == "merge" else lambda: self._runner.run(Assignment(hooks=[steering]))
+        go_on = None if self._mode == "merge" else lambda: self._runner.run_main(steering)
         ending, report = await self.finish(context, ending, go_on, may_skip=context.asker.attended)
         if report.line:
             context.emit(report)

@@ -1,5 +1,7 @@
 """A check that one task or merge must pass. It is a model's or a file's word, so it needs approval like any command."""
 
+from collections import Counter
+
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.checks.feature import Checks
@@ -7,6 +9,7 @@ from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.tools.base import RunContext
 
 _NOTE_TOKENS = 500
+_OUTPUT_CHARACTERS = 12_000
 
 
 class CheckFailed(ToolError):
@@ -19,12 +22,21 @@ class CheckFailed(ToolError):
 
 
 async def run_check(command: str, runner: Runner, context: RunContext, seconds: float) -> str:
-    """Run a check and return its output. Raises `CheckFailed` unless it passes. One of the project's is recorded."""
+    """Run a check and return its output. Raises `CheckFailed` unless it passes.
+
+    One of the project's is recorded, and is not run if it has a result for these files.
+    """
     from jace.agent_core.features.checks.running import run_command
 
     watcher = runner.feature(Checks).watcher(context)
+    await watcher.catch_up(context)
     check = watcher.check_run_by(command, "", context)
     start = await watcher.record.states.take() if check else None
+    if check and start and (known := watcher.record.at(check.command, start)):
+        if known.ran.passed:
+            return f"It has already passed on these files. {known.ran.counts}".rstrip()
+        if known.output:
+            raise CheckFailed(command, known.output.digest(context.room(_OUTPUT_CHARACTERS), Counter()), ran=True)
     output = await run_command(command, runner, context, seconds)
     if check and start and not output.unfinished:
         await watcher.record.add(check, output, start, context)

@@ -49,17 +49,25 @@ class Watcher:
         self._checks, self.record.before, self.record.acted = None, None, False
         self.record.forget_outputs()
 
-    async def before_call(self, call: Call, context: RunContext) -> None:
-        record, action, workspace = self.record, call.action, context.workspace
+    async def catch_up(self, context: RunContext) -> None:
+        """Record the runs that have ended. The first time in a turn, also note the checks and the files."""
+        record = self.record
         async with self._beginning:
             await self.collect(context)
             if self._checks is None:
                 checks = await checks_of(context)
                 # With no checks, the state only shows weakened tests. That is not worth a walk of any folder.
-                is_cheap = context.config.table(CheckSettings).enabled and os.path.lexists(workspace.root / ".git")
+                is_cheap = context.config.table(CheckSettings).enabled and os.path.lexists(
+                    context.workspace.root / ".git"
+                )
+                is_cheap = is_cheap or context.workspace is not self._runner.workspace()  # A worktree has git.
                 record.before, self._checks = await record.states.take() if checks or is_cheap else None, checks
                 if checks and await may_run_unasked(checks, context):
                     await prepare(checks, record, self._runner, context)
+
+    async def before_call(self, call: Call, context: RunContext) -> None:
+        record, action, workspace = self.record, call.action, context.workspace
+        await self.catch_up(context)
         record.acted = self.is_unseen = True
         for path in action.paths if action.effect == "write" else ():
             with suppress(ToolError):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core import events as ev
 from jace.agent_core.engine.feature import Feature, Mode
 from jace.agent_core.engine.run import Ending, Hook, Run
-from jace.agent_core.engine.runner import Assignment, Runner
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.board import Board, BoardEnded, Boards
 from jace.agent_core.events.questions import Confirm
@@ -101,7 +101,7 @@ class Plans(Feature):
     async def _react(self, message: ev.UserMessage, steering: Hook) -> Ending:
         board = self._interrupted()
         ending = await self._offer_to_resume(board, steering) if board else None
-        return ending or await self._runner.run(Assignment(hooks=[steering]))
+        return ending or await self._runner.run_main(steering)
 
     async def _offer_to_resume(self, board: Board, steering: Hook) -> Ending | None:
         """Offer to finish the plan before the message is answered. Returns `None` unless the user agrees."""
@@ -115,7 +115,7 @@ class Plans(Feature):
             if (plan := await turn.resume(board, ())).status != "success":
                 return plan
         emit(ev.Reminder(topic="plan", text=_AFTER_RESUMING))
-        return await self._runner.run(Assignment(hooks=[steering]))
+        return await self._runner.run_main(steering)
 
     def _leave(self, board: Board, for_good: bool = True) -> None:
         """Leave an interrupted plan, and tell the model how far it came, since the turn that was killed could not."""
