@@ -221,10 +221,10 @@ class Agent:
         self.history.settle(self.runner.log)
         self.announce()
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+    async def call(self, tool: str, arguments: dict[str, Any], tools: Registry | None = None) -> ToolResult:
         """Run a tool for the user, who needs no approval. Refusals hold. The model is not told."""
         context = replace(self.context(), asker=Asker("yes", by="user"), confined=False)
-        tools, hooks = self.tools, [feature for feature in self.runner.features if feature.sees_user_calls]
+        tools, hooks = tools or self.tools, [feature for feature in self.runner.features if feature.sees_user_calls]
         _, result = await Executor(tools, context, hooks).call("user", tool, arguments)
         return result
 

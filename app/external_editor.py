@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import signal
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -39,19 +40,23 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
         with tempfile.TemporaryDirectory(prefix="jace-") as folder:
             file = Path(folder, "prompt.md")
             file.write_text(text, "utf-8")
-            process = await asyncio.create_subprocess_exec(*command, file, env=environ)
-            try:
-                with _interrupts_ignored():
-                    code = await process.wait()
-            finally:
-                if process.returncode is None:
-                    process.terminate()
-            if code:
+            if code := await run_attached([*command, str(file)], environ):
                 ending = f"ended with status {code}" if code > 0 else "was interrupted"
                 raise JaceError(f"{Path(command[0]).name} {ending}, so the prompt is as it was.")
             return decode_typed(file.read_bytes()).rstrip("\r\n")
     except OSError as error:
         raise JaceError(f"The prompt could not be edited with {command[0]}: {error.strerror or error}.") from None
+
+
+async def run_attached(command: list[str] | str, environ: Mapping[str, str], folder: str | None = None) -> int:
+    """Run a program on this terminal, which the caller must have released, and return its exit code."""
+    process = subprocess.Popen(command, env=environ, cwd=folder)
+    try:
+        with _interrupts_ignored():
+            return await asyncio.to_thread(process.wait)
+    finally:
+        if process.returncode is None:
+            process.terminate()
 
 
 @contextmanager

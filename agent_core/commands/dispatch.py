@@ -134,7 +134,8 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     It never raises, and never reaches the model by mistake.
     """
     line = half_width(line)
-    first, arguments = first_word(re.sub(r"^\s*!", "/shell ", line).strip())
+    spelled_out = re.sub(r"^\s*!(!)?", lambda bang: "/shell --terminal " if bang[1] else "/shell ", line)
+    first, arguments = first_word(spelled_out.strip())
     try:
         await agent.start()
         await load_commands()

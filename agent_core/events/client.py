@@ -179,7 +179,8 @@ def is_command(line: str) -> bool:
 
 def half_width(line: str) -> str:
     """The line with `/` or `!` for the sign that a Chinese input method types for that key, where a command follows."""
-    return re.sub(r"^(\s*)！(?=[a-z]|\.?/)", r"\1!", re.sub(r"^(\s*)[／、](?=[A-Za-z]|$)", r"\1/", line))
+    line = re.sub(r"^(\s*)[／、](?=[A-Za-z]|$)", r"\1/", line)
+    return re.sub(r"^\s*！！?(?=[a-z]|\.?/)", lambda signs: signs[0].replace("！", "!"), line)
 
 
 def joined(events: Iterable[Event]) -> Iterator[Event]:

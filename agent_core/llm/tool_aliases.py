@@ -209,7 +209,10 @@ ALIASES: Mapping[str, Aliases] = {
             **{name: {"action": "wait"} for name in ("TaskOutput", "write_stdin")},
             **{name: {"action": "stop"} for name in ("KillShell", "KillBash", "TaskStop")},
         },
-        arguments={"id": ("bash_id", "shell_id", "task_id", "session_id", "job_id")},
+        arguments={
+            "id": ("bash_id", "shell_id", "task_id", "session_id", "job_id"),
+            "text": ("chars", "input", "stdin"),
+        },
         convert=_job,
     ),
     "read_file": Aliases(

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -18,6 +19,9 @@ from jace.agent_core.workspace.output import Mask, Output
 from jace.agent_core.workspace.sandbox import Sandbox
 from jace.agent_core.workspace.shell import environment, shell_command
 from jace.agent_core.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from jace.agent_core.workspace.job_input import JobInput
 
 _LIVE_SECONDS = 0.1
 
@@ -34,15 +38,20 @@ class ShellRun:
         exports: Mapping[str, str],
         folder: Path,
         sandbox: Sandbox | None,
+        typed: "JobInput | None" = None,
     ) -> None:
+        """Without `typed`, its input is empty."""
         self.command = command
+        self.input = typed
         self.cwd = "" if folder == workspace.root else workspace.name(folder)
         self.log = log
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)
         self.stopped = False
         environ = environment(config) | dict(workspace.variables) | dict(exports) | {"PWD": str(folder)}
         argv = shell_command(command, environ, project=workspace.root)
-        self.process = workspace.start(argv, environ, self.output.feed, folder=folder, sandbox=sandbox)
+        self.process = workspace.start(
+            argv, environ, self.output.feed, stdin=typed or b"", folder=folder, sandbox=sandbox
+        )
         self._started = time.monotonic()
         self.over = asyncio.create_task(self._finish())
         """A future that is done when every process has ended and the output is whole."""
@@ -52,6 +61,11 @@ class ShellRun:
         return time.monotonic() - self._started
 
     @property
+    def waiting(self) -> object:
+        """While it waits for input, something that tells this wait from the others. Otherwise `None`."""
+        return self.input and self.input.wait_id(self.output)
+
+    @property
     def outcome(self) -> str:
         code = self.process.code
         if self.stopped or code is None:
@@ -59,10 +73,10 @@ class ShellRun:
         return f"exit {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
 
     async def follow(self, seconds: float, show: Callable[[str], object], children: bool = False) -> None:
-        """Show its output until the shell has ended, or its `children` too, or the time is up."""
+        """Show its output until the shell has ended, or its `children` too, it waits for input, or time is up."""
         deadline = time.monotonic() + seconds
         try:
-            while not self.over.done() and (left := deadline - time.monotonic()) > 0:
+            while not (self.over.done() or self.waiting) and (left := deadline - time.monotonic()) > 0:
                 if not children and self.process.code is not None and not self.process.gone:
                     return
                 await asyncio.wait([self.over], timeout=min(left, _LIVE_SECONDS))
@@ -81,7 +95,11 @@ class ShellRun:
             show(fresh)
 
     async def _finish(self) -> None:
-        await self.process.wait_until_gone()
+        try:
+            await self.process.wait_until_gone()
+        finally:
+            if self.input:
+                self.input.close()
         await asyncio.to_thread(self.output.feed, b"", final=True)
 
 
@@ -93,6 +111,9 @@ class Job(Struct):
     reported: bool = False
     """Whether the model knows that it has ended."""
     awaited: bool = False
+    known_wait: object = None
+    """The last wait for input that the model was told of."""
+    watcher: asyncio.Task[None] | None = None
 
     @property
     def id(self) -> int:
@@ -114,7 +135,22 @@ class Job(Struct):
 
     @property
     def state(self) -> str:
-        return self.ended.outcome if self.ended else "running"
+        return self.ended.outcome if self.ended else "waiting for input" if self.waiting else "running"
+
+    @property
+    def waiting(self) -> object:
+        return self.run and self.run.waiting
+
+    @property
+    def input(self) -> "JobInput":
+        """Raises `ToolError` if nothing can be typed into it."""
+        if self.ended or not self.run:
+            raise ToolError(f"{self.name} has ended, so it reads no input.")
+        if not self.run.input:
+            raise ToolError(f"{self.name} has no input. Only a command that is started in the background has.")
+        if self.run.input.closed:
+            raise ToolError(f"The input of job {self.id} is closed.")
+        return self.run.input
 
     @property
     def seconds(self) -> float:
@@ -122,6 +158,8 @@ class Job(Struct):
 
     @property
     def summary(self) -> str:
+        if self.waiting:
+            return f"{self.name} is waiting for input."
         if not self.ended:
             return f"{self.name} is still running after {duration(self.seconds)}."
         return f"{self.name} ended{f' after {duration(self.seconds)}' if self.seconds else ''}: {self.state}."
@@ -160,7 +198,15 @@ class JobBoard:
         assert isinstance(started, JobStarted)
         job = self._jobs[number] = Job(started, run)
 
+        def report_wait() -> None:
+            if not job.awaited:
+                prompt = one_line(run.output.latest.rstrip().rpartition("\n")[2])
+                how = f"/jobs type {number} TEXT sends it a line."
+                emit(Notice(level="warning", text="\n".join(filter(None, (f"{job.summary} {how}", prompt)))))
+
         def report_end(over: "asyncio.Task[None]") -> None:
+            if job.watcher:
+                job.watcher.cancel()
             if over.cancelled() or self._jobs.get(number) is not job:
                 return
             code = None if run.stopped else run.process.code
@@ -172,6 +218,8 @@ class JobBoard:
             )
             emit(Notice(level="warning" if code else "info", text=job.summary))
 
+        if run.input:
+            job.watcher = asyncio.create_task(run.input.watch(run.process, run.output, report_wait))
         run.over.add_done_callback(report_end)
         return job
 

@@ -115,6 +115,8 @@ class Process:
         else:
             self._tree = PosixProcessTree(argv, environ, spawn)
         child = self._tree.child
+        self.pid = child.pid
+        self.input_pipe = os.fstat(child.stdin.fileno()).st_ino if child.stdin else None
         pipes = [(child.stdout, sink), (child.stderr, errors)]
         self._readers = [_in_thread(self._read, pipe, to) for pipe, to in pipes if pipe]
         if child.stdin:

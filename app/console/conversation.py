@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Coroutine, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -40,12 +40,21 @@ class FrontEnd(Protocol):
     """Whether a person types, and not a script."""
 
     @property
+    def views(self) -> Sequence[str]:
+        """Which of the views `rewound` and `terminal` it has."""
+        ...
+
+    @property
     def dialogue(self) -> Dialogue: ...
 
     def apply(self, events: Sequence[ev.Event]) -> None: ...
 
     def give_back(self, text: str) -> None:
         """Return a message that the agent never read to the user."""
+        ...
+
+    def aside(self) -> AbstractAsyncContextManager[None]:
+        """Lend the terminal to another program. Raises `JaceError` if it cannot now."""
         ...
 
     def interrupt(self) -> None:
@@ -123,10 +132,9 @@ class Conversation:
     def read_blob(self, name: str) -> str:
         return Blobs(Path(self.state.blobs)).text(name)
 
-    def take(self, line: str, when: Literal["step", "turn"] = "step") -> None:
+    def take(self, line: str, when: Literal["step", "turn"] = "step") -> asyncio.Task[None] | None:
         """Run a command or send a message, in the background."""
-        if line.strip():
-            self._start_job(self._take(line, when))
+        return self._start_job(self._take(line, when)) if line.strip() else None
 
     def take_back_last(self) -> None:
         self._spawn(self._cancel(self.state.inbox[-1].id))
@@ -309,12 +317,20 @@ class Conversation:
         await self._follower.flush()
 
     async def _run_command(self, line: str, exit_code: int = 0) -> None:
-        result = await self.session.command(line, views=["setup", "join"])
+        result = await self.session.command(line, views=["setup", "join", *self._front_end.views])
         if result.view in ("exit", "detach"):
             self._stops |= result.view == "exit"
             self.leave(exit_code)
         elif result.view == "join":
             await self._join(result.data_as(str))
+        elif result.view == "rewound":
+            await self.session.query("show_report", type(None), line=line, report=result.report)
+            self._front_end.give_back(result.data_as(str))
+        elif result.view == "terminal":
+            from jace.app.terminal_command import run_in_terminal
+
+            async with self._one_dialogue:
+                await run_in_terminal(self.session, result.data_as(str), self._front_end.aside)
         elif result.view == "setup":
             if result.unsent:
                 raise NoModel((await self.session.state()).model_problem)

@@ -201,7 +201,7 @@ class JaceApp(SturdyApp):
             await self.session.query("next_permissions", NoneType)
 
     def action_cancel(self) -> None:
-        self.view.cancel()
+        self.keyboard.escape()
 
     def action_interrupt(self) -> None:
         self.keyboard.interrupt()

@@ -154,7 +154,8 @@ class Composer(VerticalGroup):
             return [] if self.busy else [("/", "commands"), (key("keys"), "keys")]
         unfold = [(key("unfold"), "unfold")] if self.prompt.has_folds else []
         if is_command(self.prompt.text):
-            return [("enter", "run"), *unfold]
+            in_terminal = [("!!", "with the terminal")] if self.prompt.text.lstrip()[:1] == "!" else []
+            return [("enter", "run"), *in_terminal, *unfold]
         if self.busy:
             return [("enter", "steer"), (key("complete"), "queue"), *unfold]
         return [("enter", "send"), *unfold, (key("newline"), "new line")]

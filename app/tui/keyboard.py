@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jace.app.tui.session_view import SessionView
 
 _SECOND_PRESS = 3.0
+_SECOND_ESCAPE = 1.0
 _ON_EVERY_SCREEN = ("interrupt", "quit", "flip", "focus_next", "focus_previous")
 
 
@@ -22,6 +23,7 @@ class Keyboard:
     def __init__(self, app: "JaceApp") -> None:
         self._app = app
         self._quit_offered_until = 0.0
+        self._rewind_offered_until = 0.0
         self._held: list[Event] = []
 
     def hold(self, event: Event) -> bool:
@@ -78,6 +80,20 @@ class Keyboard:
             return False
         return app.at_home or action in _ON_EVERY_SCREEN
 
+    def escape(self) -> None:
+        """Stop what runs. With nothing to stop and an empty prompt, a second press goes back to an earlier message."""
+        app, view = self._app, self._app.view
+        may_rewind = view.connected and view.link.state.idle and view.link.state.turns and not app.prompt.text
+        offered_until, self._rewind_offered_until = self._rewind_offered_until, 0.0
+        if may_rewind and time.monotonic() < offered_until:
+            app.flash("")
+            view.start_command("/rewind")
+            return
+        view.cancel()
+        if may_rewind:
+            self._rewind_offered_until = time.monotonic() + _SECOND_ESCAPE
+            app.flash(f"{app.keymap.label('app.cancel')} again to go back")
+
     def interrupt(self) -> None:
         app = self._app
         if app.at_home and app.transcript.copy_selection():
@@ -88,7 +104,7 @@ class Keyboard:
             app.sessions.quit(stopping=app.at_home)
         else:
             if app.at_home:
-                app.action_cancel()
+                app.view.cancel()
             app.flash(f"{app.keymap.label('app.interrupt')} again to quit")
             self._quit_offered_until = time.monotonic() + _SECOND_PRESS
 

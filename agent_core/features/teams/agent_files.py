@@ -141,6 +141,8 @@ def _agent(path: Path, text: str) -> AgentFile:
         is_given = written or "[" in "".join(document.lines.get(key, ()))
         return tuple(found[0] for found in _TOOL.finditer(written)) if is_given else None
 
+    if not text.strip():
+        raise broken(path, 1, "it is empty. Write the agent's prompt in it")
     if not document.fields and re.search(r"(?im)^\W*(disallowed.?)?tools\W*[:：]", text):
         raise broken(path, 1, "its tools are named outside the front matter. Begin the file with a line of ---")
     steps = fields.text(key := either("maxturns", "max-turns", "max-steps"))
@@ -158,6 +160,9 @@ def _agent(path: Path, text: str) -> AgentFile:
         in ("plan", "read-only"),
         path=path,
     )
+    # With a misspelt list it would have every tool.
+    if key := next((key for key in fields.unasked() if "tool" in key), ""):
+        raise broken(path, _line_of(key, text), f"`{key}` is not read. Write `tools` or `disallowedTools`, once each")
     unused = (key for key in fields.unasked() if key not in _DESCRIPTIVE and not (key == mode and agent.read_only))
     return replace(agent, unused=tuple(unused))
 

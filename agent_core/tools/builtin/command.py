@@ -3,9 +3,9 @@
 import asyncio
 import math
 import os
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
@@ -22,12 +22,22 @@ from jace.agent_core.workspace.jobs import Job, JobBoard, ShellRun
 from jace.agent_core.workspace.sandbox import was_stopped
 from jace.agent_core.workspace.shell import find_shell
 
+if TYPE_CHECKING:
+    from jace.agent_core.workspace.job_input import JobInput
+
 _NOTES_ROOM = 600
+_AFTER_TYPING_SECONDS = 10
 _JUDGED_BYTES = 50_000
 """The most output that is searched for failures, if the command carries no answer. More would slow it."""
 _SMALLEST_EXCERPT = 300
 _STOPPED = "[This ran in the sandbox, which has no network and is read-only outside the project.]"
-_VERBS = {"read": "Read job", "wait": "Wait for job", "stop": "Stop job"}
+_VERBS = {
+    "read": "Read job",
+    "wait": "Wait for job",
+    "stop": "Stop job",
+    "type": "Type into job",
+    "close": "Close the input of job",
+}
 
 
 class CommandArguments(Arguments):
@@ -52,8 +62,8 @@ class ExecuteCommand(Tool[CommandArguments]):
     def __init__(self, jobs: JobBoard) -> None:
         self._jobs = jobs
         self.description = (
-            f"Run {find_shell(os.environ)[0]} in the project folder: a new shell, no stdin. "
-            "Test and build output is digested, so needs no tail."
+            f"Run {find_shell(os.environ)[0]} in the project folder: a new shell, stdin only in background. "
+            "Test and build output is digested: no tail."
         )
 
     def action(self, arguments: CommandArguments) -> Action:
@@ -86,6 +96,7 @@ class ExecuteCommand(Tool[CommandArguments]):
             context.policy.exports,
             folder,
             sandbox,
+            typed=_new_input() if arguments.background else None,
         )
         seconds = wait_seconds(arguments.timeout, context)
         if not arguments.background:
@@ -134,6 +145,12 @@ class ExecuteCommand(Tool[CommandArguments]):
         )
 
 
+def _new_input() -> "JobInput":
+    from jace.agent_core.workspace.job_input import JobInput
+
+    return JobInput()
+
+
 def _with_folder(note: str, folder: str) -> str:
     return note if folder == "." else " · ".join(filter(None, (note, f"in {folder}/")))
 
@@ -152,14 +169,25 @@ async def _follow(run: ShellRun, seconds: float, context: RunContext) -> None:
 
 class JobArguments(Arguments):
     id: int | None = Field(default=None, description="Leave it out to list the jobs")
-    action: Literal["read", "wait", "stop"] = "read"
+    action: Literal["read", "wait", "stop", "type", "close"] = "read"
+    text: str | None = Field(default=None, description="The line to type. close ends its input")
     timeout: float | None = Field(default=None, description="Seconds to wait")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_typed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("text") and values.get("action") in ("stop", "close"):
+            raise ValueError("text goes with the action type")
+        return values | {"action": "type"} if values.get("text") else values
 
 
 class JobTool(Tool[JobArguments]):
     name = "job"
-    description = "Read the new output of a background job (a running command), wait for its end, or stop (kill) it."
+    description = (
+        "Read the new output of a background job (a running command), wait for it, type into it, or stop (kill) it."
+    )
     arguments = JobArguments
+    takes = "id?,action?,text?"
     # It reaches only commands that have passed the gate.
     effect = "read"
     on_demand = repeatable = waits = True
@@ -167,8 +195,22 @@ class JobTool(Tool[JobArguments]):
     def __init__(self, jobs: JobBoard) -> None:
         self._jobs = jobs
 
+    def action(self, arguments: JobArguments) -> Action:
+        # A job may be a shell or an interpreter, so typing into it is as much as running a command.
+        return Action(self.name, "shell" if arguments.action in ("type", "close") else self.effect)
+
     async def preview(self, arguments: JobArguments, context: RunContext) -> Display:
         _check_timeout(arguments.timeout)
+        if arguments.id is not None and arguments.action in ("type", "close"):
+            job, text = self._jobs.get(arguments.id), arguments.text or ""
+            job.input  # noqa: B018
+            as_command = Action(ExecuteCommand.name, "shell", command=text, cwd=job.started.cwd)
+            if (
+                text.strip()
+                and (verdict := await asyncio.to_thread(context.policy.judge, as_command)).outcome == "deny"
+            ):
+                raise ToolError(f"Refused, since the job may run this text as a command. {verdict.reason}")
+            return _display(arguments, job, body=text)
         if arguments.id is not None:
             return _display(arguments, self._jobs.get(arguments.id))
         if arguments.action != "read":
@@ -182,18 +224,24 @@ class JobTool(Tool[JobArguments]):
         with job.watched():
             if arguments.action == "stop":
                 await job.stop()
-            elif arguments.action == "wait" and job.run:
+            elif arguments.action != "read" and job.run:
+                if arguments.action == "type":
+                    job.input.type((arguments.text or "").removesuffix("\n"))
+                elif arguments.action == "close":
+                    job.input.close()
+                usual = None if arguments.action == "wait" else _AFTER_TYPING_SECONDS
                 await job.run.follow(
-                    wait_seconds(arguments.timeout, context),
+                    wait_seconds(arguments.timeout or usual, context),
                     lambda text: context.emit(ToolOutput(call_id=context.call_id, text=text)),
                     children=True,
                 )
-        job.reported = job.ended is not None
+        job.reported, job.known_wait = job.ended is not None, job.waiting
         log = job.started.log if context.blobs.path(job.started.log).exists() else ""
         unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
         nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
-        display = _display(arguments, job, job.state, log, unread.screen)
-        return ToolResult(f"{unread.text or nothing}\n[{job.summary}]", display)
+        display = _display(arguments, job, job.state, log, unread.screen or (unread.text if job.waiting else ""))
+        advice = f" {how_to_type(job)}" if job.waiting else ""
+        return ToolResult(f"{unread.text or nothing}\n[{job.summary}{advice}]", display)
 
     def _listing(self) -> str:
         return "\n".join(job.summary for job in self._jobs) or "There are no jobs."
@@ -201,6 +249,10 @@ class JobTool(Tool[JobArguments]):
 
 def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "", body: str = "") -> Display:
     return Display(verb=_VERBS[arguments.action], subject=job.name.removeprefix("Job "), note=note, body=body, log=log)
+
+
+def how_to_type(job: Job) -> str:
+    return f'To answer: use_tool "job" with {{"id": {job.id}, "text": "..."}}. The action "close" ends its input.'
 
 
 def _how_to_follow(job: Job) -> str:

@@ -214,7 +214,7 @@ class KeyMap:
         elif self._dialogue.field or (menu and not menu.cancels):
             self._dialogue.back()
         else:
-            self._inline.conversation.cancel()
+            self._inline.escape()
 
     def _paste(self, event: KeyPressEvent) -> None:
         event.current_buffer.insert_text(printable(with_line_feeds(event.data)))

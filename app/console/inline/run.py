@@ -31,6 +31,7 @@ from jace.widgets.render.lines import Line, clip, ink, wrap_text
 from jace.widgets.transcript.entry import SPINNER_SECONDS, DrawStyle
 
 _SECOND_PRESS = 2.0
+_SECOND_ESCAPE = 1.0
 
 
 def run_inline(session: SessionProtocol, config: Config) -> int:
@@ -44,12 +45,14 @@ def run_inline(session: SessionProtocol, config: Config) -> int:
 
 class Inline:
     interactive = True
+    views = ("rewound", "terminal")
 
     def __init__(self, session: SessionProtocol, config: Config, state: State) -> None:
         ui = config.settings.ui
         self.conversation: Conversation = Conversation(session, config, state, self)
         self._theme = ui.theme
         self._focused = True
+        self._rewind_offered_until = 0.0
         self._tick: asyncio.TimerHandle | None = None
         self._status = Status()
         self.palette, self._theme_problem = starting_theme(config)
@@ -88,11 +91,26 @@ class Inline:
     def give_back(self, text: str) -> None:
         self.prompt.document = Document("\n".join(filter(None, (text, self.prompt.text))))
 
+    def aside(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._screen.aside()
+
     def interrupt(self) -> None:
         """Ctrl+C arrives as a key, so the signal is another program's."""
         self.conversation.leave(128 + signal.SIGINT)
 
     # What keys call
+
+    def escape(self) -> None:
+        """Stop what runs. With nothing to stop and an empty prompt, a second press goes back to an earlier message."""
+        conversation = self.conversation
+        offered_until, self._rewind_offered_until = self._rewind_offered_until, 0.0
+        if conversation.busy or self.prompt.text or not conversation.state.turns:
+            conversation.cancel()
+        elif time.monotonic() < offered_until:
+            conversation.take("/rewind")
+        else:
+            conversation.cancel()
+            self._rewind_offered_until = time.monotonic() + _SECOND_ESCAPE
 
     def back_out(self) -> None:
         if self.prompt.text and not self.dialogue.field:

@@ -15,7 +15,7 @@ class Lines:
         self.typed = bool(sys.stdin and sys.stdin.isatty())
         self._ready: deque[str] = deque()
         self._readers: deque[asyncio.Future[str | None]] = deque()
-        self._reading = self._ended = False
+        self.reading = self._ended = False
 
     async def read(self, *, answer: bool = False) -> str | None:
         """The next line, or `None` at the end. An `answer` is served before the prompt; a cancel loses no line."""
@@ -53,8 +53,8 @@ class Lines:
         while self._readers and (self._ready or self._ended or self._readers[0].done()):
             if not (reader := self._readers.popleft()).done():
                 reader.set_result(self._ready.popleft() if self._ready else None)
-        if self._readers and not self._reading:
-            self._reading = True
+        if self._readers and not self.reading:
+            self.reading = True
             # Not the loop's executor, whose threads are waited for at exit.
             threading.Thread(target=self._read_line, args=(asyncio.get_running_loop(),), daemon=True).start()
 
@@ -67,7 +67,7 @@ class Lines:
             loop.call_soon_threadsafe(self._arrive, raw)
 
     def _arrive(self, raw: bytes) -> None:
-        self._reading, self._ended = False, not raw
+        self.reading, self._ended = False, not raw
         if raw:
             try:
                 line = decode_typed(raw)

@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import os
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.client import State, is_command
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.client import State, half_width, is_command
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.protocol import SessionProtocol
@@ -38,6 +40,7 @@ class Plain:
         self._printer = Printer(self._conversation.read_blob, reader_gone=lambda: self._conversation.leave(1))
         self._leaving = False
         self.interactive = self._lines.typed
+        self.views = ("terminal",) if self.interactive else ()
         self.dialogue = PlainDialogue(self._conversation, self._lines, self._printer)
 
     async def run(self) -> int:
@@ -56,6 +59,12 @@ class Plain:
     def give_back(self, text: str) -> None:
         self._printer.line(f"Not sent: {text}")
 
+    @contextlib.asynccontextmanager
+    async def aside(self) -> AsyncIterator[None]:
+        if self._lines.reading:
+            raise JaceError("The terminal is in use for a question. Answer that, then run the command again.")
+        yield
+
     def interrupt(self) -> None:
         if self._conversation.cancel():
             self._printer.line()
@@ -72,7 +81,9 @@ class Plain:
             if self._conversation.state.busy and line.strip() and not is_command(line):
                 self._printer.line("The agent will read that at its next step.")
             self._printer.sent = line
-            self._conversation.take(line)
+            taken = self._conversation.take(line)
+            if taken and re.match(r"\s*(!!|/shell\s+--terminal)", half_width(line), re.IGNORECASE):
+                await asyncio.wait([taken])  # The next line is for that command.
         if self.interactive and not os.isatty(0):
             self._conversation.leave(HUNG_UP)
         await self._conversation.settle()

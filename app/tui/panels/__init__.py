@@ -34,6 +34,7 @@ VIEWS = {
     "close": "sessions",
     "join": "sessions",
     "setup": "setup",
+    "terminal": "terminal",
 }
 
 

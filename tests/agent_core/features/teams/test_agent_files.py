@@ -70,9 +70,10 @@ async def test_a_permission_mode_can_narrow_and_never_widen(delegate, project, m
     assert results(child)[0].startswith(("Denied", "Refused")) and not (project / "a").exists()
 
 
-async def test_a_file_whose_tools_are_unclear_is_not_used(delegate, server):
-    await delegate("tools:\n  write: false")
-    assert "a.md, line 4: `tools` must list" in notices(delegate.agent)
+@pytest.mark.parametrize("fields", ["tools:\n  write: false", "tool: Read"])
+async def test_a_file_whose_tools_are_unclear_is_not_used(delegate, server, fields):
+    await delegate(fields)
+    assert "a.md, line 4: `tool" in notices(delegate.agent)
     assert "no agent named 'reviewer'" in results(server.requests[1])[0]
 
 
