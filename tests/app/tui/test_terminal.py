@@ -85,7 +85,7 @@ def test_a_line_that_is_sent_before_the_first_frame_runs(server, project, line, 
 
 def test_a_frozen_host_is_left_with_the_message_that_it_has_not_taken(server, project):
     with Terminal([installed("jace-tui")], project, size=(120, 24)) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for(" tools")
         terminal.wait_until(live)
         [host] = live()
         os.kill(host.pid, signal.SIGSTOP)
