@@ -30,7 +30,10 @@ SLOW = (
     "tests/agent_core/features/teams/test_project_checks.py",
     "tests/agent_core/features/teams/test_worktrees.py",
     "tests/agent_core/tools/test_sandboxed_mode.py",
+    "tests/app/commands/test_everyday_commands.py",
+    "tests/app/test_asking_the_user.py",
     "tests/app/test_code_search.py",
+    "tests/app/test_the_real_terminal.py",
     "tests/app/tui/test_few_questions.py",
 )
 """They run only with `--outside`, or when a path is given, so that the plain run stays under five minutes."""

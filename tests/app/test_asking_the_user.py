@@ -4,8 +4,9 @@ import pytest
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.questions import Answer
+from jace.app.notifications import news
 from support.model_server import Say, call
-from support.runs import jace, results
+from support.runs import jace, results, until
 from support.screen import QUICK, using
 from support.terminal import ENTER, Terminal, installed
 
@@ -96,3 +97,17 @@ def test_inline_a_digit_picks_and_w_writes(server, project, monkeypatch):
         terminal.wait_for("Beta")
         terminal.repeat(ENTER, lambda: "All done." in terminal.text)
     assert results(server.requests[2]) == ["The user answered: 3", "The user answered: Beta"]
+
+
+async def test_a_screen_that_joins_later_gets_the_open_question(make_agent, server):
+    server.script(ask("SQLite", "Postgres"), "All done.")
+    agent = await make_agent(QUICK, answers="ask")
+    with agent.events() as events:
+        agent.submit("Set it up")
+        asked = await until(events, QuestionAsked)
+    assert news(asked)
+    async with using(agent) as user:
+        await user.is_asked("Postgres")
+        user.press("enter")
+        await user.sees("All done.")
+    assert results(server.requests[1]) == ["The user answered: SQLite"]

@@ -44,6 +44,7 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
         .question { margin-bottom: 1; }
     }
     """
+    KEYS = "enter send · ctrl+j new line · esc close"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
         Binding("up", "move(-1)", priority=True),
@@ -74,9 +75,7 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
         self._highlight()
 
     def hints(self) -> Hints:
-        if self._rows:
-            return [("enter", "answer"), ("esc", "close"), ("↑↓", "choose")]
-        return [("enter", "accept"), ("esc", "close"), ("ctrl+j", "new line")]
+        return [("↑↓", "choose")] if self._rows else []
 
     def take_focus(self) -> None:
         self.screen.set_focus(self._editor, scroll_visible=False)

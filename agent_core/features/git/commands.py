@@ -150,6 +150,9 @@ async def _to_commit(agent: Agent, changes: list[Entry], everything: bool) -> li
         return entries
     if (own := await tool.choose(CommitArguments(message="-"), context)).entries:
         return own.entries
+    if own.doubts and not agent.attended:
+        named = some(list(map(legible, own.doubts)), _NAMED)
+        raise JaceError(f"These files also have changes that may be yours: {named}. /commit --all takes everything.")
     staged = [entry for entry in entries if entry.code[0] not in " ?"]
     if partly := [legible(entry.path) for entry in staged if entry.code[1] != " "]:
         raise JaceError(
@@ -192,6 +195,7 @@ async def commit(agent: Agent, text: str) -> Outcome:
     if agent.attended:
         lines = [f"{state_of(entry):9}{legible(entry.path)}" for entry in entries]
         lines += [f"Left out: {left}"] if left else []
+        lines += ["/commit --all takes every change that holds no secret."] if left and not everything else []
         title = f"Commit {count(len(entries), 'file')}"
         answer = await agent.ask(
             Choice(topic="commit", title=title, text="\n".join(lines), options=(), current=message, typed=True)

@@ -148,3 +148,12 @@ async def test_commit_never_widens_what_is_staged(make_agent, server, shop):
     git(shop, "add", "cart.py")
     await run(agent, "/commit")
     assert git(shop, "status", "--short") == " M notes.txt\n"
+
+
+async def test_commit_with_nobody_to_look_does_not_take_the_users_half_of_a_file(make_agent, server, shop):
+    lay_out(shop, {"cart.py": "total = 1\nmine = 1\n"})
+    hands = Hands(await make_agent({"checks.enabled": False}, answers="yes"), server)
+    await hands.edit_file(path="cart.py", old_string="total = 1", new_string="total = 2")
+    server.default = "Change"
+    assert "may be yours: cart.py" in (await run(hands.agent, "/commit")).reason
+    assert "Committed" in (await run(hands.agent, "/commit --all")).answer
