@@ -167,7 +167,10 @@ class _Finder:
         watches = step.line.startswith("react-scripts test") and not re.search(
             "CI=|watchAll=false", " ".join(step.words)
         )
-        return fixes or watches or bool(_UNFIT.match(step.line))
+        every_python = step.program in ("tox", "nox") or any(
+            word.startswith("--python=") or word == "--python" for word in step.words
+        )
+        return fixes or watches or every_python or bool(_UNFIT.match(step.line))
 
     def _ruff_fixes(self) -> bool:
         return bool(re.search(r"(?m)^fix(?:-only)? *= *true", self._ruff))
@@ -225,7 +228,7 @@ class _Finder:
         step = Step(commands[0])
         if tool_of(step):
             places = [word for word in step.arguments if "/" in word.rstrip("/") and word != "./..."]
-            return not places and not _PARTIAL.search(step.line) and "--python" not in step.words
+            return not places and not _PARTIAL.search(step.line)
         launched = len(step.words) - step.start
         known = _kind_by_name(step) or step.words[-1] == "check"
         return bool(known) and (launched <= 2 or (launched == 3 and step.arguments[0] == "run"))

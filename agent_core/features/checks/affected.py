@@ -18,8 +18,10 @@ from jace.agent_core.workspace.runners import Narrowing
 
 _SHORT_SECONDS, _FEW_FILES = 5, 8
 """A suite that took less, or has not been timed and has fewer files, just runs whole."""
-_SHARE, _MOST_SHARE = 0.2, 0.5
-"""How much of the suite, by its lines, is chosen; and how much may be plainly affected before nothing is saved."""
+_SHARE, _MOST_SHARE, _NEARLY_ALL = 0.2, 0.4, 0.8
+"""Of the suite's lines: how many are chosen, how many at most, and how many may be plainly affected."""
+_NEAREST = 3
+"""How many tests are chosen even if they are long."""
 _PLAINLY, _FAINTLY = 0.5, 0.01
 """How near a test is, against the nearest, to be plainly affected, and to be chosen at all."""
 _MOST_CHANGES, _MOST_FILES = 100, 40
@@ -94,7 +96,7 @@ async def _near_tests(
 def _chosen(
     near: Mapping[str, tuple[float, int]], changed: set[str], unit: Callable[[str], str], regardless: bool
 ) -> list[str]:
-    """The changed tests, and the nearest others. None if most are affected, unless `regardless`."""
+    """The changed tests, and the nearest others. None if that would save little, unless `regardless`."""
     lengths: Counter[str] = Counter()
     for path, (_, length) in near.items():
         lengths[unit(path)] += length
@@ -106,9 +108,7 @@ def _chosen(
     others = [path for path in others if near[path][0] > _FAINTLY * near[others[0]][0]]
     chosen = sorted(near.keys() & changed)
     plainly = [path for path in others if near[path][0] >= _PLAINLY * near[others[0]][0]]
-    if not regardless and share(chosen + plainly) > _MOST_SHARE:
-        return []
-    chosen += others[:1]
-    for path in others[1:_MOST_FILES]:
-        chosen += [path] if share([*chosen, path]) <= max(_SHARE, share(chosen)) else []
-    return chosen
+    for rank, path in enumerate(others[:_MOST_FILES]):
+        if not rank or share([*chosen, path]) <= max(_MOST_SHARE if rank < _NEAREST else _SHARE, share(chosen)):
+            chosen.append(path)
+    return chosen if regardless or (share(chosen) <= _MOST_SHARE and share(plainly) < _NEARLY_ALL) else []

@@ -103,6 +103,7 @@ def test_what_is_not_installed_is_no_check(found, project, files):
             "parts/a/package.json": package(lint="eslint --fix ."),
         },
         {"Makefile": "F = --fix\nlint: tidy\n\t./lint\ntidy:\n\t./tidy $(F)\ntest:\n\tdocker compose run tests\n"},
+        {"Makefile": "test:\n\ttox\n"},
         {"scripts/lint": "#!/bin/sh\nscripts/tidy\n", "scripts/tidy": "#!/bin/sh\nblack .\n"},
     ],
 )

@@ -19,6 +19,8 @@ Place = tuple[str, int]
 
 _CALL, _IMPORT, _CLASS, _FILE, _NAMESAKE = 0.6, 0.3, 0.3, 0.15, 3.0
 """What is left of a place's nearness for its caller, its importer, its class, its file and a test named after it."""
+_TOPIC = 0.5
+"""The nearness that is shared among the tests whose names have a word of a changed symbol's."""
 _FAINTEST = 0.002
 _MOST_USES = 10_000
 """How many uses are followed, the nearest first. It bounds the time that an answer takes."""
@@ -37,6 +39,8 @@ class Reach:
         self._importers: dict[str, set[tuple[str, str]]] = defaultdict(set)
         """By the last part of a module's path, the files that import one so named, each with that path."""
         self._defined: Counter[str] = Counter()
+        self._topics: dict[str, set[str]] = defaultdict(set)
+        """By word, the files that have it in their own name or in that of a test."""
 
     def update(self, files: Mapping[str, Facts]) -> None:
         for path in [path for path, facts in self._files.items() if files.get(path) is not facts]:
@@ -44,6 +48,8 @@ class Reach:
             self._defined.subtract(scope.name for scope in facts.scopes if scope.symbol)
             for word in facts.uses:
                 self._users[word].discard(path)
+            for word in _topics(path, facts):
+                self._topics[word].discard(path)
             for module in _imported(path, facts):
                 self._importers[posixpath.basename(module)].discard((path, module))
         for path in files.keys() - self._files.keys():
@@ -51,6 +57,8 @@ class Reach:
             self._defined.update(scope.name for scope in facts.scopes if scope.symbol)
             for word in facts.uses:
                 self._users[word].add(path)
+            for word in _topics(path, facts):
+                self._topics[word].add(path)
             for module in _imported(path, facts):
                 self._importers[posixpath.basename(module)].add((path, module))
 
@@ -62,6 +70,11 @@ class Reach:
                 best[place] = max(weight, best.get(place, 0))
         waiting = sorted((-weight, place) for place, weight in best.items())
         scores: dict[str, float] = defaultdict(float)
+        edited = [place for place, weight in best.items() if weight == 1 and place[1] and place[0] not in tests]
+        changed = [self._files[path].scopes[index].symbol for path, index in edited]
+        for word in sorted(_words(" ".join(changed))):
+            for test in (about := [path for path in self._topics.get(word, ()) if path in tests]):
+                scores[test] += _TOPIC / len(about)
         of_file: dict[str, float] = {}
         left = _MOST_USES
         while waiting and left > 0:
@@ -77,8 +90,9 @@ class Reach:
                 elif weight * share > best.get(other, _FAINTEST):
                     best[other] = weight * share
                     heapq.heappush(waiting, (-weight * share, other))
+            # What many tests use says little of each.
             for test, weights in reached.items():
-                scores[test] += max(weights) ** 2 * (1 + math.log(len(weights)))
+                scores[test] += max(weights) ** 2 * (1 + math.log(len(weights))) / math.sqrt(len(reached))
         for test, path in _namesakes(tests, of_file):
             scores[test] += _NAMESAKE * of_file[path] ** 3
         for place, weight in best.items():
@@ -154,6 +168,15 @@ def _imported(path: str, facts: Facts) -> set[str]:
                 written = ("./" + "../" * (dots - 1) if dots else "") + written[dots:].replace(".", "/")
             found.add(_module(joined(path, "..", written) if written[:1] == "." else written.lstrip("@~#/")))
     return found
+
+
+def _topics(path: str, facts: Facts) -> set[str]:
+    tests = [scope.symbol for scope in facts.scopes if scope.symbol[:4] in ("test", "Test")]
+    return _words(" ".join([posixpath.basename(path), *tests]))
+
+
+def _words(names: str) -> set[str]:
+    return {word.lower().removesuffix("s") for word in set(re.findall(r"[A-Za-z][a-z]{3,}", names))}
 
 
 def _namesakes(tests: Collection[str], files: Collection[str]) -> Iterator[tuple[str, str]]:
