@@ -141,6 +141,6 @@ def hints(view: "SessionView", keymap: Keymap) -> Hints:
 def tips(keymap: Keymap) -> Hints:
     return [
         ("/  @  !", "run a command, attach a file, or use the shell"),
-        (keymap.label("app.permissions"), "choose what runs unasked: ask, edits, auto, read-only"),
+        (keymap.label("app.permissions"), "what runs unasked: ask, edits, sandboxed, auto, read-only"),
         (keymap.label("app.palette"), f"find any action; {keymap.label('app.keys')} shows the keys"),
     ]

@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from threading import Event as Flag
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct, field
@@ -19,7 +20,6 @@ from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.features.undo.checkouts import checkouts
 from jace.agent_core.features.undo.contents import Contents
-from jace.agent_core.features.undo.reach import Reach
 from jace.agent_core.features.undo.reversal import is_shown
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter
@@ -42,6 +42,9 @@ from jace.agent_core.text import one_line, some
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.files import is_inside, name_in
 from jace.agent_core.workspace.walk import GENERATED
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.undo.reach import Reach
 
 _STATE = "state"
 _MOST_COUNTED = 500
@@ -157,7 +160,7 @@ class Tracker:
         with contextlib.suppress(JaceError, OSError):
             self.store.share()
 
-    def losses(self, reach: Reach, folders: Sequence[Path]) -> str:
+    def losses(self, reach: "Reach", folders: Sequence[Path]) -> str:
         """What a command would destroy that cannot be saved first, in words. It saves nothing but a snapshot."""
         self._set_added_folders(folders)
         watch = WatchedCall("", "", self.turn, "")
@@ -172,7 +175,7 @@ class Tracker:
         lost = self._losses(watch, self.snapshotter.list_unsaved(watch.at_risk, snapshot))
         return f"perhaps {lost}" if lost and reach.removes_unknown else lost
 
-    def begin(self, watch: WatchedCall, reach: Reach, folders: Sequence[Path], warned: bool) -> None:
+    def begin(self, watch: WatchedCall, reach: "Reach", folders: Sequence[Path], warned: bool) -> None:
         """Save what a call may change in `folders`. Raises `NotSaved` if that fails, unless the user was `warned`."""
         self._set_added_folders(folders)
         if watch.edit:
@@ -304,7 +307,7 @@ class Tracker:
         names = {name_in(self.store.root, path) for path in paths}
         return sorted(names | set(map(spellings.of, names)))
 
-    def _read_command(self, watch: WatchedCall, reach: Reach, folders: Sequence[Path]) -> None:
+    def _read_command(self, watch: WatchedCall, reach: "Reach", folders: Sequence[Path]) -> None:
         scanner = self.snapshotter.scanner()
         watch.written = set(self._names(reach.written)) - {"."}
         watch.above = {parent for name in watch.written for parent in parents(name)}
