@@ -33,6 +33,8 @@ _SETTINGS = {
     f"models.{MODEL}.output_price": 0,
     "plans.mode": "plan",
     "plans.replans": 0,
+    "checks.enabled": False,
+    "language_servers.enabled": False,
 }
 _ADVICE = {
     "begin": (
