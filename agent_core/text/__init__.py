@@ -1,8 +1,14 @@
-"""Making outside text safe and short enough to show."""
+"""Making outside text safe and short enough to show.
+
+`some`, `duration` and `money` write English, for a model. Each has a `local_` twin for a person, and a `_message` twin
+for both, to pass as a value to a `Message` or an error.
+"""
 
 import re
 import time
 from collections.abc import Sequence
+
+from jace.agent_core.text.language import Message
 
 _ESCAPES = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours, cursor moves, screen switches
@@ -49,9 +55,20 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def some(names: Sequence[str], most: int) -> str:
+def some_message(names: Sequence[str], most: int) -> Message:
     """A shortened list: `a, b and 3 more`."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    listed = ", ".join(names[:most])
+    if len(names) <= most:
+        return Message.verbatim(listed)
+    return Message("{names} and {n:,} more", names=listed, n=len(names) - most)
+
+
+def some(names: Sequence[str], most: int) -> str:
+    return str(some_message(names, most))
+
+
+def local_some(names: Sequence[str], most: int) -> str:
+    return some_message(names, most).local
 
 
 def local_time(moment: float) -> str:
@@ -68,21 +85,37 @@ def tokens(number: int) -> str:
     return f"{number / 1e3:.1f}K" if number >= 1000 else str(number)
 
 
-def duration(seconds: float) -> str:
+def duration_message(seconds: float) -> Message:
     """A duration as text: `0.4 s`, `12 s`, `3 min 5 s`."""
-    if seconds < 9.95:
-        return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    if minutes > 0:
+        return Message("{minutes} min {seconds} s", minutes=minutes, seconds=rest)
+    return Message("{seconds} s", seconds=f"{seconds:.1f}" if seconds < 9.95 else rest)
+
+
+def duration(seconds: float) -> str:
+    return str(duration_message(seconds))
+
+
+def local_duration(seconds: float) -> str:
+    return duration_message(seconds).local
+
+
+def money_message(cost: dict[str, float] | None, partial: bool = False) -> Message:
+    """A cost as text: `¥0.21`, `$0.0042 + ¥1.30` or `unknown`. A `partial` cost ends in `+ unknown`."""
+    if cost is None or (partial and not cost):
+        return Message("unknown")
+    signs = {"USD": "$", "CNY": "¥", "EUR": "€"}
+    known = " + ".join(f"{signs.get(unit, unit + ' ')}{amount:.{_decimals(amount)}f}" for unit, amount in cost.items())
+    return Message("{cost} + unknown", cost=known) if partial else Message.verbatim(known or "0")
 
 
 def money(cost: dict[str, float] | None, partial: bool = False) -> str:
-    """A cost as text: `¥0.21`, `$0.0042 + ¥1.30` or `unknown`. A `partial` cost ends in `+ unknown`."""
-    if cost is None:
-        return "unknown"
-    signs = {"USD": "$", "CNY": "¥", "EUR": "€"}
-    parts = [f"{signs.get(unit, unit + ' ')}{amount:.{_decimals(amount)}f}" for unit, amount in cost.items()]
-    return " + ".join([*parts, "unknown"] if partial else parts) or "0"
+    return str(money_message(cost, partial))
+
+
+def local_money(cost: dict[str, float] | None, partial: bool = False) -> str:
+    return money_message(cost, partial).local
 
 
 def _decimals(amount: float) -> int:

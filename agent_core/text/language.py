@@ -75,6 +75,13 @@ class Message:
         self._english = text.format(**values) if values else text
         self.local = self._english if language() == "en" else tr(text, **values)
 
+    @classmethod
+    def verbatim(cls, text: str) -> "Message":
+        """A text that is the same for both, such as a name or the output of a program."""
+        made = cls("")
+        made._english = made.local = text
+        return made
+
     def __str__(self) -> str:
         return self._english
 
