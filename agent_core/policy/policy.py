@@ -32,7 +32,7 @@ _REVERT = "revert_turn"
 _LEAVES = "It would run outside the sandbox, with the network, your keys and all your files."
 _AT_RISK = {
     "write": "It may change files or data.",
-    "shell": "It runs a program, which can do whatever your account can.",
+    "shell": "It runs a program, which can do whatever you can.",
     "network": "It sends a request over the network.",
 }
 
@@ -131,8 +131,8 @@ class Policy:
         if mode != "sandboxed":
             return verdict
         reason = f"{verdict.reason} {_LEAVES}".strip() if verdict.outcome == "ask" else _LEAVES
-        risk: Risk = "high" if verdict.risk == "high" else "medium"
-        return replace(verdict, outcome="ask", risk=risk, reason=reason, rules=(), personal=True)
+        verdict = verdict if verdict.risk == "high" else replace(verdict, risk="medium", at_risk="")
+        return replace(verdict, outcome="ask", reason=reason, rules=(), personal=True)
 
     def would_run_sandboxed(self, action: Action) -> bool:
         """Whether the sandboxed mode is a step up from the present one, and would let this call run unasked."""

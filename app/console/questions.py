@@ -56,7 +56,7 @@ async def _approve(approval: Approval, interview: Interview) -> Answer:
         answer = await interview.choose(menu)
         if answer.choice in numbered:
             refused ^= {numbered[answer.choice].call_id}
-            left_out = ", ".join(number for number, call in numbered.items() if call.call_id in refused)
+            left_out = ", ".join(f"#{number}" for number, call in numbered.items() if call.call_id in refused)
             dialogue.tell(f"To be rejected: {left_out}." if refused else "None is to be rejected.")
         elif answer.choice == "all":
             return Answer(choice="modify", data=approval.display.take_all)
@@ -99,7 +99,7 @@ def _present(approval: Approval, dialogue: Dialogue) -> str:
     if rules := wording.rules_of(approval.calls):
         dialogue.tell(revealed(f"Always (a) allows {', '.join(rules)} for this session."))
     if approval.offers_sandbox:
-        dialogue.tell(wording.SANDBOX_OFFER)
+        dialogue.tell("Sandbox (b) stops the questions in this project, and runs commands in a sandbox.")
     if approval.following:
         dialogue.tell("An answer is for all of them. Give a call's number first to reject it alone; m modifies call 1.")
     return wording.title_of_several(approval) if approval.following else title

@@ -28,6 +28,7 @@ _RISK_STYLES = {"safe": "$success", "medium": "$warning", "high": "bold $error"}
 _SCOPES: dict[Scope, str] = {"session": "this session", "project": "this project", "user": "all your projects"}
 _ALWAYS = "Approve all allows {rules} in {scope}"
 _ALWAYS_FOR_SEVERAL = "Always allows {rules} in {scope}"
+_SANDBOX_OFFER = "Stop asking in this project, and run commands in a sandbox"
 _PATH_IN_TITLE = 40
 _ROW_OF_BUTTONS = 60
 
@@ -102,7 +103,7 @@ class ApprovalModal(QuestionModal):
             if "a" in self.choices:
                 yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"), classes="extra")
             if "b" in self.choices:
-                offer = Static(Content(wording.SANDBOX_OFFER), classes="rules")
+                offer = Static(Content(_SANDBOX_OFFER), classes="rules")
                 yield HorizontalGroup(offer, KeyButton("b", "Sandbox"), classes="extra")
             with HorizontalGroup(id="answers", classes="buttons"):
                 for key, label in (_LABELS_FOR_SEVERAL if self._headings else _LABELS).items():
@@ -196,24 +197,26 @@ class ApprovalModal(QuestionModal):
         if not self._headings:
             return _risk_line(self._approval, self._approval.display.note)
         calls = enumerate(self._approval.calls, 1)
-        high = ", ".join(str(number) for number, call in calls if call.risk == "high")
-        left_out = ", ".join(str(heading.number) for heading in self._headings if not heading.ticked)
+        high = ", ".join(f"#{number}" for number, call in calls if call.risk == "high")
+        left_out = ", ".join(f"#{heading.number}" for heading in self._headings if not heading.ticked)
         parts = (
             Content.styled(f"High risk: {high}.", _RISK_STYLES["high"]) if high else None,
             Content.styled(f"To be rejected: {left_out}.", "$warning") if left_out else None,
-            Content("Press a call's number to reject it alone."),
+            Content("Press a number to reject that call alone."),
         )
         return Content(" ").join(part for part in parts if part)
 
     def _each_call(self) -> ComposeResult:
+        """The list comes before the diffs, so that a long diff cannot push a command out of sight."""
         for heading in self._headings:
             yield heading
-            call = heading.call
-            if call.reason or call.risk == "high":
-                yield Static(_risk_line(call), classes="why")
+            if heading.call.reason or heading.call.risk == "high":
+                yield Static(_risk_line(heading.call), classes="why")
+        for number, call in enumerate(self._approval.calls, 1):
             if arguments.command_of(call) is None:
-                body = call.display.body
-                yield Preview(call.display, self._palette) if body else Static(Content(arguments.as_json(call)))
+                shown = call.display
+                yield Static(Content.styled(revealed(f"#{number} {shown.subject}"), "bold"), classes="heading")
+                yield Preview(shown, self._palette) if shown.body else Static(Content(arguments.as_json(call)))
 
     def _details(self) -> ComposeResult:
         shown = self._approval.display

@@ -6,7 +6,6 @@ from jace.agent_core.events.display import Risk
 from jace.agent_core.events.questions import Approval
 
 RISKS: dict[Risk, str] = {"safe": "safe", "medium": "medium risk", "high": "high risk"}
-SANDBOX_OFFER = "Sandbox (b) stops the questions in this project: edits run, and commands run confined to it, offline."
 LEAVES_SANDBOX = "Run outside the sandbox?"
 
 

@@ -88,7 +88,7 @@ _MEDIUM = {
         r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|dotnet)(?: run)? (?:test|build|check|lint|clippy|vet|typecheck)\S*"
     ),
 }
-_RUNS = "It runs a program, which can do whatever your account can."
+_RUNS = "It runs a program, which can do whatever you can."
 _GIT = "It changes the git repository, which /undo does not restore."
 _WRITES = "It changes files in the project."
 _REMADE = {*GENERATED, "build", "dist", "out", "target", "coverage", "htmlcov", "tmp", ".venv", "venv"}

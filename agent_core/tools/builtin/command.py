@@ -114,8 +114,6 @@ class ExecuteCommand(Tool[CommandArguments]):
         if code or (over and not lines):
             lines.append(f"[{outcome[0].upper()}{outcome[1:]}{'' if lines else ', no output'}.]")
         stopped = bool(sandbox and over and not context.workspace.always_confined and was_stopped(run.output.latest))
-        if stopped:
-            lines.append(_STOPPED)
         if not over:
             job = self._jobs.adopt(run, context.call_id, context.emit)
             if arguments.background:
@@ -129,6 +127,10 @@ class ExecuteCommand(Tool[CommandArguments]):
         blob = log.name if log.exists() else ""
         note = _with_folder(outcome, name)
         body = "\n".join([unread.screen, *lines[1:]]) if unread.screen else ""
+        if stopped or arguments.outside_sandbox:
+            body = body or "\n".join(lines)  # What is said about the sandbox is for the model.
+        if stopped:
+            lines.append(_STOPPED)
         display = Display(verb="Run", subject=arguments.command, kind="command", note=note, body=body, log=blob)
         answer = (arguments.answer_if_pass or "").strip()
         judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES

@@ -310,3 +310,14 @@ async def test_the_models_question_has_buttons_and_own_words_come_as_the_next_pr
     assert await editor.say("Go") == "end_turn"
     assert results(server.requests[1]) == ["The user answered: B"]
     assert editor.said().endswith("Two?\n1. A\n2. B")
+
+
+async def test_the_calls_of_a_reply_are_shown_together_and_the_sandbox_is_offered(bubblewrap, connect, server, project):
+    editor = await connect({"permissions.offer_sandbox": True})
+    both = Say(calls=[call("execute_command", command=f"touch {name}") for name in "ab"])
+    server.script(both, execute("touch c"), execute("touch d"), "Done.")
+    editor.presses = ["allow_all", "sandbox"]
+    await editor.say("Go")
+    assert (len(editor.asked), "touch b" in str(editor.asked[0][0].content)) == (2, True)
+    assert sorted(path.name for path in project.iterdir()) == ["a", "b", "c", "d"]
+    assert editor.got("current_mode_update")[-1].current_mode_id == "sandboxed"

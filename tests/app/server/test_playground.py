@@ -305,3 +305,13 @@ async def test_the_models_question_takes_a_digit_or_own_words(page, server, pict
     await page.keyboard.press("Enter")
     await expect(page.get_by_text("Served.")).to_be_visible()
     assert "answered: Coffee" in said(server.requests[2]) and "answered: 2 waters" in said(server.requests[2])
+
+
+async def test_of_the_calls_of_one_reply_one_is_denied_alone(page, picture, server, project):
+    server.script(Say(calls=[call("execute_command", command=f"touch {name}") for name in "abc"]), "Done.")
+    await send(page, "Go")
+    await page.get_by_role("checkbox").nth(1).uncheck()
+    await picture("several")
+    await press(page, "Allow")
+    await expect(page.locator("#transcript .ending")).to_have_count(1)
+    assert sorted(path.name for path in project.iterdir()) == ["a", "c"]

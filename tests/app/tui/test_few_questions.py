@@ -23,7 +23,7 @@ def test_a_risk_has_a_reason_and_one_call_of_a_reply_is_refused_alone(server, pr
         terminal.send("ｙ")
         terminal.wait_for("these 3 calls", "high risk · It deletes src with everything", "its text", "y Approve")
         terminal.send("２")
-        terminal.wait_for("[ ] 2 Run rm -r src", "To be rejected: 2.")
+        terminal.wait_for("[ ] 2 Run rm -r src", "To be rejected: #2.")
         terminal.send("Ｙ")
         terminal.wait_for("Finished.")
     assert sorted(path.name for path in project.iterdir()) == ["a", "a.txt", "docs", "src"]
@@ -74,7 +74,7 @@ def test_the_sandbox_is_chosen_at_an_approval_and_left_for_one_command(
     with Terminal([installed(front_end[0]), *front_end[1:]], project) as terminal:
         terminal.wait_for("scripted")
         terminal.submit("Go")
-        terminal.wait_for("mkdir src", "stops the questions")
+        terminal.wait_for("mkdir src", "in this project")
         terminal.wait_until(lambda: "b sandbox" in terminal.text.lower())
         terminal.send("b")
         terminal.wait_for("Run outside the sandbox?")
