@@ -16,6 +16,7 @@ SUBCOMMANDS = {
     "serve": "Serve the HTTP API and its web page",
     "acp": "Speak the Agent Client Protocol to an editor",
     "task": "Queue, work and read background tasks",
+    "eval": "Measure models on tasks from this repository's history",
     "wechat": "Let one WeChat account drive the agent",
     "doctor": "Check the setup, and say how to fix it",
     "completion": "Print the shell's completion script",

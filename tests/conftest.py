@@ -23,6 +23,7 @@ SLOW = (
     "tests/agent_core/features/attempts/test_ranking.py",
     "tests/agent_core/features/background",
     "tests/agent_core/features/checks/test_affected.py",
+    "tests/agent_core/features/evaluation",
     "tests/agent_core/features/language_servers/test_python_symbols.py",
     "tests/agent_core/features/language_servers/test_rename.py",
     "tests/agent_core/features/teams/test_checked_merges.py",

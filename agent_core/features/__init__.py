@@ -25,6 +25,7 @@ FEATURES = (
     "skills",
     "hooks",
     "background",
+    "evaluation",
     "undo",
     "retention",
     "secret_guard",

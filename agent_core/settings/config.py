@@ -142,6 +142,9 @@ class Config(Confidential, Struct, frozen=True, dict=True):
     """The files that override the prompt. Of each kind, the user's, then the project's that are trusted."""
     rule_folders: Mapping[tuple[str, str], tuple[Path, ...]] = field(default_factory=dict)
     """By `allow` or `deny` and a rule's text, the folders that its relative paths start from."""
+    sandbox_hides: tuple[Path, ...] = ()
+    sandbox_shows: tuple[Path, ...] = ()
+    """What else the sandbox hides, and what it lets programs read even inside a folder that is hidden."""
 
     def table(self, kind: type[T]) -> T:
         """A feature's table of settings. A feature that is not listed has its defaults."""

@@ -279,6 +279,7 @@ class Folders(Table):
     index: str = Field(default="index", description="Code indexes and embedding models.")
     worktrees: str = Field(default="worktrees", description="Git worktrees of tasks and teammates.")
     queue: str = Field(default="queue", description="Background tasks and their logs.")
+    evals: str = Field(default="evals", description="The tasks, results and logs of `jace eval`.")
     memory: str = Field(default="memory", description="Saved facts, and each project's notes and checkpoint.")
     state: str = Field(default="state", description="Trust, saved rules and prompt history.")
 

@@ -22,6 +22,11 @@ def is_installed(folder: Path) -> bool:
     return folder.name == "node_modules" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110 - Path raises if closed
 
 
+def installed_folders(project: Path) -> list[Path]:
+    """The folders that `lend_dependencies` lends."""
+    return list(filter(is_installed, _folders(project, _DEPTH)))
+
+
 def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> dict[str, str]:
     """Link the project's installed packages into the copy. Returns the variables that the copy's commands need.
 

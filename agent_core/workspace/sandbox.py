@@ -135,8 +135,10 @@ class Sandbox:
         # A read-only mount does not stop a connection to a socket, behind which a daemon would act unconfined.
         sockets = [path for path in _listening_sockets() if not _replaced(path) and not _inside(path, writable)]
         config = self._config
-        for path in _existing([config.home, config.folder("state"), config.file, *self.hidden, *sockets]):
+        hidden = [config.home, config.folder("state"), config.file, *self.hidden, *config.sandbox_hides]
+        for path in _existing([*hidden, *sockets]):
             mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
+        mounts |= {path: ("--ro-bind", str(path)) for path in _existing(config.sandbox_shows)}
         mounts |= {path: ("--bind-try", str(path)) for path in writable}
         # Outer folders first, so that the rule for an inner one wins.
         options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]

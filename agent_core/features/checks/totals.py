@@ -42,6 +42,14 @@ class Totals:
         return self._counts["failed"] + self._counts["errors"]
 
     @property
+    def passed(self) -> int:
+        return self._counts["passed"] or self._counts["packages"]
+
+    @property
+    def skipped(self) -> int:
+        return self._counts["skipped"]
+
+    @property
     def text(self) -> str:
         """Such as `2 failed, 116 passed`."""
         counts, kinds = self._counts, ["failed", "errors", "passed", "skipped"]

@@ -276,11 +276,11 @@ class Capped(Struct, frozen=True):
         self.model.learn_window(tokens)
 
 
-def require_prices(config: Config) -> None:
+def require_prices(config: Config, others: Iterable[str] = ()) -> None:
     """Under a cap, raises `SettingsError` unless it can count the model, those of the roles and their fallbacks."""
     if not config.settings.limits.max_cost:
         return
-    chosen = _usable(config, ["", *filter(None, config.settings.roles.model_dump().values())])
+    chosen = _usable(config, ["", *others, *filter(None, config.settings.roles.model_dump().values())])
     currencies: list[str] = []
     for endpoint in (*chosen, *_usable(config, [name for each in chosen for name in each.fallbacks])):
         currencies.append(_require_price(endpoint.name, _currency(endpoint), currencies))

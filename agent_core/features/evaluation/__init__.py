@@ -1,0 +1,1 @@
+"""`jace eval`: measures models on tasks from the history of a repository."""

@@ -1,0 +1,41 @@
+"""`jace eval`: its flags. The rest is imported when it runs."""
+
+import argparse
+from pathlib import Path
+
+from jace.agent_core.commands.launch import Subcommand
+from jace.agent_core.settings.config import Config
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", action="append", dest="models", metavar="NAME", help="a model to measure; repeatable")
+    add("--check", action="append", metavar="COMMAND", help="runs the tests, in place of what Jace finds; repeatable")
+    add("--tasks", type=_positive, default=10, metavar="N", help="how many tasks to look for (default: 10)")
+    add("--max-steps", metavar="N", help="requests to the model for one task (default: 200)")
+    add("--max-cost", metavar="AMOUNT", help="for the whole run, in the currency of the models' prices")
+    add("--sandbox", action=argparse.BooleanOptionalAction, help="confine commands (default: where that works)")
+    add("-y", "--yes", action="store_true", help="run the tests and the models without asking")
+    add("--fresh", action="store_true", help="delete this project's stored tasks and results first")
+    add("--json", action="store_true", help="print the results as JSON")
+    add = parser.add_argument_group("instead of running a model").add_argument
+    add("--list", action="store_true", help="find the tasks, and show what would run")
+    add("--harbor", type=Path, metavar="DIR", help="write the tasks there in Harbor's format")
+    add("--image", metavar="NAME", help="with --harbor, the Docker image that they start from")
+
+
+def run(options: argparse.Namespace, config: Config) -> int:
+    import asyncio
+
+    from jace.agent_core.features.evaluation.command import evaluate
+
+    return asyncio.run(evaluate(options, config))
+
+
+def _positive(text: str) -> int:
+    if not text.strip().isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+SUBCOMMANDS = {"eval": Subcommand(arguments, run)}

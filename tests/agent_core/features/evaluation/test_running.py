@@ -1,0 +1,172 @@
+"""Consent, the spending cap, outages, resuming, and the table."""
+
+import signal
+import threading
+
+import pytest
+
+from support.evals import CHECK, Replay, asserting, commit, evaluate, shop
+from support.model_server import Fail, Say, call
+from support.runs import jace, results, start_jace
+
+FIX = Say(calls=[call("execute_command", command="echo 'TAX += 19' >> shop.py")])
+MILLION = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
+
+
+@pytest.fixture
+def priced(home, server, monkeypatch):
+    """A million tokens cost one dollar."""
+    monkeypatch.setenv("JACE_CONTEXT_WINDOW", "100000000")
+    (home / ".jace").mkdir()
+    (home / ".jace/config.toml").write_text("[models.scripted]\ninput_price = 1\noutput_price = 1\n")
+
+
+def second_task(project):
+    files = {"shop.py": "TAX = 20\nFEE = 1\nTIP = 3\n", "tests/test_tip.py": asserting("shop.TIP == 3")}
+    return commit(project, "Take a tip of 3", files)
+
+
+def test_with_no_terminal_nothing_is_spent_without_yes(project, server, priced):
+    fix = shop(project)
+
+    done = evaluate(project, "--max-cost", "5")
+
+    assert (done.returncode, done.stdout, server.requests) == (2, "", [])
+    for shown in (f"{fix[:8]} Raise the tax", "scripted: $1.00 in", CHECK, "Cap       $5.00", "Add --yes"):
+        assert shown in done.stderr
+
+
+def test_with_no_sandbox_and_no_yes_only_the_named_check_runs(project, server, tmp_path):
+    shop(project)
+    server.script(Say(calls=[call("execute_command", command=f"touch {tmp_path / 'ran'}")]), "Done.")
+
+    unnamed = evaluate(project, "--no-sandbox", check=None)
+    named = evaluate(project, "--no-sandbox")
+
+    assert (unnamed.returncode, "--check COMMAND or --yes" in unnamed.stderr) == (2, True)
+    assert (named.returncode, "can run no other command" in named.stderr) == (0, True)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_deny_rule_holds_for_the_tests(project, server, monkeypatch):
+    shop(project)
+    monkeypatch.setenv("JACE_PERMISSIONS__DENY", '["execute_command(make *)"]')
+    done = evaluate(project, "--yes", check="make test")
+    assert (done.returncode, "forbids" in done.stderr) == (2, True)
+
+
+def test_the_cap_covers_all_tasks_and_a_later_run_goes_on_from_it(project, server, priced):
+    first, second = shop(project), second_task(project)
+    server.script(Say("No idea.", usage=MILLION), Say(calls=FIX.calls, usage=MILLION))
+
+    capped = evaluate(project, "--yes", "--max-cost", "1.5")
+    server.script(Say("Done.", usage=MILLION))
+    resumed = evaluate(project, "--yes", "--max-cost", "1.5")
+
+    assert (capped.returncode, [task["commit"] for task in capped.tasks]) == (1, [second])
+    assert [task["commit"] for task in capped.unfinished] == [first]
+    assert "Stopped at the spending cap" in capped.stderr
+    assert [(task["solved"], task["cost"]) for task in resumed.tasks] == [(False, {"USD": 1}), (True, {"USD": 2})]
+    assert len(server.requests) == 3
+    assert "$3.00" in jace(project, "-p", "/cost").stdout
+
+
+def test_a_cap_that_cannot_count_a_model_is_refused_before_any_request(project, server, priced):
+    shop(project)
+    done = evaluate(project, "--yes", "--max-cost=1", "--model=scripted", "--model=other")
+    assert (done.returncode, server.requests) == (2, [])
+    assert "The price of other is unknown" in done.stderr
+
+
+def test_an_outage_is_not_counted_and_no_fallback_stands_in(project, server, monkeypatch):
+    shop(project)
+    monkeypatch.setenv("JACE_FALLBACKS", '["spare"]')
+    monkeypatch.setenv("JACE_REQUESTS__RETRIES", "0")
+    server.default = Fail(503, "Overloaded")
+
+    down = evaluate(project, "--yes")
+    server.default = Replay(project)
+    up = evaluate(project, "--yes")
+
+    assert (down.returncode, down.tasks) == (1, [])
+    assert "Overloaded" in down.unfinished[0]["reason"]
+    assert [task["solved"] for task in up.tasks] == [True]
+    assert {request["model"] for request in server.requests} == {"scripted"}
+
+
+def test_a_model_that_runs_out_of_steps_is_judged_on_what_it_left(project, server):
+    shop(project)
+    server.script(FIX)
+    done = evaluate(project, "--yes", "--max-steps", "1")
+    assert (done.returncode, [(task["solved"], task["steps"]) for task in done.tasks]) == (0, [(True, 1)])
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_goes_on_in_the_middle_of_its_attempt(project, server, how):
+    shop(project), second_task(project)
+    server.script("No idea.", FIX, Say("Now", hold=threading.Event()), "Done.")
+    with start_jace(project, "eval", "--yes", "--check", CHECK) as process:
+        server.wait_for(3, timeout=100)
+        rival = evaluate(project, "--yes")
+        process.send_signal(how)
+        _, said = process.communicate(timeout=100)
+
+    resumed, again = evaluate(project, "--yes"), evaluate(project)
+
+    assert "Another jace eval is running" in rival.stderr
+    assert how == signal.SIGKILL or (process.returncode == 130 and "Run the same command to go on" in said)
+    assert [task["solved"] for task in resumed.tasks] == [False, True]
+    assert len(server.requests) == 4
+    assert len(results(server.requests[-1])) == 1
+    assert again.returncode == 0
+
+
+def test_a_kill_during_the_judging_asks_the_model_nothing_more(project, server, tmp_path):
+    shop(project)
+    server.script(FIX, "Done.")
+    (pid := tmp_path / "pid").touch()
+    check = f"if [ -s {pid} ] && [ -e tests/test_tax.py ] && grep -q += shop.py; then kill -9 $(< {pid}); fi; {CHECK}"
+    with start_jace(project, "eval", "--yes", "--no-sandbox", "--check", check) as process:
+        pid.write_text(str(process.pid))
+        process.communicate(timeout=100)
+    pid.write_text("")
+
+    done = evaluate(project, "--yes", "--no-sandbox", check=check)
+
+    assert process.returncode == -signal.SIGKILL
+    assert ([(task["solved"], task["steps"]) for task in done.tasks], len(server.requests)) == ([(True, 2)], 2)
+
+
+def test_a_stored_task_that_no_longer_passes_is_not_held_against_a_model(project, server, tmp_path):
+    shop(project)
+    (package := tmp_path / "package").touch()
+    flags, check = ("--yes", "--no-sandbox"), f"cat {package} && {CHECK}"
+    evaluate(project, "--list", *flags, check=check)
+    package.unlink()
+
+    done = evaluate(project, *flags, check=check)
+
+    assert (done.returncode, done.tasks, server.requests) == (1, [], [])
+
+
+def test_the_table_has_a_row_for_each_model_and_fresh_starts_over(project, server, priced):
+    shop(project), second_task(project)
+    server.script(Say("No idea.", usage=MILLION), Say(calls=FIX.calls, usage=MILLION), Say("Done.", usage=MILLION))
+
+    heading, row, _ = jace(project, "eval", "--yes", "--check", CHECK).stdout.splitlines()
+    server.default = "No idea."
+    fresh = evaluate(project, "--yes", "--fresh", "--tasks", "1")
+
+    assert " ".join(heading.split()) == "Model Solved 95% interval Steps Tokens Cost Time Cost a solve"
+    assert " ".join(row.split()).startswith("scripted 1/2 50% 9% to 91% 1.5 1.5M $1.50 ")
+    assert row.endswith("$3.00")
+    assert (len(fresh.tasks), len(server.requests)) == (1, 4)
+
+
+def test_a_damaged_record_is_named_and_kept(project, server, home):
+    shop(project)
+    evaluate(project, "--list")
+    (record := next(home.glob(".jace/evals/*/results.json"))).write_text('{"version": 1, "attempts": 3}')
+    done = evaluate(project, "--list")
+    assert (done.returncode, f"{record} is damaged" in done.stderr) == (2, True)
+    assert record.read_text() == '{"version": 1, "attempts": 3}'
