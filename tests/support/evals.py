@@ -40,7 +40,7 @@ def asserting(condition):
 def shop(folder, prefix=""):
     """A repository with one task, whose commit is returned."""
     start = {"shop.py": "TAX = 1\nFEE = 1\n", "tests/test_fee.py": asserting("shop.FEE == 1")}
-    commit(folder, "Open the shop", {prefix + name: text for name, text in start.items()})
+    commit(folder, "wip", {prefix + name: text for name, text in start.items()})
     fix = {"shop.py": "TAX = 20\nFEE = 1\n", "tests/test_tax.py": asserting("shop.TAX == 20")}
     return commit(folder, "Raise the tax to 20", {prefix + name: text for name, text in fix.items()})
 

@@ -193,8 +193,7 @@ async def _why_no_tasks(evaluation: Evaluation, history: History, confined: bool
 
 def _conclude(attempts: Sequence[Attempt], as_json: bool, folder: Path) -> None:
     results = [each.result for each in attempts]
-    say("")
-    _print(encode(report.as_json(results)).decode() if as_json else report.table(results))
+    _print(encode(report.as_json(results)).decode() if as_json else f"\n{report.table(results)}")
     say(f"\nEach attempt's patch, test output and session are in {folder / 'attempts'}")
     if unfinished := [each for each in results if each.solved is None]:
         say(f"Not finished, and not counted: {count(len(unfinished), 'attempt')}. Run the same command to go on.")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tomlkit
 
-from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.errors import JaceError
 from jace.agent_core.features.evaluation.copies import Copies, remove
 from jace.agent_core.features.evaluation.history import TEST_SETTINGS, History
 from jace.agent_core.features.evaluation.progress import say
@@ -38,6 +38,8 @@ WORKDIR {root}
 COPY install.sh /tmp/install.sh
 RUN bash /tmp/install.sh
 """
+_TEST_FILES = r"/(tests?|__tests__|spec)/|/test_[^/]*\.py$|[._-](test|spec)\.[a-z]+$"
+"""Where an agent would put tests of its own."""
 _SCRIPT = '#!/bin/bash\nset -e\nhere=$(dirname "$0")\n'
 _SOLVE = """\
 xargs -0 rm -rf -- < "$here/removed"
@@ -47,7 +49,8 @@ _TEST = """\
 reward=${{REWARD_FILE:-/logs/verifier/reward.txt}}
 echo 0 > "$reward"
 # The commit's tests and their settings take the place of whatever the agent left.
-find . \\( {installed} \\) -prune -o ! -type d -print0 | {{ grep -zE {settings} || true; }} | xargs -0 rm -f --
+find . \\( -name .git -o -name node_modules -o -name site-packages \\) -prune -o ! -type d -print0 |
+  {{ grep -zE {settings} || true; }} | xargs -0 rm -f --
 {restore}{path}{commands}
 echo 1 > "$reward"
 """
@@ -61,8 +64,6 @@ async def export(
     clean = [task for task in tasks if any(each.decides and not each.failures for each in task.criteria)]
     if not clean:
         raise JaceError("No task can be exported: each has tests that fail even with the true change.")
-    if image and not re.fullmatch(r"\w[\w.:/@-]*", image):
-        raise SettingsError(f"--image must name a Docker image, such as python:3.12, and {image!r} does not.")
     project, written = history.repository.workspace.root, 0
     for task in clean:
         folder = target / f"{re.sub(r'[^a-z0-9]+', '-', project.name.lower()).strip('-') or 'task'}-{task.commit[:12]}"
@@ -117,8 +118,7 @@ async def _write(task: Task, history: History, copies: Copies, folder: Path, ima
         "solution/solve.sh": _SCRIPT + _SOLVE,
         "tests/test.sh": _SCRIPT
         + _TEST.format(
-            installed="-name .git -o -name node_modules -o -name site-packages",
-            settings=shlex.quote(TEST_SETTINGS),
+            settings=shlex.quote(f"{TEST_SETTINGS}|{_TEST_FILES}"),
             restore=_SOLVE,
             path=f'export PATH="$PWD"/{shlex.quote(programs)}:"$PATH"\n' if is_python else "",
             commands="\n".join(f"bash -c {shlex.quote(command)} || exit 0" for command in commands),

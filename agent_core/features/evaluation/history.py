@@ -76,7 +76,7 @@ class History:
     async def commits(self) -> AsyncIterator[Commit]:
         """The commits that may be tasks, newest first. The oldest of a shallow clone has no parent, and is not one."""
         seen: set[frozenset[tuple[str, str]]] = set()
-        for name, parents, changed in await self._log(f"--max-count={COMMITS}", "HEAD"):
+        for name, parents, changed in await self._log("--date-order", f"--max-count={COMMITS}", "HEAD"):
             tests, sources = self._sorted(changed)
             # A cherry-pick, or a merge of a merge, brings the same fix again.
             fix = frozenset((path, changed[self.repository.prefix + path]) for path in sources)

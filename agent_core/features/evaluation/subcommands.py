@@ -1,6 +1,7 @@
 """`jace eval`: its flags. The rest is imported when it runs."""
 
 import argparse
+import re
 from pathlib import Path
 
 from jace.agent_core.commands.launch import Subcommand
@@ -21,7 +22,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("instead of running a model").add_argument
     add("--list", action="store_true", help="find the tasks, and show what would run")
     add("--harbor", type=Path, metavar="DIR", help="write the tasks there in Harbor's format")
-    add("--image", metavar="NAME", help="with --harbor, the Docker image that they start from")
+    add("--image", type=_image, metavar="NAME", help="with --harbor, the Docker image that they start from")
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
@@ -36,6 +37,12 @@ def _positive(text: str) -> int:
     if not text.strip().isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
     return int(text)
+
+
+def _image(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.:/@-]*", text):
+        raise argparse.ArgumentTypeError(f"must name a Docker image, such as python:3.12, not {text!r}")
+    return text
 
 
 SUBCOMMANDS = {"eval": Subcommand(arguments, run)}

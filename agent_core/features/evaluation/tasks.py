@@ -158,7 +158,8 @@ class Judge:
             earlier.append(unsolved if unsolved.unfinished else await before.run(command, criterion.seconds))
         least = min(*map(_passed, runs), max(map(_passed, earlier)) + 1)
         criterion = replace(Criterion.of(command, runs), least_passed=least, decides=True)
-        steady = all(map(_is_usable, runs)) and not any(run.passed or criterion.is_met(run) for run in earlier)
+        alike = len({frozenset(run.failures()) for run in runs}) == 1 and all(map(_is_usable, runs))
+        steady = alike and not any(run.passed or criterion.is_met(run) for run in earlier)
         return criterion if steady else "flaky"
 
     async def _suite(self, command: str, after: Copy) -> Criterion | None:

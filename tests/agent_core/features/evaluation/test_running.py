@@ -111,14 +111,14 @@ def test_an_interrupted_run_goes_on_in_the_middle_of_its_attempt(project, server
         process.send_signal(how)
         _, said = process.communicate(timeout=100)
 
-    resumed, again = evaluate(project, "--yes"), evaluate(project)
+    resumed, again = evaluate(project, "--yes"), evaluate(project, "--yes")
 
     assert "Another jace eval is running" in rival.stderr
     assert how == signal.SIGKILL or (process.returncode == 130 and "Run the same command to go on" in said)
     assert [task["solved"] for task in resumed.tasks] == [False, True]
     assert len(server.requests) == 4
     assert len(results(server.requests[-1])) == 1
-    assert again.returncode == 0
+    assert again.tasks == resumed.tasks
 
 
 def test_a_kill_during_the_judging_asks_the_model_nothing_more(project, server, tmp_path):
@@ -153,7 +153,7 @@ def test_the_table_has_a_row_for_each_model_and_fresh_starts_over(project, serve
     shop(project), second_task(project)
     server.script(Say("No idea.", usage=MILLION), Say(calls=FIX.calls, usage=MILLION), Say("Done.", usage=MILLION))
 
-    heading, row, _ = jace(project, "eval", "--yes", "--check", CHECK).stdout.splitlines()
+    heading, row, _ = jace(project, "eval", "--yes", "--check", CHECK).stdout.strip().splitlines()
     server.default = "No idea."
     fresh = evaluate(project, "--yes", "--fresh", "--tasks", "1")
 
