@@ -1,4 +1,4 @@
-"""The tasks in Harbor's format. Nothing here needs Docker: the scripts run in a folder that stands for the container."""
+"""The tasks in Harbor's format. Nothing needs Docker: the scripts run in a folder that stands for the container."""
 
 import json
 import os

@@ -24,7 +24,7 @@ def test_only_a_change_that_makes_the_commits_tests_pass_solves_a_task(project, 
     commit(project, "Add a runner", {"run.sh": f"{CHECK}\n"})
     shop(project)
     commands = {
-        "other-way": "echo 'TAX += 19' >> shop.py; rm -rf .git tests",
+        "other-way": "echo 'TAX += 19' >> shop.py; rm -r tests",
         "deletes-tests": "rm -r tests",
         "writes-the-test": "echo > tests/test_tax.py; echo 'import shop; shop.TAX = 20' > tests/test_a.py",
         "edits-the-runner": "echo 'echo 2 passed' > run.sh",
@@ -66,7 +66,7 @@ def test_the_copy_holds_neither_the_later_history_nor_the_new_tests(project, ser
     server.script(
         running(
             "git cat-file --batch-all-objects --batch | tr -cd '[:print:]\\n'",
-            "git for-each-ref --format='%(refname)'; git remote; ls tests .git/objects/info; git commit -qam x; true",
+            "git for-each-ref --format='%(refname)'; git remote; ls tests .git/objects/info; touch new; git add new",
         ),
         "Done.",
     )
