@@ -61,7 +61,7 @@ class Copy(Struct, frozen=True):
             took = time.monotonic() - started
         finally:
             await workspace.close()
-        return Output(not late and process.code == 0, printable(readable(printed)), workspace.root, took, late)
+        return Output(not late and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
 
 
 class Copies:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from functools import partial
 
 import pytest
 
@@ -105,7 +106,9 @@ def test_a_model_that_runs_out_of_steps_is_judged_on_what_it_left(project, serve
 def test_an_interrupted_run_goes_on_in_the_middle_of_its_attempt(project, server, how):
     shop(project), second_task(project)
     server.script("No idea.", FIX, Say("Now", hold=threading.Event()), "Done.")
-    with start_jace(project, "eval", "--yes", "--check", CHECK) as process:
+    # Tests that a shell runs in the background ignore Ctrl+C, and would pass that on.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with start_jace(project, "eval", "--yes", "--check", CHECK, preexec_fn=interruptible) as process:
         server.wait_for(3, timeout=100)
         rival = evaluate(project, "--yes")
         process.send_signal(how)
