@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.engine.feature import Feature
-from jace.agent_core.engine.run import Ending, Hook, Run, Stop
+from jace.agent_core.engine.run import Ending, Hook, Model, Run, Stop
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events import Event, TurnEnded
 from jace.agent_core.events.messages import Usage
@@ -55,7 +55,9 @@ class Result(Struct, frozen=True):
 
 
 class _Watch(Feature):
-    """Holds an attempt to its steps over all its turns, and records at once that the model is done."""
+    """Holds an attempt to one model and to its steps over all turns, and records at once that the model is done."""
+
+    model: Model
 
     def __init__(self, most_steps: int, on_step: Callable[[int], None], on_stop: Callable[[Ending], None]) -> None:
         self.tally, self.seconds = Tally(), 0.0
@@ -69,6 +71,8 @@ class _Watch(Feature):
     async def before_request(self, run: Run) -> None:
         if self.tally.steps >= self._most_steps:
             raise Stop(f"Reached the limit of {self._most_steps} steps.", "steps")
+        # A role or an agent file may name another.
+        run.spec = replace(run.spec, model=self.model)
         self._on_step(self.tally.steps + 1)
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
@@ -128,8 +132,7 @@ class Attempt(Struct):
         try:
             async with agent:
                 agent.workspace.variables = copy.variables
-                if copy.confined:
-                    await agent.workspace.confine(agent.config)
+                watch.model = agent.runner.model
                 for tool in [tool for tool in agent.tools if _reaches_out(tool)]:
                     agent.tools.remove(tool.name)
                 begun = any(message.role == "user" for message in agent.history.messages)
@@ -155,6 +158,7 @@ class Attempt(Struct):
             "folders": folders | {"sessions": str(self.folder / "sessions")},
             "commands": {"sandbox": copy.confined},
             "checks": {"commands": tuple(self.commands), "required": ()},
+            "attempts": {"count": 1},
             "hooks": {"enabled": False},
             "web": {"search_provider": "off"},
             "browser": {"mode": "off"},

@@ -36,6 +36,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.text import count, printable, revealed
 from jace.agent_core.workspace.check_commands import find_checks
 from jace.agent_core.workspace.git import Repository
+from jace.agent_core.workspace.sandbox import sandbox_problem
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace
 
@@ -54,7 +55,7 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
     models = [] if options.harbor else _models(config, options.models or [])
     repository = await _repository(config)
     commands, named = _commands(config)
-    confined = await _can_confine(config, options.sandbox)
+    confined = _can_confine(config, options.sandbox)
     if not (named or confined or options.yes):
         question = f"Run {' and '.join(map(revealed, commands))} on earlier commits, with no sandbox?"
         if not _agrees(question, "Allow the tests with --check COMMAND or --yes."):
@@ -129,20 +130,14 @@ def _commands(config: Config) -> tuple[list[str], bool]:
     return commands, bool(named)
 
 
-async def _can_confine(config: Config, flag: bool | None) -> bool:
+def _can_confine(config: Config, flag: bool | None) -> bool:
     if flag is False:
         return False
-    workspace = Workspace(config.root)
-    try:
-        await workspace.confine(config)
-    except SettingsError as error:
+    if problem := sandbox_problem(config):
         if config.settings.commands.sandbox:
-            raise
-        say(str(error).partition(" Jace runs nothing")[0])
-        return False
-    finally:
-        await workspace.close()
-    return True
+            raise SettingsError(f"{problem} --no-sandbox does without it.")
+        say(problem)
+    return not problem
 
 
 def _is_free(model: Endpoint) -> bool:

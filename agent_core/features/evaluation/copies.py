@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.checks.running import Output
 from jace.agent_core.features.evaluation.history import History, Tree
+from jace.agent_core.secrets.files import keys_in
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import duration, one_line, printable
@@ -33,8 +34,6 @@ _HIDDEN_FOLDERS = ("state", "sessions", "evals", "snapshots", "worktrees", "inde
 _OWN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"} | {
     f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in (("NAME", "Jace"), ("EMAIL", ""))
 }
-_SANDBOX_CACHES = {"GOCACHE": "/tmp/go-build", "UV_CACHE_DIR": "/tmp/uv"}
-"""These programs refuse to run with a cache that they cannot write."""
 
 
 class Copy(Struct, frozen=True):
@@ -43,25 +42,26 @@ class Copy(Struct, frozen=True):
     """The user's settings, with the project's folder in this copy as the root."""
     variables: Mapping[str, str]
     confined: bool
+    workspace: Workspace
+    """Where `run` starts commands. Whoever calls that closes it."""
 
     async def run(self, command: str, seconds: float) -> Output:
-        workspace, printed = Workspace(self.config.root), bytearray()
+        workspace, printed = self.workspace, bytearray()
 
         def keep(data: bytes) -> None:
             printed.extend(data)
             del printed[:-_OUTPUT_BYTES]
 
+        if self.confined:
+            workspace.sandbox = await workspace.own_sandbox(self.config)
+            workspace.sandbox.hidden = keys_in(self.config.origin.user_home)
         environ = environment(self.config) | dict(self.variables) | {"PWD": str(workspace.root)}
-        try:
-            if self.confined:
-                await workspace.confine(self.config)
-            started = time.monotonic()
-            process = workspace.start(shell_command(command, environ, project=workspace.root), environ, keep)
-            late = "" if await process.wait(seconds) else f"it was stopped after {duration(seconds)}"
-            took = time.monotonic() - started
-        finally:
-            await workspace.close()
-        return Output(not late and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
+        started = time.monotonic()
+        process = workspace.start(shell_command(command, environ, project=workspace.root), environ, keep)
+        ended, took = await process.wait(seconds), time.monotonic() - started
+        await process.stop()
+        late = "" if ended else f"it was stopped after {duration(seconds)}"
+        return Output(ended and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
 
 
 class Copies:
@@ -108,20 +108,23 @@ class Copies:
         variables = await asyncio.to_thread(self._lend, top, root)
         # Python would otherwise write its caches into the checkout's environment.
         environ = _without_git(self._config.origin.environ) | {"PYTHONDONTWRITEBYTECODE": "1"}
-        environ |= _SANDBOX_CACHES if self.confined else {}
         config = replace(
             self._config,
             origin=replace(self._config.origin, root=root, environ=environ),
             sandbox_hides=self._hidden,
             sandbox_shows=(top, *self.installed),
         )
-        return Copy(top, config, variables, self.confined)
+        return Copy(top, config, variables, self.confined, Workspace(root))
 
     @asynccontextmanager
     async def temporary(self, folder: Path, tree: Tree, more_objects: Sequence[Path] = ()) -> AsyncIterator[Copy]:
         try:
             await self.write(folder, tree, more_objects)
-            yield await self.at(folder)
+            copy = await self.at(folder)
+            try:
+                yield copy
+            finally:
+                await copy.workspace.close()
         finally:
             await remove(folder)
 

@@ -95,6 +95,15 @@ def test_an_outage_is_not_counted_and_no_fallback_stands_in(project, server, mon
     assert {request["model"] for request in server.requests} == {"scripted"}
 
 
+def test_an_agent_file_brings_in_no_other_model(project, server):
+    commit(project, "Add an agent", {".jace/agents/expert.md": "---\ndescription: Knows\nmodel: larger\n---\nHelp.\n"})
+    shop(project)
+    asking = call("use_tool", name="sub_agent", arguments='{"task": "What tax?", "agent": "expert"}')
+    server.script(Say(calls=[asking]), "Twenty.", "Done.")
+    evaluate(project, "--yes")
+    assert [request["model"] for request in server.requests] == ["scripted"] * 3
+
+
 def test_a_model_that_runs_out_of_steps_is_judged_on_what_it_left(project, server):
     shop(project)
     server.script(FIX)
