@@ -26,6 +26,9 @@ TEST_SETTINGS = (
 )
 """Files that decide which tests run, and how. `grep -E` reads this pattern too."""
 _TEST_SUPPORT = re.compile(r"(^|/)(test|__snapshots__|node_modules)/|\.(snap|golden)$")
+_SCRIPT = re.compile(
+    r"(?:^|[;&|(]|\w=\S* |\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl)(?: -[^\Wcm]+)* )\s*(?=([\w./-]+))"
+)
 _MOST_FILES, _MOST_LINES, _MOST_MERGED = 20, 600, 10
 _MESSAGE_CHARACTERS, _MOST_NAMES = 6000, 15
 _TRAILER = re.compile(r"(?im)^(?:[\w-]+-by|change-id|pr-url|git-svn-id): .*\n?|^\(cherry picked from .*\n?")
@@ -62,9 +65,8 @@ class Commit(Struct, frozen=True):
 class History:
     def __init__(self, repository: Repository, commands: Sequence[str]) -> None:
         self.repository = repository
-        words = (word for command in commands for word in re.findall(r"[\w./-]+", command))
-        self._named = set(map(posixpath.normpath, words))
-        """Among these are the scripts that the commands run."""
+        self._named = {posixpath.normpath(word) for command in commands for word in _SCRIPT.findall(command)}
+        """The scripts that the commands run."""
 
     def is_changeable(self, path: str) -> bool:
         """Whether a change to this file counts as a model's work. All other files come from the commit."""
