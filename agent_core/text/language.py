@@ -4,7 +4,7 @@
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -78,8 +78,23 @@ class Message:
     @classmethod
     def verbatim(cls, text: str) -> "Message":
         """A text that is the same for both, such as a name or the output of a program."""
+        return cls._of(text, text)
+
+    @classmethod
+    def plural(cls, one: str, many: str, n: int, /, **values: object) -> "Message":
+        """A text that depends on a number, which it gets as `{n}`."""
+        return cls._of((one if n == 1 else many).format(n=f"{n:,}", **values), plural(one, many, n, **values))
+
+    @classmethod
+    def joined(cls, separator: str, parts: Iterable[object]) -> "Message":
+        """The parts that are not empty, in a row: whole sentences, lines or the items of a list."""
+        kept = list(filter(None, parts))
+        return cls._of(separator.join(map(str, kept)), separator.join(map(local, kept)))
+
+    @classmethod
+    def _of(cls, english: str, translated: str) -> "Message":
         made = cls("")
-        made._english = made.local = text
+        made._english, made.local = english, translated
         return made
 
     def __str__(self) -> str:
