@@ -100,6 +100,13 @@ def test_with_a_git_that_does_not_run_edits_are_still_undone(jace, project, home
     assert (broken("/undo").returncode, (project / "a.txt").read_text()) == (0, "old\n")
 
 
+def test_with_a_broken_gitconfig_a_command_is_still_undone(jace, project, home):
+    (home / ".gitconfig").write_text("[broken")
+    jace("Remove.", shell("find . -name '*.txt' -delete"), "Done.")
+    assert not (project / "a.txt").exists()
+    assert (jace("/undo").returncode, (project / "a.txt").read_text()) == (0, "old\n")
+
+
 def test_without_a_network_the_address_is_named_and_the_message_is_kept(jace, server):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

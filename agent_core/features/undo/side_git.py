@@ -1,11 +1,13 @@
 """The bare repository that holds snapshots. It has no index and no work tree, so git never sees the project."""
 
 import contextlib
+import importlib
 import os
 import shutil
 import stat
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -22,7 +24,9 @@ if TYPE_CHECKING:
 File = tuple[str, int, bytes | None]
 """A path, its mode and its bytes. Without bytes, the path is removed."""
 
-_EXECUTABLE = "GIT_PYTHON_GIT_EXECUTABLE"
+_NO_GIT_AT_IMPORT = {"GIT_PYTHON_GIT_EXECUTABLE": os.devnull, "GIT_PYTHON_REFRESH": "quiet"}
+"""As it is imported, GitPython would run the first git on the PATH, and fail if the user's settings are broken."""
+_IMPORTING = threading.Lock()
 _OPTIONS = ("core.compression=1", "core.ignoreCase=false", "core.protectNTFS=false", "core.protectHFS=false")
 
 
@@ -155,7 +159,7 @@ class SideGit:
         return os.fsdecode(output)
 
     def _launch(self) -> _Launch:
-        if not (program := find_program(os.environ.get(_EXECUTABLE, "git"), os.environ, outside=self._project)):
+        if not (program := find_program("git", os.environ, outside=self._project)):
             raise NoGit("git is not installed")
         own = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_DEFAULT_HASH": "sha1"}
         own |= {"HOME": str(self.folder), "XDG_CONFIG_HOME": str(self.folder), "LC_ALL": "C"}
@@ -175,17 +179,17 @@ def _check_that_it_runs(program: str) -> None:
 
 def _open_reader(launch: _Launch) -> "Git":
     """GitPython's `Git`. Its `Repo` is not used, because that follows `GIT_COMMON_DIR` into the user's repository."""
-    # As it is imported, GitPython runs the git that this variable names, or else the first on the PATH.
-    chosen = "git" not in sys.modules and os.environ.get(_EXECUTABLE, "git") == "git"
-    try:
-        if chosen:
-            os.environ[_EXECUTABLE] = launch.program
-        from git import Git
-    except ImportError as error:
-        raise NoGit("git does not run") from error
-    finally:
-        if chosen:
-            os.environ.pop(_EXECUTABLE, None)
+    with _IMPORTING:
+        if "git" not in sys.modules:
+            before = {name: os.environ[name] for name in _NO_GIT_AT_IMPORT if name in os.environ}
+            os.environ.update(_NO_GIT_AT_IMPORT)
+            try:
+                importlib.import_module("git")
+            finally:
+                for name in _NO_GIT_AT_IMPORT:
+                    del os.environ[name]
+                os.environ.update(before)
+    from git import Git
 
     class IsolatedGit(Git):
         def execute(self, command: Any, **options: Any) -> Any:  # type: ignore[override]
