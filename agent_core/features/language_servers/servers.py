@@ -35,6 +35,8 @@ class Servers:
         self._waited: dict[str, float] = {}
         self._tasks = TaskSet()
         self._asking = asyncio.Lock()
+        self._warmed: set[tuple[str, Path, str]] = set()
+        """Each agent, folder and ending that a read has had in this turn. Finding a server would slow every read."""
         self._idle: asyncio.TimerHandle | None = None
 
     def server_for(self, path: Path, context: RunContext) -> Server | None:
@@ -60,6 +62,9 @@ class Servers:
                     pass
             self.trim()
 
+        if (kind := (context.agent_id, path.parent, path.suffix)) in self._warmed:
+            return
+        self._warmed.add(kind)
         server = self.server_for(path, context)
         if server and not (server.is_running or server.is_busy) and await consent.is_given(context):
             self._tasks.start(start(server))
@@ -77,6 +82,7 @@ class Servers:
                 self._batches.add(watch)
 
     def begin_turn(self) -> None:
+        self._warmed.clear()
         for watches in self._watches.values():
             for watch in watches.values():
                 watch.begin_turn()
