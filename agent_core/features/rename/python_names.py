@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,9 @@ from msgspec import Struct
 Kind = Literal["variable", "attribute", "keyword", "imported", "module", "string"]
 """`imported` is the `a` of `from m import a as b`. Without `as` it is a variable that `is_import`."""
 _STRINGS = (cst.SimpleString, cst.FormattedStringText)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IN_BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
+_REFERENCE = re.compile(r"""\w*(["']*)[\w.:]+\1""")
+"""A string that may refer to code, as for `getattr` or `mock.patch`. Others are prose."""
 
 
 class Place(NamedTuple):
@@ -55,27 +58,58 @@ def depth(scope: Scope | None) -> int:
     return 0 if scope is None or isinstance(scope, BuiltinScope) else 1 + depth(scope.parent)
 
 
-def _pruned(text: str, pattern: re.Pattern[str]) -> str:
-    """The text with empty lines for the definitions that hold neither name, since libcst is slow."""
-    try:
-        statements = ast.parse(text).body
-    except (SyntaxError, ValueError):  # It may be newer than this Python, and libcst may know it.
-        return text
+def _pruned(text: str, pattern: re.Pattern[str]) -> dict[int, str]:
+    """By number, the lines of the statements that hold a name, and of those around them. libcst is slow on the rest."""
     rows = text.split("\n")
-    while statements:
-        if isinstance(node := statements.pop(), _DEFINITIONS) and node.end_lineno:
-            first, last = min(each.lineno for each in (node, *node.decorator_list)) - 1, node.end_lineno
-            if any(map(pattern.search, rows[first:last])):
-                statements += node.body
-            elif rows[first].lstrip().startswith(("@", "def", "async", "class")):
-                rows[first:last] = [rows[node.lineno - 1][: node.col_offset] + "pass", *[""] * (last - first - 1)]
-    return "\n".join(rows)
+    kept = dict(enumerate(rows, 1))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes: list[ast.AST] = [ast.parse(text)]
+    except (SyntaxError, ValueError):  # It may be newer than this Python, and libcst may know it.
+        return kept
+    while nodes:
+        for _, block in ast.iter_fields(nodes.pop()):
+            if not (isinstance(block, list) and block and isinstance(block[0], _IN_BLOCKS)):
+                continue
+            nodes += (wanted := [node for node in block if not _is_idle(node, rows, pattern)])
+            for node in (node for node in block if node not in wanted):
+                for number in _lines(node):
+                    del kept[number]
+            if not wanted:
+                kept[block[0].lineno] = rows[block[0].lineno - 1][: block[0].col_offset] + "pass"
+    return dict(sorted(kept.items()))
+
+
+def _lines(node: ast.stmt) -> range:
+    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)
+
+
+def _is_idle(node: ast.AST, rows: list[str], pattern: re.Pattern[str]) -> bool:
+    """Whether it is a statement with lines of its own that says nothing about the names."""
+    if not isinstance(node, ast.stmt):
+        return False
+    own = rows[(lines := _lines(node)).start - 1 : lines.stop - 1]
+    before, after = rows[node.lineno - 1].encode()[: node.col_offset], own[-1].encode()[node.end_col_offset :]
+    starts_decorator = lines.start == node.lineno or own[0].lstrip().startswith("@")
+    if before.strip() or after.strip()[:1] not in (b"", b"#") or not starts_decorator:
+        return False
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):  # a docstring
+        return True
+    # libcst tells an annotation from a Literal by what was imported.
+    is_needed = isinstance(node, ast.Import | ast.ImportFrom) and "typing" in own[0]
+    return not (is_needed or any(map(pattern.search, own)))
+
+
+def _is_passed_on(node: cst.CSTNode) -> bool:
+    """Whether it is the `a as a` of an import, which makes no alias."""
+    return isinstance(node, cst.ImportAlias) and node.evaluated_alias == node.evaluated_name
 
 
 class _File:
-    def __init__(self, path: str, text: str, pattern: re.Pattern[str]) -> None:
-        wrapper = metadata.MetadataWrapper(cst.parse_module(text), unsafe_skip_copy=True)
-        self._path, self._pattern = path, pattern
+    def __init__(self, path: str, rows: dict[int, str], pattern: re.Pattern[str]) -> None:
+        wrapper = metadata.MetadataWrapper(cst.parse_module("\n".join(rows.values())), unsafe_skip_copy=True)
+        self._path, self._pattern, self._numbers = path, pattern, [0, *rows]
         self._ranges = wrapper.resolve(metadata.PositionProvider)
         self._scopes = wrapper.resolve(metadata.ScopeProvider)
         self._parents = wrapper.resolve(metadata.ParentNodeProvider)
@@ -86,7 +120,8 @@ class _File:
             if isinstance(node, cst.Name) and self._pattern.fullmatch(node.value):
                 yield self._of_name(node)
             elif isinstance(node, _STRINGS):
-                yield from (self._in_string(node, found) for found in self._pattern.finditer(node.value))
+                found = (self._in_string(node, match) for match in self._pattern.finditer(node.value))
+                yield from (each for each in found if each.kind != "string" or _REFERENCE.fullmatch(node.value))
 
     def _around(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         while parent := self._parents.get(node):
@@ -96,18 +131,20 @@ class _File:
         return next(scope for each in (node, *self._around(node)) if (scope := self._scopes.get(each)))
 
     def _place(self, node: cst.CSTNode) -> Place:
-        return Place(self._path, self._ranges[node].start.line, self._ranges[node].start.column)
+        return Place(self._path, self._numbers[self._ranges[node].start.line], self._ranges[node].start.column)
 
     def _of_name(self, node: cst.Name) -> Occurrence:
         found, parent = Occurrence(self._place(node), node.value, "variable", self._scope(node)), self._parents[node]
         statement = next((each for each in self._around(node) if isinstance(each, cst.Import | cst.ImportFrom)), None)
-        if statement and not isinstance(parent, cst.AsName):
+        if isinstance(parent, cst.AsName) and _is_passed_on(self._parents[parent]):
+            found.is_import = True
+        elif statement and not isinstance(parent, cst.AsName):
             if isinstance(statement, cst.Import) or not isinstance(parent, cst.ImportAlias):
                 found.kind = "module"
                 alias = next((each for each in self._around(node) if isinstance(each, cst.ImportAlias)), None)
                 if alias and not alias.asname and getattr(parent, "attr", None) is not node:
                     found.scope = holder(found.name, found.seen_from)
-            elif parent.asname:
+            elif parent.asname and not _is_passed_on(parent):
                 found.kind = "imported"
             found.is_import = True
         elif isinstance(parent, cst.Attribute) and parent.attr is node:

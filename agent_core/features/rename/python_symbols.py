@@ -4,9 +4,11 @@ libcst settles the variables of each file. jedi follows imports, attributes, key
 place at a time, since its own search for references stops silently at 30 files. None of the project's code is run.
 """
 
+import gc
 import sys
 import sysconfig
 import tempfile
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -22,6 +24,8 @@ from msgspec import Struct
 from parso.utils import python_bytes_to_unicode
 
 from jace.agent_core.features.rename.python_names import Occurrence, Place, depth, holder, read_names
+
+_TRIES_IN_VAIN = 3
 
 
 class Request(Struct, frozen=True):
@@ -49,10 +53,21 @@ class Inference:
         self._project = jedi.Project(request.root, sys_path=path, load_unsafe_extensions=False)
         self._environment = jedi.InterpreterEnvironment()
         self._texts = request.texts
-        self._script, self._classes = cache(self._open), cache(self._read_classes)
+        self._scripts: dict[str, Any] = {}
+        self._in_vain: Counter[str] = Counter()
+        self._classes = cache(self._read_classes)
         self._bases = cache(self._infer_bases)
 
     def targets(self, place: Place) -> list[Any]:
+        """Where a name is defined. A script gives up after some amount of work, so a fresh one gets a second try."""
+        is_used = place.path in self._scripts
+        found = self._goto(place)
+        if not found and is_used and self._in_vain[place.path] < _TRIES_IN_VAIN:
+            del self._scripts[place.path]
+            self._in_vain[place.path] += not (found := self._goto(place))
+        return found
+
+    def _goto(self, place: Place) -> list[Any]:
         with suppress(Exception):
             return list(self._script(place.path).goto(place.line, place.column))
         return []
@@ -82,8 +97,11 @@ class Inference:
     def _text(self, path: str) -> str:
         return self._texts.get(path) or python_bytes_to_unicode(Path(path).read_bytes(), errors="replace")
 
-    def _open(self, path: str) -> Any:
-        return jedi.Script(self._text(path), path=path, project=self._project, environment=self._environment)
+    def _script(self, path: str) -> Any:
+        if path not in self._scripts:
+            text = self._text(path)
+            self._scripts[path] = jedi.Script(text, path=path, project=self._project, environment=self._environment)
+        return self._scripts[path]
 
     def _read_classes(self, path: str) -> dict[tuple[int, ...], Any]:
         with suppress(OSError):
@@ -343,6 +361,7 @@ def _may_join(occurrence: Occurrence, kinds: set[str]) -> bool:
 def main() -> None:
     request = msgspec.json.decode(sys.stdin.buffer.read(), type=Request)
     jedi.settings.auto_import_modules = []
+    gc.set_threshold(200_000)  # The trees live to the end, and looking through them again and again is half the time.
     with tempfile.TemporaryDirectory(prefix="jace-jedi-") as jedi.settings.cache_directory:
         try:
             answer = Symbols(request).answer()

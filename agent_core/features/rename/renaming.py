@@ -65,8 +65,10 @@ class Request(Struct, frozen=True):
         for path, number in shown[:_LISTED]:
             text = context.secrets.mask(Lines(self.texts.get(path, "")).row(number - 1))
             rows.append(f"  {context.workspace.name(path)}:{number}: {one_line(text, 120)}")
-        more = [f"{context.workspace.name(path)}:{number}" for path, number in shown[_LISTED:]]
-        return "\n".join([*rows, *([f"  Also at {some(more, _LISTED * 2)}."] if more else [])])
+        if rest := shown[_LISTED:]:
+            names = list(dict.fromkeys(context.workspace.name(path) for path, _ in rest))
+            rows.append(f"  And {count(len(rest), 'more line')}, in {some(names, _LISTED * 2)}.")
+        return "\n".join(rows)
 
 
 class Renaming(Struct, frozen=True):
@@ -103,5 +105,5 @@ class Renaming(Struct, frozen=True):
         ]
         for why, lines in self.left.items():
             if quoted := request.quoted(lines, context):
-                rows.append(f"Left as they are, {why}. Edit those that mean this symbol:\n{quoted}")
+                rows.append(f"Not renamed, {why}. Edit those that mean this symbol:\n{quoted}")
         return "\n".join(rows)

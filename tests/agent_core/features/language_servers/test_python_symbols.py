@@ -12,6 +12,8 @@ SYMBOLS = {
         "pkg/__init__.py": "from .a import OLD\n__all__ = ['x']\n__all__ += ['OLD']\n",
         "b.py": "import pkg.a as m, pkg\nfrom pkg import OLD as mine\nm.OLD(); pkg.OLD(); mine()\nold = 1\n",
         "c.py": "from pkg.a import *\nOLD()\ndef f():\n    from pkg.a import OLD\n    return OLD\n",
+        "e.py": "from pkg.a import OLD as OLD\n",
+        "f.py": "import e\nif e: x = 1; e.OLD(); y = 2\nelif x:\n    pass\nelse:\n    z = 1\n    e.OLD()\n",
         "d.py": "def old(): ...\nold(); dict(old=1)\n",
     },
     "a variable that is bound often": {
