@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.events import Event, TurnStarted
+from jace.agent_core.events import Cleared, Event, Rewound, SessionStarted, TurnStarted
 from jace.agent_core.events.board import AgentEnded
 from jace.agent_core.features.language_servers.settings import LanguageServerSettings
 from jace.agent_core.policy.rules import READ
@@ -37,15 +37,22 @@ class LanguageServers(Feature):
     def apply(self, event: Event) -> None:
         if self._servers and isinstance(event, TurnStarted):
             self._servers.begin_turn()
+        elif self._servers and isinstance(event, SessionStarted | Cleared | Rewound):
+            self._servers.forget_edits()
         elif self._servers and isinstance(event, AgentEnded):
             self._servers.agent_ended(event.agent_id, self._runner.workspace().root)
 
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
-        if isinstance(result, Written) and (servers := self.servers(context)):
-            servers.edited(result.plans, context)
-        elif call.tool.name == READ and (servers := self.servers(context)):
-            for path in call.action.paths:
-                await servers.warm(context.workspace.resolve(path), context)
+        if not (isinstance(result, Written) or call.tool.name == READ):
+            return result
+        from jace.agent_core.features.language_servers.languages import language_of
+
+        paths = [context.workspace.resolve(path) for path in call.action.paths]
+        if any(map(language_of, paths)) and (servers := self.servers(context)):
+            if isinstance(result, Written):
+                servers.edited(result.plans, context)
+            else:
+                await servers.warm(paths[0], context)
         return result
 
     async def before_request(self, run: Run) -> None:

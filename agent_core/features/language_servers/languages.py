@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -51,6 +51,12 @@ _C_KEYWORDS = (
     "auto break case char const continue default do double else enum extern float for goto if inline int long register "
     "return short signed sizeof static struct switch typedef union unsigned void volatile while"
 )
+# `cargo check` reads only the disk, so it cannot judge the files as they were. Unknown names count as experimental.
+_RUST_OPTIONS = {
+    "checkOnSave": False,
+    "cachePriming": {"enable": False},
+    "diagnostics": {"experimental": {"enable": True}},
+}
 PYTHON = Language(
     "Python",
     {".py": "python", ".pyi": "python"},
@@ -101,7 +107,7 @@ LANGUAGES = (
     Language(
         "Rust",
         {".rs": "rust"},
-        (Program("rust-analyzer", options={"checkOnSave": False, "cachePriming": {"enable": False}}, loads=True),),
+        (Program("rust-analyzer", options=_RUST_OPTIONS, loads=True),),
         "Run: rustup component add rust-analyzer rust-src",
         ("Cargo.toml",),
         "as async await break const continue crate dyn else enum extern false fn for if impl in let loop match mod "
@@ -175,6 +181,12 @@ def python_environment(top: Path, root: Path, project: Path, environ: Mapping[st
 def site_packages(environment: Path | None) -> list[Path]:
     places = ("lib/*/site-packages", "Lib/site-packages") if environment else ()
     return [found for place in places if environment for found in environment.glob(place)]
+
+
+def options_for(program: Program, files: Iterable[Path]) -> dict[str, Any]:
+    """Without compile_commands.json, clangd takes a header for C++, whose functions are not those of the C files."""
+    is_plain_c = program.name == "clangd" and all(path.suffix in (".c", ".h") for path in files)
+    return {"fallbackFlags": ["-xc"]} if is_plain_c else program.options
 
 
 def as_empty(language: Language, text: str) -> str:

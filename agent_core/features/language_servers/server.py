@@ -39,8 +39,8 @@ _CAPABILITIES = {
         "didChangeWatchedFiles": {"dynamicRegistration": True, "relativePatternSupport": True},
     },
     "textDocument": {
-        "diagnostic": {},
-        "publishDiagnostics": {"versionSupport": True},
+        "diagnostic": {"relatedInformation": True},
+        "publishDiagnostics": {"versionSupport": True, "relatedInformation": True},
         "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
         "rename": {},
     },
@@ -77,6 +77,8 @@ class Server:
         self.name = programs[0].name
         self.problem = ""
         """Why it is given up, if it is."""
+        self.trouble = ""
+        """What it says that it could not load, if anything."""
         self.files: Stamps = {}
         """The language's files, as the server has been told of them."""
         self.has_packages = False
@@ -220,8 +222,10 @@ class Server:
                 waiting.set_result(published.diagnostics)
 
     def _take_status(self, params: Any) -> None:
-        if self._loaded and not self._loaded.done() and isinstance(params, dict) and params.get("quiescent"):
-            self._loaded.set_result(None)
+        if self._loaded and isinstance(params, dict) and params.get("quiescent"):
+            self.trouble = "" if params.get("health") == "ok" else str(params.get("message"))
+            if not self._loaded.done():
+                self._loaded.set_result(None)
 
     async def _until_loaded(self) -> None:
         if self._loaded and not self._loaded.done():
@@ -244,6 +248,7 @@ class Server:
         if not self.is_running or set_up != self._set_up or (must_be_confined and not self._confined):
             if python and self.language is PYTHON:
                 environ["VIRTUAL_ENV"] = str(python)
+            self.files = files
             await self._start(environ, context)
         elif changed := {path for path, _ in files.items() ^ self.files.items()}:
             kinds = {
@@ -285,7 +290,8 @@ class Server:
             "textDocument/publishDiagnostics": self._take_errors,
             "experimental/serverStatus": self._take_status,
         }
-        argv, settings = [program.path, *program.arguments], {program.name: program.options}
+        options = languages.options_for(program, self.files)
+        argv, settings = [program.path, *program.arguments], {program.name: options}
         connection = self._connection = Connection(argv, self.top, environ, context.workspace, settings, listeners)
         params = {
             "processId": None,  # A sandbox has ids of its own.
@@ -293,7 +299,7 @@ class Server:
             "rootUri": self.top.as_uri(),
             "workspaceFolders": [{"uri": self.top.as_uri(), "name": self.top.name}],
             "capabilities": _CAPABILITIES,
-            "initializationOptions": program.options,
+            "initializationOptions": options,
         }
         await connection.request("initialize", params, dict[str, Any])
         connection.notify("initialized", {})

@@ -99,8 +99,7 @@ class Servers:
         if not watches:
             return False
         if at_stop and not await self.allowed([watch.server for watch in watches], context):
-            for watch in self._watches.pop(context.agent_id, {}).values():
-                watch.cancel()
+            self.forget_edits(context.agent_id)
             return False
         if not (at_stop or await consent.is_given(context)):
             return False
@@ -131,10 +130,15 @@ class Servers:
         if any(server.is_running or server.is_busy for server in self.all.values()):
             self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.trim)
 
+    def forget_edits(self, agent_id: str = "") -> None:
+        """Drop the edits that an agent, or every agent, has not been told about."""
+        for each in [agent_id] if agent_id else list(self._watches):
+            for watch in self._watches.pop(each, {}).values():
+                watch.cancel()
+
     def agent_ended(self, agent_id: str, home: Path) -> None:
         """Forget a child agent's edits, and stop the servers that it alone used outside the `home` workspace."""
-        for watch in self._watches.pop(agent_id, {}).values():
-            watch.cancel()
+        self.forget_edits(agent_id)
         for key, server in list(self.all.items()):
             self._users[server].discard(agent_id)
             if key[1] != home and not self._users[server]:
@@ -143,10 +147,9 @@ class Servers:
 
     async def reset(self) -> None:
         """Stop all servers, and forget what was found, so that the next use begins afresh."""
-        for watch in (watch for watches in self._watches.values() for watch in watches.values()):
-            watch.cancel()
+        self.forget_edits()
         for server in self.all.values():
             server.close()
-        self.all, self._users, self._programs, self._watches = {}, {}, {}, {}
+        self.all, self._users, self._programs = {}, {}, {}
         self.trim()
         await self._tasks.stop()

@@ -1,6 +1,7 @@
 """One agent's edits in one server's files, from when they are made until their errors are told."""
 
 import asyncio
+import logging
 from pathlib import Path
 
 from jace.agent_core.events import Notice, Reminder
@@ -80,6 +81,9 @@ class Watch:
                 found = await compare(self.server, dict(self._before), dict(self._at_first), context)
             except Lost:
                 continue
+            except Exception:  # The edits are made, and the turn must go on.
+                logging.getLogger(__name__).exception("%s could not check the edits", self.server.name)
+                return None
             if self._compared == self._edits or self._is_broken:
                 return found
         return None

@@ -1,8 +1,12 @@
 """A rename by a language server. Its edits are checked, and tried out for new errors, before any is made."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
+
+from rapidfuzz.distance import Indel
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.language_servers.comparison import errors_in
@@ -18,14 +22,15 @@ from jace.agent_core.features.language_servers.protocol import (
 )
 from jace.agent_core.features.language_servers.report import error_rows
 from jace.agent_core.features.language_servers.server import Server
-from jace.agent_core.features.rename.renaming import Renaming, Replacement, Request, occurrences, replaced
+from jace.agent_core.features.rename.renaming import Line, Renaming, Replacement, Request, occurrences, replaced
 from jace.agent_core.text import one_line
 from jace.agent_core.tools.base import RunContext
 
 Place = tuple[Path, Position]
 _OPENED = 200
 """How many files with the name are opened. A server without a project file knows no others."""
-_LEFT = "in comments, strings or other symbols"
+_LEFT = "since the server does not know what they mean"
+_COMMENT = re.compile(r"\s*(//|/\*|\* )")
 
 
 async def rename_by_server(request: Request, server: Server, context: RunContext) -> Renaming:
@@ -37,13 +42,16 @@ async def rename_by_server(request: Request, server: Server, context: RunContext
 
     async with server.in_use(context):
         before = await errors_in(server, shown(), shown())  # This also has the server read them all.
-        place: Place | None = await _definition(request, server, context)
+        if server.trouble:
+            raise ToolError(f"{server.name} could miss some uses. It says: {_said(server.trouble, context)}")
+        first = await _definition(request, server, context)
+        clashes = list(_beside(await server.symbols(first[0]), first, request))
+        place = None if clashes else first
         while place:
             try:
                 edit = await server.rename(*place, request.new_name)
             except Refused as refused:
-                why = one_line(context.secrets.mask(str(refused)).replace(f"{context.workspace.root}/", ""), 400)
-                raise ToolError(f"{server.name} will not rename it: {why}") from None
+                raise ToolError(f"{server.name} will not rename it: {_said(str(refused), context)}") from None
             for path, replacements in _replacements(edit, texts, request, server, context).items():
                 texts[path] = replaced(texts[path], replacements)
             if done:
@@ -51,20 +59,72 @@ async def rename_by_server(request: Request, server: Server, context: RunContext
             server.show(shown())
             done.add(place)
             place = next((each for each in _aliases_made(texts, request) if each not in done), None)
+        changed = {path: texts[path] for path in sorted(texts) if texts[path] != request.texts[path]}
+        if clashes := clashes or await _captured(changed, request, server):
+            raise request.clash(clashes, context)
         after = await errors_in(server, shown(), before)
+        left = await _unexplained({path: texts[path] for path in holding}, request, server)
     old, new = ([error for errors in each.values() for error in errors] for each in (before, after))
     if errors := added(old, new, (request.name, request.new_name)):
         readable = [error for error in errors if context.policy.may_read(str(error.path))]
         rows = "\n".join(error_rows(readable, context))
         raise ToolError(f"Nothing was renamed, because {server.name} would find new errors afterwards:\n{rows}")
-    left = [
-        (path, number)
-        for path in holding
-        for number, row in enumerate(Lines(texts[path]).rows, 1)
-        if any(occurrences(request.name, row))
-    ]
-    changed = {path: texts[path] for path in sorted(texts) if texts[path] != request.texts[path]}
     return Renaming(request, changed, {_LEFT: left} if left else {})
+
+
+def _said(text: str, context: RunContext) -> str:
+    return one_line(context.secrets.mask(text).replace(f"{context.workspace.root}/", ""), 400)
+
+
+def _positions(name: str, lines: Lines) -> list[Position]:
+    return [lines.position(at, found.start()) for at, row in enumerate(lines.rows) for found in occurrences(name, row)]
+
+
+async def _targets(places: Sequence[Place], server: Server) -> list[list[Place]]:
+    """Where each of these is defined."""
+    answers = await asyncio.gather(*(server.definitions(*place) for place in places))
+    return [[(path_of(each.uri), each.range.start) for each in answer] for answer in answers]
+
+
+def _beside(symbols: Sequence[Symbol], place: Place, request: Request) -> Iterator[Line]:
+    """The definitions next to this one that have the new name already."""
+    for symbol in symbols:
+        if _is_name_of(place[1], symbol):
+            name = request.new_name.join(symbol.name.rsplit(request.name, 1))
+            yield from ((place[0], each.range.start.line + 1) for each in symbols if each.name == name != symbol.name)
+        yield from _beside(symbol.children or (), place, request)
+
+
+async def _captured(changed: Mapping[Path, str], request: Request, server: Server) -> list[Line]:
+    """The lines that had the new name before, and now mean the same as a renamed one. No error need show that."""
+    renamed, older = list[Place](), list[Place]()
+    for path, text in changed.items():
+        earlier = Lines(request.texts[path])
+        if not any(occurrences(request.new_name, earlier.text)):
+            continue
+        lines = Lines(text)
+        for number, (was, row) in enumerate(zip(earlier.rows, lines.rows, strict=True)):
+            if request.new_name in row:
+                words = list(WORD.finditer(row))
+                blocks = Indel.opcodes(WORD.findall(was), [word[0] for word in words])
+                for block in blocks:
+                    found = (each for each in words[block.dest_start : block.dest_end] if each[0] == request.new_name)
+                    places = [(path, lines.position(number, each.start())) for each in found]
+                    (older if block.tag == "equal" else renamed).extend(places)
+    ours = {target for targets in await _targets(renamed, server) for target in targets}
+    found = zip(older, await _targets(older, server), strict=True)
+    return [(path, position.line + 1) for (path, position), targets in found if ours.intersection(targets)]
+
+
+async def _unexplained(texts: Mapping[Path, str], request: Request, server: Server) -> list[Line]:
+    """The lines outside comments that still have the name, unless the server knows it for another symbol's."""
+    places = []
+    for path, text in texts.items():
+        lines = Lines(text)
+        found = _positions(request.name, lines)
+        places += [(path, each) for each in found if not _COMMENT.match(lines.row(each.line))]
+    known = await _targets(places[:_OPENED], server)
+    return [(path, each.line + 1) for (path, each), targets in zip_longest(places, known) if not targets]
 
 
 def _aliases_made(texts: Mapping[Path, str], request: Request) -> Iterator[Place]:
@@ -85,12 +145,7 @@ def _without_idle_alias(text: str, name: str) -> str:
 async def _definition(request: Request, server: Server, context: RunContext) -> Place:
     """Where the one symbol that is meant is defined. Occurrences with the same definition are the same symbol."""
     lines = Lines(request.texts[request.path])
-    positions = [
-        lines.position(number, found.start())
-        for number, row in enumerate(lines.rows)
-        if request.line in (None, number + 1)
-        for found in occurrences(request.name, row)
-    ]
+    positions = [each for each in _positions(request.name, lines) if request.line in (None, each.line + 1)]
     symbols = list(_named(await server.symbols(request.path), request, ()))
     declared = [each for each in positions if any(_is_name_of(each, symbol) for symbol in symbols)]
 
@@ -99,10 +154,9 @@ async def _definition(request: Request, server: Server, context: RunContext) -> 
 
     if request.owner and not request.line:
         positions = declared or [each for each in positions if follows(each, f"{request.owner}.", f"{request.owner}::")]
-    answers = await asyncio.gather(*(server.definitions(request.path, each) for each in positions))
+    answers = await _targets([(request.path, each) for each in positions], server)
     groups: dict[Position, list[Place]] = {}
-    for position, definitions in zip(positions, answers, strict=True):
-        places = [(path_of(each.uri), each.range.start) for each in definitions]
+    for position, places in zip(positions, answers, strict=True):
         if places or position in declared:
             places.append((request.path, position))
             same = [first for first, known in groups.items() if set(known) & set(places)]
@@ -175,6 +229,6 @@ def _is_renaming(old: str, new: str, request: Request) -> bool:
     def rest(text: str) -> str:
         for name in (request.name, request.new_name, "as"):
             text = replaced(text, [(*found.span(), "") for found in occurrences(name, text)])
-        return "".join(text.replace(":", "").split())
+        return text.replace(":", "").replace(" ", "")
 
     return rest(old) == rest(new)

@@ -62,8 +62,7 @@ async def rename_in_python(request: Request, context: RunContext) -> Renaming:
     if answer.choices:
         raise request.ambiguous((line for _, line, _ in answer.choices), context)
     if answer.collisions:
-        rows = request.quoted(_lines(answer.collisions), context)
-        raise ToolError(f"Nothing was renamed, because it would clash with another {request.new_name}:\n{rows}")
+        raise request.clash(_lines(answer.collisions), context)
     if not answer.places:
         raise request.absent(context)
     texts = {file: Lines(request.texts[Path(file)]) for file in {file for file, _, _ in answer.places}}

@@ -58,6 +58,10 @@ class Request(Struct, frozen=True):
         rows = self.quoted([(self.path, number) for number in numbers], context)
         return ToolError(f"{file} has several things named {self.name}. Give line, for the one that you mean:\n{rows}")
 
+    def clash(self, lines: Iterable[Line], context: RunContext) -> ToolError:
+        rows = self.quoted(lines, context)
+        return ToolError(f"Nothing was renamed, because it would clash with another {self.new_name}:\n{rows}")
+
     def quoted(self, lines: Iterable[Line], context: RunContext) -> str:
         """Some of the lines, each with its text. Files that may not be read are left out."""
         shown = [line for line in sorted(set(lines)) if context.policy.may_read(str(line[0]))]

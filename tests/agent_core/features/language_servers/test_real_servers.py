@@ -13,7 +13,8 @@ pytestmark = pytest.mark.outside("language servers")
 TYPESCRIPT = {
     "tsconfig.json": '{"compilerOptions": {"strict": true, "target": "es2022", "module": "nodenext"}}',
     "cart.ts": "export function total(prices: number[]) {\r\n  return prices.length;\r\n}\r\nexport const sum = 1;\r\n"
-    "export class Cart { size() { return 1; } }\r\nexport class Box { size() { return 2; } }\r\n",
+    "export class Cart { size() { return 1; } }\r\nexport class Box { size() { return 2; } }\r\n"
+    "export const add = (inner: number) => inner + sum;\r\n",
     "index.ts": 'export { total } from "./cart.js";\n',
     "user.ts": 'import { total } from "./index.js";\nimport { total as own } from "./cart.js";\ntotal; own;\n',
     "结账 页.ts": 'import { total, Box } from "./cart.js";\n\nconsole.log("总计😀", total([1]), { total }); // total\n'
@@ -57,7 +58,9 @@ async def test_typescript_is_renamed_exactly(typescript, working_on, project):
     hands = await working_on(TYPESCRIPT)
     before = files_in(project)
     assert "cart.ts:5" in (await hands.rename_symbol(path="cart.ts", symbol="size", new_name="count")).text
-    assert "new errors" in (await hands.rename_symbol(path="cart.ts", symbol="Cart", new_name="Box")).text
+    for symbol, new_name in [("Cart", "Box"), ("sum", "inner"), ("Box", "old")]:
+        done = await hands.rename_symbol(path="cart.ts", symbol=symbol, new_name=new_name)
+        assert "Nothing was renamed" in done.text, done.text
     assert files_in(project) == before
     await hands.rename_symbol(path="cart.ts", symbol="Box.size", new_name="count")
     done = await hands.rename_symbol(path="结账 页.ts", symbol="total", new_name="amount")
@@ -83,7 +86,7 @@ async def test_go_errors_in_another_package_are_told_and_old_ones_are_not(go, wo
 
 async def test_go_is_renamed_exactly(go, working_on, project):
     hands = await working_on(GO)
-    assert "conflicts" in (await hands.rename_symbol(path="cart/cart.go", symbol="Total", new_name="Sum")).text
+    assert "clash" in (await hands.rename_symbol(path="cart/cart.go", symbol="Total", new_name="Sum")).text
     assert "cart.go:13" in (await hands.rename_symbol(path="cart/cart.go", symbol="Size", new_name="Count")).text
     await hands.rename_symbol(path="cart/cart.go", symbol="Cart.Size", new_name="Count")
     await hands.rename_symbol(path="main.go", symbol="cart.Total", new_name="Amount")

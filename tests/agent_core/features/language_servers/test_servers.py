@@ -39,7 +39,7 @@ async def gone(pid):
 
 
 async def test_one_question_when_the_model_stops_covers_the_checks_and_is_kept(working_on, gopls, server):
-    files = GO | {"Makefile": "test:\n\ttrue\n"}
+    files = GO | {"Makefile": "test:\n\tls a.go\n"}
     flags = ASKING | {"checks.enabled": True, "permissions.allow": ["execute_command(make test)"]}
     hands = await working_on(files, flags, answers="ask")
     person = answering(hands.agent, "yes")
