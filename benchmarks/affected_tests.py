@@ -107,37 +107,43 @@ def measure(root: Path, home: Path, wanted: int, seed: int, most_seconds: int) -
     suite = next(check.command for check in checks if check.kind == "test")
     limit = f"[commands]\nmax_timeout = {most_seconds}\n"
     only_tests = f"{limit}[checks]\ncommands = {json.dumps([suite])}\n"
-    caught: list[Fault] = []
-    missed, unseen, times = 0, 0, []
+    caught: dict[Fault, float] = {}
+    missed, unseen, narrowed = 0, 0, []
     for fault in faults(root, Random(seed)):
         if len(caught) + missed == wanted:
             break
         result = turn(root, home, fault.path, fault.text, only_tests)
+        first, seconds = result.seconds[0]
         if result.status == "success":
             outcome, unseen = "no test fails", unseen + 1
         elif all(command != suite for command, _ in result.seconds):
-            outcome = "caught"
-            caught.append(fault)
+            outcome, caught[fault] = "caught", seconds
         else:
             outcome, missed = "MISSED", missed + 1
-        times += [seconds for command, seconds in result.seconds[:1] if command != suite]
-        print(f"  {fault.path}:{fault.line} {outcome}, {result.seconds[0][1]:.1f} s: {result.line}", flush=True)
-    old = caught[0]
+        narrowed += [first] if result.status != "success" and first != suite else []
+        print(f"  {fault.path}:{fault.line} {outcome}: {result.line}", flush=True)
+    whole, *parts = (cpu_seconds(command, root) for command in (suite, *narrowed))
+    print(
+        f"  Caught {len(caught)} of {wanted}; {unseen} more failed no test. Without the faults, the affected tests "
+        f"take a median of {median(parts):.1f} s of CPU, {median(parts) / whole:.0%} of the suite's {whole:.1f} s.",
+        flush=True,
+    )
+    old, *others = sorted(caught, key=caught.__getitem__)
     with restored(root / old.path):
         (root / old.path).write_bytes(old.text.encode())
         remark = "# A remark.\n" if old.path.endswith(".py") else "// A remark.\n"
         harmless = turn(root, home, old.path, old.text + remark, limit)
         print(f"  A remark beside an old fault: {harmless.status}. {harmless.line}", flush=True)
-        for new in [fault for fault in caught if fault.path != old.path][:1]:
+        for new in [fault for fault in others if fault.path != old.path][:1]:
             both = turn(root, home, new.path, new.text, only_tests)
             print(f"  A new fault beside an old one: {both.status}. {both.line}", flush=True)
-    whole = max(seconds for command, seconds in harmless.seconds if command == suite)
-    print(
-        f"  Caught {len(caught)} of {wanted}; {unseen} more failed no test. The affected tests took a median of "
-        f"{median(times):.1f} s, {median(times) / whole:.0%} of the suite's {whole:.1f} s.",
-        flush=True,
-    )
     return len(caught), wanted
+
+
+def cpu_seconds(command: str, root: Path) -> float:
+    began = os.times()
+    subprocess.run(command, shell=True, cwd=root, stdin=subprocess.DEVNULL, capture_output=True)
+    return sum(os.times()[2:4]) - sum(began[2:4])
 
 
 def main() -> None:

@@ -60,7 +60,9 @@ async def measure(root: Path, files: list[str], home: Path, server: ModelServer)
         (home / program).chmod(0o755)
     environ = {"PATH": f"{home}:{os.environ['PATH']}", "HOME": str(home), "JACE_BASE_URL": server.url}
     environ |= {"JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000"}
-    agent = Agent(load(Origin(root, environ, {"checks.commands": ["ruff check .", runner]})), answers="yes")
+    # Undo's snapshots have their own benchmark, and their thread would be counted here.
+    flags = {"checks.commands": ["ruff check .", runner], "snapshots.enabled": False}
+    agent = Agent(load(Origin(root, environ, flags)), answers="yes")
     await agent.start()
     turns = []
     for number in range(TURNS + 1):
@@ -74,6 +76,7 @@ async def measure(root: Path, files: list[str], home: Path, server: ModelServer)
         change = "; ".join(f"echo '{line}' >> {path}" for path in files)
         server.script(Say(calls=[call("execute_command", command=change)]), "Done.")
         await agent.send("Change it")
+        print(number, {k: round(v * 1000) for k, v in spent.items()}, flush=True)  # DEBUG
         turns += [spent + Counter(all=spent.total())] if number else []
         graphs = [each for each in psutil.Process().children() if "code_index.worker" in each.cmdline()[-1]]
         workers[:] = [Path(f"/proc/{each.pid}/schedstat") for each in graphs]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -17,10 +18,17 @@ from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.walk import GENERATED, stop_on_exit, walk
 from jace.agent_core.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from jace.agent_core.features.checks.touched import Touched
+
 _FILE_BYTES, _ALL_BYTES = 2_000_000, 32_000_000
 """How much is read and kept of files that git lacks. Past that, a file is known by its size and times alone."""
 _SETTLED_NS = 2_000_000_000
 """A file that is younger may change again with no change of its times."""
+_WATCH_FROM = 100
+"""With fewer files, git is quick enough."""
+_Listing = tuple[dict[str, str], list[str]]
+"""The versions in git's index, and the paths that must be looked at. Those of folders end with a slash."""
 _SUBMODULE = "160000"
 LINK, PROGRAM = "120000", "100755"
 
@@ -35,6 +43,8 @@ class FileState(Struct, frozen=True):
     """When, in nanoseconds."""
 
     def changed_since(self, earlier: "FileState") -> list[str]:
+        if self.versions == earlier.versions:
+            return []
         return sorted({path for path, _ in self.versions.items() ^ earlier.versions.items()})
 
 
@@ -47,21 +57,22 @@ class _Read(Struct, frozen=True):
 class FileStates:
     """Takes the states of one folder. Ignored files are no part of them, except those that an agent has written."""
 
-    def __init__(self, workspace: Workspace, environ: Mapping[str, str]) -> None:
+    def __init__(self, workspace: Workspace, environ: Mapping[str, str], markers: Path | None = None) -> None:
+        """With `markers`, a folder of Jace's own, a large project is watched for changes."""
         self.written: set[str] = set()
-        self._workspace, self._environ = workspace, environ
+        self._workspace, self._environ, self._markers = workspace, environ, markers
         self._repository: Repository | None = None
         self._read: dict[str, _Read] = {}
         self._lock = asyncio.Lock()
+        self._listed: _Listing = {}, []
+        self._touched: Touched | None = None
+        self._last: tuple[dict[str, str], str] = {}, ""
+        """The versions and the digest of the newest state."""
 
     async def take(self) -> FileState:
         async with self._lock:
-            taken, listed = time.time_ns(), b""
-            with suppress(ToolError):
-                if any(os.path.lexists(each / ".git") for each in (self._root, *self._root.parents)):
-                    self._repository = self._repository or await Repository.open(self._workspace, self._environ)
-                    skipped = [f"--exclude={name}" for name in GENERATED]
-                    listed = await self._repository.read("ls-files", "-zvsmo", "--exclude-standard", *skipped)
+            taken = time.time_ns()
+            versions, loose = await self._list()
             with stop_on_exit() as stop:
 
                 def inside(folder: str) -> Iterable[str]:
@@ -69,11 +80,41 @@ class FileStates:
                     return (folder + "/".join(parts) for parts in found)
 
                 def work() -> FileState:
-                    versions, loose = _parse(listed) if listed else ({}, [""])
                     files = [each for path in loose for each in (inside(path) if path[-1:] in "/" else [path])]
-                    return self._state(versions, [*files, *self.written], taken)
+                    return self._state(dict(versions), [*files, *self.written], taken)
 
                 return await asyncio.to_thread(work)
+
+    async def _list(self) -> _Listing:
+        """What git says of the files. It is asked only about those that were touched, where that is known."""
+        versions, loose = self._listed
+        if self._markers and not self._touched and len(versions) >= _WATCH_FROM:
+            from jace.agent_core.features.checks.touched import Touched
+
+            self._touched = Touched(self._root, self._markers)
+        touched = await asyncio.to_thread(self._touched.paths, versions) if self._touched else {""}
+        # Submodules and other repositories within are walked each time.
+        asked = touched - {path for path in touched for each in loose if each[-1:] == "/" and path.startswith(each)}
+        if "" in touched or "" in loose:
+            self._listed = listed if (listed := await self._ask_git([])) and any(listed) else ({}, [""])
+        elif asked and (listed := await self._ask_git([f":(literal){path}" for path in asked])):
+            versions = dict(versions)
+            for path in asked:
+                versions.pop(path, None)
+            self._listed = versions | listed[0], [path for path in loose if path not in asked] + listed[1]
+        elif asked:
+            self._listed = {}, [""]
+        if self._touched and touched:
+            await asyncio.to_thread(self._touched.seen, touched, self._listed[0])
+        return self._listed
+
+    async def _ask_git(self, paths: list[str]) -> _Listing | None:
+        with suppress(ToolError):
+            if any(os.path.lexists(each / ".git") for each in (self._root, *self._root.parents)):
+                self._repository = self._repository or await Repository.open(self._workspace, self._environ)
+                options = ["-zvsmo", "--exclude-standard", *(f"--exclude={name}" for name in GENERATED)]
+                return await asyncio.to_thread(_parse, await self._repository.read("ls-files", *options, "--", *paths))
+        return None
 
     def watch(self, path: str, earlier: FileState | None) -> None:
         """Make a file part of every later state. If an earlier one left it out as ignored, it joins that too."""
@@ -104,9 +145,11 @@ class FileStates:
                 found[path], versions[path] = read, read.version
                 room -= len(read.data or b"")
         self._read = {path: read for path, read in found.items() if max(read.stamp[:2]) < taken - _SETTLED_NS}
-        listing = "\0".join(f"{path}\0{versions[path]}" for path in sorted(versions))
+        if versions != self._last[0] or not self._last[1]:
+            listing = "\0".join(f"{path}\0{versions[path]}" for path in sorted(versions))
+            self._last = dict(versions), hashlib.sha256(os.fsencode(listing)).hexdigest()[:20]
         kept = {read.version: read.data for read in found.values() if read.data is not None}
-        return FileState(versions, kept, hashlib.sha256(os.fsencode(listing)).hexdigest()[:20], taken)
+        return FileState(versions, kept, self._last[1], taken)
 
     def _look(self, path: str, most: int) -> _Read | None:
         file = self._root / path
@@ -127,8 +170,7 @@ class FileStates:
         return _Read(stamp, f"{mode} {stamp}", None)
 
 
-def _parse(listed: bytes) -> tuple[dict[str, str], list[str]]:
-    """The versions in git's index, and the paths that must be looked at. Those of folders end with a slash."""
+def _parse(listed: bytes) -> _Listing:
     versions, loose = {}, []
     for row in os.fsdecode(listed).split("\0")[:-1]:
         if row[0] == "?":

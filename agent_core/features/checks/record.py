@@ -31,7 +31,8 @@ class Result(Struct, frozen=True):
 
 class Record:
     def __init__(self, context: RunContext, in_project: bool) -> None:
-        self.states = FileStates(context.workspace, environment(context.config))
+        markers = context.config.folder("index") / "watch" if in_project else None
+        self.states = FileStates(context.workspace, environment(context.config), markers)
         self.before: FileState | None = None
         """The files before the turn's first change."""
         self.acted = False
@@ -62,17 +63,17 @@ class Record:
     def forget_outputs(self) -> None:
         self._results = {key: Result(result.ran) for key, result in self._results.items()}
 
-    async def add(self, check: Check, output: Output, start: FileState, context: RunContext | None) -> Result:
-        """Record a run that began on the files of `start`. Without `context`, no event tells of it."""
+    async def add(self, check: Check, output: Output, start: FileState, context: RunContext | None) -> FileState:
+        """Record a run that began on the files of `start`, and return those that it left. `context` is told of it."""
         end = await self.states.take()
         void = any(map(_SOURCE.search, end.changed_since(start)))
         if not void:
             self._same_as[end.digest] = self.key(start.digest)
         ran = await asyncio.to_thread(described, check, output, "" if void else end.digest, self._in_project)
-        self.remember(result := Result(ran, None if output.passed else output))
+        self.remember(Result(ran, None if output.passed else output))
         if context:
             context.emit(ran)
-        return result
+        return end
 
 
 def described(check: Check, output: Output, files: str, in_project: bool = False) -> CheckRan:

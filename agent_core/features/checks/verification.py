@@ -88,9 +88,8 @@ class Verification:
         output = await self._output(check.command, self._context)
         if output.unfinished:
             self._unfinished[check.command] = output
-        else:
-            await self.record.add(check, output, start, told)
-        return await self.record.states.take()
+            return await self.record.states.take()
+        return await self.record.add(check, output, start, told)
 
     async def _run_affected(self, check: Check, now: FileState) -> FileState:
         if not (part := await affected(check, now, self.record, self._runner, self._context)):

@@ -207,7 +207,7 @@ class Sources:
         large = len(self._stamps) >= self._settings.watch_from
         if not (self._watch and large and self._listing.untouched(self._watch)):
             prefix, paths = str(self._root) + os.sep, self._listing.paths()
-            self._stamps = {path: stamp for path in paths if (stamp := _file_stamp(prefix + path)) is not None}
+            self._stamps = {path: stamp for path in paths if (stamp := file_stamp(prefix + path)) is not None}
         return self._stamps
 
     def read(self, path: str) -> Source:
@@ -258,7 +258,7 @@ def _text(data: bytes) -> str:
     return with_line_ends(encoding, text).as_decoded(text).replace("\r\n", "\n") if "\r" in text else text
 
 
-def _file_stamp(path: str) -> int | None:
+def file_stamp(path: str) -> int | None:
     """A number that changes with the file. `None` for what is missing, and for a link, whose target is indexed."""
     try:
         found = os.lstat(path)

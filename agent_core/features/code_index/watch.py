@@ -11,6 +11,7 @@ from jace.agent_core.settings.atomic import draft_name, make_private_folder
 
 _LOCAL = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
 _SECONDS = 0.5
+_Batch = set[tuple[Change, str]]
 
 
 class Watch:
@@ -23,31 +24,35 @@ class Watch:
     def __init__(self, root: Path, markers: Path) -> None:
         """`markers` is a folder of Jace's own."""
         self._root, self._markers = root, markers
-        self._usable = _is_local(root)
+        self.usable = _is_local(root)
         self._watched: tuple[int, set[str]] | None = None
         """The inode of the project's folder, which can be replaced with no event, and the folders."""
-        self._events: Generator[set[tuple[Change, str]], None, None] | None = None
+        self._events: Generator[_Batch, None, None] | None = None
 
     def quiet(self, folders: Collection[str]) -> bool:
         """Whether nothing in these folders has changed since it was last asked."""
-        if not self._usable:
-            return False
+        return self.changes(folders) == set()
+
+    def changes(self, folders: Collection[str]) -> set[str] | None:
+        """What has changed in these folders since it was last asked, or `None` if that is not known."""
+        if not self.usable:
+            return None
         try:
             wanted = self._root.stat().st_ino, set(folders)
             if not (self._events and self._watched == wanted):
                 self._start(folders)
                 self._watched = wanted
-                return False
-            changes = self._changes(self._events)
+                return None
+            changes, is_whole = self._changes(self._events)
             # A folder that was removed and made again has lost its watch.
             if any(change != Change.modified and path in folders for change, path in changes):
                 self._stop()
-            return not changes
+            return {path for _, path in changes} if is_whole else None
         except (OSError, RuntimeError, UnicodeError) as error:
             # After any other error, as at the user's limit of watches, it leaves them to the editors for good.
-            self._usable = isinstance(error, FileNotFoundError | TimeoutError)
+            self.usable = isinstance(error, FileNotFoundError | TimeoutError)
             self._stop()
-            return False
+            return None
 
     def _start(self, folders: Collection[str]) -> None:
         self._stop()
@@ -69,18 +74,22 @@ class Watch:
             self._events.close()
         self._events = None
 
-    def _changes(self, events: Generator[set[tuple[Change, str]], None, None]) -> list[tuple[Change, str]]:
+    def _changes(self, events: Generator[_Batch, None, None]) -> tuple[_Batch, bool]:
+        """The changes, and whether they are surely all."""
         marker, deadline = self._markers / draft_name(), time.monotonic() + _SECONDS
         marker.touch()
         marker.unlink()
-        changes: set[tuple[Change, str]] = set()
+        batch: _Batch = set()
+        changes: _Batch = set()
+        is_whole = True
         # watchfiles can drop an event that arrives as it hands over a batch. Waiting for the marker's last event
-        # leaves none behind, so that a batch ends early only for a real change, after which all files are checked.
-        while (Change.deleted, str(marker)) not in changes:
+        # leaves none behind, unless a batch of real changes came before that.
+        while (Change.deleted, str(marker)) not in batch:
             if time.monotonic() > deadline:
                 raise TimeoutError
-            changes |= next(events)
-        return [(change, path) for change, path in changes if not path.startswith(f"{self._markers}{os.sep}")]
+            batch, is_whole = next(events), not changes
+            changes |= {each for each in batch if not each[1].startswith(f"{self._markers}{os.sep}")}
+        return changes, is_whole
 
 
 def _is_local(root: Path) -> bool:

@@ -10,6 +10,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 
 from jace.agent_core.features.code_index.graph.facts import MODULE, TYPES, Facts
 from jace.agent_core.features.code_index.graph.languages.modules import joined
@@ -41,8 +42,10 @@ class Reach:
         self._defined: Counter[str] = Counter()
         self._topics: dict[str, set[str]] = defaultdict(set)
         """By word, the files that have it in their own name or in that of a test."""
+        self._importers_of = cache(self._find_importers)
 
     def update(self, files: Mapping[str, Facts]) -> None:
+        self._importers_of.cache_clear()
         for path in [path for path, facts in self._files.items() if files.get(path) is not facts]:
             facts = self._files.pop(path)
             self._defined.subtract(scope.name for scope in facts.scopes if scope.symbol)
@@ -132,16 +135,16 @@ class Reach:
 
     def _uses(self, name: str, home: str, holders: tuple[str, ...]) -> Iterator[tuple[Place, float]]:
         """The uses of a name. Where others have it too, those count most whose file knows its class or module."""
-        near, users = {home, *self._importers_of(home)}, self._users.get(name, set())
-        stranger = (0.5 if holders else 1) / max(1, self._defined[name])
-        for path in sorted(users):
-            uses = self._files[path].uses
-            knows = any(holder in uses for holder in holders) or path in near
-            for use in uses[name] if knows or stranger * _CALL > 10 * _FAINTEST else ():
-                share = _IMPORT if use.relation == "imports" else _CALL
-                yield (path, use.source), share if knows else share * stranger
+        near, holder = {home, *self._importers_of(home)}, "".join(holders[:1])
+        stranger = (0.5 if holder else 1) / max(1, self._defined[name])
+        users = self._users.get(name, set())
+        knowing = (users & near) | (users & self._users.get(holder, set()))
+        for path in users if stranger * _CALL > 10 * _FAINTEST else knowing:
+            certainty = 1 if path in knowing else stranger
+            for use in self._files[path].uses[name]:
+                yield (path, use.source), certainty * (_IMPORT if use.relation == "imports" else _CALL)
 
-    def _importers_of(self, path: str) -> list[str]:
+    def _find_importers(self, path: str) -> list[str]:
         module = _module(path)
         name = posixpath.basename(module)
         written = self._importers.get(name, ())
@@ -151,6 +154,7 @@ class Reach:
         return sorted(set(found))
 
 
+@cache
 def _module(path: str) -> str:
     """A file as an import names it, with slashes."""
     if path.endswith(".go"):
@@ -185,8 +189,13 @@ def _namesakes(tests: Collection[str], files: Collection[str]) -> Iterator[tuple
     for path in files:
         by_name[posixpath.basename(_module(path)).lstrip("_")].append(path)
     for test in tests:
-        for path in by_name.get(posixpath.basename(_module(_TEST_MARK.sub("", test))), ())[:1]:
+        for path in by_name.get(_subject(test), ())[:1]:
             yield test, path
+
+
+@cache
+def _subject(test: str) -> str:
+    return posixpath.basename(_module(_TEST_MARK.sub("", test)))
 
 
 def _difference(old: list[str], new: list[str]) -> tuple[set[int], list[str]]:

@@ -26,7 +26,7 @@ from jace.agent_core.features.code_index.graph.relations import HEADINGS, Way
 from jace.agent_core.features.code_index.graph.symbols import Symbols, is_test
 from jace.agent_core.features.code_index.graph.wording import listed
 from jace.agent_core.features.code_index.settings import GraphSettings
-from jace.agent_core.features.code_index.sources import Project, Skipped, Sources
+from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, file_stamp
 from jace.agent_core.features.code_index.syntax import language_of
 from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.llm.tokens import estimate
@@ -41,7 +41,7 @@ _BATCH = 200
 _LANGUAGES = "The graph covers Python, Java, JavaScript, TypeScript, Go, Rust, C and C++"
 VERSION = 2
 """The cache's version. Raise it when a reader finds anything new. Each has its own file, so others are untouched."""
-_WAIT_SECONDS = 5
+_WAIT_SECONDS, _RECENT_SECONDS = 5, 300
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)(?:,(\d+))? @@")
 
@@ -208,7 +208,8 @@ class GraphService:
         self._files: dict[str, Facts] = {}
         self._matters = cache(matters)
         self._settings: GraphSettings | None = None
-        self._reach = Reach()
+        self._reach, self._scanned = Reach(), 0.0
+        self._tests: Sequence[str] = ()
 
     def build(self, report: Report, settings: GraphSettings) -> Size:
         self._catch_up(report, settings)
@@ -258,7 +259,10 @@ class GraphService:
         self, report: Report, settings: GraphSettings, old: Mapping[str, bytes], tests: Sequence[str]
     ) -> dict[str, tuple[float, int]]:
         """For each of these test files, how near it is to the changes, and its length. `old` has the changed files."""
-        self._catch_up(report, settings)
+        # A ranking bears stale facts of other files, so while the tests are the same only these are looked at.
+        is_recent = time.monotonic() < self._scanned + _RECENT_SECONDS and (not tests or tests == self._tests)
+        self._catch_up(report, settings, list(old) if is_recent else None)
+        self._tests = tests or self._tests
         self._reach.update(self._files)
         changes = {}
         for path, data in old.items():
@@ -270,8 +274,14 @@ class GraphService:
         nearness = self._reach.nearness(changes, known)
         return {path: (nearness.get(path, 0.0), length) for path, length in known.items()}
 
-    def _catch_up(self, report: Report, settings: GraphSettings) -> Walk:
-        stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._matters(path)}
+    def _catch_up(self, report: Report, settings: GraphSettings, only: list[str] | None = None) -> Walk:
+        known = self._stamps or {}
+        fresh = {path: file_stamp(str(self._root / path)) for path in only or () if self._matters(path)}
+        if only is not None and known and all(path in known and stamp for path, stamp in fresh.items()):
+            stamps = known | {path: stamp for path, stamp in fresh.items() if stamp}
+        else:
+            stamps = {path: stamp for path, stamp in self._sources.scan().items() if self._matters(path)}
+            self._scanned = time.monotonic()
         if stamps != self._stamps or settings != self._settings:
             with _uncollected() if self._stamps is None else contextlib.nullcontext():
                 self._read(report, stamps)
