@@ -25,6 +25,7 @@ from jace.agent_core.policy.asking import Answers
 from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.workspace.checkouts import branch_at
 
 T = TypeVar("T")
 
@@ -253,7 +254,8 @@ class Session:
         return State(
             session_id=agent.session_id,
             seq=agent.runner.log.last_seq,
-            title=agent.runner.log.title,
+            title=agent.runner.log.name or agent.runner.log.title,
+            branch=branch_at(agent.config.root),
             turns=agent.runner.log.last_turn,
             failed=agent.runner.log.last_turn_failed,
             busy=agent.busy,

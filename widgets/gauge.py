@@ -50,6 +50,13 @@ def bar(measured: ContextMeasured, width: int) -> Content:
     return Content("").join(cells)
 
 
+def meter(measured: ContextMeasured, width: int) -> Content:
+    """A plain bar, whose colour warns as the window fills."""
+    used = min(width, max(bool(measured.used), round(measured.used * width / (measured.window or 1))))
+    colour = "$warning" if measured.warn_at and measured.used >= measured.warn_at else "$primary"
+    return Content.assemble(("━" * used, colour), ("─" * (width - used), "$border-blurred"))
+
+
 class Gauge(Widget):
     """The bar at full width, with its thresholds named."""
 

@@ -21,14 +21,20 @@ from textual.widgets import OptionList, Static
 
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
+from jace.widgets.editor import Editor
 from jace.widgets.fitting import path_end
 from jace.widgets.key_button import KeyButton
-from jace.widgets.overlay import CloseOnceScreen
+from jace.widgets.overlay import CloseOnceScreen, Overlay
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.lines import Line, ink, wrap_text
 
 _BUTTON = " revert "
+
+
+def hunks_of(shown: Display) -> list[str]:
+    return list(filter(None, re.split(r"(?m)^(?=@@ )", shown.body)))
 
 
 class Hunks(ScrollView, can_focus=False):
@@ -107,7 +113,7 @@ class Hunks(ScrollView, can_focus=False):
 
     def _lay_out(self) -> None:
         self._lines, self._starts = [], []
-        for hunk in filter(None, re.split(r"(?m)^(?=@@ )", self._shown.body)):
+        for hunk in hunks_of(self._shown):
             self._starts.append(len(self._lines))
             self._lines += [[], *display_lines(replace(self._shown, body=hunk), self._width - 1, self._palette)]
         if not self._lines:
@@ -119,6 +125,7 @@ _WIDE = 110
 _PATH_WIDTH = 28
 _MARKS = {"Create": ("A", "$success"), "Delete": ("D", "$error"), "Change": ("M", "$warning")}
 _BUTTONS = {
+    "enter": (marked("Comment"), "comment"),
     "r": ("Revert hunk", "revert_hunk"),
     "f": ("Revert file", "revert_file"),
     "u": ("Put back", "put_back"),
@@ -129,6 +136,22 @@ _BUTTONS = {
 
 class _Files(OptionList, can_focus=False):
     pass
+
+
+class CommentBox(Overlay):
+    """Takes a comment, which is its result. What was typed is kept in `text` if it is closed."""
+
+    def __init__(self, title: str, text: str) -> None:
+        self._editor = Editor(text)
+        self._editor.move_cursor(self._editor.document.end)
+        super().__init__(title, tr("enter send to the model"), self._editor)
+
+    @property
+    def text(self) -> str:
+        return self._editor.text
+
+    def on_editor_submitted(self) -> None:
+        self.action_close(self.text.strip() or None)
 
 
 class ReviewScreen(CloseOnceScreen):
@@ -174,6 +197,7 @@ class ReviewScreen(CloseOnceScreen):
         Binding("pagedown,space", "page(1)", "Next page", id="review.page_down"),
         Binding("pageup,b", "page(-1)", "Previous page", id="review.page_up"),
         Binding("c", "more_impact", "Scroll the callers and tests", id="review.callers"),
+        Binding("enter", "comment", "Comment on the hunk, for the model", id="review.comment"),
         Binding("r", "revert_hunk", "Revert the hunk", id="review.revert_hunk"),
         Binding("f", "revert_file", "Revert the file", id="review.revert_file"),
         Binding("u", "put_back", "Put back the last revert", id="review.put_back"),
@@ -187,6 +211,13 @@ class ReviewScreen(CloseOnceScreen):
         """What was on the screen, so that a request which comes late is not applied to something else."""
         file: int
         hunk: int | None
+
+    @dataclass
+    class Comment(Message):
+        """The user wants to write about a hunk."""
+
+        path: str
+        hunk: str
 
     class PutBack(Message):
         pass
@@ -267,6 +298,11 @@ class ReviewScreen(CloseOnceScreen):
     def action_more_impact(self) -> None:
         at_end = self._impact.scroll_y >= self._impact.max_scroll_y
         (self._impact.scroll_home if at_end else self._impact.scroll_page_down)(animate=False)
+
+    def action_comment(self) -> None:
+        if self.files and self._hunks.count:
+            shown = self.files[self._file]
+            self.post_message(self.Comment(shown.path, hunks_of(shown)[self._hunks.cursor]))
 
     def action_revert_hunk(self) -> None:
         if self.files:

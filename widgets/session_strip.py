@@ -1,16 +1,20 @@
-"""The line at the top of the screen that has each session's title and state."""
+"""The line at the top of the screen with the project, its branch, and each session's title and state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rich.cells import cell_len
 from textual import events
 from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
-from jace.widgets.fitting import spread
+from jace.agent_core.text.language import tr
+from jace.widgets.fitting import path_end, spread
+from jace.widgets.welcome import short_folder
 
 Standing = Literal["new", "running", "needs you", "done", "failed"]
 _SIGNS: dict[Standing, tuple[str, str]] = {
@@ -27,11 +31,11 @@ _WIDEST, _ROOMY, _NARROWEST = 40, 26, 8
 class Tab(NamedTuple):
     title: str
     standing: Standing
+    folder: str = ""
+    branch: str = ""
 
 
 class SessionStrip(Widget):
-    """It shows only while there is more than one session."""
-
     DEFAULT_CSS = "SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; }"
     ALLOW_SELECT = False
 
@@ -41,38 +45,57 @@ class SessionStrip(Widget):
 
     def __init__(self, next_key: str) -> None:
         super().__init__()
-        self.display = False
         self._hint = f"{next_key} next "
         self._tabs: Sequence[Tab] = ()
-        self._current = 0
+        self._current = self._first_column = 0
         self._ends: list[tuple[int, int]] = []
         """For each session in view, its index and the column at which it ends."""
 
     def show(self, tabs: Sequence[Tab], current: int) -> None:
         if (tabs, current) != (self._tabs, self._current):
             self._tabs, self._current = tabs, current
-            self.display = len(tabs) > 1
             self.refresh()
 
     def render(self) -> Content:
-        width, total = self.size.width, max(1, len(self._tabs))
-        hint = self._hint if width >= total * 2 * _NARROWEST + len(self._hint) else ""
-        each = max(_NARROWEST, min(_WIDEST, (width - len(hint)) // total))
-        first = max(0, self._current + 1 - max(1, width // each))
-        line, self._ends = Content(), []
+        if not self._tabs:
+            return Content()
+        width, total, tab = self.size.width, len(self._tabs), self._tabs[self._current]
+        line, self._ends = _place(tab, width * 2 // 3 if total == 1 else max(0, width - total * _ROOMY - 12)), []
+        room = width - line.cell_length
+        if total == 1:
+            return line + _label(tab, room, alone=True) if tab.title else line
+        hint = self._hint if room >= total * 2 * _NARROWEST + cell_len(self._hint) else ""
+        each = max(_NARROWEST, min(_WIDEST, (room - cell_len(hint)) // total))
+        first = max(0, self._current + 1 - max(1, room // each))
+        self._first_column = line.cell_length
         for index, tab in list(enumerate(self._tabs))[first:]:
-            line += _label(tab, each, index == self._current)
+            line += _label(tab, each, current=index == self._current)
             self._ends.append((index, line.cell_length))
         return spread(line, Content.styled(hint, "$text-muted"), width) if hint else line.truncate(width)
 
     def on_click(self, event: events.Click) -> None:
-        if (index := next((index for index, end in self._ends if event.x < end), None)) is not None:
+        if (
+            index := next((index for index, end in self._ends if self._first_column <= event.x < end), None)
+        ) is not None:
             self.post_message(self.Picked(index))
 
 
-def _label(tab: Tab, width: int, current: bool) -> Content:
+def _place(tab: Tab, width: int) -> Content:
+    """The name, the folder and the branch, or as many of the last as fit."""
+    folder, branch = short_folder(tab.folder) if tab.folder else "", one_line(tab.branch, 24)
+    name = (" jace ", "bold $primary")
+    at_branch = (f" {branch} " if branch else "", "$success")
+    choices = (
+        Content.assemble(name, f" {path_end(folder, 32)} ", at_branch, " "),
+        Content.assemble(name, f" {one_line(Path(folder).name, 20)} ", at_branch, " "),
+        Content.assemble(at_branch),
+    )
+    return next((choice for choice in choices if choice.cell_length <= width), Content())
+
+
+def _label(tab: Tab, width: int, *, current: bool = False, alone: bool = False) -> Content:
     sign, style = _SIGNS[tab.standing]
-    word = f" {tab.standing}" if width >= _ROOMY and tab.standing != "new" else ""
-    title = Content(one_line(tab.title) or "New session").truncate(width - len(word) - 5, ellipsis=True)
-    title = title.stylize("bold underline" if current else "$text-muted")
+    word = f" {tr(tab.standing)}" if width >= _ROOMY and tab.standing != "new" and not alone else ""
+    title = Content(one_line(tab.title) or tr("New session")).truncate(width - cell_len(word) - 5, ellipsis=True)
+    title = title.stylize("bold" if alone else "bold underline" if current else "$text-muted")
     return Content.assemble(" ", (sign, style), " ", title, (word, style), "  ")

@@ -1,6 +1,6 @@
-"""The sidebar beside the transcript, and its panels: the plan, checks, context, cost and changed files."""
+"""The sidebar beside the transcript, and its panels: the plan, checks, changes, jobs, context and cost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -18,14 +18,16 @@ from jace.agent_core.events.board import Board
 from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
 from jace.agent_core.events.checks import CheckBoard, CheckRow
 from jace.agent_core.events.display import Display
+from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.plan_text import Branch
 from jace.agent_core.events.progress import Progress, figures, has_clock, kind_of, progress_text
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import count, one_line, tokens
+from jace.agent_core.text.language import plural, tr
 from jace.widgets.fitting import path_end, spread
-from jace.widgets.gauge import bar, marks, swatch
+from jace.widgets.gauge import meter
 from jace.widgets.plan.rows import MUTED, Layout, label, sign
 from jace.widgets.textual_fixes import after
 
@@ -66,6 +68,10 @@ class Panel(Widget):
 
     def lines(self, width: int) -> list[Content]:
         raise NotImplementedError
+
+    def in_short(self) -> Content:
+        """A few words that stand in for it while the sidebar is folded away."""
+        return Content()
 
     def render(self) -> Content:
         if not self.has_data:
@@ -162,6 +168,7 @@ _CHECK_SIGNS: dict[CheckStatus, tuple[str, str]] = {
     "stale": ("◌", "$warning"),
     "not_run": ("·", "$text-muted"),
 }
+_WORST_FIRST: tuple[CheckStatus, ...] = ("failed", "stale", "not_run", "passed")
 
 
 class ChecksPanel(Panel):
@@ -190,6 +197,17 @@ class ChecksPanel(Panel):
             lines.append(Content.styled("! Tests were weakened", "$warning"))
         return [line.truncate(width, ellipsis=True) for line in lines]
 
+    def in_short(self) -> Content:
+        rows = self._board.rows.values()
+        worst = min(rows, key=lambda row: _WORST_FIRST.index(row.status), default=None)
+        if self._board.weakened and not (worst and worst.status == "failed"):
+            return Content.styled(f"! {tr('Tests were weakened')}", "$warning")
+        if worst is None:
+            return Content()
+        sign, colour = _CHECK_SIGNS[worst.status]
+        words = {"passed": tr("checks passed"), "stale": tr("checks stale"), "not_run": tr("checks not run")}
+        return Content.styled(f"{sign} {words.get(worst.status) or one_line(worst.name, 20)}", colour)
+
     def _row(self, row: CheckRow, width: int) -> list[Content]:
         head = Content.assemble(_CHECK_SIGNS[row.status], " ", one_line(row.name))
         note = one_line(row.note) or {"stale": "stale", "not_run": "not run"}.get(row.status, "")
@@ -212,7 +230,7 @@ def context_use(measured: ContextMeasured) -> Content:
 
 
 class ContextPanel(Panel):
-    """What fills the model's window, and where compression starts."""
+    """How full the model's window is. What fills it is a click away."""
 
     NAME, COMMAND, KEY = "Context", "/context", "f2"
     _measured = ContextMeasured(used=0, window=None, estimated=True)
@@ -234,22 +252,10 @@ class ContextPanel(Panel):
         return context_use(self._measured)
 
     def lines(self, width: int) -> list[Content]:
-        measured, window = self._measured, self._measured.window
-        parts = [(swatch(name), name, size) for name, size in measured.parts.items()] if measured.used else []
-        remarks = ["The parts are estimates"] if parts else []
-        if window:
-            share = Content.styled(f"{measured.used / window:5.0%}", "$text-muted")
-            gauge = [bar(measured, width - share.cell_length) + share]
-            parts += [(swatch("free"), "free", max(0, window - measured.used)), *marks(measured)]
-        else:
-            gauge = []
-            remarks.append("The window's size is not known")
-        cells = [
-            spread(sign + Content.styled(f" {name}", "$text-muted"), Content(tokens(size)), (width - 1 - at % 2) // 2)
-            for at, (sign, name, size) in enumerate(parts)
-        ]
-        pairs = [Content("  ").join(cells[at : at + 2]) for at in range(0, len(cells), 2)]
-        return [*gauge, *pairs, *(Content.styled(remark, "$text-muted") for remark in remarks)]
+        if not (window := self._measured.window):
+            return []
+        share = Content.styled(f"{self._measured.used / window:5.0%}", "$text-muted")
+        return [meter(self._measured, width - share.cell_length) + share]
 
 
 _LISTED = 10
@@ -264,6 +270,7 @@ class ChangesPanel(Panel):
     def __init__(self, key: str) -> None:
         super().__init__(key)
         self._changes = ChangedFiles()
+        self._net: Mapping[str, tuple[int, int]] = {}
         self._edits: dict[str, ChangedFile] | None = {}
         """What the file tools report. It stands in until a snapshot does, and for good where none is taken."""
 
@@ -271,6 +278,12 @@ class ChangesPanel(Panel):
         if changed := self._changes.apply(event) | self._count_edit(event):
             vars(self).pop("_files", None)
         return changed
+
+    def show_net(self, counts: Mapping[str, tuple[int, int]]) -> None:
+        """For each file that was changed more than once, the lines added and removed in all."""
+        self._net = counts
+        vars(self).pop("_files", None)
+        self.refresh()
 
     def _count_edit(self, event: Event) -> bool:
         match event:
@@ -289,7 +302,12 @@ class ChangesPanel(Panel):
 
     @cached_property
     def _files(self) -> list[ChangedFile]:
-        return [self._edits[path] for path in sorted(self._edits)] if self._edits else self._changes.files
+        if self._edits:
+            return [self._edits[path] for path in sorted(self._edits)]
+        return [
+            replace(file, added=net[0], removed=net[1]) if (net := self._net.get(file.path)) else file
+            for file in self._changes.files
+        ]
 
     @property
     def has_data(self) -> bool:
@@ -298,6 +316,9 @@ class ChangesPanel(Panel):
     def summary(self) -> Content:
         added, removed = sum(file.added for file in self._files), sum(file.removed for file in self._files)
         return Content.assemble(count(len(self._files), "file"), " ", _counts(added, removed))
+
+    def in_short(self) -> Content:
+        return self.summary()
 
     def lines(self, width: int) -> list[Content]:
         lines = []
@@ -313,6 +334,47 @@ class ChangesPanel(Panel):
 def _counts(added: int, removed: int) -> Content:
     parts = ((added, "+", "$success"), (removed, "−", "$error"))
     return Content(" ").join(Content.styled(f"{sign}{lines}", colour) for lines, sign, colour in parts if lines)
+
+
+class JobsPanel(Panel):
+    """The commands that run in the background."""
+
+    NAME, COMMAND = "Jobs", "/jobs"
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._commands: dict[int, str] = {}
+
+    def take(self, event: Event) -> bool:
+        match event:
+            case SessionStarted():
+                self._commands = {}
+            case JobStarted():
+                self._commands[event.job] = event.command
+            case JobEnded():
+                self._commands.pop(event.job, None)
+            case _:
+                return False
+        return True
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self._commands)
+
+    def summary(self) -> Content:
+        return Content(str(len(self._commands)))
+
+    def in_short(self) -> Content:
+        return Content.styled(plural("{n} job", "{n} jobs", len(self._commands)), "$primary")
+
+    def lines(self, width: int) -> list[Content]:
+        rows = (Content.assemble(("● ", "$primary"), one_line(command)) for command in self._commands.values())
+        return [row.truncate(width, ellipsis=True) for row in rows][:_LISTED]
+
+
+def cache_share(bill: Bill) -> Content:
+    usage = bill.usage
+    return Content(tr("cache {share:.0%}", share=usage.cached / usage.input) if usage.cached and usage.input else "")
 
 
 class CostPanel(Panel):
@@ -334,16 +396,13 @@ class CostPanel(Panel):
 
     def lines(self, width: int) -> list[Content]:
         usage, mark = self._bill.usage, "~" if self._bill.usage.estimated else ""
-        cache = f" · cache {usage.cached / usage.input:.0%}" if usage.cached and usage.input else ""
-        lines = (
-            f"{mark}{tokens(usage.input)} in · {mark}{tokens(usage.output)} out",
-            count(self._bill.requests, "request") + cache,
-        )
-        return [Content.styled(line, "$text-muted") for line in lines]
+        used = tr("{input} in · {output} out", input=mark + tokens(usage.input), output=mark + tokens(usage.output))
+        return [Content(" · ").join(filter(None, [Content(used), cache_share(self._bill)])).stylize("$text-muted")]
 
 
 PANELS: dict[str, type[Panel]] = {
-    f"sidebar.{kind.NAME.lower()}": kind for kind in (PlanPanel, ChecksPanel, ContextPanel, CostPanel, ChangesPanel)
+    f"sidebar.{kind.NAME.lower()}": kind
+    for kind in (PlanPanel, ChecksPanel, ChangesPanel, JobsPanel, ContextPanel, CostPanel)
 }
 """From the top down, by the id of the key that opens each."""
 
@@ -352,12 +411,19 @@ class Sidebar(VerticalScroll, can_focus=False):
     def __init__(self, key_of: Callable[[str], str]) -> None:
         self._panels = [kind(key_of(key_id) if kind.KEY else kind.COMMAND) for key_id, kind in PANELS.items()]
         super().__init__(*self._panels, classes="-empty")
+        self.changes = next(panel for panel in self._panels if isinstance(panel, ChangesPanel))
+
+    def in_short(self) -> Content:
+        """What the user should know of the panels while the sidebar is folded away."""
+        panels = self._panels if self.has_class("-folded") else []
+        return Content("   ").join(filter(None, (panel.in_short() for panel in panels if panel.has_data)))
 
     @property
     def is_blank(self) -> bool:
         return not any(panel.display for panel in self._panels)
 
-    def apply(self, events: Sequence[Event]) -> None:
+    def apply(self, events: Sequence[Event]) -> bool:
+        """Returns whether a panel has changed."""
         telling = [event for event in events if _may_matter(event)]
         changed = [panel for panel in self._panels if sum(map(panel.take, telling))]
         for panel in changed:
@@ -365,6 +431,7 @@ class Sidebar(VerticalScroll, can_focus=False):
             panel.refresh(layout=True)
         if changed:
             self.set_class(self.is_blank, "-empty")
+        return bool(changed)
 
 
 def _may_matter(event: Event) -> bool:

@@ -1,8 +1,6 @@
-"""One line: the model, mode, running state, context use, cost, folder and the keys that fit the moment."""
+"""One line: the model, the mode, context use, cost and the keys that fit the moment."""
 
-import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from textual.content import Content
 from textual.reactive import reactive
@@ -13,8 +11,6 @@ from jace.agent_core.events import (
     MAIN,
     ContextMeasured,
     Event,
-    QuestionAnswered,
-    QuestionAsked,
     SessionStarted,
     StatusChanged,
     TurnEnded,
@@ -24,14 +20,15 @@ from jace.agent_core.events.features import ServersChanged, ServerState
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.widgets.fitting import spread
-from jace.widgets.sidebar import context_use
+from jace.widgets.sidebar import cache_share, context_use
 from jace.widgets.textual_fixes import after
-from jace.widgets.welcome import short_folder
 
 _GAP = Content("   ")
 _DOT = Content(" · ")
 _FLASH_SECONDS = 3
+_USUAL_MODE = "react"
 
 
 class StatusBar(Widget):
@@ -48,10 +45,7 @@ class StatusBar(Widget):
         self._servers: list[ServerState] = []
         self._measured: ContextMeasured | None = None
         self._bill = Bill()
-        self._started: float | None = None
         self._turn_mode = ""
-        self._questions: set[str] = set()
-        self._clock: Timer | None = None
         self._hints: Sequence[tuple[str, str]] = ()
         self._flash: tuple[str, Timer] | None = None
 
@@ -69,20 +63,12 @@ class StatusBar(Widget):
                 case ContextMeasured() if event.agent_id == MAIN:
                     self._measured = event
                 case TurnStarted() if event.agent_id == MAIN:
-                    self._started, self._turn_mode = event.time, event.mode
+                    self._turn_mode = event.mode
                 case TurnEnded() if event.agent_id == MAIN:
-                    self._started = None
-                    self._questions.clear()
-                case QuestionAsked():
-                    self._questions.add(event.id)
-                case QuestionAnswered():
-                    self._questions.discard(event.id)
+                    self._turn_mode = ""
                 case SessionStarted():
-                    self._measured = self._started = None
-                    self._servers = []
-                    self._questions.clear()
+                    self._measured, self._servers, self._turn_mode = None, [], ""
         if self._shown() != before:
-            self._wind_clock()
             self.refresh()
 
     def hint(self, hints: Sequence[tuple[str, str]]) -> None:
@@ -112,30 +98,20 @@ class StatusBar(Widget):
         return spread(facts, _GAP.join(hints), width)
 
     def _shown(self) -> tuple[object, ...]:
-        return self._status, self._servers, self._measured, self._bill, self._started, bool(self._questions)
-
-    def _wind_clock(self) -> None:
-        ticking = self._started is not None and not self._questions
-        if ticking and self._clock is None:
-            self._clock = self.set_interval(0.5, self.refresh)
-        elif not ticking and self._clock is not None:
-            self._clock.stop()
-            self._clock = None
+        return self._status, self._servers, self._measured, self._bill, self._turn_mode
 
     def _facts(self, width: int) -> Content:
-        """The facts that fit. The folder's path is cut first, then the model's name."""
+        """The facts that fit. The cache's share is dropped first, then the model's name is cut."""
         if (status := self._status) is None:
             return Content()
-        model = Content.styled(one_line(status.model) or "no model", "$foreground" if status.model else "$warning")
+        model = Content.styled(one_line(status.model) or tr("no model"), "$foreground" if status.model else "$warning")
         context = context_use(self._measured) if self._measured and status.model else Content()
-        mode = status.mode if self._started is None else self._turn_mode
-        parts = (Content(one_line(mode)), self._state(), context, Content(self._bill.total), self._mcp())
-        middle = [part for part in parts if part]
-        folder = short_folder(status.folder)
-        facts = _DOT.join([model, *middle, Content(folder)])
-        if facts.cell_length <= width and len(folder) <= self.size.width // 4:
+        mode = self._turn_mode or status.mode
+        mode_shown = Content.styled("" if mode == _USUAL_MODE else one_line(mode), "$primary")
+        rest = _DOT.join([Content(), *filter(None, (mode_shown, context, Content(self._bill.total), self._mcp()))])
+        cache = cache_share(self._bill)
+        if cache and (facts := model + rest + _DOT + cache).cell_length <= width:
             return facts
-        rest = _DOT.join([Content(), *middle, Content(one_line(Path(folder).name or folder, 20))])
         return model.truncate(max(12, width - rest.cell_length), ellipsis=True) + rest
 
     def _mcp(self) -> Content:
@@ -143,11 +119,3 @@ class StatusBar(Widget):
             return Content()
         troubled = "failed" in states or "restarting" in states
         return Content.styled(f"MCP {states.count('ready')}/{len(states)}", "$warning" if troubled else "")
-
-    def _state(self) -> Content:
-        if self._questions:
-            return Content.styled("waiting for you", "$warning")
-        if self._started is None:
-            return Content()
-        minutes, seconds = divmod(max(0, int(time.time() - self._started)), 60)
-        return Content.styled(f"running {f'{minutes} min ' if minutes else ''}{seconds} s", "$primary")

@@ -11,6 +11,7 @@ from jace.agent_core.commands.command import Command, Outcome, first_word, picke
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Confirm
+from jace.agent_core.events.sessions import SessionNamed
 from jace.agent_core.storage.listing import COLUMNS, Listed, list_sessions, outline_of
 from jace.agent_core.storage.log import lock_session
 from jace.agent_core.storage.store import LATEST, Store, Stored, normalised_name
@@ -66,6 +67,7 @@ async def save(agent: Agent, name: str) -> Outcome:
         name = next((name for name in reversed(known) if known[name] == stored.id), made_up)
     name = normalised_name(name)
     moved = await asyncio.to_thread(names.give, name, stored.id)
+    agent.emit(SessionNamed(name=name))
     text = f"Saved as “{name}”. /session load {name} leads back to this conversation, with all that you add to it."
     return said(text + (f" The session that had this name is now “{moved}”." if moved else ""))
 

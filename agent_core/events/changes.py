@@ -129,11 +129,16 @@ class ChangedFiles:
     @property
     def files(self) -> list[ChangedFile]:
         """The changed files in name order. Line counts are sums over the calls."""
+        steps = self.steps()
+        return [file for path in sorted(steps) if (file := _net(path, steps[path]))]
+
+    def steps(self) -> dict[str, list[tuple[FilesChanged, FileChange]]]:
+        """By path, the changes that are in force, oldest first."""
         steps: dict[str, list[tuple[FilesChanged, FileChange]]] = {}
         for record in in_force(self._records):
             for change in () if record.reverts else record.files:
                 steps.setdefault(change.exact_path, []).append((record, change))
-        return [file for path in sorted(steps) if (file := _net(path, steps[path]))]
+        return steps
 
 
 def _net(path: str, steps: list[tuple[FilesChanged, FileChange]]) -> ChangedFile | None:

@@ -1,6 +1,7 @@
 """Checks: each run, with the state of the files that it ran on, and the report that ends a turn."""
 
-from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStarted, Verdict
+from jace.agent_core import events as ev
+from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStarted, ToolFinished, Verdict
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.data import Data
 from jace.agent_core.text import some
@@ -96,7 +97,11 @@ class CheckBoard:
                 self.rows[event.command] = CheckRow(command=event.command, name=event.name, status=status, note=note)
             case ChecksReported():
                 self.rows, self.weakened = {row.command: row for row in event.rows}, event.weakened
-            case ChecksWentStale() | FilesChanged(cause="undo" | "redo" | "restore" | "review"):
+            case (
+                ChecksWentStale()
+                | FilesChanged(cause="undo" | "redo" | "restore" | "review")
+                | ToolFinished(agent_id=ev.MAIN, effect="write", status="ok")
+            ):
                 for command, row in self.rows.items():
                     if row.status != "not_run":
                         self.rows[command] = CheckRow(command=command, name=row.name, status="stale")

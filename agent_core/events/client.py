@@ -46,7 +46,7 @@ class State(Data, frozen=True, kw_only=True):
     seq: int
     """The number of its newest event."""
     title: str
-    """Its first message, on one line."""
+    """The name that it was saved under, or else its first message, on one line."""
     turns: int
     failed: bool
     """The last turn that ended was a failure."""
@@ -62,6 +62,8 @@ class State(Data, frozen=True, kw_only=True):
     inbox: tuple[Waiting, ...]
     questions: tuple[QuestionAsked, ...]
     """The questions that wait for an answer, oldest first."""
+    branch: str = ""
+    """The git branch, or the start of the commit's id with a detached HEAD."""
     blobs: str
     """The folder of its large results and command logs. A client may read the files that events name."""
 

@@ -35,6 +35,8 @@ class Display(Data, frozen=True, kw_only=True):
     removed: int = 0
     log: str = ""
     """The blob that holds a command's whole output, where the result has only a part."""
+    totals: str = ""
+    """What a test run or a linter counted, such as `2 failed, 116 passed`."""
     folded: bool = False
     """Whether it is background to another call, and so takes one line even if it failed."""
     take_all: dict[str, Any] | None = None

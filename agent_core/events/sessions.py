@@ -12,6 +12,12 @@ class SessionForked(Event, frozen=True, kw_only=True):
     """That session's id."""
 
 
+class SessionNamed(Event, frozen=True, kw_only=True):
+    """The user has saved the session under a name, which the screen then shows as its title."""
+
+    name: str
+
+
 class SessionGrants(Event, frozen=True, kw_only=True):
     """All of the session's own rules and added folders. It replaces any earlier one."""
 

@@ -25,6 +25,7 @@ from jace.agent_core.events import (
 )
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Choice
+from jace.agent_core.events.sessions import SessionForked, SessionNamed
 from jace.agent_core.secrets.events import as_asked
 from jace.agent_core.settings.atomic import private_opener
 from jace.agent_core.storage import codec
@@ -97,7 +98,7 @@ class SessionLog:
         self.blobs = Blobs(folder / BLOBS)
         self.last_seq = 0
         self.last_turn = 0
-        self.title = ""
+        self.title = self.name = ""
         self.last_turn_failed = False
         self.heads: dict[str, int] = {}
         self.mask: Callable[[Event], Event] = lambda event: event
@@ -202,6 +203,8 @@ class SessionLog:
             self.heads[event.agent_id] = event.seq
         if isinstance(event, UserMessage) and not self.title:
             self.title = one_line(event.shown, _TITLE_CHARACTERS)
+        elif isinstance(event, SessionNamed | SessionForked):
+            self.name = event.name if isinstance(event, SessionNamed) else ""
         elif isinstance(event, TurnEnded) and event.agent_id == MAIN:
             self.last_turn_failed = event.summary.status == "failed"
 

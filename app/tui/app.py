@@ -63,6 +63,7 @@ class JaceApp(SturdyApp):
         if self.keymap.changes:
             self.set_keymap(self.keymap.changes)
         self.arrangement.follow_settings()
+        self.sessions.show_tabs()
 
     def on_ready(self) -> None:
         problems = tuple(filter(None, (self.look.theme_problem, *self.keymap.problems)))

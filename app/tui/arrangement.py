@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 30, 8
+_ROOMY_ROWS = 16
+"""In fewer, a question needs the rows of the top line and the activity."""
 
 
 class Arrangement:
@@ -24,6 +26,9 @@ class Arrangement:
         app, ui = self._app, self._app.look
         self._peeking &= self._narrow
         app.view.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
+        app.view.activity.display = app.size.height >= _ROOMY_ROWS
+        app.view.activity.refresh()
+        app.sessions.strip.display = app.size.height >= _ROOMY_ROWS or len(app.sessions.views) > 1
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
         app.view.status_bar.display = ui.status_bar or too_small
         app.view.status_bar.alarm = "Too small: enlarge" if too_small else ""

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from jace.app.host.start import StartedHost
     from jace.app.tui.app import JaceApp
 
+_TERMINAL_SECONDS = 1
+_HUNG_UP = 129
+
 
 def run_tui(session: "SessionProtocol", config: "Config") -> int:
     """Start a session of this process, show it and close it. Returns the exit code."""
@@ -64,10 +67,19 @@ def load_screen() -> "type[JaceApp]":
 async def _show(app: "JaceApp") -> int:
     """Raises the `JaceError` that kept the first session from starting."""
     on_signals(lambda number: app.exit(None, 128 + number), "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT")
+    # A program that is not in the terminal's session, as under setsid, gets no hang-up.
+    watching = asyncio.create_task(_exit_with_the_terminal(app))
     try:
         await app.run_async(mouse=app.look.mouse)
     finally:
+        watching.cancel()
         await app.sessions.leave()
     if app.sessions.failure:
         raise app.sessions.failure
     return app.return_code or 0
+
+
+async def _exit_with_the_terminal(app: "JaceApp") -> None:
+    while os.isatty(0):
+        await asyncio.sleep(_TERMINAL_SECONDS)
+    app.exit(None, _HUNG_UP)

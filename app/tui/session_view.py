@@ -24,6 +24,7 @@ from jace.agent_core.events import (
     Summary,
     TurnEnded,
 )
+from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.client import Result, joined
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.search import IndexProgress
@@ -35,9 +36,10 @@ from jace.app.tui import panels
 from jace.app.tui.composer import Composer
 from jace.app.tui.keyboard import hints, tips
 from jace.app.tui.link import Link
+from jace.widgets.activity import Activity
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
-from jace.widgets.session_strip import Tab
+from jace.widgets.session_strip import Standing, Tab
 from jace.widgets.sidebar import Panel, Sidebar
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.textual_fixes import after, write_to_terminal
@@ -81,9 +83,18 @@ class SessionView(Vertical):
             self.prompt, app.palette, self._is_open, names, look.typing_pause, look.answer_delay
         )
         self.sidebar = Sidebar(label)
+        self.activity = Activity(self.sidebar.in_short)
         self.status_bar = StatusBar()
         self._conversation = Vertical(self.welcome)
-        panes = (self.welcome, self.transcript, self.agents, self.questions, self.composer, self.status_bar)
+        panes = (
+            self.welcome,
+            self.transcript,
+            self.agents,
+            self.activity,
+            self.questions,
+            self.composer,
+            self.status_bar,
+        )
         self._readers: list[Callable[[Sequence[Event]], None]] = [pane.apply for pane in panes]
         self._readers += [self._feed_sidebar, self._show_progress, lambda _: self.show_hints()]
         self._settings: dict[str, Any] = {name: getattr(look, name) for name in _LIVE_SETTINGS}
@@ -110,11 +121,11 @@ class SessionView(Vertical):
     @property
     def tab(self) -> Tab:
         if not self.connected:
-            return Tab("", "new")
+            return Tab("", "new", self._jace.look.folder)
         state = self.link.state
-        if state.questions or state.busy:
-            return Tab(state.title, "needs you" if state.questions else "running")
-        return Tab(state.title, "failed" if state.failed or self.lost else "done" if state.turns else "new")
+        ended: Standing = "failed" if state.failed or self.lost else "done" if state.turns else "new"
+        standing: Standing = "needs you" if state.questions else "running" if state.busy else ended
+        return Tab(state.title, standing, state.status.folder, state.branch)
 
     async def connect(self, session: SessionProtocol) -> None:
         """Follow a session. Returns once the panes have had all its events so far."""
@@ -126,13 +137,14 @@ class SessionView(Vertical):
         self._follow()
         await self._caught_up.wait()
         self.connected = True
+        self._jace.sessions.show_tabs()
 
     async def _mount_panes(self) -> None:
         self._jace.load_dialog_styles()
         with self.app.batch_update():
             await asyncio.gather(
                 self._conversation.mount(self.transcript)(),
-                self.mount(self.agents, self.questions, before=self.composer)(),
+                self.mount(self.agents, self.activity, self.questions, before=self.composer)(),
                 self.mount(self.sidebar)(),
             )
 
@@ -274,7 +286,16 @@ class SessionView(Vertical):
 
     def _flush_sidebar(self) -> None:
         events, self._for_sidebar = self._for_sidebar, []
-        self.sidebar.apply(events)
+        if self.sidebar.apply(events):
+            self.activity.refresh()
+        if any(type(event) is FilesChanged for event in events):
+            self._count_net_changes()
+
+    @work(exclusive=True, group="net changes")
+    async def _count_net_changes(self) -> None:
+        with suppress(JaceError):
+            self.sidebar.changes.show_net(await self.session.query("net_changes", dict[str, tuple[int, int]]))
+            self.activity.refresh()
 
     def _notify_user(self, events: Sequence[Event]) -> None:
         fresh = [event for event in events if news(event) and time.time() - event.time < _NEWS_SECONDS]

@@ -186,7 +186,7 @@ class Call(Entry):
 
 
 def _note(display: Display, palette: Palette) -> Line:
-    note = one_line(display.note, 60)
+    note = one_line(display.totals or display.note, 60)
     if not (display.added or display.removed):
         return [Trim(f"  {note}", ink(palette.muted))] if note else []
     colours = {"+": palette.success, "−": palette.error}

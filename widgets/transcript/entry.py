@@ -113,7 +113,11 @@ def arrow(is_open: bool, palette: Palette) -> Segment:
 
 
 def spinner(now: float, palette: Palette) -> Segment:
-    return Trim("◐◓◑◒"[int(now / SPINNER_SECONDS) % 4] + " ", ink(palette.accent))
+    return Trim(f"{spinner_sign(now)} ", ink(palette.accent))
+
+
+def spinner_sign(now: float) -> str:
+    return "◐◓◑◒"[int(now / SPINNER_SECONDS) % 4]
 
 
 def whole_seconds(seconds: int) -> str:

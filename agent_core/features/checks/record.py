@@ -8,11 +8,11 @@ from msgspec import Struct
 from jace.agent_core.events.checks import CheckRan
 from jace.agent_core.features.checks.file_state import FileState, FileStates
 from jace.agent_core.features.checks.running import Output
-from jace.agent_core.features.checks.totals import Totals
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
 from jace.agent_core.workspace.output_lines import ran_no_tests
 from jace.agent_core.workspace.shell import environment
+from jace.agent_core.workspace.totals import Totals
 
 _SOURCE = re.compile(
     r"\.(?:pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:c|h|pp|xx)?|java|kts?|scala|groovy|gradle|cs|rb|php|swift|dart|lua"

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,15 +10,19 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, picked, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Reminder
+from jace.agent_core.events.changes import ChangedFiles, FileChange
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.panels import ReviewPage
 from jace.agent_core.events.questions import Confirm, Option
 from jace.agent_core.features.code_index.commands import callers_and_tests
-from jace.agent_core.features.undo.feature import Options, Undo
+from jace.agent_core.features.undo.feature import Options, Span, Undo
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.timeline import Selection, Timeline
 from jace.agent_core.text import count, one_line
 from jace.agent_core.workspace.files import size
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.undo.tracker import Tracker
 
 FLAGS = ("--all", "--skip-conflicts", "--any-branch")
 FLAGS_USAGE = " ".join(f"[{flag}]" for flag in FLAGS)
@@ -179,6 +184,22 @@ async def review_page(agent: Agent, turn: int | None) -> ReviewPage:
     )
 
 
+async def net_changes(agent: Agent) -> dict[str, tuple[int, int]]:
+    """For each file that was changed more than once, the lines added and removed from its first version to its last."""
+    from jace.agent_core.features.undo.contents import Contents
+
+    feature = agent.feature(Undo)
+    steps = ChangedFiles(feature.timeline.records).steps()
+    spans = [(path, each[0][1].before, each[-1][1].after) for path, each in steps.items() if len(each) > 1]
+
+    def compare(tracker: "Tracker") -> dict[Span, FileChange]:
+        with Contents(tracker.store) as contents:
+            return {span: feature.compared.get(span) or contents.change(*span) for span in spans}
+
+    feature.compared = compared = await feature.worker(agent.context()).run(compare) if spans else {}
+    return {span[0]: (net.added, net.removed) for span, net in compared.items() if net.added or net.removed}
+
+
 async def review_revert(agent: Agent, review_id: int, file: int, hunk: int | None) -> str:
     require_idle(agent)
     feature, context = agent.feature(Undo), agent.context()
@@ -305,6 +326,7 @@ COMMANDS = (
     ),
 )
 QUERIES = (
+    net_changes,
     review_page,
     review_revert,
     review_put_back,

@@ -13,7 +13,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
-from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.changes import FileChange, FilesChanged, Version
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.features.undo.settings import SnapshotSettings
@@ -37,6 +37,9 @@ _WARM_AFTER_SECONDS = 1
 _MOST_RESERVED = 50
 """The most files that one call reserves, since each holds a descriptor open."""
 
+Span = tuple[str, Version | None, Version | None]
+"""A path, with its first and its last version."""
+
 
 class Options(TypedDict, total=False):
     """The options of a revert. `Revert` describes them."""
@@ -55,6 +58,8 @@ class Undo(Feature):
         self.timeline = Timeline()
         self.last_review: dict[int, Review] = {}
         """The review that was shown last, under its id. A revert applies to it, not to a newer diff."""
+        self.compared: dict[Span, FileChange] = {}
+        """The net changes as last counted, so that an edit costs only its own file's diff."""
         self._session = ""
         self._emit: Emit | None = None
         self._worker: Worker | None = None

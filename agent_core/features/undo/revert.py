@@ -12,7 +12,6 @@ from jace.agent_core.events import Reminder
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import TAKE_ALL, Confirm, Extra
-from jace.agent_core.features.undo.checkouts import checkouts, moved_away
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.reversal import (
     Reversal,
@@ -34,6 +33,7 @@ from jace.agent_core.features.undo.worker import Worker
 from jace.agent_core.text import count, some
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.checkouts import checkouts, moved_away
 
 _MOST_LISTED = 30
 _MOST_IN_LINE = 4

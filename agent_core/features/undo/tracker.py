@@ -18,7 +18,6 @@ from msgspec.structs import fields
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FileChange, FilesChanged
-from jace.agent_core.features.undo.checkouts import checkouts
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.reversal import is_shown
 from jace.agent_core.features.undo.settings import SnapshotSettings
@@ -39,6 +38,7 @@ from jace.agent_core.features.undo.tree import (
 )
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, some
+from jace.agent_core.workspace.checkouts import checkouts
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.files import is_inside, name_in
 from jace.agent_core.workspace.walk import GENERATED

@@ -5,6 +5,7 @@ import math
 import os
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec.structs import replace
 from pydantic import Field, PositiveInt, model_validator
 
 from jace.agent_core.errors import ToolError
@@ -14,7 +15,14 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.events import MaskedStream
 from jace.agent_core.text import duration
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
-from jace.agent_core.tools.builtin.command_output import Unread, files_shown, is_a_pass, passed_line, unread_output
+from jace.agent_core.tools.builtin.command_output import (
+    Unread,
+    files_shown,
+    is_a_pass,
+    passed_line,
+    totals_of,
+    unread_output,
+)
 from jace.agent_core.tools.builtin.listing import locate, require_folder
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.tools.sandboxing import sandbox_for_command
@@ -132,6 +140,7 @@ class ExecuteCommand(Tool[CommandArguments]):
         if stopped:
             lines.append(_STOPPED)
         display = Display(verb="Run", subject=arguments.command, kind="command", note=note, body=body, log=blob)
+        display = replace(display, totals=await totals_of(run, folder) if over else "")
         answer = (arguments.answer_if_pass or "").strip()
         judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES
         passed = judged and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder)

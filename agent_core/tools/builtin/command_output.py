@@ -19,6 +19,8 @@ from jace.agent_core.workspace.jobs import ShellRun
 from jace.agent_core.workspace.output import WHOLE_BYTES, Excerpt, sample
 
 _SHORT_BYTES = 2000
+_TOTALS_BYTES = 50_000
+_MAY_COUNT = re.compile(r"(?im)pass|fail|error|^ok\b|通过|失败")
 _MOST_FILES = 50
 _LINE_NUMBER = re.compile(r"^ *\d+\t|^ {7}$", re.MULTILINE)
 _PRINTERS = {"cat", "head", "tail", "sed", "nl", "awk", "bat", "less", "more"}
@@ -48,6 +50,21 @@ async def unread_output(run: ShellRun, root: Path) -> Unread:
     if excerpt.shortened and run.log.exists():
         return Unread(f"{text}\n[{_pointer(run)}]")
     return Unread(text if text.strip() else "")
+
+
+async def totals_of(run: ShellRun, folder: Path) -> str:
+    """What a test run counted, where that agrees with its exit code."""
+
+    def work() -> str:
+        from jace.agent_core.workspace.totals import Totals
+
+        if _asks_for_output(run.command, folder):
+            return ""
+        size = run.log.stat().st_size if run.log.is_file() else 0
+        totals = Totals(sample(run.log, max(0, size - _TOTALS_BYTES), size) if size else run.output.latest)
+        return totals.text if bool(totals.failures) == bool(run.process.code) else ""
+
+    return await asyncio.to_thread(work) if _MAY_COUNT.search(run.output.latest) else ""
 
 
 def _pointer(run: ShellRun) -> str:

@@ -1,14 +1,17 @@
 """What /diff and /rewind show."""
 
+import re
 from types import NoneType
 
 from textual import work
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events import Attachment
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.panels import ReviewPage
+from jace.agent_core.text.language import tr
 from jace.app.tui.app import JaceApp
-from jace.widgets.review import ReviewScreen
+from jace.widgets.review import CommentBox, ReviewScreen
 
 
 class ReviewPanel(ReviewScreen):
@@ -17,6 +20,7 @@ class ReviewPanel(ReviewScreen):
     def __init__(self, app: JaceApp, page: ReviewPage) -> None:
         super().__init__(app.palette)
         self._session, self._page = app.session, page
+        self._unsent: dict[tuple[str, str], str] = {}
 
     def on_mount(self) -> None:
         self._show(self._page)
@@ -25,6 +29,24 @@ class ReviewPanel(ReviewScreen):
     async def on_review_screen_revert(self, message: ReviewScreen.Revert) -> None:
         if message.files is self._page.files:
             await self._act("review_revert", review_id=self._page.id, file=message.file, hunk=message.hunk)
+
+    @work
+    async def on_review_screen_comment(self, message: ReviewScreen.Comment) -> None:
+        """Send a comment as a message, with the hunk attached. During a turn, it waits for the next step."""
+        about, source = (message.path, message.hunk), f"{message.path}:{_lines_of(message.hunk)}"
+        box = CommentBox(tr("Comment on {place}", place=source), self._unsent.get(about, ""))
+        comment = await self.app.push_screen_wait(box)
+        self._unsent[about] = box.text
+        if not comment:
+            return
+        lines = Attachment(source=source, text=f"The user's message is about this change:\n{message.hunk.rstrip()}")
+        try:
+            await self._session.send(comment, attachments=[lines], as_message=True)
+        except JaceError as error:
+            self.say(error.local, failed=True)
+        else:
+            del self._unsent[about]
+            self.say(tr("Your comment went to the model, with the hunk's lines. Esc goes back to the conversation."))
 
     async def on_review_screen_put_back(self) -> None:
         await self._act("review_put_back")
@@ -56,6 +78,13 @@ class ReviewPanel(ReviewScreen):
         impacts = await self._session.query("callers_and_tests", dict[str, str], changes=page.files)
         if page is self._page:
             self.show_impacts(impacts)
+
+
+def _lines_of(hunk: str) -> str:
+    """The lines of the file that a hunk covers, such as `41-47`."""
+    found = re.match(r"@@ \S+ \+(\d+)(?:,(\d+))?", hunk)
+    first, size = (int(found[1]), int(found[2] or 1)) if found else (1, 1)
+    return f"{first}-{first + size - 1}" if size > 1 else str(max(1, first))
 
 
 async def show_review(app: JaceApp, result: Result) -> None:

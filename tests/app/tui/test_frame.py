@@ -62,15 +62,15 @@ async def test_the_sidebar_folds_away_when_narrow_and_can_still_be_called_up(mak
 
 async def test_a_hidden_sidebar_and_status_bar_stay_hidden_on_the_next_run(make_agent, make_config):
     async with using(await make_agent(QUICK), WIDE) as user:
-        await user.sees("Context", "react")
+        await user.sees("Context", "ctrl+p palette")
         user.press("shift+tab", "ctrl+b")
         await user.submit("/statusbar off")
-        await user.sees_no("Context", "react")
+        await user.sees_no("Context", "ctrl+p palette")
         await user.until(lambda: not make_config().settings.ui.status_bar)
         assert user.agent.policy.mode == "edits"
     async with using(await make_agent(QUICK), WIDE) as user:
         await user.sees("0 servers", "scripted")
-        assert "Context" not in user.text and "react" not in user.text
+        assert "Context" not in user.text and "ctrl+p palette" not in user.text
 
 
 async def test_a_switch_that_cannot_be_saved_holds_for_the_run_and_says_so(make_agent):
@@ -115,7 +115,7 @@ async def test_no_timer_runs_once_a_turn_is_over(server, make_agent):
             return [timer for timer in timers if timer._task and not timer._task.done() and timer._active.is_set()]
 
         await user.submit("go")
-        await user.sees("running")
+        await user.sees("Answering")
         assert ticking()
         release.set()
         await user.until(lambda: not ticking())

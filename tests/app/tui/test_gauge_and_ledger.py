@@ -44,8 +44,7 @@ async def test_an_item_is_read_pinned_and_dropped_by_key(agent):
 
 async def test_the_sidebar_leads_to_a_drop_by_mouse_and_follows_it(agent):
     async with using(agent, (160, 48)) as user:
-        await user.sees("system", "injected", "tools", "user", "assistant", "results", "free", "3.0K/200K")
-        for text in ("injected", "Tool results", "d Drop", "Drop it"):
+        for text in ("Context  3.0K/200K", "Tool results", "d Drop", "Drop it"):
             await user.click(text)
         await user.until(lambda: stored(agent, Masked))
         await user.click("esc Back")

@@ -58,7 +58,7 @@ async def test_rebound_keys_work_and_show_in_the_hints_and_the_sheet(server, mak
         user.press("escape")
         await user.sees_no("Approve all")
         await user.submit("go")
-        await user.sees("running", "ctrl+x stop")
+        await user.sees("Answering", "ctrl+x stop")
         user.press("ctrl+x")
         await user.until(lambda: not agent.busy)
     assert ("f7, f10", "Key sheet", "app.keys") in (await run_command(agent, "/keys")).report.rows

@@ -75,7 +75,7 @@ async def test_an_approval_names_its_agent_and_the_drawer_follows_each(make_agen
         first.hold.set()
         await user.sees("worker a waits for your answer")
         await user.click("Close")
-        await user.is_asked("worker a asks:", "waiting for you")
+        await user.is_asked("worker a asks:", "Waiting for you")
         user.press("enter")
         await user.sees("Plan  1/2")
         user.press("f6")

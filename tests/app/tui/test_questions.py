@@ -20,7 +20,7 @@ async def test_each_key_gives_its_answer(server, make_agent, project):
     server.script(*map(write, ("y.txt", "enter.txt", "s.txt", "n.txt", "a.txt", "free.txt")), "Finished")
     async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
-        await user.is_asked("y.txt?", "hello", "medium risk", "waiting for you")
+        await user.is_asked("y.txt?", "hello", "medium risk", "Waiting for you")
         user.type("y")
         await user.is_asked("enter.txt?")
         user.press("enter")
@@ -77,7 +77,7 @@ async def test_keys_typed_for_the_prompt_never_answer(server, make_agent, projec
         await user.submit("go")
         release.set()
         typed = ""
-        while "waiting for you" not in user.text:
+        while "Waiting for you" not in user.text:
             typed += "ya"
             user.type("ya")
             await user.until(lambda text=typed: user.app.prompt.text == text)

@@ -26,11 +26,11 @@ async def test_a_message_sent_while_busy_waits_in_view_and_escape_cancels(server
     agent = await make_agent(QUICK)
     async with using(agent) as user:
         await user.submit("go")
-        await user.sees("running", "esc stop")
+        await user.sees("Answering", "esc stop")
         await user.submit("use tabs")
         await user.sees("↳ next step  use tabs")
         user.press("escape")
-        await user.until(lambda: not agent.busy and "running" not in user.text)
+        await user.until(lambda: not agent.busy and "Answering" not in user.text)
 
 
 async def test_ctrl_c_clears_then_cancels_then_quits(server, make_agent):
@@ -39,7 +39,7 @@ async def test_ctrl_c_clears_then_cancels_then_quits(server, make_agent):
     async with using(agent) as user:
         await user.submit("go")
         user.type("draft")
-        await user.sees("running", "draft")
+        await user.sees("Answering", "draft")
         user.press("ctrl+c")
         await user.until(lambda: not user.app.prompt.text)
         assert agent.busy

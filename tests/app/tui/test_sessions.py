@@ -48,11 +48,11 @@ async def test_a_session_is_left_joined_answered_elsewhere_killed_and_resumed(se
         await other.answer((await other.state()).questions[0].id, Answer(choice="yes"))
         await other.detach()
         await user.sees_no("Approve")
-        await user.sees("running")
+        await user.sees("Answering")
 
         os.kill(entry.pid, signal.SIGKILL)
         await user.sees("host died", "enter resume")
-        await user.sees_no("running")
+        await user.sees_no("Answering")
         user.press("enter")
         await user.until(lambda: not user.app.view.lost and user.app.view.connected)
         await user.sees("Write a file", "an unsent draft")

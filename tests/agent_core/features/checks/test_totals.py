@@ -1,6 +1,6 @@
 import pytest
 
-from jace.agent_core.features.checks.totals import Totals
+from jace.agent_core.workspace.totals import Totals
 
 OUTPUTS = {
     "2 failed, 116 passed, 3 skipped, 1 xfailed, 4 warnings in 0.52s": "2 failed, 116 passed, 3 skipped",

@@ -29,9 +29,7 @@ def checkouts(root: Path, paths: Iterable[str]) -> tuple[Checkout, ...]:
 
 def checkout(root: Path, folder: str) -> Checkout | None:
     """A repository's branch and commit. `None` where `folder` is not the top of one."""
-    git = root / folder / ".git"
-    if pointer := _text(git):  # A worktree or a submodule.
-        git = git.parent / pointer.removeprefix("gitdir: ")
+    git = _git_folder(root / folder)
     if not (head := _text(git / "HEAD")):
         return None
     if not head.startswith("ref: "):
@@ -42,6 +40,18 @@ def checkout(root: Path, folder: str) -> Checkout | None:
         commit = packed[1]
     commit = commit if re.fullmatch(r"[0-9a-f]{40,64}", commit) else ""
     return Checkout(folder=folder, branch=reference.removeprefix("refs/heads/"), commit=commit)
+
+
+def branch_at(folder: Path) -> str:
+    """The branch of the repository that holds a folder, or else the start of its commit's id."""
+    top = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+    head = _text(_git_folder(top) / "HEAD") if top else ""
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:7]
+
+
+def _git_folder(top: Path) -> Path:
+    pointer = _text(top / ".git")  # A worktree or a submodule has one.
+    return top / (pointer.removeprefix("gitdir: ") or ".git")
 
 
 def moved_away(root: Path, then: Checkout) -> str:
