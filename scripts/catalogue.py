@@ -50,7 +50,7 @@ def marked_texts(trees: dict[Path, ast.Module]) -> set[Id]:
     for call in (node for node in nodes if isinstance(node, ast.Call)):
         given: dict[int | str | None, ast.expr] = dict(enumerate(call.args))
         given |= {keyword.arg: keyword.value for keyword in call.keywords}
-        if name_of(call.func) == "plural":
+        if name_of(call.func) == "plural" and isinstance(given[0], ast.Constant):
             found.add((ast.literal_eval(given[0]), ast.literal_eval(given[1])))
         found.update(text for at in marks.get(name_of(call.func), ()) if at in given for text in literals(given[at]))
     for script in (ROOT / "app" / "server" / "static").glob("*.js"):
