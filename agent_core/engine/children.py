@@ -14,6 +14,7 @@ from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.events.display import Display
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
@@ -88,10 +89,10 @@ class SubmitResult(Tool[Result], Hook):
 
     def ending(self, ending: Ending) -> Ending:
         if ending.status != "success":
-            said = f"{self._doubtful}\n{ending.reason}".strip() if self._doubtful else ending.reason
+            said = Message.joined("\n", [(self._doubtful or "").lstrip(), ending.reason])
             return replace(ending, reason=said)
         if self.outcome == "failed":
-            return Ending("failed", ending.answer, ending.answer or "It gave no reason.")
+            return Ending("failed", ending.answer, ending.answer or Message("It gave no reason."))
         return ending
 
     async def preview(self, arguments: Result, context: RunContext) -> Display:

@@ -15,7 +15,7 @@ from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.prose import Looping, Prose
 from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.storage.recovery import Streamed
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.executor import Attempt, Executor
 from jace.agent_core.tools.registry import USE_TOOL, Registry
 
@@ -31,7 +31,7 @@ async def run_loop(run: Run) -> Ending:
         await run.spec.model.prepare(run.context.emit)
         await _steps(run)
     except (Stop, JaceError) as stop:
-        return Ending("failed", run.answer, str(stop), stop)
+        return Ending("failed", run.answer, Message.of(stop), stop)
     return Ending("success", run.answer)
 
 
@@ -82,11 +82,14 @@ async def _steps(run: Run) -> None:
                 return
         elif reply.finish == "length":
             if continued == spec.limits.continuations:
-                raise Stop(
-                    f"The reply was still cut off at the model's output limit after {count(continued, 'continuation')}."
-                    " Ask for less at a time.",
-                    "output",
+                still = Message.plural(
+                    "The reply was still cut off at the model's output limit after {n} continuation. "
+                    "Ask for less at a time.",
+                    "The reply was still cut off at the model's output limit after {n} continuations. "
+                    "Ask for less at a time.",
+                    continued,
                 )
+                raise Stop(still, "output")
             continued += 1
             emit(Reminder(topic="continue", text=GO_ON))
         else:
@@ -137,7 +140,7 @@ async def _ask(run: Run, before: str) -> Reply:
         with closing(deltas):
             reply = run.history.with_new_ids(filtered.finish(await model.complete(request, filtered.emit)))
     except Looping:
-        emit(DeltasWithdrawn(note="The text above is discarded."))
+        emit(DeltasWithdrawn(note=tr("The text above is discarded.")))
         raise
     except BaseException:
         if so_far := streamed.interrupted():

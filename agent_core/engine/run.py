@@ -13,6 +13,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
+from jace.agent_core.text.language import Message, local
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import ToolHook
 from jace.agent_core.tools.registry import Registry
@@ -74,7 +75,8 @@ class Ending(Struct, frozen=True):
 
     status: Status
     answer: str = ""
-    reason: str = ""
+    reason: str | Message = ""
+    """Why it did not succeed. `str` gives it for a model or a file, and `local` for a person."""
     cause: Exception | None = None
     """The error that ended a failed run."""
 
@@ -88,8 +90,9 @@ class Ending(Struct, frozen=True):
 class Stop(Exception):
     """Raised by a guard or a hook to end the run. The message tells the user why."""
 
-    def __init__(self, message: str, limit: Limit = "") -> None:
-        super().__init__(message)
+    def __init__(self, message: str | Message, limit: Limit = "") -> None:
+        super().__init__(str(message))
+        self.local = local(message)
         self.limit = limit
 
 

@@ -27,6 +27,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.tally import Tally
+from jace.agent_core.text.language import local
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.workspace.workspace import Workspace
@@ -258,7 +259,7 @@ class Runner:
             ending = Ending("cancelled")
             raise
         finally:
-            self.bus.publish_as(agent_id, AgentEnded(status=ending.status, note=ending.reason))
+            self.bus.publish_as(agent_id, AgentEnded(status=ending.status, note=local(ending.reason)))
         return ending
 
     async def start(self) -> None:

@@ -12,6 +12,7 @@ from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import InboxChanged, Summary, TurnEnded, TurnStarted, UserMessage, Waiting
+from jace.agent_core.text.language import Message, tr
 
 log = logging.getLogger(__name__)
 
@@ -170,7 +171,7 @@ class Turns(Hook):
 
 def cancelled(session_id: str) -> Summary:
     """The summary of a message or command that was cancelled before any turn began for it."""
-    return Summary(status="cancelled", session_id=session_id, reason="Cancelled.")
+    return Summary(status="cancelled", session_id=session_id, reason=tr("Cancelled."))
 
 
 def _cancel_until_done(task: asyncio.Task[Ending]) -> None:
@@ -183,11 +184,15 @@ def _cancel_until_done(task: asyncio.Task[Ending]) -> None:
 
 def _ending(task: asyncio.Task[Ending]) -> Ending:
     if task.cancelled():
-        return Ending("cancelled", reason="Cancelled.")
+        return Ending("cancelled", reason=Message("Cancelled."))
     if isinstance(error := task.exception(), JaceError):
-        return Ending("failed", reason=str(error), cause=error)
+        return Ending("failed", reason=Message.of(error), cause=error)
     if error:
         log.error("A turn failed", exc_info=error)
-        reason = f"Jace hit a fault of its own ({type(error).__name__}: {error}). The debug log has the details."
+        reason = Message(
+            "Jace hit a fault of its own ({kind}: {error}). The debug log has the details.",
+            kind=type(error).__name__,
+            error=error,
+        )
         return Ending("failed", reason=reason)
     return task.result()

@@ -179,7 +179,9 @@ class Summary(Data, frozen=True, kw_only=True):
     cost: dict[str, float] | None = None
     """The cost by currency, or `None` where no price is known."""
     reason: str = ""
-    """Why it did not succeed."""
+    """Why it did not succeed, in the user's language."""
+    english_reason: str = ""
+    """The same for a model or a file, where it differs."""
     limit: Limit = ""
     """The limit that it failed at, if any."""
     seconds: float = 0.0

@@ -4,11 +4,17 @@ from jace.agent_core import events as ev
 from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStarted, ToolFinished, Verdict
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.data import Data
-from jace.agent_core.text import some
+from jace.agent_core.text import local_some
+from jace.agent_core.text.language import Message, marked, tr
 
 CALLER = "check"
 """What the id of a call starts with when Jace runs a check."""
-_WORDS: dict[CheckStatus, str] = {"passed": "passed", "failed": "failed", "stale": "is stale", "not_run": "not run"}
+_LINES: dict[CheckStatus, str] = {
+    "passed": marked("{name} passed"),
+    "failed": marked("{name} failed"),
+    "stale": marked("{name} is stale"),
+    "not_run": marked("{name} not run"),
+}
 _WEAKENED_SHOWN = 5
 
 
@@ -51,8 +57,9 @@ class CheckRow(Data, frozen=True, kw_only=True):
     """Whether it keeps the turn from being a success."""
 
     @property
-    def text(self) -> str:
-        return f"{self.name} {_WORDS[self.status]}{f' ({self.note})' if self.note else ''}"
+    def text(self) -> Message:
+        line = Message(_LINES[self.status], name=self.name)
+        return Message("{check} ({note})", check=line, note=self.note) if self.note else line
 
 
 class ChecksReported(Event, frozen=True, kw_only=True):
@@ -68,8 +75,9 @@ class ChecksReported(Event, frozen=True, kw_only=True):
 
     @property
     def line(self) -> str:
-        checks = f"Checks: {' · '.join(row.text for row in self.rows)}." if self.rows else ""
-        weakened = f"Tests were weakened: {some(self.weakened, _WEAKENED_SHOWN)}." if self.weakened else ""
+        """The report in the user's language."""
+        checks = self.rows and tr("Checks: {checks}.", checks=" · ".join(row.text.local for row in self.rows))
+        weakened = self.weakened and tr("Tests were weakened: {how}.", how=local_some(self.weakened, _WEAKENED_SHOWN))
         return " ".join(filter(None, [checks, weakened]))
 
     @property

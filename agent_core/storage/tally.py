@@ -5,6 +5,7 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.checks import ChecksReported
 from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.messages import Usage
+from jace.agent_core.text.language import Message, local
 
 
 class Tally:
@@ -35,11 +36,12 @@ class Tally:
             else:
                 self.cost = add_costs(self.cost or {}, event.cost)
 
-    def summary(self, status: Status, session_id: str, answer: str = "", reason: str = "") -> Summary:
+    def summary(self, status: Status, session_id: str, answer: str = "", reason: str | Message = "") -> Summary:
         return Summary(
             status=status,
             answer=answer,
-            reason=reason,
+            reason=local(reason),
+            english_reason="" if local(reason) == str(reason) else str(reason),
             session_id=session_id,
             steps=self.steps,
             tool_calls=self.tool_calls,

@@ -76,6 +76,11 @@ class Message:
         self.local = self._english if language() == "en" else tr(text, **values)
 
     @classmethod
+    def of(cls, value: object) -> "Message":
+        """An error, a `Message` or any other value, for both readers."""
+        return cls._of(str(value), local(value))
+
+    @classmethod
     def verbatim(cls, text: str) -> "Message":
         """A text that is the same for both, such as a name or the output of a program."""
         return cls._of(text, text)

@@ -94,7 +94,7 @@ class Result(Struct, frozen=True):
         """What is behind its verdict."""
         if not (ended := self.attempt.ended):
             return "It was stopped."
-        ran = " · ".join(row.text for row in ended.checks if row.status != "not_run")
+        ran = " · ".join(str(row.text) for row in ended.checks if row.status != "not_run")
         reason = "" if self.standing == Standing.FAILS else one_line(ended.reason, 300).removesuffix(".")
         return " ".join(f"{part}." for part in (some(ended.weakened, 3), ran, reason) if part)
 

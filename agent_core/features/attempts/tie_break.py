@@ -86,5 +86,5 @@ async def break_tie(agents: PlanAgents, round_: Round, tied: list[Result]) -> Ti
     if submit.letter:
         why = f"{tie}, and the reviewer picked {submit.letter}. {one_line(submit.reason, 300)}"
     else:
-        why = f"{tie}. The reviewer picked none, so the smallest change is first. {one_line(ending.reason, 300)}"
+        why = f"{tie}. The reviewer picked none, so the smallest change is first. {one_line(str(ending.reason), 300)}"
     return TieBroken(attempt=submit.letter or tied[0].letter, reason=why.rstrip())

@@ -136,7 +136,7 @@ class _Contest:
                 attempt=attempt.letter,
                 status=ending.status,
                 answer=ending.answer,
-                reason=ending.reason,
+                reason=str(ending.reason),
                 checks=report.rows,
                 failures=failures,
                 weakened=report.weakened,

@@ -27,7 +27,7 @@ async def verify(agent: Agent, _: str) -> Outcome:
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:
-    return [("Checks", " · ".join(row.text for row in agent.feature(Checks).rows))]
+    return [("Checks", " · ".join(row.text.local for row in agent.feature(Checks).rows))]
 
 
 COMMANDS = (Command("verify", "Run the project's checks now", verify, topic="Changes", replaceable=True),)

@@ -127,7 +127,7 @@ class Attempt(Struct):
             spent = {"steps": tally.steps, "usage": tally.usage, "cost": tally.cost, "seconds": round(watch.seconds, 3)}
             self._update(replace(self.result, **spent, **changes))
 
-        watch = _Watch(most_steps(self.config), on_step, lambda ending: record(stopped=True, reason=ending.reason))
+        watch = _Watch(most_steps(self.config), on_step, lambda ending: record(stopped=True, reason=str(ending.reason)))
         agent = Agent(self._settings_in(copy), resume="latest", features=[watch])
         try:
             async with agent:

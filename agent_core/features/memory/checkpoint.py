@@ -223,7 +223,7 @@ def _add_ending(sections: Sections, turn: Turn, summary: ev.Summary) -> None:
         _add(sections, "In Progress", [_UNFINISHED + turn.request])
     if summary.status == "failed":
         _drop(sections, (_FAILED,))
-        sections["Blockers"].append(_FAILED + one_line(summary.reason))
+        sections["Blockers"].append(_FAILED + one_line(summary.english_reason or summary.reason))
     if turn.judged and turn.judged.verdict == "complete":
         _add(sections, "Completed", [f"Met the goal: {one_line(turn.judged.goal)}"])
     elif turn.judged:

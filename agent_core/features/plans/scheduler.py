@@ -104,7 +104,7 @@ class Scheduler:
             return node.changed(board, "failed", f"Jace hit a fault of its own ({type(error).__name__}: {error}).")
         if (ending := work.result()).status == "success":
             return node.changed(board, "done", ending.answer)
-        return node.changed(board, ending.status, ending.reason)
+        return node.changed(board, ending.status, str(ending.reason))
 
     def _block_or_free(self, node: Node) -> None:
         if node.state not in ("pending", "blocked"):

@@ -258,7 +258,7 @@ class TeammateRunner(ReadOnly):
 
     def _report(self, member: TeammateJoined, ending: Ending) -> None:
         name, roster, failed = member.name, self.roster, ending.status != "success"
-        text = shorten(ending.reason if failed else ending.answer, _RESULT_TOKENS, CUT)
+        text = shorten(str(ending.reason) if failed else ending.answer, _RESULT_TOKENS, CUT)
         for request in roster.open_requests(name):
             if request.kind == "shutdown" and (failed or roster.is_read(request)):
                 self.send(name, LEAD, "", reply_to=request.id, approve=True)
