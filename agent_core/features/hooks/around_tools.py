@@ -11,6 +11,7 @@ from jace.agent_core.events.data import encode
 from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tool_aliases import aliases_of
+from jace.agent_core.policy.rules import RENAME
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.edit import EditArguments
 from jace.agent_core.tools.calls import Call
@@ -87,6 +88,7 @@ async def _after_one(
 async def _matching(hook_runner: HookRunner, event: str, call: Call, context: RunContext) -> dict[Entry, _Match]:
     matches = {}
     tools = ["write_file", call.tool.name] if creates(call) else [call.tool.name]
+    tools += ["edit_file"] if call.tool.name == RENAME else []
     for entry in hook_runner.entries(event):
         name = next(filter(None, (name_for(entry, tool) for tool in tools)), None)
         if entry not in matches and name:
@@ -149,6 +151,8 @@ def name_for(entry: Entry, tool: str) -> str | None:
 def by_file(call: Call, workspace: Workspace) -> list[Call]:
     """Split a call into one for each file that it edits, since a hook expects one `file_path`."""
     arguments = call.arguments
+    if call.tool.name == RENAME and len(call.action.paths) > 1:
+        return [call.with_values(call.values | {"path": path, "paths": [path]}) for path in call.action.paths]
     if not (isinstance(arguments, EditArguments) and any(edit.path for edit in arguments.edits or ())):
         return [call]
     groups: dict[Path, list[dict[str, Any]]] = {}
@@ -165,7 +169,7 @@ def by_file(call: Call, workspace: Workspace) -> list[Call]:
 
 def rejoined(call: Call, parts: list[Call]) -> Call:
     """Join the calls of `by_file` into one again."""
-    if len(parts) == 1:
+    if len(parts) == 1 or call.tool.name == RENAME:  # A rename that a hook has changed is refused.
         return parts[0]
     return call.with_values({"edits": [edit.as_values() for part in parts for edit in part.arguments.each()]})
 
@@ -184,6 +188,9 @@ def tool_input(call: Call, workspace: Workspace) -> dict[str, Any]:
     if call.tool.built_in and (edits := values.get("edits")):
         # A guard that knows only single edits must still see all the text.
         values |= {name: "\n".join(edit[name] for edit in edits) for name in ("old_string", "new_string")}
+    if call.tool.name == RENAME:
+        values["file_path"] = str(workspace.resolve(call.action.paths[0]))
+        values |= {"old_string": values["symbol"], "new_string": values["new_name"]}
     if creates(call):
         values["content"] = values["new_string"]
     return values

@@ -115,3 +115,12 @@ async def test_a_server_is_held_to_the_name_and_to_the_project(working_on, answe
 async def test_without_the_users_yes_no_server_renames(working_on, gopls):
     hands = await working_on(GO, {"permissions.mode": "edits"}, answers="no")
     assert "has not allowed" in (await hands.rename_symbol(**RENAME)).text and not gopls.starts
+
+
+async def test_a_hook_that_guards_edits_sees_each_file(working_on, answers_with, project, home):
+    guard = {"type": "command", "command": 'grep -q \'file_path": *"[^"]*vendor\' && echo No. >&2 && exit 2; exit 0'}
+    lay_out(
+        home, {".claude/settings.json": json.dumps({"hooks": {"PreToolUse": [{"matcher": "Edit", "hooks": [guard]}]}})}
+    )
+    done = await (await working_on(GO)).rename_symbol(**RENAME)
+    assert done.status == "denied" and "vendor/b.go" in done.text and "old" in (project / "a.go").read_text()
