@@ -76,7 +76,6 @@ async def measure(root: Path, files: list[str], home: Path, server: ModelServer)
         change = "; ".join(f"echo '{line}' >> {path}" for path in files)
         server.script(Say(calls=[call("execute_command", command=change)]), "Done.")
         await agent.send("Change it")
-        print(number, {k: round(v * 1000) for k, v in spent.items()}, flush=True)  # DEBUG
         turns += [spent + Counter(all=spent.total())] if number else []
         graphs = [each for each in psutil.Process().children() if "code_index.worker" in each.cmdline()[-1]]
         workers[:] = [Path(f"/proc/{each.pid}/schedstat") for each in graphs]

@@ -33,7 +33,10 @@ _LONGEST = 6000
 
 def is_test_file(path: str) -> bool:
     """Whether a runner would collect a file, going by its relative path. Fixtures and helpers are not collected."""
-    return bool(("est" in path or "spec" in path) and _TEST_FILE.search(path) and not _SUPPORT.search(path))
+    is_source = path.endswith((".py", ".go", ".rs", ".java", ".kt", "js", "ts", "sx"))
+    return bool(
+        is_source and ("est" in path or "spec" in path) and _TEST_FILE.search(path) and not _SUPPORT.search(path)
+    )
 
 
 class Narrowing:
@@ -42,7 +45,7 @@ class Narrowing:
     def __init__(self, step: Step, head: list[str], project: ProjectScripts) -> None:
         """`head` is what comes before the arguments that choose tests."""
         self._step, self._head, self._root = step, head, project.root
-        self._python_files = _python_files(project) if step.program == "pytest" else re.compile(r"(?:^|/)test\w*\.py$")
+        self._python_files = _python_files(project) if step.program == "pytest" else re.compile(r"(?:.*/)?test\w*\.py$")
         self._runner = {"_mocha": "mocha", "tsx": "node"}.get(step.program, step.program)
         self._runner = "unittest" if self._runner.startswith("python") else self._runner
         self._targets = [step.words[at].removeprefix("./").rstrip("/") for at in _targets(step, project.root)]
@@ -77,7 +80,7 @@ class Narrowing:
     def runs(self, path: str) -> bool:
         """Whether a file may be among the check's tests."""
         if self._runner in ("pytest", "unittest"):
-            return bool(self._python_files.search(path) and not _ODD.search(path))
+            return bool(path.endswith(".py") and self._python_files.match(path) and not _ODD.search(path))
         if not is_test_file(path) or not re.search(r"\.go$" if self._runner == "go" else _SCRIPT, path):
             return False
         if _ODD.search(path):
@@ -134,7 +137,7 @@ def _python_files(project: ProjectScripts) -> re.Pattern[str]:
     text = "\n".join(map(project.read, _PYTEST_SETTINGS))
     found = re.search(r"(?m)^python_files *= *(\[[^]]*\]|.*(?:\n[ \t].*)*)", text)
     patterns = re.findall(r"[\w*./-]+\.py", found[1] if found else "test_*.py *_test.py")
-    return re.compile("(?:^|/)(?:{})$".format("|".join(re.escape(each).replace(r"\*", "[^/]*") for each in patterns)))
+    return re.compile("(?:.*/)?(?:{})$".format("|".join(re.escape(each).replace(r"\*", "[^/]*") for each in patterns)))
 
 
 def _targets(step: Step, root: Path) -> list[int]:

@@ -49,6 +49,8 @@ class Checks(Feature):
 
     async def stop(self) -> None:
         await self._looking.stop()
+        for watcher in self._watchers.values():
+            await watcher.record.states.close()
 
     def keep_true(self) -> None:
         """While a result is shown as holding, look for changes that no turn makes, as in the user's editor."""

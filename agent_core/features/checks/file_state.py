@@ -85,34 +85,41 @@ class FileStates:
 
                 return await asyncio.to_thread(work)
 
+    async def close(self) -> None:
+        """Stop watching. A later `take` begins again."""
+        if self._touched:
+            await asyncio.to_thread(self._touched.close)
+
     async def _list(self) -> _Listing:
-        """What git says of the files. It is asked only about those that were touched, where that is known."""
+        """What git says of the files. Where it is known which were touched, it is asked only about new ones."""
         versions, loose = self._listed
         if self._markers and not self._touched and len(versions) >= _WATCH_FROM:
             from jace.agent_core.features.checks.touched import Touched
 
             self._touched = Touched(self._root, self._markers)
         touched = await asyncio.to_thread(self._touched.paths, versions) if self._touched else {""}
-        # Submodules and other repositories within are walked each time.
-        asked = touched - {path for path in touched for each in loose if each[-1:] == "/" and path.startswith(each)}
         if "" in touched or "" in loose:
-            self._listed = listed if (listed := await self._ask_git([])) and any(listed) else ({}, [""])
-        elif asked and (listed := await self._ask_git([f":(literal){path}" for path in asked])):
-            versions = dict(versions)
-            for path in asked:
-                versions.pop(path, None)
-            self._listed = versions | listed[0], [path for path in loose if path not in asked] + listed[1]
-        elif asked:
-            self._listed = {}, [""]
+            listed = await self._ask_git("-zvsmo")
+            self._listed = listed if listed and any(listed) else ({}, [""])
+        elif touched:
+            # Submodules, and other repositories within, are walked each time.
+            walked = tuple(path for path in loose if path.endswith("/"))
+            fresh = [path for path in touched - set(loose) if not path.startswith(walked)]
+            unknown = [
+                f":(literal){path}" for path in fresh if path not in versions and os.path.lexists(self._root / path)
+            ]
+            listed = await self._ask_git("-zvso", *unknown) if unknown else ({}, [])
+            known = [path for path in fresh if path in versions]
+            self._listed = (versions, [*loose, *known, *listed[0], *listed[1]]) if listed else ({}, [""])
         if self._touched and touched:
             await asyncio.to_thread(self._touched.seen, touched, self._listed[0])
         return self._listed
 
-    async def _ask_git(self, paths: list[str]) -> _Listing | None:
+    async def _ask_git(self, shown: str, *paths: str) -> _Listing | None:
         with suppress(ToolError):
             if any(os.path.lexists(each / ".git") for each in (self._root, *self._root.parents)):
                 self._repository = self._repository or await Repository.open(self._workspace, self._environ)
-                options = ["-zvsmo", "--exclude-standard", *(f"--exclude={name}" for name in GENERATED)]
+                options = [shown, "--exclude-standard", *(f"--exclude={name}" for name in GENERATED)]
                 return await asyncio.to_thread(_parse, await self._repository.read("ls-files", *options, "--", *paths))
         return None
 

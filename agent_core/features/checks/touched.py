@@ -50,6 +50,10 @@ class Touched:
             if _ANYTHING in paths and self._folders and not self._holding(files) <= self._folders:
                 self._folders, self._is_watched = set(), False
 
+    def close(self) -> None:
+        with self._lock:
+            self._watch.close()
+
     def _matters(self, path: str) -> bool:
         if path in self._folders:
             return True

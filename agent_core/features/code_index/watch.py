@@ -46,16 +46,16 @@ class Watch:
             changes, is_whole = self._changes(self._events)
             # A folder that was removed and made again has lost its watch.
             if any(change != Change.modified and path in folders for change, path in changes):
-                self._stop()
+                self.close()
             return {path for _, path in changes} if is_whole else None
         except (OSError, RuntimeError, UnicodeError) as error:
             # After any other error, as at the user's limit of watches, it leaves them to the editors for good.
             self.usable = isinstance(error, FileNotFoundError | TimeoutError)
-            self._stop()
+            self.close()
             return None
 
     def _start(self, folders: Collection[str]) -> None:
-        self._stop()
+        self.close()
         make_private_folder(self._markers)
         self._events = watch(
             self._markers,
@@ -69,7 +69,7 @@ class Watch:
         )
         next(self._events)
 
-    def _stop(self) -> None:
+    def close(self) -> None:
         if self._events:
             self._events.close()
         self._events = None

@@ -200,9 +200,8 @@ def _subject(test: str) -> str:
 
 def _difference(old: list[str], new: list[str]) -> tuple[set[int], list[str]]:
     """The numbers of the lines that are new or follow removed ones, and the lines that were removed."""
-    same = next((at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other), 0)
-    pairs = zip(reversed(old[same:]), reversed(new[same:]), strict=False)
-    tail = next((at for at, (one, other) in enumerate(pairs) if one != other), 0)
+    same = _shared(old, new)
+    tail = _shared(old[same:][::-1], new[same:][::-1])
     old, new = old[same : len(old) - tail], new[same : len(new) - tail]
     lines, removed = set[int](), list[str]()
     for what, begin, end, start, stop in difflib.SequenceMatcher(None, old, new).get_opcodes():
@@ -210,3 +209,10 @@ def _difference(old: list[str], new: list[str]) -> tuple[set[int], list[str]]:
             lines.update([same + at + 1 for at in range(start, stop) if new[at].strip()] or [same + start])
             removed += old[begin:end]
     return lines, removed
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    """How many lines both begin with."""
+    return next(
+        (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), min(len(old), len(new))
+    )
