@@ -9,6 +9,7 @@ from pathlib import Path
 from support.model_server import Say, call
 from support.runs import jace
 
+PAGE = 300
 CHECK = f"{sys.executable} -S -m unittest discover -s tests"
 
 
@@ -74,11 +75,14 @@ class Replay:
     def __call__(self, body):
         step = sum(message["role"] == "assistant" for message in body["messages"])
         commit, changes = self.changes(task_of(body))
-        reads = [
-            call("read_file", path=path, offset=line, limit=300)
+        lines = {
+            path: git(self.repository, "show", f"{commit}^:./{path}").count("\n")
             for status, path in changes
             if status == "M"
-            for line in range(1, git(self.repository, "show", f"{commit}^:./{path}").count("\n") + 1, 300)
+        }
+        reads = [
+            [call("read_file", path=path, offset=line, limit=PAGE) for path in lines if line <= lines[path]]
+            for line in range(1, max(lines.values(), default=0) + 1, PAGE)
         ]
         writes = [
             call("execute_command", command=f"rm '{path}'")
@@ -86,7 +90,7 @@ class Replay:
             else call("write_file", path=path, content=git(self.repository, "show", f"{commit}:./{path}"))
             for status, path in changes
         ]
-        replies = [Say(calls=calls) for calls in (reads, writes) if calls]
+        replies = [Say(calls=calls) for calls in (*reads, writes) if calls]
         return replies[step] if step < len(replies) else "Done."
 
     def changes(self, task):

@@ -1,6 +1,7 @@
 """One model's attempt at one task: a real agent in a clean copy, which goes on where it stood if it was cut short."""
 
 import asyncio
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Ending, Hook, Model, Run, Stop
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events import Event, TurnEnded
+from jace.agent_core.events.checks import CALLER
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.evaluation.copies import Copies, Copy, remove
@@ -29,9 +31,14 @@ from jace.agent_core.settings.atomic import track_drafts
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Roles
 from jace.agent_core.storage.tally import Tally
-from jace.agent_core.tools.base import Tool
+from jace.agent_core.tools.base import RunContext, Tool
+from jace.agent_core.tools.calls import Call
 
 _GO_ON = "The work was interrupted. Go on with the task."
+_INSTALLS = re.compile(
+    r"\b(?:pip[\d.]*|uv(?: pip)?|poetry|pdm|npm|pnpm|yarn|bun)(?: -\S+)*"
+    r" (?:install|uninstall|i|ci|add|remove|sync|update|upgrade|rebuild|link)(?!\S)|\bsetup\.py (?:install|develop)"
+)
 _OWN_TOOLS = ("jace.agent_core.tools.builtin.", "jace.agent_core.features.")
 _OWN_FOLDERS = ("state", "memory", "snapshots", "worktrees", "queue")
 """What an attempt must neither read from the user's folders nor leave in them."""
@@ -74,6 +81,12 @@ class _Watch(Feature):
         # A role or an agent file may name another.
         run.spec = replace(run.spec, model=self.model)
         self._on_step(self.tally.steps + 1)
+
+    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+        """With no sandbox, a well-meant `pip install -e .` would point the user's environment at this copy."""
+        if _INSTALLS.search(call.action.command) and not call.id.startswith(f"{CALLER}_"):
+            return "The installed packages are shared with the user's checkout, and must stay as they are."
+        return None
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
         # An outage, a wrong key or the spending cap says nothing about the model.

@@ -57,8 +57,8 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
     commands, named = _commands(config)
     confined = _can_confine(config, options.sandbox)
     if not (named or confined or options.yes):
-        question = f"Run {' and '.join(map(revealed, commands))} on earlier commits, with no sandbox?"
-        if not _agrees(question, "Allow the tests with --check COMMAND or --yes."):
+        doing = f"{' and '.join(map(revealed, commands))} on earlier commits, with no sandbox"
+        if not _agrees(f"Run {doing}?", f"Jace would run {doing}", "Allow that with --check COMMAND or --yes."):
             return 1
     history = History(repository, commands)
     copies = Copies(config, history, confined)
@@ -86,8 +86,8 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
                 _print(encode(report.as_json([each.result for each in attempts])).decode())
             return 0
         needs_yes = not options.yes and (_has_terminal() or not all(map(_is_free, endpoints)))
-        advice = "This may cost money. Add --yes to run it, and --max-cost to set a cap."
-        if needs_yes and any(each.result.solved is None for each in attempts) and not _agrees("Run them?", advice):
+        why, advice = "The models may cost money", "Add --yes to run them, and --max-cost to set a cap."
+        if needs_yes and any(each.result.solved is None for each in attempts) and not _agrees("Run them?", why, advice):
             return 1
         try:
             await evaluation.run(attempts)
@@ -149,13 +149,13 @@ def _has_terminal() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
-def _agrees(question: str, advice: str) -> bool:
+def _agrees(question: str, why: str, advice: str) -> bool:
     if not _has_terminal():
-        raise SettingsError(f"There is no terminal to ask on: {question} {advice}")
-    say(f"{question} [y/N] ", end="")
+        raise SettingsError(f"{why}, and there is no terminal to ask on. {advice}")
     # asyncio's own handler would wait for the line before it cancels.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
+        say(f"{question} [y/N] ", end="")
         return sys.stdin.readline().strip().lower() in ("y", "yes")
     finally:
         signal.signal(signal.SIGINT, handler)

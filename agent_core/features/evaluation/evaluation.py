@@ -85,7 +85,7 @@ class Evaluation:
 
                 def on_step(step: int, name: str = name, done: int = done) -> None:
                     spent = allowance.spending.bill.total
-                    bar.show(done, "  ".join(filter(None, (spent, name, f"step {step}" if step else "testing"))))
+                    bar.show(done, ", ".join(filter(None, (name, f"step {step}" if step else "testing", spent))))
 
                 on_step(0)
                 if not await self._holds(attempt.task):

@@ -64,7 +64,7 @@ def table(results: Sequence[Result]) -> str:
             )
         )
     return report_text(
-        Report(columns=_COLUMNS, rows=tuple(rows), text="Steps, tokens, cost and time are for one task.")
+        Report(columns=_COLUMNS, rows=tuple(rows), text="Steps, tokens, cost and time are averages for a task.")
     )
 
 

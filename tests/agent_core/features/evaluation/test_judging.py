@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.evals import CHECK, Replay, asserting, commit, evaluate, git, shop, stamps
+from support.evals import CHECK, asserting, commit, evaluate, git, shop, stamps
 from support.model_server import Say, call
 from support.runs import results, said
 
@@ -116,11 +116,13 @@ def with_environment(project):
 
 def test_the_copy_runs_its_own_source_with_the_checkouts_packages_and_leaves_them_alone(project, server):
     with_environment(project)
-    before, server.default = stamps(project), Replay(project)
+    before = stamps(project)
+    server.script(running("echo 'TAX *= 2' >> src/shop/__init__.py", ".venv/bin/python -m pip install -e ."), "Done.")
 
     done = evaluate(project, "--yes", "--no-sandbox", check=None)
 
     assert [task["solved"] for task in done.tasks] == [True]
+    assert "must stay as they are" in results(server.requests[-1])[1]
     assert "could read the answers in your checkout" in done.stderr
     assert stamps(project) == before
 

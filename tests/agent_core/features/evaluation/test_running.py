@@ -9,6 +9,7 @@ import pytest
 from support.evals import CHECK, Replay, asserting, commit, evaluate, shop
 from support.model_server import Fail, Say, call
 from support.runs import jace, results, start_jace
+from support.terminal import ENTER, Terminal, installed
 
 FIX = Say(calls=[call("execute_command", command="echo 'TAX += 19' >> shop.py")])
 MILLION = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
@@ -35,6 +36,26 @@ def test_with_no_terminal_nothing_is_spent_without_yes(project, server, priced):
     assert (done.returncode, done.stdout, server.requests) == (2, "", [])
     for shown in (f"{fix[:8]} Raise the tax", "scripted: $1.00 in", CHECK, "Cap       $5.00", "Add --yes"):
         assert shown in done.stderr
+
+
+def test_at_a_terminal_it_asks_first_and_then_shows_a_bar(project, server):
+    shop(project)
+    command, held = [installed("jace"), "eval", "--check", CHECK], threading.Event()
+    server.script(FIX, Say("Done.", hold=held))
+    for code in (1, 130):
+        with Terminal(command, project) as terminal:
+            terminal.wait_for("Run them? [y/N]", timeout=100)
+            terminal.send(ENTER) if code == 1 else terminal.process.send_signal(signal.SIGINT)
+            assert (terminal.wait_for_exit(), server.requests) == (code, [])
+
+    with Terminal(command, project) as terminal:
+        terminal.wait_for("Run them? [y/N]", timeout=100)
+        terminal.send("y" + ENTER)
+        terminal.wait_for("Running ░", "0/1", "scripted, step 2", timeout=100)
+        held.set()
+        terminal.wait_for("1/1 100%", timeout=100)
+        assert terminal.wait_for_exit() == 0
+        assert "░" not in terminal.text
 
 
 def test_with_no_sandbox_and_no_yes_only_the_named_check_runs(project, server, tmp_path):
