@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.features.checks.running import Output
-from jace.agent_core.features.checks.totals import Totals
 from jace.agent_core.features.evaluation.copies import Copies, Copy
 from jace.agent_core.features.evaluation.history import Commit, History, Tree
 from jace.agent_core.workspace.runners import narrowed
+from jace.agent_core.workspace.totals import Totals
 
 Rejection = Literal["message", "large", "passes", "fails", "flaky", "incomplete"]
 REJECTIONS: dict[Rejection, str] = {
