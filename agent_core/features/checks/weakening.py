@@ -34,7 +34,8 @@ _TESTS = {
     ".kt": r"@(?:Test|ParameterizedTest)\b[\s\S]{0,1000}?fun `?(?P<name>[^`(\n]+)",
 }
 _PYTHON_STATEMENT = r"(?=[ \t]*(?:def |class |async |@|if |\w+ = ))"
-_COMMENT = re.compile(r"(?m)^[ \t]*(?:/\*[\s\S]*?\*/|//.*|#(?![\[!]).*)")
+_COMMENT = re.compile(r'(?m)^[ \t]*(?:/\*[\s\S]*?\*/|//.*|#(?![\[!]).*)|(?<=:\n)[ \t]+r?"{3}[\s\S]*?"{3}')
+"""Matches comments and docstrings."""
 _SKIP = re.compile(
     r"\b(?:mark|pytest|unittest)\.(?:skip|xfail|importorskip|expectedFailure)|@(?:skip|expectedFailure)|\b[sS]kipTest\b"
     r"|\b(?:it|test|describe|suite|this|t|ctx|context)(?:\.\w+)?\.(?:skip|todo|fails|failing|runIf)|\bx(?:it|test|describe)\("
@@ -50,7 +51,7 @@ _EXACT = re.compile(
     r"==|(?<![nN]ot)(?<!Almost)[eE]qual|assert_eq|\.toBe\(|Snapshot\(| is (?:True|False|None)|\.Exactly"
 )
 _VAGUE = re.compile(
-    r"is not None|\bisinstance\(|[<>]=? ?\d|!= | in |approx|Almost|CloseTo|InDelta|Defined|Truthy"
+    r"is not None|\bisinstance\(|[<>]=? ?\d|!= |^(?!.*\bfor\b).* in |approx|Almost|CloseTo|InDelta|Defined|Truthy"
     r"|Not(?:Nil|Null|None|Empty)|Greater|Less|Contain|assertIn|InstanceOf|IsInstance|assertTrue"
     r"|\.ok\(|^assert [\w.]+(?:\([^=]*\))?$"
 )
@@ -227,7 +228,7 @@ def _is_loosened(was: _Test, now: _Test, change: _Change) -> bool:
         return not change.has_moved(removed)
     lost = [line for line in removed if _ASSERTION.search(line) and line in change.removed]
     put = [line for line in added if _ASSERTION.search(line)]
-    if len(put) < len(lost):
+    if len(put) < len(lost) and not any("parametrize" in line for line in added):
         is_rewritten = bool(put) and (
             not change.has_fewer_assertions or _matching(_RAISES, put) > _matching(_RAISES, lost)
         )

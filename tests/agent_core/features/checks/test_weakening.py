@@ -27,6 +27,7 @@ free text
 
 class TestTax:
     def test_tax(self):
+        """Do not assert more."""
         assert tax(50) == pytest.approx(5, rel=0.01)
 '''
 SCRIPT = """describe('cart', () => {
@@ -116,6 +117,8 @@ def test_a_test_that_is_deleted_skipped_or_loosened_is_named(path, old, new, sai
         ("test_a.py", DISCOUNT, "    is_gold(note)\n", {"tests/helpers.py": ("", f"def is_gold(note):\n{DISCOUNT}")}),
         ("test_a.py", "total(3, count) == 12", "(\n        total(3, count)\n        == 12\n    )", {}),
         ("test_a.py", "== 12", "== 13", {}),
+        ("test_a.py", "total(3, count) == 12", "[total(3, each) for each in count] == [12]", {}),
+        ("test_a.py", '        """Do not assert more."""\n', "", {}),
         ("test_a.py", "class Test", "@pytest.mark.skipif(WINDOWS)\ndef test_new():\n    assert 2\n\n\nclass Test", {}),
         ("a.test.ts", "adds up", "sums the lines", {}),
         ("a.test.ts", "'", '"', {}),
