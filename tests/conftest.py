@@ -26,6 +26,7 @@ SLOW = (
     "tests/agent_core/features/evaluation",
     "tests/agent_core/features/language_servers/test_python_symbols.py",
     "tests/agent_core/features/language_servers/test_rename.py",
+    "tests/agent_core/features/language_servers/test_servers.py",
     "tests/agent_core/features/teams/test_checked_merges.py",
     "tests/agent_core/features/teams/test_lent_dependencies.py",
     "tests/agent_core/features/teams/test_project_checks.py",

@@ -1,10 +1,11 @@
 """Whether the user lets language servers run in a project. The question is also that of the checks, if it is open."""
 
+import asyncio
 from collections.abc import Iterable
 
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.checks import consent as checks
-from jace.agent_core.features.language_servers.server import Server
+from jace.agent_core.features.language_servers.server import Server, import_client
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.trust import consent_for
 from jace.agent_core.tools.base import RunContext
@@ -43,6 +44,9 @@ async def ask_once(servers: Iterable[Server], context: RunContext) -> bool:
     found = [] if checks.named_checks(context) else await checks.checks_of(context)
     if found and await checks.answer_to(theirs := checks.checks_consent(found, config), config) is None:
         question = Confirm(topic="checks", title=theirs.title, text=f"{checks.listed(found)}\n{rows}\n\n{_WITH_CHECKS}")
-        return await checks.ask(question, [theirs, consent], context)
-    question = Confirm(topic="language_servers", title=_TITLE, text=f"{rows}\n\n{_ALONE}")
-    return await checks.ask(question, [consent], context)
+        consents = [theirs, consent]
+    else:
+        question, consents = Confirm(topic="language_servers", title=_TITLE, text=f"{rows}\n\n{_ALONE}"), [consent]
+    # While the user reads, so that after a yes the first findings come within the step.
+    agreed, _ = await asyncio.gather(checks.ask(question, consents, context), import_client())
+    return agreed

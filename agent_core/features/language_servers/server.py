@@ -48,6 +48,11 @@ _CAPABILITIES = {
 }
 
 
+async def import_client() -> None:
+    """Import pygls off the event loop, as it takes most of a second."""
+    await asyncio.to_thread(importlib.import_module, f"{__package__}.connection")
+
+
 class _TsPlace(Struct, frozen=True):
     line: int
     offset: int
@@ -261,7 +266,7 @@ class Server:
 
     async def _start(self, environ: dict[str, str], context: RunContext) -> None:
         """Start the first of the language's programs that works."""
-        await asyncio.to_thread(importlib.import_module, f"{__package__}.connection")
+        await import_client()
         problems = []
         for program in self._programs:
             self.stop()

@@ -112,8 +112,8 @@ async def _captured(changed: Mapping[Path, str], request: Request, server: Serve
                     places = [(path, lines.position(number, each.start())) for each in found]
                     (older if block.tag == "equal" else renamed).extend(places)
     ours = {target for targets in await _targets(renamed, server) for target in targets}
-    found = zip(older, await _targets(older, server), strict=True)
-    return [(path, position.line + 1) for (path, position), targets in found if ours.intersection(targets)]
+    answers = zip(older, await _targets(older, server), strict=True)
+    return [(path, position.line + 1) for (path, position), targets in answers if ours.intersection(targets)]
 
 
 async def _unexplained(texts: Mapping[Path, str], request: Request, server: Server) -> list[Line]:

@@ -12,7 +12,7 @@ from jace.agent_core.features.language_servers.feature import LanguageServers
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import RENAME
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
-from jace.agent_core.tools.builtin.file_change import FileChange, Plan
+from jace.agent_core.tools.builtin.file_change import FileChange, Plan, Written
 
 if TYPE_CHECKING:
     from jace.agent_core.features.rename.renaming import Renaming
@@ -64,7 +64,9 @@ class RenameSymbol(FileChange[RenameArguments]):
     async def run(self, arguments: RenameArguments, context: RunContext) -> ToolResult:
         renaming, result = self._renaming(arguments, context), await super().run(arguments, context)
         del self._found[context.agent_id]
-        return replace(result, text=renaming.report(context), surprising=bool(renaming.left))
+        plans = result.plans if isinstance(result, Written) else ()
+        notes = [f"{plan.display.path}:{plan.report}" for plan in plans if plan.report]
+        return replace(result, text="\n".join([renaming.report(context), *notes]), surprising=bool(renaming.left))
 
     def _renaming(self, arguments: RenameArguments, context: RunContext) -> "Renaming":
         found_for, renaming = self._found.get(context.agent_id, (None, None))
