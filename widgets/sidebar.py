@@ -14,7 +14,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from jace.agent_core.events import MAIN, CheckStatus, ContextMeasured, Event, SessionStarted, ToolFinished
-from jace.agent_core.events.board import Board
+from jace.agent_core.events.board import AgentStarted, Board
 from jace.agent_core.events.changes import ChangedFile, ChangedFiles, FilesChanged
 from jace.agent_core.events.checks import CheckBoard, CheckRow
 from jace.agent_core.events.display import Display
@@ -273,6 +273,7 @@ class ChangesPanel(Panel):
         self._net: Mapping[str, tuple[int, int]] = {}
         self._edits: dict[str, ChangedFile] | None = {}
         """What the file tools report. It stands in until a snapshot does, and for good where none is taken."""
+        self._in_worktrees: set[str] = set()
 
     def take(self, event: Event) -> bool:
         if changed := self._changes.apply(event) | self._count_edit(event):
@@ -289,10 +290,12 @@ class ChangesPanel(Panel):
         match event:
             case SessionStarted():
                 self._edits = {}
+            case AgentStarted(in_worktree=True):
+                self._in_worktrees.add(event.agent_id)
             case FilesChanged() if event.files:
                 self._edits = None
             case ToolFinished(effect="write", status="ok", display=Display(kind="diff") as shown):
-                if self._edits is not None and (shown.path or shown.files):
+                if self._edits is not None and (shown.path or shown.files) and event.agent_id not in self._in_worktrees:
                     for edit in shown.files or [shown]:
                         old = self._edits.get(edit.path) or ChangedFile(edit.path, 0, 0, "changed", unclear=False)
                         added, removed = old.added + edit.added, old.removed + edit.removed

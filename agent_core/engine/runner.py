@@ -246,7 +246,8 @@ class Runner:
         agent_id, ending = assignment.agent_id, Ending("failed")
         # Once the log has an event of a new agent, the whole log would be read for its conversation.
         history = self.history(agent_id)
-        self.bus.publish_as(agent_id, started)
+        elsewhere = self.workspace(assignment.root).root != self.workspace().root
+        self.bus.publish_as(agent_id, replace(started, in_worktree=elsewhere))
         try:
             if not history.messages:
                 await self.deliver(opening, agent_id, assignment.root)

@@ -44,6 +44,8 @@ class AgentStarted(Event, frozen=True, kw_only=True):
     role: Literal["planner", "worker", "reviewer", "teammate", "sub-agent"]
     board: str = ""
     task: str = ""
+    in_worktree: bool = False
+    """Whether its edits are to a copy, and not to the user's files."""
 
 
 class AgentEnded(Event, frozen=True, kw_only=True):

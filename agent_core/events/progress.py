@@ -108,6 +108,8 @@ def _follow(member: Member, event: ev.Event) -> bool:
             member.step = "thinking"
         case ev.TextDelta():
             member.step = "writing"
+        case ev.AssistantMessage() if not event.reply.tool_calls:
+            member.step = "finishing"
         case ev.CallDelta():
             member.step = f"writing {one_line(event.name) or 'a call'}"
         case ev.Retrying():

@@ -62,6 +62,8 @@ class _Rows(Widget):
 class _Diffs(Widget):
     """The changes of the option under the cursor. Where two fit, the best of the others is beside it."""
 
+    DEFAULT_CSS = "_Diffs { height: auto; }"
+
     def __init__(self, modal: "CompareModal") -> None:
         super().__init__()
         self._modal = modal
@@ -107,7 +109,11 @@ def _changes(option: Option, width: int, here: bool, palette: Palette) -> list[L
 
 
 class CompareModal(QuestionModal):
-    DEFAULT_CSS = "CompareModal Details { scrollbar-gutter: stable; }"
+    DEFAULT_CSS = """
+    CompareModal Details { scrollbar-gutter: stable; }
+    CompareModal .about { max-height: 15vh; overflow-y: auto; color: $text-muted; }
+    """
+    ROOM_NEEDED = 20
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
         Binding("up,shift+tab", "move(-1)"),
@@ -119,13 +125,13 @@ class CompareModal(QuestionModal):
     def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
         super().__init__(asked, choice.title, {"enter": "yes", "y": "yes", "n": "no"})
         self.options, self.palette, self.cursor = choice.options, palette, 0
-        self._text = choice.text
+        self._text, self._screen_size = choice.text, Size()
         self._rows, self._diffs = _Rows(self), _Diffs(self)
 
     def compose(self) -> ComposeResult:
         yield self._rows
         if self._text:
-            yield Static(Content(revealed(self._text)), classes="facts")
+            yield Static(Content(revealed(self._text)), classes="about")
         yield Details(self._diffs)
         with HorizontalGroup(id="choosing", classes="buttons"):
             yield KeyButton("y", "Keep this one", main=True)
@@ -145,7 +151,14 @@ class CompareModal(QuestionModal):
         self.cursor = index % len(self.options)
         self._rows.refresh()
         self._diffs.refresh(layout=True)
-        self.query_one(Details).scroll_home(animate=False, immediate=True)
+        details = self.query_one(Details)
+        # A shorter diff does not move the rows from under the pointer.
+        details.styles.min_height = details.outer_size.height
+        details.scroll_home(animate=False, immediate=True)
+
+    def on_resize(self, event: events.Resize) -> None:
+        if self.screen.size != self._screen_size:
+            self._screen_size, self.query_one(Details).styles.min_height = self.screen.size, None
 
     def action_move(self, step: int) -> None:
         self.move_to(self.cursor + step)

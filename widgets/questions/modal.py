@@ -83,6 +83,8 @@ class QuestionModal(VerticalGroup, can_focus=True):
     ]
     ANSWERS_BY_LETTER: ClassVar[bool] = True
     """One stray key could answer it, so it takes none for a moment after it opens."""
+    ROOM_NEEDED: ClassVar[int] = _FEWEST_DETAILS + 2
+    """With fewer lines than this for its details, it covers the transcript."""
     KEYS: ClassVar[str] = ""
     """For its lower border, where it has no buttons."""
 
@@ -122,7 +124,7 @@ class QuestionModal(VerticalGroup, can_focus=True):
             limit = max(_FEWEST_DETAILS, min(room - _LINES_AROUND, screen.size.height * 2 // 3))
             if self.cramped:
                 limit = max(2, room - 1)
-            elif room < _FEWEST_DETAILS + 2 and not self.editing:
+            elif room < self.ROOM_NEEDED and not self.editing:
                 self._cramp(True)
             if limit != self._limit:
                 self._limit = details.styles.max_height = limit

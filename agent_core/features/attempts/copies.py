@@ -41,6 +41,8 @@ class Copies:
         self._prefix = attempt_name(round_id, "")
         self._note = StateFile(open_rounds(runner.config) / f"{round_id}.json")
         self._lock = FileLock(self._note.path.with_suffix(".held"), thread_local=False, blocking=False)
+        self._one_at_a_time = asyncio.Lock()
+        """Git can fail on a worktree while it makes or removes another."""
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
@@ -63,7 +65,9 @@ class Copies:
 
     async def make(self, name: str, start: Capture) -> None:
         self._merger.in_use.add(name)
-        await self._merger.equip(self.worktrees, await self.worktrees.new(name, start=start))
+        async with self._one_at_a_time:
+            tree = await self.worktrees.new(name, start=start)
+        await self._merger.equip(self.worktrees, tree)
 
     async def restore(self, name: str) -> None:
         """Make an attempt's worktree again from what was saved, unless it has stayed."""
@@ -110,20 +114,24 @@ class Copies:
     async def _tidy(self) -> None:
         folders = await asyncio.to_thread(lambda: [each.name for each in self.worktrees.folder.iterdir()])
         trees = await self.worktrees.all()
-        for name in sorted({each for each in (*trees, *folders) if each.startswith(self._prefix)}):
-            try:
-                await self.save(name)
-                if name not in self.staying:
-                    await self._remove(name, trees.get(name))
-            except (JaceError, OSError) as error:
-                self._say(f"The worktree {name} stays. {error}", name)
-            self._merger.in_use.discard(name)
+        names = sorted({each for each in (*trees, *folders) if each.startswith(self._prefix)})
+        await asyncio.gather(*(self._remove(name, trees.get(name)) for name in names))
         await asyncio.to_thread(self._forget)
 
     async def _remove(self, name: str, tree: Worktree | None) -> None:
-        if tree and name not in self.passed_over and (unsaved := await self._unsaved(tree)):
-            raise ToolError(f"Git cannot keep {some(unsaved, 5)}, in {self.worktrees.root(name)}.")
-        await self.worktrees.discard(name)
+        try:
+            await self.save(name)
+            if name in self.staying:
+                return
+            if tree and name not in self.passed_over and (unsaved := await self._unsaved(tree)):
+                raise ToolError(f"Git cannot keep {some(unsaved, 5)}, in {self.worktrees.root(name)}.")
+            async with self._one_at_a_time:
+                await self.worktrees.discard(name)
+        except (JaceError, OSError) as error:
+            text = f"The worktree {name} stays. {error} /worktree remove {name} deletes it."
+            self._runner.bus.publish(Notice(level="warning", text=text))
+        finally:
+            self._merger.in_use.discard(name)
 
     async def _unsaved(self, tree: Worktree) -> list[str]:
         """The work that no commit holds. Of ignored files, only those that the attempt wrote itself are work."""
@@ -142,9 +150,6 @@ class Copies:
         for file in self._note.path.parent.glob(f"*{self._note.path.stem}.*"):
             with suppress(OSError):
                 file.unlink()
-
-    def _say(self, text: str, name: str) -> None:
-        self._runner.bus.publish(Notice(level="warning", text=f"{text} /worktree remove {name} deletes it."))
 
 
 async def recover(runner: Runner) -> None:

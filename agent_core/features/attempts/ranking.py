@@ -1,6 +1,7 @@
 """Ranks the attempts of a round by their checks, and words the comparison."""
 
 import re
+from collections import Counter
 from enum import IntEnum
 
 from msgspec import Struct
@@ -157,13 +158,15 @@ class Ranking:
         )
 
     def question(self) -> Choice:
+        # The files that most attempts have changed come first, so that their diffs lie side by side.
+        shared = Counter(file.path for each in self.changed for file in each.files)
         options = tuple(
             Option(
                 value=each.letter,
                 label=f"{each.letter} {each.attempt.model}",
                 note=each.facts,
                 preview="\n".join(filter(None, (each.detail, each.answer))),
-                displays=each.files,
+                displays=tuple(sorted(each.files, key=lambda file: -shared[file.path])),
             )
             for each in self.changed
         )

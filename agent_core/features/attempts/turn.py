@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
@@ -22,6 +23,7 @@ from jace.agent_core.features.attempts.tie_break import break_tie
 from jace.agent_core.features.checks.consent import checks_of, refusal
 from jace.agent_core.features.checks.feature import Checks
 from jace.agent_core.features.plans.agents import PlanAgents, say
+from jace.agent_core.features.worktrees.checkout import Capture
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.features.worktrees.merging import resolver
 from jace.agent_core.features.worktrees.worktrees import Worktrees
@@ -100,17 +102,18 @@ class _Contest:
         self._task, self._checks = task, checks
         self._checking = asyncio.Lock()
         """Held by the attempt whose checks run. Two suites at once could fail each other over a port or a database."""
+        self._waited: dict[str, float] = defaultdict(float)
+        """By attempt, the seconds that it has waited for the checks of others, which are not its own time."""
 
     async def run(self, round_: Round, models: Sequence[Model]) -> list[Result]:
         worktrees = self._copies.worktrees
         start = await worktrees.capture(await worktrees.main.find("HEAD"))
-        for attempt in round_.attempts.values():
-            await self._copies.make(attempt.name, start)
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._run(*pair)) for pair in zip(round_.attempts.values(), models, strict=True)]
+            pairs = zip(round_.attempts.values(), models, strict=True)
+            tasks = [group.create_task(self._run(attempt, model, start)) for attempt, model in pairs]
         return [task.result() for task in tasks]
 
-    async def _run(self, attempt: Attempt, model: Model) -> Result:
+    async def _run(self, attempt: Attempt, model: Model, start: Capture) -> Result:
         runner, root, submit = self._runner, self._copies.worktrees.root(attempt.name), SubmitResult()
         prompt = Path(__file__).with_name("attempt.md").read_text(encoding="utf-8")
         tools = Registry([*child_tools(runner.tools), submit])
@@ -123,6 +126,8 @@ class _Contest:
             return ending
 
         try:
+            await self._copies.make(attempt.name, start)
+            began = time.monotonic()
             started = AgentStarted(name=f"attempt {attempt.letter}", role="worker")
             ending = await runner.run_child(assignment, started, self._agents.openings.planner, self._task, check)
             await self._copies.save(attempt.name)
@@ -140,7 +145,7 @@ class _Contest:
                 checks=report.rows,
                 failures=failures,
                 weakened=report.weakened,
-                seconds=round(time.monotonic() - began, 3),
+                seconds=round(time.monotonic() - began - self._waited[attempt.name], 3),
             )
         )
         runner.bus.publish(Notice(text=(result := Result.of(attempt, patch)).line))
@@ -153,16 +158,22 @@ class _Contest:
             return ending, ChecksReported(rows=()), 0
         checks, context = runner.feature(Checks), runner.context(assignment.agent_id, assignment.root)
 
+        async def take_turn() -> None:
+            nonlocal holds
+            began = time.monotonic()
+            holds = await self._checking.acquire()
+            self._waited[assignment.agent_id] += time.monotonic() - began
+
         async def fix() -> Ending:
             nonlocal holds
             holds = False
             self._checking.release()
             further = await runner.run(assignment)
-            holds = await self._checking.acquire()
+            await take_turn()
             return further
 
         try:
-            holds = await self._checking.acquire()
+            await take_turn()
             ending, report = await checks.finish(context, ending, fix, checks=self._checks)
         finally:
             if holds:
