@@ -34,6 +34,7 @@ SLOW = (
     "tests/agent_core/tools/test_sandboxed_mode.py",
     "tests/app/commands/test_everyday_commands.py",
     "tests/app/test_asking_the_user.py",
+    "tests/app/test_attempts_shown.py",
     "tests/app/test_code_search.py",
     "tests/app/test_the_real_terminal.py",
     "tests/app/tui/test_few_questions.py",

@@ -33,7 +33,7 @@ class Sent(Shape):
         validation_alias=AliasChoices(*MESSAGE_NAMES),
         description="For the model, or a /command. Also called `prompt`, `input` or `text`.",
     )
-    mode: Literal["", "react", "plan", "team"] = Field(default="", description="Default: the thread's own.")
+    mode: Literal["", "react", "plan", "team", "attempts"] = Field(default="", description="Default: the thread's own.")
 
 
 class Turn(Sent):

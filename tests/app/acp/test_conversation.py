@@ -12,6 +12,8 @@ from PIL import Image
 
 from jace.agent_core.settings.config import Origin
 from jace.app.acp.server import Server
+from support.attempts import Rivals
+from support.changes import repository
 from support.commands import execute, until, when_exists
 from support.editor import Editor
 from support.mcp_setup import PATIENT, scripted
@@ -321,3 +323,18 @@ async def test_the_calls_of_a_reply_are_shown_together_and_the_sandbox_is_offere
     assert (len(editor.asked), "touch b" in str(editor.asked[0][0].content)) == (2, True)
     assert sorted(path.name for path in project.iterdir()) == ["a", "b", "c", "d"]
     assert editor.got("current_mode_update")[-1].current_mode_id == "sandboxed"
+
+
+async def test_an_editor_sees_the_diffs_of_attempts_and_keeps_one(connect, server, project, home):
+    repository(project, home, {"old.txt": "old\n"})
+    cast = Rivals(server)
+    cast.script("A", write("a.txt"))
+    cast.script("B", write("b.txt"))
+    editor = await connect({"permissions.mode": "edits"})
+    editor.presses = ["pick_1"]
+    assert await editor.say("/attempts 2 Add a file") == "end_turn"
+
+    ((card, options),) = editor.asked
+    assert [part.path for part in card.content if part.type == "diff"] == [str(project / f"{n}.txt") for n in "ab"]
+    assert options[1].name.startswith("B scripted unchecked · 1 file +1 −0")
+    assert [(project / name).exists() for name in ("a.txt", "b.txt")] == [False, True]

@@ -7,6 +7,8 @@ import signal
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from support.attempts import Rivals
+from support.changes import repository
 from support.habits import long_text
 from support.hosts import hosted, live
 from support.model_server import ModelServer, Say, call
@@ -315,3 +317,16 @@ async def test_of_the_calls_of_one_reply_one_is_denied_alone(page, picture, serv
     await press(page, "Allow")
     await expect(page.locator("#transcript .ending")).to_have_count(1)
     assert sorted(path.name for path in project.iterdir()) == ["a", "c"]
+
+
+async def test_attempts_are_compared_and_one_is_kept(page, picture, server, project, home):
+    repository(project, home, {"old.txt": "old\n"})
+    Rivals(server).script("B", write("b.txt", "<b>new</b>\n"))
+    await send(page, "/attempts 2 Add a file")
+    await press(page, "Allow")
+    await page.get_by_text("Its changes").click()
+    await expect(page.locator(".question .added")).to_contain_text("<b>new</b>")
+    await picture("attempts")
+    await page.get_by_role("button", name="B scripted").click()
+    await expect(page.locator(".answer").last).to_contain_text("Kept attempt B")
+    assert (project / "b.txt").exists()

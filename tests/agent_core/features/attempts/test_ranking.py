@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
 from jace.agent_core.commands.dispatch import run_command
 from support.attempts import attempt, kept, litter, picks
 from support.changes import edit, git, on_disk, says, shell, write
@@ -67,6 +68,34 @@ async def test_fixing_a_failure_from_before_ranks_higher_than_leaving_it(make_ag
     summary = await attempt(agent := await make_agent(answers="yes"))
     assert (summary.status, kept(agent), cast.requests["reviewer"]) == ("success", ["B"], [])
     assert "no new failures" in summary.answer
+
+
+@pytest.mark.parametrize(("honest", "winner"), [(LONGER, ["B"]), (BREAK_TOTAL, [])])
+async def test_an_attempt_that_weakens_tests_is_never_kept_unasked(make_agent, cast, repo, honest, winner):
+    cast.script("A", edit("test_prices.py", "    def test_tax", "    @unittest.skip('')\n    def test_tax"))
+    cast.script("B", honest)
+    summary = await attempt(agent := await make_agent(answers="yes"))
+    assert (kept(agent), cast.requests["reviewer"]) == (winner, [])
+    assert summary.answer.index("| B |") < summary.answer.index("| A | scripted | weakened tests")
+
+
+async def test_a_project_below_the_top_of_its_repository_has_attempts_too(server, cast, repo, home):
+    (inner := repo / "shop").mkdir()
+    git(repo, "mv", "prices.py", "test_prices.py", "shop")
+    cast.script("A", shell("rm test_prices.py"))
+    cast.script("B", TIDY)
+    async with Agent(inner, answers="yes", settings={"checks.enabled": False}) as agent:
+        assert "Kept attempt B. It changed 1 file: prices.py." in (await attempt(agent)).answer
+        assert (cast.requests["reviewer"], litter(repo, home)) == ([], [])
+
+
+async def test_a_repository_with_no_commit_has_attempts_too(make_agent, cast, project, home):
+    git(project, "init", "-q", "-b", "main")
+    cast.script("B", write("a b.txt", "new\n"))
+    agent = await make_agent(answers="yes-or-ask")
+    assert (await attempt(agent)).status == "cancelled"
+    assert "It changed 1 file: a b.txt." in (await attempt(agent, "/attempts keep b")).answer
+    assert ((project / "a b.txt").read_text(), litter(project, home)) == ("new\n", [])
 
 
 async def test_an_attempt_gets_to_fix_its_new_failures(make_agent, cast, repo):
