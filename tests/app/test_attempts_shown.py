@@ -26,6 +26,7 @@ async def test_the_screen_compares_the_diffs_and_keeps_the_one_under_the_cursor(
         await user.submit("/attempts 2 Change it")
         await user.is_asked("› B scripted  passed", "A scripted  failed checks", "tokens", "return count * price")
         assert ("return price + count" in user.text, "Changes  " in user.text) == (size[0] > 100, False)
+        assert ("╭─ Which attempt" in user.text) == (size[1] > 24)
         await user.presses_until("right", "[b]note 59")
         user.press("down")
         await user.sees("› A scripted", "return price + count", "unittest failed")

@@ -116,14 +116,13 @@ class CompareModal(QuestionModal):
     ROOM_NEEDED = 20
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
-        Binding("up,shift+tab", "move(-1)"),
-        Binding("down,tab", "move(1)"),
         Binding("left", "page(-1)"),
         Binding("right", "page(1)"),
     ]
 
     def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
-        super().__init__(asked, choice.title, {"enter": "yes", "y": "yes", "n": "no"})
+        # As bindings, the arrows would be handled after an Enter that follows them closely.
+        super().__init__(asked, choice.title, {"enter": "yes", "y": "yes", "n": "no", "up": "up", "down": "down"})
         self.options, self.palette, self.cursor = choice.options, palette, 0
         self._text, self._screen_size = choice.text, Size()
         self._rows, self._diffs = _Rows(self), _Diffs(self)
@@ -132,7 +131,10 @@ class CompareModal(QuestionModal):
         yield self._rows
         if self._text:
             yield Static(Content(revealed(self._text)), classes="about")
-        yield Details(self._diffs)
+        with Details() as details:
+            # Until the modal fits it. Textual measures a parent without a child's limit, unless that is in lines.
+            details.styles.max_height = 1
+            yield self._diffs
         with HorizontalGroup(id="choosing", classes="buttons"):
             yield KeyButton("y", "Keep this one", main=True)
             yield KeyButton("n", "Keep none")
@@ -141,7 +143,10 @@ class CompareModal(QuestionModal):
         return [("↑↓", "compare"), ("←→", "scroll"), ("esc", "later")]
 
     def choose(self, choice: str) -> None:
-        self.answer(Answer(choice=choice, text=self.options[self.cursor].value if choice == "yes" else ""))
+        if choice in ("up", "down"):
+            self.move_to(self.cursor + (1 if choice == "down" else -1))
+        else:
+            self.answer(Answer(choice=choice, text=self.options[self.cursor].value if choice == "yes" else ""))
 
     def set_palette(self, palette: Palette) -> None:
         self.palette = palette
@@ -159,9 +164,6 @@ class CompareModal(QuestionModal):
     def on_resize(self, event: events.Resize) -> None:
         if self.screen.size != self._screen_size:
             self._screen_size, self.query_one(Details).styles.min_height = self.screen.size, None
-
-    def action_move(self, step: int) -> None:
-        self.move_to(self.cursor + step)
 
     def action_page(self, direction: int) -> None:
         self.page(direction)
