@@ -24,6 +24,7 @@ from jace.widgets.render.display import display_lines
 from jace.widgets.render.lines import Line, clean, clip, ink, wrap_text
 
 _TWO_FIT = 110
+_STEPS = {"up": -1, "down": 1, "left": -1, "right": 1}
 _GAP = " │ "
 _PREVIEW_LINES = 4
 
@@ -114,15 +115,11 @@ class CompareModal(QuestionModal):
     CompareModal .about { max-height: 15vh; overflow-y: auto; color: $text-muted; }
     """
     ROOM_NEEDED = 20
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "dismiss"),
-        Binding("left", "page(-1)"),
-        Binding("right", "page(1)"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
         # As bindings, the arrows would be handled after an Enter that follows them closely.
-        super().__init__(asked, choice.title, {"enter": "yes", "y": "yes", "n": "no", "up": "up", "down": "down"})
+        super().__init__(asked, choice.title, {"enter": "yes", "y": "yes", "n": "no", **{key: key for key in _STEPS}})
         self.options, self.palette, self.cursor = choice.options, palette, 0
         self._text, self._screen_size = choice.text, Size()
         self._rows, self._diffs = _Rows(self), _Diffs(self)
@@ -144,7 +141,9 @@ class CompareModal(QuestionModal):
 
     def choose(self, choice: str) -> None:
         if choice in ("up", "down"):
-            self.move_to(self.cursor + (1 if choice == "down" else -1))
+            self.move_to(self.cursor + _STEPS[choice])
+        elif choice in _STEPS:
+            self.page(_STEPS[choice])
         else:
             self.answer(Answer(choice=choice, text=self.options[self.cursor].value if choice == "yes" else ""))
 
@@ -164,6 +163,3 @@ class CompareModal(QuestionModal):
     def on_resize(self, event: events.Resize) -> None:
         if self.screen.size != self._screen_size:
             self._screen_size, self.query_one(Details).styles.min_height = self.screen.size, None
-
-    def action_page(self, direction: int) -> None:
-        self.page(direction)
