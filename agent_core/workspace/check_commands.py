@@ -119,6 +119,7 @@ class _Finder:
 
     def __init__(self, project: ProjectScripts, environ: Mapping[str, str] | None) -> None:
         self._project, self._root, self._read, self._environ = project, project.root, project.read, environ
+        self._has = project.has
         self._on_path = cache(lambda name: bool(find_program(name, os.environ if environ is None else environ)))
         self._environment = next((name for name in _ENVIRONMENTS if self._has(name)), "")
         self._ruff = self._read("ruff.toml") + self._read(".ruff.toml") + self._read("pyproject.toml")
@@ -200,9 +201,6 @@ class _Finder:
         if program == "unittest" or step.words[step.start] == first or "/" in step.words[step.start]:
             return starts
         return starts and (is_beside if "/" in first else self._on_path(program))
-
-    def _has(self, name: str) -> bool:
-        return os.path.exists(self._root / name)  # noqa: PTH110 - Path raises for a name that is too long
 
     def _instructed(self) -> tuple[list[str], set[str]]:
         """The whole commands that AGENTS.md and CLAUDE.md give, and those that they say not to run."""

@@ -4,11 +4,13 @@ This is a rough reading, for finding checks. What may run is decided by `policy/
 """
 
 import json
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +82,10 @@ class ProjectScripts:
 
     def steps(self, command: str) -> list[Step]:
         """The commands that it comes to, in order. One that names a script stands for that script's commands."""
-        return [step for _, step in zip(range(_MOST_STEPS), self._follow(command, "", ()), strict=False)]
+        return list(islice(self._follow(command, "", (), set()), _MOST_STEPS))
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.root / name)  # noqa: PTH110 - Path raises for a name that is too long
 
     def scripts(self, folder: str = "") -> dict[str, str]:
         """The scripts of a folder's package.json."""
@@ -88,16 +93,18 @@ class ProjectScripts:
         found = scripts.items() if isinstance(scripts, dict) else ()
         return {name: text for name, text in found if isinstance(text, str)}
 
-    def _follow(self, text: str, folder: str, within: tuple[str, ...]) -> Iterator[Step]:
+    def _follow(self, text: str, folder: str, within: tuple[str, ...], seen: set[object]) -> Iterator[Step]:
         for written in simple_commands(text):
             step = Step(written, folder, within)
             if step.program == "cd":
                 place = "".join(step.arguments[:1])
-                folder = folder if "$" in place else posixpath.normpath(posixpath.join(folder, place)).removeprefix(".")
+                folder = folder if "$" in place else posixpath.normpath(posixpath.join(folder, place))
+                folder = "" if folder == "." else folder
             elif (inner := list(self._named(step))) and len(within) < 8:
                 for place, name, script in inner:
-                    if place != folder or name not in within:
-                        yield from self._follow(script, place, (*within, name))
+                    if (place, script) not in seen:
+                        seen.add((place, script))
+                        yield from self._follow(script, place, (*within, name), seen)
             else:
                 yield step
 
@@ -112,7 +119,7 @@ class ProjectScripts:
         elif program in _MANAGERS and step.line.split()[:2] != ["bun", "test"]:
             if found := list(self._node_scripts(folder, names[:1], step)):
                 yield from found
-            elif names[:1] and (self.root / "node_modules/.bin" / names[0][:100]).exists():
+            elif names[:1] and self.has(f"node_modules/.bin/{names[0]}"):
                 yield folder, "npm:", " ".join(step.written[step.words.index(names[0]) :])
         elif program in _MAKEFILES and not folder and not {"-C", "-f"} & set(step.arguments):
             targets = self.targets(program)
@@ -138,9 +145,12 @@ class ProjectScripts:
             r"- ['\"]?([\w./*-]+)", self.read("pnpm-workspace.yaml")
         )
         listed = listed.get("packages") if isinstance(listed, dict) else listed
-        patterns = [str(each).replace("**", "*").strip("/") for each in listed] if isinstance(listed, list) else []
+        patterns = [re.sub(r"\*+", "*", str(each)).strip("/") for each in listed] if isinstance(listed, list) else []
         files = (
-            file for each in patterns if each and ".." not in each for file in self.root.glob(f"{each}/package.json")
+            file
+            for each in patterns
+            if re.fullmatch(r"(?:\./)?[\w@*/-]{1,100}", each, re.ASCII)
+            for file in self.root.glob(f"{each}/package.json")
         )
         return sorted(file.parent.relative_to(self.root).as_posix() for file in files)[:_MOST_PACKAGES]
 

@@ -48,7 +48,7 @@ class Narrowing:
         self._python_files = _python_files(project) if step.program == "pytest" else re.compile(r"(?:.*/)?test\w*\.py$")
         self._runner = {"_mocha": "mocha", "tsx": "node"}.get(step.program, step.program)
         self._runner = "unittest" if self._runner.startswith("python") else self._runner
-        self._targets = [step.words[at].removeprefix("./").rstrip("/") for at in _targets(step, project.root)]
+        self._targets = [step.words[at].removeprefix("./").rstrip("/") for at in _targets(step, project)]
 
     @classmethod
     def of(cls, command: str, project: ProjectScripts) -> "Narrowing | None":
@@ -57,8 +57,8 @@ class Narrowing:
         runs = [step for step in steps if (tool := tool_of(step)) and tool[1] == "test"]
         if len(runs) != 1 or not re.match(r"pytest|unittest|python|jest|vitest|_?mocha|node|tsx|go ", runs[0].line):
             return None
-        step, root = runs[0], project.root
-        targets = _targets(step, root)
+        step = runs[0]
+        targets = _targets(step, project)
         if "-k" in step.arguments and step.program != "pytest":
             return None
         if step.folder or any(re.search(r"[<>`]|\$(?!@)", word) for word in step.words[step.start + 1 :]):
@@ -72,7 +72,7 @@ class Narrowing:
         head = [word for at, word in enumerate(step.written) if at not in targets]
         first = next(at for at, word in enumerate(head) if not re.match(r"\w+=", word))
         if any(name.startswith("npm:") for name in step.within) and head[first] not in ("node", "npx"):
-            if not (root / "node_modules/.bin" / head[first]).exists():
+            if not project.has(f"node_modules/.bin/{head[first]}"):
                 return None
             head.insert(first, "npx")
         return cls(step, head, project)
@@ -140,7 +140,7 @@ def _python_files(project: ProjectScripts) -> re.Pattern[str]:
     return re.compile("(?:.*/)?(?:{})$".format("|".join(re.escape(each).replace(r"\*", "[^/]*") for each in patterns)))
 
 
-def _targets(step: Step, root: Path) -> list[int]:
+def _targets(step: Step, project: ProjectScripts) -> list[int]:
     """Which words name the tests to run, and so must give way. Python's runners filter what they are given."""
     if re.match("pytest|unittest|python", step.program):
         return []
@@ -148,7 +148,7 @@ def _targets(step: Step, root: Path) -> list[int]:
         at
         for at, word in enumerate(step.words)
         if at > step.start and word[:1] != "-" and not _TAKES_PATH.fullmatch(step.words[at - 1])
-        if (word[:1] == "." if step.program == "go" else re.search(r"[/*]", word) or (root / word[:200]).exists())
+        if (word[:1] == "." if step.program == "go" else re.search(r"[/*]", word) or project.has(word))
     ]
 
 

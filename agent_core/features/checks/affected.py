@@ -11,6 +11,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.record import Record
 from jace.agent_core.features.code_index.feature import CodeGraph
+from jace.agent_core.policy.action import Action
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
 from jace.agent_core.workspace.project_scripts import ProjectScripts
@@ -61,6 +62,10 @@ async def affected(check: Check, now: FileState, record: Record, runner: Runner,
     near = await _near_tests(runner, context, old, tests, _WAIT_SECONDS)
     chosen = _chosen(near, set(changed), narrowing.unit, check.command in record.too_slow)
     if not (command := narrowing.command(chosen)):
+        return None
+    # The narrowed command may be spelled otherwise than the check, and must not slip past a rule against that.
+    verdict = await asyncio.to_thread(context.policy.judge, Action("execute_command", "shell", command=check.command))
+    if verdict.outcome == "deny":
         return None
     return Part(Check(command), narrowing.command(path for path in chosen if path in before.versions))
 

@@ -9,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec import Struct
 
@@ -178,7 +178,7 @@ def _tests(path: str, text: str) -> Iterator[_Test]:
 
 def _marks(text: str, start: int, indent: str) -> list[str]:
     """The decorators or attributes above a test."""
-    above = text[text.rfind("\n\n", 0, start) + 1 : start].split("\n")[-2::-1]
+    above = text[max(text.rfind("\n\n", 0, start) + 1, start - 5000) : start].split("\n")[-2::-1]
     taken = 0
     for at, line in enumerate(above):
         if line.startswith((f"{indent}@", f"{indent}#[")):
@@ -240,13 +240,13 @@ def _is_loosened(was: _Test, now: _Test, change: _Change) -> bool:
 
 def _skips_of_many(old: str, new: str, change: _Change) -> Iterator[str]:
     """The new marks that skip a whole file, or a class or group that was there before, or all but one test."""
-    lines = new.split("\n")
+    lines, has_more = new.split("\n"), cache(lambda: len(_SKIP.findall(new)) > len(_SKIP.findall(old)))
     for at, line in enumerate(lines):
         if line.strip() not in change.added:
             continue
         if _ONLY.match(line):
             yield "`only` skips the other tests"
-        elif old and _SKIP.search(line) and len(_SKIP.findall(new)) > len(_SKIP.findall(old)):
+        elif old and _SKIP.search(line) and has_more():
             below = "\n".join(lines[at : at + 8])
             named = re.search(r"describe\S*\(\s*(['\"`].*?['\"`])|(class \w+)|\b(?:def|void|fun) ", below)
             is_group = named and re.match(r"\s*(?:@|x?describe)", line) and (named[1] or named[2] or "\0") in old

@@ -142,6 +142,8 @@ def test_the_instructions_name_whole_checks_and_forbid_others(found):
 
 def test_scripts_that_call_each_other_end(found):
     assert found({"package.json": package(test="npm run a && jest", a="npm test"), **MODULES}) == ["npm test"]
+    web = "".join(f"t{n}: {' '.join(f't{m}' for m in range(60))}\n" for n in range(60))
+    assert found({"Makefile": f"lint: t1\n\t./lint\n{web}"}) == ["make lint", "npm test"]
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,13 @@ async def test_the_suite_just_runs_when_the_graph_is_not_ready(larger_shop, serv
     assert run_by_jace(agent) == [UNITTEST] and summary.status == "success"
 
 
+async def test_no_part_runs_of_a_check_that_a_rule_denies(larger_shop, server):
+    flags = {"permissions.deny": ["execute_command(make test)"], "checks.commands": ["make test"]}
+    agent = await larger_shop({"Makefile": f"test:\n\t{UNITTEST}\n"}, flags)
+    summary, _ = await turn(agent, server, BREAK_TOTAL, "Done.")
+    assert statuses(summary) == {"make test": "not_run"} and NARROW not in run_by_jace(agent)
+
+
 async def test_a_suite_that_was_always_too_slow_is_not_run_again_but_its_affected_tests_are(larger_shop, server):
     slow = {"test_part0.py": OTHER.format("part0", "import time; time.sleep(100)")}
     agent = await larger_shop(slow, {"commands.max_timeout": 4, "commands.timeout": 4})
