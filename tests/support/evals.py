@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from support.model_server import Say, call
-from support.runs import jace
+from support.runs import start_jace
 
 PAGE = 300
 CHECK = f"{sys.executable} -S -m unittest discover -s tests"
@@ -48,7 +48,9 @@ def shop(folder, prefix=""):
 
 def evaluate(folder, *flags, check=CHECK):
     """Run `jace eval --json`. The result's `tasks` and `unfinished` are what it printed."""
-    done = jace(folder, "eval", "--json", *(["--check", check] if check else []), *flags)
+    with start_jace(folder, "eval", "--json", *(["--check", check] if check else []), *flags) as process:
+        done = subprocess.CompletedProcess(flags, None, *process.communicate())
+    done.returncode = process.returncode
     printed = json.loads(done.stdout or "{}")
     done.tasks, done.unfinished = printed.get("tasks"), printed.get("unfinished", [])
     return done

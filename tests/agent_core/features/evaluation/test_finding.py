@@ -4,6 +4,8 @@ import pytest
 
 from support.evals import CHECK, Replay, asserting, commit, evaluate, git, shop, task_of
 
+pytestmark = pytest.mark.timeout(600)
+
 
 def listed(folder, *flags, **options):
     done = evaluate(folder, "--list", "--no-sandbox", *flags, **options)

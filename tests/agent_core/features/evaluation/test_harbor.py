@@ -12,6 +12,8 @@ import pytest
 from support.evals import Replay, asserting, commit, evaluate, shop
 from support.runs import BIN
 
+pytestmark = pytest.mark.timeout(600)
+
 ROOT = Path(__file__).parents[4]
 HARBOR = ROOT / ".outside/harbor/bin/python"
 LOAD = """
@@ -83,7 +85,6 @@ def test_a_suite_with_an_old_failure_does_not_judge_there(project, tmp_path):
 
 
 @pytest.mark.outside("Harbor")
-@pytest.mark.timeout(600)
 def test_harbor_loads_the_tasks_and_the_manuals_job_and_has_jace_solve_one(project, tmp_path, server):
     shop(project)
     task, server.default = exported(project, tmp_path), Replay(project)

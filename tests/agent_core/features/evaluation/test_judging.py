@@ -10,6 +10,8 @@ from support.evals import CHECK, asserting, commit, evaluate, git, shop, stamps
 from support.model_server import Say, call
 from support.runs import results, said
 
+pytestmark = pytest.mark.timeout(600)
+
 
 def running(*commands):
     return Say(calls=[call("execute_command", command=command) for command in commands])

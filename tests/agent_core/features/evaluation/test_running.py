@@ -11,6 +11,8 @@ from support.model_server import Fail, Say, call
 from support.runs import jace, results, start_jace
 from support.terminal import ENTER, Terminal, installed
 
+pytestmark = pytest.mark.timeout(600)
+
 FIX = Say(calls=[call("execute_command", command="echo 'TAX += 19' >> shop.py")])
 MILLION = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
 
