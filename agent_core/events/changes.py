@@ -75,6 +75,9 @@ class FilesChanged(Event, frozen=True, kw_only=True):
     """The turn that made it. A background job's change is noticed in a later one."""
     unclear: str = ""
     """Why someone else, such as the user, may be the author."""
+    local_unsaved: tuple[str, ...] = ()
+    local_unclear: str = ""
+    """`unsaved` and `unclear` in the user's language, where that is not English."""
     suspects: tuple[str, ...] = ()
     """With `unclear`, the other agents whose commands were running."""
     cause: Cause = "call"

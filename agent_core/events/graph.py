@@ -3,9 +3,21 @@
 from typing import Literal
 
 from jace.agent_core.events.data import Data
-from jace.agent_core.text import count
+from jace.agent_core.text.language import marked
 
 Confidence = Literal["exact", "guessed"]
+
+KINDS = (
+    marked("class"),
+    marked("function"),
+    marked("method"),
+    marked("constructor"),
+    marked("interface"),
+    marked("module"),
+    marked("file"),
+    marked("external"),
+)
+"""The kinds of symbols, for the catalogue."""
 
 
 class Symbol(Data, frozen=True, kw_only=True):
@@ -98,6 +110,3 @@ class Impact(Data, frozen=True, kw_only=True):
 class Size(Data, frozen=True, kw_only=True):
     files: int
     symbols: int
-
-    def __str__(self) -> str:
-        return f"Graph: {count(self.symbols, 'symbol')} in {count(self.files, 'file')}."

@@ -8,7 +8,8 @@ from jace.agent_core.events import Event, SessionStarted, Spent
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.events.sessions import SessionForked
-from jace.agent_core.text import money
+from jace.agent_core.text import local_money, money
+from jace.agent_core.text.language import marked, tr
 
 
 class Bill(Data, frozen=True, kw_only=True):
@@ -42,9 +43,26 @@ class Bill(Data, frozen=True, kw_only=True):
         return money(self.cost, bool(self.unpriced))
 
     @property
+    def local_amount(self) -> str:
+        return local_money(self.cost, bool(self.unpriced))
+
+    @property
     def total(self) -> str:
         """The amount, or nothing where no price is known."""
         return self.amount if self.cost else ""
+
+
+_PURPOSES = {
+    "summary": marked("summary"),
+    "judge": marked("judge"),
+    "dream": marked("dream"),
+    "schema": marked("schema"),
+}
+
+
+def purpose_name(purpose: str) -> str:
+    """What a side request was for, as a person reads it."""
+    return tr(_PURPOSES[purpose]) if purpose in _PURPOSES else purpose
 
 
 def add_costs(cost: dict[str, float], more: dict[str, float]) -> dict[str, float]:

@@ -91,6 +91,11 @@ class Message:
         return cls._of((one if n == 1 else many).format(n=f"{n:,}", **values), plural(one, many, n, **values))
 
     @classmethod
+    def both(cls, english: str, translated: str) -> "Message":
+        """A text that is at hand in both languages. `translated` may be empty where it is the same."""
+        return cls._of(english, translated or english)
+
+    @classmethod
     def joined(cls, separator: str, parts: Iterable[object]) -> "Message":
         """The parts that are not empty, in a row: whole sentences, lines or the items of a list."""
         kept = list(filter(None, parts))

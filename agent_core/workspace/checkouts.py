@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jace.agent_core.events.changes import Checkout
+from jace.agent_core.text.language import Message
 
 
 def checkouts(root: Path, paths: Iterable[str]) -> tuple[Checkout, ...]:
@@ -54,17 +55,23 @@ def _git_folder(top: Path) -> Path:
     return top / (pointer.removeprefix("gitdir: ") or ".git")
 
 
-def moved_away(root: Path, then: Checkout) -> str:
-    """In words, how the repository has left the branch that it was on. Empty if not, or if the commit is the same."""
+def moved_away(root: Path, then: Checkout) -> Message | None:
+    """In words, how the repository has left the branch that it was on. `None` if not, or if the commit is the same."""
     now = checkout(root, then.folder)
     if now is None or now.commit == then.commit or (now.branch and now.branch == then.branch):
-        return ""
-    name = "the project" if set(Path(then.folder).parts) <= {".."} else then.folder
-    return f"the changes were made on {_place(then)}, and {name} is on {_place(now)} now"
+        return None
+    name = Message("the project") if set(Path(then.folder).parts) <= {".."} else then.folder
+    return Message(
+        "the changes were made on {then}, and {name} is on {now} now", then=_place(then), name=name, now=_place(now)
+    )
 
 
-def _place(place: Checkout) -> str:
-    return f"the branch {place.branch}" if place.branch else f"the commit {place.commit[:7]}"
+def _place(place: Checkout) -> Message:
+    return (
+        Message("the branch {branch}", branch=place.branch)
+        if place.branch
+        else Message("the commit {commit}", commit=place.commit[:7])
+    )
 
 
 def _text(path: Path) -> str:

@@ -15,6 +15,7 @@ from jace.agent_core.features.audit.audit_log import Outcome
 from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.redact import MASK, redact
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
@@ -31,7 +32,7 @@ _LABELLED_VALUE = re.compile(
 )
 # Read past the cut, so that a key which straddles it is still recognised.
 _OVERLAP = 1_000
-_KILLED = "Jace was killed while this call ran, so how it ended is unknown."
+_KILLED = marked("Jace was killed while this call ran, so how it ended is unknown.")
 
 
 class Audit(Feature):
@@ -93,7 +94,11 @@ class Audit(Feature):
             if not self._warned:
                 self._warned = True
                 folder = context.config.folder("audit")
-                text = f"The audit is not being written to {folder}: {error.strerror}. folders.audit moves it."
+                text = tr(
+                    "The audit is not being written to {folder}: {strerror}. folders.audit moves it.",
+                    folder=folder,
+                    strerror=error.strerror,
+                )
                 context.emit(Notice(level="error", text=text))
 
 

@@ -12,6 +12,7 @@ from jace.agent_core.features.background.task import QueuedTask
 from jace.agent_core.features.ledger.cap import Allowance, Spending
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
+from jace.agent_core.text.language import marked
 
 _LIMITS = ("limits.max_steps", "limits.max_cost")
 _DENY = "permissions.deny"
@@ -33,19 +34,21 @@ def strictest(own: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any
 def allowances(task: QueuedTask, worker: Config) -> list[Allowance]:
     """The spending caps of a task: those of the run that queued it and of the run that works it."""
     if not task.payer:
-        return [Allowance.of(worker, "the run that works it")]
+        return [Allowance.of(worker, marked("the run that works it"))]
     spending = Spending.of(worker, task.payer.run_id)
     spending.share()
-    payer = Allowance(spending, task.payer.cap, "the run that queued it")
+    payer = Allowance(spending, task.payer.cap, marked("the run that queued it"))
     return (
-        [payer] if task.payer.run_id == worker.origin.run_id else [payer, Allowance.of(worker, "the run that works it")]
+        [payer]
+        if task.payer.run_id == worker.origin.run_id
+        else [payer, Allowance.of(worker, marked("the run that works it"))]
     )
 
 
 def config_for(task: QueuedTask, worker: Config) -> Config:
     """A task's settings. They are loaded afresh, so that they hold nothing that the worker's session was allowed."""
     if not task.project.is_dir():
-        raise SettingsError(f"Its project {task.project} is gone.")
+        raise SettingsError("Its project {project} is gone.", project=task.project)
     origin = replace(
         worker.origin,
         root=task.project,

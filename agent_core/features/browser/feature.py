@@ -13,7 +13,8 @@ from jace.agent_core.events.features import BrowserChosen
 from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.settings import McpSettings
-from jace.agent_core.text import count, tokens
+from jace.agent_core.text import tokens
+from jace.agent_core.text.language import plural, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
@@ -55,8 +56,8 @@ class Browser(Feature):
         if not self._tools:
             return ""
         size = tokens(sum(tool.tokens for tool in self._tools.values()))
-        tools = f"{count(len(self._tools), 'tool')} of {size} tokens"
-        return f"The browser's server has {tools}, on demand. /browser controls it."
+        tools = tr("{tools} of {size} tokens", tools=plural("{n} tool", "{n} tools", len(self._tools)), size=size)
+        return tr("The browser's server has {tools}, on demand. /browser controls it.", tools=tools)
 
     async def switch(self, choice: BrowserChosen) -> None:
         """Change browsers. Raises `JaceError`, and leaves the present one as it is, if the other cannot start."""
@@ -114,8 +115,10 @@ class Browser(Feature):
         try:
             await self._use(self.chosen)
         except JaceError as error:
-            self.problem = str(error)
-            self._runner.bus.publish(Notice(level="warning", text=f"The browser did not start. {error}"))
+            self.problem = error.local
+            self._runner.bus.publish(
+                Notice(level="warning", text=tr("The browser did not start. {error}", error=error))
+            )
 
     async def _use(self, choice: BrowserChosen) -> None:
         async with self._switching:

@@ -50,8 +50,9 @@ async def check_port(port: int) -> None:
             (await client.get(f"http://127.0.0.1:{port}/json/version")).json()["webSocketDebuggerUrl"]
     except (httpx2.HTTPError, ValueError, LookupError, TypeError):
         raise JaceError(
-            f"No Chrome takes remote debugging on port {port}. Start it with --remote-debugging-port={port} and"
-            " --user-data-dir=FOLDER, which must not be its usual folder."
+            "No Chrome takes remote debugging on port {port}. Start it with --remote-debugging-port={port} "
+            "and --user-data-dir=FOLDER, which must not be its usual folder.",
+            port=port,
         ) from None
 
 
@@ -66,7 +67,9 @@ def _isolated(config: Config) -> list[str]:
     if program := next(filter(None, (find_program(name, environ) for name in names)), None):
         flags.append(f"--executablePath={program}")
     elif settings.executable:
-        raise JaceError(f"browser.executable is {settings.executable!r}, and there is no such program.")
+        raise JaceError(
+            "browser.executable is {executable!r}, and there is no such program.", executable=settings.executable
+        )
     as_root = ("--no-sandbox",) if hasattr(os, "geteuid") and os.geteuid() == 0 else ()
     return flags + [
         f"--chromeArg={argument}" for argument in (*_OFFLINE, *as_root, *_proxy_flags(), *settings.arguments)
@@ -82,7 +85,7 @@ def _proxies() -> "dict[str, Proxy]":
     try:
         return {scheme: proxy for scheme in ("http", "https") if (proxy := proxy_of(scheme))}
     except httpx2.ProxyError as error:
-        raise JaceError(f"{error}.") from None
+        raise JaceError("{error}.", error=error) from None
 
 
 def _proxy_flags() -> list[str]:

@@ -65,7 +65,7 @@ class Tabs:
         result = await self.server.call("list_pages", {})
         if result.is_error:
             said = " ".join(block.text for block in result.content if block.type == "text")
-            raise ToolError(f"The browser does not answer. {one_line(said, 400)}")
+            raise ToolError("The browser does not answer. {said}", said=one_line(said, 400))
         pages = (result.structured_content or {}).get("pages", ())
         self.urls = {page["id"]: page["url"] for page in pages}
         self._selected = next((page["id"] for page in pages if page["selected"]), 0)
@@ -130,7 +130,7 @@ class BrowserTool(ServerTool):
             await self.tabs.refresh()
             self._check(values, context)
             if self.page_url(values) != judged and (url := self._sensitive_url(values)):
-                raise ToolError(f"The tab has moved to {one_line(url)}, a sensitive page, so nothing was done.")
+                raise ToolError("The tab has moved to {url}, a sensitive page, so nothing was done.", url=one_line(url))
         for name in (*_SOURCES, *_TARGETS):
             if whole := [str(context.workspace.root / path) for path in _paths(values, (name,))]:
                 values[name] = whole if isinstance(values[name], list) else whole[0]
@@ -148,17 +148,23 @@ class BrowserTool(ServerTool):
         """Raise for a call that no approval can allow."""
         page = values.get("pageId")
         if self.changes_page(values) and self.own_name != "new_page" and not self.page_url(values):
-            raise ToolError(f"pageId must be the number of an open tab: {', '.join(map(str, self.tabs.urls))}.")
+            raise ToolError(
+                "pageId must be the number of an open tab: {names}.", names=", ".join(map(str, self.tabs.urls))
+            )
         closes = self.own_name == "close_page" or _CLOSES_ITS_WINDOW.search(str(values.get("function", "")))
         if closes and self.tabs.shared and page not in self.tabs.own:
-            raise ToolError(f"Refused: tab {page} is the user's. In their browser, Jace closes only tabs it opened.")
+            raise ToolError(
+                "Refused: tab {page} is the user's. In their browser, Jace closes only tabs it opened.", page=page
+            )
         for path in _paths(values, _SOURCES):
             if not context.policy.may_read(path):
-                raise ToolError(f"Refused: {path} is outside the project, secret or denied, so no page may get it.")
+                raise ToolError(
+                    "Refused: {path} is outside the project, secret or denied, so no page may get it.", path=path
+                )
         for path in _paths(values, _TARGETS):
             verdict = context.policy.judge(Action("write_file", "write", (path,)))
             if verdict.outcome == "deny" or (verdict.outcome == "ask" and not verdict.rules):
-                raise ToolError(f"Refused: the browser may not write {path}. {verdict.reason}")
+                raise ToolError("Refused: the browser may not write {path}. {reason}", path=path, reason=verdict.reason)
 
 
 def _paths(values: dict[str, Any], names: tuple[str, ...]) -> tuple[str, ...]:

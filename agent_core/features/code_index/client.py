@@ -17,8 +17,11 @@ from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.code_index.worker import WorkerDied, Workers
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import local, tr
 
 Listener = Callable[[IndexProgress], object]
+Say = Callable[[object], str]
+"""Writes an answer's notes for their reader: `local` for a person, `str` for a model."""
 _PROGRESS_SECONDS = 0.2
 _LONGEST_QUERY = 2000
 Progress = Callable[[tuple[int, int]], None]
@@ -33,11 +36,13 @@ class SearchClient:
     def __init__(self) -> None:
         self._workers = Workers("jace.agent_core.features.code_index.search.service:Service")
 
-    async def search(self, project: Project, query: str, most: int, listen: Listener = lambda _: None) -> Found:
+    async def search(
+        self, project: Project, query: str, most: int, listen: Listener = lambda _: None, say: Say = local
+    ) -> Found:
         """The best hits for a query. It brings the index up to date first, or builds it."""
         if not query.strip():
             raise JaceError("The query is empty. Give some words or a name to search for.")
-        found: Found = await self._call(project, listen, "search", legible(query.strip()[:_LONGEST_QUERY]), most)
+        found: Found = await self._call(project, listen, "search", legible(query.strip()[:_LONGEST_QUERY]), most, say)
         return found
 
     async def index(self, project: Project, listen: Listener, under: str = "", wait: bool = True) -> Indexed:
@@ -68,7 +73,7 @@ class SearchClient:
 
         worker = await self._workers.of(project)
         if not worker.running:
-            on_progress(IndexProgress(doing="Opening the index"))
+            on_progress(IndexProgress(doing=tr("Opening the index")))
         try:
             while True:
                 try:
@@ -94,15 +99,21 @@ class GraphClient:
         return cast(Size, await self._call(project, "build", progress=progress))
 
     async def query(
-        self, project: Project, symbol: str, relation: str = "", depth: int = 1, progress: Progress | None = None
+        self,
+        project: Project,
+        symbol: str,
+        relation: str = "",
+        depth: int = 1,
+        progress: Progress | None = None,
+        say: Say = local,
     ) -> Answer:
         """A symbol's edges. Raises `JaceError`, with the nearest names, if it is unknown."""
         if not symbol.strip():
             raise JaceError("Name a class, a function or a file, as in Cart.total or shop/cart.py.")
         if depth < 1:
-            raise JaceError(f"The depth must be 1 or more, not {depth}.")
+            raise JaceError("The depth must be 1 or more, not {depth}.", depth=depth)
         return cast(
-            Answer, await self._call(project, "query", symbol.strip(), ways(relation), depth, progress=progress)
+            Answer, await self._call(project, "query", symbol.strip(), ways(relation), depth, say, progress=progress)
         )
 
     async def outline(self, project: Project, within: str, tokens: int) -> str:

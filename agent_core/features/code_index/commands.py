@@ -10,6 +10,7 @@ from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.search import Found, IndexProgress
 from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch
 from jace.agent_core.features.code_index.settings import SearchSettings
+from jace.agent_core.text.language import tr
 
 _GRAPH_USAGE = "SYMBOL [RELATION] [DEPTH]"
 
@@ -35,7 +36,7 @@ async def search(agent: Agent, query: str) -> Outcome:
     from jace.agent_core.features.code_index.report import hits_text
 
     if not query:
-        return Outcome(Report(text="Say what to look for: /search QUERY"), action="search", data=Found(query=""))
+        return Outcome(Report(text=tr("Say what to look for: /search QUERY")), action="search", data=Found(query=""))
     found = await find_code(agent, query)
     return Outcome(Report(text=f"{hits_text(found)}\n\n{found.note}".rstrip()), action="search", data=found)
 
@@ -44,9 +45,9 @@ async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 
     from jace.agent_core.features.code_index.sources import Project
 
     def report(read: tuple[int, int]) -> None:
-        agent.emit(IndexProgress(doing="Building the graph", done=read[0], total=read[1], begins=not read[0]))
+        agent.emit(IndexProgress(doing=tr("Building the graph"), done=read[0], total=read[1], begins=not read[0]))
 
-    agent.emit(IndexProgress(doing="Reading the graph"))
+    agent.emit(IndexProgress(doing=tr("Reading the graph")))
     try:
         return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth, report)
     finally:
@@ -63,7 +64,7 @@ async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[st
     try:
         impacts = await agent.feature(CodeGraph).client.impact(Project.of(agent.context()), diffs) if diffs else {}
     except JaceError as error:
-        return dict.fromkeys(diffs, f"Not known. {error}")
+        return dict.fromkeys(diffs, tr("Not known. {error}", error=error))
     return {path: impact_text(each) for path, each in impacts.items() if each}
 
 
@@ -72,7 +73,7 @@ async def graph(agent: Agent, text: str) -> Outcome:
     from jace.agent_core.features.code_index.graph.wording import answer_text
 
     if not (words := text.split()):
-        raise JaceError(f"Use: /graph {_GRAPH_USAGE}, as in /graph Cart.total callers 2.")
+        raise JaceError("Use: /graph {graph_usage}, as in /graph Cart.total callers 2.", graph_usage=_GRAPH_USAGE)
     depth = int(words.pop()[:9]) if words[1:] and words[-1].isdecimal() else 1
     relation = words.pop() if words[1:] and words[-1].lower() in RELATIONS else ""
     answer = await ask_graph(agent, " ".join(words), relation, depth)

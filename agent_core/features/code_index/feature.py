@@ -11,7 +11,8 @@ from jace.agent_core.events import ToolOutput
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.search import Found, Hit, IndexProgress
 from jace.agent_core.features.code_index.settings import GraphSettings, SearchSettings
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, plural
 from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.paging import with_numbers
 
@@ -41,7 +42,7 @@ class SearchCode(Tool[SearchArguments]):
         self._client = client
 
     async def preview(self, arguments: SearchArguments, context: RunContext) -> Display:
-        return Display(verb="Search code", subject=one_line(arguments.query))
+        return Display(verb=marked("Search code"), subject=one_line(arguments.query))
 
     async def run(self, arguments: SearchArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.code_index.sources import Project
@@ -57,8 +58,12 @@ class SearchCode(Tool[SearchArguments]):
                 context.emit(ToolOutput(call_id=context.call_id, text=f"{progress.text}\n"))
 
         most = min(arguments.top_k or _HITS, allowed)
-        found = await self._client().search(Project.of(context), arguments.query, most, show)
-        display = Display(verb="Search code", subject=one_line(arguments.query), note=count(len(found.hits), "hit"))
+        found = await self._client().search(Project.of(context), arguments.query, most, show, say=str)
+        display = Display(
+            verb=marked("Search code"),
+            subject=one_line(arguments.query),
+            note=plural("{n} hit", "{n} hits", len(found.hits)),
+        )
         return ToolResult(_text(found, context.room(settings.tools.output_characters)), display)
 
 
@@ -114,19 +119,24 @@ class CodeGraphTool(_GraphTool[GraphArguments]):
     arguments = GraphArguments
 
     async def preview(self, arguments: GraphArguments, context: RunContext) -> Display:
-        return Display(verb="Graph", subject=f"{arguments.symbol} {arguments.relation or ''}".strip())
+        return Display(verb=marked("Graph"), subject=f"{arguments.symbol} {arguments.relation or ''}".strip())
 
     async def run(self, arguments: GraphArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.code_index.graph.wording import brief_text
         from jace.agent_core.features.code_index.sources import Project
 
         project = Project.of(context)
-        answer = await self._client().query(project, arguments.symbol, arguments.relation or "", arguments.depth)
+        answer = await self._client().query(
+            project, arguments.symbol, arguments.relation or "", arguments.depth, say=str
+        )
         subject = (await self.preview(arguments, context)).subject
         text = brief_text(
             answer, context.room(context.config.table(GraphSettings).result_characters), arguments.guesses
         )
-        return ToolResult(text, Display(verb="Graph", subject=subject, note=count(len(answer.edges()), "edge")))
+        return ToolResult(
+            text,
+            Display(verb=marked("Graph"), subject=subject, note=plural("{n} edge", "{n} edges", len(answer.edges()))),
+        )
 
 
 class OutlineArguments(Arguments):
@@ -140,14 +150,14 @@ class CodeOutline(_GraphTool[OutlineArguments]):
     arguments = OutlineArguments
 
     async def preview(self, arguments: OutlineArguments, context: RunContext) -> Display:
-        return Display(verb="Outline", subject=arguments.path)
+        return Display(verb=marked("Outline"), subject=arguments.path)
 
     async def run(self, arguments: OutlineArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.code_index.sources import Project
 
         project, settings = Project.of(context), context.config.table(GraphSettings)
         if not (place := (project.root / arguments.path).resolve()).is_relative_to(project.root):
-            raise ToolError(f"{arguments.path} is outside the project, and so outside its graph.")
+            raise ToolError("{path} is outside the project, and so outside its graph.", path=arguments.path)
         tokens = min(arguments.tokens or settings.outline_tokens, context.room(settings.result_characters) // 4)
         return ToolResult(await self._client().outline(project, place.relative_to(project.root).as_posix(), tokens))
 

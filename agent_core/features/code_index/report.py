@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
+from jace.agent_core.events.graph import Size
 from jace.agent_core.events.search import Found, Indexed, IndexProgress
 from jace.agent_core.features.code_index.client import Listener, NoLanceDb, SearchClient
 from jace.agent_core.features.code_index.sources import Project
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 
 if TYPE_CHECKING:
     from jace.agent_core.features.code_index.client import GraphClient
@@ -25,7 +27,7 @@ async def build(
     """Build the index and the graph. `path` is a part of the project, or the folder of another."""
     target = project.root / project.config.origin.expand_user(path)
     if not os.path.exists(target):  # noqa: PTH110 (pathlib raises for a name that is too long)
-        raise SettingsError(f"Cannot index {one_line(path)}: there is no such file or folder.")
+        raise SettingsError("Cannot index {path}: there is no such file or folder.", path=one_line(path))
     target = target.resolve()
     if not target.is_relative_to(project.root):
         project = replace(project, root=target if target.is_dir() else target.parent)
@@ -35,33 +37,68 @@ async def build(
         try:
             lines = _indexed_lines(await search.index(project, listen, under, wait))
         except NoLanceDb as absent:
-            lines = [str(absent)]
+            lines = [absent.local]
         try:
             if not graphing.done():
-                listen(IndexProgress(doing="Building the graph", begins=True))
-            lines.insert(1, str(await graphing))
+                listen(IndexProgress(doing=tr("Building the graph"), begins=True))
+            lines.insert(1, _size_line(await graphing))
         except JaceError as error:
-            lines.insert(1, f"The graph could not be built. {error}")
+            lines.insert(1, tr("The graph could not be built. {error}", error=error))
     finally:
         listen(IndexProgress(doing=""))
         graphing.cancel()
         await asyncio.gather(graphing, return_exceptions=True)
-    return Report(title=f"Index of {target}", text="\n".join(lines))
+    return Report(title=tr("Index of {target}", target=target), text="\n".join(lines))
+
+
+def _size_line(size: Size) -> str:
+    return tr(
+        "Graph: {symbols} in {files}.",
+        symbols=plural("{n} symbol", "{n} symbols", size.symbols),
+        files=plural("{n} file", "{n} files", size.files),
+    )
+
+
+def _problem(stored: str) -> str:
+    """Why a file was not parsed. The index holds it in English, at most with a line's number at its end."""
+    line = stored.rpartition(" ")[2]
+    return tr("syntax not understood at line {line}", line=line) if line.isdecimal() else tr(stored)
 
 
 def _indexed_lines(indexed: Indexed) -> list[str]:
-    changes = f"{indexed.changed:,} read, {indexed.removed:,} removed" if indexed.changed + indexed.removed else ""
+    changes = (
+        tr("{changed:,} read, {removed:,} removed", changed=indexed.changed, removed=indexed.removed)
+        if indexed.changed + indexed.removed
+        else ""
+    )
     lines = [
-        f"{count(indexed.files, 'file')} in {count(indexed.chunks, 'chunk')} ({changes or 'up to date'})",
-        f"Vectors: {indexed.vectors}",
+        tr(
+            "{files} in {chunks} ({changes})",
+            files=plural("{n} file", "{n} files", indexed.files),
+            chunks=plural("{n} chunk", "{n} chunks", indexed.chunks),
+            changes=changes or tr("up to date"),
+        ),
+        tr("Vectors: {vectors}", vectors=indexed.vectors),
     ]
     if indexed.skipped:
-        lines.append("Skipped: " + ", ".join(f"{number:,} {why}" for why, number in sorted(indexed.skipped.items())))
+        lines.append(
+            tr(
+                "Skipped: {files}",
+                files=", ".join(
+                    tr("{n:,} {why}", n=number, why=tr(why)) for why, number in sorted(indexed.skipped.items())
+                ),
+            )
+        )
     if problems := list(indexed.problems.items()):
-        lines.append(f"Could not parse {count(len(problems), 'file')}; the text of those that were read is searched:")
-        lines += [f"  {one_line(path)}: {why}" for path, why in problems[:_PROBLEMS_SHOWN]]
+        lines.append(
+            tr(
+                "Could not parse {files}; the text of those that were read is searched:",
+                files=plural("{n} file", "{n} files", len(problems)),
+            )
+        )
+        lines += [f"  {one_line(path)}: {_problem(why)}" for path, why in problems[:_PROBLEMS_SHOWN]]
         if more := problems[_PROBLEMS_SHOWN:]:
-            lines.append(f"  and {len(more):,} more; index one folder to see its own")
+            lines.append("  " + tr("and {n:,} more; index one folder to see its own", n=len(more)))
     return lines
 
 
@@ -73,4 +110,4 @@ def hits_text(found: Found) -> str:
         lines = enumerate(hit.text.split("\n")[best : best + _PREVIEW_LINES], hit.start_line + best)
         preview = [f"{number:>6}  {line.expandtabs(4)[:160]}".rstrip() for number, line in lines]
         blocks.append("\n".join([f"{hit.place}  {hit.symbol}".rstrip(), *preview]))
-    return "\n\n".join(blocks) or f"No matches for {one_line(found.query, 60)}."
+    return "\n\n".join(blocks) or tr("No matches for {query}.", query=one_line(found.query, 60))

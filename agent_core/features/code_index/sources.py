@@ -111,8 +111,10 @@ class Listing:
                 if (count := count + 1) > self._most:
                     self._folders = {}
                     raise JaceError(
-                        f"{self._root} has over {self._most:,} files to index. Start Jace in a project's own folder, "
-                        "leave some out with search.exclude, or raise search.max_files."
+                        "{root} has over {most:,} files to index. Start Jace in a project's own folder, leave some out "
+                        "with search.exclude, or raise search.max_files.",
+                        root=self._root,
+                        most=self._most,
                     )
         inside, staying = str(top) + os.sep, tuple(path + os.sep for path in kept)
         for gone in [path for path in self._folders if path.startswith(inside)]:

@@ -52,7 +52,7 @@ def run_search(options: argparse.Namespace, config: Config) -> int:
     if not query.strip():
         raise SettingsError("QUERY is empty. Give some words or a name to search for.")
     if options.top_k is not None and options.top_k < 1:
-        raise SettingsError(f"-k must be 1 or more, not {options.top_k}.")
+        raise SettingsError("-k must be 1 or more, not {top_k}.", top_k=options.top_k)
     found = asyncio.run(_search(config, query, options.top_k or config.table(SearchSettings).results))
     if found.note:
         advice = " Run jace index to finish it." if found.pending else ""

@@ -20,6 +20,7 @@ from typing import Any, BinaryIO
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.code_index.sources import Project
+from jace.agent_core.text.language import language, use_language
 from jace.agent_core.workspace.shell import environment
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class Worker:
             try:
                 process = await self._started()
                 assert process.stdin and process.stdout
-                process.stdin.write(_framed((method, arguments)))
+                process.stdin.write(_framed((method, arguments, language())))
                 while True:
                     size = int.from_bytes(await process.stdout.readexactly(_HEADER))
                     kind, value = pickle.loads(await process.stdout.readexactly(size))
@@ -66,7 +67,8 @@ class Worker:
                 raise
         if kind == "fault":
             log.error("A worker failed:\n%s", value)
-            raise JaceError(f"Indexing hit a fault ({value.splitlines()[-1]}). The debug log has the details.")
+            fault = value.splitlines()[-1]
+            raise JaceError("Indexing hit a fault ({fault}). The debug log has the details.", fault=fault)
         if kind == "refused":
             raise value
         return value
@@ -148,7 +150,8 @@ def _serve() -> None:
     module, _, name = factory.partition(":")
     served = None
     while True:
-        method, arguments = pickle.loads(requests.get())
+        method, arguments, spoken = pickle.loads(requests.get())
+        use_language(spoken)
         try:
             served = served or getattr(importlib.import_module(module), name)(argument)
             reply("done", getattr(served, method)(lambda value: reply("progress", value), *arguments))

@@ -12,10 +12,11 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.context.size import Item, items, measure, scale, size
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import ContextMeasured, Event, Spent
+from jace.agent_core.events import ContextMeasured, Event, Spent, messages
 from jace.agent_core.events.context import ForkEnded, ForkStarted, Pinned
 from jace.agent_core.events.display import Display, Page, Report, Row
-from jace.agent_core.events.messages import Message, Usage
+from jace.agent_core.events.ledger import purpose_name
+from jace.agent_core.events.messages import Usage
 from jace.agent_core.events.panels import ContextPage
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.compression import masking
@@ -24,23 +25,31 @@ from jace.agent_core.features.compression.feature import Compression
 from jace.agent_core.features.compression.masking import dropped, recall_hint
 from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.tokens import estimate, estimate_message
-from jace.agent_core.text import count, duration, money, one_line, tokens
+from jace.agent_core.text import local_duration, local_money, money, one_line, tokens
+from jace.agent_core.text.language import Message, marked, plural, tr
 
 CATEGORIES = {
-    "system": "System prompt",
-    "injected": "Injected text",
-    "tools": "Tool schemas",
-    "user": "User",
-    "assistant": "Assistant",
-    "results": "Tool results",
-    "pinned": "Pinned",
+    "system": marked("System prompt"),
+    "injected": marked("Added by Jace"),
+    "tools": marked("Tool schemas"),
+    "user": marked("User"),
+    "assistant": marked("Assistant"),
+    "results": marked("Tool results"),
+    "pinned": marked("Pinned"),
 }
+_TYPED = {"added" if name == "injected" else name: name for name in CATEGORIES}
+"""The categories by the word that `/context` offers. It takes their own names too."""
+_OUTCOMES = {"done": marked("done"), "failed": marked("failed"), "cancelled": marked("cancelled")}
 LEVELS: tuple[Literal["micro", "summary", "full"], ...] = ("micro", "summary", "full")
 _PINNED_SHARE = 4
 """All pins together may fill one part in this many of the window."""
 _VERBS = ("show", "pin", "unpin", "drop")
-_DONE = {"pin": "pinned", "unpin": "unpinned", "drop": "dropped"}
-_ON_ITEMS = f"/context {'|'.join(_VERBS)} ID acts on an item."
+_DONE = {
+    "pin": marked("Item {id} is pinned. {cost}"),
+    "unpin": marked("Item {id} is unpinned. {cost}"),
+    "drop": marked("Item {id} is dropped. {cost}"),
+}
+_ON_ITEMS = marked("/context show|pin|unpin|drop ID acts on an item.")
 
 
 def measured(agent: Agent) -> ContextMeasured:
@@ -51,22 +60,32 @@ def find(agent: Agent, item_id: str) -> Item:
     for item in items(agent.runner.upcoming()):
         if item.id == item_id.removeprefix("#"):
             return item
-    raise JaceError(f"The context has no item {one_line(item_id, 40)!r}. /context results, for one, lists ids.")
+    raise JaceError(
+        "The context has no item {item_id!r}. /context results, for one, lists ids.", item_id=one_line(item_id, 40)
+    )
 
 
 def in_use(now: ContextMeasured) -> str:
-    room = f"of {now.window:,} ({now.used / now.window:.0%})" if now.window else "in a window of unknown size"
+    room = (
+        tr("of {window:,} ({n:.0%})", window=now.window, n=now.used / now.window)
+        if now.window
+        else tr("in a window of unknown size")
+    )
     if now.estimated:
-        return f"~{now.used:,} tokens {room}, by estimate."
-    return f"{now.used:,} tokens {room}, from the server's last count."
+        return tr("~{used:,} tokens {room}, by estimate.", used=now.used, room=room)
+    return tr("{used:,} tokens {room}, from the server's last count.", used=now.used, room=room)
 
 
 def thresholds(now: ContextMeasured) -> str:
     if not (now.window and now.limit):
-        return "Set context_window for this model, and Jace compresses before the server refuses a request."
-    return (
-        f"Warning at {now.warn_at:,}, compression at {now.compact_at:,}, hard stop at {now.stop_at:,}. "
-        f"{now.window - now.limit:,} are kept for the reply."
+        return tr("Set context_window for this model, and Jace compresses before the server refuses a request.")
+    return tr(
+        "Warning at {warn_at:,}, compression at {compact_at:,}, hard stop at {stop_at:,}. {n:,} are "
+        "kept for the reply.",
+        warn_at=now.warn_at,
+        compact_at=now.compact_at,
+        stop_at=now.stop_at,
+        n=now.window - now.limit,
     )
 
 
@@ -75,18 +94,24 @@ def overview(agent: Agent) -> Page:
 
     def row(name: str, size: int) -> Row:
         number = sum(_is_in(item, name) for item in found)
-        return Row((CATEGORIES[name], f"{number:,}", f"~{size:,}" if size else "0", _share(size, now)), name, sign=name)
+        return Row(
+            (tr(CATEGORIES[name]), f"{number:,}", f"~{size:,}" if size else "0", _share(size, now)), name, sign=name
+        )
 
     rows = [row(name, size) for name, size in now.parts.items()]
     if now.window:
         free = max(0, now.window - now.used)
         size = f"~{free:,}" if now.estimated else f"{free:,}"
-        note = f"{max(0, (now.compact_at or 0) - now.used):,} until compression."
-        rows.append(Row(("Free space", "", size, _share(free, now)), note=note, sign="free"))
+        note = tr("{n:,} until compression.", n=max(0, (now.compact_at or 0) - now.used))
+        rows.append(Row((tr("Free space"), "", size, _share(free, now)), note=note, sign="free"))
     if pinned := [item.tokens for item in found if item.pinned]:
-        rows.append(Row(row("pinned", sum(pinned)).cells, "pinned", "Counted above too."))
-    text = "~ marks an estimate." if agent.history.prompt else "Nothing was sent yet: the first request will hold this."
-    return Page("Context", ("Category", "Items", "Tokens", "Share"), rows, text)
+        rows.append(Row(row("pinned", sum(pinned)).cells, "pinned", tr("Counted above too.")))
+    text = (
+        tr("~ marks an estimate.")
+        if agent.history.prompt
+        else tr("Nothing was sent yet: the first request will hold this.")
+    )
+    return Page(tr("Context"), (tr("Category"), tr("Items"), tr("Tokens"), tr("Share")), rows, text)
 
 
 def category(agent: Agent, name: str) -> Page:
@@ -98,8 +123,12 @@ def category(agent: Agent, name: str) -> Page:
         )
         for item in found
     ]
-    text = f"{count(len(found), 'item')}, largest first." if found else "There is nothing of this kind in the context."
-    return Page(CATEGORIES[name], ("Item", "Id", "Tokens", "Share"), rows, text)
+    text = (
+        plural("{n} item, largest first.", "{n} items, largest first.", len(found))
+        if found
+        else tr("There is nothing of this kind in the context.")
+    )
+    return Page(tr(CATEGORIES[name]), (tr("Item"), tr("Id"), tr("Tokens"), tr("Share")), rows, text)
 
 
 def _is_in(item: Item, name: str) -> bool:
@@ -108,10 +137,10 @@ def _is_in(item: Item, name: str) -> bool:
 
 def _state(item: Item) -> str:
     if item.pinned:
-        return "(pinned) " if item.message else "(pinned, carried over) "
+        return tr("(pinned) " if item.message else "(pinned, carried over) ")
     if item.message and item.message.text == dropped(item.message).text:
-        return "(dropped) "
-    return "(cut down) " if item.message and recall_hint(item.message) in item.text else ""
+        return tr("(dropped) ")
+    return tr("(cut down) ") if item.message and recall_hint(item.message) in item.text else ""
 
 
 def _share(size: int, now: ContextMeasured) -> str:
@@ -127,10 +156,16 @@ async def compress(agent: Agent, arguments: str) -> Outcome:
         raise JaceError("A turn is running, and compresses by itself when it must. Wait for it, or cancel it first.")
     before = size(agent.history).used
     if not await agent.feature(Compression).compress(agent.runner.prepare(Assignment()), level, focus):
-        return said("There is nothing to gain by compressing yet, so the conversation stays as it is.")
+        return said(tr("There is nothing to gain by compressing yet, so the conversation stays as it is."))
     agent.announce()
     after = size(agent.history).used
-    return said(f"Compressed from {tokens(before)} to {tokens(after)} tokens. The log keeps all that was replaced.")
+    return said(
+        tr(
+            "Compressed from {before} to {after} tokens. The log keeps all that was replaced.",
+            before=tokens(before),
+            after=tokens(after),
+        )
+    )
 
 
 async def forks(agent: Agent, arguments: str) -> Outcome:
@@ -147,23 +182,23 @@ async def forks(agent: Agent, arguments: str) -> Outcome:
         elif isinstance(event, Spent):
             spent[event.agent_id] = event
     is_open = breaker_is_open(agent.history, agent.config.settings.context)
-    breaker = "Summaries kept failing, so the breaker is open. /compress full closes it." if is_open else ""
+    breaker = tr("Summaries kept failing, so the breaker is open. /compress full closes it.") if is_open else ""
     if not started:
-        return said(f"This session has had no forks. {breaker}".strip())
+        return said(tr("This session has had no forks. {breaker}", breaker=breaker).strip())
     rows = tuple(_row(fork, ended.get(fork.id), spent.get(fork.id)) for fork in started[-20:])
-    columns = ("Fork", "Of", "For", "State", "Time", "In (cached)", "Cost")
-    return Outcome(Report(title="Forks", columns=columns, rows=rows, text=breaker))
+    columns = (tr("Fork"), tr("Of"), tr("For"), tr("State"), tr("Time"), tr("In (cached)"), tr("Cost"))
+    return Outcome(Report(title=tr("Forks"), columns=columns, rows=rows, text=breaker))
 
 
 def _row(fork: ForkStarted, end: ForkEnded | None, spent: Spent | None) -> tuple[str, ...]:
     return (
         fork.id,
         fork.agent_id,
-        fork.purpose,
-        one_line(": ".join(filter(None, (end.outcome, end.reason))), 60) if end else "unfinished",
-        duration(end.time - fork.time) if end else "",
+        purpose_name(fork.purpose),
+        one_line(": ".join(filter(None, (tr(_OUTCOMES[end.outcome]), end.reason))), 60) if end else tr("unfinished"),
+        local_duration(end.time - fork.time) if end else "",
         f"{tokens(spent.usage.input)} ({tokens(spent.usage.cached)})" if spent else "",
-        money(spent.cost) if spent else "",
+        local_money(spent.cost) if spent else "",
     )
 
 
@@ -174,52 +209,68 @@ class Edit(Struct, frozen=True):
 
 
 def pin(agent: Agent, item: Item) -> Edit:
-    message, history, endpoint = _message(item, "pinned"), agent.history, agent.endpoint
+    message, history, endpoint = (
+        _message(item, marked("The system prompt and the tools are in every request, so they cannot be pinned.")),
+        agent.history,
+        agent.endpoint,
+    )
     if item.pinned:
-        raise JaceError(f"Item {item.id} is pinned already.")
+        raise JaceError("Item {id} is pinned already.", id=item.id)
     text = "\n".join(filter(None, (message.text, *(f"{call.name} {call.arguments}" for call in message.tool_calls))))
     if not text.strip():
-        raise JaceError(f"Item {item.id} has no text to pin.")
+        raise JaceError("Item {id} has no text to pin.", id=item.id)
     size = round(estimate(text) * scale(history))
     together = size + round(sum(map(estimate, history.record.pinned.values())) * scale(history))
     if endpoint and endpoint.context_window and together > (room := endpoint.context_window // _PINNED_SHARE):
         raise JaceError(
-            f"With item {item.id}, the pins would take ~{together:,} tokens, and they may have a quarter of the "
-            f"window, {room:,}. Unpin something, or pin a smaller item."
+            "With item {id}, the pins would take ~{together:,} tokens, and they may have a quarter of the "
+            "window, {room:,}. Unpin something, or pin a smaller item.",
+            id=item.id,
+            together=together,
+            room=room,
         )
-    cost = (
-        "Cache cost: none, since the conversation does not change. "
-        f"Its ~{size:,} tokens then stay through every compression{_each_request(agent, size)}."
+    cost = tr(
+        "Cache cost: none, since the conversation does not change. Its ~{size:,} tokens then stay "
+        "through every compression{each_request}.",
+        size=size,
+        each_request=_each_request(agent, size),
     )
-    return Edit(_title("Pin", item), cost, Pinned(item=message.seq, text=text))
+    return Edit(_title(marked("Pin item {id}, {label}?"), item), cost, Pinned(item=message.seq, text=text))
 
 
 def unpin(_: Agent, item: Item) -> Edit:
     if not item.pinned:
-        raise JaceError(f"Item {item.id} is not pinned.")
-    cost = "Cache cost: none. The next compression may take it out."
-    return Edit(_title("Unpin", item), cost, Pinned(item=int(item.id), text=""))
+        raise JaceError("Item {id} is not pinned.", id=item.id)
+    cost = tr("Cache cost: none. The next compression may take it out.")
+    return Edit(_title(marked("Unpin item {id}, {label}?"), item), cost, Pinned(item=int(item.id), text=""))
 
 
 def drop(agent: Agent, item: Item) -> Edit:
-    message, history = _message(item, "dropped"), agent.history
+    message, history = (
+        _message(item, marked("The system prompt and the tools are in every request, so they cannot be dropped.")),
+        agent.history,
+    )
     if agent.busy:
         raise JaceError("A turn is running on this context. Wait for it, or cancel it first.")
     replacement = masking.dropped(message)
     if message.text == replacement.text:
-        raise JaceError(f"Item {item.id} is dropped already.")
+        raise JaceError("Item {id} is dropped already.", id=item.id)
     savings = masking.Savings([(message, replacement)])
     # A short message frees nothing, and the user may want it gone all the same.
     event = replace(masking.mask_event(history, savings, "dropped"), replacements=(replacement,))
     freed = round(savings.tokens * scale(history))
     later = round(sum(map(estimate_message, history.messages[history.messages.index(message) + 1 :])) * scale(history))
     extra = _price(agent, Usage(input=later, cache_write=later), less=Usage(input=later, cached=later))
-    cost = (
-        f"Cache cost: the ~{later:,} tokens after it miss the cache once, "
-        f"{f'for about {extra} more' if extra else 'at a price that is unknown'}. "
-        f"It frees ~{freed:,} tokens{_each_request(agent, freed)}. The session's log keeps the text."
+    price = tr("for about {extra} more", extra=extra) if extra else tr("at a price that is unknown")
+    cost = tr(
+        "Cache cost: the ~{later:,} tokens after it miss the cache once, {price}. It frees ~{freed:,} "
+        "tokens{each_request}. The session's log keeps the text.",
+        later=later,
+        price=price,
+        freed=freed,
+        each_request=_each_request(agent, freed),
     )
-    return Edit(_title("Drop", item), cost, event)
+    return Edit(_title(marked("Drop item {id}, {label}?"), item), cost, event)
 
 
 EDITS: dict[str, Callable[[Agent, Item], Edit]] = {"pin": pin, "unpin": unpin, "drop": drop}
@@ -231,21 +282,21 @@ def make(agent: Agent, verb: str, item_id: str) -> None:
     agent.announce()
 
 
-def _message(item: Item, done: str) -> Message:
+def _message(item: Item, if_prompt: str) -> messages.Message:
     if item.category == "pinned":
-        raise JaceError(f"Item {item.id} was compressed, and only its pin keeps it. Unpin it to let it go.")
+        raise JaceError("Item {id} was compressed, and only its pin keeps it. Unpin it to let it go.", id=item.id)
     if item.message is None:
-        raise JaceError(f"The system prompt and the tools are in every request, so they cannot be {done}.")
+        raise JaceError(if_prompt)
     return item.message
 
 
-def _title(verb: str, item: Item) -> str:
-    return f"{verb} item {item.id}, {one_line(item.label, 40)}?"
+def _title(question: str, item: Item) -> str:
+    return tr(question, id=item.id, label=one_line(item.label, 40))
 
 
 def _each_request(agent: Agent, size: int) -> str:
     amount = _price(agent, Usage(input=size, cached=size), less=Usage())
-    return f", {amount} a request from the cache" if amount and size else ""
+    return tr(", {amount} a request from the cache", amount=amount) if amount and size else ""
 
 
 def _price(agent: Agent, usage: Usage, less: Usage) -> str:
@@ -258,27 +309,29 @@ def _price(agent: Agent, usage: Usage, less: Usage) -> str:
 
 async def context(agent: Agent, arguments: str) -> Outcome:
     first, *rest = arguments.split() or [""]
-    first = first.lower()
+    first = _TYPED.get(first.lower(), first.lower())
     if not first:
         now = measured(agent)
-        more = f"/context {'|'.join(CATEGORIES)} lists the items."
+        more = tr("/context {typed} lists the items.", typed="|".join(_TYPED))
         return Outcome(overview(agent).report(in_use(now), thresholds(now), more), action="context", data="")
     if first in CATEGORIES and not rest:
-        return Outcome(category(agent, first).report(_ON_ITEMS), action="context", data=first)
+        return Outcome(category(agent, first).report(tr(_ON_ITEMS)), action="context", data=first)
     if first not in _VERBS or len(rest) != 1:
-        raise JaceError(f"/context takes one of {', '.join(CATEGORIES)}. {_ON_ITEMS}")
+        raise JaceError("/context takes one of {names}. {more}", names=", ".join(_TYPED), more=Message(_ON_ITEMS))
     item = find(agent, rest[0])
     if first == "show":
-        return Outcome(Report(title=f"Item {item.id}, ~{item.tokens:,} tokens", text=item.text))
+        return Outcome(
+            Report(title=tr("Item {id}, ~{tokens:,} tokens", id=item.id, tokens=item.tokens), text=item.text)
+        )
     edit = EDITS[first](agent, item)
     if first != "unpin":
         answer = await agent.ask(Confirm(topic="context", title=edit.title, text=edit.cost))
         if answer.choice != "yes" and not agent.attended:
-            raise JaceError(f"{edit.cost} Nothing was changed: add --yes to {first} it.")
+            raise JaceError("{cost} Nothing was changed: add --yes to {first} it.", cost=edit.cost, first=first)
         if answer.choice != "yes":
-            return said("Nothing was changed.")
+            return said(tr("Nothing was changed."))
     make(agent, first, item.id)
-    return said(f"Item {item.id} is {_DONE[first]}. {edit.cost}")
+    return said(tr(_DONE[first], id=item.id, cost=edit.cost))
 
 
 async def context_page(agent: Agent, arguments: str) -> ContextPage:
@@ -293,7 +346,7 @@ async def context_page(agent: Agent, arguments: str) -> ContextPage:
 
 async def context_item(agent: Agent, item_id: str) -> Display:
     item = find(agent, item_id)
-    return Display(verb=f"Item {item.id}:", subject=item.label, body=item.text)
+    return Display(verb=tr("Item {id}:", id=item.id), subject=item.label, body=item.text)
 
 
 async def context_edit_cost(agent: Agent, verb: Literal["pin", "unpin", "drop"], item_id: str) -> str:
@@ -330,7 +383,7 @@ COMMANDS = (
         context,
         "[CATEGORY | show|pin|unpin|drop ID]",
         aliases=("ctx",),
-        choices=lambda _: (*CATEGORIES, *_VERBS),
+        choices=lambda _: (*_TYPED, *_VERBS),
         topic="Context",
     ),
 )

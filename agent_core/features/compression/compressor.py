@@ -20,7 +20,8 @@ from jace.agent_core.features.compression import masking
 from jace.agent_core.features.compression.masking import left_after
 from jace.agent_core.llm.tokens import estimate, estimate_message, estimate_request, shorten
 from jace.agent_core.settings.core_tables import Context
-from jace.agent_core.text import tokens
+from jace.agent_core.text import language, tokens
+from jace.agent_core.text.language import tr
 
 _PROMPT = Path(__file__).with_name("summary.md")
 _ROLE = "You summarise a conversation between a user and a coding agent. You were that agent."
@@ -77,12 +78,13 @@ class Summaries:
             try:
                 text = await fork(prefix, instruction, "summary", model, emit)
             except JaceError as error:
-                self.problem = str(error)
-                text = f"A summary of the conversation failed. {error}"
+                self.problem = error.local
+                text = tr("A summary of the conversation failed. {error}", error=error)
                 if history.record.failures == settings.failures:
-                    text += (
-                        f" That is {settings.failures} in a row, so the breaker is open: old exchanges now go without"
-                        " a summary (recall still finds them). /compress full closes it."
+                    text += tr(
+                        " That is {failures} in a row, so the breaker is open: old exchanges now go without a summary "
+                        "(recall still finds them). /compress full closes it.",
+                        failures=settings.failures,
                     )
                 emit(Notice(level="warning", text=text))
             else:
@@ -148,7 +150,7 @@ class Compressor:
         older = record.ready
         await _wait(run, self.summaries.begin(run, cut, marks, focus))
         if record.ready is older:
-            raise JaceError(f"Nothing was compressed. {self.summaries.problem}")
+            raise JaceError("Nothing was compressed. {problem}", problem=self.summaries.problem)
         return self._compact(run, marks, level)
 
     def drop(self, run: Run, marks: Thresholds, goal: int | None = None) -> None:
@@ -177,15 +179,21 @@ class Compressor:
                 run.context.emit(masking.mask_event(history, savings, "clipped"))
         if (used := size(history).used) > marks.stop_at:
             raise Stop(
-                f"Even compressed, the request needs {tokens(used)} tokens, and the model's window is "
-                f"{tokens(marks.window)}. Use a larger model, or correct context_window if it is set wrong."
+                language.Message(
+                    "Even compressed, the request needs {tokens} tokens, and the model's window is {tokens2}. Use "
+                    "a larger model, or correct context_window if it is set wrong.",
+                    tokens=tokens(used),
+                    tokens2=tokens(marks.window),
+                )
             )
 
     def _look_ahead(self, run: Run, marks: Thresholds, used: int) -> None:
         near = used >= marks.warn_at
         if near and not self._warned:
-            text = (
-                f"The context is filling up: {tokens(used)} in use. Compression starts at {tokens(marks.compact_at)}."
+            text = tr(
+                "The context is filling up: {tokens} in use. Compression starts at {tokens2}.",
+                tokens=tokens(used),
+                tokens2=tokens(marks.compact_at),
             )
             run.context.emit(Notice(level="warning", text=text))
         # In a small window the mark is passed every few steps, so the warning is given once in a run.

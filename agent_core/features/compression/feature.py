@@ -21,7 +21,8 @@ from jace.agent_core.features.compression.compressor import Compressor, breaker_
 from jace.agent_core.features.compression.recall import Recall
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.tokens import estimate_message
-from jace.agent_core.text import count, tokens
+from jace.agent_core.text import tokens
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import Tool
 
 _OVERFLOWS = 4
@@ -94,8 +95,11 @@ class Compression(Feature):
         # A guess that leaves no room to work would end every later turn of the session, so it is not kept.
         if named or window >= 2 * prompt_size(run.history):
             run.spec.model.learn_window(window)
-            text = f"The server refused the request as too long. Jace now takes its window to be {tokens(window)}"
-            run.context.emit(Notice(level="warning", text=f"{text} tokens."))
+            text = tr(
+                "The server refused the request as too long. Jace now takes its window to be {tokens} tokens.",
+                tokens=tokens(window),
+            )
+            run.context.emit(Notice(level="warning", text=text))
         else:
             window = 2 * prompt_size(run.history)
         marks = Thresholds.of(window, run.context.config.settings.context)
@@ -141,9 +145,12 @@ def _check_progress(run: Run, state: _Conversation, made: set[int], marks: Thres
     state.calls |= made
     if state.stalls >= run.context.config.settings.context.stalls:
         raise Stop(
-            f"The context was compressed {count(state.stalls, 'time')} in a row, and the model only read the same "
-            f"things again: what it wants does not fit a window of {tokens(marks.window)}. "
-            "Split the task, or use a larger model."
+            Message(
+                "The context was compressed {times} in a row, and the model only read the same things again: "
+                "what it wants does not fit a window of {tokens}. Split the task, or use a larger model.",
+                times=Message.plural("{n} time", "{n} times", state.stalls),
+                tokens=tokens(marks.window),
+            )
         )
 
 
@@ -158,14 +165,16 @@ def _check_for_loss(run: Run, state: _Conversation) -> None:
     grown = sum(estimate_message(replace(message, reasoning="", images=())) for message in added)
     if grown > 500 and now.tokens - earlier[0].tokens < grown // 5 and now.tokens < history.sizes.total() * 0.8:
         state.warned_of_loss = True
-        text = (
-            f"The server seems to drop history silently: it counted {tokens(now.tokens)} tokens of about "
-            f"{tokens(history.sizes.total())}. Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set "
-            "context_window to the real one, so that Jace compresses in time."
+        text = tr(
+            "The server seems to drop history silently: it counted {tokens} tokens of about {tokens2}. "
+            "Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set context_window to the real one, "
+            "so that Jace compresses in time.",
+            tokens=tokens(now.tokens),
+            tokens2=tokens(history.sizes.total()),
         )
         window = max(now.tokens, earlier[0].tokens)
         # A known window outranks this sign: some servers leave what they have cached out of their count.
         if not run.spec.model.endpoint.context_window and window >= 2 * prompt_size(history):
             run.spec.model.learn_window(window)
-            text += f" Until then, Jace takes it to be {tokens(window)} tokens."
+            text += tr(" Until then, Jace takes it to be {tokens} tokens.", tokens=tokens(window))
         run.context.emit(Notice(level="warning", text=text))

@@ -14,6 +14,7 @@ from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import count, one_line
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 _EXCERPT = 300
@@ -35,7 +36,7 @@ class Recall(Tool[RecallArguments]):
     takes = "query"
 
     async def preview(self, arguments: RecallArguments, context: RunContext) -> Display:
-        return Display(verb="Recall", subject=arguments.query or f"item {arguments.id}")
+        return Display(verb=marked("Recall"), subject=arguments.query or tr("item {id}", id=arguments.id))
 
     async def run(self, arguments: RecallArguments, context: RunContext) -> ToolResult:
         room = context.room(context.config.settings.tools.read_characters)
@@ -77,7 +78,7 @@ def _reread(item: int, offset: int, room: int, context: RunContext) -> str:
         end = offset + room
         more = f"\n[{len(text) - end:,} more characters: recall again with offset {end}]" if end < len(text) else ""
         return f"[{item}] {source}:\n{text[offset:end]}{more}"
-    raise ToolError(f"This conversation has no item {item}. Search with a query to get ids.")
+    raise ToolError("This conversation has no item {item}. Search with a query to get ids.", item=item)
 
 
 def _search(query: str, room: int, context: RunContext) -> str:

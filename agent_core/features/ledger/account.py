@@ -15,10 +15,15 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.storage.store import project_name
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 
 K = TypeVar("K")
 
-_MASKED = {"micro": "Old results were masked", "clipped": "Messages were cut short", "dropped": "You dropped an item"}
+_MASKED = {
+    "micro": marked("Old results were masked"),
+    "clipped": marked("Messages were cut short"),
+    "dropped": marked("You dropped an item"),
+}
 _CACHE_SECONDS = 300
 """The shortest time for which providers keep a prefix."""
 _CACHE_BLOCK = 1024
@@ -29,10 +34,14 @@ ByModel = dict[str, Bill]
 class Miss(Struct, frozen=True):
     """Why a request missed the cache."""
 
-    cause: str
+    why: Message
     by_jace: bool
     tokens: int
     """At most this many were paid in full that an unbroken cache would have held."""
+
+    @property
+    def cause(self) -> str:
+        return str(self.why)
 
 
 class Line(Struct):
@@ -94,14 +103,17 @@ class Account:
                     self._prefixes[event.id] = self._prefixes[event.agent_id]
             case Compacted():
                 dropped = event.level == "reactive"
-                self._change(event, "Old exchanges were dropped" if dropped else "The conversation was compressed")
+                self._change(
+                    event,
+                    marked("Old exchanges were dropped") if dropped else marked("The conversation was compressed"),
+                )
             case Masked():
                 self._change(event, _MASKED[event.cause])
             case ev.Cleared():
-                self._change(event, "The conversation was cleared")
+                self._change(event, marked("The conversation was cleared"))
             case ev.Rewound():
                 self.rewound.update(range(event.to_turn, event.turn + 1))
-                self._change(event, "The conversation was rewound")
+                self._change(event, marked("The conversation was rewound"))
             case SessionForked():
                 self.lines.clear()
                 self.by_model = {}
@@ -129,15 +141,17 @@ class Account:
         if lost <= shared // 10:
             return None
         if line.model != prefix.last.model:
-            return Miss(f"The model changed to {line.model}", by_jace=True, tokens=lost)
+            return Miss(Message("The model changed to {model}", model=line.model), by_jace=True, tokens=lost)
         if prefix.changes:
-            return Miss("; ".join(prefix.changes), by_jace=True, tokens=lost)
+            return Miss(Message.joined("; ", map(Message, prefix.changes)), by_jace=True, tokens=lost)
         if lost < _CACHE_BLOCK:
             return None
         if spent.usage.estimated or line.model not in self._caching:
-            return Miss("The provider reported no cache", by_jace=False, tokens=lost)
+            return Miss(Message("The provider reported no cache"), by_jace=False, tokens=lost)
         idle = spent.time - last.time > _CACHE_SECONDS
-        return Miss("The cache expired in a pause" if idle else "The provider lost it", by_jace=False, tokens=lost)
+        return Miss(
+            Message("The cache expired in a pause" if idle else "The provider lost it"), by_jace=False, tokens=lost
+        )
 
 
 def bills_by(lines: Iterable[Line], key: Callable[[Line], K]) -> dict[K, Bill]:
@@ -167,5 +181,5 @@ class LedgerFiles:
             try:
                 sessions[path.stem] = file.shaped(file.read().get("models"), ByModel)
             except SettingsError as error:
-                problems.append(str(error))
+                problems.append(error.local)
         return sessions, problems

@@ -26,7 +26,8 @@ from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.atomic import make_private_folder, private_opener
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
-from jace.agent_core.text import money
+from jace.agent_core.text import money, money_message
+from jace.agent_core.text.language import Message, marked, tr
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,9 @@ class Spending:
             except FileNotFoundError:
                 lines = []
             except OSError as error:
-                raise JaceError(f"The spending cap cannot read {self._file}: {error.strerror}.") from None
+                raise JaceError(
+                    "The spending cap cannot read {file}: {strerror}.", file=self._file, strerror=error.strerror
+                ) from None
         for line in lines:
             with suppress(msgspec.DecodeError):  # Another process is writing it, or was killed while it did.
                 entries.append(msgspec.json.decode(line, type=_Entry))
@@ -128,10 +131,10 @@ class Allowance(Struct, frozen=True):
 
     spending: Spending
     cap: float | None
-    whose: str = "this run of Jace"
+    whose: str = marked("this run of Jace")
 
     @classmethod
-    def of(cls, config: Config, whose: str = "this run of Jace") -> "Allowance":
+    def of(cls, config: Config, whose: str = marked("this run of Jace")) -> "Allowance":
         return cls(Spending.of(config), config.settings.limits.max_cost, whose)
 
     @property
@@ -158,10 +161,13 @@ class Allowance(Struct, frozen=True):
         return money({currency: amount}) if currency else f"{amount:g}"
 
     def refusal(self) -> JaceError:
-        limit = self.as_money(self.spending.limit(self.cap or 0))
+        bill, limit = self.spending.bill, self.as_money(self.spending.limit(self.cap or 0))
         return JaceError(
-            f"Stopped at the spending cap of {limit}: {self.whose} has spent {self.spending.bill.amount}. "
-            "Raise it with --max-cost or limits.max_cost."
+            "Stopped at the spending cap of {limit}: {whose} has spent {cost}. Raise it with --max-cost or "
+            "limits.max_cost.",
+            limit=limit,
+            whose=Message(self.whose),
+            cost=money_message(bill.cost, bool(bill.unpriced)),
         )
 
 
@@ -225,9 +231,14 @@ class Cap:
         further = round(reached.spent + cap, 10)
         question = Confirm(
             topic="spending",
-            title=f"Spend up to {as_money(cap)} more?",
-            text=f"This run of Jace has spent {spending.bill.amount}, and its cap is {as_money(spending.limit(cap))}. "
-            f"Yes goes on, and asks again at {as_money(further)}. No stops the turn; the work so far is kept.",
+            title=tr("Spend up to {as_money} more?", as_money=as_money(cap)),
+            text=tr(
+                "This run of Jace has spent {local_amount}, and its cap is {as_money}. Yes goes on, and asks "
+                "again at {as_money2}. No stops the turn; the work so far is kept.",
+                local_amount=spending.bill.local_amount,
+                as_money=as_money(spending.limit(cap)),
+                as_money2=as_money(further),
+            ),
             personal=True,
         )
         if agreed := (await self._runner.asker.ask(question, self._runner.bus.publish)).choice == "yes":
@@ -306,11 +317,20 @@ def _require_price(name: str, currency: str, currencies: Iterable[str]) -> str:
     if currency and (not counted or currency in counted):
         return currency
     if currency:
-        problem = f"{name} is priced in {currency}, so the spending cap, which is in {counted[0]}, cannot count it."
+        problem = Message(
+            "{name} is priced in {currency}, so the spending cap, which is in {counted}, cannot count it.",
+            name=name,
+            currency=currency,
+            counted=counted[0],
+        )
     else:
-        problem = f"The price of {name} is unknown, so the spending cap cannot count it."
+        problem = Message("The price of {name} is unknown, so the spending cap cannot count it.", name=name)
     command = " ".join(["/cost price INPUT OUTPUT", *counted[:1]])
     raise SettingsError(
-        f'{problem} Set its price for a million tokens, 0 if it is free: jace --model {name} -p "{command}", or '
-        f"input_price and output_price under [{dotted(('models', name))}] in config.toml."
+        "{problem} Set its price for a million tokens, 0 if it is free: jace --model {name} -p "
+        '"{command}", or input_price and output_price under [{dotted}] in config.toml.',
+        problem=problem,
+        name=name,
+        command=command,
+        dotted=dotted(("models", name)),
     )

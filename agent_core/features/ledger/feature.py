@@ -11,6 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
 from jace.agent_core.features.ledger.account import Account, ByModel, LedgerFiles
 from jace.agent_core.features.ledger.cap import Cap, Capped
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext
 
 _SAVE_AFTER = 0.1
@@ -77,5 +78,5 @@ class Ledger(Feature):
             except JaceError as error:
                 if not self._warned:
                     self._warned = True
-                    text = f"This session's cost is not being added to the project's total. {error}"
+                    text = tr("This session's cost is not being added to the project's total. {error}", error=error)
                     self._runner.bus.publish(Notice(level="warning", text=text))

@@ -15,8 +15,9 @@ from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.load import load
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
 from jace.agent_core.text.fuzzy import Candidates
+from jace.agent_core.text.language import Message, plural, tr
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 if TYPE_CHECKING:
@@ -41,14 +42,18 @@ async def mcp(agent: Agent, arguments: str) -> Outcome:
         return Outcome(page(agent, "").report(), action="mcp" if feature.offered else "")
     if verb not in _VERBS:
         if arguments not in feature.offered:
-            raise JaceError(f"Use: /mcp {_USAGE}")
+            raise JaceError("Use: /mcp {usage}", usage=_USAGE)
         verb, name = "tools", arguments
     if verb == "restart":
         await reread(agent)
         if agent.attended:
             await agent.ask_trust()
     if not name and len(feature.offered) != 1:
-        raise JaceError(f"Say which server: /mcp {verb} NAME. There are: {', '.join(feature.offered) or 'none'}.")
+        raise JaceError(
+            "Say which server: /mcp {verb} NAME. There are: {names}.",
+            verb=verb,
+            names=", ".join(feature.offered) or Message("none"),
+        )
     server = find_server(agent, name or next(iter(feature.offered)))
     if verb not in VIEWS:
         return await _started(agent, server, await act(agent, verb, server))
@@ -83,10 +88,10 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
     note = ""
     if verb in ("login", "logout"):
         if not server.entry.url:
-            raise JaceError(f"{server.name} is a program, not a URL, so there is nothing to sign in to.")
+            raise JaceError("{name} is a program, not a URL, so there is nothing to sign in to.", name=server.name)
         await server.sign_out()
         server.may_sign_in = verb == "login"
-        note = "Its tokens are forgotten." if verb == "logout" else ""
+        note = tr("Its tokens are forgotten.") if verb == "logout" else ""
     elif verb in ("disable", "enable"):
         before = agent.config.table(McpSettings).disabled
         names = [name for name in before if name != server.name] + ([server.name] if verb == "disable" else [])
@@ -94,7 +99,7 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
             await save_and_apply(agent, {_DISABLED: names or None})
             note = overridden(agent.config, _DISABLED, "At the next start")
         if verb == "enable" and server.entry.disabled:
-            note = f"For this session only, since {server.entry.source} disables it."
+            note = tr("For this session only, since {source} disables it.", source=server.entry.source)
     if verb in ("disable", "logout"):
         await server.stop()
     elif verb != "enable" or server.state in ("disabled", "failed"):
@@ -105,11 +110,18 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
 async def _started(agent: Agent, server: "Server", note: str) -> Outcome:
     feature = agent.feature(McpServers)
     await (server.settled() if server.may_sign_in and not agent.attended else feature.wait_for_servers([server]))
-    tools = f", with {count(len(feature.tools_of(server)), 'tool')}" if server.state == "ready" else ""
-    state = "has failed" if server.state == "failed" else f"is {server.state}{tools}"
-    if server.state == "starting" and server.wants_sign_in:
-        state = "waits for you to sign in"
-    text = " ".join(filter(None, (f"{server.name} {state}.", server.problem, note)))
+    if server.state == "ready":
+        tools = len(feature.tools_of(server))
+        state = plural("{name} is ready, with {n} tool.", "{name} is ready, with {n} tools.", tools, name=server.name)
+    elif server.state == "starting" and server.wants_sign_in:
+        state = tr("{name} waits for you to sign in.", name=server.name)
+    else:
+        state = (
+            tr("{name} has failed.", name=server.name)
+            if server.state == "failed"
+            else tr("{name} is {state_name}.", name=server.name, state_name=server.state_name)
+        )
+    text = " ".join(filter(None, (state, server.problem, note)))
     return Outcome(Report(text=text, failed=True)) if server.problem else said(text)
 
 
@@ -124,7 +136,7 @@ async def wait_for_command(agent: Agent, name: str) -> None:
 def mention_prefixes(agent: Agent, typed: str) -> list[Completion]:
     """Complete `@server:`."""
     return [
-        Completion(f"@{name}:", "Resources of this MCP server")
+        Completion(f"@{name}:", tr("Resources of this MCP server"))
         for name, server in agent.feature(McpServers).offered.items()
         if server.lists.has_resources and name.lower().startswith(typed.lower())
     ]
@@ -151,7 +163,7 @@ def found_commands(agent: Agent) -> Iterator[Command]:
 
             yield Command(
                 full_name(server.name, prompt.name),
-                one_line(prompt.description or f"A prompt of {server.name}", 100),
+                one_line(prompt.description or tr("A prompt of {name}", name=server.name), 100),
                 partial(_run_prompt, server, prompt),
                 usage(server, prompt.name),
                 aliases=(one_line(f"{server.name}:{prompt.name}"),),
@@ -169,7 +181,7 @@ async def _run_prompt(server: "Server", prompt: "types.Prompt", agent: Agent, te
         parts.append(f"{message.role}: {content.text}" if mixed else content.text)
         agent.feature(McpServers).prompt_images += content.images
     if not "".join(parts).strip():
-        raise JaceError(f"The prompt {one_line(prompt.name)} of {server.name} is empty.")
+        raise JaceError("The prompt {name} of {name2} is empty.", name=one_line(prompt.name), name2=server.name)
     return Outcome(prompt=cut("\n\n".join(parts), room(context)))
 
 
@@ -186,21 +198,25 @@ def _values(prompt: "types.Prompt", text: str) -> dict[str, str]:
     values = dict(word.split("=", 1) for word in named)
     words, free = [word for word in words if word not in named], [name for name in arguments if name not in values]
     if words and not free:
-        raise JaceError(f"Every argument has a value, and this is left over: {one_line(' '.join(words), 60)}")
+        raise JaceError(
+            "Every argument has a value, and this is left over: {words}", words=one_line(" ".join(words), 60)
+        )
     values |= dict(zip(free, words, strict=False))
     if len(words) > len(free):
         values[free[-1]] = text if len(arguments) == 1 else " ".join(words[len(free) - 1 :])
     if missing := [one for name, one in arguments.items() if one.required and name not in values]:
         needs = ", ".join(f"{one.name} ({one.description})" if one.description else one.name for one in missing)
         raise JaceError(
-            one_line(f"The prompt {prompt.name} needs: {needs}. Give them in order, or as name=value.", 600)
+            "The prompt {name} needs: {needs}. Give them in order, or as name=value.",
+            name=one_line(prompt.name),
+            needs=one_line(needs, 500),
         )
     return values
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:
     servers = agent.feature(McpServers).servers
-    return [("MCP servers", ", ".join(f"{name} ({server.state})" for name, server in servers.items()))]
+    return [(tr("MCP servers"), ", ".join(f"{name} ({server.state_name})" for name, server in servers.items()))]
 
 
 COMMANDS = (

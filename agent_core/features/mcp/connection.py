@@ -20,6 +20,7 @@ from jace.agent_core.features.mcp.requests import Requests
 from jace.agent_core.features.mcp.server import Server, ServerLists
 from jace.agent_core.features.mcp.transports import Remote, stdio
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text.language import Message, marked, tr
 
 # Both would be printed over the screen.
 warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
@@ -29,6 +30,12 @@ logging.getLogger("client").addHandler(logging.NullHandler())
 _JACE = types.Implementation(name="jace", version=version("jace"))
 _MOST_PAGES = 1000
 _LISTEN_AGAIN_SECONDS = 2
+_LIST_NAMES = {
+    "tools": marked("tools"),
+    "prompts": marked("prompts"),
+    "resources": marked("resources"),
+    "resource_templates": marked("resource templates"),
+}
 _ALL_LISTS = ("tools", "prompts", "resources")
 
 
@@ -38,7 +45,7 @@ class Connection:
     def __init__(self, server: Server, legacy: bool) -> None:
         self.legacy = legacy or server.entry.sse
         self.protocol = ""
-        self.lost = ""
+        self.lost = Message("")
         """Why the connection has ended."""
         self.refreshing: asyncio.Task[None] | None = None
         self._server = server
@@ -64,7 +71,7 @@ class Connection:
                 async with server.timeouts.limit(seconds):
                     await self._open(stack)
             except TimeoutError:
-                raise CannotStart(f"It did not answer in {seconds:g} s (mcp.start_timeout).") from None
+                raise CannotStart("It did not answer in {seconds:g} s (mcp.start_timeout).", seconds=seconds) from None
             except Exception as error:
                 if self._remote:
                     self._remote.explain(error)
@@ -112,7 +119,7 @@ class Connection:
         finally:
             self._in_flight -= 1
 
-    def _lose(self, why: str) -> None:
+    def _lose(self, why: Message) -> None:
         self.lost = self.lost or why
         self._server.interrupted(self)
         self._over.set()
@@ -177,8 +184,13 @@ class Connection:
                 raise
             # One list that fails leaves the others of use.
             if getattr(error, "code", None) != types.METHOD_NOT_FOUND:
-                problem = self._server.log.clean(f"cannot list its {field.replace('_', ' ')}: {in_words(error)}")
-                self._server.tell(f"The MCP server {self._server.name} {problem}", warning=True)
+                text = tr(
+                    "The MCP server {name} cannot list its {what}: {error}",
+                    name=self._server.name,
+                    what=tr(_LIST_NAMES[field]),
+                    error=in_words(error),
+                )
+                self._server.tell(self._server.log.clean(text), warning=True)
         return tuple(items)
 
     def _refresh_soon(self, *names: str) -> None:

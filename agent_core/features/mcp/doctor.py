@@ -14,7 +14,7 @@ from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import count
+from jace.agent_core.text.language import plural, tr
 
 
 async def findings(config: Config, seconds: float, window: int | None) -> AsyncIterator[Finding]:
@@ -22,13 +22,13 @@ async def findings(config: Config, seconds: float, window: int | None) -> AsyncI
         if file.problem:
             yield Finding("fail", "MCP", file.problem)
     if not any(file.servers for file in config.mcp_files):
-        yield Finding("ok", "MCP", "No server is in use.")
+        yield Finding("ok", "MCP", tr("No server is in use."))
         return
     no_restarts = config.table(McpSettings).model_copy(update={"restarts": 0})
     try:
         agent = Agent(replace(config, settings=config.settings.model_copy(update={"mcp": no_restarts})))
     except JaceError:
-        yield Finding("skip", "MCP", "Fix the model's settings first.")
+        yield Finding("skip", "MCP", tr("Fix the model's settings first."))
         return
     # This feature alone starts, so no hook runs.
     feature = agent.feature(McpServers)
@@ -47,12 +47,20 @@ async def findings(config: Config, seconds: float, window: int | None) -> AsyncI
 
 def _finding(server: Server, seconds: float) -> Finding:
     if server.state == "ready":
-        return Finding("ok", "MCP", f"{server.name}: {count(len(server.lists.tools), 'tool')}")
+        return Finding(
+            "ok", "MCP", plural("{name}: {n} tool", "{name}: {n} tools", len(server.lists.tools), name=server.name)
+        )
     if server.state == "disabled":
-        return Finding("ok", "MCP", f"{server.name}: disabled")
+        return Finding("ok", "MCP", tr("{name}: disabled", name=server.name))
     if server.wants_sign_in:
-        fix = f"Run jace -p {shlex.quote(f'/mcp login {server.name}')}, or add a token to its headers"
-        return Finding("fail", "MCP", f"{server.name}: It wants you to sign in.", f"{fix} in {server.entry.source}.")
-    problem = server.problem or f"It was not ready in {seconds:g} s."
-    fix = f"Fix its entry in {server.entry.source}. In jace-tui, /mcp shows its log and can disable it."
+        fix = tr(
+            "Run jace -p {command}, or add a token to its headers in {file}.",
+            command=shlex.quote(f"/mcp login {server.name}"),
+            file=server.entry.source,
+        )
+        return Finding("fail", "MCP", tr("{name}: It wants you to sign in.", name=server.name), fix)
+    problem = server.problem or tr("It was not ready in {seconds:g} s.", seconds=seconds)
+    fix = tr(
+        "Fix its entry in {source}. In jace-tui, /mcp shows its log and can disable it.", source=server.entry.source
+    )
     return Finding("fail", "MCP", f"{server.name}: {problem}", fix)

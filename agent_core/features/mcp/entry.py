@@ -13,6 +13,7 @@ from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.expand import expand, map_strings, names_in
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 
 _TYPES = {"stdio": "command", "http": "url", "streamablehttp": "url", "sse": "url"}
 _EXPANDED = ("type", "command", "args", "env", "cwd", "url", "headers", "oauth")
@@ -75,7 +76,7 @@ def _entries(config: Config) -> Iterator[Entry]:
                 entry = _filled(entry, written, variables)
                 yield replace(entry, cwd=str(above / config.origin.expand_user(entry.cwd))) if above else entry
             except SettingsError as error:
-                yield replace(entry, problem=f"Its entry in {file.path} {error}")
+                yield replace(entry, problem=tr("Its entry in {path} {error}", path=file.path, error=error))
 
 
 def _filled(entry: Entry, written: Any, variables: Mapping[str, str]) -> Entry:
@@ -88,11 +89,11 @@ def _filled(entry: Entry, written: Any, variables: Mapping[str, str]) -> Entry:
     kind, command, cwd, url = (_text(key, values[key]).strip() for key in ("type", "command", "cwd", "url"))
     kind = re.sub("[-_]", "", kind.lower())
     if kind and kind not in _TYPES:
-        raise SettingsError(f'has the type "{one_line(kind, 30)}". The types are stdio, http and sse.')
+        raise SettingsError('has the type "{kind}". The types are stdio, http and sse.', kind=one_line(kind, 30))
     if not kind and bool(command) == bool(url):
         raise SettingsError('needs either a "command" or a "url".')
     if kind and not values[_TYPES[kind]]:
-        raise SettingsError(f'needs a "{_TYPES[kind]}", as its type is {kind}.')
+        raise SettingsError('needs a "{types}", as its type is {kind}.', types=_TYPES[kind], kind=kind)
     remote = kind != "stdio" and bool(url)
     if remote and not re.match(r"https?://[^\s/?#]\S*$", url, re.IGNORECASE):
         raise SettingsError('needs a "url" that starts with http:// or https:// and has no spaces.')
@@ -116,13 +117,13 @@ def _filled(entry: Entry, written: Any, variables: Mapping[str, str]) -> Entry:
 def _text(key: str, value: Any) -> str:
     """A value as text, since people leave the quotes off a port or a switch."""
     if isinstance(value, list | dict) or "\0" in str(value):
-        raise SettingsError(f'needs plain text in "{key}".')
+        raise SettingsError('needs plain text in "{key}".', key=key)
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _table(key: str, value: Any) -> dict[str, str]:
     if not isinstance(value, dict | None):
-        raise SettingsError(f'needs an object for "{key}", such as {{"NAME": "value"}}.')
+        raise SettingsError('needs an object for "{key}", such as {{"NAME": "value"}}.', key=key)
     return {name: _text(f"{key}.{name}", item) for name, item in (value or {}).items()}
 
 
@@ -130,5 +131,7 @@ def _headers(value: Any) -> dict[str, str]:
     headers = {name.strip(): text.strip() for name, text in _table("headers", value).items()}
     for name, text in headers.items():
         if not ((name + text).isascii() and (name + text).isprintable()):
-            raise SettingsError(f"has a character in the header {one_line(name, 40)} that HTTP does not allow.")
+            raise SettingsError(
+                "has a character in the header {name} that HTTP does not allow.", name=one_line(name, 40)
+            )
     return headers

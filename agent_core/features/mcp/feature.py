@@ -17,6 +17,7 @@ from jace.agent_core.events.messages import Image
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.text import may_mention
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ class McpServers(Feature):
         await self.wait_for_servers(self.servers.values())
         for name, server in self.servers.items():
             if server.state == "starting":
-                self._warn_once(f"The MCP server {name} is still starting. It joins when it is ready.")
+                self._warn_once(tr("The MCP server {name} is still starting. It joins when it is ready.", name=name))
         offer = self._offer(run)
         offer.fit()
         offer.announce(self.servers.values())

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message, local
 
 _SHOWN = 2000
 _KEPT = 2 * _SHOWN
@@ -24,12 +25,13 @@ def cause(error: BaseException) -> BaseException:
     return inner if isinstance(inner, JaceError) else error
 
 
-def in_words(error: BaseException) -> str:
+def in_words(error: BaseException) -> Message:
     error = cause(error)
     text = str(error) or type(error).__name__
     if (detail := str(error.__cause__ or "")) not in text:
         text = f"{text}: {detail}"
-    return one_line(text, 2000).rstrip(".") + "."
+    english = one_line(text, 2000).rstrip(".") + "."
+    return Message.both(english, one_line(local(error), 2000) if local(error) != str(error) else "")
 
 
 class Log:
@@ -56,6 +58,9 @@ class Log:
         lines = self._lines.copy()
         lines.extend(filter(None, [self._open]))
         return [self.clean(line.decode(errors="replace"))[:_SHOWN] for line in lines]
+
+    def clean_both(self, text: Message) -> Message:
+        return Message.both(self.clean(str(text)), self.clean(text.local))
 
     def clean(self, text: str) -> str:
         return redact(printable(text), self._secrets)

@@ -26,6 +26,7 @@ from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.text.language import Message, tr
 
 if TYPE_CHECKING:
     from mcp.client.oauth import StoreKey
@@ -111,7 +112,11 @@ async def sign_out(server: Server) -> None:
         if auth := await authorisation(server):
             await auth.delete_tokens()
     except (oauth.OAuthError, ValueError) as error:
-        raise JaceError(server.log.clean(f"Signing out of {server.name} failed: {in_words(error)}")) from None
+        raise JaceError(
+            server.log.clean_both(
+                Message("Signing out of {name} failed: {in_words}", name=server.name, in_words=in_words(error))
+            )
+        ) from None
 
 
 async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSettings:
@@ -141,14 +146,14 @@ async def _assertion(client_id: str, key: str, algorithm: str, audience: str) ->
 
 async def _sign_in(server: Server, auth: oauth.UserAuth, challenge: oauth.Challenge | None) -> None:
     async def show(url: str) -> None:
-        server.tell(f"Sign in to the MCP server {server.name} in your browser: {url}")
+        server.tell(tr("Sign in to the MCP server {name} in your browser: {url}", name=server.name, url=url))
         open_browser(url)
 
     runner = server.runner
     question = Confirm(
         topic="sign-in",
-        title=f"Sign in to the MCP server {server.name}?",
-        text=f"{server.log.clean(server.entry.target)} asks for it. Your browser will open.",
+        title=tr("Sign in to the MCP server {name}?", name=server.name),
+        text=tr("{clean} asks for it. Your browser will open.", clean=server.log.clean(server.entry.target)),
         personal=True,
     )
     server.wants_sign_in = True
@@ -157,8 +162,8 @@ async def _sign_in(server: Server, auth: oauth.UserAuth, challenge: oauth.Challe
             asks = server.offered and runner.asker.attended
             if not (asks and (await runner.asker.ask(question, runner.bus.publish)).choice == "yes"):
                 raise CannotStart(
-                    f'It wants you to sign in: run /mcp login {server.name}, or put a token in "headers".'
+                    'It wants you to sign in: run /mcp login {name}, or put a token in "headers".', name=server.name
                 )
         await oauth.authorize_in_browser(auth, challenge, open_url=show)
     server.wants_sign_in = False
-    server.tell(f"Signed in to the MCP server {server.name}.")
+    server.tell(tr("Signed in to the MCP server {name}.", name=server.name))

@@ -17,7 +17,8 @@ from jace.agent_core.llm.chat_messages import wire_name
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.tokens import estimate, shorten
-from jace.agent_core.text import count, printable, some
+from jace.agent_core.text import count, local_some, printable
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 Tools = list[McpTool[Any]]
@@ -82,8 +83,12 @@ class ToolOffer:
         if not direct or error.kind != "refused" or not (names := self._culprits(error.what)):
             return set()
         self._set([schema for name, schema in direct.items() if name not in names])
-        listed = some(sorted(names), 8)
-        text = f"{error.what} Dropped from the request, which is sent again: {listed}. On demand, they still work."
+        listed = local_some(sorted(names), 8)
+        text = tr(
+            "{what} Dropped from the request, which is sent again: {listed}. On demand, they still work.",
+            what=error.what,
+            listed=listed,
+        )
         self._run.context.emit(Notice(level="warning", text=text))
         return names
 

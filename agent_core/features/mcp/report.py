@@ -6,18 +6,26 @@ from jace.agent_core.events.display import Page, Row
 from jace.agent_core.features.mcp.feature import McpServers
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.tools import full_name
-from jace.agent_core.text import count, one_line, tokens
+from jace.agent_core.text import one_line, tokens
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.text.mentions import find_mentions
 
 VIEWS = ("tools", "resources", "prompts", "logs")
+_WORDS = {
+    "tools": (marked("Tools of {name}"), marked("Tool"), marked("It has no tools.")),
+    "resources": (marked("Resources of {name}"), marked("Resource"), marked("It has no resources.")),
+    "prompts": (marked("Prompts of {name}"), marked("Prompt"), marked("It has no prompts.")),
+    "logs": (marked("Logs of {name}"), marked("Log"), marked("It has no logs.")),
+}
+"""Each view's title, its column, and what it says when it is empty."""
 
 
 def find_server(agent: Agent, name: str) -> Server:
     servers = agent.feature(McpServers).offered
     if server := servers.get(name) or {known.lower(): one for known, one in servers.items()}.get(name.lower()):
         return server
-    known = f"There are: {', '.join(servers)}." if servers else _none(agent)
-    raise JaceError(f"There is no MCP server named {one_line(name, 60)}. {known}")
+    known = Message("There are: {names}.", names=", ".join(servers)) if servers else _none(agent)
+    raise JaceError("There is no MCP server named {name}. {known}", name=one_line(name, 60), known=known)
 
 
 def page(agent: Agent, arguments: str) -> Page:
@@ -26,9 +34,10 @@ def page(agent: Agent, arguments: str) -> Page:
     if not view:
         return _overview(agent)
     server = find_server(agent, name)
-    columns: tuple[str, ...] = (view.capitalize()[:-1],)
+    title, column, empty = _WORDS.get(view, _WORDS["logs"])
+    columns: tuple[str, ...] = (tr(column),)
     if view == "tools":
-        direct, columns = _direct(agent), ("Tool", "Offered", "Tokens")
+        direct, columns = _direct(agent), (tr("Tool"), tr("Offered"), tr("Tokens"))
         rows = [
             Row((tool.name, _offered(tool.name in direct), f"{tool.tokens:,}"), note=one_line(tool.description))
             for tool in agent.feature(McpServers).tools_of(server)
@@ -45,9 +54,13 @@ def page(agent: Agent, arguments: str) -> Page:
         ]
     else:
         rows = [Row((line,), note=line) for line in server.log.lines]
-    none = f"It has no {view}." if server.state == "ready" or view == "logs" else f"It is {server.state}."
+    none = (
+        tr(empty)
+        if server.state == "ready" or view == "logs"
+        else tr("It is {state_name}.", state_name=server.state_name)
+    )
     text = " ".join(filter(None, ("" if rows else none, server.problem)))
-    return Page(f"{view.capitalize()} of {server.name}", columns, rows, text, newest_last=view == "logs")
+    return Page(tr(title, name=server.name), columns, rows, text, newest_last=view == "logs")
 
 
 def usage(server: Server, prompt: str) -> str:
@@ -75,28 +88,32 @@ def _overview(agent: Agent) -> Page:
         tools = feature.tools_of(server)
         sent = [tool for tool in tools if tool.name in direct]
         spent += sum(tool.tokens for tool in sent)
-        how = f"{len(sent)} direct" if 0 < len(sent) < len(tools) else _offered(bool(sent)) if tools else ""
-        cells = (name, server.state, str(len(tools)), how, tokens(sum(tool.tokens for tool in tools)))
+        how = tr("{n} direct", n=len(sent)) if 0 < len(sent) < len(tools) else _offered(bool(sent)) if tools else ""
+        cells = (name, server.state_name, str(len(tools)), how, tokens(sum(tool.tokens for tool in tools)))
         about = server.problem or " · ".join(filter(None, (server.log.clean(server.entry.target), server.protocol)))
         rows.append(Row(cells, opens=f"tools {name}", note=about, sign=server.state))
-    cost = f"Each request carries {count(spent, 'token')} of their tools. Those on demand cost only their names."
+    cost = tr(
+        "Each request carries {tokens} of their tools. Those on demand cost only their names.",
+        tokens=plural("{n} token", "{n} tokens", spent),
+    )
     untrusted = [
-        f"{consent.path} is not trusted, so its servers do not run. /trust shows them."
+        tr("{path} is not trusted, so its servers do not run. /trust shows them.", path=consent.path)
         for consent in agent.config.pending
         if consent.path.name.endswith("mcp.json")
     ]
     notes = [*filter(None, (file.problem for file in agent.config.mcp_files)), *untrusted]
     notes += filter(None, (note() for note in agent.feature(McpServers).notes))
-    text = "\n".join([cost, *notes] if rows else notes or [_none(agent)])
-    return Page("MCP servers", ("Server", "State", "Tools", "Offered", "Tokens"), rows, text)
+    text = "\n".join([cost, *notes] if rows else notes or [_none(agent).local])
+    return Page(tr("MCP servers"), (tr("Server"), tr("State"), tr("Tools"), tr("Offered"), tr("Tokens")), rows, text)
 
 
-def _none(agent: Agent) -> str:
-    return f"No MCP server is set up. List them in {agent.config.home / 'mcp.json'} or the project's .mcp.json."
+def _none(agent: Agent) -> Message:
+    file = agent.config.home / "mcp.json"
+    return Message("No MCP server is set up. List them in {file} or the project's .mcp.json.", file=file)
 
 
 def _offered(direct: bool) -> str:
-    return "directly" if direct else "on demand"
+    return tr("directly" if direct else "on demand")
 
 
 def _direct(agent: Agent) -> set[str]:

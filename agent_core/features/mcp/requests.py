@@ -16,6 +16,7 @@ from jace.agent_core.features.mcp.oauth import open_browser
 from jace.agent_core.features.mcp.results import read_content
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text.language import tr
 
 T = TypeVar("T")
 _USER_REJECTED = -1
@@ -35,13 +36,18 @@ class Requests:
         return types.ListRootsResult.model_validate({"roots": roots})
 
     async def elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-        who = f"The MCP server {self._server.name}"
+        name = self._server.name
         if isinstance(params, types.ElicitRequestURLParams):
             if not params.url.lower().startswith(("http://", "https://")):
                 return types.ElicitResult(action="decline")
             text = f"{params.message}\n\n{params.url}"
             answer = await self._ask(
-                Confirm(topic="page", title=f"{who} opens a page. Go on?", text=text, personal=True)
+                Confirm(
+                    topic="page",
+                    title=tr("The MCP server {name} opens a page. Go on?", name=name),
+                    text=text,
+                    personal=True,
+                )
             )
             if answer.choice == "yes":
                 open_browser(params.url)
@@ -49,8 +55,10 @@ class Requests:
         else:
             schema = params.requested_schema
             required = schema.get("required") or ()
-            fields = tuple(_field(name, one, name in required) for name, one in schema.get("properties", {}).items())
-            answer = await self._ask(Form(title=f"{who} asks", text=params.message, fields=fields))
+            fields = tuple(_field(key, one, key in required) for key, one in schema.get("properties", {}).items())
+            answer = await self._ask(
+                Form(title=tr("The MCP server {name} asks", name=name), text=params.message, fields=fields)
+            )
             if answer.choice == "yes":
                 values = {field.name: (answer.data or {}).get(field.name, field.default) for field in fields}
                 return types.ElicitResult(action="accept", content={k: v for k, v in values.items() if v is not None})
@@ -70,13 +78,16 @@ class Requests:
         request = Request(system=params.system_prompt or "", messages=tuple(messages), output_cap=max(cap, 1))
         lines = [f"system: {request.system}"] if request.system else []
         lines += [f"{m.role}: {m.text}" for m in messages]
-        title = f"Let the MCP server {name} use the model, at your cost?"
+        title = tr("Let the MCP server {name} use the model, at your cost?", name=name)
         if (await self._ask(Confirm(topic="sampling", title=title, text="\n".join(lines)))).choice != "yes":
             return types.ErrorData(code=_USER_REJECTED, message="The user did not approve the sampling request.")
         try:
             reply = await self._unless_withdrawn(runner.model.complete(request, self._bill))
         except JaceError as error:
-            self._server.tell(f"The request of the MCP server {name} to the model failed. {error}", warning=True)
+            self._server.tell(
+                tr("The request of the MCP server {name} to the model failed. {error}", name=name, error=error),
+                warning=True,
+            )
             reply = None
         if reply is None:
             return types.ErrorData(code=types.INTERNAL_ERROR, message="The model gave no reply.")

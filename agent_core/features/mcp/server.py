@@ -17,7 +17,8 @@ from jace.agent_core.features.mcp.entry import Entry
 from jace.agent_core.features.mcp.log import CannotStart, Log, cause, in_words
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.task_set import TaskSet
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked, tr
 
 if TYPE_CHECKING:
     import mcp_types as types
@@ -27,6 +28,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _STEADY_SECONDS = 60
 """How long a server must run before its earlier crashes no longer count."""
+_STATES = {
+    "starting": marked("starting"),
+    "ready": marked("ready"),
+    "restarting": marked("restarting"),
+    "failed": marked("failed"),
+    "disabled": marked("disabled"),
+}
 _LONGEST_BACKOFF = 60
 _SECONDS_TO_END = 1.5
 
@@ -82,7 +90,7 @@ class Server:
         self.offered = offered
         """Whether the model gets its tools, and the user hears of it."""
         self.state: ServerState = "disabled"
-        self.problem = ""
+        self._problem = Message("")
         self.protocol = ""
         self.lists = ServerLists()
         """Its tools, prompts and resources. They are kept while it restarts."""
@@ -106,12 +114,21 @@ class Server:
     def settings(self) -> McpSettings:
         return self.runner.config.table(McpSettings)
 
+    @property
+    def problem(self) -> str:
+        """Why it is not running, for the user."""
+        return self._problem.local
+
+    @property
+    def state_name(self) -> str:
+        return tr(_STATES[self.state])
+
     def start(self) -> None:
         """Begin to start it, and return at once. A running server is ended first."""
         self._end()
         self.began, self.wants_sign_in = time.monotonic(), False
         if self.entry.problem:
-            self._fail(self.entry.problem)
+            self._fail(Message.verbatim(self.entry.problem))
         else:
             self._life = asyncio.create_task(self._live(set(self._ending)))
             self._set("starting")
@@ -134,9 +151,16 @@ class Server:
         """Wait until it is ready. Raises `ToolError` if it does not get there."""
         await self.settled()
         if self.connection is None:
-            advice = f"/mcp {'enable' if self.state == 'disabled' else 'restart'} {self.name} starts it."
-            state = "is disabled." if self.state == "disabled" else f"is not running. {self.problem}"
-            raise ToolError(f"The MCP server {self.name} {state} {advice if self.offered else ''}".strip())
+            off = self.state == "disabled"
+            state = Message(
+                "The MCP server {name} is disabled." if off else "The MCP server {name} is not running. {problem}",
+                name=self.name,
+                problem=self._problem,
+            )
+            advice = Message(
+                "/mcp {verb} {name} starts it.", verb=marked("enable") if off else marked("restart"), name=self.name
+            )
+            raise ToolError(Message.joined(" ", [state, self.offered and advice]))
         return self.connection
 
     async def call(
@@ -174,14 +198,25 @@ class Server:
         try:
             return await send(link)
         except TimeoutError:
-            what = f"gave no answer in {self.settings.call_timeout:g} s (mcp.call_timeout). It may still have acted."
+            what = Message(
+                "The MCP server {name} gave no answer in {call_timeout:g} s (mcp.call_timeout). It may still "
+                "have acted.",
+                name=self.name,
+                call_timeout=self.settings.call_timeout,
+            )
         except Exception as error:
             if link.session_expired and again:
                 return await self._request(send, again=False)
-            what = f"answered with an error: {in_words(error)}"
+            what = Message(
+                "The MCP server {name} answered with an error: {in_words}", name=self.name, in_words=in_words(error)
+            )
             if link.lost:
-                what = f"stopped during the call, which may have had effects. {link.lost}"
-        raise ToolError(self.log.clean(f"The MCP server {self.name} {what}"))
+                what = Message(
+                    "The MCP server {name} stopped during the call, which may have had effects. {lost}",
+                    name=self.name,
+                    lost=link.lost,
+                )
+        raise ToolError(self.log.clean_both(what))
 
     async def _live(self, earlier: set[asyncio.Task[None]]) -> None:
         if earlier:
@@ -192,25 +227,36 @@ class Server:
         except Exception as error:
             self._fail(in_words(error))
 
-    async def _keep_running(self) -> str:
+    async def _keep_running(self) -> Message:
         """Restart it after each crash, and return why it was given up."""
         crashes = 0
         while True:
             began = time.monotonic()
-            problem = await self._connect()
+            problem = lost = await self._connect()
             crashes = 1 if time.monotonic() - began > _STEADY_SECONDS else crashes + 1
             if self.entry.command and (lines := self.log.lines) and not lines[-1].startswith("[jace]"):
-                problem += f" Its last line: {one_line(lines[-1])}"
+                problem = Message("{problem} Its last line: {line}", problem=lost, line=one_line(lines[-1]))
             if crashes > self.settings.restarts:
-                return f"{problem} (Given up after {count(crashes - 1, 'restart')}.)"
+                return Message(
+                    "{problem} (Given up after {restarts}.)",
+                    problem=problem,
+                    restarts=Message.plural("{n} restart", "{n} restarts", crashes - 1),
+                )
             delay = min(self.settings.backoff * 2 ** min(crashes - 1, 20), _LONGEST_BACKOFF)
             self._set("restarting", problem)
-            self.log.note(f"[jace] {problem.partition(' Its last line')[0]} Starting it again in {delay:g} s.")
+            self.log.note("[jace] " + tr("{problem} Starting it again in {delay:g} s.", problem=lost, delay=delay))
             if crashes == 1:
-                self.tell(f"The MCP server {self.name} stopped, and is started again. {self.problem}", warning=True)
+                self.tell(
+                    tr(
+                        "The MCP server {name} stopped, and is started again. {problem}",
+                        name=self.name,
+                        problem=self.problem,
+                    ),
+                    warning=True,
+                )
             await asyncio.sleep(delay)
 
-    async def _connect(self, legacy: bool = False) -> str:
+    async def _connect(self, legacy: bool = False) -> Message:
         """Serve until the connection ends, and return why it did."""
         from jace.agent_core.features.mcp.connection import Connection
 
@@ -238,13 +284,15 @@ class Server:
             self._life = None
             _cancel_until_done(self._ending.keep(life))
 
-    def _fail(self, problem: str) -> None:
+    def _fail(self, problem: Message) -> None:
         self._set("failed", problem)
-        self.log.note(f"[jace] {problem}")
-        self.tell(f"The MCP server {self.name} is not running. {self.problem}", warning=True)
+        self.log.note(f"[jace] {problem.local}")
+        self.tell(
+            tr("The MCP server {name} is not running. {problem}", name=self.name, problem=self.problem), warning=True
+        )
 
-    def _set(self, state: ServerState, problem: str = "", connection: "Connection | None" = None) -> None:
-        self.state, self.problem, self.connection = state, self.log.clean(problem), connection
+    def _set(self, state: ServerState, problem: Message | None = None, connection: "Connection | None" = None) -> None:
+        self.state, self._problem, self.connection = state, self.log.clean_both(problem or Message("")), connection
         if state in ("starting", "restarting"):
             self._settled.clear()
         else:

@@ -19,6 +19,7 @@ from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text.language import Message, local, marked, tr
 from jace.agent_core.text.mentions import Mention, find_mentions, readings
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import MCP_PREFIX
@@ -65,7 +66,7 @@ class McpTool(Tool[A]):
     async def preview(self, arguments: A, context: RunContext) -> Display:
         values = arguments.model_dump(exclude_defaults=True)
         shown = ", ".join(f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
-        return Display(verb="Call", subject=one_line(f"{self.server.name}: {self.own_name}({shown})", 160))
+        return Display(verb=marked("Call"), subject=one_line(f"{self.server.name}: {self.own_name}({shown})", 160))
 
 
 class ServerTool(McpTool[Values]):
@@ -167,18 +168,18 @@ async def attach_resources(
             continue
         try:
             if name not in servers:
-                raise JaceError(f"There is no MCP server named {name}. /mcp lists them.")
+                raise JaceError("There is no MCP server named {name}. /mcp lists them.", name=name)
             uri = _uri(mention, servers[name])
             if any(one.source == f"{name}:{uri}" for one in message.attachments):
                 continue
             action = Action(full_name(name, ReadResource.own_name), "read", arguments={"uri": uri})
             if (verdict := context.policy.judge(action)).outcome == "deny":
-                raise JaceError(verdict.reason.partition(" Do not ")[0])
+                raise JaceError(Message.verbatim(local(verdict.reason).partition(" Do not ")[0]))
             if left < _SMALLEST:
                 raise JaceError("The message is full (prompt.attach_characters, or a quarter of the model's window).")
             read = await read_resource(servers[name], uri, context, min(left, room(context)))
         except JaceError as error:
-            warnings.append(f"@{one_line(mention.target)} was not attached. {error}")
+            warnings.append(tr("@{target} was not attached. {error}", target=one_line(mention.target), error=error))
             continue
         left -= len(read.text)
         attachments = (*message.attachments, Attachment(source=f"{name}:{uri}", text=read.text))
@@ -189,7 +190,16 @@ async def attach_resources(
 def _uri(mention: Mention, server: Server) -> str:
     """The address that a mention means. Only the server's list tells where `@docs:note://a里面` ends."""
     if server.state != "ready":
-        raise JaceError(f"The MCP server {server.name} is {server.state}. {server.problem}".strip())
+        raise JaceError(
+            Message.verbatim(
+                tr(
+                    "The MCP server {name} is {state}. {problem}",
+                    name=server.name,
+                    state=server.state_name,
+                    problem=server.problem,
+                ).strip()
+            )
+        )
     listed = {resource.uri for resource in server.lists.resources}
     ways = [way.path.partition(":")[2] for way in readings(mention)]
     return next((uri for uri in ways if uri in listed), ways[0] if mention.quoted else ways[0].rstrip(".,;:!?)'"))

@@ -24,6 +24,7 @@ from jace.agent_core.features.mcp.oauth import authorisation
 from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.process import Process
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.shell import environment
@@ -34,15 +35,17 @@ _PROBE_SECONDS = 3
 """The wait for the revision probe. At the SDK's 10, an older server that ignores it misses the first request."""
 _LARGEST_EVENT = 256 << 20
 _ADVICE = {
-    401: 'Check the token in its "headers".',
-    403: 'Check the token in its "headers".',
-    404: 'Check its "url".',
-    405: 'Check its "url". An older server needs "type": "sse".',
+    401: marked('Check the token in its "headers".'),
+    403: marked('Check the token in its "headers".'),
+    404: marked('Check its "url".'),
+    405: marked('Check its "url". An older server needs "type": "sse".'),
 }
 
 
 @asynccontextmanager
-async def stdio(entry: Entry, config: Config, log: Log, lost: Callable[[str], None]) -> AsyncIterator[tuple[Any, Any]]:
+async def stdio(
+    entry: Entry, config: Config, log: Log, lost: Callable[[Message], None]
+) -> AsyncIterator[tuple[Any, Any]]:
     loop = asyncio.get_running_loop()
     arrived, incoming = anyio.create_memory_object_stream[SessionMessage](math.inf)
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage](math.inf)
@@ -64,7 +67,7 @@ async def stdio(entry: Entry, config: Config, log: Log, lost: Callable[[str], No
     async def watch() -> None:
         await process.wait()
         log.flush()
-        lost(f"It exited with code {process.code}.")
+        lost(Message("It exited with code {code}.", code=process.code))
         arrived.close()
 
     environ = environment(config) | dict(entry.env)
@@ -88,13 +91,19 @@ async def stdio(entry: Entry, config: Config, log: Log, lost: Callable[[str], No
 
 def _program(entry: Entry, folder: Path, environ: Mapping[str, str], config: Config) -> str:
     if not folder.is_dir():
-        raise CannotStart(f'Its "cwd", {folder}, is not a folder.')
+        raise CannotStart('Its "cwd", {folder}, is not a folder.', folder=folder)
     named = Path(entry.command).name != entry.command
     name = str(folder / config.origin.expand_user(entry.command)) if named else entry.command
     if found := find_program(name, environ):
         return found
-    advice = 'Put its arguments in "args".' if " " in entry.command else "Install it, or give its full path."
-    raise CannotStart(f"The program {entry.command} was not found, or is not executable. {advice}")
+    advice = (
+        Message('Put its arguments in "args".')
+        if " " in entry.command
+        else Message("Install it, or give its full path.")
+    )
+    raise CannotStart(
+        "The program {command} was not found, or is not executable. {advice}", command=entry.command, advice=advice
+    )
 
 
 class _Reader:
@@ -158,9 +167,11 @@ class Remote:
         if isinstance(reason, CannotStart | OAuthUnavailableError):
             return
         if isinstance(reason, OAuthError):
-            raise CannotStart(f"Signing in failed: {in_words(reason)}")
+            raise CannotStart("Signing in failed: {in_words}", in_words=in_words(reason))
         if self._status in _ADVICE:
-            raise CannotStart(f"It answered HTTP {self._status}. {_ADVICE[self._status]}")
+            raise CannotStart(
+                "It answered HTTP {status}. {advice}", status=self._status, advice=Message(_ADVICE[self._status])
+            )
 
     def _client(self, auth: httpx2.Auth | None) -> httpx2.AsyncClient:
         """Make the HTTP client. Loading the certificates takes a while."""

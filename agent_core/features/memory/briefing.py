@@ -17,6 +17,7 @@ from jace.agent_core.features.memory.work_tasks import WorkFile
 from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import local, tr
 
 FACTS = "From long-term memory, not from this conversation. It may be out of date; what the user says now comes first."
 _PROJECT = "MEMORY.md, the project's memory from earlier sessions:"
@@ -50,10 +51,12 @@ class Briefing(Struct):
         texts = {name: text for name, text in texts.items() if left or name == NOTES}
         if not (texts := fitted(texts, self._workspace_room - taken - estimate(_EARLIER))):
             return "", ""
-        told = f"Read earlier work: {', '.join(texts)}."
+        told = tr("Read earlier work: {texts}.", texts=", ".join(texts))
         if left:
-            more = f" (and {len(left) - 1} more)" if left[1:] else ""
-            told += f"\nUnfinished: {one_line(left[0], 100)}{more}\n/memory clear --checkpoint drops it."
+            more = tr(" (and {n} more)", n=len(left) - 1) if left[1:] else ""
+            told += "\n" + tr(
+                "Unfinished: {left}{more}\n/memory clear --checkpoint drops it.", left=one_line(left[0], 100), more=more
+            )
         return "\n\n".join([_EARLIER, labelled(texts)]), told
 
     def work(self, progress_files: int, closed_too: bool = False) -> dict[str, str]:
@@ -117,7 +120,7 @@ class Briefing(Struct):
         try:
             yield
         except (JaceError, OSError) as error:
-            self.problems.append(str(error))
+            self.problems.append(local(error))
 
 
 def labelled(texts: dict[str, str]) -> str:

@@ -24,6 +24,7 @@ from jace.agent_core.features.memory.work_tasks import WorkFile, WorkTask
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 
 VERSION = 1
 HEADINGS = (
@@ -334,7 +335,7 @@ class CheckpointWriter:
             try:
                 await asyncio.to_thread(self._write, turns, moved, set(self._rewound), boards)
             except (JaceError, OSError) as error:
-                self._warnings.say([f"The checkpoint was not updated. {error}"], self._runner.context())
+                self._warnings.say([tr("The checkpoint was not updated. {error}", error=error)], self._runner.context())
 
     def _write(
         self, turns: list[tuple[Turn, list[Node]]], moved: list[Move], rewound: set[int], rewound_boards: list[str]

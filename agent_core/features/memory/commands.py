@@ -18,10 +18,11 @@ from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.messages import Request
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.memory.briefing import Briefing, fitted, labelled
-from jace.agent_core.features.memory.feature import Memory
+from jace.agent_core.features.memory.feature import SCOPE_NAMES, Memory
 from jace.agent_core.features.memory.files import CHECKPOINT, GOAL, MEMORY, NOTES, Files
 from jace.agent_core.features.memory.settings import MemorySettings
-from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message, local, marked, plural, tr
 from jace.agent_core.workspace.diffs import unified
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ _PROGRESS_FILES = 30
 _RECORD_TOKENS = 16_000
 _SCOPES = {"--project": ("project",), "--global": ("global",), "--all": ("project", "global")}
 _ROWS = 200
+_VERDICTS = {"complete": marked("complete"), "continue": marked("continue"), "blocked": marked("blocked")}
 
 
 async def propose(runner: Runner, memory: str) -> str:
@@ -63,26 +65,37 @@ async def show_goal(agent: Agent, _: str) -> Outcome:
     goal = await asyncio.to_thread(Files(agent.config).read, GOAL)
     last = agent.feature(Memory).judged
     if not goal:
-        met = f" The last one is complete: {one_line(last.goal)}" if last and last.verdict == "complete" else ""
-        return said(f"No goal is set. /goal set TEXT sets one.{met}")
-    verdict = f"\nThe judge last said {last.verdict}. {last.reason}" if last and last.goal == goal else ""
-    return said(f"Goal: {goal}{verdict}".strip())
+        met = (
+            tr(" The last one is complete: {goal}", goal=one_line(last.goal))
+            if last and last.verdict == "complete"
+            else ""
+        )
+        return said(tr("No goal is set. /goal set TEXT sets one.{met}", met=met))
+    verdict = (
+        "\n" + tr("The judge last said {verdict}. {reason}", verdict=tr(_VERDICTS[last.verdict]), reason=last.reason)
+        if last and last.goal == goal
+        else ""
+    )
+    return said(tr("Goal: {goal}{verdict}", goal=goal, verdict=verdict).strip())
 
 
 async def set_goal(agent: Agent, text: str) -> Outcome:
     old = await _replace_goal(agent, text)
-    rounds = count(agent.config.table(MemorySettings).goal_rounds, "time")
+    rounds = plural("{n} time", "{n} times", agent.config.table(MemorySettings).goal_rounds)
     lines = [
-        f"Goal set: {text}",
-        old and f"It replaces: {one_line(old)}",
-        f"Send a message to begin. After each turn a judge checks the goal, and has Jace go on up to {rounds}.",
+        tr("Goal set: {text}", text=text),
+        old and tr("It replaces: {old}", old=one_line(old)),
+        tr(
+            "Send a message to begin. After each turn a judge checks the goal, and has Jace go on up to {rounds}.",
+            rounds=rounds,
+        ),
     ]
     return said("\n".join(filter(None, lines)))
 
 
 async def clear_goal(agent: Agent, _: str) -> Outcome:
     old = await _replace_goal(agent, "")
-    return said(f"Goal cleared: {old}" if old else "No goal is set.")
+    return said(tr("Goal cleared: {old}", old=old) if old else tr("No goal is set."))
 
 
 async def _replace_goal(agent: Agent, text: str) -> str:
@@ -107,26 +120,34 @@ async def dream(agent: Agent, _: str) -> Outcome:
     files = Files(agent.config)
     old = await asyncio.to_thread(files.read, MEMORY)
     if (new := await propose(agent.runner, old)) == old:
-        return said(f"There is nothing to change in {MEMORY}.")
+        return said(tr("There is nothing to change in {memory}.", memory=MEMORY))
     diff, path = unified(old and f"{old}\n", new and f"{new}\n"), files.folder / MEMORY
     size = f"+{diff.added} −{diff.removed}"
     display = Display(
-        verb="Edit", subject=MEMORY, note=size, kind="diff", body=diff.body, added=diff.added, removed=diff.removed
+        verb=marked("Edit"),
+        subject=MEMORY,
+        note=size,
+        kind="diff",
+        body=diff.body,
+        added=diff.added,
+        removed=diff.removed,
     )
-    answer = await agent.ask(Confirm(topic="memory", title=f"Write this to {MEMORY}?", displays=(display,)))
+    answer = await agent.ask(
+        Confirm(topic="memory", title=tr("Write this to {memory}?", memory=MEMORY), displays=(display,))
+    )
     if answer.by == "nobody":
-        return said(f"{diff.body.rstrip()}\nNot written, as there is nobody to ask. --yes accepts a proposal.")
+        return said(diff.body.rstrip() + "\n" + tr("Not written, as there is nobody to ask. --yes accepts a proposal."))
     if answer.choice != "yes":
-        return said(f"{MEMORY} was not changed.")
+        return said(tr("{memory} was not changed.", memory=MEMORY))
 
     def accepted(now: str) -> str:
         if now != old:
-            raise JaceError(f"{path} was edited meanwhile, so nothing was written. Run /dream again.")
+            raise JaceError("{path} was edited meanwhile, so nothing was written. Run /dream again.", path=path)
         return new
 
     await asyncio.to_thread(files.change, MEMORY, accepted)
     unseen = f"{diff.body.rstrip()}\n" if answer.by == "flag" else ""
-    return said(f"{unseen}Wrote {path} ({size}).")
+    return said(unseen + tr("Wrote {path} ({size}).", path=path, size=size))
 
 
 async def save(agent: Agent, text: str) -> Outcome:
@@ -135,11 +156,11 @@ async def save(agent: Agent, text: str) -> Outcome:
         flag, rest = "--global", text.removesuffix(" --global")
     if flag not in ("--global", "--project"):
         if flag.lower().startswith(("--gl", "-g")):
-            raise JaceError(f"/save has no option {one_line(flag, 40)}. Use: /save [--global] FACT")
+            raise JaceError("/save has no option {flag}. Use: /save [--global] FACT", flag=one_line(flag, 40))
         rest = text
     if not rest:
         raise JaceError("Use: /save [--global] FACT")
-    return said(await asyncio.to_thread(_facts(agent).save, rest, "global" if flag == "--global" else "project"))
+    return said(local(await asyncio.to_thread(_facts(agent).save, rest, "global" if flag == "--global" else "project")))
 
 
 async def status(agent: Agent, _: str) -> Outcome:
@@ -150,11 +171,14 @@ async def status(agent: Agent, _: str) -> Outcome:
 async def list_facts(agent: Agent, flag: str) -> Outcome:
     found = await _in_scopes(agent, flag or "--all")
     found.sort(key=lambda pair: pair[1].saved, reverse=True)
-    return _table(found, "No facts are saved. Add one: /save FACT")
+    return _table(found, tr("No facts are saved. Add one: /save FACT"))
 
 
 async def search(agent: Agent, query: str) -> Outcome:
-    return _table(await asyncio.to_thread(_facts(agent).search, query), f"No fact matches {one_line(query, 60)!r}.")
+    return _table(
+        await asyncio.to_thread(_facts(agent).search, query),
+        tr("No fact matches {query!r}.", query=one_line(query, 60)),
+    )
 
 
 async def delete(agent: Agent, text: str) -> Outcome:
@@ -163,12 +187,20 @@ async def delete(agent: Agent, text: str) -> Outcome:
     if all(re.fullmatch(r"g?\d+", name) for name in names):
         chosen = [(scope, fact) for scope, fact in found if fact.id in names]
         if missing := set(names) - {fact.id for _, fact in chosen}:
-            raise JaceError(f"There is no fact #{min(missing)}, so nothing was deleted. /memory list shows the ids.")
+            raise JaceError(
+                "There is no fact #{missing}, so nothing was deleted. /memory list shows the ids.", missing=min(missing)
+            )
     elif len(chosen := [(scope, fact) for scope, fact in found if text.casefold() in fact.text.casefold()]) != 1:
-        fits = count(len(chosen), "fact holds", "facts hold")
-        raise JaceError(f"{fits} {one_line(text, 60)!r}, so nothing was deleted. Give an id from /memory list.")
+        raise JaceError(
+            Message.plural(
+                "{n} fact holds {text!r}, so nothing was deleted. Give an id from /memory list.",
+                "{n} facts hold {text!r}, so nothing was deleted. Give an id from /memory list.",
+                len(chosen),
+                text=one_line(text, 60),
+            )
+        )
     await _remove(agent, chosen)
-    return said("\n".join(f"Deleted #{fact.id}: {fact.text}" for _, fact in chosen))
+    return said("\n".join(tr("Deleted #{id}: {text}", id=fact.id, text=fact.text) for _, fact in chosen))
 
 
 async def clear(agent: Agent, flag: str) -> Outcome:
@@ -176,19 +208,27 @@ async def clear(agent: Agent, flag: str) -> Outcome:
     if scope == "--checkpoint":
         await agent.feature(Memory).checkpoints.written()
         await asyncio.to_thread(Files(agent.config).change, CHECKPOINT, lambda _: "")
-        return said("The checkpoint is empty. Open work tasks stay; /task lists them.")
+        return said(tr("The checkpoint is empty. Open work tasks stay; /task lists them."))
     chosen = await _in_scopes(agent, scope)
-    what = count(len(chosen), "fact" if scope == "--all" else f"{scope[2:]} fact")
-    stays = " Global facts stay; /memory clear --global deletes those." if scope == "--project" else ""
+    what = {
+        "--all": Message.plural("{n} fact", "{n} facts", len(chosen)),
+        "--project": Message.plural("{n} project fact", "{n} project facts", len(chosen)),
+        "--global": Message.plural("{n} global fact", "{n} global facts", len(chosen)),
+    }[scope]
+    stays = tr(" Global facts stay; /memory clear --global deletes those.") if scope == "--project" else ""
     if not chosen:
-        return said(f"There are {what} to delete.{stays}")
-    answer = await agent.ask(Confirm(topic="memory", title=f"Delete {what}?", text=f"This cannot be undone.{stays}"))
+        return said(tr("There are {what} to delete.{stays}", what=what, stays=stays))
+    answer = await agent.ask(
+        Confirm(
+            topic="memory", title=tr("Delete {what}?", what=what), text=tr("This cannot be undone.{stays}", stays=stays)
+        )
+    )
     if answer.by == "nobody":
-        raise JaceError(f"Nothing was deleted, as there is nobody to ask. Add --yes to delete {what}.")
+        raise JaceError("Nothing was deleted, as there is nobody to ask. Add --yes to delete {what}.", what=what)
     if answer.choice != "yes":
-        return said("Nothing was deleted.")
+        return said(tr("Nothing was deleted."))
     await _remove(agent, chosen)
-    return said(f"Deleted {what}.{stays}")
+    return said(tr("Deleted {what}.{stays}", what=what, stays=stays))
 
 
 def _facts(agent: Agent) -> "Facts":
@@ -199,7 +239,9 @@ def _facts(agent: Agent) -> "Facts":
 
 async def _in_scopes(agent: Agent, flag: str) -> "Found":
     if not (scopes := _SCOPES.get(f"--{flag.lower().lstrip('-')}")):
-        raise JaceError(f"There is no scope {one_line(flag, 40)!r}. Give one of {', '.join(_SCOPES)}.")
+        raise JaceError(
+            "There is no scope {flag!r}. Give one of {scopes}.", flag=one_line(flag, 40), scopes=", ".join(_SCOPES)
+        )
     stores = {scope: store for scope, store in _facts(agent).stores.items() if scope in scopes}
     return [(scope, fact) for scope, store in stores.items() for fact in await asyncio.to_thread(store.all)]
 
@@ -211,11 +253,15 @@ async def _remove(agent: Agent, chosen: "Found") -> None:
 
 def _table(found: "Found", none: str) -> Outcome:
     rows = tuple(
-        (fact.id, scope, time.strftime("%Y-%m-%d", time.localtime(fact.saved)), fact.text)
+        (fact.id, tr(SCOPE_NAMES[scope]), time.strftime("%Y-%m-%d", time.localtime(fact.saved)), fact.text)
         for scope, fact in found[:_ROWS]
     )
-    more = f"These are {_ROWS} of {len(found):,}. /memory search WORDS finds others." if len(found) > _ROWS else ""
-    report = Report(title="Memory", columns=("ID", "Scope", "Saved", "Fact"), rows=rows, text=more)
+    more = (
+        tr("These are {rows} of {n:,}. /memory search WORDS finds others.", rows=_ROWS, n=len(found))
+        if len(found) > _ROWS
+        else ""
+    )
+    report = Report(title=tr("Memory"), columns=(tr("ID"), tr("Scope"), tr("Saved"), tr("Fact")), rows=rows, text=more)
     return Outcome(report) if rows else said(none)
 
 
@@ -223,21 +269,43 @@ def _status(agent: Agent) -> Report:
     files, settings, rows = Files(agent.config), agent.config.table(MemorySettings), []
     for scope, store in _facts(agent).stores.items():
         try:
-            rows.append((f"{scope.title()} facts", f"{len(store.all()):,} in {store.path}"))
+            rows.append(
+                (
+                    tr("Global facts" if scope == "global" else "Project facts"),
+                    tr("{n:,} in {path}", n=len(store.all()), path=store.path),
+                )
+            )
         except JaceError as error:
-            rows.append((f"{scope.title()} facts", str(error)))
+            rows.append((tr("Global facts" if scope == "global" else "Project facts"), error.local))
     rows += [
-        ("For a request", f"up to {count(settings.max_facts, 'relevant fact')} in {settings.fact_tokens:,} tokens"),
-        ("Earlier sessions", "searched" if settings.search_sessions else "not searched (memory.search_sessions)"),
-        ("Workspace memory", str(files.folder)),
+        (
+            tr("For a request"),
+            tr(
+                "up to {facts} in {fact_tokens:,} tokens",
+                facts=plural("{n} relevant fact", "{n} relevant facts", settings.max_facts),
+                fact_tokens=settings.fact_tokens,
+            ),
+        ),
+        (
+            tr("Earlier sessions"),
+            tr("searched" if settings.search_sessions else "not searched (memory.search_sessions)"),
+        ),
+        (tr("Workspace memory"), str(files.folder)),
     ]
     for name in (MEMORY, NOTES, GOAL, CHECKPOINT):
         try:
-            rows.append((name, count(len(text.splitlines()), "line") if (text := files.read(name)) else "empty"))
+            rows.append(
+                (
+                    name,
+                    plural("{n} line", "{n} lines", len(text.splitlines()))
+                    if (text := files.read(name))
+                    else tr("empty"),
+                )
+            )
         except JaceError as error:
-            rows.append((name, str(error)))
-    rows.append(("tasks/ID/progress.md", count(len(files.progress()), "file")))
-    return Report(title="Memory", rows=tuple(rows))
+            rows.append((name, error.local))
+    rows.append(("tasks/ID/progress.md", plural("{n} file", "{n} files", len(files.progress()))))
+    return Report(title=tr("Memory"), rows=tuple(rows))
 
 
 SUBCOMMANDS = (

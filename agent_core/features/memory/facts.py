@@ -18,6 +18,7 @@ from jace.agent_core.storage import codec
 from jace.agent_core.storage import store as sessions
 from jace.agent_core.storage.log import LOG_FILE, not_rewound
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message
 
 Scope = Literal["project", "global"]
 
@@ -44,7 +45,9 @@ class Facts:
         if not any(letter.isalnum() for letter in fact):
             raise JaceError("The fact is empty. Give it in a sentence.")
         if len(fact) > most:
-            raise JaceError(f"Not saved: a fact has at most {most:,} characters, not {len(fact):,}. Split it.")
+            raise JaceError(
+                "Not saved: a fact has at most {most:,} characters, not {n:,}. Split it.", most=most, n=len(fact)
+            )
         if redact(fact, self._config.secrets) != fact or re.search(_SECRET, fact):
             raise JaceError(
                 "Not saved: this seems to hold a key or a password, and saved facts are sent to the model. "
@@ -52,11 +55,16 @@ class Facts:
             )
         return fact
 
-    def save(self, text: str, scope: Scope) -> str:
+    def save(self, text: str, scope: Scope) -> Message:
         """Save a fact, and say what happened in a sentence."""
         ((fact, new),) = self.stores[scope].add([self.checked(text)])
-        where = "every project" if scope == "global" else "this project"
-        return f"{'Saved' if new else 'Already saved'} for {where} as #{fact.id}: {fact.text}"
+        where = Message("every project") if scope == "global" else Message("this project")
+        return Message(
+            "Saved for {where} as #{id}: {text}" if new else "Already saved for {where} as #{id}: {text}",
+            where=where,
+            id=fact.id,
+            text=fact.text,
+        )
 
     def all(self) -> list[tuple[Scope, Fact]]:
         return [(scope, fact) for scope, store in self.stores.items() for fact in store.all()]
@@ -83,7 +91,7 @@ def relevant(stores: Iterable[Store], request: str, report: Callable[[str], obje
         try:
             scored += store.search(wanted)
         except JaceError as error:
-            report(str(error))
+            report(error.local)
     found = _ranked(scored)
     return [fact for score, fact in found if score >= max(_RELEVANT, found[0][0] * _NEAR_THE_BEST)]
 

@@ -27,9 +27,11 @@ from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 _GOAL = "The user has set a goal for this work. A judge checks it when you stop:\n{}"
+SCOPE_NAMES = {"project": marked("project"), "global": marked("global")}
 _NO_GOAL = "The goal is no longer set."
 _NOTE_CHARACTERS = 4000
 
@@ -88,9 +90,9 @@ class Memory(Feature):
             return not any(quoted(text) in told for told in known)
 
         if self._project and is_news(self._project):
-            self._remind(context, "project memory", self._project, f"Read {MEMORY}.")
+            self._remind(context, "project memory", self._project, tr("Read {memory}.", memory=MEMORY))
         if facts := list(filter(is_news, self._facts)):
-            self._remind(context, "memory", _listed(facts), "\n".join(["From memory:", *facts]))
+            self._remind(context, "memory", _listed(facts), "\n".join([tr("From memory:"), *facts]))
         return message
 
     async def before_request(self, run: Run) -> None:
@@ -138,7 +140,12 @@ class Memory(Feature):
             self._remind(context, "earlier work", earlier, told)
         goal = _GOAL.format(self._goal) if self._goal else _NO_GOAL
         if quoted(goal) != history.reminded.get("goal", _NO_GOAL):
-            self._remind(context, "goal", goal, self._goal and f"Goal: {one_line(self._goal)} (/goal clear ends it)")
+            self._remind(
+                context,
+                "goal",
+                goal,
+                self._goal and tr("Goal: {goal} (/goal clear ends it)", goal=one_line(self._goal)),
+            )
 
     def _remind(self, context: RunContext, topic: str, text: str, for_the_user: str) -> None:
         context.emit(ev.Reminder(topic=topic, text=quoted(text)))
@@ -180,7 +187,10 @@ class SaveMemory(Tool[SaveMemoryArguments]):
 
         with _for_the_model():
             fact = Facts(context.config).checked(arguments.fact)
-        return Display(verb="Remember", subject=fact, note=arguments.scope, body=f"Scope: {arguments.scope}\n{fact}")
+        scope = tr(SCOPE_NAMES[arguments.scope])
+        return Display(
+            verb=marked("Remember"), subject=fact, note=scope, body=tr("Scope: {scope}", scope=scope) + f"\n{fact}"
+        )
 
     async def run(self, arguments: SaveMemoryArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.memory.facts import Facts
@@ -188,8 +198,8 @@ class SaveMemory(Tool[SaveMemoryArguments]):
         with _for_the_model():
             text = await asyncio.to_thread(Facts(context.config).save, arguments.fact, arguments.scope)
         # A call may be folded away or be a worker's, and no fact may be saved unseen.
-        self._tell_user(Notice(text=text))
-        return ToolResult(text)
+        self._tell_user(Notice(text=text.local))
+        return ToolResult(str(text))
 
 
 class TakeNoteArguments(Arguments):
@@ -208,12 +218,12 @@ class TakeNote(Tool[TakeNoteArguments]):
         self._tell_user = tell_user
 
     async def preview(self, arguments: TakeNoteArguments, context: RunContext) -> Display:
-        return Display(verb="Note in", subject=_file(arguments), body=arguments.text)
+        return Display(verb=marked("Note in"), subject=_file(arguments), body=arguments.text)
 
     async def run(self, arguments: TakeNoteArguments, context: RunContext) -> ToolResult:
         with _for_the_model():
             await asyncio.to_thread(Files(context.config).append, _file(arguments), arguments.text)
-        self._tell_user(Notice(text=f"Noted in {_file(arguments)}: {arguments.text}"))
+        self._tell_user(Notice(text=tr("Noted in {file}: {text}", file=_file(arguments), text=arguments.text)))
         return ToolResult(f"Added to {_file(arguments)}.")
 
 
@@ -227,4 +237,4 @@ def _for_the_model() -> Iterator[None]:
     try:
         yield
     except JaceError as error:
-        raise ToolError(str(error)) from None
+        raise ToolError(error) from None

@@ -34,7 +34,7 @@ def _folder_of(folder: Path, config: Config) -> Path:
 
 def progress_file(task: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,59}", name := task.strip().removeprefix("#")):
-        raise JaceError(f"{task[:80]!r} is no task id. An id has up to 60 letters, digits, dots and hyphens.")
+        raise JaceError("{task!r} is no task id. An id has up to 60 letters, digits, dots and hyphens.", task=task[:80])
     return f"tasks/{name}/progress.md"
 
 
@@ -50,7 +50,9 @@ class Files:
         text = read_typed(path, missing_ok=True)
         if "\0" in text.strip("\0"):
             line = text.count("\n", 0, text.index("\0")) + 1
-            raise JaceError(f"Cannot read {path}: line {line} is not text. Fix the file, or move it away.")
+            raise JaceError(
+                "Cannot read {path}: line {line} is not text. Fix the file, or move it away.", path=path, line=line
+            )
         return printable(text).strip()
 
     def change(self, name: str, change: Callable[[str], str]) -> None:
@@ -87,5 +89,7 @@ class Files:
         path = self.folder / name
         # A cloned project could link these names to any file of the user's.
         if self._in_project and Path(os.path.realpath(path)) != self._config.root.resolve() / ".jace/memory" / name:
-            raise JaceError(f"{path} is reached through a link, which memory in a project may not be. Remove the link.")
+            raise JaceError(
+                "{path} is reached through a link, which memory in a project may not be. Remove the link.", path=path
+            )
         return path

@@ -14,7 +14,8 @@ from jace.agent_core.events import Notice, Reminder
 from jace.agent_core.events.features import GoalJudged, Verdict
 from jace.agent_core.features.memory.files import GOAL, Files
 from jace.agent_core.features.memory.settings import MemorySettings
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 
 _PROMPT = Path(__file__).with_name("judge.md")
 _VERDICTS: dict[str, Verdict] = {
@@ -45,20 +46,34 @@ async def pursue(run: Run, ending: Ending, files: Files) -> Ending:
             if not (judged := await _judge(run, files)):
                 break
         except JaceError as error:
-            emit(Notice(level="warning", text=f"The goal could not be judged, and stays set. {error}"))
+            emit(Notice(level="warning", text=tr("The goal could not be judged, and stays set. {error}", error=error)))
             break
         if judged.verdict == "complete":
-            emit(Notice(text=f"Goal complete, and cleared. {judged.reason}".strip()))
+            emit(Notice(text=tr("Goal complete, and cleared. {reason}", reason=judged.reason).strip()))
             break
         if judged.verdict == "blocked":
-            emit(Notice(level="warning", text=f"Goal blocked. {judged.reason}".strip()))
+            emit(Notice(level="warning", text=tr("Goal blocked. {reason}", reason=judged.reason).strip()))
             break
         if rounds == most:
-            text = f"Goal not met after the limit of {count(most, 'more round')} (memory.goal_rounds)."
-            emit(Notice(level="warning", text=f"{text} A new message goes on with it. {judged.reason}".strip()))
+            text = tr(
+                "Goal not met after the limit of {rounds} (memory.goal_rounds). A new message goes on with it. "
+                "{reason}",
+                rounds=plural("{n} more round", "{n} more rounds", most),
+                reason=judged.reason,
+            )
+            emit(Notice(level="warning", text=text.strip()))
             break
         rounds += 1
-        emit(Notice(text=f"Goal not met yet: continue ({rounds} of {most}). {judged.reason}".strip()))
+        emit(
+            Notice(
+                text=tr(
+                    "Goal not met yet: continue ({rounds} of {most}). {reason}",
+                    rounds=rounds,
+                    most=most,
+                    reason=judged.reason,
+                ).strip()
+            )
+        )
         emit(
             Reminder(
                 topic="judge", text=f"Go on working towards the goal: {judged.goal}\nA judge says: {judged.reason}"
@@ -73,7 +88,7 @@ def read_verdict(answer: str, goal: str) -> GoalJudged:
     """The verdict in the judge's answer. Raises `JaceError` unless it has exactly one."""
     found = list(_VERDICT.finditer(answer))
     if len(verdicts := {_VERDICTS[match[1].casefold()] for match in found}) != 1:
-        raise JaceError(f"The judge gave no clear verdict: {one_line(answer, 120)}")
+        raise JaceError("The judge gave no clear verdict: {answer}", answer=one_line(answer, 120))
     before, after = answer[: found[0].start()], answer[found[0].end() :].lstrip(" \n*`-–—:：.,;，。!\"'}")
     reason = in_json[1] if (in_json := _JSON_REASON.search(answer)) else after or before.strip('{"')
     return GoalJudged(goal=goal, verdict=verdicts.pop(), reason=one_line(reason, 1000))

@@ -159,10 +159,14 @@ class Store:
                 yield db
                 db.commit()
         except (sqlite3.OperationalError, OSError) as error:
-            raise JaceError(f"Cannot use the memory in {self.path}: {error}. The file was not changed.") from None
+            raise JaceError(
+                "Cannot use the memory in {path}: {error}. The file was not changed.", path=self.path, error=error
+            ) from None
         except sqlite3.DatabaseError as error:
             raise JaceError(
-                f"{self.path} is damaged: {error}. It was not changed. Restore it, or move it away to start afresh."
+                "{path} is damaged: {error}. It was not changed. Restore it, or move it away to start afresh.",
+                path=self.path,
+                error=error,
             ) from None
 
 

@@ -14,6 +14,7 @@ from jace.agent_core.events.tasks import Task
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 
 
 class WorkTask(Data, frozen=True, kw_only=True):
@@ -40,7 +41,7 @@ class Work:
     def get(self, name: str) -> WorkTask:
         if task := self.tasks.get(name.removeprefix("#")):
             return task
-        raise JaceError(f"There is no task {one_line(name, 40)}. /task board --all lists them.")
+        raise JaceError("There is no task {name}. /task board --all lists them.", name=one_line(name, 40))
 
     def parts(self, parent: str) -> list[WorkTask]:
         return [task for task in self.tasks.values() if task.parent == parent]
@@ -60,7 +61,12 @@ class Work:
     def add(self, text: str, parent: str = "") -> list[WorkTask]:
         whole = self.get(parent) if parent else None
         if whole and whole.closed:
-            raise JaceError(f"Task {whole.id} is {whole.state}. Open it again with /task start {whole.id}.")
+            raise JaceError(
+                "Task {id} is done. Open it again with /task start {id}."
+                if whole.state == "done"
+                else "Task {id} is abandoned. Open it again with /task start {id}.",
+                id=whole.id,
+            )
         number = max((int(name) for name in self.tasks if name.isdecimal()), default=0) + 1
         return self._put(WorkTask(id=str(number), text=text, parent=whole.id if whole else ""))
 
@@ -69,7 +75,11 @@ class Work:
         task = self.get(name)
         waiting = [other for other in self.waits_for(task) if state == "done" or other in task.after]
         if waiting and state in ("in-progress", "done"):
-            raise JaceError(f"Task {task.id} waits for {', '.join(waiting)}, which must be done or abandoned first.")
+            raise JaceError(
+                "Task {id} waits for {waiting}, which must be done or abandoned first.",
+                id=task.id,
+                waiting=", ".join(waiting),
+            )
         parts = [part for _, part in self.outline(task.id) if state == "abandoned" and not part.closed]
         note = note or (task.note if state == task.state else "")
         return self._put(replace(task, state=state, note=note), *(replace(part, state=state) for part in parts))
@@ -81,7 +91,7 @@ class Work:
         changed = self._put(replace(self.get(name), after=tuple(dict.fromkeys(self.get(one).id for one in others))))
         graph = [Task(id=task.id, title=task.text, depends_on=self.depends_on(task)) for task in self.tasks.values()]
         if found := faults(graph):
-            raise JaceError(f"{' '.join(found)} Nothing was changed.")
+            raise JaceError("{faults} Nothing was changed.", faults=Message.joined(" ", found))
         return changed
 
     def _put(self, *tasks: WorkTask) -> list[WorkTask]:

@@ -28,73 +28,94 @@ from jace.agent_core.policy.rule_set import RuleFile, rule_files
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.typed_file import parse_typed_json, read_typed
-from jace.agent_core.text import count, one_line, some
+from jace.agent_core.text import local_some, one_line
+from jace.agent_core.text.language import marked, plural, tr
 
 _NAMED = 12
-_IMPORT = "To use a file, import it with a line @PATH in AGENTS.md."
-_SERVERS = "Copy the entries that you want into .mcp.json, or into mcp.json under JACE_HOME."
-_PLUGINS = "Copy a plugin's skills and commands into .claude, and its hooks and servers into the files that list those."
-_STYLE = "Put the text in prompts/personality.md under JACE_HOME."
-_MODEL = "Choose one with /model, or set model in config.toml."
+_IMPORT = marked("To use a file, import it with a line @PATH in AGENTS.md.")
+_IMPORT_AT_HOME = marked("To use a file, import it with a line @PATH in AGENTS.md under JACE_HOME.")
+_OVERRIDDEN = marked("{override} replaces them. To use one, import it there with a line @PATH.")
+_SERVERS = marked("Copy the entries that you want into .mcp.json, or into mcp.json under JACE_HOME.")
+_PLUGINS = marked(
+    "Copy a plugin's skills and commands into .claude, and its hooks and servers into the files that list those."
+)
+_STYLE = marked("Put the text in prompts/personality.md under JACE_HOME.")
+_MODEL = marked("Choose one with /model, or set model in config.toml.")
 
 _IN_CLAUDE = (
-    ("agents", "agents/**/*.md", "Copy them to agents/ under JACE_HOME."),
-    ("output styles", "output-styles/*.md", _STYLE),
-    ("workflows", "workflows/*", "Write the steps as a skill, or use /plan."),
-    ("agents' memory", "agent-memory*/*/MEMORY.md", _IMPORT),
-    ("plugins", "plugins/installed_plugins.json", _PLUGINS),
-    ("key bindings", "keybindings.json", "Press ? in jace-tui to see Jace's keys."),
-    ("rules", "CLAUDE.md rules/**/*.md", _IMPORT),
-    ("skills and commands", "skills/*/SKILL.md commands/**/*.md", "Copy them to skills/ or commands/ under JACE_HOME."),
+    (marked("Agents"), "agents/**/*.md", marked("Copy them to agents/ under JACE_HOME.")),
+    (marked("Output styles"), "output-styles/*.md", _STYLE),
+    (marked("Workflows"), "workflows/*", marked("Write the steps as a skill, or use /plan.")),
+    (marked("Agents' memory"), "agent-memory*/*/MEMORY.md", _IMPORT),
+    (marked("Plugins"), "plugins/installed_plugins.json", _PLUGINS),
+    (marked("Key bindings"), "keybindings.json", marked("Press ? in jace-tui to see Jace's keys.")),
+    (marked("Rules"), "CLAUDE.md rules/**/*.md", _IMPORT),
+    (
+        marked("Skills and commands"),
+        "skills/*/SKILL.md commands/**/*.md",
+        marked("Copy them to skills/ or commands/ under JACE_HOME."),
+    ),
 )
 """Claude Code's files that Jace does not use. Each row has what they are, their globs, and what to do instead."""
 _IN_PROJECT = (
-    ("rules", " ".join(SHARED), f"{OVERRIDE} replaces them. To use one, import it there with a line @PATH."),
+    (marked("Rules"), " ".join(SHARED), _OVERRIDDEN),
     (
-        "other agents' rules",
+        marked("Other agents' rules"),
         "GEMINI.md QWEN.md .cursorrules .cursor/rules/**/*.md* .windsurfrules .windsurf/rules/*.md .clinerules "
         ".clinerules/*.md .roo/rules/*.md .kiro/steering/*.md .github/copilot-instructions.md "
         ".github/instructions/**/*.md",
         _IMPORT,
     ),
-    ("other agents' MCP servers", ".cursor/mcp.json .vscode/mcp.json", _SERVERS),
+    (marked("Other agents' MCP servers"), ".cursor/mcp.json .vscode/mcp.json", _SERVERS),
     (
-        "other agents' settings",
+        marked("Other agents' settings"),
         ".codex/config.toml .gemini/settings.json .qwen/settings.json opencode.json opencode.jsonc",
-        "Set what you need in .jace/config.toml, and list servers in .mcp.json.",
+        marked("Set what you need in .jace/config.toml, and list servers in .mcp.json."),
     ),
 )
-_IN_HOME = (("rules", ".codex/AGENTS.md .gemini/GEMINI.md .qwen/QWEN.md", _IMPORT),)
-_ABOVE_PROJECT = (("rules above the project", "CLAUDE.md CLAUDE.local.md", "Import it in AGENTS.md under JACE_HOME."),)
+_IN_HOME = ((marked("Rules"), ".codex/AGENTS.md .gemini/GEMINI.md .qwen/QWEN.md", _IMPORT),)
+_ABOVE_PROJECT = (
+    (marked("Rules above the project"), "CLAUDE.md CLAUDE.local.md", marked("Import it in AGENTS.md under JACE_HOME.")),
+)
 _MANAGED = (
     Path("/etc/claude-code"),
     Path("/Library/Application Support/ClaudeCode"),
     Path("C:/Program Files/ClaudeCode"),
 )
-_IN_MANAGED = (("your organisation's policy", "CLAUDE.md managed-*.json", "Ask its owner what must hold in Jace too."),)
+_IN_MANAGED = (
+    (
+        marked("Your organisation's policy"),
+        "CLAUDE.md managed-*.json",
+        marked("Ask its owner what must hold in Jace too."),
+    ),
+)
 
 _FOR_KEYS = {
-    "permissions.allow": "Jace asks instead. Answer always, or add a rule with /rules allow project RULE.",
-    "permissions.defaultMode": "Set permissions.mode in config.toml.",
-    "permissions.additionalDirectories": "Start Jace with --add-dir FOLDER.",
-    "env": "Export those that your commands need before you start Jace. A model's address and key go in config.toml.",
+    "permissions.allow": marked("Jace asks instead. Answer always, or add a rule with /rules allow project RULE."),
+    "permissions.defaultMode": marked("Set permissions.mode in config.toml."),
+    "permissions.additionalDirectories": marked("Start Jace with --add-dir FOLDER."),
+    "env": marked(
+        "Export those that your commands need before you start Jace. A model's address and key go in config.toml."
+    ),
     "model": _MODEL,
-    "hooks": "Copy them to hooks.json under JACE_HOME, or to .jace/hooks.json.",
-    "disableAllHooks": "Here it stops only that file's hooks. hooks.enabled = false in config.toml stops all.",
+    "hooks": marked("Copy them to hooks.json under JACE_HOME, or to .jace/hooks.json."),
+    "disableAllHooks": marked("Here it stops only that file's hooks. hooks.enabled = false in config.toml stops all."),
     "mcpServers": _SERVERS,
-    "disabledMcpjsonServers": 'Give each "disabled": true in .mcp.json.',
+    "disabledMcpjsonServers": marked('Give each "disabled": true in .mcp.json.'),
     "enabledPlugins": _PLUGINS,
     "outputStyle": _STYLE,
-    "sandbox": "Set commands.sandbox = true in config.toml.",
-    "apiKeyHelper": "Put the key in a variable, such as JACE_API_KEY.",
+    "sandbox": marked("Set commands.sandbox = true in config.toml."),
+    "apiKeyHelper": marked("Put the key in a variable, such as JACE_API_KEY."),
 }
 _FOR_FIELDS = {
-    "allowed-tools": "It grants nothing, so Jace asks. Answer always, or add a rule with /rules allow project RULE.",
-    "disallowed-tools": "It forbids nothing. Add a rule with /rules deny project RULE.",
-    "hooks": "These hooks never run. Move them to .claude/settings.json.",
+    "allowed-tools": marked(
+        "It grants nothing, so Jace asks. Answer always, or add a rule with /rules allow project RULE."
+    ),
+    "disallowed-tools": marked("It forbids nothing. Add a rule with /rules deny project RULE."),
+    "hooks": marked("These hooks never run. Move them to .claude/settings.json."),
     "model": _MODEL,
-    "context": "It runs in your conversation. Say in its text that a sub-agent should do the work.",
-    "globs": "A rule with globs is always loaded. Call the field paths.",
+    "context": marked("It runs in your conversation. Say in its text that a sub-agent should do the work."),
+    "globs": marked("A rule with globs is always loaded. Call the field paths."),
 }
 _DESCRIPTIVE = ("$schema", "name", "description", "version", "author", "license", "compatibility", "metadata", "tags")
 """Keys and fields that only describe their file."""
@@ -122,38 +143,60 @@ def unused(config: Config, window: int | None) -> Iterator[Finding]:
 
 def _rules(config: Config, rules: list[Rule], problems: list[str], window: int | None) -> Iterator[Finding]:
     if always := [rule for rule in rules if not rule.scope]:
-        yield Finding("ok", "rules", _paths(config, (config.root / rule.name for rule in always)))
+        yield Finding("ok", tr("rules"), _paths(config, (config.root / rule.name for rule in always)))
     if scoped := [rule for rule in rules if rule.scope]:
-        yield Finding("ok", "rules", f"For matching files: {_paths(config, (config.root / it.name for it in scoped))}")
-    yield from (Finding("warn", "rules", problem) for problem in dict.fromkeys(problems))
+        yield Finding(
+            "ok",
+            "rules",
+            tr("For matching files: {paths}", paths=_paths(config, (config.root / it.name for it in scoped))),
+        )
+    yield from (Finding("warn", tr("rules"), problem) for problem in dict.fromkeys(problems))
     room = room_for_rules(config, window)
     if cut := [line for group in (always, *([rule] for rule in scoped)) for line in cuts(group, room)]:
-        fix = "Shorten them, give some a `paths` in .claude/rules, or raise instructions.rule_tokens."
-        yield Finding("warn", "rules", "\n".join(cut), fix)
+        fix = tr("Shorten them, give some a `paths` in .claude/rules, or raise instructions.rule_tokens.")
+        yield Finding("warn", tr("rules"), "\n".join(cut), fix)
 
 
 def _skills(config: Config, library: Library) -> Iterator[Finding]:
     skills = [skill for skill in library.skills.values() if skill.origin != "built-in"]
     if skills or library.commands:
-        yield Finding("ok", "skills", f"{count(len(skills), 'skill')} and {count(len(library.commands), 'command')}")
-    yield from (Finding("warn", "skills", problem) for problem in library.problems)
+        yield Finding(
+            "ok",
+            "skills",
+            tr(
+                "{skills} and {commands}",
+                skills=plural("{n} skill", "{n} skills", len(skills)),
+                commands=plural("{n} command", "{n} commands", len(library.commands)),
+            ),
+        )
+    yield from (Finding("warn", tr("skills"), problem) for problem in library.problems)
     hidden = [(command, skill) for skill in skills if (command := library.commands.get(skill.name.lower()))]
     for weaker, item in (*library.replaced, *(pair for pair in hidden if pair[1].for_user)):
         if weaker.origin != "built-in" and weaker.document != item.document:
-            text = f"{_path(config, weaker.path)} is not used, since {_path(config, item.path)} has the same name."
-            yield Finding("warn", "skills", text, "Rename one of them.")
+            text = tr(
+                "{path} is not used, since {path2} has the same name.",
+                path=_path(config, weaker.path),
+                path2=_path(config, item.path),
+            )
+            yield Finding("warn", tr("skills"), text, tr("Rename one of them."))
     for skill in (skill for skill in skills if one_word(skill.path.parent.name).lower() != skill.name.lower()):
-        text = f"{_path(config, skill.path)} is called with /{skill.name.lower()}, and not by its folder's name."
-        yield Finding("ok", "skills", text)
+        text = tr(
+            "{path} is called with /{lower}, and not by its folder's name.",
+            path=_path(config, skill.path),
+            lower=skill.name.lower(),
+        )
+        yield Finding("ok", tr("skills"), text)
 
 
 def _agents(config: Config, found: AgentFiles) -> Iterator[Finding]:
     if found.agents:
-        yield Finding("ok", "agents", _names([agent.name for agent in found.agents.values()]))
-    yield from (Finding("warn", "agents", problem) for problem in found.problems)
+        yield Finding("ok", tr("agents"), _names([agent.name for agent in found.agents.values()]))
+    yield from (Finding("warn", tr("agents"), problem) for problem in found.problems)
     for agent in (agent for agent in found.agents.values() if agent.unused):
         text = f"{_path(config, agent.path)}: {_names(agent.unused)}"
-        yield Finding("warn", "unused", text, "An agent file sets only a prompt, tools, a model and a limit of steps.")
+        yield Finding(
+            "warn", tr("unused"), text, tr("An agent file sets only a prompt, tools, a model and a limit of steps.")
+        )
 
 
 def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:
@@ -163,7 +206,7 @@ def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:
     memory = f"projects/{re.sub('[^A-Za-z0-9]', '-', str(config.project))}/memory/MEMORY.md"
     places = [
         *((folder, _IN_PROJECT) for folder in config.project_folders),
-        *((folder, (*_IN_CLAUDE, ("Claude Code's memory", memory, _IMPORT))) for folder in claude),
+        *((folder, (*_IN_CLAUDE, (marked("Claude Code's memory"), memory, _IMPORT))) for folder in claude),
         (home, _IN_HOME),
         *((folder, _ABOVE_PROJECT) for folder in config.project_folders[0].parents),
         *((folder, _IN_MANAGED) for folder in _MANAGED if folder.is_absolute()),
@@ -176,8 +219,10 @@ def _files(config: Config, opened: Collection[str]) -> Iterator[Finding]:
                 known.update(map(os.path.realpath, paths))
                 # A project's rules may not import from outside it.
                 own = fix == _IMPORT and not folder.is_relative_to(config.project_folders[0])
-                advice = f"{fix.removesuffix('.')} under JACE_HOME." if own else fix
-                yield Finding("warn", "unused", f"{what[0].upper()}{what[1:]}: {_paths(config, paths)}", advice)
+                advice = tr(_IMPORT_AT_HOME if own else fix, override=OVERRIDE)
+                yield Finding(
+                    "warn", tr("unused"), tr("{what}: {paths}", what=tr(what), paths=_paths(config, paths)), advice
+                )
 
 
 def _matching(folder: Path, glob: str) -> list[Path]:
@@ -194,12 +239,17 @@ def _fields(config: Config, rules: list[Rule], library: Library) -> Iterator[Fin
     for path, fields in files.items():
         for field in (field for field in fields if field not in _DESCRIPTIVE):
             by_field[field].append(path)
-    lines = {field: f"The field {one_line(field, 40)} in {_paths(config, paths)}" for field, paths in by_field.items()}
+    lines = {
+        field: tr("The field {field} in {paths}", field=one_line(field, 40), paths=_paths(config, paths))
+        for field, paths in by_field.items()
+    }
     yield from (
-        Finding("warn", "unused", lines.pop(field), fix) for field, fix in _FOR_FIELDS.items() if field in lines
+        Finding("warn", tr("unused"), lines.pop(field), tr(fix)) for field, fix in _FOR_FIELDS.items() if field in lines
     )
     if lines:
-        yield Finding("warn", "unused", "\n".join(lines.values()), "Where one matters, say it in the file's text.")
+        yield Finding(
+            "warn", tr("unused"), "\n".join(lines.values()), tr("Where one matters, say it in the file's text.")
+        )
 
 
 def _settings(config: Config) -> Iterator[Finding]:
@@ -211,7 +261,7 @@ def _settings(config: Config) -> Iterator[Finding]:
             data = _json(file.path)
         except SettingsError as error:
             if not any(each.path == file.path and each.problem for each in config.hook_files):
-                yield Finding("warn", "settings", str(error))
+                yield Finding("warn", tr("settings"), error.local)
             continue
         if os.path.realpath(file.path) in with_hooks or (data.get("disableAllHooks") is True):
             used.add("hooks")
@@ -222,16 +272,16 @@ def _settings(config: Config) -> Iterator[Finding]:
         where = _path(config, file.path)
         advised = [key for key in keys if key in _FOR_KEYS and data[key] is not False]
         for key in advised:
-            yield Finding("warn", "unused", f"{where}: {key}{_extent(data[key])}", _FOR_KEYS[key])
+            yield Finding("warn", tr("unused"), f"{where}: {key}{_extent(data[key])}", tr(_FOR_KEYS[key]))
         if others := [one_line(key, 60) for key in keys if key not in _FOR_KEYS]:
             yield Finding(
-                "warn", "unused", f"{where}: {', '.join(others)}", "/config shows the settings that Jace has."
+                "warn", tr("unused"), f"{where}: {', '.join(others)}", tr("/config shows the settings that Jace has.")
             )
 
 
 def _extent(value: object) -> str:
     if isinstance(value, list):
-        return f" ({count(len(value), 'entry', 'entries')})"
+        return plural(" ({n} entry)", " ({n} entries)", len(value))
     return f" ({_names(value)})" if isinstance(value, dict) else ""
 
 
@@ -252,16 +302,28 @@ def _hooks(config: Config) -> Iterator[Finding]:
                 missing.append(event)
                 continue
             for fault in table.faults:
-                fix = "Correct it. Nothing runs while a guard is broken."
-                yield Finding("fail" if file.path in trusted else "warn", "hooks", fault, fix)
-            yield from (Finding("warn", "hooks", problem) for problem in table.problems)
+                fix = tr("Correct it. Nothing runs while a guard is broken.")
+                yield Finding("fail" if file.path in trusted else "warn", tr("hooks"), fault, fix)
+            yield from (Finding("warn", tr("hooks"), problem) for problem in table.problems)
             if kinds := {entry.kind for entry in table.entries} - {"command"}:
-                text = f"{where}: Jace cannot run a {event} hook of the type {_names(sorted(kinds))}, so it asks you."
-                yield Finding("warn", "hooks", text, "Write the hook as a command.")
+                text = tr(
+                    "{where}: Jace cannot run a {event} hook of the type {names}, so it asks you.",
+                    where=where,
+                    event=event,
+                    names=_names(sorted(kinds)),
+                )
+                yield Finding("warn", tr("hooks"), text, tr("Write the hook as a command."))
         if missing:
-            text = f"{where}: the hooks on {', '.join(one_line(event, 40) for event in missing)}"
+            text = tr(
+                "{where}: the hooks on {names}",
+                where=where,
+                names=", ".join(one_line(event, 40) for event in missing),
+            )
             yield Finding(
-                "warn", "unused", text, f"Where one will do, use an event that Jace has: {', '.join(EVENTS)}."
+                "warn",
+                "unused",
+                text,
+                tr("Where one will do, use an event that Jace has: {events}.", events=", ".join(EVENTS)),
             )
 
 
@@ -269,19 +331,31 @@ def _servers(config: Config) -> Iterator[Finding]:
     for file in config.mcp_files:
         for name, entry in file.servers.items():
             if keys := [key for key in _table(entry) if key not in (*KEYS, *_DESCRIPTIVE)]:
-                text = f"{_path(config, file.path)}: {_names(keys)} of the server {one_line(name, 40)}"
-                yield Finding("warn", "unused", text, f"An entry may have {', '.join(KEYS)}.")
+                text = tr(
+                    "{path}: {names} of the server {name}",
+                    path=_path(config, file.path),
+                    names=_names(keys),
+                    name=one_line(name, 40),
+                )
+                yield Finding("warn", tr("unused"), text, tr("An entry may have {keys}.", keys=", ".join(KEYS)))
     path = config.origin.expand_user(config.origin.environ.get("CLAUDE_CONFIG_DIR") or "~") / ".claude.json"
     try:
         data = _json(path)
     except SettingsError as error:
-        yield Finding("warn", "unused", f"{error} Any MCP servers in it are not used.", _SERVERS)
+        yield Finding(
+            "warn", tr("unused"), tr("{error} Any MCP servers in it are not used.", error=error), tr(_SERVERS)
+        )
         return
     projects = _table(data.get("projects"))
     tables = [data, *(_table(projects.get(folder.as_posix())) for folder in config.project_folders)]
     ours = configured(config)
     if names := [name for table in tables for name in _table(table.get("mcpServers")) if name not in ours]:
-        yield Finding("warn", "unused", f"{_path(config, path)}: the MCP servers {_names(names)}", _SERVERS)
+        yield Finding(
+            "warn",
+            "unused",
+            tr("{path}: the MCP servers {names}", path=_path(config, path), names=_names(names)),
+            tr(_SERVERS),
+        )
 
 
 def _settings_files(config: Config) -> Iterable[RuleFile]:
@@ -292,7 +366,9 @@ def _json(path: Path) -> Mapping[str, Any]:
     try:
         return _table(parse_typed_json(read_typed(path, missing_ok=True, any_size=True)))
     except json.JSONDecodeError as error:
-        raise SettingsError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        raise SettingsError(
+            "{path}, line {lineno}: not valid JSON ({msg}).", path=path, lineno=error.lineno, msg=error.msg
+        ) from None
 
 
 def _table(value: object) -> dict[str, Any]:
@@ -300,7 +376,7 @@ def _table(value: object) -> dict[str, Any]:
 
 
 def _names(names: Iterable[str]) -> str:
-    return some([one_line(name, 60) for name in dict.fromkeys(names)], _NAMED)
+    return local_some([one_line(name, 60) for name in dict.fromkeys(names)], _NAMED)
 
 
 def _paths(config: Config, paths: Iterable[Path]) -> str:
@@ -308,8 +384,8 @@ def _paths(config: Config, paths: Iterable[Path]) -> str:
     shown = [Path(_path(config, path)) for path in paths]
     shared = (folder for folder in shown[0].parents if all(folder in path.parents for path in shown))
     if len(shown) == 1 or not (folder := next(shared, Path())).name:
-        return some([path.as_posix() for path in shown], _NAMED)
-    names = some([path.relative_to(folder).as_posix() for path in shown], _NAMED)
+        return local_some([path.as_posix() for path in shown], _NAMED)
+    names = local_some([path.relative_to(folder).as_posix() for path in shown], _NAMED)
     return f"{folder.as_posix()}/ ({names})"
 
 

@@ -23,6 +23,7 @@ from jace.agent_core.features.undo.commands import FLAGS, patch, read_flags
 from jace.agent_core.features.undo.feature import Options, Undo
 from jace.agent_core.features.undo.timeline import Selection
 from jace.agent_core.text import count, duration, money, one_line
+from jace.agent_core.text.language import Message
 
 USAGE = "[show|diff|cancel|skip|retry|revert] [ID]"
 
@@ -175,13 +176,15 @@ async def revert(agent: Agent, board: Board, node: Node, **options: Unpack[Optio
         raise JaceError(f"Task {name} is running. Cancel it first: /node cancel {name}")
     if not (records := await _changes(agent, node)):
         raise JaceError(f"Task {name} has no changes to take back.")
-    selection = Selection("restore", f"task {name} (“{one_line(node.task.title, 40)}”)", records)
+    selection = Selection(
+        "restore", Message("task {name} (“{title}”)", name=name, title=one_line(node.task.title, 40)), records
+    )
     reverted = await agent.feature(Undo).revert(agent.context(), selection, **options)
     if not reverted.done or node.attempt != attempt:
-        return said(reverted.text)
+        return said(reverted.text.local)
     built = [key for key, other in board.nodes.items() if name in other.task.depends_on and other.state == "done"]
     warning = f"\nBuilt on it, and left as they are: {', '.join(built)}." if built else ""
-    return _move(agent, board, node, "reverted", reverted.text + warning)
+    return _move(agent, board, node, "reverted", reverted.text.local + warning)
 
 
 ACTIONS: dict[str, Callable[[Agent, Board, Node], Awaitable[Outcome]]] = {

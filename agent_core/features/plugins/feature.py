@@ -7,6 +7,7 @@ from typing import Any
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events import Notice
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.builtin import builtin_tools
 from jace.agent_core.tools.function import as_tool
@@ -29,7 +30,14 @@ class Plugins(Feature):
             try:
                 self._load(entry, taken)
             except (Exception, SystemExit) as error:
-                self._problems.append(f"The tool {entry.name} ({entry.value}) is left out: {error!r}")
+                self._problems.append(
+                    tr(
+                        "The tool {name} ({value}) is left out: {error!r}",
+                        name=entry.name,
+                        value=entry.value,
+                        error=error,
+                    )
+                )
         return self._tools
 
     async def start(self, context: RunContext) -> None:

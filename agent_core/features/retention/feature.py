@@ -12,7 +12,7 @@ from jace.agent_core.events import Notice
 from jace.agent_core.features.retention.settings import RetentionSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.store import Store
-from jace.agent_core.text import count
+from jace.agent_core.text.language import plural, tr
 from jace.agent_core.tools.base import RunContext
 
 _DAY = 86_400
@@ -38,9 +38,16 @@ class Retention(Feature):
 async def _prune_and_tell(context: RunContext, features: Sequence[Feature]) -> None:
     try:
         if deleted := await asyncio.to_thread(_prune, context.config, features):
-            context.emit(Notice(text=f"Deleted {count(deleted, 'old session')}, by the limits under [sessions]."))
+            context.emit(
+                Notice(
+                    text=tr(
+                        "Deleted {sessions}, by the limits under [sessions].",
+                        sessions=plural("{n} old session", "{n} old sessions", deleted),
+                    )
+                )
+            )
     except (JaceError, OSError) as error:
-        context.emit(Notice(level="warning", text=f"Old sessions were not deleted. {error}"))
+        context.emit(Notice(level="warning", text=tr("Old sessions were not deleted. {error}", error=error)))
 
 
 def _prune(config: Config, features: Sequence[Feature]) -> int:

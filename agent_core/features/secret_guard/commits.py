@@ -14,7 +14,7 @@ from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call
 from jace.agent_core.secrets.commits import ADVICE, file_leaks, leaking
 from jace.agent_core.secrets.files import may_hold_secrets
-from jace.agent_core.text import some
+from jace.agent_core.text import some_message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.git import Entry, Repository
 from jace.agent_core.workspace.shell import environment
@@ -34,16 +34,19 @@ async def check_commits(line: str, start: Path, context: RunContext) -> None:
         return
     if copied := await asyncio.to_thread(_copied_secrets, commands, context):
         raise ToolError(
-            f"This line copies from {some(copied, 10)}, which holds a secret, and then commits. "
-            "Run the commit as a command of its own, so that what it takes can be checked."
+            "This line copies from {copied}, which holds a secret, and then commits. Run the commit as a "
+            "command of its own, so that what it takes can be checked.",
+            copied=some_message(copied, 10),
         )
     for command, words in calls:
         for folder in command.folders if words and words[0] in _STAGING else ():
             place = _place(command, words, folder or context.workspace.root)
             if place.is_dir() and (found := await _leaks(command, words, place, context)):
                 raise ToolError(
-                    f"This would commit a secret, in {some(found, 10)}. "
-                    f"Unstage or ignore that first, or name the other files. {ADVICE}"
+                    "This would commit a secret, in {found}. Unstage or ignore that first, or name the other "
+                    "files. {advice}",
+                    found=some_message(found, 10),
+                    advice=ADVICE,
                 )
 
 

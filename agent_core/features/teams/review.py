@@ -20,6 +20,7 @@ from jace.agent_core.features.worktrees.merging import worktree_name
 from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text import count
+from jace.agent_core.text.language import marked, speaking
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 
@@ -90,7 +91,7 @@ class SubmitReview(Tool[Verdict], Hook):
 
     async def preview(self, arguments: Verdict, context: RunContext) -> Display:
         subject = "approved" if arguments.approved else "rejected"
-        return Display(verb="Review", subject=subject, kind="markdown", body=arguments.feedback or "")
+        return Display(verb=marked("Review"), subject=subject, kind="markdown", body=arguments.feedback or "")
 
     async def run(self, arguments: Verdict, context: RunContext) -> ToolResult:
         # Of two verdicts in one reply, a rejection stands.
@@ -149,7 +150,8 @@ async def changes_of(job: Job) -> str:
     if context.config.settings.edits_are_undoable:
         undo = runner.feature(Undo)
         records = (await undo.settled(context)).by_agents(agents)
-        found = await undo.review(context, records) if records else None
+        with speaking("en"):
+            found = await undo.review(context, records) if records else None
         displays = list(found.displays) if found else []
         notes += [f"Not shown: {note}" for note in (found.unsaved if found else ())]
         notes += [f"Perhaps not the worker's: {file.path}" for one in records if one.unclear for file in one.files]

@@ -17,8 +17,9 @@ from jace.agent_core.events.questions import Confirm, Option
 from jace.agent_core.features.code_index.commands import callers_and_tests
 from jace.agent_core.features.undo.feature import Options, Span, Undo
 from jace.agent_core.features.undo.settings import SnapshotSettings
-from jace.agent_core.features.undo.timeline import Selection, Timeline
-from jace.agent_core.text import count, one_line
+from jace.agent_core.features.undo.timeline import Selection, Timeline, too_many
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local, marked, plural, tr
 from jace.agent_core.workspace.files import size
 
 if TYPE_CHECKING:
@@ -26,7 +27,11 @@ if TYPE_CHECKING:
 
 FLAGS = ("--all", "--skip-conflicts", "--any-branch")
 FLAGS_USAGE = " ".join(f"[{flag}]" for flag in FLAGS)
-_PARTS = {"both": "The conversation and the files", "conversation": "Only the conversation", "files": "Only the files"}
+_PARTS = {
+    "both": marked("The conversation and the files"),
+    "conversation": marked("Only the conversation"),
+    "files": marked("Only the files"),
+}
 _REWIND_USAGE = f"[N] [{'|'.join(_PARTS)}]"
 _MOST_NAMED = 30
 _DIFF_USAGE = "[session|turn|N|PATH]"
@@ -44,7 +49,9 @@ def read_flags(text: str) -> tuple[list[str], Options]:
 
 def read_number(word: str, usage: str) -> int:
     if not (word.isdecimal() and len(word) < 10 and int(word)):
-        raise JaceError(f"{word[:40]!r} is not a number of turns. Use {usage}, where N is 1 or more.")
+        raise JaceError(
+            "{word!r} is not a number of turns. Use {usage}, where N is 1 or more.", word=word[:40], usage=usage
+        )
     return int(word)
 
 
@@ -58,7 +65,10 @@ def turn_rows(timeline: Timeline) -> tuple[tuple[str, str, str], ...]:
     paths: dict[int, set[str]] = {turn: set() for turn in timeline.turns()}
     for record in timeline.by_calls():
         paths[record.of_turn].update(change.path for change in record.files)
-    return tuple((str(n), timeline.name(turn), count(len(paths[turn]), "file")) for n, turn in enumerate(paths, 1))
+    return tuple(
+        (str(n), timeline.name(turn).local, plural("{n} file", "{n} files", len(paths[turn])))
+        for n, turn in enumerate(paths, 1)
+    )
 
 
 async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], options: Options) -> Outcome:
@@ -68,19 +78,21 @@ async def _take_back(agent: Agent, select: Callable[[Timeline], Selection], opti
     reverted = await feature.revert(agent.context(), selection, **options)
     way_back = "/undo" if selection.cause == "redo" else "/redo"
     advice = (
-        f"\n{way_back} takes this back."
+        "\n" + tr("{way_back} takes this back.", way_back=way_back)
         if reverted.changed
-        else "\nRun it again to go further."
+        else "\n" + tr("Run it again to go further.")
         if reverted.done
         else ""
     )
-    return said(reverted.text + advice)
+    return said(reverted.text.local + advice)
 
 
 def _only_flags(name: str, text: str) -> Options:
     words, options = read_flags(text)
     if words:
-        raise JaceError(f"/{name} takes only {', '.join(FLAGS)}. /restore N takes back several turns.")
+        raise JaceError(
+            "/{name} takes only {flags}. /restore N takes back several turns.", name=name, flags=", ".join(FLAGS)
+        )
     return options
 
 
@@ -101,10 +113,10 @@ async def restore(agent: Agent, text: str) -> Outcome:
     words, options = read_flags(text)
     if not words and (rows := turn_rows(await agent.feature(Undo).settled(agent.context()))):
         if not agent.attended:
-            advice = "/restore N takes back the last N of these turns."
-            return Outcome(Report(columns=("N", "Turn", "Changed"), rows=rows, text=advice))
+            advice = tr("/restore N takes back the last N of these turns.")
+            return Outcome(Report(columns=("N", tr("Turn"), tr("Changed")), rows=rows, text=advice))
         choices = tuple(Option(value=n, label=name, note=size) for n, name, size in rows)
-        if not (turns := await picked(agent, "undo", "Put the files back to before", choices)):
+        if not (turns := await picked(agent, "undo", tr("Put the files back to before"), choices)):
             return Outcome()
         words = [turns]
     number = read_number(" ".join(words) or "1", "/restore N")
@@ -124,37 +136,44 @@ async def rewind(agent: Agent, text: str) -> Outcome:
     if not turns:
         raise JaceError("There is nothing to rewind: this conversation has no turn yet.")
     if number > len(turns):
-        raise JaceError(f"This conversation has {count(len(turns), 'turn')}, so there is no more to take back.")
+        raise JaceError(
+            "This conversation has {turns}, so there is no more to take back.",
+            turns=Message.plural("{n} turn", "{n} turns", len(turns)),
+        )
     if not number:
         choices = [Option(value=str(n), label=one_line(sent), preview=sent) for n, (_, sent) in enumerate(turns, 1)]
         if not agent.attended:
             rows = tuple((choice.value, choice.label) for choice in choices)
             return Outcome(
-                Report(columns=("N", "Message"), rows=rows, text=f"/rewind {_REWIND_USAGE} takes back N turns.")
+                Report(
+                    columns=("N", tr("Message")),
+                    rows=rows,
+                    text=tr("/rewind {rewind_usage} takes back N turns.", rewind_usage=_REWIND_USAGE),
+                )
             )
-        if not (number := int(await picked(agent, "rewind", "Go back to before", choices) or 0)):
+        if not (number := int(await picked(agent, "rewind", tr("Go back to before"), choices) or 0)):
             return Outcome()
     turn, message = turns[number - 1]
     selection = timeline.since(turn)
     if not part and selection.records and agent.attended:
-        parts = [Option(value=value, label=label) for value, label in _PARTS.items()]
-        if not (part := await picked(agent, "rewind", "Take back", parts)):
+        parts = [Option(value=value, label=tr(label)) for value, label in _PARTS.items()]
+        if not (part := await picked(agent, "rewind", tr("Take back"), parts)):
             return Outcome()
 
     report = []
     if part != "conversation" and selection.records:
         reverted = await feature.revert(context, selection, **options)
         if not reverted.done:
-            return said(reverted.text)
-        report.append(reverted.text + ("\n/redo brings the files back." if reverted.changed else ""))
+            return said(reverted.text.local)
+        report.append(reverted.text.local + ("\n" + tr("/redo brings the files back.") if reverted.changed else ""))
     elif part == "files":
-        report.append(f"No changes to files are left from {timeline.name(turn)} on.")
+        report.append(tr("No changes to files are left from {turn} on.", turn=timeline.name(turn)))
     if part != "files":
         await agent.rewind(turn)
         if paths := _changed_since(timeline, turn):
             named = ", ".join(paths[:_MOST_NAMED]) + (", and more" if len(paths) > _MOST_NAMED else "")
             agent.emit(Reminder(topic="undo", text=f"These files have changed since you last saw them: {named}."))
-        report.append(f"The conversation is back to before {timeline.name(turn)}.")
+        report.append(tr("The conversation is back to before {turn}.", turn=timeline.name(turn)))
         return Outcome(Report(text="\n".join(report)), action="rewound", data=message)
     return said("\n".join(report))
 
@@ -177,9 +196,9 @@ async def review_page(agent: Agent, turn: int | None) -> ReviewPage:
     return ReviewPage(
         id=review_id,
         turn=turn,
-        scope="this session" if turn is None else timeline.name(turn),
+        scope=tr("this session") if turn is None else timeline.name(turn).local,
         files=tuple(review.displays),
-        unsaved=tuple(review.unsaved),
+        unsaved=tuple(map(local, review.unsaved)),
         next_turn=next((each for each in timeline.turns() if turn is None or each < turn), None),
     )
 
@@ -206,7 +225,10 @@ async def review_revert(agent: Agent, review_id: int, file: int, hunk: int | Non
     if not (review := feature.last_review.get(review_id)):
         raise JaceError("These changes were out of date, so nothing was reverted. Look at them again.")
     await review.revert(feature.worker(context), context, file, hunk)
-    return f"Reverted {'' if hunk is None else 'a hunk of '}{review.displays[file].path}. u puts it back."
+    path = review.displays[file].path
+    return tr(
+        "Reverted {path}. u puts it back." if hunk is None else "Reverted a hunk of {path}. u puts it back.", path=path
+    )
 
 
 async def review_put_back(agent: Agent) -> str:
@@ -216,7 +238,7 @@ async def review_put_back(agent: Agent) -> str:
     if selection.records[0].cause != "review":
         raise JaceError("There is no revert to put back.")
     await feature.revert(agent.context(), replace(selection, cause="redo"), preview=False)
-    return "Put it back."
+    return tr("Put it back.")
 
 
 async def diff(agent: Agent, text: str) -> Outcome:
@@ -228,21 +250,36 @@ async def diff(agent: Agent, text: str) -> Outcome:
     elif text.isdecimal() or text.lower() in ("turn", "last"):
         number = read_number(text, "/diff N") if text.isdecimal() else 1
         if turns and number > len(turns):
-            raise JaceError(f"This session has {count(len(turns), 'turn')} with changes. Give 1 to {len(turns)}.")
+            raise too_many(turns)
         turn = turns[number - 1] if turns else None
     elif text.lower() not in ("", "session", "all"):
-        raise JaceError(f"This session has not changed {text[:200]}. Use /diff {_DIFF_USAGE}.")
+        raise JaceError(
+            "This session has not changed {text}. Use /diff {diff_usage}.", text=text[:200], diff_usage=_DIFF_USAGE
+        )
     review = await review_page(agent, turn)
     shown = [display for display in review.files if path in ("", display.path)]
-    unsaved = [f"Not shown: {note}" for note in review.unsaved]
+    unsaved = [tr("Not shown: {note}", note=note) for note in review.unsaved]
     if not shown:
-        return said("\n".join([f"No changes to {path or 'files'} in {review.scope}.", *unsaved]))
+        none = (
+            tr("No changes to {path} in {scope}.", path=path, scope=review.scope)
+            if path
+            else tr("No changes to files in {scope}.", scope=review.scope)
+        )
+        return said("\n".join([none, *unsaved]))
     added, removed = sum(each.added for each in shown), sum(each.removed for each in shown)
-    title = f"Changes in {review.scope}: {count(len(shown), 'file')}, +{added} −{removed}"
+    title = tr(
+        "Changes in {scope}: {files}, +{added} −{removed}",
+        scope=review.scope,
+        files=plural("{n} file", "{n} files", len(shown)),
+        added=added,
+        removed=removed,
+    )
     # The panel asks the graph once it is open, so as not to wait for a first build.
     opens_panel = agent.attended and agent.config.settings.ui.front_end == "full"
     impacts = {} if opens_panel else await callers_and_tests(agent, shown)
-    notes = [f"Callers and tests for {file}:\n{impact}" for file, impact in impacts.items()]
+    notes = [
+        tr("Callers and tests for {file}:\n{impact}", file=file, impact=impact) for file, impact in impacts.items()
+    ]
     report = Report(title=title, text="\n".join([*map(patch, shown), *notes, *unsaved]))
     return Outcome(report, action="review", data=replace(review, path=path))
 
@@ -250,14 +287,14 @@ async def diff(agent: Agent, text: str) -> Outcome:
 def patch(shown: Display) -> str:
     old = "/dev/null" if shown.verb == "Create" else f"a/{shown.path}"
     new = "/dev/null" if shown.verb == "Delete" else f"b/{shown.path}"
-    return f"{shown.verb} {shown.path}  ({shown.note})" + (
+    return f"{tr(shown.verb)} {shown.path}  ({shown.note})" + (
         f"\n--- {old}\n+++ {new}\n{shown.body}" if shown.body else ""
     )
 
 
 async def snapshot(agent: Agent, text: str) -> Outcome:
     if text.lower() not in ("", *_ACTIONS):
-        raise JaceError(f"There is no /snapshot {text[:40]}. Use /snapshot status or /snapshot clean.")
+        raise JaceError("There is no /snapshot {text}. Use /snapshot status or /snapshot clean.", text=text[:40])
     return await _ACTIONS[text.lower() or "status"](agent)
 
 
@@ -267,17 +304,40 @@ async def _status(agent: Agent) -> Outcome:
     feature, settings = agent.feature(Undo), agent.config.table(SnapshotSettings)
     store, trouble = await feature.worker(agent.context()).run(lambda tracker: (tracker.store, tracker.problem()))
     here, everywhere = await asyncio.to_thread(lambda: (bytes_in(store.folder), bytes_in(store.folder.parent)))
-    state = (trouble or "on") if settings.enabled else "off (snapshots.enabled)"
+    state = (trouble or tr("on")) if settings.enabled else tr("off (snapshots.enabled)")
     rows = [
-        ("State", state),
-        ("Kept", f"{count(len(store.turns()), 'turn')}, of {settings.max_count:,} at most for each session"),
-        ("Size", f"{size(here)}, of {size(settings.max_bytes)} at most; {size(everywhere)} for all projects"),
-        ("Caps", f"{size(settings.max_file_bytes)} a file, {settings.max_files:,} files, {settings.max_seconds:g} s"),
-        ("Left out", ", ".join(["what .gitignore names", *settings.exclude])),
-        ("Folder", str(store.folder)),
+        (tr("State"), state),
+        (
+            tr("Kept"),
+            tr(
+                "{turns}, of {max_count:,} at most for each session",
+                turns=plural("{n} turn", "{n} turns", len(store.turns())),
+                max_count=settings.max_count,
+            ),
+        ),
+        (
+            tr("Size"),
+            tr(
+                "{here}, of {most} at most; {all} for all projects",
+                here=size(here),
+                most=size(settings.max_bytes),
+                all=size(everywhere),
+            ),
+        ),
+        (
+            tr("Caps"),
+            tr(
+                "{size} a file, {max_files:,} files, {max_seconds:g} s",
+                size=size(settings.max_file_bytes),
+                max_files=settings.max_files,
+                max_seconds=settings.max_seconds,
+            ),
+        ),
+        (tr("Left out"), ", ".join([tr("what .gitignore names"), *settings.exclude])),
+        (tr("Folder"), str(store.folder)),
     ]
     rows += [(f"/restore {n}", f"{name}, {files}") for n, name, files in turn_rows(feature.timeline)[:_MOST_TURNS]]
-    return Outcome(Report(title="Snapshots", rows=tuple(rows)))
+    return Outcome(Report(title=tr("Snapshots"), rows=tuple(rows)))
 
 
 async def _clean(agent: Agent) -> Outcome:
@@ -285,12 +345,14 @@ async def _clean(agent: Agent) -> Outcome:
 
     require_idle(agent)
     if agent.attended:
-        text = "No turn so far, of any session in this project, can be undone afterwards. Your files stay as they are."
-        answer = await agent.ask(Confirm(topic="snapshots", title="Remove this project's snapshots?", text=text))
+        text = tr(
+            "No turn so far, of any session in this project, can be undone afterwards. Your files stay as they are."
+        )
+        answer = await agent.ask(Confirm(topic="snapshots", title=tr("Remove this project's snapshots?"), text=text))
         if answer.choice != "yes":
-            return said("Nothing was removed.")
+            return said(tr("Nothing was removed."))
     freed = await agent.feature(Undo).worker(agent.context()).run(lambda tracker: clean(tracker.store))
-    return said(f"Removed this project's snapshots, which freed {size(freed)}.")
+    return said(tr("Removed this project's snapshots, which freed {size}.", size=size(freed)))
 
 
 _ACTIONS = {"status": _status, "clean": _clean}

@@ -11,6 +11,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.tree import Spellings, content_of, entry_of
 from jace.agent_core.text.decoding import fits
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import NO_HINTS, decode
 
@@ -20,7 +21,7 @@ _LARGEST_COMPARED = 2_000_000
 
 class Gone(JaceError):
     def __init__(self) -> None:
-        super().__init__("its saved version is gone, by the caps on snapshots or by /snapshot clean")
+        super().__init__(marked("its saved version is gone, by the caps on snapshots or by /snapshot clean"))
 
 
 class Contents:
@@ -89,13 +90,13 @@ class Contents:
     def display(self, change: FileChange) -> Display:
         before, after = change.before, change.after
         diff = self._diff(change.exact_path, before, after)
-        notes = [f"+{diff.added} −{diff.removed}" if diff else "not shown as text"]
+        notes = [f"+{diff.added} −{diff.removed}" if diff else tr("not shown as text")]
         if any(version and stat.S_ISLNK(version.mode) for version in (before, after)):
-            notes.append("link")
+            notes.append(tr("link"))
         elif before and after and before.mode != after.mode:
-            notes.append(f"mode {stat.S_IMODE(before.mode):o} → {stat.S_IMODE(after.mode):o}")
+            notes.append(tr("mode {old:o} → {new:o}", old=stat.S_IMODE(before.mode), new=stat.S_IMODE(after.mode)))
         return Display(
-            verb="Delete" if after is None else "Change" if before else "Create",
+            verb=marked("Delete") if after is None else marked("Change") if before else marked("Create"),
             subject=change.path,
             path=change.path,
             note=", ".join(notes),

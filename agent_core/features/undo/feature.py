@@ -20,7 +20,7 @@ from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.features.undo.timeline import Selection, Timeline
 from jace.agent_core.features.undo.worker import Worker
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace import edit_journal
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from jace.agent_core.features.undo.revert import Revert, Reverted, Review
     from jace.agent_core.features.undo.tracker import Tracker, WatchedCall
 
-OFF = "Snapshots are off (snapshots.enabled), so nothing was saved."
+OFF = marked("Snapshots are off (snapshots.enabled), so nothing was saved.")
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
 _WARM_AFTER_SECONDS = 1
 _MOST_RESERVED = 50
@@ -68,7 +68,7 @@ class Undo(Feature):
         """By call, the agent whose command goes on in the background."""
         self._warned: set[str] = set()
         """The calls about which the user was told that they cannot be undone."""
-        self._unsavable: dict[str, str] = {}
+        self._unsavable: dict[str, Message] = {}
         """By command line, why it was not run. The next try asks, since it may be what frees the disk."""
         self._editing = asyncio.Lock()
 
@@ -99,7 +99,7 @@ class Undo(Feature):
             try:
                 text = await asyncio.to_thread(edit_journal.recover, note, context.config)
             except OSError as error:
-                text = f"An edit of several files was cut short, and may be half made: {error}"
+                text = tr("An edit of several files was cut short, and may be half made: {error}", error=error)
             if text:
                 context.emit(Notice(level="warning", text=text))
         if self.timeline.turn:
@@ -112,7 +112,7 @@ class Undo(Feature):
         try:
             text = await asyncio.to_thread(recover, Store(store_folder(context.config), context.config.root.resolve()))
         except (JaceError, OSError) as error:
-            text = f"An undo was cut short, and its files could not be put back: {error}"
+            text = tr("An undo was cut short, and its files could not be put back: {error}", error=error)
         if text:
             context.emit(Notice(level="warning", text=text))
 
@@ -177,17 +177,18 @@ class Undo(Feature):
         reach = await _reach(call, context)
         if _stays_in_worktree(call, reach, context):
             return ""
-        lost = [*reach.beyond_files, self._unsavable.pop(action.command, "")]
+        lost = [*reach.beyond_files, self._unsavable.pop(action.command, Message(""))]
         if reach.removes_unknown or not action.command or any(map(os.path.lexists, reach.at_risk)):
             folders = _writable_folders(context)
             if problem := Store(store_folder(context.config), folders[0]).problem():
-                lost.append(f"nothing can be saved. {problem.removesuffix('.')}")
+                why = Message.both(str(problem).removesuffix("."), problem.local.rstrip(".。"))
+                lost.append(Message("nothing can be saved. {why}", why=why))
             elif action.command:
                 lost.append(await self.worker(context).run(lambda tracker: tracker.losses(reach, folders)))
         if not any(lost):
             return ""
         self._warned.add(call.id)
-        return f"This cannot be undone: {'; '.join(filter(None, lost))}."
+        return str(Message("This cannot be undone: {lost}.", lost=Message.joined("; ", lost)))
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
@@ -239,14 +240,24 @@ class Undo(Feature):
                 refusals.append(refusal)
 
         if watch.edit and not warned and (failure := context.log_failure()):
-            refusals.append(NotSaved(f"{', '.join(call.action.paths)}: the session is not being saved ({failure})"))
+            refusals.append(
+                NotSaved(
+                    "{paths}: the session is not being saved ({failure})",
+                    paths=", ".join(call.action.paths),
+                    failure=failure,
+                )
+            )
         else:
             await self.worker(context).post(begin)
         if refusals:
             if call.action.command:
-                self._unsavable[call.action.command] = str(refusals[0])
-            way = "Tell the user to free some disk space." if watch.edit else "Run it again, and the user is asked."
-            raise ToolError(f"Not run, because it could not be undone: {refusals[0]}. {way}")
+                self._unsavable[call.action.command] = Message.of(refusals[0])
+            way = (
+                Message("Tell the user to free some disk space.")
+                if watch.edit
+                else Message("Run it again, and the user is asked.")
+            )
+            raise ToolError("Not run, because it could not be undone: {reason}. {way}", reason=refusals[0], way=way)
 
     async def after_turn(self, context: RunContext) -> None:
         if self._worker:
@@ -313,8 +324,10 @@ class RevertTurn(Tool[RevertArguments]):
         files, shown = reversal.files, reversal.displays
         parts = [f"{each.verb} {each.subject}  {each.note}\n{each.body}".rstrip("\n") for each in shown]
         parts += [f"Change {change.path}" for change in files[len(shown) :]]
-        note = count(len(files), "file")
-        return Display(verb="Revert", subject=revert.selection.what, note=note, kind="diff", body="\n".join(parts))
+        note = plural("{n} file", "{n} files", len(files))
+        return Display(
+            verb=marked("Revert"), subject=revert.selection.what.local, note=note, kind="diff", body="\n".join(parts)
+        )
 
     async def run(self, arguments: RevertArguments, context: RunContext) -> ToolResult:
         reverted = await (await self._revert(arguments, context)).run()

@@ -18,6 +18,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call, only_reads
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.programs import without_project
@@ -49,7 +50,7 @@ class Reach(Struct):
     """Files that it hands to programs which may change them."""
     removes_unknown: bool = False
     """Whether it removes files that cannot be listed beforehand."""
-    beyond_files: list[str] = field(default_factory=list)
+    beyond_files: list[Message] = field(default_factory=list)
     """What else it destroys, in words."""
     plain: bool = False
     """Whether it changes nothing but `written`."""
@@ -279,7 +280,7 @@ async def _chosen_by_git(command: Command, context: RunContext, found: Reach) ->
     call = git_call(command)
     action, options = "".join(call[:1]), replace(command, words=command.words[len(command.words) - len(call) :])
     if dropped := _drops_history(command):
-        found.beyond_files.append(f"what `git {dropped}` removes from the repository")
+        found.beyond_files.append(Message("what `git {dropped}` removes from the repository", dropped=dropped))
         return []
     if action in ("checkout", "switch") and options.has("bBcC", "create") and len(options.operands) == 1:
         found.starts_branch = True

@@ -18,7 +18,8 @@ from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.store import RESTORING, Store
 from jace.agent_core.features.undo.tree import Spellings, in_history, parents
 from jace.agent_core.settings.atomic import Draft, replacing
-from jace.agent_core.text import some
+from jace.agent_core.text import local_some
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.diffs import changes, split_lines
 
@@ -37,7 +38,7 @@ class Conflict(JaceError):
 class Reversal(Struct):
     changes: list[FileChange] = field(default_factory=list)
     """The changes from what is there now to what would be."""
-    conflicts: dict[str, str] = field(default_factory=dict)
+    conflicts: dict[str, Message] = field(default_factory=dict)
     """By path, why it is not among `changes`."""
     merged: dict[str, bytes] = field(default_factory=dict)
     """By id, the versions that exist nowhere yet."""
@@ -106,7 +107,7 @@ def plan(store: Store, changes: Iterable[FileChange], known: dict[str, bytes] | 
                     contents.read(then)
                     moves[path] = now, then
             except (JaceError, OSError) as error:
-                reversal.conflicts[path] = str(error)
+                reversal.conflicts[path] = Message.of(error)
         _keep_histories_whole(moves, reversal.conflicts)
         _check_spellings(contents, moves, reversal.conflicts)
         _keep_occupied_folders(store, moves, reversal.conflicts)
@@ -143,7 +144,7 @@ def _blob(now: Version, before: Version, after: Version, contents: Contents) -> 
     return contents.add(merged)
 
 
-def _keep_histories_whole(moves: dict[str, Step], conflicts: dict[str, str]) -> None:
+def _keep_histories_whole(moves: dict[str, Step], conflicts: dict[str, Message]) -> None:
     """Have a `.git` put back whole or not at all."""
 
     def top(path: str) -> str:
@@ -153,19 +154,19 @@ def _keep_histories_whole(moves: dict[str, Step], conflicts: dict[str, str]) -> 
     for path in [path for path in (*moves, *conflicts) if in_history(path) and top(path) in changed]:
         moves.pop(path, None)
         conflicts.pop(path, None)
-    conflicts |= dict.fromkeys(changed, "the repository has changed since")
+    conflicts |= dict.fromkeys(changed, Message("the repository has changed since"))
 
 
-def _check_spellings(contents: Contents, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
+def _check_spellings(contents: Contents, moves: dict[str, Step], conflicts: dict[str, Message]) -> None:
     """Mark conflicts of case: where it is ignored, bringing back `a.txt` would overwrite an `A.txt` that stays."""
     for path in [path for path, (now, _) in moves.items() if now is None]:
         other = contents.spellings.of(path)
         if other != path and os.path.lexists(contents.store.root / other) and moves.get(other, (None, True))[1]:
-            conflicts[path] = f"{other} has taken its place"
+            conflicts[path] = Message("{other} has taken its place", other=other)
             del moves[path]
 
 
-def _keep_occupied_folders(store: Store, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
+def _keep_occupied_folders(store: Store, moves: dict[str, Step], conflicts: dict[str, Message]) -> None:
     """Keep each folder unless all that is in it goes too."""
     for path in sorted(moves, reverse=True):
         now, then = moves[path]
@@ -174,16 +175,16 @@ def _keep_occupied_folders(store: Store, moves: dict[str, Step], conflicts: dict
             if not all(child in moves and moves[child][1] is None for child in inside):
                 del moves[path]
                 if then:
-                    conflicts[path] = "it is a folder that holds other files now"
+                    conflicts[path] = Message("it is a folder that holds other files now")
 
 
-def _check_parents(contents: Contents, moves: dict[str, Step], conflicts: dict[str, str]) -> None:
+def _check_parents(contents: Contents, moves: dict[str, Step], conflicts: dict[str, Message]) -> None:
     """Mark as a conflict each write through a link, which may lead anywhere."""
     for path in sorted(moves):
         for parent in parents(path) if moves[path][1] else ():
             version = moves[parent][1] if parent in moves else contents.current(parent)
             if version and not _is_folder(version):
-                conflicts[path] = f"{parent} is no longer a folder"
+                conflicts[path] = Message("{parent} is no longer a folder", parent=parent)
                 del moves[path]
                 break
 
@@ -237,7 +238,9 @@ def restore(store: Store, turn_name: str, reversal: Reversal) -> None:
         contents.added = reversal.merged
         for change in reversal.changes:
             if contents.current(change.exact_path) != change.before:
-                raise JaceError(f"{change.path} changed after the preview, so nothing was changed. Try again.")
+                raise JaceError(
+                    "{path} changed after the preview, so nothing was changed. Try again.", path=change.path
+                )
             for version in (change.before, change.after):
                 if version and not stat.S_ISDIR(version.mode):
                     store.keep(turn_name, contents.read(version))
@@ -249,10 +252,10 @@ def restore(store: Store, turn_name: str, reversal: Reversal) -> None:
                 _put_all(contents, {change.exact_path: change.before for change in reversal.changes})
             except (JaceError, OSError):
                 raise JaceError(
-                    f"Only some files were written: {error}. Fix that, and the next start puts them back."
+                    "Only some files were written: {error}. Fix that, and the next start puts them back.", error=error
                 ) from error
             store.write_note(RESTORING, None)
-            raise JaceError(f"A file could not be written, so nothing was changed: {error}") from error
+            raise JaceError("A file could not be written, so nothing was changed: {error}", error=error) from error
         store.write_note(RESTORING, None)
 
 
@@ -279,9 +282,12 @@ def _roll_back(store: Store) -> str:
         contents.added = reversal.merged
         _put_all(contents, reversal.targets)
     store.write_note(RESTORING, None)
-    text = "An undo was cut short, so the files are back as they were before it."
+    text = tr("An undo was cut short, so the files are back as they were before it.")
     if reversal.conflicts:
-        text += f" These have changed since, and were left alone: {some(sorted(reversal.conflicts), _MOST_NAMED)}."
+        text += tr(
+            " These have changed since, and were left alone: {conflicts}.",
+            conflicts=local_some(sorted(reversal.conflicts), _MOST_NAMED),
+        )
     return text
 
 
@@ -312,7 +318,7 @@ def _put_all(contents: Contents, wanted: dict[str, Version | None]) -> None:
 
 def _put(path: Path, now: Version | None, then: Version, contents: Contents) -> None:
     if Path(os.path.realpath(path.parent)) != path.parent:
-        raise JaceError(f"{path.parent} has become a link")
+        raise JaceError("{parent} has become a link", parent=path.parent)
     path.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISDIR(then.mode):
         path.mkdir(exist_ok=True)

@@ -3,6 +3,7 @@
 import re
 import stat
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from msgspec import Struct, structs
 from msgspec.structs import replace
@@ -30,8 +31,9 @@ from jace.agent_core.features.undo.timeline import Selection, changes_in
 from jace.agent_core.features.undo.tracker import Tracker
 from jace.agent_core.features.undo.tree import parents
 from jace.agent_core.features.undo.worker import Worker
-from jace.agent_core.text import count, some
+from jace.agent_core.text import local_some
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, local, plural, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.checkouts import checkouts, moved_away
 
@@ -43,14 +45,14 @@ _HUNK = re.compile(r"^@@ -(\d+),(\d+) \+(\d+),(\d+) @@", re.MULTILINE)
 class Reverted(Struct, frozen=True):
     done: bool
     """False if the user said no."""
-    text: str
+    text: Message
     changed: bool = False
 
 
 class Unknown(Struct, frozen=True):
     """The changes whose author is not known."""
 
-    reasons: dict[str, str]
+    reasons: dict[str, Message]
     """By path, why it is not known."""
     displays: tuple[Display, ...]
     changes: list[FileChange]
@@ -78,24 +80,34 @@ class Revert(Struct, frozen=True):
         reversal, unknown = await self._outcomes()
         asker = self.context.asker
         if unknown and not reversal.changes and asker.answers != "ask":
-            raise JaceError(self._left_alone(reversal, unknown) + "\nNothing was changed.")
+            raise JaceError(_joined(self._left_alone(reversal, unknown), Message("Nothing was changed.")))
         if (self.preview and reversal.changes) or (unknown and asker.answers == "ask"):
             answer = await asker.ask(self._preview(reversal, unknown), self.context.emit)
             if answer.choice != "yes":
                 if answer.by == "nobody" and not asker.attended:
-                    would = _listed("It would change:", [change.path for change in reversal.files or reversal.changes])
+                    would = _listed(
+                        Message("It would change:"), [change.path for change in reversal.files or reversal.changes]
+                    )
                     notes = self._left_alone(reversal, unknown)
-                    raise JaceError(_joined("Nothing was changed. To agree to this, add --yes.", would, notes))
-                return Reverted(False, "Nothing was changed.")
+                    raise JaceError(_joined(Message("Nothing was changed. To agree to this, add --yes."), would, notes))
+                return Reverted(False, Message("Nothing was changed."))
             if unknown and answer.text == TAKE_ALL.text:
                 reversal, unknown = unknown.with_them, None
         await self.apply(reversal, unknown.changes if unknown else ())
         notes = self._left_alone(reversal, unknown)
         if not reversal.changes:
-            why = "." if unknown else f": {self.selection.what} left nothing that can be taken back."
-            return Reverted(True, _joined(f"No file was changed{why}", notes))
-        lines = [f"{_done(change)} {change.path}" for change in reversal.files or reversal.changes]
-        return Reverted(True, _joined(_listed(f"Took back {self.selection.what}:", lines), notes), changed=True)
+            none = (
+                Message("No file was changed.")
+                if unknown
+                else Message(
+                    "No file was changed: {what} left nothing that can be taken back.", what=self.selection.what
+                )
+            )
+            return Reverted(True, _joined(none, notes))
+        lines = [_done(change) for change in reversal.files or reversal.changes]
+        return Reverted(
+            True, _joined(_listed(Message("Took back {what}:", what=self.selection.what), lines), notes), changed=True
+        )
 
     async def plan(self, changes: Sequence[FileChange], known: dict[str, bytes] | None = None) -> Reversal:
         return self._checked(await self.worker.run(lambda tracker: plan(tracker.store, changes, known)))
@@ -113,8 +125,8 @@ class Revert(Struct, frozen=True):
             folders=tuple(change for change in reversal.changes if not is_shown(change)),
             kept=tuple(kept),
         )
-        lines = [f"{_done(change)} {change.path}" for change in reversal.files]
-        reminder = _listed(f"The user took back {selection.what}. On disk:", lines)
+        lines = [_done(change) for change in reversal.files]
+        reminder = str(_listed(f"The user took back {selection.what}. On disk:", lines))
         reminder += "\nWhat you know of these files is out of date, so read them again before you change them."
 
         def work(tracker: Tracker) -> None:
@@ -145,48 +157,53 @@ class Revert(Struct, frozen=True):
 
     def _checked(self, reversal: Reversal) -> Reversal:
         if reversal.conflicts and not self.skip_conflicts:
-            text = _listed("Nothing was changed, because of a conflict:", _reasons(reversal.conflicts))
-            way = "Add --skip-conflicts to take back the other files, or revert single hunks in /diff."
+            text = _listed(Message("Nothing was changed, because of a conflict:"), _reasons(reversal.conflicts))
+            way = Message("Add --skip-conflicts to take back the other files, or revert single hunks in /diff.")
             raise JaceError(_joined(text, way if self.preview else ""))
         return reversal
 
     def _preview(self, reversal: Reversal, unknown: Unknown | None) -> Confirm:
-        text = f"This changes {count(len(reversal.files), 'file')}. Your own edits stay, and it can be taken back."
+        text = tr(
+            "This changes {files}. Your own edits stay, and it can be taken back.",
+            files=plural("{n} file", "{n} files", len(reversal.files)),
+        )
         extra = None
         if unknown:
             if not reversal.changes:
-                text = "No change is known to be the agent's."
+                text = tr("No change is known to be the agent's.")
             # Above the diffs, which may push the list itself out of view.
-            text += f"\nYes leaves {some(list(unknown.reasons), _MOST_IN_LINE)}, which you may have changed yourself."
-            text += "\nTake all takes those changes back too."
+            text += "\n" + tr(
+                "Yes leaves {reasons}, which you may have changed yourself.",
+                reasons=local_some(list(unknown.reasons), _MOST_IN_LINE),
+            )
+            text += "\n" + tr("Take all takes those changes back too.")
             extra = Extra(
-                title=f"Author not known: {count(len(unknown.reasons), 'file')}",
+                title=tr("Author not known: {files}", files=plural("{n} file", "{n} files", len(unknown.reasons))),
                 text=_joined(
-                    _listed("", _reasons(unknown.reasons)).lstrip("\n"),
-                    _listed("Left either way, because of a conflict:", _reasons(unknown.with_them.conflicts)),
-                ),
+                    _listed("", _reasons(unknown.reasons)),
+                    _listed(Message("Left either way, because of a conflict:"), _reasons(unknown.with_them.conflicts)),
+                ).local.lstrip("\n"),
                 displays=unknown.displays,
             )
         shown = len(reversal.displays)
-        rest = _listed("Not shown:", [change.path for change in reversal.files[shown:]] if shown else [])
-        folders = _listed("Folders:", [] if shown else [change.path for change in reversal.changes])
+        rest = _listed(Message("Not shown:"), [change.path for change in reversal.files[shown:]] if shown else [])
+        folders = _listed(Message("Folders:"), [] if shown else [change.path for change in reversal.changes])
         return Confirm(
             topic="undo",
-            title=f"Take back {self.selection.what}?",
-            text=_joined(text, self._left_alone(reversal, None), rest, folders),
+            title=tr("Take back {what}?", what=self.selection.what),
+            text=_joined(text, self._left_alone(reversal, None), rest, folders).local,
             displays=reversal.displays,
             extra=extra,
         )
 
-    def _left_alone(self, reversal: Reversal, unknown: Unknown | None) -> str:
-        unsaved = dict.fromkeys(note for record in self.selection.records for note in record.unsaved)
+    def _left_alone(self, reversal: Reversal, unknown: Unknown | None) -> Message:
         kept = list(unknown.reasons) if unknown else []
         # After a revert that changed something, only /undo knows what that one kept.
         way = "/undo --all" if self.selection.cause != "undo" and reversal.changes else "--all"
         return _joined(
-            _listed("Cannot be restored:", list(unsaved)),
-            _listed("Left as they are, because of a conflict:", _reasons(reversal.conflicts)),
-            _listed(f"Kept, because you may be the author ({way} takes these back too):", kept),
+            _listed(Message("Cannot be restored:"), _unsaved(self.selection.records)),
+            _listed(Message("Left as they are, because of a conflict:"), _reasons(reversal.conflicts)),
+            _listed(Message("Kept, because you may be the author ({way} takes these back too):", way=way), kept),
         )
 
 
@@ -194,7 +211,9 @@ def _require_same_branch(store: Store, records: Sequence[FilesChanged]) -> None:
     """Refuse on another branch, where the same lines are someone else's work, however alike they look."""
     for then in dict.fromkeys(checkout for record in records for checkout in record.checkouts):
         if how := moved_away(store.root, then):
-            raise JaceError(f"Nothing was changed: {how}. Switch back, or add --any-branch to take them back here.")
+            raise JaceError(
+                "Nothing was changed: {how}. Switch back, or add --any-branch to take them back here.", how=how
+            )
 
 
 def _separate_unknown(
@@ -202,7 +221,10 @@ def _separate_unknown(
 ) -> tuple[Reversal, Unknown | None]:
     """Separate the agent's changes from those of an unknown author. Where the two overlap in a file, both stay."""
     doubts = {
-        change.exact_path: record.unclear for record in records if record.unclear for change in changes_in([record])
+        change.exact_path: Message.both(record.unclear, record.local_unclear)
+        for record in records
+        if record.unclear
+        for change in changes_in([record])
     }
     sure = plan(store, changes_in([record for record in records if not record.unclear]))
     overlapping = sure.conflicts.keys() & doubts.keys()
@@ -211,7 +233,7 @@ def _separate_unknown(
     # A folder that goes only with a file of unknown author needs no line of its own.
     paths = [change.exact_path for change in rest.files or rest.changes]
     paths += [path for path in whole.conflicts if path in doubts]
-    reasons = {legible(path): doubts.get(path, "it holds such a change") for path in sorted(paths)}
+    reasons = {legible(path): doubts.get(path, Message("it holds such a change")) for path in sorted(paths)}
     folders = {change.exact_path for change in rest.changes if change.is_folder}
     kept = [
         change
@@ -222,21 +244,30 @@ def _separate_unknown(
     return sure, Unknown(reasons, rest.displays, kept, whole) if reasons else None
 
 
-def _done(change: FileChange) -> str:
-    return "Removed" if change.after is None else "Restored" if change.before else "Brought back"
+def _done(change: FileChange) -> Message:
+    return Message(
+        "Removed {path}" if change.after is None else "Restored {path}" if change.before else "Brought back {path}",
+        path=change.path,
+    )
 
 
-def _reasons(conflicts: dict[str, str]) -> list[str]:
-    return [f"{path}: {reason}" for path, reason in conflicts.items()]
+def _unsaved(records: Sequence[FilesChanged]) -> list[Message]:
+    notes = {note: said for one in records for note, said in zip_longest(one.unsaved, one.local_unsaved, fillvalue="")}
+    return [Message.both(note, said) for note, said in notes.items()]
 
 
-def _listed(heading: str, lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _MOST_LISTED:,} more"] if len(lines) > _MOST_LISTED else []
-    return "\n  ".join([heading, *lines[:_MOST_LISTED], *more]) if lines else ""
+def _reasons(conflicts: dict[str, Message]) -> list[Message]:
+    return [Message("{path}: {reason}", path=path, reason=reason) for path, reason in conflicts.items()]
 
 
-def _joined(*parts: str) -> str:
-    return "\n".join(filter(None, parts))
+def _listed(heading: str | Message, lines: Sequence[str | Message]) -> Message:
+    more = [Message("and {n:,} more", n=len(lines) - _MOST_LISTED)] if len(lines) > _MOST_LISTED else []
+    indented = [Message.joined("", ["  ", line]) for line in (*lines[:_MOST_LISTED], *more)]
+    return _joined(heading, *indented) if lines else Message("")
+
+
+def _joined(*parts: str | Message) -> Message:
+    return Message.joined("\n", parts)
 
 
 class Review(Struct, frozen=True):
@@ -244,7 +275,7 @@ class Review(Struct, frozen=True):
     displays: list[Display]
     """A display for each change."""
     folders: list[FileChange]
-    unsaved: list[str]
+    unsaved: list[Message]
     known: dict[str, bytes]
     """By id, versions that were worked out for this review."""
 
@@ -255,7 +286,7 @@ class Review(Struct, frozen=True):
             change = await worker.run(lambda tracker: self._hunk(tracker.store, index, hunk))
         above = set(parents(change.exact_path)) if change.before is None else ()
         made = [folder for folder in self.folders if folder.exact_path in above and folder.before is None]
-        what = f"{'' if hunk is None else 'a part of '}the changes to {change.path}"
+        what = Message("the changes to {path}" if hunk is None else "a part of the changes to {path}", path=change.path)
         revert = Revert(worker, context, Selection("review", what, ()), preview=False)
         await revert.apply(await revert.plan([*made, change], self.known))
 
@@ -270,7 +301,7 @@ class Review(Struct, frozen=True):
             if len(spans) == 1 and change.before.mode == change.after.mode:
                 return change
             if b"\0" in before + after:
-                raise JaceError(f"{change.path} has wide characters, so it can only be reverted as a whole.")
+                raise JaceError("{path} has wide characters, so it can only be reverted as a whole.", path=change.path)
             old_at, old_size, new_at, new_size = map(int, spans[hunk])
             old_at, new_at, lines = old_at - bool(old_size), new_at - bool(new_size), lines_of(after)
             lines[new_at : new_at + new_size] = lines_of(before)[old_at : old_at + old_size]
@@ -288,14 +319,13 @@ def review(store: Store, records: Sequence[FilesChanged]) -> Review:
             change = contents.change(path, before, after, counted=False)
             if before != after and is_shown(change):
                 shown = contents.display(change)
-                notes = [shown.note, note, "author unclear" if path in doubtful else ""]
+                notes = [shown.note, note, tr("author unclear") if path in doubtful else ""]
                 changes.append(change)
                 displays.append(replace(shown, note=", ".join(filter(None, notes))))
                 if after and after not in [step[1] for step in steps]:
                     contents.add(contents.read(after))
         folders = [change for record in records for change in record.folders]
-        unsaved = dict.fromkeys(note for record in records for note in record.unsaved)
-        return Review(changes, displays, folders, list(unsaved), contents.added)
+        return Review(changes, displays, folders, _unsaved(records), contents.added)
 
 
 def _net(path: str, steps: list[Step], contents: Contents) -> tuple[Step, str]:
@@ -304,4 +334,4 @@ def _net(path: str, steps: list[Step], contents: Contents) -> tuple[Step, str]:
         now = contents.current(path)
         return (taken_back(now, steps, contents), now), ""
     except (JaceError, OSError) as error:
-        return (steps[0][0], steps[-1][1]), str(error)
+        return (steps[0][0], steps[-1][1]), local(error)

@@ -155,7 +155,9 @@ class SideGit:
         if process.returncode:
             _check_that_it_runs(launch.program)
             reason = errors.decode(errors="replace").strip().partition("\n")[0]
-            raise GitFailed(f"git {arguments[0]} failed: {reason or f'exit {process.returncode}'}")
+            raise GitFailed(
+                "git {command} failed: {reason}", command=arguments[0], reason=reason or f"exit {process.returncode}"
+            )
         return os.fsdecode(output)
 
     def _launch(self) -> _Launch:

@@ -34,6 +34,7 @@ from jace.agent_core.features.undo.tree import (
 )
 from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.workspace.files import size
 
 _MOST_IN_FOLDER = 500
@@ -42,22 +43,29 @@ MOST_FILES_AT_RISK = 20_000
 MOST_BYTES_AT_RISK = 200_000_000
 """The most that is saved for one call beyond the snapshot. More would keep it waiting, and push older turns out."""
 NOT_SAVED = "saving it failed"
-_ONLY_NAMED = (
+_UNREADABLE = "it cannot be read ("
+_ONLY_NAMED = marked(
     "Jace saves only the files that it edits, or that a command names, so other changes by commands cannot be undone."
 )
+
+
+def not_saved(failure: object) -> Message:
+    """The reason for a file that could not be saved. In English it starts with `NOT_SAVED`."""
+    return Message("saving it failed ({failure})", failure=failure)
 
 
 class Snapshotter:
     def __init__(self, config: Config, store: Store, emit: Callable[[Notice], object]) -> None:
         self.config = config
-        self.fallback = ""
+        self.fallback: Exception | None = None
         """Why only edited files are saved."""
-        self.failure = ""
+        self.failure: Exception | None = None
         """Why the newest snapshot failed."""
         self.added: tuple[Path, ...] = ()
         """The folders outside the project that the agents may write to."""
         self._ignored: Listing = {}
         self._too_large: dict[Path, str] = {}
+        self._reasons: dict[str, str] = {}
         self._store = store
         self._emit = emit
 
@@ -71,29 +79,41 @@ class Snapshotter:
         )
 
     @property
-    def problem(self) -> str:
+    def problem(self) -> Message:
         if self.fallback:
-            return f"only edited files are saved, because {self.fallback}"
-        return self.failure and f"a snapshot failed: {self.failure}"
+            return Message("only edited files are saved, because {fallback}", fallback=self.fallback)
+        return Message("a snapshot failed: {failure}", failure=self.failure) if self.failure else Message("")
+
+    def reason(self, skipped: str) -> Message:
+        """Why an entry is skipped, for the user too. Entries hold it in English."""
+        if (detail := skipped.removeprefix(_UNREADABLE)) != skipped:
+            return Message("it cannot be read ({strerror})", strerror=detail.removesuffix(")"))
+        return Message.both(skipped, self._reasons.get(skipped) or tr(skipped))
+
+    def _noted(self, reason: Message | JaceError) -> str:
+        self._reasons[str(reason)] = reason.local
+        return str(reason)
 
     def snapshot(self, turn: str, message: str, stop: Event | None = None) -> Listing:
         """Save the whole project. If that fails, it is listed as one skipped folder, so nothing counts as changed."""
         try:
             if not self.fallback:
-                listing, self.failure = self._snapshot(turn, message, stop), ""
+                listing, self.failure = self._snapshot(turn, message, stop), None
                 return listing
         except (TooLarge, NoGit) as reason:
             if not (stop and stop.is_set()):
-                self.fallback = str(reason)
-                text = f"There are no snapshots, because {reason}. {_ONLY_NAMED}"
+                self.fallback = reason.with_traceback(None)
+                text = tr(
+                    "There are no snapshots, because {reason}. {only_named}", reason=reason, only_named=tr(_ONLY_NAMED)
+                )
                 self._emit(Notice(level="warning", text=text))
         except (JaceError, OSError) as error:
             if not self.failure:
-                text = f"A snapshot failed, so changes by commands may not be undoable. {error}"
-                text += "\nIf the store is damaged, /snapshot clean starts it afresh."
+                text = tr("A snapshot failed, so changes by commands may not be undoable. {error}", error=error)
+                text += "\n" + tr("If the store is damaged, /snapshot clean starts it afresh.")
                 self._emit(Notice(level="error", text=text))
-            self.failure = str(error)
-        return {"": Entry(stat.S_IFDIR, skipped=self.problem)}
+            self.failure = error.with_traceback(None)
+        return {"": Entry(stat.S_IFDIR, skipped=self._noted(self.problem))}
 
     def save_paths(self, turn: str, paths: Iterable[str], file_bytes: int) -> Listing:
         """Save these paths, ignored or not, and what is in those that are small folders."""
@@ -111,7 +131,11 @@ class Snapshotter:
         lacking |= {path for path, entry in snapshot.items() if entry.skipped and within(path, wanted)}
         tops = sorted(path for path in lacking if lacking.isdisjoint(parents(path)))
         most = min(MOST_BYTES_AT_RISK, self.config.table(SnapshotSettings).max_bytes // 2)
-        too_much = f"more than {size(most)} or {MOST_FILES_AT_RISK:,} files would have to be saved"
+        too_much = Message(
+            "more than {size} or {files_at_risk:,} files would have to be saved",
+            size=size(most),
+            files_at_risk=MOST_FILES_AT_RISK,
+        )
         listing: Listing = {}
         scanner, used = self.scanner(), 0
         for path, entry in self.existing(tops, sys.maxsize).items():
@@ -124,7 +148,7 @@ class Snapshotter:
                 used += _size(found)
                 listing |= found
             except TooLarge:
-                listing[path] = entry._replace(skipped=too_much)
+                listing[path] = entry._replace(skipped=self._noted(too_much))
         return listing
 
     def ignored_files(self, turn: str, snapshot: Listing) -> Listing:
@@ -151,12 +175,12 @@ class Snapshotter:
                 try:
                     data = content_of(self._store.root / path, entry.mode)
                 except OSError as error:
-                    listing[path] = entry._replace(skipped=f"it cannot be read ({error.strerror})")
+                    listing[path] = entry._replace(skipped=f"{_UNREADABLE}{error.strerror})")
                     continue
                 try:
                     listing[path] = entry._replace(blob=self._store.keep(turn, data))
                 except (JaceError, OSError) as error:
-                    listing[path] = entry._replace(blob=blob_id(data), skipped=f"{NOT_SAVED} ({error})")
+                    listing[path] = entry._replace(blob=blob_id(data), skipped=self._noted(not_saved(error)))
         return listing
 
     def existing(self, paths: Iterable[str], file_bytes: int = 0) -> Listing:
@@ -177,7 +201,7 @@ class Snapshotter:
                 return listing
         except TooLarge:
             pass
-        return {path: folder._replace(skipped="it holds too much to save")}
+        return {path: folder._replace(skipped=marked("it holds too much to save"))}
 
     def _snapshot(self, turn: str, message: str, stop: Event | None) -> Listing:
         settings = self.config.table(SnapshotSettings)
@@ -208,8 +232,13 @@ class Snapshotter:
             except TooLarge as reason:
                 if budget.stop and budget.stop.is_set():
                     raise
-                self._too_large[folder] = str(reason)
-                text = f"There are no snapshots of {folder}, because {reason}. {_ONLY_NAMED}"
+                self._too_large[folder] = self._noted(reason)
+                text = tr(
+                    "There are no snapshots of {folder}, because {reason}. {only_named}",
+                    folder=folder,
+                    reason=reason,
+                    only_named=tr(_ONLY_NAMED),
+                )
                 self._emit(Notice(level="warning", text=text))
         return {name: Entry(stat.S_IFDIR, skipped=self._too_large[folder])}
 

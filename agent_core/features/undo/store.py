@@ -22,6 +22,7 @@ from jace.agent_core.features.undo.tree import Budget, Entry, Listing, content_o
 from jace.agent_core.settings.atomic import locked, make_private_folder, private_opener, replace, replacing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.encoding import NO_HINTS, Hints
 
 LATEST = "latest"
@@ -80,14 +81,14 @@ class Store:
                 found[folder] = folder.stat().st_mtime_ns
         return sorted(found, key=found.__getitem__)
 
-    def problem(self) -> str:
+    def problem(self) -> Message:
         """Why nothing can be saved here, or empty. It writes nothing."""
         try:
             self.check()
         except JaceError as error:
-            return str(error)
+            return Message.of(error)
         nearest = next(folder for folder in (self.folder, *self.folder.parents) if os.path.lexists(folder))
-        return "" if os.access(nearest, os.W_OK) else f"{nearest} cannot be written to."
+        return Message("" if os.access(nearest, os.W_OK) else "{folder} cannot be written to.", folder=nearest)
 
     def keep(self, turn: str, data: bytes) -> str:
         """Save one version of a file, with no need of git. Returns its id."""

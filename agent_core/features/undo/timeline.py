@@ -8,22 +8,39 @@ from msgspec.structs import replace
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import MAIN, Event, Rewound, UserMessage
 from jace.agent_core.events.changes import Cause, Checkout, FileChange, FilesChanged, in_force
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 
-_REVERTS = {"undo": "the last undo", "restore": "the last restore", "review": "the last revert in the review"}
+_REVERTS = {
+    "undo": marked("the last undo"),
+    "restore": marked("the last restore"),
+    "review": marked("the last revert in the review"),
+}
 
 
 class Selection(Struct, frozen=True):
     """Changes to take back."""
 
     cause: Cause
-    what: str
+    what: Message
     """What is selected, in words: `turn 3 (“Fix the cart”)`."""
     records: Sequence[FilesChanged]
 
 
 def changes_in(records: Sequence[FilesChanged]) -> list[FileChange]:
     return [change for record in records for change in (*record.folders, *record.files)]
+
+
+def too_many(turns: Sequence[int]) -> JaceError:
+    """The error for a number that reaches none of these turns."""
+    return JaceError(
+        Message.plural(
+            "This session has {n} turn with changes. Give 1 to {last}.",
+            "This session has {n} turns with changes. Give 1 to {last}.",
+            len(turns),
+            last=len(turns),
+        )
+    )
 
 
 def _on_new_branch(record: FilesChanged, left: str, new: Checkout) -> FilesChanged:
@@ -57,8 +74,12 @@ class Timeline:
             case Rewound():
                 self.messages = {turn: text for turn, text in self.messages.items() if turn < event.to_turn}
 
-    def name(self, turn: int) -> str:
-        return f"turn {turn} (“{self._titles[turn]}”)" if turn in self._titles else f"turn {turn}"
+    def name(self, turn: int) -> Message:
+        return (
+            Message("turn {turn} (“{title}”)", turn=turn, title=self._titles[turn])
+            if turn in self._titles
+            else Message("turn {turn}", turn=turn)
+        )
 
     def by_calls(self) -> list[FilesChanged]:
         """What calls changed that is still in force."""
@@ -78,7 +99,7 @@ class Timeline:
             return None
         # It stands in for records that are taken back already, so it takes the number of one of them.
         record = replace(last, seq=last.reverts[0], files=last.kept, folders=(), kept=())
-        return Selection("undo", "the changes that were kept", [record])
+        return Selection("undo", Message("the changes that were kept"), [record])
 
     def undo(self) -> Selection:
         """What `/undo` takes back: the newest turn, or a restore or a revert in the review that came after it."""
@@ -93,14 +114,14 @@ class Timeline:
             raise JaceError("There is nothing to undo: no turn of this session has changes left.")
         last = max(steps, key=lambda record: (record.of_turn, not record.call_id, record.seq))
         if not last.call_id:
-            return Selection("undo", _REVERTS[last.cause], [last])
+            return Selection("undo", Message(_REVERTS[last.cause]), [last])
         of_turn = [record for record in steps if record.call_id and record.of_turn == last.of_turn]
         return Selection("undo", self.name(last.of_turn), of_turn)
 
     def redo(self) -> Selection:
         for record in reversed(in_force(self.records)):
             if record.cause in _REVERTS:
-                return Selection("redo", _REVERTS[record.cause], [record])
+                return Selection("redo", Message(_REVERTS[record.cause]), [record])
         raise JaceError("There is nothing to redo: nothing has been undone.")
 
     def last(self, number: int) -> Selection:
@@ -109,17 +130,20 @@ class Timeline:
         if not turns:
             raise JaceError("There is nothing to take back: no turn of this session has changes left.")
         if not 1 <= number <= len(turns):
-            raise JaceError(f"This session has {count(len(turns), 'turn')} with changes. Give 1 to {len(turns)}.")
+            raise too_many(turns)
         return self.since(turns[number - 1])
 
     def since(self, turn: int) -> Selection:
         records = [record for record in self.by_calls() if record.of_turn >= turn]
         later = len({record.of_turn for record in records} - {turn})
-        return Selection("restore", self.name(turn) + (f" and {count(later, 'later turn')}" if later else ""), records)
+        what = self.name(turn)
+        if later:
+            what = Message.plural("{turn} and {n} later turn", "{turn} and {n} later turns", later, turn=what)
+        return Selection("restore", what, records)
 
     def of_agent(self, agent_id: str) -> Selection:
         """One agent's changes among those of others, with those that may be its."""
         records = self.by_agents([agent_id])
         if not records:
-            raise JaceError(f"{agent_id} has no changes to take back.")
-        return Selection("restore", f"the changes of {agent_id}", records)
+            raise JaceError("{agent_id} has no changes to take back.", agent_id=agent_id)
+        return Selection("restore", Message("the changes of {agent_id}", agent_id=agent_id), records)

@@ -21,7 +21,7 @@ from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.reversal import is_shown
 from jace.agent_core.features.undo.settings import SnapshotSettings
-from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter
+from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter, not_saved
 from jace.agent_core.features.undo.store import LATEST, Store, listing_from, prune, store_folder
 from jace.agent_core.features.undo.tree import (
     EXCLUDED,
@@ -37,7 +37,8 @@ from jace.agent_core.features.undo.tree import (
     within,
 )
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import one_line, some
+from jace.agent_core.text import one_line, some_message
+from jace.agent_core.text.language import Message, language, tr
 from jace.agent_core.workspace.checkouts import checkouts
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.files import is_inside, name_in
@@ -92,6 +93,7 @@ class Blame(Struct, frozen=True):
     call_id: str
     agent_id: str
     unclear: str = ""
+    local_unclear: str = ""
     suspects: tuple[str, ...] = ()
 
 
@@ -106,15 +108,24 @@ def blame(path: str, gone: bool, watches: Sequence[WatchedCall]) -> Blame | None
     watch = (able or in_front)[-1]
     title = f"`{one_line(watch.title, 60)}`"
     if len(able) > 1:
-        doubt = f"{title} and other commands were running at once"
+        doubt = Message("{title} and other commands were running at once", title=title)
     elif watch.background:
-        doubt = f"{title} was running in the background"
+        doubt = Message("{title} was running in the background", title=title)
     elif watch.crashed and not (naming and gone):
-        doubt = f"Jace was killed during {title}"
+        doubt = Message("Jace was killed during {title}", title=title)
     else:
-        doubt = "" if naming else f"{title} was running, but does not name it"
+        doubt = Message("") if naming else Message("{title} was running, but does not name it", title=title)
     others = {other.agent_id for other in able} - {watch.agent_id}
-    return Blame(watch.call_id, watch.agent_id, doubt, tuple(sorted(others)))
+    return Blame(watch.call_id, watch.agent_id, str(doubt), _translated(doubt), tuple(sorted(others)))
+
+
+def _translated(text: Message) -> str:
+    return "" if language() == "en" else text.local
+
+
+def _with_unsaved(event: FilesChanged, notes: Sequence[Message]) -> FilesChanged:
+    translated = tuple(filter(None, map(_translated, notes)))
+    return msgspec.structs.replace(event, unsaved=tuple(map(str, notes)), local_unsaved=translated)
 
 
 class NotSaved(JaceError):
@@ -149,8 +160,9 @@ class Tracker:
 
     def problem(self) -> str:
         """Why the project has no snapshots, as this session or else the last one found. Empty if all is well."""
-        stored = self.store.read_note(_STATE).get("trouble", "")
-        return self.snapshotter.problem if self._known or self.snapshotter.problem else str(stored)
+        note = self.store.read_note(_STATE)
+        stored = note.get("trouble", "") if language() == "en" else note.get("local_trouble") or note.get("trouble", "")
+        return self.snapshotter.problem.local if self._known or self.snapshotter.problem else str(stored)
 
     def warm(self, folders: Sequence[Path]) -> None:
         if self._known:
@@ -160,20 +172,22 @@ class Tracker:
         with contextlib.suppress(JaceError, OSError):
             self.store.share()
 
-    def losses(self, reach: "Reach", folders: Sequence[Path]) -> str:
+    def losses(self, reach: "Reach", folders: Sequence[Path]) -> Message:
         """What a command would destroy that cannot be saved first, in words. It saves nothing but a snapshot."""
         self._set_added_folders(folders)
         watch = WatchedCall("", "", self.turn, "")
         self._read_command(watch, reach, folders)
         if not reach.removes_unknown and not self._losses(watch, self.snapshotter.list_unsaved(watch.at_risk, {})):
-            return ""
+            return Message("")
         snapshot = self.snapshotter.snapshot(self.turn_name, "Before a command", self._closing)
         if reach.removes_unknown:
             if "" in snapshot:
-                return f"whatever it removes, since {snapshot[''].skipped}"
+                return Message(
+                    "whatever it removes, since {reason}", reason=self.snapshotter.reason(snapshot[""].skipped)
+                )
             watch.at_risk += self._left_out(snapshot)
         lost = self._losses(watch, self.snapshotter.list_unsaved(watch.at_risk, snapshot))
-        return f"perhaps {lost}" if lost and reach.removes_unknown else lost
+        return Message("perhaps {lost}", lost=lost) if lost and reach.removes_unknown else lost
 
     def begin(self, watch: WatchedCall, reach: "Reach", folders: Sequence[Path], warned: bool) -> None:
         """Save what a call may change in `folders`. Raises `NotSaved` if that fails, unless the user was `warned`."""
@@ -205,8 +219,8 @@ class Tracker:
             and (watch.edit or self.snapshotter.existing(watch.at_risk))
         ):
             del self._watches[watch.agent_id, watch.call_id]
-            names = some(watch.paths or watch.at_risk, _MOST_IN_QUESTION)
-            raise NotSaved(f"{names}: {NOT_SAVED} ({failure})")
+            names = some_message(watch.paths or watch.at_risk, _MOST_IN_QUESTION)
+            raise NotSaved("{path}: {reason}", path=names, reason=not_saved(failure))
 
     def end(self, agent_id: str, call_id: str, goes_on: bool = False) -> None:
         """Record what a call changed. `goes_on` says that its command has become a background job."""
@@ -219,8 +233,14 @@ class Tracker:
                 unlisted = self._known.get("")
                 self._record_changes(f"After {watch.title}")
                 if (unlisted := unlisted or self._known.get("")) and not watch.plain:
-                    note = f"Whatever else `{one_line(watch.title, 60)}` changed: {unlisted.skipped}"
-                    self._publish(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn, unsaved=(note,)))
+                    note = Message(
+                        "Whatever else `{title}` changed: {reason}",
+                        title=one_line(watch.title, 60),
+                        reason=self.snapshotter.reason(unlisted.skipped),
+                    )
+                    self._publish(
+                        _with_unsaved(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn), [note])
+                    )
                 if watch.leaves_branch and (now := checkouts(self.store.root, [".git"])):
                     self._emit(FilesChanged(agent_id=agent_id, left_branch=watch.leaves_branch, checkouts=now))
         finally:
@@ -235,12 +255,15 @@ class Tracker:
             self._record_changes(f"After turn {self.turn}")
             self._write_journal()
             try:
-                self.store.write_note(_STATE, {"trouble": self.snapshotter.problem})
+                problem = self.snapshotter.problem
+                self.store.write_note(_STATE, {"trouble": str(problem), "local_trouble": _translated(problem)})
                 self.store.share()
                 prune(self.store, self.snapshotter.config.table(SnapshotSettings))
             except (JaceError, OSError) as error:
                 if not self.snapshotter.failure:
-                    self._emit(Notice(level="warning", text=f"Old snapshots could not be removed. {error}"))
+                    self._emit(
+                        Notice(level="warning", text=tr("Old snapshots could not be removed. {error}", error=error))
+                    )
 
     def end_all(self) -> None:
         for key in sorted(self._watches, key=lambda key: not self._watches[key].edit):
@@ -342,7 +365,7 @@ class Tracker:
             and not os.path.lexists(self.store.root / path / "CACHEDIR.TAG")
         ]
 
-    def _losses(self, watch: WatchedCall, saved: Listing) -> str:
+    def _losses(self, watch: WatchedCall, saved: Listing) -> Message:
         wanted = set(watch.paths if watch.edit else watch.at_risk)
         lost = {path: entry.skipped for path, entry in saved.items() if entry.skipped and within(path, wanted)}
         lost |= dict.fromkeys(self.snapshotter.existing(watch.excluded), EXCLUDED)
@@ -351,7 +374,12 @@ class Tracker:
             # An edit of a file that cannot be read fails by itself, and says more.
             if reason.startswith(NOT_SAVED) if watch.edit else reason != SPECIAL:
                 by_reason.setdefault(reason, []).append(path)
-        return "; ".join(f"{some(paths, _MOST_IN_QUESTION)}: {reason}" for reason, paths in by_reason.items())
+        return Message.joined(
+            "; ", (self._because(some_message(paths, _MOST_IN_QUESTION), why) for why, paths in by_reason.items())
+        )
+
+    def _because(self, path: str | Message, skipped: str) -> Message:
+        return Message("{path}: {reason}", path=path, reason=self.snapshotter.reason(skipped))
 
     def _save_unlisted(self, listing: Listing, commands: list[WatchedCall]) -> Listing:
         """What a snapshot leaves out, of the files that agents have edited and those that these commands name."""
@@ -416,18 +444,20 @@ class Tracker:
         # Where a move took away what could not be saved, the files that it made are all that is left of that.
         only_copies = watch.moves and any(path not in new and old[path].skipped for path in paths)
         changes: list[FileChange] = []
-        lost: list[str] = []
-        left: list[str] = []
+        lost: list[Message] = []
+        left: list[Message] = []
         with Contents(self.store) as contents:
             for path in paths:
                 before, after = old.get(path), new.get(path)
                 if before and before.skipped and not (before.skipped == IGNORED and before.blob and not after):
-                    lost.append(f"{path}: {before.skipped}")
+                    lost.append(self._because(path, before.skipped))
                 elif only_copies and not before:
                     if (folder := path.rpartition("/")[0]) in old or folder not in new:
-                        left.append(f"{path} (new, left in place)")
+                        left.append(Message("{path} (new, left in place)", path=path))
                 elif after and after.skipped and not after.blob:  # To undo takes only the id of the new version.
-                    note = f"{path}{'' if before else ' (new, left in place)'}: {after.skipped}"
+                    note = self._because(
+                        path if before else Message("{path} (new, left in place)", path=path), after.skipped
+                    )
                     (left if not before and after.is_folder else lost).append(note)
                 else:
                     versions = (before.version if before else None, after.version if after else None)
@@ -437,18 +467,19 @@ class Tracker:
             return None
         unsaved = lost + left
         if len(unsaved) > _MOST_NAMED:
-            unsaved[_MOST_NAMED:] = [f"{len(unsaved) - _MOST_NAMED:,} more"]
-        return FilesChanged(
+            unsaved[_MOST_NAMED:] = [Message("{n:,} more", n=len(unsaved) - _MOST_NAMED)]
+        event = FilesChanged(
             agent_id=found.agent_id,
             call_id=found.call_id,
             of_turn=watch.turn,
             files=tuple(filter(is_shown, changes)),
             folders=tuple(change for change in changes if not is_shown(change)),
-            unsaved=tuple(unsaved),
             unclear=found.unclear,
+            local_unclear=found.local_unclear,
             suspects=found.suspects,
             checkouts=checkouts(self.store.root, [change.exact_path for change in changes]),
         )
+        return _with_unsaved(event, unsaved)
 
     def _write_journal(self) -> str:
         """Leave what `recover` needs, while a call is open or a record is not logged. Returns why that failed."""

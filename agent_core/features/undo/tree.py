@@ -13,15 +13,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import Version
+from jace.agent_core.text.language import marked
 from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.walk import GENERATED, HISTORY, Parts, Rules, is_ignored, with_rules
 
-REPOSITORY = "a repository's own files are not saved"
-IGNORED = "it is ignored, so snapshots leave it out"
-EXCLUDED = "snapshots.exclude leaves it out"
-SPECIAL = "it is not a regular file"
-OUTSIDE = "it is outside the project"
+REPOSITORY = marked("a repository's own files are not saved")
+IGNORED = marked("it is ignored, so snapshots leave it out")
+EXCLUDED = marked("snapshots.exclude leaves it out")
+SPECIAL = marked("it is not a regular file")
+OUTSIDE = marked("it is outside the project")
 _MOST_STAMPED = 100
 
 
@@ -50,7 +52,7 @@ Listing = dict[str, Entry]
 """A tree's entries by path, with `/`, relative to the project. The project itself is the empty path."""
 
 
-class TooLarge(Exception):
+class TooLarge(JaceError):
     """Raised when a tree is over a cap, which the message names."""
 
 
@@ -63,9 +65,9 @@ class Budget(Struct, frozen=True):
 
     def check(self, listed: int = 0) -> None:
         if listed > self.files:
-            raise TooLarge(f"the folder has over {self.files:,} files (snapshots.max_files)")
+            raise TooLarge("the folder has over {files:,} files (snapshots.max_files)", files=self.files)
         if time.monotonic() - self.started > self.seconds or (self.stop and self.stop.is_set()):
-            raise TooLarge(f"a snapshot takes over {self.seconds:g} s (snapshots.max_seconds)")
+            raise TooLarge("a snapshot takes over {seconds:g} s (snapshots.max_seconds)", seconds=self.seconds)
 
 
 def entry_of(status: os.stat_result, file_bytes: int, skipped: str = "") -> Entry:
@@ -75,7 +77,7 @@ def entry_of(status: os.stat_result, file_bytes: int, skipped: str = "") -> Entr
     if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
         return Entry(mode, skipped=SPECIAL)
     if size > file_bytes:
-        skipped = skipped or "it is larger than snapshots.max_file_bytes"
+        skipped = skipped or marked("it is larger than snapshots.max_file_bytes")
     stamp = hash((mode, size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
     return Entry(mode, size, max(status.st_mtime_ns, status.st_ctime_ns), stamp, status.st_nlink > 1, "", skipped)
 

@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from threading import Event as Flag
 from typing import TYPE_CHECKING, TypeVar
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Emit, Event, Notice
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import tr
 
 if TYPE_CHECKING:
     from jace.agent_core.features.undo.tracker import Tracker
@@ -38,7 +40,7 @@ class Worker:
 
     async def run(self, work: Callable[["Tracker"], T]) -> T:
         """Run work on the thread. A cancel ends the wait, not the work."""
-        return await asyncio.shield(self._loop.run_in_executor(self._thread, self._job(work)))
+        return await asyncio.shield(self._loop.run_in_executor(self._thread, copy_context().run, self._job(work)))
 
     def post(self, work: Callable[["Tracker"], object]) -> "asyncio.Future[None]":
         """Queue record keeping, whose failure is shown and stops no call."""
@@ -50,9 +52,13 @@ class Worker:
             except Exception as error:
                 if not isinstance(error, JaceError | OSError):
                     log.exception("Recording changes failed")
-                self.emit(Notice(level="error", text=f"Changes were not recorded, so cannot be undone. {error}"))
+                self.emit(
+                    Notice(
+                        level="error", text=tr("Changes were not recorded, so cannot be undone. {error}", error=error)
+                    )
+                )
 
-        return asyncio.shield(self._loop.run_in_executor(self._thread, guarded))
+        return asyncio.shield(self._loop.run_in_executor(self._thread, copy_context().run, guarded))
 
     async def close(self) -> None:
         self.closing.set()

@@ -35,7 +35,9 @@ async def convert(html: str, url: str, seconds: float) -> Converted:
         output, _ = await asyncio.wait_for(process.communicate(json.dumps([html, url]).encode()), seconds)
         return Converted(*json.loads(output))
     except (TimeoutError, ValueError):
-        raise ToolError(f"{url} could not be converted within {seconds:g} s. Download it with a command.") from None
+        raise ToolError(
+            "{url} could not be converted within {seconds:g} s. Download it with a command.", url=url, seconds=seconds
+        ) from None
     finally:
         with suppress(ProcessLookupError):
             process.kill()

@@ -19,6 +19,7 @@ from jace.agent_core.events.data import parse_json
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.llm.proxies import AsyncTransport, Proxy, proxy_for
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -44,11 +45,13 @@ def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
         url = base.join(text.strip()) if base else httpx2.URL(text.strip())
         host = url.host
     except (httpx2.InvalidURL, ValueError) as error:
-        raise ToolError(f"{shown} is not a valid URL: {error}") from None
+        raise ToolError("{shown} is not a valid URL: {error}", shown=shown, error=error) from None
     if url.scheme not in ("http", "https"):
-        raise ToolError(f"Only http and https URLs can be fetched, such as https://example.com/, and not {shown}.")
+        raise ToolError(
+            "Only http and https URLs can be fetched, such as https://example.com/, and not {shown}.", shown=shown
+        )
     if not host or ("%" in host and ":" not in host) or not 0 < port_of(url) < 65536:
-        raise ToolError(f"{shown} is not a valid URL: its host or port is missing or wrong.")
+        raise ToolError("{shown} is not a valid URL: its host or port is missing or wrong.", shown=shown)
     return url.copy_with(fragment=None)
 
 
@@ -90,10 +93,17 @@ def may_go_by_proxy(url: httpx2.URL, addresses: Sequence[str], allowed: Sequence
 
 
 def refusal(url: httpx2.URL, address: str) -> ToolError:
-    what = f"{url.host} is" if url.host == address else f"{url.host} leads to {address}, which is"
+    what = (
+        Message("{host} is", host=url.host)
+        if url.host == address
+        else Message("{host} leads to {address}, which is", host=url.host, address=address)
+    )
     return ToolError(
-        f"Refused: {what} a {kind_of(address)} address, and only public ones are fetched. "
-        f'If it is their own server, the user can add "{url.netloc.decode()}" to the setting web.allow_hosts.'
+        "Refused: {what} a {kind_of} address, and only public ones are fetched. If it is their own "
+        'server, the user can add "{decode}" to the setting web.allow_hosts.',
+        what=what,
+        kind_of=kind_of(address),
+        decode=url.netloc.decode(),
     )
 
 
@@ -144,10 +154,14 @@ async def download(url: httpx2.URL, settings: WebSettings, redirected: Redirecte
             async with asyncio.timeout(left):
                 got = await _hop(url, settings, cookies)
         except TimeoutError:
-            raise Unreachable(f"{url.host} timed out: no whole answer came within {settings.timeout:g} s.") from None
+            raise Unreachable(
+                "{host} timed out: no whole answer came within {timeout:g} s.", host=url.host, timeout=settings.timeout
+            ) from None
         except (httpx2.HTTPError, OSError) as error:
             raise Unreachable(
-                f"Cannot fetch from {url.netloc.decode()}: {str(error).rstrip('.') or repr(error)}."
+                "Cannot fetch from {decode}: {error}.",
+                decode=url.netloc.decode(),
+                error=str(error).rstrip(".") or repr(error),
             ) from None
         if got.status not in (301, 302, 303, 307, 308) or "location" not in got.headers:
             return got
@@ -155,7 +169,9 @@ async def download(url: httpx2.URL, settings: WebSettings, redirected: Redirecte
         left -= clock() - began
         url = parse_url(got.headers["location"], url)
         await redirected(got.url, url)
-    raise ToolError(f"Gave up after {settings.redirects} redirects. The last led to {url}.")
+    raise ToolError(
+        "Gave up after {redirects} redirects. The last led to {url}.", redirects=settings.redirects, url=url
+    )
 
 
 async def is_public(url: httpx2.URL) -> bool:
@@ -181,7 +197,7 @@ async def _route(url: httpx2.URL, settings: WebSettings) -> Proxy | list[str]:
     if may_go_by_proxy(url, addresses, settings.allow_hosts) and (proxy := _proxy(url, settings)):
         return proxy
     if not addresses:
-        raise Unreachable(f"The host {url.host} was not found. Check its spelling.")
+        raise Unreachable("The host {host} was not found. Check its spelling.", host=url.host)
     if not (usable := admitted(url, addresses, settings.allow_hosts)):
         raise refusal(url, addresses[0])
     return usable

@@ -14,6 +14,7 @@ from jace.agent_core.features.web.services import Service, searchers
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.features.web.tools import WebFetch, WebSearch
 from jace.agent_core.policy.asking import Asker
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
@@ -55,7 +56,7 @@ class Web(Feature):
         question, self._question = self._question, ""
         if not question:
             return
-        run.context.emit(Notice(text="Searching the web first, since web.search_first is on."))
+        run.context.emit(Notice(text=tr("Searching the web first, since web.search_first is on.")))
         # The setting is the user's approval. Deny rules, hooks and the audit apply as to any call.
         context = replace(run.context, asker=Asker("yes", by="user"))
         executor = Executor(Registry([self._search]), context, run.spec.hooks)

@@ -26,10 +26,11 @@ from jace.agent_core.features.web.stepfun import call
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.decoding import guess, has_controls
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import pdfs
 
-USE_BROWSER = "Do not fetch it again. Open it in the browser, which the user can turn on with /browser on."
+USE_BROWSER = marked("Do not fetch it again. Open it in the browser, which the user can turn on with /browser on.")
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|javascript|yaml|toml|sql|sh)|application/octet-stream|")
 _HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _CHALLENGE = re.compile(
@@ -64,7 +65,11 @@ async def read(got: Download, seconds: float) -> Document:
     text = await asyncio.to_thread(_decoded, got, kind)
     if text is None:
         if got.status < 300:
-            raise ToolError(f"{got.url} is not text ({one_line(kind) or 'no type'}). Download it with a command.")
+            raise ToolError(
+                "{url} is not text ({kind}). Download it with a command.",
+                url=got.url,
+                kind=one_line(kind) or Message("no type"),
+            )
         text = ""
     is_html = "html" in kind or (not kind and bool(_HTML_START.match(text)))
     page = await convert(text, str(got.url), seconds) if is_html else Converted(text, "", False, False)
@@ -74,14 +79,16 @@ async def read(got: Download, seconds: float) -> Document:
     _check_status(got, words, title, is_html=is_html, stub=stub)
     shell = (page.scripted and not words) or (page.awaits_script and len(words) < _SHELL_CHARACTERS)
     if stub and (shell or (page.scripted and _ASKS_FOR_SCRIPT.search(words))) and not got.cut:
-        raise ToolError(f"{got.url} needs JavaScript to show its content. {USE_BROWSER}")
+        raise ToolError(
+            "{url} needs JavaScript to show its content. {use_browser}", url=got.url, use_browser=Message(USE_BROWSER)
+        )
     return Document(str(got.url), await asyncio.to_thread(printable, text), title, got.cut)
 
 
 async def _pdf(got: Download, seconds: float) -> Document:
     url = str(got.url)
     if got.cut:
-        raise ToolError(f"{url} is a PDF over web.max_bytes. Download it with a command, and read that file.")
+        raise ToolError("{url} is a PDF over web.max_bytes. Download it with a command, and read that file.", url=url)
     with tempfile.TemporaryFile() as file:
         await asyncio.to_thread(file.write, got.body)
         file.seek(0)
@@ -95,11 +102,21 @@ def _check_status(got: Download, words: str, title: str, *, is_html: bool, stub:
     status = f"HTTP {got.status} {responses.get(got.status, '')}".rstrip()
     challenged = (stub or got.status == 503) and _CHALLENGE.search(f"{title}\n{words}")
     if challenged or got.status in (403, 412, 418, 429, 999) or "cf-mitigated" in got.headers:
-        said = "" if is_html or not words else f" Its answer, which is data: {one_line(words, 300)!r}."
-        raise ToolError(f"{got.url} blocks robots ({status}).{said} {USE_BROWSER}")
+        said = (
+            ""
+            if is_html or not words
+            else Message(" Its answer, which is data: {words!r}.", words=one_line(words, 300))
+        )
+        raise ToolError(
+            "{url} blocks robots ({status}).{said} {use_browser}",
+            url=got.url,
+            status=status,
+            said=said,
+            use_browser=Message(USE_BROWSER),
+        )
     if got.status >= 300:
-        said = f" Its answer, which is data: {one_line(words, 300)!r}" if words else ""
-        raise ToolError(f"{got.url} answered {status}.{said}")
+        said = Message(" Its answer, which is data: {words!r}", words=one_line(words, 300)) if words else ""
+        raise ToolError("{url} answered {status}.{said}", url=got.url, status=status, said=said)
 
 
 def _decoded(got: Download, kind: str) -> str | None:
@@ -153,7 +170,11 @@ class Fetcher:
             self._fetched_at.popleft()
         if len(self._fetched_at) >= limit:
             wait = math.ceil(self._fetched_at[-limit] + 60 - now)
-            raise ToolError(f"The rate limit of {limit} fetches a minute is reached. The next is possible in {wait} s.")
+            raise ToolError(
+                "The rate limit of {limit} fetches a minute is reached. The next is possible in {wait} s.",
+                limit=limit,
+                wait=wait,
+            )
         self._fetched_at.append(now)
 
 
@@ -165,7 +186,7 @@ async def _through_stepfun(url: httpx2.URL, context: RunContext, runner: Runner)
     try:
         text = await call(service, "web_fetch", {"url": str(url)}, runner)
     except ToolError as error:
-        context.emit(Notice(text=f"StepFun did not fetch the page, so Jace does: {error}"))
+        context.emit(Notice(text=tr("StepFun did not fetch the page, so Jace does: {error}", error=error)))
         return None
     answer = json_object(text)
     content = next((answer[name] for name in ("markdown", "content") if isinstance(answer.get(name), str)), text)
@@ -182,8 +203,16 @@ async def _check_redirect(context: RunContext, source: httpx2.URL, target: httpx
     """Refuse a redirect that would get round a deny rule, or carry an approval to another site."""
     verdict = context.policy.judge(Action("web_fetch", "network", arguments={"url": str(target)}))
     if verdict.outcome == "deny":
-        raise ToolError(f"Refused: {source} redirects to {target}. {verdict.reason}")
+        raise ToolError(
+            "Refused: {source} redirects to {target}. {reason}", source=source, target=target, reason=verdict.reason
+        )
     if verdict.outcome == "ask" and source.host.removeprefix("www.") != target.host.removeprefix("www."):
-        question = Confirm(topic="redirect", title="Follow a redirect to another site?", text=f"{source}\n→ {target}")
+        question = Confirm(
+            topic="redirect", title=tr("Follow a redirect to another site?"), text=f"{source}\n→ {target}"
+        )
         if (await context.asker.ask(question, context.emit)).choice != "yes":
-            raise ToolError(f"{source} redirects to {target}, and fetching from that site was not approved.")
+            raise ToolError(
+                "{source} redirects to {target}, and fetching from that site was not approved.",
+                source=source,
+                target=target,
+            )

@@ -20,17 +20,18 @@ from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local, marked
 
 _ZHIPU_QUERY_CHARACTERS = 70
 _ZHIPU_FOUND_NOTHING = "1703"
 _HIGHLIGHT = re.compile(r"</?(?:b|em|strong|mark)>")
 _ADVICE = {
-    ("zhipu", 401): "Check GLM_API_KEY.",
-    ("serpapi", 401): "Check SERPAPI_KEY.",
-    ("serpapi", 429): "The hourly limit is reached, or the account has no searches left.",
-    ("searxng", 403): "Its JSON format is off: add json to search.formats in its settings.yml.",
-    ("searxng", 404): "Check SEARXNG_URL.",
-    ("searxng", 429): "Its limiter allows programs only a few searches: set server.limiter to false.",
+    ("zhipu", 401): marked("Check GLM_API_KEY."),
+    ("serpapi", 401): marked("Check SERPAPI_KEY."),
+    ("serpapi", 429): marked("The hourly limit is reached, or the account has no searches left."),
+    ("searxng", 403): marked("Its JSON format is off: add json to search.formats in its settings.yml."),
+    ("searxng", 404): marked("Check SEARXNG_URL."),
+    ("searxng", 429): marked("Its limiter allows programs only a few searches: set server.limiter to false."),
 }
 
 
@@ -48,17 +49,22 @@ async def search(service: Service, query: str, count: int, runner: Runner) -> li
         async with asyncio.timeout(seconds):
             rows = await ask(service, query, count, runner)
     except TimeoutError:
-        raise ToolError(f"The search by {service.name} timed out after {seconds:g} s.") from None
+        raise ToolError(
+            "The search by {name} timed out after {seconds:g} s.", name=service.name, seconds=seconds
+        ) from None
     except (ToolError, httpx2.HTTPError) as error:
-        said = redact(str(error) or repr(error), runner.config.secrets)
-        if service.key:
-            said = re.sub(rf"(?<!\w){re.escape(service.key)}(?!\w)", "[redacted]", said)
-        raise ToolError(f"The search by {service.name} failed: {one_line(said, 500)}") from None
+        said = Message.both(*(_without_keys(each(error) or repr(error), service, runner) for each in (str, local)))
+        raise ToolError("The search by {name} failed: {said}", name=service.name, said=said) from None
     hits: dict[str, Hit] = {}
     for hit in (_hit(row) for row in rows if isinstance(row, dict)):
         if hit.url or hit.snippet:
             hits.setdefault(hit.url or hit.snippet, hit)
     return list(hits.values())[:count]
+
+
+def _without_keys(said: str, service: Service, runner: Runner) -> str:
+    said = redact(said, runner.config.secrets)
+    return one_line(re.sub(rf"(?<!\w){re.escape(service.key)}(?!\w)", "[redacted]", said) if service.key else said, 500)
 
 
 def _hit(row: dict[str, Any]) -> Hit:
@@ -100,7 +106,7 @@ async def _searxng(service: Service, query: str, count: int, runner: Runner) -> 
     status, answer = await _request("GET", url, runner.config, params={"q": query, "format": "json"})
     rows = _rows(service, status, answer, "results")
     if not rows and (silent := answer.get("unresponsive_engines")):
-        raise ToolError(f"its engines did not answer: {json.dumps(silent, ensure_ascii=False)}")
+        raise ToolError("its engines did not answer: {dumps}", dumps=json.dumps(silent, ensure_ascii=False))
     return rows
 
 
@@ -119,9 +125,9 @@ async def _request(method: str, url: str, config: Config, **options: Any) -> tup
         async with client, client.stream(method, url, follow_redirects=True, **options) as response:
             return response.status_code, json_object(await read_up_to(response, config.table(WebSettings).max_bytes))
     except httpx2.ConnectError as error:
-        raise ToolError(f"{url} cannot be reached ({error}).") from None
+        raise ToolError("{url} cannot be reached ({error}).", url=url, error=error) from None
     except (ValueError, httpx2.InvalidURL) as error:
-        raise ToolError(f"its URL or key is not usable ({error}).") from None
+        raise ToolError("its URL or key is not usable ({error}).", error=error) from None
 
 
 def _rows(service: Service, status: int, answer: dict[str, Any], name: str) -> list[Any]:
@@ -129,7 +135,9 @@ def _rows(service: Service, status: int, answer: dict[str, Any], name: str) -> l
     if isinstance(error, dict):
         error = f"{error.get('message', '')} (code {error.get('code')})"
     if status != 200 or error:
-        raise ToolError(f"HTTP {status}. {str(error)[:300]} {_ADVICE.get((service.name, status), '')}")
+        raise ToolError(
+            Message.joined(" ", [f"HTTP {status}.", str(error)[:300], Message(_ADVICE.get((service.name, status), ""))])
+        )
     if not answer or not isinstance(rows, list):
         raise ToolError("its answer is not the JSON of a search. Check its URL.")
     return rows

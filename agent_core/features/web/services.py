@@ -11,12 +11,13 @@ from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import Message, marked
 
 _NEEDS = {
     "zhipu": "GLM_API_KEY",
     "serpapi": "SERPAPI_KEY",
     "searxng": "SEARXNG_URL",
-    "stepfun": "a StepFun model and its key",
+    "stepfun": marked("a StepFun model and its key"),
 }
 _LONGEST = 200
 _QUESTION = re.compile(
@@ -73,14 +74,19 @@ def stepfun(config: Config, endpoint: Endpoint | None) -> Service | None:
     return None
 
 
-def how_to_get_search(config: Config) -> str:
+def how_to_get_search(config: Config) -> Message:
     chosen = config.table(WebSettings).search_provider
     source = config.sources.get("web.search_provider", "SEARCH_PROVIDER")
     if chosen == "off":
-        return f"Web search is turned off by {source}."
+        return Message("Web search is turned off by {source}.", source=source)
     if chosen in _NEEDS:
-        return f"Web search is off: {source} chooses {chosen}, which needs {_NEEDS[chosen]}."
-    return "Web search is off. To get it, set GLM_API_KEY, SERPAPI_KEY or SEARXNG_URL, or use a StepFun model."
+        return Message(
+            "Web search is off: {source} chooses {chosen}, which needs {needs}.",
+            source=source,
+            chosen=chosen,
+            needs=Message(_NEEDS[chosen]),
+        )
+    return Message("Web search is off. To get it, set GLM_API_KEY, SERPAPI_KEY or SEARXNG_URL, or use a StepFun model.")
 
 
 def _zhipu(config: Config, endpoint: Endpoint | None) -> Service | None:

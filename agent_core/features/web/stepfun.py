@@ -10,6 +10,7 @@ from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.web.services import Service
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message
 
 
 async def call(service: Service, tool: str, arguments: dict[str, Any], runner: Runner) -> str:
@@ -22,10 +23,10 @@ async def call(service: Service, tool: str, arguments: dict[str, Any], runner: R
         async with asyncio.timeout(seconds):
             result = await server.call(tool, arguments)
     except TimeoutError:
-        raise ToolError(f"no answer came within {seconds:g} s.") from None
+        raise ToolError("no answer came within {seconds:g} s.", seconds=seconds) from None
     finally:
         await server.stop()
     text = printable("\n".join(block.text for block in result.content if block.type == "text")).strip()
     if result.is_error or not text:
-        raise ToolError(one_line(server.log.clean(text)) or "its answer was empty.")
+        raise ToolError(Message.verbatim(one_line(server.log.clean(text))) or Message("its answer was empty."))
     return text

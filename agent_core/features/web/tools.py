@@ -13,6 +13,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.features.web.services import Service, how_to_get_search, searchers
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import count, one_line
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class WebSearch(Tool[SearchArguments]):
         return True
 
     async def preview(self, arguments: SearchArguments, context: RunContext) -> Display:
-        return Display(verb="Search the web", subject=arguments.query, note=self._services(context)[0].name)
+        return Display(verb=marked("Search the web"), subject=arguments.query, note=self._services(context)[0].name)
 
     async def run(self, arguments: SearchArguments, context: RunContext) -> ToolResult:
         await _load("search")
@@ -71,12 +72,12 @@ class WebSearch(Tool[SearchArguments]):
             if not fallbacks:
                 raise
             service = fallbacks[0]
-            context.emit(Notice(text=f"Trying {service.name} instead. {error}"))
+            context.emit(Notice(text=tr("Trying {name} instead. {error}", name=service.name, error=error)))
             hits = await search(service, query, wanted, self._runner)
         entries = _listed(hits, _room(context))
         text = as_data("\n\n".join(entries), service.name) if hits else "No results. Try other words."
-        note = f"{count(len(entries), 'result')}, {service.name}"
-        return ToolResult(text, Display(verb="Search the web", subject=query, note=note))
+        note = plural("{n} result, {service}", "{n} results, {service}", len(entries), service=service.name)
+        return ToolResult(text, Display(verb=marked("Search the web"), subject=query, note=note))
 
     def _services(self, context: RunContext) -> list[Service]:
         if services := searchers(context.config, context.endpoint):
@@ -122,7 +123,7 @@ class WebFetch(Tool[FetchArguments]):
         from jace.agent_core.features.web.download import parse_url
 
         parse_url(arguments.url)
-        return Display(verb="Fetch", subject=arguments.url)
+        return Display(verb=marked("Fetch"), subject=arguments.url)
 
     async def run(self, arguments: FetchArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.features.web.fetcher import Fetcher
@@ -133,7 +134,11 @@ class WebFetch(Tool[FetchArguments]):
         document = await self._fetcher.document(arguments.url, context, fresh=not start)
         total = len(document.text)
         if start and start >= total:
-            raise ToolError(f"The offset {start} is past the end: the page has {count(total, 'character')}.")
+            raise ToolError(
+                "The offset {start} is past the end: the page has {characters}.",
+                start=start,
+                characters=Message.plural("{n} character", "{n} characters", total),
+            )
         room = context.room_for(document.text[start : start + _room(context)], _room(context))
         page = await asyncio.to_thread(page_of, document.text, start, room)
         title = f"Title: {document.title}\n\n" if document.title and not start else ""
@@ -146,5 +151,9 @@ class WebFetch(Tool[FetchArguments]):
             limit = context.config.table(WebSettings).max_bytes
             size = f"{limit / 2**20:g} MB" if limit % 2**20 == 0 else count(limit, "byte")
             lines.append(f"[The page is larger than the limit of {size}. The rest was not read.]")
-        note = count(total, "character") if page.end - start == total else f"{start:,}–{page.end:,} of {total:,}"
-        return ToolResult("\n".join(lines), Display(verb="Fetch", subject=arguments.url, note=note))
+        note = (
+            plural("{n} character", "{n} characters", total)
+            if page.end - start == total
+            else tr("{start:,}–{end:,} of {total:,}", start=start, end=page.end, total=total)
+        )
+        return ToolResult("\n".join(lines), Display(verb=marked("Fetch"), subject=arguments.url, note=note))

@@ -2,21 +2,22 @@
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked
 
 Way = tuple[str, bool]
 """A relation, and whether it leads out from a symbol or in to it."""
 
 HEADINGS: dict[Way, str] = {
-    ("extends", True): "extends",
-    ("implements", True): "implements",
-    ("extends", False): "extended by",
-    ("implements", False): "implemented by",
-    ("calls", False): "called by",
-    ("calls", True): "calls",
-    ("contains", True): "contains",
-    ("contains", False): "contained in",
-    ("imports", False): "imported by",
-    ("imports", True): "imports",
+    ("extends", True): marked("extends"),
+    ("implements", True): marked("implements"),
+    ("extends", False): marked("extended by"),
+    ("implements", False): marked("implemented by"),
+    ("calls", False): marked("called by"),
+    ("calls", True): marked("calls"),
+    ("contains", True): marked("contains"),
+    ("contains", False): marked("contained in"),
+    ("imports", False): marked("imported by"),
+    ("imports", True): marked("imports"),
 }
 _ONE_WAY: dict[str, Way] = {
     "callers": ("calls", False),
@@ -36,5 +37,9 @@ def ways(relation: str) -> list[Way]:
         way for way, heading in HEADINGS.items() if name in ("", "all", way[0], heading) or _ONE_WAY.get(name) == way
     ]
     if not found:
-        raise JaceError(f"There is no relation {one_line(relation, 40)!r}. Use one of: {', '.join(RELATIONS)}.")
+        raise JaceError(
+            "There is no relation {relation!r}. Use one of: {relations}.",
+            relation=one_line(relation, 40),
+            relations=", ".join(RELATIONS),
+        )
     return found

@@ -7,7 +7,7 @@ import sqlite3
 import time
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,13 +32,14 @@ from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.text import count, one_line
+from jace.agent_core.text.language import Message, marked
 
 _CALLERS: Way = ("calls", False)
 _GUESS, _OWN_FILE, _TEST = 0.05, 0.2, 0.2
 """How much less a use counts that is guessed, in the symbol's own file, or in a test."""
 _BATCH = 200
 """How many files are saved together, so that a cancelled build is not lost."""
-_LANGUAGES = "The graph covers Python, Java, JavaScript, TypeScript, Go, Rust, C and C++"
+_LANGUAGES = marked("The graph covers Python, Java, JavaScript, TypeScript, Go, Rust, C and C++")
 VERSION = 2
 """The cache's version. Raise it when a reader finds anything new. Each has its own file, so others are untouched."""
 _WAIT_SECONDS, _RECENT_SECONDS = 5, 300
@@ -55,15 +56,23 @@ class Walk:
         self._room = settings.max_edges
         self.cut_short = False
 
-    def neighbours(self, symbol: Symbol, ways: Sequence[Way], depth: int) -> Neighbours:
+    def neighbours(self, symbol: Symbol, ways: Sequence[Way], depth: int, say: Callable[[object], str]) -> Neighbours:
         groups = {HEADINGS[way]: branches for way in ways if (branches := self._tree(symbol, way, depth))}
         notes = []
         if _CALLERS in ways:
             sites = self._links.doubtful(symbol, _CALLERS)
             if unlinked := sum(not self._links.is_linked(site, symbol) for site in sites):
-                notes.append(f"Not listed: {count(unlinked, 'call')} of that name that could mean many symbols.")
-            notes += [f"Calls of {base.name}, which it overrides, may reach it." for base in self._overridden(symbol)]
-        return Neighbours(symbol=symbol, groups=groups, notes=tuple(notes))
+                notes.append(
+                    Message(
+                        "Not listed: {calls} of that name that could mean many symbols.",
+                        calls=Message.plural("{n} call", "{n} calls", unlinked),
+                    )
+                )
+            notes += [
+                Message("Calls of {name}, which it overrides, may reach it.", name=base.name)
+                for base in self._overridden(symbol)
+            ]
+        return Neighbours(symbol=symbol, groups=groups, notes=tuple(map(say, notes)))
 
     def impact(self, symbol: Symbol, removed: bool) -> Impact:
         """A symbol's callers and tests. Its tests call it directly, or through a few certain calls."""
@@ -216,32 +225,52 @@ class GraphService:
         scopes = [facts.scopes for facts in self._files.values() if facts.scopes]
         return Size(files=len(scopes), symbols=sum(len({scope.symbol for scope in each} - {""}) for each in scopes))
 
-    def query(self, report: Report, settings: GraphSettings, name: str, ways: Sequence[Way], depth: int) -> Answer:
+    def query(
+        self,
+        report: Report,
+        settings: GraphSettings,
+        name: str,
+        ways: Sequence[Way],
+        depth: int,
+        say: Callable[[object], str],
+    ) -> Answer:
         walk = self._catch_up(report, settings)
         symbols = self._links.symbols
         if not (found := symbols.find(name.removeprefix(f"{self._root}/")) or self._links.outside(name)):
             nearest = symbols.nearest(name)
             hint = (
-                f"The nearest are:\n{listed(nearest)}"
+                Message("The nearest are:\n{listed}", listed=listed(nearest))
                 if nearest
-                else f"{_LANGUAGES}: their types, functions and files."
+                else Message("{languages}: their types, functions and files.", languages=Message(_LANGUAGES))
             )
-            raise JaceError(f"No symbol is named {one_line(name, 80)!r}. {hint}")
+            raise JaceError("No symbol is named {name!r}. {hint}", name=one_line(name, 80), hint=hint)
         most = settings.max_matches
-        followed = tuple(walk.neighbours(symbol, ways, min(depth, settings.max_depth)) for symbol in found[:most])
+        followed = tuple(walk.neighbours(symbol, ways, min(depth, settings.max_depth), say) for symbol in found[:most])
         notes = (
-            [f"Followed to depth {settings.max_depth}, which is graph.max_depth."] if depth > settings.max_depth else []
+            [Message("Followed to depth {max_depth}, which is graph.max_depth.", max_depth=settings.max_depth)]
+            if depth > settings.max_depth
+            else []
         )
         notes += (
-            [f"Not followed beyond {settings.max_edges:,} edges, which is graph.max_edges."] if walk.cut_short else []
+            [
+                Message(
+                    "Not followed beyond {max_edges:,} edges, which is graph.max_edges.", max_edges=settings.max_edges
+                )
+            ]
+            if walk.cut_short
+            else []
         )
-        return Answer(found=followed, others=tuple(found[most:]), notes=tuple(notes))
+        return Answer(found=followed, others=tuple(found[most:]), notes=tuple(map(say, notes)))
 
     def outline(self, report: Report, settings: GraphSettings, within: str, tokens: int) -> str:
         self._catch_up(report, settings)
         inside = (path for path in self._files if within in (".", path) or path.startswith(f"{within}/"))
         if not (paths := [path for path in inside if self._files[path].scopes]):
-            raise JaceError(f"There is no source file at {one_line(within)}. {_LANGUAGES}, but no ignored file.")
+            raise JaceError(
+                "There is no source file at {within}. {languages}, but no ignored file.",
+                within=one_line(within),
+                languages=Message(_LANGUAGES),
+            )
         return outline(self._links, paths, tokens)
 
     def impact(self, report: Report, settings: GraphSettings, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:

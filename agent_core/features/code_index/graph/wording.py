@@ -6,6 +6,7 @@ from itertools import groupby
 
 from jace.agent_core.events.graph import Answer, Branch, Impact, Symbol
 from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, speaking, tr
 
 _LISTED = 20
 _NAMED = 8
@@ -19,41 +20,51 @@ def answer_text(answer: Answer) -> str:
 def brief_text(answer: Answer, room: int, guesses: bool) -> str:
     """The answer for a model, in `room` characters. Every list is cut to one length, so no relation goes missing."""
     most = len(answer.edges())
-    while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
-        most = most * 3 // 4
+    with speaking("en"):
+        while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
+            most = most * 3 // 4
     return text[:room]
 
 
 def impact_text(impacts: Sequence[Impact]) -> str:
     return "\n".join(
-        f"{each.symbol.short}{' (removed)' if each.removed else ''}\n"
-        f"  callers: {_named(each.callers)}\n  tests: {_named(each.tests)}"
+        tr(
+            "{symbol}\n  callers: {callers}\n  tests: {tests}",
+            symbol=tr("{name} (removed)", name=each.symbol.short) if each.removed else each.symbol.short,
+            callers=_named(each.callers),
+            tests=_named(each.tests),
+        )
         for each in impacts
     )
 
 
-def listed(symbols: Sequence[Symbol]) -> str:
-    lines = [f"  {symbol.name}  ({symbol.kind}, {symbol.place})" for symbol in symbols[:_LISTED]]
-    return "\n".join(lines + ([f"  … {len(symbols) - _LISTED:,} more"] if len(symbols) > _LISTED else []))
+def listed(symbols: Sequence[Symbol]) -> Message:
+    lines = [
+        Message("  {name}  ({kind}, {place})", name=one.name, kind=Message(one.kind), place=one.place)
+        for one in symbols[:_LISTED]
+    ]
+    return Message.joined(
+        "\n", [*lines, len(symbols) > _LISTED and Message("  … {n:,} more", n=len(symbols) - _LISTED)]
+    )
 
 
 def _lines(answer: Answer, rows: Callable[[Sequence[Branch]], Iterator[str]]) -> Iterator[str]:
     if (matches := len(answer.found) + len(answer.others)) > 1:
-        yield f"{matches} symbols have that name. Give more of it, or PATH:NAME, to choose one.\n"
+        yield tr("{n} symbols have that name. Give more of it, or PATH:NAME, to choose one.", n=matches) + "\n"
     for each in answer.found:
-        yield f"{each.symbol.name}  ({each.symbol.kind}, {each.symbol.place})"
+        yield f"{each.symbol.name}  ({tr(each.symbol.kind)}, {each.symbol.place})"
         for heading, branches in each.groups.items():
-            yield f"  {heading}"
+            yield f"  {tr(heading)}"
             yield from rows(branches)
-        yield from (f"  {note}" for note in each.notes or ([] if each.groups else ["No edges."]))
+        yield from (f"  {note}" for note in each.notes or ([] if each.groups else [tr("No edges.")]))
     if answer.others:
-        yield f"\nNot followed:\n{listed(answer.others)}"
+        yield "\n" + tr("Not followed:\n{listed}", listed=listed(answer.others))
     yield from answer.notes
 
 
 def _branches(branches: Sequence[Branch], indent: str) -> Iterator[str]:
     for branch in branches:
-        yield f"{indent}{branch.symbol.name}  {branch.place}  {'guessed' if branch.guessed else 'exact'}"
+        yield f"{indent}{branch.symbol.name}  {branch.place}  {tr('guessed' if branch.guessed else 'exact')}"
         yield from _branches(branch.further, f"{indent}  ")
 
 
@@ -90,5 +101,9 @@ def _at_lines(branch: Branch) -> str:
 
 
 def _named(branches: Sequence[Branch]) -> str:
-    names = [f"{each.symbol.short} ({each.place}{', guessed' if each.guessed else ''})" for each in branches[:_NAMED]]
-    return ", ".join(names + ([f"{len(branches) - _NAMED:,} more"] if len(branches) > _NAMED else [])) or "none found"
+    names = [
+        f"{each.symbol.short} ({each.place}{tr(', guessed') if each.guessed else ''})" for each in branches[:_NAMED]
+    ]
+    return ", ".join(names + ([tr("{n:,} more", n=len(branches) - _NAMED)] if len(branches) > _NAMED else [])) or tr(
+        "none found"
+    )

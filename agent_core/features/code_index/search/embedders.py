@@ -17,6 +17,7 @@ from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local
 
 if TYPE_CHECKING:
     from jace.agent_core.llm.openai_sdk import Client
@@ -52,7 +53,7 @@ def open_embedder(config: Config, on_download: OnDownload) -> Embedder | None:
     if provider == "off":
         return None
     if provider not in _MODELS:
-        raise SettingsError(f"EMBEDDING_PROVIDER is {named!r}. Set it to local, ollama, openai or off.")
+        raise SettingsError("EMBEDDING_PROVIDER is {named!r}. Set it to local, ollama, openai or off.", named=named)
     model = config.table(SearchSettings).embedding_model or _MODELS[provider]
     return _Static(config, model, on_download) if provider == "local" else _Server(config, provider, model)
 
@@ -65,14 +66,16 @@ class _Static:
         folder = config.root / config.origin.expand_user(model)
         if not folder.is_dir():
             if model.startswith((".", "~")) or Path(model).is_absolute():
-                raise SettingsError(f"The embedding model's folder {folder} does not exist.")
+                raise SettingsError("The embedding model's folder {folder} does not exist.", folder=folder)
             folder = _fetch(model, config, on_download)
         from model2vec import StaticModel
 
         try:
             self._model = StaticModel.from_pretrained(folder)
         except Exception as error:  # Its readers raise bare exceptions.
-            raise JaceError(f"{folder} holds no usable model2vec model: {one_line(str(error))}") from None
+            raise JaceError(
+                "{folder} holds no usable model2vec model: {error}", folder=folder, error=one_line(str(error))
+            ) from None
         self.identity = f"{folder} {[file.stat().st_mtime_ns for file in sorted(folder.rglob('*.safetensors'))]}"
 
     def passages(self, texts: Sequence[str]) -> Matrix:
@@ -87,7 +90,7 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
     folder = config.folder("index") / "models" / re.sub(r"[^\w.-]", "--", model)
     if not (whole := folder / ".whole").exists():
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes"):
-            raise JaceError(f"{model} is not downloaded, and HF_HUB_OFFLINE is set.")
+            raise JaceError("{model} is not downloaded, and HF_HUB_OFFLINE is set.", model=model)
         on_download(model, folder.exists())
         make_private_folder(folder)
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -108,8 +111,10 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
         except Exception as error:  # The hub's client has many kinds of its own, and passes on those of HTTP.
             reason = error if isinstance(error, httpx2.ProxyError) else type(error).__name__
             raise JaceError(
-                f"{model} could not be downloaded ({reason}). "
-                "Check the network, set HF_ENDPOINT to a mirror, or set EMBEDDING_MODEL to a folder."
+                "{model} could not be downloaded ({reason}). Check the network, set HF_ENDPOINT to a mirror, "
+                "or set EMBEDDING_MODEL to a folder.",
+                model=model,
+                reason=reason,
             ) from None
         whole.touch()
     return folder
@@ -157,15 +162,30 @@ class _Server:
                 return vectors
         except openai.APIStatusError as error:
             if error.status_code not in (400, 413, 422) or len(texts) == 1:
-                raise self._failure(f"answered {error.status_code}: {error.response.text}") from None
+                raise self._failure(
+                    Message(
+                        "The embedding server {url} answered {status_code}: {text}",
+                        url=self._url,
+                        status_code=error.status_code,
+                        text=error.response.text,
+                    )
+                ) from None
             # Servers differ in how many inputs they take, and none says so beforehand.
             half = self.batch = len(texts) // 2
             return np.concatenate([self._embed(part, task, client) for part in (texts[:half], texts[half:])])
         except openai.APIError as error:
-            raise self._failure(f"cannot be reached ({str(error.__cause__ or '') or error})") from None
+            raise self._failure(
+                Message(
+                    "The embedding server {url} cannot be reached ({reason})",
+                    url=self._url,
+                    reason=str(error.__cause__ or "") or error,
+                )
+            ) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             pass
-        raise self._failure("did not answer with a vector for each text")
+        raise self._failure(
+            Message("The embedding server {url} did not answer with a vector for each text", url=self._url)
+        )
 
     def _vectors(self, inputs: list[str], client: "Client") -> Any:
         import httpx2
@@ -185,8 +205,10 @@ class _Server:
         }
         return [placed[at] for at in sorted(placed)]
 
-    def _failure(self, what: str) -> JaceError:
-        return JaceError(one_line(self._secrets.mask(f"The embedding server {self._url} {what}"), 300) + ".")
+    def _failure(self, what: Message) -> JaceError:
+        return JaceError(
+            "{what}.", what=Message.both(*(one_line(self._secrets.mask(say(what)), 300) for say in (str, local)))
+        )
 
 
 def _unit(vectors: Any) -> Matrix:

@@ -6,7 +6,7 @@ import sys
 import time
 import zlib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import fields
@@ -27,6 +27,7 @@ from jace.agent_core.features.code_index.sources import Project, Skipped, Source
 from jace.agent_core.features.code_index.syntax import parse
 from jace.agent_core.features.code_index.watch import Watch
 from jace.agent_core.features.code_index.worker import Report
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.text.query import read_query
 
 FOLDER = "text-1"
@@ -74,7 +75,7 @@ class TextIndex:
             self._in_step_with = scan
             return 0, 0
         self._corpus = self._in_step_with = None
-        with self._store.locked(lambda: report(IndexProgress(doing="Waiting for another Jace to finish indexing"))):
+        with self._store.locked(lambda: report(IndexProgress(doing=tr("Waiting for another Jace to finish indexing")))):
             try:
                 return self._update(report, stamps, under, suspect)
             except Unwritable:
@@ -98,9 +99,9 @@ class TextIndex:
         for start in range(0, len(changed), _FILES_PER_WRITE):
             made = {}
             for done, path in enumerate(changed[start : start + _FILES_PER_WRITE], start):
-                report(IndexProgress(doing="Indexing", done=done, total=len(changed), path=path))
+                report(IndexProgress(doing=tr("Indexing"), done=done, total=len(changed), path=path))
                 made[path] = self._entry(path, stamps[path])
-            report(IndexProgress(doing="Indexing", done=start + len(made), total=len(changed)))
+            report(IndexProgress(doing=tr("Indexing"), done=start + len(made), total=len(changed)))
             new = [{"id": key_of(path), "checksum": _checksum(entry), **vars(entry)} for path, entry in made.items()]
             self._store.write(pa.Table.from_pylist(new, _SCHEMA), list(map(key_of, made.keys() & self.entries.keys())))
             self.entries |= made
@@ -125,7 +126,7 @@ class TextIndex:
         except Skipped as reason:
             return Entry(path, stamp, skipped=str(reason))
         if path in self.unparsable:
-            return make_entry(path, stamp, source, None, self._settings.chunk_lines, "the parser gave up on it")
+            return make_entry(path, stamp, source, None, self._settings.chunk_lines, marked("the parser gave up on it"))
         return self._parsed_entry(path, stamp, source)
 
     def _parsed_entry(self, path: str, stamp: int, source: Source) -> Entry:
@@ -173,7 +174,7 @@ class Service:
         self._vectors.follow(self._text.corpus, retry=True)
         while not self._vectors.wait(0.2) and wait:
             doing, done, total = self._vectors.progress()
-            report(IndexProgress(doing=doing, done=done, total=total))
+            report(IndexProgress(doing=doing.local, done=done, total=total))
         entries = [entry for path, entry in sorted(self._text.entries.items()) if is_under(path, under)]
         skipped = Counter(entry.skipped for entry in entries if entry.skipped)
         problems = {entry.path: entry.problem for entry in entries if entry.problem}
@@ -187,7 +188,7 @@ class Service:
             vectors=self._vectors.summary(),
         )
 
-    def search(self, report: Report, text: str, most: int) -> Found:
+    def search(self, report: Report, text: str, most: int, say: Callable[[object], str]) -> Found:
         query = read_query(text)
         stale: set[str] = set()
         for _ in range(_ATTEMPTS):
@@ -199,7 +200,7 @@ class Service:
             try:
                 similarity, note = searching.result(), ""
             except JaceError as reason:
-                similarity, note = None, f"Text search only. {reason}"
+                similarity, note = None, say(Message("Text search only. {reason}", reason=reason))
             hits, stale = self._hits(rank(self._text.corpus, query, by_words, similarity, most))
             if not stale:
                 break

@@ -109,7 +109,11 @@ class Store:
         return lancedb.connect(self._folder).open_table(_TABLE) if exists else None
 
     def _unwritable(self, error: Exception) -> "Unwritable":
-        return Unwritable(f"Cannot write the index in {self._folder}: {error}. Check the disk's space and permissions.")
+        return Unwritable(
+            "Cannot write the index in {folder}: {error}. Check the disk's space and permissions.",
+            folder=self._folder,
+            error=error,
+        )
 
 
 class VectorIndex:

@@ -16,6 +16,7 @@ from jace.agent_core.features.code_index.search.embedders import Embedder, Matri
 from jace.agent_core.features.code_index.search.store import Unwritable, VectorIndex, VectorStore
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project, Sources, digest
+from jace.agent_core.text.language import Message, tr
 
 _ENOUGH = 0.9
 """The share of chunks that must be embedded. With less, vectors would favour whichever files came first."""
@@ -61,7 +62,7 @@ class Vectors:
         self._corpus = Corpus(())
         self._wanted, self._idle, self._switch = threading.Event(), threading.Event(), threading.Lock()
         self._began = self._failed = 0.0
-        self._failure = self._downloading = ""
+        self._failure, self._downloading = Message(""), ""
         self._download_failed_before = False
         """Whether an earlier download failed. If so, no search waits for this one."""
         self._width = 0
@@ -79,27 +80,40 @@ class Vectors:
         """Wait for the embedding, and return whether it is over."""
         return self._idle.wait(seconds)
 
-    def progress(self) -> tuple[str, int, int]:
+    def progress(self) -> tuple[Message, int, int]:
         if self._downloading:
-            return f"Downloading {self._downloading}", 0, 0
-        return "Embedding", int((_rows(self._corpus, self._known) >= 0).sum()), len(self._corpus)
+            return Message("Downloading {downloading}", downloading=self._downloading), 0, 0
+        return Message("Embedding"), int((_rows(self._corpus, self._known) >= 0).sum()), len(self._corpus)
 
-    def unavailable(self) -> str:
+    def unavailable(self) -> Message:
         """Why vectors cannot be used now. Empty if they can."""
         doing, done, total = self.progress()
         if self._embedder and done >= _ENOUGH * total:
-            return ""
+            return Message("")
         if self._idle.is_set() and (self._failure or not self._embedder):
-            return self._failure or "Embeddings are off."
+            return self._failure or Message("Embeddings are off.")
         if self._downloading and self._download_failed_before:
-            return f"{self._downloading} is not downloaded yet: the last try failed or was cut short."
-        return f"{doing} is under way" + (f" ({done:,} of {total:,} chunks)." if total else ".")
+            return Message(
+                "{downloading} is not downloaded yet: the last try failed or was cut short.",
+                downloading=self._downloading,
+            )
+        return Message(
+            "{doing} is under way ({done:,} of {total:,} chunks)." if total else "{doing} is under way.",
+            doing=doing,
+            done=done,
+            total=total,
+        )
 
     def summary(self) -> str:
         if unavailable := self.unavailable():
-            return f"Text search only. {unavailable}"
+            return tr("Text search only. {unavailable}", unavailable=unavailable)
         assert self._embedder
-        return f"{self.progress()[1]:,} embedded with {self._embedder.name}. {self._failure}".strip()
+        return tr(
+            "{n:,} embedded with {model}. {failure}",
+            n=self.progress()[1],
+            model=self._embedder.name,
+            failure=self._failure,
+        ).strip()
 
     def similarity(self, query: str) -> Scores:
         """For each chunk, how much nearer it is to the query than the average one; 0 for those that are far.
@@ -119,7 +133,7 @@ class Vectors:
         try:
             (vector,), known = self._embedder.query(query), self._known
         except JaceError as error:
-            self._fail(str(error))
+            self._fail(Message.of(error))
             raise
         self._width = len(vector)
         if self._outdated(known):
@@ -153,14 +167,14 @@ class Vectors:
         with self._switch:
             if self._idle.is_set() or not self._began:
                 self._began = time.monotonic()
-            self._failure = ""
+            self._failure = Message("")
             self._idle.clear()
             self._wanted.set()
 
     def _on_download(self, model: str, again: bool) -> None:
         self._downloading, self._download_failed_before = model, again
 
-    def _fail(self, reason: str) -> None:
+    def _fail(self, reason: Message) -> None:
         self._failure, self._failed = reason, time.monotonic()
 
     def _work(self) -> None:
@@ -169,7 +183,11 @@ class Vectors:
             try:
                 self._catch_up()
             except Exception as error:
-                self._fail(str(error) if isinstance(error, JaceError) else f"Embedding failed: {error!r}.")
+                self._fail(
+                    Message.of(error)
+                    if isinstance(error, JaceError)
+                    else Message("Embedding failed: {error!r}.", error=error)
+                )
                 self._wanted.clear()
             with self._switch:
                 self._downloading = ""
