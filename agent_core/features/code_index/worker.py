@@ -10,6 +10,7 @@ import importlib
 import logging
 import os
 import pickle
+import shutil
 import sys
 import threading
 import traceback
@@ -112,16 +113,25 @@ class Workers:
     async def of(self, project: Project) -> Worker:
         """A project's worker. Workers whose settings or rules are out of date, or whose folder is gone, are closed."""
         old = [root for root, (was, _) in self._workers.items() if not root.is_dir() or project.outdates(was)]
-        retired = [self._workers.pop(root)[1] for root in old]
+        retired = [self._workers.pop(root) for root in old]
         if project.root not in self._workers:
             self._workers[project.root] = project, Worker(self._factory, project, environment(project.config))
         worker = self._workers[project.root][1]
-        await asyncio.gather(*(other.retire() for other in retired))
+        await asyncio.gather(*(other.retire() for _, other in retired))
+        await _drop_indexes([was for was, _ in retired])
         return worker
 
     async def close(self) -> None:
         workers, self._workers = self._workers, {}
         await asyncio.gather(*(worker.close() for _, worker in workers.values()))
+        await _drop_indexes([project for project, _ in workers.values()])
+
+
+async def _drop_indexes(projects: list[Project]) -> None:
+    """Delete the indexes of those whose folder is gone, as a worktree's is once its work is done."""
+    for project in projects:
+        if not project.root.is_dir():
+            await asyncio.to_thread(shutil.rmtree, project.folder, ignore_errors=True)
 
 
 def _framed(message: object) -> bytes:

@@ -11,7 +11,7 @@ from support import commands
 from support.attempts import attempt, kept, litter
 from support.changes import edit, git, says, shell, write
 from support.checks import PRICES, TIDY
-from support.model_server import Say
+from support.model_server import Say, call
 from support.plans import held, reply
 from support.runs import jace, notices, said, start_jace, stored, until, wait_until
 
@@ -141,3 +141,11 @@ async def test_a_secret_of_the_user_reaches_no_saved_attempt(make_agent, cast, r
     blobs = [git(repo, "cat-file", "-p", row.split()[0]) for row in objects if row.endswith("blob")]
     assert not any("ghp_0123" in text for text in [*blobs, str(stored(agent, ev.QuestionAsked))])
     assert "Git cannot keep copy.txt" in notices(agent)
+
+
+async def test_an_attempts_code_index_goes_with_its_worktree(make_agent, cast, repo, home):
+    cast.script("A", call("code_graph", symbol="total"))
+    await attempt(agent := await make_agent(answers="yes"))
+    assert list(home.glob(".jace/index/projects/attempt-*"))
+    await agent.close()
+    assert not list(home.glob(".jace/index/projects/attempt-*"))
