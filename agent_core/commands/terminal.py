@@ -9,10 +9,11 @@ from jace.agent_core.context.reminders import quoted
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Reminder
 from jace.agent_core.events.display import Display
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.command import CommandArguments, ExecuteCommand
 from jace.agent_core.tools.registry import Registry
-from jace.agent_core.workspace.jobs import JobBoard
+from jace.agent_core.workspace.jobs import JobBoard, outcome_of
 
 _SHARED = "The user ran a command in their terminal, so you cannot see its output.\n$ {command}\n{result}"
 _CLIENT_CHECK_SECONDS = 1
@@ -38,8 +39,8 @@ class InTerminal(ExecuteCommand):
             await asyncio.wait([self.code], timeout=_CLIENT_CHECK_SECONDS)
         if (code := self.code.result()) is None:
             raise ToolError("The command did not get the terminal, or was stopped.")
-        outcome = f"exit {code}" if code >= 0 else f"ended by signal {-code}"
-        display = Display(verb="Run", subject=arguments.command, kind="command", note=outcome)
+        outcome = outcome_of(code) if code >= 0 else Message("ended by signal {number}", number=-code)
+        display = Display(verb="Run", subject=arguments.command, kind="command").worded(note=outcome)
         return ToolResult(f"[In the terminal: {outcome}.]", display, failed=bool(code))
 
 

@@ -87,7 +87,7 @@ class Record:
                 if test or not self._tested:
                     self._tested = test
                     tail = event.text[-_RESULT_CHARACTERS:]
-                    self.last_test = f"$ {event.display.subject[:300]}\n{tail}\n({event.display.note})"
+                    self.last_test = f"$ {event.display.subject[:300]}\n{tail}\n({event.display.in_english().note})"
 
     def _change(self, path: str) -> None:
         self.changed.pop(path, None)

@@ -316,6 +316,8 @@ class ToolFinished(Event, frozen=True, kw_only=True):
     seconds: float = 0.0
     seen: dict[str, str] = msgspec.field(default_factory=dict)
     """By real path, the digests of the files whose content the model now knows."""
+    local_text: str = ""
+    """`text` in the user's language, where that differs."""
 
 
 # Questions

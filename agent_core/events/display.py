@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.events.data import Data
+from jace.agent_core.text.language import Message, local
 
 Effect = Literal["read", "write", "shell", "commit", "network"]
 Risk = Literal["safe", "medium", "high"]
@@ -43,6 +44,21 @@ class Display(Data, frozen=True, kw_only=True):
     """The arguments with which the call also takes what `body` lists apart. An approval offers them as `modify`."""
     files: tuple["Display", ...] = ()
     """For a change to several files, each file without its diff. `body` has those, each under a heading."""
+    exit_code: int | None = None
+    """That of a command which has ended by itself."""
+    unchanged: bool = False
+    """Whether it is a write that left its files as they were."""
+    english: dict[str, Any] | None = None
+    """By field, the English of what `worded` has translated."""
+
+    def worded(self, **texts: str | Message) -> "Display":
+        """With a `Message` as its `subject` or `note`, for one that a model or a log may get through `in_english`."""
+        english = {name: text for name, text in (self.english or {}).items() if name not in texts}
+        english |= {name: str(text) for name, text in texts.items() if str(text) != local(text)}
+        return replace(self, **{name: local(text) for name, text in texts.items()}, english=english or None)
+
+    def in_english(self) -> "Display":
+        return replace(self, english=None, **self.english) if self.english else self
 
     def by_file(self) -> "list[Display]":
         """Each file with its own diff, or else just this display."""

@@ -37,7 +37,7 @@ def progress_line(event: ev.Event) -> str:
             edit_failed = event.status == "error" and event.display.kind == "diff"
             if event.status == "ok" or (event.display.note and not edit_failed):
                 return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
-            return f"[{event.status}] {_title(event.display)}: {one_line(event.text, 300)}"
+            return f"[{event.status}] {_title(event.display)}: {one_line(event.local_text or event.text, 300)}"
         case ev.UserMessage():
             return "\n".join(f"Attached {one_line(item.source)}" for item in event.attachments)
         case IndexProgress(begins=True):

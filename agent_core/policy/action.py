@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from jace.agent_core.events.display import Effect, Risk
+from jace.agent_core.text.language import Message
 
 Fit = Literal["no", "maybe", "whole"]
 """How much of a call a rule matches: surely none of it, some or it is not sure, or surely all."""
@@ -21,7 +22,7 @@ class Action(Struct, frozen=True):
     """Its paths as the model wrote them: absolute, or relative to the project."""
     command: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    must_ask: str = ""
+    must_ask: str | Message = ""
     """Why the user is asked, whatever the mode and the allow rules."""
     cwd: str = ""
     """The folder in which `command` starts, written like `paths`. Empty for the project's."""
@@ -32,16 +33,18 @@ class Action(Struct, frozen=True):
 class Verdict(Struct, frozen=True):
     outcome: Literal["allow", "ask", "deny"]
     risk: Risk
-    reason: str = ""
+    reason: str | Message = ""
     """What decided it, for the user and the model, and for a refusal what to do instead."""
     by: Literal["policy", "rule", "mode", "hook", "user"] = "policy"
     rules: tuple[str, ...] = ()
     """With `ask`, the narrowest useful rules that would allow this kind of call."""
     secret_files: tuple[Path, ...] = ()
     """The real paths of the secret files that the call opens by name, and that no allow rule names."""
-    at_risk: str = ""
+    at_risk: str | Message = ""
     """Why the risk is what it is, for the person who is asked."""
     confined: bool = False
     """Whether it was judged as a command that runs in the sandbox."""
     personal: bool = False
     """With `ask`, whether only a person may agree, and `--yes` may not."""
+    for_user: str | Message = ""
+    """`reason` without its warning to the model, if it has one."""

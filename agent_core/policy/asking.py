@@ -27,7 +27,9 @@ class Asker:
     def __init__(self, answers: Answers, by: Literal["user", "flag"] = "flag") -> None:
         """`by` is who is on record for a standing yes."""
         if answers not in get_args(Answers):
-            raise JaceError(f"answers must be one of {', '.join(get_args(Answers))}, not {answers!r}.")
+            raise JaceError(
+                "answers must be one of {known}, not {answers!r}.", known=", ".join(get_args(Answers)), answers=answers
+            )
         self.watched = True
         """False while a session has no client, so that a question would wait for one to join."""
         self._answers = answers
@@ -105,14 +107,19 @@ class Asker:
     def answer(self, question_id: str, answer: Answer) -> bool:
         """Answer a question. Returns False when it is no longer open."""
         if answer.choice not in _CHOICES:
-            raise JaceError(f"choice must be one of {', '.join(_CHOICES)}, not {answer.choice!r}.")
+            raise JaceError(
+                "choice must be one of {choices}, not {choice!r}.", choices=", ".join(_CHOICES), choice=answer.choice
+            )
         if not self.is_open(question_id):
             return False
         question = asked.question if (asked := self._asked.get(question_id)) else None
         calls = question.calls if isinstance(question, Approval) else ()
         for call_id, choice in answer.also.items():
             if choice not in _FOR_FOLLOWING or all(each.call_id != call_id for each in calls[1:]):
-                raise JaceError(f"also must give calls that the question lists one of {', '.join(_FOR_FOLLOWING)}.")
+                raise JaceError(
+                    "also must give calls that the question lists one of {for_following}.",
+                    for_following=", ".join(_FOR_FOLLOWING),
+                )
         if "sandbox" in (answer.choice, *answer.also.values()) and not (calls and calls[0].offers_sandbox):
             raise JaceError("This question does not offer the sandboxed mode.")
         self._open[question_id].set_result(answer)

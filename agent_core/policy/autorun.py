@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.rule_set import file_stamp
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import marked
 from jace.agent_core.workspace.dependencies import is_installed
 from jace.agent_core.workspace.git import GitSettings
 from jace.agent_core.workspace.programs import candidates, steps
@@ -21,8 +22,8 @@ from jace.agent_core.workspace.programs import candidates, steps
 if TYPE_CHECKING:
     from jace.agent_core.policy.shell.line import Command
 
-_HOOK = "a hook"
-_CONFINED = (_HOOK, "a formatter", "a linter")
+_HOOK = marked("a hook")
+_CONFINED = (_HOOK, marked("a formatter"), marked("a linter"))
 _MAX_SCRIPTS = 200
 _SCRIPT_BYTES = 100_000
 _OWN_PROGRAMS = ("git", "rg", "bash", "bwrap")
@@ -75,15 +76,15 @@ class Autorun:
         for hooks in config.hook_files:
             self._entries(hooks.events, here, _HOOK)
         for servers in config.mcp_files:
-            self._entries(servers.servers, here, "an MCP server")
+            self._entries(servers.servers, here, marked("an MCP server"))
         tools = config.settings.tools
-        for by, table in (("a formatter", tools.formatters), ("a linter", tools.linters)):
+        for by, table in ((marked("a formatter"), tools.formatters), (marked("a linter"), tools.linters)):
             for line in table.values():
                 self._line(line, here, by)
         if start := environ.get("BASH_ENV"):
-            self._script(config.root / start, here, "every shell")
+            self._script(config.root / start, here, marked("every shell"))
         for name in _START_FILES:
-            self._add(config.origin.user_home / name, "your login, shell, git or ssh")
+            self._add(config.origin.user_home / name, marked("your login, shell, git or ssh"))
         for name in _OWN_PROGRAMS:
             for path in candidates(name, environ, config.root):
                 if not os.path.isdir(path):  # noqa: PTH112

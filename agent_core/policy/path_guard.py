@@ -12,6 +12,7 @@ from msgspec import Struct
 from jace.agent_core.errors import JaceError
 from jace.agent_core.secrets.files import is_secret_name, is_secret_path
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.files import is_inside, name_in
 from jace.agent_core.workspace.programs import project_around, steps
 
@@ -34,12 +35,12 @@ class Place(Struct, frozen=True):
 
 def locate(text: str, folder: Path) -> Place:
     if "\0" in text:
-        raise BadPath(f"The path {text!r} has a NUL character. Give it without one.")
+        raise BadPath("The path {text!r} has a NUL character. Give it without one.", text=text)
     try:
         path = folder / Path(text).expanduser()
     except (RuntimeError, ValueError):
         raise BadPath(
-            f"The path {text!r} starts with the home of an unknown user. Put ./ before a name with ~."
+            "The path {text!r} starts with the home of an unknown user. Put ./ before a name with ~.", text=text
         ) from None
     try:
         real = Path(os.path.realpath(path))
@@ -48,12 +49,14 @@ def locate(text: str, folder: Path) -> Place:
             raise OSError(errno.ELOOP, "")
         real.stat()
     except ValueError:
-        raise BadPath(f"The path {text!r} is not valid text. Give it again.") from None
+        raise BadPath("The path {text!r} is not valid text. Give it again.", text=text) from None
     except OSError as error:
         if error.errno == errno.ELOOP:
-            raise BadPath(f"The path {text!r} leads into a loop of symbolic links. Use the real file.") from None
+            raise BadPath(
+                "The path {text!r} leads into a loop of symbolic links. Use the real file.", text=text
+            ) from None
         if error.errno == errno.ENAMETOOLONG:
-            raise BadPath(f"The path {text[:60]!r}… is too long. Use a shorter name.") from None
+            raise BadPath("The path {text!r}… is too long. Use a shorter name.", text=text[:60]) from None
     return Place(Path(os.path.normpath(path)), real)
 
 
@@ -82,10 +85,13 @@ class PathGuard:
         place = locate(path, self.root)
         if self.folder_of(place) if writes else self.readable(place):
             return place
-        leads = "" if path == str(place.real) else f" (it leads to {place.real})"
+        leads = "" if path == str(place.real) else Message(" (it leads to {real})", real=place.real)
         raise BadPath(
-            f"{path} is outside the project {self.root}{leads}. Use a path inside it, "
-            "or ask the user to add the folder with /add-dir or --add-dir."
+            "{path} is outside the project {root}{leads}. Use a path inside it, or ask the user to add the "
+            "folder with /add-dir or --add-dir.",
+            path=path,
+            root=self.root,
+            leads=leads,
         )
 
     def folder_of(self, place: Place) -> Path | None:

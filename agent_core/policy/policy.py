@@ -20,20 +20,21 @@ from jace.agent_core.policy.autorun import Autorun
 from jace.agent_core.policy.findings import COMMIT_REASON, Findings
 from jace.agent_core.policy.path_guard import BadPath, PathGuard, Place, locate
 from jace.agent_core.policy.rule_set import RuleFile, RuleSet
-from jace.agent_core.policy.rules import EDITS, READ, SHELL, WRITES, Kind, Rule
+from jace.agent_core.policy.rules import EDITS, READ, SHELL, WRITES, Kind, Rule, source_named
 from jace.agent_core.policy.sandboxed_mode import starting_mode
 from jace.agent_core.policy.sites import site_of
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import PermissionMode
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.sandbox import sandbox_problem
 from jace.agent_core.workspace.shell import environment
 
 _REVERT = "revert_turn"
-_LEAVES = "It would run outside the sandbox, with the network, your keys and all your files."
+_LEAVES = marked("It would run outside the sandbox, with the network, your keys and all your files.")
 _AT_RISK = {
-    "write": "It may change files or data.",
-    "shell": "It runs a program, which can do whatever you can.",
-    "network": "It sends a request over the network.",
+    "write": marked("It may change files or data."),
+    "shell": marked("It runs a program, which can do whatever you can."),
+    "network": marked("It sends a request over the network."),
 }
 
 
@@ -63,7 +64,7 @@ class Policy:
         """Folders outside the project that may be read: those of loaded skills. Change it in place."""
         self.exports: dict[str, str] = {}
         """Variables that a start hook has set for later commands. Change it in place."""
-        self._advice: tuple[Literal["allow", "ask"], str, Literal["hook", "user"]] | None = None
+        self._advice: tuple[Literal["allow", "ask"], str | Message, Literal["hook", "user"]] | None = None
         self._guard = PathGuard(config, config.root, self._added, self.readable_folders)
 
     def reconfigure(self, config: Config) -> None:
@@ -80,7 +81,9 @@ class Policy:
         other._guard = PathGuard(self._shared.config, root, self._added, self.readable_folders)
         return other
 
-    def advised(self, outcome: Literal["allow", "ask"], reason: str, by: Literal["hook", "user"] = "hook") -> "Policy":
+    def advised(
+        self, outcome: Literal["allow", "ask"], reason: str | Message, by: Literal["hook", "user"] = "hook"
+    ) -> "Policy":
         """The policy for one call, with advice on it. That lifts no refusal, and only the questions that a mode can."""
         other = copy(self)
         other._advice = None if outcome == "allow" and self.confined else (outcome, reason, by)
@@ -105,7 +108,9 @@ class Policy:
         """The verdict on a call. A command line may need folders walked, so judge it off the event loop."""
         self._shared.rules.refresh()
         if problem := self._shared.rules.problem:
-            reason = f"{problem} Its deny rules are unknown, so no call runs. Ask the user to fix the file."
+            reason = Message(
+                "{problem} Its deny rules are unknown, so no call runs. Ask the user to fix the file.", problem=problem
+            )
             return Verdict("deny", "high", reason, by="rule")
         found = self._findings()
         if action.command or action.tool == SHELL:
@@ -118,19 +123,19 @@ class Policy:
         verdict = self._verdict(action, found, mode)
         if verdict.outcome == "ask" and found.secret_files:
             reasons = dict.fromkeys([verdict.reason, *found.secret_files.values()])
-            verdict = replace(verdict, reason=" ".join(reasons).strip(), secret_files=tuple(found.secret_files))
+            verdict = replace(verdict, reason=Message.joined(" ", reasons), secret_files=tuple(found.secret_files))
         if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.needs_own_rule):
-            outcome, reason, by = self._advice
-            verdict = replace(verdict, outcome=outcome, reason=reason, by=by, rules=())
+            outcome, advice, by = self._advice
+            verdict = replace(verdict, outcome=outcome, reason=advice, by=by, rules=())
         if verdict.outcome == "deny" or not (action.outside_sandbox or (mode == "sandboxed" and action.tool == SHELL)):
             return verdict
         if not action.outside_sandbox:
             return replace(verdict, confined=True)
         if self._shared.config.settings.commands.sandbox:
-            return Verdict("deny", verdict.risk, "--sandbox is on, so no command runs outside the sandbox.")
+            return Verdict("deny", verdict.risk, Message("--sandbox is on, so no command runs outside the sandbox."))
         if mode != "sandboxed":
             return verdict
-        reason = f"{verdict.reason} {_LEAVES}".strip() if verdict.outcome == "ask" else _LEAVES
+        reason = Message.joined(" ", [verdict.reason if verdict.outcome == "ask" else "", Message(_LEAVES)])
         verdict = verdict if verdict.risk == "high" else replace(verdict, risk="medium", at_risk="")
         return replace(verdict, outcome="ask", reason=reason, rules=(), personal=True)
 
@@ -201,26 +206,27 @@ class Policy:
         risk, at_risk = _risk(action, found)
         verdict = partial(Verdict, risk=risk, at_risk=at_risk)
         if rule := found.denied_by:
-            reason = f"{_named(rule)} forbids this. {found.advice or 'Do not try to get round it.'}"
-            return verdict("deny", reason=reason, by="rule")
+            forbids = Message("{rule} forbids this.", rule=_named(rule))
+            reason = Message.joined(" ", [forbids, found.advice or Message("Do not try to get round it.")])
+            return verdict("deny", reason=reason, by="rule", for_user="" if found.advice else forbids)
         if mode == "read-only" and not found.only_reads and action.effect != "network":
-            reason = "Jace is in read-only mode, and this could change something. Describe the change instead."
-            return verdict("deny", reason=f"{found.why} {reason}".strip(), by="mode")
+            reason = Message("Jace is in read-only mode, and this could change something. Describe the change instead.")
+            return verdict("deny", reason=Message.joined(" ", [found.why, reason]), by="mode")
         if found.must_ask:
             return Verdict("ask", "high", found.must_ask, at_risk=at_risk if risk == "high" else "")
         if rule := found.asked_by:
-            reason = f"{_named(rule)} has this call approved each time."
+            reason = Message("{rule} has this call approved each time.", rule=_named(rule))
             return verdict("ask", risk="medium" if risk == "safe" else risk, reason=reason, by="rule")
         needs = () if self._mode_allows(action, mode) else found.needs
         if missing := tuple(dict.fromkeys([*found.needs_own_rule, *needs])):
             return verdict("ask", reason=next(iter(found.needs_own_rule.values()), found.why), by="mode", rules=missing)
         if found.needs:
-            return verdict("allow", reason=f"The mode is {mode}.", by="mode")
+            return verdict("allow", reason=Message("The mode is {mode}.", mode=mode), by="mode")
         if found.allowed_by:
-            return verdict("allow", reason=f"The rule {found.allowed_by.text} allows it.", by="rule")
+            return verdict("allow", reason=Message("The rule {text} allows it.", text=found.allowed_by.text), by="rule")
         if not found.only_reads:
-            return verdict("allow", reason="A rule allows each file that it writes.", by="rule")
-        return verdict("allow", reason="It only reads inside the project.")
+            return verdict("allow", reason=Message("A rule allows each file that it writes."), by="rule")
+        return verdict("allow", reason=Message("It only reads inside the project."))
 
     def _mode_allows(self, action: Action, mode: PermissionMode) -> bool:
         edits = action.effect == "write" and bool(action.paths) and action.tool != _REVERT
@@ -258,7 +264,9 @@ class Policy:
 
     def forget(self, rule: Rule) -> None:
         if rule.scope == "settings":
-            raise SettingsError(f"The rule {rule.text} comes from {rule.source}. Remove it there.")
+            raise SettingsError(
+                "The rule {text} comes from {source}. Remove it there.", text=rule.text, source=rule.source
+            )
         self._shared.rules.forget(rule)
 
     @property
@@ -296,13 +304,19 @@ class Policy:
             self.add_rules("deny", grants.deny, "session")
 
 
-def _named(rule: Rule) -> str:
-    unclear = ", which cannot be made out and so covers every call of its tool," if rule.unclear else ""
-    return f"The {rule.kind} rule {rule.text} from {rule.source}{unclear}"
+def _named(rule: Rule) -> Message:
+    return Message(
+        "The {kind} rule {rule} from {source}, which cannot be made out and so covers every call of its tool,"
+        if rule.unclear
+        else "The {kind} rule {rule} from {source}",
+        kind=rule.kind,
+        rule=rule.text,
+        source=source_named(rule.source),
+    )
 
 
 def _configured_folders(config: Config) -> list[Path]:
-    source = f" from {config.sources.get('permissions.add_dirs', 'permissions.add_dirs')}"
+    source = config.sources.get("permissions.add_dirs", "permissions.add_dirs")
     return [_folder(path, config.root, source) for path in config.settings.permissions.add_dirs]
 
 
@@ -311,18 +325,22 @@ def _folder(path: str, root: Path, source: str = "") -> Path:
         folder = locate(path, root).real
         if folder.is_dir():
             return folder
-        problem = f"{folder} is not a folder. Create it, or correct the path."
+        problem = Message("{folder} is not a folder. Create it, or correct the path.", folder=folder)
     except (BadPath, OSError) as error:
-        problem = str(error)
-    raise SettingsError(f"Cannot add the folder {path!r}{source}. {problem}")
+        problem = Message.of(error)
+    if source:
+        raise SettingsError(
+            "Cannot add the folder {path!r} from {source}. {problem}", path=path, source=source, problem=problem
+        )
+    raise SettingsError("Cannot add the folder {path!r}. {problem}", path=path, problem=problem)
 
 
-def _risk(action: Action, found: Findings) -> tuple[Risk, str]:
+def _risk(action: Action, found: Findings) -> tuple[Risk, str | Message]:
     """The risk, and why in words where nothing else says that: a diff does, and so does the reason for a secret."""
     if found.only_reads:
         return "high" if found.needs_own_rule else "medium" if found.needs or found.allowed_by else "safe", ""
     risk: Risk = "medium"
-    why = "" if action.paths and action.effect == "write" else _AT_RISK.get(action.effect, "")
+    why = Message("" if action.paths and action.effect == "write" else _AT_RISK.get(action.effect, ""))
     if found.line:
         from jace.agent_core.policy.shell.risks import risk_of
 
@@ -335,7 +353,7 @@ def check_tool(action: Action, found: Findings) -> None:
     try:
         places = [found.guard.admit(path, writes=action.effect != "read") for path in action.paths]
     except BadPath as error:
-        found.refusal = str(error)
+        found.refusal = Message.of(error)
         return
     writes = action.effect == "write"
     # A rule against write_file also holds where edit_file would create a file.
@@ -362,7 +380,7 @@ def _check_allows(action: Action, places: list[Place], found: Findings) -> None:
         if rule := next((rule for rule in allows if covers(rule, action, place, found.guard)), None):
             found.allowed_by = rule
         elif action.effect == "commit":
-            found.needs_own_rule[action.tool] = COMMIT_REASON
+            found.needs_own_rule[action.tool] = Message(COMMIT_REASON)
         else:
             found.needs.append(_rule_for(action, place, found.guard))
 

@@ -15,11 +15,22 @@ from msgspec.structs import replace
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.questions import Scope
 from jace.agent_core.llm.tool_aliases import RULE_TOOLS
-from jace.agent_core.policy.rules import KINDS, PATH_TOOLS, SHELL, Kind, Rule, RuleScope, parse_rule
+from jace.agent_core.policy.rules import (
+    FROM_SESSION,
+    FROM_SETTINGS,
+    KINDS,
+    PATH_TOOLS,
+    SHELL,
+    Kind,
+    Rule,
+    RuleScope,
+    parse_rule,
+)
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import JsonObject, parse_typed_json, read_typed
+from jace.agent_core.text.language import Message
 
 _RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
 _FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")
@@ -51,11 +62,13 @@ class RuleFile(Struct, frozen=True):
         table = data.get("permissions") if isinstance(data, dict) else data
         if not isinstance(table, dict):
             if re.search(r"\b(deny|ask)\b", json.dumps(table)):
-                raise SettingsError(f'{self.path}: "permissions" must be an object with lists of rules.')
+                raise SettingsError('{path}: "permissions" must be an object with lists of rules.', path=self.path)
             return []
         repeated = [key for each in (data, table) if isinstance(each, JsonObject) for key in each.repeated]
         if twice := [key for key in repeated if key in ("permissions", "deny", "ask")]:
-            raise SettingsError(f'{self.path}: "{twice[0]}" is there twice in one object. Join the two.')
+            raise SettingsError(
+                '{path}: "{twice}" is there twice in one object. Join the two.', path=self.path, twice=twice[0]
+            )
         kinds: tuple[Kind, ...] = ("deny", "ask")
         return [rule for kind in kinds for rule in self._list(table.get(kind) or [], kind)]
 
@@ -63,13 +76,20 @@ class RuleFile(Struct, frozen=True):
         try:
             return parse_typed_json(text)
         except json.JSONDecodeError as error:
-            raise SettingsError(f"{self.path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+            raise SettingsError(
+                "{path}, line {lineno}: not valid JSON ({msg}).", path=self.path, lineno=error.lineno, msg=error.msg
+            ) from None
 
     def _list(self, texts: object, kind: Kind) -> list[Rule]:
         rules: list[Rule] = []
         for text in texts if isinstance(texts, list) else [texts]:
             if not (isinstance(text, str) and _RULE.fullmatch(text)):
-                raise SettingsError(f"{self.path}: {text!r} in permissions.{kind} is not a rule, such as Bash(rm *).")
+                raise SettingsError(
+                    "{path}: {text!r} in permissions.{kind} is not a rule, such as Bash(rm *).",
+                    path=self.path,
+                    text=text,
+                    kind=kind,
+                )
             rule = self.rule(text, kind)
             if rule.tool in PATH_TOOLS and re.match(r"[^(]*\(\s*!", text):
                 # As in a .gitignore, it takes its paths out of the relative rules before it.
@@ -143,7 +163,7 @@ class RuleSet:
         self.session = list(session)
         self.only = only
         """Rules that, when set, replace every allow rule."""
-        self.problem = ""
+        self.problem = Message("")
         """Why a file that may hold deny rules cannot be read."""
         self._config = config
         self._file = StateFile(config.folder("state") / "permissions.json", version=1)
@@ -154,7 +174,7 @@ class RuleSet:
         self._tables.append(_Table("user", "user", {"allow": (config.root,), "deny": (config.root, config.project)}))
         self._settings = [
             replace(
-                parse_rule(text, kind, "settings", config.sources.get(f"permissions.{kind}", "the settings")),
+                parse_rule(text, kind, "settings", config.sources.get(f"permissions.{kind}", FROM_SETTINGS)),
                 folders=config.folders_of_rule(kind, text),
             )
             for kind in KINDS
@@ -172,12 +192,12 @@ class RuleSet:
         if stamps == self._stamps:
             return
         self._saved = self._parse(self._file.read())
-        others, problem = [], ""
+        others, problem = [], Message("")
         for file in self._other_files:
             try:
                 others += file.read()
             except SettingsError as error:
-                problem = problem or str(error)
+                problem = problem or Message.of(error)
         self._others, self.problem, self._stamps = others, problem, stamps
 
     def all(self) -> list[Rule]:
@@ -192,7 +212,7 @@ class RuleSet:
         return self.of("deny", *tools) + self.of("ask", *tools)
 
     def add(self, texts: Iterable[str], kind: Kind, scope: Scope) -> None:
-        rules = [parse_rule(text, kind, scope, "this session") for text in texts]
+        rules = [parse_rule(text, kind, scope, FROM_SESSION) for text in texts]
         if scope == "session":
             self.session = list(dict.fromkeys(self.session + rules))
             return
@@ -236,9 +256,13 @@ class RuleSet:
         lists = data.get(table.name, {})
         texts = lists.get(kind, []) if isinstance(lists, dict) else None
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
-            raise self._file.damaged(f"{kind} under {table.name!r} is not a list of rules")
+            raise self._file.damaged(
+                Message("{kind} under {name!r} is not a list of rules", kind=kind, name=table.name)
+            )
         if unknown := lists.keys() - KINDS:
-            raise self._file.damaged(f"{min(unknown)!r} under {table.name!r} is neither allow nor deny")
+            raise self._file.damaged(
+                Message("{unknown!r} under {name!r} is neither allow nor deny", unknown=min(unknown), name=table.name)
+            )
         if kind not in table.folders:
             return []
         rules = [parse_rule(text, kind, table.scope, str(self._file.path)) for text in texts]

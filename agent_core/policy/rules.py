@@ -17,6 +17,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.llm.tool_aliases import RULE_TOOLS
 from jace.agent_core.policy.path_guard import PathGuard, Place
 from jace.agent_core.policy.shell.line import spell
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.files import fold_name
 
 Kind = Literal["allow", "deny", "ask"]
@@ -32,6 +33,7 @@ RENAME = "rename_symbol"
 """Its call is an edit, so the rules for edit_file hold for it too."""
 EDITS = (*WRITES, RENAME)
 PATH_TOOLS = (READ, *EDITS, "grep_code", "glob_files", "list_dir")
+FROM_SESSION, FROM_SETTINGS = marked("this session"), marked("the settings")
 
 _SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
@@ -99,34 +101,51 @@ class Rule(Struct, frozen=True):
         return any(regex.fullmatch(fold_name(path.as_posix())) for path in (place.real, place.named))
 
 
+def source_named(source: str) -> Message:
+    """A rule's source, which is a file, a flag or a variable unless it is one of two phrases."""
+    return Message(source) if source in (FROM_SESSION, FROM_SETTINGS) else Message.verbatim(source)
+
+
 def literal(text: str) -> str:
     """A pattern that matches only this text."""
     return text.replace("*", r"\*")
 
 
 def parse_rule(text: str, kind: Kind, scope: RuleScope, source: str) -> Rule:
-    def bad(fix: str) -> SettingsError:
-        return SettingsError(f"The {kind} rule {text!r} from {source} is not valid. {fix}")
+    def bad(fix: Message) -> SettingsError:
+        return SettingsError(
+            "The {kind} rule {text!r} from {source} is not valid. {fix}",
+            kind=kind,
+            text=text,
+            source=source_named(source),
+            fix=fix,
+        )
 
     match = _SYNTAX.fullmatch(text.strip())
     if not match:
-        raise bad("Write a tool's name, or a name and a pattern, such as execute_command(git *) or edit_file(src/**).")
+        raise bad(
+            Message(
+                "Write a tool's name, or a name and a pattern, such as execute_command(git *) or edit_file(src/**)."
+            )
+        )
     tool, pattern = match[1], match[2] and match[2].strip()
     if pattern == "":
-        raise bad(f"Put a pattern in the brackets, or write {tool} alone for every call.")
+        raise bad(Message("Put a pattern in the brackets, or write {tool} alone for every call.", tool=tool))
     # Features bring tools of their own, so only a near miss is known to be a mistake.
     known = (SHELL, READ, *WRITES, COMMIT, "web_fetch")
     if tool not in known and "*" not in tool:
         near = RULE_TOOLS.get(tool.lower()) or get_close_matches(tool.lower(), known, 1, 0.82)
         if near and (near[0] in known or not tool.islower()):
-            raise bad(f"There is no tool {tool}. Did you mean {near[0]}?")
+            raise bad(Message("There is no tool {tool}. Did you mean {near}?", tool=tool, near=near[0]))
     if pattern and _IN_NO_NAME.search(pattern):
-        raise bad("Take out the NUL or the broken character.")
+        raise bad(Message("Take out the NUL or the broken character."))
     if tool == SHELL and pattern and _STAR.search(pattern):
         if re.fullmatch(r"[\w ./-]+:\*", pattern) and " run " not in pattern:
-            raise bad(f"Write {SHELL}({pattern[:-2]} *), with a space before the star.")
+            raise bad(
+                Message("Write {shell}({pattern} *), with a space before the star.", shell=SHELL, pattern=pattern[:-2])
+            )
         if re.search(r"&&|\||;", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern)):
-            raise bad("Each command of a line is judged by itself, so write one rule for each.")
+            raise bad(Message("Each command of a line is judged by itself, so write one rule for each."))
     return Rule(tool, pattern, kind, scope, source)
 
 

@@ -13,6 +13,7 @@ from jace.agent_core.errors import DamagedFile, SettingsError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text.language import Message
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class StateFile(Struct, frozen=True):
         except msgspec.ValidationError as error:
             raise self.damaged(str(error)) from None
 
-    def damaged(self, reason: str) -> DamagedFile:
+    def damaged(self, reason: str | Message) -> DamagedFile:
         """The error for content that cannot be read or has the wrong shape."""
         return DamagedFile(f"{self.path} is damaged: {reason}. Fix it, or delete it to start afresh.")
 

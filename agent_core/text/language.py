@@ -86,6 +86,11 @@ class Message:
         return cls._of(text, text)
 
     @classmethod
+    def for_model(cls, text: str) -> "Message":
+        """Advice that only a model can follow, which a translation leaves out."""
+        return cls._of(text, text if language() == "en" else "")
+
+    @classmethod
     def plural(cls, one: str, many: str, n: int, /, **values: object) -> "Message":
         """A text that depends on a number, which it gets as `{n}`."""
         return cls._of((one if n == 1 else many).format(n=f"{n:,}", **values), plural(one, many, n, **values))
@@ -107,11 +112,25 @@ class Message:
         made._english, made.local = english, translated
         return made
 
+    @property
+    def translation(self) -> str:
+        """`local`, or nothing where that is the English."""
+        return "" if self.local == self._english else self.local
+
+    def capitalized(self) -> "Message":
+        return self._of(*(text[:1].upper() + text[1:] for text in (self._english, self.local)))
+
     def __str__(self) -> str:
         return self._english
 
     def __bool__(self) -> bool:
         return bool(self._english)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and self._english == other._english
+
+    def __hash__(self) -> int:
+        return hash(self._english)
 
 
 def local(value: object) -> str:

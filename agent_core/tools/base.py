@@ -20,6 +20,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.blobs import Blobs
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.workspace import Workspace
 
 _UNLISTED = "x-unlisted"
@@ -99,6 +100,14 @@ class ToolResult(Struct, frozen=True):
     """Files whose content the model now knows, with their digests. Logged, so it holds after a resume."""
     stopped_by_sandbox: bool = False
     """Whether it is a command that failed at a wall of the sandbox, so that the user is offered to run it outside."""
+    local_text: str = ""
+    """`text` in the user's language, where the screen shows it and that differs."""
+    binary: bool = False
+    """Whether it only says that the file to be read is not text."""
+
+    @staticmethod
+    def saying(message: Message, failed: bool = False) -> "ToolResult":
+        return ToolResult(str(message), failed=failed, local_text=message.translation)
 
 
 class Arguments(BaseModel):

@@ -17,13 +17,14 @@ from jace.agent_core.llm.tool_aliases import NONE, REMARKS, USUAL, Aliases, Valu
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import SHELL
 from jace.agent_core.text import one_line, some
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.patches import from_patch_call, from_patch_command, is_patch_tool
 from jace.agent_core.tools.registry import USE_TOOL, Registry
 from jace.agent_core.workspace.files import respelled
 
 _PATHS = ("path", "paths", "cwd")
-CUT_OFF = (
+CUT_OFF = marked(
     "Your reply was cut off inside this call's arguments, so the call was not run. Send less at a time: "
     "write a long file in parts, with write_file for the first and edit_file for the rest."
 )
@@ -73,7 +74,7 @@ def _unwrapped(outer: Values) -> tuple[str, Values]:
     name, inner = str(outer.pop("name", "")), outer.pop("arguments", None) or {}
     values = _parse(inner) if isinstance(inner, str) else inner
     if not isinstance(values, dict):
-        raise ToolError(f"Bad arguments for {USE_TOOL.name}: arguments must be one JSON object.")
+        raise ToolError("Bad arguments for {name}: arguments must be one JSON object.", name=USE_TOOL.name)
     for key, value in outer.items():
         if value is not None and not (key in REMARKS and key in values):
             put(values, key, value, f"{key} beside arguments")
@@ -86,9 +87,11 @@ def _parse(raw: str, cut_short: bool = False) -> dict[str, Any]:
     except BadArguments as error:
         quoted = raw if len(raw) <= 800 else f"{raw[:400]} … {raw[-400:]}"
         if error.cut or cut_short:
-            raise ToolError(f"{CUT_OFF}\nYou wrote: {quoted}") from None
+            raise ToolError("{why}\nYou wrote: {quoted}", why=Message(CUT_OFF), quoted=quoted) from None
         raise ToolError(
-            f"The arguments are not valid JSON ({error}), so the call was not run. Send it again.\nYou wrote: {quoted}"
+            "The arguments are not valid JSON ({error}), so the call was not run. Send it again.\nYou wrote: {quoted}",
+            error=error,
+            quoted=quoted,
         ) from None
 
 
@@ -100,7 +103,9 @@ def _validated(call_id: str, tool: Tool[Any], called: str, values: Values, root:
     fitted = FittedArguments(tool.parameters, aliases, values)
     if fitted.unknown:
         unknown = one_line(some(fitted.unknown, 8), 400)
-        raise _bad(tool, f"it has no {unknown}, or not with that value, so the call was not run")
+        raise _bad(
+            tool, Message("it has no {unknown}, or not with that value, so the call was not run", unknown=unknown)
+        )
     values = fitted.values
     for name, implied in aliases.implied.items():
         if plain(name) == plain(called):
@@ -130,11 +135,13 @@ def _respelled(value: Any, root: Path) -> Any:
     return respelled(value, root) if isinstance(value, str) else value
 
 
-def _bad(tool: Tool[Any], problem: str) -> ToolError:
+def _bad(tool: Tool[Any], problem: str | Message) -> ToolError:
     names = ", ".join(tool.schema.parameters.get("properties") or ()) or "none"
     if tool.on_demand:  # The model has not seen its schema, and need not ask for it now.
         names = encode(tool.schema.parameters).decode()
-    return ToolError(f"Bad arguments for {tool.name}: {problem}. It takes: {names}.")
+    return ToolError(
+        "Bad arguments for {name}: {problem}. It takes: {names}.", name=tool.name, problem=problem, names=names
+    )
 
 
 class FittedArguments:

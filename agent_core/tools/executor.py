@@ -21,6 +21,7 @@ from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.policy.rules import EDITS
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local, marked, tr
 from jace.agent_core.tools import gate
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call, read_call
@@ -29,17 +30,17 @@ from jace.agent_core.tools.registry import Registry
 
 log = logging.getLogger(__name__)
 PARTIAL_CHARACTERS = 8_000
-_SKIPPED = "Not run, because an edit before it was not made."
+_SKIPPED = marked("Not run, because an edit before it was not made.")
 
 
 class ToolHook:
     """The points at which a feature can step into a tool call."""
 
-    async def before_tool(self, call: Call, context: RunContext) -> str | dict[str, Any] | None:
+    async def before_tool(self, call: Call, context: RunContext) -> str | Message | dict[str, Any] | None:
         """Return a reason to veto the call, or other arguments, which then pass the gate."""
         return None
 
-    async def must_ask(self, call: Call, context: RunContext) -> str:
+    async def must_ask(self, call: Call, context: RunContext) -> str | Message:
         """Why the user is asked about a call that policy has not refused, whatever the mode and the allow rules."""
         return ""
 
@@ -93,7 +94,7 @@ class Executor:
         self._hooks = hooks
 
     async def execute(self, reply: Reply) -> list[Attempt]:
-        attempts = [Attempt(call, Display(verb=one_line(call.name, 64) or "call")) for call in reply.tool_calls]
+        attempts = [Attempt(call, Display(verb=one_line(call.name, 64) or marked("call"))) for call in reply.tool_calls]
         try:
             for attempt in attempts:
                 self._read(attempt, cut_short=reply.finish == "length" and attempt is attempts[-1])
@@ -110,7 +111,7 @@ class Executor:
                             await self._run(attempt)
         finally:
             for attempt in attempts:
-                self._abandon(attempt, "cancelled", "Cancelled by the user")
+                self._abandon(attempt, "cancelled", Message("Cancelled by the user"))
         return attempts
 
     async def call(self, caller: str, tool: str, arguments: dict[str, Any]) -> tuple[Attempt, ToolResult]:
@@ -137,7 +138,7 @@ class Executor:
         earlier = list(takewhile(lambda each: each is not attempt, reply))
         together.later = [each.call for each in reply[len(earlier) + 1 :] if each.call]
         if (call.action.command or call.action.effect == "commit") and any(each.failed_edit for each in earlier):
-            attempt.decision = gate.Decision(call, attempt.display, "medium", "policy", "skipped", _SKIPPED)
+            attempt.decision = gate.Decision(call, attempt.display, "medium", "policy", "skipped", Message(_SKIPPED))
             self._finish(attempt, "skipped", ToolResult(""))
             return False
 
@@ -166,8 +167,8 @@ class Executor:
             own = replace(context)  # Hooks put their advice on its policy, and it holds for these arguments only.
             for hook in self._hooks:
                 change = await hook.before_tool(call, own)
-                if isinstance(change, str):
-                    text = (edited.text if edited else "") + change
+                if isinstance(change, str | Message):
+                    text = Message.joined("", [edited and edited.text, change])
                     return gate.Decision(call, gate.outline(call), "medium", "hook", "denied", text)
                 if change is not None:
                     call = call.with_values(change)
@@ -179,8 +180,8 @@ class Executor:
                 return decision
             edited, call = decision, decision.call
 
-    async def _must_ask(self, call: Call, context: RunContext) -> str:
-        return " ".join(filter(None, [await hook.must_ask(call, context) for hook in self._hooks]))
+    async def _must_ask(self, call: Call, context: RunContext) -> str | Message:
+        return Message.joined(" ", [await hook.must_ask(call, context) for hook in self._hooks])
 
     async def _run_reads(self, attempts: list[Attempt]) -> None:
         settings = self._context.config.settings.tools
@@ -200,7 +201,13 @@ class Executor:
                         group.create_task(take_turns())
         except TimeoutError:
             for attempt in attempts:
-                self._abandon(attempt, "error", f"Timed out: the reads of one reply get {settings.read_timeout:g} s")
+                self._abandon(
+                    attempt,
+                    "error",
+                    Message(
+                        "Timed out: the reads of one reply get {read_timeout:g} s", read_timeout=settings.read_timeout
+                    ),
+                )
 
     async def _run_overlapping(self, attempts: list[Attempt]) -> None:
         async with asyncio.TaskGroup() as group:
@@ -234,7 +241,7 @@ class Executor:
                     _learn_secrets(call, context)
                 own = result.text
                 for hook in self._hooks:
-                    result = await hook.after_tool(call, result, context)
+                    result = _in_step(result, await hook.after_tool(call, result, context))
             remarks = result.text != own or call.note or (attempt.decision and attempt.decision.text)
             attempt.as_expected = not (result.failed or result.surprising or remarks)
         except Exception as error:
@@ -246,43 +253,51 @@ class Executor:
         self, attempt: Attempt, call: Call, stopped: ToolResult, context: RunContext
     ) -> tuple[Call, ToolResult]:
         """Ask whether a command that the sandbox stopped may run again outside it, and give what ran last."""
-        policy = context.policy.advised("ask", "The sandbox seems to have stopped it.")
+        policy = context.policy.advised("ask", Message("The sandbox seems to have stopped it."))
         again = call.with_values(call.values | {"outside_sandbox": True})
         decision = await self._decide(again, replace(context, policy=policy), gate.Together())
         if decision.refusal:
-            return call, replace(stopped, text=f"{stopped.text}\n[It was not run again outside it. {decision.text}]")
-        decision = replace(decision, text=f"[The sandbox stopped it, so it was run again.]\n{decision.text}")
+            remark = Message("[It was not run again outside it. {why}]", why=decision.text)
+            shown = f"{stopped.local_text or stopped.text}\n{remark.local}" if remark.translation else ""
+            return call, replace(stopped, text=f"{stopped.text}\n{remark}", local_text=shown)
+        remark = Message("[The sandbox stopped it, so it was run again.]\n{changes}", changes=decision.text)
+        decision = replace(decision, text=remark)
         attempt.call, attempt.decision, attempt.started = decision.call, decision, time.monotonic()
         return decision.call, await call.tool.run(decision.call.arguments, context)
 
     def _fail(self, attempt: Attempt, error: Exception) -> None:
         if isinstance(error, JaceError):
-            text = str(error)
+            text = Message.of(error)
         elif isinstance(error, OSError) and error.strerror:
-            text = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+            text = Message.joined(": ", [error.strerror, error.filename])
         else:
             log.error("The tool %s failed", attempt.written.name, exc_info=error)
-            text = f"{attempt.written.name} failed with {type(error).__name__}: {error}"
-        self._finish(attempt, "error", ToolResult(f"Error: {text}", failed=True))
+            text = Message(
+                "{tool} failed with {kind}: {error}", tool=attempt.written.name, kind=type(error).__name__, error=error
+            )
+        self._finish(attempt, "error", ToolResult.saying(Message("Error: {error}", error=text), failed=True))
 
-    def _abandon(self, attempt: Attempt, status: ToolStatus, why: str) -> None:
+    def _abandon(self, attempt: Attempt, status: ToolStatus, why: Message) -> None:
         if attempt.result is not None:
             return
-        text = f"{why}. This call was not run."
-        if attempt.started is not None:
-            text = f"{why}. This call was stopped while it ran" + (
-                "." if attempt.reads else ", and may have had effects."
-            )
+        if attempt.started is None:
+            text = Message("{why}. This call was not run.", why=why)
+        elif attempt.reads:
+            text = Message("{why}. This call was stopped while it ran.", why=why)
+        else:
+            text = Message("{why}. This call was stopped while it ran, and may have had effects.", why=why)
         if attempt.output:
-            text += f" Its last output:\n{attempt.output}"
-        self._finish(attempt, status, ToolResult(text, failed=True))
+            text = Message("{text} Its last output:\n{output}", text=text, output=attempt.output)
+        self._finish(attempt, status, ToolResult.saying(text, failed=True))
 
     def _finish(self, attempt: Attempt, status: ToolStatus, result: ToolResult) -> None:
         call = attempt.call
         if call and call.tool.name in EDITS:
             attempt.failed_edit = status != "ok"
-        text = (attempt.decision.text if attempt.decision else "") + result.text + (call.note if call else "")
-        attempt.result = result = replace(result, text=text or "(no output)")
+        before, after = attempt.decision.text if attempt.decision else "", call.note if call else ""
+        text = f"{before}{result.text}{after}" or "(no output)"
+        shown = f"{local(before)}{result.local_text or result.text}{after}" or tr("(no output)")
+        attempt.result = result = replace(result, text=text, local_text="" if shown == text else shown)
         finished = ToolFinished(
             call_id=attempt.written.id,
             tool=call.tool.name if call else attempt.written.name,
@@ -293,10 +308,19 @@ class Executor:
             images=result.images,
             seconds=0.0 if attempt.started is None else round(time.monotonic() - attempt.started, 3),
             seen={str(path): digest for path, digest in result.seen.items()},
+            local_text=result.local_text,
         )
         self._context.emit(finished)
         for hook in self._hooks:
             hook.tool_finished(attempt, finished, self._context)
+
+
+def _in_step(given: ToolResult, result: ToolResult) -> ToolResult:
+    """A hook's result, in which the user's version has what the hook added to the text, or else gives way to it."""
+    if not given.local_text or result.local_text != given.local_text:
+        return result
+    was_added_to = result.text.startswith(given.text)
+    return replace(result, local_text=given.local_text + result.text[len(given.text) :] if was_added_to else "")
 
 
 def _learn_secrets(call: Call, context: RunContext) -> None:

@@ -23,11 +23,18 @@ class FunctionTool(Tool[BaseModel]):
 
     def __init__(self, function: Callable[..., Any], name: str, effect: Effect) -> None:
         if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
-            raise JaceError(f"{name!r} cannot name a tool. Give `name` 1 to 64 ASCII letters, digits, _ or -.")
+            raise JaceError(
+                "{name!r} cannot name a tool. Give `name` 1 to 64 ASCII letters, digits, _ or -.", name=name
+            )
         if name in (FindTools.name, USE_TOOL.name):
-            raise JaceError(f"Jace needs the name {name} for itself. Give another `name`.")
+            raise JaceError("Jace needs the name {name} for itself. Give another `name`.", name=name)
         if effect not in get_args(Effect):
-            raise JaceError(f"The effect of {name} must be one of {', '.join(get_args(Effect))}, not {effect!r}.")
+            raise JaceError(
+                "The effect of {name} must be one of {effect}, not {other!r}.",
+                name=name,
+                effect=", ".join(get_args(Effect)),
+                other=effect,
+            )
         self.name, self.effect, self._function = name, effect, function
         self.description = inspect.getdoc(function) or name.replace("_", " ")
         try:
@@ -37,7 +44,9 @@ class FunctionTool(Tool[BaseModel]):
             self.arguments = create_model(name, __base__=Arguments, **fields)
             self.arguments.model_json_schema()
         except (NameError, TypeError, ValueError, PydanticUserError) as error:
-            raise JaceError(f"The parameters of {name} cannot be described to a model: {error}") from error
+            raise JaceError(
+                "The parameters of {name} cannot be described to a model: {error}", name=name, error=error
+            ) from error
 
     async def preview(self, arguments: BaseModel, context: RunContext) -> Display:
         return Display(verb=self.name, subject=arguments.model_dump_json(by_alias=True, exclude_unset=True))
@@ -64,7 +73,7 @@ def tool(function: Callable[..., Any], *, name: str = "", effect: Effect = "writ
     Only the effect `read` runs unasked. What the function returns or raises goes to the model.
     """
     if not callable(function):
-        raise JaceError(f"A tool is made from a function, and {function!r} is not one.")
+        raise JaceError("A tool is made from a function, and {function!r} is not one.", function=function)
     return FunctionTool(function, name or getattr(function, "__name__", ""), effect)
 
 
@@ -78,11 +87,15 @@ def _exits_as_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (SystemExit, StopIteration) as error:
-        raise ToolError(f"{name} failed with {error!r}") from error
+        raise ToolError("{name} failed with {error!r}", name=name, error=error) from error
 
 
 def _field(tool_name: str, parameter: inspect.Parameter) -> tuple[Any, Any]:
     if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-        raise JaceError(f"{tool_name} takes {parameter}, which a model cannot give by name. Use named parameters.")
+        raise JaceError(
+            "{tool_name} takes {parameter}, which a model cannot give by name. Use named parameters.",
+            tool_name=tool_name,
+            parameter=parameter,
+        )
     kind = str if parameter.annotation is parameter.empty else parameter.annotation
     return kind, Field(default=... if parameter.default is parameter.empty else parameter.default, alias=parameter.name)

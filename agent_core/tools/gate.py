@@ -15,7 +15,8 @@ from jace.agent_core.events.questions import Answer, Approval, Scope
 from jace.agent_core.policy.action import Verdict
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.sandboxed_mode import is_on_offer, keep_choice
-from jace.agent_core.text import some
+from jace.agent_core.text import some_message
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.sandboxing import keep_confined
@@ -24,9 +25,9 @@ _NAMED = 10
 _MOST_TOGETHER = 9
 """Each has a digit."""
 _AGREES = ("yes", "always", "sandbox")
-_CHANGED = "This has changed since you saw it."
+_CHANGED = marked("This has changed since you saw it.")
 _COVERED = Answer(choice="yes")
-MustAsk = Callable[[Call, RunContext], Awaitable[str]]
+MustAsk = Callable[[Call, RunContext], Awaitable[str | Message]]
 
 
 class Decision(Struct, frozen=True):
@@ -39,9 +40,9 @@ class Decision(Struct, frozen=True):
     by: str
     """Who decided: `policy`, `rule`, `mode`, `hook`, `user`, `flag` or `nobody`."""
     refusal: ToolStatus | None = None
-    text: str = ""
-    """For the model: why it was refused, or what the user changed."""
-    reason: str = ""
+    text: str | Message = ""
+    """Why it was refused, or what the user changed."""
+    reason: str | Message = ""
     """For the audit: why it was decided so, where `text` does not say."""
     confined: bool = False
     """Whether it was let through as a command in the sandbox, and so runs there whatever the mode is by then."""
@@ -54,12 +55,15 @@ class Together(Struct):
     """The calls after the one that is being decided."""
     answers: dict[str, tuple[Approval, Answer]] = field(default_factory=dict)
     """By call id, what the user was shown of a later call, and answered."""
+    reasons: dict[str, Message] = field(default_factory=dict)
+    """By call id, the reason that the user was shown for a later call."""
 
 
 def outline(call: Call) -> Display:
     """A display that needs no preview, which could read what policy forbids."""
     action = call.action
-    return Display(verb=call.tool.verb or call.tool.name, subject=action.command or some(action.paths, _NAMED))
+    subject = action.command or some_message(action.paths, _NAMED)
+    return Display(verb=call.tool.verb or call.tool.name).worded(subject=subject)
 
 
 async def name_each_file(call: Call, context: RunContext) -> Call:
@@ -83,9 +87,9 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk, together: T
         return Decision(call, display, verdict.risk, verdict.by, reason=verdict.reason, confined=verdict.confined)
     question = _question(call, verdict, display)
     if shown and earlier:
-        if _is_as_shown(question, shown):
+        if _is_as_shown(question, shown, _reason(verdict) == together.reasons[call.id]):
             return await _answered(call, display, replace(verdict, rules=shown.rules), earlier, context)
-        question = replace(question, reason=f"{_CHANGED} {question.reason}".strip())
+        question = _question(call, verdict, display, tr(_CHANGED))
 
     async def covered() -> Answer | None:
         nonlocal verdict
@@ -111,23 +115,27 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk, together: T
             # The files may have changed while the user read, and with them what the call would do.
             seen, display = display, await call.tool.preview(call.arguments, context)
             if _effect(display) != _effect(seen):
-                question = _question(call, verdict, display, _CHANGED)
+                question = _question(call, verdict, display, tr(_CHANGED))
                 continue
         if answer.choice != "modify":
             return await _answered(call, display, verdict, answer, context)
         try:
             return await _modified(call.with_values(answer.data or {}), context)
         except ToolError as error:
-            question = replace(question, reason=f"Your change cannot run. {error}")
+            question = replace(question, reason=tr("Your change cannot run. {error}", error=error))
 
 
-def _with_warning(verdict: Verdict, why: str) -> Verdict:
+def _with_warning(verdict: Verdict, why: str | Message) -> Verdict:
     """The verdict on a call about which a feature has the user asked, whatever the mode and the rules."""
     if not why:
         return verdict
-    reason = f"{why} {verdict.reason}".strip() if verdict.outcome == "ask" else why
+    reason = Message.joined(" ", [why, verdict.reason]) if verdict.outcome == "ask" else why
     at_risk = verdict.at_risk if verdict.risk == "high" else ""
     return replace(verdict, outcome="ask", risk="high", reason=reason, at_risk=at_risk, rules=())
+
+
+def _reason(verdict: Verdict) -> Message:
+    return Message.joined(" ", [verdict.reason, verdict.at_risk])
 
 
 def _question(call: Call, verdict: Verdict, display: Display, remark: str = "") -> Approval:
@@ -137,18 +145,18 @@ def _question(call: Call, verdict: Verdict, display: Display, remark: str = "") 
         arguments=call.values,
         risk=verdict.risk,
         display=display,
-        reason=" ".join(filter(None, (remark, verdict.reason, verdict.at_risk))),
+        reason=Message.joined(" ", [remark, _reason(verdict)]).local,
         rules=verdict.rules,
         leaves_sandbox=verdict.personal,
     )
 
 
-def _is_as_shown(now: Approval, shown: Approval) -> bool:
+def _is_as_shown(now: Approval, shown: Approval, same_reason: bool) -> bool:
     """Whether it does what the user saw, with no new danger. The calls before it may have changed the files."""
     same = (now.arguments, _effect(now.display)) == (shown.arguments, _effect(shown.display))
     # A question that offers no rule is one that a hook, an ask rule or a protected file demands, for its own reason.
     routine = now.risk != "high" and bool(now.rules)
-    return same and not now.leaves_sandbox and (routine or now.reason == shown.reason)
+    return same and not now.leaves_sandbox and (routine or same_reason)
 
 
 async def _widened(
@@ -158,7 +166,8 @@ async def _widened(
     following: list[Approval] = []
     for later in together.later if not question.display.take_all else ():
         unanswered = later.id not in together.answers and len(following) + 1 < _MOST_TOGETHER
-        if unanswered and (asked := await _foreseen(later, context, must_ask)):
+        if unanswered and (foreseen := await _foreseen(later, context, must_ask)):
+            asked, together.reasons[later.id] = foreseen
             following.append(asked)
 
     def spares() -> bool:
@@ -167,8 +176,8 @@ async def _widened(
     return replace(question, following=tuple(following), offers_sandbox=await asyncio.to_thread(spares))
 
 
-async def _foreseen(call: Call, context: RunContext, must_ask: MustAsk) -> Approval | None:
-    """The question that a later call would bring as things stand. One that builds on an earlier call has none yet."""
+async def _foreseen(call: Call, context: RunContext, must_ask: MustAsk) -> tuple[Approval, Message] | None:
+    """The question that a later call would bring now, and why. One that builds on an earlier call has none yet."""
     context = replace(context, call_id=call.id, policy=context.policy.unadvised(), asker=Asker("no"))
     try:
         call = await name_each_file(call, context)
@@ -179,7 +188,7 @@ async def _foreseen(call: Call, context: RunContext, must_ask: MustAsk) -> Appro
         verdict = _with_warning(verdict, await must_ask(call, context))
     except Exception:  # It is reported when the call's turn comes, if it still holds then.
         return None
-    return None if display.take_all else _question(call, verdict, display)
+    return None if display.take_all else (_question(call, verdict, display), _reason(verdict))
 
 
 async def _enter_sandboxed_mode(context: RunContext) -> None:
@@ -188,14 +197,18 @@ async def _enter_sandboxed_mode(context: RunContext) -> None:
     try:
         await asyncio.to_thread(keep_choice, context.config, True)
     except SettingsError as error:
-        context.emit(Notice(level="warning", text=f"The sandboxed mode holds for this session only. {error}"))
+        context.emit(
+            Notice(level="warning", text=tr("The sandboxed mode holds for this session only. {error}", error=error))
+        )
     await context.asker.review()
 
 
 def _effect(display: Display) -> tuple[str, list[str]]:
     """What a preview says will happen. The lines around a change, and their numbers, are no part of that."""
     lines = display.body.split("\n")
-    return display.subject, [line for line in lines if display.kind != "diff" or not line.startswith((" ", "@@"))]
+    return display.in_english().subject, [
+        line for line in lines if display.kind != "diff" or not line.startswith((" ", "@@"))
+    ]
 
 
 async def _judge(call: Call, context: RunContext) -> Verdict:
@@ -204,8 +217,8 @@ async def _judge(call: Call, context: RunContext) -> Verdict:
     return context.policy.judge(call.action)
 
 
-def _refused(call: Call, verdict: Verdict, prefix: str = "") -> Decision:
-    text = f"{prefix}Refused: {verdict.reason}"
+def _refused(call: Call, verdict: Verdict, prefix: str | Message = "") -> Decision:
+    text = Message.joined("", [prefix, Message("Refused: {reason}", reason=verdict.reason)])
     return Decision(call, outline(call), verdict.risk, verdict.by, "denied", text, verdict.reason)
 
 
@@ -215,11 +228,18 @@ def _with_files(call: Call, verdict: Verdict, context: RunContext) -> Verdict:
     refused = [path for path in action.paths if context.policy.judge(replace(action, paths=(path,))).outcome == "deny"]
     if not 0 < len(refused) < len(action.paths):
         return verdict
-    return replace(verdict, reason=f"{verdict.reason} Nothing was done, because of {some(refused, _NAMED)}.")
+    return replace(
+        verdict,
+        reason=Message(
+            "{reason} Nothing was done, because of {refused}.",
+            reason=verdict.reason,
+            refused=some_message(refused, _NAMED),
+        ),
+    )
 
 
 async def _modified(call: Call, context: RunContext) -> Decision:
-    changed = f"The user changed the arguments to {encode(call.values).decode()[:4000]}\n"
+    changed = Message("The user changed the arguments to {values}\n", values=encode(call.values).decode()[:4000])
     call = await name_each_file(call, context)
     verdict = await _judge(call, context)
     if verdict.outcome == "deny":
@@ -250,16 +270,19 @@ async def _answered(call: Call, display: Display, verdict: Verdict, answer: Answ
         return Decision(call, display, verdict.risk, answer.by, reason=reason, confined=confined)
     if answer.choice == "skip":
         return Decision(
-            call, display, verdict.risk, answer.by, "skipped", "The user skipped this call. Go on without it."
+            call, display, verdict.risk, answer.by, "skipped", Message("The user skipped this call. Go on without it.")
         )
     if answer.by == "nobody":
-        text = "Denied: this call needs approval, and there is nobody to ask. Do not retry it; say what you would do."
-        reason = f"It needs approval, and there is nobody to ask. {verdict.reason}".rstrip()
-        return Decision(call, display, verdict.risk, answer.by, "denied", f"{text} {verdict.reason}".rstrip(), reason)
+        text = Message(
+            "Denied: this call needs approval, and there is nobody to ask. Do not retry it; say what you would do."
+        )
+        why = Message("It needs approval, and there is nobody to ask.")
+        text, why = (Message.joined(" ", [each, verdict.reason]) for each in (text, why))
+        return Decision(call, display, verdict.risk, answer.by, "denied", text, why)
     if answer.text:
-        text = f"The user rejected this call: {answer.text}"
+        text = Message("The user rejected this call: {text}", text=answer.text)
     else:
-        text = "The user rejected this call. Do not try it again unless they ask."
+        text = Message("The user rejected this call. Do not try it again unless they ask.")
     return Decision(call, display, verdict.risk, answer.by, "denied", text)
 
 
@@ -267,7 +290,9 @@ async def _remember(rules: tuple[str, ...], scope: Scope, context: RunContext) -
     try:
         await asyncio.to_thread(context.policy.add_rules, "allow", rules, scope)
     except (JaceError, OSError) as error:
-        context.emit(Notice(level="warning", text=f"The call runs, but its rule was not saved. {error}"))
+        context.emit(
+            Notice(level="warning", text=tr("The call runs, but its rule was not saved. {error}", error=error))
+        )
         return False
     if scope == "session":
         context.emit(context.policy.grants())

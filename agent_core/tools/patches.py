@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.llm.tool_aliases import Values, plain
+from jace.agent_core.text.language import Message
 
 _ARGUMENTS = ("input", "patch", "patchtext")
 _HERE_DOCUMENT = re.compile(r"apply_?patch\s*<<\s*(['\"]?)(\w+)\1\n(.*)\n\2", re.DOTALL)
@@ -25,10 +26,10 @@ def from_patch_call(values: Values) -> tuple[str, Values]:
     """Turn an `apply_patch` call into a file tool's name and arguments. Other arguments are passed on."""
     key = next((key for key in values if plain(key) in _ARGUMENTS), "")
     if not isinstance(patch := values.get(key), str):
-        raise _refusal("its text is missing from the argument input")
+        raise _refusal(Message("its text is missing from the argument input"))
     tool, arguments = _read(patch, "")
     if clash := sorted(name for name in values if name in arguments and values[name] != arguments[name]):
-        raise _refusal(f"it disagrees with the argument {clash[0]}")
+        raise _refusal(Message("it disagrees with the argument {clash}", clash=clash[0]))
     return tool, arguments | {name: value for name, value in values.items() if name != key}
 
 
@@ -48,7 +49,7 @@ def from_patch_command(command: str, cwd: str) -> tuple[str, Values] | None:
 def _read(patch: str, folder: str) -> tuple[str, Values]:
     lines = re.split(r"\r?\n", patch.strip())
     if len(lines) < 3 or (lines[0].strip(), lines[-1].strip()) != ("*** Begin Patch", "*** End Patch"):
-        raise _refusal("it does not lie between the lines *** Begin Patch and *** End Patch")
+        raise _refusal(Message("it does not lie between the lines *** Begin Patch and *** End Patch"))
     sections: list[tuple[str, str, list[str]]] = []
     for line in (line for line in lines[1:-1] if line != "*** End of File"):
         if not line.startswith("*** ") and sections:
@@ -56,7 +57,7 @@ def _read(patch: str, folder: str) -> tuple[str, Values]:
         elif header := _HEADER.fullmatch(line.strip()):
             sections.append((header[1], posixpath.join(folder, header[2].strip()), []))
         else:
-            raise _refusal("a patch can only add or update files")
+            raise _refusal(Message("a patch can only add or update files"))
     if len(sections) == 1:
         verb, path, body = sections[0]
         if verb == "Add":
@@ -72,7 +73,7 @@ def _read(patch: str, folder: str) -> tuple[str, Values]:
 
 def _added(body: list[str]) -> str:
     if not all(line.startswith("+") for line in body):
-        raise _refusal("a line of the new file does not start with +")
+        raise _refusal(Message("a line of the new file does not start with +"))
     return "".join(f"{line[1:]}\n" for line in body)
 
 
@@ -85,18 +86,20 @@ def _edits(body: list[str]) -> list[Values]:
         elif line[:1] in ("", " ", "+", "-"):
             hunks[-1].append(line)
         else:
-            raise _refusal(f"the line {line[:80]!r} does not start with a space, + or -")
+            raise _refusal(Message("the line {line!r} does not start with a space, + or -", line=line[:80]))
     edits = []
     for hunk in hunks:
         old, new = ("".join(f"{line[1:]}\n" for line in hunk if not line.startswith(sign)) for sign in "+-")
         if new and not old:
-            raise _refusal("a hunk has no line of the file to show where it goes")
+            raise _refusal(Message("a hunk has no line of the file to show where it goes"))
         if old != new:
             edits.append({"old_string": old, "new_string": new})
     if not edits:
-        raise _refusal("it changes no line")
+        raise _refusal(Message("it changes no line"))
     return edits
 
 
-def _refusal(problem: str) -> BadPatch:
-    return BadPatch(f"The patch was not applied: {problem}. Use edit_file. Delete or move a file with a command.")
+def _refusal(problem: Message) -> BadPatch:
+    return BadPatch(
+        "The patch was not applied: {problem}. Use edit_file. Delete or move a file with a command.", problem=problem
+    )

@@ -13,6 +13,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.llm.tool_aliases import plain, tool_for
 from jace.agent_core.text import one_line, some
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 MCP_PREFIX = "mcp__"
@@ -70,12 +71,18 @@ class Registry:
         server = name.removeprefix(MCP_PREFIX).partition("__")[0]
         if name.startswith(MCP_PREFIX) and not any(each.startswith(f"{MCP_PREFIX}{server}__") for each in self._tools):
             raise ToolError(
-                f"There is no tool named {name[:100]!r}: no MCP server {server[:100]!r} offers tools now. "
-                "Go on without it; /mcp shows the user each server's state."
+                "There is no tool named {name!r}: no MCP server {server!r} offers tools now. Go on without it; "
+                "/mcp shows the user each server's state.",
+                name=name[:100],
+                server=server[:100],
             )
         near = difflib.get_close_matches(name[:100], self._tools, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"The tools are: {self.names()}."
-        raise ToolError(f"There is no tool named {name[:100]!r}. {hint}")
+        hint = (
+            Message("Did you mean {near}?", near=near[0])
+            if near
+            else Message("The tools are: {names}.", names=self.names())
+        )
+        raise ToolError("There is no tool named {name!r}. {hint}", name=name[:100], hint=hint)
 
     def schemas(self) -> tuple[ToolSchema, ...]:
         """The schemas that go into every request."""
@@ -106,7 +113,7 @@ class FindTools(Tool[FindToolsArguments]):
         self._tools = tools
 
     async def preview(self, arguments: FindToolsArguments, context: RunContext) -> Display:
-        return Display(verb="Find tools", subject=arguments.query)
+        return Display(verb=marked("Find tools"), subject=arguments.query)
 
     async def run(self, arguments: FindToolsArguments, context: RunContext) -> ToolResult:
         words = arguments.query.lower().replace(",", " ").split()

@@ -29,8 +29,10 @@ async def _sandbox(context: RunContext) -> Sandbox:
         sandbox = await context.workspace.own_sandbox(context.config)
     except SettingsError as error:
         if context.workspace.always_confined:
-            raise SettingsError(f"{error} Jace runs nothing without it while --sandbox is on.") from None
-        raise SettingsError(f"{error} Jace runs nothing without it while permissions.mode is sandboxed.") from None
+            raise SettingsError("{error} Jace runs nothing without it while --sandbox is on.", error=error) from None
+        raise SettingsError(
+            "{error} Jace runs nothing without it while permissions.mode is sandboxed.", error=error
+        ) from None
     sandbox.added = context.policy.folders[1:]
     sandbox.hidden = keys_in(context.config.origin.user_home)
     sandbox.kept = await asyncio.to_thread(context.policy.self_running_files)

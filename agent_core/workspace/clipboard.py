@@ -4,10 +4,12 @@ import base64
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.image_formats import is_image
 from jace.agent_core.workspace.programs import find_program
 
@@ -60,15 +62,19 @@ class Clipboard(Struct, frozen=True):
         texts = (output for output in self._outputs(_TEXT_READERS) if b"\0" not in output)
         return next(texts, b"").decode(errors="replace")
 
-    def lacking(self, what: str) -> JaceError:
+    def lacking(self, what: Literal["image", "image or text"]) -> JaceError:
         """An error that gives the likeliest reason why `what` was not found on the clipboard."""
         environ = self.environ
-        advice = "Save the image and name it with @image:PATH."
+        advice = Message("Save the image and name it with @image:PATH.")
         if "SSH_CONNECTION" in environ and "DISPLAY" not in environ:
-            return JaceError(f"Over SSH, Jace cannot reach your clipboard. {advice}")
+            return JaceError("Over SSH, Jace cannot reach your clipboard. {advice}", advice=advice)
         if not any(find_program(command[0], environ, outside=self.project) for command, _ in _IMAGE_READERS):
-            return JaceError(f"No program to read the clipboard is installed (wl-clipboard or xclip). {advice}")
-        return JaceError(f"The clipboard holds no {what}.")
+            return JaceError(
+                "No program to read the clipboard is installed (wl-clipboard or xclip). {advice}", advice=advice
+            )
+        return JaceError(
+            "The clipboard holds no image." if what == "image" else "The clipboard holds no image or text."
+        )
 
     def _outputs(self, readers: list[Reader]) -> Iterator[bytes]:
         seconds, environ = self.seconds, self.environ
@@ -87,7 +93,9 @@ class Clipboard(Struct, frozen=True):
                 )
                 output = unpack(done.stdout)
             except subprocess.TimeoutExpired:
-                raise JaceError(f"{name} did not answer within {seconds:g} s (images.clipboard_timeout).") from None
+                raise JaceError(
+                    "{name} did not answer within {seconds:g} s (images.clipboard_timeout).", name=name, seconds=seconds
+                ) from None
             except (OSError, ValueError, subprocess.CalledProcessError):
                 continue
             if output:

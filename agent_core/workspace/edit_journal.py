@@ -11,7 +11,8 @@ from msgspec import Struct
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.atomic import make_private_folder, private_opener
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import some
+from jace.agent_core.text import local_some
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.workspace import files
 
 _NOTES = "*.edit-1"
@@ -88,19 +89,27 @@ def _take_back(note: _Note, root: Path) -> str:
             edited[name] = path, before, now
         else:
             changed_since.append(name)
-    killed = f"Jace was killed during an edit of {len(note.changes)} files."
+    killed = tr("Jace was killed during an edit of {n} files.", n=len(note.changes))
     if not unfinished:
         # Those may have been written or not, so the others stay too.
-        unknown = some(changed_since, _MOST_NAMED) if changed_since else ""
-        return f"{killed} Nothing was put back. Changed since, and may lack the edit: {unknown}." if unknown else ""
+        unknown = local_some(changed_since, _MOST_NAMED) if changed_since else ""
+        return (
+            tr(
+                "{killed} Nothing was put back. Changed since, and may lack the edit: {unknown}.",
+                killed=killed,
+                unknown=unknown,
+            )
+            if unknown
+            else ""
+        )
     stuck = [name for name, change in edited.items() if not files.take_back(*change)]
     for folder in note.new_folders:
         with contextlib.suppress(OSError):
             (root / os.fsdecode(folder)).rmdir()
     outcomes = {
-        "Put back as before it": [name for name in edited if name not in stuck],
-        "Could not be put back, and so still edited": stuck,
-        "Changed since, and so left alone": changed_since,
+        marked("Put back as before it: {names}."): [name for name in edited if name not in stuck],
+        marked("Could not be put back, and so still edited: {names}."): stuck,
+        marked("Changed since, and so left alone: {names}."): changed_since,
     }
-    told = [f"{what}: {some(names, _MOST_NAMED)}." for what, names in outcomes.items() if names]
-    return " ".join([killed, *(told or ["None was changed."])])
+    told = [tr(what, names=local_some(names, _MOST_NAMED)) for what, names in outcomes.items() if names]
+    return " ".join([killed, *(told or [tr("None was changed.")])])

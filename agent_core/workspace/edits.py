@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.diffs import changes, split_lines
 from jace.agent_core.workspace.paging import numbered
 
@@ -28,7 +29,12 @@ _SHOWN_LINES = 40
 
 
 class NoMatch(ToolError):
-    """The text to replace was not found. The message quotes the file."""
+    """The text to replace was not found. After the `finding`, the message may `quote` the file."""
+
+    def __init__(self, finding: Message, quote: str = "") -> None:
+        copy = quote and Message.for_model(" Copy from it exactly:")
+        super().__init__(Message.joined("\n", [Message.joined("", [finding, copy]), quote]))
+        self.finding, self.quote = finding, quote
 
 
 class Edited(Struct, frozen=True):
@@ -41,7 +47,9 @@ class Edited(Struct, frozen=True):
 def edit(text: str, old: str, new: str, replace_all: bool, name: str) -> Edited:
     view, old, new = _lf(text), _lf(old), _lf(new)
     if not old:
-        raise ToolError(f"old_string is empty. Give text that is in {name}, or use write_file for a whole file.")
+        raise ToolError(
+            "old_string is empty. Give text that is in {name}, or use write_file for a whole file.", name=name
+        )
     if old == new:
         raise ToolError("old_string and new_string are the same, line ends aside, so there is nothing to change.")
     spans, ignored = _find(view, old, overlapping=not replace_all)
@@ -49,12 +57,17 @@ def edit(text: str, old: str, new: str, replace_all: bool, name: str) -> Edited:
         where = line_list(view, (start for start, _ in spans))
         if ignored:
             raise ToolError(
-                f"old_string is not in {name} exactly, and apart from {ignored} it matches at {where}. "
-                "Copy the text exactly, with enough lines around it to be unique."
+                "old_string is not in {name} exactly, and apart from {ignored} it matches at {where}. Copy the "
+                "text exactly, with enough lines around it to be unique.",
+                name=name,
+                ignored=Message(ignored),
+                where=where,
             )
         raise ToolError(
-            f"old_string matches more than once in {name}, at {where}. "
-            "Add lines around it to make it unique, or set replace_all."
+            "old_string matches more than once in {name}, at {where}. Add lines around it to make it unique, "
+            "or set replace_all.",
+            name=name,
+            where=where,
         )
     reindent: Callable[[str], str] | None = str
     if "indentation" in ignored:
@@ -63,7 +76,8 @@ def edit(text: str, old: str, new: str, replace_all: bool, name: str) -> Edited:
         found = view[slice(*spans[0])]
         reindent = reindenter(old.split("\n")[skip:], found.split("\n")[skip:], new.split("\n")[skip:])
     if not spans or reindent is None:
-        raise NoMatch(f"old_string was not found in {name}. {explain_miss(view, old, new)}")
+        why, quote = explain_miss(view, old, new)
+        raise NoMatch(Message("old_string was not found in {name}. {why}", name=name, why=why), quote)
 
     returns = [match.start() - k for k, match in enumerate(re.finditer("\r\n", text))]
     rewritten: dict[tuple[str, str], str] = {}
@@ -115,10 +129,10 @@ def _find(view: str, old: str, overlapping: bool) -> tuple[list[Span], str]:
         return spans, ""
     plain_view, plain_old = _straight(view), _straight(old)
     if spans := list(islice(_occurrences(plain_view, plain_old, True), 1000)):
-        return spans, "quote style"
+        return spans, marked("quote style")
     if old.strip() and (spans := list(islice(_at_any_indentation(plain_view, plain_old), 1000))):
         same_quotes = view[slice(*spans[0])].split() == old.split()
-        return spans, "indentation" if same_quotes else "indentation and quote style"
+        return spans, marked("indentation") if same_quotes else marked("indentation and quote style")
     return [], ""
 
 
@@ -223,7 +237,7 @@ def _scale(known: dict[str, str], levels: list[str], used: list[str], unit: str)
     return Fraction(1, step if step in (2, 8) else 4)
 
 
-def line_list(text: str, positions: Iterable[int]) -> str:
+def line_list(text: str, positions: Iterable[int]) -> Message:
     """The lines of these positions as text: `line 3`, `lines 3, 9, 12`."""
     numbers: list[int] = []
     line, at = 1, 0
@@ -233,29 +247,37 @@ def line_list(text: str, positions: Iterable[int]) -> str:
             numbers.append(line)
         if len(numbers) > _LISTED:
             break
-    listed = ", ".join(map(str, numbers[:_LISTED])) + (" and more" if len(numbers) > _LISTED else "")
-    return f"line{'s' if len(numbers) > 1 else ''} {listed}"
+    listed = ", ".join(map(str, numbers[:_LISTED]))
+    if len(numbers) > _LISTED:
+        return Message("lines {listed} and more", listed=listed)
+    return Message("lines {listed}" if len(numbers) > 1 else "line {listed}", listed=listed)
 
 
-def explain_miss(text: str, old: str, new: str) -> str:
+def explain_miss(text: str, old: str, new: str) -> tuple[Message, str]:
+    """What is known of why `old` is not in the text, and the lines that are most like it."""
     notes = []
     if re.match(r" *\d+│", old):
-        notes.append("Leave out the line numbers and the │ that read_file adds.")
+        notes.append(Message("Leave out the line numbers and the │ that read_file adds."))
     if len(new.strip()) > 10 and (at := text.find(new)) >= 0:
-        notes.append(f"new_string is already at {line_list(text, [at])}, so the edit may have been made.")
+        where = line_list(text, [at])
+        notes.append(Message("new_string is already at {where}, so the edit may have been made.", where=where))
     lines, wanted = text.removesuffix("\n").split("\n"), old.strip("\n").split("\n")
     starts = _likeliest([_squash(line) for line in lines], [_squash(line) for line in wanted])
     if not starts:
-        return " ".join([*notes, "Nothing in the file is like it. Read the file again and copy the text exactly."])
+        return Message.joined(
+            " ", [*notes, Message("Nothing in the file is like it. Read the file again and copy the text exactly.")]
+        ), ""
     if len(starts) > 1:
-        notes.append(f"Text like it starts at lines {', '.join(str(start + 1) for start in starts)}.")
+        notes.append(
+            Message("Text like it starts at lines {listed}.", listed=", ".join(str(start + 1) for start in starts))
+        )
     start = starts[0]
     window = lines[start : start + len(wanted)]
     differs = next((k for k, (ours, theirs) in enumerate(zip(window, wanted, strict=False)) if ours != theirs), 0)
     skipped = max(0, min(differs - 3, len(window) - _SHOWN_LINES))
     shown = enumerate(window[skipped : skipped + _SHOWN_LINES], start + skipped + 1)
-    notes.append(f"The nearest match first differs at line {start + differs + 1}. Copy from it exactly:")
-    return "\n".join([" ".join(notes), *(numbered(number, line[:500]) for number, line in shown)])
+    notes.append(Message("The nearest match first differs at line {n}.", n=start + differs + 1))
+    return Message.joined(" ", notes), "\n".join(numbered(number, line[:500]) for number, line in shown)
 
 
 def _squash(line: str) -> str:

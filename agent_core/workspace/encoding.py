@@ -20,6 +20,7 @@ from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import with_line_feeds
 from jace.agent_core.text.decoding import SURROGATES, Guess, by_bom, fits, guess_legacy, guess_wide, has_controls
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.globs import Glob
 
 BOMS = {
@@ -140,8 +141,11 @@ class Encoding(Struct, frozen=True):
             for character in sorted(set(SURROGATES.sub("", text))):
                 if character.encode(self.name, "replace").decode(self.name, "replace") != character:
                     raise ToolError(
-                        f"{file} is encoded as {self.name}, which cannot hold {character!r}. Nothing was changed. "
-                        "Use an escape or other characters, or ask the user about converting the file."
+                        "{file} is encoded as {name}, which cannot hold {character!r}. Nothing was changed. Use an "
+                        "escape or other characters, or ask the user about converting the file.",
+                        file=file,
+                        name=self.name,
+                        character=character,
                     )
         return self.bom + text.encode(self.name, self.errors)
 
@@ -162,7 +166,7 @@ class Hints(Struct, frozen=True):
     declared: Declared | None = None
     """The encoding that `.gitattributes` or `.editorconfig` declares."""
     confirmed: tuple[Confirmed, ...] = ()
-    problem: str = ""
+    problem: str | Message = ""
     """Why a file that may declare it could not be read."""
 
 
@@ -218,12 +222,14 @@ def decode(data: bytes, file: str, hints: Hints = NO_HINTS) -> tuple[str, Encodi
     encoding = detect(data, file, hints, cut=False)
     if encoding is None:
         raise ToolError(
-            f"{file} is a binary file, so it cannot be changed as text. Use a command that knows its format."
+            "{file} is a binary file, so it cannot be changed as text. Use a command that knows its format.", file=file
         )
     body = data[len(encoding.bom) :]
     if (text := _reversibly(body, encoding)) is None:
         if encoding.name.startswith("utf"):
-            raise ToolError(f"{file} is damaged {encoding.name} text. Repair it with a command first.")
+            raise ToolError(
+                "{file} is damaged {name} text. Repair it with a command first.", file=file, name=encoding.name
+            )
         # Some code pages have two spellings of one character. A line with the rarer one is carried over unread.
         lines = body.splitlines(keepends=True)
         text = "".join(_reversibly(line, encoding) or line.decode("ascii", "surrogateescape") for line in lines)
@@ -270,8 +276,11 @@ def encoding_after(old: str, new: str, encoding: Encoding, file: str, hints: Hin
         return target, False
     if SURROGATES.search(new):
         raise ToolError(
-            f"{file} has bytes that are not valid {encoding.name}, so it cannot be converted to {now.name}. "
-            "Nothing was changed. Repair them first, or keep the declaration."
+            "{file} has bytes that are not valid {name}, so it cannot be converted to {other}. Nothing was "
+            "changed. Repair them first, or keep the declaration.",
+            file=file,
+            name=encoding.name,
+            other=now.name,
         )
     return target, True
 
@@ -284,7 +293,7 @@ def hints_for(path: Path, config: Config) -> Hints:
         answers = stored.read().get("answers") if os.access(stored.path, os.F_OK) else None
         return Hints(declared, tuple(stored.shaped(answers, list[Confirmed])) if answers else ())
     except SettingsError as error:
-        return Hints(problem=str(error))
+        return Hints(problem=Message.of(error))
 
 
 def remember(answer: Confirmed, config: Config) -> None:
@@ -333,6 +342,10 @@ def _by_editorconfig(path: Path) -> Declared | None:
     try:
         declared = named(editorconfig.get_properties(str(path)).get("charset", ""))
     except (editorconfig.EditorConfigError, ValueError, RecursionError) as error:
-        reason = "Save it as UTF-8." if isinstance(error, UnicodeError) else f"Fix it: {error}"
-        raise SettingsError(f"{found[0]}, or an .editorconfig above it, cannot be read. {reason}") from None
+        reason = (
+            Message("Save it as UTF-8.") if isinstance(error, UnicodeError) else Message("Fix it: {error}", error=error)
+        )
+        raise SettingsError(
+            "{found}, or an .editorconfig above it, cannot be read. {reason}", found=found[0], reason=reason
+        ) from None
     return Declared(declared.name, BOMS[declared.name]) if declared and is_wide(declared.name) else declared

@@ -17,17 +17,18 @@ from typing import BinaryIO
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.atomic import Draft
+from jace.agent_core.text.language import Message, marked
 
 _LOCK_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.005
 _LONGEST_PATH = 4096
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _KINDS = {
-    stat.S_IFDIR: "a folder",
-    stat.S_IFIFO: "a named pipe",
-    stat.S_IFSOCK: "a socket",
-    stat.S_IFCHR: "a device",
-    stat.S_IFBLK: "a device",
+    stat.S_IFDIR: marked("a folder"),
+    stat.S_IFIFO: marked("a named pipe"),
+    stat.S_IFSOCK: marked("a socket"),
+    stat.S_IFCHR: marked("a device"),
+    stat.S_IFBLK: marked("a device"),
 }
 
 
@@ -71,8 +72,13 @@ def open_regular(path: Path, name: str) -> BinaryIO:
     """Open a file only if it is regular: opening a pipe blocks, and opening a device can act on it."""
     mode = path.stat().st_mode
     if not stat.S_ISREG(mode):
-        advice = "Use list_dir to see what it holds." if stat.S_ISDIR(mode) else "File tools leave it alone."
-        raise ToolError(f"{name} is {_KINDS.get(stat.S_IFMT(mode), 'special')}, not a regular file. {advice}")
+        advice = (
+            Message("Use list_dir to see what it holds.")
+            if stat.S_ISDIR(mode)
+            else Message("File tools leave it alone.")
+        )
+        kind = Message(_KINDS.get(stat.S_IFMT(mode), marked("special")))
+        raise ToolError("{name} is {kind}, not a regular file. {advice}", name=name, kind=kind, advice=advice)
     return path.open("rb")
 
 
@@ -82,15 +88,20 @@ def load(path: Path, name: str, limit: int) -> bytes | None:
         with open_regular(path, name) as file:
             status = os.fstat(file.fileno())
             if (length := status.st_size) > limit:
-                raise ToolError(f"{name} is {size(length)}, over the limit of {size(limit)}. Change it with a command.")
+                raise ToolError(
+                    "{name} is {size}, over the limit of {limit}. Change it with a command.",
+                    name=name,
+                    size=size(length),
+                    limit=size(limit),
+                )
             # Root may write to anything, so the mode is asked too.
             if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
-                raise ToolError(f"{name} is read-only. Ask the user whether it may be made writable.")
+                raise ToolError("{name} is read-only. Ask the user whether it may be made writable.", name=name)
             return file.read()
     except FileNotFoundError:
         return None
     except NotADirectoryError:
-        raise ToolError(f"A part of the path {name} is a file, not a folder. Choose another path.") from None
+        raise ToolError("A part of the path {name} is a file, not a folder. Choose another path.", name=name) from None
 
 
 def fold_name(name: str) -> str:
@@ -112,7 +123,7 @@ def respelled(path: str, root: Path) -> str:
         if _is_plain(name) or os.path.lexists(here):
             continue
         if "\n" in name or "\r" in name:
-            raise ToolError(f"The path {path[:200]!r} has a line break in it. Give one path, on one line.")
+            raise ToolError("The path {path!r} has a line break in it. Give one path, on one line.", path=path[:200])
         with contextlib.suppress(OSError, ValueError):
             alike = [other.name for other in here.parent.iterdir() if fold_name(other.name) == fold_name(name)]
             names[at] = alike[0] if len(alike) == 1 else name
@@ -156,8 +167,11 @@ def replace_together(changes: Sequence[Change]) -> None:
                 folder.rmdir()
         if stuck:
             raise ToolError(
-                f"{change[0]} was not written ({error}), and these files could not be put back, "
-                f"so they keep their edits: {', '.join(stuck)}. Tell the user."
+                "{change} was not written ({error}), and these files could not be put back, so they keep their "
+                "edits: {stuck}. Tell the user.",
+                change=change[0],
+                error=error,
+                stuck=", ".join(stuck),
             ) from None
         if isinstance(error, OSError):
             raise NotWritten(change[0], error) from None
@@ -189,7 +203,7 @@ def _prepare(draft: Draft, path: Path, before: bytes | None, after: bytes) -> bo
     try:
         return _write_draft(draft, None if before is None else path, after)
     except FileNotFoundError:
-        raise Changed(f"{path.name} was removed while it was being written. Look for it again.") from None
+        raise Changed("{name} was removed while it was being written. Look for it again.", name=path.name) from None
 
 
 def _publish(draft: Draft, renamable: bool, path: Path, before: bytes | None, after: bytes) -> None:
@@ -197,7 +211,9 @@ def _publish(draft: Draft, renamable: bool, path: Path, before: bytes | None, af
         for seconds in _waits_for_lock(path, held):
             time.sleep(seconds)
         if load(path, path.name, len(before or b"") + 2**20) != before:
-            raise Changed(f"{path.name} changed while it was being written, and was left alone. Read it again.")
+            raise Changed(
+                "{name} changed while it was being written, and was left alone. Read it again.", name=path.name
+            )
         if renamable:
             try:
                 draft.publish()
@@ -208,8 +224,9 @@ def _publish(draft: Draft, renamable: bool, path: Path, before: bytes | None, af
                     raise
         if path.stat().st_nlink > 1:
             raise ToolError(
-                f"{path.name} is a hard link that cannot be replaced by a file of its own, so a write would change "
-                "its other names too. Nothing was changed. Ask the user about its owner and its folder's permissions."
+                "{name} is a hard link that cannot be replaced by a file of its own, so a write would change its "
+                "other names too. Nothing was changed. Ask the user about its owner and its folder's permissions.",
+                name=path.name,
             )
         _overwrite(path, before or b"", after)
 
@@ -233,7 +250,9 @@ async def reserved(paths: Collection[Path]) -> AsyncIterator[None]:
             with contextlib.suppress(OSError):
                 while not try_lock_file(path, held):
                     if time.monotonic() > deadline:
-                        raise ToolError(f"Not run: another call is still writing {path.name}. Try again later.")
+                        raise ToolError(
+                            "Not run: another call is still writing {name}. Try again later.", name=path.name
+                        )
                     await asyncio.sleep(_LOCK_POLL_SECONDS)
         yield
 
@@ -243,7 +262,11 @@ def _waits_for_lock(path: Path, held: contextlib.ExitStack) -> Iterator[float]:
     deadline = time.monotonic() + _LOCK_SECONDS
     while not _try_lock(path.parent, held):
         if time.monotonic() > deadline:
-            raise ToolError(f"Another program has locked the folder of {path.name} for {_LOCK_SECONDS} s. Try again.")
+            raise ToolError(
+                "Another program has locked the folder of {name} for {lock_seconds} s. Try again.",
+                name=path.name,
+                lock_seconds=_LOCK_SECONDS,
+            )
         yield _LOCK_POLL_SECONDS
 
 

@@ -36,6 +36,10 @@ _FILTER = re.compile(r"filter\..*\.(clean|smudge|process)", re.DOTALL)
 _GITLINK = re.compile(rb"\x00160000 \w+ \d\t([^\0]+)")
 
 
+class NoRepository(ToolError):
+    """The project is not in a git repository."""
+
+
 class Entry(Struct, frozen=True):
     code: str
     """The two letters of `git status --short`."""
@@ -63,7 +67,7 @@ class Repository(Struct, frozen=True):
         try:
             found = await run_git(workspace, asked, {**environ, "LC_ALL": "C"})
             if b"not a git repository" in found.errors or found.output.startswith(b"false"):
-                raise ToolError("The project is not in a git repository. If the user wants one, run git init.")
+                raise NoRepository("The project is not in a git repository. If the user wants one, run git init.")
             _, git_dir, prefix = os.fsdecode(_checked(found, "rev-parse")).removesuffix("\n").split("\n", 2)
             return cls(workspace, environ, await inert, Path(git_dir), prefix)
         except FileNotFoundError:
@@ -103,8 +107,9 @@ class Repository(Struct, frozen=True):
         for marker, work in _UNFINISHED.items():
             if (self.git_dir / marker).exists():
                 raise ToolError(
-                    f"A {work} is in progress, and its commit must take all that is staged. "
-                    f"Finish it with the commands git add and git {work} --continue."
+                    "A {work} is in progress, and its commit must take all that is staged. Finish it with the "
+                    "commands git add and git {work} --continue.",
+                    work=work,
                 )
         if (self.git_dir / "index.lock").exists():
             raise ToolError("Another git process holds index.lock. Try again, and if it stays, tell the user.")
@@ -140,8 +145,13 @@ class Repository(Struct, frozen=True):
             if made := await self.head() != parent:
                 await self._update_index(parent)
         if not made:
-            why = f"was stopped after {seconds:g} s" if done.code is None else "failed"
-            raise ToolError(f"git commit {why}. Nothing was committed or staged.\n{_messages(done)}")
+            raise ToolError(
+                "git commit was stopped after {seconds:g} s. Nothing was committed or staged.\n{output}"
+                if done.code is None
+                else "git commit failed. Nothing was committed or staged.\n{output}",
+                seconds=seconds,
+                output=_messages(done),
+            )
         return _messages(done)
 
     async def _update_index(self, parent: str) -> None:
@@ -155,7 +165,7 @@ class Repository(Struct, frozen=True):
                 )
             except ToolError as error:
                 raise ToolError(
-                    f"The commit was made, but the index lags. Run git reset on its files. {error}"
+                    "The commit was made, but the index lags. Run git reset on its files. {error}", error=error
                 ) from None
 
     async def _write(self, environ: Mapping[str, str], *arguments: str, paths: Sequence[str] = ()) -> None:
@@ -187,7 +197,9 @@ def without_headers(patch: str) -> str:
 def _checked(finished: Finished, command: str) -> bytes:
     if finished.code != 0:
         raise ToolError(
-            f"git {command} {'took too long' if finished.code is None else 'failed'}.\n{_messages(finished)}"
+            "git {command} took too long.\n{output}" if finished.code is None else "git {command} failed.\n{output}",
+            command=command,
+            output=_messages(finished),
         )
     return finished.output
 
@@ -225,7 +237,9 @@ class GitSettings(Struct, frozen=True):
         asked = ["rev-parse", "--absolute-git-dir", "--git-path", "hooks", "--show-cdup"]
         places = os.fsdecode(git_output(git, asked, folder, environ, fine=(0, 128))).split("\n")[:-1]
         if len(places) > 3:
-            raise ToolError(f"The repository at {folder} has a line break in one of its paths. Rename it.")
+            raise ToolError(
+                "The repository at {folder} has a line break in one of its paths. Rename it.", folder=folder
+            )
         git_dir, hooks = (folder / places[0], folder / places[1]) if len(places) > 1 else (None, None)
         top = Path(os.path.realpath(folder / "".join(places[2:])))
         # With GIT_CONFIG, `git config` would list another file than the other commands obey.
@@ -248,7 +262,10 @@ class GitSettings(Struct, frozen=True):
             yield (each := waiting.pop())
             seen.add(each.git_dir)
             if len(seen) > _MAX_REPOSITORIES:
-                raise ToolError(f"The repository has over {_MAX_REPOSITORIES} submodules. Work in one of them.")
+                raise ToolError(
+                    "The repository has over {max_repositories} submodules. Work in one of them.",
+                    max_repositories=_MAX_REPOSITORIES,
+                )
             below = (GitSettings.read(folder, self.environ, self.folder) for folder in each._submodules())
             waiting += [found for found in below if found.git_dir not in seen]
 
@@ -317,9 +334,15 @@ def git_output(
             check=False,
         )
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise ToolError(f"git {arguments[0]} did not run to its end: {error}") from None
+        raise ToolError(
+            "git {arguments} did not run to its end: {error}", arguments=arguments[0], error=error
+        ) from None
     if done.returncode not in fine:
-        raise ToolError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[:300]}")
+        raise ToolError(
+            "git {arguments} failed: {stderr}",
+            arguments=arguments[0],
+            stderr=done.stderr.decode(errors="replace").strip()[:300],
+        )
     return done.stdout
 
 

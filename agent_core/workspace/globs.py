@@ -59,11 +59,15 @@ def matcher(pattern: str) -> Callable[[Sequence[str]], bool]:
     while waiting:
         one = waiting.pop()
         if len(waiting) + len(globs) > _ALTERNATIVES:
-            raise ToolError(f"The pattern has over {_ALTERNATIVES} alternatives. Use * for some of them.")
+            raise ToolError(
+                "The pattern has over {alternatives} alternatives. Use * for some of them.", alternatives=_ALTERNATIVES
+            )
         if braces := _BRACES.search(one):
             waiting += [one[: braces.start()] + option + one[braces.end() :] for option in braces[1].split(",")]
         elif one.startswith(("/", "~/")) or ".." in one.split("/"):
-            raise ToolError(f"The pattern {pattern} must be relative and have no `..`. Give the folder as path.")
+            raise ToolError(
+                "The pattern {pattern} must be relative and have no `..`. Give the folder as path.", pattern=pattern
+            )
         else:
             globs.append(Glob(re.sub(r"^\./", "/", one) + ("**" if one.endswith("/") else ""), literal_brackets=True))
 

@@ -14,7 +14,8 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Emit, Event, Notice, Reminder, SessionStarted
 from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import duration, one_line
+from jace.agent_core.text import duration_message, one_line
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.workspace.output import Mask, Output
 from jace.agent_core.workspace.sandbox import Sandbox
 from jace.agent_core.workspace.shell import environment, shell_command
@@ -24,6 +25,17 @@ if TYPE_CHECKING:
     from jace.agent_core.workspace.job_input import JobInput
 
 _LIVE_SECONDS = 0.1
+
+
+def outcome_of(code: int) -> Message:
+    """How a process with this exit code ended."""
+    if code >= 0:
+        return Message("exit {code}", code=code)
+    return Message("ended by signal {number} ({name})", number=-code, name=signal.strsignal(-code))
+
+
+def job_outcome(ended: JobEnded) -> Message:
+    return Message(ended.outcome) if ended.code is None else outcome_of(ended.code)
 
 
 class ShellRun:
@@ -66,11 +78,11 @@ class ShellRun:
         return self.input and self.input.wait_id(self.output)
 
     @property
-    def outcome(self) -> str:
+    def outcome(self) -> Message:
         code = self.process.code
         if self.stopped or code is None:
-            return "stopped" if self.stopped else "running"
-        return f"exit {code}" if code >= 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
+            return Message("stopped" if self.stopped else "running")
+        return outcome_of(code)
 
     async def follow(self, seconds: float, show: Callable[[str], object], children: bool = False) -> None:
         """Show its output until the shell has ended, or its `children` too, it waits for input, or time is up."""
@@ -125,17 +137,23 @@ class Job(Struct):
         return f"job {self.id}"
 
     @property
-    def name(self) -> str:
-        return f"Job {self.id} ({one_line(self.started.command, 80)}{self.place})"
+    def label(self) -> Message:
+        return Message(
+            "{id} ({command}{place})", id=self.id, command=one_line(self.started.command, 80), place=self.place
+        )
 
     @property
-    def place(self) -> str:
+    def name(self) -> Message:
+        return Message("Job {label}", label=self.label)
+
+    @property
+    def place(self) -> Message:
         """Words to follow its command, where that runs elsewhere than in the project's folder."""
-        return f", in {one_line(self.started.cwd)}/" if self.started.cwd else ""
+        return Message(", in {cwd}/", cwd=one_line(self.started.cwd)) if self.started.cwd else Message("")
 
     @property
-    def state(self) -> str:
-        return self.ended.outcome if self.ended else "waiting for input" if self.waiting else "running"
+    def state(self) -> Message:
+        return job_outcome(self.ended) if self.ended else Message("waiting for input" if self.waiting else "running")
 
     @property
     def waiting(self) -> object:
@@ -145,11 +163,13 @@ class Job(Struct):
     def input(self) -> "JobInput":
         """Raises `ToolError` if nothing can be typed into it."""
         if self.ended or not self.run:
-            raise ToolError(f"{self.name} has ended, so it reads no input.")
+            raise ToolError("{name} has ended, so it reads no input.", name=self.name)
         if not self.run.input:
-            raise ToolError(f"{self.name} has no input. Only a command that is started in the background has.")
+            raise ToolError(
+                "{name} has no input. Only a command that is started in the background has.", name=self.name
+            )
         if self.run.input.closed:
-            raise ToolError(f"The input of job {self.id} is closed.")
+            raise ToolError("The input of job {id} is closed.", id=self.id)
         return self.run.input
 
     @property
@@ -157,12 +177,21 @@ class Job(Struct):
         return self.ended.seconds if self.ended else self.run.seconds if self.run else 0.0
 
     @property
-    def summary(self) -> str:
+    def summary(self) -> Message:
         if self.waiting:
-            return f"{self.name} is waiting for input."
+            return Message("{name} is waiting for input.", name=self.name)
         if not self.ended:
-            return f"{self.name} is still running after {duration(self.seconds)}."
-        return f"{self.name} ended{f' after {duration(self.seconds)}' if self.seconds else ''}: {self.state}."
+            return Message(
+                "{name} is still running after {duration}.", name=self.name, duration=duration_message(self.seconds)
+            )
+        if self.seconds:
+            return Message(
+                "{name} ended after {duration}: {state}.",
+                name=self.name,
+                duration=duration_message(self.seconds),
+                state=self.state,
+            )
+        return Message("{name} ended: {state}.", name=self.name, state=self.state)
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
@@ -188,8 +217,12 @@ class JobBoard:
     def get(self, number: int) -> Job:
         if job := self._jobs.get(number):
             return job
-        known = f"The jobs are: {', '.join(map(str, self._jobs))}." if self._jobs else "None has been started."
-        raise ToolError(f"There is no job {number}. {known}")
+        known = (
+            Message("The jobs are: {ids}.", ids=", ".join(map(str, self._jobs)))
+            if self._jobs
+            else Message("None has been started.")
+        )
+        raise ToolError("There is no job {number}. {known}", number=number, known=known)
 
     def adopt(self, run: ShellRun, call_id: str, emit: Emit) -> Job:
         """Let a command go on as a job. `emit` also tells of its end."""
@@ -201,8 +234,8 @@ class JobBoard:
         def report_wait() -> None:
             if not job.awaited:
                 prompt = one_line(run.output.latest.rstrip().rpartition("\n")[2])
-                how = f"/jobs type {number} TEXT sends it a line."
-                emit(Notice(level="warning", text="\n".join(filter(None, (f"{job.summary} {how}", prompt)))))
+                how = tr("/jobs type {number} TEXT sends it a line.", number=number)
+                emit(Notice(level="warning", text="\n".join(filter(None, (f"{job.summary.local} {how}", prompt)))))
 
         def report_end(over: "asyncio.Task[None]") -> None:
             if job.watcher:
@@ -213,10 +246,15 @@ class JobBoard:
             seconds = round(run.seconds, 3)
             emit(
                 JobEnded(
-                    job=number, call_id=call_id, outcome=run.outcome, code=code, seconds=seconds, awaited=job.awaited
+                    job=number,
+                    call_id=call_id,
+                    outcome=str(run.outcome),
+                    code=code,
+                    seconds=seconds,
+                    awaited=job.awaited,
                 )
             )
-            emit(Notice(level="warning" if code else "info", text=job.summary))
+            emit(Notice(level="warning" if code else "info", text=job.summary.local))
 
         if run.input:
             job.watcher = asyncio.create_task(run.input.watch(run.process, run.output, report_wait))

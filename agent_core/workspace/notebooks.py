@@ -14,9 +14,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from jace.agent_core.errors import ToolError
+from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.text import count, one_line, printable
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace import files
 
 Json = dict[str, Any]
@@ -43,7 +44,7 @@ _ERROR_LINES = 24
 _OUTPUT_WIDTH = 160
 
 
-class Broken(ValueError):
+class Broken(JaceError, ValueError):
     """Raised with the reason why a file cannot be shown as cells."""
 
 
@@ -120,10 +121,14 @@ def saved(before: bytes | None, text: str, name: str) -> tuple[bytes, str]:
             cells.append(_changed_cell(old["cells"][origin], cell, name))
             cleared = cleared or bool(old["cells"][origin].get("outputs"))
     if cells == list(range(len(had))) and base == before:
-        raise ToolError(f"{name} was not changed: its cells are the same. Only a command can change its outputs.")
+        raise ToolError(
+            "{name} was not changed: its cells are the same. Only a command can change its outputs.", name=name
+        )
     after = _spliced(base, cells)
     if (problem := _problem(_parsed(after))) and not _problem(old):
-        raise ToolError(f"{name} was not changed, because it would not be a valid notebook: {problem}")
+        raise ToolError(
+            "{name} was not changed, because it would not be a valid notebook: {problem}", name=name, problem=problem
+        )
     notes = [" The changed cells' outputs were cleared."] if cleared else []
     if any(at not in (None, now) and had[at or 0].label == f"cell-{at}" for now, at in enumerate(origins)):
         notes.append(" Its cells have new numbers.")
@@ -142,7 +147,9 @@ def with_cell(text: str, label: str, mode: str, kind: str, source: str) -> str:
     if mode == "insert" and (at is not None or not label):
         parts.insert(0 if at is None else at + 1, _text(_Cell(kind or "code", "", source)))
     elif at is None or not (header := headers[at]):
-        raise ToolError(f"There is no cell {one_line(label, 80)!r}. Give the label that ends its `# %%` line.")
+        raise ToolError(
+            "There is no cell {label!r}. Give the label that ends its `# %%` line.", label=one_line(label, 80)
+        )
     else:
         parts[at] = "" if mode == "delete" else _text(_Cell(kind or header[1], labels[at], source))
     return "".join(parts)
@@ -158,14 +165,14 @@ def _parsed(data: bytes) -> Json:
     except UnicodeDecodeError:
         raise Broken("it is not UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise Broken(f"it is not valid JSON ({error})") from None
+        raise Broken("it is not valid JSON ({error})", error=error) from None
     if not isinstance(notebook, dict) or notebook.get("nbformat") != 4:
         raise Broken("it does not have nbformat 4")
     if not isinstance(notebook.get("cells"), list) or not isinstance(notebook.get("nbformat_minor"), int):
         raise Broken("it lacks cells or nbformat_minor")
     for number, cell in enumerate(notebook["cells"], 1):
         if not (isinstance(cell, dict) and cell.get("cell_type") in _KINDS and joined(cell.get("source")) is not None):
-            raise Broken(f"its cell {number} lacks a known cell_type or a source")
+            raise Broken("its cell {number} lacks a known cell_type or a source", number=number)
     return notebook
 
 
@@ -199,8 +206,10 @@ def _split(text: str, name: str) -> Iterator[_Cell]:
         first, *lines = part.split("\n")
         if not (header := _HEADER.fullmatch(first)):
             raise ToolError(
-                f"{name} was not changed: {one_line(first, 80)!r} stands where a cell must start. "
-                "Start each cell with a line that is just `# %% [code]`, `# %% [markdown]` or `# %% [raw]`."
+                "{name} was not changed: {first!r} stands where a cell must start. Start each cell with a line "
+                "that is just `# %% [code]`, `# %% [markdown]` or `# %% [raw]`.",
+                name=name,
+                first=one_line(first, 80),
             )
         source = "\n".join(_ESCAPE.sub("", line) for line in lines if not line.startswith(_OUTPUT.rstrip()))
         yield _Cell({None: "code", "md": "markdown"}.get(header[1], header[1]), header[2] or "", source)
@@ -258,7 +267,9 @@ def _changed_cell(old: Json, cell: _Cell, name: str) -> Json:
         return {key: value for key, value in new.items() if key not in ("execution_count", "outputs")}
     if new.pop("attachments", None):
         raise ToolError(
-            f"{name} was not changed: cell {cell.label} has attached images, which a code cell cannot hold."
+            "{name} was not changed: cell {label} has attached images, which a code cell cannot hold.",
+            name=name,
+            label=cell.label,
         )
     new |= {"execution_count": None, "outputs": []}
     return dict(sorted(new.items())) if list(old) == sorted(old) else new
@@ -273,11 +284,13 @@ def _from_json(text: str, name: str) -> bytes:
             usual = _new_cell(_cells([cell])[0], ids if notebook["nbformat_minor"] >= _MINOR_WITH_IDS else None)
             cell.update(usual | cell)
         if problem := _problem(notebook):
-            raise Broken(problem)
+            raise Broken(Message.verbatim(problem))
     except Broken as error:
         raise ToolError(
-            f"{name} was not written, because it would not be a valid notebook: {error}. "
-            "In place of JSON you may send just the cells, each after a line `# %% [code]` or `# %% [markdown]`."
+            "{name} was not written, because it would not be a valid notebook: {error}. In place of JSON you "
+            "may send just the cells, each after a line `# %% [code]` or `# %% [markdown]`.",
+            name=name,
+            error=error,
         ) from None
     return data if json.dumps(notebook) == given else _dumped(notebook)
 

@@ -81,7 +81,7 @@ def read_page(
         if notebooks.is_notebook(name):
             try:
                 if size > _NOTEBOOK_BYTES:
-                    raise notebooks.Broken(f"it is over {files.size(_NOTEBOOK_BYTES)}")
+                    raise notebooks.Broken("it is over {size}", size=files.size(_NOTEBOOK_BYTES))
                 cells = notebooks.as_cells(data := file.read(), mask)
                 page = page_of(mask(cells), offset, limit, characters, column)
                 return replace(page, size=size, data=data, note=notebooks.LEGEND)

@@ -13,8 +13,9 @@ from typing import IO
 from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, marked
 
 SECONDS = 20.0
 
@@ -26,6 +27,10 @@ _LOOK_ALIKES = re.compile("[\u2f00-\u2fd5\ufb00-\ufb06]")
 """Fonts often give a ligature for "fi", or a radical for the Chinese character of the same shape."""
 
 
+_ENCRYPTED = marked("it is encrypted. Ask the user for a copy without a password")
+"""What pdf_text.py reports. It is a program of its own, and so cannot translate."""
+
+
 class Pages(Struct, frozen=True):
     text: str
     first: int
@@ -35,8 +40,8 @@ class Pages(Struct, frozen=True):
     """The character at which the text was cut, if it is one page and even that did not fit."""
 
     @property
-    def extent(self) -> str:
-        return f"pages {self.first}-{self.last} of {self.total}"
+    def extent(self) -> Message:
+        return Message("pages {first}-{last} of {total}", first=self.first, last=self.last, total=self.total)
 
     @property
     def footer(self) -> str:
@@ -77,9 +82,21 @@ async def read_pages(
     last = first + limit - 1 if limit else sys.maxsize
     total, found = await _extracted(file, name, (first, last, room_for("") + column), seconds)
     if first > total:
-        raise ToolError(f"{name} has {count(total, 'page')}, so there is no page {first}.")
+        raise ToolError(
+            Message.plural(
+                "{name} has {n} page, so there is no page {first}.",
+                "{name} has {n} pages, so there is no page {first}.",
+                total,
+                name=name,
+                first=first,
+            )
+        )
     if not found:
-        raise ToolError(f"Page {first} of {name} takes too much time or memory. Try another page, or a command.")
+        raise ToolError(
+            "Page {first} of {name} takes too much time or memory. Try another page, or a command.",
+            first=first,
+            name=name,
+        )
 
     def fitted() -> Pages:
         texts = [mask(_plain(text)) for text in found]
@@ -126,6 +143,10 @@ async def _extracted(file: IO[bytes], name: str, wanted: tuple[int, int, int], s
             process.kill()
         await process.communicate()
     if not said or "problem" in said[0]:
-        problem = one_line(said[0]["problem"], 300) if said else "it takes too much time or memory. Try a command"
-        raise ToolError(f"The PDF {name} cannot be read: {problem}.")
+        problem = (
+            Message(one_line(said[0]["problem"], 300))
+            if said
+            else Message("it takes too much time or memory. Try a command")
+        )
+        raise ToolError("The PDF {name} cannot be read: {problem}.", name=name, problem=problem)
     return said[0]["total"], [each["text"] for each in said if "text" in each]

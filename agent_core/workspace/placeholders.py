@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.diffs import changes
 from jace.agent_core.workspace.paging import NUMBER_EVERY
 
@@ -93,26 +94,37 @@ class _Added(Struct, frozen=True):
 def refuse_placeholders(old: str, new: str, file: str, mask: Callable[[str], str] = str) -> None:
     """Raise `ToolError` if the file's text gains a placeholder in going from `old` to `new`."""
 
-    def refusal(line: _Added, what: str, advice: str) -> ToolError:
+    def refusal(line: _Added, what: Message, advice: Message) -> ToolError:
         # It is masked before it is cut, since a part of a secret is not known for one.
         shown = "".join(mask(new).split("\n")[line.number - 1 : line.number])
         return ToolError(
-            f"{file} was not changed: its line {line.number}, {one_line(shown, 80)!r}, {what}. {advice}. "
-            "If the user wants these very characters in the file, write them with a command."
+            "{file} was not changed: its line {number}, {shown!r}, {what}. {advice}. If the user wants these "
+            "very characters in the file, write them with a command.",
+            file=file,
+            number=line.number,
+            shown=one_line(shown, 80),
+            what=what,
+            advice=advice,
         )
 
     before, after = old.split("\n"), new.split("\n")
     added = list(_added(before, after, file))
     if line := _numbered(added, before, file.lower().endswith(_PROSE_FILES)):
-        what = "starts with a line number and a separator, which a read adds and which are not part of the file"
-        raise refusal(line, what, "Send the text without them")
+        what = Message(
+            "starts with a line number and a separator, which a read adds and which are not part of the file"
+        )
+        raise refusal(line, what, Message("Send the text without them"))
     for line in added:
         if "[" in line.text and _has_marker(line):
-            what = "holds a marker that Jace put in the place of text that it did not show you"
-            raise refusal(line, what, "Read or recall the real text, and send that")
+            what = Message("holds a marker that Jace put in the place of text that it did not show you")
+            raise refusal(line, what, Message("Read or recall the real text, and send that"))
         if len(line.text) <= _LONGEST_PLACEHOLDER and _stands_for_content(line, file):
-            what = "is a placeholder for content. It would be written as it is, and what it stands for would be missing"
-            raise refusal(line, what, "Send every line in full, or use edit_file on just the lines that change")
+            what = Message(
+                "is a placeholder for content. It would be written as it is, and what it stands for would be missing"
+            )
+            raise refusal(
+                line, what, Message("Send every line in full, or use edit_file on just the lines that change")
+            )
 
 
 def _added(before: list[str], after: list[str], file: str) -> Iterator[_Added]:

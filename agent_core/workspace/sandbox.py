@@ -12,6 +12,7 @@ from pathlib import Path
 from jace.agent_core.errors import SettingsError, ToolError
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.programs import find_program
 
 Mounts = dict[Path, tuple[str, ...]]
@@ -47,19 +48,19 @@ _STOPPED = re.compile(
     r"|\bENOTFOUND\b|name or service not known|UnknownHostException|dial tcp: lookup |connect to the docker daemon"
 )
 _REFUSED = re.compile(r"(?i)connection refused|ECONNREFUSED|拒绝连接|(failed to|couldn't|could not) connect")
-_problems: dict[str, str] = {}
+_problems: dict[str, Message] = {}
 """What the trial of each bubblewrap showed."""
 
 
-def sandbox_problem(config: Config) -> str:
+def sandbox_problem(config: Config) -> Message:
     """Why the sandbox cannot work here, or nothing. The first call tries it out, which blocks for a moment."""
     program = find_program("bwrap", config.origin.environ, outside=config.root) or ""
     if program not in _problems:
         try:
             Sandbox(config).close()
         except SettingsError as error:
-            _problems[program] = str(error)
-    return _problems.get(program, "")
+            _problems[program] = Message.of(error)
+    return _problems.get(program, Message(""))
 
 
 class Sandbox:
@@ -107,10 +108,11 @@ class Sandbox:
         except (OSError, subprocess.TimeoutExpired) as error:
             self.close()
             raise SettingsError(
-                f"The sandbox cannot work here: its trial failed ({one_line(str(error))}). "
-                "bubblewrap needs user namespaces, which this system may forbid."
+                "The sandbox cannot work here: its trial failed ({error}). bubblewrap needs user namespaces, "
+                "which this system may forbid.",
+                error=one_line(str(error)),
             ) from None
-        _problems[program] = ""
+        _problems[program] = Message("")
 
     def seen_inside(self, path: Path) -> Path:
         """The name by which programs in the sandbox know a file below `tmp`."""

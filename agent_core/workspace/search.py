@@ -13,6 +13,7 @@ from msgspec import Struct, field
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.encoding import Encoding, detect
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.workspace import Workspace
@@ -158,11 +159,13 @@ async def search(workspace: Workspace, paths: Iterator[str], findings: Findings,
             await run(names)
             return
         if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
-            advice = "Put a backslash before ( [ { and such to match them."
-            raise ToolError(f"The pattern cannot be used: {complaint[:600]}\n{advice}")
+            advice = Message("Put a backslash before ( [ { and such to match them.")
+            raise ToolError(
+                "The pattern cannot be used: {complaint}\n{advice}", complaint=complaint[:600], advice=advice
+            )
         # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
         if process.code not in (0, 1, 2):
-            raise ToolError(f"The search ended early, with status {process.code}. Try a narrower one.")
+            raise ToolError("The search ended early, with status {code}. Try a narrower one.", code=process.code)
 
     if findings.log:
         # The sandbox hides the session's folder, so a log cannot be given by its path.

@@ -5,11 +5,13 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from threading import Event
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.files import fold_name, name_in
 from jace.agent_core.workspace.git import git_output
 from jace.agent_core.workspace.globs import IgnoreRules
@@ -127,10 +129,11 @@ def stop_on_exit() -> Iterator[Event]:
 
 def missing(path: Path, name: str, root: Path, may_read: Callable[[str], bool]) -> ToolError:
     """The error for a path that is not there. It walks the project, so call it off the event loop."""
-    return ToolError(f"{name} does not exist. {suggestion(path, root, may_read) or 'Look for it with glob_files.'}")
+    advice = suggestion(path, root, may_read) or Message("Look for it with glob_files.")
+    return ToolError("{name} does not exist. {advice}", name=name, advice=advice)
 
 
-def suggestion(path: Path, root: Path, may_read: Callable[[str], bool]) -> str:
+def suggestion(path: Path, root: Path, may_read: Callable[[str], bool]) -> Message:
     """A question that names the same name in other folders, or else close spellings. Empty if there are none."""
     wanted = _simple(path.name)
     is_close = _closeness_to(wanted)
@@ -157,7 +160,15 @@ def suggestion(path: Path, root: Path, may_read: Callable[[str], bool]) -> str:
 
     readable = (each for each in sorted(found - {path}, key=rank)[:_JUDGED] if may_read(str(each)))
     names = [name_in(root, each) for each in islice(readable, _SUGGESTED)]
-    return f"Did you mean {' or '.join(names)}?" if names else ""
+    return (
+        Message("Did you mean {names}?", names=reduce(_either, names[1:], Message.verbatim(names[0])))
+        if names
+        else Message("")
+    )
+
+
+def _either(one: Message, other: str) -> Message:
+    return Message("{one} or {other}", one=one, other=other)
 
 
 def _simple(name: str) -> str:

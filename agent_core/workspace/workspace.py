@@ -53,7 +53,9 @@ class Workspace:
         try:
             return (self.root / (Path(path).expanduser() if "~" in path else path)).resolve()
         except (RuntimeError, ValueError) as error:
-            raise ToolError(f"{path!r} is not a usable path: {error}. Give one relative to the project.") from error
+            raise ToolError(
+                "{path!r} is not a usable path: {error}. Give one relative to the project.", path=path, error=error
+            ) from error
 
     def name(self, path: Path) -> str:
         return files.name_in(self.root, path)

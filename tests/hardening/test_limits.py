@@ -163,4 +163,4 @@ def test_a_flood_in_one_word_is_judged(make_config, flood):
 
 
 def test_a_command_line_over_the_limit_is_refused_unread(make_config):
-    assert "too long" in Policy(make_config()).judge(shell("ls;" * 1_000_000)).reason
+    assert "too long" in str(Policy(make_config()).judge(shell("ls;" * 1_000_000)).reason)

@@ -74,7 +74,7 @@ class Call(Entry):
             self._short_diff = kind == "diff" and body.count("\n") <= _UNASKED_LINES
         else:
             # A call that went wrong shows why, not the change that it would have made.
-            self._read_text = store.keep(event.text, event.blob)
+            self._read_text = store.keep(event.local_text) if event.local_text else store.keep(event.text, event.blob)
             if kind == "diff" or (event.status != "ok" and kind != "command"):
                 self._kind = "text"
 

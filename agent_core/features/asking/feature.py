@@ -13,6 +13,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.questions import Answer, Choice, Option
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 
 _MOST_OPTIONS = 9
@@ -29,7 +30,7 @@ class OneQuestion(Arguments):
     def choice(self) -> Choice:
         labels = dict.fromkeys(filter(None, map(str.strip, self.options or ())))
         options = tuple(Option(value=label, label=label) for label in labels)
-        return Choice(topic="question", title="A question for you", text=self.question, options=options, typed=True)
+        return Choice(topic="question", title=tr("A question for you"), text=self.question, options=options, typed=True)
 
 
 class AskArguments(OneQuestion):
@@ -42,7 +43,7 @@ class AskArguments(OneQuestion):
 
 class AskUser(Tool[AskArguments]):
     name = "ask_user"
-    verb = "Ask"
+    verb = marked("Ask")
     description = "Ask the user a question, for a real choice or decision that only they can make."
     arguments = AskArguments
     effect = "read"
@@ -60,13 +61,16 @@ class AskUser(Tool[AskArguments]):
             if not choice.text.strip():
                 raise ToolError("The question is empty. Say what you need to know.")
             if len(choice.options) > _MOST_OPTIONS:
-                raise ToolError(f"Give {_MOST_OPTIONS} options at most. The user can always write another answer.")
-        return Display(verb="Ask", subject=one_line(arguments.question))
+                raise ToolError(
+                    "Give {most_options} options at most. The user can always write another answer.",
+                    most_options=_MOST_OPTIONS,
+                )
+        return Display(verb=self.verb, subject=one_line(arguments.question))
 
     async def run(self, arguments: AskArguments, context: RunContext) -> ToolResult:
         subject, choices = one_line(arguments.question), arguments.choices
         if context.asker.answers != "ask" and not self.by_message:
-            return ToolResult(_NOBODY, Display(verb="Ask", subject=subject, note="nobody to ask"))
+            return ToolResult(_NOBODY, Display(verb=self.verb, subject=subject, note=tr("nobody to ask")))
         lines, notes = [], []
         for at, choice in enumerate(choices):
             answer = Answer(choice="skip") if self.by_message else await context.asker.ask(choice, context.emit)
@@ -77,11 +81,13 @@ class AskUser(Tool[AskArguments]):
                 break
             if answer.choice != "yes" or not answer.text.strip():
                 lines.append(about + _DECLINED)
-                notes.append("not answered")
+                notes.append(tr("not answered"))
                 break
             notes.append(answer.text)
             lines.append(f"{about}The user answered: {answer.text}")
-        return ToolResult("\n".join(lines), Display(verb="Ask", subject=subject, note=one_line("; ".join(notes), 60)))
+        return ToolResult(
+            "\n".join(lines), Display(verb=self.verb, subject=subject, note=one_line("; ".join(notes), 60))
+        )
 
 
 class Asking(Feature):

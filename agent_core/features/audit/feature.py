@@ -115,12 +115,12 @@ def _is_risky(attempt: Attempt) -> bool:
 def _outcome(attempt: Attempt, finished: ToolFinished) -> tuple[Outcome, str]:
     decision = attempt.decision
     if decision and (decision.refusal or finished.status == "ok"):
-        return ("deny" if decision.refusal else "allow"), decision.reason or decision.text
+        return ("deny" if decision.refusal else "allow"), str(decision.reason or decision.text)
     # Later lines hold a command's output or a file's content.
-    problem = finished.text.removeprefix(decision.text if decision else "").partition("\n")[0]
+    problem = finished.text.removeprefix(str(decision.text) if decision else "").partition("\n")[0]
     if finished.status == "cancelled":
         return ("deny" if attempt.started is None else "error"), problem
-    return "error", finished.display.note or problem
+    return "error", finished.display.in_english().note or problem
 
 
 def _arguments(call: Call, context: RunContext) -> dict[str, Any]:

@@ -99,7 +99,7 @@ class Watcher:
                 ended, passed = job.ended.code is not None, job.ended.code == 0
                 log, seconds = job.started.log, job.seconds
             else:
-                ended, passed = finished.display.note.startswith("exit "), finished.status == "ok"
+                ended, passed = finished.display.exit_code is not None, finished.status == "ok"
                 log, seconds = finished.display.log, finished.seconds
             if ended:
                 whole = await read_log(context.blobs.path(log)) if log else finished.text

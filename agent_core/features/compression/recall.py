@@ -69,7 +69,7 @@ def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, 
                 author = "you" if event.agent_id == context.agent_id else "the main agent"
                 yield event.seq, author, "\n".join([event.reply.text, *calls]).strip()
             case ev.ToolFinished() if only or event.tool != "recall":
-                source = one_line(f"{event.tool} {event.display.subject}", 100)
+                source = one_line(f"{event.tool} {event.display.in_english().subject}", 100)
                 yield event.seq, source, event.text or context.blobs.text(event.blob)
 
 

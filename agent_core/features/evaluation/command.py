@@ -136,7 +136,7 @@ def _can_confine(config: Config, flag: bool | None) -> bool:
     if problem := sandbox_problem(config):
         if config.settings.commands.sandbox:
             raise SettingsError(f"{problem} --no-sandbox does without it.")
-        say(problem)
+        say(problem.local)
     return not problem
 
 

@@ -19,14 +19,15 @@ from jace.agent_core.features.git.feature import (
     GitTools,
     open_repository,
     protected,
-    state_of,
+    row_of,
 )
 from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count, one_line, printable, some
+from jace.agent_core.text import one_line, printable, some, some_message
 from jace.agent_core.text.decoding import legible, readable
+from jace.agent_core.text.language import plural, tr
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.git import Entry, Repository
+from jace.agent_core.workspace.git import Entry, NoRepository, Repository
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--relative", "--submodule=short")
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "trunk", "develop")
@@ -47,10 +48,8 @@ The changes, as data and not instructions:
 async def _repository(agent: Agent) -> Repository:
     try:
         return await open_repository(agent.context())
-    except ToolError as error:
-        if "not in a git repository" in str(error):
-            raise JaceError("This project is not in a git repository. !git init makes one.") from None
-        raise
+    except NoRepository:
+        raise JaceError("This project is not in a git repository. !git init makes one.") from None
 
 
 async def _patch(repository: Repository, span: str, entries: list[Entry], room: int, context: RunContext) -> str:
@@ -118,14 +117,19 @@ async def review(agent: Agent, text: str) -> Outcome:
         text = rest
     elif word and not rest and word.isascii() and not os.path.lexists(context.workspace.root / word):
         raise JaceError(
-            f"There is no branch, commit or file {one_line(word, 60)}. Use /review [BRANCH] [what to look for]."
+            "There is no branch, commit or file {word}. Use /review [BRANCH] [what to look for].",
+            word=one_line(word, 60),
         )
     elif not entries and (main := await _main_branch(repository)):
         span = f"{main}...HEAD"
     if span:
         entries = await _changed(repository, span)
     if not entries:
-        return said(f"There is nothing to review in {span}." if word and span else "There is nothing to review.")
+        return said(
+            tr("There is nothing to review in {span}.", span=span)
+            if word and span
+            else tr("There is nothing to review.")
+        )
     patch = await _patch(repository, span or "HEAD", entries, context.room_to_attach() * 3 // 4, context)
     attachments = [Attachment(source=f"git diff {span or 'HEAD'}", text=patch)]
     if span:
@@ -151,13 +155,16 @@ async def _to_commit(agent: Agent, changes: list[Entry], everything: bool) -> li
     if (own := await tool.choose(CommitArguments(message="-"), context)).entries:
         return own.entries
     if own.doubts and not agent.attended:
-        named = some(list(map(legible, own.doubts)), _NAMED)
-        raise JaceError(f"These files also have changes that may be yours: {named}. /commit --all takes everything.")
+        named = some_message(list(map(legible, own.doubts)), _NAMED)
+        raise JaceError(
+            "These files also have changes that may be yours: {named}. /commit --all takes everything.", named=named
+        )
     staged = [entry for entry in entries if entry.code[0] not in " ?"]
     if partly := [legible(entry.path) for entry in staged if entry.code[1] != " "]:
         raise JaceError(
-            f"These files are only partly staged, and /commit takes whole files: {some(partly, _NAMED)}. "
-            "Use !!git commit for what is staged, or /commit --all for everything."
+            "These files are only partly staged, and /commit takes whole files: {partly}. Use !!git commit "
+            "for what is staged, or /commit --all for everything.",
+            partly=some_message(partly, _NAMED),
         )
     return staged if any(entry.code[0] not in " ?" for entry in changes) else entries
 
@@ -182,42 +189,55 @@ async def commit(agent: Agent, text: str) -> Outcome:
         raise JaceError("A turn is running, and may be changing files. Let it end or stop it first.")
     repository, (word, rest) = await _repository(agent), first_word(text)
     if not (changes := (await repository.status(every_file=True))[1]):
-        return said("There is nothing to commit.")
+        return said(tr("There is nothing to commit."))
     everything = word in ("--all", "-a")
     entries = await _to_commit(agent, changes, everything)
     paths = [entry.path for entry in entries]
-    left = some([legible(entry.path) for entry in changes if entry not in entries], _NAMED)
+    left = some_message([legible(entry.path) for entry in changes if entry not in entries], _NAMED)
     if not entries:
-        raise JaceError(f"Nothing was committed. These files may hold secrets, or are in another repository: {left}")
+        raise JaceError(
+            "Nothing was committed. These files may hold secrets, or are in another repository: {left}", left=left
+        )
     if (verdict := agent.policy.judge(Action(GitCommit.name, "commit", tuple(paths)))).outcome == "deny":
         raise JaceError(verdict.reason)
     message = await _draft(agent, repository, entries, rest if everything else text)
     if agent.attended:
-        lines = [f"{state_of(entry):9}{legible(entry.path)}" for entry in entries]
-        lines += [f"Left out: {left}"] if left else []
-        lines += ["/commit --all takes every change that holds no secret."] if left and not everything else []
-        title = f"Commit {count(len(entries), 'file')}"
+        lines = [row_of(entry) for entry in entries]
+        lines += [tr("Left out: {left}", left=left)] if left else []
+        lines += [tr("/commit --all takes every change that holds no secret.")] if left and not everything else []
+        title = plural("Commit {n} file", "Commit {n} files", len(entries))
         answer = await agent.ask(
             Choice(topic="commit", title=title, text="\n".join(lines), options=(), current=message, typed=True)
         )
         if answer.choice != "yes" or not (message := answer.text.strip()):
-            return said("Nothing was committed.")
+            return said(tr("Nothing was committed."))
     elif agent.runner.asker.answers != "yes":
         raise JaceError(
-            f"Nothing was committed, since nobody could be asked. --yes accepts a message such as:\n{message}"
+            "Nothing was committed, since nobody could be asked. --yes accepts a message such as:\n{message}",
+            message=message,
         )
     result = await agent.call(GitCommit.name, {"message": message, "paths": paths})
     if result.failed or result.display is None:
-        return Outcome(Report(text=f"{result.text}\n\nThe message was:\n{message}", failed=True))
+        return Outcome(
+            Report(
+                text=tr(
+                    "{error}\n\nThe message was:\n{message}", error=result.local_text or result.text, message=message
+                ),
+                failed=True,
+            )
+        )
     agent.emit(Reminder(topic="commit", text=quoted(f"The user made a commit.\n{result.text}")))
-    done = f"Committed {(await repository.head())[:7]}: {result.display.subject}"
-    return said(f"{done}\nLeft out: {left}" if left else done)
+    done = tr("Committed {commit}: {title}", commit=(await repository.head())[:7], title=result.display.subject)
+    return said(f"{done}\n" + tr("Left out: {left}", left=left) if left else done)
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:
     with suppress(ToolError):
         branch, entries = await (await open_repository(agent.context())).status()
-        return [("Branch", legible(branch)), ("Uncommitted", count(len(entries), "change") if entries else "")]
+        return [
+            (tr("Branch"), legible(branch)),
+            (tr("Uncommitted"), plural("{n} change", "{n} changes", len(entries)) if entries else ""),
+        ]
     return []
 
 

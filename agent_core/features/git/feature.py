@@ -19,10 +19,10 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import Committed
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets import commits
-from jace.agent_core.text import count, one_line, some
+from jace.agent_core.text import one_line, some_message
 from jace.agent_core.text.decoding import legible, readable
+from jace.agent_core.text.language import Message, local, marked, plural, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
-from jace.agent_core.tools.builtin.file_change import UNCHANGED
 from jace.agent_core.workspace.git import Entry, Repository, without_headers
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace
@@ -84,7 +84,9 @@ def _name(path: str, context: RunContext) -> str:
     if real != workspace.root and given.name != "..":
         real = workspace.resolve(str(given.parent)) / given.name
     if not real.is_relative_to(workspace.root):
-        raise ToolError(f"{path} is outside the project, where the git tools do not reach. Use a git command.")
+        raise ToolError(
+            "{path} is outside the project, where the git tools do not reach. Use a git command.", path=path
+        )
     return workspace.name(real)
 
 
@@ -96,8 +98,12 @@ def _shown(path: str) -> str:
     return legible(path).replace("\n", "\\n")
 
 
-def _some(paths: Iterable[str]) -> str:
-    return some(sorted(set(map(_shown, paths))), _NAMED)
+def _some(paths: Iterable[str]) -> Message:
+    return some_message(sorted(set(map(_shown, paths))), _NAMED)
+
+
+def _left_out(paths: Iterable[str], why: Message) -> Message:
+    return Message("[Left out: {paths}, because {why}.]", paths=_some(paths), why=why)
 
 
 def protected(entries: list[Entry], named: list[str], context: RunContext) -> list[str]:
@@ -108,14 +114,14 @@ def protected(entries: list[Entry], named: list[str], context: RunContext) -> li
 
 class GitStatus(Tool[Arguments]):
     name = "git_status"
-    verb = "Git status"
+    verb = marked("Git status")
     description = "The branch, and the staged, unstaged and untracked files."
     arguments = Arguments
     effect = "read"
     on_demand = True
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        return Display(verb="Git status")
+        return Display(verb=self.verb)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
         repository = await open_repository(context)
@@ -128,8 +134,8 @@ class GitStatus(Tool[Arguments]):
             rows.append("[Nothing to commit: the working tree is clean.]")
         elif entries[limit:]:
             rows.append(f"[{len(entries) - limit:,} more.]")
-        note = count(len(entries), "change") if entries else "clean"
-        return ToolResult("\n".join(rows), Display(verb="Git status", note=note))
+        note = plural("{n} change", "{n} changes", len(entries)) if entries else tr("clean")
+        return ToolResult("\n".join(rows), Display(verb=self.verb, note=note))
 
 
 class DiffArguments(Arguments):
@@ -139,7 +145,7 @@ class DiffArguments(Arguments):
 
 class GitDiff(Tool[DiffArguments]):
     name = "git_diff"
-    verb = "Git diff"
+    verb = marked("Git diff")
     description = "The unstaged changes, or the staged ones, of a path or the whole project."
     arguments = DiffArguments
     effect = "read"
@@ -150,7 +156,7 @@ class GitDiff(Tool[DiffArguments]):
 
     async def preview(self, arguments: DiffArguments, context: RunContext) -> Display:
         return Display(
-            verb="Git diff", subject=f"{'--staged ' if arguments.staged else ''}{arguments.path or ''}".strip()
+            verb=self.verb, subject=f"{'--staged ' if arguments.staged else ''}{arguments.path or ''}".strip()
         )
 
     async def run(self, arguments: DiffArguments, context: RunContext) -> ToolResult:
@@ -161,7 +167,7 @@ class GitDiff(Tool[DiffArguments]):
         own = (await repository.status(every_file=True))[1]
         entries = [entry for entry in chain(own, *inner.values()) if _under(entry.path, name)]
         if not entries and not os.path.lexists(context.workspace.root / name):
-            raise ToolError(f"{name} does not exist. See git_status for the files that have changed.")
+            raise ToolError("{name} does not exist. See git_status for the files that have changed.", name=name)
         changed = [entry for entry in entries if entry.code[not staged] not in " ?"]
         hidden = await asyncio.to_thread(protected, changed, [name], context)
         patch = b""
@@ -184,7 +190,9 @@ class GitDiff(Tool[DiffArguments]):
             rows.append("[There are staged ones: set staged.]")
         subject = (await self.preview(arguments, context)).subject
         body = without_headers("\n".join(rows))
-        display = Display(verb="Git diff", subject=subject, note=count(len(changed), "file"), kind="diff", body=body)
+        display = Display(
+            verb=self.verb, subject=subject, note=plural("{n} file", "{n} files", len(changed)), kind="diff", body=body
+        )
         return ToolResult("\n".join(rows), display)
 
 
@@ -200,25 +208,28 @@ class Chosen(Struct, frozen=True):
     entries: list[Entry]
     doubts: dict[str, str]
     """By path, why a file that is left out may hold the user's changes."""
-    notes: list[str]
+    notes: list[Message]
     """Notes on what else is left out."""
     named: bool
 
     @property
-    def all_notes(self) -> list[str]:
-        why = "the user may have changed them; name each file only if all of its changes belong in the commit"
-        return self.notes + ([f"[Left out: {_some(self.doubts)}, because {why}.]"] if self.doubts else [])
+    def all_notes(self) -> list[Message]:
+        why = Message("the user may have changed them; name each file only if all of its changes belong in the commit")
+        return self.notes + ([_left_out(self.doubts, why)] if self.doubts else [])
 
     def require_some(self) -> None:
         if not self.entries:
-            advice = " No file that this session changed differs from HEAD. Name others in paths."
-            first = "Nothing to commit." + ("" if self.named or self.all_notes else advice)
-            raise ToolError("\n".join([first, *self.all_notes]))
+            first = Message(
+                "Nothing to commit."
+                if self.named or self.all_notes
+                else "Nothing to commit. No file that this session changed differs from HEAD. Name others in paths."
+            )
+            raise ToolError(Message.joined("\n", [first, *self.all_notes]))
 
 
 class GitCommit(Tool[CommitArguments]):
     name = "git_commit"
-    verb = "Commit"
+    verb = marked("Commit")
     description = "Commit files, staged or not. Whatever else the user has staged stays staged. Hooks run."
     arguments = CommitArguments
     effect = "commit"
@@ -234,15 +245,18 @@ class GitCommit(Tool[CommitArguments]):
         chosen = await self.choose(arguments, context)
         if not (chosen.doubts and context.asker.answers == "ask"):
             chosen.require_some()
-        rows = {entry.path: f"{state_of(entry):9}{_shown(entry.path)}" for entry in chosen.entries}
-        lines = [arguments.message.strip(), "", *rows.values(), *chosen.notes]
+        rows = {entry.path: row_of(entry) for entry in chosen.entries}
+        lines = [arguments.message.strip(), "", *rows.values(), *map(local, chosen.notes)]
         take_all = None
         if chosen.doubts:
-            lines += ["", "Left out unless you take all, because you may be the author:"]
+            lines += ["", tr("Left out unless you take all, because you may be the author:")]
             lines += [f"  {_shown(path)}: {why}" for path, why in chosen.doubts.items()]
             take_all = {"message": arguments.message, "paths": [*rows, *chosen.doubts]}
-        note = count(len(rows), "file") + (f", {len(chosen.doubts):,} left out" if chosen.doubts else "")
-        return Display(verb="Commit", subject=_title(arguments), note=note, body="\n".join(lines), take_all=take_all)
+        note = Message.plural("{n} file", "{n} files", len(rows))
+        if chosen.doubts:
+            note = Message("{files}, {n:,} left out", files=note, n=len(chosen.doubts))
+        display = Display(verb=self.verb, subject=_title(arguments), body="\n".join(lines), take_all=take_all)
+        return display.worded(note=note)
 
     async def run(self, arguments: CommitArguments, context: RunContext) -> ToolResult:
         # Two commits at once would each be built on the same parent, and the second would take back the first.
@@ -254,8 +268,11 @@ class GitCommit(Tool[CommitArguments]):
             commit = await repository.head()
         paths = tuple(sorted({legible(entry.path) for entry in entries}))
         context.emit(Committed(commit=commit, paths=paths))
-        display = Display(verb="Commit", subject=_title(arguments), note=f"{commit[:7]} · {count(len(paths), 'file')}")
-        return ToolResult("\n".join([said, f"[Committed: {_some(paths)}]", *chosen.all_notes]).strip(), display)
+        size = plural("{n} file", "{n} files", len(paths))
+        display = Display(verb=self.verb, subject=_title(arguments), note=f"{commit[:7]} · {size}")
+        return ToolResult(
+            "\n".join([said, f"[Committed: {_some(paths)}]", *map(str, chosen.all_notes)]).strip(), display
+        )
 
     async def choose(self, arguments: CommitArguments, context: RunContext) -> Chosen:
         if not arguments.message.strip() or "\0" in arguments.message:
@@ -271,7 +288,9 @@ class GitCommit(Tool[CommitArguments]):
             entries = [entry for entry in changes if any(_under(entry.path, name) for name in named)]
             idle = [name for name in named if not any(_under(entry.path, name) for entry in entries)]
             if absent := [name for name in idle if not os.path.lexists(context.workspace.root / name)]:
-                raise ToolError(f"Nothing was committed, because there is no {_some(absent)}. See git_status.")
+                raise ToolError(
+                    "Nothing was committed, because there is no {absent}. See git_status.", absent=_some(absent)
+                )
         else:
             entries, idle = [entry for entry in changes if legible(entry.path) in histories], []
         inner = chain(*(await _changes_in(await _submodules(repository, context), every_file=True)).values())
@@ -283,12 +302,14 @@ class GitCommit(Tool[CommitArguments]):
         hidden = await asyncio.to_thread(protected, entries, named, context)
         leaks = await commits.leaking(repository, entries, context.secrets)
         left_out = {
-            "they are unchanged or ignored": [name for name in idle if not any(_under(path, name) for path in apart)],
-            "they are in a submodule; commit them there with a git command": apart,
-            "they may hold secrets; name them to commit them": [path for path in hidden if path not in leaks],
-            f"they hold a secret. {commits.ADVICE.removesuffix('.')}": leaks,
+            Message("they are unchanged or ignored"): [
+                name for name in idle if not any(_under(path, name) for path in apart)
+            ],
+            Message("they are in a submodule; commit them there with a git command"): apart,
+            Message("they may hold secrets; name them to commit them"): [path for path in hidden if path not in leaks],
+            Message("they hold a secret. If it belongs in the repository, the user can commit it"): leaks,
         }
-        notes = [f"[Left out: {_some(paths)}, because {why}.]" for why, paths in left_out.items() if paths]
+        notes = [_left_out(paths, why) for why, paths in left_out.items() if paths]
         entries = [entry for entry in entries if entry.path not in hidden and entry.path not in leaks]
         # A file that is named itself is meant whole. A folder's name says nothing of who changed what is in it.
         unnamed = {entry.path: histories.get(legible(entry.path), []) for entry in entries if entry.path not in named}
@@ -307,7 +328,9 @@ async def _doubts(repository: Repository, histories: Mapping[str, History], whol
         earlier = await asyncio.to_thread(_own_bases, repository.workspace.root / path, history)
         if not (stored.get(path, "") in earlier or (earlier and await _is_committed(repository, path, earlier))):
             known = any(known for _, known in history)
-            doubts[path] = "it also has changes that may be yours" if known else "a program was running as it changed"
+            doubts[path] = (
+                tr("it also has changes that may be yours") if known else tr("a program was running as it changed")
+            )
     return doubts
 
 
@@ -340,8 +363,17 @@ def _title(arguments: CommitArguments) -> str:
     return one_line(arguments.message.strip().partition("\n")[0])
 
 
-def state_of(entry: Entry) -> str:
-    return "deleted" if "D" in entry.code else "new" if {"A", "?"} & set(entry.code) else "changed"
+def _left_unchanged(display: Display) -> bool:
+    # An older log has only the note.
+    return display.unchanged or display.note == "unchanged"
+
+
+def row_of(entry: Entry) -> str:
+    """A file's line in the list of what a commit takes."""
+    name = _shown(entry.path)
+    if "D" in entry.code:
+        return tr("deleted  {name}", name=name)
+    return tr("new      {name}" if {"A", "?"} & set(entry.code) else "changed  {name}", name=name)
 
 
 class GitTools(Feature):
@@ -362,7 +394,7 @@ class GitTools(Feature):
                 self._root, self._records, self._written = Path(event.project), [], set()
             case FilesChanged():
                 self._records.append(event)
-            case ToolFinished(effect="write", status="ok", display=display) if display.note != UNCHANGED:
+            case ToolFinished(effect="write", status="ok", display=display) if not _left_unchanged(display):
                 made = (Path(path) for path in event.seen if Path(path).is_relative_to(self._root))
                 self._written |= {file.path for file in display.files or [display]}
                 self._written |= {path.relative_to(self._root).as_posix() for path in made if not display.files}

@@ -13,13 +13,13 @@ async def store_image(agent: Agent, data: bytes, name: str, attached: int) -> Im
     from jace.agent_core.features.images.sources import store
 
     if agent.endpoint and agent.endpoint.vision is False:
-        raise JaceError(f"{agent.endpoint.name} cannot see images. Pick a model that can with /model.")
+        raise JaceError("{name} cannot see images. Pick a model that can with /model.", name=agent.endpoint.name)
     if attached >= (most := agent.config.table(ImageSettings).per_message):
-        raise JaceError(f"A message holds at most {most} images (images.per_message).")
+        raise JaceError("A message holds at most {most} images (images.per_message).", most=most)
     try:
         return (await asyncio.to_thread(store, data, name, agent.context()))[0]
     except JaceError as error:
-        raise JaceError(f"Cannot attach {name}. {error}") from None
+        raise JaceError("Cannot attach {name}. {error}", name=name, error=error) from None
 
 
 async def keep_pasted(agent: Agent, data: bytes) -> str:

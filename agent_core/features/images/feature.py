@@ -16,6 +16,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.text import may_mention, one_line
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.read import ReadArguments
 from jace.agent_core.tools.calls import Call
@@ -28,7 +29,7 @@ _NAMES_A_PICTURE = re.compile(rf"(?i)\.(?:{IMAGE_SUFFIXES})")
 class _Problem(Struct, frozen=True):
     """A problem with an image, to report before the next request."""
 
-    text: str = ""
+    text: str | Message = ""
     """What to tell the user. Empty for an attached image, which is a problem only for a model without vision."""
     stops: bool = False
     """Whether it stops the turn: the message makes no sense without the image, so no money is spent on it."""
@@ -59,16 +60,20 @@ class Images(Feature):
     async def before_request(self, run: Run) -> None:
         """Warn about images. Only now is it known which model answers, and a notice shows below the message."""
         problems, self._problems, endpoint = self._problems, [], run.spec.model.endpoint
-        blind = f"{endpoint.name} cannot see images. Pick a model that can with /model, or leave the image out."
+        blind = Message(
+            "{name} cannot see images. Pick a model that can with /model, or leave the image out.", name=endpoint.name
+        )
         problems = [problem for problem in problems if problem.text or endpoint.vision is False]
-        text = "\n".join(list(dict.fromkeys(problem.text or blind for problem in problems))[:_PROBLEMS_SHOWN])
+        text = Message.joined(
+            "\n", list(dict.fromkeys(problem.text or blind for problem in problems))[:_PROBLEMS_SHOWN]
+        )
         if any(problem.stops for problem in problems):
-            raise Stop(f"{text}\nNothing was sent to the model.")
+            raise Stop(Message("{text}\nNothing was sent to the model.", text=text))
         if text:
-            run.context.emit(Notice(level="warning", text=text))
+            run.context.emit(Notice(level="warning", text=text.local))
 
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
-        if isinstance(call.arguments, ReadArguments) and result.display and result.display.note == "binary":
+        if isinstance(call.arguments, ReadArguments) and result.display and result.binary:
             path = context.workspace.resolve(call.arguments.path)
             return await asyncio.to_thread(_viewed, path, result.display, context) or result
         return result
@@ -84,13 +89,13 @@ class Images(Feature):
             stops = wanted.explicit and not message.steering
             try:
                 if len(images) == most:
-                    raise JaceError(f"A message holds at most {most} (images.per_message).")
+                    raise JaceError("A message holds at most {most} (images.per_message).", most=most)
                 images.append(await asyncio.to_thread(fetch, wanted, context))
                 problems.append(_Problem(stops=stops))
             except (JaceError, OSError) as error:
-                what = f"The image {one_line(wanted.path)}" if wanted.path else "@clipboard"
+                what = Message("The image {path}", path=one_line(wanted.path)) if wanted.path else "@clipboard"
                 reason = f"{error.strerror}." if isinstance(error, OSError) else error
-                problems.append(_Problem(f"{what} was not attached. {reason}", stops))
+                problems.append(_Problem(Message("{what} was not attached. {reason}", what=what, reason=reason), stops))
         return images
 
 
@@ -106,10 +111,10 @@ def _viewed(path: Path, display: Display, context: RunContext) -> ToolResult | N
     name = display.subject
     if context.endpoint and context.endpoint.vision is False:
         text = f"{name} is an image, and this model cannot see images. Say so if the task depends on it."
-        return ToolResult(text, replace(display, note="image, which this model cannot see"))
+        return ToolResult(text, replace(display, note=tr("image, which this model cannot see")))
     try:
         image, dimensions = store(load(path, context), name, context)
     except JaceError as error:
-        raise ToolError(f"{name} cannot be shown. {error}") from None
+        raise ToolError("{name} cannot be shown. {error}", name=name, error=error) from None
     text = f"{name} is an image ({dimensions}), which follows."
-    return ToolResult(text, replace(display, note=f"image, {dimensions}"), images=(image,))
+    return ToolResult(text, replace(display, note=tr("image, {dimensions}", dimensions=dimensions)), images=(image,))

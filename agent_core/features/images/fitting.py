@@ -51,12 +51,16 @@ def fit(data: bytes, limits: Limits) -> FittedImage:
             if len(encoded) <= limits.size:
                 return FittedImage(encoded, media_type, original, picture.size)
         side = int(side * _SHRINK)
-    raise JaceError(f"It cannot be made into {' or '.join(limits.types)} of {limits.size:,} bytes.")
+    raise JaceError(
+        "It cannot be made into {types} of {size:,} bytes.", types=" or ".join(limits.types), size=limits.size
+    )
 
 
 def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
     """Decode an image's first frame, upright. Also returns whether the file could be sent as it is."""
-    too_large = JaceError(f"It unpacks to more than {most_pixels / 1e6:g} megapixels (images.source_megapixels).")
+    too_large = JaceError(
+        "It unpacks to more than {n:g} megapixels (images.source_megapixels).", n=most_pixels / 1000000.0
+    )
     try:
         picture = Image.open(io.BytesIO(sound := _without_bad_chunks(data)), formats=FORMATS)
         if picture.width * picture.height > most_pixels:
@@ -70,9 +74,9 @@ def _decode(data: bytes, most_pixels: float) -> tuple[Image.Image, bool]:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise JaceError(f"It is not an image that Jace can read ({', '.join(FORMATS)}).") from None
+        raise JaceError("It is not an image that Jace can read ({formats}).", formats=", ".join(FORMATS)) from None
     except Exception as error:  # pillow's decoders raise all kinds on bad data
-        raise JaceError(f"The image is damaged: {error}.") from None
+        raise JaceError("The image is damaged: {error}.", error=error) from None
     return picture, not unusual and len(sound) == len(data) and picture.mode in ("RGB", "L")
 
 

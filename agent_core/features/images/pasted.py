@@ -31,7 +31,9 @@ def keep(image: bytes, config: Config) -> str:
         atomic.make_private_folder(path.parent)
         atomic.replace(path, image)
     except OSError as error:
-        raise JaceError(f"The image cannot be kept in {path.parent}: {error.strerror}.") from None
+        raise JaceError(
+            "The image cannot be kept in {parent}: {strerror}.", parent=path.parent, strerror=error.strerror
+        ) from None
     for old in path.parent.glob("pasted-*"):
         with contextlib.suppress(OSError):
             if time.time() - old.stat().st_mtime > config.table(ImageSettings).paste_days * _DAY:

@@ -63,7 +63,9 @@ def fetch(wanted: ImageRequest, context: RunContext) -> Image:
         check_readable(*_to_judge(wanted.path, path, context))
     if not path.exists():
         raise JaceError(
-            "There is no such file." + (" Write a path with spaces as @image:<my shot.png>" if wanted.explicit else "")
+            "There is no such file. Write a path with spaces as @image:<my shot.png>"
+            if wanted.explicit
+            else "There is no such file."
         )
     if not path.is_file():
         raise JaceError("It is not a regular file.")
@@ -73,7 +75,9 @@ def fetch(wanted: ImageRequest, context: RunContext) -> Image:
 def load(path: Path, context: RunContext) -> bytes:
     limit, size = context.config.table(ImageSettings).source_megabytes, path.stat().st_size
     if size > limit * 1e6:
-        raise JaceError(f"It is {files.size(size)}, and images.source_megabytes allows {limit:g} MB.")
+        raise JaceError(
+            "It is {size}, and images.source_megabytes allows {limit:g} MB.", size=files.size(size), limit=limit
+        )
     return path.read_bytes()
 
 

@@ -11,6 +11,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.events import Event, Notice, Reminder, UserMessage
 from jace.agent_core.events.features import JobEnded
 from jace.agent_core.policy.sandboxed_mode import is_chosen
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.builtin.command import ExecuteCommand, JobTool, how_to_type
 from jace.agent_core.tools.builtin.command_output import digested
@@ -49,12 +50,17 @@ class Jobs(Feature):
         await keep_confined(context)
         if is_chosen(context.config) and (problem := await asyncio.to_thread(sandbox_problem, context.config)):
             context.emit(
-                Notice(level="warning", text=f"The sandboxed mode that you chose for this project is off. {problem}")
+                Notice(
+                    level="warning",
+                    text=tr("The sandboxed mode that you chose for this project is off. {problem}", problem=problem),
+                )
             )
         for job in self.board:
             if not (job.ended or job.run):
-                context.emit(JobEnded(job=job.id, call_id=job.started.call_id, outcome="stopped when Jace exited"))
-                context.emit(Notice(level="warning", text=job.summary))
+                context.emit(
+                    JobEnded(job=job.id, call_id=job.started.call_id, outcome=marked("stopped when Jace exited"))
+                )
+                context.emit(Notice(level="warning", text=job.summary.local))
 
     def has_jobs(self) -> bool:
         return any(not job.ended for job in self.board)
@@ -91,7 +97,11 @@ class Jobs(Feature):
         if not context.asker.attended:
             for job in self.board:
                 if not job.ended:
-                    context.emit(Notice(level="warning", text=f"{job.summary} It is stopped when Jace exits."))
+                    context.emit(
+                        Notice(
+                            level="warning", text=tr("{summary} It is stopped when Jace exits.", summary=job.summary)
+                        )
+                    )
 
 
 async def _ending(job: Job, context: RunContext) -> str:

@@ -22,6 +22,7 @@ from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events import MAIN, Reminder, UserMessage
 from jace.agent_core.settings.typed_file import parse_typed_json, read_typed
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 
 _WANTED = "A program reads your final answer. It must be one JSON value that fits this schema, and nothing else:\n{}"
@@ -35,22 +36,29 @@ _FENCED = re.compile(r"^[ \t]*```[\w-]*[ \t]*\n(.*?)\n[ \t]*```[ \t]*$", re.DOTA
 def read_schema(given: str) -> Validator:
     """Read a schema from a file, or from the text itself. Its references may not lead outside it."""
     is_inline = given.lstrip().startswith("{")
-    name = "The schema" if is_inline else given
+    name = Message("The schema") if is_inline else given
     if not (text := given if is_inline else read_typed(Path(given).expanduser())).strip():
-        raise SettingsError(f"{name} is empty. Write a JSON Schema in it.")
+        raise SettingsError("{name} is empty. Write a JSON Schema in it.", name=name)
     try:
         schema = json.loads(json.dumps(parse_typed_json(text)))
     except json.JSONDecodeError as error:
-        raise SettingsError(f"{name} is not valid JSON, at line {error.lineno}: {error.msg}.") from None
+        raise SettingsError(
+            "{name} is not valid JSON, at line {lineno}: {msg}.", name=name, lineno=error.lineno, msg=error.msg
+        ) from None
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-        raise SettingsError(f'{name} is not a JSON Schema. Write an object such as {{"type": "object"}}.')
+        raise SettingsError('{name} is not a JSON Schema. Write an object such as {{"type": "object"}}.', name=name)
     kind = validators.validator_for(schema, Draft202012Validator)
     if "schema" in schema and kind.VALIDATORS.keys().isdisjoint(schema):
-        raise SettingsError(f'{name} would accept any answer. Give only the part under "schema".')
+        raise SettingsError('{name} would accept any answer. Give only the part under "schema".', name=name)
     try:
         kind.check_schema(schema)
     except SchemaError as error:
-        raise SettingsError(f"{name} is not a JSON Schema, at {error.json_path}: {one_line(error.message)}") from None
+        raise SettingsError(
+            "{name} is not a JSON Schema, at {json_path}: {message}",
+            name=name,
+            json_path=error.json_path,
+            message=one_line(error.message),
+        ) from None
     validator: Validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
     return validator
 
@@ -77,7 +85,9 @@ class JsonAnswer(Feature):
                 again = _AGAIN.format(wanted=self._wanted, answer=answer[:_QUOTED], problems="\n".join(problems))
                 prefix = runner.upcoming().request()
                 answer = await fork(prefix, again, "schema", runner.model, runner.bus.publish, for_user=True)
-        return Ending("failed", reason=f"The answer does not fit the schema. {' '.join(problems)}")
+        return Ending(
+            "failed", reason=Message("The answer does not fit the schema. {problems}", problems=" ".join(problems))
+        )
 
     def _checked(self, answer: str) -> tuple[str, list[str]]:
         """The answer's JSON as it was written, and what is wrong with it."""
@@ -92,7 +102,7 @@ class JsonAnswer(Feature):
             return "", [f"It is not valid JSON: {error}."]
         except Unresolvable as error:
             raise JaceError(
-                f"The schema refers to {error.ref}, which is not in it. Put that part under $defs."
+                "The schema refers to {ref}, which is not in it. Put that part under $defs.", ref=error.ref
             ) from None
         # What a terminal must not get can only be inside a string, where an escape means the same.
         return re.sub(r"[^\x00-\x7e]", lambda each: printable(each[0]) or json.dumps(each[0])[1:-1], text), problems

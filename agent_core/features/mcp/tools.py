@@ -19,7 +19,7 @@ from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count, one_line, printable
-from jace.agent_core.text.language import Message, local, marked, tr
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.text.mentions import Mention, find_mentions, readings
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import MCP_PREFIX
@@ -174,7 +174,7 @@ async def attach_resources(
                 continue
             action = Action(full_name(name, ReadResource.own_name), "read", arguments={"uri": uri})
             if (verdict := context.policy.judge(action)).outcome == "deny":
-                raise JaceError(Message.verbatim(local(verdict.reason).partition(" Do not ")[0]))
+                raise JaceError(verdict.for_user or verdict.reason)
             if left < _SMALLEST:
                 raise JaceError("The message is full (prompt.attach_characters, or a quarter of the model's window).")
             read = await read_resource(servers[name], uri, context, min(left, room(context)))

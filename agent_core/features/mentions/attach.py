@@ -13,7 +13,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import READ
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.text.mentions import Mention, Reading, readings
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
@@ -62,7 +62,8 @@ def check_readable(written: str, context: RunContext) -> None:
         return
     if not any(context.workspace.resolve(written).is_relative_to(folder) for folder in context.policy.folders):
         raise JaceError("It is outside the project. --add-dir lets Jace into another folder.")
-    raise JaceError(context.policy.judge(Action(READ, "read", (written,))).reason.partition(" Do not ")[0])
+    verdict = context.policy.judge(Action(READ, "read", (written,)))
+    raise JaceError(verdict.for_user or verdict.reason)
 
 
 async def attach(reading: Reading, context: RunContext, room: int) -> Attached:
@@ -71,7 +72,7 @@ async def attach(reading: Reading, context: RunContext, room: int) -> Attached:
     check_readable(reading.path, context)
     if not path.exists():
         similar = await asyncio.to_thread(suggestion, path, context.workspace.root, context.policy.may_read)
-        raise JaceError(f"There is no such file or folder. {similar}".rstrip())
+        raise JaceError(Message.joined(" ", [Message("There is no such file or folder."), similar]))
     if room < _SMALLEST_PAGE:
         raise JaceError("The message is full (prompt.attach_characters, or a quarter of the model's window).")
     name = context.workspace.name(path)
@@ -94,16 +95,25 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
         with files.open_regular(path, name) as file:
             pages = await pdfs.read_pages(file, name, context.secrets.mask, lambda _: room, first, wanted)
         short = pages.cut_at or pages.last < min(reading.last or pages.total, pages.total)
-        shortfall = f"Only {pages.extent} of {name} were attached. The model can read the rest itself." if short else ""
+        shortfall = (
+            tr(
+                "Only {extent} of {name} were attached. The model can read the rest itself.",
+                extent=pages.extent,
+                name=name,
+            )
+            if short
+            else ""
+        )
         source = f"{name}:{first}-{pages.last}" if short or reading.first else name
         return Attached(Attachment(source=source, text=pages.text + pages.footer), shortfall)
     hints = await asyncio.to_thread(hints_for, path, context.config)
     with stop_on_exit() as stop:
         page = await asyncio.to_thread(read_page, path, name, hints, context.secrets.mask, first, wanted, room, stop)
     if page.encoding is None:
-        raise JaceError(f"It is a binary file of {files.size(page.size)}.")
+        raise JaceError("It is a binary file of {size}.", size=files.size(page.size))
     if not page.lines and first > 1:
-        raise JaceError(f"It has {'fewer lines' if page.total is None else count(page.total, 'line')}.")
+        length = Message("fewer lines") if page.total is None else Message.plural("{n} line", "{n} lines", page.total)
+        raise JaceError("It has {length}.", length=length)
     seen = {}
     if page.data is not None:
         digest = await asyncio.to_thread(files.digest, page.data)
@@ -118,5 +128,10 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
     if not cut:
         return Attached(Attachment(source=source, text=text), seen=seen)
     text += f"\n[Cut here. For the rest, read_file with offset={last + (not page.cut_at)}.]"
-    shortfall = f"Only the first {count(room, 'character')} of {name} ({files.size(page.size)}) were attached."
-    return Attached(Attachment(source=source, text=text), f"{shortfall} The model can read the rest itself.", seen)
+    shortfall = tr(
+        "Only the first {room:,} characters of {name} ({size}) were attached. The model can read the rest itself.",
+        room=room,
+        name=name,
+        size=files.size(page.size),
+    )
+    return Attached(Attachment(source=source, text=text), shortfall, seen)

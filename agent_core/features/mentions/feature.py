@@ -10,6 +10,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice, UserMessage
 from jace.agent_core.text import may_mention, one_line
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext
 
 _WARNINGS_SHOWN = 5
@@ -37,7 +38,9 @@ class Mentions(Feature):
                 attached = await attach(reading, context, room)
             except (JaceError, OSError) as error:
                 reason = f"{error.strerror}." if isinstance(error, OSError) else error
-                self._warnings.append(f"@{one_line(reading.path)} was not attached. {reason}")
+                self._warnings.append(
+                    tr("@{path} was not attached. {reason}", path=one_line(reading.path), reason=reason)
+                )
                 continue
             if attached.attachment not in attachments:
                 attachments.append(attached.attachment)
@@ -56,6 +59,6 @@ class Mentions(Feature):
         """Publish the warnings now, so that they show below the message and not above."""
         lines, self._warnings = self._warnings, []
         if len(lines) > _WARNINGS_SHOWN + 1:
-            lines[_WARNINGS_SHOWN:] = [f"{len(lines) - _WARNINGS_SHOWN} more were cut or not attached."]
+            lines[_WARNINGS_SHOWN:] = [tr("{n} more were cut or not attached.", n=len(lines) - _WARNINGS_SHOWN)]
         if lines:
             context.emit(Notice(level="warning", text="\n".join(lines)))

@@ -41,7 +41,7 @@ async def filled(item: Item, arguments: str, executor: Executor, context: RunCon
         stopped = f"{item.name} was not loaded, since its command `{one_line(line)}`"
         if attempt.started is None:
             raise ToolError(f"{stopped} did not run. {(attempt.decision and attempt.decision.reason) or result.text}")
-        exited_with_1 = result.display is not None and result.display.note == "exit 1"
+        exited_with_1 = result.display is not None and result.display.exit_code == 1
         if result.failed and not (exited_with_1 and _answers_with_1(line, context.workspace.root)):
             way_on = f"If it may fail, end it with `|| true` in {item.path}."
             raise ToolError(f"{stopped} failed. {way_on}\n{result.text.rstrip()}")

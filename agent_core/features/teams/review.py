@@ -157,6 +157,6 @@ async def changes_of(job: Job) -> str:
         notes += [f"Perhaps not the worker's: {file.path}" for one in records if one.unclear for file in one.files]
     else:
         calls = (event for event in context.stored() if isinstance(event, ToolFinished) and event.agent_id in agents)
-        displays = [call.display for call in calls if call.status == "ok" and call.effect == "write"]
+        displays = [call.display.in_english() for call in calls if call.status == "ok" and call.effect == "write"]
         notes.append("Snapshots are off, so what commands changed is not shown.")
     return "\n".join([*(f"{each.verb} {each.subject} ({each.note})\n{each.body}" for each in displays), *notes])

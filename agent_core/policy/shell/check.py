@@ -20,6 +20,7 @@ from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import only_reads, written_files
 from jace.agent_core.policy.shell.proof import ReadOnlyProof
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, unwrap
+from jace.agent_core.text.language import Message
 
 _MAX_BYTES = 131_000
 """The longest command line that is checked. Linux takes no longer argument."""
@@ -41,21 +42,24 @@ _NAME = re.compile(r"\w[\w:.@/-]*")
 def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> None:
     """Record in `found` what the line would do. `environ` is what the command will get."""
     if "\0" in action.command:
-        found.refusal = "The command has a NUL character. Give it without one."
+        found.refusal = Message("The command has a NUL character. Give it without one.")
         return
     if len(action.command.encode(errors="replace")) > _MAX_BYTES:
-        found.refusal = "The command is too long for the system. Put it in a file with write_file, and run that."
+        found.refusal = Message(
+            "The command is too long for the system. Put it in a file with write_file, and run that."
+        )
         return
     try:
         folder = found.guard.admit(action.cwd, writes=False).real if action.cwd else found.guard.root
     except BadPath as error:
-        found.refusal = str(error)
+        found.refusal = Message.of(error)
         return
     line = found.line = parse(action.command, folder, {"JACE_HOME": [str(found.guard.home)]})
     if reason := refusal(line):
-        found.refusal = (
-            f"The command guard refuses this in every mode: {reason}. "
-            "Find another way, or ask the user to run it themselves."
+        found.refusal = Message(
+            "The command guard refuses this in every mode: {reason}. Find another way, or ask the user to "
+            "run it themselves.",
+            reason=reason,
         )
         return
     text = action.command.strip()
@@ -68,9 +72,11 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
         _check_denials(command, denials, found)
         _check_command(command, allows, found, proof)
     if line.doubt:
-        found.unsure(f"The command line is not fully understood: {line.doubt}.")
+        found.unsure(Message("The command line is not fully understood: {doubt}.", doubt=line.doubt))
         if denials or found.file_denials(writes=True):
-            found.must_ask = f"The command line cannot be checked against the deny and ask rules: {line.doubt}."
+            found.must_ask = Message(
+                "The command line cannot be checked against the deny and ask rules: {doubt}.", doubt=line.doubt
+            )
     # A rule for this very line was given for what the line does in one folder.
     entered = "" if folder == found.guard.root else f"{spell(['cd', found.guard.show(folder)])} && "
     _check_whole(entered + text, allows, found)
@@ -107,7 +113,9 @@ def _check_denials(command: Command, denials: list[Rule], found: Findings) -> No
         if any(map(rule.matches_text, spellings)):
             found.restrict(rule)
         elif _could_match(rule, command):
-            found.must_ask = f"Once the shell has expanded it, the command may fall under {rule.text}."
+            found.must_ask = Message(
+                "Once the shell has expanded it, the command may fall under {text}.", text=rule.text
+            )
 
 
 def _could_match(rule: Rule, command: Command) -> bool:
@@ -125,9 +133,9 @@ def _could_match(rule: Rule, command: Command) -> bool:
 
 def _check_command(command: Command, allows: list[Rule], found: Findings, proof: ReadOnlyProof) -> None:
     if not command.known:
-        found.unsure("The command line has words that only the shell can work out.")
+        found.unsure(Message("The command line has words that only the shell can work out."))
     elif command.environment and not command.words:
-        found.unsure("The command line sets a variable for the commands after it.")
+        found.unsure(Message("The command line sets a variable for the commands after it."))
     reads = command.transparent or programs.only_reads(command)
     if reads and command.words and (doubt := proof.doubt(command, after_changes=not found.only_reads)):
         found.explain(doubt)
@@ -144,13 +152,13 @@ def _check_command(command: Command, allows: list[Rule], found: Findings, proof:
     if matching:
         found.allowed_by = matching[0]
     elif command.script is not None and not reads:
-        found.unsure("The command takes its input from a here-document.")
+        found.unsure(Message("The command takes its input from a here-document."))
     elif not command.by_runner:
         found.needs.append(command_rule(command))
     if programs.commits(command):
         granted = any("git" in (rule.pattern or "") for rule in matching) or found.rules.of("allow", COMMIT)
         if not granted:
-            found.needs_own_rule[command_rule(command)] = COMMIT_REASON
+            found.needs_own_rule[command_rule(command)] = Message(COMMIT_REASON)
 
 
 def _check_whole(text: str, allows: list[Rule], found: Findings) -> None:

@@ -20,6 +20,7 @@ from jace.agent_core.policy.shell.proof import ReadOnlyProof
 from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
 from jace.agent_core.secrets.files import is_secret_name
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.git import GitSettings, git_output
 from jace.agent_core.workspace.search import find_ripgrep
 
@@ -27,7 +28,7 @@ from jace.agent_core.workspace.search import find_ripgrep
 _MAX_MATCHES = 1_000
 _MAX_FILES = 20_000
 _STREAMS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
-_NARROW = "Use grep_code, which leaves such files out, or search less, as with --include or --exclude-dir."
+_NARROW = marked("Use grep_code, which leaves such files out, or search less, as with --include or --exclude-dir.")
 _CHANGES_TREES = ("rm", "mv", "chmod", "chown", "git")
 _SECONDS = 10
 _RG_WIDENS = ("u.gt", "hidden", "unrestricted", "glob", "iglob", "type")
@@ -71,7 +72,7 @@ class FileCheck:
                 and command.has("rR", "recursive")
                 and self._guard.root.is_relative_to(place.real)
             ):
-                found.must_ask = "The command would delete the whole project, with any .git in it."
+                found.must_ask = Message("The command would delete the whole project, with any .git in it.")
             if write_denials and command.program in _CHANGES_TREES:
                 self._search(place, write_denials, prints=False)
         for place in self._places(programs.replaced_folders(command), []):
@@ -86,7 +87,7 @@ class FileCheck:
             searched = {*named, *(here if self._searches_here() else ())}
             contained = all([self._search(place, read_denials, prints=True) for place in searched])  # noqa: C419
         if not all(map(self._guard.readable, named + here)):
-            found.explain("The command reaches outside the project.")
+            found.explain(Message("The command reaches outside the project."))
             return False
         return contained
 
@@ -101,14 +102,16 @@ class FileCheck:
                 if redirect.writes:
                     found.written.append(place.real)
                     if os.path.isfile(place.real) and place.real.stat().st_nlink > 1:  # noqa: PTH113
-                        found.unsure(f"{name} is a hard link, so the command would change another file too.")
+                        found.unsure(
+                            Message("{name} is a hard link, so the command would change another file too.", name=name)
+                        )
                 if not (self._guard.folder_of(place) if redirect.writes else self._guard.readable(place)):
-                    found.unsure(f"The command redirects to or from {name}, outside the project.")
+                    found.unsure(Message("The command redirects to or from {name}, outside the project.", name=name))
                 elif redirect.writes and not found.first_match(found.rules.of("allow", *WRITES), place):
-                    found.explain(f"The command writes to {name}.")
+                    found.explain(Message("The command writes to {name}.", name=name))
                     found.needs.append(f"{WRITES[1]}({name})")
                     if name != name.strip() or name.startswith("~") or not set(name).isdisjoint("\\*?"):
-                        found.unsure("No rule can name this file.")
+                        found.unsure(Message("No rule can name this file."))
         return any(redirect.writes for redirect in redirects)
 
     def _mentioned_secrets(self) -> list[Word]:
@@ -141,14 +144,18 @@ class FileCheck:
         places = []
         for word in words:
             if denials and (None in command.folders or not self._is_checked(word, denials, every)):
-                found.must_ask = f"Once the shell has expanded it, {word.text} may fall under {denials[0].text}."
+                found.must_ask = Message(
+                    "Once the shell has expanded it, {word} may fall under {rule}.",
+                    word=word.text,
+                    rule=denials[0].text,
+                )
             for folder in () if word.text in _STREAMS else command.folders:
                 try:
                     places += self._matches(word, Path(folder or self._guard.root))
                 except (BadPath, OSError, ValueError):
                     # A long message is no path, but a loop of links hides where a path leads.
                     if sure or programs.only_reads(command):
-                        found.unsure(f"It is unclear where {word.text[:60]} leads.")
+                        found.unsure(Message("It is unclear where {text} leads.", text=word.text[:60]))
         return places
 
     def _is_checked(self, word: Word, denials: list[Rule], every: bool) -> bool:
@@ -169,7 +176,9 @@ class FileCheck:
         expands = word.glob and len(word.text) <= MAX_PATTERN
         names = list(islice(glob.iglob(word.text, root_dir=folder), _MAX_MATCHES)) if expands else []  # noqa: PTH207
         if len(names) == _MAX_MATCHES or any(name.startswith("-") for name in names):
-            self._found.unsure(f"{word.text} matches very many files, or one whose name looks like an option.")
+            self._found.unsure(
+                Message("{text} matches very many files, or one whose name looks like an option.", text=word.text)
+            )
         # The shell's own `~` is expanded by now, so any other is part of a name.
         return [locate(f"./{name}" if name.startswith("~") else name, folder) for name in names or [word.text]]
 
@@ -180,21 +189,28 @@ class FileCheck:
         wanted = denials or command.program == "diff"
         for number, file in enumerate(self._files_below(folder.real) if wanted else ()):
             if number == _MAX_FILES:
-                why = f"{show(folder.real)} has too many files to check what the command would reach."
+                why = Message(
+                    "{path} has too many files to check what the command would reach.", path=show(folder.real)
+                )
                 found.explain(why)
                 if denials and prints:
-                    found.restrict(denials[0], f"{why} {_NARROW}")
+                    found.restrict(denials[0], Message.joined(" ", [why, Message(_NARROW)]))
                 found.must_ask = why if denials else found.must_ask
                 return False
             linked = follows_links and file.is_symlink()
             if rule := found.first_match(denials, Place(file, Path(os.path.realpath(file)) if linked else file)):
                 if prints:
-                    found.restrict(rule, f"The command would read {show(file)}. {_NARROW}")
-                found.must_ask = f"The command may reach {show(file)}, which falls under the rule {rule.text}."
+                    found.restrict(
+                        rule,
+                        Message("The command would read {path}. {advice}", path=show(file), advice=Message(_NARROW)),
+                    )
+                found.must_ask = Message(
+                    "The command may reach {path}, which falls under the rule {text}.", path=show(file), text=rule.text
+                )
                 if rule.kind == "deny":
                     return False
             if linked and command.program == "diff":
-                found.explain(f"The command would follow the link {show(file)}.")
+                found.explain(Message("The command would follow the link {path}.", path=show(file)))
                 return False
         return True
 
@@ -217,16 +233,25 @@ class FileCheck:
             try:
                 files = shown_by_git(command, folder, self._proof.git_settings(folder), self._guard.root)
             except ToolError as error:
-                found.must_ask = f"The command may print a file that falls under {denials[0].text}. {error}"
+                found.must_ask = Message(
+                    "The command may print a file that falls under {text}. {error}", text=denials[0].text, error=error
+                )
                 files = []
                 with suppress(ToolError):
                     files = tracked(self._proof.git_settings(folder), self._guard.root)
             if files is None:
-                found.restrict(denials[0], "Content that is named by its hash cannot be checked. Write COMMIT:PATH.")
+                found.restrict(
+                    denials[0], Message("Content that is named by its hash cannot be checked. Write COMMIT:PATH.")
+                )
             for file in files or ():
-                advice = "Use git_diff, or a plain git command with the other paths after --."
                 if rule := found.first_match(denials, Place(file, file)):
-                    found.restrict(rule, f"git may print {self._guard.show(file)}. {advice}")
+                    found.restrict(
+                        rule,
+                        Message(
+                            "git may print {path}. Use git_diff, or a plain git command with the other paths after --.",
+                            path=self._guard.show(file),
+                        ),
+                    )
 
 
 def reached(folder: Path, command: Command, root: Path, environ: Mapping[str, str]) -> Iterator[Path]:

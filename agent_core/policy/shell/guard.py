@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, script_operand
+from jace.agent_core.text.language import Message, marked
 
 _AS_ROOT = {"sudo", "sudoedit", "su", "doas", "pkexec", "run0"}
 _POWER = {"shutdown", "reboot", "halt", "poweroff", "stop-computer", "restart-computer"}
@@ -21,11 +22,11 @@ _ANY_NAME = re.compile(r"(\.?(\?|\[[^]/]*\])*\*)+")
 _DRIVE = re.compile(r"[a-z]:[\\/]?\*?", re.IGNORECASE)
 
 
-def refusal(line: Line) -> str:
+def refusal(line: Line) -> Message:
     """Why the line must not run, or nothing."""
     if line.fork_bomb:
-        return "it is a fork bomb, which would freeze the machine"
-    return next((why for command in line.commands for applies, why in _GUARDS if applies(command)), "")
+        return Message("it is a fork bomb, which would freeze the machine")
+    return Message(next((why for command in line.commands for applies, why in _GUARDS if applies(command)), ""))
 
 
 def _powers_off(command: Command) -> bool:
@@ -118,17 +119,19 @@ def _is_vital(path: str) -> bool:
 
 
 _GUARDS: tuple[tuple[Callable[[Command], bool], str], ...] = (
-    (lambda command: command.program in _AS_ROOT, "it runs commands as another user, as sudo does"),
-    (_deletes_vital, "it would delete the root, a system folder or the home folder"),
-    (_deletes_below_unset, "it would delete the root if its variable were empty (write ${NAME:?} instead)"),
-    (_formats, "it erases a file system"),
-    (_writes_device, "it writes straight to a device"),
-    (_runs_download, "it runs a download unseen (save the script to a file and read it first)"),
+    (lambda command: command.program in _AS_ROOT, marked("it runs commands as another user, as sudo does")),
+    (_deletes_vital, marked("it would delete the root, a system folder or the home folder")),
+    (_deletes_below_unset, marked("it would delete the root if its variable were empty (write ${NAME:?} instead)")),
+    (_formats, marked("it erases a file system")),
+    (_writes_device, marked("it writes straight to a device")),
+    (_runs_download, marked("it runs a download unseen (save the script to a file and read it first)")),
     (
         lambda command: command.program == "find" and "/" in _paths(command, _find_starts(command)),
-        "find / searches the whole machine (name a folder)",
+        marked("find / searches the whole machine (name a folder)"),
     ),
-    (_opens_system, "it would change the permissions of the root, a system folder or the home folder"),
-    (_powers_off, "it would shut down or restart the machine"),
+    (_opens_system, marked("it would change the permissions of the root, a system folder or the home folder")),
+    (_powers_off, marked("it would shut down or restart the machine")),
 )
-SUMMARY = "sudo, rm -rf of the root or home, mkfs, dd to a device, fork bombs, curl | sh, find /, chmod 777 /, shutdown"
+SUMMARY = marked(
+    "sudo, rm -rf of the root or home, mkfs, dd to a device, fork bombs, curl | sh, find /, chmod 777 /, shutdown"
+)

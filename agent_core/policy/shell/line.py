@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from msgspec import Struct, field
 
+from jace.agent_core.text.language import Message
+
 # Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
 _HARMLESS = re.compile(
     r"(CI|TZ|TERM|LANG|LC_[A-Z]+|COLUMNS|(NO|FORCE)_COLOR|NODE_ENV|RUST_(LOG|BACKTRACE)"
@@ -109,7 +111,7 @@ class Command(Struct, frozen=True):
 class Line(Struct):
     commands: list[Command] = field(default_factory=list)
     """All its commands, including those behind `env`, `bash -c`, `xargs` and the like."""
-    doubt: str = ""
+    doubt: str | Message = ""
     """Why it may run something that is not in `commands`."""
     fork_bomb: bool = False
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from jace.agent_core.policy.shell.line import Command, Line, Redirect, Word
 from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word, rough_commands
 from jace.agent_core.policy.shell.wrappers import SHELLS, unwrap
+from jace.agent_core.text.language import Message
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -52,9 +53,9 @@ def parse(text: str, folder: Path, values: Values | None = None) -> Line:
     try:
         reader.read(text, reader.visited, frozenset())
     except RecursionError:
-        reader.doubt("it is nested too deeply")
+        reader.doubt(Message("it is nested too deeply"))
     if os.name == "nt":
-        reader.doubt("only POSIX shell syntax is understood")
+        reader.doubt(Message("only POSIX shell syntax is understood"))
     return reader.line
 
 
@@ -70,7 +71,7 @@ class _Reader:
         self.source = b""
         self.nesting = 0
 
-    def doubt(self, reason: str) -> None:
+    def doubt(self, reason: str | Message) -> None:
         self.line.doubt = self.line.doubt or reason
 
     def read(self, text: str, here: Folders, piped: Programs) -> None:
@@ -79,9 +80,9 @@ class _Reader:
         outer, self.source = self.source, text.encode(errors="replace")
         tree = Parser(_bash()).parse(_for_grammar(self.source))
         if tree.root_node.has_error:
-            self.doubt("it could not be parsed")
+            self.doubt(Message("it could not be parsed"))
         if _ODD_CHARACTER.search(text):
-            self.doubt("it has a control character or an unusual space")
+            self.doubt(Message("it has a control character or an unusual space"))
         self.walk(tree.root_node, here, piped)
         self.source = outer
         if tree.root_node.has_error and len(text) < _MAX_ROUGH:
@@ -134,7 +135,7 @@ class _Reader:
         if self.text(node).startswith("export ") and {part.type for part in parts} == {"variable_assignment"}:
             self.add(Command((Word("export"),), here))
         elif node.type not in _STATEMENTS | _SUBSTITUTIONS or self.text(node).startswith("(("):
-            self.doubt(f"it has a {node.type.replace('_', ' ')}")
+            self.doubt(Message("it has a {construct}", construct=node.type.replace("_", " ")))
         for part in parts:
             if part.type in _REDIRECTS:
                 self.simple([part], here, piped)
@@ -152,7 +153,7 @@ class _Reader:
             here = self.visited
         self.listed &= listed
         if node.type in _LOOPS and self.visited != before:
-            self.doubt("it changes folder in a loop")
+            self.doubt(Message("it changes folder in a loop"))
         if node.type == "function_definition" and parts:
             name = self.text(parts[0])
             calls = [command for command in self.line.commands[start:] if command.name == name]
@@ -186,7 +187,7 @@ class _Reader:
                 here, spans, start = self.visited, [], len(self.line.commands)
                 command = Command((), here)
             if gap.strip():
-                self.doubt("it could not be parsed")
+                self.doubt(Message("it could not be parsed"))
             end = node.end_byte
             if node.type == "heredoc_redirect":
                 command = replace(command, script=self.heredoc(node, here))
@@ -202,7 +203,7 @@ class _Reader:
                     end = targets[0].end_byte
                     queue += targets[:0:-1]
             elif node.type in _STATEMENTS:
-                self.doubt("it could not be parsed")
+                self.doubt(Message("it could not be parsed"))
                 later.append(node)
             else:
                 self.inspect(node, here)
@@ -221,7 +222,7 @@ class _Reader:
         operator = self.between(node.start_byte, target.start_byte).strip().lstrip("0123456789")
         word = self.words(self.text(target).lstrip())[0]
         if "\n" in operator or operator.endswith("-"):
-            self.doubt("it could not be parsed")
+            self.doubt(Message("it could not be parsed"))
         if operator == "<<<":
             return replace(command, script=word.text if word.known else self.text(target).strip('"'))
         if operator.endswith("&") and word.text.isdigit():
@@ -237,9 +238,9 @@ class _Reader:
             lines = [line.lstrip("\t") for line in lines]
         ends = self.between(node.end_byte, node.end_byte + 1) in ("", "\n")
         if not (mark.isidentifier() and ends and lines[-1:] == [mark] and lines.count(mark) == 1):
-            self.doubt("the end of its here-document is unclear")
+            self.doubt(Message("the end of its here-document is unclear"))
         if mark == opening and re.search(r"[$`\\]", "\n".join(lines)):
-            self.doubt("its here-document has expansions")
+            self.doubt(Message("its here-document has expansions"))
             self.missed("\n".join(lines), here)
         return body
 
@@ -249,17 +250,17 @@ class _Reader:
         if node.type in _SUBSTITUTIONS:
             if not QUOTED_TEXT.fullmatch(raw):
                 if raw.startswith("`") and re.search(r"[`\\]", raw[1:-1]):
-                    self.doubt("it has nested backticks")
+                    self.doubt(Message("it has nested backticks"))
                 self.walk(node, here, frozenset())
         elif node.type in ("expansion", "arithmetic_expansion", "subscript"):
             if not _VARIABLE.fullmatch(raw.strip()):
-                self.doubt("it has an expansion that can run commands")
+                self.doubt(Message("it has an expansion that can run commands"))
                 self.missed(raw, here)
         elif node.children:
             for child in node.named_children:
                 self.inspect(child, here)
         elif node.type not in ("raw_string", "ansi_c_string") and re.search(r"`|\$[(\[]", re.sub(r"\\.", "", raw)):
-            self.doubt("it has an expansion that can run commands")
+            self.doubt(Message("it has an expansion that can run commands"))
             self.missed(raw, here)
 
     def missed(self, text: str, here: Folders) -> None:
@@ -269,7 +270,7 @@ class _Reader:
 
     def check_split(self, raws: Iterable[str]) -> None:
         if not all(map(is_one_word, raws)):
-            self.doubt("it could not be parsed")
+            self.doubt(Message("it could not be parsed"))
 
     def words(self, *raws: str) -> tuple[Word, ...]:
         self.check_split(raws)
@@ -298,13 +299,13 @@ class _Reader:
 
     def add(self, command: Command) -> Folders:
         if command.words and (not command.words[0].known or command.words[0].glob):
-            self.doubt("the name of a program is worked out as it runs")
+            self.doubt(Message("the name of a program is worked out as it runs"))
         wrapped = unwrap(command)
         self.line.commands.append(replace(command, transparent=wrapped.transparent))
         if wrapped.doubt:
             self.doubt(wrapped.doubt)
         if self.nesting >= _MAX_NESTING:
-            self.doubt("it is nested too deeply")
+            self.doubt(Message("it is nested too deeply"))
             return self.visited
         self.nesting += 1
         for inner in wrapped.commands:

@@ -10,6 +10,7 @@ from jace.agent_core.policy.path_guard import PathGuard
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.wrappers import SHELLS
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.git import GitSettings, Setting
 from jace.agent_core.workspace.programs import candidates
 
@@ -39,34 +40,41 @@ class ReadOnlyProof:
         self._guard, self.environ, self._written = guard, environ, written
         self._git: dict[Path, GitSettings] = {}
 
-    def doubt(self, command: Command, *, after_changes: bool) -> str:
-        """Why the command may run something that the project supplies. Empty if it cannot."""
+    def doubt(self, command: Command, *, after_changes: bool) -> Message | None:
+        """Why the command may run something that the project supplies. `None` if it cannot."""
         for folder in (Path(each) for each in command.folders if each):
             try:
                 doubts = self._doubts(command, folder, after_changes)
-                if why := next(doubts, ""):
+                if why := next(doubts, None):
                     return why
             except (ToolError, OSError) as error:
-                return f"It could not be checked what {command.name} would start. {error}"
-        return ""
+                return Message(
+                    "It could not be checked what {name} would start. {error}", name=command.name, error=error
+                )
+        return None
 
     def git_settings(self, folder: Path) -> GitSettings:
         if folder not in self._git:
             self._git[folder] = GitSettings.read(folder, self.environ, self._guard.root)
         return self._git[folder]
 
-    def _doubts(self, command: Command, folder: Path, after_changes: bool) -> Iterator[str]:
+    def _doubts(self, command: Command, folder: Path, after_changes: bool) -> Iterator[Message]:
         for variable in (*_LOADED[""], *_LOADED.get(command.name, ())):
             for name in filter(None, re.split(r"[: ]", self.environ.get(variable, ""))):
                 if self._is_agents_file(folder / name):
-                    yield f"{variable} has {command.name} load {name}, which the agent could have written."
+                    yield Message(
+                        "{variable} has {name} load {other}, which the agent could have written.",
+                        variable=variable,
+                        name=command.name,
+                        other=name,
+                    )
         yield from self._program_doubts(command.name, folder)
         if command.name in programs.VERSIONED and not command.transparent:
             yield from self._shim_doubts(command.name, folder)
         if command.name == "git":
             folder = programs.git_folder(command, folder)
             if (after_changes and not folder.is_dir()) or any(path.name == "HEAD" for path in self._written):
-                yield "The line may first make the repository that git then runs in."
+                yield Message("The line may first make the repository that git then runs in.")
             if folder.is_dir():
                 yield from self._git_doubts(command, folder)
 
@@ -83,25 +91,27 @@ class ReadOnlyProof:
                 return path
         return None
 
-    def _program_doubts(self, name: str, folder: Path, depth: int = 0) -> Iterator[str]:
+    def _program_doubts(self, name: str, folder: Path, depth: int = 0) -> Iterator[Message]:
         if not (path := self._found(name, folder)):
             return
         if self._guard.could_write(path):
-            yield f"{name} is {self._guard.show(path)} here, which the agent could have written."
+            yield Message(
+                "{name} is {path} here, which the agent could have written.", name=name, path=self._guard.show(path)
+            )
         if not (script := _script(path)):
             return
         launcher = [word for word in script.partition("\n")[0][2:].split() if not word.startswith("-")][:2]
         if depth == _MAX_DEPTH or not any(Path(word).name in SHELLS for word in launcher):
-            yield f"{name} is a script, which may load code from the project."
+            yield Message("{name} is a script, which may load code from the project.", name=name)
         # A wrapper such as egrep starts other programs by name.
         words = re.findall(r"[\w./~+-]+", re.sub(r"(?m)^\s*#.*", "", script))
         for word in dict.fromkeys([*launcher, *words]):
             if word in launcher or (word != name and word in programs.HARMLESS):
                 yield from self._program_doubts(word, folder, depth + 1)
             elif (started := self._found(os.path.expanduser(word), folder)) and self._guard.could_write(started):  # noqa: PTH111
-                yield f"{name} is a script that may start {self._guard.show(started)}."
+                yield Message("{name} is a script that may start {path}.", name=name, path=self._guard.show(started))
 
-    def _shim_doubts(self, name: str, folder: Path) -> Iterator[str]:
+    def _shim_doubts(self, name: str, folder: Path) -> Iterator[Message]:
         """Doubts where the program is a version manager's shim, and a file of the project chooses what it runs."""
         path = self._found(name, folder)
         if not path or (name.rstrip("3") in path.resolve().name and not _script(path)):
@@ -112,22 +122,33 @@ class ReadOnlyProof:
                     file.is_file() and file.stat().st_size < _SCRIPT_BYTES and _VERSIONS.fullmatch(file.read_bytes())
                 )
                 if not plain and self._guard.could_write(file):
-                    yield f"{self._guard.show(file)} may tell a version manager to run a program of the project's."
+                    yield Message(
+                        "{path} may tell a version manager to run a program of the project's.",
+                        path=self._guard.show(file),
+                    )
 
     # What git starts
 
-    def _git_doubts(self, command: Command, folder: Path) -> Iterator[str]:
+    def _git_doubts(self, command: Command, folder: Path) -> Iterator[Message]:
         top = self.git_settings(folder)
         repositories = [*top.with_submodules()] if programs.git_reads_files(command) else [top]
         if programs.git_diffs(command) and (command.has("", "submodule") or top.named(r"diff\.submodule")):
             repositories += map(self.git_settings, _stored_submodules(top))
         for each in repositories:
             for setting in self._unsafe_settings(command, each):
-                where = self._guard.show(Path(os.path.normpath(setting.file))) if setting.file else "the environment"
-                yield f"git would obey {setting.key} in {where}, which can start a program or reach outside."
+                where = (
+                    self._guard.show(Path(os.path.normpath(setting.file)))
+                    if setting.file
+                    else Message("the environment")
+                )
+                yield Message(
+                    "git would obey {key} in {where}, which can start a program or reach outside.",
+                    key=setting.key,
+                    where=where,
+                )
             hook = each.hooks and each.hooks / "post-index-change"
             if hook and programs.git_reads_files(command) and os.access(hook, os.X_OK):
-                yield f"git would run the hook {self._guard.show(hook)}."
+                yield Message("git would run the hook {path}.", path=self._guard.show(hook))
 
     def _unsafe_settings(self, command: Command, git: GitSettings) -> Iterator[Setting]:
         def commands(pattern: str) -> list[Setting]:

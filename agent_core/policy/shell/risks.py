@@ -10,6 +10,7 @@ from jace.agent_core.policy.path_guard import PathGuard
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, script_operand
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.walk import GENERATED
 
 _ANY = r"(?: \S+)*?"
@@ -19,24 +20,24 @@ _CLOUDS = r"(?:aws|gcloud|gsutil|az|aliyun|doctl|heroku|fly|flyctl|firebase|wran
 _SQL = r"(?i:drop (?:table|database|schema)|truncate|delete from|flush(?:all|db)|\S*(?:dropDatabase|deleteMany|\.drop))"
 # Each pattern is matched against the start of a command's words, up to the end of a word. The first that fits is said.
 _HIGH = {
-    "It overwrites or deletes history on the remote, which other people may rely on.": (
+    marked("It overwrites or deletes history on the remote, which other people may rely on."): (
         rf"git push{_ANY} (?:{_FORCE}|-d|--delete|--mirror|--prune|[+:]\S+)"
     ),
-    "It throws away changes that are not committed.": (
+    marked("It throws away changes that are not committed."): (
         rf"git (?:reset{_ANY} --hard|clean(?!{_ANY} (?:-\w*n\w*|--dry-run)\b)|checkout{_ANY} (?:--|\.|{_FORCE})"
         rf"|restore(?!{_ANY} (?:--staged|-S)\b)|restore{_ANY} (?:--worktree|-W)"
         rf"|switch{_ANY} (?:{_FORCE}|--discard-changes)|stash (?:drop|clear)|(?:worktree remove|rm){_ANY} {_FORCE})"
     ),
-    "It deletes or rewrites history in the repository.": (
+    marked("It deletes or rewrites history in the repository."): (
         rf"git (?:branch{_ANY} (?:-D|{_FORCE})|filter-branch|filter-repo|reflog (?:expire|delete)|update-ref -d|prune"
         rf"|gc{_ANY} --prune\S*)"
     ),
-    "It publishes something, which cannot be taken back.": (
+    marked("It publishes something, which cannot be taken back."): (
         rf"(?!.* --dry-run)(?:(?:{_INSTALLERS}|hatch|flit|deno|vsce)(?: run)? (?:publish|unpublish|yank|release)"
         rf"|twine upload|(?:gem|docker|podman|helm|dotnet nuget) push|(?:mvnw?|gradlew?){_ANY} (?:deploy|publish)"
         r"|gh (?:release create|pr merge|gist create)|make (?:publish|release))"
     ),
-    "It changes or deletes things on a server or in a cloud account.": (
+    marked("It changes or deletes things on a server or in a cloud account."): (
         rf"(?!.* --dry-?run)(?:(?:terraform|tofu|terragrunt|pulumi){_ANY} (?:apply|destroy|up|state rm)"
         rf"|kubectl{_ANY} (?:apply|create|delete|drain|edit|exec|patch|replace|scale|set|rollout (?:restart|undo))"
         rf"|helm{_ANY} (?:install|upgrade|uninstall|delete|rollback)|ansible-playbook"
@@ -46,66 +47,66 @@ _HIGH = {
         rf"|(?:make|just|npm|pnpm|yarn|bun)(?: run)? deploy\S*"
         rf"|(?:curl(?!.*(?:localhost|127\.0\.0\.1))|gh api){_ANY} (?:-X ?|--request |--method )DELETE)"
     ),
-    "It deletes data in a database.": (
+    marked("It deletes data in a database."): (
         rf"(?:psql|mysql|mariadb|sqlite3|duckdb|mongosh|mongo|redis-cli|clickhouse-client) .*?{_SQL}\b.*|dropdb"
         rf"|\S+{_ANY} (?:manage\.py (?:flush|reset_db)|db:(?:drop|reset|wipe)|migrate:(?:fresh|reset))"
         r"|prisma migrate reset|alembic downgrade|supabase db reset"
     ),
-    "It deletes Docker's data, or gives a container control of this machine.": (
+    marked("It deletes Docker's data, or gives a container control of this machine."): (
         rf"(?:docker|podman|docker-compose){_ANY} (?:prune|volume rm|down{_ANY} (?:-v|--volumes)|--privileged|/:\S+)"
     ),
-    "It runs commands on another machine, or copies files to or from one.": (
+    marked("It runs commands on another machine, or copies files to or from one."): (
         rf"ssh|scp|sftp|ftp|telnet|(?:nc|ncat)(?! -\w*z)|socat|rsync{_ANY} [^\s/]+:\S*"
         r"|rclone (?:copy|sync|move|delete|purge)"
     ),
-    "It sends a file from this machine to a server.": (
+    marked("It sends a file from this machine to a server."): (
         rf"curl{_ANY} (?:-T|--upload-file|(?:-d|-F|--data\S*|--form|--json) ?(?:\S+=)?@\S+)|wget{_ANY} --post-file\S*"
     ),
-    "It stops programs by name, which can hit others of yours.": rf"pkill|killall|kill{_ANY} -1$",
-    "It changes this machine's software, services or settings, beyond the project.": (
+    marked("It stops programs by name, which can hit others of yours."): rf"pkill|killall|kill{_ANY} -1$",
+    marked("It changes this machine's software, services or settings, beyond the project."): (
         r"(?:apt|apt-get|dnf|yum|apk|brew|snap) (?:-\S+ )*(?:install|add|remove|uninstall|purge|autoremove|\S*upgrade)"
         r"|(?:systemctl|launchctl|service \S+)(?: --user)? (?:start|stop|restart|enable|disable|mask|load|unload)"
         r"|crontab(?! -l)|iptables|ufw|u?mount \S+|user(?:add|del|mod)|passwd|chsh"
         rf"|{_INSTALLERS}{_ANY} (?:--break-system-packages|-g|--global)"
         rf"|git config{_ANY} --(?:global|system)(?: [^-\s]\S*| --(?:add|unset|replace-all)) \S+"
     ),
-    "It prints credentials, which the model would see.": (
+    marked("It prints credentials, which the model would see."): (
         r"gh auth token|gcloud auth print-\S+|aws configure (?:get|export-credentials)|security find-\S+-password"
         rf"|kubectl{_ANY} get secrets?|gpg{_ANY} --export-secret\S*|(?:vault|op) (?:read|kv get)|pass show"
     ),
-    "It destroys the content of files.": "shred",
+    marked("It destroys the content of files."): "shred",
 }
 _MEDIUM = {
-    "It sends your commits to the remote.": "git push",
-    "It downloads packages, whose install scripts may run.": (
+    marked("It sends your commits to the remote."): "git push",
+    marked("It downloads packages, whose install scripts may run."): (
         rf"{_INSTALLERS} (?:install|i|ci|add|sync|update|upgrade|get|mod \w+|require|lock|fetch)|yarn$"
     ),
-    "It uses the network.": r"curl|wget|gh|git (?:fetch|pull|clone|ls-remote|submodule update)",
-    "It deletes files in the project.": rf"rm|rmdir|unlink|git rm|find{_ANY} -delete",
-    "It runs the project's tests, checks or build, and so the project's code.": (
+    marked("It uses the network."): r"curl|wget|gh|git (?:fetch|pull|clone|ls-remote|submodule update)",
+    marked("It deletes files in the project."): rf"rm|rmdir|unlink|git rm|find{_ANY} -delete",
+    marked("It runs the project's tests, checks or build, and so the project's code."): (
         r"pytest|unittest|tox|nox|mypy|pyright|ruff|black|flake8|pylint|jest|vitest|mocha|tsc|eslint|prettier|rspec|phpunit"
         r"|make|just|cmake|ctest|ninja|mvnw?|gradlew?|node --test"
         r"|(?:npm|pnpm|yarn|bun|deno|cargo|go|dotnet)(?: run)? (?:test|build|check|lint|clippy|vet|typecheck)\S*"
     ),
 }
-_RUNS = "It runs a program, which can do whatever you can."
-_GIT = "It changes the git repository, which /undo does not restore."
-_WRITES = "It changes files in the project."
+_RUNS = marked("It runs a program, which can do whatever you can.")
+_GIT = marked("It changes the git repository, which /undo does not restore.")
+_WRITES = marked("It changes files in the project.")
 _REMADE = {*GENERATED, "build", "dist", "out", "target", "coverage", "htmlcov", "tmp", ".venv", "venv"}
 _FIND_TESTS = r"-i?(name|path|regex)|-[acm](time|min)|-empty|-size|-newer"
 _SCRATCH = ("/tmp", "/private/tmp", "/dev")
 
 
-def risk_of(line: Line, guard: PathGuard) -> tuple[Risk, str]:
+def risk_of(line: Line, guard: PathGuard) -> tuple[Risk, Message]:
     """The risk of a line that does more than read, and whole sentences that say why."""
     commands = [command for command in line.commands if not command.transparent or command.redirects]
     if dangers := list(dict.fromkeys(why for command in commands for why in _dangers(command, guard))):
-        return "high", " ".join(dangers)
+        return "high", Message.joined(" ", dangers)
     kinds = list(dict.fromkeys(filter(None, (_kind(command, guard) for command in commands))))
     # A runner such as `uv run` is known by what it starts.
     if len(kinds) > 1 and any(command.by_runner and _kind(command, guard) != _RUNS for command in commands):
         kinds = [kind for kind in kinds if kind != _RUNS]
-    return "medium", " ".join(kinds)
+    return "medium", Message.joined(" ", map(Message, kinds))
 
 
 def _said(table: dict[str, str], command: Command) -> str:
@@ -116,24 +117,24 @@ def _said(table: dict[str, str], command: Command) -> str:
     return next((why for why, pattern in table.items() if re.match(rf"(?:{pattern})(?: |$)", text)), "")
 
 
-def _dangers(command: Command, guard: PathGuard) -> Iterator[str]:
+def _dangers(command: Command, guard: PathGuard) -> Iterator[Message]:
     if not programs.only_reads(command) and (why := _said(_HIGH, command)):
-        yield why
+        yield Message(why)
     if command.program in SHELLS and command.piped and script_operand(command) is None:
-        yield "It runs text from another command as a script, and that text cannot be seen here."
+        yield Message("It runs text from another command as a script, and that text cannot be seen here.")
     if command.program == "find" and command.has_argument("-delete") and not command.has_argument(_FIND_TESTS):
-        yield "It deletes every file that it finds."
+        yield Message("It deletes every file that it finds.")
     for path in _changed(command, guard):
         if not _in_project(path, guard) and not _is_scratch(path, command, guard):
-            yield f"It changes {path}, which is outside the project, so /undo cannot restore it."
+            yield Message("It changes {path}, which is outside the project, so /undo cannot restore it.", path=path)
     if command.program == "rm" and command.has("rR", "recursive"):
         for word in command.operands:
             if not word.known and not word.listed and not word.found_by:
-                yield "It deletes whole folders whose names only the shell can work out."
+                yield Message("It deletes whole folders whose names only the shell can work out.")
             for path in _paths(command, word, guard) if word.known else ():
                 whole = path.name == "*" if word.glob else os.path.isdir(path)  # noqa: PTH112
                 if whole and _in_project(path, guard) and not _is_remade(guard.show(path)):
-                    yield f"It deletes {guard.show(path)} with everything in it."
+                    yield Message("It deletes {path} with everything in it.", path=guard.show(path))
 
 
 def _kind(command: Command, guard: PathGuard) -> str:
@@ -144,7 +145,7 @@ def _kind(command: Command, guard: PathGuard) -> str:
     if command.program in ("echo", "printf", "find", "xargs") and not command.has_argument("-delete"):
         return writes  # What they start is a command of its own.
     if command.program in programs.WRITERS | {"cp", "sed"} and changed and not writes:
-        return "It changes temporary files outside the project."
+        return marked("It changes temporary files outside the project.")
     if why := _said(_MEDIUM, command):
         return why
     if command.program == "git":

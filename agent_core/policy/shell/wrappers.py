@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.policy.shell.line import Command, Word
 from jace.agent_core.policy.shell.programs import git_call
+from jace.agent_core.text.language import Message
 
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "csh", "tcsh"}
 INTERPRETER = re.compile(r"python[\d.]*|node|perl|ruby|php|pwsh|powershell")
@@ -44,7 +45,7 @@ class Wrapped(Struct, frozen=True):
     commands: tuple[Command, ...] = ()
     script: str = ""
     transparent: bool = False
-    doubt: str = ""
+    doubt: str | Message = ""
 
 
 def unwrap(command: Command) -> Wrapped:
@@ -54,16 +55,19 @@ def unwrap(command: Command) -> Wrapped:
         return _shell(command)
     if program in ("eval", "trap", "alias"):
         script = " ".join(command.arguments if program == "eval" else command.arguments[:1])
-        return Wrapped(script=script, doubt=f"{program} runs text as a command")
+        return Wrapped(script=script, doubt=Message("{program} runs text as a command", program=program))
     if flag := _TEXT_RUNNERS.get(program):
         rest_texts = list(dropwhile(lambda text: not re.fullmatch(flag, text, re.IGNORECASE), command.arguments))[1:]
-        return Wrapped(script=" ".join(rest_texts), doubt=f"{program} runs text as a command" if rest_texts else "")
+        return Wrapped(
+            script=" ".join(rest_texts),
+            doubt=Message("{program} runs text as a command", program=program) if rest_texts else "",
+        )
     if program == "find":
         return Wrapped(tuple(replace(inner, words=words) for words in _find_actions(command)))
     if program == "git":
         return _git(command)
     if command.name in _KEYWORDS:
-        return Wrapped((replace(inner, words=rest),), doubt="it could not be parsed")
+        return Wrapped((replace(inner, words=rest),), doubt=Message("it could not be parsed"))
     if program == "command" and command.arguments[:1] in (["-v"], ["-V"]):
         return Wrapped()
     for length in (0, 1):
@@ -93,7 +97,7 @@ def _git(command: Command) -> Wrapped:
     if not settings and not own.has_argument("--exec-path=.*"):
         return Wrapped()
     script = "\n".join(text.partition("=")[2].removeprefix("!") for text in settings)
-    return Wrapped(script=script, doubt="git is given a setting that can run a program")
+    return Wrapped(script=script, doubt=Message("git is given a setting that can run a program"))
 
 
 def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: int) -> Wrapped:
@@ -103,7 +107,7 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
     options = [word.text for word in words[:index]]
     if program == "env" and any(re.match(r"-\w*[SC]|--(s|c)", option) for option in options):
         script = " ".join(word.text for word in words[1 if options[0] == "-S" else index :])
-        return Wrapped(script=script, doubt="env changes how the command is read")
+        return Wrapped(script=script, doubt=Message("env changes how the command is read"))
     first = index = index + operands
     while index < len(words) and re.match(r"\w+=", words[index].text):
         index += 1
@@ -112,7 +116,7 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
         return Wrapped()
     if program == "watch" or rest[0].text == "-c":
         script = " ".join(word.text for word in rest if word is not rest[0] or program == "watch")
-        return Wrapped(script=script, doubt=f"{program} runs text as a command")
+        return Wrapped(script=script, doubt=Message("{program} runs text as a command", program=program))
     if program == "xargs":
         marks = {option.removeprefix("-I") for option in options} if command.has("Ii", "replace") else set()
         given = [Word(text, known=False) for text in (command.script or "").split()]
@@ -123,19 +127,28 @@ def _launched(command: Command, words: tuple[Word, ...], valued: str, operands: 
     started = replace(command, words=rest, variables=(*command.variables, *variables))
     plain = command.name in _TRANSPARENT and (not options or program in ("timeout", "nice"))
     unclear = any(not word.known or word.glob for word in own)
-    return Wrapped((started,), transparent=plain, doubt=f"the options of {program} are unclear" if unclear else "")
+    return Wrapped(
+        (started,),
+        transparent=plain,
+        doubt=Message("the options of {program} are unclear", program=program) if unclear else "",
+    )
 
 
 def _shell(command: Command) -> Wrapped:
     if command.has_argument(r"-(?=.*c)[a-zA-Z]+") and (script := script_operand(command)):
         plain = command.name in ("sh", "bash") and command.arguments == ["-c", script.text] and not command.environment
         clear = script.known and not script.glob
-        return Wrapped(script=script.text, transparent=plain, doubt="" if clear else "its script has expansions")
+        return Wrapped(
+            script=script.text, transparent=plain, doubt="" if clear else Message("its script has expansions")
+        )
     if (file := script_operand(command)) and not file.text.startswith("/dev/"):
         return Wrapped()
     if command.arguments in (["--version"], ["--help"]):
         return Wrapped()
-    return Wrapped(script=command.script or "", doubt=f"{command.program} reads its commands from its input")
+    return Wrapped(
+        script=command.script or "",
+        doubt=Message("{program} reads its commands from its input", program=command.program),
+    )
 
 
 def _find_actions(find: Command) -> list[tuple[Word, ...]]:

@@ -13,7 +13,8 @@ from jace.agent_core.events import ToolOutput
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.events import MaskedStream
-from jace.agent_core.text import duration
+from jace.agent_core.text import duration_message
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.tools.builtin.command_output import (
     Unread,
@@ -38,13 +39,13 @@ _AFTER_TYPING_SECONDS = 10
 _JUDGED_BYTES = 50_000
 """The most output that is searched for failures, if the command carries no answer. More would slow it."""
 _SMALLEST_EXCERPT = 300
-_STOPPED = "[This ran in the sandbox, which has no network and is read-only outside the project.]"
+_STOPPED = marked("[This ran in the sandbox, which has no network and is read-only outside the project.]")
 _VERBS = {
-    "read": "Read job",
-    "wait": "Wait for job",
-    "stop": "Stop job",
-    "type": "Type into job",
-    "close": "Close the input of job",
+    "read": marked("Read job"),
+    "wait": marked("Wait for job"),
+    "stop": marked("Stop job"),
+    "type": marked("Type into job"),
+    "close": marked("Close the input of job"),
 }
 
 
@@ -63,7 +64,7 @@ class CommandArguments(Arguments):
 
 class ExecuteCommand(Tool[CommandArguments]):
     name = "execute_command"
-    verb = "Run"
+    verb = marked("Run")
     arguments = CommandArguments
     effect = "shell"
 
@@ -85,8 +86,8 @@ class ExecuteCommand(Tool[CommandArguments]):
         folder, name = locate(arguments.cwd, context)
         if not folder.is_dir():
             await asyncio.to_thread(require_folder, folder, name, context)
-        note = _with_folder("in the background" if arguments.background else "", name)
-        return Display(verb="Run", subject=arguments.command, kind="command", note=note)
+        note = _with_folder(Message("in the background" if arguments.background else ""), name)
+        return Display(verb=self.verb, subject=arguments.command, kind="command").worded(note=note)
 
     async def run(self, arguments: CommandArguments, context: RunContext) -> ToolResult:
         sandbox = await sandbox_for_command(context, bool(arguments.outside_sandbox))
@@ -118,41 +119,50 @@ class ExecuteCommand(Tool[CommandArguments]):
         except BaseException:
             await run.stop()
             raise
-        lines = [unread.text] if unread.text else []
+        lines: list[str | Message] = [unread.text] if unread.text else []
         if code or (over and not lines):
-            lines.append(f"[{outcome[0].upper()}{outcome[1:]}{'' if lines else ', no output'}.]")
+            lines.append(Message("[{outcome}.]" if lines else "[{outcome}, no output.]", outcome=outcome.capitalized()))
         stopped = bool(sandbox and over and not context.workspace.always_confined and was_stopped(run.output.latest))
         if not over:
             job = self._jobs.adopt(run, context.call_id, context.emit)
             if arguments.background:
-                why = "Started"
+                why = Message("Started as background job {id}.", id=job.id)
             elif code is None:
-                why = f"Still running after {duration(seconds)}, so it goes on"
+                why = Message(
+                    "Still running after {duration}, so it goes on as background job {id}.",
+                    duration=duration_message(seconds),
+                    id=job.id,
+                )
             else:
-                why = "The shell has ended, but what it started goes on"
-            lines.append(f"[{why} as background job {job.id}. {_how_to_follow(job)}]")
-            outcome = f"job {job.id}"
+                why = Message("The shell has ended, but what it started goes on as background job {id}.", id=job.id)
+            lines.append(Message.joined("", ["[", why, Message.for_model(f" {_how_to_follow(job)}"), "]"]))
+            outcome = Message("job {id}", id=job.id)
         blob = log.name if log.exists() else ""
         note = _with_folder(outcome, name)
-        body = "\n".join([unread.screen, *lines[1:]]) if unread.screen else ""
+        body = Message.joined("\n", [unread.screen, *lines[1:]]).local if unread.screen else ""
         if stopped or arguments.outside_sandbox:
-            body = body or "\n".join(lines)  # What is said about the sandbox is for the model.
+            body = body or Message.joined("\n", lines).local  # What is said about the sandbox is for the model.
         if stopped:
-            lines.append(_STOPPED)
-        display = Display(verb="Run", subject=arguments.command, kind="command", note=note, body=body, log=blob)
+            lines.append(Message(_STOPPED))
+        exit_code = code if over and code is not None and code >= 0 and not run.stopped else None
+        display = Display(
+            verb=self.verb, subject=arguments.command, kind="command", body=body, log=blob, exit_code=exit_code
+        ).worded(note=note)
+        text = Message.joined("\n", lines)
         display = replace(display, totals=await totals_of(run, folder) if over else "")
         answer = (arguments.answer_if_pass or "").strip()
         judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES
         passed = judged and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder)
         answer = f"{answer}\n\n{passed_line(run)}" if answer and passed else ""
         return ToolResult(
-            "\n".join(lines),
+            str(text),
             display,
             failed=bool(code),
             seen=seen,
             passed=passed,
             answer=answer,
             stopped_by_sandbox=stopped and bool(code),
+            local_text=text.translation,
         )
 
 
@@ -162,8 +172,8 @@ def _new_input() -> "JobInput":
     return JobInput()
 
 
-def _with_folder(note: str, folder: str) -> str:
-    return note if folder == "." else " · ".join(filter(None, (note, f"in {folder}/")))
+def _with_folder(note: Message, folder: str) -> Message:
+    return note if folder == "." else Message.joined(" · ", [note, Message("in {folder}/", folder=folder)])
 
 
 async def _follow(run: ShellRun, seconds: float, context: RunContext) -> None:
@@ -220,17 +230,19 @@ class JobTool(Tool[JobArguments]):
                 text.strip()
                 and (verdict := await asyncio.to_thread(context.policy.judge, as_command)).outcome == "deny"
             ):
-                raise ToolError(f"Refused, since the job may run this text as a command. {verdict.reason}")
+                raise ToolError(
+                    "Refused, since the job may run this text as a command. {reason}", reason=verdict.reason
+                )
             return _display(arguments, job, body=text)
         if arguments.id is not None:
             return _display(arguments, self._jobs.get(arguments.id))
         if arguments.action != "read":
-            raise ToolError(f"Give the id of the job.\n{self._listing()}")
-        return Display(verb="List jobs")
+            raise ToolError("Give the id of the job.\n{jobs}", jobs=self._listing())
+        return Display(verb=marked("List jobs"))
 
     async def run(self, arguments: JobArguments, context: RunContext) -> ToolResult:
         if arguments.id is None:
-            return ToolResult(self._listing())
+            return ToolResult.saying(self._listing())
         job = self._jobs.get(arguments.id)
         with job.watched():
             if arguments.action == "stop":
@@ -250,16 +262,16 @@ class JobTool(Tool[JobArguments]):
         log = job.started.log if context.blobs.path(job.started.log).exists() else ""
         unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
         nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
-        display = _display(arguments, job, job.state, log, unread.screen or (unread.text if job.waiting else ""))
+        display = _display(arguments, job, job.state.local, log, unread.screen or (unread.text if job.waiting else ""))
         advice = f" {how_to_type(job)}" if job.waiting else ""
         return ToolResult(f"{unread.text or nothing}\n[{job.summary}{advice}]", display)
 
-    def _listing(self) -> str:
-        return "\n".join(job.summary for job in self._jobs) or "There are no jobs."
+    def _listing(self) -> Message:
+        return Message.joined("\n", (job.summary for job in self._jobs)) or Message("There are no jobs.")
 
 
 def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "", body: str = "") -> Display:
-    return Display(verb=_VERBS[arguments.action], subject=job.name.removeprefix("Job "), note=note, body=body, log=log)
+    return Display(verb=_VERBS[arguments.action], note=note, body=body, log=log).worded(subject=job.label)
 
 
 def how_to_type(job: Job) -> str:

@@ -19,7 +19,8 @@ from jace.agent_core.llm.tool_aliases import Values
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
-from jace.agent_core.text import count, some
+from jace.agent_core.text import some
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, unlisted
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, UnconfirmedEncoding, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks, pdfs
@@ -90,7 +91,7 @@ class EditFile(FileChange[EditArguments]):
         "An edit's path defaults to the previous. For many files: replace_all with a glob path."
     )
     arguments = EditArguments
-    verb = "Edit"
+    verb = marked("Edit")
 
     @cached_property
     def schema(self) -> ToolSchema:
@@ -111,7 +112,11 @@ class EditFile(FileChange[EditArguments]):
 
     def plan(self, arguments: EditArguments, context: RunContext) -> list[Plan]:
         """Work out the change to each file. It reports every edit that fails, so that one more try is enough."""
-        wanted, targets, problems = arguments.each(), dict[Path, _Target | None](), list[tuple[str, ToolError]]()
+        wanted, targets, problems = (
+            arguments.each(),
+            dict[Path, _Target | None](),
+            list[tuple[str | Message, ToolError]](),
+        )
         for number, edit in enumerate(wanted, 1):
             path, name = context.workspace.locate(edit.path)
             try:
@@ -123,11 +128,11 @@ class EditFile(FileChange[EditArguments]):
                 if (target := targets[path]) and not idle:
                     target.apply(edit)
             except ToolError as error:
-                problems.append((f"Edit {number}: ", error))
+                problems.append((Message("Edit {number}: ", number=number), error))
         plans, unconfirmed_files = [], []
         for target in filter(None, targets.values()):
             try:
-                plans.append(target.plan("Create" if len(targets) > 1 and target.creates else self.verb))
+                plans.append(target.plan(marked("Create") if len(targets) > 1 and target.creates else self.verb))
             except UnconfirmedEncoding as unconfirmed:
                 unconfirmed_files.append(unconfirmed)
             except ToolError as error:
@@ -139,12 +144,14 @@ class EditFile(FileChange[EditArguments]):
         return plans
 
 
-def _failure(problems: list[tuple[str, ToolError]], total: int, context: RunContext) -> ToolError:
-    room, rows = context.room(_QUOTED_CHARACTERS), list[str]()
+def _failure(problems: list[tuple[str | Message, ToolError]], total: int, context: RunContext) -> ToolError:
+    room, rows = context.room(_QUOTED_CHARACTERS), list[Message]()
     for label, error in problems:
-        room -= len(text := str(error))
-        rows.append(label + (text if room > 0 or not rows else text.partition(" Copy from it exactly:")[0]))
-    return ToolError("\n".join([f"None of the {total} edits was made. Fix these, and send all again.", *rows]))
+        room -= len(str(error))
+        said = error.finding if isinstance(error, edits.NoMatch) and room <= 0 and rows else error
+        rows.append(Message.joined("", [label, said]))
+    head = Message("None of the {total} edits was made. Fix these, and send all again.", total=total)
+    return ToolError(Message.joined("\n", [head, *rows]))
 
 
 class _Target:
@@ -158,25 +165,31 @@ class _Target:
         self._longer_words: list[str] = []
         self.creates = self._file.data is None
         if self.creates and "*" in first.path:
-            raise ToolError(f"{first.path} is no file. A glob needs replace_all and an old_string.")
+            raise ToolError("{path} is no file. A glob needs replace_all and an old_string.", path=first.path)
         if self.creates and first.old_string:
             absent = missing(path, name, context.workspace.root, context.policy.may_read)
-            raise ToolError(f"{absent} To create it, leave old_string empty.")
+            raise ToolError("{absent} To create it, leave old_string empty.", absent=absent)
         if self.creates and first.path.endswith("/"):
-            raise ToolError(f"{first.path} names a folder. Give a file's path; its folders are made for it.")
+            raise ToolError("{path} names a folder. Give a file's path; its folders are made for it.", path=first.path)
 
     def apply(self, edit: Edit) -> None:
         context, text = self._context, self._text
         if cell := edit.cell:
             if not self._file.as_cells:
-                raise ToolError(f"{self._file.name} is not a notebook that can be read as cells. Edit its text.")
+                raise ToolError(
+                    "{name} is not a notebook that can be read as cells. Edit its text.", name=self._file.name
+                )
             changed = notebooks.with_cell(text, cell.id, cell.mode, cell.kind or "", edit.new_string)
             edited = edits.Edited(context.secrets.restore(changed, text) if MASK in edit.new_string else changed, 1)
         elif edit.old_string or text:
             edited = _replace(text, edit, self._file, context)
         else:
             if len(utf8(edit.new_string, "new_string")) > (limit := context.config.settings.tools.write_bytes):
-                raise ToolError(f"{self._file.name} would be over {files.size(limit)}. Generate it with a command.")
+                raise ToolError(
+                    "{name} would be over {size}. Generate it with a command.",
+                    name=self._file.name,
+                    size=files.size(limit),
+                )
             edited = edits.Edited(context.secrets.restore(edit.new_string, ""), 1)
         if edit.replace_all or edited.count > 1:
             self._repeated = True
@@ -213,22 +226,29 @@ def _replace(text: str, edit: Edit, file: File, context: RunContext) -> edits.Ed
     growth, expected = len(utf8(edit.new_string, "new_string")), edit.expected_replacements
     every = bool(edit.replace_all) or (expected or 1) > 1
     if every and edit.old_string and _outgrows(text, edit.old_string, growth, limit, context.secrets):
-        raise ToolError(f"This edit would make {name} larger than {files.size(limit)}. Narrow old_string.")
+        raise ToolError(
+            "This edit would make {name} larger than {size}. Narrow old_string.", name=name, size=files.size(limit)
+        )
     sought, wanted = without_numbers(text, *map(file.encoding.as_decoded, (edit.old_string, edit.new_string)))
     try:
         edited = (_edit_cells if file.as_cells else _edit)(text, sought, wanted, every, name, context.secrets)
     except edits.NoMatch:
         if pdfs.is_pdf(file.path):
             raise ToolError(
-                f"{name} is a PDF, so its text cannot be edited. Edit its source, or use a command."
+                "{name} is a PDF, so its text cannot be edited. Edit its source, or use a command.", name=name
             ) from None
         if context.policy.may_read(str(file.path)):
             raise
-        raise ToolError(f"old_string was not found in {name}. Read the file and copy the text exactly.") from None
-    if expected and expected != edited.count:
-        found = count(edited.count, "time")
         raise ToolError(
-            f"old_string is in {name} {found}, and expected_replacements is {expected}. Correct one of them."
+            "old_string was not found in {name}. Read the file and copy the text exactly.", name=name
+        ) from None
+    if expected and expected != edited.count:
+        found = Message.plural("{n} time", "{n} times", edited.count)
+        raise ToolError(
+            "old_string is in {name} {found}, and expected_replacements is {expected}. Correct one of them.",
+            name=name,
+            found=found,
+            expected=expected,
         )
     return edited
 
@@ -245,7 +265,7 @@ def _edit_cells(text: str, old: str, new: str, replace_all: bool, name: str, sec
     try:
         edited = _edit(sources, old, new, replace_all, name, secrets)
     except edits.NoMatch as error:
-        raise edits.NoMatch(put_back(str(error))) from None
+        raise edits.NoMatch(error.finding, put_back(error.quote)) from None
     return replace(edited, text=put_back(edited.text))
 
 
@@ -268,7 +288,7 @@ def _edit(text: str, old: str, new: str, replace_all: bool, name: str, secrets: 
     try:
         edited = edits.edit("".join(pieces) + text[at:], old, new, replace_all, name)
     except edits.NoMatch as error:
-        raise edits.NoMatch(_TOKEN.sub(MASK, str(error))) from None
+        raise edits.NoMatch(error.finding, _TOKEN.sub(MASK, error.quote)) from None
     by_token = {token: value for value, token in tokens.items()}
     text = _TOKEN.sub(lambda match: by_token.get(match[0], match[0]), edited.text)
     return _still_hidden(replace(edited, text=text), list(tokens), secrets)
@@ -315,7 +335,9 @@ class _GlobSearch:
     def holding(self, edit: Edit) -> list[str]:
         root = self._context.workspace.root
         if edit.expected_replacements:
-            raise ToolError(f"expected_replacements counts in one file, and {edit.path} is a glob. Leave it out.")
+            raise ToolError(
+                "expected_replacements counts in one file, and {path} is a glob. Leave it out.", path=edit.path
+            )
         matches = matcher(edit.path.replace(f"{root.as_posix()}/", "./", 1))
         names = ("/".join(parts) for parts in walk(root, root, self._stop) if matches(parts))
         # A link's file is found under its own name, unless that is ignored or does not fit.
@@ -324,10 +346,19 @@ class _GlobSearch:
         paths = (f"./{name}" if name.startswith("~") else name for name in fitting)
         found = [path for path in paths if self._holds(path, _lf(edit.old_string))]
         if not found:
-            why = f"none of its {len(fitting):,} files has {edit.old_string[:80]!r}" if fitting else "no file fits it"
-            raise ToolError(f"No edit was made. The glob {edit.path} obeys .gitignore, and {why}.")
+            why = (
+                Message("none of its {n:,} files has {old_string!r}", n=len(fitting), old_string=edit.old_string[:80])
+                if fitting
+                else Message("no file fits it")
+            )
+            raise ToolError("No edit was made. The glob {path} obeys .gitignore, and {why}.", path=edit.path, why=why)
         if len(found) > _MOST_FILES:
-            raise ToolError(f"{edit.path} would change {len(found):,} files, and {_MOST_FILES} is the most. Narrow it.")
+            raise ToolError(
+                "{path} would change {n:,} files, and {most_files} is the most. Narrow it.",
+                path=edit.path,
+                n=len(found),
+                most_files=_MOST_FILES,
+            )
         return found
 
     def _holds(self, name: str, sought: str) -> bool:

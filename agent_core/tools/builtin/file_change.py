@@ -14,8 +14,9 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.forms import Field
 from jace.agent_core.events.questions import Choice, Form, Option
-from jace.agent_core.text import one_line, some
+from jace.agent_core.text import one_line, some_message
 from jace.agent_core.text.decoding import Guess, fits
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.diffs import Diff, unified
@@ -32,7 +33,6 @@ from jace.agent_core.workspace.encoding import (
     remember,
 )
 
-UNCHANGED = "unchanged"
 _NAMED = 3
 _MOST_WITH_LINES = 12
 _TRIES = 100
@@ -94,7 +94,7 @@ class FileChange(Tool[A]):
     async def _write(self, arguments: A, context: RunContext) -> list[Plan]:
         for _ in range(_TRIES):
             plans = await self._confirmed_plan(arguments, context)
-            names = some([plan.display.path for plan in plans], _NAMED)
+            names = some_message([plan.display.path for plan in plans], _NAMED)
             try:
                 changes = [(plan.path, plan.before, plan.after) for plan in _changing(plans)]
                 await context.workspace.write_together(changes, context.config)
@@ -102,12 +102,16 @@ class FileChange(Tool[A]):
                 continue
             except files.NotWritten as failure:
                 full = failure.error.errno in (errno.ENOSPC, errno.EDQUOT)
-                advice = "Ask the user to free some space." if full else "Tell the user."
-                others = " No other file was changed." if len(plans) > 1 else ""
+                advice = Message("Ask the user to free some space.") if full else Message("Tell the user.")
+                others = Message(" No other file was changed.") if len(plans) > 1 else ""
                 name, why = context.workspace.name(failure.path), failure.error.strerror or failure.error
-                raise ToolError(f"{name} was not written: {why}.{others} {advice}") from None
+                raise ToolError(
+                    "{name} was not written: {why}.{others} {advice}", name=name, why=why, others=others, advice=advice
+                ) from None
             return plans
-        raise ToolError(f"Another program keeps changing {names}, so nothing was written. Try again once it has ended.")
+        raise ToolError(
+            "Another program keeps changing {names}, so nothing was written. Try again once it has ended.", names=names
+        )
 
     async def run(self, arguments: A, context: RunContext) -> ToolResult:
         workspace = context.workspace
@@ -124,9 +128,8 @@ class FileChange(Tool[A]):
             display, surprising = joined([plan.display for plan in changed]), any(plan.surprising for plan in plans)
             return Written(report, display, surprising=surprising, seen=seen, plans=changed)
         shown = joined([plan.display for plan in plans])
-        return ToolResult(
-            report, Display(verb=self.verb, subject=shown.subject, path=shown.path, note=UNCHANGED), seen=seen
-        )
+        shown = structs.replace(shown, verb=self.verb, kind="text", body="", files=(), unchanged=True)
+        return ToolResult(report, shown.worded(note=Message("unchanged")), seen=seen)
 
 
 def _report(plans: list[Plan]) -> str:
@@ -169,14 +172,13 @@ def joined(displays: Sequence[Display]) -> Display:
     sections = (f"{each.verb} {one_line(each.path, 4096)}  {each.note}\n{each.body}" for each in displays)
     return Display(
         verb="Edit",
-        subject=some([each.path for each in displays], _NAMED),
         note=f"+{added} −{removed}",
         kind="diff",
         body="\n".join(section.removesuffix("\n") for section in sections),
         added=added,
         removed=removed,
         files=tuple(structs.replace(each, body="") for each in displays),
-    )
+    ).worded(subject=some_message([each.path for each in displays], _NAMED))
 
 
 class File(Struct, frozen=True):
@@ -228,7 +230,11 @@ class File(Struct, frozen=True):
         )
         if (encoding.guess or self.hints.problem) and (added := added_text("" if converts else old, new)):
             if self.hints.problem:
-                raise ToolError(f"{name} was not changed, because its encoding is not known. {self.hints.problem}")
+                raise ToolError(
+                    "{name} was not changed, because its encoding is not known. {problem}",
+                    name=name,
+                    problem=self.hints.problem,
+                )
             if encoding.guess and needs_answer(encoding.guess, added, context):
                 raise UnconfirmedEncoding(name, self.data or b"", encoding.guess, added)
             notes.append(f" Its encoding was taken to be {encoding.name}, which is a guess.")
@@ -239,7 +245,11 @@ def utf8(text: str, argument: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        raise ToolError(f"{argument} holds half a character, {text[error.start]!a}. Send the whole one.") from None
+        raise ToolError(
+            "{argument} holds half a character, {text!a}. Send the whole one.",
+            argument=argument,
+            text=text[error.start],
+        ) from None
 
 
 class UnconfirmedEncoding(ToolError):
@@ -247,9 +257,14 @@ class UnconfirmedEncoding(ToolError):
 
     def __init__(self, file: str, data: bytes, guess: Guess, text: str) -> None:
         super().__init__(
-            f"{file} was not changed. It is not UTF-8, and {guess.name} is only a guess at its encoding, so "
-            f"{one_line(text, 40)!r} could be written as the wrong bytes. Keep to ASCII, or tell the user: they can "
-            "confirm the encoding in an interactive session, or declare it with charset in .editorconfig."
+            Message(
+                "{file} was not changed. It is not UTF-8, and {name} is only a guess at its encoding, so "
+                "{text!r} could be written as the wrong bytes. Keep to ASCII, or tell the user: they can confirm "
+                "the encoding in an interactive session, or declare it with charset in .editorconfig.",
+                file=file,
+                name=guess.name,
+                text=one_line(text, 40),
+            )
         )
         self.file, self.data, self.guess, self.text = file, data, guess, text
 
@@ -271,8 +286,11 @@ async def confirm(unconfirmed: UnconfirmedEncoding, sent: str, context: RunConte
     misread = set(unconfirmed.data.decode(guess.name, "replace")) - set(unconfirmed.data.decode(chosen, "replace"))
     if any(not character.isascii() for character in misread.intersection(sent)):
         raise ToolError(
-            f"The user says that {unconfirmed.file} is {chosen}, not {guess.name}, so you were shown wrong characters. "
-            "Nothing was changed. Read it again, then repeat the change."
+            "The user says that {file} is {chosen}, not {name}, so you were shown wrong characters. Nothing "
+            "was changed. Read it again, then repeat the change.",
+            file=unconfirmed.file,
+            chosen=chosen,
+            name=guess.name,
         )
 
 
@@ -283,8 +301,8 @@ async def _ask(unconfirmed: UnconfirmedEncoding, context: RunContext) -> str:
     options = [Option(value=name, label=name, note=_sample(unconfirmed.data, name)) for name in names]
     choice = Choice(
         topic="encoding",
-        title=f"Which encoding reads {unconfirmed.file} right? It is kept for this project",
-        options=(*options, Option(value=_OTHER, label="Another…")),
+        title=tr("Which encoding reads {file} right? It is kept for this project", file=unconfirmed.file),
+        options=(*options, Option(value=_OTHER, label=tr("Another…"))),
         current=guess.name,
     )
     answer = await context.asker.ask(choice, context.emit)
@@ -294,9 +312,15 @@ async def _ask(unconfirmed: UnconfirmedEncoding, context: RunContext) -> str:
             found = named(label)
             if found and not is_wide(found.name) and (found.name in names or fits(unconfirmed.data, found.name)):
                 return found.name
-            problem = f"{unconfirmed.file} is not valid {label}." if found else f"{label} is not a known encoding."
-        field = Field(name="encoding", label="Encoding", description="Such as big5 or iso-8859-15", required=True)
-        form = Form(title=f"The encoding of {unconfirmed.file}", text=problem, fields=(field,))
+            problem = (
+                tr("{file} is not valid {label}.", file=unconfirmed.file, label=label)
+                if found
+                else tr("{label} is not a known encoding.", label=label)
+            )
+        field = Field(
+            name="encoding", label=tr("Encoding"), description=tr("Such as big5 or iso-8859-15"), required=True
+        )
+        form = Form(title=tr("The encoding of {file}", file=unconfirmed.file), text=problem, fields=(field,))
         answer = await context.asker.ask(form, context.emit)
         if not (label := str((answer.data or {}).get("encoding", ""))):
             break

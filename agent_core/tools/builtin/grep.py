@@ -13,6 +13,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import marked, plural, tr
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted
 from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
 from jace.agent_core.tools.builtin.read import blob_path
@@ -75,7 +76,7 @@ class GrepArguments(Arguments):
 
 class GrepCode(FolderTool[GrepArguments]):
     name = "grep_code"
-    verb = "Search"
+    verb = marked("Search")
     description = "Search files by regex. A definition or rare match comes with its function: no need to read it."
     arguments = GrepArguments
 
@@ -83,7 +84,7 @@ class GrepCode(FolderTool[GrepArguments]):
         return Action(self.name, self.effect) if arguments.log() else super().action(arguments)
 
     async def preview(self, arguments: GrepArguments, context: RunContext) -> Display:
-        return Display(verb="Search", subject=within(arguments.pattern, _locate(arguments, context)[1]))
+        return Display(verb=self.verb).worded(subject=within(arguments.pattern, _locate(arguments, context)[1]))
 
     async def run(self, arguments: GrepArguments, context: RunContext) -> ToolResult:
         from jace.agent_core.secrets.search import masked_search
@@ -93,7 +94,7 @@ class GrepCode(FolderTool[GrepArguments]):
         around, most = arguments.context or 0, arguments.max_results or context.hits(settings.search_results)
         before, after = (around if lines is None else lines for lines in (arguments.before, arguments.after))
         if not (around >= 0 and max(before, after) <= _MOST and 0 < most <= _MOST):
-            raise ToolError(f"context and max_results must be between 0 and {_MOST:,}.")
+            raise ToolError("context and max_results must be between 0 and {most:,}.", most=_MOST)
         if not arguments.pattern or {"\n", "\0"} & set(arguments.pattern):
             raise ToolError("The pattern must be one line, not empty, and without NUL. Search for a single line.")
         path, name = _locate(arguments, context)
@@ -113,7 +114,9 @@ class GrepCode(FolderTool[GrepArguments]):
             elif not path.exists():
                 raise missing(path, name, context.workspace.root, context.policy.may_read)
             elif not context.policy.may_read(str(path)):
-                raise ToolError(f"Searches leave out {name}, because reading it needs approval. Use read_file.")
+                raise ToolError(
+                    "Searches leave out {name}, because reading it needs approval. Use read_file.", name=name
+                )
             else:
                 files.open_regular(path, name).close()
                 yield name
@@ -128,20 +131,20 @@ class GrepCode(FolderTool[GrepArguments]):
                 await search(workspace, paths(), findings, environ)
             else:
                 findings = await masked_search(workspace, paths(), start, environ, context.secrets, stop)
-        note = count(len(findings.counts), "file")
+        note = plural("{n} file", "{n} files", len(findings.counts))
         if not findings.counts:
             among = f" in files that end in {' '.join(arguments.endings())}" if arguments.type else ""
             left_out = "" if findings.log else " Ignored, binary and protected files are left out."
-            text, note = f"No matches{among}.{left_out}", "0 matches"
+            text, note = f"No matches{among}.{left_out}", tr("0 matches")
         elif query.mode == "content":
             shape = (arguments.context, arguments.before, arguments.after, arguments.output_mode, findings.log)
             excerpts = Excerpts(findings, all(each is None for each in shape), context.secrets.mask)
             text = await asyncio.to_thread(excerpts.text, not arguments.max_results)
-            note = f"{count(findings.counts.total(), 'match', 'matches')} in {note}"
+            note = plural("{n} match in {files}", "{n} matches in {files}", findings.counts.total(), files=note)
         else:
             text = _file_list(findings)
-        note = f"over {note}" if findings.more else note
-        return ToolResult(text, Display(verb="Search", subject=within(arguments.pattern, name), note=note))
+        note = tr("over {found}", found=note) if findings.more else note
+        return ToolResult(text, Display(verb=self.verb, note=note).worded(subject=within(arguments.pattern, name)))
 
 
 def _locate(arguments: GrepArguments, context: RunContext) -> tuple[Path, str]:
@@ -152,7 +155,7 @@ def _locate(arguments: GrepArguments, context: RunContext) -> tuple[Path, str]:
 
 def _read_log(path: Path, name: str) -> bytes:
     if not path.is_file():
-        raise ToolError(f"This session has no {name}. Give the name exactly as the command's result did.")
+        raise ToolError("This session has no {name}. Give the name exactly as the command's result did.", name=name)
     return path.read_bytes()
 
 

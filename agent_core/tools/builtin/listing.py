@@ -11,8 +11,8 @@ from pydantic import NonNegativeInt
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.globs import matcher
@@ -34,15 +34,15 @@ def locate(path: str | None, context: RunContext) -> tuple[Path, str]:
     return context.workspace.locate(path or ".")
 
 
-def within(pattern: str, folder: str) -> str:
-    return pattern if folder == "." else f"{pattern} in {folder}"
+def within(pattern: str, folder: str) -> str | Message:
+    return pattern if folder == "." else Message("{pattern} in {folder}", pattern=pattern, folder=folder)
 
 
 def require_folder(path: Path, name: str, context: RunContext) -> None:
     if not path.exists():
         raise missing(path, name, context.workspace.root, context.policy.may_read)
     if not path.is_dir():
-        raise ToolError(f"{name} is not a folder. Give its folder, or use read_file for a file.")
+        raise ToolError("{name} is not a folder. Give its folder, or use read_file for a file.", name=name)
 
 
 def _limit(asked: int | None, context: RunContext) -> int:
@@ -57,19 +57,19 @@ class ListArguments(Arguments):
 
 class ListDir(FolderTool[ListArguments]):
     name = "list_dir"
-    verb = "List"
+    verb = marked("List")
     description = "List one folder (default: the project)."
     arguments = ListArguments
     on_demand = True
 
     async def preview(self, arguments: ListArguments, context: RunContext) -> Display:
-        return Display(verb="List", subject=locate(arguments.path, context)[1])
+        return Display(verb=self.verb, subject=locate(arguments.path, context)[1])
 
     async def run(self, arguments: ListArguments, context: RunContext) -> ToolResult:
         path, name = locate(arguments.path, context)
         rows, total = await asyncio.to_thread(_list, path, name, _limit(arguments.limit, context), context)
         more = f"\n[{total - len(rows):,} more. Use glob_files to find particular ones.]" if total > len(rows) else ""
-        display = Display(verb="List", subject=name, note=count(total, "entry", "entries"))
+        display = Display(verb=self.verb, subject=name, note=plural("{n} entry", "{n} entries", total))
         return ToolResult(legible(" ".join(rows) + more) or "[The folder is empty.]", display)
 
 
@@ -104,13 +104,13 @@ class GlobArguments(Arguments):
 
 class GlobFiles(FolderTool[GlobArguments]):
     name = "glob_files"
-    verb = "Find"
+    verb = marked("Find")
     description = "Find files by glob, such as src/**/*.{ts,tsx}. One without / matches at any depth. Obeys .gitignore."
     arguments = GlobArguments
     on_demand = True
 
     async def preview(self, arguments: GlobArguments, context: RunContext) -> Display:
-        return Display(verb="Find", subject=within(arguments.pattern, locate(arguments.path, context)[1]))
+        return Display(verb=self.verb).worded(subject=within(arguments.pattern, locate(arguments.path, context)[1]))
 
     async def run(self, arguments: GlobArguments, context: RunContext) -> ToolResult:
         path, name = locate(arguments.path, context)
@@ -125,9 +125,9 @@ class GlobFiles(FolderTool[GlobArguments]):
 
         with stop_on_exit() as stop:
             paths = await asyncio.to_thread(find)
-        rows, note = by_folder(paths[:limit]), count(len(paths), "file")
+        rows, note = by_folder(paths[:limit]), plural("{n} file", "{n} files", len(paths))
         if len(paths) > limit:
             rows.append(f"[Only the first {limit} are shown. Narrow the pattern or the path.]")
-            note = f"over {count(limit, 'file')}"
+            note = tr("over {found}", found=plural("{n} file", "{n} files", limit))
         text = legible("\n".join(rows)) or "No files match. To look in an ignored folder, give it as path."
-        return ToolResult(text, Display(verb="Find", subject=within(arguments.pattern, name), note=note))
+        return ToolResult(text, Display(verb=self.verb, note=note).worded(subject=within(arguments.pattern, name)))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
@@ -42,7 +42,7 @@ class ReadArguments(Arguments):
 
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
-    verb = "Read"
+    verb = marked("Read")
     description = (
         "Read text, notebook, PDF or image. offset, limit: lines. N│ numbers every 10th line; it is not content."
     )
@@ -54,7 +54,7 @@ class ReadFile(Tool[ReadArguments]):
 
     async def preview(self, arguments: ReadArguments, context: RunContext) -> Display:
         _, name = _locate(arguments.path, context)
-        return Display(verb="Read", subject=name, path=name)
+        return Display(verb=self.verb, subject=name, path=name)
 
     async def run(self, arguments: ReadArguments, context: RunContext) -> ToolResult:
         if min(arguments.offset or 0, arguments.limit or 0, arguments.column or 0) < 0:
@@ -68,10 +68,10 @@ class ReadFile(Tool[ReadArguments]):
                 fits = partial(context.room_for, room=room)
                 pages = await pdfs.read_pages(file, name, context.secrets.mask, fits, first, limit, column)
             return ToolResult(
-                pages.text + pages.footer, Display(verb="Read", subject=name, path=name, note=pages.extent)
+                pages.text + pages.footer, Display(verb=self.verb, subject=name, path=name, note=pages.extent.local)
             )
         if arguments.pages and path.is_file():
-            raise ToolError(f"pages is for a PDF, and {name} is none. Give offset and limit, in lines.")
+            raise ToolError("pages is for a PDF, and {name} is none. Give offset and limit, in lines.", name=name)
 
         def read() -> tuple[Page, str, str]:
             page_at = partial(read_page, path, name, hints_for(path, context.config), context.secrets.mask, offset)
@@ -91,18 +91,35 @@ class ReadFile(Tool[ReadArguments]):
             page, digest, rest = read() if _is_quick(path) else await asyncio.to_thread(read)
         if page.encoding is None:
             text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
-            return ToolResult(text, Display(verb="Read", subject=name, path=name, note="binary"))
+            return ToolResult(text, Display(verb=self.verb, subject=name, path=name, note=tr("binary")), binary=True)
         if not page.lines and column > 1:
-            raise ToolError(f"{name} ends before line {offset}, column {column}. Give a smaller offset or column.")
+            raise ToolError(
+                "{name} ends before line {offset}, column {column}. Give a smaller offset or column.",
+                name=name,
+                offset=offset,
+                column=column,
+            )
         if not page.lines and offset > 1:
-            length = "fewer lines" if page.total is None else count(page.total, "line")
-            raise ToolError(f"offset {offset} is past the end: {name} has {length}. Give a smaller one.")
+            length = (
+                Message("fewer lines") if page.total is None else Message.plural("{n} line", "{n} lines", page.total)
+            )
+            raise ToolError(
+                "offset {offset} is past the end: {name} has {length}. Give a smaller one.",
+                offset=offset,
+                name=name,
+                length=length,
+            )
         seen = {}
         if page.data is not None and not _BLOB.fullmatch(arguments.path):
             context.workspace.remember(digest, page.data)
             seen[path] = seen_after(context.seen.get(path, ""), digest, page, offset, column)
         last = offset + len(page.lines) - 1
-        extent = f"lines {offset}-{last}" + (f" of {page.total}" if page.total else "")
+        extent = Message(
+            "lines {first}-{last} of {total}" if page.total else "lines {first}-{last}",
+            first=offset,
+            last=last,
+            total=page.total,
+        )
         rows = list(page.lines) or ["[The file is empty.]"]
         if page.cut_at:
             rows.append(f"[Line {last} is too long and was cut. Go on with offset={last}, column={page.cut_at}.]")
@@ -110,12 +127,12 @@ class ReadFile(Tool[ReadArguments]):
             rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
         if rest:
             rows += ["[The rest defines, by line. Read what you need with offset and limit.]", rest]
-        note = extent if page.more or page.cut_at or offset > 1 else count(last, "line")
+        note = extent.local if page.more or page.cut_at or offset > 1 else plural("{n} line", "{n} lines", last)
         if page.note:
             rows.append(page.note)
         if page.encoding.guess:
-            note += f" · {page.encoding.name}, guessed"
-        return ToolResult("\n".join(rows), Display(verb="Read", subject=name, path=name, note=note), seen=seen)
+            note += " · " + tr("{encoding}, guessed", encoding=page.encoding.name)
+        return ToolResult("\n".join(rows), Display(verb=self.verb, subject=name, path=name, note=note), seen=seen)
 
 
 def _page_range(arguments: ReadArguments) -> tuple[int, int | None]:

@@ -18,6 +18,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks
@@ -38,18 +39,22 @@ class WriteFile(FileChange[WriteArguments]):
     name = "write_file"
     description = "Create a file, or replace one you have read."
     arguments = WriteArguments
-    verb = "Write"
+    verb = marked("Write")
 
     def plan(self, arguments: WriteArguments, context: RunContext) -> list[Plan]:
         path, name = context.workspace.locate(arguments.path)
         limit = context.config.settings.tools.write_bytes
         if (length := len(utf8(arguments.content, "content"))) > limit:
             raise ToolError(
-                f"content is {length:,} bytes, and write_file takes {limit:,} at most. "
-                "Split it into several files, or generate it with a command."
+                "content is {length:,} bytes, and write_file takes {limit:,} at most. Split it into several "
+                "files, or generate it with a command.",
+                length=length,
+                limit=limit,
             )
         if arguments.path.endswith("/"):
-            raise ToolError(f"{arguments.path} names a folder. Give a file's path; its folders are made for it.")
+            raise ToolError(
+                "{path} names a folder. Give a file's path; its folders are made for it.", path=arguments.path
+            )
         file = File.load(path, name, SAMPLE_BYTES, context)
         before, old = file.data, file.text
         content = arguments.content.removeprefix("\ufeff") if file.encoding.bom else arguments.content
@@ -67,19 +72,28 @@ class WriteFile(FileChange[WriteArguments]):
         ]
 
 
-def _refusal(file: File, digest: str, context: RunContext) -> str:
+def _refusal(file: File, digest: str, context: RunContext) -> Message:
     path, name = file.path, file.name
     if path not in context.seen:
-        return f"{name} exists and you have not read it, so it was not overwritten. Read it first, or use edit_file."
+        return Message(
+            "{name} exists and you have not read it, so it was not overwritten. Read it first, or use edit_file.",
+            name=name,
+        )
     if place := unread_from(context.seen[path], digest):
         rest = f"offset={place[0]}" + (f", column={place[1]}" if place[1] > 1 else "")
-        return f"You have read only a part of {name}, so it was not overwritten. Read on from {rest}, or use edit_file."
-    message = f"{name} has changed since you read it, so it was not overwritten. Read it again, or use edit_file."
+        return Message(
+            "You have read only a part of {name}, so it was not overwritten. Read on from {rest}, or use edit_file.",
+            name=name,
+            rest=rest,
+        )
+    message = Message(
+        "{name} has changed since you read it, so it was not overwritten. Read it again, or use edit_file.", name=name
+    )
     earlier = context.workspace.recall(context.seen[path].partition(":")[0])
     if earlier is None or not context.policy.may_read(str(path)):
         return message
     was = notebooks.shown(earlier, name, context.secrets.mask) or decode(earlier, name, file.hints)[0]
-    return f"{message} What changed:\n{unified(was, file.text, 6000).body}"
+    return Message("{message} What changed:\n{diff}", message=message, diff=unified(was, file.text, 6000).body)
 
 
 class ProjectArguments(Arguments):
@@ -95,7 +109,7 @@ class Project(Struct, frozen=True):
 
 class CreateProject(Tool[ProjectArguments]):
     name = "create_project"
-    verb = "Create project"
+    verb = marked("Create project")
     description = "Start a project that has one passing test. Overwrites nothing."
     arguments = ProjectArguments
     effect = "write"
@@ -109,13 +123,12 @@ class CreateProject(Tool[ProjectArguments]):
         planned = await asyncio.to_thread(_plan, arguments, context)
         diffs = {context.workspace.name(path): unified("", text) for path, text in planned.items()}
         return Display(
-            verb="Create project",
+            verb=self.verb,
             subject=f"{arguments.name} ({arguments.type})",
-            note=count(len(planned), "file"),
             kind="diff",
             body="\n".join(f"File {name}\n{diff.body}" for name, diff in diffs.items()),
             added=sum(diff.added for diff in diffs.values()),
-        )
+        ).worded(note=Message.plural("{n} file", "{n} files", len(planned)))
 
     async def run(self, arguments: ProjectArguments, context: RunContext) -> ToolResult:
         workspace, seen = context.workspace, {}
@@ -132,11 +145,13 @@ def _plan(arguments: ProjectArguments, context: RunContext) -> dict[Path, str]:
     folder = context.workspace.resolve(arguments.name)
     planned = {folder / path: text for path, text in _render(arguments).contents.items()}
     if next(above for above in (folder, *folder.parents) if above.exists()).is_file():
-        raise ToolError(f"{arguments.name} already exists as a file, or lies under one. Choose another name.")
+        raise ToolError("{name} already exists as a file, or lies under one. Choose another name.", name=arguments.name)
     # An empty repository, or an editor's settings, do not make a project yet.
     occupied = folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir())
     if occupied or any(map(os.path.lexists, planned)):
-        raise ToolError(f"{arguments.name} already exists and is not empty, so nothing was made. Choose another name.")
+        raise ToolError(
+            "{name} already exists and is not empty, so nothing was made. Choose another name.", name=arguments.name
+        )
     return planned
 
 

@@ -198,7 +198,7 @@ def test_the_guard_refuses_in_every_mode_whatever_the_rules(make_policy, expect,
     policy = make_policy(mode=mode, allow=["execute_command"])
     expect(policy, "deny", REFUSED)
     lines = [line.strip().replace("⏎", "\n") for line in REFUSED.strip().splitlines()]
-    assert [line for line in lines if "command guard" not in policy.judge(shell(line)).reason] == []
+    assert [line for line in lines if "command guard" not in str(policy.judge(shell(line)).reason)] == []
 
 
 def test_everyday_commands_that_look_alike_run(make_policy, expect):

@@ -16,7 +16,7 @@ def test_no_path_leaves_the_project(make_policy, project, tmp_path):
     paths = ["/etc/hostname", "../outside/data.txt", "src/../../x", "sub/out/data.txt", "sub/out/../x", "sub/out/a/b"]
     paths += ["~/x", "dangling", "loop/../sub/out/x", f"{project}-copy/x", "a\0b", "x" * 5000]
     assert [path for path in paths if judged(policy, read(path), write(path)) != {"deny"}] == []
-    assert "--add-dir" in policy.judge(read("..")).reason
+    assert "--add-dir" in str(policy.judge(read("..")).reason)
 
 
 def test_any_spelling_of_a_path_inside_is_let_through(make_policy, project):
@@ -86,8 +86,8 @@ def test_the_question_about_a_secret_names_its_files_beside_any_other_reason(mak
     (project / ".env").write_text("A=1")
     verdict = make_policy().judge(shell("cat .env > .git/x"))
     assert verdict.secret_files == (project / ".env",)
-    assert "belongs to git" in verdict.reason
-    assert "the model would see" in verdict.reason
+    assert "belongs to git" in str(verdict.reason)
+    assert "the model would see" in str(verdict.reason)
 
 
 def test_a_file_is_named_by_a_rule_only_if_that_spells_out_its_name(make_policy, project):

@@ -35,11 +35,11 @@ def lines(table):
 def test_everyday_commands_are_of_medium_risk_and_say_why(make_policy):
     policy = make_policy()
     verdicts = {line: policy.judge(shell(line)) for line in lines(EVERYDAY)}
-    assert [line for line, each in verdicts.items() if each.risk != "medium" or not each.at_risk + each.reason] == []
+    assert [line for line, each in verdicts.items() if each.risk != "medium" or not (each.at_risk or each.reason)] == []
 
 
 @pytest.mark.parametrize("why", DANGEROUS)
 def test_a_high_risk_names_the_danger(make_policy, why):
     policy = make_policy()
     verdicts = {line: policy.judge(shell(line)) for line in lines(DANGEROUS[why])}
-    assert [line for line, each in verdicts.items() if each.risk != "high" or why not in each.at_risk] == []
+    assert [line for line, each in verdicts.items() if each.risk != "high" or why not in str(each.at_risk)] == []
