@@ -16,7 +16,7 @@ Kind = Literal["variable", "attribute", "keyword", "imported", "module", "string
 _STRINGS = (cst.SimpleString, cst.FormattedStringText)
 _IN_BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 _REFERENCE = re.compile(r"""\w*(["']*)[\w.:]+\1""")
-"""A string that may refer to code, as for `getattr` or `mock.patch`. Others are prose."""
+"""A string that may refer to code, as for `getattr` or `mock.patch`. Others are prose, unless they call it."""
 
 
 class Place(NamedTuple):
@@ -75,7 +75,7 @@ def _pruned(text: str, pattern: re.Pattern[str]) -> dict[int, str]:
             for node in (node for node in block if node not in wanted):
                 for number in _lines(node):
                     del kept[number]
-            if not wanted:
+            if not wanted and isinstance(block[0], ast.stmt):
                 kept[block[0].lineno] = rows[block[0].lineno - 1][: block[0].col_offset] + "pass"
     return dict(sorted(kept.items()))
 
@@ -120,8 +120,10 @@ class _File:
             if isinstance(node, cst.Name) and self._pattern.fullmatch(node.value):
                 yield self._of_name(node)
             elif isinstance(node, _STRINGS):
-                found = (self._in_string(node, match) for match in self._pattern.finditer(node.value))
-                yield from (each for each in found if each.kind != "string" or _REFERENCE.fullmatch(node.value))
+                for match in self._pattern.finditer(node.value):
+                    found, is_called = self._in_string(node, match), node.value.startswith("(", match.end())
+                    if found.kind != "string" or is_called or _REFERENCE.fullmatch(node.value):
+                        yield found
 
     def _around(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         while parent := self._parents.get(node):

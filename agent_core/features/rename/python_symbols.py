@@ -18,9 +18,9 @@ from typing import Any
 import jedi
 import libcst
 import msgspec
-import parso
 from libcst.metadata import ClassScope, GlobalScope
 from msgspec import Struct
+from parso.grammar import load_grammar
 from parso.utils import python_bytes_to_unicode
 
 from jace.agent_core.features.rename.python_names import Occurrence, Place, depth, holder, read_names
@@ -105,7 +105,7 @@ class Inference:
 
     def _read_classes(self, path: str) -> dict[tuple[int, ...], Any]:
         with suppress(OSError):
-            keywords = parso.load_grammar().parse(self._text(path)).get_used_names().values()
+            keywords = load_grammar().parse(self._text(path)).get_used_names().values()
             return {leaf.start_pos: leaf.parent for each in keywords for leaf in each if _names_class(leaf)}
         return {}
 

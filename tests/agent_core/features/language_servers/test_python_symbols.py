@@ -86,10 +86,11 @@ def test_exactly_the_symbols_occurrences_are_found(answer, project, case):
 
 def test_what_may_be_the_symbol_is_left_and_listed(answer):
     source = "class A:\n    def old(self): ...\nclass B:\n    old = 1\ndef f(x): x.old()\ngetattr(A, 'old')\n"
+    source += "run('A().old()')\nprint('an old one')\n"
     found = answer({"a.py": source, "broken.py": "def old(:\n"}, owner="A")
     assert [place.line for place in found["places"]] == [2]
     left = {why: [place.line for place in places] for why, places in found["left"].items()}
-    assert left == {"unknown": [5], "alike": [4], "strings": [6], "unparsed": [1]}
+    assert left == {"unknown": [5], "alike": [4], "strings": [6, 7], "unparsed": [1]}
 
 
 @pytest.mark.parametrize(
