@@ -2,6 +2,8 @@
 
 import ast
 import io
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from babel.messages.pofile import read_po, write_po
 ROOT = Path(__file__).resolve().parent.parent
 PO = ROOT / "agent_core" / "text" / "zh.po"
 MO = PO.with_suffix(".mo")
+PAGE = ROOT / "app" / "server" / "static"
 Id = str | tuple[str, str]
 MARKS: dict[str, tuple[int | str, ...]] = {
     "tr": (0,),
@@ -53,11 +56,26 @@ def marked_texts(trees: dict[Path, ast.Module]) -> set[Id]:
         if name_of(call.func) == "plural" and isinstance(given[0], ast.Constant):
             found.add((ast.literal_eval(given[0]), ast.literal_eval(given[1])))
         found.update(text for at in marks.get(name_of(call.func), ()) if at in given for text in literals(given[at]))
-    for script in (ROOT / "app" / "server" / "static").glob("*.js"):
-        keywords = {"tr": None, "marked": None, "plural": (1, 2)}
-        found.update(row[1] for row in extract_from_file("javascript", script, keywords))
+    found |= page_texts()
     # A text that is also the singular of a pair would be the same entry twice.
     return found - {each[0] for each in found if isinstance(each, tuple)}
+
+
+def page_texts() -> set[Id]:
+    """What the web page's scripts mark, and the words of its HTML."""
+    keywords = {"tr": None, "marked": None, "plural": (1, 2)}
+    found = {row[1] for script in PAGE.glob("*.js") for row in extract_from_file("javascript", script, keywords)}
+    body = (PAGE / "index.html").read_text(encoding="utf-8").partition("<body>")[2]
+    written = re.findall(r'(?<=>)[^<>]+|(?<=placeholder=")[^"]+|(?<=label=")[^"]+|(?<=title=")[^"]+', body)
+    return found | {text for each in written if re.match(r"(?!Jace$|http)\w", text := each.strip())}
+
+
+def for_page(catalogue: Catalog) -> str:
+    """The page's own texts, and the few words that it gets in events, such as verbs and states."""
+    own = {each if isinstance(each, str) else each[0] for each in page_texts()}
+    pairs = ((each.id, each.string) if isinstance(each.id, str) else (each.id[0], each.string[0]) for each in catalogue)
+    wanted = {text: zh for text, zh in pairs if zh and (text in own or re.fullmatch(r"\w+( \w+){,3}", text))}
+    return json.dumps(wanted, ensure_ascii=False, indent=0) + "\n"
 
 
 def literals(node: ast.expr) -> Iterator[str]:
@@ -81,6 +99,7 @@ def save(catalogue: Catalog) -> None:
     with PO.open("wb") as file:
         write_po(file, catalogue, width=0, no_location=True, sort_output=True, ignore_obsolete=True)
     MO.write_bytes(compiled(stored()))
+    (PAGE / "zh.json").write_text(for_page(stored()), encoding="utf-8")
 
 
 def main() -> None:

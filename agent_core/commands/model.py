@@ -21,6 +21,7 @@ from jace.agent_core.llm.resolve import choices, resolve
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.keys import Key
+from jace.agent_core.settings.load import load
 from jace.agent_core.text import money, tokens
 
 LEVELS: tuple[str, ...] = get_args(Effort)
@@ -179,7 +180,8 @@ async def use_model(agent: Agent, name: str, save: bool) -> None:
     if save:
         await switch(agent, name)
     else:
-        agent.configure(agent.config, name)
+        # Another session may have just saved the model.
+        agent.configure(agent.config if agent.endpoint else await asyncio.to_thread(load, agent.config.origin), name)
 
 
 async def use_thinking(agent: Agent, level: Effort) -> None:

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jace.agent_core.settings.core_tables import Server
+from jace.agent_core.text.language import speaking
 from jace.app.server.problems import problem
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -38,7 +39,8 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        with suppress(ClientDisconnect):
+        # Only the page sends this header, so scripts always get English.
+        with suppress(ClientDisconnect), speaking("zh" if Headers(scope=scope).get("jace-language") == "zh" else "en"):
             body = self._refusal(scope["path"], Headers(scope=scope)) or await self._body(Request(scope, receive))
             if isinstance(body, Response):
                 await body(scope, receive, send_hardened)

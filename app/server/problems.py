@@ -37,9 +37,9 @@ async def explain(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             return problem(400, " ".join(map(_fault, error.errors()[:8])))
         case SessionError() | NoModel() | HostLost() | SessionClosed():
-            return problem(409, str(error))
+            return problem(409, error.local)
         case JaceError():
-            return problem(400, str(error))
+            return problem(400, error.local)
     return problem(500, f"Jace hit a fault of its own ({type(error).__name__}). The debug log has the details.")
 
 

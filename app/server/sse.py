@@ -28,7 +28,11 @@ def frame(name: str, data: object, event_id: int | None = None) -> bytes:
 
 
 async def follow(
-    thread: Thread, start: State, frames: Callable[[Event], Iterable[bytes]], until: int | Literal["idle", "closed"]
+    thread: Thread,
+    start: State,
+    frames: Callable[[Event], Iterable[bytes]],
+    until: int | Literal["idle", "closed"],
+    after_batch: Callable[[Batch], bytes] = lambda _: b"",
 ) -> AsyncIterator[bytes]:
     """The frames of each event after `start.seq`, up to `until` or until the thread leaves that session."""
     queue = asyncio.Queue[Batch | None](1)
@@ -56,7 +60,7 @@ async def follow(
                     continue
                 if batch is None or batch.state.session_id != start.session_id:
                     return
-                if chunk := b"".join(each for event in batch.events for each in frames(event)):
+                if chunk := b"".join(each for event in batch.events for each in frames(event)) + after_batch(batch):
                     yield chunk
         finally:
             reading.cancel()

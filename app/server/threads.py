@@ -21,6 +21,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.app.commands import terminal_commands
 from jace.app.host.client import RemoteSession, is_frozen, join, not_answering
 
@@ -111,7 +112,9 @@ class Threads:
         """
         if not (thread := await self.find(thread_id) or await self._join(thread_id)):
             if not take_over and thread_id in self._joined:
-                raise HTTPException(503, "This session's host has ended. Resume it in a terminal, or send a message.")
+                raise HTTPException(
+                    503, tr("This session's host has ended. Resume it in a terminal, or send a message.")
+                )
             async with self._changing:
                 thread = await self.find(thread_id) or await self._start(thread_id)
         self._refuse_when_stopping()
@@ -179,10 +182,20 @@ class Threads:
         except Exception:
             await self._close(thread)
             raise
+        await self._give_model(thread)
+        return thread
+
+    async def choose_model(self, name: str) -> None:
+        """Use it in the threads that open later, and in those that have none."""
+        self.model = name
+        for thread, state in (await self.states()).items():
+            if not state.status.model:
+                await self._give_model(thread)
+
+    async def _give_model(self, thread: Thread) -> None:
         if self.model:
             with suppress(SettingsError):
                 await thread.session.query("use_model", type(None), name=self.model, save=False)
-        return thread
 
     def _create(self, session_id: str | None) -> Thread:
         origin = self.config.origin
@@ -200,7 +213,9 @@ class Threads:
         if len(self.open) < (most := self.config.settings.server.open_threads):
             return
         if not (idle := [thread for thread, state in (await self.states()).items() if not thread.in_use(state)]):
-            raise HTTPException(429, f"All {most} threads are in use (server.open_threads). Try again when one ends.")
+            raise HTTPException(
+                429, tr("All {most} threads are in use (server.open_threads). Try again when one ends.", most=most)
+            )
         await self._close(min(idle, key=lambda thread: thread.used))
 
     async def _close(self, thread: Thread) -> None:
@@ -212,7 +227,7 @@ class Threads:
 
     def _refuse_when_stopping(self) -> None:
         if self._stopping:
-            raise HTTPException(503, "The server is stopping.")
+            raise HTTPException(503, tr("The server is stopping."))
 
 
 async def _of_app(request: Request) -> Threads:

@@ -22,7 +22,7 @@ _EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(st
 _BULLETS = "•◦"
 _LISTS = ("bullet_list", "ordered_list")
 _NARROWEST_INDENTED = 12
-_JOINER = "\u2060"
+JOINER = "\u2060"
 _STARS_AT_PUNCTUATION = re.compile(r"(?<=[，。、；：？！）」』》】”])(?=\*\*\w)|(?<=\w\*\*)(?=[（「『《【“])")
 
 
@@ -39,15 +39,15 @@ def parser() -> "MarkdownIt":
     # HTML and link definitions are off because they would hide text, such as `List<String>`.
     markdown = MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
     markdown.enable(["table", "strikethrough"]).disable("reference")
-    markdown.core.ruler.before("inline", "chinese_emphasis", _allow_chinese_emphasis)
+    markdown.core.ruler.before("inline", "chinese_emphasis", allow_chinese_emphasis)
     return markdown
 
 
-def _allow_chinese_emphasis(state: "StateCore") -> None:
+def allow_chinese_emphasis(state: "StateCore") -> None:
     """Add an invisible letter after `**注意：**`, where CommonMark wants a space and Chinese has none."""
     for token in state.tokens:
         if token.type == "inline":
-            token.content = _STARS_AT_PUNCTUATION.sub(_JOINER, token.content)
+            token.content = _STARS_AT_PUNCTUATION.sub(JOINER, token.content)
 
 
 class _Page:
@@ -115,7 +115,7 @@ class _Page:
         lines: Cell = [[]]
         for text, span_style, _ in self._spans(node, style):
             # Cleaned again, because an entity such as `&#x202e;` becomes a control character only now.
-            first, *others = clean(text).replace(_JOINER, "").split("\n")
+            first, *others = clean(text).replace(JOINER, "").split("\n")
             lines[-1].append(Segment(first, span_style))
             lines += [[Segment(other, span_style)] for other in others]
         return lines

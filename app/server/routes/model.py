@@ -79,7 +79,7 @@ async def change_model(thread: ThisThread, change: ModelChange, threads: AllThre
     elif model:
         await session.query("use_model", type(None), name=model, save=True)
     if model:
-        threads.model = (await session.state()).status.model
+        await threads.choose_model((await session.state()).status.model)
     if change.thinking:
         await session.query("use_thinking", type(None), level=change.thinking)
     return await read_model(thread, threads)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Header, HTTPException
+from fastapi.responses import FileResponse, HTMLResponse
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 from markdown_it.renderer import RendererHTML
@@ -17,12 +17,16 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from jace.agent_core.text.language import language_for
 from jace.app.server.problems import Json
+from jace.app.server.threads import AllThreads
+from jace.widgets.render.markdown import JOINER, allow_chinese_emphasis
 
 _MOST_COLOURED = 20_000
 _FILES = {path.name: path for path in (Path(__file__).parent.parent / "static").iterdir()}
 # Not from the system's table: Windows may call a script plain text, which a browser refuses to run.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES[".json"] = "application/json"
 router = APIRouter()
 
 
@@ -48,13 +52,15 @@ class _Renderer(RendererHTML):
 
 
 def html(text: str) -> str:
-    return str(_parser().render(text))
+    return str(_parser().render(text)).replace(JOINER, "")
 
 
 @cache
 def _parser() -> MarkdownIt:
     options = {"html": False, "breaks": True, "highlight": _coloured}
-    return _Markdown("js-default", options, renderer_cls=_Renderer)
+    markdown = _Markdown("js-default", options, renderer_cls=_Renderer)
+    markdown.core.ruler.before("inline", "chinese_emphasis", allow_chinese_emphasis)
+    return markdown
 
 
 def _link(address: object) -> str:
@@ -82,8 +88,11 @@ async def health() -> dict[str, str]:
 
 @router.head("/", include_in_schema=False)
 @router.get("/", include_in_schema=False)
-async def index() -> FileResponse:
-    return await static("index.html")
+async def index(threads: AllThreads, accept_language: Annotated[str, Header()] = "") -> HTMLResponse:
+    """With `ui.language = "auto"`, the page is Chinese if the browser's language or the server's locale is."""
+    setting, page = threads.config.settings.ui.language, _FILES["index.html"].read_text(encoding="utf-8")
+    chosen = {language_for(setting, each) for each in (threads.config.origin.environ, {"LANG": accept_language})}
+    return HTMLResponse(page.replace('lang="en"', 'lang="zh-Hans"') if "zh" in chosen else page)
 
 
 @router.get("/static/{name}", include_in_schema=False)

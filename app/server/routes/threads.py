@@ -13,8 +13,10 @@ from jace.agent_core.errors import HostLost, JaceError, SessionClosed
 from jace.agent_core.events import Event
 from jace.agent_core.events.client import State
 from jace.agent_core.events.questions import Answer, Approval, Choice, Form, PlanReview, Question
+from jace.agent_core.text.language import tr
 from jace.app.server import sse
 from jace.app.server.shapes import MESSAGE_NAMES, Answered, Cancelled, ThreadState, Turn
+from jace.app.server.standing import Standing
 from jace.app.server.threads import AllThreads, ThisThread, Thread
 
 router = APIRouter(prefix="/v1/threads", tags=["threads"])
@@ -50,13 +52,16 @@ async def stream_events(
     after: Annotated[int, Query(ge=0, description="In place of the header.")] = 0,
     follow: Annotated[bool, Query(description="With false, the stream ends once nothing runs.")] = True,
     reopen: Annotated[bool, Query(description="With false, a session whose host has ended gives 503.")] = True,
+    with_state: Annotated[bool, Query(alias="state", description="Adds `thread_state`; from the start only.")] = False,
 ) -> sse.EventStream:
     """Every event of the session, from its start or after `Last-Event-ID`. `event:` is its type, `id:` its number."""
     thread = await threads.get(id, take_over=reopen)
     after = after if last_event_id is None else last_event_id
     if after > (state := await thread.session.state()).seq:
         raise HTTPException(400, f"Last-Event-ID is {after}, but this thread's last event is {state.seq}.")
-    return sse.EventStream(_events(thread, state, after, follow))
+    if with_state and after:
+        raise HTTPException(400, "state=true needs the stream from its start. Leave out Last-Event-ID.")
+    return sse.EventStream(_events(thread, state, after, follow, with_state))
 
 
 @router.post("/{id}/cancel")
@@ -73,7 +78,7 @@ async def answer(thread: ThisThread, given: Answered) -> ThreadState:
     """Answers a `question_asked`: an approval, a plan review, a confirmation, a choice or a form."""
     asked = next((each for each in (await thread.session.state()).questions if each.id == given.id), None)
     if not (asked and await thread.session.answer(asked.id, _checked(asked.question, given))):
-        raise HTTPException(404, "No open question has that id. It may have been answered or withdrawn.")
+        raise HTTPException(404, tr("No open question has that id. It may have been answered or withdrawn."))
     return await _state(thread)
 
 
@@ -85,18 +90,20 @@ async def _state(thread: Thread) -> ThreadState:
         status=state.activity,
         turns=state.turns,
         last_event_id=state.seq,
+        waiting=[each.text for each in state.inbox],
         questions=[msgspec.to_builtins(asked) for asked in state.questions],
     )
 
 
-async def _events(thread: Thread, state: State, after: int, follow: bool) -> AsyncIterator[bytes]:
+async def _events(thread: Thread, state: State, after: int, follow: bool, with_state: bool) -> AsyncIterator[bytes]:
     def frames(event: Event) -> list[bytes]:
         return [sse.frame(str(event.__struct_config__.tag), event, event.seq)]
 
     if after == state.seq:
         # Some clients and proxies show nothing, not even the headers, before the first bytes.
         yield KEEPALIVE_COMMENT
-    async for chunk in sse.follow(thread, replace(state, seq=after), frames, "closed" if follow else "idle"):
+    standing = Standing().frame if with_state else lambda _: b""
+    async for chunk in sse.follow(thread, replace(state, seq=after), frames, "closed" if follow else "idle", standing):
         yield chunk
     with suppress(HostLost, SessionClosed):
         if (now := (await thread.session.state()).session_id) != state.session_id:

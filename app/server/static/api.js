@@ -1,6 +1,7 @@
 // Requests to the server.
 
 import { askForKey, key } from "./key.js";
+import { language, tr } from "./language.js";
 
 export const threadPath = (id) => `/v1/threads/${encodeURIComponent(id)}`;
 
@@ -9,9 +10,9 @@ export async function request(path, options = {}) {
   const used = key();
   let response;
   try {
-    response = await fetch(path, { ...options, headers: { ...options.headers, Authorization: `Bearer ${used}` } });
+    response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${used}`, "Jace-Language": language } });
   } catch {
-    throw new Error("The server cannot be reached. Is jace serve running?");
+    throw new Error(tr("The server cannot be reached. Is jace serve running?"));
   }
   if (response.status === 401) {
     if (used === key()) await askForKey();

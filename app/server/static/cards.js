@@ -2,6 +2,7 @@
 
 import { displayBody } from "./display.js";
 import { button, el } from "./dom.js";
+import { tr } from "./language.js";
 import { showMarkdown } from "./markdown.js";
 import { duration, printable, tokens } from "./text.js";
 
@@ -17,7 +18,7 @@ class Card {
 
   title(verb, subject = "", note = "") {
     const about = el("span.subject", { title: printable(subject) }, printable(subject));
-    this.head.replaceChildren(el("span.mark"), el("b", verb), about, el("span.aside", note));
+    this.head.replaceChildren(el("span.mark"), el("b", tr(verb)), about, el("span.aside", note), this.opener ?? "");
   }
 
   /** `make` gives the body once it is looked at, so a long session opens quickly. */
@@ -40,7 +41,7 @@ export class Thinking extends Card {
   constructor(started) {
     super("thinking");
     this.started = started;
-    this.title("Thinking");
+    this.title(tr("Thinking"));
   }
 
   add(text) {
@@ -48,7 +49,7 @@ export class Thinking extends Card {
   }
 
   end(seconds, whole = this.body.textContent) {
-    this.title(seconds ? `Thought for ${duration(seconds)}` : "Thought");
+    this.title(seconds ? tr("Thought for {time}", { time: duration(seconds) }) : tr("Thought"));
     this.finish("ok", () => [whole]);
   }
 }
@@ -66,8 +67,17 @@ export class ToolCall extends Card {
     this.live.textContent = (this.live.textContent + printable(text)).slice(-LIVE_CHARACTERS);
   }
 
+  /** Adds a way to the transcript of the sub-agent that the call runs. */
+  offerAgent(open) {
+    const pressed = (click) => {
+      click.preventDefault();
+      open();
+    };
+    this.opener = this.head.appendChild(button(tr("Transcript"), pressed, ".quiet"));
+  }
+
   end({ status, display = this.display, text = "", seconds = 0 }) {
-    const notes = [status !== "ok" && status, display.note, seconds >= 1 && duration(seconds)];
+    const notes = [status !== "ok" && tr(status), display.totals || display.note, seconds >= 1 && duration(seconds)];
     this.title(display.verb, display.subject, notes.filter(Boolean).join(" · "));
     // The head cuts a long subject short, and a refused edit has both a diff and a reason.
     const reason = status !== "ok" && display.kind === "diff" && display.body;
@@ -82,11 +92,11 @@ export class ToolCall extends Card {
 export class Compaction extends Card {
   constructor(event, showEarlier) {
     super("compaction");
-    this.title("Compacted", "", `${tokens(event.before)} → ${tokens(event.after)} tokens`);
+    this.title(tr("Compressed"), "", `${tokens(event.before)} → ${tokens(event.after)} tokens`);
     this.finish("compacted", () => {
       const summary = el("div.markdown");
       showMarkdown(summary, event.summary || event.text);
-      return [summary, button("Show what it replaced", () => showEarlier(event))];
+      return [summary, button(tr("Show what it replaced"), () => showEarlier(event))];
     });
   }
 }

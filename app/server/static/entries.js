@@ -1,12 +1,13 @@
 // The transcript's entries that never change.
 
 import { el } from "./dom.js";
-import { count, duration, money, printable, tokens } from "./text.js";
+import { plural, tr } from "./language.js";
+import { duration, money, printable, tokens } from "./text.js";
 
 export const note = (text, level = "info") => el(`p.note.${level}`, printable(text));
 
 export function said({ text, typed, attachments, images }) {
-  const sources = [...attachments, ...images].map(({ source }) => el("span.chip", source || "image"));
+  const sources = [...attachments, ...images].map(({ source }) => el("span.chip", source || tr("image")));
   return el("div.said", typed || text, sources.length > 0 && el("div", sources));
 }
 
@@ -25,9 +26,13 @@ export function reported({ line, report }) {
 const VERDICTS = { good: "good", doubtful: "warning", bad: "error" };
 
 export function ending({ status, reason, checked, verdict, steps, usage, cost, unpriced, seconds }) {
-  const price = [money(cost), (!cost || unpriced.length > 0) && "unknown"].filter(Boolean).join(" + ");
-  const used = [`${tokens(usage.input)} in (${tokens(usage.cached)} cached)`, `${tokens(usage.output)} out`];
-  const figures = [count(steps, "step"), duration(seconds), ...used, `cost ${price || 0}`].join(" · ");
+  const price = [money(cost), (!cost || unpriced.length > 0) && tr("unknown")].filter(Boolean).join(" + ");
+  const used = tr("{input} in ({cached} cached) · {output} out", {
+    input: tokens(usage.input),
+    cached: tokens(usage.cached),
+    output: tokens(usage.output),
+  });
+  const figures = [plural("{n} step", "{n} steps", steps), duration(seconds), used, tr("cost {cost}", { cost: price || 0 })].join(" · ");
   const why = reason && note(reason, status === "failed" ? "error" : "warning");
   return el("div.ending", why, checked && note(checked, VERDICTS[verdict]), figures);
 }

@@ -1,6 +1,7 @@
 // The server's key: from the printed link or a dialog, and kept for this tab only.
 
 import { $ } from "./dom.js";
+import { tr } from "./language.js";
 
 const dialog = $("#unlock");
 let asking = null;
@@ -13,12 +14,13 @@ export function takeKeyFromLink() {
   if (given === null) return;
   if (/^[ -~]+$/.test(given)) sessionStorage.setItem("key", given);
   history.replaceState(null, "", location.pathname);
+  dialog.close();
 }
 
 export function askForKey() {
   const form = dialog.querySelector("form");
   asking ??= new Promise((resolve) => {
-    dialog.querySelector("[role=alert]").textContent = key() ? "That is not this server's key." : "";
+    dialog.querySelector("[role=alert]").textContent = key() ? tr("That is not this server's key.") : "";
     dialog.onclose = () => {
       asking = null;
       resolve();

@@ -7,6 +7,7 @@ import { takeKeyFromLink } from "./key.js";
 import { openSettings } from "./settings.js";
 import { Sidebar } from "./sidebar.js";
 import { follow } from "./stream.js";
+import { forgetUnread, rememberUnread } from "./unread.js";
 import { View } from "./view.js";
 
 const LISTED = ["user_message", "turn_ended", "command_ran"];
@@ -28,7 +29,7 @@ function open(wanted) {
   return opening;
 }
 
-/** The last one serves again while it has no turn. */
+/** The last one serves again while nothing was sent to it. */
 async function emptyThread() {
   const last = sessionStorage.getItem("empty");
   const state = last && (await call("GET", threadPath(last)).catch(() => null));
@@ -44,13 +45,15 @@ async function watch(opened, signal) {
   sidebar.current = id;
   sidebar.refresh();
   toEnd();
-  const view = new View(id, complain);
-  const show = (event) => {
-    if (event.type === "thread_moved") return open(event.id);
-    view.apply(event);
-    if (LISTED.includes(event.type)) sidebar.refresh();
+  const connected = () => {
+    const view = new View(id, complain);
+    return (event) => {
+      if (event.type === "thread_moved") return open(event.id);
+      view.apply(event);
+      if (LISTED.includes(event.type)) sidebar.refresh();
+    };
   };
-  await follow(id, signal, (events) => events.forEach(show), complain);
+  await follow(id, signal, connected, complain);
 }
 
 function openFromAddress() {
@@ -60,10 +63,17 @@ function openFromAddress() {
 
 setUpComposer(async (message) => {
   complain("");
-  await call("POST", `${await thread()}/turns`, { message, steer: true });
+  sessionStorage.removeItem("empty");
+  const { id, waiting, lastEventId } = await call("POST", `${await thread()}/turns`, { message, steer: true });
+  if (waiting.length > 0) rememberUnread(id, message, lastEventId);
   toEnd();
 }, complain);
-$("#stop").onclick = attempt(async () => giveBack((await call("POST", `${await thread()}/cancel`)).unsent));
+$("#stop").onclick = attempt(async () => {
+  const id = await opening;
+  const own = forgetUnread(id);
+  const { unsent } = await call("POST", `${threadPath(id)}/cancel`);
+  giveBack(unsent.map((text) => own.find((line) => line.trim().endsWith(text.trim())) ?? text));
+});
 $("#model").onclick = attempt(async () => openSettings(await thread()));
 addEventListener("hashchange", openFromAddress);
 openFromAddress();

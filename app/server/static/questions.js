@@ -2,6 +2,7 @@
 
 import { displayBody } from "./display.js";
 import { button, el } from "./dom.js";
+import { marked, tr } from "./language.js";
 import { revealed } from "./text.js";
 
 // So that a click meant for one question cannot approve the next, which appears in its place.
@@ -43,7 +44,7 @@ function armedInView(panel) {
 
 /** Many systems draw no scroll bar, and blank lines can push the rest of a command out of sight. */
 function signOfMore(detail) {
-  const sign = el("p.more", { hidden: true }, "↓ There is more below");
+  const sign = el("p.more", { hidden: true }, tr("↓ There is more below"));
   const update = () => (sign.hidden = detail.scrollHeight - detail.scrollTop - detail.clientHeight < 12);
   detail.addEventListener("scroll", update);
   const observer = new ResizeObserver(update);
@@ -59,19 +60,21 @@ function preview(display) {
   return [subject, remark(display.note), displayBody(display, "", revealed)];
 }
 
-const listed = (displays) => displays.flatMap((each) => [el("b", each.verb), ...preview(each)]);
+const listed = (displays) => displays.flatMap((each) => [el("b", tr(each.verb)), ...preview(each)]);
 
-const SANDBOX = "Sandbox stops the questions in this project: edits run, and commands run confined to it, offline.";
-const riskChip = (risk) => el(`span.chip.${risk}`, `${risk} risk`);
+const SANDBOX = tr("Sandbox stops the questions in this project: edits run, and commands run confined to it, offline.");
+const RISKS = { safe: marked("safe"), medium: marked("medium risk"), high: marked("high risk") };
+const alwaysAllows = (rules) => rules.length > 0 && tr("Always allows {rules} for this session.", { rules: rules.join(", ") });
+const riskChip = (risk) => el(`span.chip.${risk}`, tr(RISKS[risk]));
 
 /** The calls of one reply. An answer is for those that are ticked, and the others are denied. */
 function several(question, reply) {
-  const why = field("Why not? (optional)");
+  const why = field(tr("Why not? (optional)"));
   const calls = [question, ...question.following];
   const boxes = calls.map(() => el("input", { type: "checkbox", checked: true }));
   const rows = calls.map(({ display, reason, risk, arguments: values }, at) => {
     const saysAll = display.kind === "command" || Boolean(display.body);
-    const heading = el("label.call", boxes[at], el("b", display.verb), riskChip(risk));
+    const heading = el("label.call", boxes[at], el("b", tr(display.verb)), riskChip(risk));
     const json = !saysAll && el("pre.output", revealed(JSON.stringify(values, null, 2)));
     return el("div.shown", heading, preview(display), json, remark(reason));
   });
@@ -82,18 +85,18 @@ function several(question, reply) {
   };
   const rules = [...new Set(calls.flatMap((each) => each.rules))];
   return {
-    title: `Approve these ${calls.length} calls? Untick one to deny it alone.`,
+    title: tr("Approve these {n} calls? Untick one to deny it alone.", { n: calls.length }),
     body: [
       ...rows,
-      remark(rules.length > 0 && `Always allows ${rules.join(", ")} for this session.`),
+      remark(alwaysAllows(rules)),
       remark(question.offers_sandbox && SANDBOX),
     ],
     actions: [
-      button("Allow", answer("yes"), ".primary"),
-      rules.length > 0 && button("Always", answer("always")),
-      question.offers_sandbox && button("Sandbox", answer("sandbox")),
-      button("Skip", answer("skip")),
-      button("Deny", answer("no")),
+      button(tr("Allow"), answer("yes"), ".primary"),
+      rules.length > 0 && button(tr("Always"), answer("always")),
+      question.offers_sandbox && button(tr("Sandbox"), answer("sandbox")),
+      button(tr("Skip"), answer("skip")),
+      button(tr("Deny"), answer("no")),
       why,
     ],
   };
@@ -102,16 +105,16 @@ function several(question, reply) {
 function approval(question, reply) {
   if (question.following.length > 0) return several(question, reply);
   const { display, reason, risk, rules, arguments: values } = question;
-  const why = field("Why not? (optional)");
+  const why = field(tr("Why not? (optional)"));
   const original = JSON.stringify(values, null, 2);
-  const edited = el("textarea", { value: original, rows: 6, ariaLabel: "Arguments" });
+  const edited = el("textarea", { value: original, rows: 6, ariaLabel: tr("Arguments") });
   const modify = () => reply("modify", () => ({ data: JSON.parse(edited.value) }));
   const changed = () => edited.value !== original;
   const shown = el("div.shown", preview(display));
-  const instead = el("p.note", { hidden: true }, "Allow runs the arguments as you changed them.");
-  const takeAll = display.take_all && button("Take all", () => reply("modify", () => ({ data: display.take_all })));
-  const always = rules.length > 0 && button("Always", () => reply("always"));
-  const sandbox = question.offers_sandbox && button("Sandbox", () => reply("sandbox"));
+  const instead = el("p.note", { hidden: true }, tr("Allow runs the arguments as you changed them."));
+  const takeAll = display.take_all && button(tr("Take all"), () => reply("modify", () => ({ data: display.take_all })));
+  const always = rules.length > 0 && button(tr("Always"), () => reply("always"));
+  const sandbox = question.offers_sandbox && button(tr("Sandbox"), () => reply("sandbox"));
   // The preview and these answers are about the call as the model wrote it.
   edited.addEventListener("input", () => {
     shown.classList.toggle("outdated", changed());
@@ -120,43 +123,43 @@ function approval(question, reply) {
   });
   const previewSaysAll = display.kind === "command" || Boolean(display.body);
   return {
-    title: [question.leaves_sandbox ? "Run outside the sandbox?" : `Approve: ${display.verb}`, riskChip(risk)],
+    title: [question.leaves_sandbox ? tr("Run outside the sandbox?") : tr("Approve: {verb}", { verb: tr(display.verb) }), riskChip(risk)],
     body: [
       shown,
       remark(reason),
-      remark(rules.length > 0 && `Always allows ${rules.join(", ")} for this session.`),
+      remark(alwaysAllows(rules)),
       remark(question.offers_sandbox && SANDBOX),
-      el("details", { open: !previewSaysAll }, el("summary", "Arguments"), edited, instead),
+      el("details", { open: !previewSaysAll }, el("summary", tr("Arguments")), edited, instead),
     ],
     actions: [
-      button("Allow", () => (changed() ? modify() : reply("yes")), ".primary"),
+      button(tr("Allow"), () => (changed() ? modify() : reply("yes")), ".primary"),
       takeAll,
       always,
       sandbox,
-      button("Skip", () => reply("skip")),
-      button("Deny", () => reply("no", () => ({ text: why.value }))),
+      button(tr("Skip"), () => reply("skip")),
+      button(tr("Deny"), () => reply("no", () => ({ text: why.value }))),
       why,
     ],
   };
 }
 
 function plan({ goal, tasks, finished, reason, remarks }, reply) {
-  const changes = field("What should change?");
-  const run = button("Run plan", () => reply("yes"), ".primary");
+  const changes = field(tr("What should change?"));
+  const run = button(tr("Run plan"), () => reply("yes"), ".primary");
   changes.addEventListener("input", () => (run.disabled = changes.value.trim() !== ""));
   const rows = tasks.map(({ id, title, description, depends_on, check }) => {
-    const facts = [finished.includes(id) && "done", depends_on.length > 0 && `after ${depends_on.join(", ")}`];
+    const facts = [finished.includes(id) && tr("done"), depends_on.length > 0 && tr("after {tasks}", { tasks: depends_on.join(", ") })];
     const head = el("div", el("span.chip", id), el("b", title), el("span.aside", facts.filter(Boolean).join(" · ")));
-    return el("li", head, remark(description), check && el("code", `Check: ${revealed(check)}`));
+    return el("li", head, remark(description), check && el("code", tr("Check: {command}", { command: revealed(check) })));
   });
   return {
-    title: "Review the plan",
+    title: tr("Review the plan"),
     body: [el("p", goal), remark(reason), remarks && el("p.apart", revealed(remarks)), el("ul.tasks", rows)],
     actions: [
       run,
-      button("Decline", () => reply("no")),
+      button(tr("Decline"), () => reply("no")),
       changes,
-      button("Revise", () => reply("revise", () => ({ text: changes.value }))),
+      button(tr("Revise"), () => reply("revise", () => ({ text: changes.value }))),
     ],
   };
 }
@@ -167,16 +170,16 @@ function confirm({ title, text, displays, extra }, reply) {
     title,
     body: [remark(text), ...listed(displays), ...apart],
     actions: [
-      button("Yes", () => reply("yes"), ".primary"),
-      extra && button("Take all", () => reply("yes", () => ({ text: "all" }))),
-      button("No", () => reply("no")),
+      button(tr("Yes"), () => reply("yes"), ".primary"),
+      extra && button(tr("Take all"), () => reply("yes", () => ({ text: "all" }))),
+      button(tr("No"), () => reply("no")),
     ],
   };
 }
 
 function ownAnswer({ title, text, options, current }, reply) {
   const send = (value) => reply("yes", () => ({ text: value }));
-  const hint = options.length ? "Or write your own answer" : "Your answer";
+  const hint = options.length ? tr("Or write your own answer") : tr("Your answer");
   const lines = current.split("\n").length;
   const own = el("textarea", { value: current, rows: lines + 1, placeholder: hint, ariaLabel: hint });
   own.addEventListener("keydown", (key) => {
@@ -197,7 +200,7 @@ function ownAnswer({ title, text, options, current }, reply) {
   return {
     title,
     body: [remark(text), ...rows, own],
-    actions: [button("Answer", () => send(own.value), ".primary"), button("Cancel", () => reply("no"))],
+    actions: [button(tr("Answer"), () => send(own.value), ".primary"), button(tr("Cancel"), () => reply("no"))],
   };
 }
 
@@ -207,9 +210,9 @@ function choice(question, reply) {
   const rows = options.flatMap(({ value, label, note, preview: about, displays = [] }) => {
     const row = button([label, el("span.aside", note)], () => reply("yes", () => ({ text: value })), ".option");
     Object.assign(row, { title: about, ariaCurrent: String(value === current) });
-    return [row, displays.length > 0 && el("details", el("summary", "Its changes"), remark(about), listed(displays))];
+    return [row, displays.length > 0 && el("details", el("summary", tr("Its changes")), remark(about), listed(displays))];
   });
-  return { title, body: [remark(text), ...rows], actions: [button("Cancel", () => reply("no"))] };
+  return { title, body: [remark(text), ...rows], actions: [button(tr("Cancel"), () => reply("no"))] };
 }
 
 function form({ title, text, fields }, reply) {
@@ -220,12 +223,12 @@ function form({ title, text, fields }, reply) {
   return {
     title,
     body: [remark(text), ...rows],
-    actions: [button("Submit", () => reply("yes", data), ".primary"), button("Decline", () => reply("no"))],
+    actions: [button(tr("Submit"), () => reply("yes", data), ".primary"), button(tr("Decline"), () => reply("no"))],
   };
 }
 
 function formInput({ kind, options, default: initial }) {
-  const offered = Object.entries(kind === "boolean" ? { true: "Yes", false: "No" } : options);
+  const offered = Object.entries(kind === "boolean" ? { true: tr("Yes"), false: tr("No") } : options);
   if (!offered.length) return el("input", { value: initial ?? "" });
   const chosen = [initial].flat().map(String);
   const rows = offered.map(([value, label]) => el("option", { value, selected: chosen.includes(value) }, label));

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { $, el } from "./dom.js";
+import { tr } from "./language.js";
 
 const dialog = $("#settings");
 const problem = dialog.querySelector("[role=alert]");
@@ -13,7 +14,7 @@ export async function openSettings(thread) {
   const state = await call("GET", path);
   const { model, thinking } = choose.elements;
   offer(model, state.models.map((name) => [name, name]), state.model);
-  offer(thinking, state.levels.map((level) => [level, level]), state.thinking);
+  offer(thinking, state.levels.map((level) => [level, tr(level)]), state.thinking);
   offerProviders(state.providers);
   choose.hidden = !state.model;
   $("#more").open = !state.model;
@@ -34,7 +35,7 @@ function offerProviders(providers) {
   const chosen = () => providers.find(({ name }) => name === provider.value);
   baseUrl.oninput = () => {
     const stored = chosen().hasKey && baseUrl.value === chosen().baseUrl;
-    apiKey.placeholder = stored ? "Stored. Leave it empty to keep it" : "Empty if none is needed";
+    apiKey.placeholder = stored ? tr("Stored. Leave it empty to keep it") : tr("Empty if none is needed");
   };
   provider.onchange = () => {
     [baseUrl.value, model.value, apiKey.value] = [chosen().baseUrl, chosen().model, ""];

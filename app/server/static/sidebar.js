@@ -2,13 +2,16 @@
 
 import { call } from "./api.js";
 import { $, button, el } from "./dom.js";
-import { count, money } from "./text.js";
+import { plural, tr } from "./language.js";
+import { money } from "./text.js";
 
+const WATCH_MS = 1000;
 const WHEN = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 
 export class Sidebar {
   current = "";
   #asked = 0;
+  #listed;
   #timer;
   #open;
   #onProblem;
@@ -28,27 +31,32 @@ export class Sidebar {
   }
 
   /** Once for a burst of calls, as in a replay. */
-  refresh() {
+  refresh(delay = 100) {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#load().catch((error) => this.#onProblem(error.message)), 100);
+    this.#timer = setTimeout(() => this.#load().catch((error) => this.#onProblem(error.message)), delay);
   }
 
   async #load() {
     const asked = ++this.#asked;
     const sessions = await call("GET", `/api/sessions?${new URLSearchParams({ q: $("#search").value })}`);
-    if (asked === this.#asked) $("#sessions").replaceChildren(...sessions.map((session) => this.#row(session)));
+    if (asked !== this.#asked) return;
+    const listed = JSON.stringify([this.current, sessions]);
+    if (listed !== this.#listed) $("#sessions").replaceChildren(...sessions.map((session) => this.#row(session)));
+    this.#listed = listed;
+    // Only the session in view sends events.
+    if (sessions.some(({ id, running }) => running && id !== this.current)) this.refresh(WATCH_MS);
   }
 
   #row({ id, title, updatedAt, turns, cost, running }) {
-    const facts = [running ? "running" : WHEN.format(updatedAt * 1000), count(turns, "turn"), money(cost)];
+    const facts = [running ? tr("running") : WHEN.format(updatedAt * 1000), plural("{n} turn", "{n} turns", turns), money(cost)];
     const label = [el("span", title), el("small", facts.filter(Boolean).join(" · "))];
     const pick = Object.assign(button(label, () => this.#open(id), ".session"), { title });
-    const remove = Object.assign(button("✕", () => this.#delete(id, title), ".quiet"), { ariaLabel: "Delete" });
+    const remove = Object.assign(button("✕", () => this.#delete(id, title), ".quiet"), { ariaLabel: tr("Delete") });
     return el("li", { ariaCurrent: String(id === this.current) }, pick, remove);
   }
 
   async #delete(id, title) {
-    if (!confirm(`Delete “${title}”? It cannot be brought back.`)) return;
+    if (!confirm(tr("Delete “{title}”? It cannot be brought back.", { title }))) return;
     try {
       await call("DELETE", `/api/sessions/${encodeURIComponent(id)}`);
       if (id === this.current) this.#open("");

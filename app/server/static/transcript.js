@@ -4,6 +4,7 @@ import { Board } from "./board.js";
 import { Compaction, Thinking, ToolCall } from "./cards.js";
 import { el } from "./dom.js";
 import { ending, note, reported, said } from "./entries.js";
+import { tr } from "./language.js";
 import { showMarkdown } from "./markdown.js";
 
 export class Transcript {
@@ -60,7 +61,7 @@ export class Transcript {
     else this.#thinking?.node.remove();
     if (reply.text.trim()) this.#write(reply.text);
     else this.#answer?.remove();
-    if (reply.finish === "length") this.#add(note("The reply reached the model's output limit.", "warning"));
+    if (reply.finish === "length") this.#add(note(tr("The reply reached the model's output limit."), "warning"));
     this.#endReply();
   }
 
@@ -72,7 +73,7 @@ export class Transcript {
 
   retrying({ reason, attempt, attempts }) {
     this.deltas_withdrawn();
-    this.#add(note(`${reason} Retry ${attempt} of ${attempts}.`, "warning"));
+    this.#add(note(tr("{reason} Retry {attempt} of {attempts}.", { reason, attempt, attempts }), "warning"));
   }
 
   tool_started(event) {
@@ -98,13 +99,17 @@ export class Transcript {
     this.#add(board.node);
   }
 
-  task_changed(event) {
-    this.#boards.get(event.board)?.change(event);
+  showBoards(boards) {
+    for (const [id, board] of this.#boards) if (boards[id]) board.show(boards[id]);
+  }
+
+  offerAgent(callId, open) {
+    this.#calls.get(callId)?.offerAgent(open);
   }
 
   compacting({ active }) {
     this.#compacting?.remove();
-    if (active) this.#compacting = this.#add(note("Compacting the conversation…"));
+    if (active) this.#compacting = this.#add(note(tr("Compressing the conversation")));
   }
 
   compacted(event) {
@@ -112,13 +117,13 @@ export class Transcript {
   }
 
   masked({ replacements }) {
-    this.#add(note(`Shortened ${replacements.length} of the conversation's items for the model.`));
+    this.#add(note(tr("Shortened {n} of the conversation's items for the model.", { n: replacements.length })));
   }
 
   agent_ended({ status, note: reason, time }) {
     this.call_delta({ time });
     this.#endReply();
-    if (status !== "success") this.#add(note(reason || status, "warning"));
+    if (status !== "success") this.#add(note(reason || tr(status), "warning"));
   }
 
   turn_ended({ summary, time }) {

@@ -1,17 +1,21 @@
 // One session on the page: hands each event to the part that shows it.
 
 import { call, threadPath } from "./api.js";
+import { giveBack } from "./composer.js";
 import { $, el } from "./dom.js";
 import { addTab, clearDrawer, showTab } from "./drawer.js";
+import { tr } from "./language.js";
 import { questionPanel } from "./questions.js";
 import { Team } from "./team.js";
 import { money, tokens } from "./text.js";
 import { Transcript } from "./transcript.js";
+import { takeDropped } from "./unread.js";
 
 export class View {
   #id;
   #onProblem;
   #panels = new Map();
+  #messages = [];
   #cost = {};
   #context = "";
   #transcript = new Transcript((event) => this.#showEarlier(event));
@@ -27,20 +31,20 @@ export class View {
   }
 
   apply(event) {
+    if (event.type === "thread_state") return this.#showState(event);
     const main = event.agent_id === "main";
     this.#team.apply(event);
-    if (main || event.type === "task_changed") this.#transcript.apply(event);
+    if (main) this.#transcript.apply(event);
     switch (event.type) {
       case "question_asked":
         return this.#ask(event);
       case "question_answered":
         this.#panels.get(event.id)?.remove();
         return this.#panels.delete(event.id);
-      case "turn_started":
-      case "turn_ended":
-        return ($("#stop").hidden = event.type === "turn_ended");
-      case "inbox_changed":
-        return $("#waiting").replaceChildren(...event.waiting.map(({ text }) => el("li", text)));
+      case "agent_started":
+        return this.#transcript.offerAgent(event.agent_id.replace(/^main\//, ""), () => showTab(event.agent_id));
+      case "user_message":
+        return main && this.#messages.push({ seq: event.seq, text: (event.typed || event.text).trim() });
       case "status_changed":
         return showStatus(event);
       case "session_forked":
@@ -58,6 +62,16 @@ export class View {
     $("#figures").textContent = [this.#context, money(this.#cost)].filter(Boolean).join(" · ");
   }
 
+  #showState({ idle, waiting, boards, lastEventId }) {
+    $("#stop").hidden = idle;
+    $("#waiting").replaceChildren(...waiting.map((text) => el("li", tr("Waiting: {text}", { text }))));
+    this.#transcript.showBoards(boards);
+    const dropped = idle && waiting.length === 0 ? takeDropped(this.#id, lastEventId, this.#messages) : [];
+    if (dropped.length === 0) return;
+    giveBack(dropped);
+    this.#onProblem(tr("The session stopped before it read your message, so that is back in the box."));
+  }
+
   #ask({ id, question, agent_id }) {
     const send = (answer) => call("POST", `${threadPath(this.#id)}/answers`, { id, ...answer });
     this.#panels.set(id, $("#questions").appendChild(questionPanel(question, this.#team.name(agent_id), send)));
@@ -72,7 +86,7 @@ export class View {
     } catch (error) {
       return this.#onProblem(error.message);
     }
-    addTab(id, `Before ${new Date(time * 1000).toLocaleTimeString()}`, earlier.node, false);
+    addTab(id, tr("Before {time}", { time: new Date(time * 1000).toLocaleTimeString() }), earlier.node, false);
     showTab(id);
   }
 }
@@ -80,5 +94,5 @@ export class View {
 function showStatus({ folder, model, mode }) {
   $("#project").textContent = folder.split(/[\\/]/).at(-1);
   $("#project").title = folder;
-  $("#model").textContent = [model || "Connect a model", mode !== "react" && mode].filter(Boolean).join(" · ");
+  $("#model").textContent = [model || tr("Connect a model"), mode !== "react" && mode].filter(Boolean).join(" · ");
 }
