@@ -105,7 +105,6 @@ def _converse(options: argparse.Namespace) -> int:
     if not (SUPPORTED and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return _converse_here(options)
     started = start_host(options)
-    launch.as_client()
     if _usable(options.ui or "full") == "full":
         from jace.app.tui.run import load_screen, run_tui_in_host
 

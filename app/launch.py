@@ -1,7 +1,6 @@
-"""Keeps needless work out of the launch."""
+"""Keeps the garbage collector out of the launch."""
 
 import gc
-import importlib
 import sys
 
 _YOUNG_OBJECTS = 10_000
@@ -13,16 +12,6 @@ _USUAL_TURNS, _QUICK_TURNS = sys.getswitchinterval(), 0.0005
 def begin() -> None:
     gc.disable()
     sys.setswitchinterval(_QUICK_TURNS)
-
-
-def as_client() -> None:
-    """Import asyncio as on a Python without `ssl`. OpenSSL would take 4 MB, and a client has only a local socket."""
-    if "ssl" not in sys.modules:
-        sys.modules["ssl"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("asyncio")
-        finally:
-            del sys.modules["ssl"]
 
 
 def settle() -> None:

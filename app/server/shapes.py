@@ -65,7 +65,6 @@ class ThreadState(Shape):
     status: Literal["idle", "running", "waiting"]
     turns: int
     last_event_id: int
-    waiting: list[str] = Field(description="The messages that the agent has not read yet.")
     questions: list[dict[str, Any]] = Field(description="The `question_asked` events that wait for an answer.")
 
 

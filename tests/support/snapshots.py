@@ -13,12 +13,13 @@ FOLDER = Path(__file__).parents[1] / "app" / "tui" / "snapshots"
 
 async def matches(user, name):
     def text():
-        return re.sub(r"Jace \d\S*( *)", lambda found: "Jace VERSION".ljust(len(found[0])), user.text) + "\n"
+        shown = re.sub(r"^ jace  \S+", " jace  FOLDER", user.text)
+        return re.sub(r"Jace \d\S*( *)", lambda found: "Jace VERSION".ljust(len(found[0])), shown) + "\n"
 
     size = user.app.size
     path = FOLDER / f"{name}-{size.width}x{size.height}.txt"
     if UPDATE:
-        await asyncio.sleep(1)
+        await asyncio.sleep(3)
         path.write_text(text(), encoding="utf-8")
     expected = path.read_text(encoding="utf-8")
     with contextlib.suppress(AssertionError):

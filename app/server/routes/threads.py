@@ -90,7 +90,6 @@ async def _state(thread: Thread) -> ThreadState:
         status=state.activity,
         turns=state.turns,
         last_event_id=state.seq,
-        waiting=[each.text for each in state.inbox],
         questions=[msgspec.to_builtins(asked) for asked in state.questions],
     )
 

@@ -7,7 +7,7 @@ import { takeKeyFromLink } from "./key.js";
 import { openSettings } from "./settings.js";
 import { Sidebar } from "./sidebar.js";
 import { follow } from "./stream.js";
-import { forgetUnread, rememberUnread } from "./unread.js";
+import { forgetUnread, noteSent } from "./unread.js";
 import { View } from "./view.js";
 
 const LISTED = ["user_message", "turn_ended", "command_ran"];
@@ -64,8 +64,8 @@ function openFromAddress() {
 setUpComposer(async (message) => {
   complain("");
   sessionStorage.removeItem("empty");
-  const { id, waiting, lastEventId } = await call("POST", `${await thread()}/turns`, { message, steer: true });
-  if (waiting.length > 0) rememberUnread(id, message, lastEventId);
+  noteSent(message);
+  await call("POST", `${await thread()}/turns`, { message, steer: true });
   toEnd();
 }, complain);
 $("#stop").onclick = attempt(async () => {

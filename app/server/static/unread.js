@@ -3,8 +3,17 @@
 const stored = () => JSON.parse(sessionStorage.getItem("unread") ?? "[]");
 const store = (all) => sessionStorage.setItem("unread", JSON.stringify(all));
 
-/** `after` is the number of the session's last event before the line was sent. */
-export const rememberUnread = (thread, line, after) => store([...stored(), { thread, line, after }]);
+const sent = [];
+
+export const noteSent = (line) => sent.push(line);
+
+/** Remembers the lines from this tab that are among the `waiting` texts at event `after`. A command's ends in its text. */
+export function noteWaiting(thread, waiting, after) {
+  for (const text of waiting) {
+    const at = sent.findLastIndex((line) => line.trim().endsWith(text.trim()));
+    if (at >= 0) store([...stored(), { thread, line: sent.splice(at, 1)[0], after }]);
+  }
+}
 
 /** For a session that is idle at event `seq`: the lines that are in none of its `messages`. */
 export function takeDropped(thread, seq, messages) {

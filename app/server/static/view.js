@@ -9,7 +9,7 @@ import { questionPanel } from "./questions.js";
 import { Team } from "./team.js";
 import { money, tokens } from "./text.js";
 import { Transcript } from "./transcript.js";
-import { takeDropped } from "./unread.js";
+import { noteWaiting, takeDropped } from "./unread.js";
 
 export class View {
   #id;
@@ -66,6 +66,7 @@ export class View {
     $("#stop").hidden = idle;
     $("#waiting").replaceChildren(...waiting.map((text) => el("li", tr("Waiting: {text}", { text }))));
     this.#transcript.showBoards(boards);
+    noteWaiting(this.#id, waiting, lastEventId);
     const dropped = idle && waiting.length === 0 ? takeDropped(this.#id, lastEventId, this.#messages) : [];
     if (dropped.length === 0) return;
     giveBack(dropped);

@@ -134,7 +134,7 @@ async def test_the_link_unlocks_a_command_can_be_stopped_and_the_list_stays_true
 
 async def test_a_sub_agents_drawer_leaves_its_question_in_view_and_opens_from_its_card(visit, api, server):
     asks = Say("Looking.", calls=[call("write_file", path="a", content="a")])
-    server.script(Say(calls=[call("sub_agent", task="Look", read_only=False)]), asks, "Found it.", "Done.", "Hello.")
+    server.script(Say(calls=[call("sub_agent", task="Look")]), asks, "Found it.", "Done.", "Hello.")
     page = await visit(api.base_url, viewport={"width": 800, "height": 700})
     await send(page, "Go")
     await page.locator("#strip button").click()

@@ -36,7 +36,7 @@ def test_the_screen_has_the_users_theme_but_imports_neither_the_engine_nor_the_s
         assert terminal.wait_for_exit() == 0
     imported = set(re.findall(r"import time:[ \d]+\|[ \d]+\| +([\w.]+)", terminal.output.decode(errors="replace")))
     assert "textual" in imported
-    unwanted = {*HEAVY, "_ssl", "_hashlib", "pydantic", "jace.agent_core.agent", "jace.agent_core.settings.load"}
+    unwanted = {*HEAVY, "pydantic", "jace.agent_core.agent", "jace.agent_core.settings.load"}
     assert imported & unwanted == set()
     dark, light = (";".join(map(str, bytes.fromhex(PALETTES[name].background[1:]))) for name in ("dark", "light"))
     assert f"48;2;{light}".encode() in terminal.output

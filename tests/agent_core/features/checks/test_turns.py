@@ -251,7 +251,7 @@ async def test_a_checks_own_report_is_no_change_but_its_edit_of_the_source_is(ma
 
 async def test_a_sub_agents_change_is_checked(make_agent, server):
     agent = await make_agent(answers="yes")
-    steps = call("sub_agent", task="Change it", read_only=False), BREAK_TOTAL, "Changed.", "Done.", "No."
+    steps = call("sub_agent", task="Change it"), BREAK_TOTAL, "Changed.", "Done.", "No."
     summary, _ = await turn(agent, server, *steps)
     assert (summary.status, statuses(summary)) == ("failed", {UNITTEST: "failed"})
 
