@@ -34,6 +34,7 @@ from jace.agent_core.settings.core_tables import PermissionMode
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.opening import Found, find_session, open_session, report_failures
+from jace.agent_core.text.language import local
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.function import ToolLike, as_tool
@@ -63,7 +64,7 @@ class Agent:
         features: Sequence[Feature] = (),
     ) -> None:
         if not isinstance(project, Config) and not Path(project).expanduser().is_dir():
-            raise SettingsError(f"The project must be a folder, and {str(project)!r} is not one.")
+            raise SettingsError("The project must be a folder, and {project!r} is not one.", project=str(project))
         if isinstance(project, Config):
             config = project
         else:
@@ -359,7 +360,7 @@ class Agent:
 
     @property
     def model_problem(self) -> str:
-        return self.model.problem
+        return local(self.model.problem)
 
     def configure(self, config: Config, model: str = "") -> None:
         """Go on with other settings, or another model. Raises `SettingsError` if that model cannot be used."""
@@ -398,12 +399,14 @@ class Agent:
                 if delayed := self.config.delayed_since(before):
                     self.emit(ev.Notice(text=delayed))
             except (JaceError, OSError) as error:
-                self.emit(ev.Notice(level="error", text=str(error)))
+                self.emit(ev.Notice(level="error", text=local(error)))
 
     def _check_mode(self, mode: str) -> None:
         self.runner.load_features()
         if mode not in self.runner.modes():
-            raise JaceError(f"There is no mode {mode!r}. The modes are: {', '.join(self.runner.modes())}.")
+            raise JaceError(
+                "There is no mode {mode!r}. The modes are: {names}.", mode=mode, names=", ".join(self.runner.modes())
+            )
 
     def _check_message(self, text: str, mode: str) -> None:
         if self._state == "closed":

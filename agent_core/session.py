@@ -25,6 +25,7 @@ from jace.agent_core.policy.asking import Answers
 from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.checkouts import branch_at
 
 T = TypeVar("T")
@@ -168,7 +169,7 @@ class Session:
     async def wait(self, request_id: int) -> ev.Summary:
         """The summary of a message or command that was sent, once it has ended or was taken back."""
         if request_id not in self._summaries:
-            raise JaceError(f"This session has no request {request_id}.")
+            raise JaceError("This session has no request {request_id}.", request_id=request_id)
         return await asyncio.shield(self._summaries[request_id])
 
     async def settle(self) -> None:
@@ -310,7 +311,7 @@ class Session:
         try:
             result = await self._result_of(command)
         except JaceError as error:
-            result = Result(summary=ev.Summary(status="failed", session_id=self._agent.session_id, reason=str(error)))
+            result = Result(summary=ev.Summary(status="failed", session_id=self._agent.session_id, reason=error.local))
         if result.summary.status == "failed" and not result.report:
             self._agent.emit(ev.Notice(level="error", text=result.summary.reason))
         return result.summary if result.turn is None else await self.wait(result.turn)
@@ -319,7 +320,7 @@ class Session:
 def _command_summary(session_id: str, line: str, outcome: Outcome, views: Sequence[str]) -> ev.Summary:
     """A command's report as a status and text."""
     if outcome.action not in ("", "exit", "detach", *views) and not (outcome.report or outcome.prompt):
-        reason = f"{line.strip()} needs the screen. Run it in jace-tui."
+        reason = tr("{line} needs the screen. Run it in jace-tui.", line=line.strip())
         return ev.Summary(status="failed", reason=reason, session_id=session_id)
     text = report_text(outcome.report) if outcome.report else ""
     if outcome.failed:

@@ -18,6 +18,7 @@ from jace.agent_core.settings.atomic import replace
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.keys import Key
+from jace.agent_core.text.language import marked, tr
 
 if TYPE_CHECKING:
     from jace.agent_core.agent import Agent
@@ -57,7 +58,7 @@ class Command(Struct, frozen=True):
     aliases: tuple[str, ...] = ()
     choices: Callable[["Agent"], Sequence[str]] = lambda _: ()
     """Values of its first argument, for completion."""
-    topic: str = "Skills and more"
+    topic: str = marked("Skills and more")
     """Its group in `/help`."""
     replaceable: bool = False
     """Whether a command file or skill of the same name takes its place."""
@@ -81,11 +82,13 @@ def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: s
     async def run(agent: "Agent", text: str) -> Outcome:
         word, arguments = first_word(text)
         if not (row := rows.get(word.lower() or table[0].name)):
-            known = "\n".join(f"  {usage(row)}: {row.summary}" for row in table)
-            raise JaceError(f"/{name} has no subcommand {word[:40]!r}. It has:\n{known}")
+            known = "\n".join(f"  {usage(row)}: {tr(row.summary)}" for row in table)
+            raise JaceError(
+                "/{name} has no subcommand {word!r}. It has:\n{known}", name=name, word=word[:40], known=known
+            )
         required = [part for part in row.usage.split() if not part.startswith("[")]
         if len(arguments.split()) < len(required) or (arguments and not row.usage):
-            raise JaceError(f"Use: {usage(row)}")
+            raise JaceError("Use: {usage}", usage=usage(row))
         return await row.run(agent, arguments)
 
     return Command(name, summary, run, f"[{'|'.join(rows)}]", choices=lambda _: tuple(rows), topic=topic)
@@ -104,7 +107,7 @@ def unquoted(text: str, quotes: str = "\"'") -> str:
 def on_or_off(command: str, word: str) -> bool | None:
     """Read `on` or `off`. Returns `None` where nothing was typed."""
     if word.lower() not in ("", "on", "off"):
-        raise JaceError(f"/{command} takes on or off, not {word!r}.")
+        raise JaceError("/{command} takes on or off, not {word!r}.", command=command, word=word)
     return word.lower() == "on" if word else None
 
 
@@ -124,9 +127,11 @@ async def save_and_apply(agent: Agent, values: Mapping[Key, Any], model: str = "
 
 
 def overridden(config: Config, key: Key, when: str) -> str:
-    """A sentence on what outranks the saved value, if anything does."""
+    """A sentence on what outranks the saved value, if anything does. `when` is a marked text, such as `For now`."""
     source = config.sources.get(".".join(key), str(config.file))
-    return "" if str(config.file) in source.split(", ") else f"{when}, {source} overrides the saved value."
+    if str(config.file) in source.split(", "):
+        return ""
+    return tr("{when}, {source} overrides the saved value.", when=tr(when), source=source)
 
 
 def _saved(config: Config, values: Mapping[Key, Any]) -> Config:
@@ -140,5 +145,5 @@ def _saved(config: Config, values: Mapping[Key, Any]) -> Config:
             resolve(saved)
     except SettingsError as error:
         replace(path, *old) if old else path.unlink()
-        raise SettingsError(f"Not saved: {error}") from None
+        raise SettingsError("Not saved: {error}", error=error) from None
     return saved

@@ -12,6 +12,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Completion, Completions, half_width
 from jace.agent_core.text import printable
 from jace.agent_core.text.fuzzy import Candidates
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.text.mentions import being_typed, written
 from jace.agent_core.workspace.path_index import PathIndex
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 _COMMAND = re.compile(r"\s*(?P<word>/(?P<name>[^\s/]*))(?: +(?P<argument>(?!@)\S*))?")
 _REST_OF_WORD = re.compile(r"[\w./-]*", re.ASCII)
 _IMAGE = "image:"
-_SPECIAL = (Completion(f"@{_IMAGE}", "An image file"), Completion("@clipboard ", "The image in the clipboard"))
+_SPECIAL = {f"@{_IMAGE}": marked("An image file"), "@clipboard ": marked("The image in the clipboard")}
 
 _path_index = lru_cache(maxsize=4)(PathIndex)
 
@@ -81,7 +82,7 @@ def _mentions(agent: Agent, typed: str, start: int, end: int) -> Completions:
     paths.sort(key=lambda path: path != typed)
     items = [Completion(f"@{prefix}{written(path)[1:]}{'' if path.endswith('/') else ' '}") for path in paths]
     if len(typed) > 1 and not prefix:
-        special = [item for item in _SPECIAL if item.text.startswith(f"@{typed}")]
+        special = [Completion(text, tr(note)) for text, note in _SPECIAL.items() if text.startswith(f"@{typed}")]
         items = special + items if typed == "clipboard" else items + special
     if not prefix:
         items += [item for offer in hooks("mention_prefixes") for item in offer(agent, typed)]

@@ -19,8 +19,11 @@ from jace.agent_core.settings import keys
 from jace.agent_core.settings.config import READ_AT_LAUNCH, Config
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.redact import MASK, redact
+from jace.agent_core.text.language import Message, marked, tr
 
-_HOW = "/config set KEY VALUE saves one, and /config unset KEY takes it back. A provider: /config set glm.api_key KEY."
+_HOW = marked(
+    "/config set KEY VALUE saves one, and /config unset KEY takes it back. A provider: /config set glm.api_key KEY."
+)
 _PAIR = r"""([^\s=]+)=("[^"]*"|'[^']*'|\S+)"""
 _VARIABLES = [
     name for row in PROVIDERS.values() for end in ("API_KEY", "MODEL", "BASE_URL") for name in row.variables(end)
@@ -41,7 +44,7 @@ async def config(agent: Agent, arguments: str) -> Outcome:
     else:
         return Outcome(_report(agent.config, arguments))
     if (now := agent.endpoint) and (before is None or before.name != now.name):
-        text += f"\nThe model is now {now.name}. /model picks another."
+        text += "\n" + tr("The model is now {name}. /model picks another.", name=now.name)
     return said(text)
 
 
@@ -63,7 +66,7 @@ def _assignments(text: str) -> dict[Key, Any]:
     else:
         pairs = re.findall(r"^([^\s=]+)(?:\s*=\s*|\s+)(\S.*)", text, re.DOTALL)
     if not pairs or not all(_key(name) for name, _ in pairs):
-        raise JaceError(f"That needs a key and a value. {_HOW}")
+        raise JaceError("That needs a key and a value. {how}", how=Message(_HOW))
     return {_key(name): _value(_key(name), value) for name, value in pairs}
 
 
@@ -76,7 +79,9 @@ def _value(key: Key, text: str) -> Any:
             return parse_json(text)
         except ValueError:
             if kind is not Any:
-                raise JaceError(f'The value of {keys.dotted(key)} is not JSON. Write a list as ["a", "b"].') from None
+                raise JaceError(
+                    'The value of {key} is not JSON. Write a list as ["a", "b"].', key=keys.dotted(key)
+                ) from None
     return text.replace(",", " ").split() if key[-1] == "fallbacks" else text
 
 
@@ -91,51 +96,54 @@ async def _set(agent: Agent, values: dict[Key, Any]) -> str:
     await save_and_apply(agent, values)
     lines = []
     for key, value in values.items():
-        caveat = overridden(agent.config, key, "For now")
+        caveat = overridden(agent.config, key, marked("For now"))
         if not caveat and key[0] in READ_AT_LAUNCH:
-            caveat = "It takes full effect at the next start."
-        lines.append(f"Saved {keys.dotted(key)} = {_shown(key, value, agent.config)}. {caveat}".strip())
+            caveat = tr("It takes full effect at the next start.")
+        saved = tr("Saved {key} = {value}.", key=keys.dotted(key), value=_shown(key, value, agent.config))
+        lines.append(f"{saved} {caveat}".strip())
     return "\n".join(lines)
 
 
 async def _unset(agent: Agent, names: list[Key]) -> str:
     if not names or not all(names):
-        raise JaceError(f"Name the setting to unset. {_HOW}")
+        raise JaceError("Name the setting to unset. {how}", how=Message(_HOW))
     before = agent.config
     await save_and_apply(agent, dict.fromkeys(names))
     rows = list(_rows(agent.config))
     lines = []
     for name in map(keys.dotted, names):
-        now = next(
-            (f"is now {value} ({source})" for key, value, source in rows if key == name), "is not saved any more"
+        now = (
+            tr("{name} is now {value} ({source}).", name=name, value=value, source=source)
+            for key, value, source in rows
+            if key == name
         )
-        lines.append(f"{name} {now}.")
+        lines.append(next(now, tr("{name} is not saved any more.", name=name)))
     return "\n".join(filter(None, (*lines, agent.config.delayed_since(before))))
 
 
 def _report(config: Config, wanted: str) -> Report:
-    rows = sorted(_rows(config), key=lambda row: row[2] == "default")
-    text = f"{_HOW} They are saved in {config.file}."
+    rows = sorted(_rows(config), key=lambda row: row[2] == tr("default"))
+    text = tr("{how} They are saved in {file}.", how=tr(_HOW), file=config.file)
     if not wanted:
-        rows = [row for row in rows if row[2] != "default"]
-        text = f"The rest have their defaults: /config WORD finds some, and /config all lists them.\n{text}"
+        rows = [row for row in rows if row[2] != tr("default")]
+        text = tr("The rest have their defaults: /config WORD finds some, and /config all lists them.") + f"\n{text}"
     elif wanted.lower() != "all":
         exact = keys.dotted(_key(wanted))
         rows = [row for row in rows if row[0] == exact] or [row for row in rows if wanted.lower() in row[0].lower()]
     if wanted and not rows:
         # What was typed is not repeated: it may be a key, pasted in the wrong place.
         meant = keys.nearest(key) if (key := _key(wanted)) and keys.kind_of(key) is None else None
-        hint = f"Did you mean {keys.dotted(meant)}?" if meant else "/config all lists them."
-        raise JaceError(f"No setting in use has that name. {hint}")
-    return Report(title="Settings", text=text, columns=("Setting", "Value", "Source"), rows=tuple(rows))
+        hint = Message("Did you mean {key}?", key=keys.dotted(meant)) if meant else Message("/config all lists them.")
+        raise JaceError("No setting in use has that name. {hint}", hint=hint)
+    return Report(title=tr("Settings"), text=text, columns=(tr("Setting"), tr("Value"), tr("Source")), rows=tuple(rows))
 
 
 def _rows(config: Config) -> Iterator[tuple[str, str, str]]:
     for name in _VARIABLES:
         if value := config.variables.get(name):
-            yield name, _shown((name,), value, config), "environment" if name in config.origin.environ else ".env"
+            yield name, _shown((name,), value, config), tr("environment") if name in config.origin.environ else ".env"
     for key, value in _leaves((), config.settings.model_dump(mode="json")):
-        yield keys.dotted(key), _shown(key, value, config), config.sources.get(".".join(key), "default")
+        yield keys.dotted(key), _shown(key, value, config), config.sources.get(".".join(key), tr("default"))
 
 
 def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
@@ -148,7 +156,7 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
 
 def _shown(key: Key, value: Any, config: Config) -> str:
     if value is None or value == "":
-        return "(not set)"
+        return tr("(not set)")
     if isinstance(value, Mapping):
         return ", ".join(f"{name}: {_shown((*key, name), inner, config)}" for name, inner in value.items())
     if keys.is_secret(key[-1]) and isinstance(value, str):
@@ -163,6 +171,6 @@ COMMANDS = (
         config,
         "[KEY | all | set KEY VALUE | unset KEY]",
         choices=lambda agent: ["all", "set", "unset", *(row[0] for row in _rows(agent.config))],
-        topic="Settings",
+        topic=tr("Settings"),
     ),
 )

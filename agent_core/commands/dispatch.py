@@ -23,6 +23,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.settings.feature_list import feature_modules
 from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.redact import MASK, redact
+from jace.agent_core.text.language import local, tr
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ async def show_help(agent: Agent, name: str) -> Outcome:
     for topic, group in by_topic(listed(agent)).items():
         rows += [(topic,), *((_short_usage(command), _described(command)) for command in group)]
     notes = (note(agent) for note in hooks("help_note"))
-    text = "\n".join(filter(None, ("/help COMMAND shows all of a command's arguments.", *notes)))
-    return Outcome(Report(title="Commands", text=text, rows=tuple(rows)), action="help")
+    text = "\n".join(filter(None, (tr("/help COMMAND shows all of a command's arguments."), *notes)))
+    return Outcome(Report(title=tr("Commands"), text=text, rows=tuple(rows)), action="help")
 
 
 def listed(agent: Agent) -> list[CommandInfo]:
@@ -52,7 +53,7 @@ def _short_usage(command: CommandInfo) -> str:
 
 
 def _described(command: Command | CommandInfo) -> str:
-    return command.summary + "".join(f" (also /{alias})" for alias in command.aliases)
+    return command.summary + "".join(tr(" (also /{alias})", alias=alias) for alias in command.aliases)
 
 
 @cache
@@ -83,14 +84,14 @@ async def run_query(agent: Agent, name: str, arguments: dict[str, Any]) -> Any:
         await load_commands()
         found = {query.__name__: query for module in _modules() for query in getattr(module, "QUERIES", ())}
     if name not in found:
-        raise JaceError(f"There is no query {name!r}.")
+        raise JaceError("There is no query {name!r}.", name=name)
     types = get_type_hints(found[name], localns={"Agent": Agent})
     query: Callable[..., Awaitable[Any]] = found[name]
     try:
         typed = {key: msgspec.convert(value, types.get(key, Any)) for key, value in arguments.items()}
         work = query(agent, **typed)
     except (msgspec.ValidationError, TypeError) as error:
-        raise JaceError(f"The arguments of the query {name!r} are wrong: {error}") from None
+        raise JaceError("The arguments of the query {name!r} are wrong: {error}", name=name, error=error) from None
     return await work
 
 
@@ -101,7 +102,8 @@ def all_commands(agent: Agent) -> list[Command]:
     A front end's may take any.
     """
     built_in: list[Command] = [command for module in _modules() for command in getattr(module, "COMMANDS", ())]
-    built_in = list({command.name: command for command in (*built_in, *agent.client_commands)}.values())
+    by_name = {command.name: command for command in (*built_in, *agent.client_commands)}
+    built_in = [msgspec.structs.replace(command, summary=tr(command.summary)) for command in by_name.values()]
     taken = {name for command in built_in if not command.replaceable for name in (command.name, *command.aliases)}
     finders = hooks("found_commands")
     found = {command.name: command for finder in finders for command in finder(agent) if command.name not in taken}
@@ -117,8 +119,11 @@ def find(agent: Agent, name: str) -> Command:
         return command
     near = [alias for alias in known if name and alias.startswith(name.lower())]
     near += difflib.get_close_matches(name.lower()[:40], known, n=1, cutoff=0.5)
-    hint = f" Did you mean /{near[0]}?" if near else ""
-    raise JaceError(f"Unknown command /{name[:40]}.{hint} /help lists them all.")
+    if near:
+        raise JaceError(
+            "Unknown command /{name}. Did you mean /{near}? /help lists them all.", name=name[:40], near=near[0]
+        )
+    raise JaceError("Unknown command /{name}. /help lists them all.", name=name[:40])
 
 
 async def find_command(agent: Agent, name: str) -> CommandInfo:
@@ -143,13 +148,18 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
         await asyncio.gather(*(wait(agent, first[1:]) for wait in hooks("wait_for_command")))
         command = find(agent, first[1:] or "help")
         if arguments and not command.usage:
-            raise JaceError(f"/{command.name} takes no arguments.")
+            raise JaceError("/{name} takes no arguments.", name=command.name)
         outcome = await command.run(agent, arguments)
     except (JaceError, OSError) as error:
-        outcome = Outcome(Report(text=str(error), failed=True))
+        outcome = Outcome(Report(text=local(error), failed=True))
     except Exception as error:
         log.exception("The command %s failed", first)
-        text = f"{first} hit a fault in Jace ({type(error).__name__}: {error}). The debug log has the details."
+        text = tr(
+            "{command} hit a fault in Jace ({kind}: {error}). The debug log has the details.",
+            command=first,
+            kind=type(error).__name__,
+            error=error,
+        )
         outcome = Outcome(Report(text=text, failed=True))
     if outcome.report and (outcome.failed or not (outcome.action and can_do(outcome.action))):
         agent.emit(CommandRan(line=masked(line.strip()), report=outcome.report))

@@ -16,6 +16,7 @@ from jace.agent_core.events.questions import Confirm
 from jace.agent_core.settings.atomic import replace
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import backticks, one_line, printable
+from jace.agent_core.text.language import speaking, tr
 
 
 async def export(agent: Agent, typed: str) -> Outcome:
@@ -24,20 +25,26 @@ async def export(agent: Agent, typed: str) -> Outcome:
     replacing = path.exists()
     if replacing:
         if not path.is_file():
-            raise JaceError(f"{path} is not an ordinary file. Give another path.")
-        question = Confirm(topic="export", title=f"Replace {path.name}?", text=f"{path} exists.", personal=True)
+            raise JaceError("{path} is not an ordinary file. Give another path.", path=path)
+        question = Confirm(
+            topic="export",
+            title=tr("Replace {name}?", name=path.name),
+            text=tr("{path} exists.", path=path),
+            personal=True,
+        )
         if not agent.attended or (await agent.ask(question)).choice != "yes":
-            raise JaceError(f"{path} exists, and was left as it is. Give another path.")
+            raise JaceError("{path} exists, and was left as it is. Give another path.", path=path)
     try:
         await asyncio.to_thread(_write, path, content, replacing)
     except OSError as error:
-        raise JaceError(f"Cannot write {path}: {error.strerror}.") from error
-    return said(f"{'Replaced' if replacing else 'Wrote'} {path}")
+        raise JaceError("Cannot write {path}: {why}.", path=path, why=error.strerror) from error
+    return said(tr("Replaced {path}" if replacing else "Wrote {path}", path=path))
 
 
 def session_markdown(agent: Agent) -> str:
     """The whole log as Markdown, with a mark where the conversation was cleared or rewound."""
-    parts = [part for event in agent.stored() for part in _parts(event, agent)]
+    with speaking("en"):
+        parts = [part for event in agent.stored() for part in _parts(event, agent)]
     if not parts or not (agent.has_turns or any(isinstance(event, ev.ToolFinished) for event in agent.stored())):
         raise JaceError("This session is empty. With -p, add --continue or --resume ID to name an earlier one.")
     return printable("\n\n".join([f"# Jace session {agent.session_id}", *parts])) + "\n"
@@ -91,7 +98,8 @@ def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
         case ev.Notice():
             yield f"> {event.level}: {one_line(event.text, 2000)}"
         case ev.TurnEnded(summary=summary):
-            yield f"> {summary_line(summary)} {one_line(f'{summary.reason} {summary.checked}', 2000)}".rstrip()
+            reason = summary.english_reason or summary.reason
+            yield f"> {summary_line(summary)} {one_line(f'{reason} {summary.checked}', 2000)}".rstrip()
         case ev.Cleared():
             yield "---\n\n> The conversation was cleared here."
         case ev.Rewound():
@@ -139,7 +147,7 @@ def _text_to_copy(agent: Agent, what: str) -> str:
             return code
         raise JaceError("No answer has a code block.")
     if int(what) > len(answers):
-        raise JaceError(f"There is no answer {what}: this conversation has {len(answers)}.")
+        raise JaceError("There is no answer {what}: this conversation has {n}.", what=what, n=len(answers))
     return answers[int(what) - 1]
 
 

@@ -23,6 +23,7 @@ from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import money, tokens
+from jace.agent_core.text.language import marked, tr
 
 LEVELS: tuple[str, ...] = get_args(Effort)
 _SYNONYMS = {"none": "off", "default": "auto", "on": "high"}
@@ -35,10 +36,10 @@ async def model(agent: Agent, name: str) -> Outcome:
         if not agent.attended:
             return Outcome(_table(endpoints, current))
         options = [
-            Option(value=e.name, label=e.name, note=_note(e), group=PROVIDERS[e.series].title) for e in endpoints
+            Option(value=e.name, label=e.name, note=_note(e), group=tr(PROVIDERS[e.series].title)) for e in endpoints
         ]
-        options.append(Option(value=_SETUP, label="Connect another provider…", group="More"))
-        if not (name := await picked(agent, "model", "Model", options, current.name)):
+        options.append(Option(value=_SETUP, label=tr("Connect another provider…"), group=tr("More")))
+        if not (name := await picked(agent, "model", tr("Model"), options, current.name)):
             return Outcome()
     if not name:
         return Outcome(Report(text=agent.model_problem), action=_SETUP)
@@ -56,13 +57,15 @@ async def switch(agent: Agent, name: str) -> str:
     agent.configure(config, endpoint.name)
     try:
         await save_and_apply(agent, await asyncio.to_thread(_remembering, config, endpoint), endpoint.name)
-        caveat = overridden(agent.config, ("model",), "At the next start")
+        caveat = overridden(agent.config, ("model",), marked("At the next start"))
     except (JaceError, OSError) as error:
-        caveat = f"It holds for this run only. {error}"
-    lines = [f"Now using {endpoint.model} on {endpoint.platform}.", caveat]
+        caveat = tr("It holds for this run only. {error}", error=error)
+    lines = [tr("Now using {model} on {platform}.", model=endpoint.model, platform=endpoint.platform), caveat]
     size = measure(agent.history, agent.endpoint, config.settings.context)
     if size.window and size.compact_at and size.used >= size.compact_at:
-        lines.append(f"The conversation will be compressed to fit its window of {tokens(size.window)} tokens.")
+        lines.append(
+            tr("The conversation will be compressed to fit its window of {window} tokens.", window=tokens(size.window))
+        )
     return " ".join(filter(None, lines))
 
 
@@ -99,22 +102,28 @@ async def _offered(config: Config, current: Endpoint) -> list[Endpoint]:
 
 def _facts(endpoint: Endpoint) -> tuple[str, str]:
     price = endpoint.price
-    rates = " / ".join(money({price.currency: rate}) for rate in (price.input, price.output)) if price else "unknown"
-    return tokens(endpoint.context_window) if endpoint.context_window else "unknown", rates
+    rates = " / ".join(money({price.currency: rate}) for rate in (price.input, price.output)) if price else ""
+    return tokens(endpoint.context_window) if endpoint.context_window else "", rates
 
 
 def _note(endpoint: Endpoint) -> str:
-    facts = (*_facts(endpoint), "images" if endpoint.vision else "unknown")
-    return " · ".join(fact for fact in facts if fact != "unknown")
+    return " · ".join(filter(None, (*_facts(endpoint), tr("images") if endpoint.vision else "")))
 
 
 def _table(endpoints: list[Endpoint], current: Endpoint) -> Report:
     return Report(
-        title="Models",
-        text="Prices are for a million tokens. /model NAME switches. /model setup connects another provider.",
-        columns=("", "Model", "Series", "Platform", "Window", "In / out"),
+        title=tr("Models"),
+        text=tr("Prices are for a million tokens. /model NAME switches. /model setup connects another provider."),
+        columns=("", tr("Model"), tr("Series"), tr("Platform"), tr("Window"), tr("In / out")),
         rows=tuple(
-            ("●" if e.name == current.name else "", e.name, e.series, e.platform, *_facts(e)) for e in endpoints
+            (
+                "●" if e.name == current.name else "",
+                e.name,
+                e.series,
+                e.platform,
+                *(f or tr("unknown") for f in _facts(e)),
+            )
+            for e in endpoints
         ),
     )
 
@@ -128,23 +137,26 @@ def names(agent: Agent) -> list[str]:
 async def thinking(agent: Agent, level: str) -> Outcome:
     if not level:
         if not agent.attended:
-            return said(f"{_thinking_state(agent)} The levels are {', '.join(LEVELS)}.")
+            return said(tr("{state} The levels are {levels}.", state=_thinking_state(agent), levels=", ".join(LEVELS)))
         options = tuple(
-            Option(value=each, label=each, note="the provider's choice" if each == "auto" else "") for each in LEVELS
+            Option(value=each, label=each, note=tr("the provider's choice") if each == "auto" else "")
+            for each in LEVELS
         )
-        if not (level := await picked(agent, "thinking", "Thinking", options, _effort(agent))):
+        if not (level := await picked(agent, "thinking", tr("Thinking"), options, _effort(agent))):
             return Outcome()
     level = _SYNONYMS.get(level.lower(), level.lower())
     if level not in LEVELS:
-        raise JaceError(f"There is no thinking level {level[:40]!r}. Use one of: {', '.join(LEVELS)}.")
+        raise JaceError(
+            "There is no thinking level {level!r}. Use one of: {names}.", level=level[:40], names=", ".join(LEVELS)
+        )
     name = agent.endpoint.name if agent.endpoint else ""
     table = agent.config.settings.models.get(name)
     key: Key = ("models", name, "thinking") if table and table.thinking != "auto" else ("thinking",)
     try:
         await save_and_apply(agent, {key: level})
-        caveat = overridden(agent.config, key, "At the next start")
+        caveat = overridden(agent.config, key, marked("At the next start"))
     except (JaceError, OSError) as error:
-        caveat = f"It holds for this run only. {error}"
+        caveat = tr("It holds for this run only. {error}", error=error)
     if caveat:
         settings = agent.config.settings
         own = {name: table.model_copy(update={"thinking": level})} if table else {}
@@ -158,15 +170,17 @@ def _effort(agent: Agent) -> str:
 
 
 def _thinking_state(agent: Agent) -> str:
-    return f"Thinking is {_effort(agent)}{_translation(agent.endpoint)}."
-
-
-def _translation(endpoint: Endpoint | None) -> str:
+    level, endpoint = _effort(agent), agent.endpoint
     if endpoint is None or endpoint.effort == "auto":
-        return ": the provider chooses"
+        return tr("Thinking is {level}: the provider chooses.", level=level)
     if not endpoint.thinking:
-        return f", but Jace knows no switch for {endpoint.model}, so it thinks as it likes"
-    return f": {endpoint.model} gets {encode(endpoint.thinking).decode()}"
+        return tr(
+            "Thinking is {level}, but Jace knows no switch for {model}, so it thinks as it likes.",
+            level=level,
+            model=endpoint.model,
+        )
+    fields = encode(endpoint.thinking).decode()
+    return tr("Thinking is {level}: {model} gets {fields}.", level=level, model=endpoint.model, fields=fields)
 
 
 async def model_choices(agent: Agent) -> dict[str, Any]:

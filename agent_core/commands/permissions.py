@@ -20,49 +20,58 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.settings.save import save
 from jace.agent_core.settings.schema import Settings
 from jace.agent_core.settings.trust import decide
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.workspace.sandbox import sandbox_problem
 
 MODES: dict[PermissionMode, str] = {
-    "ask": "Approvals are on: edits and commands ask first.",
-    "edits": "Approvals are on for commands. Edits that can be undone run without asking.",
-    "sandboxed": "Edits run without asking, and so do commands, in a sandbox: they write only in the project, "
-    "and have no network and none of your keys.",
-    "auto": "Approvals are off: edits and commands run without asking. Commits, secrets and .git still ask, "
-    "and refusals still hold.",
-    "read-only": "Read-only: edits and commands that could change anything are refused.",
+    "ask": marked("Approvals are on: edits and commands ask first."),
+    "edits": marked("Approvals are on for commands. Edits that can be undone run without asking."),
+    "sandboxed": marked(
+        "Edits run without asking, and so do commands, in a sandbox: they write only in the project, and "
+        "have no network and none of your keys."
+    ),
+    "auto": marked(
+        "Approvals are off: edits and commands run without asking. "
+        "Commits, secrets and .git still ask, and refusals still hold."
+    ),
+    "read-only": marked("Read-only: edits and commands that could change anything are refused."),
 }
-_REACH = {"session": "this session", "project": "this project", "user": "all your projects"}
+_REACH = {"session": marked("this session"), "project": marked("this project"), "user": marked("all your projects")}
 
 
 async def hitl(agent: Agent, switch: str) -> Outcome:
     if (on := on_or_off("hitl", switch)) is not None:
         agent.set_permissions("ask" if on else "auto")
-    return said(MODES[agent.policy.mode])
+    return said(tr(MODES[agent.policy.mode]))
 
 
 async def permissions(agent: Agent, arguments: str) -> Outcome:
     if not arguments:
-        rows = tuple(("●" if mode == agent.policy.mode else "", mode, text) for mode, text in MODES.items())
-        text = "/permissions MODE switches; add `save` to make it your default. /rules lists the rules."
-        return Outcome(Report(title="Permission modes", rows=rows, text=text))
+        rows = tuple(("●" if mode == agent.policy.mode else "", mode, tr(text)) for mode, text in MODES.items())
+        text = tr("/permissions MODE switches; add `save` to make it your default. /rules lists the rules.")
+        return Outcome(Report(title=tr("Permission modes"), rows=rows, text=text))
     words = arguments.lower().split()
     saving = words[-1].lstrip("-") == "save"
     mode = re.sub(r"^read\W?only$", "read-only", " ".join(words[:-1] if saving else words)) or agent.policy.mode
     if mode not in MODES:
-        raise JaceError(f"There is no mode {mode!r}. Choose one of {', '.join(MODES)}.")
+        raise JaceError("There is no mode {mode!r}. Choose one of {names}.", mode=mode, names=", ".join(MODES))
     if mode == "sandboxed" and (problem := await asyncio.to_thread(sandbox_problem, agent.config)):
         raise JaceError(problem)
-    lines = [MODES[mode]]
+    lines = [tr(MODES[mode])]
     if mode != "sandboxed" and await asyncio.to_thread(is_chosen, agent.config):
         if saving:
             await asyncio.to_thread(keep_choice, agent.config, False)
         else:
-            lines.append(f"This project starts in the sandboxed mode. /permissions {mode} save ends that.")
+            lines.append(
+                tr("This project starts in the sandboxed mode. /permissions {mode} save ends that.", mode=mode)
+            )
     if saving:
         agent.configure(await asyncio.to_thread(save, agent.config, {"permissions.mode": mode}))
-        lines.append(f"Saved as the default in {agent.config.file}.")
+        lines.append(tr("Saved as the default in {file}.", file=agent.config.file))
         if agent.config.settings.permissions.mode != mode:
-            lines.append(f"At the next start, {agent.config.sources['permissions.mode']} overrides it.")
+            lines.append(
+                tr("At the next start, {sources} overrides it.", sources=agent.config.sources["permissions.mode"])
+            )
     agent.set_permissions(mode)
     return said("\n".join(lines))
 
@@ -82,16 +91,16 @@ async def rules(agent: Agent, arguments: str) -> Outcome:
 
 
 def _rule_table(known: list[Rule]) -> Report:
-    hint = "/rules allow|deny [session|project|user] RULE adds one, such as execute_command(git *)."
+    hint = tr("/rules allow|deny [session|project|user] RULE adds one, such as execute_command(git *).")
     if not known:
-        return Report(text=f"There are no rules. {hint}")
+        return Report(text=tr("There are no rules. {hint}", hint=hint))
     rows = tuple((str(number), rule.kind, rule.text, reach(rule)) for number, rule in enumerate(known, 1))
-    text = f"Deny wins. {hint} /rules forget NUMBER drops one."
-    return Report(title="Rules", columns=("#", "Kind", "Rule", "From"), rows=rows, text=text)
+    text = tr("Deny wins. {hint} /rules forget NUMBER drops one.", hint=hint)
+    return Report(title=tr("Rules"), columns=("#", tr("Kind"), tr("Rule"), tr("From")), rows=rows, text=text)
 
 
 def reach(rule: Rule) -> str:
-    return _REACH.get(rule.scope, rule.source)
+    return tr(_REACH[rule.scope]) if rule.scope in _REACH else rule.source
 
 
 async def _add(agent: Agent, kind: Kind, text: str) -> Outcome:
@@ -100,18 +109,25 @@ async def _add(agent: Agent, kind: Kind, text: str) -> Outcome:
         scope, text = cast(Scope, match[1].lower()), text[match.end() :]
     rule = _unquoted(text)
     await asyncio.to_thread(agent.policy.add_rules, kind, [rule], scope)
-    done = f"{'Allowed' if kind == 'allow' else 'Denied'} {rule} for {_REACH[scope]}."
-    return said(done + (_keep_for_session(agent, "Put project or user before the rule") if scope == "session" else ""))
+    done = tr(
+        "Allowed {rule} for {reach}." if kind == "allow" else "Denied {rule} for {reach}.",
+        rule=rule,
+        reach=tr(_REACH[scope]),
+    )
+    advice = tr("Put project or user before the rule to keep it.")
+    return said(done + (_keep_for_session(agent, advice) if scope == "session" else ""))
 
 
 async def _forget(agent: Agent, which: str) -> Outcome:
     meant = [rule for number, rule in enumerate(agent.policy.rules(), 1) if which in (str(number), rule.text)]
     if not meant:
-        raise JaceError(f"There is no rule {which}. /rules lists them.")
+        raise JaceError("There is no rule {which}. /rules lists them.", which=which)
     lines = []
     for rule in [rule for rule in meant if rule.scope != "settings"] or meant:
         await asyncio.to_thread(agent.policy.forget, rule)
-        lines.append(f"Forgot the {rule.kind} rule {rule.text} for {reach(rule)}.")
+        lines.append(
+            tr("Forgot the {kind} rule {rule} for {reach}.", kind=rule.kind, rule=rule.text, reach=reach(rule))
+        )
         if rule.scope == "session":
             agent.emit(agent.policy.grants())
     return said("\n".join(lines))
@@ -120,15 +136,22 @@ async def _forget(agent: Agent, which: str) -> Outcome:
 async def add_dir(agent: Agent, path: str) -> Outcome:
     if not path:
         rows = tuple((str(folder),) for folder in agent.policy.folders)
-        return Outcome(Report(title="Folders that tools may use", rows=rows, text="/add-dir DIR adds one."))
+        return Outcome(Report(title=tr("Folders that tools may use"), rows=rows, text=tr("/add-dir DIR adds one.")))
     folder = agent.policy.add_dir(_unquoted(path))
-    return said(f"Tools may use {folder} in this session." + _keep_for_session(agent, "Set permissions.add_dirs"))
+    return said(
+        tr("Tools may use {folder} in this session.", folder=folder)
+        + _keep_for_session(agent, tr("Set permissions.add_dirs to keep it."))
+    )
 
 
 def _keep_for_session(agent: Agent, advice: str) -> str:
     """Log the change. Returns a warning if the session will be gone before it is of any use."""
     agent.emit(agent.policy.grants())
-    return "" if agent.attended or agent.has_turns else f" The session ends with this command. {advice} to keep it."
+    return (
+        ""
+        if agent.attended or agent.has_turns
+        else " " + tr("The session ends with this command. {advice}", advice=advice)
+    )
 
 
 def _unquoted(text: str) -> str:
@@ -140,48 +163,54 @@ async def policy(agent: Agent, _: str) -> Outcome:
     config, mode = agent.config, agent.policy.mode
     confined = config.settings.commands.sandbox or mode == "sandboxed"
     topics = {
-        "Mode": [f"{mode}. {MODES[mode]}"],
-        "Folders": [str(folder) for folder in agent.policy.folders],
-        "Refused": [SUMMARY],
-        "Always asks": ["writing to .git, to Jace's settings, or to what hooks, formatters and MCP servers run"],
-        "Needs its own rule": ["committing; reading .env and key files"],
-        "Rules": [f"{rule.kind} {rule.text} ({reach(rule)})" for rule in agent.policy.rules()] or ["none"],
-        "Not trusted": [str(consent.path) for consent in config.pending],
-        "Limits": _limits(config.settings),
-        "Sandbox": ["on" if confined else "off. The guards alone are no sandbox."],
-        "Audit folder": [str(config.folder("audit"))],
+        tr("Mode"): [tr("{mode}. {meaning}", mode=mode, meaning=tr(MODES[mode]))],
+        tr("Folders"): [str(folder) for folder in agent.policy.folders],
+        tr("Refused"): [tr(SUMMARY)],
+        tr("Always asks"): [
+            tr("writing to .git, to Jace's settings, or to what hooks, formatters and MCP servers run")
+        ],
+        tr("Needs its own rule"): [tr("committing; reading .env and key files")],
+        tr("Rules"): [f"{rule.kind} {rule.text} ({reach(rule)})" for rule in agent.policy.rules()] or [tr("none")],
+        tr("Not trusted"): [str(consent.path) for consent in config.pending],
+        tr("Limits"): _limits(config.settings),
+        tr("Sandbox"): [tr("on") if confined else tr("off. The guards alone are no sandbox.")],
+        tr("Audit folder"): [str(config.folder("audit"))],
     }
     rows = tuple(
         ("" if number else topic, line) for topic, lines in topics.items() for number, line in enumerate(lines)
     )
-    return Outcome(Report(title="Policy", rows=rows))
+    return Outcome(Report(title=tr("Policy"), rows=rows))
 
 
 def _limits(settings: Settings) -> list[str]:
     tools, limits = settings.tools, settings.limits
-    budgets = {"steps": limits.max_steps, "tokens": limits.max_tokens}
+    steps = limits.max_steps and tr("{most:,} steps", most=limits.max_steps)
+    tokens = limits.max_tokens and tr("{most:,} tokens", most=limits.max_tokens)
     return [
-        f"a write: {tools.write_bytes / 1e6:g} MB",
-        f"a read: {tools.read_characters:,} characters",
-        f"a command: {settings.commands.timeout:g} s, then it becomes a job; "
-        f"{tools.output_characters:,} characters of output",
-        "a turn: " + (", ".join(f"{most:,} {unit}" for unit, most in budgets.items() if most) or "no budget"),
-        "spending in this run: " + (f"{limits.max_cost:g}" if limits.max_cost else "no cap"),
+        tr("a write: {size:g} MB", size=tools.write_bytes / 1e6),
+        tr("a read: {most:,} characters", most=tools.read_characters),
+        tr(
+            "a command: {seconds:g} s, then it becomes a job; {most:,} characters of output",
+            seconds=settings.commands.timeout,
+            most=tools.output_characters,
+        ),
+        tr("a turn: {budget}", budget=", ".join(filter(None, (steps, tokens))) or tr("no budget")),
+        tr("spending in this run: {cap}", cap=f"{limits.max_cost:g}" if limits.max_cost else tr("no cap")),
     ]
 
 
 async def trust(agent: Agent, arguments: str) -> Outcome:
     verb, _, name = arguments.partition(" ")
     if verb.lower() not in ("", "grant", "revoke"):
-        raise JaceError(f"/trust takes grant or revoke, and then perhaps a file, not {verb!r}.")
+        raise JaceError("/trust takes grant or revoke, and then perhaps a file, not {verb!r}.", verb=verb)
     config = await asyncio.to_thread(load, agent.config.origin)
     files = [*config.trusted, *config.pending]
     if not verb:
         if not files:
-            return said("This project has no settings of its own, so there is nothing to trust.")
-        hint = "/trust grant [FILE] uses them, and /trust revoke [FILE] stops that."
+            return said(tr("This project has no settings of its own, so there is nothing to trust."))
+        hint = tr("/trust grant [FILE] uses them, and /trust revoke [FILE] stops that.")
         text = "\n\n".join([*(_describe(consent, config) for consent in files), hint])
-        return Outcome(Report(title="Trust", text=text))
+        return Outcome(Report(title=tr("Trust"), text=text))
     if config.origin.trust:
         raise JaceError("--trust holds for the whole of this run. Start Jace without it to change what is trusted.")
     agreed = verb.lower() == "grant"
@@ -190,7 +219,9 @@ async def trust(agent: Agent, arguments: str) -> Outcome:
         # What the user agrees to must be what they were shown.
         agent.configure(config)
         shown = "\n\n".join(_describe(consent, config) for consent in changed)
-        raise JaceError(f"This has changed since Jace read it. Look it over, then repeat the command.\n\n{shown}")
+        raise JaceError(
+            "This has changed since Jace read it. Look it over, then repeat the command.\n\n{shown}", shown=shown
+        )
     before = agent.config
     await asyncio.to_thread(_decide, config, chosen, agreed)
     try:
@@ -207,7 +238,7 @@ def _named(files: list[Consent], name: str, config: Config) -> list[Consent]:
     path = Path(os.path.normpath(config.root / name))
     chosen = [file for file in files if name in ("", file.path.name) or path == file.path]
     if not chosen:
-        raise JaceError(f"This project has no {name or 'file'} that needs trust. /trust lists them.")
+        raise JaceError("This project has no {name} that needs trust. /trust lists them.", name=name or Message("file"))
     return chosen
 
 
@@ -223,7 +254,7 @@ def _decide(config: Config, consents: list[Consent], agreed: bool) -> None:
 
 def _describe(consent: Consent, config: Config) -> str:
     trusted = any(other.path == consent.path for other in config.trusted)
-    state = "not trusted" if not trusted else "trusted for this run" if config.origin.trust else "trusted"
+    state = tr("not trusted") if not trusted else tr("trusted for this run") if config.origin.trust else tr("trusted")
     return "\n  ".join([f"{consent.path}: {state}", *consent.text.splitlines()])
 
 

@@ -7,6 +7,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.text.language import Message
 
 
 class PromptHistory:
@@ -24,7 +25,7 @@ class PromptHistory:
         try:
             saved = self._prompts(self._file.read())
         except SettingsError as error:
-            self.problem = str(error)
+            self.problem = error.local
         return [text for text in saved if text not in self._unsaved] + self._unsaved
 
     def add(self, text: str) -> None:
@@ -47,12 +48,12 @@ class PromptHistory:
                 data["project"] = str(self._config.root)
                 data["prompts"] = newest[: min(fitting, settings.history_entries)][::-1]
         except SettingsError as error:
-            self.problem = str(error)
+            self.problem = error.local
             return False
         return True
 
     def _prompts(self, data: dict[str, Any]) -> list[str]:
         prompts = data.get("prompts", [])
         if not isinstance(prompts, list) or not all(isinstance(text, str) for text in prompts):
-            raise self._file.damaged('"prompts" is not a list of texts')
+            raise self._file.damaged(Message('"prompts" is not a list of texts'))
         return prompts

@@ -16,6 +16,7 @@ from jace.agent_core.events.client import CommandInfo, Places
 from jace.agent_core.events.display import Report
 from jace.agent_core.policy.rules import parse_rule
 from jace.agent_core.settings.core_tables import PermissionMode
+from jace.agent_core.text.language import tr
 
 # One thread, so that of two quick changes the later one is what stays in the file.
 _WRITER = ThreadPoolExecutor(1)
@@ -50,10 +51,11 @@ async def prefer(agent: Agent, name: str, value: str | bool) -> str:
         try:
             saved = save(config, {f"ui.{name}": value})
         except (JaceError, OSError) as error:
-            return f"It holds for this run only. {error}"
+            return tr("It holds for this run only. {error}", error=error)
         if getattr(saved.settings.ui, name) == value:
             return ""
-        return f"On later runs, {saved.sources.get(f'ui.{name}', 'another setting')} still overrides it."
+        source = saved.sources.get(f"ui.{name}", tr("another setting"))
+        return tr("On later runs, {source} still overrides it.", source=source)
 
     return await asyncio.shield(asyncio.get_running_loop().run_in_executor(_WRITER, write))
 

@@ -15,11 +15,12 @@ from jace.agent_core.events.sessions import SessionNamed
 from jace.agent_core.storage.listing import COLUMNS, Listed, list_sessions, outline_of
 from jace.agent_core.storage.log import lock_session
 from jace.agent_core.storage.store import LATEST, Store, Stored, normalised_name
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, plural, tr
 
 _OFFERED = 20
 _USAGE = "[list|save [NAME]|load NAME|new|fork [ID]|delete [ID]]"
-_NONE_YET = "This project has no sessions yet. One is saved as soon as you send a message."
+_NONE_YET = marked("This project has no sessions yet. One is saved as soon as you send a message.")
 
 
 async def pick(agent: Agent, words: str) -> Outcome:
@@ -28,7 +29,7 @@ async def pick(agent: Agent, words: str) -> Outcome:
     listed, problem = await asyncio.to_thread(list_sessions, await _with_live(agent), words)
     if not listed:
         return _nothing(words)
-    title = f"Resume a session. {problem}" if problem else "Resume a session"
+    title = tr("Resume a session. {problem}", problem=problem) if problem else tr("Resume a session")
     options = await asyncio.to_thread(lambda: tuple(one.option() for one in listed))
     chosen = await picked(agent, "sessions", title, options, agent.session_id)
     return await resume(agent, chosen) if chosen else Outcome()
@@ -39,7 +40,7 @@ async def table(agent: Agent, words: str) -> Outcome:
     if not listed:
         return _nothing(words)
     rows = await asyncio.to_thread(lambda: tuple(one.row(agent.session_id) for one in listed))
-    return Outcome(Report(title="Sessions", text=problem, columns=COLUMNS, rows=rows))
+    return Outcome(Report(title=tr("Sessions"), text=problem, columns=tuple(map(tr, COLUMNS)), rows=rows))
 
 
 async def resume(agent: Agent, wanted: str) -> Outcome:
@@ -54,7 +55,7 @@ async def go_on(agent: Agent, _: str) -> Outcome:
     if stored := await asyncio.to_thread((await _with_live(agent)).latest, agent.session_id):
         return await _open(agent, stored)
     if agent.has_turns:
-        return said("This is the project's only session, and you are in it.")
+        return said(tr("This is the project's only session, and you are in it."))
     raise JaceError("This project has no earlier session to continue.")
 
 
@@ -68,16 +69,19 @@ async def save(agent: Agent, name: str) -> Outcome:
     name = normalised_name(name)
     moved = await asyncio.to_thread(names.give, name, stored.id)
     agent.emit(SessionNamed(name=name))
-    text = f"Saved as “{name}”. /session load {name} leads back to this conversation, with all that you add to it."
-    return said(text + (f" The session that had this name is now “{moved}”." if moved else ""))
+    text = tr(
+        "Saved as “{name}”. /session load {name} leads back to this conversation, with all that you add to it.",
+        name=name,
+    )
+    return said(text + (" " + tr("The session that had this name is now “{moved}”.", moved=moved) if moved else ""))
 
 
 async def new(agent: Agent, extra: str) -> Outcome:
     if extra:
         raise JaceError("/session new takes no arguments. /session save NAME names a session once it has begun.")
-    back = f" /resume {agent.session_id} returns to the last." if agent.has_turns else ""
+    back = " " + tr("/resume {id} returns to the last.", id=agent.session_id) if agent.has_turns else ""
     await _switch(agent, None)
-    return said(f"Started a new session.{back}")
+    return said(tr("Started a new session.") + back)
 
 
 async def fork(agent: Agent, wanted: str) -> Outcome:
@@ -85,8 +89,12 @@ async def fork(agent: Agent, wanted: str) -> Outcome:
     source = await _find(agent, wanted)
     await _switch(agent, await asyncio.to_thread(Store(agent.config).fork, source))
     return said(
-        f"This is now session {agent.session_id}, a fork. /resume {source.id} returns to the original. "
-        "Both work on the same files."
+        tr(
+            "This is now session {session_id}, a fork. /resume {id} returns to the original. "
+            "Both work on the same files.",
+            session_id=agent.session_id,
+            id=source.id,
+        )
     )
 
 
@@ -98,19 +106,21 @@ async def delete(agent: Agent, wanted: str) -> Outcome:
     else:
         await asyncio.to_thread(lambda: lock_session(stored.folder).release())
     listed = Listed(stored, await asyncio.to_thread(outline_of, stored))
-    which = "this session" if stored.id == agent.session_id else f"session {stored.id}"
-    text = f"{listed.label}\n{listed.facts}\nThe conversation cannot be brought back. Your files stay as they are."
-    answer = await agent.ask(Confirm(topic="sessions", title=f"Delete {which}?", text=text))
+    title = tr("Delete this session?") if stored.id == agent.session_id else tr("Delete session {id}?", id=stored.id)
+    text = f"{listed.label}\n{listed.facts}\n" + tr(
+        "The conversation cannot be brought back. Your files stay as they are."
+    )
+    answer = await agent.ask(Confirm(topic="sessions", title=title, text=text))
     if answer.choice != "yes":
         if agent.attended:
-            return said("Nothing was deleted.")
-        raise JaceError(f"Session {stored.id} was not deleted, since nobody could be asked. --yes confirms it.")
+            return said(tr("Nothing was deleted."))
+        raise JaceError("Session {id} was not deleted, since nobody could be asked. --yes confirms it.", id=stored.id)
     if current := stored.id == agent.session_id:
         await _switch(agent, None)
     await asyncio.to_thread(Store(agent.config).delete, stored)
     for feature in agent.runner.features:
         await asyncio.to_thread(feature.forget_session, agent.config, stored.id)
-    return said(f"Deleted session {stored.id}." + (" This is a new one." if current else ""))
+    return said(tr("Deleted session {id}.", id=stored.id) + (" " + tr("This is a new one.") if current else ""))
 
 
 _ACTIONS: dict[str, Callable[[Agent, str], Awaitable[Outcome]]] = {
@@ -127,7 +137,7 @@ async def session(agent: Agent, arguments: str) -> Outcome:
     word, rest = first_word(arguments or "list")
     if action := _ACTIONS.get(word.lower()):
         return await action(agent, rest)
-    raise JaceError(f"/session has no {one_line(word, 40)!r}. Use /session {_USAGE}.")
+    raise JaceError("/session has no {word!r}. Use /session {usage}.", word=one_line(word, 40), usage=_USAGE)
 
 
 async def _with_live(agent: Agent) -> Store:
@@ -145,13 +155,16 @@ async def _find(agent: Agent, wanted: str) -> Stored:
 
 async def _open(agent: Agent, stored: Stored) -> Outcome:
     if stored.id == agent.session_id:
-        return said(f"You are already in session {stored.id}.")
+        return said(tr("You are already in session {id}.", id=stored.id))
     if stored.id in await asyncio.to_thread(agent.live_sessions):
-        text = f"Session {stored.id} is live in another process. To join it: jace --resume {stored.id}"
+        text = tr("Session {id} is live in another process. To join it: jace --resume {id}", id=stored.id)
         return Outcome(Report(text=text), action="join", data=stored.id)
     await _switch(agent, stored.id)
     outline = await asyncio.to_thread(outline_of, stored)
-    return said(f"Resumed session {stored.id}: {one_line(outline.title, 60)} ({count(outline.turns, 'turn')}).")
+    turns = plural("{n} turn", "{n} turns", outline.turns)
+    return said(
+        tr("Resumed session {id}: {title} ({turns}).", id=stored.id, title=one_line(outline.title, 60), turns=turns)
+    )
 
 
 async def _switch(agent: Agent, session_id: str | None) -> None:
@@ -168,7 +181,9 @@ def _need_idle(agent: Agent) -> None:
 
 
 def _nothing(words: str) -> Outcome:
-    return said(f"No session of this project matches {one_line(words, 40)!r}." if words else _NONE_YET)
+    return said(
+        tr("No session of this project matches {words!r}.", words=one_line(words, 40)) if words else tr(_NONE_YET)
+    )
 
 
 def _resumable(agent: Agent) -> list[str]:
@@ -179,15 +194,17 @@ def _resumable(agent: Agent) -> list[str]:
 
 
 COMMANDS = (
-    Command("sessions", "Search this project's sessions and resume one", pick, "[WORDS]", topic="Sessions"),
-    Command("resume", "Go on with a session, by its id or name", resume, "[ID]", choices=_resumable, topic="Sessions"),
-    Command("continue", "Go on with the newest other session", go_on, topic="Sessions"),
+    Command("sessions", "Search this project's sessions and resume one", pick, "[WORDS]", topic=tr("Sessions")),
+    Command(
+        "resume", "Go on with a session, by its id or name", resume, "[ID]", choices=_resumable, topic=tr("Sessions")
+    ),
+    Command("continue", "Go on with the newest other session", go_on, topic=tr("Sessions")),
     Command(
         "session",
         "Name, load, start, fork or delete a session",
         session,
         _USAGE,
         choices=lambda _: [*_ACTIONS],
-        topic="Sessions",
+        topic=tr("Sessions"),
     ),
 )

@@ -9,6 +9,7 @@ from jace.agent_core.events.setup import Candidate, Candidates, Providers
 from jace.agent_core.llm import platforms, setup
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.settings.debug_log import start_debug_log
+from jace.agent_core.text.language import tr
 
 
 async def setup_providers(agent: Agent) -> Providers:
@@ -40,15 +41,16 @@ async def setup_connect(agent: Agent, model: Candidate, api_key: str = "", windo
     config = await connection.test_and_save(endpoint)
     start_debug_log(config)  # So that it masks the new key.
     agent.configure(config, endpoint.name)
-    text = f"Connected to {model.id}. Saved in {config.file}."
+    text = tr("Connected to {id}. Saved in {file}.", id=model.id, file=config.file)
     if config.settings.model != endpoint.name:
-        text += f" On later runs, {config.sources.get('model', 'another setting')} still chooses the model."
+        source = config.sources.get("model", tr("another setting"))
+        text += " " + tr("On later runs, {source} still chooses the model.", source=source)
     agent.emit(Notice(text=text))
 
 
 def _connection(agent: Agent, provider: str, base_url: str, api_key: str) -> setup.Connection:
     if provider not in PROVIDERS:
-        raise JaceError(f"provider: use one of {', '.join(PROVIDERS)}.")
+        raise JaceError("provider: use one of {names}.", names=", ".join(PROVIDERS))
     return setup.Connection.to(agent.config, PROVIDERS[provider], base_url, api_key)
 
 

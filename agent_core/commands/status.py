@@ -10,25 +10,26 @@ from jace.agent_core.context.size import measure
 from jace.agent_core.events.display import Report
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.text import tokens
+from jace.agent_core.text.language import tr
 
 
 async def status(agent: Agent, _: str) -> Outcome:
     config, endpoint, log = agent.config, agent.endpoint, agent.runner.log
     size = measure(agent.runner.upcoming(), endpoint, config.settings.context)
     rows = [
-        ("Session", log.id),
-        ("Title", log.title),
-        ("State", "working" if agent.busy else "idle"),
-        ("Model", f"{endpoint.name} ({host_of(endpoint.base_url)})" if endpoint else agent.model_problem),
-        ("Mode", agent.runner.mode),
-        ("Permissions", agent.policy.mode),
-        ("Sandbox", "on" if agent.workspace.sandbox else ""),
-        ("Context", " / ".join(map(tokens, [size.used, size.window] if size.window else [size.used]))),
-        ("Project", "\n".join(map(str, agent.policy.folders))),
+        (tr("Session"), log.id),
+        (tr("Title"), log.title),
+        (tr("State"), tr("working") if agent.busy else tr("idle")),
+        (tr("Model"), f"{endpoint.name} ({host_of(endpoint.base_url)})" if endpoint else agent.model_problem),
+        (tr("Mode"), agent.runner.mode),
+        (tr("Permissions"), agent.policy.mode),
+        (tr("Sandbox"), tr("on") if agent.workspace.sandbox else ""),
+        (tr("Context"), " / ".join(map(tokens, [size.used, size.window] if size.window else [size.used]))),
+        (tr("Project"), "\n".join(map(str, agent.policy.folders))),
     ]
     for more in await asyncio.gather(*(read(agent) for read in hooks("status_rows"))):
         rows += more
-    rows.append(("Settings", str(config.file)))
+    rows.append((tr("Settings"), str(config.file)))
     return Outcome(Report(title=f"Jace {version('jace')}", rows=tuple(row for row in rows if row[1])))
 
 

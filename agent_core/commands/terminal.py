@@ -9,7 +9,7 @@ from jace.agent_core.context.reminders import quoted
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Reminder
 from jace.agent_core.events.display import Display
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.command import CommandArguments, ExecuteCommand
 from jace.agent_core.tools.registry import Registry
@@ -40,7 +40,7 @@ class InTerminal(ExecuteCommand):
         if (code := self.code.result()) is None:
             raise ToolError("The command did not get the terminal, or was stopped.")
         outcome = outcome_of(code) if code >= 0 else Message("ended by signal {number}", number=-code)
-        display = Display(verb="Run", subject=arguments.command, kind="command").worded(note=outcome)
+        display = Display(verb=marked("Run"), subject=arguments.command, kind="command").worded(note=outcome)
         return ToolResult(f"[In the terminal: {outcome}.]", display, failed=bool(code))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.text.language import Message
 
 _FENCE = re.compile(r"(-{3,}|\.{3})\s*")
 _ENTRY = re.compile(r"""["']?(\w[\w .-]{0,200}?)["']?\s*[:：]\s*(.*)""")
@@ -61,7 +62,7 @@ def parse(text: str, path: Path) -> Document:
         return Document({}, text.strip())
     last = next((index for index in range(first + 1, len(lines)) if _FENCE.fullmatch(lines[index])), None)
     if last is None:
-        raise broken(path, first + 1, "the front matter is never closed. End it with a line of ---")
+        raise broken(path, first + 1, Message("the front matter is never closed. End it with a line of ---"))
     entries: list[tuple[int, str, list[str]]] = []
     for number, line in enumerate(lines[first + 1 : last], first + 2):
         if entry := _ENTRY.fullmatch(line.rstrip() if entries else line.strip()):
@@ -69,13 +70,13 @@ def parse(text: str, path: Path) -> Document:
         elif entries and (not line or line[0] in " \t-]}"):
             entries[-1][2].append(line.expandtabs(2))
         elif line.strip() and not line.lstrip().startswith("#"):
-            raise broken(path, number, "expected `key: value`. Indent a line that continues a value")
+            raise broken(path, number, Message("expected `key: value`. Indent a line that continues a value"))
     fields = {key: _value(key, written, path, number) for number, key, written in entries}
     return Document(fields, "\n".join(lines[last + 1 :]).strip(), {key: written for _, key, written in entries})
 
 
-def broken(path: Path, line: int, why: str) -> SettingsError:
-    return SettingsError(f"{path}, line {line}: {why}. The file is skipped.")
+def broken(path: Path, line: int, why: str | Message) -> SettingsError:
+    return SettingsError("{path}, line {line}: {why}. The file is skipped.", path=path, line=line, why=why)
 
 
 def _value(key: str, lines: list[str], path: Path, number: int) -> str:
@@ -95,7 +96,9 @@ def _value(key: str, lines: list[str], path: Path, number: int) -> str:
         return _as_text(yaml.load("key: " + "\n ".join(lines), yaml.BaseLoader)["key"])
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         if (closer := _CLOSERS.get(written[:1])) and closer not in written[1:]:
-            raise broken(path, number, f"this value opens with {written[0]} and is never closed") from None
+            raise broken(
+                path, number, Message("this value opens with {written} and is never closed", written=written[0])
+            ) from None
         return written
 
 

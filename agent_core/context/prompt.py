@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from jace.agent_core.settings.config import Config, PromptFile
+from jace.agent_core.text.language import local, tr
 
 PROMPTS = Path(__file__).parent / "prompts"
 LAYERS = ("base", "personality", "mode", "approval", "runtime", "project", "skills", "context-management", "hand-off")
@@ -61,14 +62,21 @@ def system_prompt(config: Config, root: Path, sections: Iterable[tuple[str, str]
 def override_problems(config: Config) -> Iterator[str]:
     for file in config.prompt_files:
         if file.problem:
-            yield file.problem
+            yield local(file.problem)
         elif not _layer_named(file.path) and file.path.stem.lower() != "readme":
-            yield f"{file.path} is not used: a file there must be named after a layer ({', '.join(LAYERS)})."
+            yield tr(
+                "{path} is not used: a file there must be named after a layer ({names}).",
+                path=file.path,
+                names=", ".join(LAYERS),
+            )
     overrides = _overrides(config)
     if "base" in overrides and not any(_LANGUAGE.search(file.text) for file in overrides.values()):
         yield (
-            f"{overrides['base'].path} drops the language section, so the model is not told to answer in your "
-            "language. Add a section headed ## Language."
+            tr(
+                "{path} drops the language section, so the model is not told to answer in your language. "
+                "Add a section headed ## Language.",
+                path=overrides["base"].path,
+            )
         )
 
 

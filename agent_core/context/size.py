@@ -15,6 +15,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.tokens import estimate, estimate_message
 from jace.agent_core.settings.core_tables import Context
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 
 CATEGORIES = ("system", "injected", "tools", "user", "assistant", "results")
 # No tokenizer is further from the estimate than this. A lower count is of a history that the server cut short.
@@ -154,7 +155,7 @@ def _label(message: Message, answers: ToolCall | None) -> str:
     if answers:
         return _call(answers)
     text = message.text.removeprefix(_OPENING).removesuffix(_CLOSING) if message.injected else message.text
-    return one_line(text) or one_line(", ".join(map(_call, message.tool_calls))) or "(no text)"
+    return one_line(text) or one_line(", ".join(map(_call, message.tool_calls))) or tr("(no text)")
 
 
 def _call(call: ToolCall) -> str:

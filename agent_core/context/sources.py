@@ -13,6 +13,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import Message
 
 _LARGEST = 2_000_000
 _NAME_CHARACTERS = 64
@@ -40,27 +41,27 @@ class Source(Struct, frozen=True):
         try:
             why = self._refusal(path)
         except (BadPath, OSError) as error:
-            raise SettingsError(f"{path} is not used. {error}") from None
+            raise SettingsError("{path} is not used. {error}", path=path, error=error) from None
         if why:
-            raise SettingsError(f"{path} is not used: {why}.")
+            raise SettingsError("{path} is not used: {why}.", path=path, why=why)
 
-    def _refusal(self, path: Path) -> str:
+    def _refusal(self, path: Path) -> str | Message:
         if self.within is None and path.is_relative_to(_JACE):
             return ""
         place, folders = locate(str(path), self.config.root), self.policy.folders
         guard = PathGuard(self.config, self.within or self.config.root, lambda: list(folders))
         if self.within and not guard.folder_of(place):
-            return f"it leads out of the project, to {place.real}"
+            return Message("it leads out of the project, to {real}", real=place.real)
         if place.real.is_dir():
             return ""
         # Markdown is what belongs in Jace's own folders, where any other file may be a setting.
         is_markdown = place.real.suffix.lower() == ".md"
         is_secret = guard.is_secret(place) and (self.within or not is_markdown)
         if is_secret or (guard.is_protected(place) and not is_markdown):
-            return "it may hold secrets"
+            return Message("it may hold secrets")
         if self.within and any(map(place.real.is_relative_to, folders)) and not self.policy.may_read(str(place.real)):
-            return "a rule forbids reading it"
-        return "it is larger than 2 MB" if place.real.exists() and place.real.stat().st_size > _LARGEST else ""
+            return Message("a rule forbids reading it")
+        return Message("it is larger than 2 MB") if place.real.exists() and place.real.stat().st_size > _LARGEST else ""
 
 
 def entries(folder: Path) -> list[Path]:

@@ -14,7 +14,7 @@ from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.events.display import Display
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
@@ -56,12 +56,12 @@ def read_only_tools(registry: Registry) -> list[Tool[Any]]:
 class ReadOnly(Hook):
     """A tool hook that refuses every call that could do more than read."""
 
-    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+    async def before_tool(self, call: Call, context: RunContext) -> Message | None:
         if call.action.command:
             reads = (await asyncio.to_thread(context.policy.judge, call.action)).risk == "safe"
         else:
             reads = call.action.effect == "read" or call.tool.name in _WEB
-        return None if reads else "Refused: you may only read, and this call could do more."
+        return None if reads else Message("Refused: you may only read, and this call could do more.")
 
 
 class Result(Arguments):
@@ -98,7 +98,7 @@ class SubmitResult(Tool[Result], Hook):
     async def preview(self, arguments: Result, context: RunContext) -> Display:
         if arguments.status == "waiting" and not self._can_wait:
             raise ToolError("Nobody can answer you, so the status must be done or failed.")
-        return Display(verb="Result", subject=arguments.status, kind="markdown", body=arguments.result or "")
+        return Display(verb=marked("Result"), subject=arguments.status, kind="markdown", body=arguments.result or "")
 
     async def run(self, arguments: Result, context: RunContext) -> ToolResult:
         # Of two results in one reply, the one that is not `done` stands.

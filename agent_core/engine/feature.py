@@ -14,6 +14,7 @@ from jace.agent_core.events import (
 from jace.agent_core.events.talk import ROUTINE
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.feature_list import feature_modules
+from jace.agent_core.text.language import Message, local, tr
 from jace.agent_core.tools.base import RunContext, Tool
 
 if TYPE_CHECKING:
@@ -101,11 +102,11 @@ class Warnings:
     def __init__(self) -> None:
         self._said: set[str] = set()
 
-    def say(self, problems: Iterable[str], context: RunContext) -> None:
-        news = [problem for problem in dict.fromkeys(problems) if problem not in self._said]
+    def say(self, problems: Iterable[str | Message], context: RunContext) -> None:
+        news = [problem for problem in dict.fromkeys(map(local, problems)) if problem not in self._said]
         self._said.update(news)
         if len(news) > _WARNINGS_SHOWN + 1:
-            news[_WARNINGS_SHOWN:] = [f"There are {len(news) - _WARNINGS_SHOWN} more problems like these."]
+            news[_WARNINGS_SHOWN:] = [tr("There are {n} more problems like these.", n=len(news) - _WARNINGS_SHOWN)]
         for problem in news:
             context.emit(Notice(level="warning", text=problem))
 

@@ -13,6 +13,8 @@ from jace.agent_core.events.context import ForkEnded, ForkStarted
 from jace.agent_core.events.messages import Message, Request
 from jace.agent_core.llm.prose import Looping
 from jace.agent_core.llm.reply_filter import ReplyFilter
+from jace.agent_core.text import language
+from jace.agent_core.text.language import local
 
 
 async def fork(
@@ -34,7 +36,7 @@ async def fork(
         emit(ForkEnded(id=fork_id, outcome="cancelled"))
         raise
     except Exception as error:
-        emit(ForkEnded(id=fork_id, outcome="failed", reason=str(error), for_user=for_user))
+        emit(ForkEnded(id=fork_id, outcome="failed", reason=local(error), for_user=for_user))
         raise
     emit(ForkEnded(id=fork_id, outcome="done"))
     return text
@@ -47,15 +49,15 @@ async def _text(request: Request, model: Model, emit: Emit) -> str:
         try:
             reply = filtered.finish(await model.complete(request, filtered.emit))
         except Looping:
-            given = "the same words over and over"
+            given = language.Message("the same words over and over")
             continue
         if reply.tool_calls or reply.finish == "lost":
-            given, request = "a tool call", _as_plain_text(request)
+            given, request = language.Message("a tool call"), _as_plain_text(request)
         elif reply.text.strip():
             return reply.text.strip()
         else:
-            given = "nothing"
-    raise JaceError(f"The model was asked for text, and gave {given}. Try again, or with another model.")
+            given = language.Message("nothing")
+    raise JaceError("The model was asked for text, and gave {given}. Try again, or with another model.", given=given)
 
 
 def _as_plain_text(request: Request) -> Request:

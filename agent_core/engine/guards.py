@@ -8,7 +8,8 @@ from jace.agent_core.events.messages import Reply
 from jace.agent_core.llm.prose import Looping
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.tally import Tally
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.executor import Attempt
 
 CHANGE_COURSE = "Do something different, or answer with what you know. One more repeat ends the turn."
@@ -34,26 +35,28 @@ class Stalls:
             self._in_a_row = 0
             return False
         if reply.finish == "lost":
-            fault, advice = "The model's tool call was cut off or could not be read.", _LOST_CALL
+            fault, advice = Message("The model's tool call was cut off or could not be read."), _LOST_CALL
         elif reply.reasoning.strip():
-            fault, advice = "The model sent reasoning and no answer.", _NO_ANSWER
+            fault, advice = Message("The model sent reasoning and no answer."), _NO_ANSWER
         else:
-            fault, advice = "The model sent an empty reply.", _NO_ANSWER
+            fault, advice = Message("The model sent an empty reply."), _NO_ANSWER
         self._count(fault)
-        self._emit(Notice(level="warning", text=f"{fault} It was asked to go on."))
+        self._emit(Notice(level="warning", text=tr("{fault} It was asked to go on.", fault=fault)))
         self._emit(Reminder(topic="continue", text=advice))
         return True
 
     def looped(self, loop: Looping) -> None:
-        self._count(str(loop))
-        self._emit(Retrying(reason=str(loop), attempt=self._in_a_row, attempts=STALL_RETRIES, delay=0))
+        self._count(Message.of(loop))
+        self._emit(Retrying(reason=loop.local, attempt=self._in_a_row, attempts=STALL_RETRIES, delay=0))
         self._emit(Reminder(topic="continue", text=_LOOPED))
 
-    def _count(self, fault: str) -> None:
+    def _count(self, fault: Message) -> None:
         self._in_a_row += 1
         if self._in_a_row > STALL_RETRIES:
             raise Stop(
-                f"{fault} Gave up after {count(self._in_a_row, 'try', 'tries')}. Try again, or try another model."
+                Message(
+                    "{fault} Gave up after {n} tries. Try again, or try another model.", fault=fault, n=self._in_a_row
+                )
             )
 
 
@@ -73,8 +76,12 @@ class Progress:
         if self._malformed >= self._limits.malformed:
             problem = one_line(attempts[-1].result.text.partition("\n")[0] if attempts[-1].result else "", 160)
             raise Stop(
-                f"The model sent malformed tool calls in {count(self._malformed, 'reply', 'replies')} in a row. "
-                f"Try a smaller task or another model. The last one got: {problem}"
+                Message(
+                    "The model sent malformed tool calls in {replies} in a row. "
+                    "Try a smaller task or another model. The last one got: {problem}",
+                    replies=Message.plural("{n} reply", "{n} replies", self._malformed),
+                    problem=problem,
+                )
             )
         names = {
             hash((call.tool.name, repr(call.arguments), attempt.result.text)): call.tool.name
@@ -91,13 +98,15 @@ class Progress:
             self._judge(names[worst], self._repeats[worst])
 
     def _judge(self, tool: str, times: int) -> None:
-        fact = f"the same {tool} call with the same result {times} times"
+        fact = Message("the same {tool} call with the same result {times} times", tool=tool, times=times)
         if times < self._limits.repeats:
             return
         if self._warned:
-            raise Stop(f"The model repeated {fact}, even after a warning. Tell it what to try instead.")
+            raise Stop(
+                Message("The model repeated {fact}, even after a warning. Tell it what to try instead.", fact=fact)
+            )
         self._warned = True
-        self._emit(Notice(level="warning", text=f"The model repeated {fact}, and was warned."))
+        self._emit(Notice(level="warning", text=tr("The model repeated {fact}, and was warned.", fact=fact)))
         self._emit(Reminder(topic="repeat", text=f"Warning: you have repeated {fact}. {CHANGE_COURSE}"))
 
 
@@ -112,14 +121,27 @@ class Budget(Hook):
     async def before_request(self, run: Run) -> None:
         limits, tally = run.spec.limits, self._tally
         if limits.max_steps and run.steps >= limits.max_steps:
+            steps = Message.plural("{n} step", "{n} steps", limits.max_steps)
             raise Stop(
-                f"Reached the limit of {count(limits.max_steps, 'step')}. Raise it with --max-steps, or go on.", "steps"
+                Message("Reached the limit of {steps}. Raise it with --max-steps, or go on.", steps=steps), "steps"
             )
         if run.context.asker.watched:
             self._watched_steps = run.steps
         elif not limits.max_steps and run.steps - self._watched_steps >= limits.headless_max_steps:
-            steps = count(limits.headless_max_steps, "step")
-            raise Stop(f"Reached the limit of {steps} with nobody watching (limits.headless_max_steps). Say to go on.")
+            steps = Message.plural("{n} step", "{n} steps", limits.headless_max_steps)
+            raise Stop(
+                Message(
+                    "Reached the limit of {steps} with nobody watching (limits.headless_max_steps). Say to go on.",
+                    steps=steps,
+                )
+            )
         used = tally.usage.input + tally.usage.output
         if limits.max_tokens and used >= limits.max_tokens:
-            raise Stop(f"Used {used:,} tokens, and the budget is {limits.max_tokens:,} (limits.max_tokens).", "tokens")
+            raise Stop(
+                Message(
+                    "Used {used:,} tokens, and the budget is {max_tokens:,} (limits.max_tokens).",
+                    used=used,
+                    max_tokens=limits.max_tokens,
+                ),
+                "tokens",
+            )

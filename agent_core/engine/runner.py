@@ -27,7 +27,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.tally import Tally
-from jace.agent_core.text.language import local
+from jace.agent_core.text.language import local, tr
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.workspace.workspace import Workspace
@@ -283,5 +283,9 @@ class Runner:
             if isinstance(result, Exception):
                 name = type(feature).__name__
                 logging.getLogger(__name__).error("%s failed to stop", name, exc_info=result)
-                self.bus.publish(ev.Notice(level="warning", text=f"{name} did not stop cleanly: {result}"))
+                self.bus.publish(
+                    ev.Notice(
+                        level="warning", text=tr("{name} did not stop cleanly: {result}", name=name, result=result)
+                    )
+                )
         await asyncio.gather(*(workspace.close() for workspace in self._workspaces.values()))

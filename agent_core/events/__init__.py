@@ -12,7 +12,8 @@ from jace.agent_core.events.data import Data
 from jace.agent_core.events.display import Display, Effect, Report
 from jace.agent_core.events.messages import Image, Reply, ToolSchema, Usage
 from jace.agent_core.events.questions import Answer, Question
-from jace.agent_core.text import money, tokens
+from jace.agent_core.text import local_money, tokens
+from jace.agent_core.text.language import tr
 
 MAIN = "main"
 
@@ -202,10 +203,10 @@ class Summary(Data, frozen=True, kw_only=True):
         if not (usage.input or usage.output):
             return []
         return [
-            f"{about}{tokens(usage.input)} in ({tokens(usage.cached)} cached)",
-            f"{about}{tokens(usage.output)} out",
-            f"context {self.context / self.window:.0%}" if self.window else f"context {tokens(self.context)}",
-            f"cost {money(self.cost, bool(self.unpriced))}",
+            tr("{tokens} in ({cached} cached)", tokens=about + tokens(usage.input), cached=tokens(usage.cached)),
+            tr("{tokens} out", tokens=about + tokens(usage.output)),
+            tr("context {used}", used=f"{self.context / self.window:.0%}" if self.window else tokens(self.context)),
+            tr("cost {cost}", cost=local_money(self.cost, bool(self.unpriced))),
         ]
 
 

@@ -10,6 +10,10 @@ from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, Task, TaskState
+from jace.agent_core.text.language import marked, tr
+
+_STOPPED = marked("Jace was stopped while it ran.")
+_TAKEN_BACK = marked("Its changes were taken back.")
 
 
 class BoardSet(Event, frozen=True, kw_only=True):
@@ -73,6 +77,11 @@ class Node(Struct):
     """The sequence numbers of its changes to files."""
     undone: tuple[int, str] | None = None
     """The attempt and the result that it was done with, before its changes were taken back."""
+
+    @property
+    def local_note(self) -> str:
+        """The note, for a person."""
+        return tr(self.note) if self.note in (_STOPPED, _TAKEN_BACK) else self.note
 
     def elapsed(self, now: float) -> float:
         """Seconds of its last attempt."""
@@ -160,7 +169,7 @@ class Boards:
                 board.interrupted = True
                 for node in board.nodes.values():
                     if node.state in ACTIVE:
-                        node.state, node.note = "pending", "Jace was stopped while it ran."
+                        node.state, node.note = "pending", _STOPPED
             case ev.Rewound():
                 self.by_id = {name: board for name, board in self.by_id.items() if board.turn < event.to_turn}
             case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
@@ -202,7 +211,7 @@ class Boards:
         for node in (node for board in self.by_id.values() for node in board.nodes.values() if node.changes):
             if node.state == "done" and not node.changes & standing:
                 node.undone = node.attempt, node.note
-                node.state, node.note = "reverted", "Its changes were taken back."
+                node.state, node.note = "reverted", _TAKEN_BACK
             elif (
                 node.state == "reverted" and node.changes & standing and node.undone and node.undone[0] == node.attempt
             ):

@@ -21,20 +21,21 @@ from jace.agent_core.events import (
 )
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.display import Display, Report
+from jace.agent_core.text.language import marked, tr
 
 _PIECES = (TextDelta, ReasoningDelta, ToolOutput)
 T = TypeVar("T")
 _TOPIC_ORDER = (
-    "Basics",
-    "Changes",
-    "Plans",
-    "Context",
-    "Code",
-    "Sessions",
-    "Permissions",
-    "Extensions",
-    "Settings",
-    "Skills and more",
+    marked("Basics"),
+    marked("Changes"),
+    marked("Plans"),
+    marked("Context"),
+    marked("Code"),
+    marked("Sessions"),
+    marked("Permissions"),
+    marked("Extensions"),
+    marked("Settings"),
+    marked("Skills and more"),
 )
 """The order of the usual topics in help. A command may name any other, which then follows these."""
 
@@ -115,7 +116,7 @@ class CommandInfo(Data, frozen=True, kw_only=True):
     summary: str
     usage: str = ""
     aliases: tuple[str, ...] = ()
-    topic: str = "Skills and more"
+    topic: str = marked("Skills and more")
 
 
 class Completion(Data, frozen=True):
@@ -148,10 +149,11 @@ class Places(Data, frozen=True, kw_only=True):
 
 
 def by_topic(commands: Iterable[CommandInfo]) -> dict[str, list[CommandInfo]]:
+    """The commands in groups, by their headings in the user's language."""
     groups: dict[str, list[CommandInfo]] = {topic: [] for topic in _TOPIC_ORDER}
     for command in commands:
         groups.setdefault(command.topic, []).append(command)
-    return {topic: group for topic, group in groups.items() if group}
+    return {tr(topic): group for topic, group in groups.items() if group}
 
 
 class WholeFile(Data, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.events.data import Data
-from jace.agent_core.text.language import Message, local
+from jace.agent_core.text.language import Message, local, tr
 
 Effect = Literal["read", "write", "shell", "commit", "network"]
 Risk = Literal["safe", "medium", "high"]
@@ -102,7 +102,7 @@ class Page(Struct, frozen=True):
     def report(self, *more: str) -> Report:
         """The page as a report, with the notes as a last column, and `more` lines after the text."""
         noted = any(row.note for row in self.rows)
-        columns = (*self.columns, "Note") if noted else self.columns
+        columns = (*self.columns, tr("Note")) if noted else self.columns
         return Report(
             title=self.title,
             columns=columns if self.rows else (),

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import msgspec
 
 from jace.agent_core.events.data import Data
+from jace.agent_core.text.language import marked, tr
 
 _YES_NO = dict.fromkeys(("y", "yes", "true", "是"), True) | dict.fromkeys(("n", "no", "false", "否"), False)
 _FORMATS: dict[str, tuple[str, Any]] = {
-    "email": ("an e-mail address", re.compile(r"[^@\s]+@[^@\s]+").fullmatch),
-    "uri": ("an address such as https://example.com", re.compile(r"[A-Za-z][\w+.-]*:\S+").fullmatch),
-    "date": ("a date such as 2030-01-31", date.fromisoformat),
-    "date-time": ("a time such as 2030-01-31T09:00:00Z", datetime.fromisoformat),
+    "email": (marked("an e-mail address"), re.compile(r"[^@\s]+@[^@\s]+").fullmatch),
+    "uri": (marked("an address such as https://example.com"), re.compile(r"[A-Za-z][\w+.-]*:\S+").fullmatch),
+    "date": (marked("a date such as 2030-01-31"), date.fromisoformat),
+    "date-time": (marked("a time such as 2030-01-31T09:00:00Z"), datetime.fromisoformat),
 }
 
 
@@ -50,26 +51,26 @@ class Field(Data, frozen=True, kw_only=True):
             listed = ", ".join(
                 label if label == value else f"{value} ({label})" for value, label in self.options.items()
             )
-            return f"{'any' if self.kind == 'array' else 'one'} of: {listed}"
-        plain = {"boolean": "yes or no", "number": "a number", "integer": "a whole number"}
-        return plain.get(self.kind) or _FORMATS.get(self.format, ("",))[0]
+            return tr("any of: {options}" if self.kind == "array" else "one of: {options}", options=listed)
+        plain = {"boolean": marked("yes or no"), "number": marked("a number"), "integer": marked("a whole number")}
+        return tr(plain.get(self.kind) or _FORMATS.get(self.format, ("",))[0])
 
     def read(self, text: str) -> Any:
         """Parse what was typed. Nothing gives the default, maybe `None`. Raises `ValueError` with what to type."""
         if not (text := text.strip()):
             if self.required and self.default is None:
-                raise ValueError(f"{self.label} is required.")
+                raise ValueError(tr("{label} is required.", label=self.label))
             return self.default
         try:
             value = self._value(text)
         except (ValueError, KeyError):
-            raise ValueError(f"{self.label} takes {self.hint}.") from None
+            raise ValueError(tr("{label} takes {hint}.", label=self.label, hint=self.hint)) from None
         size = len(value) if isinstance(value, str | list) else value
-        unit = {"string": " characters", "array": " choices"}.get(self.kind, "")
+        unit = {"string": marked("{n:g} characters"), "array": marked("{n:g} choices")}.get(self.kind, "{n:g}")
         if self.least is not None and size < self.least:
-            raise ValueError(f"{self.label} takes at least {self.least:g}{unit}.")
+            raise ValueError(tr("{label} takes at least {bound}.", label=self.label, bound=tr(unit, n=self.least)))
         if self.most is not None and size > self.most:
-            raise ValueError(f"{self.label} takes at most {self.most:g}{unit}.")
+            raise ValueError(tr("{label} takes at most {bound}.", label=self.label, bound=tr(unit, n=self.most)))
         return value
 
     def _value(self, text: str) -> Any:

@@ -49,7 +49,7 @@ class Bill(Data, frozen=True, kw_only=True):
     @property
     def total(self) -> str:
         """The amount, or nothing where no price is known."""
-        return self.amount if self.cost else ""
+        return self.local_amount if self.cost else ""
 
 
 _PURPOSES = {

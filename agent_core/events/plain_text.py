@@ -6,13 +6,23 @@ from unicodedata import east_asian_width
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted, ForkStarted
-from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.display import Report
 from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate, heading, plan_text
+from jace.agent_core.events.progress import LEVELS, STATUSES, call_title
 from jace.agent_core.events.questions import Approval, PlanReview
 from jace.agent_core.events.search import IndexProgress
-from jace.agent_core.text import count, duration, one_line, printable, tokens
+from jace.agent_core.text import local_duration, one_line, printable, tokens
+from jace.agent_core.text.language import marked, plural, tr
 
 _WIDEST_COLUMN = 72
+_CALL_ENDS = {
+    "ok": marked("ok"),
+    "error": marked("error"),
+    "denied": marked("denied"),
+    "skipped": marked("skipped"),
+    "cancelled": marked("cancelled"),
+    "interrupted": marked("interrupted"),
+}
 
 
 def report_text(report: Report) -> str:
@@ -32,23 +42,33 @@ def progress_line(event: ev.Event) -> str:
     """One line on an event for someone who watches a run. It is empty for most events."""
     match event:
         case ev.ToolStarted() if event.effect == "shell":
-            return f"{_title(event.display)} ..."
+            return f"{call_title(event.display)} ..."
         case ev.ToolFinished():
+            status = tr(_CALL_ENDS[event.status])
             edit_failed = event.status == "error" and event.display.kind == "diff"
             if event.status == "ok" or (event.display.note and not edit_failed):
-                return f"[{event.status}] {_title(event.display)}  {one_line(event.display.note)}".rstrip()
-            return f"[{event.status}] {_title(event.display)}: {one_line(event.local_text or event.text, 300)}"
+                return f"[{status}] {call_title(event.display)}  {one_line(event.display.note)}".rstrip()
+            return f"[{status}] {call_title(event.display)}: {one_line(event.local_text or event.text, 300)}"
         case ev.UserMessage():
-            return "\n".join(f"Attached {one_line(item.source)}" for item in event.attachments)
+            return "\n".join(tr("Attached {source}", source=one_line(item.source)) for item in event.attachments)
         case IndexProgress(begins=True):
             return one_line(event.text)
         case ev.Retrying():
-            wait = f" in {duration(event.delay)}" if event.delay else ""
-            return f"{one_line(event.reason, 300)} Retry {event.attempt} of {event.attempts}{wait}."
+            plan = tr(
+                "Retry {attempt} of {attempts} in {wait}." if event.delay else "Retry {attempt} of {attempts}.",
+                attempt=event.attempt,
+                attempts=event.attempts,
+                wait=local_duration(event.delay),
+            )
+            return f"{one_line(event.reason, 300)} {plan}"
         case Compacted():
-            return f"Compressed the conversation from {tokens(event.before)} to {tokens(event.after)} tokens."
+            return tr(
+                "Compressed the conversation from {before} to {after} tokens.",
+                before=tokens(event.before),
+                after=tokens(event.after),
+            )
         case ev.Notice():
-            return printable(event.text if event.level == "info" else f"{event.level}: {event.text}")
+            return printable(event.text if event.level == "info" else f"{tr(LEVELS[event.level])}: {event.text}")
     return ""
 
 
@@ -72,7 +92,7 @@ class Narration:
             return f"{heading(told)}\n{plan_text(told.tasks)}"
         if self._unattended and isinstance(event, ev.QuestionAsked) and isinstance(event.question, PlanReview):
             plan = plan_text(event.question.tasks, event.question.finished, expanded=True)
-            return f"Proposed plan:\n{plan}\nTo run it, add --yes"
+            return tr("Proposed plan:\n{plan}\nTo run it, add --yes", plan=plan)
         line, roster = progress_line(event), self._plans.roster
         if not line or event.agent_id == ev.MAIN:
             return line
@@ -88,18 +108,17 @@ class Narration:
 
 def allowing_flags(approval: Approval) -> str:
     if approval.leaves_sandbox:
-        return "Only a person can let a command out of the sandbox, and --yes cannot. Use another permissions.mode."
+        return tr("Only a person can let a command out of the sandbox, and --yes cannot. Use another permissions.mode.")
     rules = " ".join(f"--allow {shlex.quote(rule)}" for rule in approval.rules)
-    return printable(f"To allow it, add {f'{rules}, or ' if rules else ''}--yes")
+    return printable(tr("To allow it, add {rules}, or --yes", rules=rules) if rules else tr("To allow it, add --yes"))
 
 
 def summary_line(summary: ev.Summary) -> str:
-    counts = [count(summary.steps, "step"), count(summary.tool_calls, "tool call")]
-    return " · ".join([summary.status, *counts, *summary.figures()])
-
-
-def _title(display: Display) -> str:
-    return one_line(f"{display.verb} {display.subject}")
+    counts = [
+        plural("{n} step", "{n} steps", summary.steps),
+        plural("{n} tool call", "{n} tool calls", summary.tool_calls),
+    ]
+    return " · ".join([tr(STATUSES[summary.status]), *counts, *summary.figures()])
 
 
 def _width(text: str) -> int:

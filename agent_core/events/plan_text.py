@@ -9,11 +9,19 @@ from msgspec import Struct
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted, BoardSet, Node, TaskChanged
 from jace.agent_core.events.features import MailSent
-from jace.agent_core.events.progress import KINDS, Progress
-from jace.agent_core.events.tasks import ACTIVE, Task, TaskState
-from jace.agent_core.text import count, duration, money, one_line, revealed
+from jace.agent_core.events.progress import KINDS, LEVELS, STATES, Progress
+from jace.agent_core.events.tasks import ACTIVE, Task, TaskState, TaskType
+from jace.agent_core.text import local_duration, money, one_line, revealed
+from jace.agent_core.text.language import marked, plural, tr
 
-_WORDS: dict[TaskState, str] = {"running": "started", "reviewing": "in review", "pending": "waiting again"}
+_WORDS = STATES | {"running": marked("started"), "reviewing": marked("in review"), "pending": marked("waiting again")}
+TYPES: dict[TaskType, str] = {
+    "read": marked("read"),
+    "write": marked("write"),
+    "command": marked("command"),
+    "analysis": marked("analysis"),
+    "verification": marked("verification"),
+}
 _SHORT_ID = 5
 
 
@@ -52,7 +60,7 @@ def outline(tasks: Sequence[Task], levels: int = 4, *, short: bool = False) -> l
             last, path = task is children[above][-1], paths[task.id]
             stem, rail = ("", "") if not above else ("└─", "  ") if last else ("├─", "│ ")
             parents = listed([names.get(other, other) for other in task.depends_on])
-            after = "" if task.depends_on == above[-1:] else f"after {parents}"
+            after = "" if task.depends_on == above[-1:] else tr("after {parents}", parents=parents)
             under = margin + rail + ("│ " if children[path] else "  ")
             branches.append(Branch(task, names[task.id], margin + stem, under, after))
             branches += grow(path, margin + rail)
@@ -100,10 +108,13 @@ class TaskUpdate(Struct, frozen=True):
     note: str = ""
     """A task's result, or why it is not done."""
 
+    setback: bool = False
+    """Whether something went wrong, though it goes on."""
+
     @property
     def troubled(self) -> bool:
         """Whether the user should read its note."""
-        return self.state == "failed" or self.word in ("sent back", "goes on", "warning")
+        return self.state == "failed" or self.setback
 
 
 class PlanNarrator(Progress):
@@ -123,15 +134,16 @@ class PlanNarrator(Progress):
             case TaskChanged() if node and (event.state != before or event.note):
                 return _task_update(node, before, event)
             case AgentStarted() if member and member.role in ("planner", "teammate"):
-                return TaskUpdate("running", member.name, "started")
+                return TaskUpdate("running", member.name, tr("started"))
             case ev.Notice(level="warning" | "error") if member:
-                return TaskUpdate(
-                    "failed" if event.level == "error" else "blocked", member.name, event.level, note=event.text
-                )
+                state: TaskState = "failed" if event.level == "error" else "blocked"
+                return TaskUpdate(state, member.name, tr(LEVELS[event.level]), note=event.text, setback=True)
             case AgentEnded() if member and member.role == "teammate":
                 return TaskUpdate(member.state, member.name, member.doing, note=event.note)
             case MailSent():
-                return TaskUpdate("running", one_line(event.sender), f"wrote to {one_line(event.to)}", note=event.text)
+                return TaskUpdate(
+                    "running", one_line(event.sender), tr("wrote to {to}", to=one_line(event.to)), note=event.text
+                )
         return None
 
     def _node(self, event: ev.Event) -> Node | None:
@@ -141,11 +153,15 @@ class PlanNarrator(Progress):
 
 
 def heading(plan: BoardSet) -> str:
-    return f"{KINDS[plan.kind]}: {count(len(plan.tasks), 'task')}"
+    return plural("{kind}: {n} task", "{kind}: {n} tasks", len(plan.tasks), kind=tr(KINDS[plan.kind]))
 
 
 def traits(task: Task) -> str:
-    return f"{task.type} · worktree" if task.worktree else task.type
+    return " · ".join(_traits(task))
+
+
+def _traits(task: Task) -> list[str]:
+    return [tr(TYPES[task.type]), *([tr("worktree")] if task.worktree else [])]
 
 
 def plan_text(tasks: Sequence[Task], finished: Sequence[str] = (), *, expanded: bool = False) -> str:
@@ -153,22 +169,22 @@ def plan_text(tasks: Sequence[Task], finished: Sequence[str] = (), *, expanded: 
     lines = []
     for branch in outline(tasks, levels=0):
         task = branch.task
-        facts = ("done" if task.id in finished else "", task.type, "worktree" if task.worktree else "", branch.after)
+        facts = (tr("done") if task.id in finished else "", *_traits(task), branch.after)
         lines.append(f"  {one_line(task.id)}. {one_line(task.title, 1000)} ({'; '.join(filter(None, facts))})")
-        details = [task.description.strip() if expanded else "", task.check and f"check: {task.check}"]
+        details = [task.description.strip() if expanded else "", task.check and tr("check: {check}", check=task.check)]
         lines += [f"     {line}" for text in details if text for line in revealed(text).split("\n")]
     return "\n".join(lines)
 
 
 def _task_update(node: Node, before: TaskState | None, event: TaskChanged) -> TaskUpdate:
-    word, facts = _WORDS.get(node.state, node.state), []
-    if node.state == "running" and before in ACTIVE:
-        word = "sent back" if before == "reviewing" else "goes on"
+    word, facts = tr(_WORDS[node.state]), []
+    if setback := node.state == "running" and before in ACTIVE:
+        word = tr("sent back") if before == "reviewing" else tr("goes on")
     elif node.state == "running" and node.attempt > 1:
-        facts = [f"attempt {node.attempt}"]
+        facts = [tr("attempt {attempt}", attempt=node.attempt)]
     elif before in ACTIVE and node.state not in ACTIVE:
-        facts = [duration(node.elapsed(event.time)), *([money(node.cost)] if node.cost else [])]
-        word = "approved" if (before, node.state) == ("reviewing", "done") else word
+        facts = [local_duration(node.elapsed(event.time)), *([money(node.cost)] if node.cost else [])]
+        word = tr("approved") if (before, node.state) == ("reviewing", "done") else word
     return TaskUpdate(
-        node.state, one_line(f"{node.task.id} {node.task.title}"), word, " · ".join(facts), event.note.strip()
+        node.state, one_line(f"{node.task.id} {node.task.title}"), word, " · ".join(facts), event.note.strip(), setback
     )

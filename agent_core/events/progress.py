@@ -13,11 +13,34 @@ from jace.agent_core.events import (
     TurnStarted,
 )
 from jace.agent_core.events.board import AgentEnded, AgentStarted, Board, Boards, Node
+from jace.agent_core.events.display import Display
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.text import money, one_line
+from jace.agent_core.text.language import marked, tr
 
 _ENDS: dict[ev.Status, TaskState] = {"success": "done", "failed": "failed", "cancelled": "cancelled"}
+STATES: dict[TaskState, str] = {
+    "pending": marked("pending"),
+    "running": marked("running"),
+    "reviewing": marked("reviewing"),
+    "done": marked("done"),
+    "failed": marked("failed"),
+    "blocked": marked("blocked"),
+    "skipped": marked("skipped"),
+    "cancelled": marked("cancelled"),
+    "reverted": marked("reverted"),
+}
+STATUSES: dict[ev.Status, str] = {
+    "success": marked("success"),
+    "failed": marked("failed"),
+    "cancelled": marked("cancelled"),
+}
+LEVELS = {"warning": marked("warning"), "error": marked("error")}
+
+
+def call_title(display: Display) -> str:
+    return one_line(f"{tr(display.verb)} {display.subject}")
 
 
 class Member(Struct):
@@ -29,7 +52,7 @@ class Member(Struct):
     turn: int
     started: float
     state: TaskState = "running"
-    step: str = "thinking"
+    step: str = field(default_factory=lambda: tr("thinking"))
     calls: dict[str, str] = field(default_factory=dict)
     """The titles of its running calls."""
     questions: set[str] = field(default_factory=set)
@@ -37,8 +60,8 @@ class Member(Struct):
     @property
     def doing(self) -> str:
         if self.state != "running":
-            return "idle" if (self.role, self.state) == ("teammate", "done") else self.state
-        return "waiting for you" if self.questions else next(reversed(self.calls.values()), self.step)
+            return tr("idle") if (self.role, self.state) == ("teammate", "done") else tr(STATES[self.state])
+        return tr("waiting for you") if self.questions else next(reversed(self.calls.values()), self.step)
 
 
 class Roster:
@@ -97,7 +120,7 @@ def _follow(member: Member, event: ev.Event) -> bool:
         case AgentEnded():
             member.state, member.questions = _ENDS[event.status], set()
         case ev.ToolStarted():
-            member.calls[event.call_id] = one_line(f"{event.display.verb} {event.display.subject}")
+            member.calls[event.call_id] = call_title(event.display)
         case ev.ToolFinished():
             member.calls.pop(event.call_id, None)
         case ev.QuestionAsked():
@@ -105,15 +128,15 @@ def _follow(member: Member, event: ev.Event) -> bool:
         case ev.QuestionAnswered():
             member.questions.discard(event.id)
         case ev.RequestStarted() | ev.ReasoningDelta():
-            member.step = "thinking"
+            member.step = tr("thinking")
         case ev.TextDelta():
-            member.step = "writing"
+            member.step = tr("writing")
         case ev.AssistantMessage() if not event.reply.tool_calls:
-            member.step = "finishing"
+            member.step = tr("finishing")
         case ev.CallDelta():
-            member.step = f"writing {one_line(event.name) or 'a call'}"
+            member.step = tr("writing {name}", name=name) if (name := one_line(event.name)) else tr("writing a call")
         case ev.Retrying():
-            member.step = f"retrying, {event.attempt} of {event.attempts}"
+            member.step = tr("retrying, {attempt} of {attempts}", attempt=event.attempt, attempts=event.attempts)
     return (member.doing, len(member.questions)) != before
 
 
@@ -131,7 +154,7 @@ SIGNS: dict[TaskState, tuple[str, Tone]] = {
     "reverted": ("↶", "muted"),
 }
 """The sign of each state. No two share one, so none is told by its colour alone."""
-KINDS = {"plan": "Plan", "team": "Team plan", "todo": "To-do"}
+KINDS = {"plan": marked("Plan"), "team": marked("Team plan"), "todo": marked("To-do")}
 
 
 class Progress:
@@ -163,7 +186,7 @@ class Progress:
 
 def kind_of(board: Board) -> str:
     """The teammates' board works like a to-do list, and is the only one of that kind with a goal."""
-    return "Teammates" if board.kind == "todo" and board.goal else KINDS[board.kind]
+    return tr("Teammates") if board.kind == "todo" and board.goal else tr(KINDS[board.kind])
 
 
 def has_clock(board: Board | None) -> bool:
@@ -174,8 +197,8 @@ def has_clock(board: Board | None) -> bool:
 def progress_text(board: Board) -> str:
     """A board's progress as text: `2/4`, and whatever went wrong."""
     failed = sum(node.state == "failed" for node in board.nodes.values())
-    ending = "interrupted" if board.interrupted else board.status if board.open else ""
-    trouble = f"{failed} failed" if failed else ending if ending != "success" else ""
+    stopped = tr(STATUSES[board.status]) if board.open and board.status and board.status != "success" else ""
+    trouble = tr("{n} failed", n=failed) if failed else tr("interrupted") if board.interrupted else stopped
     return f"{len(board.finished)}/{len(board.nodes)}" + (f" · {trouble}" if trouble else "")
 
 

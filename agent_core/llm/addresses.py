@@ -8,6 +8,7 @@ from jace.agent_core.llm.provider_spec import ProviderSpec
 from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.subscriptions import plan_of
 from jace.agent_core.settings.redact import redact
+from jace.agent_core.text.language import Message
 
 
 def host_of(url: str) -> str:
@@ -36,7 +37,7 @@ def local_server_at(url: str) -> ProviderSpec | None:
     return next((row for row in PROVIDERS.values() if row.local and urlsplit(row.base_url).port == port), None)
 
 
-def checked_url(url: str, setting: str, series: ProviderSpec | None = None) -> str:
+def checked_url(url: str, setting: str | Message, series: ProviderSpec | None = None) -> str:
     """The base URL that was meant, also when a whole endpoint or a known server's bare host was given."""
     url = url.strip()
     try:
@@ -45,7 +46,11 @@ def checked_url(url: str, setting: str, series: ProviderSpec | None = None) -> s
     except ValueError:
         valid = False
     if not valid or " " in url or not url.isprintable():
-        raise SettingsError(f"{setting} is {redact(url)!r}, which is not a URL. Write it like https://example.com/v1.")
+        raise SettingsError(
+            "{setting} is {url!r}, which is not a URL. Write it like https://example.com/v1.",
+            setting=setting,
+            url=redact(url),
+        )
     path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses").removesuffix("/messages")
     known = provider_at(url) or (series if series and series.local else local_server_at(url))
     if known is PROVIDERS["azure"] and path in ("", "/openai"):

@@ -16,6 +16,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import TextPieces, ThinkTags, whole_characters
 from jace.agent_core.llm.provider_spec import Kind, charged_in
+from jace.agent_core.text.language import Message
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _CALL_DELTA_SECONDS = 0.1
@@ -146,7 +147,7 @@ class ChatReader:
         try:
             self._event(event)
         except (AttributeError, TypeError, KeyError, OverflowError):
-            raise Failure("it sent JSON that is not a chat completion", kind="broken") from None
+            raise Failure(Message("it sent JSON that is not a chat completion"), kind="broken") from None
 
     def reply(self) -> Reply:
         calls = self._calls.finished()
@@ -194,7 +195,7 @@ class ChatReader:
     def _finished_by(self, finish: str) -> None:
         self._show(*self._tags.flush())
         if finish in _FAILED_FINISHES:
-            raise Failure(f"the reply ended with {finish}", kind=_FAILED_FINISHES[finish])
+            raise Failure(Message("the reply ended with {finish}", finish=finish), kind=_FAILED_FINISHES[finish])
         self._called |= bool(_CALL_FINISH.search(finish))
         self._finish = self._finish or finish
 

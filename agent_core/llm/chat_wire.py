@@ -21,6 +21,7 @@ from jace.agent_core.llm.chat_reader import ChatReader
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.provider_spec import Replay
 from jace.agent_core.llm.wire import UNWANTED, RequestFix, Wire
+from jace.agent_core.text.language import Message
 
 _WANTS_REASONING = re.compile(r"reasoning_content.*(?:passed back|missing|required)|missing.*reasoning_content")
 _NAMES_REASONING = re.compile(r"reasoning_content|(?:messages|assistant).*\breasoning\b|\breasoning\b.*messages")
@@ -102,7 +103,7 @@ class ChatWire(Wire):
             return self._learn_replay("never")
         if "cache_control" in text and self._marks_cache:
             self._refused_marks = True
-            return RequestFix("takes no cache marks here, so each request may be paid in full", tell=True)
+            return RequestFix(Message("takes no cache marks here, so each request may be paid in full"), tell=True)
         if "max_tokens" in text and self._optional.pop("max_tokens", None):
             return RequestFix("takes no such max_tokens")
         return super().adapt(failure)
@@ -116,7 +117,7 @@ class ChatWire(Wire):
         if self._optional.get("reasoning_effort") == "none":
             return None
         self._optional["reasoning_effort"] = "none"
-        return RequestFix("takes tools here only with thinking off", tell=self._endpoint.effort != "off")
+        return RequestFix(Message("takes tools here only with thinking off"), tell=self._endpoint.effort != "off")
 
     def _learn_replay(self, rule: Replay) -> RequestFix | None:
         if self._learned_replay == rule:

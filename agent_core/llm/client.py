@@ -24,7 +24,8 @@ from jace.agent_core.llm.wire import Reader, RequestFix, Wire
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Requests, WireName
 from jace.agent_core.settings.keys import dotted
-from jace.agent_core.text import count, duration
+from jace.agent_core.text import duration_message
+from jace.agent_core.text.language import Message, marked, tr
 
 if TYPE_CHECKING:
     from jace.agent_core.llm.connection import Connection
@@ -38,8 +39,8 @@ _WIRES: dict[WireName, type[ChatWire | ResponsesWire | MessagesWire]] = {
 }
 _TITLES: dict[WireName, str] = {
     "chat": "Chat Completions",
-    "responses": "the Responses API",
-    "messages": "the Messages API",
+    "responses": marked("the Responses API"),
+    "messages": marked("the Messages API"),
 }
 # Gateways answer in all of these ways for a route that they lack.
 _MAY_LACK_WIRE: tuple[Kind, ...] = ("missing", "refused", "auth", "server", "broken")
@@ -106,13 +107,12 @@ class ModelClient:
             if not self._answered:
                 self._wire = first
         if is_news:
-            said = (
-                f"{self.endpoint.name} did not answer on {_TITLES[self.endpoint.wire]}, so Jace uses {_TITLES[spare]}."
-            )
+            name, tried, used = self.endpoint.name, tr(_TITLES[self.endpoint.wire]), tr(_TITLES[spare])
+            said = tr("{name} did not answer on {tried}, so Jace uses {used}.", name=name, tried=tried, used=used)
             if self.endpoint.extra.get("reasoning_effort") == "none":
-                said += " There it takes tools only with thinking off."
-            way_on = f"To skip the try: /config set {dotted(('models', self.endpoint.name, 'wire'))} {spare}"
-            emit(Notice(level="warning", text=f"{said} {on_first.what} {way_on}"))
+                said += " " + tr("There it takes tools only with thinking off.")
+            way_on = tr("To skip the try: /config set {key} {wire}", key=dotted(("models", name, "wire")), wire=spare)
+            emit(Notice(level="warning", text=f"{said} {on_first.what.local} {way_on}"))
         return reply
 
     def _is_guess(self, wire: Wire) -> bool:
@@ -138,7 +138,7 @@ class ModelClient:
                 allowed = self._retries(kind, retries, wire)
                 delay = self._delay(failure, retried, allowed, patient=retries is None)
             retried += 1
-            emit(Retrying(reason=reason, attempt=retried, attempts=allowed, delay=delay))
+            emit(Retrying(reason=reason.local, attempt=retried, attempts=allowed, delay=delay))
             await asyncio.sleep(delay)
 
     async def served_window(self) -> ServedWindow:
@@ -174,7 +174,7 @@ class ModelClient:
                 return False
             log.info("%s %s", self.endpoint.name, fix.change)
             if fix.tell:
-                emit(Notice(level="warning", text=f"{self.endpoint.name} {fix.change}."))
+                emit(Notice(level="warning", text=tr("{name} {change}.", name=self.endpoint.name, change=fix.change)))
             if fix.wire:
                 self._wire = self._wires[fix.wire]
         return True
@@ -188,9 +188,11 @@ class ModelClient:
     def _delay(self, failure: Failure, retried: int, allowed: int, patient: bool) -> float:
         """Seconds until the next try. Raises if there is to be none."""
         if retried >= allowed or (not patient and (failure.wait or 0) > _SHORT_WAIT):
-            note = f"Gave up after {count(retried + 1, 'try', 'tries')}." if retried and allowed else ""
+            note = Message("Gave up after {n} tries.", n=retried + 1) if retried and allowed else Message("")
         elif failure.wait is not None and failure.wait > self.settings.max_wait:
-            note = f"It asks for a wait of {duration(failure.wait)}, which is over requests.max_wait."
+            note = Message(
+                "It asks for a wait of {wait}, which is over requests.max_wait.", wait=duration_message(failure.wait)
+            )
         elif failure.wait:
             return failure.wait
         else:

@@ -20,6 +20,7 @@ from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.core_tables import Requests
+from jace.agent_core.text.language import Message
 
 _FIELDS = (b":", b"event:", b"id:", b"retry:")
 # Some servers send no blank line after an event, so a short one is taken as soon as it parses.
@@ -69,7 +70,9 @@ class EventStream:
             except ValueError:
                 if self._streamed or text.startswith(("{", "[")):
                     raise Failure(text, kind="broken") from None
-                raise Failure(f"the answer is not from a model API: {text}", kind="missing") from None
+                raise Failure(
+                    Message("the answer is not from a model API: {text}", text=text), kind="missing"
+                ) from None
             yield event[0] if isinstance(event, list) and event else event
 
     def _read(self, line: bytes) -> Iterator[Any]:
@@ -95,7 +98,7 @@ class EventStream:
             event = parse_json(text, strict=False)
         except ValueError:
             if whole:
-                raise Failure(f"it sent an event that is not JSON: {text}", kind="broken") from None
+                raise Failure(Message("it sent an event that is not JSON: {text}", text=text), kind="broken") from None
             return
         self._data = []
         if event:
@@ -114,7 +117,7 @@ def _whole_event(chunk: bytes) -> Any:
 
 def check_key(api_key: str) -> None:
     if not (api_key.isascii() and api_key.isprintable()):
-        raise Failure("it holds a line break or a character that no key has, so it was not sent", kind="auth")
+        raise Failure(Message("it holds a line break or a character that no key has, so it was not sent"), kind="auth")
 
 
 def headers_for_host(url: str, api_key: str) -> dict[str, str]:
@@ -132,18 +135,23 @@ def refusal(response: httpx2.Response) -> Failure:
     with suppress(ValueError):
         body = parse_json(body)
     if response.is_redirect:
-        body = f"it redirects to {response.headers.get('location')}"
+        body = Message("it redirects to {url}", url=response.headers.get("location"))
     return Failure(body, status=response.status_code, wait=_retry_after(response.headers))
 
 
 def transport_failure(error: BaseException, connect_seconds: float, chunk_seconds: float) -> Failure:
     """The failure of a request that got no answer, or not a whole one."""
     if isinstance(error, httpx2.ConnectTimeout):
-        return Failure(f"no connection in {connect_seconds:g} s", kind="unreachable")
+        return Failure(
+            Message("no connection in {connect_seconds:g} s", connect_seconds=connect_seconds), kind="unreachable"
+        )
     if isinstance(error, httpx2.TimeoutException):
-        return Failure(f"nothing came for {chunk_seconds:g} s (requests.chunk_timeout)", kind="broken")
+        return Failure(
+            Message("nothing came for {chunk_seconds:g} s (requests.chunk_timeout)", chunk_seconds=chunk_seconds),
+            kind="broken",
+        )
     reached = not isinstance(error, httpx2.ConnectError | httpx2.ProxyError | httpx2.UnsupportedProtocol)
-    return Failure(str(error) or "the connection closed", kind="broken" if reached else "unreachable")
+    return Failure(Message.of(error) or Message("the connection closed"), kind="broken" if reached else "unreachable")
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
@@ -178,7 +186,9 @@ class Connection:
                 timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
             )
         except (ValueError, OSError) as error:
-            raise Failure(f"the key or the certificate settings are unusable: {error}", kind="unreachable") from None
+            raise Failure(
+                Message("the key or the certificate settings are unusable: {error}", error=error), kind="unreachable"
+            ) from None
 
     async def get(self, path: str, headers: Mapping[str, str] | None = None) -> Any:
         """Get the JSON at a path. `path` may be a whole URL."""
@@ -187,7 +197,7 @@ class Connection:
         try:
             return parse_json(response.text)
         except ValueError:
-            raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None
+            raise Failure(Message("its answer is not JSON, so it is no model server"), kind="unreachable") from None
 
     async def post(self, path: str, body: bytes, reader: Reader, headers: Mapping[str, str] | None = None) -> None:
         """Feed the reply to `reader`, reading to the very end so that the connection can be used again."""
@@ -198,7 +208,7 @@ class Connection:
                 if not reader.finished:
                     raise
         if not reader.finished:
-            raise Failure("the stream ended early", kind="broken")
+            raise Failure(Message("the stream ended early"), kind="broken")
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -217,7 +227,7 @@ class Connection:
                     raise refusal(response)
                 yield response
         except httpx2.InvalidURL as error:
-            raise Failure(f"the URL is unusable: {error}", kind="unreachable") from None
+            raise Failure(Message("the URL is unusable: {error}", error=error), kind="unreachable") from None
         except (httpx2.RequestError, OSError) as error:
             raise transport_failure(error, self._settings.connect_timeout, self._settings.chunk_timeout) from None
 

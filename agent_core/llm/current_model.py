@@ -24,7 +24,8 @@ from jace.agent_core.llm.tokens import estimate_request
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Roles
 from jace.agent_core.settings.keys import dotted
-from jace.agent_core.text import duration, tokens
+from jace.agent_core.text import local_duration, tokens
+from jace.agent_core.text.language import Message, tr
 
 Tell = Callable[[Event], object]
 # These are about the conversation, not the platform, so another platform is no cure.
@@ -74,9 +75,11 @@ class Clients:
         """Find out an unknown window: once, and once more when the model has `answered` and so is loaded."""
         endpoint, key = self.endpoint(client), _key(client)
         if not endpoint.tools:
-            self.warn_once(f"{endpoint.name} is set to use no tools, so it can talk but not read, edit or run.")
+            self.warn_once(
+                tr("{name} is set to use no tools, so it can talk but not read, edit or run.", name=endpoint.name)
+            )
         if (plan := plan_in_use(endpoint.base_url, endpoint.api_key)) and plan.terms:
-            self.warn_once(plan.terms)
+            self.warn_once(tr(plan.terms))
         if endpoint.context_window:
             return
         async with self._asking:
@@ -91,15 +94,25 @@ class Clients:
             if window:
                 self._windows.setdefault(key, window)
                 if endpoint.series == "ollama" and window < 16_000:
-                    advice = "Start Ollama with OLLAMA_CONTEXT_LENGTH=64000 for more."
-                    self.warn_once(f"{endpoint.model} is loaded with a window of {tokens(window)} tokens. {advice}")
+                    advice = tr("Start Ollama with OLLAMA_CONTEXT_LENGTH=64000 for more.")
+                    self.warn_once(
+                        tr(
+                            "{model} is loaded with a window of {window} tokens. {advice}",
+                            model=endpoint.model,
+                            window=tokens(window),
+                            advice=advice,
+                        )
+                    )
             elif served.once_loaded and not answered:
                 self._loading.add(key)
             else:
                 self.warn_once(
-                    f"The window of {endpoint.name} is unknown, so Jace compresses only once the server refuses a "
-                    f"request. Set it with /config set {dotted(('models', endpoint.name, 'context_window'))} TOKENS, "
-                    "or JACE_CONTEXT_WINDOW."
+                    tr(
+                        "The window of {name} is unknown, so Jace compresses only once the server refuses a request. "
+                        "Set it with /config set {key} TOKENS, or JACE_CONTEXT_WINDOW.",
+                        name=endpoint.name,
+                        key=dotted(("models", endpoint.name, "context_window")),
+                    )
                 )
 
     async def close(self) -> None:
@@ -116,7 +129,7 @@ class FallbackChain:
     """One model and its fallbacks, of which one is in use."""
 
     def __init__(self, clients: Clients, role: str = "", main: "FallbackChain | None" = None) -> None:
-        self.problem = ""
+        self.problem = Message("")
         """Why there is no model, while there is none."""
         self._clients = clients
         self._role = role
@@ -165,11 +178,12 @@ class FallbackChain:
                 if error.kind in _NO_FAILOVER or following not in self._chain:
                     raise
                 if error.midway:
-                    emit(Retrying(reason=error.what, attempt=attempt, attempts=len(chain) - 1, delay=0))
+                    emit(Retrying(reason=error.what.local, attempt=attempt, attempts=len(chain) - 1, delay=0))
                 self._back_at = time.monotonic() + settings.failover_seconds
-                text = f"{error.what} {following.endpoint.name} takes over."
+                text = tr("{what} {name} takes over.", what=error.what, name=following.endpoint.name)
                 if following is not self._chain[0]:
-                    text += f" {self._chain[0].endpoint.name} is tried again in {duration(settings.failover_seconds)}."
+                    name, wait = self._chain[0].endpoint.name, local_duration(settings.failover_seconds)
+                    text += " " + tr("{name} is tried again in {wait}.", name=name, wait=wait)
                 self._use(following, "failover", Notice(level="warning", text=text))
         return await self._ask(chain[-1], request, emit, admit)
 
@@ -194,7 +208,7 @@ class FallbackChain:
         window = self._clients.endpoint(first).context_window
         # Between turns, compression will make room. In the middle of one, the request has to fit as it is.
         if request is None or not window or estimate_request(request) < window * 0.8:
-            self._use(first, "return", Notice(text=f"Trying {first.endpoint.name} again."))
+            self._use(first, "return", Notice(text=tr("Trying {name} again.", name=first.endpoint.name)))
 
     def _set_chain(self, endpoint: Endpoint | None, config: Config) -> None:
         endpoints, self._unusable = [endpoint] if endpoint else [], []
@@ -202,7 +216,7 @@ class FallbackChain:
             try:
                 fallback = resolve(config, name)
             except SettingsError as error:
-                self._unusable.append(f"The fallback {name} cannot be used. {error}")
+                self._unusable.append(tr("The fallback {name} cannot be used. {error}", name=name, error=error))
                 continue
             if all((other.identity, other.api_key) != (fallback.identity, fallback.api_key) for other in endpoints):
                 endpoints.append(fallback)
@@ -245,7 +259,7 @@ class CurrentModel(FallbackChain):
         try:
             endpoint = endpoint or resolve(config)
         except NoModel as error:
-            self.problem = str(error)
+            self.problem = Message.of(error)
         self._picked, self._configured = picked, config.settings.model
         self._set_chain(endpoint, config)
         if name:
@@ -267,4 +281,11 @@ class CurrentModel(FallbackChain):
                 chain._set_chain(resolve(config, name), config)
                 self._roles[role] = chain
             except SettingsError as error:
-                self._unusable.append(f"The {role} uses the main model, since {name} cannot be used. {error}")
+                self._unusable.append(
+                    tr(
+                        "The {role} uses the main model, since {name} cannot be used. {error}",
+                        role=tr(role),
+                        name=name,
+                        error=error,
+                    )
+                )

@@ -19,6 +19,7 @@ from jace.agent_core.llm.messages_wire import headers_for
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.windows import listing, window_in
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text import language
 
 if TYPE_CHECKING:
     from jace.agent_core.llm.openai_sdk import Client
@@ -39,7 +40,7 @@ class LocalServer(Struct, frozen=True):
 
 async def list_models(base_url: str, api_key: str = "", timeout: float = 15) -> list[ListedModel]:
     """The models that a server offers. Raises `ModelError`, or `SettingsError` for a bad URL."""
-    url, api_key = checked_url(base_url, "The address"), api_key.strip()
+    url, api_key = checked_url(base_url, language.Message("The address")), api_key.strip()
     series = provider_at(url) or GENERIC
     try:
         with await asyncio.to_thread(_client, url, api_key, timeout) as client:
@@ -91,7 +92,7 @@ async def find_local(addresses: Mapping[str, str] | None = None) -> list[LocalSe
 
 async def try_model(endpoint: Endpoint, config: Config) -> str:
     """Send one short request and return the answer. Raises `ModelError` at the first failure."""
-    url = checked_url(endpoint.base_url, "The address")
+    url = checked_url(endpoint.base_url, language.Message("The address"))
     endpoint = replace(endpoint, base_url=url, api_key=endpoint.api_key.strip(), output_cap=_TRIAL_TOKENS)
     client = ModelClient(endpoint, config, blobs=lambda _: b"")
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 from jace.agent_core.errors import JaceError
@@ -13,13 +14,14 @@ from jace.agent_core.llm.subscriptions import plan_in_use, plan_of
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 
 
 class ModelError(JaceError):
     """A request that failed for good."""
 
     def __init__(
-        self, kind: Kind, message: str, limit: int | None = None, what: str = "", midway: bool = False
+        self, kind: Kind, message: Message, limit: int | None = None, what: Message | None = None, midway: bool = False
     ) -> None:
         super().__init__(message)
         self.what = what or message
@@ -38,6 +40,8 @@ class Failure(Exception):
         super().__init__(status)
         self.fields = _innermost(body)
         self.text = _wording(self.fields)
+        self.said = body if isinstance(body, Message) else Message.verbatim(self.text)
+        """The text for both readers. Only Jace's own words have a translation."""
         self.status = status
         self.kind = kind
         self.wait = _retry_delay(self.fields) if wait is None else wait
@@ -86,16 +90,34 @@ _NO_TOOLS = re.compile(
     r"support tool|tool choice requires|tools param requires|(?:tools?|calling) (?:is |are )?not supp"
 )
 _WORDS: dict[Kind, tuple[str, str]] = {
-    "auth": ("did not accept the key", "Check {key}, and that the key is for {url}."),
-    "balance": ("says that the balance or quota is used up", "Top up the account, or switch with /model."),
-    "overflow": ("found the conversation too long", "Start afresh with /clear, or pick a larger model with /model."),
-    "throttled": ("is limiting requests", "Wait and try again, or switch with /model."),
-    "server": ("had an error", "Try again later, or switch with /model."),
-    "broken": ("did not finish its reply", "Try again; if it keeps happening, check the network and the server."),
-    "unreachable": ("cannot be reached", "Check that {url} is right, that the server runs, and any proxy."),
-    "missing": ("has no such model or address", "Check the model id {model}, and the URL {url} (most end in /v1)."),
-    "filtered": ("blocked the content", "Rephrase the request, or switch with /model."),
-    "refused": ("refused the request", "Check the settings for {model} at {url}, or switch with /model."),
+    "auth": (marked("{platform} did not accept the key"), marked("Check {key}, and that the key is for {url}.")),
+    "balance": (
+        marked("{platform} says that the balance or quota is used up"),
+        marked("Top up the account, or switch with /model."),
+    ),
+    "overflow": (
+        marked("{platform} found the conversation too long"),
+        marked("Start afresh with /clear, or pick a larger model with /model."),
+    ),
+    "throttled": (marked("{platform} is limiting requests"), marked("Wait and try again, or switch with /model.")),
+    "server": (marked("{platform} had an error"), marked("Try again later, or switch with /model.")),
+    "broken": (
+        marked("{platform} did not finish its reply"),
+        marked("Try again; if it keeps happening, check the network and the server."),
+    ),
+    "unreachable": (
+        marked("{platform} cannot be reached"),
+        marked("Check that {url} is right, that the server runs, and any proxy."),
+    ),
+    "missing": (
+        marked("{platform} has no such model or address"),
+        marked("Check the model id {model}, and the URL {url} (most end in /v1)."),
+    ),
+    "filtered": (marked("{platform} blocked the content"), marked("Rephrase the request, or switch with /model.")),
+    "refused": (
+        marked("{platform} refused the request"),
+        marked("Check the settings for {model} at {url}, or switch with /model."),
+    ),
 }
 
 
@@ -153,67 +175,103 @@ def _limit(failure: Failure) -> int | None:
     return int(match[1].replace(",", "")) if match else None
 
 
-def describe(failure: Failure, endpoint: Endpoint, secrets: Iterable[str]) -> tuple[Kind, str]:
+def describe(failure: Failure, endpoint: Endpoint, secrets: Iterable[str]) -> tuple[Kind, Message]:
     """A failure's kind, and what happened, in words."""
     kind = failure.kind or _kind(failure, endpoint.series)
-    what = "needs a key" if kind == "auth" and not endpoint.api_key else _WORDS[kind][0]
+    words = marked("{platform} needs a key") if kind == "auth" and not endpoint.api_key else _WORDS[kind][0]
     if _OTHER_CLIENTS.search(failure.text):
-        what = "keeps this subscription for other programs"
-    status = f" (HTTP {failure.status})" if failure.status else ""
+        words = marked("{platform} keeps this subscription for other programs")
+    what = Message(words, platform=endpoint.platform)
+    if failure.status:
+        what = Message("{what} (HTTP {status})", what=what, status=failure.status)
+    keys = [endpoint.api_key, *secrets]
     # Keys go before the text is cut short, or half of one could stay.
-    said = one_line(redact(failure.text[:20_000], [endpoint.api_key, *secrets]), 400).rstrip(".")
-    return kind, f"{endpoint.platform} {what}{status}" + (f": {said}" if said else "")
+    said = failure.said.changed(lambda text: one_line(redact(text[:20_000], keys), 400).rstrip("."))
+    return kind, Message("{what}: {said}", what=what, said=said) if said else what
 
 
-def _url_setting(endpoint: Endpoint) -> str:
+def _url_setting(endpoint: Endpoint) -> str | Message:
     """The variable or setting for the address, which stands beside that for the key."""
-    return endpoint.key_setting.replace("API_KEY", "BASE_URL").replace("api_key", "base_url") or "the base URL"
+    return endpoint.key_setting.replace("API_KEY", "BASE_URL").replace("api_key", "base_url") or Message("the base URL")
 
 
-def _account_advice(failure: Failure, kind: Kind, endpoint: Endpoint, usual: str) -> str:
+def _either(urls: Iterable[str]) -> Message:
+    return reduce(lambda one, other: Message("{one} or {other}", one=one, other=other), map(Message.verbatim, urls))
+
+
+def _account_advice(failure: Failure, kind: Kind, endpoint: Endpoint, usual: Message) -> Message:
     """The advice for a refused key or an empty balance, where a plan or another region may be the cause."""
     url, key, setting = endpoint.base_url, endpoint.api_key, _url_setting(endpoint)
     plan, sold = plan_in_use(url, key), plan_of(endpoint.series)
     if _OTHER_CLIENTS.search(failure.text):
         plan = plan or sold
-        way_on = plan.terms if plan and plan.excluded else "Use a pay-as-you-go key and its address."
-        return f"The key is not at fault, and Jace does not pose as another client. {way_on}"
+        way_on = Message(plan.terms) if plan and plan.excluded else Message("Use a pay-as-you-go key and its address.")
+        return Message("The key is not at fault, and Jace does not pose as another client. {way_on}", way_on=way_on)
     if plan and kind == "balance":
-        return f"The allowance of {plan.title} renews by itself: wait, use a pay-as-you-go key, or switch with /model."
+        return Message(
+            "The allowance of {title} renews by itself: wait, use a pay-as-you-go key, or switch with /model.",
+            title=Message(plan.title),
+        )
     if plan and plan.excluded:
-        return plan.terms
+        return Message(plan.terms)
     if plan and plan.address and not plan.serves(url):
-        return (
-            f"The key is one of {plan.title}, which has addresses of its own. "
-            f"Set {setting} to the one on the plan's page, such as {' or '.join(plan.urls)}."
+        return Message(
+            "The key is one of {title}, which has addresses of its own. "
+            "Set {setting} to the one on the plan's page, such as {urls}.",
+            title=Message(plan.title),
+            setting=setting,
+            urls=_either(plan.urls),
         )
     if plan and plan.address and plan.key_prefix:
-        return f"{usual} This address takes only a key of its own plan, which begins with {plan.key_prefix}."
+        return Message(
+            "{usual} This address takes only a key of its own plan, which begins with {key_prefix}.",
+            usual=usual,
+            key_prefix=plan.key_prefix,
+        )
     if kind == "balance":
         if sold is None or sold.key_prefix:
             return usual
         where = [each for each in sold.urls if host_of(each) == host_of(url)] or sold.urls
-        way_on = sold.terms if sold.excluded else f"To use it, set {setting} to {where[0]}."
-        return f"{usual} A subscription to {sold.title} does not pay for requests at this address. {way_on}"
+        way_on = (
+            Message(sold.terms)
+            if sold.excluded
+            else Message("To use it, set {setting} to {url}.", setting=setting, url=where[0])
+        )
+        return Message(
+            "{usual} A subscription to {title} does not pay for requests at this address. {way_on}",
+            usual=usual,
+            title=Message(sold.title),
+            way_on=way_on,
+        )
     regions = plan.urls if plan and plan.urls else PROVIDERS.get(endpoint.series, GENERIC).regions
     if key and (others := [each for each in regions if host_of(each) != host_of(url)]):
-        return f"{usual} A key works in one region only: for another, set {setting} to {' or '.join(others)}."
+        return Message(
+            "{usual} A key works in one region only: for another, set {setting} to {others}.",
+            usual=usual,
+            setting=setting,
+            others=_either(others),
+        )
     return usual
 
 
-def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), note: str = "") -> ModelError:
+def explain(failure: Failure, endpoint: Endpoint, secrets: Iterable[str] = (), note: str | Message = "") -> ModelError:
     """Turn a failure into an error that says what happened and what to do, without keys."""
     kind, what = describe(failure, endpoint, secrets)
-    advice = _WORDS[kind][1].format(
-        key=endpoint.key_setting or "the key",
+    advice = Message(
+        _WORDS[kind][1],
+        key=endpoint.key_setting or Message("the key"),
         url=redact(endpoint.base_url.partition("?")[0], [endpoint.api_key]),
-        model=endpoint.model or "you gave",
+        model=endpoint.model or Message("you gave"),
     )
     if kind in ("auth", "balance"):
         advice = _account_advice(failure, kind, endpoint, advice)
     if _NO_TOOLS.search(failure.text):
         setting = dotted(("models", endpoint.name, "tools"))
-        advice = f"Jace works through tools: switch with /model, or chat without them by /config set {setting} false."
-    message = " ".join(filter(None, (what + ".", note, advice)))
+        advice = Message(
+            "Jace works through tools: switch with /model, or chat without them by /config set {setting} false.",
+            setting=setting,
+        )
+    what = Message("{sentence}.", sentence=what)
+    message = Message.joined(" ", (what, note, advice))
     limit = _limit(failure) if kind == "overflow" else None
-    return ModelError(kind, message, limit, what + ".", midway=not failure.status and kind != "unreachable")
+    return ModelError(kind, message, limit, what, midway=not failure.status and kind != "unreachable")

@@ -22,6 +22,7 @@ from jace.agent_core.llm.platforms import maker_of
 from jace.agent_core.llm.provider_spec import KnownModel
 from jace.agent_core.llm.tokens import estimate, estimate_request
 from jace.agent_core.llm.wire import UNWANTED, RequestFix, Wire
+from jace.agent_core.text.language import Message
 
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # A paused turn goes on once it is sent back, as one that was cut off does.
@@ -99,7 +100,7 @@ class MessagesReader(ChatReader):
         elif kind == "error" or event.get("error") or event.get("code") not in (None, 0, "0", 200):
             self._fail(Failure(event))
         elif "choices" in event:
-            raise Failure("it answered as Chat Completions does, not as the Messages API", kind="missing")
+            raise Failure(Message("it answered as Chat Completions does, not as the Messages API"), kind="missing")
         elif "content" in event:
             self._add_counts(event.get("usage") or {})
             for index, block in enumerate(event["content"] or ()):
@@ -108,7 +109,7 @@ class MessagesReader(ChatReader):
 
     def _open(self, index: int, opening: Json) -> None:
         if index in self._blocks:
-            raise Failure("it began one part of its reply twice", kind="broken")
+            raise Failure(Message("it began one part of its reply twice"), kind="broken")
         kind = opening["type"]
         if kind == "thinking" and str(self._reasoning).strip():
             self._show("\n\n", "")
@@ -164,7 +165,7 @@ class MessagesReader(ChatReader):
         self._stop_reason = str(ending.get("stop_reason") or "end_turn")
         if self._stop_reason == "refusal":
             explanation = (ending.get("stop_details") or {}).get("explanation")
-            self._fail(Failure(explanation or "the model declined to go on", kind="filtered"))
+            self._fail(Failure(explanation or Message("the model declined to go on"), kind="filtered"))
         self._finished_by(_FINISHES.get(self._stop_reason, self._stop_reason))
 
 
@@ -243,7 +244,7 @@ class MessagesWire(Wire):
             return RequestFix("cannot begin to think in the middle of a turn")
         if "cache_control" in text and self._cache_mark:
             self._cache_mark = None
-            return RequestFix("takes no cache marks, so long sessions may cost more", tell=self._is_claude)
+            return RequestFix(Message("takes no cache marks, so long sessions may cost more"), tell=self._is_claude)
         if "max_tokens" in text and "budget_tokens" not in text:
             named = [int(number) for number in re.findall(r"\b\d{3,9}\b", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))]
             if lower := [number for number in named if _LOWEST_CAP <= number < self._cap]:
@@ -336,7 +337,9 @@ class MessagesWire(Wire):
             return RequestFix("has no choice of how thinking is shown")
         if self._ways_to_think[0] or self._endpoint.effort == "auto":
             return RequestFix("is asked to think in another way")
-        return RequestFix(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
+        return RequestFix(
+            Message("refused thinking = {effort}, so it thinks as it likes", effort=self._endpoint.effort), tell=True
+        )
 
 
 def _turn_began_with_thinking(messages: list[Json]) -> bool:

@@ -11,6 +11,7 @@ from jace.agent_core.events.data import parse_json
 from jace.agent_core.llm.connection import check_key, headers_for_host, refusal, transport_failure
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import Transport
+from jace.agent_core.text.language import Message
 
 
 class Client(openai.OpenAI):
@@ -44,4 +45,4 @@ class Client(openai.OpenAI):
         except openai.APIError as error:
             raise transport_failure(error.__cause__ or error, self._seconds, self._seconds) from None
         except ValueError:
-            raise Failure("its answer is not JSON, so it is no model server", kind="unreachable") from None
+            raise Failure(Message("its answer is not JSON, so it is no model server"), kind="unreachable") from None

@@ -13,6 +13,7 @@ from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Platform, Wire
 from jace.agent_core.settings.keys import dotted
+from jace.agent_core.text.language import Message
 
 
 class PlatformAccess(Confidential, Struct, frozen=True):
@@ -73,16 +74,22 @@ def exists(config: Config, name: str) -> bool:
     return name in config.settings.platforms or name in PROVIDERS
 
 
-def _unknown(setting: str, value: str, known: list[str]) -> SettingsError:
+def _unknown(setting: str | Message, value: str, known: list[str]) -> SettingsError:
     near = get_close_matches(value.lower(), known, 1)
-    fix = f"Did you mean {near[0]}?" if near else f"Use one of: {', '.join(known)}."
-    return SettingsError(f"{setting} is {value!r}, which Jace does not know. {fix}")
+    fix = (
+        Message("Did you mean {near}?", near=near[0])
+        if near
+        else Message("Use one of: {names}.", names=", ".join(known))
+    )
+    return SettingsError(
+        "{setting} is {value!r}, which Jace does not know. {fix}", setting=setting, value=value, fix=fix
+    )
 
 
-def platform(config: Config, name: str, setting: str = "The platform") -> PlatformAccess:
+def platform(config: Config, name: str, setting: str = "") -> PlatformAccess:
     """Access to a platform named by a table under [platforms], or by a series."""
     if not exists(config, name):
-        raise _unknown(setting, name, [*config.settings.platforms, *PROVIDERS])
+        raise _unknown(setting or Message("The platform"), name, [*config.settings.platforms, *PROVIDERS])
     config.check_platform(name)
     table = config.settings.platforms.get(name) or Platform.model_construct()
     if table.series and table.series not in PROVIDERS:
@@ -93,7 +100,9 @@ def platform(config: Config, name: str, setting: str = "The platform") -> Platfo
         url_setting, url = variable(config, series, "BASE_URL")
         url = url or series.base_url
     if not url:
-        raise SettingsError(f"The platform {name} has no address. Set {url_setting}.")
+        raise SettingsError(
+            "The platform {name} has no address. Set {url_setting}.", name=name, url_setting=url_setting
+        )
     url = checked_url(url, url_setting, series)
     key_setting = dotted(("platforms", name, "api_key"))
     return _place(config, name, series or provider_at(url), url, table.api_key, key_setting, table.wire)

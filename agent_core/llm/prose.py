@@ -5,6 +5,7 @@ from typing import Literal
 
 from jace.agent_core.llm.call_formats import THINK_ENDS
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 
 Preamble = Literal["quotes", "unsure", "neutral", "announces"]
 """Whether the text before some markup announces a call or an example."""
@@ -126,7 +127,11 @@ class Looping(Exception):
     """Raised into the stream's reader, which closes the connection, when a reply repeats itself."""
 
     def __init__(self, passage: str) -> None:
-        super().__init__(f"The model kept repeating itself ({one_line(passage, 60)!r}), so its reply was cut off.")
+        said = Message(
+            "The model kept repeating itself ({passage!r}), so its reply was cut off.", passage=one_line(passage, 60)
+        )
+        super().__init__(str(said))
+        self.local = said.local
 
 
 class Repetition:

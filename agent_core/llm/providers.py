@@ -2,6 +2,7 @@
 
 from jace.agent_core.llm import known_models, thinking
 from jace.agent_core.llm.provider_spec import ErrorRule, ImageLimits, KnownModel, ProviderSpec
+from jace.agent_core.text.language import marked
 
 _GLM_THINKING = {"thinking": {"type": "enabled", "clear_thinking": False}}
 _WEB_IMAGES = ImageLimits(types=("image/png", "image/jpeg", "image/webp"))
@@ -9,7 +10,7 @@ _WEB_IMAGES = ImageLimits(types=("image/png", "image/jpeg", "image/webp"))
 _ROWS = (
     ProviderSpec(
         "glm",
-        "GLM (Zhipu)",
+        marked("GLM (Zhipu)"),
         "https://open.bigmodel.cn/api/paas/v4",
         ("GLM_API_KEY", "ZHIPUAI_API_KEY", "ZAI_API_KEY"),
         "glm-5.3",
@@ -43,7 +44,7 @@ _ROWS = (
     ),
     ProviderSpec(
         "kimi",
-        "Kimi (Moonshot)",
+        marked("Kimi (Moonshot)"),
         "https://api.moonshot.cn/v1",
         ("KIMI_API_KEY", "MOONSHOT_API_KEY"),
         "kimi-k2.7-code",
@@ -60,7 +61,7 @@ _ROWS = (
     ),
     ProviderSpec(
         "step",
-        "StepFun",
+        marked("StepFun"),
         "https://api.stepfun.com/v1",
         ("STEP_API_KEY", "STEPFUN_API_KEY"),
         "step-3.7-flash",
@@ -73,7 +74,7 @@ _ROWS = (
     ),
     ProviderSpec(
         "iflytek",
-        "iFlytek MaaS",
+        marked("iFlytek MaaS"),
         "https://maas-api.cn-huabei-1.xf-yun.com/v2",
         ("IFLYTEK_API_KEY", "XFYUN_API_KEY"),
         hosts={".xf-yun.com": "CNY"},
@@ -81,7 +82,7 @@ _ROWS = (
     ),
     ProviderSpec(
         "dashscope",
-        "DashScope (Qwen)",
+        marked("DashScope (Qwen)"),
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
         ("DASHSCOPE_API_KEY",),
         "qwen4-max",
@@ -105,7 +106,7 @@ _ROWS = (
     ),
     ProviderSpec(
         "modelscope",
-        "ModelScope",
+        marked("ModelScope"),
         "https://api-inference.modelscope.cn/v1",
         ("MODELSCOPE_API_KEY",),
         hosts={"api-inference.modelscope.cn": "CNY"},
@@ -212,7 +213,7 @@ _ROWS = (
     ),
     ProviderSpec(
         "xiaomi",
-        "Xiaomi MiMo",
+        marked("Xiaomi MiMo"),
         "https://api.xiaomimimo.com/v1",
         ("XIAOMI_API_KEY",),
         "mimo-v2.6-pro",
@@ -328,7 +329,10 @@ _ROWS = (
         thinking=thinking.NONE_TO_HIGH,
     ),
     ProviderSpec(
-        "generic", "Any OpenAI-compatible server", key_variables=("GENERIC_API_KEY",), thinking=thinking.NONE_TO_HIGH
+        "generic",
+        marked("Any OpenAI-compatible server"),
+        key_variables=("GENERIC_API_KEY",),
+        thinking=thinking.NONE_TO_HIGH,
     ),
 )
 

@@ -15,10 +15,17 @@ from socksio import SOCKSError
 
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.settings.confidential import Confidential
+from jace.agent_core.text.language import Message
 
 T = TypeVar("T")
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+def _error(message: Message, kind: type[httpx2.TransportError] = httpx2.ProxyError) -> httpx2.TransportError:
+    """An error of httpx2's that has a `local` text, as Jace's own have."""
+    vars(error := kind(str(message)))["local"] = message.local
+    return error
 
 
 class Proxy(Confidential, Struct, frozen=True):
@@ -41,9 +48,13 @@ class Proxy(Confidential, Struct, frozen=True):
             whole = b"@" not in url.raw_path and "@" not in url.fragment
             if url.scheme in _PORTS and url.host and "%" not in url.host and whole and 0 < (url.port or 1) < 65536:
                 return cls(source, url.copy_with(port=url.port or _PORTS[url.scheme]))
-        raise httpx2.ProxyError(
-            f"{source} is not a proxy's address. Write it like http://HOST:8080 or socks5://USER:PASSWORD@HOST:1080, "
-            "with any / ? # in a password percent-encoded"
+        raise _error(
+            Message(
+                "{source} is not a proxy's address. "
+                "Write it like http://HOST:8080 or socks5://USER:PASSWORD@HOST:1080, with any / ? # in a "
+                "password percent-encoded",
+                source=source,
+            )
         )
 
     @property
@@ -100,14 +111,21 @@ def _naming(proxy: Proxy | None) -> Iterator[None]:
     except (httpx2.TransportError, SOCKSError) as error:
         if proxy is None or isinstance(error, httpx2.ReadTimeout):
             raise
-        reason = "it does not speak SOCKS 5" if isinstance(error, SOCKSError) else str(error).rstrip(".")
+        reason = Message("it does not speak SOCKS 5") if isinstance(error, SOCKSError) else str(error).rstrip(".")
         # A connection that broke may have been a good one, so its error keeps its kind, and its retries.
         kind = type(error) if isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError) else httpx2.ProxyError
-        raise kind(f"no answer came through the proxy in {proxy}: {reason or type(error).__name__}") from None
+        raise _error(
+            Message(
+                "no answer came through the proxy in {proxy}: {reason}",
+                proxy=proxy,
+                reason=reason or type(error).__name__,
+            ),
+            kind,
+        ) from None
 
 
-def _sign_in_refused(proxy: Proxy) -> httpx2.ProxyError:
-    return httpx2.ProxyError(f"the proxy in {proxy} wants another user or password (HTTP 407)")
+def _sign_in_refused(proxy: Proxy) -> httpx2.TransportError:
+    return _error(Message("the proxy in {proxy} wants another user or password (HTTP 407)", proxy=proxy))
 
 
 def _pool(pools: dict[Proxy | None, T], proxy: Proxy | None, make: Callable[..., T]) -> T:

@@ -16,8 +16,9 @@ from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.llm.thinking import claude
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Model, WireName
+from jace.agent_core.text.language import Message, marked
 
-_HOW = (
+_HOW = marked(
     "Run jace-tui to connect one, or set a provider's key such as GLM_API_KEY or DEEPSEEK_API_KEY, "
     "or set JACE_BASE_URL and JACE_MODEL for any OpenAI-compatible server."
 )
@@ -73,8 +74,8 @@ def _configured(config: Config) -> Endpoint:
         try:
             return _on(config, platforms.platform(config, name), "")
         except SettingsError as error:
-            raise NoModel(f"No model is set. {error}") from None
-    raise NoModel(f"No model is set. {_HOW}")
+            raise NoModel("No model is set. {error}", error=error) from None
+    raise NoModel("No model is set. {error}", error=Message(_HOW))
 
 
 def _named(config: Config, name: str) -> Endpoint:
@@ -138,8 +139,9 @@ def _home_of(config: Config, model: str) -> PlatformAccess:
         return platforms.platform(config, maker.name)
     if current is None:
         raise SettingsError(
-            f"Jace does not know where the model {model!r} is served. "
-            f"Name its platform, as in ollama/{model}, or set JACE_BASE_URL."
+            "Jace does not know where the model {model!r} is served. "
+            "Name its platform, as in ollama/{model}, or set JACE_BASE_URL.",
+            model=model,
         )
     return current
 
@@ -147,8 +149,10 @@ def _home_of(config: Config, model: str) -> PlatformAccess:
 def _on(config: Config, place: PlatformAccess, model: str) -> Endpoint:
     model = model or place.default_model
     if not model:
-        variable = f", or set {place.series.variables('MODEL')[0]}" if place.series else ""
-        raise SettingsError(f"{place.name} has no default model. Name one, as in {place.name}/MODEL{variable}.")
+        variable = Message(", or set {series}", series=place.series.variables("MODEL")[0]) if place.series else ""
+        raise SettingsError(
+            "{name} has no default model. Name one, as in {name}/MODEL{variable}.", name=place.name, variable=variable
+        )
     return _endpoint(config, place, model, f"{place.name}/{model}")
 
 
@@ -191,13 +195,19 @@ def _wires(series: ProviderSpec, known: KnownModel, url: str) -> tuple[WireName,
 
 def _endpoint(config: Config, place: PlatformAccess, model: str, name: str, table: Model | None = None) -> Endpoint:
     if place.lacks_key:
-        raise SettingsError(f"{place.name} needs a key. Set {place.key_setting}, or run jace-tui to connect it.")
+        raise SettingsError(
+            "{name} needs a key. Set {key_setting}, or run jace-tui to connect it.",
+            name=place.name,
+            key_setting=place.key_setting,
+        )
     table = table or _adjustment(config, place, model, name)
     series = platforms.dialect(place, model)
     known = plans.models_at(place.base_url).get(model) or series.models.get(model) or KnownModel()
     currency = series.currency_at(host_of(place.base_url))
     if currency and plans.CLAUDE.owns_key(place.api_key):
-        raise SettingsError(f"{place.key_setting} was not sent. {plans.CLAUDE.terms}")
+        raise SettingsError(
+            "{setting} was not sent. {terms}", setting=place.key_setting, terms=Message(plans.CLAUDE.terms)
+        )
     price = _price(table, known, currency)
     # Each model of the table has a price, there or in genai-prices.
     listed = model in series.models and bool(series.catalogue)

@@ -24,6 +24,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Model, Platform
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.save import save
+from jace.agent_core.text.language import Message, tr
 
 _SMALLEST_WINDOW = 1000
 
@@ -33,15 +34,15 @@ def describe(config: Config, series: ProviderSpec) -> Provider:
     with suppress(SettingsError):
         has_key = bool(platforms.platform(config, series.name).api_key)
     variable, key = platforms.variable(config, series, "API_KEY")
-    hint = "Leave empty if the server needs none" if series.local or series is GENERIC else "Paste it here"
+    hint = tr("Leave empty if the server needs none") if series.local or series is GENERIC else tr("Paste it here")
     return Provider(
         name=series.name,
-        title=series.title,
+        title=tr(series.title),
         base_url=address,
-        note=address if series.local else host_of(address) or "at your own address",
+        note=address if series.local else host_of(address) or tr("at your own address"),
         default_model=series.default_model,
         has_key=has_key,
-        key_hint=f"Leave empty to use {variable}" if key else hint,
+        key_hint=tr("Leave empty to use {variable}", variable=variable) if key else hint,
     )
 
 
@@ -49,7 +50,9 @@ async def local_models(config: Config) -> Candidates:
     addresses = {row.name: address_of(config, row) for row in PROVIDERS.values() if row.local}
     if not (servers := await find_local(addresses)):
         tried = ", ".join(url.partition("//")[2].removesuffix("/v1") for url in addresses.values())
-        raise JaceError(f"No server answers at {tried}. Start one, or choose it above and give its address.")
+        raise JaceError(
+            "No server answers at {tried}. Start one, or choose it above and give its address.", tried=tried
+        )
     models = tuple(
         Candidate(
             provider=server.series,
@@ -62,7 +65,9 @@ async def local_models(config: Config) -> Candidates:
         for model in server.models
     )
     if not models:
-        raise JaceError(f"{PROVIDERS[servers[0].series].title} is running, but has no model. Load one and try again.")
+        raise JaceError(
+            "{title} is running, but has no model. Load one and try again.", title=PROVIDERS[servers[0].series].title
+        )
     return Candidates(models=models)
 
 
@@ -80,7 +85,9 @@ def parse_window(text: str) -> int | None:
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([km]?)", re.sub(r"[,_\s]", "", text.lower()))
     window = int(float(match[1]) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]]) if match else 0
     if window < _SMALLEST_WINDOW:
-        raise SettingsError(f"{text!r} is not a context window. Give 1,000 tokens or more, such as 32768 or 128k.")
+        raise SettingsError(
+            "{text!r} is not a context window. Give 1,000 tokens or more, such as 32768 or 128k.", text=text
+        )
     return window
 
 
@@ -100,7 +107,7 @@ class Connection(Confidential, Struct, frozen=True):
             raise SettingsError("Give the server's base URL, such as https://example.com/v1.")
         if not (api_key.isascii() and api_key.isprintable()) or " " in api_key:
             raise SettingsError("The key holds a space or a character that no key has. Paste it again.")
-        url = checked_url(base_url, "The base URL", series)
+        url = checked_url(base_url, Message("The base URL"), series)
         name = _free_name(config, host_of(url) if series is GENERIC else series.name, url)
         known = config.settings.platforms.get(name) or Platform()
         # An unnamed dialect is worked out from the host and the model.
@@ -108,7 +115,7 @@ class Connection(Confidential, Struct, frozen=True):
         table = Platform(series=dialect, base_url=url, api_key=api_key or known.api_key)
         connection = cls(config, series, name, table, api_key)
         if connection.place.lacks_key:
-            raise SettingsError(f"{series.title} needs an API key. Paste it above.")
+            raise SettingsError("{title} needs an API key. Paste it above.", title=Message(series.title))
         return connection
 
     @property
@@ -130,7 +137,7 @@ class Connection(Confidential, Struct, frozen=True):
             if isinstance(error, ModelError) and error.kind in ("auth", "unreachable"):
                 raise
             listed = [ListedModel(name, known.window) for name, known in self.series.models.items()]
-            problem = f"The server did not list its models, so type the id of one. {error}"
+            problem = tr("The server did not list its models, so type the id of one. {error}", error=error)
         models = (
             Candidate(provider=self.series.name, base_url=self.table.base_url, id=each.id, window=each.context_window)
             for each in sorted(listed, key=lambda each: each.id != place.default_model)
@@ -141,7 +148,9 @@ class Connection(Confidential, Struct, frozen=True):
         try:
             await try_model(endpoint, self.config)
         except JaceError as error:
-            raise JaceError(redact(str(error), self.config.secrets | {self.typed_key})) from None
+            raise JaceError(
+                Message.of(error).changed(lambda text: redact(text, self.config.secrets | {self.typed_key}))
+            ) from None
         return await asyncio.to_thread(self.save, endpoint)
 
     def save(self, endpoint: Endpoint) -> Config:

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from jace.agent_core.llm import known_models
 from jace.agent_core.llm.provider_spec import KnownModel
+from jace.agent_core.text.language import marked
 
 
 class SubscriptionPlan(Struct, frozen=True):
@@ -34,50 +35,58 @@ class SubscriptionPlan(Struct, frozen=True):
 
 
 CLAUDE = SubscriptionPlan(
-    "a Claude subscription",
+    marked("a Claude subscription"),
     "anthropic",
     key_prefix="sk-ant-oat",
-    terms="Anthropic allows a Claude subscription's token only in its own programs, so not in Jace. "
-    "Use an API key from platform.claude.com.",
+    terms=marked(
+        "Anthropic allows a Claude subscription's token only in its own programs, so not in Jace. "
+        "Use an API key from platform.claude.com."
+    ),
     excluded=True,
 )
 PLANS = (
     CLAUDE,
     SubscriptionPlan(
-        "the GLM Coding Plan",
+        marked("the GLM Coding Plan"),
         "glm",
         address=r"(?:bigmodel\.cn|z\.ai)/api/coding/",
-        terms="The terms of the GLM Coding Plan allow only the tools that Zhipu lists, and Jace is not one. "
-        "Use pay-as-you-go credit, at /api/paas/v4.",
+        terms=marked(
+            "The terms of the GLM Coding Plan allow only the tools that Zhipu lists, and Jace is not one. "
+            "Use pay-as-you-go credit, at /api/paas/v4."
+        ),
         excluded=True,
     ),
     SubscriptionPlan(
-        "the Kimi Code plan",
+        marked("the Kimi Code plan"),
         "kimi",
         ("https://api.kimi.com/coding/v1",),
         r"//api\.kimi\.com",
         "sk-kimi-",
-        "The Kimi Code plan admits only the clients that Moonshot lists, and Jace is not one. "
-        "Use a pay-as-you-go key from platform.kimi.ai, at https://api.moonshot.ai/v1.",
+        marked(
+            "The Kimi Code plan admits only the clients that Moonshot lists, and Jace is not one. "
+            "Use a pay-as-you-go key from platform.kimi.ai, at https://api.moonshot.ai/v1."
+        ),
         excluded=True,
         models=known_models.KIMI_PLAN,
     ),
     SubscriptionPlan(
-        "Alibaba's Coding or Token Plan",
+        marked("Alibaba's Coding or Token Plan"),
         "dashscope",
         ("https://coding-intl.dashscope.aliyuncs.com/v1", "https://coding.dashscope.aliyuncs.com/v1"),
         r"//(?:coding(?:-intl)?\.dashscope|token-plan)\.",
         "sk-sp-",
-        "The terms of Alibaba's plans allow interactive use only. For scripts, jace -p and jace serve, "
-        "use a pay-as-you-go key.",
+        marked(
+            "The terms of Alibaba's plans allow interactive use only. "
+            "For scripts, jace -p and jace serve, use a pay-as-you-go key."
+        ),
     ),
     SubscriptionPlan(
-        "the Step Plan",
+        marked("the Step Plan"),
         "step",
         ("https://api.stepfun.com/step_plan/v1", "https://api.stepfun.ai/step_plan/v1"),
         r"/step_plan\b",
     ),
-    SubscriptionPlan("MiniMax's Token Plan", "minimax", key_prefix="sk-cp-"),
+    SubscriptionPlan(marked("MiniMax's Token Plan"), "minimax", key_prefix="sk-cp-"),
 )
 
 

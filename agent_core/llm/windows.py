@@ -8,6 +8,7 @@ from urllib.parse import quote
 from jace.agent_core.llm.addresses import provider_at
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
+from jace.agent_core.text.language import Message
 
 Get = Callable[[str], Awaitable[Any]]
 
@@ -76,5 +77,5 @@ def _native(base_url: str, path: str) -> str:
 def _entries(page: Any, under: str, name: str) -> list[dict[str, Any]]:
     entries = (page[under] or []) if isinstance(page, dict) and under in page else page
     if not isinstance(entries, list):
-        raise Failure("its answer is not a list of models", kind="missing")
+        raise Failure(Message("its answer is not a list of models"), kind="missing")
     return [entry for entry in entries if isinstance(entry, dict) and isinstance(entry.get(name), str)]

@@ -13,6 +13,7 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.providers import GENERIC, PROVIDERS
 from jace.agent_core.settings.core_tables import WireName
+from jace.agent_core.text.language import Message
 
 UNWANTED = (
     r"not (?:\w+ )?(?:support|allow|permit|implement|available|accept)|n't support|unsupported|unknown|unrecogni[sz]ed"
@@ -95,7 +96,7 @@ class Reader(Protocol):
 class RequestFix(NamedTuple):
     """How requests to one server change from now on."""
 
-    change: str
+    change: str | Message
     tell: bool = False
     """Whether to tell the user, who loses something that they asked for."""
     wire: WireName | None = None
@@ -133,10 +134,12 @@ class Wire(ABC):
         text = failure.text.lower()
         if self._pictures.sent and re.search(_BLIND, text):
             self._pictures.vision = False
-            return RequestFix("cannot see images, so they are left out. /model switches to one that can", tell=True)
+            return RequestFix(
+                Message("cannot see images, so they are left out. /model switches to one that can"), tell=True
+            )
         if self._pictures.sent and re.search(_BAD_IMAGES, text):
             self._pictures.leave_out()
-            return RequestFix("refused images of this conversation, so they are left out", tell=True)
+            return RequestFix(Message("refused images of this conversation, so they are left out"), tell=True)
         if not re.search(UNWANTED, text):
             return None
         words = set(re.findall("[a-z_]+", text))
@@ -145,7 +148,10 @@ class Wire(ABC):
         if refused := sorted(words & self._optional.keys()):
             self._optional = {name: value for name, value in self._optional.items() if name not in refused}
             if self._endpoint.effort != "auto" and re.search("think|reason|template", " ".join(refused)):
-                return RequestFix(f"refused thinking = {self._endpoint.effort}, so it thinks as it likes", tell=True)
+                return RequestFix(
+                    Message("refused thinking = {effort}, so it thinks as it likes", effort=self._endpoint.effort),
+                    tell=True,
+                )
             return RequestFix(f"takes no {', '.join(refused)}")
         if self._stream and words & {"stream", "streaming"}:
             self._stream = False

@@ -129,7 +129,9 @@ class _MaskedCopies:
                     sandbox = self._workspace.sandbox
                     self.names[path] = str(sandbox.seen_inside(copy) if sandbox else copy)
             except OSError as error:
-                raise ToolError(f"{path} could not be masked for the search: {error.strerror}. Try again.") from None
+                raise ToolError(
+                    "{path} could not be masked for the search: {why}. Try again.", path=path, why=error.strerror
+                ) from None
         return len(self.names) > before
 
     @cached_property

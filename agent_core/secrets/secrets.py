@@ -288,9 +288,11 @@ def restored(new: str, old: str, spans: Sequence[Span], stands_for_secret: Calla
 
 def refusal(line: str) -> ToolError:
     return ToolError(
-        f"Nothing was done, because {MASK} in `{one_line(line, 100)}` stands for a secret that is hidden from you, "
-        "and the mask would take its place. With edit_file, change the text around it and leave its line as it is. "
-        "To copy or move a secret, use a command such as cp or sed, or ask the user."
+        "Nothing was done, because {mask} in `{line}` stands for a secret that is hidden from you, and "
+        "the mask would take its place. With edit_file, change the text around it and leave its line as "
+        "it is. To copy or move a secret, use a command such as cp or sed, or ask the user.",
+        mask=MASK,
+        line=one_line(line, 100),
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.text.language import Message
 
 LOCK_SECONDS = 30
 _NOTE = re.compile(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
@@ -24,11 +25,18 @@ def locked(path: Path) -> Iterator[None]:
         with FileLock(path.with_name(f".{path.name}.lock"), timeout=LOCK_SECONDS):
             yield
     except Timeout:
-        raise SettingsError(f"Another Jace has held {path} for {LOCK_SECONDS} s. Close it, or try again.") from None
-    except OSError as error:
-        fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Make it writable"
         raise SettingsError(
-            f"Cannot write {path}: {error.strerror or error}. {fix}, or set JACE_HOME to another folder."
+            "Another Jace has held {path} for {lock_seconds} s. Close it, or try again.",
+            path=path,
+            lock_seconds=LOCK_SECONDS,
+        ) from None
+    except OSError as error:
+        fix = Message("Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Make it writable")
+        raise SettingsError(
+            "Cannot write {path}: {why}. {fix}, or set JACE_HOME to another folder.",
+            path=path,
+            why=error.strerror or error,
+            fix=fix,
         ) from None
 
 

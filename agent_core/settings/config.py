@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.project_top import main_checkout, project_folders, top_of
+from jace.agent_core.text.language import Message, tr
 
 if TYPE_CHECKING:
     from jace.agent_core.settings.project_names import ProjectNames
@@ -76,9 +77,10 @@ class Consent(Struct, frozen=True):
     @property
     def warning(self) -> str:
         """What a front end prints if it cannot ask."""
-        return (
-            f"jace: ignoring {self.path}, which you have not trusted. "
-            "Any deny rules in it still hold. --trust uses the rest for one run."
+        return tr(
+            "jace: ignoring {path}, which you have not trusted. Any deny rules in it still hold. "
+            "--trust uses the rest for one run.",
+            path=self.path,
         )
 
 
@@ -106,7 +108,7 @@ class PromptFile(Struct, frozen=True):
 
     path: Path
     text: str = ""
-    problem: str = ""
+    problem: str | Message = ""
 
 
 class RuleTable(Struct, frozen=True):
@@ -134,7 +136,7 @@ class Config(Confidential, Struct, frozen=True, dict=True):
     trusted: tuple[Consent, ...] = ()
     secrets: frozenset[str] = frozenset()
     """The values of all keys that Jace was given."""
-    unresolved: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    unresolved: Mapping[tuple[str, ...], Message] = field(default_factory=dict)
     """Keys of platforms that need a variable which is not set, each with its error."""
     mcp_files: tuple[McpFile, ...] = ()
     hook_files: tuple[HookFile, ...] = ()
@@ -212,7 +214,7 @@ class Config(Confidential, Struct, frozen=True, dict=True):
         """A sentence on the changes that a running Jace does not follow, if there are any."""
         names = [name for name in READ_AT_LAUNCH if getattr(self.settings, name) != getattr(before.settings, name)]
         tables = ", ".join(f"[{name}]" for name in names)
-        return f"The changes to {tables} take full effect at the next start." if tables else ""
+        return tr("The changes to {tables} take full effect at the next start.", tables=tables) if tables else ""
 
     @property
     def file(self) -> Path:
@@ -222,7 +224,7 @@ class Config(Confidential, Struct, frozen=True, dict=True):
     def check_platform(self, name: str) -> None:
         """Raise `SettingsError` if the platform needs a variable that is not set. Call it before using one."""
         if problems := [problem for key, problem in self.unresolved.items() if key[1] == name]:
-            raise SettingsError("\n".join(problems))
+            raise SettingsError(Message.joined("\n", problems))
 
     def folder(self, name: str) -> Path:
         """One of the state folders under `[folders]`. It may not exist yet."""

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from pydantic_core import PydanticKnownError
 
 from jace.agent_core.settings.table import Table
+from jace.agent_core.text.language import Message
 
 Effort = Literal["auto", "off", "low", "medium", "high", "max"]
 WireName = Literal["chat", "responses", "messages"]
@@ -71,7 +72,7 @@ class Model(Table):
     def _whole_price(self) -> Self:
         needed = (self.input_price, self.output_price)
         if None in needed and any(each is not None for each in (*needed, self.cached_price, self.cache_write_price)):
-            raise ValueError("a price needs both input_price and output_price")
+            raise ValueError(Message("a price needs both input_price and output_price"))
         return self
 
 
@@ -184,9 +185,13 @@ def command_words(command: str) -> list[str]:
     words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
     for word in words:
         if word in ("&&", "||", "|", ";", ">", ">>", "<", "2>&1"):
-            raise ValueError(f"no shell runs this command, so {word} cannot work. Put the steps in a script")
+            raise ValueError(
+                Message("no shell runs this command, so {word} cannot work. Put the steps in a script", word=word)
+            )
         if word == "{file}" or (PATH in word and not re.fullmatch(r"(-[\w-]+=)?\{path\}", word)):
-            raise ValueError(f"the file goes in as {PATH} or --option={PATH}, an argument of its own")
+            raise ValueError(
+                Message("the file goes in as {path} or --option={path}, an argument of its own", path=PATH)
+            )
     return words if any(PATH in word for word in words) else [*words, PATH]
 
 
@@ -199,7 +204,7 @@ def _glob(pattern: str) -> str:
     if re.fullmatch(r"\.?\w{1,4}", pattern):
         return f"*.{pattern.lstrip('.')}"
     if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
-        raise ValueError("a pattern is relative to the project, such as *.py or web/**/*.ts")
+        raise ValueError(Message("a pattern is relative to the project, such as *.py or web/**/*.ts"))
     return pattern
 
 

@@ -13,6 +13,7 @@ from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.expand import MissingVariable, TooLong, expand
 from jace.agent_core.settings.keys import ALIASES
 from jace.agent_core.settings.typed_file import MAX_BYTES, read_typed
+from jace.agent_core.text.language import Message
 
 PROVIDER_PREFIXES = (
     *("GLM", "ZAI", "ZHIPUAI", "DEEPSEEK", "KIMI", "MOONSHOT", "STEP", "STEPFUN", "XFYUN", "IFLYTEK", "DASHSCOPE"),
@@ -35,7 +36,7 @@ class EnvFile(Confidential, Struct):
     written: dict[str, str] = field(default_factory=dict)
     """The values as written: references to variables from outside the file are left as they stand."""
     lines: dict[str, int] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    problems: list[Message] = field(default_factory=list)
     """Problems, only with `JACE_` lines: the rest of the file may be another program's, in another dialect."""
 
 
@@ -58,7 +59,14 @@ def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
         line += source[: len(source) - len(source.lstrip())].count("\n")
         if name is None or value is None:
             if start := re.match(r"\s*(?:export\s+)?(JACE_\w+)", source, re.ASCII):
-                file.problems.append(f"{path}, line {line}: cannot read {start[1]}. Write {start[1]}=value.")
+                file.problems.append(
+                    Message(
+                        "{path}, line {line}: cannot read {start}. Write {start}=value.",
+                        path=path,
+                        line=line,
+                        start=start[1],
+                    )
+                )
             continue
         name = name.upper() if is_relevant(name.upper()) else name
         written = value = value.strip()
@@ -71,7 +79,9 @@ def read_env(path: Path, environ: Mapping[str, str]) -> EnvFile:
             except MissingVariable as error:
                 value = ""
                 if name.startswith("JACE_"):
-                    file.problems.append(f"{path}, line {line}: {name} {error}")
+                    file.problems.append(
+                        Message("{path}, line {line}: {name} {error}", path=path, line=line, name=name, error=error)
+                    )
         # Lines that each double the one before would fill the memory.
         if (room := room - max(len(value), len(written))) < 0:
             return EnvFile(path)

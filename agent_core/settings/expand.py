@@ -6,19 +6,22 @@ from typing import Any
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.typed_file import MAX_BYTES
+from jace.agent_core.text.language import Message
 
 _MARK = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*+)(?:\}|(?P<default>:-)))?|\}")
 
 
 class MissingVariable(SettingsError):
     def __init__(self, name: str) -> None:
-        super().__init__(f"needs the variable {name}, which is not set. Set it in the environment or in ~/.env.")
+        super().__init__(
+            Message("needs the variable {name}, which is not set. Set it in the environment or in ~/.env.", name=name)
+        )
         self.name = name
 
 
 class TooLong(SettingsError):
     def __init__(self) -> None:
-        super().__init__(f"is over {MAX_BYTES // 10**6} MB once its variables are filled in. Shorten it.")
+        super().__init__(Message("is over {n} MB once its variables are filled in. Shorten it.", n=MAX_BYTES // 10**6))
 
 
 def expand(text: str, variables: Mapping[str, str], *, partly: bool = False) -> str:

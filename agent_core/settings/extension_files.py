@@ -19,13 +19,14 @@ from jace.agent_core.settings.project_config import same_place
 from jace.agent_core.settings.trust import Trust, consent_for
 from jace.agent_core.settings.typed_file import JsonObject, parse_typed_json, read_typed
 from jace.agent_core.text import printable, revealed
+from jace.agent_core.text.language import Message, marked, tr
 
 SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
 GUARD_EVENTS = ("PreToolUse", "UserPromptSubmit")
 """The events whose hooks can keep something from happening, so that work must not go on without them."""
 _HOOKS_JSON = "hooks.json"
 _PROJECT_HOOK_FILES = (f".jace/{_HOOKS_JSON}", ".claude/settings.json", ".claude/settings.local.json")
-_MCP_SHAPE = 'Write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}.'
+_MCP_SHAPE = '{"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}'
 
 
 def read_hook_files(home: Path, origin: Origin, trust: Trust) -> tuple[HookFile, ...]:
@@ -33,7 +34,7 @@ def read_hook_files(home: Path, origin: Origin, trust: Trust) -> tuple[HookFile,
     files = []
     for file in written_hook_files(home, origin):
         if file.path in _own_hook_files(home, origin) or trust.allows_file(
-            "Hooks", file.path.parents[1], file.path, file.events
+            marked("Hooks"), file.path.parents[1], file.path, file.events
         ):
             files.append(file)
         elif not trust.pending[-1].declined and trust.agreed_before(file.path):
@@ -114,7 +115,7 @@ def read_mcp_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[t
         for path in (folder / ".jace" / "mcp.json", folder / ".mcp.json"):
             if not same_place(path, own.path):
                 local.append(file := replace(_read_servers(path), folder=folder))
-                if trust.allows_file("MCP servers", folder, path, file.servers):
+                if trust.allows_file(marked("MCP servers"), folder, path, file.servers):
                     allowed.append(file)
     return (own, *allowed), names_in(json.dumps([file.servers for file in (own, *local)]))
 
@@ -125,14 +126,21 @@ def _read_servers(path: Path) -> McpFile:
     try:
         data = parse_typed_json(read_typed(path, missing_ok=True))
     except SettingsError as error:
-        return replace(file, problem=str(error))
+        return replace(file, problem=error.local)
     except json.JSONDecodeError as error:
-        where = f"{path}, line {error.lineno}, column {error.colno}"
-        return replace(file, problem=f"{where}: not valid JSON ({error.msg}). None of its servers was started.")
+        where = tr("{path}, line {line}, column {column}", path=path, line=error.lineno, column=error.colno)
+        return replace(
+            file,
+            problem=tr("{where}: not valid JSON ({why}). None of its servers was started.", where=where, why=error.msg),
+        )
     servers = data.get("mcpServers") if isinstance(data, dict) else None
     if isinstance(servers, dict):
         return replace(file, servers=servers)
-    return file if data == {} else replace(file, problem=f'{path} has no "mcpServers" object. {_MCP_SHAPE}')
+    return (
+        file
+        if data == {}
+        else replace(file, problem=tr('{path} has no "mcpServers" object. Write {shape}.', path=path, shape=_MCP_SHAPE))
+    )
 
 
 def read_prompt_files(home: Path, folders: Sequence[Path], trust: Trust) -> tuple[PromptFile, ...]:
@@ -146,9 +154,9 @@ def _project_prompts(home: Path, root: Path, trust: Trust) -> tuple[PromptFile, 
     folder = root / ".jace" / "prompts"
     if same_place(folder, home / "prompts") or not (local := _read_prompts(folder, root)):
         return ()
-    texts = {file.path.name: file.problem or file.text for file in local}
+    texts = {file.path.name: str(file.problem) or file.text for file in local}
     shown = revealed("\n\n".join(f"{name}:\n{text}" for name, text in texts.items()))
-    title = f"This project's changes to the system prompt{trust.where(root)}"
+    title = tr("This project's changes to the system prompt") + trust.where(root)
     return local if trust.allows(replace(consent_for(folder, title, texts), text=shown)) else ()
 
 
@@ -161,7 +169,7 @@ def _read_prompts(folder: Path, within: Path | None = None) -> tuple[PromptFile,
 def _read_prompt(path: Path, within: Path | None) -> PromptFile:
     try:
         if within and path.exists() and not path.resolve().is_relative_to(within):
-            return PromptFile(path, problem=f"{path} leads out of the project, so it is not used.")
+            return PromptFile(path, problem=Message("{path} leads out of the project, so it is not used.", path=path))
         return PromptFile(path, printable(read_typed(path)).strip())
     except SettingsError as error:
-        return PromptFile(path, problem=str(error))
+        return PromptFile(path, problem=Message.of(error))

@@ -24,18 +24,26 @@ from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.schema import AllSettings, Settings
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import Message, marked
 
 _FLAGS = {"permissions.add_dirs": "--add-dir", "checks.required": "--check"}
 _RETIRED = {("snapshots", "sure_seconds")}
 """Released settings that have no effect. A file or a variable may still set them."""
 ADDING_UP = frozenset({("permissions", "allow"), ("permissions", "deny"), ("permissions", "add_dirs")})
 _EXPECTED = {
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    "string": "text in quotes",
-    "tuple": 'a list, such as ["one", "two"]',
-    "list": 'a list, such as ["one", "two"]',
+    "int": marked("a whole number"),
+    "float": marked("a number"),
+    "bool": marked("true or false"),
+    "string": marked("text in quotes"),
+    "tuple": marked('a list, such as ["one", "two"]'),
+    "list": marked('a list, such as ["one", "two"]'),
+}
+
+_BOUNDS = {
+    "greater_than": marked("must be greater than {bound}."),
+    "greater_than_equal": marked("must be greater than or equal to {bound}."),
+    "less_than": marked("must be less than {bound}."),
+    "less_than_equal": marked("must be less than or equal to {bound}."),
 }
 
 _PROBLEMS = 20
@@ -49,15 +57,17 @@ class Entry(Confidential, Struct, frozen=True):
     value: Any
     source: str
     file: TomlFile | None = None
-    line: str = ""
-    """Where a variable stands in its `.env` file."""
+    line: str | Message = ""
+    """Where it stands, for an error, if `source` does not say."""
     folder: Path | None = None
     """The folder of the project whose file set it."""
 
-    def error(self, problem: str, key: Key = ()) -> SettingsError:
+    def error(self, problem: Message, key: Key = ()) -> SettingsError:
         key = key or self.key
         place = self.file.place(self.key) if self.file else self.line or self.source
-        return SettingsError(printable(f"{place}: {keys.dotted(key)} {problem}"))
+        return SettingsError(
+            Message("{place}: {key} {problem}", place=place, key=keys.dotted(key), problem=problem).changed(printable)
+        )
 
 
 def from_file(file: TomlFile) -> list[Entry]:
@@ -89,7 +99,11 @@ def from_variables(variables: Mapping[str, str], weaker: Sequence[Entry], file: 
             key = next(known, key[:depth]) + key[depth:]
         entry = Entry(key, variables[name], name)
         if file:
-            entry = replace(entry, source=f"{name} in {file.path}", line=f"{file.path}, line {file.lines[name]}")
+            entry = replace(
+                entry,
+                source=f"{name} in {file.path}",
+                line=Message("{path}, line {lines}", path=file.path, lines=file.lines[name]),
+            )
         kind = keys.kind_of(key)
         if kind is None:
             if key in _RETIRED:
@@ -97,14 +111,18 @@ def from_variables(variables: Mapping[str, str], weaker: Sequence[Entry], file: 
             # Scripts and hooks have JACE_ variables of their own, so only a near miss is a mistake.
             meant = keys.nearest(key, 0.6 if len(key) > 1 else 0.8)
             if meant or len(key) > 1:
-                fix = f"Did you mean {keys.variable_name(meant)}?" if meant else "Unset it."
-                raise SettingsError(printable(f"{entry.line or 'Environment'}: {name} is not a setting. {fix}"))
+                fix = (
+                    Message("Did you mean {meant}?", meant=keys.variable_name(meant)) if meant else Message("Unset it.")
+                )
+                place = entry.line or Message("Environment")
+                said = Message("{place}: {name} is not a setting. {fix}", place=place, name=name, fix=fix)
+                raise SettingsError(said.changed(printable))
             continue
         if kind is not str and entry.value.startswith(("[", "{")):
             try:
                 entry = replace(entry, value=parse_json(entry.value))
             except ValueError:
-                raise entry.error('is not valid JSON. Write a list as ["one", "two"].') from None
+                raise entry.error(Message('is not valid JSON. Write a list as ["one", "two"].')) from None
         entries += split(entry)
     return entries
 
@@ -115,7 +133,7 @@ def split(entry: Entry) -> Iterator[Entry]:
     if kind is None:
         if entry.key in _RETIRED:
             return
-        raise entry.error(f"is not a setting. {_advice(entry.key)}")
+        raise entry.error(Message("is not a setting. {fix}", fix=_advice(entry.key)))
     is_table = keys.is_section(kind) or keys.is_named(kind)
     if isinstance(entry.value, Mapping) and entry.value and (is_table or kind is Any):
         for name, value in entry.value.items():
@@ -123,21 +141,21 @@ def split(entry: Entry) -> Iterator[Entry]:
     elif is_table and entry.value is not None and not isinstance(entry.value, Mapping):
         example = next(keys.all_keys(entry.key))
         name = keys.variable_name(example) if entry.source.startswith("JACE_") else keys.dotted(example)
-        raise entry.error(f"is a table, not a single value. Set one of its keys, such as {name}.")
+        raise entry.error(Message("is a table, not a single value. Set one of its keys, such as {name}.", name=name))
     else:
         yield entry
 
 
-def _advice(key: Key) -> str:
+def _advice(key: Key) -> Message:
     if len(key) >= 3 and key[2][:1].isdigit() and keys.is_named(keys.kind_of(key[:1])):
-        return f"A name with a dot needs quotes: [{keys.dotted((key[0], '.'.join(key[1:3])))}]."
+        return Message("A name with a dot needs quotes: [{key}].", key=keys.dotted((key[0], ".".join(key[1:3]))))
     if meant := keys.nearest(key):
         if len(meant) == 1 < len(key) and not keys.is_section(keys.kind_of(meant)):
-            return f"Did you mean {meant[0]}? It goes above the first [table]."
-        return f"Did you mean {keys.dotted(meant)}?"
+            return Message("Did you mean {meant}? It goes above the first [table].", meant=meant[0])
+        return Message("Did you mean {key}?", key=keys.dotted(meant))
     if keys.is_section(table := keys.kind_of(key[:-1])):
-        return f"Remove it, or use one of: {', '.join(table.model_fields)}."
-    return "Remove it."
+        return Message("Remove it, or use one of: {names}.", names=", ".join(table.model_fields))
+    return Message("Remove it.")
 
 
 class Layer(PydanticBaseSettingsSource):
@@ -151,7 +169,7 @@ class Layer(PydanticBaseSettingsSource):
             earlier = self._entries.get(entry.key, []) if entry.key in ADDING_UP else []
             self._entries[entry.key] = [*earlier, entry]
         self.sources: dict[str, str] = {}
-        self.unresolved: dict[Key, str] = {}
+        self.unresolved: dict[Key, Message] = {}
 
     def __call__(self) -> dict[str, Any]:
         tree: dict[str, Any] = {}
@@ -189,8 +207,8 @@ class Layer(PydanticBaseSettingsSource):
             values = [resolve(entry, self._variables) for entry in group]
         except _Unresolved as error:
             if key[0] != "platforms":
-                raise SettingsError(str(error)) from None
-            self.unresolved[key] = str(error)
+                raise SettingsError(error) from None
+            self.unresolved[key] = Message.of(error)
             # Left as written, an address fails. Left out, it would send the key to the series' own server.
             return "" if keys.is_secret(key[-1]) else group[0].value
         return [item for items in values for item in items] if key in ADDING_UP else values[0]
@@ -199,7 +217,7 @@ class Layer(PydanticBaseSettingsSource):
 class Merged(Confidential, Struct, frozen=True):
     settings: Settings
     sources: dict[str, str]
-    unresolved: dict[Key, str]
+    unresolved: dict[Key, Message]
     secrets: set[str]
 
 
@@ -217,8 +235,8 @@ def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]
         problems = {_culprit(details, entries): details for details in reversed(error.errors()[:_PROBLEMS])}
         lines = [_explain(details, key, entries) for key, details in reversed(problems.items())]
         if error.error_count() > _PROBLEMS:
-            lines.append("There may be more. Fix these first.")
-        raise SettingsError(redact("\n".join(lines), secrets)) from None
+            lines.append(Message("There may be more. Fix these first."))
+        raise SettingsError(Message.joined("\n", lines).changed(lambda text: redact(text, secrets))) from None
     sources = {name: source for layer in layers for name, source in layer.sources.items()}
     unresolved = {key: problem for layer in layers for key, problem in layer.unresolved.items()}
     return Merged(settings, sources, unresolved, secrets)
@@ -233,9 +251,9 @@ def resolve(entry: Entry, variables: Mapping[str, str]) -> Any:
     try:
         value = map_strings(entry.value, lambda text: expand(text, variables)) if entry.file else entry.value
     except MissingVariable as error:
-        raise _Unresolved(str(entry.error(str(error)))) from None
+        raise _Unresolved(entry.error(Message.of(error))) from None
     except TooLong as error:
-        raise entry.error(str(error)) from None
+        raise entry.error(Message.of(error)) from None
     return _in_schema_form(value, keys.kind_of(entry.key), entry)
 
 
@@ -245,7 +263,7 @@ def _in_schema_form(value: Any, kind: Any, entry: Entry) -> Any:
         return [_in_schema_form(item, keys.bare(get_args(kind)[0]), entry) for item in items]
     if isinstance(value, bool):
         if kind in (int, float):
-            raise entry.error("must be a number, not true or false.")
+            raise entry.error(Message("must be a number, not true or false."))
         return "off" if not value and "off" in keys.choices(kind) else value
     if kind is str and isinstance(value, Path):
         return str(value)
@@ -274,19 +292,31 @@ def _culprit(details: ErrorDetails, entries: Sequence[Entry]) -> Key:
     return next((e.key for e in entries if e.value != {} and location[: len(e.key)] == e.key), location)
 
 
-def _explain(details: ErrorDetails, key: Key, entries: Sequence[Entry]) -> str:
+def _problem(details: ErrorDetails) -> Message:
     kind, _, failure = details["type"].partition("_")
+    message = details["msg"].removeprefix("Value error, ").rstrip(".")
+    subject, should, rest = message.partition(" should ")
     if kind == "missing":
-        problem = "is missing. Add it"
-    elif failure in ("type", "parsing", "from_float") and kind in _EXPECTED:
-        problem = f"must be {_EXPECTED[kind]}"
-    else:
-        message = details["msg"].removeprefix("Value error, ")
-        subject, should, rest = message.partition(" should ")
-        problem = f"must {rest}" if should and " " not in subject else f"is not valid: {message}"
-    problem = problem.rstrip(".") + "."
+        return Message("is missing. Add it.")
+    if failure in ("type", "parsing", "from_float") and kind in _EXPECTED:
+        return Message("must be {expected}.", expected=Message(_EXPECTED[kind]))
+    if details["type"] in _BOUNDS:
+        return Message(_BOUNDS[details["type"]], bound=message.split()[-1])
+    if kind == "literal":
+        one, _, other = details["ctx"]["expected"].rpartition(" or ")
+        return Message(
+            "must be {expected}.", expected=Message("{one} or {other}", one=one, other=other) if one else other
+        )
+    if should and " " not in subject:
+        return Message("must {rule}.", rule=rest)
+    raised = getattr(details.get("ctx", {}).get("error"), "args", ())
+    return Message("is not valid: {why}.", why=raised[0] if raised and isinstance(raised[0], Message) else message)
+
+
+def _explain(details: ErrorDetails, key: Key, entries: Sequence[Entry]) -> Message:
+    problem = _problem(details)
     for depth in range(len(key), 0, -1):
         for entry in reversed(entries):
             if entry.key[:depth] == key[:depth]:
-                return str(entry.error(problem, key))
-    return f"{keys.dotted(key) or 'A setting'} {problem}"
+                return Message.of(entry.error(problem, key))
+    return Message.joined(" ", [keys.dotted(key) or Message("A setting"), problem])

@@ -27,6 +27,7 @@ from jace.agent_core.settings.schema import Settings
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text.language import Message
 
 
 def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entry] = ()) -> Config:
@@ -105,7 +106,7 @@ def _recognise(state: Path, folders: Sequence[Path], origin: Origin) -> ProjectN
 
 def _from_env(file: EnvFile, weaker: Sequence[Entry]) -> list[Entry]:
     if file.problems:
-        raise SettingsError("\n".join(file.problems))
+        raise SettingsError(Message.joined("\n", file.problems))
     return from_variables(file.values, weaker, file)
 
 

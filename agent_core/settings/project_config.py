@@ -23,6 +23,7 @@ from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.trust import Trust, consent_for
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import revealed
+from jace.agent_core.text.language import tr
 
 # These say where the record of trust is, so a project that could set them could trust itself.
 STATE_FOLDER = ("folders", "state")
@@ -35,20 +36,20 @@ _STRICTEST_FIRST = ("readonly", "ask", "edits", "sandboxed", "auto")
 
 def project_file(path: Path, trust: Trust, weaker: Sequence[Entry]) -> list[Entry]:
     """The entries of a project's config.toml. Of one that is not trusted, only the guards."""
-    title, text = f"This project's settings{trust.where(path.parents[1])}", ""
+    title, text = tr("This project's settings") + trust.where(path.parents[1]), ""
     try:
         text = read_typed(path, missing_ok=True)
         file = TomlFile(path, text)
         if not file.values:
             return []
     except SettingsError as error:
-        consent = replace(consent_for(path, title, {"broken": text}), text=revealed(str(error)))
+        consent = replace(consent_for(path, title, {"broken": text}), text=revealed(error.local))
         if trust.allows(consent) or trust.agreed_before(path):
             raise
         return []
     consent = consent_for(path, title, file.values)
     if isinstance(folders := file.values.get("folders"), dict) and "state" in folders:
-        consent = replace(consent, text=f"{consent.text}\n(folders.state is ignored in a project)")
+        consent = replace(consent, text=f"{consent.text}\n" + tr("(folders.state is ignored in a project)"))
     if trust.allows(consent):
         return from_file(file)
     tables = {name: table for name, table in file.values.items() if isinstance(table, dict)}
@@ -70,8 +71,10 @@ def project_env(
     }
     if not shown and not file.problems:
         return EnvFile(path)
-    consent = consent_for(path, f"Variables in this project's .env{trust.where(path.parent)}", shown)
-    text = "\n".join(filter(None, [redact(consent.text) if shown else "", *map(revealed, file.problems)]))
+    consent = consent_for(path, tr("Variables in this project's .env") + trust.where(path.parent), shown)
+    text = "\n".join(
+        filter(None, [redact(consent.text) if shown else "", *(revealed(each.local) for each in file.problems)])
+    )
     if trust.allows(replace(consent, text=text)):
         return replace(file, values={name: value for name, value in file.values.items() if name in shown})
     before, guards = trust.agreed_before(path), {key: shown.get(variable_name(key)) for key in _GUARDS}

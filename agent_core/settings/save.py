@@ -20,6 +20,7 @@ from jace.agent_core.settings.project_config import same_place
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text.language import Message
 
 
 def save(config: Config, values: Mapping[Any, Any]) -> Config:
@@ -28,12 +29,14 @@ def save(config: Config, values: Mapping[Any, Any]) -> Config:
     Everything is checked first: on a `SettingsError` the file is as it was.
     """
     path = config.file
-    changes = [entry for name, value in values.items() for entry in split(Entry(as_key(name), value, "Not saved"))]
+    given = (Entry(as_key(name), value, "Not saved", line=Message("Not saved")) for name, value in values.items())
+    changes = [entry for each in given for entry in split(each)]
     additions = [entry for entry in changes if entry.value is not None]
     if _in_project(config) and any(map(_is_key, additions)):
         raise SettingsError(
-            f"Not saved: {path} is in the project, where a key could be committed. "
-            "Set the key in ~/.env, or run without --config."
+            "Not saved: {path} is in the project, where a key could be committed. "
+            "Set the key in ~/.env, or run without --config.",
+            path=path,
         )
     with locked(path):
         exists = path.exists()
@@ -43,7 +46,7 @@ def save(config: Config, values: Mapping[Any, Any]) -> Config:
         load(config.origin, draft=after, on_top=additions)
         saved = load(config.origin, draft=after)
         if exists and not os.access(path, os.W_OK):
-            raise SettingsError(f"Not saved: {path} is read-only. Make it writable, or edit it yourself.")
+            raise SettingsError("Not saved: {path} is read-only. Make it writable, or edit it yourself.", path=path)
         holds_key = any(map(_is_key, from_file(after)))
         mode = stat.S_IMODE(path.stat().st_mode) if exists and not holds_key else 0o600
         line_end = "\r\n" if exists and b"\r" in path.read_bytes() else "\n"
@@ -86,7 +89,11 @@ def _changed(before: TomlFile, changes: list[Entry]) -> TomlFile:
             if _pruned(after.values) == _pruned(expected):
                 return after
     names = ", ".join(dotted(entry.key) for entry in changes)
-    raise SettingsError(f"Not saved: Jace cannot safely write {names} into {before.path}. Edit the file yourself.")
+    raise SettingsError(
+        "Not saved: Jace cannot safely write {names} into {path}. Edit the file yourself.",
+        names=names,
+        path=before.path,
+    )
 
 
 def _as_written(entry: Entry) -> Any:

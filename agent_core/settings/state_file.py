@@ -32,9 +32,9 @@ class StateFile(Struct, frozen=True):
         try:
             data = parse_json(text)
         except json.JSONDecodeError as error:
-            raise self.damaged(f"{error.msg} at line {error.lineno}") from None
+            raise self.damaged(Message("{why} at line {line}", why=error.msg, line=error.lineno)) from None
         if not isinstance(data, dict) or not isinstance(version := data.pop("version", None), int):
-            raise self.damaged('it is not a JSON object with a "version" number')
+            raise self.damaged(Message('it is not a JSON object with a "version" number'))
         if version > self.version:
             raise newer_version(self.path, version, self.version)
         return data
@@ -58,11 +58,16 @@ class StateFile(Struct, frozen=True):
 
     def damaged(self, reason: str | Message) -> DamagedFile:
         """The error for content that cannot be read or has the wrong shape."""
-        return DamagedFile(f"{self.path} is damaged: {reason}. Fix it, or delete it to start afresh.")
+        return DamagedFile(
+            "{path} is damaged: {reason}. Fix it, or delete it to start afresh.", path=self.path, reason=reason
+        )
 
 
 def newer_version(path: Path, found: int, known: int) -> SettingsError:
     return SettingsError(
-        f"{path} is of version {found}, and this Jace reads up to version {known}. "
-        "Upgrade Jace. The file was not changed."
+        "{path} is of version {found}, and this Jace reads up to version {known}. Upgrade Jace. "
+        "The file was not changed.",
+        path=path,
+        found=found,
+        known=known,
     )

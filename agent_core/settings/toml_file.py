@@ -14,15 +14,16 @@ from jace.agent_core.settings.confidential import Confidential
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.state_file import newer_version
+from jace.agent_core.text.language import Message, marked
 
 _MAY_CLOSE = re.compile(r"""[]}]|'{3}|"{3}""")
 _FIXES = (
-    (r"^\s*```", "Remove the ``` lines, which belong to Markdown."),
-    ("[“”‘’＝，【】［］]", "Use plain quotes and punctuation, not typographic or full-width ones."),
-    (r'=\s*\[?\s*"[^"]*\\', "Put text with backslashes in 'single quotes'."),
-    (r",\s*(#.*)?$", "Look for a stray comma."),
-    (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in small letters."),
-    (r"=\s*[^\s\"'\[{\d]", 'Text needs quotes, as in key = "value".'),
+    (r"^\s*```", marked("Remove the ``` lines, which belong to Markdown.")),
+    ("[“”‘’＝，【】［］]", marked("Use plain quotes and punctuation, not typographic or full-width ones.")),
+    (r'=\s*\[?\s*"[^"]*\\', marked("Put text with backslashes in 'single quotes'.")),
+    (r",\s*(#.*)?$", marked("Look for a stray comma.")),
+    (r"=\s*(True|False|TRUE|FALSE)\b", marked("Write true and false in small letters.")),
+    (r"=\s*[^\s\"'\[{\d]", marked('Text needs quotes, as in key = "value".')),
 )
 
 
@@ -39,12 +40,14 @@ class TomlFile(Confidential, Struct, frozen=True, dict=True):
         except tomllib.TOMLDecodeError as error:
             raise self._syntax_error(str(error)) from None
         except (RecursionError, ValueError):
-            raise SettingsError(f"{self.path}: a value is too long or too deeply nested. Shorten it.") from None
+            raise SettingsError(
+                "{path}: a value is too long or too deeply nested. Shorten it.", path=self.path
+            ) from None
         if isinstance(version := values.get("version"), int) and version > VERSION:
             raise newer_version(self.path, version, VERSION)
         return values
 
-    def place(self, key: Key) -> str:
+    def place(self, key: Key) -> str | Message:
         """The file and line of `key`. tomllib keeps no positions, so this parses each statement by itself."""
         lines = self.text.split("\n")
         header, start = "", None
@@ -62,7 +65,7 @@ class TomlFile(Confidential, Struct, frozen=True, dict=True):
             for name in key:
                 found = found.get(name) if isinstance(found, dict) else None
             if found is not None:
-                return f"{self.path}, line {start}"
+                return Message("{path}, line {start}", path=self.path, start=start)
             start = None
         return str(self.path)
 
@@ -71,8 +74,14 @@ class TomlFile(Confidential, Struct, frozen=True, dict=True):
         reason, _, position = message.rpartition(" (at ")
         number = min(int(found[0]), len(lines)) if (found := re.search(r"\d+", position)) else len(lines)
         if reason.startswith("Cannot "):
-            fix = "A key or table may appear only once: merge the two."
+            fix = marked("A key or table may appear only once: merge the two.")
         else:
             fixes = (fix for sign, fix in _FIXES if re.search(sign, lines[number - 1]))
-            fix = next(fixes, 'Write key = "value" or [table], and close each quote and bracket.')
-        return SettingsError(f"{self.path}, line {number}: not valid TOML ({reason}). {fix}")
+            fix = next(fixes, marked('Write key = "value" or [table], and close each quote and bracket.'))
+        return SettingsError(
+            "{path}, line {number}: not valid TOML ({reason}). {fix}",
+            path=self.path,
+            number=number,
+            reason=reason,
+            fix=Message(fix),
+        )

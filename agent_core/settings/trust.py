@@ -18,6 +18,7 @@ from jace.agent_core.settings.keys import Key, dotted, is_secret
 from jace.agent_core.settings.project_names import ProjectNames
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import revealed
+from jace.agent_core.text.language import Message, tr
 
 
 def consent_for(path: Path, title: str, content: Mapping[str, Any]) -> Consent:
@@ -62,12 +63,13 @@ class Trust(Struct):
 
     def allows_file(self, what: str, folder: Path, path: Path, content: Mapping[str, Any]) -> bool:
         """Whether a file of the project that lists `what` may be used. One that lists nothing needs no consent."""
-        title = f"{what} in this project's {path.relative_to(folder).as_posix()}{self.where(folder)}"
+        file = path.relative_to(folder).as_posix()
+        title = tr("{what} in this project's {file}", what=tr(what), file=file) + self.where(folder)
         return not content or self.allows(consent_for(path, title, content))
 
     def where(self, folder: Path) -> str:
         """The end of a title, for a file that is not the working folder's own."""
-        return "" if folder == self.root else f", in {revealed(str(folder))}"
+        return "" if folder == self.root else tr(", in {folder}", folder=revealed(str(folder)))
 
     def agreed_before(self, path: Path) -> bool:
         """Whether the last answer about this file was a yes, whatever it held then."""
@@ -96,5 +98,5 @@ def _store(folder: Path) -> StateFile:
 def _answers(store: StateFile, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
     answers = data.setdefault("files", {})
     if not isinstance(answers, dict) or not all(isinstance(answer, dict) for answer in answers.values()):
-        raise store.damaged('"files" is not a table of answers')
+        raise store.damaged(Message('"files" is not a table of answers'))
     return answers

@@ -24,16 +24,18 @@ def read_typed(path: Path, *, missing_ok: bool = False, any_size: bool = False) 
     try:
         # Reading a pipe or a device, which a cloned project can link to, might never end.
         if path.exists() and not path.is_file():
-            raise SettingsError(f"Cannot read {path}: it is not a file. Move it away, or name a file.")
+            raise SettingsError("Cannot read {path}: it is not a file. Move it away, or name a file.", path=path)
         if not any_size and path.stat().st_size > MAX_BYTES:
-            raise SettingsError(f"Cannot read {path}: it is over {MAX_BYTES // 10**6} MB. Shorten it.")
+            raise SettingsError("Cannot read {path}: it is over {n} MB. Shorten it.", path=path, n=MAX_BYTES // 10**6)
         text = decode_typed(path.read_bytes())
     except OSError as error:
         if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError):
             return ""
-        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check its name and permissions.") from None
+        raise SettingsError(
+            "Cannot read {path}: {why}. Check its name and permissions.", path=path, why=error.strerror
+        ) from None
     except UnicodeDecodeError:
-        raise SettingsError(f"Cannot read {path}: its encoding is broken. Save it as UTF-8.") from None
+        raise SettingsError("Cannot read {path}: its encoding is broken. Save it as UTF-8.", path=path) from None
     text = re.sub(r"\r{1,8}\n|\r", "\n", text).rstrip("\x1a")
     # Text pasted from a web page or typed through an input method has spaces that only look like spaces.
     return text if text.isascii() else _AROUND_VALUES.sub(lambda match: match[0].translate(_AS_SPACE), text)

@@ -17,9 +17,10 @@ from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.storage.store import OUTLINE_FILE, Store, Stored
-from jace.agent_core.text import count, local_time, money, one_line
+from jace.agent_core.text import local_money, local_time, one_line
+from jace.agent_core.text.language import marked, plural, tr
 
-COLUMNS = ("Id", "Session", "Used", "Turns", "Cost")
+COLUMNS = (marked("Id"), marked("Session"), marked("Used"), marked("Turns"), marked("Cost"))
 _EXCERPT = 160
 _RECENT = 2
 _WHOLE = b'{"type":"'
@@ -109,12 +110,12 @@ class Listed(Struct, frozen=True):
         stored, outline = self.stored, self.outline
         marks = {
             self.live: self.live,
-            "from a newer Jace": stored.newer,
-            "damaged": stored.header is None or outline.damaged_lines,
-            "fork": outline.forked_from,
+            tr("from a newer Jace"): stored.newer,
+            tr("damaged"): stored.header is None or outline.damaged_lines,
+            tr("fork"): outline.forked_from,
         }
         parts = [f"[{name}]" for name in self.names] + [f"({mark})" for mark, holds in marks.items() if holds]
-        return " ".join([*parts, one_line(outline.title, 60)]).strip() or "(no message)"
+        return " ".join([*parts, one_line(outline.title, 60)]).strip() or tr("(no message)")
 
     @property
     def used(self) -> str:
@@ -123,18 +124,19 @@ class Listed(Struct, frozen=True):
     @property
     def cost(self) -> str:
         cost, unpriced = self.outline.cost, self.outline.unpriced
-        return money(cost, partial=True) if cost and unpriced else money(None if unpriced else cost)
+        return local_money(cost, partial=True) if cost and unpriced else local_money(None if unpriced else cost)
 
     @property
     def facts(self) -> str:
         if self.stored.newer:
             return self.used
-        return f"{self.used} · {count(self.outline.turns, 'turn')} · cost {self.cost}"
+        turns = plural("{n} turn", "{n} turns", self.outline.turns)
+        return " · ".join([self.used, turns, tr("cost {cost}", cost=self.cost)])
 
     @property
     def preview(self) -> str:
         outline = self.outline
-        origin = f", a fork of {outline.forked_from}" if outline.forked_from else ""
+        origin = tr(", a fork of {forked_from}", forked_from=outline.forked_from) if outline.forked_from else ""
         asked = [f"› {text}" for text in (outline.title, *outline.recent) if text]
         return "\n".join([self.stored.id + origin, *asked, outline.answer]).rstrip()
 
@@ -143,7 +145,7 @@ class Listed(Struct, frozen=True):
 
     def row(self, current: str) -> tuple[str, ...]:
         figures = ("", "") if self.stored.newer else (str(self.outline.turns), self.cost)
-        label = f"(current) {self.label}" if self.stored.id == current else self.label
+        label = tr("(current) {label}", label=self.label) if self.stored.id == current else self.label
         return (self.stored.id, label, self.used, *figures)
 
 
@@ -154,7 +156,7 @@ def list_sessions(store: Store, words: str = "") -> tuple[list[Listed], str]:
         for name, session_id in store.names.read().items():
             names[session_id].append(name)
     except SettingsError as error:
-        problem = str(error)
+        problem = error.local
     listed = [Listed(each, outline_of(each), names[each.id], _live_mark(store, each)) for each in store.newest_first()]
     for word in words.casefold().split():
         listed = [one for one in listed if word in f"{one.label} {one.preview}".casefold()]
@@ -164,5 +166,7 @@ def list_sessions(store: Store, words: str = "") -> tuple[list[Listed], str]:
 def _live_mark(store: Store, stored: Stored) -> str:
     if not (status := store.live.get(stored.id)):
         return ""
-    place = f" in {one_line(top.name, 30)}" if (top := store.live_worktree(stored)) else ""
-    return f"live{place}" if status == "idle" else f"live{place}, {status}"
+    place = (
+        tr("live in {folder}", folder=one_line(top.name, 30)) if (top := store.live_worktree(stored)) else tr("live")
+    )
+    return place if status == "idle" else tr("{place}, {status}", place=place, status=tr(status))

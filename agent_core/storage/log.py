@@ -139,7 +139,9 @@ class SessionLog:
             with contextlib.suppress(OSError, ValueError):
                 self.last_seq = max(self.last_seq, int((self.folder / _LAST_SEQ).read_bytes()))
         except OSError as error:
-            raise SessionError(f"Cannot open the session in {self.folder}: {error.strerror}.") from error
+            raise SessionError(
+                "Cannot open the session in {folder}: {why}.", folder=self.folder, why=error.strerror
+            ) from error
 
     def append(self, event: Event) -> Event:
         # What is published is what a resume will read, so that both lead to the same request.
@@ -240,9 +242,10 @@ def lock_session(folder: Path) -> "BaseFileLock":
         lock.acquire(blocking=False)
     except Timeout:
         raise SessionBusy(
-            f"Session {folder.name} is open in another Jace. If `jace ps` lists it, `jace --resume {folder.name}` "
-            f"joins it and `jace stop {folder.name}` ends it. Otherwise close that Jace first, "
-            f"or work on a copy with /session fork {folder.name}"
+            "Session {name} is open in another Jace. "
+            "If `jace ps` lists it, `jace --resume {name}` joins it and `jace stop {name}` ends it. "
+            "Otherwise close that Jace first, or work on a copy with /session fork {name}",
+            name=folder.name,
         ) from None
     return lock
 

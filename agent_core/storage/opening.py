@@ -12,7 +12,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.storage.log import SessionLog
 from jace.agent_core.storage.recovery import Recovery
 from jace.agent_core.storage.store import Store, Stored
-from jace.agent_core.text import count
+from jace.agent_core.text.language import plural, tr
 
 
 class Found(Struct, frozen=True):
@@ -34,15 +34,17 @@ def find_session(config: Config, resume: str | None) -> Found:
         return Found(config)
     store = Store(config)
     if (stored := store.to_resume(resume)) is None:
-        return Found(config, remark="This project has no earlier session, so this is a new one.")
+        return Found(config, remark=tr("This project has no earlier session, so this is a new one."))
     stored.usable()
     began, remark = store.working_folder(stored), ""
     if began and not store.began_here(stored):
         if began.is_dir():
             config = load(replace(config.origin, root=began))
-            remark = f"This session began in {began}, so it goes on there."
+            remark = tr("This session began in {began}, so it goes on there.", began=began)
         else:
-            remark = f"This session began in {began}, which is gone, so it goes on in {config.root}."
+            remark = tr(
+                "This session began in {began}, which is gone, so it goes on in {root}.", began=began, root=config.root
+            )
     return Found(config, stored, remark)
 
 
@@ -65,7 +67,11 @@ def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[Sessi
         raise
     first: list[Event] = [*recovery.missing(log.id), *remarks]
     if log.damaged_lines:
-        text = f"Skipped {count(log.damaged_lines, 'damaged line')} of this session's log. The rest is whole."
+        text = plural(
+            "Skipped {n} damaged line of this session's log. The rest is whole.",
+            "Skipped {n} damaged lines of this session's log. The rest is whole.",
+            log.damaged_lines,
+        )
         first.append(Notice(level="warning", text=text))
     return log, first
 
@@ -74,9 +80,11 @@ def report_failures(log: SessionLog, emit: Emit) -> None:
     """Tell the user when the log cannot be written."""
 
     def report(error: OSError) -> None:
-        text = (
-            f"This session is not being saved to {log.folder}: {error.strerror}. It is kept in memory and written "
-            "as soon as that is fixed. JACE_HOME moves the folder."
+        text = tr(
+            "This session is not being saved to {folder}: {why}. "
+            "It is kept in memory and written as soon as that is fixed. JACE_HOME moves the folder.",
+            folder=log.folder,
+            why=error.strerror,
         )
         # The failure comes in the middle of a `publish`, whose event must reach subscribers first.
         asyncio.get_running_loop().call_soon(emit, Notice(level="error", text=text))

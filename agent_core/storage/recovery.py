@@ -10,6 +10,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.storage.tally import Tally
+from jace.agent_core.text.language import Message
 
 OUTCOME_UNKNOWN = (
     "Interrupted: Jace stopped before this call's result was recorded, so its outcome is unknown. "
@@ -84,7 +85,7 @@ class Recovery:
             if message := streamed.interrupted():
                 yield replace(message, agent_id=agent_id)
         if self._tally:
-            reason = "Jace was stopped in the middle of this turn. Nothing was run again."
+            reason = Message("Jace was stopped in the middle of this turn. Nothing was run again.")
             yield ev.TurnEnded(summary=self._tally.summary("failed", session_id, reason=reason))
 
 

@@ -67,8 +67,11 @@ class Stored(NamedTuple):
     def refuse_newer(self) -> None:
         if self.header and self.newer:
             raise SessionError(
-                f"Session {self.id} was written by a newer Jace (format {self.header.version}; this one reads "
-                f"{codec.VERSION}). Upgrade Jace to use it."
+                "Session {id} was written by a newer Jace (format {version}; this one reads {codec}). "
+                "Upgrade Jace to use it.",
+                id=self.id,
+                version=self.header.version,
+                codec=codec.VERSION,
             )
 
     def usable(self) -> Path:
@@ -76,8 +79,8 @@ class Stored(NamedTuple):
         self.refuse_newer()
         if self.header is None:
             raise SessionError(
-                f"Session {self.id} is damaged: its first line cannot be read. "
-                f"/session fork {self.id} opens a copy of the rest."
+                "Session {id} is damaged: its first line cannot be read. /session fork {id} opens a copy of the rest.",
+                id=self.id,
             )
         return self.folder
 
@@ -155,16 +158,25 @@ class Store:
             found = list(filter(self._ours, found)) or found
         if not found:
             raise SessionError(
-                f"There is no session {wanted!r}. Give a saved name, or {_SHORTEST_PART} or more characters from "
-                "either end of an id. /sessions lists this project's."
+                "There is no session {wanted!r}. "
+                "Give a saved name, or {shortest_part} or more characters from either end of an id. "
+                "/sessions lists this project's.",
+                wanted=wanted,
+                shortest_part=_SHORTEST_PART,
             )
         if len(found) > 1:
-            raise SessionError(f"{wanted!r} fits several sessions: {', '.join(stored.id for stored in found[:5])}.")
+            raise SessionError(
+                "{wanted!r} fits several sessions: {names}.",
+                wanted=wanted,
+                names=", ".join(stored.id for stored in found[:5]),
+            )
         stored = found[0]
         if stored.header and not self._ours(stored):
             elsewhere = self._config.names.folder_named(_as_path(stored.header.name))
             if elsewhere and elsewhere.is_dir():
-                raise SessionError(f"Session {stored.id} belongs to {elsewhere}. Use it there, or with -C.")
+                raise SessionError(
+                    "Session {id} belongs to {elsewhere}. Use it there, or with -C.", id=stored.id, elsewhere=elsewhere
+                )
         return stored
 
     def follow(self, stored: Stored) -> None:
@@ -190,8 +202,12 @@ class Store:
                 (stored.folder / OUTLINE_FILE).unlink(missing_ok=True)
         except OSError as error:
             raise SessionError(
-                f"Session {stored.id} could not follow its project to {self._root}: {error.strerror}. "
-                f"Make room in {self.folder}, or make it writable, and try again."
+                "Session {id} could not follow its project to {root}: {why}. "
+                "Make room in {folder}, or make it writable, and try again.",
+                id=stored.id,
+                root=self._root,
+                why=error.strerror,
+                folder=self.folder,
             ) from None
         finally:
             lock.release()
@@ -240,7 +256,7 @@ class Store:
                     parent = event.seq if event.agent_id == MAIN else parent
                     yield (move.line(line) if move else line).removesuffix(b"\n") + b"\n"
         if not turn:
-            raise SessionError(f"Session {source.id} has no turn that can be read, so there is nothing to fork.")
+            raise SessionError("Session {id} has no turn that can be read, so there is nothing to fork.", id=source.id)
         yield encode(SessionForked(seq=seq + 1, parent=parent, turn=turn, time=now, source=source.id)) + b"\n"
 
     def _ours(self, stored: Stored) -> bool:
@@ -329,9 +345,11 @@ class Names:
     def give(self, name: str, session_id: str) -> str | None:
         """Name a session. If another had the name, that one gets a numbered name, which is returned."""
         if not name or one_line(name, _LONGEST_NAME) != name:
-            raise SessionError(f"A session's name is 1 to {_LONGEST_NAME} printable characters.")
+            raise SessionError(
+                "A session's name is 1 to {longest_name} printable characters.", longest_name=_LONGEST_NAME
+            )
         if name == LATEST or name.startswith("-") or name in {folder.name for folder in self._sessions.glob("*/")}:
-            raise SessionError(f"--resume would take {name!r} for something else. Choose another name.")
+            raise SessionError("--resume would take {name!r} for something else. Choose another name.", name=name)
         with self._file.edit() as data:
             tables, taken, moved = self._tables(data), set(self._ours(data)), None
             for names in tables.values():

@@ -41,7 +41,7 @@ class Tally:
             status=status,
             answer=answer,
             reason=local(reason),
-            english_reason="" if local(reason) == str(reason) else str(reason),
+            english_reason=str(reason) if Message.of(reason).translation else "",
             session_id=session_id,
             steps=self.steps,
             tool_calls=self.tool_calls,

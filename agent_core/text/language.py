@@ -4,7 +4,7 @@
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -119,6 +119,10 @@ class Message:
 
     def capitalized(self) -> "Message":
         return self._of(*(text[:1].upper() + text[1:] for text in (self._english, self.local)))
+
+    def changed(self, change: Callable[[str], str]) -> "Message":
+        """With the same change to both texts, such as masking keys."""
+        return self._of(change(self._english), change(self.local))
 
     def __str__(self) -> str:
         return self._english
