@@ -1,6 +1,7 @@
 """The CPU time of Jace's own bookkeeping for checks, in a turn that edits a source file and a test. Linux only.
 
-It counts Jace, git and the graph's process. The checks are a linter and a test runner that do nothing.
+It counts Jace, git and the graph's process, but not the graph's reading of the last turn's changes, which goes on in
+the background while the model works. The checks are a linter and a test runner that do nothing.
 The two files are changed and put back.
 """
 
@@ -73,7 +74,7 @@ async def measure(root: Path, files: list[str], home: Path, server: ModelServer)
         consent.find_checks(root, lambda _: True, environ)
         spent["finding"] = 2 * (used() - began)
         line = "x = 1" if runner == "pytest" else "void 0;"
-        change = "; ".join(f"echo '{line}' >> {path}" for path in files)
+        change = "sleep 3; " + "; ".join(f"echo '{line}' >> {path}" for path in files)
         server.script(Say(calls=[call("execute_command", command=change)]), "Done.")
         await agent.send("Change it")
         turns += [spent + Counter(all=spent.total())] if number else []

@@ -44,7 +44,8 @@ class Output(Struct, frozen=True):
         if self.passed:
             return ()
         made = digest(self.whole, _ROOM, root=str(self.root))
-        found = made.failures if made else ()
+        # Node lists each group around a failed test as a failure too.
+        found = [each for each in made.failures if "'subtestsFailed'" not in each.message] if made else []
         keys = [key for each in [each for each in found if not each.warning] or found for key in _keys(each)]
         return tuple(keys[:_MOST_KEYS] or [_key(_INCIDENTAL.sub("", self.whole.replace(str(self.root), "")))])
 

@@ -99,6 +99,8 @@ class Facts(Struct, array_like=True, gc=False):
     offered: set[str] | None = None
     """Python's `__all__`, or what a C file declares without defining it."""
     manifest: str = ""
+    digest: str = ""
+    """That of the bytes which were read."""
 
 
 def word(ref: Ref) -> str:

@@ -66,7 +66,10 @@ class Reach:
                 self._importers[posixpath.basename(module)].add((path, module))
 
     def nearness(self, changes: Mapping[str, tuple[list[str], list[str]]], tests: Collection[str]) -> dict[str, float]:
-        """For each of `tests` that the changes reach, how strongly. `changes` has each file's old and new lines."""
+        """For each of `tests` that the changes reach, how strongly.
+
+        `changes` has two versions of each file's lines. The second is the one that its facts are of.
+        """
         best: dict[Place, float] = {}
         for path, (old, new) in changes.items():
             for place, weight in self._changed(path, old, new):

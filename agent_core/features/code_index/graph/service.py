@@ -26,7 +26,7 @@ from jace.agent_core.features.code_index.graph.relations import HEADINGS, Way
 from jace.agent_core.features.code_index.graph.symbols import Symbols, is_test
 from jace.agent_core.features.code_index.graph.wording import listed
 from jace.agent_core.features.code_index.settings import GraphSettings
-from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, file_stamp
+from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest, file_stamp
 from jace.agent_core.features.code_index.syntax import language_of
 from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.llm.tokens import estimate
@@ -40,7 +40,7 @@ _GUESS, _OWN_FILE, _TEST = 0.05, 0.2, 0.2
 _BATCH = 200
 """How many files are saved together, so that a cancelled build is not lost."""
 _LANGUAGES = marked("The graph covers Python, Java, JavaScript, TypeScript, Go, Rust, C and C++")
-VERSION = 2
+VERSION = 3
 """The cache's version. Raise it when a reader finds anything new. Each has its own file, so others are untouched."""
 _WAIT_SECONDS, _RECENT_SECONDS = 5, 300
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
@@ -219,6 +219,8 @@ class GraphService:
         self._settings: GraphSettings | None = None
         self._reach, self._scanned = Reach(), 0.0
         self._tests: Sequence[str] = ()
+        self._behind: set[str] = set()
+        """The changed files whose reading `near_tests` has put off."""
 
     def build(self, report: Report, settings: GraphSettings) -> Size:
         self._catch_up(report, settings)
@@ -290,15 +292,21 @@ class GraphService:
         """For each of these test files, how near it is to the changes, and its length. `old` has the changed files."""
         # A ranking bears stale facts of other files, so while the tests are the same only these are looked at.
         is_recent = time.monotonic() < self._scanned + _RECENT_SECONDS and (not tests or tests == self._tests)
-        self._catch_up(report, settings, list(old) if is_recent else None)
-        self._tests = tests or self._tests
+
+        def is_as_it_was(path: str) -> bool:
+            return path in self._files and self._files[path].digest == digest(old[path])
+
+        # The facts of a file as it was do as well, so its reading waits for a call that asks about no tests.
+        stale = [path for path in old if not is_as_it_was(path)] if tests else list(self._behind)
+        self._catch_up(report, settings, stale if is_recent else None)
+        self._tests, self._behind = tests or self._tests, self._behind | old.keys() if tests else set()
         self._reach.update(self._files)
         changes = {}
         for path, data in old.items():
-            lines = []
+            now, was = [], data.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
             with contextlib.suppress(Skipped):
-                lines = self._sources.read(path).lines if path in self._files else []
-            changes[path] = data.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n"), lines
+                now = self._sources.read(path).lines if path in self._files else []
+            changes[path] = (now, was) if is_as_it_was(path) else (was, now)
         known = {path: facts.scopes[0].last_line for path in tests if (facts := self._files.get(path)) and facts.scopes}
         nearness = self._reach.nearness(changes, known)
         return {path: (nearness.get(path, 0.0), length) for path, length in known.items()}
@@ -338,9 +346,10 @@ class GraphService:
 
     def _facts(self, path: str) -> Facts:
         try:
-            return read_facts(path, self._sources.read(path).text)
+            source = self._sources.read(path)
         except Skipped:
             return Facts()
+        return msgspec.structs.replace(read_facts(path, source.text), digest=source.digest)
 
 
 @contextlib.contextmanager
