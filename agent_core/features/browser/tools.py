@@ -20,6 +20,7 @@ from jace.agent_core.features.web.pages import as_data
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.sites import site_of
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext, ToolResult
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class BrowserTool(ServerTool):
         if not self.changes_page(values):
             return Action(self.name, "network")
         if url := self._sensitive_url(values):
-            reason = f"{one_line(url)} is a sensitive page, where each change needs its own approval."
+            reason = Message("{url} is a sensitive page, where each change needs its own approval.", url=one_line(url))
             return Action(self.name, "write", must_ask=reason)
         return Action(self.name, "write")
 

@@ -14,7 +14,7 @@ from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import count, one_line
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 _EXCERPT = 300
@@ -36,7 +36,7 @@ class Recall(Tool[RecallArguments]):
     takes = "query"
 
     async def preview(self, arguments: RecallArguments, context: RunContext) -> Display:
-        return Display(verb=marked("Recall"), subject=arguments.query or tr("item {id}", id=arguments.id))
+        return Display(verb=marked("Recall")).worded(subject=arguments.query or Message("item {id}", id=arguments.id))
 
     async def run(self, arguments: RecallArguments, context: RunContext) -> ToolResult:
         room = context.room(context.config.settings.tools.read_characters)

@@ -27,7 +27,7 @@ from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 _GOAL = "The user has set a goal for this work. A judge checks it when you stop:\n{}"
@@ -187,9 +187,9 @@ class SaveMemory(Tool[SaveMemoryArguments]):
 
         with _for_the_model():
             fact = Facts(context.config).checked(arguments.fact)
-        scope = tr(SCOPE_NAMES[arguments.scope])
-        return Display(
-            verb=marked("Remember"), subject=fact, note=scope, body=tr("Scope: {scope}", scope=scope) + f"\n{fact}"
+        scope = Message(SCOPE_NAMES[arguments.scope])
+        return Display(verb=marked("Remember"), subject=fact).worded(
+            note=scope, body=Message.joined("\n", [Message("Scope: {scope}", scope=scope), fact])
         )
 
     async def run(self, arguments: SaveMemoryArguments, context: RunContext) -> ToolResult:

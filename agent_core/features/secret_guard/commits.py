@@ -15,6 +15,7 @@ from jace.agent_core.policy.shell.programs import git_call
 from jace.agent_core.secrets.commits import ADVICE, file_leaks, leaking
 from jace.agent_core.secrets.files import may_hold_secrets
 from jace.agent_core.text import some_message
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.git import Entry, Repository
 from jace.agent_core.workspace.shell import environment
@@ -46,7 +47,7 @@ async def check_commits(line: str, start: Path, context: RunContext) -> None:
                     "This would commit a secret, in {found}. Unstage or ignore that first, or name the other "
                     "files. {advice}",
                     found=some_message(found, 10),
-                    advice=ADVICE,
+                    advice=Message.for_model(ADVICE),
                 )
 
 

@@ -11,6 +11,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Reminder, UserMessage
 from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.settings.redact import MASK
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
@@ -39,7 +40,7 @@ class SecretGuard(Feature):
             if any(MASK in message.text for message in recent if message.role != "assistant"):
                 run.context.emit(Reminder(topic=_TOPIC, text=_ABOUT_MASKS))
 
-    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+    async def before_tool(self, call: Call, context: RunContext) -> Message | None:
         await self._search(context)
         try:
             # The edit tools put the real values back.
@@ -55,7 +56,7 @@ class SecretGuard(Feature):
                 if "commit" in line:
                     await check_commits(line, start, context)
         except ToolError as error:
-            return f"Refused: {error}"
+            return Message("Refused: {error}", error=error)
         return None
 
     async def _search(self, context: RunContext) -> None:

@@ -166,7 +166,7 @@ class Undo(Feature):
                 _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm(folders))
             )
 
-    async def must_ask(self, call: Call, context: RunContext) -> str:
+    async def must_ask(self, call: Call, context: RunContext) -> str | Message:
         """Says what a call would destroy that cannot be saved first."""
         action = call.action
         self._warned.discard(call.id)
@@ -188,7 +188,7 @@ class Undo(Feature):
         if not any(lost):
             return ""
         self._warned.add(call.id)
-        return str(Message("This cannot be undone: {lost}.", lost=Message.joined("; ", lost)))
+        return Message("This cannot be undone: {lost}.", lost=Message.joined("; ", lost))
 
     @contextlib.asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
@@ -325,8 +325,8 @@ class RevertTurn(Tool[RevertArguments]):
         parts = [f"{each.verb} {each.subject}  {each.note}\n{each.body}".rstrip("\n") for each in shown]
         parts += [f"Change {change.path}" for change in files[len(shown) :]]
         note = plural("{n} file", "{n} files", len(files))
-        return Display(
-            verb=marked("Revert"), subject=revert.selection.what.local, note=note, kind="diff", body="\n".join(parts)
+        return Display(verb=marked("Revert"), note=note, kind="diff", body="\n".join(parts)).worded(
+            subject=revert.selection.what
         )
 
     async def run(self, arguments: RevertArguments, context: RunContext) -> ToolResult:

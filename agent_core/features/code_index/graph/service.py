@@ -234,7 +234,7 @@ class GraphService:
         name: str,
         ways: Sequence[Way],
         depth: int,
-        say: Callable[[object], str],
+        say: Callable[[object], str] = str,
     ) -> Answer:
         walk = self._catch_up(report, settings)
         symbols = self._links.symbols

@@ -188,7 +188,7 @@ class Service:
             vectors=self._vectors.summary(),
         )
 
-    def search(self, report: Report, text: str, most: int, say: Callable[[object], str]) -> Found:
+    def search(self, report: Report, text: str, most: int, say: Callable[[object], str] = str) -> Found:
         query = read_query(text)
         stale: set[str] = set()
         for _ in range(_ATTEMPTS):
