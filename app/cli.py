@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError, SettingsError
 from jace.agent_core.text import one_line, printable
-from jace.agent_core.text.language import language_for, use_language
+from jace.agent_core.text.language import language, language_for, use_language
 from jace.app import flags, launch
 
 if TYPE_CHECKING:
@@ -231,8 +231,10 @@ def load_config(options: argparse.Namespace) -> "Config":
     from jace.agent_core.settings.load import load
 
     _choose_language(options, "auto")
-    config = load(_origin(options))
+    config, of_locale = load(_origin(options)), language()
     _choose_language(options, config.settings.ui.language)
+    if language() != of_locale:
+        config = load(config.origin)  # Loading words the questions of trust, and the problems of files.
     start_debug_log(config)
     return config
 

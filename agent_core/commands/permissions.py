@@ -11,7 +11,7 @@ from jace.agent_core.commands.command import Command, Outcome, first_word, on_or
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Scope
-from jace.agent_core.policy.rules import Kind, Rule
+from jace.agent_core.policy.rules import Kind, Rule, source_named
 from jace.agent_core.policy.sandboxed_mode import is_chosen, keep_choice
 from jace.agent_core.policy.shell.guard import SUMMARY
 from jace.agent_core.settings.config import Config, Consent
@@ -100,7 +100,7 @@ def _rule_table(known: list[Rule]) -> Report:
 
 
 def reach(rule: Rule) -> str:
-    return tr(_REACH[rule.scope]) if rule.scope in _REACH else rule.source
+    return tr(_REACH[rule.scope]) if rule.scope in _REACH else source_named(rule.source).local
 
 
 async def _add(agent: Agent, kind: Kind, text: str) -> Outcome:
@@ -184,8 +184,7 @@ async def policy(agent: Agent, _: str) -> Outcome:
 
 def _limits(settings: Settings) -> list[str]:
     tools, limits = settings.tools, settings.limits
-    steps = limits.max_steps and tr("{most:,} steps", most=limits.max_steps)
-    tokens = limits.max_tokens and tr("{most:,} tokens", most=limits.max_tokens)
+    budgets = {marked("{most:,} steps"): limits.max_steps, marked("{most:,} tokens"): limits.max_tokens}
     return [
         tr("a write: {size:g} MB", size=tools.write_bytes / 1e6),
         tr("a read: {most:,} characters", most=tools.read_characters),
@@ -194,7 +193,10 @@ def _limits(settings: Settings) -> list[str]:
             seconds=settings.commands.timeout,
             most=tools.output_characters,
         ),
-        tr("a turn: {budget}", budget=", ".join(filter(None, (steps, tokens))) or tr("no budget")),
+        tr(
+            "a turn: {budget}",
+            budget=", ".join(tr(text, most=most) for text, most in budgets.items() if most) or tr("no budget"),
+        ),
         tr("spending in this run: {cap}", cap=f"{limits.max_cost:g}" if limits.max_cost else tr("no cap")),
     ]
 

@@ -56,7 +56,7 @@ def read_only_tools(registry: Registry) -> list[Tool[Any]]:
 class ReadOnly(Hook):
     """A tool hook that refuses every call that could do more than read."""
 
-    async def before_tool(self, call: Call, context: RunContext) -> Message | None:
+    async def before_tool(self, call: Call, context: RunContext) -> str | Message | None:
         if call.action.command:
             reads = (await asyncio.to_thread(context.policy.judge, call.action)).risk == "safe"
         else:

@@ -76,9 +76,9 @@ class ChecksReported(Event, frozen=True, kw_only=True):
     @property
     def line(self) -> str:
         """The report in the user's language."""
-        checks = self.rows and tr("Checks: {checks}.", checks=" · ".join(row.text.local for row in self.rows))
-        weakened = self.weakened and tr("Tests were weakened: {how}.", how=local_some(self.weakened, _WEAKENED_SHOWN))
-        return " ".join(filter(None, [checks, weakened]))
+        checks = tr("Checks: {checks}.", checks=" · ".join(row.text.local for row in self.rows))
+        weakened = tr("Tests were weakened: {how}.", how=local_some(self.weakened, _WEAKENED_SHOWN))
+        return " ".join(filter(None, [checks if self.rows else "", weakened if self.weakened else ""]))
 
     @property
     def verdict(self) -> Verdict:

@@ -100,7 +100,7 @@ class HookFile(Confidential, Struct, frozen=True):
     path: Path
     events: Mapping[str, Any] = field(default_factory=dict)
     text: str = ""
-    problem: str = ""
+    problem: str | Message = ""
 
 
 class PromptFile(Struct, frozen=True):

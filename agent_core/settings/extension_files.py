@@ -21,7 +21,9 @@ from jace.agent_core.settings.typed_file import JsonObject, parse_typed_json, re
 from jace.agent_core.text import printable, revealed
 from jace.agent_core.text.language import Message, marked, tr
 
-SHAPE = 'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
+SHAPE = marked(
+    'Write {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}]}}.'
+)
 GUARD_EVENTS = ("PreToolUse", "UserPromptSubmit")
 """The events whose hooks can keep something from happening, so that work must not go on without them."""
 _HOOKS_JSON = "hooks.json"
@@ -38,8 +40,12 @@ def read_hook_files(home: Path, origin: Origin, trust: Trust) -> tuple[HookFile,
         ):
             files.append(file)
         elif not trust.pending[-1].declined and trust.agreed_before(file.path):
-            problem = f"The hooks in {file.path} have changed since you trusted them."
-            files.append(replace(file, problem=f"{problem} Read them, then use /trust, or --trust for one run."))
+            problem = Message(
+                "The hooks in {path} have changed since you trusted them. "
+                "Read them, then use /trust, or --trust for one run.",
+                path=file.path,
+            )
+            files.append(replace(file, problem=problem))
     return tuple(files)
 
 
@@ -85,20 +91,35 @@ def _read_hooks(path: Path) -> HookFile | None:
         text = read_typed(path)
         data = parse_typed_json(text)
     except SettingsError as error:
-        return HookFile(path, problem=str(error))
+        return HookFile(path, problem=Message.of(error))
     except json.JSONDecodeError as error:
-        return HookFile(path, problem=f"{path}, line {error.lineno}: not valid JSON ({error.msg}).")
+        return HookFile(
+            path,
+            problem=Message(
+                "{path}, line {line}: not valid JSON ({why}).", path=path, line=error.lineno, why=error.msg
+            ),
+        )
     # Jace's own file holds nothing but hooks, so it may leave out the wrapper.
     events = data.get("hooks", data if path.name == _HOOKS_JSON else {}) if isinstance(data, dict) else None
     if not isinstance(events, dict):
-        return HookFile(path, problem=f'{path} has no "hooks" object. {SHAPE}')
+        return HookFile(path, problem=Message('{path} has no "hooks" object. {shape}', path=path, shape=Message(SHAPE)))
     if data.get("disableAllHooks") is True:
         return None
     if twice := [key for key in data.repeated if key == "hooks"] + _repeated(events):
         line = text.count("\n", 0, max(0, text.rfind(json.dumps(twice[0], ensure_ascii=False)))) + 1
-        return HookFile(path, problem=f'{path}, line {line}: "{twice[0]}" is there twice in one object. Join the two.')
+        return HookFile(
+            path,
+            problem=Message(
+                '{path}, line {line}: "{twice}" is there twice in one object. Join the two.',
+                path=path,
+                line=line,
+                twice=twice[0],
+            ),
+        )
     if events is not data and (stray := [event for event in GUARD_EVENTS if event in data]):
-        return HookFile(path, problem=f'{path}, line {line_of(stray[0], text)}: {stray[0]} belongs inside "hooks".')
+        event, line = stray[0], line_of(stray[0], text)
+        problem = Message('{path}, line {line}: {event} belongs inside "hooks".', path=path, line=line, event=event)
+        return HookFile(path, problem=problem)
     return HookFile(path, events, text) if events else None
 
 

@@ -35,7 +35,7 @@ def _lines(value: Any, key: Key) -> Iterator[str]:
             yield from _lines(item, (*key, name))
     # A reference is shown, because it would hand one of the user's own keys to the project's server.
     elif key and is_secret(key[-1]) and "${" not in str(value):
-        yield f"{dotted(key)} = (hidden)"
+        yield tr("{key} = (hidden)", key=dotted(key))
     else:
         yield f"{dotted(key)} = {json.dumps(value, ensure_ascii=False, default=str)}"
 

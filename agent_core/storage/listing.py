@@ -21,6 +21,7 @@ from jace.agent_core.text import local_money, local_time, one_line
 from jace.agent_core.text.language import marked, plural, tr
 
 COLUMNS = (marked("Id"), marked("Session"), marked("Used"), marked("Turns"), marked("Cost"))
+_ACTIVITIES = {"running": marked("running"), "waiting": marked("waiting")}
 _EXCERPT = 160
 _RECENT = 2
 _WHOLE = b'{"type":"'
@@ -169,4 +170,6 @@ def _live_mark(store: Store, stored: Stored) -> str:
     place = (
         tr("live in {folder}", folder=one_line(top.name, 30)) if (top := store.live_worktree(stored)) else tr("live")
     )
-    return place if status == "idle" else tr("{place}, {status}", place=place, status=tr(status))
+    return (
+        place if status == "idle" else tr("{place}, {status}", place=place, status=tr(_ACTIVITIES.get(status, status)))
+    )

@@ -28,6 +28,7 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import count, duration, one_line, printable, tokens
+from jace.agent_core.text.language import local
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.search import find_ripgrep
 from jace.app.theme_files import starting_theme
@@ -101,7 +102,7 @@ def settings(config: Config) -> Iterator[Finding]:
     found = config.file.is_file()
     yield Finding("ok", "settings", str(config.file) if found else f"Valid. There is no {config.file} yet.")
     problems = [file.problem for files in (config.hook_files, config.prompt_files) for file in files]
-    for problem in filter(None, (*problems, *config.unresolved.values(), starting_theme(config)[1])):
+    for problem in map(local, filter(None, (*problems, *config.unresolved.values(), starting_theme(config)[1]))):
         yield Finding("warn", "settings", problem)
     for consent in config.pending:
         fix = "Read it. Then agree with /trust in jace-tui, or add --trust for one run."

@@ -159,5 +159,5 @@ class TreeRows(TaskRows):
             fitted(branch, node, max(12, min(self._widest, (width - _FIGURES) * 2 // 3))),
             (f"  {node.state:<9}", colour(node.state)),
             (f"{elapsed:>6}{cost:>8}  ", MUTED),
-            self._progress.doing(node) or (one_line(node.note), MUTED),
+            self._progress.doing(node) or (one_line(node.local_note), MUTED),
         )

@@ -164,7 +164,7 @@ def _details(board: Board, node: Node) -> Content:
         "Then": Content(listed([name for name, other in board.nodes.items() if task.id in other.task.depends_on])),
         "Check": Content(revealed(task.check)),
         "Result" if node.state == "done" else "Why": Content.styled(
-            one_line(node.note, 2000), colour(node.state) if node.state == "failed" else ""
+            one_line(node.local_note, 2000), colour(node.state) if node.state == "failed" else ""
         ),
         "Brief": Content(one_line(task.description, 2000)),
     }

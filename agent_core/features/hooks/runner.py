@@ -85,7 +85,7 @@ class HookRunner:
 
     async def _ask_about_changed(self, context: RunContext) -> None:
         config = self._runner.config
-        changed = [file.path for file in config.hook_files if file.problem in self.table.faults]
+        changed = [file.path for file in config.hook_files if str(file.problem) in self.table.faults]
         for consent in [each for each in config.pending if each.path in changed and context.asker.attended]:
             title = f"{consent.title} have changed. Run them?"
             text = f"{consent.text}\n\nWith no, the work goes on without the guards in this file."

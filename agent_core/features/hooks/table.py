@@ -130,7 +130,7 @@ class Table(Struct):
                 table.problems += own.problems
                 table.faults += own.faults
             elif not file.events or own.faults or any(entry.guards for entry in own.entries):
-                table.faults.append(file.problem)
+                table.faults.append(str(file.problem))
         return table
 
     def _add_event(self, file: HookFile, name: str, groups: Any, config: Config) -> None:

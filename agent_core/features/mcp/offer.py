@@ -80,7 +80,7 @@ class ToolOffer:
     def drop(self, error: ModelError) -> set[str]:
         """Take out the tools that the provider refuses. Through `use_tool` they still work."""
         direct = self._direct
-        if not direct or error.kind != "refused" or not (names := self._culprits(error.what)):
+        if not direct or error.kind != "refused" or not (names := self._culprits(str(error.what))):
             return set()
         self._set([schema for name, schema in direct.items() if name not in names])
         listed = local_some(sorted(names), 8)

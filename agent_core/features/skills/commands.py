@@ -15,6 +15,7 @@ from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.features.skills.library import Item
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.text import count, one_line
+from jace.agent_core.text.language import marked
 
 _KEY = ("skills", "disabled")
 
@@ -95,7 +96,7 @@ async def _switch(agent: Agent, item: Item, state: str) -> Outcome:
     others = [name for name in agent.config.table(SkillSettings).disabled if name.lower() != item.name.lower()]
     await save_and_apply(agent, {_KEY: [*others, item.name] if state == "off" else others})
     agent.feature(Skills).settle()
-    return said(overridden(agent.config, _KEY, "Here") or f"The skill {item.name} is {state}.")
+    return said(overridden(agent.config, _KEY, marked("Here")) or f"The skill {item.name} is {state}.")
 
 
 def _choices(agent: Agent) -> list[str]:
