@@ -70,5 +70,6 @@ COMMANDS = (
         "[N TASK|diff|keep]",
         choices=lambda _: ("2", "3", "diff", "keep"),
         topic="Plans",
+        replaceable=True,
     ),
 )

@@ -45,5 +45,6 @@ COMMANDS = (
         "[on|off]",
         choices=lambda _: ("on", "off"),
         topic="Changes",
+        replaceable=True,
     ),
 )
