@@ -17,7 +17,7 @@ from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import one_line
 from jace.agent_core.text.fuzzy import Candidates
-from jace.agent_core.text.language import Message, plural, tr
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ async def act(agent: Agent, verb: str, server: "Server") -> str:
         names = [name for name in before if name != server.name] + ([server.name] if verb == "disable" else [])
         if set(names) != set(before):
             await save_and_apply(agent, {_DISABLED: names or None})
-            note = overridden(agent.config, _DISABLED, "At the next start")
+            note = overridden(agent.config, _DISABLED, marked("At the next start"))
         if verb == "enable" and server.entry.disabled:
             note = tr("For this session only, since {source} disables it.", source=server.entry.source)
     if verb in ("disable", "logout"):
