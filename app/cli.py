@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError, SessionBusy, SessionError, SettingsError
 from jace.agent_core.text import one_line, printable
-from jace.agent_core.text.language import language, language_for, use_language
+from jace.agent_core.text.language import language, language_for, marked, tr, use_language
 from jace.app import flags, launch
 
 if TYPE_CHECKING:
@@ -159,22 +159,22 @@ def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
 
     for session in sessions:
         if isinstance(session, RemoteSession) and (state := session.last_state):
-            name = f"“{one_line(state.title, 40)}”" if state.title else "The session"
+            name = f"“{one_line(state.title, 40)}”" if state.title else tr("The session")
             join = f"jace-tui --resume {state.session_id}{_folder_argument(state)}"
             if session.left_frozen:
                 _say(printable(session.frozen_farewell))
             elif session.goes_on:
-                _say(f"{name} goes on. Join it with: {join}")
+                _say(tr("{name} goes on. Join it with: {command}", name=name, command=join))
             elif len(sessions) == 1:
                 _say_how_to_continue(state, "full")
             elif state.turns:
-                _say(f"Carry on {name} with: {join}")
+                _say(tr("Carry on {name} with: {command}", name=name, command=join))
 
 
 def _say_how_to_continue(state: "State", front_end: str) -> None:
     if state.turns:
         program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
-        _say(f"Carry on with: {program} --continue{_folder_argument(state)}")
+        _say(tr("Carry on with: {command}", command=f"{program} --continue{_folder_argument(state)}"))
 
 
 def _folder_argument(state: "State") -> str:
@@ -217,7 +217,7 @@ def _origin(options: argparse.Namespace) -> "Origin":
     given = {key: flag(name) for key, name in _SETTINGS.items()}
     given["permissions.add_dirs"] = [str(_folder(name, "--add-dir")) for name in flag("add_dir") or ()] or None
     return Origin(
-        root=_folder(options.working_dir or ".", "The project"),
+        root=_folder(options.working_dir or ".", marked("The project")),
         environ=dict(os.environ),
         flags={key: value for key, value in given.items() if value is not None},
         config_file=Path(options.config).expanduser().absolute() if options.config else None,
@@ -255,5 +255,9 @@ def _folder(name: str, what: str) -> Path:
         from difflib import get_close_matches
 
         near = get_close_matches(name.lower(), flags.SUBCOMMANDS, 1, 0.75)
-        hint = f" Did you mean: jace {near[0]}" if near else " To run a prompt, use: jace -p PROMPT"
-    raise SettingsError(f"{what} must be a folder, and {name!r} is not one.{hint}")
+        hint = (
+            " " + tr("Did you mean: jace {name}", name=near[0])
+            if near
+            else " " + tr("To run a prompt, use: jace -p PROMPT")
+        )
+    raise SettingsError("{what} must be a folder, and {name!r} is not one.{hint}", what=tr(what), name=name, hint=hint)

@@ -11,6 +11,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import CommandInfo, Places
 from jace.agent_core.events.display import Report
 from jace.agent_core.protocol import SessionProtocol
+from jace.agent_core.text.language import marked, tr
 from jace.app.theme_files import load_theme, theme_files, theme_names
 
 if TYPE_CHECKING:
@@ -18,22 +19,25 @@ if TYPE_CHECKING:
     from jace.agent_core.settings.config import Config
 
 _SWITCHES = (
-    ("sidebar", "sidebar", "Show or hide the sidebar"),
-    ("statusbar", "status_bar", "Show or hide the status bar"),
-    ("mouse", "mouse", "Take the mouse, or release it to the terminal"),
+    ("sidebar", "sidebar", marked("Show or hide the sidebar")),
+    ("statusbar", "status_bar", marked("Show or hide the status bar")),
+    ("mouse", "mouse", marked("Take the mouse, or release it to the terminal")),
 )
-_SESSIONS = {"new": "Start another session beside this one", "close": "End this session, and keep the others"}
+_SESSIONS = {
+    "new": marked("Start another session beside this one"),
+    "close": marked("End this session, and keep the others"),
+}
 
 
 def terminal_commands(config: "Config") -> "list[ClientCommand]":
     """The `commands` to open a session with."""
     from jace.agent_core.session import ClientCommand
 
-    copy_summary = "Copy the last answer, an earlier one, the last code block or the session"
+    copy_summary = tr("Copy the last answer, an earlier one, the last code block or the session")
     return [
         ClientCommand(
             CommandInfo(
-                name="keys", summary="Show the keys, or their ids for rebinding", usage="[ids]", topic="Basics"
+                name="keys", summary=tr("Show the keys, or their ids for rebinding"), usage="[ids]", topic="Basics"
             ),
             _keys,
             lambda: ("ids",),
@@ -44,17 +48,19 @@ def terminal_commands(config: "Config") -> "list[ClientCommand]":
             lambda: ("code", "all"),
         ),
         ClientCommand(
-            CommandInfo(name="theme", summary="Preview and choose the colours", usage="[NAME]", topic="Settings"),
+            CommandInfo(name="theme", summary=tr("Preview and choose the colours"), usage="[NAME]", topic="Settings"),
             _theme,
             partial(theme_names, config),
         ),
         *(
-            ClientCommand(CommandInfo(name=name, summary=summary, topic="Sessions"), partial(_on_screen, name), tuple)
+            ClientCommand(
+                CommandInfo(name=name, summary=tr(summary), topic="Sessions"), partial(_on_screen, name), tuple
+            )
             for name, summary in _SESSIONS.items()
         ),
         *(
             ClientCommand(
-                CommandInfo(name=name, summary=summary, usage="[on|off]", topic="Settings"),
+                CommandInfo(name=name, summary=tr(summary), usage="[on|off]", topic="Settings"),
                 partial(_switch, name, setting),
                 lambda: ("on", "off"),
             )
@@ -78,8 +84,8 @@ async def _ui_setting(session: SessionProtocol, name: str) -> Any:
 
 async def _on_screen(name: str, _: SessionProtocol, text: str) -> Outcome:
     if text:
-        raise JaceError(f"/{name} takes no arguments.")
-    text = "Only the full screen holds several sessions. Here, /session new starts one in place of this."
+        raise JaceError("/{name} takes no arguments.", name=name)
+    text = tr("Only the full screen holds several sessions. Here, /session new starts one in place of this.")
     return Outcome(Report(text=text), action=name)
 
 
@@ -87,13 +93,13 @@ async def _keys(session: SessionProtocol, what: str) -> Outcome:
     from jace.app.tui.keys import Keymap, catalogue
 
     if what.lower() not in ("", "ids"):
-        raise JaceError(f"/keys takes nothing or ids, not {what!r}.")
+        raise JaceError("/keys takes nothing or ids, not {what!r}.", what=what)
     keymap = Keymap(await _ui_setting(session, "keys"))
-    rows = tuple((keymap.labels(binding), binding.description, key_id) for key_id, binding in catalogue().items())
+    rows = tuple((keymap.labels(binding), tr(binding.description), key_id) for key_id, binding in catalogue().items())
     file = (await session.query("places", Places)).file
-    how = f'To rebind one, add a line such as "app.sidebar" = "f7" under [ui.keys] in {file}.'
+    how = tr('To rebind one, add a line such as "app.sidebar" = "f7" under [ui.keys] in {file}.', file=file)
     text = "\n".join([how, *keymap.problems])
-    report = Report(title="Keys of the full screen", text=text, columns=("Key", "Action", "Id"), rows=rows)
+    report = Report(title=tr("Keys of the full screen"), text=text, columns=(tr("Key"), tr("Action"), "Id"), rows=rows)
     return Outcome(report, action="" if what else "keys")
 
 
@@ -112,19 +118,23 @@ async def _theme(session: SessionProtocol, name: str) -> Outcome:
     if name:
         name = load_theme(places, name).name
         caveat = await session.query("prefer", str, name="theme", value=name)
-        return Outcome(Report(text=f"The theme is {name}. {caveat}".strip()), action="theme", data=name)
+        return Outcome(
+            Report(text=tr("The theme is {name}. {caveat}", name=name, caveat=caveat).strip()),
+            action="theme",
+            data=name,
+        )
     files, current = theme_files(places), await _ui_setting(session, "theme")
     rows = tuple(
-        ("●" if known == current else "", known, str(files.get(known, "built in"))) for known in theme_names(places)
+        ("●" if known == current else "", known, str(files.get(known, tr("built in")))) for known in theme_names(places)
     )
-    text = f"/theme NAME switches. Your own go in {places.folder('themes')}."
-    return Outcome(Report(title="Themes", text=text, rows=rows), action="theme")
+    text = tr("/theme NAME switches. Your own go in {folder}.", folder=places.folder("themes"))
+    return Outcome(Report(title=tr("Themes"), text=text, rows=rows), action="theme")
 
 
 async def _switch(name: str, setting: str, session: SessionProtocol, state: str) -> Outcome:
     """Switch a part of the screen. With no state, the full screen flips it, and others only say how it is set."""
     wanted = on_or_off(name, state)
     caveat = "" if wanted is None else await session.query("prefer", str, name=setting, value=wanted)
-    now = "on" if await _ui_setting(session, setting) else "off"
-    report = Report(text=f"ui.{setting} is {now}. {caveat}".strip())
+    now = tr("on") if await _ui_setting(session, setting) else tr("off")
+    report = Report(text=tr("ui.{setting} is {state}. {caveat}", setting=setting, state=now, caveat=caveat).strip())
     return Outcome(report, action="layout", data=(setting, wanted, caveat))

@@ -28,10 +28,14 @@ def editor_command(environ: Mapping[str, str]) -> list[str]:
     try:
         program, *arguments = [line] if find_program(line, environ) else shlex.split(line, posix=os.name != "nt")
     except ValueError as error:
-        raise JaceError(f"${variable} is not a command line ({error}): {line}") from None
+        raise JaceError(
+            "${variable} is not a command line ({error}): {line}", variable=variable, error=error, line=line
+        ) from None
     if found := find_program(os.path.expanduser(program.strip('"')), environ):  # noqa: PTH111
         return [found, *arguments]
-    raise JaceError(f"${variable} names {program}, which is not a program on the PATH.")
+    raise JaceError(
+        "${variable} names {program}, which is not a program on the PATH.", variable=variable, program=program
+    )
 
 
 async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str:
@@ -41,11 +45,20 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
             file = Path(folder, "prompt.md")
             file.write_text(text, "utf-8")
             if code := await run_attached([*command, str(file)], environ):
-                ending = f"ended with status {code}" if code > 0 else "was interrupted"
-                raise JaceError(f"{Path(command[0]).name} {ending}, so the prompt is as it was.")
+                raise JaceError(
+                    "{program} ended with status {code}, so the prompt is as it was."
+                    if code > 0
+                    else "{program} was interrupted, so the prompt is as it was.",
+                    program=Path(command[0]).name,
+                    code=code,
+                )
             return decode_typed(file.read_bytes()).rstrip("\r\n")
     except OSError as error:
-        raise JaceError(f"The prompt could not be edited with {command[0]}: {error.strerror or error}.") from None
+        raise JaceError(
+            "The prompt could not be edited with {program}: {reason}.",
+            program=command[0],
+            reason=error.strerror or error,
+        ) from None
 
 
 async def run_attached(command: list[str] | str, environ: Mapping[str, str], folder: str | None = None) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from jace.agent_core.events import MAIN, Event, QuestionAsked, TurnEnded
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 
 _BELL = "\a"
 _OSC_9 = "\x1b]9;Jace: {}\x1b\\"
@@ -25,11 +26,15 @@ def news(event: Event) -> str:
     """The text to notify the user with; empty for most events."""
     match event:
         case QuestionAsked(question=Approval(display=shown)):
-            return f"Needs your approval: {shown.verb} {shown.subject}"
+            return tr("Needs your approval: {verb} {subject}", verb=tr(shown.verb), subject=shown.subject)
         case QuestionAsked():
-            return "Needs your answer"
+            return tr("Needs your answer")
         case TurnEnded(summary=summary) if event.agent_id == MAIN and summary.status != "cancelled":
-            return f"Finished. {summary.answer}" if summary.status == "success" else f"Failed. {summary.reason}"
+            return (
+                tr("Finished. {answer}", answer=summary.answer)
+                if summary.status == "success"
+                else tr("Failed. {reason}", reason=summary.reason)
+            )
     return ""
 
 

@@ -9,6 +9,7 @@ from types import NoneType
 
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.shell import shell_command
 from jace.app.external_editor import run_attached
 
@@ -30,9 +31,9 @@ async def run_in_terminal(
                 code = await run_attached(shell_command(command, os.environ, project=Path(folder)), os.environ, folder)
             except OSError as error:
                 code = _CANNOT_RUN
-                print(printable(f"The command could not be run: {error}"), flush=True)
+                print(printable(tr("The command could not be run: {error}", error=error)), flush=True)
             if pause and code > 0:
-                print(f"\nIt ended with status {code}. Press Enter to return.", flush=True)
+                print("\n" + tr("It ended with status {code}. Press Enter to return.", code=code), flush=True)
                 with suppress(OSError):
                     await asyncio.to_thread(os.read, 0, 1024)
     finally:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text.language import Message, tr
 from jace.themes.palette import PALETTES, Palette
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def load_theme(config: "Config | Places", name: str) -> Palette:
     names = theme_names(config)
     found = name if name in names else next((known for known in names if known.lower() == name.lower()), None)
     if found is None:
-        raise SettingsError(f"There is no theme {name!r}. The themes are: {', '.join(names)}.")
+        raise SettingsError("There is no theme {name!r}. The themes are: {names}.", name=name, names=", ".join(names))
     path = theme_files(config).get(found)
     return _read(path) if path else PALETTES[found]
 
@@ -46,7 +47,7 @@ def starting_theme(config: "Config") -> tuple[Palette, str]:
     try:
         return load_theme(config, config.settings.ui.theme), ""
     except SettingsError as error:
-        return PALETTES["dark"], f"{error} Using dark until you fix ui.theme or choose one with /theme."
+        return PALETTES["dark"], tr("{error} Using dark until you fix ui.theme or choose one with /theme.", error=error)
 
 
 def _read(path: Path) -> Palette:
@@ -64,24 +65,40 @@ def _read(path: Path) -> Palette:
     if base is None:
         base = path.stem if path.stem in PALETTES else "dark" if colours.get("dark", True) else "light"
     if not isinstance(base, str) or base.strip().lower() not in PALETTES:
-        raise SettingsError(f"{file.place(('base',))}: base must be one of {', '.join(PALETTES)}, not {base!r}.")
+        raise SettingsError(
+            "{place}: base must be one of {names}, not {base!r}.",
+            place=file.place(("base",)),
+            names=", ".join(PALETTES),
+            base=base,
+        )
     palette = replace(PALETTES[base.strip().lower()], name=path.stem, **colours)
     if palette.text == palette.background != "default":
-        raise SettingsError(f"{path}: text and background are both {palette.text}. Change one of them.")
+        raise SettingsError(
+            "{path}: text and background are both {colour}. Change one of them.", path=path, colour=palette.text
+        )
     return palette
 
 
 def _colour(file: "TomlFile", role: str, value: object) -> str:
     if role not in _ROLES:
         near = difflib.get_close_matches(role.lower(), ["base", *_ROLES], n=1)
-        fix = f"Did you mean {near[0]}?" if near else f"The keys are base, {', '.join(_ROLES)}; there are no tables."
-        raise SettingsError(f"{file.place((role,))}: a theme has no key {role!r}. {fix}")
+        fix = (
+            Message("Did you mean {name}?", name=near[0])
+            if near
+            else Message("The keys are base, {keys}; there are no tables.", keys=", ".join(_ROLES))
+        )
+        raise SettingsError(
+            "{place}: a theme has no key {role!r}. {fix}", place=file.place((role,)), role=role, fix=fix
+        )
     text = re.sub("[ -]", "_", value.strip().lower()) if isinstance(value, str) else ""
     if re.fullmatch("#[0-9a-f]{3}", text):
         return "#" + "".join(digit * 2 for digit in text[1:])
     if re.fullmatch("#[0-9a-f]{6}", text) or text in _TERMINAL_COLOURS:
         return text
     raise SettingsError(
-        f"{file.place((role,))}: {role} is {value!r}, which is not a colour. "
-        'Write "#rrggbb", or a terminal colour such as "blue", "bright_black" or "default".'
+        '{place}: {role} is {value!r}, which is not a colour. Write "#rrggbb", or a terminal '
+        'colour such as "blue", "bright_black" or "default".',
+        place=file.place((role,)),
+        role=role,
+        value=value,
     )

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from jace.agent_core.text import count, printable
+from jace.agent_core.text import printable
+from jace.agent_core.text.language import marked, plural, tr
 from jace.agent_core.workspace.programs import find_program
 
 _TIMEOUT_SECONDS = 3
@@ -26,23 +27,25 @@ class Copied(NamedTuple):
 async def copy(text: str, ask_terminal: Callable[[str], object] | None) -> Copied:
     """Try the system's clipboard programs, tmux, and the terminal if there is a way to ask it."""
     text = printable(text)
-    size = count(len(text), "character")
+    size = plural("{n} character", "{n} characters", len(text))
     if ask_terminal:
         ask_terminal(text)
     in_tmux = "TMUX" in os.environ and await asyncio.to_thread(_feed, ["tmux", "load-buffer", "-w", "-"], text)
     failed = []
     for command in _programs():
         if await asyncio.to_thread(_feed, command, text):
-            return Copied(True, True, f"Copied {size}.")
+            return Copied(True, True, tr("Copied {size}.", size=size))
         failed.append(Path(command[0]).name)
-    why = f"{' and '.join(failed)} failed" if failed else "found no wl-copy, xclip or xsel"
+    why = tr("{programs} failed", programs=", ".join(failed)) if failed else tr("found no wl-copy, xclip or xsel")
     if in_tmux:
-        message = f"Put {size} in tmux's buffer. The clipboard has them only if the terminal allows OSC 52"
+        message = marked(
+            "Put {size} in tmux's buffer. The clipboard has them only if the terminal allows OSC 52 ({why})."
+        )
     elif ask_terminal:
-        message = f"Sent {size} to the terminal. The clipboard has them only if it allows OSC 52"
+        message = marked("Sent {size} to the terminal. The clipboard has them only if it allows OSC 52 ({why}).")
     else:
-        return Copied(False, False, f"Nothing was copied: {why}. /export writes the session to a file.")
-    return Copied(False, True, f"{message} ({why}).")
+        return Copied(False, False, tr("Nothing was copied: {why}. /export writes the session to a file.", why=why))
+    return Copied(False, True, tr(message, size=size, why=why))
 
 
 def write_osc52(text: str) -> None:

@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
+from jace.widgets.fitting import right_aligned
 
 _LEAST_LABEL = 12
 
@@ -95,8 +96,10 @@ class Figures(Widget, can_focus=True):
 
     def _line(self, lead: Content, cells: Sequence[str]) -> Content:
         """One row. On a narrow screen the middle figures are left out first, since the last matters most."""
-        figures = [one_line(cell).rjust(width + 2) for cell, width in zip(cells[1:], self._widths, strict=True)]
-        while (room := self.size.width - lead.cell_length - sum(map(len, figures))) < _LEAST_LABEL and figures[1:]:
+        figures = [
+            right_aligned(one_line(cell), width + 2) for cell, width in zip(cells[1:], self._widths, strict=True)
+        ]
+        while (room := self.size.width - lead.cell_length - sum(map(cell_len, figures))) < _LEAST_LABEL and figures[1:]:
             del figures[-2]
         label = Content(one_line(cells[0])).truncate(max(1, room), ellipsis=True, pad=True)
         return Content.assemble(lead, label, *figures)

@@ -9,6 +9,16 @@ def spread(left: Content, right: Content, width: int) -> Content:
     return Content.assemble(left.truncate(max(1, width - right.cell_length - 1), ellipsis=True, pad=True), " ", right)
 
 
+def left_aligned(text: str, width: int, fill: str = " ") -> str:
+    """As `str.ljust`, counting cells."""
+    return text + fill * (width - cell_len(text))
+
+
+def right_aligned(text: str, width: int) -> str:
+    """As `str.rjust`, counting cells."""
+    return " " * (width - cell_len(text)) + text
+
+
 def path_end(path: str, width: int) -> str:
     """A path cut at its start, since a file's name says more than its folders."""
     if cell_len(path) <= width:

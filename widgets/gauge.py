@@ -5,6 +5,7 @@ from textual.widget import Widget
 
 from jace.agent_core.events import ContextMeasured
 from jace.agent_core.text import tokens
+from jace.agent_core.text.language import tr
 
 _FILLS = {
     "system": ("▓", "$text-muted"),
@@ -24,9 +25,9 @@ def swatch(category: str) -> Content:
 def marks(measured: ContextMeasured) -> list[tuple[Content, str, int]]:
     """The sign, name and place of each threshold."""
     signs = (
-        ("┆", "$text-muted", "warn", measured.warn_at),
-        ("┃", "$warning", "compress", measured.compact_at),
-        ("×", "$error", "stop", measured.stop_at),
+        ("┆", "$text-muted", tr("warn"), measured.warn_at),
+        ("┃", "$warning", tr("compress"), measured.compact_at),
+        ("×", "$error", tr("stop"), measured.stop_at),
     )
     return [(Content.styled(sign, colour), name, at) for sign, colour, name, at in signs if at]
 

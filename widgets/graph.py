@@ -14,10 +14,16 @@ from textual.widgets.tree import TreeNode
 
 from jace.agent_core.events.graph import Answer, Branch, Neighbours, Symbol
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import Overlay
 
-_BUTTONS = {"g": ("Start here", "start"), "b": ("Back", "back"), "a": ("Attach", "attach"), "esc": ("Close", "close")}
+_BUTTONS = {
+    "g": (marked("Start here"), "start"),
+    "b": (marked("Back"), "back"),
+    "a": (marked("Attach"), "attach"),
+    "esc": (marked("Close"), "close"),
+}
 _OPEN_AT_FIRST = 12
 """A longer list starts folded, so that every heading is in sight."""
 
@@ -90,8 +96,10 @@ class GraphScreen(Overlay):
         self._trail = [answer]
         self._tree, self._remark = _Tree(""), Static(classes="remark")
         self._tree.show_root, self._tree.guide_depth = False, 3
-        buttons = HorizontalGroup(*(KeyButton(key, label) for key, (label, _) in _BUTTONS.items()), classes="buttons")
-        super().__init__("", "↑↓ move · ←→ or click fold", self._tree, self._remark, buttons)
+        buttons = HorizontalGroup(
+            *(KeyButton(key, tr(label)) for key, (label, _) in _BUTTONS.items()), classes="buttons"
+        )
+        super().__init__("", tr("↑↓ move · ←→ or click fold"), self._tree, self._remark, buttons)
 
     def on_mount(self) -> None:
         self._draw()
@@ -142,7 +150,10 @@ class GraphScreen(Overlay):
         names = " › ".join(each.found[0].symbol.short for each in self._trail[-4:])
         matches = len(answer.found) + len(answer.others)
         self._card.border_title = Content(
-            one_line(f"Graph: {names}" + (f" · {matches} of that name" if matches > 1 else ""))
+            one_line(
+                tr("Graph: {names}", names=names)
+                + (" " + tr("· {matches} of that name", matches=matches) if matches > 1 else "")
+            )
         )
         for each in answer.found:
             _add_relations(root.add(_label(Item(each.symbol)), Item(each.symbol), expand=matches <= 2), each)
@@ -157,7 +168,7 @@ def _add_relations(node: Node, neighbours: Neighbours) -> None:
     for heading, branches in neighbours.groups.items():
         label = Text.assemble((heading, "italic"), (f"  {len(branches):,}", "dim"))
         _add_branches(node.add(label, expand=len(branches) <= _OPEN_AT_FIRST), branches)
-    _add_notes(node, neighbours.notes or ([] if neighbours.groups else ["No edges."]))
+    _add_notes(node, neighbours.notes or ([] if neighbours.groups else [tr("No edges.")]))
 
 
 def _add_branches(node: Node, branches: Sequence[Branch]) -> None:
@@ -172,7 +183,7 @@ def _add_notes(node: Node, notes: Sequence[str]) -> None:
 
 
 def _label(item: Item) -> Text:
-    guessed = "  guessed" if item.branch and item.branch.guessed else ""
+    guessed = "  " + tr("guessed") if item.branch and item.branch.guessed else ""
     place = (item.branch or item.symbol).place
     name = one_line(item.symbol.short), "" if item.branch else "bold"
     return Text.assemble(name, (guessed, "italic"), (f"  {one_line(place)}", "dim"))

@@ -11,6 +11,7 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 
 
 class CloseOnceScreen(ModalScreen[str | None]):
@@ -45,7 +46,7 @@ class Overlay(CloseOnceScreen):
         super().__init__()
         self._card = VerticalGroup(*content, classes="card")
         self._card.border_title = Content(one_line(title))
-        self._card.border_subtitle = Content(f"{keys} · esc close" if keys else "esc close")
+        self._card.border_subtitle = Content(tr("{keys} · esc close", keys=keys) if keys else tr("esc close"))
 
     def compose(self) -> ComposeResult:
         yield self._card

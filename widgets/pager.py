@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.render.excerpt import body_lines, settled
@@ -107,9 +108,9 @@ class Pager(CloseOnceScreen):
             self._text.sheet.reset(_Page(self._file, at, _PAGE_BYTES, plain) for at in range(0, size, _PAGE_BYTES))
 
     def compose(self) -> ComposeResult:
-        yield Static(one_line(f"{self._display.verb} {self._display.subject}"), id="title", markup=False)
+        yield Static(one_line(f"{tr(self._display.verb)} {self._display.subject}"), id="title", markup=False)
         yield self._text
-        yield Static("↑↓ scroll · g start · G end · / search · c copy · esc close", id="keys")
+        yield Static(tr("↑↓ scroll · g start · G end · / search · c copy · esc close"), id="keys")
 
     def on_unmount(self) -> None:
         self._file.close()
@@ -121,7 +122,7 @@ class Pager(CloseOnceScreen):
         if self._text.copy_selection():
             return
         if self._file.seek(0, 2) > _STYLED_BYTES:
-            self.notify("This is too long to copy whole. Select a part with the mouse.", severity="warning")
+            self.notify(tr("This is too long to copy whole. Select a part with the mouse."), severity="warning")
         else:
             self._file.seek(0)
             self._text.copy(settled(self._file.read().decode(errors="replace")))

@@ -17,6 +17,7 @@ from textual.widgets import Input, Static
 
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import tr
 
 _PREVIEW_COLUMNS = 70
 # Groups whose labels differ in width by no more than this share one column of notes.
@@ -91,7 +92,7 @@ class Rows(Widget):
 
     def render(self) -> Content:
         if not self.options:
-            return Content.styled("  Nothing matches.", "$text-muted")
+            return Content.styled("  " + tr("Nothing matches."), "$text-muted")
         height, line = self.size.height, self._lines.index(self.cursor)
         heading = line > 0 and isinstance(self._lines[line - 1], str)
         self._top = max(min(self._top, line - heading, len(self._lines) - height), line - height + 1, 0)
@@ -119,7 +120,7 @@ class Rows(Widget):
         if isinstance(line, str):
             return Content.styled(one_line(line), "bold $text-muted")
         option, here, width = self.options[line], line == self.cursor, self.size.width
-        note = " · ".join(filter(None, ("current" if option.value == self._current else "", one_line(option.note))))
+        note = " · ".join(filter(None, (tr("current") if option.value == self._current else "", one_line(option.note))))
         own = self._label_widths[option.group]
         column = max(other for other in self._label_widths.values() if other <= own + _ALIGN_WITHIN)
         room = min(column, max(width // 2, width - 5 - cell_len(note)))
@@ -161,13 +162,13 @@ class Picker(VerticalGroup):
         self,
         options: Sequence[Option],
         current: str | None = None,
-        placeholder: str = "Type to search",
+        placeholder: str = "",
         typed: Callable[[str], Option] | None = None,
     ) -> None:
         """With `typed`, text that names no option can be picked too."""
         super().__init__()
         self._options, self._current, self._typed = options, current, typed
-        self._search = Input(placeholder=placeholder, compact=True, select_on_focus=False)
+        self._search = Input(placeholder=placeholder or tr("Type to search"), compact=True, select_on_focus=False)
         self._search.cursor_blink = False
         self._rows = Rows(current, self._follow_cursor, self._pick)
         self._count = Static(classes="count")
@@ -178,7 +179,7 @@ class Picker(VerticalGroup):
         yield self._rows
         if previews := [option.preview for option in self._options if option.preview]:
             box = VerticalScroll(self._preview, classes="preview", can_focus=False)
-            box.styles.height = 2 + max(text.count("\n") + len(text) // _PREVIEW_COLUMNS for text in previews)
+            box.styles.height = 2 + max(text.count("\n") + cell_len(text) // _PREVIEW_COLUMNS for text in previews)
             yield box
 
     def on_mount(self) -> None:

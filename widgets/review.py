@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from msgspec.structs import replace
+from rich.cells import cell_len
 from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
@@ -20,17 +21,19 @@ from textual.strip import Strip
 from textual.widgets import OptionList, Static
 
 from jace.agent_core.events.display import Display
-from jace.agent_core.text import count, one_line, printable
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import marked, plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
-from jace.widgets.fitting import path_end
+from jace.widgets.fitting import left_aligned, path_end
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import CloseOnceScreen, Overlay
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.lines import Line, ink, wrap_text
 
-_BUTTON = " revert "
+
+def _button() -> str:
+    return f" {tr('revert')} "
 
 
 def hunks_of(shown: Display) -> list[str]:
@@ -89,7 +92,7 @@ class Hunks(ScrollView, can_focus=False):
             self.cursor = bisect_right(self._starts, y) - 1
             self.refresh()
             # A double click would revert the next hunk too, which has moved under the pointer.
-            if y in self._starts and event.x >= self._width - len(_BUTTON) and event.chain == 1:
+            if y in self._starts and event.x >= self._width - cell_len(_button()) and event.chain == 1:
                 self.post_message(self.Revert())
 
     def render_line(self, y: int) -> Strip:
@@ -107,9 +110,13 @@ class Hunks(ScrollView, can_focus=False):
 
     def _heading(self, hunk: int, chosen: bool) -> Line:
         palette = self._palette
-        title = f" Hunk {hunk + 1} of {self.count} ".ljust(self._width - len(_BUTTON) - 2, "─")
+        title = left_aligned(
+            " " + tr("Hunk {number} of {count}", number=hunk + 1, count=self.count) + " ",
+            self._width - cell_len(_button()) - 2,
+            "─",
+        )
         colour = palette.accent if chosen else palette.muted
-        return [Segment(f"{title} ", ink(colour, bold=chosen)), Segment(_BUTTON, ink(colour, palette.surface))]
+        return [Segment(f"{title} ", ink(colour, bold=chosen)), Segment(_button(), ink(colour, palette.surface))]
 
     def _lay_out(self) -> None:
         self._lines, self._starts = [], []
@@ -117,7 +124,7 @@ class Hunks(ScrollView, can_focus=False):
             self._starts.append(len(self._lines))
             self._lines += [[], *display_lines(replace(self._shown, body=hunk), self._width - 1, self._palette)]
         if not self._lines:
-            self._lines = wrap_text(" No lines to show.", self._width - 1, ink(self._palette.muted))
+            self._lines = wrap_text(" " + tr("No lines to show."), self._width - 1, ink(self._palette.muted))
         self.virtual_size = Size(self._width, len(self._lines))
 
 
@@ -126,11 +133,11 @@ _PATH_WIDTH = 28
 _MARKS = {"Create": ("A", "$success"), "Delete": ("D", "$error"), "Change": ("M", "$warning")}
 _BUTTONS = {
     "enter": (marked("Comment"), "comment"),
-    "r": ("Revert hunk", "revert_hunk"),
-    "f": ("Revert file", "revert_file"),
-    "u": ("Put back", "put_back"),
-    "t": ("Turn/session", "next_scope"),
-    "esc": ("Close", "close"),
+    "r": (marked("Revert hunk"), "revert_hunk"),
+    "f": (marked("Revert file"), "revert_file"),
+    "u": (marked("Put back"), "put_back"),
+    "t": (marked("Turn/session"), "next_scope"),
+    "esc": (marked("Close"), "close"),
 }
 
 
@@ -233,7 +240,7 @@ class ReviewScreen(CloseOnceScreen):
         self._file = 0
         self._impacts: Mapping[str, str] = {}
         self._impact = VerticalScroll(Static(), id="impact", can_focus=False)
-        self._impact.border_title = " Callers and tests · c scrolls "
+        self._impact.border_title = " " + tr("Callers and tests · c scrolls") + " "
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
@@ -245,7 +252,7 @@ class ReviewScreen(CloseOnceScreen):
                 yield self._impact
         yield Static(id="status")
         with HorizontalGroup(classes="buttons"):
-            yield from (KeyButton(key, label) for key, (label, _) in _BUTTONS.items())
+            yield from (KeyButton(key, tr(label)) for key, (label, _) in _BUTTONS.items())
 
     def show(self, scope: str, files: Sequence[Display], path: str = "") -> None:
         """Start at `path`, or stay as near as can be to where the cursor was."""
@@ -253,7 +260,14 @@ class ReviewScreen(CloseOnceScreen):
         same = next((index for index, shown in enumerate(files) if shown.path == path), None)
         self.files = files
         added, removed = sum(shown.added for shown in files), sum(shown.removed for shown in files)
-        title = f"Changes in {scope} · {count(len(files), 'file')} +{added} −{removed}"
+        title = plural(
+            "Changes in {scope} · {n} file +{added} −{removed}",
+            "Changes in {scope} · {n} files +{added} −{removed}",
+            len(files),
+            scope=scope,
+            added=added,
+            removed=removed,
+        )
         self.query_one("#title", Static).update(Content(one_line(title)))
         self._list.set_options(map(_label, files))
         self._open(self._file if same is None else same, 0 if same is None else self._hunks.cursor)
@@ -268,7 +282,7 @@ class ReviewScreen(CloseOnceScreen):
 
     def say(self, text: str = "", failed: bool = False) -> None:
         status = self.query_one("#status", Static)
-        status.update(Content(one_line(text, 400) or "↑↓ hunk · ←→ file · space, b page"))
+        status.update(Content(one_line(text, 400) or tr("↑↓ hunk · ←→ file · space, b page")))
         status.set_class(failed, "-failed")
 
     def on_resize(self, event: events.Resize) -> None:
@@ -320,7 +334,7 @@ class ReviewScreen(CloseOnceScreen):
 
     def _open(self, file: int, hunk: int = 0) -> None:
         self._file = max(0, min(file, len(self.files) - 1))
-        shown = self.files[self._file] if self.files else Display(verb="", subject="No changes are left.")
+        shown = self.files[self._file] if self.files else Display(verb="", subject=tr("No changes are left."))
         self._list.highlighted = self._file if self.files else None
         heading = Content.assemble((one_line(shown.subject), "bold"), "  ", (one_line(shown.note), "$text-muted"))
         self.query_one("#file", Static).update(heading)

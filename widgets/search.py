@@ -16,6 +16,7 @@ from textual.widgets import Input, Static
 from jace.agent_core.events.questions import Option
 from jace.agent_core.events.search import Found, Hit
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.overlay import Overlay
 from jace.widgets.picker import Rows
@@ -97,13 +98,13 @@ class SearchScreen(Overlay):
 
     def __init__(self, palette: Palette, found: Found) -> None:
         self._found = found
-        self._input = Input(found.query, "Words, or a symbol's name", compact=True, select_on_focus=False)
+        self._input = Input(found.query, tr("Words, or a symbol's name"), compact=True, select_on_focus=False)
         self._input.cursor_blink = False
         self._rows = Rows(None, self._follow_cursor, self._pick)
         self._preview = HitPreview(palette)
         self._note = Static(classes="note")
-        keys = "↑↓ move · pgup pgdn scroll · enter attach"
-        super().__init__("Search", keys, self._input, self._rows, self._preview, self._note)
+        keys = tr("↑↓ move · pgup pgdn scroll · enter attach")
+        super().__init__(tr("Search"), keys, self._input, self._rows, self._preview, self._note)
 
     def on_mount(self) -> None:
         self.show(self._found)

@@ -12,11 +12,17 @@ from textual.message import Message
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import tr
+from jace.agent_core.text.language import marked, tr
 from jace.widgets.fitting import path_end, spread
 from jace.widgets.welcome import short_folder
 
 Standing = Literal["new", "running", "needs you", "done", "failed"]
+_WORDS: dict[Standing, str] = {
+    "running": marked("running"),
+    "needs you": marked("needs you"),
+    "done": marked("done"),
+    "failed": marked("failed"),
+}
 _SIGNS: dict[Standing, tuple[str, str]] = {
     "new": ("·", "$text-muted"),
     "running": ("◐", "$primary"),
@@ -45,7 +51,7 @@ class SessionStrip(Widget):
 
     def __init__(self, next_key: str) -> None:
         super().__init__()
-        self._hint = f"{next_key} next "
+        self._hint = tr("{key} next", key=next_key) + " "
         self._tabs: Sequence[Tab] = ()
         self._current = self._first_column = 0
         self._ends: list[tuple[int, int]] = []
@@ -95,7 +101,7 @@ def _place(tab: Tab, width: int) -> Content:
 
 def _label(tab: Tab, width: int, *, current: bool = False, alone: bool = False) -> Content:
     sign, style = _SIGNS[tab.standing]
-    word = f" {tr(tab.standing)}" if width >= _ROOMY and tab.standing != "new" and not alone else ""
+    word = f" {tr(_WORDS[tab.standing])}" if width >= _ROOMY and tab.standing != "new" and not alone else ""
     title = Content(one_line(tab.title) or tr("New session")).truncate(width - cell_len(word) - 5, ellipsis=True)
     title = title.stylize("bold" if alone else "bold underline" if current else "$text-muted")
     return Content.assemble(" ", (sign, style), " ", title, (word, style), "  ")

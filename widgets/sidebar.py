@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from msgspec.structs import replace
+from rich.cells import cell_len
 from textual import events
 from textual.containers import VerticalScroll
 from textual.content import Content
@@ -24,8 +25,8 @@ from jace.agent_core.events.plan_text import Branch
 from jace.agent_core.events.progress import Progress, figures, has_clock, kind_of, progress_text
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
-from jace.agent_core.text import count, one_line, tokens
-from jace.agent_core.text.language import plural, tr
+from jace.agent_core.text import one_line, tokens
+from jace.agent_core.text.language import marked, plural, tr
 from jace.widgets.fitting import path_end, spread
 from jace.widgets.gauge import meter
 from jace.widgets.plan.rows import MUTED, Layout, label, sign
@@ -60,7 +61,7 @@ class Panel(Widget):
 
     @property
     def heading(self) -> str:
-        return self.NAME
+        return tr(self.NAME)
 
     def summary(self) -> Content:
         """What follows the heading."""
@@ -92,7 +93,7 @@ _FEWEST_TASKS = 5
 class PlanPanel(Panel):
     """The plan or to-do list. A long one shows the part being worked on. A click opens the tree at that task."""
 
-    NAME, COMMAND, KEY = "Plan", "/tree", "f5"
+    NAME, COMMAND, KEY = marked("Plan"), "/tree", "f5"
 
     def __init__(self, key: str) -> None:
         super().__init__(key)
@@ -121,7 +122,7 @@ class PlanPanel(Panel):
         branches, shown = self._layout.branches, self._in_view()
         rows = [(branches[at].task.id, line) for at in shown for line in self._block(branches[at], width)]
         if left_out := len(branches) - len(shown):
-            rows.append(("", Content.styled(f"  and {left_out:,} more", MUTED)))
+            rows.append(("", Content.styled("  " + tr("and {count:,} more", count=left_out), MUTED)))
         self._owners = ["", *(owner for owner, _ in rows)]
         # Asked for only by a drawing, so a panel that is folded away has no timer either.
         if self._tick is None and has_clock(board):
@@ -151,7 +152,7 @@ class PlanPanel(Panel):
         node = self._board.nodes[branch.task.id]
         head, facts = label(branch, sign(node.state)), " ".join(filter(None, figures(self._board, node)))
         after = branch.after
-        if not facts and head.cell_length + len(after) < width:
+        if not facts and head.cell_length + cell_len(after) < width:
             facts, after = after, ""
         below = [Content.styled(branch.under + text, MUTED) for text in (after, self._progress.doing(node)) if text]
         lines = [spread(head, Content.styled(facts, MUTED), width) if facts else head, *below]
@@ -174,7 +175,7 @@ _WORST_FIRST: tuple[CheckStatus, ...] = ("failed", "stale", "not_run", "passed")
 class ChecksPanel(Panel):
     """How each check stands against the files as they now are. A click runs them."""
 
-    NAME, COMMAND = "Checks", "/verify"
+    NAME, COMMAND = marked("Checks"), "/verify"
 
     def __init__(self, key: str) -> None:
         super().__init__(key)
@@ -194,7 +195,7 @@ class ChecksPanel(Panel):
     def lines(self, width: int) -> list[Content]:
         lines = [line for row in self._board.rows.values() for line in self._row(row, width)]
         if self._board.weakened:
-            lines.append(Content.styled("! Tests were weakened", "$warning"))
+            lines.append(Content.styled(f"! {tr('Tests were weakened')}", "$warning"))
         return [line.truncate(width, ellipsis=True) for line in lines]
 
     def in_short(self) -> Content:
@@ -210,7 +211,7 @@ class ChecksPanel(Panel):
 
     def _row(self, row: CheckRow, width: int) -> list[Content]:
         head = Content.assemble(_CHECK_SIGNS[row.status], " ", one_line(row.name))
-        note = one_line(row.note) or {"stale": "stale", "not_run": "not run"}.get(row.status, "")
+        note = one_line(row.note) or {"stale": tr("stale"), "not_run": tr("not run")}.get(row.status, "")
         if head.cell_length + (beside := Content.styled(note, MUTED)).cell_length < width:
             return [spread(head, beside, width)]
         return [head, *(Content.styled(f"  {part}", MUTED) for part in note.split("; ") if part)]
@@ -224,7 +225,7 @@ def context_use(measured: ContextMeasured) -> Content:
     """The use of the window, as `~38K/192K`. `~` marks an estimate, and `!` a window that is nearly full."""
     used = ("~" if measured.estimated and measured.used else "") + tokens(measured.used)
     if not measured.window:
-        return Content(f"{used} tokens")
+        return Content(tr("{count} tokens", count=used))
     text = f"{used}/{tokens(measured.window)}"
     return Content.styled(f"{text}!", "$warning") if _nearly_full(measured) else Content(text)
 
@@ -232,7 +233,7 @@ def context_use(measured: ContextMeasured) -> Content:
 class ContextPanel(Panel):
     """How full the model's window is. What fills it is a click away."""
 
-    NAME, COMMAND, KEY = "Context", "/context", "f2"
+    NAME, COMMAND, KEY = marked("Context"), "/context", "f2"
     _measured = ContextMeasured(used=0, window=None, estimated=True)
 
     def take(self, event: Event) -> bool:
@@ -265,7 +266,7 @@ _MARKS = {"created": ("A", "$success"), "changed": ("M", "$text-muted"), "delete
 class ChangesPanel(Panel):
     """The files that the session has changed."""
 
-    NAME, COMMAND, KEY = "Changes", "/diff", "f4"
+    NAME, COMMAND, KEY = marked("Changes"), "/diff", "f4"
 
     def __init__(self, key: str) -> None:
         super().__init__(key)
@@ -318,7 +319,7 @@ class ChangesPanel(Panel):
 
     def summary(self) -> Content:
         added, removed = sum(file.added for file in self._files), sum(file.removed for file in self._files)
-        return Content.assemble(count(len(self._files), "file"), " ", _counts(added, removed))
+        return Content.assemble(plural("{n} file", "{n} files", len(self._files)), " ", _counts(added, removed))
 
     def in_short(self) -> Content:
         return self.summary()
@@ -330,7 +331,9 @@ class ChangesPanel(Panel):
             path = path_end(one_line(file.path, 4000), width - counts.cell_length - 3)
             lines.append(spread(Content.assemble(_MARKS[file.state], " ", path), counts, width))
         if len(self._files) > _LISTED:
-            lines.append(Content.styled(f"  and {len(self._files) - _LISTED:,} more", "$text-muted"))
+            lines.append(
+                Content.styled("  " + tr("and {count:,} more", count=len(self._files) - _LISTED), "$text-muted")
+            )
         return lines
 
 
@@ -342,7 +345,7 @@ def _counts(added: int, removed: int) -> Content:
 class JobsPanel(Panel):
     """The commands that run in the background."""
 
-    NAME, COMMAND = "Jobs", "/jobs"
+    NAME, COMMAND = marked("Jobs"), "/jobs"
 
     def __init__(self, key: str) -> None:
         super().__init__(key)
@@ -383,7 +386,7 @@ def cache_share(bill: Bill) -> Content:
 class CostPanel(Panel):
     """What the session has cost."""
 
-    NAME, COMMAND, KEY = "Cost", "/cost", "f3"
+    NAME, COMMAND, KEY = marked("Cost"), "/cost", "f3"
     _bill = Bill()
 
     def take(self, event: Event) -> bool:
@@ -395,7 +398,7 @@ class CostPanel(Panel):
         return self._bill.requests > 0
 
     def summary(self) -> Content:
-        return Content(self._bill.amount)
+        return Content(self._bill.local_amount)
 
     def lines(self, width: int) -> list[Content]:
         usage, mark = self._bill.usage, "~" if self._bill.usage.estimated else ""

@@ -108,7 +108,15 @@ class StatusBar(Widget):
         context = context_use(self._measured) if self._measured and status.model else Content()
         mode = self._turn_mode or status.mode
         mode_shown = Content.styled("" if mode == _USUAL_MODE else one_line(mode), "$primary")
-        rest = _DOT.join([Content(), *filter(None, (mode_shown, context, Content(self._bill.total), self._mcp()))])
+        rest = _DOT.join(
+            [
+                Content(),
+                *filter(
+                    None,
+                    (mode_shown, context, Content(self._bill.local_amount if self._bill.cost else ""), self._mcp()),
+                ),
+            ]
+        )
         cache = cache_share(self._bill)
         if cache and (facts := model + rest + _DOT + cache).cell_length <= width:
             return facts

@@ -14,6 +14,7 @@ from textual.widgets import Input, Static
 
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import tr
 from jace.widgets.picker import Picker
 
 T = TypeVar("T")
@@ -54,10 +55,10 @@ class PickStep(Step, Generic[T]):
         picked: Callable[[T], object],
         *,
         note: str = "",
-        placeholder: str = "Type to search",
+        placeholder: str = "",
         typed: Callable[[str], T] | None = None,
     ) -> None:
-        super().__init__(lead, "↑↓ move · enter choose", note)
+        super().__init__(lead, tr("↑↓ move · enter choose"), note)
         self._rows, self._picked, self._typed = rows, picked, typed
         options = [Option(value=str(index), label=row.label, note=row.note) for index, row in enumerate(rows)]
         self._picker = Picker(options, placeholder=placeholder, typed=_as_typed if typed else None)
@@ -82,7 +83,7 @@ class FormStep(Step):
     ]
 
     def __init__(self, lead: str, fields: Sequence[Field], filled: Callable[..., object], note: str = "") -> None:
-        super().__init__(lead, "tab next field · enter go on" if len(fields) > 1 else "enter go on", note)
+        super().__init__(lead, tr("tab next field · enter go on") if len(fields) > 1 else tr("enter go on"), note)
         self._inputs = [_input(field) for field in fields]
         self._filled = filled
 
@@ -112,7 +113,7 @@ class _Box(Input):
 
 
 def _as_typed(text: str) -> Option:
-    return Option(value="", label=text, note="use it as typed")
+    return Option(value="", label=text, note=tr("use it as typed"))
 
 
 def _input(field: Field) -> Input:

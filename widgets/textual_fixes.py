@@ -29,6 +29,8 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 from textual.worker import WorkerFailed
 
+from jace.agent_core.text.language import tr
+
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 
@@ -228,7 +230,9 @@ class SturdyApp(App[None], inherit_bindings=False):
             self.faults[place] = error
             log.error("A part of the screen failed", exc_info=error)
             what = f"{type(error).__name__}: {error}"[:300]
-            self.call_later(self.announce_fault, f"A part of the screen failed ({what}). The session goes on.", error)
+            self.call_later(
+                self.announce_fault, tr("A part of the screen failed ({what}). The session goes on.", what=what), error
+            )
 
     def _handle_exception(self, error: Exception) -> None:
         if self.drawn.is_set():

@@ -9,6 +9,8 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
+from jace.agent_core.text.language import tr
+
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST = 5
 
@@ -53,7 +55,7 @@ class TurnChart(Widget):
             sign = ("▲" if index == self._cursor else "") + ("!" if self._missed[index] else "")
             return Content.styled(sign[:pitch].center(body).ljust(pitch), "$warning" if "!" in sign else "$primary")
 
-        caption = self._caption + (" · ! Jace broke the cache" if any(self._missed) else "")
+        caption = self._caption + (" " + tr("· ! Jace broke the cache") if any(self._missed) else "")
         lines = [Content("").join(column(index, level) for index in shown) for level in reversed(range(height))]
         return Content("\n").join([Content.styled(caption, "$text-muted"), *lines, Content("").join(map(foot, shown))])
 

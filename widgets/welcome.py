@@ -7,7 +7,8 @@ from textual.content import Content
 from textual.widget import Widget
 
 from jace.agent_core.events import CommandRan, Event, SessionStarted, StatusChanged, ToolStarted, UserMessage
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 
 _LOGO = ("  ╷ ╭─╮ ╭─╴ ╭─╮", "  │ ╭─┤ │   ├─╯", "╰─╯ ╰─┘ ╰─╴ ╰─╴")
 _SHOWN_AFTER: dict[type[Event], bool] = {
@@ -42,13 +43,20 @@ class Welcome(Widget):
 
     def render(self) -> Content:
         status = self._status
-        model = (one_line(status.model), "") if status.model else ("no model yet", "$warning")
-        counts = " · ".join(count(status.counts.get(f"{noun}s", 0), noun) for noun in ("server", "tool", "skill"))
-        counts = counts if status.counts.get("tools") else ""
+        model = (one_line(status.model), "") if status.model else (tr("no model yet"), "$warning")
+        have = status.counts.get
+        counts = " · ".join(
+            [
+                plural("{n} server", "{n} servers", have("servers", 0)),
+                plural("{n} tool", "{n} tools", have("tools", 0)),
+                plural("{n} skill", "{n} skills", have("skills", 0)),
+            ]
+        )
+        counts = counts if have("tools") else ""
         place = Content.assemble(model, (f" · {short_folder(status.folder)}", "$text-muted"))
         facts = (
             Content.assemble(("Jace", "bold"), (f" {self._version}", "$text-muted")),
-            place if status.folder else Content.styled("starting…", "$text-muted"),
+            place if status.folder else Content.styled(tr("starting…"), "$text-muted"),
             Content.styled(counts, "$text-muted"),
         )
         lines = [

@@ -15,6 +15,7 @@ from jace.agent_core.events.questions import Approval
 from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
 from jace.agent_core.session import Session
 from jace.agent_core.text import backticks, one_line, printable, revealed
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.executor import PARTIAL_CHARACTERS
 
 Content = (
@@ -53,7 +54,9 @@ def shown(text: str, language: str = "") -> list[Content]:
 
 def excerpt(text: str) -> list[Content]:
     rest = len(text) - _SHOWN_CHARACTERS
-    return shown(f"{text[:_SHOWN_CHARACTERS]}\n… {rest:,} more characters" if rest > 0 else text)
+    return shown(
+        tr("{text}\n… {count:,} more characters", text=text[:_SHOWN_CHARACTERS], count=rest) if rest > 0 else text
+    )
 
 
 def displayed(display: Display, root: Path) -> list[Content]:
@@ -63,7 +66,7 @@ def displayed(display: Display, root: Path) -> list[Content]:
     _, *parts = _HUNK.split(display.body)
     if not (display.kind == "diff" and display.path and parts):
         # A title is cut to one line, so the whole subject is here.
-        heading = shown(revealed(f"{display.verb} {display.subject}  {display.note}"))
+        heading = shown(revealed(f"{tr(display.verb)} {display.subject}  {display.note}"))
         return heading + shown(revealed(display.body), "diff" if display.kind == "diff" else "")
     return [
         schema.FileEditToolCallContent(
@@ -157,7 +160,7 @@ class Calls:
             line = int(hunk[1]) if hunk else offset if isinstance(offset, int) and offset > 0 else None
             locations.append(schema.ToolCallLocation(path=str(Path(known.details.root) / file.path), line=line))
         return {
-            "title": one_line(revealed(f"{display.verb} {display.subject}")),
+            "title": one_line(revealed(f"{tr(display.verb)} {display.subject}")),
             "kind": _KINDS.get(tool) or _KIND_OF_EFFECT.get(effect, "other"),
             "locations": locations,
         }

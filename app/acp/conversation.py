@@ -17,6 +17,7 @@ from jace.agent_core.events.client import Batch, CommandInfo, State, half_width,
 from jace.agent_core.session import Session
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text.language import tr
 from jace.app.acp.calls import Calls, CallUpdate
 from jace.app.acp.prompts import Block, Prompt
 from jace.app.acp.questions import NOBODY, Questions
@@ -104,14 +105,16 @@ class Conversation:
             return "cancelled"
         name = half_width(prompt.text).split()[0].lower()
         if is_command(prompt.text) and name.removeprefix("/") in _SWITCHING:
-            return await self._end_with(f"{name} is for the terminal. Here, the editor opens and lists sessions.")
+            return await self._end_with(
+                tr("{name} is for the terminal. Here, the editor opens and lists sessions.", name=name)
+            )
         enclosed: dict[str, Any] = {"attachments": prompt.attachments, "images": prompt.images}
         if not is_command(prompt.text):
             turn = await session.send(prompt.text, when="turn", always=True, **enclosed)
         elif (result := await session.command(prompt.text, always=True, **enclosed)).turn is not None:
             turn = result.turn
         elif not result.report and (result.view or result.summary.status == "failed"):
-            return await self._end_with(f"{name} is for the terminal. Run it in jace-tui.")
+            return await self._end_with(tr("{name} is for the terminal. Run it in jace-tui.", name=name))
         else:
             return "cancelled" if result.summary.status == "cancelled" else "end_turn"
         summary = await session.wait(turn)

@@ -46,7 +46,7 @@ class Prompt:
             if not self.text.strip():
                 raise JaceError("The message is empty.")
         except JaceError as error:
-            raise RequestError(RequestError.invalid_params().code, str(error)) from None
+            raise RequestError(RequestError.invalid_params().code, error.local) from None
 
     async def _add(self, block: Block) -> str:
         """Attach a block's content, and return the words that stand for it in the text."""
@@ -95,4 +95,4 @@ def _bytes(data: str, name: str) -> bytes:
     try:
         return base64.b64decode(data)
     except ValueError:
-        raise JaceError(f"The data of {name} is not Base64.") from None
+        raise JaceError("The data of {name} is not Base64.", name=name) from None

@@ -13,6 +13,7 @@ from jace.agent_core.events.forms import Field
 from jace.agent_core.events.plan_text import plan_text
 from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview
 from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import tr
 from jace.app.acp.calls import Calls, Content, displayed, shown
 from jace.app.acp.updates import aside
 
@@ -46,15 +47,17 @@ class Questions:
                 call["content"] += [part for later in question.following for part in self._later(later)]
                 return await self._press(call, _approving(question))
             case Confirm():
-                content, buttons = self._content(question.text, question.displays), _yes_or_no("Yes", "No")
+                content, buttons = self._content(question.text, question.displays), _yes_or_no(tr("Yes"), tr("No"))
                 if extra := question.extra:
                     content += self._content(f"{extra.title}\n{extra.text}", extra.displays)
-                    buttons.insert(1, Button("take_all", "Take all", "allow_once", TAKE_ALL))
+                    buttons.insert(1, Button("take_all", tr("Take all"), "allow_once", TAKE_ALL))
                 return await self._card(asked.id, question.title, content, buttons)
             case PlanReview():
                 content = shown(question.reason) + shown(question.remarks)
                 content += shown(plan_text(question.tasks, question.finished, expanded=True))
-                return await self._card(asked.id, f"Plan: {question.goal}", content, _yes_or_no("Run it", "Decline"))
+                return await self._card(
+                    asked.id, tr("Plan: {goal}", goal=question.goal), content, _yes_or_no(tr("Run it"), tr("Decline"))
+                )
             case Choice(typed=True):
                 return await self._pick_or_write(asked.id, question)
             case Choice() if len(question.options) <= _MOST_BUTTONS:
@@ -64,15 +67,22 @@ class Questions:
                 return await self._card(asked.id, question.title, content, _picking(question))
             case Choice():
                 values = "\n".join(f"{one.value}  {one.note}".rstrip() for one in question.options[:200])
-                return await self._decline(f"{question.title}: give one of these with the command.\n{values}")
+                return await self._decline(
+                    tr("{title}: give one of these with the command.\n{values}", title=question.title, values=values)
+                )
             case Form() if self.has_forms:
                 return await self._fill(question)
-        return await self._decline(f"{question.title}: this editor cannot show a form, so it was declined.")
+        return await self._decline(
+            tr("{title}: this editor cannot show a form, so it was declined.", title=question.title)
+        )
 
     async def _pick_or_write(self, name: str, choice: Choice) -> Answer | None:
         """Buttons take no text, so the user's own answer is their next message. A text to edit needs a form."""
         if choice.options:
-            buttons = [*_picking(choice)[:-1], Button("reject_once", "Answer in my own words", "reject_once", LATER)]
+            buttons = [
+                *_picking(choice)[:-1],
+                Button("reject_once", tr("Answer in my own words"), "reject_once", LATER),
+            ]
             return await self._card(name, choice.text, shown(choice.text), buttons)
         if not choice.current:
             return LATER
@@ -80,8 +90,8 @@ class Questions:
             field = Field(name="text", label=choice.title, default=choice.current)
             filled = await self._fill(Form(title=choice.title, text=choice.text, fields=(field,)))
             return Answer(choice=filled.choice, text=str((filled.data or {}).get("text", choice.current)))
-        accept = Button("allow_once", "Accept", "allow_once", Answer(choice="yes", text=choice.current))
-        buttons = [accept, Button("reject_once", "Cancel", "reject_once", NO)]
+        accept = Button("allow_once", tr("Accept"), "allow_once", Answer(choice="yes", text=choice.current))
+        buttons = [accept, Button("reject_once", tr("Cancel"), "reject_once", NO)]
         return await self._card(name, choice.title, shown(choice.text) + shown(choice.current), buttons)
 
     def _content(self, text: str, displays: tuple[Display, ...]) -> list[Content]:
@@ -90,8 +100,8 @@ class Questions:
     def _later(self, call: Approval) -> list[Content]:
         """A later call of the reply, as text, so that the editor does not take its diff for the first call's."""
         display = call.display
-        title = "Next, a call with a high risk:" if call.risk == "high" else "Next:"
-        lines = (f"{display.verb} {display.subject}  {display.note}".strip(), display.body)
+        title = tr("Next, a call with a high risk:") if call.risk == "high" else tr("Next:")
+        lines = (f"{tr(display.verb)} {display.subject}  {display.note}".strip(), display.body)
         return shown(title) + shown(revealed("\n".join(filter(None, lines))), "diff") + shown(call.reason)
 
     async def _press(self, call: dict[str, Any], buttons: list[Button]) -> Answer | None:
@@ -137,17 +147,24 @@ def _yes_or_no(yes: str, no: str) -> list[Button]:
 
 
 def _approving(question: Approval) -> list[Button]:
-    once, reject = _yes_or_no("Allow once", "Reject")
-    allow = f"Allow {revealed(', '.join(question.rules))}"
+    once, reject = _yes_or_no(tr("Allow once"), tr("Reject"))
+    rules = revealed(", ".join(question.rules))
     always = [
-        Button("allow_always", f"{allow} in this session", "allow_always", Answer(choice="always")),
-        Button("allow_project", f"{allow} in this project", "allow_always", Answer(choice="always", scope="project")),
+        Button(
+            "allow_always", tr("Allow {rules} in this session", rules=rules), "allow_always", Answer(choice="always")
+        ),
+        Button(
+            "allow_project",
+            tr("Allow {rules} in this project", rules=rules),
+            "allow_always",
+            Answer(choice="always", scope="project"),
+        ),
     ]
     wider = Answer(choice="modify", data=question.display.take_all)
-    take_all = [Button("take_all", "Take all", "allow_once", wider)] if wider.data else []
-    label = f"Allow all {len(question.calls)} calls once"
+    take_all = [Button("take_all", tr("Take all"), "allow_once", wider)] if wider.data else []
+    label = tr("Allow all {count} calls once", count=len(question.calls))
     together = [Button("allow_all", label, "allow_once", question.for_all(YES))] if question.following else []
-    label = "Allow, and from now on run this project's edits and commands in a sandbox without asking"
+    label = tr("Allow, and from now on run this project's edits and commands in a sandbox without asking")
     sandbox = [Button("sandbox", label, "allow_always", Answer(choice="sandbox"))] if question.offers_sandbox else []
     return [once, *together, *take_all, *(always if question.rules else ()), *sandbox, reject]
 
@@ -157,7 +174,7 @@ def _picking(question: Choice) -> list[Button]:
         Button(f"pick_{at}", one_line(f"{one.label}  {one.note}"), "allow_once", Answer(choice="yes", text=one.value))
         for at, one in enumerate(question.options)
     ]
-    return [*buttons, Button("reject_once", "None of these", "reject_once", NO)]
+    return [*buttons, Button("reject_once", tr("None of these"), "reject_once", NO)]
 
 
 def _property(field: Field) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.storage.listing import list_sessions
 from jace.agent_core.storage.store import Store
+from jace.agent_core.text.language import tr
 from jace.app.acp.conversation import Conversation
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
@@ -132,7 +133,9 @@ class Server:
 
     def _find(self, session_id: str) -> Conversation:
         if session_id not in self._open:
-            raise RequestError(NOT_FOUND, f"The session {session_id!r} is not open. Load it, or start a new one.")
+            raise RequestError(
+                NOT_FOUND, tr("The session {id!r} is not open. Load it, or start a new one.", id=session_id)
+            )
         return self._open[session_id]
 
     def _project(self, folder: Path) -> Path:
@@ -171,7 +174,9 @@ def _folder(cwd: str) -> Path:
     with contextlib.suppress(OSError, ValueError):
         if Path(cwd).is_absolute() and Path(cwd).is_dir():
             return Path(cwd).resolve()
-    raise RequestError(INVALID_PARAMS, f"cwd must be the absolute path of a folder, and {cwd!r} is not one.")
+    raise RequestError(
+        INVALID_PARAMS, tr("cwd must be the absolute path of a folder, and {cwd!r} is not one.", cwd=cwd)
+    )
 
 
 def _entry(server: McpServer) -> dict[str, Any]:
@@ -180,7 +185,10 @@ def _entry(server: McpServer) -> dict[str, Any]:
         env = {one.name: one.value for one in server.env}
         return {"name": server.name, "command": server.command, "args": server.args, "env": env}
     if isinstance(server, schema.AcpMcpServer):
-        return {"name": server.name, "problem": "Jace reaches MCP servers by stdio, HTTP or SSE, and not through ACP."}
+        return {
+            "name": server.name,
+            "problem": tr("Jace reaches MCP servers by stdio, HTTP or SSE, and not through ACP."),
+        }
     headers = {one.name: one.value for one in server.headers}
     return {"name": server.name, "url": server.url, "headers": headers, "sse": isinstance(server, schema.SseMcpServer)}
 
@@ -192,4 +200,4 @@ def _as_protocol_errors(code: int = INTERNAL_ERROR) -> Iterator[None]:
         yield
     except JaceError as error:
         missing = isinstance(error, SessionError) and not isinstance(error, SessionBusy)
-        raise RequestError(NOT_FOUND if missing else code, str(error)) from None
+        raise RequestError(NOT_FOUND if missing else code, error.local) from None

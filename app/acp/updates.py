@@ -19,11 +19,12 @@ from jace.agent_core.events.plain_text import progress_line, report_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.session import Session
 from jace.agent_core.storage.blobs import Blobs
+from jace.agent_core.text.language import marked, tr
 from jace.app.acp.calls import block, fenced
 
 _PLANNING = {
-    "plan": "Each message gets a plan, which you review before it runs.",
-    "team": "As plan, and a reviewer checks the work on each task.",
+    "plan": marked("Each message gets a plan, which you review before it runs."),
+    "team": marked("As plan, and a reviewer checks the work on each task."),
 }
 _ALL = dict([*MODES.items(), *_PLANNING.items()])
 Update = (
@@ -41,7 +42,7 @@ def current_mode(status: ev.StatusChanged) -> str:
 
 
 async def modes_of(session: Session) -> schema.SessionModeState:
-    modes = [schema.SessionMode(id=name, name=name.capitalize(), description=text) for name, text in _ALL.items()]
+    modes = [schema.SessionMode(id=name, name=name.capitalize(), description=tr(text)) for name, text in _ALL.items()]
     return schema.SessionModeState(current_mode_id=current_mode((await session.state()).status), available_modes=modes)
 
 
@@ -51,7 +52,7 @@ async def select_mode(session: Session, name: str) -> None:
     elif name in MODES:
         await session.query("set_mode", type(None), mode="react", permissions=name)
     else:
-        raise JaceError(f"There is no mode {name!r}. Choose one of {', '.join(_ALL)}.")
+        raise JaceError("There is no mode {name!r}. Choose one of {modes}.", name=name, modes=", ".join(_ALL))
 
 
 class Updates:
@@ -141,5 +142,5 @@ def _entry(node: Node) -> schema.PlanEntry:
     """A task as a plan entry. The protocol knows three states, so the others go in its title."""
     status: Literal["pending", "in_progress", "completed"]
     status = "completed" if node.state in FINISHED else "in_progress" if node.state in ACTIVE else "pending"
-    mark = "" if node.state in ("pending", "running", "done") else f" ({node.state})"
+    mark = "" if node.state in ("pending", "running", "done") else f" ({tr(node.state)})"
     return schema.PlanEntry(content=node.task.title + mark, priority="medium", status=status)

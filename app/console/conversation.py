@@ -23,7 +23,8 @@ from jace.agent_core.settings.core_tables import Console, Ui
 from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
-from jace.agent_core.text import count, printable
+from jace.agent_core.text import printable
+from jace.agent_core.text.language import local, plural, tr
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.follower import Follower
@@ -115,7 +116,7 @@ class Conversation:
             if self._stops:
                 await self.session.close()
             elif await self.session.detach():
-                text = f"This session goes on. To join it again: jace --resume {self.state.session_id}"
+                text = tr("This session goes on. To join it again: jace --resume {id}", id=self.state.session_id)
                 if isinstance(self.session, RemoteSession) and self.session.left_frozen:
                     text = self.session.frozen_farewell
                 self._front_end.apply([ev.Notice(text=text)])
@@ -127,7 +128,14 @@ class Conversation:
     @property
     def greeting(self) -> str:
         status = self.state.status
-        return printable(f"Jace {version('jace')} with {status.model or 'no model'} in {status.folder}")
+        return printable(
+            tr(
+                "Jace {version} with {model} in {folder}",
+                version=version("jace"),
+                model=status.model or tr("no model"),
+                folder=status.folder,
+            )
+        )
 
     def read_blob(self, name: str) -> str:
         return Blobs(Path(self.state.blobs)).text(name)
@@ -199,7 +207,7 @@ class Conversation:
 
     async def _show_until_closed(self) -> None:
         await self._follower.follow(self.session.events(0, pace=0), self._show)
-        raise SessionClosed(f"Session {self.state.session_id} was ended by another Jace.")
+        raise SessionClosed("Session {id} was ended by another Jace.", id=self.state.session_id)
 
     async def _join(self, session_id: str) -> None:
         """Go over to a live session. This one goes on while it has work."""
@@ -212,7 +220,9 @@ class Conversation:
         self._stop_asking()
         await self._follow()
         if await left.detach():
-            self._front_end.apply([ev.Notice(text=f"Session {left.session_id} goes on. /resume returns to it.")])
+            self._front_end.apply(
+                [ev.Notice(text=tr("Session {id} goes on. /resume returns to it.", id=left.session_id))]
+            )
         return None
 
     async def _show(self, batch: Batch) -> None:
@@ -278,7 +288,7 @@ class Conversation:
     async def _put(self, asked: ev.QuestionAsked) -> None:
         dialogue = self._front_end.dialogue
         if asked.agent_id != ev.MAIN:
-            dialogue.tell(f"{self._roster.name(asked.agent_id)} asks:")
+            dialogue.tell(tr("{name} asks:", name=self._roster.name(asked.agent_id)))
         answer = await put(asked.question, dialogue, self.config.settings.console.invalid_answers)
         if self._hosted and not os.isatty(0):
             # The input ended because the terminal has gone, which is no answer.
@@ -312,7 +322,7 @@ class Conversation:
             await self._set_up()
         except JaceError as error:
             self._front_end.give_back(line)
-            await self.notice(str(error))
+            await self.notice(local(error))
         # Until `state` shows a turn that has begun, only this job makes it busy.
         await self._follower.flush()
 
@@ -336,7 +346,7 @@ class Conversation:
                 raise NoModel((await self.session.state()).model_problem)
             await self._set_up()
         elif result.summary.status == "failed" and not result.report:
-            await self.notice(f"{line.strip()} needs the full screen: --ui full.", "warning")
+            await self.notice(tr("{command} needs the full screen: --ui full.", command=line.strip()), "warning")
 
     def _start_job(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         job = self._jobs.keep(self._spawn(work))
@@ -381,5 +391,7 @@ def _recap(stored: Sequence[ev.Event], most: int) -> list[ev.Event]:
             turns[-1].append(event)
     shown = [event for turn in turns for event in turn]
     if total > len(turns):
-        shown.insert(0, ev.Notice(text=f"{count(total - len(turns), 'earlier turn')} not shown."))
+        shown.insert(
+            0, ev.Notice(text=plural("{n} earlier turn not shown.", "{n} earlier turns not shown.", total - len(turns)))
+        )
     return shown

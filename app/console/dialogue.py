@@ -7,7 +7,8 @@ from typing import Protocol
 
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Answer, Option
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 
 _CHINESE = {"是": "y", "好": "y", "同意": "y", "否": "n", "不": "n", "拒绝": "n", "跳过": "s"}
 
@@ -42,7 +43,7 @@ class Menu:
         """The key that a letter or a word names, also as an input method writes it."""
         word = unicodedata.normalize("NFKC", word).casefold().rstrip(",:")
         word = _CHINESE.get(word, word)
-        named = (key for key in self.keys if word and word in (key.choice, key.label))
+        named = (key for key in self.keys if word and word in (key.choice, key.label, tr(key.label)))
         return next((key for key in self.keys if word == key.letter), None) or next(named, None)
 
 
@@ -94,11 +95,20 @@ class Interview:
             if (key := menu.find(word)) and (key.choice == "no" or key.takes or not rest):
                 return Answer(choice=key.choice, text="".join(rest).strip())
             letters = ", ".join(key.letter for key in menu.keys)
-            self.complain(f'"{one_line(reply, 30)}" is not one of {letters}.')
+            self.complain(tr('"{reply}" is not one of {letters}.', reply=one_line(reply, 30), letters=letters))
 
     def complain(self, problem: str) -> None:
         self.invalid += 1
         if self.exhausted:
-            self.dialogue.tell(f"Rejected after {count(self.invalid, 'invalid answer')}.")
+            self.dialogue.tell(
+                plural("Rejected after {n} invalid answer.", "Rejected after {n} invalid answers.", self.invalid)
+            )
             raise Dismissed
-        self.dialogue.tell(f"{problem} Invalid answer {self.invalid} of {self.most_invalid}.")
+        self.dialogue.tell(
+            tr(
+                "{problem} Invalid answer {number} of {most}.",
+                problem=problem,
+                number=self.invalid,
+                most=self.most_invalid,
+            )
+        )

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from jace.agent_core.events.plan_text import listed, plan_text
 from jace.agent_core.events.questions import Answer, Option, PlanReview
 from jace.agent_core.events.tasks import Task, TaskType
-from jace.agent_core.text import count, one_line, revealed
+from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import local, marked, plural, tr
 from jace.app.console.dialogue import Dialogue, Dismissed, Interview, Key, Menu
 from jace.widgets.plan.draft import Draft
 
@@ -23,14 +24,14 @@ class _Back(Exception):
 
 async def review_plan(review: PlanReview, interview: Interview) -> Answer:
     draft, dialogue = Draft(review), interview.dialogue
-    title = "Run the rest of this plan?" if review.finished else "Run this plan?"
+    title = tr("Run the rest of this plan?") if review.finished else tr("Run this plan?")
     dialogue.tell(f"{title} {one_line(review.goal)}", heading=True)
     for text in filter(None, (review.reason, review.remarks)):
         dialogue.tell(revealed(text))
     expanded, shown = False, ""
     while True:
         if (text := plan_text(draft.tasks, review.finished, expanded=expanded)) != shown:
-            dialogue.tell(f"{count(len(draft.tasks), 'task')}:\n{text}")
+            dialogue.tell(plural("{n} task:\n{text}", "{n} tasks:\n{text}", len(draft.tasks), text=text))
             shown = text
         try:
             answer = await interview.choose(_menu(title, expanded))
@@ -46,25 +47,25 @@ async def review_plan(review: PlanReview, interview: Interview) -> Answer:
                 expanded = not expanded
             elif answer.choice != "revise":
                 await _change(draft, dialogue, answer.choice, answer.text)
-            elif text := answer.text or await _read(dialogue, "What should the planner do differently?"):
+            elif text := answer.text or await _read(dialogue, tr("What should the planner do differently?")):
                 return draft.answer("revise", text)
         except ValueError as error:
-            dialogue.tell(one_line(str(error), 400))
+            dialogue.tell(one_line(local(error), 400))
         except _Back:
             pass
 
 
 def _menu(title: str, expanded: bool) -> Menu:
     keys = (
-        Key("y", "yes", "run"),
-        Key("i", "revise", "instruct", takes="text"),
-        Key("o", "fold", "fold" if expanded else "expand", control=True),
-        Key("e", "edit", "edit", takes="id"),
-        Key("a", "add", "add"),
-        Key("d", "delete", "delete", takes="id"),
-        Key("l", "link", "link", takes="id"),
-        Key("u", "undo", "undo"),
-        Key("n", "no", "cancel"),
+        Key("y", "yes", marked("run")),
+        Key("i", "revise", marked("instruct"), takes=marked("text")),
+        Key("o", "fold", marked("fold") if expanded else marked("expand"), control=True),
+        Key("e", "edit", marked("edit"), takes="id"),
+        Key("a", "add", marked("add")),
+        Key("d", "delete", marked("delete"), takes="id"),
+        Key("l", "link", marked("link"), takes="id"),
+        Key("u", "undo", marked("undo")),
+        Key("n", "no", marked("cancel")),
     )
     return Menu(title, keys, enter="y")
 
@@ -86,29 +87,33 @@ async def _change(draft: Draft, dialogue: Dialogue, change: str, task_id: str) -
 
 
 async def _which(draft: Draft, dialogue: Dialogue, change: str) -> str:
-    label = f"{change.capitalize()} which task?"
+    label = {"edit": tr("Edit which task?"), "delete": tr("Delete which task?"), "link": tr("Link which task?")}[change]
     if dialogue.one_key:
         options = [Option(value=task.id, label=f"{task.id}. {task.title}") for task in draft.tasks]
         with contextlib.suppress(Dismissed):
             return await dialogue.pick(label, options)
     # A numbered list would put its own numbers beside the ids.
-    elif task_id := await _read(dialogue, f"{label} Its id"):
+    elif task_id := await _read(dialogue, tr("{question} Its id", question=label)):
         return task_id
     raise _Back
 
 
 async def _edited(dialogue: Dialogue, task: Task) -> Task:
-    if not (title := " ".join((await _read(dialogue, "Title", task.title)).split())):
-        raise ValueError("A task needs a title.")
-    description = await _read(dialogue, "Description", task.description)
-    kind = _TYPES[await _one_of(dialogue, "Type", _TYPES, task.type)]
-    check = await _read(dialogue, f"Check command ({_NONE} for none)", task.check)
-    worktree = await _one_of(dialogue, "Own worktree", ("no", "yes"), "yes" if task.worktree else "no")
+    if not (title := " ".join((await _read(dialogue, tr("Title"), task.title)).split())):
+        raise ValueError(tr("A task needs a title."))
+    description = await _read(dialogue, tr("Description"), task.description)
+    kind = _TYPES[await _one_of(dialogue, tr("Type"), _TYPES, task.type)]
+    check = await _read(dialogue, tr("Check command ({none} for none)", none=_NONE), task.check)
+    worktree = await _one_of(dialogue, tr("Own worktree"), ("no", "yes"), "yes" if task.worktree else "no")
     return replace(task, title=title, description=description, type=kind, check=check, worktree=bool(worktree))
 
 
 async def _link(draft: Draft, dialogue: Dialogue, task: Task) -> None:
-    text = await _read(dialogue, f"Ids that must finish before {task.id} ({_NONE} for none)", listed(task.depends_on))
+    text = await _read(
+        dialogue,
+        tr("Ids that must finish before {task} ({none} for none)", task=task.id, none=_NONE),
+        listed(task.depends_on),
+    )
     known = {each.id for each in draft.tasks}
     parts = [part.strip() for part in re.split("[,，、]", text)]
     names = (name for part in parts for name in ([part] if part in known else part.split()))
@@ -120,12 +125,12 @@ async def _one_of(dialogue: Dialogue, label: str, words: tuple[str, ...], curren
     while True:
         if dialogue.one_key:
             with contextlib.suppress(Dismissed):
-                return words.index(await dialogue.pick(label, [Option(value=w, label=w) for w in words], current))
+                return words.index(await dialogue.pick(label, [Option(value=w, label=tr(w)) for w in words], current))
             raise _Back
         typed = (await _read(dialogue, f"{label} ({', '.join(words)})", current)).casefold()
         if found := [at for at, word in enumerate(words) if typed and word.startswith(typed)]:
             return found[0]
-        dialogue.tell(f'"{one_line(typed, 30)}" is not one of {", ".join(words)}.')
+        dialogue.tell(tr('"{reply}" is not one of {letters}.', reply=one_line(typed, 30), letters=", ".join(words)))
 
 
 async def _read(dialogue: Dialogue, label: str, text: str = "") -> str:

@@ -9,22 +9,23 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.forms import Field
 from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview, Question
 from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import local, marked, tr
 from jace.app.console.dialogue import Dialogue, Dismissed, Interview, Key, Menu
 from jace.app.console.plan_review import review_plan
 from jace.widgets.questions import arguments, wording
 
-_TAKE_ALL = Key("t", "all", "take all")
+_TAKE_ALL = Key("t", "all", marked("take all"))
 _APPROVAL_KEYS = (
-    Key("y", "yes", "approve"),
+    Key("y", "yes", marked("approve")),
     _TAKE_ALL,
-    Key("a", "always", "always"),
-    Key("b", "sandbox", "sandbox"),
-    Key("n", "no", "reject", takes="reason"),
-    Key("s", "skip", "skip"),
-    Key("m", "modify", "modify"),
+    Key("a", "always", marked("always")),
+    Key("b", "sandbox", marked("sandbox")),
+    Key("n", "no", marked("reject"), takes=marked("reason")),
+    Key("s", "skip", marked("skip")),
+    Key("m", "modify", marked("modify")),
 )
-_CONFIRM_KEYS = (Key("y", "yes", "yes"), _TAKE_ALL, Key("n", "no", "no"))
-_FORM_KEYS = (Key("y", "yes", "fill in"), Key("n", "no", "decline"))
+_CONFIRM_KEYS = (Key("y", "yes", marked("yes")), _TAKE_ALL, Key("n", "no", marked("no")))
+_FORM_KEYS = (Key("y", "yes", marked("fill in")), Key("n", "no", marked("decline")))
 
 
 async def put(question: Question, dialogue: Dialogue, most_invalid: int) -> Answer:
@@ -57,14 +58,14 @@ async def _approve(approval: Approval, interview: Interview) -> Answer:
         if answer.choice in numbered:
             refused ^= {numbered[answer.choice].call_id}
             left_out = ", ".join(f"#{number}" for number, call in numbered.items() if call.call_id in refused)
-            dialogue.tell(f"To be rejected: {left_out}." if refused else "None is to be rejected.")
+            dialogue.tell(tr("To be rejected: {calls}.", calls=left_out) if refused else tr("None is to be rejected."))
         elif answer.choice == "all":
             return Answer(choice="modify", data=approval.display.take_all)
         elif answer.choice == "modify":
             if (data := await _edited(approval, interview)) is not None:
                 return approval.modified(data, refused)
         elif answer.choice == "no" and dialogue.one_key:
-            if (text := await dialogue.read("Tell the model why, or what to do instead (optional)")) is not None:
+            if (text := await dialogue.read(tr("Tell the model why, or what to do instead (optional)"))) is not None:
                 return approval.for_all(replace(answer, text=text.strip()))
         else:
             return approval.for_all(answer, refused)
@@ -78,7 +79,7 @@ async def _edited(approval: Approval, interview: Interview) -> dict[str, Any] | 
         try:
             return editable.read(text := typed)
         except ValueError as error:
-            interview.complain(str(error))
+            interview.complain(local(error))
     return None
 
 
@@ -86,9 +87,10 @@ def _present(approval: Approval, dialogue: Dialogue) -> str:
     """Show all that is to be approved, and return its title."""
     for number, call in enumerate(approval.calls, 1):
         shown, command = call.display, arguments.command_of(call)
-        title = f"{shown.verb} {shown.subject if command is None else 'a command'}".strip() + "?"
-        title = wording.LEAVES_SANDBOX if call.leaves_sandbox else f"{number}. {title}" if approval.following else title
-        facts = ", ".join(filter(None, (wording.RISKS[call.risk], shown.note)))
+        title = wording.title_of(shown.verb, shown.subject if command is None else None)
+        title = f"{number}. {title}" if approval.following else title
+        title = tr(wording.LEAVES_SANDBOX) if call.leaves_sandbox else title
+        facts = ", ".join(filter(None, (tr(wording.RISKS[call.risk]), shown.note)))
         dialogue.tell(revealed(f"{title} ({facts})"), heading=True)
         if call.reason:
             dialogue.tell(revealed(call.reason))
@@ -97,11 +99,13 @@ def _present(approval: Approval, dialogue: Dialogue) -> str:
         else:
             dialogue.preview(shown if shown.body else replace(shown, body=arguments.as_json(call), kind="text"))
     if rules := wording.rules_of(approval.calls):
-        dialogue.tell(revealed(f"Always (a) allows {', '.join(rules)} for this session."))
+        dialogue.tell(revealed(tr("Always (a) allows {rules} for this session.", rules=", ".join(rules))))
     if approval.offers_sandbox:
-        dialogue.tell("Sandbox (b) stops the questions in this project, and runs commands in a sandbox.")
+        dialogue.tell(tr("Sandbox (b) stops the questions in this project, and runs commands in a sandbox."))
     if approval.following:
-        dialogue.tell("An answer is for all of them. Give a call's number first to reject it alone; m modifies call 1.")
+        dialogue.tell(
+            tr("An answer is for all of them. Give a call's number first to reject it alone; m modifies call 1.")
+        )
     return wording.title_of_several(approval) if approval.following else title
 
 
@@ -122,7 +126,7 @@ def _list(text: str, displays: tuple[Display, ...], dialogue: Dialogue) -> None:
     if text:
         dialogue.tell(revealed(text))
     for shown in displays:
-        dialogue.tell(revealed(f"{shown.verb} {shown.subject}  {shown.note}".strip()))
+        dialogue.tell(revealed(f"{tr(shown.verb)} {shown.subject}  {shown.note}".strip()))
         if shown.body:
             dialogue.preview(shown)
 
@@ -135,12 +139,14 @@ async def _pick_or_write(choice: Choice, interview: Interview) -> Answer:
         dialogue.tell(revealed(f"{number}. {option.label}"))
     if choice.options and dialogue.one_key:
         keys = [Key(str(at), str(at), one_line(each.label, 16)) for at, each in enumerate(choice.options, 1)]
-        menu = Menu(choice.title, (*keys, Key("w", "write", "write your own")))
+        menu = Menu(choice.title, (*keys, Key("w", "write", marked("write your own"))))
         while (picked := (await interview.choose(menu)).choice) == "write":
-            if text := (await dialogue.read("Your answer") or "").strip():
+            if text := (await dialogue.read(tr("Your answer")) or "").strip():
                 return Answer(choice="yes", text=text)
         return Answer(choice="yes", text=choice.value_of(picked))
-    label = "A number, or your own answer" if choice.options else choice.title if choice.current else "Your answer"
+    label = (
+        tr("A number, or your own answer") if choice.options else choice.title if choice.current else tr("Your answer")
+    )
     if not (text := choice.value_of(await dialogue.read(label, choice.current) or "")):
         raise Dismissed
     return Answer(choice="yes", text=text)
@@ -167,7 +173,13 @@ async def _fill_in(form: Form, interview: Interview) -> Answer:
 
 
 async def _field_value(field: Field, interview: Interview) -> Any:
-    need = f"empty for {field.initial}" if field.initial else "required" if field.required else "optional"
+    need = (
+        tr("empty for {initial}", initial=field.initial)
+        if field.initial
+        else tr("required")
+        if field.required
+        else tr("optional")
+    )
     if field.description:
         interview.dialogue.tell(revealed(field.description))
     label = one_line(f"{field.label} ({'; '.join(filter(None, (field.hint, need)))})", 1000)
@@ -175,7 +187,7 @@ async def _field_value(field: Field, interview: Interview) -> Any:
         try:
             return field.read(text)
         except ValueError as error:
-            interview.complain(revealed(str(error)))
+            interview.complain(revealed(local(error)))
     raise Dismissed
 
 

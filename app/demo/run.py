@@ -18,6 +18,7 @@ from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
+from jace.agent_core.text.language import marked, tr
 from jace.app.commands import terminal_commands
 from jace.app.demo.sample import write_project
 from jace.app.demo.script import GOAL, scripted_model
@@ -37,16 +38,16 @@ _SETTINGS = {
     "language_servers.enabled": False,
 }
 _ADVICE = {
-    "begin": (
+    "begin": marked(
         "Demo: the model is a script, and all else is real. The project is a temporary sample.\n"
-        f'Demo 1/5: type any request, such as "{GOAL}", and press Enter.'
+        'Demo 1/5: type any request, such as "{goal}", and press Enter.'
     ),
-    "plan": "Demo 2/5: nothing runs until you agree to the plan. Press Enter to run it.",
-    "revised": "Demo: a real model would change the plan now. The script has only this one.",
-    "approval": "Demo 3/5: you see each write and command first. Press y to approve.",
-    "done": "Demo 4/5: /diff reviews what changed. Demo 5/5: /undo takes it all back.",
-    "stopped": "Demo: the plan stopped short. Send any message to try again, or see /diff and /undo.",
-    "undone": "Demo: that is the tour. /redo brings the change back, /help lists the rest, and /exit leaves.",
+    "plan": marked("Demo 2/5: nothing runs until you agree to the plan. Press Enter to run it."),
+    "revised": marked("Demo: a real model would change the plan now. The script has only this one."),
+    "approval": marked("Demo 3/5: you see each write and command first. Press y to approve."),
+    "done": marked("Demo 4/5: /diff reviews what changed. Demo 5/5: /undo takes it all back."),
+    "stopped": marked("Demo: the plan stopped short. Send any message to try again, or see /diff and /undo."),
+    "undone": marked("Demo: that is the tour. /redo brings the change back, /help lists the rest, and /exit leaves."),
 }
 
 
@@ -94,7 +95,7 @@ class Guide:
     async def say(self, step: str) -> None:
         if step not in self._told:
             self._told.add(step)
-            await self._session.query("notice", type(None), text=_ADVICE[step])
+            await self._session.query("notice", type(None), text=tr(_ADVICE[step], goal=tr(GOAL)))
 
     async def _read(self, batch: Batch) -> None:
         for event in batch.events:

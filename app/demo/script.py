@@ -15,20 +15,37 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
 
+from jace.agent_core.text.language import marked, tr
 from jace.app.demo import sample
 
 Json = dict[str, Any]
 
-GOAL = "Add coupon codes to the cart"
+GOAL = marked("Add coupon codes to the cart")
 _TEST = f"{Path(sys.executable).name} -B -m unittest"
-_TASKS = [
-    {"id": "1", "title": "Coupon table", "description": "Write coupons.py, with discount().", "depends_on": []},
-    {"id": "2", "title": "Discount the total", "description": "Use it in cart.total().", "depends_on": ["1"]},
-    {"id": "3", "title": "Run the tests", "description": "All must pass.", "depends_on": ["2"], "type": "command"},
+_TASKS: list[Json] = [
+    {
+        "id": "1",
+        "title": marked("Coupon table"),
+        "description": marked("Write coupons.py, with discount()."),
+        "depends_on": [],
+    },
+    {
+        "id": "2",
+        "title": marked("Discount the total"),
+        "description": marked("Use it in cart.total()."),
+        "depends_on": ["1"],
+    },
+    {
+        "id": "3",
+        "title": marked("Run the tests"),
+        "description": marked("All must pass."),
+        "depends_on": ["2"],
+        "type": "command",
+    },
 ]
-_STUCK = "The step was refused or did not work, and a script has no second idea."
-_OFF_SCRIPT = (
-    f"I am a script, so I cannot read your words. `/plan {GOAL}` plays the tour. "
+_STUCK = marked("The step was refused or did not work, and a script has no second idea.")
+_OFF_SCRIPT = marked(
+    "I am a script, so I cannot read your words. `/plan {goal}` plays the tour. "
     "For a real model, leave with `/exit` and run `jace-tui` in a project of yours."
 )
 _SECONDS_A_WORD = 0.015
@@ -50,39 +67,40 @@ def next_line(request: Json, root: Path) -> Line:
     if "submit_plan" in tools:
         return _plan(calls)
     if "submit_review" in tools:
-        return Line("A script approves of everything.", "submit_review", {"approved": True})
+        return Line(tr("A script approves of everything."), "submit_review", {"approved": True})
     brief = "".join(str(m["content"]) for m in takewhile(lambda m: m["role"] != "assistant", messages))
     if tasks := re.findall(r"# Your task\n\[(.*?)\]", brief):
         result = next((message["content"] for message in reversed(messages) if message["role"] == "tool"), "")
         return _work(tasks[-1], calls, result, root)
-    return Line(_OFF_SCRIPT)
+    return Line(tr(_OFF_SCRIPT, goal=tr(GOAL)))
 
 
 def _plan(calls: list[str]) -> Line:
     if not calls:
-        return Line("First, a look at the cart.", "read_file", {"path": "cart.py"})
-    return Line("", "submit_plan", {"tasks": _TASKS})
+        return Line(tr("First, a look at the cart."), "read_file", {"path": "cart.py"})
+    tasks = [task | {key: tr(task[key]) for key in ("title", "description")} for task in _TASKS]
+    return Line("", "submit_plan", {"tasks": tasks})
 
 
 def _work(task: str, calls: list[str], result: str, root: Path) -> Line:
     match task:
         case "1":
             steps = [Line("", "write_file", {"path": "coupons.py", "content": sample.COUPONS})]
-            done, outcome = _holds(root / "coupons.py", "def discount"), "`coupons.py` has the codes."
+            done, outcome = _holds(root / "coupons.py", "def discount"), tr("`coupons.py` has the codes.")
         case "2":
             edit = {"path": "cart.py", "old_string": sample.OLD_TOTAL, "new_string": sample.NEW_TOTAL}
             steps = [Line("", "read_file", {"path": "cart.py"}), Line("", "edit_file", edit)]
-            done, outcome = _holds(root / "cart.py", "coupon"), "`total()` takes a coupon."
+            done, outcome = _holds(root / "cart.py", "coupon"), tr("`total()` takes a coupon.")
         case "3":
             steps = [Line("", "execute_command", {"command": _TEST})]
-            done, outcome = bool(re.search(r"^OK\b", result, re.MULTILINE)), "The tests pass."
+            done, outcome = bool(re.search(r"^OK\b", result, re.MULTILINE)), tr("The tests pass.")
         case _:
-            return Line("This task is not in my script, so I did nothing.")
+            return Line(tr("This task is not in my script, so I did nothing."))
     if done:
         return Line(outcome)
     if len(calls) < len(steps):
         return steps[len(calls)]
-    return Line("", "submit_result", {"status": "failed", "result": _STUCK})
+    return Line("", "submit_result", {"status": "failed", "result": tr(_STUCK)})
 
 
 def _holds(file: Path, text: str) -> bool:

@@ -18,6 +18,7 @@ from jace.agent_core.events.messages import Image
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.storage import codec
+from jace.agent_core.text.language import tr
 from jace.app.host import registry, transport
 from jace.app.host.start import StartedHost, start_host
 from jace.app.host.wire import Channel, Disconnected, Greeting, is_leaving
@@ -76,13 +77,21 @@ def join(home: Path, session_id: str, options: argparse.Namespace | None = None)
     """
     if not (entry := registry.find_live(home, session_id)):
         return None
-    fix = f"end it with: jace stop {entry.id}"
+
     if entry.version != (version := registry.own_version()):
-        raise SessionBusy(f"Session {entry.id} is live in Jace {entry.version}, and this is {version}. First {fix}")
+        raise SessionBusy(
+            "Session {id} is live in Jace {theirs}, and this is {ours}. First end it with: jace stop {id}",
+            id=entry.id,
+            theirs=entry.version,
+            ours=version,
+        )
     given = agent_flags(options) if options else {}
     if other := [f"--{name.replace('_', '-')}" for name in given if given[name] != entry.flags.get(name)]:
         raise SessionBusy(
-            f"Session {entry.id} is live, so {', '.join(other)} would have no effect. Join it without, or first {fix}"
+            "Session {id} is live, so {flags} would have no effect. "
+            "Join it without, or first end it with: jace stop {id}",
+            id=entry.id,
+            flags=", ".join(other),
         )
     try:
         connection = transport.dial(entry.address, _JOIN_SECONDS)
@@ -99,7 +108,7 @@ async def is_frozen(session: SessionProtocol) -> bool:
 
 
 def not_answering(session_id: str) -> str:
-    return f"Session {session_id} is live, but its host does not answer. You can end it with: jace stop {session_id}"
+    return tr("Session {id} is live, but its host does not answer. You can end it with: jace stop {id}", id=session_id)
 
 
 def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
@@ -110,7 +119,7 @@ def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
 def _next_greeting(started: StartedHost) -> Greeting:
     if greeting := _greeting(started.connection):
         return greeting
-    raise HostLost("The session's host ended as it started. `jace doctor` checks the installation.")
+    raise HostLost(tr("The session's host ended as it started. `jace doctor` checks the installation."))
 
 
 def _greeting(connection: socket.socket, hello: str = "") -> Greeting | None:
@@ -175,7 +184,7 @@ class RemoteSession:
     @property
     def frozen_farewell(self) -> str:
         """What to tell a user who has left a frozen host."""
-        lost = ["It may not have what you sent:", *self._unconfirmed] if self._unconfirmed else []
+        lost = [tr("It may not have what you sent:"), *self._unconfirmed] if self._unconfirmed else []
         return "\n".join([not_answering(self.session_id), *lost])
 
     async def is_frozen(self) -> bool:
@@ -338,7 +347,9 @@ class RemoteSession:
 
     def _gone(self) -> JaceError:
         if self._left or (self._channel and self._channel.said_goodbye):
-            return SessionClosed(f"Session {self.session_id} has been closed.")
+            return SessionClosed("Session {id} has been closed.", id=self.session_id)
         saved = self.stored
-        fix = f" All that it showed is saved. To go on: jace --resume {self.session_id}" if saved else ""
-        return HostLost(f"The session's host died, with its commands.{fix}", self.session_id if saved else "")
+        fix = " " + tr("All that it showed is saved. To go on: jace --resume {id}", id=self.session_id) if saved else ""
+        return HostLost(
+            tr("The session's host died, with its commands.{fix}", fix=fix), self.session_id if saved else ""
+        )

@@ -23,6 +23,7 @@ from jace.agent_core.llm.client import preload
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.session import ClientCommand, Session
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import tr
 from jace.app import launch
 from jace.app.commands import terminal_commands
 from jace.app.host import registry, transport
@@ -114,7 +115,7 @@ class Host:
             transport.socket_folder(create=True)
             self._listener = transport.listen(registry.address_of(os.getpid()))
         except (JaceError, OSError) as error:
-            text = f"No other terminal can join this session, and it ends with this one. {error}"
+            text = tr("No other terminal can join this session, and it ends with this one. {error}", error=error)
             await self._session.query("notice", type(None), text=text, level="warning")
             return
         self._listener.setblocking(False)
@@ -141,7 +142,7 @@ class Host:
                     return await self._admit(connection)
         except JaceError as error:
             with suppress(OSError):
-                connection.sendall(encode(Greeting(failure=Failure.of(SessionBusy(str(error))))) + b"\n")
+                connection.sendall(encode(Greeting(failure=Failure.of(SessionBusy(error)))) + b"\n")
         except OSError:
             pass
         return connection.close()
@@ -177,7 +178,7 @@ class Host:
 
     async def _serve(self, channel: Channel, method: str, arguments: dict[str, Any]) -> Any:
         if method not in _CALLS:
-            raise JaceError(f"A session has no call {method!r}.")
+            raise JaceError("A session has no call {method!r}.", method=method)
         _CALLER.set(channel)
         if method in ("close", "detach"):
             self._drop(channel)
@@ -226,9 +227,9 @@ class Host:
     # Commands that concern a client
 
     def _commands(self) -> list[ClientCommand]:
-        detach = CommandInfo(name="detach", summary="Leave, and let the work go on", topic="Sessions")
+        detach = CommandInfo(name="detach", summary=tr("Leave, and let the work go on"), topic="Sessions")
         leave = CommandInfo(
-            name="exit", summary="Leave; --continue picks the session up again", aliases=("quit",), topic="Basics"
+            name="exit", summary=tr("Leave; --continue picks the session up again"), aliases=("quit",), topic="Basics"
         )
         return [
             *(replace(each, run=partial(_in_client, each.info.name)) for each in terminal_commands(self._config)),
@@ -245,20 +246,20 @@ class Host:
         """Have the client close the session, or only leave it if others watch or the user wants the work to go on."""
         state = await self._session.state()
         work = {
-            "A turn": state.busy,
-            "A background job": state.jobs,
-            "A background task": self._has_tasks(),
-            "A command": state.commands > max(1, self._exits),
+            tr("A turn is still running"): state.busy,
+            tr("A background job is still running"): state.jobs,
+            tr("A background task is still running"): self._has_tasks(),
+            tr("A command is still running"): state.commands > max(1, self._exits),
         }
         if not (self._listener and (running := next(filter(work.get, work), ""))):
             return Outcome(action="detach" if len(self._clients) > 1 else "exit")
         options = (
-            Option(value="exit", label="Stop it and exit"),
-            Option(value="detach", label="Leave it running", note="--continue joins it again"),
+            Option(value="exit", label=tr("Stop it and exit")),
+            Option(value="detach", label=tr("Leave it running"), note=tr("--continue joins it again")),
         )
         # Clients that leave together get one question.
         if not self._exit_question or self._exit_question.done():
-            question = Choice(topic="exit", title=f"{running} is still running", options=options)
+            question = Choice(topic="exit", title=running, options=options)
             self._exit_question = self._spawn(self._session.ask(question))
         answer = await self._exit_question
         return Outcome(action=answer.text if answer.choice == "yes" and answer.text in ("exit", "detach") else "")

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.text.language import Message
 
 _LONGEST_PATH = 100
 """A socket's address holds 104 bytes on macOS and 108 on Linux."""
@@ -22,9 +23,9 @@ def socket_folder(*, create: bool = False) -> Path:
     runtime folder, which goes at logout.
     """
     folder = Path(os.environ.get("JACE_SOCKETS") or f"/tmp/jace-{os.getuid()}").absolute()
-    fix = "Set JACE_SOCKETS to a short path for a folder of your own."
+    fix = Message("Set JACE_SOCKETS to a short path for a folder of your own.")
     if len(os.fsencode(folder / "4194304.sock")) > _LONGEST_PATH:
-        raise JaceError(f"{folder} is too long a path for sockets. {fix}")
+        raise JaceError("{folder} is too long a path for sockets. {fix}", folder=folder, fix=fix)
     try:
         if create:
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -32,9 +33,13 @@ def socket_folder(*, create: bool = False) -> Path:
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not create:
             return folder
-        raise JaceError(f"Cannot use {folder} for sockets: {error.strerror}. {fix}") from None
+        raise JaceError(
+            "Cannot use {folder} for sockets: {reason}. {fix}", folder=folder, reason=error.strerror, fix=fix
+        ) from None
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise JaceError(f"{folder} is not a folder that only you can open, so it cannot hold sockets. {fix}")
+        raise JaceError(
+            "{folder} is not a folder that only you can open, so it cannot hold sockets. {fix}", folder=folder, fix=fix
+        )
     return folder
 
 

@@ -38,7 +38,9 @@ class Failure(Data, frozen=True):
         if not isinstance(error, JaceError | OSError):
             log.error("A call to the host failed", exc_info=error)
             error = JaceError(
-                f"Jace hit a fault of its own ({type(error).__name__}: {error}). The debug log has the details."
+                "Jace hit a fault of its own ({kind}: {error}). The debug log has the details.",
+                kind=type(error).__name__,
+                error=error,
             )
         fields = {key: value for key, value in vars(error).items() if isinstance(value, str | int | float | None)}
         return cls(tuple((kind.__module__, kind.__name__) for kind in type(error).__mro__), str(error), fields)

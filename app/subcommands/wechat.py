@@ -36,8 +36,9 @@ def run(options: argparse.Namespace, config: Config) -> int:
 
     if refused := [flag for name, flag in _REFUSED.items() if getattr(options, name)]:
         raise SettingsError(
-            f"WeChat runs unattended, so it does not take {' or '.join(refused)}. "
-            "Name what may run in the project with --allow RULE or wechat.allow."
+            "WeChat runs unattended, so it does not take {flags}. Name what may run in the project "
+            "with --allow RULE or wechat.allow.",
+            flags=" or ".join(refused),
         )
     for consent in config.pending:
         _say(consent.warning)

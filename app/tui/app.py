@@ -16,6 +16,7 @@ from jace import themes
 from jace.agent_core.errors import HostLost, JaceError, SessionClosed
 from jace.agent_core.events.client import Result
 from jace.agent_core.protocol import SessionProtocol
+from jace.agent_core.text.language import tr
 from jace.app.tui import keys
 from jace.app.tui.arrangement import Arrangement
 from jace.app.tui.composer import Composer
@@ -145,7 +146,7 @@ class JaceApp(SturdyApp):
     def announce_fault(self, text: str, error: BaseException) -> None:
         self.show_error(text)
         # The part that failed may be the transcript.
-        self.flash("Something failed; see the debug log")
+        self.flash(tr("Something failed; see the debug log"))
         if self.sessions.options and self.view.connected:
             self._log_in_host("".join(traceback.format_exception(error)))
 
@@ -197,7 +198,7 @@ class JaceApp(SturdyApp):
     async def action_next_mode(self) -> None:
         # In a question the key is meant for its buttons, and the prompt that shows the mode is hidden.
         if self.questions.modal:
-            self.flash("Answer first, then change the mode")
+            self.flash(tr("Answer first, then change the mode"))
         else:
             await self.session.query("next_permissions", NoneType)
 

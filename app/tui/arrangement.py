@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jace.agent_core.events.display import Report
+from jace.agent_core.text.language import tr
 from jace.widgets.textual_fixes import switch_mouse
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Arrangement:
         app.sessions.strip.display = app.size.height >= _ROOMY_ROWS or len(app.sessions.views) > 1
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
         app.view.status_bar.display = ui.status_bar or too_small
-        app.view.status_bar.alarm = "Too small: enlarge" if too_small else ""
+        app.view.status_bar.alarm = tr("Too small: enlarge") if too_small else ""
         if ui.mouse != self._mouse:
             self._mouse = ui.mouse
             switch_mouse(app, ui.mouse)
@@ -51,9 +52,13 @@ class Arrangement:
         self.follow_settings()
         if setting == "mouse":
             key = app.keymap.label("app.mouse")
-            app.flash("Jace has the mouse" if self._mouse else f"The terminal has the mouse; {key} takes it back")
+            app.flash(
+                tr("Jace has the mouse")
+                if self._mouse
+                else tr("The terminal has the mouse; {key} takes it back", key=key)
+            )
         elif setting == "sidebar" and app.view.sidebar.is_blank:
-            app.flash("The sidebar has nothing to show yet")
+            app.flash(tr("The sidebar has nothing to show yet"))
 
     @property
     def _narrow(self) -> bool:

@@ -19,6 +19,7 @@ from jace.agent_core.errors import JaceError, NoModel
 from jace.agent_core.events import MAIN, Event, TurnEnded, Waiting
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.talk import TALK
+from jace.agent_core.text.language import local, marked, tr
 from jace.app.host.client import SILENT_SECONDS, is_frozen
 from jace.app.tui.completion_popup import CompletionPopup
 from jace.app.tui.history_browser import HistoryBrowser
@@ -32,7 +33,7 @@ from jace.widgets.prompt.prompt import Folds, Prompt
 from jace.widgets.textual_fixes import after, spawn
 
 _DRAFT_SECONDS = 0.25
-_NO_ANSWER = "The session's host does not answer. If it stays so, /exit leaves."
+_NO_ANSWER = marked("The session's host does not answer. If it stays so, /exit leaves.")
 
 
 class Composer(VerticalGroup):
@@ -145,20 +146,20 @@ class Composer(VerticalGroup):
         """The keys that matter at this moment, each with what it does."""
         key = self._key
         if self._connected and self._history.searching:
-            return [("enter", "use"), (key("search"), "older"), (key("close"), "back")]
+            return [("enter", tr("use")), (key("search"), tr("older")), (key("close"), tr("back"))]
         if self.popup.rows:
-            return [(key("complete"), "complete"), ("↑↓", "choose"), (key("close"), "close")]
+            return [(key("complete"), tr("complete")), ("↑↓", tr("choose")), (key("close"), tr("close"))]
         if not self.prompt.text:
             if self.inbox.waiting:
-                return [(key("previous"), "take back")]
-            return [] if self.busy else [("/", "commands"), (key("keys"), "keys")]
-        unfold = [(key("unfold"), "unfold")] if self.prompt.has_folds else []
+                return [(key("previous"), tr("take back"))]
+            return [] if self.busy else [("/", tr("commands")), (key("keys"), tr("keys"))]
+        unfold = [(key("unfold"), tr("unfold"))] if self.prompt.has_folds else []
         if is_command(self.prompt.text):
-            in_terminal = [("!!", "with the terminal")] if self.prompt.text.lstrip()[:1] == "!" else []
-            return [("enter", "run"), *in_terminal, *unfold]
+            in_terminal = [("!!", tr("with the terminal"))] if self.prompt.text.lstrip()[:1] == "!" else []
+            return [("enter", tr("run")), *in_terminal, *unfold]
         if self.busy:
-            return [("enter", "steer"), (key("complete"), "queue"), *unfold]
-        return [("enter", "send"), *unfold, (key("newline"), "new line")]
+            return [("enter", tr("steer")), (key("complete"), tr("queue")), *unfold]
+        return [("enter", tr("send")), *unfold, (key("newline"), tr("new line"))]
 
     async def action_complete(self) -> None:
         if self._history.searching:
@@ -229,7 +230,7 @@ class Composer(VerticalGroup):
             if self.app.clipboard:
                 self.insert(self.app.clipboard)
             else:
-                self._warn(str(error))
+                self._warn(local(error))
 
     async def action_edit(self) -> None:
         from jace.app.external_editor import edit, editor_command
@@ -242,9 +243,9 @@ class Composer(VerticalGroup):
                 try:
                     self.prompt.show(await edit(self.prompt.message, command, os.environ))
                 except JaceError as error:  # `suspend` gives the terminal back only if its block ends well
-                    self._warn(str(error))
+                    self._warn(local(error))
         except (JaceError, SuspendNotSupported) as error:
-            self._warn(str(error))
+            self._warn(local(error))
         self._stop_completing()
 
     def on_text_area_selection_changed(self) -> None:
@@ -317,7 +318,7 @@ class Composer(VerticalGroup):
             if isinstance(error, NoModel):
                 self.post_message(self.NeedsModel())
             else:
-                self._warn(str(error))
+                self._warn(local(error))
         finally:
             overdue.stop()
 
@@ -329,7 +330,7 @@ class Composer(VerticalGroup):
 
     def _say_no_answer(self) -> None:
         self.app.clear_notifications()
-        self.app.notify(_NO_ANSWER, severity="warning")
+        self.app.notify(tr(_NO_ANSWER), severity="warning")
 
     async def _take_back(self, waiting: Iterable[Waiting]) -> bool:
         """Return to the prompt those that the agent has not read. Returns whether there were any."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from jace.agent_core.protocol import SessionProtocol
-from jace.agent_core.text import count
+from jace.agent_core.text.language import plural, tr
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Prompt
 from jace.widgets.textual_fixes import spawn
@@ -47,7 +47,7 @@ class HistoryBrowser:
         await self._load()
         self.searching, self._query = True, None
         self._prompt.clear()
-        self._prompt.placeholder = "Type to search what you sent before"
+        self._prompt.placeholder = tr("Type to search what you sent before")
         self.filter()
 
     def filter(self) -> None:
@@ -60,7 +60,7 @@ class HistoryBrowser:
         self._matches = [at for at in range(1, len(texts)) if all(word in texts[at] for word in words)]
         starts = [texts[at].find(words[0]) if words else 0 for at in self._matches]
         self._popup.offer([_row(self._entries[at], start) for at, start in zip(self._matches, starts, strict=True)])
-        self._prompt.border_subtitle = f"history: {count(len(self._matches), 'match', 'matches')}"
+        self._prompt.border_subtitle = plural("history: {n} match", "history: {n} matches", len(self._matches))
 
     def end_search(self, accept: bool) -> None:
         """End the search, with the marked match in the prompt or else the draft again."""
@@ -83,7 +83,7 @@ class HistoryBrowser:
     def _report(self, problem: str) -> None:
         if problem and not self._warned:
             self._warned = True
-            self._warn(f"Prompt history is not being saved. {problem}")
+            self._warn(tr("Prompt history is not being saved. {problem}", problem=problem))
 
 
 def _row(entry: str, match: int) -> tuple[str, str]:

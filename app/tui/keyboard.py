@@ -7,6 +7,7 @@ from textual.binding import Binding
 from textual.events import Event, Key, MouseEvent, Paste
 
 from jace.agent_core.events.client import is_command
+from jace.agent_core.text.language import marked, tr
 from jace.app.tui.keys import Keymap, key_label
 from jace.widgets.editor import text_of_key
 
@@ -92,7 +93,7 @@ class Keyboard:
         view.cancel()
         if may_rewind:
             self._rewind_offered_until = time.monotonic() + _SECOND_ESCAPE
-            app.flash(f"{app.keymap.label('app.cancel')} again to go back")
+            app.flash(tr("{key} again to go back", key=app.keymap.label("app.cancel")))
 
     def interrupt(self) -> None:
         app = self._app
@@ -105,16 +106,16 @@ class Keyboard:
         else:
             if app.at_home:
                 app.view.cancel()
-            app.flash(f"{app.keymap.label('app.interrupt')} again to quit")
+            app.flash(tr("{key} again to quit", key=app.keymap.label("app.interrupt")))
             self._quit_offered_until = time.monotonic() + _SECOND_PRESS
 
 
 Hints = list[tuple[str, str]]
 _BROWSING = {
-    "transcript.leave": "back",
-    "transcript.fold": "open",
-    "transcript.read": "read",
-    "transcript.copy": "copy",
+    "transcript.leave": marked("back"),
+    "transcript.fold": marked("open"),
+    "transcript.read": marked("read"),
+    "transcript.copy": marked("copy"),
 }
 
 
@@ -123,13 +124,13 @@ def hints(view: "SessionView", keymap: Keymap) -> Hints:
     key = keymap.label
     if view.transcript.has_focus:
         bindings = {binding.id: binding for binding in view.transcript.BINDINGS if isinstance(binding, Binding)}
-        return [(key_label(keymap.keys(bindings[name])[0]), what) for name, what in _BROWSING.items()]
+        return [(key_label(keymap.keys(bindings[name])[0]), tr(what)) for name, what in _BROWSING.items()]
     if view.lost:
-        return [("enter", "resume"), ("/exit", "quit")]
+        return [("enter", tr("resume")), ("/exit", tr("quit"))]
     if view.questions.modal:
         return view.questions.modal.hints() if view.questions.armed else []
-    stop = [(key("app.cancel"), "stop")] if view.composer.busy else []
-    general = [(key("app.palette"), "palette"), (key("app.keys"), "keys")]
+    stop = [(key("app.cancel"), tr("stop"))] if view.composer.busy else []
+    general = [(key("app.palette"), tr("palette")), (key("app.keys"), tr("keys"))]
     # Each key and each action once, by its first mention.
     found: dict[str, str] = {}
     for shown_key, what in (*view.composer.hints(), *stop, *general):
@@ -140,7 +141,7 @@ def hints(view: "SessionView", keymap: Keymap) -> Hints:
 
 def tips(keymap: Keymap) -> Hints:
     return [
-        ("/  @  !", "run a command, attach a file, or use the shell"),
-        (keymap.label("app.permissions"), "what runs unasked: ask, edits, sandboxed, auto, read-only"),
-        (keymap.label("app.palette"), f"find any action; {keymap.label('app.keys')} shows the keys"),
+        ("/  @  !", tr("run a command, attach a file, or use the shell")),
+        (keymap.label("app.permissions"), tr("what runs unasked: ask, edits, sandboxed, auto, read-only")),
+        (keymap.label("app.palette"), tr("find any action; {key} shows the keys", key=keymap.label("app.keys"))),
     ]

@@ -10,8 +10,15 @@ from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 from textual.keys import KEY_NAME_REPLACEMENTS, format_key
 
+from jace.agent_core.text.language import marked, tr
 from jace.widgets.sidebar import PANELS
 
+_IN_DETAIL = {
+    "sidebar.plan": marked("Plan in detail"),
+    "sidebar.changes": marked("Changes in detail"),
+    "sidebar.context": marked("Context in detail"),
+    "sidebar.cost": marked("Cost in detail"),
+}
 BINDINGS: list[BindingType] = [
     Binding("escape", "cancel", "Stop the turn", id="app.cancel"),
     Binding("ctrl+c", "interrupt", "Copy, clear, stop or quit", id="app.interrupt", priority=True),
@@ -30,7 +37,7 @@ BINDINGS: list[BindingType] = [
     Binding("f8", "flip('status_bar')", "Show or hide the status bar", id="app.status_bar", priority=True),
     Binding("f9", "flip('mouse')", "Release or take the mouse", id="app.mouse", priority=True),
     *(
-        Binding(kind.KEY, f"command({kind.COMMAND!r})", f"{kind.NAME} in detail", id=key_id, priority=True)
+        Binding(kind.KEY, f"command({kind.COMMAND!r})", _IN_DETAIL[key_id], id=key_id, priority=True)
         for key_id, kind in PANELS.items()
         if kind.KEY
     ),
@@ -80,12 +87,19 @@ class Keymap:
             try:
                 self.changes[key_id] = self._checked(key_id, keys)
             except ValueError as error:
-                self.problems.append(f'ui.keys."{key_id}" is ignored: {error}')
+                self.problems.append(tr('ui.keys."{id}" is ignored: {error}', id=key_id, error=error))
         # Dropping one change brings back its default key, which another change may have taken.
         while clash := next(self._clashes(), None):
             key_id, key, other = clash
             del self.changes[key_id]
-            self.problems.append(f'ui.keys."{key_id}" is ignored: {key} is the key of {other}. Rebind that one too.')
+            self.problems.append(
+                tr(
+                    'ui.keys."{id}" is ignored: {key} is the key of {other}. Rebind that one too.',
+                    id=key_id,
+                    key=key,
+                    other=other,
+                )
+            )
 
     def keys(self, binding: Binding) -> list[str]:
         return self.changes.get(binding.id or "", binding.key).split(",")
@@ -101,12 +115,13 @@ class Keymap:
     def _checked(self, key_id: str, text: str) -> str:
         if key_id not in self._known:
             near = difflib.get_close_matches(key_id.lower(), self._known, n=1, cutoff=0.5)
-            raise ValueError(f"no key has this id.{f' Did you mean {near[0]}?' if near else ''} /keys ids lists them.")
+            guess = " " + tr("Did you mean {name}?", name=near[0]) if near else ""
+            raise ValueError(tr("no key has this id.{guess} /keys ids lists them.", guess=guess))
         keys = [_parsed(part) for part in text.split(",")]
         for key in keys:
             typed = key not in self._known[key_id].key.split(",") and _types_text(key)
             if typed and part_of(key_id) in _WHILE_TYPING:
-                raise ValueError(f"{key_label(key)} is needed for typing. Add ctrl+ or alt+.")
+                raise ValueError(tr("{key} is needed for typing. Add ctrl+ or alt+.", key=key_label(key)))
         return ",".join(keys)
 
     def _clashes(self) -> Iterator[tuple[str, str, str]]:
@@ -146,5 +161,5 @@ def _parsed(text: str) -> str:
     elif not re.fullmatch(_NAMED, name):
         name = ""
     if not name or not set(modifiers) <= set(_MODIFIERS):
-        raise ValueError(f'{text!r} is not a key. Write it like "ctrl+t", "alt+enter" or "f7".')
+        raise ValueError(tr('{text!r} is not a key. Write it like "ctrl+t", "alt+enter" or "f7".', text=text))
     return "+".join([*sorted(set(modifiers)), name])

@@ -30,6 +30,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import local, tr
 from jace.app import launch
 from jace.app.notifications import news, notification
 from jace.app.tui import panels
@@ -212,7 +213,7 @@ class SessionView(Vertical):
             try:
                 await self.run_command(line)
             except JaceError as error:
-                self.show_error(str(error))
+                self.show_error(local(error))
 
     @work(group="commands")
     async def open_panel(self, name: str) -> None:
@@ -247,9 +248,9 @@ class SessionView(Vertical):
                     self._take(list(joined(batch.events)))
                     if not batch.more:
                         self._caught_up.set()
-            self._lose("Another Jace has ended this session.")
+            self._lose(tr("Another Jace has ended this session."))
         except HostLost:
-            self._lose("The session's host died, and its commands with it. All that you see here is saved.")
+            self._lose(tr("The session's host died, and its commands with it. All that you see here is saved."))
         finally:
             self._caught_up.set()
 
@@ -302,7 +303,9 @@ class SessionView(Vertical):
         if not fresh:
             return
         if not self.display:
-            self._jace.flash(f"{one_line(self.link.state.title, 24) or 'New session'}: {one_line(news(fresh[-1]), 50)}")
+            self._jace.flash(
+                f"{one_line(self.link.state.title, 24) or tr('New session')}: {one_line(news(fresh[-1]), 50)}"
+            )
         if isinstance(fresh[-1], QuestionAsked) or not self.app.app_focus:
             write_to_terminal(self.app, notification(fresh[-1], self._jace.look.notify, os.environ))
 
@@ -312,7 +315,9 @@ class SessionView(Vertical):
         self.link.state = replace(state, busy=False, commands=0, questions=(), inbox=())
         ending: list[Event] = [InboxChanged(waiting=())]
         if state.busy:
-            ending.append(TurnEnded(summary=Summary(status="failed", reason="The turn was cut off."), time=time.time()))
+            ending.append(
+                TurnEnded(summary=Summary(status="failed", reason=tr("The turn was cut off.")), time=time.time())
+            )
         self._take(ending)
         self.composer.restore([item.text for item in state.inbox])
         self._explain(why)
@@ -320,14 +325,16 @@ class SessionView(Vertical):
     @work
     async def _explain(self, why: str) -> None:
         await self._in_view.wait()
-        self.show_error(f"{why} Press Enter to resume it.")
+        self.show_error(tr("{why} Press Enter to resume it.", why=why))
 
     def _is_open(self, question_id: str) -> bool:
         return self.link.state.is_open(question_id)
 
     def _show_progress(self, batch: Sequence[Event]) -> None:
         if texts := [event.text for event in batch if isinstance(event, IndexProgress)]:
-            self.status_bar.progress = texts[-1] and f"{texts[-1]} · {self._jace.keymap.label('app.cancel')} stops"
+            self.status_bar.progress = texts[-1] and tr(
+                "{progress} · {key} stops", progress=texts[-1], key=self._jace.keymap.label("app.cancel")
+            )
 
     # What the user does
 

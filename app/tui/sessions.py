@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import JaceError
 from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text.language import local, tr
 from jace.app.host.client import RemoteSession, connect, is_frozen, join
 from jace.app.host.start import StartedHost, start_host
 from jace.app.tui.session_view import SessionView
@@ -60,7 +61,7 @@ class Sessions:
 
     def step(self, by: int) -> None:
         if len(self.views) == 1:
-            self._app.flash("This is the only session. /new starts another")
+            self._app.flash(tr("This is the only session. /new starts another"))
         self.show(self.views[(self.views.index(self.current) + by) % len(self.views)])
 
     def show_tabs(self) -> None:
@@ -104,7 +105,7 @@ class Sessions:
 
     async def _resume(self, old: SessionView, options: argparse.Namespace) -> None:
         state = old.link.state
-        self._app.flash("Resuming…")
+        self._app.flash(tr("Resuming…"))
         try:
             resume = state.session_id if isinstance(old.session, RemoteSession) and old.session.stored else None
             session = await connected(start_host(options, resume=resume, working_dir=state.status.folder))
@@ -112,7 +113,7 @@ class Sessions:
             view.prompt.show(old.prompt.message)
             await self._remove(old)
         except (JaceError, OSError) as error:
-            old.show_error(str(error))
+            old.show_error(local(error))
         finally:
             self._resuming = False
 
@@ -142,7 +143,7 @@ class Sessions:
                 self.failure = error
                 self._app.exit()
             else:
-                spawn(self._app, self._remove, view, f"The session could not start. {error}")
+                spawn(self._app, self._remove, view, tr("The session could not start. {error}", error=error))
 
     # Leaving
 

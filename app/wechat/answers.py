@@ -14,6 +14,7 @@ from jace.agent_core.session import Session
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import marked, tr
 from jace.app.wechat.journal import Begun
 
 _ANY, _BARE = r".*", r""
@@ -34,7 +35,7 @@ _OPEN = {
     "tree": _ANY,
 }
 """The commands that a message may run, with their arguments. Any other is refused, also one that is added later."""
-_CLOSED = "is not available over WeChat. /help lists what is."
+_CLOSED = marked("{what} is not available over WeChat. /help lists what is.")
 
 
 def is_cancel(line: str) -> bool:
@@ -44,7 +45,7 @@ def is_cancel(line: str) -> bool:
 async def _run_command(session: Session, line: str) -> str | int:
     """The command's reply, or the id of the message that it sent. Raises `JaceError` if it is unknown or closed."""
     if (line := half_width(line)).startswith("!"):
-        raise JaceError(f"Running a command with ! {_CLOSED}")
+        raise JaceError(_CLOSED, what=tr("Running a command with !"))
     if line.lower() == "/more":
         return ""  # Its arrival has let the waiting replies go.
     word, arguments = first_word(line)
@@ -52,11 +53,13 @@ async def _run_command(session: Session, line: str) -> str | int:
     available = await _available(session)
     if command.name == "help":
         lines = (f"/{each.name}: {each.summary}" for each in available)
-        return "\n".join(["Write to ask about the project, or send:", "/more: Get the replies that wait", *lines])
+        return "\n".join(
+            [tr("Write to ask about the project, or send:"), tr("/more: Get the replies that wait"), *lines]
+        )
     if command not in available:
-        raise JaceError(f"/{command.name} {_CLOSED}")
+        raise JaceError(_CLOSED, what=f"/{command.name}")
     if not re.fullmatch(available[command], arguments, re.IGNORECASE | re.DOTALL):
-        raise JaceError(f"/{command.name} with these arguments {_CLOSED}")
+        raise JaceError(_CLOSED, what=tr("/{name} with these arguments", name=command.name))
     result = await session.command(f"/{command.name} {arguments}")
     if result.turn is not None:
         return result.turn
@@ -77,7 +80,7 @@ async def _available(session: Session) -> dict[CommandInfo, str]:
 async def answer(session: Session, message: str) -> str:
     """Run a message and return its reply. Cancelling this stops the work."""
     if not message:
-        return "Jace reads only text, and voice that WeChat has transcribed."
+        return tr("Jace reads only text, and voice that WeChat has transcribed.")
     before = (await session.state()).seq
     try:
         sent = await (
@@ -87,7 +90,7 @@ async def answer(session: Session, message: str) -> str:
             return sent
         summary = await session.wait(sent)
     except JaceError as error:
-        return printable(str(error))
+        return printable(error.local)
     except asyncio.CancelledError:
         await session.cancel()
         await session.settle()
@@ -110,19 +113,23 @@ def recovered(sessions: Path, begun: Begun, message: str) -> str | None:
             break
     if not started:
         return None
-    return f"Jace was stopped while it worked on “{one_line(message, 40)}”. Nothing was run again. Ask it to go on."
+    return tr(
+        "Jace was stopped while it worked on “{message}”. Nothing was run again. Ask it to go on.",
+        message=one_line(message, 40),
+    )
 
 
 def _reply(summary: ev.Summary, events: Iterable[ev.Event]) -> str:
     denied = dict.fromkeys(
-        one_line(f"{event.display.verb} {event.display.subject}", 80)
+        one_line(f"{tr(event.display.verb)} {event.display.subject}", 80)
         for event in events
         if isinstance(event, ev.ToolFinished) and event.status == "denied"
     )
+    ended = tr("The turn failed.") if summary.status == "failed" else tr("The turn stopped.")
     parts = [
         summary.answer.strip(),
         summary.checked,
-        summary.reason and f"The turn {'failed' if summary.status == 'failed' else 'stopped'}. {summary.reason}",
-        f"Not allowed over WeChat: {one_line('; '.join(denied), 400)}" if denied else "",
+        summary.reason and f"{ended} {summary.reason}",
+        tr("Not allowed over WeChat: {calls}", calls=one_line("; ".join(denied), 400)) if denied else "",
     ]
-    return printable("\n\n".join(filter(None, parts))) or "Done. The model said nothing."
+    return printable("\n\n".join(filter(None, parts))) or tr("Done. The model said nothing.")

@@ -9,12 +9,13 @@ from jace.agent_core.events.plain_text import Narration
 from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 from jace.app.wechat.answers import answer, is_cancel
 from jace.app.wechat.gateway import Gateway, Refused, Say, TransientError
 from jace.app.wechat.journal import Begun, Journal, State
 
 _TICKET_SECONDS = 86_400
-MORE = "\n\n[More waits. Send /more]"
+MORE = marked("\n\n[More waits. Send /more]")
 _BREAKS = ("\n\n", "\n", "。", ". ", "，", " ")
 
 
@@ -72,7 +73,7 @@ class Bridge:
                 working.cancel()
                 cancelling.cancel()
             if working.cancelled():
-                await self._journal.note(lambda state: state.answered("Cancelled.", also=_cancel_at(state)))
+                await self._journal.note(lambda state: state.answered(tr("Cancelled."), also=_cancel_at(state)))
             else:
                 await self._journal.note(partial(State.answered, text=working.result()))
 
@@ -81,7 +82,7 @@ class Bridge:
             await self._journal.until(lambda state: state.outbox and state.replies_left > 0)
             await self._gateway.with_retries(self._send_to_the_end, self._say)
             if self._journal.state.outbox and self._journal.state.replies_left <= 0:
-                self._say("WeChat takes no more replies for now. The rest waits for the next message.")
+                self._say(tr("WeChat takes no more replies for now. The rest waits for the next message."))
 
     async def _send_to_the_end(self) -> None:
         """Send a reply even if Jace is stopped meanwhile. Otherwise the next start could not know if it arrived."""
@@ -125,9 +126,9 @@ def next_reply(state: State, limit: int) -> tuple[str, int]:
     """The next reply's text, and how many characters of the first unsent answer that uses up."""
     text = state.outbox[0].text
     # Room for the note is always left, so that a part is the same whenever it is tried.
-    part = text if _units(text) <= limit else _start(text, limit - len(MORE))
+    part = text if _units(text) <= limit else _start(text, limit - len(tr(MORE)))
     more_waits = state.replies_left == 1 and (text[len(part) :].strip() or state.outbox[1:])
-    return part + MORE if more_waits and _units(part + MORE) <= limit else part, len(part)
+    return part + tr(MORE) if more_waits and _units(part + tr(MORE)) <= limit else part, len(part)
 
 
 def _start(text: str, limit: int) -> str:

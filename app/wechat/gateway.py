@@ -18,7 +18,8 @@ from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.settings.redact import MASK, redact
-from jace.agent_core.text import duration, one_line, printable
+from jace.agent_core.text import local_duration, one_line, printable
+from jace.agent_core.text.language import tr
 
 # No user name, backslash, escape or query, over which two parsers could disagree about the host.
 _PLAIN = re.compile(r"(https?)://((?:[a-z0-9.-]+|\[::1\])(?::\d{1,5})?)(/[\w./-]*)?", re.ASCII | re.IGNORECASE)
@@ -36,8 +37,8 @@ _TEXT, _FROM_BOT, _FINISHED = 1, 2, 2
 def configured(settings: Wechat) -> str:
     if not _host(settings.gateway):
         raise SettingsError(
-            f"wechat.gateway is {redact(settings.gateway)!r}. Write it like https://example.com; "
-            "plain http is only for this machine."
+            "wechat.gateway is {gateway!r}. Write it like https://example.com; plain http is only for this machine.",
+            gateway=redact(settings.gateway),
         )
     return settings.gateway.rstrip("/")
 
@@ -47,8 +48,9 @@ def admitted(address: str, settings: Wechat) -> str:
     host, own = _host(address), _host(configured(settings))
     if not host or not (host == own or any(fnmatchcase(host, pattern.lower()) for pattern in settings.hosts)):
         raise JaceError(
-            f"The gateway sends Jace on to {one_line(redact(address))!r}, and nothing was sent there. "
-            "It must be an https address whose host is in wechat.hosts. Add the host if you trust it."
+            "The gateway sends Jace on to {address!r}, and nothing was sent there. It must be an "
+            "https address whose host is in wechat.hosts. Add the host if you trust it.",
+            address=one_line(redact(address)),
         )
     return address.rstrip("/")
 
@@ -161,7 +163,7 @@ class Gateway:
         try:
             self._http = httpx2.AsyncClient(headers=_CLIENT, transport=AsyncTransport())
         except OSError as error:
-            raise SettingsError(f"The certificate settings are unusable: {error}") from None
+            raise SettingsError("The certificate settings are unusable: {error}", error=error) from None
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -218,7 +220,7 @@ class Gateway:
                 return await request()
             except TransientError as failure:
                 wait = min(wait, self._settings.max_backoff_seconds)
-                say(f"{failure} Trying again in {duration(wait)}.")
+                say(tr("{failure} Trying again in {wait}.", failure=failure, wait=local_duration(wait)))
                 await asyncio.sleep(wait)
                 wait *= 2
 
@@ -232,7 +234,7 @@ class Gateway:
         seconds: float = 0,
     ) -> T:
         """Make one request, a GET if there is no body. No redirect is followed."""
-        failed = f"{path} at {self.address} failed"
+        failed = tr("{path} at {address} failed", path=path, address=self.address)
         try:
             response = await self._http.request(
                 "GET" if body is None else "POST",
@@ -243,7 +245,7 @@ class Gateway:
                 timeout=httpx2.Timeout(self._settings.send_seconds, read=seconds or self._settings.send_seconds),
             )
         except httpx2.ReadTimeout:
-            raise NoAnswer(f"{failed}: no answer came.") from None
+            raise NoAnswer(tr("{failed}: no answer came.", failed=failed)) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
             raise TransientError(f"{failed}: {self._quoted(error) or type(error).__name__}.") from None
         if not response.is_success:
@@ -253,14 +255,22 @@ class Gateway:
             self._check(msgspec.convert(answer, _Result, strict=False), failed)
             return msgspec.convert(answer, shape, strict=False)
         except ValueError as error:
-            raise TransientError(f"{failed}: its answer is not an iLink gateway's ({self._quoted(error)}).") from None
+            raise TransientError(
+                tr(
+                    "{failed}: its answer is not an iLink gateway's ({error}).",
+                    failed=failed,
+                    error=self._quoted(error),
+                )
+            ) from None
 
     def _check(self, result: "_Result", failed: str) -> None:
         codes = (result.ret, result.errcode)
         if _EXPIRED in codes:
             raise Expired(
-                "The WeChat login has expired. Run `jace wechat setup` and scan again, then `jace wechat start`. "
-                "Waiting messages and answers are kept."
+                tr(
+                    "The WeChat login has expired. Run `jace wechat setup` and scan again, then `jace wechat "
+                    "start`. Waiting messages and answers are kept."
+                )
             )
         if any(codes):
             reason = f"{failed}: code {result.ret or result.errcode} {self._quoted(result.errmsg)}".rstrip(". ")

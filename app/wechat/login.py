@@ -21,12 +21,13 @@ from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.settings.state_file import StateFile
-from jace.agent_core.text import count, duration, one_line
+from jace.agent_core.text import local_duration, one_line
+from jace.agent_core.text.language import Message, marked, tr
 from jace.app.wechat.gateway import Code, Gateway, Say, Scan, admitted, configured
 
 # A theme's own colours could invert the code or leave it too faint to scan.
 _WHITE_ON_BLACK = "\x1b[38;5;231;48;5;16m{}\x1b[0m"
-_AGAIN = "Run `jace wechat setup` again."
+_AGAIN = marked("Run `jace wechat setup` again.")
 
 
 class Binding(Data, frozen=True, kw_only=True):
@@ -65,7 +66,9 @@ def sole_use(config: Config) -> Iterator[None]:
     except Timeout:
         raise JaceError("Another `jace wechat` is already running. Stop it first.") from None
     except OSError as error:
-        raise SettingsError(f"Cannot write to {folder(config)}: {error.strerror}. Make it writable.") from None
+        raise SettingsError(
+            "Cannot write to {folder}: {reason}. Make it writable.", folder=folder(config), reason=error.strerror
+        ) from None
     try:
         yield
     finally:
@@ -86,13 +89,20 @@ async def set_up(config: Config, say: Say) -> None:
         async with asyncio.timeout(settings.login_seconds):
             scan = await _log_in(settings, [kept.token] if kept else [], say)
     except TimeoutError:
-        raise JaceError(f"No scan was confirmed in {duration(settings.login_seconds)}. {_AGAIN}") from None
+        raise JaceError(
+            "No scan was confirmed in {time}. {again}",
+            time=local_duration(settings.login_seconds),
+            again=Message(_AGAIN),
+        ) from None
     if scan.status == "confirmed":
         kept = _binding(scan, settings)
         save_binding(config, kept)
     elif not kept:
-        raise JaceError(f"That account is bound already, but Jace has no valid token. Unbind it in WeChat. {_AGAIN}")
-    say(f"Bound to {one_line(kept.user)}. Run `jace wechat start` in a project, and write to the bot.")
+        raise JaceError(
+            "That account is bound already, but Jace has no valid token. Unbind it in WeChat. {again}",
+            again=Message(_AGAIN),
+        )
+    say(tr("Bound to {user}. Run `jace wechat start` in a project, and write to the bot.", user=one_line(kept.user)))
 
 
 def drawn(link: str, coloured: bool) -> str:
@@ -108,10 +118,17 @@ async def _log_in(settings: Wechat, tokens: list[str], say: Say) -> Scan:
         async with aclosing(Gateway(configured(settings), settings)) as gateway:
             code = await gateway.new_code(tokens)
             say(drawn(code.qrcode_img_content, sys.stdout.isatty()))
-            say(f"Scan this with WeChat, or open {one_line(code.qrcode_img_content, 2000)}")
+            say(tr("Scan this with WeChat, or open {link}", link=one_line(code.qrcode_img_content, 2000)))
             if scan := await _follow(gateway, code, settings, say):
                 return scan
-    raise JaceError(f"Gave up after {count(settings.login_codes, 'QR code')}. {_AGAIN}")
+    raise JaceError(
+        Message.plural(
+            "Gave up after {n} QR code. {again}",
+            "Gave up after {n} QR codes. {again}",
+            settings.login_codes,
+            again=Message(_AGAIN),
+        )
+    )
 
 
 async def _follow(gateway: Gateway, code: Code, settings: Wechat, say: Say) -> Scan | None:
@@ -123,15 +140,19 @@ async def _follow(gateway: Gateway, code: Code, settings: Wechat, say: Say) -> S
             case "confirmed" | "binded_redirect":
                 return scan
             case "expired" | "verify_code_blocked":
-                say("That code has expired." if scan.status == "expired" else "Too many wrong digits.")
+                say(tr("That code has expired.") if scan.status == "expired" else tr("Too many wrong digits."))
                 return None
             case "scaned" if last != scan.status:
                 digits = ""
-                say("Scanned. Confirm on your phone.")
+                say(tr("Scanned. Confirm on your phone."))
             case "scaned_but_redirect" if scan.redirect_host:
                 gateway.address = admitted(f"{gateway.address.partition(':')[0]}://{scan.redirect_host}", settings)
             case "need_verifycode":
-                say("Those were wrong. Type the digits again:" if digits else "Type the digits shown on your phone:")
+                say(
+                    tr("Those were wrong. Type the digits again:")
+                    if digits
+                    else tr("Type the digits shown on your phone:")
+                )
                 digits = _typed_digits()
         last = scan.status
         await asyncio.sleep(settings.pause_seconds)
@@ -154,4 +175,6 @@ def _binding(scan: Scan, settings: Wechat) -> Binding:
     try:
         return msgspec.convert(fields | {"address": admitted(scan.baseurl or gateway, settings)}, Binding)
     except msgspec.ValidationError:
-        raise JaceError(f"The gateway confirmed the scan without a usable token and account. {_AGAIN}") from None
+        raise JaceError(
+            "The gateway confirmed the scan without a usable token and account. {again}", again=Message(_AGAIN)
+        ) from None

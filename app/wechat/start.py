@@ -13,6 +13,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.app.signals import on_signals
 from jace.app.wechat.answers import recovered
 from jace.app.wechat.bridge import Bridge
@@ -42,8 +43,15 @@ async def start(config: Config, say: Say) -> None:
         if not (state := await session.state()).status.model:
             raise NoModel(state.model_problem)
         rules = ", ".join(rule.strip() for rules in allow.values() for rule in rules)
-        allowed = "read-only" if state.status.permissions == "read-only" else f"allowed: {rules}"
-        say(f"Listening to {one_line(binding.user)} in {config.root} ({allowed}). Ctrl+C stops.")
+        allowed = tr("read-only") if state.status.permissions == "read-only" else tr("allowed: {rules}", rules=rules)
+        say(
+            tr(
+                "Listening to {user} in {folder} ({allowed}). Ctrl+C stops.",
+                user=one_line(binding.user),
+                folder=config.root,
+                allowed=allowed,
+            )
+        )
         try:
             await Bridge(session, config, gateway, journal, say).run()
         except Expired:
@@ -67,8 +75,10 @@ def _binding(config: Config) -> Binding:
         raise SettingsError("No WeChat account is bound. Run `jace wechat setup` first.")
     if binding.gateway != (gateway := configured(config.settings.wechat)):
         raise SettingsError(
-            f"The account was bound at {binding.gateway}, and wechat.gateway is now {gateway}. "
-            "Change it back, or run `jace wechat setup`."
+            "The account was bound at {bound}, and wechat.gateway is now {gateway}. Change it back, "
+            "or run `jace wechat setup`.",
+            bound=binding.gateway,
+            gateway=gateway,
         )
     return binding
 
@@ -89,5 +99,5 @@ def _open(config: Config, session_id: str | None, say: Say) -> Session:
         except SessionBusy:
             raise
         except SessionError as error:
-            say(f"Starting a new session. {error}")
+            say(tr("Starting a new session. {error}", error=error))
     return Session.create(config, answers="no")

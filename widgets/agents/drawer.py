@@ -16,6 +16,7 @@ from textual.widgets import Static
 from jace.agent_core.events import MAIN, Event
 from jace.agent_core.events.progress import Member
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import CloseOnceScreen
@@ -60,7 +61,7 @@ class LiveScreen(CloseOnceScreen):
         self.waiting.display = asker is not None
         if asker:
             name = "Jace" if asker == MAIN else roster.name(asker)
-            self.waiting.update(Content(f"? {name} waits for your answer. Close this to give it."))
+            self.waiting.update(Content(tr("? {name} waits for your answer. Close this to give it.", name=name)))
         self.follow()
 
 
@@ -142,7 +143,7 @@ class Drawer(LiveScreen):
         transcript_of: Callable[[str], Transcript],
         replay: Replay,
         start: str,
-        title: str = "Agents",
+        title: str = marked("Agents"),
         only: Sequence[str] | None = None,
     ) -> None:
         super().__init__(strip)
@@ -150,10 +151,17 @@ class Drawer(LiveScreen):
         self._open = start
         self._tabs, self._page = _Tabs(self._turn_to), Container()
         self._transcript: Transcript | None = None
-        keys = {"←": "Previous", "→": "Next", "o": "Open all", "r": "Read", "/": "Search", "esc": "Close"}
+        keys = {
+            "←": tr("Previous"),
+            "→": tr("Next"),
+            "o": tr("Open all"),
+            "r": tr("Read"),
+            "/": tr("Search"),
+            "esc": tr("Close"),
+        }
         buttons = HorizontalGroup(*(KeyButton(*key) for key in keys.items()), classes="buttons")
         self._card = Vertical(self._tabs, self._page, self.waiting, buttons)
-        self._card.border_title = Content(f" {one_line(title)} ")
+        self._card.border_title = Content(f" {one_line(tr(title))} ")
 
     def compose(self) -> ComposeResult:
         yield self._card

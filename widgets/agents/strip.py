@@ -14,6 +14,7 @@ from textual.widget import Widget
 
 from jace.agent_core.events import Event
 from jace.agent_core.events.progress import Member, Progress, clock, kind_of, progress_text
+from jace.agent_core.text.language import tr
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED, sign
 from jace.widgets.textual_fixes import after
@@ -64,7 +65,7 @@ class AgentStrip(Widget):
         if 0 < event.y <= len(self._shown):
             self.post_message(self.Opened(f"/agents {self._shown[event.y - 1].id}"))
         else:
-            on_plan = self._plan() and event.x < self.size.width - len(f"{self._drawer_key} agents")
+            on_plan = self._plan() and event.x < self.size.width - cell_len(tr("{key} agents", key=self._drawer_key))
             self.post_message(self.Opened("/tree" if on_plan else "/agents"))
 
     def _plan(self) -> str:
@@ -74,8 +75,8 @@ class AgentStrip(Widget):
 
     def _heading(self, width: int) -> Content:
         plan = self._plan()
-        keys = (f"{self._tree_key} tree  " if plan else "") + f"{self._drawer_key} agents"
-        counts = f"{plan}{self._working} at work"
+        keys = (tr("{key} tree", key=self._tree_key) + "  " if plan else "") + tr("{key} agents", key=self._drawer_key)
+        counts = tr("{plan}{count} at work", plan=plan, count=self._working)
         rule = "─" * (width - cell_len(counts + keys) - 2), "$border-blurred"
         return spread(Content.assemble(counts, " ", rule), Content(keys), width).stylize_before(MUTED)
 

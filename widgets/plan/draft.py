@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.events.questions import Answer, PlanReview
 from jace.agent_core.events.tasks import Task
+from jace.agent_core.text.language import tr
 
 
 class Draft:
@@ -26,7 +27,7 @@ class Draft:
 
     def editable(self, task_id: str) -> Task:
         if task_id in self.review.finished:
-            raise ValueError(f"Task {task_id} is finished, so it cannot be changed.")
+            raise ValueError(tr("Task {task} is finished, so it cannot be changed.", task=task_id))
         return self._find(task_id)
 
     def blank(self, after: str = "") -> Task:
@@ -39,14 +40,14 @@ class Draft:
     def put(self, task: Task) -> None:
         """Change a task, or add it."""
         if not task.title.strip():
-            raise ValueError("A task needs a title.")
+            raise ValueError(tr("A task needs a title."))
         for other in task.depends_on:
             self._find(other)
         tasks = {each.id: each for each in self.tasks} | {task.id: task}
         try:
             TopologicalSorter({each.id: each.depends_on for each in tasks.values()}).prepare()
         except CycleError as error:
-            raise ValueError(f"That would make a cycle: {' → '.join(error.args[1])}.") from error
+            raise ValueError(tr("That would make a cycle: {cycle}.", cycle=" → ".join(error.args[1]))) from error
         self._keep(tuple(tasks.values()))
 
     def toggle_link(self, task_id: str, other: str) -> None:
@@ -58,7 +59,7 @@ class Draft:
         """Delete a task. Its dependants take over its dependencies, so that the order of the rest holds."""
         gone = self.editable(task_id)
         if all(task is gone or task.id in self.review.finished for task in self.tasks):
-            raise ValueError("This is the only task left to run. Cancel the plan instead.")
+            raise ValueError(tr("This is the only task left to run. Cancel the plan instead."))
 
         def bridged(task: Task) -> Task:
             names = (new for old in task.depends_on for new in (gone.depends_on if old == task_id else (old,)))
@@ -68,7 +69,7 @@ class Draft:
 
     def undo(self) -> None:
         if len(self._versions) == 1:
-            raise ValueError("There is no edit to undo.")
+            raise ValueError(tr("There is no edit to undo."))
         self._versions.pop()
 
     def answer(self, choice: str, text: str = "") -> Answer:
@@ -80,7 +81,7 @@ class Draft:
         for task in self.tasks:
             if task.id == task_id:
                 return task
-        raise ValueError(f"There is no task {task_id}.")
+        raise ValueError(tr("There is no task {task}.", task=task_id))
 
     def _keep(self, tasks: tuple[Task, ...]) -> None:
         if tasks != self.tasks:

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, get_args
 
 from msgspec import structs
 from msgspec.structs import replace
+from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -18,7 +19,8 @@ from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.plan_text import Branch, outline, traits
 from jace.agent_core.events.questions import Answer, PlanReview
 from jace.agent_core.events.tasks import Task, TaskType
-from jace.agent_core.text import count, one_line, revealed
+from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import local, marked, plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.fitting import spread
@@ -71,10 +73,10 @@ class DraftRows(TaskRows):
     def _block(self, branch: Branch, width: int) -> list[Content]:
         task = branch.task
         head, facts = label(branch, self._mark(task.id)), traits(task)
-        beside = bool(branch.after) and head.cell_length + len(branch.after) + len(facts) + 6 <= width
+        beside = bool(branch.after) and head.cell_length + cell_len(branch.after + facts) + 6 <= width
         facts = f"{branch.after} · {facts}" if beside else facts
         lines = [spread(head, Content.styled(facts, MUTED), width)]
-        cut = head.cell_length + len(facts) >= width
+        cut = head.cell_length + cell_len(facts) >= width
         details = (
             ("", task.title if self.expanded and cut else "", ""),
             ("", "" if beside else branch.after, MUTED),
@@ -123,7 +125,7 @@ class OneOf(Widget, can_focus=True):
         self.choose(self.chosen + step)
 
     def on_click(self, event: events.Click) -> None:
-        cells = [at for at, word in enumerate(self._words) for _ in word]
+        cells = [at for at, word in enumerate(self._words) for _ in range(cell_len(word))]
         if event.x < len(cells):
             self.choose(cells[event.x])
 
@@ -146,15 +148,15 @@ class TaskForm(VerticalGroup):
 
     def __init__(self) -> None:
         super().__init__()
-        self._title, self._description = Editor(), Editor(placeholder="What its worker is told")
-        self._check = Editor(placeholder="A command that must pass, if any")
-        self._type, self._worktree = OneOf(_TYPES), OneOf(("no", "yes"))
+        self._title, self._description = Editor(), Editor(placeholder=tr("What its worker is told"))
+        self._check = Editor(placeholder=tr("A command that must pass, if any"))
+        self._type, self._worktree = OneOf([tr(name) for name in _TYPES]), OneOf((tr("no"), tr("yes")))
         self._fields: dict[str, Widget] = {
-            "Title": self._title,
-            "Description": self._description,
-            "Check": self._check,
-            "Type": self._type,
-            "Worktree": self._worktree,
+            tr("Title"): self._title,
+            tr("Description"): self._description,
+            tr("Check"): self._check,
+            tr("Type"): self._type,
+            tr("Worktree"): self._worktree,
         }
         self._loaded = Task(id="", title="")
 
@@ -200,8 +202,8 @@ class TaskForm(VerticalGroup):
 Stage = Literal["list", "form", "links", "instructions"]
 
 _MOVES = {"up": -1, "down": 1, "tab": 1, "home": -1_000_000, "end": 1_000_000}
-_EDITS = {"e": "Edit", "a": "Add", "d": "Delete", "l": "Link", "u": "Undo"}
-_CONFIRMS: dict[Stage, str] = {"form": "Save", "links": "Done", "instructions": "Replan"}
+_EDITS = {"e": marked("Edit"), "a": marked("Add"), "d": marked("Delete"), "l": marked("Link"), "u": marked("Undo")}
+_CONFIRMS: dict[Stage, str] = {"form": marked("Save"), "links": marked("Done"), "instructions": marked("Replan")}
 
 
 class PlanModal(QuestionModal):
@@ -241,7 +243,7 @@ class PlanModal(QuestionModal):
             "l": self._link,
             "u": draft.undo,
         }
-        title = "Run the rest of this plan?" if review.finished else "Run this plan?"
+        title = tr("Run the rest of this plan?") if review.finished else tr("Run this plan?")
         super().__init__(asked, title, {key: key for key in self._actions})
         self._stage: Stage = "list"
         self._subject = ""
@@ -249,9 +251,9 @@ class PlanModal(QuestionModal):
         self._lead, self._problem = Static(classes="lead"), Static(classes="problem")
         self._form, self._instructions = TaskForm(), Editor()
         self._instructions.id = "instructions"
-        self._instructions.border_title = "What should the planner do differently?"
-        self._expand, self._escape = KeyButton("ctrl+o", "Expand"), KeyButton("esc", "Cancel")
-        self._confirm, self._back = KeyButton("enter", "Save", main=True), KeyButton("esc", "Back")
+        self._instructions.border_title = tr("What should the planner do differently?")
+        self._expand, self._escape = KeyButton("ctrl+o", tr("Expand")), KeyButton("esc", tr("Cancel"))
+        self._confirm, self._back = KeyButton("enter", tr("Save"), main=True), KeyButton("esc", tr("Back"))
 
     def compose(self) -> ComposeResult:
         yield self._lead
@@ -260,8 +262,8 @@ class PlanModal(QuestionModal):
         yield Details(self._rows)
         yield from (self._form, self._instructions, self._problem)
         with VerticalGroup(id="choosing"):
-            yield HorizontalGroup(*(KeyButton(*edit) for edit in _EDITS.items()), classes="buttons")
-            answers = KeyButton("enter", "Run", main=True), KeyButton("i", "Add instructions")
+            yield HorizontalGroup(*(KeyButton(key, tr(name)) for key, name in _EDITS.items()), classes="buttons")
+            answers = KeyButton("enter", tr("Run"), main=True), KeyButton("i", tr("Add instructions"))
             yield HorizontalGroup(*answers, self._expand, self._escape, classes="buttons")
         with VerticalGroup(id="editing"):
             yield HorizontalGroup(self._confirm, self._back, classes="buttons")
@@ -273,7 +275,7 @@ class PlanModal(QuestionModal):
         self._attempt(self._actions[choice], redraw=choice not in _MOVES)
 
     def hints(self) -> Hints:
-        return [("↑↓", "move")]
+        return [("↑↓", tr("move"))]
 
     def take_focus(self) -> None:
         if self._stage == "form":
@@ -327,7 +329,7 @@ class PlanModal(QuestionModal):
         try:
             change()
         except ValueError as error:
-            problem = one_line(str(error), 400)
+            problem = one_line(local(error), 400)
         self._problem.update(Content(problem), layout=bool(problem))
         self._problem.display = bool(problem)
         if redraw:
@@ -337,7 +339,7 @@ class PlanModal(QuestionModal):
         self.remove_class(f"-{self._stage}").add_class(f"-{stage}")
         self._stage, self.editing = stage, stage != "list"
         self.set_class(self.editing, "-editing")
-        self._confirm.set_label(_CONFIRMS.get(stage, ""))
+        self._confirm.set_label(tr(_CONFIRMS.get(stage, "")))
         self._back.display = stage != "links"
         self.take_focus()
 
@@ -368,23 +370,27 @@ class PlanModal(QuestionModal):
 
     def _replan(self) -> None:
         if not (text := self._instructions.text.strip()):
-            raise ValueError("Type your instructions, or press Esc to go back.")
+            raise ValueError(tr("Type your instructions, or press Esc to go back."))
         self.answer(self._draft.answer("revise", text))
 
     def _update(self) -> None:
         self._rows.update()
-        self._expand.set_label("Fold" if self._rows.expanded else "Expand")
-        self._escape.set_label("Fold" if self._rows.expanded else "Cancel")
+        self._expand.set_label(tr("Fold") if self._rows.expanded else tr("Expand"))
+        self._escape.set_label(tr("Fold") if self._rows.expanded else tr("Cancel"))
         self._lead.update(self._lead_text())
 
     def _lead_text(self) -> Content:
         if self._stage == "form":
-            return _lead(f"Task {self._subject}", "tab next field · ←→ choose · ctrl+j new line")
+            return _lead(tr("Task {task}", task=self._subject), tr("tab next field · ←→ choose · ctrl+j new line"))
         if self._stage == "links":
-            return _lead(f"What must finish before {self._rows.linking}?", "space or a click ticks")
+            return _lead(tr("What must finish before {task}?", task=self._rows.linking), tr("space or a click ticks"))
         review, tasks = self._draft.review, self._draft.tasks
         checks = sum(bool(task.check) for task in tasks)
-        facts = (count(len(tasks), "task"), checks and count(checks, "check"), self._draft.edited and "edited")
+        facts = (
+            plural("{n} task", "{n} tasks", len(tasks)),
+            checks and plural("{n} check", "{n} checks", checks),
+            self._draft.edited and tr("edited"),
+        )
         lead = _lead(one_line(review.goal, 120), " · ".join(fact for fact in facts if fact))
         return lead + Content.styled(f"\n{one_line(review.reason, 600)}", "$warning") if review.reason else lead
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from textual import events
 from textual.content import Content
 from textual.geometry import Region, Size
@@ -14,7 +15,9 @@ from jace.agent_core.events.board import Board, Node
 from jace.agent_core.events.plan_text import Branch, outline
 from jace.agent_core.events.progress import SIGNS, Progress, figures
 from jace.agent_core.events.tasks import Task, TaskState
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
+from jace.widgets.fitting import left_aligned, right_aligned
 
 MUTED = "$text-muted"
 _COLOURS = {"muted": MUTED, "accent": "$primary"}
@@ -120,7 +123,11 @@ class Layout:
 
 def fitted(branch: Branch, node: Node, width: int) -> Content:
     """A task's label and what it comes after, in exactly `width` cells. A list that does not fit is counted."""
-    after = branch.after if len(branch.after) <= width // 2 else f"after {count(len(branch.task.depends_on), 'task')}"
+    after = (
+        branch.after
+        if cell_len(branch.after) <= width // 2
+        else plural("after {n} task", "after {n} tasks", len(branch.task.depends_on))
+    )
     tail = Content.styled(f"  {after}" if after else "", MUTED)
     head = label(branch, sign(node.state)).truncate(max(1, width - tail.cell_length), ellipsis=True)
     return (head + tail).truncate(width, pad=True)
@@ -142,7 +149,7 @@ class TreeRows(TaskRows):
         if self._layout.follow(board):
             branches = self._layout.branches
             self._ids = [branch.task.id for branch in branches]
-            widths = (label(branch, sign("done")).cell_length + len(branch.after) + 2 for branch in branches)
+            widths = (label(branch, sign("done")).cell_length + cell_len(branch.after) + 2 for branch in branches)
             self._widest = min(max(widths, default=0), _LONGEST_LABEL)
             self.move(0)
             self.refresh(layout=True)
@@ -157,7 +164,7 @@ class TreeRows(TaskRows):
         elapsed, cost = figures(self._board, node)
         return Content.assemble(
             fitted(branch, node, max(12, min(self._widest, (width - _FIGURES) * 2 // 3))),
-            (f"  {node.state:<9}", colour(node.state)),
-            (f"{elapsed:>6}{cost:>8}  ", MUTED),
+            (f"  {left_aligned(tr(node.state), 9)}", colour(node.state)),
+            (f"{right_aligned(elapsed, 6)}{right_aligned(cost, 8)}  ", MUTED),
             self._progress.doing(node) or (one_line(node.local_note), MUTED),
         )

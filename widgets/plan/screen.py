@@ -20,9 +20,11 @@ from jace.agent_core.events.plan_text import listed, traits
 from jace.agent_core.events.progress import has_clock, kind_of, progress_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
 from jace.agent_core.text import money, one_line, printable, revealed
+from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.agents.drawer import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
+from jace.widgets.fitting import left_aligned
 from jace.widgets.key_button import KeyButton
 from jace.widgets.pager import Pager
 from jace.widgets.plan.rows import MUTED, TaskRows, TreeRows, colour, sign
@@ -32,7 +34,14 @@ from jace.widgets.textual_fixes import after
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 
 _ACTIONS = {"enter": "show", "d": "diff", "c": "cancel", "s": "skip", "r": "retry", "v": "revert"}
-_LABELS = {"show": "Open"}
+_LABELS = {
+    "show": marked("Open"),
+    "diff": marked("Diff"),
+    "cancel": marked("Cancel"),
+    "skip": marked("Skip"),
+    "retry": marked("Retry"),
+    "revert": marked("Revert"),
+}
 
 
 class _Scroll(VerticalScroll, can_focus=False):
@@ -76,8 +85,8 @@ class TreeScreen(LiveScreen):
         unfinished = next((name for name, node in nodes if node.state not in FINISHED), "")
         self._rows.cursor = start or next((name for name, node in nodes if node.state in ACTIVE), unfinished)
         self._title, self._details, self._said = Static(id="title"), Static(), Static(id="said")
-        self._actions = [KeyButton(key, _LABELS.get(word, word.capitalize())) for key, word in _ACTIONS.items()]
-        self._switch = KeyButton("tab", "Next")
+        self._actions = [KeyButton(key, tr(_LABELS[word])) for key, word in _ACTIONS.items()]
+        self._switch = KeyButton("tab", tr("Next"))
         self._described = Content()
         self._tick: Timer | None = None
 
@@ -86,7 +95,7 @@ class TreeScreen(LiveScreen):
         yield _Scroll(self._rows, id="tasks")
         yield _Scroll(self._details, id="details")
         yield from (self._said, self.waiting)
-        yield HorizontalGroup(*self._actions, self._switch, KeyButton("esc", "Close"), classes="buttons")
+        yield HorizontalGroup(*self._actions, self._switch, KeyButton("esc", tr("Close")), classes="buttons")
 
     def on_mount(self) -> None:
         self.call_after_refresh(self._rows.reveal)
@@ -124,7 +133,7 @@ class TreeScreen(LiveScreen):
         if self.board is self.progress.boards.plan and self._rows.cursor in self.board.nodes:
             self.post_message(self.Asked(action, self._rows.cursor))
         else:
-            self.say("Only the tasks of the newest plan can be opened and changed.", failed=True)
+            self.say(tr("Only the tasks of the newest plan can be opened and changed."), failed=True)
 
     def on_task_rows_clicked(self, event: TaskRows.Clicked) -> None:
         self._describe()
@@ -156,19 +165,21 @@ def _title(board: Board) -> Content:
 
 def _details(board: Board, node: Node) -> Content:
     task = node.task
-    facts = (traits(task) if board.kind != "todo" else "") + (f" · attempt {node.attempt}" if node.attempt > 1 else "")
+    facts = (traits(task) if board.kind != "todo" else "") + (
+        " " + tr("· attempt {attempt}", attempt=node.attempt) if node.attempt > 1 else ""
+    )
     head = Content.assemble(sign(node.state), " ", (one_line(f"{task.id} {task.title}", 400), "bold"))
     parents = (Content.assemble(sign(board.nodes[name].state), f" {one_line(name)}") for name in task.depends_on)
     lines = {
-        "After": Content(", ").join(parents),
-        "Then": Content(listed([name for name, other in board.nodes.items() if task.id in other.task.depends_on])),
-        "Check": Content(revealed(task.check)),
-        "Result" if node.state == "done" else "Why": Content.styled(
+        tr("After"): Content(", ").join(parents),
+        tr("Then"): Content(listed([name for name, other in board.nodes.items() if task.id in other.task.depends_on])),
+        tr("Check"): Content(revealed(task.check)),
+        tr("Result") if node.state == "done" else tr("Why"): Content.styled(
             one_line(node.local_note, 2000), colour(node.state) if node.state == "failed" else ""
         ),
-        "Brief": Content(one_line(task.description, 2000)),
+        tr("Brief"): Content(one_line(task.description, 2000)),
     }
-    rows = [Content.assemble((f"{name:<7}", MUTED), text) for name, text in lines.items() if text]
+    rows = [Content.assemble((left_aligned(name, 7), MUTED), text) for name, text in lines.items() if text]
     return Content("\n").join([head + Content.styled(f"  {facts}", MUTED), *rows])
 
 
@@ -180,11 +191,11 @@ class _File(Entry):
         return 1 + self._change.body.count("\n")
 
     def source(self) -> str:
-        return printable(f"{self._change.verb} {self._change.subject}\n{self._change.body}")
+        return printable(f"{tr(self._change.verb)} {self._change.subject}\n{self._change.body}")
 
     def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
         change, palette = self._change, draw_style.palette
-        title = Segment(one_line(f"{change.verb} {change.subject}", 1000), ink(palette.text, bold=True))
+        title = Segment(one_line(f"{tr(change.verb)} {change.subject}", 1000), ink(palette.text, bold=True))
         head = clip([title, Segment(f"  {one_line(change.note)}", ink(palette.muted))], draw_style.width)
         return Drawing(
             [head, *(body_lines(change.body, "diff", change.path, draw_style.width, palette) if change.body else ())]

@@ -10,8 +10,9 @@ from textual.widgets import Static
 
 from jace.agent_core.events import Event, InboxChanged, Waiting
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 
-_WHEN = {"step": "next step", "turn": "after this turn"}
+_WHEN = {"step": marked("next step"), "turn": marked("after this turn")}
 _SHOWN = 3
 
 
@@ -47,8 +48,10 @@ class Inbox(Static):
             self.post_message(self.Clicked(shown[event.y]))
 
     def _show(self) -> None:
-        lines = [Content.assemble((f"↳ {_WHEN[one.when]}  ", "$primary"), one_line(one.text)) for one in self.waiting]
+        lines = [
+            Content.assemble((f"↳ {tr(_WHEN[one.when])}  ", "$primary"), one_line(one.text)) for one in self.waiting
+        ]
         if len(lines) > _SHOWN:
-            lines[: 1 - _SHOWN] = [Content(f"↳ {len(lines) - _SHOWN + 1} more")]
+            lines[: 1 - _SHOWN] = [Content(tr("↳ {count} more", count=len(lines) - _SHOWN + 1))]
         self.update(Content("\n").join(lines))
         self.display = bool(self.waiting)

@@ -11,10 +11,12 @@ from textual.content import Content
 from textual.widgets.text_area import Document, Edit, EditResult, Location
 
 from jace.agent_core.events import Event, StatusChanged
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 from jace.widgets.editor import Editor, clean
 
-_LABEL = re.compile(r"\[Paste \d+: [\d,]+ (?:line|character)s?\]")
+_LABEL = re.compile(r"\[\w+ \d+\W ?[\d,]+ \w+\]")
+"""The shape of a fold's label, in either language."""
 
 
 class Folds:
@@ -30,9 +32,13 @@ class Folds:
         lines = text.count("\n") + (not text.endswith("\n"))
         if lines <= self._most_lines * tolerance and len(text) <= self._most_characters * tolerance:
             return text
-        size = count(lines, "line") if lines > 1 else count(len(text), "character")
+        size = (
+            plural("{n} line", "{n} lines", lines)
+            if lines > 1
+            else plural("{n} character", "{n} characters", len(text))
+        )
         known = next((label for label, folded in self._texts.items() if folded == text), None)
-        label = known or f"[Paste {len(self._texts) + 1}: {size}]"
+        label = known or tr("[Paste {number}: {size}]", number=len(self._texts) + 1, size=size)
         self._texts[label] = text
         return label
 
@@ -75,7 +81,7 @@ class Prompt(Editor):
 
     def __init__(self, max_lines: int, folds: Folds | None = None) -> None:
         self._folds = folds or Folds(max_lines, 1000)
-        super().__init__(placeholder="Ask for a change.  / commands  @ files  ! shell")
+        super().__init__(placeholder=tr("Ask for a change.  / commands  @ files  ! shell"))
         self.styles.max_height = max_lines + _BORDER_LINES
         self.enter_pressed = super().submit
         """Called at once, not posted, so that keys typed ahead find the prompt as Enter left it."""

@@ -14,7 +14,8 @@ from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.questions import Answer, Approval, Scope
-from jace.agent_core.text import count, revealed
+from jace.agent_core.text import revealed
+from jace.agent_core.text.language import local, marked, plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.key_button import KeyButton
@@ -22,13 +23,24 @@ from jace.widgets.questions import arguments, wording
 from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
 
 _CHOICES = {"y": "yes", "t": "all", "a": "always", "n": "no", "s": "skip", "m": "modify", "b": "sandbox"}
-_LABELS = {"y": "Approve", "t": "Take all", "a": "Approve all", "n": "Reject", "s": "Skip", "m": "Modify"}
-_LABELS_FOR_SEVERAL = {**_LABELS, "a": "Always", "m": "Modify 1"}
+_LABELS = {
+    "y": marked("Approve"),
+    "t": marked("Take all"),
+    "a": marked("Approve all"),
+    "n": marked("Reject"),
+    "s": marked("Skip"),
+    "m": marked("Modify"),
+}
+_LABELS_FOR_SEVERAL = {**_LABELS, "a": marked("Always"), "m": marked("Modify 1")}
 _RISK_STYLES = {"safe": "$success", "medium": "$warning", "high": "bold $error"}
-_SCOPES: dict[Scope, str] = {"session": "this session", "project": "this project", "user": "all your projects"}
-_ALWAYS = "Approve all allows {rules} in {scope}"
-_ALWAYS_FOR_SEVERAL = "Always allows {rules} in {scope}"
-_SANDBOX_OFFER = "Stop asking in this project, and run commands in a sandbox"
+_SCOPES: dict[Scope, str] = {
+    "session": marked("this session"),
+    "project": marked("this project"),
+    "user": marked("all your projects"),
+}
+_ALWAYS = marked("Approve all allows {rules} in {scope}")
+_ALWAYS_FOR_SEVERAL = marked("Always allows {rules} in {scope}")
+_SANDBOX_OFFER = marked("Stop asking in this project, and run commands in a sandbox")
 _PATH_IN_TITLE = 40
 _ROW_OF_BUTTONS = 60
 
@@ -51,7 +63,7 @@ class CallHeading(Static):
         self.ticked = ticked
         shown, command = self.call.display, arguments.command_of(self.call)
         box = (f"[x] {self.number} ", "bold $primary") if ticked else (f"[ ] {self.number} ", "bold $error")
-        title = revealed(f"{shown.verb} {shown.subject if command is None else command}")
+        title = revealed(f"{tr(shown.verb)} {shown.subject if command is None else command}")
         note = f"  {revealed(shown.note)}" if shown.note else ""
         self.update(Content.assemble(box, (title, "bold" if ticked else "strike $text-muted"), (note, "$text-muted")))
 
@@ -71,9 +83,9 @@ class ApprovalModal(QuestionModal):
         short = _start_of(subject) if shown.verb == "Call" else ""
         if shown.files:
             # Each file's name heads its diff.
-            subject, self._subject = count(len(shown.files), "file"), ""
-        name = "a command" if self._command is not None else short if self._subject else subject
-        title = wording.LEAVES_SANDBOX if approval.leaves_sandbox else f"{shown.verb} {name}".strip() + "?"
+            subject, self._subject = plural("{n} file", "{n} files", len(shown.files)), ""
+        name = None if self._command is not None else short if self._subject else subject
+        title = tr(wording.LEAVES_SANDBOX) if approval.leaves_sandbox else wording.title_of(shown.verb, name)
         several = approval.calls if approval.following else ()
         self._headings = [CallHeading(number, call) for number, call in enumerate(several, 1)]
         offered = {
@@ -101,21 +113,21 @@ class ApprovalModal(QuestionModal):
         yield Details(*(self._each_call() if self._headings else self._details()))
         with VerticalGroup(id="choosing"):
             if "a" in self.choices:
-                yield HorizontalGroup(self._rules, KeyButton("tab", "Scope"), classes="extra")
+                yield HorizontalGroup(self._rules, KeyButton("tab", tr("Scope")), classes="extra")
             if "b" in self.choices:
-                offer = Static(Content(_SANDBOX_OFFER), classes="rules")
-                yield HorizontalGroup(offer, KeyButton("b", "Sandbox"), classes="extra")
+                offer = Static(Content(tr(_SANDBOX_OFFER)), classes="rules")
+                yield HorizontalGroup(offer, KeyButton("b", tr("Sandbox")), classes="extra")
             with HorizontalGroup(id="answers", classes="buttons"):
                 for key, label in (_LABELS_FOR_SEVERAL if self._headings else _LABELS).items():
                     if key in self.choices:
                         main = key == "y" and "enter" in self.choices
-                        yield KeyButton(key, label, main=main).set_class(key not in "yn", "extra")
+                        yield KeyButton(key, tr(label), main=main).set_class(key not in "yn", "extra")
         with VerticalGroup(id="editing"):
             yield self._editor
             yield Static(classes="problem")
             with HorizontalGroup(classes="buttons"):
-                yield KeyButton("enter", "Send", main=True)
-                yield KeyButton("esc", "Back")
+                yield KeyButton("enter", tr("Send"), main=True)
+                yield KeyButton("esc", tr("Back"))
 
     def choose(self, choice: str) -> None:
         if choice.isdigit():
@@ -124,13 +136,13 @@ class ApprovalModal(QuestionModal):
             self._rules.update(self._rules_text())
             self._facts.update(self._facts_text())
         elif choice == "no":
-            self._edit("Tell the model why, or what to do instead (optional)", "", "Reject", modifying=False)
+            self._edit(tr("Tell the model why, or what to do instead (optional)"), "", tr("Reject"), modifying=False)
         elif choice == "modify":
-            self._edit(self._editable.label, self._editable.text, "Run", modifying=True)
+            self._edit(self._editable.label, self._editable.text, tr("Run"), modifying=True)
         elif choice == "all":
             self.answer(Answer(choice="modify", data=self._approval.display.take_all))
         elif choice in ("always", "sandbox") and self.cramped:
-            self.notify("Enlarge the window to see the rules.")
+            self.notify(tr("Enlarge the window to see the rules."))
         else:
             self.answer(self._approval.for_all(Answer(choice=choice, scope=self._scope), self._refused))
 
@@ -146,11 +158,11 @@ class ApprovalModal(QuestionModal):
             self.choose(str(event.number))
 
     def on_resize(self) -> None:
-        row = _ROW_OF_BUTTONS + (len(" t Take all  ") if "t" in self.choices else 0)
+        row = _ROW_OF_BUTTONS + (cell_len(f" t {tr(_LABELS['t'])}  ") if "t" in self.choices else 0)
         self.query_one("#answers").set_class(self.size.width < row, "-stacked")
 
     def hints(self) -> Hints:
-        return [("esc", "stop"), ("↑↓", "scroll")]
+        return [("esc", tr("stop")), ("↑↓", tr("scroll"))]
 
     def take_focus(self) -> None:
         self.screen.set_focus(self._editor if self.editing else self)
@@ -182,16 +194,15 @@ class ApprovalModal(QuestionModal):
         try:
             self.answer(self._approval.modified(self._editable.read(event.text), self._refused))
         except ValueError as error:
-            self._complain(str(error))
+            self._complain(local(error))
 
     def _rules_text(self) -> Content:
         rules = revealed(", ".join(wording.rules_of(self._approval.calls, self._refused)))
         sentence = _ALWAYS_FOR_SEVERAL if self._headings else _ALWAYS
-        text = Content(sentence.format(rules=rules, scope=_SCOPES[self._scope]) if rules else "")
-        at, scope = text.plain.find(rules), text.plain.rfind(_SCOPES[self._scope])
-        return text.stylize("$foreground", at, at + len(rules)).stylize(
-            "$primary", scope, scope + len(_SCOPES[self._scope])
-        )
+        where = tr(_SCOPES[self._scope])
+        text = Content(tr(sentence, rules=rules, scope=where) if rules else "")
+        at, scope = text.plain.find(rules), text.plain.rfind(where)
+        return text.stylize("$foreground", at, at + len(rules)).stylize("$primary", scope, scope + len(where))
 
     def _facts_text(self) -> Content:
         if not self._headings:
@@ -200,9 +211,9 @@ class ApprovalModal(QuestionModal):
         high = ", ".join(f"#{number}" for number, call in calls if call.risk == "high")
         left_out = ", ".join(f"#{heading.number}" for heading in self._headings if not heading.ticked)
         parts = (
-            Content.styled(f"High risk: {high}.", _RISK_STYLES["high"]) if high else None,
-            Content.styled(f"To be rejected: {left_out}.", "$warning") if left_out else None,
-            Content("Press a number to reject that call alone."),
+            Content.styled(tr("High risk: {calls}.", calls=high), _RISK_STYLES["high"]) if high else None,
+            Content.styled(tr("To be rejected: {calls}.", calls=left_out), "$warning") if left_out else None,
+            Content(tr("Press a number to reject that call alone.")),
         )
         return Content(" ").join(part for part in parts if part)
 
@@ -231,7 +242,7 @@ class ApprovalModal(QuestionModal):
         self.editing, self._modifying = True, modifying
         self.add_class("-editing").set_class(modifying, "-modifying")
         self._editor.border_title = Content(title)
-        self._editor.border_subtitle = Content("ctrl+j for a new line") if modifying else None
+        self._editor.border_subtitle = Content(tr("ctrl+j for a new line")) if modifying else None
         self._editor.load_text(text)
         self._editor.move_cursor(self._editor.document.end)
         self.query_one("#editing .-main", KeyButton).set_label(verb)
@@ -246,7 +257,7 @@ class ApprovalModal(QuestionModal):
 
 def _risk_line(call: Approval, note: str = "") -> Content:
     facts = "".join(f" · {revealed(fact)}" for fact in (note, call.reason) if fact)
-    return Content.assemble((wording.RISKS[call.risk], _RISK_STYLES[call.risk]), facts)
+    return Content.assemble((tr(wording.RISKS[call.risk]), _RISK_STYLES[call.risk]), facts)
 
 
 def _start_of(subject: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.text import revealed
+from jace.agent_core.text.language import tr
 
 _TEXT_KEYS = {"write_file": "content", "edit_file": "new_string"}
 
@@ -31,27 +32,34 @@ class Editable:
         self._dividers = [f"\n──── {number} ────\n" for number in range(2, len(texts) + 1)]
         self._is_text = multiline and all(map(self._survives_editing, texts))
         if (command := command_of(approval)) is not None:
-            self.label, self.text = "Command", revealed(command)
+            self.label, self.text = tr("Command"), revealed(command)
         elif self._is_text:
-            self.label = "The file's text" if self._key == "content" else "The new text"
+            self.label = tr("The file's text") if self._key == "content" else tr("The new text")
             self.text = "".join(divider + text for divider, text in zip(["", *self._dividers], texts, strict=True))
         else:
-            self.label, self.text = "Arguments, as JSON", as_json(approval)
+            self.label, self.text = tr("Arguments, as JSON"), as_json(approval)
 
     def read(self, text: str) -> dict[str, Any]:
         """The arguments after an edit. Raises `ValueError` with a message for the user."""
         if command_of(self._approval) is not None:
             if not text.strip():
-                raise ValueError("The command is empty. Type one, or press Esc to go back.")
+                raise ValueError(tr("The command is empty. Type one, or press Esc to go back."))
             return {**self._approval.arguments, "command": text}
         if self._is_text:
             return self._with_texts(text)
         try:
             arguments = parse_json(text)
         except json.JSONDecodeError as error:
-            raise ValueError(f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.") from error
+            raise ValueError(
+                tr(
+                    "Not valid JSON at line {line}, column {column}: {problem}.",
+                    line=error.lineno,
+                    column=error.colno,
+                    problem=error.msg,
+                )
+            ) from error
         if not isinstance(arguments, dict):
-            raise ValueError('The arguments must be a JSON object, such as {"path": "a.py"}.')
+            raise ValueError(tr('The arguments must be a JSON object, such as {"path": "a.py"}.'))
         return arguments
 
     def _survives_editing(self, text: object) -> bool:
@@ -64,7 +72,9 @@ class Editable:
         for part, divider in zip(parts, self._dividers, strict=True):
             part[self._key], found, rest = rest.partition(divider)
             if not found:
-                raise ValueError(f"The line {divider.strip()} starts the next edit, and must stay as it is.")
+                raise ValueError(
+                    tr("The line {line} starts the next edit, and must stay as it is.", line=divider.strip())
+                )
         last[self._key] = rest
         return arguments
 

@@ -17,6 +17,7 @@ from textual.widgets import Static
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.questions import Answer, Choice, Option
 from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
@@ -103,7 +104,7 @@ def _changes(option: Option, width: int, here: bool, palette: Palette) -> list[L
     about = wrap_text(clean(revealed(option.preview)), width, muted) if option.preview else []
     lines += about[:_PREVIEW_LINES]
     for shown in option.displays:
-        name = Segment(one_line(f"{shown.verb} {shown.subject}"), ink(palette.text, bold=True))
+        name = Segment(one_line(f"{tr(shown.verb)} {shown.subject}"), ink(palette.text, bold=True))
         lines.append(clip([name, Segment(f"  {one_line(shown.note)}", muted)], width))
         lines += display_lines(shown, width, palette) if shown.body else []
     return [*lines, [], *about] if len(about) > _PREVIEW_LINES else lines
@@ -133,11 +134,11 @@ class CompareModal(QuestionModal):
             details.styles.max_height = 1
             yield self._diffs
         with HorizontalGroup(id="choosing", classes="buttons"):
-            yield KeyButton("y", "Keep this one", main=True)
-            yield KeyButton("n", "Keep none")
+            yield KeyButton("y", tr("Keep this one"), main=True)
+            yield KeyButton("n", tr("Keep none"))
 
     def hints(self) -> Hints:
-        return [("↑↓", "compare"), ("←→", "scroll"), ("esc", "later")]
+        return [("↑↓", tr("compare")), ("←→", tr("scroll")), ("esc", tr("later"))]
 
     def choose(self, choice: str) -> None:
         if choice in ("up", "down"):

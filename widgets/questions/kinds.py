@@ -15,6 +15,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.forms import Field
 from jace.agent_core.events.questions import TAKE_ALL, Answer, Approval, Choice, Confirm, Form, PlanReview, Question
 from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import local, marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.picker import Picker
@@ -30,7 +31,7 @@ class ChoiceModal(QuestionModal, can_focus=False):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
     ANSWERS_BY_LETTER = False
-    KEYS = "↑↓ move · enter choose · esc close"
+    KEYS = marked("↑↓ move · enter choose · esc close")
 
     def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
         super().__init__(asked, choice.title, {})
@@ -67,7 +68,7 @@ class ConfirmModal(QuestionModal):
         enter = {} if confirm.personal else {"enter": "yes"}
         take = {"t": "all"} if confirm.extra else {}
         fits = cell_len(confirm.title) <= _TITLE_FITS
-        super().__init__(asked, confirm.title if fits else "Confirm", {"y": "yes", "n": "no", **enter, **take})
+        super().__init__(asked, confirm.title if fits else tr("Confirm"), {"y": "yes", "n": "no", **enter, **take})
         self._text = confirm.text if fits else f"{confirm.title}\n{confirm.text}"
         self._confirm = confirm
         self._palette = palette
@@ -80,10 +81,10 @@ class ConfirmModal(QuestionModal):
                 yield Static(Content.styled(revealed(extra.title), "bold $warning"), classes="heading")
                 yield from self._part(extra.text, extra.displays)
         with HorizontalGroup(id="choosing", classes="buttons"):
-            yield KeyButton("y", "Yes", main=not self._confirm.personal)
+            yield KeyButton("y", tr("Yes"), main=not self._confirm.personal)
             if extra:
-                yield KeyButton("t", "Take all")
-            yield KeyButton("n", "No")
+                yield KeyButton("t", tr("Take all"))
+            yield KeyButton("n", tr("No"))
 
     def choose(self, choice: str) -> None:
         if choice == "all":
@@ -95,7 +96,10 @@ class ConfirmModal(QuestionModal):
         if text:
             yield Static(Content(revealed(text)))
         for shown in displays:
-            heading = (revealed(f"{shown.verb} {shown.subject}"), "bold"), (f"  {revealed(shown.note)}", "$text-muted")
+            heading = (
+                (revealed(f"{tr(shown.verb)} {shown.subject}"), "bold"),
+                (f"  {revealed(shown.note)}", "$text-muted"),
+            )
             yield Static(Content.assemble(*heading), classes="heading")
             if shown.body:
                 yield Preview(shown, self._palette)
@@ -107,7 +111,7 @@ class FieldLine(Input):
     def __init__(self, field: Field) -> None:
         self.field = field
         self._values = ["yes", "no"] if field.kind == "boolean" else [*field.options] if field.kind != "array" else []
-        hint = "←→ to choose" if self._values else ""
+        hint = tr("←→ to choose") if self._values else ""
         super().__init__(one_line(field.initial, 10_000), hint, compact=True)
         self.cursor_blink = False
 
@@ -154,16 +158,18 @@ class FormModal(QuestionModal):
             yield Static(Content(revealed(self._text)))
             for line in self._lines:
                 field = line.field
-                about = " · ".join(filter(None, ("required" if field.required else "", field.description, field.hint)))
+                about = " · ".join(
+                    filter(None, (tr("required") if field.required else "", field.description, field.hint))
+                )
                 yield Static(Content.assemble((revealed(field.label), "bold"), (f"  {revealed(about)}", "$text-muted")))
                 yield line
         yield self._problem
         with HorizontalGroup(id="choosing", classes="buttons"):
-            yield KeyButton("ctrl+s", "Send", main=True)
-            yield KeyButton("ctrl+n", "Decline")
+            yield KeyButton("ctrl+s", tr("Send"), main=True)
+            yield KeyButton("ctrl+n", tr("Decline"))
 
     def hints(self) -> Hints:
-        return [("esc", "close"), ("enter", "next")]
+        return [("esc", tr("close")), ("enter", tr("next"))]
 
     def take_focus(self) -> None:
         if self.screen.focused not in self._lines:
@@ -197,7 +203,7 @@ class FormModal(QuestionModal):
         try:
             line.field.read(line.value)
         except ValueError as error:
-            self._problem.update(Content(one_line(str(error))))
+            self._problem.update(Content(one_line(local(error))))
             self._problem.display = True
             self.screen.set_focus(line)
         return not self._problem.display

@@ -17,7 +17,8 @@ from textual.widget import Widget
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Answer
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.render.display import display_lines
@@ -69,7 +70,7 @@ class Details(VerticalScroll, can_focus=False):
 
     def _say_what_is_below(self) -> None:
         below = round(self.max_scroll_y - self.scroll_y)
-        self.border_subtitle = f"↓ {count(below, 'more line')}" if below > 0 else None
+        self.border_subtitle = plural("↓ {n} more line", "↓ {n} more lines", below) if below > 0 else None
 
 
 class QuestionModal(VerticalGroup, can_focus=True):
@@ -108,7 +109,7 @@ class QuestionModal(VerticalGroup, can_focus=True):
         self.border_title = Content(one_line(title))
 
     def name_asker(self, name: str) -> None:
-        self.border_title = Content(one_line(f"{name} asks: {self._title}"))
+        self.border_title = Content(one_line(tr("{name} asks: {title}", name=name, title=self._title)))
 
     def on_mount(self) -> None:
         self.screen.screen_layout_refresh_signal.subscribe(self, self._fit)
@@ -149,7 +150,7 @@ class QuestionModal(VerticalGroup, can_focus=True):
 
     def hints(self) -> Hints:
         """The keys that have no button."""
-        return [("esc", "close"), ("↑↓", "scroll")]
+        return [("esc", tr("close")), ("↑↓", tr("scroll"))]
 
     def set_palette(self, palette: Palette) -> None:
         for preview in self.query(Preview):

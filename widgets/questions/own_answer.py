@@ -13,6 +13,7 @@ from textual.widgets import Static
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.questions import Answer, Choice
 from jace.agent_core.text import revealed
+from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
@@ -44,7 +45,7 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
         .question { margin-bottom: 1; }
     }
     """
-    KEYS = "enter send · ctrl+j new line · esc close"
+    KEYS = marked("enter send · ctrl+j new line · esc close")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
         Binding("up", "move(-1)", priority=True),
@@ -61,7 +62,7 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
         ]
         self._cursor = 0
         """The highlighted option. One past the last is the text box, where a digit is only text."""
-        hint = "Press a digit, or write your own answer" if self._rows else "Write your answer"
+        hint = tr("Press a digit, or write your own answer") if self._rows else tr("Write your answer")
         self._editor = Editor("" if self._rows else clean(choice.current), hint)
 
     def compose(self) -> ComposeResult:
@@ -75,7 +76,7 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
         self._highlight()
 
     def hints(self) -> Hints:
-        return [("↑↓", "choose")] if self._rows else []
+        return [("↑↓", tr("choose"))] if self._rows else []
 
     def take_focus(self) -> None:
         self.screen.set_focus(self._editor, scroll_visible=False)

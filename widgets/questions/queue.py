@@ -14,6 +14,7 @@ from textual.message import Message
 from textual.timer import Timer
 
 from jace.agent_core.events import MAIN, Event, QuestionAsked
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.prompt.prompt import Prompt
 from jace.widgets.textual_fixes import after
@@ -196,7 +197,7 @@ class QuestionQueue(VerticalGroup):
     def _count(self) -> None:
         if self.modal:
             more = len(self._waiting) - 1
-            subtitle = f"{more} more waiting" if more else self.modal.KEYS
+            subtitle = tr("{count} more waiting", count=more) if more else tr(self.modal.KEYS)
             if (self.modal.border_subtitle or "") != subtitle:
                 self.modal.border_subtitle = Content(subtitle) if subtitle else None
 

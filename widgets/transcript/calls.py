@@ -7,7 +7,8 @@ from rich.segment import Segment
 
 from jace.agent_core.events import ToolFinished, ToolStarted, ToolStatus
 from jace.agent_core.events.display import Display
-from jace.agent_core.text import count, duration, one_line, printable
+from jace.agent_core.text import local_duration, one_line, printable
+from jace.agent_core.text.language import marked, plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.render.display import command_lines
 from jace.widgets.render.excerpt import excerpt, settled
@@ -30,6 +31,12 @@ _LIVE_CHARACTERS = 16_000
 _UNASKED_LINES = 16
 """What an entry shows when it opened by itself. A diff of this size stays open."""
 _SIGNS = {"ok": "✓", "error": "✗"}
+_STOPPED = {
+    "denied": marked("denied"),
+    "skipped": marked("skipped"),
+    "cancelled": marked("cancelled"),
+    "interrupted": marked("interrupted"),
+}
 
 
 class Call(Entry):
@@ -83,7 +90,7 @@ class Call(Entry):
 
     @property
     def title(self) -> str:
-        return printable(f"{self.display.verb} {self.display.subject}")
+        return printable(f"{tr(self.display.verb)} {self.display.subject}")
 
     @property
     def hidden(self) -> bool:
@@ -134,12 +141,12 @@ class Call(Entry):
             colour = ink({"ok": palette.success, "error": palette.error}.get(self.status, palette.warning))
             sign = Trim(_SIGNS.get(self.status, "⊘") + " ", colour)
             if self.status not in _SIGNS:
-                facts = [Trim(f"  {self.status}", colour)]
+                facts = [Trim(f"  {tr(_STOPPED[self.status])}", colour)]
             if self._seconds >= 0.05:
-                facts.append(Trim(f"  {duration(self._seconds)}", muted))
+                facts.append(Trim(f"  {local_duration(self._seconds)}", muted))
         title = [
             sign,
-            Segment(one_line(display.verb), ink(palette.text, bold=True)),
+            Segment(one_line(tr(display.verb)), ink(palette.text, bold=True)),
             Segment(f" {one_line(display.subject, 400)}".rstrip(), ink(palette.text)),
         ]
         return beside(title, facts, width)
@@ -148,7 +155,7 @@ class Call(Entry):
         """The whole command or path, when the first line has no room for it."""
         subject = clean(self.display.subject).strip()
         if self._asked and ("\n" in subject or "…" in text_of(drawing.lines[0])):
-            drawing.anchors[1] = len(self.display.verb)
+            drawing.anchors[1] = len(tr(self.display.verb))
             if self.display.kind == "command":
                 drawing.lines += command_lines(subject, width, palette)
             else:
@@ -157,7 +164,9 @@ class Call(Entry):
     def _draw_steps(self, drawing: Drawing, width: int, palette: Palette) -> None:
         earlier = 0 if self._asked else max(0, len(self.steps) - _LIVE_LINES)
         if earlier:
-            drawing.lines.append(clip([Trim(f"… {count(earlier, 'earlier step')}", ink(palette.muted))], width))
+            drawing.lines.append(
+                clip([Trim(plural("… {n} earlier step", "… {n} earlier steps", earlier), ink(palette.muted))], width)
+            )
         offset = len(self.title) + 1
         for number, step in enumerate(self.steps):
             if number >= earlier:
@@ -169,7 +178,7 @@ class Call(Entry):
         text, lead = self._detail(), len(self._lead())
         if not text.strip():
             if not self.running:
-                drawing.lines.append([Trim("No output", ink(palette.muted, italic=True))])
+                drawing.lines.append([Trim(tr("No output"), ink(palette.muted, italic=True))])
             return
         limit = OPEN_LINES if self._asked or self.by_user else _LIVE_LINES if self.running else _UNASKED_LINES
         # A command's verdict is at the end of its output.
@@ -234,10 +243,10 @@ class Reads(Entry):
             part: Line = [Trim(", ", ink(palette.muted))] if named else []
             if display.verb != verb:
                 verb = display.verb
-                part.append(Segment(f"{one_line(verb)} ", ink(palette.text, bold=True)))
+                part.append(Segment(f"{one_line(tr(verb))} ", ink(palette.text, bold=True)))
             part.append(Segment(one_line(display.subject), ink(palette.text)))
-            rest = Trim(f", {len(self.calls) - named} more", ink(palette.muted))
-            room = draw_style.width - len(rest.text)
+            rest = Trim(tr(", {count} more", count=len(self.calls) - named), ink(palette.muted))
+            room = draw_style.width - rest.cell_length
             if named and (named == 4 or width_of(line + part) > room):
                 line = [*clip(line, room), rest]
                 break

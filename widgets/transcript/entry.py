@@ -8,7 +8,8 @@ from typing import ClassVar
 from rich.segment import Segment
 
 from jace.agent_core.events.display import Display
-from jace.agent_core.text import count, duration
+from jace.agent_core.text import local_duration
+from jace.agent_core.text.language import marked, plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, clip, ink
 from jace.widgets.render.markdown import MarkdownStream
@@ -82,7 +83,7 @@ class Entry(ABC):
 
     def in_full(self) -> Display:
         """What the pager shows: the `log` if there is one, or else the `body`."""
-        return Display(verb="Message", body=self.source())
+        return Display(verb=marked("Message"), body=self.source())
 
     @abstractmethod
     def source(self) -> str:
@@ -121,7 +122,7 @@ def spinner_sign(now: float) -> str:
 
 
 def whole_seconds(seconds: int) -> str:
-    return duration(seconds).replace(".0", "")
+    return local_duration(seconds).replace(".0", "")
 
 
 def elapsed(seconds: float) -> str:
@@ -130,8 +131,10 @@ def elapsed(seconds: float) -> str:
 
 
 def more_line(lines: int, width: int, palette: Palette, *, at_least: bool = False) -> Line:
-    return link_line(f"{'at least ' if at_least else ''}{count(lines, 'more line')}", width, palette)
+    if at_least:
+        return link_line(plural("at least {n} more line", "at least {n} more lines", lines), width, palette)
+    return link_line(plural("{n} more line", "{n} more lines", lines), width, palette)
 
 
 def link_line(label: str, width: int, palette: Palette) -> Line:
-    return clip([Trim(f"… {label}", ink(palette.accent)), Trim("  click to read", ink(palette.muted))], width)
+    return clip([Trim(f"… {label}", ink(palette.accent)), Trim("  " + tr("click to read"), ink(palette.muted))], width)

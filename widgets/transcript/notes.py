@@ -7,7 +7,8 @@ from rich.segment import Segment
 from jace.agent_core.events import Notice, Retrying, Summary, Verdict
 from jace.agent_core.events.context import Compacted, Masked
 from jace.agent_core.events.display import Display, Report
-from jace.agent_core.text import count, duration, one_line, printable, tokens
+from jace.agent_core.text import local_duration, one_line, printable, tokens
+from jace.agent_core.text.language import marked, plural, tr
 from jace.widgets.render.lines import Trim, clip, hang, ink, wrap_text
 from jace.widgets.render.markdown import markdown_lines
 from jace.widgets.render.table import report_lines
@@ -76,24 +77,32 @@ def notice_note(notice: Notice) -> Note:
 
 
 def retry_note(retry: Retrying) -> Note:
-    wait = f" in {duration(retry.delay)}" if retry.delay else ""
-    plan = f"Retrying{wait} (attempt {retry.attempt} of {retry.attempts})"
+    text = (
+        marked("Retrying in {wait} (attempt {attempt} of {attempts})")
+        if retry.delay
+        else marked("Retrying (attempt {attempt} of {attempts})")
+    )
+    plan = tr(text, wait=local_duration(retry.delay), attempt=retry.attempt, attempts=retry.attempts)
     return Note("↻", retry.reason, "warning", plan) if retry.reason else Note("↻", plan, "warning")
 
 
 def ending_note(summary: Summary) -> Note:
-    figures = [count(summary.steps, "step")] if summary.steps else []
-    footer = " · ".join([*figures, *summary.figures(), duration(summary.seconds)])
+    figures = [plural("{n} step", "{n} steps", summary.steps)] if summary.steps else []
+    footer = " · ".join([*figures, *summary.figures(), local_duration(summary.seconds)])
     if summary.status == "success":
         sign, tone = _VERDICTS[summary.verdict] if summary.checked else (" ", "muted")
         return Note(sign, summary.checked, tone, footer)
     if summary.status == "cancelled":
-        return Note("⊘", f"{summary.reason or 'Cancelled'}\n{summary.checked}", "warning", footer)
-    return Note("✗", f"{summary.reason or 'The turn failed.'}\n{summary.checked}", "error", footer)
+        return Note("⊘", f"{summary.reason or tr('Cancelled')}\n{summary.checked}", "warning", footer)
+    return Note("✗", f"{summary.reason or tr('The turn failed.')}\n{summary.checked}", "error", footer)
 
 
-_LEVELS = {"summary": "Compressed ahead of need", "full": "Compressed", "reactive": "Dropped old exchanges"}
-_CAUSES = {"micro": "Masked", "clipped": "Cut short", "dropped": "Dropped"}
+_LEVELS = {
+    "summary": marked("Compressed ahead of need"),
+    "full": marked("Compressed"),
+    "reactive": marked("Dropped old exchanges"),
+}
+_CAUSES = {"micro": marked("Masked"), "clipped": marked("Cut short"), "dropped": marked("Dropped")}
 
 
 class CompactionCard(Entry):
@@ -103,7 +112,7 @@ class CompactionCard(Entry):
 
     def __init__(self, event: Compacted) -> None:
         self.event = event
-        self.title = f"{_LEVELS[event.level]}: {tokens(event.before)} → {tokens(event.after)} tokens"
+        self.title = _shrunk(tr(_LEVELS[event.level]), event)
 
     def in_full(self) -> Display:
         return Display(verb=self.title, body=self.event.summary or self.event.text)
@@ -117,15 +126,24 @@ class CompactionCard(Entry):
         if not self.open:
             return Drawing([head])
         lines = wrap_text(self.in_full().body.strip(), draw_style.width - 4, ink(palette.muted))
-        link = link_line("what it replaced", draw_style.width - 4, palette)
+        link = link_line(tr("what it replaced"), draw_style.width - 4, palette)
         return Drawing([head, *hang([*lines, link], INDENT * 2)], more=len(lines) + 1)
 
 
 class Summarising(Working):
     def source(self) -> str:
-        return "Compressing the conversation"
+        return tr("Compressing the conversation")
 
 
 def masked_note(event: Masked) -> Note:
-    what = count(len(event.replacements), "old result" if event.cause == "micro" else "item")
-    return Note("·", f"{_CAUSES[event.cause]} {what}: {tokens(event.before)} → {tokens(event.after)} tokens", "muted")
+    size = len(event.replacements)
+    what = (
+        plural("{n} old result", "{n} old results", size)
+        if event.cause == "micro"
+        else plural("{n} item", "{n} items", size)
+    )
+    return Note("·", _shrunk(f"{tr(_CAUSES[event.cause])} {what}", event), "muted")
+
+
+def _shrunk(how: str, event: Compacted | Masked) -> str:
+    return tr("{how}: {before} → {after} tokens", how=how, before=tokens(event.before), after=tokens(event.after))

@@ -7,6 +7,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.plan_text import TaskUpdate, heading, outline, plan_text
 from jace.agent_core.events.progress import SIGNS
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import tr
 from jace.widgets.render.lines import Line, Trim, beside, hang, ink, width_of, wrap_text
 from jace.widgets.transcript.entry import INDENT, OPEN_LINES, Drawing, DrawStyle, Entry, arrow, more_line
 
@@ -41,7 +42,7 @@ class PlanSet(Entry):
             if self.open and (text := f"{task.description.strip()}\n{task.check and '$ '}{task.check}".strip()):
                 lines += hang(wrap_text(text, draw_style.width - width_of(margin), muted), margin, margin)
         if left_out := len(branches) - len(shown):
-            lines.append([Trim(f"  and {left_out:,} more", muted)])
+            lines.append([Trim("  " + tr("and {count:,} more", count=left_out), muted)])
         return Drawing(lines)
 
 

@@ -14,6 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.clipboard import copy
 from jace.widgets.overlay import CloseOnceScreen
@@ -113,10 +114,10 @@ class SearchBar(CloseOnceScreen):
         self._current = 0
         self._input = Input(compact=True, select_on_focus=False)
         self._input.cursor_blink = False
-        self._status = Static("esc close", markup=False)
+        self._status = Static(tr("esc close"), markup=False)
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(Static("Find ", id="label"), self._input, self._status)
+        yield Horizontal(Static(tr("Find") + " ", id="label"), self._input, self._status)
 
     def on_unmount(self) -> None:
         self._reader.sought = self._reader.selection = None
@@ -152,7 +153,7 @@ class SearchBar(CloseOnceScreen):
         self._hits, self._current = [], 0
         reader.sought = re.compile(re.escape(text), re.IGNORECASE if text.islower() else 0) if text else None
         reader.select(None)
-        self._status.update("searching…" if text else "esc close")
+        self._status.update(tr("searching…") if text else tr("esc close"))
         if reader.sought:
             await self._gather(reader.sought)
             self._count()
@@ -175,8 +176,12 @@ class SearchBar(CloseOnceScreen):
 
     def _count(self) -> None:
         total = f"{len(self._hits):,}{'+' if len(self._hits) == _MOST_HITS else ''}"
-        found = f"{self._current + 1:,} of {total} · ↑↓ move" if self._hits else "no matches"
-        self._status.update(f" {found} · esc close")
+        found = (
+            tr("{number:,} of {total} · ↑↓ move", number=self._current + 1, total=total)
+            if self._hits
+            else tr("no matches")
+        )
+        self._status.update(" " + tr("{keys} · esc close", keys=found))
 
 
 # No colours, so that every theme and NO_COLOR show them.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple, TypeVar
 
+from jace.agent_core.text.language import tr
 from jace.widgets.render.lines import Line, as_trim, ink, text_of, wrap_text
 from jace.widgets.render.source_map import SourceMap
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
@@ -126,7 +127,7 @@ class Sheet:
         except Exception as error:
             # The entry is in the log, so a crash here would come back with every resume.
             _log.exception("Could not draw a transcript entry")
-            message = f"✗ This entry could not be shown: {error}. The session log still has it."
+            message = tr("✗ This entry could not be shown: {error}. The session log still has it.", error=error)
             return Drawing(
                 [
                     as_trim(line)

@@ -9,6 +9,7 @@ from jace.agent_core.events import UserMessage
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Finish
 from jace.agent_core.text import one_line, printable, tokens
+from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, Trim, as_trim, clip, fill, hang, ink, wrap_text
 from jace.widgets.render.markdown import MarkdownStream
@@ -28,7 +29,7 @@ from jace.widgets.transcript.entry import (
 )
 
 _THINKING_LINES = 4
-_ENDINGS = {"interrupted": "⊘ Interrupted", "length": "! Cut off at the model's output limit"}
+_ENDINGS = {"interrupted": marked("⊘ Interrupted"), "length": marked("! Cut off at the model's output limit")}
 
 
 class UserEntry(Entry):
@@ -37,7 +38,7 @@ class UserEntry(Entry):
     def __init__(self, message: UserMessage) -> None:
         self._text = message.shown
         self._attached = [attachment.source for attachment in message.attachments]
-        self._attached += [image.source or "image" for image in message.images]
+        self._attached += [image.source or tr("image") for image in message.images]
 
     def estimate(self, width: int) -> int:
         return min(OPEN_LINES, prose_height(self._text, width)) + len(self._attached)
@@ -64,7 +65,7 @@ class Answer(Entry):
         return prose_height(self.text, width)
 
     def in_full(self) -> Display:
-        return Display(verb="Answer", kind="markdown", body=self.text)
+        return Display(verb=marked("Answer"), kind="markdown", body=self.text)
 
     def source(self) -> str:
         return printable(self.text)
@@ -77,7 +78,7 @@ class Answer(Entry):
         lines = stream.lines(self.text, final=final)
         if self.finish in _ENDINGS:
             lines += map(
-                as_trim, wrap_text(_ENDINGS[self.finish], draw_style.width - 2, ink(draw_style.palette.warning))
+                as_trim, wrap_text(tr(_ENDINGS[self.finish]), draw_style.width - 2, ink(draw_style.palette.warning))
             )
         return Drawing(hang(lines, INDENT, INDENT), stream=None if final else stream, draft=draft)
 
@@ -99,7 +100,7 @@ class Thought(Entry):
         return self.running
 
     def in_full(self) -> Display:
-        return Display(verb="Thinking", body=self.text)
+        return Display(verb=marked("Thinking"), body=self.text)
 
     def source(self) -> str:
         return printable(self.text)
@@ -109,10 +110,12 @@ class Thought(Entry):
         head = [arrow(self.open, palette)]
         if self.running:
             now = time.time()
-            head += [spinner(now, palette), Trim(f"Thinking{elapsed(now - self.started)}", ink(palette.muted))]
+            head += [spinner(now, palette), Trim(tr("Thinking") + elapsed(now - self.started), ink(palette.muted))]
         else:
-            length = f" for {whole_seconds(max(1, round(self.seconds)))}" if self.seconds else ""
-            head.append(Trim(f"Thought{length}", ink(palette.muted)))
+            length = whole_seconds(max(1, round(self.seconds)))
+            head.append(
+                Trim(tr("Thought for {time}", time=length) if self.seconds else tr("Thought"), ink(palette.muted))
+            )
         if not self.open:
             return Drawing([clip(head, draw_style.width)])
         style = ink(palette.muted, italic=True)
@@ -137,7 +140,7 @@ class Writing(Working):
         self.characters = 0
 
     def source(self) -> str:
-        return f"writing {one_line(self.name) or 'a call'}, {tokens(self.characters)}"
+        return tr("writing {call}, {size}", call=one_line(self.name) or tr("a call"), size=tokens(self.characters))
 
 
 def _opening(entry: Entry, text: str, width: int, style: Style, palette: Palette) -> tuple[list[Line], int | None]:

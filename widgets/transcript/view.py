@@ -15,6 +15,7 @@ from textual.widgets import Static
 from jace.agent_core.events import MAIN, AssistantMessage, Event
 from jace.agent_core.events.context import Compacted, replaced
 from jace.agent_core.events.display import Report
+from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.render.lines import Line, fill, ink, width_of
@@ -42,12 +43,12 @@ class ReplacedScreen(CloseOnceScreen):
         self._transcript = transcript
 
     def compose(self) -> ComposeResult:
-        yield Static("[b]What the summary replaced")
+        yield Static("[b]" + tr("What the summary replaced"))
         yield self._transcript
-        yield Static("[$text-muted]↑↓ move · enter open · → read in full · esc close")
+        yield Static("[$text-muted]" + tr("↑↓ move · enter open · → read in full · esc close"))
 
 
-_MARKER = " ↓ new output "
+_MARKER = marked("new output")
 
 
 class Transcript(Reader, can_focus=True):
@@ -147,7 +148,9 @@ class Transcript(Reader, can_focus=True):
             self._mark_cursor(rows)
         self._unseen &= not self.window.following
         if self._unseen and rows:
-            marker = Segment(_MARKER, ink(self.sheet.draw_style.palette.accent, bold=True) + Style(reverse=True))
+            marker = Segment(
+                f" ↓ {tr(_MARKER)} ", ink(self.sheet.draw_style.palette.accent, bold=True) + Style(reverse=True)
+            )
             room = max(0, self.sheet.draw_style.width + 1 - width_of([marker]))
             rows[-1] = [*Segment.adjust_line_length(rows[-1], room), marker]
         return rows

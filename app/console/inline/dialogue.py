@@ -11,6 +11,7 @@ from rich.segment import Segment
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import tr
 from jace.app.console.dialogue import Dismissed, Menu
 from jace.app.console.inline.keys import Keypress
 from jace.app.console.inline.scrollback import Scrollback
@@ -111,23 +112,32 @@ class InlineDialogue:
         self.drawn_waiting = bool(self.keypress.menu) and not self.keypress.armed
         if menu := self.keypress.menu:
             if self.drawn_waiting:
-                return [clip([Segment(f"  {one_line(menu.title)} Keys answer once typing pauses.", muted)], width)]
+                return [
+                    clip(
+                        [
+                            Segment(
+                                "  " + tr("{title} Keys answer once typing pauses.", title=one_line(menu.title)), muted
+                            )
+                        ],
+                        width,
+                    )
+                ]
             line: Line = []
             for key in menu.keys:
                 name = ("ctrl+" if key.control else "") + key.letter + ("/enter" if key.letter == menu.enter else "")
-                line += [Segment(name, ink(palette.accent, bold=True)), Segment(f" {key.label}   ")]
-            line.append(Segment(f"esc {'stop' if menu.cancels else 'close'}", muted))
+                line += [Segment(name, ink(palette.accent, bold=True)), Segment(f" {tr(key.label)}   ")]
+            line.append(Segment(f"esc {tr('stop') if menu.cancels else tr('close')}", muted))
             return hang(wrap(line, width - 2), INDENT)
         if (field := self.field) is None:
             return []
-        keys = "enter sends, esc goes back" if field.options is None else "type to filter, ↑↓, enter, esc"
+        keys = tr("enter sends, esc goes back") if field.options is None else tr("type to filter, ↑↓, enter, esc")
         lines = wrap([Segment(one_line(field.label), strong), Segment(f"  {keys}", muted)], width - 2)
         return hang(lines if field.options is None else lines + self._list(field.at, width - 2, palette), INDENT)
 
     def _list(self, at: int, width: int, palette: Palette) -> list[Line]:
         matches, muted = self._matches(), ink(palette.muted)
         if not matches:
-            return [[Segment("Nothing matches.", muted)]]
+            return [[Segment(tr("Nothing matches."), muted)]]
         first = max(0, min(at - _ROWS // 2, len(matches) - _ROWS))
         lines: list[Line] = []
         for index, option in enumerate(matches[first : first + _ROWS], first):
@@ -135,7 +145,7 @@ class InlineDialogue:
             label = Segment(f"{'❯' if index == at else ' '} {one_line(option.label)}", style)
             lines.append(clip([label, Segment(f"  {one_line(f'{option.group} {option.note}')}", muted)], width))
         if len(matches) > _ROWS:
-            lines.append([Segment(f"  {at + 1} of {len(matches)}", muted)])
+            lines.append([Segment("  " + tr("{number} of {count}", number=at + 1, count=len(matches)), muted)])
         preview = matches[at].preview[: width * _PREVIEW_ROWS]
         return lines + (wrap_text(preview, width, muted)[:_PREVIEW_ROWS] if preview else [])
 

@@ -15,6 +15,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import is_command
 from jace.agent_core.settings.core_tables import Ui
 from jace.agent_core.text import printable, with_line_feeds
+from jace.agent_core.text.language import local
 from jace.app.console.dialogue import Menu
 from jace.app.pasting import paste
 
@@ -187,7 +188,7 @@ class KeyMap:
         try:
             buffer.insert_text(await paste(self._inline.conversation.session, buffer.document.text_before_cursor))
         except JaceError as error:
-            await self._inline.conversation.notice(str(error), "warning")
+            await self._inline.conversation.notice(local(error), "warning")
 
     def _queue(self, event: KeyPressEvent) -> None:
         # Some terminals send Shift+Enter as Alt+Enter, so with no turn to wait for it breaks the line.

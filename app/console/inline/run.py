@@ -18,6 +18,7 @@ from jace.agent_core.events.client import State
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import local, tr
 from jace.app import external_editor
 from jace.app.console.conversation import HUNG_UP, Conversation
 from jace.app.console.inline.dialogue import InlineDialogue
@@ -119,7 +120,7 @@ class Inline:
             self.conversation.quit(cancel=True)
         else:
             self.conversation.cancel()
-            self._flash("ctrl+c again to quit")
+            self._flash(tr("{key} again to quit", key="ctrl+c"))
             asyncio.get_running_loop().call_later(_SECOND_PRESS, self._flash, "")
 
     def send(self, when: Literal["step", "turn"]) -> None:
@@ -147,7 +148,7 @@ class Inline:
             async with self._screen.aside():
                 self.prompt.document = Document(await external_editor.edit(self.prompt.text, command, os.environ))
         except JaceError as error:
-            await self.conversation.notice(str(error))
+            await self.conversation.notice(local(error))
 
     # What the screen calls
 
@@ -157,8 +158,8 @@ class Inline:
     def live(self, width: int, rows: int) -> list[Line]:
         lines = self._scrollback.live(DrawStyle(width, self.palette))
         for item in self.conversation.state.inbox:
-            when = "at the next step" if item.when == "step" else "after this turn"
-            text = f"  ↳ {when} (↑ takes it back): {one_line(item.text)}"
+            when = tr("at the next step") if item.when == "step" else tr("after this turn")
+            text = "  " + tr("↳ {when} (↑ takes it back): {text}", when=when, text=one_line(item.text))
             lines.append(clip([Segment(text, ink(self.palette.muted))], width))
         return lines[max(0, len(lines) - rows) :]
 

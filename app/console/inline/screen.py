@@ -19,20 +19,22 @@ from prompt_toolkit.output import Output, create_output
 from prompt_toolkit.renderer import Renderer
 from prompt_toolkit.styles import BaseStyle, Style
 from prompt_toolkit.widgets import SearchToolbar
+from rich.cells import cell_len
 from rich.segment import Segment
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.text import one_line, tokens
+from jace.agent_core.text.language import marked, tr
 from jace.app.console.inline.dialogue import InlineDialogue
 from jace.app.console.inline.paint import colour_depth, paint
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import Line, clip, ink, width_of
 from jace.widgets.transcript.entry import elapsed, spinner
 
-_IDLE_KEYS = ("/help", "shift+tab mode", "ctrl+j new line")
-_RUNNING_KEYS = ("esc stop", "enter steer", "tab queue")
+_IDLE_KEYS = ("/help", marked("shift+tab mode"), marked("ctrl+j new line"))
+_RUNNING_KEYS = (marked("esc stop"), marked("enter steer"), marked("tab queue"))
 _FOCUS_REPORTS = "\x1b[?1004h", "\x1b[?1004l"
 _ONE_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _ESCAPE_WAIT = 0.05
@@ -64,8 +66,8 @@ class Status:
             case ev.StatusChanged():
                 self._status = event
             case ev.ContextMeasured(agent_id=ev.MAIN):
-                room = f"/{tokens(event.window)}" if event.window else " tokens"
-                self._context = f"{'~' if event.estimated else ''}{tokens(event.used)}{room}"
+                used = ("~" if event.estimated else "") + tokens(event.used)
+                self._context = f"{used}/{tokens(event.window)}" if event.window else tr("{count} tokens", count=used)
             case ev.TurnStarted(agent_id=ev.MAIN):
                 self._started = event.time
             case ev.TurnEnded(agent_id=ev.MAIN):
@@ -75,21 +77,21 @@ class Status:
         if (status := self._status) is None:
             return []
         muted, now = ink(palette.muted), time.time()
-        running = "running" + (elapsed(now - self._started)[1:] if self._started else "")
+        running = tr("running") + (elapsed(now - self._started)[1:] if self._started else "")
         facts = (
-            (one_line(status.model, max(12, width // 4)) or "no model", palette.text),
+            (one_line(status.model, max(12, width // 4)) or tr("no model"), palette.text),
             (status.mode if status.mode != "react" else "", palette.accent),
             (status.permissions, palette.muted if status.permissions == "ask" else palette.warning),
-            ("waiting for you", palette.warning) if asking else (running if busy else "", palette.accent),
+            (tr("waiting for you"), palette.warning) if asking else (running if busy else "", palette.accent),
             (self._context, palette.muted),
-            (bill.amount if bill.cost else "", palette.muted),
+            (bill.local_amount if bill.cost else "", palette.muted),
         )
         parts = [part for text, colour in facts if text for part in (Segment(" · ", muted), Segment(text, ink(colour)))]
         line = [spinner(now, palette) if busy and not asking else Segment("  "), *parts[1:]]
         if self.flash:
             return clip([Segment(f"  {self.flash}", ink(palette.warning))], width)
-        for keys in () if asking else _RUNNING_KEYS if busy else _IDLE_KEYS:
-            if width_of(line) + len(keys) + 3 <= width:
+        for keys in map(tr, () if asking else _RUNNING_KEYS if busy else _IDLE_KEYS):
+            if width_of(line) + cell_len(keys) + 3 <= width:
                 line.append(Segment(f"   {keys}", muted))
         return clip(line, width)
 
@@ -131,7 +133,9 @@ class Screen(Application[None]):
         self._above: list[Line] = []
         self._printing = False
         search = SearchToolbar(
-            backward_search_prompt="  history: ", forward_search_prompt="  history: ", ignore_case=True
+            backward_search_prompt="  " + tr("history:") + " ",
+            forward_search_prompt="  " + tr("history:") + " ",
+            ignore_case=True,
         )
         tabs = TabsProcessor(char1=" ", char2=" ")
         secret = Condition(lambda: bool(dialogue.field and dialogue.field.secret))

@@ -8,6 +8,7 @@ from rich.segment import Segment
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.display import Display
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.excerpt import settled
@@ -169,9 +170,9 @@ def _drawn(entry: Entry, style: DrawStyle) -> list[Line]:
         drawing = entry.draw(style, None)
     except Exception as error:
         _log.exception("Could not draw an entry")
-        return wrap_text(f"✗ This could not be shown: {error}", style.width, ink(style.palette.error))
+        return wrap_text(tr("✗ This could not be shown: {error}", error=error), style.width, ink(style.palette.error))
     arrows: tuple[Segment, ...] = (arrow(True, style.palette), arrow(False, style.palette))
     lines = [INDENT + line[1:] if line and line[0] in arrows else line for line in drawing.lines]
     if drawing.more is not None:
-        lines[drawing.more] = [segment for segment in lines[drawing.more] if "click" not in segment.text]
+        lines[drawing.more] = [segment for segment in lines[drawing.more] if tr("click to read") not in segment.text]
     return lines

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.plain_text import Narration, report_text, summary_line
-from jace.agent_core.text import count, printable
+from jace.agent_core.text import printable
+from jace.agent_core.text.language import plural, tr
 
 
 class Printer:
@@ -53,7 +54,7 @@ class Printer:
         match event:
             case ev.ReasoningDelta() if not self._thinking:
                 self._thinking = True
-                self.line("Thinking ...")
+                self.line(tr("Thinking ..."))
             case ev.TextDelta():
                 self._stream(event.text)
             case ev.AssistantMessage():
@@ -69,7 +70,7 @@ class Printer:
             case ev.ToolFinished():
                 self._detail(event)
             case ev.CommandRan():
-                self.line(("error: " if event.report.failed else "") + report_text(event.report))
+                self.line((tr("error:") + " " if event.report.failed else "") + report_text(event.report))
             case ev.TurnEnded():
                 self._end_reply()
                 self.line(event.summary.checked)
@@ -104,5 +105,5 @@ class Printer:
             by_user = event.call_id.startswith("user_")
             shown = lines if by_user else lines[-self.output_lines :]
             if left_out := len(lines) - len(shown):
-                shown.insert(0, f"({count(left_out, 'earlier line')} not shown)")
+                shown.insert(0, plural("({n} earlier line not shown)", "({n} earlier lines not shown)", left_out))
             self.line("\n".join(f"  {line}" for line in shown))

@@ -15,6 +15,7 @@ from jace.agent_core.events.questions import Option
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, revealed
+from jace.agent_core.text.language import tr
 from jace.app.console.conversation import HUNG_UP, Conversation
 from jace.app.console.dialogue import Dismissed, Menu
 from jace.app.console.plain.lines import Lines
@@ -44,7 +45,9 @@ class Plain:
         self.dialogue = PlainDialogue(self._conversation, self._lines, self._printer)
 
     async def run(self) -> int:
-        self._printer.line(f"{self._conversation.greeting}\n/help lists the commands. /exit leaves.")
+        self._printer.line(
+            tr("{greeting}\n/help lists the commands. /exit leaves.", greeting=self._conversation.greeting)
+        )
         try:
             code = await self._conversation.run()
         finally:
@@ -57,7 +60,7 @@ class Plain:
             self._printer.show(event)
 
     def give_back(self, text: str) -> None:
-        self._printer.line(f"Not sent: {text}")
+        self._printer.line(tr("Not sent: {text}", text=text))
 
     @contextlib.asynccontextmanager
     async def aside(self) -> AsyncIterator[None]:
@@ -70,7 +73,7 @@ class Plain:
             self._printer.line()
         elif self.interactive and not self._leaving:
             self._leaving = True
-            self._printer.line(f"Press Ctrl+C again to leave.\n{_PROMPT}", end="")
+            self._printer.line(tr("Press Ctrl+C again to leave.") + f"\n{_PROMPT}", end="")
         else:
             self._conversation.quit(EXIT_CODES["cancelled"])
 
@@ -79,7 +82,7 @@ class Plain:
         while (line := await self._next()) is not None:
             self._leaving = False
             if self._conversation.state.busy and line.strip() and not is_command(line):
-                self._printer.line("The agent will read that at its next step.")
+                self._printer.line(tr("The agent will read that at its next step."))
             self._printer.sent = line
             taken = self._conversation.take(line)
             if taken and re.match(r"\s*(!!|/shell\s+--terminal)", half_width(line), re.IGNORECASE):
@@ -135,27 +138,34 @@ class PlainDialogue:
         self.tell(revealed(f"$ {display.body}" if display.kind == "command" else display.body))
 
     async def choose(self, menu: Menu) -> str:
-        keys = ", ".join(f"{key.letter}{key.takes and f' [{key.takes}]'} {key.label}".strip() for key in menu.keys)
+        keys = ", ".join(
+            f"{key.letter}{key.takes and f' [{tr(key.takes)}]'} {tr(key.label)}".strip() for key in menu.keys
+        )
         ready_at = time.monotonic() + self._conversation.config.settings.ui.answer_delay
         while True:
-            reply = await self._answer(f"Answer {keys}: ", lambda line: not menu.unforeseen or bool(menu.find(line)))
+            reply = await self._answer(
+                tr("Answer {keys}:", keys=keys) + " ", lambda line: not menu.unforeseen or bool(menu.find(line))
+            )
             if not self._lines.typed:
                 return reply  # A blank line in a pipe does not count as yes.
             if time.monotonic() >= ready_at:
                 return reply or menu.enter
-            self.tell("That line came before the question could be read, so it does not count.")
+            self.tell(tr("That line came before the question could be read, so it does not count."))
 
     async def read(self, label: str, text: str = "", *, secret: bool = False) -> str | None:
         if text:
-            self.tell(f"{label}, as it stands:\n{text}")
+            self.tell(tr("{label}, as it stands:\n{text}", label=label, text=text))
         with self._lines.unechoed() if secret else contextlib.nullcontext():
-            line = await self._line(f"{label}{' (one line; empty keeps it)' if text else ''}: ", secret=secret)
+            asked = tr("{label} (one line; empty keeps it)", label=label) if text else label
+            line = await self._line(f"{asked}: ", secret=secret)
         return line or text
 
     async def pick(self, title: str, options: Sequence[Option], current: str = "") -> str:
         self.tell(title)
         for number, option in enumerate(options, 1):
-            notes = ", ".join(filter(None, (option.group, option.note, "current" if option.value == current else "")))
+            notes = ", ".join(
+                filter(None, (option.group, option.note, tr("current") if option.value == current else ""))
+            )
             self.tell(one_line(f"{number}. {option.label}" + (f" ({notes})" if notes else "")))
         names = {name.casefold(): option.value for option in options for name in (option.label, option.value)}
         names |= {str(number): option.value for number, option in enumerate(options, 1)}
@@ -164,11 +174,17 @@ class PlainDialogue:
             return not line or line.isdecimal() or line.casefold() in names
 
         for _ in range(self._conversation.config.settings.console.invalid_answers):
-            if not (reply := await self._answer("Number or name (empty for none): ", fits)):
+            if not (reply := await self._answer(tr("Number or name (empty for none):") + " ", fits)):
                 break
             if (value := names.get(reply.casefold())) is not None:
                 return value
-            self.tell(f'"{one_line(reply, 30)}" is not in the list. Give a number from 1 to {len(options)}.')
+            self.tell(
+                tr(
+                    '"{reply}" is not in the list. Give a number from 1 to {count}.',
+                    reply=one_line(reply, 30),
+                    count=len(options),
+                )
+            )
         raise Dismissed
 
     async def _answer(self, prompt: str, fits: Callable[[str], bool]) -> str:
@@ -183,12 +199,12 @@ class PlainDialogue:
         self._printer.line(prompt, end="")
         line = await self._lines.read(answer=True)
         if line is None:
-            self._printer.write("(end of input)\n")
+            self._printer.write(tr("(end of input)") + "\n")
             raise Dismissed
         if self._lines.typed:
             self._printer.echoed()
         elif fits and line.strip() != "/cancel" and (is_command(line) or not fits(line.strip())):
-            self._printer.write("(not answered)\n")
+            self._printer.write(tr("(not answered)") + "\n")
             self._lines.put_back(line)
             raise Dismissed
         else:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
+from jace.agent_core.text.language import local
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
@@ -43,4 +44,4 @@ async def show(app: "JaceApp", view: str, result: Result | None = None) -> None:
     try:
         await getattr(import_module(f"{__name__}.{VIEWS[view]}"), f"show_{view}")(app, result)
     except (JaceError, OSError) as error:
-        app.show_error(str(error))
+        app.show_error(local(error))

@@ -8,6 +8,7 @@ from jace.agent_core.events.client import Places, Result
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import local, tr
 from jace.app.theme_files import load_theme, theme_files, theme_names
 from jace.app.tui.app import JaceApp
 from jace.widgets.overlay import Overlay
@@ -29,20 +30,20 @@ class ThemePicker(Overlay):
     def __init__(self, app: JaceApp, places: Places) -> None:
         files = theme_files(places)
         options = [
-            Option(value=name, label=name, note="yours" if name in files else "") for name in theme_names(places)
+            Option(value=name, label=name, note=tr("yours") if name in files else "") for name in theme_names(places)
         ]
         self._jace, self._places = app, places
         self._sample = Preview(_SAMPLE, app.palette)
         self._problem = Static(classes="problem")
         picker = Picker(options, app.look.theme)
-        super().__init__("Theme", "↑↓ preview · enter keep", picker, self._sample, self._problem)
+        super().__init__(tr("Theme"), tr("↑↓ preview · enter keep"), picker, self._sample, self._problem)
 
     def on_picker_highlighted(self, message: Picker.Highlighted) -> None:
-        problem = "NO_COLOR is set, so no theme shows." if self._jace.no_color else ""
+        problem = tr("NO_COLOR is set, so no theme shows.") if self._jace.no_color else ""
         try:
             self._jace.set_palette(load_theme(self._places, message.option.value))
         except SettingsError as error:
-            problem = printable(str(error))
+            problem = printable(local(error))
         self._sample.set_palette(self._jace.palette)
         self._problem.update(Content(problem))
         self._problem.display = bool(problem)

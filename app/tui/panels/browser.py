@@ -14,6 +14,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
 from jace.agent_core.events.display import Page, Row
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import local, tr
 from jace.app.tui.app import JaceApp
 from jace.widgets.figures import Figures
 from jace.widgets.key_button import KeyButton
@@ -49,7 +50,7 @@ class Browser(Overlay):
         self._buttons = HorizontalGroup(classes="buttons")
         self._offered: dict[str, str] = {}
         super().__init__("", "", *head, self.table, self._remark, self._buttons)
-        self._card.border_subtitle = Content(self.ARROWS)
+        self._card.border_subtitle = Content(tr(self.ARROWS))
 
     async def load(self, arguments: str) -> Page:
         """Fetch the page, and bring what stands above the table up to date."""
@@ -60,7 +61,7 @@ class Browser(Overlay):
 
     def offers(self) -> dict[str, str]:
         """What can be done to the selected row, by key."""
-        return {"enter": "Open"} if self.row and self.row.opens else {}
+        return {"enter": tr("Open")} if self.row and self.row.opens else {}
 
     @property
     def row(self) -> Row | None:
@@ -76,7 +77,7 @@ class Browser(Overlay):
         try:
             self.page, self.trail = await self.load(trail[-1]), trail
         except JaceError as error:
-            self.say(str(error))
+            self.say(local(error))
             return
         rows = self.page.rows
         at = self._cursors.get(trail[-1], len(rows) if self.page.newest_last else 0)
@@ -95,7 +96,7 @@ class Browser(Overlay):
 
     async def describe(self) -> None:
         self.say("\n".join(filter(None, (self.row.note if self.row else "", self.page.text))), loud=False)
-        await self.offer(self.offers() | {"esc": "Back" if self.trail[1:] else "Close"})
+        await self.offer(self.offers() | {"esc": tr("Back") if self.trail[1:] else tr("Close")})
 
     async def on_figures_moved(self) -> None:
         await self.describe()

@@ -9,7 +9,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.panels import ReviewPage
-from jace.agent_core.text.language import tr
+from jace.agent_core.text.language import local, tr
 from jace.app.tui.app import JaceApp
 from jace.widgets.review import CommentBox, ReviewScreen
 
@@ -24,7 +24,7 @@ class ReviewPanel(ReviewScreen):
 
     def on_mount(self) -> None:
         self._show(self._page)
-        self.say("Not shown: " + "; ".join(self._page.unsaved) if self._page.unsaved else "")
+        self.say(tr("Not shown: {files}", files="; ".join(self._page.unsaved)) if self._page.unsaved else "")
 
     async def on_review_screen_revert(self, message: ReviewScreen.Revert) -> None:
         if message.files is self._page.files:
@@ -59,14 +59,14 @@ class ReviewPanel(ReviewScreen):
         try:
             self.say(await self._session.query(query, str, **arguments))
         except (JaceError, OSError) as error:
-            self.say(str(error), failed=True)
+            self.say(local(error), failed=True)
         await self._load(self._page.turn)
 
     async def _load(self, turn: int | None) -> None:
         try:
             self._show(await self._session.query("review_page", ReviewPage, turn=turn))
         except (JaceError, OSError) as error:
-            self.say(str(error), failed=True)
+            self.say(local(error), failed=True)
 
     def _show(self, page: ReviewPage) -> None:
         self._page = page

@@ -9,6 +9,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.search import Found, IndexProgress
+from jace.agent_core.text.language import local
 from jace.agent_core.text.mentions import written
 from jace.app.tui.app import JaceApp
 from jace.widgets.graph import GraphScreen
@@ -55,7 +56,7 @@ class SearchPanel(SearchScreen):
             try:
                 self.show(await self._session.query("find_code", Found, query=query) if query else Found(query=""))
             except JaceError as error:
-                self.show(Found(query=query, note=str(error)))
+                self.show(Found(query=query, note=local(error)))
         self._searching = False
 
 
@@ -86,7 +87,7 @@ class GraphPanel(GraphScreen):
         try:
             self.grow(wanted.node, await self._session.query("ask_graph", Answer, symbol=wanted.symbol.address))
         except JaceError as error:
-            self.say(str(error))
+            self.say(local(error))
 
 
 async def show_graph(app: JaceApp, result: Result) -> None:

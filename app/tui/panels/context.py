@@ -12,6 +12,7 @@ from jace.agent_core.events import ContextMeasured
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Display, Page
 from jace.agent_core.events.panels import ContextPage
+from jace.agent_core.text.language import local, marked, tr
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
 from jace.widgets.gauge import Gauge, swatch
@@ -28,7 +29,7 @@ class ContextBrowser(Browser):
         Binding("right", "open"),
         Binding("left", "up"),
     ]
-    ARROWS = "↑↓ move · → in · ← out"
+    ARROWS = marked("↑↓ move · → in · ← out")
     FOLLOWS = (ContextMeasured,)
 
     def __init__(self, app: JaceApp, start: str) -> None:
@@ -54,8 +55,8 @@ class ContextBrowser(Browser):
         if not (self.trail[-1] and self.row):
             return super().offers()
         if not self.row.opens.isdigit():
-            return {"enter": "Read"}
-        return {"enter": "Read", "p": "Unpin" if self.row.opens in self._pinned else "Pin", "d": "Drop"}
+            return {"enter": tr("Read")}
+        return {"enter": tr("Read"), "p": tr("Unpin") if self.row.opens in self._pinned else tr("Pin"), "d": tr("Drop")}
 
     async def describe(self) -> None:
         if not (self._proposed and self.row and self.row.opens == self._proposed[1]):
@@ -69,7 +70,7 @@ class ContextBrowser(Browser):
         try:
             text = await self.session.query("context_item", Display, item_id=self.row.opens)
         except JaceError as error:
-            self.say(str(error))
+            self.say(local(error))
         else:
             self.app.push_screen(Pager(text, self._palette))
 
@@ -85,11 +86,12 @@ class ContextBrowser(Browser):
         try:
             cost = await self.session.query("context_edit_cost", str, verb=verb, item_id=item_id)
         except JaceError as error:
-            self.say(str(error))
+            self.say(local(error))
         else:
             self._proposed = verb, item_id
             self.say(cost)
-            await self.offer({"y": f"{verb.capitalize()} it", "n": "Leave it"})
+            agree = {"pin": tr("Pin it"), "unpin": tr("Unpin it"), "drop": tr("Drop it")}[verb]
+            await self.offer({"y": agree, "n": tr("Leave it")})
 
     async def action_agree(self) -> None:
         if self._proposed:
@@ -98,7 +100,7 @@ class ContextBrowser(Browser):
             try:
                 await self.session.query("context_edit", NoneType, verb=verb, item_id=item_id)
             except JaceError as error:
-                self.say(str(error))
+                self.say(local(error))
             else:
                 await self.reload()
 

@@ -11,12 +11,23 @@ from jace.agent_core.events import Spent
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Page
 from jace.agent_core.events.panels import COST_VIEWS, CostPage
+from jace.agent_core.text.language import marked, tr
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
 from jace.widgets.key_button import KeyButton
 from jace.widgets.turn_chart import TurnChart
 
 _SIGNS = {"jace": ("!", "$warning"), "provider": ("○", "$text-muted"), "failed": ("↻", "$warning")}
+
+
+_VIEW_NAMES = {
+    "turns": marked("Turns"),
+    "models": marked("Models"),
+    "agents": marked("Agents"),
+    "misses": marked("Misses"),
+    "requests": marked("Requests"),
+    "project": marked("Project"),
+}
 
 
 class CostBrowser(Browser):
@@ -29,12 +40,12 @@ class CostBrowser(Browser):
         Binding("right,tab", "next_view(1)"),
         Binding("left,shift+tab", "next_view(-1)"),
     ]
-    ARROWS = "↑↓ move · ←→ views"
+    ARROWS = marked("↑↓ move · ←→ views")
     FOLLOWS = (Spent,)
 
     def __init__(self, app: JaceApp, start: str) -> None:
         self._total, self._chart = Static(), TurnChart()
-        self._tabs = [KeyButton(str(number), view.capitalize()) for number, view in enumerate(COST_VIEWS, 1)]
+        self._tabs = [KeyButton(str(number), tr(_VIEW_NAMES[view])) for number, view in enumerate(COST_VIEWS, 1)]
         word, _, name = start.partition(" ")
         view = next((view for view in COST_VIEWS if view.startswith(word.lower())), "project")
         trail = [view, start] if name else [view]
@@ -43,7 +54,7 @@ class CostBrowser(Browser):
     async def load(self, arguments: str) -> Page:
         shown = await self.session.query("cost_page", CostPage, arguments=arguments)
         self._total.update(
-            Content.assemble((f"Session cost {shown.total}", "bold"), (f"  {shown.usage}", "$text-muted"))
+            Content.assemble((tr("Session cost {cost}", cost=shown.total), "bold"), (f"  {shown.usage}", "$text-muted"))
         )
         self._chart.show(shown.chart.values, shown.chart.missed, shown.chart.caption)
         self._chart.display = arguments == "turns" and bool(shown.chart.values)
@@ -56,7 +67,7 @@ class CostBrowser(Browser):
         self._chart.point_at(self.table.cursor)
         for view, tab in zip(COST_VIEWS, self._tabs, strict=True):
             tab.set_class(view == self.trail[0], "-main")
-            tab.set_label(view.capitalize())
+            tab.set_label(tr(_VIEW_NAMES[view]))
         await super().describe()
 
     async def on_turn_chart_picked(self, message: TurnChart.Picked) -> None:

@@ -1,7 +1,6 @@
 """The list of commands, the key sheet, and the palette that searches all commands and actions."""
 
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from types import NoneType
@@ -16,10 +15,12 @@ from textual.widget import Widget
 
 from jace.agent_core.events.client import CommandInfo, Result, by_topic
 from jace.agent_core.events.questions import Option
+from jace.agent_core.text.language import marked, tr
 from jace.app.tui.app import JaceApp
 from jace.app.tui.keys import BINDINGS, catalogue, part_of
 from jace.widgets.overlay import Overlay
 from jace.widgets.picker import Picker
+from jace.widgets.render.lines import text_of, wrap_text
 
 
 async def show_help(app: JaceApp, result: Result) -> None:
@@ -27,25 +28,36 @@ async def show_help(app: JaceApp, result: Result) -> None:
     assert result.report
     groups = by_topic(await app.session.query("commands", list[CommandInfo])).items()
     names = [(topic, " ".join(f"/{command.name}" for command in group)) for topic, group in groups]
-    more = ("/help COMMAND", f"Its arguments. {app.keymap.label('app.page_up')} shows what each one does")
-    rows = (*result.report.rows, ("At a glance",), *names, more)
+    more = (
+        tr("/help COMMAND"),
+        tr("Its arguments. {key} shows what each one does", key=app.keymap.label("app.page_up")),
+    )
+    rows = (*result.report.rows, (tr("At a glance"),), *names, more)
     await app.session.query("show_report", NoneType, line="/help", report=replace(result.report, rows=rows))
 
 
-_HEADINGS = {"app": "Anywhere", "sidebar": "Anywhere", "transcript": "Browsing the transcript"}
+_HEADINGS = {
+    "app": marked("Anywhere"),
+    "sidebar": marked("Anywhere"),
+    "prompt": marked("Prompt"),
+    "transcript": marked("Browsing the transcript"),
+    "search": marked("Search"),
+    "pager": marked("Pager"),
+    "review": marked("Review"),
+}
 _APPROVALS = [
-    ("y, enter", "Approve"),
-    ("a", "Approve all of this kind"),
-    ("tab", "Choose where that holds"),
-    ("n", "Reject, with a reason"),
-    ("s", "Skip this call"),
-    ("m", "Modify and run"),
+    ("y, enter", marked("Approve")),
+    ("a", marked("Approve all of this kind")),
+    ("tab", marked("Choose where that holds")),
+    ("n", marked("Reject, with a reason")),
+    ("s", marked("Skip this call")),
+    ("m", marked("Modify and run")),
 ]
 _PLANS = [
-    ("enter, esc", "Run; fold, then cancel"),
-    ("ctrl+o", "Expand"),
-    ("i", "Add instructions and replan"),
-    ("e, a, d, l, u", "Edit, add, delete, link, undo"),
+    ("enter, esc", marked("Run; fold, then cancel")),
+    ("ctrl+o", marked("Expand")),
+    ("i", marked("Add instructions and replan")),
+    ("e, a, d, l, u", marked("Edit, add, delete, link, undo")),
 ]
 _COLUMN = 56
 
@@ -71,7 +83,7 @@ class Columns(Widget):
             column = min(columns, key=len)
             column += ([Content()] if column else []) + [Content.styled(heading, "bold")]
             for key, what in rows:
-                lines = textwrap.wrap(what, max(10, each - pad - 2))
+                lines = map(text_of, wrap_text(what, max(10, each - pad - 2), None))
                 column += [Content.assemble((f"{'' if y else key:{pad}}", "$primary"), t) for y, t in enumerate(lines)]
         across = zip_longest(*columns, fillvalue=Content())
         return [Content.assemble(*(cell.truncate(each, pad=True) for cell in row)) for row in across]
@@ -83,17 +95,18 @@ class KeySheet(Overlay):
 
 async def show_keys(app: JaceApp, result: Result) -> None:
     sections: dict[str, list[tuple[str, str]]] = {
-        "Anywhere": [],
-        "Prompt": [("enter", "Send; while the agent works, steer it")],
-        "Approvals": _APPROVALS,
-        "Plan review": _PLANS,
+        tr("Anywhere"): [],
+        tr("Prompt"): [("enter", tr("Send; while the agent works, steer it"))],
+        tr("Approvals"): [(key, tr(what)) for key, what in _APPROVALS],
+        tr("Plan review"): [(key, tr(what)) for key, what in _PLANS],
     }
     for key_id, binding in catalogue().items():
-        part = part_of(key_id)
-        rows = sections.setdefault(_HEADINGS.get(part, part.capitalize()), [])
-        rows.append((app.keymap.labels(binding), binding.description))
-    sections["Anywhere"].sort(key=lambda row: int(row[0][1:]) if re.fullmatch(r"f\d+", row[0]) else 0)
-    await app.push_screen(KeySheet("Keys", "↑↓ scroll · /keys ids to rebind", VerticalScroll(Columns(sections))))
+        rows = sections.setdefault(tr(_HEADINGS[part_of(key_id)]), [])
+        rows.append((app.keymap.labels(binding), tr(binding.description)))
+    sections[tr("Anywhere")].sort(key=lambda row: int(row[0][1:]) if re.fullmatch(r"f\d+", row[0]) else 0)
+    await app.push_screen(
+        KeySheet(tr("Keys"), tr("↑↓ scroll · /keys ids to rebind"), VerticalScroll(Columns(sections)))
+    )
 
 
 _ONLY_AS_KEYS = ("app.palette", "app.interrupt", "app.page_up", "app.page_down")
@@ -112,11 +125,13 @@ async def show_palette(app: JaceApp, _: Result | None) -> None:
         for command in group
     ]
     options += [
-        Option(value=binding.action, label=binding.description, note=app.keymap.label(binding.id), group="Actions")
+        Option(
+            value=binding.action, label=tr(binding.description), note=app.keymap.label(binding.id), group=tr("Actions")
+        )
         for binding in BINDINGS
         if isinstance(binding, Binding) and binding.id and binding.id not in _ONLY_AS_KEYS
     ]
-    picked = await app.push_screen_wait(CommandPalette("Commands and actions", "enter run", Picker(options)))
+    picked = await app.push_screen_wait(CommandPalette(tr("Commands and actions"), tr("enter run"), Picker(options)))
     if picked is None:
         return
     if picked not in commands:

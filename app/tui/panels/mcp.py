@@ -10,6 +10,7 @@ from jace.agent_core.events import PromptSet
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Page
 from jace.agent_core.events.features import ServersChanged
+from jace.agent_core.text.language import local, marked, tr
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
 
@@ -32,7 +33,7 @@ class ServerBrowser(Browser):
         Binding("e", "act('enable')"),
         Binding("i", "insert"),
     ]
-    ARROWS = "↑↓ move"
+    ARROWS = marked("↑↓ move")
     FOLLOWS = (ServersChanged, PromptSet)
 
     async def load(self, arguments: str) -> Page:
@@ -45,9 +46,9 @@ class ServerBrowser(Browser):
         if self.row is None:
             return {}
         if self.trail[1:]:
-            return {"i": "Insert"} if self.trail[-1].startswith(("resources", "prompts")) else {}
-        switch = {"e": "Enable"} if self.row.sign == "disabled" else {"r": "Restart", "d": "Disable"}
-        return {"enter": "Tools", "l": "Log", "s": "Resources", "p": "Prompts"} | switch
+            return {"i": tr("Insert")} if self.trail[-1].startswith(("resources", "prompts")) else {}
+        switch = {"e": tr("Enable")} if self.row.sign == "disabled" else {"r": tr("Restart"), "d": tr("Disable")}
+        return {"enter": tr("Tools"), "l": tr("Log"), "s": tr("Resources"), "p": tr("Prompts")} | switch
 
     async def action_view(self, view: str) -> None:
         if self.row and not self.trail[1:]:
@@ -59,7 +60,7 @@ class ServerBrowser(Browser):
                 if note := await self.session.query("mcp_act", str, verb=verb, name=self.row.cells[0]):
                     self.notify(note, markup=False)
             except (JaceError, OSError) as error:
-                self.say(str(error))
+                self.say(local(error))
 
     def action_insert(self) -> None:
         if self.row and "i" in self.offers():

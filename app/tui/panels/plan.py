@@ -10,12 +10,13 @@ from jace.agent_core.events.board import Board
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.panels import TaskAgents
+from jace.agent_core.text.language import marked, tr
 from jace.app.tui.app import JaceApp
 from jace.widgets.agents.drawer import Drawer
 from jace.widgets.plan.screen import ChangesPager, TreeScreen
 
 
-def drawer(app: JaceApp, start: str, title: str = "Agents", only: Sequence[str] | None = None) -> Drawer:
+def drawer(app: JaceApp, start: str, title: str = marked("Agents"), only: Sequence[str] | None = None) -> Drawer:
     async def replay() -> AsyncGenerator[Sequence[Event], None]:
         async with aclosing(app.session.events(pace=0.01)) as batches:
             async for batch in batches:
@@ -58,7 +59,7 @@ class TreePanel(TreeScreen):
         if asked.action == "revert":
             self.action_close(asked.task)
         elif asked.action == "show" and not self.board.nodes[asked.task].agents:
-            self.say(f"Task {asked.task} has not started, so it has no transcript.")
+            self.say(tr("Task {task} has not started, so it has no transcript.", task=asked.task))
         else:
             self._run(f"/node {asked.action} {asked.task}")
 

@@ -5,20 +5,23 @@ from pathlib import Path
 
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.questions import Option
+from jace.agent_core.text.language import tr
 from jace.app.tui.app import JaceApp
 from jace.app.tui.session_view import SessionView
 from jace.widgets.overlay import Overlay
 from jace.widgets.picker import Picker
 
-_PLACES = (
-    Option(value="worktree", label="In a worktree of its own", note="/worktree merge brings its work back"),
-    Option(value="shared", label="In the same folder", note="both may change the same files"),
-)
+
+def _places() -> tuple[Option, ...]:
+    return (
+        Option(value="worktree", label=tr("In a worktree of its own"), note=tr("/worktree merge brings its work back")),
+        Option(value="shared", label=tr("In the same folder"), note=tr("both may change the same files")),
+    )
 
 
 class PlacePicker(Overlay):
     def __init__(self) -> None:
-        super().__init__("Where should the new session work?", "↑↓ move · enter choose", Picker(_PLACES))
+        super().__init__(tr("Where should the new session work?"), tr("↑↓ move · enter choose"), Picker(_places()))
 
     def on_picker_picked(self, message: Picker.Picked) -> None:
         self.action_close(message.option.value)

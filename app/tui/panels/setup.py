@@ -17,6 +17,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.setup import Candidate, Candidates, Provider, Providers
 from jace.agent_core.text import printable, tokens
+from jace.agent_core.text.language import local, tr
 from jace.app.tui.app import JaceApp
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step
 
@@ -30,16 +31,18 @@ class SetupScreen(Screen[None]):
         self._steps: list[Step] = []
         self._progress = Static(id="progress")
         self._card = Vertical(self._progress, id="card")
-        self._card.border_title = "Connect a model"
+        self._card.border_title = tr("Connect a model")
 
     def compose(self) -> ComposeResult:
         yield self._card
 
     async def on_mount(self) -> None:
-        rows: list[Row[Provider | None]] = [Row("Look for a local server", "Ollama, llama.cpp, LM Studio, vLLM", None)]
+        rows: list[Row[Provider | None]] = [
+            Row(tr("Look for a local server"), "Ollama, llama.cpp, LM Studio, vLLM", None)
+        ]
         rows += [Row(row.title, row.note, row) for row in self._providers.rows]
         chosen = self._then(self._open_provider)
-        await self._push(PickStep("Where does your model run?", rows, chosen, note=self._providers.problem))
+        await self._push(PickStep(tr("Where does your model run?"), rows, chosen, note=self._providers.problem))
 
     def action_back(self) -> None:
         """Stop a request that is under way, or else go back a step."""
@@ -54,28 +57,28 @@ class SetupScreen(Screen[None]):
 
     async def _open_provider(self, provider: Provider | None) -> None:
         if provider is None:
-            self._say("Looking for local servers…")
+            self._say(tr("Looking for local servers…"))
             found = await self._session.query("setup_local_models", Candidates)
             rows = [_row(model) for model in found.models]
-            await self._push(PickStep("Which model?", rows, self._then(partial(self._check_window, ""))))
+            await self._push(PickStep(tr("Which model?"), rows, self._then(partial(self._check_window, ""))))
             return
         fields = [
-            Field("Base URL", provider.base_url, "https://example.com/v1"),
-            Field("API key", placeholder=provider.key_hint, secret=True),
+            Field(tr("Base URL"), provider.base_url, "https://example.com/v1"),
+            Field(tr("API key"), placeholder=provider.key_hint, secret=True),
         ]
-        note = f"The key is saved in {self._providers.file}, readable only by you."
+        note = tr("The key is saved in {file}, readable only by you.", file=self._providers.file)
         await self._push(FormStep(provider.title, fields, self._then(partial(self._list_models, provider.name)), note))
 
     async def _list_models(self, provider: str, base_url: str, api_key: str) -> None:
-        self._say("Asking the server for its models…")
+        self._say(tr("Asking the server for its models…"))
         found = await self._session.query(
             "setup_models", Candidates, provider=provider, base_url=base_url, api_key=api_key
         )
         step = PickStep(
-            "Which model?",
+            tr("Which model?"),
             [_row(model) for model in found.models],
             self._then(partial(self._check_window, api_key)),
-            placeholder="Type to filter, or type a model id",
+            placeholder=tr("Type to filter, or type a model id"),
             typed=lambda text: Candidate(provider=provider, base_url=base_url, id=text),
         )
         await self._push(step)
@@ -86,15 +89,15 @@ class SetupScreen(Screen[None]):
             await self._connect(api_key, model)
             return
         step = FormStep(
-            f"How many tokens can {model.id} take?",
-            [Field("Context window", placeholder="32768 or 128k")],
+            tr("How many tokens can {model} take?", model=model.id),
+            [Field(tr("Context window"), placeholder=tr("32768 or 128k"))],
             self._then(partial(self._connect, api_key, model)),
-            "The server does not say. Leave it empty if you do not know.",
+            tr("The server does not say. Leave it empty if you do not know."),
         )
         await self._push(step)
 
     async def _connect(self, api_key: str, model: Candidate, window: str = "") -> None:
-        self._say(f"Testing {model.id}…")
+        self._say(tr("Testing {model}…", model=model.id))
         await self._session.query("setup_connect", NoneType, model=model, api_key=api_key, window=window)
         self.dismiss()
 
@@ -106,7 +109,7 @@ class SetupScreen(Screen[None]):
         try:
             await action(*values)
         except (JaceError, OSError) as error:
-            self._say(str(error), failed=True)
+            self._say(local(error), failed=True)
 
     async def _push(self, step: Step) -> None:
         self._steps.append(step)
@@ -118,7 +121,7 @@ class SetupScreen(Screen[None]):
         for step in self._steps:
             step.display = step is last
         last.take_focus()
-        self._card.border_subtitle = f"{last.keys} · esc {'back' if len(self._steps) > 1 else 'later'}"
+        self._card.border_subtitle = f"{last.keys} · esc {tr('back') if len(self._steps) > 1 else tr('later')}"
         self._say("")
 
     def _say(self, text: str, *, failed: bool = False) -> None:
@@ -128,7 +131,7 @@ class SetupScreen(Screen[None]):
 
 
 def _row(model: Candidate) -> Row[Candidate]:
-    notes = (model.server, f"{tokens(model.window)} tokens" if model.window else "")
+    notes = (model.server, tr("{count} tokens", count=tokens(model.window)) if model.window else "")
     return Row(model.id, " · ".join(filter(None, notes)), model)
 
 
