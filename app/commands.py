@@ -33,11 +33,11 @@ def terminal_commands(config: "Config") -> "list[ClientCommand]":
     """The `commands` to open a session with."""
     from jace.agent_core.session import ClientCommand
 
-    copy_summary = tr("Copy the last answer, an earlier one, the last code block or the session")
+    copy_summary = marked("Copy the last answer, an earlier one, the last code block or the session")
     return [
         ClientCommand(
             CommandInfo(
-                name="keys", summary=tr("Show the keys, or their ids for rebinding"), usage="[ids]", topic="Basics"
+                name="keys", summary=marked("Show the keys, or their ids for rebinding"), usage="[ids]", topic="Basics"
             ),
             _keys,
             lambda: ("ids",),
@@ -48,19 +48,19 @@ def terminal_commands(config: "Config") -> "list[ClientCommand]":
             lambda: ("code", "all"),
         ),
         ClientCommand(
-            CommandInfo(name="theme", summary=tr("Preview and choose the colours"), usage="[NAME]", topic="Settings"),
+            CommandInfo(
+                name="theme", summary=marked("Preview and choose the colours"), usage="[NAME]", topic="Settings"
+            ),
             _theme,
             partial(theme_names, config),
         ),
         *(
-            ClientCommand(
-                CommandInfo(name=name, summary=tr(summary), topic="Sessions"), partial(_on_screen, name), tuple
-            )
+            ClientCommand(CommandInfo(name=name, summary=summary, topic="Sessions"), partial(_on_screen, name), tuple)
             for name, summary in _SESSIONS.items()
         ),
         *(
             ClientCommand(
-                CommandInfo(name=name, summary=tr(summary), usage="[on|off]", topic="Settings"),
+                CommandInfo(name=name, summary=summary, usage="[on|off]", topic="Settings"),
                 partial(_switch, name, setting),
                 lambda: ("on", "off"),
             )

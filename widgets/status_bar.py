@@ -113,7 +113,7 @@ class StatusBar(Widget):
                 Content(),
                 *filter(
                     None,
-                    (mode_shown, context, Content(self._bill.local_amount if self._bill.cost else ""), self._mcp()),
+                    (mode_shown, context, Content(self._bill.total), self._mcp()),
                 ),
             ]
         )

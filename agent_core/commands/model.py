@@ -142,7 +142,7 @@ async def thinking(agent: Agent, level: str) -> Outcome:
             Option(value=each, label=each, note=tr("the provider's choice") if each == "auto" else "")
             for each in LEVELS
         )
-        if not (level := await picked(agent, "thinking", tr("Thinking"), options, _effort(agent))):
+        if not (level := await picked(agent, "thinking", tr("Thinking level"), options, _effort(agent))):
             return Outcome()
     level = _SYNONYMS.get(level.lower(), level.lower())
     if level not in LEVELS:

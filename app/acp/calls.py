@@ -143,7 +143,7 @@ class Calls:
         content = _changes(known.details)
         if worked and event.display.kind == "diff":
             content = content or displayed(event.display, Path(known.details.root))
-        text = (event.display.body if event.display.log else "") or event.text
+        text = (event.display.body if event.display.log else "") or event.local_text or event.text
         ending = {"status": "completed" if worked else "failed", "content": content or excerpt(text)}
         update = self._update(event.agent_id, event.call_id, self._fields(event) | ending)
         del self._open[_id(event.agent_id, event.call_id)]

@@ -23,7 +23,7 @@ from jace.agent_core.llm.client import preload
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.session import ClientCommand, Session
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text.language import tr
+from jace.agent_core.text.language import marked, tr
 from jace.app import launch
 from jace.app.commands import terminal_commands
 from jace.app.host import registry, transport
@@ -227,9 +227,12 @@ class Host:
     # Commands that concern a client
 
     def _commands(self) -> list[ClientCommand]:
-        detach = CommandInfo(name="detach", summary=tr("Leave, and let the work go on"), topic="Sessions")
+        detach = CommandInfo(name="detach", summary=marked("Leave, and let the work go on"), topic="Sessions")
         leave = CommandInfo(
-            name="exit", summary=tr("Leave; --continue picks the session up again"), aliases=("quit",), topic="Basics"
+            name="exit",
+            summary=marked("Leave; --continue picks the session up again"),
+            aliases=("quit",),
+            topic="Basics",
         )
         return [
             *(replace(each, run=partial(_in_client, each.info.name)) for each in terminal_commands(self._config)),

@@ -148,7 +148,7 @@ class Composer(VerticalGroup):
         if self._connected and self._history.searching:
             return [("enter", tr("use")), (key("search"), tr("older")), (key("close"), tr("back"))]
         if self.popup.rows:
-            return [(key("complete"), tr("complete")), ("↑↓", tr("choose")), (key("close"), tr("close"))]
+            return [(key("complete"), tr("autocomplete")), ("↑↓", tr("choose")), (key("close"), tr("close"))]
         if not self.prompt.text:
             if self.inbox.waiting:
                 return [(key("previous"), tr("take back"))]

@@ -8,7 +8,7 @@ from rich.segment import Segment
 from jace.agent_core.events import ToolFinished, ToolStarted, ToolStatus
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import local_duration, one_line, printable
-from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.text.language import plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.render.display import command_lines
 from jace.widgets.render.excerpt import excerpt, settled
@@ -31,12 +31,6 @@ _LIVE_CHARACTERS = 16_000
 _UNASKED_LINES = 16
 """What an entry shows when it opened by itself. A diff of this size stays open."""
 _SIGNS = {"ok": "✓", "error": "✗"}
-_STOPPED = {
-    "denied": marked("denied"),
-    "skipped": marked("skipped"),
-    "cancelled": marked("cancelled"),
-    "interrupted": marked("interrupted"),
-}
 
 
 class Call(Entry):
@@ -141,7 +135,7 @@ class Call(Entry):
             colour = ink({"ok": palette.success, "error": palette.error}.get(self.status, palette.warning))
             sign = Trim(_SIGNS.get(self.status, "⊘") + " ", colour)
             if self.status not in _SIGNS:
-                facts = [Trim(f"  {tr(_STOPPED[self.status])}", colour)]
+                facts = [Trim(f"  {tr(self.status)}", colour)]
             if self._seconds >= 0.05:
                 facts.append(Trim(f"  {local_duration(self._seconds)}", muted))
         title = [
