@@ -25,11 +25,12 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Roles
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import local_duration, tokens
-from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.language import Message, marked, tr
 
 Tell = Callable[[Event], object]
 # These are about the conversation, not the platform, so another platform is no cure.
 _NO_FAILOVER = ("overflow", "filtered", "refused")
+_ROLES = {"planner": marked("planner"), "reviewer": marked("reviewer"), "summariser": marked("summariser")}
 Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
 """A context around the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
@@ -284,7 +285,7 @@ class CurrentModel(FallbackChain):
                 self._unusable.append(
                     tr(
                         "The {role} uses the main model, since {name} cannot be used. {error}",
-                        role=tr(role),
+                        role=tr(_ROLES[role]),
                         name=name,
                         error=error,
                     )

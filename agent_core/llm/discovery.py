@@ -24,6 +24,7 @@ from jace.agent_core.text import language
 if TYPE_CHECKING:
     from jace.agent_core.llm.openai_sdk import Client
 
+_TRIAL = "Reply with the one word: ready"
 _TRIAL_TOKENS = 256
 
 
@@ -96,7 +97,7 @@ async def try_model(endpoint: Endpoint, config: Config) -> str:
     endpoint = replace(endpoint, base_url=url, api_key=endpoint.api_key.strip(), output_cap=_TRIAL_TOKENS)
     client = ModelClient(endpoint, config, blobs=lambda _: b"")
     try:
-        request = Request(system="", messages=(Message(role="user", text="Reply with the one word: ready"),))
+        request = Request(system="", messages=(Message(role="user", text=_TRIAL),))
         reply = await client.complete(request, lambda event: event, retries=0)
     finally:
         await client.close()

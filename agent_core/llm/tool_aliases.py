@@ -67,7 +67,11 @@ def aliases_of(tool: str) -> Aliases:
 def put(values: Values, name: str, value: Any, spelled: str) -> None:
     """Set an argument that the call gave as `spelled`. Raises `ToolError` if it already has another value."""
     if (given := values.get(name)) not in (None, "", value) and value != from_text(given):
-        raise ToolError(f"{spelled} and {name} mean the same and disagree, so the call was not run. Give only {name}.")
+        raise ToolError(
+            "{spelled} and {name} mean the same and disagree, so the call was not run. Give only {name}.",
+            spelled=spelled,
+            name=name,
+        )
     values[name] = value
 
 
@@ -121,7 +125,11 @@ def _read(values: Values, aliased: bool) -> None:
     first = from_text(values.get("offset")) or 1
     if isinstance(first, int) and (last := _take(values, "end_line", int)) is not None:
         if last < first:
-            raise ToolError(f"end_line {last} is before the first line, {first}. Give a later one, or leave it out.")
+            raise ToolError(
+                "end_line {last} is before the first line, {first}. Give a later one, or leave it out.",
+                last=last,
+                first=first,
+            )
         put(values, "limit", last - first + 1, "end_line")
 
 

@@ -305,7 +305,7 @@ def _problem(details: ErrorDetails) -> Message:
     if kind == "literal":
         one, _, other = details["ctx"]["expected"].rpartition(" or ")
         return Message(
-            "must be {expected}.", expected=Message("{one} or {other}", one=one, other=other) if one else other
+            "must be {choices}.", choices=Message("{one} or {other}", one=one, other=other) if one else other
         )
     if should and " " not in subject:
         return Message("must {rule}.", rule=rest)

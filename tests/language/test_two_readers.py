@@ -1,0 +1,76 @@
+"""In a Chinese session, the person reads Chinese, while models and files get what they get in any other."""
+
+import json
+import re
+
+import pytest
+
+from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.errors import SettingsError
+from jace.agent_core.text.language import use_language
+from support.memory import checkpoint
+from support.model_server import Fail, Say, call
+from support.runs import results
+
+CHINESE = re.compile("[\u3000-\u9fff\uff01-\uff5e]")
+
+
+@pytest.fixture(autouse=True)
+def chinese():
+    use_language("zh")
+    yield
+    use_language("en")
+
+
+async def test_why_a_turn_failed_is_english_in_the_checkpoint(make_agent, server):
+    server.script(Say(calls=[call("list_dir")]), Fail(402, "No {money}."))
+    agent = await make_agent()
+    summary = await agent.send("Look.")
+
+    assert "余额或额度已用完（HTTP 402）：No {money}。" in summary.reason
+    assert (
+        "says that the balance or quota is used up (HTTP 402): No {money}." in (await checkpoint(agent))["Blockers"][0]
+    )
+
+
+async def test_a_parent_reads_in_english_why_its_sub_agent_failed(make_agent, server):
+    server.script(Say(calls=[call("sub_agent", task="Look.")]), Fail(402), "It failed.")
+    await (await make_agent()).send("Delegate.")
+
+    assert "the balance or quota is used up" in results(server.requests[-1])[0]
+    assert not CHINESE.search(json.dumps(server.requests[-1]["messages"][1:], ensure_ascii=False))
+
+
+async def test_a_model_that_repeats_itself_is_warned_in_english(make_agent, server):
+    server.default = Say(calls=[call("list_dir")])
+    summary = await (await make_agent()).send("Go.")
+
+    assert "相同的 list_dir 调用" in summary.reason
+    assert "you have repeated the same list_dir call" in json.dumps(server.requests[-1])
+
+
+async def test_help_is_chinese_but_for_the_users_own_command(make_agent, project):
+    (project / ".jace" / "commands").mkdir(parents=True)
+    (project / ".jace" / "commands" / "mine.md").write_text("---\ndescription: List the commands\n---\nHello.")
+    rows = (await run_command(await make_agent(), "/help")).report.rows
+    summaries = {row[0].split()[0]: row[1] for row in rows[1:] if len(row) > 1}
+
+    assert rows[0] == ("基础",)
+    assert summaries["/help"].startswith("列出命令")
+    assert summaries["/mine"].startswith("List the commands")
+
+
+@pytest.mark.parametrize(
+    ("flags", "problem"),
+    [
+        ({"limits.max_steps": "many"}, "必须是整数。"),
+        ({"commands.timeout": -1}, "必须大于 0。"),
+        ({"limits.max_stepz": 1}, "不是设置项。是想写 limits.max_steps 吗？"),
+        ({"models.m.input_price": 1}, "无效：价格须同时给出 input_price 和 output_price。"),
+    ],
+)
+def test_a_bad_setting_is_explained_in_both_languages(make_config, flags, problem):
+    with pytest.raises(SettingsError) as caught:
+        make_config(flags)
+    assert caught.value.local.endswith(problem)
+    assert not CHINESE.search(str(caught.value))
