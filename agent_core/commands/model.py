@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -25,7 +25,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.text import money, tokens
 from jace.agent_core.text.language import marked, tr
 
-LEVELS: tuple[str, ...] = get_args(Effort)
+LEVELS = (marked("auto"), marked("off"), marked("low"), marked("medium"), marked("high"), marked("max"))
 _SYNONYMS = {"none": "off", "default": "auto", "on": "high"}
 _SETUP = "setup"
 
@@ -139,7 +139,7 @@ async def thinking(agent: Agent, level: str) -> Outcome:
         if not agent.attended:
             return said(tr("{state} The levels are {levels}.", state=_thinking_state(agent), levels=", ".join(LEVELS)))
         options = tuple(
-            Option(value=each, label=each, note=tr("the provider's choice") if each == "auto" else "")
+            Option(value=each, label=tr(each), note=tr("the provider's choice") if each == "auto" else "")
             for each in LEVELS
         )
         if not (level := await picked(agent, "thinking", tr("Thinking level"), options, _effort(agent))):

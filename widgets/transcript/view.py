@@ -30,7 +30,7 @@ class ReplacedScreen(CloseOnceScreen):
     """A full screen for what a compression replaced."""
 
     DEFAULT_CSS = """
-    Earlier {
+    ReplacedScreen {
         background: $background;
         & > Static { height: 1; padding: 0 1; background: $surface; text-wrap: nowrap; text-overflow: ellipsis; }
     }

@@ -31,7 +31,7 @@ def test_a_sound_setup_passes_and_an_untrusted_server_is_not_started(doctor, ser
     write_servers(project / ".jace" / "mcp.json", theirs={"command": "touch", "args": [str(home / "ran")]})
     code, said = doctor()
     assert code == 0
-    for line in ("ok keys", "scripted made a tool call", "ok MCP mine:", "ok git", "ok ripgrep", "warn trust"):
+    for line in ("ok API keys", "scripted made a tool call", "ok MCP mine:", "ok git", "ok ripgrep", "warn trust"):
         assert line in said
     assert len(server.requests) == 1
     assert not (home / "ran").exists()

@@ -1,0 +1,42 @@
+"""The full screen under a Chinese locale, in a real terminal of 80x24."""
+
+import os
+import re
+
+from support.changes import edit
+from support.checks import replies
+from support.terminal import Terminal, installed
+
+KEYS = "ctrl|alt|shift|tab|enter|esc|pageup|pagedown|up|down|left|right|space"
+NAMES = rf"\b(?:{KEYS}|Jace|jace|shell|token|ask|edits|sandboxed|auto|read-only)\b|/\w+(?: ids)?"
+PAGE_DOWN = "\x1b[6~"
+
+
+def english(terminal):
+    """The English phrases on the screen, but for the names of keys, commands and modes."""
+    return re.findall(r"(?<![\w/.-])[A-Za-z]{2,}[,.:]? [A-Za-z]{2,}\b", re.sub(NAMES, "|", terminal.text))
+
+
+def test_the_screen_speaks_chinese_and_the_model_still_reads_english(server, project):
+    (project / "a.txt").write_text("一\n", encoding="utf-8")
+    replies(server, edit("a.txt", "一", "二"), "改好了。")
+
+    def shows(*texts):
+        terminal.wait_for(*texts)
+        assert english(terminal) == []
+
+    with Terminal([installed("jace-tui")], project, env=os.environ | {"LANG": "zh_CN.UTF-8"}) as terminal:
+        shows("说说要改什么", "运行命令、附加文件", "? 快捷键", "个工具")
+        terminal.submit("改一下")
+        shows("编辑 a.txt？", "y 批准", "n 拒绝", "等你回答", "esc 停止")
+        terminal.send("y")
+        shows("改好了。", "2 步", "1 个文件")
+        terminal.submit("/help")
+        shows("速览", "查看它的参数")
+        terminal.submit("/keys")
+        shows("随处可用", "停止本轮", "esc 关闭")
+        terminal.repeat(PAGE_DOWN, lambda: "还原此文件" in terminal.text)
+        shows("还原此文件")
+
+    sent = str(server.requests[-1])
+    assert not re.search("[\u4e00-\u9fff]", re.sub("改一下|一|二", "", sent))
